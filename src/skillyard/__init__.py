@@ -1,0 +1,1 @@
+"""Run Agent Skills with any model: sandboxed, pinned by hash, safe to kill."""

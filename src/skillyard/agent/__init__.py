@@ -1,0 +1,1 @@
+"""The agent loop, and the context that it gives a model."""

@@ -1,0 +1,1 @@
+"""The values that every layer shares: errors, limits, settings, messages and events."""

@@ -1,0 +1,47 @@
+"""The one error type: a stable code, the cause, and the fix."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+
+class Failure(msgspec.Struct, frozen=True):
+    """An error as data, in a result or an event."""
+
+    code: str
+    message: str
+    fix: str = ""
+
+
+class SkillyardError(Exception):
+    """Something went wrong that a person, or a model, can act on.
+
+    `code` is stable snake_case. `message` says what happened and `fix` what to do, in a sentence
+    each. `bad_input` says that the request itself is at fault, so trying it again cannot help.
+    """
+
+    def __init__(self, code: str, message: str, fix: str = "", *, bad_input: bool = False) -> None:
+        super().__init__(code, message, fix)
+        self.code = code
+        self.message = message
+        self.fix = fix
+        self.bad_input = bad_input
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.fix}".strip()
+
+    @property
+    def failure(self) -> Failure:
+        return Failure(self.code, self.message, self.fix)
+
+
+def bad_input(code: str, message: str, fix: str) -> SkillyardError:
+    return SkillyardError(code, message, fix, bad_input=True)
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence to put before a fix, or nothing when no choice is close."""
+    import difflib
+
+    close = difflib.get_close_matches(word, list(choices), n=1)
+    return f"Did you mean '{close[0]}'? " if close else ""

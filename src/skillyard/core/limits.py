@@ -1,0 +1,69 @@
+"""Every limit and its default. docs/limits.md has the same table, and a test keeps them equal."""
+
+from typing import Annotated
+
+import msgspec
+
+from skillyard.core.errors import SkillyardError
+
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+
+Count = Annotated[int, msgspec.Meta(gt=0, lt=1 << 62)]
+Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
+
+
+class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Set by the host alone: neither a model nor a skill can raise one."""
+
+    # A skill
+    skill_md_bytes: Count = MIB
+    skill_files: Count = 5_000
+    skill_bytes: Count = 100 * MIB
+
+    # A run
+    rounds: Count = 50
+    tool_calls: Count = 200
+    disclosed_bytes: Count = 4 * MIB
+    run_seconds: Seconds = 1_800
+    shown_bytes: Count = 32 * KIB
+    catalog_chars: Count = 8_000
+    artifact_files: Count = 1_000
+    artifact_bytes: Count = GIB
+
+    # A command
+    command_seconds: Seconds = 120
+    command_max_seconds: Seconds = 900
+    memory_bytes: Count = 4 * GIB
+    open_files: Count = 1_024
+    processes: Count = 256
+    file_bytes: Count = GIB
+    stream_bytes: Count = 8 * MIB
+
+    # JSON or YAML that we parse
+    parse_depth: Count = 128
+    parse_values: Count = 1_000_000
+    parse_bytes: Count = 16 * MIB
+
+    def exceeded(self, name: str, what: str) -> SkillyardError:
+        """The refusal for `what` going past the limit `name`, with the setting that raises it."""
+        return SkillyardError(
+            "limit",
+            f"{what} went past the limit of {self.describe(name)} ({name}).",
+            f"Raise it with {_FLAGS.get(name, f'the setting limits.{name}')}.",
+        )
+
+    def describe(self, name: str) -> str:
+        value = getattr(self, name)
+        if name.endswith("_bytes"):
+            return format_size(value)
+        return f"{value:,g} s" if name.endswith("_seconds") else f"{value:,}"
+
+
+_FLAGS = {"rounds": "--max-rounds", "tool_calls": "--max-tool-calls", "run_seconds": "--timeout"}
+
+
+def format_size(size: float) -> str:
+    for unit, scale in (("GiB", GIB), ("MiB", MIB), ("KiB", KIB)):
+        if size >= scale:
+            return f"{round(size / scale, 1):g} {unit}"
+    return f"{size:g} B"

@@ -1,0 +1,77 @@
+"""A conversation, in a form that belongs to no provider."""
+
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+
+
+class Image(msgspec.Struct, frozen=True):
+    media_type: str
+    data: bytes
+
+
+class Usage(msgspec.Struct, frozen=True):
+    """Tokens, as the server counted them. `cached_tokens` are among the `input_tokens`."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+        )
+
+
+class Tagged(msgspec.Struct, frozen=True, tag_field="kind", omit_defaults=True):
+    """A value that is stored as one member of a union."""
+
+
+class ToolCall(Tagged, frozen=True, tag="tool"):
+    """`id` is unique in its conversation. `arguments` is the model's text, and may not parse."""
+
+    id: str
+    name: str
+    arguments: str
+
+
+class Opaque(msgspec.Struct, frozen=True):
+    """What a provider wants back unchanged: reasoning, signatures. Only `origin` is sent it."""
+
+    origin: str
+    parts: Any
+
+
+class UserMessage(Tagged, frozen=True, tag="user"):
+    text: str
+    images: tuple[Image, ...] = ()
+
+
+class AssistantMessage(Tagged, frozen=True, tag="assistant"):
+    """One reply. With `stop == "length"` it was cut, and its last call must not be run."""
+
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    stop: Literal["end", "length", "refusal"] = "end"
+    usage: Usage = Usage()
+    opaque: Opaque | None = None
+
+
+class ToolResult(Tagged, frozen=True, tag="tool_result"):
+    call_id: str
+    text: str
+    is_error: bool = False
+    images: tuple[Image, ...] = ()
+
+
+Message: TypeAlias = UserMessage | AssistantMessage | ToolResult
+
+
+class ToolSpec(msgspec.Struct, frozen=True):
+    """A tool as a model sees it. `parameters` is the JSON Schema of an object."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]

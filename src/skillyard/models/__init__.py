@@ -1,0 +1,1 @@
+"""Models: three wire protocols over HTTP, and the embedded one."""

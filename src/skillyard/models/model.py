@@ -1,0 +1,30 @@
+"""The `Model` seam: what the agent loop asks of any model."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import msgspec
+
+from skillyard.core.messages import AssistantMessage, Message, ToolSpec
+
+
+class Request(msgspec.Struct, frozen=True):
+    """One call. `schema` constrains the reply's text to JSON of that shape."""
+
+    system: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    schema: dict[str, Any] | None = None
+    max_output_tokens: int | None = None
+
+
+class Model(Protocol):
+    @property
+    def name(self) -> str:
+        """As the user would give it to `--model`."""
+
+    async def respond(self, request: Request, on_text: Callable[[str], None]) -> AssistantMessage:
+        """Return the whole reply, passing its text to `on_text` as it arrives.
+
+        Retries what can be retried. Any other failure is a `SkillyardError` that holds no key.
+        """

@@ -1,0 +1,1 @@
+"""Wires the layers together, and takes a run from its start to its end."""

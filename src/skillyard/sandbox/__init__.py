@@ -1,0 +1,1 @@
+"""Confining commands, and the folders that they work in."""

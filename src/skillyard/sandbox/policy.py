@@ -1,0 +1,69 @@
+"""The `Sandbox` seam: what a command is given, and what comes back."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+
+from skillyard.core.limits import Limits
+
+
+class Policy(msgspec.Struct, frozen=True, kw_only=True):
+    """All that a command may touch. Paths are real and absolute, and the same inside as outside."""
+
+    cwd: Path
+    readable: tuple[Path, ...]
+    writable: tuple[Path, ...]
+    protected: tuple[Path, ...] = ()
+    """Kept read-only although inside a writable folder, where the backend can do that."""
+    tmp: Path
+    """Writable too. The backend gives it a short path, for Unix sockets, and sets `TMPDIR`."""
+    environment: Mapping[str, str]
+    timeout_s: float
+    limits: Limits
+
+
+class Stream(msgspec.Struct, frozen=True):
+    """What a command printed. Past `stream_bytes`, `dropped` bytes lay between head and tail."""
+
+    head: bytes = b""
+    tail: bytes = b""
+    dropped: int = 0
+
+
+class Outcome(msgspec.Struct, frozen=True, kw_only=True):
+    exit_code: int
+    """As a shell gives it: 128 plus the number of a signal, 127 for no such program."""
+    stdout: Stream
+    stderr: Stream
+    seconds: float
+    limit: str | None = None
+    """The field of `Limits` that ended the command; `command_seconds` for a time-out."""
+    ended: tuple[str, ...] = ()
+    """The names of the processes that it left running, which were ended with it."""
+    hint: str = ""
+    """What to do, when the command seems to have failed because of this backend."""
+
+
+class Enforcement(msgspec.Struct, frozen=True):
+    """Which protections and limits hold for a policy, by name, and what to tell the user."""
+
+    applied: tuple[str, ...]
+    unsupported: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
+
+
+class Sandbox(Protocol):
+    @property
+    def name(self) -> str:
+        """As the user would give it to `--sandbox`."""
+
+    def enforcement(self, policy: Policy) -> Enforcement: ...
+
+    async def run(self, argv: Sequence[str], policy: Policy) -> Outcome:
+        """Run a command to its end, with no standard input.
+
+        No process of it is left when this returns, raises or is cancelled, or if we are killed.
+        A command that fails is an `Outcome`; a sandbox that cannot start is a `SkillyardError`.
+        """

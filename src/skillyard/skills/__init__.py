@@ -1,0 +1,1 @@
+"""Reading, finding, searching and pinning skills."""

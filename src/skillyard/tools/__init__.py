@@ -1,0 +1,1 @@
+"""The tools that a model sees. They work without the agent loop."""
