@@ -1,0 +1,40 @@
+"""Keeps every test away from the user's own files, settings and keys."""
+
+import os
+
+import pytest
+from hypothesis import settings
+
+from skillyard.core.paths import cache_dir
+
+REAL_MODELS = cache_dir() / "models"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(request, tmp_path_factory, monkeypatch):
+    """An empty SKILLYARD_HOME, beside an empty home folder."""
+    for name in os.environ:
+        if name.startswith(("SKILLYARD_", "XDG_")) or name.endswith(("_API_KEY", "_BASE_URL")):
+            monkeypatch.delenv(name)
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("SKILLYARD_HOME", str(folder))
+    if not request.node.get_closest_marker("packaging"):  # pip's settings are in the real one
+        monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("user")))
+    if request.node.get_closest_marker("real_model"):
+        REAL_MODELS.mkdir(parents=True, exist_ok=True)
+        (folder / "cache").mkdir()
+        (folder / "cache" / "models").symlink_to(REAL_MODELS)
+    return folder
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs all that the tests need, so a skip there is a hole in the checks."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"Skipped in CI: {report.longrepr}"
+    return report
