@@ -1,0 +1,87 @@
+"""The way into this package: check a choice of model, then connect to it."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import msgspec
+
+from skillyard.core.errors import bad_input
+from skillyard.core.progress import OnProgress
+from skillyard.models import providers
+from skillyard.models.local import embedded, starter
+from skillyard.models.model import Model
+
+READ_SECONDS = 600
+"""How long a server may stay silent. A model can think, or read on a CPU, for minutes."""
+
+_RESERVED_OPTIONS = {
+    *("model", "stream", "background", "n"),
+    *("tools", "functions"),
+    *("messages", "input", "system", "instructions", "prompt"),
+    *("conversation", "previous_response_id"),
+}
+
+
+class ModelChoice(msgspec.Struct, frozen=True):
+    """A model as the user named it. It holds no key, so a run can record it."""
+
+    name: str
+    base_url: str | None = None
+    options: dict[str, Any] = {}
+
+
+def check(choice: ModelChoice) -> None:
+    """Refuse a choice that cannot work, without touching the network."""
+    if reserved := sorted(_RESERVED_OPTIONS & choice.options.keys()):
+        raise bad_input(
+            "bad_model_option",
+            f"The model option '{reserved[0]}' would replace what Skillyard itself sends.",
+            "Leave it out. Options are for settings such as temperature.",
+        )
+    try:
+        msgspec.json.encode(choice.options)
+    except (TypeError, ValueError) as error:
+        problem = f"The model options are not JSON: {error}."
+        raise bad_input("bad_model_option", problem, "Use plain values.") from None
+    if not is_local(choice):
+        providers.resolve(choice.name, choice.base_url)
+    elif choice.base_url:
+        fix = "For a server of your own, add --model openai-chat:NAME."
+        raise bad_input("bad_base_url", "The local model takes no base URL.", fix)
+    else:
+        embedded.check(choice.name)
+
+
+@asynccontextmanager
+async def connect(choice: ModelChoice, on_progress: OnProgress) -> AsyncIterator[Model]:
+    """The model, for one run. A local one is downloaded and started if need be, and stays up."""
+    from skillyard.models.client import async_client
+    from skillyard.models.transport import HttpModel
+
+    check(choice)
+    if is_local(choice):
+        endpoint = await embedded.start(choice.name, on_progress)
+        options = {"temperature": 0} | choice.options
+    else:
+        endpoint, options = providers.resolve(choice.name, choice.base_url), choice.options
+    async with async_client(endpoint.base_url, READ_SECONDS) as client:
+        yield HttpModel(client, endpoint, options, on_progress)
+
+
+def is_local(choice: ModelChoice) -> bool:
+    return choice.name.partition(":")[0] == "local"
+
+
+def pending_download(choice: ModelChoice) -> int:
+    """The bytes that `connect` would download first."""
+    return starter.pending_bytes(starter.SMOLLM2) if choice.name == "local" else 0
+
+
+def key_hint() -> str:
+    """What to tell someone who runs `local` with a vendor's key at hand; else nothing."""
+    for prefix, provider in providers.PROVIDERS.items():
+        variable, key = providers.find_key(provider)
+        if key and provider.needs_key:
+            return f"{variable} is set but not used. For a stronger model, add -m {prefix}:NAME."
+    return ""

@@ -1,0 +1,150 @@
+"""Reads a server's failure: what to tell the user, and whether to try again."""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from skillyard.core.errors import SkillyardError
+from skillyard.models.providers import Endpoint
+
+RETRIES = 4
+
+# Servers agree on no codes, so their words are all there is to go by.
+_TOO_LONG = re.compile(
+    r"context[ _](length|window|size|limit)|(prompt|input) is too long|maximum prompt length"
+    r"|input token count.*exceeds|max(imum)?[ _]model[ _]len|request_too_large"
+)
+_NO_QUOTA = re.compile(
+    r"insufficient[ _](quota|balance|credits|funds)|credit balance|billing_(hard_limit|error)"
+    r"|(spend|spending|usage) limit"
+)
+_NO_MODEL = re.compile(
+    r"model_not_found|(unknown|invalid|no such|not a valid) model|not_found_error.*model"
+    r"|model.{0,100}(not found|not exist)"
+)
+_NO_TOOLS = re.compile(
+    r"support.{0,20}\b(tools?|function[ _]call)|(tools?|function[ _]call).{0,30}(not |un)supported"
+    r"|enable-auto-tool-choice|--jinja|(unsupported|unknown|unrecognized) [a-z ]+:? \W*tools\W*$"
+)
+_INVALID = re.compile(r"invalid_(request|prompt|argument)|authentication_|permission_|not_found")
+
+
+class Fault(SkillyardError):
+    """A failed attempt. `said` is all that the server sent, lower-cased, if it refused."""
+
+    retries = 0
+    said = ""
+    wait: float | None = None
+
+
+def from_status(endpoint: Endpoint, status: int, headers: Mapping[str, str], body: str) -> Fault:
+    try:
+        error = json.loads(body)
+    except (ValueError, RecursionError):
+        error = body
+    fault = _classify(endpoint, status, error)
+    fault.wait = _retry_after(headers)
+    return fault
+
+
+def from_reply(endpoint: Endpoint, error: Any) -> Fault:
+    """For a failure under status 200. Unless it says otherwise, it is taken to be a passing one."""
+    match error:
+        case {"code": int(status)} if 400 <= status < 600:
+            pass
+        case dict() if _INVALID.search(f"{error.get('type')} {error.get('code')}"):
+            status = 400
+        case _:
+            status = 200
+    return _classify(endpoint, status, error)
+
+
+def from_network(endpoint: Endpoint, error: Exception, *, connected: bool) -> Fault:
+    cause = _one_line(endpoint, str(error) or type(error).__name__)
+    if endpoint.embedded:
+        fix = "It may have run out of memory. Free some, and run again."
+        return Fault("model_unreachable", f"The local model stopped: {cause}.", fix)
+    if connected:
+        fault = Fault("model_unavailable", f"{endpoint.address} broke off: {cause}.", _LATER)
+        fault.retries = RETRIES
+        return fault
+    fix = "Check that the server is running, and the base URL and any proxy."
+    if "CERTIFICATE" in cause.upper():
+        fix = "Add its authority to the system's trust store, or name a bundle in SSL_CERT_FILE."
+    fault = Fault("model_unreachable", f"Cannot reach {endpoint.address}: {cause}.", fix)
+    fault.retries = 2  # More often a wrong address than a bad moment, so say so soon.
+    return fault
+
+
+def _classify(endpoint: Endpoint, status: int, error: Any) -> Fault:
+    said, words = str(error).lower(), _words(error)
+    is_page = words.lstrip().startswith("<")
+    passing = status in (408, 409, 429) or status >= 500 or (status == 200 and not is_page)
+    detail = "a web page, not an API's reply" if is_page else _one_line(endpoint, words)
+    if status != 200:
+        detail = f"{detail} (HTTP {status})" if detail else f"HTTP {status}"
+    name, set_key = endpoint.name, f"Set {endpoint.key_variable} to a valid key."
+
+    if status == 401:  # Its words are left out: they often quote a part of the key.
+        problem = "refused the key" if endpoint.key else "needs a key"
+        return Fault("model_auth", f"{endpoint.address} {problem} (HTTP 401).", set_key)
+    if status == 402 or _NO_QUOTA.search(said):
+        fix = "Add credit with the provider, or use another model."
+        return Fault("model_quota", f"The quota for {name} is used up: {detail}.", fix)
+    if status == 413 or (status != 429 and _TOO_LONG.search(said)):
+        fix = "Start a new session, or use a model with a larger context."
+        return Fault("context_too_long", f"The conversation is too long for {name}: {detail}.", fix)
+
+    if not is_page and _NO_TOOLS.search(words.lower()):
+        fix = "Use a model that can, or turn on tool calling in its server."
+        fault = Fault("tools_unsupported", f"{name} cannot call tools: {detail}.", fix)
+    elif passing:
+        code = "rate_limited" if status == 429 else "model_unavailable"
+        fault = Fault(code, f"{name} failed: {detail}.", _LATER)
+        fault.retries = RETRIES
+    elif not is_page and _NO_MODEL.search(said):
+        fix = "Check its name against the server's list of models."
+        fault = Fault("unknown_model", f"The server has no model {endpoint.model}: {detail}.", fix)
+    elif is_page or status in (404, 405) or status < 400:
+        fix = "Check the base URL, which includes /v1. Most other servers speak openai-chat:NAME."
+        fault = Fault("bad_base_url", f"{endpoint.address} answered: {detail}.", fix)
+    elif status == 403 or re.search(r"api[ _-]key", said):
+        fault = Fault("model_auth", f"{endpoint.address} denied access: {detail}.", set_key)
+    else:
+        fix = "Check the model's name and any --model-option."
+        fault = Fault("model_refused", f"{name} refused the request: {detail}.", fix)
+    if status in (400, 404, 422):
+        fault.said = said
+    return fault
+
+
+_LATER = "Try again later."
+
+
+def _words(error: Any) -> str:
+    """The sentence for people, from any of the envelopes that servers put it in."""
+    match error:
+        case {"error": dict(inner)} | {"message": inner} | {"error": inner} | {"detail": inner}:
+            return _words(inner)
+        case [first, *_]:
+            return _words(first)
+    return str(error)
+
+
+def _one_line(endpoint: Endpoint, text: str) -> str:
+    if len(endpoint.key) >= 8:  # A shorter one is a placeholder, and may be part of any word.
+        text = text.replace(endpoint.key, "[key]")
+    text = " ".join(text.split()).rstrip(".")
+    return text if len(text) <= 300 else text[:300] + "…"
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    from email.utils import mktime_tz, parsedate_tz
+
+    for name, scale in (("retry-after-ms", 1000), ("retry-after", 1)):
+        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value := headers.get(name, "")):
+            return float(value) / scale
+    date = parsedate_tz(headers.get("retry-after", ""))
+    return max(0, mktime_tz(date) - time.time()) if date and date[0] <= 9999 else None

@@ -1,0 +1,1 @@
+"""The embedded model: llama.cpp on loopback, and the starter weights that it runs."""

@@ -1,0 +1,129 @@
+"""Converts a SmolLM2 checkpoint (Llama architecture, bfloat16 safetensors) to 4-bit GGUF."""
+
+import json
+import math
+from contextlib import closing
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import gguf
+import msgspec
+import numpy as np
+from gguf import GGMLQuantizationType as Encoding
+from numpy.typing import NDArray
+
+from skillyard.core.progress import Progress
+from skillyard.models.local.steps import Steps
+
+_ROWS_AT_ONCE = 256
+"""Few enough for the quantizer's temporary arrays to stay in the processor's cache."""
+
+
+class _Tensor(msgspec.Struct, frozen=True):
+    name: str
+    shape: tuple[int, ...]
+    offset: int
+
+    @property
+    def source_bytes(self) -> int:
+        return 2 * math.prod(self.shape)
+
+    @property
+    def encoding(self) -> Encoding:
+        if len(self.shape) == 1:
+            return Encoding.F32
+        # The embedding is also the output layer, where rounding errors cost the most.
+        return Encoding.Q8_0 if self.name == "token_embd.weight" else Encoding.Q4_0
+
+
+def convert(folder: Path, target: Path, title: str) -> Steps[None]:
+    config = json.loads((folder / "config.json").read_bytes())
+    with (
+        (folder / "model.safetensors").open("rb") as weights,
+        closing(gguf.GGUFWriter(target, "llama")) as writer,
+    ):
+        tensors = _list_tensors(weights, config["num_hidden_layers"])
+        writer.add_name(title)
+        _describe_model(writer, config)
+        _describe_tokenizer(writer, config, json.loads((folder / "tokenizer.json").read_bytes()))
+        for tensor in tensors:
+            size = math.prod(gguf.quant_shape_to_byte_shape(tensor.shape, tensor.encoding))
+            writer.add_tensor_info(tensor.name, tensor.shape, np.dtype("f4"), size, tensor.encoding)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_ti_data_to_file()
+
+        done, total = 0, sum(tensor.source_bytes for tensor in tensors)
+        for tensor in tensors:
+            writer.write_tensor_data(_encode(weights, tensor, config))
+            done += tensor.source_bytes
+            yield Progress(f"Converting {title}", done, total)
+
+
+def _list_tensors(weights: BinaryIO, layers: int) -> list[_Tensor]:
+    """A safetensors file is the length of a JSON index, that index, and then the data."""
+    length = int.from_bytes(weights.read(8), "little")
+    index = json.loads(weights.read(length))
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
+    return [
+        _Tensor(
+            f"{names[name.removesuffix('.weight')]}.weight",
+            tuple(entry["shape"]),
+            8 + length + entry["data_offsets"][0],
+        )
+        for name, entry in index.items()
+        if name != "__metadata__"
+    ]
+
+
+def _encode(weights: BinaryIO, tensor: _Tensor, config: dict[str, Any]) -> NDArray[Any]:
+    weights.seek(tensor.offset)
+    rows = np.frombuffer(weights.read(tensor.source_bytes), "<u2").reshape(-1, tensor.shape[-1])
+    if tensor.name.endswith("attn_q.weight"):
+        rows = _interleave(rows, config["num_attention_heads"])
+    elif tensor.name.endswith("attn_k.weight"):
+        rows = _interleave(rows, config["num_key_value_heads"])
+    encoded = []
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        # A bfloat16 is the upper half of a float32.
+        values = (rows[start : start + _ROWS_AT_ONCE].astype(np.uint32) << 16).view(np.float32)
+        encoded.append(gguf.quantize(values, tensor.encoding))
+    return np.concatenate(encoded)
+
+
+def _interleave(rows: NDArray[Any], heads: int) -> NDArray[Any]:
+    """Rotary embedding pairs a head's two halves in Transformers, and neighbours in llama.cpp."""
+    return rows.reshape(heads, 2, -1, rows.shape[1]).swapaxes(1, 2).reshape(rows.shape)
+
+
+def _describe_model(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_0)
+    writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
+    writer.add_vocab_size(config["vocab_size"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
+    writer.add_rope_freq_base(config["rope_theta"])
+
+
+def _describe_tokenizer(
+    writer: gguf.GGUFWriter, config: dict[str, Any], tokenizer: dict[str, Any]
+) -> None:
+    vocabulary: dict[str, int] = tokenizer["model"]["vocab"]
+    tokens = sorted(vocabulary, key=vocabulary.__getitem__)
+    special = {token["content"] for token in tokenizer["added_tokens"]}
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokens)
+    writer.add_token_types(
+        [gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens]
+    )
+    writer.add_token_merges(tokenizer["model"]["merges"])
+    writer.add_bos_token_id(config["bos_token_id"])
+    writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_add_bos_token(False)

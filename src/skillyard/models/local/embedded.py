@@ -1,0 +1,57 @@
+"""What `local` and `local:FILE.gguf` mean, and how each becomes an endpoint."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+from skillyard.core.errors import bad_input
+from skillyard.core.progress import OnProgress
+from skillyard.models.local import server, starter
+from skillyard.models.local.steps import run_steps
+from skillyard.models.providers import Endpoint
+from skillyard.models.wire import chat
+
+# A model's own window can be far larger than the memory at hand, and llama.cpp reserves it whole.
+OWN_FILE_CONTEXT = 16_384
+
+
+def check(name: str) -> None:
+    needed = ("xllamacpp", "gguf", "numpy") if name == "local" else ("xllamacpp",)
+    if not all(map(find_spec, needed)):
+        raise bad_input(
+            "local_unavailable",
+            "The local model needs Skillyard's 'local' extra.",
+            'Run pip install ".[local]" in your clone, or choose another model with -m: '
+            "anthropic:NAME, openai:NAME, ollama:NAME, or openai-chat:NAME with --base-url.",
+        )
+    if name != "local":
+        _own_file(name)
+
+
+async def start(name: str, on_progress: OnProgress) -> Endpoint:
+    if name == "local":
+        source = starter.SMOLLM2
+        await run_steps(starter.install(source), on_progress)
+        template = Path(__file__).with_name("chat_template.jinja")
+        launch = server.Launch(str(source.path), source.context, str(template))
+    else:
+        launch = server.Launch(str(_own_file(name)), OWN_FILE_CONTEXT)
+    running = await run_steps(server.start(launch), on_progress)
+    return Endpoint(name, "local", chat, running.base_url, running.key, embedded=True)
+
+
+def _own_file(name: str) -> Path:
+    given = name.removeprefix("local:")
+    fix = "Give the path of a model in GGUF format, as in local:models/small.gguf."
+    path = os.path.expanduser(given)
+    if not os.path.isfile(path):
+        raise bad_input("unknown_model", f"There is no model file '{given}'.", fix)
+    try:
+        with open(path, "rb") as file:
+            magic = file.read(4)
+    except OSError as error:
+        problem = f"Cannot read '{given}': {error.strerror}."
+        raise bad_input("bad_model_file", problem, "Check its permissions.") from None
+    if magic != b"GGUF":
+        raise bad_input("bad_model_file", f"'{given}' is not a GGUF file.", fix)
+    return Path(path).resolve()

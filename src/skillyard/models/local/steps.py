@@ -1,0 +1,45 @@
+"""Runs long, blocking work off the event loop, where cancelling can stop it.
+
+The work is a generator that yields its progress. Each yield is a point at which it may be closed,
+so its `with` and `finally` blocks clean up after a cancellation as they do after an error.
+"""
+
+import asyncio
+import threading
+from collections.abc import Generator
+from contextlib import closing, suppress
+from typing import TypeAlias, TypeVar, cast
+
+from skillyard.core.progress import OnProgress, Progress
+
+T = TypeVar("T")
+Steps: TypeAlias = Generator[Progress, None, T]
+
+
+async def run_steps(steps: Steps[T], on_progress: OnProgress) -> T:
+    loop = asyncio.get_running_loop()
+    inbox: asyncio.Queue[Progress | Exception] = asyncio.Queue()
+    abandoned = threading.Event()
+
+    def post(news: Progress | Exception) -> None:
+        with suppress(RuntimeError):  # The loop has closed, and nobody waits any more.
+            loop.call_soon_threadsafe(inbox.put_nowait, news)
+
+    def work() -> None:
+        try:
+            with closing(steps):
+                while not abandoned.is_set():
+                    post(next(steps))
+        except Exception as outcome:
+            post(outcome)
+
+    # Not the loop's executor: exit waits for that, and a step may be stuck on a silent server.
+    threading.Thread(target=work, name="skillyard-local-model", daemon=True).start()
+    try:
+        while isinstance(news := await inbox.get(), Progress):
+            on_progress(news)
+    finally:
+        abandoned.set()
+    if isinstance(news, StopIteration):
+        return cast(T, news.value)
+    raise news

@@ -1,0 +1,147 @@
+"""Turns `provider:model` into an endpoint, with each vendor's usual URL and variables."""
+
+import os
+from urllib.parse import urlsplit
+
+import msgspec
+
+from skillyard.core.errors import bad_input, did_you_mean
+from skillyard.models.wire import anthropic, chat, responses
+from skillyard.models.wire.codec import Codec, bearer
+
+
+class Provider(msgspec.Struct, frozen=True):
+    codec: Codec
+    base_url: str
+    url_variable: str
+    key_variables: tuple[str, ...]
+    needs_key: bool = True
+
+
+PROVIDERS = {
+    "openai": Provider(
+        responses, "https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",)
+    ),
+    "openai-chat": Provider(
+        chat, "https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",)
+    ),
+    "anthropic": Provider(
+        anthropic,
+        "https://api.anthropic.com/v1",
+        "ANTHROPIC_BASE_URL",
+        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+    ),
+    "gemini": Provider(
+        chat,
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        "GEMINI_BASE_URL",
+        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    ),
+    "deepseek": Provider(
+        chat, "https://api.deepseek.com/v1", "DEEPSEEK_BASE_URL", ("DEEPSEEK_API_KEY",)
+    ),
+    "openrouter": Provider(
+        chat, "https://openrouter.ai/api/v1", "OPENROUTER_BASE_URL", ("OPENROUTER_API_KEY",)
+    ),
+    "ollama": Provider(
+        chat, "http://127.0.0.1:11434/v1", "OLLAMA_HOST", ("OLLAMA_API_KEY",), needs_key=False
+    ),
+}
+
+
+class Endpoint(msgspec.Struct, frozen=True):
+    """Where one model is reached. `name` is the user's name for it, and `model` the server's."""
+
+    name: str
+    model: str
+    codec: Codec
+    base_url: str
+    key: str = ""
+    key_variable: str = ""
+    embedded: bool = False
+
+    def __repr__(self) -> str:
+        return f"<Endpoint {self.name} at {self.address}>"
+
+    @property
+    def url(self) -> str:
+        base = urlsplit(self.base_url)
+        return base._replace(path=base.path.rstrip("/") + self.codec.PATH).geturl()
+
+    @property
+    def address(self) -> str:
+        """The base URL for messages: without its query, where some gateways take a key."""
+        return self.base_url.partition("?")[0]
+
+    @property
+    def origin(self) -> str:
+        """Signed reasoning is good only for the model that wrote it, at the same host."""
+        return f"{self.name}@{urlsplit(self.base_url).hostname}"
+
+    @property
+    def headers(self) -> dict[str, str]:
+        if self.key_variable == "ANTHROPIC_AUTH_TOKEN":
+            return self.codec.headers("") | bearer(self.key)
+        return self.codec.headers(self.key)
+
+
+def resolve(name: str, base_url: str | None) -> Endpoint:
+    prefix, _, model = name.partition(":")
+    provider = PROVIDERS.get(prefix)
+    if provider is None:
+        raise bad_input(
+            "unknown_model",
+            f"The model '{name}' does not start with a known provider.",
+            did_you_mean(prefix.lower(), [*PROVIDERS, "local"])
+            + f"Use local, or PROVIDER:NAME with one of {', '.join(PROVIDERS)}.",
+        )
+    if not model.strip():
+        raise bad_input("unknown_model", f"'{name}' names no model.", f"Write {prefix}:NAME.")
+    variable, key = find_key(provider)
+    if base_url:
+        _check_url(base_url, "The base URL")
+    elif base_url := os.environ.get(provider.url_variable, "").strip():
+        base_url = _complete_url(prefix, base_url)
+    elif provider.needs_key and not key:
+        fix = f"Set {variable}, or name a server that needs none with --base-url."
+        raise bad_input("missing_key", f"{name} needs an API key.", fix)
+    if not (key.isascii() and key.isprintable()):
+        problem = f"{variable} holds characters that no key has."
+        raise bad_input("bad_key", problem, "Copy the key again.")
+    return Endpoint(name, model, provider.codec, base_url or provider.base_url, key, variable)
+
+
+def find_key(provider: Provider) -> tuple[str, str]:
+    """The variable that holds the key, or that should, and its value."""
+    for variable in provider.key_variables:
+        if key := os.environ.get(variable, "").strip():
+            return variable, key
+    return provider.key_variables[0], ""
+
+
+def _complete_url(prefix: str, value: str) -> str:
+    """Two vendors' variables hold less than a base URL: no `/v1`, or only a host."""
+    bare_host = prefix == "ollama" and "://" not in value
+    url = f"http://{value}" if bare_host else value
+    _check_url(url, PROVIDERS[prefix].url_variable)
+    parts = urlsplit(url)
+    if bare_host and parts.port is None:
+        parts = parts._replace(netloc=f"{parts.netloc}:11434")
+    if prefix in ("anthropic", "ollama"):
+        parts = parts._replace(path=parts.path.rstrip("/").removesuffix("/v1") + "/v1")
+    return parts.geturl()
+
+
+def _check_url(url: str, source: str) -> None:
+    """The URL is never echoed: one that is wrong may be a key in the wrong place."""
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or " " in url or not url.isprintable():
+        fix = "Write it in full, like http://localhost:8000/v1."
+        raise bad_input("bad_base_url", f"{source} is not an http or https URL.", fix)
+    if "@" in parts.netloc:
+        fix = "Put the key in the provider's variable: a run records its base URL."
+        raise bad_input("bad_base_url", f"{source} holds a user name or password.", fix)

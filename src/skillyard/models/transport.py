@@ -1,0 +1,156 @@
+"""A `Model` over HTTP: sends a request, reads the stream, and tries again when that can help."""
+
+import random
+import re
+from asyncio import sleep
+from collections.abc import Callable
+
+import httpx2
+import msgspec
+
+from skillyard.core.errors import SkillyardError
+from skillyard.core.limits import KIB
+from skillyard.core.messages import AssistantMessage
+from skillyard.core.progress import OnProgress, Progress
+from skillyard.models import faults
+from skillyard.models.model import Request
+from skillyard.models.providers import Endpoint
+from skillyard.models.wire.history import History
+from skillyard.models.wire.reply import Json, Reply, ReplyError, well_formed
+from skillyard.models.wire.sse import EventSplitter
+
+FIRST_WAIT_SECONDS = 0.5
+MAX_WAIT_SECONDS = 60
+
+# Fields that a request can do without, and the words by which a server refuses each.
+_DISPENSABLE = {
+    "tool_choice": r"tool_choice",
+    "parallel_tool_calls": r"parallel[ _]tool[ _]calls",
+    "stream_options": r"stream_options|include_usage",
+    "include": r"encrypted[ _]content.{0,20}not supported|'include'",
+    "cache_control": r"cache_control",
+    "max_tokens": r"use \W*max_completion_tokens",
+}
+
+
+class HttpModel:
+    def __init__(
+        self, client: httpx2.AsyncClient, endpoint: Endpoint, options: Json, on_progress: OnProgress
+    ) -> None:
+        self._client = client
+        self._endpoint = endpoint
+        self._options = options
+        self._on_progress = on_progress
+        self._history = History(endpoint.codec, endpoint.origin)
+        self._refused: set[str] = set()
+
+    @property
+    def name(self) -> str:
+        return self._endpoint.name
+
+    async def respond(self, request: Request, on_text: Callable[[str], None]) -> AssistantMessage:
+        replies = (message for message in request.messages if isinstance(message, AssistantMessage))
+        used_ids = {call.id for message in replies for call in message.calls}
+        retried = 0
+        while True:
+            body, reply = self._body(request), self._endpoint.codec.Reader()
+            try:
+                await self._exchange(body, reply, on_text)
+                return reply.message(self._endpoint.origin, used_ids)
+            except ReplyError as error:
+                fault = faults.from_reply(self._endpoint, error.error)
+            except faults.Fault as error:
+                fault = error
+            if not self._drop_refused_fields(body, fault):
+                await self._back_off(fault, retried)
+                retried += 1
+            if reply.text:  # What was shown cannot be taken back, so start on a new line.
+                on_text("\n")
+
+    def _body(self, request: Request) -> Json:
+        codec = self._endpoint.codec
+        request = msgspec.structs.replace(request, system=well_formed(request.system))
+        body = {"model": self._endpoint.model, "stream": True} | codec.DEFAULTS | self._options
+        for name, value in codec.encode_request(
+            request, self._history.encode(request.messages)
+        ).items():
+            shared = isinstance(value, dict) and isinstance(body.get(name), dict)
+            body[name] = body[name] | value if shared else value
+        if "max_tokens" in body and (
+            "max_tokens" in self._refused or "max_completion_tokens" in body
+        ):
+            body["max_completion_tokens"] = body.pop("max_tokens")
+        unsent = self._refused | (
+            set() if request.tools else {"tool_choice", "parallel_tool_calls"}
+        )
+        return {
+            name: value for name, value in body.items() if value is not None and name not in unsent
+        }
+
+    async def _exchange(self, body: Json, reply: Reply, on_text: Callable[[str], None]) -> None:
+        endpoint = self._endpoint
+        headers = {"content-type": "application/json"} | endpoint.headers
+        try:
+            async with self._client.stream(
+                "POST", endpoint.url, headers=headers, content=msgspec.json.encode(body)
+            ) as response:
+                if not response.is_success:
+                    text = await _error_text(response)
+                    raise faults.from_status(endpoint, response.status_code, response.headers, text)
+                await _read_stream(response, reply, on_text)
+        except (
+            httpx2.ConnectError,
+            httpx2.ConnectTimeout,
+            httpx2.ProxyError,
+            httpx2.InvalidURL,
+        ) as error:
+            raise faults.from_network(endpoint, error, connected=False) from None
+        except httpx2.RequestError as error:
+            if not reply.ended:
+                raise faults.from_network(endpoint, error, connected=True) from None
+
+    def _drop_refused_fields(self, body: Json, fault: faults.Fault) -> bool:
+        refused = [
+            name
+            for name, words in _DISPENSABLE.items()
+            if name in body and re.search(words, fault.said)
+        ]
+        if refused:
+            self._refused.update(refused)
+            self._on_progress(Progress(f"{self.name} refuses {', '.join(refused)}; trying without"))
+        return bool(refused)
+
+    async def _back_off(self, fault: faults.Fault, retried: int) -> None:
+        """Wait before the next attempt, or raise if there is to be none."""
+        if retried >= fault.retries:
+            raise SkillyardError(fault.code, fault.message, fault.fix)
+        wait = fault.wait
+        if wait is None:
+            wait = FIRST_WAIT_SECONDS * 2**retried * random.uniform(0.75, 1)
+        if wait > MAX_WAIT_SECONDS:
+            raise SkillyardError(fault.code, fault.message, f"Try again in {wait:,.0f} s.")
+        self._on_progress(Progress(f"{fault.message} Trying again in {wait:.1f} s"))
+        await sleep(wait)
+
+
+async def _read_stream(
+    response: httpx2.Response, reply: Reply, on_text: Callable[[str], None]
+) -> None:
+    def take(events: list[str]) -> None:
+        for data in events:
+            if text := reply.feed(data):
+                on_text(text)
+
+    splitter = EventSplitter()
+    # Reading on past the end marker is what returns the connection to the pool.
+    async for chunk in response.aiter_bytes():
+        take(splitter.feed(chunk))
+    take(splitter.close())
+
+
+async def _error_text(response: httpx2.Response) -> str:
+    body = b""
+    async for chunk in response.aiter_bytes():
+        if len(body := body + chunk) > 64 * KIB:
+            break
+    return body.decode(errors="replace")

@@ -1,0 +1,1 @@
+"""The wire protocols, as translations between values. Nothing here does I/O."""

@@ -1,0 +1,108 @@
+"""A reply in the making: what each protocol's reader fills in, and how it becomes a message."""
+
+import codecs
+import json
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Set
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from skillyard.core.messages import AssistantMessage, Opaque, ToolCall, Usage
+
+Json: TypeAlias = dict[str, Any]
+
+
+class ReplyError(Exception):
+    """The server said 200, and then sent an error, or no whole reply. `error` is in its words."""
+
+    def __init__(self, error: Any) -> None:
+        super().__init__(error)
+        self.error = error
+
+
+@dataclass
+class PartialCall:
+    id: str = ""
+    name: str = ""
+    arguments: str = ""
+    extra: Json = field(default_factory=dict)
+
+
+class Reply(ABC):
+    def __init__(self) -> None:
+        self.calls: list[PartialCall] = []
+        self.stop: Literal["end", "length", "refusal"] = "end"
+        self.usage = Usage()
+        self.ended = False
+        self._text: list[str] = []
+        # Some servers cut text between the two halves of a surrogate pair.
+        self._halves = codecs.getincrementaldecoder("utf-16-le")("replace")
+
+    @abstractmethod
+    def read(self, event: Json) -> None:
+        """Take in one event, or a whole reply from a server that does not stream."""
+
+    @abstractmethod
+    def opaque(self) -> Any:
+        """What the server wants back with this reply, if anything."""
+
+    def feed(self, data: str) -> str:
+        """Take in the data of one event, and return the text that it adds."""
+        if data == "[DONE]":
+            self.done()
+            return ""
+        before = len(self._text)
+        try:
+            event = json.loads(data)
+            if error := event.get("error"):
+                raise ReplyError(error)
+            self.read(event)
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+            raise ReplyError(f"an event that is not of this protocol: {data}") from None
+        return "".join(self._text[before:])
+
+    def done(self) -> None:  # noqa: B027
+        """`[DONE]` came. Gateways add it to any stream, so by default it proves nothing."""
+
+    def say(self, text: str | None) -> None:
+        if text:
+            self._text.append(self._halves.decode(text.encode("utf-16-le", "surrogatepass")))
+
+    @property
+    def text(self) -> str:
+        return "".join(self._text)
+
+    def message(self, origin: str, used_ids: Set[str]) -> AssistantMessage:
+        if not self.ended:
+            raise ReplyError("the reply ended before it was complete")
+        calls: dict[str, ToolCall] = {}
+        for call in self.calls:
+            call_id = well_formed(call.id)
+            if not call_id or call_id in used_ids or call_id in calls:
+                call_id = f"call_{secrets.token_hex(12)}"
+            arguments = well_formed(call.arguments) if call.arguments.strip() else "{}"
+            calls[call_id] = ToolCall(call_id, well_formed(call.name), arguments)
+        parts = self.opaque()
+        opaque = Opaque(origin, json.loads(to_json(parts))) if parts else None
+        return AssistantMessage(self.text, tuple(calls.values()), self.stop, self.usage, opaque)
+
+
+def arguments_text(arguments: Any) -> str:
+    """Some servers send an object where the protocol has the text of one."""
+    if arguments is None or arguments == {}:
+        return ""
+    return arguments if isinstance(arguments, str) else to_json(arguments)
+
+
+def count(usage: Json | None, name: str) -> int:
+    return int((usage or {}).get(name) or 0)
+
+
+def to_json(value: Any) -> str:
+    return well_formed(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+
+
+def well_formed(text: str) -> str:
+    """Join surrogate pairs and replace lone halves, which UTF-8 cannot carry."""
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")

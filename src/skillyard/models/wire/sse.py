@@ -1,0 +1,60 @@
+"""Splits a response body into the data of its events.
+
+httpx2 has a reader of server-sent events, but it trusts the content type and drops a last event
+that no blank line follows. Model servers get both wrong.
+"""
+
+import codecs
+
+from skillyard.core.limits import MIB
+from skillyard.models.wire.reply import ReplyError
+
+MAX_EVENT_BYTES = 16 * MIB
+
+
+class EventSplitter:
+    """A body that is plain JSON, although a stream was asked for, comes out as one event."""
+
+    def __init__(self) -> None:
+        self._pending = bytearray()
+        self._data: list[bytes] = []
+        self._size = 0
+        self._is_stream = False
+        self._after_cr = False
+
+    def feed(self, chunk: bytes) -> list[str]:
+        if self._after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = chunk.endswith(b"\r")
+        self._pending += chunk
+        if self._size + len(self._pending) > MAX_EVENT_BYTES:
+            raise ReplyError(f"an event of more than {MAX_EVENT_BYTES // MIB} MiB")
+        if not self._is_stream:
+            if not self._pending.removeprefix(codecs.BOM_UTF8).lstrip().startswith(_FIELDS):
+                return []
+            self._is_stream = True
+            self._pending = self._pending.removeprefix(codecs.BOM_UTF8).lstrip()
+        if b"\n" not in chunk and b"\r" not in chunk:
+            return []
+        # Splitting bytes, not text, keeps U+2028 and a half-arrived character in their line.
+        lines = bytes(self._pending).splitlines()
+        self._pending = bytearray(b"" if chunk.endswith((b"\n", b"\r")) else lines.pop())
+        return [data for line in lines if (data := self._read(line))]
+
+    def close(self) -> list[str]:
+        if self._is_stream:
+            return self.feed(b"\r\r")
+        whole = self._pending.decode("utf-8-sig", "replace").strip()
+        return [whole] if whole else []
+
+    def _read(self, line: bytes) -> str:
+        if line.startswith(b"data:"):
+            self._data.append(line.removeprefix(b"data:"))
+            self._size += len(line)
+        if line:
+            return ""
+        data, self._data, self._size = self._data, [], 0
+        return b"\n".join(data).decode(errors="replace").strip()
+
+
+_FIELDS = (b":", b"data:", b"event:", b"id:", b"retry:")
