@@ -8,6 +8,18 @@ import msgspec
 
 from skillyard.core.limits import Limits
 
+PROTECTIONS = (
+    *("reads", "writes", "protected", "file_metadata", "network", "environment"),
+    *("signals", "process_list", "shared_memory", "privileges"),
+)
+"""What a backend may confine. docs/security.md says what each name means."""
+
+SUPERVISED = (
+    *("descendants", "command_seconds", "processes"),
+    *("memory_bytes", "open_files", "file_bytes", "stream_bytes"),
+)
+"""What holds under every backend: clean-up, and these fields of `Limits`."""
+
 
 class Policy(msgspec.Struct, frozen=True, kw_only=True):
     """All that a command may touch. Paths are real and absolute, and the same inside as outside."""
@@ -31,6 +43,10 @@ class Stream(msgspec.Struct, frozen=True):
     tail: bytes = b""
     dropped: int = 0
 
+    def last_text(self) -> str:
+        """How it ends, which is where a program says why it failed."""
+        return (self.tail or self.head)[-2_000:].decode(errors="replace")
+
 
 class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     exit_code: int
@@ -43,7 +59,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     ended: tuple[str, ...] = ()
     """The names of the processes that it left running, which were ended with it."""
     hint: str = ""
-    """What to do, when the command seems to have failed because of this backend."""
+    """What to do, when the command seems to have failed because of the sandbox."""
 
 
 class Enforcement(msgspec.Struct, frozen=True):
@@ -52,6 +68,11 @@ class Enforcement(msgspec.Struct, frozen=True):
     applied: tuple[str, ...]
     unsupported: tuple[str, ...]
     warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def without(cls, unsupported: Sequence[str], warnings: Sequence[str]) -> "Enforcement":
+        applied = (name for name in (*PROTECTIONS, *SUPERVISED) if name not in unsupported)
+        return cls(tuple(applied), tuple(unsupported), tuple(warnings))
 
 
 class Sandbox(Protocol):

@@ -1,0 +1,113 @@
+"""The bubblewrap backend: new namespaces, in which only what the policy names exists."""
+
+import os
+import socket
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from skillyard.sandbox.host import host_programs
+from skillyard.sandbox.launch import SUPERVISOR, Launch
+from skillyard.sandbox.policy import Enforcement, Outcome, Policy
+from skillyard.sandbox.process import run_supervised
+from skillyard.sandbox.seccomp import ALWAYS_REFUSED, compile_filter, only_sockets
+from skillyard.sandbox.system import System, system
+
+TMP = Path("/tmp")
+SAFE_VERSION = (0, 12)
+
+_ISOLATION = (
+    *("--unshare-all", "--new-session", "--die-with-parent"),
+    *("--cap-drop", "ALL"),  # Root keeps them otherwise.
+    "--as-pid-1",  # The command cannot kill the supervisor, and nothing survives it.
+)
+
+
+class Bubblewrap(msgspec.Struct, frozen=True):
+    program: str
+    version: tuple[int, ...]
+    machine: str
+
+    @property
+    def name(self) -> str:
+        return "bubblewrap"
+
+    def enforcement(self, policy: Policy) -> Enforcement:
+        exposed = [path for path in policy.protected if not _can_protect(path)]
+        warnings = [
+            f"A command can change {path.parent.name}/{path.name}: it is missing or a link, "
+            "so bubblewrap cannot protect it."
+            for path in exposed
+        ]
+        if self.version < SAFE_VERSION:
+            warnings.append(
+                "Before version 0.12, a planted link can lead bubblewrap to create files outside "
+                "the sandbox (CVE-2026-87766). Upgrade it, unless your system has patched that."
+            )
+        return Enforcement.without(["protected"] if exposed else [], warnings)
+
+    async def run(self, argv: Sequence[str], policy: Policy) -> Outcome:
+        mounted = msgspec.structs.replace(
+            policy,
+            readable=(*policy.readable, *host_programs().readable, SUPERVISOR),
+            protected=tuple(filter(_can_protect, policy.protected)),
+        )
+        for stand_in in _stand_ins(mounted):
+            # Its mount point is in the command's own folder, where a link may have been planted.
+            if (point := policy.tmp / stand_in.name).is_symlink():
+                point.unlink()
+        # A network namespace confines these families, and not others, such as vsock.
+        sockets = only_sockets(socket.AF_UNIX, socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK)
+        launch = Launch(
+            tmpdir=TMP,
+            wrapper=(self.program, *compile_arguments(mounted, system()), "--"),
+            seccomp=compile_filter((*ALWAYS_REFUSED, *sockets), self.machine),
+        )
+        return await run_supervised(argv, policy, launch)
+
+
+def compile_arguments(policy: Policy, system: System) -> list[str]:
+    stand_ins = _stand_ins(policy)
+    # Of two mounts on one path, the later entry wins.
+    mounts: dict[Path, tuple[str | Path, ...]] = {
+        **{path: ("--ro-bind", path) for path in (*system.folders, system.etc)},
+        **{name: ("--symlink", target) for name, target in system.links.items()},
+        **dict.fromkeys(system.private_files, ("--ro-bind", os.devnull)),
+        **dict.fromkeys((*system.private_folders, *stand_ins), ("--tmpfs",)),
+        Path("/proc"): ("--proc",),
+        Path("/dev"): ("--dev",),
+        TMP: ("--bind", policy.tmp),
+        **{path: ("--ro-bind-try", path) for path in policy.readable},
+        **{path: ("--bind", path) for path in (*policy.writable, policy.tmp, *_pins(policy))},
+        **{path: ("--ro-bind", path) for path in policy.protected},
+    }
+    arguments: list[str | Path] = [*_ISOLATION]
+    for path in sorted(mounts):  # A folder sorts before all that is in it.
+        arguments += [*mounts[path], path]
+    # Root needs no capability to write to /proc/sys. The others would be scratch space in memory.
+    for path in (Path("/"), Path("/proc"), *system.private_folders, *stand_ins):
+        if path not in policy.writable:
+            arguments += ["--remount-ro", path]
+    return list(map(str, arguments))
+
+
+def _stand_ins(policy: Policy) -> list[Path]:
+    """Empty folders for the host's own /tmp/NAME, where a path of the policy lies below one.
+
+    The mount points below are then made in them, and not in the folder that commands write to.
+    """
+    paths = {*policy.readable, *policy.writable, policy.tmp}
+    if TMP in paths:
+        return []
+    return sorted({up for path in paths for up in path.parents if up.parent == TMP} - paths)
+
+
+def _pins(policy: Policy) -> list[Path]:
+    """The folders above a protected path. As mount points, they cannot be moved and replaced."""
+    above = (folder for path in policy.protected for folder in path.parents)
+    return [folder for folder in above if set(folder.parents) & set(policy.writable)]
+
+
+def _can_protect(path: Path) -> bool:
+    return os.path.exists(path) and os.path.realpath(path) == str(path)

@@ -1,0 +1,45 @@
+"""Guesses, from what a failed command printed, that the sandbox is the cause.
+
+A command can print anything, so a guess is only ever advice: it never sets `Outcome.limit`.
+"""
+
+import re
+
+from skillyard.core.limits import Limits
+from skillyard.sandbox.policy import Outcome
+
+_SIGNS_OF_LIMIT = {
+    "memory_bytes": r"MemoryError|bad_alloc|out of memory|cannot allocate|allocation failed",
+    "open_files": r"too many open files",
+    "file_bytes": r"file too large|file size limit exceeded",
+}
+
+_DENIED = r"(permission denied|operation not permitted|EACCES)"
+_NOT_PRIVATE = r"""(^|[\s'"`‘])(/tmp(?!/skillyard-)|/var/tmp|/dev/ptmx|/dev/pts)\b"""
+_SIGNS_OF_LANDLOCK = (
+    rf"{_NOT_PRIVATE}.*{_DENIED}|{_DENIED}.*{_NOT_PRIVATE}"
+    r"|address family not supported|EAFNOSUPPORT|out of pty devices|no valid pipe path"
+)
+
+
+def limit_hint(outcome: Outcome, limits: Limits) -> str:
+    for name, signs in _SIGNS_OF_LIMIT.items():
+        if _failed_with(signs, outcome):
+            return f"The command may have reached the limit of {limits.describe(name)} ({name})."
+    return ""
+
+
+def landlock_hint(outcome: Outcome) -> str:
+    if not _failed_with(_SIGNS_OF_LANDLOCK, outcome):
+        return ""
+    return (
+        "Under Landlock a command cannot use /tmp (use $TMPDIR), a local server, a terminal or "
+        "LibreOffice. If it needs one of them, install bubblewrap."
+    )
+
+
+def _failed_with(signs: str, outcome: Outcome) -> bool:
+    if outcome.exit_code == 0 or outcome.limit:
+        return False
+    printed = f"{outcome.stdout.last_text()}\n{outcome.stderr.last_text()}"
+    return re.search(signs, printed, re.IGNORECASE | re.MULTILINE) is not None

@@ -1,0 +1,76 @@
+"""What a backend asks of the supervisor, and the plan that tells the supervisor so."""
+
+import marshal
+import os
+import resource
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.sandbox.host import host_programs
+from skillyard.sandbox.policy import Policy
+
+SUPERVISOR = Path(__file__).resolve().parent / "supervisor"
+
+# Imported, not run as a script, so that its bytecode is cached. Appended, so that our `select`
+# does not hide the standard one.
+_START = "import sys; sys.path.append(sys.argv[1]); from supervisor.main import main; main()"
+
+
+class Launch(msgspec.Struct, frozen=True, kw_only=True):
+    """All that differs between backends. With only `tmpdir`, nothing is confined."""
+
+    tmpdir: Path
+    """`Policy.tmp`, by the short path that the command knows it by."""
+    wrapper: tuple[str, ...] = ()
+    """The program that the supervisor runs inside."""
+    ruleset: msgspec.Struct | None = None
+    """A `landlock.Ruleset` for the command to enter."""
+    seccomp: bytes | None = None
+
+    def supervisor_argv(self) -> list[str]:
+        python = str(host_programs().python)
+        return [*self.wrapper, python, "-I", "-S", "-c", _START, str(SUPERVISOR.parent)]
+
+    def plan(self, argv: Sequence[str], policy: Policy) -> bytes:
+        """Sent over a socket: a secret must not show in `ps`, nor `LD_PRELOAD` reach bubblewrap."""
+        words = [_encode(word) for word in argv]
+        variables = {**policy.environment, "TMPDIR": str(self.tmpdir)}
+        if not words or any(not name or "=" in name for name in variables):
+            raise _bad_command("is empty, or has a variable whose name is empty or holds '='")
+        limits = policy.limits
+        return marshal.dumps(
+            {
+                "argv": words,
+                "environment": {_encode(name): _encode(text) for name, text in variables.items()},
+                "cwd": os.fsencode(policy.cwd),
+                "timeout_s": policy.timeout_s,
+                "processes": limits.processes,
+                "ruleset": msgspec.to_builtins(
+                    self.ruleset, builtin_types=[bytes], enc_hook=os.fsencode
+                ),
+                "seccomp": self.seccomp,
+                "rlimits": {
+                    resource.RLIMIT_CORE: 0,
+                    resource.RLIMIT_FSIZE: limits.file_bytes,
+                    resource.RLIMIT_NOFILE: limits.open_files,
+                    # Not RLIMIT_AS: WebAssembly and Chromium reserve far more than they touch.
+                    resource.RLIMIT_DATA: limits.memory_bytes,
+                },
+            }
+        )
+
+
+def _encode(text: str) -> bytes:
+    if "\0" in text:
+        raise _bad_command("holds a NUL character")
+    try:
+        return os.fsencode(text)
+    except UnicodeEncodeError:
+        raise _bad_command("holds a character that this system cannot encode") from None
+
+
+def _bad_command(fault: str) -> SkillyardError:
+    return bad_input("bad_command", f"The command {fault}.", "Correct it and run it again.")

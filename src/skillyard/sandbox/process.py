@@ -1,0 +1,161 @@
+"""The one way to run a command, whatever the backend: under a supervisor, to its very end."""
+
+import asyncio
+import contextlib
+import os
+import selectors
+import signal
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+
+import msgspec
+
+from skillyard.core.errors import SkillyardError
+from skillyard.sandbox.capture import Capture
+from skillyard.sandbox.hints import limit_hint
+from skillyard.sandbox.launch import Launch
+from skillyard.sandbox.policy import Outcome, Policy, Stream
+
+PATIENCE_S = 20
+"""How long the supervisor may stay silent once it should have ended the command."""
+
+_PIPE_BYTES = 1 << 20
+"""The most that a pipe holds."""
+
+
+async def run_supervised(argv: Sequence[str], policy: Policy, launch: Launch) -> Outcome:
+    plan = launch.plan(argv, policy)
+    _refuse_links(policy)
+    with contextlib.closing(_Supervisor(launch.supervisor_argv(), plan, policy)) as supervisor:
+        outcome = asyncio.wrap_future(supervisor.outcome)
+        try:
+            return await asyncio.shield(outcome)
+        except asyncio.CancelledError:
+            supervisor.stop()
+            await asyncio.gather(outcome, return_exceptions=True)
+            raise
+
+
+def _refuse_links(policy: Policy) -> None:
+    """A command that swapped a given folder for a link must not give the next one its target."""
+    for path in (*policy.readable, *policy.writable, policy.tmp):
+        if os.path.realpath(path) != str(path):
+            raise SkillyardError(
+                "sandbox_failed",
+                f"The sandbox was to be given '{path.name}', but its path leads through a link.",
+                "Give the folder by its real path, or remove the link.",
+            )
+
+
+class _Supervisor:
+    """Our side of one supervisor process.
+
+    It has a thread to itself, which needs nothing of the event loop and lives exactly as long as
+    the process: bubblewrap's `--die-with-parent` fires when the *thread* that started it exits.
+    """
+
+    def __init__(self, argv: list[str], plan: bytes, policy: Policy) -> None:
+        self.outcome: Future[Outcome] = Future()
+        self.outcome.set_running_or_notify_cancel()
+        self._policy = policy
+        self._started = time.monotonic()
+        self._give_up_at = self._started + policy.timeout_s + PATIENCE_S
+        self._channel, self._far_end = socket.socketpair()
+        self._channel.settimeout(PATIENCE_S)
+        self._thread = threading.Thread(target=self._attend, args=(argv, plan), daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        """The supervisor sees just what it would if we had died, so both take the same path."""
+        self._give_up_at = min(self._give_up_at, time.monotonic() + PATIENCE_S)
+        self._channel.shutdown(socket.SHUT_WR)
+
+    def close(self) -> None:
+        """Blocks only a task that was cancelled twice: even that one leaves no process."""
+        self.stop()
+        self._thread.join()
+        self._channel.close()
+
+    def _attend(self, argv: list[str], plan: bytes) -> None:
+        try:
+            with self._far_end:
+                process = subprocess.Popen(
+                    argv,
+                    stdin=self._far_end.fileno(),
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    cwd="/",
+                    env={},
+                    start_new_session=True,
+                )
+            with process:
+                with contextlib.suppress(OSError):  # It never started; its stderr says why.
+                    self._channel.sendall(plan, socket.MSG_NOSIGNAL)
+                report, stdout, stderr = self._listen(process)
+            self.outcome.set_result(self._conclude(report, stdout, stderr))
+        except OSError as error:
+            self.outcome.set_exception(_failed(str(error)))
+        except BaseException as error:
+            self.outcome.set_exception(error)
+
+    def _listen(self, process: subprocess.Popen[bytes]) -> tuple[bytes, Stream, Stream]:
+        """Read until the channel closes. The pipes cannot tell us when: anyone may hold them."""
+        assert process.stdout and process.stderr
+        keep = self._policy.limits.stream_bytes
+        report, stdout, stderr = bytearray(), Capture(keep), Capture(keep)
+        with selectors.PollSelector() as selector:
+            selector.register(self._channel, selectors.EVENT_READ, report.extend)
+            selector.register(process.stdout, selectors.EVENT_READ, stdout.add)
+            selector.register(process.stderr, selectors.EVENT_READ, stderr.add)
+            while self._channel in selector.get_map():
+                if time.monotonic() > self._give_up_at:
+                    process.kill()
+                    raise _failed("its supervisor stopped answering")
+                _read_ready(selector, wait_s=1)
+            _read_ready(selector, wait_s=0)
+        return bytes(report), stdout.stream(), stderr.stream()
+
+    def _conclude(self, report: bytes, stdout: Stream, stderr: Stream) -> Outcome:
+        words = report.decode().split("\0")
+        pairs = list(zip(words[::2], words[1::2], strict=False))
+        said = dict(pairs)
+        if "error" in said:
+            raise _failed(said["error"])
+        if "exit_code" not in said:
+            last_words = stderr.last_text().strip().rpartition("\n")[2]
+            raise _failed(last_words or "its supervisor was killed")
+        exit_code = int(said["exit_code"])
+        too_large = exit_code == 128 + signal.SIGXFSZ
+        outcome = Outcome(
+            exit_code=exit_code,
+            stdout=stdout,
+            stderr=stderr,
+            seconds=time.monotonic() - self._started,
+            limit=said.get("limit", "file_bytes" if too_large else None),
+            ended=tuple(value for key, value in pairs if key == "ended"),
+        )
+        return msgspec.structs.replace(outcome, hint=limit_hint(outcome, self._policy.limits))
+
+
+def _read_ready(selector: selectors.BaseSelector, wait_s: float) -> None:
+    for key, _ in selector.select(wait_s):
+        try:
+            chunk = os.read(key.fd, _PIPE_BYTES)
+        except ConnectionResetError:  # The channel closed with our plan unread.
+            chunk = b""
+        if chunk:
+            key.data(chunk)
+        else:
+            selector.unregister(key.fd)
+
+
+def _failed(cause: str) -> SkillyardError:
+    return SkillyardError(
+        "sandbox_failed",
+        f"The sandbox failed: {cause.rstrip('.')}.",
+        "Run it again, or choose another backend with --sandbox.",
+    )

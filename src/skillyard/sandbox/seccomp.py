@@ -1,0 +1,110 @@
+"""Compiles a list of refused system calls to a seccomp filter. No I/O."""
+
+import errno
+import socket
+import struct
+
+import msgspec
+
+MACHINES = ("x86_64", "aarch64")
+
+# One column for each machine, from linux/audit.h, asm/unistd_64.h and asm-generic/unistd.h.
+_AUDIT_ARCH = (0xC000003E, 0xC00000B7)
+# fmt: off
+_NUMBERS: dict[str, tuple[int, int | None]] = {
+    "socket": (41, 198), "socketpair": (53, 199), "ioctl": (16, 29), "prlimit64": (302, 261),
+    "clone": (56, 220), "clone3": (435, 435), "unshare": (272, 97),
+    "io_uring_setup": (425, 425), "bpf": (321, 280), "perf_event_open": (298, 241),
+    "userfaultfd": (323, 282), "syslog": (103, 116),
+    "add_key": (248, 217), "request_key": (249, 218), "keyctl": (250, 219),
+    "shmget": (29, 194), "shmat": (30, 196), "shmctl": (31, 195),
+    "semget": (64, 190), "semop": (65, 193), "semctl": (66, 191), "semtimedop": (220, 192),
+    "msgget": (68, 186), "msgsnd": (69, 189), "msgrcv": (70, 188), "msgctl": (71, 187),
+    "mq_open": (240, 180), "mq_unlink": (241, 181),
+    "truncate": (76, 45), "open": (2, None), "openat": (257, 56), "openat2": (437, 437),
+}
+# fmt: on
+
+_CLONE_NEWUSER = 0x10000000
+_TIOCSTI, _TIOCLINUX = 0x5412, 0x541C
+
+
+class Refusal(msgspec.Struct, frozen=True):
+    """`call` fails with `error`: always, or by the low 32 bits of one argument under `mask`."""
+
+    call: str
+    error: int = errno.EPERM
+    argument: int = 0
+    mask: int = 0xFFFFFFFF
+    when: tuple[int, ...] = ()
+    unless: tuple[int, ...] = ()
+
+
+ALWAYS_REFUSED = (
+    # io_uring makes sockets without `socket`, and clone3 keeps its flags where a filter cannot
+    # read them. "Not implemented" makes a program fall back to the older call.
+    Refusal("io_uring_setup", errno.ENOSYS),
+    Refusal("clone3", errno.ENOSYS),
+    # A new user namespace would hand back every capability.
+    Refusal("clone", mask=_CLONE_NEWUSER, when=(_CLONE_NEWUSER,)),
+    Refusal("unshare", mask=_CLONE_NEWUSER, when=(_CLONE_NEWUSER,)),
+    # Typing into a terminal.
+    Refusal("ioctl", argument=1, when=(_TIOCSTI, _TIOCLINUX)),
+    # Lowering the limits of another process, the supervisor's above all.
+    Refusal("prlimit64", unless=(0,)),
+    # The user's keyrings and the kernel's log, which no namespace hides.
+    *map(Refusal, ("add_key", "request_key", "keyctl", "syslog")),
+    # The usual tools of an attack on the kernel.
+    *map(Refusal, ("bpf", "perf_event_open", "userfaultfd")),
+)
+
+
+def only_sockets(*families: int) -> tuple[Refusal, ...]:
+    return (
+        Refusal("socket", errno.EAFNOSUPPORT, unless=families),
+        Refusal("socketpair", errno.EAFNOSUPPORT, unless=(socket.AF_UNIX,)),
+    )
+
+
+# Classic BPF, from linux/bpf_common.h and linux/seccomp.h.
+_LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
+_KILL, _FAIL, _ALLOW = 0x80000000, 0x00050000, 0x7FFF0000
+_NUMBER_AT, _ARCH_AT, _ARGUMENTS_AT = 0, 4, 16
+_X32_CALLS = 0x40000000
+
+
+def compile_filter(refusals: tuple[Refusal, ...], machine: str) -> bytes:
+    column = MACHINES.index(machine)
+    # The kernel's other ABIs number their calls differently, and would walk past every refusal.
+    program = [
+        _op(_LOAD, _ARCH_AT),
+        _op(_IF_EQUAL, _AUDIT_ARCH[column], skip_if=1),
+        _op(_RETURN, _KILL),
+        _op(_LOAD, _NUMBER_AT),
+        _op(_IF_AT_LEAST, _X32_CALLS, skip_else=1),
+        _op(_RETURN, _FAIL | errno.ENOSYS),
+    ]
+    for refusal in refusals:
+        if (number := _NUMBERS[refusal.call][column]) is not None:
+            body = [*_test(refusal), _op(_RETURN, _FAIL | refusal.error)]
+            program += [_op(_LOAD, _NUMBER_AT), _op(_IF_EQUAL, number, skip_else=len(body)), *body]
+    return b"".join([*program, _op(_RETURN, _ALLOW)])
+
+
+def _test(refusal: Refusal) -> list[bytes]:
+    """Goes on to the next instruction to refuse, and skips it to let the call through."""
+    values = refusal.when or refusal.unless
+    if not values:
+        return []
+    test = [_op(_LOAD, _ARGUMENTS_AT + 8 * refusal.argument), _op(_AND, refusal.mask)]
+    for done, value in enumerate(values, start=1):
+        left = len(values) - done
+        if refusal.when:
+            test.append(_op(_IF_EQUAL, value, skip_if=left, skip_else=0 if left else 1))
+        else:
+            test.append(_op(_IF_EQUAL, value, skip_if=left + 1))
+    return test
+
+
+def _op(code: int, operand: int, skip_if: int = 0, skip_else: int = 0) -> bytes:
+    return struct.pack("<HBBI", code, skip_if, skip_else, operand)

@@ -1,0 +1,62 @@
+"""A short path to a temporary folder: the path of a Unix socket may not pass 107 bytes."""
+
+import contextlib
+import hashlib
+import os
+import stat
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from skillyard.core.errors import SkillyardError
+
+SHARED_TMP = Path("/tmp")
+
+# A session has one owner at a time, so all who use a link are in this process.
+_users: Counter[Path] = Counter()
+_lock = threading.Lock()
+
+
+@contextlib.contextmanager
+def short_path(folder: Path) -> Iterator[Path]:
+    """A link to `folder`, there while anyone uses it, and under the same name every time."""
+    links = SHARED_TMP / f"skillyard-{os.geteuid()}"
+    link = links / hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]
+    with _lock:
+        if not _users[link]:
+            _make(link, folder)
+        _users[link] += 1
+    try:
+        yield link
+    finally:
+        with _lock:
+            _users[link] -= 1
+            if not _users[link]:
+                del _users[link]
+                link.unlink(missing_ok=True)
+
+
+def _make(link: Path, folder: Path) -> None:
+    links = link.parent
+    try:
+        with contextlib.suppress(FileExistsError):
+            links.mkdir(mode=0o700)
+        # Anyone may have made it first, to point our links where they please.
+        found = links.lstat()
+        if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o77:
+            raise _unusable(links, "it is not a private folder of yours")
+        for other in links.iterdir():
+            if other == link or not os.path.exists(other):  # Left by a Skillyard that was killed.
+                other.unlink(missing_ok=True)
+        link.symlink_to(folder)
+    except OSError as error:
+        raise _unusable(links, error.strerror or str(error)) from error
+
+
+def _unusable(links: Path, cause: str) -> SkillyardError:
+    return SkillyardError(
+        "sandbox_failed",
+        f"The sandbox cannot use {links}: {cause}.",
+        f"Remove it and see that {SHARED_TMP} is writable, or install bubblewrap.",
+    )

@@ -1,0 +1,59 @@
+"""Finds the processes below this one, and kills only those that cannot be anyone else's."""
+
+import _signal as signal  # type: ignore[import-not-found]  # `signal` without its enums
+import os
+
+KERNEL_LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
+
+
+def children(pid: int) -> list[int]:
+    if not KERNEL_LISTS_CHILDREN:
+        everyone = (int(entry) for entry in os.listdir("/proc") if entry.isdigit())
+        return [other for other in everyone if _status(other).get("PPid") == str(pid)]
+    try:
+        threads = os.listdir(f"/proc/{pid}/task")
+    except OSError:
+        return []
+    lists = (_read(f"/proc/{pid}/task/{thread}/children") for thread in threads)
+    return [int(child) for listed in lists for child in listed.split()]
+
+
+def descendants() -> list[int]:
+    """For counting and naming. Never for killing: by then a pid may have gone to a stranger."""
+    found = children(os.getpid())
+    for pid in found:
+        found.extend(children(pid))
+    return list(dict.fromkeys(found))
+
+
+def name_of(pid: int) -> str:
+    """Empty for a process that has already ended."""
+    status = _status(pid)
+    return "" if status.get("State", "Z").startswith("Z") else status["Name"]
+
+
+def kill_child(pid: int) -> None:
+    """Kill a child of ours, and the group that it leads or led.
+
+    Until we reap a child, its number can name no other process or group. Killing the group is
+    atomic, so it stops a command that forks faster than we can list it.
+    """
+    for kill in (os.killpg, os.kill):
+        try:
+            kill(pid, signal.SIGKILL)
+        except (ProcessLookupError, PermissionError):
+            continue
+
+
+def _status(pid: int) -> dict[str, str]:
+    lines = (line.partition(":\t") for line in _read(f"/proc/{pid}/status").split("\n"))
+    return {key: value for key, _, value in lines}
+
+
+def _read(path: str) -> str:
+    """Empty once the process is gone."""
+    try:
+        with open(path, "rb") as file:
+            return file.read().decode(errors="replace")
+    except OSError:
+        return ""

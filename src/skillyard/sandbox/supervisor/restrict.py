@@ -1,0 +1,105 @@
+"""The system calls by which a process gives up its rights, for good, and becomes the command."""
+
+import ctypes
+import errno
+import os
+import resource
+import stat
+import struct
+
+# From linux/prctl.h, capability.h, seccomp.h and landlock.h. The same on x86_64 and aarch64.
+PR_SET_DUMPABLE = 4
+PR_SET_SECCOMP = 22
+PR_CAPBSET_DROP = 24
+PR_SET_CHILD_SUBREAPER = 36
+PR_SET_NO_NEW_PRIVS = 38
+CAP_SYS_RESOURCE = 24
+CAPABILITY_VERSION_3 = 0x20080522
+SECCOMP_MODE_FILTER = 2
+LANDLOCK_CREATE_RULESET, LANDLOCK_ADD_RULE, LANDLOCK_RESTRICT_SELF = 444, 445, 446
+LANDLOCK_CREATE_RULESET_VERSION = 1
+LANDLOCK_RULE_PATH_BENEATH = 1
+
+Ruleset = tuple[int, int, tuple[tuple[bytes, int, int], ...]]
+"""`landlock.Ruleset`, as it arrives."""
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+def landlock_abi() -> int:
+    """The version of Landlock that this kernel speaks. Raises `OSError` if it has none."""
+    return _call("syscall", LANDLOCK_CREATE_RULESET, 0, 0, LANDLOCK_CREATE_RULESET_VERSION)
+
+
+def become_supervisor() -> None:
+    """Adopt every orphan below us, and close our memory and descriptors to the command."""
+    _prctl(PR_SET_CHILD_SUBREAPER, 1)
+    _prctl(PR_SET_DUMPABLE, 0)
+
+
+def confine(ruleset: Ruleset | None, seccomp: bytes | None, rlimits: dict[int, int]) -> None:
+    """The order matters: each step may take away what the one before it needed."""
+    if ruleset or seccomp:
+        _prctl(PR_SET_NO_NEW_PRIVS, 1)
+        if ruleset:
+            _enter_landlock(*ruleset)
+        _drop_from_bounding_set(*range(64))
+        _call("capset", struct.pack("Ii", CAPABILITY_VERSION_3, 0), bytes(24))
+    else:
+        _drop_from_bounding_set(CAP_SYS_RESOURCE)  # With it, root could raise the limits again.
+    if seccomp:
+        program = ctypes.create_string_buffer(seccomp)
+        header = struct.pack("HP", len(seccomp) // 8, ctypes.addressof(program))
+        _prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, header)
+    for which, wanted in rlimits.items():
+        _, ceiling = resource.getrlimit(which)
+        value = wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)
+        resource.setrlimit(which, (value, value))
+
+
+def execute(argv: list[bytes]) -> int:
+    """Become the command. If that fails, say why and return the status that a shell would."""
+    # `os.execvp` imports a module, which by now we may not be allowed to read.
+    libc.execvp(argv[0], (ctypes.c_char_p * (len(argv) + 1))(*argv))
+    code = ctypes.get_errno()
+    reason = "command not found" if code == errno.ENOENT else os.strerror(code)
+    os.write(2, b"%s: %s\n" % (argv[0], reason.encode()))
+    return 127 if code == errno.ENOENT else 126
+
+
+def _enter_landlock(handled: int, scoped: int, rules: tuple[tuple[bytes, int, int], ...]) -> None:
+    attributes = struct.pack("QQQ", handled, 0, scoped)
+    ruleset = _call("syscall", LANDLOCK_CREATE_RULESET, attributes, len(attributes), 0)
+    for path, if_folder, if_file in rules:
+        try:
+            fd = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+        except (FileNotFoundError, PermissionError):
+            continue  # A rule only ever grants, so one fewer is safe.
+        access = if_folder if stat.S_ISDIR(os.fstat(fd).st_mode) else if_file
+        if access:
+            rule = struct.pack("=Qi", access, fd)
+            _call("syscall", LANDLOCK_ADD_RULE, ruleset, LANDLOCK_RULE_PATH_BENEATH, rule, 0)
+        os.close(fd)
+    _call("syscall", LANDLOCK_RESTRICT_SELF, ruleset, 0)
+
+
+def _drop_from_bounding_set(*capabilities: int) -> None:
+    for capability in capabilities:
+        try:
+            _prctl(PR_CAPBSET_DROP, capability)
+        except OSError:
+            return  # Past the kernel's last one, or we are not privileged to begin with.
+
+
+def _prctl(option: int, first: int, second: int | bytes = 0) -> None:
+    _call("prctl", option, first, second, 0, 0)
+
+
+def _call(function: str, *arguments: int | bytes) -> int:
+    # ctypes would pass a bare int as 32 bits, where the kernel reads 64.
+    words = (ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)
+    result: int = getattr(libc, function)(*words)
+    if result < 0:
+        code = ctypes.get_errno()
+        raise OSError(code, os.strerror(code), f"{function}({arguments[0]!r})")
+    return result

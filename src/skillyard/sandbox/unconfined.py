@@ -1,0 +1,24 @@
+"""The backend `none`: a built environment, limits and clean-up, and no confinement at all."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from skillyard.sandbox.launch import Launch
+from skillyard.sandbox.policy import PROTECTIONS, Enforcement, Outcome, Policy
+from skillyard.sandbox.process import run_supervised
+from skillyard.sandbox.short_tmp import short_path
+
+
+class Unconfined(msgspec.Struct, frozen=True):
+    @property
+    def name(self) -> str:
+        return "none"
+
+    def enforcement(self, policy: Policy) -> Enforcement:
+        warning = "There is no sandbox: a command can read, change and send whatever you can."
+        return Enforcement.without(PROTECTIONS, [warning])
+
+    async def run(self, argv: Sequence[str], policy: Policy) -> Outcome:
+        with short_path(policy.tmp) as tmpdir:
+            return await run_supervised(argv, policy, Launch(tmpdir=tmpdir))

@@ -1,0 +1,19 @@
+"""The sandbox backends as pytest parameters, each skipped where it does not work."""
+
+import asyncio
+
+import pytest
+
+from skillyard.core.errors import SkillyardError
+from skillyard.sandbox.select import select_sandbox
+
+
+def _backend(name):
+    try:
+        asyncio.run(select_sandbox(name))
+    except SkillyardError as error:
+        return pytest.param(name, marks=pytest.mark.skip(reason=error.message))
+    return pytest.param(name)
+
+
+LINUX_BACKENDS = [_backend("bubblewrap"), _backend("landlock")]
