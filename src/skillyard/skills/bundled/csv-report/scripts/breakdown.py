@@ -93,6 +93,8 @@ def _histogram(
     table: Table, measure: Column, numbers: Numbers, read: Callable[[str], Decimal | None]
 ) -> Breakdown:
     span = (numbers.max - numbers.min) or Decimal(10)
+    if "." not in f"{numbers.sum:f}":  # whole numbers need whole steps
+        span = max(span, Decimal(10))
     steps = (Decimal(step).scaleb(span.adjusted() - 1) for step in (1, 2, 5, 10))
     step = next(step for step in steps if step * 10 >= span)
     per_step = Context().divide(1, step)  # exact: the step is 1, 2 or 5 times a power of ten

@@ -16,8 +16,9 @@ _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 
 def tidy(cell: str) -> str:
     """One line of visible text, in one spelling for what looks the same."""
-    if not (cell.isascii() and cell.isprintable()):
-        cell = unicodedata.normalize("NFC", _INVISIBLE.sub("", cell)).translate(_FULL_WIDTH)
+    if cell.isascii() and cell.isprintable() and "  " not in cell:
+        return cell.strip()
+    cell = unicodedata.normalize("NFC", _INVISIBLE.sub("", cell)).translate(_FULL_WIDTH)
     return " ".join(cell.split())
 
 

@@ -1,5 +1,6 @@
 """Decides whether each column holds numbers, dates or text, and says what it had to assume."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 from itertools import islice
@@ -12,8 +13,8 @@ from options import Options
 from table import Table
 
 _SAMPLE = 500
-_IDENTIFIER = r"(?:id|zip|zipcode|postcode|code|phone|sku|isbn|ean)$"
-_DATE = r"date|datum|fecha|timestamp|day$|(?:created|updated)(?: at| on)?$"
+_IDENTIFIER = r"(?:id|zip|zipcode|postcode|code|phone|sku|isbn|ean|ip)$"
+_DATE = r"date|datum|fecha|timestamp|^day$|ed (?:at|on)$|^(?:created|updated|joined|born|dob)$"
 
 Reading = tuple[Numbers | Dates, Counter[str]]  # the figures, and the cells left out of them
 
@@ -102,6 +103,8 @@ def _as_dates(
         return None
     if assumed:
         notes.append(f"{shorten(name)}: {assumed}")
+    if not any(re.search(r"\d{4}", day) for day, date in dates.items() if date):
+        notes.append(f"{shorten(name)}: read two-digit years as 1969 to 2068.")
     found = [date for date in dates.values() if date]
     return Dates(min(found), max(found)), unread
 

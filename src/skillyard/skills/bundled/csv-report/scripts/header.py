@@ -36,7 +36,7 @@ def find_header(
     if units and len(set(head[at][1])) < len(set(head[at + 1][1])):  # groups above the names
         at, units = at + 1, False
     if at:
-        title = quote(next(cell for cell in head[0][1] if cell.strip()))
+        title = quote(" ".join(head[0][1]))
         skipped = f"Skipped {plural(at, 'row')} above the table, from {title}"
         notes.append(f"{skipped}. If wrong, use --header-line.")
     if _is_data(shapes[at], usual):
@@ -101,7 +101,7 @@ def _first_full_row(head: list[Record], shapes: list[Shape], usual: Shape) -> in
         only_names = set(shapes[index]) <= {"text", "blank"} and _under_values(shapes[index], usual)
         if after_gap and only_names and not _is_data(shapes[index - 1], usual):
             return index
-    return full[0]
+    return min(full, default=0)
 
 
 def _header_with_gaps(shapes: list[Shape], first_full: int, usual: Shape) -> int:
@@ -118,5 +118,6 @@ def _header_with_gaps(shapes: list[Shape], first_full: int, usual: Shape) -> int
 
 def _is_second_header(shape: Shape, usual: Shape) -> bool:
     """Words in the columns of values. One word in an otherwise full row is just a bad cell."""
-    words = sum(kind == "text" for kind, _ in _under_values(shape, usual))
-    return not set(shape) & set(_VALUES) and (words > 1 or words == _filled(shape) == 1)
+    kinds = [kind for kind, _ in _under_values(shape, usual)]
+    nothing_else = 0 < _filled(kinds) == _filled(shape) < len(shape)
+    return not set(shape) & set(_VALUES) and (kinds.count("text") > 1 or nothing_else)

@@ -37,6 +37,8 @@ class Notation:
     unit: str
 
     def read(self, cell: str) -> Decimal | None:
+        if self.mark == "point" and not self.unit and _PLAIN.fullmatch(cell):
+            return Decimal(cell)
         if not (parts := _split(cell)):
             return None
         sign, digits, unit = parts
