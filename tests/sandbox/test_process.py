@@ -1,0 +1,52 @@
+"""What the host does about a command that cannot be run, or a supervisor that goes quiet."""
+
+import asyncio
+import os
+import subprocess
+
+import pytest
+
+from skillyard.core.errors import SkillyardError
+from skillyard.sandbox import process
+from skillyard.sandbox.launch import Launch
+from skillyard.sandbox.supervisor import descendants
+from tests.support.boxes import Box, printed
+
+
+@pytest.mark.parametrize(
+    ("argv", "environment"),
+    [((), {}), (("echo", "a\0b"), {}), (("echo", "\ud800"), {}), (("true",), {"A=B": ""})],
+)
+def test_a_command_that_no_process_could_have_is_bad_input(tmp_path, argv, environment):
+    with pytest.raises(SkillyardError) as raised:
+        Box("none", tmp_path).run(*argv, environment=environment)
+    assert (raised.value.code, raised.value.bad_input) == ("bad_command", True)
+
+
+def test_a_command_too_long_for_the_kernel_fails_as_in_a_shell(tmp_path):
+    outcome = Box("none", tmp_path).run("echo", "x" * (4 << 20))
+    assert (outcome.exit_code, outcome.stderr.head) == (126, b"echo: Argument list too long\n")
+
+
+def test_a_silent_supervisor_is_given_up_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(process, "PATIENCE_S", 0.01)
+    launch = Launch(tmpdir=tmp_path, wrapper=("/bin/sh", "-c", "echo; exec sleep 50"))
+    policy = Box("none", tmp_path).policy(timeout_s=0.01)
+    with pytest.raises(SkillyardError, match="stopped answering"):
+        asyncio.run(process.run_supervised(["true"], policy, launch))
+
+
+def test_a_command_leaves_no_descriptor_open(tmp_path):
+    box = Box("none", tmp_path)
+    before = set(os.listdir("/proc/self/fd"))
+    printed(box.run("true"))
+    assert set(os.listdir("/proc/self/fd")) <= before
+
+
+@pytest.mark.parametrize("listed", [descendants.KERNEL_LISTS_CHILDREN, False])
+def test_children_are_found_whether_or_not_the_kernel_lists_them(monkeypatch, listed):
+    monkeypatch.setattr(descendants, "KERNEL_LISTS_CHILDREN", listed)
+    argv = ["sh", "-c", "exec 8<&0; cat <&8 & echo $!; wait"]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as shell:
+        child = int(shell.stdout.readline())
+        assert descendants.children(shell.pid) == [child]

@@ -1,0 +1,89 @@
+"""Choosing a backend."""
+
+import asyncio
+
+import pytest
+
+from skillyard.core.errors import SkillyardError
+from skillyard.sandbox import select
+from skillyard.sandbox.supervisor import restrict
+from tests.support.backends import LINUX_BACKENDS
+
+
+@pytest.fixture(autouse=True)
+def new_process(monkeypatch):
+    monkeypatch.setattr(select, "_verdicts", {})
+
+
+@pytest.fixture
+def no_landlock(monkeypatch):
+    def refuse():
+        raise OSError(38, "Function not implemented")
+
+    monkeypatch.setattr(restrict, "landlock_abi", refuse)
+
+
+@pytest.fixture
+def fake_bwrap(tmp_path, monkeypatch):
+    def install(script):
+        program = tmp_path / "bwrap"
+        program.write_text(f'#!/bin/sh\n[ "$1" = --version ] && echo 0.12.0 && exit\n{script}\n')
+        program.chmod(0o755)
+
+    monkeypatch.setenv("PATH", str(tmp_path))
+    return install
+
+
+def choose(name):
+    return asyncio.run(select.select_sandbox(name))
+
+
+def refusal(name):
+    with pytest.raises(SkillyardError) as raised:
+        choose(name)
+    return raised.value
+
+
+@pytest.mark.parametrize("name", LINUX_BACKENDS)
+def test_a_backend_is_checked_once(name):
+    assert choose(name).name == name
+    assert choose(name) is choose(name)
+
+
+@pytest.mark.parametrize("name", LINUX_BACKENDS[:1])
+def test_auto_prefers_bubblewrap(name):
+    assert choose("auto").name == name
+
+
+@pytest.mark.parametrize("name", LINUX_BACKENDS[1:])
+def test_auto_falls_back_to_landlock(name, fake_bwrap):
+    fake_bwrap("exit 1")
+    assert choose("auto").name == name
+
+
+@pytest.mark.usefixtures("no_landlock", "fake_bwrap")
+def test_auto_never_picks_none_and_says_why_each_failed():
+    error = refusal("auto")
+    assert error.code == "sandbox_unavailable"
+    assert error.message == (
+        "Commands cannot be sandboxed here (bubblewrap: bwrap is not installed; "
+        "landlock: the kernel does not offer it: Function not implemented)."
+    )
+    assert "install bubblewrap" in error.fix
+    assert "--sandbox none" in error.fix
+
+
+def test_a_bubblewrap_that_cannot_start_is_quoted(fake_bwrap):
+    fake_bwrap("echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
+    assert "bubblewrap: bwrap: setting up uid map: Permission" in refusal("bubblewrap").message
+
+
+def test_a_backend_that_runs_commands_without_confining_them_is_refused(fake_bwrap):
+    fake_bwrap('until [ "$1" = -- ]; do shift; done; shift; exec "$@"')
+    assert "reached a file that it was not given" in refusal("bubblewrap").message
+
+
+def test_a_misspelled_name_is_bad_input():
+    error = refusal("landlok")
+    assert (error.code, error.bad_input) == ("unknown_sandbox", True)
+    assert error.fix.startswith("Did you mean 'landlock'?")
