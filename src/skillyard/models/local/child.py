@@ -4,17 +4,17 @@ It reads one line of settings from stdin and writes its address to stdout. It en
 closes, which the kernel sees to however the parent ends.
 """
 
+import fcntl
 import json
 import os
+import select
 import sys
-import threading
 from pathlib import Path
 
 
 def main() -> None:
     launch, key = json.loads(sys.stdin.buffer.readline())
-    watcher = threading.Thread(target=_exit_with_parent, daemon=True)
-    watcher.start()
+    _end_with_stdin()
     answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Whatever llama.cpp prints goes to the log.
 
@@ -32,12 +32,16 @@ def main() -> None:
     params.cache_ram_mib = 1024  # For the prompts of earlier requests. The default is 8 GiB.
     server = xllamacpp.Server(params)
     print(server.listening_address, file=answer, flush=True)
-    watcher.join()
-
-
-def _exit_with_parent() -> None:
     os.read(0, 1)
     os._exit(0)
+
+
+def _end_with_stdin() -> None:
+    """Have Linux end us with SIGIO: loading holds the GIL, so no thread could watch meanwhile."""
+    fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(0, fcntl.F_SETFL, os.O_ASYNC)
+    if select.select([0], [], [], 0)[0]:  # It has closed already.
+        sys.exit()
 
 
 if __name__ == "__main__":

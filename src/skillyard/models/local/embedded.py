@@ -33,7 +33,7 @@ async def start(name: str, on_progress: OnProgress) -> Endpoint:
         source = starter.SMOLLM2
         await run_steps(starter.install(source), on_progress)
         template = Path(__file__).with_name("chat_template.jinja")
-        launch = server.Launch(str(source.path), source.context, str(template))
+        launch = server.Launch(str(source.path.resolve()), source.context, str(template))
     else:
         launch = server.Launch(str(_own_file(name)), OWN_FILE_CONTEXT)
     running = await run_steps(server.start(launch), on_progress)

@@ -1,6 +1,7 @@
 """Starts llama.cpp in a child process, once for each model, and keeps it for later runs."""
 
 import atexit
+import os
 import re
 import secrets
 import select
@@ -8,7 +9,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -63,18 +63,9 @@ def stop_all() -> None:
 def _spawn(launch: Launch, loading: Progress) -> Steps[Running]:
     key = secrets.token_urlsafe(32)  # Any user of this machine can reach a loopback port.
     with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(
-            [sys.executable, "-P", Path(__file__).with_name("child.py")],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            start_new_session=True,  # Ctrl-C ends a run, not the server that the next one uses.
-        )
-        assert process.stdin and process.stdout
+        process = _start_child(msgspec.json.encode([launch, key]), log)
+        assert process.stdout
         try:
-            with suppress(BrokenPipeError):  # It has died already, which is found out below.
-                process.stdin.write(msgspec.json.encode([launch, key]) + b"\n")
             yield loading
             while not _readable(process.stdout):
                 yield loading
@@ -84,6 +75,22 @@ def _spawn(launch: Launch, loading: Progress) -> Steps[Running]:
             _stop(process)
             raise
     return Running(process, f"{address}/v1", key)
+
+
+def _start_child(settings: bytes, log: IO[bytes]) -> "subprocess.Popen[bytes]":
+    theirs, ours = os.pipe()
+    lifeline = os.fdopen(ours, "wb", buffering=0)
+    with os.fdopen(theirs, "rb") as stdin:
+        lifeline.write(settings + b"\n")  # Before it starts: later, any news on stdin ends it.
+        process = subprocess.Popen(
+            [sys.executable, "-P", Path(__file__).with_name("child.py")],
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            start_new_session=True,  # Ctrl-C ends a run, not the server that the next one uses.
+        )
+    process.stdin = lifeline
+    return process
 
 
 def _readable(pipe: IO[bytes]) -> bool:

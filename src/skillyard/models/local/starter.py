@@ -15,6 +15,8 @@ from skillyard.core.progress import Progress
 from skillyard.models.local.download import RemoteFile, download, missing_bytes
 from skillyard.models.local.steps import Steps
 
+_ELSEWHERE = "Make room there, or set SKILLYARD_HOME to another folder."
+
 
 class Source(msgspec.Struct, frozen=True):
     """A Llama-architecture model on the Hugging Face Hub, pinned file by file."""
@@ -112,6 +114,3 @@ def _try_lock(descriptor: int) -> bool:
     except BlockingIOError:
         return False
     return True
-
-
-_ELSEWHERE = "Make room there, or set SKILLYARD_HOME to another folder."
