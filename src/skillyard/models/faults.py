@@ -8,8 +8,11 @@ from typing import Any
 
 from skillyard.core.errors import SkillyardError
 from skillyard.models.providers import Endpoint
+from skillyard.models.wire.reply import well_formed
 
 RETRIES = 4
+
+_LATER = "Try again later."
 
 # Servers agree on no codes, so their words are all there is to go by.
 _TOO_LONG = re.compile(
@@ -21,11 +24,12 @@ _NO_QUOTA = re.compile(
     r"|(spend|spending|usage) limit"
 )
 _NO_MODEL = re.compile(
-    r"model_not_found|(unknown|invalid|no such|not a valid) model|not_found_error.*model"
+    r"model_not_found|(unknown|invalid|no such|not a valid) model|'model: "
     r"|model.{0,100}(not found|not exist)"
 )
 _NO_TOOLS = re.compile(
-    r"support.{0,20}\b(tools?|function[ _]call)|(tools?|function[ _]call).{0,30}(not |un)supported"
+    r"support.{0,20}\b(tools?\b|function[ _]call)"
+    r"|(tools?\b|function[ _]call).{0,30}(not |un)supported"
     r"|enable-auto-tool-choice|--jinja|(unsupported|unknown|unrecognized) [a-z ]+:? \W*tools\W*$"
 )
 _INVALID = re.compile(r"invalid_(request|prompt|argument)|authentication_|permission_|not_found")
@@ -41,10 +45,10 @@ class Fault(SkillyardError):
 
 def from_status(endpoint: Endpoint, status: int, headers: Mapping[str, str], body: str) -> Fault:
     try:
-        error = json.loads(body)
+        error = json.loads(body, object_hook=_without_echo)
     except (ValueError, RecursionError):
         error = body
-    fault = _classify(endpoint, status, error)
+    fault = _classify(endpoint, status, error, f"HTTP {status}")
     fault.wait = _retry_after(headers)
     return fault
 
@@ -78,13 +82,13 @@ def from_network(endpoint: Endpoint, error: Exception, *, connected: bool) -> Fa
     return fault
 
 
-def _classify(endpoint: Endpoint, status: int, error: Any) -> Fault:
-    said, words = str(error).lower(), _words(error)
+def _classify(endpoint: Endpoint, status: int, error: Any, aside: str = "") -> Fault:
+    words = _words(error)
     is_page = words.lstrip().startswith("<")
+    said = "" if is_page else str(error).lower()
     passing = status in (408, 409, 429) or status >= 500 or (status == 200 and not is_page)
     detail = "a web page, not an API's reply" if is_page else _one_line(endpoint, words)
-    if status != 200:
-        detail = f"{detail} (HTTP {status})" if detail else f"HTTP {status}"
+    detail = f"{detail} ({aside})" if detail and aside else detail or aside
     name, set_key = endpoint.name, f"Set {endpoint.key_variable} to a valid key."
 
     if status == 401:  # Its words are left out: they often quote a part of the key.
@@ -104,7 +108,7 @@ def _classify(endpoint: Endpoint, status: int, error: Any) -> Fault:
         code = "rate_limited" if status == 429 else "model_unavailable"
         fault = Fault(code, f"{name} failed: {detail}.", _LATER)
         fault.retries = RETRIES
-    elif not is_page and _NO_MODEL.search(said):
+    elif _NO_MODEL.search(said):
         fix = "Check its name against the server's list of models."
         fault = Fault("unknown_model", f"The server has no model {endpoint.model}: {detail}.", fix)
     elif is_page or status in (404, 405) or status < 400:
@@ -120,7 +124,9 @@ def _classify(endpoint: Endpoint, status: int, error: Any) -> Fault:
     return fault
 
 
-_LATER = "Try again later."
+def _without_echo(fields: dict[str, Any]) -> dict[str, Any]:
+    """Some servers quote the conversation, whose words must not pass for theirs."""
+    return {name: fields[name] for name in fields if name not in ("input", "failed_generation")}
 
 
 def _words(error: Any) -> str:
@@ -136,7 +142,7 @@ def _words(error: Any) -> str:
 def _one_line(endpoint: Endpoint, text: str) -> str:
     if len(endpoint.key) >= 8:  # A shorter one is a placeholder, and may be part of any word.
         text = text.replace(endpoint.key, "[key]")
-    text = " ".join(text.split()).rstrip(".")
+    text = " ".join(well_formed(text).split()).rstrip(".")
     return text if len(text) <= 300 else text[:300] + "…"
 
 

@@ -80,6 +80,8 @@ class Endpoint(msgspec.Struct, frozen=True):
 
     @property
     def headers(self) -> dict[str, str]:
+        if self.embedded:  # llama.cpp closes connections that it has offered to keep.
+            return self.codec.headers(self.key) | {"connection": "close"}
         if self.key_variable == "ANTHROPIC_AUTH_TOKEN":
             return self.codec.headers("") | bearer(self.key)
         return self.codec.headers(self.key)

@@ -31,6 +31,8 @@ _DISPENSABLE = {
     "cache_control": r"cache_control",
     "max_tokens": r"use \W*max_completion_tokens",
 }
+_ONLY_WITH_TOOLS = {"tool_choice", "parallel_tool_calls"}
+_NOT_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.InvalidURL)
 
 
 class HttpModel:
@@ -68,24 +70,19 @@ class HttpModel:
                 on_text("\n")
 
     def _body(self, request: Request) -> Json:
+        """The codec's defaults, under the user's options, under the request itself."""
         codec = self._endpoint.codec
         request = msgspec.structs.replace(request, system=well_formed(request.system))
+        history = self._history.encode(request.messages)
         body = {"model": self._endpoint.model, "stream": True} | codec.DEFAULTS | self._options
-        for name, value in codec.encode_request(
-            request, self._history.encode(request.messages)
-        ).items():
+        for name, value in codec.encode_request(request, history).items():
             shared = isinstance(value, dict) and isinstance(body.get(name), dict)
             body[name] = body[name] | value if shared else value
-        if "max_tokens" in body and (
-            "max_tokens" in self._refused or "max_completion_tokens" in body
-        ):
+        newer_name = "max_tokens" in self._refused or "max_completion_tokens" in body
+        if newer_name and "max_tokens" in body:
             body["max_completion_tokens"] = body.pop("max_tokens")
-        unsent = self._refused | (
-            set() if request.tools else {"tool_choice", "parallel_tool_calls"}
-        )
-        return {
-            name: value for name, value in body.items() if value is not None and name not in unsent
-        }
+        unsent = self._refused if request.tools else self._refused | _ONLY_WITH_TOOLS
+        return {name: body[name] for name in body if body[name] is not None and name not in unsent}
 
     async def _exchange(self, body: Json, reply: Reply, on_text: Callable[[str], None]) -> None:
         endpoint = self._endpoint
@@ -98,12 +95,7 @@ class HttpModel:
                     text = await _error_text(response)
                     raise faults.from_status(endpoint, response.status_code, response.headers, text)
                 await _read_stream(response, reply, on_text)
-        except (
-            httpx2.ConnectError,
-            httpx2.ConnectTimeout,
-            httpx2.ProxyError,
-            httpx2.InvalidURL,
-        ) as error:
+        except _NOT_CONNECTED as error:
             raise faults.from_network(endpoint, error, connected=False) from None
         except httpx2.RequestError as error:
             if not reply.ended:

@@ -12,6 +12,7 @@ class ChatReader(Reply):
         super().__init__()
         self._latest: dict[int | None, PartialCall] = {}
         self._extra: Json = {}
+        self._repeats_names = False
 
     def read(self, event: Json) -> None:
         if usage := event.get("usage"):
@@ -76,15 +77,15 @@ class ChatReader(Reply):
         function = delta.get("function") or {}
         call_id, name = str(delta.get("id") or ""), function.get("name") or ""
         arguments = arguments_text(function.get("arguments"))
-        call = self._find_call(delta.get("index"), call_id)
-        opens = arguments.lstrip().startswith("{") or (call and name not in ("", call.name))
-        if call is None:
+        call = self._find_call(delta.get("index"), call_id, name)
+        if call and not name and arguments.lstrip().startswith("{") and call.arguments == "{}":
+            call.arguments = ""  # That was a placeholder.
+        if call is None or (_is_complete(call) and self._opens(call, call_id, name, arguments)):
+            name = name or (call.name if call else "")
             call = PartialCall()
             self.calls.append(call)
-        elif opens and _is_complete(call):
-            # The same name alone may be an echo, so that new call opens with its arguments.
-            call = PartialCall(name=name or call.name)
-            self.calls.append(call)
+        elif name and name == call.name:
+            self._repeats_names = True
         self._latest[delta.get("index")] = self._latest[None] = call
         call.id = call.id or call_id
         # A name comes once, or whole in each delta, or in pieces.
@@ -93,12 +94,20 @@ class ChatReader(Reply):
         if extra := delta.get("extra_content"):
             call.extra["extra_content"] = extra
 
-    def _find_call(self, index: int | None, call_id: str) -> PartialCall | None:
-        """The call that a delta belongs to: none, if it brings a new index or a new id."""
+    def _find_call(self, index: int | None, call_id: str, name: str) -> PartialCall | None:
+        """The call that a delta belongs to: none, for a new index or a named call's new id."""
         call = self._latest.get(index)
         if call is None or not call_id or call.id in ("", call_id):
             return call
-        return next((known for known in reversed(self.calls) if known.id == call_id), None)
+        same_id = (known for known in reversed(self.calls) if known.id == call_id)
+        return next(same_id, None if name else call)
+
+    def _opens(self, complete: PartialCall, call_id: str, name: str, arguments: str) -> bool:
+        """Whether a delta that follows a `complete` call starts another, or is only its echo."""
+        if arguments.lstrip().startswith("{"):
+            return True
+        is_echo = name == complete.name and (self._repeats_names or bool(call_id))
+        return bool(name) and not is_echo
 
 
 def _is_complete(call: PartialCall) -> bool:

@@ -59,7 +59,8 @@ class Reply(ABC):
                 raise ReplyError(error)
             self.read(event)
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
-            raise ReplyError(f"an event that is not of this protocol: {data}") from None
+            # Only a web page is passed on: a model's words must not be read as its server's.
+            raise ReplyError(data if data.startswith("<") else "an unreadable event") from None
         return "".join(self._text[before:])
 
     def done(self) -> None:  # noqa: B027
@@ -90,7 +91,7 @@ class Reply(ABC):
 
 def arguments_text(arguments: Any) -> str:
     """Some servers send an object where the protocol has the text of one."""
-    if arguments is None or arguments == {}:
+    if arguments is None:
         return ""
     return arguments if isinstance(arguments, str) else to_json(arguments)
 

@@ -11,6 +11,8 @@ from skillyard.models.wire.reply import ReplyError
 
 MAX_EVENT_BYTES = 16 * MIB
 
+_FIELDS = (b":", b"data:", b"event:", b"id:", b"retry:")
+
 
 class EventSplitter:
     """A body that is plain JSON, although a stream was asked for, comes out as one event."""
@@ -55,6 +57,3 @@ class EventSplitter:
             return ""
         data, self._data, self._size = self._data, [], 0
         return b"\n".join(data).decode(errors="replace").strip()
-
-
-_FIELDS = (b":", b"data:", b"event:", b"id:", b"retry:")
