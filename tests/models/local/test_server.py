@@ -1,0 +1,102 @@
+"""The llama.cpp child process, run for real on a tiny model."""
+
+import asyncio
+import os
+import select
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from skillyard.core.errors import SkillyardError
+from skillyard.models.connect import ModelChoice, connect
+from skillyard.models.local import embedded, server
+from skillyard.models.model import Request
+from tests.models.asking import HELLO, ignore
+
+
+@pytest.fixture(autouse=True)
+def stop_servers():
+    yield
+    server.stop_all()
+
+
+def ask(name):
+    async def main():
+        async with connect(ModelChoice(name), ignore) as model:
+            return await model.respond(Request("", [HELLO], max_output_tokens=3), ignore)
+
+    return asyncio.run(main())
+
+
+def running():
+    [only] = server._servers.values()
+    return only
+
+
+def test_one_quiet_server_serves_every_run_and_is_replaced_if_it_dies(tiny_gguf, capfd):
+    reply, first = ask(f"local:{tiny_gguf}"), running()
+    assert (reply.stop, reply.usage.output_tokens) == ("length", 3)
+    assert ask(f"local:{tiny_gguf}").text == reply.text and running() is first
+    first.process.kill()
+    first.process.wait()
+    assert ask(f"local:{tiny_gguf}").text == reply.text and running() is not first
+    assert capfd.readouterr() == ("", "")
+
+
+def test_the_server_wants_a_key_that_other_processes_cannot_see(tiny_gguf):
+    ask(f"local:{tiny_gguf}")
+    for name in ("cmdline", "environ"):
+        assert (
+            running().key.encode() not in Path(f"/proc/{running().process.pid}/{name}").read_bytes()
+        )
+    url = f"{running().base_url}/chat/completions"
+    assert url.startswith("http://127.0.0.1:")
+    assert httpx2.post(url, json={}, trust_env=False).status_code == 401
+
+
+def test_the_server_ends_when_its_parent_is_killed(tiny_gguf):
+    program = """
+import asyncio, sys
+from skillyard.models.local import embedded, server
+asyncio.run(embedded.start(sys.argv[1], lambda _: None))
+print(*(running.process.pid for running in server._servers.values()), flush=True)
+input()
+"""
+    command = [sys.executable, "-c", program, f"local:{tiny_gguf}"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
+        child = os.pidfd_open(int(parent.stdout.readline()))
+        parent.send_signal(signal.SIGKILL)
+    assert select.select([child], [], [], 30)[0] == [child]
+    os.close(child)
+
+
+def test_a_damaged_file_is_named_with_the_cause(tiny_gguf, tmp_path):
+    damaged = tmp_path / "cut.gguf"
+    damaged.write_bytes(tiny_gguf.read_bytes()[:-5000])
+    with pytest.raises(SkillyardError, match=r"could not load .*cut\.gguf: .*incomplete") as raised:
+        ask(f"local:{damaged}")
+    assert raised.value.code == "bad_model_file"
+
+
+def test_without_tools_the_template_is_stock_chatml(source):
+    endpoint = asyncio.run(embedded.start("local", ignore))
+
+    def render(*turns):
+        body = {"messages": [{"role": role, "content": text} for role, text in turns]}
+        url = endpoint.base_url.replace("/v1", "/apply-template")
+        return httpx2.post(url, json=body, headers=endpoint.headers, trust_env=False).json()[
+            "prompt"
+        ]
+
+    def chatml(*turns):
+        text = "".join(f"<|im_start|>{role}\n{text}<|im_end|>\n" for role, text in turns)
+        return text + "<|im_start|>assistant\n"
+
+    turns = [("user", "Hi"), ("assistant", "Hello"), ("user", "Bye")]
+    stock = ("system", "You are a helpful AI assistant named SmolLM, trained by Hugging Face")
+    assert render(*turns) == chatml(stock, *turns)
+    assert render(("system", "Be brief."), *turns) == chatml(("system", "Be brief."), *turns)

@@ -1,0 +1,115 @@
+"""Choosing a model: what is refused, and where keys and base URLs come from."""
+
+import subprocess
+import sys
+
+import pytest
+
+from skillyard.core.errors import SkillyardError
+from skillyard.models.connect import ModelChoice, check, is_local, key_hint, pending_download
+from skillyard.models.providers import resolve
+from tests.models.asking import ask
+from tests.support.model_server import say
+
+URL = "http://127.0.0.1:1/v1"
+
+
+def refusal(*choice):
+    with pytest.raises(SkillyardError) as raised:
+        check(ModelChoice(*choice))
+    assert raised.value.bad_input and "hunter2" not in str(raised.value)
+    return raised.value
+
+
+@pytest.mark.parametrize(
+    ("choice", "code", "fix"),
+    [
+        (("antropic:m",), "unknown_model", "Did you mean 'anthropic'?"),
+        (("gpt-5",), "unknown_model", "PROVIDER:NAME"),
+        (("openai:",), "unknown_model", "openai:NAME"),
+        (("gemini:m",), "missing_key", "GEMINI_API_KEY"),
+        (("openai:m", "localhost:8000"), "bad_base_url", "http://"),
+        (("openai:m", "http://[::1"), "bad_base_url", "http://"),
+        (("openai:m", "http://host:port"), "bad_base_url", "http://"),
+        (("openai:m", "https://me:hunter2@host/v1"), "bad_base_url", "variable"),
+        (("local", URL), "bad_base_url", "openai-chat:NAME"),
+        (("local:absent.gguf",), "unknown_model", "GGUF"),
+        (("local:",), "unknown_model", "GGUF"),
+        ((f"local:{__file__}",), "bad_model_file", "GGUF"),
+        (("openai:m", URL, {"tools": []}), "bad_model_option", "Leave it out"),
+        (("local", None, {"messages": []}), "bad_model_option", "Leave it out"),
+        (("openai:m", URL, {"seed": object()}), "bad_model_option", "plain values"),
+    ],
+)
+def test_a_choice_that_cannot_work_is_refused_with_its_fix(choice, code, fix):
+    assert refusal(*choice).code == code
+    assert fix in refusal(*choice).fix
+
+
+def test_a_mangled_key_is_refused_unseen(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "hunter2\nmore")
+    assert refusal("openai:m").code == "bad_key"
+
+
+def test_local_without_its_extra_gives_the_install_line_and_other_choices(monkeypatch):
+    monkeypatch.setitem(sys.modules, "xllamacpp", None)
+    fix = refusal("local").fix
+    assert 'pip install ".[local]"' in fix and "ollama:NAME" in fix
+
+
+@pytest.mark.parametrize(
+    ("provider", "variable", "header", "value"),
+    [
+        ("openai", "OPENAI_API_KEY", "authorization", "Bearer k"),
+        ("deepseek", "DEEPSEEK_API_KEY", "authorization", "Bearer k"),
+        ("anthropic", "ANTHROPIC_API_KEY", "x-api-key", "k"),
+        ("anthropic", "ANTHROPIC_AUTH_TOKEN", "authorization", "Bearer k"),
+        ("ollama", "OPENAI_API_KEY", "authorization", None),
+    ],
+)
+def test_a_provider_sends_its_own_key_only(server, monkeypatch, provider, variable, header, value):
+    monkeypatch.setenv(variable, "k\n")
+    server.script(say("ok"))
+    ask(server, provider)
+    assert server.headers[0].get(header) == value
+
+
+@pytest.mark.parametrize(
+    ("provider", "variable", "value", "url"),
+    [
+        ("openai", "OPENAI_BASE_URL", "https://h/v1/?v=2", "https://h/v1/responses?v=2"),
+        ("anthropic", "ANTHROPIC_BASE_URL", "https://h/a", "https://h/a/v1/messages"),
+        ("anthropic", "ANTHROPIC_BASE_URL", "https://h/v1/", "https://h/v1/messages"),
+        ("ollama", "OLLAMA_HOST", "box", "http://box:11434/v1/chat/completions"),
+        ("ollama", "OLLAMA_HOST", "", "http://127.0.0.1:11434/v1/chat/completions"),
+    ],
+)
+def test_a_url_variable_is_read_as_its_vendor_means_it(monkeypatch, provider, variable, value, url):
+    monkeypatch.setenv(variable, value)
+    assert resolve(f"{provider}:m", None).url == url
+
+
+def test_a_model_name_may_hold_colons():
+    assert resolve("ollama:qwen3:8b", None).model == "qwen3:8b"
+
+
+def test_only_the_starter_model_is_downloaded():
+    choices = [ModelChoice(name) for name in ("local", "local:a.gguf", "ollama:local")]
+    assert [is_local(choice) for choice in choices] == [True, True, False]
+    assert [pending_download(choice) for choice in choices] == [3_424_883_416, 0, 0]
+
+
+def test_a_key_at_hand_earns_a_hint(monkeypatch):
+    assert key_hint() == ""
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "hunter2")
+    assert "-m anthropic:NAME" in key_hint() and "hunter2" not in key_hint()
+
+
+def test_checking_a_choice_imports_nothing_heavy():
+    program = """
+import sys
+from skillyard.models.connect import ModelChoice, check, pending_download
+check(ModelChoice("local")), pending_download(ModelChoice("local"))
+print(*{"httpx2", "numpy", "gguf", "xllamacpp"} & sys.modules.keys())
+"""
+    assert subprocess.check_output([sys.executable, "-c", program]).split() == []

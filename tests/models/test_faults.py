@@ -1,0 +1,63 @@
+"""Each way a server says no becomes one line with a cause and a fix."""
+
+import pytest
+
+from tests.models.asking import failure
+from tests.support.model_server import error, raw, sse
+
+KEY = "sk-test-0123456789abcdef"
+PAGE = b"<!DOCTYPE html>\n<html><body><h1>Welcome</h1></body></html>"
+
+
+@pytest.mark.parametrize(
+    ("code", "reply"),
+    [
+        ("model_quota", error(429, "Check your plan", code="insufficient_quota")),
+        ("model_quota", error(400, "Your credit balance is too low")),
+        ("model_quota", error(402)),
+        ("context_too_long", error(400, "Too much", code="context_length_exceeded")),
+        ("context_too_long", error(400, "prompt is too long: 210000 tokens > 200000 maximum")),
+        ("context_too_long", error(400, "request exceeds the available context size")),
+        ("context_too_long", error(400, "The input token count (9) exceeds the maximum")),
+        ("context_too_long", raw(PAGE, 413)),
+        ("context_too_long", sse({"error": {"message": "Input exceeds the context window"}})),
+        ("tools_unsupported", error(400, "gemma:2b does not support tools")),
+        ("tools_unsupported", error(404, "No endpoints found that support tool use.")),
+        ("tools_unsupported", error(400, '"auto" requires --enable-auto-tool-choice')),
+        ("tools_unsupported", error(500, "tools param requires --jinja flag")),
+        ("unknown_model", error(404, "The model `m` does not exist")),
+        ("unknown_model", error(404, "model: m", type="not_found_error")),
+        ("unknown_model", raw({"error": "model 'm' not found"}, 404)),
+        ("unknown_model", raw(b'[{"error": {"message": "models/m is not found"}}]', 404)),
+        ("model_auth", error(401, f"Incorrect API key: {KEY[:12]}***")),
+        ("model_auth", error(403, f"{KEY} may not do that")),
+        ("model_auth", error(400, "API key not valid")),
+        ("bad_base_url", raw(PAGE)),
+        ("bad_base_url", raw(PAGE, 404)),
+        ("bad_base_url", raw({"detail": "Not Found"}, 404)),
+        ("bad_base_url", raw(b"", 301, {"location": "/elsewhere"})),
+        ("model_refused", error(400, "No.\n" * 70 + KEY * 99)),
+        ("model_refused", raw({"detail": [{"msg": "Bad", "input": "my context window"}]}, 422)),
+    ],
+)
+def test_a_lasting_failure_is_named_at_once_without_the_key(server, monkeypatch, code, reply):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    server.script(reply)
+    refusal = failure(server)
+    assert (refusal.code, len(server.requests)) == (code, 1)
+    assert refusal.fix and len(refusal.message) < 400
+    assert not any(part in str(refusal) for part in ("\n", "<html", KEY[:10]))
+
+
+def test_a_missing_key_names_its_variable(server):
+    server.script(401)
+    assert str(failure(server, "anthropic")) == (
+        f"{server.url} needs a key (HTTP 401). Set ANTHROPIC_API_KEY to a valid key."
+    )
+
+
+def test_a_gateways_error_page_is_retried_and_not_shown(server):
+    server.script(*[raw(PAGE, 502)] * 5)
+    assert failure(server).message == (
+        "openai-chat:m failed: a web page, not an API's reply (HTTP 502)."
+    )
