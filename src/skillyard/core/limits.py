@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from skillyard.core.errors import SkillyardError
+from skillyard.core.errors import SkillyardError, bad_input
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
@@ -46,7 +46,7 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
 
     def exceeded(self, name: str, what: str) -> SkillyardError:
         """The refusal for `what` going past the limit `name`, with the setting that raises it."""
-        return SkillyardError(
+        return bad_input(
             "limit",
             f"{what} went past the limit of {self.describe(name)} ({name}).",
             f"Raise it with {_FLAGS.get(name, f'the setting limits.{name}')}.",

@@ -1,0 +1,52 @@
+"""What a run gives back."""
+
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+
+from skillyard.core.errors import Failure
+from skillyard.core.messages import Usage
+
+Status: TypeAlias = Literal[
+    "queued", "running", "waiting", "completed", "failed", "interrupted", "cancelled"
+]
+
+
+class Artifact(msgspec.Struct, frozen=True):
+    """A file that a run made or changed. `path` is relative to the result's `out_dir`."""
+
+    path: str
+    size: int
+    sha256: str
+
+
+class SkillRef(msgspec.Struct, frozen=True):
+    name: str
+    digest: str
+
+
+class SandboxReport(msgspec.Struct, frozen=True):
+    """What confined the run's commands, and which protections and limits did and did not hold."""
+
+    backend: str
+    applied: tuple[str, ...]
+    unsupported: tuple[str, ...]
+    cleanup: Literal["pending", "ok", "failed"] = "pending"
+    failure_stage: str | None = None
+
+
+class RunResult(msgspec.Struct, frozen=True, kw_only=True):
+    """A run that fails is a result too: look at `status` and `error`."""
+
+    run_id: str
+    session_id: str
+    status: Status
+    output: Any = None
+    out_dir: str | None = None
+    artifacts: list[Artifact] = []
+    skills: list[SkillRef] = []
+    usage: Usage = Usage()
+    warnings: list[str] = []
+    waiting: list[Any] = []
+    sandbox: SandboxReport | None = None
+    error: Failure | None = None

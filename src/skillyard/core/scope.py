@@ -1,0 +1,18 @@
+"""Whose data it is."""
+
+import msgspec
+
+
+class Scope(msgspec.Struct, frozen=True):
+    """Set by the host, never by a model. No scope sees another's runs or sessions."""
+
+    tenant: str = ""
+    project: str = ""
+    user: str = ""
+    agent: str = ""
+
+    @property
+    def key(self) -> str:
+        """The four parts as one column's value; two scopes never share one."""
+        parts = msgspec.structs.astuple(self)
+        return "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)

@@ -1,0 +1,138 @@
+"""The host's choices, and the places they come from.
+
+Flags or arguments win, then `SKILLYARD_*`, then the project's `skillyard.toml`, then the user's
+`config.toml`. A project file arrives with a stranger's repository, so it can only restrict.
+"""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from skillyard.core.errors import bad_input, did_you_mean
+from skillyard.core.limits import Limits
+from skillyard.core.paths import config_dir, project_dirs
+
+SandboxName = Literal["auto", "bubblewrap", "landlock", "none"]
+
+
+class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A run records these, so none may hold a key."""
+
+    model: str = "local"
+    base_url: str | None = None
+    model_options: dict[str, Any] = {}
+    guided: bool = True
+    """Whether a local model is led through fixed steps, or given the tools like any other."""
+    skill_dirs: tuple[str, ...] | None = None
+    sandbox: SandboxName = "auto"
+    env: tuple[str, ...] = ()
+    """`NAME=VALUE`, or `NAME` to pass on the host's value."""
+    read_only: bool = False
+    disable_tools: tuple[str, ...] = ()
+    limits: Limits = Limits()
+
+
+_RESTRICTING_LISTS = ("disable_tools",)
+_LIST_SEPARATORS = {"skill_dirs": os.pathsep, "env": ",", "disable_tools": ","}
+
+
+def load_settings(given: Mapping[str, Any]) -> tuple[Settings, list[str]]:
+    """The settings in force, and a warning for each one that a project file may not make."""
+    settings = _overlay(Settings(), read_toml(user_file()), str(user_file()), config_dir())
+    warnings: list[str] = []
+    if path := _project_file():
+        values = read_toml(path)
+        wanted = _overlay(settings, values, str(path), path.parent)
+        allowed, refused = _restrictions(settings, wanted, values)
+        settings = _overlay(settings, allowed, str(path), path.parent)
+        warnings = [
+            f"{path} cannot set {name}, so it is ignored. Use a flag, or {user_file()}."
+            for name in refused
+        ]
+    settings = _overlay(settings, _environment(), "a SKILLYARD_ variable", Path.cwd())
+    return _overlay(settings, given, "the options", Path.cwd()), warnings
+
+
+def user_file() -> Path:
+    return config_dir() / "config.toml"
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    if not os.path.exists(path):
+        return {}
+    import tomllib
+
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise bad_input(
+            "settings_invalid", f"Cannot read {path}: {error}.", "Correct it."
+        ) from None
+
+
+def _project_file() -> Path | None:
+    files = (folder / "skillyard.toml" for folder in project_dirs())
+    return next(filter(os.path.isfile, files), None)
+
+
+def _overlay(under: Settings, values: Mapping[str, Any], source: str, base: Path) -> Settings:
+    """`values` over `under`. Tables merge by key, and folders are relative to `base`."""
+    merged: dict[str, Any] = msgspec.to_builtins(under)
+    for name, value in values.items():
+        if name not in Settings.__struct_fields__:
+            hint = did_you_mean(name, Settings.__struct_fields__)
+            raise bad_input(
+                "settings_invalid",
+                f"There is no setting '{name}' (in {source}).",
+                f"{hint}docs/settings.md lists them.",
+            )
+        if isinstance(value, Mapping) and isinstance(merged.get(name), dict):
+            merged[name] = {**merged[name], **value}
+        elif value is not None:
+            merged[name] = value
+    try:
+        settings = msgspec.convert(merged, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        problem = str(error).replace("`$.", "`")
+        raise bad_input(
+            "settings_invalid", f"A bad setting in {source}: {problem}.", "Correct it."
+        ) from None
+    if settings.skill_dirs is None:
+        return settings
+    folders = (os.path.abspath(base / os.path.expanduser(path)) for path in settings.skill_dirs)
+    return msgspec.structs.replace(settings, skill_dirs=tuple(folders))
+
+
+def _restrictions(
+    user: Settings, wanted: Settings, values: Mapping[str, Any]
+) -> tuple[dict[str, Any], list[str]]:
+    """Split a project file's `values` into those that loosen nothing, and the others' names."""
+    allowed: dict[str, Any] = {"limits": {}}
+    refused = []
+    for name, value in values.items():
+        if name == "limits":
+            for limit in value:
+                if getattr(wanted.limits, limit) <= getattr(user.limits, limit):
+                    allowed["limits"][limit] = value[limit]
+                else:
+                    refused.append(f"a higher limits.{limit}")
+        elif name in _RESTRICTING_LISTS:
+            allowed[name] = [*getattr(user, name), *value]
+        elif name == "skill_dirs" or (name == "read_only" and wanted.read_only >= user.read_only):
+            allowed[name] = value
+        else:
+            refused.append(name)
+    return allowed, refused
+
+
+def _environment() -> dict[str, Any]:
+    def variables(prefix: str, names: tuple[str, ...]) -> dict[str, Any]:
+        return {name: text for name in names if (text := os.environ.get(prefix + name.upper()))}
+
+    values = variables("SKILLYARD_", Settings.__struct_fields__)
+    for name in _LIST_SEPARATORS.keys() & values.keys():
+        values[name] = [item.strip() for item in values[name].split(_LIST_SEPARATORS[name])]
+    return {"limits": variables("SKILLYARD_LIMITS_", Limits.__struct_fields__), **values}
