@@ -1,0 +1,50 @@
+"""An event as a row, and back. A large one keeps its data in a blob."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from skillyard.core.clock import iso
+from skillyard.core.events import STORED, VERSION, Event
+from skillyard.storage.blobs import Blobs
+from skillyard.storage.faults import StorageFault
+
+_INLINE_BYTES = 16 * 1024
+
+COLUMNS = "seq, at, v, type, data, blob"
+
+
+async def encode(fact: msgspec.Struct, blobs: Blobs) -> tuple[str | None, str | None]:
+    """The `data` and `blob` columns."""
+    data = msgspec.json.encode(fact)
+    if len(data) <= _INLINE_BYTES:
+        return data.decode(), None
+    return None, (await asyncio.to_thread(blobs.put, data)).sha256
+
+
+def decode(run_id: str, row: Sequence[Any], blobs: Blobs) -> Event:
+    """Never skips: going on without one event could repeat the effect that it recorded."""
+    seq, at, version, kind, data, blob = row
+    if version > VERSION or kind not in STORED:
+        raise StorageFault(
+            "database_too_new",
+            f"Event {seq} of {run_id} was written by a newer Skillyard.",
+            "Upgrade Skillyard.",
+        )
+    try:
+        fact = _decoder(kind).decode(data if blob is None else blobs.get(blob))
+    except (msgspec.DecodeError, TypeError) as error:
+        raise StorageFault(
+            "database_damaged",
+            f"Event {seq} of {run_id} cannot be read: {error}.",
+            "Restore the ledger from a backup, or start a new session.",
+        ) from error
+    return Event(version, run_id, seq, iso(at), kind, fact)
+
+
+@cache
+def _decoder(kind: str) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(STORED[kind])

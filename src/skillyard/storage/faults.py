@@ -1,0 +1,37 @@
+"""Turns a failure of the disk into an error that a person can act on."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from skillyard.core.errors import SkillyardError
+
+
+class StorageFault(SkillyardError):
+    """Our own storage failed. That is never a run's outcome: the run stays as it was, to resume."""
+
+
+def disk_full(path: Path | str) -> StorageFault:
+    return StorageFault(
+        "disk_full", f"The disk that holds {path} is full.", "Free some space, then try again."
+    )
+
+
+def unwritable(path: Path | str, reason: object) -> StorageFault:
+    return StorageFault(
+        "storage_unwritable",
+        f"Cannot write to {path}: {reason}.",
+        "Make it writable, or set SKILLYARD_HOME to a folder that is.",
+    )
+
+
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """For work on Skillyard's own files."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise disk_full(path) from error
+        raise unwritable(path, error.strerror) from error

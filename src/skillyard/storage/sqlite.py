@@ -1,0 +1,175 @@
+"""The embedded database: SQLite in WAL mode, on a thread of its own.
+
+An fsync on the event loop would stall every run in the process. The thread commits all the
+changes that are waiting as one transaction, so many runs share each fsync.
+"""
+
+import asyncio
+import os
+import queue
+import threading
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import apsw
+
+from skillyard.core.errors import SkillyardError
+from skillyard.storage.database import Connection, T
+from skillyard.storage.faults import StorageFault, disk_full, unwritable, writing_to
+from skillyard.storage.locks import locked, try_lock
+from skillyard.storage.schema import MIGRATIONS
+
+_BUSY_MS = 30_000
+
+
+class _Job(NamedTuple):
+    work: Callable[[Connection], Any]
+    writes: bool
+    durable: bool
+    future: Future[Any]
+
+
+class SqliteDatabase:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "ledger.db"
+        self._locks = folder / "locks"
+        with writing_to(folder):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            self._locks.mkdir(0o700, exist_ok=True)
+            # Switching to WAL ignores the busy time-out, so newcomers take turns.
+            with locked(self._locks / "schema"):
+                self._connection = self._open()
+        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._serve, name="skillyard-ledger", daemon=True)
+        self._thread.start()
+
+    async def read(self, query: Callable[[Connection], T]) -> T:
+        return await self._submit(query, writes=False, durable=False)
+
+    async def write(self, change: Callable[[Connection], T], *, durable: bool = False) -> T:
+        return await self._submit(change, writes=True, durable=durable)
+
+    @asynccontextmanager
+    async def hold(self, session_id: str) -> AsyncIterator[None]:
+        for _ in range(20):  # `is_held` takes the lock for an instant
+            with writing_to(self._locks):
+                descriptor = try_lock(self._locks / session_id)
+            if descriptor is not None:
+                break
+            await asyncio.sleep(0.01)
+        else:
+            raise SkillyardError(
+                "session_busy",
+                f"Session {session_id} has a run under way.",
+                "Wait for it to end, or start a new session.",
+            )
+        try:
+            yield
+        finally:
+            os.close(descriptor)
+
+    async def is_held(self, session_id: str) -> bool:
+        descriptor = try_lock(self._locks / session_id, shared=True)
+        if descriptor is not None:
+            os.close(descriptor)
+        return descriptor is None
+
+    def close(self) -> None:
+        self._jobs.put(None)
+        self._thread.join()
+
+    def _open(self) -> apsw.Connection:
+        if not self._path.exists():
+            self._path.touch(0o600)  # SQLite gives its other files the same mode
+        try:
+            connection = apsw.Connection(str(self._path))
+            connection.set_busy_timeout(_BUSY_MS)
+            version = connection.pragma("user_version")
+            if version > len(MIGRATIONS):
+                raise StorageFault(
+                    "database_too_new",
+                    f"{self._path} was written by a newer Skillyard (format {version}).",
+                    "Upgrade Skillyard, or set SKILLYARD_HOME to another folder.",
+                )
+            connection.pragma("journal_mode", "wal")
+            connection.pragma("foreign_keys", True)
+            for number, script in enumerate(MIGRATIONS[version:], version + 1):
+                connection.execute(
+                    f"BEGIN IMMEDIATE; {script} PRAGMA user_version={number}; COMMIT"
+                )
+        except apsw.Error as error:
+            raise self._explain(error) from error
+        return connection
+
+    def _submit(
+        self, work: Callable[[Connection], T], *, writes: bool, durable: bool
+    ) -> asyncio.Future[T]:
+        if not self._thread.is_alive():
+            raise StorageFault("closed", "This Skillyard is closed.", "Make a new one.")
+        future: Future[T] = Future()
+        future.set_running_or_notify_cancel()  # once queued, it happens
+        self._jobs.put(_Job(work, writes, durable, future))
+        return asyncio.wrap_future(future)
+
+    def _serve(self) -> None:
+        closing = False
+        while not closing:
+            waiting = [self._jobs.get()]
+            while not self._jobs.empty():
+                waiting.append(self._jobs.get())
+            closing = None in waiting
+            jobs = [job for job in waiting if job]
+            for job, outcome in zip(jobs, self._transact(jobs), strict=True):
+                if isinstance(outcome, Exception):
+                    job.future.set_exception(outcome)
+                else:
+                    job.future.set_result(outcome)
+        self._connection.close()
+
+    def _transact(self, jobs: list[_Job]) -> list[Any]:
+        """Each job's value or exception. A fault of the database itself fails them all."""
+        connection = self._connection
+        sync = "FULL" if any(job.durable for job in jobs) else "NORMAL"
+        mode = "IMMEDIATE" if any(job.writes for job in jobs) else "DEFERRED"
+        try:
+            connection.execute(f"PRAGMA synchronous={sync}; BEGIN {mode}")
+            try:
+                outcomes = [self._attempt(job) for job in jobs]
+                connection.execute("COMMIT")
+            finally:
+                if connection.in_transaction:
+                    connection.execute("ROLLBACK")
+        except apsw.Error as error:
+            return [self._explain(error) for _ in jobs]
+        return outcomes
+
+    def _attempt(self, job: _Job) -> Any:
+        self._connection.execute("SAVEPOINT job")
+        try:
+            return job.work(self._connection)
+        except Exception as error:
+            if isinstance(error, apsw.Error) and not isinstance(error, apsw.ConstraintError):
+                raise
+            self._connection.execute("ROLLBACK TO job")
+            return error
+
+    def _explain(self, error: apsw.Error) -> StorageFault:
+        match error:
+            case apsw.FullError():
+                return disk_full(self._path)
+            case apsw.BusyError():
+                return StorageFault(
+                    "database_busy",
+                    f"Another process has kept {self._path} locked for {_BUSY_MS // 1000} s.",
+                    "End it or let it go on, then try again.",
+                )
+            case apsw.ReadOnlyError() | apsw.CantOpenError() | apsw.IOError():
+                return unwritable(self._path, f"{error} (is the disk full?)")
+        return StorageFault(
+            "database_damaged",
+            f"{self._path} is damaged: {error}.",
+            "Restore it from a backup, or move it aside to start afresh. It was left as it is.",
+        )
