@@ -1,0 +1,108 @@
+"""Finds the SKILL.md files under a list of roots. It reads none of them."""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from skillyard.core.errors import bad_input
+from skillyard.core.paths import project_dirs
+from skillyard.core.text import well_formed
+from skillyard.core.tree import is_ignored, is_virtual_environment
+
+BUNDLED = Path(__file__).with_name("bundled")
+
+
+class Problem(msgspec.Struct, frozen=True):
+    """Why something that looks like a skill is not in the catalog."""
+
+    path: str
+    code: str
+    message: str
+
+
+def roots(given: Sequence[str] | None) -> list[str]:
+    """The folders to look in, the first one winning."""
+    if given is None:
+        bases = [*project_dirs(), Path.home()]
+        usual = [base / agent / "skills" for base in bases for agent in (".agents", ".claude")]
+        return [str(root) for root in dict.fromkeys([*usual, BUNDLED]) if os.path.isdir(root)]
+    for root in given:
+        if not os.path.isdir(root):
+            raise bad_input(
+                "skills_dir_not_found",
+                f"There is no folder {root}.",
+                "Give --skills-dir a skill's folder, or one that holds skills.",
+            )
+    return list(given)
+
+
+def skill_file(names: Iterable[str]) -> str | None:
+    """Which of a folder's names is its SKILL.md. That spelling sorts before the others."""
+    return min((name for name in names if name.lower() == "skill.md"), default=None)
+
+
+def discover(roots: Sequence[str], problems: list[Problem]) -> Iterator[str]:
+    """The path of each SKILL.md, by root and then shallowest first.
+
+    A folder that is reached twice, as through `.claude/skills/x -> .agents/skills/x`, counts once.
+    """
+    seen: set[str] = set()
+    for root in roots:
+        pending = deque([(root, os.path.realpath(root), False)])
+        while pending:
+            folder, real, in_skill = pending.popleft()
+            if real in seen:
+                continue
+            seen.add(real)
+            try:
+                with os.scandir(folder) as listing:
+                    entries = {entry.name: entry for entry in listing}
+            except OSError as error:
+                problems.append(Problem(folder, "unreadable", f"{error.strerror}."))
+                continue
+            if is_virtual_environment(entries):
+                continue
+            found = skill_file(entries)
+            if found and folder == well_formed(folder):
+                yield entries.pop(found).path
+            elif found:
+                problems.append(
+                    Problem(well_formed(folder), "unreadable", "Its path is not UTF-8.")
+                )
+            in_skill = in_skill or found is not None
+            for name, entry in sorted(entries.items()):
+                if is_ignored(name):
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append((entry.path, f"{real}/{name}", in_skill))
+                # A link inside a skill is one of its resources, not a way to more skills.
+                elif entry.is_symlink() and not in_skill:
+                    pending += [(entry.path, to, False) for to in _follow(entry, real, problems)]
+
+
+def _follow(link: os.DirEntry[str], parent: str, problems: list[Problem]) -> list[str]:
+    target = os.path.realpath(link)
+    if os.path.islink(target) or Path(parent).is_relative_to(target):
+        problems.append(Problem(link.path, "link_loop", "The link leads back to itself."))
+    elif not os.path.exists(target):
+        problems.append(Problem(link.path, "link_dangling", "The link leads to nothing."))
+    elif os.path.isdir(target):
+        return [target]
+    return []
+
+
+def read_skill_file(path: str, most: int) -> bytes:
+    """Up to one byte past `most`, so that a huge file is refused without being read."""
+    try:
+        target = os.path.realpath(path, strict=True) if os.path.islink(path) else path
+        # A repository could otherwise link its SKILL.md to a key, and have it sent to a model.
+        if not (os.path.isfile(target) and target.lower().endswith(".md")):
+            raise bad_input("skill_invalid", "SKILL.md is not a Markdown file.", "Replace it.")
+        with open(target, "rb") as file:
+            return file.read(min(os.fstat(file.fileno()).st_size, most) + 1)
+    except OSError as error:
+        code = "link_dangling" if isinstance(error, FileNotFoundError) else "unreadable"
+        raise bad_input(code, f"Cannot read SKILL.md: {error.strerror}.", "") from None

@@ -1,0 +1,110 @@
+"""Splits a SKILL.md into its fields and its body, as its author meant them. No I/O.
+
+Valid YAML is read as YAML. Otherwise each field is read alone, and one that is still not valid is
+taken as the text that was typed, so a broken field never costs another.
+"""
+
+import re
+import textwrap
+from typing import Any
+
+import msgspec
+
+from skillyard.core.errors import SkillyardError
+from skillyard.core.limits import Limits
+from skillyard.core.yaml_text import load_yaml
+
+_OPENING = re.compile(r"[\s\ufeff]*-{3,}[^\S\n]*\n")
+_CLOSING = re.compile(r"^(?:-{3,}|\.\.\.)[^\S\n]*$\n?", re.MULTILINE)
+_KEY = re.compile(r"""["']?([^\W\d][\w.-]*)["']?[^\S\n]*[:：](?!//)[^\S\n]*""")
+_QUOTES = ('""', "''", "“”", "‘’")
+
+
+class Note(msgspec.Struct, frozen=True):
+    """Something that a skill's author should mend. `line` counts from 1."""
+
+    code: str
+    message: str
+    fix: str
+    line: int = 1
+
+
+class Field(msgspec.Struct, frozen=True):
+    value: Any
+    typed: str
+    """What stands after the colon, on one line."""
+    line: int
+
+
+class Document(msgspec.Struct, frozen=True):
+    fields: dict[str, Field]
+    body: str
+    body_line: int
+    notes: list[Note]
+
+
+def parse(text: str, limits: Limits) -> Document:
+    """Never raises. `text` has Unix line ends."""
+    opening = _OPENING.match(text)
+    if not opening:
+        fix = "Start the file with `---`, `name:`, `description:` and `---` lines."
+        return Document({}, text, 1, [Note("front_matter_missing", "No front matter.", fix)])
+    start, notes = opening.end(), []
+    if not text.startswith("---"):
+        fix = "Make `---` the very first line."
+        notes.append(Note("front_matter_late", "Something stands before the front matter.", fix))
+    if closing := _CLOSING.search(text, start):
+        end, body = closing.span()
+    else:
+        end = body = (text + "\n\n").index("\n\n", start - 1) + 1
+        fix = "Add a `---` line after the last field."
+        notes.append(Note("front_matter_open", "The front matter is never closed.", fix))
+    fields = _fields(text[start:end], text.count("\n", 0, start) + 1, limits, notes)
+    return Document(fields, text[body:], text.count("\n", 0, body) + 1, notes)
+
+
+def _fields(source: str, first_line: int, limits: Limits, notes: list[Note]) -> dict[str, Field]:
+    entries = _entries(textwrap.dedent(source), first_line)
+    try:
+        whole = load_yaml(source, limits)
+    except SkillyardError:
+        whole = ""
+    if isinstance(whole, dict):
+        places = {key: Field(None, _typed(rest), line) for key, rest, line in entries}
+        return {
+            key: msgspec.structs.replace(places.get(key, Field(None, "", first_line)), value=value)
+            for key, value in whole.items()
+        }
+    fields: dict[str, Field] = {}
+    noted = len(notes)
+    for key, rest, line in entries:
+        if key in fields:
+            message = f"'{key}' is given twice; the last one counts."
+            notes.append(Note("yaml_invalid", message, "Remove one.", line))
+        try:
+            value = load_yaml(f"value: {rest}", limits)["value"]
+        except SkillyardError:
+            value = _typed(rest)
+            message = f"'{key}' is not valid YAML; it is read as plain text."
+            notes.append(Note("yaml_invalid", message, "Put its value in quotes.", line))
+        fields[key] = Field(value, _typed(rest), line)
+    if whole is not None and len(notes) == noted:
+        message = "The front matter is not valid YAML; it is read field by field."
+        notes.append(Note("yaml_invalid", message, "Write each as `key: value`.", first_line))
+    return fields
+
+
+def _entries(source: str, first_line: int) -> list[tuple[str, str, int]]:
+    """Each top-level key, with all that follows it up to the next, and its line."""
+    entries: list[tuple[str, list[str], int]] = []
+    for number, line in enumerate(source.split("\n"), first_line):
+        if key := _KEY.match(line):
+            entries.append((key[1], [line[key.end() :]], number))
+        elif entries and not line.startswith("#"):
+            entries[-1][1].append(line)
+    return [(key, "\n".join(lines), number) for key, lines, number in entries]
+
+
+def _typed(rest: str) -> str:
+    text = " ".join(re.sub(r"\A[|>][+-]?[^\S\n]*\n", "", rest).split())
+    return text[1:-1] if len(text) > 1 and text[0] + text[-1] in _QUOTES else text

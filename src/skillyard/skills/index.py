@@ -1,0 +1,152 @@
+"""A cache of what each SKILL.md says, with full-text search. It is safe to delete.
+
+A file is read again only when its size or times change. Each list of roots has a database of its
+own, so one project's skills never sway another's ranking.
+"""
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import apsw
+import msgspec
+
+from skillyard.core.errors import SkillyardError
+from skillyard.core.limits import Limits
+from skillyard.skills.discovery import Problem, read_skill_file
+from skillyard.skills.terms import indexable, query_terms
+
+T = TypeVar("T")
+
+# Raise it whenever a skill would be read or indexed differently: old caches are then not used.
+_FORMAT = 1
+_FTS = """content='', contentless_delete=1,
+    tokenize="porter unicode61 remove_diacritics 2 categories 'L* N* M*'" """
+_SCHEMA = f"""
+    CREATE TABLE IF NOT EXISTS files (id INTEGER PRIMARY KEY, path UNIQUE, stamp, entry);
+    CREATE VIRTUAL TABLE IF NOT EXISTS heads USING fts5(text, {_FTS});
+    CREATE VIRTUAL TABLE IF NOT EXISTS bodies USING fts5(text, {_FTS});
+"""
+# A body says much that is beside the point, so it is ranked apart, and counts for less.
+_WEIGHTS = {"heads": 1.0, "bodies": 0.3}
+
+
+class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A skill as the catalog knows it, before it is loaded."""
+
+    name: str
+    description: str
+    file: str
+    offered: bool
+    warnings: tuple[str, ...]
+
+    @property
+    def path(self) -> str:
+        return os.path.dirname(self.file)
+
+
+_ENTRY = msgspec.msgpack.Decoder(Entry)
+
+
+class Index:
+    def __init__(self, folder: Path, roots: Sequence[str], limits: Limits) -> None:
+        key = repr((_FORMAT, list(roots), limits.skill_md_bytes)).encode(errors="replace")
+        self._path = folder / f"{hashlib.sha256(key).hexdigest()[:16]}.db"
+        self._limits = limits
+        self._files: list[str] = []
+
+    def refresh(self, files: Iterable[str]) -> list[Entry | Problem]:
+        """Make the index hold just `files`, and say what each of them is, in order."""
+        self._files = list(files)
+        return self._using(self._update)
+
+    def search(self, query: str) -> list[tuple[str, float]]:
+        """The files that match, with their scores, best first."""
+        terms = query_terms(query)
+
+        def rank(db: apsw.Connection) -> list[tuple[str, float]]:
+            if not db.execute("SELECT 1 FROM files LIMIT 1").get:  # deleted since the refresh
+                self._update(db)
+            scores: Counter[int] = Counter()
+            for table, weight in _WEIGHTS.items():
+                # BM25 is a sum over terms, and FTS5 is far quicker at one term than at many.
+                sql = f"SELECT rowid, rank FROM {table} WHERE {table} MATCH ?"
+                for term in terms:
+                    for row, score in db.execute(sql, (term,)):
+                        scores[row] -= weight * score
+            paths = dict(db.execute("SELECT id, path FROM files"))
+            return [(paths[row], score) for row, score in scores.most_common()]
+
+        return self._using(rank)
+
+    def _using(self, work: Callable[[apsw.Connection], T]) -> T:
+        """A cache must never stop a run: a damaged or unwritable one is done without."""
+        try:
+            self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            return _within(str(self._path), work)
+        except (apsw.CorruptError, apsw.NotADBError):
+            with suppress(OSError):
+                self._path.unlink()
+        except (apsw.Error, OSError):
+            pass
+        return _within(":memory:", work)
+
+    def _update(self, db: apsw.Connection) -> list[Entry | Problem]:
+        rows = db.execute("SELECT path, id, stamp, entry FROM files")
+        stale = {path: rest for path, *rest in rows}
+        found: list[Entry | Problem] = []
+        for file in self._files:
+            stamp = _stamp(file)
+            if file in stale and stale[file][1] == stamp:
+                found.append(_ENTRY.decode(stale.pop(file)[2]))
+                continue
+            if file in stale:
+                _forget(db, stale.pop(file)[0])
+            try:
+                found.append(self._add(db, file, stamp))
+            except SkillyardError as error:
+                found.append(Problem(os.path.dirname(file), error.code, str(error)))
+        for row, _, _ in stale.values():
+            _forget(db, row)
+        return found
+
+    def _add(self, db: apsw.Connection, file: str, stamp: str) -> Entry:
+        from skillyard.skills.skill import read_skill  # YAML is not imported until a file changes
+
+        data = read_skill_file(file, self._limits.skill_md_bytes)
+        skill = read_skill(data, os.path.basename(os.path.dirname(file)), self._limits)
+        warnings = tuple(note.message for note in skill.notes)
+        entry = Entry(skill.name, skill.description, file, skill.offered, warnings)
+        values = (file, stamp, msgspec.msgpack.encode(entry))
+        row = db.execute("INSERT INTO files VALUES (NULL, ?, ?, ?) RETURNING id", values).get
+        texts = {"heads": f"{skill.name} {skill.description}", "bodies": skill.instructions}
+        for table, text in texts.items():
+            db.execute(f"INSERT INTO {table} (rowid, text) VALUES (?, ?)", (row, indexable(text)))
+        return entry
+
+
+def _within(database: str, work: Callable[[apsw.Connection], T]) -> T:
+    with closing(apsw.Connection(database)) as db:
+        db.set_busy_timeout(60_000)
+        db.execute("BEGIN IMMEDIATE;" + _SCHEMA)
+        outcome = work(db)
+        db.execute("COMMIT")
+        return outcome
+
+
+def _stamp(file: str) -> str:
+    """The change time too, since an archive or a copy can set the modification time back."""
+    try:
+        stat = os.stat(file)
+    except OSError:
+        return ""
+    return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+
+
+def _forget(db: apsw.Connection, row: int) -> None:
+    for table in ("files", *_WEIGHTS):
+        db.execute(f"DELETE FROM {table} WHERE rowid = ?", (row,))

@@ -1,0 +1,81 @@
+"""A skill's files at one moment, named by a digest of them all.
+
+The digest is the SHA-256 of a listing in the format of `sha256sum`, sorted by path. The listing is
+stored as a blob too, so a digest is all that it takes to get the files back.
+"""
+
+import hashlib
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import msgspec
+
+from skillyard.core.errors import bad_input
+from skillyard.core.limits import Limits
+from skillyard.core.tree import files_of
+from skillyard.skills.discovery import read_skill_file, skill_file
+from skillyard.storage.blobs import Blobs
+
+
+class Snapshot(msgspec.Struct, frozen=True):
+    files: Mapping[str, str]
+    """The SHA-256 of each file, by its path in the skill."""
+
+    @property
+    def listing(self) -> bytes:
+        return "".join(f"{self.files[path]}  {path}\n" for path in sorted(self.files)).encode()
+
+    @property
+    def digest(self) -> str:
+        return f"sha256:{sha256_of(self.listing)}"
+
+    @property
+    def skill_file(self) -> str:
+        name = skill_file(self.files)
+        assert name, "a snapshot is only ever taken of a skill"
+        return name
+
+
+def sha256_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def survey(
+    folder: Path, limits: Limits, left_out: list[str], keep: Callable[[bytes], str] = sha256_of
+) -> Snapshot:
+    """Hash a skill's files. Each is read once, so what `keep` gets is what the digest covers."""
+    what = f"The skill in '{folder.name}'"
+    try:
+        main = skill_file(os.listdir(folder))
+        if main is None:
+            raise bad_input("skill_not_found", f"'{folder.name}' has no SKILL.md.", "Write one.")
+        notes: list[str] = []
+        paths: dict[str, Path] = {}
+        size = 0
+        for name, path in files_of(folder, notes):
+            paths[name] = path
+            size += path.stat().st_size
+            if len(paths) > limits.skill_files:
+                raise limits.exceeded("skill_files", what)
+            if size > limits.skill_bytes:
+                raise limits.exceeded("skill_bytes", what)
+        # SKILL.md alone may be a link out of its folder.
+        files = {name: keep(path.read_bytes()) for name, path in paths.items() if name != main}
+        files[main] = keep(read_skill_file(str(folder / main), limits.skill_md_bytes))
+    except OSError as error:
+        message = f"{what} cannot be read: {Path(error.filename or '').name}: {error.strerror}."
+        raise bad_input("unreadable", message, "Make its files readable.") from None
+    left_out += [note for note in notes if not note.startswith(repr(main))]
+    return Snapshot(dict(sorted(files.items())))
+
+
+def take(folder: Path, blobs: Blobs, limits: Limits, left_out: list[str]) -> Snapshot:
+    snapshot = survey(folder, limits, left_out, lambda data: blobs.put(data).sha256)
+    blobs.put(snapshot.listing)
+    return snapshot
+
+
+def restore(digest: str, blobs: Blobs) -> Snapshot:
+    lines = blobs.get(digest.removeprefix("sha256:")).decode().split("\n")[:-1]
+    return Snapshot({line[66:]: line[:64] for line in lines})

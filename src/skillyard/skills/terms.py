@@ -1,0 +1,49 @@
+"""Text as the search index wants it, and a user's words as its query. No I/O."""
+
+import re
+import unicodedata
+
+# Scripts that are written without spaces, or that join particles to words: Thai, Lao, Myanmar,
+# Khmer, Japanese, Chinese and Korean.
+_UNSPACED = re.compile(
+    "[\u0e01-\u0eff\u1000-\u109f\u1780-\u17d3\u3005\u3041-\u3096\u30a1-\u30fa\u30fc"
+    "\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7a3\U00020000-\U0003134f]+"
+)
+
+_STOP_WORDS = frozenset(
+    """
+    a about after all also am an and any are as at be because been before being both but by can
+    could did do does doing each either for from had has have he her here him his how i if in into
+    is it its just me more most must my need needs no nor not of on once one only or other our out
+    please s same shall she should so some such t than that the their them then there these they
+    this those through to too under until up us use used using very via want was we were what when
+    where whether which while who why will with within without would you your
+    """.split()  # noqa: SIM905
+)
+
+
+def indexable(text: str) -> str:
+    """With each unspaced run as overlapping pairs, and its last character alone."""
+    if text.isascii():
+        return text
+    return _UNSPACED.sub(lambda run: f" {' '.join(_pairs(run[0]))} {run[0][-1]} ", _normal(text))
+
+
+def query_terms(query: str) -> list[str]:
+    """Distinct FTS5 terms. Each is quoted and holds only letters, so none can be syntax."""
+    text = _UNSPACED.sub(lambda run: f" {' '.join(_pairs(run[0])) or run[0]} ", _normal(query))
+    spaced = (char if unicodedata.category(char)[0] in "LNM" else " " for char in text.lower())
+    words = list(dict.fromkeys("".join(spaced).split()))
+    telling = [word for word in words if word not in _STOP_WORDS] or words
+    # A lone character of an unspaced script is indexed as the start of a pair.
+    return [
+        f'"{word}"' + ("*" if len(word) == 1 and _UNSPACED.match(word) else "") for word in telling
+    ]
+
+
+def _normal(text: str) -> str:
+    return unicodedata.normalize("NFKC", text)
+
+
+def _pairs(run: str) -> list[str]:
+    return [run[at : at + 2] for at in range(len(run) - 1)]
