@@ -1,0 +1,126 @@
+"""File operations that stay beneath a folder which commands can write to.
+
+A command may swap any part of a path for a link, at any moment. So each part is opened from the
+one before it, never following a link: a swap makes the operation fail, and cannot redirect it.
+"""
+
+import errno
+import os
+import secrets
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from skillyard.core.tree import is_ignored, is_virtual_environment
+
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_CACHES = frozenset({".cache", ".mypy_cache", ".pytest_cache", ".ruff_cache"})
+
+
+class Beneath:
+    """Paths are relative to `root`, with no `..`. Failures are `OSError`s."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def open(self, path: str) -> IO[bytes]:
+        with self._parent(path) as (folder, name):
+            # Without blocking, or a named pipe would hold us here for ever.
+            descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+        if not stat.S_ISREG(mode := os.fstat(descriptor).st_mode):
+            os.close(descriptor)
+            raise OSError(
+                errno.EINVAL, "Is a folder" if stat.S_ISDIR(mode) else "Not a regular file"
+            )
+        return open(descriptor, "rb")
+
+    def write(self, path: str, chunks: Iterable[bytes], mode: int = 0o666) -> None:
+        """Replace whatever has the name, a link too, and only once all is written."""
+        partial = f".skillyard-{secrets.token_hex(8)}"
+        with self._parent(path, create=True) as (folder, name):
+            descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
+            try:
+                with open(descriptor, "wb") as file:
+                    file.writelines(chunks)
+                os.rename(partial, name, src_dir_fd=folder, dst_dir_fd=folder)
+            except BaseException:
+                with suppress(OSError):
+                    os.unlink(partial, dir_fd=folder)
+                raise
+
+    def link(self, path: str, target: str) -> None:
+        with self._parent(path, create=True) as (folder, name):
+            os.symlink(target, name, dir_fd=folder)
+
+    def link_target(self, path: str) -> str | None:
+        with suppress(OSError), self._parent(path) as (folder, name):
+            return os.readlink(name, dir_fd=folder)
+        return None
+
+    def stat(self, path: str) -> os.stat_result | None:
+        with suppress(OSError), self._parent(path) as (folder, name):
+            return os.stat(name, dir_fd=folder, follow_symlinks=False)
+        return None
+
+    def rename(self, path: str, new_name: str) -> None:
+        """Within its folder."""
+        with self._parent(path) as (folder, name):
+            os.rename(name, new_name, src_dir_fd=folder, dst_dir_fd=folder)
+
+    def unlink(self, path: str) -> None:
+        with suppress(FileNotFoundError), self._parent(path) as (folder, name):
+            os.unlink(name, dir_fd=folder)
+
+    def listing(self, path: str) -> dict[str, os.stat_result]:
+        found = {}
+        with self._parent(f"{path}/.") as (folder, _):
+            for name in sorted(os.listdir(folder)):
+                with suppress(FileNotFoundError):
+                    found[name] = os.stat(name, dir_fd=folder, follow_symlinks=False)
+        return found
+
+    def walk(self, unreadable: list[str], start: str = "") -> Iterator[tuple[str, os.stat_result]]:
+        """All but folders, shallowest first, less version control, packages and caches."""
+        pending = [start]
+        for path in pending:
+            try:
+                listing = self.listing(path)
+            except OSError:
+                unreadable.append(path or ".")
+                continue
+            if path != start and is_virtual_environment(listing):
+                continue
+            for name, status in listing.items():
+                if not stat.S_ISDIR(status.st_mode):
+                    yield os.path.join(path, name), status
+                elif not is_ignored(name) and name not in _CACHES:
+                    pending.append(os.path.join(path, name))
+
+    @contextmanager
+    def _parent(self, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+        *parts, name = [part for part in path.split("/") if part] or ["."]
+        if ".." in (*parts, name):
+            raise OSError(errno.EINVAL, "Leads out of its folder")
+        folder = os.open(self.root, _FOLDER)
+        try:
+            for part in parts:
+                if create:
+                    with suppress(FileExistsError):
+                        os.mkdir(part, dir_fd=folder)
+                outer, folder = folder, os.open(part, _FOLDER, dir_fd=folder)
+                os.close(outer)
+            yield folder, name
+        finally:
+            os.close(folder)
+
+
+def free_name(path: str, taken: Callable[[str], object]) -> str:
+    """`path` if it is free, else the first of `name-2.ext`, `name-3.ext`, … that is."""
+    stem, extension = os.path.splitext(path)
+    number = 1
+    while taken(path):
+        number += 1
+        path = f"{stem}-{number}{extension}"
+    return path

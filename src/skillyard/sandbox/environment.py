@@ -1,0 +1,84 @@
+"""The policy for one command. Its environment is built from nothing."""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from skillyard.core.errors import bad_input
+from skillyard.core.settings import Settings
+from skillyard.sandbox.host import host_programs
+from skillyard.sandbox.policy import Policy
+from skillyard.sandbox.workspace import Workspace
+
+_FIXED = {
+    "LANG": "C.UTF-8",
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "USER": "skillyard",
+    "GIT_AUTHOR_NAME": "Skillyard",
+    "GIT_AUTHOR_EMAIL": "skillyard@localhost",
+    "GIT_COMMITTER_NAME": "Skillyard",
+    "GIT_COMMITTER_EMAIL": "skillyard@localhost",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "PYTHONUNBUFFERED": "1",  # so that a time-out does not take the output with it
+}
+# What is written here runs outside any sandbox, the next time that the user runs git.
+_GIT_PROTECTED = (".git/hooks", ".git/config")
+
+
+def given_variables(items: Iterable[str]) -> dict[str, str]:
+    """Each `NAME=VALUE`, or `NAME` with the value that it has for us."""
+    variables = {}
+    for item in items:
+        name, has_value, value = item.partition("=")
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
+            raise bad_input("env_invalid", f"{name!r} is no variable's name.", "Use NAME=VALUE.")
+        if not has_value and name not in os.environ:
+            fix = f"Export it, or give its value: {name}=VALUE."
+            raise bad_input("env_not_found", f"The variable {name} is not set.", fix)
+        variables[name] = value if has_value else os.environ[name]
+    return variables
+
+
+def policy_for(
+    workspace: Workspace, skill: str | None, settings: Settings, timeout_s: float
+) -> Policy:
+    programs = host_programs()
+    for name in ("python", "python3"):
+        _link(workspace.bin / name, programs.python)
+    root = workspace.files.root
+    environment = _FIXED | {
+        "PATH": os.pathsep.join(map(str, (workspace.bin, *programs.path))),
+        "HOME": str(workspace.home),
+        "WORKSPACE": str(root),
+    }
+    if skill:
+        folder = str(workspace.skills.root / skill)
+        environment |= {"SKILL_DIR": folder, "CLAUDE_SKILL_DIR": folder}
+        if not workspace.is_private:  # where nothing is linked in, for `python -m scripts.x`
+            environment["PYTHONPATH"] = folder
+    return Policy(
+        cwd=root,
+        readable=(*programs.readable, workspace.bin),
+        writable=(root, workspace.skills.root, workspace.home),
+        protected=() if workspace.is_private else _protected(root),
+        tmp=workspace.tmp.root,
+        environment=environment | given_variables(settings.env),
+        timeout_s=timeout_s,
+        limits=settings.limits,
+    )
+
+
+def _protected(root: Path) -> tuple[Path, ...]:
+    if (root / ".git").is_file():  # a work tree or submodule: the file says where the rest is
+        return (root / ".git",)
+    return tuple(root / path for path in _GIT_PROTECTED) if (root / ".git").is_dir() else ()
+
+
+def _link(link: Path, target: Path) -> None:
+    if not link.exists():
+        link.unlink(missing_ok=True)  # its interpreter was upgraded away
+        with suppress(FileExistsError):
+            link.symlink_to(target)

@@ -1,0 +1,105 @@
+"""A session's writable copies of its skills, side by side, kept true to their snapshots."""
+
+import os
+import re
+import stat
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from skillyard.sandbox.beneath import Beneath, free_name
+from skillyard.storage.blobs import Blobs
+
+_NEVER_LINKED = re.compile(r"skill\.md|(readme|licen[cs]e)(\.\w+)?", re.IGNORECASE)
+
+
+class SkillCopies(Beneath):
+    def __init__(self, root: Path, blobs: Blobs) -> None:
+        super().__init__(root)
+        self.pinned: dict[str, str] = {}
+        """The SHA-256 of each pinned file, by `skill/path`."""
+        self._blobs = blobs
+        self._verified: dict[str, tuple[int, ...]] = {}
+
+    def add(self, name: str, files: Mapping[str, str]) -> None:
+        self.pinned.update({f"{name}/{path}": sha256 for path, sha256 in files.items()})
+
+    def alias(self, folder_name: str, name: str) -> None:
+        """Siblings refer to a skill by its folder's name, which may not be its own."""
+        if not self.stat(folder_name):
+            self.link(folder_name, name)
+
+    def restore(self) -> dict[str, str]:
+        """Make every pinned file what it should be. Gives where each changed one was moved to."""
+        moved = {}
+        for path, sha256 in self.pinned.items():
+            status = self.stat(path)
+            if status and self._verified.get(path) == _stamp(status):
+                continue
+            content, mode = _runnable(path, self._blobs.get(sha256))
+            obstacle = self._obstacle(path, status, content)
+            if obstacle:
+                stem, extension = os.path.splitext(obstacle)
+                moved[obstacle] = free_name(f"{stem}.changed{extension}", self.stat)
+                self.rename(obstacle, os.path.basename(moved[obstacle]))
+            self.write(path, [content], mode)
+            if status := self.stat(path):
+                self._verified[path] = _stamp(status)
+        return moved
+
+    def link_into(self, workspace: Beneath, names: list[str]) -> None:
+        """Link each file of these skills in where its name is free. The last skill wins a tie.
+
+        Folders stay real, so that what a command writes into one lands in the workspace.
+        """
+        wanted = {
+            path.removeprefix(f"{name}/"): str(self.root / path)
+            for name in names
+            for path in self.pinned
+            if path.startswith(f"{name}/")
+        }
+        for path, target in wanted.items():
+            current = workspace.link_target(path)
+            if current == target or _NEVER_LINKED.fullmatch(path):
+                continue
+            if self.holds(current):
+                workspace.unlink(path)
+            with suppress(FileExistsError, NotADirectoryError):  # the name is not free
+                workspace.link(path, target)
+
+    def holds(self, target: str | None) -> bool:
+        return target is not None and target.startswith(f"{self.root}/")
+
+    def remove(self, workspace: Beneath | None) -> None:
+        """Take away the pinned files and the links to them, leaving what commands made."""
+        for path in self.pinned:
+            self.unlink(path)
+            linked = path.partition("/")[2]
+            if workspace and self.holds(workspace.link_target(linked)):
+                workspace.unlink(linked)
+
+    def _obstacle(self, path: str, status: os.stat_result | None, content: bytes) -> str | None:
+        """What is in the way of a pinned file: other contents, or a non-folder above it."""
+        if status is None:
+            above = (str(parent) for parent in Path(path).parents[:-1])
+            return next(
+                (p for p in above if (s := self.stat(p)) and not stat.S_ISDIR(s.st_mode)), None
+            )
+        with suppress(OSError), self.open(path) as file:
+            if file.read(len(content) + 1) == content:
+                return None
+        return path
+
+
+def _stamp(status: os.stat_result) -> tuple[int, ...]:
+    """No command can set the change time, so an equal stamp means an untouched file."""
+    return status.st_ino, status.st_size, status.st_ctime_ns
+
+
+def _runnable(path: str, content: bytes) -> tuple[bytes, int]:
+    """Scripts lose their execute bit in archives, and gain carriage returns on Windows."""
+    script = content.removeprefix(b"\xef\xbb\xbf")
+    if script.startswith(b"#!") or path.endswith((".sh", ".bash")):
+        # After a zero byte comes a payload, as in a zip application.
+        return (script if b"\0" in script else script.replace(b"\r\n", b"\n")), 0o777
+    return content, 0o777 if content.startswith(b"\x7fELF") else 0o666

@@ -1,0 +1,88 @@
+"""A session's folders: where its commands work, and what its file tools may reach."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from skillyard.core.errors import bad_input
+from skillyard.core.events import Input
+from skillyard.sandbox.beneath import Beneath
+from skillyard.sandbox.skill_copies import SkillCopies
+from skillyard.storage.blobs import Blobs
+from skillyard.storage.faults import writing_to
+
+
+class Workspace:
+    """`folder` is ours, and commands see only the parts of it that are named here.
+
+    They work in `own`, a folder of the user's, or else in a private one.
+    """
+
+    def __init__(self, folder: Path, own: Path | None, blobs: Blobs) -> None:
+        self.folder = Path(os.path.realpath(folder))
+        self.is_private = own is None
+        self.files = Beneath(own or self.folder / "workspace")
+        self.skills = SkillCopies(self.folder / "skills", blobs)
+        self.tmp = Beneath(self.folder / "tmp")
+        self.home = self.folder / "home"
+        self.bin = self.folder / "bin"
+        self._blobs = blobs
+        with writing_to(self.folder):
+            self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+            for part in (self.folder, *self.writable, self.bin):
+                part.mkdir(0o700, exist_ok=True)
+
+    @property
+    def writable(self) -> tuple[Path, ...]:
+        return self.files.root, self.skills.root, self.home, self.tmp.root
+
+    def stage(self, inputs: Iterable[Input]) -> None:
+        with writing_to(self.files.root):
+            for given in inputs:
+                if given.sha256:
+                    self.files.write(given.path, self._blobs.chunks(given.sha256))
+
+    def locate(self, path: str, skill: str | None) -> tuple[Beneath, str]:
+        """Where a path that a model wrote leads. `skill` is the one that `$SKILL_DIR` means.
+
+        Links are resolved here to say where they lead, not to be safe: `Beneath` is that.
+        """
+        spelled = path.replace("${", "$", 1).replace("}", "", 1) if path.startswith("${") else path
+        prefixes = {"$WORKSPACE": self.files.root, "$TMPDIR": self.tmp.root}
+        if skill:
+            prefixes["$SKILL_DIR"] = self.skills.root / skill
+        first, _, rest = spelled.partition("/")
+        try:
+            whole = prefixes[first] / rest if first in prefixes else self.files.root / path
+            real = Path(os.path.realpath(whole))
+        except ValueError:
+            raise bad_input("path_invalid", "That is not a path.", "Use plain text.") from None
+        for area in (self.files, self.skills, self.tmp):
+            if real.is_relative_to(area.root):
+                return area, "/".join(real.relative_to(area.root).parts)
+        raise bad_input(
+            "path_outside",
+            "That path leads out of the workspace.",
+            "Give one that is relative to it; list_files shows what is there.",
+        )
+
+    def anonymous(self, text: str, skill: str | None) -> str:
+        """With our own folders spelled as the variables that name them, not as the host's paths."""
+        spellings = {self.folder / "workspace": "$WORKSPACE", self.home: "$HOME"}
+        spellings[self.tmp.root] = "$TMPDIR"
+        if skill:
+            text = text.replace(f"{self.skills.root / skill}/", "$SKILL_DIR/")
+            spellings[self.skills.root] = "$SKILL_DIR/.."
+        for path, spelling in spellings.items():
+            text = text.replace(str(path), spelling)
+        return text
+
+    def forget_skill(self, name: str) -> None:
+        with suppress(OSError):
+            shutil.rmtree(self.skills.root / name)
+
+    def clean(self) -> None:
+        """Remove what can be made again. What the session made stays for its next turn."""
+        self.skills.remove(self.files if self.is_private else None)
