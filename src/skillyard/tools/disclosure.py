@@ -1,0 +1,90 @@
+"""The four tools that open a skill step by step: catalog, manifest, instructions, resource."""
+
+import asyncio
+import io
+import posixpath
+
+import msgspec
+
+from skillyard.core.errors import bad_input, did_you_mean
+from skillyard.core.events import SkillLoaded
+from skillyard.core.limits import Limits
+from skillyard.core.text import decode, shorten, some_of
+from skillyard.skills.placeholders import fill_arguments, fill_folder
+from skillyard.tools.paging import Count, Offset, page, page_of_file
+from skillyard.tools.session_skills import Pinned, SessionSkills
+from skillyard.tools.tool import Output
+
+_CATALOG_PAGE = 20
+_FILES_LISTED = 100
+
+
+class DisclosureTools:
+    """`arguments` stand in for `$ARGUMENTS`. `linked` is whether a skill's own paths work as is."""
+
+    def __init__(self, skills: SessionSkills, limits: Limits, arguments: str, linked: bool) -> None:
+        self._skills, self._limits = skills, limits
+        self._arguments, self._linked = arguments, linked
+
+    async def skill_catalog(self, query: str | None = None, offset: Offset = 0) -> str:
+        """List the skills. With a query, those that match it, best first."""
+        catalog = self._skills.catalog
+        entries = list(catalog.skills.values())
+        if query and query.strip():
+            entries = [entry for entry, _ in await asyncio.to_thread(catalog.search, query)]
+        if not entries:
+            return "No skill matches. Try other words, or no query." if query else "No skills."
+        lines = (f"{entry.name}: {shorten(entry.description, 1024)}\n" for entry in entries)
+        return page(lines, offset, _CATALOG_PAGE, self._limits.shown_bytes)
+
+    async def skill_read_manifest(self, skill_id: str) -> str:
+        """See what a skill is for, what it needs and which files it has, without loading it."""
+        pinned = await self._skills.open(skill_id)
+        files = list(pinned.files)
+        manifest = {
+            "name": pinned.name,
+            "summary": shorten(pinned.skill.description, 4096),
+            "conditions": shorten(pinned.skill.compatibility, 1024),
+            "tools": pinned.skill.allowed_tools[:_FILES_LISTED],
+            "digest": pinned.digest,
+            "files": files[:_FILES_LISTED],
+            "files_not_listed": len(files[_FILES_LISTED:]),
+        }
+        return msgspec.json.encode(manifest).decode()
+
+    async def skill_read_instructions(self, skill_id: str) -> Output:
+        """Load a skill: read its instructions. Do this before using its files or scripts."""
+        pinned = await self._skills.open(skill_id)
+        text = fill_arguments(self._filled(pinned, pinned.skill.instructions), self._arguments)
+        if files := [path for path in pinned.files if path != pinned.snapshot.skill_file]:
+            text += f"\n\nFiles of this skill, under $SKILL_DIR: {some_of(files, _FILES_LISTED)}"
+        return Output(
+            text or pinned.skill.description, facts=(SkillLoaded(pinned.name, pinned.digest),)
+        )
+
+    async def skill_read_resource(
+        self, skill_id: str, resource_ref: str, offset: Offset = 0, limit: Count | None = None
+    ) -> Output:
+        """Read a file of a loaded skill, by its path in the skill. offset and limit count lines."""
+        pinned = await self._skills.open_loaded(skill_id)
+        path = posixpath.normpath(resource_ref.partition("#")[0].removeprefix("$SKILL_DIR/"))
+        match path.split("/", 2):
+            case ["..", sibling, file] if sibling != ".." and file.lower() == "skill.md":
+                return await self.skill_read_instructions(sibling)
+            case ["..", sibling, file] if sibling != "..":
+                pinned, path = await self._skills.open_loaded(sibling), file
+        path = resource_ref if resource_ref in pinned.files else path
+        if path not in pinned.files:
+            files = list(pinned.files)
+            fix = f"{did_you_mean(path, files)}It has: {some_of(files, 30)}."
+            raise bad_input("file_not_found", f"The skill '{pinned.name}' has no such file.", fix)
+        data = pinned.read(path)
+        if path.lower().endswith(".md") and (text := decode(data)):
+            data = self._filled(pinned, text).encode()
+        return Output(page_of_file(io.BytesIO(data), offset, limit, self._limits.shown_bytes))
+
+    def _filled(self, pinned: Pinned, text: str) -> str:
+        names = {pinned.name, pinned.folder_name}
+        # SKILL.md, README and the like more often mean the user's file than the skill's.
+        own = {path for path in pinned.files if "/" in path or not path.lower().endswith(".md")}
+        return fill_folder(text, names, () if self._linked else own)

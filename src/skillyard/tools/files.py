@@ -1,0 +1,102 @@
+"""The tools that list, read, write and edit the workspace's files."""
+
+import asyncio
+import os
+import stat
+from collections.abc import Callable
+from typing import TypeVar
+
+from skillyard.core.errors import bad_input
+from skillyard.core.limits import Limits, format_size
+from skillyard.core.text import shorten, well_formed
+from skillyard.sandbox.beneath import Beneath
+from skillyard.tools.layout import Layout
+from skillyard.tools.paging import Count, Offset, page, page_of_file
+
+T = TypeVar("T")
+
+
+class FileTools:
+    def __init__(self, layout: Layout, limits: Limits) -> None:
+        self._layout, self._limits = layout, limits
+
+    async def list_files(self, path: str = ".", offset: Offset = 0) -> str:
+        """List the files under a folder of the workspace, with their sizes."""
+
+        def listing() -> str:
+            area, inner = self._locate(path)
+            area.listing(inner)  # fails if this is no folder
+            lines = (_line(name, status) for name, status in area.walk([], inner))
+            return page(lines, offset, None, self._limits.shown_bytes)
+
+        return await self._doing(path, listing)
+
+    async def read_file(self, path: str, offset: Offset = 0, limit: Count | None = None) -> str:
+        """Read a file of the workspace. offset and limit count lines."""
+
+        def read() -> str:
+            area, inner = self._locate(path)
+            with area.open(inner) as file:
+                return page_of_file(file, offset, limit, self._limits.shown_bytes)
+
+        return await self._doing(path, read)
+
+    async def write_file(self, path: str, text: str) -> str:
+        """Write a text file in the workspace, replacing any of that name. Folders are made."""
+        return await self._doing(path, lambda: self._write(path, text.encode()))
+
+    async def edit_file(self, path: str, old: str, new: str) -> str:
+        """Replace `old`, which must be in the file exactly once, with `new`."""
+
+        def edit() -> str:
+            area, inner = self._locate(path)
+            with area.open(inner) as file:
+                data = file.read(self._limits.parse_bytes + 1)
+            if len(data) > self._limits.parse_bytes:
+                raise bad_input(
+                    "file_too_large", "The file is too large to edit.", "Use a command."
+                )
+            before, after = old.encode(), new.encode()
+            if before not in data and b"\r\n" in data:  # models leave out carriage returns
+                before, after = (part.replace(b"\n", b"\r\n") for part in (before, after))
+            if not old or (count := data.count(before)) == 0:
+                raise bad_input("edit_failed", "`old` is not in the file.", "Copy it exactly.")
+            if count > 1:
+                fix = "Include more of the text around it."
+                raise bad_input("edit_failed", f"`old` is in the file {count} times.", fix)
+            return self._write(path, data.replace(before, after))
+
+        return await self._doing(path, edit)
+
+    def _write(self, path: str, data: bytes) -> str:
+        workspace = self._layout.workspace
+        area, inner = self._locate(path)
+        if area is workspace.skills:
+            # A linked file of a skill gives way to the workspace's own file of that name.
+            area, folder = self._locate(os.path.dirname(path))
+            inner = os.path.join(folder, os.path.basename(path))
+        if area is workspace.skills or ".git" in inner.lower().split("/"):
+            message = "This tool does not write to a skill's folder or to .git."
+            raise bad_input("path_protected", message, "Write elsewhere in the workspace.")
+        if len(data) > self._limits.file_bytes:
+            raise self._limits.exceeded("file_bytes", "The file")
+        old = area.stat(inner)
+        keeps_mode = old and stat.S_ISREG(old.st_mode)
+        area.write(inner, [data], old.st_mode & 0o777 if old and keeps_mode else 0o666)
+        return f"Wrote {format_size(len(data))} to {path}."
+
+    def _locate(self, path: str) -> tuple[Beneath, str]:
+        return self._layout.workspace.locate(path, self._layout.skills.active)
+
+    async def _doing(self, path: str, work: Callable[[], T]) -> T:
+        async with self._layout.turn(self._layout.skills.active):
+            try:
+                return await asyncio.to_thread(work)
+            except OSError as error:
+                message = f"{shorten(path, 200)}: {error.strerror}."
+                raise bad_input("file_failed", message, "list_files shows what is there.") from None
+
+
+def _line(name: str, status: os.stat_result) -> str:
+    kind = format_size(status.st_size) if stat.S_ISREG(status.st_mode) else "link"
+    return f"{well_formed(name)} ({kind})\n"

@@ -1,0 +1,34 @@
+"""Keeps a workspace in step with the skills that its session has loaded."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from skillyard.sandbox.workspace import Workspace
+from skillyard.tools.session_skills import Pinned, SessionSkills
+
+
+class Layout:
+    def __init__(self, workspace: Workspace, skills: SessionSkills) -> None:
+        self.workspace = workspace
+        self.skills = skills
+        self._turn = asyncio.Lock()
+
+    @asynccontextmanager
+    async def turn(self, skill: str | None) -> AsyncIterator[Workspace]:
+        """The workspace to oneself, with every skill's files in place. `skill` wins ties."""
+        async with self._turn:
+            if reached := await self.skills.in_reach():
+                await asyncio.to_thread(self._arrange, reached, skill)
+            yield self.workspace
+
+    def _arrange(self, reached: list[Pinned], skill: str | None) -> None:
+        copies = self.workspace.skills
+        for pinned in reached:
+            copies.add(pinned.name, pinned.files)
+        copies.restore()
+        for pinned in reached:
+            copies.alias(pinned.folder_name, pinned.name)
+        if self.workspace.is_private:
+            order = sorted(self.skills.disclosure.loaded, key=lambda name: name == skill)
+            copies.link_into(self.workspace.files, order)

@@ -1,0 +1,54 @@
+"""Keeps what a model is shown within `shown_bytes`, and tells it how to get the rest."""
+
+import base64
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import IO, Annotated
+
+import msgspec
+
+from skillyard.core.limits import format_size
+from skillyard.core.text import as_text
+
+Offset = Annotated[int, msgspec.Meta(ge=0, le=1 << 40)]
+Count = Annotated[int, msgspec.Meta(ge=1, le=1 << 40)]
+
+_TRAILER_BYTES = 100
+
+
+def page(lines: Iterable[str], offset: int, limit: int | None, room: int) -> str:
+    """Skip `offset` lines, then take as many as fit."""
+    taken: list[str] = []
+    room -= _TRAILER_BYTES
+    for line in islice(lines, offset, None):
+        room -= len(line.encode())
+        if taken and (room < 0 or len(taken) == limit):
+            return "".join(taken) + f"\n[There is more. next_offset: {offset + len(taken)}]"
+        taken.append(line)
+    return "".join(taken) or (f"[Nothing at offset {offset}.]" if offset else "[Empty.]")
+
+
+def page_of_file(file: IO[bytes], offset: int, limit: int | None, room: int) -> str:
+    """A page of a text file, in bounded memory. A small binary one comes whole, as base64."""
+    if text := as_text(file):
+        return page(_lines(text, room), offset, limit, room)
+    size = file.seek(0, 2)
+    if size * 4 / 3 > room - _TRAILER_BYTES:
+        return f"[A binary file of {format_size(size)}, too large to show. Use it in a command.]"
+    file.seek(0)
+    return f"[A binary file, as base64]\n{base64.b64encode(file.read()).decode()}"
+
+
+def head_and_tail(text: str, room: int, rest: str) -> str:
+    """`text` without its middle, if it is too long. `rest` says where the whole is."""
+    data = text.encode()
+    if len(data) <= room:
+        return text
+    half = max(1, (room - len(rest) - _TRAILER_BYTES) // 2)
+    gap = f"\n[… {format_size(len(data) - 2 * half)} left out. {rest}]\n"
+    return data[:half].decode(errors="ignore") + gap + data[-half:].decode(errors="ignore")
+
+
+def _lines(text: IO[str], room: int) -> Iterator[str]:
+    """A line that might not fit a page counts as several, so that all of it can be reached."""
+    return iter(lambda: text.readline(max(1, room // 5)), "")

@@ -1,0 +1,146 @@
+"""The skills of one session: which are pinned and which loaded, as its ledger says."""
+
+import asyncio
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.events import Event, SkillLoaded, SkillPinned, SkillReset, Warned
+from skillyard.core.limits import Limits
+from skillyard.core.text import decode
+from skillyard.skills import snapshot
+from skillyard.skills.catalog import Catalog
+from skillyard.skills.index import Entry
+from skillyard.skills.placeholders import siblings_named
+from skillyard.skills.skill import Skill, read_skill
+from skillyard.storage.blobs import Blobs
+from skillyard.storage.journal import Journal
+
+
+class Disclosure:
+    """A fold of a session's events. Nothing else decides what a model may open."""
+
+    def __init__(self, events: Iterable[Event]) -> None:
+        self.pinned: dict[str, SkillPinned] = {}
+        self.loaded: list[str] = []
+        """The one that was loaded last comes last."""
+        for event in events:
+            self.apply(event)
+
+    def apply(self, event: Event) -> None:
+        match event.data:
+            case SkillPinned(name=name):
+                self.pinned[name] = event.data
+            case SkillLoaded(name=name):
+                self.loaded = [*(other for other in self.loaded if other != name), name]
+            case SkillReset(name=name):
+                self.pinned.pop(name, None)
+                self.loaded = [other for other in self.loaded if other != name]
+
+
+class Pinned:
+    """A skill as its snapshot has it, whatever has become of its folder."""
+
+    def __init__(self, pin: SkillPinned, blobs: Blobs, limits: Limits) -> None:
+        self.name, self.digest, self.folder_name = pin.name, pin.digest, pin.folder_name
+        self.snapshot = snapshot.restore(pin.digest, blobs)
+        self.files = self.snapshot.files
+        self._blobs, self._limits = blobs, limits
+
+    def read(self, path: str) -> bytes:
+        return self._blobs.get(self.files[path])
+
+    @cached_property
+    def skill(self) -> Skill:
+        return read_skill(self.read(self.snapshot.skill_file), self.name, self._limits)
+
+    @cached_property
+    def siblings(self) -> set[str]:
+        texts = (decode(self.read(path)) for path in self.files)
+        return {name for text in texts if text for name in siblings_named(text)}
+
+
+def pin(entry: Entry, blobs: Blobs, limits: Limits) -> tuple[SkillPinned, list[Warned]]:
+    """Snapshot a skill, and give the facts that record it."""
+    left_out: list[str] = []
+    digest = snapshot.take(Path(entry.path), blobs, limits, left_out).digest
+    warnings = [Warned(f"In the skill {entry.name}, {note}") for note in left_out]
+    return SkillPinned(entry.name, digest, os.path.basename(entry.path)), warnings
+
+
+def resets(disclosure: Disclosure, catalog: Catalog, limits: Limits) -> list[msgspec.Struct]:
+    """What a new turn records about each pinned skill whose folder is no longer the same."""
+
+    def digest_now(name: str) -> str | None:
+        try:
+            return snapshot.survey(Path(catalog.require(name).path), limits, []).digest
+        except SkillyardError:
+            return None
+
+    return [
+        SkillReset(name)
+        for name, was in disclosure.pinned.items()
+        if digest_now(name) != was.digest
+    ]
+
+
+class SessionSkills:
+    def __init__(
+        self, catalog: Catalog, disclosure: Disclosure, journal: Journal, limits: Limits
+    ) -> None:
+        self.catalog = catalog
+        self.disclosure = disclosure
+        self._journal, self._limits = journal, limits
+        self._opened: dict[str, Pinned] = {}
+        self._pinning = asyncio.Lock()
+        journal.watch(disclosure.apply)
+
+    @property
+    def active(self) -> str | None:
+        return self.disclosure.loaded[-1] if self.disclosure.loaded else None
+
+    async def open(self, skill_id: str) -> Pinned:
+        """Any bound skill. The session's first use of it takes its snapshot."""
+        name = self._name(skill_id)
+        blobs = self._journal.blobs
+        async with self._pinning:
+            if name not in self.disclosure.pinned:
+                entry = self.catalog.skills[name]
+                pinned, warnings = await asyncio.to_thread(pin, entry, blobs, self._limits)
+                await self._journal.append(pinned, *warnings)
+        if name not in self._opened:
+            self._opened[name] = Pinned(self.disclosure.pinned[name], blobs, self._limits)
+        return self._opened[name]
+
+    async def open_loaded(self, skill_id: str) -> Pinned:
+        name = self._name(skill_id)
+        if name not in self.disclosure.loaded:
+            fix = f'Call skill_read_instructions with skill_id "{name}" first.'
+            raise bad_input("skill_not_loaded", f"The skill '{name}' is not loaded.", fix)
+        return await self.open(name)
+
+    async def in_reach(self) -> list[Pinned]:
+        """The loaded skills, and the bound ones that they refer to as `../name`."""
+        reached = {name: await self.open(name) for name in self.disclosure.loaded}
+        pending = list(reached.values())
+        for skill in pending:
+            for entry in filter(None, map(self.catalog.find, sorted(skill.siblings))):
+                if entry.name not in reached:
+                    try:
+                        reached[entry.name] = await self.open(entry.name)
+                    except SkillyardError as error:
+                        if not error.bad_input:
+                            raise
+                        await self._journal.warn(f"{skill.name} cannot reach {entry.name}. {error}")
+                    else:
+                        pending.append(reached[entry.name])
+        return pending
+
+    def _name(self, skill_id: str) -> str:
+        if skill_id in self.disclosure.pinned:
+            return skill_id
+        return self.catalog.require(skill_id, "skill_catalog lists them.").name
