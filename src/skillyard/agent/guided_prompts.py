@@ -1,0 +1,78 @@
+"""The questions of guided mode. Each is short: a CPU reads a few dozen tokens a second."""
+
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from skillyard.core.messages import UserMessage
+from skillyard.core.text import shorten
+from skillyard.models.model import Request
+from skillyard.skills.index import Entry
+
+NO_SKILL = "none"
+MOST_CHARS = 5_000
+"""Of each text in a question, so that any question fits a window of 8,192 tokens."""
+_CUT = "\n[The rest is not shown.]"
+
+
+def choose(task: str, files: Sequence[str], candidates: Sequence[Entry]) -> Request:
+    names = [entry.name for entry in candidates]
+    lines = [f"- {entry.name}: {shorten(entry.description, 300)}" for entry in candidates]
+    if not files:
+        names.append(NO_SKILL)
+        lines.append(f"- {NO_SKILL}: Any other question or task.")
+    return _request(
+        'Choose the skill that fits the task. Reply as {"skill": "name"}.',
+        ["Skills:\n" + "\n".join(lines), _task(task, files)],
+        {"skill": {"enum": names}},
+    )
+
+
+def command(
+    task: str, files: Sequence[str], instructions: str, failures: Sequence[tuple[str, str]]
+) -> Request:
+    tried = [f"This failed: {call}\n{output[-600:]}\nCorrect it." for call, output in failures]
+    return _request(
+        "Write the one shell command that the instructions give for the task, with the real file"
+        ' names. Reply as {"command": "..."}.',
+        [f"Instructions:\n{_cut(instructions)}", _task(task, files), *tried],
+        {"command": {"type": "string"}},
+    )
+
+
+def answer(task: str, output: str) -> Request:
+    output = output.removesuffix("[exit code 0]").strip() or "It succeeded, and printed nothing."
+    return _request(
+        "A program has done the user's task. Tell the user what it found, briefly. Use only the"
+        " facts and figures in its output, exactly as written.",
+        [f"Task: {_cut(task)}", f"Output:\n{_cut(output)}"],
+    )
+
+
+def direct(task: str, instructions: str, file: str) -> Request:
+    system = _cut(instructions) or "You are a helpful assistant. Answer briefly."
+    return _request(system, [_cut(file), _cut(task)])
+
+
+def is_cut(question: Request) -> bool:
+    return any(_CUT in text for text in (question.system, question.messages[0].text))
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= MOST_CHARS else text[:MOST_CHARS] + _CUT
+
+
+def _task(task: str, files: Sequence[str]) -> str:
+    listed = f"\nFiles: {shlex.join(files[:20])}" if files else ""
+    return f"Task: {_cut(task)}{listed}"
+
+
+def _request(system: str, parts: list[str], fields: dict[str, Any] | None = None) -> Request:
+    schema = fields and {
+        "type": "object",
+        "properties": fields,
+        "required": list(fields),
+        "additionalProperties": False,
+    }
+    message = UserMessage("\n\n".join(filter(None, parts)))
+    return Request(system, [message], schema=schema, max_output_tokens=400)
