@@ -1,0 +1,5 @@
+"""`python -m skillyard` is the command line."""
+
+from skillyard.cli.main import main
+
+main()

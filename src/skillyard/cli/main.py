@@ -1,0 +1,76 @@
+"""The `skillyard` command: its subcommands, and how an error becomes a message and a status."""
+
+import io
+import itertools
+import os
+import sys
+import traceback
+from typing import NoReturn
+
+import click
+
+from skillyard.cli import run, runs, skills, terminal
+from skillyard.core.errors import Failure, SkillyardError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="skillyard", message="skillyard %(version)s")
+def cli() -> None:
+    """Run Agent Skills with any model: sandboxed, pinned by hash, safe to kill."""
+
+
+def _add(parent: click.Command, *commands: click.Command) -> None:
+    """Every command takes -v, wherever the user puts it. `main` is what reads it."""
+    text = "Show a traceback with an error."
+    parent.params.append(
+        click.Option(["-v", "--verbose"], is_flag=True, expose_value=False, help=text)
+    )
+    if isinstance(parent, click.Group):
+        parent.commands.update({str(command.name): command for command in commands})
+        for command in parent.commands.values():
+            _add(command)
+
+
+_add(cli, run.run, skills.list_skills, skills.show, runs.runs)
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        status = cli.main(prog_name="skillyard", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        status = 2
+    except (Exception, KeyboardInterrupt) as error:
+        status = _report(error)
+    sys.exit(status or 0)
+
+
+def _report(error: BaseException) -> int:
+    flags = set(itertools.takewhile("--".__ne__, sys.argv[1:]))
+    failure, status = _explain(error)
+    if flags & {"-v", "--verbose"}:
+        terminal.note("".join(traceback.format_exception(error)))
+    if flags & {"--json", "--jsonl"}:
+        terminal.out_json({"status": "failed", "error": failure})
+    else:
+        terminal.fail(failure)
+    return status
+
+
+def _explain(error: BaseException) -> tuple[Failure, int]:
+    match error:
+        case SkillyardError():
+            return error.failure, 2 if error.bad_input else 1
+        case click.UsageError():
+            command = error.ctx.command_path if error.ctx else "skillyard"
+            return Failure("usage", error.format_message(), f"See `{command} --help`."), 2
+        case click.Abort() | KeyboardInterrupt():
+            return Failure("interrupted", "Interrupted."), 130
+        case OSError(filename=path, strerror=str(reason)):
+            where = f"{os.fsdecode(path)}: " if isinstance(path, str | bytes | os.PathLike) else ""
+            return Failure("system_error", f"{where}{reason}.", "Mend that, and try again."), 1
+    message = f"Skillyard has a bug: {type(error).__name__}: {error}"
+    return Failure("internal", message, "Please report it, with the traceback that -v shows."), 1

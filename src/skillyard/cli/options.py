@@ -1,0 +1,121 @@
+"""The options that commands share. Each is named for the setting or the limit that it sets."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, get_args
+
+import click
+import msgspec
+
+from skillyard.cli import terminal
+from skillyard.core.limits import Limits
+from skillyard.core.settings import SandboxName
+from skillyard.runtime.api import Skillyard
+
+F = TypeVar("F", bound=Callable[..., Any])
+Decorator = Callable[[Any], Any]
+
+
+def group(*options: Decorator) -> Callable[[F], F]:
+    def apply(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def many(*names: str, metavar: str, help: str, **more: Any) -> Decorator:
+    return click.option(*names, metavar=metavar, help=help, multiple=True, **more)
+
+
+def count(flag: str, limit: str, what: str) -> Decorator:
+    text = f"The most {what}. [default: {Limits().describe(limit)}]"
+    return click.option(flag, limit, type=click.IntRange(min=1), metavar="N", help=text)
+
+
+def seconds(limit: str, what: str) -> Decorator:
+    text = f"The most seconds for {what}. [default: {Limits().describe(limit)}]"
+    kind = click.FloatRange(min=0, min_open=True)
+    return click.option("--timeout", limit, type=kind, metavar="S", help=text)
+
+
+def _key_values(_: click.Context, __: click.Parameter, items: tuple[str, ...]) -> dict[str, Any]:
+    """A value is JSON where it can be, and text otherwise."""
+    values = {}
+    for item in items:
+        key, has_value, text = item.partition("=")
+        if not (key and has_value):
+            raise click.BadParameter(f"{item!r} is not KEY=VALUE.")
+        try:
+            values[key] = msgspec.json.decode(text)
+        except msgspec.DecodeError:
+            values[key] = text
+    return values
+
+
+JSON = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+JSONL = click.option("--jsonl", is_flag=True, help="Print events as JSON lines, then the result.")
+SKILLS = many(
+    "--skills-dir",
+    "skill_dirs",
+    metavar="DIR",
+    type=click.Path(),
+    help="Look for skills here, instead of in the usual places.",
+)
+FILES = group(
+    many(
+        "-f",
+        "--file",
+        "files",
+        metavar="PATH",
+        type=click.Path(),
+        help="A file or folder to work on.",
+    ),
+    click.option(
+        "--out",
+        metavar="DIR",
+        type=click.Path(),
+        help="Where the files that it makes go. [default: skillyard-out/RUN]",
+    ),
+    click.option(
+        "--workspace",
+        metavar="DIR",
+        type=click.Path(),
+        help="Work in this folder, and change it, instead of in a private one.",
+    ),
+)
+MODEL = group(
+    click.option(
+        "-m",
+        "--model",
+        metavar="MODEL",
+        help="Such as anthropic:NAME, openai:NAME, openai-chat:NAME or ollama:NAME."
+        " [default: local]",
+    ),
+    click.option("--base-url", metavar="URL", help="The model's server, with its /v1."),
+    many(
+        "--model-option",
+        "model_options",
+        metavar="KEY=VALUE",
+        callback=_key_values,
+        help="Sent with each request, such as temperature=0.",
+    ),
+)
+SANDBOX = group(
+    click.option(
+        "--sandbox",
+        type=click.Choice(get_args(SandboxName)),
+        help="What confines commands. [default: auto]",
+    ),
+    many("--env", metavar="NAME[=VALUE]", help="Give commands this variable."),
+)
+
+
+def open_yard(options: dict[str, Any]) -> Skillyard:
+    """A Skillyard with the options that were given, closed when the command ends."""
+    given = {name: value for name, value in options.items() if value}
+    limits = {name: given.pop(name) for name in Limits.__struct_fields__ if name in given}
+    yard = Skillyard(limits=limits, **given)
+    for warning in yard.warnings:
+        terminal.warn(warning)
+    return click.get_current_context().with_resource(yard)

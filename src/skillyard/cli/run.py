@@ -1,0 +1,89 @@
+"""`skillyard run`."""
+
+import select
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import click
+
+from skillyard.cli import options, terminal
+from skillyard.cli.presenter import Presenter
+from skillyard.core.limits import format_size
+from skillyard.core.settings import Settings
+from skillyard.core.text import decode
+from skillyard.models.connect import check, is_local, key_hint, pending_download
+from skillyard.runtime.turn import model_choice
+
+TURN = options.group(
+    options.FILES,
+    options.many(
+        "--skill",
+        "skills",
+        metavar="NAME[@DIGEST]",
+        help="Load this skill before the model starts.",
+    ),
+    click.option("--read-only", is_flag=True, help="Leave the model only the tools that read."),
+    options.many("--disable-tool", "disable_tools", metavar="TOOL", help="Take this tool away."),
+    options.count("--max-rounds", "rounds", "model calls"),
+    options.count("--max-tool-calls", "tool_calls", "tool calls"),
+    options.seconds("run_seconds", "the run"),
+    options.MODEL,
+    options.SKILLS,
+    options.SANDBOX,
+    click.option("-y", "--yes", is_flag=True, help="Download the local model without asking."),
+)
+
+
+@click.command()
+@click.argument("prompt", required=False, default="")
+@TURN
+@options.JSON
+@options.JSONL
+def run(prompt: str, yes: bool, as_json: bool, jsonl: bool, **given: Any) -> int:
+    """Do a task with the skill that fits it.
+
+    Prints the answer, and delivers the files that were made. Piped input is added to PROMPT.
+
+    \b
+      skillyard run "Give me a report on this table" -f sales.csv
+    """
+    task = {name: given.pop(name) for name in ("files", "skills", "out", "workspace")}
+    yard = options.open_yard(given)
+    prompt, piped_files = _with_piped_input(prompt, yard.settings)
+    task["files"] = [*task["files"], *piped_files]
+    if not prompt.strip():
+        raise click.UsageError("There is no task. Give a PROMPT, or pipe one in.")
+    introduce_model(yard.settings, yes)
+    presenter = Presenter(yard, as_json, jsonl)
+    return presenter.follow(lambda show: yard.run(prompt, **task, on_event=show))
+
+
+def introduce_model(settings: Settings, yes: bool) -> None:
+    choice = model_choice(settings)
+    check(choice)
+    if is_local(choice) and (hint := key_hint()):
+        terminal.note(hint, dim=True)
+    if size := pending_download(choice):
+        terminal.note(f"The local model needs a download of {format_size(size)}, once.")
+        if terminal.is_interactive() and not yes and not click.confirm("Go on?", True, err=True):
+            raise click.UsageError("Nothing was downloaded. Name another model with -m.")
+
+
+def _with_piped_input(prompt: str, settings: Settings) -> tuple[str, list[Path]]:
+    """Short text joins the prompt. Anything else becomes a file in the workspace."""
+    if not sys.stdin or sys.stdin.isatty():
+        return prompt, []
+    if not select.select([sys.stdin], [], [], 2)[0]:
+        terminal.note("Waiting for piped input. If there is none, add </dev/null.", dim=True)
+    start = sys.stdin.buffer.read(settings.limits.shown_bytes + 1)
+    text = decode(start)
+    if text is not None and len(start) <= settings.limits.shown_bytes:
+        return "\n\n".join(filter(None, [prompt, text.strip("\r\n")])), []
+    folder = click.get_current_context().with_resource(tempfile.TemporaryDirectory())
+    path = Path(folder, "stdin.bin" if text is None else "stdin.txt")
+    with path.open("wb") as file:
+        file.write(start)
+        file.writelines(iter(lambda: sys.stdin.buffer.read(1 << 20), b""))
+    return prompt or f"Do what {path.name} asks.", [path]

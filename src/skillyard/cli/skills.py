@@ -1,0 +1,59 @@
+"""The commands that look at skills."""
+
+from typing import Any
+
+import click
+
+from skillyard.cli import options, terminal
+from skillyard.core.text import counted, some_of
+
+
+@click.command("list")
+@options.SKILLS
+@options.JSON
+def list_skills(as_json: bool, **given: Any) -> None:
+    """List the skills that a run can use."""
+    listing = options.open_yard(given).skills.list()
+    if as_json:
+        return terminal.out_json(listing)
+    terminal.table([(skill.name, skill.description) for skill in listing.skills])
+    if not listing.skills:
+        terminal.note("No skills. A skill is a folder with a SKILL.md.")
+    for problem in listing.problems:
+        terminal.warn(f"skipped {terminal.nearby(problem.path)}: {problem.message}")
+    if warned := [skill.name for skill in listing.skills if skill.warnings]:
+        terminal.note(
+            f"{counted(len(warned), 'skill')} loaded with warnings ({some_of(warned, 3)})."
+            " `skillyard show NAME` has them.",
+            dim=True,
+        )
+    return None
+
+
+@click.command()
+@click.argument("name")
+@options.SKILLS
+@options.JSON
+def show(name: str, as_json: bool, **given: Any) -> None:
+    """Show a skill: its digest, files and instructions."""
+    skill = options.open_yard(given).skills.show(name)
+    if as_json:
+        return terminal.out_json(skill)
+    terminal.out(skill.name, bold=True)
+    terminal.out(skill.description + "\n")
+    facts = {
+        "path": terminal.nearby(skill.path),
+        "digest": skill.digest,
+        "files": some_of(skill.files, 30),
+        "needs": skill.compatibility,
+        "wants": ", ".join(skill.allowed_tools),
+        "loaded": "" if skill.offered else "only by --skill",
+    }
+    for label, text in facts.items():
+        if text:
+            terminal.out(f"{label:8}", end="", dim=True)
+            terminal.out(text)
+    terminal.out("\n" + skill.instructions)
+    for warning in skill.warnings:
+        terminal.warn(warning)
+    return None

@@ -1,0 +1,80 @@
+"""Writes to the user. Text from a skill, a model or a command never gets to drive the terminal."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any, TextIO
+
+import click
+import msgspec
+
+from skillyard.core.errors import Failure
+from skillyard.core.text import shorten, well_formed
+
+# Whole sequences where they are whole; any other control or direction-changing character alone.
+_CONTROL = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
+    "|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+)
+STATUS_COLOURS = {"completed": "green", "failed": "red", "running": "cyan", "cancelled": None}
+
+
+def plain(text: str) -> str:
+    return _CONTROL.sub("", well_formed(text))
+
+
+def styled(text: str, stream: TextIO, **style: Any) -> str:
+    wanted = style and stream.isatty() and not os.environ.get("NO_COLOR")
+    return click.style(plain(text), **style) if wanted else plain(text)
+
+
+def out(text: str = "", *, end: str = "\n", **style: Any) -> None:
+    """The result."""
+    print(styled(text, sys.stdout, **style), end=end, flush=True)
+
+
+def note(text: str = "", *, end: str = "\n", **style: Any) -> None:
+    """Progress, warnings and errors."""
+    print(styled(text, sys.stderr, **style), end=end, file=sys.stderr, flush=True)
+
+
+def warn(text: str) -> None:
+    note(f"warning: {text}", fg="yellow")
+
+
+def fail(failure: Failure) -> None:
+    note(f"error: {failure.message}", fg="red")
+    if failure.fix:
+        note(failure.fix)
+
+
+def out_json(value: Any) -> None:
+    """On one line. JSON need not escape every control character, but a terminal needs it to."""
+    text = msgspec.json.encode(value).decode()
+    print(_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text), flush=True)
+
+
+def table(rows: Sequence[Sequence[str]]) -> None:
+    """Aligned columns. On a terminal, the last is cut to fit."""
+    cells = [[" ".join(plain(cell).split()) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)][:-1]
+    room = sys.maxsize
+    if sys.stdout.isatty():
+        room = max(20, (os.get_terminal_size().columns or 80) - sum(widths) - 2 * len(widths))
+    for first, *middle, last in cells:
+        line = styled(first.ljust(widths[0]), sys.stdout, bold=True)
+        for cell, width in zip(middle, widths[1:], strict=True):
+            colour = {"fg": STATUS_COLOURS[cell]} if cell in STATUS_COLOURS else {}
+            line += "  " + styled(cell.ljust(width), sys.stdout, **colour)
+        print(f"{line}  {shorten(last, room)}")
+
+
+def is_interactive() -> bool:
+    return bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def nearby(path: str) -> str:
+    """A path as the user would type it."""
+    here = os.getcwd() + os.sep
+    return path.removeprefix(here) if path != here[:-1] else "."

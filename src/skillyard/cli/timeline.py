@@ -1,0 +1,69 @@
+"""An event in words, for `runs show` and for the progress of a run."""
+
+from typing import Any
+
+import msgspec
+
+from skillyard.core import events as e
+from skillyard.core.limits import format_size
+from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult
+from skillyard.core.results import Artifact
+from skillyard.core.text import counted, shorten, some_of
+
+_WIDTH = 160
+
+
+def describe_call(call: ToolCall) -> str:
+    try:
+        arguments = msgspec.json.decode(call.arguments or "{}", type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError):
+        return shorten(f"{call.name} {call.arguments}", _WIDTH)
+    if call.name == "bash":
+        return shorten(f"$ {arguments.get('command', '')}", _WIDTH)
+    return shorten(
+        " ".join([call.name, *(shorten(str(v), 60) for v in arguments.values())]), _WIDTH
+    )
+
+
+def describe_failure(result: ToolResult) -> str:
+    """Its end, which is where a command says why."""
+    return shorten(" ".join(result.text.strip().splitlines()[-2:]), 2 * _WIDTH)
+
+
+def describe(data: object) -> tuple[str, str] | None:
+    """A label and a line, or nothing for an event that only the runtime cares about."""
+    match data:
+        case e.RunStarted(job=job, inputs=inputs):
+            files = f"  (with {some_of([given.path for given in inputs], 5)})" if inputs else ""
+            return "task", shorten(job.prompt, _WIDTH) + files
+        case e.Settled(result=AssistantMessage(usage=usage) as reply):
+            said = shorten(reply.text, _WIDTH) or counted(len(reply.calls), "call")
+            return (
+                "model",
+                f"{said}  ({usage.input_tokens:,} tokens in, {usage.output_tokens:,} out)",
+            )
+        case e.Prepared(action=ToolCall() as call):
+            return "call", describe_call(call)
+        case e.Settled(result=ToolResult(is_error=True) as result):
+            return "error", describe_failure(result)
+        case e.Settled(result=ToolResult(text=text)):
+            return "result", shorten(text, _WIDTH)
+        case e.SkillLoaded(name=name, digest=digest):
+            return "skill", f"{name} {digest[:19]}"
+        case e.SkillReset(name=name):
+            return "skill", f"{name} has changed, and is no longer loaded"
+        case e.SandboxApplied(backend=backend, unsupported=unsupported):
+            return "sandbox", backend + (
+                f", without {', '.join(unsupported)}" if unsupported else ""
+            )
+        case e.CommandEnded(exit_code=code, seconds=seconds, limit=limit):
+            return "command", f"exit code {code} in {seconds:.2f} s" + (
+                f", at {limit}" if limit else ""
+            )
+        case Artifact(path=path, size=size, sha256=sha256):
+            return "file", f"{path}  ({format_size(size)}, sha256:{sha256[:12]})"
+        case e.Warned(text=text):
+            return "warning", text
+        case e.RunEnded(status=status, error=error):
+            return "end", status + (f": {error.message} {error.fix}" if error else "")
+    return None

@@ -1,0 +1,38 @@
+"""Runs the async implementation for a caller that is not async."""
+
+import asyncio
+import concurrent.futures
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def block_on(work: Coroutine[Any, Any, T]) -> T:
+    """Ctrl-C cancels `work`, waits for it to wind up, and then raises `KeyboardInterrupt`."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        return _on_a_thread(work)
+    return asyncio.run(work)
+
+
+def _on_a_thread(work: Coroutine[Any, Any, T]) -> T:
+    """For a notebook, whose own loop is running and cannot be entered again."""
+    started: concurrent.futures.Future[asyncio.Task[T]] = concurrent.futures.Future()
+
+    async def main() -> T:
+        started.set_result(task := asyncio.create_task(work))
+        return await task
+
+    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        outcome = thread.submit(asyncio.run, main())
+        try:
+            return outcome.result()
+        except KeyboardInterrupt:
+            if not outcome.done():
+                task = started.result()
+                task.get_loop().call_soon_threadsafe(task.cancel)
+            raise
