@@ -1,0 +1,46 @@
+# Every target sets up what it needs. PYTHON is 3.11 or newer.
+PYTHON ?= python3
+WORKERS ?= auto
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: demo test lint test-model test-packaging constraints
+
+demo: $(INSTALLED)
+	$(BIN)/skillyard run "Give me a report on this table" -f examples/sales.csv -y </dev/null
+
+test: $(INSTALLED)
+	$(BIN)/pytest -q -n $(WORKERS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# On one worker, since the model takes every core.
+test-model: $(INSTALLED)
+	$(BIN)/pytest -q -rP -m real_model
+
+test-packaging: $(INSTALLED)
+	$(BIN)/pytest -q -n $(WORKERS) -m packaging
+
+# Pins the newest versions that suit every supported Python.
+constraints: | $(BIN)/pip
+	$(BIN)/python -m pip install -q --disable-pip-version-check uv
+	$(BIN)/uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 \
+		--upgrade --no-header --no-annotate -o constraints.txt
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/python -m pip install -q --disable-pip-version-check -c constraints.txt -e ".[local,dev]"
+	@touch $@
+
+# Debian's python3 comes without ensurepip. The system's pip, if there is one, can stand in for it.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "Skillyard needs Python 3.11 or newer. Name one: make PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv --without-pip .venv
+	@$(BIN)/python -m ensurepip --default-pip >/dev/null 2>&1 \
+		|| $(PYTHON) -m pip --python $(BIN)/python install -q pip || { \
+		echo "$(PYTHON) has no ensurepip or pip. On Debian or Ubuntu: sudo apt install python3-venv" >&2; \
+		exit 1; }
