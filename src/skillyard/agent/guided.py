@@ -7,6 +7,7 @@ are ordinary tool calls, so the loop, the ledger and the sandbox are the same as
 import re
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -27,6 +28,10 @@ from skillyard.skills.index import Entry
 
 _CANDIDATES = 4
 _HAS_COMMAND = re.compile(r"```(?:ba|z)?sh|```shell|```console|\w\.(?:py|sh|m?js)\b")
+_FIGURE = re.compile(r"(?:(?<![\w-])-)?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?|[$€£¥%]")
+_LIST_NUMBER = re.compile(r"^ *\d{1,2}[.)] (?=\S)", re.MULTILINE)
+_NOTE = re.compile(r"^(?:note|warning): *(.+)", re.MULTILINE | re.IGNORECASE)
+_SILENT = "The command succeeded, and printed nothing."
 _STRONGER = "Try again in other words, or name a stronger model with -m."
 
 Step = tuple[ToolCall, ToolResult]
@@ -57,7 +62,7 @@ class Guide:
             raise SkillyardError("tool_failed", shorten(failed.text, 400), _STRONGER)
 
         if commands and not commands[-1][1].is_error:
-            return await self._ask(prompts.answer(brief.task, commands[-1][1].text), on_text)
+            return await self._answer(commands[-1][1], on_text)
         if len(commands) > 1:  # Asked to explain a failure, this model makes up a success.
             reason = shorten(commands[-1][1].text[-400:], 400)
             raise SkillyardError("command_failed", f"The command failed twice: {reason}", _STRONGER)
@@ -85,7 +90,30 @@ class Guide:
             return _calling(AssistantMessage(usage=spent), "read_file", path=brief.files[0])
         file = reads["read_file"].text if "read_file" in reads else ""
         reply = await self._ask(prompts.direct(brief.task, instructions or "", file), on_text)
+        if file and _has_new_figure(reply.text, brief.task, file):
+            await self._warn("The answer has figures that are not in the file. Check them.")
         return msgspec.structs.replace(reply, usage=reply.usage + spent)
+
+    async def _answer(self, result: ToolResult, on_text: Callable[[str], None]) -> AssistantMessage:
+        """This model garbles figures and drops caveats, so nothing is shown until it is checked."""
+        output = result.text.removesuffix("[exit code 0]").strip()
+        if not output:
+            on_text(_SILENT)
+            return AssistantMessage(_SILENT)
+        reply = await self._ask(prompts.answer(self._brief.task, output), lambda _: None)
+        text = reply.text.strip()
+        if not text or reply.stop != "end":
+            text = output
+        elif _has_new_figure(text, self._brief.task, output):
+            await self._warn(
+                "The local model gave a figure that the command did not print, so the answer is"
+                " the command's own output."
+            )
+            text = output
+        elif dropped := [note[0] for note in _NOTE.finditer(output) if note[1] not in text]:
+            text = "\n".join([text, "", *dropped])
+        on_text(text)
+        return AssistantMessage(text, usage=reply.usage)
 
     async def _ask(self, question: Request, on_text: Callable[[str], None]) -> AssistantMessage:
         if prompts.is_cut(question):
@@ -102,6 +130,18 @@ class Guide:
         except (msgspec.DecodeError, KeyError):
             message = f"The local model did not come up with a {field}."
             raise SkillyardError("model_failed", message, _STRONGER) from None
+
+
+def _has_new_figure(answer: str, *sources: str) -> bool:
+    return not _figures(_LIST_NUMBER.sub("", answer)) <= _figures("\n".join(sources))
+
+
+def _figures(text: str) -> set[Decimal | str]:
+    """Numbers by value, so 1,419 is 1419.00, and the signs that give them a unit."""
+    return {
+        Decimal(figure.replace(",", "")) if figure[-1].isdigit() else figure
+        for figure in _FIGURE.findall(text)
+    }
 
 
 def _calling(reply: AssistantMessage, tool: str, **arguments: Any) -> AssistantMessage:

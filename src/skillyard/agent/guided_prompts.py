@@ -41,7 +41,6 @@ def command(
 
 
 def answer(task: str, output: str) -> Request:
-    output = output.removesuffix("[exit code 0]").strip() or "It succeeded, and printed nothing."
     return _request(
         "A program has done the user's task. Tell the user what it found, briefly. Use only the"
         " facts and figures in its output, exactly as written.",
