@@ -6,6 +6,9 @@ import pytest
 from hypothesis import settings
 
 from skillyard.core.paths import cache_dir
+from tests.support.backends import LINUX_BACKENDS
+from tests.support.model_server import ModelServer
+from tests.support.rig import Rig
 
 REAL_MODELS = cache_dir() / "models"
 
@@ -28,6 +31,20 @@ def home(request, tmp_path_factory, monkeypatch):
         (folder / "cache").mkdir()
         (folder / "cache" / "models").symlink_to(REAL_MODELS)
     return folder
+
+
+@pytest.fixture
+def rig(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with ModelServer() as server:
+        yield Rig(tmp_path, server)
+
+
+@pytest.fixture(params=LINUX_BACKENDS)
+def each_backend(request, rig):
+    """Runs a test's rig under each sandbox."""
+    rig.settings["sandbox"] = request.param
+    return request.param
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,0 +1,64 @@
+import os
+
+import pytest
+
+from skillyard.sandbox.beneath import Beneath
+from tests.support.model_server import call
+from tests.support.rig import bash, delivered, load, write_files
+
+
+def test_files_are_written_edited_read_and_listed(rig):
+    result = rig.run(
+        call("write_file", path="a/b.txt", text="one\r\ntwo\r\ntwo\r\n"),
+        call("edit_file", path="a/b.txt", old="two", new="2"),
+        call("edit_file", path="$WORKSPACE/a/b.txt", old="one\ntwo", new="1\n2"),
+        call("read_file", path="a/b.txt", offset=1),
+        call("list_files"),
+    )
+    assert "2 times" in rig.texts[1]
+    assert rig.texts[3:] == ["2\r\ntwo\r\n", "a/b.txt (11 B)\n"]
+    assert list(delivered(result)) == ["a/b.txt"]
+
+
+def test_no_path_or_link_leads_out_of_the_workspace(rig):
+    outside = write_files(rig.folder / "outside", {"canary": "secret"})
+    paths = ["../baseline", f"{outside}/canary", "file", "folder/canary", "$TMPDIR/../baseline"]
+    attempts = [call("read_file", path=path) for path in paths]
+    attempts += [call("write_file", path=path, text="x") for path in [*paths, "folder/new"]]
+    links = bash(f"ln -s {outside}/canary file; ln -s {outside} folder")
+    rig.run(links, *attempts, call("list_files", path="folder"))
+    assert all("leads out of the workspace" in text for text in rig.texts[1:])
+    assert {path.name: path.read_text() for path in outside.iterdir()} == {"canary": "secret"}
+
+
+def test_a_link_swapped_in_after_the_check_is_not_followed(tmp_path):
+    outside = write_files(tmp_path / "outside", {"canary": "secret"})
+    area = Beneath(write_files(tmp_path / "area", {"keep": ""}))
+    os.symlink(outside, area.root / "folder")
+    os.symlink(outside / "canary", area.root / "file")
+    for path in ("file", "folder/canary", "../outside/canary"):
+        with pytest.raises(OSError):
+            area.open(path)
+    with pytest.raises(OSError):
+        area.write("folder/canary", [b"x"])
+    area.write("file", [b"x"])
+    assert (outside / "canary").read_text() == "secret"
+
+
+def test_a_named_pipe_does_not_hang_a_read(rig):
+    rig.run(bash("mkfifo pipe"), call("read_file", path="pipe"))
+    assert "Not a regular file" in rig.texts[1]
+
+
+def test_editing_a_linked_file_makes_the_workspaces_own_copy(rig):
+    rig.skill("tool", files={"template.txt": "Dear X"})
+    edit = call("edit_file", path="template.txt", old="X", new="all")
+    result = rig.run(load("tool"), edit, call("read_file", path="$SKILL_DIR/template.txt"))
+    assert (delivered(result), rig.texts[2]) == ({"template.txt": "Dear all"}, "Dear X")
+
+
+def test_git_hooks_are_not_written(rig):
+    folder = write_files(rig.folder / "own", {".git/config": ""})
+    rig.run(call("write_file", path=".git/hooks/pre-commit", text="x"), workspace=folder)
+    assert rig.results[0].is_error
+    assert not (folder / ".git/hooks").exists()
