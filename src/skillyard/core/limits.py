@@ -19,6 +19,7 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     skill_md_bytes: Count = MIB
     skill_files: Count = 5_000
     skill_bytes: Count = 100 * MIB
+    archive_bytes: Count = 50 * MIB
 
     # A run
     rounds: Count = 50
