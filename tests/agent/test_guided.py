@@ -89,10 +89,16 @@ def test_it_chooses_a_skill_writes_a_command_and_answers_from_the_output(run, se
     assert result.usage.output_tokens == 15
     first, second, third = server.requests
     assert choices(first) == ["count"]
-    assert "scripts/count.py FILE" in asked(second)
-    assert "Files: 'stock list.txt'" in asked(second)
+    assert asked(second).endswith(f"{SKILLS['count'][1]}\n\nTask: {TASK}\nFiles: 'stock list.txt'")
     assert asked(third).endswith("Output:\n3 items")
     assert not any(request.get("tools") for request in server.requests)
+
+
+@pytest.mark.parametrize("name", ["stock list.txt", '"stock list.txt"', r"stock\ list.txt"])
+def test_a_file_name_with_a_space_reaches_the_script_whole(run, name):
+    result = run(choose("count"), command(f"python scripts/count.py {name}"), say("3 items."))
+
+    assert (result.output, about_figures(result)) == ("3 items.", [])
 
 
 def test_a_failed_command_gets_one_correction(run, server):

@@ -6,6 +6,7 @@ are ordinary tool calls, so the loop, the ledger and the sandbox are the same as
 
 import re
 import secrets
+import shlex
 from collections.abc import Awaitable, Callable, Sequence
 from decimal import Decimal
 from typing import Any
@@ -28,6 +29,7 @@ from skillyard.skills.index import Entry
 
 _CANDIDATES = 4
 _HAS_COMMAND = re.compile(r"```(?:ba|z)?sh|```shell|```console|\w\.(?:py|sh|m?js)\b")
+_FILE_LIST = re.compile(r"\n\nFiles of this skill, .*\Z")
 _FIGURE = re.compile(r"(?:(?<![\w-])-)?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?|[$€£¥%]")
 _LIST_NUMBER = re.compile(r"^ *\d{1,2}[.)] (?=\S)", re.MULTILINE)
 _NOTE = re.compile(r"^(?:note|warning): *(.+)", re.MULTILINE | re.IGNORECASE)
@@ -69,6 +71,8 @@ class Guide:
 
         loaded = reads.get("skill_read_instructions")
         instructions = loaded.text if loaded else brief.instructions
+        # Shown a list of the skill's files, this model runs whichever has the most fitting name.
+        instructions = _FILE_LIST.sub("", instructions or "")
         spent = Usage()
         if (
             not steps
@@ -85,11 +89,11 @@ class Guide:
             failure = [(call.arguments, result.text) for call, result in commands]
             question = prompts.command(brief.task, brief.files, instructions, failure)
             reply, command = await self._ask_for("command", question)
-            return _calling(reply, "bash", command=command)
+            return _calling(reply, "bash", command=_with_quoted(brief.files, command))
         if brief.files and "read_file" in tools and "read_file" not in reads:
             return _calling(AssistantMessage(usage=spent), "read_file", path=brief.files[0])
         file = reads["read_file"].text if "read_file" in reads else ""
-        reply = await self._ask(prompts.direct(brief.task, instructions or "", file), on_text)
+        reply = await self._ask(prompts.direct(brief.task, instructions, file), on_text)
         if file and _has_new_figure(reply.text, brief.task, file):
             await self._warn("The answer has figures that are not in the file. Check them.")
         return msgspec.structs.replace(reply, usage=reply.usage + spent)
@@ -130,6 +134,15 @@ class Guide:
         except (msgspec.DecodeError, KeyError):
             message = f"The local model did not come up with a {field}."
             raise SkillyardError("model_failed", message, _STRONGER) from None
+
+
+def _with_quoted(files: Sequence[str], command: str) -> str:
+    """This model drops the quotes from a name such as 'Q3 budget.csv', whatever it is shown."""
+    for file in sorted(files, key=len, reverse=True):
+        if file in command:
+            bare_or_quoted = rf"""(?<![^\s=<])({re.escape(file)})(?!\S)|"[^"]*"|'[^']*'"""
+            command = re.sub(bare_or_quoted, lambda m: shlex.quote(m[1]) if m[1] else m[0], command)
+    return command
 
 
 def _has_new_figure(answer: str, *sources: str) -> bool:

@@ -4,7 +4,9 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from skillyard.core.messages import UserMessage
+import msgspec
+
+from skillyard.core.messages import AssistantMessage, UserMessage
 from skillyard.core.text import shorten
 from skillyard.models.model import Request
 from skillyard.skills.index import Entry
@@ -13,6 +15,19 @@ NO_SKILL = "none"
 MOST_CHARS = 5_000
 """Of each text in a question, so that any question fits a window of 8,192 tokens."""
 _CUT = "\n[The rest is not shown.]"
+_EXAMPLES = (
+    UserMessage(
+        "Instructions:\n```bash\npython scripts/inspect.py INPUT.png\n```\n\n"
+        "Task: How wide is my photo?\nFiles: 'my cat.jpg'"
+    ),
+    AssistantMessage("""{"command": "python scripts/inspect.py 'my cat.jpg'"}"""),
+    UserMessage(
+        "Instructions:\nRun `sh tools/trim.sh <audio> --seconds <n>`.\n\n"
+        "Task: Keep the first 30 seconds\nFiles: talk.wav"
+    ),
+    AssistantMessage('{"command": "sh tools/trim.sh talk.wav --seconds 30"}'),
+)
+"""Without these, the model leaves a placeholder as it is, or makes up a script's name."""
 
 
 def choose(task: str, files: Sequence[str], candidates: Sequence[Entry]) -> Request:
@@ -32,12 +47,13 @@ def command(
     task: str, files: Sequence[str], instructions: str, failures: Sequence[tuple[str, str]]
 ) -> Request:
     tried = [f"This failed: {call}\n{output[-600:]}\nCorrect it." for call, output in failures]
-    return _request(
-        "Write the one shell command that the instructions give for the task, with the real file"
-        ' names. Reply as {"command": "..."}.',
+    question = _request(
+        "Copy the shell command from the instructions, and put the real file names and values in"
+        ' place of its placeholders. Reply as {"command": "..."}.',
         [f"Instructions:\n{_cut(instructions)}", _task(task, files), *tried],
         {"command": {"type": "string"}},
     )
+    return msgspec.structs.replace(question, messages=[*_EXAMPLES, *question.messages])
 
 
 def answer(task: str, output: str) -> Request:
@@ -54,7 +70,7 @@ def direct(task: str, instructions: str, file: str) -> Request:
 
 
 def is_cut(question: Request) -> bool:
-    return any(_CUT in text for text in (question.system, question.messages[0].text))
+    return any(_CUT in text for text in (question.system, question.messages[-1].text))
 
 
 def _cut(text: str) -> str:
