@@ -1,15 +1,26 @@
 """`Skillyard.skills`: the skills on this machine."""
 
 import builtins
+import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
+from skillyard.core.errors import bad_input
+from skillyard.core.paths import project_dirs
 from skillyard.core.settings import Settings
 from skillyard.skills.catalog import Catalog, scan
-from skillyard.skills.discovery import Problem, read_skill_file
+from skillyard.skills.discovery import Problem, read_skill_file, skill_file
 from skillyard.skills.skill import read_skill
 from skillyard.skills.snapshot import survey
+
+if TYPE_CHECKING:
+    from skillyard.skills.authoring.findings import Report
+    from skillyard.skills.authoring.pack import Packed
+    from skillyard.skills.authoring.starter import Started
+
+StrPath = str | os.PathLike[str]
 
 
 class SkillSummary(msgspec.Struct, frozen=True):
@@ -22,6 +33,13 @@ class SkillSummary(msgspec.Struct, frozen=True):
 class Listing(msgspec.Struct, frozen=True):
     skills: list[SkillSummary]
     problems: list[Problem]
+
+
+class SearchResult(msgspec.Struct, frozen=True):
+    name: str
+    description: str
+    path: str
+    score: float
 
 
 class SkillDetails(SkillSummary, frozen=True):
@@ -43,6 +61,13 @@ class Skills:
         skills = [SkillSummary(e.name, e.description, e.path, e.warnings) for e in entries]
         return Listing(skills, catalog.problems)
 
+    def search(self, query: str, limit: int = 10) -> builtins.list[SearchResult]:
+        """The skills that best match some plain words, best first."""
+        if limit < 1:
+            raise bad_input("usage", f"The limit is {limit}.", "Give one of 1 or more.")
+        best = self._scan().search(query)[:limit]
+        return [SearchResult(e.name, e.description, e.path, score) for e, score in best]
+
     def show(self, name: str) -> SkillDetails:
         entry, limits = self._scan().require(name), self._settings.limits
         left_out: builtins.list[str] = []
@@ -60,6 +85,40 @@ class Skills:
             files=[*snapshot.files],
             instructions=skill.instructions,
         )
+
+    def check(self, *paths: StrPath, strict: bool = False) -> "Report":
+        """What is wrong with the skills at `paths`. `strict` enforces the specification."""
+        from skillyard.skills.authoring.check import check
+
+        return check([*map(os.fspath, paths)], self._settings.limits, strict=strict)
+
+    def init(self, name: str, parent: StrPath | None = None) -> "Started":
+        """Write a new skill in `parent`, by default the project's `.agents/skills`."""
+        from skillyard.skills.authoring.starter import start
+
+        return start(name, Path(parent or project_dirs()[-1] / ".agents" / "skills"))
+
+    def pack(self, skill: StrPath, out: StrPath | None = None) -> "Packed":
+        """Zip a skill, given by its name or its folder. `out` is a file or a folder."""
+        from skillyard.skills.authoring.pack import pack
+
+        folder = self._folder_of(os.fspath(skill))
+        return pack(folder, os.fspath(out) if out else None, self._settings.limits)
+
+    def _folder_of(self, skill: str) -> Path:
+        """An author's working copy here comes before an installed skill of the same name."""
+        path = Path(os.path.abspath(skill))
+        if path.is_file() and skill_file([path.name]):
+            return path.parent
+        is_here = path.is_dir() and skill_file(os.listdir(path))
+        if is_here and (self._settings.skill_dirs is None or not self._scan().find(skill)):
+            return path
+        if os.sep not in skill:
+            return Path(self._scan().require(skill).path)
+        if not is_here:
+            fix = "Give a skill's name, or the folder that holds its SKILL.md."
+            raise bad_input("skill_not_found", f"There is no skill at {skill}.", fix)
+        return path
 
     def _scan(self) -> Catalog:
         return scan(self._settings.skill_dirs, self._settings.limits)

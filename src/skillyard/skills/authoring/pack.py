@@ -1,0 +1,95 @@
+"""Writes a skill as a zip whose bytes depend on nothing but the skill's name, paths and contents."""
+
+import io
+import os
+import stat
+import uuid
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+from skillyard.core.errors import bad_input
+from skillyard.core.limits import Limits
+from skillyard.skills.authoring.contents import contents_of
+from skillyard.skills.discovery import skill_file
+from skillyard.skills.skill import read_skill
+from skillyard.skills.snapshot import Snapshot, sha256_of
+
+_EARLIEST_ZIP_TIME = (1980, 1, 1, 0, 0, 0)
+_UNIX = 3
+
+
+class Packed(msgspec.Struct, frozen=True):
+    name: str
+    digest: str
+    """The skill's. `sha256` is the zip's."""
+    path: str
+    size: int
+    sha256: str
+    files: list[str]
+    warnings: list[str]
+
+
+def pack(folder: Path, out: str | None, limits: Limits) -> Packed:
+    warnings: list[str] = []
+    contents = contents_of(folder, limits, warnings)
+    name = read_skill(contents[skill_file(contents) or ""], folder.name, limits).name
+    folder = folder.resolve()
+    target = _target(folder, name, out)
+    if target.is_relative_to(folder):
+        contents = {f: data for f, data in contents.items() if (folder / f).resolve() != target}
+        warnings.append("The zip is inside the skill, whose digest changes until you move it out.")
+    archive = _zipped(name, contents)
+    if len(archive) > limits.archive_bytes:
+        limit = limits.describe("archive_bytes")
+        warnings.append(f"The zip is over {limit}: to add it, raise limits.archive_bytes.")
+    _replace(target, archive)
+    digest = Snapshot({path: sha256_of(data) for path, data in contents.items()}).digest
+    return Packed(
+        name, digest, str(target), len(archive), sha256_of(archive), [*contents], warnings
+    )
+
+
+def _target(folder: Path, name: str, out: str | None) -> Path:
+    if out is None:
+        target = (folder.parent if Path.cwd().is_relative_to(folder) else Path()) / f"{name}.zip"
+    elif out.endswith("/") or os.path.isdir(out):
+        target = Path(out, f"{name}.zip")
+    else:
+        target = Path(out)
+    if target.exists() and not _is_replaceable(target):
+        message = f"{target} exists, and is not a zip."
+        raise bad_input("out_exists", message, "Give --out another path.")
+    return target.resolve()
+
+
+def _is_replaceable(path: Path) -> bool:
+    return path.is_file() and (
+        path.stat().st_size == 0 or path.suffix == ".zip" or zipfile.is_zipfile(path)
+    )
+
+
+def _zipped(name: str, contents: Mapping[str, bytes]) -> bytes:
+    """Stored, not deflated: zlib's output differs between its versions and its forks."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for path, data in contents.items():
+            entry = zipfile.ZipInfo(f"{name}/{path}", _EARLIEST_ZIP_TIME)
+            entry.create_system = _UNIX
+            # By content, as the digest leaves modes out and checkouts often lose them.
+            mode = 0o755 if data.startswith(b"#!") else 0o644
+            entry.external_attr = (stat.S_IFREG | mode) << 16
+            archive.writestr(entry, data)
+    return buffer.getvalue()
+
+
+def _replace(target: Path, data: bytes) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(data)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
