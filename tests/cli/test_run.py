@@ -115,3 +115,13 @@ def test_list_and_show_describe_skills(rig):
     }
     shown = rig.json("show", "notes", "--skills-dir", rig.skills)
     assert (shown["instructions"], shown["files"]) == ("The body.", ["SKILL.md", "a.txt"])
+
+
+def test_search_prints_utf8_json_in_any_locale(rig, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    rig.skill("menus", description="Café menus.")
+    [found] = rig.json("search", "a", "cafe", "--skills-dir", rig.skills)["results"]
+    assert (list(found), found["description"]) == (
+        ["name", "description", "path", "score"],
+        "Café menus.",
+    )

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import click
 
-from skillyard.cli import run, runs, skills, terminal
+from skillyard.cli import authoring, run, runs, skills, terminal
 from skillyard.core.errors import Failure, SkillyardError
 
 
@@ -31,7 +31,17 @@ def _add(parent: click.Command, *commands: click.Command) -> None:
             _add(command)
 
 
-_add(cli, run.run, skills.list_skills, skills.show, runs.runs)
+_add(
+    cli,
+    run.run,
+    runs.runs,
+    skills.list_skills,
+    skills.search,
+    skills.show,
+    authoring.check,
+    authoring.init,
+    authoring.pack,
+)
 
 
 def main() -> NoReturn:

@@ -31,6 +31,29 @@ def list_skills(as_json: bool, **given: Any) -> None:
 
 
 @click.command()
+@click.argument("query", nargs=-1, required=True)
+@click.option(
+    "--limit",
+    type=click.IntRange(min=1),
+    default=10,
+    metavar="N",
+    show_default=True,
+    help="How many.",
+)
+@options.SKILLS
+@options.JSON
+def search(query: tuple[str, ...], limit: int, as_json: bool, **given: Any) -> None:
+    """Find the skills that fit a task, best first."""
+    results = options.open_yard(given).skills.search(" ".join(query), limit)
+    if as_json:
+        terminal.out_json({"results": results})
+    elif results:
+        terminal.table([(result.name, result.description) for result in results])
+    else:
+        terminal.note("No skill matches. Try other words; `skillyard list` shows them all.")
+
+
+@click.command()
 @click.argument("name")
 @options.SKILLS
 @options.JSON

@@ -52,7 +52,9 @@ def fail(failure: Failure) -> None:
 def out_json(value: Any) -> None:
     """On one line. JSON need not escape every control character, but a terminal needs it to."""
     text = msgspec.json.encode(value).decode()
-    print(_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text), flush=True)
+    line = _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
+    sys.stdout.buffer.write(line.encode())  # JSON is UTF-8, whatever the locale
+    sys.stdout.buffer.flush()
 
 
 def table(rows: Sequence[Sequence[str]]) -> None:

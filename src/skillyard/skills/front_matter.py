@@ -14,7 +14,8 @@ from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
 from skillyard.core.yaml_text import load_yaml
 
-_OPENING = re.compile(r"[\s\ufeff]*-{3,}[^\S\n]*\n")
+# A file that was pasted from a chat may still be in its code fence.
+_OPENING = re.compile(r"[\s\ufeff]*(?:```+\w*\n\s*)?-{3,}[^\S\n]*\n")
 _CLOSING = re.compile(r"^(?:-{3,}|\.\.\.)[^\S\n]*$\n?", re.MULTILINE)
 _KEY = re.compile(r"""["']?([^\W\d][\w.-]*)["']?[^\S\n]*[:：](?!//)[^\S\n]*""")
 _QUOTES = ('""', "''", "“”", "‘’")

@@ -27,12 +27,15 @@ _FORMAT = 1
 _FTS = """content='', contentless_delete=1,
     tokenize="porter unicode61 remove_diacritics 2 categories 'L* N* M*'" """
 _SCHEMA = f"""
-    CREATE TABLE IF NOT EXISTS files (id INTEGER PRIMARY KEY, path UNIQUE, stamp, entry);
-    CREATE VIRTUAL TABLE IF NOT EXISTS heads USING fts5(text, {_FTS});
-    CREATE VIRTUAL TABLE IF NOT EXISTS bodies USING fts5(text, {_FTS});
+    CREATE TABLE files (id INTEGER PRIMARY KEY, path UNIQUE, stamp, entry);
+    CREATE VIRTUAL TABLE heads USING fts5(text, {_FTS});
+    CREATE VIRTUAL TABLE bodies USING fts5(text, {_FTS});
+    INSERT INTO bodies (bodies, rank) VALUES ('hashsize', {8 << 20});  -- halves the first indexing
 """
 # A body says much that is beside the point, so it is ranked apart, and counts for less.
 _WEIGHTS = {"heads": 1.0, "bodies": 0.3}
+_FEW = 8
+_COMMON_SHARE = 0.15
 
 
 class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -71,14 +74,13 @@ class Index:
         def rank(db: apsw.Connection) -> list[tuple[str, float]]:
             if not db.execute("SELECT 1 FROM files LIMIT 1").get:  # deleted since the refresh
                 self._update(db)
+            paths = dict(db.execute("SELECT id, path FROM files"))
             scores: Counter[int] = Counter()
             for table, weight in _WEIGHTS.items():
-                # BM25 is a sum over terms, and FTS5 is far quicker at one term than at many.
-                sql = f"SELECT rowid, rank FROM {table} WHERE {table} MATCH ?"
-                for term in terms:
-                    for row, score in db.execute(sql, (term,)):
+                if match := " OR ".join(_telling(db, table, terms, len(paths))):
+                    sql = f"SELECT rowid, rank FROM {table} WHERE {table} MATCH ?"
+                    for row, score in db.execute(sql, (match,)):
                         scores[row] -= weight * score
-            paths = dict(db.execute("SELECT id, path FROM files"))
             return [(paths[row], score) for row, score in scores.most_common()]
 
         return self._using(rank)
@@ -122,7 +124,9 @@ class Index:
         warnings = tuple(note.message for note in skill.notes)
         entry = Entry(skill.name, skill.description, file, skill.offered, warnings)
         values = (file, stamp, msgspec.msgpack.encode(entry))
-        row = db.execute("INSERT INTO files VALUES (NULL, ?, ?, ?) RETURNING id", values).get
+        # Not RETURNING: its savepoint would make FTS5 write out its buffer for every skill.
+        db.execute("INSERT INTO files VALUES (NULL, ?, ?, ?)", values)
+        row = db.last_insert_rowid()
         texts = {"heads": f"{skill.name} {skill.description}", "bodies": skill.instructions}
         for table, text in texts.items():
             db.execute(f"INSERT INTO {table} (rowid, text) VALUES (?, ?)", (row, indexable(text)))
@@ -132,10 +136,24 @@ class Index:
 def _within(database: str, work: Callable[[apsw.Connection], T]) -> T:
     with closing(apsw.Connection(database)) as db:
         db.set_busy_timeout(60_000)
-        db.execute("BEGIN IMMEDIATE;" + _SCHEMA)
+        db.execute("BEGIN IMMEDIATE")
+        if not db.table_exists("main", "files"):
+            db.execute(_SCHEMA)
         outcome = work(db)
         db.execute("COMMIT")
         return outcome
+
+
+def _telling(db: apsw.Connection, table: str, terms: list[str], skills: int) -> list[str]:
+    """The rarest few terms, and any others that are not common in this catalog.
+
+    In a long task, words that many skills share drown the few that matter, and cost the most time.
+    """
+    common = max(_FEW, int(skills * _COMMON_SHARE))
+    sql = f"SELECT count(*) FROM (SELECT 1 FROM {table} WHERE {table} MATCH ? LIMIT {common + 1})"
+    counts = {term: db.execute(sql, (term,)).get for term in terms}
+    found = sorted(filter(counts.get, terms), key=counts.__getitem__)
+    return [term for rank, term in enumerate(found) if rank < _FEW or counts[term] <= common]
 
 
 def _stamp(file: str) -> str:

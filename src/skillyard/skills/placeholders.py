@@ -4,7 +4,11 @@ import re
 import shlex
 from collections.abc import Collection
 
-_DIR = r"(?:base[-_]?dir|(?:claude_|this[-_])?skill[-_]?(?:dir(?:ectory)?|root|path|folder))"
+# Not `{base_dir}`, which is Python's, nor a bare `<skill-path>`, which is some other skill's.
+_DIR = (
+    r"(?:(?-i:baseDir)|(?:claude_|this[-_])?skill[-_]?"
+    r"(?:dir(?:ectory)?|root|(?:path|folder)(?=[>}]+/)))"
+)
 _PLACEHOLDER = re.compile(
     rf"(?<!\$)\{{\{{ ?{_DIR} ?\}}\}}|(?<!\$)\{{{_DIR}\}}|<{_DIR}>|<path[-_]to[-_]this[-_]skill>"
     r"|\$\{(?:(?:CLAUDE_)?SKILL_DIR|(?-i:baseDir))\}(?!\w)|\$CLAUDE_SKILL_DIR\b"

@@ -10,6 +10,7 @@ _UNSPACED = re.compile(
     "\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7a3\U00020000-\U0003134f]+"
 )
 
+_MOST_TERMS = 300  # a task says what it is about well before that; the rest is pasted material
 _STOP_WORDS = frozenset(
     """
     a about after all also am an and any are as at be because been before being both but by can
@@ -26,7 +27,8 @@ def indexable(text: str) -> str:
     """With each unspaced run as overlapping pairs, and its last character alone."""
     if text.isascii():
         return text
-    return _UNSPACED.sub(lambda run: f" {' '.join(_pairs(run[0]))} {run[0][-1]} ", _normal(text))
+    # By line: most of a skill is ASCII even when some of it is not, and normalising is slow.
+    return "\n".join(line if line.isascii() else _spaced(line) for line in text.split("\n"))
 
 
 def query_terms(query: str) -> list[str]:
@@ -34,11 +36,15 @@ def query_terms(query: str) -> list[str]:
     text = _UNSPACED.sub(lambda run: f" {' '.join(_pairs(run[0])) or run[0]} ", _normal(query))
     spaced = (char if unicodedata.category(char)[0] in "LNM" else " " for char in text.lower())
     words = list(dict.fromkeys("".join(spaced).split()))
-    telling = [word for word in words if word not in _STOP_WORDS] or words
+    telling = ([word for word in words if word not in _STOP_WORDS] or words)[:_MOST_TERMS]
     # A lone character of an unspaced script is indexed as the start of a pair.
     return [
         f'"{word}"' + ("*" if len(word) == 1 and _UNSPACED.match(word) else "") for word in telling
     ]
+
+
+def _spaced(text: str) -> str:
+    return _UNSPACED.sub(lambda run: f" {' '.join(_pairs(run[0]))} {run[0][-1]} ", _normal(text))
 
 
 def _normal(text: str) -> str:
