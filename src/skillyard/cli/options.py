@@ -108,6 +108,12 @@ SANDBOX = group(
         help="What confines commands. [default: auto]",
     ),
     many("--env", metavar="NAME[=VALUE]", help="Give commands this variable."),
+    many("--secret", "secrets", metavar="NAME", help="Give them this one, and redact its value."),
+    many("--allow-host", "allow_hosts", metavar="HOST", help="Let them reach this host."),
+    many(
+        "--with", "packages", metavar="PACKAGE", help="Give them this package; npm:NAME for Node."
+    ),
+    many("--allow-install", metavar="PATTERN", help="Let the model add such packages unasked."),
 )
 
 

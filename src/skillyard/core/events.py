@@ -90,6 +90,20 @@ class SkillReset(Fact, frozen=True):
     name: str
 
 
+class PackagesAdded(Fact, frozen=True):
+    """By `install_packages`, for the rest of the session."""
+
+    names: tuple[str, ...]
+
+
+class PackagesReady(Fact, frozen=True):
+    """The exact versions that commands get, as `name==version` or `npm:name@version`."""
+
+    versions: tuple[str, ...]
+    cached: bool
+    skill: str | None = None
+
+
 class SandboxApplied(Fact, frozen=True):
     backend: str
     applied: tuple[str, ...]
@@ -127,6 +141,8 @@ STORED: dict[str, type[msgspec.Struct]] = {
     "skill.pinned": SkillPinned,
     "skill.loaded": SkillLoaded,
     "skill.reset": SkillReset,
+    "packages.added": PackagesAdded,
+    "packages.ready": PackagesReady,
     "sandbox.applied": SandboxApplied,
     "command.ended": CommandEnded,
     "artifact.stored": Artifact,

@@ -39,6 +39,7 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     processes: Count = 256
     file_bytes: Count = GIB
     stream_bytes: Count = 8 * MIB
+    output_bytes: Count = GIB
 
     # JSON or YAML that we parse
     parse_depth: Count = 128

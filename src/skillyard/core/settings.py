@@ -15,10 +15,22 @@ from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.limits import Limits
 from skillyard.core.paths import config_dir, project_dirs
 
-SandboxName = Literal["auto", "bubblewrap", "landlock", "none"]
+SandboxName = Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"]
 
 
-class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+class Grants(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What commands are given beyond their workspace."""
+
+    allow_hosts: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    """`NAME=VALUE`, or `NAME` to pass on the host's value."""
+    secrets: tuple[str, ...] = ()
+    """Names of the host's variables. Their values are never stored or shown."""
+    packages: tuple[str, ...] = ()
+    """Python requirements, or `npm:NAME`."""
+
+
+class Settings(Grants, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """A run records these, so none may hold a key."""
 
     model: str = "local"
@@ -28,15 +40,25 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     """Whether a local model is led through fixed steps, or given the tools like any other."""
     skill_dirs: tuple[str, ...] | None = None
     sandbox: SandboxName = "auto"
-    env: tuple[str, ...] = ()
-    """`NAME=VALUE`, or `NAME` to pass on the host's value."""
+    allow_install: tuple[str, ...] = ()
+    """Patterns of the packages that a model may add without asking."""
+    skills: dict[str, Grants] = {}
+    """More grants, for the commands of one skill."""
+    ask: tuple[str, ...] = ()
     read_only: bool = False
     disable_tools: tuple[str, ...] = ()
     limits: Limits = Limits()
 
+    def grants(self, skill: str | None) -> Grants:
+        more = self.skills.get(skill or "", Grants())
+        names = Grants.__struct_fields__
+        return Grants(*(getattr(self, name) + getattr(more, name) for name in names))
 
-_RESTRICTING_LISTS = ("disable_tools",)
-_LIST_SEPARATORS = {"skill_dirs": os.pathsep, "env": ",", "disable_tools": ","}
+
+_RESTRICTING_LISTS = ("ask", "disable_tools")
+_LIST_SEPARATORS = {"skill_dirs": os.pathsep} | dict.fromkeys(
+    (*Grants.__struct_fields__, *_RESTRICTING_LISTS, "allow_install"), ","
+)
 
 
 def load_settings(given: Mapping[str, Any]) -> tuple[Settings, list[str]]:
