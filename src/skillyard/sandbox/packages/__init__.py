@@ -1,0 +1,1 @@
+"""Installs Python and Node packages into cached environments that commands see read-only."""
