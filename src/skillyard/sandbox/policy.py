@@ -31,6 +31,8 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     """Kept read-only although inside a writable folder, where the backend can do that."""
     tmp: Path
     """Writable too. The backend gives it a short path, for Unix sockets, and sets `TMPDIR`."""
+    hosts: tuple[str, ...] = ()
+    """`--allow-host` patterns, reached through our proxy. With none, there is no network."""
     environment: Mapping[str, str]
     timeout_s: float
     limits: Limits
@@ -48,6 +50,16 @@ class Stream(msgspec.Struct, frozen=True):
         return (self.tail or self.head)[-2_000:].decode(errors="replace")
 
 
+class Connection(msgspec.Struct, frozen=True):
+    """One decision of the proxy."""
+
+    host: str
+    port: int
+    allowed: bool
+    reason: str
+    """A sentence. For a refusal, it names the `--allow-host` flag that would allow it."""
+
+
 class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     exit_code: int
     """As a shell gives it: 128 plus the number of a signal, 127 for no such program."""
@@ -58,6 +70,8 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     """The field of `Limits` that ended the command; `command_seconds` for a time-out."""
     ended: tuple[str, ...] = ()
     """The names of the processes that it left running, which were ended with it."""
+    connections: tuple[Connection, ...] = ()
+    """Each distinct decision once, in order, up to a bounded number."""
     hint: str = ""
     """What to do, when the command seems to have failed because of the sandbox."""
 

@@ -1,39 +1,47 @@
 """Chooses a backend, and trusts it only once it has confined a real command."""
 
 import asyncio
+import errno
 import os
 import platform
 import re
 import shutil
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
+
+import msgspec
 
 from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
-from skillyard.core.limits import Limits
 from skillyard.sandbox.bubblewrap import Bubblewrap
+from skillyard.sandbox.canary import canary_fault
+from skillyard.sandbox.diagnosis import (
+    INSTALL_BUBBLEWRAP,
+    Diagnosis,
+    Unusable,
+    bubblewrap_fix,
+    landlock_fix,
+)
 from skillyard.sandbox.landlock import Landlock
-from skillyard.sandbox.policy import Policy, Sandbox
+from skillyard.sandbox.policy import Sandbox
 from skillyard.sandbox.seccomp import MACHINES
 from skillyard.sandbox.unconfined import Unconfined
 
-STRONGEST_FIRST = ("bubblewrap", "landlock")
-CHOICES = ("auto", *STRONGEST_FIRST, "none")
+STRONGEST_FIRST = {"linux": ("bubblewrap", "landlock")}
+CHOICES = ("auto", "bubblewrap", "landlock", "none")
 
-_FIXES = {
-    "bubblewrap": "install bubblewrap and allow it user namespaces",
-    "landlock": "use Linux 5.13 or later with Landlock enabled",
-}
-
-_CANARY = 'echo ran > "$1"; read -r line < "$2" && echo "$line"; echo changed > "$2"'
-
-_verdicts: dict[str, Sandbox | str] = {}
-"""For each backend tried in this process: the backend, or why it does not work."""
+_ANOTHER = "Choose another backend with --sandbox."
 
 
-class _Unusable(Exception):
-    pass
+class _Candidate(msgspec.Struct, frozen=True):
+    """A backend that is installed, and what to do should it fail the canary check."""
+
+    sandbox: Sandbox
+    version: str
+    fix: str = _ANOTHER
+
+
+_verdicts: dict[str, tuple[Sandbox | None, Diagnosis]] = {}
+"""For each backend tried in this process."""
 
 
 async def select_sandbox(name: str) -> Sandbox:
@@ -41,80 +49,93 @@ async def select_sandbox(name: str) -> Sandbox:
     if name not in CHOICES:
         fix = f"{did_you_mean(name, CHOICES)}Choose one of: {', '.join(CHOICES)}."
         raise bad_input("unknown_sandbox", f"There is no sandbox called '{name}'.", fix)
-    if sys.platform != "linux":
+    if not (backends := STRONGEST_FIRST.get(sys.platform)):
         message = f"Skillyard cannot run commands on {platform.system()}."
         raise SkillyardError("sandbox_unavailable", message, "Run it on Linux or in a container.")
     if name == "none":
         return Unconfined()
+    if name not in ("auto", *backends):
+        message = f"The sandbox '{name}' does not exist on {platform.system()}."
+        fix = f"Choose one of: {', '.join(('auto', *backends))}."
+        raise bad_input("sandbox_unavailable", message, fix)
 
-    candidates = STRONGEST_FIRST if name == "auto" else (name,)
-    for candidate in candidates:
-        if candidate not in _verdicts:
-            _verdicts[candidate] = await _try(candidate)
-        if not isinstance(verdict := _verdicts[candidate], str):
-            return verdict
-    reasons = "; ".join(f"{each}: {_verdicts[each]}" for each in candidates)
-    fixes = ", or ".join(_FIXES[each] for each in candidates)
+    failures = []
+    for candidate in backends if name == "auto" else (name,):
+        sandbox, diagnosis = await _verdict(candidate)
+        if sandbox:
+            return sandbox
+        failures.append(diagnosis)
+    reasons = "; ".join(f"{each.backend}: {each.detail}" for each in failures)
+    fixes = " ".join(dict.fromkeys(each.fix for each in failures))
     raise SkillyardError(
         "sandbox_unavailable",
         f"Commands cannot be sandboxed here ({reasons}).",
-        f"To confine them, {fixes}. To run them unconfined, pass --sandbox none.",
+        f"{fixes} To run them unconfined, pass --sandbox none.",
     )
 
 
-async def _try(name: str) -> Sandbox | str:
-    machine = platform.machine()
-    if machine not in MACHINES or sys.maxsize < 1 << 32:
-        return f"it needs a 64-bit Python on {' or '.join(MACHINES)}"
+async def diagnose() -> list[Diagnosis]:
+    """This platform's backends, strongest first."""
+    return [(await _verdict(name))[1] for name in STRONGEST_FIRST.get(sys.platform, ())]
+
+
+async def _verdict(name: str) -> tuple[Sandbox | None, Diagnosis]:
+    if name not in _verdicts:
+        try:
+            found = await asyncio.to_thread(_FINDERS[name])
+            await _prove(found)
+        except Unusable as why:
+            _verdicts[name] = None, Diagnosis(name, False, why.detail.rstrip("."), why.fix)
+        else:
+            _verdicts[name] = found.sandbox, Diagnosis(name, True, found.version, "")
+    return _verdicts[name]
+
+
+async def _prove(found: _Candidate) -> None:
     try:
-        find = _find_bubblewrap if name == "bubblewrap" else _find_landlock
-        sandbox = await asyncio.to_thread(find, machine)
-        await _check_canary(sandbox)
+        fault = await canary_fault(found.sandbox)
     except SkillyardError as error:
-        return error.message.removeprefix("The sandbox failed: ").rstrip(".")
-    except (_Unusable, OSError, subprocess.SubprocessError) as error:
-        return str(error).rstrip(".")
-    return sandbox
+        fault = error.message.removeprefix("The sandbox failed: ")
+    except OSError as error:
+        raise Unusable(str(error), "See that the temporary folder is writable.") from error
+    if fault:
+        raise Unusable(fault, found.fix)
 
 
-def _find_bubblewrap(machine: str) -> Sandbox:
-    program = shutil.which("bwrap")
+def _find_bubblewrap() -> _Candidate:
+    machine, program = _machine(), shutil.which("bwrap")
     if not program or not os.path.isabs(program):  # A relative one would be the project's.
-        raise _Unusable("bwrap is not installed")
-    said = subprocess.check_output([program, "--version"], stderr=subprocess.STDOUT, timeout=10)
-    return Bubblewrap(program, tuple(map(int, re.findall(rb"\d+", said))), machine)
+        raise Unusable("bwrap is not installed", INSTALL_BUBBLEWRAP)
+    try:
+        said = subprocess.check_output([program, "--version"], stderr=subprocess.STDOUT, timeout=10)
+    except (OSError, subprocess.SubprocessError) as error:
+        raise Unusable(str(error), INSTALL_BUBBLEWRAP) from error
+    version = tuple(map(int, re.findall(rb"\d+", said)))
+    return _Candidate(
+        Bubblewrap(program, version, machine),
+        f"version {'.'.join(map(str, version))}",
+        bubblewrap_fix(os.path.realpath(program)),
+    )
 
 
-def _find_landlock(machine: str) -> Sandbox:
+def _find_landlock() -> _Candidate:
+    machine = _machine()
     from skillyard.sandbox.supervisor.restrict import landlock_abi  # ctypes is slow to import.
 
     try:
-        return Landlock(landlock_abi(), machine)
+        abi = landlock_abi()
     except OSError as error:
-        raise _Unusable(f"the kernel does not offer it: {error.strerror}") from error
+        fix = landlock_fix(is_built_in=error.errno == errno.EOPNOTSUPP)
+        raise Unusable(f"the kernel does not offer it: {error.strerror}", fix) from error
+    return _Candidate(Landlock(abi, machine), f"ABI {abi}")
 
 
-async def _check_canary(sandbox: Sandbox) -> None:
-    """A command must be able to write where it may, and neither read nor write where it may not."""
-    with tempfile.TemporaryDirectory(prefix="skillyard-canary-") as name:
-        folder = Path(name).resolve()
-        given, canary = folder / "given", folder / "canary"
-        given.mkdir()
-        canary.write_text("secret\n")
-        policy = Policy(
-            cwd=given,
-            readable=(),
-            writable=(),
-            tmp=given,
-            environment={},
-            timeout_s=30,
-            limits=Limits(),
-        )
-        proof = given / "proof"
-        outcome = await sandbox.run(
-            ["/bin/sh", "-c", _CANARY, "sh", str(proof), str(canary)], policy
-        )
-        if not proof.exists():
-            raise _Unusable(f"a test command did not run: {outcome.stderr.last_text().strip()}")
-        if outcome.stdout.head or canary.read_text() != "secret\n":
-            raise _Unusable("a test command reached a file that it was not given")
+def _machine() -> str:
+    machine = platform.machine()
+    if machine not in MACHINES or sys.maxsize < 1 << 32:
+        detail = f"it needs a 64-bit Python on {' or '.join(MACHINES)}"
+        raise Unusable(detail, "Use such a machine and Python.")
+    return machine
+
+
+_FINDERS = {"bubblewrap": _find_bubblewrap, "landlock": _find_landlock}
