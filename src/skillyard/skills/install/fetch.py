@@ -1,0 +1,100 @@
+"""Opens a source of any kind as a shelf of skills."""
+
+import os
+import re
+import stat
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.limits import Limits
+from skillyard.core.tree import files_of
+from skillyard.skills.install import archives, git
+from skillyard.skills.install.members import Member, Tree
+from skillyard.skills.install.packages import Package, Shelf
+from skillyard.skills.install.place import Place
+from skillyard.skills.install.site import read_site
+from skillyard.skills.install.sources import Download, Git, Local, Site, Source, without_secrets
+from skillyard.skills.install.spelling import Request
+from skillyard.skills.install.web import Web
+
+
+class Fetcher:
+    def __init__(self, place: Place, limits: Limits, warnings: list[str]) -> None:
+        self._place, self._limits, self._warnings = place, limits, warnings
+
+    def requested(self, request: Request, names: Collection[str]) -> list[Package]:
+        """The skills that the user asked for just now."""
+        source = request.source
+        names = [*names, request.skill] if request.skill else names
+        try:
+            with self._open(source, names, Web(self._limits, typed=source.location)) as shelf:
+                return shelf.choose(names, request.path)
+        except SkillyardError as error:
+            # A plain URL may be a site or a repository, and only asking tells which.
+            has_no_index = error.code in ("source_not_found", "index_invalid", "fetch_denied")
+            if not (isinstance(source, Site) and has_no_index):
+                raise
+            try:
+                return self.requested(Request(Git(source.location)), names)
+            except SkillyardError as second:
+                raise (
+                    error if second.code in ("fetch_failed", "git_missing") else second
+                ) from None
+
+    def recorded(self, wanted: Mapping[str, tuple[Source, str]]) -> list[Package]:
+        """Skills that a lock file names, by source and folder. Each source is fetched once."""
+        by_source: dict[Source, dict[str, str]] = {}
+        for name, (source, folder) in wanted.items():
+            by_source.setdefault(source, {})[name] = folder
+        packages = []
+        for source, folders in by_source.items():
+            listed_as = [folder.partition("/")[0] or name for name, folder in folders.items()]
+            with self._open(source, listed_as, Web(self._limits)) as shelf:
+                packages += [shelf.again(name, folder) for name, folder in folders.items()]
+        return packages
+
+    @contextmanager
+    def _open(self, source: Source, names: Collection[str], web: Web) -> Iterator[Shelf]:
+        location = source.location
+        is_path = isinstance(source, Local) or location.startswith(("./", "/"))
+        if is_path:
+            location = os.path.abspath(self._place.base / location)
+        with ExitStack() as stack:
+            match source:
+                case Local():
+                    tree = self._read_path(Path(location))
+                case Download():
+                    tree = archives.unpack(web.get(location)[0], self._limits)
+                case Site():
+                    tree = read_site(location, names, web, self._limits, self._warnings)
+                case Git():
+                    opened = git.open_commit(replace(source, location=location), self._warnings)
+                    commit, tree = stack.enter_context(opened)
+                    source = replace(source, commit=commit)
+            public = self._place.recorded(location) if is_path else without_secrets(location)
+            source = replace(source, location=public)
+            yield Shelf(source, tree, _label(location), self._limits, self._warnings)
+
+    def _read_path(self, path: Path) -> Tree:
+        if path.is_dir():
+            return {name: _on_disk(file) for name, file in files_of(path, self._warnings)}
+        if not path.is_file():
+            fix = "Put it back, or add the skill from where it is now."
+            raise bad_input("source_not_found", f"There is no file or folder {path}.", fix)
+        if path.stat().st_size > self._limits.archive_bytes:
+            raise self._limits.exceeded("archive_bytes", path.name)
+        return archives.unpack(path.read_bytes(), self._limits)
+
+
+def _on_disk(file: Path) -> Member:
+    status = file.stat()
+    return Member(status.st_size, file.read_bytes, bool(status.st_mode & stat.S_IXUSR))
+
+
+def _label(location: str) -> str:
+    name = without_secrets(location).partition("?")[0].rstrip("/").rpartition("/")[2]
+    return re.sub(r"\.(?:git|zip|skill|tar|tar\.gz|tgz)$", "", name)

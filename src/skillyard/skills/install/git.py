@@ -1,0 +1,143 @@
+"""Reads one commit of a git repository.
+
+Nothing is ever checked out. Files come straight from the objects of a bare repository, so no hook,
+filter, submodule or line-end conversion has a chance to run, and the bytes are the committed ones.
+"""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.text import shorten
+from skillyard.skills.install.members import Member, Tree
+from skillyard.skills.install.sources import Git, without_secrets
+
+_LOCATION = re.compile(r"(?:(?:https?|ssh|git)://(?!-)|file://|/|\w[\w.-]*@\w[\w.-]*:(?!-)).+")
+_REF = re.compile(r"(?:\w[\w./+@-]*)?")
+_COMMIT = re.compile(r"(?:[0-9a-f]{40})?")
+_CONFIG = (
+    f"core.hooksPath={os.devnull}",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "http.lowSpeedLimit=1",
+    "http.lowSpeedTime=60",
+)
+# Inside a git hook, these point at the user's own repository.
+_OTHER_REPOSITORY = re.compile(
+    "GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE|SHALLOW_FILE|QUARANTINE_PATH|.*OBJECT_DIR.*)"
+)
+_NO_PROMPTS = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+}
+
+
+@contextmanager
+def open_commit(source: Git, warnings: list[str]) -> Iterator[tuple[str, Tree]]:
+    """The commit that `source` names, and its files, which are readable until the block ends."""
+    _check(source)
+    with tempfile.TemporaryDirectory(prefix="skillyard-git-") as folder:
+        _run(folder, source, "init", "--bare", "--template=")
+        commit = _fetch(folder, source)
+        listing = _run(folder, source, "ls-tree", "-r", "-l", "-z", commit)
+        with _start(folder, "cat-file", "--batch", stdin=subprocess.PIPE) as objects:
+            tree = {}
+            for line in listing.split("\0")[:-1]:
+                facts, _, path = line.partition("\t")
+                mode, kind, name, size = facts.split()
+                if kind == "blob":
+                    read = partial(_read_object, objects, name)
+                    tree[path] = Member(int(size), read, mode == "100755", mode == "120000")
+                else:
+                    warnings.append(f"The submodule {path!r} is left out.")
+            yield commit, tree
+
+
+def _check(source: Git) -> None:
+    """A stranger's lock file may be the author, so nothing may read as an option or a helper."""
+    for label, text, pattern in (
+        ("URL", source.location, _LOCATION),
+        ("ref", source.ref, _REF),
+        ("commit", source.commit, _COMMIT),
+    ):
+        if not (pattern.fullmatch(text) and text.isprintable()):
+            raise bad_input(
+                "source_invalid",
+                f"{shorten(without_secrets(text), 120)!r} is not a git {label} that can be used.",
+                "Give an https, ssh, git or file URL, and a branch, a tag or a commit.",
+            )
+
+
+def _fetch(folder: str, source: Git) -> str:
+    git = partial(_run, folder, source)
+    fetch = partial(git, "fetch", "--quiet", "--no-tags", "--no-recurse-submodules")
+    wanted, found = source.commit or source.ref or "HEAD", "FETCH_HEAD"
+    try:
+        fetch("--depth=1", "--", source.location, wanted)
+    except SkillyardError as error:
+        if re.fullmatch("[0-9a-f]{7,40}", wanted):
+            # No server takes a short commit name, and some take no commit at all.
+            fetch("--", source.location, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+            found = wanted
+        elif "shallow" in error.message:
+            fetch("--", source.location, wanted)
+        else:
+            raise
+    return git("rev-parse", "--verify", f"{found}^{{commit}}").strip()
+
+
+def _read_object(objects: subprocess.Popen[bytes], name: str) -> bytes:
+    assert objects.stdin and objects.stdout
+    objects.stdin.write(f"{name}\n".encode())
+    objects.stdin.flush()
+    size = int(objects.stdout.readline().split()[2])
+    return objects.stdout.read(size + 1)[:size]
+
+
+def _run(folder: str, source: Git, *arguments: str) -> str:
+    with _start(folder, *arguments, stdin=subprocess.DEVNULL) as git:
+        try:
+            output, errors = git.communicate()
+        finally:
+            git.kill()  # In a session of its own, it does not hear Ctrl-C.
+    if git.returncode == 0:
+        return output.decode(errors="surrogateescape")
+    words = errors.decode(errors="replace").strip().partition("\n")[0].split()
+    reason = " ".join(map(without_secrets, words)).removeprefix("fatal: ").rstrip(".")
+    raise SkillyardError(
+        "fetch_failed",
+        f"git cannot get {source.commit or source.ref or 'the default branch'}"
+        f" of {without_secrets(source.location)}: {shorten(reason, 300)}.",
+        "Check the URL and the ref, and that `git clone` can reach it.",
+    )
+
+
+def _start(folder: str, *arguments: str, stdin: int) -> subprocess.Popen[bytes]:
+    """The user's own git settings still apply: credential helpers, proxies and `insteadOf`."""
+    attended = bool(sys.stdin) and sys.stdin.isatty()
+    env = {name: text for name, text in os.environ.items() if not _OTHER_REPOSITORY.fullmatch(name)}
+    env |= {"GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file", "GIT_NO_LAZY_FETCH": "1"}
+    env["LC_ALL"] = "C"  # `_fetch` reads its errors
+    config = [word for setting in _CONFIG for word in ("-c", setting)]
+    try:
+        return subprocess.Popen(
+            ["git", f"--git-dir={folder}", *config, *arguments],
+            cwd=folder,
+            env=env if attended else env | _NO_PROMPTS,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=not attended,  # ssh asks on /dev/tty, if it has one
+        )
+    except FileNotFoundError:
+        raise SkillyardError(
+            "git_missing", "This source needs git, which is not installed.", "Install git."
+        ) from None

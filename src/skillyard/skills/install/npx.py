@@ -1,0 +1,89 @@
+"""Reads the `skills-lock.json` of `npx skills`, and reproduces the hash in it."""
+
+import hashlib
+import unicodedata
+from collections.abc import Mapping
+
+import msgspec
+
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.skills.install.place import NPX_LOCK_NAME, Place
+from skillyard.skills.install.sources import Git, Local, Site, Source
+from skillyard.skills.install.spelling import folder_of, parse_remote
+from skillyard.skills.names import usable_name
+
+# The order of JavaScript's `localeCompare` in English. All of these come before digits and letters.
+_PUNCTUATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
+
+
+class NpxSkill(msgspec.Struct, frozen=True):
+    source: Source
+    path: str
+    hash: str
+
+
+class _Entry(msgspec.Struct, frozen=True, rename="camel"):
+    source: str
+    source_type: str = "github"
+    source_url: str = ""
+    ref: str = ""
+    skill_path: str = ""
+    computed_hash: str = ""
+
+
+class _LockFile(msgspec.Struct, frozen=True):
+    version: int
+    skills: dict[str, _Entry]
+
+
+def read(place: Place, warnings: list[str]) -> dict[str, NpxSkill]:
+    path = place.base / NPX_LOCK_NAME
+    if not path.is_file():
+        return {}
+    try:
+        document = msgspec.json.decode(path.read_bytes(), type=_LockFile)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise _invalid(str(error)) from None
+    if document.version != 1:
+        raise _invalid(f"it has format {document.version}, not 1")
+    skills = {}
+    for key, entry in document.skills.items():
+        if (name := usable_name(key)) and (source := _source(entry)):
+            skills[name] = NpxSkill(source, folder_of(entry.skill_path), entry.computed_hash)
+        else:
+            warnings.append(f"{key!r} of {NPX_LOCK_NAME} is left out. Add it by its source.")
+    return skills
+
+
+def folder_hash(files: Mapping[str, bytes]) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(files, key=_collated):
+        digest.update(path.encode() + files[path])
+    return digest.hexdigest()
+
+
+def _source(entry: _Entry) -> Source | None:
+    address = entry.source_url or entry.source
+    match entry.source_type:
+        case "local":
+            return Local(entry.source)
+        case "well-known":
+            return Site(address if "://" in address else f"https://{address}")
+        case "gitlab" if ":" not in address:
+            return Git(f"https://gitlab.com/{address}.git", entry.ref)
+        case "github" | "gitlab" | "git":
+            return Git(parse_remote(address).source.location, entry.ref)
+    return None
+
+
+def _collated(path: str) -> tuple[list[int], str, str]:
+    """By letters first, then by accents, then lower case before upper."""
+    spelled = unicodedata.normalize("NFD", path)
+    letters = [char for char in spelled.lower() if not unicodedata.combining(char)]
+    ranks = [_PUNCTUATION.index(char) if char in _PUNCTUATION else ord(char) for char in letters]
+    return ranks, spelled.lower(), spelled.swapcase()
+
+
+def _invalid(reason: str) -> SkillyardError:
+    message = f"Cannot use {NPX_LOCK_NAME}: {reason}."
+    return bad_input("lock_invalid", message, "Mend it, or add each skill by its source.")

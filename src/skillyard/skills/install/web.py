@@ -1,0 +1,83 @@
+"""Downloads, with a bound on their size and a token that goes to one origin only."""
+
+import os
+import zlib
+from urllib.parse import urljoin
+
+import httpx2
+
+from skillyard.core.errors import SkillyardError
+from skillyard.core.limits import Limits
+from skillyard.skills.install.sources import without_secrets
+
+TOKEN = "SKILLYARD_TOKEN"
+TOKEN_ORIGIN = "SKILLYARD_TOKEN_ORIGIN"
+MAX_REDIRECTS = 10
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class Web:
+    """`typed` is a URL that the user gave just now. One read from a lock file earns no token."""
+
+    def __init__(self, limits: Limits, typed: str = "") -> None:
+        self._limits = limits
+        self._trusted = os.environ.get(TOKEN_ORIGIN) or typed
+
+    def get(self, address: str, limit: str = "archive_bytes", base: str = "") -> tuple[bytes, str]:
+        """The body, and the URL that it came from after redirects."""
+        try:
+            with httpx2.Client(timeout=30, headers={"Accept-Encoding": "identity"}) as client:
+                address = urljoin(base, address)
+                url = httpx2.URL(address)
+                for _ in range(MAX_REDIRECTS):
+                    with client.stream("GET", url, headers=self._authorization(url)) as response:
+                        if not response.has_redirect_location:
+                            return self._body(response, address, limit), str(url)
+                        was, url = url, url.join(response.headers["Location"])
+                    if was.scheme == "https" and url.scheme != "https":
+                        raise _failed(address, "it redirects to a URL that is not https")
+        except httpx2.LocalProtocolError:  # Its text would quote the header.
+            raise _failed(address, "the request is malformed", f"Check {TOKEN}.") from None
+        except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, zlib.error) as error:
+            raise _failed(address, str(error).rstrip(".") or type(error).__name__) from None
+        raise _failed(address, "it redirects too many times")
+
+    def _authorization(self, url: httpx2.URL) -> dict[str, str]:
+        token = os.environ.get(TOKEN, "").strip()
+        if not (token and (url.scheme == "https" or url.host in _LOOPBACK)):
+            return {}
+        is_trusted = _origin(url) == _origin(httpx2.URL(self._trusted))
+        return {"Authorization": f"Bearer {token}"} if is_trusted else {}
+
+    def _body(self, response: httpx2.Response, address: str, limit: str) -> bytes:
+        status = response.status_code
+        if status in (401, 403):
+            fix = f"If it is private, set {TOKEN}, and {TOKEN_ORIGIN}={_origin(response.url)}."
+            raise _failed(address, f"HTTP {status}", fix, code="fetch_denied")
+        if status != 200:
+            code = "source_not_found" if status == 404 else "fetch_failed"
+            raise _failed(address, f"HTTP {status}", code=code)
+        most = getattr(self._limits, limit)
+        body = bytearray()
+        for chunk in response.iter_raw():
+            body += chunk
+            if len(body) > most:
+                raise self._limits.exceeded(limit, "The download")
+        # Some servers compress unasked, and some call a .tar.gz an encoding of a .tar.
+        is_packed = response.url.path.endswith((".gz", ".tgz"))
+        if response.headers.get("Content-Encoding") == "gzip" and not is_packed:
+            body[:] = zlib.decompressobj(wbits=31).decompress(body, most + 1)
+            if len(body) > most:
+                raise self._limits.exceeded(limit, "The download")
+        return bytes(body)
+
+
+def _origin(url: httpx2.URL) -> str:
+    return f"{url.scheme}://{url.netloc.decode()}"
+
+
+def _failed(
+    address: str, reason: str, fix: str = "Check the URL.", *, code: str = "fetch_failed"
+) -> SkillyardError:
+    return SkillyardError(code, f"Cannot download {without_secrets(address)}: {reason}.", fix)

@@ -1,0 +1,96 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from skillyard.core.limits import Limits
+from skillyard.core.settings import Settings
+from skillyard.runtime.installer import Installer
+from tests.skills.install.origins import (
+    INDEX,
+    WebServer,
+    contents,
+    refusal,
+    skill_md,
+    tarred,
+    zipped,
+)
+
+PDF, CSV = skill_md("pdf"), skill_md("csv")
+
+
+@pytest.fixture
+def private(site, monkeypatch):
+    monkeypatch.setenv("SKILLYARD_TOKEN", "hunter2")
+    site.token, site.pages["/pdf"] = "hunter2", PDF
+    site.publish(("pdf", "skill-md", "/pdf", PDF))
+    return site
+
+
+def test_a_site_gives_single_files_and_archives(installer, site, skills):
+    archive = tarred({"SKILL.md": CSV, "a.py": b"1"})
+    site.pages = {"/.well-known/agent-skills/pdf/SKILL.md": PDF, "/csv": archive}
+    site.publish(
+        ("pdf", "skill-md", "pdf/SKILL.md", PDF),
+        ("csv", "archive", "/csv", archive),
+        ("odd", "future", "/odd", b""),
+    )
+    assert "'odd' is left out" in installer.add(site.url).warnings[0]
+    assert contents(skills) == {"pdf/SKILL.md": PDF, "csv/SKILL.md": CSV, "csv/a.py": b"1"}
+
+
+def test_a_file_that_is_not_as_the_index_says_is_refused(installer, site):
+    site.pages["/pdf"] = CSV
+    site.publish(("pdf", "skill-md", "/pdf", PDF))
+    assert refusal(installer.add, site.url).code == "digest_mismatch"
+    assert contents(".") == {}
+
+
+def test_an_index_without_digests_is_refused(installer, site):
+    site.pages[INDEX] = b'{"skills": [{"name": "pdf", "files": ["SKILL.md"]}]}'
+    assert refusal(installer.add, site.url).code == "index_invalid"
+
+
+def test_sync_fails_when_a_download_has_changed(installer, site, skills):
+    site.pages["/a.zip"] = zipped({"SKILL.md": PDF})
+    installer.add(site.url.replace("//", "//me:hunter2@") + "/a.zip?token=hunter2")
+    assert "hunter2" not in Path("skillyard.lock").read_text()
+    site.pages["/a.zip"] = zipped({"SKILL.md": PDF, "new.sh": b""})
+    shutil.rmtree(skills)
+    error = refusal(installer.sync, force=True)
+    assert error.code == "digest_mismatch" and "added: new.sh" in error.message
+    assert contents(skills) == {}
+
+
+def test_a_download_stops_at_the_limit(site):
+    site.pages["/a.zip"] = bytes(2000)
+    installer = Installer(Settings(limits=Limits(archive_bytes=1000)))
+    assert "archive_bytes" in refusal(installer.add, f"{site.url}/a.zip").fix
+
+
+def test_a_redirect_loop_ends(installer, site):
+    site.pages["/a.zip"] = "/a.zip"
+    assert "too many" in refusal(installer.add, f"{site.url}/a.zip").message
+
+
+def test_the_token_follows_nothing_to_another_origin(installer, private):
+    with WebServer() as other:
+        other.pages = {"/pdf": PDF, "/csv": CSV}
+        private.pages["/pdf"] = f"{other.url}/pdf"
+        private.publish(
+            ("pdf", "skill-md", "/pdf", PDF), ("csv", "skill-md", f"{other.url}/csv", CSV)
+        )
+        installer.add(private.url)
+    assert (private.seen, other.seen) == (["Bearer hunter2"] * 2, [None, None])
+    assert "hunter2" not in Path("skillyard.lock").read_text()
+
+
+def test_a_site_in_a_lock_gets_the_token_only_once_named(installer, private, skills, monkeypatch):
+    installer.add(private.url)
+    shutil.rmtree(skills)
+    private.seen.clear()
+    assert f"SKILLYARD_TOKEN_ORIGIN={private.url}" in refusal(installer.sync).fix
+    assert private.seen == [None]
+    monkeypatch.setenv("SKILLYARD_TOKEN_ORIGIN", private.url)
+    installer.sync()
+    assert contents(skills) == {"pdf/SKILL.md": PDF}
