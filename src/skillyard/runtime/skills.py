@@ -90,7 +90,7 @@ class Skills:
         """What is wrong with the skills at `paths`. `strict` enforces the specification."""
         from skillyard.skills.authoring.check import check
 
-        return check([*map(os.fspath, paths)], self._settings.limits, strict=strict)
+        return check([os.fspath(path) for path in paths], self._settings.limits, strict=strict)
 
     def init(self, name: str, parent: StrPath | None = None) -> "Started":
         """Write a new skill in `parent`, by default the project's `.agents/skills`."""

@@ -23,6 +23,7 @@ _LINK = re.compile(
     r"""(?:\]\(\s*|^ {0,3}\[[^\]^]+\]:\s+)(?:<([^<>]+)>|((?:[^\s()]|\([^\s()]*\))+))"""
     r"""(?:\s+["'][^"']*["'])?\s*(?:\)|$)"""
 )
+_LABEL = re.compile(r"\[[^\[\]]*(?=\]\()")
 _FILE_LIKE = re.compile(r"(?!/|www\.|path/to/)[\w./ ()+-]*(?:\.[A-Za-z]\w{0,7}|/)")
 _OWN_PATH = re.compile(
     r"""(?<![\w./$}>~-])(\$SKILL_DIR"?/|(?:\./)?(?=(?:scripts|references|assets)/))"""
@@ -65,7 +66,7 @@ def _paths(file: str, text: str, around: Surroundings) -> Iterator[tuple[int, st
                 target = unquote(re.split("[#?]", link[1] or link[2])[0])
                 if _FILE_LIKE.fullmatch(path := target.removeprefix("$SKILL_DIR/")):
                     yield number, path.removeprefix("./")
-            line = _LINK.sub("", line)
+            line = _LINK.sub("", _LABEL.sub("", line))
         if language is None or language in _SHELLS:
             for prefix, path in _OWN_PATH.findall(line):
                 # A project has a `scripts/` or `assets/` as often as a skill does.

@@ -1,4 +1,4 @@
-"""Writes a skill as a zip whose bytes depend on nothing but the skill's name, paths and contents."""
+"""Writes a skill as a zip whose bytes depend only on its name, paths and contents."""
 
 import io
 import os

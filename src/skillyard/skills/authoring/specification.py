@@ -8,6 +8,7 @@ import codecs
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import islice
 
 import yaml
 
@@ -22,6 +23,7 @@ NAME_RULE = f"up to {MAX_NAME} lowercase letters and digits, with single hyphens
 
 _MAX_LENGTHS = {"description": MAX_DESCRIPTION, "compatibility": 500}
 _LONG_LINES = 500
+_MOST_SYNTAX_NOTES = 50  # scanning gets slower with each bracket that is open
 _READER_BREACHES = ("front_matter_", "yaml_invalid", "name_missing", "description_missing")
 # The reader asks less of these than the specification does, so they are judged again here.
 _JUDGED_HERE = ("name_invalid", "name_mismatch", "description_long")
@@ -51,7 +53,7 @@ def breaches(skill: Skill, data: bytes, file_name: str, folder_name: str) -> Ite
     yield from _encoding(data)
     if fields:
         lines = unix_lines(decode(data) or "").split("\n")
-        yield from _syntax(lines[: skill.document.body_line - 1])
+        yield from islice(_syntax(lines[: skill.document.body_line - 1]), _MOST_SYNTAX_NOTES)
     for key, field in fields.items():
         if key not in FIELDS:
             fix = did_you_mean(key.lower(), FIELDS) + "Move it under `metadata:`, or remove it."
@@ -120,9 +122,9 @@ def _syntax(lines: list[str]) -> Iterator[Note]:
     except yaml.MarkedYAMLError as error:
         # The reader has noted any other fault. Only some YAML parsers mind a tab.
         if error.problem_mark and "'\\t'" in str(error.problem):
-            message, line = "A tab here is refused by strict readers.", error.problem_mark.line + 1
-            yield Note("yaml_not_plain", message, "Use spaces.", line)
-    except yaml.YAMLError:
+            message = "Strict readers refuse a tab here."
+            yield Note("yaml_not_plain", message, "Use spaces.", error.problem_mark.line + 1)
+    except (yaml.YAMLError, ValueError, OverflowError):  # the last two from an escape past Unicode
         return
 
 
