@@ -57,9 +57,9 @@ _DISTRIBUTIONS = dict(
     dateutil=python-dateutil docx=python-docx dotenv=python-dotenv faiss=faiss-cpu
     ffmpeg=ffmpeg-python fitz=PyMuPDF fpdf=fpdf2 frontmatter=python-frontmatter git=GitPython
     github=PyGithub googleapiclient=google-api-python-client grpc=grpcio jwt=PyJWT
-    magic=python-magic mpl_toolkits=matplotlib MySQLdb=mysqlclient odf=odfpy OpenSSL=pyOpenSSL
-    pdfminer=pdfminer.six PIL=pillow pkg_resources=setuptools pptx=python-pptx
-    psycopg2=psycopg2-binary ruamel=ruamel.yaml serial=pyserial skbio=scikit-bio
+    magic=python-magic markdown_it=markdown-it-py mpl_toolkits=matplotlib MySQLdb=mysqlclient
+    odf=odfpy OpenSSL=pyOpenSSL pdfminer=pdfminer.six PIL=pillow pkg_resources=setuptools
+    pptx=python-pptx psycopg2=psycopg2-binary ruamel=ruamel.yaml serial=pyserial skbio=scikit-bio
     skimage=scikit-image sklearn=scikit-learn slugify=python-slugify umap=umap-learn usb=pyusb
     websocket=websocket-client whisper=openai-whisper win32com=pywin32 yaml=PyYAML zmq=pyzmq
     """.split()  # noqa: SIM905
