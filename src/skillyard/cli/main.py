@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import click
 
-from skillyard.cli import authoring, run, runs, skills, terminal
+from skillyard.cli import authoring, install, run, runs, skills, terminal
 from skillyard.core.errors import Failure, SkillyardError
 
 
@@ -41,6 +41,10 @@ _add(
     authoring.check,
     authoring.init,
     authoring.pack,
+    install.add,
+    install.remove,
+    install.update,
+    install.sync,
 )
 
 

@@ -16,6 +16,7 @@ from skillyard.core.text import well_formed
 from skillyard.runtime import lifecycle
 from skillyard.runtime.blocking import block_on
 from skillyard.runtime.inputs import PathLike, listed
+from skillyard.runtime.installer import Installer
 from skillyard.runtime.options import Host, RunOptions
 from skillyard.runtime.runs import Runs
 from skillyard.runtime.skills import Skills
@@ -52,6 +53,7 @@ class Skillyard:
         self._database: Database | None = None
         self._opening = threading.Lock()
         self.skills = Skills(self.settings)
+        self.installer = Installer(self.settings)
         self.runs = Runs(self._host)
 
     def run(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult:

@@ -12,7 +12,7 @@ from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Event, SkillLoaded, SkillPinned, SkillReset, Warned
 from skillyard.core.limits import Limits
 from skillyard.core.text import decode
-from skillyard.skills import snapshot
+from skillyard.skills import lock, snapshot
 from skillyard.skills.catalog import Catalog
 from skillyard.skills.index import Entry
 from skillyard.skills.placeholders import siblings_named
@@ -65,11 +65,12 @@ class Pinned:
 
 
 def pin(entry: Entry, blobs: Blobs, limits: Limits) -> tuple[SkillPinned, list[Warned]]:
-    """Snapshot a skill, and give the facts that record it."""
+    """Snapshot a skill, hold it to its lock file if it has one, and give the facts that record it."""
     left_out: list[str] = []
-    digest = snapshot.take(Path(entry.path), blobs, limits, left_out).digest
+    taken = snapshot.take(Path(entry.path), blobs, limits, left_out)
+    lock.verify(Path(entry.path), taken)
     warnings = [Warned(f"In the skill {entry.name}, {note}") for note in left_out]
-    return SkillPinned(entry.name, digest, os.path.basename(entry.path)), warnings
+    return SkillPinned(entry.name, taken.digest, os.path.basename(entry.path)), warnings
 
 
 def resets(disclosure: Disclosure, catalog: Catalog, limits: Limits) -> list[msgspec.Struct]:
