@@ -1,0 +1,148 @@
+"""Settings by dotted key: their values in force, and edits to the user's `config.toml`.
+
+An edit checks its own key alone, so a file with several bad settings can be mended one by one.
+"""
+
+import os
+import re
+import tempfile
+from collections.abc import MutableMapping, Sequence
+from pathlib import Path
+from typing import Any, get_args, get_origin, get_type_hints
+
+import msgspec
+
+from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
+from skillyard.core.settings import Settings, read_toml, user_file
+from skillyard.core.text import well_formed
+
+Table = MutableMapping[str, Any]
+
+
+def in_force(settings: Settings, key: str | None) -> Any:
+    """As plain data, with the defaults. None for an entry that a table lacks."""
+    value = _plain(settings)
+    if key is not None:
+        _type_of(key)
+        for part in key.split("."):
+            value = value.get(part) if isinstance(value, dict) else None
+    return value
+
+
+def put(key: str, words: Sequence[str]) -> Any:
+    """Write the value that `words` spell, and return it."""
+    import tomlkit
+
+    value = _parsed(key, words)
+    *parents, name = key.split(".")
+    table = document = _read()
+    for part in parents:
+        if not isinstance(table.get(part), MutableMapping):
+            table[part] = {}
+        table = table[part]
+    try:
+        table[name] = value
+    except tomlkit.exceptions.ConvertError:
+        raise _refusal(f"{key} cannot hold a null.", "Leave it out: TOML has none.") from None
+    _write(document)
+    return value
+
+
+def remove(key: str) -> bool:
+    """Whether it was there. A key that is no setting can be removed too, since it stops a run."""
+    *parents, name = key.split(".")
+    document = _read()
+    table: Any = document
+    for part in parents:
+        table = table.get(part) if isinstance(table, MutableMapping) else None
+    if not isinstance(table, MutableMapping) or name not in table:
+        _type_of(key)
+        return False
+    del table[name]
+    _write(document)
+    return True
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, msgspec.Struct):
+        value = msgspec.structs.asdict(value)
+    if isinstance(value, dict):
+        return {name: _plain(each) for name, each in value.items()}
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _type_of(key: str) -> Any:
+    kind: Any = Settings
+    for part in key.split("."):
+        fields = get_type_hints(kind, include_extras=True) if _is_struct(kind) else {}
+        if part in fields:
+            kind = fields[part]
+        elif part and get_origin(kind) is dict:
+            kind = get_args(kind)[1]
+        elif not part or kind is not Any:
+            fix = f"{did_you_mean(part, fields)}`skillyard config get` lists them."
+            raise _refusal(f"There is no setting '{key}'.", fix)
+    return kind
+
+
+def _is_struct(kind: Any) -> bool:
+    return hasattr(kind, "__struct_fields__")
+
+
+def _parsed(key: str, words: Sequence[str]) -> Any:
+    kind = _type_of(key)
+    if _is_struct(kind) or get_origin(kind) is dict:
+        raise _refusal(f"{key} is a table.", f"Set one of its entries: {key}.NAME.")
+    if any(word != well_formed(word) for word in (key, *words)):
+        raise _refusal("A setting must be UTF-8.", "Type it again.")
+    if tuple[str, ...] in (kind, *get_args(kind)):
+        return [_item(key, word) for word in words]
+    if len(words) != 1:
+        raise _refusal(f"{key} takes one value.", "Quote one that has spaces.")
+    try:
+        if kind is Any:
+            return msgspec.json.decode(words[0])
+        return msgspec.convert(words[0], kind, strict=False)
+    except msgspec.ValidationError as error:
+        choices = [each for each in get_args(kind) if isinstance(each, str)]
+        fix = f"Choose one of: {', '.join(choices)}." if choices else "Give another."
+        raise _refusal(f"A bad value for {key}: {error}.", fix) from None
+    except msgspec.DecodeError:  # as with --model-option, what is not JSON is text
+        return words[0]
+
+
+def _item(key: str, word: str) -> str:
+    if key == "skill_dirs" and not word.startswith("~"):
+        return os.path.abspath(word)  # in the file, it would be relative to the file
+    if key.rpartition(".")[2] == "secrets" and not re.fullmatch(r"(?a)[A-Za-z_]\w*", word):
+        # The word is not repeated: it may well be the secret.
+        raise _refusal(f"{key} takes the names of variables.", "Export the value; give its name.")
+    return word
+
+
+def _refusal(message: str, fix: str) -> SkillyardError:
+    return bad_input("settings_invalid", message, fix)
+
+
+def _read() -> Table:
+    import tomlkit
+
+    path = user_file()
+    read_toml(path)  # refuses a damaged file in the same words as a run does
+    return tomlkit.parse(path.read_text("utf-8-sig") if path.exists() else "")
+
+
+def _write(document: Table) -> None:
+    import tomlkit
+
+    path = user_file().resolve()  # a link into someone's dotfiles stays a link
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".config-")  # its mode is 0600
+    try:
+        with open(descriptor, "w", encoding="utf-8") as file:
+            file.write(tomlkit.dumps(document))
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)

@@ -1,0 +1,71 @@
+"""`skillyard config`."""
+
+import tomllib
+
+import pytest
+
+
+@pytest.fixture
+def file(home):
+    return home / "config.toml"
+
+
+def test_get_prints_the_value_in_force(rig, file, monkeypatch):
+    file.write_text('model = "ollama:a"\n[limits]\nrounds = 7\n')
+    monkeypatch.setenv("SKILLYARD_MODEL", "ollama:b")
+    assert rig.cli("config", "get", "model").stdout == "ollama:b\n"
+    assert rig.json("config", "get", "limits.rounds") == {"key": "limits.rounds", "value": 7}
+    assert "limits.tool_calls = 200" in rig.cli("config", "get").stdout.splitlines()
+
+
+def test_set_writes_typed_values_privately_and_keeps_comments(rig, file):
+    file.write_text("# mine\n[limits]\nrounds = 7  # enough\n")
+    rig.json("config", "set", "limits.rounds", "9")
+    rig.json("config", "set", "read_only", "true")
+    rig.json("config", "set", "model_options.seed", "-1")
+    rig.json("config", "set", "skills.pdf.secrets", "A", "B")
+    rig.json("config", "set", "skill_dirs", "skills")
+    assert tomllib.loads(file.read_text()) == {
+        "limits": {"rounds": 9},
+        "read_only": True,
+        "model_options": {"seed": -1},
+        "skills": {"pdf": {"secrets": ["A", "B"]}},
+        "skill_dirs": [str(rig.skills)],
+    }
+    assert "# mine" in file.read_text()
+    assert "rounds = 9  # enough" in file.read_text()
+    assert file.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["limits.round", "3"], "Did you mean 'rounds'?"),
+        (["limits.rounds", "0"], "A bad value for limits.rounds"),
+        (["limits", "3"], "is a table"),
+        (["sandbox", "jail"], "Choose one of: auto"),
+        (["model", "a", "b"], "takes one value"),
+        (["model_options.stop", "null"], "cannot hold a null"),
+        (["secrets", "TOKEN=hunter2"], "names of variables"),
+        (["packages", "./here"], "not a package's name"),
+    ],
+)
+def test_a_bad_setting_is_refused_before_anything_is_written(rig, file, words, said):
+    done = rig.cli("config", "set", *words)
+    assert (done.returncode, file.exists()) == (2, False)
+    assert said in done.stderr
+    assert "hunter2" not in done.stderr
+
+
+def test_set_warns_when_something_else_wins(rig, monkeypatch):
+    monkeypatch.setenv("SKILLYARD_MODEL", "ollama:b")
+    assert 'makes it "ollama:b" here' in rig.cli("config", "set", "model", "ollama:a").stderr
+
+
+def test_unset_mends_a_file_through_its_link(rig, file):
+    real = rig.folder / "dotfile.toml"
+    real.write_text('modle = "a"\nguided = false\n')
+    file.symlink_to(real)
+    assert rig.json("config", "unset", "modle")["removed"]
+    assert not rig.json("config", "unset", "limits.rounds")["removed"]
+    assert real.read_text() == "guided = false\n"
