@@ -63,7 +63,8 @@ _SHELL_BLOCK = re.compile(
     r"(?m)^[ \t]*(`{3,}|~{3,}) *(?:(bash|sh|shell|zsh|console)\b)?.*\n((?:.*\n)*?)[ \t]*\1"
 )
 _NOT_SHELL = re.compile(
-    r"\b[\w-]+(?: = |\((?!\)))|\b(?:from|import) |<\w[^<>\n]*>|(?<=\s)\[[^\s\[][^\]\n]*\]|(?<=\w)\|(?=[\w-])"
+    r"\b[\w-]+(?: = |\((?!\)))|\b(?:from|import) "
+    r"|<\w[^<>\n]*>|(?<=\s)\[[^\s\[][^\]\n]*\]|(?<=\w)\|(?=[\w-])"
 )
 _PROMPT = re.compile(r"(?m)^[ \t]*\$ ((?:.*\\\n)*.*)|^.+")
 
