@@ -1,14 +1,22 @@
 """Gives each command the packages that it should have, and the `install_packages` tool."""
 
+import asyncio
+import json
 from collections.abc import Sequence
 from typing import Any
 
-from skillyard.core.events import Event
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.events import Event, PackagesAdded, PackagesReady
 from skillyard.core.settings import Settings
-from skillyard.sandbox.packages.provision import Provision
+from skillyard.core.text import decode, some_of
+from skillyard.sandbox.packages import cache, signs
+from skillyard.sandbox.packages.environments import Environment, Request, environment_for
+from skillyard.sandbox.packages.names import Ecosystem, Package, parse_package
+from skillyard.sandbox.packages.provision import Provision, provision_of
 from skillyard.sandbox.policy import Outcome
+from skillyard.skills import requirements
 from skillyard.storage.journal import Journal
-from skillyard.tools.session_skills import SessionSkills
+from skillyard.tools.session_skills import Pinned, SessionSkills
 from skillyard.tools.tool import Output
 
 
@@ -17,17 +25,114 @@ class Packages:
         self, skills: SessionSkills, journal: Journal, settings: Settings, earlier: Sequence[Event]
     ) -> None:
         self._skills, self._journal, self._settings = skills, journal, settings
-        self._earlier = earlier
+        self._added: list[str] = []
+        self._declared: dict[str, list[Package]] = {}
+        self._environments: dict[Request, Environment] = {}
+        for event in (*earlier, *journal.events):
+            self._note(event)
+        journal.watch(self._note)
 
     async def provide(self, skill: str | None) -> Provision:
-        return Provision()
+        """For a command of `skill`. Only a package that the user asked for can make this fail."""
+        python = await self._environment("python", skill)
+        node = await self._environment("node", skill)
+        return await provision_of(python.folder, node.folder)
 
     async def install_packages(self, names: list[str]) -> Output:
-        """Add packages for the rest of the session: Python requirements, or npm:NAME."""
-        return Output("No installer is available.", is_error=True)
+        """Install packages for the rest of the session. Commands cannot install any.
+
+        Each name is a Python requirement (openpyxl, pandas>=2), or npm:NAME for Node
+        (npm:pptxgenjs, npm:docx@9). No URLs or paths.
+        """
+        if not names:
+            raise bad_input("package_invalid", "No package is named.", "Give at least one.")
+        new = list(map(parse_package, names))
+        lines: list[str] = []
+        for ecosystem in dict.fromkeys(package.ecosystem for package in new):
+            ready = await self._environment(ecosystem, self._skills.active, new)
+            lines += [f"Now installed: {some_of(list(ready.versions), 40)}.", *ready.warnings]
+        return Output("\n".join(lines), facts=(PackagesAdded(tuple(map(str, new))),))
 
     def needs_approval(self, arguments: dict[str, Any]) -> bool:
-        return True
+        names, allowed = arguments.get("names"), self._settings.allow_install
+        if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+            return True
+        try:
+            return not all(parse_package(name).matches(allowed) for name in names)
+        except SkillyardError:
+            return True
 
     def hint(self, outcome: Outcome) -> str:
-        return ""
+        missing = signs.missing_module(outcome)
+        if missing is None:
+            return ""
+        ecosystem, module = missing
+        name = f"npm:{module}" if ecosystem == "node" else requirements.distribution_of(module)
+        return (
+            f"The module {module} is not installed. If its package is {name}, call"
+            f" install_packages with {json.dumps([name])}, or run Skillyard with --with {name}."
+        )
+
+    def _note(self, event: Event) -> None:
+        if isinstance(event.data, PackagesAdded):
+            self._added += event.data.names
+
+    async def _environment(
+        self, ecosystem: Ecosystem, skill: str | None, new: Sequence[Package] = ()
+    ) -> Environment:
+        required = [*map(parse_package, self._settings.grants(skill).packages), *new]
+        # Newest first, so that asking for another version of a package replaces it.
+        optional = [*map(parse_package, reversed(self._added)), *await self._declared_by(skill)]
+        request = Request(
+            ecosystem,
+            tuple(package for package in required if package.ecosystem == ecosystem),
+            tuple(package for package in optional if package.ecosystem == ecosystem),
+        )
+        ready = self._environments.get(request)
+        if ready is None or (ready.folder and not cache.use(ready.folder)):
+            ready = await environment_for(request, self._journal.announce)
+            self._environments[request] = ready
+            await self._report(ready, skill)
+        return ready
+
+    async def _report(self, ready: Environment, skill: str | None) -> None:
+        for warning in ready.warnings:
+            await self._journal.warn(warning)
+        facts = (event.data for event in self._journal.events)
+        told = (fact.versions for fact in facts if isinstance(fact, PackagesReady))
+        if ready.versions and ready.versions not in told:
+            await self._journal.append(PackagesReady(ready.versions, ready.cached, skill))
+
+    async def _declared_by(self, skill: str | None) -> list[Package]:
+        if skill is None:
+            return []
+        pinned = await self._skills.open(skill)
+        if pinned.digest not in self._declared:
+            packages, refusals = await asyncio.to_thread(_declarations, pinned)
+            for refusal in refusals:
+                await self._journal.warn(f"In the skill {pinned.name}, {refusal}")
+            self._declared[pinned.digest] = packages
+        return self._declared[pinned.digest]
+
+
+def _declarations(skill: Pinned) -> tuple[list[Package], list[str]]:
+    """The packages that a skill declares by name, and what else it asks for, which is refused."""
+    packages, refusals = [], []
+    overruled = list(filter(signs.configures_an_installer, skill.files))
+    for manifest in requirements.declared(skill.files, skill.read):
+        file, is_node = manifest.file, manifest.ecosystem == "node"
+        if manifest.error:
+            refusals.append(f"{file} cannot be parsed, so its packages are not installed.")
+        if not is_node and signs.names_a_source(file, decode(skill.read(file)) or ""):
+            overruled.append(file)
+        for each in manifest.requirements:
+            text = f"npm:{each.name}@{each.specifier}" if is_node else each.name + each.specifier
+            try:
+                packages.append(parse_package(text))
+            except SkillyardError as error:
+                refusals.append(f"{file}: {error.message}")
+    refusals += [
+        f"the options, paths and URLs in {file} are ignored: packages come by name from your index."
+        for file in overruled
+    ]
+    return packages, refusals
