@@ -80,6 +80,11 @@ def as_address(host: str) -> Address | None:
     return getattr(address, "ipv4_mapped", None) or address
 
 
+def is_loopback(host: str) -> bool:
+    address = as_address(host)
+    return address.is_loopback if address else host.rpartition(".")[2] == "localhost"
+
+
 def authority(host: str, port: int | None) -> str:
     """As a URL or `--allow-host` spells them."""
     if port is None:
