@@ -69,7 +69,7 @@ def test_auto_never_picks_none_and_says_why_each_failed():
         "Commands cannot be sandboxed here (bubblewrap: bwrap is not installed; "
         "landlock: the kernel does not offer it: Function not implemented)."
     )
-    assert "install bubblewrap" in error.fix
+    assert "apt install bubblewrap" in error.fix
     assert "--sandbox none" in error.fix
 
 

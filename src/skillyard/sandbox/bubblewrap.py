@@ -7,6 +7,8 @@ from pathlib import Path
 
 import msgspec
 
+from skillyard.sandbox.door import run_attended
+from skillyard.sandbox.hints import explained, network_hint
 from skillyard.sandbox.host import host_programs
 from skillyard.sandbox.launch import SUPERVISOR, Launch
 from skillyard.sandbox.policy import Enforcement, Outcome, Policy
@@ -64,7 +66,11 @@ class Bubblewrap(msgspec.Struct, frozen=True):
             wrapper=(self.program, *compile_arguments(mounted, system()), "--"),
             seccomp=compile_filter((*ALWAYS_REFUSED, *sockets), self.machine),
         )
-        return await run_supervised(argv, policy, launch)
+        if policy.hosts:
+            outcome = await run_attended(argv, policy, launch, handlers=None)
+        else:
+            outcome = await run_supervised(argv, policy, launch)
+        return explained(outcome, network_hint(outcome, policy))
 
 
 def compile_arguments(policy: Policy, system: System) -> list[str]:

@@ -11,6 +11,10 @@ class Capture:
         self._tail = bytearray()
         self._dropped = 0
 
+    @property
+    def total(self) -> int:
+        return len(self._head) + self._dropped + len(self._tail)
+
     def add(self, chunk: bytes) -> None:
         room = self._head_bytes - len(self._head)
         self._head += chunk[:room]

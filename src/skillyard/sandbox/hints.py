@@ -5,8 +5,10 @@ A command can print anything, so a guess is only ever advice: it never sets `Out
 
 import re
 
+import msgspec
+
 from skillyard.core.limits import Limits
-from skillyard.sandbox.policy import Outcome
+from skillyard.sandbox.policy import Outcome, Policy
 
 _SIGNS_OF_LIMIT = {
     "memory_bytes": r"MemoryError|bad_alloc|out of memory|cannot allocate|allocation failed",
@@ -20,13 +22,39 @@ _SIGNS_OF_LANDLOCK = (
     rf"{_NOT_PRIVATE}.*{_DENIED}|{_DENIED}.*{_NOT_PRIVATE}"
     r"|address family not supported|EAFNOSUPPORT|out of pty devices|no valid pipe path"
 )
+_SIGNS_OF_NETWORK = (
+    r"name resolution|(could not|couldn't|unable to|failed to) (resolve|connect)|getaddrinfo"
+    r"|name or service not known|nodename nor servname|network is unreachable|connection refused"
+    r"|urlopen error|fetch failed|failed to establish a new connection|ConnectError"
+    r"|\b(ENOTFOUND|EAI_AGAIN|ENETUNREACH|ECONNREFUSED)\b"
+)
+
+
+def explained(outcome: Outcome, *hints: str) -> Outcome:
+    return msgspec.structs.replace(outcome, hint=" ".join(filter(None, (outcome.hint, *hints))))
+
+
+def suspected_limit(outcome: Outcome) -> str | None:
+    names = (name for name, signs in _SIGNS_OF_LIMIT.items() if _failed_with(signs, outcome))
+    return next(names, None)
 
 
 def limit_hint(outcome: Outcome, limits: Limits) -> str:
-    for name, signs in _SIGNS_OF_LIMIT.items():
-        if _failed_with(signs, outcome):
-            return f"The command may have reached the limit of {limits.describe(name)} ({name})."
+    if name := suspected_limit(outcome):
+        return f"The command may have reached the limit of {limits.describe(name)} ({name})."
     return ""
+
+
+def network_hint(outcome: Outcome, policy: Policy) -> str:
+    """Nothing for a command that reached the proxy: its decisions are better than a guess."""
+    if outcome.connections or not _failed_with(_SIGNS_OF_NETWORK, outcome):
+        return ""
+    if not policy.hosts:
+        return "The sandbox has no network. If the command needs a host, add --allow-host NAME."
+    return (
+        "The hosts of --allow-host are reached only through the proxy in $HTTPS_PROXY, which the "
+        "command did not use. Node's fetch uses it from versions 22.21 and 24."
+    )
 
 
 def landlock_hint(outcome: Outcome) -> str:

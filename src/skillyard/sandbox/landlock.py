@@ -8,8 +8,10 @@ from pathlib import Path
 
 import msgspec
 
-from skillyard.sandbox.hints import landlock_hint
+from skillyard.sandbox.door import run_attended
+from skillyard.sandbox.hints import explained, landlock_hint, network_hint
 from skillyard.sandbox.launch import Launch
+from skillyard.sandbox.network.stand_in import STAND_IN_CALLS
 from skillyard.sandbox.policy import Enforcement, Outcome, Policy
 from skillyard.sandbox.process import run_supervised
 from skillyard.sandbox.seccomp import ALWAYS_REFUSED, Refusal, compile_filter, only_sockets
@@ -89,11 +91,15 @@ class Landlock(msgspec.Struct, frozen=True):
 
     async def run(self, argv: Sequence[str], policy: Policy) -> Outcome:
         ruleset = compile_ruleset(policy, system(), self.abi)
-        seccomp = compile_filter(refusals(self.abi), self.machine)
+        asked = STAND_IN_CALLS if policy.hosts else ()
+        seccomp = compile_filter((*asked, *refusals(self.abi)), self.machine)
         with short_path(policy.tmp) as tmpdir:
             launch = Launch(tmpdir=tmpdir, ruleset=ruleset, seccomp=seccomp)
-            outcome = await run_supervised(argv, policy, launch)
-        return msgspec.structs.replace(outcome, hint=outcome.hint or landlock_hint(outcome))
+            if asked:
+                outcome = await run_attended(argv, policy, launch, handlers={})
+            else:
+                outcome = await run_supervised(argv, policy, launch)
+        return explained(outcome, network_hint(outcome, policy), landlock_hint(outcome))
 
 
 def compile_ruleset(policy: Policy, system: System, abi: int) -> Ruleset:

@@ -3,6 +3,7 @@
 import marshal
 import os
 import resource
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,6 +19,21 @@ SUPERVISOR = Path(__file__).resolve().parent / "supervisor"
 # does not hide the standard one.
 _START = "import sys; sys.path.append(sys.argv[1]); from supervisor.main import main; main()"
 
+GROUP_ONLY = ("descendants", "processes", "memory_bytes")
+"""What does not hold off Linux, where the supervisor has only a process group to go by."""
+
+GROUP_ONLY_WARNING = (
+    "On macOS, a process that leaves its process group outlives the command, "
+    "and neither processes nor memory are limited."
+)
+
+
+class Door(msgspec.Struct, frozen=True, array_like=True):
+    """A socket on which to send us a listener at `address`, or else the filter's notifier."""
+
+    fd: int
+    address: tuple[str, int] | None
+
 
 class Launch(msgspec.Struct, frozen=True, kw_only=True):
     """All that differs between backends. With only `tmpdir`, nothing is confined."""
@@ -29,6 +45,10 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     ruleset: msgspec.Struct | None = None
     """A `landlock.Ruleset` for the command to enter."""
     seccomp: bytes | None = None
+    prefix: tuple[str, ...] = ()
+    """The program that the command alone runs inside."""
+    door: Door | None = None
+    by_group: bool = sys.platform != "linux"
 
     def supervisor_argv(self) -> list[str]:
         python = str(host_programs().python)
@@ -41,9 +61,17 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
         if not words or any(not name or "=" in name for name in variables):
             raise _bad_command("is empty, or has a variable whose name is empty or holds '='")
         limits = policy.limits
+        rlimits = {
+            resource.RLIMIT_CORE: 0,
+            resource.RLIMIT_FSIZE: limits.file_bytes,
+            resource.RLIMIT_NOFILE: limits.open_files,
+        }
+        if not self.by_group:
+            # Not RLIMIT_AS: WebAssembly and Chromium reserve far more than they touch.
+            rlimits[resource.RLIMIT_DATA] = limits.memory_bytes
         return marshal.dumps(
             {
-                "argv": words,
+                "argv": [*map(_encode, self.prefix), *words],
                 "environment": {_encode(name): _encode(text) for name, text in variables.items()},
                 "cwd": os.fsencode(policy.cwd),
                 "timeout_s": policy.timeout_s,
@@ -52,13 +80,9 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
                     self.ruleset, builtin_types=[bytes], enc_hook=os.fsencode
                 ),
                 "seccomp": self.seccomp,
-                "rlimits": {
-                    resource.RLIMIT_CORE: 0,
-                    resource.RLIMIT_FSIZE: limits.file_bytes,
-                    resource.RLIMIT_NOFILE: limits.open_files,
-                    # Not RLIMIT_AS: WebAssembly and Chromium reserve far more than they touch.
-                    resource.RLIMIT_DATA: limits.memory_bytes,
-                },
+                "door": msgspec.to_builtins(self.door),
+                "by_group": self.by_group,
+                "rlimits": rlimits,
             }
         )
 

@@ -16,9 +16,9 @@ PROTECTIONS = (
 
 SUPERVISED = (
     *("descendants", "command_seconds", "processes"),
-    *("memory_bytes", "open_files", "file_bytes", "stream_bytes"),
+    *("memory_bytes", "open_files", "file_bytes", "stream_bytes", "output_bytes"),
 )
-"""What holds under every backend: clean-up, and these fields of `Limits`."""
+"""What holds under every backend on Linux: clean-up, and these fields of `Limits`."""
 
 
 class Policy(msgspec.Struct, frozen=True, kw_only=True):

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import selectors
-import signal
 import socket
 import subprocess
 import threading
@@ -16,7 +15,8 @@ import msgspec
 
 from skillyard.core.errors import SkillyardError
 from skillyard.sandbox.capture import Capture
-from skillyard.sandbox.hints import limit_hint
+from skillyard.sandbox.file_limit import met_file_limit
+from skillyard.sandbox.hints import explained, limit_hint
 from skillyard.sandbox.launch import Launch
 from skillyard.sandbox.policy import Outcome, Policy, Stream
 
@@ -30,7 +30,7 @@ _PIPE_BYTES = 1 << 20
 async def run_supervised(argv: Sequence[str], policy: Policy, launch: Launch) -> Outcome:
     plan = launch.plan(argv, policy)
     _refuse_links(policy)
-    with contextlib.closing(_Supervisor(launch.supervisor_argv(), plan, policy)) as supervisor:
+    with contextlib.closing(_Supervisor(launch, plan, policy)) as supervisor:
         outcome = asyncio.wrap_future(supervisor.outcome)
         try:
             return await asyncio.shield(outcome)
@@ -58,21 +58,23 @@ class _Supervisor:
     the process: bubblewrap's `--die-with-parent` fires when the *thread* that started it exits.
     """
 
-    def __init__(self, argv: list[str], plan: bytes, policy: Policy) -> None:
+    def __init__(self, launch: Launch, plan: bytes, policy: Policy) -> None:
         self.outcome: Future[Outcome] = Future()
         self.outcome.set_running_or_notify_cancel()
         self._policy = policy
         self._started = time.monotonic()
+        self._printed_too_much = False
         self._give_up_at = self._started + policy.timeout_s + PATIENCE_S
         self._channel, self._far_end = socket.socketpair()
         self._channel.settimeout(PATIENCE_S)
-        self._thread = threading.Thread(target=self._attend, args=(argv, plan), daemon=True)
+        self._thread = threading.Thread(target=self._attend, args=(launch, plan), daemon=True)
         self._thread.start()
 
     def stop(self) -> None:
         """The supervisor sees just what it would if we had died, so both take the same path."""
         self._give_up_at = min(self._give_up_at, time.monotonic() + PATIENCE_S)
-        self._channel.shutdown(socket.SHUT_WR)
+        with contextlib.suppress(OSError):  # macOS objects if the far end has closed.
+            self._channel.shutdown(socket.SHUT_WR)
 
     def close(self) -> None:
         """Blocks only a task that was cancelled twice: even that one leaves no process."""
@@ -80,21 +82,22 @@ class _Supervisor:
         self._thread.join()
         self._channel.close()
 
-    def _attend(self, argv: list[str], plan: bytes) -> None:
+    def _attend(self, launch: Launch, plan: bytes) -> None:
         try:
             with self._far_end:
                 process = subprocess.Popen(
-                    argv,
+                    launch.supervisor_argv(),
                     stdin=self._far_end.fileno(),
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,
+                    pass_fds=[launch.door.fd] if launch.door else [],
                     cwd="/",
                     env={},
                     start_new_session=True,
                 )
             with process:
                 with contextlib.suppress(OSError):  # It never started; its stderr says why.
-                    self._channel.sendall(plan, socket.MSG_NOSIGNAL)
+                    self._channel.sendall(plan, getattr(socket, "MSG_NOSIGNAL", 0))
                 report, stdout, stderr = self._listen(process)
             self.outcome.set_result(self._conclude(report, stdout, stderr))
         except OSError as error:
@@ -105,9 +108,9 @@ class _Supervisor:
     def _listen(self, process: subprocess.Popen[bytes]) -> tuple[bytes, Stream, Stream]:
         """Read until the channel closes. The pipes cannot tell us when: anyone may hold them."""
         assert process.stdout and process.stderr
-        keep = self._policy.limits.stream_bytes
+        keep, most = self._policy.limits.stream_bytes, self._policy.limits.output_bytes
         report, stdout, stderr = bytearray(), Capture(keep), Capture(keep)
-        with selectors.PollSelector() as selector:
+        with selectors.DefaultSelector() as selector:
             selector.register(self._channel, selectors.EVENT_READ, report.extend)
             selector.register(process.stdout, selectors.EVENT_READ, stdout.add)
             selector.register(process.stderr, selectors.EVENT_READ, stderr.add)
@@ -116,6 +119,9 @@ class _Supervisor:
                     process.kill()
                     raise _failed("its supervisor stopped answering")
                 _read_ready(selector, wait_s=1)
+                if stdout.total + stderr.total > most and not self._printed_too_much:
+                    self._printed_too_much = True
+                    self.stop()
             _read_ready(selector, wait_s=0)
         return bytes(report), stdout.stream(), stderr.stream()
 
@@ -128,17 +134,17 @@ class _Supervisor:
         if "exit_code" not in said:
             last_words = stderr.last_text().strip().rpartition("\n")[2]
             raise _failed(last_words or "its supervisor was killed")
-        exit_code = int(said["exit_code"])
-        too_large = exit_code == 128 + signal.SIGXFSZ
         outcome = Outcome(
-            exit_code=exit_code,
+            exit_code=int(said["exit_code"]),
             stdout=stdout,
             stderr=stderr,
             seconds=time.monotonic() - self._started,
-            limit=said.get("limit", "file_bytes" if too_large else None),
+            limit="output_bytes" if self._printed_too_much else said.get("limit"),
             ended=tuple(value for key, value in pairs if key == "ended"),
         )
-        return msgspec.structs.replace(outcome, hint=limit_hint(outcome, self._policy.limits))
+        if not outcome.limit and met_file_limit(outcome, self._policy):
+            return msgspec.structs.replace(outcome, limit="file_bytes")
+        return explained(outcome, limit_hint(outcome, self._policy.limits))
 
 
 def _read_ready(selector: selectors.BaseSelector, wait_s: float) -> None:

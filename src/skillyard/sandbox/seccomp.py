@@ -13,6 +13,7 @@ _AUDIT_ARCH = (0xC000003E, 0xC00000B7)
 # fmt: off
 _NUMBERS: dict[str, tuple[int, int | None]] = {
     "socket": (41, 198), "socketpair": (53, 199), "ioctl": (16, 29), "prlimit64": (302, 261),
+    "connect": (42, 203), "bind": (49, 200), "setsockopt": (54, 208), "seccomp": (317, 277),
     "clone": (56, 220), "clone3": (435, 435), "unshare": (272, 97),
     "io_uring_setup": (425, 425), "bpf": (321, 280), "perf_event_open": (298, 241),
     "userfaultfd": (323, 282), "syslog": (103, 116),
@@ -27,6 +28,10 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
 
 _CLONE_NEWUSER = 0x10000000
 _TIOCSTI, _TIOCLINUX = 0x5412, 0x541C
+_NEW_LISTENER = 8
+
+PRETEND, ASK = 0, -1
+"""In place of an error: the call succeeds without being made, or waits for `notifier.py`."""
 
 
 class Refusal(msgspec.Struct, frozen=True):
@@ -52,6 +57,8 @@ ALWAYS_REFUSED = (
     Refusal("ioctl", argument=1, when=(_TIOCSTI, _TIOCLINUX)),
     # Lowering the limits of another process, the supervisor's above all.
     Refusal("prlimit64", unless=(0,)),
+    # Should our notifier close, one of the command's own would get to answer in its place.
+    Refusal("seccomp", argument=1, mask=_NEW_LISTENER, when=(_NEW_LISTENER,)),
     # The user's keyrings and the kernel's log, which no namespace hides.
     *map(Refusal, ("add_key", "request_key", "keyctl", "syslog")),
     # The usual tools of an attack on the kernel.
@@ -68,12 +75,13 @@ def only_sockets(*families: int) -> tuple[Refusal, ...]:
 
 # Classic BPF, from linux/bpf_common.h and linux/seccomp.h.
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
-_KILL, _FAIL, _ALLOW = 0x80000000, 0x00050000, 0x7FFF0000
+_KILL, _FAIL, _NOTIFY, _ALLOW = 0x80000000, 0x00050000, 0x7FC00000, 0x7FFF0000
 _NUMBER_AT, _ARCH_AT, _ARGUMENTS_AT = 0, 4, 16
 _X32_CALLS = 0x40000000
 
 
 def compile_filter(refusals: tuple[Refusal, ...], machine: str) -> bytes:
+    """Of the refusals that match a call, the first one holds."""
     column = MACHINES.index(machine)
     # The kernel's other ABIs number their calls differently, and would walk past every refusal.
     program = [
@@ -86,9 +94,15 @@ def compile_filter(refusals: tuple[Refusal, ...], machine: str) -> bytes:
     ]
     for refusal in refusals:
         if (number := _NUMBERS[refusal.call][column]) is not None:
-            body = [*_test(refusal), _op(_RETURN, _FAIL | refusal.error)]
+            action = _NOTIFY if refusal.error == ASK else _FAIL | refusal.error
+            body = [*_test(refusal), _op(_RETURN, action)]
             program += [_op(_LOAD, _NUMBER_AT), _op(_IF_EQUAL, number, skip_else=len(body)), *body]
     return b"".join([*program, _op(_RETURN, _ALLOW)])
+
+
+def call_name(number: int, arch: int) -> str:
+    column = _AUDIT_ARCH.index(arch)
+    return next(name for name, numbers in _NUMBERS.items() if numbers[column] == number)
 
 
 def _test(refusal: Refusal) -> list[bytes]:

@@ -23,11 +23,12 @@ from skillyard.sandbox.diagnosis import (
 )
 from skillyard.sandbox.landlock import Landlock
 from skillyard.sandbox.policy import Sandbox
+from skillyard.sandbox.seatbelt import PROGRAM, Seatbelt
 from skillyard.sandbox.seccomp import MACHINES
 from skillyard.sandbox.unconfined import Unconfined
 
-STRONGEST_FIRST = {"linux": ("bubblewrap", "landlock")}
-CHOICES = ("auto", "bubblewrap", "landlock", "none")
+STRONGEST_FIRST = {"linux": ("bubblewrap", "landlock"), "darwin": ("seatbelt",)}
+CHOICES = ("auto", "bubblewrap", "landlock", "seatbelt", "none")
 
 _ANOTHER = "Choose another backend with --sandbox."
 
@@ -51,7 +52,7 @@ async def select_sandbox(name: str) -> Sandbox:
         raise bad_input("unknown_sandbox", f"There is no sandbox called '{name}'.", fix)
     if not (backends := STRONGEST_FIRST.get(sys.platform)):
         message = f"Skillyard cannot run commands on {platform.system()}."
-        raise SkillyardError("sandbox_unavailable", message, "Run it on Linux or in a container.")
+        raise SkillyardError("sandbox_unavailable", message, "Use Linux, macOS or WSL 2.")
     if name == "none":
         return Unconfined()
     if name not in ("auto", *backends):
@@ -130,6 +131,13 @@ def _find_landlock() -> _Candidate:
     return _Candidate(Landlock(abi, machine), f"ABI {abi}")
 
 
+def _find_seatbelt() -> _Candidate:
+    fix = "Run it outside any other sandbox, since Seatbelt does not nest, or in a Linux container."
+    if not os.path.exists(PROGRAM):
+        raise Unusable(f"{PROGRAM} is missing", "Run it in a Linux container.")
+    return _Candidate(Seatbelt(), f"macOS {platform.mac_ver()[0]}", fix)
+
+
 def _machine() -> str:
     machine = platform.machine()
     if machine not in MACHINES or sys.maxsize < 1 << 32:
@@ -138,4 +146,4 @@ def _machine() -> str:
     return machine
 
 
-_FINDERS = {"bubblewrap": _find_bubblewrap, "landlock": _find_landlock}
+_FINDERS = {"bubblewrap": _find_bubblewrap, "landlock": _find_landlock, "seatbelt": _find_seatbelt}

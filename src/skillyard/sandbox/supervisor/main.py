@@ -8,18 +8,11 @@ has cancelled it, or is dead.
 import _signal as signal  # type: ignore[import-not-found]  # `signal` without its enums
 import marshal
 import os
-import select
 import sys
-import time
 
 from . import restrict
-from .descendants import children, descendants, kill_child, name_of
-
-TICK_S = 0.05
-"""How often the command's processes are counted."""
-
-GRACE_S = 0.2
-"""What a command's last helpers get to finish by themselves, as in `tee >(gzip > log.gz)`."""
+from .group import GroupWatch
+from .watch import Watch
 
 SHRUGGED_OFF = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
 """We must outlive the command, whatever a `pkill python` or a closing terminal sends us."""
@@ -28,15 +21,18 @@ SHRUGGED_OFF = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
 def main() -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, SHRUGGED_OFF)
     plan = marshal.load(sys.stdin.buffer)
-    restrict.become_supervisor()
-    watch = Watch()
+    watch = GroupWatch() if plan["by_group"] else Watch()
 
     command = os.fork()
     if command == 0:
         channel = os.dup(0)  # Closed by exec, so the command can never write a report.
         try:
             prepare(plan["cwd"], plan["environment"])
-            restrict.confine(plan["ruleset"], plan["seccomp"], plan["rlimits"])
+            if plan["door"]:
+                confine_with_door(plan["ruleset"], plan["seccomp"], *plan["door"])
+            elif not plan["by_group"]:
+                restrict.confine(plan["ruleset"], plan["seccomp"])
+            restrict.set_limits(plan["rlimits"])
             os._exit(restrict.execute(plan["argv"]))
         except BaseException as error:
             report(channel, "error", str(error) or repr(error))
@@ -45,10 +41,10 @@ def main() -> None:
 
     try:
         limit = watch.until_done(command, plan["timeout_s"], plan["processes"])
-        names = [name_of(pid) for pid in descendants() if pid != command]
+        names = watch.leftovers(command)
     finally:
         exit_code = watch.end_everything(command)
-    for name in filter(None, names):
+    for name in names:
         report(0, "ended", name)
     if limit:
         report(0, "limit", limit)
@@ -68,57 +64,14 @@ def prepare(cwd: bytes, environment: dict[bytes, bytes]) -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
+def confine_with_door(
+    ruleset: restrict.Ruleset | None, seccomp: bytes, door: int, address: tuple[str, int] | None
+) -> None:
+    from .door import hand_over, listen  # Few commands need sockets, which are slow to import.
+
+    notifier = restrict.confine(ruleset, seccomp, with_notifier=address is None)
+    hand_over(door, listen(address) if address else notifier)
+
+
 def report(channel: int, key: str, value: str) -> None:
     os.write(channel, f"{key}\0{value}\0".encode(errors="replace"))
-
-
-class Watch:
-    """Waits on our children. The command is reaped last, so its pid and group stay ours to kill."""
-
-    def __init__(self) -> None:
-        self.parent = os.getppid()
-        self.child_changed, notify = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        signal.set_wakeup_fd(notify, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
-
-    def until_done(self, command: int, timeout_s: float, processes: int) -> str | None:
-        """Return when it is time to end everything, with the limit that says so if one does."""
-        deadline = time.monotonic() + timeout_s
-        exited = False
-        while True:
-            for orphan in set(children(os.getpid())) - {command}:
-                os.waitpid(orphan, os.WNOHANG)
-            if not exited and os.waitid(os.P_PID, command, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                exited, deadline = True, time.monotonic() + GRACE_S
-            # RLIMIT_NPROC would count all of the user's processes, and none of root's.
-            count = len(descendants())
-            if count > processes:
-                return "processes"
-            if exited and count == 1:
-                return None
-            if time.monotonic() >= deadline:
-                return None if exited else "command_seconds"
-            # The socket outlives a killed Skillyard if that had forked, hence the second check.
-            if self.sleep(0) or os.getppid() != self.parent:
-                return None
-
-    def end_everything(self, command: int) -> int:
-        """Kill our children, inherit theirs, and go on until the kernel says that none is left."""
-        exit_code = 0
-        while True:
-            for child in children(os.getpid()):
-                kill_child(child)
-            try:
-                while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
-                    if reaped[0] == command:
-                        exit_code = os.waitstatus_to_exitcode(reaped[1])
-            except ChildProcessError:
-                return exit_code if exit_code >= 0 else 128 - exit_code
-            self.sleep()
-
-    def sleep(self, *also: int) -> bool:
-        """Wait for a child to change, for at most a tick. True if one of `also` is readable."""
-        ready, _, _ = select.select([self.child_changed, *also], [], [], TICK_S)
-        if self.child_changed in ready:
-            os.read(self.child_changed, 1 << 16)
-        return any(fd in ready for fd in also)

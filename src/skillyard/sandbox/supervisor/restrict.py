@@ -9,16 +9,18 @@ import struct
 
 # From linux/prctl.h, capability.h, seccomp.h and landlock.h. The same on x86_64 and aarch64.
 PR_SET_DUMPABLE = 4
-PR_SET_SECCOMP = 22
 PR_CAPBSET_DROP = 24
 PR_SET_CHILD_SUBREAPER = 36
 PR_SET_NO_NEW_PRIVS = 38
 CAP_SYS_RESOURCE = 24
 CAPABILITY_VERSION_3 = 0x20080522
-SECCOMP_MODE_FILTER = 2
+SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER = 1, 8
 LANDLOCK_CREATE_RULESET, LANDLOCK_ADD_RULE, LANDLOCK_RESTRICT_SELF = 444, 445, 446
 LANDLOCK_CREATE_RULESET_VERSION = 1
 LANDLOCK_RULE_PATH_BENEATH = 1
+
+SECCOMP = {"x86_64": 317, "aarch64": 277}
+NO_NOTIFIER = "under Landlock, --allow-host needs a seccomp notifier, and none is to be had here"
 
 Ruleset = tuple[int, int, tuple[tuple[bytes, int, int], ...]]
 """`landlock.Ruleset`, as it arrives."""
@@ -37,8 +39,11 @@ def become_supervisor() -> None:
     _prctl(PR_SET_DUMPABLE, 0)
 
 
-def confine(ruleset: Ruleset | None, seccomp: bytes | None, rlimits: dict[int, int]) -> None:
-    """The order matters: each step may take away what the one before it needed."""
+def confine(ruleset: Ruleset | None, seccomp: bytes | None, with_notifier: bool = False) -> int:
+    """Returns the filter's notifier, if one is wanted.
+
+    The order matters: each step may take away what the one before it needed.
+    """
     if ruleset or seccomp:
         _prctl(PR_SET_NO_NEW_PRIVS, 1)
         if ruleset:
@@ -47,10 +52,10 @@ def confine(ruleset: Ruleset | None, seccomp: bytes | None, rlimits: dict[int, i
         _call("capset", struct.pack("Ii", CAPABILITY_VERSION_3, 0), bytes(24))
     else:
         _drop_from_bounding_set(CAP_SYS_RESOURCE)  # With it, root could raise the limits again.
-    if seccomp:
-        program = ctypes.create_string_buffer(seccomp)
-        header = struct.pack("HP", len(seccomp) // 8, ctypes.addressof(program))
-        _prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, header)
+    return _enter_seccomp(seccomp, with_notifier) if seccomp else 0
+
+
+def set_limits(rlimits: dict[int, int]) -> None:
     for which, wanted in rlimits.items():
         _, ceiling = resource.getrlimit(which)
         value = wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)
@@ -81,6 +86,18 @@ def _enter_landlock(handled: int, scoped: int, rules: tuple[tuple[bytes, int, in
             _call("syscall", LANDLOCK_ADD_RULE, ruleset, LANDLOCK_RULE_PATH_BENEATH, rule, 0)
         os.close(fd)
     _call("syscall", LANDLOCK_RESTRICT_SELF, ruleset, 0)
+
+
+def _enter_seccomp(seccomp: bytes, with_notifier: bool) -> int:
+    program = ctypes.create_string_buffer(seccomp)
+    header = struct.pack("HP", len(seccomp) // 8, ctypes.addressof(program))
+    flags = SECCOMP_FILTER_FLAG_NEW_LISTENER if with_notifier else 0
+    try:
+        return _call("syscall", SECCOMP[os.uname().machine], SECCOMP_SET_MODE_FILTER, flags, header)
+    except OSError as error:
+        if with_notifier:  # A process can have only one, and a container may have taken it.
+            raise OSError(f"{NO_NOTIFIER} ({error.strerror})") from error
+        raise
 
 
 def _drop_from_bounding_set(*capabilities: int) -> None:

@@ -1,0 +1,71 @@
+"""Watches a command and all that descends from it, as their subreaper."""
+
+import _signal as signal  # type: ignore[import-not-found]  # `signal` without its enums
+import os
+import select
+import time
+
+from . import restrict
+from .descendants import children, descendants, kill_child, name_of
+
+TICK_S = 0.05
+"""How often the command's processes are counted."""
+
+GRACE_S = 0.2
+"""What a command's last helpers get to finish by themselves, as in `tee >(gzip > log.gz)`."""
+
+
+class Watch:
+    """Waits on our children. The command is reaped last, so its pid and group stay ours to kill."""
+
+    def __init__(self) -> None:
+        restrict.become_supervisor()
+        self.parent = os.getppid()
+        self.child_changed, notify = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(notify, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+
+    def until_done(self, command: int, timeout_s: float, processes: int) -> str | None:
+        """Return when it is time to end everything, with the limit that says so if one does."""
+        deadline = time.monotonic() + timeout_s
+        exited = False
+        while True:
+            for orphan in set(children(os.getpid())) - {command}:
+                os.waitpid(orphan, os.WNOHANG)
+            if not exited and os.waitid(os.P_PID, command, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                exited, deadline = True, time.monotonic() + GRACE_S
+            # RLIMIT_NPROC would count all of the user's processes, and none of root's.
+            count = len(descendants())
+            if count > processes:
+                return "processes"
+            if exited and count == 1:
+                return None
+            if time.monotonic() >= deadline:
+                return None if exited else "command_seconds"
+            # The socket outlives a killed Skillyard if that had forked, hence the second check.
+            if self.sleep(0) or os.getppid() != self.parent:
+                return None
+
+    def leftovers(self, command: int) -> list[str]:
+        return [name for pid in descendants() if pid != command and (name := name_of(pid))]
+
+    def end_everything(self, command: int) -> int:
+        """Kill our children, inherit theirs, and go on until the kernel says that none is left."""
+        exit_code = 0
+        while True:
+            for child in children(os.getpid()):
+                kill_child(child)
+            try:
+                while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
+                    if reaped[0] == command:
+                        exit_code = os.waitstatus_to_exitcode(reaped[1])
+            except ChildProcessError:
+                return exit_code if exit_code >= 0 else 128 - exit_code
+            self.sleep()
+
+    def sleep(self, *also: int) -> bool:
+        """Wait for a child to change, for at most a tick. True if one of `also` is readable."""
+        ready, _, _ = select.select([self.child_changed, *also], [], [], TICK_S)
+        if self.child_changed in ready:
+            os.read(self.child_changed, 1 << 16)
+        return any(fd in ready for fd in also)
