@@ -25,7 +25,7 @@ class Packages:
         self, skills: SessionSkills, journal: Journal, settings: Settings, earlier: Sequence[Event]
     ) -> None:
         self._skills, self._journal, self._settings = skills, journal, settings
-        self._added: list[str] = []
+        self._added: list[Package] = []
         self._declared: dict[str, list[Package]] = {}
         self._environments: dict[Request, Environment] = {}
         for event in (*earlier, *journal.events):
@@ -75,14 +75,13 @@ class Packages:
 
     def _note(self, event: Event) -> None:
         if isinstance(event.data, PackagesAdded):
-            self._added += event.data.names
+            self._added = _updated(self._added, list(map(parse_package, event.data.names)))
 
     async def _environment(
         self, ecosystem: Ecosystem, skill: str | None, new: Sequence[Package] = ()
     ) -> Environment:
         required = [*map(parse_package, self._settings.grants(skill).packages), *new]
-        # Newest first, so that asking for another version of a package replaces it.
-        optional = [*map(parse_package, reversed(self._added)), *await self._declared_by(skill)]
+        optional = [*_updated(self._added, new), *await self._declared_by(skill)]
         request = Request(
             ecosystem,
             tuple(package for package in required if package.ecosystem == ecosystem),
@@ -113,6 +112,12 @@ class Packages:
                 await self._journal.warn(f"In the skill {pinned.name}, {refusal}")
             self._declared[pinned.digest] = packages
         return self._declared[pinned.digest]
+
+
+def _updated(old: Sequence[Package], new: Sequence[Package]) -> list[Package]:
+    """Newest first, to win a conflict. To ask for a package again replaces the earlier request."""
+    named = {(package.ecosystem, package.name) for package in new}
+    return [*new, *(package for package in old if (package.ecosystem, package.name) not in named)]
 
 
 def _declarations(skill: Pinned) -> tuple[list[Package], list[str]]:

@@ -1,6 +1,7 @@
 import asyncio
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -63,13 +64,30 @@ def test_nothing_of_a_package_runs_on_the_host(registry, tmp_path, monkeypatch):
     assert not (tmp_path / "ran").exists()
 
 
-def test_a_dependency_on_a_url_is_refused_and_not_fetched(registry):
+def test_a_dependency_on_a_url_is_refused(registry):
     with serving() as other:
         registry.wheel("alpha", requires=[f"beta @ {other.wheel('beta')}"])
         registry.npm("gamma", dependencies={"delta": other.npm("delta")})
         assert "URL dependenc" in failure("alpha")
         assert "Cannot install npm:gamma" in failure("npm:gamma")
         assert "/files/beta-1.0-py3-none-any.whl" not in other.requests
+
+
+def test_a_dependency_on_a_repository_is_refused(registry, tmp_path):
+    prepare = f'"scripts": {{"prepare": "mkdir {tmp_path}/ran"}}'
+    write_files(tmp_path, {"package.json": f'{{"name": "delta", "version": "1.0.0", {prepare}}}'})
+    commit = "git init -q && git add . && git -c user.name=a -c user.email=a@localhost commit -qm a"
+    subprocess.run(commit, shell=True, cwd=tmp_path, check=True)
+    registry.npm("gamma", dependencies={"delta": f"git+file://{tmp_path}"})
+    registry.npm("epsilon")
+    assert environment(optional=["npm:gamma", "npm:epsilon"]).versions == ("npm:epsilon@1.0.0",)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_package_for_another_platform_is_not_among_the_versions(registry):
+    registry.npm("gamma", optionalDependencies={"delta": "1"})
+    registry.npm("delta", os=["aix"])
+    assert environment("npm:gamma").versions == ("npm:gamma@1.0.0",)
 
 
 def test_a_project_around_the_cache_cannot_choose_the_index(registry, tmp_path, monkeypatch):

@@ -56,7 +56,7 @@ class _Builder:
     async def best(self) -> Environment:
         request = self._request
         everything = (*request.required, *request.optional)
-        if not request.optional or self._folder(everything).is_dir():
+        if set(request.optional) <= set(request.required) or self._folder(everything).is_dir():
             return await self._build(everything)
         # Remembered for a while, or each run would ask the index all over again.
         memo = _record_of(self._folder(everything, request), ".left-out")
@@ -107,7 +107,7 @@ class _Builder:
         if wanted and not folder.is_dir():
             self._on_progress(Progress(f"Installing {_listed(wanted)}"))
         built = await cache.ensure(folder, fill)
-        versions = self._installer.versions((folder / _LOCK_FILE).read_text("utf-8"))
+        versions = self._installer.versions((folder / _LOCK_FILE).read_text("utf-8"), folder)
         return Environment(folder, versions, not built, tuple(self._warnings))
 
     async def _install(self, packages: Sequence[Package], draft: Path, record: Path) -> str:

@@ -16,8 +16,11 @@ _TETHER = 'exec 3<&0; (read _ <&3; kill -9 0) >/dev/null 2>&1 & exec "$@" </dev/
 _UNSATISFIABLE = re.compile(
     r"No solution found|URL dependenc"
     r"|code (E404|ETARGET|ENOVERSIONS|ERESOLVE|EBADPLATFORM|EINVALID\w+|EALLOW\w+)"
+    r"|command false "  # what npm is given for git
 )
-_NOISE = re.compile(r"npm (warn|notice)|complete log|Log files|Note that you can|tarball, folder")
+_NOISE = re.compile(
+    r"npm (warn|notice)|complete log|Log files|Note that you can|tarball, folder|--index-strategy"
+)
 
 
 class Installer(Protocol):
@@ -31,7 +34,8 @@ class Installer(Protocol):
     async def install(self, lock: str, folder: Path) -> None:
         """Fill an empty folder, which is renamed afterwards. Nothing of a package may run."""
 
-    def versions(self, lock: str) -> tuple[str, ...]: ...
+    def versions(self, lock: str, folder: Path) -> tuple[str, ...]:
+        """Those of the lock that are installed: npm's covers other platforms too."""
 
 
 class InstallFailed(SkillyardError):

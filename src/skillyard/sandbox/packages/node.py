@@ -37,7 +37,7 @@ async def resolve(packages: Sequence[Package]) -> str:
         _write_project(scratch, ranges)
         await _npm(scratch, downloads, "install", "--package-lock-only")
         lock = (scratch / "package-lock.json").read_text("utf-8")
-    if foreign := [name for name, entry in _entries(lock) if "resolved" in entry]:
+    if foreign := [entry["name"] for entry in _entries(lock).values() if "resolved" in entry]:
         reason = f"It needs {foreign[0]} from a URL, a path or a repository."
         raise InstallFailed(reason, "Only the registry is used.", unsatisfiable=True)
     return lock
@@ -50,13 +50,18 @@ async def install(lock: str, folder: Path) -> None:
         await _npm(folder, downloads, "ci")
 
 
-def versions(lock: str) -> tuple[str, ...]:
-    return tuple(sorted({f"npm:{name}@{entry.get('version')}" for name, entry in _entries(lock)}))
+def versions(lock: str, folder: Path) -> tuple[str, ...]:
+    present = (entry for path, entry in _entries(lock).items() if (folder / path).is_dir())
+    return tuple(sorted({f"npm:{entry['name']}@{entry.get('version')}" for entry in present}))
 
 
-def _entries(lock: str) -> list[tuple[str, dict[str, Any]]]:
-    entries = json.loads(lock)["packages"].items()
-    return [(path.rpartition("node_modules/")[2], entry) for path, entry in entries if path]
+def _entries(lock: str) -> dict[str, dict[str, Any]]:
+    """By folder. npm itself gives a name only where it is not the folder's."""
+    return {
+        path: {"name": path.rpartition("node_modules/")[2], **entry}
+        for path, entry in json.loads(lock)["packages"].items()
+        if path
+    }
 
 
 def _both(one: str, other: str) -> str:

@@ -51,7 +51,7 @@ async def install(lock: str, folder: Path) -> None:
     _make_virtual(folder, site)
 
 
-def versions(lock: str) -> tuple[str, ...]:
+def versions(lock: str, folder: Path) -> tuple[str, ...]:
     return tuple(lock.split())
 
 
