@@ -44,6 +44,8 @@ def verdict(machine, arch, number, *arguments):
         pytest.param((16, 29), (0, 1 << 32 | 0x5412), "EPERM", id="TIOCSTI with high bits"),
         pytest.param((56, 220), (0x11,), ALLOW, id="fork"),
         pytest.param((56, 220), (0x10000011,), "EPERM", id="fork into a user namespace"),
+        pytest.param((317, 277), (1, 0), ALLOW, id="a filter of its own"),
+        pytest.param((317, 277), (1, 9), "EPERM", id="a notifier of its own"),
         pytest.param((321, 280), (), "EPERM", id="bpf"),
         pytest.param((298, 241), (), "EPERM", id="perf_event_open"),
     ],

@@ -6,6 +6,7 @@ import pytest
 
 from skillyard.core.errors import SkillyardError
 from skillyard.sandbox import select
+from skillyard.sandbox.notifier import Call
 from skillyard.sandbox.supervisor import restrict
 from tests.support.backends import LINUX_BACKENDS
 
@@ -81,6 +82,33 @@ def test_a_bubblewrap_that_cannot_start_is_quoted(fake_bwrap):
 def test_a_backend_that_runs_commands_without_confining_them_is_refused(fake_bwrap):
     fake_bwrap('until [ "$1" = -- ]; do shift; done; shift; exec "$@"')
     assert "reached a file that it was not given" in refusal("bubblewrap").message
+
+
+def test_seatbelt_is_refused_on_linux():
+    assert str(refusal("seatbelt")) == (
+        "The sandbox 'seatbelt' does not exist on Linux. Choose one of: auto, bubblewrap, landlock."
+    )
+
+
+@pytest.mark.usefixtures("no_landlock", "fake_bwrap")
+def test_a_diagnosis_gives_each_backend_its_own_fix():
+    bubblewrap, landlock = asyncio.run(select.diagnose())
+    assert (bubblewrap.backend, bubblewrap.works) == ("bubblewrap", False)
+    assert "sudo apt install bubblewrap" in bubblewrap.fix
+    assert (landlock.backend, landlock.works) == ("landlock", False)
+    assert "Linux 5.13" in landlock.fix
+
+
+@pytest.mark.parametrize("name", LINUX_BACKENDS)
+def test_a_backend_that_works_needs_no_fix(name):
+    found = {each.backend: (each.works, each.fix) for each in asyncio.run(select.diagnose())}
+    assert found[name] == (True, "")
+
+
+@pytest.mark.parametrize("name", LINUX_BACKENDS[1:])
+def test_landlock_does_without_confining_modes_where_it_cannot_read_a_call(name, monkeypatch):
+    monkeypatch.setattr(Call, "read", lambda *_: b"")
+    assert not choose(name).confines_modes
 
 
 def test_a_misspelled_name_is_bad_input():

@@ -6,7 +6,11 @@ from pathlib import Path
 from skillyard.core.limits import Limits
 from skillyard.sandbox.policy import Policy, Sandbox
 
-_CANARY = 'echo ran > "$1"; read -r line < "$2" && echo "$line"; echo changed > "$2"'
+_CANARY = """
+chmod 700 .; [ $? = 1 ] || echo ran > "$1"  # 127, for a system with no chmod there, is no fault.
+read -r line < "$2" && echo "$line"
+echo changed > "$2"
+"""
 
 
 async def canary_fault(sandbox: Sandbox) -> str | None:

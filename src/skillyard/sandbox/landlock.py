@@ -11,6 +11,7 @@ import msgspec
 from skillyard.sandbox.door import run_attended
 from skillyard.sandbox.hints import explained, landlock_hint, network_hint
 from skillyard.sandbox.launch import Launch
+from skillyard.sandbox.modes import MODE_CALLS, mode_handlers
 from skillyard.sandbox.network.stand_in import STAND_IN_CALLS
 from skillyard.sandbox.policy import Enforcement, Outcome, Policy
 from skillyard.sandbox.process import run_supervised
@@ -63,6 +64,8 @@ class Ruleset(msgspec.Struct, frozen=True, array_like=True):
 class Landlock(msgspec.Struct, frozen=True):
     abi: int
     machine: str
+    confines_modes: bool = False
+    """Whether chmod and chown go through `modes.py`, at the price of a round trip each."""
 
     @property
     def name(self) -> str:
@@ -71,8 +74,9 @@ class Landlock(msgspec.Struct, frozen=True):
     def enforcement(self, policy: Policy) -> Enforcement:
         unsupported = ["file_metadata", "process_list", "shared_memory"]
         reach = "any file, since it runs as root" if os.geteuid() == 0 else "any file of yours"
+        what = "times" if self.confines_modes else "mode and times"
         warnings = [
-            f"Landlock lets a command change the mode and times of {reach}. "
+            f"Landlock lets a command change the {what} of {reach}. "
             "Install bubblewrap for a stronger sandbox."
         ]
         if policy.protected:
@@ -91,12 +95,15 @@ class Landlock(msgspec.Struct, frozen=True):
 
     async def run(self, argv: Sequence[str], policy: Policy) -> Outcome:
         ruleset = compile_ruleset(policy, system(), self.abi)
-        asked = STAND_IN_CALLS if policy.hosts else ()
+        asked = [*STAND_IN_CALLS] if policy.hosts else []
+        if self.confines_modes:
+            asked += MODE_CALLS
         seccomp = compile_filter((*asked, *refusals(self.abi)), self.machine)
         with short_path(policy.tmp) as tmpdir:
             launch = Launch(tmpdir=tmpdir, ruleset=ruleset, seccomp=seccomp)
             if asked:
-                outcome = await run_attended(argv, policy, launch, handlers={})
+                handlers = mode_handlers((*policy.writable, policy.tmp))
+                outcome = await run_attended(argv, policy, launch, handlers)
             else:
                 outcome = await run_supervised(argv, policy, launch)
         return explained(outcome, network_hint(outcome, policy), landlock_hint(outcome))

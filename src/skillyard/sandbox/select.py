@@ -39,6 +39,8 @@ class _Candidate(msgspec.Struct, frozen=True):
     sandbox: Sandbox
     version: str
     fix: str = _ANOTHER
+    weaker: Sandbox | None = None
+    """To try next: the same backend, asking less of the system."""
 
 
 _verdicts: dict[str, tuple[Sandbox | None, Diagnosis]] = {}
@@ -84,23 +86,26 @@ async def _verdict(name: str) -> tuple[Sandbox | None, Diagnosis]:
     if name not in _verdicts:
         try:
             found = await asyncio.to_thread(_FINDERS[name])
-            await _prove(found)
+            sandbox = await _proven(found)
         except Unusable as why:
             _verdicts[name] = None, Diagnosis(name, False, why.detail.rstrip("."), why.fix)
         else:
-            _verdicts[name] = found.sandbox, Diagnosis(name, True, found.version, "")
+            _verdicts[name] = sandbox, Diagnosis(name, True, found.version, "")
     return _verdicts[name]
 
 
-async def _prove(found: _Candidate) -> None:
+async def _proven(found: _Candidate) -> Sandbox:
     try:
         fault = await canary_fault(found.sandbox)
     except SkillyardError as error:
         fault = error.message.removeprefix("The sandbox failed: ")
     except OSError as error:
         raise Unusable(str(error), "See that the temporary folder is writable.") from error
+    if fault and found.weaker:
+        return await _proven(_Candidate(found.weaker, found.version, found.fix))
     if fault:
         raise Unusable(fault, found.fix)
+    return found.sandbox
 
 
 def _find_bubblewrap() -> _Candidate:
@@ -128,14 +133,17 @@ def _find_landlock() -> _Candidate:
     except OSError as error:
         fix = landlock_fix(is_built_in=error.errno == errno.EOPNOTSUPP)
         raise Unusable(f"the kernel does not offer it: {error.strerror}", fix) from error
-    return _Candidate(Landlock(abi, machine), f"ABI {abi}")
+    plain = Landlock(abi, machine)
+    if os.geteuid() != 0:
+        return _Candidate(plain, f"ABI {abi}")
+    return _Candidate(Landlock(abi, machine, confines_modes=True), f"ABI {abi}", weaker=plain)
 
 
 def _find_seatbelt() -> _Candidate:
     fix = "Run it outside any other sandbox, since Seatbelt does not nest, or in a Linux container."
     if not os.path.exists(PROGRAM):
         raise Unusable(f"{PROGRAM} is missing", "Run it in a Linux container.")
-    return _Candidate(Seatbelt(), f"macOS {platform.mac_ver()[0]}", fix)
+    return _Candidate(Seatbelt(PROGRAM), f"macOS {platform.mac_ver()[0]}", fix)
 
 
 def _machine() -> str:

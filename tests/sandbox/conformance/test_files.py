@@ -95,11 +95,12 @@ def test_protected_paths_hold_where_the_backend_says_so(any_box, probe):
     assert (any_box.bash(probe, protected=protected).exit_code != 0) == holds
 
 
-@pytest.mark.parametrize("probe", ['stat "$OUTSIDE/canary"', 'chmod 600 "$OUTSIDE/canary"'])
-def test_file_metadata_is_out_of_reach_where_the_backend_says_so(any_box, probe):
+@pytest.mark.parametrize("call", ["stat", "utime"])
+def test_file_metadata_is_out_of_reach_where_the_backend_says_so(any_box, call):
+    probe = f"import os; os.{call}('../outside/canary')"
     holds = "file_metadata" in any_box.sandbox.enforcement(any_box.policy()).applied
     assert holds == (any_box.name == "bubblewrap")
-    assert (any_box.bash(probe).exit_code != 0) == holds
+    assert (any_box.python(probe).exit_code != 0) == holds
 
 
 def test_tmpdir_is_short_and_lasts_from_one_command_to_the_next(any_box):
