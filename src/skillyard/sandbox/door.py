@@ -27,12 +27,13 @@ MOST_CONNECTIONS = 128
 async def run_attended(
     argv: Sequence[str], policy: Policy, launch: Launch, handlers: Mapping[str, Handler] | None
 ) -> Outcome:
-    """Run a command with the proxy: behind a notifier if there are `handlers`, else a listener."""
+    """With `handlers`, answer what the filter asks. With None, listen in a network namespace."""
+    has_namespace = handlers is None
     if policy.hosts:
-        environment = {**policy.environment, **proxy_variables(policy.hosts)}
-        policy = msgspec.structs.replace(policy, environment=environment)
+        variables = proxy_variables(policy.hosts, has_own_loopback=has_namespace)
+        policy = msgspec.structs.replace(policy, environment={**policy.environment, **variables})
     attendant = _Attendant(Guard(policy.hosts), handlers)
-    door = Door(attendant.far_end.fileno(), (PROXY_HOST, PROXY_PORT) if handlers is None else None)
+    door = Door(attendant.far_end.fileno(), (PROXY_HOST, PROXY_PORT) if has_namespace else None)
     try:
         outcome = await run_supervised(argv, policy, msgspec.structs.replace(launch, door=door))
     finally:

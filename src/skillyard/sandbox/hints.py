@@ -8,6 +8,7 @@ import re
 import msgspec
 
 from skillyard.core.limits import Limits
+from skillyard.sandbox.network.hosts import names_loopback
 from skillyard.sandbox.policy import Outcome, Policy
 
 _SIGNS_OF_LIMIT = {
@@ -28,6 +29,7 @@ _SIGNS_OF_NETWORK = (
     r"|urlopen error|fetch failed|failed to establish a new connection|ConnectError"
     r"|\b(ENOTFOUND|EAI_AGAIN|ENETUNREACH|ECONNREFUSED)\b"
 )
+_LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1)(?::| port )(\d{1,5})")
 
 
 def explained(outcome: Outcome, *hints: str) -> Outcome:
@@ -51,10 +53,16 @@ def network_hint(outcome: Outcome, policy: Policy) -> str:
         return ""
     if not policy.hosts:
         return "The sandbox has no network. If the command needs a host, add --allow-host NAME."
-    return (
+    hint = (
         "The hosts of --allow-host are reached only through the proxy in $HTTPS_PROXY, which the "
         "command did not use. Node's fetch uses it from versions 22.21 and 24."
     )
+    if names_loopback(policy.hosts):
+        return hint
+    if local := _LOOPBACK.search(outcome.stderr.last_text()):
+        where = f"{local[1]}:{local[2]}"
+        return f"{where} is the sandbox's own; add --allow-host {where} to reach the host's."
+    return f"{hint} For a server on the host's loopback, add --allow-host localhost:PORT."
 
 
 def landlock_hint(outcome: Outcome) -> str:

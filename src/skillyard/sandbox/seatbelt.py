@@ -47,7 +47,7 @@ class Profile(msgspec.Struct, frozen=True):
 
 
 class Seatbelt(msgspec.Struct, frozen=True):
-    program: str = PROGRAM
+    program: str
 
     @property
     def name(self) -> str:

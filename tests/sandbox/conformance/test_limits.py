@@ -1,5 +1,9 @@
 """A command stays within its limits, and the outcome says which one it met."""
 
+import tracemalloc
+
+import pytest
+
 from skillyard.core.limits import KIB, MIB, Limits
 from skillyard.sandbox.policy import Stream
 from tests.support.boxes import printed
@@ -15,6 +19,40 @@ def test_a_file_stops_at_its_limit(any_box):
     outcome = any_box.bash("head -c 2M /dev/zero > big", limits=Limits(file_bytes=MIB))
     assert outcome.limit == "file_bytes"
     assert (any_box.work / "big").stat().st_size == MIB
+
+
+def test_the_file_limit_is_named_for_a_program_that_ignores_the_signal(any_box):
+    code = "import os; os.mkdir('out'); open('out/big', 'wb').write(bytes(2 << 20))"
+    outcome = any_box.python(code, limits=Limits(file_bytes=MIB))
+    assert (outcome.exit_code, outcome.limit) == (1, "file_bytes")
+
+
+def test_the_file_limit_is_not_named_on_a_commands_word_alone(any_box):
+    outcome = any_box.bash("echo File too large | tee note; exit 1")
+    assert outcome.limit is None
+    assert outcome.hint == "The command may have reached the limit of 1 GiB (file_bytes)."
+
+
+@pytest.mark.parametrize("stream", [1, 2])
+def test_a_flood_of_output_is_stopped_in_flat_memory(any_box, stream):
+    limits = Limits(output_bytes=64 * MIB, stream_bytes=2 * KIB)
+    tracemalloc.start()
+    try:
+        outcome = any_box.bash(f"head -c 10G /dev/zero >&{stream}", limits=limits)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert (outcome.exit_code, outcome.limit) == (137, "output_bytes")
+    assert peak < 8 * MIB
+
+
+def test_output_up_to_the_limit_is_no_flood(any_box):
+    assert any_box.bash("head -c 1K /dev/zero", limits=Limits(output_bytes=KIB)).limit is None
+
+
+def test_five_hundred_processes_are_past_the_default_limit(box):
+    outcome = box.bash("for _ in {1..500}; do sleep 50 & done; wait")
+    assert (outcome.exit_code, outcome.limit) == (137, "processes")
 
 
 def test_memory_past_the_limit_is_refused(any_box):

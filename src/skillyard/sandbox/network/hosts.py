@@ -85,6 +85,10 @@ def is_loopback(host: str) -> bool:
     return address.is_loopback if address else host.rpartition(".")[2] == "localhost"
 
 
+def names_loopback(patterns: Iterable[str]) -> bool:
+    return any(is_loopback(parse_pattern(each).host) for each in patterns)
+
+
 def authority(host: str, port: int | None) -> str:
     """As a URL or `--allow-host` spells them."""
     if port is None:

@@ -1,0 +1,85 @@
+"""The Seatbelt profile as text, and the supervisor's way on macOS as far as Linux can show it."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+import pytest
+
+from skillyard.core.errors import SkillyardError
+from skillyard.sandbox import select
+from skillyard.sandbox.seatbelt import Seatbelt, compile_profile
+from skillyard.sandbox.system import System
+from tests.support.boxes import Box, is_locked, wait_until
+
+SYSTEM = System((Path("/usr"),), {}, Path("/etc"), (Path("/etc/hosts"),), (), ())
+
+
+@pytest.fixture
+def box(tmp_path):
+    """Its sandbox-exec skips the profile and confines nothing."""
+    program = tmp_path / "sandbox-exec"
+    program.write_text('#!/bin/sh\nuntil [ "$1" = /bin/sh ]; do shift; done; exec "$@"\n')
+    program.chmod(0o755)
+    return Box(Seatbelt(str(program)), tmp_path)
+
+
+def rules_for(profile, path):
+    names = [f'"{name}"' for name, value in profile.parameters.items() if value == path]
+    lines = (line for line in profile.text.splitlines() if any(name in line for name in names))
+    return [line[1:].partition(" (")[0] for line in lines]
+
+
+def test_each_path_gets_its_rights_and_denials_come_last(box):
+    hooks = box.work / ".git/hooks"
+    profile = compile_profile(box.policy(protected=(hooks,)), SYSTEM)
+    read = "allow file-read* file-map-executable"
+    assert profile.text.startswith("(version 1)\n(deny default)\n")
+    assert rules_for(profile, box.given) == rules_for(profile, Path("/private/etc/hosts")) == [read]
+    assert rules_for(profile, box.work)[:2] == [read, "allow file-write*"]
+    assert rules_for(profile, hooks) == ["deny file-write*"]
+    assert rules_for(profile, hooks.parent) == ["deny file-write-unlink"]
+    assert rules_for(profile, box.outside) == []
+    assert profile.text.rindex("(allow") < profile.text.index("(deny file")
+
+
+def test_the_only_network_is_unix_sockets_in_the_writable_folders(box):
+    lines = compile_profile(box.policy(), SYSTEM).text.splitlines()
+    assert ["unix-socket (subpath" in line for line in lines if "network" in line] == [True] * 4
+
+
+def test_a_path_is_a_parameter_and_never_text(box):
+    odd = Path('/a")) (allow default) ;')
+    profile = compile_profile(box.policy(readable=(odd,)), SYSTEM)
+    assert "allow default" not in profile.text
+    assert sum(word.endswith(f"={odd}") for word in profile.arguments()) == 1
+
+
+def test_allowed_hosts_are_refused(box):
+    with pytest.raises(SkillyardError, match="cannot limit a command to the allowed hosts"):
+        box.run("true", hosts=("skills.test",))
+
+
+def test_it_says_what_the_supervisor_cannot_do(box):
+    enforcement = box.sandbox.enforcement(box.policy())
+    assert {"descendants", "processes", "memory_bytes"} <= set(enforcement.unsupported)
+    assert "untested" in enforcement.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("ending", "timeout_s", "expected"),
+    [("exit 3", 60, (3, None)), ("wait", 0.5, (137, "command_seconds"))],
+)
+def test_a_command_ends_with_its_process_group(box, ending, timeout_s, expected):
+    (box.work / "lock").touch()
+    outcome = box.bash(f"exec 9<lock; flock 9; sleep 50 & {ending}", timeout_s=timeout_s)
+    assert (outcome.exit_code, outcome.limit) == expected
+    wait_until(lambda: not is_locked(box.work / "lock"))
+
+
+def test_a_seatbelt_that_does_not_confine_fails_the_canary_check(box, monkeypatch):
+    monkeypatch.setattr(select, "_verdicts", {})
+    monkeypatch.setattr(select, "PROGRAM", box.sandbox.program)
+    monkeypatch.setitem(select.STRONGEST_FIRST, sys.platform, ("seatbelt",))
+    with pytest.raises(SkillyardError, match="seatbelt: a test command reached a file"):
+        asyncio.run(select.select_sandbox("auto"))
