@@ -2,9 +2,20 @@
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import Event
-from skillyard.core.results import Artifact, RunResult
+from skillyard.core.results import Artifact, ExecResult, RunResult
 from skillyard.core.scope import Scope
 from skillyard.runtime.api import Skillyard
+from skillyard.tools.authorization import Call
 from skillyard.tools.tool import tool
 
-__all__ = ["Artifact", "Event", "RunResult", "Scope", "Skillyard", "SkillyardError", "tool"]
+__all__ = [
+    "Artifact",
+    "Call",
+    "Event",
+    "ExecResult",
+    "RunResult",
+    "Scope",
+    "Skillyard",
+    "SkillyardError",
+    "tool",
+]

@@ -79,7 +79,7 @@ def test_run_works_inside_a_running_loop(rig):
     ("mistake", "said"),
     [
         (call("Bash", command="ls"), "Did you mean 'bash'?"),
-        (calls(("bash", '{"command": "touch x')), "not a JSON object"),
+        (calls(("bash", '{"command": "touch x')), "JSON cannot be read"),
         (calls(("bash", "[]")), "not a JSON object"),
         (call("bash", cmd="touch x"), "bash takes: command, skill_id, timeout_s"),
         (call("bash", command=["touch", "x"]), "Expected `str`"),

@@ -5,7 +5,8 @@ import stat
 import pytest
 
 from skillyard import Scope, SkillyardError
-from skillyard.core.events import RunEnded, RunStarted, Turn, Warned
+from skillyard.core.events import RunEnded, RunStarted, Warned
+from skillyard.core.jobs import Turn
 from skillyard.core.messages import ToolCall, ToolResult
 from skillyard.core.settings import Settings
 from skillyard.storage.blobs import Blobs

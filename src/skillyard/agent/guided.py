@@ -26,6 +26,7 @@ from skillyard.core.messages import (
 from skillyard.core.text import shorten
 from skillyard.models.model import Model, Request
 from skillyard.skills.index import Entry
+from skillyard.tools.submit import SUBMIT
 
 _CANDIDATES = 4
 _HAS_COMMAND = re.compile(r"```(?:ba|z)?sh|```shell|```console|\w\.(?:py|sh|m?js)\b")
@@ -55,7 +56,20 @@ class Guide:
         self._model, self._brief, self._warn = model, brief, warn
 
     async def respond(self, request: Request, on_text: Callable[[str], None]) -> AssistantMessage:
-        """The next step follows from the history alone, so a resumed run is guided the same."""
+        submit = next((spec for spec in request.tools if spec.name == SUBMIT), None)
+        reply = await self._next_step(request, on_text)
+        if reply.calls or submit is None:
+            return reply
+        filled = await self._ask(
+            prompts.result(self._brief.task, reply.text, submit), lambda _: None
+        )
+        call = ToolCall(f"call_{secrets.token_hex(8)}", SUBMIT, filled.text)
+        return AssistantMessage(calls=(call,), usage=reply.usage + filled.usage)
+
+    async def _next_step(
+        self, request: Request, on_text: Callable[[str], None]
+    ) -> AssistantMessage:
+        """It follows from the history alone, so a resumed run is guided the same."""
         brief, tools = self._brief, {spec.name for spec in request.tools}
         steps = _steps(request.messages)
         commands = [step for step in steps if step[0].name == "bash"]
@@ -125,7 +139,13 @@ class Guide:
                 f"The local model was shown only the first {prompts.MOST_CHARS:,} characters of a"
                 " long text. Name a stronger model with -m."
             )
-        return await self._model.respond(question, on_text)
+        try:
+            return await self._model.respond(question, on_text)
+        except SkillyardError as error:
+            if error.code != "context_too_long":
+                raise
+            # The question holds no history, so compacting that could not help.
+            raise SkillyardError("model_failed", error.message, _STRONGER) from None
 
     async def _ask_for(self, field: str, question: Request) -> tuple[AssistantMessage, str]:
         reply = await self._ask(question, lambda _: None)

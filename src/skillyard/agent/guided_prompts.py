@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from skillyard.core.messages import AssistantMessage, UserMessage
+from skillyard.core.messages import AssistantMessage, ToolSpec, UserMessage
 from skillyard.core.text import shorten
 from skillyard.models.model import Request
 from skillyard.skills.index import Entry
@@ -67,6 +67,14 @@ def answer(task: str, output: str) -> Request:
 def direct(task: str, instructions: str, file: str) -> Request:
     system = _cut(instructions) or "You are a helpful assistant. Answer briefly."
     return _request(system, [_cut(file), _cut(task)])
+
+
+def result(task: str, answer: str, submit: ToolSpec) -> Request:
+    question = _request(
+        'Give the answer to the task as JSON. Reply as {"value": ...}.',
+        [f"Task: {_cut(task)}", f"Answer:\n{_cut(answer)}"],
+    )
+    return msgspec.structs.replace(question, schema=submit.parameters)
 
 
 def is_cut(question: Request) -> bool:

@@ -4,51 +4,103 @@ Every step is an effect keyed by its position, so a resumed run goes through thi
 the top. Steps that had settled give their recorded results, and the run goes on where it stopped.
 """
 
-from collections.abc import Sequence
+import asyncio
+from functools import partial
+from itertools import groupby
+from typing import Any
 
-from skillyard.core.events import ModelCall, TextDelta
-from skillyard.core.limits import Limits
-from skillyard.core.messages import AssistantMessage, Message
-from skillyard.models.model import Model, Request
-from skillyard.storage.journal import Facts, Journal
+from skillyard.agent.asking import ask
+from skillyard.agent.conversation import Conversation
+from skillyard.core.errors import SkillyardError
+from skillyard.core.events import MessageAdded, ModelCall, facts_of
+from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
+from skillyard.core.settings import Settings
+from skillyard.models.model import Model
+from skillyard.storage.journal import Journal
+from skillyard.tools.submit import SUBMIT
 from skillyard.tools.toolbox import Toolbox
 
 _CUT = "Your reply was cut at the token limit, so this call did not run. Make it smaller."
+_REMINDER = UserMessage(f"Give the result by calling {SUBMIT}.")
+_MOST_REMINDERS = 2
 
 
 async def converse(
-    model: Model,
-    toolbox: Toolbox,
-    journal: Journal,
-    system: str,
-    history: Sequence[Message],
-    limits: Limits,
-) -> AssistantMessage:
-    """Go on from `history` until the model answers. Raises `limit` when it takes too much."""
-    messages = list(history)
-    calls = disclosed = 0
-
-    async def ask() -> tuple[AssistantMessage, Facts]:
-        request = Request(system, messages, toolbox.specs)
-        return await model.respond(request, lambda text: journal.announce(TextDelta(text))), ()
+    model: Model, toolbox: Toolbox, talk: Conversation, journal: Journal, settings: Settings
+) -> Any:
+    """The model's answer, or what it submitted. `talk` follows the journal by itself."""
+    limits, action = settings.limits, ModelCall(model.name)
+    act = partial(ask, model, toolbox.specs, talk, journal, settings.context_tokens)
+    must_submit = any(spec.name == SUBMIT for spec in toolbox.specs)
+    calls = tokens = disclosed = reminders = 0
 
     for round_ in range(1, limits.rounds + 1):
-        reply = await journal.effect(f"{round_}", ModelCall(model.name), ask, repeatable=True)
-        messages.append(reply)
-        if not reply.calls:
-            return reply
+        if tokens >= limits.tokens:
+            raise limits.exceeded("tokens", "The number of tokens")
+        reply = await journal.effect(f"{round_}", action, act, repeatable=True)
+        tokens += reply.usage.input_tokens + reply.usage.output_tokens
 
-        for position, call in enumerate(reply.calls, 1):
-            calls += 1
-            if calls > limits.tool_calls:
-                raise limits.exceeded("tool_calls", "The number of tool calls")
-            if reply.stop == "length" and position == len(reply.calls):
-                result = await toolbox.refuse(f"{round_}.{position}", call, _CUT)
-            else:
-                result = await toolbox.call(f"{round_}.{position}", call)
-            messages.append(result)
-            disclosed += len(result.text.encode())
-            if disclosed > limits.disclosed_bytes:
-                raise limits.exceeded("disclosed_bytes", "What the tools showed the model")
+        if not reply.calls:
+            answer = await _answer(reply, journal)
+            if not must_submit:
+                return answer
+            reminders += 1
+            await _remind(journal, round_, reminders)
+            continue
+
+        allowed = reply.calls[: limits.tool_calls - calls]
+        results = await _run_calls(toolbox, round_, reply, allowed)
+        if any(c.name == SUBMIT and not r.is_error for c, r in zip(allowed, results, strict=True)):
+            return talk.submitted
+        calls += len(reply.calls)
+        disclosed += sum(len(result.text.encode()) for result in results)
+        if calls > limits.tool_calls:
+            raise limits.exceeded("tool_calls", "The number of tool calls")
+        if disclosed > limits.disclosed_bytes:
+            raise limits.exceeded("disclosed_bytes", "What the tools showed the model")
 
     raise limits.exceeded("rounds", "The number of rounds")
+
+
+async def _run_calls(
+    toolbox: Toolbox, round_: int, reply: AssistantMessage, calls: tuple[ToolCall, ...]
+) -> list[ToolResult]:
+    """In order, except that neighbours which are independent run at once."""
+
+    async def run(position: int, call: ToolCall) -> ToolResult:
+        if reply.stop == "length" and position == len(reply.calls):
+            return await toolbox.refuse(f"{round_}.{position}", call, _CUT)
+        return await toolbox.call(f"{round_}.{position}", call)
+
+    results = []
+    for together, steps in groupby(enumerate(calls, 1), lambda s: toolbox.is_independent(s[1])):
+        if not together:
+            results += [await run(*step) for step in steps]
+            continue
+        # If one must wait for a person, the others still settle first.
+        for outcome in await asyncio.gather(
+            *(run(*step) for step in steps), return_exceptions=True
+        ):
+            if isinstance(outcome, BaseException):
+                raise outcome
+            results.append(outcome)
+    return results
+
+
+async def _answer(reply: AssistantMessage, journal: Journal) -> str:
+    if reply.stop == "refusal":
+        message = f"The model refused the task. {reply.text}".strip()
+        raise SkillyardError("model_refused", message, "Put it in other words.")
+    if reply.stop == "length":
+        await journal.warn("The answer was cut at the model's token limit.")
+    elif not reply.text.strip():
+        await journal.warn("The model ended without an answer.")
+    return reply.text
+
+
+async def _remind(journal: Journal, round_: int, number: int) -> None:
+    if number > _MOST_REMINDERS:
+        message = "The model did not submit a value that fits the schema."
+        raise SkillyardError("output_invalid", message, "Try a simpler schema or a stronger model.")
+    if all(added.after_round != round_ for added in facts_of(journal.events, MessageAdded)):
+        await journal.append(MessageAdded(_REMINDER, round_))

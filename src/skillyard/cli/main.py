@@ -9,7 +9,8 @@ from typing import NoReturn
 
 import click
 
-from skillyard.cli import authoring, install, run, runs, skills, terminal
+from skillyard.cli import authoring, config, doctor, install, run, runs, sessions, skills, terminal
+from skillyard.cli.exec import OwnFailure, exec_
 from skillyard.core.errors import Failure, SkillyardError
 
 
@@ -34,7 +35,12 @@ def _add(parent: click.Command, *commands: click.Command) -> None:
 _add(
     cli,
     run.run,
+    exec_,
     runs.runs,
+    sessions.sessions,
+    sessions.gc,
+    doctor.doctor,
+    config.config,
     skills.list_skills,
     skills.search,
     skills.show,
@@ -76,6 +82,9 @@ def _report(error: BaseException) -> int:
 
 def _explain(error: BaseException) -> tuple[Failure, int]:
     match error:
+        case OwnFailure(__cause__=BaseException() as cause):
+            failure, status = _explain(cause)
+            return failure, 125 if status == 1 else status
         case SkillyardError():
             return error.failure, 2 if error.bad_input else 1
         case click.UsageError():

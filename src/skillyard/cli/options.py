@@ -33,6 +33,11 @@ def count(flag: str, limit: str, what: str) -> Decorator:
     return click.option(flag, limit, type=click.IntRange(min=1), metavar="N", help=text)
 
 
+def limit(default: int) -> Decorator:
+    kind, text = click.IntRange(1, 1 << 31), f"How many to list. [default: {default}]"
+    return click.option("--limit", type=kind, default=default, metavar="N", help=text)
+
+
 def seconds(limit: str, what: str) -> Decorator:
     text = f"The most seconds for {what}. [default: {Limits().describe(limit)}]"
     kind = click.FloatRange(min=0, min_open=True)

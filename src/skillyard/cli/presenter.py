@@ -4,18 +4,22 @@ import os
 import sys
 from collections.abc import Callable
 
+import click
 import msgspec
 
-from skillyard.cli import terminal
+from skillyard.cli import approvals, terminal
 from skillyard.cli.bars import Bar
 from skillyard.cli.timeline import describe_call, describe_failure
-from skillyard.core.events import Event, Prepared, Settled, TextDelta, Warned
+from skillyard.core.events import Event, Prepared, RunStarted, Settled, TextDelta, Warned
+from skillyard.core.jobs import Exec
 from skillyard.core.limits import format_size
 from skillyard.core.messages import ToolCall, ToolResult
 from skillyard.core.progress import Progress
-from skillyard.core.results import RunResult
+from skillyard.core.results import ExecResult, RunResult
 from skillyard.core.text import counted
 from skillyard.runtime.api import Skillyard
+
+Watcher = Callable[[Event], None]
 
 _EXIT_STATUS = {"completed": 0, "waiting": 3, "interrupted": 130}
 _FILES_SHOWN = 20
@@ -27,26 +31,34 @@ class Presenter:
         self._bar = Bar()
         self._run_id: str | None = None
         self._streamed = ""
-        self._mid_line = False
+        self._mid_line = self._quiet = False
 
-    def follow(self, run: Callable[[Callable[[Event], None]], RunResult]) -> int:
-        """Do `run`, giving it somewhere to send its events. Returns the exit status."""
+    def follow(self, run: Callable[[Watcher], RunResult]) -> int:
+        """Do `run`, showing its events and then its result. Gives the exit status."""
+        result = self.watch(run)
+        if self._jsonl:
+            terminal.out_json({"type": "result", **msgspec.structs.asdict(result)})
+        elif self._as_json:
+            terminal.out_json(result)
+        else:
+            self.conclude(result)
+        return _exit_status(result)
+
+    def watch(self, run: Callable[[Watcher], RunResult]) -> RunResult:
+        """On a terminal, whatever the run waits for is asked at once."""
         try:
             result = run(self._show)
-        except KeyboardInterrupt:
+            while result.waiting and terminal.is_interactive():
+                self._end_line()
+                result = approvals.ask(self._yard, result, self._show)
+        except (KeyboardInterrupt, click.Abort):
             if self._run_id is None:
                 raise
             result = self._yard.runs.result(self._run_id)
         finally:
             self._bar.close()
             self._end_line()
-        if self._jsonl:
-            terminal.out_json({"type": "result", **msgspec.structs.asdict(result)})
-        elif self._as_json:
-            terminal.out_json(result)
-        else:
-            self._conclude(result)
-        return _EXIT_STATUS.get(result.status, 1)
+        return result
 
     def _show(self, event: Event) -> None:
         self._run_id = event.run_id
@@ -63,7 +75,9 @@ class Presenter:
                 terminal.note(text, end="")
                 self._streamed += text
                 self._mid_line = not text.endswith("\n")
-            case Prepared(action=action):
+            case RunStarted(job=Exec()):
+                self._quiet = True  # its stderr is the command's
+            case Prepared(action=action) if not self._quiet:
                 self._end_line()
                 self._streamed = ""
                 if isinstance(action, ToolCall):
@@ -74,22 +88,35 @@ class Presenter:
                 self._end_line()
                 terminal.warn(text)
 
-    def _conclude(self, result: RunResult) -> None:
-        if isinstance(result.output, str):
+    def conclude(self, result: RunResult) -> None:
+        if isinstance(result, ExecResult) and result.exit_code is not None:
+            terminal.out(result.stdout, end="")
+            terminal.note(result.stderr, end="")
+        elif isinstance(result.output, str):
             if not (self._streamed.endswith(result.output) and _one_screen()):
                 terminal.out(result.output.rstrip("\n"))
-        elif result.output is not None:
+        elif result.status == "completed":
             terminal.out_json(result.output)
         show_artifacts(result)
         if result.error:
             terminal.fail(result.error)
+        elif result.status == "waiting":
+            approvals.explain(result)
         elif result.status == "interrupted":
-            terminal.note(f"Interrupted. See what was done: skillyard runs show {result.run_id}")
+            terminal.note(f"Interrupted. To go on: skillyard runs resume {result.run_id}")
+        elif result.status == "cancelled":
+            terminal.note("The run was cancelled.")
 
     def _end_line(self) -> None:
         if self._mid_line:
             terminal.note()
             self._mid_line = False
+
+
+def _exit_status(result: RunResult) -> int:
+    if not isinstance(result, ExecResult) or result.status != "failed":
+        return _EXIT_STATUS.get(result.status, 1)
+    return 124 if result.timed_out else result.exit_code or 125
 
 
 def show_artifacts(result: RunResult) -> None:

@@ -10,14 +10,25 @@ import click
 
 from skillyard.cli import options, terminal
 from skillyard.cli.presenter import Presenter
+from skillyard.core.errors import bad_input
+from skillyard.core.json_text import load_json
 from skillyard.core.limits import format_size
 from skillyard.core.settings import Settings
 from skillyard.core.text import decode
 from skillyard.models.connect import check, is_local, key_hint, pending_download
+from skillyard.runtime.api import Skillyard
 from skillyard.runtime.turn import model_choice
 
 TURN = options.group(
     options.FILES,
+    click.option("--session", metavar="ID", help="Go on with this session."),
+    click.option("-c", "--continue", "latest", is_flag=True, help="Go on with the last session."),
+    click.option(
+        "--schema",
+        type=click.File("rb"),
+        metavar="FILE",
+        help="A JSON Schema that the result must fit.",
+    ),
     options.many(
         "--skill",
         "skills",
@@ -26,8 +37,10 @@ TURN = options.group(
     ),
     click.option("--read-only", is_flag=True, help="Leave the model only the tools that read."),
     options.many("--disable-tool", "disable_tools", metavar="TOOL", help="Take this tool away."),
+    options.many("--ask", metavar="TOOL", help="Ask before each call of this tool."),
     options.count("--max-rounds", "rounds", "model calls"),
     options.count("--max-tool-calls", "tool_calls", "tool calls"),
+    options.count("--max-tokens", "tokens", "tokens, in and out"),
     options.seconds("run_seconds", "the run"),
     options.MODEL,
     options.SKILLS,
@@ -49,8 +62,7 @@ def run(prompt: str, yes: bool, as_json: bool, jsonl: bool, **given: Any) -> int
     \b
       skillyard run "Give me a report on this table" -f sales.csv
     """
-    task = {name: given.pop(name) for name in ("files", "skills", "out", "workspace")}
-    yard = options.open_yard(given)
+    yard, task = open_turn(given)
     prompt, piped_files = _with_piped_input(prompt, yard.settings)
     task["files"] = [*task["files"], *piped_files]
     if not prompt.strip():
@@ -58,6 +70,27 @@ def run(prompt: str, yes: bool, as_json: bool, jsonl: bool, **given: Any) -> int
     introduce_model(yard.settings, yes)
     presenter = Presenter(yard, as_json, jsonl)
     return presenter.follow(lambda show: yard.run(prompt, **task, on_event=show))
+
+
+def open_turn(given: dict[str, Any]) -> tuple[Skillyard, dict[str, Any]]:
+    """The Skillyard that the options of `TURN` describe, and the options for its `run`."""
+    task = {name: given.pop(name) for name in ("files", "skills", "out", "workspace", "session")}
+    latest, schema = given.pop("latest"), given.pop("schema")
+    yard = options.open_yard(given)
+    if latest and task["session"]:
+        raise click.UsageError("Give either -c or --session.")
+    if latest:
+        sessions = yard.sessions.list(1, kind="turn")
+        if not sessions:
+            raise bad_input(
+                "session_not_found", "There is no session to go on with.", "Leave out -c."
+            )
+        task["session"] = sessions[0].session_id
+    if schema:
+        limits = yard.settings.limits
+        text = decode(schema.read(limits.parse_bytes + 1)) or ""
+        task["schema"] = load_json(text, limits, f"The schema in {schema.name}")
+    return yard, task
 
 
 def introduce_model(settings: Settings, yes: bool) -> None:

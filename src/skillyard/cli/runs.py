@@ -5,26 +5,21 @@ from datetime import datetime
 import click
 import msgspec
 
-from skillyard.cli import options, terminal
+from skillyard.cli import approvals, options, terminal
+from skillyard.cli.presenter import Presenter
 from skillyard.cli.timeline import describe
+from skillyard.core.json_text import load_json
 
 _COLOURS = {"call": "cyan", "error": "red", "warning": "yellow", "file": "green"}
 
 
 @click.group()
 def runs() -> None:
-    """Look at past runs."""
+    """Look at runs, and go on with them."""
 
 
 @runs.command("list")
-@click.option(
-    "--limit",
-    type=click.IntRange(1, 1 << 31),
-    default=50,
-    metavar="N",
-    show_default=True,
-    help="How many.",
-)
+@options.limit(50)
 @options.JSON
 def list_runs(limit: int, as_json: bool) -> None:
     """List runs, the newest first."""
@@ -65,8 +60,92 @@ def show(run_id: str, as_json: bool) -> None:
         terminal.out(
             "\n" + (output if isinstance(output, str) else msgspec.json.encode(output).decode())
         )
+    if result.waiting:
+        approvals.explain(result)
     if result.out_dir:
         terminal.out(f"\nThe files are in {terminal.nearby(result.out_dir)}", dim=True)
+
+
+_RUN = options.group(click.argument("run_id", metavar="ID"), options.JSON, options.JSONL)
+_REQUEST = click.option("--request", metavar="ID", help="Which one, if the run waits for several.")
+
+
+@runs.command()
+@_RUN
+def resume(run_id: str, as_json: bool, jsonl: bool) -> int:
+    """Go on with an interrupted run. Nothing that had settled is done again."""
+    yard = options.open_yard({})
+    return Presenter(yard, as_json, jsonl).follow(
+        lambda show: yard.runs.resume(run_id, on_event=show)
+    )
+
+
+@runs.command()
+@_RUN
+@_REQUEST
+def approve(run_id: str, request: str | None, as_json: bool, jsonl: bool) -> int:
+    """Allow the call that a run waits for, and go on."""
+    yard = options.open_yard({})
+    return Presenter(yard, as_json, jsonl).follow(
+        lambda show: yard.runs.approve(run_id, request=request, on_event=show)
+    )
+
+
+@runs.command()
+@_RUN
+@_REQUEST
+@click.option("--reason", default="", metavar="TEXT", help="What to tell the model.")
+def deny(run_id: str, request: str | None, reason: str, as_json: bool, jsonl: bool) -> int:
+    """Refuse the call that a run waits for, and go on."""
+    yard = options.open_yard({})
+    return Presenter(yard, as_json, jsonl).follow(
+        lambda show: yard.runs.deny(run_id, reason, request=request, on_event=show)
+    )
+
+
+@runs.command()
+@_RUN
+@_REQUEST
+@click.option("--retry", is_flag=True, help="It did not happen: do it again.")
+@click.option("--result", metavar="JSON", help="It happened, with this result.")
+@click.option("--fail", is_flag=True, help="Give up.")
+def resolve(
+    run_id: str,
+    request: str | None,
+    retry: bool,
+    result: str | None,
+    fail: bool,
+    as_json: bool,
+    jsonl: bool,
+) -> int:
+    """Say what became of a command whose outcome is unknown, and go on."""
+    if retry + fail + (result is not None) != 1:
+        raise click.UsageError("Give one of --retry, --result and --fail.")
+    yard = options.open_yard({})
+    value = None if result is None else load_json(result, yard.settings.limits, "--result")
+    return Presenter(yard, as_json, jsonl).follow(
+        lambda show: yard.runs.resolve(
+            run_id,
+            "retry" if retry else "fail" if fail else "result",
+            value,
+            request=request,
+            on_event=show,
+        )
+    )
+
+
+@runs.command()
+@click.argument("run_id", metavar="ID")
+@options.JSON
+def cancel(run_id: str, as_json: bool) -> None:
+    """End a run for good, in whichever process it is. What it made is delivered."""
+    result = options.open_yard({}).runs.cancel(run_id)
+    if as_json:
+        terminal.out_json(result)
+    elif result.status == "running":
+        terminal.out(f"{run_id} will be cancelled as soon as its process responds.")
+    else:
+        terminal.out(f"{run_id} is {result.status}.")
 
 
 def local_time(iso: str) -> str:

@@ -32,14 +32,7 @@ def list_skills(as_json: bool, **given: Any) -> None:
 
 @click.command()
 @click.argument("query", nargs=-1, required=True)
-@click.option(
-    "--limit",
-    type=click.IntRange(min=1),
-    default=10,
-    metavar="N",
-    show_default=True,
-    help="How many.",
-)
+@options.limit(10)
 @options.SKILLS
 @options.JSON
 def search(query: tuple[str, ...], limit: int, as_json: bool, **given: Any) -> None:

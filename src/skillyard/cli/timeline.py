@@ -5,9 +5,10 @@ from typing import Any
 import msgspec
 
 from skillyard.core import events as e
+from skillyard.core import evidence
 from skillyard.core.limits import format_size
 from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult
-from skillyard.core.results import Artifact
+from skillyard.core.results import Artifact, Request
 from skillyard.core.text import counted, shorten, some_of
 
 _WIDTH = 160
@@ -35,7 +36,7 @@ def describe(data: object) -> tuple[str, str] | None:
     match data:
         case e.RunStarted(job=job, inputs=inputs):
             files = f"  (with {some_of([given.path for given in inputs], 5)})" if inputs else ""
-            return "task", shorten(job.prompt, _WIDTH) + files
+            return "task", shorten(job.title, _WIDTH) + files
         case e.Settled(result=AssistantMessage(usage=usage) as reply):
             said = shorten(reply.text, _WIDTH) or counted(len(reply.calls), "call")
             return (
@@ -52,16 +53,32 @@ def describe(data: object) -> tuple[str, str] | None:
             return "skill", f"{name} {digest[:19]}"
         case e.SkillReset(name=name):
             return "skill", f"{name} has changed, and is no longer loaded"
-        case e.SandboxApplied(backend=backend, unsupported=unsupported):
+        case evidence.SandboxApplied(backend=backend, unsupported=unsupported):
             return "sandbox", backend + (
                 f", without {', '.join(unsupported)}" if unsupported else ""
             )
-        case e.CommandEnded(exit_code=code, seconds=seconds, limit=limit):
+        case evidence.CommandEnded(exit_code=code, seconds=seconds, limit=limit):
             return "command", f"exit code {code} in {seconds:.2f} s" + (
                 f", at {limit}" if limit else ""
             )
         case Artifact(path=path, size=size, sha256=sha256):
             return "file", f"{path}  ({format_size(size)}, sha256:{sha256[:12]})"
+        case e.PackagesReady(versions=versions, cached=cached):
+            return "packages", some_of(list(versions), 6) + (" (cached)" if cached else "")
+        case evidence.NetworkDecided(host=host, port=port, allowed=allowed):
+            return "network", f"{host}:{port} {'allowed' if allowed else 'refused'}"
+        case evidence.ScriptReported(event=event, attributes=attributes):
+            return "script", shorten(f"says {event} {attributes or ''}", _WIDTH)
+        case evidence.ScriptRejected(line=line, reason=reason):
+            return "script", f"line {line} of its events was rejected: {reason}"
+        case Request(reason=reason, tool=tool, request_id=request_id):
+            return "wait", f"{reason} of {tool} ({request_id})"
+        case e.Answered(answer=answer):
+            return "answer", answer
+        case e.RunResumed():
+            return "resumed", ""
+        case e.ContextCompacted(chars=chars):
+            return "context", f"compacted to about {chars:,} characters"
         case e.Warned(text=text):
             return "warning", text
         case e.RunEnded(status=status, error=error):

@@ -1,20 +1,22 @@
 """The events of a run. Those in `STORED` are the ledger's format: change one only by adding."""
 
-from typing import Any, Literal, TypeAlias
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import msgspec
 
+from skillyard.core import evidence
 from skillyard.core.errors import Failure
+from skillyard.core.evidence import Fact
+from skillyard.core.jobs import Job
 from skillyard.core.messages import AssistantMessage, Tagged, ToolCall, ToolResult, UserMessage
 from skillyard.core.progress import Progress
-from skillyard.core.results import Artifact, RunResult
+from skillyard.core.results import Artifact, Request, RunResult
 from skillyard.core.settings import Settings
 
 VERSION = 1
 
-
-class Fact(msgspec.Struct, frozen=True, omit_defaults=True):
-    """The data of an event."""
+F = TypeVar("F")
 
 
 class Input(Fact, frozen=True):
@@ -25,21 +27,21 @@ class Input(Fact, frozen=True):
     sha256: str | None = None
 
 
-class Turn(Tagged, frozen=True, tag="turn"):
-    """A task for a model. `skills` are loaded first, each as `NAME` or `NAME@DIGEST`."""
-
-    prompt: str
-    skills: tuple[str, ...] = ()
-
-
 class RunStarted(Fact, frozen=True):
     """All that is needed to do the run, or to go on with it in another process."""
 
-    job: Turn
+    job: Job
     settings: Settings
     out_dir: str
     inputs: tuple[Input, ...] = ()
     workspace: str | None = None
+    skills: tuple[str, ...] = ()
+    """Those that the user chose, to be loaded first."""
+    skill_roots: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    """The host's own."""
+    authorized: bool = False
+    """Whether the host had an `authorize` function."""
 
 
 class InputStaged(Fact, frozen=True):
@@ -48,14 +50,35 @@ class InputStaged(Fact, frozen=True):
 
 class MessageAdded(Fact, frozen=True):
     message: UserMessage
+    after_round: int = 0
+
+
+class ContextCompacted(Fact, frozen=True):
+    """From here on the model is shown a history that was cut to about `chars`."""
+
+    chars: int
+
+
+class ImagesDropped(Fact, frozen=True):
+    """The model's server refused images, so the rest of the run goes without."""
 
 
 class ModelCall(Tagged, frozen=True, tag="model"):
     model: str
 
 
+class CommandResult(Tagged, frozen=True, tag="command_result"):
+    """What `exec` got. `limit` names the one that ended the command."""
+
+    exit_code: int
+    stdout: str = ""
+    stderr: str = ""
+    limit: str | None = None
+    notes: tuple[str, ...] = ()
+
+
 Action: TypeAlias = ModelCall | ToolCall
-Result: TypeAlias = AssistantMessage | ToolResult
+Result: TypeAlias = AssistantMessage | ToolResult | CommandResult
 
 
 class Prepared(Fact, frozen=True):
@@ -67,6 +90,18 @@ class Prepared(Fact, frozen=True):
 class Settled(Fact, frozen=True):
     key: str
     result: Result
+
+
+class Answered(Fact, frozen=True):
+    """A person's answer to a `Request`. `value` is a denial's reason, or the result given."""
+
+    request_id: str
+    answer: Literal["approve", "deny", "retry", "result", "fail"]
+    value: Any = None
+
+
+class Submitted(Fact, frozen=True):
+    value: Any
 
 
 class SkillPinned(Fact, frozen=True):
@@ -104,21 +139,16 @@ class PackagesReady(Fact, frozen=True):
     skill: str | None = None
 
 
-class SandboxApplied(Fact, frozen=True):
-    backend: str
-    applied: tuple[str, ...]
-    unsupported: tuple[str, ...]
-
-
-class CommandEnded(Fact, frozen=True):
-    exit_code: int
-    seconds: float
-    skill: str | None = None
-    limit: str | None = None
-
-
 class Warned(Fact, frozen=True):
     text: str
+
+
+class RunWaiting(Fact, frozen=True):
+    """Nothing more can be done until a person answers. No process holds the run."""
+
+
+class RunResumed(Fact, frozen=True):
+    pass
 
 
 class RunEnded(Fact, frozen=True):
@@ -134,20 +164,26 @@ class TextDelta(Fact, frozen=True):
 
 STORED: dict[str, type[msgspec.Struct]] = {
     "run.started": RunStarted,
+    "run.waiting": RunWaiting,
+    "run.resumed": RunResumed,
+    "run.ended": RunEnded,
     "input.staged": InputStaged,
     "message.added": MessageAdded,
+    "context.compacted": ContextCompacted,
+    "context.images_dropped": ImagesDropped,
     "effect.prepared": Prepared,
     "effect.settled": Settled,
+    "request.opened": Request,
+    "request.answered": Answered,
+    "output.submitted": Submitted,
     "skill.pinned": SkillPinned,
     "skill.loaded": SkillLoaded,
     "skill.reset": SkillReset,
     "packages.added": PackagesAdded,
     "packages.ready": PackagesReady,
-    "sandbox.applied": SandboxApplied,
-    "command.ended": CommandEnded,
     "artifact.stored": Artifact,
     "warning": Warned,
-    "run.ended": RunEnded,
+    **evidence.TYPES,
 }
 LIVE: dict[str, type[msgspec.Struct]] = {
     "text": TextDelta,
@@ -166,3 +202,7 @@ class Event(msgspec.Struct, frozen=True):
     at: str
     type: str
     data: Any
+
+
+def facts_of(events: Iterable[Event], kind: type[F]) -> Iterator[F]:
+    return (event.data for event in events if isinstance(event.data, kind))

@@ -24,9 +24,11 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     # A run
     rounds: Count = 50
     tool_calls: Count = 200
+    tokens: Count = 100_000_000
     disclosed_bytes: Count = 4 * MIB
     run_seconds: Seconds = 1_800
     shown_bytes: Count = 32 * KIB
+    image_bytes: Count = 3 * MIB
     catalog_chars: Count = 8_000
     artifact_files: Count = 1_000
     artifact_bytes: Count = GIB
@@ -61,7 +63,12 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
         return f"{value:,g} s" if name.endswith("_seconds") else f"{value:,}"
 
 
-_FLAGS = {"rounds": "--max-rounds", "tool_calls": "--max-tool-calls", "run_seconds": "--timeout"}
+_FLAGS = {
+    "rounds": "--max-rounds",
+    "tool_calls": "--max-tool-calls",
+    "tokens": "--max-tokens",
+    "run_seconds": "--timeout",
+}
 
 
 def format_size(size: float) -> str:

@@ -35,6 +35,16 @@ class SandboxReport(msgspec.Struct, frozen=True):
     failure_stage: str | None = None
 
 
+class Request(msgspec.Struct, frozen=True):
+    """A call that a person must approve, or whose unknown outcome they must resolve."""
+
+    request_id: str
+    reason: Literal["approval", "outcome_unknown"]
+    key: str
+    tool: str
+    arguments: dict[str, Any]
+
+
 class RunResult(msgspec.Struct, frozen=True, kw_only=True):
     """A run that fails is a result too: look at `status` and `error`."""
 
@@ -47,6 +57,15 @@ class RunResult(msgspec.Struct, frozen=True, kw_only=True):
     skills: list[SkillRef] = []
     usage: Usage = Usage()
     warnings: list[str] = []
-    waiting: list[Any] = []
+    waiting: list[Request] = []
     sandbox: SandboxReport | None = None
     error: Failure | None = None
+
+
+class ExecResult(RunResult, frozen=True, kw_only=True):
+    """`exit_code` is None if no command ran to an end."""
+
+    exit_code: int | None = None
+    stdout: str = ""
+    stderr: str = ""
+    timed_out: bool = False

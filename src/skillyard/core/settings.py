@@ -12,7 +12,7 @@ from typing import Any, Literal
 import msgspec
 
 from skillyard.core.errors import bad_input, did_you_mean
-from skillyard.core.limits import Limits
+from skillyard.core.limits import Count, Limits
 from skillyard.core.paths import config_dir, project_dirs
 
 SandboxName = Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"]
@@ -36,6 +36,8 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     model: str = "local"
     base_url: str | None = None
     model_options: dict[str, Any] = {}
+    context_tokens: Count | None = None
+    """The model's window, to compact before its server refuses a request."""
     guided: bool = True
     """Whether a local model is led through fixed steps, or given the tools like any other."""
     skill_dirs: tuple[str, ...] | None = None

@@ -6,60 +6,84 @@ from pathlib import Path
 import msgspec
 
 from skillyard.core.errors import bad_input
-from skillyard.core.events import RunStarted, SkillPinned, Turn, Warned
+from skillyard.core.events import Event, RunStarted, SkillPinned, Warned, facts_of
+from skillyard.core.evidence import SkillSelected
+from skillyard.core.jobs import Job
+from skillyard.core.settings import Settings
 from skillyard.runtime.inputs import listed, own_workspace, require_writable, store_inputs
 from skillyard.runtime.options import Host, RunOptions
-from skillyard.sandbox.environment import given_variables
+from skillyard.sandbox.environment import granted_variables
+from skillyard.sandbox.network.hosts import check_hosts
+from skillyard.sandbox.packages.names import check_packages
 from skillyard.skills.catalog import Catalog
-from skillyard.tools.session_skills import pin
+from skillyard.tools.session_skills import Disclosure, pin, resets
 
 _SHORTEST_DIGEST = 12
 
 
+def check_grants(settings: Settings) -> None:
+    """One skill's variables are looked for only when that skill runs a command."""
+    granted_variables(settings)
+    for grants in (settings, *settings.skills.values()):
+        check_hosts(grants.allow_hosts)
+        check_packages(grants.packages)
+
+
 def admit(
-    host: Host, run_id: str, job: Turn, catalog: Catalog, options: RunOptions
+    host: Host,
+    run_id: str,
+    job: Job,
+    options: RunOptions,
+    catalog: Catalog,
+    earlier: Sequence[Event],
 ) -> list[msgspec.Struct]:
-    """The run's first facts. Blocks on the disk."""
-    given_variables(host.settings.env)
-    workspace = own_workspace(given) if (given := options.get("workspace")) else None
+    """The run's first facts. `earlier` is its session so far. Blocks on the disk."""
+    settings = host.settings
+    inherited = [None, *(run.workspace for run in facts_of(earlier, RunStarted))][-1]
+    workspace = own_workspace(given) if (given := options.get("workspace") or inherited) else None
     out = options.get("out") or workspace or Path("skillyard-out", run_id)
     out_dir = Path(out).expanduser().resolve()
-    if not host.settings.read_only:
+    if not settings.read_only:
         require_writable(out_dir, "--out")
-    pins, warnings = _pin_chosen(host, job.skills, catalog)
-    notes = [*host.warnings, *_problems(catalog)]
-    files = listed(options.get("files", ()))
+    chosen = dict(_choose(host, name, catalog) for name in listed(options.get("skills", ())))
+    warnings = [*host.warnings, *_problems(catalog)]
     started = RunStarted(
-        job=msgspec.structs.replace(job, skills=tuple(pinned.name for pinned in pins)),
-        settings=host.settings,
+        job=job,
+        settings=settings,
         out_dir=str(out_dir),
-        inputs=store_inputs(files, workspace, host.ledger.blobs, notes),
+        inputs=store_inputs(
+            listed(options.get("files", ())), workspace, host.ledger.blobs, warnings
+        ),
         workspace=str(workspace) if workspace else None,
+        skills=tuple(chosen),
+        skill_roots=tuple(catalog.roots),
+        tools=tuple(tool.spec.name for tool in host.tools),
+        authorized=host.authorize is not None,
     )
-    return [started, *pins, *warnings, *map(Warned, notes)]
+    return [
+        started,
+        *resets(Disclosure(earlier), catalog, settings.limits),
+        *(fact for facts in chosen.values() for fact in facts),
+        *map(Warned, warnings),
+    ]
 
 
-def _pin_chosen(
-    host: Host, chosen: Sequence[str], catalog: Catalog
-) -> tuple[list[SkillPinned], list[Warned]]:
-    pins: dict[str, SkillPinned] = {}
-    warnings: list[Warned] = []
-    for reference in chosen:
-        name, has_digest, digest = reference.partition("@")
-        pinned, notes = pin(catalog.require(name), host.ledger.blobs, host.settings.limits)
-        wanted = digest.lower().removeprefix("sha256:")
-        if has_digest and len(wanted) < _SHORTEST_DIGEST:
-            message = f"A digest needs {_SHORTEST_DIGEST} digits or more."
-            raise bad_input("digest_invalid", message, f"`skillyard show {name}` prints it.")
-        if not pinned.digest.startswith(f"sha256:{wanted}"):
-            raise bad_input(
-                "digest_mismatch",
-                f"The skill '{pinned.name}' is {pinned.digest}, not {digest}.",
-                "Restore its files, or review them and give the new digest.",
-            )
-        pins[pinned.name] = pinned
-        warnings += notes
-    return list(pins.values()), warnings
+def _choose(host: Host, reference: str, catalog: Catalog) -> tuple[str, list[msgspec.Struct]]:
+    """Snapshot it now, so that the digest which is checked is the one that runs."""
+    name, has_digest, digest = reference.partition("@")
+    facts = pin(catalog.require(name), host.ledger.blobs, host.settings.limits)
+    pinned = next(fact for fact in facts if isinstance(fact, SkillPinned))
+    wanted = digest.lower().removeprefix("sha256:")
+    if has_digest and len(wanted) < _SHORTEST_DIGEST:
+        message = f"A digest needs {_SHORTEST_DIGEST} digits or more."
+        raise bad_input("digest_invalid", message, f"`skillyard show {name}` prints it.")
+    if not pinned.digest.startswith(f"sha256:{wanted}"):
+        raise bad_input(
+            "digest_mismatch",
+            f"The skill '{pinned.name}' is {pinned.digest}, not {digest}.",
+            "Restore its files, or review them and give the new digest.",
+        )
+    return pinned.name, [SkillSelected(pinned.name, "user"), *facts]
 
 
 def _problems(catalog: Catalog) -> list[str]:

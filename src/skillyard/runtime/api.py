@@ -4,27 +4,39 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any, Self, Unpack
+from typing import Any, Self, Unpack, cast
+
+import msgspec
 
 from skillyard.core.clock import iso, now_ms
-from skillyard.core.events import VERSION, Event, Turn
+from skillyard.core.errors import bad_input
+from skillyard.core.events import VERSION, Event
+from skillyard.core.jobs import Exec, Job, Turn
 from skillyard.core.paths import data_dir
-from skillyard.core.results import RunResult
+from skillyard.core.results import ExecResult, RunResult
 from skillyard.core.scope import Scope
 from skillyard.core.settings import load_settings
 from skillyard.core.text import well_formed
+from skillyard.models.model import Model
 from skillyard.runtime import lifecycle
-from skillyard.runtime.blocking import block_on
+from skillyard.runtime.blocking import block_on, blocking
+from skillyard.runtime.borrowed import BorrowedTools
+from skillyard.runtime.doctor import Report, examine
 from skillyard.runtime.inputs import PathLike, listed
 from skillyard.runtime.installer import Installer
-from skillyard.runtime.options import Host, RunOptions
+from skillyard.runtime.options import ExecOptions, Host, RunOptions
 from skillyard.runtime.runs import Runs
+from skillyard.runtime.secrets import redactor_for
+from skillyard.runtime.sessions import Sessions
 from skillyard.runtime.skills import Skills
+from skillyard.runtime.sweep import Swept, sweep
 from skillyard.runtime.wiring import check_tools
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Database
-from skillyard.storage.ledger import Ledger
+from skillyard.storage.ledger import Ledger, new_id
 from skillyard.storage.sqlite import SqliteDatabase
+from skillyard.tools.authorization import Authorize
+from skillyard.tools.submit import as_shape, schema_of
 from skillyard.tools.tool import Tool, tool
 
 
@@ -37,15 +49,22 @@ class Skillyard:
 
     def __init__(
         self,
-        model: str | None = None,
+        model: str | Model | None = None,
         *,
         skill_dirs: Sequence[PathLike] | None = None,
         tools: Iterable[Tool | Callable[..., Any]] = (),
         scope: Scope | None = None,
+        authorize: Authorize | None = None,
         **settings: Any,
     ) -> None:
         folders = None if skill_dirs is None else listed(skill_dirs)
-        given = {"model": model, "skill_dirs": folders, **settings}
+        self._model = None if model is None or isinstance(model, str) else model
+        self._authorize = authorize
+        given = {
+            "model": self._model.name if self._model else model,
+            "skill_dirs": folders,
+            **settings,
+        }
         self.settings, self.warnings = load_settings(given)
         self._tools = [_as_tool(each) for each in tools]
         check_tools(self.settings, self._tools)
@@ -55,15 +74,41 @@ class Skillyard:
         self.skills = Skills(self.settings)
         self.installer = Installer(self.settings)
         self.runs = Runs(self._host)
-
-    def run(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult:
-        return block_on(self.arun(prompt, **options))
+        self.sessions = Sessions(self._host)
 
     async def arun(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult:
-        if unknown := options.keys() - RunOptions.__annotations__.keys():
-            raise TypeError(f"run() got an unexpected keyword argument {min(unknown)!r}")
-        job = Turn(well_formed(prompt), tuple(listed(options.get("skills", ()))))
-        return await lifecycle.start(self._host(), job, options)
+        """Do a task. It returns when the run has ended, or waits for a person."""
+        if not prompt.strip():
+            raise bad_input("prompt_missing", "There is no task.", "Say what to do.")
+        shape = options.get("schema")
+        job = Turn(well_formed(prompt), None if shape is None else schema_of(shape))
+        result = await self._start(job, options)
+        if result.status != "completed":
+            return result
+        return msgspec.structs.replace(result, output=as_shape(result.output, shape))
+
+    async def aexec(
+        self,
+        skill: str,
+        command: str | Sequence[str] = (),
+        *,
+        prompt: str = "",
+        **options: Unpack[ExecOptions],
+    ) -> ExecResult:
+        """Run a shell line or an argument list with a skill loaded, and no model.
+
+        With no command, the skill's `scripts/run-workflow.sh` gets `prompt`.
+        """
+        argv = ("bash", "-c", command) if isinstance(command, str) else tuple(listed(command))
+        job = Exec(skill, tuple(map(well_formed, argv)), well_formed(prompt))
+        if redactor_for(self.settings).fact(job) != job:
+            message = "The command holds the value of a secret, and a run records its command."
+            raise bad_input("secret_invalid", message, "Write '$NAME' in a shell line instead.")
+        with_skill = cast(RunOptions, {**options, "skills": [skill]})
+        return cast(ExecResult, await self._start(job, with_skill))
+
+    run = blocking(arun)
+    exec = blocking(aexec)
 
     async def stream(self, prompt: str, **options: Unpack[RunOptions]) -> AsyncIterator[Event]:
         """The run's events as they happen. The last has the type `result`, and the `RunResult`.
@@ -86,6 +131,19 @@ class Skillyard:
         result = run.result()
         yield Event(VERSION, result.run_id, None, iso(now_ms()), "result", result)
 
+    def toolbox(self, **options: Unpack[ExecOptions]) -> BorrowedTools:
+        """The skill tools, for an agent loop of your own."""
+        if session_id := options.get("session"):
+            block_on(self._host().ledger.require_session(session_id))
+        return BorrowedTools(self._host, options)
+
+    def doctor(self, skill: str | None = None) -> Report:
+        """What works on this machine, or what a skill lacks here."""
+        return block_on(examine(self.settings, skill))
+
+    def gc(self) -> Swept:
+        return block_on(sweep(self._host().ledger))
+
     def close(self) -> None:
         with self._opening:
             if self._database:
@@ -104,12 +162,20 @@ class Skillyard:
     async def __aexit__(self, *_: object) -> None:
         await asyncio.to_thread(self.close)
 
+    async def _start(self, job: Job, options: RunOptions) -> RunResult:
+        if unknown := options.keys() - RunOptions.__annotations__.keys():
+            raise TypeError(f"There is no option {min(unknown)!r} for a run.")
+        host = self._host()
+        if session_id := options.get("session"):
+            await host.ledger.require_session(session_id)
+        return await lifecycle.start(host, session_id or new_id("ses"), job, options)
+
     def _host(self) -> Host:
         """The ledger is opened at its first use: listing skills needs none."""
         with self._opening:
             self._database = self._database or SqliteDatabase(data_dir())
             ledger = Ledger(self._database, Blobs(data_dir() / "blobs"), self._scope)
-        return Host(ledger, self.settings, self.warnings, self._tools)
+        return Host(ledger, self.settings, self.warnings, self._tools, self._authorize, self._model)
 
 
 def _as_tool(given: Any) -> Tool:

@@ -2,9 +2,11 @@
 
 import asyncio
 import concurrent.futures
-from collections.abc import Coroutine
-from typing import Any, TypeVar
+import functools
+from collections.abc import Callable, Coroutine
+from typing import Any, ParamSpec, TypeVar
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 
@@ -17,6 +19,16 @@ def block_on(work: Coroutine[Any, Any, T]) -> T:
     else:
         return _on_a_thread(work)
     return asyncio.run(work)
+
+
+def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    """The same function or method, for such a caller."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        return block_on(function(*args, **kwargs))
+
+    return call
 
 
 def _on_a_thread(work: Coroutine[Any, Any, T]) -> T:

@@ -1,15 +1,19 @@
 """What a host brings to all its runs, and what it can say about one."""
 
 from collections.abc import Callable, Sequence
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import msgspec
 
 from skillyard.core.events import Event
 from skillyard.core.settings import Settings
+from skillyard.models.model import Model
 from skillyard.runtime.inputs import PathLike
 from skillyard.storage.ledger import Ledger
+from skillyard.tools.authorization import Authorize
 from skillyard.tools.tool import Tool
+
+OnEvent = Callable[[Event], None] | None
 
 
 class Host(msgspec.Struct, frozen=True):
@@ -18,16 +22,26 @@ class Host(msgspec.Struct, frozen=True):
     warnings: Sequence[str]
     """About the settings."""
     tools: Sequence[Tool]
+    authorize: Authorize | None
+    model: Model | None
+    """One of the host's own, instead of one that the settings name."""
 
 
-class RunOptions(TypedDict, total=False):
+class ExecOptions(TypedDict, total=False):
     files: Sequence[PathLike]
     """Files or folders to copy into the workspace."""
-    skills: Sequence[str]
-    """Skills to load before the first model call, as `NAME` or `NAME@DIGEST`."""
     out: PathLike | None
     """Where artifacts go; by default `skillyard-out/<run id>`."""
     workspace: PathLike | None
     """A folder of your own to work in, and so to change, instead of a private one."""
-    on_event: Callable[[Event], None] | None
+    session: str | None
+    """The id of a session to go on with."""
+    on_event: OnEvent
     """Gets each event as it happens."""
+
+
+class RunOptions(ExecOptions, total=False):
+    skills: Sequence[str]
+    """Skills to load before the first model call, as `NAME` or `NAME@DIGEST`."""
+    schema: Any
+    """A JSON Schema or a type that the output must fit."""

@@ -1,33 +1,114 @@
-"""`Skillyard.runs`: the runs in the ledger."""
+"""`Skillyard.runs`: looking at runs, and going on with them."""
 
 import builtins
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
-from skillyard.core.events import Event
+import msgspec
+
+from skillyard.core.errors import bad_input
+from skillyard.core.events import Answered, CommandResult, Event, RunEnded
 from skillyard.core.results import RunResult
-from skillyard.runtime.blocking import block_on
-from skillyard.runtime.options import Host
+from skillyard.runtime import lifecycle
+from skillyard.runtime.blocking import block_on, blocking
+from skillyard.runtime.options import Host, OnEvent
 from skillyard.runtime.summary import summarize
 from skillyard.storage.ledger import Ledger, RunInfo
+from skillyard.storage.requests import unanswered
+
+_VERBS = {"approval": "`approve` or `deny`", "outcome_unknown": "`resolve`"}
 
 
 class Runs:
+    """Each method that goes on with a run returns when that ends or waits again."""
+
     def __init__(self, host: Callable[[], Host]) -> None:
         self._host = host
 
-    def list(self, limit: int = 20) -> builtins.list[RunInfo]:
+    def list(self, limit: int = 50) -> builtins.list[RunInfo]:
         """The newest first."""
         return block_on(self._host().ledger.runs(limit))
 
     def result(self, run_id: str) -> RunResult:
         """As it stands now, whether or not the run has ended."""
-        return block_on(_read(self._host().ledger, run_id))[0]
+        return block_on(read_result(self._host().ledger, run_id))
 
     def events(self, run_id: str) -> builtins.list[Event]:
-        return block_on(_read(self._host().ledger, run_id))[1]
+        ledger = self._host().ledger
+        block_on(ledger.run(run_id))
+        return block_on(ledger.events(run_id))
+
+    async def aresume(self, run_id: str, *, on_event: OnEvent = None) -> RunResult:
+        """Go on with an interrupted run. Any other is left as it is."""
+        return await lifecycle.resume(self._host(), run_id, None, on_event)
+
+    async def acancel(self, run_id: str) -> RunResult:
+        return await lifecycle.cancel(self._host(), run_id)
+
+    async def aapprove(
+        self, run_id: str, *, request: str | None = None, on_event: OnEvent = None
+    ) -> RunResult:
+        answer = _answering("approval", Answered(request or "", "approve"))
+        return await lifecycle.resume(self._host(), run_id, answer, on_event)
+
+    async def adeny(
+        self, run_id: str, reason: str = "", *, request: str | None = None, on_event: OnEvent = None
+    ) -> RunResult:
+        answer = _answering("approval", Answered(request or "", "deny", reason))
+        return await lifecycle.resume(self._host(), run_id, answer, on_event)
+
+    async def aresolve(
+        self,
+        run_id: str,
+        how: Literal["retry", "result", "fail"],
+        result: Any = None,
+        *,
+        request: str | None = None,
+        on_event: OnEvent = None,
+    ) -> RunResult:
+        """Say what to do about a command whose outcome is unknown."""
+        if how == "result":
+            _check_result(result)
+        elif how not in ("retry", "fail"):
+            raise ValueError(f"how must be 'retry', 'result' or 'fail', not {how!r}")
+        answer = _answering("outcome_unknown", Answered(request or "", how, result))
+        return await lifecycle.resume(self._host(), run_id, answer, on_event)
+
+    resume = blocking(aresume)
+    cancel = blocking(acancel)
+    approve = blocking(aapprove)
+    deny = blocking(adeny)
+    resolve = blocking(aresolve)
 
 
-async def _read(ledger: Ledger, run_id: str) -> tuple[RunResult, list[Event]]:
+async def read_result(ledger: Ledger, run_id: str) -> RunResult:
     info = await ledger.run(run_id)
-    events = await ledger.events(run_id)
-    return summarize(run_id, info.session_id, info.status, events), events
+    return summarize(run_id, info.session_id, info.status, await ledger.events(run_id))
+
+
+def _answering(reason: str, answer: Answered) -> Callable[[Sequence[Event]], Answered]:
+    def choose(events: Sequence[Event]) -> Answered:
+        run_id = events[0].run_id
+        waiting = [] if isinstance(events[-1].data, RunEnded) else unanswered(events)
+        waiting = [each for each in waiting if answer.request_id in ("", each.request_id)]
+        if not waiting:
+            message = f"{run_id} is not waiting for {answer.request_id or 'an answer'}."
+            raise bad_input("not_waiting", message, f"See `skillyard runs show {run_id}`.")
+        if len(waiting) > 1:
+            ids = ", ".join(each.request_id for each in waiting)
+            message = f"{run_id} waits for {len(waiting)} answers."
+            raise bad_input("request_ambiguous", message, f"Name one with --request: {ids}.")
+        if waiting[0].reason != reason:
+            message = f"That is no answer to a wait for {waiting[0].reason}."
+            raise bad_input("answer_invalid", message, f"Use {_VERBS[waiting[0].reason]}.")
+        return msgspec.structs.replace(answer, request_id=waiting[0].request_id)
+
+    return choose
+
+
+def _check_result(result: Any) -> None:
+    try:
+        msgspec.convert(result, CommandResult)
+    except msgspec.ValidationError as error:
+        fix = 'Give one like {"exit_code": 0, "stdout": ""}.'
+        raise bad_input("answer_invalid", f"That is no command's result: {error}.", fix) from None

@@ -3,55 +3,72 @@
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
-
-from skillyard.core.events import (
-    Event,
-    RunEnded,
-    RunStarted,
-    SandboxApplied,
-    Settled,
-    SkillLoaded,
-    Warned,
-)
+from skillyard.core import events as e
+from skillyard.core.evidence import SandboxApplied
+from skillyard.core.jobs import Exec
 from skillyard.core.messages import AssistantMessage, Usage
-from skillyard.core.results import Artifact, RunResult, SandboxReport, SkillRef, Status
+from skillyard.core.results import Artifact, ExecResult, RunResult, SandboxReport, SkillRef, Status
+from skillyard.storage.requests import unanswered
+
+_STAGES = {
+    "entry_point_missing": "load",
+    "install_failed": "packages",
+    "sandbox_failed": "sandbox",
+    "sandbox_unavailable": "sandbox",
+    "command_failed": "execution",
+    "timeout": "execution",
+    "folder_unwritable": "delivery",
+}
 
 
-def summarize(run_id: str, session_id: str, status: Status, events: Sequence[Event]) -> RunResult:
-    """`status` is for a run that has not ended: its events cannot say whether its owner lives."""
-    started: RunStarted = events[0].data
-    artifacts: list[Artifact] = []
-    skills: dict[str, SkillRef] = {}
-    warnings: list[str] = []
-    usage = Usage()
-    sandbox = None
-    ending: dict[str, Any] = {"status": status}
-    for event in events:
-        match event.data:
-            case Settled(result=AssistantMessage() as reply):
-                usage += reply.usage
-            case SkillLoaded(name=name, digest=digest):
-                skills[name] = SkillRef(name, digest)
-            case SandboxApplied(backend=backend, applied=applied, unsupported=unsupported):
-                sandbox = SandboxReport(backend, applied, unsupported)
-            case Artifact():
-                artifacts.append(event.data)
-            case Warned(text=text):
-                warnings.append(text)
-            case RunEnded() as end:
-                ending = {"status": end.status, "output": end.output, "error": end.error}
-                if sandbox:
-                    cleanup = "ok" if end.cleaned else "failed"
-                    sandbox = msgspec.structs.replace(sandbox, cleanup=cleanup)
-    return RunResult(
-        run_id=run_id,
-        session_id=session_id,
-        out_dir=started.out_dir if artifacts else None,
-        artifacts=artifacts,
-        skills=list(skills.values()),
-        usage=usage,
-        warnings=warnings,
-        sandbox=sandbox,
-        **ending,
-    )
+def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.Event]) -> RunResult:
+    """`status` is for a run that is under way: its events cannot say whether its owner lives."""
+    started: e.RunStarted = events[0].data
+    results = [settled.result for settled in e.facts_of(events, e.Settled)]
+    artifacts = list(e.facts_of(events, Artifact))
+    loaded = {
+        each.name: SkillRef(each.name, each.digest) for each in e.facts_of(events, e.SkillLoaded)
+    }
+    ended = next(e.facts_of(events, e.RunEnded), None)
+    fields: dict[str, Any] = {
+        "run_id": run_id,
+        "session_id": session_id,
+        "status": status,
+        "out_dir": started.out_dir if artifacts else None,
+        "artifacts": artifacts,
+        "skills": list(loaded.values()),
+        "usage": sum((r.usage for r in results if isinstance(r, AssistantMessage)), Usage()),
+        "warnings": list(dict.fromkeys(each.text for each in e.facts_of(events, e.Warned))),
+        "sandbox": _sandbox(
+            events, ended, "execution" if isinstance(started.job, Exec) else "model"
+        ),
+    }
+    if ended:
+        fields |= {"status": ended.status, "output": ended.output, "error": ended.error}
+    elif isinstance(events[-1].data, e.RunWaiting):
+        fields |= {"status": "waiting", "waiting": unanswered(events)}
+    if not isinstance(started.job, Exec):
+        return RunResult(**fields)
+    for result in results:
+        if isinstance(result, e.CommandResult):
+            fields |= {"exit_code": result.exit_code, "stdout": result.stdout}
+            fields |= {"stderr": result.stderr, "timed_out": result.limit == "command_seconds"}
+    return ExecResult(**fields)
+
+
+def _sandbox(
+    events: Sequence[e.Event], ended: e.RunEnded | None, stage: str
+) -> SandboxReport | None:
+    """`stage` is where a failure lies when its code does not say."""
+    reports = list(e.facts_of(events, SandboxApplied))
+    if not reports:
+        return None
+    last = reports[-1]
+    if ended is None:
+        return SandboxReport(last.backend, last.applied, last.unsupported)
+    failed_at = _STAGES.get(ended.error.code, stage) if ended.error else None
+    if not ended.cleaned:
+        return SandboxReport(
+            last.backend, last.applied, last.unsupported, "failed", failed_at or "cleanup"
+        )
+    return SandboxReport(last.backend, last.applied, last.unsupported, "ok", failed_at)

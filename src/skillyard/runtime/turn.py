@@ -1,89 +1,113 @@
-"""The job of a run that is a turn: write its opening message, then let the model work."""
+"""The job of a turn: write its opening message, then let the model work."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from datetime import datetime
+from itertools import pairwise
+from typing import Any
 
 import msgspec
 
 from skillyard.agent import prompt
+from skillyard.agent.conversation import Conversation
 from skillyard.agent.guided import Brief, Guide
 from skillyard.agent.loop import converse
+from skillyard.core import events as e
 from skillyard.core.errors import SkillyardError
-from skillyard.core.events import MessageAdded
-from skillyard.core.messages import ToolCall, UserMessage
+from skillyard.core.images import as_image
+from skillyard.core.jobs import Turn
+from skillyard.core.messages import Image, ToolCall, UserMessage
 from skillyard.core.settings import Settings
 from skillyard.models.connect import ModelChoice, connect, is_local
+from skillyard.models.model import Model
 from skillyard.runtime.wiring import Run
 from skillyard.skills.index import Entry
+from skillyard.tools.toolbox import LOAD
+
+_MOST_IMAGES = 10
 
 
 def model_choice(settings: Settings) -> ModelChoice:
     return ModelChoice(settings.model, settings.base_url, settings.model_options)
 
 
-async def take_turn(run: Run) -> str:
+async def take_turn(run: Run, job: Turn, own_model: Model | None) -> Any:
     journal, settings = run.journal, run.started.settings
-    chosen = {name: await _load(run, name) for name in run.started.job.skills}
-    opening = await _opening(run, chosen)
+    talk = Conversation([*run.earlier, *journal.events])
+    journal.watch(talk.apply)
+    chosen = await load_chosen(run)
+    if talk.opening is None:  # written once: a resumed run shows the model what it was shown before
+        opening = await asyncio.to_thread(_opening, run, job, chosen, talk)
+        await journal.append(e.MessageAdded(opening))
     choice = model_choice(settings)
-    async with connect(choice, journal.announce) as model:
+    async with nullcontext(own_model) if own_model else connect(choice, journal.announce) as model:
         if is_local(choice) and settings.guided:
-            model = Guide(model, await _brief(run, chosen), journal.warn)
+            model = Guide(model, await asyncio.to_thread(_brief, run, job, chosen), journal.warn)
+        left = settings.limits.run_seconds - _active_seconds(journal.events)
         try:
-            async with asyncio.timeout(settings.limits.run_seconds) as deadline:
-                reply = await converse(
-                    model, run.toolbox, journal, prompt.SYSTEM, [opening], settings.limits
-                )
+            async with asyncio.timeout(left) as deadline:
+                return await converse(model, run.toolbox, talk, journal, settings)
         except TimeoutError:
             if not deadline.expired():
                 raise
             raise settings.limits.exceeded("run_seconds", "The run") from None
-    if reply.stop == "refusal":
-        message = f"The model refused the task. {reply.text}".strip()
-        raise SkillyardError("model_refused", message, "Put it in other words.")
-    if reply.stop == "length":
-        await journal.warn("The answer was cut at the model's token limit.")
-    elif not reply.text.strip():
-        await journal.warn("The model ended without an answer.")
-    return reply.text
 
 
-async def _load(run: Run, name: str) -> str:
-    arguments = msgspec.json.encode({"skill_id": name}).decode()
-    call = ToolCall(f"load_{name}", "skill_read_instructions", arguments)
-    result = await run.toolbox.call_for_user(f"load.{name}", call)
-    if result.is_error:
-        raise SkillyardError("skill_invalid", result.text)
-    return result.text
+async def load_chosen(run: Run) -> dict[str, str]:
+    """The instructions of each skill that the user named."""
+    instructions = {}
+    for name in run.started.skills:
+        call = ToolCall(f"load_{name}", LOAD, msgspec.json.encode({"skill_id": name}).decode())
+        result = await run.toolbox.call(f"load.{name}", call, for_user=True)
+        if result.is_error:
+            raise SkillyardError("skill_not_loaded", f"Cannot load {name}. {result.text}")
+        instructions[name] = result.text
+    return instructions
 
 
-async def _opening(run: Run, chosen: dict[str, str]) -> UserMessage:
-    """Written once: a resumed run shows the model what it was shown before."""
-    for event in run.journal.events:
-        if isinstance(event.data, MessageAdded):
-            return event.data.message
+def _opening(run: Run, job: Turn, chosen: dict[str, str], talk: Conversation) -> UserMessage:
     skills, budget = run.skills.catalog.skills, run.started.settings.limits.catalog_chars
+    catalog = prompt.catalog_block(skills, lambda: _best(run, job), budget)
+    changed = [reset.name for reset in e.facts_of(run.journal.events, e.SkillReset)]
     blocks = [
-        await asyncio.to_thread(prompt.catalog_block, skills, lambda: _best(run), budget),
+        "" if any(catalog in message.text for message in talk.messages) else catalog,
+        prompt.reset_block([name for name in changed if name not in chosen]),
         *(prompt.loaded_block(name, text) for name, text in chosen.items()),
         prompt.files_block(run.started.inputs),
-        run.started.job.prompt,
+        job.prompt,
     ]
-    message = UserMessage("\n\n".join(filter(None, blocks)))
-    await run.journal.append(MessageAdded(message))
-    return message
+    return UserMessage("\n\n".join(filter(None, blocks)), _images(run))
 
 
-async def _brief(run: Run, chosen: dict[str, str]) -> Brief:
+def _images(run: Run) -> tuple[Image, ...]:
+    """Any past the first few are still in the workspace, for `read_file`."""
+    images = []
+    for given in run.started.inputs[:_MOST_IMAGES]:
+        with suppress(OSError), run.workspace.files.open(given.path) as file:
+            images.append(as_image(file, run.started.settings.limits.image_bytes))
+    return tuple(filter(None, images))
+
+
+def _brief(run: Run, job: Turn, chosen: dict[str, str]) -> Brief:
     return Brief(
-        task=run.started.job.prompt,
+        task=job.prompt,
         files=[given.path for given in run.started.inputs],
-        candidates=[] if chosen else list(await asyncio.to_thread(_best, run)),
+        candidates=[] if chosen else _best(run, job),
         instructions=list(chosen.values())[-1] if chosen else None,
     )
 
 
-def _best(run: Run) -> Iterable[Entry]:
+def _best(run: Run, job: Turn) -> list[Entry]:
     """File names count too: an extension often says more than the task does."""
-    words = [run.started.job.prompt, *(given.path for given in run.started.inputs[:20])]
+    words = [*(given.path for given in run.started.inputs[:20]), job.prompt]
     return [entry for entry, _ in run.skills.catalog.search(" ".join(words))]
+
+
+def _active_seconds(events: Sequence[e.Event]) -> float:
+    """The time spent in effects so far, and not that spent dead, waiting or loading a model."""
+    return sum(
+        (datetime.fromisoformat(later.at) - datetime.fromisoformat(sooner.at)).total_seconds()
+        for sooner, later in pairwise(events)
+        if not isinstance(later.data, e.RunResumed | e.Answered | e.Prepared)
+    )

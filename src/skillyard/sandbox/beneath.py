@@ -124,3 +124,21 @@ def free_name(path: str, taken: Callable[[str], object]) -> str:
         number += 1
         path = f"{stem}-{number}{extension}"
     return path
+
+
+def remove_tree(folder: Path) -> int:
+    """Remove a folder that no command is using, whatever modes were set in it. Gives its size."""
+    size, pending = 0, [str(folder)]
+    for path in pending:
+        with suppress(FileNotFoundError):
+            os.chmod(path, 0o700)
+            for entry in list(os.scandir(path)):
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
+                else:
+                    size += entry.stat(follow_symlinks=False).st_size
+                    os.unlink(entry.path)
+    for path in reversed(pending):
+        with suppress(FileNotFoundError):
+            os.rmdir(path)
+    return size

@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from skillyard.core.errors import bad_input
-from skillyard.core.settings import Settings
+from skillyard.core.settings import Grants, Settings
 from skillyard.sandbox.host import host_programs
+from skillyard.sandbox.packages.provision import Provision
 from skillyard.sandbox.policy import Policy
 from skillyard.sandbox.workspace import Workspace
 
@@ -28,44 +29,56 @@ _FIXED = {
 _GIT_PROTECTED = (".git/hooks", ".git/config")
 
 
-def given_variables(items: Iterable[str]) -> dict[str, str]:
-    """Each `NAME=VALUE`, or `NAME` with the value that it has for us."""
+def granted_variables(grants: Grants) -> dict[str, str]:
+    """Each `NAME=VALUE`, and each `NAME` or secret with the value that it has for us."""
+    if any("=" in name for name in grants.secrets):
+        fix = "Export it, and give only its name: a run records its settings."
+        raise bad_input("secret_invalid", "A secret cannot be given with its value.", fix)
     variables = {}
-    for item in items:
+    for item in (*grants.env, *grants.secrets):
         name, has_value, value = item.partition("=")
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
-            raise bad_input("env_invalid", f"{name!r} is no variable's name.", "Use NAME=VALUE.")
+            fix = "Use letters, digits and underscores."
+            raise bad_input("env_invalid", "An --env or --secret has no variable's name.", fix)
         if not has_value and name not in os.environ:
-            fix = f"Export it, or give its value: {name}=VALUE."
-            raise bad_input("env_not_found", f"The variable {name} is not set.", fix)
+            raise bad_input("env_not_found", f"The variable {name} is not set.", "Export it first.")
         variables[name] = value if has_value else os.environ[name]
     return variables
 
 
 def policy_for(
-    workspace: Workspace, skill: str | None, settings: Settings, timeout_s: float
+    workspace: Workspace,
+    skill: str | None,
+    settings: Settings,
+    timeout_s: float,
+    provision: Provision,
+    variables: Mapping[str, str],
 ) -> Policy:
-    programs = host_programs()
+    programs, grants = host_programs(), settings.grants(skill)
     for name in ("python", "python3"):
         _link(workspace.bin / name, programs.python)
     root = workspace.files.root
     environment = _FIXED | {
-        "PATH": os.pathsep.join(map(str, (workspace.bin, *programs.path))),
+        "PATH": os.pathsep.join(map(str, (*provision.path, workspace.bin, *programs.path))),
         "HOME": str(workspace.home),
         "WORKSPACE": str(root),
     }
+    environment |= {**provision.variables, **variables}
     if skill:
         folder = str(workspace.skills.root / skill)
         environment |= {"SKILL_DIR": folder, "CLAUDE_SKILL_DIR": folder}
         if not workspace.is_private:  # where nothing is linked in, for `python -m scripts.x`
-            environment["PYTHONPATH"] = folder
+            environment["PYTHONPATH"] = os.pathsep.join(
+                filter(None, [environment.get("PYTHONPATH"), folder])
+            )
     return Policy(
         cwd=root,
-        readable=(*programs.readable, workspace.bin),
+        readable=(*programs.readable, *provision.readable, workspace.bin),
         writable=(root, workspace.skills.root, workspace.home),
         protected=() if workspace.is_private else _protected(root),
         tmp=workspace.tmp.root,
-        environment=environment | given_variables(settings.env),
+        environment=environment | granted_variables(grants),
+        hosts=grants.allow_hosts,
         timeout_s=timeout_s,
         limits=settings.limits,
     )

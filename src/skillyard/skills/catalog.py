@@ -17,12 +17,13 @@ from skillyard.skills.names import usable_name
 class Catalog(msgspec.Struct, frozen=True):
     skills: dict[str, Entry]
     problems: list[Problem]
+    roots: list[str]
     index: Index
 
     def bound(self, chosen: Collection[str]) -> "Catalog":
         """What exists for a run: the skills offered to models, and those that a person chose."""
         skills = {name: e for name, e in self.skills.items() if e.offered or name in chosen}
-        return Catalog(skills, self.problems, self.index)
+        return Catalog(skills, self.problems, self.roots, self.index)
 
     def find(self, name: str) -> Entry | None:
         """By its name, however it is capitalised or spaced, or else by its folder's."""
@@ -61,4 +62,4 @@ def scan(skill_dirs: Sequence[str] | None, limits: Limits) -> Catalog:
         elif (first := skills.setdefault(found.name, found)) is not found:
             message = f"'{found.name}' is hidden by the skill of that name in {first.path}."
             problems.append(Problem(found.path, "shadowed", message))
-    return Catalog(dict(sorted(skills.items())), problems, index)
+    return Catalog(dict(sorted(skills.items())), problems, roots, index)

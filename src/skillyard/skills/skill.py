@@ -56,7 +56,7 @@ def read_skill(data: bytes, folder_name: str, limits: Limits) -> Skill:
 
 def _text(field: Field | None) -> str:
     """A field that should be text. YAML reads `[draft]` as a list, where its author meant text."""
-    if field is None or field.typed in ("~", "null"):
+    if field is None:
         return ""
     return field.value.strip() if isinstance(field.value, str) else field.typed
 
@@ -77,7 +77,7 @@ def _name(field: Field | None, folder_name: str, notes: list[Note]) -> str:
 
 
 def _description(field: Field | None, body: str, notes: list[Note]) -> str:
-    if field and (description := _text(field)):
+    if field and (description := _text(field)) not in ("", "~", "null"):
         if len(description) > MAX_DESCRIPTION:
             message = f"The description has {len(description):,} characters."
             fix = f"Cut it to {MAX_DESCRIPTION:,}."

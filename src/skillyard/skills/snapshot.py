@@ -70,10 +70,12 @@ def survey(
     return Snapshot(dict(sorted(files.items())))
 
 
-def take(folder: Path, blobs: Blobs, limits: Limits, left_out: list[str]) -> Snapshot:
+def take(folder: Path, blobs: Blobs, limits: Limits, left_out: list[str]) -> tuple[Snapshot, bool]:
+    """Store a skill's files. Also says whether the store had this snapshot already."""
     snapshot = survey(folder, limits, left_out, lambda data: blobs.put(data).sha256)
+    known = blobs.holds(sha256_of(snapshot.listing))
     blobs.put(snapshot.listing)
-    return snapshot
+    return snapshot, known
 
 
 def restore(digest: str, blobs: Blobs) -> Snapshot:

@@ -1,17 +1,22 @@
 """Contents by their SHA-256, in a folder. A blob is whole or absent, and is checked when read."""
 
+import asyncio
 import hashlib
 import io
 import os
 import secrets
-from collections.abc import Iterator
+import time
+from collections.abc import AsyncIterator, Collection, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from skillyard.core.errors import SkillyardError
 from skillyard.storage.faults import writing_to
+from skillyard.storage.locks import try_lock
 
 _CHUNK = 1 << 20
+_GRACE_S = 24 * 3600
 
 
 class Blob(NamedTuple):
@@ -22,10 +27,14 @@ class Blob(NamedTuple):
 class Blobs:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._lock = folder.with_suffix(".lock")
 
     def put(self, data: bytes) -> Blob:
         blob = Blob(hashlib.sha256(data).hexdigest(), len(data))
-        return blob if self._holds(blob.sha256) else self.put_stream(io.BytesIO(data))
+        if not self.holds(blob.sha256):
+            return self.put_stream(io.BytesIO(data))
+        os.utime(self._path(blob.sha256))  # so that a sweep takes it for new
+        return blob
 
     def put_stream(self, source: IO[bytes]) -> Blob:
         digest = hashlib.sha256()
@@ -63,7 +72,39 @@ class Blobs:
         if digest.hexdigest() != sha256:
             raise self._damaged(sha256)
 
-    def _holds(self, sha256: str) -> bool:
+    @asynccontextmanager
+    async def in_use(self) -> AsyncIterator[None]:
+        """Held while blobs may be put that no event refers to yet."""
+        with writing_to(self._lock):
+            while (descriptor := try_lock(self._lock, shared=True)) is None:  # noqa: ASYNC110
+                await asyncio.sleep(0.05)
+        try:
+            yield
+        finally:
+            os.close(descriptor)
+
+    @contextmanager
+    def sweeping(self) -> Iterator[float]:
+        """Gives the time before which a blob that nothing refers to is certainly dead."""
+        descriptor = try_lock(self._lock)
+        try:
+            yield time.time() + (1 if descriptor is not None else -_GRACE_S)
+        finally:
+            if descriptor is not None:
+                os.close(descriptor)
+
+    def sweep(self, used: Collection[str], older_than: float) -> int:
+        """Remove the others, and what a crash left half written. Gives the bytes freed."""
+        freed = 0
+        for path in (*self._folder.glob("??/*"), *self._folder.glob("partial-*")):
+            with suppress(FileNotFoundError):
+                status = path.stat()
+                if path.parent.name + path.name not in used and status.st_mtime < older_than:
+                    path.unlink()
+                    freed += status.st_size
+        return freed
+
+    def holds(self, sha256: str) -> bool:
         try:
             self.get(sha256)
         except (SkillyardError, OSError):

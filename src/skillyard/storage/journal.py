@@ -1,8 +1,8 @@
-"""Writing one run: appends under a lease, and the effect primitive."""
+"""One run as its owner sees it: its events, and the effect primitive."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from typing import NamedTuple, TypeVar, cast
+from typing import TypeVar, cast
 
 import msgspec
 
@@ -12,54 +12,56 @@ from skillyard.core.events import (
     TYPE_NAMES,
     VERSION,
     Action,
+    Answered,
     Event,
     Prepared,
     Result,
-    RunEnded,
     RunStarted,
     Settled,
     Warned,
 )
+from skillyard.core.messages import ToolCall
+from skillyard.core.redaction import Redactor
+from skillyard.core.results import Request
 from skillyard.core.text import shorten
-from skillyard.storage import event_rows
-from skillyard.storage.blobs import Blobs
-from skillyard.storage.database import Connection, Database
 from skillyard.storage.faults import StorageFault
+from skillyard.storage.lease import Lease
 
 R = TypeVar("R", bound=Result)
 Facts = Sequence[msgspec.Struct]
 
 
-class Lease(NamedTuple):
-    """The right to append to a session's runs, until another owner raises the fence."""
-
-    database: Database
-    blobs: Blobs
-    scope: str
-    session_id: str
-    fence: int
-
-
 class OutcomeUnknown(SkillyardError):
     """An effect was prepared and never settled, and doing it again could do it twice."""
 
-    def __init__(self) -> None:
+    def __init__(self, key: str, action: Action) -> None:
         super().__init__(
             "effect_outcome_unknown",
             "The run was interrupted during this call, so its outcome is unknown:"
             " it may have taken effect wholly, partly or not at all.",
             "Check what happened before doing it again.",
         )
+        what = f"{action.name} {action.arguments}" if isinstance(action, ToolCall) else action.model
+        self.warning = f"The outcome of step {key} is unknown: {shorten(what, 200)}"
 
 
 class Journal:
-    """A run's events so far, and the only way to add to them."""
+    """A run's events so far, and the only way to add to them. No secret gets past it."""
 
-    def __init__(self, lease: Lease, run_id: str, events: Sequence[Event] = ()) -> None:
+    def __init__(
+        self,
+        lease: Lease,
+        run_id: str,
+        events: Sequence[Event] = (),
+        redactor: Redactor | None = None,
+    ) -> None:
         self.run_id = run_id
         self.session_id = lease.session_id
         self.blobs = lease.blobs
+        self.redactor = redactor or Redactor({})
         self.events: list[Event] = []
+        self.answers: dict[str, Answered | None] = {}
+        """For each request that was opened."""
         self._lease = lease
         self._watchers: list[Callable[[Event], None]] = []
         self._prepared: dict[str, Prepared] = {}
@@ -68,20 +70,26 @@ class Journal:
         for event in events:
             self._take(event)
 
-    def watch(self, watcher: Callable[[Event], None]) -> None:
+    @property
+    def started(self) -> RunStarted:
+        return cast(RunStarted, self.events[0].data)
+
+    def watch(self, watcher: Callable[[Event], None] | None) -> None:
         """Pass each event from now on to `watcher`; a stored one, only once it is committed."""
-        self._watchers.append(watcher)
+        if watcher:
+            self._watchers.append(watcher)
 
     def announce(self, data: msgspec.Struct) -> None:
         """Tell the watchers something that is not stored."""
-        event = Event(VERSION, self.run_id, None, iso(now_ms()), TYPE_NAMES[type(data)], data)
+        kind, data = TYPE_NAMES[type(data)], self.redactor.fact(data)
+        event = Event(VERSION, self.run_id, None, iso(now_ms()), kind, data)
         for watcher in self._watchers:
             watcher(event)
 
     async def append(self, *facts: msgspec.Struct, durable: bool = False) -> None:
         """Store all of `facts`, or none."""
         # Shielded: a commit that went on after a cancellation would be missing from `events`.
-        await asyncio.shield(self._append(facts, durable))
+        await asyncio.shield(self._append([self.redactor.fact(fact) for fact in facts], durable))
 
     async def warn(self, text: str) -> None:
         """Tell the user, once a run."""
@@ -101,68 +109,48 @@ class Journal:
         The facts that it returns are committed together with its result. Raises `OutcomeUnknown`
         when an earlier attempt may have acted and cannot be repeated.
         """
-        earlier = self._prepared.get(key)
-        if earlier is None:
+        if recorded := self._recorded(key, action):
+            return cast(R, recorded)
+        if key not in self._prepared:
             await self.append(Prepared(key, action, repeatable), durable=not repeatable)
-        elif earlier.action != action:
-            raise SkillyardError(
-                "replay_mismatch",
-                f"Step {key} of {self.run_id} differs from what the ledger recorded.",
-                "Start a new run.",
-            )
-        elif key in self._settled:
-            return cast(R, self._settled[key])
-        elif not earlier.repeatable:
-            raise OutcomeUnknown
         return await self.settle(key, *await act())
+
+    async def skip(self, key: str, action: Action, result: R) -> R:
+        """Settle `key` without acting. In one append, so no crash can leave it cleared to act."""
+        if recorded := self._recorded(key, action):
+            return cast(R, recorded)
+        first = [] if key in self._prepared else [Prepared(key, action, repeatable=True)]
+        return await self.settle(key, result, first)
 
     async def settle(self, key: str, result: R, facts: Facts = ()) -> R:
         await self.append(*facts, Settled(key, result))
-        return result
+        return cast(R, self._settled[key])
+
+    def has_begun(self, key: str) -> bool:
+        return key in self._prepared
+
+    def doubts(self) -> list[str]:
+        """A warning for each effect that may or may not have happened."""
+        steps = (step for step in self._prepared.values() if step.key not in self._settled)
+        return [OutcomeUnknown(s.key, s.action).warning for s in steps if not s.repeatable]
+
+    def _recorded(self, key: str, action: Action) -> Result | None:
+        earlier = self._prepared.get(key)
+        if earlier and earlier.action != self.redactor.fact(action):
+            raise StorageFault(
+                "replay_mismatch",
+                f"Step {key} of {self.run_id} differs from what the ledger recorded.",
+                "Cancel the run, and start a new one.",
+            )
+        if earlier and key not in self._settled and not earlier.repeatable:
+            raise OutcomeUnknown(key, action)
+        return self._settled.get(key)
 
     async def _append(self, facts: Facts, durable: bool) -> None:
-        lease, at = self._lease, now_ms()
-        payloads = [await event_rows.encode(fact, lease.blobs) for fact in facts]
-
-        def insert(db: Connection) -> int:
-            run, first = self._advance(db, facts, at)
-            for seq, (fact, payload) in enumerate(zip(facts, payloads, strict=True), first):
-                row = (run, seq, lease.scope, at, VERSION, TYPE_NAMES[type(fact)], *payload)
-                db.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
-            return first
-
-        first = await lease.database.write(insert, durable=durable)
+        at = now_ms()
+        first = await self._lease.insert(self.run_id, facts, at, durable=durable)
         for seq, fact in enumerate(facts, first):
             self._take(Event(VERSION, self.run_id, seq, iso(at), TYPE_NAMES[type(fact)], fact))
-
-    def _advance(self, db: Connection, facts: Facts, at: int) -> tuple[int, int]:
-        """Check the fence and bring the run's row up to date. Gives its number and next seq."""
-        lease = self._lease
-        owner = "SELECT 1 FROM sessions WHERE id = ? AND fence = ?"
-        if not list(db.execute(owner, (lease.session_id, lease.fence))):
-            raise StorageFault(
-                "lease_lost",
-                f"Another process has taken over {self.run_id}.",
-                f"`skillyard runs show {self.run_id}` shows how it is doing.",
-            )
-        status = None
-        for fact in facts:
-            match fact:
-                case RunStarted(job=job):
-                    kind, title = job.__struct_config__.tag, shorten(job.prompt, 200)
-                    db.execute(
-                        "INSERT INTO runs (id, scope, session_id, kind, title, status, last_seq,"
-                        " created_at, updated_at) VALUES (?, ?, ?, ?, ?, 'running', 0, ?, ?)",
-                        (self.run_id, lease.scope, lease.session_id, kind, title, at, at),
-                    )
-                case RunEnded():
-                    status = fact.status
-        [(run, last)] = db.execute(
-            "UPDATE runs SET last_seq = last_seq + ?, status = COALESCE(?, status), updated_at = ?"
-            " WHERE id = ? RETURNING number, last_seq",
-            (len(facts), status, at, self.run_id),
-        )
-        return run, last - len(facts) + 1
 
     def _take(self, event: Event) -> None:
         self.events.append(event)
@@ -171,6 +159,10 @@ class Journal:
                 self._prepared[key] = event.data
             case Settled(key=key, result=result):
                 self._settled[key] = result
+            case Request(request_id=request_id):
+                self.answers[request_id] = None
+            case Answered(request_id=request_id):
+                self.answers[request_id] = event.data
             case Warned(text=text):
                 self._warned.add(text)
         for watcher in self._watchers:

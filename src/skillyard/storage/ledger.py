@@ -16,7 +16,7 @@ from skillyard.core.scope import Scope
 from skillyard.storage import event_rows
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Database
-from skillyard.storage.journal import Lease
+from skillyard.storage.lease import Lease
 
 
 class RunInfo(msgspec.Struct, frozen=True):
@@ -29,6 +29,21 @@ class RunInfo(msgspec.Struct, frozen=True):
     updated_at: str
 
 
+class SessionInfo(msgspec.Struct, frozen=True):
+    """`title` is that of its first run."""
+
+    session_id: str
+    title: str
+    runs: int
+    updated_at: str
+
+
+# All that a run needs of earlier ones when no model is to be shown them.
+_SESSION_STATE = "('run.started', 'skill.pinned', 'skill.loaded', 'skill.reset', 'packages.added')"
+_REFER_TO_BLOBS = "('run.started', 'skill.pinned', 'artifact.stored')"
+_EVENTS = f"SELECT runs.id, {event_rows.COLUMNS} FROM runs JOIN events ON run = number"
+
+
 def new_id(prefix: str) -> str:
     return f"{prefix}_{secrets.token_hex(8)}"
 
@@ -37,6 +52,7 @@ class Ledger:
     def __init__(self, database: Database, blobs: Blobs, scope: Scope) -> None:
         self.blobs = blobs
         self._database = database
+        self.scope = scope
         self._scope = scope.key
 
     @asynccontextmanager
@@ -48,7 +64,7 @@ class Ledger:
             WHERE sessions.scope = excluded.scope RETURNING fence
         """
         values = (session_id, self._scope, now_ms())
-        async with self._database.hold(session_id):
+        async with self._database.hold(session_id), self.blobs.in_use():
             rows = await self._database.write(lambda db: list(db.execute(claim, values)))
             if not rows:
                 raise _not_found("session", session_id)
@@ -60,9 +76,12 @@ class Ledger:
 
     async def runs_of(self, session_id: str) -> list[RunInfo]:
         """The oldest first."""
-        if runs := await self._runs("AND session_id = ? ORDER BY number", session_id):
-            return runs
-        raise _not_found("session", session_id)
+        await self.require_session(session_id)
+        return await self._runs("AND session_id = ? ORDER BY number", session_id)
+
+    async def last_run(self, session_id: str) -> RunInfo | None:
+        runs = await self._runs("AND session_id = ? ORDER BY number DESC LIMIT 1", session_id)
+        return runs[0] if runs else None
 
     async def run(self, run_id: str) -> RunInfo:
         if runs := await self._runs("AND id = ?", run_id):
@@ -70,14 +89,55 @@ class Ledger:
         raise _not_found("run", run_id)
 
     async def events(self, run_id: str) -> list[Event]:
-        rows = await self._select(
-            f"SELECT {event_rows.COLUMNS} FROM events"
-            " WHERE scope = ? AND run = (SELECT number FROM runs WHERE id = ?) ORDER BY seq",
-            run_id,
+        query = f"{_EVENTS} WHERE runs.scope = ? AND id = ? ORDER BY seq"
+        return await self._decoded(await self._select(query, run_id))
+
+    async def history(self, session_id: str, *, whole: bool, before: str = "") -> list[Event]:
+        """The session's events, less those of its last run if that is named as `before`."""
+        only = "" if whole else f"AND type IN {_SESSION_STATE}"
+        query = f"{_EVENTS} WHERE runs.scope = ? AND session_id = ? AND id != ? {only}"
+        return await self._decoded(
+            await self._select(f"{query} ORDER BY number, seq", session_id, before)
         )
-        return await asyncio.to_thread(
-            lambda: [event_rows.decode(run_id, row, self.blobs) for row in rows]
-        )
+
+    async def sessions(self, limit: int, kind: str | None = None) -> list[SessionInfo]:
+        query = """
+            SELECT session_id, updated_at,
+                (SELECT title FROM runs WHERE session_id = last.session_id ORDER BY number LIMIT 1),
+                (SELECT count(*) FROM runs WHERE session_id = last.session_id)
+            FROM runs AS last WHERE scope = ? AND ? IN (kind, '')
+                AND number = (SELECT max(number) FROM runs WHERE session_id = last.session_id)
+            ORDER BY number DESC LIMIT ?
+        """
+        rows = await self._select(query, kind or "", limit)
+        return [SessionInfo(name, title, runs, iso(at)) for name, at, title, runs in rows]
+
+    async def require_session(self, session_id: str) -> None:
+        if not await self._select("SELECT 1 FROM sessions WHERE scope = ? AND id = ?", session_id):
+            raise _not_found("session", session_id)
+
+    async def delete_session(self, session_id: str) -> None:
+        await self._change("DELETE FROM sessions WHERE scope = ? AND id = ?", session_id)
+
+    async def request_cancel(self, run_id: str) -> None:
+        insert = "INSERT INTO cancellations (scope, run_id) VALUES (?, ?) ON CONFLICT DO NOTHING"
+        await self._change(insert, run_id)
+
+    async def cancel_is_requested(self, run_id: str) -> bool:
+        query = "SELECT 1 FROM cancellations WHERE scope = ? AND run_id = ?"
+        return bool(await self._select(query, run_id))
+
+    async def all_sessions(self) -> set[str]:
+        """Of every scope."""
+        rows = await self._database.read(lambda db: list(db.execute("SELECT id FROM sessions")))
+        return {name for (name,) in rows}
+
+    async def all_references(self) -> tuple[set[str], list[Event]]:
+        """The blobs that hold events, and the events that name other blobs, of every scope."""
+        query = f"{_EVENTS} WHERE blob IS NOT NULL OR type IN {_REFER_TO_BLOBS}"
+        rows = await self._database.read(lambda db: list(db.execute(query)))
+        naming = [row for row in rows if f"'{row[4]}'" in _REFER_TO_BLOBS]
+        return {row[-1] for row in rows if row[-1]}, await self._decoded(naming)
 
     async def has_artifact(self, artifact: Artifact) -> bool:
         """Whether some run made these very contents under this path."""
@@ -98,6 +158,18 @@ class Ledger:
                 RunInfo(run_id, session_id, kind, title, status, iso(created), iso(updated))
             )
         return runs
+
+    async def _decoded(self, rows: list[Any]) -> list[Event]:
+        if not rows:
+            return []
+        return await asyncio.to_thread(
+            lambda: [event_rows.decode(run_id, row, self.blobs) for run_id, *row in rows]
+        )
+
+    async def _change(self, sql: str, *values: str) -> None:
+        await self._database.write(
+            lambda db: list(db.execute(sql, (self._scope, *values))), durable=True
+        )
 
     async def _select(self, sql: str, *values: str | int) -> list[Any]:
         """The query's first parameter is the scope, so none can leave it out."""

@@ -37,5 +37,11 @@ MIGRATIONS = (
         PRIMARY KEY (run, seq)
     );
     CREATE INDEX artifacts ON events (scope, data) WHERE type = 'artifact.stored';
+
+    -- Written without the lease, for the run's owner to notice.
+    CREATE TABLE cancellations (
+        run_id TEXT PRIMARY KEY REFERENCES runs (id) ON DELETE CASCADE,
+        scope TEXT NOT NULL
+    );
     """,
 )

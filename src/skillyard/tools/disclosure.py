@@ -7,7 +7,6 @@ import posixpath
 import msgspec
 
 from skillyard.core.errors import bad_input, did_you_mean
-from skillyard.core.events import SkillLoaded
 from skillyard.core.limits import Limits
 from skillyard.core.text import decode, shorten, some_of
 from skillyard.skills.placeholders import fill_arguments, fill_folder
@@ -58,9 +57,7 @@ class DisclosureTools:
         text = fill_arguments(self._filled(pinned, pinned.skill.instructions), self._arguments)
         if files := [path for path in pinned.files if path != pinned.snapshot.skill_file]:
             text += f"\n\nFiles of this skill, under $SKILL_DIR: {some_of(files, _FILES_LISTED)}"
-        return Output(
-            text or pinned.skill.description, facts=(SkillLoaded(pinned.name, pinned.digest),)
-        )
+        return Output(text or pinned.skill.description, facts=self._skills.loading(pinned))
 
     async def skill_read_resource(
         self, skill_id: str, resource_ref: str, offset: Offset = 0, limit: Count | None = None

@@ -7,11 +7,13 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from skillyard.core.errors import bad_input
+from skillyard.core.images import as_image
 from skillyard.core.limits import Limits, format_size
 from skillyard.core.text import shorten, well_formed
 from skillyard.sandbox.beneath import Beneath
 from skillyard.tools.layout import Layout
 from skillyard.tools.paging import Count, Offset, page, page_of_file
+from skillyard.tools.tool import Output
 
 T = TypeVar("T")
 
@@ -31,13 +33,15 @@ class FileTools:
 
         return await self._doing(path, listing)
 
-    async def read_file(self, path: str, offset: Offset = 0, limit: Count | None = None) -> str:
-        """Read a file of the workspace. offset and limit count lines."""
+    async def read_file(self, path: str, offset: Offset = 0, limit: Count | None = None) -> Output:
+        """Read a file of the workspace, or see an image. offset and limit count lines."""
 
-        def read() -> str:
+        def read() -> Output:
             area, inner = self._locate(path)
             with area.open(inner) as file:
-                return page_of_file(file, offset, limit, self._limits.shown_bytes)
+                if image := as_image(file, self._limits.image_bytes):
+                    return Output(f"An image of {format_size(len(image.data))}.", images=(image,))
+                return Output(page_of_file(file, offset, limit, self._limits.shown_bytes))
 
         return await self._doing(path, read)
 

@@ -4,14 +4,18 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from skillyard.core.evidence import SkillExtracted
 from skillyard.sandbox.workspace import Workspace
+from skillyard.storage.journal import Journal
 from skillyard.tools.session_skills import Pinned, SessionSkills
 
 
 class Layout:
-    def __init__(self, workspace: Workspace, skills: SessionSkills) -> None:
+    def __init__(self, workspace: Workspace, skills: SessionSkills, journal: Journal) -> None:
         self.workspace = workspace
         self.skills = skills
+        self._journal = journal
+        self._extracted: set[str] = set()
         self._turn = asyncio.Lock()
 
     @asynccontextmanager
@@ -20,6 +24,9 @@ class Layout:
         async with self._turn:
             if reached := await self.skills.in_reach():
                 await asyncio.to_thread(self._arrange, reached, skill)
+            if fresh := [each for each in reached if each.name not in self._extracted]:
+                self._extracted.update(each.name for each in fresh)
+                await self._journal.append(*(SkillExtracted(s.name, s.digest) for s in fresh))
             yield self.workspace
 
     def _arrange(self, reached: list[Pinned], skill: str | None) -> None:

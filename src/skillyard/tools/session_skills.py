@@ -10,6 +10,7 @@ import msgspec
 
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Event, SkillLoaded, SkillPinned, SkillReset, Warned
+from skillyard.core.evidence import SkillSelected, SkillVerified
 from skillyard.core.limits import Limits
 from skillyard.core.text import decode
 from skillyard.skills import lock, snapshot
@@ -64,13 +65,16 @@ class Pinned:
         return {name for text in texts if text for name in siblings_named(text)}
 
 
-def pin(entry: Entry, blobs: Blobs, limits: Limits) -> tuple[SkillPinned, list[Warned]]:
-    """Snapshot a skill, hold it to its lock file if it has one, and give the facts that record it."""
+def pin(entry: Entry, blobs: Blobs, limits: Limits) -> list[msgspec.Struct]:
+    """Snapshot a skill, hold it to its lock file if it has one, and give the facts of that."""
     left_out: list[str] = []
-    taken = snapshot.take(Path(entry.path), blobs, limits, left_out)
+    taken, known = snapshot.take(Path(entry.path), blobs, limits, left_out)
     lock.verify(Path(entry.path), taken)
-    warnings = [Warned(f"In the skill {entry.name}, {note}") for note in left_out]
-    return SkillPinned(entry.name, taken.digest, os.path.basename(entry.path)), warnings
+    return [
+        SkillVerified(entry.name, taken.digest, len(taken.files), known),
+        SkillPinned(entry.name, taken.digest, os.path.basename(entry.path)),
+        *(Warned(f"In the skill {entry.name}, {note}") for note in left_out),
+    ]
 
 
 def resets(disclosure: Disclosure, catalog: Catalog, limits: Limits) -> list[msgspec.Struct]:
@@ -111,11 +115,18 @@ class SessionSkills:
         async with self._pinning:
             if name not in self.disclosure.pinned:
                 entry = self.catalog.skills[name]
-                pinned, warnings = await asyncio.to_thread(pin, entry, blobs, self._limits)
-                await self._journal.append(pinned, *warnings)
+                await self._journal.append(
+                    *await asyncio.to_thread(pin, entry, blobs, self._limits)
+                )
         if name not in self._opened:
             self._opened[name] = Pinned(self.disclosure.pinned[name], blobs, self._limits)
         return self._opened[name]
+
+    def loading(self, skill: Pinned) -> tuple[msgspec.Struct, ...]:
+        """The facts of reading a skill's instructions. The user's choices are recorded already."""
+        chosen = skill.name in self._journal.started.skills
+        selected = () if chosen else (SkillSelected(skill.name, "model"),)
+        return (*selected, SkillLoaded(skill.name, skill.digest))
 
     async def open_loaded(self, skill_id: str) -> Pinned:
         name = self._name(skill_id)

@@ -38,6 +38,8 @@ class Tool(Protocol):
     @property
     def read_only(self) -> bool: ...
 
+    def needs_approval(self, arguments: dict[str, Any]) -> bool: ...
+
     async def run(self, arguments: dict[str, Any]) -> Output:
         """A mistake of the model's is an error `Output`, never an exception."""
 
@@ -45,10 +47,17 @@ class Tool(Protocol):
 class FunctionTool(Generic[P, R]):
     """A function as a tool. It can still be called as the function that it was."""
 
-    def __init__(self, function: Callable[P, R], *, repeatable: bool, read_only: bool) -> None:
+    def __init__(
+        self,
+        function: Callable[P, R],
+        *,
+        repeatable: bool = False,
+        read_only: bool = False,
+        needs_approval: Callable[[dict[str, Any]], bool] | None = None,
+    ) -> None:
         self.repeatable = repeatable or read_only
         self.read_only = read_only
-        self._function = function
+        self._function, self._needs_approval = function, needs_approval
         name = getattr(function, "__name__", "")
         try:
             if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
@@ -62,6 +71,9 @@ class FunctionTool(Generic[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._function(*args, **kwargs)
+
+    def needs_approval(self, arguments: dict[str, Any]) -> bool:
+        return bool(self._needs_approval and self._needs_approval(arguments))
 
     async def run(self, arguments: dict[str, Any]) -> Output:
         try:
@@ -100,7 +112,8 @@ def tool(function: Any = None, /, *, repeatable: bool = False, read_only: bool =
     """Make a tool of a function, sync or async, from its type hints and its docstring.
 
     After a crash in the middle of a call, a `repeatable` tool is called again; for any other, the
-    model is told that the outcome is unknown. A `read_only` tool is repeatable too.
+    model is told that the outcome is unknown. Repeatable calls in one reply run at the same time.
+    A `read_only` tool is repeatable too, and is the only kind that a read-only run keeps.
     """
     if function is None:
         return lambda later: FunctionTool(later, repeatable=repeatable, read_only=read_only)

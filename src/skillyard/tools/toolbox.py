@@ -1,63 +1,84 @@
-"""A run's tools, and the one way in which a call reaches one: as an effect in the ledger."""
+"""A run's tools, and the one way in which a call reaches one: through the gate, as an effect."""
 
 from collections.abc import Iterable
 from typing import Any
 
-import msgspec
-
-from skillyard.core.errors import did_you_mean
+from skillyard.core.errors import SkillyardError, did_you_mean
+from skillyard.core.json_text import load_json
 from skillyard.core.messages import ToolCall, ToolResult
 from skillyard.core.settings import Settings
-from skillyard.storage.journal import Facts, Journal, OutcomeUnknown
-from skillyard.tools.tool import Output, Tool
+from skillyard.storage.journal import Facts, OutcomeUnknown
+from skillyard.tools.authorization import Gate
+from skillyard.tools.paging import head_and_tail
+from skillyard.tools.tool import Tool
+
+LOAD = "skill_read_instructions"
+# Instructions come whole, and a resource may be a sibling's. Both keep to limits of their own.
+_UNCUT = (LOAD, "skill_read_resource")
+
+
+def offered(tools: Iterable[Tool], settings: Settings) -> dict[str, Tool]:
+    return {
+        tool.spec.name: tool
+        for tool in tools
+        if tool.spec.name not in settings.disable_tools
+        and (tool.read_only or not settings.read_only)
+    }
 
 
 class Toolbox:
-    def __init__(self, tools: Iterable[Tool], journal: Journal, settings: Settings) -> None:
+    def __init__(self, tools: Iterable[Tool], gate: Gate, settings: Settings) -> None:
         self._all = {tool.spec.name: tool for tool in tools}
-        self._tools = {
-            name: tool
-            for name, tool in self._all.items()
-            if name not in settings.disable_tools and (tool.read_only or not settings.read_only)
-        }
-        self._journal = journal
-        self.specs = [tool.spec for tool in self._tools.values()]
+        self._offered = offered(self._all.values(), settings)
+        self._gate, self._journal, self._limits = gate, gate.journal, settings.limits
+        self.specs = [tool.spec for tool in self._offered.values()]
 
-    async def call(self, key: str, call: ToolCall) -> ToolResult:
-        return await self._call(key, call, self._tools.get(call.name))
+    def is_independent(self, call: ToolCall) -> bool:
+        """Whether it may run beside others like it. A load opens doors for the calls after it."""
+        tool = self._offered.get(call.name)
+        return bool(tool and tool.repeatable and call.name != LOAD)
 
-    async def call_for_user(self, key: str, call: ToolCall) -> ToolResult:
-        """What the user asked for by name is done, even with a tool that the model may not use."""
-        return await self._call(key, call, self._all[call.name])
+    async def call(self, key: str, call: ToolCall, *, for_user: bool = False) -> ToolResult:
+        """What the user asked for by name is done even with a tool that the model may not use."""
+        tool = (self._all if for_user else self._offered).get(call.name)
+        if tool is None:
+            hint, names = did_you_mean(call.name, self._offered), ", ".join(self._offered)
+            reason = f"There is no tool '{call.name}'. {hint}The tools are: {names}."
+            return await self.refuse(key, call, reason)
+        try:
+            arguments = self._arguments(call)
+        except SkillyardError as error:
+            return await self.refuse(key, call, f"Nothing ran. {error}")
+        if not self._journal.has_begun(key):
+            risky = tool.needs_approval(arguments)
+            if refusal := await self._gate.refusal(key, call, risky=risky):
+                return await self.refuse(key, call, refusal)
 
-    async def _call(self, key: str, call: ToolCall, tool: Tool | None) -> ToolResult:
         async def act() -> tuple[ToolResult, Facts]:
-            output = await self._run(tool, call)
-            return ToolResult(call.id, output.text, output.is_error, output.images), output.facts
+            output = await tool.run(arguments)
+            text = self._journal.redactor.text(output.text)  # before a cut can split a secret
+            if call.name not in _UNCUT:
+                text = head_and_tail(text, self._limits.shown_bytes, "Ask for less at a time.")
+            return ToolResult(call.id, text, output.is_error, output.images), output.facts
 
         try:
-            return await self._journal.effect(
-                key, call, act, repeatable=not tool or tool.repeatable
-            )
+            return await self._journal.effect(key, call, act, repeatable=tool.repeatable)
         except OutcomeUnknown as unknown:
-            return await self._journal.settle(key, ToolResult(call.id, str(unknown), is_error=True))
+            return await self._unknown(key, call, unknown)
 
     async def refuse(self, key: str, call: ToolCall, reason: str) -> ToolResult:
         """Answer a call without making it."""
-
-        async def act() -> tuple[ToolResult, Facts]:
-            return ToolResult(call.id, reason, is_error=True), ()
-
-        return await self._journal.effect(key, call, act, repeatable=True)
-
-    async def _run(self, tool: Tool | None, call: ToolCall) -> Output:
-        if tool is None:
-            hint = did_you_mean(call.name, self._tools)
-            text = f"There is no tool '{call.name}'. {hint}The tools are: {', '.join(self._tools)}."
-            return Output(text, is_error=True)
         try:
-            arguments = msgspec.json.decode(call.arguments or "{}", type=dict[str, Any])
-        except (msgspec.DecodeError, RecursionError) as error:
-            text = f"The arguments are not a JSON object ({error}), so nothing ran. Call it again."
-            return Output(text, is_error=True)
-        return await tool.run(arguments)
+            return await self._journal.skip(key, call, ToolResult(call.id, reason, is_error=True))
+        except OutcomeUnknown as unknown:
+            return await self._unknown(key, call, unknown)
+
+    async def _unknown(self, key: str, call: ToolCall, unknown: OutcomeUnknown) -> ToolResult:
+        await self._journal.warn(unknown.warning)
+        return await self._journal.settle(key, ToolResult(call.id, str(unknown), is_error=True))
+
+    def _arguments(self, call: ToolCall) -> dict[str, Any]:
+        arguments = load_json(call.arguments or "{}", self._limits, "The arguments' JSON")
+        if not isinstance(arguments, dict):
+            raise SkillyardError("json_invalid", "The arguments are not a JSON object.")
+        return arguments

@@ -1,0 +1,44 @@
+"""One model call, with the context made to fit."""
+
+from skillyard.agent.compaction import size
+from skillyard.agent.conversation import Conversation
+from skillyard.agent.prompt import SYSTEM
+from skillyard.core.errors import SkillyardError
+from skillyard.core.events import ContextCompacted, ImagesDropped, TextDelta
+from skillyard.core.evidence import ResultsConsumed
+from skillyard.core.messages import AssistantMessage, ToolSpec
+from skillyard.models.model import Model, Request
+from skillyard.storage.journal import Facts, Journal
+
+_NEARLY_FULL = 0.8
+
+
+async def ask(
+    model: Model, tools: list[ToolSpec], talk: Conversation, journal: Journal, window: int | None
+) -> tuple[AssistantMessage, Facts]:
+    """`window` is the model's context in tokens, if known. If not, its server will say so."""
+    if window and talk.tokens > _NEARLY_FULL * window:
+        await _compact(talk, journal)
+    while True:
+        request = Request(SYSTEM, list(talk.messages), tools)
+        try:
+            reply = await model.respond(request, lambda text: journal.announce(TextDelta(text)))
+        except SkillyardError as error:
+            if error.code == "context_too_long" and await _compact(talk, journal):
+                continue
+            if not (talk.has_images and "image" in error.message.lower()):
+                raise
+            await journal.append(ImagesDropped())
+            await journal.warn(f"The model is not shown the images. {error.message}")
+        else:
+            return reply, [ResultsConsumed(tuple(talk.unconsumed))] if talk.unconsumed else []
+
+
+async def _compact(talk: Conversation, journal: Journal) -> bool:
+    """Halve the context, if that can be done."""
+    before = size(talk.messages)
+    if size(talk.compacted(before // 2)) > 0.9 * before:
+        return False
+    await journal.append(ContextCompacted(before // 2))
+    await journal.warn("The context was full, so older messages were replaced by an outline.")
+    return True

@@ -1,0 +1,62 @@
+"""Shows a person exactly what a run is waiting to do, and takes their answer."""
+
+import unicodedata
+from collections.abc import Callable
+
+import click
+import msgspec
+
+from skillyard.cli import terminal
+from skillyard.core.events import Event
+from skillyard.core.results import Request, RunResult
+from skillyard.runtime.api import Skillyard
+
+_HEADINGS = {
+    "approval": "{} needs your approval:",
+    "outcome_unknown": "{} was interrupted, and may or may not have taken effect:",
+}
+_COMMANDS = {
+    "approval": ("approve {}", "deny {}"),
+    "outcome_unknown": ("resolve {} --retry", "resolve {} --fail", "resolve {} --result JSON"),
+}
+
+
+def ask(yard: Skillyard, result: RunResult, watcher: Callable[[Event], None]) -> RunResult:
+    """Ctrl-C at the question leaves the run waiting."""
+    request, runs, run_id = result.waiting[0], yard.runs, result.run_id
+    _show(request)
+    if request.reason == "outcome_unknown":
+        again = click.confirm("Run it again?", err=True)
+        return runs.resolve(
+            run_id, "retry" if again else "fail", request=request.request_id, on_event=watcher
+        )
+    answer = runs.approve if click.confirm("Allow it?", err=True) else runs.deny
+    return answer(run_id, request=request.request_id, on_event=watcher)
+
+
+def explain(result: RunResult) -> None:
+    for request in result.waiting:
+        _show(request)
+        which = f" --request {request.request_id}" if len(result.waiting) > 1 else ""
+        for command in _COMMANDS[request.reason]:
+            terminal.note(f"skillyard runs {command.format(result.run_id)}{which}")
+
+
+def _show(request: Request) -> None:
+    terminal.note(_HEADINGS[request.reason].format(request.tool), bold=True, fg="yellow")
+    for name, value in request.arguments.items():
+        text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+        first, *rest = _visible(text).split("\n")
+        terminal.note(
+            "\n".join(
+                [f"  {_visible(repr(name)[1:-1])}: {first}", *(f"  | {line}" for line in rest)]
+            )
+        )
+
+
+def _visible(text: str) -> str:
+    """Nothing is cut or left out: what a terminal would not show is spelled as an escape."""
+    return "".join(
+        ascii(char)[1:-1] if unicodedata.category(char)[0] == "C" and char != "\n" else char
+        for char in text
+    )

@@ -1,0 +1,52 @@
+"""`skillyard exec`."""
+
+from typing import Any
+
+import click
+
+from skillyard.cli import options
+from skillyard.cli.presenter import Presenter
+
+
+@click.command("exec")
+@click.argument("skill")
+@click.argument("argv", nargs=-1, metavar="[-- ARG...]")
+@click.option("--shell", metavar="LINE", help="Run this line with bash.")
+@click.option("--prompt", metavar="TEXT", help="Run the skill's scripts/run-workflow.sh with this.")
+@options.FILES
+@options.seconds("command_seconds", "the command")
+@options.SKILLS
+@options.SANDBOX
+@options.JSON
+@options.JSONL
+def exec_(
+    skill: str,
+    argv: tuple[str, ...],
+    shell: str | None,
+    prompt: str | None,
+    as_json: bool,
+    jsonl: bool,
+    **given: Any,
+) -> int:
+    """Run one command of a skill in the sandbox, with no model.
+
+    Exits as the command did: 124 on a time-out, and 125 if Skillyard itself failed.
+
+    \b
+      skillyard exec csv-report -f sales.csv -- python scripts/report.py sales.csv
+    """
+    if sum([bool(argv), shell is not None, prompt is not None]) > 1:
+        raise click.UsageError("Give only one of --shell, --prompt and -- ARG.")
+    task = {name: given.pop(name) for name in ("files", "out", "workspace")}
+    command = argv if shell is None else shell
+    try:
+        yard = options.open_yard(given)
+        return Presenter(yard, as_json, jsonl).follow(
+            lambda show: yard.exec(skill, command, prompt=prompt or "", **task, on_event=show)
+        )
+    except Exception as error:
+        raise OwnFailure from error
+
+
+class OwnFailure(Exception):
+    """Marks its cause as Skillyard's failure, whose status must not look like the command's."""

@@ -1,0 +1,42 @@
+"""The kinds of work that a run can be."""
+
+import shlex
+from typing import Any, TypeAlias
+
+from skillyard.core.messages import Tagged, ToolCall
+
+
+class Turn(Tagged, frozen=True, tag="turn"):
+    """A task for a model. With a `schema`, it must submit a value that fits."""
+
+    prompt: str
+    schema: dict[str, Any] | None = None
+
+    @property
+    def title(self) -> str:
+        return self.prompt
+
+
+class Exec(Tagged, frozen=True, tag="exec"):
+    """One command of a skill, with no model. With no `argv`, the skill's workflow script."""
+
+    skill: str
+    argv: tuple[str, ...] = ()
+    prompt: str = ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.skill}: {shlex.join(self.argv) or self.prompt}".removesuffix(": ")
+
+
+class OneCall(Tagged, frozen=True, tag="call"):
+    """A tool call from someone else's agent loop."""
+
+    call: ToolCall
+
+    @property
+    def title(self) -> str:
+        return f"{self.call.name} {self.call.arguments}"
+
+
+Job: TypeAlias = Turn | Exec | OneCall

@@ -1,0 +1,63 @@
+"""Ends a run: what it made is delivered however it went, and no later error hides the first."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from skillyard.core import events as e
+from skillyard.core.errors import Failure, SkillyardError
+from skillyard.core.results import Artifact
+from skillyard.runtime.delivery import deliver
+from skillyard.runtime.wiring import workspace_of
+from skillyard.sandbox import artifacts
+from skillyard.sandbox.workspace import Workspace
+from skillyard.skills.snapshot import restore
+from skillyard.storage.faults import StorageFault
+from skillyard.storage.journal import Journal
+from skillyard.storage.ledger import Ledger
+from skillyard.tools.session_skills import Disclosure
+
+CANCELLED = Failure("cancelled", "The run was cancelled.")
+
+
+async def end(
+    ledger: Ledger,
+    journal: Journal,
+    earlier: Sequence[e.Event],
+    output: Any,
+    failure: Failure | None,
+) -> None:
+    """Safe to do again after a crash: nothing is recorded until all of it is done."""
+    workspace = workspace_of(journal)
+    made, warnings = await asyncio.to_thread(_collect, workspace, journal, earlier)
+    try:
+        made = await deliver(made, journal.started, ledger, warnings)
+    except StorageFault:
+        raise
+    except SkillyardError as error:
+        made, fix = [], f"The files are still in {workspace.files.root}."
+        warnings += [f"{error} {fix}"] if failure else []
+        failure = failure or Failure(error.code, error.message, fix)
+    try:
+        await asyncio.to_thread(workspace.clean)
+        cleaned = True
+    except OSError as error:
+        warnings.append(f"Could not clean up {workspace.folder}: {error.strerror}.")
+        cleaned = False
+    ended = e.RunEnded("failed" if failure else "completed", output, failure, cleaned)
+    if failure is CANCELLED:
+        ended = e.RunEnded("cancelled", cleaned=cleaned)
+    facts = [*made, *map(e.Warned, [*journal.doubts(), *warnings]), ended]
+    await journal.append(*facts, durable=True)
+
+
+def _collect(
+    workspace: Workspace, journal: Journal, earlier: Sequence[e.Event]
+) -> tuple[list[Artifact], list[str]]:
+    settings = journal.started.settings
+    for pinned in Disclosure([*earlier, *journal.events]).pinned.values():
+        workspace.skills.add(pinned.name, restore(pinned.digest, journal.blobs).files)
+    writes = (step for step in e.facts_of(journal.events, e.Prepared) if not step.repeatable)
+    if not any(writes):
+        return [], []
+    return artifacts.collect(workspace, journal.blobs, settings.limits)

@@ -1,0 +1,92 @@
+"""The `submit` tool, by which a model gives a result that must fit a schema."""
+
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from skillyard.core.errors import bad_input
+from skillyard.core.events import Submitted
+from skillyard.core.messages import ToolSpec
+from skillyard.core.text import shorten
+from skillyard.tools.tool import Output, object_schema
+
+SUBMIT = "submit"
+_SHARED = ("$defs", "definitions")
+
+
+def schema_of(shape: Any) -> dict[str, Any]:
+    """A checked JSON Schema, given one, a pydantic model, or any type that msgspec knows."""
+    try:
+        if hasattr(shape, "model_json_schema"):
+            shape = shape.model_json_schema()
+        schema: dict[str, Any] = shape if isinstance(shape, dict) else object_schema(shape)
+        _validator(schema)
+    except (TypeError, ValueError) as error:
+        reason = shorten(str(getattr(error, "message", error)), 300)
+        fix = "Give a JSON Schema with no remote $ref."
+        raise bad_input("schema_invalid", f"The schema cannot be used: {reason}", fix) from None
+    return schema
+
+
+def as_shape(value: Any, shape: Any) -> Any:
+    """`value` as an instance of `shape`, if that is a type. Raises `ValueError` if it is none."""
+    if shape is None or isinstance(shape, dict):
+        return value
+    if hasattr(shape, "model_validate_json"):
+        return shape.model_validate_json(msgspec.json.encode(value))
+    return msgspec.convert(value, shape)
+
+
+class Submit:
+    """`shape` is the host's type, if it gave one: a type can check more than its schema does."""
+
+    repeatable = read_only = True
+
+    def __init__(self, schema: dict[str, Any], shape: Any) -> None:
+        self._validator, self._shape = _validator(schema), shape
+        inner = _nested(schema)
+        shared = {key: inner.pop(key) for key in _SHARED if key in inner}
+        value = {key: part for key, part in inner.items() if key not in ("$schema", "$id")}
+        parameters = {"type": "object", "properties": {"value": value}, "required": ["value"]}
+        text = "Give the result of the task. This ends it, so call it last."
+        self.spec = ToolSpec(SUBMIT, text, parameters | shared)
+
+    def needs_approval(self, arguments: dict[str, Any]) -> bool:
+        return False
+
+    async def run(self, arguments: dict[str, Any]) -> Output:
+        if "value" not in arguments:
+            return Output('Rejected: put the result under "value".', is_error=True)
+        value = arguments["value"]
+        problems = [
+            f"{'.'.join(map(str, ['value', *error.instance_path]))}: {shorten(error.message, 300)}"
+            for error in islice(self._validator.iter_errors(value), 10)
+        ]
+        try:
+            if not problems:
+                as_shape(value, self._shape)
+                return Output("Accepted.", facts=(Submitted(value),))
+        except ValueError as error:
+            problems = [shorten(str(error), 1000)]
+        return Output("\n".join(["Rejected. Correct this and submit again:", *problems]), True)
+
+
+def _validator(schema: dict[str, Any]) -> Any:
+    import jsonschema_rs
+
+    return jsonschema_rs.validator_for(schema, offline=True)
+
+
+def _nested(part: Any) -> Any:
+    """With its references as they must be once it stands under `value`, and its `$defs` above."""
+    if isinstance(part, list):
+        return [_nested(item) for item in part]
+    if not isinstance(part, dict):
+        return part
+    copy = {key: _nested(item) for key, item in part.items()}
+    if isinstance(reference := copy.get("$ref"), str):
+        steps = reference.split("/")
+        if steps[0] == "#" and not set(steps[1:2]) & set(_SHARED):
+            copy["$ref"] = "/".join(["#", "properties", "value", *steps[1:]])
+    return copy
