@@ -131,3 +131,8 @@ def test_the_model_cannot_outask_the_time_limit_and_partial_work_arrives(rig):
 def test_the_model_is_told_of_processes_that_were_ended(rig, each_backend):
     rig.run(bash("sleep 600 & until grep -qx sleep /proc/$!/comm; do :; done"))
     assert "[Left running, and so ended: sleep.]" in rig.texts[0]
+
+
+def test_a_given_search_path_adds_to_ours(rig):
+    rig.run(bash("python -c 'print(1)'; echo ${PATH##*:}"), settings={"env": ["PATH=/mine"]})
+    assert rig.texts == ["1\n/mine\n[exit code 0]"]

@@ -25,6 +25,8 @@ _FIXED = {
     "PYTHONDONTWRITEBYTECODE": "1",
     "PYTHONUNBUFFERED": "1",  # so that a time-out does not take the output with it
 }
+# Added to and not replaced, or a user's own value would take a skill's packages away.
+_LISTS = {"PATH": ":", "PYTHONPATH": ":", "NODE_PATH": ":", "NODE_OPTIONS": " "}
 # What is written here runs outside any sandbox, the next time that the user runs git.
 _GIT_PROTECTED = (".git/hooks", ".git/config")
 
@@ -63,21 +65,23 @@ def policy_for(
         "HOME": str(workspace.home),
         "WORKSPACE": str(root),
     }
-    environment |= {**provision.variables, **variables}
+    own = dict(variables)
     if skill:
         folder = str(workspace.skills.root / skill)
-        environment |= {"SKILL_DIR": folder, "CLAUDE_SKILL_DIR": folder}
+        own |= {"SKILL_DIR": folder, "CLAUDE_SKILL_DIR": folder}
         if not workspace.is_private:  # where nothing is linked in, for `python -m scripts.x`
-            environment["PYTHONPATH"] = os.pathsep.join(
-                filter(None, [environment.get("PYTHONPATH"), folder])
-            )
+            own["PYTHONPATH"] = folder
+    for layer in (provision.variables, own, granted_variables(grants)):
+        for name, value in layer.items():
+            joins = name in _LISTS and name in environment
+            environment[name] = _LISTS[name].join([environment[name], value]) if joins else value
     return Policy(
         cwd=root,
         readable=(*programs.readable, *provision.readable, workspace.bin),
         writable=(root, workspace.skills.root, workspace.home),
         protected=() if workspace.is_private else _protected(root),
         tmp=workspace.tmp.root,
-        environment=environment | granted_variables(grants),
+        environment=environment,
         hosts=grants.allow_hosts,
         timeout_s=timeout_s,
         limits=settings.limits,
