@@ -1,0 +1,84 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support.rig import write_files
+
+WORKFLOW = """\
+cp "$KSADK_SKILL_WORKDIR/in.txt" "$KSADK_SKILL_OUTPUT_DIR/in.txt"
+cat "$KSADK_SKILL_ROOT_DIR/greeting"; printf %s "$KSADK_WORKFLOW_PROMPT"
+"""
+
+
+@pytest.fixture
+def tool(rig):
+    rig.skill("tool", files={"scripts/args.py": "import sys; print(sys.argv[1:])"})
+    return ["exec", "tool", "--skills-dir", rig.skills]
+
+
+def test_an_argument_list_meets_no_shell(rig, tool):
+    done = rig.cli(*tool, "--", "python", "scripts/args.py", "a b", "$HOME", "--json")
+    assert (done.returncode, done.stdout) == (0, "['a b', '$HOME', '--json']\n")
+    assert rig.server.requests == []
+
+
+def test_it_exits_as_its_command_did_and_what_was_made_arrives(rig, tool):
+    result = rig.json(*tool, "--shell", "echo out; echo err >&2; touch made; exit 7", status=7)
+    assert (result["exit_code"], result["stdout"], result["stderr"]) == (7, "out\n", "err\n")
+    assert (result["status"], result["timed_out"]) == ("failed", False)
+    assert result["sandbox"]["failure_stage"] == "execution"
+    assert [skill["name"] for skill in result["skills"]] == ["tool"]
+    assert Path(result["out_dir"], "made").exists()
+
+
+def test_a_time_out_is_124_and_keeps_partial_work(rig, tool):
+    result = rig.json(*tool, "--timeout", 2, "--shell", "echo a | tee part; sleep 600", status=124)
+    assert (result["timed_out"], result["stdout"]) == (True, "a\n")
+    assert [artifact["path"] for artifact in result["artifacts"]] == ["part"]
+
+
+def test_a_limit_that_ends_the_command_is_named(rig, tool, monkeypatch):
+    monkeypatch.setenv("SKILLYARD_LIMITS_FILE_BYTES", "100000")
+    result = rig.json(*tool, "--shell", "exec head -c 200000 /dev/zero > big", status=153)
+    assert result["error"]["fix"] == "Raise it with the setting limits.file_bytes."
+
+
+def test_skillyards_own_failure_is_125(rig, tool, monkeypatch):
+    monkeypatch.setenv("PATH", "/nowhere")
+    assert rig.cli(*tool, "--sandbox", "bubblewrap", "--", "true").returncode == 125
+
+
+def test_a_prompt_goes_to_the_workflow_script_as_text(rig, each_backend):
+    rig.skill("flow", files={"scripts/run-workflow.sh": WORKFLOW, "greeting": "hello "})
+    write_files(rig.folder, {"in.txt": "input"})
+    with rig.yard() as yard:
+        result = yard.exec("flow", prompt="$(id) 'x", files=["in.txt"])
+    assert result.stdout == "hello $(id) 'x"
+    assert [artifact.path for artifact in result.artifacts] == ["artifacts/in.txt"]
+
+
+def test_a_skill_with_no_scripts_gives_its_instructions(rig):
+    rig.skill("style", "Be brief.")
+    done = rig.cli("exec", "style", "--skills-dir", rig.skills, "--prompt", "x")
+    assert (done.returncode, done.stdout) == (0, "Be brief.\n")
+
+
+def test_a_skill_with_other_scripts_names_them_and_claims_no_success(rig, tool):
+    result = rig.json(*tool, "--prompt", "x", status=125)
+    assert (result["status"], result["exit_code"]) == ("failed", None)
+    assert "scripts/args.py" in result["error"]["message"]
+
+
+def test_a_command_in_a_large_workspace_opens_only_what_it_made(rig, tool, home, monkeypatch):
+    folder = write_files(rig.folder / "own", {f"d{n % 10}/f{n}": str(n) for n in range(1000)})
+    opened, real_open = [], os.open
+    monkeypatch.setattr(
+        os, "open", lambda path, *a, **k: opened.append(path) or real_open(path, *a, **k)
+    )
+    with rig.yard() as yard:
+        result = yard.exec("tool", "echo x >> d1/f1", workspace=folder)
+        assert yard.exec("tool", ["python", "scripts/args.py"], workspace=folder).stdout == "[]\n"
+    assert [artifact.path for artifact in result.artifacts] == ["d1/f1"]
+    assert {path for path in opened if str(path).startswith("f")} == {"f1"}
+    assert len(list(home.glob("blobs/*/*"))) < 10

@@ -1,0 +1,100 @@
+import json
+
+import msgspec
+import pytest
+
+from skillyard import SkillyardError
+from skillyard.core.redaction import Redactor
+from tests.support.model_server import call, error, say
+from tests.support.rig import bash, load
+
+SECRET = 'c4nary/"s3cret"+v4lue'
+KEY = "sk-c4nary-0123456789"
+
+
+@pytest.fixture(autouse=True)
+def variables(monkeypatch):
+    monkeypatch.setenv("TOKEN", SECRET)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+
+
+def stored(home):
+    files = [*home.glob("ledger.db*"), *home.glob("blobs/*/*"), *home.glob("sessions/*/tmp/*")]
+    return b"".join(path.read_bytes() for path in files if path.is_file())
+
+
+def test_the_command_gets_the_value_and_nobody_else_does(rig, home):
+    report = """python -c 'import os, json; print(json.dumps(
+        {"type": "x", "attributes": {"message": os.environ["TOKEN"]}}))' > $SKILL_EVENT_FILE"""
+    result = rig.run(
+        bash('echo ${#TOKEN} "$TOKEN"; echo "$TOKEN" | tee ~/t $TMPDIR/.t >&2'),
+        bash(report),
+        bash('for n in $(seq 5000); do echo "$TOKEN"; done'),
+        call("read_file", path="$TMPDIR/.t"),
+        bash("rm $TMPDIR/.t; echo $OPENAI_API_KEY"),
+        prompt=f"Use {SECRET}",
+        settings={"secrets": ["TOKEN"], "env": ["OPENAI_API_KEY"]},
+    )
+    assert rig.texts[0].startswith(f"{len(SECRET)} [redacted TOKEN]\n")
+    assert rig.texts[3:] == ["[redacted TOKEN]\n", "[redacted OPENAI_API_KEY]\n[exit code 0]"]
+    shown = msgspec.json.encode([result, rig.events, rig.server.requests])
+    assert b"c4nary" not in shown + stored(home)
+
+
+def test_a_key_that_a_server_echoes_is_in_no_error(rig, home):
+    rig.server.script(error(401, f"Incorrect key {KEY}"))
+    done = rig.cli("run", "Go.", *rig.flags, "-v")
+    assert done.returncode == 1
+    assert rig.server.headers[0]["authorization"] == f"Bearer {KEY}"
+    assert b"c4nary" not in (done.stdout + done.stderr).encode() + stored(home)
+
+
+def test_a_skills_own_secret_reaches_only_its_commands(rig, home):
+    (home / "config.toml").write_text("[skills.one]\nsecrets = ['TOKEN']")
+    rig.skill("one"), rig.skill("two")
+    rig.run(load("one"), load("two"), bash("echo $TOKEN", skill_id="one"), bash("echo $TOKEN"))
+    assert rig.texts[2:] == ["[redacted TOKEN]\n[exit code 0]", "[exit code 0]"]
+
+
+def test_a_resumed_run_reads_the_secret_again(rig, monkeypatch):
+    rig.server.script(bash("echo $TOKEN"), say("Done."))
+    run_id = rig.json("run", "Go.", *rig.flags, "--secret", "TOKEN", "--ask", "bash", status=3)[
+        "run_id"
+    ]
+    monkeypatch.delenv("TOKEN")
+    assert rig.json("runs", "approve", run_id, status=2)["error"]["code"] == "env_not_found"
+    monkeypatch.setenv("TOKEN", "another-value")
+    assert rig.json("runs", "approve", run_id)["status"] == "completed"
+    assert "[redacted TOKEN]" in json.dumps(rig.server.requests[-1])
+
+
+def test_a_value_on_the_command_line_is_refused_and_not_echoed(rig):
+    rig.skill("tool")
+    with rig.yard(secrets=["TOKEN"]) as yard, pytest.raises(SkillyardError) as in_command:
+        yard.exec("tool", ["echo", SECRET])
+    with pytest.raises(SkillyardError) as in_flag:
+        rig.run(settings={"secrets": [f"TOKEN={SECRET}"]})
+    assert in_command.value.code == in_flag.value.code == "secret_invalid"
+    assert "c4nary" not in f"{in_command.value} {in_flag.value}"
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        'printf %s "$TOKEN" | base64',
+        'printf %s "user:$TOKEN" | base64',
+        'python -c \'import os, urllib.parse as u; print(u.quote(os.environ["TOKEN"], safe=""))\'',
+    ],
+)
+def test_its_common_encodings_are_redacted_too(rig, spelling):
+    rig.run(bash(spelling), settings={"secrets": ["TOKEN"]})
+    assert "[redacted TOKEN]" in rig.texts[0]
+
+
+def test_a_short_secret_garbles_no_id_and_redacting_twice_changes_nothing(rig, monkeypatch):
+    monkeypatch.setenv("TOKEN", "7")
+    rig.skill("tool")
+    result = rig.run(load("tool"), bash("echo $TOKEN > made"), settings={"secrets": ["TOKEN"]})
+    assert (result.status, len(result.artifacts[0].sha256)) == ("completed", 64)
+    redactor = Redactor({"X": "red"})
+    assert redactor.text(redactor.text("red")) == "[redacted X]"
