@@ -78,8 +78,10 @@ class _Spans:
                 self._content(span, "tool.call.arguments", call.arguments)
             case e.Settled(key=key, result=result):
                 # An effect that began before an interruption is not announced a second time.
-                operation = "chat" if isinstance(result, AssistantMessage) else "execute_tool"
-                self._settle(self._effects.pop(key, None) or self._open(operation), result)
+                if key not in self._effects:
+                    is_reply = isinstance(result, AssistantMessage)
+                    self._effects[key] = self._open("chat" if is_reply else "execute_tool")
+                self._settle(self._effects.pop(key), result)
             case e.RunWaiting():
                 run.set_attribute("skillyard.run.status", "waiting")
                 self.close(None)
@@ -100,7 +102,7 @@ class _Spans:
     def _open_run(self, first: e.Event) -> "Span":
         self._common["skillyard.run.id"] = first.run_id
         job: Job | None = first.data.job if isinstance(first.data, e.RunStarted) else None
-        if job and not isinstance(job, Turn):  # no model has a part in it
+        if job is not None and not isinstance(job, Turn):  # no model has a part in it
             name, parent = job.__struct_config__.tag, self._api.set_span_in_context(self._caller)
             return self._tracer.start_span(f"skillyard {name}", parent, attributes=self._common)
         span = self._open("invoke_agent", "skillyard", {"gen_ai.agent.name": "skillyard"})
