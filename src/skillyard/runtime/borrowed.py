@@ -1,7 +1,11 @@
 """`Skillyard.toolbox()`: the skill tools, for someone else's agent loop."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+import copy
+import threading
+from collections.abc import AsyncIterator, Callable, Mapping
+from concurrent.futures import Future
+from contextlib import asynccontextmanager
 from typing import Any, Literal, cast
 
 import msgspec
@@ -14,7 +18,9 @@ from skillyard.core.results import Artifact
 from skillyard.core.text import well_formed
 from skillyard.runtime import lifecycle
 from skillyard.runtime.blocking import blocking
+from skillyard.runtime.ending import CANCELLED
 from skillyard.runtime.options import ExecOptions, Host, RunOptions
+from skillyard.runtime.tracing import traced
 from skillyard.runtime.wiring import runs_commands
 from skillyard.skills.catalog import scan
 from skillyard.storage.ledger import new_id
@@ -28,7 +34,9 @@ class BorrowedTools:
     """One session, in which each call is a run: the same order, sandbox and ledger as a turn's."""
 
     def __init__(self, host: Callable[[], Host], options: ExecOptions) -> None:
-        self._host = host
+        if unknown := options.keys() - ExecOptions.__annotations__.keys():
+            raise TypeError(f"There is no option {min(unknown)!r} for a toolbox.")
+        self._host, self._queue = host, _Queue()
         self.session_id = options.get("session") or new_id("ses")
         self._options = cast(RunOptions, dict(options))
         if not options.get("out") and not options.get("workspace"):
@@ -59,35 +67,53 @@ class BorrowedTools:
         return f"{prompt.SYSTEM}\n\n{block}".strip()
 
     async def acall(self, name: str, arguments: Mapping[str, Any] | str = "{}") -> str:
-        """The result to give the model. Its mistakes are results too, and never raise."""
+        """The result to give the model. Its mistakes are results too: only the host's raise."""
         text = arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
         job = OneCall(ToolCall(new_id("call"), name, well_formed(text)))
-        while True:
-            try:
-                result = await lifecycle.start(self._host(), self.session_id, job, self._options)
-                break
-            except SkillyardError as error:  # calls that come at once take turns
-                last = await self._host().ledger.last_run(self.session_id)
-                if error.code != "session_busy" or (last and last.status == "waiting"):
-                    raise
-                await asyncio.sleep(0)
-        self._options["files"] = ()  # they are in the workspace now
-        self._artifacts |= {artifact.path: artifact for artifact in result.artifacts}
-        self.out_dir = result.out_dir or self.out_dir
+        async with self._queue.turn():
+            with traced(self._options.get("on_event"), self.session_id) as watcher:
+                options: RunOptions = {**self._options, "on_event": watcher}
+                result = await lifecycle.start(self._host(), self.session_id, job, options)
+            self._options["files"] = ()  # they are in the workspace now
+            self._artifacts |= {artifact.path: artifact for artifact in result.artifacts}
+            self.out_dir = result.out_dir or self.out_dir
         if result.status != "completed":
-            return f"The call {result.status}. {result.error.message if result.error else ''}"
+            failure = result.error or CANCELLED
+            raise SkillyardError(failure.code, failure.message, failure.fix)
         return str(result.output)
 
     call = blocking(acall)
 
 
+class _Queue:
+    """A lock that serves in order of arrival, across threads and event loops."""
+
+    def __init__(self) -> None:
+        self._joining = threading.Lock()
+        self._last: Future[None] = Future()
+        self._last.set_result(None)
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        done: Future[None] = Future()
+        done.set_running_or_notify_cancel()  # so that cancelling the next in line cannot cancel it
+        with self._joining:
+            ahead, self._last = self._last, done
+        try:
+            await asyncio.wrap_future(ahead)
+            yield
+        finally:  # one who gives up waiting lets nobody overtake the call under way
+            ahead.add_done_callback(lambda _: done.set_result(None))
+
+
 def _define(spec: ToolSpec, format: Format) -> dict[str, Any]:
+    schema = copy.deepcopy(spec.parameters)  # frameworks rewrite schemas in place
     named = {"name": spec.name, "description": spec.description}
     match format:
         case "anthropic":
-            return named | {"input_schema": spec.parameters}
+            return named | {"input_schema": schema}
         case "openai":
-            return {"type": "function", **named, "parameters": spec.parameters, "strict": False}
+            return {"type": "function", **named, "parameters": schema, "strict": False}
         case "openai-chat":
-            return {"type": "function", "function": named | {"parameters": spec.parameters}}
+            return {"type": "function", "function": named | {"parameters": schema}}
     raise ValueError(f"format must be 'openai', 'openai-chat' or 'anthropic', not {format!r}")
