@@ -1,6 +1,5 @@
 """Shows a person exactly what a run is waiting to do, and takes their answer."""
 
-import unicodedata
 from collections.abc import Callable
 
 import click
@@ -57,6 +56,5 @@ def _show(request: Request) -> None:
 def _visible(text: str) -> str:
     """Nothing is cut or left out: what a terminal would not show is spelled as an escape."""
     return "".join(
-        ascii(char)[1:-1] if unicodedata.category(char)[0] == "C" and char != "\n" else char
-        for char in text
+        char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text
     )
