@@ -10,14 +10,38 @@ from typing import NoReturn
 import click
 
 from skillyard.cli import authoring, config, doctor, install, run, runs, sessions, skills, terminal
+from skillyard.cli.chat import chat
 from skillyard.cli.exec import OwnFailure, exec_
 from skillyard.core.errors import Failure, SkillyardError
+
+_COLLECTORS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="skillyard", message="skillyard %(version)s")
 def cli() -> None:
     """Run Agent Skills with any model: sandboxed, pinned by hash, safe to kill."""
+    if any(map(os.environ.get, _COLLECTORS)) and os.environ.get("OTEL_TRACES_EXPORTER") != "none":
+        _export_traces()
+
+
+def _export_traces() -> None:
+    """The exporter reads the rest of its settings from the standard variables."""
+    try:
+        from opentelemetry import trace
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+        from opentelemetry.sdk.resources import Resource
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import BatchSpanProcessor
+    except ImportError:
+        return  # the variable may be meant for other programs
+    resource = Resource.create()
+    if str(resource.attributes["service.name"]).startswith("unknown_service"):
+        resource = resource.merge(Resource({"service.name": "skillyard"}))
+    provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    trace.set_tracer_provider(provider)
+    click.get_current_context().call_on_close(provider.shutdown)
 
 
 def _add(parent: click.Command, *commands: click.Command) -> None:
@@ -35,6 +59,7 @@ def _add(parent: click.Command, *commands: click.Command) -> None:
 _add(
     cli,
     run.run,
+    chat,
     exec_,
     runs.runs,
     sessions.sessions,

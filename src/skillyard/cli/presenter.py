@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from typing import Protocol
 
 import click
 import msgspec
@@ -25,17 +26,43 @@ _EXIT_STATUS = {"completed": 0, "waiting": 3, "interrupted": 130}
 _FILES_SHOWN = 20
 
 
+class TextStream(Protocol):
+    """Shows a model's text as it arrives. It can be written to again after `close`."""
+
+    def write(self, text: str) -> None: ...
+
+    def close(self) -> None:
+        """Leave the cursor at the start of a line."""
+
+
+class PlainStream:
+    _mid_line = False
+
+    def write(self, text: str) -> None:
+        terminal.note(text, end="")
+        self._mid_line = not text.endswith("\n")
+
+    def close(self) -> None:
+        if self._mid_line:
+            terminal.note()
+            self._mid_line = False
+
+
 class Presenter:
-    def __init__(self, yard: Skillyard, as_json: bool, jsonl: bool) -> None:
+    def __init__(
+        self, yard: Skillyard, as_json: bool, jsonl: bool, text: TextStream | None = None
+    ) -> None:
         self._yard, self._as_json, self._jsonl = yard, as_json, jsonl
-        self._bar = Bar()
+        self._bar, self._text = Bar(), text or PlainStream()
         self._run_id: str | None = None
         self._streamed = ""
-        self._mid_line = self._quiet = False
+        self._quiet = False
 
     def follow(self, run: Callable[[Watcher], RunResult]) -> int:
         """Do `run`, showing its events and then its result. Gives the exit status."""
-        result = self.watch(run)
+        return self.finish(self.watch(run))
+
+    def finish(self, result: RunResult) -> int:
         if self._jsonl:
             terminal.out_json({"type": "result", **msgspec.structs.asdict(result)})
         elif self._as_json:
@@ -49,7 +76,7 @@ class Presenter:
         try:
             result = run(self._show)
             while result.waiting and terminal.is_interactive():
-                self._end_line()
+                self._text.close()
                 result = approvals.ask(self._yard, result, self._show)
         except (KeyboardInterrupt, click.Abort):
             if self._run_id is None:
@@ -57,7 +84,7 @@ class Presenter:
             result = self._yard.runs.result(self._run_id)
         finally:
             self._bar.close()
-            self._end_line()
+            self._text.close()
         return result
 
     def _show(self, event: Event) -> None:
@@ -69,23 +96,22 @@ class Presenter:
             self._bar.close()
         match event.data:
             case Progress():
-                self._end_line()
+                self._text.close()
                 self._bar.show(event.data)
             case TextDelta(text=text) if text:
-                terminal.note(text, end="")
+                self._text.write(text)
                 self._streamed += text
-                self._mid_line = not text.endswith("\n")
             case RunStarted(job=Exec()):
                 self._quiet = True  # its stderr is the command's
             case Prepared(action=action) if not self._quiet:
-                self._end_line()
+                self._text.close()
                 self._streamed = ""
                 if isinstance(action, ToolCall):
                     terminal.note(f"• {describe_call(action)}", fg="cyan")
             case Settled(result=ToolResult(is_error=True) as result):
                 terminal.note(f"  {describe_failure(result)}", fg="red")
             case Warned(text=text) if text not in self._yard.warnings:
-                self._end_line()
+                self._text.close()
                 terminal.warn(text)
 
     def conclude(self, result: RunResult) -> None:
@@ -106,11 +132,6 @@ class Presenter:
             terminal.note(f"Interrupted. To go on: skillyard runs resume {result.run_id}")
         elif result.status == "cancelled":
             terminal.note("The run was cancelled.")
-
-    def _end_line(self) -> None:
-        if self._mid_line:
-            terminal.note()
-            self._mid_line = False
 
 
 def _exit_status(result: RunResult) -> int:

@@ -1,0 +1,158 @@
+"""`skillyard chat`."""
+
+import itertools
+import os
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import click
+
+from skillyard.cli import options, terminal
+from skillyard.cli.presenter import Presenter, TextStream
+from skillyard.cli.run import TURN, introduce_model, open_turn
+from skillyard.core.errors import Failure, SkillyardError, bad_input
+from skillyard.runtime.secrets import redactor_for
+
+_COMMANDS = {
+    "new": "Start a new session.",
+    "model": "Show the model. With NAME [BASE_URL], change it.",
+    "help": "Show the commands.",
+    "exit": "Leave. So does Ctrl-D.",
+}
+
+
+@click.command()
+@click.argument("prompt", required=False, default="")
+@TURN
+@options.JSON
+@options.JSONL
+def chat(prompt: str, yes: bool, as_json: bool, jsonl: bool, **given: Any) -> int:
+    """Talk with a model that has your skills.
+
+    Each line is a turn of one session, and PROMPT is the first. /help lists the commands.
+    """
+    talk = Chat(given, yes, as_json, jsonl)
+    try:
+        for line in map(str.strip, itertools.chain([prompt], talk.lines())):
+            if line and not talk.take(line):
+                break
+    finally:
+        if session := talk.task["session"]:
+            terminal.note(f"To go on: skillyard chat --session {session}", dim=True)
+    return 0 if terminal.is_interactive() else talk.status
+
+
+class Chat:
+    """`task` has the options for the next turn, and `status` the exit status of the last."""
+
+    def __init__(self, given: dict[str, Any], yes: bool, as_json: bool, jsonl: bool) -> None:
+        self._yard, self.task = open_turn(given)
+        self._given, self._yes, self._as_json, self._jsonl = given, yes, as_json, jsonl
+        self._opening_skills = self.task["skills"]
+        self.status = 0
+        self._check_task()
+        introduce_model(self._yard.settings, yes)
+
+    def lines(self) -> Iterable[str]:
+        if not terminal.is_interactive():
+            piped = sys.stdin.buffer if sys.stdin else ()
+            return (line.decode("utf-8-sig", "replace") for line in piped)
+        from skillyard.cli.line_editor import typed_lines
+
+        terminal.note(f"Chatting with {self._model()}. /help lists the commands.", dim=True)
+        return typed_lines(self._names, redactor_for(self._yard.settings).text)
+
+    def take(self, line: str) -> bool:
+        """Do what `line` says. Gives whether the chat goes on."""
+        word, rest = [*line.split(maxsplit=1), ""][:2]
+        try:
+            match word:
+                case "/exit" | "/quit":
+                    return False
+                case "/help" | "/":
+                    _show_help()
+                case "/new":
+                    self.task |= {"session": None, "skills": self._opening_skills}
+                    terminal.note("The next turn starts a new session.", dim=True)
+                case "/model":
+                    self._change_model(*rest.split(maxsplit=1))
+                case _ if word.rfind("/") == 0:  # and not a path
+                    return self._turn(rest or f"Use the {word[1:]} skill.", word[1:])
+                case _:
+                    return self._turn(line)
+        except SkillyardError as error:
+            self._report(error.failure, 2 if error.bad_input else 1)
+        except click.UsageError as error:
+            self._report(Failure("usage", error.message), 2)
+        except (KeyboardInterrupt, click.Abort):
+            if not terminal.is_interactive():
+                raise
+            terminal.note("\nStopped.", dim=True)
+        return True
+
+    def _turn(self, prompt: str, *skills: str) -> bool:
+        yard = self._yard
+        task: dict[str, Any] = self.task | {"skills": [*self.task["skills"], *skills]}
+        presenter = Presenter(yard, self._as_json, self._jsonl, _markdown())
+        result = presenter.watch(lambda show: yard.run(prompt, **task, on_event=show))
+        self.task |= {"session": result.session_id, "files": (), "skills": ()}
+        unfinished = result.status in ("interrupted", "waiting")
+        if unfinished and terminal.is_interactive():  # Ctrl-C: free the session for the next turn
+            terminal.note()
+            result, unfinished = yard.runs.cancel(result.run_id), False
+        self.status = presenter.finish(result)
+        return not unfinished
+
+    def _change_model(self, name: str = "", base_url: str | None = None) -> None:
+        """One provider's base URL is not kept for another, whose key it would be sent."""
+        if name:
+            now = self._yard.settings
+            if name.partition(":")[0] == now.model.partition(":")[0]:
+                base_url = base_url or now.base_url
+            yard = options.open_yard(self._given | {"model": name, "base_url": base_url})
+            introduce_model(yard.settings, self._yes)
+            self._yard.close()
+            self._yard = yard
+        terminal.note(f"The model is {self._model()}.", dim=True)
+
+    def _check_task(self) -> None:
+        """A mistake in the options would fail every turn, so it ends the chat before the first."""
+        for path in self.task["files"]:
+            if not os.access(os.path.expanduser(path), os.R_OK):
+                raise bad_input("file_not_found", f"Cannot read {path}.", "Check the path.")
+        for reference in self.task["skills"]:
+            self._yard.skills.show(reference.partition("@")[0])
+        if self.task["session"]:
+            self._yard.sessions.show(self.task["session"])
+
+    def _model(self) -> str:
+        settings = self._yard.settings
+        address = (settings.base_url or "").partition("?")[0]  # a query can hold a key
+        return f"{settings.model} at {address}" if address else settings.model
+
+    def _names(self) -> dict[str, str]:
+        skills = self._yard.skills.list().skills
+        return {skill.name: skill.description for skill in skills} | _COMMANDS
+
+    def _report(self, failure: Failure, status: int) -> None:
+        self.status = status
+        if self._as_json or self._jsonl:
+            terminal.out_json({"status": "failed", "error": failure})
+        else:
+            terminal.fail(failure)
+
+
+def _show_help() -> None:
+    skill = {"SKILL [ARGS]": "Load a skill, and give it a task. Tab completes its name."}
+    for name, text in (skill | _COMMANDS).items():
+        terminal.note(f"/{name:<14}{text}")
+    terminal.note("Ctrl-C stops a turn. Up and Ctrl-R find earlier lines.", dim=True)
+
+
+def _markdown() -> TextStream | None:
+    if not terminal.is_interactive():
+        return None
+    from skillyard.cli.markdown import MarkdownStream
+
+    return MarkdownStream()
