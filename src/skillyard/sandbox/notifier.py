@@ -8,6 +8,7 @@ import fcntl
 import os
 import select
 import struct
+import sys
 from collections.abc import Callable, Mapping
 
 import msgspec
@@ -39,6 +40,12 @@ class Call(msgspec.Struct, frozen=True):
             self.confirm()
             return os.pread(memory.fileno(), size, self.arguments[index])
         return b""
+
+    def write(self, index: int, data: bytes) -> None:
+        """Where an argument points."""
+        with open(f"/proc/{self.pid}/mem", "r+b", buffering=0) as memory:
+            self.confirm()
+            os.pwrite(memory.fileno(), data, self.arguments[index] & sys.maxsize)
 
     def confirm(self) -> None:
         """Raises `OSError` unless the caller still waits, and so `pid` has meant it all along."""

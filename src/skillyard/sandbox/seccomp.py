@@ -14,6 +14,7 @@ _AUDIT_ARCH = (0xC000003E, 0xC00000B7)
 _NUMBERS: dict[str, tuple[int, int | None]] = {
     "socket": (41, 198), "socketpair": (53, 199), "ioctl": (16, 29), "prlimit64": (302, 261),
     "connect": (42, 203), "bind": (49, 200), "setsockopt": (54, 208), "seccomp": (317, 277),
+    "getsockname": (51, 204), "getpeername": (52, 205),
     "clone": (56, 220), "clone3": (435, 435), "unshare": (272, 97),
     "io_uring_setup": (425, 425), "bpf": (321, 280), "perf_event_open": (298, 241),
     "userfaultfd": (323, 282), "syslog": (103, 116),

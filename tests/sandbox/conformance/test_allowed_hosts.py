@@ -92,6 +92,17 @@ def test_node_reaches_the_proxy(box, web):
     assert printed(outcome) == "secret"
 
 
+def test_a_socket_to_the_proxy_behaves_as_tcp_and_a_unix_one_as_itself(box):
+    code = f"""
+        from socket import *
+        client = create_connection({PROXY_HOST, PROXY_PORT})
+        client.setsockopt(IPPROTO_TCP, TCP_NODELAY, 1)
+        client.setsockopt(IPPROTO_IP, IP_TOS, 0)
+        print([client.getsockname()[0], client.getpeername()[1], socketpair()[0].getsockname()])
+    """
+    assert printed(box.python(code, hosts=("skills.test",))) == str([PROXY_HOST, PROXY_PORT, ""])
+
+
 @pytest.mark.parametrize(
     ("kind", "probe"),
     [

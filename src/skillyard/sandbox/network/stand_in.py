@@ -9,6 +9,7 @@ import errno
 import os
 import socket
 import struct
+from collections import deque
 from collections.abc import Callable
 
 from skillyard.sandbox.network.variables import PROXY_HOST, PROXY_PORT
@@ -17,17 +18,20 @@ from skillyard.sandbox.seccomp import ASK, PRETEND, Refusal
 
 STAND_IN_CALLS = (
     Refusal("socket", ASK, when=(socket.AF_INET,)),
-    Refusal("connect", ASK),
-    Refusal("bind", ASK),
-    # Clients give up when they cannot set TCP_NODELAY.
-    Refusal("setsockopt", PRETEND, argument=1, when=(socket.IPPROTO_TCP,)),
+    *(Refusal(name, ASK) for name in ("connect", "bind", "getsockname", "getpeername")),
+    # Clients give up when they cannot set TCP_NODELAY or IP_TOS.
+    Refusal("setsockopt", PRETEND, argument=1, when=(socket.IPPROTO_TCP, socket.IPPROTO_IP)),
 )
 
 _IPV4 = struct.pack("=H", socket.AF_INET)
 _PROXY = _IPV4 + struct.pack("!H", PROXY_PORT) + socket.inet_aton(PROXY_HOST)
+_LENGTH = struct.Struct("=I")
+_REMEMBERED = 4_096
 
 
 def stand_in_handlers(serve: Callable[[socket.socket], None]) -> dict[str, Handler]:
+    inodes: deque[int] = deque(maxlen=_REMEMBERED)
+
     def make_socket(call: Call) -> int:
         kind, protocol = call.integer(1), call.integer(2)
         if kind & 0xF != socket.SOCK_STREAM or protocol not in (0, socket.IPPROTO_TCP):
@@ -35,10 +39,29 @@ def stand_in_handlers(serve: Callable[[socket.socket], None]) -> dict[str, Handl
         ours, theirs = socket.socketpair()
         serve(ours)
         with theirs:
+            inodes.append(os.fstat(theirs.fileno()).st_ino)
             theirs.setblocking(not kind & os.O_NONBLOCK)
             return call.give(theirs.fileno(), kind & os.O_CLOEXEC)
 
-    return {"socket": make_socket, "connect": _connect, "bind": _bind}
+    def tell_address(call: Call) -> int | None:
+        """Node's fetch throws on a socket that does not call itself IP."""
+        room = call.read(2, _LENGTH.size)
+        if len(room) < _LENGTH.size or _inode(call) not in inodes:
+            return None
+        address = _PROXY + bytes(8)  # The padding of a sockaddr_in.
+        call.write(1, address[: _LENGTH.unpack(room)[0]])
+        call.write(2, _LENGTH.pack(len(address)))
+        return 0
+
+    handlers: dict[str, Handler] = {"socket": make_socket, "connect": _connect, "bind": _bind}
+    return handlers | dict.fromkeys(("getsockname", "getpeername"), tell_address)
+
+
+def _inode(call: Call) -> int | None:
+    try:
+        return os.stat(f"/proc/{call.pid}/fd/{call.integer(0)}").st_ino
+    except OSError:
+        return None
 
 
 def _connect(call: Call) -> int | None:

@@ -29,6 +29,8 @@ def main() -> None:
         try:
             prepare(plan["cwd"], plan["environment"])
             if plan["door"]:
+                from .door import confine_with_door  # Sockets are slow to import.
+
                 confine_with_door(plan["ruleset"], plan["seccomp"], *plan["door"])
             elif not plan["by_group"]:
                 restrict.confine(plan["ruleset"], plan["seccomp"])
@@ -62,15 +64,6 @@ def prepare(cwd: bytes, environment: dict[bytes, bytes]) -> None:
     for number in (signal.SIGPIPE, signal.SIGXFSZ, *SHRUGGED_OFF):
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-
-
-def confine_with_door(
-    ruleset: restrict.Ruleset | None, seccomp: bytes, door: int, address: tuple[str, int] | None
-) -> None:
-    from .door import hand_over, listen  # Few commands need sockets, which are slow to import.
-
-    notifier = restrict.confine(ruleset, seccomp, with_notifier=address is None)
-    hand_over(door, listen(address) if address else notifier)
 
 
 def report(channel: int, key: str, value: str) -> None:

@@ -14,13 +14,13 @@ PR_SET_CHILD_SUBREAPER = 36
 PR_SET_NO_NEW_PRIVS = 38
 CAP_SYS_RESOURCE = 24
 CAPABILITY_VERSION_3 = 0x20080522
-SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER = 1, 8
+SECCOMP_SET_MODE_FILTER = 1
+NEW_LISTENER, WAIT_KILLABLE_RECV = 1 << 3, 1 << 5
 LANDLOCK_CREATE_RULESET, LANDLOCK_ADD_RULE, LANDLOCK_RESTRICT_SELF = 444, 445, 446
 LANDLOCK_CREATE_RULESET_VERSION = 1
 LANDLOCK_RULE_PATH_BENEATH = 1
 
 SECCOMP = {"x86_64": 317, "aarch64": 277}
-NO_NOTIFIER = "under Landlock, --allow-host needs a seccomp notifier, and none is to be had here"
 
 Ruleset = tuple[int, int, tuple[tuple[bytes, int, int], ...]]
 """`landlock.Ruleset`, as it arrives."""
@@ -91,13 +91,17 @@ def _enter_landlock(handled: int, scoped: int, rules: tuple[tuple[bytes, int, in
 def _enter_seccomp(seccomp: bytes, with_notifier: bool) -> int:
     program = ctypes.create_string_buffer(seccomp)
     header = struct.pack("HP", len(seccomp) // 8, ctypes.addressof(program))
-    flags = SECCOMP_FILTER_FLAG_NEW_LISTENER if with_notifier else 0
-    try:
-        return _call("syscall", SECCOMP[os.uname().machine], SECCOMP_SET_MODE_FILTER, flags, header)
-    except OSError as error:
-        if with_notifier:  # A process can have only one, and a container may have taken it.
-            raise OSError(f"{NO_NOTIFIER} ({error.strerror})") from error
-        raise
+    call = ("syscall", SECCOMP[os.uname().machine], SECCOMP_SET_MODE_FILTER)
+    if not with_notifier:
+        return _call(*call, 0, header)
+    # From Linux 5.19, a signal need not interrupt a call that is already being answered.
+    for flags in (NEW_LISTENER | WAIT_KILLABLE_RECV, NEW_LISTENER):
+        try:
+            return _call(*call, flags, header)
+        except OSError as error:
+            cause = error.strerror
+    # A process can have only one, and a container may have taken it.
+    raise OSError(f"under Landlock, --allow-host needs a seccomp notifier: {cause}")
 
 
 def _drop_from_bounding_set(*capabilities: int) -> None:
