@@ -84,7 +84,7 @@ class Chat:
         except SkillyardError as error:
             self._report(error.failure, 2 if error.bad_input else 1)
         except click.UsageError as error:
-            self._report(Failure("usage", error.message), 2)
+            self._report(Failure("usage", error.message, ""), 2)
         except (KeyboardInterrupt, click.Abort):
             if not terminal.is_interactive():
                 raise

@@ -116,7 +116,7 @@ def _explain(error: BaseException) -> tuple[Failure, int]:
             command = error.ctx.command_path if error.ctx else "skillyard"
             return Failure("usage", error.format_message(), f"See `{command} --help`."), 2
         case click.Abort() | KeyboardInterrupt():
-            return Failure("interrupted", "Interrupted."), 130
+            return Failure("interrupted", "Interrupted.", ""), 130
         case OSError(filename=path, strerror=str(reason)):
             where = f"{os.fsdecode(path)}: " if isinstance(path, str | bytes | os.PathLike) else ""
             return Failure("system_error", f"{where}{reason}.", "Mend that, and try again."), 1
