@@ -1,6 +1,7 @@
 """The one error type: a stable code, the cause, and the fix."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import msgspec
 
@@ -11,6 +12,11 @@ class Failure(msgspec.Struct, frozen=True):
     code: str
     message: str
     fix: str = ""
+    step: str | None = None
+    """In a workflow, the execution path of the step that failed."""
+    reason: str | None = None
+    problems: tuple[Any, ...] = ()
+    """All that is wrong with a document."""
 
 
 class SkillyardError(Exception):
@@ -18,21 +24,25 @@ class SkillyardError(Exception):
 
     `code` is stable snake_case. `message` says what happened and `fix` what to do, in a sentence
     each. `bad_input` says that the request itself is at fault, so trying it again cannot help.
+    `details` are the other fields of a `Failure`.
     """
 
-    def __init__(self, code: str, message: str, fix: str = "", *, bad_input: bool = False) -> None:
+    def __init__(
+        self, code: str, message: str, fix: str = "", *, bad_input: bool = False, **details: Any
+    ) -> None:
         super().__init__(code, message, fix)
         self.code = code
         self.message = message
         self.fix = fix
         self.bad_input = bad_input
+        self.details = details
 
     def __str__(self) -> str:
         return f"{self.message} {self.fix}".strip()
 
     @property
     def failure(self) -> Failure:
-        return Failure(self.code, self.message, self.fix)
+        return Failure(self.code, self.message, self.fix, **self.details)
 
 
 def bad_input(code: str, message: str, fix: str) -> SkillyardError:

@@ -43,6 +43,17 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     stream_bytes: Count = 8 * MIB
     output_bytes: Count = GIB
 
+    # A workflow, with its children
+    workflow_nodes: Count = 200
+    workflow_branches: Count = 8
+    map_concurrency: Count = 8
+    concurrency: Count = 4
+    agent_calls: Count = 50
+    judge_calls: Count = 100
+    workflow_tool_calls: Count = 100
+    agent_rounds: Count = 8
+    agent_seconds: Seconds = 120
+
     # JSON or YAML that we parse
     parse_depth: Count = 128
     parse_values: Count = 1_000_000

@@ -46,6 +46,10 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     """Patterns of the packages that a model may add without asking."""
     skills: dict[str, Grants] = {}
     """More grants, for the commands of one skill."""
+    allow_code: bool = False
+    allow_shell: bool = False
+    rubric_sections: tuple[str, ...] = ()
+    """Those that every generative node of a workflow must name."""
     ask: tuple[str, ...] = ()
     read_only: bool = False
     disable_tools: tuple[str, ...] = ()
@@ -59,7 +63,7 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
 
 _RESTRICTING_LISTS = ("ask", "disable_tools")
 _LIST_SEPARATORS = {"skill_dirs": os.pathsep} | dict.fromkeys(
-    (*Grants.__struct_fields__, *_RESTRICTING_LISTS, "allow_install"), ","
+    (*Grants.__struct_fields__, *_RESTRICTING_LISTS, "allow_install", "rubric_sections"), ","
 )
 
 

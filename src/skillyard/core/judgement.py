@@ -1,0 +1,38 @@
+"""What a judge is asked, and what it says."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+
+from skillyard.core.messages import Tagged, Usage
+
+
+class Question(msgspec.Struct, frozen=True):
+    """`options` has each possible answer, with what it means.
+
+    They are `true` and `false` for a boolean, and `0`, `1`, … for the levels of a score.
+    """
+
+    id: str
+    kind: Literal["boolean", "choice", "score"]
+    text: str
+    options: dict[str, str]
+
+
+class Answer(msgspec.Struct, frozen=True):
+    probabilities: dict[str, float]
+    """Of every option. They add up to 1."""
+    source: Literal["logprobs", "stated", "host"]
+
+
+class Judgement(Tagged, frozen=True, tag="judgement"):
+    answers: dict[str, Answer]
+    usage: Usage = Usage()
+
+
+Said: TypeAlias = Mapping[str, bool | int | float | str | Mapping[str, float]]
+"""By question id: an option, a boolean's probability of yes, or the probability of each option."""
+
+HostJudge: TypeAlias = Callable[[Any, Sequence[Question]], Said | Awaitable[Said]]
+"""A host's own judge. It gets the state and the questions."""

@@ -1,0 +1,1 @@
+"""Workflows: the document, its check, and its interpreter."""

@@ -1,0 +1,1 @@
+"""Judges: typed questions about a state, answered with probabilities."""

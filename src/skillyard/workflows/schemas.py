@@ -1,0 +1,71 @@
+"""A workflow's JSON Schemas: making one stand alone, and holding a value to it. No I/O."""
+
+import re
+from collections.abc import Mapping
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+_REFERENCE = re.compile(r'"\$ref":"#/definitions/([^"/]+)')
+
+
+class Schemas:
+    def __init__(self, by_id: Mapping[str, dict[str, Any]]) -> None:
+        self._by_id = by_id
+        self._validators: dict[str, Any] = {}
+
+    def __getitem__(self, schema_id: str) -> dict[str, Any]:
+        """With the others that it refers to, and no more, as its `definitions`."""
+        schema = self._by_id[schema_id]
+        reached: dict[str, Any] = {}
+        pending = [schema]
+        for each in pending:
+            for name in _REFERENCE.findall(msgspec.json.encode(each).decode()):
+                if name in self._by_id and name not in reached:
+                    reached[name] = self._by_id[name]
+                    pending.append(reached[name])
+        definitions = reached | schema.get("definitions", {})
+        return schema | {"definitions": definitions} if definitions else schema
+
+    def validator(self, schema_id: str) -> Any:
+        """Raises `ValueError` for a bad schema. Its messages hold no part of a value."""
+        import jsonschema_rs
+
+        if schema_id not in self._validators:
+            made = jsonschema_rs.validator_for(self[schema_id], offline=True, mask="the value")
+            self._validators[schema_id] = made
+        return self._validators[schema_id]
+
+    def misfit(self, schema_id: str, value: Any) -> str:
+        """Why `value` does not fit, or nothing if it does."""
+        errors = islice(self.validator(schema_id).iter_errors(value), 5)
+        return "; ".join(
+            f"{'.'.join(map(str, error.instance_path)) or 'at the top'}: {error.message}"
+            for error in errors
+        )
+
+
+def declared(value: Any, schema: dict[str, Any], root: dict[str, Any] | None = None) -> Any:
+    """`value` without the keys that a schema with `properties` does not name, at any depth."""
+    root, seen = root or schema, set()
+    while (name := str(schema.get("$ref")).rpartition("/")[2]) in root.get("definitions", {}):
+        if name in seen:
+            return value
+        seen.add(name)
+        schema = root["definitions"][name]
+    if isinstance(value, list) and isinstance(schema.get("items"), dict):
+        return [declared(item, schema["items"], root) for item in value]
+    if not isinstance(value, dict) or "properties" not in schema:
+        return value
+    is_open = schema.get("additionalProperties") or _DECLARES_ELSEWHERE & schema.keys()
+    return {
+        key: declared(item, part, root) if isinstance(part, dict) else item
+        for key, item in value.items()
+        if (part := schema["properties"].get(key)) is not None
+        or is_open
+        or key in schema.get("required", ())
+    }
+
+
+_DECLARES_ELSEWHERE = {"patternProperties", "allOf", "anyOf", "oneOf", "if"}
