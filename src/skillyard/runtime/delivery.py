@@ -2,27 +2,31 @@
 
 import asyncio
 import hashlib
+import os
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from skillyard.core.errors import SkillyardError
-from skillyard.core.events import RunStarted
 from skillyard.core.results import Artifact
 from skillyard.sandbox.beneath import Beneath, free_name
+from skillyard.storage.faults import needing_room
+from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger
 
 
 async def deliver(
-    artifacts: list[Artifact], run: RunStarted, ledger: Ledger, warnings: list[str]
+    artifacts: list[Artifact], journal: Journal, ledger: Ledger, warnings: list[str]
 ) -> list[Artifact]:
-    """The artifacts under the names that they got.
+    """The artifacts under the names that they got. Done again, it gives them the same ones.
 
     A file is replaced only if it is an earlier run's artifact, untouched, and no input of this one.
     """
-    out = Beneath(Path(run.out_dir))
-    inputs = {given.sha256 for given in run.inputs}
+    out = Beneath(Path(journal.started.out_dir), journal.session_id)
+    inputs = {given.sha256 for given in journal.started.inputs}
     names = {artifact.path for artifact in artifacts}
+    await asyncio.to_thread(_recover, out, names)
     delivered = []
     for artifact in artifacts:
         there = await asyncio.to_thread(_as_artifact, out, artifact.path)
@@ -31,13 +35,28 @@ async def deliver(
             and there != artifact
             and (there.sha256 in inputs or not await ledger.has_artifact(there))
         ):
-            name = free_name(artifact.path, lambda name: name in names or out.stat(name))
+            name = await asyncio.to_thread(_name_beside, out, artifact, names)
             warnings.append(f"{artifact.path} was there already, so the new one is {name}.")
+            names.add(name)
             artifact = msgspec.structs.replace(artifact, path=name)
         if there != artifact:
             await asyncio.to_thread(_write, out, artifact, ledger)
         delivered.append(artifact)
     return delivered
+
+
+def _recover(out: Beneath, names: set[str]) -> None:
+    for folder in set(map(os.path.dirname, names)):
+        with suppress(OSError):
+            out.discard_partials(os.path.join(folder, name) for name in out.listing(folder))
+
+
+def _name_beside(out: Beneath, artifact: Artifact, names: set[str]) -> str:
+    def taken(name: str) -> bool:
+        there = None if name in names else _as_artifact(out, name)
+        return name in names or (there is not None and there.sha256 != artifact.sha256)
+
+    return free_name(artifact.path, taken)
 
 
 def _as_artifact(out: Beneath, path: str) -> Artifact | None:
@@ -56,8 +75,9 @@ def _as_artifact(out: Beneath, path: str) -> Artifact | None:
 
 def _write(out: Beneath, artifact: Artifact, ledger: Ledger) -> None:
     try:
-        out.root.mkdir(parents=True, exist_ok=True)
-        out.write(artifact.path, ledger.blobs.chunks(artifact.sha256))
+        with needing_room(out.root):
+            out.root.mkdir(parents=True, exist_ok=True)
+            out.write(artifact.path, ledger.blobs.chunks(artifact.sha256), durable=True)
     except OSError as error:
         message = f"Cannot write {out.root / artifact.path}: {error.strerror}."
-        raise SkillyardError("folder_unwritable", message) from None
+        raise SkillyardError("folder_unwritable", message, "Make it writable.") from None

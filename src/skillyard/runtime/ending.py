@@ -17,7 +17,7 @@ from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger
 from skillyard.tools.session_skills import Disclosure
 
-CANCELLED = Failure("cancelled", "The run was cancelled.")
+CANCELLED = Failure("cancelled", "The run was cancelled.", "Start a new one.")
 
 
 async def end(
@@ -31,12 +31,12 @@ async def end(
     workspace = workspace_of(journal)
     made, warnings = await asyncio.to_thread(_collect, workspace, journal, earlier)
     try:
-        made = await deliver(made, journal.started, ledger, warnings)
-    except StorageFault:
-        raise
+        made = await deliver(made, journal, ledger, warnings)
     except SkillyardError as error:
+        if isinstance(error, StorageFault) and failure is not CANCELLED:
+            raise  # to be resumed; cancelling is the way out if the folder never has room
         made, fix = [], f"The files are still in {workspace.files.root}."
-        warnings += [f"{error} {fix}"] if failure else []
+        warnings += [f"{error.message} {fix}"] if failure else []
         failure = failure or Failure(error.code, error.message, fix)
     try:
         await asyncio.to_thread(workspace.clean)

@@ -18,12 +18,13 @@ from skillyard.runtime.options import Host, OnEvent, RunOptions
 from skillyard.runtime.secrets import redactor_for
 from skillyard.runtime.summary import summarize
 from skillyard.runtime.turn import model_choice, take_turn
-from skillyard.runtime.wiring import Run, Surroundings, runs_commands, wire
+from skillyard.runtime.wiring import Run, Surroundings, runs_commands, wire, workspace_of
 from skillyard.sandbox import artifacts
 from skillyard.sandbox.policy import Sandbox
 from skillyard.sandbox.select import select_sandbox
 from skillyard.skills.catalog import scan
 from skillyard.storage.faults import StorageFault
+from skillyard.storage.finishing import finishing
 from skillyard.storage.journal import Journal
 from skillyard.storage.lease import Lease
 from skillyard.storage.ledger import new_id
@@ -54,7 +55,7 @@ async def start(host: Host, session_id: str, job: Job, options: RunOptions) -> R
         journal.watch(options.get("on_event"))
         await journal.append(*facts)
         around = Surroundings(earlier, catalog, sandbox, options.get("schema"))
-        await _advance(host, wire(host, journal, around))
+        await _advance(host, journal, around)
     return summarize(run_id, session_id, "interrupted", journal.events)
 
 
@@ -64,15 +65,18 @@ async def resume(
     answer: Callable[[Sequence[e.Event]], e.Answered] | None,
     watcher: OnEvent,
 ) -> RunResult:
-    """`answer` sees the events under the lease, so of two who answer at once, only one does."""
+    """Of two who answer at once, only one does: the other never answers the run's next request."""
     session_id = (await host.ledger.run(run_id)).session_id
+    answers = [answer(await host.ledger.events(run_id))] if answer else []
     async with host.ledger.lease(session_id) as lease:
         journal = await _reopen(host, lease, run_id, watcher)
-        answers = [answer(journal.events)] if answer else []
+        if answer and [answer(journal.events)] != answers:
+            message = f"Another process has answered that request of {run_id}."
+            raise bad_input("not_waiting", message, f"See `skillyard runs show {run_id}`.")
         if answers or not isinstance(journal.events[-1].data, e.RunEnded | e.RunWaiting):
             around = await _surroundings(host, journal)
             await journal.append(*answers, e.RunResumed(), durable=True)
-            await _advance(host, wire(host, journal, around))
+            await _advance(host, journal, around)
     return summarize(run_id, session_id, "interrupted", journal.events)
 
 
@@ -81,12 +85,17 @@ async def cancel(host: Host, run_id: str) -> RunResult:
     info = await host.ledger.run(run_id)
     await host.ledger.request_cancel(run_id)
     for _ in range(int(_CANCEL_WAIT_S / _CANCEL_POLL_S)):
-        if (info := await host.ledger.run(run_id)).status != "running":
+        if (info := await host.ledger.run(run_id)).status in ("waiting", "interrupted"):
+            try:
+                async with host.ledger.lease(info.session_id) as lease:
+                    await _cancel(host, await _reopen(host, lease, run_id, None))
+            except SkillyardError as error:
+                if error.code != "session_busy":  # whoever took it first will find our word
+                    raise
+        elif info.status == "running":
+            await asyncio.sleep(_CANCEL_POLL_S)
+        else:
             break
-        await asyncio.sleep(_CANCEL_POLL_S)
-    if info.status in ("waiting", "interrupted"):
-        async with host.ledger.lease(info.session_id) as lease:
-            await _cancel(host, await _reopen(host, lease, run_id, None))
     return summarize(run_id, info.session_id, info.status, await host.ledger.events(run_id))
 
 
@@ -102,6 +111,8 @@ async def _reopen(host: Host, lease: Lease, run_id: str, watcher: OnEvent) -> Jo
     events = await host.ledger.events(run_id)
     journal = Journal(lease, run_id, events, redactor_for(events[0].data.settings))
     journal.watch(watcher)
+    if not isinstance(events[-1].data, e.RunEnded | e.RunWaiting):
+        await asyncio.to_thread(workspace_of(journal).recover)
     return journal
 
 
@@ -127,8 +138,18 @@ async def _cancel(host: Host, journal: Journal) -> None:
         await end(host.ledger, journal, earlier, None, CANCELLED)
 
 
-async def _advance(host: Host, run: Run) -> None:
+async def _advance(host: Host, journal: Journal, around: Surroundings) -> None:
     """Ctrl-C or a fault of our storage passes through, and leaves the run to be resumed."""
+    try:
+        await _go_on(host, wire(host, journal, around))
+    except StorageFault as fault:
+        if fault.code not in ("disk_full", "storage_unwritable", "database_busy"):
+            raise
+        fix = f"{fault.fix} To go on: skillyard runs resume {journal.run_id}"
+        raise StorageFault(fault.code, fault.message, fix) from fault
+
+
+async def _go_on(host: Host, run: Run) -> None:
     output, failure = None, None
     try:
         output, failure = await _unless_cancelled(host, run, lambda: _do_job(host, run))
@@ -143,10 +164,7 @@ async def _advance(host: Host, run: Run) -> None:
 
 async def _do_job(host: Host, run: Run) -> Any:
     if not any(e.facts_of(run.journal.events, e.InputStaged)):
-        for reset in e.facts_of(run.journal.events, e.SkillReset):
-            await asyncio.to_thread(run.workspace.forget_skill, reset.name)
-        await asyncio.to_thread(run.workspace.stage, run.started.inputs)
-        await asyncio.to_thread(artifacts.mark, run.workspace)
+        await finishing(asyncio.to_thread(_stage, run))
         await run.journal.append(e.InputStaged())
     match run.started.job:
         case Turn() as job:
@@ -155,6 +173,13 @@ async def _do_job(host: Host, run: Run) -> Any:
             return await execute(run, job)
         case OneCall(call=call):
             return (await run.toolbox.call("1", call)).text
+
+
+def _stage(run: Run) -> None:
+    for reset in e.facts_of(run.journal.events, e.SkillReset):
+        run.workspace.forget_skill(reset.name)
+    run.workspace.stage(run.started.inputs)
+    artifacts.mark(run.workspace)
 
 
 async def _unless_cancelled(

@@ -9,7 +9,7 @@ import msgspec
 from skillyard.core.limits import Limits
 from skillyard.core.results import Artifact
 from skillyard.core.text import counted, some_of, well_formed
-from skillyard.sandbox.beneath import Beneath, free_name
+from skillyard.sandbox.beneath import Beneath, free_name, is_partial
 from skillyard.sandbox.workspace import Workspace
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.faults import writing_to
@@ -19,12 +19,18 @@ def mark(workspace: Workspace) -> None:
     """Note how every file stands, reading none. On disk, so that the note outlives a crash."""
     stamps = [_stamp(path, status) for _, path, status in _files(workspace, [])]
     with writing_to(workspace.folder):
-        Beneath(workspace.folder).write("baseline", [msgspec.msgpack.encode(stamps)])
+        own = Beneath(workspace.folder)
+        own.discard_partials(own.listing(""))
+        own.write("baseline", [msgspec.msgpack.encode(stamps)], durable=True)
 
 
 def collect(workspace: Workspace, blobs: Blobs, limits: Limits) -> tuple[list[Artifact], list[str]]:
     """The files that differ from the mark, and a warning for any that could not be taken."""
-    before = msgspec.msgpack.decode((workspace.folder / "baseline").read_bytes(), type=set[bytes])
+    try:
+        note = (workspace.folder / "baseline").read_bytes()
+        before = msgspec.msgpack.decode(note, type=set[bytes])
+    except (FileNotFoundError, msgspec.DecodeError):
+        return [], [f"No files were delivered: {workspace.folder} was removed or damaged."]
     artifacts: dict[str, Artifact] = {}
     unreadable: list[str] = []
     beyond: dict[str, list[str]] = {"artifact_files": [], "artifact_bytes": []}
@@ -44,6 +50,9 @@ def collect(workspace: Workspace, blobs: Blobs, limits: Limits) -> tuple[list[Ar
             except OSError:
                 unreadable.append(name)
                 continue
+            namesake = artifacts.get(well_formed(path))
+            if namesake and namesake.sha256 == blob.sha256:
+                continue  # a skill's file that was delivered into the workspace before a crash
             artifacts[name] = Artifact(name, blob.size, blob.sha256)
             room -= blob.size
     warnings = [
@@ -63,7 +72,7 @@ def _files(
     for area in (workspace.files, workspace.skills):
         for path, status in area.walk(unreadable):
             is_pinned = area is workspace.skills and path in workspace.skills.pinned
-            if stat.S_ISREG(status.st_mode) and not is_pinned:
+            if stat.S_ISREG(status.st_mode) and not is_pinned and not is_partial(path):
                 yield area, path, status
 
 

@@ -16,14 +16,20 @@ from typing import IO
 from skillyard.core.tree import is_ignored, is_virtual_environment
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_PARTIAL = ".skillyard-partial-"
 _CACHES = frozenset({".cache", ".mypy_cache", ".pytest_cache", ".ruff_cache"})
 
 
 class Beneath:
-    """Paths are relative to `root`, with no `..`. Failures are `OSError`s."""
+    """Paths are relative to `root`, with no `..`. Failures are `OSError`s.
 
-    def __init__(self, root: Path) -> None:
+    A file is written under another name first. That holds `writer`, so that what one left when it
+    was killed can be told from what another is still writing.
+    """
+
+    def __init__(self, root: Path, writer: str = "") -> None:
         self.root = root
+        self._partial = f"{_PARTIAL}{writer}-"
 
     def open(self, path: str) -> IO[bytes]:
         with self._parent(path) as (folder, name):
@@ -36,19 +42,31 @@ class Beneath:
             )
         return open(descriptor, "rb")
 
-    def write(self, path: str, chunks: Iterable[bytes], mode: int = 0o666) -> None:
+    def write(
+        self, path: str, chunks: Iterable[bytes], mode: int = 0o666, *, durable: bool = False
+    ) -> None:
         """Replace whatever has the name, a link too, and only once all is written."""
-        partial = f".skillyard-{secrets.token_hex(8)}"
+        partial = self._partial + secrets.token_hex(8)
         with self._parent(path, create=True) as (folder, name):
             descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
             try:
                 with open(descriptor, "wb") as file:
                     file.writelines(chunks)
+                    if durable:
+                        file.flush()
+                        os.fsync(descriptor)
                 os.rename(partial, name, src_dir_fd=folder, dst_dir_fd=folder)
             except BaseException:
                 with suppress(OSError):
                     os.unlink(partial, dir_fd=folder)
                 raise
+
+    def discard_partials(self, paths: Iterable[str]) -> None:
+        """Remove those of `paths` that this writer never finished."""
+        for path in paths:
+            if os.path.basename(path).startswith(self._partial):
+                with suppress(OSError):
+                    self.unlink(path)
 
     def link(self, path: str, target: str) -> None:
         with self._parent(path, create=True) as (folder, name):
@@ -114,6 +132,10 @@ class Beneath:
             yield folder, name
         finally:
             os.close(folder)
+
+
+def is_partial(path: str) -> bool:
+    return os.path.basename(path).startswith(_PARTIAL)
 
 
 def free_name(path: str, taken: Callable[[str], object]) -> str:

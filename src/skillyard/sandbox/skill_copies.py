@@ -9,13 +9,14 @@ from pathlib import Path
 
 from skillyard.sandbox.beneath import Beneath, free_name
 from skillyard.storage.blobs import Blobs
+from skillyard.storage.faults import needing_room
 
 _NEVER_LINKED = re.compile(r"skill\.md|(readme|licen[cs]e)(\.\w+)?", re.IGNORECASE)
 
 
 class SkillCopies(Beneath):
-    def __init__(self, root: Path, blobs: Blobs) -> None:
-        super().__init__(root)
+    def __init__(self, root: Path, writer: str, blobs: Blobs) -> None:
+        super().__init__(root, writer)
         self.pinned: dict[str, str] = {}
         """The SHA-256 of each pinned file, by `skill/path`."""
         self._blobs = blobs
@@ -27,7 +28,8 @@ class SkillCopies(Beneath):
     def alias(self, folder_name: str, name: str) -> None:
         """Siblings refer to a skill by its folder's name, which may not be its own."""
         if not self.stat(folder_name):
-            self.link(folder_name, name)
+            with needing_room(self.root):
+                self.link(folder_name, name)
 
     def restore(self) -> dict[str, str]:
         """Make every pinned file what it should be. Gives where each changed one was moved to."""
@@ -42,7 +44,8 @@ class SkillCopies(Beneath):
                 stem, extension = os.path.splitext(obstacle)
                 moved[obstacle] = free_name(f"{stem}.changed{extension}", self.stat)
                 self.rename(obstacle, os.path.basename(moved[obstacle]))
-            self.write(path, [content], mode)
+            with needing_room(self.root):
+                self.write(path, [content], mode)
             if status := self.stat(path):
                 self._verified[path] = _stamp(status)
         return moved
@@ -64,7 +67,8 @@ class SkillCopies(Beneath):
                 continue
             if self.holds(current):
                 workspace.unlink(path)
-            with suppress(FileExistsError, NotADirectoryError):  # the name is not free
+            taken = suppress(FileExistsError, NotADirectoryError)
+            with taken, needing_room(workspace.root):
                 workspace.link(path, target)
 
     def holds(self, target: str | None) -> bool:

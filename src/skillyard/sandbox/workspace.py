@@ -12,6 +12,7 @@ from skillyard.sandbox.beneath import Beneath
 from skillyard.sandbox.skill_copies import SkillCopies
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.faults import writing_to
+from skillyard.storage.private import private_folder
 
 
 class Workspace:
@@ -23,14 +24,14 @@ class Workspace:
     def __init__(self, folder: Path, own: Path | None, blobs: Blobs) -> None:
         self.folder = Path(os.path.realpath(folder))
         self.is_private = own is None
-        self.files = Beneath(own or self.folder / "workspace")
-        self.skills = SkillCopies(self.folder / "skills", blobs)
-        self.tmp = Beneath(self.folder / "tmp")
+        self.files = Beneath(own or self.folder / "workspace", folder.name)
+        self.skills = SkillCopies(self.folder / "skills", folder.name, blobs)
+        self.tmp = Beneath(self.folder / "tmp", folder.name)
         self.home = self.folder / "home"
         self.bin = self.folder / "bin"
         self._blobs = blobs
         with writing_to(self.folder):
-            self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+            private_folder(self.folder.parent)
             for part in (self.folder, *self.writable, self.bin):
                 part.mkdir(0o700, exist_ok=True)
 
@@ -82,6 +83,11 @@ class Workspace:
     def forget_skill(self, name: str) -> None:
         with suppress(OSError):
             shutil.rmtree(self.skills.root / name)
+
+    def recover(self) -> None:
+        """Remove the files that the session's last owner was writing when it died."""
+        for area in (self.files, self.skills, self.tmp):
+            area.discard_partials(path for path, _ in area.walk([]))
 
     def clean(self) -> None:
         """Remove what can be made again. What the session made stays for its next turn."""

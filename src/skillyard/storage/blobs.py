@@ -14,6 +14,7 @@ from typing import IO, NamedTuple
 from skillyard.core.errors import SkillyardError
 from skillyard.storage.faults import writing_to
 from skillyard.storage.locks import try_lock
+from skillyard.storage.private import private_folder
 
 _CHUNK = 1 << 20
 _GRACE_S = 24 * 3600
@@ -40,7 +41,7 @@ class Blobs:
         digest = hashlib.sha256()
         partial = self._folder / f"partial-{secrets.token_hex(8)}"
         with writing_to(self._folder):
-            self._folder.mkdir(0o700, parents=True, exist_ok=True)
+            private_folder(self._folder)
             try:
                 with open(os.open(partial, os.O_WRONLY | os.O_CREAT, 0o400), "wb") as file:
                     while chunk := source.read(_CHUNK):

@@ -10,7 +10,7 @@ import msgspec
 from skillyard.core.clock import iso
 from skillyard.core.events import STORED, VERSION, Event
 from skillyard.storage.blobs import Blobs
-from skillyard.storage.faults import StorageFault
+from skillyard.storage.faults import StorageFault, damaged
 
 _INLINE_BYTES = 16 * 1024
 
@@ -37,11 +37,7 @@ def decode(run_id: str, row: Sequence[Any], blobs: Blobs) -> Event:
     try:
         fact = _decoder(kind).decode(data if blob is None else blobs.get(blob))
     except (msgspec.DecodeError, TypeError) as error:
-        raise StorageFault(
-            "database_damaged",
-            f"Event {seq} of {run_id} cannot be read: {error}.",
-            "Restore the ledger from a backup, or start a new session.",
-        ) from error
+        raise damaged(f"Event {seq} of {run_id}", error) from error
     return Event(version, run_id, seq, iso(at), kind, fact)
 
 

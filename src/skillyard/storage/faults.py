@@ -26,12 +26,30 @@ def unwritable(path: Path | str, reason: object) -> StorageFault:
     )
 
 
+def damaged(what: Path | str, reason: object) -> StorageFault:
+    return StorageFault(
+        "database_damaged",
+        f"{what} is damaged: {reason}.",
+        "Restore the ledger from a backup, or move it aside to start afresh. It was left as it is.",
+    )
+
+
 @contextmanager
-def writing_to(path: Path) -> Iterator[None]:
-    """For work on Skillyard's own files."""
+def needing_room(path: Path) -> Iterator[None]:
+    """For work where others can cause failures too: only a full disk is a fault of storage."""
     try:
         yield
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise disk_full(path) from error
+        raise
+
+
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """For work on Skillyard's own files."""
+    try:
+        with needing_room(path):
+            yield
+    except OSError as error:
         raise unwritable(path, error.strerror) from error

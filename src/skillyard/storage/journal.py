@@ -1,6 +1,5 @@
 """One run as its owner sees it: its events, and the effect primitive."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar, cast
 
@@ -25,6 +24,7 @@ from skillyard.core.redaction import Redactor
 from skillyard.core.results import Request
 from skillyard.core.text import shorten
 from skillyard.storage.faults import StorageFault
+from skillyard.storage.finishing import finishing
 from skillyard.storage.lease import Lease
 
 R = TypeVar("R", bound=Result)
@@ -67,6 +67,7 @@ class Journal:
         self._prepared: dict[str, Prepared] = {}
         self._settled: dict[str, Result] = {}
         self._warned: set[str] = set()
+        self._fault: StorageFault | None = None
         for event in events:
             self._take(event)
 
@@ -88,8 +89,7 @@ class Journal:
 
     async def append(self, *facts: msgspec.Struct, durable: bool = False) -> None:
         """Store all of `facts`, or none."""
-        # Shielded: a commit that went on after a cancellation would be missing from `events`.
-        await asyncio.shield(self._append([self.redactor.fact(fact) for fact in facts], durable))
+        await finishing(self._append([self.redactor.fact(fact) for fact in facts], durable))
 
     async def warn(self, text: str) -> None:
         """Tell the user, once a run."""
@@ -147,8 +147,14 @@ class Journal:
         return self._settled.get(key)
 
     async def _append(self, facts: Facts, durable: bool) -> None:
+        if self._fault:  # the append that failed may have been committed, unknown to `events`
+            raise self._fault
         at = now_ms()
-        first = await self._lease.insert(self.run_id, facts, at, durable=durable)
+        try:
+            first = await self._lease.insert(self.run_id, facts, at, durable=durable)
+        except StorageFault as fault:
+            self._fault = fault
+            raise
         for seq, fact in enumerate(facts, first):
             self._take(Event(VERSION, self.run_id, seq, iso(at), TYPE_NAMES[type(fact)], fact))
 

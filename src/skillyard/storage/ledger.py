@@ -16,6 +16,7 @@ from skillyard.core.scope import Scope
 from skillyard.storage import event_rows
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Database
+from skillyard.storage.faults import damaged
 from skillyard.storage.lease import Lease
 
 
@@ -89,8 +90,15 @@ class Ledger:
         raise _not_found("run", run_id)
 
     async def events(self, run_id: str) -> list[Event]:
-        query = f"{_EVENTS} WHERE runs.scope = ? AND id = ? ORDER BY seq"
-        return await self._decoded(await self._select(query, run_id))
+        """All or none: going on without one could repeat the effect that it recorded."""
+        query = f"""
+            SELECT last_seq, runs.id, {event_rows.COLUMNS} FROM runs
+            LEFT JOIN events ON run = number WHERE runs.scope = ? AND id = ? ORDER BY seq
+        """
+        rows = await self._select(query, run_id)
+        if rows and [row[2] for row in rows] != list(range(1, rows[0][0] + 1)):
+            raise damaged(f"The record of {run_id}", "events are missing")
+        return await self._decoded([row[1:] for row in rows])
 
     async def history(self, session_id: str, *, whole: bool, before: str = "") -> list[Event]:
         """The session's events, less those of its last run if that is named as `before`."""

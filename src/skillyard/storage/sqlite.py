@@ -18,11 +18,12 @@ import apsw
 
 from skillyard.core.errors import SkillyardError
 from skillyard.storage.database import Connection, T
-from skillyard.storage.faults import StorageFault, disk_full, unwritable, writing_to
+from skillyard.storage.faults import StorageFault, writing_to
 from skillyard.storage.locks import locked, try_lock
-from skillyard.storage.schema import MIGRATIONS
+from skillyard.storage.private import private_folder
+from skillyard.storage.sqlite_file import connect, explain, spare
 
-_BUSY_MS = 30_000
+_FAULTS = (apsw.Error, UnicodeDecodeError)  # the latter from a row whose text is damaged
 
 
 class _Job(NamedTuple):
@@ -38,10 +39,11 @@ class SqliteDatabase:
         self._locks = folder / "locks"
         with writing_to(folder):
             folder.mkdir(0o700, parents=True, exist_ok=True)
-            self._locks.mkdir(0o700, exist_ok=True)
+            private_folder(self._locks)
             # Switching to WAL ignores the busy time-out, so newcomers take turns.
             with locked(self._locks / "schema"):
-                self._connection = self._open()
+                was_used = len(os.listdir(self._locks)) > 1  # each session leaves its lock
+                self._connection = connect(self._path, was_used=was_used)
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="skillyard-ledger", daemon=True)
         self._thread.start()
@@ -81,29 +83,6 @@ class SqliteDatabase:
         self._jobs.put(None)
         self._thread.join()
 
-    def _open(self) -> apsw.Connection:
-        if not self._path.exists():
-            self._path.touch(0o600)  # SQLite gives its other files the same mode
-        try:
-            connection = apsw.Connection(str(self._path))
-            connection.set_busy_timeout(_BUSY_MS)
-            version = connection.pragma("user_version")
-            if version > len(MIGRATIONS):
-                raise StorageFault(
-                    "database_too_new",
-                    f"{self._path} was written by a newer Skillyard (format {version}).",
-                    "Upgrade Skillyard, or set SKILLYARD_HOME to another folder.",
-                )
-            connection.pragma("journal_mode", "wal")
-            connection.pragma("foreign_keys", True)
-            for number, script in enumerate(MIGRATIONS[version:], version + 1):
-                connection.execute(
-                    f"BEGIN IMMEDIATE; {script} PRAGMA user_version={number}; COMMIT"
-                )
-        except apsw.Error as error:
-            raise self._explain(error) from error
-        return connection
-
     def _submit(
         self, work: Callable[[Connection], T], *, writes: bool, durable: bool
     ) -> asyncio.Future[T]:
@@ -142,8 +121,9 @@ class SqliteDatabase:
             finally:
                 if connection.in_transaction:
                     connection.execute("ROLLBACK")
-        except apsw.Error as error:
-            return [self._explain(error) for _ in jobs]
+        except _FAULTS as error:
+            spare(connection)
+            return [explain(error, self._path) for _ in jobs]
         return outcomes
 
     def _attempt(self, job: _Job) -> Any:
@@ -151,25 +131,7 @@ class SqliteDatabase:
         try:
             return job.work(self._connection)
         except Exception as error:
-            if isinstance(error, apsw.Error) and not isinstance(error, apsw.ConstraintError):
+            if isinstance(error, _FAULTS) and not isinstance(error, apsw.ConstraintError):
                 raise
             self._connection.execute("ROLLBACK TO job")
             return error
-
-    def _explain(self, error: apsw.Error) -> StorageFault:
-        match error:
-            case apsw.FullError():
-                return disk_full(self._path)
-            case apsw.BusyError():
-                return StorageFault(
-                    "database_busy",
-                    f"Another process has kept {self._path} locked for {_BUSY_MS // 1000} s.",
-                    "End it or let it go on, then try again.",
-                )
-            case apsw.ReadOnlyError() | apsw.CantOpenError() | apsw.IOError():
-                return unwritable(self._path, f"{error} (is the disk full?)")
-        return StorageFault(
-            "database_damaged",
-            f"{self._path} is damaged: {error}.",
-            "Restore it from a backup, or move it aside to start afresh. It was left as it is.",
-        )
