@@ -1,0 +1,58 @@
+"""Real processes that no test leaves behind, and faults in the ledger."""
+
+import subprocess
+
+import pytest
+
+from skillyard.storage.faults import disk_full
+from skillyard.storage.lease import Lease
+
+pytest.register_assert_rewrite("tests.durability.sample")
+
+
+@pytest.fixture
+def spawn():
+    started = []
+
+    def start(command):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        if "run" in command:  # it would read its input to the end
+            pipes["stdin"] = subprocess.DEVNULL
+        started.append(subprocess.Popen(list(map(str, command)), **pipes, text=True))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()
+
+
+@pytest.fixture
+def yard(rig):
+    with rig.yard(ask=["edit_file"]) as yard:
+        yield yard
+
+
+class Appends:
+    """Counts them, and fails the one numbered `fail_at`, before its commit or after it."""
+
+    count, fail_at, commits = 0, None, False
+
+    def arm(self, fail_at, commits=False):
+        self.count, self.fail_at, self.commits = 0, fail_at, commits
+
+
+@pytest.fixture
+def appends(monkeypatch):
+    plan, insert = Appends(), Lease.insert
+
+    async def faulty(*args, **kwargs):
+        plan.count += 1
+        if plan.count != plan.fail_at:
+            return await insert(*args, **kwargs)
+        if plan.commits:
+            await insert(*args, **kwargs)
+        raise disk_full("the test")
+
+    monkeypatch.setattr(Lease, "insert", faulty)
+    return plan
