@@ -1,10 +1,10 @@
-"""YAML without surprises: every scalar stays text, and size is bounded.
+"""YAML without surprises: a scalar stays text unless the caller types it, and size is bounded.
 
 Values are built from the parser's events, not by PyYAML's composer, which recurses without a
 bound and lets aliases multiply.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import yaml
@@ -15,16 +15,23 @@ from skillyard.core.limits import Limits
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
-def load_yaml(text: str, limits: Limits) -> Any:
-    """Strings, lists and dicts; None for an empty document. Raises `yaml_invalid` or `limit`."""
+def load_yaml(text: str, limits: Limits, unquoted: Callable[[str], Any] = str) -> Any:
+    """Strings, lists and dicts; None for an empty document. Raises `yaml_invalid` or `limit`.
+
+    `unquoted` may give a type to a value written with no quotes or tag. It never sees a key.
+    """
     if len(text) > limits.parse_bytes:
         raise limits.exceeded("parse_bytes", "The YAML")
     try:
-        return _Builder(yaml.parse(text, _LOADER), limits).document()
+        return _Builder(yaml_events(text), limits, unquoted).document()
     except yaml.MarkedYAMLError as error:
         raise _invalid(error.problem_mark, str(error.problem)) from None
     except (yaml.YAMLError, UnicodeError):
         raise _invalid(None, "it holds a control character") from None
+
+
+def yaml_events(text: str) -> Iterator[Any]:
+    return iter(yaml.parse(text, _LOADER))
 
 
 def _invalid(mark: Any, problem: str) -> SkillyardError:
@@ -33,9 +40,12 @@ def _invalid(mark: Any, problem: str) -> SkillyardError:
 
 
 class _Builder:
-    def __init__(self, events: Iterator[Any], limits: Limits) -> None:
+    def __init__(
+        self, events: Iterator[Any], limits: Limits, unquoted: Callable[[str], Any]
+    ) -> None:
         self._events = events
         self._limits = limits
+        self._unquoted = unquoted
         self._values = 0
         self._anchors: dict[str, tuple[Any, int]] = {}
 
@@ -49,7 +59,7 @@ class _Builder:
             raise _invalid(after.start_mark, "a second document starts")
         return value
 
-    def _value(self, event: Any, depth: int) -> Any:
+    def _value(self, event: Any, depth: int, is_key: bool = False) -> Any:
         if depth > self._limits.parse_depth:
             raise self._limits.exceeded("parse_depth", "The YAML's nesting")
         if isinstance(event, yaml.AliasEvent):
@@ -63,7 +73,8 @@ class _Builder:
         before = self._values
         self._count(1)
         if isinstance(event, yaml.ScalarEvent):
-            value = event.value
+            is_text = is_key or event.style or event.tag
+            value = event.value if is_text else self._unquoted(event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self._value(item, depth + 1) for item in self._children()]
         else:
@@ -75,7 +86,7 @@ class _Builder:
     def _mapping(self, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         for event in self._children():
-            key = self._value(event, depth + 1)
+            key = self._value(event, depth + 1, is_key=True)
             if not isinstance(key, str):
                 raise _invalid(event.start_mark, "a key is not text")
             if key in mapping:
