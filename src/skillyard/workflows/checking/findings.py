@@ -1,0 +1,85 @@
+"""What a check is given, and the problems that it collects."""
+
+from collections.abc import Collection, Sequence
+
+import msgspec
+
+from skillyard.core.errors import did_you_mean
+from skillyard.core.limits import Limits
+from skillyard.workflows.graph import pointer
+from skillyard.workflows.loading import Place, Source
+
+
+class Admission(msgspec.Struct, frozen=True):
+    """What the host offers and allows."""
+
+    limits: Limits
+    tools: Collection[str]
+    skills: Collection[str] | None = None
+    """None lets any name by."""
+    allow_code: bool = False
+    allow_shell: bool = False
+    rubric: str | None = None
+    required_sections: Sequence[str] = ()
+    host_known: bool = True
+    """False when the host that runs the workflow may have a rubric that this check lacks."""
+
+
+class Problem(msgspec.Struct, frozen=True):
+    file: str | None
+    line: int | None
+    path: str
+    code: str
+    message: str
+    fix: str
+
+
+class Findings:
+    """One mistake is one problem: nothing more is said of a place once it is unreadable."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._problems: dict[Problem, None] = {}
+        self._unreadable: set[Place] = set()
+        self._holding_unreadable: set[Place] = set()
+
+    @property
+    def problems(self) -> list[Problem]:
+        return sorted(self._problems, key=lambda problem: problem.line or 0)
+
+    def add(self, place: Place, code: str, message: str, fix: str) -> None:
+        if self.is_readable(place):
+            file, line = self._source.file, self._source.line_of(place)
+            self._problems[Problem(file, line, pointer(place) or "/", code, message, fix)] = None
+
+    def unknown(self, place: Place, kind: str, name: str, choices: Collection[str]) -> None:
+        """Adds `unknown_<kind>`, unless `name` is one of `choices`."""
+        if name not in choices:
+            fix = did_you_mean(name, choices) or one_of(choices, f"Add the {kind}, or remove this.")
+            self.add(place, f"unknown_{kind}", f"There is no {kind} '{name}'.", fix.strip())
+
+    def give_up_on(self, place: Place) -> None:
+        self._unreadable.add(place)
+        self._holding_unreadable.update(place[:length] for length in range(len(place)))
+
+    def is_readable(self, place: Place) -> bool:
+        return not any(place[:length] in self._unreadable for length in range(len(place) + 1))
+
+    def is_whole(self, place: Place) -> bool:
+        """Readable, and so is all that is in it."""
+        return self.is_readable(place) and place not in self._holding_unreadable
+
+    def is_written(self, place: Place) -> bool:
+        """The document gives a value here, as against leaving it to the default."""
+        value = self._source.data
+        try:
+            for step in place:
+                value = value[step]
+        except (LookupError, TypeError):
+            return False
+        return value is not None
+
+
+def one_of(choices: Collection[str], otherwise: str = "") -> str:
+    shown = ", ".join(sorted(choices)[:20]) + (", …" if len(choices) > 20 else "")
+    return f"Use one of: {shown}." if choices else otherwise

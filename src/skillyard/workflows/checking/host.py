@@ -1,0 +1,82 @@
+"""What a workflow asks of its host: tools, skills, code, shell, the rubric, and room."""
+
+from skillyard.workflows import document as d
+from skillyard.workflows import graph
+from skillyard.workflows.checking.findings import Admission, Findings
+from skillyard.workflows.loading import Place
+from skillyard.workflows.rubric import sections_of
+
+
+class Host:
+    def __init__(self, admission: Admission, found: Findings) -> None:
+        self._admission = admission
+        self._found = found
+        self._sections = None if admission.rubric is None else sections_of(admission.rubric)
+
+    def check_size(self, workflow: d.Workflow) -> None:
+        nodes = sum(1 for _ in graph.walk(workflow))
+        self._within(("root",), "workflow_nodes", nodes, f"The workflow's {nodes:,} nodes")
+
+    def check(self, node: d.Node, place: Place) -> None:
+        match node:
+            case d.Code():
+                self._allowed(place, "code", self._admission.allow_code)
+            case d.Call():
+                self._check_call(node, place)
+            case d.Deliver(is_report=False):
+                pass
+            case d.Generative():
+                for index, tool in enumerate(node.tools or ()):
+                    self._check_tool(tool, (*place, "tools", index))
+                for index, skill in enumerate(node.skills):
+                    self._check_skill(skill, (*place, "skills", index))
+                self._check_sections(node.sections, (*place, "sopSection"))
+            case d.Parallel():
+                count = len(node.branches)
+                self._within((*place, "branches"), "workflow_branches", count, f"{count} branches")
+            case d.Map() if self._found.is_written(at := (*place, "maxConcurrency")):
+                self._within(at, "map_concurrency", node.max_concurrency, "'maxConcurrency'")
+
+    def _check_call(self, call: d.Call, place: Place) -> None:
+        match call.via:
+            case "executor":
+                self._allowed((*place, "via"), "code", self._admission.allow_code)
+            case "shell":
+                self._allowed((*place, "via"), "shell", self._admission.allow_shell)
+                if call.skill:
+                    self._check_skill(call.skill, (*place, "skill"))
+            case "tool" if call.tool:
+                self._check_tool(call.tool, (*place, "tool"))
+
+    def _check_tool(self, name: str, place: Place) -> None:
+        if name == "bash" and not self._admission.allow_shell:
+            self._allowed(place, "shell", False)
+        else:
+            self._found.unknown(place, "tool", name, self._admission.tools)
+
+    def _check_skill(self, name: str, place: Place) -> None:
+        if self._admission.skills is not None:
+            self._found.unknown(place, "skill", name, self._admission.skills)
+
+    def _check_sections(self, names: list[str], place: Place) -> None:
+        if self._sections is not None:
+            for name in names:
+                self._found.unknown(place, "section", name, self._sections)
+        elif names and self._admission.host_known:
+            message = "This step follows a rubric, and none was given."
+            self._found.add(place, "rubric_missing", message, "Give one with --rubric.")
+        if left_out := [name for name in self._admission.required_sections if name not in names]:
+            message = "The host requires sections of its rubric that this step does not follow."
+            fix = f"Add to 'sopSection': {', '.join(left_out)}."
+            self._found.add(place, "section_required", message, fix)
+
+    def _allowed(self, place: Place, what: str, is_allowed: bool) -> None:
+        if not is_allowed:
+            message = f"This step needs {what}, which the host has not allowed."
+            fix = f"If you trust the workflow, pass --allow-{what} (in Python, allow_{what}=True)."
+            self._found.add(place, f"{what}_not_allowed", message, fix)
+
+    def _within(self, place: Place, limit: str, amount: int, what: str) -> None:
+        if amount > getattr(self._admission.limits, limit):
+            error = self._admission.limits.exceeded(limit, what)
+            self._found.add(place, error.code, error.message, error.fix)
