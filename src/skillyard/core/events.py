@@ -9,6 +9,7 @@ from skillyard.core import evidence
 from skillyard.core.errors import Failure
 from skillyard.core.evidence import Fact
 from skillyard.core.jobs import Job
+from skillyard.core.judgement import Judgement
 from skillyard.core.messages import AssistantMessage, Tagged, ToolCall, ToolResult, UserMessage
 from skillyard.core.progress import Progress
 from skillyard.core.results import Artifact, Request, RunResult
@@ -25,6 +26,7 @@ class Input(Fact, frozen=True):
     path: str
     size: int
     sha256: str | None = None
+    executable: bool = False
 
 
 class RunStarted(Fact, frozen=True):
@@ -37,6 +39,8 @@ class RunStarted(Fact, frozen=True):
     workspace: str | None = None
     skills: tuple[str, ...] = ()
     """Those that the user chose, to be loaded first."""
+    project: str = ""
+    """The folder of the project that it was started in."""
     skill_roots: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
     """The host's own."""
@@ -65,6 +69,8 @@ class ImagesDropped(Fact, frozen=True):
 
 class ModelCall(Tagged, frozen=True, tag="model"):
     model: str
+    asked: str | None = None
+    """For a judge, the digest of its state and questions."""
 
 
 class CommandResult(Tagged, frozen=True, tag="command_result"):
@@ -77,8 +83,16 @@ class CommandResult(Tagged, frozen=True, tag="command_result"):
     notes: tuple[str, ...] = ()
 
 
+class ValueResult(Tagged, frozen=True, tag="value"):
+    """What a workflow's call or code gave. `failure` is the kind of its `error`, for retries."""
+
+    value: Any = None
+    error: str | None = None
+    failure: str | None = None
+
+
 Action: TypeAlias = ModelCall | ToolCall
-Result: TypeAlias = AssistantMessage | ToolResult | CommandResult
+Result: TypeAlias = AssistantMessage | ToolResult | CommandResult | ValueResult | Judgement
 
 
 class Prepared(Fact, frozen=True):
@@ -100,8 +114,21 @@ class Answered(Fact, frozen=True):
     value: Any = None
 
 
-class Submitted(Fact, frozen=True):
-    value: Any
+class StepStarted(Fact, frozen=True):
+    path: str
+    node: str
+    label: str
+
+
+class StepEnded(Fact, frozen=True):
+    path: str
+
+
+class ItemFailed(Fact, frozen=True):
+    """An item of a map that collects its failures."""
+
+    path: str
+    error: Failure
 
 
 class SkillPinned(Fact, frozen=True):
@@ -175,7 +202,9 @@ STORED: dict[str, type[msgspec.Struct]] = {
     "effect.settled": Settled,
     "request.opened": Request,
     "request.answered": Answered,
-    "output.submitted": Submitted,
+    "step.started": StepStarted,
+    "step.ended": StepEnded,
+    "step.failed": ItemFailed,
     "skill.pinned": SkillPinned,
     "skill.loaded": SkillLoaded,
     "skill.reset": SkillReset,
@@ -193,7 +222,7 @@ LIVE: dict[str, type[msgspec.Struct]] = {
 TYPE_NAMES = {kind: name for name, kind in (STORED | LIVE).items()}
 
 
-class Event(msgspec.Struct, frozen=True):
+class Event(msgspec.Struct, frozen=True, omit_defaults=True):
     """`seq` counts a run's stored events from 1. A live event is not stored, and has none."""
 
     v: int
@@ -202,6 +231,8 @@ class Event(msgspec.Struct, frozen=True):
     at: str
     type: str
     data: Any
+    step: str | None = None
+    """In a workflow, the path of the agent step that it belongs to."""
 
 
 def facts_of(events: Iterable[Event], kind: type[F]) -> Iterator[F]:
