@@ -2,20 +2,23 @@
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import Event
-from skillyard.core.results import Artifact, ExecResult, RunResult
+from skillyard.core.judgement import Question
+from skillyard.core.results import Artifact, ExecResult, RunResult, WorkflowResult
 from skillyard.core.scope import Scope
 from skillyard.runtime.api import Skillyard
 from skillyard.tools.authorization import Call
-from skillyard.tools.tool import tool
+from skillyard.tools.function import tool
 
 __all__ = [
     "Artifact",
     "Call",
     "Event",
     "ExecResult",
+    "Question",
     "RunResult",
     "Scope",
     "Skillyard",
     "SkillyardError",
+    "WorkflowResult",
     "tool",
 ]

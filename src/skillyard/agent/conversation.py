@@ -5,7 +5,6 @@ wherever a turn fails or is cut short, it leaves a history that every protocol a
 """
 
 from collections.abc import Iterable
-from typing import Any
 
 import msgspec
 
@@ -24,7 +23,6 @@ class Conversation:
         """Of the latest run."""
         self.unconsumed: list[str] = []
         """The keys of this run's results that no model call has held yet."""
-        self.submitted: Any = None
         self.tokens = 0
         """The size of the context, as the server last counted it."""
         self._instructions: dict[str, str] = {}
@@ -64,8 +62,6 @@ class Conversation:
                 self._loading = name  # its text is the result that is committed with this event
             case e.SkillReset(name=name):
                 self._instructions.pop(name, None)
-            case e.Submitted(value=value):
-                self.submitted = value
             case e.ContextCompacted(chars=chars):
                 self.messages, self._slots, self.tokens = self.compacted(chars), {}, 0
             case e.ImagesDropped():

@@ -11,47 +11,48 @@ from typing import Any
 
 from skillyard.agent.asking import ask
 from skillyard.agent.conversation import Conversation
+from skillyard.agent.submissions import Submissions
 from skillyard.core.errors import SkillyardError
-from skillyard.core.events import MessageAdded, ModelCall, facts_of
-from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
+from skillyard.core.events import ModelCall
+from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult
 from skillyard.core.settings import Settings
 from skillyard.models.model import Model
 from skillyard.storage.journal import Journal
-from skillyard.tools.submit import SUBMIT
 from skillyard.tools.toolbox import Toolbox
 
 _CUT = "Your reply was cut at the token limit, so this call did not run. Make it smaller."
-_REMINDER = UserMessage(f"Give the result by calling {SUBMIT}.")
-_MOST_REMINDERS = 2
 
 
 async def converse(
-    model: Model, toolbox: Toolbox, talk: Conversation, journal: Journal, settings: Settings
+    model: Model,
+    toolbox: Toolbox,
+    talk: Conversation,
+    journal: Journal,
+    settings: Settings,
+    submissions: Submissions | None,
 ) -> Any:
     """The model's answer, or what it submitted. `talk` follows the journal by itself."""
     limits, action = settings.limits, ModelCall(model.name)
     act = partial(ask, model, toolbox.specs, talk, journal, settings.context_tokens)
-    must_submit = any(spec.name == SUBMIT for spec in toolbox.specs)
-    calls = tokens = disclosed = reminders = 0
+    calls = tokens = disclosed = 0
 
     for round_ in range(1, limits.rounds + 1):
         if tokens >= limits.tokens:
             raise limits.exceeded("tokens", "The number of tokens")
-        reply = await journal.effect(f"{round_}", action, act, repeatable=True)
+        reply = await journal.effect(journal.key(round_), action, act, repeatable=True)
         tokens += reply.usage.input_tokens + reply.usage.output_tokens
 
         if not reply.calls:
             answer = await _answer(reply, journal)
-            if not must_submit:
+            if submissions is None:
                 return answer
-            reminders += 1
-            await _remind(journal, round_, reminders)
+            await submissions.remind(round_)
             continue
 
         allowed = reply.calls[: limits.tool_calls - calls]
-        results = await _run_calls(toolbox, round_, reply, allowed)
-        if any(c.name == SUBMIT and not r.is_error for c, r in zip(allowed, results, strict=True)):
-            return talk.submitted
+        results = await _run_calls(toolbox, journal.key(round_), reply, allowed)
+        if submissions and await submissions.accepts(round_, zip(allowed, results, strict=True)):
+            return submissions.value
         calls += len(reply.calls)
         disclosed += sum(len(result.text.encode()) for result in results)
         if calls > limits.tool_calls:
@@ -63,7 +64,7 @@ async def converse(
 
 
 async def _run_calls(
-    toolbox: Toolbox, round_: int, reply: AssistantMessage, calls: tuple[ToolCall, ...]
+    toolbox: Toolbox, round_: str, reply: AssistantMessage, calls: tuple[ToolCall, ...]
 ) -> list[ToolResult]:
     """In order, except that neighbours which are independent run at once."""
 
@@ -96,11 +97,3 @@ async def _answer(reply: AssistantMessage, journal: Journal) -> str:
     elif not reply.text.strip():
         await journal.warn("The model ended without an answer.")
     return reply.text
-
-
-async def _remind(journal: Journal, round_: int, number: int) -> None:
-    if number > _MOST_REMINDERS:
-        message = "The model did not submit a value that fits the schema."
-        raise SkillyardError("output_invalid", message, "Try a simpler schema or a stronger model.")
-    if all(added.after_round != round_ for added in facts_of(journal.events, MessageAdded)):
-        await journal.append(MessageAdded(_REMINDER, round_))

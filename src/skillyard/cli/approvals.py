@@ -13,9 +13,11 @@ from skillyard.runtime.api import Skillyard
 _HEADINGS = {
     "approval": "{} needs your approval:",
     "outcome_unknown": "{} was interrupted, and may or may not have taken effect:",
+    "escalation": "{} is escalated to you:",
 }
 _COMMANDS = {
     "approval": ("approve {}", "deny {}"),
+    "escalation": ("approve {}", "deny {}"),
     "outcome_unknown": ("resolve {} --retry", "resolve {} --fail", "resolve {} --result JSON"),
 }
 
@@ -42,8 +44,11 @@ def explain(result: RunResult) -> None:
 
 
 def _show(request: Request) -> None:
-    terminal.note(_HEADINGS[request.reason].format(request.tool), bold=True, fg="yellow")
-    for name, value in request.arguments.items():
+    terminal.note(
+        _HEADINGS[request.reason].format(request.tool or request.stage), bold=True, fg="yellow"
+    )
+    shown = {request.kind: request.summary} if request.kind else request.arguments or {}
+    for name, value in shown.items():
         text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
         first, *rest = _visible(text).split("\n")
         terminal.note(

@@ -12,6 +12,7 @@ import click
 from skillyard.cli import authoring, config, doctor, install, run, runs, sessions, skills, terminal
 from skillyard.cli.chat import chat
 from skillyard.cli.exec import OwnFailure, exec_
+from skillyard.cli.workflow import workflow
 from skillyard.core.errors import Failure, SkillyardError
 
 _COLLECTORS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
@@ -61,6 +62,7 @@ _add(
     run.run,
     chat,
     exec_,
+    workflow,
     runs.runs,
     sessions.sessions,
     sessions.gc,

@@ -11,7 +11,15 @@ import msgspec
 from skillyard.cli import approvals, terminal
 from skillyard.cli.bars import Bar
 from skillyard.cli.timeline import describe_call, describe_failure
-from skillyard.core.events import Event, Prepared, RunStarted, Settled, TextDelta, Warned
+from skillyard.core.events import (
+    Event,
+    Prepared,
+    RunStarted,
+    Settled,
+    StepStarted,
+    TextDelta,
+    Warned,
+)
 from skillyard.core.jobs import Exec
 from skillyard.core.limits import format_size
 from skillyard.core.messages import ToolCall, ToolResult
@@ -24,6 +32,7 @@ Watcher = Callable[[Event], None]
 
 _EXIT_STATUS = {"completed": 0, "waiting": 3, "interrupted": 130}
 _FILES_SHOWN = 20
+_STEPS_SHOWN = 200
 
 
 class TextStream(Protocol):
@@ -57,6 +66,7 @@ class Presenter:
         self._run_id: str | None = None
         self._streamed = ""
         self._quiet = False
+        self._steps = 0
 
     def follow(self, run: Callable[[Watcher], RunResult]) -> int:
         """Do `run`, showing its events and then its result. Gives the exit status."""
@@ -98,7 +108,16 @@ class Presenter:
             case Progress():
                 self._text.close()
                 self._bar.show(event.data)
-            case TextDelta(text=text) if text:
+            case StepStarted(path=path, node=node, label=label):
+                self._steps += 1
+                if self._steps <= _STEPS_SHOWN:
+                    terminal.note(f"▸ {label} ({node}) {path.removeprefix('/root')}", bold=True)
+                elif self._steps % _STEPS_SHOWN == 0:
+                    terminal.note(f"▸ {self._steps:,} steps so far; now {label}", bold=True)
+                self._quiet = self._steps > _STEPS_SHOWN
+            case TextDelta(text=text) if (
+                text and not event.step
+            ):  # steps would talk over each other
                 self._text.write(text)
                 self._streamed += text
             case RunStarted(job=Exec()):
@@ -106,7 +125,7 @@ class Presenter:
             case Prepared(action=action) if not self._quiet:
                 self._text.close()
                 self._streamed = ""
-                if isinstance(action, ToolCall):
+                if isinstance(action, ToolCall) and action.id != "code":
                     terminal.note(f"• {describe_call(action)}", fg="cyan")
             case Settled(result=ToolResult(is_error=True) as result):
                 terminal.note(f"  {describe_failure(result)}", fg="red")
@@ -116,7 +135,7 @@ class Presenter:
 
     def conclude(self, result: RunResult) -> None:
         if isinstance(result, ExecResult) and result.exit_code is not None:
-            terminal.out(result.stdout, end="")
+            terminal.pass_on(result.stdout)
             terminal.note(result.stderr, end="")
         elif isinstance(result.output, str):
             if not (self._streamed.endswith(result.output) and _one_screen()):

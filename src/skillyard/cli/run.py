@@ -22,7 +22,9 @@ from skillyard.runtime.turn import model_choice
 TURN = options.group(
     options.FILES,
     click.option("--session", metavar="ID", help="Go on with this session."),
-    click.option("-c", "--continue", "latest", is_flag=True, help="Go on with the last session."),
+    click.option(
+        "-c", "--continue", "latest", is_flag=True, help="Go on with this project's last session."
+    ),
     click.option(
         "--schema",
         type=click.File("rb"),
@@ -80,16 +82,18 @@ def open_turn(given: dict[str, Any]) -> tuple[Skillyard, dict[str, Any]]:
     if latest and task["session"]:
         raise click.UsageError("Give either -c or --session.")
     if latest:
-        sessions = yard.sessions.list(1, kind="turn")
+        sessions = yard.sessions.list(1, here=True)
         if not sessions:
             raise bad_input(
-                "session_not_found", "There is no session to go on with.", "Leave out -c."
+                "session_not_found", "This project has no session to go on with.", "Leave out -c."
             )
         task["session"] = sessions[0].session_id
     if schema:
         limits = yard.settings.limits
         text = decode(schema.read(limits.parse_bytes + 1)) or ""
         task["schema"] = load_json(text, limits, f"The schema in {schema.name}")
+        if not isinstance(task["schema"], dict):
+            raise bad_input("schema_invalid", f"{schema.name} is no JSON object.", "Give a schema.")
     return yard, task
 
 

@@ -34,6 +34,15 @@ def out(text: str = "", *, end: str = "\n", **style: Any) -> None:
     print(styled(text, sys.stdout, **style), end=end, flush=True)
 
 
+def pass_on(text: str) -> None:
+    """A command's own output. To a file or a pipe it goes unchanged."""
+    if sys.stdout.isatty():
+        out(text, end="")
+    else:
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.flush()
+
+
 def note(text: str = "", *, end: str = "\n", **style: Any) -> None:
     """Progress, warnings and errors."""
     print(styled(text, sys.stderr, **style), end=end, file=sys.stderr, flush=True)

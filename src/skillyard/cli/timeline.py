@@ -6,6 +6,8 @@ import msgspec
 
 from skillyard.core import events as e
 from skillyard.core import evidence
+from skillyard.core.errors import Failure
+from skillyard.core.judgement import Judgement
 from skillyard.core.limits import format_size
 from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult
 from skillyard.core.results import Artifact, Request
@@ -71,8 +73,26 @@ def describe(data: object) -> tuple[str, str] | None:
             return "script", shorten(f"says {event} {attributes or ''}", _WIDTH)
         case evidence.ScriptRejected(line=line, reason=reason):
             return "script", f"line {line} of its events was rejected: {reason}"
-        case Request(reason=reason, tool=tool, request_id=request_id):
-            return "wait", f"{reason} of {tool} ({request_id})"
+        case Request(reason=reason, tool=tool, stage=stage, request_id=request_id):
+            return "wait", f"{reason} of {tool or stage} ({request_id})"
+        case e.StepStarted(path=path, node=node, label=label):
+            return "step", f"{label} ({node}) {path}"
+        case (
+            e.Settled(result=e.ValueResult(error=str(error)))
+            | e.ItemFailed(error=Failure(message=error))
+        ):
+            return "error", shorten(error, 2 * _WIDTH)
+        case e.Settled(result=e.ValueResult(value=value)):
+            return "result", shorten(msgspec.json.encode(value).decode()[: 4 * _WIDTH], _WIDTH)
+        case e.Settled(result=Judgement(answers=answers)):
+            best = (
+                max(each.probabilities.items(), key=lambda pair: pair[1])
+                for each in answers.values()
+            )
+            each_said = (
+                f"{name}: {option} {p:.2f}" for name, (option, p) in zip(answers, best, strict=True)
+            )
+            return "judge", shorten(", ".join(each_said), _WIDTH)
         case e.Answered(answer=answer):
             return "answer", answer
         case e.RunResumed():

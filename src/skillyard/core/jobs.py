@@ -39,4 +39,20 @@ class OneCall(Tagged, frozen=True, tag="call"):
         return f"{self.call.name} {self.call.arguments}"
 
 
-Job: TypeAlias = Turn | Exec | OneCall
+class WorkflowJob(Tagged, frozen=True, tag="workflow", kw_only=True):
+    """It holds the whole document, so editing the file cannot change a run that is resumed."""
+
+    document: dict[str, Any]
+    digest: str
+    input: dict[str, Any]
+    rubric: str = ""
+    needs_model: bool = False
+    needs_judge: bool = False
+    """The host's own."""
+
+    @property
+    def title(self) -> str:
+        return str(self.document["name"])
+
+
+Job: TypeAlias = Turn | Exec | OneCall | WorkflowJob

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.errors import SkillyardError
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
@@ -61,10 +61,12 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
 
     def exceeded(self, name: str, what: str) -> SkillyardError:
         """The refusal for `what` going past the limit `name`, with the setting that raises it."""
-        return bad_input(
+        return SkillyardError(
             "limit",
             f"{what} went past the limit of {self.describe(name)} ({name}).",
             f"Raise it with {_FLAGS.get(name, f'the setting limits.{name}')}.",
+            bad_input=True,
+            reason=name,
         )
 
     def describe(self, name: str) -> str:

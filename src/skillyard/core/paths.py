@@ -5,6 +5,8 @@ from pathlib import Path
 
 import platformdirs
 
+from skillyard.core.text import well_formed
+
 
 def data_dir() -> Path:
     """The ledger, blobs and workspaces: what cannot be made again."""
@@ -28,6 +30,10 @@ def project_dirs() -> list[Path]:
         if os.path.exists(folder / ".git"):
             return folders[: depth + 1]
     return [here]
+
+
+def this_project() -> str:
+    return well_formed(str(project_dirs()[-1]))
 
 
 def _home() -> Path | None:

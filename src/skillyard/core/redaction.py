@@ -15,7 +15,7 @@ T = TypeVar("T")
 _TEXT_FIELDS = frozenset(
     """
     text prompt argv arguments output value message fix stdout stderr notes attributes event host
-    label env
+    label env input rubric summary error
     """.split()  # noqa: SIM905
 )
 
@@ -41,6 +41,11 @@ class Redactor:
 
     def fact(self, fact: T) -> T:
         result: T = self._walk(fact, is_text=False) if self._names else fact
+        return result
+
+    def value(self, value: T) -> T:
+        """Plain data, all of whose strings are text."""
+        result: T = self._walk(value, is_text=True) if self._names else value
         return result
 
     def _walk(self, value: Any, *, is_text: bool) -> Any:

@@ -35,14 +35,17 @@ class SandboxReport(msgspec.Struct, frozen=True):
     failure_stage: str | None = None
 
 
-class Request(msgspec.Struct, frozen=True):
-    """A call that a person must approve, or whose unknown outcome they must resolve."""
+class Request(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a person is asked: about a call, or for an escalation, about its `summary`."""
 
     request_id: str
-    reason: Literal["approval", "outcome_unknown"]
+    reason: Literal["approval", "outcome_unknown", "escalation"]
     key: str
-    tool: str
-    arguments: dict[str, Any]
+    tool: str | None = None
+    arguments: dict[str, Any] | None = None
+    kind: str | None = None
+    stage: str | None = None
+    summary: str | None = None
 
 
 class RunResult(msgspec.Struct, frozen=True, kw_only=True):
@@ -69,3 +72,9 @@ class ExecResult(RunResult, frozen=True, kw_only=True):
     stdout: str = ""
     stderr: str = ""
     timed_out: bool = False
+
+
+class WorkflowResult(RunResult, frozen=True, kw_only=True):
+    digest: str
+    calls: dict[str, int]
+    """How many `agent` steps, `judge` calls and `tool` calls it has made."""

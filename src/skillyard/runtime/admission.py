@@ -9,6 +9,7 @@ from skillyard.core.errors import bad_input
 from skillyard.core.events import Event, RunStarted, SkillPinned, Warned, facts_of
 from skillyard.core.evidence import SkillSelected
 from skillyard.core.jobs import Job
+from skillyard.core.paths import this_project
 from skillyard.core.settings import Settings
 from skillyard.runtime.inputs import listed, own_workspace, require_writable, store_inputs
 from skillyard.runtime.options import Host, RunOptions
@@ -56,6 +57,7 @@ def admit(
         ),
         workspace=str(workspace) if workspace else None,
         skills=tuple(chosen),
+        project=this_project(),
         skill_roots=tuple(catalog.roots),
         tools=tuple(tool.spec.name for tool in host.tools),
         authorized=host.authorize is not None,

@@ -12,6 +12,7 @@ from skillyard.core.clock import iso, now_ms
 from skillyard.core.errors import bad_input
 from skillyard.core.events import VERSION, Event
 from skillyard.core.jobs import Exec, Job, Turn
+from skillyard.core.judgement import HostJudge
 from skillyard.core.paths import data_dir
 from skillyard.core.results import ExecResult, RunResult
 from skillyard.core.scope import Scope
@@ -30,14 +31,17 @@ from skillyard.runtime.secrets import redactor_for
 from skillyard.runtime.sessions import Sessions
 from skillyard.runtime.skills import Skills
 from skillyard.runtime.sweep import Swept, sweep
+from skillyard.runtime.tracing import traced
 from skillyard.runtime.wiring import check_tools
+from skillyard.runtime.workflows import Workflows
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Database
 from skillyard.storage.ledger import Ledger, new_id
 from skillyard.storage.sqlite import SqliteDatabase
 from skillyard.tools.authorization import Authorize
+from skillyard.tools.function import tool
 from skillyard.tools.submit import as_shape, schema_of
-from skillyard.tools.tool import Tool, tool
+from skillyard.tools.tool import Tool
 
 
 class Skillyard:
@@ -55,11 +59,12 @@ class Skillyard:
         tools: Iterable[Tool | Callable[..., Any]] = (),
         scope: Scope | None = None,
         authorize: Authorize | None = None,
+        judge: HostJudge | None = None,
         **settings: Any,
     ) -> None:
         folders = None if skill_dirs is None else listed(skill_dirs)
         self._model = None if model is None or isinstance(model, str) else model
-        self._authorize = authorize
+        self._authorize, self._judge = authorize, judge
         given = {
             "model": self._model.name if self._model else model,
             "skill_dirs": folders,
@@ -68,6 +73,8 @@ class Skillyard:
         self.settings, self.warnings = load_settings(given)
         self._tools = [_as_tool(each) for each in tools]
         check_tools(self.settings, self._tools)
+        if not isinstance(scope, Scope | None):
+            raise TypeError(f"scope must be a Scope, such as Scope(user='…'), not {scope!r}")
         self._scope = scope or Scope()
         self._database: Database | None = None
         self._opening = threading.Lock()
@@ -75,6 +82,7 @@ class Skillyard:
         self.installer = Installer(self.settings)
         self.runs = Runs(self._host)
         self.sessions = Sessions(self._host)
+        self.workflows = Workflows(self.settings, self._tools, judge is not None, self._start)
 
     async def arun(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult:
         """Do a task. It returns when the run has ended, or waits for a person."""
@@ -168,14 +176,24 @@ class Skillyard:
         host = self._host()
         if session_id := options.get("session"):
             await host.ledger.require_session(session_id)
-        return await lifecycle.start(host, session_id or new_id("ses"), job, options)
+        session_id = session_id or new_id("ses")
+        with traced(options.get("on_event"), session_id) as watcher:
+            return await lifecycle.start(host, session_id, job, options | {"on_event": watcher})
 
     def _host(self) -> Host:
         """The ledger is opened at its first use: listing skills needs none."""
         with self._opening:
             self._database = self._database or SqliteDatabase(data_dir())
             ledger = Ledger(self._database, Blobs(data_dir() / "blobs"), self._scope)
-        return Host(ledger, self.settings, self.warnings, self._tools, self._authorize, self._model)
+        return Host(
+            ledger,
+            self.settings,
+            self.warnings,
+            self._tools,
+            self._authorize,
+            self._judge,
+            self._model,
+        )
 
 
 def _as_tool(given: Any) -> Tool:

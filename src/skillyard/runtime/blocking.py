@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import contextvars
 import functools
 from collections.abc import Callable, Coroutine
 from typing import Any, ParamSpec, TypeVar
@@ -40,7 +41,7 @@ def _on_a_thread(work: Coroutine[Any, Any, T]) -> T:
         return await task
 
     with concurrent.futures.ThreadPoolExecutor(1) as thread:
-        outcome = thread.submit(asyncio.run, main())
+        outcome = thread.submit(contextvars.copy_context().run, lambda: asyncio.run(main()))
         try:
             return outcome.result()
         except KeyboardInterrupt:

@@ -1,36 +1,31 @@
-"""Starts, resumes and cancels runs, and takes each as far as it can go."""
+"""Starts, resumes and cancels runs."""
 
 import asyncio
+import logging
 import os
-from collections.abc import Callable, Coroutine, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from skillyard.core import events as e
-from skillyard.core.errors import Failure, SkillyardError, bad_input
-from skillyard.core.jobs import Exec, Job, OneCall, Turn
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.jobs import Job, Turn, WorkflowJob
 from skillyard.core.results import RunResult
 from skillyard.core.settings import Settings
 from skillyard.models.connect import check
 from skillyard.runtime.admission import admit, check_grants
+from skillyard.runtime.advancing import CANCEL_POLL_S, advance
 from skillyard.runtime.ending import CANCELLED, end
-from skillyard.runtime.execution import execute
 from skillyard.runtime.options import Host, OnEvent, RunOptions
 from skillyard.runtime.secrets import redactor_for
 from skillyard.runtime.summary import summarize
-from skillyard.runtime.turn import model_choice, take_turn
-from skillyard.runtime.wiring import Run, Surroundings, runs_commands, wire, workspace_of
-from skillyard.sandbox import artifacts
+from skillyard.runtime.turn import model_choice
+from skillyard.runtime.wiring import Surroundings, runs_commands, workspace_of
 from skillyard.sandbox.policy import Sandbox
 from skillyard.sandbox.select import select_sandbox
 from skillyard.skills.catalog import scan
-from skillyard.storage.faults import StorageFault
-from skillyard.storage.finishing import finishing
 from skillyard.storage.journal import Journal
 from skillyard.storage.lease import Lease
 from skillyard.storage.ledger import new_id
-from skillyard.storage.requests import Waits
 
-_CANCEL_POLL_S = 0.25
 _CANCEL_WAIT_S = 10
 
 
@@ -52,10 +47,10 @@ async def start(host: Host, session_id: str, job: Job, options: RunOptions) -> R
         if last and last.status == "running":  # we hold the lease, so its owner is gone
             await _cancel(host, await _reopen(host, lease, last.run_id, None))
         journal = Journal(lease, run_id, redactor=redactor_for(settings))
-        journal.watch(options.get("on_event"))
+        journal.watch(_harmless(options.get("on_event")))
         await journal.append(*facts)
         around = Surroundings(earlier, catalog, sandbox, options.get("schema"))
-        await _advance(host, journal, around)
+        await advance(host, journal, around)
     return summarize(run_id, session_id, "interrupted", journal.events)
 
 
@@ -76,7 +71,7 @@ async def resume(
         if answers or not isinstance(journal.events[-1].data, e.RunEnded | e.RunWaiting):
             around = await _surroundings(host, journal)
             await journal.append(*answers, e.RunResumed(), durable=True)
-            await _advance(host, journal, around)
+            await advance(host, journal, around)
     return summarize(run_id, session_id, "interrupted", journal.events)
 
 
@@ -84,7 +79,7 @@ async def cancel(host: Host, run_id: str) -> RunResult:
     """Its owner ends it, or we do if it has none. One that is paused finds our word on waking."""
     info = await host.ledger.run(run_id)
     await host.ledger.request_cancel(run_id)
-    for _ in range(int(_CANCEL_WAIT_S / _CANCEL_POLL_S)):
+    for _ in range(int(_CANCEL_WAIT_S / CANCEL_POLL_S)):
         if (info := await host.ledger.run(run_id)).status in ("waiting", "interrupted"):
             try:
                 async with host.ledger.lease(info.session_id) as lease:
@@ -93,7 +88,7 @@ async def cancel(host: Host, run_id: str) -> RunResult:
                 if error.code != "session_busy":  # whoever took it first will find our word
                     raise
         elif info.status == "running":
-            await asyncio.sleep(_CANCEL_POLL_S)
+            await asyncio.sleep(CANCEL_POLL_S)
         else:
             break
     return summarize(run_id, info.session_id, info.status, await host.ledger.events(run_id))
@@ -101,7 +96,8 @@ async def cancel(host: Host, run_id: str) -> RunResult:
 
 async def _ready(host: Host, job: Job, settings: Settings) -> Sandbox | None:
     """All that the job needs of this process, found out before anything is recorded."""
-    if isinstance(job, Turn) and not host.model:
+    needs_model = job.needs_model if isinstance(job, WorkflowJob) else isinstance(job, Turn)
+    if needs_model and not host.model:
         check(model_choice(settings))
     check_grants(settings)
     return await select_sandbox(settings.sandbox) if runs_commands(settings) else None
@@ -110,10 +106,22 @@ async def _ready(host: Host, job: Job, settings: Settings) -> Sandbox | None:
 async def _reopen(host: Host, lease: Lease, run_id: str, watcher: OnEvent) -> Journal:
     events = await host.ledger.events(run_id)
     journal = Journal(lease, run_id, events, redactor_for(events[0].data.settings))
-    journal.watch(watcher)
+    journal.watch(_harmless(watcher))
     if not isinstance(events[-1].data, e.RunEnded | e.RunWaiting):
         await asyncio.to_thread(workspace_of(journal).recover)
     return journal
+
+
+def _harmless(watcher: OnEvent) -> OnEvent:
+    """An observer's failure never fails a run."""
+
+    def watch(event: e.Event) -> None:
+        try:
+            watcher(event) if watcher else None
+        except Exception:
+            logging.getLogger("skillyard").exception("on_event failed, and the run goes on")
+
+    return watcher and watch
 
 
 async def _surroundings(host: Host, journal: Journal) -> Surroundings:
@@ -122,6 +130,9 @@ async def _surroundings(host: Host, journal: Journal) -> Surroundings:
         message = f"The run was started with the Python tool '{min(missing)}', which is not here."
         fix = "Resume it from a program that has that tool, or cancel it."
         raise SkillyardError("tool_unavailable", message, fix)
+    if isinstance(started.job, WorkflowJob) and started.job.needs_judge and not host.judge:
+        message = "The run was started with a judge of the host's own, which is not here."
+        raise SkillyardError("tool_unavailable", message, "Resume it from a program that has it.")
     if host.model and host.settings.model != started.settings.model:
         message = f"The run was started with the model {started.settings.model}."
         raise bad_input("model_unavailable", message, "Resume it with that one.")
@@ -136,62 +147,3 @@ async def _cancel(host: Host, journal: Journal) -> None:
     if not isinstance(journal.events[-1].data, e.RunEnded):
         earlier = await host.ledger.history(journal.session_id, whole=False, before=journal.run_id)
         await end(host.ledger, journal, earlier, None, CANCELLED)
-
-
-async def _advance(host: Host, journal: Journal, around: Surroundings) -> None:
-    """Ctrl-C or a fault of our storage passes through, and leaves the run to be resumed."""
-    try:
-        await _go_on(host, wire(host, journal, around))
-    except StorageFault as fault:
-        if fault.code not in ("disk_full", "storage_unwritable", "database_busy"):
-            raise
-        fix = f"{fault.fix} To go on: skillyard runs resume {journal.run_id}"
-        raise StorageFault(fault.code, fault.message, fix) from fault
-
-
-async def _go_on(host: Host, run: Run) -> None:
-    output, failure = None, None
-    try:
-        output, failure = await _unless_cancelled(host, run, lambda: _do_job(host, run))
-    except Waits:
-        return await run.journal.append(e.RunWaiting(), durable=True)
-    except StorageFault:
-        raise
-    except SkillyardError as error:
-        failure = error.failure
-    return await end(host.ledger, run.journal, run.earlier, output, failure)
-
-
-async def _do_job(host: Host, run: Run) -> Any:
-    if not any(e.facts_of(run.journal.events, e.InputStaged)):
-        await finishing(asyncio.to_thread(_stage, run))
-        await run.journal.append(e.InputStaged())
-    match run.started.job:
-        case Turn() as job:
-            return await take_turn(run, job, host.model)
-        case Exec() as job:
-            return await execute(run, job)
-        case OneCall(call=call):
-            return (await run.toolbox.call("1", call)).text
-
-
-def _stage(run: Run) -> None:
-    for reset in e.facts_of(run.journal.events, e.SkillReset):
-        run.workspace.forget_skill(reset.name)
-    run.workspace.stage(run.started.inputs)
-    artifacts.mark(run.workspace)
-
-
-async def _unless_cancelled(
-    host: Host, run: Run, job: Callable[[], Coroutine[Any, Any, Any]]
-) -> tuple[Any, Failure | None]:
-    task = None
-    try:
-        while not await host.ledger.cancel_is_requested(run.journal.run_id):
-            task = task or asyncio.create_task(job())
-            if (await asyncio.wait([task], timeout=_CANCEL_POLL_S))[0]:
-                return task.result(), None
-        return None, CANCELLED
-    finally:
-        if task and task.cancel():
-            await asyncio.wait([task])

@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 import msgspec
 
 from skillyard.core.events import Event
+from skillyard.core.judgement import HostJudge
 from skillyard.core.settings import Settings
 from skillyard.models.model import Model
 from skillyard.runtime.inputs import PathLike
@@ -23,6 +24,7 @@ class Host(msgspec.Struct, frozen=True):
     """About the settings."""
     tools: Sequence[Tool]
     authorize: Authorize | None
+    judge: HostJudge | None
     model: Model | None
     """One of the host's own, instead of one that the settings name."""
 

@@ -8,15 +8,17 @@ import msgspec
 
 from skillyard.core.errors import bad_input
 from skillyard.core.events import Answered, CommandResult, Event, RunEnded
+from skillyard.core.jobs import Exec
 from skillyard.core.results import RunResult
 from skillyard.runtime import lifecycle
 from skillyard.runtime.blocking import block_on, blocking
 from skillyard.runtime.options import Host, OnEvent
 from skillyard.runtime.summary import summarize
+from skillyard.runtime.tracing import traced
 from skillyard.storage.ledger import Ledger, RunInfo
 from skillyard.storage.requests import unanswered
 
-_VERBS = {"approval": "`approve` or `deny`", "outcome_unknown": "`resolve`"}
+Choice = Callable[[Sequence[Event]], Answered]
 
 
 class Runs:
@@ -33,14 +35,19 @@ class Runs:
         """As it stands now, whether or not the run has ended."""
         return block_on(read_result(self._host().ledger, run_id))
 
-    def events(self, run_id: str) -> builtins.list[Event]:
+    def events(
+        self, run_id: str, *, after: int = 0, limit: int | None = None
+    ) -> builtins.list[Event]:
+        """All of them, or up to `limit` of those whose `seq` is past `after`."""
         ledger = self._host().ledger
         block_on(ledger.run(run_id))
-        return block_on(ledger.events(run_id))
+        if limit is None:
+            return block_on(ledger.events(run_id))[after:]
+        return block_on(ledger.trace(run_id, after, limit))
 
     async def aresume(self, run_id: str, *, on_event: OnEvent = None) -> RunResult:
         """Go on with an interrupted run. Any other is left as it is."""
-        return await lifecycle.resume(self._host(), run_id, None, on_event)
+        return await self._go_on(run_id, None, on_event)
 
     async def acancel(self, run_id: str) -> RunResult:
         return await lifecycle.cancel(self._host(), run_id)
@@ -48,14 +55,14 @@ class Runs:
     async def aapprove(
         self, run_id: str, *, request: str | None = None, on_event: OnEvent = None
     ) -> RunResult:
-        answer = _answering("approval", Answered(request or "", "approve"))
-        return await lifecycle.resume(self._host(), run_id, answer, on_event)
+        answer = _answering(Answered(request or "", "approve"))
+        return await self._go_on(run_id, answer, on_event)
 
     async def adeny(
         self, run_id: str, reason: str = "", *, request: str | None = None, on_event: OnEvent = None
     ) -> RunResult:
-        answer = _answering("approval", Answered(request or "", "deny", reason))
-        return await lifecycle.resume(self._host(), run_id, answer, on_event)
+        answer = _answering(Answered(request or "", "deny", reason))
+        return await self._go_on(run_id, answer, on_event)
 
     async def aresolve(
         self,
@@ -67,12 +74,15 @@ class Runs:
         on_event: OnEvent = None,
     ) -> RunResult:
         """Say what to do about a command whose outcome is unknown."""
-        if how == "result":
-            _check_result(result)
-        elif how not in ("retry", "fail"):
+        if how not in ("retry", "result", "fail"):
             raise ValueError(f"how must be 'retry', 'result' or 'fail', not {how!r}")
-        answer = _answering("outcome_unknown", Answered(request or "", how, result))
-        return await lifecycle.resume(self._host(), run_id, answer, on_event)
+        answer = _answering(Answered(request or "", how, result))
+        return await self._go_on(run_id, answer, on_event)
+
+    async def _go_on(self, run_id: str, answer: Choice | None, on_event: OnEvent) -> RunResult:
+        host = self._host()
+        with traced(on_event, (await host.ledger.run(run_id)).session_id) as watcher:
+            return await lifecycle.resume(host, run_id, answer, watcher)
 
     resume = blocking(aresume)
     cancel = blocking(acancel)
@@ -86,7 +96,7 @@ async def read_result(ledger: Ledger, run_id: str) -> RunResult:
     return summarize(run_id, info.session_id, info.status, await ledger.events(run_id))
 
 
-def _answering(reason: str, answer: Answered) -> Callable[[Sequence[Event]], Answered]:
+def _answering(answer: Answered) -> Choice:
     def choose(events: Sequence[Event]) -> Answered:
         run_id = events[0].run_id
         waiting = [] if isinstance(events[-1].data, RunEnded) else unanswered(events)
@@ -98,9 +108,16 @@ def _answering(reason: str, answer: Answered) -> Callable[[Sequence[Event]], Ans
             ids = ", ".join(each.request_id for each in waiting)
             message = f"{run_id} waits for {len(waiting)} answers."
             raise bad_input("request_ambiguous", message, f"Name one with --request: {ids}.")
-        if waiting[0].reason != reason:
+        resolves = waiting[0].reason == "outcome_unknown"
+        if resolves == (answer.answer in ("approve", "deny")):
             message = f"That is no answer to a wait for {waiting[0].reason}."
-            raise bad_input("answer_invalid", message, f"Use {_VERBS[waiting[0].reason]}.")
+            raise bad_input(
+                "answer_invalid",
+                message,
+                "Use `resolve`." if resolves else "Use `approve` or `deny`.",
+            )
+        if answer.answer == "result" and isinstance(events[0].data.job, Exec):
+            _check_result(answer.value)
         return msgspec.structs.replace(answer, request_id=waiting[0].request_id)
 
     return choose

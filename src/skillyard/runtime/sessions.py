@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from skillyard.core.paths import this_project
 from skillyard.core.results import RunResult
 from skillyard.runtime.blocking import block_on
 from skillyard.runtime.options import Host
@@ -28,9 +29,9 @@ class Sessions:
     def __init__(self, host: Callable[[], Host]) -> None:
         self._host = host
 
-    def list(self, limit: int = 50, *, kind: str | None = None) -> builtins.list[SessionInfo]:
-        """The one used last comes first. `kind` is that of its last run: turn, exec or call."""
-        return block_on(self._host().ledger.sessions(limit, kind))
+    def list(self, limit: int = 50, *, here: bool = False) -> builtins.list[SessionInfo]:
+        """The one used last comes first. `here` keeps to conversations in this project."""
+        return block_on(self._host().ledger.sessions(limit, this_project() if here else None))
 
     def show(self, session_id: str) -> Session:
         return block_on(_read(self._host().ledger, session_id))

@@ -5,10 +5,20 @@ from typing import Any
 
 from skillyard.core import events as e
 from skillyard.core.evidence import SandboxApplied
-from skillyard.core.jobs import Exec
-from skillyard.core.messages import AssistantMessage, Usage
-from skillyard.core.results import Artifact, ExecResult, RunResult, SandboxReport, SkillRef, Status
+from skillyard.core.jobs import Exec, Turn, WorkflowJob
+from skillyard.core.judgement import Judgement
+from skillyard.core.messages import AssistantMessage, ToolCall, Usage
+from skillyard.core.results import (
+    Artifact,
+    ExecResult,
+    RunResult,
+    SandboxReport,
+    SkillRef,
+    Status,
+    WorkflowResult,
+)
 from skillyard.storage.requests import unanswered
+from skillyard.tools.submit import SUBMIT
 
 _STAGES = {
     "entry_point_missing": "load",
@@ -37,16 +47,20 @@ def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.E
         "out_dir": started.out_dir if artifacts else None,
         "artifacts": artifacts,
         "skills": list(loaded.values()),
-        "usage": sum((r.usage for r in results if isinstance(r, AssistantMessage)), Usage()),
+        "usage": sum(
+            (r.usage for r in results if isinstance(r, AssistantMessage | Judgement)), Usage()
+        ),
         "warnings": list(dict.fromkeys(each.text for each in e.facts_of(events, e.Warned))),
         "sandbox": _sandbox(
-            events, ended, "execution" if isinstance(started.job, Exec) else "model"
+            events, ended, "model" if isinstance(started.job, Turn) else "execution"
         ),
     }
     if ended:
         fields |= {"status": ended.status, "output": ended.output, "error": ended.error}
     elif isinstance(events[-1].data, e.RunWaiting):
         fields |= {"status": "waiting", "waiting": unanswered(events)}
+    if isinstance(started.job, WorkflowJob):
+        return WorkflowResult(**fields, digest=started.job.digest, calls=_calls(events))
     if not isinstance(started.job, Exec):
         return RunResult(**fields)
     for result in results:
@@ -54,6 +68,22 @@ def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.E
             fields |= {"exit_code": result.exit_code, "stdout": result.stdout}
             fields |= {"stderr": result.stderr, "timed_out": result.limit == "command_seconds"}
     return ExecResult(**fields)
+
+
+def _calls(events: Sequence[e.Event]) -> dict[str, int]:
+    steps = list(e.facts_of(events, e.Prepared))
+    calls = [step.action for step in steps if isinstance(step.action, ToolCall)]
+    return {
+        "agent": len({event.step for event in events if event.step}),
+        "judge": sum(
+            isinstance(step.action, e.ModelCall) and bool(step.action.asked) for step in steps
+        ),
+        # Less what the runtime does for itself: loading a named skill, and running a code node.
+        "tool": sum(
+            call.name != SUBMIT and call.id != "code" and not call.id.startswith("load_")
+            for call in calls
+        ),
+    }
 
 
 def _sandbox(

@@ -1,8 +1,8 @@
 """The job of a turn: write its opening message, then let the model work."""
 
 import asyncio
-from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, nullcontext, suppress
 from datetime import datetime
 from itertools import pairwise
 from typing import Any
@@ -13,11 +13,13 @@ from skillyard.agent import prompt
 from skillyard.agent.conversation import Conversation
 from skillyard.agent.guided import Brief, Guide
 from skillyard.agent.loop import converse
+from skillyard.agent.submissions import Review, Submissions
 from skillyard.core import events as e
 from skillyard.core.errors import SkillyardError
 from skillyard.core.images import as_image
 from skillyard.core.jobs import Turn
 from skillyard.core.messages import Image, ToolCall, UserMessage
+from skillyard.core.results import Request
 from skillyard.core.settings import Settings
 from skillyard.models.connect import ModelChoice, connect, is_local
 from skillyard.models.model import Model
@@ -32,42 +34,59 @@ def model_choice(settings: Settings) -> ModelChoice:
     return ModelChoice(settings.model, settings.base_url, settings.model_options)
 
 
-async def take_turn(run: Run, job: Turn, own_model: Model | None) -> Any:
+async def take_turn(
+    run: Run,
+    job: Turn,
+    own_model: Model | None,
+    review: Review | None = None,
+    most_rejections: int | None = None,
+) -> Any:
     journal, settings = run.journal, run.started.settings
-    talk = Conversation([*run.earlier, *journal.events])
+    talk = Conversation([*run.around.earlier, *journal.events])
     journal.watch(talk.apply)
     chosen = await load_chosen(run)
     if talk.opening is None:  # written once: a resumed run shows the model what it was shown before
         opening = await asyncio.to_thread(_opening, run, job, chosen, talk)
         await journal.append(e.MessageAdded(opening))
+    submissions = Submissions(run.submit, journal, review, most_rejections) if run.submit else None
     choice = model_choice(settings)
     async with nullcontext(own_model) if own_model else connect(choice, journal.announce) as model:
         if is_local(choice) and settings.guided:
             model = Guide(model, await asyncio.to_thread(_brief, run, job, chosen), journal.warn)
-        left = settings.limits.run_seconds - _active_seconds(journal.events)
-        try:
-            async with asyncio.timeout(left) as deadline:
-                return await converse(model, run.toolbox, talk, journal, settings)
-        except TimeoutError:
-            if not deadline.expired():
-                raise
-            raise settings.limits.exceeded("run_seconds", "The run") from None
+        async with within_time(run):
+            return await converse(model, run.toolbox, talk, journal, settings, submissions)
+
+
+@asynccontextmanager
+async def within_time(run: Run) -> AsyncIterator[None]:
+    limits = run.started.settings.limits
+    try:
+        async with asyncio.timeout(
+            limits.run_seconds - _active_seconds(run.journal.events)
+        ) as clock:
+            yield
+    except TimeoutError:
+        if not clock.expired():
+            raise
+        raise limits.exceeded("run_seconds", "The run") from None
 
 
 async def load_chosen(run: Run) -> dict[str, str]:
     """The instructions of each skill that the user named."""
-    instructions = {}
-    for name in run.started.skills:
-        call = ToolCall(f"load_{name}", LOAD, msgspec.json.encode({"skill_id": name}).decode())
-        result = await run.toolbox.call(f"load.{name}", call, for_user=True)
-        if result.is_error:
-            raise SkillyardError("skill_not_loaded", f"Cannot load {name}. {result.text}")
-        instructions[name] = result.text
-    return instructions
+    return {name: await load(run, name) for name in run.started.skills}
+
+
+async def load(run: Run, name: str) -> str:
+    call = ToolCall(f"load_{name}", LOAD, msgspec.json.encode({"skill_id": name}).decode())
+    result = await run.toolbox.call(run.journal.key(f"load.{name}"), call, for_user=True)
+    if result.is_error:
+        raise SkillyardError("skill_not_loaded", f"Cannot load {name}. {result.text}")
+    return result.text
 
 
 def _opening(run: Run, job: Turn, chosen: dict[str, str], talk: Conversation) -> UserMessage:
     skills, budget = run.skills.catalog.skills, run.started.settings.limits.catalog_chars
+    skills = skills if LOAD in run.toolbox.offered else {}
     catalog = prompt.catalog_block(skills, lambda: _best(run, job), budget)
     changed = [reset.name for reset in e.facts_of(run.journal.events, e.SkillReset)]
     blocks = [
@@ -106,8 +125,9 @@ def _best(run: Run, job: Turn) -> list[Entry]:
 
 def _active_seconds(events: Sequence[e.Event]) -> float:
     """The time spent in effects so far, and not that spent dead, waiting or loading a model."""
+    ends = e.RunResumed | e.Answered | e.Prepared
     return sum(
         (datetime.fromisoformat(later.at) - datetime.fromisoformat(sooner.at)).total_seconds()
         for sooner, later in pairwise(events)
-        if not isinstance(later.data, e.RunResumed | e.Answered | e.Prepared)
+        if not isinstance(later.data, ends) and not isinstance(sooner.data, Request)
     )

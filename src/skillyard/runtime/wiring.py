@@ -42,14 +42,25 @@ class Surroundings(msgspec.Struct, frozen=True):
 
 
 class Run(msgspec.Struct, frozen=True):
+    """A run, or one agent step of a workflow, with all that it works with."""
+
     journal: Journal
     started: RunStarted
-    earlier: Sequence[Event]
-    workspace: Workspace
-    skills: SessionSkills
+    around: Surroundings
+    layout: Layout
+    packages: Packages
     gate: Gate
     commands: Commands | None
+    submit: Submit | None
     toolbox: Toolbox
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.layout.workspace
+
+    @property
+    def skills(self) -> SessionSkills:
+        return self.layout.skills
 
 
 def check_tools(settings: Settings, own: Sequence[Tool]) -> None:
@@ -79,29 +90,48 @@ def workspace_of(journal: Journal) -> Workspace:
 
 def wire(host: Host, journal: Journal, around: Surroundings) -> Run:
     """A run keeps the settings and the tools that it started with."""
-    started, workspace = journal.started, workspace_of(journal)
-    job, settings, limits = started.job, started.settings, started.settings.limits
+    started, settings = journal.started, journal.started.settings
     disclosure = Disclosure([*around.earlier, *journal.events])
-    skills = SessionSkills(around.catalog.bound(disclosure.pinned), disclosure, journal, limits)
-    layout = Layout(workspace, skills, journal)
+    catalog = around.catalog.bound(disclosure.pinned)
+    skills = SessionSkills(catalog, disclosure, journal, settings.limits)
+    layout = Layout(workspace_of(journal), skills, journal)
+    packages = Packages(skills, journal, settings, around.earlier)
+    schema = started.job.schema if isinstance(started.job, Turn) else None
+    submit = None if schema is None else Submit(schema, around.shape)
+    return _equip(host, journal, started, around, layout, packages, submit)
 
+
+def wire_step(host: Host, run: Run, path: str, started: RunStarted, submit: Submit) -> Run:
+    """`started` describes the step as if it were a turn."""
+    journal, around = run.journal.at(path), msgspec.structs.replace(run.around, earlier=())
+    return _equip(host, journal, started, around, run.layout.at(journal), run.packages, submit)
+
+
+def _equip(
+    host: Host,
+    journal: Journal,
+    started: RunStarted,
+    around: Surroundings,
+    layout: Layout,
+    packages: Packages,
+    submit: Submit | None,
+) -> Run:
+    job, settings, limits = started.job, started.settings, started.settings.limits
     arguments = job.prompt if isinstance(job, Turn | Exec) else ""
     owners: list[object] = [
-        DisclosureTools(skills, limits, arguments, workspace.is_private),
+        DisclosureTools(layout.skills, limits, arguments, layout.workspace.is_private),
         FileTools(layout, limits),
     ]
     commands = None
     if around.sandbox:
-        packages = Packages(skills, journal, settings, around.earlier)
         commands = Commands(layout, packages, around.sandbox, journal, settings)
         owners += [Shell(commands, limits), packages]
-    tools = [*built_in_tools(owners), *(t for t in host.tools if t.spec.name in started.tools)]
-    if isinstance(job, Turn) and job.schema is not None:
-        tools.append(Submit(job.schema, around.shape))
+    own = [each for each in host.tools if each.spec.name in started.tools]
+    tools = [*built_in_tools(owners), *own, *([submit] if submit else [])]
 
     authorize = host.authorize
     if started.authorized and not authorize:  # resumed elsewhere: a person stands in for the host
         authorize = lambda call: "ask"  # noqa: E731
     gate = Gate(journal, host.ledger.scope, authorize, settings.ask, not isinstance(job, OneCall))
     toolbox = Toolbox(tools, gate, settings)
-    return Run(journal, started, around.earlier, workspace, skills, gate, commands, toolbox)
+    return Run(journal, started, around, layout, packages, gate, commands, submit, toolbox)

@@ -14,7 +14,7 @@ from skillyard.storage.faults import StorageFault, damaged
 
 _INLINE_BYTES = 16 * 1024
 
-COLUMNS = "seq, at, v, type, data, blob"
+COLUMNS = "seq, at, v, type, step, data, blob"
 
 
 async def encode(fact: msgspec.Struct, blobs: Blobs) -> tuple[str | None, str | None]:
@@ -27,7 +27,7 @@ async def encode(fact: msgspec.Struct, blobs: Blobs) -> tuple[str | None, str | 
 
 def decode(run_id: str, row: Sequence[Any], blobs: Blobs) -> Event:
     """Never skips: going on without one event could repeat the effect that it recorded."""
-    seq, at, version, kind, data, blob = row
+    seq, at, version, kind, step, data, blob = row
     if version > VERSION or kind not in STORED:
         raise StorageFault(
             "database_too_new",
@@ -38,7 +38,7 @@ def decode(run_id: str, row: Sequence[Any], blobs: Blobs) -> Event:
         fact = _decoder(kind).decode(data if blob is None else blobs.get(blob))
     except (msgspec.DecodeError, TypeError) as error:
         raise damaged(f"Event {seq} of {run_id}", error) from error
-    return Event(version, run_id, seq, iso(at), kind, fact)
+    return Event(version, run_id, seq, iso(at), kind, fact, step)
 
 
 @cache

@@ -1,5 +1,7 @@
 """One run as its owner sees it: its events, and the effect primitive."""
 
+import copy
+import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar, cast
 
@@ -62,7 +64,9 @@ class Journal:
         self.events: list[Event] = []
         self.answers: dict[str, Answered | None] = {}
         """For each request that was opened."""
-        self._lease = lease
+        self.step: str | None = None
+        self._lease, self._whole = lease, self
+        self._steps: dict[str, Journal] = {}
         self._watchers: list[Callable[[Event], None]] = []
         self._prepared: dict[str, Prepared] = {}
         self._settled: dict[str, Result] = {}
@@ -73,7 +77,20 @@ class Journal:
 
     @property
     def started(self) -> RunStarted:
-        return cast(RunStarted, self.events[0].data)
+        return cast(RunStarted, self._whole.events[0].data)
+
+    def at(self, step: str) -> "Journal":
+        """The same run, as one agent step of a workflow sees it: only its own events."""
+        if step not in self._steps:
+            view = self._steps[step] = copy.copy(self._whole)
+            view.step, view.events, view._watchers = step, [], []
+        return self._steps[step]
+
+    def key(self, position: object) -> str:
+        return f"{self.step}/{position}" if self.step else str(position)
+
+    def idempotency_key(self, key: str) -> str:
+        return hashlib.sha256(f"{self.run_id} {key}".encode()).hexdigest()[:32]
 
     def watch(self, watcher: Callable[[Event], None] | None) -> None:
         """Pass each event from now on to `watcher`; a stored one, only once it is committed."""
@@ -83,13 +100,14 @@ class Journal:
     def announce(self, data: msgspec.Struct) -> None:
         """Tell the watchers something that is not stored."""
         kind, data = TYPE_NAMES[type(data)], self.redactor.fact(data)
-        event = Event(VERSION, self.run_id, None, iso(now_ms()), kind, data)
-        for watcher in self._watchers:
+        event = Event(VERSION, self.run_id, None, iso(now_ms()), kind, data, self.step)
+        for watcher in self._whole._watchers:
             watcher(event)
 
     async def append(self, *facts: msgspec.Struct, durable: bool = False) -> None:
         """Store all of `facts`, or none."""
-        await finishing(self._append([self.redactor.fact(fact) for fact in facts], durable))
+        redacted = [self.redactor.fact(fact) for fact in facts]
+        await finishing(self._whole._append(redacted, self.step, durable))
 
     async def warn(self, text: str) -> None:
         """Tell the user, once a run."""
@@ -146,20 +164,24 @@ class Journal:
             raise OutcomeUnknown(key, action)
         return self._settled.get(key)
 
-    async def _append(self, facts: Facts, durable: bool) -> None:
+    async def _append(self, facts: Facts, step: str | None, durable: bool) -> None:
         if self._fault:  # the append that failed may have been committed, unknown to `events`
             raise self._fault
         at = now_ms()
         try:
-            first = await self._lease.insert(self.run_id, facts, at, durable=durable)
+            first = await self._lease.insert(self.run_id, facts, at, step, durable=durable)
         except StorageFault as fault:
             self._fault = fault
             raise
         for seq, fact in enumerate(facts, first):
-            self._take(Event(VERSION, self.run_id, seq, iso(at), TYPE_NAMES[type(fact)], fact))
+            self._take(
+                Event(VERSION, self.run_id, seq, iso(at), TYPE_NAMES[type(fact)], fact, step)
+            )
 
     def _take(self, event: Event) -> None:
-        self.events.append(event)
+        readers = [self, self.at(event.step)] if event.step else [self]
+        for reader in readers:
+            reader.events.append(event)
         match event.data:
             case Prepared(key=key):
                 self._prepared[key] = event.data
@@ -171,5 +193,5 @@ class Journal:
                 self.answers[request_id] = event.data
             case Warned(text=text):
                 self._warned.add(text)
-        for watcher in self._watchers:
+        for watcher in (watcher for reader in readers for watcher in reader._watchers):
             watcher(event)

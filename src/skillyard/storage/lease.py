@@ -21,7 +21,13 @@ class Lease(NamedTuple):
     fence: int
 
     async def insert(
-        self, run_id: str, facts: Sequence[msgspec.Struct], at: int, *, durable: bool
+        self,
+        run_id: str,
+        facts: Sequence[msgspec.Struct],
+        at: int,
+        step: str | None,
+        *,
+        durable: bool,
     ) -> int:
         """Append `facts` to a run, in one transaction. Gives the first one's seq."""
         payloads = [await event_rows.encode(fact, self.blobs) for fact in facts]
@@ -30,8 +36,8 @@ class Lease(NamedTuple):
             self._check_fence(db, run_id)
             run, first = self._update_run(db, run_id, facts, at)
             for seq, (fact, payload) in enumerate(zip(facts, payloads, strict=True), first):
-                row = (run, seq, self.scope, at, VERSION, TYPE_NAMES[type(fact)], *payload)
-                db.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+                row = (run, seq, self.scope, at, VERSION, TYPE_NAMES[type(fact)], step, *payload)
+                db.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
             return first
 
         return await self.database.write(change, durable=durable)
@@ -55,9 +61,10 @@ class Lease(NamedTuple):
                 case RunStarted(job=job):
                     kind, title = job.__struct_config__.tag, shorten(job.title, 200)
                     db.execute(
-                        "INSERT INTO runs (id, scope, session_id, kind, title, status, last_seq,"
-                        " created_at, updated_at) VALUES (?, ?, ?, ?, ?, 'running', 0, ?, ?)",
-                        (run_id, self.scope, self.session_id, kind, title, at, at),
+                        "INSERT INTO runs (id, scope, session_id, kind, title, project, status,"
+                        " last_seq, created_at, updated_at)"
+                        " VALUES (?, ?, ?, ?, ?, ?, 'running', 0, ?, ?)",
+                        (run_id, self.scope, self.session_id, kind, title, fact.project, at, at),
                     )
                 case RunWaiting():
                     status = "waiting"

@@ -100,6 +100,11 @@ class Ledger:
             raise damaged(f"The record of {run_id}", "events are missing")
         return await self._decoded([row[1:] for row in rows])
 
+    async def trace(self, run_id: str, after: int, limit: int) -> list[Event]:
+        """A page of a run's events."""
+        query = f"{_EVENTS} WHERE runs.scope = ? AND id = ? AND seq > ? ORDER BY seq LIMIT ?"
+        return await self._decoded(await self._select(query, run_id, after, limit))
+
     async def history(self, session_id: str, *, whole: bool, before: str = "") -> list[Event]:
         """The session's events, less those of its last run if that is named as `before`."""
         only = "" if whole else f"AND type IN {_SESSION_STATE}"
@@ -108,16 +113,17 @@ class Ledger:
             await self._select(f"{query} ORDER BY number, seq", session_id, before)
         )
 
-    async def sessions(self, limit: int, kind: str | None = None) -> list[SessionInfo]:
+    async def sessions(self, limit: int, project: str | None = None) -> list[SessionInfo]:
+        """With a `project`, only the conversations whose last turn was taken there."""
         query = """
             SELECT session_id, updated_at,
                 (SELECT title FROM runs WHERE session_id = last.session_id ORDER BY number LIMIT 1),
                 (SELECT count(*) FROM runs WHERE session_id = last.session_id)
-            FROM runs AS last WHERE scope = ? AND ? IN (kind, '')
+            FROM runs AS last WHERE scope = ? AND (? = '' OR kind = 'turn' AND project = ?)
                 AND number = (SELECT max(number) FROM runs WHERE session_id = last.session_id)
             ORDER BY number DESC LIMIT ?
         """
-        rows = await self._select(query, kind or "", limit)
+        rows = await self._select(query, project or "", project or "", limit)
         return [SessionInfo(name, title, runs, iso(at)) for name, at, title, runs in rows]
 
     async def require_session(self, session_id: str) -> None:

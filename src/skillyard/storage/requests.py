@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 from skillyard.core.errors import SkillyardError
-from skillyard.core.events import Answered, Event, facts_of
+from skillyard.core.events import Answered, Event, ValueResult, facts_of
 from skillyard.core.messages import ToolCall
 from skillyard.core.results import Request
 from skillyard.storage.journal import Facts, Journal, OutcomeUnknown, R
@@ -20,11 +20,15 @@ class Waits(Exception):
     """The run cannot go on until a request is answered."""
 
 
+def request_id(journal: Journal, *about: str) -> str:
+    """A hash of the step and of what is asked, so that an answer is good for nothing else."""
+    bound = msgspec.json.encode([journal.run_id, *map(journal.redactor.text, about)])
+    return f"req_{hashlib.sha256(bound).hexdigest()[:24]}"
+
+
 def request_for(journal: Journal, key: str, reason: Reason, call: ToolCall) -> Request:
-    """Its id is a hash of the step and the arguments, so an answer is good for nothing else."""
-    bound = msgspec.json.encode([journal.run_id, key, reason, call.name, call.arguments])
-    request_id = f"req_{hashlib.sha256(bound).hexdigest()[:24]}"
-    return Request(request_id, reason, key, call.name, msgspec.json.decode(call.arguments or "{}"))
+    name = request_id(journal, key, reason, call.name, call.arguments)
+    return Request(name, reason, key, call.name, msgspec.json.decode(call.arguments or "{}"))
 
 
 async def answer_to(journal: Journal, request: Request) -> Answered:
@@ -47,18 +51,21 @@ async def effect_or_ask(
     call: ToolCall,
     act: Callable[[], Awaitable[tuple[R, Facts]]],
     kind: type[R],
+    *,
+    repeatable: bool = False,
 ) -> R:
-    """An unrepeatable effect that has no model to be told of a doubt: a person resolves it."""
+    """An effect that has no model to be told of a doubt: a person resolves it."""
     attempts = (f"{key}#{attempt}" for attempt in count(1))
     while True:
         attempt = next(attempts)
         try:
-            return await journal.effect(attempt, call, act, repeatable=False)
+            return await journal.effect(attempt, call, act, repeatable=repeatable)
         except OutcomeUnknown as unknown:
             answer = await answer_to(
                 journal, request_for(journal, attempt, "outcome_unknown", call)
             )
             if answer.answer == "result":
-                return await journal.settle(attempt, msgspec.convert(answer.value, kind))
+                given = {"value": answer.value} if kind is ValueResult else answer.value
+                return await journal.settle(attempt, msgspec.convert(given, kind))
             if answer.answer == "fail":
                 raise SkillyardError(unknown.code, unknown.message, unknown.fix) from None

@@ -17,6 +17,7 @@ MIGRATIONS = (
         session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
         kind TEXT NOT NULL,
         title TEXT NOT NULL,
+        project TEXT NOT NULL,
         status TEXT NOT NULL,
         last_seq BIGINT NOT NULL,
         created_at BIGINT NOT NULL,
@@ -32,6 +33,7 @@ MIGRATIONS = (
         at BIGINT NOT NULL,
         v INTEGER NOT NULL,
         type TEXT NOT NULL,
+        step TEXT,
         data TEXT,  -- JSON; or, when that is large, NULL, and it is in this blob:
         blob TEXT,
         PRIMARY KEY (run, seq)

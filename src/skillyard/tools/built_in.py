@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from skillyard.tools.disclosure import DisclosureTools
 from skillyard.tools.files import FileTools
+from skillyard.tools.function import FunctionTool
 from skillyard.tools.packages import Packages
 from skillyard.tools.shell import Shell
-from skillyard.tools.tool import FunctionTool, Tool
+from skillyard.tools.tool import Tool
 
 _READING = {
     "skill_catalog": DisclosureTools,

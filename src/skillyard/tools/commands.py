@@ -30,7 +30,7 @@ class Commands:
         journal: Journal,
         settings: Settings,
     ) -> None:
-        self.layout = layout
+        self.layout, self.limits = layout, settings.limits
         self._packages, self._sandbox = packages, sandbox
         self._journal, self._settings = journal, settings
         self._reported = False
@@ -65,7 +65,14 @@ class Commands:
             f"{path} is pinned, and was put back. The changed one is $SKILL_DIR/../{kept}."
             for path, kept in list(moved.items())[:10]
         ]
+        if dropped := outcome.stdout.dropped + outcome.stderr.dropped:
+            limit = policy.limits.exceeded("stream_bytes", "The command's output")
+            notes.append(f"{limit} {format_size(dropped)} from its middle was not kept.")
         stdout, stderr = _text(outcome.stdout), _text(outcome.stderr)
+        if stdout.count("\ufffd") > (outcome.stdout.head + outcome.stdout.tail).count(
+            "\ufffd".encode()
+        ):
+            notes.append("Some of its output is not UTF-8, and was replaced. Write that to a file.")
         result = CommandResult(outcome.exit_code, stdout, stderr, outcome.limit, tuple(notes))
         took = round(outcome.seconds, 3)
         return self._journal.redactor.fact(result), [

@@ -1,11 +1,13 @@
 """Keeps a workspace in step with the skills that its session has loaded."""
 
 import asyncio
+import copy
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from skillyard.core.evidence import SkillExtracted
 from skillyard.sandbox.workspace import Workspace
+from skillyard.storage.finishing import finishing
 from skillyard.storage.journal import Journal
 from skillyard.tools.session_skills import Pinned, SessionSkills
 
@@ -18,12 +20,18 @@ class Layout:
         self._extracted: set[str] = set()
         self._turn = asyncio.Lock()
 
+    def at(self, journal: Journal) -> "Layout":
+        """For one agent step, which takes turns in the same workspace with skills of its own."""
+        layout = copy.copy(self)
+        layout.skills = self.skills.at(journal)
+        return layout
+
     @asynccontextmanager
     async def turn(self, skill: str | None) -> AsyncIterator[Workspace]:
         """The workspace to oneself, with every skill's files in place. `skill` wins ties."""
         async with self._turn:
             if reached := await self.skills.in_reach():
-                await asyncio.to_thread(self._arrange, reached, skill)
+                await finishing(asyncio.to_thread(self._arrange, reached, skill))
             if fresh := [each for each in reached if each.name not in self._extracted]:
                 self._extracted.update(each.name for each in fresh)
                 await self._journal.append(*(SkillExtracted(s.name, s.digest) for s in fresh))

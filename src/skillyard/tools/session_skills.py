@@ -1,6 +1,7 @@
 """The skills of one session: which are pinned and which loaded, as its ledger says."""
 
 import asyncio
+import copy
 import os
 from collections.abc import Iterable
 from functools import cached_property
@@ -103,6 +104,14 @@ class SessionSkills:
         self._opened: dict[str, Pinned] = {}
         self._pinning = asyncio.Lock()
         journal.watch(disclosure.apply)
+
+    def at(self, journal: Journal) -> "SessionSkills":
+        """For one agent step: the same snapshots, and only what it has loaded itself."""
+        own = copy.copy(self)
+        own.disclosure = Disclosure(journal.events)
+        own.disclosure.pinned = self.disclosure.pinned
+        journal.watch(own.disclosure.apply)
+        return own
 
     @property
     def active(self) -> str | None:

@@ -1,15 +1,14 @@
 """The `submit` tool, by which a model gives a result that must fit a schema."""
 
+from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
-import msgspec
-
 from skillyard.core.errors import bad_input
-from skillyard.core.events import Submitted
 from skillyard.core.messages import ToolSpec
 from skillyard.core.text import shorten
-from skillyard.tools.tool import Output, object_schema
+from skillyard.tools.shapes import convert, object_schema
+from skillyard.tools.tool import Output
 
 SUBMIT = "submit"
 _SHARED = ("$defs", "definitions")
@@ -18,8 +17,6 @@ _SHARED = ("$defs", "definitions")
 def schema_of(shape: Any) -> dict[str, Any]:
     """A checked JSON Schema, given one, a pydantic model, or any type that msgspec knows."""
     try:
-        if hasattr(shape, "model_json_schema"):
-            shape = shape.model_json_schema()
         schema: dict[str, Any] = shape if isinstance(shape, dict) else object_schema(shape)
         _validator(schema)
     except (TypeError, ValueError) as error:
@@ -33,9 +30,7 @@ def as_shape(value: Any, shape: Any) -> Any:
     """`value` as an instance of `shape`, if that is a type. Raises `ValueError` if it is none."""
     if shape is None or isinstance(shape, dict):
         return value
-    if hasattr(shape, "model_validate_json"):
-        return shape.model_validate_json(msgspec.json.encode(value))
-    return msgspec.convert(value, shape)
+    return convert(value, shape)
 
 
 class Submit:
@@ -43,7 +38,13 @@ class Submit:
 
     repeatable = read_only = True
 
-    def __init__(self, schema: dict[str, Any], shape: Any) -> None:
+    def __init__(
+        self,
+        schema: dict[str, Any],
+        shape: Any,
+        prepared: Callable[[Any], Any] = lambda value: value,
+    ) -> None:
+        self.prepared = prepared
         self._validator, self._shape = _validator(schema), shape
         inner = _nested(schema)
         shared = {key: inner.pop(key) for key in _SHARED if key in inner}
@@ -55,10 +56,10 @@ class Submit:
     def needs_approval(self, arguments: dict[str, Any]) -> bool:
         return False
 
-    async def run(self, arguments: dict[str, Any]) -> Output:
+    async def run(self, arguments: dict[str, Any], idempotency_key: str) -> Output:
         if "value" not in arguments:
             return Output('Rejected: put the result under "value".', is_error=True)
-        value = arguments["value"]
+        value = self.prepared(arguments["value"])
         problems = [
             f"{'.'.join(map(str, ['value', *error.instance_path]))}: {shorten(error.message, 300)}"
             for error in islice(self._validator.iter_errors(value), 10)
@@ -66,7 +67,7 @@ class Submit:
         try:
             if not problems:
                 as_shape(value, self._shape)
-                return Output("Accepted.", facts=(Submitted(value),))
+                return Output("Accepted.")
         except ValueError as error:
             problems = [shorten(str(error), 1000)]
         return Output("\n".join(["Rejected. Correct this and submit again:", *problems]), True)

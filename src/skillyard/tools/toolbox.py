@@ -1,6 +1,6 @@
 """A run's tools, and the one way in which a call reaches one: through the gate, as an effect."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from skillyard.core.errors import SkillyardError, did_you_mean
@@ -10,6 +10,7 @@ from skillyard.core.settings import Settings
 from skillyard.storage.journal import Facts, OutcomeUnknown
 from skillyard.tools.authorization import Gate
 from skillyard.tools.paging import head_and_tail
+from skillyard.tools.submit import SUBMIT
 from skillyard.tools.tool import Tool
 
 LOAD = "skill_read_instructions"
@@ -29,33 +30,37 @@ def offered(tools: Iterable[Tool], settings: Settings) -> dict[str, Tool]:
 class Toolbox:
     def __init__(self, tools: Iterable[Tool], gate: Gate, settings: Settings) -> None:
         self._all = {tool.spec.name: tool for tool in tools}
-        self._offered = offered(self._all.values(), settings)
+        self.offered = offered(self._all.values(), settings)
         self._gate, self._journal, self._limits = gate, gate.journal, settings.limits
-        self.specs = [tool.spec for tool in self._offered.values()]
+        self.specs = [tool.spec for tool in self.offered.values()]
+        self.on_call: Callable[[], None] = lambda: None
+        """Told of each call that a model makes, on a replay too. It may raise to stop the run."""
 
     def is_independent(self, call: ToolCall) -> bool:
         """Whether it may run beside others like it. A load opens doors for the calls after it."""
-        tool = self._offered.get(call.name)
+        tool = self.offered.get(call.name)
         return bool(tool and tool.repeatable and call.name != LOAD)
 
     async def call(self, key: str, call: ToolCall, *, for_user: bool = False) -> ToolResult:
         """What the user asked for by name is done even with a tool that the model may not use."""
-        tool = (self._all if for_user else self._offered).get(call.name)
+        tool = (self._all if for_user else self.offered).get(call.name)
         if tool is None:
-            hint, names = did_you_mean(call.name, self._offered), ", ".join(self._offered)
+            hint, names = did_you_mean(call.name, self.offered), ", ".join(self.offered)
             reason = f"There is no tool '{call.name}'. {hint}The tools are: {names}."
             return await self.refuse(key, call, reason)
         try:
             arguments = self._arguments(call)
         except SkillyardError as error:
             return await self.refuse(key, call, f"Nothing ran. {error}")
+        if not for_user and call.name != SUBMIT:
+            self.on_call()
         if not self._journal.has_begun(key):
             risky = tool.needs_approval(arguments)
             if refusal := await self._gate.refusal(key, call, risky=risky):
                 return await self.refuse(key, call, refusal)
 
         async def act() -> tuple[ToolResult, Facts]:
-            output = await tool.run(arguments)
+            output = await tool.run(arguments, self._journal.idempotency_key(key))
             text = self._journal.redactor.text(output.text)  # before a cut can split a secret
             if call.name not in _UNCUT:
                 text = head_and_tail(text, self._limits.shown_bytes, "Ask for less at a time.")

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Mapping
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
+
+from skillyard.core.errors import SkillyardError
 
 _REFERENCE = re.compile(r'"\$ref":"#/definitions/([^"/]+)')
 
@@ -44,6 +46,14 @@ class Schemas:
             f"{'.'.join(map(str, error.instance_path)) or 'at the top'}: {error.message}"
             for error in errors
         )
+
+    def require(
+        self, schema_id: str, value: Any, what: Literal["input", "output"], **details: Any
+    ) -> None:
+        if misfit := self.misfit(schema_id, value):
+            message = f"The {what} does not fit the schema {schema_id}: {misfit}."
+            fix = f"Correct the {what}, or the schema."
+            raise SkillyardError(f"{what}_invalid", message, fix, bad_input=True, **details)
 
 
 def declared(value: Any, schema: dict[str, Any], root: dict[str, Any] | None = None) -> Any:

@@ -75,7 +75,7 @@ def as_text(value: Any) -> str:
 
 def require(paths: list[str], state: State) -> None:
     for path in paths:
-        if not _holds_something(lookup(state, path)):
+        if not holds_something(lookup(state, path)):
             message, fix = (
                 f"'{path}' is required, and holds nothing.",
                 "Have an earlier step fill it.",
@@ -89,9 +89,9 @@ def items_at(path: str, state: State) -> list[Any]:
     raise invalid("expected_list", f"'{path}' is not a list.", "Point itemsPath at one.")
 
 
-def _holds_something(value: Any) -> bool:
+def holds_something(value: Any) -> bool:
     if isinstance(value, dict | list):
-        return any(map(_holds_something, value.values() if isinstance(value, dict) else value))
+        return any(map(holds_something, value.values() if isinstance(value, dict) else value))
     return bool(value.strip()) if isinstance(value, str) else value not in (MISSING, None)
 
 

@@ -1,0 +1,114 @@
+"""`skillyard workflow`."""
+
+from collections.abc import Sequence
+from typing import IO, Any
+
+import click
+
+from skillyard.cli import options, terminal
+from skillyard.cli.presenter import Presenter
+from skillyard.cli.run import introduce_model
+from skillyard.core.errors import SkillyardError
+from skillyard.core.text import counted, decode
+
+_ADMISSION = options.group(
+    click.argument("file", type=click.Path()),
+    click.option(
+        "--rubric",
+        type=click.File("rb"),
+        metavar="FILE",
+        help="Markdown with the sections that sopSection names.",
+    ),
+    click.option("--allow-code", is_flag=True, help="Allow code nodes and executor calls."),
+    click.option("--allow-shell", is_flag=True, help="Allow shell calls."),
+    options.SKILLS,
+)
+
+
+@click.group()
+def workflow() -> None:
+    """Check, draw and run workflows."""
+
+
+@workflow.command()
+@_ADMISSION
+@options.JSON
+def check(file: str, rubric: IO[bytes] | None, as_json: bool, **given: Any) -> int:
+    """Report every problem in a workflow, with its line and a fix. Nothing is executed."""
+    problems = options.open_yard(given).workflows.check(file, rubric=_text(rubric))
+    if as_json:
+        terminal.out_json({"valid": not problems, "problems": problems})
+    else:
+        _list(problems)
+        terminal.note(f"{counted(len(problems), 'problem')}." if problems else "No problems.")
+    return 2 if problems else 0
+
+
+@workflow.command()
+@click.argument("file", type=click.Path())
+@click.option("--mermaid", is_flag=True, help="Print a Mermaid flowchart instead.")
+@options.JSON
+def graph(file: str, mermaid: bool, as_json: bool) -> None:
+    """Print a workflow as a tree."""
+    inspection = options.open_yard({}).workflows.inspect(file)
+    if as_json:
+        terminal.out_json(inspection)
+    else:
+        terminal.out((inspection.mermaid if mermaid else inspection.tree).rstrip("\n"))
+
+
+@workflow.command()
+@_ADMISSION
+@click.option(
+    "--input", type=click.Path(), metavar="FILE", help="The first state, as JSON or YAML."
+)
+@options.FILES
+@options.many("--ask", metavar="TOOL", help="Ask before each call of this tool.")
+@options.seconds("run_seconds", "the run")
+@options.MODEL
+@options.SANDBOX
+@click.option("-y", "--yes", is_flag=True, help="Download the local model without asking.")
+@options.JSON
+@options.JSONL
+def run(
+    file: str,
+    input: str | None,
+    rubric: IO[bytes] | None,
+    yes: bool,
+    as_json: bool,
+    jsonl: bool,
+    **given: Any,
+) -> int:
+    """Run a workflow, and print its output.
+
+    \b
+      skillyard workflow run examples/workflows/triage.yaml --input ticket.json
+    """
+    task = {name: given.pop(name) for name in ("files", "out", "workspace")}
+    yard, text = options.open_yard(given), _text(rubric)
+    try:
+        if (
+            not yard.workflows.check(file, rubric=text or "")
+            and yard.workflows.inspect(file).needs_model
+        ):
+            introduce_model(yard.settings, yes)
+        return Presenter(yard, as_json, jsonl).follow(
+            lambda show: yard.workflows.run(file, input, rubric=text, **task, on_event=show)
+        )
+    except SkillyardError as error:
+        if len(error.failure.problems) > 1 and not (as_json or jsonl):
+            _list(error.failure.problems, terminal.note)
+        raise
+
+
+def _list(problems: Sequence[Any], show: Any = terminal.out) -> None:
+    for problem in problems:
+        show(f"{problem.file}:{problem.line}: {problem.message} {problem.fix}")
+
+
+def _text(rubric: IO[bytes] | None) -> str | None:
+    if rubric is None:
+        return None
+    if (text := decode(rubric.read())) is None:
+        raise click.BadParameter("It is not text.", param_hint="--rubric")
+    return text

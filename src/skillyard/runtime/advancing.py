@@ -1,0 +1,84 @@
+"""Takes a run that we own as far as it can go: to its end, or to a wait for a person."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from skillyard.core import events as e
+from skillyard.core.errors import Failure, SkillyardError
+from skillyard.core.jobs import Exec, OneCall, Turn, WorkflowJob
+from skillyard.runtime.ending import CANCELLED, end
+from skillyard.runtime.execution import execute
+from skillyard.runtime.options import Host
+from skillyard.runtime.turn import take_turn
+from skillyard.runtime.wiring import Run, Surroundings, wire
+from skillyard.sandbox import artifacts
+from skillyard.storage.faults import StorageFault
+from skillyard.storage.finishing import finishing
+from skillyard.storage.journal import Journal
+from skillyard.storage.requests import Waits
+
+CANCEL_POLL_S = 0.25
+
+
+async def advance(host: Host, journal: Journal, around: Surroundings) -> None:
+    """Ctrl-C or a fault of our storage passes through, and leaves the run to be resumed."""
+    try:
+        await _go_on(host, wire(host, journal, around))
+    except StorageFault as fault:
+        if fault.code not in ("disk_full", "storage_unwritable", "database_busy"):
+            raise
+        fix = f"{fault.fix} To go on: skillyard runs resume {journal.run_id}"
+        raise StorageFault(fault.code, fault.message, fix) from fault
+
+
+async def _go_on(host: Host, run: Run) -> None:
+    output, failure = None, None
+    try:
+        output, failure = await _unless_cancelled(host, run, lambda: _do_job(host, run))
+    except Waits:
+        return await run.journal.append(e.RunWaiting(), durable=True)
+    except StorageFault:
+        raise
+    except SkillyardError as error:
+        failure = error.failure
+    return await end(host.ledger, run.journal, run.around.earlier, output, failure)
+
+
+async def _do_job(host: Host, run: Run) -> Any:
+    if not any(e.facts_of(run.journal.events, e.InputStaged)):
+        await finishing(asyncio.to_thread(_stage, run))
+        await run.journal.append(e.InputStaged())
+    match run.started.job:
+        case Turn() as job:
+            return await take_turn(run, job, host.model)
+        case Exec() as job:
+            return await execute(run, job)
+        case WorkflowJob() as job:
+            from skillyard.runtime.workflow_job import run_workflow
+
+            return await run_workflow(host, run, job)
+        case OneCall(call=call):
+            return (await run.toolbox.call("1", call)).text
+
+
+def _stage(run: Run) -> None:
+    for reset in e.facts_of(run.journal.events, e.SkillReset):
+        run.workspace.forget_skill(reset.name)
+    run.workspace.stage(run.started.inputs)
+    artifacts.mark(run.workspace)
+
+
+async def _unless_cancelled(
+    host: Host, run: Run, job: Callable[[], Coroutine[Any, Any, Any]]
+) -> tuple[Any, Failure | None]:
+    task = None
+    try:
+        while not await host.ledger.cancel_is_requested(run.journal.run_id):
+            task = task or asyncio.create_task(job())
+            if (await asyncio.wait([task], timeout=CANCEL_POLL_S))[0]:
+                return task.result(), None
+        return None, CANCELLED
+    finally:
+        if task and task.cancel():
+            await asyncio.wait([task])

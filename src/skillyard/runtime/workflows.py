@@ -1,0 +1,192 @@
+"""`Skillyard.workflows`: checking, inspecting and running them."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack, cast
+
+import msgspec
+
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.jobs import Job, WorkflowJob
+from skillyard.core.results import RunResult, WorkflowResult
+from skillyard.core.settings import Settings
+from skillyard.core.text import counted
+from skillyard.runtime.blocking import blocking
+from skillyard.runtime.inputs import PathLike
+from skillyard.runtime.options import ExecOptions, RunOptions
+from skillyard.runtime.wiring import runs_commands
+from skillyard.skills.catalog import scan
+from skillyard.tools.built_in import described_tools
+from skillyard.tools.function import tool
+from skillyard.tools.tool import Tool
+from skillyard.tools.toolbox import offered
+
+if TYPE_CHECKING:  # the package is imported at its point of use, so other runs do not pay for it
+    from skillyard.workflows.checking import Problem
+    from skillyard.workflows.document import Workflow
+    from skillyard.workflows.loading import Source
+
+Document: TypeAlias = PathLike | Mapping[str, Any]
+
+
+class Inspection(msgspec.Struct, frozen=True):
+    name: str
+    digest: str
+    needs_model: bool
+    root: dict[str, Any]
+    tree: str
+    mermaid: str
+
+
+class Workflows:
+    """A document is the path of a JSON or YAML file, or the same as data. A rubric is Markdown."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        tools: list[Tool],
+        has_judge: bool,
+        start: Callable[[Job, RunOptions], Awaitable[RunResult]],
+    ) -> None:
+        self._settings, self._tools, self._has_judge, self._start = (
+            settings,
+            tools,
+            has_judge,
+            start,
+        )
+
+    def check(self, document: Document, *, rubric: str | None = None) -> "list[Problem]":
+        """All that would keep it from running here. Nothing is executed."""
+        return self._check(self._load(document), rubric, host_known=rubric is not None)
+
+    def inspect(self, document: Document) -> Inspection:
+        """Its shape, whether or not this host would admit it."""
+        from skillyard.workflows import graph
+        from skillyard.workflows.document import Workflow, digest
+
+        source = self._load(document)
+        try:
+            workflow = msgspec.convert(source.data, Workflow)
+        except msgspec.ValidationError:
+            raise _invalid(self._check(source, None, host_known=False)) from None
+        drawn = (graph.outline(workflow), graph.tree(workflow), graph.mermaid(workflow))
+        return Inspection(workflow.name, digest(source.data), self._needs_model(workflow), *drawn)
+
+    async def arun(
+        self,
+        document: Document,
+        input: Document | None = None,
+        *,
+        rubric: str | None = None,
+        **options: Unpack[ExecOptions],
+    ) -> WorkflowResult:
+        """A bad document or input raises, before anything is called. `runs.cancel` stops it."""
+        from skillyard.workflows.document import Workflow, digest
+        from skillyard.workflows.schemas import Schemas
+
+        source = self._load(document)
+        if problems := self._check(source, rubric, host_known=True):
+            raise _invalid(problems)
+        workflow = msgspec.convert(source.data, Workflow)
+        given = {} if input is None else self._load(input, "input").data
+        if not isinstance(given, dict):
+            raise bad_input(
+                "input_invalid", "The input is not an object.", "Give it as {key: value}."
+            )
+        if workflow.input:
+            Schemas(workflow.schemas).require(workflow.input.schema_id, given, "input")
+        skills, _, judges = _needs(workflow)
+        job = WorkflowJob(
+            document=source.data,
+            digest=digest(source.data),
+            input=given,
+            rubric=rubric or "",
+            needs_model=self._needs_model(workflow),
+            needs_judge=judges and self._has_judge,
+        )
+        return cast(
+            WorkflowResult, await self._start(job, cast(RunOptions, {**options, "skills": skills}))
+        )
+
+    run = blocking(arun)
+
+    def tool(self, *, rubric: str | None = None) -> Tool:
+        """For a model to check and run workflows that it wrote, under this admission."""
+
+        async def run_workflow(
+            workflow: dict[str, Any], input: dict[str, Any] | None = None, check_only: bool = False
+        ) -> Any:
+            """Check and run a workflow (AgentRun DSL v2). Each problem comes back with a fix.
+
+            {"v": 2, "name": …, "schemas": {ID: JSON Schema}, "output": {"schemaId": ID, "path": …},
+            "root": NODE}. A node has "node" and "label". "as" names the state key that it writes,
+            and "{a.b}" reads the state. chain: steps. agent: instructions, out (a schema ID), as.
+            call: via "tool", tool, args, out, as, deadline_s. map: itemsPath, body (sees item), as.
+            parallel: branches. loop: body, until, maxIters. judge: state, out, as.
+            """
+            if (problems := self.check(workflow, rubric=rubric or "")) or check_only:
+                return {"valid": not problems, "problems": problems}
+            result = await self.arun(workflow, input, rubric=rubric)
+            kept = ("run_id", "status", "output", "error", "waiting", "artifacts", "warnings")
+            return {name: getattr(result, name) for name in kept}
+
+        return tool(run_workflow)
+
+    def _needs_model(self, workflow: "Workflow") -> bool:
+        _, generates, judges = _needs(workflow)
+        return generates or (judges and not self._has_judge)
+
+    def _load(self, document: Document, what: str = "workflow") -> "Source":
+        from skillyard.workflows.loading import load
+
+        return load(document, self._settings.limits, what)
+
+    def _check(self, source: "Source", rubric: str | None, *, host_known: bool) -> "list[Problem]":
+        from skillyard.workflows.checking import Admission, check
+
+        settings = self._settings
+        tools = [*described_tools(with_commands=runs_commands(settings)), *self._tools]
+        admission = Admission(
+            limits=settings.limits,
+            tools=list(offered(tools, settings)),
+            skills=list(scan(settings.skill_dirs, settings.limits).skills),
+            allow_code=settings.allow_code,
+            allow_shell=settings.allow_shell,
+            rubric=rubric,
+            required_sections=settings.rubric_sections,
+            host_known=host_known,
+        )
+        return check(source, admission)
+
+
+def _needs(workflow: "Workflow") -> tuple[list[str], bool, bool]:
+    """The skills that it names, and whether any step generates, and whether any is judged."""
+    from skillyard.workflows import document as d
+    from skillyard.workflows.graph import walk
+    from skillyard.workflows.predicates import Ask
+
+    skills: list[str] = []
+    generates = judges = False
+    for _, node in walk(workflow):
+        match node:
+            case d.Deliver(is_report=False):
+                pass
+            case d.Generative():
+                skills += node.skills
+                generates = True
+                judges |= isinstance(node, d.Submitting) and node.verify is not None
+            case d.Call(skill=str(skill)):
+                skills.append(skill)
+            case d.Judge() | d.Pick() | d.Sift() | d.Route(value_path=None):
+                judges = True
+            case d.Loop(until=Ask()) | d.Escalate(when=Ask()):
+                judges = True
+    return list(dict.fromkeys(skills)), generates, judges
+
+
+def _invalid(problems: "list[Problem]") -> SkillyardError:
+    first = problems[0]
+    place = f"line {first.line}" if first.line else first.path
+    message = f"The workflow has {counted(len(problems), 'problem')}. At {place}: {first.message}"
+    return SkillyardError(
+        "workflow_invalid", message, first.fix, bad_input=True, problems=tuple(problems)
+    )

@@ -1,0 +1,161 @@
+"""`@tool`: makes a `Tool` of a typed function."""
+
+import asyncio
+import contextvars
+import inspect
+import re
+import threading
+import typing
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Generic, ParamSpec, TypeVar, overload
+
+import msgspec
+
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.messages import ToolSpec
+from skillyard.core.text import well_formed
+from skillyard.storage.faults import StorageFault
+from skillyard.tools import shapes
+from skillyard.tools.tool import Output
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_KEY = "idempotency_key"
+
+
+class FunctionTool(Generic[P, R]):
+    """A function as a tool. It can still be called as the function that it was."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        *,
+        repeatable: bool = False,
+        read_only: bool = False,
+        needs_approval: Callable[[dict[str, Any]], bool] | None = None,
+    ) -> None:
+        self.repeatable = repeatable or read_only
+        self.read_only = read_only
+        self._function, self._needs_approval = function, needs_approval
+        self._parameters = dict(inspect.signature(function).parameters)
+        self._takes_key = self._parameters.pop(_KEY, None) is not None
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        """Made at its first use, when the types that its hints name all exist."""
+        name = getattr(self._function, "__name__", "")
+        try:
+            if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
+                raise TypeError("its name must be 1 to 64 ASCII letters, digits or underscores")
+            parameters = shapes.object_schema(self._arguments)
+        except (TypeError, NameError) as error:
+            fix = "Give it named parameters whose types JSON can carry."
+            raise bad_input("tool_invalid", f"{name!r} cannot be a tool: {error}.", fix) from None
+        return ToolSpec(name, inspect.getdoc(self._function) or "", parameters)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self._function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """So that it can decorate a method."""
+        bound = self._function.__get__(instance, owner)
+        return FunctionTool(bound, repeatable=self.repeatable, read_only=self.read_only)
+
+    def needs_approval(self, arguments: dict[str, Any]) -> bool:
+        return bool(self._needs_approval and self._needs_approval(arguments))
+
+    async def run(self, arguments: dict[str, Any], idempotency_key: str) -> Output:
+        try:
+            values = msgspec.structs.asdict(shapes.convert(arguments, self._arguments))
+        except ValueError as error:
+            takes = ", ".join(self._parameters) or "no arguments"
+            return Output(f"Bad arguments: {error}. {self.spec.name} takes: {takes}.", True)
+        function: Callable[..., Any] = self._function
+        call = partial(function, **values, **({_KEY: idempotency_key} if self._takes_key else {}))
+        try:
+            value = call() if inspect.iscoroutinefunction(function) else await _on_a_thread(call)
+            return _as_output(await value if inspect.isawaitable(value) else value)
+        except StorageFault:
+            raise
+        except SkillyardError as error:
+            return Output(str(error), is_error=True)
+        except Exception as error:
+            reason = error.strerror if isinstance(error, OSError) and error.filename else error
+            text = well_formed(f"{type(error).__name__}: {reason}").replace(f"{Path.home()}/", "~/")
+            return Output(text, is_error=True, failure=_kind_of(error))
+
+    @cached_property
+    def _arguments(self) -> type[msgspec.Struct]:
+        hints = typing.get_type_hints(self._function, include_extras=True)
+        fields: list[Any] = []
+        for name, parameter in self._parameters.items():
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise TypeError(f"the parameter '{parameter}' cannot be given by name")
+            fields.append((name, hints.get(name, Any), *_default(parameter)))
+        return msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
+
+
+@overload
+def tool(
+    function: Callable[P, R], /, *, repeatable: bool = False, read_only: bool = False
+) -> FunctionTool[P, R]: ...
+@overload
+def tool(
+    *, repeatable: bool = False, read_only: bool = False
+) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
+def tool(function: Any = None, /, *, repeatable: bool = False, read_only: bool = False) -> Any:
+    """Make a tool of a function, sync or async, from its type hints and its docstring.
+
+    After a crash in the middle of a call, a `repeatable` tool is called again; for any other, the
+    model is told that the outcome is unknown. Repeatable calls in one reply run at the same time.
+    A `read_only` tool is repeatable too, and is the only kind that a read-only run keeps.
+    A parameter called `idempotency_key` is filled in by Skillyard, and hidden from the model.
+    """
+    make = partial(FunctionTool, repeatable=repeatable, read_only=read_only)
+    return make if function is None else make(function)
+
+
+def _default(parameter: inspect.Parameter) -> tuple[Any, ...]:
+    if (default := parameter.default) is parameter.empty:
+        return ()
+    if isinstance(default, str | int | float | None):
+        return (default,)
+    return (msgspec.field(default_factory=lambda: default),)
+
+
+def _on_a_thread(call: Callable[[], Any]) -> asyncio.Future[Any]:
+    """Not on the loop's pool, which it would wait for: a stuck tool must not outlast a deadline."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(RuntimeError(error) if isinstance(error, StopIteration) else error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    return asyncio.wrap_future(future)
+
+
+def _as_output(value: Any) -> Output:
+    if isinstance(value, Output):
+        return value
+    if isinstance(value, str):
+        return Output(well_formed(value))
+    return Output(shapes.encode(value), is_json=True)
+
+
+def _kind_of(error: Exception) -> str | None:
+    """By duck typing, so that it holds for any HTTP client's exceptions."""
+    holders = (error, getattr(error, "response", None))
+    statuses = (getattr(each, name, None) for each in holders for name in ("status_code", "status"))
+    status = next((each for each in statuses if isinstance(each, int)), 0)
+    if status == 429 or 500 <= status <= 599:
+        return "http_429" if status == 429 else "http_5xx"
+    names = " ".join(kind.__name__ for kind in type(error).__mro__)
+    return "timeout" if "Timeout" in names else "connection" if "Connect" in names else None

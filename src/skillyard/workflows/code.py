@@ -1,0 +1,126 @@
+"""Runs a workflow's own code in the sandbox. Its input and its result travel as files."""
+
+import secrets
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from skillyard.core.errors import SkillyardError
+from skillyard.core.events import ValueResult
+from skillyard.core.json_text import load_json
+from skillyard.core.limits import Limits
+from skillyard.core.messages import ToolCall
+from skillyard.core.text import shorten
+from skillyard.sandbox.beneath import Beneath
+from skillyard.sandbox.host import host_programs
+from skillyard.sandbox.policy import Policy
+from skillyard.storage.journal import Facts
+from skillyard.workflows import document as d
+from skillyard.workflows.state import State
+from skillyard.workflows.world import Frame
+
+# The code is a function, or else the body of one.
+_JAVASCRIPT = """
+const fs = require("fs"), file = process.argv[1], Async = (async () => {}).constructor;
+const { code, value } = JSON.parse(fs.readFileSync(file, "utf8"));
+const compile = (body) => new Async("state", "input", "require", body);
+(async () => {
+  let run;
+  try { run = compile(`return (${code.trim().replace(/;$/, "")}\\n)`); }
+  catch { run = compile(code); }
+  const first = await run(value, value, require);
+  const result = typeof first === "function" ? await first(value) : first;
+  if (result === undefined) throw new Error("it returned nothing");
+  fs.writeFileSync(file + ".out", JSON.stringify(result));
+})().catch((error) => { console.error(String(error)); process.exit(1); });
+"""
+# The code is a lambda, or a module whose last function is the one to call.
+_PYTHON = """
+import ast, json, sys
+given, names = json.load(open(sys.argv[1], encoding="utf-8")), {}
+body = ast.parse(given["code"].strip()).body
+last = [part for part in body if isinstance(part, (ast.FunctionDef, ast.Expr))][-1:]
+if not last:
+    sys.exit("it defines no function")
+exec(compile(ast.Module(body, []), "code", "exec"), names)
+run = eval(getattr(last[0], "name", None) or ast.unparse(last[0]), names)
+json.dump(run(given["value"]), open(sys.argv[1] + ".out", "w"), allow_nan=False)
+"""
+
+
+async def transform(node: d.Code, state: State, frame: Frame) -> State:
+    """It gets no workspace, network or secret, so after a crash it can simply run again."""
+    world = frame.world
+    if (sandbox := world.sandbox) is None:
+        fix = "Turn off read_only, and take bash out of disable_tools."
+        raise SkillyardError("commands_disabled", "The settings allow no code.", fix)
+
+    async def act() -> tuple[ValueResult, Facts]:
+        with tempfile.TemporaryDirectory(
+            dir=world.workspace.folder, ignore_cleanup_errors=True
+        ) as name:
+            policy = _alone(Path(name), world.limits)
+            with exchange(Beneath(policy.tmp), node.language, node.code, state) as (argv, read):
+                outcome = await sandbox.run(argv, policy)
+                if outcome.limit:
+                    return ValueResult(error=str(world.limits.exceeded(outcome.limit, "It"))), ()
+                if outcome.exit_code:
+                    lines = outcome.stderr.last_text().strip().splitlines()
+                    return ValueResult(error="".join(lines[-1:])), ()
+                return read(world.limits), ()
+
+    action = ToolCall("code", "code", msgspec.json.encode({"state": d.digest(state)}).decode())
+    async with world.budget.slot():
+        result = await world.journal.effect(frame.path, action, act, repeatable=True)
+    if result.error is not None:
+        message = f"The code failed: {shorten(result.error, 300)}"
+        raise SkillyardError("code_transform_failed", message, "Correct it.")
+    if node.as_ is None and isinstance(result.value, dict):
+        return result.value
+    return {node.as_ or node.label: result.value}
+
+
+@contextmanager
+def exchange(
+    folder: Beneath, language: str, source: str, value: Any
+) -> Iterator[tuple[list[str], Callable[[Limits], ValueResult]]]:
+    """The command that runs `source` on `value`, and a way to read what it returned."""
+    name = f".code-{secrets.token_hex(8)}"
+    folder.write(name, [msgspec.json.encode({"code": source, "value": value})])
+    program = ["node", "-e", _JAVASCRIPT]
+    if language == "python":
+        program = [str(host_programs().python), "-I", "-c", _PYTHON]
+
+    def read(limits: Limits) -> ValueResult:
+        try:
+            with folder.open(f"{name}.out") as file:
+                text = file.read(limits.parse_bytes + 1).decode(errors="replace")
+            return ValueResult(load_json(text, limits, "Its result"))
+        except OSError:
+            return ValueResult(error="It ended without returning.")
+        except SkillyardError as error:
+            return ValueResult(error=str(error))
+
+    try:
+        yield [*program, str(folder.root / name)], read
+    finally:
+        for each in (name, f"{name}.out"):
+            with suppress(OSError):
+                folder.unlink(each)
+
+
+def _alone(folder: Path, limits: Limits) -> Policy:
+    programs = host_programs()
+    return Policy(
+        cwd=folder,
+        readable=programs.readable,
+        writable=(folder,),
+        tmp=folder,
+        environment={"PATH": ":".join(map(str, programs.path)), "LANG": "C.UTF-8"},
+        timeout_s=limits.command_seconds,
+        limits=limits,
+    )

@@ -1,0 +1,166 @@
+"""The steps that a judge decides: judge, pick, sift, route and the `ask` predicate."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import msgspec
+
+from skillyard.core.errors import SkillyardError
+from skillyard.core.events import ModelCall
+from skillyard.core.judgement import Answer, Judgement, Question
+from skillyard.storage.journal import Facts
+from skillyard.workflows import document as d
+from skillyard.workflows.fan_out import fan_out
+from skillyard.workflows.judging.answers import confidence_of, level_of, record, value_of
+from skillyard.workflows.judging.questions import questions_of
+from skillyard.workflows.predicates import Ask, Predicate, holds
+from skillyard.workflows.state import (
+    MISSING,
+    State,
+    as_text,
+    describe,
+    fill,
+    invalid,
+    items_at,
+    lookup,
+)
+from skillyard.workflows.world import Frame
+
+_MOST_OPTIONS = 240
+_BATCH_QUESTIONS = 40
+_NONE = "none"
+
+
+async def consult(
+    seen: Any, questions: Sequence[Question], frame: Frame, *, has_slot: bool = False
+) -> dict[str, Answer]:
+    """One call of the judge, as the effect at this path."""
+    world = frame.world
+
+    async def act() -> tuple[Judgement, Facts]:
+        return await world.minds.judge(world.journal.redactor.value(seen), questions), ()
+
+    async with nullcontext() if has_slot else world.budget.slot():
+        world.budget.spend("judge_calls")
+        action = ModelCall("judge", d.digest({"state": seen, "questions": questions}))
+        return (await world.journal.effect(frame.path, action, act, repeatable=True)).answers
+
+
+async def test(predicate: Predicate, state: State, frame: Frame) -> bool:
+    if not isinstance(predicate, Ask):
+        return holds(predicate, state)
+    options = {side: predicate.criteria.get(side, "") for side in ("true", "false")}
+    question = Question("holds", "boolean", predicate.instructions, options)
+    answers = await consult(_seen(predicate.state, state), [question], frame)
+    return level_of(question, answers[question.id]) >= predicate.gte
+
+
+async def judge(node: d.Judge, state: State, frame: Frame) -> State:
+    questions = questions_of(frame.schemas[node.out])
+    answers = await consult(fill(node.state, state), questions, frame)
+    return {
+        node.as_: _values(questions, answers),
+        f"{node.as_}$answers": record(questions, answers),
+    }
+
+
+async def pick(node: d.Pick, state: State, frame: Frame) -> State:
+    items = items_at(node.items_path, state)
+    if not items and not node.allow_none:
+        raise invalid("empty_selection", f"'{node.items_path}' is empty.", "Set allowNone.")
+    if len(items) > _MOST_OPTIONS:
+        message = f"There are {len(items):,} items to pick from, and {_MOST_OPTIONS} is the most."
+        raise SkillyardError("limit", message, "Narrow them with a sift first.")
+    texts = _described(node.describe, items, state)
+    options = {f"item_{index}": text for index, text in enumerate(texts)}
+    options |= {_NONE: "None of these."} if node.allow_none else {}
+    question = Question("pick", "choice", node.instructions, options)
+    answers = {question.id: Answer({_NONE: 1.0}, "host")}
+    if items:
+        answers = await consult(fill(node.state, state), [question], frame)
+    picked: State = {"index": None, "item": None, "none": True, "option": None}
+    if (option := str(value_of(question, answers[question.id]))) != _NONE:
+        index = int(option.removeprefix("item_"))
+        picked = {"index": index, "item": items[index], "none": False, "option": texts[index]}
+    return {node.as_: picked, f"{node.as_}$answers": record([question], answers)}
+
+
+async def sift(node: d.Sift, state: State, frame: Frame) -> State:
+    items, context = items_at(node.items_path, state), fill(node.state, state)
+    questions, texts = (
+        questions_of(frame.schemas[node.out]),
+        _described(node.describe, items, state),
+    )
+    size = max(1, _BATCH_QUESTIONS // len(questions))
+    batches = [range(len(items))[start : start + size] for start in range(0, len(items), size)]
+
+    async def one(number: int) -> list[dict[str, Answer]]:
+        batch = batches[number]
+        asked = [
+            msgspec.structs.replace(q, id=f"{index}.{q.id}", text=f"About item {index}: {q.text}")
+            for index in batch
+            for q in questions
+        ]
+        seen = context | {"items": {str(index): texts[index] for index in batch}}
+        answers = await consult(seen, asked, frame.down("batches", number))
+        return [{q.id: answers[f"{index}.{q.id}"] for q in questions} for index in batch]
+
+    by_batch = await fan_out(len(batches), frame.world.limits.concurrency, one)
+    by_item = [answers for batch in by_batch for answers in batch]
+    kept = [index for index, answers in enumerate(by_item) if _keeps(node.keep, questions, answers)]
+    sifted = {
+        "items": [items[index] for index in kept],
+        "kept": kept,
+        "values": [_values(questions, answers) for answers in by_item],
+        "answers": [record(questions, answers) for answers in by_item],
+    }
+    return {node.as_: sifted}
+
+
+async def route(node: d.Route, state: State, frame: Frame) -> tuple[str, State]:
+    """The branch to take, and what to write before it runs."""
+    if node.value_path:
+        value = None if (found := lookup(state, node.value_path)) is MISSING else found
+        fallback = as_text(value) not in node.branches
+        if (taken := node.otherwise if fallback else as_text(value)) is None:
+            raise invalid(
+                "empty_selection", f"'{node.value_path}' names no branch.", "Add otherwise."
+            )
+        written = {"value": value, "taken": taken, "fallback": fallback}
+        return taken, {node.as_: written} if node.as_ else {}
+    options = {name: branch.criteria for name, branch in node.branches.items()}
+    question = Question("branch", "choice", node.instructions or "", options)
+    answers = await consult(_seen(node.state, state), [question], frame)
+    chosen = str(value_of(question, answers[question.id]))
+    unsure = bool(node.unsure and confidence_of(question, answers[question.id]) < node.unsure.gte)
+    taken = node.unsure.branch if node.unsure and unsure else chosen
+    written = {"branch": chosen, "taken": taken, "unsure": unsure}
+    both = {str(node.as_): written, f"{node.as_}$answers": record([question], answers)}
+    return taken, both if node.as_ else {}
+
+
+def _keeps(keep: d.Keep | None, questions: Sequence[Question], answers: dict[str, Answer]) -> bool:
+    if keep is None:
+        return True
+    by_id = {question.id: question for question in questions}
+    if question := by_id.get(keep.path):
+        least = keep.gte if keep.gte is not None else 0.5 if question.kind == "boolean" else 0
+        return level_of(question, answers[question.id]) >= least
+    question = by_id[keep.path.removesuffix(".confidence")]
+    return confidence_of(question, answers[question.id]) >= (keep.gte or 0)
+
+
+def _seen(template: d.Template | None, state: State) -> Any:
+    return state if template is None else fill(template, state)
+
+
+def _values(questions: Sequence[Question], answers: dict[str, Answer]) -> State:
+    return {question.id: value_of(question, answers[question.id]) for question in questions}
+
+
+def _described(template: str, items: list[Any], state: State) -> list[str]:
+    return [
+        describe(template, state | {"item": item, "item_index": at})
+        for at, item in enumerate(items)
+    ]

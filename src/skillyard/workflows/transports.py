@@ -1,0 +1,102 @@
+"""The three ways in which a `call` reaches the world: a tool, a shell command, or code."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from skillyard.core.errors import SkillyardError
+from skillyard.core.events import CommandResult, ValueResult
+from skillyard.core.messages import ToolCall
+from skillyard.storage.journal import Facts
+from skillyard.tools.commands import Commands
+from skillyard.workflows import code
+from skillyard.workflows import document as d
+from skillyard.workflows.state import State, as_text, fill
+from skillyard.workflows.world import Frame
+
+DEADLINE = "deadline"
+_LATE = ValueResult(error="It passed its deadline.", failure=DEADLINE)
+
+Attempt = tuple[ValueResult, Facts]
+
+
+class Transport(NamedTuple):
+    call: ToolCall
+    """What is authorized and recorded."""
+    act: Callable[[str], Awaitable[Attempt]]
+    """One attempt, given the idempotency key."""
+    repeatable: bool = False
+    risky: bool = False
+
+
+async def transport_for(node: d.Call, state: State, frame: Frame) -> Transport:
+    if node.via == "tool":
+        return _tool(node, fill(node.args, state), frame)
+    commands = frame.world.commands
+    if commands is None:
+        fix = "Turn off read_only, and take bash out of disable_tools."
+        raise SkillyardError("commands_disabled", "The settings allow no commands.", fix)
+    skill = await frame.world.load_skill(node.skill) if node.skill else None
+    seconds = min(node.deadline_s, frame.world.limits.command_max_seconds)
+    if node.via == "executor":
+        return _executor(node, fill(node.input, state), commands, skill, seconds)
+    variables = {name: as_text(value) for name, value in fill(node.env, state).items()}
+
+    async def act(key: str) -> Attempt:
+        argv = ["bash", "-c", str(node.command)]
+        result, facts = await commands.run(
+            argv, skill, seconds, {"IDEMPOTENCY_KEY": key} | variables
+        )
+        value = {"code": result.exit_code, "stdout": result.stdout, "stderr": result.stderr}
+        return _failure(result) or ValueResult(value), facts
+
+    return Transport(
+        _call("bash", {"command": node.command, "env": variables, "skill_id": skill}), act
+    )
+
+
+def _tool(node: d.Call, arguments: dict[str, Any], frame: Frame) -> Transport:
+    tool = frame.world.tools[str(node.tool)]
+
+    async def act(key: str) -> Attempt:
+        try:
+            async with asyncio.timeout(node.deadline_s):
+                output = await tool.run(arguments, key)
+        except TimeoutError:  # ours: one that the tool raised is in its output
+            return _LATE, ()
+        if output.is_error:
+            return ValueResult(error=output.text, failure=output.failure), output.facts
+        return ValueResult(
+            msgspec.json.decode(output.text) if output.is_json else output.text
+        ), output.facts
+
+    return Transport(
+        _call(tool.spec.name, arguments), act, tool.repeatable, tool.needs_approval(arguments)
+    )
+
+
+def _executor(
+    node: d.Call, given: Any, commands: Commands, skill: str | None, seconds: float
+) -> Transport:
+    async def act(key: str) -> Attempt:
+        folder = commands.layout.workspace.tmp
+        with code.exchange(folder, "javascript", str(node.code), given) as (argv, read):
+            result, facts = await commands.run(argv, skill, seconds, {"IDEMPOTENCY_KEY": key})
+            return _failure(result) or read(commands.limits), facts
+
+    return Transport(_call("executor", {"code": node.code, "input": given}), act)
+
+
+def _failure(result: CommandResult) -> ValueResult | None:
+    if result.limit == "command_seconds":
+        return _LATE
+    if result.exit_code == 0:
+        return None
+    said = " ".join([result.stderr.strip()[-300:], *result.notes])
+    return ValueResult(error=f"Exit code {result.exit_code}. {said}".strip(), failure="exit")
+
+
+def _call(name: str, arguments: dict[str, Any]) -> ToolCall:
+    return ToolCall("step", name, msgspec.json.encode(arguments).decode())
