@@ -27,10 +27,11 @@ def _check_artifact(node: d.Deliver, at: Place, made: list[str] | None, found: F
         if not node.is_report:
             message = f"An artifact of type '{node.type}' needs 'path'."
             found.add(at, "missing_field", message, "Name a file that a shell call produces.")
-    elif _check_inside(node.path, at, found) and not node.is_report:
-        if made is not None and posixpath.normpath(node.path) not in made:
-            fix = did_you_mean(node.path, made) + "List it in a shell call's 'produces'."
-            found.add(at, "no_producer", f"No earlier step produces '{node.path}'.", fix)
+    elif not _check_inside(node.path, at, found) or node.is_report or made is None:
+        return
+    elif posixpath.normpath(node.path) not in made:
+        fix = did_you_mean(node.path, made) + "List it in a shell call's 'produces'."
+        found.add(at, "no_producer", f"No earlier step produces '{node.path}'.", fix)
 
 
 def _check_inside(path: str, at: Place, found: Findings) -> bool:

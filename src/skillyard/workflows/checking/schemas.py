@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from skillyard.core.errors import SkillyardError, did_you_mean
+from skillyard.core.judgement import Question
 from skillyard.workflows import document as d
 from skillyard.workflows.checking.findings import Findings, one_of
 from skillyard.workflows.judging.questions import questions_of
@@ -38,9 +39,9 @@ class Catalog:
                 self._check_name(name, (*place, "verify", "out"))
                 self._check_questions(name, (*place, "verify", "out"))
             case d.Judge() | d.Sift():
-                is_flat = self._check_questions(node.out, (*place, "out"))
-                if is_flat and isinstance(node, d.Sift) and node.keep:
-                    self._check_keep(node.keep, node.out, (*place, "keep", "path"))
+                questions = self._check_questions(node.out, (*place, "out"))
+                if questions and isinstance(node, d.Sift) and node.keep:
+                    self._check_keep(node.keep, questions, (*place, "keep", "path"))
 
     def _check_name(self, name: str, place: Place) -> None:
         if self._found.is_readable((*self._at, "schemas")):
@@ -79,25 +80,19 @@ class Catalog:
             return False
         return self._found.is_readable(place)
 
-    def _check_questions(self, name: str, place: Place) -> bool:
-        if name not in self._valid:
-            return False
+    def _check_questions(self, name: str, place: Place) -> list[Question]:
         try:
-            questions_of(self._schemas[name])
+            return questions_of(self._schemas[name]) if name in self._valid else []
         except SkillyardError as error:
             message = f"A judge cannot answer '{name}'. {error.message}"
             self._found.add(place, "invalid_questions", message, error.fix)
-            return False
-        return True
+            return []
 
-    def _check_keep(self, keep: d.Keep, name: str, place: Place) -> None:
-        fields = self._schemas[name]["properties"]
-        choices = [f"{key}.confidence" for key in fields]
-        choices += [
-            key for key, field in fields.items() if field.get("type") in ("boolean", "integer")
-        ]
+    def _check_keep(self, keep: d.Keep, questions: list[Question], place: Place) -> None:
+        choices = [f"{question.id}.confidence" for question in questions]
+        choices += [question.id for question in questions if question.kind != "choice"]
         if keep.path not in choices:
-            message = f"'{keep.path}' is not a boolean, a score or a confidence of '{name}'."
+            message = f"'{keep.path}' is not a boolean, a score or an answer's confidence."
             fix = did_you_mean(keep.path, choices) + one_of(choices)
             self._found.add(place, "invalid_value", message, fix)
 
