@@ -83,7 +83,7 @@ MISTAKES = [
     ("[timeout]", "[slow]", "invalid_value", "3/retry/on/0", "http_429"),
     ("schemaId: In", "schemaId: Inn", "unknown_schema", "/input/schemaId", "'In'"),
     ("out: N}", "out: Text}", "unknown_schema", "7/workflow/root/out", "N"),
-    ("{type: string}", "{type: str}", "invalid_schema", "/schemas/Text/type", "Correct"),
+    ("{type: string}", "{type: str}", "invalid_schema", "/schemas/Text/type", "string"),
     ("#/definitions/Text", "t.json", "invalid_schema",
      "/schemas/Reply/properties/reply/$ref", "Copy"),
     ("ions/Text", "ions/Txt", "unknown_schema", "/schemas/Reply/properties/reply/$ref", "'Text'"),

@@ -11,6 +11,7 @@ from skillyard.workflows.judging.questions import questions_of
 from skillyard.workflows.loading import Place
 from skillyard.workflows.schemas import Schemas
 
+_TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
 _HOLD_DATA = {"const", "enum", "default", "examples"}
 _HOLD_NAMES = {"properties", "patternProperties", "definitions", "$defs", "dependentSchemas"}
 
@@ -75,8 +76,11 @@ class Catalog:
             within = tuple(getattr(error, "instance_path", ()))
             # A fault in a schema that this one refers to is reported there.
             if within[:1] != ("definitions",) or self._found.is_written(place + within[:2]):
-                message = f"The schema '{name}' is not valid: {str(error).splitlines()[0]}."
-                self._found.add(place + within, "invalid_schema", message, "Correct it.")
+                why, fix = str(error).splitlines()[0], "Correct it."
+                if within[-1:] == ("type",):
+                    why, fix = "JSON has no such type", f"{one_of(_TYPES)} Put 'null' in quotes."
+                message = f"The schema '{name}' is not valid: {why}."
+                self._found.add(place + within, "invalid_schema", message, fix)
             return False
         return self._found.is_readable(place)
 
