@@ -45,14 +45,14 @@ class Host:
                 self._allowed((*place, "via"), "shell", self._admission.allow_shell)
                 if call.skill:
                     self._check_skill(call.skill, (*place, "skill"))
+            case "tool" if call.tool == "bash":  # a shell call by another name
+                self._allowed((*place, "tool"), "shell", self._admission.allow_shell)
+                self._check_tool(call.tool, (*place, "tool"))
             case "tool" if call.tool:
                 self._check_tool(call.tool, (*place, "tool"))
 
     def _check_tool(self, name: str, place: Place) -> None:
-        if name == "bash" and not self._admission.allow_shell:
-            self._allowed(place, "shell", False)
-        else:
-            self._found.unknown(place, "tool", name, self._admission.tools)
+        self._found.unknown(place, "tool", name, self._admission.tools)
 
     def _check_skill(self, name: str, place: Place) -> None:
         if self._admission.skills is not None:
