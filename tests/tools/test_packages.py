@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import zipfile
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
@@ -189,3 +190,12 @@ def test_real_packages_make_a_spreadsheet_and_a_slide_deck(rig, each_backend):
             assert b"<v>4217</v>" in sheet.read("xl/worksheets/sheet1.xml")
         with zipfile.ZipFile(Path(result.out_dir, "deck.pptx")) as deck:
             assert b"Quarterly figures" in deck.read("ppt/slides/slide1.xml")
+
+
+def test_the_package_cache_is_private_whatever_the_umask(rig, home):
+    before = os.umask(0)
+    try:
+        rig.run(bash("true"))
+    finally:
+        os.umask(before)
+    assert (home / "cache/packages").stat().st_mode & 0o777 == 0o700

@@ -15,6 +15,7 @@ import msgspec
 from skillyard.core.paths import cache_dir
 from skillyard.storage.faults import writing_to
 from skillyard.storage.locks import try_lock
+from skillyard.storage.private import private_folder
 
 _LOCKS = ".locks"
 _POLL_SECONDS = 0.05
@@ -84,7 +85,8 @@ def _lock_of(folder: Path) -> Path:
     """A draft shares the lock of the folder that it is named after."""
     locks = folder.with_name(_LOCKS)
     with writing_to(folder.parent):
-        locks.mkdir(parents=True, exist_ok=True)
+        private_folder(folder.parent)  # it holds code that commands run
+        locks.mkdir(exist_ok=True)
     return locks / folder.stem
 
 

@@ -16,6 +16,7 @@ from skillyard.sandbox.packages import cache, node, python
 from skillyard.sandbox.packages.installer import Installer, InstallFailed
 from skillyard.sandbox.packages.names import Ecosystem, Package
 from skillyard.storage.faults import writing_to
+from skillyard.storage.private import private_folder
 
 _INSTALLERS: dict[Ecosystem, Installer] = {"python": python, "node": node}
 _LOCK_FILE = "skillyard.lock"
@@ -154,6 +155,6 @@ def _read(record: Path) -> str:
 def _write(record: Path, text: str) -> None:
     draft = record.with_suffix(f".{secrets.token_hex(6)}")
     with writing_to(record.parent):
-        record.parent.mkdir(parents=True, exist_ok=True)
+        private_folder(record.parent)
         draft.write_text(text, "utf-8")
         os.replace(draft, record)

@@ -8,6 +8,7 @@ has cancelled it, or is dead.
 import _signal as signal  # type: ignore[import-not-found]  # `signal` without its enums
 import marshal
 import os
+import select
 import sys
 
 from . import restrict
@@ -22,6 +23,8 @@ def main() -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, SHRUGGED_OFF)
     plan = marshal.load(sys.stdin.buffer)
     watch = GroupWatch() if plan["by_group"] else Watch()
+    if select.select([0], [], [], 0)[0]:  # Skillyard died while we started: it must not begin.
+        os._exit(0)
 
     command = os.fork()
     if command == 0:
