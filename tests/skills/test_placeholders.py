@@ -46,3 +46,28 @@ def test_only_the_skills_own_files_get_its_folder_in_front():
 def test_arguments_are_filled_in_as_text():
     filled = fill_arguments("$ARGUMENTS | $ARGUMENTS[1] | $ARGUMENTS[9]", r'\1 "a b" $ARGUMENTS')
     assert filled == r'\1 "a b" $ARGUMENTS | a b | '
+
+
+@pytest.mark.parametrize(
+    ("text", "filled"),
+    [
+        ('"$CLAUDE_PROJECT_DIR"/.claude/skills/s/x', "$SKILL_DIR/x"),
+        ("$(git rev-parse --show-toplevel)/.claude/skills/s/x", "$SKILL_DIR/x"),
+        ('"$(git rev-parse --show-toplevel)/.claude/skills/s/x"', '"$SKILL_DIR/x"'),
+        ('"$HOME/.claude/skills/s"/x', '"$SKILL_DIR"/x'),
+        ("/mnt/skills/public/s/scripts/x.py", "$SKILL_DIR/scripts/x.py"),
+        (".claude/skills/other/s/x", "$SKILL_DIR/../other/s/x"),
+        ("Don't `python '{baseDir}/x.py' 'a'`", "Don't `python \"$SKILL_DIR/x.py\" 'a'`"),
+        ("sh -c 'cat {baseDir}/$1'", "sh -c 'cat '\"$SKILL_DIR\"'/$1'"),
+    ],
+)
+def test_a_resolved_path_is_a_working_shell_word(text, filled):
+    assert fill_folder(text, ["s"], (), {"other": "other"}.get) == filled
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["```sh\npython -c \"\nopen('$SKILL_DIR/x')\"\n```", "```python\nopen('$SKILL_DIR/x')\n```"],
+)
+def test_single_quotes_that_are_not_the_shells_stay(text):
+    assert fill_folder(text, ["s"]) == text

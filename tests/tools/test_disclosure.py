@@ -121,3 +121,10 @@ def test_a_skill_past_a_limit_is_an_error_for_that_skill_alone(rig):
     result = rig.run(load("big"), load("small"), settings={"limits": {"skill_files": 2}})
     assert "limits.skill_files" in rig.texts[0]
     assert [skill.name for skill in result.skills] == ["small"]
+
+
+def test_a_resource_is_found_by_its_name_or_as_a_link_spells_it(rig):
+    rig.skill("notes", files={"ref/c#.md": "sharp", "ref/a b.md": "space", "5%20.md": "percent"})
+    paths = ["./ref/c#.md", "ref/c#.md#top", "ref/c%23.md", "ref/a%20b.md#top", "./5%20.md"]
+    rig.run(load("notes"), *map(resource, paths))
+    assert rig.texts[1:] == ["sharp", "sharp", "sharp", "space", "percent"]

@@ -1,8 +1,9 @@
 """Rewrites the many ways in which skills name their own folder as `$SKILL_DIR`. No I/O."""
 
 import re
-import shlex
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+
+from skillyard.skills.quoting import let_expand
 
 # Not `{base_dir}`, which is Python's, nor a bare `<skill-path>`, which is some other skill's.
 _DIR = (
@@ -15,39 +16,68 @@ _PLACEHOLDER = re.compile(
     r"|(?<![\w${/])(?-i:SKILL_DIR)(?=/)",
     re.IGNORECASE,
 )
-_PATH = re.compile(r"(?:\$\{[^{}\s]*\}|<[\w -]{1,40}>(?=/)|\{\w+\}|[\w.~$@%+/-]|:(?=//))+")
+# What a shell works out at the start of a path: `"$PROJECT"/…`, `$(git rev-parse …)/…`.
+_COMMAND = r"\$\((?:[^()\n]|\([^()\n]{0,80}\)){1,120}\)"
+_ROOT = rf'(?:{_COMMAND}|"{_COMMAND}"|"\$[^"\s]{{1,120}}")(?=/)'
+_PIECE = r"\$\{[^{}\s]*\}|<[\w -]{1,40}>(?=/)|\{\w+\}|[\w.~@%+/-]+|\$|:(?=//)"
+_PATH = re.compile(rf"({_ROOT})?((?:{_PIECE})+)")
+_INSTALLED = re.compile(r"(?<![^/])skills/(?=([^/]+)(?:/([^/]+))?)")
 _SIBLING = re.compile(r"\.\./([\w][\w.-]*)")
 _ARGUMENT = re.compile(r"\$ARGUMENTS(?:\[(\d{1,4})\]|\b)|\$\{ARGUMENTS\}")
+_QUOTED = r"""\\(.)|"([^"]*)"|'([^']*)'"""
+_WORD = re.compile(rf"(?:{_QUOTED}|\S)+")
 
 
-def fill_folder(text: str, names: Collection[str], files: Collection[str] = ()) -> str:
+def fill_folder(
+    text: str,
+    names: Collection[str],
+    files: Collection[str] = (),
+    sibling: Callable[[str], str | None] = lambda name: None,
+) -> str:
     """Resolve placeholders, and `…/skills/NAME/` for any of the skill's `names`.
 
     A bare path that is among `files` gets `$SKILL_DIR/` in front. That is for a workspace where
-    the skill's files are not linked in.
+    the skill's files are not lent. `sibling` gives the name of a skill that lies beside this one.
     """
-    installed = re.compile(rf"(?:^|/)skills/(?:{'|'.join(map(re.escape, names))})(?=/|$)")
 
     def resolve(match: re.Match[str]) -> str:
-        path = match[0]
-        if "://" not in path and (prefix := installed.search(path)):
-            return "$SKILL_DIR" + path[prefix.end() :]
+        root, path = match[1] or "", match[2]
+        for name, end in _installed(path):
+            if name in names:
+                return f"$SKILL_DIR{path[end:]}"
+            if other := sibling(name):
+                return f"$SKILL_DIR/../{other}{path[end:]}"
+        if root:
+            return root[0] + _PATH.sub(resolve, root[1:]) + path
         bare = path.removeprefix("./")
         return f"$SKILL_DIR/{bare}" if bare.rstrip(".") in files else path
 
-    return _PATH.sub(resolve, _PLACEHOLDER.sub("$SKILL_DIR", text))
+    return let_expand(_PATH.sub(resolve, _PLACEHOLDER.sub("$SKILL_DIR", text)), "$SKILL_DIR")
 
 
 def fill_arguments(text: str, arguments: str) -> str:
-    try:
-        words = shlex.split(arguments) if "$ARGUMENTS[" in text else []
-    except ValueError:  # an apostrophe
-        words = arguments.split()
-    return _ARGUMENT.sub(
-        lambda match: "".join(words[int(match[1]) :][:1]) if match[1] else arguments, text
-    )
+    # Not shlex, which takes quadratic time over a long word and refuses an apostrophe.
+    words = [
+        re.sub(_QUOTED, r"\1\2\3", word[0])
+        for word in _WORD.finditer(arguments if "$ARGUMENTS[" in text else "")
+    ]
+
+    def argument(match: re.Match[str]) -> str:
+        return "".join(words[int(match[1]) : int(match[1]) + 1]) if match[1] else arguments
+
+    return _ARGUMENT.sub(argument, text)
 
 
 def siblings_named(text: str) -> set[str]:
-    """The folder names that follow a `../`."""
-    return {name.rstrip(".") for name in _SIBLING.findall(text)}
+    """The folder names that follow a `../`, or that may be installed skills'."""
+    lines = (line for line in text.split("\n") if "skills/" in line)
+    paths = (match[2] for line in lines for match in _PATH.finditer(line.replace('"', " ")))
+    installed = {name for path in paths for name, _ in _installed(path)}
+    return installed | {name.rstrip(".") for name in _SIBLING.findall(text)}
+
+
+def _installed(path: str) -> Iterator[tuple[str, int]]:
+    """Each NAME of `skills/NAME` or `skills/GROUP/NAME`, and where it ends."""
+    if "skills/" in path and "://" not in path:
+        for match in _INSTALLED.finditer(path):
+            yield from ((match[part], match.end(part)) for part in (1, 2) if match[part])

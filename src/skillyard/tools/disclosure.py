@@ -3,6 +3,8 @@
 import asyncio
 import io
 import posixpath
+from functools import cache
+from urllib.parse import unquote
 
 import msgspec
 
@@ -64,13 +66,14 @@ class DisclosureTools:
     ) -> Output:
         """Read a file of a loaded skill, by its path in the skill. offset and limit count lines."""
         pinned = await self._skills.open_loaded(skill_id)
-        path = posixpath.normpath(resource_ref.partition("#")[0].removeprefix("$SKILL_DIR/"))
-        match path.split("/", 2):
+        paths = _readings(resource_ref)
+        match paths[-1].split("/", 2):
             case ["..", sibling, file] if sibling != ".." and file.lower() == "skill.md":
                 return await self.skill_read_instructions(sibling)
-            case ["..", sibling, file] if sibling != "..":
-                pinned, path = await self._skills.open_loaded(sibling), file
-        path = resource_ref if resource_ref in pinned.files else path
+            case ["..", sibling, _] if sibling != "..":
+                pinned = await self._skills.open_loaded(sibling)
+                paths = [path.split("/", 2)[-1] for path in paths]
+        path = next((path for path in paths if path in pinned.files), paths[-1])
         if path not in pinned.files:
             files = list(pinned.files)
             fix = f"{did_you_mean(path, files)}It has: {some_of(files, 30)}."
@@ -84,4 +87,18 @@ class DisclosureTools:
         names = {pinned.name, pinned.folder_name}
         # SKILL.md, README and the like more often mean the user's file than the skill's.
         own = {path for path in pinned.files if "/" in path or not path.lower().endswith(".md")}
-        return fill_folder(text, names, () if self._linked else own)
+        return fill_folder(text, names, () if self._linked else own, cache(self._bound))
+
+    def _bound(self, name: str) -> str | None:
+        entry = self._skills.catalog.find(name)
+        return entry.name if entry else None
+
+
+def _readings(reference: str) -> list[str]:
+    """As a file's own name first, and then as a link, with its escapes and its `#section`."""
+    spellings = (reference, reference.rpartition("#")[0], reference.partition("#")[0])
+    return [
+        posixpath.normpath(path.removeprefix("$SKILL_DIR/"))
+        for spelling in filter(None, spellings)
+        for path in (spelling, unquote(spelling))
+    ] or ["."]
