@@ -173,7 +173,10 @@ def test_a_word_that_every_skill_has_still_finds_them(tmp_path):
 
 def test_the_digest_is_what_the_documented_shell_line_prints(tmp_path):
     folder = write_skill(tmp_path, "one", files={"a b/é.bin": b"\0", ".hidden": "", "a-b": "x"})
+    clean = survey(folder, Limits(), []).digest
+    for litter in (".DS_Store", "a b/Thumbs.db", "._a-b", "desktop.ini"):
+        (folder / litter).write_text("litter")
     page = (Path(__file__).parents[2] / "docs/skills.md").read_text()
     [line] = [line for line in page.splitlines() if line.startswith("find ")]
     printed = subprocess.check_output(line, shell=True, cwd=folder, text=True)
-    assert survey(folder, Limits(), []).digest == f"sha256:{printed[:64]}"
+    assert survey(folder, Limits(), []).digest == clean == f"sha256:{printed[:64]}"

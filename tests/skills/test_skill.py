@@ -197,3 +197,9 @@ def test_reading_gives_a_usable_skill_or_our_own_error(data):
     else:
         assert skill.description.encode()
         assert skill.name.strip(".") and "/" not in skill.name
+
+
+def test_a_leading_ampersand_is_text_unless_an_alias_uses_it():
+    skill = front("name: demo\ndescription: &co rules")
+    assert (skill.description, codes(skill)) == ("&co rules", ["yaml_not_plain"])
+    assert front("name: demo\ndescription: &co rules\nsummary: *co").description == "rules"

@@ -1,14 +1,17 @@
-"""Which files of a folder count: not version control, installed packages or caches."""
+"""Which files of a folder count: not version control, installed packages, caches or litter."""
 
 import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-_IGNORED = frozenset({".git", "node_modules", "__pycache__"})
+_BULKY = frozenset({".git", "node_modules"})
+# What a file manager leaves in a folder that was only looked at.
+_LITTER = frozenset({".ds_store", "thumbs.db", "desktop.ini"})
 
 
 def is_ignored(name: str) -> bool:
-    return name in _IGNORED
+    is_litter = name.lower() in _LITTER or name.startswith("._")
+    return is_litter or name in _BULKY or name == "__pycache__"
 
 
 def is_virtual_environment(names: Collection[str]) -> bool:
@@ -16,23 +19,29 @@ def is_virtual_environment(names: Collection[str]) -> bool:
     return "pyvenv.cfg" in names or "conda-meta" in names
 
 
-def files_of(root: Path, left_out: list[str]) -> Iterator[tuple[str, Path]]:
+def files_of(
+    root: Path, left_out: list[str], bulky: list[str] | None = None
+) -> Iterator[tuple[str, Path]]:
     """Each file under a folder of the user's, as its relative name and the real path to read.
 
-    Links are followed while they stay inside. Whatever is passed over is explained in `left_out`.
+    Links are followed while they stay inside. What cannot be used is explained in `left_out`.
+    Version control and installed packages are named in `bulky`.
     """
+    bulky = [] if bulky is None else bulky
     top = Path(os.path.realpath(root))
     pending: list[tuple[str, Path, bool]] = [("", top, False)]
     while pending:
         prefix, folder, linked = pending.pop()
         names = sorted(os.listdir(folder))
         if prefix and is_virtual_environment(names):
+            bulky.append(prefix.rstrip("/"))
             continue
         for name in names:
             path = folder / name
             is_link = path.is_symlink()
             real = Path(os.path.realpath(path)) if is_link else path
             if is_ignored(name):
+                bulky += [prefix + name] if name in _BULKY else []
                 continue
             if reason := _unusable(name, real, top):
                 left_out.append(f"{prefix + name!r} is left out: {reason}.")

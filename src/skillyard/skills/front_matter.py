@@ -61,6 +61,7 @@ def parse(text: str, limits: Limits) -> Document:
         fix = "Add a `---` line after the last field."
         notes.append(Note("front_matter_open", "The front matter is never closed.", fix))
     fields = _fields(text[start:end], text.count("\n", 0, start) + 1, limits, notes)
+    _keep_ampersands(fields, text[start:end], notes)
     return Document(fields, text[body:], text.count("\n", 0, body) + 1, notes)
 
 
@@ -93,6 +94,18 @@ def _fields(source: str, first_line: int, limits: Limits, notes: list[Note]) -> 
         message = "The front matter is not valid YAML; it is read field by field."
         notes.append(Note("yaml_invalid", message, "Write each as `key: value`.", first_line))
     return fields
+
+
+def _keep_ampersands(fields: dict[str, Field], source: str, notes: list[Note]) -> None:
+    """YAML drops a leading `&word` as an anchor. One that nothing refers to was meant as text."""
+    aliases = set(re.findall(r"\*([\w-]+)", source))
+    for key, field in fields.items():
+        anchor = re.match(r"&([\w-]+)", field.typed)
+        is_text = isinstance(field.value, str)
+        if anchor and is_text and anchor[1] not in aliases and not field.value.startswith("&"):
+            fields[key] = msgspec.structs.replace(field, value=field.typed)
+            message = f"'{key}' starts with `&`, which YAML drops; it is read as plain text."
+            notes.append(Note("yaml_not_plain", message, "Put its value in quotes.", field.line))
 
 
 def _entries(source: str, first_line: int) -> list[tuple[str, str, int]]:
