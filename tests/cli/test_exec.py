@@ -82,3 +82,12 @@ def test_a_command_in_a_large_workspace_opens_only_what_it_made(rig, tool, home,
     assert [artifact.path for artifact in result.artifacts] == ["d1/f1"]
     assert {path for path in opened if str(path).startswith("f")} == {"f1"}
     assert len(list(home.glob("blobs/*/*"))) < 10
+
+
+def test_a_script_that_cannot_be_found_or_started_earns_a_hint(rig, tool):
+    own = write_files(rig.folder / "own", {"a": ""})
+    lost = rig.cli(*tool, "--workspace", own, "--shell", "python scripts/args.py")
+    assert "write $SKILL_DIR/scripts/args.py" in lost.stderr
+    bare = rig.cli(*tool, "--", "scripts/args.py")
+    assert bare.returncode == 126
+    assert "python scripts/args.py" in bare.stderr

@@ -1,5 +1,7 @@
 """The job of `exec`: one command of a skill, with no model."""
 
+import os
+import re
 import shlex
 
 import msgspec
@@ -16,7 +18,16 @@ from skillyard.storage.requests import effect_or_ask
 from skillyard.tools.session_skills import Pinned
 
 WORKFLOW_SCRIPT = "scripts/run-workflow.sh"
-_SCRIPTS = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl")
+_INTERPRETERS = {
+    ".py": "python",
+    ".sh": "bash",
+    ".bash": "bash",
+    ".rb": "ruby",
+    ".pl": "perl",
+    **dict.fromkeys((".js", ".mjs", ".cjs", ".ts"), "node"),
+}
+_SCRIPTS = tuple(_INTERPRETERS)
+_CANNOT_EXECUTE = 126
 
 
 async def execute(run: Run, job: Exec) -> str:
@@ -50,10 +61,27 @@ async def execute(run: Run, job: Exec) -> str:
         raise limits.exceeded(result.limit, "The command")
     if result.exit_code:
         message = f"The command ended with exit code {result.exit_code}."
-        raise SkillyardError("command_failed", message, " ".join(result.notes))
+        notes = [*result.notes, _hint(run, skill, argv, result.exit_code)]
+        raise SkillyardError("command_failed", message, " ".join(filter(None, notes)))
     for note in result.notes:
         await run.journal.warn(note)
     return result.stdout
+
+
+def _hint(run: Run, skill: Pinned, argv: list[str], exit_code: int) -> str:
+    """Why a command that names one of the skill's files may have failed to start it."""
+    folder, here = run.workspace.skills.root / skill.name, run.workspace.files
+    line = " ".join(argv).replace(str(folder), "$SKILL_DIR")
+    for word in re.findall(r"[^\s;&|<>()'\"=]+", line):
+        path = re.sub(r"^(\.|\$SKILL_DIR|\$\{SKILL_DIR\})/", "", word)
+        if path not in skill.files:
+            continue
+        if not (run.workspace.is_private or word.startswith("$") or here.stat(path)):
+            return f"Under --workspace the skill's files are elsewhere: write $SKILL_DIR/{path}."
+        program = _INTERPRETERS.get(os.path.splitext(path)[1])
+        if exit_code == _CANNOT_EXECUTE and b"#!" not in skill.read(path)[:5]:
+            return f"{path} has no #! line, so name what runs it: {program or 'PROGRAM'} {path}."
+    return ""
 
 
 def _require_no_scripts(skill: Pinned) -> None:
@@ -69,7 +97,7 @@ def _require_no_scripts(skill: Pinned) -> None:
 
 
 def _resolved(run: Run, skill: Pinned, argv: tuple[str, ...]) -> list[str]:
-    """In the user's own folder nothing is linked in, so the skill's files are named in full."""
+    """In the user's own folder nothing is lent, so the skill's files are named in full."""
     if run.workspace.is_private:
         return list(argv)
     folder, here = run.workspace.skills.root / skill.name, run.workspace.files
