@@ -3,6 +3,8 @@ import os
 import pytest
 
 from skillyard.sandbox.beneath import Beneath
+from skillyard.sandbox.workspace import Workspace
+from skillyard.storage.blobs import Blobs
 from tests.support.model_server import call
 from tests.support.rig import bash, delivered, load, write_files
 
@@ -62,3 +64,14 @@ def test_git_hooks_are_not_written(rig):
     rig.run(call("write_file", path=".git/hooks/pre-commit", text="x"), workspace=folder)
     assert rig.results[0].is_error
     assert not (folder / ".git/hooks").exists()
+
+
+def test_another_process_takes_back_only_the_untouched_loans(tmp_path):
+    blobs = Blobs(tmp_path / "blobs")
+    crashed = Workspace(tmp_path / "session", None, blobs)
+    crashed.skills.add("s", dict.fromkeys(["a.md", "b.md", "x.py"], blobs.put(b"lent").sha256))
+    crashed.skills.restore()
+    crashed.skills.link_into(crashed.files, ["s"])
+    (crashed.files.root / "b.md").write_text("changed")
+    Workspace(tmp_path / "session", None, blobs).clean()
+    assert os.listdir(crashed.files.root) == ["b.md"]

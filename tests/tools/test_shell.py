@@ -1,4 +1,5 @@
 import re
+import tarfile
 
 import pytest
 
@@ -69,10 +70,10 @@ def test_a_pinned_file_is_put_back_before_the_next_command(rig, damage):
 
 
 def test_a_change_to_a_pinned_file_is_kept_beside_it(rig):
-    rig.skill("tool", files={"report.md": "template"})
-    result = rig.run(load("tool"), bash("echo mine > report.md"))
+    rig.skill("tool", files={"report.py": "template"})
+    result = rig.run(load("tool"), bash("echo mine > report.py"))
     assert "was put back" in rig.texts[1]
-    assert delivered(result) == {"tool/report.changed.md": "mine\n"}
+    assert delivered(result) == {"tool/report.changed.py": "mine\n"}
 
 
 def test_the_users_file_keeps_its_name_and_skill_id_wins_a_tie(rig):
@@ -136,3 +137,70 @@ def test_the_model_is_told_of_processes_that_were_ended(rig, each_backend):
 def test_a_given_search_path_adds_to_ours(rig):
     rig.run(bash("python -c 'print(1)'; echo ${PATH##*:}"), settings={"env": ["PATH=/mine"]})
     assert rig.texts == ["1\n/mine\n[exit code 0]"]
+
+
+@pytest.mark.parametrize("name", ["Application Support", "a:b"])
+def test_the_variables_work_unquoted_wherever_our_data_is(
+    rig, home, each_backend, monkeypatch, name
+):
+    monkeypatch.setenv("SKILLYARD_HOME", str(home / name))
+    rig.skill("tool", files=FILES)
+
+    def read_by_alias(request):
+        path = request["messages"][-1]["content"].splitlines()[0][::-1]
+        return call("read_file", path=f"{path}/scripts/helper.py")
+
+    lines = [
+        "cd $SKILL_DIR && python scripts/x.py",
+        "PYTHONPATH=$SKILL_DIR python -m scripts.m",
+        "echo hello > $HOME/a; mv $HOME/a $WORKSPACE; cat $(pwd)/a",
+        "echo $SKILL_DIR/x",
+        "python -c 'import os; print(os.environ[\"SKILL_DIR\"][::-1])'",
+    ]
+    rig.run(load("tool"), *map(bash, lines), read_by_alias)
+    firsts = [text.splitlines()[0] for text in rig.texts]
+    assert [*firsts[1:5], firsts[6]] == [*["hello"] * 3, "$SKILL_DIR/x", "WORD = 'hello'"]
+    own = write_files(rig.folder / "own", {"a": ""})
+    rig.run(load("tool"), bash("python -m scripts.m"), workspace=own)
+    assert rig.texts[1] == "hello\n[exit code 0]"
+
+
+def test_a_skills_material_is_copied_moved_packed_and_overwritten_as_any_file(rig, home):
+    files = {"assets/site/app.js": "js", "template.md": "form", "report.md": "old", "kept": ""}
+    rig.skill("tool", files=files)
+    work = "cp -r assets/site out; mv template.md new.md; tar czf site.tgz assets/site"
+    result = rig.run(
+        load("tool"), bash(f"{work}; echo mine > report.md"), bash("find assets -type f")
+    )
+    assert rig.texts[2] == "assets/site/app.js\n[exit code 0]"
+    with tarfile.open(f"{result.out_dir}/site.tgz") as packed:
+        assert packed.extractfile("assets/site/app.js").read() == b"js"
+    names = ["new.md", "out/app.js", "report.md", "site.tgz"]
+    assert [artifact.path for artifact in result.artifacts] == names
+    [workspace] = home.glob("sessions/*/workspace")
+    left = [str(path.relative_to(workspace)) for path in workspace.rglob("*") if not path.is_dir()]
+    assert sorted(left) == names
+    assert (workspace / "report.md").read_text() == "mine\n"
+
+
+def test_a_new_link_is_delivered_as_its_file_or_warned_of(rig):
+    rig.skill("tool", files={"x.py": "code"})
+    links = "echo a > a; ln -s a b; mv x.py y.py; ln -s /etc/passwd far; ln -s nothing lost"
+    result = rig.run(load("tool"), bash(links))
+    assert delivered(result) == {"a": "a\n", "b": "a\n", "y.py": "code"}
+    assert any("far, lost" in warning for warning in result.warnings)
+
+
+def test_in_the_users_folder_no_link_is_left_without_its_file(rig):
+    rig.skill("tool", files={"x.py": "code"})
+    own = write_files(rig.folder / "own", {"a": "a"})
+    result = rig.run(load("tool"), bash("ln -s a b; ln -s $SKILL_DIR/x.py c"), workspace=own)
+    assert delivered(result) == {"c": "code"}
+    assert (own / "b").is_symlink()
+
+
+def test_a_sibling_is_reached_by_its_installed_path(rig):
+    rig.skill("tool", "cat .claude/skills/other/x")
+    rig.skill("other", files={"x": "hello"})
+    rig.run(load("tool"), bash("cat $SKILL_DIR/../other/x"))
+    assert rig.texts == ["cat $SKILL_DIR/../other/x", "hello\n[exit code 0]"]

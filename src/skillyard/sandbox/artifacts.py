@@ -3,9 +3,11 @@
 import os
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 
 import msgspec
 
+from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
 from skillyard.core.results import Artifact
 from skillyard.core.text import counted, some_of, well_formed
@@ -33,20 +35,28 @@ def collect(workspace: Workspace, blobs: Blobs, limits: Limits) -> tuple[list[Ar
         return [], [f"No files were delivered: {workspace.folder} was removed or damaged."]
     artifacts: dict[str, Artifact] = {}
     unreadable: list[str] = []
+    astray: list[str] = []
     beyond: dict[str, list[str]] = {"artifact_files": [], "artifact_bytes": []}
     room = limits.artifact_bytes
-    for area, path, status in _files(workspace, unreadable):
-        if _stamp(path, status) in before:
+    for found, path, status in _files(workspace, unreadable):
+        if _stamp(path, status) in before or _stays(workspace, found, path):
             continue
         name = free_name(well_formed(path), artifacts.get)
+        if not (source := _source(workspace, found, path, status)):
+            astray.append(name)
+            continue
+        area, inner, size = source
         if len(artifacts) == limits.artifact_files:
             beyond["artifact_files"].append(name)
-        elif status.st_size > room:
+        elif size > room:
             beyond["artifact_bytes"].append(name)
         else:
             try:
-                with area.open(path) as file:
+                with area.open(inner) as file:
                     blob = blobs.put_stream(file)
+                if area is not found and not workspace.is_private:
+                    # The user keeps this folder, and the link is about to lose its file.
+                    found.write(path, blobs.chunks(blob.sha256))
             except OSError:
                 unreadable.append(name)
                 continue
@@ -61,6 +71,11 @@ def collect(workspace: Workspace, blobs: Blobs, limits: Limits) -> tuple[list[Ar
         for limit, names in beyond.items()
         if names
     ]
+    if astray:
+        warnings.append(
+            f"Not delivered, as a link that leads to no file of the run's: {some_of(astray)}."
+            " Copy what it leads to instead (cp -rL)."
+        )
     if unreadable:
         warnings.append(f"Could not be read, so not delivered: {well_formed(some_of(unreadable))}.")
     return sorted(artifacts.values(), key=lambda artifact: artifact.path), warnings
@@ -69,11 +84,34 @@ def collect(workspace: Workspace, blobs: Blobs, limits: Limits) -> tuple[list[Ar
 def _files(
     workspace: Workspace, unreadable: list[str]
 ) -> Iterator[tuple[Beneath, str, os.stat_result]]:
-    for area in (workspace.files, workspace.skills):
+    """The files and links, less those that we put there."""
+    lent = workspace.skills.loans(workspace.files).untouched()
+    for area, ours in ((workspace.files, lent), (workspace.skills, workspace.skills.pinned)):
         for path, status in area.walk(unreadable):
-            is_pinned = area is workspace.skills and path in workspace.skills.pinned
-            if stat.S_ISREG(status.st_mode) and not is_pinned and not is_partial(path):
+            is_alias = area is workspace.skills and "/" not in path
+            is_link = stat.S_ISLNK(status.st_mode) and not is_alias
+            if (is_link or stat.S_ISREG(status.st_mode)) and not (path in ours or is_partial(path)):
                 yield area, path, status
+
+
+def _stays(workspace: Workspace, area: Beneath, path: str) -> bool:
+    """A link within the user's own folder works where it is."""
+    if workspace.is_private or area is not workspace.files or not area.link_target(path):
+        return False
+    return os.path.realpath(area.root / path).startswith(f"{area.root}/")
+
+
+def _source(
+    workspace: Workspace, area: Beneath, path: str, status: os.stat_result
+) -> tuple[Beneath, str, int] | None:
+    """Where the contents are, and their size. A link counts as the file that it leads to."""
+    if stat.S_ISREG(status.st_mode):
+        return area, path, status.st_size
+    with suppress(SkillyardError):
+        area, path = workspace.locate(str(area.root / path), None)
+        if area is not workspace.tmp and (end := area.stat(path)) and stat.S_ISREG(end.st_mode):
+            return area, path, end.st_size
+    return None
 
 
 def _stamp(path: str, status: os.stat_result) -> bytes:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from skillyard.core.errors import bad_input
 from skillyard.core.settings import Grants, Settings
+from skillyard.sandbox.aliases import respelled
 from skillyard.sandbox.host import host_programs
 from skillyard.sandbox.packages.provision import Provision
 from skillyard.sandbox.policy import Policy
@@ -64,20 +65,27 @@ def policy_for(
         "PATH": os.pathsep.join(map(str, (*provision.path, workspace.bin, *programs.path))),
         "HOME": str(workspace.home),
         "WORKSPACE": str(root),
+        "PWD": str(root),  # or a shell would know its folder only by the real path
     }
     own = dict(variables)
     if skill:
         folder = str(workspace.skills.root / skill)
         own |= {"SKILL_DIR": folder, "CLAUDE_SKILL_DIR": folder}
-        if not workspace.is_private:  # where nothing is linked in, for `python -m scripts.x`
+        if not workspace.is_private:  # where nothing is lent, for `python -m scripts.x`
             own["PYTHONPATH"] = folder
-    for layer in (provision.variables, own, granted_variables(grants)):
+    aliases = workspace.aliases.make((workspace.folder, *provision.readable))
+    environment, provided, own = (
+        {name: respelled(value, aliases) for name, value in ours.items()}
+        for ours in (environment, provision.variables, own)
+    )
+    for layer in (provided, own, granted_variables(grants)):
         for name, value in layer.items():
             joins = name in _LISTS and name in environment
             environment[name] = _LISTS[name].join([environment[name], value]) if joins else value
+    links = [workspace.aliases.root] if aliases else []
     return Policy(
         cwd=root,
-        readable=(*programs.readable, *provision.readable, workspace.bin),
+        readable=(*programs.readable, *provision.readable, workspace.bin, *links),
         writable=(root, workspace.skills.root, workspace.home),
         protected=() if workspace.is_private else _protected(root),
         tmp=workspace.tmp.root,

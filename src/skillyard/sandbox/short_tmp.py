@@ -18,11 +18,15 @@ _users: Counter[Path] = Counter()
 _lock = threading.Lock()
 
 
+def short_name(folder: Path) -> Path:
+    name = hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]
+    return SHARED_TMP / f"skillyard-{os.geteuid()}" / name
+
+
 @contextlib.contextmanager
 def short_path(folder: Path) -> Iterator[Path]:
     """A link to `folder`, there while anyone uses it, and under the same name every time."""
-    links = SHARED_TMP / f"skillyard-{os.geteuid()}"
-    link = links / hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]
+    link = short_name(folder)
     with _lock:
         if not _users[link]:
             _make(link, folder)
@@ -37,8 +41,9 @@ def short_path(folder: Path) -> Iterator[Path]:
                 link.unlink(missing_ok=True)
 
 
-def _make(link: Path, folder: Path) -> None:
-    links = link.parent
+@contextlib.contextmanager
+def making_links(links: Path) -> Iterator[None]:
+    """See that the folder of all our links is there, and is ours alone."""
     try:
         with contextlib.suppress(FileExistsError):
             links.mkdir(mode=0o700)
@@ -46,12 +51,17 @@ def _make(link: Path, folder: Path) -> None:
         found = links.lstat()
         if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o77:
             raise _unusable(links, "it is not a private folder of yours")
-        for other in links.iterdir():
+        yield
+    except OSError as error:
+        raise _unusable(links, error.strerror or str(error)) from error
+
+
+def _make(link: Path, folder: Path) -> None:
+    with making_links(link.parent):
+        for other in link.parent.iterdir():
             if other == link or not os.path.exists(other):  # Left by a Skillyard that was killed.
                 other.unlink(missing_ok=True)
         link.symlink_to(folder)
-    except OSError as error:
-        raise _unusable(links, error.strerror or str(error)) from error
 
 
 def _unusable(links: Path, cause: str) -> SkillyardError:

@@ -1,17 +1,15 @@
 """A session's writable copies of its skills, side by side, kept true to their snapshots."""
 
 import os
-import re
 import stat
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from skillyard.sandbox.beneath import Beneath, free_name
+from skillyard.sandbox.loans import Loans
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.faults import needing_room
-
-_NEVER_LINKED = re.compile(r"skill\.md|(readme|licen[cs]e)(\.\w+)?", re.IGNORECASE)
 
 
 class SkillCopies(Beneath):
@@ -50,37 +48,17 @@ class SkillCopies(Beneath):
                 self._verified[path] = _stamp(status)
         return moved
 
+    def loans(self, workspace: Beneath) -> Loans:
+        return Loans(Beneath(self.root.parent), self, workspace)
+
     def link_into(self, workspace: Beneath, names: list[str]) -> None:
-        """Link each file of these skills in where its name is free. The last skill wins a tie.
+        self.loans(workspace).lend(names, self.pinned)
 
-        Folders stay real, so that what a command writes into one lands in the workspace.
-        """
-        wanted = {
-            path.removeprefix(f"{name}/"): str(self.root / path)
-            for name in names
-            for path in self.pinned
-            if path.startswith(f"{name}/")
-        }
-        for path, target in wanted.items():
-            current = workspace.link_target(path)
-            if current == target or _NEVER_LINKED.fullmatch(path):
-                continue
-            if self.holds(current):
-                workspace.unlink(path)
-            taken = suppress(FileExistsError, NotADirectoryError)
-            with taken, needing_room(workspace.root):
-                workspace.link(path, target)
-
-    def holds(self, target: str | None) -> bool:
-        return target is not None and target.startswith(f"{self.root}/")
-
-    def remove(self, workspace: Beneath | None) -> None:
-        """Take away the pinned files and the links to them, leaving what commands made."""
+    def remove(self, workspace: Beneath) -> None:
+        """Take away the pinned files and what was lent of them, leaving what commands made."""
+        self.loans(workspace).take_back()
         for path in self.pinned:
             self.unlink(path)
-            linked = path.partition("/")[2]
-            if workspace and self.holds(workspace.link_target(linked)):
-                workspace.unlink(linked)
 
     def _obstacle(self, path: str, status: os.stat_result | None, content: bytes) -> str | None:
         """What is in the way of a pinned file: other contents, or a non-folder above it."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from skillyard.core.errors import bad_input
 from skillyard.core.events import Input
+from skillyard.sandbox.aliases import Aliases
 from skillyard.sandbox.beneath import Beneath
 from skillyard.sandbox.skill_copies import SkillCopies
 from skillyard.storage.blobs import Blobs
@@ -29,6 +30,7 @@ class Workspace:
         self.tmp = Beneath(self.folder / "tmp", folder.name)
         self.home = self.folder / "home"
         self.bin = self.folder / "bin"
+        self.aliases = Aliases(self.folder)
         self._blobs = blobs
         with writing_to(self.folder):
             private_folder(self.folder.parent)
@@ -43,7 +45,8 @@ class Workspace:
         with writing_to(self.files.root):
             for given in inputs:
                 if given.sha256:
-                    self.files.write(given.path, self._blobs.chunks(given.sha256))
+                    mode = 0o777 if given.executable else 0o666
+                    self.files.write(given.path, self._blobs.chunks(given.sha256), mode)
 
     def locate(self, path: str, skill: str | None) -> tuple[Beneath, str]:
         """Where a path that a model wrote leads. `skill` is the one that `$SKILL_DIR` means.
@@ -71,6 +74,7 @@ class Workspace:
 
     def anonymous(self, text: str, skill: str | None) -> str:
         """With our own folders spelled as the variables that name them, not as the host's paths."""
+        text = text.replace(str(self.aliases.of(self.folder)), str(self.folder))
         spellings = {self.folder / "workspace": "$WORKSPACE", self.home: "$HOME"}
         spellings[self.tmp.root] = "$TMPDIR"
         if skill:
@@ -91,4 +95,5 @@ class Workspace:
 
     def clean(self) -> None:
         """Remove what can be made again. What the session made stays for its next turn."""
-        self.skills.remove(self.files if self.is_private else None)
+        self.aliases.remove()
+        self.skills.remove(self.files)
