@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from skillyard import SkillyardError
+from skillyard.runtime.inputs import store_inputs
 from tests.support.model_server import Turn, call, calls, say
 from tests.support.rig import bash, delivered, load, write_files
 
@@ -193,3 +194,44 @@ def test_artifacts_past_the_limit_are_named(rig):
     assert any(
         "limits.artifact_files" in text and text.endswith(": c.") for text in result.warnings
     )
+
+
+def test_an_input_keeps_its_execute_bit_and_what_is_not_copied_is_named(rig):
+    files = {"go": "#!/bin/sh\necho ran", ".git/HEAD": "", "node_modules/a": ""}
+    (write_files(rig.folder / "repo", files) / "go").chmod(0o755)
+    (rig.folder / "hollow").mkdir()
+    result = rig.run(bash("repo/go"), files=["repo", "hollow"])
+    assert rig.texts == ["ran\n[exit code 0]"]
+    assert "repo is copied without .git, node_modules" in result.warnings[0]
+    assert "hollow has no files" in result.warnings[1]
+
+
+def test_an_input_that_the_users_folder_has_already_is_not_copied_again(rig):
+    own = write_files(rig.folder / "own", {"d.csv": "theirs"})
+    write_files(rig.folder, {"d.csv": "given", "more/e": "e"})
+    for _ in range(2):
+        rig.run(files=["d.csv", "more"], workspace=own)
+    assert sorted(path.name for path in own.iterdir()) == ["d-2.csv", "d.csv", "more"]
+
+
+def test_a_read_only_run_may_copy_no_input_into_the_users_folder(rig):
+    own = write_files(rig.folder / "own", {"a": ""})
+    write_files(rig.folder, {"d.csv": ""})
+    with pytest.raises(SkillyardError, match="read-only run cannot copy"):
+        store_inputs(["d.csv"], own, None, [], read_only=True)
+
+
+def test_a_folder_whose_name_a_file_has_is_delivered_beside_it(rig):
+    rig.skill("s")
+    out = write_files(rig.folder / "o", {"d": "theirs"})
+    make = "mkdir -p d/e; echo 1 > d/e/x; echo 2 > s; echo 3 > $SKILL_DIR/x"
+    result = rig.run(load("s"), bash(make), out=out)
+    assert delivered(result) == {"d-2/e/x": "1\n", "s": "2\n", "s-2/x": "3\n"}
+    assert (result.status, (out / "d").read_text()) == ("completed", "theirs")
+
+
+def test_what_was_delivered_before_an_error_is_reported(rig):
+    longest = "z" * 255  # so that there is no name beside it
+    out = write_files(rig.folder / "o", {longest: "theirs"})
+    result = rig.run(bash(f"echo 1 | tee a {longest}"), out=out)
+    assert (result.status, delivered(result)) == ("failed", {"a": "1\n"})

@@ -6,7 +6,7 @@ import pytest
 from skillyard import SkillyardError
 from skillyard.core.redaction import Redactor
 from tests.support.model_server import call, error, say
-from tests.support.rig import bash, load
+from tests.support.rig import bash, delivered, load
 
 SECRET = 'c4nary/"s3cret"+v4lue'
 KEY = "sk-c4nary-0123456789"
@@ -98,3 +98,10 @@ def test_a_short_secret_garbles_no_id_and_redacting_twice_changes_nothing(rig, m
     assert (result.status, len(result.artifacts[0].sha256)) == ("completed", 64)
     redactor = Redactor({"X": "red"})
     assert redactor.text(redactor.text("red")) == "[redacted X]"
+
+
+def test_a_secret_in_a_files_name_is_redacted(rig):
+    settings = {"secrets": ["OPENAI_API_KEY"]}
+    result = rig.run(bash("echo a > $OPENAI_API_KEY.txt"), settings=settings)
+    assert delivered(result) == {"[redacted OPENAI_API_KEY].txt": "a\n"}
+    assert KEY.encode() not in msgspec.json.encode([result, rig.events])

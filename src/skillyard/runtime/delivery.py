@@ -3,12 +3,15 @@
 import asyncio
 import hashlib
 import os
+import stat
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from skillyard.core.errors import SkillyardError
+from skillyard.core.redaction import Redactor
 from skillyard.core.results import Artifact
 from skillyard.sandbox.beneath import Beneath, free_name
 from skillyard.storage.faults import needing_room
@@ -18,16 +21,17 @@ from skillyard.storage.ledger import Ledger
 
 async def deliver(
     artifacts: list[Artifact], journal: Journal, ledger: Ledger, warnings: list[str]
-) -> list[Artifact]:
-    """The artifacts under the names that they got. Done again, it gives them the same ones.
+) -> AsyncIterator[Artifact]:
+    """Each artifact as it arrives, under the name that it got. Done again, it gets the same one.
 
     A file is replaced only if it is an earlier run's artifact, untouched, and no input of this one.
     """
     out = Beneath(Path(journal.started.out_dir), journal.session_id)
     inputs = {given.sha256 for given in journal.started.inputs}
+    artifacts = _redacted(artifacts, journal.redactor)
+    artifacts = await asyncio.to_thread(_unblocked, out, artifacts, warnings)
     names = {artifact.path for artifact in artifacts}
     await asyncio.to_thread(_recover, out, names)
-    delivered = []
     for artifact in artifacts:
         there = await asyncio.to_thread(_as_artifact, out, artifact.path)
         if (
@@ -41,8 +45,37 @@ async def deliver(
             artifact = msgspec.structs.replace(artifact, path=name)
         if there != artifact:
             await asyncio.to_thread(_write, out, artifact, ledger)
-        delivered.append(artifact)
-    return delivered
+        yield artifact
+
+
+def _redacted(artifacts: list[Artifact], redactor: Redactor) -> list[Artifact]:
+    named: dict[str, Artifact] = {}
+    for artifact in artifacts:
+        name = free_name(redactor.text(artifact.path), named.get)
+        named[name] = msgspec.structs.replace(artifact, path=name)
+    return list(named.values())
+
+
+def _unblocked(out: Beneath, artifacts: list[Artifact], warnings: list[str]) -> list[Artifact]:
+    """With another name for each folder whose own is a file's, in `out` or among the artifacts."""
+    files = {artifact.path for artifact in artifacts}
+    folders = {str(folder) for path in files for folder in Path(path).parents}
+    places = {"": ""}
+
+    def blocked(name: str) -> bool:
+        return name in files or bool((there := out.stat(name)) and not stat.S_ISDIR(there.st_mode))
+
+    def placed(path: str) -> str:
+        above, name = os.path.split(path)
+        return os.path.join(places[above], name)
+
+    for folder in sorted(folders - {"."}):  # A folder sorts before all that is in it.
+        wanted = places[folder] = placed(folder)
+        if blocked(wanted):
+            places[folder] = free_name(wanted, lambda name: blocked(name) or name in folders)
+            folders.add(places[folder])
+            warnings.append(f"{wanted} is a file, so the folder of that name is {places[folder]}.")
+    return [msgspec.structs.replace(each, path=placed(each.path)) for each in artifacts]
 
 
 def _recover(out: Beneath, names: set[str]) -> None:

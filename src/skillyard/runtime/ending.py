@@ -29,13 +29,15 @@ async def end(
 ) -> None:
     """Safe to do again after a crash: nothing is recorded until all of it is done."""
     workspace = workspace_of(journal)
-    made, warnings = await asyncio.to_thread(_collect, workspace, journal, earlier)
+    made: list[Artifact] = []
+    found, warnings = await asyncio.to_thread(_collect, workspace, journal, earlier)
     try:
-        made = await deliver(made, journal, ledger, warnings)
+        async for artifact in deliver(found, journal, ledger, warnings):
+            made.append(artifact)
     except SkillyardError as error:
         if isinstance(error, StorageFault) and failure is not CANCELLED:
             raise  # to be resumed; cancelling is the way out if the folder never has room
-        made, fix = [], f"The files are still in {workspace.files.root}."
+        fix = f"The files that were not delivered are still in {workspace.files.root}."
         warnings += [f"{error.message} {fix}"] if failure else []
         failure = failure or Failure(error.code, error.message, fix)
     try:

@@ -1,15 +1,16 @@
 """Checks the files and folders that a run is given, and stores its inputs. None is changed."""
 
+import filecmp
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias
 
 from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.events import Input
 from skillyard.core.paths import cache_dir, config_dir, data_dir
-from skillyard.core.text import well_formed
+from skillyard.core.text import some_of, well_formed
 from skillyard.core.tree import files_of
 from skillyard.sandbox.beneath import free_name
 from skillyard.storage.blobs import Blobs
@@ -49,27 +50,43 @@ def require_writable(folder: Path, flag: str) -> None:
 
 
 def store_inputs(
-    paths: Iterable[PathLike], workspace: Path | None, blobs: Blobs, warnings: list[str]
+    paths: Iterable[PathLike],
+    workspace: Path | None,
+    blobs: Blobs,
+    warnings: list[str],
+    read_only: bool = False,
 ) -> tuple[Input, ...]:
     """Each file with the name that it will have. Nothing in `workspace` is copied or replaced."""
     inputs: list[Input] = []
     names: set[str] = set()
 
-    def taken(name: str) -> bool:
-        return name in names or (workspace is not None and os.path.lexists(workspace / name))
+    def store(path: Path) -> list[Input]:
+        files = _files(path, warnings)
+
+        def there(name: str) -> bool:
+            return workspace is not None and os.path.lexists(workspace / name)
+
+        def same(name: str) -> bool:
+            return workspace is not None and all(
+                _is_copy(workspace / (name + inner), source) for inner, source in files.items()
+            )
+
+        name = free_name(well_formed(path.name), lambda n: n in names or (there(n) and not same(n)))
+        names.add(name)
+        if there(name):
+            return [Input(name + inner, source.stat().st_size) for inner, source in files.items()]
+        if workspace and read_only and files:
+            message = f"A read-only run cannot copy {path} into {workspace}."
+            raise bad_input("workspace_read_only", message, "Put it there, or drop --workspace.")
+        return [_stored(name + inner, source, blobs) for inner, source in files.items()]
 
     for path in dict.fromkeys(Path(os.path.abspath(os.path.expanduser(path))) for path in paths):
         try:
             size = path.stat().st_size
             if workspace and path.resolve().is_relative_to(workspace):
                 inputs.append(Input(well_formed(str(path.resolve().relative_to(workspace))), size))
-                continue
-            name = free_name(well_formed(path.name), taken)
-            names.add(name)
-            for inner, source in _files(path, name, warnings):
-                with source.open("rb") as file:
-                    blob = blobs.put_stream(file)
-                inputs.append(Input(inner, blob.size, blob.sha256))
+            else:
+                inputs += store(path)
         except FileNotFoundError:
             near = os.listdir(path.parent) if os.access(path.parent, os.R_OK) else []
             fix = f"{did_you_mean(path.name, near)}Check the path."
@@ -82,10 +99,27 @@ def store_inputs(
     return tuple(inputs)
 
 
-def _files(path: Path, name: str, warnings: list[str]) -> Iterator[tuple[str, Path]]:
+def _files(path: Path, warnings: list[str]) -> dict[str, Path]:
+    """What to read, by what follows the input's own name."""
     if not path.is_dir():
-        yield name, path
-        return
-    left_out: list[str] = []
-    yield from ((f"{name}/{inner}", source) for inner, source in files_of(path, left_out))
+        return {"": path}
+    name, left_out, bulky = well_formed(path.name), list[str](), list[str]()
+    files = {f"/{inner}": source for inner, source in files_of(path, left_out, bulky)}
     warnings += [f"In {name}, {note}" for note in left_out]
+    if bulky:
+        fix = "To work with all of the folder, give it as --workspace."
+        warnings.append(f"{name} is copied without {some_of(sorted(bulky))}. {fix}")
+    if not files:
+        warnings.append(f"The folder {name} has no files to copy, so the run does not have it.")
+    return files
+
+
+def _is_copy(copy: Path, source: Path) -> bool:
+    is_plain = os.path.isfile(copy) and os.path.realpath(copy) == str(copy)
+    return is_plain and os.access(copy, os.R_OK) and filecmp.cmp(copy, source, shallow=False)
+
+
+def _stored(name: str, source: Path, blobs: Blobs) -> Input:
+    with source.open("rb") as file:
+        blob = blobs.put_stream(file)
+        return Input(name, blob.size, blob.sha256, bool(os.fstat(file.fileno()).st_mode & 0o100))
