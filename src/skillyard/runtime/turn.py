@@ -19,7 +19,6 @@ from skillyard.core.errors import SkillyardError
 from skillyard.core.images import as_image
 from skillyard.core.jobs import Turn
 from skillyard.core.messages import Image, ToolCall, UserMessage
-from skillyard.core.results import Request
 from skillyard.core.settings import Settings
 from skillyard.models.connect import ModelChoice, connect, is_local
 from skillyard.models.model import Model
@@ -124,10 +123,11 @@ def _best(run: Run, job: Turn) -> list[Entry]:
 
 
 def _active_seconds(events: Sequence[e.Event]) -> float:
-    """The time spent in effects so far, and not that spent dead, waiting or loading a model."""
-    ends = e.RunResumed | e.Answered | e.Prepared
+    """The time at work so far, and not that spent dead, waiting or loading a model."""
+    wakes = e.RunResumed | e.Answered
+    before_loading = e.InputStaged | e.MessageAdded | e.RunResumed
     return sum(
         (datetime.fromisoformat(later.at) - datetime.fromisoformat(sooner.at)).total_seconds()
         for sooner, later in pairwise(events)
-        if not isinstance(later.data, ends) and not isinstance(sooner.data, Request)
+        if not isinstance(later.data, wakes) and not isinstance(sooner.data, before_loading)
     )

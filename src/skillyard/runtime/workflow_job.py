@@ -17,12 +17,13 @@ from skillyard.runtime.options import Host
 from skillyard.runtime.turn import load, model_choice, take_turn, within_time
 from skillyard.runtime.wiring import Run, wire_step
 from skillyard.tools.submit import SUBMIT, Submit
+from skillyard.workflows.budget import Budget
 from skillyard.workflows.document import Workflow
 from skillyard.workflows.interpreter import interpret
 from skillyard.workflows.judging.judges import ask_host, ask_model
 from skillyard.workflows.rubric import sections_of
 from skillyard.workflows.schemas import declared
-from skillyard.workflows.world import Budget, Errand, World
+from skillyard.workflows.world import Errand, World
 
 _AS_A_STEP = {"rounds": "agent_rounds", "run_seconds": "agent_seconds"}
 _MOST_REJECTIONS = 3
@@ -30,7 +31,8 @@ _MOST_REJECTIONS = 3
 
 async def run_workflow(host: Host, run: Run, job: WorkflowJob) -> Any:
     limits, journal = run.started.settings.limits, run.journal
-    budget, loading = Budget(limits), asyncio.Lock()
+    budget, loading = Budget(limits, journal.events), asyncio.Lock()
+    journal.before_append = budget.charge
     marks = (e.StepStarted, e.StepEnded, e.ItemFailed)
 
     async def load_skill(reference: str) -> str:
@@ -40,7 +42,7 @@ async def run_workflow(host: Host, run: Run, job: WorkflowJob) -> Any:
         return name
 
     async with AsyncExitStack() as stack:
-        minds = _Minds(host, run, budget, stack)
+        minds = _Minds(host, run, stack)
         if job.needs_model:
             await minds.model()  # before the clock starts, since it may have to be downloaded
         world = World(
@@ -66,8 +68,8 @@ async def run_workflow(host: Host, run: Run, job: WorkflowJob) -> Any:
 
 
 class _Minds:
-    def __init__(self, host: Host, run: Run, budget: Budget, stack: AsyncExitStack) -> None:
-        self._host, self._run, self._budget, self._stack = host, run, budget, stack
+    def __init__(self, host: Host, run: Run, stack: AsyncExitStack) -> None:
+        self._host, self._run, self._stack = host, run, stack
         self._model = host.model
 
     async def model(self) -> Model:
@@ -102,7 +104,6 @@ class _Minds:
         )
         submit = Submit(errand.schema, None, lambda value: declared(value, errand.schema))
         step = wire_step(self._host, run, errand.path, started, submit)
-        step.toolbox.on_call = lambda: self._budget.spend("workflow_tool_calls")
         try:
             return await take_turn(step, job, await self.model(), errand.review, _MOST_REJECTIONS)
         except SkillyardError as error:

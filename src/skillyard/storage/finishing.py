@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable
+from contextlib import suppress
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -13,5 +14,8 @@ async def finishing(work: Awaitable[T]) -> T:
     try:
         return await asyncio.shield(task)
     except asyncio.CancelledError:
-        await asyncio.gather(task, return_exceptions=True)
+        over = asyncio.gather(task, return_exceptions=True)
+        while not over.done():  # a deadline and a failed branch can each cancel it
+            with suppress(asyncio.CancelledError):
+                await asyncio.shield(over)
         raise

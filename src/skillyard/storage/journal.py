@@ -17,6 +17,7 @@ from skillyard.core.events import (
     Event,
     Prepared,
     Result,
+    RunResumed,
     RunStarted,
     Settled,
     Warned,
@@ -65,6 +66,8 @@ class Journal:
         self.answers: dict[str, Answered | None] = {}
         """For each request that was opened."""
         self.step: str | None = None
+        self.before_append: Callable[[str | None, msgspec.Struct], None] = lambda step, fact: None
+        """Sees each fact of the run and of its steps first. It may raise, to refuse the append."""
         self._lease, self._whole = lease, self
         self._steps: dict[str, Journal] = {}
         self._watchers: list[Callable[[Event], None]] = []
@@ -80,7 +83,7 @@ class Journal:
         return cast(RunStarted, self._whole.events[0].data)
 
     def at(self, step: str) -> "Journal":
-        """The same run, as one agent step of a workflow sees it: only its own events."""
+        """The same run, as one agent step of a workflow sees it: its own events, and resumes."""
         if step not in self._steps:
             view = self._steps[step] = copy.copy(self._whole)
             view.step, view.events, view._watchers = step, [], []
@@ -106,6 +109,8 @@ class Journal:
 
     async def append(self, *facts: msgspec.Struct, durable: bool = False) -> None:
         """Store all of `facts`, or none."""
+        for fact in facts:
+            self._whole.before_append(self.step, fact)
         redacted = [self.redactor.fact(fact) for fact in facts]
         await finishing(self._whole._append(redacted, self.step, durable))
 
@@ -180,6 +185,8 @@ class Journal:
 
     def _take(self, event: Event) -> None:
         readers = [self, self.at(event.step)] if event.step else [self]
+        if isinstance(event.data, RunResumed):
+            readers += self._steps.values()
         for reader in readers:
             reader.events.append(event)
         match event.data:

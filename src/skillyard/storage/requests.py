@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 from skillyard.core.errors import SkillyardError
-from skillyard.core.events import Answered, Event, ValueResult, facts_of
+from skillyard.core.events import Answered, Event, ItemFailed, ValueResult, facts_of
 from skillyard.core.messages import ToolCall
 from skillyard.core.results import Request
 from skillyard.storage.journal import Facts, Journal, OutcomeUnknown, R
@@ -41,8 +41,14 @@ async def answer_to(journal: Journal, request: Request) -> Answered:
 
 
 def unanswered(events: Sequence[Event]) -> list[Request]:
+    """Less those of a map's item that has failed meanwhile: nothing would read the answer."""
     answered = {answer.request_id for answer in facts_of(events, Answered)}
-    return [each for each in facts_of(events, Request) if each.request_id not in answered]
+    failed = tuple(f"{item.path}/" for item in facts_of(events, ItemFailed))
+    return [
+        each
+        for each in facts_of(events, Request)
+        if each.request_id not in answered and not f"{each.key}/".startswith(failed)
+    ]
 
 
 async def effect_or_ask(

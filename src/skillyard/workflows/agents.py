@@ -26,7 +26,7 @@ async def generate(node: d.Generative, state: State, frame: Frame) -> State:
     schema = frame.schemas[node.out] if isinstance(node, d.Submitting) else _REPORT
     prompt = _prompt(node, state, frame)
     errand = Errand(frame.path, prompt, schema, node.tools, node.skills, verifier.review)
-    async with frame.world.budget.slot("agent_calls"):
+    async with frame.world.budget.slots:
         value = await frame.world.minds.agent(errand)
     if not isinstance(node, d.Submitting):
         return {"report_markdown": value["report_markdown"]}

@@ -8,13 +8,14 @@ from itertools import count
 from typing import Any
 
 from skillyard.core.errors import SkillyardError
-from skillyard.core.events import ValueResult
+from skillyard.core.events import ValueResult, Warned
 from skillyard.core.text import shorten
+from skillyard.storage.journal import OutcomeUnknown
 from skillyard.storage.requests import effect_or_ask
 from skillyard.workflows import document as d
 from skillyard.workflows.predicates import holds
 from skillyard.workflows.state import State, as_text, fill
-from skillyard.workflows.transports import DEADLINE, Transport, transport_for
+from skillyard.workflows.transports import DEADLINE, Attempt, Transport, transport_for
 from skillyard.workflows.world import Frame
 
 
@@ -83,18 +84,20 @@ async def _retried(node: d.Call, transport: Transport, frame: Frame) -> Any:
 
 async def _attempt(transport: Transport, same_key: str, frame: Frame) -> ValueResult:
     world, call = frame.world, transport.call
-    async with world.budget.slot("workflow_tool_calls"):
+
+    async def act() -> Attempt:
+        result, facts = await transport.act(same_key)
+        if result.failure == DEADLINE:  # a map may collect the error, and the result must still say
+            return result, [*facts, Warned(OutcomeUnknown(frame.path, call).warning)]
+        return result, facts
+
+    async with world.budget.slots:
         if not _has_begun(frame):
             refusal = await world.gate.refusal(frame.path, call, risky=transport.risky)
             if refusal:
                 raise SkillyardError("denied", refusal)
         return await effect_or_ask(
-            world.journal,
-            frame.path,
-            call,
-            lambda: transport.act(same_key),
-            ValueResult,
-            repeatable=transport.repeatable,
+            world.journal, frame.path, call, act, ValueResult, repeatable=transport.repeatable
         )
 
 

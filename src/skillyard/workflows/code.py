@@ -74,7 +74,7 @@ async def transform(node: d.Code, state: State, frame: Frame) -> State:
                 return read(world.limits), ()
 
     action = ToolCall("code", "code", msgspec.json.encode({"state": d.digest(state)}).decode())
-    async with world.budget.slot():
+    async with world.budget.slots:
         result = await world.journal.effect(frame.path, action, act, repeatable=True)
     if result.error is not None:
         message = f"The code failed: {shorten(result.error, 300)}"

@@ -41,8 +41,7 @@ async def consult(
     async def act() -> tuple[Judgement, Facts]:
         return await world.minds.judge(world.journal.redactor.value(seen), questions), ()
 
-    async with nullcontext() if has_slot else world.budget.slot():
-        world.budget.spend("judge_calls")
+    async with nullcontext() if has_slot else world.budget.slots:
         action = ModelCall("judge", d.digest({"state": seen, "questions": questions}))
         return (await world.journal.effect(frame.path, action, act, repeatable=True)).answers
 

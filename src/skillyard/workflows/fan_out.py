@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from skillyard.storage.finishing import finishing
 from skillyard.storage.requests import Waits
 
 T = TypeVar("T")
@@ -25,12 +26,16 @@ async def fan_out(count: int, at_once: int, work: Callable[[int], Awaitable[T]])
             except Waits:
                 continue
 
+    # Not a TaskGroup: one that is winding up after a failure drops a cancellation from outside,
+    # and a map that collects that failure would then go on past the run's deadline.
+    workers = [asyncio.create_task(worker()) for _ in range(min(count, at_once))]
     try:
-        async with asyncio.TaskGroup() as group:
-            for _ in range(min(count, at_once)):
-                group.create_task(worker())
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
+        for finished in asyncio.as_completed(workers):
+            await finished
+    finally:
+        for each in workers:
+            each.cancel()
+        await finishing(asyncio.gather(*workers, return_exceptions=True))
     if len(results) < count:
         raise Waits
     return [results[index] for index in range(count)]

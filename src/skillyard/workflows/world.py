@@ -1,10 +1,7 @@
 """What the steps of one workflow run share: the ledger, the tools, and one budget."""
 
-import asyncio
-from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
-from typing import Any, Literal, NamedTuple, Protocol
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
@@ -18,35 +15,8 @@ from skillyard.storage.journal import Journal
 from skillyard.tools.authorization import Gate
 from skillyard.tools.commands import Commands
 from skillyard.tools.tool import Tool
+from skillyard.workflows.budget import Budget
 from skillyard.workflows.schemas import Schemas
-
-Spending = Literal["agent_calls", "judge_calls", "workflow_tool_calls"]
-
-
-class Budget:
-    """Only a step that does work holds a slot, never one that waits for others: no deadlock.
-
-    A resumed run spends it all again as it replays, so the counts need not be stored.
-    """
-
-    def __init__(self, limits: Limits) -> None:
-        self.is_spent = False
-        self._limits = limits
-        self._used: Counter[str] = Counter()
-        self._slots = asyncio.Semaphore(limits.concurrency)
-
-    def spend(self, limit: Spending) -> None:
-        self._used[limit] += 1
-        if self._used[limit] > getattr(self._limits, limit):
-            self.is_spent = True
-            raise self._limits.exceeded(limit, "The workflow")
-
-    @asynccontextmanager
-    async def slot(self, limit: Spending | None = None) -> AsyncIterator[None]:
-        async with self._slots:
-            if limit:
-                self.spend(limit)
-            yield
 
 
 class Errand(msgspec.Struct, frozen=True):
