@@ -4,11 +4,13 @@
         ...  # use server.url as the base URL
     assert server.requests[1]["messages"][-1]["role"] == "tool"
 
-A reply is `say`, `call`, `calls`, a `Turn`, a `raw` response, bytes (a raw stream), a number (an
-error of that status), or a function from the request's body to any of those, which may block.
+A reply is `say`, `call`, `calls`, `judged`, a `Turn`, a `raw` response, bytes (a raw stream), a
+number (an error of that status), or a function from the request's body to any of those, which may
+block.
 """
 
 import json
+import re
 import socket
 import threading
 from collections import deque
@@ -26,6 +28,7 @@ class Turn:
     text: str = ""
     calls: tuple = ()
     cut: bool = False
+    logprobs: tuple = ()
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,16 @@ def say(text):
     return Turn(text)
 
 
+def weighed(*tokens):
+    """Text with logprobs. A token is its text, or the logprob of each candidate, its own first."""
+    entries = []
+    for token in tokens:
+        candidates = {token: 0} if isinstance(token, str) else token
+        top = [{"token": text, "logprob": logprob} for text, logprob in candidates.items()]
+        entries.append(top[0] | {"top_logprobs": top})
+    return Turn("".join(entry["token"] for entry in entries), logprobs=tuple(entries))
+
+
 def call(name, /, **arguments):
     return calls((name, arguments))
 
@@ -47,6 +60,41 @@ def call(name, /, **arguments):
 def calls(*pairs):
     """Calls in one reply. Arguments that are a string are sent as they are."""
     return Turn(calls=tuple((n, a if isinstance(a, str) else json.dumps(a)) for n, a in pairs))
+
+
+def judged(answers=None, /, **more):
+    """A judge's reply, by question id. It states its probabilities, and gives no logprobs.
+
+    An answer is an option (`True`, `"billing"`, a level), which is then certain; a pair of an
+    option and its probability; or a float, a boolean's probability of yes.
+    """
+
+    def reply(body):
+        content = (body.get("input") or body["messages"])[-1]["content"]
+        prompt = content if isinstance(content, str) else content[0]["text"]
+        asked = re.split(r"^Question ", prompt.rpartition("</state>")[2], flags=re.M)[1:]
+        said = {}
+        for name, answer in ((answers or {}) | more).items():
+            if isinstance(answer, float):
+                answer = (answer >= 0.5, max(answer, 1 - answer))
+            option, probability = answer if isinstance(answer, tuple) else (answer, 1)
+            option = ("yes" if option else "no") if isinstance(option, bool) else str(option)
+            key = _label(name, asked)
+            lines = next((q for q in asked if re.match(rf"{re.escape(key)}[: ]", q)), "")
+            label = _label(option, lines.split("\n- ")[1:])
+            said[key] = {"answer": label, "probability": probability}
+        return say(json.dumps(said))
+
+    return reply
+
+
+def _label(name, entries):
+    """A name that is not plain is asked about by number, as in `2 = "the name"`."""
+    for entry in entries:
+        number, _, rest = entry.partition(" = ")
+        if number.isdigit() and rest.startswith(json.dumps(name, ensure_ascii=False)):
+            return number
+    return name
 
 
 def raw(body=b"", status=200, headers=None, *, drop=False):
@@ -163,11 +211,13 @@ def _halves(text):
 def chat_events(turn, number=1):
     head = {"id": f"chat_{number}", "object": "chat.completion.chunk", "created": 1, "model": "m"}
 
-    def chunk(delta, finish=None):
-        return head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
+    def chunk(delta, finish=None, **more):
+        return head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish, **more}]}
 
     yield chunk({"role": "assistant"})
-    for half in _halves(turn.text):
+    for entry in turn.logprobs:
+        yield chunk({"content": entry["token"]}, logprobs={"content": [entry]})
+    for half in () if turn.logprobs else _halves(turn.text):
         yield chunk({"content": half})
     for index, (name, arguments) in enumerate(turn.calls):
         opening = {"index": index, "id": f"call_{number}_{index}", "type": "function"}
@@ -201,7 +251,9 @@ def _responses_events(turn, number):
         at = {"item_id": item["id"], "output_index": 0, "content_index": 0}
         yield "output_item.added", {"output_index": 0, "item": item | {"status": "in_progress"}}
         yield "content_part.added", at | {"part": part}
-        for half in _halves(turn.text):
+        for entry in turn.logprobs:
+            yield "output_text.delta", at | {"delta": entry["token"], "logprobs": [entry]}
+        for half in () if turn.logprobs else _halves(turn.text):
             yield "output_text.delta", at | {"delta": half, "logprobs": []}
         output.append(item | {"status": "completed", "content": [part | {"text": turn.text}]})
         yield "output_item.done", {"output_index": 0, "item": output[-1]}

@@ -44,6 +44,13 @@ class Opaque(msgspec.Struct, frozen=True):
     parts: Any
 
 
+class Token(msgspec.Struct, frozen=True):
+    """A piece of a reply. `logprobs` has the likeliest pieces for its place, and this one."""
+
+    text: str
+    logprobs: dict[str, float]
+
+
 class UserMessage(Tagged, frozen=True, tag="user"):
     text: str
     images: tuple[Image, ...] = ()
@@ -57,6 +64,8 @@ class AssistantMessage(Tagged, frozen=True, tag="assistant"):
     stop: Literal["end", "length", "refusal"] = "end"
     usage: Usage = Usage()
     opaque: Opaque | None = None
+    tokens: tuple[Token, ...] = ()
+    """Only if the request asked for logprobs, and the server gave them."""
 
 
 class ToolResult(Tagged, frozen=True, tag="tool_result"):

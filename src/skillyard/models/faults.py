@@ -119,7 +119,7 @@ def _classify(endpoint: Endpoint, status: int, error: Any, aside: str = "") -> F
     else:
         fix = "Check the model's name and any --model-option."
         fault = Fault("model_refused", f"{name} refused the request: {detail}.", fix)
-    if status in (400, 404, 422):
+    if status in (400, 403, 404, 422):
         fault.said = said
     return fault
 

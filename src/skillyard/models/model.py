@@ -16,6 +16,8 @@ class Request(msgspec.Struct, frozen=True):
     tools: Sequence[ToolSpec] = ()
     schema: dict[str, Any] | None = None
     max_output_tokens: int | None = None
+    logprobs: bool = False
+    """Ask for the reply's `tokens`. A server that has none to give answers without."""
 
 
 class Model(Protocol):

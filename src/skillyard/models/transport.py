@@ -29,6 +29,7 @@ _DISPENSABLE = {
     "stream_options": r"stream_options|include_usage",
     "include": r"encrypted[ _]content.{0,20}not supported|'include'",
     "cache_control": r"cache_control",
+    "top_logprobs": r"logprobs",
     "max_tokens": r"use \W*max_completion_tokens",
 }
 _ONLY_WITH_TOOLS = {"tool_choice", "parallel_tool_calls"}
@@ -58,7 +59,10 @@ class HttpModel:
             body, reply = self._body(request), self._endpoint.codec.Reader()
             try:
                 await self._exchange(body, reply, on_text)
-                return reply.message(self._endpoint.origin, used_ids)
+                message = reply.message(self._endpoint.origin, used_ids)
+                # Unasked, they would be stored with the conversation, at many times its size.
+                tokens = tuple(reply.tokens) if request.logprobs else ()
+                return msgspec.structs.replace(message, tokens=tokens)
             except ReplyError as error:
                 fault = faults.from_reply(self._endpoint, error.error)
             except faults.Fault as error:
@@ -72,7 +76,9 @@ class HttpModel:
     def _body(self, request: Request) -> Json:
         """The codec's defaults, under the user's options, under the request itself."""
         codec = self._endpoint.codec
-        request = msgspec.structs.replace(request, system=well_formed(request.system))
+        logprobs = request.logprobs and "top_logprobs" not in self._refused
+        system = well_formed(request.system)
+        request = msgspec.structs.replace(request, system=system, logprobs=logprobs)
         history = self._history.encode(request.messages)
         body = {"model": self._endpoint.model, "stream": True} | codec.DEFAULTS | self._options
         for name, value in codec.encode_request(request, history).items():
@@ -107,6 +113,8 @@ class HttpModel:
             for name, words in _DISPENSABLE.items()
             if name in body and re.search(words, fault.said)
         ]
+        if "top_logprobs" in refused:  # Such a refusal may blame `include`, which has other uses.
+            refused = ["top_logprobs"]
         if refused:
             self._refused.update(refused)
             self._on_progress(Progress(f"{self.name} refuses {', '.join(refused)}; trying without"))

@@ -8,6 +8,7 @@ from skillyard.core.messages import AssistantMessage, Image, ToolCall, ToolResul
 from skillyard.models.model import Request
 from skillyard.models.wire.chat_reader import ChatReader
 from skillyard.models.wire.codec import (
+    TOP_LOGPROBS,
     bearer,
     data_url,
     fit_arguments,
@@ -33,6 +34,8 @@ def encode_request(request: Request, history: list[msgspec.Raw]) -> Json:
     if request.schema is not None:
         shape = openai_format(request.schema)
         body["response_format"] = {"type": "json_schema", "json_schema": shape}
+    if request.logprobs:
+        body |= {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
     if request.max_output_tokens:
         # The older name: servers that lack the newer one ignore it without a word.
         body["max_tokens"] = request.max_output_tokens

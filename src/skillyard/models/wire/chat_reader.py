@@ -4,7 +4,15 @@ import json
 from typing import Any
 
 from skillyard.core.messages import Usage
-from skillyard.models.wire.reply import Json, PartialCall, Reply, ReplyError, arguments_text, count
+from skillyard.models.wire.reply import (
+    Json,
+    PartialCall,
+    Reply,
+    ReplyError,
+    arguments_text,
+    count,
+    read_tokens,
+)
 
 
 class ChatReader(Reply):
@@ -30,6 +38,8 @@ class ChatReader(Reply):
                 ]
                 self._read_delta(whole | {"tool_calls": calls})
                 self.ended = True
+            if isinstance(logprobs := choice.get("logprobs"), dict):
+                self.tokens += read_tokens(logprobs.get("content"))
             if error := choice.get("error"):
                 raise ReplyError(error)
             self._read_finish(choice.get("finish_reason"))

@@ -13,6 +13,9 @@ from skillyard.core.messages import AssistantMessage, Image, ToolCall, ToolResul
 from skillyard.models.model import Request
 from skillyard.models.wire.reply import Json, Reply, well_formed
 
+TOP_LOGPROBS = 20
+"""How many candidates to ask for at each token: the most that OpenAI gives."""
+
 
 class Codec(Protocol):
     """One protocol. Each is a module: `chat`, `responses` and `anthropic`."""

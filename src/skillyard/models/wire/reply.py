@@ -6,9 +6,10 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Set
 from dataclasses import dataclass, field
+from math import isnan
 from typing import Any, Literal, TypeAlias
 
-from skillyard.core.messages import AssistantMessage, Opaque, ToolCall, Usage
+from skillyard.core.messages import AssistantMessage, Opaque, Token, ToolCall, Usage
 
 Json: TypeAlias = dict[str, Any]
 
@@ -35,6 +36,7 @@ class Reply(ABC):
         self.stop: Literal["end", "length", "refusal"] = "end"
         self.usage = Usage()
         self.ended = False
+        self.tokens: list[Token] = []
         self._text: list[str] = []
         # Some servers cut text between the two halves of a surrogate pair.
         self._halves = codecs.getincrementaldecoder("utf-16-le")("replace")
@@ -94,6 +96,24 @@ def arguments_text(arguments: Any) -> str:
     if arguments is None:
         return ""
     return arguments if isinstance(arguments, str) else to_json(arguments)
+
+
+def read_tokens(entries: Any) -> list[Token]:
+    """From either of OpenAI's protocols. A reply is good without them, so nothing here fails."""
+    tokens = []
+    for entry in entries if isinstance(entries, list) else ():
+        if own := _logprob(entry):
+            rivals = entry.get("top_logprobs")
+            pairs = filter(None, map(_logprob, rivals if isinstance(rivals, list) else ()))
+            tokens.append(Token(own[0], dict([*pairs, own])))
+    return tokens
+
+
+def _logprob(entry: Any) -> tuple[str, float] | None:
+    match entry:
+        case {"token": str(text), "logprob": int(logprob) | float(logprob)} if not isnan(logprob):
+            return text, min(logprob, 0.0)
+    return None
 
 
 def count(usage: Json | None, name: str) -> int:

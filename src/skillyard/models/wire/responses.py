@@ -14,6 +14,7 @@ from skillyard.core.messages import (
 )
 from skillyard.models.model import Request
 from skillyard.models.wire.codec import (
+    TOP_LOGPROBS,
     bearer,
     data_url,
     fill_calls,
@@ -22,7 +23,15 @@ from skillyard.models.wire.codec import (
     fit_name,
     openai_format,
 )
-from skillyard.models.wire.reply import Json, PartialCall, Reply, ReplyError, arguments_text, count
+from skillyard.models.wire.reply import (
+    Json,
+    PartialCall,
+    Reply,
+    ReplyError,
+    arguments_text,
+    count,
+    read_tokens,
+)
 
 PATH = "/responses"
 DEFAULTS: Json = {"store": False, "include": ["reasoning.encrypted_content"]}
@@ -41,6 +50,8 @@ def encode_request(request: Request, history: list[msgspec.Raw]) -> Json:
         body["tools"] = [kind | msgspec.structs.asdict(tool) for tool in request.tools]
     if request.schema is not None:
         body["text"] = {"format": {"type": "json_schema", **openai_format(request.schema)}}
+    if request.logprobs:
+        body |= {"include": ["message.output_text.logprobs"], "top_logprobs": TOP_LOGPROBS}
     if request.max_output_tokens:
         body["max_output_tokens"] = max(request.max_output_tokens, 16)  # The least it accepts.
     return body
@@ -93,6 +104,7 @@ class Reader(Reply):
         match event:
             case {"type": "response.output_text.delta" | "response.refusal.delta", "delta": text}:
                 self.say(text)
+                self.tokens += read_tokens(event.get("logprobs"))
             case {"type": "response.output_item.done", "item": item}:
                 self._items.append(item)
             case {"type": "response.completed", "response": response}:
@@ -121,7 +133,7 @@ class Reader(Reply):
 
     def _end(self, response: Json) -> None:
         self._items = response.get("output") or self._items
-        text = ""
+        text, tokens = "", []
         for item in self._items:
             if item["type"] == "function_call":
                 arguments = arguments_text(item.get("arguments"))
@@ -129,8 +141,10 @@ class Reader(Reply):
             elif item["type"] == "message":
                 for part in item.get("content") or ():
                     text += part.get("text") or part.get("refusal") or ""
+                    tokens += read_tokens(part.get("logprobs"))
                     if part.get("refusal"):
                         self.stop = "refusal"
+        self.tokens = tokens or self.tokens
         if not self.text:
             self.say(text)
         if response.get("status") == "incomplete":
