@@ -1,10 +1,14 @@
 """`skillyard exec`."""
 
+import fcntl
+import sys
+import termios
+from contextlib import suppress
 from typing import Any
 
 import click
 
-from skillyard.cli import options
+from skillyard.cli import options, terminal
 from skillyard.cli.presenter import Presenter
 
 
@@ -39,6 +43,8 @@ def exec_(
         raise click.UsageError("Give only one of --shell, --prompt and -- ARG.")
     task = {name: given.pop(name) for name in ("files", "out", "workspace")}
     command = argv if shell is None else shell
+    if _has_piped_input():
+        terminal.warn("The command gets no standard input. Give it a file with -f.")
     try:
         yard = options.open_yard(given)
         return Presenter(yard, as_json, jsonl).follow(
@@ -46,6 +52,15 @@ def exec_(
         )
     except Exception as error:
         raise OwnFailure from error
+
+
+def _has_piped_input() -> bool:
+    if not sys.stdin or sys.stdin.isatty():
+        return False
+    # Counted and not read, since a shell loop around us may be reading it too.
+    with suppress(OSError):
+        return any(fcntl.ioctl(sys.stdin, termios.FIONREAD, bytes(4)))
+    return False
 
 
 class OwnFailure(Exception):

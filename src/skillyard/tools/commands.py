@@ -9,14 +9,15 @@ import msgspec
 
 from skillyard.core.events import CommandResult
 from skillyard.core.evidence import CommandEnded, NetworkDecided, SandboxApplied, ScriptRejected
-from skillyard.core.limits import format_size
 from skillyard.core.settings import Settings
-from skillyard.core.text import some_of
 from skillyard.sandbox.environment import policy_for
-from skillyard.sandbox.policy import Outcome, Policy, Sandbox, Stream
+from skillyard.sandbox.packages.provision import Provision
+from skillyard.sandbox.policy import Sandbox
+from skillyard.sandbox.workspace import Workspace
 from skillyard.storage.journal import Facts, Journal
 from skillyard.tools import reports
 from skillyard.tools.layout import Layout
+from skillyard.tools.outcomes import refusals, result_of
 from skillyard.tools.packages import Packages
 from skillyard.tools.reports import Invocation
 
@@ -48,32 +49,17 @@ class Commands:
                 "SKILL_DIGEST": digest or "",
                 **variables,
             }
+            if not self._reported:
+                await self._report(workspace)
             provision = await self._packages.provide(skill)
             policy = policy_for(workspace, skill, self._settings, seconds, provision, variables)
-            await self._report(policy)
             outcome = await self._sandbox.run(argv, policy)
             moved = await asyncio.to_thread(workspace.skills.restore) if skill else {}
             reported = self._reports(invocation)
 
-        refusals = list(
-            dict.fromkeys(each.reason for each in outcome.connections if not each.allowed)
-        )
-        for refusal in refusals[:10]:
+        for refusal in refusals(outcome):
             await self._journal.warn(refusal)
-        notes = [*self._notes(outcome, policy), *refusals[:10]]
-        notes += [
-            f"{path} is pinned, and was put back. The changed one is $SKILL_DIR/../{kept}."
-            for path, kept in list(moved.items())[:10]
-        ]
-        if dropped := outcome.stdout.dropped + outcome.stderr.dropped:
-            limit = policy.limits.exceeded("stream_bytes", "The command's output")
-            notes.append(f"{limit} {format_size(dropped)} from its middle was not kept.")
-        stdout, stderr = _text(outcome.stdout), _text(outcome.stderr)
-        if stdout.count("\ufffd") > (outcome.stdout.head + outcome.stdout.tail).count(
-            "\ufffd".encode()
-        ):
-            notes.append("Some of its output is not UTF-8, and was replaced. Write that to a file.")
-        result = CommandResult(outcome.exit_code, stdout, stderr, outcome.limit, tuple(notes))
+        result = result_of(outcome, policy, moved, self._packages.hint(outcome))
         took = round(outcome.seconds, 3)
         return self._journal.redactor.fact(result), [
             *(
@@ -84,28 +70,17 @@ class Commands:
             CommandEnded(invocation.id, outcome.exit_code, took, skill, digest, outcome.limit),
         ]
 
-    async def _report(self, policy: Policy) -> None:
-        if not self._reported:
-            self._reported = True
-            holds = self._sandbox.enforcement(policy)
-            await self._journal.append(
-                SandboxApplied(self._sandbox.name, holds.applied, holds.unsupported)
-            )
-            for warning in holds.warnings:
-                await self._journal.warn(warning)
-
-    def _notes(self, outcome: Outcome, policy: Policy) -> list[str]:
-        """What happened around the command, that its own output does not say."""
-        notes = []
-        if outcome.limit == "command_seconds":
-            notes.append(
-                f"Timed out after {policy.timeout_s:g} s (command_seconds), and was stopped."
-            )
-        elif outcome.limit:
-            notes.append(str(policy.limits.exceeded(outcome.limit, "The command")))
-        if outcome.ended:
-            notes.append(f"Left running, and so ended: {some_of(list(outcome.ended))}.")
-        return [*notes, *filter(None, [outcome.hint, self._packages.hint(outcome)])]
+    async def _report(self, workspace: Workspace) -> None:
+        """Before any package is installed, so that a failure there has a report to be part of."""
+        self._reported = True
+        holds = self._sandbox.enforcement(
+            policy_for(workspace, None, self._settings, 0, Provision(), {})
+        )
+        await self._journal.append(
+            SandboxApplied(self._sandbox.name, holds.applied, holds.unsupported)
+        )
+        for warning in holds.warnings:
+            await self._journal.warn(warning)
 
     def _reports(self, invocation: Invocation) -> Facts:
         tmp, name = self.layout.workspace.tmp, f".{invocation.id}"
@@ -119,8 +94,3 @@ class Commands:
         with suppress(OSError):
             tmp.unlink(name)
         return list(reports.reports(data, invocation, self._journal.redactor))
-
-
-def _text(stream: Stream) -> str:
-    gap = f"\n[… {format_size(stream.dropped)} not kept (stream_bytes)]\n" if stream.dropped else ""
-    return (stream.head + gap.encode() + stream.tail).decode(errors="replace")
