@@ -235,3 +235,10 @@ def test_what_was_delivered_before_an_error_is_reported(rig):
     out = write_files(rig.folder / "o", {longest: "theirs"})
     result = rig.run(bash(f"echo 1 | tee a {longest}"), out=out)
     assert (result.status, delivered(result)) == ("failed", {"a": "1\n"})
+
+
+def test_a_read_only_run_copies_nothing_into_the_users_folder(rig):
+    folder = write_files(rig.folder, {"own/x": "", "d.csv": ""}) / "own"
+    with pytest.raises(SkillyardError) as caught:
+        rig.run(files=["d.csv"], workspace=folder, settings={"read_only": True})
+    assert (caught.value.code, list(folder.iterdir())) == ("workspace_read_only", [folder / "x"])

@@ -53,7 +53,11 @@ def admit(
         settings=settings,
         out_dir=str(out_dir),
         inputs=store_inputs(
-            listed(options.get("files", ())), workspace, host.ledger.blobs, warnings
+            listed(options.get("files", ())),
+            workspace,
+            host.ledger.blobs,
+            warnings,
+            settings.read_only,
         ),
         workspace=str(workspace) if workspace else None,
         skills=tuple(chosen),
