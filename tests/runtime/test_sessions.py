@@ -134,3 +134,11 @@ def test_gc_spares_new_blobs_while_any_run_is_under_way(rig, home):
         return say(str(rig.json("gc")["freed_bytes"]["blobs"]))
 
     assert rig.run(sweep).output == "0"
+
+
+def test_c_keeps_to_the_project_that_it_is_run_in(rig, monkeypatch):
+    rig.run()
+    monkeypatch.chdir(write_files(rig.folder / "other", {"x": ""}))
+    assert (
+        rig.json("run", "Go.", "-c", *rig.flags, status=2)["error"]["code"] == "session_not_found"
+    )

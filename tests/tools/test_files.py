@@ -71,7 +71,7 @@ def test_another_process_takes_back_only_the_untouched_loans(tmp_path):
     crashed = Workspace(tmp_path / "session", None, blobs)
     crashed.skills.add("s", dict.fromkeys(["a.md", "b.md", "x.py"], blobs.put(b"lent").sha256))
     crashed.skills.restore()
-    crashed.skills.link_into(crashed.files, ["s"])
+    crashed.skills.lend_to(crashed.files, ["s"])
     (crashed.files.root / "b.md").write_text("changed")
     Workspace(tmp_path / "session", None, blobs).clean()
     assert os.listdir(crashed.files.root) == ["b.md"]

@@ -197,5 +197,5 @@ class Skillyard:
 
 
 def _as_tool(given: Any) -> Tool:
-    result: Tool = given if hasattr(given, "spec") else tool(given)
+    result: Tool = given if hasattr(given, "needs_approval") else tool(given)
     return result

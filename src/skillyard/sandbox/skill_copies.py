@@ -51,7 +51,7 @@ class SkillCopies(Beneath):
     def loans(self, workspace: Beneath) -> Loans:
         return Loans(Beneath(self.root.parent), self, workspace)
 
-    def link_into(self, workspace: Beneath, names: list[str]) -> None:
+    def lend_to(self, workspace: Beneath, names: list[str]) -> None:
         self.loans(workspace).lend(names, self.pinned)
 
     def remove(self, workspace: Beneath) -> None:

@@ -46,4 +46,4 @@ class Layout:
             copies.alias(pinned.folder_name, pinned.name)
         if self.workspace.is_private:
             order = sorted(self.skills.disclosure.loaded, key=lambda name: name == skill)
-            copies.link_into(self.workspace.files, order)
+            copies.lend_to(self.workspace.files, order)

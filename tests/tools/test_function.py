@@ -1,0 +1,53 @@
+import asyncio
+import functools
+from pathlib import Path
+
+import pydantic
+import pytest
+
+from skillyard import Skillyard, SkillyardError, tool
+
+
+class Line(pydantic.BaseModel):
+    count: int
+
+
+def result(function, **arguments):
+    return asyncio.run(function.run(arguments, "the-key")).text
+
+
+def test_paths_models_and_mutable_defaults_go_in_and_come_out():
+    @tool
+    def double(lines: list[Line], into: Path, tags: list[str] = ["a"]):  # noqa: B006
+        return [Line(count=lines[0].count * 2), into / "x", tags]
+
+    assert result(double, lines=[{"count": 2}], into="d") == '[{"count":4},"d/x",["a"]]'
+    assert result(double, lines=[{}], into="d").startswith("Bad arguments")
+    assert double.spec.parameters["properties"]["lines"]["items"]["required"] == ["count"]
+
+
+def test_an_async_function_behind_a_plain_wrapper_is_awaited():
+    async def fetch():
+        return "fetched"
+
+    assert result(tool(functools.wraps(fetch)(lambda: fetch()))) == "fetched"
+
+
+def test_a_method_is_a_tool_and_the_key_is_hidden_from_the_model():
+    class Shop:
+        name = "shop"
+
+        @tool
+        def order(self, item: str, idempotency_key: str):
+            return f"{self.name} {item} {idempotency_key}"
+
+    assert list(Shop().order.spec.parameters["properties"]) == ["item"]
+    assert result(Shop().order, item="tea") == "shop tea the-key"
+
+
+def test_a_parameter_that_json_cannot_carry_is_refused():
+    def lock(it: asyncio.Lock): ...
+
+    with pytest.raises(SkillyardError) as caught:
+        Skillyard(tools=[lock])
+    assert caught.value.code == "tool_invalid"
