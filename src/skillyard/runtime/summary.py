@@ -1,5 +1,6 @@
 """Folds a run's events into its result. No I/O."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ from skillyard.core import events as e
 from skillyard.core.evidence import SandboxApplied
 from skillyard.core.jobs import Exec, Turn, WorkflowJob
 from skillyard.core.judgement import Judgement
-from skillyard.core.messages import AssistantMessage, ToolCall, Usage
+from skillyard.core.messages import AssistantMessage, Usage
 from skillyard.core.results import (
     Artifact,
     ExecResult,
@@ -18,7 +19,6 @@ from skillyard.core.results import (
     WorkflowResult,
 )
 from skillyard.storage.requests import unanswered
-from skillyard.tools.submit import SUBMIT
 
 _STAGES = {
     "entry_point_missing": "load",
@@ -71,19 +71,13 @@ def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.E
 
 
 def _calls(events: Sequence[e.Event]) -> dict[str, int]:
-    steps = list(e.facts_of(events, e.Prepared))
-    calls = [step.action for step in steps if isinstance(step.action, ToolCall)]
-    return {
-        "agent": len({event.step for event in events if event.step}),
-        "judge": sum(
-            isinstance(step.action, e.ModelCall) and bool(step.action.asked) for step in steps
-        ),
-        # Less what the runtime does for itself: loading a named skill, and running a code node.
-        "tool": sum(
-            call.name != SUBMIT and call.id != "code" and not call.id.startswith("load_")
-            for call in calls
-        ),
-    }
+    """Counted as the limits count them."""
+    from skillyard.workflows.budget import calls_in
+
+    calls = {call for event in events for call in calls_in(event.step, event.data)}
+    counts = Counter(limit for limit, _ in calls)
+    limits = {"agent": "agent_calls", "judge": "judge_calls", "tool": "workflow_tool_calls"}
+    return {name: counts[limit] for name, limit in limits.items()}
 
 
 def _sandbox(

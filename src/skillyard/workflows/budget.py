@@ -29,7 +29,7 @@ class Budget:
 
     def charge(self, step: str | None, fact: msgspec.Struct) -> None:
         """Raises if `fact` would begin one call too many."""
-        for limit, key in _calls_in(step, fact):
+        for limit, key in calls_in(step, fact):
             calls = self._calls[limit]
             if key not in calls and len(calls) >= getattr(self._limits, limit):
                 self.is_spent = True
@@ -37,7 +37,7 @@ class Budget:
             calls.add(key)
 
 
-def _calls_in(step: str | None, fact: msgspec.Struct) -> Iterator[tuple[str, str]]:
+def calls_in(step: str | None, fact: msgspec.Struct) -> Iterator[tuple[str, str]]:
     """The limit and the key of each call that `fact` is part of."""
     if step:
         yield "agent_calls", step
