@@ -55,17 +55,8 @@ def test_stream_gives_stored_events_in_order_then_the_result(rig):
 
 
 def test_closing_a_stream_interrupts_its_run(rig):
-    rig.server.script(bash("sleep 600"))
-
-    async def main(yard):
-        events = yard.stream("Go.")
-        async for event in events:
-            if event.type == "sandbox.applied":
-                break
-        await events.aclose()
-
+    rig.interrupt_a_command()
     with rig.yard() as yard:
-        asyncio.run(main(yard))
         assert [run.status for run in yard.runs.list()] == ["interrupted"]
 
 

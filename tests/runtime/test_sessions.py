@@ -1,4 +1,3 @@
-import asyncio
 import json
 
 import apsw
@@ -72,17 +71,8 @@ def test_after_a_failed_turn_any_model_gets_a_result_for_every_call(rig, protoco
 
 
 def test_a_new_turn_cancels_an_interrupted_run_and_keeps_its_doubt(rig):
-    rig.server.script(bash("sleep 600"))
-
-    async def interrupt(yard):
-        events = yard.stream("Go.")
-        async for event in events:
-            if event.type == "sandbox.applied":
-                break
-        await events.aclose()
-
+    rig.interrupt_a_command()
     with rig.yard() as yard:
-        asyncio.run(interrupt(yard))
         [first] = yard.runs.list()
         rig.run(session=first.session_id)
         assert [run.status for run in yard.runs.list()] == ["completed", "cancelled"]

@@ -1,5 +1,6 @@
 """A project folder with skills of the test's own, and a scripted model server to run them with."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -60,6 +61,20 @@ class Rig:
         self.events = []
         with self.yard(**settings or {}) as yard:
             return yard.run(prompt, on_event=self.events.append, **options)
+
+    def interrupt_a_command(self):
+        """Starts a run, and closes its stream once a command is under way."""
+        self.server.script(bash("sleep 600"))
+
+        async def main(yard):
+            events = yard.stream("Go.")
+            async for event in events:
+                if event.type == "sandbox.applied":
+                    break
+            await events.aclose()
+
+        with self.yard() as yard:
+            asyncio.run(main(yard))
 
     @property
     def results(self):

@@ -51,6 +51,7 @@ async def end(
         ended = e.RunEnded("cancelled", cleaned=cleaned)
     facts = [*made, *map(e.Warned, [*journal.doubts(), *warnings]), ended]
     await journal.append(*facts, durable=True)
+    artifacts.unmark(workspace)
 
 
 def _collect(

@@ -26,6 +26,11 @@ def mark(workspace: Workspace) -> None:
         own.write("baseline", [msgspec.msgpack.encode(stamps)], durable=True)
 
 
+def unmark(workspace: Workspace) -> None:
+    with suppress(OSError):
+        (workspace.folder / "baseline").unlink()
+
+
 def collect(workspace: Workspace, blobs: Blobs, limits: Limits) -> tuple[list[Artifact], list[str]]:
     """The files that differ from the mark, and a warning for any that could not be taken."""
     try:
