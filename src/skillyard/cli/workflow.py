@@ -85,20 +85,16 @@ def run(
       skillyard workflow run examples/workflows/triage.yaml --input ticket.json
     """
     task = {name: given.pop(name) for name in ("files", "out", "workspace")}
-    yard, text = options.open_yard(given), _text(rubric)
+    yard = options.open_yard(given)
     try:
-        if (
-            not yard.workflows.check(file, rubric=text or "")
-            and yard.workflows.inspect(file).needs_model
-        ):
-            introduce_model(yard.settings, yes)
-        return Presenter(yard, as_json, jsonl).follow(
-            lambda show: yard.workflows.run(file, input, rubric=text, **task, on_event=show)
-        )
+        admitted = yard.workflows.admit(file, input, rubric=_text(rubric))
     except SkillyardError as error:
         if len(error.failure.problems) > 1 and not (as_json or jsonl):
             _list(error.failure.problems, terminal.note)
         raise
+    if admitted.needs_model:
+        introduce_model(yard.settings, yes)
+    return Presenter(yard, as_json, jsonl).follow(lambda show: admitted.run(**task, on_event=show))
 
 
 def _list(problems: Sequence[Any], show: Any = terminal.out) -> None:

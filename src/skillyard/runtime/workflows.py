@@ -26,6 +26,7 @@ if TYPE_CHECKING:  # the package is imported at its point of use, so other runs 
     from skillyard.workflows.loading import Source
 
 Document: TypeAlias = PathLike | Mapping[str, Any]
+Start: TypeAlias = Callable[[Job, RunOptions], Awaitable[RunResult]]
 
 
 class Inspection(msgspec.Struct, frozen=True):
@@ -37,22 +38,28 @@ class Inspection(msgspec.Struct, frozen=True):
     mermaid: str
 
 
+class Admitted:
+    """A workflow and its input, found fit to run here."""
+
+    def __init__(self, job: WorkflowJob, skills: list[str], start: Start) -> None:
+        self.needs_model = job.needs_model
+        self._job, self._skills, self._start = job, skills, start
+
+    async def arun(self, **options: Unpack[ExecOptions]) -> WorkflowResult:
+        with_skills = cast(RunOptions, {**options, "skills": self._skills})
+        return cast(WorkflowResult, await self._start(self._job, with_skills))
+
+    run = blocking(arun)
+
+
 class Workflows:
     """A document is the path of a JSON or YAML file, or the same as data. A rubric is Markdown."""
 
     def __init__(
-        self,
-        settings: Settings,
-        tools: list[Tool],
-        has_judge: bool,
-        start: Callable[[Job, RunOptions], Awaitable[RunResult]],
+        self, settings: Settings, tools: list[Tool], has_judge: bool, start: Start
     ) -> None:
-        self._settings, self._tools, self._has_judge, self._start = (
-            settings,
-            tools,
-            has_judge,
-            start,
-        )
+        self._settings, self._tools = settings, tools
+        self._has_judge, self._start = has_judge, start
 
     def check(self, document: Document, *, rubric: str | None = None) -> "list[Problem]":
         """All that would keep it from running here. Nothing is executed."""
@@ -80,6 +87,14 @@ class Workflows:
         **options: Unpack[ExecOptions],
     ) -> WorkflowResult:
         """A bad document or input raises, before anything is called. `runs.cancel` stops it."""
+        return await self.admit(document, input, rubric=rubric).arun(**options)
+
+    run = blocking(arun)
+
+    def admit(
+        self, document: Document, input: Document | None = None, *, rubric: str | None = None
+    ) -> Admitted:
+        """The first half of `run`: each file is read once, and what is bad raises."""
         from skillyard.workflows.document import Workflow, digest
         from skillyard.workflows.schemas import Schemas
 
@@ -89,9 +104,7 @@ class Workflows:
         workflow = msgspec.convert(source.data, Workflow)
         given = {} if input is None else self._load(input, "input").data
         if not isinstance(given, dict):
-            raise bad_input(
-                "input_invalid", "The input is not an object.", "Give it as {key: value}."
-            )
+            raise bad_input("input_invalid", "The input is not an object.", "Write {key: value}.")
         if workflow.input:
             Schemas(workflow.schemas).require(workflow.input.schema_id, given, "input")
         skills, _, judges = _needs(workflow)
@@ -103,11 +116,7 @@ class Workflows:
             needs_model=self._needs_model(workflow),
             needs_judge=judges and self._has_judge,
         )
-        return cast(
-            WorkflowResult, await self._start(job, cast(RunOptions, {**options, "skills": skills}))
-        )
-
-    run = blocking(arun)
+        return Admitted(job, skills, self._start)
 
     def tool(self, *, rubric: str | None = None) -> Tool:
         """For a model to check and run workflows that it wrote, under this admission."""

@@ -6,6 +6,7 @@ import msgspec
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.judgement import Question
+from skillyard.core.text import counted
 from skillyard.workflows import document as d
 from skillyard.workflows.decisions import consult
 from skillyard.workflows.judging.answers import level_of, record
@@ -22,7 +23,7 @@ _REPORT = {
 
 
 async def generate(node: d.Generative, state: State, frame: Frame) -> State:
-    verifier = _Verifier(node.verify if isinstance(node, d.Submitting) else None, state, frame)
+    verifier = _Verifier(node, state, frame)
     schema = frame.schemas[node.out] if isinstance(node, d.Submitting) else _REPORT
     prompt = _prompt(node, state, frame)
     errand = Errand(frame.path, prompt, schema, node.tools, node.skills, verifier.review)
@@ -49,18 +50,18 @@ def _prompt(node: d.Generative, state: State, frame: Frame) -> str:
 
 
 class _Verifier:
-    def __init__(self, verify: d.Verify | None, state: State, frame: Frame) -> None:
+    def __init__(self, node: d.Generative, state: State, frame: Frame) -> None:
         self.verdicts: list[dict[str, Any]] = []
-        self._verify, self._frame = verify, frame
-        self._context = fill(verify.state, state) if verify else {}
+        self._node, self._state, self._frame = node, state, frame
 
     async def review(self, submission: Any) -> str | None:
         """What to send back to the agent, or nothing if its submission stands."""
-        verify, drive = self._verify, len(self.verdicts) + 1
-        if verify is None:
+        node, drive = self._node, len(self.verdicts) + 1
+        if not isinstance(node, d.Submitting) or (verify := node.verify) is None:
             return None
         questions = questions_of(self._frame.schemas[verify.out])
-        seen = self._context | {"submission": submission}
+        state = self._state | {node.as_ or node.label: submission, "submission": submission}
+        seen = fill(verify.state, state) | {"submission": submission}
         answers = await consult(seen, questions, self._frame.down("verify", drive), has_slot=True)
         failed = [
             question
@@ -77,7 +78,7 @@ class _Verifier:
         if drive == verify.max_drives:
             raise SkillyardError(
                 "verification_failed",
-                f"The judge rejected all {drive} submissions, the last on: {', '.join(names)}.",
+                f"The judge rejected {counted(drive, 'submission')}, last on: {', '.join(names)}.",
                 "Sharpen the instructions, or raise maxDrives.",
             )
         checks = "".join(f"\n- {question.id}: {question.text}" for question in failed)

@@ -20,7 +20,7 @@ from skillyard.sandbox.host import host_programs
 from skillyard.sandbox.policy import Policy
 from skillyard.storage.journal import Facts
 from skillyard.workflows import document as d
-from skillyard.workflows.state import State
+from skillyard.workflows.state import State, without_values
 from skillyard.workflows.world import Frame
 
 # The code is a function, or else the body of one.
@@ -36,14 +36,20 @@ const compile = (body) => new Async("state", "input", "require", body);
   const result = typeof first === "function" ? await first(value) : first;
   if (result === undefined) throw new Error("it returned nothing");
   fs.writeFileSync(file + ".out", JSON.stringify(result));
-})().catch((error) => { console.error(String(error)); process.exit(1); });
+})().catch((error) => {
+  console.error("\\n" + String(error).replace(/\\s+/g, " "));
+  process.exit(1);
+});
 """
 # The code is a lambda, or a module whose last function is the one to call.
 _PYTHON = """
 import ast, json, sys
+sys.excepthook = lambda kind, error, _: print(
+    f"\\n{kind.__name__}:", *str(error).split(), file=sys.stderr)
 given, names = json.load(open(sys.argv[1], encoding="utf-8")), {}
 body = ast.parse(given["code"].strip()).body
-last = [part for part in body if isinstance(part, (ast.FunctionDef, ast.Expr))][-1:]
+last = [part for part in body if isinstance(part, ast.FunctionDef)
+        or isinstance(part, ast.Expr) and isinstance(part.value, ast.Lambda)][-1:]
 if not last:
     sys.exit("it defines no function")
 exec(compile(ast.Module(body, []), "code", "exec"), names)
@@ -70,15 +76,16 @@ async def transform(node: d.Code, state: State, frame: Frame) -> State:
                     return ValueResult(error=str(world.limits.exceeded(outcome.limit, "It"))), ()
                 if outcome.exit_code:
                     lines = outcome.stderr.last_text().strip().splitlines()
-                    return ValueResult(error="".join(lines[-1:])), ()
+                    said = lines[-1] if lines else f"exit code {outcome.exit_code}"
+                    return ValueResult(error=said), ()
                 return read(world.limits), ()
 
     action = ToolCall("code", "code", msgspec.json.encode({"state": d.digest(state)}).decode())
     async with world.budget.slots:
         result = await world.journal.effect(frame.path, action, act, repeatable=True)
     if result.error is not None:
-        message = f"The code failed: {shorten(result.error, 300)}"
-        raise SkillyardError("code_transform_failed", message, "Correct it.")
+        cause = shorten(without_values(result.error, state), 300).rstrip(".")
+        raise SkillyardError("code_transform_failed", f"The code failed: {cause}.", "Correct it.")
     if node.as_ is None and isinstance(result.value, dict):
         return result.value
     return {node.as_ or node.label: result.value}

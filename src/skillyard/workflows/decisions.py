@@ -86,11 +86,10 @@ async def pick(node: d.Pick, state: State, frame: Frame) -> State:
 
 
 async def sift(node: d.Sift, state: State, frame: Frame) -> State:
-    items, context = items_at(node.items_path, state), fill(node.state, state)
-    questions, texts = (
-        questions_of(frame.schemas[node.out]),
-        _described(node.describe, items, state),
-    )
+    items = items_at(node.items_path, state)
+    context = {"context": fill(node.state, state)} if node.state else {}
+    questions = questions_of(frame.schemas[node.out])
+    texts = _described(node.describe, items, state)
     size = max(1, _BATCH_QUESTIONS // len(questions))
     batches = [range(len(items))[start : start + size] for start in range(0, len(items), size)]
 
@@ -122,10 +121,7 @@ async def route(node: d.Route, state: State, frame: Frame) -> tuple[str, State]:
     if node.value_path:
         value = None if (found := lookup(state, node.value_path)) is MISSING else found
         fallback = as_text(value) not in node.branches
-        if (taken := node.otherwise if fallback else as_text(value)) is None:
-            raise invalid(
-                "empty_selection", f"'{node.value_path}' names no branch.", "Add otherwise."
-            )
+        taken = str(node.otherwise) if fallback else as_text(value)
         written = {"value": value, "taken": taken, "fallback": fallback}
         return taken, {node.as_: written} if node.as_ else {}
     options = {name: branch.criteria for name, branch in node.branches.items()}

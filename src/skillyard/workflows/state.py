@@ -73,14 +73,22 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
+def without_values(message: str, value: Any) -> str:
+    """`message`, less any text of `value` that it quotes whole. Shorter ones would match words."""
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            message = without_values(message, each)
+    elif isinstance(value, str) and 6 <= len(value) <= len(message):
+        for spelling in (value, repr(value)[1:-1], " ".join(value.split()) or value):
+            message = message.replace(spelling, "…")
+    return message
+
+
 def require(paths: list[str], state: State) -> None:
     for path in paths:
         if not holds_something(lookup(state, path)):
-            message, fix = (
-                f"'{path}' is required, and holds nothing.",
-                "Have an earlier step fill it.",
-            )
-            raise invalid("required_nonempty", message, fix)
+            message = f"'{path}' is required, and holds nothing."
+            raise invalid("required_nonempty", message, "Have an earlier step fill it.")
 
 
 def items_at(path: str, state: State) -> list[Any]:

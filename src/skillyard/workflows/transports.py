@@ -18,6 +18,7 @@ from skillyard.workflows.world import Frame
 
 DEADLINE = "deadline"
 _LATE = ValueResult(error="It passed its deadline.", failure=DEADLINE)
+_VARIABLE_BYTES = 128 << 10  # Linux's MAX_ARG_STRLEN
 
 Attempt = tuple[ValueResult, Facts]
 
@@ -42,7 +43,7 @@ async def transport_for(node: d.Call, state: State, frame: Frame) -> Transport:
     seconds = min(node.deadline_s, frame.world.limits.command_max_seconds)
     if node.via == "executor":
         return _executor(node, fill(node.input, state), commands, skill, seconds)
-    variables = {name: as_text(value) for name, value in fill(node.env, state).items()}
+    variables = _variables(node, state)
 
     async def act(key: str) -> Attempt:
         argv = ["bash", "-c", str(node.command)]
@@ -55,6 +56,15 @@ async def transport_for(node: d.Call, state: State, frame: Frame) -> Transport:
     return Transport(
         _call("bash", {"command": node.command, "env": variables, "skill_id": skill}), act
     )
+
+
+def _variables(node: d.Call, state: State) -> dict[str, str]:
+    variables = {name: as_text(value) for name, value in fill(node.env, state).items()}
+    for name, text in variables.items():
+        if "\0" in text or len(f"{name}={text}".encode()) >= _VARIABLE_BYTES:
+            message = f"The variable {name} holds a NUL, or more than 128 KiB."
+            raise SkillyardError("call_failed", message, "Pass it in a file, with write_file.")
+    return variables
 
 
 def _tool(node: d.Call, arguments: dict[str, Any], frame: Frame) -> Transport:
