@@ -52,6 +52,27 @@ def test_undeclared_keys_are_dropped_at_any_depth():
     assert output(document, model=model) == {"all": [{"text": "a"}]}
 
 
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"$ref": "#/$defs/Own"},
+        {"$ref": "#/definitions/Outer/properties/Reply"},
+        {"anyOf": [{"$ref": "#/$defs/Own"}, {"type": "null"}]},
+    ],
+)
+def test_a_key_declared_behind_a_reference_is_kept(part):
+    own = {"properties": {"kept": {}}}
+    schemas = {
+        "Outer": {"properties": {"Reply": own}},
+        "Out": {
+            "$defs": {"Own": own},
+            "properties": {"a": part, "b": {"$ref": "#/definitions/Reply"}},
+        },
+    }
+    document = flow(agent(out="Out"), schemas=schemas, path="draft.a")
+    assert output(document, model=ScriptedModel(submit(a={"kept": 1, "extra": 2}))) == {"kept": 1}
+
+
 def test_an_agent_has_three_submissions():
     bad = submit(text=1)
     assert output(flow(agent()), model=ScriptedModel(bad, bad, submit(text="ok")))

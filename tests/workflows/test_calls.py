@@ -117,6 +117,19 @@ def test_a_value_that_no_environment_can_hold_fails_its_step(value):
     assert "variable A" in error.message
 
 
+def test_a_deadline_cannot_outlast_the_hosts_limit():
+    limits = {"command_seconds": 0.05, "command_max_seconds": 0.05}
+    error = failure(flow(shell("sleep 600")), allow_shell=True, limits=limits)
+    assert "limits.command_max_seconds" in error.message
+
+
+def test_output_that_is_not_whole_is_warned_of():
+    [warning] = run(
+        flow(shell("seq 1000")), allow_shell=True, limits={"stream_bytes": 100}
+    ).warnings
+    assert "stream_bytes" in warning
+
+
 def test_a_shell_call_is_retried_on_exit_with_the_same_key():
     command = 'echo "$IDEMPOTENCY_KEY" >> "$TMPDIR/k"; uniq -cd "$TMPDIR/k" | grep " 2 ."'
     step = shell(command, retry={"attempts": 2, "backoff_s": 0, "on": ["exit"]})

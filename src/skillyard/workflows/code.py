@@ -110,7 +110,7 @@ def exchange(
         except OSError:
             return ValueResult(error="It ended without returning.")
         except SkillyardError as error:
-            return ValueResult(error=str(error))
+            return ValueResult(error=str(error) if error.code == "limit" else error.message)
 
     try:
         yield [*program, str(folder.root / name)], read

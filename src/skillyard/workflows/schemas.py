@@ -10,6 +10,7 @@ import msgspec
 from skillyard.core.errors import SkillyardError
 
 _REFERENCE = re.compile(r'"\$ref":"#/definitions/([^"/]+)')
+_DECLARES_ELSEWHERE = {"$ref", "patternProperties", "allOf", "anyOf", "oneOf", "if"}
 
 
 class Schemas:
@@ -58,12 +59,8 @@ class Schemas:
 
 def declared(value: Any, schema: dict[str, Any], root: dict[str, Any] | None = None) -> Any:
     """`value` without the keys that a schema with `properties` does not name, at any depth."""
-    root, seen = root or schema, set()
-    while (name := str(schema.get("$ref")).rpartition("/")[2]) in root.get("definitions", {}):
-        if name in seen:
-            return value
-        seen.add(name)
-        schema = root["definitions"][name]
+    root = root or schema
+    schema = _resolved(schema, root)
     if isinstance(value, list) and isinstance(schema.get("items"), dict):
         return [declared(item, schema["items"], root) for item in value]
     if not isinstance(value, dict) or "properties" not in schema:
@@ -78,4 +75,20 @@ def declared(value: Any, schema: dict[str, Any], root: dict[str, Any] | None = N
     }
 
 
-_DECLARES_ELSEWHERE = {"patternProperties", "allOf", "anyOf", "oneOf", "if"}
+def _resolved(schema: Any, root: dict[str, Any]) -> dict[str, Any]:
+    """What a reference, or a choice of one schema or null, stands for. If in doubt, anything."""
+    seen: set[int] = set()
+    while isinstance(schema, dict) and id(schema) not in seen:
+        seen.add(id(schema))
+        others = [each for each in schema.get("anyOf", ()) if each != {"type": "null"}]
+        if "properties" in schema:
+            return schema
+        if str(schema.get("$ref")).partition("/")[0] == "#":
+            steps, schema = schema["$ref"].split("/")[1:], root
+            for step in steps:
+                schema = schema.get(step) if isinstance(schema, dict) else None
+        elif len(others) == 1:
+            schema = others[0]
+        else:
+            return schema
+    return {}

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from skillyard.core.errors import SkillyardError
-from skillyard.core.events import CommandResult, ValueResult
+from skillyard.core.events import CommandResult, ValueResult, Warned
+from skillyard.core.limits import Limits
 from skillyard.core.messages import ToolCall
 from skillyard.storage.journal import Facts
 from skillyard.tools.commands import Commands
@@ -18,6 +19,7 @@ from skillyard.workflows.world import Frame
 
 DEADLINE = "deadline"
 _LATE = ValueResult(error="It passed its deadline.", failure=DEADLINE)
+_KEY = "IDEMPOTENCY_KEY"
 _VARIABLE_BYTES = 128 << 10  # Linux's MAX_ARG_STRLEN
 
 Attempt = tuple[ValueResult, Facts]
@@ -40,18 +42,19 @@ async def transport_for(node: d.Call, state: State, frame: Frame) -> Transport:
         fix = "Turn off read_only, and take bash out of disable_tools."
         raise SkillyardError("commands_disabled", "The settings allow no commands.", fix)
     skill = await frame.world.load_skill(node.skill) if node.skill else None
-    seconds = min(node.deadline_s, frame.world.limits.command_max_seconds)
     if node.via == "executor":
-        return _executor(node, fill(node.input, state), commands, skill, seconds)
+        return _executor(node, fill(node.input, state), commands, skill)
     variables = _variables(node, state)
 
     async def act(key: str) -> Attempt:
-        argv = ["bash", "-c", str(node.command)]
-        result, facts = await commands.run(
-            argv, skill, seconds, {"IDEMPOTENCY_KEY": key} | variables
-        )
+        argv, seconds = ["bash", "-c", str(node.command)], _seconds(node, commands.limits)
+        result, facts = await commands.run(argv, skill, seconds, {_KEY: key} | variables)
         value = {"code": result.exit_code, "stdout": result.stdout, "stderr": result.stderr}
-        return _failure(result) or ValueResult(value), facts
+        if failure := _failure(result, node, commands.limits):
+            return failure, facts
+        # No model reads the notes here, and one may say that the output is not whole.
+        warnings = [Warned(f"Step '{node.label}': {note}") for note in result.notes]
+        return ValueResult(value), [*facts, *warnings]
 
     return Transport(
         _call("bash", {"command": node.command, "env": variables, "skill_id": skill}), act
@@ -87,21 +90,24 @@ def _tool(node: d.Call, arguments: dict[str, Any], frame: Frame) -> Transport:
     )
 
 
-def _executor(
-    node: d.Call, given: Any, commands: Commands, skill: str | None, seconds: float
-) -> Transport:
+def _executor(node: d.Call, given: Any, commands: Commands, skill: str | None) -> Transport:
     async def act(key: str) -> Attempt:
-        folder = commands.layout.workspace.tmp
+        folder, seconds = commands.layout.workspace.tmp, _seconds(node, commands.limits)
         with code.exchange(folder, "javascript", str(node.code), given) as (argv, read):
-            result, facts = await commands.run(argv, skill, seconds, {"IDEMPOTENCY_KEY": key})
-            return _failure(result) or read(commands.limits), facts
+            result, facts = await commands.run(argv, skill, seconds, {_KEY: key})
+            return _failure(result, node, commands.limits) or read(commands.limits), facts
 
     return Transport(_call("executor", {"code": node.code, "input": given}), act)
 
 
-def _failure(result: CommandResult) -> ValueResult | None:
+def _seconds(node: d.Call, limits: Limits) -> float:
+    return min(node.deadline_s, limits.command_max_seconds)
+
+
+def _failure(result: CommandResult, node: d.Call, limits: Limits) -> ValueResult | None:
     if result.limit == "command_seconds":
-        return _LATE
+        cut_short = ValueResult(error=str(limits.exceeded("command_max_seconds", "It")))
+        return cut_short if _seconds(node, limits) < node.deadline_s else _LATE
     if result.exit_code == 0:
         return None
     said = " ".join([result.stderr.strip()[-300:], *result.notes])
