@@ -150,6 +150,27 @@ def test_the_runs_deadline_is_not_collected_and_names_the_calls_under_way(host):
     assert sum("is unknown" in text for text in result.warnings) == result.calls["tool"] <= 4
 
 
+def test_a_deadline_that_passes_while_a_failed_item_winds_up_still_stops_the_map(rig):
+    began, failed = asyncio.Event(), []
+
+    async def slow_to_stop():
+        try:
+            began.set()
+            await asyncio.Event().wait()
+        finally:
+            await asyncio.sleep(0.4)
+
+    async def fail():
+        await began.wait()
+        failed.append(1)
+        raise ValueError("no")
+
+    document = flow(collecting("names", both(use("slow_to_stop"), use("fail")), maxConcurrency=1))
+    with rig.yard(tools=[slow_to_stop, fail], limits={"run_seconds": 0.3}) as yard:
+        assert limit_of(yard.workflows.run(document, NAMES)) == "run_seconds"
+    assert len(failed) <= 1
+
+
 def test_an_agent_step_has_a_deadline_of_its_own(rig, host):
     stuck = threading.Event()
     rig.server.script(lambda body: stuck.wait() and 500)
