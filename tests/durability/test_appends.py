@@ -60,8 +60,8 @@ def test_exec_resumes_or_asks_after_a_fault_at_any_append(rig, yard, appends, co
         if types.count("effect.prepared") == 2 and types.count("effect.settled") == 1:
             assert [request.reason for request in result.waiting] == ["outcome_unknown"]
             assert yard.runs.resume(run_id) == result
-            # The command runs between the report on its sandbox and its result.
-            ran = int(not commits and types[-1] in ("sandbox.applied", "warning"))
+            # The command runs between the copying of its skill and its result.
+            ran = int(not commits and types[-1] == "skill.extracted")
             asked.add(ran)
             result = yard.runs.resolve(run_id, how, {"exit_code": 0, "stdout": "given"})
             expected = {

@@ -1,8 +1,10 @@
+import json
 import subprocess
 
 import pytest
 
 from tests.sandbox.packages.registry import configured
+from tests.support.rig import bash
 
 
 @pytest.fixture
@@ -31,3 +33,15 @@ def test_a_package_that_cannot_be_installed_names_its_stage(rig, tool, monkeypat
         "install_failed",
         "packages",
     )
+    assert not any("unknown" in warning for warning in result["warnings"])
+
+
+def test_the_user_is_warned_of_a_failure_that_no_model_can_mend(rig, monkeypatch):
+    with configured(monkeypatch):
+        result = rig.run(bash("true"), settings={"packages": ["no-such-package"]})
+    assert (result.status, rig.texts[0] in result.warnings) == ("completed", True)
+    assert "no-such-package" in rig.texts[0]
+
+
+def test_an_early_error_under_jsonl_is_a_result_line(rig):
+    assert json.loads(rig.cli("run", "--jsonl", "--nope").stdout)["type"] == "result"

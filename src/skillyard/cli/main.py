@@ -101,7 +101,8 @@ def _report(error: BaseException) -> int:
     if flags & {"-v", "--verbose"}:
         terminal.note("".join(traceback.format_exception(error)))
     if flags & {"--json", "--jsonl"}:
-        terminal.out_json({"status": "failed", "error": failure})
+        line = {"type": "result"} if "--jsonl" in flags else {}
+        terminal.out_json({**line, "status": "failed", "error": failure})
     else:
         terminal.fail(failure)
     return status

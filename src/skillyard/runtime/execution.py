@@ -52,8 +52,10 @@ async def execute(run: Run, job: Exec) -> str:
     call = ToolCall(
         "exec", "bash", msgspec.json.encode({"command": line, "skill_id": name}).decode()
     )
-    if not run.journal.has_begun("exec#1") and (refusal := await run.gate.refusal("exec", call)):
-        raise SkillyardError("denied", refusal)
+    if not run.journal.has_begun("exec#1"):
+        if refusal := await run.gate.refusal("exec", call):
+            raise SkillyardError("denied", refusal)
+        await commands.prepare(name)
     result = await effect_or_ask(run.journal, "exec", call, act, CommandResult)
     if result.limit == "command_seconds":
         raise SkillyardError("timeout", result.notes[0], "Allow it more with --timeout.")

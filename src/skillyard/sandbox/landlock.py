@@ -77,7 +77,7 @@ class Landlock(msgspec.Struct, frozen=True):
         what = "times" if self.confines_modes else "mode and times"
         warnings = [
             f"Landlock lets a command change the {what} of {reach}. "
-            "Install bubblewrap for a stronger sandbox."
+            "bubblewrap is stronger: `skillyard doctor` says how to get it."
         ]
         if policy.protected:
             unsupported.append("protected")

@@ -10,7 +10,7 @@ import msgspec
 from skillyard.core.events import CommandResult
 from skillyard.core.evidence import CommandEnded, NetworkDecided, SandboxApplied, ScriptRejected
 from skillyard.core.settings import Settings
-from skillyard.sandbox.environment import policy_for
+from skillyard.sandbox.environment import granted_variables, policy_for
 from skillyard.sandbox.packages.provision import Provision
 from skillyard.sandbox.policy import Sandbox
 from skillyard.sandbox.workspace import Workspace
@@ -36,6 +36,13 @@ class Commands:
         self._journal, self._settings = journal, settings
         self._reported = False
 
+    async def prepare(self, skill: str | None) -> Provision:
+        """All that can fail before a command starts. Ahead of an effect, it leaves no doubt."""
+        if not self._reported:
+            await self._report(self.layout.workspace)
+        granted_variables(self._settings.grants(skill))
+        return await self._packages.provide(skill)
+
     async def run(
         self, argv: Sequence[str], skill: str | None, seconds: float, variables: Mapping[str, str]
     ) -> tuple[CommandResult, Facts]:
@@ -49,9 +56,7 @@ class Commands:
                 "SKILL_DIGEST": digest or "",
                 **variables,
             }
-            if not self._reported:
-                await self._report(workspace)
-            provision = await self._packages.provide(skill)
+            provision = await self.prepare(skill)
             policy = policy_for(workspace, skill, self._settings, seconds, provision, variables)
             outcome = await self._sandbox.run(argv, policy)
             moved = await asyncio.to_thread(workspace.skills.restore) if skill else {}

@@ -15,6 +15,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 import msgspec
 
 from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.events import Warned
 from skillyard.core.messages import ToolSpec
 from skillyard.core.text import well_formed
 from skillyard.storage.faults import StorageFault
@@ -25,6 +26,17 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _KEY = "idempotency_key"
+# No model can mend these, and one may well answer as if nothing had happened.
+_FOR_THE_USER = frozenset(
+    {
+        "skill_modified",
+        "install_failed",
+        "sandbox_failed",
+        "network_unsupported",
+        "env_not_found",
+        "limit",
+    }
+)
 
 
 class FunctionTool(Generic[P, R]):
@@ -82,7 +94,8 @@ class FunctionTool(Generic[P, R]):
         except StorageFault:
             raise
         except SkillyardError as error:
-            return Output(str(error), is_error=True)
+            facts = (Warned(str(error)),) if error.code in _FOR_THE_USER else ()
+            return Output(str(error), is_error=True, facts=facts)
         except Exception as error:
             reason = error.strerror if isinstance(error, OSError) and error.filename else error
             text = well_formed(f"{type(error).__name__}: {reason}").replace(f"{Path.home()}/", "~/")

@@ -42,6 +42,8 @@ async def transport_for(node: d.Call, state: State, frame: Frame) -> Transport:
         fix = "Turn off read_only, and take bash out of disable_tools."
         raise SkillyardError("commands_disabled", "The settings allow no commands.", fix)
     skill = await frame.world.load_skill(node.skill) if node.skill else None
+    if not frame.has_ended:
+        await commands.prepare(skill)
     if node.via == "executor":
         return _executor(node, fill(node.input, state), commands, skill)
     variables = _variables(node, state)
