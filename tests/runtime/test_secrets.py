@@ -105,3 +105,11 @@ def test_a_secret_in_a_files_name_is_redacted(rig):
     result = rig.run(bash("echo a > $OPENAI_API_KEY.txt"), settings=settings)
     assert delivered(result) == {"[redacted OPENAI_API_KEY].txt": "a\n"}
     assert KEY.encode() not in msgspec.json.encode([result, rig.events])
+
+
+def test_a_long_secret_is_redacted_however_its_lines_are_broken(rig, monkeypatch):
+    monkeypatch.setenv("TOKEN", "\n".join(f"c4nary line {number} of a key" for number in range(9)))
+    rig.run(bash("echo $TOKEN"), bash('echo "$TOKEN" | base64'), settings={"secrets": ["TOKEN"]})
+    assert rig.texts[0] == "[redacted TOKEN]\n[exit code 0]"
+    assert rig.texts[1].startswith("[redacted TOKEN]")
+    assert len(rig.texts[1]) < 40

@@ -24,20 +24,21 @@ class Redactor:
     """Knows each value as it is, and as JSON, a URL or base64 spells it."""
 
     def __init__(self, secrets: Mapping[str, str]) -> None:
-        self._names = {
-            spelling: name for name, value in secrets.items() for spelling in _spellings(value)
+        spellings = {
+            pattern: name for name, value in secrets.items() for pattern in _spellings(value)
         }
-        longest_first = sorted(self._names, key=len, reverse=True)
+        longest_first = sorted(spellings, key=len, reverse=True)
+        self._names = [spellings[pattern] for pattern in longest_first]
         # What is redacted already is passed over, so that doing it twice changes nothing.
-        self._pattern = re.compile("|".join([r"\[redacted \w+\]", *map(re.escape, longest_first)]))
+        self._pattern = re.compile(
+            "|".join([r"\[redacted \w+\]", *map("({})".format, longest_first)])
+        )
 
     def text(self, text: str) -> str:
-        if not self._names:
-            return text
-        return self._pattern.sub(
-            lambda match: f"[redacted {name}]" if (name := self._names.get(match[0])) else match[0],
-            text,
-        )
+        return self._pattern.sub(self._stand_in, text) if self._names else text
+
+    def _stand_in(self, match: re.Match[str]) -> str:
+        return f"[redacted {self._names[match.lastindex - 1]}]" if match.lastindex else match[0]
 
     def fact(self, fact: T) -> T:
         result: T = self._walk(fact, is_text=False) if self._names else fact
@@ -66,11 +67,14 @@ class Redactor:
 
 
 def _spellings(value: str) -> set[str]:
+    """As patterns. A shell may change its white space, and `base64` wraps its lines."""
     value = value.strip()
     data = value.encode(errors="replace")
-    spellings = {value, json.dumps(value)[1:-1], quote(data, safe="")}
+    patterns = {r"\s+".join(map(re.escape, value.split()))}
+    patterns |= {re.escape(json.dumps(value)[1:-1]), re.escape(quote(data, safe=""))}
     if len(data) >= 9:  # its whole groups of three bytes, wherever in a longer text it starts
         for start in range(3):
             part = data[start:]
-            spellings.add(base64.b64encode(part[: len(part) // 3 * 3]).decode())
-    return spellings - {""}
+            encoded = base64.b64encode(part[: len(part) // 3 * 3]).decode()
+            patterns.add(r"\r?\n?".join(map(re.escape, encoded)))
+    return patterns - {""}
