@@ -144,6 +144,14 @@ def test_code_and_shell_stay_off_for_a_model():
     assert [each["code"] for each in said["problems"]] == ["code_not_allowed", "shell_not_allowed"]
 
 
+@pytest.mark.parametrize("allow_shell", [False, True])
+def test_an_agent_that_a_model_wrote_has_a_shell_only_if_the_host_allowed_one(allow_shell):
+    model = ScriptedModel(call("submit", value={"text": "Hi"}))
+    with open_yard(model, allow_shell=allow_shell) as host:
+        asyncio.run(host.workflows.tool().run({"workflow": flow(agent())}, "key"))
+    assert ("bash" in [spec.name for spec in model.requests[0].tools]) == allow_shell
+
+
 def test_files_given_to_a_run_are_in_its_workspace(tmp_path):
     (given := tmp_path / "a.txt").write_text("Hello")
     document = flow(use("read_file", "got", args={"path": "a.txt"}), path="got")

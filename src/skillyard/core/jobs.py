@@ -49,6 +49,8 @@ class WorkflowJob(Tagged, frozen=True, tag="workflow", kw_only=True):
     needs_model: bool = False
     needs_judge: bool = False
     """The host's own."""
+    withheld: tuple[str, ...] = ()
+    """Tools that its agents do not get."""
 
     @property
     def title(self) -> str:

@@ -42,7 +42,7 @@ async def run_workflow(host: Host, run: Run, job: WorkflowJob) -> Any:
         return name
 
     async with AsyncExitStack() as stack:
-        minds = _Minds(host, run, stack)
+        minds = _Minds(host, run, job.withheld, stack)
         if job.needs_model:
             await minds.model()  # before the clock starts, since it may have to be downloaded
         world = World(
@@ -68,9 +68,11 @@ async def run_workflow(host: Host, run: Run, job: WorkflowJob) -> Any:
 
 
 class _Minds:
-    def __init__(self, host: Host, run: Run, stack: AsyncExitStack) -> None:
+    def __init__(
+        self, host: Host, run: Run, withheld: Sequence[str], stack: AsyncExitStack
+    ) -> None:
         self._host, self._run, self._stack = host, run, stack
-        self._model = host.model
+        self._model, self._withheld = host.model, withheld
 
     async def model(self) -> Model:
         if self._model is None:
@@ -96,7 +98,7 @@ class _Minds:
         settings = msgspec.structs.replace(
             settings,
             limits=msgspec.structs.replace(settings.limits, **lower),
-            disable_tools=(*settings.disable_tools, *unwanted),
+            disable_tools=(*settings.disable_tools, *self._withheld, *unwanted),
         )
         skills = [(await run.skills.open(name.partition("@")[0])).name for name in errand.skills]
         started = msgspec.structs.replace(

@@ -95,6 +95,15 @@ class Workflows:
         self, document: Document, input: Document | None = None, *, rubric: str | None = None
     ) -> Admitted:
         """The first half of `run`: each file is read once, and what is bad raises."""
+        return self._admit(document, input, rubric, withheld=())
+
+    def _admit(
+        self,
+        document: Document,
+        input: Document | None,
+        rubric: str | None,
+        withheld: tuple[str, ...],
+    ) -> Admitted:
         from skillyard.workflows.document import Workflow, digest
         from skillyard.workflows.schemas import Schemas
 
@@ -115,6 +124,7 @@ class Workflows:
             rubric=rubric or "",
             needs_model=self._needs_model(workflow),
             needs_judge=judges and self._has_judge,
+            withheld=withheld,
         )
         return Admitted(job, skills, self._start)
 
@@ -134,7 +144,9 @@ class Workflows:
             """
             if (problems := self.check(workflow, rubric=rubric or "")) or check_only:
                 return {"valid": not problems, "problems": problems}
-            result = await self.arun(workflow, input, rubric=rubric)
+            # Or a model with no shell could write itself an agent that has one.
+            withheld = () if self._settings.allow_shell else ("bash", "install_packages")
+            result = await self._admit(workflow, input, rubric, withheld).arun()
             kept = ("run_id", "status", "output", "error", "waiting", "artifacts", "warnings")
             return {name: getattr(result, name) for name in kept}
 
