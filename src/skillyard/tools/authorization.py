@@ -1,12 +1,11 @@
 """Decides whether a call may be made: by the host's `authorize`, or by a person."""
 
-import asyncio
-import inspect
 from collections.abc import Awaitable, Callable, Collection
 from typing import Any, Literal, TypeAlias
 
 import msgspec
 
+from skillyard.core.host_calls import call_host
 from skillyard.core.messages import ToolCall
 from skillyard.core.scope import Scope
 from skillyard.storage.journal import Journal
@@ -59,9 +58,7 @@ class Gate(msgspec.Struct, frozen=True):
             return "allow"
         journal, arguments = self.journal, msgspec.json.decode(call.arguments or "{}")
         seen = Call(call.name, arguments, journal.run_id, journal.session_id, self.scope)
-        verdict = await asyncio.to_thread(self.authorize, seen)
-        if inspect.isawaitable(verdict):
-            verdict = await verdict
+        verdict: Verdict = await call_host(self.authorize, seen)
         if verdict not in ("allow", "deny", "ask"):
             raise TypeError(f"authorize must give 'allow', 'deny' or 'ask', not {verdict!r}")
         return verdict

@@ -1,13 +1,9 @@
 """`@tool`: makes a `Tool` of a typed function."""
 
-import asyncio
-import contextvars
 import inspect
 import re
-import threading
 import typing
 from collections.abc import Callable
-from concurrent.futures import Future
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Generic, ParamSpec, TypeVar, overload
@@ -16,6 +12,7 @@ import msgspec
 
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Warned
+from skillyard.core.host_calls import call_host
 from skillyard.core.messages import ToolSpec
 from skillyard.core.text import well_formed
 from skillyard.storage.faults import StorageFault
@@ -86,11 +83,9 @@ class FunctionTool(Generic[P, R]):
         except ValueError as error:
             takes = ", ".join(self._parameters) or "no arguments"
             return Output(f"Bad arguments: {error}. {self.spec.name} takes: {takes}.", True)
-        function: Callable[..., Any] = self._function
-        call = partial(function, **values, **({_KEY: idempotency_key} if self._takes_key else {}))
+        key = {_KEY: idempotency_key} if self._takes_key else {}
         try:
-            value = call() if inspect.iscoroutinefunction(function) else await _on_a_thread(call)
-            return _as_output(await value if inspect.isawaitable(value) else value)
+            return _as_output(await call_host(self._function, **values, **key))
         except StorageFault:
             raise
         except SkillyardError as error:
@@ -138,21 +133,6 @@ def _default(parameter: inspect.Parameter) -> tuple[Any, ...]:
     if isinstance(default, str | int | float | None):
         return (default,)
     return (msgspec.field(default_factory=lambda: default),)
-
-
-def _on_a_thread(call: Callable[[], Any]) -> asyncio.Future[Any]:
-    """Not on the loop's pool, which it would wait for: a stuck tool must not outlast a deadline."""
-    future: Future[Any] = Future()
-    future.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            future.set_result(call())
-        except BaseException as error:
-            future.set_exception(RuntimeError(error) if isinstance(error, StopIteration) else error)
-
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
-    return asyncio.wrap_future(future)
 
 
 def _as_output(value: Any) -> Output:

@@ -1,6 +1,6 @@
 """A run's tools, and the one way in which a call reaches one: through the gate, as an effect."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from skillyard.core.errors import SkillyardError, did_you_mean
@@ -10,7 +10,6 @@ from skillyard.core.settings import Settings
 from skillyard.storage.journal import Facts, OutcomeUnknown
 from skillyard.tools.authorization import Gate
 from skillyard.tools.paging import head_and_tail
-from skillyard.tools.submit import SUBMIT
 from skillyard.tools.tool import Tool
 
 LOAD = "skill_read_instructions"
@@ -33,8 +32,6 @@ class Toolbox:
         self.offered = offered(self._all.values(), settings)
         self._gate, self._journal, self._limits = gate, gate.journal, settings.limits
         self.specs = [tool.spec for tool in self.offered.values()]
-        self.on_call: Callable[[], None] = lambda: None
-        """Told of each call that a model makes, on a replay too. It may raise to stop the run."""
 
     def is_independent(self, call: ToolCall) -> bool:
         """Whether it may run beside others like it. A load opens doors for the calls after it."""
@@ -52,8 +49,6 @@ class Toolbox:
             arguments = self._arguments(call)
         except SkillyardError as error:
             return await self.refuse(key, call, f"Nothing ran. {error}")
-        if not for_user and call.name != SUBMIT:
-            self.on_call()
         if not self._journal.has_begun(key):
             risky = tool.needs_approval(arguments)
             if refusal := await self._gate.refusal(key, call, risky=risky):

@@ -1,12 +1,11 @@
 """Asks a judge: any model, or the host's own function."""
 
-import asyncio
 import copy
-import inspect
 from collections.abc import Sequence
 from typing import Any
 
 from skillyard.core.errors import SkillyardError
+from skillyard.core.host_calls import call_host
 from skillyard.core.judgement import HostJudge, Judgement, Question
 from skillyard.core.messages import Usage
 from skillyard.models.model import Model
@@ -38,10 +37,7 @@ async def ask_host(judge: HostJudge, state: Any, questions: Sequence[Question]) 
     """The judge gets copies: what it changed in the run's own state, a resume would not see."""
     given = copy.deepcopy((state, questions))
     try:
-        # In a thread, an async function only makes its coroutine, which then runs on this loop.
-        said = await asyncio.to_thread(judge, *given)
-        if inspect.isawaitable(said):
-            said = await said
+        said = await call_host(judge, *given)
     except Exception as error:  # Its message is left out, since it may quote the state.
         problem = f"The host's judge raised {type(error).__name__}."
         raise SkillyardError("judge_failed", problem, "Fix the judge function.") from error
