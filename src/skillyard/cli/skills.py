@@ -16,7 +16,8 @@ def list_skills(as_json: bool, **given: Any) -> None:
     listing = options.open_yard(given).skills.list()
     if as_json:
         return terminal.out_json(listing)
-    terminal.table([(skill.name, skill.description) for skill in listing.skills])
+    marks = {each.path: "[modified] " for each in listing.problems if each.code == "skill_modified"}
+    terminal.table([(s.name, marks.get(s.path, "") + s.description) for s in listing.skills])
     if not listing.skills:
         terminal.note("No skills. A skill is a folder with a SKILL.md.")
     for problem in listing.problems:

@@ -17,7 +17,7 @@ from typing import Literal
 import msgspec
 
 from skillyard.core.errors import SkillyardError
-from skillyard.core.limits import format_size
+from skillyard.core.limits import Limits, format_size
 from skillyard.core.paths import data_dir
 from skillyard.core.settings import Grants, Settings
 from skillyard.core.text import counted, some_of, well_formed
@@ -25,10 +25,14 @@ from skillyard.models import connect
 from skillyard.sandbox.host import host_programs
 from skillyard.sandbox.packages.names import parse_package
 from skillyard.sandbox.select import diagnose, select_sandbox
+from skillyard.skills import lock
 from skillyard.skills.authoring.contents import contents_of
 from skillyard.skills.catalog import scan
+from skillyard.skills.install.place import Place
+from skillyard.skills.install.standing import absence, locked_places
 from skillyard.skills.programs import Call, called
 from skillyard.skills.requirements import Ecosystem, Import, declared, imported
+from skillyard.skills.snapshot import survey
 
 _STAND_INS = {"python", "python3", "pip", "pip3", "uv", "npm", "npx"}
 # Lines that set a machine up, given for every platform. No command can use them anyway.
@@ -90,7 +94,27 @@ def _machine(settings: Settings) -> Iterator[Check]:
     found = f"{counted(len(catalog.skills), 'skill')}, {len(catalog.problems):,} skipped."
     fix = "`skillyard list` says why." if catalog.problems else ""
     yield Check("skills", "advice" if fix else "ok", found, fix)
+    for place in locked_places(settings.skill_dirs):
+        yield from list(_lock(place, settings.limits)) or [Check("lock", "ok", str(place.lock))]
     yield from _variables(settings.grants(None))
+
+
+def _lock(place: Place, limits: Limits) -> Iterator[Check]:
+    try:
+        skills = lock.read(place)
+    except SkillyardError as error:
+        yield Check("lock", "problem", error.message, error.fix)
+        return
+    for name, locked in skills.items():
+        try:
+            files = survey(place.skills / name, limits, []).files
+        except SkillyardError as error:
+            absent = absence(place, name, error.message)
+            yield Check("lock", "problem", absent.message, absent.fix)
+            continue
+        if files != locked.files:
+            edits = lock.modified(place, name, lock.difference(locked.files, files))
+            yield Check("lock", "problem", edits.message, edits.fix)
 
 
 def _model(choice: connect.ModelChoice) -> Check:
@@ -120,6 +144,8 @@ def _skill(settings: Settings, name: str) -> Iterator[Check]:
     files = contents_of(Path(entry.path), settings.limits, left_out=[])
     grants = settings.grants(entry.name)
     yield Check("skill", "ok", f"{entry.name}, in {entry.path}")
+    if objection := lock.objection(Path(entry.path), survey(Path(entry.path), settings.limits, [])):
+        yield Check("lock", "problem", objection.message, objection.fix)
 
     packages = {(each.ecosystem, each.name) for each in map(parse_package, grants.packages)}
     for manifest in declared(files, files.__getitem__):

@@ -10,6 +10,7 @@ import msgspec
 from skillyard.core.errors import bad_input
 from skillyard.core.paths import project_dirs
 from skillyard.core.settings import Settings
+from skillyard.skills import lock
 from skillyard.skills.catalog import Catalog, scan
 from skillyard.skills.discovery import Problem, read_skill_file, skill_file
 from skillyard.skills.skill import read_skill
@@ -72,6 +73,8 @@ class Skills:
         entry, limits = self._scan().require(name), self._settings.limits
         left_out: builtins.list[str] = []
         snapshot = survey(Path(entry.path), limits, left_out)
+        if objection := lock.objection(Path(entry.path), snapshot):
+            left_out.append(str(objection))
         skill = read_skill(read_skill_file(entry.file, limits.skill_md_bytes), entry.name, limits)
         return SkillDetails(
             name=entry.name,

@@ -23,11 +23,12 @@ from skillyard.skills.terms import indexable, query_terms
 T = TypeVar("T")
 
 # Raise it whenever a skill would be read or indexed differently: old caches are then not used.
-_FORMAT = 1
+_FORMAT = 2
 _FTS = """content='', contentless_delete=1,
     tokenize="porter unicode61 remove_diacritics 2 categories 'L* N* M*'" """
 _SCHEMA = f"""
-    CREATE TABLE files (id INTEGER PRIMARY KEY, path UNIQUE, stamp, entry);
+    CREATE TABLE files (id INTEGER PRIMARY KEY, path UNIQUE, stamp, entry, sha256);
+    CREATE TABLE derived (stamp, value);
     CREATE VIRTUAL TABLE heads USING fts5(text, {_FTS});
     CREATE VIRTUAL TABLE bodies USING fts5(text, {_FTS});
     INSERT INTO bodies (bodies, rank) VALUES ('hashsize', {8 << 20});  -- halves the first indexing
@@ -66,6 +67,32 @@ class Index:
         """Make the index hold just `files`, and say what each of them is, in order."""
         self._files = list(files)
         return self._using(self._update)
+
+    def refresh_and_derive(
+        self,
+        files: Iterable[str],
+        inputs: Iterable[Path],
+        derive: Callable[[list[Entry], dict[str, str]], bytes],
+    ) -> tuple[list[Entry | Problem], bytes]:
+        """Also what `derive` makes of the entries and their files' hashes.
+
+        That is remembered until one of the entries, or of the files in `inputs`, changes.
+        """
+        self._files = list(files)
+        stamp = ascii([(str(path), _stamp(str(path))) for path in inputs])
+
+        def work(db: apsw.Connection) -> tuple[list[Entry | Problem], bytes]:
+            found = self._update(db)
+            value = db.execute("SELECT value FROM derived WHERE stamp = ?", (stamp,)).get
+            if value is None:
+                hashes = dict(db.execute("SELECT path, sha256 FROM files"))
+                value = derive([each for each in found if isinstance(each, Entry)], hashes)
+                db.execute(
+                    "REPLACE INTO derived (rowid, stamp, value) VALUES (1, ?, ?)", (stamp, value)
+                )
+            return found, value
+
+        return self._using(work)
 
     def search(self, query: str) -> list[tuple[str, float]]:
         """The files that match, with their scores, best first."""
@@ -114,6 +141,8 @@ class Index:
                 found.append(Problem(os.path.dirname(file), error.code, str(error)))
         for row, _, _ in stale.values():
             _forget(db, row)
+        if db.total_changes():
+            db.execute("DELETE FROM derived")
         return found
 
     def _add(self, db: apsw.Connection, file: str, stamp: str) -> Entry:
@@ -123,9 +152,9 @@ class Index:
         skill = read_skill(data, os.path.basename(os.path.dirname(file)), self._limits)
         warnings = tuple(note.message for note in skill.notes)
         entry = Entry(skill.name, skill.description, file, skill.offered, warnings)
-        values = (file, stamp, msgspec.msgpack.encode(entry))
+        values = (file, stamp, msgspec.msgpack.encode(entry), hashlib.sha256(data).hexdigest())
         # Not RETURNING: its savepoint would make FTS5 write out its buffer for every skill.
-        db.execute("INSERT INTO files VALUES (NULL, ?, ?, ?)", values)
+        db.execute("INSERT INTO files VALUES (NULL, ?, ?, ?, ?)", values)
         row = db.last_insert_rowid()
         texts = {"heads": f"{skill.name} {skill.description}", "bodies": skill.instructions}
         for table, text in texts.items():

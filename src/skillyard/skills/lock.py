@@ -93,15 +93,26 @@ def verify(folder: Path, snapshot: Snapshot) -> None:
                 raise modified(place, name, difference(expected, found))
 
 
+def objection(folder: Path, snapshot: Snapshot) -> SkillyardError | None:
+    """What `verify` would raise."""
+    try:
+        verify(folder, snapshot)
+    except SkillyardError as error:
+        return error
+    return None
+
+
 def modified(place: Place, name: str, edits: Difference) -> SkillyardError:
-    fix = (
+    message = f"The skill '{name}' differs from {LOCK_NAME} ({edits})."
+    return bad_input("skill_modified", message, way_out(place, name))
+
+
+def way_out(place: Place, name: str) -> str:
+    if place.next_lock.exists():
+        return f"An install did not finish: {place.command('sync')} puts things back."
+    return (
         f"Keep the changes with {place.command(f'update {name} --accept')},"
         f" or undo them with {place.command('sync --force')}."
-    )
-    if place.next_lock.exists():
-        fix = f"An install did not finish: {place.command('sync')} puts things back."
-    return bad_input(
-        "skill_modified", f"The skill '{name}' differs from {LOCK_NAME} ({edits}).", fix
     )
 
 
