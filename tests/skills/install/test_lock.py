@@ -117,3 +117,22 @@ def test_a_lock_that_cannot_be_read_vouches_for_nothing(text, pdf):
 def test_a_project_cannot_send_installs_elsewhere(installer, source, project, tmp_path):
     (project / ".agents").symlink_to(tmp_path)
     assert refusal(installer.add, source).code == "skills_dir_linked"
+
+
+def test_the_path_of_a_skill_md_means_its_folder(installer, source, skills):
+    installer.add(source / "SKILL.md")
+    assert (skills / "pdf/a.txt").read_text() == "a"
+
+
+@pytest.mark.parametrize("added", [["."], ["pdf", "csv"]])
+def test_update_keeps_a_skill_that_is_gone_and_updates_the_rest(added, installer, source, skills):
+    csv = write_skill(source.parent, "csv")
+    for folder in added:
+        installer.add(source.parent / folder)
+    shutil.rmtree(csv)
+    write_files(source, {"a.txt": "new"})
+    report = installer.update()
+    assert [(c.name, c.action) for c in report.skills] == [("csv", "unchanged"), ("pdf", "updated")]
+    assert "./vendor" in report.warnings[-1] and "`skillyard remove csv`" in report.warnings[-1]
+    assert (skills / "csv/SKILL.md").exists() and "csv" in locked()
+    assert refusal(installer.update, "csv").code.endswith("_not_found")

@@ -94,3 +94,29 @@ def test_a_site_in_a_lock_gets_the_token_only_once_named(installer, private, ski
     monkeypatch.setenv("SKILLYARD_TOKEN_ORIGIN", private.url)
     installer.sync()
     assert contents(skills) == {"pdf/SKILL.md": PDF}
+
+
+@pytest.mark.parametrize("pack", [zipped, tarred])
+@pytest.mark.parametrize("path", ["/download", "/download?id=7"])
+def test_an_archive_is_told_by_its_bytes(pack, path, installer, site, skills):
+    site.pages["/download"] = pack({"SKILL.md": PDF})
+    assert installer.add(site.url + path).skills[0].source.location == site.url + path
+    shutil.rmtree(skills)
+    installer.sync()
+    assert contents(skills) == {"pdf/SKILL.md": PDF}
+
+
+def test_a_url_with_no_skills_says_what_was_tried(installer, site):
+    site.pages["/page"] = b"<html>"
+    message = refusal(installer.add, f"{site.url}/page").message
+    assert message.startswith(f"Found no skills at {site.url}/page. Tried as a site")
+    assert "As an archive: It is not a zip or a tar. As a repository" in message
+
+
+def test_update_goes_on_past_a_skill_that_a_site_dropped(installer, site, skills):
+    site.pages = {"/pdf": PDF, "/csv": CSV, "/new": (new := skill_md("pdf", "Two."))}
+    site.publish(("pdf", "skill-md", "/pdf", PDF), ("csv", "skill-md", "/csv", CSV))
+    installer.add(site.url)
+    site.publish(("pdf", "skill-md", "/new", new))
+    assert "`skillyard remove csv`" in installer.update().warnings[0]
+    assert contents(skills) == {"pdf/SKILL.md": new, "csv/SKILL.md": CSV}

@@ -29,6 +29,10 @@ _DAMAGED = (
 _Entries = Iterator[tuple[str, Member | None]]
 
 
+def is_archive(data: bytes) -> bool:
+    return data.startswith((b"PK\x03\x04", b"\x1f\x8b")) or data[257:263] in (b"ustar\0", b"ustar ")
+
+
 def unpack(data: bytes, limits: Limits) -> Tree:
     """The format is told from the bytes. Every size is checked before any file is read."""
     try:

@@ -21,6 +21,8 @@ from skillyard.skills.install.sources import Download, Git, Local, Site, Source,
 from skillyard.skills.install.spelling import Request
 from skillyard.skills.install.web import Web
 
+_NO_INDEX = ("source_not_found", "index_invalid", "fetch_denied")
+
 
 class Fetcher:
     def __init__(self, place: Place, limits: Limits, warnings: list[str]) -> None:
@@ -34,27 +36,69 @@ class Fetcher:
             with self._open(source, names, Web(self._limits, typed=source.location)) as shelf:
                 return shelf.choose(names, request.path)
         except SkillyardError as error:
-            # A plain URL may be a site or a repository, and only asking tells which.
-            has_no_index = error.code in ("source_not_found", "index_invalid", "fetch_denied")
-            if not (isinstance(source, Site) and has_no_index):
+            if not (
+                isinstance(source, Site) and error.code in (*_NO_INDEX, "fetch_failed", "limit")
+            ):
                 raise
-            try:
-                return self.requested(Request(Git(source.location)), names)
-            except SkillyardError as second:
-                raise (
-                    error if second.code in ("fetch_failed", "git_missing") else second
-                ) from None
+            return self._not_a_site(source.location, names, error)
 
-    def recorded(self, wanted: Mapping[str, tuple[Source, str]]) -> list[Package]:
-        """Skills that a lock file names, by source and folder. Each source is fetched once."""
+    def _not_a_site(self, url: str, names: Collection[str], first: SkillyardError) -> list[Package]:
+        """A plain URL may be a site, an archive or a repository, and only asking tells which."""
+        public = without_secrets(url)
+        try:
+            data = Web(self._limits, typed=url).get(url)[0]
+        except SkillyardError as error:
+            if error.code == "limit":
+                raise
+            data, second = b"", error
+        else:
+            second = bad_input("source_not_found", "It is not a zip or a tar.", "Check the URL.")
+        if archives.is_archive(data):
+            tree = archives.unpack(data, self._limits)
+            shelf = Shelf(Download(public), tree, _label(url), self._limits, self._warnings)
+            return shelf.choose(names)
+        if first.code not in _NO_INDEX:
+            raise first
+        try:
+            return self.requested(Request(Git(url)), names)
+        except SkillyardError as third:
+            if third.code not in ("fetch_failed", "git_missing"):
+                raise
+            message = (
+                f"Found no skills at {public}. Tried as a site with an index: {first.message}"
+                f" As an archive: {second.message} As a repository: {third.message}"
+            )
+        cause = second if second.code == "fetch_denied" else first
+        raise SkillyardError(cause.code, message, cause.fix, bad_input=cause.bad_input)
+
+    def recorded(
+        self, wanted: Mapping[str, tuple[Source, str]], gone: list[str] | None = None
+    ) -> list[Package]:
+        """Skills that a lock file names, by source and folder. Each source is fetched once.
+
+        Given `gone`, a skill that is no longer at its source is put there, and is no error.
+        """
         by_source: dict[Source, dict[str, str]] = {}
         for name, (source, folder) in wanted.items():
             by_source.setdefault(source, {})[name] = folder
         packages = []
         for source, folders in by_source.items():
             listed_as = [folder.partition("/")[0] or name for name, folder in folders.items()]
-            with self._open(source, listed_as, Web(self._limits)) as shelf:
-                packages += [shelf.again(name, folder) for name, folder in folders.items()]
+            try:
+                with self._open(source, listed_as, Web(self._limits)) as shelf:
+                    for name, folder in folders.items():
+                        if gone is None or shelf.has(name, folder):
+                            packages.append(shelf.again(name, folder))
+                        else:
+                            gone.append(name)
+            except SkillyardError as error:
+                if gone is None or error.code not in ("skill_not_found", "source_not_found"):
+                    raise
+                if isinstance(source, Site) and len(folders) > 1:  # It fails whole for one name.
+                    for name in folders:
+                        packages += self.recorded({name: wanted[name]}, gone)
+                else:
+                    gone += folders
         return packages
 
     @contextmanager

@@ -54,7 +54,14 @@ class Operations:
                 for each, locked in chosen.items()
                 if each not in kept
             }
-            return installed.put(self._fetcher.recorded(wanted), force=self._force, kept=kept)
+            gone: list[str] = []
+            packages = self._fetcher.recorded(wanted, None if name else gone)
+            self._warnings += [
+                f"'{each}' is no longer at {chosen[each].source.location}, so it is kept as it is."
+                f" {self._place.command(f'remove {each}')} removes it."
+                for each in gone
+            ]
+            return installed.put(packages, force=self._force, kept=[*kept, *gone])
 
     def sync(self) -> Report:
         with self._installed() as installed:

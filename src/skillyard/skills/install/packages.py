@@ -69,6 +69,10 @@ class Shelf:
             raise bad_input("skill_not_found", f"The source has no skill{where}.", fix)
         return [self._package(name, folder) for name, folder in sorted(chosen.items())]
 
+    def has(self, name: str, folder: str) -> bool:
+        """Whether `again` would find it."""
+        return folder in self._mains or bool(_folders_named(name, self._names))
+
     def again(self, name: str, folder: str) -> Package:
         """A skill that was installed from `folder`, even if it has moved since."""
         return self._package(name, folder if folder in self._mains else _named(name, self._names))
@@ -142,9 +146,12 @@ def not_in_source(name: str, names: Collection[str]) -> SkillyardError:
 
 
 def _named(name: str, names: dict[str, str]) -> str:
-    """The folder of the skill that has this name, or else the folder that has."""
-    folders = [folder for folder in names if names[folder] == usable_name(name)]
-    folders += [folder for folder in names if posixpath.basename(folder) == name]
-    if not folders:
+    if not (folders := _folders_named(name, names)):
         raise not_in_source(name, names.values())
     return folders[0]
+
+
+def _folders_named(name: str, names: dict[str, str]) -> list[str]:
+    """The folders of the skills that have this name, and then the folders that have."""
+    folders = [folder for folder in names if names[folder] == usable_name(name)]
+    return folders + [folder for folder in names if posixpath.basename(folder) == name]

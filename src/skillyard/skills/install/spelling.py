@@ -7,6 +7,7 @@ from urllib.parse import unquote
 import msgspec
 
 from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.skills.discovery import skill_file
 from skillyard.skills.install.sources import Download, Git, Local, Site, Source, without_secrets
 
 _SHORTHAND = re.compile(
@@ -37,6 +38,8 @@ def parse(text: str) -> Request:
     repository, _, ref = path.rpartition("#")
     if os.path.isfile(f"{path}/HEAD") and os.path.isdir(f"{path}/objects"):
         return Request(Git(os.path.abspath(path)))
+    if os.path.isfile(path) and skill_file([os.path.basename(path)]):
+        return Request(Local(os.path.dirname(os.path.abspath(path))))
     if os.path.exists(path):
         return Request(Local(os.path.abspath(path)))
     if os.path.isdir(repository):
