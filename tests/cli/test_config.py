@@ -44,6 +44,10 @@ def test_set_writes_typed_values_privately_and_keeps_comments(rig, file):
         (["limits.rounds", "0"], "A bad value for limits.rounds"),
         (["limits", "3"], "is a table"),
         (["sandbox", "jail"], "Choose one of: auto"),
+        (["model", "junk"], "known provider"),
+        (["model", "openai:"], "names no model"),
+        (["base_url", "nope"], "not an http or https URL"),
+        (["base_url", "http://me:hunter2@localhost/v1"], "user name or password"),
         (["model", "a", "b"], "takes one value"),
         (["model_options.stop", "null"], "cannot hold a null"),
         (["secrets", "TOKEN=hunter2"], "names of variables"),
@@ -69,3 +73,10 @@ def test_unset_mends_a_file_through_its_link(rig, file):
     assert rig.json("config", "unset", "modle")["removed"]
     assert not rig.json("config", "unset", "limits.rounds")["removed"]
     assert real.read_text() == "guided = false\n"
+
+
+def test_a_model_can_be_set_before_its_key(rig, file, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    rig.json("config", "set", "model", "openai:a")
+    rig.json("config", "set", "base_url", rig.server.url)
+    assert tomllib.loads(file.read_text()) == {"model": "openai:a", "base_url": rig.server.url}

@@ -47,6 +47,8 @@ def set_(key: str, words: tuple[str, ...], as_json: bool) -> None:
     each item, and is replaced whole.
     """
     _check_grants(key.rpartition(".")[2], words)
+    if key in ("model", "base_url") and len(words) == 1:
+        _check_model(key, words[0])
     value = config_file.put(key, words)
     if as_json:
         terminal.out_json({"key": key, "value": value, "path": str(user_file())})
@@ -82,6 +84,21 @@ def _check_grants(name: str, words: tuple[str, ...]) -> None:
 
     if check := {"allow_hosts": check_hosts, "packages": check_packages}.get(name):
         check(words)
+
+
+def _check_model(key: str, value: str) -> None:
+    """The value alone: a key, an extra or the other of the two settings may come later."""
+    from skillyard.models import connect
+
+    if key == "model":
+        choice, at_fault = connect.ModelChoice(value), "unknown_model"
+    else:
+        choice, at_fault = connect.ModelChoice("openai-chat:any", value), "bad_base_url"
+    try:
+        connect.check(choice)
+    except SkillyardError as error:
+        if error.code == at_fault:
+            raise
 
 
 def _assignments(table: dict[str, Any], prefix: str) -> Iterator[str]:
