@@ -199,3 +199,14 @@ def test_the_package_cache_is_private_whatever_the_umask(rig, home):
     finally:
         os.umask(before)
     assert (home / "cache/packages").stat().st_mode & 0o777 == 0o700
+
+
+def test_the_users_version_replaces_the_skills_and_says_so(rig, registry):
+    registry.wheel("alpha", "2.0")
+    rig.skill("tool", files=FILES | {"requirements.txt": "alpha==1.0", "package.json": "{}"})
+    for _ in ("resolved", "remembered"):
+        replies = load("tool"), bash("alpha-tool")
+        result = rig.run(*replies, settings={"packages": ["alpha==2.0"]})
+        assert rig.texts[1] == "alpha 2.0" + OK
+        assert "Your alpha==2.0 replaces the skill's alpha==1.0." in result.warnings
+        assert "No solution" not in str(result.warnings)

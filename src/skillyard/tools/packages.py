@@ -5,6 +5,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Event, PackagesAdded, PackagesReady
 from skillyard.core.settings import Settings
@@ -80,8 +82,9 @@ class Packages:
     async def _environment(
         self, ecosystem: Ecosystem, skill: str | None, new: Sequence[Package] = ()
     ) -> Environment:
-        required = [*map(parse_package, self._settings.grants(skill).packages), *new]
-        optional = [*_updated(self._added, new), *await self._declared_by(skill)]
+        granted = list(map(parse_package, self._settings.grants(skill).packages))
+        added = _updated(self._added, new)
+        required, optional = [*granted, *new], [*added, *await self._declared_by(skill)]
         request = Request(
             ecosystem,
             tuple(package for package in required if package.ecosystem == ecosystem),
@@ -90,6 +93,9 @@ class Packages:
         ready = self._environments.get(request)
         if ready is None or (ready.folder and not cache.use(ready.folder)):
             ready = await environment_for(request, self._journal.announce)
+            whose = dict.fromkeys(added, "the model's") | dict.fromkeys(granted, "your")
+            notes = [_replacement(*pair, whose) for pair in ready.replaced]
+            ready = replace(ready, warnings=(*notes, *ready.warnings))
             self._environments[request] = ready
             await self._report(ready, skill)
         return ready
@@ -112,6 +118,11 @@ class Packages:
                 await self._journal.warn(f"In the skill {pinned.name}, {refusal}")
             self._declared[pinned.digest] = packages
         return self._declared[pinned.digest]
+
+
+def _replacement(old: Package, new: Package, whose: dict[Package, str]) -> str:
+    winner, loser = (whose.get(package, "the skill's") for package in (new, old))
+    return f"{winner.capitalize()} {new} replaces {loser} {old}."
 
 
 def _updated(old: Sequence[Package], new: Sequence[Package]) -> list[Package]:

@@ -134,7 +134,8 @@ def test_what_cannot_be_installed_is_left_out_and_not_asked_for_again(registry):
     optional = ["absent", "alpha>=2", "beta"]
     first = environment("alpha<2", optional=optional)
     assert first.versions == ("alpha==1.0", "beta==1.0")
-    assert [text.split()[0] for text in first.warnings] == ["absent", "alpha>=2"]
+    assert [text.split()[0] for text in first.warnings] == ["absent"]
+    assert [(str(old), new.name) for old, new in first.replaced] == [("alpha>=2", "alpha")]
     registry.requests.clear()
     second = environment("alpha<2", optional=optional)
     assert (second.folder, second.warnings, registry.requests) == (first.folder, first.warnings, [])

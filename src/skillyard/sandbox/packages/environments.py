@@ -36,6 +36,8 @@ class Environment(msgspec.Struct, frozen=True):
     versions: tuple[str, ...] = ()
     cached: bool = True
     warnings: tuple[str, ...] = ()
+    replaced: tuple[tuple[Package, Package], ...] = ()
+    """Each optional package that gave way to another version of itself, and that version."""
 
 
 async def environment_for(request: Request, on_progress: OnProgress) -> Environment:
@@ -72,11 +74,18 @@ class _Builder:
                 elif not left_out:
                     return await self._without(request.optional, error)
         kept = [package for package in request.optional if str(package) not in left_out]
-        self._warnings += [f"{name} is not installed: {why}" for name, why in left_out.items()]
+        winners = {package.name: package for package in reversed((*request.required, *kept))}
+        replaced = []
+        for package in dict.fromkeys(p for p in request.optional if str(p) in left_out):
+            if package.name in winners:
+                replaced.append((package, winners[package.name]))
+            else:
+                self._warnings.append(f"{package} is not installed: {left_out[str(package)]}")
         try:
-            return await self._build((*request.required, *kept))
+            built = await self._build((*request.required, *kept))
         except InstallFailed as error:
             return await self._without(kept, error)
+        return msgspec.structs.replace(built, replaced=tuple(replaced))
 
     async def _without(self, optional: Sequence[Package], error: InstallFailed) -> Environment:
         self._warnings.append(f"Cannot install {_listed(optional)}: {error}")
