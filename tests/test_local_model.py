@@ -11,7 +11,8 @@ from typing import NamedTuple
 import pytest
 
 from skillyard import Skillyard
-from skillyard.core.events import CommandEnded, Settled
+from skillyard.core.events import Settled
+from skillyard.core.evidence import CommandEnded
 from skillyard.core.messages import ToolResult
 
 pytestmark = pytest.mark.real_model

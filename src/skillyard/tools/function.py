@@ -27,6 +27,7 @@ _KEY = "idempotency_key"
 _FOR_THE_USER = frozenset(
     {
         "skill_modified",
+        "skill_missing",
         "install_failed",
         "sandbox_failed",
         "network_unsupported",
