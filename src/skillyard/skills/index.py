@@ -6,7 +6,6 @@ own, so one project's skills never sway another's ranking.
 
 import hashlib
 import os
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -18,6 +17,7 @@ import msgspec
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
 from skillyard.skills.discovery import Problem, read_skill_file
+from skillyard.skills.ranking import WEIGHTS, ranked
 from skillyard.skills.terms import indexable, query_terms
 
 T = TypeVar("T")
@@ -33,10 +33,6 @@ _SCHEMA = f"""
     CREATE VIRTUAL TABLE bodies USING fts5(text, {_FTS});
     INSERT INTO bodies (bodies, rank) VALUES ('hashsize', {8 << 20});  -- halves the first indexing
 """
-# A body says much that is beside the point, so it is ranked apart, and counts for less.
-_WEIGHTS = {"heads": 1.0, "bodies": 0.3}
-_FEW = 8
-_COMMON_SHARE = 0.15
 
 
 class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -102,13 +98,7 @@ class Index:
             if not db.execute("SELECT 1 FROM files LIMIT 1").get:  # deleted since the refresh
                 self._update(db)
             paths = dict(db.execute("SELECT id, path FROM files"))
-            scores: Counter[int] = Counter()
-            for table, weight in _WEIGHTS.items():
-                if match := " OR ".join(_telling(db, table, terms, len(paths))):
-                    sql = f"SELECT rowid, rank FROM {table} WHERE {table} MATCH ?"
-                    for row, score in db.execute(sql, (match,)):
-                        scores[row] -= weight * score
-            return [(paths[row], score) for row, score in scores.most_common()]
+            return [(paths[row], score) for row, score in ranked(db, terms, len(paths))]
 
         return self._using(rank)
 
@@ -173,18 +163,6 @@ def _within(database: str, work: Callable[[apsw.Connection], T]) -> T:
         return outcome
 
 
-def _telling(db: apsw.Connection, table: str, terms: list[str], skills: int) -> list[str]:
-    """The rarest few terms, and any others that are not common in this catalog.
-
-    In a long task, words that many skills share drown the few that matter, and cost the most time.
-    """
-    common = max(_FEW, int(skills * _COMMON_SHARE))
-    sql = f"SELECT count(*) FROM (SELECT 1 FROM {table} WHERE {table} MATCH ? LIMIT {common + 1})"
-    counts = {term: db.execute(sql, (term,)).get for term in terms}
-    found = sorted(filter(counts.get, terms), key=counts.__getitem__)
-    return [term for rank, term in enumerate(found) if rank < _FEW or counts[term] <= common]
-
-
 def _stamp(file: str) -> str:
     """The change time too, since an archive or a copy can set the modification time back."""
     try:
@@ -195,5 +173,5 @@ def _stamp(file: str) -> str:
 
 
 def _forget(db: apsw.Connection, row: int) -> None:
-    for table in ("files", *_WEIGHTS):
+    for table in ("files", *WEIGHTS):
         db.execute(f"DELETE FROM {table} WHERE rowid = ?", (row,))
