@@ -22,7 +22,6 @@ from skillyard.tools.toolbox import offered
 
 if TYPE_CHECKING:  # the package is imported at its point of use, so other runs do not pay for it
     from skillyard.workflows.checking import Problem
-    from skillyard.workflows.document import Workflow
     from skillyard.workflows.loading import Source
 
 Document: TypeAlias = PathLike | Mapping[str, Any]
@@ -69,6 +68,7 @@ class Workflows:
         """Its shape, whether or not this host would admit it."""
         from skillyard.workflows import graph
         from skillyard.workflows.document import Workflow, digest
+        from skillyard.workflows.needs import needs_of
 
         source = self._load(document)
         try:
@@ -76,7 +76,8 @@ class Workflows:
         except msgspec.ValidationError:
             raise _invalid(self._check(source, None, host_known=False)) from None
         drawn = (graph.outline(workflow), graph.tree(workflow), graph.mermaid(workflow))
-        return Inspection(workflow.name, digest(source.data), self._needs_model(workflow), *drawn)
+        needs_model = needs_of(workflow).model(has_own_judge=self._has_judge)
+        return Inspection(workflow.name, digest(source.data), needs_model, *drawn)
 
     async def arun(
         self,
@@ -105,6 +106,7 @@ class Workflows:
         withheld: tuple[str, ...],
     ) -> Admitted:
         from skillyard.workflows.document import Workflow, digest
+        from skillyard.workflows.needs import needs_of
         from skillyard.workflows.schemas import Schemas
 
         source = self._load(document)
@@ -116,17 +118,17 @@ class Workflows:
             raise bad_input("input_invalid", "The input is not an object.", "Write {key: value}.")
         if workflow.input:
             Schemas(workflow.schemas).require(workflow.input.schema_id, given, "input")
-        skills, _, judges = _needs(workflow)
+        needs = needs_of(workflow)
         job = WorkflowJob(
             document=source.data,
             digest=digest(source.data),
             input=given,
             rubric=rubric or "",
-            needs_model=self._needs_model(workflow),
-            needs_judge=judges and self._has_judge,
+            needs_model=needs.model(has_own_judge=self._has_judge),
+            needs_judge=needs.judge and self._has_judge,
             withheld=withheld,
         )
-        return Admitted(job, skills, self._start)
+        return Admitted(job, needs.skills, self._start)
 
     def tool(self, *, rubric: str | None = None) -> Tool:
         """For a model to check and run workflows that it wrote, under this admission."""
@@ -152,10 +154,6 @@ class Workflows:
 
         return tool(run_workflow)
 
-    def _needs_model(self, workflow: "Workflow") -> bool:
-        _, generates, judges = _needs(workflow)
-        return generates or (judges and not self._has_judge)
-
     def _load(self, document: Document, what: str = "workflow") -> "Source":
         from skillyard.workflows.loading import load
 
@@ -177,31 +175,6 @@ class Workflows:
             host_known=host_known,
         )
         return check(source, admission)
-
-
-def _needs(workflow: "Workflow") -> tuple[list[str], bool, bool]:
-    """The skills that it names, and whether any step generates, and whether any is judged."""
-    from skillyard.workflows import document as d
-    from skillyard.workflows.graph import walk
-    from skillyard.workflows.predicates import Ask
-
-    skills: list[str] = []
-    generates = judges = False
-    for _, node in walk(workflow):
-        match node:
-            case d.Deliver(is_report=False):
-                pass
-            case d.Generative():
-                skills += node.skills
-                generates = True
-                judges |= isinstance(node, d.Submitting) and node.verify is not None
-            case d.Call(skill=str(skill)):
-                skills.append(skill)
-            case d.Judge() | d.Pick() | d.Sift() | d.Route(value_path=None):
-                judges = True
-            case d.Loop(until=Ask()) | d.Escalate(when=Ask()):
-                judges = True
-    return list(dict.fromkeys(skills)), generates, judges
 
 
 def _invalid(problems: "list[Problem]") -> SkillyardError:
