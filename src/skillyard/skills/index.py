@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import apsw
 import msgspec
@@ -49,6 +49,14 @@ class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
         return os.path.dirname(self.file)
 
 
+class _Read(NamedTuple):
+    entry: Entry
+    stamp: str
+    sha256: str
+    texts: dict[str, str]
+
+
+_BATCH = 200  # parsing and indexing each run faster when they do not take turns at every file
 _ENTRY = msgspec.msgpack.Decoder(Entry)
 
 
@@ -118,6 +126,7 @@ class Index:
         rows = db.execute("SELECT path, id, stamp, entry FROM files")
         stale = {path: rest for path, *rest in rows}
         found: list[Entry | Problem] = []
+        fresh: list[_Read] = []
         for file in self._files:
             stamp = _stamp(file)
             if file in stale and stale[file][1] == stamp:
@@ -126,30 +135,41 @@ class Index:
             if file in stale:
                 _forget(db, stale.pop(file)[0])
             try:
-                found.append(self._add(db, file, stamp))
+                fresh.append(self._read(file, stamp))
+                found.append(fresh[-1].entry)
             except SkillyardError as error:
                 found.append(Problem(os.path.dirname(file), error.code, str(error)))
+            if len(fresh) == _BATCH:
+                _insert(db, fresh)
+                fresh = []
+        _insert(db, fresh)
         for row, _, _ in stale.values():
             _forget(db, row)
         if db.total_changes():
             db.execute("DELETE FROM derived")
         return found
 
-    def _add(self, db: apsw.Connection, file: str, stamp: str) -> Entry:
+    def _read(self, file: str, stamp: str) -> _Read:
         from skillyard.skills.skill import read_skill  # YAML is not imported until a file changes
 
         data = read_skill_file(file, self._limits.skill_md_bytes)
         skill = read_skill(data, os.path.basename(os.path.dirname(file)), self._limits)
         warnings = tuple(note.message for note in skill.notes)
         entry = Entry(skill.name, skill.description, file, skill.offered, warnings)
-        values = (file, stamp, msgspec.msgpack.encode(entry), hashlib.sha256(data).hexdigest())
+        head, body = indexable(f"{skill.name} {skill.description}"), indexable(skill.instructions)
+        return _Read(
+            entry, stamp, hashlib.sha256(data).hexdigest(), {"heads": head, "bodies": body}
+        )
+
+
+def _insert(db: apsw.Connection, skills: list[_Read]) -> None:
+    for entry, stamp, sha256, texts in skills:
+        values = (entry.file, stamp, msgspec.msgpack.encode(entry), sha256)
         # Not RETURNING: its savepoint would make FTS5 write out its buffer for every skill.
         db.execute("INSERT INTO files VALUES (NULL, ?, ?, ?, ?)", values)
         row = db.last_insert_rowid()
-        texts = {"heads": f"{skill.name} {skill.description}", "bodies": skill.instructions}
         for table, text in texts.items():
-            db.execute(f"INSERT INTO {table} (rowid, text) VALUES (?, ?)", (row, indexable(text)))
-        return entry
+            db.execute(f"INSERT INTO {table} (rowid, text) VALUES (?, ?)", (row, text))
 
 
 def _within(database: str, work: Callable[[apsw.Connection], T]) -> T:

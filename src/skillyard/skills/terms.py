@@ -10,6 +10,11 @@ _UNSPACED = re.compile(
     "\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7a3\U00020000-\U0003134f]+"
 )
 
+# Most skills that are not ASCII have only accents, dashes, boxes and emoji, and need no work.
+# These are the UTF-8 bytes that start no combining accent, full-width form or common character of
+# the scripts above.
+_PLAIN = bytes(set(range(256)) - {0xCC, 0xE0, 0xE1, *range(0xE3, 0xF0)})
+_EMOJI_STYLE = "\ufe0f".encode()
 _MOST_TERMS = 300  # a task says what it is about well before that; the rest is pasted material
 _STOP_WORDS = frozenset(
     """
@@ -25,7 +30,7 @@ _STOP_WORDS = frozenset(
 
 def indexable(text: str) -> str:
     """With each unspaced run as overlapping pairs, and its last character alone."""
-    if text.isascii():
+    if text.isascii() or not text.encode().replace(_EMOJI_STYLE, b"").translate(None, _PLAIN):
         return text
     # By line: most of a skill is ASCII even when some of it is not, and normalising is slow.
     return "\n".join(line if line.isascii() else _spaced(line) for line in text.split("\n"))
