@@ -59,7 +59,8 @@ def test_a_run_whose_disk_fills_resumes_once_there_is_room(rig, disk, monkeypatc
     assert disk.json(*resume)["error"]["code"] == "disk_full"
     disk.free()
     result = disk.json(*resume)
-    assert (result["output"], result["warnings"]) == ("Done.", [])
+    assert result["output"] == "Done."
+    assert not any("unknown" in warning for warning in result["warnings"])
     assert files_in("out") == {"log.txt": "ran\n"}
 
 

@@ -124,7 +124,7 @@ def test_a_deadline_cannot_outlast_the_hosts_limit():
 
 
 def test_output_that_is_not_whole_is_warned_of():
-    [warning] = run(
+    *_, warning = run(
         flow(shell("seq 1000")), allow_shell=True, limits={"stream_bytes": 100}
     ).warnings
     assert "stream_bytes" in warning

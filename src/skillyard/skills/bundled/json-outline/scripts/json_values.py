@@ -86,7 +86,12 @@ def _explain(error: json.JSONDecodeError) -> str:
     cause, fix = cause[0].lower() + cause[1:], "Correct it there"
     if not rest:
         cause, fix = "the file ends too soon", "Export it again"
-    elif rest.startswith(("]", "}")) and error.doc[: error.pos].rstrip().endswith(","):
+    elif (
+        "trailing comma" in cause
+        or (  # as Python says it from 3.13, and as it points before
+            rest.startswith(("]", "}")) and error.doc[: error.pos].rstrip().endswith(",")
+        )
+    ):
         cause, fix = "a comma before the closing bracket", "Remove the comma"
     for starts, mistake in _MISTAKES.items():
         if rest.startswith(starts):
