@@ -21,9 +21,7 @@ def mark(workspace: Workspace) -> None:
     """Note how every file stands, reading none. On disk, so that the note outlives a crash."""
     stamps = [_stamp(path, status) for _, path, status in _files(workspace, [])]
     with writing_to(workspace.folder):
-        own = Beneath(workspace.folder)
-        own.discard_partials(own.listing(""))
-        own.write("baseline", [msgspec.msgpack.encode(stamps)], durable=True)
+        Beneath(workspace.folder).write("baseline", [msgspec.msgpack.encode(stamps)], durable=True)
 
 
 def unmark(workspace: Workspace) -> None:

@@ -92,6 +92,8 @@ class Workspace:
         """Remove the files that the session's last owner was writing when it died."""
         for area in (self.files, self.skills, self.tmp):
             area.discard_partials(path for path, _ in area.walk([]))
+        own = Beneath(self.folder)
+        own.discard_partials(own.listing(""))
 
     def clean(self) -> None:
         """Remove what can be made again. What the session made stays for its next turn."""
