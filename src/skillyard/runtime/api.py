@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any, Self, Unpack, cast
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
 import msgspec
 
@@ -22,7 +22,6 @@ from skillyard.models.model import Model
 from skillyard.runtime import lifecycle
 from skillyard.runtime.blocking import block_on, blocking
 from skillyard.runtime.borrowed import BorrowedTools
-from skillyard.runtime.doctor import Report, examine
 from skillyard.runtime.inputs import PathLike, listed
 from skillyard.runtime.installer import Installer
 from skillyard.runtime.options import ExecOptions, Host, RunOptions
@@ -42,6 +41,9 @@ from skillyard.tools.authorization import Authorize
 from skillyard.tools.function import tool
 from skillyard.tools.submit import as_shape, schema_of
 from skillyard.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from skillyard.runtime.doctor import Report
 
 
 class Skillyard:
@@ -145,8 +147,10 @@ class Skillyard:
             block_on(self._host().ledger.require_session(session_id))
         return BorrowedTools(self._host, options)
 
-    def doctor(self, skill: str | None = None) -> Report:
+    def doctor(self, skill: str | None = None) -> "Report":
         """What works on this machine, or what a skill lacks here."""
+        from skillyard.runtime.doctor import examine
+
         return block_on(examine(self.settings, skill))
 
     def gc(self) -> Swept:

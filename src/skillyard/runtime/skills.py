@@ -13,7 +13,6 @@ from skillyard.core.settings import Settings
 from skillyard.skills import lock
 from skillyard.skills.catalog import Catalog, scan
 from skillyard.skills.discovery import Problem, read_skill_file, skill_file
-from skillyard.skills.skill import read_skill
 from skillyard.skills.snapshot import survey
 
 if TYPE_CHECKING:
@@ -70,6 +69,8 @@ class Skills:
         return [SearchResult(e.name, e.description, e.path, score) for e, score in best]
 
     def show(self, name: str) -> SkillDetails:
+        from skillyard.skills.skill import read_skill
+
         entry, limits = self._scan().require(name), self._settings.limits
         left_out: builtins.list[str] = []
         snapshot = survey(Path(entry.path), limits, left_out)

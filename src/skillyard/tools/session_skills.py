@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -18,9 +19,11 @@ from skillyard.skills import lock, snapshot
 from skillyard.skills.catalog import Catalog
 from skillyard.skills.index import Entry
 from skillyard.skills.placeholders import siblings_named
-from skillyard.skills.skill import Skill, read_skill
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.journal import Journal
+
+if TYPE_CHECKING:
+    from skillyard.skills.skill import Skill
 
 
 class Disclosure:
@@ -57,7 +60,9 @@ class Pinned:
         return self._blobs.get(self.files[path])
 
     @cached_property
-    def skill(self) -> Skill:
+    def skill(self) -> "Skill":
+        from skillyard.skills.skill import read_skill  # a run that loads none needs no YAML
+
         return read_skill(self.read(self.snapshot.skill_file), self.name, self._limits)
 
     @cached_property
