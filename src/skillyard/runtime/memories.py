@@ -1,0 +1,40 @@
+"""`Skillyard.memory`: what bots remember."""
+
+from collections.abc import Callable
+
+from skillyard.assistant.memory import Memory, Remembered
+from skillyard.core.errors import bad_input
+from skillyard.runtime.blocking import blocking
+from skillyard.runtime.bots import find_bot
+from skillyard.runtime.options import Host
+
+
+class Memories:
+    """With no `bot`, each method means the default one."""
+
+    def __init__(self, host: Callable[[], Host]) -> None:
+        self._host = host
+
+    async def aset(self, key: str, text: str, *, bot: str | None = None) -> None:
+        """It replaces any memory of that key."""
+        await (await self._of(bot)).save(key, text)
+
+    async def asearch(
+        self, query: str = "", *, bot: str | None = None, limit: int = 20, offset: int = 0
+    ) -> list[Remembered]:
+        """The best first; with no query, the newest first."""
+        return await (await self._of(bot)).search(query, limit, offset)
+
+    async def aforget(self, key: str, *, bot: str | None = None) -> None:
+        if not await (await self._of(bot)).forget(key):
+            fix = f"`skillyard memory search{f' --bot {bot}' if bot else ''}` shows the keys."
+            raise bad_input("memory_not_found", f"No memory has the key '{key}'.", fix)
+
+    async def _of(self, bot: str | None) -> Memory:
+        host = self._host()
+        name = (await find_bot(host, bot)).name
+        return Memory(host.ledger.database, host.ledger.scope.key, name, host.settings.limits)
+
+    set = blocking(aset)
+    search = blocking(asearch)
+    forget = blocking(aforget)

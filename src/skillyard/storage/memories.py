@@ -1,0 +1,98 @@
+"""The rows of bots' memories. Every statement names its scope and its bot."""
+
+from typing import NamedTuple
+
+from skillyard.storage import grams, memory_index
+from skillyard.storage.database import Connection
+
+TABLES = """
+    CREATE TABLE memories (
+        number INTEGER PRIMARY KEY,  -- the order of saving; a changed memory gets a new one
+        scope TEXT NOT NULL,
+        bot TEXT NOT NULL,
+        key TEXT NOT NULL,
+        saved_at BIGINT NOT NULL,
+        text TEXT NOT NULL,
+        UNIQUE (scope, bot, key)
+    );
+    CREATE INDEX memories_by_age ON memories (scope, bot, number);
+    CREATE VIRTUAL TABLE memory_grams USING fts5 (
+        grams, content='', contentless_delete=1, detail=none, tokenize=ascii
+    );
+"""
+END = 2**63 - 1
+"""Above every memory's number."""
+
+_SELECT = "SELECT number, key, text, saved_at FROM memories WHERE scope = ? AND bot = ?"
+_MOST_GRAMS = 24  # more would cost time and rule out next to nothing
+
+
+class Row(NamedTuple):
+    number: int
+    key: str
+    text: str
+    saved_at: int
+
+
+def save(db: Connection, scope: str, bot: str, key: str, text: str, at: int) -> None:
+    """It replaces any memory of that key, and is now the newest."""
+    forget(db, scope, bot, key)
+    [(number,)] = db.execute(
+        "INSERT INTO memories (scope, bot, key, saved_at, text) VALUES (?, ?, ?, ?, ?)"
+        " RETURNING number",
+        (scope, bot, key, at, text),
+    )
+    memory_index.add(db, number, grams.held_by(scope, bot, grams.fold(f"{key} {text}")))
+
+
+def forget(db: Connection, scope: str, bot: str, key: str) -> bool:
+    """Whether there was one."""
+    return _delete(db, "scope = ? AND bot = ? AND key = ?", scope, bot, key)
+
+
+def forget_all(db: Connection, scope: str, bot: str) -> None:
+    _delete(db, "scope = ? AND bot = ?", scope, bot)
+
+
+def page(db: Connection, scope: str, bot: str, after_key: str, limit: int) -> list[Row]:
+    """In the order of their keys. The first page comes after ""."""
+    return _rows(db, "AND key > ? ORDER BY key LIMIT ?", scope, bot, after_key, limit)
+
+
+def newest(db: Connection, scope: str, bot: str, limit: int, offset: int = 0) -> list[Row]:
+    return _rows(db, "ORDER BY number DESC LIMIT ? OFFSET ?", scope, bot, limit, offset)
+
+
+def by_key(db: Connection, scope: str, bot: str, key: str) -> Row | None:
+    return next(iter(_rows(db, "AND key = ?", scope, bot, key)), None)
+
+
+def by_number(db: Connection, scope: str, bot: str, number: int) -> Row | None:
+    return next(iter(_rows(db, "AND number = ?", scope, bot, number)), None)
+
+
+def count(db: Connection, scope: str, bot: str) -> int:
+    [(total,)] = db.execute(
+        "SELECT count(*) FROM memories WHERE scope = ? AND bot = ?", (scope, bot)
+    )
+    return int(total)
+
+
+def candidates(
+    db: Connection, scope: str, bot: str, folded: str, limit: int, before: int = END
+) -> list[int]:
+    """The numbers of those that may hold each word of `folded`, the newest first."""
+    needed = grams.needed_for(scope, bot, folded)
+    spread = needed[:: len(needed) // _MOST_GRAMS + 1]
+    return memory_index.match(db, spread, before, limit) if needed else []
+
+
+def _rows(db: Connection, rest: str, *values: str | int) -> list[Row]:
+    return [Row(*row) for row in db.execute(f"{_SELECT} {rest}", values)]
+
+
+def _delete(db: Connection, where: str, *values: str) -> bool:
+    gone = list(db.execute(f"DELETE FROM memories WHERE {where} RETURNING number", values))
+    for (number,) in gone:
+        memory_index.remove(db, number)
+    return bool(gone)
