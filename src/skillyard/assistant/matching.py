@@ -7,6 +7,7 @@ from itertools import chain
 
 import msgspec
 
+from skillyard.core.text import well_formed
 from skillyard.skills.terms import query_terms
 from skillyard.storage.grams import fold
 
@@ -24,6 +25,7 @@ class Query(msgspec.Struct, frozen=True):
 
 
 def parse(query: str) -> Query:
+    query = well_formed(query)
     if len(query) <= _PHRASE_CHARS:
         phrase = fold(query)
         words = _words(phrase)
@@ -47,6 +49,21 @@ def score(query: Query, weights: Mapping[str, float], key: str, text: str) -> fl
         total += 0.5 * sum(weights.values()) + 1
     # A long text holds many words by chance.
     return total / (1 + len(text) / 500) ** 0.25
+
+
+def excerpt(query: Query, text: str, width: int) -> str:
+    """The `width` characters of it that have the most of the query."""
+    if len(text) <= width:
+        return text
+    step = width // 2 + 1
+    wanted = [query.phrase, *query.terms]
+
+    def hits(at: int) -> int:
+        piece = fold(text[at : at + width])
+        return sum(each in piece for each in wanted)
+
+    start = max(range(0, len(text) - width + step, step), key=hits)
+    return text[start : start + width]
 
 
 def _words(folded: str) -> list[str]:

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from skillyard.assistant import matching
+from skillyard.core.text import well_formed
 from skillyard.storage import memories
 from skillyard.storage.database import Connection
 from skillyard.storage.memories import Row
@@ -24,14 +25,14 @@ _RANKED_CHARS = 300_000
 class Search:
     def __init__(self, db: Connection, scope: str, bot: str, query: str) -> None:
         self._where = (db, scope, bot)
-        self._given = query.strip()
-        self._query = matching.parse(query)
+        self._given = well_formed(query).strip()
+        self.query = matching.parse(query)
         self.total = memories.count(db, scope, bot)
-        stems = list(self._query.terms)
+        stems = list(self.query.terms)
         self._found = {stem: self._look_up(stem) for stem in stems[:_LOOKED_UP]}
         # An old memory that has all the terms may be among the newest for none of them.
         together = " ".join(stem for stem, numbers in self._found.items() if numbers)
-        for words in (together, self._query.phrase):
+        for words in (together, self.query.phrase):
             if words not in self._found:
                 self._found[words] = self._look_up(words)
         self._weights = {stem: self._weight(self._found.get(stem)) for stem in stems}
@@ -85,4 +86,4 @@ class Search:
                 yield row
 
     def _score(self, row: Row) -> float:
-        return matching.score(self._query, self._weights, row.key, row.text)
+        return matching.score(self.query, self._weights, row.key, row.text)
