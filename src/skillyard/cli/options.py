@@ -1,14 +1,14 @@
 """The options that commands share. Each is named for the setting or the limit that it sets."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 import click
 import msgspec
 
 from skillyard.cli import terminal
 from skillyard.core.limits import Limits
-from skillyard.core.settings import SandboxName
+from skillyard.core.settings import SANDBOXES
 from skillyard.runtime.api import Skillyard
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -109,8 +109,8 @@ MODEL = group(
 SANDBOX = group(
     click.option(
         "--sandbox",
-        type=click.Choice(get_args(SandboxName)),
-        help="What confines commands. [default: auto]",
+        metavar="NAME",
+        help=f"What confines commands: {', '.join(SANDBOXES)}, or a plugin's. [default: auto]",
     ),
     many("--env", metavar="NAME[=VALUE]", help="Give commands this variable."),
     many("--secret", "secrets", metavar="NAME", help="Give them this one, and redact its value."),

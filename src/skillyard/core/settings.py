@@ -7,7 +7,7 @@ Flags or arguments win, then `SKILLYARD_*`, then the project's `skillyard.toml`,
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
@@ -15,7 +15,8 @@ from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.limits import Count, Limits
 from skillyard.core.paths import config_dir, project_dirs
 
-SandboxName = Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"]
+SANDBOXES = ("auto", "bubblewrap", "landlock", "seatbelt", "none")
+"""Those that need no plugin."""
 
 
 class Grants(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -41,7 +42,7 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     guided: bool = True
     """Whether a local model is led through fixed steps, or given the tools like any other."""
     skill_dirs: tuple[str, ...] | None = None
-    sandbox: SandboxName = "auto"
+    sandbox: str = "auto"
     allow_install: tuple[str, ...] = ()
     """Patterns of the packages that a model may add without asking."""
     skills: dict[str, Grants] = {}
@@ -53,6 +54,8 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     ask: tuple[str, ...] = ()
     read_only: bool = False
     disable_tools: tuple[str, ...] = ()
+    plugins: tuple[str, ...] = ()
+    """The ids of those that are enabled."""
     limits: Limits = Limits()
 
     def grants(self, skill: str | None) -> Grants:
@@ -63,7 +66,8 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
 
 _RESTRICTING_LISTS = ("ask", "disable_tools")
 _LIST_SEPARATORS = {"skill_dirs": os.pathsep} | dict.fromkeys(
-    (*Grants.__struct_fields__, *_RESTRICTING_LISTS, "allow_install", "rubric_sections"), ","
+    (*Grants.__struct_fields__, *_RESTRICTING_LISTS, "allow_install", "rubric_sections", "plugins"),
+    ",",
 )
 
 

@@ -6,11 +6,14 @@ from typing import Any
 
 import msgspec
 
+from skillyard.core import plugins
 from skillyard.core.errors import bad_input
 from skillyard.core.progress import OnProgress
+from skillyard.core.settings import Settings
 from skillyard.models import providers
 from skillyard.models.local import embedded, starter
 from skillyard.models.model import Model
+from skillyard.models.plugged import connect_plugin
 
 READ_SECONDS = 600
 """How long a server may stay silent. A model can think, or read on a CPU, for minutes."""
@@ -29,6 +32,12 @@ class ModelChoice(msgspec.Struct, frozen=True):
     name: str
     base_url: str | None = None
     options: dict[str, Any] = {}
+    plugins: tuple[str, ...] = ()
+    """The ids of those that are enabled, and so may provide it."""
+
+
+def model_choice(settings: Settings) -> ModelChoice:
+    return ModelChoice(settings.model, settings.base_url, settings.model_options, settings.plugins)
 
 
 def check(choice: ModelChoice) -> None:
@@ -44,7 +53,11 @@ def check(choice: ModelChoice) -> None:
     except (TypeError, ValueError) as error:
         problem = f"The model options are not JSON: {error}."
         raise bad_input("bad_model_option", problem, "Use plain values.") from None
-    if not is_local(choice):
+    if plugin_id := _plugin_for(choice):
+        if choice.base_url:
+            providers.check_url(choice.base_url, "The base URL")
+        plugins.load(plugin_id)
+    elif not is_local(choice):
         providers.resolve(choice.name, choice.base_url)
     elif choice.base_url:
         fix = "For a server of your own, add --model openai-chat:NAME."
@@ -56,10 +69,15 @@ def check(choice: ModelChoice) -> None:
 @asynccontextmanager
 async def connect(choice: ModelChoice, on_progress: OnProgress) -> AsyncIterator[Model]:
     """The model, for one run. A local one is downloaded and started if need be, and stays up."""
+    check(choice)
+    if plugin_id := _plugin_for(choice):
+        async with connect_plugin(plugin_id, choice.name, choice.base_url, choice.options) as model:
+            yield model
+        return
+
     from skillyard.models.client import async_client
     from skillyard.models.transport import HttpModel
 
-    check(choice)
     if is_local(choice):
         endpoint = await embedded.start(choice.name, on_progress)
         options = {"temperature": 0} | choice.options
@@ -85,3 +103,13 @@ def key_hint() -> str:
         if key and provider.needs_key:
             return f"{variable} is set but not used. For a stronger model, add -m {prefix}:NAME."
     return ""
+
+
+def _plugin_for(choice: ModelChoice) -> str | None:
+    """No plugin can take over a prefix of ours."""
+    prefix = choice.name.partition(":")[0]
+    if prefix in providers.PREFIXES:
+        return None
+    owners = plugins.offered("models", choice.plugins)
+    providers.check_name(choice.name, owners)
+    return owners[prefix]

@@ -1,6 +1,7 @@
 """Turns `provider:model` into an endpoint, with each vendor's usual URL and variables."""
 
 import os
+from collections.abc import Iterable
 from urllib.parse import urlsplit
 
 import msgspec
@@ -47,6 +48,8 @@ PROVIDERS = {
         chat, "http://127.0.0.1:11434/v1", "OLLAMA_HOST", ("OLLAMA_API_KEY",), needs_key=False
     ),
 }
+PREFIXES = (*PROVIDERS, "local")
+"""Those that need no plugin."""
 
 
 class Endpoint(msgspec.Struct, frozen=True):
@@ -87,21 +90,26 @@ class Endpoint(msgspec.Struct, frozen=True):
         return self.codec.headers(self.key)
 
 
-def resolve(name: str, base_url: str | None) -> Endpoint:
+def check_name(name: str, more_prefixes: Iterable[str] = ()) -> None:
     prefix, _, model = name.partition(":")
-    provider = PROVIDERS.get(prefix)
-    if provider is None:
+    if prefix not in (known := [*PROVIDERS, *more_prefixes]):
         raise bad_input(
             "unknown_model",
             f"The model '{name}' does not start with a known provider.",
-            did_you_mean(prefix.lower(), [*PROVIDERS, "local"])
-            + f"Use local, or PROVIDER:NAME with one of {', '.join(PROVIDERS)}.",
+            did_you_mean(prefix.lower(), [*known, "local"])
+            + f"Use local, or PROVIDER:NAME with one of {', '.join(known)}.",
         )
     if not model.strip():
         raise bad_input("unknown_model", f"'{name}' names no model.", f"Write {prefix}:NAME.")
+
+
+def resolve(name: str, base_url: str | None) -> Endpoint:
+    prefix, _, model = name.partition(":")
+    check_name(name)
+    provider = PROVIDERS[prefix]
     variable, key = find_key(provider)
     if base_url:
-        _check_url(base_url, "The base URL")
+        check_url(base_url, "The base URL")
     elif base_url := os.environ.get(provider.url_variable, "").strip():
         base_url = _complete_url(prefix, base_url)
     elif provider.needs_key and not key:
@@ -125,7 +133,7 @@ def _complete_url(prefix: str, value: str) -> str:
     """Two vendors' variables hold less than a base URL: no `/v1`, or only a host."""
     bare_host = prefix == "ollama" and "://" not in value
     url = f"http://{value}" if bare_host else value
-    _check_url(url, PROVIDERS[prefix].url_variable)
+    check_url(url, PROVIDERS[prefix].url_variable)
     parts = urlsplit(url)
     if bare_host and parts.port is None:
         parts = parts._replace(netloc=f"{parts.netloc}:11434")
@@ -134,7 +142,7 @@ def _complete_url(prefix: str, value: str) -> str:
     return parts.geturl()
 
 
-def _check_url(url: str, source: str) -> None:
+def check_url(url: str, source: str) -> None:
     """The URL is never echoed: one that is wrong may be a key in the wrong place."""
     try:
         parts = urlsplit(url)

@@ -15,6 +15,7 @@ from skillyard.core.paths import data_dir
 from skillyard.core.settings import Settings
 from skillyard.core.text import counted, well_formed
 from skillyard.models import connect
+from skillyard.runtime.plugins import PluginInfo, enabled_plugins, skipped_fix
 from skillyard.runtime.skill_doctor import Check, examine_skill, find_program, unset_variables
 from skillyard.sandbox.host import host_programs
 from skillyard.sandbox.select import diagnose, select_sandbox
@@ -51,7 +52,7 @@ async def _backends() -> list[Check]:
 
 async def _sandbox(settings: Settings) -> Check:
     try:
-        sandbox = await select_sandbox(settings.sandbox)
+        sandbox = await select_sandbox(settings.sandbox, settings.plugins)
     except SkillyardError as error:
         return Check("sandbox", "problem", error.message, error.fix)
     if settings.sandbox == "none":
@@ -60,7 +61,8 @@ async def _sandbox(settings: Settings) -> Check:
 
 
 def _machine(settings: Settings) -> Iterator[Check]:
-    yield _model(connect.ModelChoice(settings.model, settings.base_url, settings.model_options))
+    yield _model(connect.model_choice(settings))
+    yield from map(_plugin, enabled_plugins(settings.plugins))
     yield _data_folder(data_dir())
     yield Check("python", "ok", f"{host_programs().python} ({platform.python_version()})")
     if node := find_program("node"):
@@ -103,6 +105,12 @@ def _model(choice: connect.ModelChoice) -> Check:
         return Check("model", "ok", f"{choice.name}: its first run downloads {format_size(size)}.")
     untried = "" if connect.is_local(choice) else " Its server was not contacted."
     return Check("model", "ok", f"{choice.name} is set up.{untried}")
+
+
+def _plugin(info: PluginInfo) -> Check:
+    if info.problem:
+        return Check("plugin", "advice", info.problem.message, skipped_fix(info))
+    return Check("plugin", "ok", f"{info.id} is loaded.")
 
 
 def _data_folder(folder: Path) -> Check:

@@ -8,10 +8,14 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
+from functools import partial
 
 import msgspec
 
+from skillyard.core import plugins
 from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
+from skillyard.core.settings import SANDBOXES
 from skillyard.sandbox.bubblewrap import Bubblewrap
 from skillyard.sandbox.canary import canary_fault
 from skillyard.sandbox.diagnosis import (
@@ -22,13 +26,13 @@ from skillyard.sandbox.diagnosis import (
     landlock_fix,
 )
 from skillyard.sandbox.landlock import Landlock
+from skillyard.sandbox.plugged import plugin_sandbox
 from skillyard.sandbox.policy import Sandbox
 from skillyard.sandbox.seatbelt import PROGRAM, Seatbelt
 from skillyard.sandbox.seccomp import MACHINES
 from skillyard.sandbox.unconfined import Unconfined
 
 STRONGEST_FIRST = {"linux": ("bubblewrap", "landlock"), "darwin": ("seatbelt",)}
-CHOICES = ("auto", "bubblewrap", "landlock", "seatbelt", "none")
 
 _ANOTHER = "Choose another backend with --sandbox."
 
@@ -43,28 +47,37 @@ class _Candidate(msgspec.Struct, frozen=True):
     """To try next: the same backend, asking less of the system."""
 
 
-_verdicts: dict[str, tuple[Sandbox | None, Diagnosis]] = {}
-"""For each backend tried in this process."""
+_verdicts: dict[tuple[str, str | None], tuple[Sandbox | None, Diagnosis]] = {}
+"""For each backend tried in this process, by its name and its plugin."""
 
 
-async def select_sandbox(name: str) -> Sandbox:
-    """The backend called `name`; for `auto`, the strongest that works here, and never `none`."""
-    if name not in CHOICES:
-        fix = f"{did_you_mean(name, CHOICES)}Choose one of: {', '.join(CHOICES)}."
+def check_sandbox(name: str, enabled: Sequence[str] = ()) -> str | None:
+    """Refuses an unknown name. Returns the id of the `enabled` plugin that has it, if not ours."""
+    if name in SANDBOXES:
+        return None
+    if name not in (owners := plugins.offered("sandboxes", enabled)):
+        choices = dict.fromkeys([*SANDBOXES, *owners])
+        fix = f"{did_you_mean(name, choices)}Choose one of: {', '.join(choices)}."
         raise bad_input("unknown_sandbox", f"There is no sandbox called '{name}'.", fix)
+    return owners[name]
+
+
+async def select_sandbox(name: str, enabled: Sequence[str] = ()) -> Sandbox:
+    """The backend called `name`. `auto` is the strongest of ours that works, and never `none`."""
+    plugin_id = check_sandbox(name, enabled)
     if not (backends := STRONGEST_FIRST.get(sys.platform)):
         message = f"Skillyard cannot run commands on {platform.system()}."
         raise SkillyardError("sandbox_unavailable", message, "Use Linux, macOS or WSL 2.")
     if name == "none":
         return Unconfined()
-    if name not in ("auto", *backends):
+    if not plugin_id and name not in ("auto", *backends):
         message = f"The sandbox '{name}' does not exist on {platform.system()}."
         fix = f"Choose one of: {', '.join(('auto', *backends))}."
         raise bad_input("sandbox_unavailable", message, fix)
 
     failures = []
     for candidate in backends if name == "auto" else (name,):
-        sandbox, diagnosis = await _verdict(candidate)
+        sandbox, diagnosis = await _verdict(candidate, plugin_id)
         if sandbox:
             return sandbox
         failures.append(diagnosis)
@@ -82,16 +95,17 @@ async def diagnose() -> list[Diagnosis]:
     return [(await _verdict(name))[1] for name in STRONGEST_FIRST.get(sys.platform, ())]
 
 
-async def _verdict(name: str) -> tuple[Sandbox | None, Diagnosis]:
-    if name not in _verdicts:
+async def _verdict(name: str, plugin_id: str | None = None) -> tuple[Sandbox | None, Diagnosis]:
+    if (key := (name, plugin_id)) not in _verdicts:
+        find = partial(_find_plugin, plugin_id, name) if plugin_id else _FINDERS[name]
         try:
-            found = await asyncio.to_thread(_FINDERS[name])
+            found = await asyncio.to_thread(find)
             sandbox = await _proven(found)
         except Unusable as why:
-            _verdicts[name] = None, Diagnosis(name, False, why.detail.rstrip("."), why.fix)
+            _verdicts[key] = None, Diagnosis(name, False, why.detail.rstrip("."), why.fix)
         else:
-            _verdicts[name] = sandbox, Diagnosis(name, True, found.version, "")
-    return _verdicts[name]
+            _verdicts[key] = sandbox, Diagnosis(name, True, found.version, "")
+    return _verdicts[key]
 
 
 async def _proven(found: _Candidate) -> Sandbox:
@@ -144,6 +158,13 @@ def _find_seatbelt() -> _Candidate:
     if not os.path.exists(PROGRAM):
         raise Unusable(f"{PROGRAM} is missing", "Run it in a Linux container.")
     return _Candidate(Seatbelt(PROGRAM), f"macOS {platform.mac_ver()[0]}", fix)
+
+
+def _find_plugin(plugin_id: str, name: str) -> _Candidate:
+    try:
+        return _Candidate(plugin_sandbox(plugin_id, name), plugins.manifest_of(plugin_id).version)
+    except SkillyardError as error:
+        raise Unusable(error.message, error.fix or _ANOTHER) from error
 
 
 def _machine() -> str:

@@ -1,0 +1,124 @@
+"""Finds installed plugins, and imports one once its manifest is in order.
+
+A process keeps what it has found or loaded, as it keeps any module. A failure is tried again.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal
+
+import msgspec
+
+from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
+from skillyard.core.plugin_manifest import FILE, Capabilities, Manifest, broken, read_manifest
+from skillyard.core.text import well_formed
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+GROUP = "skillyard.plugins"
+
+
+class Provided(msgspec.Struct, frozen=True):
+    """What a plugin's code holds, by the names in its capabilities."""
+
+    tools: dict[str, Any]
+    models: dict[str, Callable[..., Any]]
+    sandboxes: dict[str, Callable[..., Any]]
+
+
+def installed() -> list[str]:
+    return sorted({entry.name for entry in _entry_points()})
+
+
+def manifest_of(plugin_id: str) -> Manifest:
+    return _find(plugin_id)[1]
+
+
+def manifests(enabled: Sequence[str]) -> Iterator[Manifest]:
+    """Those that are in order. The others are reported where the tools are gathered."""
+    for plugin_id in enabled:
+        with suppress(SkillyardError):
+            yield manifest_of(plugin_id)
+
+
+def offered(kind: Literal["models", "sandboxes"], enabled: Sequence[str]) -> dict[str, str]:
+    """Each name of that kind, with the id of the first plugin to declare it. Imports none."""
+    owners: dict[str, str] = {}
+    for manifest in manifests(enabled):
+        for name in getattr(manifest.capabilities, kind):
+            owners.setdefault(name, manifest.id)
+    return owners
+
+
+@cache
+def load(plugin_id: str) -> Provided:
+    entry, manifest = _find(plugin_id)
+    try:
+        provided = _provided(entry.load())
+    except (Exception, SystemExit) as error:
+        raise broken(plugin_id, f"loading {entry.value} raised {_described(error)}") from error
+    for kind in Capabilities.__struct_fields__:
+        declared, given = set(getattr(manifest.capabilities, kind)), set(getattr(provided, kind))
+        if extra := given - declared:
+            cause = f"it provides {min(extra, key=str)!r}, which is not among the {kind} of {FILE}"
+            raise broken(plugin_id, cause)
+        if missing := declared - given:
+            raise broken(plugin_id, f"it lacks '{min(missing)}', one of the {kind} of {FILE}")
+    return provided
+
+
+@contextmanager
+def blamed_on(plugin_id: str) -> Iterator[None]:
+    """Around a plugin's code, whose exception would otherwise be reported as our own bug."""
+    try:
+        yield
+    except SkillyardError:
+        raise
+    except (Exception, SystemExit) as error:
+        message = f"The plugin '{plugin_id}' failed: {_described(error)}."
+        raise SkillyardError("plugin_failed", message, "Try again, or tell its author.") from error
+
+
+@cache
+def _find(plugin_id: str) -> tuple["EntryPoint", Manifest]:
+    entries = {entry.value: entry for entry in _entry_points() if entry.name == plugin_id}
+    if not entries:
+        raise bad_input(
+            "plugin_not_found",
+            well_formed(f"The plugin '{plugin_id}' is not installed."),
+            f"{did_you_mean(plugin_id, installed())}Install its package where Skillyard is.",
+        )
+    if len(entries) > 1:  # the order of sys.path must not decide whose code runs
+        message = f"Several packages have a plugin '{plugin_id}': {', '.join(sorted(entries))}."
+        raise SkillyardError("plugin_invalid", message, "Uninstall all but one.")
+    [(value, entry)] = entries.items()
+    return entry, read_manifest(plugin_id, value.partition(":")[0].strip())
+
+
+def _entry_points() -> Sequence["EntryPoint"]:
+    from importlib.metadata import entry_points  # slow to import, and then it reads every package
+
+    try:
+        return list(entry_points(group=GROUP))
+    except (OSError, TypeError, ValueError) as error:
+        message = f"An installed package has damaged entry points: {_described(error)}."
+        raise SkillyardError("plugin_invalid", message, "Install it again.") from error
+
+
+def _provided(plugin: Any) -> Provided:
+    if not all(hasattr(plugin, kind) for kind in Provided.__struct_fields__):
+        raise TypeError("it is not a skillyard.plugin.Plugin")
+    tools = {}
+    for each in plugin.tools:
+        if not hasattr(each, "needs_approval"):
+            raise TypeError(f"{getattr(each, '__name__', each)} lacks @tool")
+        if each.spec.name in tools:
+            raise ValueError(f"two tools are called '{each.spec.name}'")
+        tools[each.spec.name] = each
+    return Provided(tools, dict(plugin.models), dict(plugin.sandboxes))
+
+
+def _described(error: BaseException) -> str:
+    return well_formed(f"{type(error).__name__}: {error}").rstrip(".: ")

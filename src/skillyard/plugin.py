@@ -1,0 +1,57 @@
+"""All that a plugin imports. docs/plugins.md says how to write one.
+
+@tool(read_only=True)
+def shout(text: str) -> str: ...
+
+plugin = Plugin(tools=[shout])
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+import msgspec
+
+from skillyard.core.errors import SkillyardError
+from skillyard.core.messages import (
+    AssistantMessage,
+    ToolCall,
+    ToolResult,
+    Usage,
+    UserMessage,
+)
+from skillyard.core.plugin_manifest import HOST_API
+from skillyard.models.model import Model, Request
+from skillyard.sandbox.policy import Enforcement, Outcome, Policy, Sandbox, Stream
+from skillyard.tools.function import tool
+from skillyard.tools.tool import Tool
+
+__all__ = [
+    "HOST_API",
+    "AssistantMessage",
+    "Enforcement",
+    "Model",
+    "Outcome",
+    "Plugin",
+    "Policy",
+    "Request",
+    "Sandbox",
+    "SkillyardError",
+    "Stream",
+    "ToolCall",
+    "ToolResult",
+    "Usage",
+    "UserMessage",
+    "tool",
+]
+
+_Connect = Callable[[str, str | None, dict[str, Any]], AbstractAsyncContextManager[Model]]
+
+
+class Plugin(msgspec.Struct, frozen=True, kw_only=True):
+    """What an entry point names. It holds exactly what the manifest's capabilities declare."""
+
+    tools: Sequence[Tool] = ()
+    models: Mapping[str, _Connect] = {}
+    """By prefix. Each gets the name after the prefix, the base URL and the model options."""
+    sandboxes: Mapping[str, Callable[[], Sandbox]] = {}
