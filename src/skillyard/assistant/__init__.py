@@ -1,0 +1,1 @@
+"""Bots: their manifests, memory and schedules."""

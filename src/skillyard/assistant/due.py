@@ -1,0 +1,76 @@
+"""When a timing is next due, what it missed, and how both are shown."""
+
+from datetime import timedelta
+
+from skillyard.assistant.cron import Firings
+from skillyard.assistant.zones import DAY_SECONDS, instant_of, local, wall_at, zone_named
+from skillyard.core.timing import Cron, Every, Once, Timing
+
+UNIT_SECONDS = {"w": 7 * DAY_SECONDS, "d": DAY_SECONDS, "h": 3600, "m": 60, "s": 1}
+
+
+def next_after(timing: Timing, after: int) -> int | None:
+    """The first due time that is strictly later, if there is one."""
+    match timing:
+        case Once():
+            return timing.at if timing.at > after else None
+        case Every():
+            return _firing(timing, _fired_by(timing, after))
+        case Cron():
+            return Firings(timing).first_after(after)
+
+
+def catch_up(timing: Timing, due: int, now: int) -> tuple[int, int | None]:
+    """On firing for `due`: how many due times in (due, now] are skipped, and the next one."""
+    following = next_after(timing, due)
+    if following is None or following > now:
+        return 0, following
+    match timing:
+        case Once():
+            skipped = 1
+        case Every():
+            skipped = _fired_by(timing, now) - _fired_by(timing, due)
+        case Cron():
+            skipped = Firings(timing).count(due, now)
+    return skipped, next_after(timing, now)
+
+
+def shown(ms: int, zone: str) -> str:
+    return local(ms, zone_named(zone)).isoformat(timespec="seconds")
+
+
+def describe(timing: Timing) -> str:
+    match timing:
+        case Once():
+            return f"once at {shown(timing.at, timing.zone)}"
+        case Every() if timing.seconds % DAY_SECONDS:
+            return f"every {_span(timing.seconds)}"
+        case Every():
+            wall = wall_at(timing.start, zone_named(timing.zone))
+            return f"every {_span(timing.seconds)} at {wall:%H:%M} ({timing.zone})"
+        case Cron():
+            return f"cron {timing.expression} ({timing.zone})"
+
+
+def _firing(every: Every, index: int) -> int:
+    if index == 0 or every.seconds % DAY_SECONDS:
+        return every.start + index * every.seconds * 1000
+    zone = zone_named(every.zone)
+    return instant_of(wall_at(every.start, zone) + timedelta(seconds=index * every.seconds), zone)
+
+
+def _fired_by(every: Every, instant: int) -> int:
+    """How many firings lie at or before `instant`."""
+    # Clock changes move a firing by less than one interval, so this guess is never too high.
+    count = max(0, (instant - every.start) // (every.seconds * 1000) - 1)
+    while _firing(every, count) <= instant:
+        count += 1
+    return count
+
+
+def _span(seconds: int) -> str:
+    text = ""
+    for unit, size in UNIT_SECONDS.items():
+        number, seconds = divmod(seconds, size)
+        text += f"{number}{unit}" if number else ""
+    return text

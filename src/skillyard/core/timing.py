@@ -1,0 +1,26 @@
+"""When a schedule fires. An instant is in milliseconds since the epoch."""
+
+from typing import TypeAlias
+
+from skillyard.core.messages import Tagged
+
+
+class Once(Tagged, frozen=True, tag="once"):
+    at: int
+    zone: str
+
+
+class Every(Tagged, frozen=True, tag="every"):
+    """`start` is the first firing."""
+
+    seconds: int
+    start: int
+    zone: str
+
+
+class Cron(Tagged, frozen=True, tag="cron"):
+    expression: str
+    zone: str
+
+
+Timing: TypeAlias = Once | Every | Cron
