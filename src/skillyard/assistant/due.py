@@ -8,14 +8,18 @@ from skillyard.core.timing import Cron, Every, Once, Timing
 
 UNIT_SECONDS = {"w": 7 * DAY_SECONDS, "d": DAY_SECONDS, "h": 3600, "m": 60, "s": 1}
 
+_HORIZON = 200 * 10**12  # past the year 8000, and short of where `datetime` ends
+
 
 def next_after(timing: Timing, after: int) -> int | None:
     """The first due time that is strictly later, if there is one."""
+    if after > _HORIZON:
+        return None
     match timing:
         case Once():
             return timing.at if timing.at > after else None
         case Every():
-            return _firing(timing, _fired_by(timing, after))
+            return _firing(timing, _fired_by(timing, after) + 1)
         case Cron():
             return Firings(timing).first_after(after)
 
@@ -53,7 +57,8 @@ def describe(timing: Timing) -> str:
 
 
 def _firing(every: Every, index: int) -> int:
-    if index == 0 or every.seconds % DAY_SECONDS:
+    """The first has index 1. Whole days keep their time of day; other spans keep their length."""
+    if every.seconds % DAY_SECONDS:
         return every.start + index * every.seconds * 1000
     zone = zone_named(every.zone)
     return instant_of(wall_at(every.start, zone) + timedelta(seconds=index * every.seconds), zone)
@@ -61,9 +66,9 @@ def _firing(every: Every, index: int) -> int:
 
 def _fired_by(every: Every, instant: int) -> int:
     """How many firings lie at or before `instant`."""
-    # Clock changes move a firing by less than one interval, so this guess is never too high.
+    # Clock changes move a firing by one interval at most, so this guess is never too high.
     count = max(0, (instant - every.start) // (every.seconds * 1000) - 1)
-    while _firing(every, count) <= instant:
+    while _firing(every, count + 1) <= instant:
         count += 1
     return count
 

@@ -1,11 +1,11 @@
 """Reads times, spans and cron expressions as people type them."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from skillyard.assistant.cron import cron_invalid
 from skillyard.assistant.due import UNIT_SECONDS, next_after, shown
-from skillyard.assistant.zones import DAY_SECONDS, instant_of, local_zone, wall_at, zone_named
+from skillyard.assistant.zones import DAY_SECONDS, instant_of, local_zone, zone_named
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.text import shorten
 from skillyard.core.timing import Cron, Every, Once, Timing
@@ -74,10 +74,9 @@ def _once(text: str, zone: str, now: int) -> Once:
 
 
 def _every(text: str, zone: str, now: int) -> Every:
-    clock, seconds, now = zone_named(zone), _parse_span(text, "every"), _whole_second(now)
-    if seconds % DAY_SECONDS:
-        return Every(seconds, now + seconds * 1000, zone)
-    return Every(seconds, instant_of(wall_at(now, clock) + timedelta(seconds=seconds), clock), zone)
+    """Counted from now, not from the first firing, whose time of day a clock change may move."""
+    zone_named(zone)
+    return Every(_parse_span(text, "every"), _whole_second(now), zone)
 
 
 def _cron(text: str, zone: str, now: int) -> Cron:
