@@ -87,26 +87,21 @@ def _address(url: str) -> str:
         elif len(url) > _LONGEST_URL:
             problem = f"is over {_LONGEST_URL:,} characters long"
         elif (
-            parts.scheme in ("http", "https") and parts.port != 0 and not re.search(r"[\s\\]", url)
+            re.fullmatch(r"(?i)https?://[^\s\\]+", url) and parts.port != 0 and httpx2.URL(url).host
         ):
-            if httpx2.URL(url).host:
-                return parts.netloc
+            return parts.netloc
     fix = "Give one such as https://example.com/hook. The signature shows who sent a request."
     raise bad_input("webhook_invalid", f"webhook: the address {problem}.", fix)
 
 
 def _key(secret: str) -> bytes:
-    key = os.fsencode(secret)
-    if secret.startswith("whsec_"):
-        encoded = secret.removeprefix("whsec_").strip().rstrip("=")
-        try:
-            key = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
-        except ValueError:
-            key = b""
-    if not key:
-        message = "webhook secret: it is empty, or what follows whsec_ is not base64."
-        raise bad_input("webhook_invalid", message, "Set it to the receiver's whole secret.")
-    return key
+    """Base64 with or without its prefix, as a receiver's library reads the same text."""
+    encoded = secret.strip().removeprefix("whsec_").rstrip("=")
+    with suppress(ValueError):
+        if key := base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True):
+            return key
+    fix = "Use the receiver's whole secret, or give both the output of `openssl rand -base64 32`."
+    raise bad_input("webhook_invalid", "webhook secret: it is empty, or is not base64.", fix)
 
 
 def _headers(key: bytes, message_id: str, body: bytes, now: int) -> dict[str, str]:
