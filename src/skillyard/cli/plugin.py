@@ -25,7 +25,8 @@ def list_(as_json: bool) -> None:
     """List the plugins that are installed or enabled."""
     found = _plugins().list()
     if as_json:
-        return terminal.out_json({"plugins": found})
+        rows = [msgspec.structs.asdict(info) | {"status": info.status} for info in found]
+        return terminal.out_json({"plugins": rows})
     if not found:
         return terminal.note("No plugins are installed.")
     for info in found:

@@ -6,7 +6,7 @@ A process keeps what it has found or loaded, as it keeps any module. A failure i
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import msgspec
 
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 GROUP = "skillyard.plugins"
+
+T = TypeVar("T")
 
 
 class Provided(msgspec.Struct, frozen=True):
@@ -79,6 +81,13 @@ def blamed_on(plugin_id: str) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         message = f"The plugin '{plugin_id}' failed: {_described(error)}."
         raise SkillyardError("plugin_failed", message, "Try again, or tell its author.") from error
+
+
+def checked(value: object, kind: type[T]) -> T:
+    """What a plugin returned. A struct checks no types, and the ledger must read back its own."""
+    if not isinstance(value, kind):
+        raise TypeError(f"it returned {type(value).__name__}, not {kind.__name__}")
+    return msgspec.json.decode(msgspec.json.encode(value), type=kind)
 
 
 @cache

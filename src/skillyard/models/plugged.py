@@ -18,9 +18,7 @@ class _PluginModel(msgspec.Struct, frozen=True):
 
     async def respond(self, request: Request, on_text: Callable[[str], None]) -> AssistantMessage:
         with plugins.blamed_on(self.plugin_id):
-            reply = await self.model.respond(request, on_text)
-            # The ledger must be able to read back what it stores, and a struct checks no types.
-            return msgspec.json.decode(_encoded(reply), type=AssistantMessage)
+            return plugins.checked(await self.model.respond(request, on_text), AssistantMessage)
 
 
 @asynccontextmanager
@@ -37,9 +35,3 @@ async def connect_plugin(
     finally:
         with plugins.blamed_on(plugin_id):
             await stack.aclose()
-
-
-def _encoded(reply: object) -> bytes:
-    if not isinstance(reply, AssistantMessage):
-        raise TypeError(f"respond returned {type(reply).__name__}, not an AssistantMessage")
-    return msgspec.json.encode(reply)

@@ -15,7 +15,7 @@ from skillyard.core.paths import data_dir
 from skillyard.core.settings import Settings
 from skillyard.core.text import counted, well_formed
 from skillyard.models import connect
-from skillyard.runtime.plugins import PluginInfo, enabled_plugins, skipped_fix
+from skillyard.runtime.plugins import PluginInfo, enabled_plugins, explained
 from skillyard.runtime.skill_doctor import Check, examine_skill, find_program, unset_variables
 from skillyard.sandbox.host import host_programs
 from skillyard.sandbox.select import diagnose, select_sandbox
@@ -109,7 +109,7 @@ def _model(choice: connect.ModelChoice) -> Check:
 
 def _plugin(info: PluginInfo) -> Check:
     if info.problem:
-        return Check("plugin", "advice", info.problem.message, skipped_fix(info))
+        return Check("plugin", "advice", *explained(info.id, info.problem))
     return Check("plugin", "ok", f"{info.id} is loaded.")
 
 

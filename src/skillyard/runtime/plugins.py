@@ -16,6 +16,7 @@ from skillyard.tools.submit import SUBMIT
 from skillyard.tools.tool import Tool
 
 _KINDS = {"tools": "tool", "models": "model prefix", "sandboxes": "sandbox"}
+_CONFLICT = "plugin_conflict"
 
 
 class PluginInfo(msgspec.Struct, frozen=True):
@@ -24,11 +25,15 @@ class PluginInfo(msgspec.Struct, frozen=True):
     manifest: Manifest | None
     """None if it cannot be read."""
     problem: Failure | None
-    """Why it is skipped, or would be. Of one that is off, only the manifest is looked at."""
+    """Of one that is off, only the manifest is looked at."""
+    left_out: Capabilities = Capabilities()
+    """Its names that have another owner. The rest of it works."""
 
     @property
     def status(self) -> Literal["on", "off", "skipped"]:
-        return "off" if not self.enabled else "skipped" if self.problem else "on"
+        if not self.enabled:
+            return "off"
+        return "skipped" if self.problem and self.problem.code != _CONFLICT else "on"
 
 
 class Plugins:
@@ -44,7 +49,7 @@ class Plugins:
         return sorted([*enabled_plugins(enabled), *off], key=lambda info: info.id)
 
     def enable(self, plugin_id: str) -> PluginInfo:
-        """It is loaded first, and one that would be skipped is refused."""
+        """It is loaded first, and one that has a problem is refused."""
         plugins.load(plugin_id)
         wanted = [*dict.fromkeys([*_in_user_file(), plugin_id])]
         info = next(each for each in enabled_plugins(wanted) if each.id == plugin_id)
@@ -65,52 +70,67 @@ class Plugins:
 
 
 def plugin_tools(settings: Settings, taken: Collection[str]) -> tuple[list[Tool], list[str]]:
-    """The tools of the enabled plugins, and a warning for each plugin that is skipped."""
+    """The tools of the enabled plugins, and a warning for all that is skipped or left out."""
     tools: list[Tool] = []
     warnings = []
     for info in enabled_plugins(settings.plugins, taken):
         if info.problem:
-            warnings.append(f"{info.problem.message} It is skipped. {skipped_fix(info)}")
-        else:
-            tools += plugins.load(info.id).tools.values()
+            warnings.append(" ".join(explained(info.id, info.problem)))
+        if info.status == "on":
+            provided = plugins.load(info.id).tools
+            tools += [each for name, each in provided.items() if name not in info.left_out.tools]
     return tools, warnings
 
 
 def enabled_plugins(enabled: Sequence[str], taken: Collection[str] = ()) -> Iterator[PluginInfo]:
-    """Loads each. A name stays with its first owner, and a later plugin that has it is skipped."""
+    """Loads each. A name is ours, or that of the first plugin to declare it, as in `offered`.
+
+    It stays so if that plugin fails to load: a fault must not hand its calls to another's code.
+    """
     used = {
         "tools": {*BUILT_IN, SUBMIT, *taken},
         "models": set(PREFIXES),
         "sandboxes": set(SANDBOXES),
     }
     for plugin_id in dict.fromkeys(enabled):
-        yield _examine(plugin_id, True, used)
+        info = _examine(plugin_id, True)
+        yield _loaded(info, _claim(info.manifest.capabilities, used)) if info.manifest else info
 
 
-def skipped_fix(info: PluginInfo) -> str:
-    fix = info.problem.fix if info.problem else ""
-    return f"{fix} `skillyard plugin disable {info.id}` turns it off."
+def explained(plugin_id: str, problem: Failure) -> tuple[str, str]:
+    """What became of an enabled plugin, and what to do about it."""
+    outcome = "That is left out." if problem.code == _CONFLICT else "It is skipped."
+    fix = f"{problem.fix} `skillyard plugin disable {plugin_id}` turns it off."
+    return f"{problem.message} {outcome}", fix
 
 
-def _examine(plugin_id: str, enabled: bool, used: dict[str, set[str]] | None = None) -> PluginInfo:
-    manifest = None
+def _examine(plugin_id: str, enabled: bool) -> PluginInfo:
     try:
-        manifest = plugins.manifest_of(plugin_id)
-        if used is not None:
-            _claim(plugin_id, manifest.capabilities, used)
-            plugins.load(plugin_id)
+        return PluginInfo(plugin_id, enabled, plugins.manifest_of(plugin_id), None)
     except SkillyardError as error:
-        return PluginInfo(plugin_id, enabled, manifest, error.failure)
-    return PluginInfo(plugin_id, enabled, manifest, None)
+        return PluginInfo(plugin_id, enabled, None, error.failure)
 
 
-def _claim(plugin_id: str, capabilities: Capabilities, used: dict[str, set[str]]) -> None:
-    for kind, noun in _KINDS.items():
-        if clash := used[kind].intersection(getattr(capabilities, kind)):
-            message = f"The plugin '{plugin_id}' has a {noun} '{min(clash)}', a name that is taken."
-            raise SkillyardError("plugin_conflict", message, "Do without one of the two.")
-    for kind in _KINDS:
-        used[kind].update(getattr(capabilities, kind))
+def _claim(wanted: Capabilities, used: dict[str, set[str]]) -> Capabilities:
+    """Returns the names that were taken already."""
+    clashes = {}
+    for kind, names in msgspec.structs.asdict(wanted).items():
+        clashes[kind] = tuple(name for name in names if name in used[kind])
+        used[kind].update(names)
+    return Capabilities(**clashes)
+
+
+def _loaded(info: PluginInfo, left_out: Capabilities) -> PluginInfo:
+    try:
+        plugins.load(info.id)
+    except SkillyardError as error:
+        return msgspec.structs.replace(info, problem=error.failure)
+    clashes = [f"{noun} '{n}'" for kind, noun in _KINDS.items() for n in getattr(left_out, kind)]
+    if not clashes:
+        return info
+    message = f"The plugin '{info.id}' wants what is taken: the {', the '.join(clashes)}."
+    problem = Failure(_CONFLICT, message, "Do without one of the two owners.")
+    return msgspec.structs.replace(info, problem=problem, left_out=left_out)
 
 
 def _in_user_file() -> list[str]:

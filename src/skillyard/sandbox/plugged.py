@@ -17,11 +17,11 @@ class _PluginSandbox(msgspec.Struct, frozen=True):
 
     def enforcement(self, policy: Policy) -> Enforcement:
         with plugins.blamed_on(self.plugin_id):
-            return msgspec.convert(self.backend.enforcement(policy), Enforcement)
+            return plugins.checked(self.backend.enforcement(policy), Enforcement)
 
     async def run(self, argv: Sequence[str], policy: Policy) -> Outcome:
         with plugins.blamed_on(self.plugin_id):
-            return msgspec.convert(await self.backend.run(argv, policy), Outcome)
+            return plugins.checked(await self.backend.run(argv, policy), Outcome)
 
 
 def plugin_sandbox(plugin_id: str, name: str) -> Sandbox:
