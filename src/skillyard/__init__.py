@@ -8,6 +8,7 @@ from skillyard.core.scope import Scope
 from skillyard.runtime.api import Skillyard
 from skillyard.tools.authorization import Call
 from skillyard.tools.function import tool
+from skillyard.worker.loop import Worker
 
 __all__ = [
     "Artifact",
@@ -19,6 +20,7 @@ __all__ = [
     "Scope",
     "Skillyard",
     "SkillyardError",
+    "Worker",
     "WorkflowResult",
     "tool",
 ]

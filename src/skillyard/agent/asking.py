@@ -2,7 +2,7 @@
 
 from skillyard.agent.compaction import size
 from skillyard.agent.conversation import Conversation
-from skillyard.agent.prompt import SYSTEM
+from skillyard.agent.prompt import system_text
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import ContextCompacted, ImagesDropped, TextDelta
 from skillyard.core.evidence import ResultsConsumed
@@ -20,7 +20,7 @@ async def ask(
     if window and talk.tokens > _NEARLY_FULL * window:
         await _compact(talk, journal)
     while True:
-        request = Request(SYSTEM, list(talk.messages), tools)
+        request = Request(system_text(journal.started.bot), list(talk.messages), tools)
         try:
             reply = await model.respond(request, lambda text: journal.announce(TextDelta(text)))
         except SkillyardError as error:

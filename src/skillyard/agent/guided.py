@@ -48,6 +48,9 @@ class Brief(msgspec.Struct, frozen=True):
     candidates: Sequence[Entry]
     instructions: str | None
     """Of the skill that the user chose, if any."""
+    persona: str = ""
+    notes: str = ""
+    """A bot's prompt and memories. They go only into an answer that no command gave."""
 
 
 class Guide:
@@ -107,8 +110,9 @@ class Guide:
         if brief.files and "read_file" in tools and "read_file" not in reads:
             return _calling(AssistantMessage(usage=spent), "read_file", path=brief.files[0])
         file = reads["read_file"].text if "read_file" in reads else ""
-        reply = await self._ask(prompts.direct(brief.task, instructions, file), on_text)
-        if file and _has_new_figure(reply.text, brief.task, file):
+        system = "\n\n".join(filter(None, [brief.persona, instructions]))
+        reply = await self._ask(prompts.direct(brief.task, system, file, brief.notes), on_text)
+        if file and _has_new_figure(reply.text, brief.task, file, brief.notes):
             await self._warn("The answer has figures that are not in the file. Check them.")
         return msgspec.structs.replace(reply, usage=reply.usage + spent)
 

@@ -64,9 +64,9 @@ def answer(task: str, output: str) -> Request:
     )
 
 
-def direct(task: str, instructions: str, file: str) -> Request:
+def direct(task: str, instructions: str, file: str, notes: str = "") -> Request:
     system = _cut(instructions) or "You are a helpful assistant. Answer briefly."
-    return _request(system, [_cut(file), _cut(task)])
+    return _request(system, [_cut(notes), _cut(file), _cut(task)])
 
 
 def result(task: str, answer: str, submit: ToolSpec) -> Request:

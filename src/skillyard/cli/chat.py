@@ -10,7 +10,7 @@ import click
 
 from skillyard.cli import options, terminal
 from skillyard.cli.presenter import Presenter, TextStream
-from skillyard.cli.run import TURN, introduce_model, open_turn
+from skillyard.cli.run import TURN, introduce_model, open_turn, settings_for
 from skillyard.core.errors import Failure, SkillyardError, bad_input
 from skillyard.runtime.secrets import redactor_for
 
@@ -52,7 +52,7 @@ class Chat:
         self._opening_skills = self.task["skills"]
         self.status = 0
         self._check_task()
-        introduce_model(self._yard.settings, yes)
+        introduce_model(settings_for(self._yard, self.task), yes)
 
     def lines(self) -> Iterable[str]:
         if not terminal.is_interactive():
@@ -107,11 +107,12 @@ class Chat:
     def _change_model(self, name: str = "", base_url: str | None = None) -> None:
         """One provider's base URL is not kept for another, whose key it would be sent."""
         if name:
-            now = self._yard.settings
+            now = settings_for(self._yard, self.task)
             if name.partition(":")[0] == now.model.partition(":")[0]:
                 base_url = base_url or now.base_url
             yard = options.open_yard(self._given | {"model": name, "base_url": base_url})
             introduce_model(yard.settings, self._yes)
+            self.task["model"] = name
             self._yard.close()
             self._yard = yard
         terminal.note(f"The model is {self._model()}.", dim=True)
@@ -127,7 +128,7 @@ class Chat:
             self._yard.sessions.show(self.task["session"])
 
     def _model(self) -> str:
-        settings = self._yard.settings
+        settings = settings_for(self._yard, self.task)
         address = (settings.base_url or "").partition("?")[0]  # a query can hold a key
         return f"{settings.model} at {address}" if address else settings.model
 

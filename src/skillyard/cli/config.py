@@ -10,6 +10,7 @@ from skillyard.cli import options, terminal
 from skillyard.core import config_file
 from skillyard.core.errors import SkillyardError
 from skillyard.core.settings import load_settings, user_file
+from skillyard.sandbox.select import check_sandbox
 
 
 @click.group()
@@ -49,6 +50,8 @@ def set_(key: str, words: tuple[str, ...], as_json: bool) -> None:
     _check_grants(key.rpartition(".")[2], words)
     if key in ("model", "base_url") and len(words) == 1:
         _check_model(key, words[0])
+    if key == "sandbox" and len(words) == 1:
+        check_sandbox(words[0], _enabled_plugins())
     value = config_file.put(key, words)
     if as_json:
         terminal.out_json({"key": key, "value": value, "path": str(user_file())})
@@ -91,7 +94,7 @@ def _check_model(key: str, value: str) -> None:
     from skillyard.models import connect
 
     if key == "model":
-        choice, at_fault = connect.ModelChoice(value), "unknown_model"
+        choice, at_fault = connect.ModelChoice(value, plugins=_enabled_plugins()), "unknown_model"
     else:
         choice, at_fault = connect.ModelChoice("openai-chat:any", value), "bad_base_url"
     try:
@@ -99,6 +102,13 @@ def _check_model(key: str, value: str) -> None:
     except SkillyardError as error:
         if error.code == at_fault:
             raise
+
+
+def _enabled_plugins() -> tuple[str, ...]:
+    try:
+        return load_settings({})[0].plugins
+    except SkillyardError:  # a bad setting must not stand in the way of mending one
+        return ()
 
 
 def _assignments(table: dict[str, Any], prefix: str) -> Iterator[str]:

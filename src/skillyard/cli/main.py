@@ -10,8 +10,13 @@ from typing import NoReturn
 import click
 
 from skillyard.cli import authoring, config, doctor, install, run, runs, sessions, skills, terminal
+from skillyard.cli.bot import bot
 from skillyard.cli.chat import chat
 from skillyard.cli.exec import OwnFailure, exec_
+from skillyard.cli.memory import memory
+from skillyard.cli.plugin import plugin
+from skillyard.cli.schedule import schedule
+from skillyard.cli.worker import worker
 from skillyard.cli.workflow import workflow
 from skillyard.core.errors import Failure, SkillyardError
 
@@ -63,6 +68,11 @@ _add(
     chat,
     exec_,
     workflow,
+    bot,
+    memory,
+    schedule,
+    worker,
+    plugin,
     runs.runs,
     sessions.sessions,
     sessions.gc,

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from skillyard.assistant.narrowing import with_model
 from skillyard.cli import options, terminal
 from skillyard.cli.presenter import Presenter
 from skillyard.core.errors import bad_input
@@ -15,16 +16,20 @@ from skillyard.core.json_text import load_json
 from skillyard.core.limits import format_size
 from skillyard.core.settings import Settings
 from skillyard.core.text import decode
-from skillyard.models.connect import check, is_local, key_hint, pending_download
+from skillyard.models.connect import check, is_local, key_hint, model_choice, pending_download
 from skillyard.runtime.api import Skillyard
-from skillyard.runtime.turn import model_choice
 
 TURN = options.group(
     options.FILES,
     click.option("--session", metavar="ID", help="Go on with this session."),
     click.option(
-        "-c", "--continue", "latest", is_flag=True, help="Go on with this project's last session."
+        "-c",
+        "--continue",
+        "latest",
+        is_flag=True,
+        help="Go on with the last session: this project's, or the bot's.",
     ),
+    click.option("--bot", metavar="NAME", help="Run as this bot, with its memory and workspace."),
     click.option(
         "--schema",
         type=click.File("rb"),
@@ -69,24 +74,28 @@ def run(prompt: str, yes: bool, as_json: bool, jsonl: bool, **given: Any) -> int
     task["files"] = [*task["files"], *piped_files]
     if not prompt.strip():
         raise click.UsageError("There is no task. Give a PROMPT, or pipe one in.")
-    introduce_model(yard.settings, yes)
+    introduce_model(settings_for(yard, task), yes)
     presenter = Presenter(yard, as_json, jsonl)
     return presenter.follow(lambda show: yard.run(prompt, **task, on_event=show))
 
 
 def open_turn(given: dict[str, Any]) -> tuple[Skillyard, dict[str, Any]]:
     """The Skillyard that the options of `TURN` describe, and the options for its `run`."""
-    task = {name: given.pop(name) for name in ("files", "skills", "out", "workspace", "session")}
+    names = ("files", "skills", "out", "workspace", "session", "bot")
+    task = {name: given.pop(name) for name in names} | {"model": given["model"]}
     latest, schema = given.pop("latest"), given.pop("schema")
     yard = options.open_yard(given)
     if latest and task["session"]:
         raise click.UsageError("Give either -c or --session.")
     if latest:
-        sessions = yard.sessions.list(1, here=True)
+        managed = yard.bots.show()
+        bot = task["bot"] or (managed.name if managed.managed else "")
+        sessions = yard.sessions.list(1, here=not bot, bot=bot)
         if not sessions:
-            raise bad_input(
-                "session_not_found", "This project has no session to go on with.", "Leave out -c."
+            message = (
+                f"{f'The bot {bot!r}' if bot else 'This project'} has no session to go on with."
             )
+            raise bad_input("session_not_found", message, "Leave out -c.")
         task["session"] = sessions[0].session_id
     if schema:
         limits = yard.settings.limits
@@ -95,6 +104,15 @@ def open_turn(given: dict[str, Any]) -> tuple[Skillyard, dict[str, Any]]:
         if not isinstance(task["schema"], dict):
             raise bad_input("schema_invalid", f"{schema.name} is no JSON object.", "Give a schema.")
     return yard, task
+
+
+def settings_for(yard: Skillyard, task: dict[str, Any]) -> Settings:
+    """With the model that the task's bot chooses, if it does."""
+    name = yard.sessions.show(task["session"]).bot if task.get("session") else task.get("bot")
+    bot = yard.bots.show(name)
+    if bot.model and (name or bot.managed) and not task.get("model"):
+        return with_model(yard.settings, bot.model)
+    return yard.settings
 
 
 def introduce_model(settings: Settings, yes: bool) -> None:

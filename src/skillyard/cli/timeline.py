@@ -6,6 +6,7 @@ import msgspec
 
 from skillyard.core import events as e
 from skillyard.core import evidence
+from skillyard.core.clock import iso
 from skillyard.core.errors import Failure
 from skillyard.core.judgement import Judgement
 from skillyard.core.limits import format_size
@@ -95,6 +96,21 @@ def describe(data: object) -> tuple[str, str] | None:
             return "judge", shorten(", ".join(each_said), _WIDTH)
         case e.Answered(answer=answer):
             return "answer", answer
+        case e.RunQueued(background=background):
+            return "queued", "for a worker" if background else ""
+        case e.RunDequeued():
+            return "started", ""
+        case e.MemorySaved(key=key, text=text):
+            return "memory", shorten(f"{key}: {text}", _WIDTH)
+        case e.MemoryForgotten(key=key):
+            return "memory", f"forgot {key}"
+        case e.ScheduleCreated(schedule_id=name) | e.ScheduleCancelled(schedule_id=name):
+            return (
+                "schedule",
+                f"{name} {'made' if isinstance(data, e.ScheduleCreated) else 'cancelled'}",
+            )
+        case e.ScheduleFired(schedule_id=name, due_at=due):
+            return "schedule", f"{name} was due at {iso(due)}"
         case e.RunResumed():
             return "resumed", ""
         case e.ContextCompacted(chars=chars):

@@ -14,6 +14,7 @@ from skillyard.core.messages import AssistantMessage, Tagged, ToolCall, ToolResu
 from skillyard.core.progress import Progress
 from skillyard.core.results import Artifact, Request, RunResult
 from skillyard.core.settings import Settings
+from skillyard.core.timing import Timing
 
 VERSION = 1
 
@@ -29,16 +30,29 @@ class Input(Fact, frozen=True):
     executable: bool = False
 
 
+class BotRef(Fact, frozen=True):
+    """What a run keeps of a bot's manifest. The rest of that is in its settings."""
+
+    name: str
+    digest: str | None = None
+    prompt: str = ""
+    skills: tuple[str, ...] | None = None
+    """The only ones that exist for it, or None for all."""
+
+
 class RunStarted(Fact, frozen=True):
     """All that is needed to do the run, or to go on with it in another process."""
 
     job: Job
     settings: Settings
-    out_dir: str
+    out_dir: str | None
+    """None if the artifacts stay in the store."""
     inputs: tuple[Input, ...] = ()
     workspace: str | None = None
     skills: tuple[str, ...] = ()
     """Those that the user chose, to be loaded first."""
+    digests: dict[str, str] = msgspec.field(default_factory=dict)
+    """What these skills must be, each as the start of its digest."""
     project: str = ""
     """The folder of the project that it was started in."""
     skill_roots: tuple[str, ...] = ()
@@ -46,6 +60,15 @@ class RunStarted(Fact, frozen=True):
     """The host's own."""
     authorized: bool = False
     """Whether the host had an `authorize` function."""
+    own_model: bool = False
+    """Whether the model is an object of the host's, which no other program can stand in for."""
+    bot: BotRef | None = None
+
+
+class RunQueued(Fact, frozen=True):
+    """It waits its turn: for a worker if in the `background`, else in the process that made it."""
+
+    background: bool = False
 
 
 class InputStaged(Fact, frozen=True):
@@ -178,11 +201,66 @@ class RunResumed(Fact, frozen=True):
     pass
 
 
+class RunDequeued(RunResumed, frozen=True):
+    """Its turn has come."""
+
+
 class RunEnded(Fact, frozen=True):
     status: Literal["completed", "failed", "cancelled"]
     output: Any = None
     error: Failure | None = None
     cleaned: bool = True
+
+
+class MemorySaved(Fact, frozen=True):
+    key: str
+    text: str
+
+
+class MemoryForgotten(Fact, frozen=True):
+    key: str
+
+
+class Webhook(Fact, frozen=True):
+    url: str
+    secret: str
+    """The name of the variable that holds it."""
+
+
+class Plan(Fact, frozen=True):
+    """What a schedule does, and when. Its bot's manifest is applied to `run` at each firing."""
+
+    timing: Timing
+    run: RunStarted
+    files: tuple[str, ...] = ()
+    """Paths on the host, which are read at each firing."""
+    session: str | None = None
+    keeps_model: bool = False
+    """Whether the run's model outranks the manifest's."""
+    webhook: Webhook | None = None
+
+
+class ScheduleCreated(Fact, frozen=True):
+    schedule_id: str
+    plan: Plan
+    next_at: int
+
+
+class ScheduleCancelled(Fact, frozen=True):
+    schedule_id: str
+
+
+class ScheduleFired(Fact, frozen=True):
+    """This run is the one for `due_at`, and for `skipped` later times that had passed too."""
+
+    schedule_id: str
+    due_at: int
+    next_at: int | None
+    zone: str
+    skipped: int = 0
+    output: str = ""
+    """Of the schedule's last run that completed."""
+    webhook: Webhook | None = None
 
 
 class TextDelta(Fact, frozen=True):
@@ -191,6 +269,8 @@ class TextDelta(Fact, frozen=True):
 
 STORED: dict[str, type[msgspec.Struct]] = {
     "run.started": RunStarted,
+    "run.queued": RunQueued,
+    "run.dequeued": RunDequeued,
     "run.waiting": RunWaiting,
     "run.resumed": RunResumed,
     "run.ended": RunEnded,
@@ -210,6 +290,11 @@ STORED: dict[str, type[msgspec.Struct]] = {
     "skill.reset": SkillReset,
     "packages.added": PackagesAdded,
     "packages.ready": PackagesReady,
+    "memory.saved": MemorySaved,
+    "memory.forgotten": MemoryForgotten,
+    "schedule.created": ScheduleCreated,
+    "schedule.cancelled": ScheduleCancelled,
+    "schedule.fired": ScheduleFired,
     "artifact.stored": Artifact,
     "warning": Warned,
     **evidence.TYPES,

@@ -54,6 +54,11 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     agent_rounds: Count = 8
     agent_seconds: Seconds = 120
 
+    # A bot
+    remembered_bytes: Count = 64 * KIB
+    recall_chars: Count = 4_000
+    bot_schedules: Count = 50
+
     # JSON or YAML that we parse
     parse_depth: Count = 128
     parse_values: Count = 1_000_000

@@ -16,3 +16,7 @@ class Scope(msgspec.Struct, frozen=True):
         """The four parts as one column's value; two scopes never share one."""
         parts = msgspec.structs.astuple(self)
         return "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)
+
+    @classmethod
+    def from_key(cls, key: str) -> "Scope":
+        return cls(*(part.replace("%2F", "/").replace("%25", "%") for part in key.split("/")))

@@ -1,95 +1,140 @@
 """All that is checked and stored before a run exists, so that bad input never makes one."""
 
+import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
+from skillyard.assistant.manifest import Bot
+from skillyard.assistant.narrowing import as_bot, split_digests, with_model
 from skillyard.core.errors import bad_input
-from skillyard.core.events import Event, RunStarted, SkillPinned, Warned, facts_of
+from skillyard.core.events import Event, RunStarted, SkillPinned, facts_of
 from skillyard.core.evidence import SkillSelected
-from skillyard.core.jobs import Job
+from skillyard.core.jobs import Job, Turn
 from skillyard.core.paths import this_project
-from skillyard.core.settings import Settings
+from skillyard.core.text import well_formed
+from skillyard.runtime.bots import find_bot, managed_bot
 from skillyard.runtime.inputs import listed, own_workspace, require_writable, store_inputs
 from skillyard.runtime.options import Host, RunOptions
-from skillyard.sandbox.environment import granted_variables
-from skillyard.sandbox.network.hosts import check_hosts
-from skillyard.sandbox.packages.names import check_packages
-from skillyard.skills.catalog import Catalog
+from skillyard.skills.catalog import Catalog, scan
+from skillyard.storage.blobs import Blobs
 from skillyard.tools.session_skills import Disclosure, pin, resets
-
-_SHORTEST_DIGEST = 12
-
-
-def check_grants(settings: Settings) -> None:
-    """One skill's variables are looked for only when that skill runs a command."""
-    granted_variables(settings)
-    for grants in (settings, *settings.skills.values()):
-        check_hosts(grants.allow_hosts)
-        check_packages(grants.packages)
+from skillyard.tools.submit import schema_of
 
 
-def admit(
-    host: Host,
-    run_id: str,
-    job: Job,
-    options: RunOptions,
-    catalog: Catalog,
-    earlier: Sequence[Event],
-) -> list[msgspec.Struct]:
-    """The run's first facts. `earlier` is its session so far. Blocks on the disk."""
-    settings = host.settings
-    inherited = [None, *(run.workspace for run in facts_of(earlier, RunStarted))][-1]
-    workspace = own_workspace(given) if (given := options.get("workspace") or inherited) else None
-    out = options.get("out") or workspace or Path("skillyard-out", run_id)
-    out_dir = Path(out).expanduser().resolve()
-    if not settings.read_only:
-        require_writable(out_dir, "--out")
-    chosen = dict(_choose(host, name, catalog) for name in listed(options.get("skills", ())))
-    warnings = [*host.warnings, *_problems(catalog)]
-    started = RunStarted(
+class Admitted(msgspec.Struct, frozen=True):
+    started: RunStarted
+    asked: RunStarted
+    """The same, before its bot's manifest was applied."""
+    catalog: Catalog
+    warnings: list[str]
+
+
+def turn_for(prompt: str, options: RunOptions) -> Turn:
+    if not prompt.strip():
+        raise bad_input("prompt_missing", "There is no task.", "Say what to do.")
+    shape = options.get("schema")
+    return Turn(well_formed(prompt), None if shape is None else schema_of(shape))
+
+
+async def admit(
+    host: Host, session_id: str, run_id: str, job: Job, options: RunOptions
+) -> Admitted:
+    """The caller keeps the blobs in use, since the inputs are stored."""
+    earlier = await host.ledger.history(session_id, whole=False)
+    last = [None, *facts_of(earlier, RunStarted)][-1]
+    bot = await _bot_for(host, session_id, job, options.get("bot"), last)
+
+    def on_the_disk() -> Admitted:
+        catalog = scan(host.settings.skill_dirs, host.settings.limits)
+        warnings = [*host.warnings, *_problems(catalog)]
+        workspace = options.get("workspace") or (last.workspace if last else None)
+        asked = _describe(host, run_id, job, options | {"workspace": workspace}, catalog)
+        started = as_bot(asked, bot, bool(options.get("model")), warnings) if bot else asked
+        started = with_inputs(
+            started, listed(options.get("files", ())), host.ledger.blobs, warnings
+        )
+        return Admitted(started, asked, catalog, warnings)
+
+    return await asyncio.to_thread(on_the_disk)
+
+
+def with_inputs(
+    started: RunStarted, files: Sequence[str], blobs: Blobs, warnings: list[str]
+) -> RunStarted:
+    """Checks its folders too. Blocks on the disk."""
+    read_only = started.settings.read_only
+    workspace = own_workspace(started.workspace) if started.workspace else None
+    if started.out_dir and not read_only:
+        require_writable(Path(started.out_dir), "--out")
+    inputs = store_inputs(files, workspace, blobs, warnings, read_only)
+    return msgspec.structs.replace(started, inputs=inputs)
+
+
+def opening(
+    started: RunStarted, catalog: Catalog, earlier: Sequence[Event], blobs: Blobs
+) -> tuple[Catalog, list[msgspec.Struct]]:
+    """The skills that exist for a run, and the facts about them that it begins with.
+
+    One with a digest is snapshotted now, so that what is checked is what runs. Blocks on the disk.
+    """
+    bot, limits = started.bot, started.settings.limits
+    if bot and bot.skills is not None:
+        own = [catalog.require(name).name for name in bot.skills]
+        if outside := [name for name in started.skills if name not in own]:
+            message = f"The bot '{bot.name}' does not have the skill '{outside[0]}'."
+            raise bad_input("skill_not_found", message, "Add it to the manifest's `skills`.")
+        catalog = catalog.only(own)
+    facts = resets(Disclosure(earlier), catalog, limits)
+    wanted = {e.name: text for name, text in started.digests.items() if (e := catalog.find(name))}
+    for name in dict.fromkeys([*started.skills, *wanted]):
+        pinning = pin(catalog.require(name), blobs, limits)
+        digest = next(fact for fact in pinning if isinstance(fact, SkillPinned)).digest
+        if not digest.startswith(f"sha256:{wanted.get(name, '')}"):
+            raise bad_input(
+                "digest_mismatch",
+                f"The skill '{name}' is {digest}, not {wanted[name]}.",
+                "Restore its files, or review them and give the new digest.",
+            )
+        facts += [SkillSelected(name, "user"), *pinning] if name in started.skills else pinning
+    return catalog, facts
+
+
+async def _bot_for(
+    host: Host, session_id: str, job: Job, name: str | None, last: RunStarted | None
+) -> Bot | None:
+    if last is None:
+        default = managed_bot() if isinstance(job, Turn) else None
+        return default if name is None else await find_bot(host, name)
+    own = last.bot.name if last.bot else None
+    if name not in (None, own):
+        message = f"Session {session_id} belongs to {f'the bot {own!r}' if own else 'no bot'}."
+        raise bad_input("bot_mismatch", message, f"Start a new session with '{name}'.")
+    return await find_bot(host, own) if own else None
+
+
+def _describe(
+    host: Host, run_id: str, job: Job, options: RunOptions, catalog: Catalog
+) -> RunStarted:
+    workspace = own_workspace(given) if (given := options.get("workspace")) else None
+    out = options.get("out")
+    folder = Path(out or workspace or f"skillyard-out/{run_id}")
+    names, digests = split_digests(listed(options.get("skills", ())))
+    model = options.get("model")
+    return RunStarted(
         job=job,
-        settings=settings,
-        out_dir=str(out_dir),
-        inputs=store_inputs(
-            listed(options.get("files", ())),
-            workspace,
-            host.ledger.blobs,
-            warnings,
-            settings.read_only,
-        ),
+        settings=with_model(host.settings, model) if model else host.settings,
+        out_dir=None if out is False else str(folder.expanduser().resolve()),
         workspace=str(workspace) if workspace else None,
-        skills=tuple(chosen),
+        skills=tuple(dict.fromkeys(catalog.require(name).name for name in names)),
+        digests={catalog.require(name).name: digest for name, digest in digests.items()},
         project=this_project(),
         skill_roots=tuple(catalog.roots),
         tools=tuple(tool.spec.name for tool in host.tools),
         authorized=host.authorize is not None,
+        own_model=host.model is not None and not model,
     )
-    return [
-        started,
-        *resets(Disclosure(earlier), catalog, settings.limits),
-        *(fact for facts in chosen.values() for fact in facts),
-        *map(Warned, warnings),
-    ]
-
-
-def _choose(host: Host, reference: str, catalog: Catalog) -> tuple[str, list[msgspec.Struct]]:
-    """Snapshot it now, so that the digest which is checked is the one that runs."""
-    name, has_digest, digest = reference.partition("@")
-    facts = pin(catalog.require(name), host.ledger.blobs, host.settings.limits)
-    pinned = next(fact for fact in facts if isinstance(fact, SkillPinned))
-    wanted = digest.lower().removeprefix("sha256:")
-    if has_digest and len(wanted) < _SHORTEST_DIGEST:
-        message = f"A digest needs {_SHORTEST_DIGEST} digits or more."
-        raise bad_input("digest_invalid", message, f"`skillyard show {name}` prints it.")
-    if not pinned.digest.startswith(f"sha256:{wanted}"):
-        raise bad_input(
-            "digest_mismatch",
-            f"The skill '{pinned.name}' is {pinned.digest}, not {digest}.",
-            "Restore its files, or review them and give the new digest.",
-        )
-    return pinned.name, [SkillSelected(pinned.name, "user"), *facts]
 
 
 def _problems(catalog: Catalog) -> list[str]:

@@ -13,6 +13,7 @@ from skillyard.runtime.options import Host
 from skillyard.runtime.turn import take_turn
 from skillyard.runtime.wiring import Run, Surroundings, wire
 from skillyard.sandbox import artifacts
+from skillyard.sandbox.sharing import take_over
 from skillyard.storage.faults import StorageFault
 from skillyard.storage.finishing import finishing
 from skillyard.storage.journal import Journal
@@ -46,12 +47,14 @@ async def _go_on(host: Host, run: Run) -> None:
 
 
 async def _do_job(host: Host, run: Run) -> Any:
+    if run.workspace.shared:
+        await finishing(asyncio.to_thread(take_over, run.workspace))
     if not any(e.facts_of(run.journal.events, e.InputStaged)):
         await finishing(asyncio.to_thread(_stage, run))
         await run.journal.append(e.InputStaged())
     match run.started.job:
         case Turn() as job:
-            return await take_turn(run, job, host.model)
+            return await take_turn(run, job, host.model if run.started.own_model else None)
         case Exec() as job:
             return await execute(run, job)
         case WorkflowJob() as job:

@@ -11,7 +11,7 @@ import msgspec
 from skillyard.core.clock import iso, now_ms
 from skillyard.core.errors import bad_input
 from skillyard.core.events import VERSION, Event
-from skillyard.core.jobs import Exec, Job, Turn
+from skillyard.core.jobs import Exec, Job
 from skillyard.core.judgement import HostJudge
 from skillyard.core.paths import data_dir
 from skillyard.core.results import ExecResult, RunResult
@@ -19,27 +19,32 @@ from skillyard.core.scope import Scope
 from skillyard.core.settings import load_settings
 from skillyard.core.text import well_formed
 from skillyard.models.model import Model
-from skillyard.runtime import lifecycle
+from skillyard.runtime import starting
+from skillyard.runtime.admission import turn_for
 from skillyard.runtime.blocking import block_on, blocking
 from skillyard.runtime.borrowed import BorrowedTools
+from skillyard.runtime.bots import Bots
 from skillyard.runtime.inputs import PathLike, listed
 from skillyard.runtime.installer import Installer
-from skillyard.runtime.options import ExecOptions, Host, RunOptions
+from skillyard.runtime.memories import Memories
+from skillyard.runtime.options import ExecOptions, Host, RunOptions, check_options
+from skillyard.runtime.plugins import Plugins, plugin_tools
 from skillyard.runtime.runs import Runs
+from skillyard.runtime.schedules import Schedules
 from skillyard.runtime.secrets import redactor_for
 from skillyard.runtime.sessions import Sessions
 from skillyard.runtime.skills import Skills
 from skillyard.runtime.sweep import Swept, sweep
 from skillyard.runtime.tracing import traced
-from skillyard.runtime.wiring import check_tools
 from skillyard.runtime.workflows import Workflows
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Database
 from skillyard.storage.ledger import Ledger, new_id
 from skillyard.storage.sqlite import SqliteDatabase
 from skillyard.tools.authorization import Authorize
+from skillyard.tools.built_in import check_names
 from skillyard.tools.function import tool
-from skillyard.tools.submit import as_shape, schema_of
+from skillyard.tools.submit import as_shape
 from skillyard.tools.tool import Tool
 
 if TYPE_CHECKING:
@@ -74,7 +79,13 @@ class Skillyard:
         }
         self.settings, self.warnings = load_settings(given)
         self._tools = [_as_tool(each) for each in tools]
-        check_tools(self.settings, self._tools)
+        taken = [each.spec.name for each in self._tools]
+        plugged, skipped = plugin_tools(self.settings, taken)
+        self._tools += plugged
+        self.warnings += skipped
+        # With a plugin skipped, a name that is unknown may be one of its tools.
+        mentioned = () if skipped else (*self.settings.disable_tools, *self.settings.ask)
+        check_names(mentioned, [each.spec.name for each in self._tools])
         if not isinstance(scope, Scope | None):
             raise TypeError(f"scope must be a Scope, such as Scope(user='…'), not {scope!r}")
         self._scope = scope or Scope()
@@ -84,18 +95,25 @@ class Skillyard:
         self.installer = Installer(self.settings)
         self.runs = Runs(self._host)
         self.sessions = Sessions(self._host)
+        self.bots = Bots(self._host)
+        self.memory = Memories(self._host)
+        self.schedules = Schedules(self._host)
+        self.plugins = Plugins(self.settings)
         self.workflows = Workflows(self.settings, self._tools, judge is not None, self._start)
 
     async def arun(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult:
         """Do a task. It returns when the run has ended, or waits for a person."""
-        if not prompt.strip():
-            raise bad_input("prompt_missing", "There is no task.", "Say what to do.")
-        shape = options.get("schema")
-        job = Turn(well_formed(prompt), None if shape is None else schema_of(shape))
-        result = await self._start(job, options)
+        result = await self._start(turn_for(prompt, options), options)
         if result.status != "completed":
             return result
-        return msgspec.structs.replace(result, output=as_shape(result.output, shape))
+        return msgspec.structs.replace(
+            result, output=as_shape(result.output, options.get("schema"))
+        )
+
+    async def asubmit(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult:
+        """Queue a task for a worker, and return at once."""
+        job, session_id = turn_for(prompt, options), await self._session(options)
+        return await starting.submit(self._host(), session_id, new_id("run"), job, options)
 
     async def aexec(
         self,
@@ -118,6 +136,7 @@ class Skillyard:
         return cast(ExecResult, await self._start(job, with_skill))
 
     run = blocking(arun)
+    submit = blocking(asubmit)
     exec = blocking(aexec)
 
     async def stream(self, prompt: str, **options: Unpack[RunOptions]) -> AsyncIterator[Event]:
@@ -175,14 +194,15 @@ class Skillyard:
         await asyncio.to_thread(self.close)
 
     async def _start(self, job: Job, options: RunOptions) -> RunResult:
-        if unknown := options.keys() - RunOptions.__annotations__.keys():
-            raise TypeError(f"There is no option {min(unknown)!r} for a run.")
-        host = self._host()
-        if session_id := options.get("session"):
-            await host.ledger.require_session(session_id)
-        session_id = session_id or new_id("ses")
+        host, session_id = self._host(), await self._session(options)
         with traced(options.get("on_event"), session_id) as watcher:
-            return await lifecycle.start(host, session_id, job, options | {"on_event": watcher})
+            return await starting.start(host, session_id, job, options | {"on_event": watcher})
+
+    async def _session(self, options: RunOptions) -> str:
+        check_options(options)
+        if session_id := options.get("session"):
+            await self._host().ledger.require_session(session_id)
+        return session_id or new_id("ses")
 
     def _host(self) -> Host:
         """The ledger is opened at its first use: listing skills needs none."""
@@ -198,6 +218,11 @@ class Skillyard:
             self._judge,
             self._model,
         )
+
+
+def host_of(yard: Skillyard) -> Host:
+    """For Skillyard's own front ends."""
+    return yard._host()
 
 
 def _as_tool(given: Any) -> Tool:

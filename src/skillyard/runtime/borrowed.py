@@ -16,10 +16,10 @@ from skillyard.core.jobs import OneCall
 from skillyard.core.messages import ToolCall, ToolSpec
 from skillyard.core.results import Artifact
 from skillyard.core.text import well_formed
-from skillyard.runtime import lifecycle
 from skillyard.runtime.blocking import blocking
 from skillyard.runtime.ending import CANCELLED
 from skillyard.runtime.options import ExecOptions, Host, RunOptions
+from skillyard.runtime.starting import start
 from skillyard.runtime.tracing import traced
 from skillyard.runtime.wiring import runs_commands
 from skillyard.skills.catalog import scan
@@ -39,7 +39,7 @@ class BorrowedTools:
         self._host, self._queue = host, _Queue()
         self.session_id = options.get("session") or new_id("ses")
         self._options = cast(RunOptions, dict(options))
-        if not options.get("out") and not options.get("workspace"):
+        if options.get("out") is None and not options.get("workspace"):
             self._options["out"] = f"skillyard-out/{self.session_id}"
         self._artifacts: dict[str, Artifact] = {}
         self.out_dir: str | None = None
@@ -73,7 +73,7 @@ class BorrowedTools:
         async with self._queue.turn():
             with traced(self._options.get("on_event"), self.session_id) as watcher:
                 options: RunOptions = {**self._options, "on_event": watcher}
-                result = await lifecycle.start(self._host(), self.session_id, job, options)
+                result = await start(self._host(), self.session_id, job, options)
             self._options["files"] = ()  # they are in the workspace now
             self._artifacts |= {artifact.path: artifact for artifact in result.artifacts}
             self.out_dir = result.out_dir or self.out_dir

@@ -26,9 +26,13 @@ async def deliver(
 
     A file is replaced only if it is an earlier run's artifact, untouched, and no input of this one.
     """
+    artifacts = _redacted(artifacts, journal.redactor)
+    if journal.started.out_dir is None:
+        for artifact in artifacts:
+            yield artifact
+        return
     out = Beneath(Path(journal.started.out_dir), journal.session_id)
     inputs = {given.sha256 for given in journal.started.inputs}
-    artifacts = _redacted(artifacts, journal.redactor)
     artifacts = await asyncio.to_thread(_unblocked, out, artifacts, warnings)
     names = {artifact.path for artifact in artifacts}
     await asyncio.to_thread(_recover, out, names)

@@ -8,7 +8,7 @@ from skillyard.core import events as e
 from skillyard.core.errors import Failure, SkillyardError
 from skillyard.core.results import Artifact
 from skillyard.runtime.delivery import deliver
-from skillyard.runtime.wiring import workspace_of
+from skillyard.runtime.folders import workspace_of
 from skillyard.sandbox import artifacts
 from skillyard.sandbox.workspace import Workspace
 from skillyard.skills.snapshot import restore

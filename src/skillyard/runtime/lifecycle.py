@@ -1,146 +1,150 @@
-"""Starts, resumes and cancels runs."""
+"""Goes on with runs that are in the ledger, and cancels them."""
 
 import asyncio
-import logging
 import os
 from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
+from typing import Any
 
 from skillyard.core import events as e
+from skillyard.core.clock import iso, now_ms
 from skillyard.core.errors import SkillyardError, bad_input
-from skillyard.core.jobs import Job, Turn, WorkflowJob
+from skillyard.core.progress import Progress
 from skillyard.core.results import RunResult
-from skillyard.core.settings import Settings
-from skillyard.models.connect import check
-from skillyard.runtime.admission import admit, check_grants
+from skillyard.runtime import line
+from skillyard.runtime.admission import opening
 from skillyard.runtime.advancing import CANCEL_POLL_S, advance
 from skillyard.runtime.ending import CANCELLED, end
-from skillyard.runtime.options import Host, OnEvent, RunOptions
+from skillyard.runtime.folders import workspace_of
+from skillyard.runtime.options import Host, OnEvent
+from skillyard.runtime.readiness import check_host, ready
 from skillyard.runtime.secrets import redactor_for
-from skillyard.runtime.summary import summarize
-from skillyard.runtime.turn import model_choice
-from skillyard.runtime.wiring import Surroundings, runs_commands, workspace_of
-from skillyard.sandbox.policy import Sandbox
-from skillyard.sandbox.select import select_sandbox
+from skillyard.runtime.summary import read_result, summarize
+from skillyard.runtime.tracing import harmless
+from skillyard.runtime.wiring import Surroundings
 from skillyard.skills.catalog import scan
+from skillyard.storage import queue
+from skillyard.storage.database import Held
+from skillyard.storage.faults import StorageFault
 from skillyard.storage.journal import Journal
 from skillyard.storage.lease import Lease
-from skillyard.storage.ledger import new_id
+
+Choice = Callable[[Sequence[e.Event]], e.Answered]
 
 _CANCEL_WAIT_S = 10
 
 
-async def start(host: Host, session_id: str, job: Job, options: RunOptions) -> RunResult:
-    """Raises if the run cannot begin. Once it has, a failure is in its result."""
-    settings, run_id = host.settings, new_id("run")
-    sandbox = await _ready(host, job, settings)
-    catalog = await asyncio.to_thread(scan, settings.skill_dirs, settings.limits)
-    async with host.ledger.lease(session_id) as lease:
-        last = await host.ledger.last_run(session_id)
-        if last and last.status == "waiting":
-            raise SkillyardError(
-                "session_busy",
-                f"Session {session_id} has a run that waits for an answer.",
-                f"`skillyard runs show {last.run_id}` shows what for. Answer it, or cancel it.",
-            )
-        earlier = await host.ledger.history(session_id, whole=isinstance(job, Turn))
-        facts = await asyncio.to_thread(admit, host, run_id, job, options, catalog, earlier)
-        if last and last.status == "running":  # we hold the lease, so its owner is gone
-            await _cancel(host, await _reopen(host, lease, last.run_id, None))
-        journal = Journal(lease, run_id, redactor=redactor_for(settings))
-        journal.watch(_harmless(options.get("on_event")))
-        await journal.append(*facts)
-        around = Surroundings(earlier, catalog, sandbox, options.get("schema"))
-        await advance(host, journal, around)
-    return summarize(run_id, session_id, "interrupted", journal.events)
-
-
-async def resume(
+async def take_up(
     host: Host,
     run_id: str,
-    answer: Callable[[Sequence[e.Event]], e.Answered] | None,
     watcher: OnEvent,
+    answer: Choice | None = None,
+    *,
+    shape: Any = None,
+    waits: bool = True,
 ) -> RunResult:
-    """Of two who answer at once, only one does: the other never answers the run's next request."""
-    session_id = (await host.ledger.run(run_id)).session_id
-    answers = [answer(await host.ledger.events(run_id))] if answer else []
-    async with host.ledger.lease(session_id) as lease:
+    """Advance a run whose id the caller holds. A bot's run, or a queued one, `waits` its turn.
+
+    Of two who answer at once, only one does: the other never answers the run's next request.
+    """
+    ledger = host.ledger
+    info, events = await ledger.run(run_id), await ledger.events(run_id)
+    answers = [answer(events)] if answer else []
+    if _is_over(events) and not answers:
+        return summarize(run_id, info.session_id, info.status, events)
+    check_host(host, events[0].data)
+
+    def say(label: str) -> None:
+        if watcher:
+            watcher(e.Event(e.VERSION, run_id, None, iso(now_ms()), "progress", Progress(label)))
+
+    turn: AbstractAsyncContextManager[Lease | None] = line.turn_now(ledger, info)
+    if waits and (info.bot or info.status == "queued"):
+        turn = line.turn_in_order(ledger, info, say)
+    async with turn as lease:
+        if lease is None:
+            return await read_result(ledger, run_id)
+        await cancel_dead(host, lease, before=run_id)
         journal = await _reopen(host, lease, run_id, watcher)
         if answer and [answer(journal.events)] != answers:
             message = f"Another process has answered that request of {run_id}."
             raise bad_input("not_waiting", message, f"See `skillyard runs show {run_id}`.")
-        if answers or not isinstance(journal.events[-1].data, e.RunEnded | e.RunWaiting):
-            around = await _surroundings(host, journal)
-            await journal.append(*answers, e.RunResumed(), durable=True)
-            await advance(host, journal, around)
-    return summarize(run_id, session_id, "interrupted", journal.events)
+        if answers or not _is_over(journal.events):
+            await _go_on(host, journal, answers, shape)
+    return summarize(run_id, info.session_id, "interrupted", journal.events)
 
 
 async def cancel(host: Host, run_id: str) -> RunResult:
     """Its owner ends it, or we do if it has none. One that is paused finds our word on waking."""
-    info = await host.ledger.run(run_id)
-    await host.ledger.request_cancel(run_id)
+    ledger = host.ledger
+    info = await ledger.run(run_id)
+    await ledger.request_cancel(run_id)
     for _ in range(int(_CANCEL_WAIT_S / CANCEL_POLL_S)):
-        if (info := await host.ledger.run(run_id)).status in ("waiting", "interrupted"):
-            try:
-                async with host.ledger.lease(info.session_id) as lease:
-                    await _cancel(host, await _reopen(host, lease, run_id, None))
-            except SkillyardError as error:
-                if error.code != "session_busy":  # whoever took it first will find our word
-                    raise
+        if (info := await ledger.run(run_id)).status in ("completed", "failed", "cancelled"):
+            break
+        if _is_new(events := await ledger.events(run_id)):
+            await queue.leave(ledger, info.session_id, events[-1])
         elif info.status == "running":
             await asyncio.sleep(CANCEL_POLL_S)
         else:
+            with suppress(Held):  # whoever took it first will find our word
+                async with ledger.lease(info.session_id) as lease:
+                    await _cancel(host, await _reopen(host, lease, run_id, None))
+    return await read_result(ledger, run_id)
+
+
+async def cancel_dead(host: Host, lease: Lease, before: str) -> None:
+    """We hold the session's lease, so an earlier run that is not waiting has lost its owner."""
+    for place in await queue.in_session(host.ledger, lease.session_id):
+        if place.run_id == before:
             break
-    return summarize(run_id, info.session_id, info.status, await host.ledger.events(run_id))
+        if place.status == "waiting":
+            raise Held(lease.session_id)
+        await _cancel(host, await _reopen(host, lease, place.run_id, None))
 
 
-async def _ready(host: Host, job: Job, settings: Settings) -> Sandbox | None:
-    """All that the job needs of this process, found out before anything is recorded."""
-    needs_model = job.needs_model if isinstance(job, WorkflowJob) else isinstance(job, Turn)
-    if needs_model and not host.model:
-        check(model_choice(settings))
-    check_grants(settings)
-    return await select_sandbox(settings.sandbox) if runs_commands(settings) else None
+async def _go_on(host: Host, journal: Journal, answers: Sequence[e.Answered], shape: Any) -> None:
+    """A run that has not begun fails for what it lacks. Any other stays, to be resumed."""
+    ledger, started, is_new = host.ledger, journal.started, _is_new(journal.events)
+    earlier = await ledger.history(journal.session_id, whole=True, before=journal.run_id)
+    roots = list(filter(os.path.isdir, started.skill_roots))
+    try:
+        sandbox = await ready(host, started)
+        catalog = await asyncio.to_thread(scan, roots, started.settings.limits)
+        catalog, facts = (
+            await asyncio.to_thread(opening, started, catalog, earlier, ledger.blobs)
+            if is_new
+            else (catalog.only(started.bot.skills if started.bot else None), [])
+        )
+    except SkillyardError as error:
+        if isinstance(error, StorageFault) or not is_new:
+            raise
+        return await journal.append(e.RunEnded("failed", error=error.failure), durable=True)
+    was_queued = isinstance(journal.events[-1].data, e.RunQueued)
+    woken = e.RunDequeued() if was_queued else e.RunResumed()
+    await journal.append(*answers, woken, *facts, durable=not is_new)
+    return await advance(host, journal, Surroundings(earlier, catalog, sandbox, shape))
+
+
+def _is_new(events: Sequence[e.Event]) -> bool:
+    """Whether it has only ever been in the queue."""
+    begun = (e.RunDequeued, e.InputStaged)
+    is_queued = isinstance(events[-1].data, e.RunQueued)
+    return is_queued and not any(isinstance(event.data, begun) for event in events)
+
+
+def _is_over(events: Sequence[e.Event]) -> bool:
+    """Whether it has ended, or waits for a person."""
+    return isinstance(events[-1].data, e.RunEnded | e.RunWaiting)
 
 
 async def _reopen(host: Host, lease: Lease, run_id: str, watcher: OnEvent) -> Journal:
     events = await host.ledger.events(run_id)
     journal = Journal(lease, run_id, events, redactor_for(events[0].data.settings))
-    journal.watch(_harmless(watcher))
-    if not isinstance(events[-1].data, e.RunEnded | e.RunWaiting):
+    journal.watch(harmless(watcher))
+    if not isinstance(events[-1].data, e.RunEnded | e.RunWaiting | e.RunQueued):
         await asyncio.to_thread(workspace_of(journal).recover)
     return journal
-
-
-def _harmless(watcher: OnEvent) -> OnEvent:
-    """An observer's failure never fails a run."""
-
-    def watch(event: e.Event) -> None:
-        try:
-            watcher(event) if watcher else None
-        except Exception:
-            logging.getLogger("skillyard").exception("on_event failed, and the run goes on")
-
-    return watcher and watch
-
-
-async def _surroundings(host: Host, journal: Journal) -> Surroundings:
-    started = journal.started
-    if missing := set(started.tools) - {tool.spec.name for tool in host.tools}:
-        message = f"The run was started with the Python tool '{min(missing)}', which is not here."
-        fix = "Resume it from a program that has that tool, or cancel it."
-        raise SkillyardError("tool_unavailable", message, fix)
-    if isinstance(started.job, WorkflowJob) and started.job.needs_judge and not host.judge:
-        message = "The run was started with a judge of the host's own, which is not here."
-        raise SkillyardError("tool_unavailable", message, "Resume it from a program that has it.")
-    if host.model and host.settings.model != started.settings.model:
-        message = f"The run was started with the model {started.settings.model}."
-        raise bad_input("model_unavailable", message, "Resume it with that one.")
-    sandbox = await _ready(host, started.job, started.settings)
-    roots = list(filter(os.path.isdir, started.skill_roots))
-    catalog = await asyncio.to_thread(scan, roots, started.settings.limits)
-    earlier = await host.ledger.history(journal.session_id, whole=True, before=journal.run_id)
-    return Surroundings(earlier, catalog, sandbox)
 
 
 async def _cancel(host: Host, journal: Journal) -> None:

@@ -1,12 +1,13 @@
 """What a host brings to all its runs, and what it can say about one."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 import msgspec
 
 from skillyard.core.events import Event
 from skillyard.core.judgement import HostJudge
+from skillyard.core.scope import Scope
 from skillyard.core.settings import Settings
 from skillyard.models.model import Model
 from skillyard.runtime.inputs import PathLike
@@ -28,12 +29,16 @@ class Host(msgspec.Struct, frozen=True):
     model: Model | None
     """One of the host's own, instead of one that the settings name."""
 
+    def within(self, scope: Scope) -> "Host":
+        ledger = Ledger(self.ledger.database, self.ledger.blobs, scope)
+        return msgspec.structs.replace(self, ledger=ledger)
+
 
 class ExecOptions(TypedDict, total=False):
     files: Sequence[PathLike]
     """Files or folders to copy into the workspace."""
-    out: PathLike | None
-    """Where artifacts go; by default `skillyard-out/<run id>`."""
+    out: PathLike | Literal[False] | None
+    """Where artifacts go; by default `skillyard-out/<run id>`. False leaves them in the store."""
     workspace: PathLike | None
     """A folder of your own to work in, and so to change, instead of a private one."""
     session: str | None
@@ -47,3 +52,12 @@ class RunOptions(ExecOptions, total=False):
     """Skills to load before the first model call, as `NAME` or `NAME@DIGEST`."""
     schema: Any
     """A JSON Schema or a type that the output must fit."""
+    bot: str | None
+    """Whose turn it is. A session keeps the bot that it began with."""
+    model: str | None
+    """For this run, in place of the host's or the bot's."""
+
+
+def check_options(options: RunOptions) -> None:
+    if unknown := options.keys() - RunOptions.__annotations__.keys():
+        raise TypeError(f"There is no option {min(unknown)!r} for a run.")

@@ -11,7 +11,7 @@ from skillyard.core.errors import Failure, SkillyardError, bad_input, did_you_me
 from skillyard.core.plugin_manifest import Capabilities, Manifest
 from skillyard.core.settings import SANDBOXES, Settings, read_toml, user_file
 from skillyard.models.providers import PREFIXES
-from skillyard.tools.built_in import BUILT_IN
+from skillyard.tools.built_in import BUILT_IN, FOR_BOTS
 from skillyard.tools.submit import SUBMIT
 from skillyard.tools.tool import Tool
 
@@ -88,7 +88,7 @@ def enabled_plugins(enabled: Sequence[str], taken: Collection[str] = ()) -> Iter
     It stays so if that plugin fails to load: a fault must not hand its calls to another's code.
     """
     used = {
-        "tools": {*BUILT_IN, SUBMIT, *taken},
+        "tools": {*BUILT_IN, *FOR_BOTS, SUBMIT, *taken},
         "models": set(PREFIXES),
         "sandboxes": set(SANDBOXES),
     }

@@ -1,7 +1,7 @@
 """`Skillyard.runs`: looking at runs, and going on with them."""
 
 import builtins
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -11,14 +11,13 @@ from skillyard.core.events import Answered, CommandResult, Event, RunEnded
 from skillyard.core.jobs import Exec
 from skillyard.core.results import RunResult
 from skillyard.runtime import lifecycle
-from skillyard.runtime.blocking import block_on, blocking
+from skillyard.runtime.blocking import blocking
+from skillyard.runtime.lifecycle import Choice
 from skillyard.runtime.options import Host, OnEvent
-from skillyard.runtime.summary import summarize
+from skillyard.runtime.summary import read_result
 from skillyard.runtime.tracing import traced
-from skillyard.storage.ledger import Ledger, RunInfo
+from skillyard.storage.ledger import RunInfo
 from skillyard.storage.requests import unanswered
-
-Choice = Callable[[Sequence[Event]], Answered]
 
 
 class Runs:
@@ -27,26 +26,34 @@ class Runs:
     def __init__(self, host: Callable[[], Host]) -> None:
         self._host = host
 
-    def list(self, limit: int = 50) -> builtins.list[RunInfo]:
+    async def alist(self, limit: int = 50) -> builtins.list[RunInfo]:
         """The newest first."""
-        return block_on(self._host().ledger.runs(limit))
+        return await self._host().ledger.runs(limit)
 
-    def result(self, run_id: str) -> RunResult:
+    async def aresult(self, run_id: str) -> RunResult:
         """As it stands now, whether or not the run has ended."""
-        return block_on(read_result(self._host().ledger, run_id))
+        return await read_result(self._host().ledger, run_id)
 
-    def events(
+    async def aevents(
         self, run_id: str, *, after: int = 0, limit: int | None = None
     ) -> builtins.list[Event]:
         """All of them, or up to `limit` of those whose `seq` is past `after`."""
         ledger = self._host().ledger
-        block_on(ledger.run(run_id))
+        await ledger.run(run_id)
         if limit is None:
-            return block_on(ledger.events(run_id))[after:]
-        return block_on(ledger.trace(run_id, after, limit))
+            return (await ledger.events(run_id))[after:]
+        return await ledger.trace(run_id, after, limit)
+
+    async def aartifact(self, run_id: str, path: str) -> Iterator[bytes]:
+        """The contents of one of its artifacts, from the store, in chunks."""
+        for artifact in (await self.aresult(run_id)).artifacts:
+            if artifact.path == path:
+                return self._host().ledger.blobs.chunks(artifact.sha256)
+        message = f"{run_id} has no artifact '{path}'."
+        raise bad_input("artifact_not_found", message, f"See `skillyard runs show {run_id}`.")
 
     async def aresume(self, run_id: str, *, on_event: OnEvent = None) -> RunResult:
-        """Go on with an interrupted run. Any other is left as it is."""
+        """Go on with an interrupted or queued run. Any other is left as it is."""
         return await self._go_on(run_id, None, on_event)
 
     async def acancel(self, run_id: str) -> RunResult:
@@ -82,18 +89,18 @@ class Runs:
     async def _go_on(self, run_id: str, answer: Choice | None, on_event: OnEvent) -> RunResult:
         host = self._host()
         with traced(on_event, (await host.ledger.run(run_id)).session_id) as watcher:
-            return await lifecycle.resume(host, run_id, answer, watcher)
+            async with host.ledger.database.hold(run_id):
+                return await lifecycle.take_up(host, run_id, watcher, answer)
 
+    list = blocking(alist)
+    result = blocking(aresult)
+    events = blocking(aevents)
+    artifact = blocking(aartifact)
     resume = blocking(aresume)
     cancel = blocking(acancel)
     approve = blocking(aapprove)
     deny = blocking(adeny)
     resolve = blocking(aresolve)
-
-
-async def read_result(ledger: Ledger, run_id: str) -> RunResult:
-    info = await ledger.run(run_id)
-    return summarize(run_id, info.session_id, info.status, await ledger.events(run_id))
 
 
 def _answering(answer: Answered) -> Choice:

@@ -8,12 +8,13 @@ import msgspec
 
 from skillyard.core.paths import this_project
 from skillyard.core.results import RunResult
-from skillyard.runtime.blocking import block_on
+from skillyard.runtime.blocking import blocking
+from skillyard.runtime.folders import bot_folder, session_folder
 from skillyard.runtime.options import Host
 from skillyard.runtime.summary import summarize
-from skillyard.runtime.wiring import session_folder
 from skillyard.sandbox.beneath import remove_tree
-from skillyard.storage.ledger import Ledger, SessionInfo
+from skillyard.sandbox.workspace import Workspace
+from skillyard.storage.ledger import SessionInfo
 
 
 class SessionTurn(RunResult, frozen=True, kw_only=True):
@@ -23,36 +24,42 @@ class SessionTurn(RunResult, frozen=True, kw_only=True):
 class Session(msgspec.Struct, frozen=True):
     session_id: str
     runs: list[SessionTurn]
+    bot: str | None = None
 
 
 class Sessions:
     def __init__(self, host: Callable[[], Host]) -> None:
         self._host = host
 
-    def list(self, limit: int = 50, *, here: bool = False) -> builtins.list[SessionInfo]:
-        """The one used last comes first. `here` keeps to conversations in this project."""
-        return block_on(self._host().ledger.sessions(limit, this_project() if here else None))
+    async def alist(
+        self, limit: int = 50, *, here: bool = False, bot: str | None = None
+    ) -> builtins.list[SessionInfo]:
+        """The one used last comes first. `here` keeps to conversations in this project.
 
-    def show(self, session_id: str) -> Session:
-        return block_on(_read(self._host().ledger, session_id))
+        `bot` keeps to one bot's, or with "" to those of no bot.
+        """
+        return await self._host().ledger.sessions(limit, this_project() if here else None, bot)
 
-    def delete(self, session_id: str) -> None:
+    async def ashow(self, session_id: str) -> Session:
+        ledger, turns = self._host().ledger, []
+        for info in (runs := await ledger.runs_of(session_id)):
+            events = await ledger.events(info.run_id)
+            result = summarize(info.run_id, session_id, info.status, events)
+            fields = {name: getattr(result, name) for name in RunResult.__struct_fields__}
+            turns.append(SessionTurn(task=events[0].data.job.title, **fields))
+        return Session(session_id, turns, runs[0].bot if runs else None)
+
+    async def adelete(self, session_id: str) -> None:
         """Its runs and its private workspace. Delivered files stay, and blobs go with `gc`."""
-        block_on(_delete(self._host().ledger, session_id))
+        ledger, folder = self._host().ledger, session_folder(session_id)
+        await ledger.require_session(session_id)
+        async with ledger.lease(session_id):
+            if (last := await ledger.last_run(session_id)) and last.bot:  # it may have loans out
+                shared = bot_folder(ledger.scope, last.bot)
+                await asyncio.to_thread(Workspace(folder, None, ledger.blobs, shared).clean)
+            await ledger.delete_session(session_id)
+            await asyncio.to_thread(remove_tree, folder)
 
-
-async def _read(ledger: Ledger, session_id: str) -> Session:
-    turns = []
-    for info in await ledger.runs_of(session_id):
-        events = await ledger.events(info.run_id)
-        result = summarize(info.run_id, session_id, info.status, events)
-        fields = {name: getattr(result, name) for name in RunResult.__struct_fields__}
-        turns.append(SessionTurn(task=events[0].data.job.title, **fields))
-    return Session(session_id, turns)
-
-
-async def _delete(ledger: Ledger, session_id: str) -> None:
-    await ledger.require_session(session_id)
-    async with ledger.lease(session_id):
-        await ledger.delete_session(session_id)
-        await asyncio.to_thread(remove_tree, session_folder(session_id))
+    list = blocking(alist)
+    show = blocking(ashow)
+    delete = blocking(adelete)

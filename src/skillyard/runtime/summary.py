@@ -1,4 +1,4 @@
-"""Folds a run's events into its result. No I/O."""
+"""Folds a run's events into its result."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ from skillyard.core.results import (
     Status,
     WorkflowResult,
 )
+from skillyard.storage.ledger import Ledger
 from skillyard.storage.requests import unanswered
 
 _STAGES = {
@@ -29,6 +30,11 @@ _STAGES = {
     "timeout": "execution",
     "folder_unwritable": "delivery",
 }
+
+
+async def read_result(ledger: Ledger, run_id: str) -> RunResult:
+    info = await ledger.run(run_id)
+    return summarize(run_id, info.session_id, info.status, await ledger.events(run_id))
 
 
 def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.Event]) -> RunResult:

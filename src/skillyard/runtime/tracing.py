@@ -1,5 +1,6 @@
 """Turns a run's events into OpenTelemetry spans, by the conventions for generative AI."""
 
+import logging
 import os
 import sys
 from collections.abc import Iterator
@@ -19,6 +20,18 @@ if TYPE_CHECKING:
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _PROVIDERS = {"openai-chat": "openai", "gemini": "gcp.gemini"}
 _FINISH_REASONS = {"end": "stop", "length": "length", "refusal": "content_filter"}
+
+
+def harmless(watcher: OnEvent) -> OnEvent:
+    """An observer's failure never fails a run."""
+
+    def watch(event: e.Event) -> None:
+        try:
+            watcher(event) if watcher else None
+        except Exception:
+            logging.getLogger("skillyard").exception("on_event failed, and the run goes on")
+
+    return watcher and watch
 
 
 @contextmanager

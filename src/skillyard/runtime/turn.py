@@ -19,18 +19,13 @@ from skillyard.core.errors import SkillyardError
 from skillyard.core.images import as_image
 from skillyard.core.jobs import Turn
 from skillyard.core.messages import Image, ToolCall, UserMessage
-from skillyard.core.settings import Settings
-from skillyard.models.connect import ModelChoice, connect, is_local
+from skillyard.models.connect import connect, is_local, model_choice
 from skillyard.models.model import Model
 from skillyard.runtime.wiring import Run
 from skillyard.skills.index import Entry
 from skillyard.tools.toolbox import LOAD
 
 _MOST_IMAGES = 10
-
-
-def model_choice(settings: Settings) -> ModelChoice:
-    return ModelChoice(settings.model, settings.base_url, settings.model_options)
 
 
 async def take_turn(
@@ -45,13 +40,17 @@ async def take_turn(
     journal.watch(talk.apply)
     chosen = await load_chosen(run)
     if talk.opening is None:  # written once: a resumed run shows the model what it was shown before
-        opening = await asyncio.to_thread(_opening, run, job, chosen, talk)
+        shown = "\n".join(message.text for message in talk.messages) if run.memory else ""
+        recalled = await run.memory.recall(job.prompt, shown) if run.memory else ""
+        opening = await asyncio.to_thread(_opening, run, job, chosen, talk, recalled)
         await journal.append(e.MessageAdded(opening))
     submissions = Submissions(run.submit, journal, review, most_rejections) if run.submit else None
     choice = model_choice(settings)
     async with nullcontext(own_model) if own_model else connect(choice, journal.announce) as model:
         if is_local(choice) and settings.guided:
-            model = Guide(model, await asyncio.to_thread(_brief, run, job, chosen), journal.warn)
+            notes = await run.memory.recall(job.prompt, "") if run.memory else ""
+            brief = await asyncio.to_thread(_brief, run, job, chosen, notes)
+            model = Guide(model, brief, journal.warn)
         async with within_time(run):
             return await converse(model, run.toolbox, talk, journal, settings, submissions)
 
@@ -83,7 +82,9 @@ async def load(run: Run, name: str) -> str:
     return result.text
 
 
-def _opening(run: Run, job: Turn, chosen: dict[str, str], talk: Conversation) -> UserMessage:
+def _opening(
+    run: Run, job: Turn, chosen: dict[str, str], talk: Conversation, recalled: str
+) -> UserMessage:
     skills, budget = run.skills.catalog.skills, run.started.settings.limits.catalog_chars
     skills = skills if LOAD in run.toolbox.offered else {}
     catalog = prompt.catalog_block(skills, lambda: _best(run, job), budget)
@@ -92,10 +93,18 @@ def _opening(run: Run, job: Turn, chosen: dict[str, str], talk: Conversation) ->
         "" if any(catalog in message.text for message in talk.messages) else catalog,
         prompt.reset_block([name for name in changed if name not in chosen]),
         *(prompt.loaded_block(name, text) for name, text in chosen.items()),
+        recalled,
+        *map(_firing, e.facts_of(run.journal.events, e.ScheduleFired)),
         prompt.files_block(run.started.inputs),
         job.prompt,
     ]
     return UserMessage("\n\n".join(filter(None, blocks)), _images(run))
+
+
+def _firing(fired: e.ScheduleFired) -> str:
+    from skillyard.assistant.due import shown
+
+    return prompt.schedule_block(fired, shown(fired.due_at, fired.zone))
 
 
 def _images(run: Run) -> tuple[Image, ...]:
@@ -107,12 +116,14 @@ def _images(run: Run) -> tuple[Image, ...]:
     return tuple(filter(None, images))
 
 
-def _brief(run: Run, job: Turn, chosen: dict[str, str]) -> Brief:
+def _brief(run: Run, job: Turn, chosen: dict[str, str], notes: str) -> Brief:
     return Brief(
         task=job.prompt,
         files=[given.path for given in run.started.inputs],
         candidates=[] if chosen else _best(run, job),
         instructions=list(chosen.values())[-1] if chosen else None,
+        persona=run.started.bot.prompt if run.started.bot else "",
+        notes=notes,
     )
 
 

@@ -1,23 +1,23 @@
 """Puts together the parts that one run works with."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from skillyard.core.errors import bad_input, did_you_mean
+from skillyard.assistant.memory import Memory
 from skillyard.core.events import Event, RunStarted
 from skillyard.core.jobs import Exec, OneCall, Turn
-from skillyard.core.paths import data_dir
 from skillyard.core.settings import Settings
+from skillyard.runtime.folders import workspace_of
 from skillyard.runtime.options import Host
 from skillyard.sandbox.policy import Sandbox
 from skillyard.sandbox.workspace import Workspace
 from skillyard.skills.catalog import Catalog
 from skillyard.storage.journal import Journal
+from skillyard.storage.schedules import ScheduleRows
 from skillyard.tools.authorization import Gate
-from skillyard.tools.built_in import BUILT_IN, built_in_tools
+from skillyard.tools.built_in import built_in_tools
 from skillyard.tools.commands import Commands
 from skillyard.tools.disclosure import DisclosureTools
 from skillyard.tools.files import FileTools
@@ -25,7 +25,7 @@ from skillyard.tools.layout import Layout
 from skillyard.tools.packages import Packages
 from skillyard.tools.session_skills import Disclosure, SessionSkills
 from skillyard.tools.shell import Shell
-from skillyard.tools.submit import SUBMIT, Submit
+from skillyard.tools.submit import Submit
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import Toolbox
 
@@ -53,6 +53,7 @@ class Run(msgspec.Struct, frozen=True):
     commands: Commands | None
     submit: Submit | None
     toolbox: Toolbox
+    memory: Memory | None
 
     @property
     def workspace(self) -> Workspace:
@@ -63,36 +64,25 @@ class Run(msgspec.Struct, frozen=True):
         return self.layout.skills
 
 
-def check_tools(settings: Settings, own: Sequence[Tool]) -> None:
-    names = [*BUILT_IN, SUBMIT]
-    for name in (each.spec.name for each in own):
-        if name in names:
-            raise bad_input("tool_invalid", f"Two tools are called '{name}'.", "Rename yours.")
-        names.append(name)
-    for name in (*settings.disable_tools, *settings.ask):
-        if name not in names:
-            fix = f"{did_you_mean(name, names)}The tools are: {', '.join(names)}."
-            raise bad_input("tool_not_found", f"There is no tool '{name}'.", fix)
-
-
 def runs_commands(settings: Settings) -> bool:
     return not settings.read_only and "bash" not in settings.disable_tools
 
 
-def session_folder(session_id: str) -> Path:
-    return data_dir() / "sessions" / session_id
-
-
-def workspace_of(journal: Journal) -> Workspace:
-    own = Path(journal.started.workspace) if journal.started.workspace else None
-    return Workspace(session_folder(journal.session_id), own, journal.blobs)
+def memory_of(host: Host, started: RunStarted) -> Memory | None:
+    ledger, bot = host.ledger, started.bot
+    return (
+        Memory(ledger.database, ledger.scope.key, bot.name, started.settings.limits)
+        if bot
+        else None
+    )
 
 
 def wire(host: Host, journal: Journal, around: Surroundings) -> Run:
     """A run keeps the settings and the tools that it started with."""
     started, settings = journal.started, journal.started.settings
     disclosure = Disclosure([*around.earlier, *journal.events])
-    catalog = around.catalog.bound(disclosure.pinned)
+    listed = around.catalog.skills if started.bot and started.bot.skills else {}
+    catalog = around.catalog.bound([*disclosure.pinned, *listed])
     skills = SessionSkills(catalog, disclosure, journal, settings.limits)
     layout = Layout(workspace_of(journal), skills, journal)
     packages = Packages(skills, journal, settings, around.earlier)
@@ -127,11 +117,21 @@ def _equip(
         commands = Commands(layout, packages, around.sandbox, journal, settings)
         owners += [Shell(commands, limits), packages]
     own = [each for each in host.tools if each.spec.name in started.tools]
-    tools = [*built_in_tools(owners), *own, *([submit] if submit else [])]
+    memory = memory_of(host, started)
+    for_bot = _bot_tools(host, journal, memory) if memory else []
+    tools = [*built_in_tools(owners), *for_bot, *own, *([submit] if submit else [])]
 
     authorize = host.authorize
     if started.authorized and not authorize:  # resumed elsewhere: a person stands in for the host
         authorize = lambda call: "ask"  # noqa: E731
     gate = Gate(journal, host.ledger.scope, authorize, settings.ask, not isinstance(job, OneCall))
     toolbox = Toolbox(tools, gate, settings)
-    return Run(journal, started, around, layout, packages, gate, commands, submit, toolbox)
+    return Run(journal, started, around, layout, packages, gate, commands, submit, toolbox, memory)
+
+
+def _bot_tools(host: Host, journal: Journal, memory: Memory) -> list[Tool]:
+    from skillyard.assistant.memory_tools import memory_tools
+    from skillyard.assistant.schedule_tools import schedule_tools
+
+    rows = ScheduleRows(host.ledger.database, host.ledger.scope)
+    return [*memory_tools(memory), *schedule_tools(rows, journal.started, journal.run_id)]

@@ -11,10 +11,10 @@ from skillyard.core import events as e
 from skillyard.core.errors import SkillyardError
 from skillyard.core.jobs import Turn, WorkflowJob
 from skillyard.core.judgement import Judgement, Question
-from skillyard.models.connect import connect
+from skillyard.models.connect import connect, model_choice
 from skillyard.models.model import Model
 from skillyard.runtime.options import Host
-from skillyard.runtime.turn import load, model_choice, take_turn, within_time
+from skillyard.runtime.turn import load, take_turn, within_time
 from skillyard.runtime.wiring import Run, wire_step
 from skillyard.tools.submit import SUBMIT, Submit
 from skillyard.workflows.budget import Budget
@@ -72,7 +72,7 @@ class _Minds:
         self, host: Host, run: Run, withheld: Sequence[str], stack: AsyncExitStack
     ) -> None:
         self._host, self._run, self._stack = host, run, stack
-        self._model, self._withheld = host.model, withheld
+        self._model, self._withheld = host.model if run.started.own_model else None, withheld
 
     async def model(self) -> Model:
         if self._model is None:

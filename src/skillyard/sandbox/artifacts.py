@@ -16,25 +16,49 @@ from skillyard.sandbox.workspace import Workspace
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.faults import writing_to
 
+_BASELINE, _PAUSED = "baseline", "paused"
+
 
 def mark(workspace: Workspace) -> None:
     """Note how every file stands, reading none. On disk, so that the note outlives a crash."""
-    stamps = [_stamp(path, status) for _, path, status in _files(workspace, [])]
-    with writing_to(workspace.folder):
-        Beneath(workspace.folder).write("baseline", [msgspec.msgpack.encode(stamps)], durable=True)
+    unmark(workspace)
+    _note(workspace, _BASELINE, {_stamp(path, status) for _, path, status in _files(workspace, [])})
 
 
 def unmark(workspace: Workspace) -> None:
-    with suppress(OSError):
-        (workspace.folder / "baseline").unlink()
+    for name in (_BASELINE, _PAUSED):
+        with suppress(OSError):
+            (workspace.folder / name).unlink()
+
+
+def pause(workspace: Workspace) -> None:
+    """Others are about to work here. What they make is not to count as this run's."""
+    if (before := _noted(workspace, _BASELINE)) is None or _noted(workspace, _PAUSED) is not None:
+        return
+    changed = {
+        os.fsencode(path)
+        for area, path, status in _files(workspace, [])
+        if area is workspace.files and _stamp(path, status) not in before
+    }
+    _note(workspace, _PAUSED, changed)
+
+
+def unpause(workspace: Workspace) -> None:
+    if (own := _noted(workspace, _PAUSED)) is None:
+        return
+    others = {
+        _stamp(path, status)
+        for area, path, status in _files(workspace, [])
+        if area is workspace.files and os.fsencode(path) not in own
+    }
+    _note(workspace, _BASELINE, others.union(_noted(workspace, _BASELINE) or ()))
+    (workspace.folder / _PAUSED).unlink()
 
 
 def collect(workspace: Workspace, blobs: Blobs, limits: Limits) -> tuple[list[Artifact], list[str]]:
     """The files that differ from the mark, and a warning for any that could not be taken."""
-    try:
-        note = (workspace.folder / "baseline").read_bytes()
-        before = msgspec.msgpack.decode(note, type=set[bytes])
-    except (FileNotFoundError, msgspec.DecodeError):
+    unpause(workspace)
+    if (before := _noted(workspace, _BASELINE)) is None:
         return [], [f"No files were delivered: {workspace.folder} was removed or damaged."]
     artifacts: dict[str, Artifact] = {}
     unreadable: list[str] = []
@@ -82,6 +106,17 @@ def collect(workspace: Workspace, blobs: Blobs, limits: Limits) -> tuple[list[Ar
     if unreadable:
         warnings.append(f"Could not be read, so not delivered: {well_formed(some_of(unreadable))}.")
     return sorted(artifacts.values(), key=lambda artifact: artifact.path), warnings
+
+
+def _note(workspace: Workspace, name: str, values: set[bytes]) -> None:
+    with writing_to(workspace.folder):
+        Beneath(workspace.folder).write(name, [msgspec.msgpack.encode(values)], durable=True)
+
+
+def _noted(workspace: Workspace, name: str) -> set[bytes] | None:
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        return msgspec.msgpack.decode((workspace.folder / name).read_bytes(), type=set[bytes])
+    return None
 
 
 def _files(

@@ -73,7 +73,7 @@ def policy_for(
         own |= {"SKILL_DIR": folder, "CLAUDE_SKILL_DIR": folder}
         if not workspace.is_private:  # where nothing is lent, for `python -m scripts.x`
             own["PYTHONPATH"] = folder
-    aliases = workspace.aliases.make((workspace.folder, *provision.readable))
+    aliases = workspace.aliases.make((*workspace.ours, *provision.readable))
     environment, provided, own = (
         {name: respelled(value, aliases) for name, value in ours.items()}
         for ours in (environment, provision.variables, own)

@@ -19,22 +19,28 @@ from skillyard.storage.private import private_folder
 class Workspace:
     """`folder` is ours, and commands see only the parts of it that are named here.
 
-    They work in `own`, a folder of the user's, or else in a private one.
+    They work in `own`, a folder of the user's, or else in a private one. That is the session's
+    alone, unless it lies in `shared`: a folder of ours that a bot's sessions take turns in.
     """
 
-    def __init__(self, folder: Path, own: Path | None, blobs: Blobs) -> None:
+    def __init__(
+        self, folder: Path, own: Path | None, blobs: Blobs, shared: Path | None = None
+    ) -> None:
         self.folder = Path(os.path.realpath(folder))
+        self.shared = Path(os.path.realpath(shared)) if shared else None
+        self.ours = (self.folder, self.shared) if self.shared else (self.folder,)
         self.is_private = own is None
-        self.files = Beneath(own or self.folder / "workspace", folder.name)
+        self.files = Beneath(own or self.ours[-1] / "workspace", folder.name)
         self.skills = SkillCopies(self.folder / "skills", folder.name, blobs)
         self.tmp = Beneath(self.folder / "tmp", folder.name)
         self.home = self.folder / "home"
         self.bin = self.folder / "bin"
         self.aliases = Aliases(self.folder)
-        self._blobs = blobs
+        self.blobs = blobs
         with writing_to(self.folder):
-            private_folder(self.folder.parent)
-            for part in (self.folder, *self.writable, self.bin):
+            for ours in self.ours:
+                private_folder(ours.parent)
+            for part in (*self.ours, *self.writable, self.bin):
                 part.mkdir(0o700, exist_ok=True)
 
     @property
@@ -46,7 +52,7 @@ class Workspace:
             for given in inputs:
                 if given.sha256:
                     mode = 0o777 if given.executable else 0o666
-                    self.files.write(given.path, self._blobs.chunks(given.sha256), mode)
+                    self.files.write(given.path, self.blobs.chunks(given.sha256), mode)
 
     def locate(self, path: str, skill: str | None) -> tuple[Beneath, str]:
         """Where a path that a model wrote leads. `skill` is the one that `$SKILL_DIR` means.
@@ -74,8 +80,9 @@ class Workspace:
 
     def anonymous(self, text: str, skill: str | None) -> str:
         """With our own folders spelled as the variables that name them, not as the host's paths."""
-        text = text.replace(str(self.aliases.of(self.folder)), str(self.folder))
-        spellings = {self.folder / "workspace": "$WORKSPACE", self.home: "$HOME"}
+        for ours in self.ours:
+            text = text.replace(str(self.aliases.of(ours)), str(ours))
+        spellings = {self.ours[-1] / "workspace": "$WORKSPACE", self.home: "$HOME"}
         spellings[self.tmp.root] = "$TMPDIR"
         if skill:
             text = text.replace(f"{self.skills.root / skill}/", "$SKILL_DIR/")

@@ -37,6 +37,12 @@ class Catalog(msgspec.Struct, frozen=True):
             skills.pop(name, None)
         return replace(self, skills=skills)
 
+    def only(self, names: Collection[str] | None) -> "Catalog":
+        """As if there were no other skills. With None, all of them."""
+        if names is None:
+            return self
+        return replace(self, skills={e.name: e for name in names if (e := self.find(name))})
+
     def find(self, name: str) -> Entry | None:
         """By its name, however it is capitalised or spaced, or else by its folder's."""
         if entry := self.skills.get(name) or self.skills.get(usable_name(name)):

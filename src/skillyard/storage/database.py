@@ -1,10 +1,20 @@
-"""The database seam: transactions, and a way to own a session."""
+"""The database seam: transactions, and a way to own a name."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol, TypeVar
 
+from skillyard.core.errors import SkillyardError
+
 T = TypeVar("T")
+
+
+class Held(SkillyardError):
+    def __init__(self, name: str) -> None:
+        holders = {"ses_": f"Session {name} has a run", "bot_": "The bot has a run"}
+        what = holders.get(name[:4], f"{name} is")
+        fix = "Wait for it to end, or start a new session."
+        super().__init__("session_busy", f"{what} under way.", fix)
 
 
 class Connection(Protocol):
@@ -22,9 +32,9 @@ class Database(Protocol):
         Every change survives the death of this process. A durable one survives a power cut.
         """
 
-    def hold(self, session_id: str) -> AbstractAsyncContextManager[None]:
-        """Keep others from holding the session while we live. Raises `session_busy`."""
+    def hold(self, name: str) -> AbstractAsyncContextManager[None]:
+        """Keep others from holding this name, such as a session's, while we live. Raises `Held`."""
 
-    async def is_held(self, session_id: str) -> bool: ...
+    async def is_held(self, name: str) -> bool: ...
 
     def close(self) -> None: ...

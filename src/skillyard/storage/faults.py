@@ -34,6 +34,14 @@ def damaged(what: Path | str, reason: object) -> StorageFault:
     )
 
 
+def lease_lost(run_id: str) -> StorageFault:
+    return StorageFault(
+        "lease_lost",
+        f"Another process has taken over {run_id}.",
+        f"`skillyard runs show {run_id}` shows how it is doing.",
+    )
+
+
 @contextmanager
 def needing_room(path: Path) -> Iterator[None]:
     """For work where others can cause failures too: only a full disk is a fault of storage."""

@@ -25,6 +25,7 @@ from skillyard.core.events import (
 from skillyard.core.messages import ToolCall
 from skillyard.core.redaction import Redactor
 from skillyard.core.results import Request
+from skillyard.core.scope import Scope
 from skillyard.core.text import shorten
 from skillyard.storage.faults import StorageFault
 from skillyard.storage.finishing import finishing
@@ -60,6 +61,7 @@ class Journal:
     ) -> None:
         self.run_id = run_id
         self.session_id = lease.session_id
+        self.scope = Scope.from_key(lease.scope)
         self.blobs = lease.blobs
         self.redactor = redactor or Redactor({})
         self.events: list[Event] = []

@@ -18,6 +18,7 @@ from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Database
 from skillyard.storage.faults import damaged
 from skillyard.storage.lease import Lease
+from skillyard.storage.rows import Rows, select
 
 
 class RunInfo(msgspec.Struct, frozen=True):
@@ -28,6 +29,7 @@ class RunInfo(msgspec.Struct, frozen=True):
     status: Status
     created_at: str
     updated_at: str
+    bot: str | None = None
 
 
 class SessionInfo(msgspec.Struct, frozen=True):
@@ -37,6 +39,7 @@ class SessionInfo(msgspec.Struct, frozen=True):
     title: str
     runs: int
     updated_at: str
+    bot: str | None = None
 
 
 # All that a run needs of earlier ones when no model is to be shown them.
@@ -49,12 +52,10 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{secrets.token_hex(8)}"
 
 
-class Ledger:
+class Ledger(Rows):
     def __init__(self, database: Database, blobs: Blobs, scope: Scope) -> None:
+        super().__init__(database, scope)
         self.blobs = blobs
-        self._database = database
-        self.scope = scope
-        self._scope = scope.key
 
     @asynccontextmanager
     async def lease(self, session_id: str) -> AsyncIterator[Lease]:
@@ -64,12 +65,12 @@ class Ledger:
             ON CONFLICT (id) DO UPDATE SET fence = sessions.fence + 1
             WHERE sessions.scope = excluded.scope RETURNING fence
         """
-        values = (session_id, self._scope, now_ms())
-        async with self._database.hold(session_id), self.blobs.in_use():
-            rows = await self._database.write(lambda db: list(db.execute(claim, values)))
+        values = (session_id, self.scope.key, now_ms())
+        async with self.database.hold(session_id), self.blobs.in_use():
+            rows = await self.database.write(lambda db: list(db.execute(claim, values)))
             if not rows:
                 raise _not_found("session", session_id)
-            yield Lease(self._database, self.blobs, self._scope, session_id, rows[0][0])
+            yield Lease(self.database, self.blobs, self.scope.key, session_id, rows[0][0])
 
     async def runs(self, limit: int) -> list[RunInfo]:
         """The newest first."""
@@ -106,25 +107,34 @@ class Ledger:
         return await self._decoded(await self._select(query, run_id, after, limit))
 
     async def history(self, session_id: str, *, whole: bool, before: str = "") -> list[Event]:
-        """The session's events, less those of its last run if that is named as `before`."""
+        """The session's events, or with `before` only those of the runs before that one."""
         only = "" if whole else f"AND type IN {_SESSION_STATE}"
-        query = f"{_EVENTS} WHERE runs.scope = ? AND session_id = ? AND id != ? {only}"
-        return await self._decoded(
-            await self._select(f"{query} ORDER BY number, seq", session_id, before)
-        )
+        query = f"""
+            {_EVENTS} WHERE runs.scope = ? AND session_id = ? {only}
+            AND number < COALESCE((SELECT number FROM runs WHERE id = ?), number + 1)
+            ORDER BY number, seq
+        """
+        return await self._decoded(await self._select(query, session_id, before))
 
-    async def sessions(self, limit: int, project: str | None = None) -> list[SessionInfo]:
-        """With a `project`, only the conversations whose last turn was taken there."""
-        query = """
-            SELECT session_id, updated_at,
+    async def sessions(
+        self, limit: int, project: str | None = None, bot: str | None = None
+    ) -> list[SessionInfo]:
+        """With a `project`, only the conversations whose last turn was taken there.
+
+        With a `bot`, only that one's; with "", only those of no bot.
+        """
+        wanted = {"kind = 'turn' AND project": project, "bot": bot}
+        wanted = {column: value for column, value in wanted.items() if value is not None}
+        query = f"""
+            SELECT session_id, updated_at, bot,
                 (SELECT title FROM runs WHERE session_id = last.session_id ORDER BY number LIMIT 1),
                 (SELECT count(*) FROM runs WHERE session_id = last.session_id)
-            FROM runs AS last WHERE scope = ? AND (? = '' OR kind = 'turn' AND project = ?)
+            FROM runs AS last WHERE scope = ? {"".join(f" AND {column} = ?" for column in wanted)}
                 AND number = (SELECT max(number) FROM runs WHERE session_id = last.session_id)
             ORDER BY number DESC LIMIT ?
         """
-        rows = await self._select(query, project or "", project or "", limit)
-        return [SessionInfo(name, title, runs, iso(at)) for name, at, title, runs in rows]
+        rows = await self._select(query, *map(str, wanted.values()), limit)
+        return [SessionInfo(id_, title, n, iso(at), of or None) for id_, at, of, title, n in rows]
 
     async def require_session(self, session_id: str) -> None:
         if not await self._select("SELECT 1 FROM sessions WHERE scope = ? AND id = ?", session_id):
@@ -143,15 +153,15 @@ class Ledger:
 
     async def all_sessions(self) -> set[str]:
         """Of every scope."""
-        rows = await self._database.read(lambda db: list(db.execute("SELECT id FROM sessions")))
-        return {name for (name,) in rows}
+        return {name for (name,) in await select(self.database, "SELECT id FROM sessions")}
 
     async def all_references(self) -> tuple[set[str], list[Event]]:
-        """The blobs that hold events, and the events that name other blobs, of every scope."""
+        """Of every scope: the blobs that rows hold, and the events that name other blobs."""
         query = f"{_EVENTS} WHERE blob IS NOT NULL OR type IN {_REFER_TO_BLOBS}"
-        rows = await self._database.read(lambda db: list(db.execute(query)))
+        rows = await select(self.database, query)
+        manifests = await select(self.database, "SELECT sha256 FROM bots")
         naming = [row for row in rows if f"'{row[4]}'" in _REFER_TO_BLOBS]
-        return {row[-1] for row in rows if row[-1]}, await self._decoded(naming)
+        return {row[-1] for row in (*rows, *manifests) if row[-1]}, await self._decoded(naming)
 
     async def has_artifact(self, artifact: Artifact) -> bool:
         """Whether some run made these very contents under this path."""
@@ -159,18 +169,18 @@ class Ledger:
         return bool(await self._select(query + " LIMIT 1", msgspec.json.encode(artifact).decode()))
 
     async def _runs(self, clause: str, value: str | int) -> list[RunInfo]:
-        columns = "id, session_id, kind, title, status, created_at, updated_at"
+        columns = "id, session_id, kind, title, status, created_at, updated_at, bot, background"
         rows = await self._select(f"SELECT {columns} FROM runs WHERE scope = ? {clause}", value)
         runs = []
-        for run_id, session_id, kind, title, status, created, updated in rows:
-            if status == "running" and not await self._database.is_held(session_id):
+        for run_id, session_id, kind, title, status, created, updated, bot, background in rows:
+            held = {"running": session_id, "queued": None if background else run_id}.get(status)
+            if held and not await self.database.is_held(held):
                 # Its owner may have ended it and left since the row was read.
                 query = "SELECT status FROM runs WHERE scope = ? AND id = ?"
-                [(status,)] = await self._select(query, run_id)
-                status = "interrupted" if status == "running" else status
-            runs.append(
-                RunInfo(run_id, session_id, kind, title, status, iso(created), iso(updated))
-            )
+                [(now,)] = await self._select(query, run_id) or [(status,)]
+                status = "interrupted" if now == status else now
+            times = iso(created), iso(updated)
+            runs.append(RunInfo(run_id, session_id, kind, title, status, *times, bot or None))
         return runs
 
     async def _decoded(self, rows: list[Any]) -> list[Event]:
@@ -179,15 +189,6 @@ class Ledger:
         return await asyncio.to_thread(
             lambda: [event_rows.decode(run_id, row, self.blobs) for run_id, *row in rows]
         )
-
-    async def _change(self, sql: str, *values: str) -> None:
-        await self._database.write(
-            lambda db: list(db.execute(sql, (self._scope, *values))), durable=True
-        )
-
-    async def _select(self, sql: str, *values: str | int) -> list[Any]:
-        """The query's first parameter is the scope, so none can leave it out."""
-        return await self._database.read(lambda db: list(db.execute(sql, (self._scope, *values))))
 
 
 def _not_found(what: str, name: str) -> SkillyardError:

@@ -1,25 +1,13 @@
 """The rows of bots' memories. Every statement names its scope and its bot."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from skillyard.storage import grams, memory_index
 from skillyard.storage.database import Connection
 
-TABLES = """
-    CREATE TABLE memories (
-        number INTEGER PRIMARY KEY,  -- the order of saving; a changed memory gets a new one
-        scope TEXT NOT NULL,
-        bot TEXT NOT NULL,
-        key TEXT NOT NULL,
-        saved_at BIGINT NOT NULL,
-        text TEXT NOT NULL,
-        UNIQUE (scope, bot, key)
-    );
-    CREATE INDEX memories_by_age ON memories (scope, bot, number);
-    CREATE VIRTUAL TABLE memory_grams USING fts5 (
-        grams, content='', contentless_delete=1, detail=none, tokenize=ascii
-    );
-"""
+Wanted: TypeAlias = tuple[tuple[str, ...], ...]
+"""Choices, of which a memory must meet one by holding all of its pieces of folded text."""
+
 END = 2**63 - 1
 """Above every memory's number."""
 
@@ -79,12 +67,12 @@ def count(db: Connection, scope: str, bot: str) -> int:
 
 
 def candidates(
-    db: Connection, scope: str, bot: str, folded: str, limit: int, before: int = END
+    db: Connection, scope: str, bot: str, wanted: Wanted, limit: int, before: int = END
 ) -> list[int]:
-    """The numbers of those that may hold each word of `folded`, the newest first."""
-    needed = grams.needed_for(scope, bot, folded)
-    spread = needed[:: len(needed) // _MOST_GRAMS + 1]
-    return memory_index.match(db, spread, before, limit) if needed else []
+    """The numbers of those that may hold what is wanted, the newest first."""
+    choices = (grams.needed_for(scope, bot, pieces) for pieces in wanted)
+    spread = [needed[:: len(needed) // _MOST_GRAMS + 1] for needed in choices if needed]
+    return memory_index.match(db, spread, before, limit) if spread else []
 
 
 def _rows(db: Connection, rest: str, *values: str | int) -> list[Row]:

@@ -15,16 +15,21 @@ MIGRATIONS = (
         id TEXT NOT NULL UNIQUE,
         scope TEXT NOT NULL,
         session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        bot TEXT NOT NULL,  -- or ''
         kind TEXT NOT NULL,
         title TEXT NOT NULL,
         project TEXT NOT NULL,
         status TEXT NOT NULL,
+        background INTEGER NOT NULL,  -- whether it is the workers' to advance
         last_seq BIGINT NOT NULL,
         created_at BIGINT NOT NULL,
         updated_at BIGINT NOT NULL
     );
     CREATE INDEX runs_by_scope ON runs (scope, number);
-    CREATE INDEX runs_by_session ON runs (session_id, number);
+    CREATE INDEX runs_by_session ON runs (session_id, scope, number);
+    CREATE INDEX runs_by_bot ON runs (scope, bot, number);
+    CREATE INDEX runs_unfinished ON runs (scope, number)
+        WHERE status IN ('queued', 'running', 'waiting');
 
     CREATE TABLE events (
         run BIGINT NOT NULL REFERENCES runs ON DELETE CASCADE,
@@ -45,5 +50,50 @@ MIGRATIONS = (
         run_id TEXT PRIMARY KEY REFERENCES runs (id) ON DELETE CASCADE,
         scope TEXT NOT NULL
     );
+
+    -- A bot's other rows do not refer to this one: they outlive it.
+    CREATE TABLE bots (
+        scope TEXT NOT NULL,
+        name TEXT NOT NULL,
+        sha256 TEXT NOT NULL,  -- of its manifest, which is a blob
+        PRIMARY KEY (scope, name)
+    );
+
+    CREATE TABLE memories (
+        number INTEGER PRIMARY KEY,  -- the order of saving; a changed memory gets a new one
+        scope TEXT NOT NULL,
+        bot TEXT NOT NULL,
+        key TEXT NOT NULL,
+        saved_at BIGINT NOT NULL,
+        text TEXT NOT NULL,
+        UNIQUE (scope, bot, key)
+    );
+    CREATE INDEX memories_by_age ON memories (scope, bot, number);
+    CREATE VIRTUAL TABLE memory_grams USING fts5 (
+        grams, content='', contentless_delete=1, detail=none, tokenize=ascii
+    );
+
+    CREATE TABLE schedules (
+        scope TEXT NOT NULL,
+        bot TEXT NOT NULL,
+        id TEXT NOT NULL,
+        plan TEXT NOT NULL,  -- JSON
+        next_at BIGINT,  -- NULL once it has no time left
+        paused TEXT NOT NULL,  -- why, or ''
+        last_run TEXT,
+        skipped BIGINT NOT NULL,
+        PRIMARY KEY (scope, bot, id)
+    );
+    CREATE INDEX schedules_due ON schedules (next_at);
+
+    -- Made with a scheduled run, and worked on once that has ended.
+    CREATE TABLE deliveries (
+        run_id TEXT PRIMARY KEY REFERENCES runs (id) ON DELETE CASCADE,
+        scope TEXT NOT NULL,
+        attempts INTEGER NOT NULL,
+        next_at BIGINT,  -- NULL once it is delivered or given up
+        outcome TEXT NOT NULL
+    );
+    CREATE INDEX deliveries_due ON deliveries (next_at);
     """,
 )

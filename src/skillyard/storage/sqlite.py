@@ -16,8 +16,7 @@ from typing import Any, NamedTuple
 
 import apsw
 
-from skillyard.core.errors import SkillyardError
-from skillyard.storage.database import Connection, T
+from skillyard.storage.database import Connection, Held, T
 from skillyard.storage.faults import StorageFault, writing_to
 from skillyard.storage.locks import locked, try_lock
 from skillyard.storage.private import private_folder
@@ -42,7 +41,8 @@ class SqliteDatabase:
             private_folder(self._locks)
             # Switching to WAL ignores the busy time-out, so newcomers take turns.
             with locked(self._locks / "schema"):
-                was_used = len(os.listdir(self._locks)) > 1  # each session leaves its lock
+                with os.scandir(self._locks) as locks:  # each session leaves its own
+                    was_used = any(lock.name != "schema" for lock in locks)
                 self._connection = connect(self._path, was_used=was_used)
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="skillyard-ledger", daemon=True)
@@ -55,26 +55,22 @@ class SqliteDatabase:
         return await self._submit(change, writes=True, durable=durable)
 
     @asynccontextmanager
-    async def hold(self, session_id: str) -> AsyncIterator[None]:
+    async def hold(self, name: str) -> AsyncIterator[None]:
         for _ in range(20):  # `is_held` takes the lock for an instant
             with writing_to(self._locks):
-                descriptor = try_lock(self._locks / session_id)
+                descriptor = try_lock(self._locks / name)
             if descriptor is not None:
                 break
             await asyncio.sleep(0.01)
         else:
-            raise SkillyardError(
-                "session_busy",
-                f"Session {session_id} has a run under way.",
-                "Wait for it to end, or start a new session.",
-            )
+            raise Held(name)
         try:
             yield
         finally:
             os.close(descriptor)
 
-    async def is_held(self, session_id: str) -> bool:
-        descriptor = try_lock(self._locks / session_id, shared=True)
+    async def is_held(self, name: str) -> bool:
+        descriptor = try_lock(self._locks / name, shared=True)
         if descriptor is not None:
             os.close(descriptor)
         return descriptor is None

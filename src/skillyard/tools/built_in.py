@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 
+from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.tools.disclosure import DisclosureTools
 from skillyard.tools.files import FileTools
 from skillyard.tools.function import FunctionTool
 from skillyard.tools.packages import Packages
 from skillyard.tools.shell import Shell
+from skillyard.tools.submit import SUBMIT
 from skillyard.tools.tool import Tool
 
 _READING = {
@@ -24,6 +26,23 @@ BUILT_IN: dict[str, type] = {
     "bash": Shell,
     "install_packages": Packages,
 }
+FOR_BOTS = (
+    *("memory_search", "memory_save", "memory_forget"),
+    *("schedule_create", "schedule_list", "schedule_cancel"),
+)
+
+
+def check_names(mentioned: Iterable[str], own: Iterable[str]) -> None:
+    """That the host's `own` tools take no name twice, and that each `mentioned` one exists."""
+    names = [*BUILT_IN, SUBMIT, *FOR_BOTS]
+    for name in own:
+        if name in names:
+            raise bad_input("tool_invalid", f"Two tools are called '{name}'.", "Rename yours.")
+        names.append(name)
+    for name in mentioned:
+        if name not in names:
+            fix = f"{did_you_mean(name, names)}The tools are: {', '.join(names)}."
+            raise bad_input("tool_not_found", f"There is no tool '{name}'.", fix)
 
 
 def built_in_tools(owners: Iterable[object]) -> list[Tool]:

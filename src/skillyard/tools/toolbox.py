@@ -15,6 +15,8 @@ from skillyard.tools.tool import Tool
 LOAD = "skill_read_instructions"
 # Instructions come whole, and a resource may be a sibling's. Both keep to limits of their own.
 _UNCUT = (LOAD, "skill_read_resource")
+# These are repeatable, but the calls after one of them depend on it.
+_ORDERED = (LOAD, "memory_save", "memory_forget", "schedule_create", "schedule_cancel")
 
 
 def offered(tools: Iterable[Tool], settings: Settings) -> dict[str, Tool]:
@@ -34,9 +36,9 @@ class Toolbox:
         self.specs = [tool.spec for tool in self.offered.values()]
 
     def is_independent(self, call: ToolCall) -> bool:
-        """Whether it may run beside others like it. A load opens doors for the calls after it."""
+        """Whether it may run beside others like it."""
         tool = self.offered.get(call.name)
-        return bool(tool and tool.repeatable and call.name != LOAD)
+        return bool(tool and tool.repeatable and call.name not in _ORDERED)
 
     async def call(self, key: str, call: ToolCall, *, for_user: bool = False) -> ToolResult:
         """What the user asked for by name is done even with a tool that the model may not use."""

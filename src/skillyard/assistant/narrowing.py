@@ -1,0 +1,73 @@
+"""Makes a run a bot's. Apart from choosing the model, a manifest only takes away. No I/O."""
+
+from msgspec.structs import replace
+
+from skillyard.assistant.manifest import Bot
+from skillyard.core.errors import bad_input
+from skillyard.core.events import BotRef, RunStarted
+from skillyard.core.settings import Settings
+from skillyard.tools.built_in import BUILT_IN, FOR_BOTS
+
+_SHORTEST_DIGEST = 12
+
+
+def as_bot(started: RunStarted, bot: Bot, keeps_model: bool, warnings: list[str]) -> RunStarted:
+    """Applied to a run that was a bot's already, it leaves what both manifests allow."""
+    names, digests = split_digests(bot.skills or ())
+    skills = None if bot.skills is None else tuple(names)
+    if started.bot and (before := started.bot.skills) is not None:
+        skills = before if skills is None else tuple(name for name in skills if name in before)
+    settings = _narrowed(started, bot, warnings)
+    if bot.model and not (keeps_model or started.own_model):
+        settings = with_model(settings, bot.model)
+    return replace(
+        started,
+        settings=settings,
+        digests=started.digests | digests,
+        bot=BotRef(bot.name, bot.digest, bot.prompt, skills),
+    )
+
+
+def with_model(settings: Settings, model: str) -> Settings:
+    """One provider's base URL is not kept for another, whose key it would be sent."""
+    if settings.model.partition(":")[0] in (model.partition(":")[0], "local"):
+        return replace(settings, model=model)
+    return replace(settings, model=model, base_url=None, model_options={}, context_tokens=None)
+
+
+def split_digests(references: tuple[str, ...] | list[str]) -> tuple[list[str], dict[str, str]]:
+    """The names in `NAME[@DIGEST]`s, and how each digest that is given starts."""
+    names, digests = [], {}
+    for reference in references:
+        name, has_digest, digest = reference.partition("@")
+        names.append(name)
+        if has_digest:
+            digests[name] = digest.lower().removeprefix("sha256:")
+            if len(digests[name]) < _SHORTEST_DIGEST:
+                message = f"A digest needs {_SHORTEST_DIGEST} digits or more."
+                raise bad_input("digest_invalid", message, f"`skillyard show {name}` prints it.")
+    return names, digests
+
+
+def _narrowed(started: RunStarted, bot: Bot, warnings: list[str]) -> Settings:
+    settings, tools = started.settings, (*BUILT_IN, *FOR_BOTS, *started.tools)
+    unlisted = [] if bot.tools is None else [name for name in tools if name not in bot.tools]
+    warnings += [
+        f"The bot '{bot.name}' lists the tool '{name}', which is not here."
+        for name in bot.tools or ()
+        if name not in tools
+    ]
+    lower = {}
+    for name, value in bot.limits.items():
+        if value <= getattr(settings.limits, name):
+            lower[name] = value
+        else:
+            held = settings.limits.describe(name)
+            warnings.append(f"The bot '{bot.name}' cannot raise limits.{name}: it stays {held}.")
+    return replace(
+        settings,
+        disable_tools=tuple(dict.fromkeys([*settings.disable_tools, *unlisted])),
+        ask=tuple(dict.fromkeys([*settings.ask, *bot.ask])),
+        read_only=settings.read_only or bot.read_only,
+        limits=replace(settings.limits, **lower),
+    )

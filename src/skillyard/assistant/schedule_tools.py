@@ -1,0 +1,83 @@
+"""A bot's tools for its own schedules.
+
+A schedule that a run makes is a copy of that run with another prompt, so it has no more rights.
+"""
+
+from typing import Any
+
+import msgspec
+
+from skillyard.assistant import due, plans
+from skillyard.assistant.times import parse_timing
+from skillyard.core.clock import now_ms
+from skillyard.core.errors import bad_input
+from skillyard.core.events import Plan, RunStarted, ScheduleCancelled, ScheduleCreated
+from skillyard.core.jobs import Turn
+from skillyard.core.text import shorten
+from skillyard.core.timing import Every
+from skillyard.storage.schedules import ScheduleRows
+from skillyard.tools.function import FunctionTool
+from skillyard.tools.tool import Output, Tool
+
+_SHORTEST_S = 60
+
+
+def schedule_tools(rows: ScheduleRows, started: RunStarted, run_id: str) -> list[Tool]:
+    limits, bot = started.settings.limits, started.bot.name if started.bot else ""
+
+    async def schedule_create(
+        prompt: str,
+        at: str | None = None,
+        every: str | None = None,
+        cron: str | None = None,
+        tz: str | None = None,
+        id: str | None = None,
+        idempotency_key: str = "",
+    ) -> Output:
+        """Have yourself run `prompt` later, in a new conversation, so make it stand alone.
+
+        Give one of: at ('2027-03-01 09:00' or 'in 10m'), every ('30m', '1d'), cron ('0 9 * * 1-5').
+        tz is a zone such as 'Europe/Paris'.
+        """
+        now, schedule_id = now_ms(), id or f"sch_{idempotency_key[:16]}"
+        plans.check_prompt(prompt, limits)
+        timing = parse_timing(
+            at=at or None, every=every or None, cron=cron or None, tz=tz or None, now=now
+        )
+        first = due.next_after(timing, now) or now
+        second = due.next_after(timing, first) or first + _SHORTEST_S * 1000
+        if second - first < _SHORTEST_S * 1000:
+            message = f"{'every' if isinstance(timing, Every) else 'cron'}: that is too often."
+            raise bad_input("span_invalid", message, "Leave a minute or more between runs.")
+        await plans.check_free(rows, bot, schedule_id)
+        if sum(row.next_at is not None for row in await rows.of(bot)) >= limits.bot_schedules:
+            raise limits.exceeded("bot_schedules", "The number of schedules")
+        run = msgspec.structs.replace(started, job=Turn(prompt), inputs=(), skills=())
+        plan = Plan(timing, plans.out_dir_for(run, run_id, plans.EACH_RUN))
+        text = f"Scheduled '{schedule_id}'. Its first run is at {due.shown(first, timing.zone)}."
+        return Output(text, facts=(ScheduleCreated(schedule_id, plan, first),))
+
+    async def schedule_list() -> dict[str, Any]:
+        """List your schedules that have a run to come."""
+        schedules = [
+            {
+                "id": row.schedule_id,
+                "prompt": shorten(row.plan.run.job.title, 300),
+                "when": due.describe(row.plan.timing),
+                "next": "paused" if row.paused else due.shown(row.next_at, row.plan.timing.zone),
+            }
+            for row in await rows.of(bot)
+            if row.next_at is not None
+        ]
+        return {"schedules": schedules}
+
+    async def schedule_cancel(id: str) -> Output:
+        """Delete one of your schedules."""
+        await plans.require(rows, bot, id, "schedule_list shows them.")
+        return Output(f"Cancelled '{id}'.", facts=(ScheduleCancelled(id),))
+
+    return [
+        FunctionTool(schedule_create, repeatable=True),
+        FunctionTool(schedule_list, read_only=True),
+        FunctionTool(schedule_cancel, repeatable=True),
+    ]

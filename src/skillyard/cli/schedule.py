@@ -1,0 +1,133 @@
+"""`skillyard schedule`."""
+
+from typing import Any
+
+import click
+
+from skillyard.cli import options, terminal
+from skillyard.cli.run import TURN, introduce_model, open_turn, settings_for
+from skillyard.runtime.schedules import WEBHOOK_SECRET, Schedule
+
+_BOT = click.option("--bot", metavar="NAME", help="Whose schedule. [default: the default bot]")
+_ONE = options.group(click.argument("schedule_id", metavar="ID"), _BOT, options.JSON)
+_NO_WORKER = "No worker is running, so nothing fires. Start one: skillyard worker"
+_OWN = ("at", "every", "cron", "tz", "id", "webhook", "webhook_secret")
+
+
+@click.group()
+def schedule() -> None:
+    """Have tasks run later, once or again and again."""
+
+
+@schedule.command()
+@click.argument("prompt")
+@click.option("--at", metavar="TIME", help="Once: '2027-03-01 09:00', or 'in 10m'.")
+@click.option("--every", metavar="SPAN", help="At an interval: 30m, 6h, 1d.")
+@click.option("--cron", metavar="EXPR", help="By a cron expression: '0 9 * * 1-5'.")
+@click.option("--tz", metavar="ZONE", help="Such as Europe/Paris. [default: this machine's]")
+@click.option("--id", metavar="ID", help="A name for the schedule.")
+@click.option("--webhook", metavar="URL", help="Post each result here, signed.")
+@click.option(
+    "--webhook-secret",
+    metavar="NAME",
+    default=WEBHOOK_SECRET,
+    help=f"The variable that holds the signing secret. [default: {WEBHOOK_SECRET}]",
+)
+@TURN
+@options.JSON
+def add(prompt: str, yes: bool, as_json: bool, **given: Any) -> None:
+    """Schedule a task. It runs with the options that are given here.
+
+    \b
+      skillyard schedule add "What changed?" -f sales.csv --cron "0 9 * * 1-5"
+    """
+    own = {name: given.pop(name) for name in _OWN}
+    yard, task = open_turn(given)
+    task["bot"] = task["bot"] or (None if task["session"] else yard.bots.show().name)
+    introduce_model(settings_for(yard, task), yes)
+    added = yard.schedules.add(prompt, **own, **task)
+    if as_json:
+        terminal.out_json(added)
+    else:
+        terminal.out(f"Added {added.schedule_id}: {added.when}. Next run: {added.next_run_at}")
+    if not yard.schedules.has_worker():
+        terminal.warn(_NO_WORKER)
+
+
+@schedule.command("list")
+@_BOT
+@click.option("--all", "everyone", is_flag=True, help="Those of every bot.")
+@options.JSON
+def list_schedules(bot: str | None, everyone: bool, as_json: bool) -> None:
+    """List schedules, each with its next time and its last outcome."""
+    schedules = options.open_yard({}).schedules
+    found, has_worker = schedules.list(bot=bot, all=everyone), schedules.has_worker()
+    pending = any(each.next_run_at and not each.paused for each in found)
+    warnings = [_NO_WORKER] if pending and not has_worker else []
+    if as_json:
+        terminal.out_json({"schedules": found, "worker": has_worker, "warnings": warnings})
+        return
+    for each in found:
+        _show(each, everyone)
+    if not found:
+        others = "" if everyone else " --all lists those of every bot."
+        terminal.note(f"No schedules.{others}", dim=True)
+    for warning in warnings:
+        terminal.warn(warning)
+
+
+@schedule.command("next")
+@_ONE
+@click.option("--after", metavar="TIME", help="Start from this time. [default: now]")
+@click.option("--count", type=int, default=5, metavar="N", help="How many. [default: 5]")
+def next_times(
+    schedule_id: str, bot: str | None, after: str | None, count: int, as_json: bool
+) -> None:
+    """Show when a schedule will fire."""
+    times = options.open_yard({}).schedules.next(schedule_id, bot=bot, after=after, count=count)
+    if as_json:
+        terminal.out_json({"times": times})
+    elif times:
+        terminal.out("\n".join(times))
+    else:
+        terminal.note("It has no time left.", dim=True)
+
+
+@schedule.command()
+@_ONE
+def remove(schedule_id: str, bot: str | None, as_json: bool) -> None:
+    """Delete a schedule. Its runs stay."""
+    options.open_yard({}).schedules.remove(schedule_id, bot=bot)
+    if as_json:
+        terminal.out_json({"removed": schedule_id})
+    else:
+        terminal.out(f"Removed {schedule_id}.")
+
+
+@schedule.command()
+@_ONE
+def pause(schedule_id: str, bot: str | None, as_json: bool) -> None:
+    """Stop a schedule from firing, and keep it."""
+    changed = options.open_yard({}).schedules.pause(schedule_id, bot=bot)
+    terminal.out_json(changed) if as_json else _show(changed)
+
+
+@schedule.command()
+@_ONE
+def resume(schedule_id: str, bot: str | None, as_json: bool) -> None:
+    """Let a paused schedule fire again."""
+    changed = options.open_yard({}).schedules.resume(schedule_id, bot=bot)
+    terminal.out_json(changed) if as_json else _show(changed)
+
+
+def _show(each: Schedule, with_bot: bool = False) -> None:
+    whose = f" ({each.bot})" if with_bot else ""
+    terminal.out(f"{each.schedule_id}{whose}  {each.when}", bold=True)
+    paused = each.paused and f"paused ({each.paused.replace('_', ' ')})"
+    rows = [("  task", each.prompt), ("  next", paused or each.next_run_at or "none")]
+    if last := each.last_run:
+        why = f": {last.error.message}" if last.error else ""
+        rows.append(("  last", f"{last.run_id} {last.status}{why}"))
+        rows += [("  webhook", last.webhook)] if last.webhook else []
+    rows += [("  skipped", f"{each.skipped:,}")] if each.skipped else []
+    terminal.table(rows)

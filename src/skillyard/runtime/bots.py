@@ -1,0 +1,123 @@
+"""`Skillyard.bots`: adding and removing bots, and finding the one that a name means."""
+
+import asyncio
+import builtins
+import os
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from skillyard.assistant.manifest import DEFAULT, VERSION, Bot, check_id, read_manifest
+from skillyard.assistant.narrowing import split_digests
+from skillyard.core.errors import bad_input, did_you_mean
+from skillyard.core.limits import MIB
+from skillyard.runtime.blocking import blocking
+from skillyard.runtime.folders import bot_folder, lane_of, session_folder
+from skillyard.runtime.inputs import PathLike
+from skillyard.runtime.options import Host
+from skillyard.sandbox.beneath import remove_tree
+from skillyard.storage.bots import BotRows
+from skillyard.tools.built_in import check_names
+
+_PATH, _SHA256 = "SKILLYARD_BOT_MANIFEST", "SKILLYARD_BOT_SHA256"
+
+
+class Bots:
+    def __init__(self, host: Callable[[], Host]) -> None:
+        self._host = host
+
+    async def aadd(self, manifest: PathLike | bytes, *, sha256: str | None = None) -> Bot:
+        """From a file, or from its bytes. A bot of that name gets the new manifest."""
+        host = self._host()
+        if isinstance(manifest, bytes):
+            data, source = manifest, "the manifest"
+        else:
+            data, source = await asyncio.to_thread(_read, manifest), os.fspath(manifest)
+        bot = read_manifest(data, source, sha256)
+        split_digests(bot.skills or ())
+        check_names([*(bot.tools or ()), *bot.ask], [each.spec.name for each in host.tools])
+        _check_unmanaged(bot.name)
+        async with host.ledger.blobs.in_use():
+            blob = await asyncio.to_thread(host.ledger.blobs.put, data)
+            await _rows(host).put(bot.name, blob.sha256)
+        return bot
+
+    async def alist(self) -> builtins.list[Bot]:
+        """Those that have a manifest, by name."""
+        host, managed = self._host(), managed_bot()
+        names = {*await _rows(host).all(), *([managed.name] if managed else [])}
+        return [await find_bot(host, name) for name in sorted(names)]
+
+    async def ashow(self, name: str | None = None) -> Bot:
+        return await find_bot(self._host(), name)
+
+    async def aremove(self, name: str, *, delete_data: bool = False) -> None:
+        """Its schedules pause. They, its memory and its sessions are there if it is added again."""
+        host = self._host()
+        rows, ledger = _rows(host), host.ledger
+        _check_unmanaged(name)
+        if not (delete_data and await rows.has_data(name)):
+            await find_bot(host, name)
+        async with AsyncExitStack() as stack:
+            if delete_data:  # so that no run of its own is at work
+                await stack.enter_async_context(ledger.database.hold(lane_of(ledger.scope, name)))
+                folders = [*map(session_folder, await rows.sessions(name))]
+                await rows.delete_data(name)
+                for folder in (*folders, bot_folder(ledger.scope, name)):
+                    await asyncio.to_thread(remove_tree, folder)
+            await rows.remove(name, pause=name != DEFAULT)
+
+    add = blocking(aadd)
+    list = blocking(alist)
+    show = blocking(ashow)
+    remove = blocking(aremove)
+
+
+async def find_bot(host: Host, name: str | None) -> Bot:
+    """With no name: the managed bot if there is one, else the default."""
+    if (managed := managed_bot()) and name in (None, managed.name):
+        return managed
+    name = DEFAULT if name is None else name
+    check_id("bot", name)
+    if sha256 := await _rows(host).find(name):
+        data = await asyncio.to_thread(host.ledger.blobs.get, sha256)
+        return read_manifest(data, f"the manifest of '{name}'")
+    if name == DEFAULT:
+        return Bot(VERSION, DEFAULT)
+    fix = f"{did_you_mean(name, await _rows(host).all())}`skillyard bot list` shows them."
+    raise bad_input("bot_not_found", f"There is no bot '{name}'.", fix)
+
+
+def managed_bot() -> Bot | None:
+    """Read and verified at each use, so a file that was changed stops the next turn."""
+    path, sha256 = os.environ.get(_PATH), os.environ.get(_SHA256)
+    if path and sha256:
+        return replace(read_manifest(_read(path), path, sha256), managed=True)
+    if path or sha256:
+        message = f"{_PATH if path else _SHA256} is set, and {_SHA256 if path else _PATH} is not."
+        raise bad_input("manifest_invalid", message, "Set both, or neither.")
+    return None
+
+
+def _check_unmanaged(name: str) -> None:
+    if (managed := managed_bot()) and managed.name == name:
+        message = f"The bot '{name}' is managed by this deployment."
+        raise bad_input("bot_managed", message, f"Change {_PATH} and {_SHA256} instead.")
+
+
+def _read(path: PathLike) -> bytes:
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            data = file.read(MIB + 1)
+    except OSError as error:
+        message = f"Cannot read {path}: {error.strerror}."
+        raise bad_input("file_unreadable", message, "Check the path.") from None
+    if len(data) > MIB:
+        raise bad_input("manifest_invalid", f"{path} is over 1 MiB.", "Shorten its prompt.")
+    return data
+
+
+def _rows(host: Host) -> BotRows:
+    return BotRows(host.ledger.database, host.ledger.scope)

@@ -1,0 +1,73 @@
+"""Turns a schedule that is due into a queued run."""
+
+import asyncio
+
+import msgspec
+
+from skillyard.assistant.due import catch_up, shown
+from skillyard.assistant.narrowing import as_bot
+from skillyard.assistant.plans import EACH_RUN, out_dir_for
+from skillyard.core import events as e
+from skillyard.core.errors import SkillyardError
+from skillyard.core.text import counted
+from skillyard.runtime.admission import with_inputs
+from skillyard.runtime.bots import find_bot
+from skillyard.runtime.options import Host
+from skillyard.runtime.readiness import without_disabled
+from skillyard.runtime.starting import join
+from skillyard.storage.faults import StorageFault
+from skillyard.storage.ledger import new_id
+from skillyard.storage.schedules import FiredAlready, Stored
+
+
+async def fire(host: Host, row: Stored, now: int) -> str | None:
+    """The run's id, or None if another worker was first.
+
+    The run and the schedule's next time are one transaction. A run that cannot be made, as when
+    its file is gone, is made as a failed one, so that somebody hears of it.
+    """
+    plan, due, run_id = row.plan, row.next_at or now, new_id("run")
+    zone, blobs = plan.timing.zone, host.ledger.blobs
+    skipped, next_at = catch_up(plan.timing, due, now)
+    output = await _last_output(host, row)
+    fired = e.ScheduleFired(row.schedule_id, due, next_at, zone, skipped, output, plan.webhook)
+    missed = f"This run was due at {shown(due, zone)}. Skipped {counted(skipped, 'later time')}."
+    warnings = [missed] if skipped else []
+    started = _without_disabled(host, out_dir_for(plan.run, EACH_RUN, run_id))
+    last: msgspec.Struct = e.RunQueued(background=True)
+    async with blobs.in_use():
+        try:
+            started = as_bot(started, await find_bot(host, row.bot), plan.keeps_model, warnings)
+            started = await asyncio.to_thread(with_inputs, started, plan.files, blobs, warnings)
+        except StorageFault:
+            raise
+        except SkillyardError as error:
+            started = msgspec.structs.replace(started, bot=e.BotRef(row.bot))
+            last = e.RunEnded("failed", error=error.failure)
+        try:
+            facts = [fired, *map(e.Warned, warnings), last]
+            await join(host.ledger, plan.session or new_id("ses"), run_id, started, facts)
+        except FiredAlready:
+            return None
+    return run_id
+
+
+def _without_disabled(host: Host, run: e.RunStarted) -> e.RunStarted:
+    """A plugin that was disabled since the schedule was made is off for it too."""
+    if (settings := without_disabled(host, run.settings)) == run.settings:
+        return run
+    tools = tuple(each.spec.name for each in host.tools if each.spec.name in run.tools)
+    return msgspec.structs.replace(run, settings=settings, tools=tools)
+
+
+async def _last_output(host: Host, row: Stored) -> str:
+    """So that a run can tell what has changed. One that failed hands on what it was given."""
+    output = ""
+    for event in await host.ledger.events(row.last_run or ""):
+        match event.data:
+            case e.ScheduleFired(output=str(text)) | e.RunEnded("completed", str(text)):
+                output = text
+            case e.RunEnded("completed", value):
+                output = msgspec.json.encode(value).decode()
+    most = row.plan.run.settings.limits.recall_chars
+    return output if len(output) <= most else f"{output[: most - 1]}…"

@@ -1,0 +1,189 @@
+"""`Skillyard.schedules`: tasks for later. A worker is what runs them."""
+
+import asyncio
+import builtins
+import os
+from collections.abc import Callable
+from typing import Unpack
+
+import msgspec
+
+from skillyard.assistant import plans
+from skillyard.core.clock import now_ms
+from skillyard.core.errors import Failure, bad_input
+from skillyard.core.events import Plan, RunEnded, Webhook, facts_of
+from skillyard.core.results import Status
+from skillyard.runtime.admission import admit, opening, turn_for
+from skillyard.runtime.blocking import blocking
+from skillyard.runtime.bots import find_bot
+from skillyard.runtime.inputs import listed
+from skillyard.runtime.options import Host, RunOptions, check_options
+from skillyard.runtime.readiness import ready
+from skillyard.runtime.secrets import redactor_for
+from skillyard.storage import deliveries, queue
+from skillyard.storage.ledger import new_id
+from skillyard.storage.schedules import Pause, ScheduleRows, Stored
+
+WEBHOOK_SECRET = "SKILLYARD_WEBHOOK_SECRET"
+
+
+class LastRun(msgspec.Struct, frozen=True):
+    run_id: str
+    status: Status
+    at: str
+    error: Failure | None
+    webhook: str | None
+    """What became of posting its result."""
+
+
+class Schedule(msgspec.Struct, frozen=True):
+    schedule_id: str
+    bot: str
+    prompt: str
+    when: str
+    next_run_at: str | None
+    """None once it has no time left."""
+    paused: str | None
+    """Why: `by_user`, `bot_removed` or `imported`."""
+    last_run: LastRun | None
+    skipped: int
+    """How many of its times have passed with no run of their own."""
+
+
+class Schedules:
+    """With no `bot`, each method means the default one."""
+
+    def __init__(self, host: Callable[[], Host]) -> None:
+        self._host = host
+
+    async def aadd(
+        self,
+        prompt: str,
+        *,
+        at: str | None = None,
+        every: str | None = None,
+        cron: str | None = None,
+        tz: str | None = None,
+        id: str | None = None,
+        webhook: str | None = None,
+        webhook_secret: str = WEBHOOK_SECRET,
+        **options: Unpack[RunOptions],
+    ) -> Schedule:
+        """Each run has this Skillyard's settings as they are now, and its `files` as they are then.
+
+        `webhook_secret` is the name of the variable that holds it.
+        """
+        from skillyard.assistant.due import next_after
+        from skillyard.assistant.times import parse_timing
+        from skillyard.assistant.webhook import check_webhook
+
+        host, now, schedule_id = self._host(), now_ms(), new_id("sch") if id is None else id
+        check_options(options)
+        job = turn_for(prompt, options)
+        plans.check_prompt(job.prompt, host.settings.limits)
+        timing = parse_timing(at=at, every=every, cron=cron, tz=tz, now=now)
+        if webhook is not None:
+            check_webhook(webhook, webhook_secret)
+        if session := options.get("session"):
+            await host.ledger.require_session(session)
+        last = await host.ledger.last_run(session) if session else None
+        bot = (await find_bot(host, options.get("bot") or (last.bot if last else None))).name
+        await plans.check_free(_rows(host), bot, schedule_id)
+        async with host.ledger.blobs.in_use():  # as for a run: what would fail then is refused now
+            run = await admit(host, session or "", plans.EACH_RUN, job, options | {"bot": bot})
+            await asyncio.to_thread(opening, run.started, run.catalog, (), host.ledger.blobs)
+        await ready(host, run.started)
+        plan = Plan(
+            timing,
+            redactor_for(host.settings).fact(run.asked),
+            tuple(map(_absolute, listed(options.get("files", ())))),
+            session,
+            bool(options.get("model")),
+            Webhook(webhook, webhook_secret) if webhook else None,
+        )
+        row = Stored(host.ledger.scope.key, bot, schedule_id, plan, next_after(timing, now))
+        await _rows(host).put(row)
+        return await _shown(host, row)
+
+    async def alist(self, *, bot: str | None = None, all: bool = False) -> builtins.list[Schedule]:
+        """With `all`, those of every bot."""
+        host = self._host()
+        rows = await _rows(host).of(None if all else (await find_bot(host, bot)).name)
+        return [await _shown(host, row) for row in rows]
+
+    async def anext(
+        self, id: str, *, bot: str | None = None, after: str | None = None, count: int = 5
+    ) -> builtins.list[str]:
+        """Its times after now, or `after` that one."""
+        from skillyard.assistant.due import next_after, shown
+        from skillyard.assistant.times import parse_time
+
+        if not 1 <= count <= 10_000:
+            raise bad_input("count_invalid", f"count: it is {count}.", "Give 1 to 10,000.")
+        timing = (await self._find(id, bot)).plan.timing
+        at = now_ms() if after is None else parse_time(after, timing.zone, now_ms(), "after")
+        times: builtins.list[str] = []
+        while len(times) < count and (at := next_after(timing, at) or 0):
+            times.append(shown(at, timing.zone))
+        return times
+
+    async def aremove(self, id: str, *, bot: str | None = None) -> None:
+        """A run that it has made goes on."""
+        await _rows(self._host()).remove((await self._find(id, bot)).bot, id)
+
+    async def apause(self, id: str, *, bot: str | None = None) -> Schedule:
+        return await self._pause(id, bot, "by_user")
+
+    async def aresume(self, id: str, *, bot: str | None = None) -> Schedule:
+        """If a time passed while it was paused, it catches up with one run."""
+        return await self._pause(id, bot, "")
+
+    async def ahas_worker(self) -> bool:
+        return await self._host().ledger.database.is_held(queue.WORKER)
+
+    async def _pause(self, id: str, bot: str | None, reason: Pause) -> Schedule:
+        host, row = self._host(), await self._find(id, bot)
+        await _rows(host).pause(row.bot, id, reason)
+        return await _shown(host, row._replace(paused=reason))
+
+    async def _find(self, id: str, bot: str | None) -> Stored:
+        host = self._host()
+        name = (await find_bot(host, bot)).name
+        return await plans.require(_rows(host), name, id, "`skillyard schedule list` shows them.")
+
+    add = blocking(aadd)
+    list = blocking(alist)
+    next = blocking(anext)
+    remove = blocking(aremove)
+    pause = blocking(apause)
+    resume = blocking(aresume)
+    has_worker = blocking(ahas_worker)
+
+
+async def _shown(host: Host, row: Stored) -> Schedule:
+    from skillyard.assistant.due import describe, shown
+
+    ledger, timing, last = host.ledger, row.plan.timing, None
+    if row.last_run and (events := await ledger.events(row.last_run)):  # unless it was deleted
+        info, ended = await ledger.run(row.last_run), next(facts_of(events, RunEnded), None)
+        posted = await deliveries.outcome_of(ledger.database, info.run_id)
+        error = ended.error if ended else None
+        last = LastRun(info.run_id, info.status, info.created_at, error, posted)
+    return Schedule(
+        schedule_id=row.schedule_id,
+        bot=row.bot,
+        prompt=row.plan.run.job.title,
+        when=describe(timing),
+        next_run_at=None if row.next_at is None else shown(row.next_at, timing.zone),
+        paused=row.paused or None,
+        last_run=last,
+        skipped=row.skipped,
+    )
+
+
+def _absolute(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def _rows(host: Host) -> ScheduleRows:
+    return ScheduleRows(host.ledger.database, host.ledger.scope)

@@ -1,0 +1,90 @@
+"""Appends facts to a run, and in the same transaction changes the tables that follow from them.
+
+That is why a bot's memory or schedule changes exactly once, however often its run is resumed.
+"""
+
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from skillyard.core import events as e
+from skillyard.core.text import shorten
+from skillyard.storage import event_rows, memories, schedules
+from skillyard.storage.blobs import Blobs
+from skillyard.storage.database import Connection
+from skillyard.storage.faults import lease_lost
+
+
+class Append(msgspec.Struct, frozen=True):
+    scope: str
+    session_id: str
+    run_id: str
+    facts: Sequence[msgspec.Struct]
+    at: int
+    step: str | None = None
+
+    async def encoded(self, blobs: Blobs) -> Callable[[Connection], int]:
+        """The change to make in a transaction, which gives the first fact's seq."""
+        payloads = [await event_rows.encode(fact, blobs) for fact in self.facts]
+
+        def change(db: Connection) -> int:
+            run, first, bot = self._update_run(db)
+            for seq, (fact, payload) in enumerate(zip(self.facts, payloads, strict=True), first):
+                kind = e.TYPE_NAMES[type(fact)]
+                row = (run, seq, self.scope, self.at, e.VERSION, kind, self.step, *payload)
+                db.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+                if bot:
+                    self._update_bot(db, bot, fact)
+            return first
+
+        return change
+
+    def _update_run(self, db: Connection) -> tuple[int, int, str]:
+        """Gives the run's number, its next seq and its bot."""
+        status, background = None, 0
+        for fact in self.facts:
+            match fact:
+                case e.RunStarted():
+                    self._insert_run(db, fact)
+                case e.RunQueued():
+                    status, background = "queued", int(fact.background)
+                case e.RunWaiting():
+                    status = "waiting"
+                case e.RunResumed():
+                    status = "running"
+                case e.RunEnded():
+                    status = fact.status
+        update = """
+            UPDATE runs SET last_seq = last_seq + ?, status = COALESCE(?, status), updated_at = ?,
+                background = background | ?
+            WHERE id = ? AND status IN ('queued', 'running', 'waiting')
+            RETURNING number, last_seq, bot
+        """
+        values = (len(self.facts), status, self.at, background, self.run_id)
+        for run, last, bot in list(db.execute(update, values)):
+            return run, last - len(self.facts) + 1, bot
+        raise lease_lost(self.run_id)  # it was cancelled in the queue, which takes no lease
+
+    def _insert_run(self, db: Connection, started: e.RunStarted) -> None:
+        insert = """
+            INSERT INTO runs (id, scope, session_id, bot, kind, title, project, status, background,
+                last_seq, created_at, updated_at)
+            VALUES (?, ?, ?, ?, ?, ?, ?, 'running', 0, 0, ?, ?)
+        """
+        job, bot = started.job, started.bot.name if started.bot else ""
+        what = (job.__struct_config__.tag, shorten(job.title, 200), started.project)
+        db.execute(insert, (self.run_id, self.scope, self.session_id, bot, *what, self.at, self.at))
+
+    def _update_bot(self, db: Connection, bot: str, fact: msgspec.Struct) -> None:
+        """The bot is the run's own: no fact can name another."""
+        match fact:
+            case e.MemorySaved():
+                memories.save(db, self.scope, bot, fact.key, fact.text, self.at)
+            case e.MemoryForgotten():
+                memories.forget(db, self.scope, bot, fact.key)
+            case e.ScheduleCreated():
+                schedules.create(db, self.scope, bot, fact)
+            case e.ScheduleCancelled():
+                schedules.remove(db, self.scope, bot, fact.schedule_id)
+            case e.ScheduleFired():
+                schedules.fire(db, self.scope, bot, self.run_id, fact)

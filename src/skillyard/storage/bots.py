@@ -1,0 +1,64 @@
+"""The bots table: which manifest each name stands for."""
+
+from skillyard.storage import memories
+from skillyard.storage.database import Connection
+from skillyard.storage.rows import Rows
+
+_PAUSE = "UPDATE schedules SET paused = ? WHERE scope = ? AND bot = ? AND paused = ?"
+
+
+class BotRows(Rows):
+    async def all(self) -> dict[str, str]:
+        """The SHA-256 of each one's manifest."""
+        query = "SELECT name, sha256 FROM bots WHERE scope = ? ORDER BY name"
+        return dict(await self._select(query))
+
+    async def find(self, name: str) -> str | None:
+        rows = await self._select("SELECT sha256 FROM bots WHERE scope = ? AND name = ?", name)
+        return rows[0][0] if rows else None
+
+    async def put(self, name: str, sha256: str) -> None:
+        """The schedules that stopped when it was removed go on."""
+        upsert = """
+            INSERT INTO bots VALUES (?, ?, ?)
+            ON CONFLICT (scope, name) DO UPDATE SET sha256 = excluded.sha256
+        """
+
+        def change(db: Connection) -> None:
+            db.execute(upsert, (self.scope.key, name, sha256))
+            db.execute(_PAUSE, ("", self.scope.key, name, "bot_removed"))
+
+        await self.database.write(change, durable=True)
+
+    async def remove(self, name: str, *, pause: bool) -> None:
+        def change(db: Connection) -> None:
+            db.execute("DELETE FROM bots WHERE scope = ? AND name = ?", (self.scope.key, name))
+            if pause:
+                db.execute(_PAUSE, ("bot_removed", self.scope.key, name, ""))
+
+        await self.database.write(change, durable=True)
+
+    async def sessions(self, name: str) -> list[str]:
+        """The oldest first."""
+        query = """
+            SELECT session_id FROM runs WHERE scope = ? AND bot = ?
+            GROUP BY session_id ORDER BY min(number)
+        """
+        return [session_id for (session_id,) in await self._select(query, name)]
+
+    async def has_data(self, name: str) -> bool:
+        tables = ("runs", "schedules", "memories")
+        queries = (f"SELECT 1 FROM {each} WHERE scope = ? AND bot = ? LIMIT 1" for each in tables)
+        return any([await self._select(query, name) for query in queries])
+
+    async def delete_data(self, name: str) -> None:
+        """Its sessions, schedules and memories."""
+        own = (self.scope.key, name)
+
+        def change(db: Connection) -> None:
+            sessions = "SELECT session_id FROM runs WHERE scope = ? AND bot = ?"
+            db.execute(f"DELETE FROM sessions WHERE id IN ({sessions})", own)
+            db.execute("DELETE FROM schedules WHERE scope = ? AND bot = ?", own)
+            memories.forget_all(db, *own)
+
+        await self.database.write(change, durable=True)

@@ -1,0 +1,100 @@
+"""The schedules table."""
+
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import msgspec
+
+from skillyard.core.errors import SkillyardError
+from skillyard.core.events import Plan, ScheduleCreated, ScheduleFired
+from skillyard.storage.database import Connection, Database
+from skillyard.storage.rows import Rows, select
+
+Pause: TypeAlias = Literal["", "by_user", "bot_removed", "imported"]
+
+_SELECT = """
+    SELECT s.scope, s.bot, s.id, plan, next_at, paused, last_run, skipped FROM schedules AS s
+"""
+
+
+class Stored(NamedTuple):
+    scope: str
+    bot: str
+    schedule_id: str
+    plan: Plan
+    next_at: int | None
+    paused: Pause = ""
+    last_run: str | None = None
+    skipped: int = 0
+
+
+class FiredAlready(SkillyardError):
+    """Another worker was first, or the schedule has changed. The run is not made."""
+
+
+def put(db: Connection, row: Stored) -> None:
+    remove(db, row.scope, row.bot, row.schedule_id)
+    values = (*row[:3], msgspec.json.encode(row.plan).decode(), *row[4:])
+    db.execute("INSERT INTO schedules VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values)
+
+
+def create(db: Connection, scope: str, bot: str, fact: ScheduleCreated) -> None:
+    put(db, Stored(scope, bot, fact.schedule_id, fact.plan, fact.next_at))
+
+
+def remove(db: Connection, scope: str, bot: str, schedule_id: str) -> None:
+    delete = "DELETE FROM schedules WHERE scope = ? AND bot = ? AND id = ?"
+    db.execute(delete, (scope, bot, schedule_id))
+
+
+def fire(db: Connection, scope: str, bot: str, run_id: str, fact: ScheduleFired) -> None:
+    """Move it past the time that the run is for. Of all who try for one time, one succeeds."""
+    update = """
+        UPDATE schedules SET next_at = ?, last_run = ?, skipped = skipped + ?
+        WHERE scope = ? AND bot = ? AND id = ? AND next_at = ? AND paused = '' RETURNING 1
+    """
+    values = (fact.next_at, run_id, fact.skipped, scope, bot, fact.schedule_id, fact.due_at)
+    if not list(db.execute(update, values)):
+        raise FiredAlready("fired_already", f"The schedule '{fact.schedule_id}' has moved on.")
+    if fact.webhook:
+        db.execute("INSERT INTO deliveries VALUES (?, ?, 0, 0, 'pending')", (run_id, scope))
+
+
+async def due(database: Database, now: int) -> list[Stored]:
+    """Of every scope. One whose last run is unfinished is not due until that has ended."""
+    query = f"""
+        {_SELECT} LEFT JOIN runs ON runs.id = last_run
+        WHERE next_at <= ? AND paused = ''
+            AND COALESCE(status, '') NOT IN ('queued', 'running', 'waiting')
+        ORDER BY next_at
+    """
+    return _decoded(await select(database, query, now))
+
+
+class ScheduleRows(Rows):
+    async def of(self, bot: str | None) -> list[Stored]:
+        """A bot's, or with None every bot's."""
+        query = f"{_SELECT} WHERE scope = ? AND ? IN ('', bot) ORDER BY bot, id"
+        return _decoded(await self._select(query, bot or ""))
+
+    async def find(self, bot: str, schedule_id: str) -> Stored | None:
+        query = f"{_SELECT} WHERE scope = ? AND bot = ? AND id = ?"
+        return next(iter(_decoded(await self._select(query, bot, schedule_id))), None)
+
+    async def put(self, row: Stored) -> None:
+        await self.database.write(lambda db: put(db, row), durable=True)
+
+    async def remove(self, bot: str, schedule_id: str) -> None:
+        scope = self.scope.key
+        await self.database.write(lambda db: remove(db, scope, bot, schedule_id), durable=True)
+
+    async def pause(self, bot: str, schedule_id: str, reason: Pause) -> None:
+        update = "UPDATE schedules SET paused = ? WHERE scope = ? AND bot = ? AND id = ?"
+        values = (reason, self.scope.key, bot, schedule_id)
+        await self.database.write(lambda db: list(db.execute(update, values)), durable=True)
+
+
+def _decoded(rows: list[Any]) -> list[Stored]:
+    return [
+        row._replace(plan=msgspec.json.decode(str(row.plan), type=Plan))
+        for row in map(Stored._make, rows)
+    ]

@@ -1,0 +1,100 @@
+"""The worker: fire what is due, take up what is queued, post what has ended, and again."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+from skillyard.core.clock import now_ms
+from skillyard.core.errors import SkillyardError
+from skillyard.core.scope import Scope
+from skillyard.runtime.api import Skillyard, host_of
+from skillyard.runtime.options import OnEvent
+from skillyard.storage import deliveries, queue, schedules
+from skillyard.worker.slots import Slots
+
+log = logging.getLogger("skillyard.worker")
+
+_POLL_S = 0.25
+_GRACE_S = 8
+
+
+class Worker:
+    """Works for every scope, with the tools of `yard`. Any number can run side by side.
+
+    `clock` gives the milliseconds since the epoch that schedules and webhooks go by.
+    """
+
+    def __init__(
+        self,
+        yard: Skillyard,
+        *,
+        slots: int = 8,
+        on_event: OnEvent = None,
+        clock: Callable[[], int] = now_ms,
+    ) -> None:
+        self._host, self._clock, self._bell = host_of(yard), clock, asyncio.Event()
+        self._slots = Slots(self._host, slots, on_event, self.wake)
+        self._posts: set[asyncio.Task[None]] = set()
+
+    async def run(self) -> None:
+        """Until it is cancelled. Commands under way then get a few seconds to end."""
+        presence = asyncio.create_task(self._be_present())
+        try:
+            while True:
+                self._bell.clear()
+                await _logged(self._look())
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_POLL_S):
+                        await self._bell.wait()
+        finally:
+            for task in (presence, *self._posts):
+                task.cancel()
+            await self._slots.empty(_GRACE_S)
+            await asyncio.wait([presence, *self._posts])
+
+    async def drain(self) -> None:
+        """Do all that is due now, and return."""
+        await self._look()
+        while under_way := [*self._slots.tasks.values(), *self._posts]:
+            await asyncio.wait(under_way, return_when=asyncio.FIRST_COMPLETED)
+            await self._look()
+
+    def wake(self) -> None:
+        """Look for work now, and not at the next poll. For the worker's own event loop."""
+        self._bell.set()
+
+    async def _look(self) -> None:
+        from skillyard.worker.posting import post
+
+        database, now = self._host.ledger.database, self._clock()
+        for row in await schedules.due(database, now):
+            await _logged(self._fire(row, now))
+        await self._slots.fill()
+        for delivery in await deliveries.due(database, now):
+            task = asyncio.create_task(_logged(post(self._host, delivery, now)))
+            self._posts.add(task)
+            task.add_done_callback(self._posts.discard)
+
+    async def _fire(self, row: schedules.Stored, now: int) -> None:
+        from skillyard.runtime.firing import fire
+
+        if run_id := await fire(self._host.within(Scope.from_key(row.scope)), row, now):
+            log.info("%s: fired by the schedule '%s' of '%s'", run_id, row.schedule_id, row.bot)
+
+    async def _be_present(self) -> None:
+        while True:
+            with suppress(SkillyardError):
+                async with self._host.ledger.database.hold(queue.WORKER):
+                    await asyncio.Future()
+            await asyncio.sleep(1)
+
+
+async def _logged(work: Coroutine[Any, Any, None]) -> None:
+    """A full disk or one bad schedule must not end the worker, which tries again."""
+    try:
+        await work
+    except Exception as error:
+        log.warning("%s", error, exc_info=not isinstance(error, SkillyardError))
+        await asyncio.sleep(1)

@@ -1,0 +1,89 @@
+"""The runs that one worker is advancing."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+
+from skillyard.core import events as e
+from skillyard.core.errors import SkillyardError
+from skillyard.core.scope import Scope
+from skillyard.runtime.lifecycle import take_up
+from skillyard.runtime.options import Host, OnEvent
+from skillyard.runtime.tracing import traced
+from skillyard.storage import queue
+from skillyard.storage.database import Held
+
+log = logging.getLogger("skillyard.worker")
+
+_SET_ASIDE_S = 30
+
+
+class Slots:
+    def __init__(self, host: Host, size: int, watcher: OnEvent, freed: Callable[[], None]) -> None:
+        self.tasks: dict[str, asyncio.Task[None]] = {}
+        self._host, self._size, self._watcher, self._freed = host, size, watcher, freed
+        self._set_aside: dict[str, float] = {}
+        self._acting: dict[str, set[str]] = {}
+        """The keys of each run's effects that are under way and could not be repeated."""
+
+    async def fill(self) -> None:
+        """Take the first run of each session and of each bot, unless somebody has it."""
+        database, now, passed = self._host.ledger.database, time.monotonic(), set[object]()
+        self._set_aside = {run: until for run, until in self._set_aside.items() if until > now}
+        for place in await queue.in_line(database):
+            if len(self.tasks) >= self._size:
+                break
+            lanes = {place.session_id, *([(place.scope, place.bot)] if place.bot else [])}
+            if place.run_id in self._set_aside:
+                passed.add(place.session_id)
+            elif place.run_id in self.tasks or lanes & passed or await place.is_owned(database):
+                passed |= lanes
+            elif place.background:
+                passed |= lanes
+                self.tasks[place.run_id] = asyncio.create_task(self._advance(place))
+
+    async def empty(self, grace_s: float) -> None:
+        """Interrupt each run as soon as that loses nothing, and the rest after `grace_s`."""
+        deadline, cancelled = time.monotonic() + grace_s, set()
+        while self.tasks:
+            for run_id, task in self.tasks.items():
+                if task not in cancelled and (
+                    not self._acting.get(run_id) or time.monotonic() > deadline
+                ):
+                    cancelled.add(task)
+                    task.cancel()
+            await asyncio.wait(self.tasks.values(), timeout=0.02)
+            self.tasks = {run_id: task for run_id, task in self.tasks.items() if not task.done()}
+
+    async def _advance(self, place: queue.Place) -> None:
+        host, run_id = self._host.within(Scope.from_key(place.scope)), place.run_id
+        try:
+            with traced(self._watch, place.session_id) as watcher:
+                async with host.ledger.database.hold(run_id):
+                    result = await take_up(host, run_id, watcher, waits=False)
+            log.info(
+                "%s: %s%s",
+                run_id,
+                result.status,
+                f": {result.error.message}" if result.error else "",
+            )
+        except Held:
+            pass  # another worker was first
+        except Exception as error:
+            is_bug = not isinstance(error, SkillyardError)
+            log.warning("%s is set aside for now. %s", run_id, error, exc_info=is_bug)
+            self._set_aside[run_id] = time.monotonic() + _SET_ASIDE_S
+        finally:
+            self.tasks.pop(run_id, None)
+            self._acting.pop(run_id, None)
+            self._freed()
+
+    def _watch(self, event: e.Event) -> None:
+        match event.data:
+            case e.Prepared(key=key, repeatable=False):
+                self._acting.setdefault(event.run_id, set()).add(key)
+            case e.Settled(key=key):
+                self._acting.get(event.run_id, set()).discard(key)
+        if self._watcher:
+            self._watcher(event)
