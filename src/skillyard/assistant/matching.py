@@ -9,7 +9,7 @@ import msgspec
 
 from skillyard.core.text import well_formed
 from skillyard.skills.terms import query_terms
-from skillyard.storage.grams import fold
+from skillyard.storage.grams import at_start, fold
 
 _END_CHARS = 1_500  # a long task says what it wants at its start or its end; the rest is material
 _PHRASE_CHARS = 300
@@ -34,6 +34,13 @@ def parse(query: str) -> Query:
         first, last = _words(fold(query[:_END_CHARS])), _words(fold(query[-_END_CHARS:]))
         words = [*chain(*zip(first, reversed(last), strict=False)), *first, *last]
     return Query(phrase, {_stem(word): word for word in words})
+
+
+def forms(stem: str, word: str) -> tuple[str, ...]:
+    """The pieces by which the index finds a term. They leave out what `_fit` gives nothing for."""
+    if len(stem) <= 2:
+        return (at_start(stem),)
+    return (word,) if stem == word else (word, at_start(stem))
 
 
 def score(query: Query, weights: Mapping[str, float], key: str, text: str) -> float:

@@ -3,7 +3,6 @@
 Those that change it only say so in a fact, which the ledger applies together with their result.
 """
 
-import asyncio
 from typing import Annotated, Any
 
 import msgspec
@@ -23,8 +22,6 @@ _BYTES_A_CHAR = 5  # room for any script and for JSON's own marks, so that a res
 
 def memory_tools(memory: Memory) -> list[Tool]:
     chars = max(memory.limits.shown_bytes // _BYTES_A_CHAR, _PAGE)
-    # The calls of one reply run at once. Without this, a save would overtake a forget before it.
-    in_order = asyncio.Lock()
 
     async def text_of(key: str) -> str:
         if (text := await memory.text_of(key)) is None:
@@ -52,14 +49,12 @@ def memory_tools(memory: Memory) -> list[Tool]:
 
     async def memory_save(key: str, text: str) -> Output:
         """Keep a fact for later conversations, under a short key. It replaces that key's text."""
-        async with in_order:
-            memory.check(key, text)
+        memory.check(key, text)
         return Output(f"Saved '{key}'.", facts=(MemorySaved(key, text),))
 
     async def memory_forget(key: str) -> Output:
         """Delete the memory with this key."""
-        async with in_order:
-            await text_of(key)
+        await text_of(key)
         return Output(f"Forgot '{key}'.", facts=(MemoryForgotten(key),))
 
     return [

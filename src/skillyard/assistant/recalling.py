@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from html import escape
-from itertools import islice
 
 from skillyard.assistant.matching import excerpt
 from skillyard.assistant.searching import Search
@@ -23,7 +22,7 @@ def block(matches: Search, newest: Iterable[Row], shown: str, budget: int) -> st
     room = budget - len(_OPENING + _MORE.format(matches.total) + _CLOSING)
     entries: list[str] = []
     known: set[str] = set()
-    for rows in (islice(matches, CONSIDERED), newest):
+    for rows in (matches.best()[:CONSIDERED], newest):
         misfits = 0
         for row in rows:
             if row.key in known:

@@ -1,12 +1,14 @@
 """Text as the index of memories holds it: folded, and cut into grams. No I/O.
 
-Every piece of one to three characters is a gram, so the index need know nothing of any script.
+Every piece of one to three characters is a gram, so a part of a word is found in any script. So is
+the start of each word, which tells the word "hi" from the "hi" in "this".
 """
 
 import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable
+from itertools import filterfalse
 
 # Accents, Hebrew and Arabic vowel points, soft hyphens, joiners and variation selectors. The marks
 # of other scripts are letters to their readers.
@@ -16,8 +18,12 @@ _OPTIONAL = re.compile(
 )
 # Unicode does not take these apart.
 _PLAINER = {"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe", "\u2019": "'"}
-# An index would split a gram at ASCII punctuation, so private characters stand in for that.
-_UNSPLIT = {code: 0xE000 + code for code in range(128) if not chr(code).isalnum() and code != 32}
+# An index would split a gram at a space or at ASCII punctuation, so Braille stands in for those.
+_UNSPLIT = {code: code if chr(code).isalnum() else 0x2800 + code for code in range(128)}
+_START = "\u2000"  # a space, so no folded text has it
+_WORD = re.compile(r"[^\W_\u0e00-\U0010ffff]+")  # from Thai on, the edge of a word says little
+# Among the thousands of Chinese, Japanese and Korean characters, two say enough.
+_WIDE = re.compile("[\u2e80-\U0010ffff]")
 
 
 def fold(text: str) -> str:
@@ -30,21 +36,32 @@ def fold(text: str) -> str:
     return " ".join(text.lower().split())
 
 
+def at_start(word: str) -> str:
+    """A piece that stands for a word that starts so; with one or two letters, for that word."""
+    return _START + word if _WORD.fullmatch(word) else word
+
+
 def held_by(scope: str, bot: str, folded: str) -> list[str]:
     """All the grams of a text."""
-    words = set(_words(folded))
-    grams = {w[at : at + size] for w in words for size in (1, 2, 3) for at in range(len(w))}
+    text = folded.translate(_UNSPLIT)
+    threes = {text[at : at + 3] for at in range(len(text))}
+    starts = (_START + start for start in {word[:3] for word in _WORD.findall(folded)})
+    grams = {*text, *(three[:2] for three in threes), *filterfalse(_WIDE.search, threes), *starts}
     return _tagged(scope, bot, grams)
 
 
-def needed_for(scope: str, bot: str, folded: str) -> list[str]:
-    """Grams that any text with this one inside it has."""
-    grams = (w[at : at + 3] for w in _words(folded) for at in range(max(1, len(w) - 2)))
+def needed_for(scope: str, bot: str, pieces: Iterable[str]) -> list[str]:
+    """Grams that any text with all these folded pieces inside it has."""
+    grams = []
+    for piece in pieces:
+        text = piece.translate(_UNSPLIT)
+        if text.startswith(_START):
+            grams.append(text[:4])
+            text = text[1:]
+        threes = (text[at : at + 3] for at in range(max(1, len(text) - 2)))
+        for three in filter(None, threes):
+            grams += filter(None, (three[:2], three[1:])) if _WIDE.search(three) else [three]
     return _tagged(scope, bot, dict.fromkeys(grams))
-
-
-def _words(folded: str) -> list[str]:
-    return folded.translate(_UNSPLIT).split()
 
 
 def _tagged(scope: str, bot: str, grams: Iterable[str]) -> list[str]:

@@ -13,14 +13,15 @@ def remove(db: Connection, number: int) -> None:
     db.execute("DELETE FROM memory_grams WHERE rowid = ?", (number,))
 
 
-def match(db: Connection, grams: Sequence[str], before: int, limit: int) -> list[int]:
-    """The numbers of the memories that have every gram, the newest first.
+def match(db: Connection, choices: Sequence[Sequence[str]], before: int, limit: int) -> list[int]:
+    """The numbers of the memories that have every gram of any one choice, the newest first.
 
     A gram holds no ASCII but letters and digits, so none can be syntax.
     """
+    query = " OR ".join(" AND ".join(f'"{gram}"' for gram in grams) for grams in choices)
     rows = db.execute(
         "SELECT rowid FROM memory_grams WHERE memory_grams MATCH ? AND rowid < ?"
         " ORDER BY rowid DESC LIMIT ?",
-        (" ".join(f'"{gram}"' for gram in grams), before, limit),
+        (query, before, limit),
     )
     return [number for (number,) in rows]
