@@ -50,6 +50,14 @@ class Rig:
     def skill(self, name, *args, **kwargs):
         return write_skill(self.skills, name, *args, **kwargs)
 
+    def bot(self, name="ada", **fields):
+        """Adds a bot, and gives the path of its manifest."""
+        path = self.folder / f"{name}.yaml"
+        path.write_text(json.dumps({"version": 1, "name": name, **fields}))
+        with self.yard() as yard:
+            yard.bots.add(path)
+        return path
+
     def yard(self, **settings):
         return Skillyard(
             **{"base_url": self.server.url, "skill_dirs": [self.skills]} | self.settings | settings

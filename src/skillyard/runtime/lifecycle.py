@@ -94,11 +94,11 @@ async def cancel(host: Host, run_id: str) -> RunResult:
 
 
 async def cancel_dead(host: Host, lease: Lease, before: str) -> None:
-    """We hold the session's lease, so an earlier run that is not waiting has lost its owner."""
+    """We hold the session's lease, so an earlier run that waits for nothing has lost its owner."""
     for place in await queue.in_session(host.ledger, lease.session_id):
         if place.run_id == before:
             break
-        if place.status == "waiting":
+        if place.status == "waiting" or (place.status == "queued" and place.background):
             raise Held(lease.session_id)
         await _cancel(host, await _reopen(host, lease, place.run_id, None))
 
