@@ -7,6 +7,7 @@ import re
 import pytest
 
 from skillyard import Scope, Skillyard, SkillyardError
+from skillyard.storage import memories
 from skillyard.testing import ScriptedModel, call
 from tests.support import model_server
 from tests.support.model_server import calls
@@ -187,6 +188,13 @@ def test_a_new_turn_is_shown_the_relevant_memories_first_within_the_budget(rig, 
         assert budget / 2 < len(block) <= budget
         assert shown[:2] == ["allergy", "n59"]
         assert f"{61 - len(shown)} more left out" in block
+
+
+def test_past_what_is_counted_a_turn_is_given_no_false_number(rig, yard, monkeypatch):
+    monkeypatch.setattr(memories, "COUNTED", 5)
+    save(yard, {"allergy": "Sam is allergic"} | {f"n{n}": "Filler. " * 200 for n in range(9)})
+    block = recalled(rig, "Is Sam allergic?")
+    assert ("Sam is allergic" in block, "\nMany more left out" in block) == (True, True)
 
 
 def test_a_long_memory_is_recalled_as_the_part_that_matches(rig, yard):

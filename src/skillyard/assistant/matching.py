@@ -1,9 +1,10 @@
 """What a query asks of a memory, and how well one answers. No I/O."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Mapping
-from itertools import chain
+from itertools import chain, islice
 
 import msgspec
 
@@ -13,6 +14,7 @@ from skillyard.storage.grams import at_start, fold
 
 _END_CHARS = 1_500  # a long task says what it wants at its start or its end; the rest is material
 _PHRASE_CHARS = 300
+_MOST_TERMS = 20
 _ENDING = re.compile(r"(?<=[a-z]{3})(?:ies|ied|ing|ed|es|(?<!s)s)$|(?<=[a-z]{4})[ey]$")
 _UNSPACED_FROM = "\u0e00"  # from Thai on, the edge of a word says little
 
@@ -21,19 +23,20 @@ class Query(msgspec.Struct, frozen=True):
     phrase: str
     """All of it, folded; "" if it is too long to be meant word for word."""
     terms: dict[str, str]
-    """The word that was given for each stem. Those nearest to an end of the query come first."""
+    """The word that was given for each stem. Of too many, those nearest to an end are kept."""
 
 
 def parse(query: str) -> Query:
     query = well_formed(query)
     if len(query) <= _PHRASE_CHARS:
         phrase = fold(query)
-        words = _words(phrase)
+        first = last = _words(phrase)
     else:
         phrase = ""
         first, last = _words(fold(query[:_END_CHARS])), _words(fold(query[-_END_CHARS:]))
-        words = [*chain(*zip(first, reversed(last), strict=False)), *first, *last]
-    return Query(phrase, {_stem(word): word for word in words})
+    words = chain(*zip(first, reversed(last), strict=False), first, last)
+    terms = {_stem(word): word for word in words}
+    return Query(phrase, dict(islice(terms.items(), _MOST_TERMS)))
 
 
 def forms(stem: str, word: str) -> tuple[str, ...]:
@@ -55,7 +58,7 @@ def score(query: Query, weights: Mapping[str, float], key: str, text: str) -> fl
     if query.phrase and query.phrase in both:
         total += 0.5 * sum(weights.values()) + 1
     # A long text holds many words by chance.
-    return total / (1 + len(text) / 500) ** 0.25
+    return total / math.pow(1 + len(text) / 500, 0.25)
 
 
 def excerpt(query: Query, text: str, width: int) -> str:

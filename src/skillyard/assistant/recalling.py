@@ -5,13 +5,13 @@ from html import escape
 
 from skillyard.assistant.matching import excerpt
 from skillyard.assistant.searching import Search
+from skillyard.storage import memories
 from skillyard.storage.memories import Row
 
 CONSIDERED = 100
 """So many matches, and so many of the newest."""
 
 _OPENING = "<memories>\nNotes that were saved earlier, each as it stands now.\n"
-_MORE = "{:,} more left out; search them with memory_search.\n"
 _CLOSING = "</memories>"
 _MISFITS = 3  # after so many that did not fit, the block counts as full
 _TELLING_CHARS = 30  # a shorter text, such as "yes", may be in a conversation by chance
@@ -19,7 +19,7 @@ _TELLING_CHARS = 30  # a shorter text, such as "yes", may be in a conversation b
 
 def block(matches: Search, newest: Iterable[Row], shown: str, budget: int) -> str:
     """In at most `budget` characters; "" if there is nothing new to say."""
-    room = budget - len(_OPENING + _MORE.format(matches.total) + _CLOSING)
+    room = budget - len(_OPENING + _more(matches.total, 0) + _CLOSING)
     entries: list[str] = []
     known: set[str] = set()
     for rows in (matches.best()[:CONSIDERED], newest):
@@ -40,8 +40,13 @@ def block(matches: Search, newest: Iterable[Row], shown: str, budget: int) -> st
                 continue
             # Even if it was shown: or each turn of a session would dig further into the past.
             room -= len(entry)
-    more = _MORE.format(matches.total - len(known)) if matches.total > len(known) else ""
+    more = _more(matches.total, len(known))
     return "".join([_OPENING, *entries, more, _CLOSING]) if entries else ""
+
+
+def _more(total: int, known: int) -> str:
+    left = "Many" if total > memories.COUNTED else f"{total - known:,}"
+    return f"{left} more left out; search them with memory_search.\n" if total > known else ""
 
 
 def _entry(row: Row, text: str) -> str:

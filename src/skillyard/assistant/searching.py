@@ -16,9 +16,9 @@ from skillyard.storage import memories
 from skillyard.storage.database import Connection
 from skillyard.storage.memories import Row, Wanted
 
-_LOOKED_UP = 32  # terms
-_DEPTH = 200  # candidates for each
-_RANKED = 300
+_DEPTH = 200  # candidates for each term
+_TOGETHER = 4  # terms, the rarest
+_RANKED = 200
 _RANKED_CHARS = 300_000
 
 
@@ -27,22 +27,20 @@ class Search:
         self._where = (db, scope, bot)
         self._given = well_formed(query).strip()
         self.query = matching.parse(query)
-        self.total = memories.count(db, scope, bot)
-        terms = islice(self.query.terms.items(), _LOOKED_UP)
-        forms = {stem: matching.forms(stem, word) for stem, word in terms}
+        self.total = memories.rough_count(db, scope, bot)
+        forms = {stem: matching.forms(stem, word) for stem, word in self.query.terms.items()}
         self._found: dict[Wanted, list[int]] = {}
         self._odds: dict[int, float] = defaultdict(float)
-        self._weights = dict.fromkeys(self.query.terms, 1.0)
+        self._weights: dict[str, float] = {}
         for stem, pieces in forms.items():
             numbers = self._find(tuple((piece,) for piece in pieces))
             self._weights[stem] = self._weight(numbers)
             self._favour(numbers, self._weights[stem])
         # An old memory that has all the terms may be among the newest for none of them.
-        together = tuple(
-            stem if pieces[1:] else pieces[0]
-            for stem, pieces in forms.items()
-            if self._weights[stem]
+        rarest = heapq.nlargest(
+            _TOGETHER, filter(self._weights.get, forms), self._weights.__getitem__
         )
+        together = tuple(stem if forms[stem][1:] else forms[stem][0] for stem in rarest)
         for numbers in (self._look_up((together,)), self._find(((self.query.phrase,),))):
             self._favour(numbers, sum(self._weights.values()) + 1)
 

@@ -51,15 +51,19 @@ def held_by(scope: str, bot: str, folded: str) -> list[str]:
 
 
 def needed_for(scope: str, bot: str, pieces: Iterable[str]) -> list[str]:
-    """Grams that any text with all these folded pieces inside it has."""
+    """Grams that any text with all these folded pieces inside it has.
+
+    Each costs the index a seek, so they overlap by one character where they can.
+    """
     grams = []
     for piece in pieces:
         text = piece.translate(_UNSPLIT)
+        last = max(0, len(text) - 3)
+        places = [*range(0, last, 2), last]
         if text.startswith(_START):
             grams.append(text[:4])
-            text = text[1:]
-        threes = (text[at : at + 3] for at in range(max(1, len(text) - 2)))
-        for three in filter(None, threes):
+            places = [at for at in places if at > 1]
+        for three in filter(None, (text[at : at + 3] for at in places)):
             grams += filter(None, (three[:2], three[1:])) if _WIDE.search(three) else [three]
     return _tagged(scope, bot, dict.fromkeys(grams))
 

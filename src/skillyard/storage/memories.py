@@ -11,8 +11,10 @@ Wanted: TypeAlias = tuple[tuple[str, ...], ...]
 END = 2**63 - 1
 """Above every memory's number."""
 
+COUNTED = 2_000
+
 _SELECT = "SELECT number, key, text, saved_at FROM memories WHERE scope = ? AND bot = ?"
-_MOST_GRAMS = 24  # more would cost time and rule out next to nothing
+_MOST_GRAMS = 12  # more would cost time and rule out next to nothing
 
 
 class Row(NamedTuple):
@@ -59,11 +61,14 @@ def by_number(db: Connection, scope: str, bot: str, number: int) -> Row | None:
     return next(iter(_rows(db, "AND number = ?", scope, bot, number)), None)
 
 
-def count(db: Connection, scope: str, bot: str) -> int:
-    [(total,)] = db.execute(
-        "SELECT count(*) FROM memories WHERE scope = ? AND bot = ?", (scope, bot)
+def rough_count(db: Connection, scope: str, bot: str) -> int:
+    """Exact up to `COUNTED`. Past that, counting is slow, and this is an upper bound."""
+    numbers = "SELECT number FROM memories WHERE scope = ? AND bot = ? ORDER BY number"
+    [(total, span)] = db.execute(
+        f"SELECT count(*), ({numbers} DESC LIMIT 1) - min(number) + 1 FROM ({numbers} LIMIT ?)",
+        (scope, bot, scope, bot, COUNTED + 1),
     )
-    return int(total)
+    return int(total if total <= COUNTED else span)
 
 
 def candidates(
