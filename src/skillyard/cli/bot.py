@@ -1,13 +1,19 @@
 """`skillyard bot`."""
 
+import sys
+from typing import IO, cast
+
 import click
+import msgspec
 
 from skillyard.cli import options, terminal
+from skillyard.core.text import counted
+from skillyard.runtime.transfer.report import Transferred
 
 
 @click.group()
 def bot() -> None:
-    """Add, list and remove bots: assistants with their own memory, schedules and workspace."""
+    """Add, move and remove bots: assistants with their own memory, schedules and workspace."""
 
 
 @bot.command()
@@ -54,3 +60,52 @@ def remove(name: str, delete_data: bool, as_json: bool) -> None:
     else:
         kept = ". Its data is kept, and its schedules are paused."
         terminal.out(f"Removed {name}{' and its data.' if delete_data else kept}")
+
+
+@bot.command()
+@click.argument("name")
+@click.option("-o", "--output", default="-", metavar="FILE", help="Write here. [default: stdout]")
+@options.JSON
+def export(name: str, output: str, as_json: bool) -> None:
+    """Write a bot with its memory, schedules, sessions and files, as JSON Lines."""
+    if as_json and output == "-":
+        raise click.UsageError("With --json, name a file for the export with -o.")
+    stdout = cast(IO[bytes], _Screen()) if sys.stdout.isatty() else sys.stdout.buffer
+    done = options.open_yard({}).bots.export(name, stdout if output == "-" else output)
+    if as_json:
+        terminal.out_json(done)
+    else:
+        (terminal.note if output == "-" else terminal.out)(f"Exported {_contents(done)}.")
+        for warning in done.warnings:
+            terminal.warn(warning)
+
+
+@bot.command("import")
+@click.argument("file", type=click.Path(allow_dash=True))
+@options.JSON
+def import_bot(file: str, as_json: bool) -> None:
+    """Add a bot from the FILE that `export` wrote, or with - from stdin."""
+    done = options.open_yard({}).bots.load(sys.stdin.buffer if file == "-" else file)
+    if as_json:
+        terminal.out_json(done)
+    else:
+        terminal.out(f"Imported {_contents(done)}.")
+        for warning in done.warnings:
+            terminal.warn(" ".join(warning.split()))  # it quotes the file, which adds no lines
+
+
+class _Screen:
+    """Takes whole lines of JSON, and escapes what would drive a terminal."""
+
+    def write(self, line: bytes) -> int:
+        terminal.out_json(msgspec.Raw(line.rstrip()))
+        return len(line)
+
+    def flush(self) -> None:
+        sys.stdout.flush()
+
+
+def _contents(done: Transferred) -> str:
+    memories = "1 memory" if done.memories == 1 else f"{done.memories:,} memories"
+    others = {"schedule": done.schedules, "session": done.sessions, "file": done.files}
+    return f"{done.bot}: {memories}, {', '.join(counted(n, noun) for noun, n in others.items())}"

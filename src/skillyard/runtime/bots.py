@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
+from typing import IO
 
 from msgspec.structs import replace
 
@@ -17,6 +18,7 @@ from skillyard.runtime.blocking import blocking
 from skillyard.runtime.folders import bot_folder, lane_of, session_folder
 from skillyard.runtime.inputs import PathLike
 from skillyard.runtime.options import Host
+from skillyard.runtime.transfer.report import Transferred
 from skillyard.sandbox.beneath import remove_tree
 from skillyard.storage.bots import BotRows
 from skillyard.tools.built_in import check_names
@@ -58,7 +60,7 @@ class Bots:
         host = self._host()
         rows, ledger = _rows(host), host.ledger
         _check_unmanaged(name)
-        if not (delete_data and await rows.has_data(name)):
+        if not (delete_data and await has_data(host, name)):
             await find_bot(host, name)
         async with AsyncExitStack() as stack:
             if delete_data:  # so that no run of its own is at work
@@ -69,10 +71,24 @@ class Bots:
                     await asyncio.to_thread(remove_tree, folder)
             await rows.remove(name, pause=name != DEFAULT)
 
+    async def aexport(self, name: str, file: PathLike | IO[bytes]) -> Transferred:
+        """Write all that it has as JSON Lines. A path is written whole or not at all."""
+        from skillyard.runtime.transfer.exporting import export
+
+        return await export(self._host(), name, file)
+
+    async def aload(self, file: PathLike | IO[bytes]) -> Transferred:
+        """Import what `export` wrote: all of it, or none. Read the result's `warnings`."""
+        from skillyard.runtime.transfer.importing import load
+
+        return await load(self._host(), file)
+
     add = blocking(aadd)
     list = blocking(alist)
     show = blocking(ashow)
     remove = blocking(aremove)
+    export = blocking(aexport)
+    load = blocking(aload)
 
 
 async def find_bot(host: Host, name: str | None) -> Bot:
@@ -88,6 +104,21 @@ async def find_bot(host: Host, name: str | None) -> Bot:
         return Bot(VERSION, DEFAULT)
     fix = f"{did_you_mean(name, await _rows(host).all())}`skillyard bot list` shows them."
     raise bad_input("bot_not_found", f"There is no bot '{name}'.", fix)
+
+
+async def manifest_of(host: Host, name: str) -> bytes | None:
+    """The very bytes that it was given as."""
+    if (managed := managed_bot()) and managed.name == name:
+        return await asyncio.to_thread(_read, os.environ[_PATH])
+    sha256 = await _rows(host).find(name)
+    return await asyncio.to_thread(host.ledger.blobs.get, sha256) if sha256 else None
+
+
+async def has_data(host: Host, name: str) -> bool:
+    """Files count: they outlast the sessions that made them."""
+    check_id("bot", name)
+    workspace = bot_folder(host.ledger.scope, name) / "workspace"
+    return await _rows(host).has_data(name) or (workspace.is_dir() and any(workspace.iterdir()))
 
 
 def managed_bot() -> Bot | None:

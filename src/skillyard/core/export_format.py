@@ -1,0 +1,129 @@
+"""The records of a bot's export, one on each line. They are public: change one only by adding."""
+
+from typing import Annotated, Literal, TypeAlias
+
+import msgspec
+from msgspec import Meta
+
+from skillyard.core.events import Plan
+
+FORMAT, VERSION = "skillyard.bot", 1
+LAST_TIME = 250 * 10**12
+"""Short of where `datetime` ends."""
+NO_DATA = msgspec.Raw()
+
+Time = Annotated[int, Meta(ge=0, le=LAST_TIME)]
+Number = Annotated[int, Meta(ge=0, lt=1 << 62)]
+Mode = Annotated[int, Meta(ge=0, le=0o777)]
+Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
+# These name folders and locks. The prefix keeps each kind from taking another's lock.
+SessionId = Annotated[str, Meta(pattern=r"^ses_[0-9a-z_-]{1,80}\Z")]
+RunId = Annotated[str, Meta(pattern=r"^run_[0-9a-z_-]{1,80}\Z")]
+
+
+class Line(msgspec.Struct, frozen=True, tag_field="type", omit_defaults=True):
+    pass
+
+
+class Header(Line, frozen=True, tag="header"):
+    format: str
+    version: int
+    bot: str
+
+
+class Manifest(Line, frozen=True, tag="manifest"):
+    data: bytes
+
+
+class Memory(Line, frozen=True, tag="memory"):
+    key: str
+    text: str
+    saved_at: Time
+
+
+class Session(Line, frozen=True, tag="session"):
+    id: SessionId
+    created_at: Time
+
+
+class Run(Line, frozen=True, tag="run"):
+    """It is followed by as many `events`. `webhook` is what became of posting its result."""
+
+    id: RunId
+    session: SessionId
+    kind: str
+    title: str
+    project: str
+    status: Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
+    events: Annotated[int, Meta(ge=1, lt=1 << 62)]
+    created_at: Time
+    updated_at: Time
+    webhook: str | None = None
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.status in ("queued", "running", "waiting")
+
+
+class Event(Line, frozen=True, tag="event"):
+    """A large one has its `data` in a `blob`."""
+
+    seq: Number
+    at: Time
+    v: Number
+    event: str
+    step: str | None = None
+    data: msgspec.Raw = NO_DATA
+    blob: Sha256 | None = None
+
+
+class Schedule(Line, frozen=True, tag="schedule"):
+    id: str
+    plan: Plan
+    next_at: Time | None
+    paused: Literal["", "by_user", "bot_removed", "imported"] = ""
+    last_run: RunId | None = None
+    skipped: Number = 0
+
+
+class Chunk(Line, frozen=True, tag="chunk"):
+    """Part of the contents of the next `Blob` or `File`."""
+
+    data: bytes
+
+
+class Blob(Line, frozen=True, tag="blob"):
+    sha256: Sha256
+
+
+class Folder(Line, frozen=True, tag="folder"):
+    """Paths and targets are percent-encoded, since a file's name need not be text."""
+
+    path: str
+    mode: Mode
+
+
+class File(Line, frozen=True, tag="file"):
+    path: str
+    mode: Mode
+    modified_at: Time
+    sha256: Sha256
+
+
+class Link(Line, frozen=True, tag="link"):
+    path: str
+    target: str
+
+
+class End(Line, frozen=True, tag="end"):
+    counts: dict[str, int]
+    """Of the records before it, by type."""
+
+
+Row: TypeAlias = Manifest | Memory | Session | Run | Event | Schedule
+"""Those that go into the database."""
+Record: TypeAlias = Header | Row | Chunk | Blob | Folder | File | Link | End
+
+
+def type_of(record: Record) -> str:
+    return str(record.__struct_config__.tag)

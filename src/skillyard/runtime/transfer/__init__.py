@@ -1,0 +1,1 @@
+"""Moves a bot from one home to another, as a file of JSON Lines."""

@@ -1,0 +1,107 @@
+"""A bot's workspace as records, and back. No link is followed either way."""
+
+import errno
+import hashlib
+import os
+import stat
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import IO
+from urllib.parse import quote, unquote_to_bytes
+
+from skillyard.core import export_format as f
+from skillyard.core.text import shorten
+from skillyard.sandbox.beneath import Beneath, is_partial
+
+CHUNK_BYTES = 1 << 20
+_PATH_BYTES = 2048  # with the home's own path before it, still one that the system takes
+
+
+def records_of(files: Beneath, lent: Collection[str], left_out: list[str]) -> Iterator[f.Record]:
+    """Each folder before what is in it. Unlike among artifacts, `.git` and packages count."""
+    pending = [("", status)] if (status := files.stat("")) else []
+    while pending:
+        path, status = pending.pop()
+        if path in lent or is_partial(path):
+            continue
+        name = _encoded(path)
+        records: Iterable[f.Record]
+        try:
+            if len(os.fsencode(path)) > _PATH_BYTES:
+                raise OSError(errno.ENAMETOOLONG, "Its path is too long")
+            if stat.S_ISDIR(status.st_mode):
+                inside = reversed(files.listing(path).items())
+                pending += [(os.path.join(path, each), found) for each, found in inside]
+                records = [f.Folder(name, status.st_mode & 0o777)] if path else []
+            elif target := files.link_target(path):
+                records = [f.Link(name, _encoded(target))]
+            else:
+                records = _contents(files.open(path), name, status)
+        except OSError as error:
+            left_out.append(f"{shorten(name or '.', 80)} ({error.strerror})")
+        else:
+            yield from records
+
+
+class Unpacked:
+    """A new folder that nothing else writes to. A record that does not fit raises `ValueError`."""
+
+    def __init__(self, root: Path) -> None:
+        root.mkdir(0o700)
+        self._files = Beneath(root)
+        self._closed: list[tuple[Path, int]] = []
+        """Folders whose own mode would keep us from filling them."""
+
+    def folder(self, record: f.Folder) -> None:
+        path = self._files.root / self._new(record.path)
+        path.mkdir()
+        path.chmod(record.mode | 0o700)
+        if record.mode & 0o700 != 0o700:
+            self._closed.append((path, record.mode))
+
+    def file(self, record: f.File, chunks: Iterable[bytes]) -> None:
+        self._files.write(name := self._new(record.path), chunks)
+        os.utime(path := self._files.root / name, ns=(record.modified_at * 10**6,) * 2)
+        path.chmod(record.mode)
+
+    def link(self, record: f.Link) -> None:
+        self._files.link(self._new(record.path), _decoded(record.target))
+
+    def finish(self) -> None:
+        for path, mode in reversed(self._closed):
+            path.chmod(mode)
+
+    def _new(self, encoded: str) -> str:
+        """A free name in a real folder."""
+        check_path(path := _decoded(encoded))
+        if len(os.fsencode(path)) > _PATH_BYTES:
+            raise ValueError(f"the path is over {_PATH_BYTES:,} bytes")
+        above = self._files.stat(os.path.dirname(path))
+        if not (above and stat.S_ISDIR(above.st_mode)):
+            raise ValueError(f"{shorten(encoded, 80)!r} is in no folder that came before")
+        if self._files.stat(path):
+            raise ValueError(f"{shorten(encoded, 80)!r} came before")
+        return path
+
+
+def check_path(path: str) -> None:
+    if "\0" in path or {"", ".", ".."} & set(path.split("/")):
+        raise ValueError(f"{shorten(path, 80)!r} is not a plain path beneath its folder")
+
+
+def _contents(file: IO[bytes], name: str, status: os.stat_result) -> Iterator[f.Record]:
+    digest = hashlib.sha256()
+    with file:
+        while chunk := file.read(CHUNK_BYTES):
+            digest.update(chunk)
+            yield f.Chunk(chunk)
+    modified_at = min(max(status.st_mtime_ns // 10**6, 0), f.LAST_TIME)
+    yield f.File(name, status.st_mode & 0o777, modified_at, digest.hexdigest())
+
+
+def _encoded(path: str) -> str:
+    return quote(os.fsencode(path))
+
+
+def _decoded(text: str) -> str:
+    return os.fsdecode(unquote_to_bytes(text))

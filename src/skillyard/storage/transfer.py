@@ -1,0 +1,122 @@
+"""A bot's rows as the records of an export, a page at a time, and back."""
+
+import hashlib
+from collections.abc import AsyncIterator, Iterable
+from typing import Any
+
+import msgspec
+
+from skillyard.core import export_format as f
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.storage import event_rows, memories, schedules
+from skillyard.storage.database import Connection
+from skillyard.storage.rows import Rows
+
+_PAGE = 200
+
+
+class Outgoing(Rows):
+    async def memories(self, bot: str) -> AsyncIterator[list[f.Memory]]:
+        """The oldest first."""
+        query = "SELECT number, key, text, saved_at FROM memories WHERE scope = ? AND bot = ?"
+        async for rows in self._pages(query, "number", bot):
+            yield [f.Memory(*row) for row in rows]
+
+    async def runs(self, bot: str) -> AsyncIterator[tuple[f.Session, f.Run]]:
+        """The oldest first."""
+        query = """
+            SELECT number, sessions.created_at, runs.id, session_id, kind, title, project, status,
+                last_seq, runs.created_at, updated_at, outcome
+            FROM runs JOIN sessions ON sessions.id = session_id
+                LEFT JOIN deliveries ON run_id = runs.id
+            WHERE runs.scope = ? AND bot = ?
+        """
+        async for rows in self._pages(query, "number", bot):
+            for began, *columns in rows:
+                run = f.Run(*columns)
+                yield f.Session(run.session, began), run
+
+    async def events(self, run: f.Run) -> AsyncIterator[list[Any]]:
+        """Rows for `event_rows`. One that was appended since `run` was read is left out."""
+        query = f"""
+            SELECT seq, {event_rows.COLUMNS} FROM runs JOIN events ON run = number
+            WHERE runs.scope = ? AND id = ? AND seq <= ?
+        """
+        found = 0
+        async for rows in self._pages(query, "seq", run.id, run.events):
+            found += len(rows)
+            yield rows
+        if found != run.events:
+            message = f"Events of {run.id} are missing, or were deleted during the export."
+            fix = f"Try again. If it stays so, `skillyard sessions delete {run.session}`."
+            raise SkillyardError("export_failed", message, fix)
+
+    async def _pages(self, query: str, key: str, *values: str | int) -> AsyncIterator[list[Any]]:
+        """The query's first column is `key`, which is not passed on."""
+        query, after = f"{query} AND {key} > ? ORDER BY {key} LIMIT {_PAGE}", 0
+        while rows := await self._select(query, *values, after):
+            yield [row[1:] for row in rows]
+            if len(rows) < _PAGE:
+                break
+            after = rows[-1][0]
+
+
+def event_record(row: Any) -> f.Event:
+    seq, at, version, kind, step, data, blob = row
+    return f.Event(seq, at, version, kind, step, msgspec.Raw(data) if data else f.NO_DATA, blob)
+
+
+def has_data(name: str) -> SkillyardError:
+    fix = f"Use another SKILLYARD_HOME, or first run `skillyard bot remove {name} --delete-data`."
+    return bad_input("bot_exists", f"The bot '{name}' has data here already.", fix)
+
+
+def check_room(db: Connection, scope: str, bot: str, ids: Iterable[str]) -> None:
+    """The ids of sessions and runs are unique across all scopes."""
+    for table in ("runs", "schedules", "memories"):
+        query = f"SELECT 1 FROM {table} WHERE scope = ? AND bot = ? LIMIT 1"
+        if list(db.execute(query, (scope, bot))):
+            raise has_data(bot)
+    for name in ids:
+        what = "session" if name.startswith("ses_") else "run"
+        if list(db.execute(f"SELECT 1 FROM {what}s WHERE id = ?", (name,))):
+            fix = "Use another SKILLYARD_HOME, or first delete the session that has it."
+            raise bad_input("id_exists", f"There is a {what} {name} here already.", fix)
+
+
+def insert(db: Connection, scope: str, bot: str, records: Iterable[f.Row]) -> None:
+    """No event has its effect again, no run is a worker's to take, and no result is owed."""
+    run = None
+    for record in records:
+        match record:
+            case f.Manifest():
+                row = (scope, bot, hashlib.sha256(record.data).hexdigest())
+                db.execute("INSERT INTO bots VALUES (?, ?, ?) ON CONFLICT DO NOTHING", row)
+            case f.Memory():
+                memories.save(db, scope, bot, record.key, record.text, record.saved_at)
+            case f.Session():
+                session = (record.id, scope, record.created_at)
+                db.execute("INSERT INTO sessions VALUES (?, ?, 0, ?)", session)
+            case f.Run():
+                run = _insert_run(db, scope, bot, record)
+            case f.Event():
+                data = bytes(record.data).decode() or None
+                what = (record.v, record.event, record.step, data, record.blob)
+                event = (run, record.seq, scope, record.at, *what)
+                db.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", event)
+            case f.Schedule():
+                schedules.put(db, schedules.Stored(scope, bot, *msgspec.structs.astuple(record)))
+
+
+def _insert_run(db: Connection, scope: str, bot: str, run: f.Run) -> int:
+    statement = """
+        INSERT INTO runs (id, scope, session_id, bot, kind, title, project, status, background,
+            last_seq, created_at, updated_at)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?) RETURNING number
+    """
+    what = (run.kind, run.title, run.project, run.status, run.events)
+    values = (run.id, scope, run.session, bot, *what, run.created_at, run.updated_at)
+    [(number,)] = db.execute(statement, values)
+    if run.webhook is not None:
+        db.execute("INSERT INTO deliveries VALUES (?, ?, 0, NULL, ?)", (run.id, scope, run.webhook))
+    return int(number)
