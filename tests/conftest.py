@@ -1,6 +1,7 @@
 """Keeps every test away from the user's own files, settings and keys."""
 
 import os
+from contextlib import closing
 
 import pytest
 from hypothesis import settings
@@ -9,6 +10,7 @@ from skillyard.core.paths import cache_dir
 from tests.support.backends import LINUX_BACKENDS
 from tests.support.model_server import ModelServer
 from tests.support.rig import Rig
+from tests.support.served import Served
 
 REAL_MODELS = cache_dir() / "models"
 
@@ -38,6 +40,14 @@ def rig(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with ModelServer() as server:
         yield Rig(tmp_path, server)
+
+
+@pytest.fixture
+def served(rig):
+    """A server, to `start` once the test has its skills. It must log no bug."""
+    with closing(Served(rig)) as server:
+        yield server
+    assert "Traceback" not in server.log, server.log
 
 
 @pytest.fixture(params=LINUX_BACKENDS)

@@ -6,6 +6,7 @@ from skillyard.core.judgement import Question
 from skillyard.core.results import Artifact, ExecResult, RunResult, WorkflowResult
 from skillyard.core.scope import Scope
 from skillyard.runtime.api import Skillyard
+from skillyard.serving import serve
 from skillyard.tools.authorization import Call
 from skillyard.tools.function import tool
 from skillyard.worker.loop import Worker
@@ -22,5 +23,6 @@ __all__ = [
     "SkillyardError",
     "Worker",
     "WorkflowResult",
+    "serve",
     "tool",
 ]

@@ -1,5 +1,7 @@
 """Makes a run a bot's. Apart from choosing the model, a manifest only takes away. No I/O."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from skillyard.assistant.manifest import Bot
@@ -17,7 +19,7 @@ def as_bot(started: RunStarted, bot: Bot, keeps_model: bool, warnings: list[str]
     skills = None if bot.skills is None else tuple(names)
     if started.bot and (before := started.bot.skills) is not None:
         skills = before if skills is None else tuple(name for name in skills if name in before)
-    settings = _narrowed(started, bot, warnings)
+    settings = _narrowed(started.settings, started.tools, bot, warnings)
     if bot.model and not (keeps_model or started.own_model):
         settings = with_model(settings, bot.model)
     return replace(
@@ -35,7 +37,7 @@ def with_model(settings: Settings, model: str) -> Settings:
     return replace(settings, model=model, base_url=None, model_options={}, context_tokens=None)
 
 
-def split_digests(references: tuple[str, ...] | list[str]) -> tuple[list[str], dict[str, str]]:
+def split_digests(references: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """The names in `NAME[@DIGEST]`s, and how each digest that is given starts."""
     names, digests = [], {}
     for reference in references:
@@ -49,8 +51,8 @@ def split_digests(references: tuple[str, ...] | list[str]) -> tuple[list[str], d
     return names, digests
 
 
-def _narrowed(started: RunStarted, bot: Bot, warnings: list[str]) -> Settings:
-    settings, tools = started.settings, (*BUILT_IN, *FOR_BOTS, *started.tools)
+def _narrowed(settings: Settings, own: Sequence[str], bot: Bot, warnings: list[str]) -> Settings:
+    tools = (*BUILT_IN, *FOR_BOTS, *own)
     unlisted = [] if bot.tools is None else [name for name in tools if name not in bot.tools]
     warnings += [
         f"The bot '{bot.name}' lists the tool '{name}', which is not here."

@@ -16,6 +16,7 @@ from skillyard.cli.exec import OwnFailure, exec_
 from skillyard.cli.memory import memory
 from skillyard.cli.plugin import plugin
 from skillyard.cli.schedule import schedule
+from skillyard.cli.serve import serve, token
 from skillyard.cli.worker import worker
 from skillyard.cli.workflow import workflow
 from skillyard.core.errors import Failure, SkillyardError
@@ -72,6 +73,8 @@ _add(
     memory,
     schedule,
     worker,
+    serve,
+    token,
     plugin,
     runs.runs,
     sessions.sessions,

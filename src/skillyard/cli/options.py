@@ -89,6 +89,15 @@ FILES = group(
         help="Work in this folder, and change it, instead of in a private one.",
     ),
 )
+RESTRICTIONS = group(
+    click.option("--read-only", is_flag=True, help="Leave the model only the tools that read."),
+    many("--disable-tool", "disable_tools", metavar="TOOL", help="Take this tool away."),
+    many("--ask", metavar="TOOL", help="Ask before each call of this tool."),
+    count("--max-rounds", "rounds", "model calls"),
+    count("--max-tool-calls", "tool_calls", "tool calls"),
+    count("--max-tokens", "tokens", "tokens, in and out"),
+    seconds("run_seconds", "the run"),
+)
 MODEL = group(
     click.option(
         "-m",

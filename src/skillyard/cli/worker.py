@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import resource
 import signal
 import time
 from collections.abc import Coroutine
@@ -14,14 +15,14 @@ from skillyard.cli import options, terminal
 from skillyard.worker.loop import Worker
 
 
+def slots_option(default: int) -> options.Decorator:
+    text = f"How many runs to advance at once. [default: {default}]"
+    kind = click.IntRange(1, 10_000)
+    return click.option("--slots", type=kind, default=default, metavar="N", help=text)
+
+
 @click.command()
-@click.option(
-    "--slots",
-    type=click.IntRange(1, 10_000),
-    default=8,
-    metavar="N",
-    help="How many runs to advance at once. [default: 8]",
-)
+@slots_option(8)
 @click.option("--once", is_flag=True, help="Do what is due now, and exit.")
 def worker(slots: int, once: bool) -> None:
     """Fire schedules, and advance queued runs, until SIGTERM or Ctrl-C."""
@@ -43,6 +44,9 @@ def until_stopped(work: Coroutine[Any, Any, None]) -> None:
         with suppress(asyncio.CancelledError):
             await task
 
+    with suppress(ValueError, OSError):  # each run holds a few locks and sockets
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     asyncio.run(main())
 
 

@@ -51,7 +51,7 @@ class RunStarted(Fact, frozen=True):
     workspace: str | None = None
     skills: tuple[str, ...] = ()
     """Those that the user chose, to be loaded first."""
-    digests: dict[str, str] = msgspec.field(default_factory=dict)
+    digests: dict[str, str] = {}
     """What these skills must be, each as the start of its digest."""
     project: str = ""
     """The folder of the project that it was started in."""
@@ -69,6 +69,8 @@ class RunQueued(Fact, frozen=True):
     """It waits its turn: for a worker if in the `background`, else in the process that made it."""
 
     background: bool = False
+    request: str = ""
+    """A hash of what was asked for, if that came with an idempotency key."""
 
 
 class InputStaged(Fact, frozen=True):

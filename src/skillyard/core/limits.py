@@ -59,6 +59,12 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     recall_chars: Count = 4_000
     bot_schedules: Count = 50
 
+    # A server
+    request_bytes: Count = 16 * MIB
+    upload_bytes: Count = 100 * MIB
+    requests_a_minute: Count = 6_000
+    queued_runs: Count = 1_000
+
     # JSON or YAML that we parse
     parse_depth: Count = 128
     parse_values: Count = 1_000_000

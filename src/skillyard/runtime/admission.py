@@ -1,6 +1,7 @@
 """All that is checked and stored before a run exists, so that bad input never makes one."""
 
 import asyncio
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,14 +10,15 @@ import msgspec
 from skillyard.assistant.manifest import Bot
 from skillyard.assistant.narrowing import as_bot, split_digests, with_model
 from skillyard.core.errors import bad_input
-from skillyard.core.events import Event, RunStarted, SkillPinned, facts_of
+from skillyard.core.events import Event, Input, RunStarted, SkillPinned, facts_of
 from skillyard.core.evidence import SkillSelected
 from skillyard.core.jobs import Job, Turn
 from skillyard.core.paths import this_project
 from skillyard.core.text import well_formed
 from skillyard.runtime.bots import find_bot, managed_bot
-from skillyard.runtime.inputs import listed, own_workspace, require_writable, store_inputs
+from skillyard.runtime.inputs import PathLike, listed, own_workspace, require_writable, store_inputs
 from skillyard.runtime.options import Host, RunOptions
+from skillyard.sandbox.beneath import free_name
 from skillyard.skills.catalog import Catalog, scan
 from skillyard.storage.blobs import Blobs
 from skillyard.tools.session_skills import Disclosure, pin, resets
@@ -52,23 +54,26 @@ async def admit(
         workspace = options.get("workspace") or (last.workspace if last else None)
         asked = _describe(host, run_id, job, options | {"workspace": workspace}, catalog)
         started = as_bot(asked, bot, bool(options.get("model")), warnings) if bot else asked
-        started = with_inputs(
-            started, listed(options.get("files", ())), host.ledger.blobs, warnings
-        )
+        started = with_inputs(started, options.get("files", ()), host.ledger.blobs, warnings)
         return Admitted(started, asked, catalog, warnings)
 
     return await asyncio.to_thread(on_the_disk)
 
 
 def with_inputs(
-    started: RunStarted, files: Sequence[str], blobs: Blobs, warnings: list[str]
+    started: RunStarted, files: Sequence[PathLike | Input], blobs: Blobs, warnings: list[str]
 ) -> RunStarted:
     """Checks its folders too. Blocks on the disk."""
     read_only = started.settings.read_only
     workspace = own_workspace(started.workspace) if started.workspace else None
     if started.out_dir and not read_only:
         require_writable(Path(started.out_dir), "--out")
-    inputs = store_inputs(files, workspace, blobs, warnings, read_only)
+    files = [files] if isinstance(files, str | os.PathLike) else files
+    paths = [each for each in files if not isinstance(each, Input)]
+    inputs = store_inputs(paths, workspace, blobs, warnings, read_only)
+    for stored in (each for each in files if isinstance(each, Input)):
+        name = free_name(stored.path, {given.path for given in inputs}.__contains__)
+        inputs += (msgspec.structs.replace(stored, path=name),)
     return msgspec.structs.replace(started, inputs=inputs)
 
 

@@ -1,7 +1,7 @@
 """The Python API. The command line is one of its callers."""
 
 import asyncio
-import threading
+import copy
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, Unpack, cast
@@ -13,10 +13,9 @@ from skillyard.core.errors import bad_input
 from skillyard.core.events import VERSION, Event
 from skillyard.core.jobs import Exec, Job
 from skillyard.core.judgement import HostJudge
-from skillyard.core.paths import data_dir
 from skillyard.core.results import ExecResult, RunResult
 from skillyard.core.scope import Scope
-from skillyard.core.settings import load_settings
+from skillyard.core.settings import Settings, load_settings
 from skillyard.core.text import well_formed
 from skillyard.models.model import Model
 from skillyard.runtime import starting
@@ -34,13 +33,12 @@ from skillyard.runtime.schedules import Schedules
 from skillyard.runtime.secrets import redactor_for
 from skillyard.runtime.sessions import Sessions
 from skillyard.runtime.skills import Skills
+from skillyard.runtime.store import Store
 from skillyard.runtime.sweep import Swept, sweep
+from skillyard.runtime.tokens import Tokens
 from skillyard.runtime.tracing import traced
 from skillyard.runtime.workflows import Workflows
-from skillyard.storage.blobs import Blobs
-from skillyard.storage.database import Database
-from skillyard.storage.ledger import Ledger, new_id
-from skillyard.storage.sqlite import SqliteDatabase
+from skillyard.storage.ledger import new_id
 from skillyard.tools.authorization import Authorize
 from skillyard.tools.built_in import check_names
 from skillyard.tools.function import tool
@@ -88,9 +86,10 @@ class Skillyard:
         check_names(mentioned, [each.spec.name for each in self._tools])
         if not isinstance(scope, Scope | None):
             raise TypeError(f"scope must be a Scope, such as Scope(user='…'), not {scope!r}")
-        self._scope = scope or Scope()
-        self._database: Database | None = None
-        self._opening = threading.Lock()
+        self._scope, self._store = scope or Scope(), Store()
+        self._equip()
+
+    def _equip(self) -> None:
         self.skills = Skills(self.settings)
         self.installer = Installer(self.settings)
         self.runs = Runs(self._host)
@@ -99,7 +98,9 @@ class Skillyard:
         self.memory = Memories(self._host)
         self.schedules = Schedules(self._host)
         self.plugins = Plugins(self.settings)
-        self.workflows = Workflows(self.settings, self._tools, judge is not None, self._start)
+        self.tokens = Tokens(self._host)
+        has_judge = self._judge is not None
+        self.workflows = Workflows(self.settings, self._tools, has_judge, self._start, self._submit)
 
     async def arun(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult:
         """Do a task. It returns when the run has ended, or waits for a person."""
@@ -110,10 +111,11 @@ class Skillyard:
             result, output=as_shape(result.output, options.get("schema"))
         )
 
-    async def asubmit(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult:
-        """Queue a task for a worker, and return at once."""
-        job, session_id = turn_for(prompt, options), await self._session(options)
-        return await starting.submit(self._host(), session_id, new_id("run"), job, options)
+    async def asubmit(
+        self, prompt: str, *, idempotency_key: str | None = None, **options: Unpack[RunOptions]
+    ) -> RunResult:
+        """Queue a task for a worker, and return at once. A key that was used gives that run."""
+        return await self._submit(turn_for(prompt, options), options, idempotency_key)
 
     async def aexec(
         self,
@@ -176,10 +178,7 @@ class Skillyard:
         return block_on(sweep(self._host().ledger))
 
     def close(self) -> None:
-        with self._opening:
-            if self._database:
-                self._database.close()
-                self._database = None
+        self._store.close()
 
     def __enter__(self) -> Self:
         return self
@@ -198,6 +197,9 @@ class Skillyard:
         with traced(options.get("on_event"), session_id) as watcher:
             return await starting.start(host, session_id, job, options | {"on_event": watcher})
 
+    async def _submit(self, job: Job, options: RunOptions, key: str | None) -> RunResult:
+        return await starting.submit(self._host(), await self._session(options), job, options, key)
+
     async def _session(self, options: RunOptions) -> str:
         check_options(options)
         if session_id := options.get("session"):
@@ -205,12 +207,8 @@ class Skillyard:
         return session_id or new_id("ses")
 
     def _host(self) -> Host:
-        """The ledger is opened at its first use: listing skills needs none."""
-        with self._opening:
-            self._database = self._database or SqliteDatabase(data_dir())
-            ledger = Ledger(self._database, Blobs(data_dir() / "blobs"), self._scope)
         return Host(
-            ledger,
+            self._store.ledger(self._scope),
             self.settings,
             self.warnings,
             self._tools,
@@ -223,6 +221,16 @@ class Skillyard:
 def host_of(yard: Skillyard) -> Host:
     """For Skillyard's own front ends."""
     return yard._host()
+
+
+def view_of(
+    yard: Skillyard, scope: Scope | None = None, settings: Settings | None = None
+) -> Skillyard:
+    """For them too: the same Skillyard as one caller sees it. It is not to be closed."""
+    view = copy.copy(yard)
+    view._scope, view.settings = scope or yard._scope, settings or yard.settings
+    view._equip()
+    return view
 
 
 def _as_tool(given: Any) -> Tool:

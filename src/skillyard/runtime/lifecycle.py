@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any
 
@@ -14,6 +14,7 @@ from skillyard.core.results import RunResult
 from skillyard.runtime import line
 from skillyard.runtime.admission import opening
 from skillyard.runtime.advancing import CANCEL_POLL_S, advance
+from skillyard.runtime.answers import Choice
 from skillyard.runtime.ending import CANCELLED, end
 from skillyard.runtime.folders import workspace_of
 from skillyard.runtime.options import Host, OnEvent
@@ -28,8 +29,6 @@ from skillyard.storage.database import Held
 from skillyard.storage.faults import StorageFault
 from skillyard.storage.journal import Journal
 from skillyard.storage.lease import Lease
-
-Choice = Callable[[Sequence[e.Event]], e.Answered]
 
 _CANCEL_WAIT_S = 10
 
@@ -66,12 +65,25 @@ async def take_up(
             return await read_result(ledger, run_id)
         await cancel_dead(host, lease, before=run_id)
         journal = await _reopen(host, lease, run_id, watcher)
-        if answer and [answer(journal.events)] != answers:
-            message = f"Another process has answered that request of {run_id}."
-            raise bad_input("not_waiting", message, f"See `skillyard runs show {run_id}`.")
+        _check_still_open(journal, answer, answers)
         if answers or not _is_over(journal.events):
             await _go_on(host, journal, answers, shape)
     return summarize(run_id, info.session_id, "interrupted", journal.events)
+
+
+async def hand_over(host: Host, run_id: str, answer: Choice | None) -> RunResult:
+    """Record the answer, or that an interrupted run is to go on, and leave the rest to a worker."""
+    ledger = host.ledger
+    info, events = await ledger.run(run_id), await ledger.events(run_id)
+    answers = [answer(events)] if answer else []
+    if answers or info.status == "interrupted":
+        check_host(host, events[0].data)
+        async with line.briefly_waiting(ledger, info) as lease:
+            journal = await _reopen(host, lease, run_id, None)
+            _check_still_open(journal, answer, answers)
+            if answers or not _is_over(journal.events):
+                await journal.append(*answers, e.RunQueued(background=True), durable=True)
+    return await read_result(ledger, run_id)
 
 
 async def cancel(host: Host, run_id: str) -> RunResult:
@@ -124,6 +136,12 @@ async def _go_on(host: Host, journal: Journal, answers: Sequence[e.Answered], sh
     woken = e.RunDequeued() if was_queued else e.RunResumed()
     await journal.append(*answers, woken, *facts, durable=not is_new)
     return await advance(host, journal, Surroundings(earlier, catalog, sandbox, shape))
+
+
+def _check_still_open(journal: Journal, answer: Choice | None, answers: list[e.Answered]) -> None:
+    if answer and [answer(journal.events)] != answers:
+        message = f"Another process has answered that request of {journal.run_id}."
+        raise bad_input("not_waiting", message, f"See `skillyard runs show {journal.run_id}`.")
 
 
 def _is_new(events: Sequence[e.Event]) -> bool:

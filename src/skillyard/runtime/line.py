@@ -44,6 +44,19 @@ async def turn_in_order(
         yield lease
 
 
+@asynccontextmanager
+async def briefly_waiting(ledger: Ledger, run: RunInfo) -> AsyncIterator[Lease]:
+    """The session's lease. Whoever has just seen a run wait is often faster than its owner."""
+    async with AsyncExitStack() as stack:
+        for _ in range(10):
+            with suppress(Held):
+                lease = await stack.enter_async_context(ledger.lease(run.session_id))
+                break
+        else:
+            raise Held(run.session_id)
+        yield lease
+
+
 async def _ahead(ledger: Ledger, run: RunInfo) -> list[str]:
     """One that died in a person's terminal holds nobody up."""
     database, ahead = ledger.database, []

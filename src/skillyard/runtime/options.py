@@ -5,7 +5,7 @@ from typing import Any, Literal, TypedDict
 
 import msgspec
 
-from skillyard.core.events import Event
+from skillyard.core.events import Event, Input
 from skillyard.core.judgement import HostJudge
 from skillyard.core.scope import Scope
 from skillyard.core.settings import Settings
@@ -35,8 +35,8 @@ class Host(msgspec.Struct, frozen=True):
 
 
 class ExecOptions(TypedDict, total=False):
-    files: Sequence[PathLike]
-    """Files or folders to copy into the workspace."""
+    files: Sequence[PathLike | Input]
+    """Files or folders to copy into the workspace. An `Input` is one that is stored already."""
     out: PathLike | Literal[False] | None
     """Where artifacts go; by default `skillyard-out/<run id>`. False leaves them in the store."""
     workspace: PathLike | None

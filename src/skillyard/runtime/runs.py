@@ -1,23 +1,19 @@
 """`Skillyard.runs`: looking at runs, and going on with them."""
 
 import builtins
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
-import msgspec
-
 from skillyard.core.errors import bad_input
-from skillyard.core.events import Answered, CommandResult, Event, RunEnded
-from skillyard.core.jobs import Exec
-from skillyard.core.results import RunResult
+from skillyard.core.events import Answered, Event
+from skillyard.core.results import RunResult, Status
 from skillyard.runtime import lifecycle
+from skillyard.runtime.answers import Choice, answering
 from skillyard.runtime.blocking import blocking
-from skillyard.runtime.lifecycle import Choice
 from skillyard.runtime.options import Host, OnEvent
 from skillyard.runtime.summary import read_result
 from skillyard.runtime.tracing import traced
 from skillyard.storage.ledger import RunInfo
-from skillyard.storage.requests import unanswered
 
 
 class Runs:
@@ -26,9 +22,17 @@ class Runs:
     def __init__(self, host: Callable[[], Host]) -> None:
         self._host = host
 
-    async def alist(self, limit: int = 50) -> builtins.list[RunInfo]:
-        """The newest first."""
-        return await self._host().ledger.runs(limit)
+    async def alist(
+        self,
+        limit: int = 50,
+        *,
+        status: Status | None = None,
+        session: str | None = None,
+        bot: str | None = None,
+        before: str | None = None,
+    ) -> builtins.list[RunInfo]:
+        """The newest first. For the next page, give the last one's id as `before`."""
+        return await self._host().ledger.runs(limit, status, session, bot, before)
 
     async def aresult(self, run_id: str) -> RunResult:
         """As it stands now, whether or not the run has ended."""
@@ -62,13 +66,13 @@ class Runs:
     async def aapprove(
         self, run_id: str, *, request: str | None = None, on_event: OnEvent = None
     ) -> RunResult:
-        answer = _answering(Answered(request or "", "approve"))
+        answer = answering(Answered(request or "", "approve"))
         return await self._go_on(run_id, answer, on_event)
 
     async def adeny(
         self, run_id: str, reason: str = "", *, request: str | None = None, on_event: OnEvent = None
     ) -> RunResult:
-        answer = _answering(Answered(request or "", "deny", reason))
+        answer = answering(Answered(request or "", "deny", reason))
         return await self._go_on(run_id, answer, on_event)
 
     async def aresolve(
@@ -83,7 +87,7 @@ class Runs:
         """Say what to do about a command whose outcome is unknown."""
         if how not in ("retry", "result", "fail"):
             raise ValueError(f"how must be 'retry', 'result' or 'fail', not {how!r}")
-        answer = _answering(Answered(request or "", how, result))
+        answer = answering(Answered(request or "", how, result))
         return await self._go_on(run_id, answer, on_event)
 
     async def _go_on(self, run_id: str, answer: Choice | None, on_event: OnEvent) -> RunResult:
@@ -101,38 +105,3 @@ class Runs:
     approve = blocking(aapprove)
     deny = blocking(adeny)
     resolve = blocking(aresolve)
-
-
-def _answering(answer: Answered) -> Choice:
-    def choose(events: Sequence[Event]) -> Answered:
-        run_id = events[0].run_id
-        waiting = [] if isinstance(events[-1].data, RunEnded) else unanswered(events)
-        waiting = [each for each in waiting if answer.request_id in ("", each.request_id)]
-        if not waiting:
-            message = f"{run_id} is not waiting for {answer.request_id or 'an answer'}."
-            raise bad_input("not_waiting", message, f"See `skillyard runs show {run_id}`.")
-        if len(waiting) > 1:
-            ids = ", ".join(each.request_id for each in waiting)
-            message = f"{run_id} waits for {len(waiting)} answers."
-            raise bad_input("request_ambiguous", message, f"Name one with --request: {ids}.")
-        resolves = waiting[0].reason == "outcome_unknown"
-        if resolves == (answer.answer in ("approve", "deny")):
-            message = f"That is no answer to a wait for {waiting[0].reason}."
-            raise bad_input(
-                "answer_invalid",
-                message,
-                "Use `resolve`." if resolves else "Use `approve` or `deny`.",
-            )
-        if answer.answer == "result" and isinstance(events[0].data.job, Exec):
-            _check_result(answer.value)
-        return msgspec.structs.replace(answer, request_id=waiting[0].request_id)
-
-    return choose
-
-
-def _check_result(result: Any) -> None:
-    try:
-        msgspec.convert(result, CommandResult)
-    except msgspec.ValidationError as error:
-        fix = 'Give one like {"exit_code": 0, "stdout": ""}.'
-        raise bad_input("answer_invalid", f"That is no command's result: {error}.", fix) from None

@@ -4,7 +4,7 @@ import asyncio
 import builtins
 import os
 from collections.abc import Callable
-from typing import Unpack
+from typing import Any, Unpack, cast
 
 import msgspec
 
@@ -96,7 +96,7 @@ class Schedules:
         plan = Plan(
             timing,
             redactor_for(host.settings).fact(run.asked),
-            tuple(map(_absolute, listed(options.get("files", ())))),
+            tuple(map(_absolute, listed(cast(Any, options.get("files", ()))))),
             session,
             bool(options.get("model")),
             Webhook(webhook, webhook_secret) if webhook else None,

@@ -32,13 +32,14 @@ class Sessions:
         self._host = host
 
     async def alist(
-        self, limit: int = 50, *, here: bool = False, bot: str | None = None
+        self, limit: int = 50, *, here: bool = False, bot: str | None = None, offset: int = 0
     ) -> builtins.list[SessionInfo]:
         """The one used last comes first. `here` keeps to conversations in this project.
 
         `bot` keeps to one bot's, or with "" to those of no bot.
         """
-        return await self._host().ledger.sessions(limit, this_project() if here else None, bot)
+        project = this_project() if here else None
+        return await self._host().ledger.sessions(limit, project, bot, offset)
 
     async def ashow(self, session_id: str) -> Session:
         ledger, turns = self._host().ledger, []

@@ -1,13 +1,14 @@
 """Starts a run: at once, in its turn, or by leaving it to a worker."""
 
 import asyncio
+import hashlib
 from collections.abc import Sequence
 
 import msgspec
 
 from skillyard.core import events as e
 from skillyard.core.clock import now_ms
-from skillyard.core.errors import SkillyardError
+from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.jobs import Job, Turn
 from skillyard.core.results import RunResult
 from skillyard.runtime import lifecycle
@@ -16,7 +17,7 @@ from skillyard.runtime.advancing import advance
 from skillyard.runtime.options import Host, RunOptions
 from skillyard.runtime.readiness import ready
 from skillyard.runtime.secrets import redactor_for
-from skillyard.runtime.summary import read_result, summarize
+from skillyard.runtime.summary import summarize
 from skillyard.runtime.tracing import harmless
 from skillyard.runtime.wiring import Surroundings
 from skillyard.sandbox.policy import Sandbox
@@ -36,7 +37,7 @@ async def start(host: Host, session_id: str, job: Job, options: RunOptions) -> R
         await _check_free(ledger, session_id, "waiting")
         watcher = harmless(options.get("on_event"))
         async with ledger.database.hold(run_id):
-            await _enqueue(ledger, session_id, run_id, admitted, background=False)
+            await _enqueue(ledger, session_id, run_id, admitted, e.RunQueued())
             if watcher:
                 for event in await ledger.events(run_id):
                     watcher(event)
@@ -44,14 +45,27 @@ async def start(host: Host, session_id: str, job: Job, options: RunOptions) -> R
 
 
 async def submit(
-    host: Host, session_id: str, run_id: str, job: Job, options: RunOptions
+    host: Host, session_id: str, job: Job, options: RunOptions, key: str | None
 ) -> RunResult:
-    """If there is a run of that id, it is left as it is."""
-    async with host.ledger.blobs.in_use():
-        admitted = await admit(host, session_id, run_id, job, options)
-        await ready(host, admitted.started)
-        await _enqueue(host.ledger, session_id, run_id, admitted, background=True)
-    return await read_result(host.ledger, run_id)
+    """A key decides the run's id, so of two requests with one key only one can make it."""
+    ledger, run_id, queued = host.ledger, new_id("run"), e.RunQueued(background=True)
+    if key is not None:
+        asked = {
+            name: given for name, given in options.items() if name not in ("on_event", "schema")
+        }
+        run_id, queued = f"run_{_hash(ledger.scope, key)}", e.RunQueued(True, _hash(job, asked))
+    if key is None or not await ledger.trace(run_id, 0, 1):
+        if await queue.length(ledger) >= (limits := host.settings.limits).queued_runs:
+            raise limits.exceeded("queued_runs", "The number of unfinished runs")
+        async with ledger.blobs.in_use():
+            admitted = await admit(host, session_id, run_id, job, options)
+            await ready(host, admitted.started)
+            await _enqueue(ledger, session_id, run_id, admitted, queued)
+    info, events = await ledger.run(run_id), await ledger.events(run_id)
+    if next(e.facts_of(events, e.RunQueued)) != queued:
+        message = f"That idempotency key made {run_id}, from another request."
+        raise bad_input("idempotency_conflict", message, "Give each request a key of its own.")
+    return summarize(run_id, info.session_id, info.status, events)
 
 
 async def join(
@@ -66,12 +80,13 @@ async def join(
 
 
 async def _enqueue(
-    ledger: Ledger, session_id: str, run_id: str, admitted: Admitted, *, background: bool
+    ledger: Ledger, session_id: str, run_id: str, admitted: Admitted, queued: e.RunQueued
 ) -> None:
     # Its skills are pinned when its turn comes. This is to refuse now what would fail then.
-    await asyncio.to_thread(opening, admitted.started, admitted.catalog, (), ledger.blobs)
-    facts = [*map(e.Warned, admitted.warnings), e.RunQueued(background)]
-    await join(ledger, session_id, run_id, admitted.started, facts)
+    if (started := admitted.started).skills or started.bot:
+        await asyncio.to_thread(opening, started, admitted.catalog, (), ledger.blobs)
+    facts = [*map(e.Warned, admitted.warnings), queued]
+    await join(ledger, session_id, run_id, started, facts)
 
 
 async def _at_once(
@@ -95,6 +110,11 @@ async def _at_once(
         await journal.append(started, *facts, *map(e.Warned, admitted.warnings))
         await advance(host, journal, Surroundings(earlier, catalog, sandbox, options.get("schema")))
     return summarize(run_id, session_id, "interrupted", journal.events)
+
+
+def _hash(*parts: object) -> str:
+    encoded = msgspec.json.encode(parts, enc_hook=str, order="sorted")
+    return hashlib.sha256(encoded).hexdigest()[:24]
 
 
 async def _check_free(ledger: Ledger, session_id: str, *statuses: str) -> None:

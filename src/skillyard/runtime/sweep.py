@@ -15,6 +15,7 @@ from skillyard.core.results import Artifact
 from skillyard.sandbox import packages
 from skillyard.sandbox.beneath import remove_tree
 from skillyard.skills.snapshot import restore
+from skillyard.storage import uploads
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.ledger import Ledger
 
@@ -37,6 +38,7 @@ async def sweep(ledger: Ledger) -> Swept:
     workspaces = await asyncio.to_thread(lambda: sum(remove_tree(root / name) for name in orphans))
     with ledger.blobs.sweeping() as older_than:
         used, events = await ledger.all_references()
+        used |= await uploads.expire(ledger.database)
         used |= await asyncio.to_thread(lambda: set(_references(events, ledger.blobs)))
         blobs = await asyncio.to_thread(ledger.blobs.sweep, used, older_than)
     return Swept(blobs, workspaces, await asyncio.to_thread(_caches))

@@ -135,7 +135,7 @@ def _best(run: Run, job: Turn) -> list[Entry]:
 
 def _active_seconds(events: Sequence[e.Event]) -> float:
     """The time at work so far, and not that spent dead, waiting or loading a model."""
-    wakes = e.RunResumed | e.Answered
+    wakes = e.RunQueued | e.RunResumed | e.Answered
     before_loading = e.InputStaged | e.MessageAdded | e.RunResumed
     return sum(
         (datetime.fromisoformat(later.at) - datetime.fromisoformat(sooner.at)).total_seconds()

@@ -24,8 +24,9 @@ if TYPE_CHECKING:  # the package is imported at its point of use, so other runs 
     from skillyard.workflows.checking import Problem
     from skillyard.workflows.loading import Source
 
-Document: TypeAlias = PathLike | Mapping[str, Any]
+Document: TypeAlias = PathLike | bytes | Mapping[str, Any]
 Start: TypeAlias = Callable[[Job, RunOptions], Awaitable[RunResult]]
+Submit: TypeAlias = Callable[[Job, RunOptions, str | None], Awaitable[RunResult]]
 
 
 class Inspection(msgspec.Struct, frozen=True):
@@ -40,25 +41,36 @@ class Inspection(msgspec.Struct, frozen=True):
 class Admitted:
     """A workflow and its input, found fit to run here."""
 
-    def __init__(self, job: WorkflowJob, skills: list[str], start: Start) -> None:
+    def __init__(self, job: WorkflowJob, skills: list[str], start: Start, submit: Submit) -> None:
         self.needs_model = job.needs_model
-        self._job, self._skills, self._start = job, skills, start
+        self._job, self._skills, self._start, self._submit = job, skills, start, submit
 
     async def arun(self, **options: Unpack[ExecOptions]) -> WorkflowResult:
         with_skills = cast(RunOptions, {**options, "skills": self._skills})
         return cast(WorkflowResult, await self._start(self._job, with_skills))
 
+    async def asubmit(
+        self, *, idempotency_key: str | None = None, **options: Unpack[ExecOptions]
+    ) -> WorkflowResult:
+        """Queue it for a worker, and return at once."""
+        with_skills = cast(RunOptions, {**options, "skills": self._skills})
+        return cast(WorkflowResult, await self._submit(self._job, with_skills, idempotency_key))
+
     run = blocking(arun)
+    submit = blocking(asubmit)
 
 
 class Workflows:
-    """A document is the path of a JSON or YAML file, or the same as data. A rubric is Markdown."""
+    """A document is the path of a JSON or YAML file, its bytes, or the same as data.
+
+    A rubric is Markdown.
+    """
 
     def __init__(
-        self, settings: Settings, tools: list[Tool], has_judge: bool, start: Start
+        self, settings: Settings, tools: list[Tool], has_judge: bool, start: Start, submit: Submit
     ) -> None:
         self._settings, self._tools = settings, tools
-        self._has_judge, self._start = has_judge, start
+        self._has_judge, self._start, self._submit = has_judge, start, submit
 
     def check(self, document: Document, *, rubric: str | None = None) -> "list[Problem]":
         """All that would keep it from running here. Nothing is executed."""
@@ -128,7 +140,7 @@ class Workflows:
             needs_judge=needs.judge and self._has_judge,
             withheld=withheld,
         )
-        return Admitted(job, needs.skills, self._start)
+        return Admitted(job, needs.skills, self._start, self._submit)
 
     def tool(self, *, rubric: str | None = None) -> Tool:
         """For a model to check and run workflows that it wrote, under this admission."""

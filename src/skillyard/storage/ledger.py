@@ -72,9 +72,25 @@ class Ledger(Rows):
                 raise _not_found("session", session_id)
             yield Lease(self.database, self.blobs, self.scope.key, session_id, rows[0][0])
 
-    async def runs(self, limit: int) -> list[RunInfo]:
+    async def runs(
+        self,
+        limit: int,
+        status: Status | None = None,
+        session_id: str | None = None,
+        bot: str | None = None,
+        before: str | None = None,
+    ) -> list[RunInfo]:
         """The newest first."""
-        return await self._runs("ORDER BY number DESC LIMIT ?", limit)
+        wanted = {"session_id = ?": session_id, "bot = ?": bot}
+        wanted["number < (SELECT number FROM runs WHERE id = ?)"] = before
+        unstored = status in ("queued", "running", "interrupted")  # they depend on a live owner
+        wanted["status = ?"] = None if unstored else status
+        given = {f"AND {test}": value for test, value in wanted.items() if value is not None}
+        clause, values = " ".join(given), list[str | int](given.values())
+        if not unstored:
+            return await self._runs(f"{clause} ORDER BY number DESC LIMIT ?", *values, limit)
+        clause += " AND status IN ('queued', 'running', 'waiting') ORDER BY number DESC"
+        return [run for run in await self._runs(clause, *values) if run.status == status][:limit]
 
     async def runs_of(self, session_id: str) -> list[RunInfo]:
         """The oldest first."""
@@ -117,7 +133,7 @@ class Ledger(Rows):
         return await self._decoded(await self._select(query, session_id, before))
 
     async def sessions(
-        self, limit: int, project: str | None = None, bot: str | None = None
+        self, limit: int, project: str | None = None, bot: str | None = None, offset: int = 0
     ) -> list[SessionInfo]:
         """With a `project`, only the conversations whose last turn was taken there.
 
@@ -131,9 +147,9 @@ class Ledger(Rows):
                 (SELECT count(*) FROM runs WHERE session_id = last.session_id)
             FROM runs AS last WHERE scope = ? {"".join(f" AND {column} = ?" for column in wanted)}
                 AND number = (SELECT max(number) FROM runs WHERE session_id = last.session_id)
-            ORDER BY number DESC LIMIT ?
+            ORDER BY number DESC LIMIT ? OFFSET ?
         """
-        rows = await self._select(query, *map(str, wanted.values()), limit)
+        rows = await self._select(query, *map(str, wanted.values()), limit, offset)
         return [SessionInfo(id_, title, n, iso(at), of or None) for id_, at, of, title, n in rows]
 
     async def require_session(self, session_id: str) -> None:
@@ -168,9 +184,9 @@ class Ledger(Rows):
         query = "SELECT 1 FROM events WHERE scope = ? AND type = 'artifact.stored' AND data = ?"
         return bool(await self._select(query + " LIMIT 1", msgspec.json.encode(artifact).decode()))
 
-    async def _runs(self, clause: str, value: str | int) -> list[RunInfo]:
+    async def _runs(self, clause: str, *values: str | int) -> list[RunInfo]:
         columns = "id, session_id, kind, title, status, created_at, updated_at, bot, background"
-        rows = await self._select(f"SELECT {columns} FROM runs WHERE scope = ? {clause}", value)
+        rows = await self._select(f"SELECT {columns} FROM runs WHERE scope = ? {clause}", *values)
         runs = []
         for run_id, session_id, kind, title, status, created, updated, bot, background in rows:
             held = {"running": session_id, "queued": None if background else run_id}.get(status)

@@ -81,6 +81,21 @@ async def in_session(ledger: Ledger, session_id: str) -> list[Place]:
     return [Place(*row) for row in rows]
 
 
+async def length(ledger: Ledger) -> int:
+    """How many of the scope's runs the workers have yet to finish."""
+    query = f"""
+        SELECT count(*) FROM runs WHERE scope = ? AND status IN {_UNFINISHED}
+            AND status != 'waiting' AND background = 1
+    """
+    return int((await select(ledger.database, query, ledger.scope.key))[0][0])
+
+
+async def census(database: Database) -> dict[str, int]:
+    """Of every scope: how many unfinished runs have each status."""
+    query = f"SELECT status, count(*) FROM runs WHERE status IN {_UNFINISHED} GROUP BY status"
+    return dict(await select(database, query))
+
+
 async def before(ledger: Ledger, run: RunInfo) -> list[Place]:
     """The earlier unfinished runs of its session, and those of its bot that are in line."""
     query = f"""

@@ -95,5 +95,22 @@ MIGRATIONS = (
         outcome TEXT NOT NULL
     );
     CREATE INDEX deliveries_due ON deliveries (next_at);
+
+    CREATE TABLE tokens (
+        id TEXT PRIMARY KEY,
+        scope TEXT NOT NULL,
+        name TEXT NOT NULL,
+        created_at BIGINT NOT NULL,
+        sha256 TEXT NOT NULL UNIQUE
+    );
+
+    CREATE TABLE uploads (
+        scope TEXT NOT NULL,
+        id TEXT PRIMARY KEY,
+        name TEXT NOT NULL,
+        size BIGINT NOT NULL,
+        sha256 TEXT NOT NULL,
+        created_at BIGINT NOT NULL
+    );
     """,
 )

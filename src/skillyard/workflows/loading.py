@@ -43,11 +43,15 @@ class Source(msgspec.Struct, frozen=True):
 
 
 def load(
-    source: str | os.PathLike[str] | Mapping[str, Any], limits: Limits, what: str = "workflow"
+    source: str | os.PathLike[str] | bytes | Mapping[str, Any],
+    limits: Limits,
+    what: str = "workflow",
 ) -> Source:
-    """From a file's path, or from data. Raises `<what>_invalid`, `file_not_found` or `limit`."""
+    """From a path, bytes or data. Raises `<what>_invalid`, `file_not_found` or `limit`."""
     if isinstance(source, Mapping):
         return Source(_copy(source, limits, what))
+    if isinstance(source, bytes):
+        return _from_bytes(source, limits, what, None)
     file = os.fspath(source)
     try:
         with open(file, "rb") as stream:
@@ -55,14 +59,18 @@ def load(
     except (OSError, ValueError):
         fix = f"Give the path of the {what}'s JSON or YAML file."
         raise bad_input("file_not_found", f"Cannot read {file}.", fix) from None
+    return _from_bytes(content, limits, what, file)
+
+
+def _from_bytes(content: bytes, limits: Limits, what: str, file: str | None) -> Source:
     if len(content) > limits.parse_bytes:
-        raise limits.exceeded("parse_bytes", file)
+        raise limits.exceeded("parse_bytes", file or f"The {what}")
     is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = content.decode("utf-16" if is_utf16 else "utf-8")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        message = f"{file}: Invalid text on line {line}."
+        message = f"{file or what}: Invalid text on line {line}."
         raise bad_input(f"{what}_invalid", message, "Save it as UTF-8.") from None
     return parse(text, limits, what, file)
 

@@ -1,0 +1,105 @@
+"""Makes a turn of a chat client's messages.
+
+Such a client sends the whole conversation each time. Where that is a session's own history, the
+session goes on, with its skills loaded. Any other starts a session that is shown the transcript.
+"""
+
+import base64
+import mimetypes
+from collections.abc import Iterator, Sequence
+from html import escape
+from typing import Any
+
+import msgspec
+
+from skillyard.core.errors import bad_input
+from skillyard.runtime.api import Skillyard
+from skillyard.server import policy
+
+_SESSIONS_TRIED = 20
+
+
+class Part(msgspec.Struct):
+    type: str
+    text: str = ""
+    image_url: dict[str, Any] = {}
+    file: dict[str, Any] = {}
+
+
+class ChatMessage(msgspec.Struct):
+    role: str
+    content: str | list[Part] | None = None
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, list):
+            return "\n".join(part.text for part in self.content if part.text).strip()
+        return (self.content or "").strip()
+
+
+async def turn_of(
+    yard: Skillyard, bot: str, messages: Sequence[ChatMessage]
+) -> tuple[str, str | None]:
+    """The prompt, and the session that it goes on with."""
+    if not messages or messages[-1].role != "user":
+        raise bad_input("request_invalid", "messages: the last is not the user's.", "Add one.")
+    *earlier, task = messages
+    prompt = task.text or ("See the attached files." if task.content else "")
+    if session_id := await _session_with(yard, bot, earlier):
+        return prompt, session_id
+    return _with_transcript(earlier, prompt), None
+
+
+def attachments(messages: Sequence[ChatMessage]) -> Iterator[tuple[str, bytes]]:
+    """Each file's name and contents. Nothing is ever fetched."""
+    for content in (message.content for message in messages):
+        for part in content if isinstance(content, list) else ():
+            if part.type != "text":
+                url = str(part.image_url.get("url") or part.file.get("file_data"))
+                kind, is_inline, encoded = url.removeprefix("data:").partition(";base64,")
+                try:
+                    data = base64.b64decode(encoded, validate=True) if is_inline else None
+                except ValueError:
+                    data = None
+                if data is None:
+                    message = "messages: a part is neither text nor a file in a data: URL."
+                    raise bad_input("request_invalid", message, "Send its contents in base64.")
+                name = (
+                    part.file.get("filename") or f"attached{mimetypes.guess_extension(kind) or ''}"
+                )
+                yield policy.file_name(str(name)), data
+
+
+def _with_transcript(earlier: Sequence[ChatMessage], prompt: str) -> str:
+    lines = [
+        f'<message role="{escape(each.role)}">{escape(each.text, False)}</message>\n'
+        for each in earlier
+        if each.text
+    ]
+    return (
+        f"<conversation>\n{''.join(lines)}</conversation>\n\n{prompt}"
+        if lines and prompt
+        else prompt
+    )
+
+
+async def _session_with(yard: Skillyard, bot: str, earlier: Sequence[ChatMessage]) -> str | None:
+    for info in await yard.sessions.alist(_SESSIONS_TRIED, bot=bot) if len(earlier) > 1 else ():
+        if 2 * info.runs > len(earlier):
+            continue
+        own, before = earlier[-2 * info.runs :], earlier[: -2 * info.runs]
+        tasks = [_with_transcript(before, own[0].text), *(each.text for each in own[2::2])]
+        if not " ".join(tasks[0].split()).startswith(
+            info.title[:-1]
+        ):  # rules most out without reading them
+            continue
+        runs = (await yard.sessions.ashow(info.session_id)).runs
+        # A streamed answer also holds what the model said between its calls.
+        if [run.task for run in runs] == tasks and all(
+            isinstance(run.output, str) and answer.text.endswith(run.output.strip())
+            for run, answer in zip(runs, own[1::2], strict=True)
+        ):
+            return (
+                None if await policy.works_on_the_host(yard, info.session_id) else info.session_id
+            )
+    return None

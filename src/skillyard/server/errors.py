@@ -1,0 +1,64 @@
+"""An error as an HTTP answer."""
+
+import logging
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+from litestar.exceptions import HTTPException
+
+from skillyard.core.errors import Failure, SkillyardError
+
+_BY_CODE = {
+    "unauthorized": 401,
+    **dict.fromkeys(("forbidden", "host_refused", "origin_refused", "bot_managed"), 403),
+    "tool_not_found": 400,
+    **dict.fromkeys(("session_busy", "not_waiting", "schedule_exists", "bot_mismatch"), 409),
+    **dict.fromkeys(("idempotency_conflict", "tool_unavailable", "model_unavailable"), 409),
+    "run_failed": 502,
+}
+_BY_LIMIT = {
+    "request_bytes": 413,
+    "upload_bytes": 413,
+    "requests_a_minute": 429,
+    "queued_runs": 429,
+}
+
+
+class Problem(msgspec.Struct, frozen=True):
+    """The body of every answer that is not a success."""
+
+    error: Failure
+
+
+def explain(error: Exception) -> tuple[int, Failure]:
+    match error:
+        case SkillyardError(code="limit"):
+            return _BY_LIMIT.get(error.details.get("reason", ""), 400), error.failure
+        case SkillyardError(code=code):
+            usual = 404 if code.endswith("_not_found") else 400 if error.bad_input else 503
+            return _BY_CODE.get(code, usual), error.failure
+        case HTTPException(status_code=status) if status < 500:
+            code = HTTPStatus(status).name.lower() if status != 400 else "request_invalid"
+            return status, Failure(
+                code, _fields(error.extra) or error.detail, "See /v1/openapi.json."
+            )
+        case RecursionError():
+            return 400, Failure(
+                "request_invalid", "The request is nested too deeply.", "Flatten it."
+            )
+    logging.getLogger("skillyard.server").error("Skillyard has a bug", exc_info=error)
+    return 500, Failure("internal", "Skillyard has a bug.", "The server's log has the traceback.")
+
+
+def headers_for(status: int) -> dict[str, str]:
+    """OpenAI's clients try a 409 or a 5xx again unless told not to, and a run has effects."""
+    if status == 429:
+        return {"retry-after": "1"}
+    return {"www-authenticate": "Bearer"} if status == 401 else {"x-should-retry": "false"}
+
+
+def _fields(problems: Any) -> str:
+    if not isinstance(problems, list):
+        return ""
+    return " ".join(f"{each.get('key', 'body')}: {each['message']}." for each in problems)

@@ -1,0 +1,97 @@
+"""What a request may ask of a run. It can take rights away, and can never add one."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.events import Event, RunStarted, ScheduleCreated, ScheduleFired, facts_of
+from skillyard.core.limits import Limits
+from skillyard.core.text import well_formed
+from skillyard.runtime.api import Skillyard, host_of, view_of
+from skillyard.tools.built_in import check_names
+
+_NAME_BYTES = 200
+
+
+class Asking(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """The fields of every request that makes a run. `limits` can only go below the server's."""
+
+    session_id: str | None = None
+    read_only: bool = False
+    ask: list[str] = []
+    disable_tools: list[str] = []
+    limits: dict[str, int | float] = {}
+
+
+async def narrowed(yard: Skillyard, asked: Asking) -> Skillyard:
+    host, settings = host_of(yard), yard.settings
+    if asked.session_id is not None:
+        await host.ledger.require_session(asked.session_id)
+        if await works_on_the_host(yard, asked.session_id):
+            raise forbidden("That session works in a folder of the host's.", "Start a new one.")
+    check_names([*asked.ask, *asked.disable_tools], [each.spec.name for each in host.tools])
+    try:
+        wanted = msgspec.convert(asked.limits, Limits)
+    except msgspec.ValidationError as error:
+        raise bad_input(
+            "request_invalid", f"limits: {error}.", "docs/limits.md has them."
+        ) from None
+    lower = {name: getattr(wanted, name) for name in asked.limits}
+    for name, value in lower.items():
+        if value > getattr(settings.limits, name):
+            message = f"limits.{name} is {settings.limits.describe(name)} on this server."
+            raise forbidden(message, "A request can only lower it.")
+    settings = replace(
+        settings,
+        read_only=settings.read_only or asked.read_only,
+        ask=(*settings.ask, *asked.ask),
+        disable_tools=(*settings.disable_tools, *asked.disable_tools),
+        limits=replace(settings.limits, **lower),
+    )
+    return view_of(yard, settings=settings)
+
+
+async def works_on_the_host(yard: Skillyard, session_id: str) -> bool:
+    """As one does that was begun with --workspace. Its next turn would too."""
+    earlier = await host_of(yard).ledger.history(session_id, whole=False)
+    return any(started.workspace for started in facts_of(earlier, RunStarted))
+
+
+def check_model(yard: Skillyard, model: str | None) -> None:
+    """Another provider would get data that the host never sent it, and `local:` names a file."""
+    own = yard.settings.model
+    provider = own.partition(":")[0]
+    if model not in (None, own) and (
+        provider == "local" or not f"{model}".startswith(f"{provider}:")
+    ):
+        others = "" if provider == "local" else f", or name another model of {provider}:"
+        raise forbidden(f"This server runs {provider} models only.", f"Leave out `model`{others}.")
+
+
+def file_name(given: str) -> str:
+    """The last part of what a client calls a file, so never a path."""
+    name = re.sub(r"[\x00-\x1f\x7f]", "_", re.split(r"[/\\]", well_formed(given))[-1]).strip()
+    return name.encode()[-_NAME_BYTES:].decode(errors="ignore") if name.strip(".") else "file"
+
+
+def shown(event: Event) -> Event:
+    """Less the host's settings and folders, which are not a caller's business."""
+    data: Any
+    match event.data:
+        case RunStarted(job=job, inputs=inputs, skills=skills, bot=bot, settings=settings):
+            data = {"job": job, "inputs": inputs, "skills": skills}
+            data |= {"bot": bot.name if bot else None, "model": settings.model}
+        case ScheduleCreated(schedule_id=schedule_id, next_at=next_at):
+            data = {"schedule_id": schedule_id, "next_at": next_at}
+        case ScheduleFired():
+            data = replace(event.data, webhook=None)
+        case _:
+            return event
+    return replace(event, data=data)
+
+
+def forbidden(message: str, fix: str) -> SkillyardError:
+    return bad_input("forbidden", message, fix)

@@ -1,0 +1,93 @@
+"""/v1/bots and /v1/memory."""
+
+import asyncio
+
+import msgspec
+from litestar import Router, delete, get, post, put
+
+from skillyard.assistant.manifest import Bot, read_manifest
+from skillyard.assistant.memory import Remembered
+from skillyard.server import policy
+from skillyard.server.context import Yard
+from skillyard.server.paging import Cursor, Limit, page, trimmed
+
+
+class NewBot(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """`manifest` is its text, in YAML."""
+
+    manifest: str
+    sha256: str | None = None
+
+
+class NewMemory(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    key: str
+    text: str
+    bot: str | None = None
+
+
+class BotPage(msgspec.Struct):
+    bots: list[Bot]
+    next_cursor: str | None
+
+
+class MemoryPage(msgspec.Struct):
+    memories: list[Remembered]
+    next_cursor: str | None
+
+
+@get("/bots")
+async def list_bots(yard: Yard, limit: Limit = 50, cursor: Cursor = "0") -> BotPage:
+    """Those that have a manifest."""
+    return BotPage(*page(await yard.bots.alist(), limit, cursor))
+
+
+@post("/bots")
+async def add_bot(yard: Yard, data: NewBot) -> Bot:
+    """Add a bot, or give it a new manifest."""
+    manifest = data.manifest.encode()
+    bot = await asyncio.to_thread(read_manifest, manifest, "the manifest", data.sha256)
+    policy.check_model(yard, bot.model)
+    return await yard.bots.aadd(manifest)
+
+
+@get("/bots/{name:str}")
+async def get_bot(yard: Yard, name: str) -> Bot:
+    """What its manifest says."""
+    return await yard.bots.ashow(name)
+
+
+@delete("/bots/{name:str}")
+async def remove_bot(yard: Yard, name: str, delete_data: bool = False) -> None:
+    """Its data is kept unless `delete_data` is set."""
+    await yard.bots.aremove(name, delete_data=delete_data)
+
+
+@get("/memory")
+async def search_memory(
+    yard: Yard, q: str = "", bot: str | None = None, limit: Limit = 20, cursor: Cursor = "0"
+) -> MemoryPage:
+    """The best matches first; with no `q`, the newest."""
+    found = await yard.memory.asearch(q, bot=bot, limit=limit + 1, offset=int(cursor))
+    return MemoryPage(*trimmed(found, limit, cursor))
+
+
+@put("/memory", status_code=204)
+async def save_memory(yard: Yard, data: NewMemory) -> None:
+    """It replaces any memory of that key."""
+    await yard.memory.aset(data.key, data.text, bot=data.bot)
+
+
+@delete("/memory")
+async def forget_memory(yard: Yard, key: str, bot: str | None = None) -> None:
+    """Delete the memory with this key."""
+    await yard.memory.aforget(key, bot=bot)
+
+
+router = Router(
+    "/",
+    tags=["bots"],
+    route_handlers=[
+        *(list_bots, add_bot, get_bot, remove_bot),
+        *(search_memory, save_memory, forget_memory),
+    ],
+)

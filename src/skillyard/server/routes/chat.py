@@ -1,0 +1,184 @@
+"""OpenAI's Chat Completions, with each bot as a model."""
+
+import asyncio
+import io
+import time
+from collections.abc import AsyncIterator
+from typing import Any
+
+import msgspec
+from litestar import Response, Router, get, post
+
+from skillyard.assistant.manifest import DEFAULT
+from skillyard.core import events as e
+from skillyard.core.errors import Failure, SkillyardError, bad_input
+from skillyard.core.messages import AssistantMessage
+from skillyard.core.results import RunResult
+from skillyard.runtime.api import Skillyard, host_of
+from skillyard.server.context import Server, Shared, Yard
+from skillyard.server.conversations import ChatMessage, attachments, turn_of
+from skillyard.server.routes.events import event_stream, frame
+from skillyard.server.routes.runs import Key
+from skillyard.storage import uploads
+from skillyard.storage.finishing import finishing
+
+
+class Completion(msgspec.Struct):
+    """Other fields, such as `temperature`, are accepted and have no effect."""
+
+    model: str
+    messages: list[ChatMessage]
+    stream: bool | None = None
+    stream_options: dict[str, Any] | None = None
+    response_format: dict[str, Any] | None = None
+    n: int | None = None
+    tools: list[Any] | None = None
+
+
+@get("/models")
+async def list_models(yard: Yard) -> dict[str, Any]:
+    """Each bot."""
+    names = dict.fromkeys([*(bot.name for bot in await yard.bots.alist()), DEFAULT])
+    return {"object": "list", "data": [*map(_model, names)]}
+
+
+@get("/models/{name:str}")
+async def get_model(yard: Yard, name: str) -> dict[str, Any]:
+    """One bot."""
+    return _model((await yard.bots.ashow(name)).name)
+
+
+@post("/chat/completions", status_code=200)
+async def complete(yard: Yard, server: Shared, data: Completion, key: Key = None) -> Response[Any]:
+    """A bot's turn, streamed or not."""
+    run_id = await _submit(yard, data, key)
+    server.wake()
+    head = {"id": run_id, "created": int(time.time()), "model": data.model}
+    if data.stream:
+        return event_stream(_chunks(yard, server, head, data))
+    async for event in server.feed.follow(host_of(yard).ledger, run_id, 1 << 62):
+        if event and isinstance(result := event.data, RunResult):
+            if failure := _failure(result):
+                raise SkillyardError(
+                    "run_failed", failure.message, failure.fix, reason=failure.code
+                )
+            message = {"role": "assistant", "content": _answer(result) + _postscript(result)}
+            choices = [{"index": 0, "message": message, "finish_reason": "stop"}]
+            return Response(
+                head | {"object": "chat.completion", "choices": choices} | _usage(result)
+            )
+    raise SkillyardError(
+        "server_stopping", "The server is stopping.", f"{run_id} goes on after that."
+    )
+
+
+async def _submit(yard: Skillyard, data: Completion, key: str | None) -> str:
+    if data.tools or data.n not in (None, 1):
+        message = (
+            f"{'tools' if data.tools else 'n'}: a bot has its own tools, and gives one answer."
+        )
+        raise bad_input("request_invalid", message, "Leave that out.")
+    bot, ledger = (await yard.bots.ashow(data.model)).name, host_of(yard).ledger
+    prompt, session_id = await turn_of(yard, bot, data.messages)
+    sent = await asyncio.to_thread(list, attachments(data.messages[-1 if session_id else 0 :]))
+    stored = [await uploads.store(ledger, name, io.BytesIO(content)) for name, content in sent]
+    files = [e.Input(each.name, each.size, each.sha256) for each in stored]
+    queued = await yard.asubmit(
+        prompt,
+        idempotency_key=key,
+        files=files,
+        session=session_id,
+        bot=bot,
+        schema=_schema(data),
+        out=False,
+    )
+    return queued.run_id
+
+
+def _schema(data: Completion) -> dict[str, Any] | None:
+    match data.response_format:
+        case {"json_schema": {"schema": dict(schema)}}:
+            return schema
+        case {"type": "json_object"}:
+            return {"type": "object"}
+    return None
+
+
+async def _chunks(
+    yard: Skillyard, server: Server, head: dict[str, Any], data: Completion
+) -> AsyncIterator[bytes | None]:
+    head = head | {"object": "chat.completion.chunk"}
+
+    def chunk(finish: str | None = None, **delta: str) -> bytes:
+        return frame(head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
+
+    yield chunk(role="assistant", content="")
+    is_json = _schema(data) is not None
+    async for piece in _pieces(yard, server, head["id"]):
+        if not isinstance(piece, RunResult):
+            yield chunk(content=piece) if piece and not is_json else None
+        elif failure := _failure(piece):
+            yield frame({"error": failure})
+        else:
+            if rest := _answer(piece) if is_json else _postscript(piece):
+                yield chunk(content=rest)
+            yield chunk("stop")
+            if (data.stream_options or {}).get("include_usage"):
+                yield frame(head | {"choices": []} | _usage(piece))
+            yield b"data: [DONE]\n\n"
+
+
+async def _pieces(yard: Skillyard, server: Server, run_id: str) -> AsyncIterator[str | RunResult]:
+    """All that the model says, then the result. A client that hangs up has pressed Stop."""
+    ledger, said, gap = host_of(yard).ledger, "", ""
+    try:
+        async for event in server.feed.follow(ledger, run_id, 0):
+            match event.data if event else None:
+                case e.TextDelta(text=text):
+                    said, piece = said + text, text
+                case e.Settled(
+                    result=AssistantMessage(text=text)
+                ):  # another worker's has no deltas
+                    yield gap + text[len(said) :] if text[len(said) :] else ""
+                    said, piece, gap = "", "", "\n\n" if text else gap
+                case RunResult() as result:
+                    yield result
+                    return
+                case _:
+                    piece = ""
+            yield gap + piece if piece else ""
+            gap = "" if piece else gap
+    except (asyncio.CancelledError, GeneratorExit):
+        if not server.feed.closed:
+            await finishing(ledger.request_cancel(run_id))
+        raise
+
+
+def _answer(result: RunResult) -> str:
+    if result.status != "completed" or isinstance(result.output, str):
+        return result.output or ""
+    return msgspec.json.encode(result.output).decode()
+
+
+def _postscript(result: RunResult) -> str:
+    if result.status != "waiting":
+        return ""
+    return f"\n\nThis waits for a person. Answer it in Skillyard's inbox: {result.run_id}"
+
+
+def _failure(result: RunResult) -> Failure | None:
+    if result.status in ("completed", "waiting"):
+        return None
+    return result.error or Failure(result.status, f"{result.run_id} is {result.status}.")
+
+
+def _usage(result: RunResult) -> dict[str, Any]:
+    sent, got = result.usage.input_tokens, result.usage.output_tokens
+    return {"usage": {"prompt_tokens": sent, "completion_tokens": got, "total_tokens": sent + got}}
+
+
+def _model(name: str) -> dict[str, Any]:
+    return {"id": name, "object": "model", "created": 0, "owned_by": "skillyard"}
+
+
+router = Router("/", tags=["chat"], route_handlers=[list_models, get_model, complete])

@@ -1,0 +1,81 @@
+"""A run's events: as a stream that can be continued, or a page at a time."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Annotated, TypeAlias
+
+import msgspec
+from litestar import Router, get
+from litestar.params import Parameter
+from litestar.response import Stream
+
+from skillyard.core.errors import SkillyardError
+from skillyard.core.events import Event
+from skillyard.runtime.api import host_of
+from skillyard.server import policy
+from skillyard.server.context import Shared, Yard
+from skillyard.server.paging import Cursor, Limit, trimmed
+
+SSE = "text/event-stream"
+_KEEP_ALIVE_S = 15
+
+After: TypeAlias = Annotated[int, Parameter(ge=0, le=1 << 31, description="The last `seq` seen.")]
+LastId: TypeAlias = Annotated[int | None, Parameter(header="Last-Event-ID", ge=0, le=1 << 31)]
+
+
+class EventPage(msgspec.Struct):
+    events: list[Event]
+    next_cursor: str | None
+
+
+@get("/events", media_type=SSE)
+async def stream_events(
+    yard: Yard, server: Shared, run_id: str, after: After = 0, last_id: LastId = None
+) -> Stream:
+    """Server-sent events. They end with `result`, when the run has ended or needs a person."""
+    ledger = host_of(yard).ledger
+    await ledger.run(run_id)
+
+    async def frames() -> AsyncIterator[bytes | None]:
+        yield b"retry: 1000\n\n"
+        async for event in server.feed.follow(
+            ledger, run_id, after if last_id is None else last_id
+        ):
+            if event is None:
+                yield None
+                continue
+            head = f"id: {event.seq}\n" if event.seq else ""
+            yield f"{head}event: {event.type}\n".encode() + frame(policy.shown(event))
+
+    return event_stream(frames())
+
+
+@get("/trace")
+async def list_events(
+    yard: Yard, run_id: str, limit: Limit = 100, cursor: Cursor = "0"
+) -> EventPage:
+    """The stored events, as JSON."""
+    events = await yard.runs.aevents(run_id, after=int(cursor), limit=limit + 1)
+    return EventPage(*trimmed([*map(policy.shown, events)], limit, cursor))
+
+
+def frame(data: object) -> bytes:
+    return b"data: " + msgspec.json.encode(data) + b"\n\n"
+
+
+def event_stream(frames: AsyncIterator[bytes | None]) -> Stream:
+    """Among `frames`, None says that there is nothing to send. Proxies drop a silent stream."""
+
+    async def kept_alive() -> AsyncIterator[bytes]:
+        last = time.monotonic()
+        with suppress(SkillyardError):  # the client reconnects, and is then told why
+            async for each in frames:
+                if each or time.monotonic() - last > _KEEP_ALIVE_S:
+                    last = time.monotonic()
+                    yield each or b":\n\n"
+
+    return Stream(kept_alive(), media_type=SSE, headers={"x-accel-buffering": "no"})
+
+
+router = Router("/runs/{run_id:str}", tags=["runs"], route_handlers=[stream_events, list_events])

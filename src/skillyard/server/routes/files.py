@@ -1,0 +1,71 @@
+"""Files in and out: uploads, and a run's artifacts."""
+
+import mimetypes
+import posixpath
+from typing import Annotated
+from urllib.parse import quote
+
+import msgspec
+from litestar import Router, get, post
+from litestar.datastructures import UploadFile
+from litestar.enums import RequestEncodingType
+from litestar.params import Body
+from litestar.response import Stream
+
+from skillyard.core.results import Artifact
+from skillyard.runtime.api import host_of
+from skillyard.server import policy
+from skillyard.server.context import Yard
+from skillyard.server.paging import Cursor, Limit, page
+from skillyard.storage import uploads
+
+# A browser runs none of these. Any other kind, HTML and SVG among them, is sent as plain bytes.
+_INERT = (
+    *("image/png", "image/jpeg", "image/gif", "image/webp"),
+    *("text/plain", "text/csv", "text/markdown", "application/json", "application/pdf"),
+)
+_BYTES = "application/octet-stream"
+
+
+class Form(msgspec.Struct):
+    file: UploadFile
+
+
+class ArtifactPage(msgspec.Struct):
+    artifacts: list[Artifact]
+    next_cursor: str | None
+
+
+@post("/uploads")
+async def upload(
+    yard: Yard, data: Annotated[Form, Body(media_type=RequestEncodingType.MULTI_PART)]
+) -> uploads.Upload:
+    """Store a file for a day, for the `files` of runs."""
+    name = policy.file_name(data.file.filename)
+    return await uploads.store(host_of(yard).ledger, name, data.file.file)
+
+
+@get("/runs/{run_id:str}/artifacts")
+async def list_artifacts(
+    yard: Yard, run_id: str, limit: Limit = 100, cursor: Cursor = "0"
+) -> ArtifactPage:
+    """The files that a run made or changed."""
+    return ArtifactPage(*page((await yard.runs.aresult(run_id)).artifacts, limit, cursor))
+
+
+@get("/runs/{run_id:str}/artifacts/{path:path}", media_type=_BYTES)
+async def download_artifact(yard: Yard, run_id: str, path: str) -> Stream:
+    """One of them, as a download."""
+    chunks = await yard.runs.aartifact(run_id, path.removeprefix("/"))
+    kind, packing = mimetypes.guess_type(path)
+    name = quote(posixpath.basename(path), safe="")
+    headers = {
+        "content-disposition": f"attachment; filename*=UTF-8''{name}",
+        "content-security-policy": "sandbox; default-src 'none'",
+    }
+    return Stream(
+        chunks, media_type=kind if kind in _INERT and not packing else _BYTES, headers=headers
+    )
+
+
+router = Router("/", tags=["files"], route_handlers=[upload, list_artifacts, download_artifact])

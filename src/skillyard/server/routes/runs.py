@@ -1,0 +1,186 @@
+"""/v1/runs: making runs, looking at them, and answering them. A worker is what advances one."""
+
+import asyncio
+from contextlib import suppress
+from typing import Annotated, Any, Literal, TypeAlias
+
+import msgspec
+from litestar import Router, get, post
+from litestar.params import Parameter
+
+from skillyard.core.events import Answered, Input
+from skillyard.core.results import RunResult, Status
+from skillyard.runtime.answers import answering
+from skillyard.runtime.api import Skillyard, host_of
+from skillyard.runtime.lifecycle import hand_over
+from skillyard.server import policy
+from skillyard.server.context import Server, Shared, Yard
+from skillyard.server.paging import Limit
+from skillyard.storage import uploads
+from skillyard.storage.ledger import RunInfo
+
+Key: TypeAlias = Annotated[
+    str | None,
+    Parameter(
+        header="Idempotency-Key",
+        min_length=1,
+        max_length=255,
+        description="A request that is sent again with the same key gives the same run.",
+    ),
+]
+Wait: TypeAlias = Annotated[
+    int, Parameter(ge=0, le=600, description="Seconds to wait for the run to end or need a person.")
+]
+
+
+class Task(policy.Asking, frozen=True, kw_only=True):
+    prompt: str
+    skills: list[str] = []
+    bot: str | None = None
+    model: str | None = None
+    schema: dict[str, Any] | None = None
+
+
+class NewRun(Task, frozen=True, kw_only=True):
+    """`files` are the ids of uploads."""
+
+    files: list[str] = []
+
+
+class RunPage(msgspec.Struct):
+    runs: list[RunInfo]
+    next_cursor: str | None
+
+
+class Approval(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """`request_id` is needed only if the run waits for several answers."""
+
+    request_id: str = ""
+
+
+class Denial(Approval, frozen=True, kw_only=True):
+    reason: str = ""
+
+
+class Resolution(Approval, frozen=True, kw_only=True):
+    how: Literal["retry", "result", "fail"]
+    result: Any = None
+
+
+@post(status_code=202)
+async def create_run(
+    yard: Yard, server: Shared, data: NewRun, key: Key = None, wait: Wait = 0
+) -> RunResult:
+    """Queue a task."""
+    policy.check_model(yard, data.model)
+    queued = await (await policy.narrowed(yard, data)).asubmit(
+        data.prompt,
+        idempotency_key=key,
+        files=await inputs(yard, data.files),
+        skills=data.skills,
+        session=data.session_id,
+        bot=data.bot,
+        model=data.model,
+        schema=data.schema,
+        out=False,
+    )
+    return await set_going(yard, server, queued, wait)
+
+
+@get()
+async def list_runs(
+    yard: Yard,
+    limit: Limit = 50,
+    cursor: str | None = None,
+    status: Status | None = None,
+    session_id: str | None = None,
+    bot: str | None = None,
+) -> RunPage:
+    """The newest first."""
+    runs = await yard.runs.alist(
+        limit + 1, status=status, session=session_id, bot=bot, before=cursor
+    )
+    return RunPage(runs[:limit], runs[limit - 1].run_id if len(runs) > limit else None)
+
+
+@get("/{run_id:str}")
+async def get_run(yard: Yard, server: Shared, run_id: str, wait: Wait = 0) -> RunResult:
+    """A run as it stands."""
+    return await _waited(yard, server, await yard.runs.aresult(run_id), wait)
+
+
+@post("/{run_id:str}/cancel", status_code=200)
+async def cancel_run(yard: Yard, run_id: str) -> RunResult:
+    """End a run for good."""
+    return await yard.runs.acancel(run_id)
+
+
+@post("/{run_id:str}/resume", status_code=202)
+async def resume_run(yard: Yard, server: Shared, run_id: str, wait: Wait = 0) -> RunResult:
+    """Go on with an interrupted run. Any other is left as it is."""
+    return await set_going(yard, server, await hand_over(host_of(yard), run_id, None), wait)
+
+
+@post("/{run_id:str}/approve", status_code=202)
+async def approve_run(
+    yard: Yard, server: Shared, run_id: str, data: Approval | None = None, wait: Wait = 0
+) -> RunResult:
+    """Allow the call that a run waits for."""
+    answer = Answered((data or Approval()).request_id, "approve")
+    return await _answer(yard, server, run_id, answer, wait)
+
+
+@post("/{run_id:str}/deny", status_code=202)
+async def deny_run(
+    yard: Yard, server: Shared, run_id: str, data: Denial | None = None, wait: Wait = 0
+) -> RunResult:
+    """Refuse the call that a run waits for."""
+    data = data or Denial()
+    return await _answer(yard, server, run_id, Answered(data.request_id, "deny", data.reason), wait)
+
+
+@post("/{run_id:str}/resolve", status_code=202)
+async def resolve_run(
+    yard: Yard, server: Shared, run_id: str, data: Resolution, wait: Wait = 0
+) -> RunResult:
+    """Say what became of a command whose outcome is unknown."""
+    answer = Answered(data.request_id, data.how, data.result)
+    return await _answer(yard, server, run_id, answer, wait)
+
+
+async def inputs(yard: Skillyard, upload_ids: list[str]) -> list[Input]:
+    found = [await uploads.find(host_of(yard).ledger, each) for each in dict.fromkeys(upload_ids)]
+    return [Input(each.name, each.size, each.sha256) for each in found]
+
+
+async def set_going(yard: Skillyard, server: Server, queued: RunResult, wait: int) -> RunResult:
+    server.wake()
+    return await _waited(yard, server, queued, wait)
+
+
+async def _answer(
+    yard: Skillyard, server: Server, run_id: str, answer: Answered, wait: int
+) -> RunResult:
+    queued = await hand_over(host_of(yard), run_id, answering(answer))
+    return await set_going(yard, server, queued, wait)
+
+
+async def _waited(yard: Skillyard, server: Server, run: RunResult, wait: int) -> RunResult:
+    if not wait:
+        return run
+    with suppress(TimeoutError):
+        async with asyncio.timeout(wait):
+            async for event in server.feed.follow(host_of(yard).ledger, run.run_id, 1 << 62):
+                if event and isinstance(event.data, RunResult):
+                    return event.data
+    return await yard.runs.aresult(run.run_id)
+
+
+router = Router(
+    "/runs",
+    tags=["runs"],
+    route_handlers=[
+        *(create_run, list_runs, get_run),
+        *(cancel_run, resume_run, approve_run, deny_run, resolve_run),
+    ],
+)

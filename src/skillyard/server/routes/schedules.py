@@ -1,0 +1,114 @@
+"""/v1/schedules. With no `bot`, each route means the default one."""
+
+from typing import Annotated
+
+import msgspec
+from litestar import Router, delete, get, post
+from litestar.params import Parameter
+
+from skillyard.runtime.schedules import Schedule
+from skillyard.server import policy
+from skillyard.server.context import Yard
+from skillyard.server.paging import Cursor, Limit, page
+from skillyard.server.routes.runs import Task
+
+
+class NewSchedule(Task, frozen=True, kw_only=True):
+    """Give one of `at`, `every` and `cron`. There is no webhook: a request cannot name a URL."""
+
+    at: str | None = None
+    every: str | None = None
+    cron: str | None = None
+    tz: str | None = None
+    id: str | None = None
+
+
+class SchedulePage(msgspec.Struct):
+    schedules: list[Schedule]
+    next_cursor: str | None
+
+
+class Times(msgspec.Struct):
+    times: list[str]
+
+
+@get()
+async def list_schedules(
+    yard: Yard, bot: str | None = None, limit: Limit = 50, cursor: Cursor = "0"
+) -> SchedulePage:
+    """Those of every bot, unless one is named."""
+    schedules = await yard.schedules.alist(bot=bot, all=bot is None)
+    return SchedulePage(*page(schedules, limit, cursor))
+
+
+@post()
+async def add_schedule(yard: Yard, data: NewSchedule) -> Schedule:
+    """Have a task run later, once or again and again."""
+    policy.check_model(yard, data.model)
+    limits = yard.settings.limits
+    pending = [each for each in await yard.schedules.alist(all=True) if each.next_run_at]
+    if len(pending) >= limits.queued_runs:  # each could have a run in the queue
+        raise limits.exceeded("queued_runs", "The number of schedules")
+    return await (await policy.narrowed(yard, data)).schedules.aadd(
+        data.prompt,
+        at=data.at,
+        every=data.every,
+        cron=data.cron,
+        tz=data.tz,
+        id=data.id,
+        skills=data.skills,
+        session=data.session_id,
+        bot=data.bot,
+        model=data.model,
+        schema=data.schema,
+        out=False,
+    )
+
+
+@get("/{schedule_id:str}/next")
+async def next_times(
+    yard: Yard,
+    schedule_id: str,
+    bot: str | None = None,
+    after: str | None = None,
+    count: Annotated[int, Parameter(ge=1, le=100)] = 5,
+) -> Times:
+    """When a schedule will fire."""
+    return Times(await yard.schedules.anext(schedule_id, bot=bot, after=after, count=count))
+
+
+@post("/{schedule_id:str}/pause", status_code=200)
+async def pause_schedule(yard: Yard, schedule_id: str, bot: str | None = None) -> Schedule:
+    """Stop it from firing, and keep it."""
+    await _check_not_imported(yard, schedule_id, bot)
+    return await yard.schedules.apause(schedule_id, bot=bot)
+
+
+@post("/{schedule_id:str}/resume", status_code=200)
+async def resume_schedule(yard: Yard, schedule_id: str, bot: str | None = None) -> Schedule:
+    """Let it fire again."""
+    await _check_not_imported(yard, schedule_id, bot)
+    return await yard.schedules.aresume(schedule_id, bot=bot)
+
+
+@delete("/{schedule_id:str}")
+async def remove_schedule(yard: Yard, schedule_id: str, bot: str | None = None) -> None:
+    """Its runs stay."""
+    await yard.schedules.aremove(schedule_id, bot=bot)
+
+
+async def _check_not_imported(yard: Yard, schedule_id: str, bot: str | None) -> None:
+    for each in await yard.schedules.alist(bot=bot):
+        if (each.schedule_id, each.paused) == (schedule_id, "imported"):
+            message = "That schedule was imported with more rights than this host gives."
+            raise policy.forbidden(message, "Only `skillyard schedule resume` can start it.")
+
+
+router = Router(
+    "/schedules",
+    tags=["schedules"],
+    route_handlers=[
+        *(list_schedules, add_schedule, next_times),
+        *(pause_schedule, resume_schedule, remove_schedule),
+    ],
+)

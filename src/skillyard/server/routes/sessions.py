@@ -1,0 +1,40 @@
+"""/v1/sessions."""
+
+import msgspec
+from litestar import Router, delete, get
+
+from skillyard.runtime.sessions import Session
+from skillyard.server.context import Yard
+from skillyard.server.paging import Cursor, Limit, trimmed
+from skillyard.storage.ledger import SessionInfo
+
+
+class SessionPage(msgspec.Struct):
+    sessions: list[SessionInfo]
+    next_cursor: str | None
+
+
+@get()
+async def list_sessions(
+    yard: Yard, limit: Limit = 50, cursor: Cursor = "0", bot: str | None = None
+) -> SessionPage:
+    """The one used last comes first."""
+    sessions = await yard.sessions.alist(limit + 1, bot=bot, offset=int(cursor))
+    return SessionPage(*trimmed(sessions, limit, cursor))
+
+
+@get("/{session_id:str}")
+async def get_session(yard: Yard, session_id: str) -> Session:
+    """A session's tasks and their results."""
+    return await yard.sessions.ashow(session_id)
+
+
+@delete("/{session_id:str}")
+async def delete_session(yard: Yard, session_id: str) -> None:
+    """With its runs and its private workspace."""
+    await yard.sessions.adelete(session_id)
+
+
+router = Router(
+    "/sessions", tags=["sessions"], route_handlers=[list_sessions, get_session, delete_session]
+)

@@ -1,0 +1,72 @@
+"""/v1/skills. They are the host's, so every scope has the same, and sees none of their paths."""
+
+import asyncio
+import os
+
+import msgspec
+from litestar import Router, get
+
+from skillyard.runtime.api import Skillyard
+from skillyard.server.context import Yard
+from skillyard.server.paging import Cursor, Limit, page
+
+
+class SkillItem(msgspec.Struct):
+    name: str
+    description: str
+    warnings: tuple[str, ...]
+
+
+class Skill(SkillItem):
+    digest: str
+    compatibility: str
+    allowed_tools: list[str]
+    files: list[str]
+    instructions: str
+
+
+class SkillProblem(msgspec.Struct):
+    folder: str
+    code: str
+
+
+class SkillPage(msgspec.Struct):
+    """`problems` are the folders that did not load, on the first page of the whole list."""
+
+    skills: list[SkillItem]
+    next_cursor: str | None
+    problems: list[SkillProblem]
+
+
+@get()
+async def list_skills(
+    yard: Yard, q: str = "", limit: Limit = 50, cursor: Cursor = "0"
+) -> SkillPage:
+    """By name, or with `q` the best matches first."""
+    return await asyncio.to_thread(find_skills, yard, q, limit, cursor)
+
+
+@get("/{name:str}")
+async def get_skill(yard: Yard, name: str) -> Skill:
+    """A skill's instructions, files and digest."""
+    details = await asyncio.to_thread(yard.skills.show, name)
+    return msgspec.convert(details, Skill, from_attributes=True)
+
+
+def find_skills(yard: Skillyard, query: str, limit: int, cursor: str) -> SkillPage:
+    """Blocks on the disk."""
+    listing = yard.skills.list()
+    skills, problems = listing.skills, listing.problems if not int(cursor) else []
+    if query.strip():
+        by_name, best = {each.name: each for each in skills}, int(cursor) + limit + 1
+        found = (by_name.get(each.name) for each in yard.skills.search(query, best))
+        skills, problems = list(filter(None, found)), []
+    shown, next_cursor = page(skills, limit, cursor)
+    return SkillPage(
+        [SkillItem(each.name, each.description, each.warnings) for each in shown],
+        next_cursor,
+        [SkillProblem(os.path.basename(each.path), each.code) for each in problems],
+    )
+
+
+router = Router("/skills", tags=["skills"], route_handlers=[list_skills, get_skill])

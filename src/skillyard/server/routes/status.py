@@ -1,0 +1,32 @@
+"""/health and /metrics."""
+
+from litestar import Response, Router, get
+
+from skillyard.runtime.api import host_of
+from skillyard.server import policy
+from skillyard.server.context import Shared, Yard
+from skillyard.storage import queue
+from skillyard.storage.rows import select
+
+_PROMETHEUS = "text/plain; version=0.0.4"
+
+
+@get("/health", security=[{}])
+async def health(server: Shared) -> dict[str, str]:
+    """Whether the database answers. It needs no token."""
+    await select(host_of(server.yard).ledger.database, "SELECT 1")
+    return {"status": "ok"}
+
+
+@get("/metrics", media_type=_PROMETHEUS)
+async def metrics(yard: Yard, server: Shared) -> Response[bytes]:
+    """For Prometheus. They count every scope, so the token must be of the server's own."""
+    ledger = host_of(server.yard).ledger
+    if host_of(yard).ledger.scope != ledger.scope:
+        raise policy.forbidden("The metrics count every scope.", "Use a token that has none.")
+    return Response(
+        server.metrics.text(await queue.census(ledger.database)), media_type=_PROMETHEUS
+    )
+
+
+router = Router("/", tags=["status"], route_handlers=[health, metrics])

@@ -1,0 +1,107 @@
+"""/v1/workflows: those that the host offers, and any that a request brings."""
+
+import asyncio
+from typing import Any
+
+import msgspec
+from litestar import Router, get, post
+
+from skillyard.core.errors import bad_input, did_you_mean
+from skillyard.core.results import RunResult
+from skillyard.core.text import shorten
+from skillyard.runtime.workflows import Document, Inspection
+from skillyard.server import policy
+from skillyard.server.context import Server, Shared, Yard
+from skillyard.server.paging import Cursor, Limit, page
+from skillyard.server.routes.runs import Key, Wait, inputs, set_going
+from skillyard.workflows.checking import Problem as WorkflowProblem
+
+
+class Draft(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """`document` is a workflow, or its text in JSON or YAML."""
+
+    document: dict[str, Any] | str
+    rubric: str | None = None
+
+
+class NewWorkflowRun(policy.Asking, frozen=True, kw_only=True):
+    """Give the `name` of a workflow that the server offers, or a `document`."""
+
+    name: str | None = None
+    document: dict[str, Any] | str | None = None
+    input: dict[str, Any] = {}
+    rubric: str | None = None
+    files: list[str] = []
+
+
+class Verdict(msgspec.Struct):
+    valid: bool
+    problems: list[WorkflowProblem]
+
+
+class WorkflowPage(msgspec.Struct):
+    workflows: list[Inspection]
+    next_cursor: str | None
+
+
+@get()
+async def list_workflows(
+    yard: Yard, server: Shared, limit: Limit = 50, cursor: Cursor = "0"
+) -> WorkflowPage:
+    """Those that `serve` was given with --workflow."""
+    names, next_cursor = page(sorted(server.workflows), limit, cursor)
+    documents = [server.workflows[name] for name in names]
+    shapes = await asyncio.to_thread(lambda: [*map(yard.workflows.inspect, documents)])
+    return WorkflowPage(shapes, next_cursor)
+
+
+@post("/check", status_code=200)
+async def check_workflow(yard: Yard, data: Draft) -> Verdict:
+    """All that would keep a workflow from running here."""
+    document = _sent(data.document)
+    problems = await asyncio.to_thread(yard.workflows.check, document, rubric=data.rubric)
+    return Verdict(not problems, problems)
+
+
+@post("/graph", status_code=200)
+async def graph_workflow(yard: Yard, data: Draft) -> Inspection:
+    """A workflow's shape."""
+    return await asyncio.to_thread(yard.workflows.inspect, _sent(data.document))
+
+
+@post("/runs", status_code=202)
+async def run_workflow(
+    yard: Yard, server: Shared, data: NewWorkflowRun, key: Key = None, wait: Wait = 0
+) -> RunResult:
+    """Queue a workflow. It is then a run like any other."""
+    if (data.name is None) == (data.document is None):
+        raise bad_input("request_invalid", "Which workflow?", "Give either name or document.")
+    document = offered(server, data.name or "") if data.document is None else _sent(data.document)
+    workflows = (await policy.narrowed(yard, data)).workflows
+    admitted = await asyncio.to_thread(workflows.admit, document, data.input, rubric=data.rubric)
+    queued = await admitted.asubmit(
+        idempotency_key=key,
+        files=await inputs(yard, data.files),
+        session=data.session_id,
+        out=False,
+    )
+    return await set_going(yard, server, queued, wait)
+
+
+def offered(server: Server, name: str) -> bytes:
+    if name not in server.workflows:
+        fix = f"{did_you_mean(name[:80], server.workflows)}GET /v1/workflows lists them."
+        raise bad_input("workflow_not_found", f"There is no workflow '{shorten(name, 80)}'.", fix)
+    return server.workflows[name]
+
+
+def _sent(document: dict[str, Any] | str) -> Document:
+    """As bytes, since the library would take text for a path."""
+    return document.encode() if isinstance(document, str) else document
+
+
+router = Router(
+    "/workflows",
+    tags=["workflows"],
+    route_handlers=[list_workflows, check_workflow, graph_workflow, run_workflow],
+)

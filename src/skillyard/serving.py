@@ -1,0 +1,87 @@
+"""`serve`: the HTTP API, the pages, MCP and a worker, in one process."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.events import Event
+from skillyard.runtime.api import Skillyard
+from skillyard.runtime.inputs import PathLike
+from skillyard.worker.loop import Worker
+
+if TYPE_CHECKING:
+    from skillyard.server.guard import App
+
+PORT = 8765
+SLOTS = 256
+
+log = logging.getLogger("skillyard.server")
+
+
+async def serve(
+    yard: Skillyard,
+    *,
+    host: str = "127.0.0.1",
+    port: int = PORT,
+    urls: Sequence[str] = (),
+    workflows: Sequence[PathLike] = (),
+    slots: int = SLOTS,
+    on_ready: Callable[[str], object] | None = None,
+) -> None:
+    """Until it is cancelled. `on_ready` gets its URL. Callers need one of `yard.tokens`.
+
+    `urls` are those under which clients know it, and `workflows` the files that it offers.
+    """
+    try:
+        from skillyard.server import listening
+        from skillyard.server.addresses import Addresses
+        from skillyard.server.app import create_app
+        from skillyard.server.context import Server
+    except ModuleNotFoundError as error:
+        message = f"Serving needs {error.name}, which is not installed."
+        raise SkillyardError(
+            "extra_missing", message, 'pip install "skillyard[server,mcp]"'
+        ) from None
+
+    server = Server(yard, Addresses(urls), await asyncio.to_thread(_offered, yard, workflows))
+
+    def watch(event: Event) -> None:
+        server.feed.publish(event)
+        server.metrics.count(event)
+
+    worker = Worker(yard, slots=slots, on_event=watch)
+    server.wake = worker.wake
+    async with AsyncExitStack() as stack:
+        listener = stack.enter_context(listening.bind(host, port))
+        app = create_app(server, await _mounts(stack))
+        if on_ready:
+            on_ready(listening.url_of(listener))
+        async with asyncio.TaskGroup() as group:
+            group.create_task(worker.run())
+            group.create_task(listening.listen(app, listener, server.feed.close))
+
+
+async def _mounts(stack: AsyncExitStack) -> "dict[str, App]":
+    try:
+        from skillyard.mcp.http import Endpoint
+    except ModuleNotFoundError:
+        log.warning('/mcp is off. To have it: pip install "skillyard[mcp]"')
+        return {}
+    endpoint = Endpoint()
+    await stack.enter_async_context(endpoint.running())
+    return {"/mcp": endpoint}
+
+
+def _offered(yard: Skillyard, files: Sequence[PathLike]) -> dict[str, bytes]:
+    offered = {}
+    for file in files:
+        if (name := yard.workflows.inspect(file).name) in offered:
+            raise bad_input(
+                "workflow_invalid", f"Two workflows are called '{name}'.", "Rename one."
+            )
+        offered[name] = Path(file).read_bytes()
+    return offered

@@ -1,0 +1,56 @@
+"""The tokens that a server accepts. Only a hash of each is stored."""
+
+import hashlib
+import secrets
+
+import msgspec
+
+from skillyard.core.clock import iso, now_ms
+from skillyard.core.scope import Scope
+from skillyard.storage.database import Database
+from skillyard.storage.ledger import new_id
+from skillyard.storage.rows import change, select
+
+_COLUMNS = "id, scope, name, created_at"
+
+
+class Token(msgspec.Struct, frozen=True):
+    token_id: str
+    scope: Scope
+    name: str
+    created_at: str
+
+
+class NewToken(Token, frozen=True):
+    token: str
+    """The secret itself, which cannot be had again."""
+
+
+async def create(database: Database, scope: Scope, name: str) -> NewToken:
+    token_id, secret, now = new_id("tok"), f"sky_{secrets.token_hex(24)}", now_ms()
+    insert = "INSERT INTO tokens VALUES (?, ?, ?, ?, ?)"
+    await change(database, insert, token_id, scope.key, name, now, _hash(secret))
+    return NewToken(token_id, scope, name, iso(now), secret)
+
+
+async def find(database: Database, secret: str) -> Token | None:
+    rows = await select(database, f"SELECT {_COLUMNS} FROM tokens WHERE sha256 = ?", _hash(secret))
+    return _token(*rows[0]) if rows else None
+
+
+async def every(database: Database) -> list[Token]:
+    rows = await select(database, f"SELECT {_COLUMNS} FROM tokens ORDER BY created_at, id")
+    return [_token(*row) for row in rows]
+
+
+async def revoke(database: Database, token_id: str) -> bool:
+    return bool(await change(database, "DELETE FROM tokens WHERE id = ? RETURNING 1", token_id))
+
+
+def _token(token_id: str, scope: str, name: str, created_at: int) -> Token:
+    return Token(token_id, Scope.from_key(scope), name, iso(created_at))
+
+
+def _hash(secret: str) -> str:
+    """No salt or stretching: a token is 192 random bits, not a password."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

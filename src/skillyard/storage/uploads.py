@@ -1,0 +1,45 @@
+"""Files that were sent to a server, for runs to come."""
+
+import asyncio
+from typing import IO
+
+import msgspec
+
+from skillyard.core.clock import now_ms
+from skillyard.core.errors import bad_input
+from skillyard.core.text import shorten
+from skillyard.storage.database import Database
+from skillyard.storage.ledger import Ledger, new_id
+from skillyard.storage.rows import change, select
+
+_KEPT_MS = 24 * 3600 * 1000
+
+
+class Upload(msgspec.Struct, frozen=True):
+    upload_id: str
+    name: str
+    size: int
+    sha256: str
+
+
+async def store(ledger: Ledger, name: str, source: IO[bytes]) -> Upload:
+    async with ledger.blobs.in_use():
+        blob = await asyncio.to_thread(ledger.blobs.put_stream, source)
+        upload = Upload(new_id("upl"), name, blob.size, blob.sha256)
+        values = (ledger.scope.key, *msgspec.structs.astuple(upload), now_ms())
+        await change(ledger.database, "INSERT INTO uploads VALUES (?, ?, ?, ?, ?, ?)", *values)
+    return upload
+
+
+async def find(ledger: Ledger, upload_id: str) -> Upload:
+    query = "SELECT id, name, size, sha256 FROM uploads WHERE scope = ? AND id = ?"
+    for row in await select(ledger.database, query, ledger.scope.key, upload_id):
+        return Upload(*row)
+    message = f"There is no upload '{shorten(upload_id, 80)}'."
+    raise bad_input("upload_not_found", message, "POST the file to /v1/uploads, and give its id.")
+
+
+async def expire(database: Database) -> set[str]:
+    """Forget the old ones, of every scope. Gives the blobs of the rest."""
+    await change(database, "DELETE FROM uploads WHERE created_at < ?", now_ms() - _KEPT_MS)
+    return {sha256 for (sha256,) in await select(database, "SELECT sha256 FROM uploads")}
