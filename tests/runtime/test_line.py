@@ -5,9 +5,11 @@ import threading
 
 import pytest
 
-from skillyard import SkillyardError
+from skillyard import SkillyardError, Worker
+from skillyard.testing import ScriptedModel
 from tests.support.model_server import call, say
-from tests.support.rig import bash, delivered, load
+from tests.support.rig import bash, delivered, load, write_files
+from tests.support.waiting import eventually
 
 
 def write(path, text="x"):
@@ -114,3 +116,29 @@ def test_a_person_is_told_when_the_session_is_not_free(rig):
             yard.run("Now", session=session)
         assert yard.runs.cancel(queued.run_id).status == "cancelled"
     assert rig.run(session=session).status == "completed"
+
+
+def test_a_run_that_waited_gets_its_own_input_back(rig):
+    rig.bot(ask=["bash"])
+    write_files(rig.folder, {"a/data.csv": "first", "b/data.csv": "second"})
+    with rig.yard() as yard:
+        rig.server.script(bash("cp data.csv seen"))
+        first = yard.run("One", bot="ada", files=["a/data.csv"])
+        rig.run(bot="ada", files=["b/data.csv"])
+        rig.server.script(say("Done."))
+        assert delivered(yard.runs.approve(first.run_id)) == {"seen": "first"}
+
+
+def test_a_run_that_no_worker_takes_does_not_hold_up_another_session(rig):
+    async def main(yard):
+        worker = asyncio.create_task(Worker(yard).run())
+        await asyncio.to_thread(eventually, yard.schedules.has_worker)
+        result = await yard.arun("Now", bot="default")
+        worker.cancel()
+        await asyncio.wait([worker])
+        return result
+
+    with rig.yard(model=ScriptedModel()) as own, rig.yard() as yard:
+        own.submit("For a worker with that model", bot="default")
+        rig.server.script(say("Done."))
+        assert asyncio.run(main(yard)).output == "Done."

@@ -14,7 +14,7 @@ from skillyard import Scope, SkillyardError, Worker, tool
 from skillyard.core.clock import now_ms
 from tests.assistant.test_webhook import SECRET, Receiver
 from tests.support.model_server import call, calls, say
-from tests.support.rig import bash, delivered
+from tests.support.rig import bash, delivered, write_files
 
 HOUR = 3_600_000
 
@@ -211,3 +211,58 @@ def test_a_queued_run_whose_skill_has_gone_fails_with_the_reason(rig, yard):
     yard.submit("Go", skills=["gone"])
     (folder / "SKILL.md").unlink()
     assert [run.error.code for run in work(yard)] == ["skill_not_found"]
+
+
+def test_a_schedule_does_not_outlive_the_manifest_that_restricted_it(rig, yard):
+    rig.bot("default", read_only=True)
+    due = ms(yard.schedules.add("Go.", every="1h", id="job").next_run_at)
+    yard.bots.remove("default")
+    assert work(yard, due) == []
+    yard.schedules.resume("job")
+    assert [run.error.code for run in work(yard, due)] == ["bot_not_found"]
+
+
+def test_a_removed_bots_schedule_can_be_removed(rig, yard):
+    rig.bot()
+    yard.schedules.add("Go.", every="1h", id="job", bot="ada")
+    yard.bots.remove("ada")
+    yard.schedules.remove("job", bot="ada")
+    assert yard.schedules.list(all=True) == []
+
+
+def test_a_scheduled_run_cannot_chain_itself_or_cancel_a_persons_other_schedule(rig, yard):
+    yard.schedules.add("Mine.", every="1w", id="mine")
+    due = ms(yard.schedules.add("Go.", every="1h", id="job").next_run_at)
+    again = ("schedule_create", {"prompt": "Go.", "at": "in 1s"})
+    cancels = [("schedule_cancel", {"id": name}) for name in ("mine", "job")]
+    rig.server.script(calls(again, *cancels), say("Done."))
+    work(yard, due)
+    assert [each.schedule_id for each in yard.schedules.list()] == ["mine"]
+
+
+def test_a_bots_schedule_keeps_the_model_that_its_run_was_given(rig, yard):
+    rig.bot(model="openai-chat:manifest")
+    rig.run(call("schedule_create", prompt="Go.", at="in 1h"), bot="ada", model="openai-chat:mine")
+    rig.server.script(say("Went."))
+    work(yard, now_ms() + 2 * HOUR)
+    assert [request["model"] for request in rig.server.requests] == ["mine"] * 3
+
+
+def test_a_folder_is_as_it_is_now_and_keeps_what_the_bot_put_in_it(rig, yard):
+    write_files(rig.folder / "in", {"a": "1", "b": "1"})
+    due = ms(yard.schedules.add("Go.", every="1h", files=["in"]).next_run_at)
+    rig.server.script(bash("touch in/own"), say("One."), bash("ls in > seen"), say("Two."))
+    work(yard, due)
+    (rig.folder / "in/a").unlink()
+    assert [delivered(run) for run in work(yard, due + HOUR)] == [{"seen": "b\nown\n"}]
+
+
+def test_a_schedule_keeps_to_its_session_and_out_of_a_persons_way(rig, yard):
+    session = rig.run(bot="default").session_id
+    due = ms(yard.schedules.add("Here.", every="1h", session=session).next_run_at)
+    yard.schedules.add("Apart.", at="in 90m")
+    rig.server.script(say("One."), say("Two."))
+    assert [run.session_id == session for run in work(yard, due + HOUR - 1)] == [True, False]
+    assert [each.session_id for each in yard.sessions.list(here=True)] == [session]
+    yard.sessions.delete(session)
+    assert [run.error.code for run in work(yard, due + HOUR)] == ["session_not_found"]

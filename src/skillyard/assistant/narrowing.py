@@ -1,5 +1,6 @@
 """Makes a run a bot's. Apart from choosing the model, a manifest only takes away. No I/O."""
 
+import string
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -45,7 +46,7 @@ def split_digests(references: Sequence[str]) -> tuple[list[str], dict[str, str]]
         names.append(name)
         if has_digest:
             digests[name] = digest.lower().removeprefix("sha256:")
-            if len(digests[name]) < _SHORTEST_DIGEST:
+            if len(digests[name]) < _SHORTEST_DIGEST or digests[name].strip(string.hexdigits):
                 message = f"A digest needs {_SHORTEST_DIGEST} digits or more."
                 raise bad_input("digest_invalid", message, f"`skillyard show {name}` prints it.")
     return names, digests

@@ -3,6 +3,7 @@
 A schedule that a run makes is a copy of that run with another prompt, so it has no more rights.
 """
 
+import math
 from typing import Any
 
 import msgspec
@@ -11,10 +12,10 @@ from skillyard.assistant import due, plans
 from skillyard.assistant.times import parse_timing
 from skillyard.core.clock import now_ms
 from skillyard.core.errors import bad_input
-from skillyard.core.events import Plan, RunStarted, ScheduleCancelled, ScheduleCreated
+from skillyard.core.events import Plan, ScheduleCancelled, ScheduleCreated, ScheduleFired, facts_of
 from skillyard.core.jobs import Turn
 from skillyard.core.text import shorten
-from skillyard.core.timing import Every
+from skillyard.storage.journal import Journal
 from skillyard.storage.schedules import ScheduleRows
 from skillyard.tools.function import FunctionTool
 from skillyard.tools.tool import Output, Tool
@@ -22,8 +23,9 @@ from skillyard.tools.tool import Output, Tool
 _SHORTEST_S = 60
 
 
-def schedule_tools(rows: ScheduleRows, started: RunStarted, run_id: str) -> list[Tool]:
-    limits, bot = started.settings.limits, started.bot.name if started.bot else ""
+def schedule_tools(rows: ScheduleRows, bot: str, journal: Journal) -> list[Tool]:
+    started, limits = journal.started, journal.started.settings.limits
+    fired = next(facts_of(journal.events, ScheduleFired), None)
 
     async def schedule_create(
         prompt: str,
@@ -46,14 +48,17 @@ def schedule_tools(rows: ScheduleRows, started: RunStarted, run_id: str) -> list
         )
         first = due.next_after(timing, now) or now
         second = due.next_after(timing, first) or first + _SHORTEST_S * 1000
-        if second - first < _SHORTEST_S * 1000:
-            message = f"{'every' if isinstance(timing, Every) else 'cron'}: that is too often."
+        # Or a chain of single runs, each making the next, would get round the limit.
+        if min(second - first, first - now if fired else math.inf) < _SHORTEST_S * 1000:
+            message = f"{'at' if at else 'every' if every else 'cron'}: that is too soon."
             raise bad_input("span_invalid", message, "Leave a minute or more between runs.")
         await plans.check_free(rows, bot, schedule_id)
         if sum(row.next_at is not None for row in await rows.of(bot)) >= limits.bot_schedules:
             raise limits.exceeded("bot_schedules", "The number of schedules")
         run = msgspec.structs.replace(started, job=Turn(prompt), inputs=(), skills=())
-        plan = Plan(timing, plans.out_dir_for(run, run_id, plans.EACH_RUN))
+        plan = Plan(
+            timing, plans.out_dir_for(run, journal.run_id, plans.EACH_RUN), keeps_model=True
+        )
         text = f"Scheduled '{schedule_id}'. Its first run is at {due.shown(first, timing.zone)}."
         return Output(text, facts=(ScheduleCreated(schedule_id, plan, first),))
 
@@ -73,7 +78,10 @@ def schedule_tools(rows: ScheduleRows, started: RunStarted, run_id: str) -> list
 
     async def schedule_cancel(id: str) -> Output:
         """Delete one of your schedules."""
-        await plans.require(rows, bot, id, "schedule_list shows them.")
+        row = await plans.require(rows, bot, id, "schedule_list shows them.")
+        if fired and not row.plan.run.bot and id != fired.schedule_id:
+            message = f"A person made '{id}', and none is here to ask."
+            raise bad_input("forbidden", message, "Say in your answer that it should be removed.")
         return Output(f"Cancelled '{id}'.", facts=(ScheduleCancelled(id),))
 
     return [

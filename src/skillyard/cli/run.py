@@ -27,7 +27,7 @@ TURN = options.group(
         "--continue",
         "latest",
         is_flag=True,
-        help="Go on with the last session: this project's, or the bot's.",
+        help="Go on with this project's last session.",
     ),
     click.option("--bot", metavar="NAME", help="Run as this bot, with its memory and workspace."),
     click.option(
@@ -64,7 +64,7 @@ def run(prompt: str, yes: bool, as_json: bool, jsonl: bool, **given: Any) -> int
       skillyard run "Give me a report on this table" -f sales.csv
     """
     yard, task = open_turn(given)
-    prompt, piped_files = _with_piped_input(prompt, yard.settings)
+    prompt, piped_files = with_piped_input(prompt, yard.settings)
     task["files"] = [*task["files"], *piped_files]
     if not prompt.strip():
         raise click.UsageError("There is no task. Give a PROMPT, or pipe one in.")
@@ -84,11 +84,9 @@ def open_turn(given: dict[str, Any]) -> tuple[Skillyard, dict[str, Any]]:
     if latest:
         managed = yard.bots.show()
         bot = task["bot"] or (managed.name if managed.managed else "")
-        sessions = yard.sessions.list(1, here=not bot, bot=bot)
+        sessions = yard.sessions.list(1, here=True, bot=bot)
         if not sessions:
-            message = (
-                f"{f'The bot {bot!r}' if bot else 'This project'} has no session to go on with."
-            )
+            message = f"This project has no session{bot and f' of {bot!r}'} to go on with."
             raise bad_input("session_not_found", message, "Leave out -c.")
         task["session"] = sessions[0].session_id
     if schema:
@@ -120,7 +118,7 @@ def introduce_model(settings: Settings, yes: bool) -> None:
             raise click.UsageError("Nothing was downloaded. Name another model with -m.")
 
 
-def _with_piped_input(prompt: str, settings: Settings) -> tuple[str, list[Path]]:
+def with_piped_input(prompt: str, settings: Settings) -> tuple[str, list[Path]]:
     """Short text joins the prompt. Anything else becomes a file in the workspace."""
     if not sys.stdin or sys.stdin.isatty():
         return prompt, []

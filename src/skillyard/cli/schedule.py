@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from skillyard.cli import options, terminal
-from skillyard.cli.run import TURN, introduce_model, open_turn, settings_for
+from skillyard.cli.run import TURN, introduce_model, open_turn, settings_for, with_piped_input
+from skillyard.core.errors import bad_input
 from skillyard.runtime.schedules import WEBHOOK_SECRET, Schedule
 
 _BOT = click.option("--bot", metavar="NAME", help="Whose schedule. [default: the default bot]")
@@ -43,6 +44,10 @@ def add(prompt: str, yes: bool, as_json: bool, **given: Any) -> None:
     """
     own = {name: given.pop(name) for name in _OWN}
     yard, task = open_turn(given)
+    prompt, too_much = with_piped_input(prompt, yard.settings)
+    if too_much:
+        message = "The piped input is too long for a prompt, or is not text."
+        raise bad_input("prompt_invalid", message, "Save it, and give the file with -f.")
     task["bot"] = task["bot"] or (None if task["session"] else yard.bots.show().name)
     introduce_model(settings_for(yard, task), yes)
     added = yard.schedules.add(prompt, **own, **task)

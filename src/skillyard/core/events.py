@@ -240,6 +240,8 @@ class Plan(Fact, frozen=True):
     keeps_model: bool = False
     """Whether the run's model outranks the manifest's."""
     webhook: Webhook | None = None
+    needs_manifest: bool = False
+    """Whether the bot had one. The default bot exists without, but then with no restriction."""
 
 
 class ScheduleCreated(Fact, frozen=True):

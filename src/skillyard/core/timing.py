@@ -11,7 +11,7 @@ class Once(Tagged, frozen=True, tag="once"):
 
 
 class Every(Tagged, frozen=True, tag="every"):
-    """`start` is the first firing."""
+    """`start` is when it was made. The first firing is one interval later."""
 
     seconds: int
     start: int

@@ -48,7 +48,7 @@ async def _go_on(host: Host, run: Run) -> None:
 
 async def _do_job(host: Host, run: Run) -> Any:
     if run.workspace.shared:
-        await finishing(asyncio.to_thread(take_over, run.workspace))
+        await finishing(asyncio.to_thread(take_over, run.workspace, run.started.inputs))
     if not any(e.facts_of(run.journal.events, e.InputStaged)):
         await finishing(asyncio.to_thread(_stage, run))
         await run.journal.append(e.InputStaged())

@@ -12,8 +12,10 @@ from msgspec.structs import replace
 
 from skillyard.assistant.manifest import DEFAULT, VERSION, Bot, check_id, read_manifest
 from skillyard.assistant.narrowing import split_digests
+from skillyard.core import plugins
 from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.limits import MIB
+from skillyard.models import providers
 from skillyard.runtime.blocking import blocking
 from skillyard.runtime.folders import bot_folder, lane_of, session_folder
 from skillyard.runtime.inputs import PathLike
@@ -39,6 +41,8 @@ class Bots:
             data, source = await asyncio.to_thread(_read, manifest), os.fspath(manifest)
         bot = read_manifest(data, source, sha256)
         split_digests(bot.skills or ())
+        if bot.model:
+            providers.check_name(bot.model, plugins.offered("models", host.settings.plugins))
         check_names([*(bot.tools or ()), *bot.ask], [each.spec.name for each in host.tools])
         _check_unmanaged(bot.name)
         async with host.ledger.blobs.in_use():
@@ -60,8 +64,12 @@ class Bots:
         host = self._host()
         rows, ledger = _rows(host), host.ledger
         _check_unmanaged(name)
-        if not (delete_data and await has_data(host, name)):
-            await find_bot(host, name)
+        if (
+            not (delete_data and await has_data(host, name))
+            and not (await find_bot(host, name)).digest
+        ):
+            message = f"The bot '{name}' has no manifest to remove."
+            raise bad_input("bot_not_found", message, "--delete-data deletes what it has.")
         async with AsyncExitStack() as stack:
             if delete_data:  # so that no run of its own is at work
                 await stack.enter_async_context(ledger.database.hold(lane_of(ledger.scope, name)))
@@ -69,7 +77,7 @@ class Bots:
                 await rows.delete_data(name)
                 for folder in (*folders, bot_folder(ledger.scope, name)):
                     await asyncio.to_thread(remove_tree, folder)
-            await rows.remove(name, pause=name != DEFAULT)
+            await rows.remove(name)
 
     async def aexport(self, name: str, file: PathLike | IO[bytes]) -> Transferred:
         """Write all that it has as JSON Lines. A path is written whole or not at all."""

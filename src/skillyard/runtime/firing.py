@@ -5,10 +5,11 @@ import asyncio
 import msgspec
 
 from skillyard.assistant.due import catch_up, shown
+from skillyard.assistant.manifest import Bot
 from skillyard.assistant.narrowing import as_bot
 from skillyard.assistant.plans import EACH_RUN, out_dir_for
 from skillyard.core import events as e
-from skillyard.core.errors import SkillyardError
+from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.text import counted
 from skillyard.runtime.admission import with_inputs
 from skillyard.runtime.bots import find_bot
@@ -26,7 +27,7 @@ async def fire(host: Host, row: Stored, now: int) -> str | None:
     The run and the schedule's next time are one transaction. A run that cannot be made, as when
     its file is gone, is made as a failed one, so that somebody hears of it.
     """
-    plan, due, run_id = row.plan, row.next_at or now, new_id("run")
+    plan, due, run_id, session_id = row.plan, row.next_at or now, new_id("run"), new_id("ses")
     zone, blobs = plan.timing.zone, host.ledger.blobs
     skipped, next_at = catch_up(plan.timing, due, now)
     output = await _last_output(host, row)
@@ -37,7 +38,10 @@ async def fire(host: Host, row: Stored, now: int) -> str | None:
     last: msgspec.Struct = e.RunQueued(background=True)
     async with blobs.in_use():
         try:
-            started = as_bot(started, await find_bot(host, row.bot), plan.keeps_model, warnings)
+            if plan.session:
+                await host.ledger.require_session(plan.session)
+                session_id = plan.session
+            started = as_bot(started, await _bot(host, row), plan.keeps_model, warnings)
             started = await asyncio.to_thread(with_inputs, started, plan.files, blobs, warnings)
         except StorageFault:
             raise
@@ -46,10 +50,18 @@ async def fire(host: Host, row: Stored, now: int) -> str | None:
             last = e.RunEnded("failed", error=error.failure)
         try:
             facts = [fired, *map(e.Warned, warnings), last]
-            await join(host.ledger, plan.session or new_id("ses"), run_id, started, facts)
+            await join(host.ledger, session_id, run_id, started, facts)
         except FiredAlready:
             return None
     return run_id
+
+
+async def _bot(host: Host, row: Stored) -> Bot:
+    bot = await find_bot(host, row.bot)
+    if row.plan.needs_manifest and not bot.digest:
+        message = f"The schedule was made under a manifest for '{bot.name}', which is not here."
+        raise bad_input("bot_not_found", message, "Add it, or give the worker its variables.")
+    return bot
 
 
 def _without_disabled(host: Host, run: e.RunStarted) -> e.RunStarted:

@@ -1,6 +1,7 @@
 """Waiting for a run's turn: in its session, and in its bot's workspace."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
@@ -11,6 +12,7 @@ from skillyard.storage.lease import Lease
 from skillyard.storage.ledger import Ledger, RunInfo
 
 _POLL_S = 0.1
+_PATIENCE_S = 3
 
 
 @asynccontextmanager
@@ -27,17 +29,22 @@ async def turn_in_order(
     ledger: Ledger, run: RunInfo, say: Callable[[str], None]
 ) -> AsyncIterator[Lease | None]:
     """None if the run was ended while it waited."""
-    said = ""
+    said, waits_until = "", time.monotonic() + _PATIENCE_S
     async with AsyncExitStack() as stack:
         lease = None
         while not lease and any(
             place.run_id == run.run_id for place in await queue.in_session(ledger, run.session_id)
         ):
-            if not (ahead := await _ahead(ledger, run)):
+            ahead, is_moving = await _ahead(ledger, run, time.monotonic() < waits_until)
+            if is_moving:
+                waits_until = time.monotonic() + _PATIENCE_S
+            if not ahead:
                 with suppress(Held):
                     lease = await stack.enter_async_context(turn_now(ledger, run))
                     continue
             label = f"Queued behind {', '.join(ahead[-3:]) or 'another run'}"
+            if ahead and time.monotonic() > waits_until:
+                label += f", which nobody is advancing. See `skillyard runs show {ahead[0]}`."
             if label != said:
                 say(said := label)
             await asyncio.sleep(_POLL_S)
@@ -57,14 +64,19 @@ async def briefly_waiting(ledger: Ledger, run: RunInfo) -> AsyncIterator[Lease]:
         yield lease
 
 
-async def _ahead(ledger: Ledger, run: RunInfo) -> list[str]:
-    """One that died in a person's terminal holds nobody up."""
-    database, ahead = ledger.database, []
+async def _ahead(ledger: Ledger, run: RunInfo, is_patient: bool) -> tuple[list[str], bool]:
+    """The runs to wait for, and whether any of them has an owner.
+
+    One that died in a person's terminal holds nobody up. Nor, for long, does another session's
+    that no worker takes.
+    """
+    database, ahead, is_moving = ledger.database, [], False
     for place in await queue.before(ledger, run):
         if place.session_id == run.session_id:
             goes_on = place.status == "waiting" or place.background
         else:
-            goes_on = place.background and await database.is_held(queue.WORKER)
-        if goes_on or await place.is_owned(database):
-            ahead.append(place.run_id)
-    return ahead
+            goes_on = is_patient and place.background and await database.is_held(queue.WORKER)
+        is_owned = await place.is_owned(database)
+        ahead += [place.run_id] if goes_on or is_owned else []
+        is_moving |= is_owned
+    return ahead, is_moving

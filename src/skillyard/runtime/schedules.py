@@ -87,12 +87,19 @@ class Schedules:
         if session := options.get("session"):
             await host.ledger.require_session(session)
         last = await host.ledger.last_run(session) if session else None
-        bot = (await find_bot(host, options.get("bot") or (last.bot if last else None))).name
+        if last and not last.bot:
+            message = f"A schedule is a bot's, and session {session} belongs to none."
+            raise bad_input("bot_mismatch", message, "Name a session that was begun with --bot.")
+        found = await find_bot(host, options.get("bot") or (last.bot if last else None))
+        bot = found.name
         await plans.check_free(_rows(host), bot, schedule_id)
         async with host.ledger.blobs.in_use():  # as for a run: what would fail then is refused now
             run = await admit(host, session or "", plans.EACH_RUN, job, options | {"bot": bot})
             await asyncio.to_thread(opening, run.started, run.catalog, (), host.ledger.blobs)
         await ready(host, run.started)
+        if run.started.workspace and any(given.sha256 for given in run.started.inputs):
+            message = "Each run would add another copy of the -f files to the workspace."
+            raise bad_input("workspace_invalid", message, "Move them into it, or drop --workspace.")
         plan = Plan(
             timing,
             redactor_for(host.settings).fact(run.asked),
@@ -100,6 +107,7 @@ class Schedules:
             session,
             bool(options.get("model")),
             Webhook(webhook, webhook_secret) if webhook else None,
+            needs_manifest=found.digest is not None,
         )
         row = Stored(host.ledger.scope.key, bot, schedule_id, plan, next_after(timing, now))
         await _rows(host).put(row)
@@ -108,7 +116,7 @@ class Schedules:
     async def alist(self, *, bot: str | None = None, all: bool = False) -> builtins.list[Schedule]:
         """With `all`, those of every bot."""
         host = self._host()
-        rows = await _rows(host).of(None if all else (await find_bot(host, bot)).name)
+        rows = await _rows(host).of(None if all else await self._owner(bot))
         return [await _shown(host, row) for row in rows]
 
     async def anext(
@@ -147,9 +155,13 @@ class Schedules:
         return await _shown(host, row._replace(paused=reason))
 
     async def _find(self, id: str, bot: str | None) -> Stored:
+        rows, name = _rows(self._host()), await self._owner(bot)
+        return await plans.require(rows, name, id, "`skillyard schedule list` shows them.")
+
+    async def _owner(self, bot: str | None) -> str:
+        """A bot that was removed still has its schedules."""
         host = self._host()
-        name = (await find_bot(host, bot)).name
-        return await plans.require(_rows(host), name, id, "`skillyard schedule list` shows them.")
+        return bot if bot and await _rows(host).of(bot) else (await find_bot(host, bot)).name
 
     add = blocking(aadd)
     list = blocking(alist)

@@ -5,16 +5,17 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 
 import msgspec
 
 from skillyard.core.errors import SkillyardError
-from skillyard.core.events import Event, RunStarted, SkillPinned
+from skillyard.core.events import Event
 from skillyard.core.paths import cache_dir, data_dir
-from skillyard.core.results import Artifact
+from skillyard.runtime.transfer.references import blobs_of
 from skillyard.sandbox import packages
 from skillyard.sandbox.beneath import remove_tree
-from skillyard.skills.snapshot import restore
+from skillyard.skills.snapshot import Snapshot, restore
 from skillyard.storage import uploads
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.ledger import Ledger
@@ -45,19 +46,13 @@ async def sweep(ledger: Ledger) -> Swept:
 
 
 def _references(events: list[Event], blobs: Blobs) -> Iterator[str]:
-    digests = set()
-    for event in events:
-        match event.data:
-            case RunStarted(inputs=inputs):
-                yield from (given.sha256 for given in inputs if given.sha256)
-            case Artifact(sha256=sha256):
-                yield sha256
-            case SkillPinned(digest=digest):
-                digests.add(digest)
-    for digest in digests:
-        yield digest.removeprefix("sha256:")
+    @cache
+    def snapshot(digest: str) -> Snapshot | None:
         with suppress(SkillyardError):  # without its listing, its files are of no use
-            yield from restore(digest, blobs).files.values()
+            return restore(digest, blobs)
+        return None
+
+    return (sha256 for event in events for sha256 in blobs_of(event.data, snapshot))
 
 
 def _caches() -> int:

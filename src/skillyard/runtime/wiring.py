@@ -118,7 +118,7 @@ def _equip(
         owners += [Shell(commands, limits), packages]
     own = [each for each in host.tools if each.spec.name in started.tools]
     memory = memory_of(host, started)
-    for_bot = _bot_tools(host, journal, memory) if memory else []
+    for_bot = _bot_tools(host, journal, started.bot.name, memory) if started.bot and memory else []
     tools = [*built_in_tools(owners), *for_bot, *own, *([submit] if submit else [])]
 
     authorize = host.authorize
@@ -129,9 +129,9 @@ def _equip(
     return Run(journal, started, around, layout, packages, gate, commands, submit, toolbox, memory)
 
 
-def _bot_tools(host: Host, journal: Journal, memory: Memory) -> list[Tool]:
+def _bot_tools(host: Host, journal: Journal, bot: str, memory: Memory) -> list[Tool]:
     from skillyard.assistant.memory_tools import memory_tools
     from skillyard.assistant.schedule_tools import schedule_tools
 
     rows = ScheduleRows(host.ledger.database, host.ledger.scope)
-    return [*memory_tools(memory), *schedule_tools(rows, journal.started, journal.run_id)]
+    return [*memory_tools(memory), *schedule_tools(rows, bot, journal)]

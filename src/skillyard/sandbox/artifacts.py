@@ -43,6 +43,12 @@ def pause(workspace: Workspace) -> None:
     _note(workspace, _PAUSED, changed)
 
 
+def own_while_paused(workspace: Workspace) -> set[str] | None:
+    """The files that the run had changed when it was paused, or None if it is not paused."""
+    own = _noted(workspace, _PAUSED)
+    return None if own is None else set(map(os.fsdecode, own))
+
+
 def unpause(workspace: Workspace) -> None:
     if (own := _noted(workspace, _PAUSED)) is None:
         return

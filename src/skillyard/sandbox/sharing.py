@@ -3,8 +3,10 @@
 The last one may have left in the middle of a run, to wait for a person or by dying.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 
+from skillyard.core.events import Input
 from skillyard.sandbox import artifacts
 from skillyard.sandbox.beneath import Beneath
 from skillyard.sandbox.workspace import Workspace
@@ -13,7 +15,7 @@ from skillyard.storage.faults import writing_to
 _LAST = "last"
 
 
-def take_over(workspace: Workspace) -> None:
+def take_over(workspace: Workspace, inputs: Sequence[Input]) -> None:
     """The caller sees to it that no other session is at work. Safe to do again after a crash."""
     if not workspace.shared:
         return
@@ -27,4 +29,7 @@ def take_over(workspace: Workspace) -> None:
         other.skills.loans(other.files).take_back()
     with writing_to(workspace.shared):
         Beneath(workspace.shared).write(_LAST, [own.encode()], durable=True)
+    if (changed := artifacts.own_while_paused(workspace)) is not None:
+        # Another turn may have brought a file of the same name.
+        workspace.put(given for given in inputs if given.path not in changed)
     artifacts.unpause(workspace)

@@ -2,9 +2,11 @@
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+
+import msgspec
 
 from skillyard.core.errors import bad_input
 from skillyard.core.events import Input
@@ -14,6 +16,8 @@ from skillyard.sandbox.skill_copies import SkillCopies
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.faults import writing_to
 from skillyard.storage.private import private_folder
+
+_STAGED = "staged"
 
 
 class Workspace:
@@ -47,7 +51,26 @@ class Workspace:
     def writable(self) -> tuple[Path, ...]:
         return self.files.root, self.skills.root, self.home, self.tmp.root
 
-    def stage(self, inputs: Iterable[Input]) -> None:
+    def stage(self, inputs: Sequence[Input]) -> None:
+        """A folder that was given before loses the files that it no longer has, if untouched."""
+        folders = {given.path.partition("/")[0] for given in inputs if "/" in given.path}
+        if not (folders and self.is_private):
+            return self.put(inputs)
+        notes, staged = Beneath(self.ours[-1]), dict[str, int]()
+        with suppress(FileNotFoundError, msgspec.DecodeError), notes.open(_STAGED) as file:
+            staged = msgspec.msgpack.decode(file.read(), type=dict[str, int])
+        with writing_to(self.files.root):
+            for path in [path for path in staged if path.partition("/")[0] in folders]:
+                if staged.pop(path) == self._changed_at(path):
+                    self.files.unlink(path)
+            self.put(inputs)
+            staged |= {given.path: self._changed_at(given.path) for given in inputs}
+            return notes.write(_STAGED, [msgspec.msgpack.encode(staged)])
+
+    def _changed_at(self, path: str) -> int:
+        return status.st_ctime_ns if (status := self.files.stat(path)) else 0
+
+    def put(self, inputs: Iterable[Input]) -> None:
         with writing_to(self.files.root):
             for given in inputs:
                 if given.sha256:

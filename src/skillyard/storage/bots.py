@@ -30,11 +30,10 @@ class BotRows(Rows):
 
         await self.database.write(change, durable=True)
 
-    async def remove(self, name: str, *, pause: bool) -> None:
+    async def remove(self, name: str) -> None:
         def change(db: Connection) -> None:
             db.execute("DELETE FROM bots WHERE scope = ? AND name = ?", (self.scope.key, name))
-            if pause:
-                db.execute(_PAUSE, ("bot_removed", self.scope.key, name, ""))
+            db.execute(_PAUSE, ("bot_removed", self.scope.key, name, ""))
 
         await self.database.write(change, durable=True)
 

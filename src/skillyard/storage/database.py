@@ -13,7 +13,7 @@ class Held(SkillyardError):
     def __init__(self, name: str) -> None:
         holders = {"ses_": f"Session {name} has a run", "bot_": "The bot has a run"}
         what = holders.get(name[:4], f"{name} is")
-        fix = "Wait for it to end, or start a new session."
+        fix = "Wait for it to end" + (", or start a new session." if name[:4] == "ses_" else ".")
         super().__init__("session_busy", f"{what} under way.", fix)
 
 

@@ -45,6 +45,10 @@ class SessionInfo(msgspec.Struct, frozen=True):
 # All that a run needs of earlier ones when no model is to be shown them.
 _SESSION_STATE = "('run.started', 'skill.pinned', 'skill.loaded', 'skill.reset', 'packages.added')"
 _REFER_TO_BLOBS = "('run.started', 'skill.pinned', 'artifact.stored')"
+_BEGUN_BY_A_SCHEDULE = """EXISTS (
+    SELECT 1 FROM events WHERE seq = 2 AND type = 'schedule.fired'
+        AND run = (SELECT min(number) FROM runs WHERE session_id = last.session_id)
+)"""
 _EVENTS = f"SELECT runs.id, {event_rows.COLUMNS} FROM runs JOIN events ON run = number"
 
 
@@ -135,11 +139,11 @@ class Ledger(Rows):
     async def sessions(
         self, limit: int, project: str | None = None, bot: str | None = None, offset: int = 0
     ) -> list[SessionInfo]:
-        """With a `project`, only the conversations whose last turn was taken there.
+        """With a `project`, only a person's conversations whose last turn was taken there.
 
         With a `bot`, only that one's; with "", only those of no bot.
         """
-        wanted = {"kind = 'turn' AND project": project, "bot": bot}
+        wanted = {f"kind = 'turn' AND NOT {_BEGUN_BY_A_SCHEDULE} AND project": project, "bot": bot}
         wanted = {column: value for column, value in wanted.items() if value is not None}
         query = f"""
             SELECT session_id, updated_at, bot,

@@ -11,6 +11,7 @@ from skillyard.storage.rows import Rows, select
 
 Pause: TypeAlias = Literal["", "by_user", "bot_removed", "imported"]
 
+_SPENT_KEPT = 20
 _SELECT = """
     SELECT s.scope, s.bot, s.id, plan, next_at, paused, last_run, skipped FROM schedules AS s
 """
@@ -38,7 +39,14 @@ def put(db: Connection, row: Stored) -> None:
 
 
 def create(db: Connection, scope: str, bot: str, fact: ScheduleCreated) -> None:
+    """A bot makes reminders without end, so only its latest spent schedules are kept."""
     put(db, Stored(scope, bot, fact.schedule_id, fact.plan, fact.next_at))
+    spent = """
+        SELECT s.id FROM schedules AS s LEFT JOIN runs ON runs.id = last_run
+        WHERE s.scope = ? AND s.bot = ? AND next_at IS NULL ORDER BY COALESCE(number, 0) DESC
+    """
+    for (schedule_id,) in list(db.execute(spent, (scope, bot)))[_SPENT_KEPT:]:
+        remove(db, scope, bot, schedule_id)
 
 
 def remove(db: Connection, scope: str, bot: str, schedule_id: str) -> None:

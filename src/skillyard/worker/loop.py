@@ -49,27 +49,35 @@ class Worker:
                     async with asyncio.timeout(_POLL_S):
                         await self._bell.wait()
         finally:
-            for task in (presence, *self._posts):
-                task.cancel()
-            await self._slots.empty(_GRACE_S)
-            await asyncio.wait([presence, *self._posts])
+            presence.cancel()
+            await self._wind_up()
+            await asyncio.wait([presence])
 
     async def drain(self) -> None:
         """Do all that is due now, and return."""
-        await self._look()
-        while under_way := [*self._slots.tasks.values(), *self._posts]:
-            await asyncio.wait(under_way, return_when=asyncio.FIRST_COMPLETED)
+        try:
             await self._look()
+            while under_way := [*self._slots.tasks.values(), *self._posts]:
+                await asyncio.wait(under_way, return_when=asyncio.FIRST_COMPLETED)
+                await self._look(fires=False)
+        finally:
+            await self._wind_up()
 
     def wake(self) -> None:
         """Look for work now, and not at the next poll. For the worker's own event loop."""
         self._bell.set()
 
-    async def _look(self) -> None:
+    async def _wind_up(self) -> None:
+        for task in self._posts:
+            task.cancel()
+        await self._slots.empty(_GRACE_S)
+        await asyncio.gather(*self._posts, return_exceptions=True)
+
+    async def _look(self, fires: bool = True) -> None:
         from skillyard.worker.posting import post
 
         database, now = self._host.ledger.database, self._clock()
-        for row in await schedules.due(database, now):
+        for row in await schedules.due(database, now) if fires else ():
             await _logged(self._fire(row, now))
         await self._slots.fill()
         for delivery in await deliveries.due(database, now):
