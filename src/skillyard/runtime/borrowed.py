@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import threading
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from typing import Any, Literal, cast
@@ -14,7 +14,7 @@ from skillyard.agent import prompt
 from skillyard.core.errors import SkillyardError
 from skillyard.core.jobs import OneCall
 from skillyard.core.messages import ToolCall, ToolSpec
-from skillyard.core.results import Artifact
+from skillyard.core.results import Artifact, RunResult
 from skillyard.core.text import well_formed
 from skillyard.runtime.blocking import blocking
 from skillyard.runtime.ending import CANCELLED
@@ -25,6 +25,7 @@ from skillyard.runtime.wiring import runs_commands
 from skillyard.skills.catalog import scan
 from skillyard.storage.ledger import new_id
 from skillyard.tools.built_in import described_tools
+from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import offered
 
 Format = Literal["openai", "openai-chat", "anthropic"]
@@ -51,9 +52,7 @@ class BorrowedTools:
 
     def definitions(self, format: Format) -> list[dict[str, Any]]:
         """For `tools=` in a request. `openai` is the Responses API."""
-        host = self._host()
-        tools = [*described_tools(with_commands=runs_commands(host.settings)), *host.tools]
-        return [_define(tool.spec, format) for tool in offered(tools, host.settings).values()]
+        return [_define(tool.spec, format) for tool in self._tools()]
 
     def catalog(self, task: str = "") -> str:
         """Text for the prompt: how to use skills, and which there are, or which fit `task` best."""
@@ -68,21 +67,32 @@ class BorrowedTools:
 
     async def acall(self, name: str, arguments: Mapping[str, Any] | str = "{}") -> str:
         """The result to give the model. Its mistakes are results too: only the host's raise."""
+        async with self._queue.turn():
+            return str((await self._run(self._host(), name, arguments)).output)
+
+    call = blocking(acall)
+
+    def _tools(self) -> list[Tool]:
+        host = self._host()
+        tools = [*described_tools(with_commands=runs_commands(host.settings)), *host.tools]
+        return list(offered(tools, host.settings).values())
+
+    async def _run(
+        self, host: Host, name: str, arguments: Mapping[str, Any] | str, skills: Sequence[str] = ()
+    ) -> RunResult:
+        """The caller has the queue's turn."""
         text = arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
         job = OneCall(ToolCall(new_id("call"), name, well_formed(text)))
-        async with self._queue.turn():
-            with traced(self._options.get("on_event"), self.session_id) as watcher:
-                options: RunOptions = {**self._options, "on_event": watcher}
-                result = await start(self._host(), self.session_id, job, options)
-            self._options["files"] = ()  # they are in the workspace now
-            self._artifacts |= {artifact.path: artifact for artifact in result.artifacts}
-            self.out_dir = result.out_dir or self.out_dir
+        with traced(self._options.get("on_event"), self.session_id) as watcher:
+            options: RunOptions = {**self._options, "on_event": watcher, "skills": skills}
+            result = await start(host, self.session_id, job, options)
+        self._options["files"] = ()  # they are in the workspace now
+        self._artifacts |= {artifact.path: artifact for artifact in result.artifacts}
+        self.out_dir = result.out_dir or self.out_dir
         if result.status != "completed":
             failure = result.error or CANCELLED
             raise SkillyardError(failure.code, failure.message, failure.fix)
-        return str(result.output)
-
-    call = blocking(acall)
+        return result
 
 
 class _Queue:

@@ -1,0 +1,116 @@
+"""A toolbox for an agent in another process, which takes more than text and may hang up."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from skillyard.core.errors import SkillyardError
+from skillyard.core.events import Event, Input, Settled, SkillPinned, facts_of
+from skillyard.core.jobs import OneCall
+from skillyard.core.messages import ToolCall, ToolResult
+from skillyard.core.results import RunResult
+from skillyard.runtime import lifecycle
+from skillyard.runtime.admission import admit
+from skillyard.runtime.api import Skillyard, host_of
+from skillyard.runtime.borrowed import BorrowedTools
+from skillyard.runtime.inputs import require_writable
+from skillyard.runtime.options import ExecOptions, Host
+from skillyard.runtime.readiness import ready
+from skillyard.storage.finishing import finishing
+from skillyard.storage.ledger import new_id
+from skillyard.tools.session_skills import Pinned
+from skillyard.tools.tool import Tool
+from skillyard.tools.toolbox import LOAD
+
+
+class Answer(msgspec.Struct, frozen=True):
+    shown: ToolResult
+    run: RunResult
+
+
+class Guest(BorrowedTools):
+    """It is told nothing of the host's folders unless it `is_local`."""
+
+    def __init__(self, yard: Skillyard, options: ExecOptions, *, is_local: bool) -> None:
+        super().__init__(partial(host_of, yard), options)
+        self.yard, self.is_local = yard, is_local
+        self.workspace = options.get("workspace")
+        self.inputs: Sequence[Input] = ()
+        self.held: dict[str, Pinned] = {}
+        """The snapshot of each skill whose files or digests it was given."""
+        self._chooses_out = options.get("out") is None and not self.workspace
+        self._warned: set[str] = set()
+
+    @property
+    def tools(self) -> list[Tool]:
+        return self._tools()
+
+    async def prepare(self) -> None:
+        """Raise now what each call would: a missing file, a bad folder, no sandbox."""
+        host = await asyncio.to_thread(self._host)
+        if self._chooses_out:
+            self._options["out"] = await asyncio.to_thread(_place_for, self.session_id)
+        job = OneCall(ToolCall(new_id("call"), "", "{}"))
+        async with host.ledger.blobs.in_use():
+            admitted = await admit(host, self.session_id, new_id("run"), job, self._options)
+        await ready(host, admitted.started)
+        self.workspace, self.inputs = admitted.started.workspace, admitted.started.inputs
+
+    async def answer(self, name: str, arguments: Mapping[str, Any]) -> Answer:
+        run, events = await self._to_an_end(self._host(), name, arguments)
+        return Answer(_shown(events), run)
+
+    async def load(self, name: str, digest: str = "") -> tuple[str, Pinned]:
+        """As a person's choice, so even with the model's own tool for that taken away."""
+        host = self._host()
+        others = tuple(tool for tool in host.settings.disable_tools if tool != LOAD)
+        settings = msgspec.structs.replace(host.settings, disable_tools=others)
+        host = msgspec.structs.replace(host, settings=settings)
+        chosen = [f"{name}@{digest}" if digest else name]
+        _, events = await self._to_an_end(host, LOAD, {"skill_id": name}, chosen)
+        if (shown := _shown(events)).is_error:
+            raise SkillyardError("skill_not_loaded", f"Cannot load {name}. {shown.text}")
+        pin = next(facts_of(events, SkillPinned))
+        return shown.text, await asyncio.to_thread(Pinned, pin, host.ledger.blobs, settings.limits)
+
+    def news(self, warnings: Sequence[str]) -> list[str]:
+        """Those that it has not had yet. Each call is a run, and would repeat most."""
+        fresh = [warning for warning in warnings if warning not in self._warned]
+        self._warned.update(fresh)
+        return fresh
+
+    async def _to_an_end(
+        self, host: Host, name: str, arguments: Mapping[str, Any], skills: Sequence[str] = ()
+    ) -> tuple[RunResult, list[Event]]:
+        """A call that is given up is cancelled: nobody would read its result if it were resumed."""
+        async with self._queue.turn():
+            try:
+                run = await self._run(host, name, arguments, skills)
+            except asyncio.CancelledError:
+                await finishing(self._cancel_last(host))
+                raise
+        return run, await host.ledger.events(run.run_id)
+
+    async def _cancel_last(self, host: Host) -> None:
+        if (last := await host.ledger.last_run(self.session_id)) and last.status == "interrupted":
+            await lifecycle.cancel(host, last.run_id)
+
+
+def _shown(events: Sequence[Event]) -> ToolResult:
+    results = (settled.result for settled in facts_of(events, Settled))
+    return next(result for result in results if isinstance(result, ToolResult))
+
+
+def _place_for(session_id: str) -> Path | Literal[False]:
+    """A desktop application starts its servers in `/`, or in a folder of its own."""
+    for base in (Path.cwd(), Path.home()):
+        if base != base.parent:
+            with suppress(SkillyardError):
+                require_writable(folder := base / "skillyard-out" / session_id, "--out")
+                return folder
+    return False
