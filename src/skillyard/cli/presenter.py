@@ -10,7 +10,6 @@ import msgspec
 
 from skillyard.cli import approvals, terminal
 from skillyard.cli.bars import Bar
-from skillyard.cli.timeline import describe_call, describe_failure
 from skillyard.core.events import (
     Event,
     Prepared,
@@ -26,6 +25,7 @@ from skillyard.core.messages import ToolCall, ToolResult
 from skillyard.core.progress import Progress
 from skillyard.core.results import ExecResult, RunResult
 from skillyard.core.text import counted
+from skillyard.core.timeline import describe_call, describe_failure
 from skillyard.runtime.api import Skillyard
 
 Watcher = Callable[[Event], None]

@@ -7,8 +7,8 @@ import msgspec
 
 from skillyard.cli import approvals, options, terminal
 from skillyard.cli.presenter import Presenter
-from skillyard.cli.timeline import describe
 from skillyard.core.json_text import load_json
+from skillyard.core.timeline import describe
 
 _COLOURS = {"call": "cyan", "error": "red", "warning": "yellow", "file": "green"}
 

@@ -1,4 +1,4 @@
-"""An event in words, for `runs show` and for the progress of a run."""
+"""An event in words, for `runs show`, the progress of a run, and the pages."""
 
 from typing import Any
 
