@@ -1,0 +1,58 @@
+"""A model's or a skill's Markdown as HTML that runs nothing and loads nothing."""
+
+import re
+from collections.abc import Mapping
+from urllib.parse import unquote
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from markupsafe import Markup
+
+_parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+_OUTSIDE = re.compile(r"https?://|mailto:", re.IGNORECASE)
+
+
+def markdown(text: str, files: Mapping[str, str] | None = None) -> Markup:
+    """`files` has the address of each file that a link may name. Other relative links are text."""
+    blocks = _parser.parse(text)
+    for block in blocks:
+        if block.type in ("heading_open", "heading_close"):  # the page has the first two levels
+            block.tag = f"h{min(int(block.tag[1]) + 2, 6)}"
+        if style := block.attrs.pop("style", None):  # a cell's alignment, which the CSP would drop
+            block.attrs["class"] = str(style).replace("text-align:", "align-")
+        if block.children:
+            block.children = _defused(block.children, files or {})
+    return Markup(_parser.renderer.render(blocks, _parser.options, {}))
+
+
+def _defused(tokens: list[Token], files: Mapping[str, str]) -> list[Token]:
+    """An image becomes a link to it, or within a link, its description."""
+    kept, link = [], None
+    for token in tokens:
+        if token.type == "image":
+            words = Token("text", "", 0, content=token.content or "image")
+            opening = _opening(str(token.attrs["src"]), files)
+            kept += [words] if link else [opening, words, _closing(opening)]
+        elif token.type == "link_open":
+            kept.append(link := _opening(str(token.attrs["href"]), files))
+        elif token.type == "link_close" and link:
+            kept.append(_closing(link))
+            link = None
+        else:
+            kept.append(token)
+    return kept
+
+
+def _opening(target: str, files: Mapping[str, str]) -> Token:
+    token = Token("link_open", "a", 1)
+    if _OUTSIDE.match(target):
+        token.attrs = {"href": target, "title": target, "target": "_blank", "rel": "noreferrer"}
+    elif address := files.get(unquote(target).removeprefix("./")):
+        token.attrs = {"href": address, "download": ""}
+    else:
+        token.tag = "span"
+    return token
+
+
+def _closing(opening: Token) -> Token:
+    return Token("link_close", opening.tag, -1)

@@ -1,0 +1,55 @@
+"""/runs: the list, and one run's timeline."""
+
+from typing import Annotated, get_args
+
+from litestar import Router, get
+from litestar.params import Parameter
+
+from skillyard.core.results import Status
+from skillyard.runtime.api import host_of
+from skillyard.server.context import Yard
+from skillyard.server.pages.bots import bot_names
+from skillyard.server.pages.rendering import Html, render
+from skillyard.server.pages.view import read_view
+from skillyard.server.pages.wording import seconds_between
+
+_RUNS = 30
+_ENTRIES = 100
+
+
+@get("/runs")
+async def runs_page(
+    yard: Yard, status: Status | None = None, bot: str = "", cursor: str | None = None
+) -> Html:
+    runs = await yard.runs.alist(_RUNS + 1, status=status, bot=bot or None, before=cursor)
+    return await render(
+        yard,
+        "runs",
+        runs=[(run, seconds_between(run.created_at, run.updated_at)) for run in runs[:_RUNS]],
+        cursor=cursor,
+        older=runs[_RUNS - 1].run_id if len(runs) > _RUNS else None,
+        status=status,
+        statuses=get_args(Status),
+        bot=bot,
+        bots=await bot_names(yard),
+    )
+
+
+@get("/runs/{run_id:str}")
+async def run_page(
+    yard: Yard,
+    run_id: str,
+    until: Annotated[int | None, Parameter(ge=1)] = None,
+    only: int | None = None,
+) -> Html:
+    """The latest entries, or those up to number `until`, or `only` the one at that event, whole."""
+    run = await read_view(yard, await host_of(yard).ledger.run(run_id))
+    end = min(until or len(run.entries), len(run.entries))
+    start = max(0, end - _ENTRIES)
+    entries = [each for each in run.entries if each.seq == only] if only else run.entries[start:end]
+    return await render(
+        yard, "run", run=run, entries=entries, start=start, end=end, size=_ENTRIES, only=only
+    )
+
+
+router = Router("/", route_handlers=[runs_page, run_page])

@@ -1,0 +1,78 @@
+"""/workflows: one that the host offers, or one that is pasted, checked and drawn."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from litestar import Router, get, post
+
+from skillyard.core.errors import SkillyardError
+from skillyard.runtime.api import Skillyard
+from skillyard.server.context import AnyRequest, Server, Shared, Yard
+from skillyard.server.pages.rendering import Html, render
+from skillyard.server.pages.steps import Step, drawn
+from skillyard.server.routes.workflows import offered
+from skillyard.workflows.checking import Problem
+from skillyard.workflows.loading import load
+
+_BLANKS: dict[str, Any] = {"string": "", "array": [], "object": {}, "boolean": False}
+
+
+class Checked(msgspec.Struct, frozen=True):
+    problems: Sequence[Problem]
+    name: str = ""
+    graph: Step | None = None
+    input: dict[str, Any] = {}
+    """A blank for each field of its input, to fill in."""
+
+
+@get("/workflows")
+async def workflows_page(yard: Yard, server: Shared, name: str = "") -> Html:
+    if not (name := name or min(server.workflows, default="")):
+        return await _page(yard, server, None)
+    return await _page(yard, server, offered(server, name), name=name)
+
+
+@get("/workflows/draft")
+async def draft_page(yard: Yard, server: Shared) -> Html:
+    return await _page(yard, server, None)
+
+
+@post("/workflows/draft", status_code=200)
+async def draw_draft(yard: Yard, server: Shared, request: AnyRequest) -> Html:
+    """It changes nothing. A document is just too long for an address."""
+    form = await request.form()
+    fields = {name: str(form.get(name, "")) for name in ("document", "rubric")}
+    return await _page(yard, server, fields["document"].encode(), **fields)
+
+
+async def _page(yard: Skillyard, server: Server, source: bytes | None, **given: str) -> Html:
+    fields = {"name": "", "document": "", "rubric": ""} | given
+    checked = await asyncio.to_thread(_check, yard, source, fields["rubric"]) if source else None
+    names = sorted(server.workflows)
+    return await render(yard, "workflows", names=names, checked=checked, **fields)
+
+
+def _check(yard: Skillyard, source: bytes, rubric: str) -> Checked:
+    try:
+        problems = yard.workflows.check(source, rubric=rubric or None)
+        shape = yard.workflows.inspect(source)
+    except SkillyardError as error:
+        whole = Problem(None, None, "", error.code, error.message, error.fix)
+        return Checked(error.failure.problems or [whole])
+    blanks = {} if problems else _blank_input(load(source, yard.settings.limits).data)
+    return Checked(problems, shape.name, drawn(shape.root, {}), blanks)
+
+
+def _blank_input(document: dict[str, Any]) -> dict[str, Any]:
+    match document.get("input") and document["schemas"].get(document["input"]["schemaId"]):
+        case {"properties": dict(fields)}:
+            return {
+                name: _BLANKS.get(str(field.get("type"))) if isinstance(field, dict) else None
+                for name, field in fields.items()
+            }
+    return {}
+
+
+router = Router("/", route_handlers=[workflows_page, draft_page, draw_draft])
