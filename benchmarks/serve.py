@@ -11,7 +11,6 @@ import asyncio
 import json
 import multiprocessing
 import os
-import resource
 import socket
 import sys
 import tempfile
@@ -21,6 +20,7 @@ from concurrent.futures import ProcessPoolExecutor
 from mock_model import answer
 
 from skillyard import Skillyard, serve
+from skillyard.worker.process import make_room
 
 ROUNDS, MODEL_S, MOST_S, MOST_HELD_S = 10, 0.2, 8, 0.25
 
@@ -83,7 +83,7 @@ async def main(runs: int) -> bool:
 
 
 if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    make_room()  # as `skillyard serve` does
     with tempfile.TemporaryDirectory() as home:
         os.environ["SKILLYARD_HOME"] = home
         sys.exit(not asyncio.run(main(int(sys.argv[1]) if sys.argv[1:] else 200)))

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import resource
 import signal
 import time
 from collections.abc import Coroutine
@@ -13,6 +12,7 @@ import click
 
 from skillyard.cli import options, terminal
 from skillyard.worker.loop import Worker
+from skillyard.worker.process import make_room
 
 
 def slots_option(default: int) -> options.Decorator:
@@ -44,9 +44,7 @@ def until_stopped(work: Coroutine[Any, Any, None]) -> None:
         with suppress(asyncio.CancelledError):
             await task
 
-    with suppress(ValueError, OSError):  # each run holds a few locks and sockets
-        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    make_room()
     asyncio.run(main())
 
 

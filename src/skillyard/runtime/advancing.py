@@ -14,12 +14,11 @@ from skillyard.runtime.turn import take_turn
 from skillyard.runtime.wiring import Run, Surroundings, wire
 from skillyard.sandbox import artifacts
 from skillyard.sandbox.sharing import take_over
+from skillyard.storage import cancellations
 from skillyard.storage.faults import StorageFault
 from skillyard.storage.finishing import finishing
 from skillyard.storage.journal import Journal
 from skillyard.storage.requests import Waits
-
-CANCEL_POLL_S = 0.25
 
 
 async def advance(host: Host, journal: Journal, around: Surroundings) -> None:
@@ -75,13 +74,15 @@ def _stage(run: Run) -> None:
 async def _unless_cancelled(
     host: Host, run: Run, job: Callable[[], Coroutine[Any, Any, Any]]
 ) -> tuple[Any, Failure | None]:
-    task = None
-    try:
-        while not await host.ledger.cancel_is_requested(run.journal.run_id):
-            task = task or asyncio.create_task(job())
-            if (await asyncio.wait([task], timeout=CANCEL_POLL_S))[0]:
-                return task.result(), None
+    database, run_id = host.ledger.database, run.journal.run_id
+    if await cancellations.is_requested(database, run_id):
         return None, CANCELLED
+    task = asyncio.create_task(job())
+    try:
+        while not (await asyncio.wait([task], timeout=cancellations.POLL_S))[0]:
+            if await cancellations.was_requested(database, run_id):
+                return None, CANCELLED
+        return task.result(), None
     finally:
-        if task and task.cancel():
+        if task.cancel():
             await asyncio.wait([task])

@@ -13,7 +13,7 @@ from skillyard.core.progress import Progress
 from skillyard.core.results import RunResult
 from skillyard.runtime import line
 from skillyard.runtime.admission import opening
-from skillyard.runtime.advancing import CANCEL_POLL_S, advance
+from skillyard.runtime.advancing import advance
 from skillyard.runtime.answers import Choice
 from skillyard.runtime.ending import CANCELLED, end
 from skillyard.runtime.folders import workspace_of
@@ -24,7 +24,7 @@ from skillyard.runtime.summary import read_result, summarize
 from skillyard.runtime.tracing import harmless
 from skillyard.runtime.wiring import Surroundings
 from skillyard.skills.catalog import scan
-from skillyard.storage import queue
+from skillyard.storage import cancellations, queue
 from skillyard.storage.database import Held
 from skillyard.storage.faults import StorageFault
 from skillyard.storage.journal import Journal
@@ -90,14 +90,14 @@ async def cancel(host: Host, run_id: str) -> RunResult:
     """Its owner ends it, or we do if it has none. One that is paused finds our word on waking."""
     ledger = host.ledger
     info = await ledger.run(run_id)
-    await ledger.request_cancel(run_id)
-    for _ in range(int(_CANCEL_WAIT_S / CANCEL_POLL_S)):
+    await cancellations.request(ledger, run_id)
+    for _ in range(int(_CANCEL_WAIT_S / cancellations.POLL_S)):
         if (info := await ledger.run(run_id)).status in ("completed", "failed", "cancelled"):
             break
         if _is_new(events := await ledger.events(run_id)):
             await queue.leave(ledger, info.session_id, events[-1])
         elif info.status == "running":
-            await asyncio.sleep(CANCEL_POLL_S)
+            await asyncio.sleep(cancellations.POLL_S)
         else:
             with suppress(Held):  # whoever took it first will find our word
                 async with ledger.lease(info.session_id) as lease:

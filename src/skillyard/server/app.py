@@ -32,10 +32,23 @@ _V1 = (runs, events, files, sessions, skills, workflows, bots, schedules, chat)
 def create_app(server: Server, mounts: Mapping[str, App]) -> App:
     """`mounts` are other applications, each at one path. They are behind the guard too."""
 
+    own = create_routes(server)
+
+    async def route(scope: Message, receive: Receive, send: Send) -> None:
+        app: App = own
+        if mounted := mounts.get(path := scope["path"].rstrip("/")):
+            app, scope["path_template"] = mounted, path
+        await app(scope, receive, send)
+
+    guard = Guard(route, server.yard, server.addresses, pages.sign_in_page())
+    return server.metrics.measuring(guard)
+
+
+def create_routes(server: Server) -> Litestar:
     async def shared() -> Server:
         return server
 
-    own = Litestar(
+    return Litestar(
         [
             Router("/v1", route_handlers=[openapi, *(each.router for each in _V1)]),
             status.router,
@@ -47,15 +60,6 @@ def create_app(server: Server, mounts: Mapping[str, App]) -> App:
         request_max_body_size=None,  # the guard's job
         logging_config=None,
     )
-
-    async def route(scope: Message, receive: Receive, send: Send) -> None:
-        app: App = own
-        if mounted := mounts.get(path := scope["path"].rstrip("/")):
-            app, scope["path_template"] = mounted, path
-        await app(scope, receive, send)
-
-    guard = Guard(route, server.yard, server.addresses, pages.sign_in_page())
-    return server.metrics.measuring(guard)
 
 
 @get("/openapi.json", include_in_schema=False)

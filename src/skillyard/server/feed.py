@@ -2,28 +2,74 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager
 
 from skillyard.core import events as e
 from skillyard.core.clock import iso, now_ms
+from skillyard.core.results import RunResult
 from skillyard.runtime.summary import read_result
 from skillyard.storage import queue
 from skillyard.storage.ledger import Ledger
 
 _POLL_S = 0.5
+_LIVE_POLL_S = 5
+_BURST_S = 0.03
 _PAGE = 500
 
 
 class _Follower:
-    def __init__(self, so_far: list[e.Event]) -> None:
-        self.pending, self.bell = deque(so_far), asyncio.Event()
+    def __init__(self, so_far: list[e.Event], after: int) -> None:
+        self.pending = deque(so_far)
+        self._after = after
+        """The last stored event that it has passed on."""
+        self._position = 0
+        """The last that it has taken from the pending, and so the one that a live event follows."""
+        self._bell: asyncio.Future[None] | None = None
+        self._is_rung = self.closed = False
 
-    async def wait(self) -> None:
-        self.bell.clear()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_POLL_S):
-                await self.bell.wait()
+    def next_batch(self) -> list[e.Event]:
+        """The pending events that are news, up to any gap."""
+        batch = []
+        while self.pending and (self.pending[0].seq or 0) <= self._after + 1:
+            event = self.pending.popleft()
+            self._position = event.seq or self._position
+            if self._position == self._after + (1 if event.seq else 0):
+                batch.append(event)
+                self._after = self._position
+        return batch
+
+    async def read(self, ledger: Ledger, run_id: str) -> list[e.Event]:
+        """The next page of the ledger, less what is pending."""
+        page = await ledger.trace(run_id, self._after, _PAGE)
+        if first := next((event.seq for event in self.pending if event.seq), None):
+            if not page and first > self._after + 1:  # the run was deleted
+                self.pending.clear()
+            page = page[: max(first - self._after - 1, 0)]
+        self._after += len(page)
+        return page
+
+    async def wait(self, seconds: float) -> None:
+        if self.pending or self.closed:
+            return
+        loop = asyncio.get_running_loop()
+        self._bell, self._is_rung = loop.create_future(), False
+        timer = loop.call_later(seconds, self.ring)
+        try:
+            await self._bell
+        finally:
+            timer.cancel()
+
+    def take(self, event: e.Event) -> None:
+        """Events come in bursts, and each waking costs a write to a socket."""
+        self.pending.append(event)
+        if not self._is_rung:
+            self._is_rung = True
+            asyncio.get_running_loop().call_later(_BURST_S, self.ring)
+
+    def ring(self) -> None:
+        if self._bell and not self._bell.done():
+            self._bell.set_result(None)
 
 
 class Feed:
@@ -40,57 +86,53 @@ class Feed:
         if isinstance(event.data, e.RunWaiting | e.RunEnded):
             self._logs.pop(event.run_id, None)
         for follower in self._followers.get(event.run_id, ()):
-            follower.pending.append(event)
-            follower.bell.set()
+            follower.take(event)
 
     def close(self) -> None:
-        """Every follower stops within a moment, with no result."""
+        """Every follower stops, with no result."""
         self.closed = True
+        for follower in (each for own in self._followers.values() for each in own):
+            follower.closed = True
+            follower.ring()
 
     async def follow(
         self, ledger: Ledger, run_id: str, after: int
-    ) -> AsyncIterator[e.Event | None]:
-        """Every stored event past `after`, in order, and the live ones between them.
+    ) -> AsyncGenerator[list[e.Event]]:
+        """In batches: every stored event past `after`, in order, and the live ones between them.
 
-        None says that nothing has happened for a moment. When the run has ended, or needs a
-        person, the last event has the type `result`.
+        An empty batch says that nothing has happened for a moment. When the run has ended, or
+        needs a person, the last event has the type `result`.
         """
-        position = 0  # of the last stored event among the pending, which a live one follows
-        with self._following(run_id) as follower:
+        with self._following(run_id, after) as follower:
             while not self.closed:
-                event = follower.pending.popleft() if follower.pending else None
-                if event and event.seq is None:
-                    if position == after:
-                        yield event
-                elif event and event.seq:
-                    position = event.seq
-                    while position > after + 1:
-                        missed = await ledger.trace(run_id, after, min(position - 1 - after, _PAGE))
-                        for each in missed:
-                            yield each
-                        after += len(missed) or position
-                    if position > after:
-                        yield event
-                        after = position
-                if not event or isinstance(event.data, e.RunWaiting | e.RunEnded):
+                if batch := follower.next_batch():
+                    yield batch
+                    if not isinstance(batch[-1].data, e.RunWaiting | e.RunEnded):
+                        await follower.wait(_POLL_S if run_id not in self._logs else _LIVE_POLL_S)
+                elif follower.pending:  # there is a gap before them
+                    yield await follower.read(ledger, run_id)
+                else:
                     goes_on = await _goes_on(ledger, run_id)
-                    while not follower.pending and (
-                        page := await ledger.trace(run_id, after, _PAGE)
-                    ):
-                        for each in page:
-                            yield each
-                        after += len(page)
-                    if not (goes_on or follower.pending):
+                    yield (page := await follower.read(ledger, run_id))
+                    if len(page) == _PAGE or follower.pending:
+                        continue
+                    if not goes_on:
                         result = await read_result(ledger, run_id)
-                        yield e.Event(e.VERSION, run_id, None, iso(now_ms()), "result", result)
+                        yield [e.Event(e.VERSION, run_id, None, iso(now_ms()), "result", result)]
                         return
-                    yield None
-                if not follower.pending:
-                    await follower.wait()
+                    await follower.wait(_POLL_S)
+
+    async def result(self, ledger: Ledger, run_id: str) -> RunResult | None:
+        """Once the run has ended or needs a person. None if the server stops first."""
+        async with aclosing(self.follow(ledger, run_id, 1 << 62)) as batches:
+            async for batch in batches:
+                if batch and isinstance(result := batch[-1].data, RunResult):
+                    return result
+        return None
 
     @contextmanager
-    def _following(self, run_id: str) -> Iterator[_Follower]:
-        follower = _Follower(self._logs.get(run_id, []))
+    def _following(self, run_id: str, after: int) -> Iterator[_Follower]:
+        follower = _Follower(self._logs.get(run_id, []), after)
         self._followers.setdefault(run_id, set()).add(follower)
         try:
             yield follower

@@ -22,6 +22,8 @@ class Append(msgspec.Struct, frozen=True):
     facts: Sequence[msgspec.Struct]
     at: int
     step: str | None = None
+    fence: int | None = None
+    """The lease's, without which the append fails. None for a run that is only in the queue."""
 
     async def encoded(self, blobs: Blobs) -> Callable[[Connection], int]:
         """The change to make in a transaction, which gives the first fact's seq."""
@@ -29,12 +31,22 @@ class Append(msgspec.Struct, frozen=True):
 
         def change(db: Connection) -> int:
             run, first, bot = self._update_run(db)
-            for seq, (fact, payload) in enumerate(zip(self.facts, payloads, strict=True), first):
-                kind = e.TYPE_NAMES[type(fact)]
-                row = (run, seq, self.scope, self.at, e.VERSION, kind, self.step, *payload)
-                db.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
-                if bot:
-                    self._update_bot(db, bot, fact)
+            rows = [
+                (
+                    run,
+                    seq,
+                    self.scope,
+                    self.at,
+                    e.VERSION,
+                    e.TYPE_NAMES[type(fact)],
+                    self.step,
+                    *payload,
+                )
+                for seq, (fact, payload) in enumerate(zip(self.facts, payloads, strict=True), first)
+            ]
+            db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            for fact in self.facts if bot else ():
+                self._update_bot(db, bot, fact)
             return first
 
         return change
@@ -58,12 +70,13 @@ class Append(msgspec.Struct, frozen=True):
             UPDATE runs SET last_seq = last_seq + ?, status = COALESCE(?, status), updated_at = ?,
                 background = background | ?
             WHERE id = ? AND status IN ('queued', 'running', 'waiting')
+                AND (SELECT fence = COALESCE(?, fence) FROM sessions WHERE id = session_id)
             RETURNING number, last_seq, bot
         """
-        values = (len(self.facts), status, self.at, background, self.run_id)
+        values = (len(self.facts), status, self.at, background, self.run_id, self.fence)
         for run, last, bot in list(db.execute(update, values)):
             return run, last - len(self.facts) + 1, bot
-        raise lease_lost(self.run_id)  # it was cancelled in the queue, which takes no lease
+        raise lease_lost(self.run_id)  # or it was cancelled in the queue, which takes no lease
 
     def _insert_run(self, db: Connection, started: e.RunStarted) -> None:
         insert = """

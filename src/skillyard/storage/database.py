@@ -20,6 +20,8 @@ class Held(SkillyardError):
 class Connection(Protocol):
     def execute(self, sql: str, values: Sequence[Any] = (), /) -> Iterable[Any]: ...
 
+    def executemany(self, sql: str, rows: Iterable[Sequence[Any]], /) -> object: ...
+
 
 class Database(Protocol):
     """The functions given to `read` and `write` run off the event loop, so they may block."""

@@ -7,8 +7,7 @@ import msgspec
 
 from skillyard.storage.appending import Append
 from skillyard.storage.blobs import Blobs
-from skillyard.storage.database import Connection, Database
-from skillyard.storage.faults import lease_lost
+from skillyard.storage.database import Database
 
 
 class Lease(NamedTuple):
@@ -28,13 +27,5 @@ class Lease(NamedTuple):
         durable: bool,
     ) -> int:
         """Append `facts` to a run, in one transaction. Gives the first one's seq."""
-        append = Append(self.scope, self.session_id, run_id, facts, at, step)
-        insert = await append.encoded(self.blobs)
-
-        def change(db: Connection) -> int:
-            owner = "SELECT 1 FROM sessions WHERE id = ? AND fence = ?"
-            if not list(db.execute(owner, (self.session_id, self.fence))):
-                raise lease_lost(run_id)
-            return insert(db)
-
-        return await self.database.write(change, durable=durable)
+        append = Append(self.scope, self.session_id, run_id, facts, at, step, self.fence)
+        return await self.database.write(await append.encoded(self.blobs), durable=durable)

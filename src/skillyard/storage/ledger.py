@@ -163,14 +163,6 @@ class Ledger(Rows):
     async def delete_session(self, session_id: str) -> None:
         await self._change("DELETE FROM sessions WHERE scope = ? AND id = ?", session_id)
 
-    async def request_cancel(self, run_id: str) -> None:
-        insert = "INSERT INTO cancellations (scope, run_id) VALUES (?, ?) ON CONFLICT DO NOTHING"
-        await self._change(insert, run_id)
-
-    async def cancel_is_requested(self, run_id: str) -> bool:
-        query = "SELECT 1 FROM cancellations WHERE scope = ? AND run_id = ?"
-        return bool(await self._select(query, run_id))
-
     async def all_sessions(self) -> set[str]:
         """Of every scope."""
         return {name for (name,) in await select(self.database, "SELECT id FROM sessions")}
@@ -204,11 +196,11 @@ class Ledger(Rows):
         return runs
 
     async def _decoded(self, rows: list[Any]) -> list[Event]:
-        if not rows:
-            return []
-        return await asyncio.to_thread(
-            lambda: [event_rows.decode(run_id, row, self.blobs) for run_id, *row in rows]
-        )
+        def decode() -> list[Event]:
+            return [event_rows.decode(run_id, row, self.blobs) for run_id, *row in rows]
+
+        is_quick = len(rows) <= 200 and not any(row[-1] for row in rows)  # no blob to read
+        return decode() if is_quick else await asyncio.to_thread(decode)
 
 
 def _not_found(what: str, name: str) -> SkillyardError:

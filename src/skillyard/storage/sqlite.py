@@ -9,7 +9,6 @@ import os
 import queue
 import threading
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +19,7 @@ from skillyard.storage.database import Connection, Held, T
 from skillyard.storage.faults import StorageFault, writing_to
 from skillyard.storage.locks import locked, try_lock
 from skillyard.storage.private import private_folder
+from skillyard.storage.settling import settle
 from skillyard.storage.sqlite_file import connect, explain, spare
 
 _FAULTS = (apsw.Error, UnicodeDecodeError)  # the latter from a row whose text is damaged
@@ -29,7 +29,7 @@ class _Job(NamedTuple):
     work: Callable[[Connection], Any]
     writes: bool
     durable: bool
-    future: Future[Any]
+    future: asyncio.Future[Any]
 
 
 class SqliteDatabase:
@@ -45,6 +45,7 @@ class SqliteDatabase:
                     was_used = any(lock.name != "schema" for lock in locks)
                 self._connection = connect(self._path, was_used=was_used)
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._closed = False
         self._thread = threading.Thread(target=self._serve, name="skillyard-ledger", daemon=True)
         self._thread.start()
 
@@ -76,18 +77,18 @@ class SqliteDatabase:
         return descriptor is None
 
     def close(self) -> None:
+        self._closed = True
         self._jobs.put(None)
         self._thread.join()
 
     def _submit(
         self, work: Callable[[Connection], T], *, writes: bool, durable: bool
     ) -> asyncio.Future[T]:
-        if not self._thread.is_alive():
+        if self._closed:
             raise StorageFault("closed", "This Skillyard is closed.", "Make a new one.")
-        future: Future[T] = Future()
-        future.set_running_or_notify_cancel()  # once queued, it happens
-        self._jobs.put(_Job(work, writes, durable, future))
-        return asyncio.wrap_future(future)
+        future = asyncio.get_running_loop().create_future()
+        self._jobs.put(_Job(work, writes, durable, future))  # it happens even if that is cancelled
+        return future
 
     def _serve(self) -> None:
         closing = False
@@ -97,11 +98,7 @@ class SqliteDatabase:
                 waiting.append(self._jobs.get())
             closing = None in waiting
             jobs = [job for job in waiting if job]
-            for job, outcome in zip(jobs, self._transact(jobs), strict=True):
-                if isinstance(outcome, Exception):
-                    job.future.set_exception(outcome)
-                else:
-                    job.future.set_result(outcome)
+            settle(zip((job.future for job in jobs), self._transact(jobs), strict=True))
         self._connection.close()
 
     def _transact(self, jobs: list[_Job]) -> list[Any]:
@@ -112,7 +109,7 @@ class SqliteDatabase:
         try:
             connection.execute(f"PRAGMA synchronous={sync}; BEGIN {mode}")
             try:
-                outcomes = [self._attempt(job) for job in jobs]
+                outcomes = self._work(jobs)
                 connection.execute("COMMIT")
             finally:
                 if connection.in_transaction:
@@ -122,12 +119,18 @@ class SqliteDatabase:
             return [explain(error, self._path) for _ in jobs]
         return outcomes
 
-    def _attempt(self, job: _Job) -> Any:
+    def _work(self, jobs: list[_Job]) -> list[Any]:
         self._connection.execute("SAVEPOINT job")
+        return [self._attempt(job) for job in jobs]
+
+    def _attempt(self, job: _Job) -> Any:
         try:
-            return job.work(self._connection)
+            outcome = job.work(self._connection)
         except Exception as error:
             if isinstance(error, _FAULTS) and not isinstance(error, apsw.ConstraintError):
                 raise
             self._connection.execute("ROLLBACK TO job")
             return error
+        if job.writes:
+            self._connection.execute("RELEASE job; SAVEPOINT job")
+        return outcome

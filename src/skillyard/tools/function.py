@@ -21,8 +21,10 @@ from skillyard.tools.tool import Output
 
 P = ParamSpec("P")
 R = TypeVar("R")
+T = TypeVar("T")
 
 _KEY = "idempotency_key"
+_MADE: dict[object, object] = {}
 # No model can mend these, and one may well answer as if nothing had happened.
 _FOR_THE_USER = frozenset(
     {
@@ -51,12 +53,17 @@ class FunctionTool(Generic[P, R]):
         self.repeatable = repeatable or read_only
         self.read_only = read_only
         self._function, self._needs_approval = function, needs_approval
-        self._parameters = dict(inspect.signature(function).parameters)
+        self._parameters = dict(
+            self._once("signature", lambda: inspect.signature(function)).parameters
+        )
         self._takes_key = self._parameters.pop(_KEY, None) is not None
 
     @cached_property
     def spec(self) -> ToolSpec:
         """Made at its first use, when the types that its hints name all exist."""
+        return self._once("spec", self._describe)
+
+    def _describe(self) -> ToolSpec:
         name = getattr(self._function, "__name__", "")
         try:
             if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
@@ -99,6 +106,17 @@ class FunctionTool(Generic[P, R]):
 
     @cached_property
     def _arguments(self) -> type[msgspec.Struct]:
+        return self._once("arguments", self._define_arguments)
+
+    def _once(self, what: str, make: Callable[[], T]) -> T:
+        """Our own tools are made anew for each run, from code whose hints never vary."""
+        if not str(getattr(self._function, "__module__", "")).startswith("skillyard."):
+            return make()
+        if (key := (what, self._function.__code__, inspect.ismethod(self._function))) not in _MADE:
+            _MADE[key] = make()
+        return typing.cast(T, _MADE[key])
+
+    def _define_arguments(self) -> type[msgspec.Struct]:
         hints = typing.get_type_hints(self._function, include_extras=True)
         fields: list[Any] = []
         for name, parameter in self._parameters.items():

@@ -17,6 +17,7 @@ from skillyard.worker.slots import Slots
 log = logging.getLogger("skillyard.worker")
 
 _POLL_S = 0.25
+_PAUSE_S = 0.02
 _GRACE_S = 8
 
 
@@ -45,6 +46,7 @@ class Worker:
             while True:
                 self._bell.clear()
                 await _logged(self._look())
+                await asyncio.sleep(_PAUSE_S)  # so that one look serves a burst of new runs
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_POLL_S):
                         await self._bell.wait()

@@ -19,7 +19,7 @@ from skillyard.server.context import Server, Shared, Yard
 from skillyard.server.conversations import ChatMessage, attachments, turn_of
 from skillyard.server.routes.events import event_stream, frame
 from skillyard.server.routes.runs import Key
-from skillyard.storage import uploads
+from skillyard.storage import cancellations, uploads
 from skillyard.storage.finishing import finishing
 
 
@@ -56,20 +56,13 @@ async def complete(yard: Yard, server: Shared, data: Completion, key: Key = None
     head = {"id": run_id, "created": int(time.time()), "model": data.model}
     if data.stream:
         return event_stream(_chunks(yard, server, head, data))
-    async for event in server.feed.follow(host_of(yard).ledger, run_id, 1 << 62):
-        if event and isinstance(result := event.data, RunResult):
-            if failure := _failure(result):
-                raise SkillyardError(
-                    "run_failed", failure.message, failure.fix, reason=failure.code
-                )
-            message = {"role": "assistant", "content": _answer(result) + _postscript(result)}
-            choices = [{"index": 0, "message": message, "finish_reason": "stop"}]
-            return Response(
-                head | {"object": "chat.completion", "choices": choices} | _usage(result)
-            )
-    raise SkillyardError(
-        "server_stopping", "The server is stopping.", f"{run_id} goes on after that."
-    )
+    if not (result := await server.feed.result(host_of(yard).ledger, run_id)):
+        raise SkillyardError("server_stopping", "The server is stopping.", f"{run_id} will go on.")
+    if failure := _failure(result):
+        raise SkillyardError("run_failed", failure.message, failure.fix, reason=failure.code)
+    message = {"role": "assistant", "content": _answer(result) + _postscript(result)}
+    choices = [{"index": 0, "message": message, "finish_reason": "stop"}]
+    return Response(head | {"object": "chat.completion", "choices": choices} | _usage(result))
 
 
 async def _submit(yard: Skillyard, data: Completion, key: str | None) -> str:
@@ -106,7 +99,7 @@ def _schema(data: Completion) -> dict[str, Any] | None:
 
 async def _chunks(
     yard: Skillyard, server: Server, head: dict[str, Any], data: Completion
-) -> AsyncIterator[bytes | None]:
+) -> AsyncIterator[bytes]:
     head = head | {"object": "chat.completion.chunk"}
 
     def chunk(finish: str | None = None, **delta: str) -> bytes:
@@ -116,7 +109,7 @@ async def _chunks(
     is_json = _schema(data) is not None
     async for piece in _pieces(yard, server, head["id"]):
         if not isinstance(piece, RunResult):
-            yield chunk(content=piece) if piece and not is_json else None
+            yield chunk(content=piece) if piece and not is_json else b""
         elif failure := _failure(piece):
             yield frame({"error": failure})
         else:
@@ -130,28 +123,33 @@ async def _chunks(
 
 async def _pieces(yard: Skillyard, server: Server, run_id: str) -> AsyncIterator[str | RunResult]:
     """All that the model says, then the result. A client that hangs up has pressed Stop."""
-    ledger, said, gap = host_of(yard).ledger, "", ""
+    ledger, speech, result = host_of(yard).ledger, _Speech(), None
     try:
-        async for event in server.feed.follow(ledger, run_id, 0):
-            match event.data if event else None:
-                case e.TextDelta(text=text):
-                    said, piece = said + text, text
-                case e.Settled(
-                    result=AssistantMessage(text=text)
-                ):  # another worker's has no deltas
-                    yield gap + text[len(said) :] if text[len(said) :] else ""
-                    said, piece, gap = "", "", "\n\n" if text else gap
-                case RunResult() as result:
-                    yield result
-                    return
-                case _:
-                    piece = ""
-            yield gap + piece if piece else ""
-            gap = "" if piece else gap
+        async for batch in server.feed.follow(ledger, run_id, 0):
+            yield "".join(speech.added_by(event.data) for event in batch)
+            if batch and isinstance(batch[-1].data, RunResult):
+                yield (result := batch[-1].data)
     except (asyncio.CancelledError, GeneratorExit):
-        if not server.feed.closed:
-            await finishing(ledger.request_cancel(run_id))
+        if not (result or server.feed.closed):
+            await finishing(cancellations.request(ledger, run_id))
         raise
+
+
+class _Speech:
+    """A model's replies as one text. Those of another process's worker come with no deltas."""
+
+    _said = _gap = ""
+
+    def added_by(self, fact: object) -> str:
+        match fact:
+            case e.TextDelta(text=text) if text:
+                piece, self._said, self._gap = self._gap + text, self._said + text, ""
+                return piece
+            case e.Settled(result=AssistantMessage(text=text)):
+                piece = self.added_by(e.TextDelta(text[len(self._said) :]))
+                self._said, self._gap = "", "\n\n" if text else self._gap
+                return piece
+        return ""
 
 
 def _answer(result: RunResult) -> str:

@@ -37,16 +37,12 @@ async def stream_events(
     ledger = host_of(yard).ledger
     await ledger.run(run_id)
 
-    async def frames() -> AsyncIterator[bytes | None]:
+    async def frames() -> AsyncIterator[bytes]:
         yield b"retry: 1000\n\n"
-        async for event in server.feed.follow(
+        async for batch in server.feed.follow(
             ledger, run_id, after if last_id is None else last_id
         ):
-            if event is None:
-                yield None
-                continue
-            head = f"id: {event.seq}\n" if event.seq else ""
-            yield f"{head}event: {event.type}\n".encode() + frame(policy.shown(event))
+            yield b"".join(map(_sent, batch))
 
     return event_stream(frames())
 
@@ -60,12 +56,17 @@ async def list_events(
     return EventPage(*trimmed([*map(policy.shown, events)], limit, cursor))
 
 
+def _sent(event: Event) -> bytes:
+    head = f"id: {event.seq}\n" if event.seq else ""
+    return f"{head}event: {event.type}\n".encode() + frame(policy.shown(event))
+
+
 def frame(data: object) -> bytes:
     return b"data: " + msgspec.json.encode(data) + b"\n\n"
 
 
-def event_stream(frames: AsyncIterator[bytes | None]) -> Stream:
-    """Among `frames`, None says that there is nothing to send. Proxies drop a silent stream."""
+def event_stream(frames: AsyncIterator[bytes]) -> Stream:
+    """An empty frame says that there is nothing to send. Proxies drop a silent stream."""
 
     async def kept_alive() -> AsyncIterator[bytes]:
         last = time.monotonic()

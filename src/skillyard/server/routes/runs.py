@@ -170,9 +170,8 @@ async def _waited(yard: Skillyard, server: Server, run: RunResult, wait: int) ->
         return run
     with suppress(TimeoutError):
         async with asyncio.timeout(wait):
-            async for event in server.feed.follow(host_of(yard).ledger, run.run_id, 1 << 62):
-                if event and isinstance(event.data, RunResult):
-                    return event.data
+            if result := await server.feed.result(host_of(yard).ledger, run.run_id):
+                return result
     return await yard.runs.aresult(run.run_id)
 
 
