@@ -1,0 +1,109 @@
+"""Skills, workflows, bots, memory and schedules over HTTP, and the API against its own schema."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.server.test_runs import code
+from tests.support.model_server import say
+from tests.support.rig import write_files
+from tests.support.waiting import eventually
+
+LOOK = {"node": "call", "label": "look", "via": "tool", "tool": "list_files", "args": {}}
+WORKFLOW = {
+    "v": 2,
+    "name": "look",
+    "schemas": {"Text": {"type": "string"}},
+    "output": {"schemaId": "Text", "path": "seen"},
+    "root": LOOK | {"out": "Text", "as": "seen", "deadline_s": 10},
+}
+
+
+def test_skills_are_paged_and_searched_with_no_path_of_the_hosts(rig, served):
+    for name in ("apples", "pears", "plums"):
+        rig.skill(name)
+    write_files(rig.skills, {"empty/SKILL.md": ""})
+    api = served.start().api
+    first = api.get("/v1/skills?limit=2").json()
+    second = api.get("/v1/skills", params={"limit": 2, "cursor": first["next_cursor"]}).json()
+    assert [each["name"] for each in first["skills"] + second["skills"]] == [
+        "apples",
+        "pears",
+        "plums",
+    ]
+    assert (second["next_cursor"], first["problems"][0]["folder"]) == (None, "empty")
+    assert api.get("/v1/skills?q=pears").json()["skills"][0]["name"] == "pears"
+    shown = api.get("/v1/skills/pears").json()
+    assert shown["instructions"].strip() == "Follow this." and shown["digest"].startswith("sha256:")
+    assert str(rig.folder) not in str([first, shown, api.get("/v1/skills/empty").text])
+
+
+def test_a_workflow_is_checked_drawn_and_run_by_name_or_as_sent(rig, served):
+    (rig.folder / "look.json").write_text(json.dumps(WORKFLOW))
+    api = served.start("--workflow", "look.json").api
+    assert [each["name"] for each in api.get("/v1/workflows").json()["workflows"]] == ["look"]
+    assert api.post("/v1/workflows/check", json={"document": WORKFLOW}).json()["problems"] == []
+    assert "look" in api.post("/v1/workflows/graph", json={"document": WORKFLOW}).json()["mermaid"]
+    upload = api.post("/v1/uploads", files={"file": ("a.csv", b"x")}).json()["upload_id"]
+    for which in ({"name": "look"}, {"document": json.dumps(WORKFLOW)}):
+        run = api.post("/v1/workflows/runs?wait=60", json=which | {"files": [upload]}).json()
+        assert run["output"].startswith("a.csv"), run
+
+    with_code = WORKFLOW | {"root": {"node": "code", "label": "c", "code": "1", "as": "seen"}}
+    refused = api.post("/v1/workflows/runs", json={"document": with_code})
+    assert code(refused) == (400, "workflow_invalid") and "--allow-code" in refused.text
+    assert code(api.post("/v1/workflows/runs", json={"name": "lok"})) == (404, "workflow_not_found")
+
+
+def test_a_bot_gets_memories_and_a_schedule_that_the_server_fires(rig, served):
+    api = served.start().api
+    assert api.post("/v1/bots", json={"manifest": "version: 1\nname: ada"}).status_code == 201
+    for key in ("a/b", "c"):
+        api.put("/v1/memory", json={"bot": "ada", "key": key, "text": f"Note {key}"})
+    assert api.delete("/v1/memory", params={"bot": "ada", "key": "c"}).status_code == 204
+    assert [each["key"] for each in api.get("/v1/memory?bot=ada&q=note").json()["memories"]] == [
+        "a/b"
+    ]
+
+    rig.server.script(say("Rang."))
+    task = {"prompt": "Ring.", "bot": "ada", "id": "bell"}
+    assert api.post("/v1/schedules", json=task | {"at": "in 1s"}).status_code == 201
+    last = eventually(lambda: api.get("/v1/schedules").json()["schedules"][0]["last_run"])
+    assert api.get(f"/v1/runs/{last['run_id']}?wait=60").json()["output"] == "Rang."
+    assert "Note a/b" in rig.sent()
+
+    api.post("/v1/schedules", json=task | {"cron": "0 9 * * *", "tz": "UTC"})
+    times = api.get("/v1/schedules/bell/next?bot=ada&count=1&after=2030-01-01").json()
+    assert times == {"times": ["2030-01-01T09:00:00+00:00"]}
+    assert api.post("/v1/schedules/bell/pause?bot=ada").json()["paused"] == "by_user"
+    assert api.delete("/v1/bots/ada?delete_data=true").status_code == 204
+    assert api.get("/v1/schedules").json()["schedules"] == []
+
+
+def test_schemathesis_finds_no_server_error(rig, served):
+    """The ids of a real run stand in half of the time, so that it gets past the 404s."""
+    rig.skill("one"), rig.bot("one")
+    rig.server.script(*[say("Done.")] * 2000)
+    run = served.start().run(bot="one")
+    known = {"run_id": run["run_id"], "name": "one"}
+    (rig.folder / "schemathesis.toml").write_text(
+        "".join(f"[dictionaries.{key}]\nvalues = ['{value}']\n" for key, value in known.items())
+        + "[parameters]\n"
+        + "".join(f"'path.{key}' = {{dictionary = '{key}', probability = 0.5}}\n" for key in known)
+    )
+    done = subprocess.run(
+        [
+            *(
+                Path(sys.executable).with_name("schemathesis"),
+                "run",
+                f"{served.url}/v1/openapi.json",
+            ),
+            *("--header", f"Authorization: Bearer {served.token}", "--seed", "1"),
+            *("--checks", "not_a_server_error", "--max-examples", "15"),
+            *("--phases", "coverage,fuzzing"),
+        ],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout[-8000:] + done.stderr
