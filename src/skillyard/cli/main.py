@@ -13,6 +13,7 @@ from skillyard.cli import authoring, config, doctor, install, run, runs, session
 from skillyard.cli.bot import bot
 from skillyard.cli.chat import chat
 from skillyard.cli.exec import OwnFailure, exec_
+from skillyard.cli.mcp import mcp
 from skillyard.cli.memory import memory
 from skillyard.cli.plugin import plugin
 from skillyard.cli.schedule import schedule
@@ -73,6 +74,7 @@ _add(
     memory,
     schedule,
     worker,
+    mcp,
     serve,
     token,
     plugin,

@@ -4,6 +4,7 @@ A client that shakes hands gets a session, which is its token's alone. A statele
 so all such requests of one token share one.
 """
 
+import asyncio
 import time
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
@@ -38,6 +39,8 @@ class Endpoint:
         self._seats: dict[tuple[str, object], _Seat] = {}
         self._manager = StreamableHTTPSessionManager(
             create_server(_guest_of),
+            json_response=True,  # the official client refuses a streamed answer past 1 MiB
+            json_cancel_on_disconnect=True,
             session_idle_timeout=idle_seconds,
             max_sessions=None,  # ours to count, by token
             max_request_body_size=1 << 62,  # the guard's job
@@ -66,8 +69,11 @@ class Endpoint:
     ) -> None:
         (token_id, name), seat = key, self._seats[key]
         is_opening = name is not _STATELESS and not isinstance(name, str)
+        has_answered = False
 
         async def watching(message: Message) -> None:
+            nonlocal has_answered
+            has_answered = True
             if message["type"] == "http.response.start" and message["status"] < 400:
                 if is_opening and (given := Headers(raw=message["headers"]).get(_SESSION)):
                     self._seats[token_id, given] = self._seats.pop(key)
@@ -79,6 +85,10 @@ class Endpoint:
         try:
             state = {**scope["state"], "guest": seat.guest}
             await self._manager.handle_request({**scope, "state": state}, receive, watching)
+        except asyncio.CancelledError:
+            # Only a server that is stopping cancels a request. It would log this as a fault.
+            if not has_answered:
+                await _refusal(503, "The server is stopping.")(scope, receive, send)
         finally:
             seat.requests, seat.used_at = seat.requests - 1, time.monotonic()
             if is_opening:

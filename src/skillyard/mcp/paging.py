@@ -6,7 +6,8 @@ from skillyard.core.errors import bad_input
 from skillyard.skills.catalog import Catalog
 from skillyard.skills.index import Entry
 
-_SIZE = 200
+# Large, since each page looks at every skill's folder again.
+_SIZE = 1_000
 # The official client gives up on a list with more.
 _MOST_PAGES = 100
 _AFTER = "after:"

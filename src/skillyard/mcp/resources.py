@@ -61,7 +61,7 @@ async def read(guest: Guest, params: types.ReadResourceRequestParams) -> types.R
 
 
 async def _of_skill(guest: Guest, name: str, path: str) -> Iterator[bytes]:
-    if not (skill := guest.held.get(name)):
+    if not (guest.has_digests and (skill := guest.held.get(name))):
         skill = await skills.hold(guest, name)
     elif path == SKILL_MD:
         try:

@@ -20,6 +20,7 @@ log = logging.getLogger("skillyard.mcp")
 
 
 async def listing(guest: Guest, params: wire.ListSkillsRequestParams) -> wire.ListSkillsResult:
+    guest.has_digests = True
     return await asyncio.to_thread(_page, guest, params)
 
 
@@ -28,12 +29,13 @@ async def get(guest: Guest, params: wire.GetSkillRequestParams) -> wire.GetSkill
     if params.uri != addresses.of_skill(name):
         message = f"There is no skill at {shorten(params.uri, 200)}."
         raise bad_input("skill_not_found", message, "See skills/list.")
+    guest.has_digests = True
     skill = await hold(guest, name)
     return wire.GetSkillResult(skill=await asyncio.to_thread(lambda: _entry(shelf.stored(skill))))
 
 
 async def hold(guest: Guest, name: str) -> Pinned:
-    """Load a skill as it is now. Its files are served from that snapshot until the next."""
+    """Load a skill as it is now, and keep its snapshot."""
     catalog = await asyncio.to_thread(shelf.for_models, guest.yard.settings)
     if name not in catalog.skills:
         message = f"There is no skill '{shorten(name, 80)}'."

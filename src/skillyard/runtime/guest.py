@@ -42,7 +42,9 @@ class Guest(BorrowedTools):
         self.workspace = options.get("workspace")
         self.inputs: Sequence[Input] = ()
         self.held: dict[str, Pinned] = {}
-        """The snapshot of each skill whose files or digests it was given."""
+        """The snapshot of each skill whose files it was given."""
+        self.has_digests = False
+        """Once it was given any, it is served from `held` until it asks for them again."""
         self._chooses_out = options.get("out") is None and not self.workspace
         self._warned: set[str] = set()
 
