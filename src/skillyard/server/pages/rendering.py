@@ -36,6 +36,7 @@ _templates.filters |= {
     "exact": wording.exact,
     "json": wording.as_text,
     "markdown": markdown,
+    "message": wording.message,
     "moment": wording.moment,
     "relative": wording.relative,
     "shorten": shorten,

@@ -25,6 +25,12 @@ def as_text(value: object) -> str:
     return msgspec.json.format(msgspec.json.encode(value)).decode()
 
 
+def message(text: str) -> Markup:
+    """One of Skillyard's own, which has commands between backticks."""
+    parts = enumerate(re.split("`([^`]+)`", text))
+    return Markup().join(Markup("<code>{}</code>").format(p) if n % 2 else p for n, p in parts)
+
+
 def exact(text: str) -> Markup:
     """Nothing is cut or left out: what a browser would not show is spelled as an escape."""
     mark = Markup('<mark title="Invisible characters">{}</mark>')
