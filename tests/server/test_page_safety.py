@@ -1,0 +1,97 @@
+"""Signing in and out, and text that tries to be more than text."""
+
+import json
+from http.cookies import SimpleCookie
+from urllib.parse import quote
+
+import pytest
+
+from skillyard.server.pages.markdown import markdown
+from tests.durability.workflow_parts import flow, gate
+from tests.server.reading import Page, read
+from tests.support.model_server import Turn, call, say
+from tests.support.rig import bash
+
+HOSTILE = "\"'></textarea></title><x-bad onload=1>`<x-bad>`"
+
+
+def cookie_of(answer):
+    [cookie] = SimpleCookie(answer.headers["set-cookie"]).values()
+    return cookie
+
+
+def test_a_link_or_a_pasted_token_signs_in_until_signing_out_or_revoking(rig, served):
+    browser = served.start("--url", "https://yard.example").client()
+    assert "Sign in to Skillyard" in read(browser, "/runs", 401).text
+    assert "unknown or revoked" in read(browser, "/signin?token=sky_é", 401).text
+    assert not browser.cookies
+
+    answer = browser.get("/signin", params={"token": served.token})
+    cookie = cookie_of(answer)
+    assert (answer.status_code, answer.headers["location"]) == (303, "/chat")
+    assert cookie.key == f"skillyard_{served.port}"
+    assert (cookie["httponly"], cookie["samesite"].lower(), cookie["secure"]) == (True, "lax", "")
+    assert served.token not in read(browser, "/runs").markup + served.log
+    browser.post("/signout", headers={"origin": served.url})
+    read(browser, "/runs", 401)
+
+    form = {"token": f" {served.token} "}
+    for came_from, then in [("/inbox", "/inbox"), ("/signin", "/chat"), ("//a.example", "/chat")]:
+        answer = browser.post("/signin", data=form, headers={"referer": served.url + came_from})
+        assert answer.headers["location"] == then
+    read(browser, "/runs")
+    proxied = served.client().post("/signin", data=form, headers={"host": "yard.example"})
+    assert cookie_of(proxied)["secure"]
+    with rig.yard() as yard:
+        yard.tokens.revoke(yard.tokens.list()[0].token_id)
+    read(browser, "/runs", 401)
+
+
+def test_no_text_becomes_markup_and_no_page_has_inline_script_or_style(rig, served):
+    rig.skill("odd", HOSTILE, {"<x-bad>": ""}, description=json.dumps(HOSTILE))
+    api = served.start("--ask", "bash").api
+    upload = api.post("/v1/uploads", files={"file": ("<x-bad>", b"")}).json()["upload_id"]
+    write = call("write_file", path=HOSTILE, text=HOSTILE)
+    rig.server.script(write, call("read_file", path=HOSTILE), call(HOSTILE), say(HOSTILE))
+    done = served.run(HOSTILE, files=[upload])
+    rig.server.script(Turn(HOSTILE, bash(HOSTILE).calls))
+    waiting = served.run(HOSTILE, session_id=done["session_id"])
+    document = json.dumps(flow(gate(HOSTILE) | {"label": HOSTILE}))
+    workflow = api.post("/v1/workflows/runs?wait=60", json={"document": document}).json()
+    api.put("/v1/memory", json={"key": HOSTILE, "text": HOSTILE}).raise_for_status()
+    api.post("/v1/schedules", json={"prompt": HOSTILE, "every": "1d"}).raise_for_status()
+
+    query = quote(HOSTILE)
+    addresses = [
+        *(f"/runs/{run['run_id']}" for run in (done, waiting, workflow)),
+        *(f"/chat/{done['session_id']}", f"/chat?skill={query}", "/runs", "/inbox", "/schedules"),
+        *("/skills", "/skills/odd", f"/skills?q={query}", "/memory", f"/memory?q={query}"),
+    ]
+    pages = [read(api, address) for address in addresses]
+    pages.append(read(api, "/workflows/draft", form={"document": document, "rubric": HOSTILE}))
+    pages.append(read(api, f"/workflows?name={query}", 404))
+    for page in pages:
+        assert "&lt;x-bad" in page.markup and "<x-bad" not in page.markup
+        for tag, attributes in page.tags:
+            assert not any(name == "style" or name.startswith("on") for name in attributes)
+            assert tag != "style" and (tag != "script" or attributes["src"])
+        loaded = [*page.values("src"), *page.values("href", "link")]
+        assert all(address.startswith("/static/") for address in loaded)
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "links"),
+    [
+        ("![a chart](https://a.example/x.png)", "a chart", ["https://a.example/x.png"]),
+        ("[![logo](https://a.example/x)](https://b.example)", "logo", ["https://b.example"]),
+        ("![](data:image/png;base64,AAAA)", "image", []),
+        ("![x][1]\n\n[1]: //a.example/x.png", "x", []),
+        ("<img src=x>", "<img src=x>", []),
+        ("[go](javascript:alert(1))", "[go](javascript:alert(1))", []),
+        ("[go](/signin?token=theirs)", "go", []),
+        ("[it](./a%20b.txt) [not it](c.txt)", "it not it", ["/file"]),
+    ],
+)
+def test_markdown_loads_no_image_and_links_only_outside_or_to_an_artifact(text, words, links):
+    page = Page(markdown(text, {"a b.txt": "/file"}))
+    assert (page.text, page.values("href"), page.values("src")) == (words, links, [])
