@@ -5,6 +5,7 @@ from pathlib import Path
 
 from litestar import Response, Router, get
 from litestar.exceptions import NotFoundException
+from litestar.params import FromPath
 
 _KINDS = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _FILES = {
@@ -18,7 +19,7 @@ STATIC = f"/static/{_DIGEST}"
 
 
 @get("/static/{digest:str}/{name:str}")
-async def static_file(digest: str, name: str) -> Response[bytes]:
+async def static_file(digest: FromPath[str], name: FromPath[str]) -> Response[bytes]:
     if name not in _FILES:
         raise NotFoundException
     # A page that was open through an upgrade asks under the old hash.

@@ -1,6 +1,7 @@
 """/schedules and /memory: what bots will do, and what they know."""
 
 from litestar import Router, get
+from litestar.params import FromQuery
 
 from skillyard.runtime.api import Skillyard
 from skillyard.server.context import Yard
@@ -24,7 +25,9 @@ async def schedules_page(yard: Yard, cursor: Cursor = "0") -> Html:
 
 
 @get("/memory")
-async def memory_page(yard: Yard, bot: str = "", q: str = "", cursor: Cursor = "0") -> Html:
+async def memory_page(
+    yard: Yard, bot: FromQuery[str] = "", q: FromQuery[str] = "", cursor: Cursor = "0"
+) -> Html:
     bots = await bot_names(yard)
     bot = bot or bots[0]
     found = await yard.memory.asearch(q, bot=bot, limit=_ROWS + 1, offset=int(cursor))

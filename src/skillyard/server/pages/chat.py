@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from litestar import Router, get
-from litestar.params import Parameter
+from litestar.params import FromPath, FromQuery, QueryParameter
 from litestar.response import Redirect
 
 from skillyard.runtime.api import host_of
@@ -25,9 +25,9 @@ async def front_page() -> Redirect:
 @get(["/chat", "/chat/{session_id:str}"])
 async def chat_page(
     yard: Yard,
-    session_id: str | None = None,
-    skill: str = "",
-    until: Annotated[int | None, Parameter(ge=1)] = None,
+    session_id: FromPath[str | None] = None,
+    skill: FromQuery[str] = "",
+    until: Annotated[int | None, QueryParameter(ge=1)] = None,
     cursor: Cursor = "0",
 ) -> Html:
     """The latest turns, or those up to number `until`. `cursor` pages the earlier sessions."""

@@ -3,7 +3,7 @@
 from typing import Annotated, get_args
 
 from litestar import Router, get
-from litestar.params import Parameter
+from litestar.params import FromPath, FromQuery, QueryParameter
 
 from skillyard.core.results import Status
 from skillyard.runtime.api import host_of
@@ -19,7 +19,10 @@ _ENTRIES = 100
 
 @get("/runs")
 async def runs_page(
-    yard: Yard, status: Status | None = None, bot: str = "", cursor: str | None = None
+    yard: Yard,
+    status: FromQuery[Status | None] = None,
+    bot: FromQuery[str] = "",
+    cursor: FromQuery[str | None] = None,
 ) -> Html:
     runs = await yard.runs.alist(_RUNS + 1, status=status, bot=bot or None, before=cursor)
     return await render(
@@ -38,9 +41,9 @@ async def runs_page(
 @get("/runs/{run_id:str}")
 async def run_page(
     yard: Yard,
-    run_id: str,
-    until: Annotated[int | None, Parameter(ge=1)] = None,
-    only: int | None = None,
+    run_id: FromPath[str],
+    until: Annotated[int | None, QueryParameter(ge=1)] = None,
+    only: FromQuery[int | None] = None,
 ) -> Html:
     """The latest entries, or those up to number `until`, or `only` the one at that event, whole."""
     run = await read_view(yard, await host_of(yard).ledger.run(run_id))

@@ -4,6 +4,7 @@ import re
 from urllib.parse import urlsplit
 
 from litestar import Response, Router, get, post
+from litestar.params import FromQuery
 
 from skillyard.runtime.api import host_of
 from skillyard.server import guard
@@ -20,7 +21,7 @@ def sign_in_page() -> bytes:
 
 
 @get("/signin")
-async def follow_link(request: AnyRequest, server: Shared, token: str = "") -> Html:
+async def follow_link(request: AnyRequest, server: Shared, token: FromQuery[str] = "") -> Html:
     if not token:
         return Response(sign_in_page().decode(), media_type="text/html")
     return await _sign_in(request, server, token, "/chat")

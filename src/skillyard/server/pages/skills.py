@@ -4,6 +4,7 @@ import asyncio
 
 import msgspec
 from litestar import Router, get
+from litestar.params import FromPath, FromQuery
 
 from skillyard.server.context import Yard
 from skillyard.server.pages.rendering import Html, render
@@ -14,13 +15,13 @@ _SKILLS = 48
 
 
 @get("/skills")
-async def skills_page(yard: Yard, q: str = "", cursor: Cursor = "0") -> Html:
+async def skills_page(yard: Yard, q: FromQuery[str] = "", cursor: Cursor = "0") -> Html:
     found = await asyncio.to_thread(find_skills, yard, q, _SKILLS, cursor)
     return await render(yard, "skills", found=found, q=q, cursor=cursor)
 
 
 @get("/skills/{name:str}")
-async def skill_page(yard: Yard, name: str) -> Html:
+async def skill_page(yard: Yard, name: FromPath[str]) -> Html:
     details = await asyncio.to_thread(yard.skills.show, name)
     return await render(yard, "skill", skill=msgspec.convert(details, Skill, from_attributes=True))
 

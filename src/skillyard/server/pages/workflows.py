@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 from litestar import Router, get, post
+from litestar.params import FromQuery
 
 from skillyard.core.errors import SkillyardError
 from skillyard.runtime.api import Skillyard
@@ -28,7 +29,7 @@ class Checked(msgspec.Struct, frozen=True):
 
 
 @get("/workflows")
-async def workflows_page(yard: Yard, server: Shared, name: str = "") -> Html:
+async def workflows_page(yard: Yard, server: Shared, name: FromQuery[str] = "") -> Html:
     if not (name := name or min(server.workflows, default="")):
         return await _page(yard, server, None)
     return await _page(yard, server, offered(server, name), name=name)
