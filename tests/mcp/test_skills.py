@@ -101,10 +101,11 @@ async def test_many_skills_are_paged_and_told_of_within_the_budget(rig):
         assert [each.name for each in first.prompts + second.prompts] == names
         assert len((await client.list_resources()).resources) == 1_000
 
-        rules, _, catalog = client.instructions.partition("<available_skills>")
+        rules, tag, catalog = client.instructions.partition("<available_skills>")
         tools = {tool.name: tool.description for tool in (await client.list_tools()).tools}
         assert "1,100 skills" in rules and "skill_catalog" in rules
         assert f"{1_100 - catalog.count('<skill '):,} more are left out" in catalog
         assert "skill-0001" in tools["skill_read_instructions"]
         assert len(rules) < 2000 > len(tools["skill_read_instructions"])
-        assert len(catalog) + len(tools["skill_read_instructions"]) <= 8000
+        lists = tag + catalog + tools["skill_read_instructions"].partition("\n\n")[2]
+        assert 7500 < len(lists) <= 8000
