@@ -92,6 +92,17 @@ def test_a_turn_that_needs_a_person_says_so(rig, client):
     assert f"inbox: {reply.id}" in reply.choices[0].message.content
 
 
+def test_a_stream_that_the_server_cuts_short_is_an_error(rig, served, client):
+    hold = threading.Event()
+    rig.server.script(lambda _: hold.wait(60) and say("Late."))
+    with chat(client, user("Go."), stream=True) as chunks:
+        eventually(lambda: rig.server.requests)
+        served.stop()
+        with pytest.raises(openai.APIError, match="stopping"):
+            streamed(chunks)
+    hold.set()
+
+
 def test_hanging_up_on_a_stream_cancels_the_turn(rig, served, client):
     hold = threading.Event()
     rig.server.script(lambda _: hold.wait(60) and say("Late."))

@@ -1,6 +1,8 @@
 """Who gets in, what they can see, and what they can ask for."""
 
 import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -11,6 +13,8 @@ from skillyard.server.rates import Rates
 from tests.server.test_runs import code
 from tests.support.model_server import call, say
 from tests.support.rig import bash
+from tests.support.served import events_in
+from tests.support.waiting import eventually
 
 OPEN = re.compile("/health|/signin|/static/.*")
 
@@ -74,6 +78,22 @@ def test_a_token_is_shown_once_stored_hashed_and_can_be_revoked(rig, served, hom
     rig.json("token", "revoke", made["token_id"])
     assert served.client(made["token"]).get("/v1/runs").status_code == 401
     assert served.client(first).get("/v1/runs").status_code == 200
+
+
+def test_revoking_a_token_ends_its_open_requests_and_no_others(rig, served):
+    made, hold = rig.json("token", "create"), threading.Event()
+    api, doomed = served.start().client(served.token_for()), served.client(made["token"])
+    rig.server.script(lambda _: hold.wait(60) and say("Done."))
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(doomed.post, "/v1/runs?wait=60", json={"prompt": "Go."})
+        [run] = eventually(lambda: api.get("/v1/runs").json()["runs"])
+        url = f"/v1/runs/{run['run_id']}/events"
+        with doomed.stream("GET", url) as ended, api.stream("GET", url) as kept:
+            rig.json("token", "revoke", made["token_id"])
+            assert [*events_in(ended)][-1][1]["error"]["code"] == "unauthorized"
+            assert code(waiting.result()) == (401, "unauthorized")
+            hold.set()
+            assert [*events_in(kept)][-1][1]["data"]["output"] == "Done."
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,11 @@ def headers_for(status: int) -> dict[str, str]:
     return {"www-authenticate": "Bearer"} if status == 401 else {"x-should-retry": "false"}
 
 
+def as_event(failure: Failure) -> bytes:
+    """For a stream that has begun, and so cannot have another status."""
+    return b"event: error\ndata: " + msgspec.json.encode(Problem(failure)) + b"\n\n"
+
+
 def _fields(problems: Any) -> str:
     if not isinstance(problems, list):
         return ""

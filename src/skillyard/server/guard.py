@@ -12,7 +12,9 @@ from skillyard.runtime.api import Skillyard, host_of, view_of
 from skillyard.server import errors
 from skillyard.server.addresses import Addresses
 from skillyard.server.rates import Rates
+from skillyard.server.revocation import Revocations
 from skillyard.storage import tokens
+from skillyard.storage.database import Database
 
 Message: TypeAlias = MutableMapping[str, Any]
 Receive: TypeAlias = Callable[[], Awaitable[Message]]
@@ -43,14 +45,17 @@ class Guard:
         self._app, self._yard, self._addresses, self._sign_in = app, yard, addresses, sign_in
         self._limits = yard.settings.limits
         self._rates = Rates(self._limits.requests_a_minute)
+        self._revocations = Revocations(self._database)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
-        send, more = _with_headers(send), dict[str, str]()
+        send, secret, more = _with_headers(send), "", dict[str, str]()
         try:
             self._check_addresses(headers)
             if not _is_open(scope["path"]):
-                token = await self._token(scope["method"], headers)
+                secret = _secret(scope["method"], headers)
+                if not (token := secret and await tokens.find(self._database(), secret)):
+                    raise _unauthorized(secret)
                 if wait := self._rates.take(token.token_id, time.monotonic()):
                     more["retry-after"] = str(math.ceil(wait))
                     raise self._limits.exceeded("requests_a_minute", "The rate of requests")
@@ -59,7 +64,33 @@ class Guard:
             receive = await self._bounded(scope["path"], headers, receive)
         except SkillyardError as error:
             return await self._refuse(error, headers, more, send)
+        if secret:
+            return await self._until_revoked(secret, scope, receive, send)
         return await self._app(scope, receive, send)
+
+    def _database(self) -> Database:
+        return host_of(self._yard).ledger.database
+
+    async def _until_revoked(
+        self, secret: str, scope: Message, receive: Receive, send: Send
+    ) -> None:
+        """An answer that has no way to say why it ends is left unfinished, and so is cut off."""
+        sent: list[Message] = []
+
+        async def sending(message: Message) -> None:
+            if not deadline.expired():
+                sent[1:] = [message]  # the first and the last
+                await send(message)
+
+        async with self._revocations.watching(secret) as deadline:
+            await self._app(scope, receive, sending)
+        if not deadline.expired():
+            return
+        error = _unauthorized(secret)
+        if not sent:
+            await self._refuse(error, {}, {}, send)
+        elif sent[-1].get("more_body") and _is_event_stream(sent[0]):
+            await send({"type": "http.response.body", "body": errors.as_event(error.failure)})
 
     def _check_addresses(self, headers: Mapping[str, str]) -> None:
         host, fix = headers.get("host", ""), "If it is this server's, give it to `serve` as --url."
@@ -67,24 +98,6 @@ class Guard:
             raise SkillyardError("host_refused", "The server is not known by that Host.", fix)
         if "origin" in headers and not self._addresses.has_origin(headers["origin"], host):
             raise SkillyardError("origin_refused", "The request is from another origin.", fix)
-
-    async def _token(self, method: str, headers: Mapping[str, str]) -> tokens.Token:
-        scheme, _, secret = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
-            secret = ""
-            # A browser names its origin in each request that could change something.
-            if method in ("GET", "HEAD") or "origin" in headers:
-                pairs = (
-                    each.strip().partition("=") for each in headers.get("cookie", "").split(";")
-                )
-                cookies = {name: value for name, _, value in pairs}
-                secret = cookies.get(cookie_name(headers["host"]), "")
-        database = host_of(self._yard).ledger.database
-        if secret and (token := await tokens.find(database, secret.strip())):
-            return token
-        message = "That token is unknown or revoked." if secret else "The request has no token."
-        fix = "Send `Authorization: Bearer TOKEN`. `skillyard token create` makes one."
-        raise SkillyardError("unauthorized", message, fix)
 
     async def _bounded(self, path: str, headers: Mapping[str, str], receive: Receive) -> Receive:
         """A body of no stated length is read here first, unless it is an upload."""
@@ -122,6 +135,27 @@ class Guard:
         headers["content-length"] = str(len(body))
         await send({"type": "http.response.start", "status": status, "headers": _raw(headers)})
         await send({"type": "http.response.body", "body": body})
+
+
+def _secret(method: str, headers: Mapping[str, str]) -> str:
+    scheme, _, secret = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return secret.strip()
+    # A browser names its origin in each request that could change something.
+    if method not in ("GET", "HEAD") and "origin" not in headers:
+        return ""
+    pairs = (each.strip().partition("=") for each in headers.get("cookie", "").split(";"))
+    return {name: value for name, _, value in pairs}.get(cookie_name(headers["host"]), "").strip()
+
+
+def _unauthorized(secret: str) -> SkillyardError:
+    message = "That token is unknown or revoked." if secret else "The request has no token."
+    fix = "Send `Authorization: Bearer TOKEN`. `skillyard token create` makes one."
+    return SkillyardError("unauthorized", message, fix)
+
+
+def _is_event_stream(start: Message) -> bool:
+    return bool(dict(start["headers"]).get(b"content-type", b"").startswith(b"text/event-stream"))
 
 
 def _is_open(path: str) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 from litestar import Response, Router, get, post
+from litestar.params import FromPath, JSONBody
 
 from skillyard.assistant.manifest import DEFAULT
 from skillyard.core import events as e
@@ -43,13 +44,15 @@ async def list_models(yard: Yard) -> dict[str, Any]:
 
 
 @get("/models/{name:str}")
-async def get_model(yard: Yard, name: str) -> dict[str, Any]:
+async def get_model(yard: Yard, name: FromPath[str]) -> dict[str, Any]:
     """One bot."""
     return _model((await yard.bots.ashow(name)).name)
 
 
 @post("/chat/completions", status_code=200)
-async def complete(yard: Yard, server: Shared, data: Completion, key: Key = None) -> Response[Any]:
+async def complete(
+    yard: Yard, server: Shared, data: JSONBody[Completion], key: Key = None
+) -> Response[Any]:
     """A bot's turn, streamed or not."""
     run_id = await _submit(yard, data, key)
     server.wake()
@@ -57,7 +60,7 @@ async def complete(yard: Yard, server: Shared, data: Completion, key: Key = None
     if data.stream:
         return event_stream(_chunks(yard, server, head, data))
     if not (result := await server.feed.result(host_of(yard).ledger, run_id)):
-        raise SkillyardError("server_stopping", "The server is stopping.", f"{run_id} will go on.")
+        raise _stopping(run_id)
     if failure := _failure(result):
         raise SkillyardError("run_failed", failure.message, failure.fix, reason=failure.code)
     message = {"role": "assistant", "content": _answer(result) + _postscript(result)}
@@ -133,6 +136,12 @@ async def _pieces(yard: Skillyard, server: Server, run_id: str) -> AsyncIterator
         if not (result or server.feed.closed):
             await finishing(cancellations.request(ledger, run_id))
         raise
+    if not result:  # a client would take a stream that only ends for a whole answer
+        raise _stopping(run_id)
+
+
+def _stopping(run_id: str) -> SkillyardError:
+    return SkillyardError("server_stopping", "The server is stopping.", f"{run_id} will go on.")
 
 
 class _Speech:

@@ -2,26 +2,27 @@
 
 import time
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from typing import Annotated, TypeAlias
 
 import msgspec
 from litestar import Router, get
-from litestar.params import Parameter
+from litestar.params import FromPath, HeaderParameter, QueryParameter
 from litestar.response import Stream
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import Event
 from skillyard.runtime.api import host_of
-from skillyard.server import policy
+from skillyard.server import errors, policy
 from skillyard.server.context import Shared, Yard
 from skillyard.server.paging import Cursor, Limit, trimmed
 
 SSE = "text/event-stream"
 _KEEP_ALIVE_S = 15
 
-After: TypeAlias = Annotated[int, Parameter(ge=0, le=1 << 31, description="The last `seq` seen.")]
-LastId: TypeAlias = Annotated[int | None, Parameter(header="Last-Event-ID", ge=0, le=1 << 31)]
+After: TypeAlias = Annotated[
+    int, QueryParameter(ge=0, le=1 << 31, description="The last `seq` seen.")
+]
+LastId: TypeAlias = Annotated[int | None, HeaderParameter(name="Last-Event-ID", ge=0, le=1 << 31)]
 
 
 class EventPage(msgspec.Struct):
@@ -31,7 +32,7 @@ class EventPage(msgspec.Struct):
 
 @get("/events", media_type=SSE)
 async def stream_events(
-    yard: Yard, server: Shared, run_id: str, after: After = 0, last_id: LastId = None
+    yard: Yard, server: Shared, run_id: FromPath[str], after: After = 0, last_id: LastId = None
 ) -> Stream:
     """Server-sent events. They end with `result`, when the run has ended or needs a person."""
     ledger = host_of(yard).ledger
@@ -49,7 +50,7 @@ async def stream_events(
 
 @get("/trace")
 async def list_events(
-    yard: Yard, run_id: str, limit: Limit = 100, cursor: Cursor = "0"
+    yard: Yard, run_id: FromPath[str], limit: Limit = 100, cursor: Cursor = "0"
 ) -> EventPage:
     """The stored events, as JSON."""
     events = await yard.runs.aevents(run_id, after=int(cursor), limit=limit + 1)
@@ -70,11 +71,13 @@ def event_stream(frames: AsyncIterator[bytes]) -> Stream:
 
     async def kept_alive() -> AsyncIterator[bytes]:
         last = time.monotonic()
-        with suppress(SkillyardError):  # the client reconnects, and is then told why
+        try:
             async for each in frames:
                 if each or time.monotonic() - last > _KEEP_ALIVE_S:
                     last = time.monotonic()
                     yield each or b":\n\n"
+        except SkillyardError as error:
+            yield errors.as_event(error.failure)
 
     return Stream(kept_alive(), media_type=SSE, headers={"x-accel-buffering": "no"})
 
