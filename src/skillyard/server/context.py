@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from litestar import Request
+from litestar.di import NamedDependency
 from litestar.params import SkipValidation
 
 from skillyard.runtime.api import Skillyard
@@ -27,8 +28,8 @@ class Server:
 
 
 AnyRequest: TypeAlias = Request[Any, Any, Any]
-Yard: TypeAlias = SkipValidation[Skillyard]
-Shared: TypeAlias = SkipValidation[Server]
+Yard: TypeAlias = NamedDependency[SkipValidation[Skillyard]]
+Shared: TypeAlias = NamedDependency[SkipValidation[Server]]
 
 
 async def callers_yard(request: AnyRequest) -> Skillyard:

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Annotated, TypeAlias, TypeVar
 
-from litestar.params import Parameter
+from litestar.params import QueryParameter
 
 T = TypeVar("T")
 
-Limit: TypeAlias = Annotated[int, Parameter(ge=1, le=500)]
+Limit: TypeAlias = Annotated[int, QueryParameter(ge=1, le=500)]
 Cursor: TypeAlias = Annotated[
-    str, Parameter(pattern=r"^[0-9]{1,9}$", description="The `next_cursor` of the page before.")
+    str,
+    QueryParameter(pattern=r"^[0-9]{1,9}$", description="The `next_cursor` of the page before."),
 ]
 
 

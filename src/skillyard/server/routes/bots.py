@@ -4,6 +4,7 @@ import asyncio
 
 import msgspec
 from litestar import Router, delete, get, post, put
+from litestar.params import FromPath, FromQuery, JSONBody
 
 from skillyard.assistant.manifest import Bot, read_manifest
 from skillyard.assistant.memory import Remembered
@@ -42,7 +43,7 @@ async def list_bots(yard: Yard, limit: Limit = 50, cursor: Cursor = "0") -> BotP
 
 
 @post("/bots")
-async def add_bot(yard: Yard, data: NewBot) -> Bot:
+async def add_bot(yard: Yard, data: JSONBody[NewBot]) -> Bot:
     """Add a bot, or give it a new manifest."""
     manifest = data.manifest.encode()
     bot = await asyncio.to_thread(read_manifest, manifest, "the manifest", data.sha256)
@@ -51,20 +52,24 @@ async def add_bot(yard: Yard, data: NewBot) -> Bot:
 
 
 @get("/bots/{name:str}")
-async def get_bot(yard: Yard, name: str) -> Bot:
+async def get_bot(yard: Yard, name: FromPath[str]) -> Bot:
     """What its manifest says."""
     return await yard.bots.ashow(name)
 
 
 @delete("/bots/{name:str}")
-async def remove_bot(yard: Yard, name: str, delete_data: bool = False) -> None:
+async def remove_bot(yard: Yard, name: FromPath[str], delete_data: FromQuery[bool] = False) -> None:
     """Its data is kept unless `delete_data` is set."""
     await yard.bots.aremove(name, delete_data=delete_data)
 
 
 @get("/memory")
 async def search_memory(
-    yard: Yard, q: str = "", bot: str | None = None, limit: Limit = 20, cursor: Cursor = "0"
+    yard: Yard,
+    q: FromQuery[str] = "",
+    bot: FromQuery[str | None] = None,
+    limit: Limit = 20,
+    cursor: Cursor = "0",
 ) -> MemoryPage:
     """The best matches first; with no `q`, the newest."""
     found = await yard.memory.asearch(q, bot=bot, limit=limit + 1, offset=int(cursor))
@@ -72,13 +77,13 @@ async def search_memory(
 
 
 @put("/memory", status_code=204)
-async def save_memory(yard: Yard, data: NewMemory) -> None:
+async def save_memory(yard: Yard, data: JSONBody[NewMemory]) -> None:
     """It replaces any memory of that key."""
     await yard.memory.aset(data.key, data.text, bot=data.bot)
 
 
 @delete("/memory")
-async def forget_memory(yard: Yard, key: str, bot: str | None = None) -> None:
+async def forget_memory(yard: Yard, key: FromQuery[str], bot: FromQuery[str | None] = None) -> None:
     """Delete the memory with this key."""
     await yard.memory.aforget(key, bot=bot)
 

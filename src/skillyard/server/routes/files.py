@@ -2,14 +2,12 @@
 
 import mimetypes
 import posixpath
-from typing import Annotated
 from urllib.parse import quote
 
 import msgspec
 from litestar import Router, get, post
 from litestar.datastructures import UploadFile
-from litestar.enums import RequestEncodingType
-from litestar.params import Body
+from litestar.params import FromPath, MultipartBody
 from litestar.response import Stream
 
 from skillyard.core.results import Artifact
@@ -37,9 +35,7 @@ class ArtifactPage(msgspec.Struct):
 
 
 @post("/uploads")
-async def upload(
-    yard: Yard, data: Annotated[Form, Body(media_type=RequestEncodingType.MULTI_PART)]
-) -> uploads.Upload:
+async def upload(yard: Yard, data: MultipartBody[Form]) -> uploads.Upload:
     """Store a file for a day, for the `files` of runs."""
     name = policy.file_name(data.file.filename)
     return await uploads.store(host_of(yard).ledger, name, data.file.file)
@@ -47,14 +43,14 @@ async def upload(
 
 @get("/runs/{run_id:str}/artifacts")
 async def list_artifacts(
-    yard: Yard, run_id: str, limit: Limit = 100, cursor: Cursor = "0"
+    yard: Yard, run_id: FromPath[str], limit: Limit = 100, cursor: Cursor = "0"
 ) -> ArtifactPage:
     """The files that a run made or changed."""
     return ArtifactPage(*page((await yard.runs.aresult(run_id)).artifacts, limit, cursor))
 
 
 @get("/runs/{run_id:str}/artifacts/{path:path}", media_type=_BYTES)
-async def download_artifact(yard: Yard, run_id: str, path: str) -> Stream:
+async def download_artifact(yard: Yard, run_id: FromPath[str], path: FromPath[str]) -> Stream:
     """One of them, as a download."""
     chunks = await yard.runs.aartifact(run_id, path.removeprefix("/"))
     kind, packing = mimetypes.guess_type(path)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import msgspec
 from litestar import Router, get, post
-from litestar.params import Parameter
+from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody, QueryParameter
 
 from skillyard.core.events import Answered, Input
 from skillyard.core.results import RunResult, Status
@@ -21,15 +21,18 @@ from skillyard.storage.ledger import RunInfo
 
 Key: TypeAlias = Annotated[
     str | None,
-    Parameter(
-        header="Idempotency-Key",
+    HeaderParameter(
+        name="Idempotency-Key",
         min_length=1,
         max_length=255,
         description="A request that is sent again with the same key gives the same run.",
     ),
 ]
 Wait: TypeAlias = Annotated[
-    int, Parameter(ge=0, le=600, description="Seconds to wait for the run to end or need a person.")
+    int,
+    QueryParameter(
+        ge=0, le=600, description="Seconds to wait for the run to end or need a person."
+    ),
 ]
 
 
@@ -69,7 +72,7 @@ class Resolution(Approval, frozen=True, kw_only=True):
 
 @post(status_code=202)
 async def create_run(
-    yard: Yard, server: Shared, data: NewRun, key: Key = None, wait: Wait = 0
+    yard: Yard, server: Shared, data: JSONBody[NewRun], key: Key = None, wait: Wait = 0
 ) -> RunResult:
     """Queue a task."""
     policy.check_model(yard, data.model)
@@ -91,10 +94,10 @@ async def create_run(
 async def list_runs(
     yard: Yard,
     limit: Limit = 50,
-    cursor: str | None = None,
-    status: Status | None = None,
-    session_id: str | None = None,
-    bot: str | None = None,
+    cursor: FromQuery[str | None] = None,
+    status: FromQuery[Status | None] = None,
+    session_id: FromQuery[str | None] = None,
+    bot: FromQuery[str | None] = None,
 ) -> RunPage:
     """The newest first."""
     runs = await yard.runs.alist(
@@ -104,26 +107,32 @@ async def list_runs(
 
 
 @get("/{run_id:str}")
-async def get_run(yard: Yard, server: Shared, run_id: str, wait: Wait = 0) -> RunResult:
+async def get_run(yard: Yard, server: Shared, run_id: FromPath[str], wait: Wait = 0) -> RunResult:
     """A run as it stands."""
     return await _waited(yard, server, await yard.runs.aresult(run_id), wait)
 
 
 @post("/{run_id:str}/cancel", status_code=200)
-async def cancel_run(yard: Yard, run_id: str) -> RunResult:
+async def cancel_run(yard: Yard, run_id: FromPath[str]) -> RunResult:
     """End a run for good."""
     return await yard.runs.acancel(run_id)
 
 
 @post("/{run_id:str}/resume", status_code=202)
-async def resume_run(yard: Yard, server: Shared, run_id: str, wait: Wait = 0) -> RunResult:
+async def resume_run(
+    yard: Yard, server: Shared, run_id: FromPath[str], wait: Wait = 0
+) -> RunResult:
     """Go on with an interrupted run. Any other is left as it is."""
     return await set_going(yard, server, await hand_over(host_of(yard), run_id, None), wait)
 
 
 @post("/{run_id:str}/approve", status_code=202)
 async def approve_run(
-    yard: Yard, server: Shared, run_id: str, data: Approval | None = None, wait: Wait = 0
+    yard: Yard,
+    server: Shared,
+    run_id: FromPath[str],
+    data: JSONBody[Approval | None] = None,
+    wait: Wait = 0,
 ) -> RunResult:
     """Allow the call that a run waits for."""
     answer = Answered((data or Approval()).request_id, "approve")
@@ -132,7 +141,11 @@ async def approve_run(
 
 @post("/{run_id:str}/deny", status_code=202)
 async def deny_run(
-    yard: Yard, server: Shared, run_id: str, data: Denial | None = None, wait: Wait = 0
+    yard: Yard,
+    server: Shared,
+    run_id: FromPath[str],
+    data: JSONBody[Denial | None] = None,
+    wait: Wait = 0,
 ) -> RunResult:
     """Refuse the call that a run waits for."""
     data = data or Denial()
@@ -141,7 +154,7 @@ async def deny_run(
 
 @post("/{run_id:str}/resolve", status_code=202)
 async def resolve_run(
-    yard: Yard, server: Shared, run_id: str, data: Resolution, wait: Wait = 0
+    yard: Yard, server: Shared, run_id: FromPath[str], data: JSONBody[Resolution], wait: Wait = 0
 ) -> RunResult:
     """Say what became of a command whose outcome is unknown."""
     answer = Answered(data.request_id, data.how, data.result)

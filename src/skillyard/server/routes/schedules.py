@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 from litestar import Router, delete, get, post
-from litestar.params import Parameter
+from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 
 from skillyard.runtime.schedules import Schedule
 from skillyard.server import policy
@@ -34,7 +34,7 @@ class Times(msgspec.Struct):
 
 @get()
 async def list_schedules(
-    yard: Yard, bot: str | None = None, limit: Limit = 50, cursor: Cursor = "0"
+    yard: Yard, bot: FromQuery[str | None] = None, limit: Limit = 50, cursor: Cursor = "0"
 ) -> SchedulePage:
     """Those of every bot, unless one is named."""
     schedules = await yard.schedules.alist(bot=bot, all=bot is None)
@@ -42,7 +42,7 @@ async def list_schedules(
 
 
 @post()
-async def add_schedule(yard: Yard, data: NewSchedule) -> Schedule:
+async def add_schedule(yard: Yard, data: JSONBody[NewSchedule]) -> Schedule:
     """Have a task run later, once or again and again."""
     policy.check_model(yard, data.model)
     limits = yard.settings.limits
@@ -68,31 +68,37 @@ async def add_schedule(yard: Yard, data: NewSchedule) -> Schedule:
 @get("/{schedule_id:str}/next")
 async def next_times(
     yard: Yard,
-    schedule_id: str,
-    bot: str | None = None,
-    after: str | None = None,
-    count: Annotated[int, Parameter(ge=1, le=100)] = 5,
+    schedule_id: FromPath[str],
+    bot: FromQuery[str | None] = None,
+    after: FromQuery[str | None] = None,
+    count: Annotated[int, QueryParameter(ge=1, le=100)] = 5,
 ) -> Times:
     """When a schedule will fire."""
     return Times(await yard.schedules.anext(schedule_id, bot=bot, after=after, count=count))
 
 
 @post("/{schedule_id:str}/pause", status_code=200)
-async def pause_schedule(yard: Yard, schedule_id: str, bot: str | None = None) -> Schedule:
+async def pause_schedule(
+    yard: Yard, schedule_id: FromPath[str], bot: FromQuery[str | None] = None
+) -> Schedule:
     """Stop it from firing, and keep it."""
     await _check_not_imported(yard, schedule_id, bot)
     return await yard.schedules.apause(schedule_id, bot=bot)
 
 
 @post("/{schedule_id:str}/resume", status_code=200)
-async def resume_schedule(yard: Yard, schedule_id: str, bot: str | None = None) -> Schedule:
+async def resume_schedule(
+    yard: Yard, schedule_id: FromPath[str], bot: FromQuery[str | None] = None
+) -> Schedule:
     """Let it fire again."""
     await _check_not_imported(yard, schedule_id, bot)
     return await yard.schedules.aresume(schedule_id, bot=bot)
 
 
 @delete("/{schedule_id:str}")
-async def remove_schedule(yard: Yard, schedule_id: str, bot: str | None = None) -> None:
+async def remove_schedule(
+    yard: Yard, schedule_id: FromPath[str], bot: FromQuery[str | None] = None
+) -> None:
     """Its runs stay."""
     await yard.schedules.aremove(schedule_id, bot=bot)
 

@@ -2,6 +2,7 @@
 
 import msgspec
 from litestar import Router, delete, get
+from litestar.params import FromPath, FromQuery
 
 from skillyard.runtime.sessions import Session
 from skillyard.server.context import Yard
@@ -16,7 +17,7 @@ class SessionPage(msgspec.Struct):
 
 @get()
 async def list_sessions(
-    yard: Yard, limit: Limit = 50, cursor: Cursor = "0", bot: str | None = None
+    yard: Yard, limit: Limit = 50, cursor: Cursor = "0", bot: FromQuery[str | None] = None
 ) -> SessionPage:
     """The one used last comes first."""
     sessions = await yard.sessions.alist(limit + 1, bot=bot, offset=int(cursor))
@@ -24,13 +25,13 @@ async def list_sessions(
 
 
 @get("/{session_id:str}")
-async def get_session(yard: Yard, session_id: str) -> Session:
+async def get_session(yard: Yard, session_id: FromPath[str]) -> Session:
     """A session's tasks and their results."""
     return await yard.sessions.ashow(session_id)
 
 
 @delete("/{session_id:str}")
-async def delete_session(yard: Yard, session_id: str) -> None:
+async def delete_session(yard: Yard, session_id: FromPath[str]) -> None:
     """With its runs and its private workspace."""
     await yard.sessions.adelete(session_id)
 

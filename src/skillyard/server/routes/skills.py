@@ -5,6 +5,7 @@ import os
 
 import msgspec
 from litestar import Router, get
+from litestar.params import FromPath, FromQuery
 
 from skillyard.runtime.api import Skillyard
 from skillyard.server.context import Yard
@@ -40,14 +41,14 @@ class SkillPage(msgspec.Struct):
 
 @get()
 async def list_skills(
-    yard: Yard, q: str = "", limit: Limit = 50, cursor: Cursor = "0"
+    yard: Yard, q: FromQuery[str] = "", limit: Limit = 50, cursor: Cursor = "0"
 ) -> SkillPage:
     """By name, or with `q` the best matches first."""
     return await asyncio.to_thread(find_skills, yard, q, limit, cursor)
 
 
 @get("/{name:str}")
-async def get_skill(yard: Yard, name: str) -> Skill:
+async def get_skill(yard: Yard, name: FromPath[str]) -> Skill:
     """A skill's instructions, files and digest."""
     details = await asyncio.to_thread(yard.skills.show, name)
     return msgspec.convert(details, Skill, from_attributes=True)

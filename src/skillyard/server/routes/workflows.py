@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 from litestar import Router, get, post
+from litestar.params import JSONBody
 
 from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.results import RunResult
@@ -56,7 +57,7 @@ async def list_workflows(
 
 
 @post("/check", status_code=200)
-async def check_workflow(yard: Yard, data: Draft) -> Verdict:
+async def check_workflow(yard: Yard, data: JSONBody[Draft]) -> Verdict:
     """All that would keep a workflow from running here."""
     document = _sent(data.document)
     problems = await asyncio.to_thread(yard.workflows.check, document, rubric=data.rubric)
@@ -64,14 +65,14 @@ async def check_workflow(yard: Yard, data: Draft) -> Verdict:
 
 
 @post("/graph", status_code=200)
-async def graph_workflow(yard: Yard, data: Draft) -> Inspection:
+async def graph_workflow(yard: Yard, data: JSONBody[Draft]) -> Inspection:
     """A workflow's shape."""
     return await asyncio.to_thread(yard.workflows.inspect, _sent(data.document))
 
 
 @post("/runs", status_code=202)
 async def run_workflow(
-    yard: Yard, server: Shared, data: NewWorkflowRun, key: Key = None, wait: Wait = 0
+    yard: Yard, server: Shared, data: JSONBody[NewWorkflowRun], key: Key = None, wait: Wait = 0
 ) -> RunResult:
     """Queue a workflow. It is then a run like any other."""
     if (data.name is None) == (data.document is None):
