@@ -58,6 +58,18 @@ def test_a_conversation_goes_on_in_its_session_streamed_or_not(rig, served, clie
     assert len(served.api.get("/v1/sessions").json()["sessions"]) == 2
 
 
+def test_a_later_turn_that_is_sent_again_with_its_key_gives_the_same_run(rig, served, client):
+    rig.server.script(say("One."), say("Two."))
+    chat(client, user("First."))
+    history = [user("First."), {"role": "assistant", "content": "One."}]
+    key = {"extra_headers": {"idempotency-key": "k"}}
+    first, again = (chat(client, *history, user("Second."), **key) for _ in range(2))
+    assert (again.id, again.choices[0].message.content) == (first.id, "Two.")
+    with pytest.raises(openai.ConflictError):
+        chat(client, *history, user("Another."), **key)
+    assert [each["runs"] for each in served.api.get("/v1/sessions").json()["sessions"]] == [2]
+
+
 def test_an_attached_file_reaches_the_workspace_and_no_url_is_fetched(rig, client):
     data = "data:text/csv;base64," + base64.b64encode(b"a,b").decode()
     file = {"type": "file", "file": {"filename": "t.csv", "file_data": data}}

@@ -38,14 +38,14 @@ class ChatMessage(msgspec.Struct):
 
 
 async def turn_of(
-    yard: Skillyard, bot: str, messages: Sequence[ChatMessage]
+    yard: Skillyard, bot: str, messages: Sequence[ChatMessage], is_repeat: bool
 ) -> tuple[str, str | None]:
-    """The prompt, and the session that it goes on with."""
+    """The prompt, and the session that it goes on with. A repeat is that session's last turn."""
     if not messages or messages[-1].role != "user":
         raise bad_input("request_invalid", "messages: the last is not the user's.", "Add one.")
     *earlier, task = messages
     prompt = task.text or ("See the attached files." if task.content else "")
-    if session_id := await _session_with(yard, bot, earlier):
+    if session_id := await _session_with(yard, bot, earlier, is_repeat):
         return prompt, session_id
     return _with_transcript(earlier, prompt), None
 
@@ -83,17 +83,20 @@ def _with_transcript(earlier: Sequence[ChatMessage], prompt: str) -> str:
     )
 
 
-async def _session_with(yard: Skillyard, bot: str, earlier: Sequence[ChatMessage]) -> str | None:
+async def _session_with(
+    yard: Skillyard, bot: str, earlier: Sequence[ChatMessage], is_repeat: bool
+) -> str | None:
     for info in await yard.sessions.alist(_SESSIONS_TRIED, bot=bot) if len(earlier) > 1 else ():
-        if 2 * info.runs > len(earlier):
+        turns = info.runs - 1 if is_repeat else info.runs
+        if not 0 < 2 * turns <= len(earlier):
             continue
-        own, before = earlier[-2 * info.runs :], earlier[: -2 * info.runs]
+        own, before = earlier[-2 * turns :], earlier[: -2 * turns]
         tasks = [_with_transcript(before, own[0].text), *(each.text for each in own[2::2])]
         if not " ".join(tasks[0].split()).startswith(
             info.title[:-1]
         ):  # rules most out without reading them
             continue
-        runs = (await yard.sessions.ashow(info.session_id)).runs
+        runs = (await yard.sessions.ashow(info.session_id)).runs[:turns]
         # A streamed answer also holds what the model said between its calls.
         if [run.task for run in runs] == tasks and all(
             isinstance(run.output, str) and answer.text.endswith(run.output.strip())

@@ -54,7 +54,12 @@ async def complete(
     yard: Yard, server: Shared, data: JSONBody[Completion], key: Key = None
 ) -> Response[Any]:
     """A bot's turn, streamed or not."""
-    run_id = await _submit(yard, data, key)
+    try:
+        run_id = await _submit(yard, data, key, is_repeat=False)
+    except SkillyardError as error:
+        if error.code != "idempotency_conflict":
+            raise
+        run_id = await _submit(yard, data, key, is_repeat=True)
     server.wake()
     head = {"id": run_id, "created": int(time.time()), "model": data.model}
     if data.stream:
@@ -68,14 +73,14 @@ async def complete(
     return Response(head | {"object": "chat.completion", "choices": choices} | _usage(result))
 
 
-async def _submit(yard: Skillyard, data: Completion, key: str | None) -> str:
+async def _submit(yard: Skillyard, data: Completion, key: str | None, *, is_repeat: bool) -> str:
     if data.tools or data.n not in (None, 1):
         message = (
             f"{'tools' if data.tools else 'n'}: a bot has its own tools, and gives one answer."
         )
         raise bad_input("request_invalid", message, "Leave that out.")
     bot, ledger = (await yard.bots.ashow(data.model)).name, host_of(yard).ledger
-    prompt, session_id = await turn_of(yard, bot, data.messages)
+    prompt, session_id = await turn_of(yard, bot, data.messages, is_repeat)
     sent = await asyncio.to_thread(list, attachments(data.messages[-1 if session_id else 0 :]))
     stored = [await uploads.store(ledger, name, io.BytesIO(content)) for name, content in sent]
     files = [e.Input(each.name, each.size, each.sha256) for each in stored]
