@@ -55,7 +55,7 @@ def test_every_route_needs_a_token_and_hides_another_scopes_things(rig, served):
             answer = other.request(method, path, json=bodies.get(path.rpartition("/")[2], {}))
             if "{" in template:
                 assert answer.status_code == 404, (method, path, answer.text)
-            elif template != "/v1/openapi.json" and not template.startswith("/v1/schema"):
+            elif template != "/v1/openapi.json":
                 assert "secret" not in answer.text and run["run_id"] not in answer.text, path
     for named in ({"files": [upload]}, {"session_id": run["session_id"]}, {"bot": "secret-bot"}):
         assert other.post("/v1/runs", json={"prompt": "Go.", **named}).status_code == 404

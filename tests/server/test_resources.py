@@ -1,12 +1,15 @@
 """Skills, workflows, bots, memory and schedules over HTTP, and the API against its own schema."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
+import tomlkit
+
 from tests.server.test_runs import code
-from tests.support.model_server import say
+from tests.support.model_server import call, say
 from tests.support.rig import write_files
 from tests.support.waiting import eventually
 
@@ -81,29 +84,58 @@ def test_a_bot_gets_memories_and_a_schedule_that_the_server_fires(rig, served):
     assert api.get("/v1/schedules").json()["schedules"] == []
 
 
-def test_schemathesis_finds_no_server_error(rig, served):
-    """The ids of a real run stand in half of the time, so that it gets past the 404s."""
+def test_the_api_is_described_by_one_document_and_no_page_of_litestars(served):
+    api = served.start().api
+    paths = api.get("/v1/openapi.json").json()["paths"]
+    assert {path for path in paths if not path.startswith("/v1/")} == {"/health", "/metrics"}
+    assert {api.get(path).status_code for path in ("/schema", "/v1/schema")} == {404}
+
+
+def test_schemathesis_finds_no_server_error(rig, served, monkeypatch):
+    """Real values stand in half of the time, so that it gets past the 400s and 404s.
+
+    For a longer search, set FUZZ_EXAMPLES and FUZZ_SEED.
+    """
+    for limit in ("REQUESTS_A_MINUTE", "QUEUED_RUNS"):  # a 429 would hide what lies behind it
+        monkeypatch.setenv(f"SKILLYARD_LIMITS_{limit}", "1000000")
     rig.skill("one"), rig.bot("one")
-    rig.server.script(*[say("Done.")] * 2000)
-    run = served.start().run(bot="one")
-    known = {"run_id": run["run_id"], "name": "one"}
-    (rig.folder / "schemathesis.toml").write_text(
-        "".join(f"[dictionaries.{key}]\nvalues = ['{value}']\n" for key, value in known.items())
-        + "[parameters]\n"
-        + "".join(f"'path.{key}' = {{dictionary = '{key}', probability = 0.5}}\n" for key in known)
-    )
+    rig.server.script(call("write_file", path="a", text="a"), say("Done."), call("list_files"))
+    rig.server.script(*[say("Done.")] * 100_000)
+    ended, waiting, to_delete = served.start().run(), served.run(ask=["list_files"]), served.run()
+    served.api.post("/v1/schedules", json={"prompt": "Go.", "every": "1d", "id": "job"})
+    known = {
+        "path.run_id": [ended["run_id"], waiting["run_id"]],
+        "path.session_id": [to_delete["session_id"]],
+        "path.name": ["one"],
+        "path.schedule_id": ["job"],
+        "path.path": ["a"],
+        "query.bot": ["one", "default"],
+        "body.bot": ["one", "default"],
+        "body.model": ["default", "openai-chat:test"],
+        "body.every": ["1d"],
+        "body.document": [json.dumps(WORKFLOW)],
+        "body.manifest": ["version: 1\nname: one"],
+        "body.messages[*].role": ["user"],
+    }
+    config = {"dictionaries": {}, "parameters": {}}
+    for n, (key, values) in enumerate(known.items()):
+        config["dictionaries"][f"d{n}"] = {"values": values}
+        config["parameters"][key] = {"dictionary": f"d{n}", "probability": 0.5}
+    (rig.folder / "schemathesis.toml").write_text(tomlkit.dumps(config))
+    examples, seed = os.environ.get("FUZZ_EXAMPLES", "10"), os.environ.get("FUZZ_SEED", "1")
     done = subprocess.run(
         [
-            *(
-                Path(sys.executable).with_name("schemathesis"),
-                "run",
-                f"{served.url}/v1/openapi.json",
-            ),
-            *("--header", f"Authorization: Bearer {served.token}", "--seed", "1"),
-            *("--checks", "not_a_server_error", "--max-examples", "15"),
-            *("--phases", "coverage,fuzzing"),
+            Path(sys.executable).with_name("schemathesis"),
+            *("run", f"{served.url}/v1/openapi.json", "--phases", "coverage,fuzzing"),
+            *("--header", f"Authorization: Bearer {served.token}", "--request-timeout", "30"),
+            *("--checks", "not_a_server_error", "--suppress-health-check", "all"),
+            *("--max-examples", examples, "--seed", seed),
         ],
         capture_output=True,
         text=True,
+        timeout=30 * int(examples),
     )
-    assert done.returncode == 0, done.stdout[-8000:] + done.stderr
+    print(done.stdout, done.stderr)
+    assert done.returncode == 0
+    paths = served.api.get("/v1/openapi.json").json()["paths"]
+    assert f"Tested: {sum(map(len, paths.values()))}\n" in done.stdout

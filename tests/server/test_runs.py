@@ -34,6 +34,14 @@ def test_a_file_goes_in_and_an_artifact_comes_out(rig, served):
     assert code(api.get(f"{base}/absent")) == (404, "artifact_not_found")
 
 
+def test_a_malformed_request_is_told_what_to_send(served):
+    api = served.start().api
+    assert api.post("/v1/runs").json()["error"]["message"] == "The request has no body."
+    assert "unknown field `promt`" in api.post("/v1/runs", json={"promt": "Go."}).text
+    for wrong in ({"content": b"a,b"}, {"files": {"other": b"a,b"}}):
+        assert "-F file=@PATH" in api.post("/v1/uploads", **wrong).json()["error"]["fix"]
+
+
 def test_one_idempotency_key_gives_one_run(rig, served):
     served.start()
     rig.server.script(say("Once."), say("Theirs."))
@@ -101,6 +109,7 @@ def test_turns_of_one_session_queue_and_lists_are_paged(rig, served):
     assert pages == [["T4", "T3"], ["T2", "T1"], ["T0"]]
     assert api.delete(f"/v1/sessions/{session}").status_code == 204
     assert api.get("/v1/sessions").json() == {"sessions": [], "next_cursor": None}
+    assert code(api.get("/v1/runs", params={"cursor": first["run_id"]})) == (404, "run_not_found")
 
 
 def test_events_stream_live_and_continue_from_the_last_id(rig, served):

@@ -66,4 +66,11 @@ def as_event(failure: Failure) -> bytes:
 def _fields(problems: Any) -> str:
     if not isinstance(problems, list):
         return ""
-    return " ".join(f"{each.get('key', 'body')}: {each['message']}." for each in problems)
+    return " ".join(_field(each.get("key", "data"), each["message"]) for each in problems)
+
+
+def _field(key: str, message: str) -> str:
+    """`data` is Litestar's name for the body, and all that it says of an empty one."""
+    if key != "data":
+        return f"{key}: {message}."
+    return "The request has no body." if message == "'data'" else f"The body: {message}."

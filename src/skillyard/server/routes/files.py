@@ -34,7 +34,7 @@ class ArtifactPage(msgspec.Struct):
     next_cursor: str | None
 
 
-@post("/uploads")
+@post("/uploads", opt={"fix": "Send one file, as in `curl -F file=@PATH`."})
 async def upload(yard: Yard, data: MultipartBody[Form]) -> uploads.Upload:
     """Store a file for a day, for the `files` of runs."""
     name = policy.file_name(data.file.filename)

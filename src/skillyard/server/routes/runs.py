@@ -100,6 +100,8 @@ async def list_runs(
     bot: FromQuery[str | None] = None,
 ) -> RunPage:
     """The newest first."""
+    if cursor:  # it is a run's id, and that of a deleted one would read as the list's end
+        await host_of(yard).ledger.run(cursor)
     runs = await yard.runs.alist(
         limit + 1, status=status, session=session_id, bot=bot, before=cursor
     )
