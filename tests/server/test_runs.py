@@ -2,6 +2,10 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import product
+
+import apsw
 
 from tests.support.model_server import call, say
 from tests.support.rig import bash
@@ -40,6 +44,21 @@ def test_a_malformed_request_is_told_what_to_send(served):
     assert "unknown field `promt`" in api.post("/v1/runs", json={"promt": "Go."}).text
     for wrong in ({"content": b"a,b"}, {"files": {"other": b"a,b"}}):
         assert "-F file=@PATH" in api.post("/v1/uploads", **wrong).json()["error"]["fix"]
+    form = {"content-type": "multipart/form-data; boundary=b"}
+    field = b"--b\r\nContent-Disposition: form-data; name=a\r\nContent-Type: text/plain; charset="
+    for path, charset in product(("/v1/uploads", "/signin"), (b"utf-8", b"idna", b"hex", b"nope")):
+        answer = api.post(path, content=field + charset + b"\r\n\r\n\xff\r\n--b--", headers=form)
+        assert code(answer) == (400, "request_invalid")
+
+
+def test_a_fault_of_storage_names_its_path_in_the_log_alone(served, home):
+    api = served.start().api
+    with closing(apsw.Connection(str(home / "ledger.db"))) as database:
+        database.set_busy_timeout(10_000)
+        database.execute("DROP TABLE tokens")
+    answer = api.get("/v1/runs")
+    assert code(answer) == (503, "database_damaged")
+    assert str(home) not in answer.text and str(home) in served.log
 
 
 def test_one_idempotency_key_gives_one_run(rig, served):

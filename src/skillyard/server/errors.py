@@ -1,6 +1,7 @@
 """An error as an HTTP answer."""
 
 import logging
+import traceback
 from http import HTTPStatus
 from typing import Any
 
@@ -8,6 +9,9 @@ import msgspec
 from litestar.exceptions import HTTPException
 
 from skillyard.core.errors import Failure, SkillyardError
+from skillyard.storage.faults import StorageFault
+
+log = logging.getLogger("skillyard.server")
 
 _BY_CODE = {
     "unauthorized": 401,
@@ -33,6 +37,9 @@ class Problem(msgspec.Struct, frozen=True):
 
 def explain(error: Exception) -> tuple[int, Failure]:
     match error:
+        case StorageFault(code=code):  # its message says where the host keeps its data
+            log.error("%s", error)
+            return 503, Failure(code, "The server's storage failed.", "Its log says why.")
         case SkillyardError(code="limit"):
             return _BY_LIMIT.get(error.details.get("reason", ""), 400), error.failure
         case SkillyardError(code=code):
@@ -43,11 +50,13 @@ def explain(error: Exception) -> tuple[int, Failure]:
             return status, Failure(
                 code, _fields(error.extra) or error.detail, "See /v1/openapi.json."
             )
+        case UnicodeError() | LookupError() if _is_from_a_form(error):
+            return 400, Failure("request_invalid", "A field of the form is not text.", "Use UTF-8.")
         case RecursionError():
             return 400, Failure(
                 "request_invalid", "The request is nested too deeply.", "Flatten it."
             )
-    logging.getLogger("skillyard.server").error("Skillyard has a bug", exc_info=error)
+    log.error("Skillyard has a bug", exc_info=error)
     return 500, Failure("internal", "Skillyard has a bug.", "The server's log has the traceback.")
 
 
@@ -61,6 +70,12 @@ def headers_for(status: int) -> dict[str, str]:
 def as_event(failure: Failure) -> bytes:
     """For a stream that has begun, and so cannot have another status."""
     return b"event: error\ndata: " + msgspec.json.encode(Problem(failure)) + b"\n\n"
+
+
+def _is_from_a_form(error: Exception) -> bool:
+    """Litestar decodes a field with whatever charset it names, and catches nothing."""
+    frames = traceback.walk_tb(error.__traceback__)
+    return any(frame.f_code.co_name == "parse_multipart_form" for frame, _ in frames)
 
 
 def _fields(problems: Any) -> str:

@@ -77,7 +77,7 @@ def event_stream(frames: AsyncIterator[bytes]) -> Stream:
                     last = time.monotonic()
                     yield each or b":\n\n"
         except SkillyardError as error:
-            yield errors.as_event(error.failure)
+            yield errors.as_event(errors.explain(error)[1])
 
     return Stream(kept_alive(), media_type=SSE, headers={"x-accel-buffering": "no"})
 
