@@ -32,7 +32,7 @@ constraints: | $(BIN)/pip
 		--upgrade --no-header --no-annotate -o constraints.txt
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/python -m pip install -q --disable-pip-version-check -c constraints.txt -e ".[local,mcp,server,dev]"
+	$(BIN)/python -m pip install -q --disable-pip-version-check -c constraints.txt -e ".[local,mcp,server,cluster,dev]"
 	@touch $@
 
 # Debian's python3 comes without ensurepip. The system's pip, if there is one, can stand in for it.

@@ -18,11 +18,31 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    text = "Give every test an empty cluster in place of SQLite and a blob folder."
+    parser.addoption("--cluster", action="store_true", help=text)
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("cluster"):
+        items[:] = [item for item in items if not item.get_closest_marker("embedded")]
+
+
+@pytest.fixture(scope="session")
+def servers():
+    from tests.support.cluster import Servers
+
+    with Servers() as running:
+        yield running
+
+
 @pytest.fixture(autouse=True)
 def home(request, tmp_path_factory, monkeypatch):
     """An empty SKILLYARD_HOME, beside an empty home folder."""
     for name in os.environ:
-        if name.startswith(("SKILLYARD_", "XDG_")) or name.endswith(("_API_KEY", "_BASE_URL")):
+        if name.startswith(("SKILLYARD_", "XDG_", "AWS_", "TEMPORAL_", "PG")) or name.endswith(
+            ("_API_KEY", "_BASE_URL")
+        ):
             monkeypatch.delenv(name)
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("SKILLYARD_HOME", str(folder))
@@ -32,6 +52,9 @@ def home(request, tmp_path_factory, monkeypatch):
         REAL_MODELS.mkdir(parents=True, exist_ok=True)
         (folder / "cache").mkdir()
         (folder / "cache" / "models").symlink_to(REAL_MODELS)
+    if request.config.getoption("cluster") or request.node.get_closest_marker("cluster"):
+        for name, value in request.getfixturevalue("servers").new_cluster().items():
+            monkeypatch.setenv(name, value)
     return folder
 
 

@@ -15,8 +15,9 @@ import pytest
 
 from skillyard import Scope, SkillyardError, Worker
 from skillyard.core.clock import now_ms
+from skillyard.core.paths import data_dir
 from skillyard.runtime.api import host_of
-from skillyard.runtime.folders import bot_folder, lane_of
+from skillyard.runtime.folders import lane_of
 from tests.support.model_server import call, say
 from tests.support.rig import bash, delivered, load, write_files
 
@@ -80,7 +81,7 @@ def work(rig, hours):
 
 
 def workspace():
-    return bot_folder(Scope(), "ada") / "workspace"
+    return data_dir() / "bots" / lane_of(Scope(), "ada") / "workspace"
 
 
 def records(data):

@@ -4,15 +4,14 @@ import stat
 
 import pytest
 
-from skillyard import Scope, SkillyardError
+from skillyard import Scope, Skillyard, SkillyardError
 from skillyard.core.events import RunEnded, RunStarted, Warned
 from skillyard.core.jobs import Turn
 from skillyard.core.messages import ToolCall, ToolResult
 from skillyard.core.settings import Settings
-from skillyard.storage.blobs import Blobs
+from skillyard.runtime.api import host_of
 from skillyard.storage.journal import Journal, OutcomeUnknown
 from skillyard.storage.ledger import Ledger
-from skillyard.storage.sqlite import SqliteDatabase
 
 STARTED = RunStarted(Turn("task"), Settings(), "/out")
 CALL = ToolCall("c", "bash", "{}")
@@ -23,14 +22,14 @@ class Crash(Exception):
 
 
 @pytest.fixture
-def database(home):
-    with contextlib.closing(SqliteDatabase(home)) as database:
-        yield database
+def ledger():
+    with Skillyard() as yard:
+        yield host_of(yard).ledger
 
 
 @pytest.fixture
-def ledger(database, home):
-    return Ledger(database, Blobs(home / "blobs"), Scope())
+def database(ledger):
+    return ledger.database
 
 
 @contextlib.asynccontextmanager
@@ -128,6 +127,7 @@ def test_scopes_never_share_a_key():
     assert Scope("a/b", "c").key != Scope("a", "b/c").key != Scope("a", "b%2Fc").key
 
 
+@pytest.mark.embedded
 def test_a_large_event_lives_in_a_blob_that_is_checked_when_read(ledger, home):
     async def main():
         async with owning(ledger) as journal:
@@ -159,6 +159,7 @@ def test_one_failing_change_does_not_undo_those_committed_with_it(database):
     assert sorted(name for (name,) in asyncio.run(main())) == list("012345689")
 
 
+@pytest.mark.embedded
 def test_the_ledger_is_private_to_its_user(ledger, home):
     attempt(ledger, [])
     assert {stat.S_IMODE(path.stat().st_mode) for path in home.glob("ledger.db*")} == {0o600}

@@ -56,6 +56,8 @@ class RunStarted(Fact, frozen=True):
     project: str = ""
     """The folder of the project that it was started in."""
     skill_roots: tuple[str, ...] = ()
+    satchel: str | None = None
+    """In a cluster, the blob that lists a snapshot of each of its skills. It outranks the roots."""
     tools: tuple[str, ...] = ()
     """The host's own."""
     authorized: bool = False
@@ -75,6 +77,13 @@ class RunQueued(Fact, frozen=True):
 
 class InputStaged(Fact, frozen=True):
     """The workspace is ready: whatever changes in it from here on is an artifact."""
+
+
+class WorkspaceSaved(Fact, frozen=True):
+    """In a cluster, the blobs that list its files. Only the latest ones are kept."""
+
+    session: str
+    bot: str | None = None
 
 
 class MessageAdded(Fact, frozen=True):
@@ -279,6 +288,7 @@ STORED: dict[str, type[msgspec.Struct]] = {
     "run.resumed": RunResumed,
     "run.ended": RunEnded,
     "input.staged": InputStaged,
+    "workspace.saved": WorkspaceSaved,
     "message.added": MessageAdded,
     "context.compacted": ContextCompacted,
     "context.images_dropped": ImagesDropped,

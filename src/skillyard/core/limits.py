@@ -65,6 +65,11 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     requests_a_minute: Count = 6_000
     queued_runs: Count = 1_000
 
+    # A cluster
+    lease_seconds: Seconds = 30
+    saved_files: Count = 10_000
+    saved_bytes: Count = GIB
+
     # JSON or YAML that we parse
     parse_depth: Count = 128
     parse_values: Count = 1_000_000

@@ -18,6 +18,8 @@ from skillyard.core.paths import config_dir, project_dirs
 SANDBOXES = ("auto", "bubblewrap", "landlock", "seatbelt", "none")
 """Those that need no plugin."""
 
+CLUSTER = ("database", "blobs", "temporal")
+
 
 class Grants(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """What commands are given beyond their workspace."""
@@ -32,7 +34,7 @@ class Grants(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
 
 
 class Settings(Grants, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """A run records these, so none may hold a key."""
+    """A run records these, less those of `CLUSTER`, so no other may hold a key."""
 
     model: str = "local"
     base_url: str | None = None
@@ -57,6 +59,12 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     plugins: tuple[str, ...] = ()
     """The ids of those that are enabled."""
     limits: Limits = Limits()
+    database: str | None = None
+    blobs: str | None = None
+    temporal: str | None = None
+
+    def recorded(self) -> "Settings":
+        return msgspec.structs.replace(self, **dict.fromkeys(CLUSTER))
 
     def grants(self, skill: str | None) -> Grants:
         more = self.skills.get(skill or "", Grants())

@@ -19,6 +19,7 @@ from skillyard.runtime.bots import find_bot, managed_bot
 from skillyard.runtime.inputs import PathLike, listed, own_workspace, require_writable, store_inputs
 from skillyard.runtime.options import Host, RunOptions
 from skillyard.sandbox.beneath import free_name
+from skillyard.skills import satchel
 from skillyard.skills.catalog import Catalog, scan
 from skillyard.storage.blobs import Blobs
 from skillyard.tools.session_skills import Disclosure, pin, resets
@@ -53,6 +54,9 @@ async def admit(
         warnings = [*host.warnings, *_problems(catalog)]
         workspace = options.get("workspace") or (last.workspace if last else None)
         asked = _describe(host, run_id, job, options | {"workspace": workspace}, catalog)
+        if host.ledger.blobs.is_shared:
+            packed = satchel.pack(catalog, host.ledger.blobs, warnings)
+            asked = msgspec.structs.replace(asked, satchel=packed)
         started = as_bot(asked, bot, bool(options.get("model")), warnings) if bot else asked
         started = with_inputs(started, options.get("files", ()), host.ledger.blobs, warnings)
         return Admitted(started, asked, catalog, warnings)
@@ -75,6 +79,24 @@ def with_inputs(
         name = free_name(stored.path, {given.path for given in inputs}.__contains__)
         inputs += (msgspec.structs.replace(stored, path=name),)
     return msgspec.structs.replace(started, inputs=inputs)
+
+
+def catalog_of(started: RunStarted, blobs: Blobs) -> Catalog:
+    """The skills of a run that was admitted earlier, or elsewhere. Blocks on the disk."""
+    limits = started.settings.limits
+    if started.satchel and blobs.is_shared:
+        return satchel.unpack(started.satchel, blobs, limits)
+    return scan(list(filter(os.path.isdir, started.skill_roots)), limits)
+
+
+def for_a_worker(started: RunStarted, run_id: str, blobs: Blobs) -> RunStarted:
+    """On another machine, the default folder for artifacts would be of use to nobody."""
+    is_default = str(started.out_dir).endswith(f"/skillyard-out/{run_id}")
+    return (
+        msgspec.structs.replace(started, out_dir=None)
+        if is_default and blobs.is_shared
+        else started
+    )
 
 
 def opening(
@@ -129,7 +151,7 @@ def _describe(
     model = options.get("model")
     return RunStarted(
         job=job,
-        settings=with_model(host.settings, model) if model else host.settings,
+        settings=(with_model(host.settings, model) if model else host.settings).recorded(),
         out_dir=None if out is False else str(folder.expanduser().resolve()),
         workspace=str(workspace) if workspace else None,
         skills=tuple(dict.fromkeys(catalog.require(name).name for name in names)),
@@ -147,4 +169,5 @@ def _problems(catalog: Catalog) -> list[str]:
     if not skipped:
         return []
     others = f" and {len(skipped) - 1:,} more" if len(skipped) > 1 else ""
-    return [f"Skipped the skill in {skipped[0]}{others}. `skillyard list` says why."]
+    first = os.path.basename(skipped[0])  # a server's callers read this
+    return [f"Skipped the skill in '{first}'{others}. `skillyard list` says why."]

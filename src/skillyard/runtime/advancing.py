@@ -7,15 +7,17 @@ from typing import Any
 from skillyard.core import events as e
 from skillyard.core.errors import Failure, SkillyardError
 from skillyard.core.jobs import Exec, OneCall, Turn, WorkflowJob
+from skillyard.runtime.carrying import Carrier, travels
 from skillyard.runtime.ending import CANCELLED, end
 from skillyard.runtime.execution import execute
+from skillyard.runtime.folders import workspace_of
 from skillyard.runtime.options import Host
 from skillyard.runtime.turn import take_turn
 from skillyard.runtime.wiring import Run, Surroundings, wire
 from skillyard.sandbox import artifacts
 from skillyard.sandbox.sharing import take_over
 from skillyard.storage import cancellations
-from skillyard.storage.faults import StorageFault
+from skillyard.storage.faults import PASSING, StorageFault, lease_lost
 from skillyard.storage.finishing import finishing
 from skillyard.storage.journal import Journal
 from skillyard.storage.requests import Waits
@@ -24,32 +26,37 @@ from skillyard.storage.requests import Waits
 async def advance(host: Host, journal: Journal, around: Surroundings) -> None:
     """Ctrl-C or a fault of our storage passes through, and leaves the run to be resumed."""
     try:
-        await _go_on(host, wire(host, journal, around))
+        carrier = Carrier(host.ledger, journal, workspace_of(journal))
+        await carrier.restore()
+        await _go_on(host, wire(host, carrier, around), carrier)
     except StorageFault as fault:
-        if fault.code not in ("disk_full", "storage_unwritable", "database_busy"):
+        if fault.code not in PASSING:
             raise
         fix = f"{fault.fix} To go on: skillyard runs resume {journal.run_id}"
         raise StorageFault(fault.code, fault.message, fix) from fault
 
 
-async def _go_on(host: Host, run: Run) -> None:
+async def _go_on(host: Host, run: Run, carrier: Carrier) -> None:
     output, failure = None, None
     try:
-        output, failure = await _unless_cancelled(host, run, lambda: _do_job(host, run))
+        output, failure = await _unless_cancelled(host, run, lambda: _do_job(host, run, carrier))
     except Waits:
         return await run.journal.append(e.RunWaiting(), durable=True)
     except StorageFault:
         raise
     except SkillyardError as error:
         failure = error.failure
-    return await end(host.ledger, run.journal, run.around.earlier, output, failure)
+    if failure:  # a command may have been cut short
+        await carrier.save()
+    return await end(host.ledger, run.journal, run.workspace, run.around.earlier, output, failure)
 
 
-async def _do_job(host: Host, run: Run) -> Any:
-    if run.workspace.shared:
+async def _do_job(host: Host, run: Run, carrier: Carrier) -> Any:
+    if run.workspace.shared and not travels(run.started, run.journal.blobs):
         await finishing(asyncio.to_thread(take_over, run.workspace, run.started.inputs))
     if not any(e.facts_of(run.journal.events, e.InputStaged)):
         await finishing(asyncio.to_thread(_stage, run))
+        await carrier.save()
         await run.journal.append(e.InputStaged())
     match run.started.job:
         case Turn() as job:
@@ -80,6 +87,8 @@ async def _unless_cancelled(
     task = asyncio.create_task(job())
     try:
         while not (await asyncio.wait([task], timeout=cancellations.POLL_S))[0]:
+            if run.journal.lost.is_set():
+                raise lease_lost(run_id)
             if await cancellations.was_requested(database, run_id):
                 return None, CANCELLED
         return task.result(), None

@@ -86,7 +86,7 @@ class Skillyard:
         check_names(mentioned, [each.spec.name for each in self._tools])
         if not isinstance(scope, Scope | None):
             raise TypeError(f"scope must be a Scope, such as Scope(user='…'), not {scope!r}")
-        self._scope, self._store = scope or Scope(), Store()
+        self._scope, self._store = scope or Scope(), Store(self.settings)
         self._equip()
 
     def _equip(self) -> None:

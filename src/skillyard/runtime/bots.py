@@ -73,9 +73,9 @@ class Bots:
         async with AsyncExitStack() as stack:
             if delete_data:  # so that no run of its own is at work
                 await stack.enter_async_context(ledger.database.hold(lane_of(ledger.scope, name)))
-                folders = [*map(session_folder, await rows.sessions(name))]
+                folders = [session_folder(ledger.blobs, each) for each in await rows.sessions(name)]
                 await rows.delete_data(name)
-                for folder in (*folders, bot_folder(ledger.scope, name)):
+                for folder in (*folders, bot_folder(ledger.blobs, ledger.scope, name)):
                     await asyncio.to_thread(remove_tree, folder)
             await rows.remove(name)
 
@@ -125,7 +125,7 @@ async def manifest_of(host: Host, name: str) -> bytes | None:
 async def has_data(host: Host, name: str) -> bool:
     """Files count: they outlast the sessions that made them."""
     check_id("bot", name)
-    workspace = bot_folder(host.ledger.scope, name) / "workspace"
+    workspace = bot_folder(host.ledger.blobs, host.ledger.scope, name) / "workspace"
     return await _rows(host).has_data(name) or (workspace.is_dir() and any(workspace.iterdir()))
 
 

@@ -8,7 +8,6 @@ from skillyard.core import events as e
 from skillyard.core.errors import Failure, SkillyardError
 from skillyard.core.results import Artifact
 from skillyard.runtime.delivery import deliver
-from skillyard.runtime.folders import workspace_of
 from skillyard.sandbox import artifacts
 from skillyard.sandbox.workspace import Workspace
 from skillyard.skills.snapshot import restore
@@ -23,12 +22,12 @@ CANCELLED = Failure("cancelled", "The run was cancelled.", "Start a new one.")
 async def end(
     ledger: Ledger,
     journal: Journal,
+    workspace: Workspace,
     earlier: Sequence[e.Event],
     output: Any,
     failure: Failure | None,
 ) -> None:
     """Safe to do again after a crash: nothing is recorded until all of it is done."""
-    workspace = workspace_of(journal)
     made: list[Artifact] = []
     found, warnings = await asyncio.to_thread(_collect, workspace, journal, earlier)
     try:

@@ -11,7 +11,7 @@ from skillyard.assistant.plans import EACH_RUN, out_dir_for
 from skillyard.core import events as e
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.text import counted
-from skillyard.runtime.admission import with_inputs
+from skillyard.runtime.admission import for_a_worker, with_inputs
 from skillyard.runtime.bots import find_bot
 from skillyard.runtime.options import Host
 from skillyard.runtime.readiness import without_disabled
@@ -35,6 +35,7 @@ async def fire(host: Host, row: Stored, now: int) -> str | None:
     missed = f"This run was due at {shown(due, zone)}. Skipped {counted(skipped, 'later time')}."
     warnings = [missed] if skipped else []
     started = _without_disabled(host, out_dir_for(plan.run, EACH_RUN, run_id))
+    started = for_a_worker(started, run_id, blobs)
     last: msgspec.Struct = e.RunQueued(background=True)
     async with blobs.in_use():
         try:

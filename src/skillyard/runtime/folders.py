@@ -3,14 +3,14 @@
 import hashlib
 from pathlib import Path
 
-from skillyard.core.paths import data_dir
 from skillyard.core.scope import Scope
 from skillyard.sandbox.workspace import Workspace
+from skillyard.storage.blobs import Blobs
 from skillyard.storage.journal import Journal
 
 
-def session_folder(session_id: str) -> Path:
-    return data_dir() / "sessions" / session_id
+def session_folder(blobs: Blobs, session_id: str) -> Path:
+    return blobs.home / "sessions" / session_id
 
 
 def lane_of(scope: Scope, bot: str) -> str:
@@ -18,13 +18,15 @@ def lane_of(scope: Scope, bot: str) -> str:
     return f"bot_{hashlib.sha256(f'{scope.key} {bot}'.encode()).hexdigest()[:24]}"
 
 
-def bot_folder(scope: Scope, bot: str) -> Path:
-    return data_dir() / "bots" / lane_of(scope, bot)
+def bot_folder(blobs: Blobs, scope: Scope, bot: str) -> Path:
+    return blobs.home / "bots" / lane_of(scope, bot)
 
 
-def workspace_of(journal: Journal) -> Workspace:
-    started, folder = journal.started, session_folder(journal.session_id)
+def workspace_of(journal: Journal, *, apart: bool = False) -> Workspace:
+    """`apart` gives a bot's run a private one, which needs no turn in the bot's."""
+    started, blobs = journal.started, journal.blobs
+    folder = session_folder(blobs, journal.session_id)
     if started.workspace:
-        return Workspace(folder, Path(started.workspace), journal.blobs)
-    shared = bot_folder(journal.scope, started.bot.name) if started.bot else None
-    return Workspace(folder, None, journal.blobs, shared)
+        return Workspace(folder, Path(started.workspace), blobs)
+    shared = bot_folder(blobs, journal.scope, started.bot.name) if started.bot else None
+    return Workspace(folder, None, blobs, None if apart else shared)

@@ -1,7 +1,6 @@
 """Goes on with runs that are in the ledger, and cancels them."""
 
 import asyncio
-import os
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any
@@ -12,9 +11,10 @@ from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.progress import Progress
 from skillyard.core.results import RunResult
 from skillyard.runtime import line
-from skillyard.runtime.admission import opening
+from skillyard.runtime.admission import catalog_of, opening
 from skillyard.runtime.advancing import advance
 from skillyard.runtime.answers import Choice
+from skillyard.runtime.carrying import Carrier, travels
 from skillyard.runtime.ending import CANCELLED, end
 from skillyard.runtime.folders import workspace_of
 from skillyard.runtime.options import Host, OnEvent
@@ -23,7 +23,6 @@ from skillyard.runtime.secrets import redactor_for
 from skillyard.runtime.summary import read_result, summarize
 from skillyard.runtime.tracing import harmless
 from skillyard.runtime.wiring import Surroundings
-from skillyard.skills.catalog import scan
 from skillyard.storage import cancellations, queue
 from skillyard.storage.database import Held
 from skillyard.storage.faults import StorageFault
@@ -119,10 +118,9 @@ async def _go_on(host: Host, journal: Journal, answers: Sequence[e.Answered], sh
     """A run that has not begun fails for what it lacks. Any other stays, to be resumed."""
     ledger, started, is_new = host.ledger, journal.started, _is_new(journal.events)
     earlier = await ledger.history(journal.session_id, whole=True, before=journal.run_id)
-    roots = list(filter(os.path.isdir, started.skill_roots))
     try:
         sandbox = await ready(host, started)
-        catalog = await asyncio.to_thread(scan, roots, started.settings.limits)
+        catalog = await asyncio.to_thread(catalog_of, started, ledger.blobs)
         catalog, facts = (
             await asyncio.to_thread(opening, started, catalog, earlier, ledger.blobs)
             if is_new
@@ -168,4 +166,6 @@ async def _reopen(host: Host, lease: Lease, run_id: str, watcher: OnEvent) -> Jo
 async def _cancel(host: Host, journal: Journal) -> None:
     if not isinstance(journal.events[-1].data, e.RunEnded):
         earlier = await host.ledger.history(journal.session_id, whole=False, before=journal.run_id)
-        await end(host.ledger, journal, earlier, None, CANCELLED)
+        workspace = workspace_of(journal, apart=travels(journal.started, journal.blobs))
+        await Carrier(host.ledger, journal, workspace).restore()
+        await end(host.ledger, journal, workspace, earlier, None, CANCELLED)

@@ -64,6 +64,11 @@ async def briefly_waiting(ledger: Ledger, run: RunInfo) -> AsyncIterator[Lease]:
         yield lease
 
 
+async def is_next(ledger: Ledger, run_id: str) -> bool:
+    ahead, _ = await _ahead(ledger, await ledger.run(run_id), is_patient=False)
+    return not ahead
+
+
 async def _ahead(ledger: Ledger, run: RunInfo, is_patient: bool) -> tuple[list[str], bool]:
     """The runs to wait for, and whether any of them has an owner.
 

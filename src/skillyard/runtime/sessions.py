@@ -52,11 +52,12 @@ class Sessions:
 
     async def adelete(self, session_id: str) -> None:
         """Its runs and its private workspace. Delivered files stay, and blobs go with `gc`."""
-        ledger, folder = self._host().ledger, session_folder(session_id)
+        ledger = self._host().ledger
+        folder = session_folder(ledger.blobs, session_id)
         await ledger.require_session(session_id)
         async with ledger.lease(session_id):
             if (last := await ledger.last_run(session_id)) and last.bot:  # it may have loans out
-                shared = bot_folder(ledger.scope, last.bot)
+                shared = bot_folder(ledger.blobs, ledger.scope, last.bot)
                 await asyncio.to_thread(Workspace(folder, None, ledger.blobs, shared).clean)
             await ledger.delete_session(session_id)
             await asyncio.to_thread(remove_tree, folder)

@@ -12,7 +12,7 @@ from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.jobs import Job, Turn
 from skillyard.core.results import RunResult
 from skillyard.runtime import lifecycle
-from skillyard.runtime.admission import Admitted, admit, opening
+from skillyard.runtime.admission import Admitted, admit, for_a_worker, opening
 from skillyard.runtime.advancing import advance
 from skillyard.runtime.options import Host, RunOptions
 from skillyard.runtime.readiness import ready
@@ -60,6 +60,8 @@ async def submit(
         async with ledger.blobs.in_use():
             admitted = await admit(host, session_id, run_id, job, options)
             await ready(host, admitted.started)
+            started = for_a_worker(admitted.started, run_id, ledger.blobs)
+            admitted = msgspec.structs.replace(admitted, started=started)
             await _enqueue(ledger, session_id, run_id, admitted, queued)
     info, events = await ledger.run(run_id), await ledger.events(run_id)
     if next(e.facts_of(events, e.RunQueued)) != queued:

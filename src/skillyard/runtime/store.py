@@ -2,8 +2,10 @@
 
 import threading
 
+from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.paths import data_dir
 from skillyard.core.scope import Scope
+from skillyard.core.settings import CLUSTER, Settings
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Database
 from skillyard.storage.ledger import Ledger
@@ -11,13 +13,14 @@ from skillyard.storage.sqlite import SqliteDatabase
 
 
 class Store:
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._open: tuple[Database, Blobs] | None = None
         self._opening = threading.Lock()
 
     def ledger(self, scope: Scope) -> Ledger:
         with self._opening:
-            self._open = self._open or (SqliteDatabase(data_dir()), Blobs(data_dir() / "blobs"))
+            self._open = self._open or _opened(self._settings)
             return Ledger(*self._open, scope)
 
     def close(self) -> None:
@@ -25,3 +28,25 @@ class Store:
             if self._open:
                 self._open[0].close()
                 self._open = None
+
+
+def cluster_extra_missing(error: ModuleNotFoundError) -> SkillyardError:
+    message = f"A cluster needs {error.name}, which is not installed."
+    return SkillyardError("extra_missing", message, 'pip install "skillyard[cluster]"')
+
+
+def _opened(settings: Settings) -> tuple[Database, Blobs]:
+    if not (given := [name for name in CLUSTER if getattr(settings, name)]):
+        return SqliteDatabase(data_dir()), Blobs(data_dir() / "blobs")
+    if not (settings.database and settings.blobs):
+        message = (
+            f"`{given[0]}` is set, and `{'blobs' if settings.database else 'database'}` is not."
+        )
+        raise bad_input("settings_invalid", message, "A cluster needs both: see docs/deploy.md.")
+    try:
+        from skillyard.storage.cluster.opening import open_cluster
+    except ModuleNotFoundError as error:
+        raise cluster_extra_missing(error) from None
+    return open_cluster(
+        settings.database, settings.blobs, settings.limits.lease_seconds, data_dir()
+    )

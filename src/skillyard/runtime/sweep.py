@@ -11,7 +11,7 @@ import msgspec
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import Event
-from skillyard.core.paths import cache_dir, data_dir
+from skillyard.core.paths import cache_dir
 from skillyard.runtime.transfer.references import blobs_of
 from skillyard.sandbox import packages
 from skillyard.sandbox.beneath import remove_tree
@@ -33,7 +33,7 @@ class Swept(msgspec.Struct, frozen=True):
 
 async def sweep(ledger: Ledger) -> Swept:
     # Folders before rows: a session's row is made before its folder, so none is taken for dead.
-    root = data_dir() / "sessions"
+    root = ledger.blobs.home / "sessions"
     folders = set(os.listdir(root)) if root.is_dir() else set()
     orphans = folders - await ledger.all_sessions()
     workspaces = await asyncio.to_thread(lambda: sum(remove_tree(root / name) for name in orphans))

@@ -9,7 +9,7 @@ from skillyard.assistant.memory import Memory
 from skillyard.core.events import Event, RunStarted
 from skillyard.core.jobs import Exec, OneCall, Turn
 from skillyard.core.settings import Settings
-from skillyard.runtime.folders import workspace_of
+from skillyard.runtime.carrying import Carrier
 from skillyard.runtime.options import Host
 from skillyard.sandbox.policy import Sandbox
 from skillyard.sandbox.workspace import Workspace
@@ -77,14 +77,15 @@ def memory_of(host: Host, started: RunStarted) -> Memory | None:
     )
 
 
-def wire(host: Host, journal: Journal, around: Surroundings) -> Run:
+def wire(host: Host, carrier: Carrier, around: Surroundings) -> Run:
     """A run keeps the settings and the tools that it started with."""
+    journal = carrier.journal
     started, settings = journal.started, journal.started.settings
     disclosure = Disclosure([*around.earlier, *journal.events])
     listed = around.catalog.skills if started.bot and started.bot.skills else {}
     catalog = around.catalog.bound([*disclosure.pinned, *listed])
     skills = SessionSkills(catalog, disclosure, journal, settings.limits)
-    layout = Layout(workspace_of(journal), skills, journal)
+    layout = Layout(carrier.workspace, skills, journal, carrier.save)
     packages = Packages(skills, journal, settings, around.earlier)
     schema = started.job.schema if isinstance(started.job, Turn) else None
     submit = None if schema is None else Submit(schema, around.shape)

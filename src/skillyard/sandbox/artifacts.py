@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 import msgspec
@@ -19,10 +19,26 @@ from skillyard.storage.faults import writing_to
 _BASELINE, _PAUSED = "baseline", "paused"
 
 
-def mark(workspace: Workspace) -> None:
-    """Note how every file stands, reading none. On disk, so that the note outlives a crash."""
+def mark(workspace: Workspace, but: Collection[bytes] = ()) -> None:
+    """Note how every file stands, reading none. On disk, so that the note outlives a crash.
+
+    Those named in `but`, as `made` names them, count as the run's work already.
+    """
     unmark(workspace)
-    _note(workspace, _BASELINE, {_stamp(path, status) for _, path, status in _files(workspace, [])})
+    files = (each for each in _files(workspace, []) if name_in(*each[:2]) not in but)
+    _note(workspace, _BASELINE, {_stamp(path, status) for _, path, status in files})
+
+
+def made(workspace: Workspace) -> list[bytes]:
+    """The files that differ from the mark so far."""
+    if (before := _noted(workspace, _BASELINE)) is None:
+        return []
+    files = _files(workspace, [])
+    return [name_in(area, path) for area, path, now in files if _stamp(path, now) not in before]
+
+
+def name_in(area: Beneath, path: str) -> bytes:
+    return os.fsencode(f"{area.root.name}/{path}")
 
 
 def unmark(workspace: Workspace) -> None:

@@ -17,7 +17,7 @@ from skillyard.core.tree import is_ignored, is_virtual_environment
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _PARTIAL = ".skillyard-partial-"
-_CACHES = frozenset({".cache", ".mypy_cache", ".pytest_cache", ".ruff_cache"})
+CACHES = frozenset({".cache", ".mypy_cache", ".pytest_cache", ".ruff_cache"})
 
 
 class Beneath:
@@ -43,7 +43,13 @@ class Beneath:
         return open(descriptor, "rb")
 
     def write(
-        self, path: str, chunks: Iterable[bytes], mode: int = 0o666, *, durable: bool = False
+        self,
+        path: str,
+        chunks: Iterable[bytes],
+        mode: int = 0o666,
+        *,
+        durable: bool = False,
+        mtime_ns: int | None = None,
     ) -> None:
         """Replace whatever has the name, a link too, and only once all is written."""
         partial = self._partial + secrets.token_hex(8)
@@ -52,8 +58,10 @@ class Beneath:
             try:
                 with open(descriptor, "wb") as file:
                     file.writelines(chunks)
+                    file.flush()
+                    if mtime_ns is not None:
+                        os.utime(descriptor, ns=(mtime_ns, mtime_ns))
                     if durable:
-                        file.flush()
                         os.fsync(descriptor)
                 os.rename(partial, name, src_dir_fd=folder, dst_dir_fd=folder)
             except BaseException:
@@ -67,6 +75,10 @@ class Beneath:
             if os.path.basename(path).startswith(self._partial):
                 with suppress(OSError):
                     self.unlink(path)
+
+    def make_folder(self, path: str) -> None:
+        with self._parent(f"{path}/.", create=True):
+            pass
 
     def link(self, path: str, target: str) -> None:
         with self._parent(path, create=True) as (folder, name):
@@ -113,7 +125,7 @@ class Beneath:
             for name, status in listing.items():
                 if not stat.S_ISDIR(status.st_mode):
                     yield os.path.join(path, name), status
-                elif not is_ignored(name) and name not in _CACHES:
+                elif not is_ignored(name) and name not in CACHES:
                     pending.append(os.path.join(path, name))
 
     @contextmanager

@@ -93,6 +93,11 @@ def verify(folder: Path, snapshot: Snapshot) -> None:
                 raise modified(place, name, difference(expected, found))
 
 
+def files_over(folder: Path) -> list[Path]:
+    """The lock files that `verify` would read."""
+    return [place.lock for place, _ in _installed_as(folder) if place.lock.is_file()]
+
+
 def objection(folder: Path, snapshot: Snapshot) -> SkillyardError | None:
     """What `verify` would raise."""
     try:

@@ -9,7 +9,7 @@ import msgspec
 
 from skillyard.core import events as e
 from skillyard.core.text import shorten
-from skillyard.storage import event_rows, memories, schedules
+from skillyard.storage import event_rows, folders, memories, schedules
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Connection
 from skillyard.storage.faults import lease_lost
@@ -45,8 +45,8 @@ class Append(msgspec.Struct, frozen=True):
                 for seq, (fact, payload) in enumerate(zip(self.facts, payloads, strict=True), first)
             ]
             db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
-            for fact in self.facts if bot else ():
-                self._update_bot(db, bot, fact)
+            for fact in self.facts:
+                self._apply(db, bot, fact)
             return first
 
         return change
@@ -66,11 +66,15 @@ class Append(msgspec.Struct, frozen=True):
                     status = "running"
                 case e.RunEnded():
                     status = fact.status
-        update = """
+        # Temporal is to hear of each change of status but the one that it brought about.
+        is_news = status and not any(isinstance(fact, e.RunDequeued) for fact in self.facts)
+        update = f"""
             UPDATE runs SET last_seq = last_seq + ?, status = COALESCE(?, status), updated_at = ?,
-                background = background | ?
-            WHERE id = ? AND status IN ('queued', 'running', 'waiting')
-                AND (SELECT fence = COALESCE(?, fence) FROM sessions WHERE id = session_id)
+                background = background | ?{", dispatch_at = dispatch_at * 0" if is_news else ""}
+            WHERE id = ? AND status IN ('queued', 'running', 'waiting') AND (
+                SELECT fence = COALESCE(?, fence) FROM sessions WHERE id = session_id
+                {db.dialect.pinned}
+            )
             RETURNING number, last_seq, bot
         """
         values = (len(self.facts), status, self.at, background, self.run_id, self.fence)
@@ -88,9 +92,13 @@ class Append(msgspec.Struct, frozen=True):
         what = (job.__struct_config__.tag, shorten(job.title, 200), started.project)
         db.execute(insert, (self.run_id, self.scope, self.session_id, bot, *what, self.at, self.at))
 
-    def _update_bot(self, db: Connection, bot: str, fact: msgspec.Struct) -> None:
+    def _apply(self, db: Connection, bot: str, fact: msgspec.Struct) -> None:
         """The bot is the run's own: no fact can name another."""
         match fact:
+            case e.WorkspaceSaved():
+                folders.put(db, self.session_id, self.scope, bot, fact)
+            case _ if not bot:
+                pass
             case e.MemorySaved():
                 memories.save(db, self.scope, bot, fact.key, fact.text, self.at)
             case e.MemoryForgotten():

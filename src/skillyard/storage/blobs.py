@@ -6,7 +6,7 @@ import io
 import os
 import secrets
 import time
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -16,8 +16,8 @@ from skillyard.storage.faults import writing_to
 from skillyard.storage.locks import try_lock
 from skillyard.storage.private import private_folder
 
-_CHUNK = 1 << 20
-_GRACE_S = 24 * 3600
+CHUNK = 1 << 20
+GRACE_S = 24 * 3600
 
 
 class Blob(NamedTuple):
@@ -26,36 +26,25 @@ class Blob(NamedTuple):
 
 
 class Blobs:
+    is_shared = False
+    """Whether other machines have them too. A run then keeps its skills and its files here."""
+
     def __init__(self, folder: Path) -> None:
+        self.home = folder.parent
+        """Sessions and bots have their folders in it."""
         self._folder = folder
         self._lock = folder.with_suffix(".lock")
 
     def put(self, data: bytes) -> Blob:
         blob = Blob(hashlib.sha256(data).hexdigest(), len(data))
-        if not self.holds(blob.sha256):
-            return self.put_stream(io.BytesIO(data))
-        os.utime(self._path(blob.sha256))  # so that a sweep takes it for new
-        return blob
+        return blob if self._renew(blob.sha256) else self.put_stream(io.BytesIO(data))
 
     def put_stream(self, source: IO[bytes]) -> Blob:
-        digest = hashlib.sha256()
-        partial = self._folder / f"partial-{secrets.token_hex(8)}"
-        with writing_to(self._folder):
-            private_folder(self._folder)
-            try:
-                with open(os.open(partial, os.O_WRONLY | os.O_CREAT, 0o400), "wb") as file:
-                    while chunk := source.read(_CHUNK):
-                        digest.update(chunk)
-                        file.write(chunk)
-                    file.flush()
-                    os.fsync(file.fileno())  # before any event can refer to it
-                    blob = Blob(digest.hexdigest(), file.tell())
-                path = self._path(blob.sha256)
-                path.parent.mkdir(0o700, exist_ok=True)
-                partial.replace(path)
-            finally:
-                partial.unlink(missing_ok=True)
-        return blob
+        with self._arriving(iter(lambda: source.read(CHUNK), b"")) as (blob, _):
+            return blob
+
+    def fetch(self, hashes: Iterable[str]) -> None:
+        """Have these at hand, so that reading one waits for nothing but the disk."""
 
     def get(self, sha256: str) -> bytes:
         return b"".join(self.chunks(sha256))
@@ -65,7 +54,7 @@ class Blobs:
         digest = hashlib.sha256()
         try:
             with self._path(sha256).open("rb") as file:
-                while chunk := file.read(_CHUNK):
+                while chunk := file.read(CHUNK):
                     digest.update(chunk)
                     yield chunk
         except FileNotFoundError:
@@ -89,7 +78,7 @@ class Blobs:
         """Gives the time before which a blob that nothing refers to is certainly dead."""
         descriptor = try_lock(self._lock)
         try:
-            yield time.time() + (1 if descriptor is not None else -_GRACE_S)
+            yield time.time() + (1 if descriptor is not None else -GRACE_S)
         finally:
             if descriptor is not None:
                 os.close(descriptor)
@@ -112,12 +101,43 @@ class Blobs:
             return False
         return True
 
+    @contextmanager
+    def _arriving(self, chunks: Iterable[bytes]) -> Iterator[tuple[Blob, Path]]:
+        """Gives the file that they were written to. It gets its name unless the block raises."""
+        digest = hashlib.sha256()
+        partial = self._folder / f"partial-{secrets.token_hex(8)}"
+        with writing_to(self._folder):
+            private_folder(self._folder)
+            try:
+                with open(os.open(partial, os.O_WRONLY | os.O_CREAT, 0o400), "wb") as file:
+                    for chunk in chunks:
+                        digest.update(chunk)
+                        file.write(chunk)
+                    file.flush()
+                    os.fsync(file.fileno())  # before any event can refer to it
+                    blob = Blob(digest.hexdigest(), file.tell())
+                yield blob, partial
+                path = self._path(blob.sha256)
+                path.parent.mkdir(0o700, exist_ok=True)
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
+
+    def _renew(self, sha256: str) -> bool:
+        """If it is here, see to it that a sweep takes it for new."""
+        if is_here := self.holds(sha256):
+            os.utime(self._path(sha256))
+        return is_here
+
     def _path(self, sha256: str) -> Path:
         return self._folder / sha256[:2] / sha256[2:]
+
+    def _place(self, sha256: str) -> str:
+        return str(self._path(sha256))
 
     def _damaged(self, sha256: str) -> SkillyardError:
         return SkillyardError(
             "blob_damaged",
-            f"The stored file {self._path(sha256)} is missing or was altered.",
+            f"The stored file {self._place(sha256)} is missing or was altered.",
             "Restore it from a backup, or start a new run.",
         )

@@ -51,13 +51,14 @@ class BotRows(Rows):
         return any([await self._select(query, name) for query in queries])
 
     async def delete_data(self, name: str) -> None:
-        """Its sessions, schedules and memories."""
+        """Its sessions, schedules, files and memories."""
         own = (self.scope.key, name)
 
         def change(db: Connection) -> None:
             sessions = "SELECT session_id FROM runs WHERE scope = ? AND bot = ?"
             db.execute(f"DELETE FROM sessions WHERE id IN ({sessions})", own)
             db.execute("DELETE FROM schedules WHERE scope = ? AND bot = ?", own)
+            db.execute("DELETE FROM bot_folders WHERE scope = ? AND bot = ?", own)
             memories.forget_all(db, *own)
 
         await self.database.write(change, durable=True)

@@ -1,10 +1,12 @@
 """The database seam: transactions, and a way to own a name."""
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol, TypeVar
 
 from skillyard.core.errors import SkillyardError
+from skillyard.storage.dialect import Dialect
 
 T = TypeVar("T")
 
@@ -18,13 +20,23 @@ class Held(SkillyardError):
 
 
 class Connection(Protocol):
+    """Parameters are written `?`."""
+
+    dialect: Dialect
+
     def execute(self, sql: str, values: Sequence[Any] = (), /) -> Iterable[Any]: ...
 
     def executemany(self, sql: str, rows: Iterable[Sequence[Any]], /) -> object: ...
 
 
 class Database(Protocol):
-    """The functions given to `read` and `write` run off the event loop, so they may block."""
+    """The functions given to `read` and `write` run off the event loop, so they may block.
+
+    One that fails for the database's own reasons may be called again.
+    """
+
+    keeps_order: bool
+    """Whether writes that overlap are applied, and return, in the order of their calls."""
 
     async def read(self, query: Callable[[Connection], T]) -> T: ...
 
@@ -34,8 +46,11 @@ class Database(Protocol):
         Every change survives the death of this process. A durable one survives a power cut.
         """
 
-    def hold(self, name: str) -> AbstractAsyncContextManager[None]:
-        """Keep others from holding this name, such as a session's, while we live. Raises `Held`."""
+    def hold(self, name: str) -> AbstractAsyncContextManager[threading.Event]:
+        """Keep others from holding this name, such as a session's, while we live. Raises `Held`.
+
+        The event is set if we were taken for dead, and have lost it.
+        """
 
     async def is_held(self, name: str) -> bool: ...
 

@@ -7,6 +7,12 @@ from pathlib import Path
 
 from skillyard.core.errors import SkillyardError
 
+PASSING = (
+    *("disk_full", "storage_unwritable", "database_busy"),
+    *("database_unreachable", "blobs_unreachable"),
+)
+"""The codes of the faults after which a run can be resumed as it is."""
+
 
 class StorageFault(SkillyardError):
     """Our own storage failed. That is never a run's outcome: the run stays as it was, to resume."""
@@ -31,6 +37,18 @@ def damaged(what: Path | str, reason: object) -> StorageFault:
         "database_damaged",
         f"{what} is damaged: {reason}.",
         "Restore the ledger from a backup, or move it aside to start afresh. It was left as it is.",
+    )
+
+
+def closed() -> StorageFault:
+    return StorageFault("closed", "This Skillyard is closed.", "Make a new one.")
+
+
+def too_new(what: Path | str, version: int, or_else: str) -> StorageFault:
+    return StorageFault(
+        "database_too_new",
+        f"{what} was written by a newer Skillyard (format {version}).",
+        f"Upgrade Skillyard, or {or_else}.",
     )
 
 

@@ -62,7 +62,7 @@ class Journal:
         self.run_id = run_id
         self.session_id = lease.session_id
         self.scope = Scope.from_key(lease.scope)
-        self.blobs = lease.blobs
+        self.blobs, self.lost = lease.blobs, lease.lost
         self.redactor = redactor or Redactor({})
         self.events: list[Event] = []
         self.answers: dict[str, Answered | None] = {}

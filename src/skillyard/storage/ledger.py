@@ -70,11 +70,11 @@ class Ledger(Rows):
             WHERE sessions.scope = excluded.scope RETURNING fence
         """
         values = (session_id, self.scope.key, now_ms())
-        async with self.database.hold(session_id), self.blobs.in_use():
+        async with self.database.hold(session_id) as lost, self.blobs.in_use():
             rows = await self.database.write(lambda db: list(db.execute(claim, values)))
             if not rows:
                 raise _not_found("session", session_id)
-            yield Lease(self.database, self.blobs, self.scope.key, session_id, rows[0][0])
+            yield Lease(self.database, self.blobs, self.scope.key, session_id, rows[0][0], lost)
 
     async def runs(
         self,

@@ -65,7 +65,8 @@ def rough_count(db: Connection, scope: str, bot: str) -> int:
     """Exact up to `COUNTED`. Past that, counting is slow, and this is an upper bound."""
     numbers = "SELECT number FROM memories WHERE scope = ? AND bot = ? ORDER BY number"
     [(total, span)] = db.execute(
-        f"SELECT count(*), ({numbers} DESC LIMIT 1) - min(number) + 1 FROM ({numbers} LIMIT ?)",
+        f"SELECT count(*), ({numbers} DESC LIMIT 1) - min(number) + 1"
+        f" FROM ({numbers} LIMIT ?) AS oldest",
         (scope, bot, scope, bot, COUNTED + 1),
     )
     return int(total if total <= COUNTED else span)

@@ -1,27 +1,22 @@
-"""The statements on the search index of memories: all that another database must replace."""
+"""The statements on the search index of memories."""
 
 from collections.abc import Sequence
 
 from skillyard.storage.database import Connection
+from skillyard.storage.dialect import Choices
 
 
 def add(db: Connection, number: int, grams: Sequence[str]) -> None:
-    db.execute("INSERT INTO memory_grams (rowid, grams) VALUES (?, ?)", (number, " ".join(grams)))
+    insert = f"INSERT INTO memory_grams (rowid, grams) VALUES (?, {db.dialect.grams})"
+    db.execute(insert, (number, " ".join(grams)))
 
 
 def remove(db: Connection, number: int) -> None:
     db.execute("DELETE FROM memory_grams WHERE rowid = ?", (number,))
 
 
-def match(db: Connection, choices: Sequence[Sequence[str]], before: int, limit: int) -> list[int]:
-    """The numbers of the memories that have every gram of any one choice, the newest first.
-
-    A gram holds no ASCII but letters and digits, so none can be syntax.
-    """
-    query = " OR ".join(" AND ".join(f'"{gram}"' for gram in grams) for grams in choices)
-    rows = db.execute(
-        "SELECT rowid FROM memory_grams WHERE memory_grams MATCH ? AND rowid < ?"
-        " ORDER BY rowid DESC LIMIT ?",
-        (query, before, limit),
-    )
-    return [number for (number,) in rows]
+def match(db: Connection, choices: Choices, before: int, limit: int) -> list[int]:
+    """The numbers of the memories that have every gram of any one choice, the newest first."""
+    test, values = db.dialect.having_grams(choices)
+    query = f"SELECT rowid FROM memory_grams WHERE {test} AND rowid < ? ORDER BY rowid DESC LIMIT ?"
+    return [number for (number,) in db.execute(query, (*values, before, limit))]

@@ -51,7 +51,11 @@ async def join(
     def change(db: Connection) -> bool:
         if list(db.execute("SELECT 1 FROM runs WHERE id = ?", (run_id,))):
             return False
-        session = "INSERT INTO sessions VALUES (?, ?, 0, ?) ON CONFLICT DO NOTHING"
+        # It locks the row, so that a session's runs appear in the order of their numbers.
+        session = """
+            INSERT INTO sessions VALUES (?, ?, 0, ?)
+            ON CONFLICT (id) DO UPDATE SET fence = sessions.fence
+        """
         db.execute(session, (session_id, scope, at))
         return bool(insert(db))
 
@@ -79,6 +83,12 @@ async def in_session(ledger: Ledger, session_id: str) -> list[Place]:
     """
     rows = await select(ledger.database, query, ledger.scope.key, session_id)
     return [Place(*row) for row in rows]
+
+
+async def place_of(database: Database, run_id: str) -> Place | None:
+    """Of any scope. None once it has ended."""
+    query = f"SELECT {_COLUMNS} FROM runs WHERE id = ? AND status IN {_UNFINISHED}"
+    return next((Place(*row) for row in await select(database, query, run_id)), None)
 
 
 async def length(ledger: Ledger) -> int:

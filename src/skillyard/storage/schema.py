@@ -1,6 +1,8 @@
 """The tables. A released migration is never edited: a change is a new one at the end."""
 
-MIGRATIONS = (
+from skillyard.storage.dialect import Dialect
+
+_MIGRATIONS = (
     """
     CREATE TABLE sessions (
         id TEXT PRIMARY KEY,
@@ -9,9 +11,9 @@ MIGRATIONS = (
         created_at BIGINT NOT NULL
     );
 
-    -- Every column is derived from the run's events, in the transaction that appends them.
+    -- Up to updated_at, it is derived from the run's events, in the transaction that appends them.
     CREATE TABLE runs (
-        number INTEGER PRIMARY KEY,  -- the order of creation, which clocks cannot give
+        number {serial} PRIMARY KEY,  -- the order of creation, which clocks cannot give
         id TEXT NOT NULL UNIQUE,
         scope TEXT NOT NULL,
         session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
@@ -23,13 +25,19 @@ MIGRATIONS = (
         background INTEGER NOT NULL,  -- whether it is the workers' to advance
         last_seq BIGINT NOT NULL,
         created_at BIGINT NOT NULL,
-        updated_at BIGINT NOT NULL
+        updated_at BIGINT NOT NULL,
+        dispatch_at BIGINT,  -- when to tell Temporal of it again; NULL if Temporal does not have it
+        set_aside INTEGER NOT NULL DEFAULT 0  -- whether its bot's later runs may pass it
     );
     CREATE INDEX runs_by_scope ON runs (scope, number);
     CREATE INDEX runs_by_session ON runs (session_id, scope, number);
     CREATE INDEX runs_by_bot ON runs (scope, bot, number);
     CREATE INDEX runs_unfinished ON runs (scope, number)
         WHERE status IN ('queued', 'running', 'waiting');
+    CREATE INDEX runs_undispatched ON runs (number)
+        WHERE dispatch_at IS NULL AND background = 1 AND status IN ('queued', 'running');
+    CREATE INDEX runs_dispatched ON runs (dispatch_at)
+        WHERE dispatch_at IS NOT NULL AND status != 'waiting';
 
     CREATE TABLE events (
         run BIGINT NOT NULL REFERENCES runs ON DELETE CASCADE,
@@ -43,7 +51,7 @@ MIGRATIONS = (
         blob TEXT,
         PRIMARY KEY (run, seq)
     );
-    CREATE INDEX artifacts ON events (scope, data) WHERE type = 'artifact.stored';
+    CREATE INDEX artifacts ON events {any_length} (data) WHERE type = 'artifact.stored';
 
     -- Written without the lease, for the run's owner to notice.
     CREATE TABLE cancellations (
@@ -59,8 +67,20 @@ MIGRATIONS = (
         PRIMARY KEY (scope, name)
     );
 
+    -- In a cluster: the blob that lists the files of each, as they were last saved.
+    CREATE TABLE session_folders (
+        session_id TEXT PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
+        manifest TEXT NOT NULL
+    );
+    CREATE TABLE bot_folders (
+        scope TEXT NOT NULL,
+        bot TEXT NOT NULL,
+        manifest TEXT NOT NULL,
+        PRIMARY KEY (scope, bot)
+    );
+
     CREATE TABLE memories (
-        number INTEGER PRIMARY KEY,  -- the order of saving; a changed memory gets a new one
+        number {serial} PRIMARY KEY,  -- the order of saving; a changed memory gets a new one
         scope TEXT NOT NULL,
         bot TEXT NOT NULL,
         key TEXT NOT NULL,
@@ -69,9 +89,7 @@ MIGRATIONS = (
         UNIQUE (scope, bot, key)
     );
     CREATE INDEX memories_by_age ON memories (scope, bot, number);
-    CREATE VIRTUAL TABLE memory_grams USING fts5 (
-        grams, content='', contentless_delete=1, detail=none, tokenize=ascii
-    );
+    {gram_table}
 
     CREATE TABLE schedules (
         scope TEXT NOT NULL,
@@ -114,3 +132,8 @@ MIGRATIONS = (
     );
     """,
 )
+
+
+def migrations(dialect: Dialect) -> list[str]:
+    spelled = (script.replace(" TEXT", " {text}") for script in _MIGRATIONS)
+    return [script.format_map(dialect._asdict()) for script in spelled]

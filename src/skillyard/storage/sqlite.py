@@ -16,13 +16,14 @@ from typing import Any, NamedTuple
 import apsw
 
 from skillyard.storage.database import Connection, Held, T
-from skillyard.storage.faults import StorageFault, writing_to
+from skillyard.storage.faults import closed, writing_to
 from skillyard.storage.locks import locked, try_lock
 from skillyard.storage.private import private_folder
 from skillyard.storage.settling import settle
 from skillyard.storage.sqlite_file import connect, explain, spare
 
 _FAULTS = (apsw.Error, UnicodeDecodeError)  # the latter from a row whose text is damaged
+_NEVER = threading.Event()  # the kernel takes no live process for dead
 
 
 class _Job(NamedTuple):
@@ -33,6 +34,8 @@ class _Job(NamedTuple):
 
 
 class SqliteDatabase:
+    keeps_order = True
+
     def __init__(self, folder: Path) -> None:
         self._path = folder / "ledger.db"
         self._locks = folder / "locks"
@@ -56,7 +59,7 @@ class SqliteDatabase:
         return await self._submit(change, writes=True, durable=durable)
 
     @asynccontextmanager
-    async def hold(self, name: str) -> AsyncIterator[None]:
+    async def hold(self, name: str) -> AsyncIterator[threading.Event]:
         for _ in range(20):  # `is_held` takes the lock for an instant
             with writing_to(self._locks):
                 descriptor = try_lock(self._locks / name)
@@ -66,7 +69,7 @@ class SqliteDatabase:
         else:
             raise Held(name)
         try:
-            yield
+            yield _NEVER
         finally:
             os.close(descriptor)
 
@@ -85,7 +88,7 @@ class SqliteDatabase:
         self, work: Callable[[Connection], T], *, writes: bool, durable: bool
     ) -> asyncio.Future[T]:
         if self._closed:
-            raise StorageFault("closed", "This Skillyard is closed.", "Make a new one.")
+            raise closed()
         future = asyncio.get_running_loop().create_future()
         self._jobs.put(_Job(work, writes, durable, future))  # it happens even if that is cancelled
         return future

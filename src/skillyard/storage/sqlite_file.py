@@ -6,15 +6,20 @@ from pathlib import Path
 
 import apsw
 
-from skillyard.storage.faults import StorageFault, damaged, disk_full, unwritable
+from skillyard.storage.dialect import SQLITE
+from skillyard.storage.faults import StorageFault, damaged, disk_full, too_new, unwritable
 from skillyard.storage.private import close_to_others
-from skillyard.storage.schema import MIGRATIONS
+from skillyard.storage.schema import migrations
 
 _BUSY_MS = 30_000
 _LEAST_ROOM = 64 * 1024
 
 
-def connect(path: Path, *, was_used: bool) -> apsw.Connection:
+class SqliteConnection(apsw.Connection):
+    dialect = SQLITE
+
+
+def connect(path: Path, *, was_used: bool) -> SqliteConnection:
     """Make or migrate it. A file that is refused is not written to."""
     if not path.exists():
         path.touch(0o600)  # SQLite gives its other files the same mode
@@ -23,7 +28,7 @@ def connect(path: Path, *, was_used: bool) -> apsw.Connection:
     for each in path.parent.glob(f"{path.name}*"):
         close_to_others(each)
     try:
-        connection = apsw.Connection(str(path))
+        connection = SqliteConnection(str(path))
         try:
             _prepare(connection, path)
         except BaseException:
@@ -61,16 +66,12 @@ def explain(error: Exception, path: Path) -> StorageFault:
 
 def _prepare(connection: apsw.Connection, path: Path) -> None:
     connection.set_busy_timeout(_BUSY_MS)
-    version = connection.pragma("user_version")
-    if version > len(MIGRATIONS):
-        raise StorageFault(
-            "database_too_new",
-            f"{path} was written by a newer Skillyard (format {version}).",
-            "Upgrade Skillyard, or set SKILLYARD_HOME to another folder.",
-        )
+    version, scripts = connection.pragma("user_version"), migrations(SQLITE)
+    if version > len(scripts):
+        raise too_new(path, version, "set SKILLYARD_HOME to another folder")
     if version < 1 and (version or connection.execute("SELECT count(*) FROM sqlite_schema").get):
         raise damaged(path, "it is not a ledger")
     connection.pragma("journal_mode", "wal")
     connection.pragma("foreign_keys", True)
-    for number, script in enumerate(MIGRATIONS[version:], version + 1):
+    for number, script in enumerate(scripts[version:], version + 1):
         connection.execute(f"BEGIN IMMEDIATE; {script} PRAGMA user_version={number}; COMMIT")

@@ -2,7 +2,7 @@
 
 import asyncio
 import copy
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from skillyard.core.evidence import SkillExtracted
@@ -13,10 +13,16 @@ from skillyard.tools.session_skills import Pinned, SessionSkills
 
 
 class Layout:
-    def __init__(self, workspace: Workspace, skills: SessionSkills, journal: Journal) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        skills: SessionSkills,
+        journal: Journal,
+        after_turn: Callable[[], Awaitable[None]],
+    ) -> None:
         self.workspace = workspace
         self.skills = skills
-        self._journal = journal
+        self._journal, self._after_turn = journal, after_turn
         self._extracted: set[str] = set()
         self._turn = asyncio.Lock()
 
@@ -36,6 +42,7 @@ class Layout:
                 self._extracted.update(each.name for each in fresh)
                 await self._journal.append(*(SkillExtracted(s.name, s.digest) for s in fresh))
             yield self.workspace
+            await self._after_turn()
 
     def _arrange(self, reached: list[Pinned], skill: str | None) -> None:
         copies = self.workspace.skills

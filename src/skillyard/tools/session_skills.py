@@ -19,6 +19,7 @@ from skillyard.skills import lock, snapshot
 from skillyard.skills.catalog import Catalog
 from skillyard.skills.index import Entry
 from skillyard.skills.placeholders import siblings_named
+from skillyard.skills.satchel import Carried
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.journal import Journal
 
@@ -54,6 +55,7 @@ class Pinned:
         self.name, self.digest, self.folder_name = pin.name, pin.digest, pin.folder_name
         self.snapshot = snapshot.restore(pin.digest, blobs)
         self.files = self.snapshot.files
+        blobs.fetch(self.files.values())
         self._blobs, self._limits = blobs, limits
 
     def read(self, path: str) -> bytes:
@@ -74,8 +76,12 @@ class Pinned:
 def pin(entry: Entry, blobs: Blobs, limits: Limits) -> list[msgspec.Struct]:
     """Snapshot a skill, hold it to its lock file if it has one, and give the facts of that."""
     left_out: list[str] = []
-    taken, known = snapshot.take(Path(entry.path), blobs, limits, left_out)
-    lock.verify(Path(entry.path), taken)
+    if isinstance(entry, Carried):
+        taken, known = snapshot.restore(entry.packed.digest, blobs), True
+        left_out += entry.packed.left_out
+    else:
+        taken, known = snapshot.take(Path(entry.path), blobs, limits, left_out)
+        lock.verify(Path(entry.path), taken)
     return [
         SkillVerified(entry.name, taken.digest, len(taken.files), known),
         SkillPinned(entry.name, taken.digest, os.path.basename(entry.path)),
@@ -88,7 +94,9 @@ def resets(disclosure: Disclosure, catalog: Catalog, limits: Limits) -> list[msg
 
     def digest_now(name: str) -> str | None:
         try:
-            return snapshot.survey(Path(catalog.require(name).path), limits, []).digest
+            if isinstance(entry := catalog.require(name), Carried):
+                return entry.packed.digest
+            return snapshot.survey(Path(entry.path), limits, []).digest
         except SkillyardError:
             return None
 
@@ -132,8 +140,9 @@ class SessionSkills:
                 await self._journal.append(
                     *await asyncio.to_thread(pin, entry, blobs, self._limits)
                 )
-        if name not in self._opened:
-            self._opened[name] = Pinned(self.disclosure.pinned[name], blobs, self._limits)
+            if name not in self._opened:
+                pinned = self.disclosure.pinned[name]
+                self._opened[name] = await asyncio.to_thread(Pinned, pinned, blobs, self._limits)
         return self._opened[name]
 
     def loading(self, skill: Pinned) -> tuple[msgspec.Struct, ...]:

@@ -4,15 +4,19 @@ import asyncio
 import logging
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skillyard.core.clock import now_ms
 from skillyard.core.errors import SkillyardError
 from skillyard.core.scope import Scope
 from skillyard.runtime.api import Skillyard, host_of
-from skillyard.runtime.options import OnEvent
+from skillyard.runtime.options import Host, OnEvent
+from skillyard.runtime.store import cluster_extra_missing
 from skillyard.storage import deliveries, queue, schedules
 from skillyard.worker.slots import Slots
+
+if TYPE_CHECKING:
+    from skillyard.worker.temporal.dispatcher import Dispatcher
 
 log = logging.getLogger("skillyard.worker")
 
@@ -38,25 +42,28 @@ class Worker:
         self._host, self._clock, self._bell = host_of(yard), clock, asyncio.Event()
         self._slots = Slots(self._host, slots, on_event, self.wake)
         self._posts: set[asyncio.Task[None]] = set()
+        self._dispatcher = _dispatcher(self._host, self._slots) if yard.settings.temporal else None
 
     async def run(self) -> None:
         """Until it is cancelled. Commands under way then get a few seconds to end."""
-        presence = asyncio.create_task(self._be_present())
+        beside = [asyncio.create_task(self._be_present())]
+        beside += [asyncio.create_task(self._dispatcher.run())] if self._dispatcher else []
         try:
             while True:
                 self._bell.clear()
-                await _logged(self._look())
+                await _logged(self._look(self._dispatcher))
                 await asyncio.sleep(_PAUSE_S)  # so that one look serves a burst of new runs
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_POLL_S):
                         await self._bell.wait()
         finally:
-            presence.cancel()
+            for task in beside:
+                task.cancel()
             await self._wind_up()
-            await asyncio.wait([presence])
+            await asyncio.wait(beside)
 
     async def drain(self) -> None:
-        """Do all that is due now, and return."""
+        """Do all that is due now, and return. It goes by the ledger, and not by Temporal."""
         try:
             await self._look()
             while under_way := [*self._slots.tasks.values(), *self._posts]:
@@ -75,13 +82,16 @@ class Worker:
         await self._slots.empty(_GRACE_S)
         await asyncio.gather(*self._posts, return_exceptions=True)
 
-    async def _look(self, fires: bool = True) -> None:
+    async def _look(self, dispatcher: "Dispatcher | None" = None, fires: bool = True) -> None:
         from skillyard.worker.posting import post
 
         database, now = self._host.ledger.database, self._clock()
         for row in await schedules.due(database, now) if fires else ():
             await _logged(self._fire(row, now))
-        await self._slots.fill()
+        if dispatcher:
+            dispatcher.wake()
+        else:
+            await self._slots.fill()
         for delivery in await deliveries.due(database, now):
             task = asyncio.create_task(_logged(post(self._host, delivery, now)))
             self._posts.add(task)
@@ -94,11 +104,20 @@ class Worker:
             log.info("%s: fired by the schedule '%s' of '%s'", run_id, row.schedule_id, row.bot)
 
     async def _be_present(self) -> None:
-        while True:
+        while self._slots.size:
             with suppress(SkillyardError):
-                async with self._host.ledger.database.hold(queue.WORKER):
-                    await asyncio.Future()
+                async with self._host.ledger.database.hold(queue.WORKER) as lost:
+                    while not lost.is_set():  # noqa: ASYNC110
+                        await asyncio.sleep(1)
             await asyncio.sleep(1)
+
+
+def _dispatcher(host: Host, slots: Slots) -> "Dispatcher":
+    try:
+        from skillyard.worker.temporal.dispatcher import Dispatcher
+    except ModuleNotFoundError as error:
+        raise cluster_extra_missing(error) from None
+    return Dispatcher(host, slots)
 
 
 async def _logged(work: Coroutine[Any, Any, None]) -> None:

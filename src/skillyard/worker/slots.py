@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from typing import Literal, TypeAlias
 
 from skillyard.core import events as e
 from skillyard.core.errors import SkillyardError
@@ -13,16 +14,22 @@ from skillyard.runtime.options import Host, OnEvent
 from skillyard.runtime.tracing import traced
 from skillyard.storage import queue
 from skillyard.storage.database import Held
+from skillyard.storage.faults import PASSING
 
 log = logging.getLogger("skillyard.worker")
 
 _SET_ASIDE_S = 30
+_NOT_THE_RUNS = (*PASSING, "lease_lost")
+
+Outcome: TypeAlias = Literal["over", "held", "interrupted", "stuck"]
+"""A run is over when it has ended or waits, and stuck when this worker lacks what it needs."""
 
 
 class Slots:
     def __init__(self, host: Host, size: int, watcher: OnEvent, freed: Callable[[], None]) -> None:
-        self.tasks: dict[str, asyncio.Task[None]] = {}
-        self._host, self._size, self._watcher, self._freed = host, size, watcher, freed
+        self.tasks: dict[str, asyncio.Task[Outcome]] = {}
+        self.size = size
+        self._host, self._watcher, self._freed = host, watcher, freed
         self._set_aside: dict[str, float] = {}
         self._acting: dict[str, set[str]] = {}
         """The keys of each run's effects that are under way and could not be repeated."""
@@ -30,18 +37,22 @@ class Slots:
     async def fill(self) -> None:
         """Take the first run of each session and of each bot, unless somebody has it."""
         database, now, passed = self._host.ledger.database, time.monotonic(), set[object]()
-        self._set_aside = {run: until for run, until in self._set_aside.items() if until > now}
         for place in await queue.in_line(database):
-            if len(self.tasks) >= self._size:
+            if len(self.tasks) >= self.size:
                 break
             lanes = {place.session_id, *([(place.scope, place.bot)] if place.bot else [])}
-            if place.run_id in self._set_aside:
+            if self._set_aside.get(place.run_id, 0) > now:
                 passed.add(place.session_id)
             elif place.run_id in self.tasks or lanes & passed or await place.is_owned(database):
                 passed |= lanes
             elif place.background:
                 passed |= lanes
-                self.tasks[place.run_id] = asyncio.create_task(self._advance(place))
+                self.take(place)
+
+    def take(self, place: queue.Place) -> asyncio.Task[Outcome]:
+        if place.run_id not in self.tasks:
+            self.tasks[place.run_id] = asyncio.create_task(self._advance(place))
+        return self.tasks[place.run_id]
 
     async def empty(self, grace_s: float) -> None:
         """Interrupt each run as soon as that loses nothing, and the rest after `grace_s`."""
@@ -56,7 +67,7 @@ class Slots:
             await asyncio.wait(self.tasks.values(), timeout=0.02)
             self.tasks = {run_id: task for run_id, task in self.tasks.items() if not task.done()}
 
-    async def _advance(self, place: queue.Place) -> None:
+    async def _advance(self, place: queue.Place) -> Outcome:
         host, run_id = self._host.within(Scope.from_key(place.scope)), place.run_id
         try:
             with traced(self._watch, place.session_id) as watcher:
@@ -68,12 +79,16 @@ class Slots:
                 result.status,
                 f": {result.error.message}" if result.error else "",
             )
+            return "over"
         except Held:
-            pass  # another worker was first
+            return "held"  # another worker was first
         except Exception as error:
             is_bug = not isinstance(error, SkillyardError)
             log.warning("%s is set aside for now. %s", run_id, error, exc_info=is_bug)
-            self._set_aside[run_id] = time.monotonic() + _SET_ASIDE_S
+            now = time.monotonic()
+            self._set_aside = {run: until for run, until in self._set_aside.items() if until > now}
+            self._set_aside[run_id] = now + _SET_ASIDE_S
+            return "interrupted" if getattr(error, "code", "") in _NOT_THE_RUNS else "stuck"
         finally:
             self.tasks.pop(run_id, None)
             self._acting.pop(run_id, None)

@@ -87,9 +87,10 @@ class _Export:
 
     def _workspace(self, unfinished: set[str], left_out: list[str]) -> Iterator[f.Record]:
         """Less the files that an unfinished run has on loan from its skills."""
-        workspace = Beneath(bot_folder(self._ledger.scope, self._bot) / "workspace")
+        blobs = self._ledger.blobs
+        workspace = Beneath(bot_folder(blobs, self._ledger.scope, self._bot) / "workspace")
         lent: set[str] = set()
-        for folder in map(session_folder, unfinished):
+        for folder in (session_folder(blobs, each) for each in unfinished):
             lent.update(Loans(Beneath(folder), Beneath(folder / "skills"), workspace).untouched())
         yield from files.records_of(workspace, lent, left_out)
 

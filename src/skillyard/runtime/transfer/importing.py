@@ -43,7 +43,9 @@ async def load(host: Host, source: PathLike | IO[bytes]) -> Transferred:
                 raise transfer.has_data(bot)
             here = await find_bot(host, bot) if await manifest_of(host, bot) else None
             review = Review(host, bot, here)
-            scratch = bot_folder(host.ledger.scope, bot).with_suffix(".importing")
+            scratch = bot_folder(host.ledger.blobs, host.ledger.scope, bot).with_suffix(
+                ".importing"
+            )
             with writing_to(scratch):
                 private_folder(scratch.parent)
                 await asyncio.to_thread(remove_tree, scratch)  # of an import that was killed
@@ -88,7 +90,7 @@ async def _commit(
     check_room: Callable[[Connection], None],
     under_way: set[str],
 ) -> None:
-    folder = bot_folder(ledger.scope, bot)
+    folder = bot_folder(ledger.blobs, ledger.scope, bot)
 
     def change(db: Connection) -> None:
         check_room(db)
@@ -103,7 +105,7 @@ async def _commit(
         await asyncio.to_thread(remove_tree, folder)
         raise
     for session in under_way:
-        await asyncio.to_thread(_set_aside, session_folder(session), folder, ledger)
+        await asyncio.to_thread(_set_aside, session_folder(ledger.blobs, session), folder, ledger)
 
 
 def _set_aside(session: Path, shared: Path, ledger: Ledger) -> None:

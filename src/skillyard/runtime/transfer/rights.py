@@ -31,8 +31,8 @@ def of_plan(host: Host, plan: Plan, model: str) -> list[str]:
 
 def of_run(host: Host, run: RunStarted, run_id: str) -> list[str]:
     roots = discovery.roots(host.settings.skill_dirs)
-    tools = {tool.spec.name for tool in host.tools}
-    rights = list(_of_settings(run.settings, with_model(host.settings, run.settings.model)))
+    own, tools = host.settings.recorded(), {tool.spec.name for tool in host.tools}
+    rights = list(_of_settings(run.settings, with_model(own, run.settings.model)))
     rights += [f"the tool {name}" for name in run.tools if name not in tools]
     rights += [f"the workspace {run.workspace}"] if run.workspace else []
     if run.out_dir not in (None, run.workspace) and not _is_usual(str(run.out_dir), run_id, roots):

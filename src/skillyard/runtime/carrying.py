@@ -1,0 +1,133 @@
+"""In a cluster, a workspace follows its session from machine to machine.
+
+It is saved after each command or write, before that effect settles, and restored by whoever goes
+on. So the folders on a machine are only a cache.
+"""
+
+import asyncio
+from collections.abc import Iterator
+
+import msgspec
+
+from skillyard.core import events as e
+from skillyard.core.limits import Limits, format_size
+from skillyard.core.text import some_of, well_formed
+from skillyard.sandbox import artifacts, saving
+from skillyard.sandbox.beneath import Beneath
+from skillyard.sandbox.workspace import Workspace
+from skillyard.storage import folders
+from skillyard.storage.blobs import Blobs
+from skillyard.storage.finishing import finishing
+from skillyard.storage.journal import Journal
+from skillyard.storage.ledger import Ledger
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    """A session's, or a bot's, which has only its workspace."""
+
+    version: int = 1
+    folders: dict[str, list[saving.Item]] = {}
+    made: list[bytes] = []
+    """The files that are the work of the session's last run."""
+    bot: str | None = None
+    """The bot's manifest as the session last saw it."""
+
+
+def read_manifest(sha256: str | None, blobs: Blobs) -> Manifest:
+    return msgspec.msgpack.decode(blobs.get(sha256), type=Manifest) if sha256 else Manifest()
+
+
+def blobs_in(sha256: str, blobs: Blobs) -> Iterator[str]:
+    yield sha256
+    for items in read_manifest(sha256, blobs).folders.values():
+        yield from (item.sha256 for item in items if item.sha256)
+
+
+def travels(started: e.RunStarted, blobs: Blobs) -> bool:
+    """A folder of the user's own stays where it is, and the rest of its session with it."""
+    return blobs.is_shared and not started.workspace
+
+
+class Carrier:
+    """It does nothing for a run that does not travel."""
+
+    def __init__(self, ledger: Ledger, journal: Journal, workspace: Workspace) -> None:
+        self._ledger, self.journal, self.workspace = ledger, journal, workspace
+        self._session = self._bot = Manifest()
+        self._bot_sha256: str | None = None
+        self._is_restored = False
+
+    async def restore(self) -> None:
+        database, started = self._ledger.database, self.journal.started
+        if not travels(started, self._ledger.blobs):
+            return
+        session = await folders.of_session(database, self.journal.session_id)
+        if started.bot:
+            scope = self._ledger.scope.key
+            self._bot_sha256 = await folders.of_bot(database, scope, started.bot.name)
+        await finishing(asyncio.to_thread(self._restore, session))
+        self._is_restored = True
+
+    async def save(self) -> None:
+        """No command may be at work."""
+        if not self._is_restored:
+            return
+        left_out: list[str] = []
+        limits = self.journal.started.settings.limits
+        if saved := await finishing(asyncio.to_thread(self._save, limits, left_out)):
+            await self.journal.append(saved)
+        if left_out:
+            await self.journal.warn(
+                f"Another worker would go on without {well_formed(some_of(left_out))}. A workspace"
+                f" is saved up to {limits.saved_files:,} readable files (limits.saved_files) and"
+                f" {format_size(limits.saved_bytes)} (limits.saved_bytes)."
+            )
+
+    def _restore(self, session: str | None) -> None:
+        workspace, blobs = self.workspace, self._ledger.blobs
+        self._session = read_manifest(session, blobs)
+        self._bot = read_manifest(self._bot_sha256, blobs)
+        workspace.skills.loans(workspace.files).take_back()
+        for name, area in _areas(workspace).items():
+            saving.restore(area, blobs, (self._session.folders | self._bot.folders).get(name, []))
+        if any(e.facts_of(self.journal.events, e.InputStaged)):
+            made, inputs = set(self._session.made), self.journal.started.inputs
+            if self._session.bot != self._bot_sha256:  # another turn may have brought a namesake
+                files = workspace.files
+                workspace.put(i for i in inputs if artifacts.name_in(files, i.path) not in made)
+            artifacts.mark(workspace, but=made)
+
+    def _save(self, limits: Limits, left_out: list[str]) -> e.WorkspaceSaved | None:
+        blobs, changed = self._ledger.blobs, None
+        own, shared = survey(self.workspace, limits, left_out)
+        if (bot := Manifest(folders=shared)) != self._bot:
+            changed = blobs.put(msgspec.msgpack.encode(bot)).sha256
+        made = artifacts.made(self.workspace)
+        session = Manifest(folders=own, made=made, bot=changed or self._bot_sha256)
+        if session == self._session:
+            return None
+        sha256 = blobs.put(msgspec.msgpack.encode(session)).sha256
+        self._session, self._bot, self._bot_sha256 = session, bot, session.bot
+        return e.WorkspaceSaved(sha256, changed)
+
+
+def survey(
+    workspace: Workspace, limits: Limits, left_out: list[str]
+) -> tuple[dict[str, list[saving.Item]], dict[str, list[saving.Item]]]:
+    """Store its files. Gives the session's folders, and the bot's."""
+    ours = {
+        "workspace": workspace.skills.loans(workspace.files).untouched().keys(),
+        "skills": workspace.skills.pinned.keys(),
+    }
+    own = {
+        name: items
+        for name, area in _areas(workspace).items()
+        if (items := saving.save(area, workspace.blobs, limits, ours.get(name, ()), left_out))
+    }
+    is_shared = workspace.shared and "workspace" in own
+    return own, {"workspace": own.pop("workspace")} if is_shared else {}
+
+
+def _areas(workspace: Workspace) -> dict[str, Beneath]:
+    areas = (workspace.files, workspace.skills, workspace.tmp, Beneath(workspace.home))
+    return {area.root.name: area for area in areas}

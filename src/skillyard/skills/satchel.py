@@ -1,0 +1,124 @@
+"""A catalog as snapshots, for a run to take to a machine that has no skills. It blocks."""
+
+import os
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
+from pathlib import Path
+
+import msgspec
+
+from skillyard.core.errors import SkillyardError
+from skillyard.core.limits import Limits
+from skillyard.core.paths import cache_dir
+from skillyard.core.text import some_of
+from skillyard.core.tree import files_of
+from skillyard.skills import lock, snapshot
+from skillyard.skills.catalog import Catalog
+from skillyard.skills.index import Entry, Index
+from skillyard.storage.blobs import Blobs
+from skillyard.storage.faults import StorageFault, writing_to
+
+_UPLOADS = 8
+_MEMO_S = 3600  # well within the time that a blob lasts when nothing refers to it
+
+
+class Packed(msgspec.Struct, frozen=True, omit_defaults=True):
+    name: str
+    folder_name: str
+    digest: str
+    skill_md: str
+    """That file's SHA-256, so that a catalog can be had without any listing."""
+    left_out: tuple[str, ...] = ()
+
+
+class Carried(Entry, frozen=True):
+    """Its folder has only its SKILL.md."""
+
+    packed: Packed
+
+
+class _Satchel(msgspec.Struct, frozen=True):
+    version: int
+    skills: list[Packed]
+
+
+def pack(catalog: Catalog, blobs: Blobs, warnings: list[str]) -> str:
+    """Store every skill that may run. Gives the hash of the list of them."""
+    entries = list(catalog.bound(catalog.skills).skills.values())
+    with ThreadPoolExecutor(_UPLOADS) as threads:
+        packed = list(threads.map(partial(_current, blobs, catalog.limits), entries))
+    if unfit := [entry.name for entry, each in zip(entries, packed, strict=True) if not each]:
+        warnings.append(f"Workers go without {some_of(unfit)}. `skillyard doctor NAME` says why.")
+    return blobs.put(msgspec.json.encode(_Satchel(1, list(filter(None, packed))))).sha256
+
+
+def unpack(satchel: str, blobs: Blobs, limits: Limits) -> Catalog:
+    """A skill's other files are fetched when it is pinned."""
+    root = blobs.home / "carried"
+    files = {_skill_md(root, each): each for each in contents(satchel, blobs)}
+    absent = {file: each.skill_md for file, each in files.items() if not os.path.exists(file)}
+    blobs.fetch(absent.values())
+    for file, sha256 in absent.items():
+        with writing_to(root):
+            _write_whole(Path(file), blobs.get(sha256))
+    index = Index(cache_dir() / "index", [str(root), satchel], limits)
+    skills: dict[str, Entry] = {}
+    for found in index.refresh(files):
+        if isinstance(found, Entry):
+            each = files[found.file]
+            skills[each.name] = Carried(
+                each.name, found.description, found.file, found.offered, found.warnings, each
+            )
+    return Catalog(skills, [], [], index, limits, {}, {})
+
+
+def contents(satchel: str, blobs: Blobs) -> list[Packed]:
+    return msgspec.json.decode(blobs.get(satchel), type=_Satchel).skills
+
+
+def blobs_in(satchel: str, blobs: Blobs) -> Iterator[str]:
+    yield satchel
+    for each in contents(satchel, blobs):
+        yield each.digest.removeprefix("sha256:")
+        yield from snapshot.restore(each.digest, blobs).files.values()
+
+
+def _current(blobs: Blobs, limits: Limits, entry: Entry) -> Packed | None:
+    """Its files are read again only when one of them, or a lock file over them, has changed."""
+    folder = Path(entry.path)
+    try:
+        paths = [Path(entry.file), *(path for _, path in files_of(folder, []))]
+        stamp = hash(tuple(map(_stamp, [*paths, *lock.files_over(folder)])))
+        return _packed(entry.name, folder, blobs, limits, (stamp, time.time() // _MEMO_S))
+    except StorageFault:
+        raise
+    except (SkillyardError, OSError):
+        return None
+
+
+@lru_cache(maxsize=1 << 15)
+def _packed(name: str, folder: Path, blobs: Blobs, limits: Limits, _state: object) -> Packed:
+    left_out: list[str] = []
+    taken, _ = snapshot.take(folder, blobs, limits, left_out)
+    lock.verify(folder, taken)
+    return Packed(name, folder.name, taken.digest, taken.files[taken.skill_file], tuple(left_out))
+
+
+def _stamp(path: Path) -> tuple[object, ...]:
+    status = path.stat()
+    return str(path), status.st_ino, status.st_size, status.st_ctime_ns
+
+
+def _skill_md(root: Path, skill: Packed) -> str:
+    """The folder's name counts: it stands in for a name that the front matter lacks."""
+    own = snapshot.sha256_of(f"{skill.name} {skill.skill_md}".encode())[:24]
+    return f"{root}/{own}/{Path(skill.folder_name).name}/SKILL.md"
+
+
+def _write_whole(path: Path, data: bytes) -> None:
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    unfinished = path.with_name(os.urandom(8).hex())
+    unfinished.write_bytes(data)
+    unfinished.replace(path)

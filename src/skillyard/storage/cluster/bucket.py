@@ -1,0 +1,148 @@
+"""Blobs in an S3 bucket, with a folder as their cache.
+
+A cached file has the time of its object. So one that is recent needs no request to be put again,
+and one that a sweep might soon take is sent anew.
+"""
+
+import os
+import time
+from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import IO
+
+from obstore.exceptions import BaseError
+from obstore.store import S3Store
+
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.storage.blobs import CHUNK, GRACE_S, Blob, Blobs
+from skillyard.storage.faults import StorageFault
+
+_MARK = "cluster"
+_AT_ONCE = 16
+
+
+class Bucket(Blobs):
+    """The endpoint and the keys come from the usual AWS_ variables."""
+
+    is_shared = True
+
+    def __init__(self, url: str, folder: Path) -> None:
+        super().__init__(folder)
+        self._url = url
+        try:
+            if not url.startswith("s3://"):
+                raise ValueError
+            self._store = S3Store.from_url(
+                url,
+                client_options={"allow_http": True},  # only an endpoint that says so uses it
+                retry_config={"retry_timeout": timedelta(seconds=30)},
+            )
+        except (BaseError, ValueError):
+            fix = "Write it as s3://BUCKET/PREFIX."
+            raise bad_input("settings_invalid", "The blobs setting is no URL.", fix) from None
+
+    def claim(self, *, is_new: bool) -> None:
+        """Make sure that it is the bucket which the database has always had."""
+        with self._asking():
+            if self._time_of(_MARK) is not None:
+                return
+            if not is_new:
+                message = f"The database's blobs are not at {self._url}."
+                fix = "Give every machine the same `blobs` setting and AWS_ENDPOINT_URL."
+                raise StorageFault("blobs_mismatch", message, fix)
+            self._store.put(_MARK, b"Skillyard keeps a cluster's blobs here.\n")
+
+    def put_stream(self, source: IO[bytes]) -> Blob:
+        with self._arriving(iter(lambda: source.read(CHUNK), b"")) as (blob, file):
+            if (sent_at := self._recently_sent(blob.sha256)) is None:
+                with self._asking():
+                    self._store.put(_key(blob.sha256), file)
+            else:
+                os.utime(file, (sent_at, sent_at))
+            return blob
+
+    def chunks(self, sha256: str) -> Iterator[bytes]:
+        if not self._is_cached(sha256):
+            self._download(sha256)
+        yield from super().chunks(sha256)
+
+    def fetch(self, hashes: Iterable[str]) -> None:
+        if missing := {sha256 for sha256 in hashes if not self._path(sha256).exists()}:
+            with ThreadPoolExecutor(_AT_ONCE) as threads:
+                list(threads.map(self._download, missing))
+
+    def holds(self, sha256: str) -> bool:
+        with self._asking():
+            return bool(self._recently_sent(sha256) or self._time_of(_key(sha256)))
+
+    @contextmanager
+    def sweeping(self) -> Iterator[float]:
+        """No lock reaches the other machines."""
+        yield time.time() - GRACE_S
+
+    def sweep(self, used: Collection[str], older_than: float) -> int:
+        freed = super().sweep((), older_than)
+        with self._asking():
+            for found in (each for page in self._store.list() for each in page):
+                key = found["path"]
+                if key == _MARK or key.replace("/", "") in used:
+                    continue
+                # The listing may be old, and the object sent anew since.
+                if found["last_modified"].timestamp() < older_than > (self._time_of(key) or 0):
+                    self._store.delete(key)
+                    freed += found["size"]
+        return freed
+
+    def _renew(self, sha256: str) -> bool:
+        return self._recently_sent(sha256) is not None
+
+    def _recently_sent(self, sha256: str) -> float | None:
+        with suppress(FileNotFoundError):
+            if (sent_at := self._path(sha256).stat().st_mtime) > time.time() - GRACE_S / 2:
+                return sent_at
+        return None
+
+    def _is_cached(self, sha256: str) -> bool:
+        try:
+            for _ in super().chunks(sha256):
+                pass
+        except SkillyardError:
+            return False
+        return True
+
+    def _download(self, sha256: str) -> None:
+        with self._asking():
+            try:
+                found = self._store.get(_key(sha256))
+            except FileNotFoundError:
+                raise self._damaged(sha256) from None
+            sent_at = found.meta["last_modified"].timestamp()
+            with self._arriving(map(bytes, found.stream(CHUNK))) as (blob, file):
+                if blob.sha256 != sha256:
+                    raise self._damaged(sha256)
+                os.utime(file, (sent_at, sent_at))
+
+    def _time_of(self, key: str) -> float | None:
+        with suppress(FileNotFoundError):
+            return self._store.head(key)["last_modified"].timestamp()
+        return None
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        try:
+            yield
+        except (BaseError, FileNotFoundError) as error:
+            reason = str(error).partition("\n")[0].rstrip(".")
+            fix = "Check the `blobs` setting, AWS_ENDPOINT_URL and the AWS_ keys."
+            message = f"Cannot use {self._url}: {reason}."
+            raise StorageFault("blobs_unreachable", message, fix) from None
+
+    def _place(self, sha256: str) -> str:
+        return f"{self._url}/{_key(sha256)}"
+
+
+def _key(sha256: str) -> str:
+    return f"{sha256[:2]}/{sha256[2:]}"
