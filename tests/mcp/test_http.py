@@ -74,7 +74,7 @@ async def test_nothing_goes_to_the_hosts_folders_and_none_of_them_is_named(rig, 
     write_files(rig.skills, {"two words/broken/SKILL.md": ""})
     async with over_http(served.start()) as client:
         made = await call(client, "bash", command="pwd | tee a.txt")
-        assert "Skipped the skill in …/" in text_of(made)
+        assert "Skipped the skill in 'broken'" in text_of(made)
         for blob in home.glob("blobs/*/*"):
             blob.unlink()
         with pytest.raises(MCPError, match="missing or was altered") as lost:
