@@ -3,8 +3,9 @@ PYTHON ?= python3
 WORKERS ?= auto
 BIN := .venv/bin
 INSTALLED := .venv/installed
+CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 
-.PHONY: demo test lint test-model test-packaging constraints
+.PHONY: demo test lint test-model test-packaging test-cluster constraints
 
 demo: $(INSTALLED)
 	$(BIN)/skillyard run "Give me a report on this table" -f examples/sales.csv -y </dev/null
@@ -24,6 +25,17 @@ test-model: $(INSTALLED)
 
 test-packaging: $(INSTALLED)
 	$(BIN)/pytest -q -n $(WORKERS) -m packaging
+
+# The tests start and stop the servers. First come those of a cluster alone, then those of the
+# storage layer and all that stands on it, again, on PostgreSQL and S3.
+test-cluster: $(INSTALLED) .cluster/bin/temporal
+	$(BIN)/pytest -q -m cluster
+	$(BIN)/pytest -q -n $(WORKERS) --cluster tests/storage tests/assistant tests/worker tests/server/test_runs.py
+
+.cluster/bin/temporal:
+	@test -n "$(CONDA)" || { echo "This needs micromamba, mamba or conda on PATH." >&2; exit 1; }
+	$(CONDA) create -q -y -p $(CURDIR)/.cluster --override-channels -c conda-forge \
+		postgresql=18.6 seaweedfs=4.18 temporalio-cli=1.7.0
 
 # Pins the newest versions that suit every supported Python.
 constraints: | $(BIN)/pip

@@ -3,14 +3,23 @@
 import asyncio
 import json
 import re
+import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-_CALL = {"index": 0, "id": "call", "function": {"name": "list_files", "arguments": "{}"}}
+
+def reading() -> dict[str, str]:
+    return {"name": "list_files", "arguments": "{}"}
+
+
+def writing() -> dict[str, str]:
+    """Contents that no store has yet."""
+    arguments = {"path": "notes.txt", "text": secrets.token_hex(512)}
+    return {"name": "write_file", "arguments": json.dumps(arguments)}
 
 
 def answer(
-    rounds: int, seconds: float
+    rounds: int, seconds: float, tool: Callable[[], dict[str, str]] = reading
 ) -> Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]:
     """A handler for `asyncio.start_server`. It calls a tool in each round but the last."""
 
@@ -20,7 +29,7 @@ def answer(
                 length = re.findall(rb"(?i)content-length: (\d+)", head)[0]
                 done = (await reader.readexactly(int(length))).count(b'"role":"tool"')
                 await asyncio.sleep(seconds)
-                call = _CALL | {"id": f"call_{done}"}
+                call = {"index": 0, "id": f"call_{done}", "function": tool()}
                 delta = {"tool_calls": [call]} if done < rounds - 1 else {"content": "Done."}
                 chunk = json.dumps({"choices": [{"delta": delta, "finish_reason": "stop"}]})
                 body = f"data: {chunk}\n\ndata: [DONE]\n\n"

@@ -29,12 +29,13 @@ async def serve(
     port: int = PORT,
     urls: Sequence[str] = (),
     workflows: Sequence[PathLike] = (),
-    slots: int = SLOTS,
+    slots: int | None = None,
     on_ready: Callable[[str], object] | None = None,
 ) -> None:
     """Until it is cancelled. `on_ready` gets its URL. Callers need one of `yard.tokens`.
 
     `urls` are those under which clients know it, and `workflows` the files that it offers.
+    It advances `slots` runs at once: by default 256, or with Temporal none.
     """
     try:
         from skillyard.server import listening
@@ -53,6 +54,8 @@ async def serve(
         server.feed.publish(event)
         server.metrics.count(event)
 
+    if slots is None:
+        slots = 0 if yard.settings.temporal else SLOTS
     worker = Worker(yard, slots=slots, on_event=watch)
     server.wake = worker.wake
     async with AsyncExitStack() as stack:

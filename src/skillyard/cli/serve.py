@@ -9,7 +9,7 @@ from skillyard import serving
 from skillyard.cli import options, terminal
 from skillyard.cli.run import introduce_model
 from skillyard.cli.runs import local_time
-from skillyard.cli.worker import log_to_stderr, slots_option, until_stopped
+from skillyard.cli.worker import log_to_stderr, until_stopped
 from skillyard.core.errors import SkillyardError
 from skillyard.core.scope import Scope
 
@@ -27,7 +27,12 @@ from skillyard.core.scope import Scope
 @options.many(
     "--workflow", "workflows", metavar="FILE", type=click.Path(), help="Offer this workflow."
 )
-@slots_option(serving.SLOTS)
+@click.option(
+    "--slots",
+    type=click.IntRange(0, 10_000),
+    metavar="N",
+    help=f"How many runs to advance at once. [default: {serving.SLOTS}; with Temporal, 0]",
+)
 @options.RESTRICTIONS
 @click.option("--allow-code", is_flag=True, help="Let workflows have code nodes.")
 @click.option("--allow-shell", is_flag=True, help="Let workflows run shell commands.")

@@ -15,14 +15,14 @@ from skillyard.worker.loop import Worker
 from skillyard.worker.process import make_room
 
 
-def slots_option(default: int) -> options.Decorator:
-    text = f"How many runs to advance at once. [default: {default}]"
-    kind = click.IntRange(1, 10_000)
-    return click.option("--slots", type=kind, default=default, metavar="N", help=text)
-
-
 @click.command()
-@slots_option(8)
+@click.option(
+    "--slots",
+    type=click.IntRange(1, 10_000),
+    default=8,
+    metavar="N",
+    help="How many runs to advance at once. [default: 8]",
+)
 @click.option("--once", is_flag=True, help="Do what is due now, and exit.")
 def worker(slots: int, once: bool) -> None:
     """Fire schedules, and advance queued runs, until SIGTERM or Ctrl-C."""

@@ -37,8 +37,8 @@ class Problem(msgspec.Struct, frozen=True):
 
 def explain(error: Exception) -> tuple[int, Failure]:
     match error:
-        case StorageFault(code=code):  # its message says where the host keeps its data
-            log.error("%s", error)
+        case StorageFault(code=code) | SkillyardError(code="blob_damaged" as code):
+            log.error("%s", error)  # its message says where the host keeps its data
             return 503, Failure(code, "The server's storage failed.", "Its log says why.")
         case SkillyardError(code="limit"):
             return _BY_LIMIT.get(error.details.get("reason", ""), 400), error.failure

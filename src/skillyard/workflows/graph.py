@@ -43,8 +43,8 @@ def walk(workflow: d.Workflow) -> Iterator[tuple[str, d.Node]]:
 
 
 def outline(workflow: d.Workflow) -> dict[str, Any]:
-    """Under `root`, each node has a path, node, label, detail, as, branch and children."""
-    return {"name": workflow.name, "root": _outline(workflow.root, ("root",))}
+    """Its root. Each node has a path, node, label, detail, as, branch and children."""
+    return _outline(workflow.root, ("root",))
 
 
 def _outline(node: d.Node, place: Place, branch: str | int | None = None) -> dict[str, Any]:

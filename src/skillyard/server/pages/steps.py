@@ -74,7 +74,7 @@ def steps_of(job: WorkflowJob, result: RunResult, events: Sequence[e.Event]) -> 
     times = defaultdict[str, Counter[str]](Counter)
     for step in e.facts_of(events, e.StepStarted):
         times[_REPEAT.sub("", step.path)][state(step.path)] += 1
-    root = outline(msgspec.convert(job.document, Workflow))["root"]
+    root = outline(msgspec.convert(job.document, Workflow))
     return drawn(root, times, "skipped" if is_over else "pending")
 
 

@@ -63,7 +63,7 @@ def _check(yard: Skillyard, source: bytes, rubric: str) -> Checked:
         whole = Problem(None, None, "", error.code, error.message, error.fix)
         return Checked(error.failure.problems or [whole])
     blanks = {} if problems else _blank_input(load(source, yard.settings.limits).data)
-    return Checked(problems, shape.name, drawn(shape.root["root"], {}), blanks)
+    return Checked(problems, shape.name, drawn(shape.root, {}), blanks)
 
 
 def _blank_input(document: dict[str, Any]) -> dict[str, Any]:

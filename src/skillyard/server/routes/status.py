@@ -1,20 +1,29 @@
 """/health and /metrics."""
 
+import asyncio
+
 from litestar import Response, Router, get
 
 from skillyard.runtime.api import host_of
 from skillyard.server import policy
 from skillyard.server.context import Shared, Yard
 from skillyard.storage import queue
+from skillyard.storage.faults import StorageFault
 from skillyard.storage.rows import select
 
+_HEALTH_S = 3
 _PROMETHEUS = "text/plain; version=0.0.4"
 
 
 @get("/health", security=[{}])
 async def health(server: Shared) -> dict[str, str]:
     """Whether the database answers. It needs no token."""
-    await select(host_of(server.yard).ledger.database, "SELECT 1")
+    try:
+        async with asyncio.timeout(_HEALTH_S):
+            await select(host_of(server.yard).ledger.database, "SELECT 1")
+    except TimeoutError:
+        message = f"The database has not answered in {_HEALTH_S} s."
+        raise StorageFault("database_unreachable", message) from None
     return {"status": "ok"}
 
 
