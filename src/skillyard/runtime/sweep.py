@@ -4,23 +4,31 @@ import asyncio
 import os
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
+from pathlib import Path
 
 import msgspec
 
 from skillyard.core.errors import SkillyardError
-from skillyard.core.events import Event
+from skillyard.core.events import RunStarted, facts_of
 from skillyard.core.paths import cache_dir
+from skillyard.core.scope import Scope
+from skillyard.runtime import carrying
 from skillyard.runtime.transfer.references import blobs_of
 from skillyard.sandbox import packages
 from skillyard.sandbox.beneath import remove_tree
+from skillyard.skills import satchel
 from skillyard.skills.snapshot import Snapshot, restore
-from skillyard.storage import uploads
+from skillyard.storage import folders, unfinished, uploads
 from skillyard.storage.blobs import Blobs
+from skillyard.storage.database import Held
+from skillyard.storage.finishing import finishing
 from skillyard.storage.ledger import Ledger
+from skillyard.storage.rows import select
 
 _UNUSED_CACHE_S = 30 * 24 * 3600
+_HELD = ("sessions", "bots")
 
 
 class Swept(msgspec.Struct, frozen=True):
@@ -33,26 +41,87 @@ class Swept(msgspec.Struct, frozen=True):
 
 async def sweep(ledger: Ledger) -> Swept:
     # Folders before rows: a session's row is made before its folder, so none is taken for dead.
-    root = ledger.blobs.home / "sessions"
-    folders = set(os.listdir(root)) if root.is_dir() else set()
-    orphans = folders - await ledger.all_sessions()
+    database, blobs, root = ledger.database, ledger.blobs, ledger.blobs.home / "sessions"
+    orphans = set(_names_in(root)) - await ledger.all_sessions()
     workspaces = await asyncio.to_thread(lambda: sum(remove_tree(root / name) for name in orphans))
-    with ledger.blobs.sweeping() as older_than:
-        used, events = await ledger.all_references()
-        used |= await uploads.expire(ledger.database)
-        used |= await asyncio.to_thread(lambda: set(_references(events, ledger.blobs)))
-        blobs = await asyncio.to_thread(ledger.blobs.sweep, used, older_than)
-    return Swept(blobs, workspaces, await asyncio.to_thread(_caches))
+    with blobs.sweeping() as older_than:
+        used = await recorded_blobs(ledger) | await uploads.expire(database)
+        manifests = await folders.every(database)
+        satchels = await unfinished.satchels(database, blobs) if blobs.is_shared else set()
+        carried, skills = await asyncio.to_thread(_carried, manifests, satchels, blobs)
+        freed = await asyncio.to_thread(blobs.sweep, used | carried, older_than)
+    caches = await asyncio.to_thread(lambda: _caches() + satchel.sweep(skills, blobs, older_than))
+    if blobs.is_shared:
+        workspaces += await _cached_folders(ledger)
+    return Swept(freed, workspaces, caches)
 
 
-def _references(events: list[Event], blobs: Blobs) -> Iterator[str]:
+async def recorded_blobs(ledger: Ledger) -> set[str]:
+    """Those that the events and the bots of every scope need."""
+
     @cache
     def snapshot(digest: str) -> Snapshot | None:
-        with suppress(SkillyardError):  # without its listing, its files are of no use
-            return restore(digest, blobs)
+        with _unless_damaged():
+            return restore(digest, ledger.blobs)
         return None
 
-    return (sha256 for event in events for sha256 in blobs_of(event.data, snapshot))
+    used, events = await ledger.all_references()
+    named = (sha256 for event in events for sha256 in blobs_of(event.data, snapshot))
+    await asyncio.to_thread(used.update, named)
+    return used
+
+
+def _carried(
+    manifests: set[str], satchels: set[str], blobs: Blobs
+) -> tuple[set[str], set[satchel.Packed]]:
+    """The blobs of a cluster's workspaces and satchels, and the skills in the latter."""
+    used, skills = set(satchels), set[satchel.Packed]()
+    for sha256 in manifests:
+        with _unless_damaged():
+            used.update(carrying.blobs_in(sha256, blobs))
+    for sha256 in satchels:
+        with _unless_damaged():
+            skills.update(satchel.contents(sha256, blobs))
+    for skill in skills:
+        used |= {skill.digest.removeprefix("sha256:"), skill.skill_md}
+        with _unless_damaged():
+            used.update(restore(skill.digest, blobs).files.values())
+    return used, skills
+
+
+@contextmanager
+def _unless_damaged() -> Iterator[None]:
+    """Without its listing, a file is of no use. One that is only out of reach stops the sweep."""
+    try:
+        yield
+    except SkillyardError as error:
+        if error.code != "blob_damaged":
+            raise
+
+
+async def _cached_folders(ledger: Ledger) -> int:
+    """Whoever goes on restores them. A bot's are named after its hold, as a session's is."""
+    freed, home = 0, ledger.blobs.home
+    for folder in (home / kind / name for kind in _HELD for name in _names_in(home / kind)):
+        with suppress(Held):
+            async with ledger.database.hold(folder.stem):
+                if not await _stays_here(ledger, folder.name):
+                    freed += await finishing(asyncio.to_thread(remove_tree, folder))
+    return freed
+
+
+async def _stays_here(ledger: Ledger, session_id: str) -> bool:
+    """Whether it works in a folder of the user's own. No other machine then has its files."""
+    query = "SELECT scope FROM sessions WHERE id = ?"
+    for (scope,) in await select(ledger.database, query, session_id):
+        own = Ledger(ledger.database, ledger.blobs, Scope.from_key(scope))
+        history = await own.history(session_id, whole=False)
+        return any(started.workspace for started in facts_of(history, RunStarted))
+    return False
+
+
+def _names_in(folder: Path) -> list[str]:
+    return os.listdir(folder) if folder.is_dir() else []
 
 
 def _caches() -> int:

@@ -1,9 +1,11 @@
 """A catalog as snapshots, for a run to take to a machine that has no skills. It blocks."""
 
 import os
+import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -83,6 +85,18 @@ def blobs_in(satchel: str, blobs: Blobs) -> Iterator[str]:
     for each in contents(satchel, blobs):
         yield each.digest.removeprefix("sha256:")
         yield from snapshot.restore(each.digest, blobs).files.values()
+
+
+def sweep(needed: Iterable[Packed], blobs: Blobs, older_than: float) -> int:
+    """Remove what `unpack` wrote on this machine for any other skill. Gives the bytes freed."""
+    root, freed = blobs.home / "carried", 0
+    kept = {Path(_skill_md(root, each)).parents[1] for each in needed}
+    for folder in set(root.glob("*")) - kept:
+        with suppress(FileNotFoundError):
+            if folder.stat().st_mtime < older_than:
+                freed += sum(file.stat().st_size for file in folder.glob("*/*"))
+                shutil.rmtree(folder)
+    return freed
 
 
 def _current(blobs: Blobs, limits: Limits, entry: Entry) -> Packed | None:

@@ -1,0 +1,28 @@
+"""What is still to be run, of every scope: the plans of schedules, and the runs yet to end."""
+
+import asyncio
+
+import msgspec
+
+from skillyard.core.events import Plan, RunStarted
+from skillyard.storage.blobs import Blobs
+from skillyard.storage.database import Database
+from skillyard.storage.rows import select
+
+# One statement, so one instant: a run hands its satchel to a schedule, and that to another run.
+_TO_COME = """
+    SELECT 1, plan, NULL FROM schedules UNION
+    SELECT 0, data, blob FROM runs JOIN events ON run = number AND seq = 1
+        WHERE status IN ('queued', 'running', 'waiting')
+"""
+
+
+async def satchels(database: Database, blobs: Blobs) -> set[str]:
+    def satchel_of(is_plan: int, data: str | None, blob: str) -> str | None:
+        text = data or blobs.get(blob)
+        if is_plan:
+            return msgspec.json.decode(text, type=Plan).run.satchel
+        return msgspec.json.decode(text, type=RunStarted).satchel
+
+    rows = await select(database, _TO_COME)
+    return await asyncio.to_thread(lambda: {found for row in rows if (found := satchel_of(*row))})
