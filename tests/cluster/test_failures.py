@@ -1,10 +1,12 @@
 """A hundred runs on three workers, while everything that can fail does."""
 
+import os
 import signal
 import threading
 import time
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -59,6 +61,17 @@ def model(tally):
     return reply
 
 
+def pause_in_a_command(worker):
+    def is_in_one():
+        worker.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, worker.pid, os.WSTOPPED | os.WNOWAIT)
+        if any(each.read_text() for each in Path(f"/proc/{worker.pid}/task").glob("*/children")):
+            return worker
+        return worker.send_signal(signal.SIGCONT)
+
+    return eventually(is_in_one)
+
+
 def test_every_run_ends_with_its_files_and_no_command_runs_twice(
     rig, servers, workers, tally, monkeypatch
 ):
@@ -82,9 +95,9 @@ def test_every_run_ends_with_its_files_and_no_command_runs_twice(
         first, second, third = start(), start(), start()
         eventually(lambda: all("completed" in w.log.read_text() for w in (first, second, third)))
 
-        first.kill()
+        pause_in_a_command(first).kill()
         start()
-        second.send_signal(signal.SIGSTOP)
+        pause_in_a_command(second)
         time.sleep(3 * LEASE_S)
         second.send_signal(signal.SIGCONT)
         once_commands_pass(len(tally.seen) + 10)
@@ -93,7 +106,7 @@ def test_every_run_ends_with_its_files_and_no_command_runs_twice(
         servers.postgres.stop()
         servers.postgres.start()
         once_commands_pass(len(tally.seen) + 10)
-        third.kill()
+        pause_in_a_command(third).kill()
         start()
         servers.temporal.stop()
         servers.temporal.start()

@@ -1,5 +1,6 @@
 """Several processes, one ledger."""
 
+import asyncio
 import json
 import os
 import signal
@@ -9,6 +10,10 @@ import threading
 import pytest
 
 from skillyard import SkillyardError
+from skillyard.core.events import Answered
+from skillyard.runtime.answers import answering
+from skillyard.runtime.api import host_of
+from skillyard.runtime.lifecycle import hand_over
 from skillyard.storage.ledger import Ledger
 from tests.durability.sample import Sample, files_in
 from tests.support.model_server import say
@@ -84,8 +89,8 @@ def test_an_answer_that_comes_second_is_not_taken_for_the_next_request(rig, yard
         return lease(*args)
 
     monkeypatch.setattr(Ledger, "lease", overtaken)
-    with pytest.raises(SkillyardError) as caught:
-        yard.runs.approve(sample.run_id)
+    with pytest.raises(SkillyardError) as caught:  # as a server does it, which holds no run
+        asyncio.run(hand_over(host_of(yard), sample.run_id, answering(Answered("", "approve"))))
     assert (caught.value.code, sample.verb(yard)) == ("not_waiting", "approve")
 
 

@@ -5,14 +5,14 @@ import secrets
 import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import psycopg
 
 from skillyard.storage.cluster.holds import IS_HELD, Holds
 from skillyard.storage.cluster.migrating import migrate
 from skillyard.storage.cluster.transactions import Transactions, explain
-from skillyard.storage.database import Connection, T
+from skillyard.storage.database import Connection, Held, T
 from skillyard.storage.faults import closed
 from skillyard.storage.finishing import finishing
 
@@ -48,7 +48,7 @@ class PostgresDatabase:
     async def hold(self, name: str) -> AsyncIterator[threading.Event]:
         ticket = secrets.token_hex(8)
         try:
-            yield await finishing(self._submit(lambda: self._holds.take(name, ticket)))
+            yield await self._take(name, ticket)
         finally:
             await finishing(self._submit(lambda: self._holds.release(name, ticket)))
 
@@ -59,6 +59,13 @@ class PostgresDatabase:
         self.transactions.close()
         self._threads.shutdown()
         self._holds.close()
+
+    async def _take(self, name: str, ticket: str) -> threading.Event:
+        for _ in range(4):  # whoever has seen a run stop is often faster than its owner's release
+            with suppress(Held):
+                return await finishing(self._submit(lambda: self._holds.take(name, ticket)))
+            await asyncio.sleep(0.05)
+        raise Held(name)
 
     def _submit(self, work: Callable[[], T]) -> asyncio.Future[T]:
         try:

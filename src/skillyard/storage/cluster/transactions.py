@@ -1,5 +1,6 @@
 """Statements and transactions on PostgreSQL, through a restart of its server. It blocks."""
 
+import logging
 import re
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -16,6 +17,9 @@ from skillyard.core.errors import bad_input
 from skillyard.storage.database import Connection, T
 from skillyard.storage.dialect import POSTGRES
 from skillyard.storage.faults import StorageFault, closed
+
+log = logging.getLogger("skillyard.storage")
+logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())  # it tells of each attempt
 
 Raw: TypeAlias = psycopg.Connection[tuple[Any, ...]]
 
@@ -66,6 +70,7 @@ class Transactions:
             "BEGIN ISOLATION LEVEL READ COMMITTED;"
             f" SET LOCAL idle_in_transaction_session_timeout = {int(min(idle_s, 1e6) * 1000)}"
         ).encode()
+        self._quiet_until = 0.0
         self._pool: ConnectionPool[Raw] = ConnectionPool(
             kwargs=self._options,
             min_size=0,
@@ -96,6 +101,9 @@ class Transactions:
             except psycopg.Error as error:
                 if not _is_outage(error) or time.monotonic() > deadline:
                     raise explain(error) from error
+                if time.monotonic() > self._quiet_until:
+                    self._quiet_until = time.monotonic() + _PATIENCE_S
+                    log.warning("%s Trying again.", explain(error).message)
                 time.sleep(0.05)
 
     def close(self) -> None:

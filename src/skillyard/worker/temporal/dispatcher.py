@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from functools import cache
@@ -127,12 +128,12 @@ async def _wake_if_open(client: Client, run_id: str) -> None:
 
 
 async def _persisting(work: Callable[[], Awaitable[None]]) -> None:
-    said = ""
+    quiet_until = 0.0
     while True:
         try:
             await work()
         except Exception as error:
-            text = str(error) if isinstance(error, SkillyardError) else f"Temporal: {error}"
-            if text != said:
-                log.warning("%s Queued runs wait.", said := text)
+            if time.monotonic() > quiet_until:
+                quiet_until = time.monotonic() + 30
+                log.warning("No runs are being dispatched. %s", error)
         await asyncio.sleep(1)
