@@ -52,9 +52,10 @@ def home(request, tmp_path_factory, monkeypatch):
         REAL_MODELS.mkdir(parents=True, exist_ok=True)
         (folder / "cache").mkdir()
         (folder / "cache" / "models").symlink_to(REAL_MODELS)
-    if request.config.getoption("cluster") or request.node.get_closest_marker("cluster"):
+    if (is_marked := request.node.get_closest_marker("cluster")) or request.config.option.cluster:
         for name, value in request.getfixturevalue("servers").new_cluster().items():
-            monkeypatch.setenv(name, value)
+            if is_marked or name != "SKILLYARD_TEMPORAL":
+                monkeypatch.setenv(name, value)
     return folder
 
 

@@ -87,13 +87,12 @@ class Postgres(Server):
         probe = [PROGRAMS / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(self.port)]
         return subprocess.run([*probe, "-U", "yard", "-d", "postgres"]).returncode == 0
 
-    def url(self, name):
-        return f"postgresql://yard@127.0.0.1:{self.port}/{name}"
-
     def new_database(self):
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {(name := 'yard_' + secrets.token_hex(6))}")
-        return self.url(name)
+        """A schema stands in for one, since it is much quicker to make."""
+        url = f"postgresql://yard@127.0.0.1:{self.port}/postgres"
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute(f"CREATE SCHEMA {(name := 'yard_' + secrets.token_hex(6))}")
+        return f"{url}?options=-csearch_path%3D{name}"
 
 
 class Seaweed(Server):
@@ -116,7 +115,7 @@ class Seaweed(Server):
         try:
             filer = f"http://127.0.0.1:{self.ports['filer.port']}"
             httpx2.post(f"{filer}/buckets/yard/", trust_env=False, timeout=2)
-            self.store().put("probe", b"probe")
+            self.store().put("probe", bytes(100_000))  # too large to be kept without a volume
         except (httpx2.HTTPError, BaseError, FileNotFoundError):
             return False
         return True
