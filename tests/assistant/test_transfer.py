@@ -30,10 +30,14 @@ FURNISH = (
 
 
 @pytest.fixture
-def move(tmp_path_factory, monkeypatch):
-    """Goes to a new home."""
+def move(request, tmp_path_factory, monkeypatch):
+    """Goes to a new home, and from a cluster to a new one."""
 
     def go():
+        if in_a_cluster():
+            monkeypatch.setenv(
+                "SKILLYARD_DATABASE", request.getfixturevalue("servers").postgres.new_database()
+            )
         monkeypatch.setenv("SKILLYARD_HOME", str(folder := tmp_path_factory.mktemp("new")))
         return folder
 
@@ -61,6 +65,10 @@ def ada(rig):
     return first
 
 
+def in_a_cluster():
+    return "SKILLYARD_DATABASE" in os.environ
+
+
 def exported(rig, name="ada", **settings):
     with rig.yard(**settings) as yard:
         yard.bots.export(name, file := io.BytesIO())
@@ -81,7 +89,8 @@ def work(rig, hours):
 
 
 def workspace():
-    return data_dir() / "bots" / lane_of(Scope(), "ada") / "workspace"
+    home = next(data_dir().glob("cluster-*"), data_dir())
+    return home / "bots" / lane_of(Scope(), "ada") / "workspace"
 
 
 def records(data):
@@ -100,7 +109,7 @@ def find(lines, **fields):
 
 
 def assert_untouched(rig, folder):
-    assert [*folder.glob("bots/*"), *folder.glob("blobs/*"), *folder.glob("sessions/*")] == []
+    assert [*folder.rglob("bots/*"), *folder.rglob("blobs/*"), *folder.rglob("sessions/*")] == []
     with rig.yard() as yard, pytest.raises(SkillyardError, match="no bot 'ada'"):
         yard.bots.export("ada", io.BytesIO())
 
@@ -124,10 +133,6 @@ def test_a_bot_moves_to_a_new_home_and_loses_nothing(rig, ada, move, monkeypatch
     assert done.stdout == "Imported ada: 2 memories, 2 schedules, 2 sessions, 6 files.\n"
     assert rig.cli("gc").returncode == 0
     assert rig.cli("bot", "export", "ada").stdout == text
-    assert os.readlink(workspace() / "away") == "/no/where"
-    assert (workspace() / os.fsdecode(b"odd\xff%")).read_bytes() == Path("in.bin").read_bytes()
-    modes = [(workspace() / name).stat().st_mode & 0o777 for name in ("go.sh", ".git")]
-    assert modes == [0o750, 0o500]
     with rig.yard() as yard:
         assert before == (
             yard.runs.list(),
@@ -140,6 +145,11 @@ def test_a_bot_moves_to_a_new_home_and_loses_nothing(rig, ada, move, monkeypatch
 
     rig.run(bash("python tidy.py; cat report.txt .git/HEAD; ls -d empty"), session=ada.session_id)
     assert "all tidy\nall tidy\nref\nempty" in rig.texts[0]
+    assert os.readlink(workspace() / "away") == "/no/where"
+    assert (workspace() / os.fsdecode(b"odd\xff%")).read_bytes() == Path("in.bin").read_bytes()
+    modes = [(workspace() / name).stat().st_mode & 0o777 for name in ("go.sh", ".git")]
+    assert modes[0] == 0o750
+    assert modes[1] == 0o500 or in_a_cluster()  # which keeps no mode of a folder
     assert "Long. Long." in json.dumps(rig.server.requests[-1])
     rig.server.script(say("Still nothing."))
     work(rig, hours=4)
@@ -330,6 +340,7 @@ def test_a_removed_bots_data_moves_too(rig, ada, move):
         assert [each.paused for each in yard.schedules.list(bot="ada")] == ["by_user", None]
 
 
+@pytest.mark.embedded
 def test_a_failed_export_leaves_the_file_that_was_there(rig, ada, home):
     folder = write_files(rig.folder / "backups", {"ada.jsonl": "Earlier."})
 
@@ -347,6 +358,7 @@ def test_a_failed_export_leaves_the_file_that_was_there(rig, ada, home):
     assert {path.name: path.read_text() for path in folder.iterdir()} == {"ada.jsonl": "Earlier."}
 
 
+@pytest.mark.embedded
 def test_a_large_file_is_streamed_and_a_pipe_is_named(rig, move):
     write_files(workspace(), {"large": bytes(32 << 20)})
     os.mkfifo(workspace() / "pipe")

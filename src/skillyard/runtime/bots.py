@@ -17,6 +17,7 @@ from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.limits import MIB
 from skillyard.models import providers
 from skillyard.runtime.blocking import blocking
+from skillyard.runtime.carrying import files_of_bot
 from skillyard.runtime.folders import bot_folder, lane_of, session_folder
 from skillyard.runtime.inputs import PathLike
 from skillyard.runtime.options import Host
@@ -125,8 +126,12 @@ async def manifest_of(host: Host, name: str) -> bytes | None:
 async def has_data(host: Host, name: str) -> bool:
     """Files count: they outlast the sessions that made them."""
     check_id("bot", name)
+    if await _rows(host).has_data(name):
+        return True
+    if host.ledger.blobs.is_shared:
+        return bool(await files_of_bot(host.ledger, name))
     workspace = bot_folder(host.ledger.blobs, host.ledger.scope, name) / "workspace"
-    return await _rows(host).has_data(name) or (workspace.is_dir() and any(workspace.iterdir()))
+    return workspace.is_dir() and any(workspace.iterdir())
 
 
 def managed_bot() -> Bot | None:

@@ -37,6 +37,24 @@ def read_manifest(sha256: str | None, blobs: Blobs) -> Manifest:
     return msgspec.msgpack.decode(blobs.get(sha256), type=Manifest) if sha256 else Manifest()
 
 
+def put_manifest(manifest: Manifest, blobs: Blobs) -> str:
+    return blobs.put(msgspec.msgpack.encode(manifest)).sha256
+
+
+async def files_of_bot(ledger: Ledger, bot: str) -> list[saving.Item]:
+    sha256 = await folders.of_bot(ledger.database, ledger.scope.key, bot)
+    manifest = await asyncio.to_thread(read_manifest, sha256, ledger.blobs)
+    return manifest.folders.get("workspace", [])
+
+
+def not_saved(opening: str, left_out: list[str], limits: Limits) -> str:
+    return (
+        f"{opening} without {well_formed(some_of(left_out))}. A workspace is saved up to"
+        f" {limits.saved_files:,} readable files (limits.saved_files) and"
+        f" {format_size(limits.saved_bytes)} (limits.saved_bytes)."
+    )
+
+
 def blobs_in(sha256: str, blobs: Blobs) -> Iterator[str]:
     yield sha256
     for items in read_manifest(sha256, blobs).folders.values():
@@ -77,18 +95,14 @@ class Carrier:
         if saved := await finishing(asyncio.to_thread(self._save, limits, left_out)):
             await self.journal.append(saved)
         if left_out:
-            await self.journal.warn(
-                f"Another worker would go on without {well_formed(some_of(left_out))}. A workspace"
-                f" is saved up to {limits.saved_files:,} readable files (limits.saved_files) and"
-                f" {format_size(limits.saved_bytes)} (limits.saved_bytes)."
-            )
+            await self.journal.warn(not_saved("Another worker would go on", left_out, limits))
 
     def _restore(self, session: str | None) -> None:
         workspace, blobs = self.workspace, self._ledger.blobs
         self._session = read_manifest(session, blobs)
         self._bot = read_manifest(self._bot_sha256, blobs)
         workspace.skills.loans(workspace.files).take_back()
-        for name, area in _areas(workspace).items():
+        for name, area in areas_of(workspace).items():
             saving.restore(area, blobs, (self._session.folders | self._bot.folders).get(name, []))
         if any(e.facts_of(self.journal.events, e.InputStaged)):
             made, inputs = set(self._session.made), self.journal.started.inputs
@@ -101,12 +115,12 @@ class Carrier:
         blobs, changed = self._ledger.blobs, None
         own, shared = survey(self.workspace, limits, left_out)
         if (bot := Manifest(folders=shared)) != self._bot:
-            changed = blobs.put(msgspec.msgpack.encode(bot)).sha256
+            changed = put_manifest(bot, blobs)
         made = artifacts.made(self.workspace)
         session = Manifest(folders=own, made=made, bot=changed or self._bot_sha256)
         if session == self._session:
             return None
-        sha256 = blobs.put(msgspec.msgpack.encode(session)).sha256
+        sha256 = put_manifest(session, blobs)
         self._session, self._bot, self._bot_sha256 = session, bot, session.bot
         return e.WorkspaceSaved(sha256, changed)
 
@@ -121,13 +135,13 @@ def survey(
     }
     own = {
         name: items
-        for name, area in _areas(workspace).items()
+        for name, area in areas_of(workspace).items()
         if (items := saving.save(area, workspace.blobs, limits, ours.get(name, ()), left_out))
     }
     is_shared = workspace.shared and "workspace" in own
     return own, {"workspace": own.pop("workspace")} if is_shared else {}
 
 
-def _areas(workspace: Workspace) -> dict[str, Beneath]:
+def areas_of(workspace: Workspace) -> dict[str, Beneath]:
     areas = (workspace.files, workspace.skills, workspace.tmp, Beneath(workspace.home))
     return {area.root.name: area for area in areas}

@@ -1,5 +1,6 @@
 """Writes all that a bot has, a record at a time."""
 
+import asyncio
 import os
 import tempfile
 from collections import Counter
@@ -14,18 +15,21 @@ from skillyard.core import export_format as f
 from skillyard.core.errors import bad_input
 from skillyard.core.text import some_of
 from skillyard.runtime.bots import find_bot, has_data, manifest_of
+from skillyard.runtime.carrying import files_of_bot
 from skillyard.runtime.folders import bot_folder, session_folder
 from skillyard.runtime.inputs import PathLike
 from skillyard.runtime.options import Host
 from skillyard.runtime.transfer import files
-from skillyard.runtime.transfer.pacing import alone_with, work_through
+from skillyard.runtime.transfer.pacing import alone_with, scratch_for, work_through
 from skillyard.runtime.transfer.references import blobs_of
 from skillyard.runtime.transfer.report import Transferred, report
+from skillyard.sandbox import saving
 from skillyard.sandbox.beneath import Beneath
 from skillyard.sandbox.loans import Loans
 from skillyard.skills.snapshot import Snapshot, restore
 from skillyard.storage import event_rows
 from skillyard.storage.disk_set import DiskSet
+from skillyard.storage.finishing import finishing
 from skillyard.storage.ledger import Ledger
 from skillyard.storage.schedules import ScheduleRows
 from skillyard.storage.transfer import Outgoing, event_record
@@ -64,7 +68,10 @@ class _Export:
             last = row.last_run if (row.last_run or "") in self._seen else None  # or it is deleted
             await self._put([f.Schedule(*row._replace(last_run=last)[2:])])
         left_out: list[str] = []
-        await self._put(self._workspace(unfinished, left_out))
+        if ledger.blobs.is_shared:
+            await self._put_saved(left_out)
+        else:
+            await self._put(self._workspace(unfinished, left_out))
         await self._put([f.End(dict(self._counts))])
         self._file.flush()
         warnings = [f"Left out of the workspace: {some_of(left_out)}."] if left_out else []
@@ -93,6 +100,14 @@ class _Export:
         for folder in (session_folder(blobs, each) for each in unfinished):
             lent.update(Loans(Beneath(folder), Beneath(folder / "skills"), workspace).untouched())
         yield from files.records_of(workspace, lent, left_out)
+
+    async def _put_saved(self, left_out: list[str]) -> None:
+        """Restored apart: this machine's own copy may be old, or have files that no other has."""
+        ledger, items = self._ledger, await files_of_bot(self._ledger, self._bot)
+        async with scratch_for(ledger, self._bot) as scratch:
+            workspace = Beneath(scratch / "workspace")
+            await finishing(asyncio.to_thread(saving.restore, workspace, ledger.blobs, items))
+            await self._put(files.records_of(workspace, (), left_out))
 
     async def _put(self, records: Iterable[f.Record]) -> None:
         await work_through(map(self._line, records))

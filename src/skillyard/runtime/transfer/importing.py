@@ -13,8 +13,9 @@ from skillyard.runtime.bots import find_bot, has_data, manifest_of
 from skillyard.runtime.folders import bot_folder, session_folder
 from skillyard.runtime.inputs import PathLike
 from skillyard.runtime.options import Host
+from skillyard.runtime.transfer.arriving import Arrival
 from skillyard.runtime.transfer.checking import Checker
-from skillyard.runtime.transfer.pacing import alone_with, work_through
+from skillyard.runtime.transfer.pacing import alone_with, scratch_for, work_through
 from skillyard.runtime.transfer.reading import Reader
 from skillyard.runtime.transfer.report import Transferred, report
 from skillyard.runtime.transfer.review import Review
@@ -28,7 +29,6 @@ from skillyard.storage.disk_set import DiskSet
 from skillyard.storage.faults import StorageFault, writing_to
 from skillyard.storage.finishing import finishing
 from skillyard.storage.ledger import Ledger
-from skillyard.storage.private import private_folder
 
 
 async def load(host: Host, source: PathLike | IO[bytes]) -> Transferred:
@@ -43,17 +43,13 @@ async def load(host: Host, source: PathLike | IO[bytes]) -> Transferred:
                 raise transfer.has_data(bot)
             here = await find_bot(host, bot) if await manifest_of(host, bot) else None
             review = Review(host, bot, here)
-            scratch = bot_folder(host.ledger.blobs, host.ledger.scope, bot).with_suffix(
-                ".importing"
-            )
-            with writing_to(scratch):
-                private_folder(scratch.parent)
-                await asyncio.to_thread(remove_tree, scratch)  # of an import that was killed
-                try:
-                    with closing(Staging(scratch)) as staging, closing(DiskSet()) as ids:
-                        await _load(host, bot, reader, review, staging, ids)
-                finally:
-                    await finishing(asyncio.to_thread(remove_tree, scratch))
+            async with scratch_for(host.ledger, bot) as scratch:
+                with (
+                    writing_to(scratch),
+                    closing(Staging(scratch)) as staging,
+                    closing(DiskSet()) as ids,
+                ):
+                    await _load(host, bot, reader, review, staging, ids)
     return report(bot, reader.counts, review.paused, review.warnings())
 
 
@@ -80,21 +76,32 @@ async def _load(
     await work_through(staging.store_blobs(ledger.blobs))
     if checker.manifest is not None:
         await asyncio.to_thread(ledger.blobs.put, checker.manifest)
-    await finishing(_commit(ledger, bot, staging, check_room, review.under_way))
+    arrival = Arrival(host, review)
+    await arrival.store(staging)
+
+    def add(db: Connection) -> None:
+        check_room(db)
+        transfer.insert(db, scope, bot, arrival.rows(staging.rows()))
+        if ledger.blobs.is_shared:
+            arrival.put_folders(db, bot)
+
+    if ledger.blobs.is_shared:
+        await database.write(add, durable=True)
+    else:
+        await finishing(_commit_here(ledger, bot, staging, add, review.under_way))
 
 
-async def _commit(
+async def _commit_here(
     ledger: Ledger,
     bot: str,
     staging: Staging,
-    check_room: Callable[[Connection], None],
+    add: Callable[[Connection], None],
     under_way: set[str],
 ) -> None:
     folder = bot_folder(ledger.blobs, ledger.scope, bot)
 
     def change(db: Connection) -> None:
-        check_room(db)
-        transfer.insert(db, ledger.scope.key, bot, staging.rows())
+        add(db)
         # Last, so that the files and the rows appear as nearly together as they can.
         folder.mkdir(0o700, exist_ok=True)
         staging.workspace.replace(folder / "workspace")

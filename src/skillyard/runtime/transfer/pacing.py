@@ -4,12 +4,16 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import islice
+from pathlib import Path
 
 from skillyard.core.errors import SkillyardError
-from skillyard.runtime.folders import lane_of
+from skillyard.runtime.folders import bot_folder, lane_of
+from skillyard.sandbox.beneath import remove_tree
 from skillyard.storage.database import Held
+from skillyard.storage.faults import writing_to
 from skillyard.storage.finishing import finishing
 from skillyard.storage.ledger import Ledger
+from skillyard.storage.private import private_folder
 
 _STEPS = 256
 
@@ -35,3 +39,17 @@ async def alone_with(ledger: Ledger, bot: str) -> AsyncIterator[None]:
             raise SkillyardError(held.code, message, "Try again when its run has ended.") from None
         await stack.enter_async_context(ledger.blobs.in_use())
         yield
+
+
+@asynccontextmanager
+async def scratch_for(ledger: Ledger, bot: str) -> AsyncIterator[Path]:
+    """An empty folder beside the bot's, for one who is alone with it."""
+    scratch = bot_folder(ledger.blobs, ledger.scope, bot).with_suffix(".moving")
+    with writing_to(scratch):
+        private_folder(scratch.parent)
+        await asyncio.to_thread(remove_tree, scratch)  # of a transfer that was killed
+        scratch.mkdir(0o700)
+    try:
+        yield scratch
+    finally:
+        await finishing(asyncio.to_thread(remove_tree, scratch))

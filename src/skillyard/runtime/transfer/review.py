@@ -18,7 +18,12 @@ class Review:
         self.paused: dict[str, list[str]] = {}
         self.under_way: set[str] = set()
         """The sessions whose run had begun in the bot's workspace, and not ended."""
-        self._host, self._bot, self._notes = host, bot, list[str]()
+        self.starts: dict[str, e.RunStarted] = {}
+        """Of the unfinished runs."""
+        self.skill_roots: set[tuple[str, ...]] = set()
+        """Of those runs, and of the plans."""
+        self.notes: list[str] = []
+        self._host, self._bot = host, bot
         self._unfinished: set[str] = set()
         self._workspaces: dict[str, str] = {}
         self._packages: dict[str, dict[str, None]] = {}
@@ -26,7 +31,7 @@ class Review:
     def run(self, run: f.Run) -> f.Run:
         if run.webhook is None or run.webhook.startswith(("delivered", "failed")):
             return run
-        self._notes.append(f"The result of {run.id} will not be posted to its webhook.")
+        self.notes.append(f"The result of {run.id} will not be posted to its webhook.")
         return replace(run, webhook=_NOT_POSTED)
 
     def fact(self, run: f.Run, fact: object) -> None:
@@ -44,6 +49,7 @@ class Review:
 
     def pause_for(self, schedule: f.Schedule, has_session: bool) -> Pause:
         """It outranks another pause: adding a removed bot again would lift that one."""
+        self.skill_roots.add(schedule.plan.run.skill_roots)
         if schedule.next_at is None:
             return schedule.paused
         plan, name = schedule.plan, f"The schedule '{schedule.id}'"
@@ -56,16 +62,16 @@ class Review:
                 which = "has an unfinished run" if has_session else "is not in the file"
                 beyond.append(f"the session {session}, which {which}")
         if gone := [root for root in plan.run.skill_roots if not rights.is_in_reach(root)]:
-            self._notes.append(f"{name} lacks the skills in {', '.join(gone)}: there is none here.")
+            self.notes.append(f"{name} lacks the skills in {', '.join(gone)}: there is none here.")
         if schedule.last_run in self._unfinished:
-            self._notes.append(f"{name} does not fire until {schedule.last_run} has ended.")
+            self.notes.append(f"{name} does not fire until {schedule.last_run} has ended.")
         if beyond:
             self.paused[schedule.id] = beyond
             return "imported"
         if not (schedule.paused or self.manifest or self._bot == DEFAULT):
             return "bot_removed"
         if not schedule.paused and model != self._host.settings.model:
-            self._notes.append(f"{name} will run with the model {model}.")
+            self.notes.append(f"{name} will run with the model {model}.")
         return schedule.paused
 
     def warnings(self) -> list[str]:
@@ -82,12 +88,14 @@ class Review:
             found.append(f"A new turn in {session} works in {folder}, and can change it.")
         for session, names in self._packages.items():
             found.append(f"A new turn in {session} installs {', '.join(names)} without asking.")
-        return found + self._notes
+        return found + self.notes
 
     def _note_unfinished(self, run: f.Run, started: e.RunStarted) -> None:
         self._unfinished |= {run.id, run.session}
+        self.starts[run.id] = started
+        self.skill_roots.add(started.skill_roots)
         beyond = "; ".join(rights.of_run(self._host, started, run.id))
-        self._notes.append(
+        self.notes.append(
             f"{run.id} is unfinished, and no worker will take it up."
             f" `skillyard runs resume {run.id}` goes on with it"
             + (f", with more than your settings give: {beyond}." if beyond else ".")

@@ -21,7 +21,6 @@ _PARSED_BYTES = 256 * MIB
 class Staging:
     def __init__(self, folder: Path) -> None:
         self._blobs, self.workspace = folder / "blobs", folder / "workspace"
-        folder.mkdir(0o700)
         self._blobs.mkdir()
         self.files = Unpacked(self.workspace)
         self._rows, self._chunks = (folder / "rows").open("w+b"), (folder / "chunks").open("w+b")
