@@ -12,6 +12,7 @@ import click
 from skillyard.cli import authoring, config, doctor, install, run, runs, sessions, skills, terminal
 from skillyard.cli.bot import bot
 from skillyard.cli.chat import chat
+from skillyard.cli.cluster import cluster
 from skillyard.cli.exec import OwnFailure, exec_
 from skillyard.cli.mcp import mcp
 from skillyard.cli.memory import memory
@@ -74,6 +75,7 @@ _add(
     memory,
     schedule,
     worker,
+    cluster,
     mcp,
     serve,
     token,

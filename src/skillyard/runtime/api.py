@@ -23,6 +23,7 @@ from skillyard.runtime.admission import turn_for
 from skillyard.runtime.blocking import block_on, blocking
 from skillyard.runtime.borrowed import BorrowedTools
 from skillyard.runtime.bots import Bots
+from skillyard.runtime.cluster import Cluster
 from skillyard.runtime.inputs import PathLike, listed
 from skillyard.runtime.installer import Installer
 from skillyard.runtime.memories import Memories
@@ -99,6 +100,7 @@ class Skillyard:
         self.schedules = Schedules(self._host)
         self.plugins = Plugins(self.settings)
         self.tokens = Tokens(self._host)
+        self.cluster = Cluster(self.settings, self._host)
         has_judge = self._judge is not None
         self.workflows = Workflows(self.settings, self._tools, has_judge, self._start, self._submit)
 

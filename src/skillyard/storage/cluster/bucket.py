@@ -4,7 +4,9 @@ A cached file has the time of its object. So one that is recent needs no request
 and one that a sweep might soon take is sent anew.
 """
 
+import hashlib
 import os
+import secrets
 import time
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -29,7 +31,7 @@ class Bucket(Blobs):
 
     is_shared = True
 
-    def __init__(self, url: str, folder: Path) -> None:
+    def __init__(self, url: str, folder: Path, patience: timedelta = timedelta(seconds=30)) -> None:
         super().__init__(folder)
         self._url = url
         try:
@@ -38,7 +40,7 @@ class Bucket(Blobs):
             self._store = S3Store.from_url(
                 url,
                 client_options={"allow_http": True},  # only an endpoint that says so uses it
-                retry_config={"retry_timeout": timedelta(seconds=30)},
+                retry_config={"retry_timeout": patience},
             )
         except (BaseError, ValueError):
             fix = "Write it as s3://BUCKET/PREFIX."
@@ -54,6 +56,29 @@ class Bucket(Blobs):
                 fix = "Give every machine the same `blobs` setting and AWS_ENDPOINT_URL."
                 raise StorageFault("blobs_mismatch", message, fix)
             self._store.put(_MARK, b"Skillyard keeps a cluster's blobs here.\n")
+
+    def probe(self) -> None:
+        """Make sure that an object can be written, read and deleted."""
+        with self._asking():
+            self._store.put(key := f"probe-{secrets.token_hex(8)}", b"probe")
+            self._store.get(key).bytes()
+            self._store.delete(key)
+
+    def confirm(self, sha256: str) -> None:
+        """Read it from the bucket itself. If it is not right there, the next put sends it anew."""
+        digest = hashlib.sha256()
+        with self._asking(), suppress(FileNotFoundError):
+            for chunk in self._store.get(_key(sha256)).stream(CHUNK):
+                digest.update(chunk)
+            if digest.hexdigest() == sha256:
+                return
+        self._path(sha256).unlink(missing_ok=True)
+        message = f"{self._place(sha256)} is missing, or is not what was sent."
+        raise StorageFault("blob_damaged", message, "Try again, which sends it anew.")
+
+    def size(self, sha256: str) -> int:
+        self.fetch([sha256])
+        return self._path(sha256).stat().st_size
 
     def put_stream(self, source: IO[bytes]) -> Blob:
         with self._arriving(iter(lambda: source.read(CHUNK), b"")) as (blob, file):
