@@ -26,7 +26,7 @@ def get(key: str | None, as_json: bool) -> None:
     settings, warnings = load_settings({})
     for warning in warnings:
         terminal.warn(warning)
-    value = config_file.in_force(settings, key)
+    value = config_file.shown(key, config_file.in_force(settings, key))
     if as_json:
         terminal.out_json({"key": key, "value": value})
     elif isinstance(value, dict):
@@ -53,16 +53,18 @@ def set_(key: str, words: tuple[str, ...], as_json: bool) -> None:
     if key == "sandbox" and len(words) == 1:
         check_sandbox(words[0], _enabled_plugins())
     value = config_file.put(key, words)
+    said = config_file.shown(key, value)
     if as_json:
-        terminal.out_json({"key": key, "value": value, "path": str(user_file())})
+        terminal.out_json({"key": key, "value": said, "path": str(user_file())})
     else:
-        terminal.note(f"Set {key} = {_spelled(value)} in {user_file()}.")
+        terminal.note(f"Set {key} = {_spelled(said)} in {user_file()}.")
     try:
         now = config_file.in_force(load_settings({})[0], key)
     except SkillyardError as error:  # about another setting: this one is written
         return terminal.warn(str(error))
     if now != value and not key.startswith("skill_dirs"):  # whose `~` is expanded by now
-        terminal.warn(f"A SKILLYARD_ variable or skillyard.toml makes it {_spelled(now)} here.")
+        instead = _spelled(config_file.shown(key, now))
+        terminal.warn(f"A SKILLYARD_ variable or skillyard.toml makes it {instead} here.")
     return None
 
 

@@ -18,6 +18,16 @@ from skillyard.core.text import well_formed
 
 Table = MutableMapping[str, Any]
 
+_ADDRESSES = {
+    # After a second @, libpq takes the rest of a password for the host, and quotes it in errors.
+    "database": (
+        r"postgres(ql)?://([^@/\s]*@)?[^@?\s]*(\?\S*)?",
+        "postgresql://USER@HOST:PORT/NAME, with any @ or / of a password percent-encoded",
+    ),
+    "blobs": (r"s3://[\w.-]+(/[^\s?#]*)?", "s3://BUCKET/PREFIX"),
+    "temporal": (r"([\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}", "HOST:PORT"),
+}
+
 
 def in_force(settings: Settings, key: str | None) -> Any:
     """As plain data, with the defaults. None for an entry that a table lacks."""
@@ -27,6 +37,24 @@ def in_force(settings: Settings, key: str | None) -> Any:
         for part in key.split("."):
             value = value.get(part) if isinstance(value, dict) else None
     return value
+
+
+def shown(key: str | None, value: Any) -> Any:
+    """What `in_force` or `put` gave for that key, less the database's password."""
+    if key is None:
+        return value | {"database": shown("database", value["database"])}
+    if key != "database" or not value:
+        return value
+    ending = r"[^&]*" if "://" in value else r"\s*(?:'(?:\\.|[^'])*'|(?:\\.|\S)*)"
+    value = re.sub(rf"(?i)(password\s*=){ending}", r"\1***", value)
+    return re.sub(r"(?s)^((?:\w+://)?+[^:]*:).*@", r"\1***@", value)
+
+
+def check_address(key: str, value: str) -> None:
+    """Of one of a cluster's servers. The value is not repeated: it may hold a password."""
+    pattern, form = _ADDRESSES[key]
+    if not re.fullmatch(pattern, value):
+        raise _refusal(f"The {key} setting has the wrong form.", f"Write it as {form}.")
 
 
 def put(key: str, words: Sequence[str]) -> Any:
@@ -99,6 +127,8 @@ def _parsed(key: str, words: Sequence[str]) -> Any:
         return [_item(key, word) for word in words]
     if len(words) != 1:
         raise _refusal(f"{key} takes one value.", "Quote one that has spaces.")
+    if key in _ADDRESSES:
+        check_address(key, words[0])
     try:
         if kind is Any:
             return msgspec.json.decode(words[0])

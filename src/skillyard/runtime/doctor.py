@@ -1,4 +1,4 @@
-"""Finds what would stop a run. It reaches no network, installs nothing and runs no skill."""
+"""Finds what would stop a run. It installs nothing, runs no skill, and contacts only a cluster."""
 
 import asyncio
 import os
@@ -15,6 +15,7 @@ from skillyard.core.paths import data_dir
 from skillyard.core.settings import Settings
 from skillyard.core.text import counted, well_formed
 from skillyard.models import connect
+from skillyard.runtime.cluster_doctor import examine_cluster
 from skillyard.runtime.plugins import PluginInfo, enabled_plugins, explained
 from skillyard.runtime.skill_doctor import Check, examine_skill, find_program, unset_variables
 from skillyard.sandbox.host import host_programs
@@ -36,6 +37,7 @@ async def examine(settings: Settings, skill: str | None) -> Report:
     if skill is None:
         checks = [*await _backends(), await _sandbox(settings)]
         checks += await asyncio.to_thread(list, _machine(settings))
+        checks += await examine_cluster(settings)
     else:
         checks = await asyncio.to_thread(list, examine_skill(settings, skill))
         checks.append(await _sandbox(settings))
