@@ -111,7 +111,7 @@ def tree(workflow: d.Workflow) -> str:
             yield f"{indent}{fork}{branch}{_caption(node)}"
             yield from lines(node["children"], indent + rail)
 
-    return "\n".join([_one_line(workflow.name), *lines([outline(workflow)["root"]], "")])
+    return "\n".join([_one_line(workflow.name), *lines([outline(workflow)], "")])
 
 
 def mermaid(workflow: d.Workflow) -> str:
@@ -135,7 +135,7 @@ def mermaid(workflow: d.Workflow) -> str:
             lines.extend(f"  {end} -.-> {box}" for end in ends)
         return ends or [box]
 
-    draw(outline(workflow)["root"], [])
+    draw(outline(workflow), [])
     return "\n".join(lines)
 
 
