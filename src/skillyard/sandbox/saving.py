@@ -41,25 +41,17 @@ def save(
     area: Beneath, blobs: Blobs, limits: Limits, ours: Collection[str], left_out: list[str]
 ) -> list[Item]:
     """All but `ours`, which we can put there again. What cannot be saved is named in `left_out`."""
-    before, found = _note_of(area), dict(_walk(area, ours, left_out))
-    fitting = _within(limits, found)
-
-    def hash_of(path: str) -> str:
-        with suppress(OSError), area.open(path) as file:
-            return blobs.put_stream(file).sha256
-        return ""
-
-    stamps = {path: _stamp(path, status) for path, status in found.items()}
-    hashes = {path: before.hashes.get(stamps[path], "") for path in fitting}
-    if new := [path for path in fitting if stat.S_ISREG(found[path].st_mode) and not hashes[path]]:
-        with ThreadPoolExecutor(_UPLOADS) as threads:
-            hashes.update(zip(new, threads.map(hash_of, new), strict=True))
-    listed = {path: _item(area, blobs, path, found[path], hashes[path]) for path in fitting}
-    left_out += [path for path in found if not listed.get(path)]
-    note = _Note([*filter(None, listed.values())], {stamps[p]: hashes.get(p, "") for p in found})
-    if note != before:
+    before = _note_of(area)
+    if (note := _stored(area, blobs, limits, ours, left_out, before.hashes)) != before:
         _write_note(area, note)
     return note.items
+
+
+def copy(
+    area: Beneath, blobs: Blobs, limits: Limits, ours: Collection[str], left_out: list[str]
+) -> list[Item]:
+    """The same, with no note read or written."""
+    return _stored(area, blobs, limits, ours, left_out, {}).items
 
 
 def restore(area: Beneath, blobs: Blobs, items: list[Item]) -> None:
@@ -85,6 +77,32 @@ def restore(area: Beneath, blobs: Blobs, items: list[Item]) -> None:
     hashes = {os.fsdecode(item.path): item.sha256 for item in items}
     stamped = {_stamp(path, status): hashes.get(path, "") for path, status in _walk(area, (), [])}
     _write_note(area, _Note(items, stamped))
+
+
+def _stored(
+    area: Beneath,
+    blobs: Blobs,
+    limits: Limits,
+    ours: Collection[str],
+    left_out: list[str],
+    known: dict[bytes, str],
+) -> _Note:
+    found = dict(_walk(area, ours, left_out))
+    fitting = _within(limits, found)
+
+    def hash_of(path: str) -> str:
+        with suppress(OSError), area.open(path) as file:
+            return blobs.put_stream(file).sha256
+        return ""
+
+    stamps = {path: _stamp(path, status) for path, status in found.items()}
+    hashes = {path: known.get(stamps[path], "") for path in fitting}
+    if new := [path for path in fitting if stat.S_ISREG(found[path].st_mode) and not hashes[path]]:
+        with ThreadPoolExecutor(_UPLOADS) as threads:
+            hashes.update(zip(new, threads.map(hash_of, new), strict=True))
+    listed = {path: _item(area, blobs, path, found[path], hashes[path]) for path in fitting}
+    left_out += [path for path in found if not listed.get(path)]
+    return _Note([*filter(None, listed.values())], {stamps[p]: hashes.get(p, "") for p in found})
 
 
 def _walk(

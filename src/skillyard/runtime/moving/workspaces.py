@@ -4,10 +4,9 @@ import asyncio
 import os
 import shutil
 import stat
-import tempfile
 from collections.abc import Collection
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from skillyard.assistant.manifest import DEFAULT
 from skillyard.core.limits import Limits
@@ -47,23 +46,6 @@ class _Session(NamedTuple):
     id: str
     lane: str
     workspace: Workspace
-
-
-class _Elsewhere(Beneath):
-    """Reads `area` from another address, so that the note of a save is not written beside it."""
-
-    def __init__(self, area: Beneath, scratch: Path) -> None:
-        super().__init__(scratch / area.root.name)
-        self._area = area
-
-    def open(self, path: str) -> IO[bytes]:
-        return self._area.open(path)
-
-    def listing(self, path: str) -> dict[str, os.stat_result]:
-        return self._area.listing(path)
-
-    def link_target(self, path: str) -> str | None:
-        return self._area.link_target(path)
 
 
 class Workspaces:
@@ -141,9 +123,7 @@ class Workspaces:
 
     def _save(self, area: Beneath, ours: Collection[str], whose: str) -> list[saving.Item]:
         left_out: list[str] = []
-        with tempfile.TemporaryDirectory() as scratch:
-            view = _Elsewhere(area, Path(scratch))
-            items = saving.save(view, self._source.blobs, self._limits, ours, left_out)
+        items = saving.copy(area, self._source.blobs, self._limits, ours, left_out)
         if left_out:
             self._warnings.append(carrying.not_saved(f"{whose} is copied", left_out, self._limits))
         return items
