@@ -132,6 +132,7 @@ def test_a_run_records_no_setting_of_the_clusters(rig):
             "database_unreachable",
         ),
         ("SKILLYARD_DATABASE", "hunter2", "settings_invalid"),
+        ("SKILLYARD_DATABASE", "postgresql://yard:a@hunter2@{postgres}/x", "settings_invalid"),
         ("SKILLYARD_DATABASE", "", "settings_invalid"),
         ("SKILLYARD_BLOBS", "", "settings_invalid"),
         ("SKILLYARD_BLOBS", "/a/folder", "settings_invalid"),

@@ -2,6 +2,7 @@
 
 import threading
 
+from skillyard.core.config_file import check_address
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.paths import data_dir
 from skillyard.core.scope import Scope
@@ -43,6 +44,8 @@ def _opened(settings: Settings) -> tuple[Database, Blobs]:
             f"`{given[0]}` is set, and `{'blobs' if settings.database else 'database'}` is not."
         )
         raise bad_input("settings_invalid", message, "A cluster needs both: see docs/deploy.md.")
+    for name in given:
+        check_address(name, getattr(settings, name))
     try:
         from skillyard.storage.cluster.opening import open_cluster
     except ModuleNotFoundError as error:
