@@ -30,7 +30,10 @@ def cpu_ms(pid: int) -> float:
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     own = sum(map(int, fields[11:15])) * 1000 / os.sysconf("SC_CLK_TCK")
-    return own + sum(cpu_ms(int(child)) for child in children)
+    try:
+        return own + sum(cpu_ms(int(child)) for child in children)
+    except (FileNotFoundError, ProcessLookupError):  # one has ended, and now counts as its own
+        return cpu_ms(pid)
 
 
 async def queue(count: int, rounds: int, seconds: float, tool=reading) -> list[str]:
@@ -86,7 +89,8 @@ async def costs(servers: Servers, folder: Path) -> None:
             await asyncio.sleep(1)
             return {name: (value - before[name]) / SAMPLE for name, value in spent().items()}
 
-        await each_run(2, writing)  # pays for imports and connections
+        await queue(SAMPLE, 2, 0, writing)  # pays for imports and connections
+        await completed(SAMPLE)
         short = await each_run(1)
         show("a run of one round", short)
         for what, tool in (("reads", reading), ("writes 1 KB", writing)):

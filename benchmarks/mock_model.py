@@ -24,7 +24,7 @@ def answer(
     """A handler for `asyncio.start_server`. It calls a tool in each round but the last."""
 
     async def handle(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with suppress(asyncio.IncompleteReadError, ConnectionError):
+        with suppress(asyncio.IncompleteReadError, asyncio.CancelledError, ConnectionError):
             while head := await reader.readuntil(b"\r\n\r\n"):
                 length = re.findall(rb"(?i)content-length: (\d+)", head)[0]
                 done = (await reader.readexactly(int(length))).count(b'"role":"tool"')
