@@ -90,3 +90,21 @@ def test_cancelling_ends_a_command_and_a_wait_and_their_workflows(rig, workers, 
             ended = reaching(yard, run, "cancelled")
             eventually(lambda run=run: has_closed(run))
         assert files_of(yard, ended) == {"a.txt": b"kept\n"}
+
+
+def test_a_worker_stops_while_temporal_is_down_and_what_was_queued_then_is_run(
+    rig, servers, workers
+):
+    rig.server.script(say("Before."), say("After."))
+    with rig.yard() as yard:
+        first = workers.start()
+        reaching(yard, yard.submit("Go."), "completed")
+        servers.temporal.stop()
+        try:
+            queued = yard.submit("Go.")
+            eventually(lambda: "No runs are being dispatched" in first.log.read_text())
+            workers.stop(first)
+            workers.start()
+        finally:
+            servers.temporal.start()
+        assert reaching(yard, queued, "completed").output == "After."
