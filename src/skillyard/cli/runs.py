@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from skillyard.cli import approvals, options, terminal
-from skillyard.cli.presenter import Presenter
+from skillyard.cli.presenter import Presenter, show_artifacts
 from skillyard.core.json_text import load_json
 from skillyard.core.timeline import describe
 
@@ -64,6 +64,27 @@ def show(run_id: str, as_json: bool) -> None:
         approvals.explain(result)
     if result.out_dir:
         terminal.out(f"\nThe files are in {terminal.nearby(result.out_dir)}", dim=True)
+    elif result.artifacts:
+        terminal.out(f"\nTo get the files: skillyard runs download {run_id}", dim=True)
+
+
+@runs.command()
+@click.argument("run_id", metavar="ID")
+@click.option("--out", metavar="DIR", help="Where they go. [default: skillyard-out/RUN]")
+@options.JSON
+def download(run_id: str, out: str | None, as_json: bool) -> None:
+    """Copy the files that a run made from the store to a folder."""
+    yard = options.open_yard({})
+    known, result = yard.runs.result(run_id).warnings, yard.runs.download(run_id, out)
+    if as_json:
+        terminal.out_json(result)
+        return
+    for warning in result.warnings[len(known) :]:
+        terminal.warn(warning)
+    if result.artifacts:
+        show_artifacts(result)
+    else:
+        terminal.note(f"{run_id} is {result.status}, and has no files.")
 
 
 _RUN = options.group(click.argument("run_id", metavar="ID"), options.JSON, options.JSONL)

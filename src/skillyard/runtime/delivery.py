@@ -11,8 +11,9 @@ from pathlib import Path
 import msgspec
 
 from skillyard.core.errors import SkillyardError
+from skillyard.core.events import RunStarted
 from skillyard.core.redaction import Redactor
-from skillyard.core.results import Artifact
+from skillyard.core.results import Artifact, RunResult
 from skillyard.sandbox.beneath import Beneath, free_name
 from skillyard.storage.faults import needing_room
 from skillyard.storage.journal import Journal
@@ -22,17 +23,31 @@ from skillyard.storage.ledger import Ledger
 async def deliver(
     artifacts: list[Artifact], journal: Journal, ledger: Ledger, warnings: list[str]
 ) -> AsyncIterator[Artifact]:
-    """Each artifact as it arrives, under the name that it got. Done again, it gets the same one.
-
-    A file is replaced only if it is an earlier run's artifact, untouched, and no input of this one.
-    """
-    artifacts = _redacted(artifacts, journal.redactor)
-    if journal.started.out_dir is None:
+    """Each artifact as it arrives, under the name that it got. Done again, it gets the same one."""
+    artifacts, started = _redacted(artifacts, journal.redactor), journal.started
+    if started.out_dir is None:
         for artifact in artifacts:
             yield artifact
         return
-    out = Beneath(Path(journal.started.out_dir), journal.session_id)
-    inputs = {given.sha256 for given in journal.started.inputs}
+    out = Beneath(Path(started.out_dir), journal.session_id)
+    async for artifact in _placed(artifacts, out, started, ledger, warnings):
+        yield artifact
+
+
+async def download(result: RunResult, folder: Path, ledger: Ledger) -> RunResult:
+    """As if `folder` had been its output folder."""
+    [first] = await ledger.trace(result.run_id, 0, 1)
+    out, warnings = Beneath(folder, result.session_id), list(result.warnings)
+    placed = [each async for each in _placed(result.artifacts, out, first.data, ledger, warnings)]
+    out_dir = str(folder) if placed else None
+    return msgspec.structs.replace(result, out_dir=out_dir, artifacts=placed, warnings=warnings)
+
+
+async def _placed(
+    artifacts: list[Artifact], out: Beneath, run: RunStarted, ledger: Ledger, warnings: list[str]
+) -> AsyncIterator[Artifact]:
+    """A file is replaced only if it is another run's artifact, untouched, and not an input."""
+    inputs = {given.sha256 for given in run.inputs}
     artifacts = await asyncio.to_thread(_unblocked, out, artifacts, warnings)
     names = {artifact.path for artifact in artifacts}
     await asyncio.to_thread(_recover, out, names)

@@ -2,6 +2,7 @@
 
 import builtins
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, Literal
 
 from skillyard.core.errors import bad_input
@@ -10,6 +11,7 @@ from skillyard.core.results import RunResult, Status
 from skillyard.runtime import lifecycle
 from skillyard.runtime.answers import Choice, answering
 from skillyard.runtime.blocking import blocking
+from skillyard.runtime.delivery import download
 from skillyard.runtime.options import Host, OnEvent
 from skillyard.runtime.summary import read_result
 from skillyard.runtime.tracing import traced
@@ -56,6 +58,11 @@ class Runs:
         message = f"{run_id} has no artifact '{path}'."
         raise bad_input("artifact_not_found", message, f"See `skillyard runs show {run_id}`.")
 
+    async def adownload(self, run_id: str, out: str | Path | None = None) -> RunResult:
+        """Copy its artifacts from the store to a folder, by default `skillyard-out/<run id>`."""
+        folder = Path(out or f"skillyard-out/{run_id}").expanduser().resolve()
+        return await download(await self.aresult(run_id), folder, self._host().ledger)
+
     async def aresume(self, run_id: str, *, on_event: OnEvent = None) -> RunResult:
         """Go on with an interrupted or queued run. Any other is left as it is."""
         return await self._go_on(run_id, None, on_event)
@@ -100,6 +107,7 @@ class Runs:
     result = blocking(aresult)
     events = blocking(aevents)
     artifact = blocking(aartifact)
+    download = blocking(adownload)
     resume = blocking(aresume)
     cancel = blocking(acancel)
     approve = blocking(aapprove)
