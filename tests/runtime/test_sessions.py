@@ -44,6 +44,7 @@ def test_a_skill_stays_loaded_until_it_changes(rig):
     assert "These skills have changed" in rig.sent(-1)
 
 
+@pytest.mark.embedded
 def test_with_the_disclosure_events_removed_the_resource_is_refused(rig, home):
     rig.skill("notes", files={"ref.md": "text"})
     session = rig.run(load("notes"), RESOURCE).session_id
@@ -102,6 +103,7 @@ def test_another_scope_sees_and_changes_nothing(rig):
                     action(name)
 
 
+@pytest.mark.embedded
 def test_gc_frees_what_a_deleted_session_held_and_nothing_else(rig, home):
     rig.skill("notes", "x" * 20_000, files={"ref.md": "text"})
     write_files(rig.folder, {"in.txt": "input"})

@@ -6,6 +6,7 @@ from contextlib import closing
 from itertools import product
 
 import apsw
+import pytest
 
 from tests.support.model_server import call, say
 from tests.support.rig import bash
@@ -51,6 +52,7 @@ def test_a_malformed_request_is_told_what_to_send(served):
         assert code(answer) == (400, "request_invalid")
 
 
+@pytest.mark.embedded
 def test_a_fault_of_storage_names_its_path_in_the_log_alone(served, home):
     api = served.start().api
     with closing(apsw.Connection(str(home / "ledger.db"))) as database:

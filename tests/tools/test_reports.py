@@ -27,6 +27,7 @@ def test_a_scripts_event_is_tied_to_its_invocation_and_marked_as_its_word(rig, e
     )
 
 
+@pytest.mark.embedded
 def test_the_host_records_each_step_from_selection_to_consumption(rig):
     rig.skill("tool")
     rig.run(load("tool"), bash("touch made"))

@@ -72,6 +72,7 @@ def test_a_daily_job_fires_once_on_each_day_around_both_clock_changes(rig, yard)
         assert len(fired) == 3 and all(23 <= (b - a) / HOUR <= 25 for a, b in pairwise(fired))
 
 
+@pytest.mark.embedded
 def test_a_run_gets_fresh_files_its_own_folder_and_the_last_answer(rig, yard):
     prices = rig.folder / "prices.csv"
     prices.write_text("old")
@@ -206,6 +207,7 @@ def test_a_run_that_needs_another_programs_tool_is_left_to_it_and_blocks_nothing
         assert [(run.run_id, run.output) for run in work(own)] == [(needy.run_id, "One.")]
 
 
+@pytest.mark.embedded
 def test_a_queued_run_whose_skill_has_gone_fails_with_the_reason(rig, yard):
     folder = rig.skill("gone")
     yard.submit("Go", skills=["gone"])
@@ -248,6 +250,7 @@ def test_a_bots_schedule_keeps_the_model_that_its_run_was_given(rig, yard):
     assert [request["model"] for request in rig.server.requests] == ["mine"] * 3
 
 
+@pytest.mark.embedded
 def test_a_folder_is_as_it_is_now_and_keeps_what_the_bot_put_in_it(rig, yard):
     write_files(rig.folder / "in", {"a": "1", "b": "1"})
     due = ms(yard.schedules.add("Go.", every="1h", files=["in"]).next_run_at)

@@ -65,7 +65,7 @@ def test_the_tree_shows_what_is_inside_what():
 
 
 def test_the_outline_is_plain_data():
-    assert graph.outline(workflow())["root"]["children"][0]["children"][0] == {
+    assert graph.outline(workflow())["children"][0]["children"][0] == {
         "path": "/root/steps/0/branches/few/body",
         "node": "code",
         "label": "count",
