@@ -24,21 +24,21 @@ def refusal(*choice):
 @pytest.mark.parametrize(
     ("choice", "code", "fix"),
     [
-        (("antropic:m",), "unknown_model", "Did you mean 'anthropic'?"),
-        (("gpt-5",), "unknown_model", "PROVIDER:NAME"),
-        (("openai:",), "unknown_model", "openai:NAME"),
-        (("gemini:m",), "missing_key", "GEMINI_API_KEY"),
-        (("openai:m", "localhost:8000"), "bad_base_url", "http://"),
-        (("openai:m", "http://[::1"), "bad_base_url", "http://"),
-        (("openai:m", "http://host:port"), "bad_base_url", "http://"),
-        (("openai:m", "https://me:hunter2@host/v1"), "bad_base_url", "variable"),
-        (("local", URL), "bad_base_url", "openai-chat:NAME"),
-        (("local:absent.gguf",), "unknown_model", "GGUF"),
-        (("local:",), "unknown_model", "GGUF"),
-        ((f"local:{__file__}",), "bad_model_file", "GGUF"),
-        (("openai:m", URL, {"tools": []}), "bad_model_option", "Leave it out"),
-        (("local", None, {"messages": []}), "bad_model_option", "Leave it out"),
-        (("openai:m", URL, {"seed": object()}), "bad_model_option", "plain values"),
+        (("antropic:m",), "model_not_found", "Did you mean 'anthropic'?"),
+        (("gpt-5",), "model_not_found", "PROVIDER:NAME"),
+        (("openai:",), "model_not_found", "openai:NAME"),
+        (("gemini:m",), "key_missing", "GEMINI_API_KEY"),
+        (("openai:m", "localhost:8000"), "base_url_invalid", "http://"),
+        (("openai:m", "http://[::1"), "base_url_invalid", "http://"),
+        (("openai:m", "http://host:port"), "base_url_invalid", "http://"),
+        (("openai:m", "https://me:hunter2@host/v1"), "base_url_invalid", "variable"),
+        (("local", URL), "base_url_invalid", "openai-chat:NAME"),
+        (("local:absent.gguf",), "model_not_found", "GGUF"),
+        (("local:",), "model_not_found", "GGUF"),
+        ((f"local:{__file__}",), "model_file_invalid", "GGUF"),
+        (("openai:m", URL, {"tools": []}), "model_option_invalid", "Leave it out"),
+        (("local", None, {"messages": []}), "model_option_invalid", "Leave it out"),
+        (("openai:m", URL, {"seed": object()}), "model_option_invalid", "plain values"),
     ],
 )
 def test_a_choice_that_cannot_work_is_refused_with_its_fix(choice, code, fix):
@@ -48,7 +48,7 @@ def test_a_choice_that_cannot_work_is_refused_with_its_fix(choice, code, fix):
 
 def test_a_mangled_key_is_refused_unseen(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "hunter2\nmore")
-    assert refusal("openai:m").code == "bad_key"
+    assert refusal("openai:m").code == "key_invalid"
 
 
 def test_local_without_its_extra_gives_the_install_line_and_other_choices(monkeypatch):

@@ -97,7 +97,7 @@ def test_a_waiting_run_does_not_bring_back_a_disabled_plugin(rig, parrot, site):
     run_id = rig.json("run", "Add.", "-m", "parrot:grey", "--ask", "bash", status=3)["run_id"]
     rig.json("plugin", "disable", "bird")
     (site.folder / "bird_package.imported").unlink()
-    assert rig.json("runs", "approve", run_id, status=2)["error"]["code"] == "unknown_model"
+    assert rig.json("runs", "approve", run_id, status=2)["error"]["code"] == "model_not_found"
     assert site.imported == set()
     rig.json("plugin", "enable", "bird")
     assert rig.json("runs", "approve", run_id)["status"] == "completed"

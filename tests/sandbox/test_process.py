@@ -20,7 +20,7 @@ from tests.support.boxes import Box, printed
 def test_a_command_that_no_process_could_have_is_bad_input(tmp_path, argv, environment):
     with pytest.raises(SkillyardError) as raised:
         Box("none", tmp_path).run(*argv, environment=environment)
-    assert (raised.value.code, raised.value.bad_input) == ("bad_command", True)
+    assert (raised.value.code, raised.value.bad_input) == ("command_invalid", True)
 
 
 def test_a_command_too_long_for_the_kernel_fails_as_in_a_shell(tmp_path):

@@ -113,5 +113,5 @@ def test_landlock_does_without_confining_modes_where_it_cannot_read_a_call(name,
 
 def test_a_misspelled_name_is_bad_input():
     error = refusal("landlok")
-    assert (error.code, error.bad_input) == ("unknown_sandbox", True)
+    assert (error.code, error.bad_input) == ("sandbox_not_found", True)
     assert error.fix.startswith("Did you mean 'landlock'?")

@@ -96,9 +96,9 @@ def _check_model(key: str, value: str) -> None:
     from skillyard.models import connect
 
     if key == "model":
-        choice, at_fault = connect.ModelChoice(value, plugins=_enabled_plugins()), "unknown_model"
+        choice, at_fault = connect.ModelChoice(value, plugins=_enabled_plugins()), "model_not_found"
     else:
-        choice, at_fault = connect.ModelChoice("openai-chat:any", value), "bad_base_url"
+        choice, at_fault = connect.ModelChoice("openai-chat:any", value), "base_url_invalid"
     try:
         connect.check(choice)
     except SkillyardError as error:

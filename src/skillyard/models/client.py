@@ -43,7 +43,7 @@ def _build(kind: Callable[..., _Client], url: str, read_seconds: float) -> _Clie
         )
     except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
         raise SkillyardError(
-            "bad_network_settings",
+            "network_settings_invalid",
             f"The proxy or certificate settings cannot be used ({type(error).__name__}).",
             "Check HTTPS_PROXY, ALL_PROXY, NO_PROXY and SSL_CERT_FILE. SOCKS needs socksio.",
         ) from None

@@ -44,7 +44,7 @@ def check(choice: ModelChoice) -> None:
     """Refuse a choice that cannot work, without touching the network."""
     if reserved := sorted(_RESERVED_OPTIONS & choice.options.keys()):
         raise bad_input(
-            "bad_model_option",
+            "model_option_invalid",
             f"The model option '{reserved[0]}' would replace what Skillyard itself sends.",
             "Leave it out. Options are for settings such as temperature.",
         )
@@ -52,7 +52,7 @@ def check(choice: ModelChoice) -> None:
         msgspec.json.encode(choice.options)
     except (TypeError, ValueError) as error:
         problem = f"The model options are not JSON: {error}."
-        raise bad_input("bad_model_option", problem, "Use plain values.") from None
+        raise bad_input("model_option_invalid", problem, "Use plain values.") from None
     if plugin_id := _plugin_for(choice):
         if choice.base_url:
             providers.check_url(choice.base_url, "The base URL")
@@ -61,7 +61,7 @@ def check(choice: ModelChoice) -> None:
         providers.resolve(choice.name, choice.base_url)
     elif choice.base_url:
         fix = "For a server of your own, add --model openai-chat:NAME."
-        raise bad_input("bad_base_url", "The local model takes no base URL.", fix)
+        raise bad_input("base_url_invalid", "The local model takes no base URL.", fix)
     else:
         embedded.check(choice.name)
 

@@ -110,10 +110,12 @@ def _classify(endpoint: Endpoint, status: int, error: Any, aside: str = "") -> F
         fault.retries = RETRIES
     elif _NO_MODEL.search(said):
         fix = "Check its name against the server's list of models."
-        fault = Fault("unknown_model", f"The server has no model {endpoint.model}: {detail}.", fix)
+        fault = Fault(
+            "model_not_found", f"The server has no model {endpoint.model}: {detail}.", fix
+        )
     elif is_page or status in (404, 405) or status < 400:
         fix = "Check the base URL, which includes /v1. Most other servers speak openai-chat:NAME."
-        fault = Fault("bad_base_url", f"{endpoint.address} answered: {detail}.", fix)
+        fault = Fault("base_url_invalid", f"{endpoint.address} answered: {detail}.", fix)
     elif status == 403 or re.search(r"api[ _-]key", said):
         fault = Fault("model_auth", f"{endpoint.address} denied access: {detail}.", set_key)
     else:

@@ -94,13 +94,13 @@ def check_name(name: str, more_prefixes: Iterable[str] = ()) -> None:
     prefix, _, model = name.partition(":")
     if prefix not in (known := [*PROVIDERS, *more_prefixes]):
         raise bad_input(
-            "unknown_model",
+            "model_not_found",
             f"The model '{name}' does not start with a known provider.",
             did_you_mean(prefix.lower(), [*known, "local"])
             + f"Use local, or PROVIDER:NAME with one of {', '.join(known)}.",
         )
     if not model.strip():
-        raise bad_input("unknown_model", f"'{name}' names no model.", f"Write {prefix}:NAME.")
+        raise bad_input("model_not_found", f"'{name}' names no model.", f"Write {prefix}:NAME.")
 
 
 def resolve(name: str, base_url: str | None) -> Endpoint:
@@ -114,10 +114,10 @@ def resolve(name: str, base_url: str | None) -> Endpoint:
         base_url = _complete_url(prefix, base_url)
     elif provider.needs_key and not key:
         fix = f"Set {variable}, or name a server that needs none with --base-url."
-        raise bad_input("missing_key", f"{name} needs an API key.", fix)
+        raise bad_input("key_missing", f"{name} needs an API key.", fix)
     if not (key.isascii() and key.isprintable()):
         problem = f"{variable} holds characters that no key has."
-        raise bad_input("bad_key", problem, "Copy the key again.")
+        raise bad_input("key_invalid", problem, "Copy the key again.")
     return Endpoint(name, model, provider.codec, base_url or provider.base_url, key, variable)
 
 
@@ -151,7 +151,7 @@ def check_url(url: str, source: str) -> None:
         usable = False
     if not usable or " " in url or not url.isprintable():
         fix = "Write it in full, like http://localhost:8000/v1."
-        raise bad_input("bad_base_url", f"{source} is not an http or https URL.", fix)
+        raise bad_input("base_url_invalid", f"{source} is not an http or https URL.", fix)
     if "@" in parts.netloc:
         fix = "Put the key in the provider's variable: a run records its base URL."
-        raise bad_input("bad_base_url", f"{source} holds a user name or password.", fix)
+        raise bad_input("base_url_invalid", f"{source} holds a user name or password.", fix)

@@ -59,7 +59,7 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
         words = [_encode(word) for word in argv]
         variables = {**policy.environment, "TMPDIR": str(self.tmpdir)}
         if not words or any(not name or "=" in name for name in variables):
-            raise _bad_command("is empty, or has a variable whose name is empty or holds '='")
+            raise _invalid("is empty, or has a variable whose name is empty or holds '='")
         limits = policy.limits
         rlimits = {
             resource.RLIMIT_CORE: 0,
@@ -89,12 +89,12 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
 
 def _encode(text: str) -> bytes:
     if "\0" in text:
-        raise _bad_command("holds a NUL character")
+        raise _invalid("holds a NUL character")
     try:
         return os.fsencode(text)
     except UnicodeEncodeError:
-        raise _bad_command("holds a character that this system cannot encode") from None
+        raise _invalid("holds a character that this system cannot encode") from None
 
 
-def _bad_command(fault: str) -> SkillyardError:
-    return bad_input("bad_command", f"The command {fault}.", "Correct it and run it again.")
+def _invalid(fault: str) -> SkillyardError:
+    return bad_input("command_invalid", f"The command {fault}.", "Correct it and run it again.")

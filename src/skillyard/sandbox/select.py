@@ -58,7 +58,7 @@ def check_sandbox(name: str, enabled: Sequence[str] = ()) -> str | None:
     if name not in (owners := plugins.offered("sandboxes", enabled)):
         choices = dict.fromkeys([*SANDBOXES, *owners])
         fix = f"{did_you_mean(name, choices)}Choose one of: {', '.join(choices)}."
-        raise bad_input("unknown_sandbox", f"There is no sandbox called '{name}'.", fix)
+        raise bad_input("sandbox_not_found", f"There is no sandbox called '{name}'.", fix)
     return owners[name]
 
 

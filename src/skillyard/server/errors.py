@@ -16,6 +16,7 @@ log = logging.getLogger("skillyard.server")
 _BY_CODE = {
     "unauthorized": 401,
     **dict.fromkeys(("forbidden", "host_refused", "origin_refused", "bot_managed"), 403),
+    "model_not_found": 400,
     "tool_not_found": 400,
     **dict.fromkeys(("session_busy", "not_waiting", "schedule_exists", "bot_mismatch"), 409),
     **dict.fromkeys(("idempotency_conflict", "tool_unavailable", "model_unavailable"), 409),

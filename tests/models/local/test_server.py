@@ -79,7 +79,7 @@ def test_a_damaged_file_is_named_with_the_cause(tiny_gguf, tmp_path):
     damaged.write_bytes(tiny_gguf.read_bytes()[:-5000])
     with pytest.raises(SkillyardError, match=r"could not load .*cut\.gguf: .*incomplete") as raised:
         ask(f"local:{damaged}")
-    assert raised.value.code == "bad_model_file"
+    assert raised.value.code == "model_file_invalid"
 
 
 def test_without_tools_the_template_is_stock_chatml(source):

@@ -45,13 +45,13 @@ def _own_file(name: str) -> Path:
     fix = "Give the path of a model in GGUF format, as in local:models/small.gguf."
     path = os.path.expanduser(given)
     if not os.path.isfile(path):
-        raise bad_input("unknown_model", f"There is no model file '{given}'.", fix)
+        raise bad_input("model_not_found", f"There is no model file '{given}'.", fix)
     try:
         with open(path, "rb") as file:
             magic = file.read(4)
     except OSError as error:
         problem = f"Cannot read '{given}': {error.strerror}."
-        raise bad_input("bad_model_file", problem, "Check its permissions.") from None
+        raise bad_input("model_file_invalid", problem, "Check its permissions.") from None
     if magic != b"GGUF":
-        raise bad_input("bad_model_file", f"'{given}' is not a GGUF file.", fix)
+        raise bad_input("model_file_invalid", f"'{given}' is not a GGUF file.", fix)
     return Path(path).resolve()

@@ -110,7 +110,7 @@ def _failure(launch: Launch, status: int, log: IO[bytes]) -> SkillyardError:
     found = re.search(r"error loading model: (.+)", text) or re.search(r"(.*\w.*)\s*\Z", text)
     cause = found[1].strip().rstrip(".") if found else f"it ended with status {status}"
     return SkillyardError(
-        "bad_model_file",
+        "model_file_invalid",
         f"llama.cpp could not load {launch.model}: {cause}.",
         "If the file is damaged, delete it and fetch it again; if memory is short, free some.",
     )
