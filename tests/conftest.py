@@ -44,6 +44,7 @@ def home(request, tmp_path_factory, monkeypatch):
             ("_API_KEY", "_BASE_URL")
         ):
             monkeypatch.delenv(name)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # it doubles each command's start
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("SKILLYARD_HOME", str(folder))
     if not request.node.get_closest_marker("packaging"):  # pip's settings are in the real one
