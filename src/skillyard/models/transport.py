@@ -52,11 +52,10 @@ class HttpModel:
         return self._endpoint.name
 
     async def respond(self, request: Request, on_text: Callable[[str], None]) -> AssistantMessage:
-        replies = (message for message in request.messages if isinstance(message, AssistantMessage))
-        used_ids = {call.id for message in replies for call in message.calls}
+        history, used_ids = self._history.encode(request.messages)
         retried = 0
         while True:
-            body, reply = self._body(request), self._endpoint.codec.Reader()
+            body, reply = self._body(request, history), self._endpoint.codec.Reader()
             try:
                 await self._exchange(body, reply, on_text)
                 message = reply.message(self._endpoint.origin, used_ids)
@@ -73,13 +72,12 @@ class HttpModel:
             if reply.text:  # What was shown cannot be taken back, so start on a new line.
                 on_text("\n")
 
-    def _body(self, request: Request) -> Json:
+    def _body(self, request: Request, history: list[msgspec.Raw]) -> Json:
         """The codec's defaults, under the user's options, under the request itself."""
         codec = self._endpoint.codec
         logprobs = request.logprobs and "top_logprobs" not in self._refused
         system = well_formed(request.system)
         request = msgspec.structs.replace(request, system=system, logprobs=logprobs)
-        history = self._history.encode(request.messages)
         body = {"model": self._endpoint.model, "stream": True} | codec.DEFAULTS | self._options
         for name, value in codec.encode_request(request, history).items():
             shared = isinstance(value, dict) and isinstance(body.get(name), dict)

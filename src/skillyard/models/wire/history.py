@@ -1,6 +1,6 @@
 """A conversation as one protocol's JSON, with each turn encoded once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from itertools import groupby
 
 import msgspec
@@ -10,23 +10,37 @@ from skillyard.models.wire.codec import Codec
 from skillyard.models.wire.reply import Json, to_json
 
 
+class _Sent(msgspec.Struct):
+    messages: list[Message] = []
+    encoded: list[msgspec.Raw] = []
+    call_ids: set[str] = set()
+
+    def leads_to(self, messages: Sequence[Message]) -> bool:
+        """Anything but a reply would join the last turn. Lists compare by identity first."""
+        count = len(self.messages)
+        is_whole = all(map(_is_reply, messages[count : count + 1]))
+        return is_whole and self.messages == messages[:count]
+
+
 class History:
     def __init__(self, codec: Codec, origin: str) -> None:
         self._codec = codec
         self._origin = origin
-        # Keyed by identity, since hashing a message costs as much as encoding it. An entry holds
-        # its messages so that no other object can take their ids.
-        self._known: dict[tuple[int, ...], tuple[list[Message], list[msgspec.Raw]]] = {}
+        # The steps of a workflow share a model, so each conversation goes by its first message.
+        self._sent: dict[tuple[int, ...], _Sent] = {}
 
-    def encode(self, messages: Sequence[Message]) -> list[msgspec.Raw]:
-        encoded = []
-        for turn in _turns(messages):
-            key = tuple(map(id, turn))
-            if key not in self._known:
-                items = [msgspec.Raw(to_json(item).encode()) for item in self._encode(turn)]
-                self._known[key] = turn, items
-            encoded += self._known[key][1]
-        return encoded
+    def encode(self, messages: Sequence[Message]) -> tuple[list[msgspec.Raw], Set[str]]:
+        """With the ids of its calls."""
+        sent = self._sent.get(key := tuple(map(id, messages[:1])))
+        if not (sent and sent.leads_to(messages)):
+            sent = self._sent[key] = _Sent()
+        new = messages[len(sent.messages) :]
+        items = [item for turn in _turns(new) for item in self._encode(turn)]
+        sent.encoded += [msgspec.Raw(to_json(item).encode()) for item in items]
+        sent.messages += new
+        replies = (each for each in new if isinstance(each, AssistantMessage))
+        sent.call_ids.update(call.id for reply in replies for call in reply.calls)
+        return list(sent.encoded), sent.call_ids
 
     def _encode(self, turn: list[Message]) -> list[Json]:
         if isinstance(reply := turn[0], AssistantMessage):
@@ -43,12 +57,16 @@ def _turns(messages: Sequence[Message]) -> Iterator[list[Message]]:
 
     Servers refuse an empty reply, and many chat templates refuse two user messages in a row.
     """
-    kept = (m for m in messages if not isinstance(m, AssistantMessage) or m.calls or m.text.strip())
-    for is_reply, group in groupby(kept, lambda message: isinstance(message, AssistantMessage)):
+    kept = (each for each in messages if _is_reply(each) or not isinstance(each, AssistantMessage))
+    for is_reply, group in groupby(kept, _is_reply):
         if is_reply:
             yield from ([reply] for reply in group)
         else:
             yield list(group)
+
+
+def _is_reply(message: Message) -> bool:
+    return isinstance(message, AssistantMessage) and bool(message.calls or message.text.strip())
 
 
 def _joined(said: list[UserMessage]) -> UserMessage:
