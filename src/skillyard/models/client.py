@@ -2,6 +2,7 @@
 
 import functools
 import ipaddress
+import ssl
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
@@ -9,8 +10,6 @@ from urllib.parse import urlsplit
 from skillyard.core.errors import SkillyardError
 
 if TYPE_CHECKING:
-    import ssl
-
     import httpx2
 
 
@@ -18,23 +17,24 @@ _Client = TypeVar("_Client")
 
 
 def async_client(url: str, read_seconds: float) -> "httpx2.AsyncClient":
+    """For `url` alone: it follows no redirect."""
     import httpx2
 
-    return _build(httpx2.AsyncClient, url, read_seconds)
+    return _build(httpx2.AsyncClient, url, read_seconds, uses_tls=not url.startswith("http:"))
 
 
 def sync_client(url: str, read_seconds: float) -> "httpx2.Client":
     import httpx2
 
-    return _build(httpx2.Client, url, read_seconds)
+    return _build(httpx2.Client, url, read_seconds, uses_tls=True)
 
 
-def _build(kind: Callable[..., _Client], url: str, read_seconds: float) -> _Client:
+def _build(kind: Callable[..., _Client], url: str, read_seconds: float, uses_tls: bool) -> _Client:
     import httpx2
 
     try:
         return kind(
-            verify=_trust_store(),
+            verify=_trust_store() if uses_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             # A proxy's loopback is not ours, and it has no business with a local conversation.
             trust_env=not _is_loopback(urlsplit(url).hostname or ""),
             timeout=httpx2.Timeout(read_seconds, connect=15),
@@ -50,7 +50,7 @@ def _build(kind: Callable[..., _Client], url: str, read_seconds: float) -> _Clie
 
 
 @functools.cache
-def _trust_store() -> "ssl.SSLContext":
+def _trust_store() -> ssl.SSLContext:
     """The system's, loaded once: it costs more than all the rest of a client."""
     import httpx2
 
