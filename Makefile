@@ -5,7 +5,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 
-.PHONY: demo test lint test-model test-packaging test-cluster constraints
+.PHONY: demo test lint test-model test-packaging test-cluster bench constraints
 
 demo: $(INSTALLED)
 	$(BIN)/skillyard run "Give me a report on this table" -f examples/sales.csv -y </dev/null
@@ -36,6 +36,10 @@ test-cluster: $(INSTALLED) .cluster/bin/temporal
 	@test -n "$(CONDA)" || { echo "This needs micromamba, mamba or conda on PATH." >&2; exit 1; }
 	$(CONDA) create -q -y -p $(CURDIR)/.cluster --override-channels -c conda-forge \
 		postgresql=18.6 seaweedfs=4.18 temporalio-cli=1.7.0
+
+# Beside the peers, which are installed in .bench. For one measure: make bench ARGS="start --ours"
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks.peers $(ARGS)
 
 # Pins the newest versions that suit every supported Python.
 constraints: | $(BIN)/pip

@@ -1,0 +1,1 @@
+"""Skillyard beside its peers. `__main__` says how to run it."""
