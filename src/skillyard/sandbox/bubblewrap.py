@@ -89,7 +89,7 @@ def compile_arguments(policy: Policy, system: System) -> list[str]:
         **{path: ("--ro-bind", path) for path in policy.protected},
     }
     arguments: list[str | Path] = [*_ISOLATION]
-    for path in sorted(mounts):  # A folder sorts before all that is in it.
+    for path in sorted(mounts, key=str):  # A folder sorts before all that is in it.
         arguments += [*mounts[path], path]
     # Root needs no capability to write to /proc/sys. The others would be scratch space in memory.
     for path in (Path("/"), Path("/proc"), *system.private_folders, *stand_ins):
@@ -106,7 +106,8 @@ def _stand_ins(policy: Policy) -> list[Path]:
     paths = {*policy.readable, *policy.writable, policy.tmp}
     if TMP in paths:
         return []
-    return sorted({up for path in paths for up in path.parents if up.parent == TMP} - paths)
+    names = {path.parts[2] for path in paths if path.parts[:-1][:2] == TMP.parts}
+    return sorted({TMP / name for name in names} - paths)
 
 
 def _pins(policy: Policy) -> list[Path]:

@@ -1,6 +1,7 @@
 """Compiles a list of refused system calls to a seccomp filter. No I/O."""
 
 import errno
+import functools
 import socket
 import struct
 
@@ -86,6 +87,7 @@ _NUMBER_AT, _ARCH_AT, _ARGUMENTS_AT = 0, 4, 16
 _X32_CALLS = 0x40000000
 
 
+@functools.cache
 def compile_filter(refusals: tuple[Refusal, ...], machine: str) -> bytes:
     """Of the refusals that match a call, the first one holds."""
     column = MACHINES.index(machine)

@@ -1,6 +1,7 @@
 """What a command is given so that it finds its packages."""
 
 import functools
+import hashlib
 import importlib.util
 import json
 import shutil
@@ -53,9 +54,9 @@ async def provision_of(python: Path | None, node: Path | None) -> Provision:
 
 
 @functools.cache
-def _version() -> list[bytes]:
+def _version() -> bytes:
     sources = sorted(filter(Path.is_file, _STAND_INS.iterdir()))
-    return [_LAUNCHER.encode(), *map(Path.read_bytes, sources)]
+    return hashlib.sha256(b"\0".join([_LAUNCHER.encode(), *map(Path.read_bytes, sources)])).digest()
 
 
 async def _copy_stand_ins(folder: Path) -> None:
