@@ -53,7 +53,7 @@ def test_the_latest_files_of_sessions_and_bots_stay_and_earlier_ones_go(rig, hom
     assert "hers" in rig.texts[0]
 
 
-def test_a_satchel_stays_while_a_run_or_a_schedule_needs_it(rig, home):
+def test_a_skill_bundle_stays_while_a_run_or_a_schedule_needs_it(rig, home):
     def only(name):
         shutil.rmtree(rig.skills)
         rig.skill(name, files={"go.sh": f"echo went {name}"})
@@ -92,17 +92,17 @@ def test_a_folder_stays_while_it_is_held_or_is_the_only_copy(rig, home):
     assert (cached(home, "sessions"), cached(home, "bots")) == ({own.session_id, busy}, {lane})
 
 
-@pytest.mark.parametrize("listing", ["manifest", "satchel", "snapshot"])
+@pytest.mark.parametrize("listing", ["manifest", "skill_bundle", "snapshot"])
 def test_a_listing_that_is_out_of_reach_stops_the_sweep(rig, monkeypatch, listing):
     rig.skill("tidy")
     done = rig.run(load("tidy"), bash("printf early >$HOME/a"), bash("printf late >$HOME/a"))
     with rig.yard() as yard:
         ledger, chunks = host_of(yard).ledger, bucket.Bucket.chunks
-        if listing == "satchel":
+        if listing == "skill_bundle":
             yard.submit("Later.")
         [lost] = {
             "manifest": [rig.facts("workspace.saved")[-1].session],
-            "satchel": asyncio.run(unfinished.satchels(ledger.database, ledger.blobs)),
+            "skill_bundle": asyncio.run(unfinished.skill_bundles(ledger.database, ledger.blobs)),
             "snapshot": [done.skills[0].digest.removeprefix("sha256:")],
         }[listing]
 

@@ -76,7 +76,7 @@ def test_an_import_packs_this_machines_skills_and_not_those_that_the_file_names(
         yard.schedules.add("Again.", every="1h")
         lines = records(exported(rig, "default"))
         assert host_of(yard).ledger.blobs.holds(
-            find(lines, type="schedule")["plan"]["run"]["satchel"]
+            find(lines, type="schedule")["plan"]["run"]["skill_bundle"]
         )
     remove(rig)
     rig.skill("tidy", files={"go.sh": "echo went ours"})

@@ -105,7 +105,7 @@ def test_an_interruption_ends_the_open_spans_and_a_resume_has_its_own(rig, start
     ]
 
 
-def test_a_borrowed_call_is_traced_as_no_agent(rig, start_tracing):
+def test_a_toolbox_call_is_traced_as_no_agent(rig, start_tracing):
     spans = start_tracing()
     with rig.yard() as yard:
         (toolbox := yard.toolbox()).call("list_files")

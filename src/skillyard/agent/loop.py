@@ -18,14 +18,14 @@ from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult
 from skillyard.core.settings import Settings
 from skillyard.models.model import Model
 from skillyard.storage.journal import Journal
-from skillyard.tools.toolbox import Toolbox
+from skillyard.tools.toolbox import RunToolbox
 
 _CUT = "Your reply was cut at the token limit, so this call did not run. Make it smaller."
 
 
 async def converse(
     model: Model,
-    toolbox: Toolbox,
+    toolbox: RunToolbox,
     talk: Conversation,
     journal: Journal,
     settings: Settings,
@@ -64,7 +64,7 @@ async def converse(
 
 
 async def _run_calls(
-    toolbox: Toolbox, round_: str, reply: AssistantMessage, calls: tuple[ToolCall, ...]
+    toolbox: RunToolbox, round_: str, reply: AssistantMessage, calls: tuple[ToolCall, ...]
 ) -> list[ToolResult]:
     """In order, except that neighbours which are independent run at once."""
 

@@ -1,17 +1,14 @@
 """Makes a run a bot's. Apart from choosing the model, a manifest only takes away. No I/O."""
 
-import string
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from skillyard.assistant.manifest import Bot
-from skillyard.core.errors import bad_input
 from skillyard.core.events import BotRef, RunStarted
-from skillyard.core.settings import Settings
+from skillyard.core.settings import Settings, with_model
+from skillyard.skills.names import split_digests
 from skillyard.tools.built_in import BUILT_IN, FOR_BOTS
-
-_SHORTEST_DIGEST = 12
 
 
 def as_bot(started: RunStarted, bot: Bot, keeps_model: bool, warnings: list[str]) -> RunStarted:
@@ -29,27 +26,6 @@ def as_bot(started: RunStarted, bot: Bot, keeps_model: bool, warnings: list[str]
         digests=started.digests | digests,
         bot=BotRef(bot.name, bot.digest, bot.prompt, skills),
     )
-
-
-def with_model(settings: Settings, model: str) -> Settings:
-    """One provider's base URL is not kept for another, whose key it would be sent."""
-    if settings.model.partition(":")[0] in (model.partition(":")[0], "local"):
-        return replace(settings, model=model)
-    return replace(settings, model=model, base_url=None, model_options={}, context_tokens=None)
-
-
-def split_digests(references: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """The names in `NAME[@DIGEST]`s, and how each digest that is given starts."""
-    names, digests = [], {}
-    for reference in references:
-        name, has_digest, digest = reference.partition("@")
-        names.append(name)
-        if has_digest:
-            digests[name] = digest.lower().removeprefix("sha256:")
-            if len(digests[name]) < _SHORTEST_DIGEST or digests[name].strip(string.hexdigits):
-                message = f"A digest needs {_SHORTEST_DIGEST} digits or more."
-                raise bad_input("digest_invalid", message, f"`skillyard show {name}` prints it.")
-    return names, digests
 
 
 def _narrowed(settings: Settings, own: Sequence[str], bot: Bot, warnings: list[str]) -> Settings:

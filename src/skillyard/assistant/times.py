@@ -10,8 +10,6 @@ from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.text import shorten
 from skillyard.core.timing import Cron, Every, Once, Timing
 
-__all__ = ["parse_time", "parse_timing", "zone_named"]
-
 _LONGEST_SPAN_SECONDS = 3653 * DAY_SECONDS
 _YEARS = range(1970, 3000)
 

@@ -8,13 +8,12 @@ from typing import Any
 
 import click
 
-from skillyard.assistant.narrowing import with_model
 from skillyard.cli import options, terminal
 from skillyard.cli.presenter import Presenter
 from skillyard.core.errors import bad_input
 from skillyard.core.json_text import load_json
 from skillyard.core.limits import format_size
-from skillyard.core.settings import Settings
+from skillyard.core.settings import Settings, with_model
 from skillyard.core.text import decode
 from skillyard.models.connect import check, is_local, key_hint, model_choice, pending_download
 from skillyard.runtime.api import Skillyard

@@ -56,7 +56,7 @@ class RunStarted(Fact, frozen=True):
     project: str = ""
     """The folder of the project that it was started in."""
     skill_roots: tuple[str, ...] = ()
-    satchel: str | None = None
+    skill_bundle: str | None = None
     """In a cluster, the blob that lists a snapshot of each of its skills. It outranks the roots."""
     tools: tuple[str, ...] = ()
     """The host's own."""

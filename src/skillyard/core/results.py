@@ -10,6 +10,7 @@ from skillyard.core.messages import Usage
 Status: TypeAlias = Literal[
     "queued", "running", "waiting", "completed", "failed", "interrupted", "cancelled"
 ]
+ENDED: tuple[Status, ...] = ("completed", "failed", "cancelled")
 
 
 class Artifact(msgspec.Struct, frozen=True):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.limits import Count, Limits
@@ -64,7 +65,7 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     temporal: str | None = None
 
     def recorded(self) -> "Settings":
-        return msgspec.structs.replace(self, **dict.fromkeys(CLUSTER))
+        return replace(self, **dict.fromkeys(CLUSTER))
 
     def grants(self, skill: str | None) -> Grants:
         more = self.skills.get(skill or "", Grants())
@@ -94,6 +95,13 @@ def load_settings(given: Mapping[str, Any]) -> tuple[Settings, list[str]]:
         ]
     settings = _overlay(settings, _environment(), "a SKILLYARD_ variable", Path.cwd())
     return _overlay(settings, given, "the options", Path.cwd()), warnings
+
+
+def with_model(settings: Settings, model: str) -> Settings:
+    """One provider's base URL is not kept for another, whose key it would be sent."""
+    if settings.model.partition(":")[0] in (model.partition(":")[0], "local"):
+        return replace(settings, model=model)
+    return replace(settings, model=model, base_url=None, model_options={}, context_tokens=None)
 
 
 def user_file() -> Path:
@@ -143,7 +151,7 @@ def _overlay(under: Settings, values: Mapping[str, Any], source: str, base: Path
     if settings.skill_dirs is None:
         return settings
     folders = (os.path.abspath(base / os.path.expanduser(path)) for path in settings.skill_dirs)
-    return msgspec.structs.replace(settings, skill_dirs=tuple(folders))
+    return replace(settings, skill_dirs=tuple(folders))
 
 
 def _restrictions(

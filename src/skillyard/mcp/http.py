@@ -18,7 +18,7 @@ from starlette.responses import JSONResponse
 from starlette.types import Message, Receive, Scope, Send
 
 from skillyard.mcp.server import Context, create_server
-from skillyard.runtime.guest import Guest
+from skillyard.runtime.mcp_toolbox import McpToolbox
 
 _SESSION = "mcp-session-id"
 _STATELESS = object()
@@ -26,7 +26,7 @@ _STATELESS = object()
 
 @dataclass
 class _Seat:
-    guest: Guest
+    toolbox: McpToolbox
     requests: int = 0
     used_at: float = field(default_factory=time.monotonic)
 
@@ -38,7 +38,7 @@ class Endpoint:
         self._most, self._most_a_token, self._idle = sessions, sessions_a_token, idle_seconds
         self._seats: dict[tuple[str, object], _Seat] = {}
         self._manager = StreamableHTTPSessionManager(
-            create_server(_guest_of),
+            create_server(_toolbox_of),
             json_response=True,  # the official client refuses a streamed answer past 1 MiB
             json_cancel_on_disconnect=True,
             session_idle_timeout=idle_seconds,
@@ -61,7 +61,9 @@ class Endpoint:
                 return await _refusal(404, "Session not found")(scope, receive, send)
             if full := self._refusal_if_full(token_id):
                 return await full(scope, receive, send)
-            self._seats[key] = _Seat(Guest(scope["state"]["yard"], {"out": False}, is_local=False))
+            self._seats[key] = _Seat(
+                McpToolbox(scope["state"]["yard"], {"out": False}, is_local=False)
+            )
         return await self._serve(key, scope, receive, send)
 
     async def _serve(
@@ -83,7 +85,7 @@ class Endpoint:
 
         seat.requests += 1
         try:
-            state = {**scope["state"], "guest": seat.guest}
+            state = {**scope["state"], "toolbox": seat.toolbox}
             await self._manager.handle_request({**scope, "state": state}, receive, watching)
         except asyncio.CancelledError:
             # Only a server that is stopping cancels a request. It would log this as a fault.
@@ -119,10 +121,10 @@ def _session_named(headers: Headers) -> object:
     return headers.get(_SESSION, object())
 
 
-def _guest_of(ctx: Context) -> Guest:
+def _toolbox_of(ctx: Context) -> McpToolbox:
     request: Any = ctx.request
-    guest: Guest = request.scope["state"]["guest"]
-    return guest
+    toolbox: McpToolbox = request.scope["state"]["toolbox"]
+    return toolbox
 
 
 def _refusal(status: int, message: str, **headers: str) -> JSONResponse:

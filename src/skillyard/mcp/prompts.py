@@ -7,17 +7,17 @@ from mcp import types
 from skillyard.agent.prompt import loaded_block
 from skillyard.core.text import shorten
 from skillyard.mcp.paging import page_of
-from skillyard.runtime import shelf
-from skillyard.runtime.guest import Guest
+from skillyard.runtime import skill_files
+from skillyard.runtime.mcp_toolbox import McpToolbox
 
 _TASK = types.PromptArgument(name="task", description="What to do with it.", required=False)
 _WHERE = "Its files are with Skillyard's MCP server, so use that server's tools on them."
 
 
 async def listing(
-    guest: Guest, params: types.PaginatedRequestParams | None
+    toolbox: McpToolbox, params: types.PaginatedRequestParams | None
 ) -> types.ListPromptsResult:
-    catalog = await asyncio.to_thread(shelf.for_people, guest.yard.settings)
+    catalog = await asyncio.to_thread(skill_files.for_people, toolbox.yard.settings)
     entries, cursor = page_of(catalog, params)
     prompts = [
         types.Prompt(name=each.name, description=shorten(each.description, 1024), arguments=[_TASK])
@@ -26,11 +26,13 @@ async def listing(
     return types.ListPromptsResult(prompts=prompts, next_cursor=cursor)
 
 
-async def get(guest: Guest, params: types.GetPromptRequestParams) -> types.GetPromptResult:
+async def get(toolbox: McpToolbox, params: types.GetPromptRequestParams) -> types.GetPromptResult:
     entry = await asyncio.to_thread(
-        lambda: shelf.for_people(guest.yard.settings).require(params.name, "See prompts/list.")
+        lambda: skill_files.for_people(toolbox.yard.settings).require(
+            params.name, "See prompts/list."
+        )
     )
-    instructions, _ = await guest.load(entry.name)
+    instructions, _ = await toolbox.load(entry.name)
     task = (params.arguments or {}).get("task", "")
     text = f"{loaded_block(entry.name, instructions)} {_WHERE}\n\n{task}".rstrip()
     message = types.PromptMessage(role="user", content=types.TextContent(text=text))

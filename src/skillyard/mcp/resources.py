@@ -13,8 +13,8 @@ from skillyard.core.text import shorten
 from skillyard.mcp import addresses, skills
 from skillyard.mcp.addresses import SKILL_MD
 from skillyard.mcp.paging import page_of
-from skillyard.runtime import shelf
-from skillyard.runtime.guest import Guest
+from skillyard.runtime import skill_files
+from skillyard.runtime.mcp_toolbox import McpToolbox
 
 # A resource travels whole, in one JSON message. The skills extension stops at the same size.
 _MOST_BYTES = 16 * MIB
@@ -25,9 +25,9 @@ _TEMPLATES = [
 
 
 async def listing(
-    guest: Guest, params: types.PaginatedRequestParams | None
+    toolbox: McpToolbox, params: types.PaginatedRequestParams | None
 ) -> types.ListResourcesResult:
-    catalog = await asyncio.to_thread(shelf.for_models, guest.yard.settings)
+    catalog = await asyncio.to_thread(skill_files.for_models, toolbox.yard.settings)
     entries, cursor = page_of(catalog, params)
     resources = [
         types.Resource(
@@ -42,17 +42,19 @@ async def listing(
 
 
 async def templates(
-    guest: Guest, _: types.PaginatedRequestParams | None
+    toolbox: McpToolbox, _: types.PaginatedRequestParams | None
 ) -> types.ListResourceTemplatesResult:
     return types.ListResourceTemplatesResult(resource_templates=_TEMPLATES)
 
 
-async def read(guest: Guest, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
+async def read(
+    toolbox: McpToolbox, params: types.ReadResourceRequestParams
+) -> types.ReadResourceResult:
     match addresses.split(params.uri):
         case "skill", name, path:
-            chunks = await _of_skill(guest, name, path)
+            chunks = await _of_skill(toolbox, name, path)
         case "artifact", run_id, path:
-            chunks = await guest.yard.runs.aartifact(run_id, path)
+            chunks = await toolbox.yard.runs.aartifact(run_id, path)
         case _:
             message = f"There is no resource {shorten(params.uri, 200)}."
             raise bad_input("resource_not_found", message, "See resources/templates/list.")
@@ -60,12 +62,12 @@ async def read(guest: Guest, params: types.ReadResourceRequestParams) -> types.R
     return types.ReadResourceResult(contents=[contents])
 
 
-async def _of_skill(guest: Guest, name: str, path: str) -> Iterator[bytes]:
-    if not (guest.has_digests and (skill := guest.held.get(name))):
-        skill = await skills.hold(guest, name)
+async def _of_skill(toolbox: McpToolbox, name: str, path: str) -> Iterator[bytes]:
+    if not (toolbox.has_digests and (skill := toolbox.held.get(name))):
+        skill = await skills.hold(toolbox, name)
     elif path == SKILL_MD:
         try:
-            await guest.load(name, skill.digest)
+            await toolbox.load(name, skill.digest)
         except SkillyardError as error:
             # These instructions are not for the scripts that are there now, so it stays unloaded.
             if error.code != "digest_mismatch":

@@ -13,7 +13,7 @@ from mcp.server import CallNext, HandlerResult, Server, ServerRequestContext, ap
 from skillyard.core.errors import SkillyardError
 from skillyard.mcp import briefing, prompts, resources, skills, tools
 from skillyard.mcp.privacy import told
-from skillyard.runtime.guest import Guest
+from skillyard.runtime.mcp_toolbox import McpToolbox
 
 Context: TypeAlias = ServerRequestContext[Any, Any]
 P = TypeVar("P")
@@ -24,15 +24,17 @@ _HEARTBEAT_S = 10
 _HAS_LINKS = "2025-06-18"
 
 
-def create_server(guest_of: Callable[[Context], Guest]) -> Server[Any]:
-    def handler(method: Callable[[Guest, P], Awaitable[R]]) -> Callable[[Context, P], Awaitable[R]]:
+def create_server(toolbox_of: Callable[[Context], McpToolbox]) -> Server[Any]:
+    def handler(
+        method: Callable[[McpToolbox, P], Awaitable[R]],
+    ) -> Callable[[Context, P], Awaitable[R]]:
         async def handle(ctx: Context, params: P) -> R:
-            guest = guest_of(ctx)
+            toolbox = toolbox_of(ctx)
             try:
-                return await _apart(ctx, method(guest, params))
+                return await _apart(ctx, method(toolbox, params))
             except SkillyardError as error:
                 code = types.INVALID_PARAMS if error.bad_input else types.INTERNAL_ERROR
-                raise MCPError(code, told(guest, str(error)), {"code": error.code}) from None
+                raise MCPError(code, told(toolbox, str(error)), {"code": error.code}) from None
 
         return handle
 
@@ -46,7 +48,7 @@ def create_server(guest_of: Callable[[Context], Guest]) -> Server[Any]:
         """The SDK's own instructions are fixed, and ours list the skills of this moment."""
         result = await call_next(ctx)
         if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
-            result["instructions"] = await asyncio.to_thread(briefing.instructions, guest_of(ctx))
+            result["instructions"] = await asyncio.to_thread(briefing.instructions, toolbox_of(ctx))
         return result
 
     server: Server[Any] = Server(

@@ -12,50 +12,54 @@ from skillyard.core.text import shorten, some_of
 from skillyard.mcp import addresses
 from skillyard.mcp.addresses import SKILL_MD
 from skillyard.mcp.paging import page_of
-from skillyard.runtime import shelf
-from skillyard.runtime.guest import Guest
+from skillyard.runtime import skill_files
+from skillyard.runtime.mcp_toolbox import McpToolbox
 from skillyard.tools.session_skills import Pinned
 
 log = logging.getLogger("skillyard.mcp")
 
 
-async def listing(guest: Guest, params: wire.ListSkillsRequestParams) -> wire.ListSkillsResult:
-    guest.has_digests = True
-    return await asyncio.to_thread(_page, guest, params)
+async def listing(
+    toolbox: McpToolbox, params: wire.ListSkillsRequestParams
+) -> wire.ListSkillsResult:
+    toolbox.has_digests = True
+    return await asyncio.to_thread(_page, toolbox, params)
 
 
-async def get(guest: Guest, params: wire.GetSkillRequestParams) -> wire.GetSkillResult:
+async def get(toolbox: McpToolbox, params: wire.GetSkillRequestParams) -> wire.GetSkillResult:
     _, name, _ = addresses.split(params.uri)
     if params.uri != addresses.of_skill(name):
         message = f"There is no skill at {shorten(params.uri, 200)}."
         raise bad_input("skill_not_found", message, "See skills/list.")
-    guest.has_digests = True
-    skill = await hold(guest, name)
-    return wire.GetSkillResult(skill=await asyncio.to_thread(lambda: _entry(shelf.stored(skill))))
+    toolbox.has_digests = True
+    skill = await hold(toolbox, name)
+    return wire.GetSkillResult(
+        skill=await asyncio.to_thread(lambda: _entry(skill_files.stored(skill)))
+    )
 
 
-async def hold(guest: Guest, name: str) -> Pinned:
+async def hold(toolbox: McpToolbox, name: str) -> Pinned:
     """Load a skill as it is now, and keep its snapshot."""
-    catalog = await asyncio.to_thread(shelf.for_models, guest.yard.settings)
+    catalog = await asyncio.to_thread(skill_files.for_models, toolbox.yard.settings)
     if name not in catalog.skills:
         message = f"There is no skill '{shorten(name, 80)}'."
         raise bad_input("skill_not_found", message, "See skills/list.")
-    _, skill = await guest.load(name)
-    guest.held[name] = skill
+    _, skill = await toolbox.load(name)
+    toolbox.held[name] = skill
     return skill
 
 
-def _page(guest: Guest, params: wire.ListSkillsRequestParams) -> wire.ListSkillsResult:
-    settings, skills, left_out = guest.yard.settings, [], []
-    entries, cursor = page_of(shelf.for_models(settings), params)
+def _page(toolbox: McpToolbox, params: wire.ListSkillsRequestParams) -> wire.ListSkillsResult:
+    settings, skills, left_out = toolbox.yard.settings, [], []
+    entries, cursor = page_of(skill_files.for_models(settings), params)
     for entry in entries:
         try:
-            skills.append(_entry(manifest := shelf.surveyed(entry, settings.limits)))
+            skills.append(_entry(manifest := skill_files.surveyed(entry, settings.limits)))
         except SkillyardError:
             left_out.append(entry.name)
             continue
-        if (held := guest.held.get(entry.name)) and held.digest != manifest.digest:
-            guest.held.pop(entry.name, None)  # reads must match the digests that were given last
+        if (held := toolbox.held.get(entry.name)) and held.digest != manifest.digest:
+            toolbox.held.pop(entry.name, None)  # reads must match the digests that were given last
     if not left_out:
         return wire.ListSkillsResult(skills=skills, next_cursor=cursor)
     log.warning("skills/list leaves out %s. skills/get says why.", some_of(left_out))
@@ -64,7 +68,7 @@ def _page(guest: Guest, params: wire.ListSkillsRequestParams) -> wire.ListSkills
     )
 
 
-def _entry(manifest: shelf.Manifest) -> wire.Skill:
+def _entry(manifest: skill_files.Manifest) -> wire.Skill:
     """We load a skill that bends the format. A client of the extension must refuse one."""
     name, files = manifest.name, manifest.files
     try:

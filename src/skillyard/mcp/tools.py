@@ -10,7 +10,7 @@ from skillyard.core.settings import Settings
 from skillyard.core.text import some_of
 from skillyard.mcp import addresses, briefing
 from skillyard.mcp.privacy import told
-from skillyard.runtime.guest import Answer, Guest
+from skillyard.runtime.mcp_toolbox import Answer, McpToolbox
 from skillyard.tools.built_in import BUILT_IN
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import LOAD
@@ -18,31 +18,33 @@ from skillyard.tools.toolbox import LOAD
 _MOST_LINKS = 50
 
 
-async def listing(guest: Guest, _: types.PaginatedRequestParams | None) -> types.ListToolsResult:
+async def listing(
+    toolbox: McpToolbox, _: types.PaginatedRequestParams | None
+) -> types.ListToolsResult:
     return await asyncio.to_thread(
-        lambda: types.ListToolsResult(tools=[_described(guest, tool) for tool in guest.tools])
+        lambda: types.ListToolsResult(tools=[_described(toolbox, tool) for tool in toolbox.tools])
     )
 
 
-async def call(guest: Guest, params: types.CallToolRequestParams) -> types.CallToolResult:
+async def call(toolbox: McpToolbox, params: types.CallToolRequestParams) -> types.CallToolResult:
     """A failure of ours is a result too: a client may keep a protocol error from its model."""
     try:
-        answer = await guest.answer(params.name, params.arguments or {})
+        answer = await toolbox.answer(params.name, params.arguments or {})
     except SkillyardError as error:
-        text = types.TextContent(text=told(guest, str(error)))
+        text = types.TextContent(text=told(toolbox, str(error)))
         return types.CallToolResult(content=[text], is_error=True)
-    return types.CallToolResult(content=_content(guest, answer), is_error=answer.shown.is_error)
+    return types.CallToolResult(content=_content(toolbox, answer), is_error=answer.shown.is_error)
 
 
-def _described(guest: Guest, tool: Tool) -> types.Tool:
+def _described(toolbox: McpToolbox, tool: Tool) -> types.Tool:
     name, description = tool.spec.name, tool.spec.description
     if name == LOAD:
-        description = f"{description}\n\n{briefing.names(guest)}".rstrip()
+        description = f"{description}\n\n{briefing.names(toolbox)}".rstrip()
     hints = types.ToolAnnotations(
         read_only_hint=tool.read_only,
         destructive_hint=not tool.read_only and name != "install_packages",
         idempotent_hint=tool.repeatable or name == "write_file",
-        open_world_hint=_reaches_out(name, guest.yard.settings),
+        open_world_hint=_reaches_out(name, toolbox.yard.settings),
     )
     return types.Tool(
         name=name, description=description, input_schema=tool.spec.parameters, annotations=hints
@@ -57,14 +59,14 @@ def _reaches_out(name: str, settings: Settings) -> bool:
     return name == "install_packages" or name not in BUILT_IN
 
 
-def _content(guest: Guest, answer: Answer) -> list[types.ContentBlock]:
+def _content(toolbox: McpToolbox, answer: Answer) -> list[types.ContentBlock]:
     shown, run = answer.shown, answer.run
     text = shown.text
     # A tool's error that is also a warning is our own sentence, and may name a folder.
     if is_ours := text in run.warnings:
-        text = told(guest, text)
+        text = told(toolbox, text)
     warnings = [each for each in run.warnings if not (is_ours and each == shown.text)]
-    notes = [f"Warning: {told(guest, warning)}" for warning in guest.news(warnings)]
+    notes = [f"Warning: {told(toolbox, warning)}" for warning in toolbox.news(warnings)]
     if run.artifacts:
         where = f", in {run.out_dir}" if run.out_dir else ""
         paths = some_of([artifact.path for artifact in run.artifacts], _MOST_LINKS)

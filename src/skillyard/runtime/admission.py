@@ -8,19 +8,22 @@ from pathlib import Path
 import msgspec
 
 from skillyard.assistant.manifest import Bot
-from skillyard.assistant.narrowing import as_bot, split_digests, with_model
+from skillyard.assistant.narrowing import as_bot
 from skillyard.core.errors import bad_input
 from skillyard.core.events import Event, Input, RunStarted, SkillPinned, facts_of
 from skillyard.core.evidence import SkillSelected
 from skillyard.core.jobs import Job, Turn
 from skillyard.core.paths import this_project
+from skillyard.core.settings import with_model
 from skillyard.core.text import well_formed
 from skillyard.runtime.bots import find_bot, managed_bot
+from skillyard.runtime.host import Host
 from skillyard.runtime.inputs import PathLike, listed, own_workspace, require_writable, store_inputs
-from skillyard.runtime.options import Host, RunOptions
+from skillyard.runtime.options import RunOptions
 from skillyard.sandbox.beneath import free_name
-from skillyard.skills import satchel
+from skillyard.skills import skill_bundle
 from skillyard.skills.catalog import Catalog, scan
+from skillyard.skills.names import split_digests
 from skillyard.storage.blobs import Blobs
 from skillyard.tools.session_skills import Disclosure, pin, resets
 from skillyard.tools.submit import schema_of
@@ -37,8 +40,8 @@ class Admitted(msgspec.Struct, frozen=True):
 def turn_for(prompt: str, options: RunOptions) -> Turn:
     if not prompt.strip():
         raise bad_input("prompt_missing", "There is no task.", "Say what to do.")
-    shape = options.get("schema")
-    return Turn(well_formed(prompt), None if shape is None else schema_of(shape))
+    output_type = options.get("schema")
+    return Turn(well_formed(prompt), None if output_type is None else schema_of(output_type))
 
 
 async def admit(
@@ -55,8 +58,8 @@ async def admit(
         workspace = options.get("workspace") or (last.workspace if last else None)
         asked = _describe(host, run_id, job, options | {"workspace": workspace}, catalog)
         if host.ledger.blobs.is_shared:
-            packed = satchel.pack(catalog, host.ledger.blobs, warnings)
-            asked = msgspec.structs.replace(asked, satchel=packed)
+            packed = skill_bundle.pack(catalog, host.ledger.blobs, warnings)
+            asked = msgspec.structs.replace(asked, skill_bundle=packed)
         started = as_bot(asked, bot, bool(options.get("model")), warnings) if bot else asked
         started = with_inputs(started, options.get("files", ()), host.ledger.blobs, warnings)
         return Admitted(started, asked, catalog, warnings)
@@ -84,8 +87,8 @@ def with_inputs(
 def catalog_of(started: RunStarted, blobs: Blobs) -> Catalog:
     """The skills of a run that was admitted earlier, or elsewhere. Blocks on the disk."""
     limits = started.settings.limits
-    if started.satchel and blobs.is_shared:
-        return satchel.unpack(started.satchel, blobs, limits)
+    if started.skill_bundle and blobs.is_shared:
+        return skill_bundle.unpack(started.skill_bundle, blobs, limits)
     return scan(list(filter(os.path.isdir, started.skill_roots)), limits)
 
 
@@ -99,7 +102,7 @@ def for_a_worker(started: RunStarted, run_id: str, blobs: Blobs) -> RunStarted:
     )
 
 
-def opening(
+def bind_skills(
     started: RunStarted, catalog: Catalog, earlier: Sequence[Event], blobs: Blobs
 ) -> tuple[Catalog, list[msgspec.Struct]]:
     """The skills that exist for a run, and the facts about them that it begins with.

@@ -7,13 +7,13 @@ from typing import Any
 from skillyard.core import events as e
 from skillyard.core.errors import Failure, SkillyardError
 from skillyard.core.jobs import Exec, OneCall, Turn, WorkflowJob
-from skillyard.runtime.carrying import Carrier, travels
 from skillyard.runtime.ending import CANCELLED, end
 from skillyard.runtime.execution import execute
 from skillyard.runtime.folders import workspace_of
-from skillyard.runtime.options import Host
+from skillyard.runtime.host import Host
 from skillyard.runtime.turn import take_turn
 from skillyard.runtime.wiring import Run, Surroundings, wire
+from skillyard.runtime.workspace_sync import WorkspaceSync, travels
 from skillyard.sandbox import artifacts
 from skillyard.sandbox.sharing import take_over
 from skillyard.storage import cancellations
@@ -26,9 +26,9 @@ from skillyard.storage.requests import Waits
 async def advance(host: Host, journal: Journal, around: Surroundings) -> None:
     """Ctrl-C or a fault of our storage passes through, and leaves the run to be resumed."""
     try:
-        carrier = Carrier(host.ledger, journal, workspace_of(journal))
-        await carrier.restore()
-        await _go_on(host, wire(host, carrier, around), carrier)
+        sync = WorkspaceSync(host.ledger, journal, workspace_of(journal))
+        await sync.restore()
+        await _work_and_end(host, wire(host, sync, around), sync)
     except StorageFault as fault:
         if fault.code not in PASSING:
             raise
@@ -36,10 +36,10 @@ async def advance(host: Host, journal: Journal, around: Surroundings) -> None:
         raise StorageFault(fault.code, fault.message, fix) from fault
 
 
-async def _go_on(host: Host, run: Run, carrier: Carrier) -> None:
+async def _work_and_end(host: Host, run: Run, sync: WorkspaceSync) -> None:
     output, failure = None, None
     try:
-        output, failure = await _unless_cancelled(host, run, lambda: _do_job(host, run, carrier))
+        output, failure = await _unless_cancelled(host, run, lambda: _do_job(host, run, sync))
     except Waits:
         return await run.journal.append(e.RunWaiting(), durable=True)
     except StorageFault:
@@ -47,16 +47,16 @@ async def _go_on(host: Host, run: Run, carrier: Carrier) -> None:
     except SkillyardError as error:
         failure = error.failure
     if failure:  # a command may have been cut short
-        await carrier.save()
+        await sync.save()
     return await end(host.ledger, run.journal, run.workspace, run.around.earlier, output, failure)
 
 
-async def _do_job(host: Host, run: Run, carrier: Carrier) -> Any:
+async def _do_job(host: Host, run: Run, sync: WorkspaceSync) -> Any:
     if run.workspace.shared and not travels(run.started, run.journal.blobs):
         await finishing(asyncio.to_thread(take_over, run.workspace, run.started.inputs))
     if not any(e.facts_of(run.journal.events, e.InputStaged)):
         await finishing(asyncio.to_thread(_stage, run))
-        await carrier.save()
+        await sync.save()
         await run.journal.append(e.InputStaged())
     match run.started.job:
         case Turn() as job:
@@ -89,7 +89,7 @@ async def _unless_cancelled(
         while not (await asyncio.wait([task], timeout=cancellations.POLL_S))[0]:
             if run.journal.lost.is_set():
                 raise lease_lost(run_id)
-            if await cancellations.was_requested(database, run_id):
+            if await cancellations.is_requested_cached(database, run_id):
                 return None, CANCELLED
         return task.result(), None
     finally:

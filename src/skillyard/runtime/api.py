@@ -21,13 +21,13 @@ from skillyard.models.model import Model
 from skillyard.runtime import starting
 from skillyard.runtime.admission import turn_for
 from skillyard.runtime.blocking import block_on, blocking
-from skillyard.runtime.borrowed import BorrowedTools
 from skillyard.runtime.bots import Bots
 from skillyard.runtime.cluster import Cluster
+from skillyard.runtime.host import Host
 from skillyard.runtime.inputs import PathLike, listed
 from skillyard.runtime.installer import Installer
 from skillyard.runtime.memories import Memories
-from skillyard.runtime.options import ExecOptions, Host, RunOptions, check_options
+from skillyard.runtime.options import ExecOptions, RunOptions, check_options
 from skillyard.runtime.plugins import Plugins, plugin_tools
 from skillyard.runtime.runs import Runs
 from skillyard.runtime.schedules import Schedules
@@ -37,13 +37,14 @@ from skillyard.runtime.skills import Skills
 from skillyard.runtime.store import Store
 from skillyard.runtime.sweep import Swept, sweep
 from skillyard.runtime.tokens import Tokens
+from skillyard.runtime.toolbox import Toolbox
 from skillyard.runtime.tracing import traced
 from skillyard.runtime.workflows import Workflows
 from skillyard.storage.ledger import new_id
 from skillyard.tools.authorization import Authorize
 from skillyard.tools.built_in import check_names
 from skillyard.tools.function import tool
-from skillyard.tools.submit import as_shape
+from skillyard.tools.submit import as_output_type
 from skillyard.tools.tool import Tool
 
 if TYPE_CHECKING:
@@ -110,7 +111,7 @@ class Skillyard:
         if result.status != "completed":
             return result
         return msgspec.structs.replace(
-            result, output=as_shape(result.output, options.get("schema"))
+            result, output=as_output_type(result.output, options.get("schema"))
         )
 
     async def asubmit(
@@ -164,11 +165,11 @@ class Skillyard:
         result = run.result()
         yield Event(VERSION, result.run_id, None, iso(now_ms()), "result", result)
 
-    def toolbox(self, **options: Unpack[ExecOptions]) -> BorrowedTools:
+    def toolbox(self, **options: Unpack[ExecOptions]) -> Toolbox:
         """The skill tools, for an agent loop of your own."""
         if session_id := options.get("session"):
             block_on(self._host().ledger.require_session(session_id))
-        return BorrowedTools(self._host, options)
+        return Toolbox(self._host, options)
 
     def doctor(self, skill: str | None = None) -> "Report":
         """What works on this machine, or what a skill lacks here."""

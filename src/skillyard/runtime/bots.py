@@ -11,18 +11,18 @@ from typing import IO
 from msgspec.structs import replace
 
 from skillyard.assistant.manifest import DEFAULT, VERSION, Bot, check_id, read_manifest
-from skillyard.assistant.narrowing import split_digests
 from skillyard.core import plugins
 from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.limits import MIB
 from skillyard.models import providers
 from skillyard.runtime.blocking import blocking
-from skillyard.runtime.carrying import files_of_bot
 from skillyard.runtime.folders import bot_folder, lane_of, session_folder
+from skillyard.runtime.host import Host
 from skillyard.runtime.inputs import PathLike
-from skillyard.runtime.options import Host
 from skillyard.runtime.transfer.report import Transferred
+from skillyard.runtime.workspace_sync import files_of_bot
 from skillyard.sandbox.beneath import remove_tree
+from skillyard.skills.names import split_digests
 from skillyard.storage.bots import BotRows
 from skillyard.tools.built_in import check_names
 

@@ -11,8 +11,8 @@ from skillyard.core.paths import data_dir
 from skillyard.core.progress import OnProgress
 from skillyard.core.settings import Settings
 from skillyard.runtime.blocking import blocking
+from skillyard.runtime.host import Host
 from skillyard.runtime.inputs import PathLike
-from skillyard.runtime.options import Host
 
 
 class CopiedTable(msgspec.Struct, frozen=True):

@@ -13,7 +13,7 @@ from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.text import counted
 from skillyard.runtime.admission import for_a_worker, with_inputs
 from skillyard.runtime.bots import find_bot
-from skillyard.runtime.options import Host
+from skillyard.runtime.host import Host
 from skillyard.runtime.readiness import without_disabled
 from skillyard.runtime.starting import join
 from skillyard.storage.faults import StorageFault

@@ -14,7 +14,7 @@ def session_folder(blobs: Blobs, session_id: str) -> Path:
 
 
 def lane_of(scope: Scope, bot: str) -> str:
-    """The name that a bot's run holds while it is that one's turn in the bot's workspace."""
+    """The name that a bot's run holds while it works in the bot's workspace."""
     return f"bot_{hashlib.sha256(f'{scope.key} {bot}'.encode()).hexdigest()[:24]}"
 
 
@@ -23,7 +23,7 @@ def bot_folder(blobs: Blobs, scope: Scope, bot: str) -> Path:
 
 
 def workspace_of(journal: Journal, *, apart: bool = False) -> Workspace:
-    """`apart` gives a bot's run a private one, which needs no turn in the bot's."""
+    """`apart` gives a bot's run a private one, which needs no hold on the bot's."""
     started, blobs = journal.started, journal.blobs
     folder = session_folder(blobs, journal.session_id)
     if started.workspace:

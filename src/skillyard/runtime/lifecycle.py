@@ -9,20 +9,21 @@ from skillyard.core import events as e
 from skillyard.core.clock import iso, now_ms
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.progress import Progress
-from skillyard.core.results import RunResult
-from skillyard.runtime import line
-from skillyard.runtime.admission import catalog_of, opening
+from skillyard.core.results import ENDED, RunResult
+from skillyard.runtime import queueing
+from skillyard.runtime.admission import bind_skills, catalog_of
 from skillyard.runtime.advancing import advance
 from skillyard.runtime.answers import Choice
-from skillyard.runtime.carrying import Carrier, travels
 from skillyard.runtime.ending import CANCELLED, end
 from skillyard.runtime.folders import workspace_of
-from skillyard.runtime.options import Host, OnEvent
-from skillyard.runtime.readiness import check_host, ready
+from skillyard.runtime.host import Host
+from skillyard.runtime.options import OnEvent
+from skillyard.runtime.readiness import check_and_select_sandbox, check_host
 from skillyard.runtime.secrets import redactor_for
 from skillyard.runtime.summary import read_result, summarize
 from skillyard.runtime.tracing import harmless
 from skillyard.runtime.wiring import Surroundings
+from skillyard.runtime.workspace_sync import WorkspaceSync, travels
 from skillyard.storage import cancellations, queue
 from skillyard.storage.database import Held
 from skillyard.storage.faults import StorageFault
@@ -38,7 +39,7 @@ async def take_up(
     watcher: OnEvent,
     answer: Choice | None = None,
     *,
-    shape: Any = None,
+    output_type: Any = None,
     waits: bool = True,
 ) -> RunResult:
     """Advance a run whose id the caller holds. A bot's run, or a queued one, `waits` its turn.
@@ -48,7 +49,7 @@ async def take_up(
     ledger = host.ledger
     info, events = await ledger.run(run_id), await ledger.events(run_id)
     answers = [answer(events)] if answer else []
-    if _is_over(events) and not answers:
+    if _is_stopped(events) and not answers:
         return summarize(run_id, info.session_id, info.status, events)
     check_host(host, events[0].data)
 
@@ -56,17 +57,17 @@ async def take_up(
         if watcher:
             watcher(e.Event(e.VERSION, run_id, None, iso(now_ms()), "progress", Progress(label)))
 
-    turn: AbstractAsyncContextManager[Lease | None] = line.turn_now(ledger, info)
+    leasing: AbstractAsyncContextManager[Lease | None] = queueing.lease_now(ledger, info)
     if waits and (info.bot or info.status == "queued"):
-        turn = line.turn_in_order(ledger, info, say)
-    async with turn as lease:
+        leasing = queueing.lease_in_order(ledger, info, say)
+    async with leasing as lease:
         if lease is None:
             return await read_result(ledger, run_id)
         await cancel_dead(host, lease, before=run_id)
         journal = await _reopen(host, lease, run_id, watcher)
         _check_still_open(journal, answer, answers)
-        if answers or not _is_over(journal.events):
-            await _go_on(host, journal, answers, shape)
+        if answers or not _is_stopped(journal.events):
+            await _wake(host, journal, answers, output_type)
     return summarize(run_id, info.session_id, "interrupted", journal.events)
 
 
@@ -77,10 +78,10 @@ async def hand_over(host: Host, run_id: str, answer: Choice | None) -> RunResult
     answers = [answer(events)] if answer else []
     if answers or info.status == "interrupted":
         check_host(host, events[0].data)
-        async with line.briefly_waiting(ledger, info) as lease:
+        async with queueing.briefly_waiting(ledger, info) as lease:
             journal = await _reopen(host, lease, run_id, None)
             _check_still_open(journal, answer, answers)
-            if answers or not _is_over(journal.events):
+            if answers or not _is_stopped(journal.events):
                 await journal.append(*answers, e.RunQueued(background=True), durable=True)
     return await read_result(ledger, run_id)
 
@@ -91,7 +92,7 @@ async def cancel(host: Host, run_id: str) -> RunResult:
     info = await ledger.run(run_id)
     await cancellations.request(ledger, run_id)
     for _ in range(int(_CANCEL_WAIT_S / cancellations.POLL_S)):
-        if (info := await ledger.run(run_id)).status in ("completed", "failed", "cancelled"):
+        if (info := await ledger.run(run_id)).status in ENDED:
             break
         if _is_new(events := await ledger.events(run_id)):
             await queue.leave(ledger, info.session_id, events[-1])
@@ -114,15 +115,17 @@ async def cancel_dead(host: Host, lease: Lease, before: str) -> None:
         await _cancel(host, await _reopen(host, lease, place.run_id, None))
 
 
-async def _go_on(host: Host, journal: Journal, answers: Sequence[e.Answered], shape: Any) -> None:
+async def _wake(
+    host: Host, journal: Journal, answers: Sequence[e.Answered], output_type: Any
+) -> None:
     """A run that has not begun fails for what it lacks. Any other stays, to be resumed."""
     ledger, started, is_new = host.ledger, journal.started, _is_new(journal.events)
     earlier = await ledger.history(journal.session_id, whole=True, before=journal.run_id)
     try:
-        sandbox = await ready(host, started)
+        sandbox = await check_and_select_sandbox(host, started)
         catalog = await asyncio.to_thread(catalog_of, started, ledger.blobs)
         catalog, facts = (
-            await asyncio.to_thread(opening, started, catalog, earlier, ledger.blobs)
+            await asyncio.to_thread(bind_skills, started, catalog, earlier, ledger.blobs)
             if is_new
             else (catalog.only(started.bot.skills if started.bot else None), [])
         )
@@ -133,7 +136,7 @@ async def _go_on(host: Host, journal: Journal, answers: Sequence[e.Answered], sh
     was_queued = isinstance(journal.events[-1].data, e.RunQueued)
     woken = e.RunDequeued() if was_queued else e.RunResumed()
     await journal.append(*answers, woken, *facts, durable=not is_new)
-    return await advance(host, journal, Surroundings(earlier, catalog, sandbox, shape))
+    return await advance(host, journal, Surroundings(earlier, catalog, sandbox, output_type))
 
 
 def _check_still_open(journal: Journal, answer: Choice | None, answers: list[e.Answered]) -> None:
@@ -149,7 +152,7 @@ def _is_new(events: Sequence[e.Event]) -> bool:
     return is_queued and not any(isinstance(event.data, begun) for event in events)
 
 
-def _is_over(events: Sequence[e.Event]) -> bool:
+def _is_stopped(events: Sequence[e.Event]) -> bool:
     """Whether it has ended, or waits for a person."""
     return isinstance(events[-1].data, e.RunEnded | e.RunWaiting)
 
@@ -167,5 +170,5 @@ async def _cancel(host: Host, journal: Journal) -> None:
     if not isinstance(journal.events[-1].data, e.RunEnded):
         earlier = await host.ledger.history(journal.session_id, whole=False, before=journal.run_id)
         workspace = workspace_of(journal, apart=travels(journal.started, journal.blobs))
-        await Carrier(host.ledger, journal, workspace).restore()
+        await WorkspaceSync(host.ledger, journal, workspace).restore()
         await end(host.ledger, journal, workspace, earlier, None, CANCELLED)

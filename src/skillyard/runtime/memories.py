@@ -6,7 +6,7 @@ from skillyard.assistant.memory import Memory, Remembered
 from skillyard.core.errors import bad_input
 from skillyard.runtime.blocking import blocking
 from skillyard.runtime.bots import find_bot
-from skillyard.runtime.options import Host
+from skillyard.runtime.host import Host
 
 
 class Memories:

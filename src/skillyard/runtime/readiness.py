@@ -7,7 +7,7 @@ from skillyard.core.events import RunStarted
 from skillyard.core.jobs import Turn, WorkflowJob
 from skillyard.core.settings import Settings
 from skillyard.models.connect import check, model_choice
-from skillyard.runtime.options import Host
+from skillyard.runtime.host import Host
 from skillyard.runtime.wiring import runs_commands
 from skillyard.sandbox.environment import granted_variables
 from skillyard.sandbox.network.hosts import check_hosts
@@ -31,7 +31,7 @@ def check_host(host: Host, started: RunStarted) -> None:
         raise bad_input("model_unavailable", message, "Resume it from a program that has that.")
 
 
-async def ready(host: Host, started: RunStarted) -> Sandbox | None:
+async def check_and_select_sandbox(host: Host, started: RunStarted) -> Sandbox | None:
     """One skill's variables are looked for only when that skill runs a command."""
     settings = without_disabled(host, started.settings)
     check_sandbox(settings.sandbox, settings.plugins)

@@ -12,7 +12,8 @@ from skillyard.runtime import lifecycle
 from skillyard.runtime.answers import Choice, answering
 from skillyard.runtime.blocking import blocking
 from skillyard.runtime.delivery import download
-from skillyard.runtime.options import Host, OnEvent
+from skillyard.runtime.host import Host
+from skillyard.runtime.options import OnEvent
 from skillyard.runtime.summary import read_result
 from skillyard.runtime.tracing import traced
 from skillyard.storage.ledger import RunInfo
@@ -65,7 +66,7 @@ class Runs:
 
     async def aresume(self, run_id: str, *, on_event: OnEvent = None) -> RunResult:
         """Go on with an interrupted or queued run. Any other is left as it is."""
-        return await self._go_on(run_id, None, on_event)
+        return await self._take_up(run_id, None, on_event)
 
     async def acancel(self, run_id: str) -> RunResult:
         return await lifecycle.cancel(self._host(), run_id)
@@ -74,13 +75,13 @@ class Runs:
         self, run_id: str, *, request: str | None = None, on_event: OnEvent = None
     ) -> RunResult:
         answer = answering(Answered(request or "", "approve"))
-        return await self._go_on(run_id, answer, on_event)
+        return await self._take_up(run_id, answer, on_event)
 
     async def adeny(
         self, run_id: str, reason: str = "", *, request: str | None = None, on_event: OnEvent = None
     ) -> RunResult:
         answer = answering(Answered(request or "", "deny", reason))
-        return await self._go_on(run_id, answer, on_event)
+        return await self._take_up(run_id, answer, on_event)
 
     async def aresolve(
         self,
@@ -95,9 +96,9 @@ class Runs:
         if how not in ("retry", "result", "fail"):
             raise ValueError(f"how must be 'retry', 'result' or 'fail', not {how!r}")
         answer = answering(Answered(request or "", how, result))
-        return await self._go_on(run_id, answer, on_event)
+        return await self._take_up(run_id, answer, on_event)
 
-    async def _go_on(self, run_id: str, answer: Choice | None, on_event: OnEvent) -> RunResult:
+    async def _take_up(self, run_id: str, answer: Choice | None, on_event: OnEvent) -> RunResult:
         host = self._host()
         with traced(on_event, (await host.ledger.run(run_id)).session_id) as watcher:
             async with host.ledger.database.hold(run_id):

@@ -13,12 +13,13 @@ from skillyard.core.clock import now_ms
 from skillyard.core.errors import Failure, bad_input
 from skillyard.core.events import Plan, RunEnded, Webhook, facts_of
 from skillyard.core.results import Status
-from skillyard.runtime.admission import admit, opening, turn_for
+from skillyard.runtime.admission import admit, bind_skills, turn_for
 from skillyard.runtime.blocking import blocking
 from skillyard.runtime.bots import find_bot
+from skillyard.runtime.host import Host
 from skillyard.runtime.inputs import listed
-from skillyard.runtime.options import Host, RunOptions, check_options
-from skillyard.runtime.readiness import ready
+from skillyard.runtime.options import RunOptions, check_options
+from skillyard.runtime.readiness import check_and_select_sandbox
 from skillyard.runtime.secrets import redactor_for
 from skillyard.storage import deliveries, queue
 from skillyard.storage.ledger import new_id
@@ -95,8 +96,8 @@ class Schedules:
         await plans.check_free(_rows(host), bot, schedule_id)
         async with host.ledger.blobs.in_use():  # as for a run: what would fail then is refused now
             run = await admit(host, session or "", plans.EACH_RUN, job, options | {"bot": bot})
-            await asyncio.to_thread(opening, run.started, run.catalog, (), host.ledger.blobs)
-        await ready(host, run.started)
+            await asyncio.to_thread(bind_skills, run.started, run.catalog, (), host.ledger.blobs)
+        await check_and_select_sandbox(host, run.started)
         if run.started.workspace and any(given.sha256 for given in run.started.inputs):
             message = "Each run would add another copy of the -f files to the workspace."
             raise bad_input("workspace_invalid", message, "Move them into it, or drop --workspace.")

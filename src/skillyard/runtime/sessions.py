@@ -10,7 +10,7 @@ from skillyard.core.paths import this_project
 from skillyard.core.results import RunResult
 from skillyard.runtime.blocking import blocking
 from skillyard.runtime.folders import bot_folder, session_folder
-from skillyard.runtime.options import Host
+from skillyard.runtime.host import Host
 from skillyard.runtime.summary import summarize
 from skillyard.sandbox.beneath import remove_tree
 from skillyard.sandbox.workspace import Workspace

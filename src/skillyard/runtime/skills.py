@@ -10,6 +10,7 @@ import msgspec
 from skillyard.core.errors import bad_input
 from skillyard.core.paths import project_dirs
 from skillyard.core.settings import Settings
+from skillyard.runtime.inputs import PathLike
 from skillyard.skills import lock
 from skillyard.skills.catalog import Catalog, scan
 from skillyard.skills.discovery import Problem, read_skill_file, skill_file
@@ -19,8 +20,6 @@ if TYPE_CHECKING:
     from skillyard.skills.authoring.findings import Report
     from skillyard.skills.authoring.pack import Packed
     from skillyard.skills.authoring.starter import Started
-
-StrPath = str | os.PathLike[str]
 
 
 class SkillSummary(msgspec.Struct, frozen=True):
@@ -90,19 +89,19 @@ class Skills:
             instructions=skill.instructions,
         )
 
-    def check(self, *paths: StrPath, strict: bool = False) -> "Report":
+    def check(self, *paths: PathLike, strict: bool = False) -> "Report":
         """What is wrong with the skills at `paths`. `strict` enforces the specification."""
         from skillyard.skills.authoring.check import check
 
         return check([os.fspath(path) for path in paths], self._settings.limits, strict=strict)
 
-    def init(self, name: str, parent: StrPath | None = None) -> "Started":
+    def init(self, name: str, parent: PathLike | None = None) -> "Started":
         """Write a new skill in `parent`, by default the project's `.agents/skills`."""
         from skillyard.skills.authoring.starter import start
 
         return start(name, Path(parent or project_dirs()[-1] / ".agents" / "skills"))
 
-    def pack(self, skill: StrPath, out: StrPath | None = None) -> "Packed":
+    def pack(self, skill: PathLike, out: PathLike | None = None) -> "Packed":
         """Zip a skill, given by its name or its folder. `out` is a file or a folder."""
         from skillyard.skills.authoring.pack import pack
 

@@ -12,10 +12,11 @@ from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.jobs import Job, Turn
 from skillyard.core.results import RunResult
 from skillyard.runtime import lifecycle
-from skillyard.runtime.admission import Admitted, admit, for_a_worker, opening
+from skillyard.runtime.admission import Admitted, admit, bind_skills, for_a_worker
 from skillyard.runtime.advancing import advance
-from skillyard.runtime.options import Host, RunOptions
-from skillyard.runtime.readiness import ready
+from skillyard.runtime.host import Host
+from skillyard.runtime.options import RunOptions
+from skillyard.runtime.readiness import check_and_select_sandbox
 from skillyard.runtime.secrets import redactor_for
 from skillyard.runtime.summary import summarize
 from skillyard.runtime.tracing import harmless
@@ -31,7 +32,7 @@ async def start(host: Host, session_id: str, job: Job, options: RunOptions) -> R
     ledger, run_id = host.ledger, new_id("run")
     async with ledger.blobs.in_use():
         admitted = await admit(host, session_id, run_id, job, options)
-        sandbox = await ready(host, admitted.started)
+        sandbox = await check_and_select_sandbox(host, admitted.started)
         if not admitted.started.bot:
             return await _at_once(host, session_id, run_id, admitted, sandbox, options)
         await _check_free(ledger, session_id, "waiting")
@@ -41,7 +42,7 @@ async def start(host: Host, session_id: str, job: Job, options: RunOptions) -> R
             if watcher:
                 for event in await ledger.events(run_id):
                     watcher(event)
-            return await lifecycle.take_up(host, run_id, watcher, shape=options.get("schema"))
+            return await lifecycle.take_up(host, run_id, watcher, output_type=options.get("schema"))
 
 
 async def submit(
@@ -59,7 +60,7 @@ async def submit(
             raise limits.exceeded("queued_runs", "The number of unfinished runs")
         async with ledger.blobs.in_use():
             admitted = await admit(host, session_id, run_id, job, options)
-            await ready(host, admitted.started)
+            await check_and_select_sandbox(host, admitted.started)
             started = for_a_worker(admitted.started, run_id, ledger.blobs)
             admitted = msgspec.structs.replace(admitted, started=started)
             await _enqueue(ledger, session_id, run_id, admitted, queued)
@@ -86,7 +87,7 @@ async def _enqueue(
 ) -> None:
     # Its skills are pinned when its turn comes. This is to refuse now what would fail then.
     if (started := admitted.started).skills or started.bot:
-        await asyncio.to_thread(opening, started, admitted.catalog, (), ledger.blobs)
+        await asyncio.to_thread(bind_skills, started, admitted.catalog, (), ledger.blobs)
     facts = [*map(e.Warned, admitted.warnings), queued]
     await join(ledger, session_id, run_id, started, facts)
 
@@ -104,7 +105,7 @@ async def _at_once(
         await _check_free(ledger, session_id, "waiting", "queued")
         earlier = await ledger.history(session_id, whole=isinstance(started.job, Turn))
         catalog, facts = await asyncio.to_thread(
-            opening, started, admitted.catalog, earlier, ledger.blobs
+            bind_skills, started, admitted.catalog, earlier, ledger.blobs
         )
         await lifecycle.cancel_dead(host, lease, before=run_id)
         journal = Journal(lease, run_id, redactor=redactor_for(started.settings))

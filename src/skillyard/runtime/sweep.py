@@ -14,11 +14,11 @@ from skillyard.core.errors import SkillyardError
 from skillyard.core.events import RunStarted, facts_of
 from skillyard.core.paths import cache_dir
 from skillyard.core.scope import Scope
-from skillyard.runtime import carrying
+from skillyard.runtime import workspace_sync
 from skillyard.runtime.transfer.references import blobs_of
 from skillyard.sandbox import packages
 from skillyard.sandbox.beneath import remove_tree
-from skillyard.skills import satchel
+from skillyard.skills import skill_bundle
 from skillyard.skills.snapshot import Snapshot, restore
 from skillyard.storage import folders, unfinished, uploads
 from skillyard.storage.blobs import Blobs
@@ -47,10 +47,12 @@ async def sweep(ledger: Ledger) -> Swept:
     with blobs.sweeping() as older_than:
         used = await recorded_blobs(ledger) | await uploads.expire(database)
         manifests = await folders.every(database)
-        satchels = await unfinished.satchels(database, blobs) if blobs.is_shared else set()
-        carried, skills = await asyncio.to_thread(_carried, manifests, satchels, blobs)
+        bundles = await unfinished.skill_bundles(database, blobs) if blobs.is_shared else set()
+        carried, skills = await asyncio.to_thread(_carried, manifests, bundles, blobs)
         freed = await asyncio.to_thread(blobs.sweep, used | carried, older_than)
-    caches = await asyncio.to_thread(lambda: _caches() + satchel.sweep(skills, blobs, older_than))
+    caches = await asyncio.to_thread(
+        lambda: _caches() + skill_bundle.sweep(skills, blobs, older_than)
+    )
     if blobs.is_shared:
         workspaces += await _cached_folders(ledger)
     return Swept(freed, workspaces, caches)
@@ -72,16 +74,16 @@ async def recorded_blobs(ledger: Ledger) -> set[str]:
 
 
 def _carried(
-    manifests: set[str], satchels: set[str], blobs: Blobs
-) -> tuple[set[str], set[satchel.Packed]]:
-    """The blobs of a cluster's workspaces and satchels, and the skills in the latter."""
-    used, skills = set(satchels), set[satchel.Packed]()
+    manifests: set[str], bundles: set[str], blobs: Blobs
+) -> tuple[set[str], set[skill_bundle.Packed]]:
+    """The blobs of a cluster's workspaces and skill bundles, and the skills in the latter."""
+    used, skills = set(bundles), set[skill_bundle.Packed]()
     for sha256 in manifests:
         with _unless_damaged():
-            used.update(carrying.blobs_in(sha256, blobs))
-    for sha256 in satchels:
+            used.update(workspace_sync.blobs_in(sha256, blobs))
+    for sha256 in bundles:
         with _unless_damaged():
-            skills.update(satchel.contents(sha256, blobs))
+            skills.update(skill_bundle.contents(sha256, blobs))
     for skill in skills:
         used |= {skill.digest.removeprefix("sha256:"), skill.skill_md}
         with _unless_damaged():

@@ -7,7 +7,7 @@ from skillyard.core.errors import bad_input
 from skillyard.core.scope import Scope
 from skillyard.core.text import shorten, well_formed
 from skillyard.runtime.blocking import blocking
-from skillyard.runtime.options import Host
+from skillyard.runtime.host import Host
 from skillyard.storage import tokens
 from skillyard.storage.tokens import NewToken, Token
 

@@ -9,8 +9,8 @@ from skillyard.assistant.memory import Memory
 from skillyard.core.events import Event, RunStarted
 from skillyard.core.jobs import Exec, OneCall, Turn
 from skillyard.core.settings import Settings
-from skillyard.runtime.carrying import Carrier
-from skillyard.runtime.options import Host
+from skillyard.runtime.host import Host
+from skillyard.runtime.workspace_sync import WorkspaceSync
 from skillyard.sandbox.policy import Sandbox
 from skillyard.sandbox.workspace import Workspace
 from skillyard.skills.catalog import Catalog
@@ -27,7 +27,7 @@ from skillyard.tools.session_skills import Disclosure, SessionSkills
 from skillyard.tools.shell import Shell
 from skillyard.tools.submit import Submit
 from skillyard.tools.tool import Tool
-from skillyard.tools.toolbox import Toolbox
+from skillyard.tools.toolbox import RunToolbox
 
 
 class Surroundings(msgspec.Struct, frozen=True):
@@ -37,8 +37,8 @@ class Surroundings(msgspec.Struct, frozen=True):
     """Of the session's earlier runs."""
     catalog: Catalog
     sandbox: Sandbox | None
-    shape: Any = None
-    """The host's type for the output."""
+    output_type: Any = None
+    """What the host gave as `schema=`: a type, or a JSON Schema."""
 
 
 class Run(msgspec.Struct, frozen=True):
@@ -52,7 +52,7 @@ class Run(msgspec.Struct, frozen=True):
     gate: Gate
     commands: Commands | None
     submit: Submit | None
-    toolbox: Toolbox
+    toolbox: RunToolbox
     memory: Memory | None
 
     @property
@@ -77,18 +77,18 @@ def memory_of(host: Host, started: RunStarted) -> Memory | None:
     )
 
 
-def wire(host: Host, carrier: Carrier, around: Surroundings) -> Run:
+def wire(host: Host, sync: WorkspaceSync, around: Surroundings) -> Run:
     """A run keeps the settings and the tools that it started with."""
-    journal = carrier.journal
+    journal = sync.journal
     started, settings = journal.started, journal.started.settings
     disclosure = Disclosure([*around.earlier, *journal.events])
     listed = around.catalog.skills if started.bot and started.bot.skills else {}
     catalog = around.catalog.bound([*disclosure.pinned, *listed])
     skills = SessionSkills(catalog, disclosure, journal, settings.limits)
-    layout = Layout(carrier.workspace, skills, journal, carrier.save)
+    layout = Layout(sync.workspace, skills, journal, sync.save)
     packages = Packages(skills, journal, settings, around.earlier)
     schema = started.job.schema if isinstance(started.job, Turn) else None
-    submit = None if schema is None else Submit(schema, around.shape)
+    submit = None if schema is None else Submit(schema, around.output_type)
     return _equip(host, journal, started, around, layout, packages, submit)
 
 
@@ -126,7 +126,7 @@ def _equip(
     if started.authorized and not authorize:  # resumed elsewhere: a person stands in for the host
         authorize = lambda call: "ask"  # noqa: E731
     gate = Gate(journal, host.ledger.scope, authorize, settings.ask, not isinstance(job, OneCall))
-    toolbox = Toolbox(tools, gate, settings)
+    toolbox = RunToolbox(tools, gate, settings)
     return Run(journal, started, around, layout, packages, gate, commands, submit, toolbox, memory)
 
 

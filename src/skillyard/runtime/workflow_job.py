@@ -13,7 +13,7 @@ from skillyard.core.jobs import Turn, WorkflowJob
 from skillyard.core.judgement import Judgement, Question
 from skillyard.models.connect import connect, model_choice
 from skillyard.models.model import Model
-from skillyard.runtime.options import Host
+from skillyard.runtime.host import Host
 from skillyard.runtime.turn import load, take_turn, within_time
 from skillyard.runtime.wiring import Run, wire_step
 from skillyard.tools.submit import SUBMIT, Submit

@@ -1,9 +1,14 @@
-"""What a skill may be called."""
+"""What a skill may be called, and how one version of it is named."""
 
 import re
+import string
 import unicodedata
+from collections.abc import Sequence
+
+from skillyard.core.errors import bad_input
 
 MAX_NAME = 64
+_SHORTEST_DIGEST = 12
 _USUAL = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
 
 
@@ -17,3 +22,17 @@ def usable_name(text: str) -> str:
     )
     name = re.sub(r"[-.]{2,}", "-", "".join(kept)).strip("-.")[:MAX_NAME]
     return name.encode()[:240].decode(errors="ignore").rstrip("-.")
+
+
+def split_digests(references: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """The names in `NAME[@DIGEST]`s, and how each digest that is given starts."""
+    names, digests = [], {}
+    for reference in references:
+        name, has_digest, digest = reference.partition("@")
+        names.append(name)
+        if has_digest:
+            digests[name] = digest.lower().removeprefix("sha256:")
+            if len(digests[name]) < _SHORTEST_DIGEST or digests[name].strip(string.hexdigits):
+                message = f"A digest needs {_SHORTEST_DIGEST} digits or more."
+                raise bad_input("digest_invalid", message, f"`skillyard show {name}` prints it.")
+    return names, digests

@@ -21,7 +21,7 @@ async def is_requested(database: Database, run_id: str) -> bool:
     return bool(await select(database, "SELECT 1 FROM cancellations WHERE run_id = ?", run_id))
 
 
-async def was_requested(database: Database, run_id: str) -> bool:
+async def is_requested_cached(database: Database, run_id: str) -> bool:
     """As of a moment ago: all the runs of a process share one query."""
     at, runs = _seen.get(database, (0.0, set()))
     if time.monotonic() - at >= POLL_S:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from skillyard.core.results import ENDED
 from skillyard.storage.database import Database
 from skillyard.storage.rows import change, select
 
@@ -14,9 +15,9 @@ class Delivery(NamedTuple):
 
 async def due(database: Database, now: int) -> list[Delivery]:
     """Of every scope."""
-    query = """
+    query = f"""
         SELECT run_id, runs.scope, attempts FROM deliveries JOIN runs ON runs.id = run_id
-        WHERE next_at <= ? AND status IN ('completed', 'failed', 'cancelled') LIMIT 100
+        WHERE next_at <= ? AND status IN {ENDED} LIMIT 100
     """
     return [Delivery(*row) for row in await select(database, query, now)]
 

@@ -44,11 +44,6 @@ def forget_all(db: Connection, scope: str, bot: str) -> None:
     _delete(db, "scope = ? AND bot = ?", scope, bot)
 
 
-def page(db: Connection, scope: str, bot: str, after_key: str, limit: int) -> list[Row]:
-    """In the order of their keys. The first page comes after ""."""
-    return _rows(db, "AND key > ? ORDER BY key LIMIT ?", scope, bot, after_key, limit)
-
-
 def newest(db: Connection, scope: str, bot: str, limit: int, offset: int = 0) -> list[Row]:
     return _rows(db, "ORDER BY number DESC LIMIT ? OFFSET ?", scope, bot, limit, offset)
 

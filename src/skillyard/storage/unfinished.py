@@ -9,7 +9,7 @@ from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Database
 from skillyard.storage.rows import select
 
-# One statement, so one instant: a run hands its satchel to a schedule, and that to another run.
+# One statement, so one instant: a run hands its bundle to a schedule, and that to another run.
 _TO_COME = """
     SELECT 1, plan, NULL FROM schedules UNION
     SELECT 0, data, blob FROM runs JOIN events ON run = number AND seq = 1
@@ -17,12 +17,12 @@ _TO_COME = """
 """
 
 
-async def satchels(database: Database, blobs: Blobs) -> set[str]:
-    def satchel_of(is_plan: int, data: str | None, blob: str) -> str | None:
+async def skill_bundles(database: Database, blobs: Blobs) -> set[str]:
+    def bundle_of(is_plan: int, data: str | None, blob: str) -> str | None:
         text = data or blobs.get(blob)
         if is_plan:
-            return msgspec.json.decode(text, type=Plan).run.satchel
-        return msgspec.json.decode(text, type=RunStarted).satchel
+            return msgspec.json.decode(text, type=Plan).run.skill_bundle
+        return msgspec.json.decode(text, type=RunStarted).skill_bundle
 
     rows = await select(database, _TO_COME)
-    return await asyncio.to_thread(lambda: {found for row in rows if (found := satchel_of(*row))})
+    return await asyncio.to_thread(lambda: {found for row in rows if (found := bundle_of(*row))})

@@ -49,7 +49,7 @@ class Commands:
         """Whoever calls this is inside an effect, and commits the facts with its result."""
         digest = self.layout.skills.disclosure.pinned[skill].digest if skill else None
         invocation = Invocation(f"inv_{secrets.token_hex(8)}", skill, digest)
-        async with self.layout.turn(skill) as workspace:
+        async with self.layout.locked(skill) as workspace:
             variables = {
                 "SKILL_EVENT_FILE": str(workspace.tmp.root / f".{invocation.id}"),
                 "SKILL_INVOCATION_ID": invocation.id,

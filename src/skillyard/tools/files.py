@@ -93,7 +93,7 @@ class FileTools:
         return self._layout.workspace.locate(path, self._layout.skills.active)
 
     async def _doing(self, path: str, work: Callable[[], T]) -> T:
-        async with self._layout.turn(self._layout.skills.active):
+        async with self._layout.locked(self._layout.skills.active):
             try:
                 return await asyncio.to_thread(work)
             except OSError as error:

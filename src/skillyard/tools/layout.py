@@ -18,31 +18,31 @@ class Layout:
         workspace: Workspace,
         skills: SessionSkills,
         journal: Journal,
-        after_turn: Callable[[], Awaitable[None]],
+        after_change: Callable[[], Awaitable[None]],
     ) -> None:
         self.workspace = workspace
         self.skills = skills
-        self._journal, self._after_turn = journal, after_turn
+        self._journal, self._after_change = journal, after_change
         self._extracted: set[str] = set()
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     def at(self, journal: Journal) -> "Layout":
-        """For one agent step, which takes turns in the same workspace with skills of its own."""
+        """For one agent step, which shares the workspace and its lock, with skills of its own."""
         layout = copy.copy(self)
         layout.skills = self.skills.at(journal)
         return layout
 
     @asynccontextmanager
-    async def turn(self, skill: str | None) -> AsyncIterator[Workspace]:
+    async def locked(self, skill: str | None) -> AsyncIterator[Workspace]:
         """The workspace to oneself, with every skill's files in place. `skill` wins ties."""
-        async with self._turn:
+        async with self._lock:
             if reached := await self.skills.in_reach():
                 await finishing(asyncio.to_thread(self._arrange, reached, skill))
             if fresh := [each for each in reached if each.name not in self._extracted]:
                 self._extracted.update(each.name for each in fresh)
                 await self._journal.append(*(SkillExtracted(s.name, s.digest) for s in fresh))
             yield self.workspace
-            await self._after_turn()
+            await self._after_change()
 
     def _arrange(self, reached: list[Pinned], skill: str | None) -> None:
         copies = self.workspace.skills

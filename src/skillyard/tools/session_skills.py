@@ -19,7 +19,7 @@ from skillyard.skills import lock, snapshot
 from skillyard.skills.catalog import Catalog
 from skillyard.skills.index import Entry
 from skillyard.skills.placeholders import siblings_named
-from skillyard.skills.satchel import Carried
+from skillyard.skills.skill_bundle import Carried
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.journal import Journal
 

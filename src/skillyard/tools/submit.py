@@ -14,10 +14,12 @@ SUBMIT = "submit"
 _SHARED = ("$defs", "definitions")
 
 
-def schema_of(shape: Any) -> dict[str, Any]:
+def schema_of(output_type: Any) -> dict[str, Any]:
     """A checked JSON Schema, given one, a pydantic model, or any type that msgspec knows."""
     try:
-        schema: dict[str, Any] = shape if isinstance(shape, dict) else object_schema(shape)
+        schema: dict[str, Any] = (
+            output_type if isinstance(output_type, dict) else object_schema(output_type)
+        )
         _validator(schema)
     except (TypeError, ValueError) as error:
         reason = shorten(str(getattr(error, "message", error)), 300)
@@ -26,26 +28,26 @@ def schema_of(shape: Any) -> dict[str, Any]:
     return schema
 
 
-def as_shape(value: Any, shape: Any) -> Any:
-    """`value` as an instance of `shape`, if that is a type. Raises `ValueError` if it is none."""
-    if shape is None or isinstance(shape, dict):
+def as_output_type(value: Any, output_type: Any) -> Any:
+    """An instance of `output_type`, if that is a type. Raises `ValueError` if `value` is none."""
+    if output_type is None or isinstance(output_type, dict):
         return value
-    return convert(value, shape)
+    return convert(value, output_type)
 
 
 class Submit:
-    """`shape` is the host's type, if it gave one: a type can check more than its schema does."""
+    """`output_type` is the host's, if it gave one: a type can check more than its schema does."""
 
     repeatable = read_only = True
 
     def __init__(
         self,
         schema: dict[str, Any],
-        shape: Any,
+        output_type: Any,
         prepared: Callable[[Any], Any] = lambda value: value,
     ) -> None:
         self.prepared = prepared
-        self._validator, self._shape = _validator(schema), shape
+        self._validator, self._output_type = _validator(schema), output_type
         inner = _nested(schema)
         shared = {key: inner.pop(key) for key in _SHARED if key in inner}
         value = {key: part for key, part in inner.items() if key not in ("$schema", "$id")}
@@ -66,7 +68,7 @@ class Submit:
         ]
         try:
             if not problems:
-                as_shape(value, self._shape)
+                as_output_type(value, self._output_type)
                 return Output("Accepted.")
         except ValueError as error:
             problems = [shorten(str(error), 1000)]

@@ -28,7 +28,7 @@ def offered(tools: Iterable[Tool], settings: Settings) -> dict[str, Tool]:
     }
 
 
-class Toolbox:
+class RunToolbox:
     def __init__(self, tools: Iterable[Tool], gate: Gate, settings: Settings) -> None:
         self._all = {tool.spec.name: tool for tool in tools}
         self.offered = offered(self._all.values(), settings)

@@ -10,7 +10,8 @@ from skillyard.core.clock import now_ms
 from skillyard.core.errors import SkillyardError
 from skillyard.core.scope import Scope
 from skillyard.runtime.api import Skillyard, host_of
-from skillyard.runtime.options import Host, OnEvent
+from skillyard.runtime.host import Host
+from skillyard.runtime.options import OnEvent
 from skillyard.runtime.store import cluster_extra_missing
 from skillyard.storage import deliveries, queue, schedules
 from skillyard.worker.slots import Slots

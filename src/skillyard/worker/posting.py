@@ -9,7 +9,7 @@ from skillyard.assistant import webhook
 from skillyard.assistant.due import shown
 from skillyard.core.events import ScheduleFired, facts_of
 from skillyard.core.scope import Scope
-from skillyard.runtime.options import Host
+from skillyard.runtime.host import Host
 from skillyard.runtime.summary import read_result
 from skillyard.storage import deliveries
 

@@ -9,8 +9,9 @@ from typing import Literal, TypeAlias
 from skillyard.core import events as e
 from skillyard.core.errors import SkillyardError
 from skillyard.core.scope import Scope
+from skillyard.runtime.host import Host
 from skillyard.runtime.lifecycle import take_up
-from skillyard.runtime.options import Host, OnEvent
+from skillyard.runtime.options import OnEvent
 from skillyard.runtime.tracing import traced
 from skillyard.storage import queue
 from skillyard.storage.database import Held

@@ -9,14 +9,14 @@ from typing import cast
 
 from skillyard.core.progress import OnProgress, Progress
 from skillyard.core.text import some_of
-from skillyard.runtime import carrying
+from skillyard.runtime import workspace_sync
 from skillyard.runtime.cluster import Copied, CopiedTable
-from skillyard.runtime.moving import satchels, source
+from skillyard.runtime.host import Host
+from skillyard.runtime.moving import skill_bundles, source
 from skillyard.runtime.moving.workspaces import Workspaces
-from skillyard.runtime.options import Host
 from skillyard.runtime.repacking import Repacker
 from skillyard.runtime.sweep import recorded_blobs
-from skillyard.skills import satchel
+from skillyard.skills import skill_bundle
 from skillyard.storage.cluster import loading
 from skillyard.storage.cluster.bucket import Bucket
 from skillyard.storage.cluster.postgres import PostgresDatabase
@@ -48,9 +48,9 @@ async def copy(host: Host, home: Path, say: OnProgress) -> Copied:
     def made_here() -> Iterator[str]:
         yield from filter(None, (blob for _, blob in changes.starts.values()))
         for *_, manifest in (*changes.session_folders, *changes.bot_folders):
-            yield from carrying.blobs_in(manifest, bucket)
-        for each in set(repacker.satchels.values()):
-            yield from satchel.blobs_in(each, bucket)
+            yield from workspace_sync.blobs_in(manifest, bucket)
+        for each in set(repacker.skill_bundles.values()):
+            yield from skill_bundle.blobs_in(each, bucket)
 
     async with source.opened(home, bucket) as (ledger, relay):
         version = await ledger.database.read(check_room)
@@ -58,7 +58,7 @@ async def copy(host: Host, home: Path, say: OnProgress) -> Copied:
         say(Progress("Saving workspaces"))
         await Workspaces(ledger, bucket, limits, warnings).save(changes)
         say(Progress("Packing skills"))
-        await satchels.pack(ledger, bucket, repacker, changes, warnings)
+        await skill_bundles.pack(ledger, bucket, repacker, changes, warnings)
         await asyncio.to_thread(sent.update, made_here())
         sizes = {sha256: bucket.size(sha256) for sha256 in sent}
         await _each("Checking blobs", sizes, bucket.confirm, say)

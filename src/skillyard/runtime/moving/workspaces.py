@@ -11,9 +11,9 @@ from typing import NamedTuple
 from skillyard.assistant.manifest import DEFAULT
 from skillyard.core.limits import Limits
 from skillyard.core.scope import Scope
-from skillyard.runtime import carrying
-from skillyard.runtime.carrying import Manifest
+from skillyard.runtime import workspace_sync
 from skillyard.runtime.folders import bot_folder, lane_of, session_folder
+from skillyard.runtime.workspace_sync import Manifest
 from skillyard.sandbox import artifacts, saving
 from skillyard.sandbox.beneath import Beneath, remove_tree
 from skillyard.sandbox.workspace import Workspace
@@ -100,7 +100,7 @@ class Workspaces:
         lent = {path for each in users for path in each.skills.loans(files).untouched()}
         items = self._save(files, lent, f"The bot '{bot}'") if files.root.is_dir() else []
         manifest = Manifest(folders={"workspace": items})
-        return carrying.put_manifest(manifest, self._bucket) if items else None
+        return workspace_sync.put_manifest(manifest, self._bucket) if items else None
 
     def _save_session(self, session: _Session, of_bot: str | None) -> str:
         workspace, made = session.workspace, artifacts.made(session.workspace)
@@ -110,7 +110,7 @@ class Workspaces:
         }
         folders = {
             name: items
-            for name, area in carrying.areas_of(workspace).items()
+            for name, area in workspace_sync.areas_of(workspace).items()
             if not (workspace.shared and area is workspace.files)
             and (items := self._save(area, ours.get(name, ()), f"The {name} of {session.id}"))
         }
@@ -119,13 +119,17 @@ class Workspaces:
             made = [name for name in made if not name.startswith(b"workspace/")]
             made += [artifacts.name_in(workspace.files, path) for path in sorted(own)]
             of_bot = None
-        return carrying.put_manifest(Manifest(folders=folders, made=made, bot=of_bot), self._bucket)
+        return workspace_sync.put_manifest(
+            Manifest(folders=folders, made=made, bot=of_bot), self._bucket
+        )
 
     def _save(self, area: Beneath, ours: Collection[str], whose: str) -> list[saving.Item]:
         left_out: list[str] = []
         items = saving.copy(area, self._source.blobs, self._limits, ours, left_out)
         if left_out:
-            self._warnings.append(carrying.not_saved(f"{whose} is copied", left_out, self._limits))
+            self._warnings.append(
+                workspace_sync.not_saved(f"{whose} is copied", left_out, self._limits)
+            )
         return items
 
     def _keep_here(self, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""What an import stores of its own before it commits: satchels, and in a cluster the files."""
+"""What an import stores of its own before it commits: skill bundles, and in a cluster files."""
 
 import asyncio
 from collections.abc import Iterable, Iterator
@@ -7,8 +7,8 @@ import msgspec
 from msgspec.structs import replace
 
 from skillyard.core import export_format as f
-from skillyard.runtime import carrying
-from skillyard.runtime.options import Host
+from skillyard.runtime import workspace_sync
+from skillyard.runtime.host import Host
 from skillyard.runtime.repacking import Repacker
 from skillyard.runtime.transfer.review import Review
 from skillyard.runtime.transfer.staging import Staging
@@ -36,7 +36,7 @@ class Arrival:
             await finishing(asyncio.to_thread(self._save, Beneath(staging.workspace)))
 
     def rows(self, staged: Iterable[f.Row]) -> Iterator[f.Row]:
-        """An ended run keeps the satchel that it names: nothing reads that."""
+        """An ended run keeps the skill bundle that it names: nothing reads that."""
         start = None
         for row in staged:
             match row:
@@ -57,7 +57,11 @@ class Arrival:
     def _save(self, workspace: Beneath) -> None:
         blobs, limits, left_out = self._blobs, self._host.settings.limits, list[str]()
         items = saving.save(workspace, blobs, limits, (), left_out)
-        self._files = carrying.put_manifest(carrying.Manifest(folders={"workspace": items}), blobs)
-        self._under_way = carrying.put_manifest(carrying.Manifest(bot=self._files), blobs)
+        self._files = workspace_sync.put_manifest(
+            workspace_sync.Manifest(folders={"workspace": items}), blobs
+        )
+        self._under_way = workspace_sync.put_manifest(
+            workspace_sync.Manifest(bot=self._files), blobs
+        )
         if left_out:
-            self._review.notes.append(carrying.not_saved("The bot is", left_out, limits))
+            self._review.notes.append(workspace_sync.not_saved("The bot is", left_out, limits))

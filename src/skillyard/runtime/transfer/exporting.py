@@ -15,14 +15,14 @@ from skillyard.core import export_format as f
 from skillyard.core.errors import bad_input
 from skillyard.core.text import some_of
 from skillyard.runtime.bots import find_bot, has_data, manifest_of
-from skillyard.runtime.carrying import files_of_bot
 from skillyard.runtime.folders import bot_folder, session_folder
+from skillyard.runtime.host import Host
 from skillyard.runtime.inputs import PathLike
-from skillyard.runtime.options import Host
 from skillyard.runtime.transfer import files
 from skillyard.runtime.transfer.pacing import alone_with, scratch_for, work_through
 from skillyard.runtime.transfer.references import blobs_of
 from skillyard.runtime.transfer.report import Transferred, report
+from skillyard.runtime.workspace_sync import files_of_bot
 from skillyard.sandbox import saving
 from skillyard.sandbox.beneath import Beneath
 from skillyard.sandbox.loans import Loans

@@ -11,8 +11,8 @@ from skillyard.assistant.memory import Memory
 from skillyard.core.errors import bad_input
 from skillyard.runtime.bots import find_bot, has_data, manifest_of
 from skillyard.runtime.folders import bot_folder, session_folder
+from skillyard.runtime.host import Host
 from skillyard.runtime.inputs import PathLike
-from skillyard.runtime.options import Host
 from skillyard.runtime.transfer.arriving import Arrival
 from skillyard.runtime.transfer.checking import Checker
 from skillyard.runtime.transfer.pacing import alone_with, scratch_for, work_through

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from skillyard.assistant.manifest import DEFAULT, Bot
 from skillyard.core import events as e
 from skillyard.core import export_format as f
-from skillyard.runtime.options import Host
+from skillyard.runtime.host import Host
 from skillyard.runtime.transfer import rights
 from skillyard.storage.schedules import Pause
 

@@ -4,13 +4,12 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from skillyard.assistant.narrowing import with_model
 from skillyard.assistant.plans import EACH_RUN
 from skillyard.core.events import Plan, RunStarted
 from skillyard.core.limits import Limits
 from skillyard.core.paths import data_dir
-from skillyard.core.settings import Grants, Settings
-from skillyard.runtime.options import Host
+from skillyard.core.settings import Grants, Settings, with_model
+from skillyard.runtime.host import Host
 from skillyard.skills import discovery
 
 # Any setting that is not named here counts as a right, so a new one is safe from the start.

@@ -9,6 +9,7 @@ from litestar import Response
 
 from skillyard.core.events import STORED
 from skillyard.core.limits import format_size
+from skillyard.core.results import ENDED
 from skillyard.core.text import counted, shorten, well_formed
 from skillyard.runtime.api import Skillyard
 from skillyard.server.pages import wording
@@ -28,7 +29,12 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"static": STATIC, "url": wording.url, "event_types": " ".join(STORED)}
+_templates.globals |= {
+    "static": STATIC,
+    "url": wording.url,
+    "event_types": " ".join(STORED),
+    "ENDED": ENDED,
+}
 _templates.filters |= {
     "clipped": wording.clipped,
     "counted": counted,

@@ -10,7 +10,7 @@ import msgspec
 
 from skillyard.core import events as e
 from skillyard.core.jobs import WorkflowJob
-from skillyard.core.results import RunResult
+from skillyard.core.results import ENDED, RunResult
 
 _REPEAT = re.compile(r"/(?:items|iterations)/\d+(?=/body)")
 # A step that runs many times shows the first of these that any of its times is in.
@@ -59,7 +59,7 @@ def steps_of(job: WorkflowJob, result: RunResult, events: Sequence[e.Event]) -> 
     waiting = _with_parents(request.key.partition("#")[0] for request in result.waiting)
     ended = {step.path for step in e.facts_of(events, e.StepEnded)}
     given_up = {item.path for item in items}
-    is_over = result.status in ("completed", "failed", "cancelled")
+    has_ended = result.status in ENDED
     at_work = {"running": "running", "queued": "running", "interrupted": "interrupted"}
 
     def state(path: str) -> str:
@@ -67,7 +67,7 @@ def steps_of(job: WorkflowJob, result: RunResult, events: Sequence[e.Event]) -> 
             return "done"
         if path in waiting:
             return "waiting"
-        if is_over or not given_up.isdisjoint(_with_parents([path])):
+        if has_ended or not given_up.isdisjoint(_with_parents([path])):
             return "failed" if path in failed else "stopped"
         return at_work.get(result.status, "stopped")
 
@@ -75,7 +75,7 @@ def steps_of(job: WorkflowJob, result: RunResult, events: Sequence[e.Event]) -> 
     for step in e.facts_of(events, e.StepStarted):
         times[_REPEAT.sub("", step.path)][state(step.path)] += 1
     root = outline(msgspec.convert(job.document, Workflow))
-    return drawn(root, times, "skipped" if is_over else "pending")
+    return drawn(root, times, "skipped" if has_ended else "pending")
 
 
 def _with_parents(paths: Iterable[str]) -> set[str]:

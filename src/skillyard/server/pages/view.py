@@ -7,7 +7,7 @@ import msgspec
 
 from skillyard.core import events as e
 from skillyard.core.jobs import WorkflowJob
-from skillyard.core.results import RunResult
+from skillyard.core.results import ENDED, RunResult
 from skillyard.runtime.api import Skillyard
 from skillyard.runtime.summary import summarize
 from skillyard.server.pages.entries import Entry, entries_of
@@ -36,7 +36,7 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def has_ended(self) -> bool:
-        return self.status in ("completed", "failed", "cancelled")
+        return self.status in ENDED
 
     @property
     def replies(self) -> list[Entry]:

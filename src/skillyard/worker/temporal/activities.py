@@ -14,8 +14,8 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.scope import Scope
-from skillyard.runtime import lifecycle, line
-from skillyard.runtime.options import Host
+from skillyard.runtime import lifecycle, queueing
+from skillyard.runtime.host import Host
 from skillyard.storage import dispatches, queue
 from skillyard.worker.slots import Slots
 from skillyard.worker.temporal.workflow import ADVANCE, CANCEL
@@ -44,7 +44,7 @@ class Activities:
     async def _advance(self, host: Host, place: queue.Place) -> str:
         if place.status == "waiting":
             return "over"
-        if not await line.is_next(host.ledger, place.run_id):
+        if not await queueing.is_next(host.ledger, place.run_id):
             return "behind"
         if self.is_stopping:
             return "stopping"

@@ -16,7 +16,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from skillyard.core.clock import now_ms
 from skillyard.core.errors import SkillyardError
-from skillyard.runtime.options import Host
+from skillyard.runtime.host import Host
 from skillyard.storage import dispatches
 from skillyard.storage.rows import select
 from skillyard.worker.slots import Slots

@@ -34,7 +34,7 @@ async def pack(
         if named := ", ".join(filter(None, dict.fromkeys(own))):
             warnings.append(f"{who} uses {named}, which every worker that may take it must have.")
         has_none = bool(gone) and len(gone) == len(run.skill_roots)
-        return replace(run, satchel=None) if has_none else repacker.repacked(run)
+        return replace(run, skill_bundle=None) if has_none else repacker.repacked(run)
 
     for number, run_id, background, *row in await select(source.database, _UNFINISHED):
         started = event_rows.decode(run_id, row, source.blobs).data

@@ -1,4 +1,4 @@
-"""A catalog as snapshots, for a run to take to a machine that has no skills. It blocks."""
+"""A skill bundle: a catalog as snapshots, for a run to take to another machine. It blocks."""
 
 import os
 import shutil
@@ -41,7 +41,7 @@ class Carried(Entry, frozen=True):
     packed: Packed
 
 
-class _Satchel(msgspec.Struct, frozen=True):
+class _Bundle(msgspec.Struct, frozen=True):
     version: int
     skills: list[Packed]
 
@@ -53,19 +53,19 @@ def pack(catalog: Catalog, blobs: Blobs, warnings: list[str]) -> str:
         packed = list(threads.map(partial(_current, blobs, catalog.limits), entries))
     if unfit := [entry.name for entry, each in zip(entries, packed, strict=True) if not each]:
         warnings.append(f"Workers go without {some_of(unfit)}. `skillyard doctor NAME` says why.")
-    return blobs.put(msgspec.json.encode(_Satchel(1, list(filter(None, packed))))).sha256
+    return blobs.put(msgspec.json.encode(_Bundle(1, list(filter(None, packed))))).sha256
 
 
-def unpack(satchel: str, blobs: Blobs, limits: Limits) -> Catalog:
+def unpack(bundle: str, blobs: Blobs, limits: Limits) -> Catalog:
     """A skill's other files are fetched when it is pinned."""
     root = blobs.home / "carried"
-    files = {_skill_md(root, each): each for each in contents(satchel, blobs)}
+    files = {_skill_md(root, each): each for each in contents(bundle, blobs)}
     absent = {file: each.skill_md for file, each in files.items() if not os.path.exists(file)}
     blobs.fetch(absent.values())
     for file, sha256 in absent.items():
         with writing_to(root):
             _write_whole(Path(file), blobs.get(sha256))
-    index = Index(cache_dir() / "index", [str(root), satchel], limits)
+    index = Index(cache_dir() / "index", [str(root), bundle], limits)
     skills: dict[str, Entry] = {}
     for found in index.refresh(files):
         if isinstance(found, Entry):
@@ -76,13 +76,13 @@ def unpack(satchel: str, blobs: Blobs, limits: Limits) -> Catalog:
     return Catalog(skills, [], [], index, limits, {}, {})
 
 
-def contents(satchel: str, blobs: Blobs) -> list[Packed]:
-    return msgspec.json.decode(blobs.get(satchel), type=_Satchel).skills
+def contents(bundle: str, blobs: Blobs) -> list[Packed]:
+    return msgspec.json.decode(blobs.get(bundle), type=_Bundle).skills
 
 
-def blobs_in(satchel: str, blobs: Blobs) -> Iterator[str]:
-    yield satchel
-    for each in contents(satchel, blobs):
+def blobs_in(bundle: str, blobs: Blobs) -> Iterator[str]:
+    yield bundle
+    for each in contents(bundle, blobs):
         yield each.digest.removeprefix("sha256:")
         yield from snapshot.restore(each.digest, blobs).files.values()
 

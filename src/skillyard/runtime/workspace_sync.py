@@ -66,7 +66,7 @@ def travels(started: e.RunStarted, blobs: Blobs) -> bool:
     return blobs.is_shared and not started.workspace
 
 
-class Carrier:
+class WorkspaceSync:
     """It does nothing for a run that does not travel."""
 
     def __init__(self, ledger: Ledger, journal: Journal, workspace: Workspace) -> None:

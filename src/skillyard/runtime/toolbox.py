@@ -18,7 +18,8 @@ from skillyard.core.results import Artifact, RunResult
 from skillyard.core.text import well_formed
 from skillyard.runtime.blocking import blocking
 from skillyard.runtime.ending import CANCELLED
-from skillyard.runtime.options import ExecOptions, Host, RunOptions
+from skillyard.runtime.host import Host
+from skillyard.runtime.options import ExecOptions, RunOptions
 from skillyard.runtime.starting import start
 from skillyard.runtime.tracing import traced
 from skillyard.runtime.wiring import runs_commands
@@ -31,7 +32,7 @@ from skillyard.tools.toolbox import offered
 Format = Literal["openai", "openai-chat", "anthropic"]
 
 
-class BorrowedTools:
+class Toolbox:
     """One session, in which each call is a run: the same order, sandbox and ledger as a turn's."""
 
     def __init__(self, host: Callable[[], Host], options: ExecOptions) -> None:
@@ -67,7 +68,7 @@ class BorrowedTools:
 
     async def acall(self, name: str, arguments: Mapping[str, Any] | str = "{}") -> str:
         """The result to give the model. Its mistakes are results too: only the host's raise."""
-        async with self._queue.turn():
+        async with self._queue.locked():
             return str((await self._run(self._host(), name, arguments)).output)
 
     call = blocking(acall)
@@ -80,7 +81,7 @@ class BorrowedTools:
     async def _run(
         self, host: Host, name: str, arguments: Mapping[str, Any] | str, skills: Sequence[str] = ()
     ) -> RunResult:
-        """The caller has the queue's turn."""
+        """The caller holds the queue's lock."""
         text = arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
         job = OneCall(ToolCall(new_id("call"), name, well_formed(text)))
         with traced(self._options.get("on_event"), self.session_id) as watcher:
@@ -104,7 +105,7 @@ class _Queue:
         self._last.set_result(None)
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
+    async def locked(self) -> AsyncIterator[None]:
         done: Future[None] = Future()
         done.set_running_or_notify_cancel()  # so that cancelling the next in line cannot cancel it
         with self._joining:

@@ -17,10 +17,11 @@ from skillyard.core.results import RunResult
 from skillyard.runtime import lifecycle
 from skillyard.runtime.admission import admit
 from skillyard.runtime.api import Skillyard, host_of
-from skillyard.runtime.borrowed import BorrowedTools
+from skillyard.runtime.host import Host
 from skillyard.runtime.inputs import require_writable
-from skillyard.runtime.options import ExecOptions, Host
-from skillyard.runtime.readiness import ready
+from skillyard.runtime.options import ExecOptions
+from skillyard.runtime.readiness import check_and_select_sandbox
+from skillyard.runtime.toolbox import Toolbox
 from skillyard.storage.finishing import finishing
 from skillyard.storage.ledger import new_id
 from skillyard.tools.session_skills import Pinned
@@ -33,8 +34,8 @@ class Answer(msgspec.Struct, frozen=True):
     run: RunResult
 
 
-class Guest(BorrowedTools):
-    """It is told nothing of the host's folders unless it `is_local`."""
+class McpToolbox(Toolbox):
+    """Its client is told nothing of the host's folders unless it `is_local`."""
 
     def __init__(self, yard: Skillyard, options: ExecOptions, *, is_local: bool) -> None:
         super().__init__(partial(host_of, yard), options)
@@ -42,9 +43,9 @@ class Guest(BorrowedTools):
         self.workspace = options.get("workspace")
         self.inputs: Sequence[Input] = ()
         self.held: dict[str, Pinned] = {}
-        """The snapshot of each skill whose files it was given."""
+        """The snapshot of each skill whose files the client was given."""
         self.has_digests = False
-        """Once it was given any, it is served from `held` until it asks for them again."""
+        """Once the client was given any, it is served from `held` until it asks for them again."""
         self._chooses_out = options.get("out") is None and not self.workspace
         self._warned: set[str] = set()
 
@@ -60,7 +61,7 @@ class Guest(BorrowedTools):
         job = OneCall(ToolCall(new_id("call"), "", "{}"))
         async with host.ledger.blobs.in_use():
             admitted = await admit(host, self.session_id, new_id("run"), job, self._options)
-        await ready(host, admitted.started)
+        await check_and_select_sandbox(host, admitted.started)
         self.workspace, self.inputs = admitted.started.workspace, admitted.started.inputs
 
     async def answer(self, name: str, arguments: Mapping[str, Any]) -> Answer:
@@ -81,7 +82,7 @@ class Guest(BorrowedTools):
         return shown.text, await asyncio.to_thread(Pinned, pin, host.ledger.blobs, settings.limits)
 
     def news(self, warnings: Sequence[str]) -> list[str]:
-        """Those that it has not had yet. Each call is a run, and would repeat most."""
+        """Those that the client has not had yet. Each call is a run, and would repeat most."""
         fresh = [warning for warning in warnings if warning not in self._warned]
         self._warned.update(fresh)
         return fresh
@@ -90,7 +91,7 @@ class Guest(BorrowedTools):
         self, host: Host, name: str, arguments: Mapping[str, Any], skills: Sequence[str] = ()
     ) -> tuple[RunResult, list[Event]]:
         """A call that is given up is cancelled: nobody would read its result if it were resumed."""
-        async with self._queue.turn():
+        async with self._queue.locked():
             try:
                 run = await self._run(host, name, arguments, skills)
             except asyncio.CancelledError:

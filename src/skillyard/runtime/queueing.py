@@ -1,4 +1,4 @@
-"""Waiting for a run's turn: in its session, and in its bot's workspace."""
+"""Gets a run its lease, behind the earlier runs of its session and of its bot's workspace."""
 
 import asyncio
 import time
@@ -16,7 +16,7 @@ _PATIENCE_S = 3
 
 
 @asynccontextmanager
-async def turn_now(ledger: Ledger, run: RunInfo) -> AsyncIterator[Lease]:
+async def lease_now(ledger: Ledger, run: RunInfo) -> AsyncIterator[Lease]:
     """Raises `Held` if another run is at work."""
     async with AsyncExitStack() as stack:
         if run.bot:
@@ -25,7 +25,7 @@ async def turn_now(ledger: Ledger, run: RunInfo) -> AsyncIterator[Lease]:
 
 
 @asynccontextmanager
-async def turn_in_order(
+async def lease_in_order(
     ledger: Ledger, run: RunInfo, say: Callable[[str], None]
 ) -> AsyncIterator[Lease | None]:
     """None if the run was ended while it waited."""
@@ -40,7 +40,7 @@ async def turn_in_order(
                 waits_until = time.monotonic() + _PATIENCE_S
             if not ahead:
                 with suppress(Held):
-                    lease = await stack.enter_async_context(turn_now(ledger, run))
+                    lease = await stack.enter_async_context(lease_now(ledger, run))
                     continue
             label = f"Queued behind {', '.join(ahead[-3:]) or 'another run'}"
             if ahead and time.monotonic() > waits_until:
