@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.errors import bad_input, extra_missing
 from skillyard.core.events import Event
 from skillyard.runtime.api import Skillyard
 from skillyard.runtime.inputs import PathLike
@@ -43,10 +43,7 @@ async def serve(
         from skillyard.server.app import create_app
         from skillyard.server.context import Server
     except ModuleNotFoundError as error:
-        message = f"Serving needs {error.name}, which is not installed."
-        raise SkillyardError(
-            "extra_missing", message, 'pip install "skillyard[server,mcp]"'
-        ) from None
+        raise extra_missing("Serving", "server") from error
 
     server = Server(yard, Addresses(urls), await asyncio.to_thread(_offered, yard, workflows))
 
@@ -72,7 +69,7 @@ async def _mounts(stack: AsyncExitStack) -> "dict[str, App]":
     try:
         from skillyard.mcp.http import Endpoint
     except ModuleNotFoundError:
-        log.warning('/mcp is off. To have it: pip install "skillyard[mcp]"')
+        log.warning("/mcp is off. %s", extra_missing("MCP", "mcp"))
         return {}
     endpoint = Endpoint()
     await stack.enter_async_context(endpoint.running())

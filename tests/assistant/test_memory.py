@@ -167,7 +167,8 @@ def test_a_bad_value_is_refused_by_the_name_of_its_field(yard, field, values):
     for value in values:
         with pytest.raises(SkillyardError, match=f"^The {field} ") as caught:
             act(**others | {field: value}, bot="ada")
-        assert (caught.value.code, caught.value.bad_input) == ("memory_invalid", True)
+        code = "count_invalid" if field in ("limit", "offset") else "memory_invalid"
+        assert (caught.value.code, caught.value.bad_input) == (code, True)
     assert keys(yard) == []
 
 

@@ -59,8 +59,10 @@ def ada(rig):
         yard.memory.forget("stale", bot="ada")
         yard.memory.set("tea", "Prefers 抹茶 to coffee.", bot="ada")
         yard.memory.set("desk", "By the window.", bot="ada")
-        yard.schedules.add("Report.", every="1h", id="hourly", bot="ada")
-        yard.schedules.add("Rest.", cron="0 9 * * *", tz="Asia/Tokyo", id="daily", bot="ada")
+        yard.schedules.add("Report.", every="1h", schedule_id="hourly", bot="ada")
+        yard.schedules.add(
+            "Rest.", cron="0 9 * * *", tz="Asia/Tokyo", schedule_id="daily", bot="ada"
+        )
         yard.schedules.pause("daily", bot="ada")
     return first
 
@@ -77,7 +79,7 @@ def exported(rig, name="ada", **settings):
 
 def imported(rig, data, **settings):
     with rig.yard(**settings) as yard:
-        return yard.bots.load(io.BytesIO(data))
+        return yard.bots.import_(io.BytesIO(data))
 
 
 def work(rig, hours):
@@ -212,13 +214,13 @@ def test_a_bad_or_cut_file_is_refused_by_its_line_and_changes_nothing(rig, ada, 
 
 def test_a_schedule_with_more_than_the_hosts_settings_comes_in_paused(rig, move):
     with rig.yard() as yard:
-        yard.schedules.add("Report.", every="1h", id="plain")
+        yard.schedules.add("Report.", every="1h", schedule_id="plain")
     lines = records(exported(rig, "default"))
     plain, elsewhere = find(lines, id="plain"), str(rig.folder)
     settings = {
         "allow_hosts = example.com": {"allow_hosts": ["example.com"]},
         "secrets = TOKEN": {"secrets": ["TOKEN"]},
-        "skills.tidy.env = TOKEN": {"skills": {"tidy": {"env": ["TOKEN"]}}},
+        "grants.tidy.env = TOKEN": {"grants": {"tidy": {"env": ["TOKEN"]}}},
         "allow_install = *": {"allow_install": ["*"]},
         f"base_url = {rig.server.url}/other": {"base_url": f"{rig.server.url}/other"},
         "sandbox = none": {"sandbox": "none"},
@@ -288,7 +290,7 @@ def test_what_a_sessions_next_turn_inherits_is_said(rig, move):
     own = write_files(rig.folder / "own", {"a.txt": "A."})
     session = rig.run(bot="default", workspace=own).session_id
     with rig.yard() as yard:
-        yard.schedules.add("Again.", every="1h", id="again", session=session)
+        yard.schedules.add("Again.", every="1h", schedule_id="again", session=session)
     lines = records(exported(rig, "default"))
     find(lines, event="input.staged").update(event="packages.added", data={"names": ["left-pad"]})
     move()
@@ -370,7 +372,7 @@ def test_a_large_file_is_streamed_and_a_pipe_is_named(rig, move):
             warnings = yard.bots.export("ada", "ada.jsonl").warnings
         move()
         with rig.yard() as yard:
-            yard.bots.load("ada.jsonl")
+            yard.bots.import_("ada.jsonl")
         assert tracemalloc.get_traced_memory()[1] < 16 << 20
     finally:
         tracemalloc.stop()

@@ -23,13 +23,13 @@ def test_set_writes_typed_values_privately_and_keeps_comments(rig, file):
     rig.json("config", "set", "limits.rounds", "9")
     rig.json("config", "set", "read_only", "true")
     rig.json("config", "set", "model_options.seed", "-1")
-    rig.json("config", "set", "skills.pdf.secrets", "A", "B")
+    rig.json("config", "set", "grants.pdf.secrets", "A", "B")
     rig.json("config", "set", "skill_dirs", "skills")
     assert tomllib.loads(file.read_text()) == {
         "limits": {"rounds": 9},
         "read_only": True,
         "model_options": {"seed": -1},
-        "skills": {"pdf": {"secrets": ["A", "B"]}},
+        "grants": {"pdf": {"secrets": ["A", "B"]}},
         "skill_dirs": [str(rig.skills)],
     }
     assert "# mine" in file.read_text()

@@ -40,7 +40,7 @@ def test_a_missing_key_and_an_unusable_data_folder_are_problems(rig, monkeypatch
 
 
 def test_what_a_skill_lacks_is_named_with_its_fix(rig, home):
-    (home / "config.toml").write_text('[skills.needy]\nsecrets = ["NEEDY_TOKEN"]\n')
+    (home / "config.toml").write_text('[grants.needy]\nsecrets = ["NEEDY_TOKEN"]\n')
     scripts = {"a.py": "import json\nimport rare_module\n", "b.mjs": "import 'rare-kit'\n"}
     rig.skill("needy", "```bash\nrare-tool a | sort\n```", scripts)
     assert having(examined(rig, "needy", status=1), "problem") == [

@@ -190,7 +190,7 @@ def test_what_cannot_travel_is_named(rig, home, embedded):
         rig.server.script(bash("touch early.txt"), WRITE)
         with rig.yard(**ASKING) as asking, rig.yard(skill_dirs=[gone]) as yard:
             waiting = asking.run("Go.", workspace=own)
-            yard.schedules.add("Report.", every="1h", id="hourly", files=[own / "a.txt"])
+            yard.schedules.add("Report.", every="1h", schedule_id="hourly", files=[own / "a.txt"])
     gone.rmdir()
     (home / "blobs" / lost[:2] / lost[2:]).unlink()
     with rig.yard(limits={"saved_files": 1}) as yard:

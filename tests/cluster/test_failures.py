@@ -111,7 +111,7 @@ def test_every_run_ends_with_its_files_and_no_command_runs_twice(
         servers.temporal.stop()
         servers.temporal.start()
 
-        eventually(lambda: len(yard.runs.list(RUNS, status="completed")) == RUNS, 240)
+        eventually(lambda: len(yard.runs.list(limit=RUNS, status="completed")) == RUNS, 240)
         resumed, succeeded = 0, 0
         for number, run in enumerate(runs):
             a, b = f"{number}.a", f"{number}.b"

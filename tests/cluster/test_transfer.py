@@ -55,7 +55,7 @@ def test_a_bot_that_has_only_files_has_data_on_any_machine(rig, on):
     with rig.yard() as yard:
         yard.sessions.delete(session)
         with pytest.raises(SkillyardError, match="has data here"):
-            yard.bots.load(io.BytesIO(data))
+            yard.bots.import_(io.BytesIO(data))
     remove(rig)
     assert imported(rig, data).files == 1
 

@@ -19,7 +19,7 @@ both_sides = pytest.mark.parametrize("commits", [False, True], ids=["before", "a
 
 def newest(yard, known):
     """A run whose first append failed is found by listing, if it was made at all."""
-    return next((run.run_id for run in yard.runs.list(1) if run.run_id not in known), None)
+    return next((run.run_id for run in yard.runs.list(limit=1) if run.run_id not in known), None)
 
 
 @both_sides

@@ -71,12 +71,12 @@ def test_a_bad_option_is_refused_before_any_client_waits_on_it(rig, flags):
     assert (done.returncode, done.stdout) == (2, "") and "nope" in done.stderr
 
 
-def test_without_its_extra_one_line_says_what_to_install(rig, monkeypatch):
+def test_without_its_extra_it_says_what_to_install(rig, monkeypatch):
     write_files(rig.folder, {"site/sitecustomize.py": "import sys; sys.modules['mcp'] = None"})
     monkeypatch.setenv("PYTHONPATH", str(rig.folder / "site"), prepend=os.pathsep)
     done = rig.cli("mcp")
-    [line] = done.stderr.splitlines()
-    assert done.returncode == 1 and 'pip install "skillyard[mcp]"' in line
+    cause, fix = done.stderr.splitlines()
+    assert done.returncode == 1 and "'mcp' extra" in cause and 'pip install ".[mcp]"' in fix
 
 
 @pytest.mark.parametrize("ending", ["hang up", "ctrl-c"])

@@ -53,8 +53,9 @@ def test_a_mangled_key_is_refused_unseen(monkeypatch):
 
 def test_local_without_its_extra_gives_the_install_line_and_other_choices(monkeypatch):
     monkeypatch.setitem(sys.modules, "xllamacpp", None)
-    fix = refusal("local").fix
-    assert 'pip install ".[local]"' in fix and "ollama:NAME" in fix
+    with pytest.raises(SkillyardError, match=r'pip install "\.\[local]".*ollama:NAME') as raised:
+        check(ModelChoice("local"))
+    assert (raised.value.code, raised.value.bad_input) == ("extra_missing", False)
 
 
 @pytest.mark.parametrize(

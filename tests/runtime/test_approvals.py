@@ -82,7 +82,8 @@ def test_calls_that_wait_together_are_answered_one_by_one(rig):
         with pytest.raises(SkillyardError) as caught:
             yard.runs.approve(first.run_id)
         assert caught.value.code == "request_ambiguous"
-        assert len(yard.runs.deny(first.run_id, request=first.waiting[1].request_id).waiting) == 1
+        denied = yard.runs.deny(first.run_id, request_id=first.waiting[1].request_id)
+        assert len(denied.waiting) == 1
         assert yard.runs.approve(first.run_id).status == "completed"
 
 

@@ -23,9 +23,9 @@ def test_c_goes_on_with_the_history_and_the_workspace(rig):
         {"role": "user", "content": "Two."},
     ]
     [listed] = rig.json("sessions", "list")["sessions"]
-    assert (listed["title"], listed["runs"]) == ("One.", 2)
+    assert (listed["title"], listed["run_count"]) == ("One.", 2)
     shown = rig.json("sessions", "show", first["session_id"])["runs"]
-    assert [(run["task"], run["output"]) for run in shown] == [
+    assert [(run["title"], run["output"]) for run in shown] == [
         ("One.", "First."),
         ("Two.", "Second."),
     ]

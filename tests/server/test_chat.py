@@ -50,7 +50,7 @@ def test_a_conversation_goes_on_in_its_session_streamed_or_not(rig, served, clie
     history += [{"role": "assistant", "content": streamed(chunks)}, user("Sure?")]
     reply = chat(client, *history, temperature=0.2)
     assert (reply.choices[0].message.content, rig.sent(2)) == ("Sure.", "Sure?")
-    assert [each["runs"] for each in served.api.get("/v1/sessions").json()["sessions"]] == [2]
+    assert [each["run_count"] for each in served.api.get("/v1/sessions").json()["sessions"]] == [2]
 
     history[2]["content"] = "An <edited> answer."
     chat(client, *history)
@@ -67,7 +67,7 @@ def test_a_later_turn_that_is_sent_again_with_its_key_gives_the_same_run(rig, se
     assert (again.id, again.choices[0].message.content) == (first.id, "Two.")
     with pytest.raises(openai.ConflictError):
         chat(client, *history, user("Another."), **key)
-    assert [each["runs"] for each in served.api.get("/v1/sessions").json()["sessions"]] == [2]
+    assert [each["run_count"] for each in served.api.get("/v1/sessions").json()["sessions"]] == [2]
 
 
 def test_an_attached_file_reaches_the_workspace_and_no_url_is_fetched(rig, client):

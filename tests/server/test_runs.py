@@ -118,7 +118,7 @@ def test_turns_of_one_session_queue_and_lists_are_paged(rig, served):
     release.set()
     api.get(f"/v1/runs/{later[-1]['run_id']}?wait=60")
     turns = api.get(f"/v1/sessions/{session}").json()["runs"]
-    assert [(turn["task"], turn["output"]) for turn in turns] == [
+    assert [(turn["title"], turn["output"]) for turn in turns] == [
         (f"T{n}", str(n)) for n in range(5)
     ]
 

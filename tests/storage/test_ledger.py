@@ -124,7 +124,10 @@ def test_another_scope_sees_nothing(ledger, database):
 
 
 def test_scopes_never_share_a_key():
-    assert Scope("a/b", "c").key != Scope("a", "b/c").key != Scope("a", "b%2Fc").key
+    pairs = [("a/b", "c"), ("a", "b/c"), ("a", "b%2Fc")]
+    scopes = [Scope(tenant=tenant, project=project) for tenant, project in pairs]
+    assert len({scope.key for scope in scopes}) == 3
+    assert [Scope.from_key(scope.key) for scope in scopes] == scopes
 
 
 @pytest.mark.embedded

@@ -113,7 +113,7 @@ def test_a_package_granted_to_one_skill_is_for_that_skill_alone(rig, registry):
     for name in ("one", "two"):
         rig.skill(name)
     commands = [bash("alpha-tool", skill_id=name) for name in ("one", "two")]
-    settings = {"skills": {"one": {"packages": ["alpha"]}}}
+    settings = {"grants": {"one": {"packages": ["alpha"]}}}
     rig.run(load("one"), load("two"), *commands, settings=settings)
     assert [result.is_error for result in rig.results[2:]] == [False, True]
 

@@ -34,19 +34,19 @@ def test_two_workers_and_sigkill_give_one_run_for_each_due_time(rig, start_worke
         added = {}
         for name in ("ada", "bob", "cy"):
             rig.bot(name)
-            added[name] = yard.schedules.add("Go.", every="1s", id="job", bot=name)
+            added[name] = yard.schedules.add("Go.", every="1s", schedule_id="job", bot=name)
         for _ in range(8):
-            so_far = len(yard.runs.list(1000))
-            eventually(lambda: len(yard.runs.list(1000)) > so_far + 2)  # noqa: B023
+            so_far = len(yard.runs.list(limit=1000))
+            eventually(lambda: len(yard.runs.list(limit=1000)) > so_far + 2)  # noqa: B023
             time.sleep(chance.random() / 3)
             victim = workers.pop(0)
             victim.kill()
             workers.append(start_worker())
         for name in added:
             yard.schedules.pause("job", bot=name)
-        eventually(lambda: {run.status for run in yard.runs.list(1000)} == {"completed"})
+        eventually(lambda: {run.status for run in yard.runs.list(limit=1000)} == {"completed"})
 
-        runs = yard.runs.list(1000)[::-1]
+        runs = yard.runs.list(limit=1000)[::-1]
         events = {run: yard.runs.events(run.run_id) for run in runs}
         assert any(each.type == "run.resumed" for run in runs for each in events[run])
         for name, schedule in added.items():

@@ -25,9 +25,11 @@ def ms(iso):
 
 def work(yard, at=None):
     """Gives the runs that were fired or advanced, the oldest first."""
-    before = set(yard.runs.list(10_000))
+    before = set(yard.runs.list(limit=10_000))
     asyncio.run(Worker(yard, clock=lambda: at or now_ms()).drain())
-    return [yard.runs.result(r.run_id) for r in yard.runs.list(10_000)[::-1] if r not in before]
+    return [
+        yard.runs.result(r.run_id) for r in yard.runs.list(limit=10_000)[::-1] if r not in before
+    ]
 
 
 @pytest.fixture
@@ -102,7 +104,7 @@ def test_a_job_does_not_overlap_itself(rig):
 
 
 def test_a_paused_or_removed_schedule_does_not_fire(rig, yard):
-    due = ms(yard.schedules.add("Go.", every="1h", id="job").next_run_at)
+    due = ms(yard.schedules.add("Go.", every="1h", schedule_id="job").next_run_at)
     rig.server.script(say("Went."))
     yard.schedules.pause("job")
     assert work(yard, due) == []
@@ -129,7 +131,7 @@ def test_a_bots_schedule_has_no_more_rights_than_the_run_that_made_it(rig):
 
 def test_a_bots_tools_keep_to_its_own_schedules_and_to_limits(rig, yard):
     rig.bot("ada", limits={"bot_schedules": 2}), rig.bot("bob")
-    yard.schedules.add("Bob's.", every="1h", id="bobs", bot="bob")
+    yard.schedules.add("Bob's.", every="1h", schedule_id="bobs", bot="bob")
     wishes = [("a", "1h"), ("a", "2h"), ("b", "5s"), ("../c", "1h"), ("d", "1h"), ("e", "1h")]
     creates = [("schedule_create", {"prompt": "Go", "id": i, "every": e}) for i, e in wishes]
     cancels = [("schedule_cancel", {"id": name}) for name in ("bobs", "d")]
@@ -155,7 +157,7 @@ def test_a_bots_tools_keep_to_its_own_schedules_and_to_limits(rig, yard):
     ],
 )
 def test_what_would_fail_later_is_refused_now(yard, options, named):
-    yard.schedules.add("Go.", every="1h", id="taken")
+    yard.schedules.add("Go.", every="1h", schedule_id="taken")
     with pytest.raises(SkillyardError, match=named):
         yard.schedules.add("Go.", **options)
     assert len(yard.schedules.list()) == 1
@@ -167,7 +169,7 @@ def test_a_result_is_posted_signed_until_it_is_taken(rig, yard, monkeypatch):
         server.posts, server.status, server.headers = [], 503, {}
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/hook"
-        due = ms(yard.schedules.add("Go.", at="in 30s", id="job", webhook=url).next_run_at)
+        due = ms(yard.schedules.add("Go.", at="in 30s", schedule_id="job", webhook=url).next_run_at)
         rig.server.script(say("Went."))
         [run] = work(yard, due)
         work(yard, due + 1000)
@@ -217,7 +219,7 @@ def test_a_queued_run_whose_skill_has_gone_fails_with_the_reason(rig, yard):
 
 def test_a_schedule_does_not_outlive_the_manifest_that_restricted_it(rig, yard):
     rig.bot("default", read_only=True)
-    due = ms(yard.schedules.add("Go.", every="1h", id="job").next_run_at)
+    due = ms(yard.schedules.add("Go.", every="1h", schedule_id="job").next_run_at)
     yard.bots.remove("default")
     assert work(yard, due) == []
     yard.schedules.resume("job")
@@ -226,15 +228,15 @@ def test_a_schedule_does_not_outlive_the_manifest_that_restricted_it(rig, yard):
 
 def test_a_removed_bots_schedule_can_be_removed(rig, yard):
     rig.bot()
-    yard.schedules.add("Go.", every="1h", id="job", bot="ada")
+    yard.schedules.add("Go.", every="1h", schedule_id="job", bot="ada")
     yard.bots.remove("ada")
     yard.schedules.remove("job", bot="ada")
     assert yard.schedules.list(all=True) == []
 
 
 def test_a_scheduled_run_cannot_chain_itself_or_cancel_a_persons_other_schedule(rig, yard):
-    yard.schedules.add("Mine.", every="1w", id="mine")
-    due = ms(yard.schedules.add("Go.", every="1h", id="job").next_run_at)
+    yard.schedules.add("Mine.", every="1w", schedule_id="mine")
+    due = ms(yard.schedules.add("Go.", every="1h", schedule_id="job").next_run_at)
     again = ("schedule_create", {"prompt": "Go.", "at": "in 1s"})
     cancels = [("schedule_cancel", {"id": name}) for name in ("mine", "job")]
     rig.server.script(calls(again, *cancels), say("Done."))

@@ -111,7 +111,7 @@ def test_a_replay_spends_nothing(host, made):
     with host(workflow_tool_calls=3, judge_calls=3) as yard:
         result = yard.workflows.run(document, NAMES)
         while result.waiting:
-            result = yard.runs.approve(result.run_id, request=result.waiting[0].request_id)
+            result = yard.runs.approve(result.run_id, request_id=result.waiting[0].request_id)
     assert (result.status, len(made)) == ("completed", 6)
 
 

@@ -65,7 +65,7 @@ def test_branches_wait_at_once_and_are_answered_one_by_one(rig, yard, sent):
         yard.runs.approve(result.run_id)
     for done, name in enumerate("bdca"):
         assert (result.status, asked(result), sent) == ("waiting", requests, list("bdca"[:done]))
-        result = yard.runs.approve(result.run_id, request=requests.pop(name))
+        result = yard.runs.approve(result.run_id, request_id=requests.pop(name))
     assert [result.output[key] for key in ("all", "pay", "draft")] == [
         ["A", "B"],
         "C",
@@ -96,7 +96,7 @@ def test_an_effect_under_way_settles_before_the_run_waits(rig):
 def test_a_denial_fails_only_its_item_where_failures_are_collected(yard, sent):
     document = flow(collecting("names", use("pay", name="{item}")))
     result = yard.workflows.run(document, {"names": ["a", "b"]})
-    yard.runs.deny(result.run_id, "Too dear.", request=asked(result)["a"])
+    yard.runs.deny(result.run_id, "Too dear.", request_id=asked(result)["a"])
     output = yard.runs.approve(result.run_id).output
     assert (output["all"], output["failed"][0]["error"]["code"]) == ([None, "B"], "denied")
     assert sent == ["b"]

@@ -8,7 +8,7 @@ import msgspec
 from skillyard.assistant import recalling
 from skillyard.assistant.searching import Search
 from skillyard.core.clock import iso, now_ms
-from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.errors import SkillyardError, bad_input, check_count
 from skillyard.core.limits import Limits
 from skillyard.storage import memories
 from skillyard.storage.database import Connection, Database
@@ -19,7 +19,7 @@ _NOT_IN_TEXT = re.compile("[\0\ud800-\udfff]")
 _NOT_IN_KEY = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
-class Remembered(msgspec.Struct, frozen=True):
+class MemoryEntry(msgspec.Struct, frozen=True):
     key: str
     text: str
     saved_at: str
@@ -47,11 +47,11 @@ class Memory:
         row = await self._database.read(lambda db: memories.by_key(db, *self._owner, key))
         return row.text if row else None
 
-    async def search(self, query: str = "", limit: int = 20, offset: int = 0) -> list[Remembered]:
+    async def search(self, query: str = "", limit: int = 20, offset: int = 0) -> list[MemoryEntry]:
         """The best first; with no query, the newest first."""
         _check_string("query", query)
-        _check_count("limit", limit, 1)
-        _check_count("offset", offset, 0)
+        check_count("limit", limit)
+        check_count("offset", offset, least=0)
 
         def find(db: Connection) -> list[Row]:
             if not query.strip():
@@ -59,7 +59,7 @@ class Memory:
             return list(islice(Search(db, *self._owner, query), offset, offset + limit))
 
         rows = await self._database.read(find)
-        return [Remembered(row.key, row.text, iso(row.saved_at)) for row in rows]
+        return [MemoryEntry(row.key, row.text, iso(row.saved_at)) for row in rows]
 
     async def recall(self, task: str, shown: str) -> str:
         """The block for a turn's opening message. `shown` is the conversation so far."""
@@ -105,11 +105,6 @@ def _check_filled(field: str, value: str, forbidden: re.Pattern[str]) -> None:
 def _check_string(field: str, value: object) -> None:
     if not isinstance(value, str):
         raise _invalid(field, f"is of type {type(value).__name__}", "Give a string.")
-
-
-def _check_count(field: str, value: object, least: int) -> None:
-    if not (isinstance(value, int) and least <= value <= 1 << 32):
-        raise _invalid(field, f"is {value!r}", f"Give a whole number from {least} to {1 << 32:,}.")
 
 
 def _invalid(field: str, problem: str, fix: str) -> SkillyardError:

@@ -7,7 +7,7 @@ import msgspec
 
 from skillyard.cli import terminal
 from skillyard.core.events import Event
-from skillyard.core.results import Request, RunResult
+from skillyard.core.results import RunResult, Wait
 from skillyard.runtime.api import Skillyard
 
 _HEADINGS = {
@@ -29,10 +29,10 @@ def ask(yard: Skillyard, result: RunResult, watcher: Callable[[Event], None]) ->
     if request.reason == "outcome_unknown":
         again = click.confirm("Run it again?", err=True)
         return runs.resolve(
-            run_id, "retry" if again else "fail", request=request.request_id, on_event=watcher
+            run_id, "retry" if again else "fail", request_id=request.request_id, on_event=watcher
         )
     answer = runs.approve if click.confirm("Allow it?", err=True) else runs.deny
-    return answer(run_id, request=request.request_id, on_event=watcher)
+    return answer(run_id, request_id=request.request_id, on_event=watcher)
 
 
 def explain(result: RunResult) -> None:
@@ -43,7 +43,7 @@ def explain(result: RunResult) -> None:
             terminal.note(f"skillyard runs {command.format(result.run_id)}{which}")
 
 
-def _show(request: Request) -> None:
+def _show(request: Wait) -> None:
     terminal.note(
         _HEADINGS[request.reason].format(request.tool or request.stage), bold=True, fg="yellow"
     )

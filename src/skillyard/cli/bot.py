@@ -85,7 +85,7 @@ def export(name: str, output: str, as_json: bool) -> None:
 @options.JSON
 def import_bot(file: str, as_json: bool) -> None:
     """Add a bot from the FILE that `export` wrote, or with - from stdin."""
-    done = options.open_yard({}).bots.load(sys.stdin.buffer if file == "-" else file)
+    done = options.open_yard({}).bots.import_(sys.stdin.buffer if file == "-" else file)
     if as_json:
         terminal.out_json(done)
     else:

@@ -8,7 +8,7 @@ import msgspec
 
 from skillyard.cli import options, terminal
 from skillyard.core.text import counted, shorten, some_of
-from skillyard.skills.install.report import Preview, Report
+from skillyard.skills.install.report import InstallReport, Preview
 from skillyard.skills.install.sources import Git, Source
 
 _COMMON = options.group(
@@ -73,7 +73,7 @@ def _confirm(previews: list[Preview], *, ask: bool) -> bool:
     return not ask or click.confirm(question, default=True, err=True)
 
 
-def _show(report: Report, as_json: bool) -> None:
+def _show(report: InstallReport, as_json: bool) -> None:
     if as_json:
         return terminal.out_json(report)
     for change in report.skills:

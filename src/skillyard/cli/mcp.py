@@ -8,7 +8,7 @@ import click
 
 from skillyard.cli import options
 from skillyard.cli.worker import log_to_stderr
-from skillyard.core.errors import SkillyardError
+from skillyard.core.errors import extra_missing
 
 
 @click.command()
@@ -22,8 +22,7 @@ def mcp(files: tuple[str, ...], out: str | None, workspace: str | None, **settin
     try:
         from skillyard.mcp.stdio import serve
     except ModuleNotFoundError as error:
-        message = f'MCP needs {error.name}. To have it: pip install "skillyard[mcp]"'
-        raise SkillyardError("extra_missing", message) from None
+        raise extra_missing("MCP", "mcp") from error
 
     yard = options.open_yard(settings)
     log_to_stderr()

@@ -83,7 +83,7 @@ def open_turn(given: dict[str, Any]) -> tuple[Skillyard, dict[str, Any]]:
     if latest:
         managed = yard.bots.show()
         bot = task["bot"] or (managed.name if managed.managed else "")
-        sessions = yard.sessions.list(1, here=True, bot=bot)
+        sessions = yard.sessions.list(limit=1, here=True, bot=bot)
         if not sessions:
             message = f"This project has no session{bot and f' of {bot!r}'} to go on with."
             raise bad_input("session_not_found", message, "Leave out -c.")

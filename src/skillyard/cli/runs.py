@@ -23,7 +23,7 @@ def runs() -> None:
 @options.JSON
 def list_runs(limit: int, as_json: bool) -> None:
     """List runs, the newest first."""
-    found = options.open_yard({}).runs.list(limit + 1)
+    found = options.open_yard({}).runs.list(limit=limit + 1)
     shown = found[:limit]
     if as_json:
         terminal.out_json({"runs": shown, "more": len(found) > limit})
@@ -108,7 +108,7 @@ def approve(run_id: str, request: str | None, as_json: bool, jsonl: bool) -> int
     """Allow the call that a run waits for, and go on."""
     yard = options.open_yard({})
     return Presenter(yard, as_json, jsonl).follow(
-        lambda show: yard.runs.approve(run_id, request=request, on_event=show)
+        lambda show: yard.runs.approve(run_id, request_id=request, on_event=show)
     )
 
 
@@ -120,7 +120,7 @@ def deny(run_id: str, request: str | None, reason: str, as_json: bool, jsonl: bo
     """Refuse the call that a run waits for, and go on."""
     yard = options.open_yard({})
     return Presenter(yard, as_json, jsonl).follow(
-        lambda show: yard.runs.deny(run_id, reason, request=request, on_event=show)
+        lambda show: yard.runs.deny(run_id, reason, request_id=request, on_event=show)
     )
 
 
@@ -149,7 +149,7 @@ def resolve(
             run_id,
             "retry" if retry else "fail" if fail else "result",
             value,
-            request=request,
+            request_id=request,
             on_event=show,
         )
     )

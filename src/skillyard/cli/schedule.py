@@ -12,7 +12,7 @@ from skillyard.runtime.schedules import WEBHOOK_SECRET, Schedule
 _BOT = click.option("--bot", metavar="NAME", help="Whose schedule. [default: the default bot]")
 _ONE = options.group(click.argument("schedule_id", metavar="ID"), _BOT, options.JSON)
 _NO_WORKER = "No worker is running, so nothing fires. Start one: skillyard worker"
-_OWN = ("at", "every", "cron", "tz", "id", "webhook", "webhook_secret")
+_OWN = ("at", "every", "cron", "tz", "schedule_id", "webhook", "webhook_secret")
 
 
 @click.group()
@@ -26,7 +26,7 @@ def schedule() -> None:
 @click.option("--every", metavar="SPAN", help="At an interval: 30m, 6h, 1d.")
 @click.option("--cron", metavar="EXPR", help="By a cron expression: '0 9 * * 1-5'.")
 @click.option("--tz", metavar="ZONE", help="Such as Europe/Paris. [default: this machine's]")
-@click.option("--id", metavar="ID", help="A name for the schedule.")
+@click.option("--id", "schedule_id", metavar="ID", help="A name for the schedule.")
 @click.option("--webhook", metavar="URL", help="Post each result here, signed.")
 @click.option(
     "--webhook-secret",

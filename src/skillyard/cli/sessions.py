@@ -19,13 +19,16 @@ def sessions() -> None:
 @options.JSON
 def list_sessions(limit: int, as_json: bool) -> None:
     """List sessions, the one used last first."""
-    found = options.open_yard({}).sessions.list(limit + 1)
+    found = options.open_yard({}).sessions.list(limit=limit + 1)
     shown = found[:limit]
     if as_json:
         terminal.out_json({"sessions": shown, "more": len(found) > limit})
         return
     terminal.table(
-        [(s.session_id, local_time(s.updated_at), counted(s.runs, "run"), s.title) for s in shown]
+        [
+            (s.session_id, local_time(s.updated_at), counted(s.run_count, "run"), s.title)
+            for s in shown
+        ]
     )
     if len(found) > limit or not found:
         terminal.note("There are older ones; raise --limit." if found else "No sessions.", dim=True)
@@ -42,7 +45,7 @@ def show(session_id: str, as_json: bool) -> None:
         return
     for run in session.runs:
         terminal.out(f"{run.run_id}  {run.status}", dim=True)
-        terminal.out(f"> {run.task}", bold=True)
+        terminal.out(f"> {run.title}", bold=True)
         output = run.error.message if run.error else run.output or ""
         terminal.out(
             (output if isinstance(output, str) else msgspec.json.encode(output).decode()) + "\n"

@@ -38,7 +38,7 @@ def list_skills(as_json: bool, **given: Any) -> None:
 @options.JSON
 def search(query: tuple[str, ...], limit: int, as_json: bool, **given: Any) -> None:
     """Find the skills that fit a task, best first."""
-    results = options.open_yard(given).skills.search(" ".join(query), limit)
+    results = options.open_yard(given).skills.search(" ".join(query), limit=limit)
     if as_json:
         terminal.out_json({"results": results})
     elif results:

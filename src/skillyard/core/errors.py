@@ -49,6 +49,19 @@ def bad_input(code: str, message: str, fix: str) -> SkillyardError:
     return SkillyardError(code, message, fix, bad_input=True)
 
 
+def extra_missing(what: str, extra: str, instead: str = "") -> SkillyardError:
+    """`instead` is another way out. The package is on no index, so it is installed from a clone."""
+    fix = f'Run pip install ".[{extra}]" in your clone{instead and f", or {instead}"}.'
+    return SkillyardError("extra_missing", f"{what} needs Skillyard's '{extra}' extra.", fix)
+
+
+def check_count(name: str, value: object, least: int = 1, most: int = 1 << 32) -> None:
+    """For an argument such as `limit`. To SQLite a negative one would mean no limit at all."""
+    if not (isinstance(value, int) and least <= value <= most):
+        fix = f"Give a whole number from {least} to {most:,}."
+        raise bad_input("count_invalid", f"The {name} is {value!r}.", fix)
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence to put before a fix, or nothing when no choice is close."""
     import difflib

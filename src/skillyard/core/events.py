@@ -12,7 +12,7 @@ from skillyard.core.jobs import Job
 from skillyard.core.judgement import Judgement
 from skillyard.core.messages import AssistantMessage, Tagged, ToolCall, ToolResult, UserMessage
 from skillyard.core.progress import Progress
-from skillyard.core.results import Artifact, Request, RunResult
+from skillyard.core.results import Artifact, RunResult, Wait
 from skillyard.core.settings import Settings
 from skillyard.core.timing import Timing
 
@@ -141,7 +141,7 @@ class Settled(Fact, frozen=True):
 
 
 class Answered(Fact, frozen=True):
-    """A person's answer to a `Request`. `value` is a denial's reason, or the result given."""
+    """A person's answer to a `Wait`. `value` is a denial's reason, or the result given."""
 
     request_id: str
     answer: Literal["approve", "deny", "retry", "result", "fail"]
@@ -294,7 +294,7 @@ STORED: dict[str, type[msgspec.Struct]] = {
     "context.images_dropped": ImagesDropped,
     "effect.prepared": Prepared,
     "effect.settled": Settled,
-    "request.opened": Request,
+    "request.opened": Wait,
     "request.answered": Answered,
     "step.started": StepStarted,
     "step.ended": StepEnded,

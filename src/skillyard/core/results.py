@@ -36,7 +36,7 @@ class SandboxReport(msgspec.Struct, frozen=True):
     failure_stage: str | None = None
 
 
-class Request(msgspec.Struct, frozen=True, omit_defaults=True):
+class Wait(msgspec.Struct, frozen=True, omit_defaults=True):
     """What a person is asked: about a call, or for an escalation, about its `summary`."""
 
     request_id: str
@@ -61,7 +61,7 @@ class RunResult(msgspec.Struct, frozen=True, kw_only=True):
     skills: list[SkillRef] = []
     usage: Usage = Usage()
     warnings: list[str] = []
-    waiting: list[Request] = []
+    waiting: list[Wait] = []
     sandbox: SandboxReport | None = None
     error: Failure | None = None
 

@@ -3,7 +3,7 @@
 import msgspec
 
 
-class Scope(msgspec.Struct, frozen=True):
+class Scope(msgspec.Struct, frozen=True, kw_only=True):
     """Set by the host, never by a model. No scope sees another's runs or sessions."""
 
     tenant: str = ""
@@ -19,4 +19,5 @@ class Scope(msgspec.Struct, frozen=True):
 
     @classmethod
     def from_key(cls, key: str) -> "Scope":
-        return cls(*(part.replace("%2F", "/").replace("%25", "%") for part in key.split("/")))
+        parts = (part.replace("%2F", "/").replace("%25", "%") for part in key.split("/"))
+        return cls(**dict(zip(cls.__struct_fields__, parts, strict=True)))

@@ -48,8 +48,8 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     sandbox: str = "auto"
     allow_install: tuple[str, ...] = ()
     """Patterns of the packages that a model may add without asking."""
-    skills: dict[str, Grants] = {}
-    """More grants, for the commands of one skill."""
+    grants: dict[str, Grants] = {}
+    """By skill: what its commands get, beyond what all do."""
     allow_code: bool = False
     allow_shell: bool = False
     rubric_sections: tuple[str, ...] = ()
@@ -67,8 +67,8 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     def recorded(self) -> "Settings":
         return replace(self, **dict.fromkeys(CLUSTER))
 
-    def grants(self, skill: str | None) -> Grants:
-        more = self.skills.get(skill or "", Grants())
+    def grants_for(self, skill: str | None) -> Grants:
+        more = self.grants.get(skill or "", Grants())
         names = Grants.__struct_fields__
         return Grants(*(getattr(self, name) + getattr(more, name) for name in names))
 

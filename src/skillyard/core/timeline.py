@@ -11,7 +11,7 @@ from skillyard.core.errors import Failure
 from skillyard.core.judgement import Judgement
 from skillyard.core.limits import format_size
 from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult
-from skillyard.core.results import Artifact, Request
+from skillyard.core.results import Artifact, Wait
 from skillyard.core.text import counted, shorten, some_of
 
 _WIDTH = 160
@@ -74,7 +74,7 @@ def describe(data: object) -> tuple[str, str] | None:
             return "script", shorten(f"says {event} {attributes or ''}", _WIDTH)
         case evidence.ScriptRejected(line=line, reason=reason):
             return "script", f"line {line} of its events was rejected: {reason}"
-        case Request(reason=reason, tool=tool, stage=stage, request_id=request_id):
+        case Wait(reason=reason, tool=tool, stage=stage, request_id=request_id):
             return "wait", f"{reason} of {tool or stage} ({request_id})"
         case e.StepStarted(path=path, node=node, label=label):
             return "step", f"{label} ({node}) {path}"

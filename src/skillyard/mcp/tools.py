@@ -54,7 +54,7 @@ def _described(toolbox: McpToolbox, tool: Tool) -> types.Tool:
 def _reaches_out(name: str, settings: Settings) -> bool:
     """Nothing is known of a host's or a plugin's own tools, so they may."""
     if name == "bash":
-        grants = (settings, *settings.skills.values())
+        grants = (settings, *settings.grants.values())
         return settings.sandbox == "none" or any(each.allow_hosts for each in grants)
     return name == "install_packages" or name not in BUILT_IN
 

@@ -17,6 +17,7 @@ from skillyard.core.paths import this_project
 from skillyard.core.settings import with_model
 from skillyard.core.text import well_formed
 from skillyard.runtime.bots import find_bot, managed_bot
+from skillyard.runtime.folders import default_out
 from skillyard.runtime.host import Host
 from skillyard.runtime.inputs import PathLike, listed, own_workspace, require_writable, store_inputs
 from skillyard.runtime.options import RunOptions
@@ -94,7 +95,7 @@ def catalog_of(started: RunStarted, blobs: Blobs) -> Catalog:
 
 def for_a_worker(started: RunStarted, run_id: str, blobs: Blobs) -> RunStarted:
     """On another machine, the default folder for artifacts would be of use to nobody."""
-    is_default = str(started.out_dir).endswith(f"/skillyard-out/{run_id}")
+    is_default = str(started.out_dir).endswith(f"/{default_out(run_id)}")
     return (
         msgspec.structs.replace(started, out_dir=None)
         if is_default and blobs.is_shared
@@ -149,7 +150,7 @@ def _describe(
 ) -> RunStarted:
     workspace = own_workspace(given) if (given := options.get("workspace")) else None
     out = options.get("out")
-    folder = Path(out or workspace or f"skillyard-out/{run_id}")
+    folder = Path(out or workspace or default_out(run_id))
     names, digests = split_digests(listed(options.get("skills", ())))
     model = options.get("model")
     return RunStarted(

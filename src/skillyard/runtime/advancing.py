@@ -20,7 +20,7 @@ from skillyard.storage import cancellations
 from skillyard.storage.faults import PASSING, StorageFault, lease_lost
 from skillyard.storage.finishing import finishing
 from skillyard.storage.journal import Journal
-from skillyard.storage.requests import Waits
+from skillyard.storage.requests import MustWait
 
 
 async def advance(host: Host, journal: Journal, around: Surroundings) -> None:
@@ -40,7 +40,7 @@ async def _work_and_end(host: Host, run: Run, sync: WorkspaceSync) -> None:
     output, failure = None, None
     try:
         output, failure = await _unless_cancelled(host, run, lambda: _do_job(host, run, sync))
-    except Waits:
+    except MustWait:
         return await run.journal.append(e.RunWaiting(), durable=True)
     except StorageFault:
         raise

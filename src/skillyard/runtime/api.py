@@ -35,7 +35,7 @@ from skillyard.runtime.secrets import redactor_for
 from skillyard.runtime.sessions import Sessions
 from skillyard.runtime.skills import Skills
 from skillyard.runtime.store import Store
-from skillyard.runtime.sweep import Swept, sweep
+from skillyard.runtime.sweep import GcResult, sweep
 from skillyard.runtime.tokens import Tokens
 from skillyard.runtime.toolbox import Toolbox
 from skillyard.runtime.tracing import traced
@@ -48,7 +48,7 @@ from skillyard.tools.submit import as_output_type
 from skillyard.tools.tool import Tool
 
 if TYPE_CHECKING:
-    from skillyard.runtime.doctor import Report
+    from skillyard.runtime.doctor import DoctorReport
 
 
 class Skillyard:
@@ -171,13 +171,13 @@ class Skillyard:
             block_on(self._host().ledger.require_session(session_id))
         return Toolbox(self._host, options)
 
-    def doctor(self, skill: str | None = None) -> "Report":
+    def doctor(self, skill: str | None = None) -> "DoctorReport":
         """What works on this machine, or what a skill lacks here."""
         from skillyard.runtime.doctor import examine
 
         return block_on(examine(self.settings, skill))
 
-    def gc(self) -> Swept:
+    def gc(self) -> GcResult:
         return block_on(sweep(self._host().ledger))
 
     def close(self) -> None:

@@ -86,7 +86,7 @@ class Bots:
 
         return await export(self._host(), name, file)
 
-    async def aload(self, file: PathLike | IO[bytes]) -> Transferred:
+    async def aimport(self, file: PathLike | IO[bytes]) -> Transferred:
         """Import what `export` wrote: all of it, or none. Read the result's `warnings`."""
         from skillyard.runtime.transfer.importing import load
 
@@ -97,7 +97,7 @@ class Bots:
     show = blocking(ashow)
     remove = blocking(aremove)
     export = blocking(aexport)
-    load = blocking(aload)
+    import_ = blocking(aimport)
 
 
 async def find_bot(host: Host, name: str | None) -> Bot:

@@ -7,11 +7,10 @@ from datetime import timedelta
 from typing import Any
 
 from skillyard.core.config_file import check_address
-from skillyard.core.errors import SkillyardError
+from skillyard.core.errors import SkillyardError, extra_missing
 from skillyard.core.paths import data_dir
 from skillyard.core.settings import CLUSTER, Settings
 from skillyard.runtime.skill_doctor import Check
-from skillyard.runtime.store import cluster_extra_missing
 from skillyard.storage.dialect import POSTGRES
 from skillyard.storage.faults import too_new
 from skillyard.storage.schema import migrations
@@ -37,8 +36,8 @@ def _check(name: str, address: str | None, attempt: Callable[[str], str]) -> Che
         if "://" in address or name != "database":  # libpq also takes `host=… dbname=…`
             check_address(name, address)
         return Check(name, "ok", attempt(address))
-    except ModuleNotFoundError as missing:
-        error = cluster_extra_missing(missing)
+    except ModuleNotFoundError:
+        error = extra_missing("A cluster", "cluster")
         return Check(name, "problem", error.message, error.fix)
     except SkillyardError as error:
         return Check(name, "problem", error.message, error.fix)

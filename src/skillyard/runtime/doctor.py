@@ -27,12 +27,12 @@ from skillyard.skills.install.standing import absence, locked_places
 from skillyard.skills.snapshot import survey
 
 
-class Report(msgspec.Struct, frozen=True):
+class DoctorReport(msgspec.Struct, frozen=True):
     ok: bool
     checks: list[Check]
 
 
-async def examine(settings: Settings, skill: str | None) -> Report:
+async def examine(settings: Settings, skill: str | None) -> DoctorReport:
     """The machine; or, given a skill, what that skill's commands need of it."""
     if skill is None:
         checks = [*await _backends(), await _sandbox(settings)]
@@ -42,7 +42,7 @@ async def examine(settings: Settings, skill: str | None) -> Report:
         checks = await asyncio.to_thread(list, examine_skill(settings, skill))
         checks.append(await _sandbox(settings))
     checks = [msgspec.structs.replace(each, detail=well_formed(each.detail)) for each in checks]
-    return Report(all(check.status != "problem" for check in checks), checks)
+    return DoctorReport(all(check.status != "problem" for check in checks), checks)
 
 
 async def _backends() -> list[Check]:
@@ -77,7 +77,7 @@ def _machine(settings: Settings) -> Iterator[Check]:
     yield Check("skills", "advice" if fix else "ok", found, fix)
     for place in locked_places(settings.skill_dirs):
         yield from list(_lock(place, settings.limits)) or [Check("lock", "ok", str(place.lock))]
-    yield from unset_variables(settings.grants(None))
+    yield from unset_variables(settings.grants_for(None))
 
 
 def _lock(place: Place, limits: Limits) -> Iterator[Check]:

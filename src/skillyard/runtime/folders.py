@@ -1,4 +1,4 @@
-"""Where a session and a bot keep their files."""
+"""Where a session and a bot keep their files, and where a run delivers its own."""
 
 import hashlib
 from pathlib import Path
@@ -7,6 +7,11 @@ from skillyard.core.scope import Scope
 from skillyard.sandbox.workspace import Workspace
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.journal import Journal
+
+
+def default_out(name: str) -> Path:
+    """Where artifacts go unless the user says: by a run's id, or a toolbox's session's."""
+    return Path("skillyard-out", name)
 
 
 def session_folder(blobs: Blobs, session_id: str) -> Path:

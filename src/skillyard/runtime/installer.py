@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from skillyard.core.errors import bad_input
 from skillyard.core.settings import Settings
 from skillyard.skills.install.place import find_place
-from skillyard.skills.install.report import Preview, Report
+from skillyard.skills.install.report import InstallReport, Preview
 
 if TYPE_CHECKING:
     from skillyard.skills.install.operations import Operations
@@ -31,11 +31,11 @@ class Installer:
         globally: bool = False,
         force: bool = False,
         confirm: Callable[[list[Preview]], bool] | None = None,
-    ) -> Report:
+    ) -> InstallReport:
         """Install the named skills of a source, or all of them, unless `confirm` says no."""
         return self._operations(globally, force).add(os.fspath(source), skills, confirm)
 
-    def remove(self, name: str, *, globally: bool = False, force: bool = False) -> Report:
+    def remove(self, name: str, *, globally: bool = False, force: bool = False) -> InstallReport:
         return self._operations(globally, force).remove(name)
 
     def update(
@@ -45,7 +45,7 @@ class Installer:
         globally: bool = False,
         force: bool = False,
         accept: bool = False,
-    ) -> Report:
+    ) -> InstallReport:
         """Take what the sources have now. With `accept`, lock one skill's local edits instead."""
         operations = self._operations(globally, force)
         if not accept:
@@ -55,7 +55,7 @@ class Installer:
             raise bad_input("usage", message, "Run `skillyard update NAME --accept`.")
         return operations.accept(name)
 
-    def sync(self, *, globally: bool = False, force: bool = False) -> Report:
+    def sync(self, *, globally: bool = False, force: bool = False) -> InstallReport:
         """Restore exactly the locked files. With no lock, start from that of `npx skills`."""
         return self._operations(globally, force).sync()
 

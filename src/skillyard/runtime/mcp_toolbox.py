@@ -17,6 +17,7 @@ from skillyard.core.results import RunResult
 from skillyard.runtime import lifecycle
 from skillyard.runtime.admission import admit
 from skillyard.runtime.api import Skillyard, host_of
+from skillyard.runtime.folders import default_out
 from skillyard.runtime.host import Host
 from skillyard.runtime.inputs import require_writable
 from skillyard.runtime.options import ExecOptions
@@ -114,6 +115,6 @@ def _place_for(session_id: str) -> Path | Literal[False]:
     for base in (Path.cwd(), Path.home()):
         if base != base.parent:
             with suppress(SkillyardError):
-                require_writable(folder := base / "skillyard-out" / session_id, "--out")
+                require_writable(folder := base / default_out(session_id), "--out")
                 return folder
     return False

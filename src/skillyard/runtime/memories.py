@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from skillyard.assistant.memory import Memory, Remembered
+from skillyard.assistant.memory import Memory, MemoryEntry
 from skillyard.core.errors import bad_input
 from skillyard.runtime.blocking import blocking
 from skillyard.runtime.bots import find_bot
@@ -21,7 +21,7 @@ class Memories:
 
     async def asearch(
         self, query: str = "", *, bot: str | None = None, limit: int = 20, offset: int = 0
-    ) -> list[Remembered]:
+    ) -> list[MemoryEntry]:
         """The best first; with no query, the newest first."""
         return await (await self._of(bot)).search(query, limit, offset)
 

@@ -38,7 +38,7 @@ async def check_and_select_sandbox(host: Host, started: RunStarted) -> Sandbox |
     if _needs_model(started) and not started.own_model:
         check(model_choice(settings))
     granted_variables(settings)
-    for grants in (settings, *settings.skills.values()):
+    for grants in (settings, *settings.grants.values()):
         check_hosts(grants.allow_hosts)
         check_packages(grants.packages)
     if not runs_commands(settings):

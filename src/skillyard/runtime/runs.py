@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from skillyard.core.errors import bad_input
+from skillyard.core.errors import bad_input, check_count
 from skillyard.core.events import Answered, Event
 from skillyard.core.results import RunResult, Status
 from skillyard.runtime import lifecycle
 from skillyard.runtime.answers import Choice, answering
 from skillyard.runtime.blocking import blocking
 from skillyard.runtime.delivery import download
+from skillyard.runtime.folders import default_out
 from skillyard.runtime.host import Host
 from skillyard.runtime.options import OnEvent
 from skillyard.runtime.summary import read_result
@@ -27,14 +28,15 @@ class Runs:
 
     async def alist(
         self,
-        limit: int = 50,
         *,
+        limit: int = 50,
         status: Status | None = None,
         session: str | None = None,
         bot: str | None = None,
         before: str | None = None,
     ) -> builtins.list[RunInfo]:
         """The newest first. For the next page, give the last one's id as `before`."""
+        check_count("limit", limit)
         return await self._host().ledger.runs(limit, status, session, bot, before)
 
     async def aresult(self, run_id: str) -> RunResult:
@@ -49,6 +51,7 @@ class Runs:
         await ledger.run(run_id)
         if limit is None:
             return (await ledger.events(run_id))[after:]
+        check_count("limit", limit)
         return await ledger.trace(run_id, after, limit)
 
     async def aartifact(self, run_id: str, path: str) -> Iterator[bytes]:
@@ -61,7 +64,7 @@ class Runs:
 
     async def adownload(self, run_id: str, out: str | Path | None = None) -> RunResult:
         """Copy its artifacts from the store to a folder, by default `skillyard-out/<run id>`."""
-        folder = Path(out or f"skillyard-out/{run_id}").expanduser().resolve()
+        folder = Path(out or default_out(run_id)).expanduser().resolve()
         return await download(await self.aresult(run_id), folder, self._host().ledger)
 
     async def aresume(self, run_id: str, *, on_event: OnEvent = None) -> RunResult:
@@ -72,15 +75,20 @@ class Runs:
         return await lifecycle.cancel(self._host(), run_id)
 
     async def aapprove(
-        self, run_id: str, *, request: str | None = None, on_event: OnEvent = None
+        self, run_id: str, *, request_id: str | None = None, on_event: OnEvent = None
     ) -> RunResult:
-        answer = answering(Answered(request or "", "approve"))
+        answer = answering(Answered(request_id or "", "approve"))
         return await self._take_up(run_id, answer, on_event)
 
     async def adeny(
-        self, run_id: str, reason: str = "", *, request: str | None = None, on_event: OnEvent = None
+        self,
+        run_id: str,
+        reason: str = "",
+        *,
+        request_id: str | None = None,
+        on_event: OnEvent = None,
     ) -> RunResult:
-        answer = answering(Answered(request or "", "deny", reason))
+        answer = answering(Answered(request_id or "", "deny", reason))
         return await self._take_up(run_id, answer, on_event)
 
     async def aresolve(
@@ -89,13 +97,13 @@ class Runs:
         how: Literal["retry", "result", "fail"],
         result: Any = None,
         *,
-        request: str | None = None,
+        request_id: str | None = None,
         on_event: OnEvent = None,
     ) -> RunResult:
         """Say what to do about a command whose outcome is unknown."""
         if how not in ("retry", "result", "fail"):
             raise ValueError(f"how must be 'retry', 'result' or 'fail', not {how!r}")
-        answer = answering(Answered(request or "", how, result))
+        answer = answering(Answered(request_id or "", how, result))
         return await self._take_up(run_id, answer, on_event)
 
     async def _take_up(self, run_id: str, answer: Choice | None, on_event: OnEvent) -> RunResult:

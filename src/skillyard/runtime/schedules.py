@@ -10,7 +10,7 @@ import msgspec
 
 from skillyard.assistant import plans
 from skillyard.core.clock import now_ms
-from skillyard.core.errors import Failure, bad_input
+from skillyard.core.errors import Failure, bad_input, check_count
 from skillyard.core.events import Plan, RunEnded, Webhook, facts_of
 from skillyard.core.results import Status
 from skillyard.runtime.admission import admit, bind_skills, turn_for
@@ -65,7 +65,7 @@ class Schedules:
         every: str | None = None,
         cron: str | None = None,
         tz: str | None = None,
-        id: str | None = None,
+        schedule_id: str | None = None,
         webhook: str | None = None,
         webhook_secret: str = WEBHOOK_SECRET,
         **options: Unpack[RunOptions],
@@ -78,7 +78,8 @@ class Schedules:
         from skillyard.assistant.times import parse_timing
         from skillyard.assistant.webhook import check_webhook
 
-        host, now, schedule_id = self._host(), now_ms(), new_id("sch") if id is None else id
+        host, now = self._host(), now_ms()
+        schedule_id = new_id("sch") if schedule_id is None else schedule_id
         check_options(options)
         job = turn_for(prompt, options)
         plans.check_prompt(job.prompt, host.settings.limits)
@@ -121,43 +122,42 @@ class Schedules:
         return [await _shown(host, row) for row in rows]
 
     async def anext(
-        self, id: str, *, bot: str | None = None, after: str | None = None, count: int = 5
+        self, schedule_id: str, *, bot: str | None = None, after: str | None = None, count: int = 5
     ) -> builtins.list[str]:
         """Its times after now, or `after` that one."""
         from skillyard.assistant.due import next_after, shown
         from skillyard.assistant.times import parse_time
 
-        if not 1 <= count <= 10_000:
-            raise bad_input("count_invalid", f"count: it is {count}.", "Give 1 to 10,000.")
-        timing = (await self._find(id, bot)).plan.timing
+        check_count("count", count, most=10_000)
+        timing = (await self._find(schedule_id, bot)).plan.timing
         at = now_ms() if after is None else parse_time(after, timing.zone, now_ms(), "after")
         times: builtins.list[str] = []
         while len(times) < count and (at := next_after(timing, at) or 0):
             times.append(shown(at, timing.zone))
         return times
 
-    async def aremove(self, id: str, *, bot: str | None = None) -> None:
+    async def aremove(self, schedule_id: str, *, bot: str | None = None) -> None:
         """A run that it has made goes on."""
-        await _rows(self._host()).remove((await self._find(id, bot)).bot, id)
+        await _rows(self._host()).remove((await self._find(schedule_id, bot)).bot, schedule_id)
 
-    async def apause(self, id: str, *, bot: str | None = None) -> Schedule:
-        return await self._pause(id, bot, "by_user")
+    async def apause(self, schedule_id: str, *, bot: str | None = None) -> Schedule:
+        return await self._pause(schedule_id, bot, "by_user")
 
-    async def aresume(self, id: str, *, bot: str | None = None) -> Schedule:
+    async def aresume(self, schedule_id: str, *, bot: str | None = None) -> Schedule:
         """If a time passed while it was paused, it catches up with one run."""
-        return await self._pause(id, bot, "")
+        return await self._pause(schedule_id, bot, "")
 
     async def ahas_worker(self) -> bool:
         return await self._host().ledger.database.is_held(queue.WORKER)
 
-    async def _pause(self, id: str, bot: str | None, reason: Pause) -> Schedule:
-        host, row = self._host(), await self._find(id, bot)
-        await _rows(host).pause(row.bot, id, reason)
+    async def _pause(self, schedule_id: str, bot: str | None, reason: Pause) -> Schedule:
+        host, row = self._host(), await self._find(schedule_id, bot)
+        await _rows(host).pause(row.bot, schedule_id, reason)
         return await _shown(host, row._replace(paused=reason))
 
-    async def _find(self, id: str, bot: str | None) -> Stored:
+    async def _find(self, schedule_id: str, bot: str | None) -> Stored:
         rows, name = _rows(self._host()), await self._owner(bot)
-        return await plans.require(rows, name, id, "`skillyard schedule list` shows them.")
+        return await plans.require(rows, name, schedule_id, "`skillyard schedule list` shows them.")
 
     async def _owner(self, bot: str | None) -> str:
         """A bot that was removed still has its schedules."""

@@ -12,7 +12,7 @@ _SHORTEST_KEY = 10  # anything shorter is a stand-in such as "ollama", and an or
 
 
 def redactor_for(settings: Settings) -> Redactor:
-    grants = (settings, *settings.skills.values())
+    grants = (settings, *settings.grants.values())
     values = {name: os.environ.get(name, "") for each in grants for name in each.secrets}
     holders: list[Provider | Manifest] = [*PROVIDERS.values(), *manifests(settings.plugins)]
     for name in {name for holder in holders for name in holder.key_variables}:

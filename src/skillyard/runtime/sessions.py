@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from skillyard.core.errors import check_count
 from skillyard.core.paths import this_project
 from skillyard.core.results import RunResult
 from skillyard.runtime.blocking import blocking
@@ -18,7 +19,8 @@ from skillyard.storage.ledger import SessionInfo
 
 
 class SessionTurn(RunResult, frozen=True, kw_only=True):
-    task: str
+    title: str
+    """A turn's whole prompt, the command of an `exec`, or a workflow's name."""
 
 
 class Session(msgspec.Struct, frozen=True):
@@ -32,12 +34,14 @@ class Sessions:
         self._host = host
 
     async def alist(
-        self, limit: int = 50, *, here: bool = False, bot: str | None = None, offset: int = 0
+        self, *, limit: int = 50, here: bool = False, bot: str | None = None, offset: int = 0
     ) -> builtins.list[SessionInfo]:
         """The one used last comes first. `here` keeps to conversations in this project.
 
         `bot` keeps to one bot's, or with "" to those of no bot.
         """
+        check_count("limit", limit)
+        check_count("offset", offset, least=0)
         project = this_project() if here else None
         return await self._host().ledger.sessions(limit, project, bot, offset)
 
@@ -47,7 +51,7 @@ class Sessions:
             events = await ledger.events(info.run_id)
             result = summarize(info.run_id, session_id, info.status, events)
             fields = {name: getattr(result, name) for name in RunResult.__struct_fields__}
-            turns.append(SessionTurn(task=events[0].data.job.title, **fields))
+            turns.append(SessionTurn(title=events[0].data.job.title, **fields))
         return Session(session_id, turns, runs[0].bot if runs else None)
 
     async def adelete(self, session_id: str) -> None:

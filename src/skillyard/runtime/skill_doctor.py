@@ -41,7 +41,7 @@ class Check(msgspec.Struct, frozen=True):
 def examine_skill(settings: Settings, name: str) -> Iterator[Check]:
     entry = scan(settings.skill_dirs, settings.limits).require(name)
     files = contents_of(Path(entry.path), settings.limits, left_out=[])
-    grants = settings.grants(entry.name)
+    grants = settings.grants_for(entry.name)
     yield Check("skill", "ok", f"{entry.name}, in {entry.path}")
     if objection := lock.objection(Path(entry.path), survey(Path(entry.path), settings.limits, [])):
         yield Check("lock", "problem", objection.message, objection.fix)

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from skillyard.core.errors import bad_input
+from skillyard.core.errors import bad_input, check_count
 from skillyard.core.paths import project_dirs
 from skillyard.core.settings import Settings
 from skillyard.runtime.inputs import PathLike
 from skillyard.skills import lock
 from skillyard.skills.catalog import Catalog, scan
-from skillyard.skills.discovery import Problem, read_skill_file, skill_file
+from skillyard.skills.discovery import SkillProblem, read_skill_file, skill_file
 from skillyard.skills.snapshot import survey
 
 if TYPE_CHECKING:
-    from skillyard.skills.authoring.findings import Report
+    from skillyard.skills.authoring.findings import CheckReport
     from skillyard.skills.authoring.pack import Packed
-    from skillyard.skills.authoring.starter import Started
+    from skillyard.skills.authoring.starter import NewSkill
 
 
 class SkillSummary(msgspec.Struct, frozen=True):
@@ -31,7 +31,7 @@ class SkillSummary(msgspec.Struct, frozen=True):
 
 class Listing(msgspec.Struct, frozen=True):
     skills: list[SkillSummary]
-    problems: list[Problem]
+    problems: list[SkillProblem]
 
 
 class SearchResult(msgspec.Struct, frozen=True):
@@ -60,10 +60,9 @@ class Skills:
         skills = [SkillSummary(e.name, e.description, e.path, e.warnings) for e in entries]
         return Listing(skills, catalog.problems)
 
-    def search(self, query: str, limit: int = 10) -> builtins.list[SearchResult]:
+    def search(self, query: str, *, limit: int = 10) -> builtins.list[SearchResult]:
         """The skills that best match some plain words, best first."""
-        if limit < 1:
-            raise bad_input("usage", f"The limit is {limit}.", "Give one of 1 or more.")
+        check_count("limit", limit)
         best = self._scan().search(query)[:limit]
         return [SearchResult(e.name, e.description, e.path, score) for e, score in best]
 
@@ -89,13 +88,13 @@ class Skills:
             instructions=skill.instructions,
         )
 
-    def check(self, *paths: PathLike, strict: bool = False) -> "Report":
+    def check(self, *paths: PathLike, strict: bool = False) -> "CheckReport":
         """What is wrong with the skills at `paths`. `strict` enforces the specification."""
         from skillyard.skills.authoring.check import check
 
         return check([os.fspath(path) for path in paths], self._settings.limits, strict=strict)
 
-    def init(self, name: str, parent: PathLike | None = None) -> "Started":
+    def init(self, name: str, parent: PathLike | None = None) -> "NewSkill":
         """Write a new skill in `parent`, by default the project's `.agents/skills`."""
         from skillyard.skills.authoring.starter import start
 

@@ -3,7 +3,7 @@
 import threading
 
 from skillyard.core.config_file import check_address
-from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.errors import bad_input, extra_missing
 from skillyard.core.paths import data_dir
 from skillyard.core.scope import Scope
 from skillyard.core.settings import CLUSTER, Settings
@@ -31,11 +31,6 @@ class Store:
                 self._open = None
 
 
-def cluster_extra_missing(error: ModuleNotFoundError) -> SkillyardError:
-    message = f"A cluster needs {error.name}, which is not installed."
-    return SkillyardError("extra_missing", message, 'pip install "skillyard[cluster]"')
-
-
 def _opened(settings: Settings) -> tuple[Database, Blobs]:
     if not (given := [name for name in CLUSTER if getattr(settings, name)]):
         return SqliteDatabase(data_dir()), Blobs(data_dir() / "blobs")
@@ -49,7 +44,7 @@ def _opened(settings: Settings) -> tuple[Database, Blobs]:
     try:
         from skillyard.storage.cluster.opening import open_cluster
     except ModuleNotFoundError as error:
-        raise cluster_extra_missing(error) from None
+        raise extra_missing("A cluster", "cluster") from error
     return open_cluster(
         settings.database, settings.blobs, settings.limits.lease_seconds, data_dir()
     )

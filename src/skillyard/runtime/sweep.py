@@ -31,7 +31,7 @@ _UNUSED_CACHE_S = 30 * 24 * 3600
 _HELD = ("sessions", "bots")
 
 
-class Swept(msgspec.Struct, frozen=True):
+class GcResult(msgspec.Struct, frozen=True):
     """The bytes that were freed, by what held them."""
 
     blobs: int
@@ -39,7 +39,7 @@ class Swept(msgspec.Struct, frozen=True):
     caches: int
 
 
-async def sweep(ledger: Ledger) -> Swept:
+async def sweep(ledger: Ledger) -> GcResult:
     # Folders before rows: a session's row is made before its folder, so none is taken for dead.
     database, blobs, root = ledger.database, ledger.blobs, ledger.blobs.home / "sessions"
     orphans = set(_names_in(root)) - await ledger.all_sessions()
@@ -55,7 +55,7 @@ async def sweep(ledger: Ledger) -> Swept:
     )
     if blobs.is_shared:
         workspaces += await _cached_folders(ledger)
-    return Swept(freed, workspaces, caches)
+    return GcResult(freed, workspaces, caches)
 
 
 async def recorded_blobs(ledger: Ledger) -> set[str]:

@@ -18,6 +18,7 @@ from skillyard.core.results import Artifact, RunResult
 from skillyard.core.text import well_formed
 from skillyard.runtime.blocking import blocking
 from skillyard.runtime.ending import CANCELLED
+from skillyard.runtime.folders import default_out
 from skillyard.runtime.host import Host
 from skillyard.runtime.options import ExecOptions, RunOptions
 from skillyard.runtime.starting import start
@@ -42,7 +43,7 @@ class Toolbox:
         self.session_id = options.get("session") or new_id("ses")
         self._options = cast(RunOptions, dict(options))
         if options.get("out") is None and not options.get("workspace"):
-            self._options["out"] = f"skillyard-out/{self.session_id}"
+            self._options["out"] = default_out(self.session_id)
         self._artifacts: dict[str, Artifact] = {}
         self.out_dir: str | None = None
 

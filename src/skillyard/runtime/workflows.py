@@ -21,7 +21,7 @@ from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import offered
 
 if TYPE_CHECKING:  # the package is imported at its point of use, so other runs do not pay for it
-    from skillyard.workflows.checking import Problem
+    from skillyard.workflows.checking import WorkflowProblem
     from skillyard.workflows.loading import Source
 
 Document: TypeAlias = PathLike | bytes | Mapping[str, Any]
@@ -72,7 +72,7 @@ class Workflows:
         self._settings, self._tools = settings, tools
         self._has_judge, self._start, self._submit = has_judge, start, submit
 
-    def check(self, document: Document, *, rubric: str | None = None) -> "list[Problem]":
+    def check(self, document: Document, *, rubric: str | None = None) -> "list[WorkflowProblem]":
         """All that would keep it from running here. Nothing is executed."""
         return self._check(self._load(document), rubric, host_known=rubric is not None)
 
@@ -171,7 +171,9 @@ class Workflows:
 
         return load(document, self._settings.limits, what)
 
-    def _check(self, source: "Source", rubric: str | None, *, host_known: bool) -> "list[Problem]":
+    def _check(
+        self, source: "Source", rubric: str | None, *, host_known: bool
+    ) -> "list[WorkflowProblem]":
         from skillyard.workflows.checking import Admission, check
 
         settings = self._settings
@@ -189,7 +191,7 @@ class Workflows:
         return check(source, admission)
 
 
-def _invalid(problems: "list[Problem]") -> SkillyardError:
+def _invalid(problems: "list[WorkflowProblem]") -> SkillyardError:
     first = problems[0]
     place = f"line {first.line}" if first.line else first.path
     message = f"The workflow has {counted(len(problems), 'problem')}. At {place}: {first.message}"

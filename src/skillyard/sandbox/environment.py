@@ -57,7 +57,7 @@ def policy_for(
     provision: Provision,
     variables: Mapping[str, str],
 ) -> Policy:
-    programs, grants = host_programs(), settings.grants(skill)
+    programs, grants = host_programs(), settings.grants_for(skill)
     for name in ("python", "python3"):
         _link(workspace.bin / name, programs.python)
     root = workspace.files.root

@@ -86,8 +86,10 @@ def _with_transcript(earlier: Sequence[ChatMessage], prompt: str) -> str:
 async def _session_with(
     yard: Skillyard, bot: str, earlier: Sequence[ChatMessage], is_repeat: bool
 ) -> str | None:
-    for info in await yard.sessions.alist(_SESSIONS_TRIED, bot=bot) if len(earlier) > 1 else ():
-        turns = info.runs - 1 if is_repeat else info.runs
+    for info in (
+        await yard.sessions.alist(limit=_SESSIONS_TRIED, bot=bot) if len(earlier) > 1 else ()
+    ):
+        turns = info.run_count - 1 if is_repeat else info.run_count
         if not 0 < 2 * turns <= len(earlier):
             continue
         own, before = earlier[-2 * turns :], earlier[: -2 * turns]
@@ -98,7 +100,7 @@ async def _session_with(
             continue
         runs = (await yard.sessions.ashow(info.session_id)).runs[:turns]
         # A streamed answer also holds what the model said between its calls.
-        if [run.task for run in runs] == tasks and all(
+        if [run.title for run in runs] == tasks and all(
             isinstance(run.output, str) and answer.text.endswith(run.output.strip())
             for run, answer in zip(runs, own[1::2], strict=True)
         ):

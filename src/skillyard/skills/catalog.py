@@ -11,7 +11,7 @@ from skillyard.core.limits import Limits
 from skillyard.core.paths import cache_dir
 from skillyard.core.text import shorten
 from skillyard.skills import discovery, lock
-from skillyard.skills.discovery import Problem
+from skillyard.skills.discovery import SkillProblem
 from skillyard.skills.index import Entry, Index
 from skillyard.skills.install.place import Place
 from skillyard.skills.install.standing import Standing, absence, compare, locked_places
@@ -21,7 +21,7 @@ from skillyard.skills.snapshot import survey
 
 class Catalog(msgspec.Struct, frozen=True):
     skills: dict[str, Entry]
-    problems: list[Problem]
+    problems: list[SkillProblem]
     roots: list[str]
     index: Index
     limits: Limits
@@ -78,7 +78,7 @@ def scan(skill_dirs: Sequence[str] | None, limits: Limits) -> Catalog:
     """Look at the disk now. Only the files that changed since the last look are read."""
     roots = discovery.roots(skill_dirs)
     index = Index(cache_dir() / "index", roots, limits)
-    problems: list[Problem] = []
+    problems: list[SkillProblem] = []
     files, places = discovery.discover(roots, problems), locked_places(skill_dirs)
     if places:
         everything, encoded = index.refresh_and_derive(
@@ -93,11 +93,11 @@ def scan(skill_dirs: Sequence[str] | None, limits: Limits) -> Catalog:
         everything = [_as_locked(found, standing) for found in everything]
     skills: dict[str, Entry] = {}
     for found in everything:
-        if isinstance(found, Problem):
+        if isinstance(found, SkillProblem):
             problems.append(found)
         elif (first := skills.setdefault(found.name, found)) is not found:
             message = f"'{found.name}' is hidden by the skill of that name in {first.path}."
-            problems.append(Problem(found.path, "shadowed", message))
+            problems.append(SkillProblem(found.path, "shadowed", message))
     withheld = {}
     if standing.withheld:
         withheld = {name: e for name, e in skills.items() if e.file in standing.withheld}
@@ -106,8 +106,8 @@ def scan(skill_dirs: Sequence[str] | None, limits: Limits) -> Catalog:
     return Catalog(dict(sorted(skills.items())), problems, roots, index, limits, missing, withheld)
 
 
-def _as_locked(found: Entry | Problem, standing: Standing) -> Entry | Problem:
-    if isinstance(found, Problem):
+def _as_locked(found: Entry | SkillProblem, standing: Standing) -> Entry | SkillProblem:
+    if isinstance(found, SkillProblem):
         return found
     if name := standing.renamed.get(found.file):
         found = replace(found, name=name)
@@ -115,8 +115,8 @@ def _as_locked(found: Entry | Problem, standing: Standing) -> Entry | Problem:
 
 
 def _missing(
-    standing: Standing, problems: list[Problem]
-) -> tuple[dict[str, SkillyardError], list[Problem]]:
+    standing: Standing, problems: list[SkillProblem]
+) -> tuple[dict[str, SkillyardError], list[SkillProblem]]:
     """The error for each missing name, and `problems` with those in place of their folders' own."""
     reasons = {problem.path: problem.message for problem in problems}
     errors, absent = {}, {}
@@ -124,5 +124,5 @@ def _missing(
         place = Place(Path(base))
         folder = str(place.skills / name)
         error = errors[name] = absence(place, name, reasons.get(folder, ""))
-        absent[folder] = Problem(folder, error.code, str(error))
+        absent[folder] = SkillProblem(folder, error.code, str(error))
     return errors, [*absent.values(), *(each for each in problems if each.path not in absent)]

@@ -15,7 +15,7 @@ from skillyard.core.tree import is_ignored, is_virtual_environment
 BUNDLED = Path(__file__).with_name("bundled")
 
 
-class Problem(msgspec.Struct, frozen=True):
+class SkillProblem(msgspec.Struct, frozen=True):
     """Why something that looks like a skill is not in the catalog."""
 
     path: str
@@ -44,7 +44,7 @@ def skill_file(names: Iterable[str]) -> str | None:
     return min((name for name in names if name.lower() == "skill.md"), default=None)
 
 
-def discover(roots: Sequence[str], problems: list[Problem]) -> Iterator[str]:
+def discover(roots: Sequence[str], problems: list[SkillProblem]) -> Iterator[str]:
     """The path of each SKILL.md, by root and then shallowest first.
 
     A folder that is reached twice, as through `.claude/skills/x -> .agents/skills/x`, counts once.
@@ -61,7 +61,7 @@ def discover(roots: Sequence[str], problems: list[Problem]) -> Iterator[str]:
                 with os.scandir(folder) as listing:
                     entries = {entry.name: entry for entry in listing}
             except OSError as error:
-                problems.append(Problem(folder, "unreadable", f"{error.strerror}."))
+                problems.append(SkillProblem(folder, "unreadable", f"{error.strerror}."))
                 continue
             if is_virtual_environment(entries):
                 continue
@@ -70,7 +70,7 @@ def discover(roots: Sequence[str], problems: list[Problem]) -> Iterator[str]:
                 yield entries.pop(found).path
             elif found:
                 problems.append(
-                    Problem(well_formed(folder), "unreadable", "Its path is not UTF-8.")
+                    SkillProblem(well_formed(folder), "unreadable", "Its path is not UTF-8.")
                 )
             in_skill = in_skill or found is not None
             for name, entry in sorted(entries.items()):
@@ -83,12 +83,12 @@ def discover(roots: Sequence[str], problems: list[Problem]) -> Iterator[str]:
                     pending += [(entry.path, to, False) for to in _follow(entry, real, problems)]
 
 
-def _follow(link: os.DirEntry[str], parent: str, problems: list[Problem]) -> list[str]:
+def _follow(link: os.DirEntry[str], parent: str, problems: list[SkillProblem]) -> list[str]:
     target = os.path.realpath(link)
     if os.path.islink(target) or Path(parent).is_relative_to(target):
-        problems.append(Problem(link.path, "link_loop", "The link leads back to itself."))
+        problems.append(SkillProblem(link.path, "link_loop", "The link leads back to itself."))
     elif not os.path.exists(target):
-        problems.append(Problem(link.path, "link_dangling", "The link leads to nothing."))
+        problems.append(SkillProblem(link.path, "link_dangling", "The link leads to nothing."))
     elif os.path.isdir(target):
         return [target]
     return []

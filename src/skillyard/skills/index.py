@@ -16,7 +16,7 @@ import msgspec
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
-from skillyard.skills.discovery import Problem, read_skill_file
+from skillyard.skills.discovery import SkillProblem, read_skill_file
 from skillyard.skills.ranking import WEIGHTS, ranked
 from skillyard.skills.terms import indexable, query_terms
 
@@ -67,7 +67,7 @@ class Index:
         self._limits = limits
         self._files: list[str] = []
 
-    def refresh(self, files: Iterable[str]) -> list[Entry | Problem]:
+    def refresh(self, files: Iterable[str]) -> list[Entry | SkillProblem]:
         """Make the index hold just `files`, and say what each of them is, in order."""
         self._files = list(files)
         return self._using(self._update)
@@ -77,7 +77,7 @@ class Index:
         files: Iterable[str],
         inputs: Iterable[Path],
         derive: Callable[[list[Entry], dict[str, str]], bytes],
-    ) -> tuple[list[Entry | Problem], bytes]:
+    ) -> tuple[list[Entry | SkillProblem], bytes]:
         """Also what `derive` makes of the entries and their files' hashes.
 
         That is remembered until one of the entries, or of the files in `inputs`, changes.
@@ -85,7 +85,7 @@ class Index:
         self._files = list(files)
         stamp = ascii([(str(path), _stamp(str(path))) for path in inputs])
 
-        def work(db: apsw.Connection) -> tuple[list[Entry | Problem], bytes]:
+        def work(db: apsw.Connection) -> tuple[list[Entry | SkillProblem], bytes]:
             found = self._update(db)
             value = db.execute("SELECT value FROM derived WHERE stamp = ?", (stamp,)).get
             if value is None:
@@ -122,10 +122,10 @@ class Index:
             pass
         return _within(":memory:", work)
 
-    def _update(self, db: apsw.Connection) -> list[Entry | Problem]:
+    def _update(self, db: apsw.Connection) -> list[Entry | SkillProblem]:
         rows = db.execute("SELECT path, id, stamp, entry FROM files")
         stale = {path: rest for path, *rest in rows}
-        found: list[Entry | Problem] = []
+        found: list[Entry | SkillProblem] = []
         fresh: list[_Read] = []
         for file in self._files:
             stamp = _stamp(file)
@@ -138,7 +138,7 @@ class Index:
                 fresh.append(self._read(file, stamp))
                 found.append(fresh[-1].entry)
             except SkillyardError as error:
-                found.append(Problem(os.path.dirname(file), error.code, str(error)))
+                found.append(SkillProblem(os.path.dirname(file), error.code, str(error)))
             if len(fresh) == _BATCH:
                 _insert(db, fresh)
                 fresh = []

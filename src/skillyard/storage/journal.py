@@ -24,7 +24,7 @@ from skillyard.core.events import (
 )
 from skillyard.core.messages import ToolCall
 from skillyard.core.redaction import Redactor
-from skillyard.core.results import Request
+from skillyard.core.results import Wait
 from skillyard.core.scope import Scope
 from skillyard.core.text import shorten
 from skillyard.storage.faults import StorageFault
@@ -196,7 +196,7 @@ class Journal:
                 self._prepared[key] = event.data
             case Settled(key=key, result=result):
                 self._settled[key] = result
-            case Request(request_id=request_id):
+            case Wait(request_id=request_id):
                 self.answers[request_id] = None
             case Answered(request_id=request_id):
                 self.answers[request_id] = event.data

@@ -37,7 +37,7 @@ class SessionInfo(msgspec.Struct, frozen=True):
 
     session_id: str
     title: str
-    runs: int
+    run_count: int
     updated_at: str
     bot: str | None = None
 

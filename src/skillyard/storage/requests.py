@@ -10,13 +10,13 @@ import msgspec
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import Answered, Event, ItemFailed, ValueResult, facts_of
 from skillyard.core.messages import ToolCall
-from skillyard.core.results import Request
+from skillyard.core.results import Wait
 from skillyard.storage.journal import Facts, Journal, OutcomeUnknown, R
 
 Reason = Literal["approval", "outcome_unknown"]
 
 
-class Waits(Exception):
+class MustWait(Exception):
     """The run cannot go on until a request is answered."""
 
 
@@ -26,27 +26,27 @@ def request_id(journal: Journal, *about: str) -> str:
     return f"req_{hashlib.sha256(bound).hexdigest()[:24]}"
 
 
-def request_for(journal: Journal, key: str, reason: Reason, call: ToolCall) -> Request:
+def request_for(journal: Journal, key: str, reason: Reason, call: ToolCall) -> Wait:
     name = request_id(journal, key, reason, call.name, call.arguments)
-    return Request(name, reason, key, call.name, msgspec.json.decode(call.arguments or "{}"))
+    return Wait(name, reason, key, call.name, msgspec.json.decode(call.arguments or "{}"))
 
 
-async def answer_to(journal: Journal, request: Request) -> Answered:
-    """The recorded answer. If there is none yet, the request is opened and `Waits` is raised."""
+async def answer_to(journal: Journal, request: Wait) -> Answered:
+    """The recorded answer. If there is none yet, the request is opened and `MustWait` is raised."""
     if answer := journal.answers.get(request.request_id):
         return answer
     if request.request_id not in journal.answers:
         await journal.append(request)
-    raise Waits
+    raise MustWait
 
 
-def unanswered(events: Sequence[Event]) -> list[Request]:
+def unanswered(events: Sequence[Event]) -> list[Wait]:
     """Less those of a map's item that has failed meanwhile: nothing would read the answer."""
     answered = {answer.request_id for answer in facts_of(events, Answered)}
     failed = tuple(f"{item.path}/" for item in facts_of(events, ItemFailed))
     return [
         each
-        for each in facts_of(events, Request)
+        for each in facts_of(events, Wait)
         if each.request_id not in answered and not f"{each.key}/".startswith(failed)
     ]
 

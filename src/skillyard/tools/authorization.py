@@ -35,7 +35,7 @@ class Gate(msgspec.Struct, frozen=True):
     can_wait: bool
 
     async def refusal(self, key: str, call: ToolCall, *, risky: bool = False) -> str | None:
-        """Why the call may not be made, if so. Raises `Waits` while a person has yet to say.
+        """Why the call may not be made, if so. Raises `MustWait` while a person has yet to say.
 
         A `risky` call needs approval even if nothing else asks for that.
         """

@@ -40,7 +40,7 @@ class Commands:
         """All that can fail before a command starts. Ahead of an effect, it leaves no doubt."""
         if not self._reported:
             await self._report(self.layout.workspace)
-        granted_variables(self._settings.grants(skill))
+        granted_variables(self._settings.grants_for(skill))
         return await self._packages.provide(skill)
 
     async def run(

@@ -82,7 +82,7 @@ class Packages:
     async def _environment(
         self, ecosystem: Ecosystem, skill: str | None, new: Sequence[Package] = ()
     ) -> Environment:
-        granted = list(map(parse_package, self._settings.grants(skill).packages))
+        granted = list(map(parse_package, self._settings.grants_for(skill).packages))
         added = _updated(self._added, new)
         required, optional = [*granted, *new], [*added, *await self._declared_by(skill)]
         request = Request(

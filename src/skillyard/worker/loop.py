@@ -7,12 +7,11 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from skillyard.core.clock import now_ms
-from skillyard.core.errors import SkillyardError
+from skillyard.core.errors import SkillyardError, extra_missing
 from skillyard.core.scope import Scope
 from skillyard.runtime.api import Skillyard, host_of
 from skillyard.runtime.host import Host
 from skillyard.runtime.options import OnEvent
-from skillyard.runtime.store import cluster_extra_missing
 from skillyard.storage import deliveries, queue, schedules
 from skillyard.worker.slots import Slots
 
@@ -117,7 +116,7 @@ def _dispatcher(host: Host, slots: Slots) -> "Dispatcher":
     try:
         from skillyard.worker.temporal.dispatcher import Dispatcher
     except ModuleNotFoundError as error:
-        raise cluster_extra_missing(error) from None
+        raise extra_missing("A cluster", "cluster") from error
     return Dispatcher(host, slots)
 
 

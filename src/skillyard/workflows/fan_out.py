@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from skillyard.storage.finishing import finishing
-from skillyard.storage.requests import Waits
+from skillyard.storage.requests import MustWait
 
 T = TypeVar("T")
 
@@ -23,7 +23,7 @@ async def fan_out(count: int, at_once: int, work: Callable[[int], Awaitable[T]])
         for index in pending:
             try:
                 results[index] = await work(index)
-            except Waits:
+            except MustWait:
                 continue
 
     # Not a TaskGroup: one that is winding up after a failure drops a cancellation from outside,
@@ -37,5 +37,5 @@ async def fan_out(count: int, at_once: int, work: Callable[[int], Awaitable[T]])
             each.cancel()
         await finishing(asyncio.gather(*workers, return_exceptions=True))
     if len(results) < count:
-        raise Waits
+        raise MustWait
     return [results[index] for index in range(count)]

@@ -8,7 +8,7 @@ from typing import Any
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import StepEnded, StepStarted
-from skillyard.core.results import Request
+from skillyard.core.results import Wait
 from skillyard.storage.faults import StorageFault
 from skillyard.storage.requests import answer_to, request_id
 from skillyard.workflows import agents, branching, calls, code, decisions
@@ -107,7 +107,7 @@ async def _escalate(node: d.Escalate, state: State, frame: Frame) -> None:
         return
     journal, summary = frame.world.journal, describe(node.summary, state)
     name = request_id(journal, frame.path, "escalation", summary)
-    request = Request(
+    request = Wait(
         name, "escalation", frame.path, kind=node.kind, stage=node.stage, summary=summary
     )
     answer = await answer_to(journal, request)

@@ -4,7 +4,7 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
-from skillyard.core.errors import bad_input
+from skillyard.core.errors import bad_input, extra_missing
 from skillyard.core.progress import OnProgress
 from skillyard.models.local import server, starter
 from skillyard.models.local.steps import run_steps
@@ -18,12 +18,8 @@ OWN_FILE_CONTEXT = 16_384
 def check(name: str) -> None:
     needed = ("xllamacpp", "gguf", "numpy") if name == "local" else ("xllamacpp",)
     if not all(map(find_spec, needed)):
-        raise bad_input(
-            "local_unavailable",
-            "The local model needs Skillyard's 'local' extra.",
-            'Run pip install ".[local]" in your clone, or choose another model with -m: '
-            "anthropic:NAME, openai:NAME, ollama:NAME, or openai-chat:NAME with --base-url.",
-        )
+        others = "anthropic:NAME, openai:NAME, ollama:NAME, or openai-chat:NAME with --base-url"
+        raise extra_missing("The local model", "local", f"choose another model with -m: {others}")
     if name != "local":
         _own_file(name)
 

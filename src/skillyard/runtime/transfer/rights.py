@@ -9,6 +9,7 @@ from skillyard.core.events import Plan, RunStarted
 from skillyard.core.limits import Limits
 from skillyard.core.paths import data_dir
 from skillyard.core.settings import Grants, Settings, with_model
+from skillyard.runtime.folders import default_out
 from skillyard.runtime.host import Host
 from skillyard.skills import discovery
 
@@ -53,7 +54,7 @@ def _may_be_redirected(path: str) -> bool:
 def _is_usual(out_dir: str, run_id: str, roots: list[str]) -> bool:
     """A run's own new folder, and in no place where skills or programs' settings are kept."""
     real = Path(os.path.realpath(out_dir))
-    if real.parts[-2:] != ("skillyard-out", run_id) or _may_be_redirected(out_dir):
+    if real.parts[-2:] != default_out(run_id).parts or _may_be_redirected(out_dir):
         return False
     if real.parents[1] == Path.cwd():
         return True
@@ -71,11 +72,11 @@ def _of_settings(theirs: Settings, ours: Settings) -> Iterator[str]:
                 for limit in Limits.__struct_fields__:
                     if getattr(given, limit) > getattr(own, limit):
                         yield f"limits.{limit} = {given.describe(limit)}"
-            case dict() if name == "skills":
+            case dict() if name == "grants":
                 for skill, grants in given.items():
                     for kind in Grants.__struct_fields__:
-                        allowed = getattr(ours.grants(skill), kind)
-                        yield from _more(f"skills.{skill}.{kind}", getattr(grants, kind), allowed)
+                        allowed = getattr(ours.grants_for(skill), kind)
+                        yield from _more(f"grants.{skill}.{kind}", getattr(grants, kind), allowed)
             case tuple() if name in _RESTRICTIONS:
                 yield from (f"no {name} for {each}" for each in own if each not in given)
             case tuple():

@@ -34,7 +34,7 @@ async def chat_page(
     runs = await host_of(yard).ledger.runs_of(session_id) if session_id else []
     end = min(until or len(runs), len(runs))
     start = max(0, end - _TURNS)
-    found = await yard.sessions.alist(_SESSIONS + 1, offset=int(cursor))
+    found = await yard.sessions.alist(limit=_SESSIONS + 1, offset=int(cursor))
     sessions, older = trimmed(found, _SESSIONS, cursor)
     return await render(
         yard,

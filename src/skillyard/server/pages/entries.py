@@ -9,7 +9,7 @@ from skillyard.core import events as e
 from skillyard.core.evidence import CommandEnded
 from skillyard.core.judgement import Judgement
 from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult, Usage
-from skillyard.core.results import Request
+from skillyard.core.results import Wait
 from skillyard.core.text import counted, shorten
 from skillyard.core.timeline import describe, describe_call
 from skillyard.server.pages.wording import as_text, seconds_between
@@ -68,7 +68,7 @@ def entries_of(events: Sequence[e.Event]) -> list[Entry]:
 def _note(data: object) -> tuple[str, str] | None:
     """In a terminal's words, less the ids that only a command line needs."""
     match data:
-        case Request(reason=reason, tool=tool, stage=stage):
+        case Wait(reason=reason, tool=tool, stage=stage):
             return "wait", f"{reason.replace('_', ' ')}: {tool or stage}"
         case e.Answered(answer=answer, value=value):
             return "person", answer + (f": {shorten(as_text(value), 160)}" if value else "")

@@ -63,6 +63,6 @@ async def render(yard: Skillyard, template: str, /, **values: Any) -> Html:
 
 async def needing_a_person(yard: Skillyard, most: int) -> list[RunInfo]:
     """The oldest first, so that a new one moves no button from under the pointer."""
-    waiting = await yard.runs.alist(most, status="waiting")
-    interrupted = await yard.runs.alist(most, status="interrupted")
+    waiting = await yard.runs.alist(limit=most, status="waiting")
+    interrupted = await yard.runs.alist(limit=most, status="interrupted")
     return sorted([*waiting, *interrupted], key=lambda run: run.updated_at)

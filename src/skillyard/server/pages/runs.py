@@ -24,7 +24,7 @@ async def runs_page(
     bot: FromQuery[str] = "",
     cursor: FromQuery[str | None] = None,
 ) -> Html:
-    runs = await yard.runs.alist(_RUNS + 1, status=status, bot=bot or None, before=cursor)
+    runs = await yard.runs.alist(limit=_RUNS + 1, status=status, bot=bot or None, before=cursor)
     return await render(
         yard,
         "runs",

@@ -14,14 +14,14 @@ from skillyard.server.context import AnyRequest, Server, Shared, Yard
 from skillyard.server.pages.rendering import Html, render
 from skillyard.server.pages.steps import Step, drawn
 from skillyard.server.routes.workflows import offered
-from skillyard.workflows.checking import Problem
+from skillyard.workflows.checking import WorkflowProblem
 from skillyard.workflows.loading import load
 
 _BLANKS: dict[str, Any] = {"string": "", "array": [], "object": {}, "boolean": False}
 
 
 class Checked(msgspec.Struct, frozen=True):
-    problems: Sequence[Problem]
+    problems: Sequence[WorkflowProblem]
     name: str = ""
     graph: Step | None = None
     input: dict[str, Any] = {}
@@ -60,7 +60,7 @@ def _check(yard: Skillyard, source: bytes, rubric: str) -> Checked:
         problems = yard.workflows.check(source, rubric=rubric or None)
         shape = yard.workflows.inspect(source)
     except SkillyardError as error:
-        whole = Problem(None, None, "", error.code, error.message, error.fix)
+        whole = WorkflowProblem(None, None, "", error.code, error.message, error.fix)
         return Checked(error.failure.problems or [whole])
     blanks = {} if problems else _blank_input(load(source, yard.settings.limits).data)
     return Checked(problems, shape.name, drawn(shape.root, {}), blanks)

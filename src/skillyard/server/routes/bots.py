@@ -7,7 +7,7 @@ from litestar import Router, delete, get, post, put
 from litestar.params import FromPath, FromQuery, JSONBody
 
 from skillyard.assistant.manifest import Bot, read_manifest
-from skillyard.assistant.memory import Remembered
+from skillyard.assistant.memory import MemoryEntry
 from skillyard.server import policy
 from skillyard.server.context import Yard
 from skillyard.server.paging import Cursor, Limit, page, trimmed
@@ -32,7 +32,7 @@ class BotPage(msgspec.Struct):
 
 
 class MemoryPage(msgspec.Struct):
-    memories: list[Remembered]
+    memories: list[MemoryEntry]
     next_cursor: str | None
 
 

@@ -28,7 +28,7 @@ Key: TypeAlias = Annotated[
         description="A request that is sent again with the same key gives the same run.",
     ),
 ]
-Wait: TypeAlias = Annotated[
+WaitSeconds: TypeAlias = Annotated[
     int,
     QueryParameter(
         ge=0, le=600, description="Seconds to wait for the run to end or need a person."
@@ -72,7 +72,7 @@ class Resolution(Approval, frozen=True, kw_only=True):
 
 @post(status_code=202)
 async def create_run(
-    yard: Yard, server: Shared, data: JSONBody[NewRun], key: Key = None, wait: Wait = 0
+    yard: Yard, server: Shared, data: JSONBody[NewRun], key: Key = None, wait: WaitSeconds = 0
 ) -> RunResult:
     """Queue a task."""
     policy.check_model(yard, data.model)
@@ -103,13 +103,15 @@ async def list_runs(
     if cursor:  # it is a run's id, and that of a deleted one would read as the list's end
         await host_of(yard).ledger.run(cursor)
     runs = await yard.runs.alist(
-        limit + 1, status=status, session=session_id, bot=bot, before=cursor
+        limit=limit + 1, status=status, session=session_id, bot=bot, before=cursor
     )
     return RunPage(runs[:limit], runs[limit - 1].run_id if len(runs) > limit else None)
 
 
 @get("/{run_id:str}")
-async def get_run(yard: Yard, server: Shared, run_id: FromPath[str], wait: Wait = 0) -> RunResult:
+async def get_run(
+    yard: Yard, server: Shared, run_id: FromPath[str], wait: WaitSeconds = 0
+) -> RunResult:
     """A run as it stands."""
     return await _waited(yard, server, await yard.runs.aresult(run_id), wait)
 
@@ -122,7 +124,7 @@ async def cancel_run(yard: Yard, run_id: FromPath[str]) -> RunResult:
 
 @post("/{run_id:str}/resume", status_code=202)
 async def resume_run(
-    yard: Yard, server: Shared, run_id: FromPath[str], wait: Wait = 0
+    yard: Yard, server: Shared, run_id: FromPath[str], wait: WaitSeconds = 0
 ) -> RunResult:
     """Go on with an interrupted run. Any other is left as it is."""
     return await set_going(yard, server, await hand_over(host_of(yard), run_id, None), wait)
@@ -134,7 +136,7 @@ async def approve_run(
     server: Shared,
     run_id: FromPath[str],
     data: JSONBody[Approval | None] = None,
-    wait: Wait = 0,
+    wait: WaitSeconds = 0,
 ) -> RunResult:
     """Allow the call that a run waits for."""
     answer = Answered((data or Approval()).request_id, "approve")
@@ -147,7 +149,7 @@ async def deny_run(
     server: Shared,
     run_id: FromPath[str],
     data: JSONBody[Denial | None] = None,
-    wait: Wait = 0,
+    wait: WaitSeconds = 0,
 ) -> RunResult:
     """Refuse the call that a run waits for."""
     data = data or Denial()
@@ -156,7 +158,11 @@ async def deny_run(
 
 @post("/{run_id:str}/resolve", status_code=202)
 async def resolve_run(
-    yard: Yard, server: Shared, run_id: FromPath[str], data: JSONBody[Resolution], wait: Wait = 0
+    yard: Yard,
+    server: Shared,
+    run_id: FromPath[str],
+    data: JSONBody[Resolution],
+    wait: WaitSeconds = 0,
 ) -> RunResult:
     """Say what became of a command whose outcome is unknown."""
     answer = Answered(data.request_id, data.how, data.result)

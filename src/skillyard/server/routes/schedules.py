@@ -55,7 +55,7 @@ async def add_schedule(yard: Yard, data: JSONBody[NewSchedule]) -> Schedule:
         every=data.every,
         cron=data.cron,
         tz=data.tz,
-        id=data.id,
+        schedule_id=data.id,
         skills=data.skills,
         session=data.session_id,
         bot=data.bot,

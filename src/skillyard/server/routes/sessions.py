@@ -20,7 +20,7 @@ async def list_sessions(
     yard: Yard, limit: Limit = 50, cursor: Cursor = "0", bot: FromQuery[str | None] = None
 ) -> SessionPage:
     """The one used last comes first."""
-    sessions = await yard.sessions.alist(limit + 1, bot=bot, offset=int(cursor))
+    sessions = await yard.sessions.alist(limit=limit + 1, bot=bot, offset=int(cursor))
     return SessionPage(*trimmed(sessions, limit, cursor))
 
 

@@ -60,7 +60,7 @@ def find_skills(yard: Skillyard, query: str, limit: int, cursor: str) -> SkillPa
     skills, problems = listing.skills, listing.problems if not int(cursor) else []
     if query.strip():
         by_name, best = {each.name: each for each in skills}, int(cursor) + limit + 1
-        found = (by_name.get(each.name) for each in yard.skills.search(query, best))
+        found = (by_name.get(each.name) for each in yard.skills.search(query, limit=best))
         skills, problems = list(filter(None, found)), []
     shown, next_cursor = page(skills, limit, cursor)
     return SkillPage(

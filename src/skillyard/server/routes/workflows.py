@@ -14,8 +14,8 @@ from skillyard.runtime.workflows import Document, Inspection
 from skillyard.server import policy
 from skillyard.server.context import Server, Shared, Yard
 from skillyard.server.paging import Cursor, Limit, page
-from skillyard.server.routes.runs import Key, Wait, inputs, set_going
-from skillyard.workflows.checking import Problem as WorkflowProblem
+from skillyard.server.routes.runs import Key, WaitSeconds, inputs, set_going
+from skillyard.workflows.checking import WorkflowProblem
 
 
 class Draft(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -35,7 +35,7 @@ class NewWorkflowRun(policy.Asking, frozen=True, kw_only=True):
     files: list[str] = []
 
 
-class Verdict(msgspec.Struct):
+class WorkflowCheck(msgspec.Struct):
     valid: bool
     problems: list[WorkflowProblem]
 
@@ -57,11 +57,11 @@ async def list_workflows(
 
 
 @post("/check", status_code=200)
-async def check_workflow(yard: Yard, data: JSONBody[Draft]) -> Verdict:
+async def check_workflow(yard: Yard, data: JSONBody[Draft]) -> WorkflowCheck:
     """All that would keep a workflow from running here."""
     document = _sent(data.document)
     problems = await asyncio.to_thread(yard.workflows.check, document, rubric=data.rubric)
-    return Verdict(not problems, problems)
+    return WorkflowCheck(not problems, problems)
 
 
 @post("/graph", status_code=200)
@@ -72,7 +72,11 @@ async def graph_workflow(yard: Yard, data: JSONBody[Draft]) -> Inspection:
 
 @post("/runs", status_code=202)
 async def run_workflow(
-    yard: Yard, server: Shared, data: JSONBody[NewWorkflowRun], key: Key = None, wait: Wait = 0
+    yard: Yard,
+    server: Shared,
+    data: JSONBody[NewWorkflowRun],
+    key: Key = None,
+    wait: WaitSeconds = 0,
 ) -> RunResult:
     """Queue a workflow. It is then a run like any other."""
     if (data.name is None) == (data.document is None):

@@ -10,19 +10,19 @@ from skillyard.core.limits import Limits
 from skillyard.core.text import decode, unix_lines, well_formed
 from skillyard.skills.authoring import specification
 from skillyard.skills.authoring.contents import contents_of
-from skillyard.skills.authoring.findings import Finding, Report, finding
+from skillyard.skills.authoring.findings import CheckReport, Finding, finding
 from skillyard.skills.authoring.invisible import invisible_characters
 from skillyard.skills.authoring.links import Surroundings, missing_files
 from skillyard.skills.authoring.manifests import undeclared_imports
-from skillyard.skills.discovery import Problem, discover, read_skill_file, skill_file
+from skillyard.skills.discovery import SkillProblem, discover, read_skill_file, skill_file
 from skillyard.skills.front_matter import Note
 from skillyard.skills.skill import read_skill
 
 _MEND_PATH = "Make it readable, or remove it."
 
 
-def check(paths: Sequence[str], limits: Limits, *, strict: bool) -> Report:
-    problems: list[Problem] = []
+def check(paths: Sequence[str], limits: Limits, *, strict: bool) -> CheckReport:
+    problems: list[SkillProblem] = []
     files = list(dict.fromkeys(file for path in paths for file in _skill_files(path, problems)))
     found = {finding(p.path, Note(p.code, p.message, _MEND_PATH), "error") for p in problems}
     for file in files:
@@ -33,10 +33,10 @@ def check(paths: Sequence[str], limits: Limits, *, strict: bool) -> Report:
             found.add(finding(file, note, "error"))
     errors = sum(each.severity == "error" for each in found)
     folders = [well_formed(os.path.dirname(file)) for file in files]
-    return Report(folders, errors, len(found) - errors, sorted(found))
+    return CheckReport(folders, errors, len(found) - errors, sorted(found))
 
 
-def _skill_files(given: str, problems: list[Problem]) -> list[str]:
+def _skill_files(given: str, problems: list[SkillProblem]) -> list[str]:
     fix = "Give a skill's folder, its SKILL.md, or a folder of skills."
     path = os.path.abspath(given)
     if not os.path.lexists(path):

@@ -19,7 +19,7 @@ class Finding(msgspec.Struct, frozen=True, order=True):
     fix: str
 
 
-class Report(msgspec.Struct, frozen=True):
+class CheckReport(msgspec.Struct, frozen=True):
     skills: list[str]
     """The folders that were checked."""
     errors: int

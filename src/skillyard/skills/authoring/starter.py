@@ -75,13 +75,13 @@ if __name__ == "__main__":
 '''
 
 
-class Started(msgspec.Struct, frozen=True):
+class NewSkill(msgspec.Struct, frozen=True):
     name: str
     path: str
     files: list[str]
 
 
-def start(name: str, parent: Path) -> Started:
+def start(name: str, parent: Path) -> NewSkill:
     name = unicodedata.normalize("NFKC", name)
     if not is_valid_name(name):
         message = f"The name {shorten(name, 80)!r} is not {NAME_RULE}."
@@ -107,4 +107,4 @@ def start(name: str, parent: Path) -> Started:
     except BaseException:
         shutil.rmtree(folder)  # half a skill would block the next try
         raise
-    return Started(name, str(folder), [*files])
+    return NewSkill(name, str(folder), [*files])

@@ -12,7 +12,7 @@ from skillyard.skills import lock
 from skillyard.skills.install import transaction
 from skillyard.skills.install.packages import Package
 from skillyard.skills.install.place import LOCK_NAME, Place
-from skillyard.skills.install.report import Action, Change, Report
+from skillyard.skills.install.report import Action, Change, InstallReport
 from skillyard.skills.snapshot import Snapshot, survey
 
 
@@ -58,7 +58,7 @@ class Installed:
 
     def put(
         self, packages: Sequence[Package], *, force: bool, kept: Collection[str] = ()
-    ) -> Report:
+    ) -> InstallReport:
         """Install them all or none. Those in `kept` are only reported."""
         changes = [
             self._change(name, "unchanged", self.locked[name], self.locked[name].files)
@@ -80,7 +80,7 @@ class Installed:
             transaction.commit(self.place, skills, incoming)
         return self.report(changes)
 
-    def accept(self, name: str) -> Report:
+    def accept(self, name: str) -> InstallReport:
         old = self.require(name)
         files = dict(survey(self.place.skills / name, self._limits, self.warnings).files)
         if files == old.files:
@@ -89,7 +89,7 @@ class Installed:
         transaction.commit(self.place, self.locked | {name: new})
         return self.report([self._change(name, "accepted", new, old.files)])
 
-    def remove(self, name: str, *, force: bool) -> Report:
+    def remove(self, name: str, *, force: bool) -> InstallReport:
         old = self.require(name)
         if not force:
             self.protect(name)
@@ -97,9 +97,9 @@ class Installed:
         transaction.commit(self.place, rest, outgoing=[name])
         return self.report([self._change(name, "removed", replace(old, files={}), old.files)])
 
-    def report(self, changes: Sequence[Change] = ()) -> Report:
+    def report(self, changes: Sequence[Change] = ()) -> InstallReport:
         by_name = sorted(changes, key=lambda change: change.name)
-        return Report(by_name, str(self.place.lock), list(dict.fromkeys(self.warnings)))
+        return InstallReport(by_name, str(self.place.lock), list(dict.fromkeys(self.warnings)))
 
     def _change(self, name: str, action: Action, new: lock.Locked, was: dict[str, str]) -> Change:
         path = str(self.place.skills / name)

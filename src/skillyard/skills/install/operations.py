@@ -13,7 +13,7 @@ from skillyard.skills.install.fetch import Fetcher
 from skillyard.skills.install.installed import Installed
 from skillyard.skills.install.packages import Package
 from skillyard.skills.install.place import LOCK_NAME, NPX_LOCK_NAME, Place
-from skillyard.skills.install.report import Preview, Report
+from skillyard.skills.install.report import InstallReport, Preview
 from skillyard.skills.install.sources import Git, Source
 
 
@@ -27,23 +27,23 @@ class Operations:
 
     def add(
         self, source: str, names: Collection[str], confirm: Callable[[list[Preview]], bool] | None
-    ) -> Report:
+    ) -> InstallReport:
         # Neither a download nor a person's answer holds up another install.
         packages = self._fetcher.requested(spelling.parse(source), names)
         if confirm and not confirm(self._previews(packages)):
-            return Report([], str(self._place.lock), self._warnings)
+            return InstallReport([], str(self._place.lock), self._warnings)
         with self._installed() as installed:
             return installed.put(packages, force=self._force)
 
-    def remove(self, name: str) -> Report:
+    def remove(self, name: str) -> InstallReport:
         with self._installed() as installed:
             return installed.remove(name, force=self._force)
 
-    def accept(self, name: str) -> Report:
+    def accept(self, name: str) -> InstallReport:
         with self._installed() as installed:
             return installed.accept(name)
 
-    def update(self, name: str | None) -> Report:
+    def update(self, name: str | None) -> InstallReport:
         with self._installed() as installed:
             chosen = installed.locked if name is None else {name: installed.require(name)}
             # Accepted edits would otherwise stand in the way of every update of the rest.
@@ -63,7 +63,7 @@ class Operations:
             ]
             return installed.put(packages, force=self._force, kept=[*kept, *gone])
 
-    def sync(self) -> Report:
+    def sync(self) -> InstallReport:
         with self._installed() as installed:
             if not self._place.lock.exists():
                 return installed.put(self._from_npx(), force=self._force)

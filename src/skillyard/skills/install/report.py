@@ -29,7 +29,7 @@ class Change(msgspec.Struct, frozen=True):
     """From the files that were there to those that are."""
 
 
-class Report(msgspec.Struct, frozen=True):
+class InstallReport(msgspec.Struct, frozen=True):
     skills: list[Change]
     lock: str
     warnings: list[str]

@@ -9,7 +9,7 @@ import msgspec
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.paths import project_dirs
 from skillyard.skills import discovery, lock
-from skillyard.skills.discovery import Problem
+from skillyard.skills.discovery import SkillProblem
 from skillyard.skills.index import Entry
 from skillyard.skills.install.place import LOCK_NAME, Place
 
@@ -20,8 +20,8 @@ class Standing(msgspec.Struct, frozen=True):
     missing: dict[str, str] = {}
     """Each locked name that has no loadable folder, and the base of its place."""
     renamed: dict[str, str] = {}
-    hidden: dict[str, Problem] = {}
-    withheld: dict[str, Problem] = {}
+    hidden: dict[str, SkillProblem] = {}
+    withheld: dict[str, SkillProblem] = {}
 
 
 def locked_places(skill_dirs: Sequence[str] | None) -> list[Place]:
@@ -51,7 +51,7 @@ def compare(
             locked = lock.read(place)
         except SkillyardError as error:
             for entry in within.values():
-                standing.withheld[entry.file] = Problem(entry.path, error.code, str(error))
+                standing.withheld[entry.file] = SkillProblem(entry.path, error.code, str(error))
             continue
         tops = {}
         for (name, *inner), entry in within.items():
@@ -72,7 +72,7 @@ def compare(
         name = standing.renamed.get(entry.file, entry.name)
         if name in owners and owners[name][0] is not entry:
             message = f"'{name}' is hidden by the locked skill of that name in {owners[name][1]}."
-            standing.hidden[entry.file] = Problem(entry.path, "shadowed", message)
+            standing.hidden[entry.file] = SkillProblem(entry.path, "shadowed", message)
     return standing
 
 
@@ -114,6 +114,6 @@ def _project_names(roots: Sequence[str], entries: Sequence[Entry]) -> set[str]:
     return {entry.name for entry in entries if entry.file.startswith(prefixes)}
 
 
-def _modified(place: Place, name: str, entry: Entry) -> Problem:
+def _modified(place: Place, name: str, entry: Entry) -> SkillProblem:
     message = f"Its SKILL.md differs from {LOCK_NAME}, so it is not offered to a model."
-    return Problem(entry.path, "skill_modified", f"{message} {lock.way_out(place, name)}")
+    return SkillProblem(entry.path, "skill_modified", f"{message} {lock.way_out(place, name)}")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from skillyard.workflows import document as d
 from skillyard.workflows import graph
 from skillyard.workflows.checking.files import check_files
-from skillyard.workflows.checking.findings import Admission, Findings, Problem
+from skillyard.workflows.checking.findings import Admission, Findings, WorkflowProblem
 from skillyard.workflows.checking.forms import check_form
 from skillyard.workflows.checking.host import Host
 from skillyard.workflows.checking.paths import check_paths
@@ -14,7 +14,7 @@ from skillyard.workflows.checking.shape import read_workflow
 from skillyard.workflows.loading import Place, Source
 
 
-def check(source: Source, admission: Admission) -> list[Problem]:
+def check(source: Source, admission: Admission) -> list[WorkflowProblem]:
     """In the order of their lines. With none, `source.data` converts to a `Workflow`."""
     found = Findings(source)
     workflow = read_workflow(source.data, found)

@@ -25,7 +25,7 @@ class Admission(msgspec.Struct, frozen=True):
     """False when the host that runs the workflow may have a rubric that this check lacks."""
 
 
-class Problem(msgspec.Struct, frozen=True):
+class WorkflowProblem(msgspec.Struct, frozen=True):
     file: str | None
     line: int | None
     path: str
@@ -39,18 +39,20 @@ class Findings:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._problems: dict[Problem, None] = {}
+        self._problems: dict[WorkflowProblem, None] = {}
         self._unreadable: set[Place] = set()
         self._holding_unreadable: set[Place] = set()
 
     @property
-    def problems(self) -> list[Problem]:
+    def problems(self) -> list[WorkflowProblem]:
         return sorted(self._problems, key=lambda problem: problem.line or 0)
 
     def add(self, place: Place, code: str, message: str, fix: str) -> None:
         if self.is_readable(place):
             file, line = self._source.file, self._source.line_of(place)
-            self._problems[Problem(file, line, pointer(place) or "/", code, message, fix)] = None
+            self._problems[
+                WorkflowProblem(file, line, pointer(place) or "/", code, message, fix)
+            ] = None
 
     def unknown(self, place: Place, kind: str, name: str, choices: Collection[str]) -> None:
         """Adds `unknown_<kind>`, unless `name` is one of `choices`."""
