@@ -134,6 +134,7 @@ def test_schemathesis_finds_no_server_error(rig, served, monkeypatch):
         capture_output=True,
         text=True,
         timeout=30 * int(examples),
+        env={},  # where Hypothesis sees a CI, its own settings win over these flags
     )
     print(done.stdout, done.stderr)
     assert done.returncode == 0
