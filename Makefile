@@ -4,6 +4,8 @@ WORKERS ?= auto
 BIN := .venv/bin
 INSTALLED := .venv/installed
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
+# Bytecode is made as it is needed, which is much quicker than for all that is installed.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint test-model test-packaging test-cluster bench constraints
 
@@ -48,7 +50,8 @@ constraints: | $(BIN)/pip
 		--upgrade --no-header --no-annotate -o constraints.txt
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/python -m pip install -q --disable-pip-version-check -c constraints.txt -e ".[local,mcp,server,cluster,dev]"
+	$(BIN)/python -m pip install -q --disable-pip-version-check --no-compile -c constraints.txt \
+		-e ".[local,mcp,server,cluster,dev]"
 	@touch $@
 
 # Debian's python3 comes without ensurepip. The system's pip, if there is one, can stand in for it.
