@@ -1,28 +1,52 @@
 """Run Agent Skills with any model: sandboxed, pinned by hash, safe to kill."""
 
-from skillyard.core.errors import SkillyardError
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from skillyard.core.errors import Failure, SkillyardError
 from skillyard.core.events import Event
 from skillyard.core.judgement import Question
-from skillyard.core.results import Artifact, ExecResult, RunResult, WorkflowResult
+from skillyard.core.messages import Usage
+from skillyard.core.results import Artifact, ExecResult, RunResult, Status, Wait, WorkflowResult
 from skillyard.core.scope import Scope
 from skillyard.runtime.api import Skillyard
-from skillyard.serving import serve
-from skillyard.tools.authorization import Call
+from skillyard.runtime.toolbox import Toolbox
+from skillyard.tools.authorization import Call, Verdict
 from skillyard.tools.function import tool
-from skillyard.worker.loop import Worker
 
 __all__ = [
     "Artifact",
     "Call",
     "Event",
     "ExecResult",
+    "Failure",
     "Question",
     "RunResult",
     "Scope",
     "Skillyard",
     "SkillyardError",
+    "Status",
+    "Toolbox",
+    "Usage",
+    "Verdict",
+    "Wait",
     "Worker",
     "WorkflowResult",
     "serve",
     "tool",
 ]
+
+if TYPE_CHECKING:
+    from skillyard.serving import serve
+    from skillyard.worker.loop import Worker
+else:
+    # Most programs neither serve nor work off a queue, and should not pay for importing that.
+    _LAZY = {"serve": "skillyard.serving", "Worker": "skillyard.worker.loop"}
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_LAZY[name]), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *_LAZY]

@@ -13,24 +13,35 @@ from typing import Any
 import msgspec
 
 from skillyard.core.errors import SkillyardError
+from skillyard.core.limits import Limits
 from skillyard.core.messages import (
     AssistantMessage,
+    Image,
+    Message,
+    Opaque,
+    Token,
     ToolCall,
     ToolResult,
+    ToolSpec,
     Usage,
     UserMessage,
 )
 from skillyard.core.plugin_manifest import HOST_API
 from skillyard.models.model import Model, Request
-from skillyard.sandbox.policy import Enforcement, Outcome, Policy, Sandbox, Stream
+from skillyard.sandbox.policy import Connection, Enforcement, Outcome, Policy, Sandbox, Stream
 from skillyard.tools.function import tool
 from skillyard.tools.tool import Tool
 
 __all__ = [
     "HOST_API",
     "AssistantMessage",
+    "Connection",
     "Enforcement",
+    "Image",
+    "Limits",
+    "Message",
     "Model",
+    "Opaque",
     "Outcome",
     "Plugin",
     "Policy",
@@ -38,8 +49,10 @@ __all__ = [
     "Sandbox",
     "SkillyardError",
     "Stream",
+    "Token",
     "ToolCall",
     "ToolResult",
+    "ToolSpec",
     "Usage",
     "UserMessage",
     "tool",

@@ -4,6 +4,8 @@ import tomllib
 
 import pytest
 
+from skillyard import Skillyard, SkillyardError
+
 
 @pytest.fixture
 def file(home):
@@ -80,3 +82,24 @@ def test_a_model_can_be_set_before_its_key(rig, file, monkeypatch):
     rig.json("config", "set", "model", "openai:a")
     rig.json("config", "set", "base_url", rig.server.url)
     assert tomllib.loads(file.read_text()) == {"model": "openai:a", "base_url": rig.server.url}
+
+
+def test_the_library_reads_and_writes_python_values_with_the_same_checks(file):
+    config = Skillyard().config
+    values = {
+        "limits.rounds": 7,
+        "read_only": True,
+        "grants.pdf.secrets": ["A", "B"],
+        "model_options.stop": ["5"],
+        "model_options.user": "5",
+    }
+    for key, value in values.items():
+        config.set(key, value)
+    assert {key: config.get(key) for key in values} == values
+    assert Skillyard().settings.limits.rounds == config.get()["limits"]["rounds"] == 7
+    before = file.read_text()
+    for key, value in [("model", "nobody:x"), ("limits.rounds", 0), ("base_url", None), ("x", 1)]:
+        with pytest.raises(SkillyardError):
+            config.set(key, value)
+    assert file.read_text() == before
+    assert [config.unset("read_only") for _ in "12"] == [True, False]

@@ -20,7 +20,11 @@ from tests.support.model_server import say
 from tests.support.rig import bash
 
 # The command line, held back after its imports so that several can be let go together.
-ON_A_SIGNAL = "from skillyard.cli.main import main; print(flush=True); input(); main()"
+ON_A_SIGNAL = """
+import skillyard.cli.run, skillyard.cli.runs, skillyard.runtime.runs
+from skillyard.cli.main import main
+print(flush=True); input(); main()
+"""
 
 # Forked after the imports, which would spread sixteen processes over seconds.
 SIXTEEN = """

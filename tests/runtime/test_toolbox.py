@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from skillyard import tool
+from skillyard import SkillyardError, tool
 from tests.support.rig import delivered, write_files
 
 
@@ -98,3 +98,10 @@ def test_tasks_are_served_in_order_even_if_one_gives_up(rig):
             return await asyncio.gather(*tasks), seen
 
     assert asyncio.run(main()) == (["0", "2", "3"], [0, 2, 3])
+
+
+def test_a_session_is_looked_for_at_the_first_call_so_that_making_a_toolbox_never_blocks(yard):
+    toolbox = yard.toolbox(session="ses_nothing")
+    with pytest.raises(SkillyardError) as raised:
+        toolbox.call("list_files")
+    assert raised.value.code == "session_not_found" and yard.sessions.list() == []

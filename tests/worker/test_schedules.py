@@ -271,3 +271,10 @@ def test_a_schedule_keeps_to_its_session_and_out_of_a_persons_way(rig, yard):
     assert [each.session_id for each in yard.sessions.list(here=True)] == [session]
     yard.sessions.delete(session)
     assert [run.error.code for run in work(yard, due + HOUR)] == ["session_not_found"]
+
+
+def test_adding_a_schedule_gives_the_warnings_that_its_runs_would_have(rig):
+    rig.bot(limits={"rounds": 51})
+    done = rig.cli("schedule", "add", "Go.", "--every", "1h", "--bot", "ada", *rig.flags, "--json")
+    [warning] = json.loads(done.stdout)["warnings"]
+    assert "cannot raise limits.rounds" in warning and warning in done.stderr

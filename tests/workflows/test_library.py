@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from skillyard import Skillyard
+from skillyard import Skillyard, Worker
 from skillyard.testing import ScriptedModel, call
 from tests.workflows.building import (
     Judge,
@@ -161,3 +161,13 @@ def test_files_given_to_a_run_are_in_its_workspace(tmp_path):
 def test_an_unknown_option_is_refused():
     with pytest.raises(TypeError, match="colour"):
         run(flow(), options={"colour": 1})
+
+
+def test_a_workflow_is_queued_once_for_its_key_and_a_worker_runs_it():
+    document = flow(put("a", 1))
+    with open_yard() as yard:
+        queued, again = (yard.workflows.submit(document, idempotency_key="k") for _ in "12")
+        assert (queued.status, again.run_id) == ("queued", queued.run_id)
+        asyncio.run(Worker(yard).drain())
+        done = yard.runs.result(queued.run_id)
+        assert (done.status, done.output) == ("completed", yard.workflows.run(document).output)

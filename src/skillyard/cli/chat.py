@@ -10,7 +10,7 @@ import click
 
 from skillyard.cli import options, terminal
 from skillyard.cli.presenter import Presenter, TextStream
-from skillyard.cli.run import TURN, introduce_model, open_turn, settings_for
+from skillyard.cli.turn import TURN, introduce_model, open_turn, settings_for
 from skillyard.core.errors import Failure, SkillyardError, bad_input
 from skillyard.runtime.secrets import redactor_for
 

@@ -10,7 +10,7 @@ from skillyard.cli import options, terminal
 from skillyard.core import config_file
 from skillyard.core.errors import SkillyardError
 from skillyard.core.settings import load_settings, user_file
-from skillyard.sandbox.select import check_sandbox
+from skillyard.runtime.config import Config, write
 
 
 @click.group()
@@ -23,10 +23,9 @@ def config() -> None:
 @options.JSON
 def get(key: str | None, as_json: bool) -> None:
     """Print the value of KEY that is in force here, or every setting."""
-    settings, warnings = load_settings({})
-    for warning in warnings:
+    for warning in load_settings({})[1]:
         terminal.warn(warning)
-    value = config_file.shown(key, config_file.in_force(settings, key))
+    value = Config().get(key)
     if as_json:
         terminal.out_json({"key": key, "value": value})
     elif isinstance(value, dict):
@@ -47,12 +46,7 @@ def set_(key: str, words: tuple[str, ...], as_json: bool) -> None:
     A KEY has dots between its parts: limits.rounds, grants.pdf.secrets. A list takes a VALUE for
     each item, and is replaced whole.
     """
-    _check_grants(key.rpartition(".")[2], words)
-    if key in ("model", "base_url") and len(words) == 1:
-        _check_model(key, words[0])
-    if key == "sandbox" and len(words) == 1:
-        check_sandbox(words[0], _enabled_plugins())
-    value = config_file.put(key, words)
+    value = write(key, words)
     said = config_file.shown(key, value)
     if as_json:
         terminal.out_json({"key": key, "value": said, "path": str(user_file())})
@@ -73,44 +67,13 @@ def set_(key: str, words: tuple[str, ...], as_json: bool) -> None:
 @options.JSON
 def unset(key: str, as_json: bool) -> None:
     """Take KEY out of your config.toml."""
-    removed = config_file.remove(key)
+    removed = Config().unset(key)
     if as_json:
         terminal.out_json({"key": key, "removed": removed, "path": str(user_file())})
     elif removed:
         terminal.note(f"Removed {key} from {user_file()}.")
     else:
         terminal.note(f"{key} is not set in {user_file()}.")
-
-
-def _check_grants(name: str, words: tuple[str, ...]) -> None:
-    """To the settings these are any text. The sandbox has their grammar."""
-    from skillyard.sandbox.network.hosts import check_hosts
-    from skillyard.sandbox.packages.names import check_packages
-
-    if check := {"allow_hosts": check_hosts, "packages": check_packages}.get(name):
-        check(words)
-
-
-def _check_model(key: str, value: str) -> None:
-    """The value alone: a key, an extra or the other of the two settings may come later."""
-    from skillyard.models import connect
-
-    if key == "model":
-        choice, at_fault = connect.ModelChoice(value, plugins=_enabled_plugins()), "model_not_found"
-    else:
-        choice, at_fault = connect.ModelChoice("openai-chat:any", value), "base_url_invalid"
-    try:
-        connect.check(choice)
-    except SkillyardError as error:
-        if error.code == at_fault:
-            raise
-
-
-def _enabled_plugins() -> tuple[str, ...]:
-    try:
-        return load_settings({})[0].plugins
-    except SkillyardError:  # a bad setting must not stand in the way of mending one
-        return ()
 
 
 def _assignments(table: dict[str, Any], prefix: str) -> Iterator[str]:

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from skillyard.cli import options, terminal
+from skillyard.cli.failures import OwnFailure
 from skillyard.cli.presenter import Presenter
 
 
@@ -61,7 +62,3 @@ def _has_piped_input() -> bool:
     with suppress(OSError):
         return any(fcntl.ioctl(sys.stdin, termios.FIONREAD, bytes(4)))
     return False
-
-
-class OwnFailure(Exception):
-    """Marks its cause as Skillyard's failure, whose status must not look like the command's."""

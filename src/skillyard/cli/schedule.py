@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from skillyard.cli import options, terminal
-from skillyard.cli.run import TURN, introduce_model, open_turn, settings_for, with_piped_input
+from skillyard.cli.turn import TURN, introduce_model, open_turn, settings_for, with_piped_input
 from skillyard.core.errors import bad_input
 from skillyard.runtime.schedules import WEBHOOK_SECRET, Schedule
 
@@ -51,6 +51,9 @@ def add(prompt: str, yes: bool, as_json: bool, **given: Any) -> None:
     task["bot"] = task["bot"] or (None if task["session"] else yard.bots.show().name)
     introduce_model(settings_for(yard, task), yes)
     added = yard.schedules.add(prompt, **own, **task)
+    for warning in added.warnings:
+        if warning not in yard.warnings:  # those were shown when it was opened
+            terminal.warn(warning)
     if as_json:
         terminal.out_json(added)
     else:

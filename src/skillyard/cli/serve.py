@@ -7,8 +7,8 @@ import msgspec
 
 from skillyard import serving
 from skillyard.cli import options, terminal
-from skillyard.cli.run import introduce_model
 from skillyard.cli.runs import local_time
+from skillyard.cli.turn import introduce_model
 from skillyard.cli.worker import log_to_stderr, until_stopped
 from skillyard.core.errors import SkillyardError
 from skillyard.core.scope import Scope

@@ -7,7 +7,7 @@ import click
 
 from skillyard.cli import options, terminal
 from skillyard.cli.presenter import Presenter
-from skillyard.cli.run import introduce_model
+from skillyard.cli.turn import introduce_model
 from skillyard.core.errors import SkillyardError
 from skillyard.core.text import counted, decode
 

@@ -57,6 +57,19 @@ def check_address(key: str, value: str) -> None:
         raise _refusal(f"The {key} setting has the wrong form.", f"Write it as {form}.")
 
 
+def words_for(key: str, value: Any) -> list[str]:
+    """A Python value, spelled as `put` takes it."""
+    kind = _type_of(key)
+    if value is None:
+        raise _refusal(f"{key} cannot hold a null.", "Unset it instead.")
+    items = value if _is_list(kind) and isinstance(value, list | tuple) else [value]
+    items = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in items]
+    return [
+        each if isinstance(each, str) and kind is not Any else msgspec.json.encode(each).decode()
+        for each in items
+    ]
+
+
 def put(key: str, words: Sequence[str]) -> Any:
     """Write the value that `words` spell, and return it."""
     import tomlkit
@@ -117,13 +130,17 @@ def _is_struct(kind: Any) -> bool:
     return hasattr(kind, "__struct_fields__")
 
 
+def _is_list(kind: Any) -> bool:
+    return tuple[str, ...] in (kind, *get_args(kind))
+
+
 def _parsed(key: str, words: Sequence[str]) -> Any:
     kind = _type_of(key)
     if _is_struct(kind) or get_origin(kind) is dict:
         raise _refusal(f"{key} is a table.", f"Set one of its entries: {key}.NAME.")
     if any(word != well_formed(word) for word in (key, *words)):
         raise _refusal("A setting must be UTF-8.", "Type it again.")
-    if tuple[str, ...] in (kind, *get_args(kind)):
+    if _is_list(kind):
         return [_item(key, word) for word in words]
     if len(words) != 1:
         raise _refusal(f"{key} takes one value.", "Quote one that has spaces.")

@@ -10,23 +10,21 @@ import msgspec
 from skillyard.assistant.manifest import Bot
 from skillyard.assistant.narrowing import as_bot
 from skillyard.core.errors import bad_input
-from skillyard.core.events import Event, Input, RunStarted, SkillPinned, facts_of
-from skillyard.core.evidence import SkillSelected
+from skillyard.core.events import Input, RunStarted, facts_of
 from skillyard.core.jobs import Job, Turn
 from skillyard.core.paths import this_project
-from skillyard.core.settings import with_model
+from skillyard.core.settings import Settings, with_model
 from skillyard.core.text import well_formed
 from skillyard.runtime.bots import find_bot, managed_bot
 from skillyard.runtime.folders import default_out
 from skillyard.runtime.host import Host
 from skillyard.runtime.inputs import PathLike, listed, own_workspace, require_writable, store_inputs
-from skillyard.runtime.options import RunOptions
+from skillyard.runtime.options import TaskOptions
 from skillyard.sandbox.beneath import free_name
 from skillyard.skills import skill_bundle
 from skillyard.skills.catalog import Catalog, scan
 from skillyard.skills.names import split_digests
 from skillyard.storage.blobs import Blobs
-from skillyard.tools.session_skills import Disclosure, pin, resets
 from skillyard.tools.submit import schema_of
 
 
@@ -38,7 +36,7 @@ class Admitted(msgspec.Struct, frozen=True):
     warnings: list[str]
 
 
-def turn_for(prompt: str, options: RunOptions) -> Turn:
+def turn_for(prompt: str, options: TaskOptions) -> Turn:
     if not prompt.strip():
         raise bad_input("prompt_missing", "There is no task.", "Say what to do.")
     output_type = options.get("schema")
@@ -46,11 +44,10 @@ def turn_for(prompt: str, options: RunOptions) -> Turn:
 
 
 async def admit(
-    host: Host, session_id: str, run_id: str, job: Job, options: RunOptions
+    host: Host, session_id: str, run_id: str, job: Job, options: TaskOptions
 ) -> Admitted:
     """The caller keeps the blobs in use, since the inputs are stored."""
-    earlier = await host.ledger.history(session_id, whole=False)
-    last = [None, *facts_of(earlier, RunStarted)][-1]
+    last = await _last_start(host, session_id)
     bot = await _bot_for(host, session_id, job, options.get("bot"), last)
 
     def on_the_disk() -> Admitted:
@@ -85,14 +82,6 @@ def with_inputs(
     return msgspec.structs.replace(started, inputs=inputs)
 
 
-def catalog_of(started: RunStarted, blobs: Blobs) -> Catalog:
-    """The skills of a run that was admitted earlier, or elsewhere. Blocks on the disk."""
-    limits = started.settings.limits
-    if started.skill_bundle and blobs.is_shared:
-        return skill_bundle.unpack(started.skill_bundle, blobs, limits)
-    return scan(list(filter(os.path.isdir, started.skill_roots)), limits)
-
-
 def for_a_worker(started: RunStarted, run_id: str, blobs: Blobs) -> RunStarted:
     """On another machine, the default folder for artifacts would be of use to nobody."""
     is_default = str(started.out_dir).endswith(f"/{default_out(run_id)}")
@@ -103,33 +92,25 @@ def for_a_worker(started: RunStarted, run_id: str, blobs: Blobs) -> RunStarted:
     )
 
 
-def bind_skills(
-    started: RunStarted, catalog: Catalog, earlier: Sequence[Event], blobs: Blobs
-) -> tuple[Catalog, list[msgspec.Struct]]:
-    """The skills that exist for a run, and the facts about them that it begins with.
+async def settings_for(host: Host, options: TaskOptions) -> Settings:
+    """Those that `admit` would give a turn, so that its model can be announced beforehand."""
+    job, session_id = Turn(""), await given_session(host, options)
+    last = await _last_start(host, session_id) if session_id else None
+    bot = await _bot_for(host, session_id, job, options.get("bot"), last)
+    asked = _of_host(host, job, model := options.get("model"))
+    return (as_bot(asked, bot, bool(model), []) if bot else asked).settings
 
-    One with a digest is snapshotted now, so that what is checked is what runs. Blocks on the disk.
-    """
-    bot, limits = started.bot, started.settings.limits
-    if bot and bot.skills is not None:
-        own = [catalog.require(name).name for name in bot.skills]
-        if outside := [name for name in started.skills if name not in own]:
-            message = f"The bot '{bot.name}' does not have the skill '{outside[0]}'."
-            raise bad_input("skill_not_found", message, "Add it to the manifest's `skills`.")
-        catalog = catalog.only(own)
-    facts = resets(Disclosure(earlier), catalog, limits)
-    wanted = {e.name: text for name, text in started.digests.items() if (e := catalog.find(name))}
-    for name in dict.fromkeys([*started.skills, *wanted]):
-        pinning = pin(catalog.require(name), blobs, limits)
-        digest = next(fact for fact in pinning if isinstance(fact, SkillPinned)).digest
-        if not digest.startswith(f"sha256:{wanted.get(name, '')}"):
-            raise bad_input(
-                "digest_mismatch",
-                f"The skill '{name}' is {digest}, not {wanted[name]}.",
-                "Restore its files, or review them and give the new digest.",
-            )
-        facts += [SkillSelected(name, "user"), *pinning] if name in started.skills else pinning
-    return catalog, facts
+
+async def given_session(host: Host, options: TaskOptions) -> str:
+    """The session that the options name, which must exist, or else ""."""
+    if session_id := options.get("session") or "":
+        await host.ledger.require_session(session_id)
+    return session_id
+
+
+async def _last_start(host: Host, session_id: str) -> RunStarted | None:
+    earlier = await host.ledger.history(session_id, whole=False)
+    return [None, *facts_of(earlier, RunStarted)][-1]
 
 
 async def _bot_for(
@@ -145,26 +126,32 @@ async def _bot_for(
     return await find_bot(host, own) if own else None
 
 
+def _of_host(host: Host, job: Job, model: str | None) -> RunStarted:
+    return RunStarted(
+        job=job,
+        settings=(with_model(host.settings, model) if model else host.settings).recorded(),
+        out_dir=None,
+        tools=tuple(tool.spec.name for tool in host.tools),
+        authorized=host.authorize is not None,
+        own_model=host.model is not None and not model,
+    )
+
+
 def _describe(
-    host: Host, run_id: str, job: Job, options: RunOptions, catalog: Catalog
+    host: Host, run_id: str, job: Job, options: TaskOptions, catalog: Catalog
 ) -> RunStarted:
     workspace = own_workspace(given) if (given := options.get("workspace")) else None
     out = options.get("out")
     folder = Path(out or workspace or default_out(run_id))
     names, digests = split_digests(listed(options.get("skills", ())))
-    model = options.get("model")
-    return RunStarted(
-        job=job,
-        settings=(with_model(host.settings, model) if model else host.settings).recorded(),
+    return msgspec.structs.replace(
+        _of_host(host, job, options.get("model")),
         out_dir=None if out is False else str(folder.expanduser().resolve()),
         workspace=str(workspace) if workspace else None,
         skills=tuple(dict.fromkeys(catalog.require(name).name for name in names)),
         digests={catalog.require(name).name: digest for name, digest in digests.items()},
         project=this_project(),
         skill_roots=tuple(catalog.roots),
-        tools=tuple(tool.spec.name for tool in host.tools),
-        authorized=host.authorize is not None,
-        own_model=host.model is not None and not model,
     )
 
 

@@ -11,7 +11,7 @@ from skillyard.runtime.ending import CANCELLED, end
 from skillyard.runtime.execution import execute
 from skillyard.runtime.folders import workspace_of
 from skillyard.runtime.host import Host
-from skillyard.runtime.turn import take_turn
+from skillyard.runtime.turn import load_chosen, take_turn
 from skillyard.runtime.wiring import Run, Surroundings, wire
 from skillyard.runtime.workspace_sync import WorkspaceSync, travels
 from skillyard.sandbox import artifacts
@@ -67,6 +67,8 @@ async def _do_job(host: Host, run: Run, sync: WorkspaceSync) -> Any:
             from skillyard.runtime.workflow_job import run_workflow
 
             return await run_workflow(host, run, job)
+        case OneCall() if run.started.skills:  # a person chose the skill that the call loads
+            return "".join((await load_chosen(run)).values())
         case OneCall(call=call):
             return (await run.toolbox.call("1", call)).text
 

@@ -6,12 +6,10 @@ from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
-import msgspec
-
 from skillyard.core.clock import iso, now_ms
 from skillyard.core.errors import bad_input
 from skillyard.core.events import VERSION, Event
-from skillyard.core.jobs import Exec, Job
+from skillyard.core.jobs import Exec
 from skillyard.core.judgement import HostJudge
 from skillyard.core.results import ExecResult, RunResult
 from skillyard.core.scope import Scope
@@ -20,38 +18,27 @@ from skillyard.core.text import well_formed
 from skillyard.models.model import Model
 from skillyard.runtime import starting
 from skillyard.runtime.admission import turn_for
-from skillyard.runtime.blocking import block_on, blocking
-from skillyard.runtime.bots import Bots
-from skillyard.runtime.cluster import Cluster
+from skillyard.runtime.blocking import blocking
 from skillyard.runtime.host import Host
 from skillyard.runtime.inputs import PathLike, listed
-from skillyard.runtime.installer import Installer
-from skillyard.runtime.memories import Memories
-from skillyard.runtime.options import ExecOptions, RunOptions, check_options
-from skillyard.runtime.plugins import Plugins, plugin_tools
-from skillyard.runtime.runs import Runs
-from skillyard.runtime.schedules import Schedules
+from skillyard.runtime.options import ExecOptions, RunOptions, TaskOptions, check_options
+from skillyard.runtime.parts import Parts
+from skillyard.runtime.plugins import plugin_tools
 from skillyard.runtime.secrets import redactor_for
-from skillyard.runtime.sessions import Sessions
-from skillyard.runtime.skills import Skills
 from skillyard.runtime.store import Store
-from skillyard.runtime.sweep import GcResult, sweep
-from skillyard.runtime.tokens import Tokens
+from skillyard.runtime.summary import typed
 from skillyard.runtime.toolbox import Toolbox
-from skillyard.runtime.tracing import traced
-from skillyard.runtime.workflows import Workflows
-from skillyard.storage.ledger import new_id
 from skillyard.tools.authorization import Authorize
 from skillyard.tools.built_in import check_names
 from skillyard.tools.function import tool
-from skillyard.tools.submit import as_output_type
 from skillyard.tools.tool import Tool
 
 if TYPE_CHECKING:
     from skillyard.runtime.doctor import DoctorReport
+    from skillyard.runtime.sweep import GcResult
 
 
-class Skillyard:
+class Skillyard(Parts):
     """Runs tasks with skills. One can serve many runs at once, from any thread or event loop.
 
     `settings` are those of docs/settings.md. What is not given comes from the environment and the
@@ -77,7 +64,7 @@ class Skillyard:
             "skill_dirs": folders,
             **settings,
         }
-        self.settings, self.warnings = load_settings(given)
+        self._settings, self.warnings = load_settings(given)
         self._tools = [_as_tool(each) for each in tools]
         taken = [each.spec.name for each in self._tools]
         plugged, skipped = plugin_tools(self.settings, taken)
@@ -86,39 +73,30 @@ class Skillyard:
         # With a plugin skipped, a name that is unknown may be one of its tools.
         mentioned = () if skipped else (*self.settings.disable_tools, *self.settings.ask)
         check_names(mentioned, [each.spec.name for each in self._tools])
-        if not isinstance(scope, Scope | None):
-            raise TypeError(f"scope must be a Scope, such as Scope(user='…'), not {scope!r}")
-        self._scope, self._store = scope or Scope(), Store(self.settings)
-        self._equip()
+        self._scope = Scope() if scope is None else _checked(scope)
+        self._store, self._is_view = Store(self.settings), False
 
-    def _equip(self) -> None:
-        self.skills = Skills(self.settings)
-        self.installer = Installer(self.settings)
-        self.runs = Runs(self._host)
-        self.sessions = Sessions(self._host)
-        self.bots = Bots(self._host)
-        self.memory = Memories(self._host)
-        self.schedules = Schedules(self._host)
-        self.plugins = Plugins(self.settings)
-        self.tokens = Tokens(self._host)
-        self.cluster = Cluster(self.settings, self._host)
-        has_judge = self._judge is not None
-        self.workflows = Workflows(self.settings, self._tools, has_judge, self._start, self._submit)
+    @property
+    def settings(self) -> Settings:
+        return self._settings
+
+    def with_scope(self, scope: Scope) -> Self:
+        """This Skillyard as another scope sees it. It shares the database, and closes nothing."""
+        return self._view(_checked(scope), self.settings)
 
     async def arun(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult:
         """Do a task. It returns when the run has ended, or waits for a person."""
-        result = await self._start(turn_for(prompt, options), options)
-        if result.status != "completed":
-            return result
-        return msgspec.structs.replace(
-            result, output=as_output_type(result.output, options.get("schema"))
-        )
+        check_options("run", options, RunOptions)
+        job = turn_for(prompt, options)
+        return typed(await starting.start(self._host(), job, options), options.get("schema"))
 
     async def asubmit(
-        self, prompt: str, *, idempotency_key: str | None = None, **options: Unpack[RunOptions]
+        self, prompt: str, *, idempotency_key: str | None = None, **options: Unpack[TaskOptions]
     ) -> RunResult:
         """Queue a task for a worker, and return at once. A key that was used gives that run."""
-        return await self._submit(turn_for(prompt, options), options, idempotency_key)
+        check_options("submit", options, TaskOptions)
+        job = turn_for(prompt, options)
+        return await starting.submit(self._host(), job, options, idempotency_key)
 
     async def aexec(
         self,
@@ -132,17 +110,14 @@ class Skillyard:
 
         With no command, the skill's `scripts/run-workflow.sh` gets `prompt`.
         """
+        check_options("exec", options, ExecOptions)
         argv = ("bash", "-c", command) if isinstance(command, str) else tuple(listed(command))
         job = Exec(skill, tuple(map(well_formed, argv)), well_formed(prompt))
         if redactor_for(self.settings).fact(job) != job:
             message = "The command holds the value of a secret, and a run records its command."
             raise bad_input("secret_invalid", message, "Write '$NAME' in a shell line instead.")
         with_skill = cast(RunOptions, {**options, "skills": [skill]})
-        return cast(ExecResult, await self._start(job, with_skill))
-
-    run = blocking(arun)
-    submit = blocking(asubmit)
-    exec = blocking(aexec)
+        return cast(ExecResult, await starting.start(self._host(), job, with_skill))
 
     async def stream(self, prompt: str, **options: Unpack[RunOptions]) -> AsyncIterator[Event]:
         """The run's events as they happen. The last has the type `result`, and the `RunResult`.
@@ -167,21 +142,30 @@ class Skillyard:
 
     def toolbox(self, **options: Unpack[ExecOptions]) -> Toolbox:
         """The skill tools, for an agent loop of your own."""
-        if session_id := options.get("session"):
-            block_on(self._host().ledger.require_session(session_id))
+        check_options("toolbox", options, ExecOptions)
         return Toolbox(self._host, options)
 
-    def doctor(self, skill: str | None = None) -> "DoctorReport":
+    async def adoctor(self, skill: str | None = None) -> "DoctorReport":
         """What works on this machine, or what a skill lacks here."""
         from skillyard.runtime.doctor import examine
 
-        return block_on(examine(self.settings, skill))
+        return await examine(self.settings, skill)
 
-    def gc(self) -> GcResult:
-        return block_on(sweep(self._host().ledger))
+    async def agc(self) -> "GcResult":
+        """Remove what a crash left, and what nothing refers to, in every scope."""
+        from skillyard.runtime.sweep import sweep
+
+        return await sweep(self._host().ledger)
+
+    run = blocking(arun)
+    submit = blocking(asubmit)
+    exec = blocking(aexec)
+    doctor = blocking(adoctor)
+    gc = blocking(agc)
 
     def close(self) -> None:
-        self._store.close()
+        if not self._is_view:
+            self._store.close()
 
     def __enter__(self) -> Self:
         return self
@@ -195,19 +179,11 @@ class Skillyard:
     async def __aexit__(self, *_: object) -> None:
         await asyncio.to_thread(self.close)
 
-    async def _start(self, job: Job, options: RunOptions) -> RunResult:
-        host, session_id = self._host(), await self._session(options)
-        with traced(options.get("on_event"), session_id) as watcher:
-            return await starting.start(host, session_id, job, options | {"on_event": watcher})
-
-    async def _submit(self, job: Job, options: RunOptions, key: str | None) -> RunResult:
-        return await starting.submit(self._host(), await self._session(options), job, options, key)
-
-    async def _session(self, options: RunOptions) -> str:
-        check_options(options)
-        if session_id := options.get("session"):
-            await self._host().ledger.require_session(session_id)
-        return session_id or new_id("ses")
+    def _view(self, scope: Scope, settings: Settings) -> Self:
+        view = copy.copy(self)
+        view._scope, view._settings, view._is_view = scope, settings, True
+        view._forget_parts()
+        return view
 
     def _host(self) -> Host:
         return Host(
@@ -226,14 +202,15 @@ def host_of(yard: Skillyard) -> Host:
     return yard._host()
 
 
-def view_of(
-    yard: Skillyard, scope: Scope | None = None, settings: Settings | None = None
-) -> Skillyard:
-    """For them too: the same Skillyard as one caller sees it. It is not to be closed."""
-    view = copy.copy(yard)
-    view._scope, view.settings = scope or yard._scope, settings or yard.settings
-    view._equip()
-    return view
+def with_settings(yard: Skillyard, settings: Settings) -> Skillyard:
+    """For them too: the same Skillyard, as one request has narrowed it."""
+    return yard._view(yard._scope, settings)
+
+
+def _checked(scope: Scope) -> Scope:
+    if not isinstance(scope, Scope):
+        raise TypeError(f"scope must be a Scope, such as Scope(user='…'), not {scope!r}")
+    return scope
 
 
 def _as_tool(given: Any) -> Tool:

@@ -5,25 +5,31 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any
 
+import msgspec
+
 from skillyard.core import events as e
 from skillyard.core.clock import iso, now_ms
 from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.jobs import Turn
 from skillyard.core.progress import Progress
 from skillyard.core.results import ENDED, RunResult
+from skillyard.core.settings import Settings
 from skillyard.runtime import queueing
-from skillyard.runtime.admission import bind_skills, catalog_of
 from skillyard.runtime.advancing import advance
 from skillyard.runtime.answers import Choice
+from skillyard.runtime.binding import bind_skills, catalog_of
 from skillyard.runtime.ending import CANCELLED, end
 from skillyard.runtime.folders import workspace_of
 from skillyard.runtime.host import Host
 from skillyard.runtime.options import OnEvent
 from skillyard.runtime.readiness import check_and_select_sandbox, check_host
 from skillyard.runtime.secrets import redactor_for
-from skillyard.runtime.summary import read_result, summarize
+from skillyard.runtime.summary import read_result, result_of, summarize
 from skillyard.runtime.tracing import harmless
 from skillyard.runtime.wiring import Surroundings
 from skillyard.runtime.workspace_sync import WorkspaceSync, travels
+from skillyard.sandbox.policy import Sandbox
+from skillyard.skills.catalog import Catalog
 from skillyard.storage import cancellations, queue
 from skillyard.storage.database import Held
 from skillyard.storage.faults import StorageFault
@@ -42,7 +48,7 @@ async def take_up(
     output_type: Any = None,
     waits: bool = True,
 ) -> RunResult:
-    """Advance a run whose id the caller holds. A bot's run, or a queued one, `waits` its turn.
+    """Advance a run whose id the caller holds. A bot's run, or a queued one, `waits` in order.
 
     Of two who answer at once, only one does: the other never answers the run's next request.
     """
@@ -68,7 +74,7 @@ async def take_up(
         _check_still_open(journal, answer, answers)
         if answers or not _is_stopped(journal.events):
             await _wake(host, journal, answers, output_type)
-    return summarize(run_id, info.session_id, "interrupted", journal.events)
+    return result_of(journal)
 
 
 async def hand_over(host: Host, run_id: str, answer: Choice | None) -> RunResult:
@@ -115,20 +121,42 @@ async def cancel_dead(host: Host, lease: Lease, before: str) -> None:
         await _cancel(host, await _reopen(host, lease, place.run_id, None))
 
 
+def open_journal(
+    lease: Lease, run_id: str, settings: Settings, watcher: OnEvent, events: Sequence[e.Event] = ()
+) -> Journal:
+    journal = Journal(lease, run_id, events, redactor_for(settings))
+    journal.watch(harmless(watcher))
+    return journal
+
+
+async def surround(
+    host: Host,
+    journal: Journal,
+    started: e.RunStarted,
+    catalog: Catalog,
+    sandbox: Sandbox | None,
+    output_type: Any,
+) -> tuple[Surroundings, list[msgspec.Struct]]:
+    """What `advance` needs, and for a run that has not begun, the facts that it begins with."""
+    ledger, is_turn = host.ledger, isinstance(started.job, Turn)
+    earlier = await ledger.history(journal.session_id, whole=is_turn, before=journal.run_id)
+    catalog, facts = (
+        await asyncio.to_thread(bind_skills, started, catalog, earlier, ledger.blobs)
+        if _is_new(journal.events)
+        else (catalog.only(started.bot.skills if started.bot else None), [])
+    )
+    return Surroundings(earlier, catalog, sandbox, output_type), facts
+
+
 async def _wake(
     host: Host, journal: Journal, answers: Sequence[e.Answered], output_type: Any
 ) -> None:
     """A run that has not begun fails for what it lacks. Any other stays, to be resumed."""
-    ledger, started, is_new = host.ledger, journal.started, _is_new(journal.events)
-    earlier = await ledger.history(journal.session_id, whole=True, before=journal.run_id)
+    started, is_new = journal.started, _is_new(journal.events)
     try:
         sandbox = await check_and_select_sandbox(host, started)
-        catalog = await asyncio.to_thread(catalog_of, started, ledger.blobs)
-        catalog, facts = (
-            await asyncio.to_thread(bind_skills, started, catalog, earlier, ledger.blobs)
-            if is_new
-            else (catalog.only(started.bot.skills if started.bot else None), [])
-        )
+        catalog = await asyncio.to_thread(catalog_of, started, host.ledger.blobs)
+        around, facts = await surround(host, journal, started, catalog, sandbox, output_type)
     except SkillyardError as error:
         if isinstance(error, StorageFault) or not is_new:
             raise
@@ -136,7 +164,7 @@ async def _wake(
     was_queued = isinstance(journal.events[-1].data, e.RunQueued)
     woken = e.RunDequeued() if was_queued else e.RunResumed()
     await journal.append(*answers, woken, *facts, durable=not is_new)
-    return await advance(host, journal, Surroundings(earlier, catalog, sandbox, output_type))
+    return await advance(host, journal, around)
 
 
 def _check_still_open(journal: Journal, answer: Choice | None, answers: list[e.Answered]) -> None:
@@ -146,10 +174,10 @@ def _check_still_open(journal: Journal, answer: Choice | None, answers: list[e.A
 
 
 def _is_new(events: Sequence[e.Event]) -> bool:
-    """Whether it has only ever been in the queue."""
+    """Whether it is not stored yet, or has only ever been in the queue."""
     begun = (e.RunDequeued, e.InputStaged)
-    is_queued = isinstance(events[-1].data, e.RunQueued)
-    return is_queued and not any(isinstance(event.data, begun) for event in events)
+    may_be_new = not events or isinstance(events[-1].data, e.RunQueued)
+    return may_be_new and not any(isinstance(event.data, begun) for event in events)
 
 
 def _is_stopped(events: Sequence[e.Event]) -> bool:
@@ -159,8 +187,7 @@ def _is_stopped(events: Sequence[e.Event]) -> bool:
 
 async def _reopen(host: Host, lease: Lease, run_id: str, watcher: OnEvent) -> Journal:
     events = await host.ledger.events(run_id)
-    journal = Journal(lease, run_id, events, redactor_for(events[0].data.settings))
-    journal.watch(harmless(watcher))
+    journal = open_journal(lease, run_id, events[0].data.settings, watcher, events)
     if not isinstance(events[-1].data, e.RunEnded | e.RunWaiting | e.RunQueued):
         await asyncio.to_thread(workspace_of(journal).recover)
     return journal

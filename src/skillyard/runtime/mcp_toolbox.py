@@ -71,16 +71,10 @@ class McpToolbox(Toolbox):
 
     async def load(self, name: str, digest: str = "") -> tuple[str, Pinned]:
         """As a person's choice, so even with the model's own tool for that taken away."""
-        host = self._host()
-        others = tuple(tool for tool in host.settings.disable_tools if tool != LOAD)
-        settings = msgspec.structs.replace(host.settings, disable_tools=others)
-        host = msgspec.structs.replace(host, settings=settings)
-        chosen = [f"{name}@{digest}" if digest else name]
-        _, events = await self._to_an_end(host, LOAD, {"skill_id": name}, chosen)
-        if (shown := _shown(events)).is_error:
-            raise SkillyardError("skill_not_loaded", f"Cannot load {name}. {shown.text}")
-        pin = next(facts_of(events, SkillPinned))
-        return shown.text, await asyncio.to_thread(Pinned, pin, host.ledger.blobs, settings.limits)
+        host, chosen = self._host(), [f"{name}@{digest}" if digest else name]
+        run, events = await self._to_an_end(host, LOAD, {"skill_id": name}, chosen)
+        pin, limits = next(facts_of(events, SkillPinned)), host.settings.limits
+        return run.output, await asyncio.to_thread(Pinned, pin, host.ledger.blobs, limits)
 
     def news(self, warnings: Sequence[str]) -> list[str]:
         """Those that the client has not had yet. Each call is a run, and would repeat most."""

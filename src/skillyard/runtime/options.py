@@ -1,6 +1,6 @@
-"""What a host can say about one run."""
+"""What a host can say about one run. Each call takes only the options that it can honour."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 from skillyard.core.events import Event, Input
@@ -9,7 +9,9 @@ from skillyard.runtime.inputs import PathLike
 OnEvent = Callable[[Event], None] | None
 
 
-class ExecOptions(TypedDict, total=False):
+class JobOptions(TypedDict, total=False):
+    """For any job, even one that is left to a worker."""
+
     files: Sequence[PathLike | Input]
     """Files or folders to copy into the workspace. An `Input` is one that is stored already."""
     out: PathLike | Literal[False] | None
@@ -18,11 +20,18 @@ class ExecOptions(TypedDict, total=False):
     """A folder of your own to work in, and so to change, instead of a private one."""
     session: str | None
     """The id of a session to go on with."""
+
+
+class ExecOptions(JobOptions, total=False):
+    """For a job that is done now."""
+
     on_event: OnEvent
     """Gets each event as it happens."""
 
 
-class RunOptions(ExecOptions, total=False):
+class TaskOptions(JobOptions, total=False):
+    """For a task that a model does."""
+
     skills: Sequence[str]
     """Skills to load before the first model call, as `NAME` or `NAME@DIGEST`."""
     schema: Any
@@ -33,6 +42,12 @@ class RunOptions(ExecOptions, total=False):
     """For this run, in place of the host's or the bot's."""
 
 
-def check_options(options: RunOptions) -> None:
-    if unknown := options.keys() - RunOptions.__annotations__.keys():
-        raise TypeError(f"There is no option {min(unknown)!r} for a run.")
+class RunOptions(TaskOptions, ExecOptions, total=False):
+    """For a task that is done now."""
+
+
+def check_options(call: str, options: Mapping[str, object], kind: type) -> None:
+    """`kind` is one of the above."""
+    if unknown := options.keys() - kind.__annotations__.keys():
+        known = ", ".join(sorted(kind.__annotations__))
+        raise TypeError(f"{call}() has no option {min(unknown)!r}. It takes {known}.")

@@ -15,13 +15,17 @@ from skillyard.runtime.delivery import download
 from skillyard.runtime.folders import default_out
 from skillyard.runtime.host import Host
 from skillyard.runtime.options import OnEvent
-from skillyard.runtime.summary import read_result
+from skillyard.runtime.summary import read_result, typed
 from skillyard.runtime.tracing import traced
 from skillyard.storage.ledger import RunInfo
+from skillyard.tools.submit import schema_of
 
 
 class Runs:
-    """Each method that goes on with a run returns when that ends or waits again."""
+    """Each method that goes on with a run returns when that ends or waits again.
+
+    The ledger keeps no Python type. Give a run's `schema` again, and its output is an instance.
+    """
 
     def __init__(self, host: Callable[[], Host]) -> None:
         self._host = host
@@ -39,9 +43,10 @@ class Runs:
         check_count("limit", limit)
         return await self._host().ledger.runs(limit, status, session, bot, before)
 
-    async def aresult(self, run_id: str) -> RunResult:
+    async def aresult(self, run_id: str, *, schema: Any = None) -> RunResult:
         """As it stands now, whether or not the run has ended."""
-        return await read_result(self._host().ledger, run_id)
+        _check(schema)
+        return typed(await read_result(self._host().ledger, run_id), schema)
 
     async def aevents(
         self, run_id: str, *, after: int = 0, limit: int | None = None
@@ -67,18 +72,25 @@ class Runs:
         folder = Path(out or default_out(run_id)).expanduser().resolve()
         return await download(await self.aresult(run_id), folder, self._host().ledger)
 
-    async def aresume(self, run_id: str, *, on_event: OnEvent = None) -> RunResult:
+    async def aresume(
+        self, run_id: str, *, schema: Any = None, on_event: OnEvent = None
+    ) -> RunResult:
         """Go on with an interrupted or queued run. Any other is left as it is."""
-        return await self._take_up(run_id, None, on_event)
+        return await self._take_up(run_id, None, schema, on_event)
 
     async def acancel(self, run_id: str) -> RunResult:
         return await lifecycle.cancel(self._host(), run_id)
 
     async def aapprove(
-        self, run_id: str, *, request_id: str | None = None, on_event: OnEvent = None
+        self,
+        run_id: str,
+        *,
+        request_id: str | None = None,
+        schema: Any = None,
+        on_event: OnEvent = None,
     ) -> RunResult:
         answer = answering(Answered(request_id or "", "approve"))
-        return await self._take_up(run_id, answer, on_event)
+        return await self._take_up(run_id, answer, schema, on_event)
 
     async def adeny(
         self,
@@ -86,10 +98,11 @@ class Runs:
         reason: str = "",
         *,
         request_id: str | None = None,
+        schema: Any = None,
         on_event: OnEvent = None,
     ) -> RunResult:
         answer = answering(Answered(request_id or "", "deny", reason))
-        return await self._take_up(run_id, answer, on_event)
+        return await self._take_up(run_id, answer, schema, on_event)
 
     async def aresolve(
         self,
@@ -98,19 +111,24 @@ class Runs:
         result: Any = None,
         *,
         request_id: str | None = None,
+        schema: Any = None,
         on_event: OnEvent = None,
     ) -> RunResult:
         """Say what to do about a command whose outcome is unknown."""
         if how not in ("retry", "result", "fail"):
             raise ValueError(f"how must be 'retry', 'result' or 'fail', not {how!r}")
         answer = answering(Answered(request_id or "", how, result))
-        return await self._take_up(run_id, answer, on_event)
+        return await self._take_up(run_id, answer, schema, on_event)
 
-    async def _take_up(self, run_id: str, answer: Choice | None, on_event: OnEvent) -> RunResult:
+    async def _take_up(
+        self, run_id: str, answer: Choice | None, schema: Any, on_event: OnEvent
+    ) -> RunResult:
+        _check(schema)
         host = self._host()
         with traced(on_event, (await host.ledger.run(run_id)).session_id) as watcher:
             async with host.ledger.database.hold(run_id):
-                return await lifecycle.take_up(host, run_id, watcher, answer)
+                result = await lifecycle.take_up(host, run_id, watcher, answer, output_type=schema)
+        return typed(result, schema)
 
     list = blocking(alist)
     result = blocking(aresult)
@@ -122,3 +140,8 @@ class Runs:
     approve = blocking(aapprove)
     deny = blocking(adeny)
     resolve = blocking(aresolve)
+
+
+def _check(schema: Any) -> None:
+    if schema is not None:
+        schema_of(schema)

@@ -13,12 +13,13 @@ from skillyard.core.clock import now_ms
 from skillyard.core.errors import Failure, bad_input, check_count
 from skillyard.core.events import Plan, RunEnded, Webhook, facts_of
 from skillyard.core.results import Status
-from skillyard.runtime.admission import admit, bind_skills, turn_for
+from skillyard.runtime.admission import admit, given_session, turn_for
+from skillyard.runtime.binding import bind_skills
 from skillyard.runtime.blocking import blocking
 from skillyard.runtime.bots import find_bot
 from skillyard.runtime.host import Host
 from skillyard.runtime.inputs import listed
-from skillyard.runtime.options import RunOptions, check_options
+from skillyard.runtime.options import TaskOptions, check_options
 from skillyard.runtime.readiness import check_and_select_sandbox
 from skillyard.runtime.secrets import redactor_for
 from skillyard.storage import deliveries, queue
@@ -51,6 +52,11 @@ class Schedule(msgspec.Struct, frozen=True):
     """How many of its times have passed with no run of their own."""
 
 
+class AddedSchedule(Schedule, frozen=True):
+    warnings: list[str]
+    """Those that a run with its options would have now."""
+
+
 class Schedules:
     """With no `bot`, each method means the default one."""
 
@@ -68,8 +74,8 @@ class Schedules:
         schedule_id: str | None = None,
         webhook: str | None = None,
         webhook_secret: str = WEBHOOK_SECRET,
-        **options: Unpack[RunOptions],
-    ) -> Schedule:
+        **options: Unpack[TaskOptions],
+    ) -> AddedSchedule:
         """Each run has this Skillyard's settings as they are now, and its `files` as they are then.
 
         `webhook_secret` is the name of the variable that holds it.
@@ -80,14 +86,13 @@ class Schedules:
 
         host, now = self._host(), now_ms()
         schedule_id = new_id("sch") if schedule_id is None else schedule_id
-        check_options(options)
+        check_options("schedules.add", options, TaskOptions)
         job = turn_for(prompt, options)
         plans.check_prompt(job.prompt, host.settings.limits)
         timing = parse_timing(at=at, every=every, cron=cron, tz=tz, now=now)
         if webhook is not None:
             check_webhook(webhook, webhook_secret)
-        if session := options.get("session"):
-            await host.ledger.require_session(session)
+        session = await given_session(host, options)
         last = await host.ledger.last_run(session) if session else None
         if last and not last.bot:
             message = f"A schedule is a bot's, and session {session} belongs to none."
@@ -96,7 +101,7 @@ class Schedules:
         bot = found.name
         await plans.check_free(_rows(host), bot, schedule_id)
         async with host.ledger.blobs.in_use():  # as for a run: what would fail then is refused now
-            run = await admit(host, session or "", plans.EACH_RUN, job, options | {"bot": bot})
+            run = await admit(host, session, plans.EACH_RUN, job, options | {"bot": bot})
             await asyncio.to_thread(bind_skills, run.started, run.catalog, (), host.ledger.blobs)
         await check_and_select_sandbox(host, run.started)
         if run.started.workspace and any(given.sha256 for given in run.started.inputs):
@@ -106,14 +111,15 @@ class Schedules:
             timing,
             redactor_for(host.settings).fact(run.asked),
             tuple(map(_absolute, listed(cast(Any, options.get("files", ()))))),
-            session,
+            session or None,
             bool(options.get("model")),
             Webhook(webhook, webhook_secret) if webhook else None,
             needs_manifest=found.digest is not None,
         )
         row = Stored(host.ledger.scope.key, bot, schedule_id, plan, next_after(timing, now))
         await _rows(host).put(row)
-        return await _shown(host, row)
+        fields = msgspec.structs.asdict(await _shown(host, row))
+        return AddedSchedule(**fields, warnings=run.warnings)
 
     async def alist(self, *, bot: str | None = None, all: bool = False) -> builtins.list[Schedule]:
         """With `all`, those of every bot."""

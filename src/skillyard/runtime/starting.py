@@ -1,4 +1,4 @@
-"""Starts a run: at once, in its turn, or by leaving it to a worker."""
+"""Starts a run: at once, from the queue, or by leaving it to a worker."""
 
 import asyncio
 import hashlib
@@ -9,51 +9,48 @@ import msgspec
 from skillyard.core import events as e
 from skillyard.core.clock import now_ms
 from skillyard.core.errors import SkillyardError, bad_input
-from skillyard.core.jobs import Job, Turn
+from skillyard.core.jobs import Job
 from skillyard.core.results import RunResult
-from skillyard.runtime import lifecycle
-from skillyard.runtime.admission import Admitted, admit, bind_skills, for_a_worker
+from skillyard.runtime.admission import Admitted, admit, for_a_worker, given_session
 from skillyard.runtime.advancing import advance
+from skillyard.runtime.binding import bind_skills
 from skillyard.runtime.host import Host
-from skillyard.runtime.options import RunOptions
+from skillyard.runtime.lifecycle import cancel_dead, open_journal, surround, take_up
+from skillyard.runtime.options import RunOptions, TaskOptions
 from skillyard.runtime.readiness import check_and_select_sandbox
 from skillyard.runtime.secrets import redactor_for
-from skillyard.runtime.summary import summarize
-from skillyard.runtime.tracing import harmless
-from skillyard.runtime.wiring import Surroundings
+from skillyard.runtime.summary import result_of, summarize
+from skillyard.runtime.tracing import harmless, traced
 from skillyard.sandbox.policy import Sandbox
 from skillyard.storage import queue
-from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger, new_id
 
 
-async def start(host: Host, session_id: str, job: Job, options: RunOptions) -> RunResult:
-    """Raises if the run cannot begin. Once it has, a failure is in its result."""
-    ledger, run_id = host.ledger, new_id("run")
-    async with ledger.blobs.in_use():
-        admitted = await admit(host, session_id, run_id, job, options)
-        sandbox = await check_and_select_sandbox(host, admitted.started)
-        if not admitted.started.bot:
-            return await _at_once(host, session_id, run_id, admitted, sandbox, options)
-        await _check_free(ledger, session_id, "waiting")
-        watcher = harmless(options.get("on_event"))
-        async with ledger.database.hold(run_id):
-            await _enqueue(ledger, session_id, run_id, admitted, e.RunQueued())
-            if watcher:
-                for event in await ledger.events(run_id):
-                    watcher(event)
-            return await lifecycle.take_up(host, run_id, watcher, output_type=options.get("schema"))
+async def start(host: Host, job: Job, options: RunOptions, new_session: str = "") -> RunResult:
+    """Raises if the run cannot begin. Once it has, a failure is in its result.
+
+    `new_session` is the id of its session, if the options name none.
+    """
+    session_id = await given_session(host, options) or new_session or new_id("ses")
+    run_id = new_id("run")
+    with traced(options.get("on_event"), session_id) as watcher:
+        options = options | {"on_event": watcher}
+        async with host.ledger.blobs.in_use():
+            admitted = await admit(host, session_id, run_id, job, options)
+            sandbox = await check_and_select_sandbox(host, admitted.started)
+            # A bot's sessions share a workspace, so its runs queue for it. Any other run needs
+            # only its session's lease, and is spared the queue's writes.
+            if not admitted.started.bot:
+                return await _at_once(host, session_id, run_id, admitted, sandbox, options)
+            return await _through_the_queue(host, session_id, run_id, admitted, options)
 
 
-async def submit(
-    host: Host, session_id: str, job: Job, options: RunOptions, key: str | None
-) -> RunResult:
+async def submit(host: Host, job: Job, options: TaskOptions, key: str | None) -> RunResult:
     """A key decides the run's id, so of two requests with one key only one can make it."""
+    session_id = await given_session(host, options) or new_id("ses")
     ledger, run_id, queued = host.ledger, new_id("run"), e.RunQueued(background=True)
     if key is not None:
-        asked = {
-            name: given for name, given in options.items() if name not in ("on_event", "schema")
-        }
+        asked = {name: given for name, given in options.items() if name != "schema"}
         run_id, queued = f"run_{_hash(ledger.scope, key)}", e.RunQueued(True, _hash(job, asked))
     if key is None or not await ledger.trace(run_id, 0, 1):
         if await queue.length(ledger) >= (limits := host.settings.limits).queued_runs:
@@ -85,11 +82,24 @@ async def join(
 async def _enqueue(
     ledger: Ledger, session_id: str, run_id: str, admitted: Admitted, queued: e.RunQueued
 ) -> None:
-    # Its skills are pinned when its turn comes. This is to refuse now what would fail then.
+    # Its skills are pinned when it leaves the queue. This is to refuse now what would fail then.
     if (started := admitted.started).skills or started.bot:
         await asyncio.to_thread(bind_skills, started, admitted.catalog, (), ledger.blobs)
     facts = [*map(e.Warned, admitted.warnings), queued]
     await join(ledger, session_id, run_id, started, facts)
+
+
+async def _through_the_queue(
+    host: Host, session_id: str, run_id: str, admitted: Admitted, options: RunOptions
+) -> RunResult:
+    ledger, watcher = host.ledger, harmless(options.get("on_event"))
+    await _check_free(ledger, session_id, "waiting")
+    async with ledger.database.hold(run_id):
+        await _enqueue(ledger, session_id, run_id, admitted, e.RunQueued())
+        if watcher:
+            for event in await ledger.events(run_id):
+                watcher(event)
+        return await take_up(host, run_id, watcher, output_type=options.get("schema"))
 
 
 async def _at_once(
@@ -100,19 +110,16 @@ async def _at_once(
     sandbox: Sandbox | None,
     options: RunOptions,
 ) -> RunResult:
-    ledger, started = host.ledger, admitted.started
-    async with ledger.lease(session_id) as lease:
-        await _check_free(ledger, session_id, "waiting", "queued")
-        earlier = await ledger.history(session_id, whole=isinstance(started.job, Turn))
-        catalog, facts = await asyncio.to_thread(
-            bind_skills, started, admitted.catalog, earlier, ledger.blobs
-        )
-        await lifecycle.cancel_dead(host, lease, before=run_id)
-        journal = Journal(lease, run_id, redactor=redactor_for(started.settings))
-        journal.watch(harmless(options.get("on_event")))
+    """An interrupted run of the session is cancelled only once this one is sure to begin."""
+    started, catalog, output_type = admitted.started, admitted.catalog, options.get("schema")
+    async with host.ledger.lease(session_id) as lease:
+        await _check_free(host.ledger, session_id, "waiting", "queued")
+        journal = open_journal(lease, run_id, started.settings, options.get("on_event"))
+        around, facts = await surround(host, journal, started, catalog, sandbox, output_type)
+        await cancel_dead(host, lease, before=run_id)
         await journal.append(started, *facts, *map(e.Warned, admitted.warnings))
-        await advance(host, journal, Surroundings(earlier, catalog, sandbox, options.get("schema")))
-    return summarize(run_id, session_id, "interrupted", journal.events)
+        await advance(host, journal, around)
+    return result_of(journal)
 
 
 def _hash(*parts: object) -> str:

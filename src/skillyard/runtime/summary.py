@@ -4,7 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
+
 from skillyard.core import events as e
+from skillyard.core.errors import bad_input
 from skillyard.core.evidence import SandboxApplied
 from skillyard.core.jobs import Exec, Turn, WorkflowJob
 from skillyard.core.judgement import Judgement
@@ -18,8 +21,11 @@ from skillyard.core.results import (
     Status,
     WorkflowResult,
 )
+from skillyard.core.text import shorten
+from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger
 from skillyard.storage.requests import unanswered
+from skillyard.tools.submit import as_output_type
 
 _STAGES = {
     "entry_point_missing": "load",
@@ -35,6 +41,23 @@ _STAGES = {
 async def read_result(ledger: Ledger, run_id: str) -> RunResult:
     info = await ledger.run(run_id)
     return summarize(run_id, info.session_id, info.status, await ledger.events(run_id))
+
+
+def result_of(journal: Journal) -> RunResult:
+    """For its owner, who is letting go: a run that has neither ended nor waits is interrupted."""
+    return summarize(journal.run_id, journal.session_id, "interrupted", journal.events)
+
+
+def typed(result: RunResult, output_type: Any) -> RunResult:
+    """With a completed run's output as an instance, if the host's `schema=` is a type."""
+    if result.status != "completed":
+        return result
+    try:
+        return msgspec.structs.replace(result, output=as_output_type(result.output, output_type))
+    except ValueError as error:
+        message = f"The output of {result.run_id} does not fit: {shorten(str(error), 300)}."
+        fix = "Give the type that it was started with, or read its result with no schema."
+        raise bad_input("schema_invalid", message, fix) from None
 
 
 def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.Event]) -> RunResult:

@@ -22,7 +22,6 @@ from skillyard.runtime.folders import default_out
 from skillyard.runtime.host import Host
 from skillyard.runtime.options import ExecOptions, RunOptions
 from skillyard.runtime.starting import start
-from skillyard.runtime.tracing import traced
 from skillyard.runtime.wiring import runs_commands
 from skillyard.skills.catalog import scan
 from skillyard.storage.ledger import new_id
@@ -37,8 +36,6 @@ class Toolbox:
     """One session, in which each call is a run: the same order, sandbox and ledger as a turn's."""
 
     def __init__(self, host: Callable[[], Host], options: ExecOptions) -> None:
-        if unknown := options.keys() - ExecOptions.__annotations__.keys():
-            raise TypeError(f"There is no option {min(unknown)!r} for a toolbox.")
         self._host, self._queue = host, _Queue()
         self.session_id = options.get("session") or new_id("ses")
         self._options = cast(RunOptions, dict(options))
@@ -85,9 +82,7 @@ class Toolbox:
         """The caller holds the queue's lock."""
         text = arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
         job = OneCall(ToolCall(new_id("call"), name, well_formed(text)))
-        with traced(self._options.get("on_event"), self.session_id) as watcher:
-            options: RunOptions = {**self._options, "on_event": watcher, "skills": skills}
-            result = await start(host, self.session_id, job, options)
+        result = await start(host, job, self._options | {"skills": skills}, self.session_id)
         self._options["files"] = ()  # they are in the workspace now
         self._artifacts |= {artifact.path: artifact for artifact in result.artifacts}
         self.out_dir = result.out_dir or self.out_dir

@@ -1,18 +1,20 @@
 """`Skillyard.workflows`: checking, inspecting and running them."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack, cast
 
 import msgspec
 
 from skillyard.core.errors import SkillyardError, bad_input
-from skillyard.core.jobs import Job, WorkflowJob
-from skillyard.core.results import RunResult, WorkflowResult
+from skillyard.core.jobs import WorkflowJob
+from skillyard.core.results import WorkflowResult
 from skillyard.core.settings import Settings
 from skillyard.core.text import counted
+from skillyard.runtime import starting
 from skillyard.runtime.blocking import blocking
+from skillyard.runtime.host import Host
 from skillyard.runtime.inputs import PathLike
-from skillyard.runtime.options import ExecOptions, RunOptions
+from skillyard.runtime.options import ExecOptions, JobOptions, RunOptions, check_options
 from skillyard.runtime.wiring import runs_commands
 from skillyard.skills.catalog import scan
 from skillyard.tools.built_in import described_tools
@@ -25,8 +27,6 @@ if TYPE_CHECKING:  # the package is imported at its point of use, so other runs 
     from skillyard.workflows.loading import Source
 
 Document: TypeAlias = PathLike | bytes | Mapping[str, Any]
-Start: TypeAlias = Callable[[Job, RunOptions], Awaitable[RunResult]]
-Submit: TypeAlias = Callable[[Job, RunOptions, str | None], Awaitable[RunResult]]
 
 
 class Inspection(msgspec.Struct, frozen=True):
@@ -41,20 +41,22 @@ class Inspection(msgspec.Struct, frozen=True):
 class Admitted:
     """A workflow and its input, found fit to run here."""
 
-    def __init__(self, job: WorkflowJob, skills: list[str], start: Start, submit: Submit) -> None:
+    def __init__(self, job: WorkflowJob, skills: list[str], host: Callable[[], Host]) -> None:
         self.needs_model = job.needs_model
-        self._job, self._skills, self._start, self._submit = job, skills, start, submit
+        self._job, self._skills, self._host = job, skills, host
 
     async def arun(self, **options: Unpack[ExecOptions]) -> WorkflowResult:
+        check_options("workflows.run", options, ExecOptions)
         with_skills = cast(RunOptions, {**options, "skills": self._skills})
-        return cast(WorkflowResult, await self._start(self._job, with_skills))
+        return cast(WorkflowResult, await starting.start(self._host(), self._job, with_skills))
 
     async def asubmit(
-        self, *, idempotency_key: str | None = None, **options: Unpack[ExecOptions]
+        self, *, idempotency_key: str | None = None, **options: Unpack[JobOptions]
     ) -> WorkflowResult:
-        """Queue it for a worker, and return at once."""
+        check_options("workflows.submit", options, JobOptions)
         with_skills = cast(RunOptions, {**options, "skills": self._skills})
-        return cast(WorkflowResult, await self._submit(self._job, with_skills, idempotency_key))
+        queued = await starting.submit(self._host(), self._job, with_skills, idempotency_key)
+        return cast(WorkflowResult, queued)
 
     run = blocking(arun)
     submit = blocking(asubmit)
@@ -67,10 +69,10 @@ class Workflows:
     """
 
     def __init__(
-        self, settings: Settings, tools: list[Tool], has_judge: bool, start: Start, submit: Submit
+        self, settings: Settings, tools: list[Tool], has_judge: bool, host: Callable[[], Host]
     ) -> None:
         self._settings, self._tools = settings, tools
-        self._has_judge, self._start, self._submit = has_judge, start, submit
+        self._has_judge, self._host = has_judge, host
 
     def check(self, document: Document, *, rubric: str | None = None) -> "list[WorkflowProblem]":
         """All that would keep it from running here. Nothing is executed."""
@@ -102,7 +104,21 @@ class Workflows:
         """A bad document or input raises, before anything is called. `runs.cancel` stops it."""
         return await self.admit(document, input, rubric=rubric).arun(**options)
 
+    async def asubmit(
+        self,
+        document: Document,
+        input: Document | None = None,
+        *,
+        rubric: str | None = None,
+        idempotency_key: str | None = None,
+        **options: Unpack[JobOptions],
+    ) -> WorkflowResult:
+        """Queue it for a worker, and return at once. A key that was used gives that run."""
+        admitted = self.admit(document, input, rubric=rubric)
+        return await admitted.asubmit(idempotency_key=idempotency_key, **options)
+
     run = blocking(arun)
+    submit = blocking(asubmit)
 
     def admit(
         self, document: Document, input: Document | None = None, *, rubric: str | None = None
@@ -140,7 +156,7 @@ class Workflows:
             needs_judge=needs.judge and self._has_judge,
             withheld=withheld,
         )
-        return Admitted(job, needs.skills, self._start, self._submit)
+        return Admitted(job, needs.skills, self._host)
 
     def tool(self, *, rubric: str | None = None) -> Tool:
         """For a model to check and run workflows that it wrote, under this admission."""

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from skillyard.core.errors import SkillyardError
-from skillyard.runtime.api import Skillyard, host_of, view_of
+from skillyard.runtime.api import Skillyard, host_of
 from skillyard.server import errors
 from skillyard.server.addresses import Addresses
 from skillyard.server.rates import Rates
@@ -59,7 +59,7 @@ class Guard:
                 if wait := self._rates.take(token.token_id, time.monotonic()):
                     more["retry-after"] = str(math.ceil(wait))
                     raise self._limits.exceeded("requests_a_minute", "The rate of requests")
-                yard = view_of(self._yard, token.scope)
+                yard = self._yard.with_scope(token.scope)
                 scope["state"] = {"yard": yard, "token": token, "token_id": token.token_id}
             receive = await self._bounded(scope["path"], headers, receive)
         except SkillyardError as error:

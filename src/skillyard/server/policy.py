@@ -10,7 +10,7 @@ from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Event, RunStarted, ScheduleCreated, ScheduleFired, facts_of
 from skillyard.core.limits import Limits
 from skillyard.core.text import well_formed
-from skillyard.runtime.api import Skillyard, host_of, view_of
+from skillyard.runtime.api import Skillyard, host_of, with_settings
 from skillyard.tools.built_in import check_names
 
 _NAME_BYTES = 200
@@ -51,7 +51,7 @@ async def narrowed(yard: Skillyard, asked: Asking) -> Skillyard:
         disable_tools=(*settings.disable_tools, *asked.disable_tools),
         limits=replace(settings.limits, **lower),
     )
-    return view_of(yard, settings=settings)
+    return with_settings(yard, settings)
 
 
 async def works_on_the_host(yard: Skillyard, session_id: str) -> bool:

@@ -6,7 +6,7 @@ import msgspec
 from litestar import Router, delete, get, post
 from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 
-from skillyard.runtime.schedules import Schedule
+from skillyard.runtime.schedules import AddedSchedule, Schedule
 from skillyard.server import policy
 from skillyard.server.context import Yard
 from skillyard.server.paging import Cursor, Limit, page
@@ -42,7 +42,7 @@ async def list_schedules(
 
 
 @post()
-async def add_schedule(yard: Yard, data: JSONBody[NewSchedule]) -> Schedule:
+async def add_schedule(yard: Yard, data: JSONBody[NewSchedule]) -> AddedSchedule:
     """Have a task run later, once or again and again."""
     policy.check_model(yard, data.model)
     limits = yard.settings.limits
