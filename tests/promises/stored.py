@@ -1,0 +1,127 @@
+"""A project and a home with some of everything, as a release stored them.
+
+    python -m tests.promises.stored format-N
+
+makes the archive for a new version of the formats. One that exists is never made again.
+"""
+
+import asyncio
+import json
+import os
+import shutil
+import sys
+import tarfile
+from contextlib import chdir, closing
+from pathlib import Path
+
+import apsw
+import msgspec
+
+from skillyard import Scope, Skillyard
+from skillyard.testing import ScriptedModel, call
+from tests.durability.workflow_parts import chain, flow, gate
+from tests.support.rig import write_files, write_skill
+
+ARCHIVES = Path(__file__).parent
+MADE_IN = "/tmp/skillyard-stored"
+"""A run records its folders, so `unpack` respells this."""
+
+SHOUT = {"node": "code", "label": "shout", "language": "python", "as": "out"}
+WORKFLOW = flow(
+    chain(gate("Go on?"), SHOUT | {"code": "lambda s: s['word'].upper()"}), output="out"
+)
+
+
+def everything(yard):
+    """What a user can read back, as plain data."""
+    runs = yard.runs.list()
+    found = {
+        "runs": runs,
+        "results": [yard.runs.result(run.run_id) for run in runs],
+        "events": [yard.runs.events(run.run_id) for run in runs],
+        "sessions": [yard.sessions.show(each.session_id) for each in yard.sessions.list()],
+        "bots": yard.bots.list(),
+        "memory": yard.memory.search("tea", bot="ada"),
+        "schedules": yard.schedules.list(all=True),
+        "tokens": yard.tokens.list(),
+        "another scope's runs": yard.with_scope(Scope(user="other")).runs.list(),
+        "settings": yard.config.get("limits.rounds"),
+    }
+    return json.loads(msgspec.json.encode(found))
+
+
+def unpack(archive, folder):
+    with tarfile.open(archive) as packed:
+        packed.extractall(folder, filter="fully_trusted")
+    for file in (folder / "expected.json", folder / "project/skillyard.lock"):
+        file.write_text(file.read_text().replace(MADE_IN, str(folder)))
+    for link in [each for each in folder.rglob("*") if each.is_symlink()]:
+        target = os.readlink(link).replace(MADE_IN, str(folder))
+        link.unlink()
+        link.symlink_to(target)
+    with closing(apsw.Connection(str(folder / "home/ledger.db"))) as db:
+        for table, column in (("events", "data"), ("schedules", "plan"), ("runs", "project")):
+            update = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
+            db.execute(update, (MADE_IN, str(folder)))
+    return json.loads((folder / "expected.json").read_text())
+
+
+def _yard(*replies, **settings):
+    model = ScriptedModel(*replies)
+    return Skillyard(model, skill_dirs=[".agents/skills"], allow_code=True, **settings)
+
+
+def _fill():
+    load, ids = call("skill_read_instructions", skill_id="tally"), {}
+    write_skill("../source", "tally", files={"scripts/tally.sh": 'wc -l <"$1" >>tally.txt\n'})
+    write_files(".", {"data.csv": "a,b\n1,2\n", "ada.yaml": "version: 1\nname: ada\n"})
+    with Skillyard() as yard:
+        yard.config.set("limits.rounds", 12)
+        yard.installer.add("../source/tally")
+        yard.bots.add("ada.yaml")
+        token = yard.tokens.create("first").token
+
+    tally = call("bash", command="scripts/tally.sh data.csv")
+    with _yard(load, tally, "A long answer. " * 2000) as yard:  # too long for its row
+        ids["completed"] = yard.run("Count.", files=["data.csv"], out=False).run_id
+    with _yard(load, tally, ask=["bash"]) as yard:
+        ids["waiting"] = yard.run("Count, if you may.", files=["data.csv"]).run_id
+    with _yard(load, tally, call("bash", command="sleep 600")) as yard:
+        ids["interrupted"] = asyncio.run(_interrupted(yard))
+    with _yard(call("memory_save", key="drink", text="Green tea."), "Noted.", "Hello.") as yard:
+        yard.run("I drink green tea.", bot="ada")
+        yard.with_scope(Scope(user="other")).run("Hello.")
+        yard.schedules.add("Good morning.", cron="0 9 * * *", tz="Europe/Oslo", bot="ada")
+        yard.bots.export("ada", "ada.export")
+        ids["workflow"] = yard.workflows.run(WORKFLOW, {"word": "kept"}).run_id
+        ids["queued"] = yard.submit("Later.").run_id
+        return {"ids": ids, "token": token, "everything": everything(yard)}
+
+
+async def _interrupted(yard):
+    events = yard.stream("Count, and wait.", files=["data.csv"])
+    async for event in events:
+        if event.type == "effect.prepared" and "sleep" in str(event.data):
+            break
+    await events.aclose()
+    return event.run_id
+
+
+def _impersonal(member):
+    """Without this machine's user, its caches, and the links to its Python."""
+    if member.name.startswith("./home/cache") or Path(member.name).parent.name == "bin":
+        return None
+    return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
+
+
+if __name__ == "__main__":
+    root = Path(MADE_IN)
+    (root / "project").mkdir(parents=True)
+    os.environ |= {"HOME": str(root), "SKILLYARD_HOME": str(root / "home")}
+    try:
+        with chdir(root / "project"):
+            (root / "expected.json").write_text(json.dumps(_fill(), indent=1))
+        with tarfile.open(ARCHIVES / f"{sys.argv[1]}.tar.xz", "x:xz") as archive:
+            archive.add(root, ".", filter=_impersonal)
+    finally:
+        shutil.rmtree(root)

@@ -1,0 +1,87 @@
+"""What users stored with a release opens whole, and its runs go on."""
+
+import asyncio
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from skillyard import Skillyard, SkillyardError, Worker
+from skillyard.testing import ScriptedModel, call
+from tests.promises.stored import ARCHIVES, everything, unpack
+from tests.support.rig import delivered
+
+pytestmark = pytest.mark.embedded
+
+
+@pytest.fixture(params=["format-1"])
+def stored(request, rig, monkeypatch):
+    expected = unpack(ARCHIVES / f"{request.param}.tar.xz", rig.folder)
+    monkeypatch.setenv("SKILLYARD_HOME", str(rig.folder / "home"))
+    monkeypatch.chdir(rig.folder / "project")
+    return expected
+
+
+def as_known(now, then):
+    """`now`, less the fields that have been added since."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {key: as_known(now[key], then[key]) for key in now if key in then}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return list(map(as_known, now, then))
+    return now
+
+
+def test_everything_reads_as_it_did(stored):
+    with Skillyard() as yard:
+        assert as_known(everything(yard), stored["everything"]) == stored["everything"]
+        assert b"".join(yard.runs.artifact(stored["ids"]["completed"], "tally.txt")) == b"2\n"
+
+
+def test_each_unfinished_run_goes_on_and_repeats_no_command(stored):
+    ids, model = stored["ids"], ScriptedModel("Resumed.", "Approved.", "Taken up.")
+    with Skillyard(model) as yard:
+        resumed, approved = yard.runs.resume(ids["interrupted"]), yard.runs.approve(ids["waiting"])
+        assert "outcome is unknown" in model.requests[0].messages[-1].text
+        assert (resumed.output, delivered(resumed)["tally.txt"]) == ("Resumed.", "2\n")
+        assert (approved.output, delivered(approved)["tally.txt"]) == ("Approved.", "2\n")
+        assert yard.runs.approve(ids["workflow"]).output == "KEPT"
+        asyncio.run(Worker(yard, clock=lambda: 0).drain())
+        assert yard.runs.result(ids["queued"]).output == "Taken up."
+
+
+def test_a_session_keeps_its_history_its_skill_and_its_files(stored):
+    model = ScriptedModel(call("bash", command="scripts/tally.sh data.csv"), "Again.")
+    with Skillyard(model) as yard:
+        session = yard.runs.result(stored["ids"]["completed"]).session_id
+        assert delivered(yard.run("Again.", session=session)) == {"tally.txt": "2\n2\n"}
+    assert "A long answer. " * 2000 in [message.text for message in model.requests[0].messages]
+
+
+def test_the_schedule_fires(stored):
+    with Skillyard(ScriptedModel("Done.", "Done.")) as yard:
+        asyncio.run(Worker(yard, clock=lambda: 4_000_000_000_000).drain())
+        assert yard.schedules.list(bot="ada")[0].last_run.status == "completed"
+
+
+def test_the_export_is_imported_into_another_home(stored, home, monkeypatch):
+    monkeypatch.setenv("SKILLYARD_HOME", str(home))
+    with Skillyard() as yard:
+        imported = yard.bots.import_("ada.export")
+        assert (imported.runs, imported.memories, imported.schedules) == (1, 1, 1)
+        assert "Green tea." in str(yard.memory.search("tea", bot="ada"))
+
+
+def test_the_token_lets_its_holder_in(stored, served):
+    headers = {"authorization": f"Bearer {stored['token']}"}
+    url = f"{served.start().url}/v1/runs/{stored['ids']['completed']}"
+    assert httpx2.get(url, headers=headers, trust_env=False).json()["status"] == "completed"
+
+
+def test_the_lock_file_refuses_an_edit_and_restores_the_skill(stored):
+    Path(".agents/skills/tally/scripts/tally.sh").write_text("echo edited\n")
+    with Skillyard() as yard:
+        with pytest.raises(SkillyardError, match=r"changed: scripts/tally\.sh"):
+            yard.exec("tally", "true")
+        yard.installer.sync(force=True)
+        done = yard.exec("tally", "scripts/tally.sh data.csv", files=["data.csv"])
+    assert delivered(done) == {"tally.txt": "2\n"}
