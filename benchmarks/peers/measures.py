@@ -12,7 +12,7 @@ from benchmarks.peers.figures import Figure, Target
 from benchmarks.peers.many_skills import BEST, write_skills
 from benchmarks.peers.trials import Cost, scratch
 
-REPEATS, ENOUGH_S = 7, 20
+REPEATS, ENOUGH_CPU_S = 7, 20
 ROUNDS, MANY_ROUNDS, SKILLS = 500, 5_000, 10_000
 FEW_COMMANDS, MANY_COMMANDS = 5, 105
 
@@ -129,7 +129,7 @@ async def _medians(runs: Mapping[str, Trial], warm: bool = False) -> dict[str, C
     samples: dict[str, list[Cost]] = {label: [] for label in runs}
     for _ in range(REPEATS):
         for label, costs in samples.items():
-            if sum(cost.wall for cost in costs) < ENOUGH_S:
+            if sum(cost.cpu for cost in costs) < ENOUGH_CPU_S:
                 costs.append(await runs[label]())
     for label, costs in samples.items():
         print(f"  {label}: CPU {' '.join(f'{c.cpu:.2f}' for c in costs)} s", file=sys.stderr)

@@ -33,5 +33,6 @@ def _machine() -> str:
     return (
         f"{os.cpu_count()} cores ({model[1] if model else platform.machine()}) and {memory:.0f} GiB"
         f" with Linux {platform.release().partition('-')[0]}, Python {platform.python_version()},"
-        f" Node.js {node.removeprefix('v')} and {bwrap}"
+        f" Node.js {node.removeprefix('v')} and {bwrap},"
+        f" at a load average of {os.getloadavg()[1]:.1f}"
     )
