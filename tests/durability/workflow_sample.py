@@ -78,7 +78,7 @@ def go_on(yard, run_id, on_event=None):
         return yard.workflows.run(DOCUMENT, INPUT, on_event=on_event)
     if not (waiting := yard.runs.result(run_id).waiting):
         return yard.runs.resume(run_id, on_event=on_event)
-    options = {"request": waiting[0].request_id, "on_event": on_event}
+    options = {"request_id": waiting[0].request_id, "on_event": on_event}
     if waiting[0].reason == "outcome_unknown":
         return yard.runs.resolve(run_id, "retry", **options)
     return yard.runs.approve(run_id, **options)

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import glob
 import os
 
 import pytest
@@ -53,9 +54,8 @@ async def test_a_client_loads_a_skill_runs_its_script_and_reads_what_it_made(rig
 async def test_a_call_that_is_given_up_is_cancelled_and_its_command_ended(rig, home, connect):
     async with connect() as client:
         slow = asyncio.create_task(call(client, "bash", command="mkfifo pipe; sleep 600 <> pipe"))
-        [pipe] = await asyncio.to_thread(
-            eventually, lambda: list(home.glob("**/sessions/*/*/pipe"))
-        )
+        pattern = f"{home}/**/sessions/*/*/pipe"  # `Path.glob` fails if a folder goes meanwhile
+        [pipe] = await asyncio.to_thread(eventually, lambda: glob.glob(pattern, recursive=True))
         await asyncio.to_thread(eventually, lambda: _has_reader(pipe))
         slow.cancel()
         with rig.yard() as yard:

@@ -147,8 +147,8 @@ def test_a_bots_tools_keep_to_its_own_schedules_and_to_limits(rig, yard):
     [
         ({"at": "2001-01-01 09:00"}, "at: "),
         ({"at": "03/04/2099"}, "ambiguous"),
-        ({"every": "1h", "id": "a b"}, "id: "),
-        ({"every": "1h", "id": "taken"}, "already"),
+        ({"every": "1h", "schedule_id": "a b"}, "id: "),
+        ({"every": "1h", "schedule_id": "taken"}, "already"),
         ({"every": "1h", "tz": "Mars/Base"}, "tz"),
         ({"every": "1h", "files": ["absent"]}, "no file"),
         ({"every": "1h", "skills": ["absent"]}, "no skill"),
