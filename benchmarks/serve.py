@@ -20,7 +20,7 @@ from concurrent.futures import ProcessPoolExecutor
 from mock_model import answer
 
 from skillyard import Skillyard, serve
-from skillyard.worker.process import make_room
+from skillyard.cli.process import make_room
 
 ROUNDS, MODEL_S, MOST_S, MOST_HELD_S = 10, 0.2, 8, 0.25
 

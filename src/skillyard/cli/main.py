@@ -1,5 +1,6 @@
 """The `skillyard` command. It imports only the subcommand that is asked for."""
 
+import gc
 import io
 import sys
 from collections.abc import Iterator, Mapping
@@ -10,6 +11,7 @@ from typing import NoReturn
 import click
 
 from skillyard.cli.failures import report
+from skillyard.cli.process import make_room
 from skillyard.cli.tracing import export_traces
 
 # Every command takes it, wherever the user puts it. `report` is what reads it.
@@ -89,6 +91,7 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
+    make_room()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -99,4 +102,5 @@ def main() -> NoReturn:
         status = 2
     except (Exception, KeyboardInterrupt) as error:
         status = report(error)
+    gc.freeze()  # or the interpreter would search every module for garbage, as it exits
     sys.exit(status or 0)

@@ -12,7 +12,6 @@ import click
 
 from skillyard.cli import options, terminal
 from skillyard.worker.loop import Worker
-from skillyard.worker.process import make_room
 
 
 @click.command()
@@ -44,7 +43,6 @@ def until_stopped(work: Coroutine[Any, Any, None]) -> None:
         with suppress(asyncio.CancelledError):
             await task
 
-    make_room()
     asyncio.run(main())
 
 

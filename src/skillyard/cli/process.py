@@ -1,4 +1,4 @@
-"""Sets up a process that is to hold hundreds of runs at once."""
+"""Sets up a process of our own, which may come to hold hundreds of runs at once."""
 
 import gc
 import resource
@@ -6,7 +6,7 @@ from contextlib import suppress
 
 
 def make_room() -> None:
-    """For a process of our own. A host that embeds a worker or a server decides these itself."""
+    """A host that embeds Skillyard decides these itself."""
     with suppress(ValueError, OSError):  # each run holds a few locks and sockets
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
