@@ -53,13 +53,13 @@ class Append(msgspec.Struct, frozen=True):
 
     def _update_run(self, db: Connection) -> tuple[int, int, str]:
         """Gives the run's number, its next seq and its bot."""
-        status, background = None, 0
+        status, background = None, False
         for fact in self.facts:
             match fact:
                 case e.RunStarted():
                     self._insert_run(db, fact)
                 case e.RunQueued():
-                    status, background = "queued", int(fact.background)
+                    status, background = "queued", fact.background
                 case e.RunWaiting():
                     status = "waiting"
                 case e.RunResumed():
@@ -68,16 +68,21 @@ class Append(msgspec.Struct, frozen=True):
                     status = fact.status
         # Temporal is to hear of each change of status but the one that it brought about.
         is_news = status and not any(isinstance(fact, e.RunDequeued) for fact in self.facts)
+        # A column that is set has its indexes rewritten, even if it stays as it was.
+        changes = [
+            *([f"status = '{status}'"] if status else []),
+            *(["background = 1"] if background else []),
+            *(["dispatch_at = dispatch_at * 0"] if is_news else []),
+        ]
         update = f"""
-            UPDATE runs SET last_seq = last_seq + ?, status = COALESCE(?, status), updated_at = ?,
-                background = background | ?{", dispatch_at = dispatch_at * 0" if is_news else ""}
+            UPDATE runs SET {", ".join(["last_seq = last_seq + ?", "updated_at = ?", *changes])}
             WHERE id = ? AND status IN ('queued', 'running', 'waiting') AND (
                 SELECT fence = COALESCE(?, fence) FROM sessions WHERE id = session_id
                 {db.dialect.pinned}
             )
             RETURNING number, last_seq, bot
         """
-        values = (len(self.facts), status, self.at, background, self.run_id, self.fence)
+        values = (len(self.facts), self.at, self.run_id, self.fence)
         for run, last, bot in list(db.execute(update, values)):
             return run, last - len(self.facts) + 1, bot
         raise lease_lost(self.run_id)  # or it was cancelled in the queue, which takes no lease

@@ -9,7 +9,7 @@ import os
 import queue
 import threading
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,6 +49,7 @@ class SqliteDatabase:
                 self._connection = connect(self._path, was_used=was_used)
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._closed = False
+        self._syncs: bool | None = None
         self._thread = threading.Thread(target=self._serve, name="skillyard-ledger", daemon=True)
         self._thread.start()
 
@@ -107,12 +108,13 @@ class SqliteDatabase:
     def _transact(self, jobs: list[_Job]) -> list[Any]:
         """Each job's value or exception. A fault of the database itself fails them all."""
         connection = self._connection
-        sync = "FULL" if any(job.durable for job in jobs) else "NORMAL"
-        mode = "IMMEDIATE" if any(job.writes for job in jobs) else "DEFERRED"
         try:
-            connection.execute(f"PRAGMA synchronous={sync}; BEGIN {mode}")
+            if (durable := any(job.durable for job in jobs)) != self._syncs:
+                connection.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+                self._syncs = durable
+            connection.execute("BEGIN IMMEDIATE" if any(job.writes for job in jobs) else "BEGIN")
             try:
-                outcomes = self._work(jobs)
+                outcomes = [self._attempt(job, is_alone=len(jobs) == 1) for job in jobs]
                 connection.execute("COMMIT")
             finally:
                 if connection.in_transaction:
@@ -122,18 +124,14 @@ class SqliteDatabase:
             return [explain(error, self._path) for _ in jobs]
         return outcomes
 
-    def _work(self, jobs: list[_Job]) -> list[Any]:
-        self._connection.execute("SAVEPOINT job")
-        return [self._attempt(job) for job in jobs]
-
-    def _attempt(self, job: _Job) -> Any:
+    def _attempt(self, job: _Job, is_alone: bool) -> Any:
+        """One that fails is undone. A savepoint is dear, and needed only to spare the others."""
         try:
-            outcome = job.work(self._connection)
+            with nullcontext() if is_alone or not job.writes else self._connection:
+                return job.work(self._connection)
         except Exception as error:
             if isinstance(error, _FAULTS) and not isinstance(error, apsw.ConstraintError):
                 raise
-            self._connection.execute("ROLLBACK TO job")
+            if is_alone:
+                self._connection.execute("ROLLBACK; BEGIN")
             return error
-        if job.writes:
-            self._connection.execute("RELEASE job; SAVEPOINT job")
-        return outcome
