@@ -21,9 +21,10 @@ _PLAINER = {"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "o
 # An index would split a gram at a space or at ASCII punctuation, so Braille stands in for those.
 _UNSPLIT = {code: code if chr(code).isalnum() else 0x2800 + code for code in range(128)}
 _START = "\u2000"  # a space, so no folded text has it
-_WORD = re.compile(r"[^\W_\u0e00-\U0010ffff]+")  # from Thai on, the edge of a word says little
+# These two are compiled at their first use: such wide ranges would add 5 ms to every start.
+_WORD = r"[^\W_\u0e00-\U0010ffff]+"  # from Thai on, the edge of a word says little
 # Among the thousands of Chinese, Japanese and Korean characters, two say enough.
-_WIDE = re.compile("[\u2e80-\U0010ffff]")
+_WIDE = "[\u2e80-\U0010ffff]"
 
 
 def fold(text: str) -> str:
@@ -38,15 +39,16 @@ def fold(text: str) -> str:
 
 def at_start(word: str) -> str:
     """A piece that stands for a word that starts so; with one or two letters, for that word."""
-    return _START + word if _WORD.fullmatch(word) else word
+    return _START + word if re.fullmatch(_WORD, word) else word
 
 
 def held_by(scope: str, bot: str, folded: str) -> list[str]:
     """All the grams of a text."""
     text = folded.translate(_UNSPLIT)
     threes = {text[at : at + 3] for at in range(len(text))}
-    starts = (_START + start for start in {word[:3] for word in _WORD.findall(folded)})
-    grams = {*text, *(three[:2] for three in threes), *filterfalse(_WIDE.search, threes), *starts}
+    starts = (_START + start for start in {word[:3] for word in re.findall(_WORD, folded)})
+    narrow = filterfalse(re.compile(_WIDE).search, threes)
+    grams = {*text, *(three[:2] for three in threes), *narrow, *starts}
     return _tagged(scope, bot, grams)
 
 
@@ -64,7 +66,7 @@ def needed_for(scope: str, bot: str, pieces: Iterable[str]) -> list[str]:
             grams.append(text[:4])
             places = [at for at in places if at > 1]
         for three in filter(None, (text[at : at + 3] for at in places)):
-            grams += filter(None, (three[:2], three[1:])) if _WIDE.search(three) else [three]
+            grams += filter(None, (three[:2], three[1:])) if re.search(_WIDE, three) else [three]
     return _tagged(scope, bot, dict.fromkeys(grams))
 
 
