@@ -5,6 +5,7 @@ import sys
 import threading
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -52,6 +53,8 @@ def test_another_agent_runs_a_command(rig):
             return text_of(await call(client, "bash", command="echo $((6 * 7))"))
 
     assert asyncio.run(main()).startswith("42\n")
+    # uv compiles nothing, and without this every command would start slowly.
+    assert list(Path(sys.executable).parents[1].glob("lib/**/supervisor/__pycache__/main.*.pyc"))
 
 
 @alone("server")

@@ -1,10 +1,12 @@
 """What a backend asks of the supervisor, and the plan that tells the supervisor so."""
 
+import functools
 import marshal
 import os
 import resource
 import sys
 from collections.abc import Sequence
+from importlib.util import cache_from_source
 from pathlib import Path
 
 import msgspec
@@ -51,6 +53,7 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     by_group: bool = sys.platform != "linux"
 
     def supervisor_argv(self) -> list[str]:
+        _compile_supervisor()
         python = str(host_programs().python)
         return [*self.wrapper, python, "-I", "-S", "-c", _START, str(SUPERVISOR.parent)]
 
@@ -85,6 +88,15 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
                 "rlimits": rlimits,
             }
         )
+
+
+@functools.cache
+def _compile_supervisor() -> None:
+    """uv installs no bytecode, and in bubblewrap the supervisor cannot write its own."""
+    if not os.path.exists(cache_from_source(str(SUPERVISOR / "main.py"))):
+        import compileall
+
+        compileall.compile_dir(SUPERVISOR, quiet=2)
 
 
 def _encode(text: str) -> bytes:
