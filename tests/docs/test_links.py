@@ -1,0 +1,47 @@
+"""What a page refers to exists: files, headings, commands and their flags."""
+
+import re
+
+import click
+
+from skillyard.cli.main import cli
+from tests.docs.pages import PAGES, ROOT, anchors, links, spans
+
+
+def leads_somewhere(page, link):
+    path, _, anchor = link.partition("#")
+    target = (page.parent / path).resolve() if path else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+def is_a_command(span):
+    """In prose a command may lack its arguments, so only its names and its flags count."""
+    command, words = cli, span.split()[1:]
+    while isinstance(command, click.Group) and words and re.fullmatch("[a-z]+", words[0]):
+        if (command := command.commands.get(words.pop(0))) is None:
+            return False
+    flags = {"--help", *(flag for p in command.params for flag in p.opts + p.secondary_opts)}
+    return set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", span.partition(" -- ")[0])) <= flags
+
+
+def test_every_relative_link_leads_to_a_file_and_its_heading():
+    relative = [(page, link) for page in PAGES for link in links(page) if "://" not in link]
+    assert relative
+    assert not [(page.name, link) for page, link in relative if not leads_somewhere(page, link)]
+
+
+def test_the_readme_links_to_every_page():
+    linked = {ROOT / link.partition("#")[0] for link in ["README.md", *links(ROOT / "README.md")]}
+    assert not set(PAGES) - linked
+
+
+def test_a_command_that_is_named_in_prose_exists_with_its_flags():
+    named = [(page.name, s) for page in PAGES for s in spans(page) if s.startswith("skillyard ")]
+    named.remove(("tracing.md", "skillyard call"))  # the name of a span
+    assert not [(page, span) for page, span in named if not is_a_command(span)]
+
+
+def test_the_files_that_the_architecture_names_exist():
+    files = [span for span in spans(ROOT / "docs/architecture.md") if span.endswith(".py")]
+    assert files
+    assert not [file for file in files if not (ROOT / "src/skillyard" / file).exists()]
