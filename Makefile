@@ -7,7 +7,7 @@ CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 # Bytecode is made as it is needed, which is much quicker than for all that is installed.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-model test-packaging test-cluster bench constraints
+.PHONY: demo test lint model test-model test-packaging test-cluster bench constraints
 
 demo: $(INSTALLED)
 	$(BIN)/skillyard run "Give me a report on this table" -f examples/sales.csv -y </dev/null
@@ -20,6 +20,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+model: $(INSTALLED)
+	$(BIN)/python -c 'from skillyard.models.local.starter import SMOLLM2, install; list(install(SMOLLM2))'
 
 # On one worker, since the model takes every core.
 test-model: $(INSTALLED)
