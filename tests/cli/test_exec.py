@@ -91,3 +91,34 @@ def test_a_script_that_cannot_be_found_or_started_earns_a_hint(rig, tool):
     bare = rig.cli(*tool, "--", "scripts/args.py")
     assert bare.returncode == 126
     assert "python scripts/args.py" in bare.stderr
+
+
+def test_a_host_file_that_a_failed_command_names_earns_a_hint(rig, tool):
+    write_files(rig.folder, {"data/sales.csv": "1"})
+
+    def fix(*argv, **options):
+        with rig.yard() as yard:
+            return yard.exec("tool", argv, **options).error.fix
+
+    assert "add -f data/sales.csv" in fix("cat", "data/sales.csv")
+    assert "it is sales.csv in the" in fix("cat", "data/sales.csv", files=["data/sales.csv"])
+    assert "it is data/sales.csv" in fix("cat", str(rig.folder / "data/sales.csv"), files=["data"])
+    assert fix("/bin/false", "data/sales.csv", "/etc/passwd", ".", files=["data"]) == ""
+
+
+def test_a_failed_import_advises_no_tool_when_there_is_no_model(rig, tool):
+    with rig.yard() as yard:
+        fix = yard.exec("tool", "python -c 'import absent'").error.fix
+    assert "--with absent" in fix
+    assert "install_packages" not in fix
+
+
+def test_files_left_only_in_the_private_home_or_tmp_earn_one_warning(rig, tool, each_backend):
+    litter = "mkdir -p ~/.cache $TMPDIR/node-compile-cache; date | tee ~/.cache/a $_/b ~/.rc"
+    with rig.yard() as yard:
+        first = yard.exec("tool", f"{litter}; mkdir ~/d; date | tee ~/d/a.txt $TMPDIR/r.txt")
+        later = yard.exec("tool", litter, session=first.session_id)
+        made = yard.exec("tool", "date | tee kept $TMPDIR/scratch")
+    [warning] = [text for text in first.warnings if "Not delivered" in text]
+    assert ": $HOME/d/a.txt, $TMPDIR/r.txt. " in warning
+    assert not any("Not delivered" in text for text in later.warnings + made.warnings)

@@ -92,6 +92,13 @@ def test_installing_needs_approval_unless_it_was_allowed(rig):
     assert (request.tool, request.arguments) == ("install_packages", {"names": ["anything"]})
 
 
+def test_nobody_is_asked_about_a_call_that_could_only_fail(rig):
+    calls = call("install_packages", names=["./x"]), call("bash", line="true")
+    assert rig.run(*calls, settings={"ask": ["bash"]}).status == "completed"
+    assert [result.is_error for result in rig.results] == [True, True]
+    assert ("./x" in rig.texts[0], "Bad arguments" in rig.texts[1]) == (True, True)
+
+
 def test_a_run_whose_python_tool_is_gone_says_so_and_still_waits(rig):
     @tool
     def send(text: str) -> str:

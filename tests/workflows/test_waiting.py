@@ -10,6 +10,7 @@ from tests.durability.workflow_parts import (
     agent,
     both,
     chain,
+    child,
     collecting,
     each,
     flow,
@@ -185,3 +186,35 @@ def test_cancelling_stops_a_map_and_names_the_calls_under_way(rig):
         result = asyncio.run(main(yard))
     assert (result.status, sorted(began)) == ("cancelled", ["a", "b"])
     assert sum("is unknown" in text for text in result.warnings) == 2
+
+
+def refusal(yard, run_id, value):
+    with pytest.raises(SkillyardError) as caught:
+        yard.runs.resolve(run_id, "result", value)
+    assert caught.value.code == "answer_invalid"
+    return caught.value.fix
+
+
+def test_a_shell_step_takes_only_a_result_of_its_own_shape(rig, yard):
+    def die(event):
+        if event.type == "effect.prepared":
+            raise Crash
+
+    shell = {"node": "call", "label": "say", "via": "shell", "command": "true"}
+    document = flow(shell | {"as": "said", "deadline_s": 60}, output="said")
+    with rig.yard(allow_shell=True) as first, pytest.raises(Crash):
+        first.workflows.run(document, on_event=die)
+    run_id = yard.runs.resume(yard.runs.list()[0].run_id).run_id
+    for value in (7, {"exit_code": 0, "stdout": ""}):
+        assert '{"code": 0' in refusal(yard, run_id, value)
+    result = yard.runs.resolve(run_id, "result", {"code": 0})
+    assert result.output == {"code": 0, "stdout": "", "stderr": ""}
+
+
+def test_a_given_result_must_fit_the_schema_of_its_step_however_deep(yard):
+    inner = child(use("send", name="crash", more={"out": "Word"}))
+    inner["workflow"]["schemas"] = {"Any": {}, "Word": {"type": "string"}}
+    document = flow(each("names", inner))
+    run_id = yard.runs.resume(crashed(yard, document, {"names": ["a"]})).run_id
+    assert '{"type":"string"}' in refusal(yard, run_id, 7)
+    assert yard.runs.resolve(run_id, "result", "said").output["all"] == ["said"]

@@ -13,7 +13,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 import msgspec
 
 from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
-from skillyard.core.settings import Settings, read_toml, user_file
+from skillyard.core.settings import Settings, fix_for, read_toml, user_file
 from skillyard.core.text import well_formed
 
 Table = MutableMapping[str, Any]
@@ -152,7 +152,9 @@ def _parsed(key: str, words: Sequence[str]) -> Any:
         return msgspec.convert(words[0], kind, strict=False)
     except msgspec.ValidationError as error:
         choices = [each for each in get_args(kind) if isinstance(each, str)]
-        fix = f"Choose one of: {', '.join(choices)}." if choices else "Give another."
+        fix = (
+            f"Choose one of: {', '.join(choices)}." if choices else fix_for(error, "Give another.")
+        )
         raise _refusal(f"A bad value for {key}: {error}.", fix) from None
     except msgspec.DecodeError:  # as with --model-option, what is not JSON is text
         return words[0]

@@ -104,6 +104,14 @@ def with_model(settings: Settings, model: str) -> Settings:
     return replace(settings, model=model, base_url=None, model_options={}, context_tokens=None)
 
 
+def fix_for(error: msgspec.ValidationError, otherwise: str) -> str:
+    """What to give in place of a value of the wrong type."""
+    wanted = {"bool": "true or false", "int": "a whole number", "float": "a number"}
+    kind, has_type, _ = str(error).removeprefix("Expected `").partition("`, got ")
+    plain = wanted.get(kind.removesuffix(" | null")) if has_type else None
+    return f"Give {plain}." if plain else otherwise
+
+
 def user_file() -> Path:
     return config_dir() / "config.toml"
 
@@ -145,9 +153,8 @@ def _overlay(under: Settings, values: Mapping[str, Any], source: str, base: Path
         settings = msgspec.convert(merged, Settings, strict=False)
     except msgspec.ValidationError as error:
         problem = str(error).replace("`$.", "`")
-        raise bad_input(
-            "settings_invalid", f"A bad setting in {source}: {problem}.", "Correct it."
-        ) from None
+        message = f"A bad setting in {source}: {problem}."
+        raise bad_input("settings_invalid", message, fix_for(error, "Correct it.")) from None
     if settings.skill_dirs is None:
         return settings
     folders = (os.path.abspath(base / os.path.expanduser(path)) for path in settings.skill_dirs)

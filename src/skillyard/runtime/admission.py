@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -11,11 +12,13 @@ from skillyard.assistant.manifest import Bot
 from skillyard.assistant.narrowing import as_bot
 from skillyard.core.errors import bad_input
 from skillyard.core.events import Input, RunStarted, facts_of
-from skillyard.core.jobs import Job, Turn
+from skillyard.core.jobs import Exec, Job, Turn
+from skillyard.core.limits import Limits
 from skillyard.core.paths import this_project
 from skillyard.core.settings import Settings, with_model
 from skillyard.core.text import well_formed
 from skillyard.runtime.bots import find_bot, managed_bot
+from skillyard.runtime.execution import check_command
 from skillyard.runtime.folders import default_out
 from skillyard.runtime.host import Host
 from skillyard.runtime.inputs import PathLike, listed, own_workspace, require_writable, store_inputs
@@ -36,11 +39,21 @@ class Admitted(msgspec.Struct, frozen=True):
     warnings: list[str]
 
 
-def turn_for(prompt: str, options: TaskOptions) -> Turn:
+def turn_for(prompt: str, options: TaskOptions, limits: Limits) -> Turn:
     if not prompt.strip():
         raise bad_input("prompt_missing", "There is no task.", "Say what to do.")
-    output_type = options.get("schema")
-    return Turn(well_formed(prompt), None if output_type is None else schema_of(output_type))
+    return Turn(well_formed(prompt), schema_for(options.get("schema"), limits))
+
+
+def schema_for(given: Any, limits: Limits) -> dict[str, Any] | None:
+    """The checked JSON Schema that a `schema=` stands for."""
+    if isinstance(given, str | os.PathLike):
+        from skillyard.workflows.loading import load
+
+        source = load(given, limits, "schema")
+        if not isinstance(given := source.data, dict):
+            raise bad_input("schema_invalid", f"{source.file} is no JSON object.", "Give a schema.")
+    return None if given is None else schema_of(given)
 
 
 async def admit(
@@ -55,6 +68,8 @@ async def admit(
         warnings = [*host.warnings, *_problems(catalog)]
         workspace = options.get("workspace") or (last.workspace if last else None)
         asked = _describe(host, run_id, job, options | {"workspace": workspace}, catalog)
+        if isinstance(job, Exec):
+            check_command(job, catalog.require(asked.skills[0]))
         if host.ledger.blobs.is_shared:
             packed = skill_bundle.pack(catalog, host.ledger.blobs, warnings)
             asked = msgspec.structs.replace(asked, skill_bundle=packed)
@@ -72,7 +87,7 @@ def with_inputs(
     read_only = started.settings.read_only
     workspace = own_workspace(started.workspace) if started.workspace else None
     if started.out_dir and not read_only:
-        require_writable(Path(started.out_dir), "--out")
+        require_writable(Path(started.out_dir))
     files = [files] if isinstance(files, str | os.PathLike) else files
     paths = [each for each in files if not isinstance(each, Input)]
     inputs = store_inputs(paths, workspace, blobs, warnings, read_only)

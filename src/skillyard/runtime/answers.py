@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 import msgspec
 
 from skillyard.core.errors import bad_input
-from skillyard.core.events import Answered, CommandResult, Event, RunEnded
-from skillyard.core.jobs import Exec
+from skillyard.core.events import Answered, CommandResult, Event, RunEnded, RunQueued, RunWaiting
+from skillyard.core.jobs import Job, WorkflowJob
 from skillyard.storage.requests import unanswered
 
 Choice: TypeAlias = Callable[[Sequence[Event]], Answered]
@@ -21,11 +21,15 @@ def answering(answer: Answered) -> Choice:
         waiting = [each for each in waiting if answer.request_id in ("", each.request_id)]
         if not waiting:
             message = f"{run_id} is not waiting for {answer.request_id or 'an answer'}."
-            raise bad_input("not_waiting", message, f"See `skillyard runs show {run_id}`.")
+            fix = f"See `skillyard runs show {run_id}`."
+            if not isinstance(events[-1].data, RunEnded | RunWaiting | RunQueued):
+                fix = f"If it was interrupted, use `skillyard runs resume {run_id}`."
+            raise bad_input("not_waiting", message, fix)
         if len(waiting) > 1:
             ids = ", ".join(each.request_id for each in waiting)
             message = f"{run_id} waits for {len(waiting)} answers."
-            raise bad_input("request_ambiguous", message, f"Name one with --request: {ids}.")
+            fix = f"Name one with --request (in Python, request_id): {ids}."
+            raise bad_input("request_ambiguous", message, fix)
         resolves = waiting[0].reason == "outcome_unknown"
         if resolves == (answer.answer in ("approve", "deny")):
             message = f"That is no answer to a wait for {waiting[0].reason}."
@@ -34,16 +38,23 @@ def answering(answer: Answered) -> Choice:
                 message,
                 "Use `resolve`." if resolves else "Use `approve` or `deny`.",
             )
-        if answer.answer == "result" and isinstance(events[0].data.job, Exec):
-            _check_result(answer.value)
-        return msgspec.structs.replace(answer, request_id=waiting[0].request_id)
+        value = answer.value
+        if answer.answer == "result":
+            value = _checked(value, events[0].data.job, waiting[0].key)
+        return Answered(waiting[0].request_id, answer.answer, value)
 
     return choose
 
 
-def _check_result(result: Any) -> None:
+def _checked(result: Any, job: Job, key: str) -> Any:
+    """Once it is recorded, a result that no step can use would fail the run for good."""
+    if isinstance(job, WorkflowJob):
+        from skillyard.workflows.resolving import checked_result
+
+        return checked_result(job.document, key, result)
     try:
         msgspec.convert(result, CommandResult)
     except msgspec.ValidationError as error:
         fix = 'Give one like {"exit_code": 0, "stdout": ""}.'
         raise bad_input("answer_invalid", f"That is no command's result: {error}.", fix) from None
+    return result

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 
 import msgspec
 
-from skillyard.core.errors import bad_input
+from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Event, RunStarted, SkillPinned
 from skillyard.core.evidence import SkillSelected
 from skillyard.skills import skill_bundle
 from skillyard.skills.catalog import Catalog, scan
 from skillyard.storage.blobs import Blobs
 from skillyard.tools.session_skills import Disclosure, pin, resets
+
+_LISTED = "Install it, or take it out of the manifest's `skills` and add the bot again."
 
 
 def catalog_of(started: RunStarted, blobs: Blobs) -> Catalog:
@@ -31,7 +33,11 @@ def bind_skills(
     """
     bot, limits = started.bot, started.settings.limits
     if bot and bot.skills is not None:
-        own = [catalog.require(name).name for name in bot.skills]
+        try:
+            own = [catalog.require(name, _LISTED).name for name in bot.skills]
+        except SkillyardError as error:
+            message = f"The bot '{bot.name}' lists a skill that it cannot have. {error.message}"
+            raise bad_input(error.code, message, error.fix) from None
         if outside := [name for name in started.skills if name not in own]:
             message = f"The bot '{bot.name}' does not have the skill '{outside[0]}'."
             raise bad_input("skill_not_found", message, "Add it to the manifest's `skills`.")

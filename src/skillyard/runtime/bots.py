@@ -3,12 +3,12 @@
 import asyncio
 import builtins
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import IO
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from skillyard.assistant.manifest import DEFAULT, VERSION, Bot, check_id, read_manifest
 from skillyard.core import plugins
@@ -22,6 +22,7 @@ from skillyard.runtime.inputs import PathLike
 from skillyard.runtime.transfer.report import Transferred
 from skillyard.runtime.workspace_sync import files_of_bot
 from skillyard.sandbox.beneath import remove_tree
+from skillyard.skills.catalog import scan
 from skillyard.skills.names import split_digests
 from skillyard.storage.bots import BotRows
 from skillyard.tools.built_in import check_names
@@ -29,11 +30,16 @@ from skillyard.tools.built_in import check_names
 _PATH, _SHA256 = "SKILLYARD_BOT_MANIFEST", "SKILLYARD_BOT_SHA256"
 
 
+class AddedBot(Bot, frozen=True):
+    warnings: tuple[str, ...] = ()
+    """What would stop its runs here and now."""
+
+
 class Bots:
     def __init__(self, host: Callable[[], Host]) -> None:
         self._host = host
 
-    async def aadd(self, manifest: PathLike | bytes, *, sha256: str | None = None) -> Bot:
+    async def aadd(self, manifest: PathLike | bytes, *, sha256: str | None = None) -> AddedBot:
         """From a file, or from its bytes. A bot of that name gets the new manifest."""
         host = self._host()
         if isinstance(manifest, bytes):
@@ -41,7 +47,7 @@ class Bots:
         else:
             data, source = await asyncio.to_thread(_read, manifest), os.fspath(manifest)
         bot = read_manifest(data, source, sha256)
-        split_digests(bot.skills or ())
+        skills, _ = split_digests(bot.skills or ())
         if bot.model:
             providers.check_name(bot.model, plugins.offered("models", host.settings.plugins))
         check_names([*(bot.tools or ()), *bot.ask], [each.spec.name for each in host.tools])
@@ -49,7 +55,8 @@ class Bots:
         async with host.ledger.blobs.in_use():
             blob = await asyncio.to_thread(host.ledger.blobs.put, data)
             await _rows(host).put(bot.name, blob.sha256)
-        return bot
+        warnings = await asyncio.to_thread(_lacking, host, bot.name, skills) if skills else ()
+        return AddedBot(**asdict(bot), warnings=warnings)
 
     async def alist(self) -> builtins.list[Bot]:
         """Those that have a manifest, by name."""
@@ -143,6 +150,18 @@ def managed_bot() -> Bot | None:
         message = f"{_PATH if path else _SHA256} is set, and {_SHA256 if path else _PATH} is not."
         raise bad_input("manifest_invalid", message, "Set both, or neither.")
     return None
+
+
+def _lacking(host: Host, bot: str, skills: Sequence[str]) -> tuple[str, ...]:
+    """No more than a warning: a skill may be installed later, or be where the bot will run."""
+    folders = host.settings.skill_dirs
+    catalog = scan(folders and list(filter(os.path.isdir, folders)), host.settings.limits)
+    return tuple(
+        f"The bot '{bot}' lists the skill '{name}', which is not here."
+        f" {did_you_mean(name, catalog.skills)}It cannot run without it."
+        for name in skills
+        if not catalog.find(name)
+    )
 
 
 def _check_unmanaged(name: str) -> None:

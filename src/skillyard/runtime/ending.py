@@ -8,7 +8,7 @@ from skillyard.core import events as e
 from skillyard.core.errors import Failure, SkillyardError
 from skillyard.core.results import Artifact
 from skillyard.runtime.delivery import deliver
-from skillyard.sandbox import artifacts
+from skillyard.sandbox import artifacts, strays
 from skillyard.sandbox.workspace import Workspace
 from skillyard.skills.snapshot import restore
 from skillyard.storage.faults import StorageFault
@@ -62,4 +62,5 @@ def _collect(
     writes = (step for step in e.facts_of(journal.events, e.Prepared) if not step.repeatable)
     if not any(writes):
         return [], []
-    return artifacts.collect(workspace, journal.blobs, settings.limits)
+    found, warnings = artifacts.collect(workspace, journal.blobs, settings.limits)
+    return found, warnings if found else [*warnings, *strays.warnings_about(workspace)]

@@ -1,8 +1,9 @@
 """The job of `exec`: one command of a skill, with no model."""
 
 import os
-import re
 import shlex
+from collections.abc import Iterable
+from pathlib import Path
 
 import msgspec
 
@@ -11,23 +12,17 @@ from skillyard.core.events import CommandResult
 from skillyard.core.jobs import Exec
 from skillyard.core.messages import ToolCall
 from skillyard.core.text import some_of
+from skillyard.core.tree import files_of
+from skillyard.runtime.exec_hints import INTERPRETERS, hint_for
 from skillyard.runtime.turn import load_chosen
 from skillyard.runtime.wiring import Run
+from skillyard.skills.index import Entry
 from skillyard.storage.journal import Facts
 from skillyard.storage.requests import effect_or_ask
 from skillyard.tools.session_skills import Pinned
 
 WORKFLOW_SCRIPT = "scripts/run-workflow.sh"
-_INTERPRETERS = {
-    ".py": "python",
-    ".sh": "bash",
-    ".bash": "bash",
-    ".rb": "ruby",
-    ".pl": "perl",
-    **dict.fromkeys((".js", ".mjs", ".cjs", ".ts"), "node"),
-}
-_SCRIPTS = tuple(_INTERPRETERS)
-_CANNOT_EXECUTE = 126
+_NAME_A_COMMAND = "Name a command: skillyard exec {} -- COMMAND ARG..."
 
 
 async def execute(run: Run, job: Exec) -> str:
@@ -58,43 +53,39 @@ async def execute(run: Run, job: Exec) -> str:
         await commands.prepare(name)
     result = await effect_or_ask(run.journal, "exec", call, act, CommandResult)
     if result.limit == "command_seconds":
-        raise SkillyardError("timeout", result.notes[0], "Allow it more with --timeout.")
+        fix = "Allow it more with --timeout, or the setting limits.command_seconds."
+        raise SkillyardError("timeout", result.notes[0], fix)
     if result.limit:
         raise limits.exceeded(result.limit, "The command")
     if result.exit_code:
         message = f"The command ended with exit code {result.exit_code}."
-        notes = [*result.notes, _hint(run, skill, argv, result.exit_code)]
+        notes = [*result.notes, hint_for(run, skill, argv, result)]
         raise SkillyardError("command_failed", message, " ".join(filter(None, notes)))
     for note in result.notes:
         await run.journal.warn(note)
     return result.stdout
 
 
-def _hint(run: Run, skill: Pinned, argv: list[str], exit_code: int) -> str:
-    """Why a command that names one of the skill's files may have failed to start it."""
-    folder, here = run.workspace.skills.root / skill.name, run.workspace.files
-    line = " ".join(argv).replace(str(folder), "$SKILL_DIR")
-    for word in re.findall(r"[^\s;&|<>()'\"=]+", line):
-        path = re.sub(r"^(\.|\$SKILL_DIR|\$\{SKILL_DIR\})/", "", word)
-        if path not in skill.files:
-            continue
-        if not (run.workspace.is_private or word.startswith("$") or here.stat(path)):
-            return f"Under --workspace the skill's files are elsewhere: write $SKILL_DIR/{path}."
-        program = _INTERPRETERS.get(os.path.splitext(path)[1])
-        if exit_code == _CANNOT_EXECUTE and b"#!" not in skill.read(path)[:5]:
-            return f"{path} has no #! line, so name what runs it: {program or 'PROGRAM'} {path}."
-    return ""
+def check_command(job: Exec, skill: Entry) -> None:
+    """Before there is a run. Blocks on the disk."""
+    if job.argv or job.prompt or os.path.isfile(os.path.join(skill.path, WORKFLOW_SCRIPT)):
+        return
+    if scripts := _scripts(sorted(name for name, _ in files_of(Path(skill.path), []))):
+        message = f"There is nothing to run. The scripts of {skill.name}: {some_of(scripts)}."
+        raise bad_input("usage", message, _NAME_A_COMMAND.format(skill.name))
+
+
+def _scripts(files: Iterable[str]) -> list[str]:
+    endings = tuple(INTERPRETERS)
+    return [path for path in files if path.startswith("scripts/") or path.endswith(endings)]
 
 
 def _require_no_scripts(skill: Pinned) -> None:
-    scripts = [
-        path for path in skill.files if path.startswith("scripts/") or path.endswith(_SCRIPTS)
-    ]
-    if scripts:
+    if scripts := _scripts(skill.files):
         raise SkillyardError(
             "entry_point_missing",
             f"Nothing ran, as there is no {WORKFLOW_SCRIPT}. The scripts: {some_of(scripts)}.",
-            f"Name a command: skillyard exec {skill.name} -- COMMAND ARG...",
+            _NAME_A_COMMAND.format(skill.name),
         )
 
 

@@ -39,14 +39,16 @@ def own_workspace(given: PathLike) -> Path:
     return folder
 
 
-def require_writable(folder: Path, flag: str) -> None:
+def require_writable(folder: Path) -> None:
     """Find out now, and not when the work is done. The folder is not made."""
     existing = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
     try:
         tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
         message = f"Cannot write to {folder}: {error.strerror}."
-        raise bad_input("folder_unwritable", message, f"Name another with {flag}.") from None
+        raise bad_input(
+            "folder_unwritable", message, "Name another with --out (in Python, out)."
+        ) from None
 
 
 def store_inputs(

@@ -109,6 +109,6 @@ def _place_for(session_id: str) -> Path | Literal[False]:
     for base in (Path.cwd(), Path.home()):
         if base != base.parent:
             with suppress(SkillyardError):
-                require_writable(folder := base / default_out(session_id), "--out")
+                require_writable(folder := base / default_out(session_id))
                 return folder
     return False

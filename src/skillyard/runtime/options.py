@@ -35,7 +35,7 @@ class TaskOptions(JobOptions, total=False):
     skills: Sequence[str]
     """Skills to load before the first model call, as `NAME` or `NAME@DIGEST`."""
     schema: Any
-    """A JSON Schema or a type that the output must fit."""
+    """What the output must fit: a JSON Schema, the path of its file, or a type."""
     bot: str | None
     """Whose turn it is. A session keeps the bot that it began with."""
     model: str | None

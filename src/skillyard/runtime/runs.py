@@ -9,6 +9,7 @@ from skillyard.core.errors import bad_input, check_count
 from skillyard.core.events import Answered, Event
 from skillyard.core.results import RunResult, Status
 from skillyard.runtime import lifecycle
+from skillyard.runtime.admission import schema_for
 from skillyard.runtime.answers import Choice, answering
 from skillyard.runtime.blocking import blocking
 from skillyard.runtime.delivery import download
@@ -18,7 +19,6 @@ from skillyard.runtime.options import OnEvent
 from skillyard.runtime.summary import read_result, typed
 from skillyard.runtime.tracing import traced
 from skillyard.storage.ledger import RunInfo
-from skillyard.tools.submit import schema_of
 
 
 class Runs:
@@ -45,7 +45,7 @@ class Runs:
 
     async def aresult(self, run_id: str, *, schema: Any = None) -> RunResult:
         """As it stands now, whether or not the run has ended."""
-        _check(schema)
+        schema_for(schema, self._host().settings.limits)
         return typed(await read_result(self._host().ledger, run_id), schema)
 
     async def aevents(
@@ -123,7 +123,7 @@ class Runs:
     async def _take_up(
         self, run_id: str, answer: Choice | None, schema: Any, on_event: OnEvent
     ) -> RunResult:
-        _check(schema)
+        schema_for(schema, self._host().settings.limits)
         host = self._host()
         with traced(on_event, (await host.ledger.run(run_id)).session_id) as watcher:
             async with host.ledger.database.hold(run_id):
@@ -140,8 +140,3 @@ class Runs:
     approve = blocking(aapprove)
     deny = blocking(adeny)
     resolve = blocking(aresolve)
-
-
-def _check(schema: Any) -> None:
-    if schema is not None:
-        schema_of(schema)

@@ -10,13 +10,14 @@ import msgspec
 
 from skillyard.assistant import plans
 from skillyard.core.clock import now_ms
-from skillyard.core.errors import Failure, bad_input, check_count
+from skillyard.core.errors import Failure, bad_input, check_count, did_you_mean
 from skillyard.core.events import Plan, RunEnded, Webhook, facts_of
 from skillyard.core.results import Status
+from skillyard.core.text import some_of
 from skillyard.runtime.admission import admit, given_session, turn_for
 from skillyard.runtime.binding import bind_skills
 from skillyard.runtime.blocking import blocking
-from skillyard.runtime.bots import find_bot
+from skillyard.runtime.bots import find_bot, managed_bot
 from skillyard.runtime.host import Host
 from skillyard.runtime.inputs import listed
 from skillyard.runtime.options import TaskOptions, check_options
@@ -58,7 +59,7 @@ class AddedSchedule(Schedule, frozen=True):
 
 
 class Schedules:
-    """With no `bot`, each method means the default one."""
+    """With no `bot`, each means the default one, or else the only one that has such an id."""
 
     def __init__(self, host: Callable[[], Host]) -> None:
         self._host = host
@@ -87,7 +88,7 @@ class Schedules:
         host, now = self._host(), now_ms()
         schedule_id = new_id("sch") if schedule_id is None else schedule_id
         check_options("schedules.add", options, TaskOptions)
-        job = turn_for(prompt, options)
+        job = turn_for(prompt, options, host.settings.limits)
         plans.check_prompt(job.prompt, host.settings.limits)
         timing = parse_timing(at=at, every=every, cron=cron, tz=tz, now=now)
         if webhook is not None:
@@ -124,7 +125,7 @@ class Schedules:
     async def alist(self, *, bot: str | None = None, all: bool = False) -> builtins.list[Schedule]:
         """With `all`, those of every bot."""
         host = self._host()
-        rows = await _rows(host).of(None if all else await self._owner(bot))
+        rows = await _rows(host).of(None if all else await _owner(host, bot))
         return [await _shown(host, row) for row in rows]
 
     async def anext(
@@ -162,13 +163,7 @@ class Schedules:
         return await _shown(host, row._replace(paused=reason))
 
     async def _find(self, schedule_id: str, bot: str | None) -> Stored:
-        rows, name = _rows(self._host()), await self._owner(bot)
-        return await plans.require(rows, name, schedule_id, "`skillyard schedule list` shows them.")
-
-    async def _owner(self, bot: str | None) -> str:
-        """A bot that was removed still has its schedules."""
-        host = self._host()
-        return bot if bot and await _rows(host).of(bot) else (await find_bot(host, bot)).name
+        return await find_schedule(self._host(), schedule_id, bot)
 
     add = blocking(aadd)
     list = blocking(alist)
@@ -177,6 +172,32 @@ class Schedules:
     pause = blocking(apause)
     resume = blocking(aresume)
     has_worker = blocking(ahas_worker)
+
+
+async def find_schedule(host: Host, schedule_id: str, bot: str | None) -> Stored:
+    """A deployment that manages a bot means that one, and never another by accident."""
+    rows, name = _rows(host), await _owner(host, bot)
+    if row := await rows.find(name, schedule_id):
+        return row
+    if bot or managed_bot():
+        listing = f"`skillyard schedule list --bot {name}` shows them."
+        return await plans.require(rows, name, schedule_id, listing)
+    everyones = await rows.of(None)
+    found = [row for row in everyones if row.schedule_id == schedule_id]
+    if len(found) > 1:
+        bots = some_of(sorted(row.bot for row in found))
+        message = f"Several bots have a schedule '{schedule_id}': {bots}."
+        raise bad_input("schedule_ambiguous", message, "Name one with --bot (in Python, bot).")
+    if not found:
+        hint = did_you_mean(schedule_id, [row.schedule_id for row in everyones])
+        fix = f"{hint}`skillyard schedule list --all` shows them."
+        raise bad_input("schedule_not_found", f"There is no schedule '{schedule_id}'.", fix)
+    return found[0]
+
+
+async def _owner(host: Host, bot: str | None) -> str:
+    """A bot that was removed still has its schedules."""
+    return bot if bot and await _rows(host).of(bot) else (await find_bot(host, bot)).name
 
 
 async def _shown(host: Host, row: Stored) -> Schedule:

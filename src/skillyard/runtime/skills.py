@@ -89,10 +89,12 @@ class Skills:
         )
 
     def check(self, *paths: PathLike, strict: bool = False) -> "CheckReport":
-        """What is wrong with the skills at `paths`. `strict` enforces the specification."""
+        """What is wrong with skills, given by path or name. `strict` enforces the specification."""
         from skillyard.skills.authoring.check import check
 
-        return check([os.fspath(path) for path in paths], self._settings.limits, strict=strict)
+        return check(
+            [self._path_of(os.fspath(path)) for path in paths], self._settings.limits, strict=strict
+        )
 
     def init(self, name: str, parent: PathLike | None = None) -> "NewSkill":
         """Write a new skill in `parent`, by default the project's `.agents/skills`."""
@@ -106,6 +108,16 @@ class Skills:
 
         folder = self._folder_of(os.fspath(skill))
         return pack(folder, os.fspath(out) if out else None, self._settings.limits)
+
+    def _path_of(self, skill: str) -> str:
+        """One that cannot be loaded is found too, since it is the most in need of a check."""
+        if os.sep in skill or os.path.lexists(skill):
+            return skill
+        catalog = self._scan()
+        if entry := catalog.find(skill):
+            return entry.path
+        broken = (each.path for each in catalog.problems if each.path.endswith(f"/{skill}"))
+        return next(broken, skill)
 
     def _folder_of(self, skill: str) -> Path:
         """An author's working copy here comes before an installed skill of the same name."""

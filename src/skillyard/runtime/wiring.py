@@ -115,7 +115,10 @@ def _equip(
     ]
     commands = None
     if around.sandbox:
-        commands = Commands(layout, packages, around.sandbox, journal, settings)
+        for_model = isinstance(job, Turn | OneCall)
+        commands = Commands(
+            layout, packages, around.sandbox, journal, settings, for_model=for_model
+        )
         owners += [Shell(commands, limits), packages]
     own = [each for each in host.tools if each.spec.name in started.tools]
     memory = memory_of(host, started)

@@ -29,6 +29,12 @@ def mark(workspace: Workspace, but: Collection[bytes] = ()) -> None:
     _note(workspace, _BASELINE, {_stamp(path, status) for _, path, status in files})
 
 
+def marked_at(workspace: Workspace) -> int:
+    """In nanoseconds, by the clock that stamps files."""
+    status = Beneath(workspace.folder).stat(_BASELINE)
+    return status.st_mtime_ns if status else 0
+
+
 def made(workspace: Workspace) -> list[bytes]:
     """The files that differ from the mark so far."""
     if (before := _noted(workspace, _BASELINE)) is None:

@@ -33,8 +33,8 @@ def roots(given: Sequence[str] | None) -> list[str]:
         if not os.path.isdir(root):
             raise bad_input(
                 "skills_dir_not_found",
-                f"There is no folder {root}.",
-                "Give --skills-dir a skill's folder, or one that holds skills.",
+                f"There is no folder {root} to look for skills in.",
+                "Give a skill's folder, or one that holds skills.",
             )
     return list(given)
 

@@ -53,6 +53,7 @@ def built_in_tools(owners: Iterable[object]) -> list[Tool]:
             getattr(by_type[kind], name),
             read_only=name in _READING,
             needs_approval=getattr(by_type[kind], "needs_approval", None),
+            check=getattr(by_type[kind], "check", None),
         )
         for name, kind in BUILT_IN.items()
         if kind in by_type

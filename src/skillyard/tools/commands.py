@@ -30,10 +30,13 @@ class Commands:
         sandbox: Sandbox,
         journal: Journal,
         settings: Settings,
+        *,
+        for_model: bool,
     ) -> None:
         self.layout, self.limits = layout, settings.limits
         self._packages, self._sandbox = packages, sandbox
         self._journal, self._settings = journal, settings
+        self._can_install = for_model and "install_packages" not in settings.disable_tools
         self._reported = False
 
     async def prepare(self, skill: str | None) -> Provision:
@@ -64,7 +67,7 @@ class Commands:
 
         for refusal in refusals(outcome):
             await self._journal.warn(refusal)
-        result = result_of(outcome, policy, moved, self._packages.hint(outcome))
+        result = result_of(outcome, policy, moved, self._packages.hint(outcome, self._can_install))
         took = round(outcome.seconds, 3)
         return self._journal.redactor.fact(result), [
             *(

@@ -49,10 +49,11 @@ class FunctionTool(Generic[P, R]):
         repeatable: bool = False,
         read_only: bool = False,
         needs_approval: Callable[[dict[str, Any]], bool] | None = None,
+        check: Callable[..., object] | None = None,
     ) -> None:
         self.repeatable = repeatable or read_only
         self.read_only = read_only
-        self._function, self._needs_approval = function, needs_approval
+        self._function, self._needs_approval, self._check = function, needs_approval, check
         self._parameters = dict(
             self._once("signature", lambda: inspect.signature(function)).parameters
         )
@@ -85,12 +86,21 @@ class FunctionTool(Generic[P, R]):
     def needs_approval(self, arguments: dict[str, Any]) -> bool:
         return bool(self._needs_approval and self._needs_approval(arguments))
 
+    def fault_in(self, arguments: dict[str, Any]) -> str:
+        """Why a call with them is sure to fail, or nothing."""
+        try:
+            values = self._values(arguments)
+            if self._check:
+                self._check(**values)
+        except SkillyardError as error:
+            return str(error)
+        return ""
+
     async def run(self, arguments: dict[str, Any], idempotency_key: str) -> Output:
         try:
-            values = msgspec.structs.asdict(shapes.convert(arguments, self._arguments))
-        except ValueError as error:
-            takes = ", ".join(self._parameters) or "no arguments"
-            return Output(f"Bad arguments: {error}. {self.spec.name} takes: {takes}.", True)
+            values = self._values(arguments)
+        except SkillyardError as error:
+            return Output(str(error), is_error=True)
         key = {_KEY: idempotency_key} if self._takes_key else {}
         try:
             return _as_output(await call_host(self._function, **values, **key))
@@ -103,6 +113,13 @@ class FunctionTool(Generic[P, R]):
             reason = error.strerror if isinstance(error, OSError) and error.filename else error
             text = well_formed(f"{type(error).__name__}: {reason}").replace(f"{Path.home()}/", "~/")
             return Output(text, is_error=True, failure=_kind_of(error))
+
+    def _values(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return msgspec.structs.asdict(shapes.convert(arguments, self._arguments))
+        except ValueError as error:
+            fix = f"{self.spec.name} takes: {', '.join(self._parameters) or 'no arguments'}."
+            raise bad_input("arguments_invalid", f"Bad arguments: {error}.", fix) from None
 
     @cached_property
     def _arguments(self) -> type[msgspec.Struct]:

@@ -46,14 +46,17 @@ class Packages:
         Each name is a Python requirement (openpyxl, pandas>=2), or npm:NAME for Node
         (npm:pptxgenjs, npm:docx@9). No URLs or paths.
         """
-        if not names:
-            raise bad_input("package_invalid", "No package is named.", "Give at least one.")
-        new = list(map(parse_package, names))
+        new = self.check(names)
         lines: list[str] = []
         for ecosystem in dict.fromkeys(package.ecosystem for package in new):
             ready = await self._environment(ecosystem, self._skills.active, new)
             lines += [f"Now installed: {some_of(list(ready.versions), 40)}.", *ready.warnings]
         return Output("\n".join(lines), facts=(PackagesAdded(tuple(map(str, new))),))
+
+    def check(self, names: list[str]) -> list[Package]:
+        if not names:
+            raise bad_input("package_invalid", "No package is named.", "Give at least one.")
+        return list(map(parse_package, names))
 
     def needs_approval(self, arguments: dict[str, Any]) -> bool:
         names, allowed = arguments.get("names"), self._settings.allow_install
@@ -64,15 +67,17 @@ class Packages:
         except SkillyardError:
             return True
 
-    def hint(self, outcome: Outcome) -> str:
+    def hint(self, outcome: Outcome, can_install: bool) -> str:
+        """`can_install` says that a model will read it, and has the tool."""
         missing = signs.missing_module(outcome)
         if missing is None:
             return ""
         ecosystem, module = missing
         name = f"npm:{module}" if ecosystem == "node" else requirements.distribution_of(module)
+        by_tool = f"call install_packages with {json.dumps([name])}, or " if can_install else ""
         return (
-            f"The module {module} is not installed. If its package is {name}, call"
-            f" install_packages with {json.dumps([name])}, or run Skillyard with --with {name}."
+            f"The module {module} is not installed. If its package is {name},"
+            f" {by_tool}run Skillyard with --with {name}."
         )
 
     def _note(self, event: Event) -> None:

@@ -1,5 +1,6 @@
 """The `submit` tool, by which a model gives a result that must fit a schema."""
 
+import os
 from collections.abc import Callable
 from itertools import islice
 from typing import Any
@@ -23,14 +24,26 @@ def schema_of(output_type: Any) -> dict[str, Any]:
         _validator(schema)
     except (TypeError, ValueError) as error:
         reason = shorten(str(getattr(error, "message", error)), 300)
-        fix = "Give a JSON Schema with no remote $ref."
-        raise bad_input("schema_invalid", f"The schema cannot be used: {reason}", fix) from None
+        message = f"The schema cannot be used: {reason.rstrip('.')}."
+        raise bad_input("schema_invalid", message, _fix_for(error)) from None
     return schema
+
+
+def _fix_for(error: Exception) -> str:
+    if type(getattr(error, "kind", None)).__name__ == "Referencing":
+        return "Have each $ref lead to a part of the schema itself: no remote $ref is fetched."
+    place = [str(step) for step in getattr(error, "instance_path", ())]
+    if place[-1:] == ["type"]:
+        types = "object, array, string, number, integer, boolean or null"
+        return f"Correct `{'.'.join(place)}`: a type is {types}."
+    if place:
+        return f"Correct `{'.'.join(place)}`."
+    return "Give a JSON Schema, the path of one, or a type that JSON can carry."
 
 
 def as_output_type(value: Any, output_type: Any) -> Any:
     """An instance of `output_type`, if that is a type. Raises `ValueError` if `value` is none."""
-    if output_type is None or isinstance(output_type, dict):
+    if output_type is None or isinstance(output_type, dict | str | os.PathLike):
         return value
     return convert(value, output_type)
 

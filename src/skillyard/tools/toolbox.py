@@ -1,6 +1,7 @@
 """A run's tools, and the one way in which a call reaches one: through the gate, as an effect."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from skillyard.core.errors import SkillyardError, did_you_mean
@@ -9,6 +10,7 @@ from skillyard.core.messages import ToolCall, ToolResult
 from skillyard.core.settings import Settings
 from skillyard.storage.journal import Facts, OutcomeUnknown
 from skillyard.tools.authorization import Gate
+from skillyard.tools.function import FunctionTool
 from skillyard.tools.paging import head_and_tail
 from skillyard.tools.tool import Tool
 
@@ -53,7 +55,8 @@ class RunToolbox:
             return await self.refuse(key, call, f"Nothing ran. {error}")
         if not self._journal.has_begun(key):
             risky = tool.needs_approval(arguments)
-            if refusal := await self._gate.refusal(key, call, risky=risky):
+            fault = partial(tool.fault_in, arguments) if isinstance(tool, FunctionTool) else str
+            if refusal := await self._gate.refusal(key, call, risky=risky, fault=fault):
                 return await self.refuse(key, call, refusal)
 
         async def act() -> tuple[ToolResult, Facts]:

@@ -56,9 +56,10 @@ def load(
     try:
         with open(file, "rb") as stream:
             content = stream.read(limits.parse_bytes + 1)
-    except (OSError, ValueError):
+    except (OSError, ValueError) as error:
+        message = f"Cannot read {file}: {getattr(error, 'strerror', error)}."
         fix = f"Give the path of the {what}'s JSON or YAML file."
-        raise bad_input("file_not_found", f"Cannot read {file}.", fix) from None
+        raise bad_input("file_not_found", message, fix) from None
     return _from_bytes(content, limits, what, file)
 
 

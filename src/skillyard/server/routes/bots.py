@@ -8,6 +8,7 @@ from litestar.params import FromPath, FromQuery, JSONBody
 
 from skillyard.assistant.manifest import Bot, read_manifest
 from skillyard.assistant.memory import MemoryEntry
+from skillyard.runtime.bots import AddedBot
 from skillyard.server import policy
 from skillyard.server.context import Yard
 from skillyard.server.paging import Cursor, Limit, page, trimmed
@@ -43,7 +44,7 @@ async def list_bots(yard: Yard, limit: Limit = 50, cursor: Cursor = "0") -> BotP
 
 
 @post("/bots")
-async def add_bot(yard: Yard, data: JSONBody[NewBot]) -> Bot:
+async def add_bot(yard: Yard, data: JSONBody[NewBot]) -> AddedBot:
     """Add a bot, or give it a new manifest."""
     manifest = data.manifest.encode()
     bot = await asyncio.to_thread(read_manifest, manifest, "the manifest", data.sha256)

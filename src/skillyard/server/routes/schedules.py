@@ -1,4 +1,4 @@
-"""/v1/schedules. With no `bot`, each route means the default one."""
+"""/v1/schedules. With no `bot`, an id is the default bot's, or else the only one of that name."""
 
 from typing import Annotated
 
@@ -6,7 +6,8 @@ import msgspec
 from litestar import Router, delete, get, post
 from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 
-from skillyard.runtime.schedules import AddedSchedule, Schedule
+from skillyard.runtime.api import host_of
+from skillyard.runtime.schedules import AddedSchedule, Schedule, find_schedule
 from skillyard.server import policy
 from skillyard.server.context import Yard
 from skillyard.server.paging import Cursor, Limit, page
@@ -104,10 +105,9 @@ async def remove_schedule(
 
 
 async def _check_not_imported(yard: Yard, schedule_id: str, bot: str | None) -> None:
-    for each in await yard.schedules.alist(bot=bot):
-        if (each.schedule_id, each.paused) == (schedule_id, "imported"):
-            message = "That schedule was imported with more rights than this host gives."
-            raise policy.forbidden(message, "Only `skillyard schedule resume` can start it.")
+    if (await find_schedule(host_of(yard), schedule_id, bot)).paused == "imported":
+        message = "That schedule was imported with more rights than this host gives."
+        raise policy.forbidden(message, "Only `skillyard schedule resume` can start it.")
 
 
 router = Router(

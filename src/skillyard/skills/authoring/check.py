@@ -37,7 +37,7 @@ def check(paths: Sequence[str], limits: Limits, *, strict: bool) -> CheckReport:
 
 
 def _skill_files(given: str, problems: list[SkillProblem]) -> list[str]:
-    fix = "Give a skill's folder, its SKILL.md, or a folder of skills."
+    fix = "Give a skill's name, its folder, its SKILL.md, or a folder of skills."
     path = os.path.abspath(given)
     if not os.path.lexists(path):
         raise bad_input("path_not_found", f"There is no {well_formed(given)}.", fix)

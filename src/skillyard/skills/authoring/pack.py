@@ -61,7 +61,7 @@ def _target(folder: Path, name: str, out: str | None) -> Path:
         target = Path(out)
     if target.exists() and not _is_replaceable(target):
         message = f"{target} exists, and is not a zip."
-        raise bad_input("out_exists", message, "Give --out another path.")
+        raise bad_input("out_exists", message, "Give another path for the zip.")
     return target.resolve()
 
 

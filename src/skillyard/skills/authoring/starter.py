@@ -97,7 +97,7 @@ def start(name: str, parent: Path) -> NewSkill:
     try:
         folder.mkdir()
     except FileExistsError:
-        fix = "Choose another name, or another --dir."
+        fix = "Choose another name, or another folder to make it in."
         raise bad_input("skill_exists", f"{folder} already exists.", fix) from None
     try:
         (folder / "scripts").mkdir()

@@ -64,7 +64,9 @@ class Host:
                 self._found.unknown(place, "section", name, self._sections)
         elif names and self._admission.host_known:
             message = "This step follows a rubric, and none was given."
-            self._found.add(place, "rubric_missing", message, "Give one with --rubric.")
+            self._found.add(
+                place, "rubric_missing", message, "Give one with --rubric (in Python, rubric)."
+            )
         if left_out := [name for name in self._admission.required_sections if name not in names]:
             message = "The host requires sections of its rubric that this step does not follow."
             fix = f"Add to 'sopSection': {', '.join(left_out)}."
