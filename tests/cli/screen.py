@@ -7,7 +7,9 @@ import select
 import subprocess
 import sys
 import termios
+import time
 from contextlib import suppress
+from pathlib import Path
 
 PATIENCE_S = 120
 # A terminal turns Ctrl-C into a signal only for the session that it controls.
@@ -45,6 +47,13 @@ class Screen:
 
     def press(self, keys):
         os.write(self._master, keys.encode())
+
+    def interrupt(self):
+        """Ctrl-C, once it sleeps: Python's `input` misses one between its prompt and its read."""
+        stat = Path(f"/proc/{self._process.pid}/stat")
+        while stat.exists() and stat.read_text().rpartition(")")[2].split()[0] == "R":
+            time.sleep(0.01)
+        self.press("\x03")
 
     def finish(self):
         while self._read():

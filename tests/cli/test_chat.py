@@ -98,7 +98,7 @@ def test_ctrl_c_stops_the_turn_and_not_the_chat(rig):
     with opened(rig, "--ask", "bash", "--out", "out") as screen:
         enter(screen, "slow\r")
         assert asked.wait(120)
-        screen.press("\x03")
+        screen.interrupt()
         screen.expect("The run was cancelled.")
         released.set()
         enter(screen, "write\r")

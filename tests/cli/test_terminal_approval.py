@@ -33,6 +33,6 @@ def test_the_whole_command_is_shown_with_what_is_invisible_spelled_out(rig):
 def test_ctrl_c_at_the_question_leaves_the_run_waiting(rig):
     with asking(rig, "true") as screen:
         screen.expect("Allow it?")
-        screen.press("\x03")
+        screen.interrupt()
         screen.expect("skillyard runs approve run_")
         assert screen.finish() == 3

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 import pytest
 
-from skillyard import Skillyard, tool
+from skillyard import Skillyard
 from skillyard.models.providers import PROVIDERS
 from tests.docs import data, shell
 from tests.docs.pages import PAGES, ROOT, blocks
@@ -29,11 +29,6 @@ ONLY_PARSED = {
     r"^commands\.md": "stands alone in a help text, with no page to set the scene",
 }
 ADDRESS = "http://127.0.0.1:8765"
-
-
-@tool
-def lookup_order(order_id: str) -> str:
-    """Fetch one order."""
 
 
 def answer(body):
@@ -61,15 +56,6 @@ def clone(rig, monkeypatch):
     monkeypatch.setenv("SKILLYARD_MODEL", "anthropic:MODEL")
     rig.server.script(*[answer] * 100)
     return rig
-
-
-def assumed_by(page):
-    """Makes what a page takes its reader to have, and gives the names among that."""
-    if page.name in ("running.md", "schedules.md"):
-        shutil.copy("examples/sales.csv", ".")
-        write_skill(".agents/skills", "code-review")
-        write_skill(".agents/skills", "my-skill", files={"scripts/run-workflow.sh": "true\n"})
-    return {"lookup_order": lookup_order} if page.name == "schedules.md" else {}
 
 
 def run_for(arguments):
@@ -119,7 +105,10 @@ def try_python(page, block, names, request):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
 def test_the_examples_work(page, clone, monkeypatch, request):
-    names = {"__name__": "__main__", "briefly": briefly, **assumed_by(page)}
+    if page.name == "running.md":  # it speaks of skills of the reader's own
+        write_skill(".agents/skills", "code-review")
+        write_skill(".agents/skills", "my-skill", files={"scripts/run-workflow.sh": "true\n"})
+    names = {"__name__": "__main__", "briefly": briefly}
     with Skillyard() as yard:
         for block in blocks(page):
             print(f"{page.name}:{block.map[0] + 1}")

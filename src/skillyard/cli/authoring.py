@@ -14,15 +14,23 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path())
+@click.argument(
+    "paths",
+    metavar="PATH...",
+    nargs=-1,
+    required=True,
+    type=click.Path(),
+    shell_complete=options.completing("skill or path"),
+)
 @click.option("--strict", is_flag=True, help="Make it an error to break the specification.")
+@options.SKILLS
 @options.JSON
-def check(paths: tuple[str, ...], strict: bool, as_json: bool) -> int:
+def check(paths: tuple[str, ...], strict: bool, as_json: bool, **given: Any) -> int:
     """Say what is wrong with skills, and how to mend it.
 
-    A PATH is a skill's folder, its SKILL.md, or a folder of skills.
+    A PATH is a skill's folder, its SKILL.md, or a folder of skills. A skill's name will do too.
     """
-    report = options.open_yard({}).skills.check(*paths, strict=strict)
+    report = options.open_yard(given).skills.check(*paths, strict=strict)
     if as_json:
         terminal.out_json(report)
     else:
@@ -64,7 +72,7 @@ def init(name: str, parent: str | None, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=options.completing("skill or path"))
 @click.option(
     "--out",
     metavar="PATH",

@@ -13,7 +13,10 @@ from skillyard.runtime.transfer.report import Transferred
 
 @click.group()
 def bot() -> None:
-    """Add, move and remove bots: assistants with their own memory, schedules and workspace."""
+    """Add, move and remove bots.
+
+    A bot is an assistant with its own memory, schedules and workspace.
+    """
 
 
 @bot.command()
@@ -21,13 +24,18 @@ def bot() -> None:
 @click.option("--sha256", metavar="HEX", help="Refuse the file unless this is its digest.")
 @options.JSON
 def add(file: str, sha256: str | None, as_json: bool) -> None:
-    """Add the bot that the manifest FILE describes, or give it that new manifest."""
+    """Add the bot that the manifest FILE describes.
+
+    A bot of that name gets the new manifest.
+    """
     added = options.open_yard({}).bots.add(file, sha256=sha256)
     if as_json:
         terminal.out_json(added)
     else:
         terminal.out(f"Added {added.name} ({added.digest}).")
         terminal.note(f"To talk to it: skillyard chat --bot {added.name}", dim=True)
+    for warning in added.warnings:
+        terminal.warn(warning)
 
 
 @bot.command("list")
@@ -49,7 +57,7 @@ def list_bots(as_json: bool) -> None:
 
 
 @bot.command()
-@click.argument("name")
+@click.argument("name", shell_complete=options.completing("bot"))
 @click.option("--delete-data", is_flag=True, help="Also its memory, schedules, sessions and files.")
 @options.JSON
 def remove(name: str, delete_data: bool, as_json: bool) -> None:
@@ -63,11 +71,21 @@ def remove(name: str, delete_data: bool, as_json: bool) -> None:
 
 
 @bot.command()
-@click.argument("name")
-@click.option("-o", "--output", default="-", metavar="FILE", help="Write here. [default: stdout]")
+@click.argument("name", shell_complete=options.completing("bot"))
+@click.option(
+    "-o",
+    "--output",
+    default="-",
+    metavar="FILE",
+    shell_complete=options.completing("path"),
+    help="Write here. [default: stdout]",
+)
 @options.JSON
 def export(name: str, output: str, as_json: bool) -> None:
-    """Write a bot with its memory, schedules, sessions and files, as JSON Lines."""
+    """Write a bot and all that it has, as JSON Lines.
+
+    That is its memory, schedules, sessions and files.
+    """
     if as_json and output == "-":
         raise click.UsageError("With --json, name a file for the export with -o.")
     stdout = cast(IO[bytes], _Screen()) if sys.stdout.isatty() else sys.stdout.buffer

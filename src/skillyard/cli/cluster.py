@@ -16,12 +16,18 @@ def cluster() -> None:
 
 
 @cluster.command()
-@click.option("--from", "home", metavar="HOME", help="The folder to copy. [default: this home]")
+@click.option(
+    "--from",
+    "home",
+    metavar="HOME",
+    shell_complete=options.completing("path"),
+    help="The folder to copy. [default: this home]",
+)
 @options.JSON
 def copy(home: str | None, as_json: bool) -> None:
-    """Copy an embedded home into the empty cluster that the settings name, and verify it.
+    """Copy an embedded home into an empty cluster, and verify it.
 
-    The home is left as it is. Stop its workers and servers first.
+    The settings name the cluster. The home is left as it is. Stop its workers and servers first.
     """
     with options.open_yard({}) as yard, closing(Bar()) as bar:
         done = yard.cluster.copy(home, on_progress=None if as_json else bar.show)

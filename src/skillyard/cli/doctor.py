@@ -11,7 +11,7 @@ _COLOURS = {"ok": "green", "advice": "yellow", "problem": "red"}
 
 
 @click.command()
-@click.argument("skill", required=False)
+@click.argument("skill", required=False, shell_complete=options.completing("skill"))
 @options.MODEL
 @options.SKILLS
 @options.SANDBOX

@@ -1,9 +1,5 @@
 """`skillyard exec`."""
 
-import fcntl
-import sys
-import termios
-from contextlib import suppress
 from typing import Any
 
 import click
@@ -14,8 +10,8 @@ from skillyard.cli.presenter import Presenter
 
 
 @click.command("exec")
-@click.argument("skill")
-@click.argument("argv", nargs=-1, metavar="[-- ARG...]")
+@click.argument("skill", shell_complete=options.completing("skill"))
+@click.argument("argv", nargs=-1, metavar="[-- ARG...]", shell_complete=options.completing("path"))
 @click.option("--shell", metavar="LINE", help="Run this line with bash.")
 @click.option("--prompt", metavar="TEXT", help="Run the skill's scripts/run-workflow.sh with this.")
 @options.FILES
@@ -44,7 +40,7 @@ def exec_(
         raise click.UsageError("Give only one of --shell, --prompt and -- ARG.")
     task = {name: given.pop(name) for name in ("files", "out", "workspace")}
     command = argv if shell is None else shell
-    if _has_piped_input():
+    if terminal.has_piped_input():
         terminal.warn("The command gets no standard input. Give it a file with -f.")
     try:
         yard = options.open_yard(given)
@@ -53,12 +49,3 @@ def exec_(
         )
     except Exception as error:
         raise OwnFailure from error
-
-
-def _has_piped_input() -> bool:
-    if not sys.stdin or sys.stdin.isatty():
-        return False
-    # Counted and not read, since a shell loop around us may be reading it too.
-    with suppress(OSError):
-        return any(fcntl.ioctl(sys.stdin, termios.FIONREAD, bytes(4)))
-    return False

@@ -16,6 +16,8 @@ class OwnFailure(Exception):
 
 
 def report(error: BaseException) -> int:
+    if os.environ.get("_SKILLYARD_COMPLETE"):  # a message would land in the line being typed
+        return 1
     flags = set(itertools.takewhile("--".__ne__, sys.argv[1:]))
     failure, status = _explain(error)
     if flags & {"-v", "--verbose"}:
@@ -36,8 +38,7 @@ def _explain(error: BaseException) -> tuple[Failure, int]:
         case SkillyardError():
             return error.failure, 2 if error.bad_input else 1
         case click.UsageError():
-            command = error.ctx.command_path if error.ctx else "skillyard"
-            return Failure("usage", error.format_message(), f"See `{command} --help`."), 2
+            return _misuse(error), 2
         case click.Abort() | KeyboardInterrupt():
             return Failure("interrupted", "Interrupted.", ""), 130
         case OSError(filename=path, strerror=str(reason)):
@@ -45,3 +46,24 @@ def _explain(error: BaseException) -> tuple[Failure, int]:
             return Failure("system_error", f"{where}{reason}.", "Mend that, and try again."), 1
     message = f"Skillyard has a bug: {type(error).__name__}: {error}"
     return Failure("internal", message, "Please report it, with the traceback that -v shows."), 1
+
+
+def _misuse(error: click.UsageError) -> Failure:
+    """With the likely slip, where the shape of the command suggests one."""
+    path = error.ctx.command_path if error.ctx else "skillyard"
+    command = error.ctx.command if error.ctx else None
+    takes = (
+        {each.name for each in command.params if isinstance(each, click.Argument)}
+        if command
+        else set()
+    )
+    message, fix = error.format_message(), f"See `{path} --help`."
+    if isinstance(error, click.NoSuchOption) and isinstance(command, click.Group):
+        if error.option_name.startswith("--json"):
+            message = error.message  # without a guess at --version
+        fix = f"If it is a command's, put it after the command: {path} COMMAND {error.option_name}"
+    elif isinstance(error, click.NoSuchOption) and "argv" in takes:
+        fix = f"If it is the command's, put -- before the command: {path} SKILL -- COMMAND ARG..."
+    elif message.startswith("Got unexpected extra") and (text := takes & {"prompt", "text"}):
+        fix = f"Quote the {text.pop()}, so that it is one argument."
+    return Failure("usage", message, fix)

@@ -23,7 +23,7 @@ _COMMON = options.group(
 
 
 @click.command()
-@click.argument("source")
+@click.argument("source", shell_complete=options.completing("path"))
 @options.many("--skill", "skills", metavar="NAME", help="Only this skill. [default: all]")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 @_COMMON
@@ -38,7 +38,7 @@ def add(source: str, yes: bool, as_json: bool, **given: Any) -> None:
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=options.completing("skill"))
 @_COMMON
 def remove(name: str, as_json: bool, **given: Any) -> None:
     """Remove an installed skill."""
@@ -46,7 +46,7 @@ def remove(name: str, as_json: bool, **given: Any) -> None:
 
 
 @click.command()
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=options.completing("skill"))
 @click.option("--accept", is_flag=True, help="Fetch nothing: pin the skill as you edited it.")
 @_COMMON
 def update(name: str | None, as_json: bool, **given: Any) -> None:

@@ -39,6 +39,7 @@ _SUBCOMMANDS = {
     "gc": "sessions:gc",
     "doctor": "doctor:doctor",
     "config": "config:config",
+    "completion": "completion:completion",
     "list": "skills:list_skills",
     "search": "skills:search",
     "show": "skills:show",

@@ -18,7 +18,10 @@ from skillyard.core.errors import extra_missing
 @options.many("--disable-tool", "disable_tools", metavar="TOOL", help="Take this tool away.")
 @options.SANDBOX
 def mcp(files: tuple[str, ...], out: str | None, workspace: str | None, **settings: Any) -> None:
-    """Lend your skills and the sandbox to an MCP client, over stdin and stdout."""
+    """Lend your skills and the sandbox to an MCP client.
+
+    It speaks the protocol over stdin and stdout.
+    """
     try:
         from skillyard.mcp.stdio import serve
     except ModuleNotFoundError as error:

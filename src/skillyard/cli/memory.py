@@ -9,7 +9,12 @@ from skillyard.cli.runs import local_time
 from skillyard.core.errors import bad_input
 from skillyard.core.text import decode
 
-_BOT = click.option("--bot", metavar="NAME", help="Whose memory. [default: the default bot]")
+_BOT = click.option(
+    "--bot",
+    metavar="NAME",
+    shell_complete=options.completing("bot"),
+    help="Whose memory. [default: the default bot]",
+)
 
 
 @click.group()
@@ -37,7 +42,10 @@ def set_memory(key: str, text: str, bot: str | None, as_json: bool) -> None:
 @options.limit(20)
 @options.JSON
 def search(query: tuple[str, ...], bot: str | None, limit: int, as_json: bool) -> None:
-    """List the memories that match, the best first; with no QUERY, the newest."""
+    """List the memories that match, the best first.
+
+    With no QUERY, it lists the newest.
+    """
     found = options.open_yard({}).memory.search(" ".join(query), bot=bot, limit=limit + 1)
     shown = found[:limit]
     if as_json:

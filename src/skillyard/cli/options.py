@@ -1,7 +1,8 @@
 """The options that commands share. Each is named for the setting or the limit that it sets."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from contextlib import suppress
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import click
 import msgspec
@@ -13,6 +14,39 @@ from skillyard.runtime.api import Skillyard
 
 F = TypeVar("F", bound=Callable[..., Any])
 Decorator = Callable[[Any], Any]
+Completed: TypeAlias = Literal["skill", "skill or path", "path", "run", "session", "bot", "sandbox"]
+
+
+def whole(least: int = 1, most: int = (1 << 63) - 1) -> Callable[[str], int]:
+    """For an option's `type`. Click's own ranges would put the likes of `[x>=1]` into the help."""
+
+    def convert(value: str) -> int:
+        with suppress(ValueError):
+            if (number := int(value)) > most:
+                raise click.BadParameter(f"The most is {most:,}.")
+            if number >= least:
+                return number
+        raise click.BadParameter(f"Give a whole number, {least} or more, not {value!r}.")
+
+    return convert
+
+
+def _seconds(value: str) -> float:
+    with suppress(ValueError):
+        if (number := float(value)) > 0:
+            return number
+    raise click.BadParameter(f"Give a number of seconds above 0, not {value!r}.")
+
+
+def completing(kind: Completed) -> Callable[[click.Context, click.Parameter, str], list[Any]]:
+    """For a parameter's `shell_complete`. The work is imported only when a shell asks."""
+
+    def complete(context: click.Context, _: click.Parameter, start: str) -> list[Any]:
+        from skillyard.cli.completion import offers
+
+        return offers(kind, context, start)
+
+    return complete
 
 
 def group(*options: Decorator) -> Callable[[F], F]:
@@ -30,18 +64,17 @@ def many(*names: str, metavar: str, help: str, **more: Any) -> Decorator:
 
 def count(flag: str, limit: str, what: str) -> Decorator:
     text = f"The most {what}. [default: {Limits().describe(limit)}]"
-    return click.option(flag, limit, type=click.IntRange(min=1), metavar="N", help=text)
+    return click.option(flag, limit, type=whole(), metavar="N", help=text)
 
 
 def limit(default: int) -> Decorator:
-    kind, text = click.IntRange(1, 1 << 31), f"How many to list. [default: {default}]"
+    kind, text = whole(1, 1 << 31), f"How many to list. [default: {default}]"
     return click.option("--limit", type=kind, default=default, metavar="N", help=text)
 
 
 def seconds(limit: str, what: str) -> Decorator:
     text = f"The most seconds for {what}. [default: {Limits().describe(limit)}]"
-    kind = click.FloatRange(min=0, min_open=True)
-    return click.option("--timeout", limit, type=kind, metavar="S", help=text)
+    return click.option("--timeout", limit, type=_seconds, metavar="S", help=text)
 
 
 def _key_values(_: click.Context, __: click.Parameter, items: tuple[str, ...]) -> dict[str, Any]:
@@ -74,7 +107,7 @@ FILES = group(
         "files",
         metavar="PATH",
         type=click.Path(),
-        help="A file or folder to work on.",
+        help="A file or folder to work on. It is copied in under its base name.",
     ),
     click.option(
         "--out",
@@ -119,6 +152,7 @@ SANDBOX = group(
     click.option(
         "--sandbox",
         metavar="NAME",
+        shell_complete=completing("sandbox"),
         help=f"What confines commands: {', '.join(SANDBOXES)}, or a plugin's. [default: auto]",
     ),
     many("--env", metavar="NAME[=VALUE]", help="Give commands this variable."),

@@ -68,6 +68,10 @@ class Presenter:
         self._quiet = False
         self._steps = 0
 
+    @property
+    def saw_events(self) -> bool:
+        return self._run_id is not None
+
     def follow(self, run: Callable[[Watcher], RunResult]) -> int:
         """Do `run`, showing its events and then its result. Gives the exit status."""
         return self.finish(self.watch(run))

@@ -8,9 +8,11 @@ import msgspec
 from skillyard.cli import approvals, options, terminal
 from skillyard.cli.presenter import Presenter, show_artifacts
 from skillyard.core.json_text import load_json
+from skillyard.core.results import ENDED, ExecResult, RunResult, WorkflowResult
 from skillyard.core.timeline import describe
 
 _COLOURS = {"call": "cyan", "error": "red", "warning": "yellow", "file": "green"}
+_ID = click.argument("run_id", metavar="ID", shell_complete=options.completing("run"))
 
 
 @click.group()
@@ -36,7 +38,7 @@ def list_runs(limit: int, as_json: bool) -> None:
 
 
 @runs.command()
-@click.argument("run_id", metavar="ID")
+@_ID
 @options.JSON
 def show(run_id: str, as_json: bool) -> None:
     """Show what a run did, step by step."""
@@ -69,8 +71,13 @@ def show(run_id: str, as_json: bool) -> None:
 
 
 @runs.command()
-@click.argument("run_id", metavar="ID")
-@click.option("--out", metavar="DIR", help="Where they go. [default: skillyard-out/RUN]")
+@_ID
+@click.option(
+    "--out",
+    metavar="DIR",
+    shell_complete=options.completing("path"),
+    help="Where they go. [default: skillyard-out/RUN]",
+)
 @options.JSON
 def download(run_id: str, out: str | None, as_json: bool) -> None:
     """Copy the files that a run made from the store to a folder."""
@@ -87,7 +94,7 @@ def download(run_id: str, out: str | None, as_json: bool) -> None:
         terminal.note(f"{run_id} is {result.status}, and has no files.")
 
 
-_RUN = options.group(click.argument("run_id", metavar="ID"), options.JSON, options.JSONL)
+_RUN = options.group(_ID, options.JSON, options.JSONL)
 _REQUEST = click.option("--request", metavar="ID", help="Which one, if the run waits for several.")
 
 
@@ -96,9 +103,21 @@ _REQUEST = click.option("--request", metavar="ID", help="Which one, if the run w
 def resume(run_id: str, as_json: bool, jsonl: bool) -> int:
     """Go on with an interrupted run. Nothing that had settled is done again."""
     yard = options.open_yard({})
-    return Presenter(yard, as_json, jsonl).follow(
-        lambda show: yard.runs.resume(run_id, on_event=show)
-    )
+    presenter = Presenter(yard, as_json, jsonl)
+    result = presenter.watch(lambda show: yard.runs.resume(run_id, on_event=show))
+    status = presenter.finish(result)
+    if result.status in ENDED and not presenter.saw_events:
+        terminal.note(f"{run_id} had already ended ({result.status}), so nothing was tried now.")
+        if result.status != "completed":
+            terminal.note(_how_to_try_again(result))
+    return status
+
+
+def _how_to_try_again(result: RunResult) -> str:
+    if isinstance(result, ExecResult | WorkflowResult):
+        command = "exec" if isinstance(result, ExecResult) else "workflow run"
+        return f"To try again, start a new run with `skillyard {command}`."
+    return f"To try again: skillyard run PROMPT --session {result.session_id}, with its options."
 
 
 @runs.command()
@@ -139,7 +158,7 @@ def resolve(
     as_json: bool,
     jsonl: bool,
 ) -> int:
-    """Say what became of a command whose outcome is unknown, and go on."""
+    """Say what became of a step whose outcome is unknown, and go on."""
     if retry + fail + (result is not None) != 1:
         raise click.UsageError("Give one of --retry, --result and --fail.")
     yard = options.open_yard({})
@@ -156,7 +175,7 @@ def resolve(
 
 
 @runs.command()
-@click.argument("run_id", metavar="ID")
+@_ID
 @options.JSON
 def cancel(run_id: str, as_json: bool) -> None:
     """End a run for good, in whichever process it is. What it made is delivered."""

@@ -9,7 +9,12 @@ from skillyard.cli.turn import TURN, introduce_model, open_turn, settings_for, w
 from skillyard.core.errors import bad_input
 from skillyard.runtime.schedules import WEBHOOK_SECRET, Schedule
 
-_BOT = click.option("--bot", metavar="NAME", help="Whose schedule. [default: the default bot]")
+_BOT = click.option(
+    "--bot",
+    metavar="NAME",
+    shell_complete=options.completing("bot"),
+    help="Whose schedule. [default: the default bot]",
+)
 _ONE = options.group(click.argument("schedule_id", metavar="ID"), _BOT, options.JSON)
 _NO_WORKER = "No worker is running, so nothing fires. Start one: skillyard worker"
 _OWN = ("at", "every", "cron", "tz", "schedule_id", "webhook", "webhook_secret")
@@ -43,6 +48,9 @@ def add(prompt: str, yes: bool, as_json: bool, **given: Any) -> None:
       skillyard schedule add "What changed?" -f sales.csv --cron "0 9 * * 1-5"
     """
     own = {name: given.pop(name) for name in _OWN}
+    if sum(own[name] is not None for name in ("at", "every", "cron")) != 1:
+        fix = "Give exactly one of --at, --every and --cron."
+        raise bad_input("timing_invalid", "A schedule needs one way to say when.", fix)
     yard, task = open_turn(given)
     prompt, too_much = with_piped_input(prompt, yard.settings)
     if too_much:
@@ -87,7 +95,9 @@ def list_schedules(bot: str | None, everyone: bool, as_json: bool) -> None:
 @schedule.command("next")
 @_ONE
 @click.option("--after", metavar="TIME", help="Start from this time. [default: now]")
-@click.option("--count", type=int, default=5, metavar="N", help="How many. [default: 5]")
+@click.option(
+    "--count", type=options.whole(), default=5, metavar="N", help="How many. [default: 5]"
+)
 def next_times(
     schedule_id: str, bot: str | None, after: str | None, count: int, as_json: bool
 ) -> None:

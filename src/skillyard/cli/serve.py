@@ -18,7 +18,7 @@ from skillyard.core.scope import Scope
 @click.option("--host", default="127.0.0.1", help="The address to bind. [default: 127.0.0.1]")
 @click.option(
     "--port",
-    type=click.IntRange(0, 65535),
+    type=options.whole(0, 65535),
     default=serving.PORT,
     metavar="N",
     help=f"0 takes any that is free. [default: {serving.PORT}]",
@@ -29,7 +29,7 @@ from skillyard.core.scope import Scope
 )
 @click.option(
     "--slots",
-    type=click.IntRange(0, 10_000),
+    type=options.whole(0, 10_000),
     metavar="N",
     help=f"How many runs to advance at once. [default: {serving.SLOTS}; with Temporal, 0]",
 )

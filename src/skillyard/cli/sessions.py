@@ -8,6 +8,8 @@ from skillyard.cli.runs import local_time
 from skillyard.core.limits import format_size
 from skillyard.core.text import counted
 
+_ID = click.argument("session_id", metavar="ID", shell_complete=options.completing("session"))
+
 
 @click.group()
 def sessions() -> None:
@@ -35,7 +37,7 @@ def list_sessions(limit: int, as_json: bool) -> None:
 
 
 @sessions.command()
-@click.argument("session_id", metavar="ID")
+@_ID
 @options.JSON
 def show(session_id: str, as_json: bool) -> None:
     """Show a session's tasks and answers."""
@@ -53,7 +55,7 @@ def show(session_id: str, as_json: bool) -> None:
 
 
 @sessions.command()
-@click.argument("session_id", metavar="ID")
+@_ID
 @options.JSON
 def delete(session_id: str, as_json: bool) -> None:
     """Delete a session, its runs and its private workspace. Delivered files stay."""
@@ -67,7 +69,10 @@ def delete(session_id: str, as_json: bool) -> None:
 @click.command()
 @options.JSON
 def gc(as_json: bool) -> None:
-    """Remove what a crash left, what no run refers to, and caches unused for 30 days."""
+    """Free the space of what is no longer needed.
+
+    That is what a crash left, what no run refers to, and caches unused for 30 days.
+    """
     swept = msgspec.structs.asdict(options.open_yard({}).gc())
     if as_json:
         terminal.out_json({"freed_bytes": swept})

@@ -48,7 +48,7 @@ def search(query: tuple[str, ...], limit: int, as_json: bool, **given: Any) -> N
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=options.completing("skill"))
 @options.SKILLS
 @options.JSON
 def show(name: str, as_json: bool, **given: Any) -> None:

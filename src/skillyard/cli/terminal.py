@@ -1,9 +1,11 @@
 """Writes to the user. Text from a skill, a model or a command never gets to drive the terminal."""
 
+import fcntl
 import os
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, TextIO
 
 import click
@@ -83,6 +85,17 @@ def table(rows: Sequence[Sequence[str]]) -> None:
 
 def is_interactive() -> bool:
     return bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def has_piped_input() -> bool:
+    import termios
+
+    if not sys.stdin or sys.stdin.isatty():
+        return False
+    # Counted and not read, since a shell loop around us may be reading it too.
+    with suppress(OSError):
+        return any(fcntl.ioctl(sys.stdin, termios.FIONREAD, bytes(4)))
+    return False
 
 
 def nearby(path: str) -> str:

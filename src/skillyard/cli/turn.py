@@ -22,7 +22,12 @@ from skillyard.runtime.options import TaskOptions
 
 TURN = options.group(
     options.FILES,
-    click.option("--session", metavar="ID", help="Go on with this session."),
+    click.option(
+        "--session",
+        metavar="ID",
+        shell_complete=options.completing("session"),
+        help="Go on with this session.",
+    ),
     click.option(
         "-c",
         "--continue",
@@ -30,7 +35,12 @@ TURN = options.group(
         is_flag=True,
         help="Go on with this project's last session.",
     ),
-    click.option("--bot", metavar="NAME", help="Run as this bot, with its memory and workspace."),
+    click.option(
+        "--bot",
+        metavar="NAME",
+        shell_complete=options.completing("bot"),
+        help="Run as this bot, with its memory and workspace.",
+    ),
     click.option(
         "--schema",
         type=click.File("rb"),
@@ -41,6 +51,7 @@ TURN = options.group(
         "--skill",
         "skills",
         metavar="NAME[@DIGEST]",
+        shell_complete=options.completing("skill"),
         help="Load this skill before the model starts.",
     ),
     options.RESTRICTIONS,

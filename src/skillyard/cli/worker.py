@@ -11,26 +11,41 @@ from typing import Any
 import click
 
 from skillyard.cli import options, terminal
+from skillyard.core.events import Event, RunEnded, RunWaiting
+from skillyard.core.results import ENDED
 from skillyard.worker.loop import Worker
 
 
 @click.command()
 @click.option(
     "--slots",
-    type=click.IntRange(1, 10_000),
+    type=options.whole(1, 10_000),
     default=8,
     metavar="N",
     help="How many runs to advance at once. [default: 8]",
 )
 @click.option("--once", is_flag=True, help="Do what is due now, and exit.")
-def worker(slots: int, once: bool) -> None:
-    """Fire schedules, and advance queued runs, until SIGTERM or Ctrl-C."""
+@options.JSON
+def worker(slots: int, once: bool, as_json: bool) -> None:
+    """Fire schedules, and advance queued runs.
+
+    It works until SIGTERM or Ctrl-C. With --json it then prints how many runs it brought to each
+    status.
+    """
+    counts = dict.fromkeys((*ENDED, "waiting"), 0)
+
+    def count(event: Event) -> None:
+        if isinstance(event.data, RunEnded | RunWaiting):
+            counts[event.data.status if isinstance(event.data, RunEnded) else "waiting"] += 1
+
     yard = options.open_yard({})
     log_to_stderr()
-    own = Worker(yard, slots=slots)
+    own = Worker(yard, slots=slots, on_event=count if as_json else None)
     if not once:
         logging.getLogger("skillyard.worker").info("The worker is running.")
     until_stopped(own.drain() if once else own.run())
+    if as_json:
+        terminal.out_json({"advanced": counts})
 
 
 def until_stopped(work: Coroutine[Any, Any, None]) -> None:

@@ -1,5 +1,6 @@
 """`skillyard workflow`."""
 
+import sys
 from collections.abc import Sequence
 from typing import IO, Any
 
@@ -60,7 +61,10 @@ def graph(file: str, mermaid: bool, as_json: bool) -> None:
 @workflow.command()
 @_ADMISSION
 @click.option(
-    "--input", type=click.Path(), metavar="FILE", help="The first state, as JSON or YAML."
+    "--input",
+    type=click.Path(allow_dash=True),
+    metavar="FILE",
+    help="The first state, as JSON or YAML; - reads it from stdin.",
 )
 @options.FILES
 @options.many("--ask", metavar="TOOL", help="Ask before each call of this tool.")
@@ -82,13 +86,22 @@ def run(
     """Run a workflow, and print its output.
 
     \b
-      skillyard workflow run examples/workflows/triage.yaml --input ticket.json
+      skillyard workflow run FLOW.yaml --input INPUT.json
+      echo '{"name": "Ada"}' | skillyard workflow run FLOW.yaml --input -
     """
     task = {name: given.pop(name) for name in ("files", "out", "workspace")}
     yard = options.open_yard(given)
+    sections = _text(rubric)
+    state: str | bytes | None = input
+    if input == "-":
+        state = sys.stdin.buffer.read(yard.settings.limits.parse_bytes + 1) if sys.stdin else b""
+    elif input is None and file != "/dev/stdin" and terminal.has_piped_input():
+        terminal.warn("Piped input is not read. To make it the first state, add --input -.")
     try:
-        admitted = yard.workflows.admit(file, input, rubric=_text(rubric))
+        admitted = yard.workflows.admit(file, state, rubric=sections)
     except SkillyardError as error:
+        if error.code == "input_invalid" and input is None:
+            error.fix = "None was given: add --input FILE, or --input - to read it from stdin."
         if len(error.failure.problems) > 1 and not (as_json or jsonl):
             _list(error.failure.problems, terminal.note)
         raise
