@@ -40,14 +40,19 @@ def every_command():
     return found
 
 
+def help_of(command):
+    """With the root's settings, since click keeps the help option that it first makes."""
+    return command.get_help(click.Context(command, terminal_width=78, **cli.context_settings))
+
+
 def test_no_summary_is_cut_in_a_terminal_of_80_columns():
     groups = [each for each in every_command() if isinstance(each, click.Group)]
-    lists = [g.get_help(click.Context(g, terminal_width=78)).split("Commands:")[1] for g in groups]
+    lists = [help_of(each).split("Commands:")[1] for each in groups]
     assert [line for text in lists for line in text.splitlines() if line.endswith("...")] == []
 
 
 def test_no_help_has_a_range_in_symbols():
-    helps = [each.get_help(click.Context(each)) for each in every_command()]
+    helps = map(help_of, every_command())
     assert [line for text in helps for line in text.splitlines() if re.search("x[<>]", line)] == []
 
 

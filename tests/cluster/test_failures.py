@@ -87,11 +87,12 @@ def test_every_run_ends_with_its_files_and_no_command_runs_twice(
     def start():
         return workers.start("--slots", 4)
 
+    def submit(n):
+        return yard.submit(f"Do #{n}#.", files=["in.txt"], bot=None if n % 10 else "ada")
+
     with rig.yard(allow_hosts=[tally.host]) as yard:
-        runs = [
-            yard.submit(f"Do #{n}#.", files=["in.txt"], bot=None if n % 10 else "ada")
-            for n in range(RUNS)
-        ]
+        # Half is kept back, since a fast machine would finish them all during the pause.
+        runs = [submit(n) for n in range(RUNS // 2)]
         first, second, third = start(), start(), start()
         eventually(lambda: all("completed" in w.log.read_text() for w in (first, second, third)))
 
@@ -100,7 +101,9 @@ def test_every_run_ends_with_its_files_and_no_command_runs_twice(
         pause_in_a_command(second)
         time.sleep(3 * LEASE_S)
         second.send_signal(signal.SIGCONT)
-        once_commands_pass(len(tally.seen) + 10)
+        before = len(tally.seen)
+        runs += [submit(n) for n in range(RUNS // 2, RUNS)]
+        once_commands_pass(before + 10)
 
         assert len(tally.seen) < 1.6 * RUNS, "the rest of the failures would come too late"
         servers.postgres.stop()
