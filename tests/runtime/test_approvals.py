@@ -99,6 +99,11 @@ def test_nobody_is_asked_about_a_call_that_could_only_fail(rig):
     assert ("./x" in rig.texts[0], "Bad arguments" in rig.texts[1]) == (True, True)
 
 
+def test_a_refusal_is_cut_like_any_other_result(rig):
+    rig.run(call("bash", **{"x" * 100_000: 1}))
+    assert "Bad arguments" in rig.texts[0] and len(rig.texts[0]) < 50_000
+
+
 def test_a_run_whose_python_tool_is_gone_says_so_and_still_waits(rig):
     @tool
     def send(text: str) -> str:

@@ -34,13 +34,10 @@ class Gate(msgspec.Struct, frozen=True):
     """The tools that always need approval."""
     can_wait: bool
 
-    async def refusal(
-        self, key: str, call: ToolCall, *, risky: bool = False, fault: Callable[[], str] = str
-    ) -> str | None:
+    async def refusal(self, key: str, call: ToolCall, *, risky: bool = False) -> str | None:
         """Why the call may not be made, if so. Raises `MustWait` while a person has yet to say.
 
-        A `risky` call needs approval even if nothing else asks for that. Nobody is asked about
-        one that could only fail: `fault` says why it would, if it would.
+        A `risky` call needs approval even if nothing else asks for that.
         """
         verdict = await self._verdict(call)
         if verdict == "deny":
@@ -49,8 +46,6 @@ class Gate(msgspec.Struct, frozen=True):
         wanted = verdict == "ask" or risky or call.name in self.ask
         if not wanted and request.request_id not in self.journal.answers:
             return None
-        if request.request_id not in self.journal.answers and (reason := fault()):
-            return reason
         if not self.can_wait:
             return "This call needs an approval that nobody here can give, so it did not run."
         answer = await answer_to(self.journal, request)

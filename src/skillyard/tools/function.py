@@ -87,7 +87,6 @@ class FunctionTool(Generic[P, R]):
         return bool(self._needs_approval and self._needs_approval(arguments))
 
     def fault_in(self, arguments: dict[str, Any]) -> str:
-        """Why a call with them is sure to fail, or nothing."""
         try:
             values = self._values(arguments)
             if self._check:

@@ -68,6 +68,9 @@ class Submit:
         text = "Give the result of the task. This ends it, so call it last."
         self.spec = ToolSpec(SUBMIT, text, parameters | shared)
 
+    def fault_in(self, arguments: dict[str, Any]) -> str:
+        return ""
+
     def needs_approval(self, arguments: dict[str, Any]) -> bool:
         return False
 

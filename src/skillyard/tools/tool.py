@@ -30,6 +30,9 @@ class Tool(Protocol):
     @property
     def read_only(self) -> bool: ...
 
+    def fault_in(self, arguments: dict[str, Any]) -> str:
+        """Why a call with them is sure to fail, or nothing."""
+
     def needs_approval(self, arguments: dict[str, Any]) -> bool: ...
 
     async def run(self, arguments: dict[str, Any], idempotency_key: str) -> Output:

@@ -1,7 +1,6 @@
 """A run's tools, and the one way in which a call reaches one: through the gate, as an effect."""
 
 from collections.abc import Iterable
-from functools import partial
 from typing import Any
 
 from skillyard.core.errors import SkillyardError, did_you_mean
@@ -10,7 +9,6 @@ from skillyard.core.messages import ToolCall, ToolResult
 from skillyard.core.settings import Settings
 from skillyard.storage.journal import Facts, OutcomeUnknown
 from skillyard.tools.authorization import Gate
-from skillyard.tools.function import FunctionTool
 from skillyard.tools.paging import head_and_tail
 from skillyard.tools.tool import Tool
 
@@ -54,16 +52,16 @@ class RunToolbox:
         except SkillyardError as error:
             return await self.refuse(key, call, f"Nothing ran. {error}")
         if not self._journal.has_begun(key):
-            risky = tool.needs_approval(arguments)
-            fault = partial(tool.fault_in, arguments) if isinstance(tool, FunctionTool) else str
-            if refusal := await self._gate.refusal(key, call, risky=risky, fault=fault):
+            # The fault comes first, so that nobody is asked about a call that could only fail.
+            refusal = tool.fault_in(arguments) or await self._gate.refusal(
+                key, call, risky=tool.needs_approval(arguments)
+            )
+            if refusal:
                 return await self.refuse(key, call, refusal)
 
         async def act() -> tuple[ToolResult, Facts]:
             output = await tool.run(arguments, self._journal.idempotency_key(key))
-            text = self._journal.redactor.text(output.text)  # before a cut can split a secret
-            if call.name not in _UNCUT:
-                text = head_and_tail(text, self._limits.shown_bytes, "Ask for less at a time.")
+            text = self._shown(output.text, cut=call.name not in _UNCUT)
             return ToolResult(call.id, text, output.is_error, output.images), output.facts
 
         try:
@@ -73,14 +71,20 @@ class RunToolbox:
 
     async def refuse(self, key: str, call: ToolCall, reason: str) -> ToolResult:
         """Answer a call without making it."""
+        result = ToolResult(call.id, self._shown(reason, cut=True), is_error=True)
         try:
-            return await self._journal.skip(key, call, ToolResult(call.id, reason, is_error=True))
+            return await self._journal.skip(key, call, result)
         except OutcomeUnknown as unknown:
             return await self._unknown(key, call, unknown)
 
     async def _unknown(self, key: str, call: ToolCall, unknown: OutcomeUnknown) -> ToolResult:
         await self._journal.warn(unknown.warning)
         return await self._journal.settle(key, ToolResult(call.id, str(unknown), is_error=True))
+
+    def _shown(self, text: str, *, cut: bool) -> str:
+        text = self._journal.redactor.text(text)  # before a cut can split a secret
+        most = self._limits.shown_bytes
+        return head_and_tail(text, most, "Ask for less at a time.") if cut else text
 
     def _arguments(self, call: ToolCall) -> dict[str, Any]:
         arguments = load_json(call.arguments or "{}", self._limits, "The arguments' JSON")
