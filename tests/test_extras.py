@@ -2,14 +2,13 @@
 
 import asyncio
 import sys
-import threading
 from contextlib import closing
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
 
 from tests.mcp.clients import call, over_stdio, text_of
+from tests.support.collector import exported_by_a_run
 from tests.support.model_server import say
 from tests.support.rig import bash
 from tests.support.waiting import eventually
@@ -70,21 +69,8 @@ def test_a_run_is_served_with_its_page_and_its_metrics(rig, served):
 @alone("otel")
 @pytest.mark.packaging
 def test_a_collector_gets_the_spans(rig, monkeypatch):
-    received = bytearray()
-
-    class Collector(BaseHTTPRequestHandler):
-        def do_POST(self):
-            received.extend(self.rfile.read(int(self.headers["content-length"])))
-            self.send_response(200)
-            self.end_headers()
-
-    rig.server.script(say("Done."))
-    with HTTPServer(("127.0.0.1", 0), Collector) as server:
-        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
-        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
-        rig.json("run", "Go", *rig.flags)
-        server.shutdown()
-    assert b"invoke_agent skillyard" in received
+    spans = exported_by_a_run(rig, monkeypatch)[-1].scope_spans[0].spans
+    assert spans[-1].name == "invoke_agent skillyard"
 
 
 @alone("cluster")

@@ -3,18 +3,16 @@
 import json
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from opentelemetry import trace
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from skillyard.runtime.tracing import traced
-from tests.support.model_server import call, error, say
+from tests.support.collector import exported_by_a_run
+from tests.support.model_server import call, error
 
 WRITE = call("write_file", path="a.txt", text="private")
 
@@ -124,21 +122,7 @@ def test_with_no_provider_the_callback_is_untouched_and_nothing_is_imported():
 
 
 def test_the_command_line_exports_to_a_collector(rig, monkeypatch):
-    received = ExportTraceServiceRequest()
-
-    class Collector(BaseHTTPRequestHandler):
-        def do_POST(self):
-            received.MergeFromString(self.rfile.read(int(self.headers["content-length"])))
-            self.send_response(200)
-            self.end_headers()
-
-    rig.server.script(say("Done."))
-    with HTTPServer(("127.0.0.1", 0), Collector) as server:
-        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
-        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
-        rig.json("run", "Go", *rig.flags)
-        server.shutdown()
-    batches = received.resource_spans
+    batches = exported_by_a_run(rig, monkeypatch)
     names = [span.name for batch in batches for span in batch.scope_spans[0].spans]
     assert names == ["chat test", "invoke_agent skillyard"]
     resource = {each.key: each.value.string_value for each in batches[0].resource.attributes}

@@ -17,8 +17,8 @@ FILES = {
 
 
 def test_commands_work_as_their_skill_spells_them(rig, each_backend):
-    rig.skill("tool", "See ../shared-folder/hi.sh", FILES)
-    rig.skill("shared", files={"hi.sh": "echo hello"}).rename(rig.skills / "shared-folder")
+    rig.skill("tool", "See ../sibling-folder/hi.sh", FILES)
+    rig.skill("sibling", files={"hi.sh": "echo hello"}).rename(rig.skills / "sibling-folder")
     lines = [
         "python scripts/x.py",
         "python3 -m scripts.m",
@@ -26,7 +26,7 @@ def test_commands_work_as_their_skill_spells_them(rig, each_backend):
         "./scripts/x.sh",
         "cd $SKILL_DIR && python scripts/x.py",
         'python "${CLAUDE_SKILL_DIR}/scripts/x.py"',
-        "$SKILL_DIR/../shared-folder/hi.sh",
+        "$SKILL_DIR/../sibling-folder/hi.sh",
     ]
     result = rig.run(load("tool"), *map(bash, lines))
     assert rig.texts[1:] == ["hello\n[exit code 0]"] * len(lines)

@@ -129,16 +129,21 @@ def test_a_doubt_waits_for_a_person(yard, sent, how, output, error, calls):
     assert any("unknown" in text for text in result.warnings) == (how != "result")
 
 
-def test_the_command_line_resolves_a_shell_call_that_killed_its_run(rig, yard):
+def crashed_in_a_shell_step(rig, output):
     def die(event):
         if event.type == "effect.prepared":
             raise Crash
 
     shell = {"node": "call", "label": "say", "via": "shell", "command": "echo real"}
-    document = flow(shell | {"as": "said", "deadline_s": 60}, output="said.stdout")
-    with rig.yard(allow_shell=True) as first, pytest.raises(Crash):
-        first.workflows.run(document, on_event=die)
-    run_id = yard.runs.list()[0].run_id
+    document = flow(shell | {"as": "said", "deadline_s": 60}, output=output)
+    with rig.yard(allow_shell=True) as yard:
+        with pytest.raises(Crash):
+            yard.workflows.run(document, on_event=die)
+        return yard.runs.list()[0].run_id
+
+
+def test_the_command_line_resolves_a_shell_call_that_killed_its_run(rig):
+    run_id = crashed_in_a_shell_step(rig, output="said.stdout")
     assert rig.json("runs", "resume", run_id, status=3)["waiting"][0]["tool"] == "bash"
     given = json.dumps({"code": 0, "stdout": "given"})
     assert rig.json("runs", "resolve", run_id, "--result", given)["output"] == "given"
@@ -196,15 +201,7 @@ def refusal(yard, run_id, value):
 
 
 def test_a_shell_step_takes_only_a_result_of_its_own_shape(rig, yard):
-    def die(event):
-        if event.type == "effect.prepared":
-            raise Crash
-
-    shell = {"node": "call", "label": "say", "via": "shell", "command": "true"}
-    document = flow(shell | {"as": "said", "deadline_s": 60}, output="said")
-    with rig.yard(allow_shell=True) as first, pytest.raises(Crash):
-        first.workflows.run(document, on_event=die)
-    run_id = yard.runs.resume(yard.runs.list()[0].run_id).run_id
+    run_id = yard.runs.resume(crashed_in_a_shell_step(rig, output="said")).run_id
     for value in (7, {"exit_code": 0, "stdout": ""}):
         assert '{"code": 0' in refusal(yard, run_id, value)
     result = yard.runs.resolve(run_id, "result", {"code": 0})

@@ -85,8 +85,8 @@ def test_the_bytes_are_the_committed_ones_and_nothing_runs(installer, repository
 
 
 def test_links_become_copies_while_they_stay_in_the_repository(installer, repository, skills):
-    write_files(repository.folder, TWO | {"shared/a.txt": b"a"})
-    (repository.folder / "skills/pdf/lib").symlink_to("../../shared")
+    write_files(repository.folder, TWO | {"common/a.txt": b"a"})
+    (repository.folder / "skills/pdf/lib").symlink_to("../../common")
     (repository.folder / "skills/pdf/out").symlink_to("../../../elsewhere")
     repository.commit({})
     report = installer.add(repository.url, skills=["pdf"])
