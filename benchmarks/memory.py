@@ -24,6 +24,7 @@ import apsw
 from skillyard import Skillyard
 from skillyard.core.scope import Scope
 from skillyard.storage import memories
+from skillyard.storage.sqlite_file import connect
 from skillyard.testing import Request, ScriptedModel, call
 
 MEMORIES, MESSAGES, REPEATS, MOST_MS = 100_000, 1_000_000, 21, 100
@@ -96,7 +97,7 @@ def open_yard(home: Path, model: ScriptedModel) -> Skillyard:
 def fill(home: Path) -> None:
     with open_yard(home, ScriptedModel(*[call("list_files")] * ROUNDS, prose(60))) as yard:
         assert yard.run(prose(30), bot=BOT).status == "completed"
-    db = apsw.Connection(str(next(home.rglob("ledger.db"))))
+    db = connect(next(home.rglob("ledger.db")), was_used=True)
     db.pragma("synchronous", "normal")
     for what, how in (("messages", fill_messages), ("memories", fill_memories)):
         print(f"Storing the {what}...", file=sys.stderr)

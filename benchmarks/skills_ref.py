@@ -58,6 +58,8 @@ def main() -> None:
     parser.add_argument("--python", default=sys.executable)
     given = parser.parse_args()
     skills = {file: Path(file).parent for file in discover([given.corpus], [])}
+    if not skills:
+        parser.error(f"There is no SKILL.md under {given.corpus}. Give a folder of skills.")
     compare("corpus", skills, given.python)
     with tempfile.TemporaryDirectory() as scratch:
         cases = {label: case.write(Path(scratch, label)) for label, case in CASES.items()}
