@@ -19,7 +19,7 @@ flock log.txt sh -c 'echo ran >> log.txt; sleep 600'"""
 
 def under_way(process, home):
     """Gives the command's log, once it has written to it."""
-    while not (logs := [p for p in home.glob("**/sessions/*/workspace/log.txt") if p.read_text()]):
+    while not (logs := [p for p in home.glob("sessions/*/workspace/log.txt") if p.read_text()]):
         assert process.poll() is None, process.communicate()
         time.sleep(0.01)
     return logs[0]

@@ -87,7 +87,7 @@ async def test_nothing_goes_to_the_hosts_folders_and_none_of_them_is_named(rig, 
 async def test_a_server_that_stops_cancels_a_call_and_says_so(rig, home, served):
     async with over_http(served.start()) as client:
         slow = asyncio.create_task(call(client, "bash", command="touch begun; sleep 600"))
-        await asyncio.to_thread(eventually, lambda: list(home.glob("**/sessions/*/*/begun")))
+        await asyncio.to_thread(eventually, lambda: list(home.glob("sessions/*/*/begun")))
         assert await asyncio.to_thread(served.stop) == 0
         with pytest.raises(MCPError, match="stopping"):
             await slow

@@ -177,7 +177,7 @@ def test_a_skills_material_is_copied_moved_packed_and_overwritten_as_any_file(ri
         assert packed.extractfile("assets/site/app.js").read() == b"js"
     names = ["new.md", "out/app.js", "report.md", "site.tgz"]
     assert [artifact.path for artifact in result.artifacts] == names
-    [workspace] = home.glob("**/sessions/*/workspace")
+    [workspace] = home.glob("sessions/*/workspace")
     left = [str(path.relative_to(workspace)) for path in workspace.rglob("*") if not path.is_dir()]
     assert sorted(left) == names
     assert (workspace / "report.md").read_text() == "mine\n"
