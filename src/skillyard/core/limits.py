@@ -30,6 +30,9 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     shown_bytes: Count = 32 * KIB
     image_bytes: Count = 3 * MIB
     catalog_chars: Count = 8_000
+    reply_bytes: Count = 16 * MIB
+    input_files: Count = 10_000
+    input_bytes: Count = GIB
     artifact_files: Count = 1_000
     artifact_bytes: Count = GIB
 

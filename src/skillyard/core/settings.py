@@ -39,6 +39,8 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
 
     model: str = "local"
     base_url: str | None = None
+    api_key_env: str | None = None
+    """The variable whose value is the key for `base_url`."""
     model_options: dict[str, Any] = {}
     context_tokens: Count | None = None
     """The model's window, to compact before its server refuses a request."""
@@ -101,7 +103,8 @@ def with_model(settings: Settings, model: str) -> Settings:
     """One provider's base URL is not kept for another, whose key it would be sent."""
     if settings.model.partition(":")[0] in (model.partition(":")[0], "local"):
         return replace(settings, model=model)
-    return replace(settings, model=model, base_url=None, model_options={}, context_tokens=None)
+    unset = dict.fromkeys(("base_url", "api_key_env", "context_tokens"))
+    return replace(settings, model=model, model_options={}, **unset)
 
 
 def fix_for(error: msgspec.ValidationError, otherwise: str) -> str:
