@@ -1,60 +1,35 @@
-"""Bytes to text, as people's editors really save it."""
+"""Turns bytes into text, and tidies text for messages."""
 
-import codecs
-import io
 import re
-from typing import IO
 
-_MARKS = (  # UTF-32 first: its little-endian mark starts with UTF-16's
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _SURROGATE = re.compile("[\ud800-\udfff]")
+# Hidden from chardet, which would call a coloured log binary.
+_TERMINAL_CODES = bytes.maketrans(b"\a\b\x1a\x1b", b"    ")
 
 
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+def encoding_of(data: bytes) -> str | None:
+    """The name of the codec that `data` was saved with, or None when it is binary."""
+    import chardet  # slow to import
 
-
-# Byte by byte, so that one pasted quote does not garble the rest of a UTF-8 file.
-codecs.register_error("skillyard.windows-1252", _as_windows_1252)
+    found = chardet.detect(
+        data.translate(_TERMINAL_CODES),
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        max_bytes=len(data) + 1,
+        compat_names=False,
+        no_match_encoding="utf-8",
+    )["encoding"]
+    return "utf-8" if found == "ascii" else found
 
 
 def decode(data: bytes) -> str | None:
-    """The text in `data`, or None when it is binary."""
-    text = data.decode(*_codec(data))
-    return None if "\0" in text else text
+    """The text in `data`, without a byte-order mark, or None when it is binary."""
+    encoding = encoding_of(data)
+    return data.decode(encoding, "replace") if encoding else None
 
 
-def as_text(file: IO[bytes]) -> IO[str] | None:
-    """The same for a file that may be huge, judged by its start. Line ends stay as they are."""
-    start = file.read(8192)
-    file.seek(0)
-    if decode(start) is None:
-        return None
-    return io.TextIOWrapper(file, *_codec(start), newline="")
-
-
-def _codec(data: bytes) -> tuple[str, str]:
-    encoding = _encoding(data)
-    return encoding, "skillyard.windows-1252" if encoding.startswith("utf-8") else "replace"
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # UTF-16 without a mark: in mostly Latin text, every other byte is zero.
-    even, odd = data[0:200:2], data[1:200:2]
-    if b"\0" not in even and odd.count(0) > len(odd) / 2:
-        return "utf-16-le"
-    if b"\0" not in odd and even.count(0) > len(even) / 2:
-        return "utf-16-be"
-    return "utf-8"
+def encoding_note(encoding: str | None) -> str:
+    """A line to show above text that was not saved as UTF-8. Empty for UTF-8."""
+    return f"[Read as {encoding}.]\n" if encoding and not encoding.startswith("utf-8") else ""
 
 
 def unix_lines(text: str) -> str:

@@ -1,19 +1,21 @@
 """Keeps what a model is shown within `shown_bytes`, and tells it how to get the rest."""
 
 import base64
+import io
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import IO, Annotated
 
 import msgspec
 
-from skillyard.core.limits import format_size
-from skillyard.core.text import as_text
+from skillyard.core.limits import MIB, format_size
+from skillyard.core.text import encoding_note, encoding_of
 
 Offset = Annotated[int, msgspec.Meta(ge=0, le=1 << 40)]
 Count = Annotated[int, msgspec.Meta(ge=1, le=1 << 40)]
 
 _TRAILER_BYTES = 100
+_DETECTED_BYTES = 16 * MIB  # a larger file's encoding is that of its start
 
 
 def page(lines: Iterable[str], offset: int, limit: int | None, room: int) -> str:
@@ -30,8 +32,10 @@ def page(lines: Iterable[str], offset: int, limit: int | None, room: int) -> str
 
 def page_of_file(file: IO[bytes], offset: int, limit: int | None, room: int) -> str:
     """A page of a text file, in bounded memory. A small binary one comes whole, as base64."""
-    if text := as_text(file):
-        return page(_lines(text, room), offset, limit, room)
+    if encoding := encoding_of(file.read(_DETECTED_BYTES)):
+        file.seek(0)
+        text, note = io.TextIOWrapper(file, encoding, "replace", ""), encoding_note(encoding)
+        return note + page(_lines(text, room), offset, limit, room - len(note))
     size = file.seek(0, 2)
     if size * 4 / 3 > room - _TRAILER_BYTES:
         return f"[A binary file of {format_size(size)}, too large to show. Use it in a command.]"
