@@ -1,17 +1,32 @@
 """Where a session and a bot keep their files, and where a run delivers its own."""
 
 import hashlib
+import os
 from pathlib import Path
 
+from skillyard.core.errors import bad_input
 from skillyard.core.scope import Scope
 from skillyard.sandbox.workspace import Workspace
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.journal import Journal
 
+_OUT = "skillyard-out"
+
 
 def default_out(name: str) -> Path:
     """Where artifacts go unless the user says: by a run's id, or a toolbox's session's."""
-    return Path("skillyard-out", name)
+    return Path(_OUT, name)
+
+
+def output_folder(given: Path) -> Path:
+    """Its real path. A repository can hold `skillyard-out`, so a link there is not followed."""
+    folder = given.expanduser().absolute()
+    for each in (folder, *folder.parents):
+        if _OUT in each.parts[-2:] and os.path.islink(each):
+            message = f"{each} is a link, which would send files to {os.path.realpath(each)}."
+            fix = "Remove the link, or name a folder with --out (in Python, out)."
+            raise bad_input("folder_unwritable", message, fix)
+    return Path(os.path.realpath(folder))
 
 
 def session_folder(blobs: Blobs, session_id: str) -> Path:

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.events import Input
+from skillyard.core.limits import Limits
 from skillyard.core.paths import cache_dir, config_dir, data_dir
 from skillyard.core.text import some_of, well_formed
 from skillyard.core.tree import files_of
@@ -57,6 +58,7 @@ def store_inputs(
     blobs: Blobs,
     warnings: list[str],
     read_only: bool = False,
+    limits: Limits = Limits(),  # noqa: B008
 ) -> tuple[Input, ...]:
     """Each file with the name that it will have. Nothing in `workspace` is copied or replaced."""
     inputs: list[Input] = []

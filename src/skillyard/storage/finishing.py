@@ -1,11 +1,15 @@
-"""For work that a cancellation cannot stop, such as a commit or a thread's writes."""
+"""Cancels work that asyncio cannot stop by itself, such as a commit or a thread's writes."""
 
 import asyncio
-from collections.abc import Awaitable
+import threading
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from contextvars import ContextVar, copy_context
 from typing import TypeVar
 
 T = TypeVar("T")
+
+_cancelled = ContextVar[threading.Event]("cancelled")
 
 
 async def finishing(work: Awaitable[T]) -> T:
@@ -19,3 +23,21 @@ async def finishing(work: Awaitable[T]) -> T:
             with suppress(asyncio.CancelledError):
                 await asyncio.shield(over)
         raise
+
+
+async def interruptible(work: Callable[..., T], *arguments: object) -> T:
+    """Run `work` on a thread. A cancellation stops it at its next `stop_if_cancelled`."""
+    cancelled, context = threading.Event(), copy_context()
+    context.run(_cancelled.set, cancelled)
+    thread = asyncio.create_task(asyncio.to_thread(work, *arguments), context=context)
+    try:
+        return await asyncio.shield(thread)
+    except asyncio.CancelledError:
+        cancelled.set()
+        await finishing(asyncio.gather(thread, return_exceptions=True))
+        raise
+
+
+def stop_if_cancelled() -> None:
+    if (cancelled := _cancelled.get(None)) and cancelled.is_set():
+        raise asyncio.CancelledError
