@@ -1,17 +1,26 @@
-"""Which files of a folder count: not version control, installed packages, caches or litter."""
+"""Which files of a folder count: not version control, installed packages, caches or secrets."""
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 _BULKY = frozenset({".git", "node_modules"})
 # What a file manager leaves in a folder that was only looked at.
 _LITTER = frozenset({".ds_store", "thumbs.db", "desktop.ini"})
+_DOTENV = re.compile(r"\.env(rc)?([-._~ ].*)?|.+\.env(\.(local|bak|old|orig)|~)?", re.I | re.S)
+_EXAMPLE = re.compile(r"(^|[-._])(examples?|sample|template|tmpl|tpl|dist|schema)($|[-._])", re.I)
+DOTENV_REASON = "a .env file may hold keys (give a command one with --secret or --env)"
 
 
 def is_ignored(name: str) -> bool:
     is_litter = name.lower() in _LITTER or name.startswith("._")
     return is_litter or name in _BULKY or name == "__pycache__"
+
+
+def is_dotenv(name: str) -> bool:
+    """Whether a file is named like `.env`, `.env.local` or `prod.env`, and is not an example."""
+    return bool(_DOTENV.fullmatch(name)) and not _EXAMPLE.search(name)
 
 
 def is_virtual_environment(names: Collection[str]) -> bool:
@@ -61,4 +70,6 @@ def _unusable(name: str, real: Path, top: Path) -> str:
         return "it links out of its folder"
     if not os.path.exists(real):
         return "it links to nothing"
+    if (is_dotenv(name) or is_dotenv(real.name)) and real.is_file():
+        return DOTENV_REASON
     return "" if real.is_file() or real.is_dir() else "it is not a regular file"

@@ -3,12 +3,15 @@
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from posixpath import basename
 
 import msgspec
+from msgspec.structs import replace
 
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.paths import project_dirs
 from skillyard.core.text import shorten, some_of
+from skillyard.core.tree import is_dotenv
 from skillyard.skills.install.place import LOCK_NAME, Place
 from skillyard.skills.install.sources import Source
 from skillyard.skills.names import usable_name
@@ -72,7 +75,16 @@ def read(place: Place) -> dict[str, Locked]:
             raise _invalid(f"{shorten(name, 80)!r} is not a skill's name")
         if locked.digest != Snapshot(locked.files).digest:
             raise _invalid(f"the digest of '{name}' is not that of its files")
-    return skills
+    return {name: _without_dotenv(locked) for name, locked in skills.items()}
+
+
+def _without_dotenv(locked: Locked) -> Locked:
+    """An older lock file may list a `.env`, which is the user's own file and not the skill's."""
+    files = {path: sha for path, sha in locked.files.items() if not is_dotenv(basename(path))}
+    if files == locked.files:
+        return locked
+    executable = tuple(path for path in locked.executable if path in files)
+    return replace(locked, digest=Snapshot(files).digest, files=files, executable=executable)
 
 
 def encode(skills: Mapping[str, Locked]) -> bytes:

@@ -105,7 +105,7 @@ class Operations:
         skills = npx.read(self._place, self._warnings)
         packages = self._fetcher.recorded({n: (s.source, s.path) for n, s in skills.items()})
         for package in packages:
-            if npx.folder_hash(package.files) != skills[package.name].hash:
+            if npx.folder_hash(package.files | package.dotenv) != skills[package.name].hash:
                 message = f"The source of '{package.name}' does not match {NPX_LOCK_NAME}."
                 if not self._force:
                     fix = "That file names no commit to go back to. --force takes what is there."

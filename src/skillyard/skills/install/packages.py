@@ -9,6 +9,7 @@ import msgspec
 from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
 from skillyard.core.limits import KIB, Limits
 from skillyard.core.text import shorten, some_of
+from skillyard.core.tree import DOTENV_REASON, is_dotenv
 from skillyard.skills.discovery import skill_file
 from skillyard.skills.install.members import Member, Tree, check_paths, counted_only, is_within
 from skillyard.skills.install.sources import Source
@@ -27,6 +28,8 @@ class Package(msgspec.Struct, frozen=True):
     description: str
     files: dict[str, bytes]
     locked: Locked
+    dotenv: dict[str, bytes]
+    """The `.env` files, which are not installed. The hash of `npx skills` covers them."""
 
     @property
     def scripts(self) -> list[str]:
@@ -110,6 +113,8 @@ class Shelf:
                 raise self._limits.exceeded("skill_bytes", f"The skill '{name}'")
         check_paths(members)
         files = {path: members[path].read() for path in sorted(members)}
+        dotenv = {p: files.pop(p) for p in members if is_dotenv(posixpath.basename(p))}
+        self._warnings += [f"{path!r} is left out: {DOTENV_REASON}." for path in dotenv]
         hashes = {path: sha256_of(data) for path, data in files.items()}
         locked = Locked(
             source=self._source,
@@ -118,7 +123,7 @@ class Shelf:
             files=hashes,
             executable=tuple(path for path in files if members[path].executable),
         )
-        return Package(name, self._skill(folder, members).description, files, locked)
+        return Package(name, self._skill(folder, members).description, files, locked, dotenv)
 
     def _members(self, folder: str, paths: list[str]) -> Iterator[tuple[str, Member]]:
         """A link becomes a copy of what it points to in the same source."""
@@ -132,7 +137,8 @@ class Shelf:
             copies = [
                 (inner + other.removeprefix(target), copy)
                 for other, copy in self._tree.items()
-                if is_within(other, target) and not copy.is_link
+                if is_within(other, target)
+                and not (copy.is_link or is_dotenv(posixpath.basename(other)))
             ]
             if not copies:
                 self._warnings.append(f"{path!r} is left out: it links to no file of the source.")
