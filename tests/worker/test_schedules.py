@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+import time
 from datetime import UTC, datetime, timedelta
 from http.server import HTTPServer
 from itertools import pairwise
@@ -47,6 +48,28 @@ def test_a_time_months_ahead_fires_then_and_only_once(rig, yard):
     assert work(yard, due + 1000 * HOUR) == []
     [shown] = yard.schedules.list()
     assert (shown.next_run_at, shown.last_run.status) == (None, "completed")
+
+
+@pytest.mark.parametrize("timing", [{"every": "1h"}, {"cron": "0 * * * *"}])
+@pytest.mark.parametrize(
+    ("hours", "runs"),
+    [
+        ([9000, 3, 3, 4], [1, 1, 0, 1]),  # ahead for a moment
+        ([9000, 9001, 3, 4, 4], [1, 1, 0, 1, 0]),  # ahead for several runs
+        ([5, -400_000, 5, 6], [1, 0, 0, 1]),  # behind, as after a flat battery
+    ],
+)
+def test_a_wrong_clock_neither_stops_a_schedule_nor_repeats_it(
+    rig, yard, monkeypatch, timing, hours, runs
+):
+    start, made = now_ms() // HOUR * HOUR + HOUR // 2, []
+    monkeypatch.setattr(time, "time_ns", lambda: (start + hour * HOUR) * 1_000_000)
+    hour = 0
+    yard.schedules.add("Check.", **timing)
+    rig.server.script(*[say("Checked.")] * sum(runs))
+    for hour in hours:  # noqa: B007
+        made.append(len(work(yard)))
+    assert made == runs
 
 
 def test_times_missed_while_the_machine_was_off_give_one_run_and_are_recorded(rig, yard):

@@ -12,7 +12,14 @@ from skillyard.assistant import due, plans
 from skillyard.assistant.times import parse_timing
 from skillyard.core.clock import now_ms
 from skillyard.core.errors import bad_input
-from skillyard.core.events import Plan, ScheduleCancelled, ScheduleCreated, ScheduleFired, facts_of
+from skillyard.core.events import (
+    VERSION,
+    Plan,
+    ScheduleCancelled,
+    ScheduleCreated,
+    ScheduleFired,
+    facts_of,
+)
 from skillyard.core.jobs import Turn
 from skillyard.core.text import shorten
 from skillyard.storage.journal import Journal
@@ -56,9 +63,8 @@ def schedule_tools(rows: ScheduleRows, bot: str, journal: Journal) -> list[Tool]
         if sum(row.next_at is not None for row in await rows.of(bot)) >= limits.bot_schedules:
             raise limits.exceeded("bot_schedules", "The number of schedules")
         run = msgspec.structs.replace(started, job=Turn(prompt), inputs=(), skills=())
-        plan = Plan(
-            timing, plans.out_dir_for(run, journal.run_id, plans.EACH_RUN), keeps_model=True
-        )
+        run = plans.out_dir_for(run, journal.run_id, plans.EACH_RUN)
+        plan = Plan(VERSION, now, timing, run, keeps_model=True)
         text = f"Scheduled '{schedule_id}'. Its first run is at {due.shown(first, timing.zone)}."
         return Output(text, facts=(ScheduleCreated(schedule_id, plan, first),))
 

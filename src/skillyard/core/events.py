@@ -1,4 +1,4 @@
-"""The events of a run. Those in `STORED` are the ledger's format: change one only by adding."""
+"""The events of a run. Those in `STORED` are the ledger's format: see upgrade.py to change one."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, TypeAlias, TypeVar
@@ -13,10 +13,10 @@ from skillyard.core.judgement import Judgement
 from skillyard.core.messages import AssistantMessage, Tagged, ToolCall, ToolResult, UserMessage
 from skillyard.core.progress import Progress
 from skillyard.core.results import Artifact, RunResult, Wait
-from skillyard.core.settings import Settings
+from skillyard.core.settings import Restrictions, Settings
 from skillyard.core.timing import Timing
 
-VERSION = 1
+VERSION = 2
 
 F = TypeVar("F")
 
@@ -60,6 +60,10 @@ class RunStarted(Fact, frozen=True):
     """In a cluster, the blob that lists a snapshot of each of its skills. It outranks the roots."""
     tools: tuple[str, ...] = ()
     """The host's own."""
+    offered: tuple[str, ...] = ()
+    """The only tools that it may be offered, whichever are added to Skillyard later."""
+    kept: Restrictions = Restrictions()
+    """What its session keeps for later runs. A bot's manifest is not part of it."""
     authorized: bool = False
     """Whether the host had an `authorize` function."""
     own_model: bool = False
@@ -241,6 +245,9 @@ class Webhook(Fact, frozen=True):
 class Plan(Fact, frozen=True):
     """What a schedule does, and when. Its bot's manifest is applied to `run` at each firing."""
 
+    v: int
+    """The format's version."""
+    made_at: int
     timing: Timing
     run: RunStarted
     files: tuple[str, ...] = ()

@@ -70,7 +70,7 @@ class Event(Line, frozen=True, tag="event"):
 
     seq: Number
     at: Time
-    v: Number
+    v: Annotated[int, Meta(ge=1)]
     event: str
     step: str | None = None
     data: msgspec.Raw = NO_DATA

@@ -12,7 +12,7 @@ Count = Annotated[int, msgspec.Meta(gt=0, lt=1 << 62)]
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
 
 
-class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Set by the host alone: neither a model nor a skill can raise one."""
 
     # A skill

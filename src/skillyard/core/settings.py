@@ -1,7 +1,8 @@
 """The host's choices, and the places they come from.
 
 Flags or arguments win, then `SKILLYARD_*`, then the project's `skillyard.toml`, then the user's
-`config.toml`. A project file arrives with a stranger's repository, so it can only restrict.
+`config.toml`. Only `ask` and `disable_tools` add up instead.
+A project file arrives with a stranger's repository, so it can only restrict.
 """
 
 import os
@@ -22,7 +23,7 @@ SANDBOXES = ("auto", "bubblewrap", "landlock", "seatbelt", "none")
 CLUSTER = ("database", "blobs", "temporal")
 
 
-class Grants(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+class Grants(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What commands are given beyond their workspace."""
 
     allow_hosts: tuple[str, ...] = ()
@@ -34,7 +35,15 @@ class Grants(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     """Python requirements, or `npm:NAME`."""
 
 
-class Settings(Grants, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+class Restrictions(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The settings that take tools away or hold them back. They add up, and are never replaced."""
+
+    read_only: bool = False
+    ask: tuple[str, ...] = ()
+    disable_tools: tuple[str, ...] = ()
+
+
+class Settings(Grants, frozen=True, forbid_unknown_fields=True):
     """A run records these, less those of `CLUSTER`, so no other may hold a key."""
 
     model: str = "local"
@@ -68,6 +77,18 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
 
     def recorded(self) -> "Settings":
         return replace(self, **dict.fromkeys(CLUSTER))
+
+    @property
+    def restrictions(self) -> Restrictions:
+        return Restrictions(self.read_only, self.ask, self.disable_tools)
+
+    def restricted(self, more: Restrictions) -> "Settings":
+        return replace(
+            self,
+            read_only=self.read_only or more.read_only,
+            ask=tuple(dict.fromkeys(self.ask + more.ask)),
+            disable_tools=tuple(dict.fromkeys(self.disable_tools + more.disable_tools)),
+        )
 
     def grants_for(self, skill: str | None) -> Grants:
         more = self.grants.get(skill or "", Grants())
@@ -158,6 +179,7 @@ def _overlay(under: Settings, values: Mapping[str, Any], source: str, base: Path
         problem = str(error).replace("`$.", "`")
         message = f"A bad setting in {source}: {problem}."
         raise bad_input("settings_invalid", message, fix_for(error, "Correct it.")) from None
+    settings = settings.restricted(replace(under.restrictions, read_only=False))
     if settings.skill_dirs is None:
         return settings
     folders = (os.path.abspath(base / os.path.expanduser(path)) for path in settings.skill_dirs)
@@ -177,20 +199,43 @@ def _restrictions(
                     allowed["limits"][limit] = value[limit]
                 else:
                     refused.append(f"a higher limits.{limit}")
-        elif name in _RESTRICTING_LISTS:
-            allowed[name] = [*getattr(user, name), *value]
-        elif name == "skill_dirs" or (name == "read_only" and wanted.read_only >= user.read_only):
+        elif name == "skill_dirs" and not all(map(_is_within_project, wanted.skill_dirs or ())):
+            refused.append("skill_dirs that lie outside the project, or make a skill of all of it")
+        elif name in ("skill_dirs", *_RESTRICTING_LISTS) or (
+            name == "read_only" and wanted.read_only >= user.read_only
+        ):
             allowed[name] = value
         else:
             refused.append(name)
     return allowed, refused
 
 
+def _is_within_project(folder: str) -> bool:
+    real, project = Path(folder).resolve(), project_dirs()
+    if real in project:
+        return not any(name.lower() == "skill.md" for name in os.listdir(real))
+    return real.is_relative_to(project[-1])
+
+
 def _environment() -> dict[str, Any]:
     def variables(prefix: str, names: tuple[str, ...]) -> dict[str, Any]:
         return {name: text for name in names if (text := os.environ.get(prefix + name.upper()))}
 
+    _check_spelling()
     values = variables("SKILLYARD_", Settings.__struct_fields__)
     for name in _LIST_SEPARATORS.keys() & values.keys():
         values[name] = [item.strip() for item in values[name].split(_LIST_SEPARATORS[name])]
     return {"limits": variables("SKILLYARD_LIMITS_", Limits.__struct_fields__), **values}
+
+
+def _check_spelling() -> None:
+    """Refuse a variable that is nearly a restriction or a limit, and so would hold nothing back."""
+    limits = [f"limits_{name}" for name in Limits.__struct_fields__]
+    for variable in os.environ:
+        name = variable.removeprefix("SKILLYARD_").lower()
+        if variable.startswith("SKILLYARD_") and name not in (*Settings.__struct_fields__, *limits):
+            from difflib import get_close_matches
+
+            for near in get_close_matches(name, [*Restrictions.__struct_fields__, *limits], 1, 0.8):
+                fix = f"Did you mean SKILLYARD_{near.upper()}?"
+                raise bad_input("settings_invalid", f"{variable} is no setting.", fix)

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from skillyard.skills import skill_bundle
 from skillyard.skills.catalog import Catalog, scan
 from skillyard.skills.names import split_digests
 from skillyard.storage.blobs import Blobs
+from skillyard.tools.built_in import check_names, tool_names
 from skillyard.tools.submit import schema_of
 
 
@@ -60,7 +62,9 @@ async def admit(
     host: Host, session_id: str, run_id: str, job: Job, options: TaskOptions
 ) -> Admitted:
     """The caller keeps the blobs in use, since the inputs are stored."""
-    last = await _last_start(host, session_id)
+    check_names((*host.settings.ask, *host.settings.disable_tools), _own_tools(host))
+    earlier = await starts_in(host, session_id)
+    last = earlier[-1] if earlier else None
     bot = await _bot_for(host, session_id, job, options.get("bot"), last)
 
     def on_the_disk() -> Admitted:
@@ -68,6 +72,7 @@ async def admit(
         warnings = [*host.warnings, *_problems(catalog)]
         workspace = options.get("workspace") or (last.workspace if last else None)
         asked = _describe(host, run_id, job, options | {"workspace": workspace}, catalog)
+        asked = as_restricted_as(earlier, asked, warnings)
         if isinstance(job, Exec):
             check_command(job, catalog.require(asked.skills[0]))
         if host.ledger.blobs.is_shared:
@@ -110,8 +115,10 @@ def for_a_worker(started: RunStarted, run_id: str, blobs: Blobs) -> RunStarted:
 async def settings_for(host: Host, options: TaskOptions) -> Settings:
     """Those that `admit` would give a turn, so that its model can be announced beforehand."""
     job, session_id = Turn(""), await given_session(host, options)
-    last = await _last_start(host, session_id) if session_id else None
-    bot = await _bot_for(host, session_id, job, options.get("bot"), last)
+    earlier = await starts_in(host, session_id) if session_id else []
+    bot = await _bot_for(
+        host, session_id, job, options.get("bot"), earlier[-1] if earlier else None
+    )
     asked = _of_host(host, job, model := options.get("model"))
     return (as_bot(asked, bot, bool(model), []) if bot else asked).settings
 
@@ -123,9 +130,30 @@ async def given_session(host: Host, options: TaskOptions) -> str:
     return session_id
 
 
-async def _last_start(host: Host, session_id: str) -> RunStarted | None:
-    earlier = await host.ledger.history(session_id, whole=False)
-    return [None, *facts_of(earlier, RunStarted)][-1]
+async def starts_in(host: Host, session_id: str) -> list[RunStarted]:
+    return list(facts_of(await host.ledger.history(session_id, whole=False), RunStarted))
+
+
+def as_restricted_as(
+    earlier: Sequence[RunStarted], run: RunStarted, warnings: list[str]
+) -> RunStarted:
+    """Give `run` every restriction that an earlier run of its session had."""
+    settings = reduce(Settings.restricted, dict.fromkeys(e.kept for e in earlier), run.settings)
+    is_authorized = run.authorized or any(each.authorized for each in earlier)
+    if (settings, is_authorized) != (run.settings, run.authorized):
+        warnings.append("This session keeps its earlier restrictions. A new one has none of them.")
+    offered = tuple(name for name in run.offered if name not in settings.disable_tools)
+    return msgspec.structs.replace(
+        run,
+        settings=settings,
+        offered=offered,
+        kept=settings.restrictions,
+        authorized=is_authorized,
+    )
+
+
+def _own_tools(host: Host) -> tuple[str, ...]:
+    return tuple(tool.spec.name for tool in host.tools)
 
 
 async def _bot_for(
@@ -146,7 +174,8 @@ def _of_host(host: Host, job: Job, model: str | None) -> RunStarted:
         job=job,
         settings=(with_model(host.settings, model) if model else host.settings).recorded(),
         out_dir=None,
-        tools=tuple(tool.spec.name for tool in host.tools),
+        tools=_own_tools(host),
+        offered=tuple(tool_names(_own_tools(host))),
         authorized=host.authorize is not None,
         own_model=host.model is not None and not model,
     )

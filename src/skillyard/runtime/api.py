@@ -70,7 +70,8 @@ class Skillyard(Parts):
         plugged, skipped = plugin_tools(self.settings, taken)
         self._tools += plugged
         self.warnings += skipped
-        # With a plugin skipped, a name that is unknown may be one of its tools.
+        # The unknown name may be a skipped plugin's. Then only runs are refused, so that the
+        # commands which mend it still work.
         mentioned = () if skipped else (*self.settings.disable_tools, *self.settings.ask)
         check_names(mentioned, [each.spec.name for each in self._tools])
         self._scope = Scope() if scope is None else _checked(scope)

@@ -4,18 +4,19 @@ import asyncio
 
 import msgspec
 
-from skillyard.assistant.due import catch_up, shown
+from skillyard.assistant.due import catch_up, next_after, shown
 from skillyard.assistant.manifest import Bot
 from skillyard.assistant.narrowing import as_bot
 from skillyard.assistant.plans import EACH_RUN, out_dir_for
 from skillyard.core import events as e
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.text import counted
-from skillyard.runtime.admission import for_a_worker, with_inputs
+from skillyard.runtime.admission import as_restricted_as, for_a_worker, starts_in, with_inputs
 from skillyard.runtime.bots import find_bot
 from skillyard.runtime.host import Host
 from skillyard.runtime.readiness import without_disabled
 from skillyard.runtime.starting import join
+from skillyard.storage import schedules
 from skillyard.storage.faults import StorageFault
 from skillyard.storage.ledger import new_id
 from skillyard.storage.schedules import FiredAlready, Stored
@@ -42,6 +43,7 @@ async def fire(host: Host, row: Stored, now: int) -> str | None:
             if plan.session:
                 await host.ledger.require_session(plan.session)
                 session_id = plan.session
+                started = as_restricted_as(await starts_in(host, session_id), started, warnings)
             started = as_bot(started, await _bot(host, row), plan.keeps_model, warnings)
             started = await asyncio.to_thread(with_inputs, started, plan.files, blobs, warnings)
         except StorageFault:
@@ -55,6 +57,16 @@ async def fire(host: Host, row: Stored, now: int) -> str | None:
         except FiredAlready:
             return None
     return run_id
+
+
+async def correct(host: Host, row: Stored, now: int) -> None:
+    """Bring back a schedule that was fired while the clock was wrongly ahead."""
+    events = await host.ledger.trace(row.last_run or "", 1, 1)
+    for fired in e.facts_of(events, e.ScheduleFired):
+        next_at = next_after(row.plan.timing, min(fired.due_at, now))
+        # A clock that reads earlier than the schedule's making is the one that is wrong.
+        if next_at and next_at < (row.next_at or 0) and now >= row.plan.made_at:
+            await schedules.move(host.ledger.database, row, next_at)
 
 
 async def _bot(host: Host, row: Stored) -> Bot:

@@ -11,7 +11,7 @@ import msgspec
 from skillyard.assistant import plans
 from skillyard.core.clock import now_ms
 from skillyard.core.errors import Failure, bad_input, check_count, did_you_mean
-from skillyard.core.events import Plan, RunEnded, Webhook, facts_of
+from skillyard.core.events import VERSION, Plan, RunEnded, Webhook, facts_of
 from skillyard.core.results import Status
 from skillyard.core.text import some_of
 from skillyard.runtime.admission import admit, given_session, turn_for
@@ -109,6 +109,8 @@ class Schedules:
             message = "Each run would add another copy of the -f files to the workspace."
             raise bad_input("workspace_invalid", message, "Move them into it, or drop --workspace.")
         plan = Plan(
+            VERSION,
+            now,
             timing,
             redactor_for(host.settings).fact(run.asked),
             tuple(map(_absolute, listed(cast(Any, options.get("files", ()))))),

@@ -8,7 +8,7 @@ import msgspec
 from skillyard.assistant.memory import Memory
 from skillyard.core.events import Event, RunStarted
 from skillyard.core.jobs import Exec, OneCall, Turn
-from skillyard.core.settings import Settings
+from skillyard.core.settings import Restrictions, Settings
 from skillyard.runtime.host import Host
 from skillyard.runtime.workspace_sync import WorkspaceSync
 from skillyard.sandbox.policy import Sandbox
@@ -129,7 +129,8 @@ def _equip(
     if started.authorized and not authorize:  # resumed elsewhere: a person stands in for the host
         authorize = lambda call: "ask"  # noqa: E731
     gate = Gate(journal, host.ledger.scope, authorize, settings.ask, not isinstance(job, OneCall))
-    toolbox = RunToolbox(tools, gate, settings)
+    newer = tuple(each.spec.name for each in tools if each.spec.name not in started.offered)
+    toolbox = RunToolbox(tools, gate, settings.restricted(Restrictions(disable_tools=newer)))
     return Run(journal, started, around, layout, packages, gate, commands, submit, toolbox, memory)
 
 

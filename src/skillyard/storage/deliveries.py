@@ -6,6 +6,8 @@ from skillyard.core.results import ENDED
 from skillyard.storage.database import Database
 from skillyard.storage.rows import change, select
 
+_WEEK_MS = 7 * 24 * 3_600_000
+
 
 class Delivery(NamedTuple):
     run_id: str
@@ -14,12 +16,12 @@ class Delivery(NamedTuple):
 
 
 async def due(database: Database, now: int) -> list[Delivery]:
-    """Of every scope."""
+    """Of every scope. One that is put off beyond any retry was put off by a wrong clock."""
     query = f"""
         SELECT run_id, runs.scope, attempts FROM deliveries JOIN runs ON runs.id = run_id
-        WHERE next_at <= ? AND status IN {ENDED} LIMIT 100
+        WHERE (next_at <= ? OR next_at > ?) AND status IN {ENDED} LIMIT 100
     """
-    return [Delivery(*row) for row in await select(database, query, now)]
+    return [Delivery(*row) for row in await select(database, query, now, now + _WEEK_MS)]
 
 
 async def claim(database: Database, delivery: Delivery, until: int) -> bool:

@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import msgspec
 
+from skillyard.core import upgrade
 from skillyard.core.clock import iso
 from skillyard.core.events import STORED, VERSION, Event
 from skillyard.storage.blobs import Blobs
@@ -35,12 +35,7 @@ def decode(run_id: str, row: Sequence[Any], blobs: Blobs) -> Event:
             "Upgrade Skillyard.",
         )
     try:
-        fact = _decoder(kind).decode(data if blob is None else blobs.get(blob))
+        fact = upgrade.read(version, kind, data if blob is None else blobs.get(blob))
     except (msgspec.DecodeError, TypeError) as error:
         raise damaged(f"Event {seq} of {run_id}", error) from error
     return Event(version, run_id, seq, iso(at), kind, fact, step)
-
-
-@cache
-def _decoder(kind: str) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(STORED[kind])

@@ -6,8 +6,9 @@ import msgspec
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import Plan, ScheduleCreated, ScheduleFired
+from skillyard.core.upgrade import read_plan
 from skillyard.storage.database import Connection, Database
-from skillyard.storage.rows import Rows, select
+from skillyard.storage.rows import Rows, change, select
 
 Pause: TypeAlias = Literal["", "by_user", "bot_removed", "imported"]
 
@@ -78,6 +79,22 @@ async def due(database: Database, now: int) -> list[Stored]:
     return _decoded(await select(database, query, now))
 
 
+async def fired_after(database: Database, instant: int) -> list[Stored]:
+    """Those of every scope whose last run was made after `instant`, by the clock of that moment."""
+    query = f"""
+        {_SELECT} JOIN runs ON runs.id = last_run WHERE created_at > ? AND next_at IS NOT NULL
+    """
+    return _decoded(await select(database, query, instant))
+
+
+async def move(database: Database, row: Stored, next_at: int) -> None:
+    """Give it another next time, unless it has changed since `row` was read."""
+    update = (
+        "UPDATE schedules SET next_at = ? WHERE scope = ? AND bot = ? AND id = ? AND next_at = ?"
+    )
+    await change(database, update, next_at, *row[:3], row.next_at)
+
+
 class ScheduleRows(Rows):
     async def of(self, bot: str | None) -> list[Stored]:
         """A bot's, or with None every bot's."""
@@ -102,7 +119,4 @@ class ScheduleRows(Rows):
 
 
 def _decoded(rows: list[Any]) -> list[Stored]:
-    return [
-        row._replace(plan=msgspec.json.decode(str(row.plan), type=Plan))
-        for row in map(Stored._make, rows)
-    ]
+    return [row._replace(plan=read_plan(str(row.plan))) for row in map(Stored._make, rows)]

@@ -32,9 +32,14 @@ FOR_BOTS = (
 )
 
 
+def tool_names(own: Iterable[str]) -> list[str]:
+    """Every tool that a run can have, given the host's `own`."""
+    return [*BUILT_IN, SUBMIT, *FOR_BOTS, *own]
+
+
 def check_names(mentioned: Iterable[str], own: Iterable[str]) -> None:
     """That the host's `own` tools take no name twice, and that each `mentioned` one exists."""
-    names = [*BUILT_IN, SUBMIT, *FOR_BOTS]
+    names = tool_names(())
     for name in own:
         if name in names:
             raise bad_input("tool_invalid", f"Two tools are called '{name}'.", "Rename yours.")

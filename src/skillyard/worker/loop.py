@@ -23,6 +23,7 @@ log = logging.getLogger("skillyard.worker")
 _POLL_S = 0.25
 _PAUSE_S = 0.02
 _GRACE_S = 8
+_CLOCK_STEP_MS = 3_600_000  # a clock that is set back by less is waited out, so nothing fires twice
 
 
 class Worker:
@@ -83,9 +84,12 @@ class Worker:
         await asyncio.gather(*self._posts, return_exceptions=True)
 
     async def _look(self, dispatcher: "Dispatcher | None" = None, fires: bool = True) -> None:
+        from skillyard.runtime.firing import correct
         from skillyard.worker.posting import post
 
         database, now = self._host.ledger.database, self._clock()
+        for row in await schedules.fired_after(database, now + _CLOCK_STEP_MS) if fires else ():
+            await _logged(correct(self._host.within(Scope.from_key(row.scope)), row, now))
         for row in await schedules.due(database, now) if fires else ():
             await _logged(self._fire(row, now))
         if dispatcher:

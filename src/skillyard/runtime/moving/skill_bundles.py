@@ -7,7 +7,8 @@ import msgspec
 from msgspec.structs import replace
 
 from skillyard.assistant.plans import EACH_RUN
-from skillyard.core.events import Plan, RunStarted
+from skillyard.core.events import RunStarted
+from skillyard.core.upgrade import read_plan
 from skillyard.runtime.admission import for_a_worker
 from skillyard.runtime.repacking import Repacker
 from skillyard.storage import event_rows
@@ -42,6 +43,6 @@ async def pack(
         started = for_a_worker(started, run_id, bucket) if background else started
         changes.starts[number] = await event_rows.encode(started, bucket)
     for scope, bot, name, text in await select(source.database, _SCHEDULES):
-        plan, who = msgspec.json.decode(text, type=Plan), f"The schedule '{name}' of '{bot}'"
+        plan, who = read_plan(text), f"The schedule '{name}' of '{bot}'"
         run = await asyncio.to_thread(packed, who, plan.run, EACH_RUN, plan.files)
         changes.plans[scope, bot, name] = msgspec.json.encode(replace(plan, run=run)).decode()

@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from skillyard.core import export_format as f
+from skillyard.core.events import VERSION
 from skillyard.runtime import workspace_sync
 from skillyard.runtime.host import Host
 from skillyard.runtime.repacking import Repacker
@@ -44,7 +45,7 @@ class Arrival:
                     start = self._starts.get(row.id)
                 case f.Event(seq=1) if start:
                     data = msgspec.Raw(start[0]) if start[0] else f.NO_DATA
-                    row = replace(row, data=data, blob=start[1])
+                    row = replace(row, v=VERSION, data=data, blob=start[1])
                 case f.Schedule(plan=plan):
                     row = replace(row, plan=replace(plan, run=self._repacker.repacked(plan.run)))
             yield row

@@ -12,6 +12,7 @@ from skillyard.assistant.memory import Memory
 from skillyard.assistant.zones import zone_named
 from skillyard.core import events as e
 from skillyard.core import export_format as f
+from skillyard.core import upgrade
 from skillyard.core.errors import bad_input
 from skillyard.core.jobs import Turn
 from skillyard.core.results import Artifact
@@ -107,7 +108,7 @@ class Checker:
         if bool(len(event.data)) == bool(event.blob):
             raise ValueError("an event has either data or a blob")
         data = self._staging.read_blob(event.blob) if event.blob else bytes(event.data)
-        fact = msgspec.json.decode(data.decode(), type=e.STORED[event.event])
+        fact = upgrade.read(event.v, event.event, data.decode())
         if isinstance(fact, e.RunStarted) != (event.seq == 1):
             raise ValueError("a run has run.started as its first event, and only there")
         if isinstance(fact, e.RunStarted) and not (fact.bot and fact.bot.name == self._bot):

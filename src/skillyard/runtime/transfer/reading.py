@@ -13,6 +13,7 @@ from skillyard.core import export_format as f
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.limits import MIB
 from skillyard.core.text import shorten, well_formed
+from skillyard.core.upgrade import read_plan
 
 _LINE_BYTES = 64 * MIB
 _AGAIN = "Nothing was imported. Export the bot again."
@@ -23,6 +24,12 @@ class _Version(msgspec.Struct):
 
     format: str
     version: int
+
+
+class _Planned(msgspec.Struct):
+    """The one part of a record whose shape may be an older one."""
+
+    plan: msgspec.Raw = f.NO_DATA
 
 
 class Reader:
@@ -80,6 +87,9 @@ class Reader:
         if not (line := self._line()):
             raise ValueError("the file is cut short: it has no end record")
         try:
+            if plan := msgspec.json.decode(line, type=_Planned).plan:
+                record = msgspec.json.decode(line) | {"plan": read_plan(bytes(plan))}
+                line = msgspec.json.encode(record) + b"\n"
             return self._decoder.decode(line)
         except msgspec.DecodeError:
             if line.endswith(b"\n"):
