@@ -28,6 +28,10 @@ class Input(Fact, frozen=True):
     size: int
     sha256: str | None = None
     executable: bool = False
+    mode: int = 0o666
+    """Its read and write bits, before the umask."""
+    origin: str = ""
+    """A hash of the path that it was given by, which tells a new version from a namesake."""
 
 
 class BotRef(Fact, frozen=True):
@@ -82,6 +86,9 @@ class RunQueued(Fact, frozen=True):
 class InputStaged(Fact, frozen=True):
     """The workspace is ready: whatever changes in it from here on is an artifact."""
 
+    moved: dict[str, str] = {}
+    """The new name of each file that was in an input's way."""
+
 
 class WorkspaceSaved(Fact, frozen=True):
     """In a cluster, the blobs that list its files. Only the latest ones are kept."""
@@ -96,9 +103,29 @@ class MessageAdded(Fact, frozen=True):
 
 
 class ContextCompacted(Fact, frozen=True):
-    """From here on the model is shown a history that was cut to about `chars`."""
+    """What the model is shown, from here on, of the messages so far. By default, all of them.
 
-    chars: int
+    A position counts every message of the session, whatever earlier compactions left out.
+    """
+
+    chars: int = 0
+    kept_from: int = 0
+    """The messages from this position on stay."""
+    result_bytes: int | None = None
+    """What each tool result among them is cut to."""
+    outlined_from: int = 0
+    """Those from this position up to `kept_from` stay as an outline."""
+    words_from: int = 0
+    """The user's own words stay from this position on."""
+    words_bytes: int | None = None
+    """What each message of those is cut to."""
+
+
+class MemoriesWithdrawn(Fact, frozen=True):
+    """These memories were forgotten or replaced, so the model is no longer shown their old text."""
+
+    mentions: tuple[tuple[int, str], ...]
+    """The position of a message in the session, and the key of a memory that it holds."""
 
 
 class ImagesDropped(Fact, frozen=True):
@@ -137,11 +164,14 @@ class Prepared(Fact, frozen=True):
     key: str
     action: Action
     repeatable: bool = False
+    clock: float | None = None
+    """Seconds since the run was taken up, by a clock that neither jumps nor counts sleep."""
 
 
 class Settled(Fact, frozen=True):
     key: str
     result: Result
+    clock: float | None = None
 
 
 class Answered(Fact, frozen=True):
@@ -299,6 +329,7 @@ STORED: dict[str, type[msgspec.Struct]] = {
     "message.added": MessageAdded,
     "context.compacted": ContextCompacted,
     "context.images_dropped": ImagesDropped,
+    "context.memories_withdrawn": MemoriesWithdrawn,
     "effect.prepared": Prepared,
     "effect.settled": Settled,
     "request.opened": Wait,

@@ -56,6 +56,7 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     workflow_tool_calls: Count = 100
     agent_rounds: Count = 8
     agent_seconds: Seconds = 120
+    workflow_bytes: Count = 256 * MIB
 
     # A bot
     remembered_bytes: Count = 64 * KIB
@@ -65,6 +66,11 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     # A server
     request_bytes: Count = 16 * MIB
     upload_bytes: Count = 100 * MIB
+    scope_upload_bytes: Count = 10 * GIB
+    header_bytes: Count = 64 * KIB
+    request_seconds: Seconds = 20
+    request_files: Count = 1_000
+    prompt_bytes: Count = 4 * MIB
     requests_a_minute: Count = 6_000
     queued_runs: Count = 1_000
 
@@ -77,6 +83,8 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     parse_depth: Count = 128
     parse_values: Count = 1_000_000
     parse_bytes: Count = 16 * MIB
+    check_seconds: Seconds = 3
+    check_bytes: Count = GIB
 
     def exceeded(self, name: str, what: str) -> SkillyardError:
         """The refusal for `what` going past the limit `name`, with the setting that raises it."""

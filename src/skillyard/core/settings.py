@@ -179,11 +179,17 @@ def _overlay(under: Settings, values: Mapping[str, Any], source: str, base: Path
         problem = str(error).replace("`$.", "`")
         message = f"A bad setting in {source}: {problem}."
         raise bad_input("settings_invalid", message, fix_for(error, "Correct it.")) from None
+    if not values.get("api_key_env") and _server(under) not in ("local", _server(settings)):
+        settings = replace(settings, api_key_env=None)  # it was named for another server
     settings = settings.restricted(replace(under.restrictions, read_only=False))
     if settings.skill_dirs is None:
         return settings
     folders = (os.path.abspath(base / os.path.expanduser(path)) for path in settings.skill_dirs)
     return replace(settings, skill_dirs=tuple(folders))
+
+
+def _server(settings: Settings) -> str:
+    return settings.base_url or settings.model.partition(":")[0]
 
 
 def _restrictions(

@@ -1,6 +1,5 @@
 """All that is checked and stored before a run exists, so that bad input never makes one."""
 
-import asyncio
 import os
 from collections.abc import Sequence
 from functools import reduce
@@ -20,7 +19,7 @@ from skillyard.core.settings import Settings, with_model
 from skillyard.core.text import well_formed
 from skillyard.runtime.bots import find_bot, managed_bot
 from skillyard.runtime.execution import check_command
-from skillyard.runtime.folders import default_out
+from skillyard.runtime.folders import default_out, output_folder
 from skillyard.runtime.host import Host
 from skillyard.runtime.inputs import PathLike, listed, own_workspace, require_writable, store_inputs
 from skillyard.runtime.options import TaskOptions
@@ -29,6 +28,7 @@ from skillyard.skills import skill_bundle
 from skillyard.skills.catalog import Catalog, scan
 from skillyard.skills.names import split_digests
 from skillyard.storage.blobs import Blobs
+from skillyard.storage.finishing import interruptible
 from skillyard.tools.built_in import check_names, tool_names
 from skillyard.tools.submit import schema_of
 
@@ -82,7 +82,7 @@ async def admit(
         started = with_inputs(started, options.get("files", ()), host.ledger.blobs, warnings)
         return Admitted(started, asked, catalog, warnings)
 
-    return await asyncio.to_thread(on_the_disk)
+    return await interruptible(on_the_disk)
 
 
 def with_inputs(
@@ -95,7 +95,7 @@ def with_inputs(
         require_writable(Path(started.out_dir))
     files = [files] if isinstance(files, str | os.PathLike) else files
     paths = [each for each in files if not isinstance(each, Input)]
-    inputs = store_inputs(paths, workspace, blobs, warnings, read_only)
+    inputs = store_inputs(paths, workspace, blobs, warnings, read_only, started.settings.limits)
     for stored in (each for each in files if isinstance(each, Input)):
         name = free_name(stored.path, {given.path for given in inputs}.__contains__)
         inputs += (msgspec.structs.replace(stored, path=name),)
@@ -190,7 +190,7 @@ def _describe(
     names, digests = split_digests(listed(options.get("skills", ())))
     return msgspec.structs.replace(
         _of_host(host, job, options.get("model")),
-        out_dir=None if out is False else str(folder.expanduser().resolve()),
+        out_dir=None if out is False else str(output_folder(folder)),
         workspace=str(workspace) if workspace else None,
         skills=tuple(dict.fromkeys(catalog.require(name).name for name in names)),
         digests={catalog.require(name).name: digest for name, digest in digests.items()},

@@ -1,6 +1,5 @@
 """Turns a schedule that is due into a queued run."""
 
-import asyncio
 
 import msgspec
 
@@ -18,6 +17,7 @@ from skillyard.runtime.readiness import without_disabled
 from skillyard.runtime.starting import join
 from skillyard.storage import schedules
 from skillyard.storage.faults import StorageFault
+from skillyard.storage.finishing import interruptible
 from skillyard.storage.ledger import new_id
 from skillyard.storage.schedules import FiredAlready, Stored
 
@@ -45,7 +45,7 @@ async def fire(host: Host, row: Stored, now: int) -> str | None:
                 session_id = plan.session
                 started = as_restricted_as(await starts_in(host, session_id), started, warnings)
             started = as_bot(started, await _bot(host, row), plan.keeps_model, warnings)
-            started = await asyncio.to_thread(with_inputs, started, plan.files, blobs, warnings)
+            started = await interruptible(with_inputs, started, plan.files, blobs, warnings)
         except StorageFault:
             raise
         except SkillyardError as error:
