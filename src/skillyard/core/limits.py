@@ -20,6 +20,7 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     skill_files: Count = 5_000
     skill_bytes: Count = 100 * MIB
     archive_bytes: Count = 50 * MIB
+    clone_bytes: Count = GIB
 
     # A run
     rounds: Count = 50

@@ -1,6 +1,5 @@
 """Turns a schedule that is due into a queued run."""
 
-
 import msgspec
 
 from skillyard.assistant.due import catch_up, next_after, shown

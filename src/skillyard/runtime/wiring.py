@@ -129,6 +129,7 @@ def _equip(
     if started.authorized and not authorize:  # resumed elsewhere: a person stands in for the host
         authorize = lambda call: "ask"  # noqa: E731
     gate = Gate(journal, host.ledger.scope, authorize, settings.ask, not isinstance(job, OneCall))
+    layout.skills.allows = gate.allows
     newer = tuple(each.spec.name for each in tools if each.spec.name not in started.offered)
     toolbox = RunToolbox(tools, gate, settings.restricted(Restrictions(disable_tools=newer)))
     return Run(journal, started, around, layout, packages, gate, commands, submit, toolbox, memory)

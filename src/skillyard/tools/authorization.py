@@ -53,6 +53,11 @@ class Gate(msgspec.Struct, frozen=True):
             return None
         return f"The user denied this call, so it did not run. {answer.value or ''}".strip()
 
+    async def allows(self, name: str, arguments: dict[str, str]) -> bool:
+        """Whether such a call could be made without asking anyone."""
+        call = ToolCall(name, name, msgspec.json.encode(arguments).decode())
+        return name not in self.ask and await self._verdict(call) == "allow"
+
     async def _verdict(self, call: ToolCall) -> Verdict:
         if self.authorize is None:
             return "allow"
