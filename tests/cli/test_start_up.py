@@ -9,7 +9,7 @@ import click
 from skillyard.cli.main import cli
 from tests.support.model_server import say
 
-HEAVY = {"httpx2", "jsonschema_rs", "prompt_toolkit", "rich", "tomlkit", "yaml"}
+HEAVY = {"chardet", "httpx2", "jsonschema_rs", "prompt_toolkit", "rich", "tomlkit", "yaml"}
 OWN = {"skillyard.runtime.doctor", "skillyard.workflows"}
 SERVING = {"skillyard.serving", "skillyard.worker"}
 PARTS = {

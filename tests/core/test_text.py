@@ -10,6 +10,7 @@ from skillyard.core.text import decode, encoding_of
 from skillyard.tools.paging import page_of_file
 
 FRENCH = "Le café était déjà fermé à Orléans, où il coûte 3 €.\r\n"
+BINARIES = [bytes(range(256)), bytes(100), gzip.compress(b"a", mtime=0), b"%PDF-1.7"]
 SAMPLES = {
     **dict.fromkeys(["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"], FRENCH),
     "cp1251": "Привет, мир! Это обычный текст.\n",
@@ -38,7 +39,7 @@ def test_utf_8_is_read_as_utf_8(text):
     assert (encoding_of(text.encode()), decode(text.encode())) == ("utf-8", text)
 
 
-@pytest.mark.parametrize("data", [bytes(range(256)), bytes(100), gzip.compress(b"a"), b"%PDF-1.7"])
+@pytest.mark.parametrize("data", BINARIES, ids=range(len(BINARIES)))
 def test_a_binary_file_has_no_text(data):
     assert decode(data) is None
 

@@ -4,7 +4,7 @@ import re
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Hidden from chardet, which would call a coloured log binary.
-_TERMINAL_CODES = bytes.maketrans(b"\a\b\x1a\x1b", b"    ")
+_TERMINAL_CODES = bytes.maketrans(b"\a\x1b", b"  ")
 
 
 def encoding_of(data: bytes) -> str | None:
