@@ -1,130 +1,29 @@
-"""Every block of the manual works, as a reader would try it: a page from the top, in a clone.
+"""Every example of the manual works, in a clone."""
 
-A block is run unless it is `text`, or a table here says otherwise. Of a shell block, that means its
-`skillyard` commands. Every hosted model is the scripted server, and so is the default one.
-"""
-
-import asyncio
-import json
 import re
 import shutil
-from contextlib import suppress
 
 import pytest
 
-from skillyard import Skillyard
-from skillyard.models.providers import PROVIDERS
-from tests.docs import data, shell
+from tests.docs import shell
+from tests.docs.examples import answer, script_every_model, try_blocks
 from tests.docs.pages import PAGES, ROOT, blocks
-from tests.support.model_server import ModelServer, call, judged, say
-from tests.support.rig import bash, load, write_skill
-
-# These are parsed and not run. Each is searched for in "page: line".
-ONLY_PARSED = {
-    r"://|-m local|^installing\.md|skillyard add ": "needs a network",
-    r"^(deploy|moving)\.md": "needs a cluster",
-    r"skillyard (serve|worker|mcp)\b": "runs until it is stopped",
-    r"plugin (en|dis)able": "needs pip, and tests/plugins runs it",
-    r"tok_…": "names a token of the reader's",
-    r"^commands\.md": "stands alone in a help text, with no page to set the scene",
-}
-ADDRESS = "http://127.0.0.1:8765"
+from tests.support.model_server import ModelServer, say
 
 
-def answer(body):
-    """Makes the report when it is asked to, and otherwise does the least that ends a run."""
-    said = json.dumps(body.get("messages") or body["input"])
-    if "a report on this table" in said and "scripts/report.py" not in said:
-        return load("csv-report")
-    if "a report on this table" in said and "24 rows" not in said:
-        return bash("python scripts/report.py sales.csv")
-    if "Need approval" in said and "echo approved" not in said:
-        return bash("echo approved")
-    if any(each.get("name") == "submit" for each in body.get("tools", ())):
-        return call("submit", value={"reply": "On it."})
-    if "</state>" in said:
-        return judged(urgent=False, team="billing")(body)
-    return say("Done.")
-
-
-@pytest.fixture
-def clone(rig, monkeypatch):
-    rig.skills.rmdir()
+@pytest.fixture(autouse=True)
+def clone(rig):
     shutil.copytree(ROOT / "examples", "examples")
-    for provider in PROVIDERS.values():
-        monkeypatch.setenv(provider.url_variable, rig.server.url)
-    monkeypatch.setenv("SKILLYARD_MODEL", "anthropic:MODEL")
-    rig.server.script(*[answer] * 100)
-    return rig
-
-
-def run_for(arguments):
-    """The id of a run that this command can act on."""
-
-    async def interrupted(yard):
-        events = yard.stream("Go.")
-        first = await anext(events)
-        await events.aclose()
-        return first.run_id
-
-    with Skillyard(ask=["bash"]) as yard:
-        if "resume" in arguments:
-            return asyncio.run(interrupted(yard))
-        return yard.run("Need approval.").run_id
-
-
-def try_shell(page, block, monkeypatch):
-    for line in shell.lines_of(block):
-        line = line.replace("=…", "=a-made-up-secret")
-        is_run = not any(re.search(pattern, f"{page.name}: {line}") for pattern in ONLY_PARSED)
-        if is_run and (exported := re.match(r"export (\w+)=(\S+)", line)):
-            monkeypatch.setenv(*exported.groups())
-        for arguments, variables, piped in shell.commands_in(line):
-            shell.parse(arguments)
-            if is_run:
-                arguments = [run_for(arguments) if word == "ID" else word for word in arguments]
-                shell.run(arguments, variables, piped)
-
-
-def briefly(endless):
-    with suppress(TimeoutError):
-        asyncio.run(asyncio.wait_for(endless, 1))
-
-
-def try_python(page, block, names, request):
-    """The usual port may be taken: a client gets the test's own server, and a server any port."""
-    code = block.content.replace("port=8765", "port=0")
-    if ADDRESS in code:
-        served = request.getfixturevalue("served")
-        served.rig.skills.mkdir()
-        code = code.replace(ADDRESS, served.start().url)
-        request.getfixturevalue("monkeypatch").setenv("TOKEN", served.token)
-    code = re.sub(r"asyncio\.run\((?=serve\(|Worker\()", "briefly(", code)
-    exec(compile("\n" * (block.map[0] + 1) + code, page, "exec"), names)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
-def test_the_examples_work(page, clone, monkeypatch, request):
-    if page.name == "running.md":  # it speaks of skills of the reader's own
-        write_skill(".agents/skills", "code-review")
-        write_skill(".agents/skills", "my-skill", files={"scripts/run-workflow.sh": "true\n"})
-    names = {"__name__": "__main__", "briefly": briefly}
-    with Skillyard() as yard:
-        for block in blocks(page):
-            print(f"{page.name}:{block.map[0] + 1}")
-            if block.info in ("sh", "console"):
-                try_shell(page, block, monkeypatch)
-            elif block.info == "python":
-                try_python(page, block, names, request)
-            elif block.info != "text":
-                assert block.info in data.READERS, "Name its language, or `text` if it is output."
-                data.load(block.info, block.content, yard)
-        failed = [run.run_id for run in yard.runs.list() if run.status == "failed"]
-        assert not [yard.runs.result(run_id).error for run_id in failed]
+def test_the_examples_work(page, request):
+    try_blocks(page, blocks(page), request)
 
 
-def test_the_readme_opens_with_what_is_really_printed(clone, capsys):
+def test_the_readme_opens_with_what_is_really_printed(rig, monkeypatch, capsys):
     """The local model's answer repeats the command's output, and so does this one."""
+    script_every_model(rig, monkeypatch)
     block = blocks(ROOT / "README.md")[0]
     [command] = shell.commands_in(*shell.lines_of(block))
     with ModelServer(answer, answer, lambda body: say(last_output(body))) as server:
