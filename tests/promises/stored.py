@@ -1,30 +1,35 @@
 """A project and a home with some of everything, as a release stored them.
 
-    python -m tests.promises.stored format-N
+    python -m tests.promises.stored NAME
 
-makes the archive for a new version of the formats. One that exists is never made again.
+makes a new archive, with the Skillyard that this Python has. If NAME ends in `-postgres`, it holds
+a cluster's tables and blobs in place of a home. One that exists is never made again.
 """
 
 import asyncio
 import json
 import os
+import secrets
 import shutil
+import subprocess
 import sys
 import tarfile
-from contextlib import chdir, closing
+from contextlib import ExitStack, chdir, closing
 from pathlib import Path
 
 import apsw
 import msgspec
 
-from skillyard import Scope, Skillyard
+from skillyard import Scope, Skillyard, SkillyardError
 from skillyard.testing import ScriptedModel, call
 from tests.durability.workflow_parts import chain, flow, gate
+from tests.support.cluster import PROGRAMS, Servers
 from tests.support.rig import write_files, write_skill
 
 ARCHIVES = Path(__file__).parent
 MADE_IN = "/tmp/skillyard-stored"
 """A run records its folders, so `unpack` respells this."""
+SCHEMA = "yard_stored"
 
 SHOUT = {"node": "code", "label": "shout", "language": "python", "as": "out"}
 WORKFLOW = flow(
@@ -59,11 +64,50 @@ def unpack(archive, folder):
         target = os.readlink(link).replace(MADE_IN, str(folder))
         link.unlink()
         link.symlink_to(target)
-    with closing(apsw.Connection(str(folder / "home/ledger.db"))) as db:
-        for table, column in (("events", "data"), ("schedules", "plan"), ("runs", "project")):
-            update = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
-            db.execute(update, (MADE_IN, str(folder)))
+    if (ledger := folder / "home/ledger.db").exists():
+        with closing(apsw.Connection(str(ledger))) as db:
+            for table, column in (("events", "data"), ("schedules", "plan"), ("runs", "project")):
+                update = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
+                db.execute(update, (MADE_IN, str(folder)))
     return json.loads((folder / "expected.json").read_text())
+
+
+def restore_cluster(folder, servers):
+    """Load an unpacked archive's tables and blobs, and give the variables that name them."""
+    name = f"yard_{secrets.token_hex(6)}"
+    script = (folder / "tables.sql").read_text().replace(SCHEMA, name).replace(MADE_IN, str(folder))
+    _postgres(servers, "psql", "-v", "ON_ERROR_STOP=1", script=script)
+    for file in filter(Path.is_file, (folder / "bucket").rglob("*")):
+        servers.seaweed.store().put(f"{name}/{file.relative_to(folder / 'bucket')}", file)
+    return _cluster(servers, name)
+
+
+def _dump_cluster(folder, servers):
+    (folder / "tables.sql").write_text(_postgres(servers, "pg_dump", "--no-owner", "-n", SCHEMA))
+    store = servers.seaweed.store()
+    keys = (Path(each["path"]) for each in store.list(SCHEMA).collect())
+    blobs = {key.relative_to(SCHEMA): bytes(store.get(str(key)).bytes()) for key in keys}
+    write_files(folder / "bucket", blobs)
+    for each in filter(Path.is_dir, (folder / "home").iterdir()):  # in a cluster, only caches
+        shutil.rmtree(each)
+
+
+def _cluster(servers, name):
+    """With no Temporal, which holds nothing that the ledger lacks."""
+    return servers.new_cluster() | {
+        "SKILLYARD_DATABASE": f"{_url(servers)}?options=-csearch_path%3D{name}",
+        "SKILLYARD_BLOBS": f"s3://yard/{name}",
+        "SKILLYARD_TEMPORAL": "",
+    }
+
+
+def _url(servers):
+    return f"postgresql://yard@127.0.0.1:{servers.postgres.port}/postgres"
+
+
+def _postgres(servers, program, *arguments, script=""):
+    command = [PROGRAMS / program, *arguments, _url(servers)]
+    return subprocess.check_output(command, input=script, text=True)
 
 
 def _yard(*replies, **settings):
@@ -88,6 +132,7 @@ def _fill():
         ids["waiting"] = yard.run("Count, if you may.", files=["data.csv"]).run_id
     with _yard(load, tally, call("bash", command="sleep 600")) as yard:
         ids["interrupted"] = asyncio.run(_interrupted(yard))
+    shown = _compacted(ids) | _bot_with_listed_tools(ids)
     with _yard(call("memory_save", key="drink", text="Green tea."), "Noted.", "Hello.") as yard:
         yard.run("I drink green tea.", bot="ada")
         yard.with_scope(Scope(user="other")).run("Hello.")
@@ -95,7 +140,27 @@ def _fill():
         yard.bots.export("ada", "ada.export")
         ids["workflow"] = yard.workflows.run(WORKFLOW, {"word": "kept"}).run_id
         ids["queued"] = yard.submit("Later.").run_id
-        return {"ids": ids, "token": token, "everything": everything(yard)}
+        return {"ids": ids, "token": token, **shown, "everything": everything(yard)}
+
+
+def _compacted(ids):
+    def too_long(request):
+        raise SkillyardError("context_too_long", "The conversation does not fit.")
+
+    rounds = [call("bash", command=f"seq {n}000 {n}500") for n in range(1, 7)]
+    with Skillyard(model := ScriptedModel(*rounds, too_long, "Listed.")) as yard:
+        ids["compacted"] = yard.run("List the numbers.").run_id
+    return {"history": [message.text for message in model.requests[-1].messages]}
+
+
+def _bot_with_listed_tools(ids):
+    manifest = "version: 1\nname: bea\ntools: [read_file, bash, memory_save]\nask: [bash]\n"
+    write_files(".", {"bea.yaml": manifest})
+    with Skillyard(model := ScriptedModel(call("bash", command="echo hi >hi.txt"))) as yard:
+        yard.bots.add("bea.yaml")
+        ids["waiting bot"] = yard.run("Greet, if you may.", bot="bea").run_id
+        yard.schedules.add("Good evening.", cron="0 21 * * *", tz="Europe/Oslo", bot="bea")
+    return {"tools": [tool.name for tool in model.requests[0].tools]}
 
 
 async def _interrupted(yard):
@@ -118,10 +183,15 @@ if __name__ == "__main__":
     root = Path(MADE_IN)
     (root / "project").mkdir(parents=True)
     os.environ |= {"HOME": str(root), "SKILLYARD_HOME": str(root / "home")}
-    try:
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, root)
+        if is_cluster := sys.argv[1].endswith("-postgres"):
+            servers = stack.enter_context(Servers())
+            _postgres(servers, "psql", script=f"CREATE SCHEMA {SCHEMA}")
+            os.environ |= _cluster(servers, SCHEMA)
         with chdir(root / "project"):
             (root / "expected.json").write_text(json.dumps(_fill(), indent=1))
+        if is_cluster:
+            _dump_cluster(root, servers)
         with tarfile.open(ARCHIVES / f"{sys.argv[1]}.tar.xz", "x:xz") as archive:
             archive.add(root, ".", filter=_impersonal)
-    finally:
-        shutil.rmtree(root)

@@ -8,18 +8,52 @@ import pytest
 
 from skillyard import Skillyard, SkillyardError, Worker
 from skillyard.testing import ScriptedModel, call
-from tests.promises.stored import ARCHIVES, everything, unpack
+from skillyard.tools.built_in import BUILT_IN
+from tests.promises.stored import ARCHIVES, everything, restore_cluster, unpack
 from tests.support.rig import delivered
 
 pytestmark = pytest.mark.embedded
 
+POSTGRES = pytest.param("format-1-postgres", marks=pytest.mark.cluster)
+# Only these have a compacted session, and a bot that lists its tools.
+with_bots = pytest.mark.parametrize("stored", ["format-1-bots", POSTGRES], indirect=True)
 
-@pytest.fixture(params=["format-1"])
+
+@pytest.fixture(params=["format-1", POSTGRES])
 def stored(request, rig, monkeypatch):
     expected = unpack(ARCHIVES / f"{request.param}.tar.xz", rig.folder)
+    if request.node.get_closest_marker("cluster"):
+        for name, value in restore_cluster(rig.folder, request.getfixturevalue("servers")).items():
+            monkeypatch.setenv(name, value)
     monkeypatch.setenv("SKILLYARD_HOME", str(rig.folder / "home"))
     monkeypatch.chdir(rig.folder / "project")
     return expected
+
+
+@pytest.fixture
+def new_tool(monkeypatch):
+    """A built-in tool that the release did not have."""
+
+    def count_files(self) -> str:
+        """Count the files."""
+        return "0"
+
+    owner = BUILT_IN["read_file"]
+    monkeypatch.setattr(owner, "count_files", count_files, raising=False)
+    monkeypatch.setitem(BUILT_IN, "count_files", owner)
+    with Skillyard(model := ScriptedModel("Done.")) as yard:
+        yard.run("Go.")
+    assert "count_files" in offered(model.requests[0])
+
+
+def offered(request):
+    return [tool.name for tool in request.tools]
+
+
+def fire_schedules(model):
+    with Skillyard(model) as yard:
+        asyncio.run(Worker(yard, clock=lambda: 4_000_000_000_000).drain())
+        return [each.last_run.status for each in yard.schedules.list(all=True)]
 
 
 def as_known(now, then):
@@ -57,14 +91,36 @@ def test_a_session_keeps_its_history_its_skill_and_its_files(stored):
     assert "A long answer. " * 2000 in [message.text for message in model.requests[0].messages]
 
 
-def test_the_schedule_fires(stored):
-    with Skillyard(ScriptedModel("Done.", "Done.")) as yard:
-        asyncio.run(Worker(yard, clock=lambda: 4_000_000_000_000).drain())
-        assert yard.schedules.list(bot="ada")[0].last_run.status == "completed"
+def test_each_schedule_fires(stored):
+    assert set(fire_schedules(ScriptedModel(*["Done."] * 3))) == {"completed"}
+
+
+@with_bots
+def test_a_compacted_session_goes_on_from_what_the_model_last_saw(stored):
+    with Skillyard(model := ScriptedModel("Again.")) as yard:
+        yard.run("Again.", session=yard.runs.result(stored["ids"]["compacted"]).session_id)
+    history = [message.text for message in model.requests[0].messages]
+    assert history[:-1] == [*stored["history"], "Listed."]
+
+
+@with_bots
+def test_a_bots_waiting_run_goes_on_with_exactly_the_tools_that_it_had(stored, new_tool):
+    with Skillyard(model := ScriptedModel("Approved.")) as yard:
+        assert delivered(yard.runs.approve(stored["ids"]["waiting bot"])) == {"hi.txt": "hi\n"}
+    assert offered(model.requests[0]) == stored["tools"]
+
+
+@with_bots
+def test_a_bots_schedule_gains_no_tool(stored, new_tool):
+    fire_schedules(model := ScriptedModel(*["Done."] * 3))
+    [request] = [each for each in model.requests if "Good evening." in each.messages[-1].text]
+    assert offered(request) == stored["tools"]
 
 
 def test_the_export_is_imported_into_another_home(stored, home, monkeypatch):
     monkeypatch.setenv("SKILLYARD_HOME", str(home))
+    for name in ("SKILLYARD_DATABASE", "SKILLYARD_BLOBS"):
+        monkeypatch.delenv(name, raising=False)
     with Skillyard() as yard:
         imported = yard.bots.import_("ada.export")
         assert (imported.runs, imported.memories, imported.schedules) == (1, 1, 1)
