@@ -16,12 +16,11 @@ from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.limits import MIB
 from skillyard.models import providers
 from skillyard.runtime.blocking import blocking
-from skillyard.runtime.folders import bot_folder, lane_of, session_folder
+from skillyard.runtime.folders import bot_folder, lane_of, remove_folders, session_folder
 from skillyard.runtime.host import Host
 from skillyard.runtime.inputs import PathLike
 from skillyard.runtime.transfer.report import Transferred
 from skillyard.runtime.workspace_sync import files_of_bot
-from skillyard.sandbox.beneath import remove_tree
 from skillyard.skills.catalog import scan
 from skillyard.skills.names import split_digests
 from skillyard.storage.bots import BotRows
@@ -78,13 +77,12 @@ class Bots:
         ):
             message = f"The bot '{name}' has no manifest to remove."
             raise bad_input("bot_not_found", message, "--delete-data deletes what it has.")
-        async with AsyncExitStack() as stack:
+        async with ledger.database.deleting(), AsyncExitStack() as stack:
             if delete_data:  # so that no run of its own is at work
                 await stack.enter_async_context(ledger.database.hold(lane_of(ledger.scope, name)))
                 folders = [session_folder(ledger.blobs, each) for each in await rows.sessions(name)]
                 await rows.delete_data(name)
-                for folder in (*folders, bot_folder(ledger.blobs, ledger.scope, name)):
-                    await asyncio.to_thread(remove_tree, folder)
+                await remove_folders([*folders, bot_folder(ledger.blobs, ledger.scope, name)])
             await rows.remove(name)
 
     async def aexport(self, name: str, file: PathLike | IO[bytes]) -> Transferred:

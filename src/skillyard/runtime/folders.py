@@ -1,13 +1,18 @@
 """Where a session and a bot keep their files, and where a run delivers its own."""
 
+import asyncio
 import hashlib
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from skillyard.core.errors import bad_input
 from skillyard.core.scope import Scope
+from skillyard.sandbox.beneath import remove_tree
 from skillyard.sandbox.workspace import Workspace
 from skillyard.storage.blobs import Blobs
+from skillyard.storage.faults import writing_to
+from skillyard.storage.finishing import finishing
 from skillyard.storage.journal import Journal
 
 _OUT = "skillyard-out"
@@ -40,6 +45,15 @@ def lane_of(scope: Scope, bot: str) -> str:
 
 def bot_folder(blobs: Blobs, scope: Scope, bot: str) -> Path:
     return blobs.home / "bots" / lane_of(scope, bot)
+
+
+async def remove_folders(folders: Iterable[Path]) -> int:
+    """Gives the bytes freed."""
+    freed = 0
+    for folder in folders:
+        with writing_to(folder):
+            freed += await finishing(asyncio.to_thread(remove_tree, folder))
+    return freed
 
 
 def workspace_of(journal: Journal, *, apart: bool = False) -> Workspace:

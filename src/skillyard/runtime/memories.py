@@ -26,7 +26,9 @@ class Memories:
         return await (await self._of(bot)).search(query, limit, offset)
 
     async def aforget(self, key: str, *, bot: str | None = None) -> None:
-        if not await (await self._of(bot)).forget(key):
+        async with self._host().ledger.database.deleting():
+            was_there = await (await self._of(bot)).forget(key)
+        if not was_there:
             fix = f"`skillyard memory search{f' --bot {bot}' if bot else ''}` shows the keys."
             raise bad_input("memory_not_found", f"No memory has the key '{key}'.", fix)
 

@@ -3,17 +3,17 @@
 import asyncio
 import builtins
 from collections.abc import Callable
+from contextlib import suppress
 
 import msgspec
 
-from skillyard.core.errors import check_count
+from skillyard.core.errors import SkillyardError, check_count
 from skillyard.core.paths import this_project
 from skillyard.core.results import RunResult
 from skillyard.runtime.blocking import blocking
-from skillyard.runtime.folders import bot_folder, session_folder
+from skillyard.runtime.folders import bot_folder, remove_folders, session_folder
 from skillyard.runtime.host import Host
 from skillyard.runtime.summary import summarize
-from skillyard.sandbox.beneath import remove_tree
 from skillyard.sandbox.workspace import Workspace
 from skillyard.storage.ledger import SessionInfo
 
@@ -59,12 +59,13 @@ class Sessions:
         ledger = self._host().ledger
         folder = session_folder(ledger.blobs, session_id)
         await ledger.require_session(session_id)
-        async with ledger.lease(session_id):
+        async with ledger.database.deleting(), ledger.lease(session_id):
             if (last := await ledger.last_run(session_id)) and last.bot:  # it may have loans out
                 shared = bot_folder(ledger.blobs, ledger.scope, last.bot)
-                await asyncio.to_thread(Workspace(folder, None, ledger.blobs, shared).clean)
+                with suppress(OSError, SkillyardError):
+                    await asyncio.to_thread(Workspace(folder, None, ledger.blobs, shared).clean)
             await ledger.delete_session(session_id)
-            await asyncio.to_thread(remove_tree, folder)
+            await remove_folders([folder])
 
     list = blocking(alist)
     show = blocking(ashow)

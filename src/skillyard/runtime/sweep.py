@@ -15,20 +15,18 @@ from skillyard.core.events import RunStarted, facts_of
 from skillyard.core.paths import cache_dir
 from skillyard.core.scope import Scope
 from skillyard.runtime import workspace_sync
+from skillyard.runtime.folders import remove_folders
 from skillyard.runtime.transfer.references import blobs_of
 from skillyard.sandbox import packages
-from skillyard.sandbox.beneath import remove_tree
 from skillyard.skills import skill_bundle
 from skillyard.skills.snapshot import Snapshot, restore
 from skillyard.storage import folders, unfinished, uploads
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Held
-from skillyard.storage.finishing import finishing
 from skillyard.storage.ledger import Ledger
 from skillyard.storage.rows import select
 
 _UNUSED_CACHE_S = 30 * 24 * 3600
-_HELD = ("sessions", "bots")
 
 
 class GcResult(msgspec.Struct, frozen=True):
@@ -40,10 +38,17 @@ class GcResult(msgspec.Struct, frozen=True):
 
 
 async def sweep(ledger: Ledger) -> GcResult:
+    async with ledger.database.deleting(rewrite=True):
+        return await _sweep(ledger)
+
+
+async def _sweep(ledger: Ledger) -> GcResult:
     # Folders before rows: a session's row is made before its folder, so none is taken for dead.
     database, blobs, root = ledger.database, ledger.blobs, ledger.blobs.home / "sessions"
     orphans = set(_names_in(root)) - await ledger.all_sessions()
-    workspaces = await asyncio.to_thread(lambda: sum(remove_tree(root / name) for name in orphans))
+    workspaces = await remove_folders(root / name for name in orphans) + await _spare_folders(
+        ledger
+    )
     with blobs.sweeping() as older_than:
         used = await recorded_blobs(ledger) | await uploads.expire(database)
         manifests = await folders.every(database)
@@ -53,8 +58,6 @@ async def sweep(ledger: Ledger) -> GcResult:
     caches = await asyncio.to_thread(
         lambda: _caches() + skill_bundle.sweep(skills, blobs, older_than)
     )
-    if blobs.is_shared:
-        workspaces += await _cached_folders(ledger)
     return GcResult(freed, workspaces, caches)
 
 
@@ -101,14 +104,18 @@ def _unless_damaged() -> Iterator[None]:
             raise
 
 
-async def _cached_folders(ledger: Ledger) -> int:
-    """Whoever goes on restores them. A bot's are named after its hold, as a session's is."""
+async def _spare_folders(ledger: Ledger) -> int:
+    """Remove those of a killed import, and in a cluster all: whoever goes on restores them.
+
+    Each is named after the hold of whoever is using it.
+    """
     freed, home = 0, ledger.blobs.home
-    for folder in (home / kind / name for kind in _HELD for name in _names_in(home / kind)):
+    patterns = ("sessions/*", "bots/*") if ledger.blobs.is_shared else ("bots/*.moving",)
+    for folder in [folder for pattern in patterns for folder in home.glob(pattern)]:
         with suppress(Held):
             async with ledger.database.hold(folder.stem):
                 if not await _stays_here(ledger, folder.name):
-                    freed += await finishing(asyncio.to_thread(remove_tree, folder))
+                    freed += await remove_folders([folder])
     return freed
 
 

@@ -16,6 +16,7 @@ from typing import IO
 from skillyard.core.tree import is_ignored, is_virtual_environment
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_DEEPEST = 256  # each folder is opened from the root, so a walk costs the square of its depth
 _PARTIAL = ".skillyard-partial-"
 CACHES = frozenset({".cache", ".mypy_cache", ".pytest_cache", ".ruff_cache"})
 
@@ -31,16 +32,17 @@ class Beneath:
         self.root = root
         self._partial = f"{_PARTIAL}{writer}-"
 
-    def open(self, path: str) -> IO[bytes]:
+    def open(self, path: str, *, writable: bool = False) -> IO[bytes]:
+        # Without blocking, or a named pipe would hold us here for ever.
+        flags = (os.O_RDWR if writable else os.O_RDONLY) | os.O_NOFOLLOW | os.O_NONBLOCK
         with self._parent(path) as (folder, name):
-            # Without blocking, or a named pipe would hold us here for ever.
-            descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+            descriptor = os.open(name, flags, dir_fd=folder)
         if not stat.S_ISREG(mode := os.fstat(descriptor).st_mode):
             os.close(descriptor)
             raise OSError(
                 errno.EINVAL, "Is a folder" if stat.S_ISDIR(mode) else "Not a regular file"
             )
-        return open(descriptor, "rb")
+        return open(descriptor, "r+b" if writable else "rb")
 
     def write(
         self,
@@ -104,6 +106,8 @@ class Beneath:
             os.unlink(name, dir_fd=folder)
 
     def listing(self, path: str) -> dict[str, os.stat_result]:
+        if path.count("/") >= _DEEPEST:
+            raise OSError(errno.ENAMETOOLONG, f"More than {_DEEPEST} folders deep")
         found = {}
         with self._parent(f"{path}/.") as (folder, _):
             for name in sorted(os.listdir(folder)):
@@ -160,19 +164,40 @@ def free_name(path: str, taken: Callable[[str], object]) -> str:
     return path
 
 
-def remove_tree(folder: Path) -> int:
-    """Remove a folder that no command is using, whatever modes were set in it. Gives its size."""
-    size, pending = 0, [str(folder)]
-    for path in pending:
-        with suppress(FileNotFoundError):
-            os.chmod(path, 0o700)
-            for entry in list(os.scandir(path)):
-                if entry.is_dir(follow_symlinks=False):
-                    pending.append(entry.path)
+def remove_tree(path: Path) -> int:
+    """Remove whatever is there, at any depth and with any modes, following no link.
+
+    No command may be using it. Gives its size.
+    """
+    try:
+        here = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
+
+    def enter(name: str) -> os.stat_result:
+        """One descriptor serves for all, since a tree can be deeper than we may open."""
+        nonlocal here
+        left, here = here, os.open(name, _FOLDER, dir_fd=here)
+        os.close(left)
+        return os.fstat(here)
+
+    size, levels = 0, [(os.fstat(here), [path.name])]
+    try:
+        while levels[0][1]:
+            with suppress(FileNotFoundError):  # another process is removing it too
+                if not (names := levels[-1][1]):
+                    levels.pop()
+                    name = levels[-1][1].pop()
+                    if not os.path.samestat(enter(".."), levels[-1][0]):
+                        raise OSError(errno.EBUSY, "A folder was moved meanwhile")
+                    os.rmdir(name, dir_fd=here)
+                elif stat.S_ISDIR((status := os.lstat(name := names.pop(), dir_fd=here)).st_mode):
+                    os.chmod(name, 0o700, dir_fd=here)
+                    levels.append((enter(name), os.listdir(here)))
+                    names.append(name)
                 else:
-                    size += entry.stat(follow_symlinks=False).st_size
-                    os.unlink(entry.path)
-    for path in reversed(pending):
-        with suppress(FileNotFoundError):
-            os.rmdir(path)
+                    os.unlink(name, dir_fd=here)
+                    size += status.st_size
+    finally:
+        os.close(here)
     return size

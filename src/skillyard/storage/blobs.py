@@ -13,6 +13,7 @@ from typing import IO, NamedTuple
 
 from skillyard.core.errors import SkillyardError
 from skillyard.storage.faults import writing_to
+from skillyard.storage.finishing import stop_if_cancelled
 from skillyard.storage.locks import try_lock
 from skillyard.storage.private import private_folder
 
@@ -23,6 +24,12 @@ GRACE_S = 24 * 3600
 class Blob(NamedTuple):
     sha256: str
     size: int
+
+
+def chunks_of(file: IO[bytes]) -> Iterator[bytes]:
+    while chunk := file.read(CHUNK):
+        stop_if_cancelled()
+        yield chunk
 
 
 class Blobs:
@@ -40,7 +47,10 @@ class Blobs:
         return blob if self._renew(blob.sha256) else self.put_stream(io.BytesIO(data))
 
     def put_stream(self, source: IO[bytes]) -> Blob:
-        with self._arriving(iter(lambda: source.read(CHUNK), b"")) as (blob, _):
+        return self.put_chunks(chunks_of(source))
+
+    def put_chunks(self, chunks: Iterable[bytes]) -> Blob:
+        with self._arriving(chunks) as (blob, _):
             return blob
 
     def fetch(self, hashes: Iterable[str]) -> None:
@@ -54,7 +64,7 @@ class Blobs:
         digest = hashlib.sha256()
         try:
             with self._path(sha256).open("rb") as file:
-                while chunk := file.read(CHUNK):
+                for chunk in chunks_of(file):
                     digest.update(chunk)
                     yield chunk
         except FileNotFoundError:

@@ -54,4 +54,10 @@ class Database(Protocol):
 
     async def is_held(self, name: str) -> bool: ...
 
+    def deleting(self, *, rewrite: bool = False) -> AbstractAsyncContextManager[None]:
+        """Makes room for deleting on a full disk, and then erases what the rows left on it.
+
+        `rewrite` does that thoroughly, at the cost of writing the whole database.
+        """
+
     def close(self) -> None: ...

@@ -19,8 +19,9 @@ from skillyard.storage.database import Connection, Held, T
 from skillyard.storage.faults import closed, writing_to
 from skillyard.storage.locks import locked, try_lock
 from skillyard.storage.private import private_folder
+from skillyard.storage.reserve import Reserve
 from skillyard.storage.settling import settle
-from skillyard.storage.sqlite_file import connect, explain, spare
+from skillyard.storage.sqlite_file import connect, erase, explain, spare
 
 _FAULTS = (apsw.Error, UnicodeDecodeError)  # the latter from a row whose text is damaged
 _NEVER = threading.Event()  # the kernel takes no live process for dead
@@ -47,6 +48,8 @@ class SqliteDatabase:
                 with os.scandir(self._locks) as locks:  # each session leaves its own
                     was_used = any(lock.name != "schema" for lock in locks)
                 self._connection = connect(self._path, was_used=was_used)
+        self._reserve = Reserve(self._path)
+        self._reserve.fill()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._closed = False
         self._syncs: bool | None = None
@@ -80,6 +83,15 @@ class SqliteDatabase:
             os.close(descriptor)
         return descriptor is None
 
+    @asynccontextmanager
+    async def deleting(self, *, rewrite: bool = False) -> AsyncIterator[None]:
+        self._reserve.release()
+        try:
+            yield
+            await asyncio.to_thread(erase, self._path, rewrite=rewrite)
+        finally:
+            await asyncio.to_thread(self._reserve.fill)
+
     def close(self) -> None:
         self._closed = True
         self._jobs.put(None)
@@ -104,6 +116,7 @@ class SqliteDatabase:
             jobs = [job for job in waiting if job]
             settle(zip((job.future for job in jobs), self._transact(jobs), strict=True))
         self._connection.close()
+        self._reserve.fill()
 
     def _transact(self, jobs: list[_Job]) -> list[Any]:
         """Each job's value or exception. A fault of the database itself fails them all."""

@@ -1,18 +1,22 @@
 """Opens the ledger's file, and says what is wrong with one that cannot be used."""
 
 import shutil
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import apsw
 
+from skillyard.core.limits import KIB, MIB
 from skillyard.storage.dialect import SQLITE
-from skillyard.storage.faults import StorageFault, damaged, disk_full, too_new, unwritable
+from skillyard.storage.faults import PASSING, StorageFault, damaged, disk_full, too_new, unwritable
 from skillyard.storage.private import close_to_others
+from skillyard.storage.reserve import Reserve
 from skillyard.storage.schema import migrations
 
 _BUSY_MS = 30_000
-_LEAST_ROOM = 64 * 1024
+_LEAST_ROOM = 64 * KIB
+_INDEX_BYTES = 32 * KIB  # SQLite's index of the log grows by this much
+_MOST_REWRITTEN = 512 * MIB  # other processes must not wait `_BUSY_MS` for it
 
 
 class SqliteConnection(apsw.Connection):
@@ -27,17 +31,31 @@ def connect(path: Path, *, was_used: bool) -> SqliteConnection:
         raise damaged(path, "it is empty")
     for each in path.parent.glob(f"{path.name}*"):
         close_to_others(each)
-    try:
-        connection = SqliteConnection(str(path))
+    while True:
         try:
-            _prepare(connection, path)
-        except BaseException:
-            spare(connection)
-            connection.close()
-            raise
-    except (apsw.Error, UnicodeDecodeError) as error:
-        raise explain(error, path) from error
-    return connection
+            return _opened(path)
+        except (apsw.Error, UnicodeDecodeError) as error:
+            fault = explain(error, path)
+            if not (fault.code == "disk_full" and Reserve(path).release(_INDEX_BYTES)):
+                raise fault from error
+
+
+def erase(path: Path, *, rewrite: bool) -> None:
+    """Empty the log, which has deleted rows as they were. What lacks room or time is left undone.
+
+    `rewrite` also clears them out of the index of memories, and of pages that were rearranged.
+    """
+    steps = ["PRAGMA wal_checkpoint(TRUNCATE)"]
+    if rewrite and path.stat().st_size <= _MOST_REWRITTEN:
+        steps += ["INSERT INTO memory_grams (memory_grams) VALUES ('optimize')", "VACUUM", *steps]
+    with closing(connect(path, was_used=True)) as connection:
+        for step in steps:
+            try:
+                connection.execute(step).fetchall()
+            except apsw.Error as error:
+                if (fault := explain(error, path)).code not in PASSING:
+                    spare(connection)
+                    raise fault from error
 
 
 def spare(connection: apsw.Connection) -> None:
@@ -64,6 +82,17 @@ def explain(error: Exception, path: Path) -> StorageFault:
     return damaged(path, error)
 
 
+def _opened(path: Path) -> SqliteConnection:
+    connection = SqliteConnection(str(path))
+    try:
+        _prepare(connection, path)
+    except BaseException:
+        spare(connection)
+        connection.close()
+        raise
+    return connection
+
+
 def _prepare(connection: apsw.Connection, path: Path) -> None:
     connection.set_busy_timeout(_BUSY_MS)
     version, scripts = connection.pragma("user_version"), migrations(SQLITE)
@@ -73,5 +102,6 @@ def _prepare(connection: apsw.Connection, path: Path) -> None:
         raise damaged(path, "it is not a ledger")
     connection.pragma("journal_mode", "wal")
     connection.pragma("foreign_keys", True)
+    connection.pragma("secure_delete", True)
     for number, script in enumerate(scripts[version:], version + 1):
         connection.execute(f"BEGIN IMMEDIATE; {script} PRAGMA user_version={number}; COMMIT")

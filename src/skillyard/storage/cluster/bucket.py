@@ -13,7 +13,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import IO
 
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
@@ -80,8 +79,8 @@ class Bucket(Blobs):
         self.fetch([sha256])
         return self._path(sha256).stat().st_size
 
-    def put_stream(self, source: IO[bytes]) -> Blob:
-        with self._arriving(iter(lambda: source.read(CHUNK), b"")) as (blob, file):
+    def put_chunks(self, chunks: Iterable[bytes]) -> Blob:
+        with self._arriving(chunks) as (blob, file):
             if (sent_at := self._recently_sent(blob.sha256)) is None:
                 with self._asking():
                     self._store.put(_key(blob.sha256), file)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias, cast
 import msgspec
 
 from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.events import VERSION
 from skillyard.storage import grams
 from skillyard.storage.cluster.transactions import Raw, Statements
 from skillyard.storage.database import Connection
@@ -96,7 +97,10 @@ def _changed(source: Connection, table: str, changes: Changes) -> Iterable[Row]:
     match table:
         case "events":
             starts = changes.starts
-            return ((*r[:7], *starts.get(r[0], r[7:])) if r[1] == 1 else r for r in rows)
+            return (
+                (*r[:4], VERSION, *r[5:7], *starts[r[0]]) if r[1] == 1 and r[0] in starts else r
+                for r in rows
+            )
         case "schedules":
             return ((*r[:3], changes.plans.get(r[:3], r[3]), *r[4:]) for r in rows)
         case "session_folders":

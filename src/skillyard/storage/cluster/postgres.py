@@ -55,6 +55,11 @@ class PostgresDatabase:
     async def is_held(self, name: str) -> bool:
         return bool(await self.read(lambda db: db.execute(IS_HELD, (name,))))
 
+    @asynccontextmanager
+    async def deleting(self, *, rewrite: bool = False) -> AsyncIterator[None]:
+        """The server's disk is its administrator's to look after."""
+        yield
+
     def close(self) -> None:
         self.transactions.close()
         self._threads.shutdown()
