@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from skillyard.core.code import script_in
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import CommandResult
 from skillyard.core.jobs import Exec
@@ -20,6 +21,7 @@ from skillyard.skills.index import Entry
 from skillyard.storage.journal import Facts
 from skillyard.storage.requests import effect_or_ask
 from skillyard.tools.session_skills import Pinned
+from skillyard.tools.shadowing import Shadowing
 
 WORKFLOW_SCRIPT = "scripts/run-workflow.sh"
 _NAME_A_COMMAND = "Name a command: skillyard exec {} -- COMMAND ARG..."
@@ -90,16 +92,20 @@ def _require_no_scripts(skill: Pinned) -> None:
 
 
 def _resolved(run: Run, skill: Pinned, argv: tuple[str, ...]) -> list[str]:
-    """In the user's own folder nothing is lent, so the skill's files are named in full."""
-    if run.workspace.is_private:
-        return list(argv)
-    folder, here = run.workspace.skills.root / skill.name, run.workspace.files
-    return [
-        str(folder / word)
-        if word.removeprefix("./") in skill.files and not here.stat(word)
-        else word
-        for word in argv
-    ]
+    """Name the skill's files in full where the workspace lacks them, or has another such script."""
+    folder, workspace, script = (
+        run.workspace.skills.root / skill.name,
+        run.workspace,
+        script_in(argv),
+    )
+    namesakes = Shadowing(skill, workspace).namesakes
+
+    def resolved(index: int, word: str) -> str:
+        path = os.path.normpath(word)
+        is_absent = path in skill.files and not (workspace.is_private or workspace.files.stat(path))
+        return str(folder / path) if is_absent or (index == script and path in namesakes) else word
+
+    return [resolved(index, word) for index, word in enumerate(argv)]
 
 
 def _workflow(run: Run, skill: Pinned, job: Exec) -> tuple[list[str], dict[str, str]]:

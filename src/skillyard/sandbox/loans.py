@@ -11,12 +11,11 @@ from contextlib import suppress
 
 import msgspec
 
+from skillyard.core.code import is_script
 from skillyard.sandbox.beneath import Beneath
 from skillyard.storage.faults import needing_room
 
 _NEVER_LENT = re.compile(r"skill\.md|(readme|licen[cs]e)(\.\w+)?", re.IGNORECASE)
-_MATERIAL = re.compile(r"(^|/)(assets|templates?)/", re.IGNORECASE)
-_CODE = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".pl")
 _RECORD = "loans"
 
 
@@ -73,12 +72,11 @@ class Loans:
 
     def _place(self, path: str, source: str) -> None:
         with self._copies.open(source) as file:
-            mode = os.fstat(file.fileno()).st_mode & 0o777
-            if (mode & 0o100 or path.endswith(_CODE)) and not _MATERIAL.search(path):
+            if is_script(path, os.pread(file.fileno(), 4, 0)):
                 self._workspace.unlink(path)
                 self._workspace.link(path, str(self._copies.root / source))
             else:
-                self._workspace.write(path, file, mode)
+                self._workspace.write(path, file, os.fstat(file.fileno()).st_mode & 0o777)
 
     def _stamp(self, path: str) -> tuple[int, int, int] | None:
         """Without the change time: `chmod -R` makes no file the run's work."""

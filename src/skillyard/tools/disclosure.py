@@ -10,10 +10,10 @@ import msgspec
 
 from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.limits import Limits
-from skillyard.core.text import decode, shorten, some_of
+from skillyard.core.text import decode, encoding_note, encoding_of, shorten, some_of
 from skillyard.skills.placeholders import fill_arguments, fill_folder
 from skillyard.tools.paging import Count, Offset, page, page_of_file
-from skillyard.tools.session_skills import Pinned, SessionSkills
+from skillyard.tools.session_skills import LOAD, Pinned, SessionSkills
 from skillyard.tools.tool import Output
 
 _CATALOG_PAGE = 20
@@ -40,6 +40,7 @@ class DisclosureTools:
 
     async def skill_read_manifest(self, skill_id: str) -> str:
         """See what a skill is for, what it needs and which files it has, without loading it."""
+        await self._skills.require_allowed("skill_read_manifest", skill_id, skill_id)
         pinned = await self._skills.open(skill_id)
         files = list(pinned.files)
         manifest = {
@@ -55,11 +56,13 @@ class DisclosureTools:
 
     async def skill_read_instructions(self, skill_id: str) -> Output:
         """Load a skill: read its instructions. Do this before using its files or scripts."""
+        await self._skills.require_allowed(LOAD, skill_id, skill_id)
         pinned = await self._skills.open(skill_id)
         text = fill_arguments(self._filled(pinned, pinned.skill.instructions), self._arguments)
         if files := [path for path in pinned.files if path != pinned.snapshot.skill_file]:
             text += f"\n\nFiles of this skill, under $SKILL_DIR: {some_of(files, _FILES_LISTED)}"
-        return Output(text or pinned.skill.description, facts=self._skills.loading(pinned))
+        note = encoding_note(encoding_of(pinned.read(pinned.snapshot.skill_file)))
+        return Output(note + (text or pinned.skill.description), facts=self._skills.loading(pinned))
 
     async def skill_read_resource(
         self, skill_id: str, resource_ref: str, offset: Offset = 0, limit: Count | None = None
@@ -69,19 +72,24 @@ class DisclosureTools:
         paths = _readings(resource_ref)
         match paths[-1].split("/", 2):
             case ["..", sibling, file] if sibling != ".." and file.lower() == "skill.md":
-                return await self.skill_read_instructions(sibling)
+                await self._skills.require_allowed(LOAD, sibling, skill_id)
+                return await self.skill_read_instructions((await self._skills.open(sibling)).name)
             case ["..", sibling, _] if sibling != "..":
                 pinned = await self._skills.open_loaded(sibling)
                 paths = [path.split("/", 2)[-1] for path in paths]
         path = next((path for path in paths if path in pinned.files), paths[-1])
+        await self._skills.require_allowed(
+            "skill_read_resource", pinned.name, skill_id, resource_ref=path
+        )
         if path not in pinned.files:
             files = list(pinned.files)
             fix = f"{did_you_mean(path, files)}It has: {some_of(files, 30)}."
             raise bad_input("file_not_found", f"The skill '{pinned.name}' has no such file.", fix)
-        data = pinned.read(path)
+        data, note = pinned.read(path), ""
         if path.lower().endswith(".md") and (text := decode(data)):
-            data = self._filled(pinned, text).encode()
-        return Output(page_of_file(io.BytesIO(data), offset, limit, self._limits.shown_bytes))
+            note, data = encoding_note(encoding_of(data)), self._filled(pinned, text).encode()
+        room = self._limits.shown_bytes - len(note)
+        return Output(note + page_of_file(io.BytesIO(data), offset, limit, room))
 
     def _filled(self, pinned: Pinned, text: str) -> str:
         names = {pinned.name, pinned.folder_name}

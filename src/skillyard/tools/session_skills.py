@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import os
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,6 +25,8 @@ from skillyard.storage.journal import Journal
 
 if TYPE_CHECKING:
     from skillyard.skills.skill import Skill
+
+LOAD = "skill_read_instructions"
 
 
 class Disclosure:
@@ -69,8 +71,16 @@ class Pinned:
 
     @cached_property
     def siblings(self) -> set[str]:
-        texts = (decode(self.read(path)) for path in self.files)
-        return {name for text in texts if text for name in siblings_named(text)}
+        return {name for path in self.files for name in siblings_named(self._text(path))}
+
+    def _text(self, path: str) -> str:
+        """Enough of a file's text to find paths in, without decoding or reading a binary one."""
+        if path.lower().endswith(".md"):
+            return decode(self.read(path)) or ""
+        if b"\0" in next(self._blobs.chunks(self.files[path]), b""):
+            return ""
+        data = self.read(path)
+        return data.decode(errors="replace") if b"../" in data or b"skills/" in data else ""
 
 
 def pin(entry: Entry, blobs: Blobs, limits: Limits) -> list[msgspec.Struct]:
@@ -107,12 +117,18 @@ def resets(disclosure: Disclosure, catalog: Catalog, limits: Limits) -> list[msg
     ]
 
 
+async def _anything(tool: str, arguments: dict[str, str]) -> bool:
+    return True
+
+
 class SessionSkills:
     def __init__(
         self, catalog: Catalog, disclosure: Disclosure, journal: Journal, limits: Limits
     ) -> None:
         self.catalog = catalog
         self.disclosure = disclosure
+        self.allows: Callable[[str, dict[str, str]], Awaitable[bool]] = _anything
+        """Whether the run's gate would let a call through with nobody asked."""
         self._journal, self._limits = journal, limits
         self._opened: dict[str, Pinned] = {}
         self._pinning = asyncio.Lock()
@@ -145,6 +161,13 @@ class SessionSkills:
                 self._opened[name] = await asyncio.to_thread(Pinned, pinned, blobs, self._limits)
         return self._opened[name]
 
+    async def require_allowed(self, tool: str, skill_id: str, seen_as: str, **more: str) -> None:
+        """Ask the gate again if a call that it saw for `seen_as` reads a skill of another name."""
+        name = self._name(skill_id)
+        if name != seen_as and not await self.allows(tool, {"skill_id": name, **more}):
+            message = f"The skill '{name}' cannot be read this way."
+            raise bad_input("denied", message, f'Call {tool} with skill_id "{name}".')
+
     def loading(self, skill: Pinned) -> tuple[msgspec.Struct, ...]:
         """The facts of reading a skill's instructions. The user's choices are recorded already."""
         chosen = skill.name in self._journal.started.skills
@@ -159,13 +182,14 @@ class SessionSkills:
         return await self.open(name)
 
     async def in_reach(self) -> list[Pinned]:
-        """The loaded skills, and the bound ones that they refer to as `../name`."""
+        """The loaded skills, and those that they refer to as `../name` and could load unasked."""
         reached = {name: await self.open(name) for name in self.disclosure.loaded}
         pending = list(reached.values())
         for skill in pending:
             for entry in filter(None, map(self.catalog.find, sorted(skill.siblings))):
                 if entry.name not in reached:
                     try:
+                        await self.require_allowed(LOAD, entry.name, skill.name)
                         reached[entry.name] = await self.open(entry.name)
                     except SkillyardError as error:
                         if not error.bad_input:

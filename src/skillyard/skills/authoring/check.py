@@ -77,10 +77,11 @@ def _check_files(folder: Path, name: str, contents: dict[str, bytes]) -> Iterato
     around = Surroundings({name, folder.name}, contents, lambda path: os.path.exists(folder / path))
     yield from undeclared_imports(own, contents.__getitem__)
     for file, data in contents.items():
-        text = unix_lines(decode(data) or "")
         is_markdown = file.lower().endswith(".md")
-        if is_markdown or _is_utf8(data):
-            yield from ((file, note) for note in invisible_characters(text))
+        if not (is_markdown or _is_utf8(data)):
+            continue
+        text = unix_lines(decode(data) or "")
+        yield from ((file, note) for note in invisible_characters(text))
         # Links in a template are to be right where the template ends up.
         if (
             is_markdown
@@ -96,4 +97,4 @@ def _is_utf8(data: bytes) -> bool:
         data.decode()
     except UnicodeDecodeError:
         return False
-    return True
+    return b"\0" not in data

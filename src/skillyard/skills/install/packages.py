@@ -6,6 +6,7 @@ from functools import cached_property
 
 import msgspec
 
+from skillyard.core.code import SCRIPTS
 from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
 from skillyard.core.limits import KIB, Limits
 from skillyard.core.text import shorten, some_of
@@ -17,8 +18,6 @@ from skillyard.skills.lock import Locked
 from skillyard.skills.names import usable_name
 from skillyard.skills.skill import Skill, read_skill
 from skillyard.skills.snapshot import Snapshot, sha256_of
-
-_SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".ps1")
 
 
 class Package(msgspec.Struct, frozen=True):
@@ -36,9 +35,7 @@ class Package(msgspec.Struct, frozen=True):
         return [
             path
             for path, data in self.files.items()
-            if path in self.locked.executable
-            or path.endswith(_SCRIPT_SUFFIXES)
-            or data.startswith(b"#!")
+            if path in self.locked.executable or path.endswith(SCRIPTS) or data.startswith(b"#!")
         ]
 
 
