@@ -2,7 +2,9 @@
 
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
+from skillyard.core import chat_history
 from tests.cli.screen import Screen
 from tests.support.model_server import error, say
 from tests.support.rig import bash, write_files
@@ -72,6 +74,74 @@ def test_with_no_terminal_a_wait_ends_the_chat(rig):
     done = piped(rig, "go", "y", flags=["--ask", "bash"])
     assert (done.returncode, len(rig.server.requests)) == (3, 1)
     assert "skillyard runs approve" in done.stderr and "Allow it?" not in done.stderr
+
+
+def prompts(rig):
+    return [
+        each["content"] for each in rig.server.requests[-1]["messages"] if each["role"] == "user"
+    ]
+
+
+def test_a_line_is_sent_as_written_unless_it_is_a_command_or_names_a_skill(rig):
+    rig.skill("greet", "Say hello.")
+    lines = [
+        "  indented  ",
+        "/tmp",
+        "/data is full",
+        "// why?",
+        "/* a */",
+        "/new idea: b",
+        " /exit",
+    ]
+    rig.server.script(*[say("Ok.")] * len(lines))
+    assert "no skill 'gret'" in piped(rig, "/gret Ada", *lines).stderr
+    assert prompts(rig)[1:] == lines[1:] and prompts(rig)[0].endswith(lines[0])
+
+
+def test_a_paste_is_one_turn_as_written_whenever_and_however_it_comes(rig):
+    text = f"/exit\n\tif a:\n\n        b  \n{'c' * 5000}"
+    keys = text.replace("\n", "\r")
+
+    def pasted_meanwhile(_):
+        threading.Thread(target=screen.press, args=[text.replace("\n", "\r\n") + "\r"]).start()
+        return say("One.")
+
+    rig.server.script(pasted_meanwhile, say("Two."), say("Three."), say("Four."))
+    with opened(rig, "hello") as screen:
+        screen.expect("Two.")
+        enter(screen, f"{keys}\r")
+        screen.expect("Three.")
+        enter(screen, f"\x1b[200~{keys}\x1b[201~\r")
+        screen.expect("Four.")
+    assert prompts(rig)[1:] == [text] * 3
+
+
+def test_what_is_typed_before_a_question_can_be_brought_back(rig):
+    def typed_meanwhile(_):
+        screen.press("y\r")
+        return bash("true")
+
+    rig.server.script(typed_meanwhile, say("Denied."), say("Why what?"))
+    with opened(rig, "go", "--ask", "bash") as screen:
+        screen.expect("Allow it?")
+        screen.press("n\r")
+        screen.expect("Denied.")
+        enter(screen, "\x1b[A")
+        screen.expect("y")
+        screen.press("\r")
+        screen.expect("Why what?")
+    assert prompts(rig)[1:] == ["y"]
+
+
+def test_the_history_loses_nothing_to_another_writer_and_forgets_only_what_it_is_told(home):
+    entries = [f"{n}\n+{'x' * 20_000}\n\n# end" for n in range(40)]
+    with ThreadPoolExecutor(8) as pool:
+        for entry in entries:
+            pool.submit(chat_history.add, entry)
+            pool.submit(chat_history.add, "/greet private")
+            pool.submit(chat_history.forget, {"private"})
+    chat_history.forget({"private"})
+    assert sorted(chat_history.entries()) == sorted(entries)
 
 
 def test_markdown_is_drawn_and_cannot_drive_the_terminal(rig):

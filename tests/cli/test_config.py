@@ -1,10 +1,12 @@
 """`skillyard config`."""
 
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from skillyard import Skillyard, SkillyardError
+from skillyard.runtime.config import Config
 
 
 @pytest.fixture
@@ -103,3 +105,10 @@ def test_the_library_reads_and_writes_python_values_with_the_same_checks(file):
             config.set(key, value)
     assert file.read_text() == before
     assert [config.unset("read_only") for _ in "12"] == [True, False]
+
+
+def test_settings_that_are_written_at_once_are_all_kept(home):
+    names = [f"n{number}" for number in range(20)]
+    with ThreadPoolExecutor(len(names)) as pool:
+        list(pool.map(lambda name: Config().set(f"model_options.{name}", 1), names))
+    assert Config().get("model_options") == dict.fromkeys(names, 1)

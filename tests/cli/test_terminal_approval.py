@@ -1,5 +1,7 @@
 """`run --ask` on a terminal."""
 
+import threading
+
 import pytest
 
 from tests.cli.screen import Screen
@@ -20,6 +22,20 @@ def test_a_command_runs_only_after_a_yes(rig, answer, runs):
         assert screen.finish() == 0
     assert (rig.folder / "out/a.txt").exists() == runs
     assert ("denied" in rig.server.requests[1]["messages"][-1]["content"]) != runs
+
+
+@pytest.mark.parametrize("early", ["y\r", "y", "x\ry\r" * 3000], ids=["line", "key", "long paste"])
+def test_keys_typed_ahead_do_not_answer(rig, early):
+    def think(_):
+        threading.Thread(target=screen.press, args=[early]).start()
+        return bash("echo hi > a.txt")
+
+    rig.server.script(think, say("Done."))
+    with Screen(rig.command("run", "Go", "--ask", "bash", "--out", "out", *rig.flags)) as screen:
+        screen.expect("does not answer it.\nAllow it? [y/N]")
+        screen.press("\r")
+        assert screen.finish() == 0
+    assert "denied" in rig.server.requests[1]["messages"][-1]["content"]
 
 
 def test_the_whole_command_is_shown_with_what_is_invisible_spelled_out(rig):

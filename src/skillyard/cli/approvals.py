@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 
-import click
 import msgspec
 
-from skillyard.cli import terminal
+from skillyard.cli import questions, terminal
 from skillyard.core.events import Event
 from skillyard.core.results import RunResult, Wait
 from skillyard.runtime.api import Skillyard
@@ -27,11 +26,11 @@ def ask(yard: Skillyard, result: RunResult, watcher: Callable[[Event], None]) ->
     request, runs, run_id = result.waiting[0], yard.runs, result.run_id
     _show(request)
     if request.reason == "outcome_unknown":
-        again = click.confirm("Run it again?", err=True)
+        again = questions.confirm("Run it again?")
         return runs.resolve(
             run_id, "retry" if again else "fail", request_id=request.request_id, on_event=watcher
         )
-    answer = runs.approve if click.confirm("Allow it?", err=True) else runs.deny
+    answer = runs.approve if questions.confirm("Allow it?") else runs.deny
     return answer(run_id, request_id=request.request_id, on_event=watcher)
 
 

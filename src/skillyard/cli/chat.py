@@ -1,17 +1,21 @@
 """`skillyard chat`."""
 
+import difflib
 import itertools
 import os
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import click
 
-from skillyard.cli import options, terminal
+from skillyard.cli import options, questions, streams, terminal
 from skillyard.cli.presenter import Presenter, TextStream
 from skillyard.cli.turn import TURN, introduce_model, open_turn, settings_for
 from skillyard.core.errors import Failure, SkillyardError, bad_input
+from skillyard.core.limits import Limits
 from skillyard.runtime.secrets import redactor_for
 
 _COMMANDS = {
@@ -30,13 +34,16 @@ _COMMANDS = {
 def chat(prompt: str, yes: bool, as_json: bool, jsonl: bool, **given: Any) -> int:
     """Talk with a model that has your skills.
 
-    Each line is a turn of one session, and PROMPT is the first. /help lists the commands.
+    Each line or paste is a turn of one session, and PROMPT is the first. /help lists the commands.
     """
     talk = Chat(given, yes, as_json, jsonl)
     try:
-        for line in map(str.strip, itertools.chain([prompt], talk.lines())):
-            if line and not talk.take(line):
-                break
+        # Keys that come during an answer wait, unchanged, for the next prompt.
+        with questions.input_mode(lines=False) if terminal.is_interactive() else nullcontext():
+            for line in itertools.chain([prompt], talk.lines()):
+                if line.strip() and not talk.take(line):
+                    break
+                streams.check_stdout()
     finally:
         if session := talk.task["session"]:
             terminal.note(f"To go on: skillyard chat --session {session}", dim=True)
@@ -56,8 +63,7 @@ class Chat:
 
     def lines(self) -> Iterable[str]:
         if not terminal.is_interactive():
-            piped = sys.stdin.buffer if sys.stdin else ()
-            return (line.decode("utf-8-sig", "replace") for line in piped)
+            return _piped_lines(self._yard.settings.limits)
         from skillyard.cli.line_editor import typed_lines
 
         terminal.note(f"Chatting with {self._model()}. /help lists the commands.", dim=True)
@@ -65,22 +71,19 @@ class Chat:
 
     def take(self, line: str) -> bool:
         """Do what `line` says. Gives whether the chat goes on."""
-        word, rest = [*line.split(maxsplit=1), ""][:2]
         try:
-            match word:
-                case "/exit" | "/quit":
+            match line.split() if line.startswith("/") and _is_one_line(line) else None:
+                case ["/exit" | "/quit"]:
                     return False
-                case "/help" | "/":
+                case ["/help" | "/"]:
                     _show_help()
-                case "/new":
+                case ["/new"]:
                     self.task |= {"session": None, "skills": self._opening_skills}
                     terminal.note("The next turn starts a new session.", dim=True)
-                case "/model":
-                    self._change_model(*rest.split(maxsplit=1))
-                case _ if word.rfind("/") == 0:  # and not a path
-                    return self._turn(rest or f"Use the {word[1:]} skill.", word[1:])
+                case ["/model", *words] if len(words) <= 2:
+                    self._change_model(*words)
                 case _:
-                    return self._turn(line)
+                    return self._turn(*self._prompt_and_skill(line))
         except SkillyardError as error:
             self._report(error.failure, 2 if error.bad_input else 1)
         except click.UsageError as error:
@@ -90,6 +93,24 @@ class Chat:
                 raise
             terminal.note("\nStopped.", dim=True)
         return True
+
+    def _prompt_and_skill(self, line: str) -> tuple[str, ...]:
+        """A line that starts with `/` is a prompt like any other, unless it names a skill.
+
+        A name that looks misspelt, or stands alone, counts too, so that it is refused.
+        """
+        if not (found := re.fullmatch(r"(?s)/((\w[\w.:-]*)(?:@\S+)?)(?:\s+(.*))?", line)):
+            return (line,)
+        reference, name, task = found.groups()
+        skills = self._names().keys() - _COMMANDS
+        is_mistake = (
+            _is_one_line(line)
+            and not os.path.exists(f"/{name}")
+            and (not task or difflib.get_close_matches(name, skills, cutoff=0.8))
+        )
+        if name in skills or is_mistake:
+            return task or f"Use the {reference} skill.", reference
+        return (line,)
 
     def _turn(self, prompt: str, *skills: str) -> bool:
         yard = self._yard
@@ -105,12 +126,15 @@ class Chat:
         return not unfinished
 
     def _change_model(self, name: str = "", base_url: str | None = None) -> None:
-        """One provider's base URL is not kept for another, whose key it would be sent."""
+        """A server's address and key are kept only for another model of that server."""
         if name:
             now = settings_for(self._yard, self.task)
-            if name.partition(":")[0] == now.model.partition(":")[0]:
-                base_url = base_url or now.base_url
-            yard = options.open_yard(self._given | {"model": name, "base_url": base_url})
+            is_same = name.partition(":")[0] == now.model.partition(":")[0]
+            if is_same and base_url in (None, now.base_url):
+                server = {"base_url": now.base_url, "api_key_env": now.api_key_env}
+            else:
+                server = {"base_url": base_url, "api_key_env": None}
+            yard = options.open_yard(self._given | {"model": name} | server)
             introduce_model(yard.settings, self._yes)
             self.task["model"] = name
             self._yard.close()
@@ -142,6 +166,20 @@ class Chat:
             terminal.out_json({"status": "failed", "error": failure})
         else:
             terminal.fail(failure)
+
+
+def _is_one_line(text: str) -> bool:
+    return "\n" not in text.strip()
+
+
+def _piped_lines(limits: Limits) -> Iterator[str]:
+    while line := sys.stdin.buffer.readline(limits.prompt_bytes + 1):
+        if len(line) > limits.prompt_bytes:
+            raise limits.exceeded("prompt_bytes", "A piped line")
+        try:
+            yield line.decode("utf-8-sig").rstrip("\r\n")
+        except UnicodeDecodeError:
+            raise bad_input("prompt_invalid", "A piped line is not UTF-8.", "Convert it.") from None
 
 
 def _show_help() -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from skillyard.cli import options, terminal
+from skillyard.cli import options, streams, terminal
 from skillyard.cli.failures import OwnFailure
 from skillyard.cli.presenter import Presenter
 
@@ -44,8 +44,10 @@ def exec_(
         terminal.warn("The command gets no standard input. Give it a file with -f.")
     try:
         yard = options.open_yard(given)
-        return Presenter(yard, as_json, jsonl).follow(
+        status = Presenter(yard, as_json, jsonl).follow(
             lambda show: yard.exec(skill, command, prompt=prompt or "", **task, on_event=show)
         )
+        streams.check_stdout()
+        return status
     except Exception as error:
         raise OwnFailure from error

@@ -1,5 +1,6 @@
 """How an error becomes a message and an exit status."""
 
+import errno
 import itertools
 import os
 import sys
@@ -7,8 +8,10 @@ import traceback
 
 import click
 
-from skillyard.cli import terminal
+from skillyard.cli import streams, terminal
 from skillyard.core.errors import Failure, SkillyardError
+
+_BROKEN_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
 
 
 class OwnFailure(Exception):
@@ -20,12 +23,14 @@ def report(error: BaseException) -> int:
         return 1
     flags = set(itertools.takewhile("--".__ne__, sys.argv[1:]))
     failure, status = _explain(error)
+    if status == _BROKEN_PIPE:  # the reader has had enough, as `head` does
+        return status
     if flags & {"-v", "--verbose"}:
         terminal.note("".join(traceback.format_exception(error)))
     if flags & {"--json", "--jsonl"}:
         line = {"type": "result"} if "--jsonl" in flags else {}
         terminal.out_json({**line, "status": "failed", "error": failure})
-    else:
+    if not flags & {"--json", "--jsonl"} or streams.stdout_error():
         terminal.fail(failure)
     return status
 
@@ -41,6 +46,10 @@ def _explain(error: BaseException) -> tuple[Failure, int]:
             return _misuse(error), 2
         case click.Abort() | KeyboardInterrupt():
             return Failure("interrupted", "Interrupted.", ""), 130
+        case streams.OutputLost():
+            message = f"Cannot write to standard output: {error.strerror}."
+            failure = Failure("system_error", message, "The command's work itself is done.")
+            return failure, _BROKEN_PIPE if error.errno == errno.EPIPE else 1
         case OSError(filename=path, strerror=str(reason)):
             where = f"{os.fsdecode(path)}: " if isinstance(path, str | bytes | os.PathLike) else ""
             return Failure("system_error", f"{where}{reason}.", "Mend that, and try again."), 1

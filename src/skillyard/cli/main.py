@@ -1,7 +1,6 @@
 """The `skillyard` command. It imports only the subcommand that is asked for."""
 
 import gc
-import io
 import sys
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -10,6 +9,7 @@ from typing import NoReturn
 
 import click
 
+from skillyard.cli import streams
 from skillyard.cli.failures import report
 from skillyard.cli.process import make_room
 from skillyard.cli.tracing import export_traces
@@ -93,11 +93,10 @@ def cli() -> None:
 
 def main() -> NoReturn:
     make_room()
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    streams.protect()
     try:
         status = cli.main(prog_name="skillyard", standalone_mode=False)
+        streams.check_stdout()
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         status = 2

@@ -7,6 +7,7 @@ import click
 from skillyard.cli import options, terminal
 from skillyard.cli.runs import local_time
 from skillyard.core.errors import bad_input
+from skillyard.core.limits import Limits
 from skillyard.core.text import decode
 
 _BOT = click.option(
@@ -29,7 +30,8 @@ def memory() -> None:
 @options.JSON
 def set_memory(key: str, text: str, bot: str | None, as_json: bool) -> None:
     """Save TEXT under KEY, in place of what was there. With - for TEXT, read it from stdin."""
-    options.open_yard({}).memory.set(key, _piped() if text == "-" else text, bot=bot)
+    yard = options.open_yard({})
+    yard.memory.set(key, _piped(yard.settings.limits) if text == "-" else text, bot=bot)
     if as_json:
         terminal.out_json({"saved": key})
     else:
@@ -71,8 +73,11 @@ def forget(key: str, bot: str | None, as_json: bool) -> None:
         terminal.out(f"Forgot '{key}'.")
 
 
-def _piped() -> str:
-    text = decode(sys.stdin.buffer.read() if sys.stdin else b"")
+def _piped(limits: Limits) -> str:
+    most = 4 * limits.remembered_bytes + 16  # as UTF-32; the text itself is measured when saved
+    if len(data := sys.stdin.buffer.read(most + 1)) > most:
+        raise limits.exceeded("remembered_bytes", "The piped input")
+    text = decode(data)
     if text is None:
         raise bad_input("memory_invalid", "The memory's text is binary.", "Pipe in text.")
     return text.rstrip("\r\n")

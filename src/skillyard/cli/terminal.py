@@ -84,13 +84,13 @@ def table(rows: Sequence[Sequence[str]]) -> None:
 
 
 def is_interactive() -> bool:
-    return bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
+    return sys.stdin.isatty() and sys.stderr.isatty()
 
 
 def has_piped_input() -> bool:
     import termios
 
-    if not sys.stdin or sys.stdin.isatty():
+    if sys.stdin.isatty():
         return False
     # Counted and not read, since a shell loop around us may be reading it too.
     with suppress(OSError):

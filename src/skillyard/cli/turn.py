@@ -8,12 +8,12 @@ from typing import Any, cast
 
 import click
 
-from skillyard.cli import options, terminal
+from skillyard.cli import options, questions, terminal
 from skillyard.core.errors import bad_input
 from skillyard.core.json_text import load_json
-from skillyard.core.limits import format_size
+from skillyard.core.limits import MIB, format_size
 from skillyard.core.settings import Settings
-from skillyard.core.text import decode
+from skillyard.core.text import decode, encoding_note, encoding_of
 from skillyard.models.connect import check, is_local, key_hint, model_choice, pending_download
 from skillyard.runtime import admission
 from skillyard.runtime.api import Skillyard, host_of
@@ -99,23 +99,32 @@ def introduce_model(settings: Settings, yes: bool) -> None:
         terminal.note(hint, dim=True)
     if size := pending_download(choice):
         terminal.note(f"The local model needs a download of {format_size(size)}, once.")
-        if terminal.is_interactive() and not yes and not click.confirm("Go on?", True, err=True):
+        if terminal.is_interactive() and not yes and not questions.confirm("Go on?", default=True):
             raise click.UsageError("Nothing was downloaded. Name another model with -m.")
 
 
 def with_piped_input(prompt: str, settings: Settings) -> tuple[str, list[Path]]:
     """Short text joins the prompt. Anything else becomes a file in the workspace."""
-    if not sys.stdin or sys.stdin.isatty():
+    if sys.stdin.isatty():
         return prompt, []
     if not select.select([sys.stdin], [], [], 2)[0]:
         terminal.note("Waiting for piped input. If there is none, add </dev/null.", dim=True)
-    start = sys.stdin.buffer.read(settings.limits.shown_bytes + 1)
+    limits = settings.limits
+    start = sys.stdin.buffer.read(limits.shown_bytes + 1)
+    if not start:
+        return prompt, []
     text = decode(start)
-    if text is not None and len(start) <= settings.limits.shown_bytes:
+    if text is not None and len(start) <= limits.shown_bytes:
+        if note := encoding_note(encoding_of(start)):
+            terminal.note(note.strip(), dim=True)
         return "\n\n".join(filter(None, [prompt, text.strip("\r\n")])), []
     folder = click.get_current_context().with_resource(tempfile.TemporaryDirectory())
     path = Path(folder, "stdin.bin" if text is None else "stdin.txt")
     with path.open("wb") as file:
-        file.write(start)
-        file.writelines(iter(lambda: sys.stdin.buffer.read(1 << 20), b""))
+        chunk = start
+        while chunk:
+            if file.tell() + len(chunk) > limits.input_bytes:
+                raise limits.exceeded("input_bytes", "The piped input")
+            file.write(chunk)
+            chunk = sys.stdin.buffer.read(MIB)
     return prompt or f"Do what {path.name} asks.", [path]

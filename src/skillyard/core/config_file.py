@@ -3,10 +3,12 @@
 An edit checks its own key alone, so a file with several bad settings can be mended one by one.
 """
 
+import fcntl
 import os
 import re
 import tempfile
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Iterator, MutableMapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -76,32 +78,50 @@ def put(key: str, words: Sequence[str]) -> Any:
 
     value = _parsed(key, words)
     *parents, name = key.split(".")
-    table = document = _read()
-    for part in parents:
-        if not isinstance(table.get(part), MutableMapping):
-            table[part] = {}
-        table = table[part]
-    try:
-        table[name] = value
-    except tomlkit.exceptions.ConvertError:
-        raise _refusal(f"{key} cannot hold a null.", "Leave it out: TOML has none.") from None
-    _write(document)
+    with editing() as table:
+        for part in parents:
+            if not isinstance(table.get(part), MutableMapping):
+                table[part] = {}
+            table = table[part]
+        try:
+            table[name] = value
+        except tomlkit.exceptions.ConvertError:
+            raise _refusal(f"{key} cannot hold a null.", "Leave it out: TOML has none.") from None
     return value
 
 
 def remove(key: str) -> bool:
     """Whether it was there. A key that is no setting can be removed too, since it stops a run."""
     *parents, name = key.split(".")
-    document = _read()
-    table: Any = document
-    for part in parents:
-        table = table.get(part) if isinstance(table, MutableMapping) else None
-    if not isinstance(table, MutableMapping) or name not in table:
-        _type_of(key)
-        return False
-    del table[name]
-    _write(document)
+    with editing() as document:
+        table: Any = document
+        for part in parents:
+            table = table.get(part) if isinstance(table, MutableMapping) else None
+        if not isinstance(table, MutableMapping) or name not in table:
+            _type_of(key)
+            return False
+        del table[name]
     return True
+
+
+@contextmanager
+def editing() -> Iterator[Table]:
+    """Give the file's settings to change, and save them. Other processes' edits wait meanwhile."""
+    import tomlkit
+
+    path = user_file().resolve()  # a link into someone's dotfiles stays a link
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)  # not the file, which is replaced
+        read_toml(user_file())  # refuses a damaged file in the same words as a run does
+        before = path.read_text("utf-8-sig") if path.exists() else ""
+        document = tomlkit.parse(before)
+        yield document
+        if (after := tomlkit.dumps(document)) != before:
+            _replace(path, after)
+    finally:
+        os.close(folder)
 
 
 def _plain(value: Any) -> Any:
@@ -173,23 +193,11 @@ def _refusal(message: str, fix: str) -> SkillyardError:
     return bad_input("settings_invalid", message, fix)
 
 
-def _read() -> Table:
-    import tomlkit
-
-    path = user_file()
-    read_toml(path)  # refuses a damaged file in the same words as a run does
-    return tomlkit.parse(path.read_text("utf-8-sig") if path.exists() else "")
-
-
-def _write(document: Table) -> None:
-    import tomlkit
-
-    path = user_file().resolve()  # a link into someone's dotfiles stays a link
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+def _replace(path: Path, text: str) -> None:
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".config-")  # its mode is 0600
     try:
         with open(descriptor, "w", encoding="utf-8") as file:
-            file.write(tomlkit.dumps(document))
+            file.write(text)
             file.flush()
             os.fsync(descriptor)
         os.replace(draft, path)

@@ -51,22 +51,24 @@ class Plugins:
     def enable(self, plugin_id: str) -> PluginInfo:
         """It is loaded first, and one that has a problem is refused."""
         plugins.load(plugin_id)
-        wanted = [*dict.fromkeys([*_in_user_file(), plugin_id])]
-        info = next(each for each in enabled_plugins(wanted) if each.id == plugin_id)
-        if problem := info.problem:
-            raise SkillyardError(problem.code, problem.message, problem.fix)
-        config_file.put("plugins", wanted)
+        with config_file.editing() as document:
+            wanted = [*dict.fromkeys([*_in_user_file(), plugin_id])]
+            info = next(each for each in enabled_plugins(wanted) if each.id == plugin_id)
+            if problem := info.problem:
+                raise SkillyardError(problem.code, problem.message, problem.fix)
+            document["plugins"] = wanted
         return info
 
     def disable(self, plugin_id: str) -> bool:
         """Whether it was enabled there. Nothing is deleted, and none of its code is imported."""
-        before = _in_user_file()
-        if plugin_id in before:
-            config_file.put("plugins", [each for each in before if each != plugin_id])
-        elif plugin_id not in (known := [*before, *self._settings.plugins, *plugins.installed()]):
+        with config_file.editing() as document:
+            if plugin_id in (before := _in_user_file()):
+                document["plugins"] = [each for each in before if each != plugin_id]
+                return True
+        if plugin_id not in (known := [*before, *self._settings.plugins, *plugins.installed()]):
             fix = f"{did_you_mean(plugin_id, known)}`skillyard plugin list` lists them."
             raise bad_input("plugin_not_found", f"There is no plugin {plugin_id!r}.", fix)
-        return plugin_id in before
+        return False
 
 
 def plugin_tools(settings: Settings, taken: Collection[str]) -> tuple[list[Tool], list[str]]:
