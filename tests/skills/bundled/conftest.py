@@ -1,10 +1,12 @@
 """Runs the bundled skills' scripts as a user would: in a folder that holds their input."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
+import chardet
 import pytest
 
 BUNDLED = Path(__file__).parents[3] / "src" / "skillyard" / "skills" / "bundled"
@@ -32,9 +34,12 @@ class Script:
         if content is not None:
             data = content.encode() if isinstance(content, str) else content
             (self.folder / name).write_bytes(data)
-        # -S leaves only the standard library to import.
+        # -S leaves only the standard library to import, and what the script finds itself.
         command = [sys.executable, "-B", "-S", self.path, name, *options]
-        return subprocess.run(command, cwd=self.folder, capture_output=True, encoding="utf-8")
+        env = os.environ | {"SKILLYARD_LIBRARIES": str(Path(chardet.__file__).parents[1])}
+        return subprocess.run(
+            command, cwd=self.folder, env=env, capture_output=True, encoding="utf-8"
+        )
 
 
 @pytest.fixture
@@ -57,6 +62,7 @@ def report_on(csv_report):
     """A table's report.json, with its columns by name and its notes as one text."""
 
     def report_on(content, *options):
+        (csv_report.folder / "report.json").unlink(missing_ok=True)
         csv_report.output(content, *options)
         report = json.loads(csv_report.wrote("report.json"))
         columns = {column["name"]: column for column in report["columns"]}

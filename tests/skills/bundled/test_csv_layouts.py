@@ -8,9 +8,6 @@ TABLE = HEADER + ROWS
 
 SAME_TABLE = {
     "byte-order mark": TABLE.encode("utf-8-sig"),
-    "UTF-16": TABLE.encode("utf-16"),
-    "UTF-16 without a mark": TABLE.encode("utf-16-be"),
-    "UTF-32": TABLE.encode("utf-32"),
     "CRLF": TABLE.replace("\n", "\r\n"),
     "CR": TABLE.replace("\n", "\r"),
     "no last line end": TABLE.rstrip(),
@@ -24,8 +21,10 @@ SAME_TABLE = {
     "bare delimiters below": TABLE + ",,\n,,\n",
 }
 NOTED = {
-    "Windows-1252": (TABLE.encode("cp1252"), "Windows-1252"),
-    "two encodings": (TABLE.encode().replace("ö".encode(), b"\xf6", 1), "Windows-1252"),
+    "UTF-16": (TABLE.encode("utf-16"), "Read as utf-16,"),
+    "UTF-16 without a mark": (TABLE.encode("utf-16-be"), "Read as utf-16-be,"),
+    "UTF-32": (TABLE.encode("utf-32"), "Read as utf-32,"),
+    "Windows-1252": (TABLE.encode("cp1252"), "Read as cp125"),
     "title": ("Sales, by city\n\n" + TABLE, "1 row above the table"),
     "padded details": ("Report,,\nExported,2024-05-01,\n" + TABLE, "2 rows above the table"),
     "group names": ("Place,Sold,Sold\n" + TABLE, "1 row above the table"),
@@ -34,12 +33,11 @@ NOTED = {
     "blank row": (TABLE.replace("Oslo", "\nOslo"), "no values, on line 3"),
     "blank column": (TABLE.replace("\n", ",\n"), "1 blank column"),
     "total": (TABLE + "Total,13,8.25\n", "1 row of totals, on line 6"),
-    "unlabelled total": (TABLE + ",13,8.25\n", "the sum of the rest"),
-    "total in Finnish": (TABLE + "Yhteensä,13,8.25\n", "the sum of the rest"),
+    "unlabelled total": (TABLE + ",13,8.25\n", "totals, on line 6"),
+    "total in Finnish": (TABLE + "Yhteensä,13,8.25\n", 'totals, on line 6 ("Yhteensä")'),
     "subtotal": (TABLE.replace("Rome", "North total,12,\nRome"), "totals, on line 5"),
     "footnote": (TABLE + "Total,13,\nSource: our till\n", "footnotes, on line 7"),
     "repeated header": (TABLE.replace("Rome", HEADER + "Rome"), "repeating the header"),
-    "extra cell": (TABLE.replace("2.25", "2.25,late"), "extra cells of 1 row, on line 3"),
 }
 
 
@@ -69,7 +67,6 @@ def test_what_is_skipped_or_assumed_is_said(report_on, form):
     [
         (ROWS, ["column 1", "column 2", "column 3"], 4),
         ("a,a,\n1,2,3\n4,5,6\n", ["a", "a (2)", "column 3"], 2),
-        ("a,b\n1,2,3\n4,5,6\n", ["a", "b", "column 3"], 2),
         (",price\n0,5\n1,6\n", ["column 1", "price"], 2),
         ("country,2023,2024\nPeru,5,6\nChad,7,8\n", ["country", "2023", "2024"], 2),
         ("Exported,2024-05-01\nBy,till\n\ncity,units\nOslo,1\nRome,2\n", ["city", "units"], 2),
@@ -86,6 +83,37 @@ def test_what_is_skipped_or_assumed_is_said(report_on, form):
 def test_the_header_is_told_from_the_data(report_on, content, names, rows):
     report = report_on(content)
     assert (list(report["columns"]), report["rows"]) == (names, rows)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "a,10 b,20 c,5 Total_sales,35",
+        "a,10 b,20 c,5 All_regions,35",
+        "Total,35 a,10 b,20 c,5",
+        "a,10 b,20 Subtotal,30 c,2 d,3 Subtotal,5 Total,35",
+        "North_total,30 a,10 b,20 South_total,5 c,2 d,3",
+        "a,10 b,20 ,30 c,2 d,3 ,5",
+        "a,10 b,20 c,5 Total,35 Average,11.67",
+        "a,10 ,20 c,5 Total_sales,35",
+    ],
+)
+def test_totals_are_left_out_wherever_they_stand(report_on, rows):
+    report = report_on("item,amount\n" + rows.replace(" ", "\n").replace("_", " "))
+    assert report["columns"]["amount"]["sum"] == "35"
+    assert "of totals" in report["notes"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "line", "total", "without"),
+    [("a,10 b,20 c,5 d,35", 5, "70", "35"), ("Shell,10 Total,7 BP,5", 3, "22", "15")],
+)
+def test_a_row_that_may_be_a_total_is_kept_and_pointed_out(report_on, rows, line, total, without):
+    content = "item,amount\n" + rows.replace(" ", "\n")
+    report, settled = report_on(content), report_on(content, "--skip-lines", str(line))
+    assert report["columns"]["amount"]["sum"] == total
+    assert f"--skip-lines {line}." in report["notes"]
+    assert (settled["columns"]["amount"]["sum"], settled["notes"]) == (without, "")
 
 
 def test_a_short_row_is_missing_its_last_cells(report_on):
@@ -117,6 +145,8 @@ def test_options_overrule_what_was_worked_out(report_on):
         (bytes(range(256)), [], "is binary"),
         ('[{"a": 1, "b": 2}]', [], "holds JSON"),
         (TABLE.replace("Oslo", '"Oslo'), [], "quote on line 3 is never closed"),
+        (TABLE.replace("2.25", "2,25"), [], "Line 3 has 4 cells"),
+        ("item,amount\na,1,234\nb,2,500\n", [], "Line 2 has 3 cells"),
         (TABLE, ["--encoding", "ascii"], "not valid ascii"),
         (TABLE, ["--encoding", "klingon"], "Unknown encoding"),
         (TABLE, ["--header-line", "9"], "line 9"),

@@ -61,6 +61,13 @@ def test_an_input_named_like_an_output_is_kept(csv_report):
     assert csv_report.wrote("report.md") == "a,b\n1,2\n"
 
 
+def test_an_earlier_file_is_never_overwritten(csv_report):
+    for name in ("report.md", "report-2.md"):
+        (csv_report.folder / name).write_text("mine")
+    assert "Wrote report-3.md" in csv_report.output("a,b\n1,2\n")
+    assert csv_report.wrote("report.md") == csv_report.wrote("report-2.md") == "mine"
+
+
 def test_an_output_that_cannot_be_written_is_one_line(csv_report):
-    (csv_report.folder / "report.md").mkdir()
+    (csv_report.folder / "report.md").symlink_to("no/such/folder")
     assert "Cannot write report.md" in csv_report.refusal("a,b\n1,2\n")

@@ -56,12 +56,38 @@ def test_two_currencies_are_not_added_together(report_on):
     assert '"€40"' in report["notes"]
 
 
-def test_an_ambiguous_number_names_the_option_that_settles_it(report_on):
+def test_a_number_read_by_convention_names_the_option_that_settles_it(report_on):
     content = table("value", "1.234", "2.001")
     assumed, settled = report_on(content), report_on(content, "--decimal", "comma")
     assert assumed["columns"]["value"]["sum"] == "3.235"
     assert "--decimal comma" in assumed["notes"]
     assert (settled["columns"]["value"]["sum"], settled["notes"]) == ("3235", "")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        table("value", "1,234", "2,500", "12,5"),
+        table("value", "1.5", "2,5", "3.5"),
+        "item;value\na;1.234\nb;2.500\n",
+        "item\tvalue\na\t1,234\nb\t2,500\n",
+    ],
+)
+def test_an_ambiguous_column_of_numbers_gets_no_figures(report_on, content):
+    report = report_on(content)
+    assert "sum" not in report["columns"]["value"]
+    assert "is ambiguous. Use --decimal" in report["notes"]
+
+
+def test_other_columns_settle_the_decimal_mark(report_on):
+    report = report_on("price;units\n1,5;1.234\n2,25;2.000\n")
+    assert (report["columns"]["units"]["sum"], report["notes"]) == ("3234", "")
+
+
+@pytest.mark.parametrize("number", ["1234567890" * 7 + "1", "0." + "123456789" * 4, "1.5e+300"])
+def test_a_long_number_is_printed_exactly(csv_report, number):
+    assert f"value: sum {number}, " in csv_report.output(table("value", number, "0"))
+    assert f"max {number}." in csv_report.output(None)
 
 
 @pytest.mark.parametrize(
@@ -85,6 +111,7 @@ def test_values_that_differ_only_in_case_are_pointed_out(report_on):
         ["31/01/2024", "01/02/2024"],
         ["1/31/24 9:05 PM", "2/1/24 9:05 AM"],
         ["31.01.2024", "1.2.2024"],
+        ["31.01.24", "01.02.24"],
         ["2024/1/31", "2024年2月1日"],
         ["31-Jan-24", "1. Februar 2024"],
         ["Wed, January 31st, 2024", "Feb 1 2024"],
@@ -101,7 +128,7 @@ def test_dates_have_the_same_range_in_any_spelling(report_on, cells):
 def test_an_ambiguous_date_names_the_option_that_settles_it(report_on):
     content = table("date", "01/02/2024", "03/04/2024")
     assumed, settled = report_on(content), report_on(content, "--dates", "mdy")
-    assert assumed["columns"]["date"]["first"] == "2024-02-01"
+    assert "first" not in assumed["columns"]["date"]
     assert "--dates mdy" in assumed["notes"]
     assert (settled["columns"]["date"]["first"], settled["notes"]) == ("2024-01-02", "")
 

@@ -62,6 +62,8 @@ def test_json_lines_get_the_schema_of_one_record(json_outline, content):
     ("content", "line"),
     [
         ("42", "data.json is valid JSON: one integer."),
+        ("1." + "0" * 40 + "1", "data.json is valid JSON: one number."),
+        ("9" * 5000, "data.json is valid JSON: one integer."),
         ("[]", "data.json is valid JSON: one empty array."),
         ('[1, "a"]', "data.json is valid JSON: an array of 2 values of type integer or string."),
         ('{"rows": [{"a": 1}, {}]}', "rows: array of object (2 items)"),
@@ -89,6 +91,7 @@ def test_an_input_named_like_the_output_is_kept(json_outline):
         ("{'a': 1}", "line 1, column 2: the wrong kind of quote"),
         ("// note\n{}", "line 1, column 1: a comment"),
         ('{"a": [1', "line 1, column 9: the file ends too soon"),
+        ('{"zip": 007}', "a number with a leading zero"),
         ("{}}", "line 1, column 3: more text after the value"),
         pytest.param("[" * 5000 + "]" * 5000, "nested too deeply", id="deep"),
         (b"PK\x03\x04\x14\x00", "is binary"),

@@ -13,6 +13,7 @@ import msgspec
 from skillyard.sandbox.packages import cache
 
 _STAND_INS = Path(__file__).with_name("stand_ins")
+_LIBRARIES = ("packaging", "chardet")  # for the stand-ins, and for the bundled skills
 _PROGRAMS = ("pip", "pip3", "uv", "uvx", "npm", "npx")
 _LAUNCHER = """#!/usr/bin/env python3
 import os, sys
@@ -36,7 +37,9 @@ async def provision_of(python: Path | None, node: Path | None) -> Provision:
     """The folders of two environments, behind the stand-ins for the installers."""
     stand_ins = cache.folder_for("stand-ins", _version())
     await cache.ensure(stand_ins, _copy_stand_ins)
-    readable, path, variables = [stand_ins], [stand_ins / "bin"], {}
+    readable, path = [stand_ins], [stand_ins / "bin"]
+    # Not PYTHONPATH, where our libraries would hide a skill's own versions of them.
+    variables = {"SKILLYARD_LIBRARIES": str(stand_ins)}
     if python:
         readable.append(python)
         path.append(python / "bin")
@@ -45,7 +48,7 @@ async def provision_of(python: Path | None, node: Path | None) -> Provision:
         readable.append(node)
         path.append(modules / ".bin")
         preload = json.dumps(str(stand_ins / "stand_ins/preload.cjs"), ensure_ascii=False)
-        variables = {
+        variables |= {
             "NODE_PATH": str(modules),
             "NODE_OPTIONS": f"--require {preload}",
             "SKILL_NODE_MODULES": str(modules),  # commands set NODE_PATH themselves
@@ -56,15 +59,22 @@ async def provision_of(python: Path | None, node: Path | None) -> Provision:
 @functools.cache
 def _version() -> bytes:
     sources = sorted(filter(Path.is_file, _STAND_INS.iterdir()))
+    for library in _LIBRARIES:
+        sources += sorted(_folder_of(library).glob("_*.py"))  # one of these holds its version
     return hashlib.sha256(b"\0".join([_LAUNCHER.encode(), *map(Path.read_bytes, sources)])).digest()
+
+
+def _folder_of(library: str) -> Path:
+    spec = importlib.util.find_spec(library)
+    assert spec and spec.origin
+    return Path(spec.origin).parent
 
 
 async def _copy_stand_ins(folder: Path) -> None:
     """Copied, since a command may not read the place where Skillyard is installed."""
-    packaging = importlib.util.find_spec("packaging")
-    assert packaging and packaging.origin
-    for source in (_STAND_INS, Path(packaging.origin).parent):
-        shutil.copytree(source, folder / source.name, ignore=shutil.ignore_patterns("__pycache__"))
+    ignore = shutil.ignore_patterns("__pycache__", "*.so")  # chardet also runs as plain Python
+    for source in (_STAND_INS, *map(_folder_of, _LIBRARIES)):
+        shutil.copytree(source, folder / source.name, ignore=ignore)
     (folder / "bin").mkdir()
     for name in _PROGRAMS:
         (folder / "bin" / name).write_text(_LAUNCHER)

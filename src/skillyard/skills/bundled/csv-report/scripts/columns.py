@@ -2,15 +2,16 @@
 
 import re
 from collections import Counter
-from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
 from cells import MISSING, WORDS_FOR_MISSING, is_named, plural, quote, shorten, tidy
 from dates import day_part, fitting_orders, is_date, read_date, read_date_code
 from figures import Column, Dates, Numbers, Text, number_figures
-from numerals import Notation, is_number, proven_mark, two_way_number, usual_unit
+from numerals import Notation, cells_by_mark, is_number, usual_unit
 from options import Options
 from table import Table
+from totals import find_totals
 
 _SAMPLE = 500
 _IDENTIFIER = r"(?:id|zip|zipcode|postcode|code|phone|sku|isbn|ean|ip)$"
@@ -19,46 +20,42 @@ _DATE = r"date|datum|fecha|timestamp|^day$|ed (?:at|on)$|^(?:created|updated|joi
 Reading = tuple[Numbers | Dates, Counter[str]]  # the figures, and the cells left out of them
 
 
+class _Hints(NamedTuple):
+    """What the rest of the table says about a column's decimal mark."""
+
+    marks: list[str]  # those of the other columns
+    delimiter: str
+
+
 def profile(table: Table, options: Options, notes: list[str]) -> tuple[Table, list[Column]]:
-    """The columns' figures, and the table without a last row that proves to be their total."""
+    """The table without its rows of totals, and its columns' figures."""
     column_notes: list[str] = []
     columns = _columns(table, options, column_notes)
-    if not options.keep_totals and _ends_in_sums(table, columns):
-        table = replace(table, rows=table.rows - 1)
-        column_notes = ["Skipped the last row, the sum of the rest. To keep it, use --keep-totals."]
+    if not options.keep_totals and (totals := find_totals(table, columns, notes)):
+        table, column_notes = table.without(totals), []
         columns = _columns(table, options, column_notes)
     notes.extend(column_notes)
     return table, columns
 
 
-def _ends_in_sums(table: Table, columns: list[Column]) -> bool:
-    """Finds a total that has no label, or one in any language."""
-    last = table.last_row()
-    is_sum = [
-        value * 2 == figures.sum
-        for cell, column in zip(last, columns, strict=True)
-        if isinstance(figures := column.figures, Numbers) and (value := figures.notation.read(cell))
-    ]
-    return table.rows > 3 and all(is_sum) and len(is_sum) >= (1 if "" in last else 2)
-
-
 def _columns(table: Table, options: Options, notes: list[str]) -> list[Column]:
-    # Where a column leaves its decimal mark open, the best guess is that of its neighbours.
-    top = (tidy(cell) for i in range(len(table.names)) for cell in islice(table.cells(i), 50))
-    likely_mark = proven_mark(top) or ("comma" if table.delimiter == ";" else "point")
-    return [
-        _column(name, Counter(map(tidy, table.cells(index))), options, likely_mark, notes)
-        for index, name in enumerate(table.names)
-    ]
+    indexes = range(len(table.names))
+    tops = [cells_by_mark(Counter(map(tidy, islice(table.cells(i), _SAMPLE)))) for i in indexes]
+    used = {mark: {i for i in indexes if tops[i][mark]} for mark in ("point", "comma")}
+    columns = []
+    for i, name in enumerate(table.names):
+        hints = _Hints([mark for mark in used if used[mark] - {i}], table.delimiter)
+        columns.append(_column(name, Counter(map(tidy, table.cells(i))), options, hints, notes))
+    return columns
 
 
 def _column(
-    name: str, counts: Counter[str], options: Options, likely_mark: str, notes: list[str]
+    name: str, counts: Counter[str], options: Options, hints: _Hints, notes: list[str]
 ) -> Column:
     label = shorten(name)
     markers = {cell: counts.pop(cell) for cell in list(counts) if cell.lower() in MISSING}
     reading = _as_dates(name, counts, options.dates, notes) or _as_numbers(
-        name, counts, options.decimal, likely_mark, notes
+        name, counts, options.decimal, hints, notes
     )
     figures: Numbers | Dates | Text
     if reading:
@@ -89,9 +86,11 @@ def _as_dates(
         dates = {day: read_date(day, best) for day in days}
         for day, date in dates.items():
             if date and (rivals := [o for o in others if read_date(day, o) != date]):
-                assumed = f"{quote(day)} is ambiguous, read as {date}."
-                assumed += f" If wrong, use --dates {rivals[0]}."
-                break
+                notes.append(
+                    f"{shorten(name)}: no date range, since {quote(day)} is ambiguous."
+                    f" Use --dates {best} for {date}, or --dates {rivals[0]}."
+                )
+                return None
     elif is_named(name, _DATE) and counts and all(map(read_date_code, counts)):
         days, dates = counts, {cell: read_date_code(cell) for cell in counts}
         cell = next(iter(counts))
@@ -110,15 +109,18 @@ def _as_dates(
 
 
 def _as_numbers(
-    name: str, counts: Counter[str], mark: str | None, likely_mark: str, notes: list[str]
+    name: str, counts: Counter[str], mark: str | None, hints: _Hints, notes: list[str]
 ) -> Reading | None:
     if is_named(name, _IDENTIFIER) or not any(map(is_number, islice(counts, _SAMPLE))):
         return None
     if padded := next((cell for cell in counts if cell[0] == "0" and cell[1:].isdecimal()), None):
         notes.append(f"{shorten(name)}: read as text, since {quote(padded)} has a leading zero.")
         return None
-    mark = mark or proven_mark(counts)
-    notation = Notation(mark or likely_mark, usual_unit(counts))
+    if sum(count for cell, count in counts.items() if is_number(cell)) * 2 < counts.total():
+        return None
+    if not (mark := mark or _decimal_mark(shorten(name), counts, hints, notes)):
+        return None
+    notation = Notation(mark, usual_unit(counts))
     values, unread = [], Counter[str]()
     for cell, count in counts.items():
         if (value := notation.read(cell)) is None:
@@ -126,17 +128,40 @@ def _as_numbers(
         else:
             values.append((value, count))
     if unread.total() * 2 >= counts.total():
-        if sum(count for cell, count in counts.items() if is_number(cell)) * 2 >= counts.total():
-            example = quote(next(iter(unread)))
-            notes.append(f"{shorten(name)}: read as text, since it mixes numbers with {example}.")
+        example = quote(next(iter(unread)))
+        notes.append(f"{shorten(name)}: read as text, since it mixes numbers with {example}.")
         return None
-    if not mark and (open_cell := two_way_number(c for c in counts if c not in unread)):
-        other = "comma" if likely_mark == "point" else "point"
-        notes.append(
-            f"{shorten(name)}: {quote(open_cell)} is ambiguous, read as {notation.read(open_cell)}."
-            f" If wrong, use --decimal {other}."
-        )
     return number_figures(values, notation), unread
+
+
+def _decimal_mark(label: str, counts: Counter[str], hints: _Hints, notes: list[str]) -> str | None:
+    """The column's decimal mark, or None if the table does not settle it."""
+    cells = cells_by_mark(counts)
+    either = cells["either"]
+    own = [mark for mark in ("point", "comma") if cells[mark]]
+    usual = hints.marks or {",": ["point"], ";": ["comma"]}.get(hints.delimiter)
+    examples = " beside ".join(quote(next(iter(each))) for each in cells.values() if each)
+    match own:
+        case [mark] if any("." in cell and "," in cell for cell in cells[mark]):
+            return mark
+        # One stray 12,5 must not turn a column of 1,234s into fractions.
+        case [mark] if own == usual or cells[mark].total() > either.total():
+            return mark
+        case [] if not either:
+            return "point"
+        case [] if len(hints.marks) == 1:
+            return hints.marks[0]
+        case [] if not hints.marks and hints.delimiter == ",":
+            notes.append(
+                f"{label}: read {examples} with a decimal point, as is usual between commas."
+                " If wrong, use --decimal comma."
+            )
+            return "point"
+    notes.append(
+        f"{label}: no figures, since {examples} is ambiguous."
+        " Use --decimal point or --decimal comma."
+    )
+    return None
 
 
 def _near_twins(counts: Counter[str]) -> tuple[str, str] | None:

@@ -71,7 +71,8 @@ def fitting_orders(days: Iterable[str]) -> list[str]:
     """The orders that read the most days. More than one means that the days do not settle it."""
     numeric = [day for day in days if _NUMERIC.fullmatch(day)]
     score = {order: sum(bool(read_date(day, order)) for day in numeric) for order in ORDERS}
-    return [order for order in ORDERS if score[order] == max(score.values())]
+    best = [order for order in ORDERS if score[order] == max(score.values())]
+    return ["dmy"] if "dmy" in best and all("." in day for day in numeric) else best  # 01.02.24
 
 
 def read_date_code(cell: str) -> date | None:

@@ -68,6 +68,6 @@ def mean(total: Decimal, count: int) -> Decimal:
 
 
 def brief(number: Decimal) -> str:
-    """All the digits, unless they are too many to read."""
+    """The exact value, with an exponent in place of a long run of zeros."""
     digits = f"{number:f}"
-    return digits if len(digits) <= 20 else f"{number:.10g}"
+    return f"{number.normalize(EXACT):e}" if "0" * 20 in digits else digits

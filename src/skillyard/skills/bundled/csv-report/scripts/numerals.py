@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -13,11 +13,11 @@ _CURRENCY = (
 _MEASURE = r"(?:[%‰]|°[CF]?|[kmµc]?[gmlL]|ms|[KMGT]i?B|(?<= )[^\W\d][^\d\s]{0,7})"
 _NUMBER = re.compile(
     rf"(?P<sign>[-+]?) ?(?P<before>{_CURRENCY})? ?(?P<inner_sign>-?)"
-    r"(?P<digits>[.,]?\d(?:[\d.,' ]{0,60}\d)?(?:[eE][-+]?\d{1,3})?)"
+    r"(?P<digits>[.,]?\d(?:[\d.,' ]{0,400}\d)?(?:[eE][-+]?\d{1,3})?)"
     rf"(?P<last_sign>-?) ?(?P<after>{_CURRENCY}|{_MEASURE})?"
 )
 _BRACKETED = re.compile(r"([^\d(]*)\((.+)\)([^\d)]*)")
-_PLAIN = re.compile(r"-?\d{1,60}(?:\.\d{1,60})?")
+_PLAIN = re.compile(r"-?\d{1,400}(?:\.\d{1,400})?")
 _TYPOGRAPHY = str.maketrans("−–’", "--'")
 _DIGITS = {
     "point": re.compile(
@@ -55,22 +55,15 @@ def is_number(cell: str) -> bool:
     return parts is not None and any(pattern.fullmatch(parts[1]) for pattern in _DIGITS.values())
 
 
-def proven_mark(cells: Iterable[str]) -> str | None:
-    """The decimal mark of most of the cells that can be read in only one way."""
-    votes: Counter[str] = Counter()
-    for cell in cells:
-        if not cell.isdecimal() and (parts := _split(cell)):
+def cells_by_mark(counts: Mapping[str, int]) -> dict[str, Counter[str]]:
+    """The numbers that need a decimal "point", a "comma", or, like 1.234, take "either"."""
+    found: dict[str, Counter[str]] = {"point": Counter(), "comma": Counter(), "either": Counter()}
+    for cell, count in counts.items():
+        if ("." in cell or "," in cell) and (parts := _split(cell)) and set(parts[1]) & set(".,"):
             marks = [mark for mark, pattern in _DIGITS.items() if pattern.fullmatch(parts[1])]
-            if len(marks) == 1:
-                votes[marks[0]] += 1
-                if votes[marks[0]] == 1000:
-                    break
-    return max(votes, key=votes.__getitem__, default=None)
-
-
-def two_way_number(cells: Iterable[str]) -> str | None:
-    """A cell, such as 1.234, whose value depends on the decimal mark."""
-    return next((cell for cell in cells if re.search(r"\d[.,]\d", cell) and is_number(cell)), None)
+            if marks:
+                found["either" if len(marks) > 1 else marks[0]][cell] = count
+    return found
 
 
 def usual_unit(counts: Mapping[str, int]) -> str:

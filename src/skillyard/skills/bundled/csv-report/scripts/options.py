@@ -23,11 +23,16 @@ class Options:
     decimal: str | None
     dates: str | None
     keep_totals: bool
+    skip_lines: set[int]
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise Refusal(f"Wrong usage, {message}. Run: python scripts/report.py FILE.csv")
+
+
+def line_numbers(text: str) -> set[int]:
+    return set(map(int, text.split(",")))
 
 
 def parse_options() -> Options:
@@ -40,4 +45,5 @@ def parse_options() -> Options:
     add("--decimal", choices=["point", "comma"], help="the decimal mark")
     add("--dates", choices=["dmy", "mdy", "ymd"], help="the order of day, month and year")
     add("--keep-totals", action="store_true", help="count total rows and footnotes as data")
+    add("--skip-lines", type=line_numbers, default=set(), metavar="N,N", help="rows to leave out")
     return Options(**vars(parser.parse_args()))

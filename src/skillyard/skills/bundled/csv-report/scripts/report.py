@@ -17,9 +17,7 @@ def run(options: Options) -> str:
     table, columns = profile(_read(options, notes), options, notes)
     source = tidy(options.file.name)
     report = Report(source, table.rows, columns, break_down(table, columns), notes)
-    markdown, data, chart = (
-        _target(name, options.file) for name in ("report.md", "report.json", "chart.svg")
-    )
+    markdown, data, chart = map(_free_path, ("report.md", "report.json", "chart.svg"))
     _write(markdown, as_markdown(report, chart.name))
     _write(data, as_json(report))
     _write(chart, draw(report.breakdown, f"{shorten(source, 40)}, {plural(table.rows, 'row')}"))
@@ -37,10 +35,13 @@ def _read(options: Options, notes: list[str]) -> Table:
         raise Refusal(f"{cause} Name its encoding with --encoding.") from None
 
 
-def _target(name: str, source: Path) -> Path:
-    """Where an output goes: never onto the input."""
-    path = Path(name)
-    return path.with_stem(f"{path.stem}-2") if path.exists() and path.samefile(source) else path
+def _free_path(name: str) -> Path:
+    """`name`, with a number added if it is taken, so that no file is overwritten."""
+    path, number = Path(name), 1
+    while path.exists():
+        number += 1
+        path = Path(name.replace(".", f"-{number}."))
+    return path
 
 
 def _write(path: Path, text: str) -> None:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
 
+from charset import encoding_of
+
 _SPACE = re.compile(r"[ \t\n]*")
 _STRING_OR_CONSTANT = re.compile(r'"(?:[^"\\]|\\.)*"|(NaN|-?Infinity)')
 _MISTAKES = {  # what stands at the error: the cause, and the fix
@@ -64,15 +66,10 @@ def _read_text(path: Path, notes: list[str]) -> str:
     except OSError as error:
         cause = f"Cannot read {path}: {error.strerror}."
         raise BadInput(f"{cause} Give the path of a JSON file.") from None
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", "replace")
-        notes.append("Not UTF-8, as JSON should be, so read as Windows-1252.")
-    if re.search(r"[\x00-\x08]", text[:16]) or data.startswith((b"%PDF-", b"\x89PNG")):
+    if not (encoding := encoding_of(data, notes)):
         raise BadInput(f"{path.name} is binary, not JSON. Unpack it or export it as JSON first.")
     # Files joined with `cat` keep a byte-order mark at the start of each.
-    return re.sub(r"(?:\r\n?|\n)\ufeff?", "\n", text)
+    return re.sub(r"(?:\r\n?|\n)\ufeff?", "\n", data.decode(encoding, "replace"))
 
 
 def _skip_space(text: str, position: int) -> int:
@@ -86,6 +83,8 @@ def _explain(error: json.JSONDecodeError) -> str:
     cause, fix = cause[0].lower() + cause[1:], "Correct it there"
     if not rest:
         cause, fix = "the file ends too soon", "Export it again"
+    elif rest[0].isdigit() and error.doc.endswith("0", 0, error.pos):
+        cause, fix = "a number with a leading zero", "Put it in quotes"
     elif (
         "trailing comma" in cause
         or (  # as Python says it from 3.13, and as it points before

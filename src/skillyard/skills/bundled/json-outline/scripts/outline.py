@@ -26,9 +26,7 @@ def run(source: Path) -> str:
         raise BadInput(f"{source.name} is nested too deeply. Give a part of it.") from None
     except ArithmeticError:
         raise BadInput(f"{source.name} has a number out of all range. Put it in quotes.") from None
-    target = Path("schema.json")
-    if target.exists() and target.samefile(source):
-        target = Path("schema-2.json")
+    target = _free_path("schema.json")
     try:
         # A lone surrogate in a key goes back to the \udXXX escape that it came from.
         target.write_text(schema + "\n", "utf-8", "backslashreplace")
@@ -44,6 +42,15 @@ def run(source: Path) -> str:
     lines += (f"Note: {note}" for note in notes)
     lines.append(f"Wrote a JSON Schema{' for one record' if one_a_line else ''} to {target}.")
     return "\n".join(lines)
+
+
+def _free_path(name: str) -> Path:
+    """`name`, with a number added if it is taken, so that no file is overwritten."""
+    path, number = Path(name), 1
+    while path.exists():
+        number += 1
+        path = Path(name.replace(".", f"-{number}."))
+    return path
 
 
 def _headline(root: Shape, record: Shape) -> str:

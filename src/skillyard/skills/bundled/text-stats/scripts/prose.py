@@ -16,7 +16,8 @@ UNSPACED = re.compile(r"[\u3041-\u30fa\u30fc\u3400-\u9fff]")  # Chinese and Japa
 _MARKS = "".join(c for c in map(chr, range(0x300, 0x1E00)) if unicodedata.category(c)[0] == "M")
 _LETTERS = rf"(?:(?!{UNSPACED.pattern})[\w{_MARKS}])+"
 _WORD = re.compile(
-    rf"https?://\S*\w|{UNSPACED.pattern}|{_LETTERS}(?:(?:[-'’.@]|(?<=\d)[,:](?=\d)){_LETTERS})*"
+    rf"https?://\S*\w|{UNSPACED.pattern}"
+    rf"|{_LETTERS}(?:(?:[-'’.@]|(?<=\d)[,:](?=\d)|(?<=\d[eE])\+){_LETTERS})*"
 )
 _STOP = re.compile(r"""(?<![.!?…])[.!?…।؟]+["'”’»)\]]*\s+|[。！？]+[」』”]*""")
 _ABBREVIATION = re.compile(

@@ -19,15 +19,22 @@ def run(source: Path) -> str:
         raise Unreadable(f"{source.name} has no words outside code. Give a document with text.")
     if UNSPACED.search(text):
         notes.append("Each Chinese or Japanese character counts as a word.")
-    target = Path("stats.md")
-    if target.exists() and target.samefile(source):
-        target = Path("stats-2.md")
+    target = _free_path("stats.md")
     try:
         target.write_text(_markdown(source.name, counts, notes), "utf-8", "replace")
     except OSError as error:
         sys.exit(f"Cannot write {target}: {error.strerror}. Run in a writable folder.")
     lines = [*_summary(source.name, counts), *(f"Note: {note}" for note in notes)]
     return "\n".join([*lines, f"Wrote {target}."])
+
+
+def _free_path(name: str) -> Path:
+    """`name`, with a number added if it is taken, so that no file is overwritten."""
+    path, number = Path(name), 1
+    while path.exists():
+        number += 1
+        path = Path(name.replace(".", f"-{number}."))
+    return path
 
 
 def _summary(name: str, counts: Counts) -> list[str]:
