@@ -50,6 +50,8 @@ def schedule_tools(rows: ScheduleRows, bot: str, journal: Journal) -> list[Tool]
         """
         now, schedule_id = now_ms(), id or f"sch_{idempotency_key[:16]}"
         plans.check_prompt(prompt, limits)
+        if journal.redactor.text(schedule_id) != schedule_id:
+            raise bad_input("secret_invalid", "id: it holds a secret's value.", "Choose another.")
         timing = parse_timing(
             at=at or None, every=every or None, cron=cron or None, tz=tz or None, now=now
         )

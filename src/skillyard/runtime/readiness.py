@@ -8,6 +8,7 @@ from skillyard.core.jobs import Turn, WorkflowJob
 from skillyard.core.settings import Settings
 from skillyard.models.connect import check, model_choice
 from skillyard.runtime.host import Host
+from skillyard.runtime.secrets import redactor_for
 from skillyard.runtime.wiring import runs_commands
 from skillyard.sandbox.environment import granted_variables
 from skillyard.sandbox.network.hosts import check_hosts
@@ -33,6 +34,7 @@ def check_host(host: Host, started: RunStarted) -> None:
 
 async def check_and_select_sandbox(host: Host, started: RunStarted) -> Sandbox | None:
     """One skill's variables are looked for only when that skill runs a command."""
+    started = redactor_for(started.settings).restored(started)
     settings = without_disabled(host, started.settings)
     check_sandbox(settings.sandbox, settings.plugins)
     if _needs_model(started) and not started.own_model:

@@ -93,6 +93,9 @@ class Schedules:
         timing = parse_timing(at=at, every=every, cron=cron, tz=tz, now=now)
         if webhook is not None:
             check_webhook(webhook, webhook_secret)
+            if redactor_for(host.settings).text(webhook) != webhook:
+                message = "The webhook's URL holds the value of a secret, and a schedule stores it."
+                raise bad_input("secret_invalid", message, "Rely on the post's signature instead.")
         session = await given_session(host, options)
         last = await host.ledger.last_run(session) if session else None
         if last and not last.bot:

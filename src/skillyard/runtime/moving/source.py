@@ -1,12 +1,10 @@
 """The embedded home that is copied: opened, kept still, and only read."""
 
 import asyncio
-import io
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
-from typing import IO
 
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.scope import Scope
@@ -25,10 +23,10 @@ class Relay(Blobs):
         self._bucket = bucket
 
     def put(self, data: bytes) -> Blob:
-        return self.put_stream(io.BytesIO(data))
+        return self.put_chunks([data])
 
-    def put_stream(self, source: IO[bytes]) -> Blob:
-        return self._bucket.put_stream(source)
+    def put_chunks(self, chunks: Iterable[bytes]) -> Blob:
+        return self._bucket.put_chunks(chunks)
 
     def size(self, sha256: str) -> int:
         return path.stat().st_size if (path := self._path(sha256)).exists() else 0
