@@ -3,6 +3,7 @@
 import copy
 import hashlib
 from collections.abc import Awaitable, Callable, Sequence
+from contextvars import ContextVar
 from typing import TypeVar, cast
 
 import msgspec
@@ -33,6 +34,13 @@ from skillyard.storage.lease import Lease
 
 R = TypeVar("R", bound=Result)
 Facts = Sequence[msgspec.Struct]
+
+_begin: ContextVar[Callable[[], Awaitable[None]]] = ContextVar("begin")
+
+
+async def begin_effect() -> None:
+    """Record that the effect under way is about to act, unless that is recorded already."""
+    await _begin.get()()
 
 
 class OutcomeUnknown(SkillyardError):
@@ -128,24 +136,37 @@ class Journal:
         act: Callable[[], Awaitable[tuple[R, Facts]]],
         *,
         repeatable: bool,
+        deferred: bool = False,
     ) -> R:
         """Do `act` once for `key`, however often the run is resumed.
 
         The facts that it returns are committed together with its result. Raises `OutcomeUnknown`
         when an earlier attempt may have acted and cannot be repeated.
+
+        A `deferred` act calls `begin_effect` itself, just before it acts. Until then it may wait,
+        fail or be killed, and leave no doubt.
         """
         if recorded := self._recorded(key, action):
             return cast(R, recorded)
-        if key not in self._prepared:
-            await self.append(Prepared(key, action, repeatable), durable=not repeatable)
-        return await self.settle(key, *await act())
+
+        async def begin() -> None:
+            if key not in self._prepared:
+                await self.append(Prepared(key, action, repeatable), durable=not repeatable)
+
+        if not deferred:
+            await begin()
+        token = _begin.set(begin)
+        try:
+            result, facts = await act()
+        finally:
+            _begin.reset(token)
+        return await self.settle(key, result, [*self._unprepared(key, action), *facts])
 
     async def skip(self, key: str, action: Action, result: R) -> R:
         """Settle `key` without acting. In one append, so no crash can leave it cleared to act."""
         if recorded := self._recorded(key, action):
             return cast(R, recorded)
-        first = [] if key in self._prepared else [Prepared(key, action, repeatable=True)]
-        return await self.settle(key, result, first)
+        return await self.settle(key, result, self._unprepared(key, action))
 
     async def settle(self, key: str, result: R, facts: Facts = ()) -> R:
         await self.append(*facts, Settled(key, result))
@@ -158,6 +179,10 @@ class Journal:
         """A warning for each effect that may or may not have happened."""
         steps = (step for step in self._prepared.values() if step.key not in self._settled)
         return [OutcomeUnknown(s.key, s.action).warning for s in steps if not s.repeatable]
+
+    def _unprepared(self, key: str, action: Action) -> Facts:
+        """The `Prepared` that an effect still lacks if it is settled without having acted."""
+        return [] if key in self._prepared else [Prepared(key, action, repeatable=True)]
 
     def _recorded(self, key: str, action: Action) -> Result | None:
         earlier = self._prepared.get(key)

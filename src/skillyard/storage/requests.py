@@ -59,13 +59,16 @@ async def effect_or_ask(
     kind: type[R],
     *,
     repeatable: bool = False,
+    deferred: bool = False,
 ) -> R:
     """An effect that has no model to be told of a doubt: a person resolves it."""
     attempts = (f"{key}#{attempt}" for attempt in count(1))
     while True:
         attempt = next(attempts)
         try:
-            return await journal.effect(attempt, call, act, repeatable=repeatable)
+            return await journal.effect(
+                attempt, call, act, repeatable=repeatable, deferred=deferred
+            )
         except OutcomeUnknown as unknown:
             answer = await answer_to(
                 journal, request_for(journal, attempt, "outcome_unknown", call)

@@ -14,7 +14,7 @@ from skillyard.sandbox.environment import granted_variables, policy_for
 from skillyard.sandbox.packages.provision import Provision
 from skillyard.sandbox.policy import Sandbox
 from skillyard.sandbox.workspace import Workspace
-from skillyard.storage.journal import Facts, Journal
+from skillyard.storage.journal import Facts, Journal, begin_effect
 from skillyard.tools import reports
 from skillyard.tools.layout import Layout
 from skillyard.tools.outcomes import refusals, result_of
@@ -49,7 +49,7 @@ class Commands:
     async def run(
         self, argv: Sequence[str], skill: str | None, seconds: float, variables: Mapping[str, str]
     ) -> tuple[CommandResult, Facts]:
-        """Whoever calls this is inside an effect, and commits the facts with its result."""
+        """Whoever calls this is inside a `deferred` effect, and commits the facts with its result."""
         digest = self.layout.skills.disclosure.pinned[skill].digest if skill else None
         invocation = Invocation(f"inv_{secrets.token_hex(8)}", skill, digest)
         async with self.layout.locked(skill) as workspace:
@@ -61,6 +61,7 @@ class Commands:
             }
             provision = await self.prepare(skill)
             policy = policy_for(workspace, skill, self._settings, seconds, provision, variables)
+            await begin_effect()
             outcome = await self._sandbox.run(argv, policy)
             moved = await asyncio.to_thread(workspace.skills.restore) if skill else {}
             reported = self._reports(invocation)

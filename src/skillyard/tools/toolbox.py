@@ -17,6 +17,8 @@ LOAD = "skill_read_instructions"
 _UNCUT = (LOAD, "skill_read_resource")
 # These are repeatable, but the calls after one of them depend on it.
 _ORDERED = (LOAD, "memory_save", "memory_forget", "schedule_create", "schedule_cancel")
+DEFERRED = ("bash",)
+"""The tools that may wait or fail before they act, and so call `begin_effect` themselves."""
 
 
 def offered(tools: Iterable[Tool], settings: Settings) -> dict[str, Tool]:
@@ -65,7 +67,9 @@ class RunToolbox:
             return ToolResult(call.id, text, output.is_error, output.images), output.facts
 
         try:
-            return await self._journal.effect(key, call, act, repeatable=tool.repeatable)
+            return await self._journal.effect(
+                key, call, act, repeatable=tool.repeatable, deferred=call.name in DEFERRED
+            )
         except OutcomeUnknown as unknown:
             return await self._unknown(key, call, unknown)
 
