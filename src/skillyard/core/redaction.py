@@ -1,80 +1,218 @@
-"""Takes the values of secrets out of text, and out of events before they are stored or shown."""
+"""Takes the values of secrets out of text, and out of events before they are stored or shown.
+
+A value becomes `[redacted NAME]`. In what is to be run later, such as a model's call, it becomes
+`[redacted NAME#tag]`, which a process that has the same value can restore. The tag is keyed by the
+value, so nobody can get a secret by writing such a mark.
+"""
 
 import base64
+import codecs
+import hashlib
+import hmac
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache, partial
 from typing import Any, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 import msgspec
 
-T = TypeVar("T")
+from skillyard.core.errors import bad_input
+from skillyard.core.messages import AssistantMessage, Message
 
-# The fields that hold free text. The others are ours: a short secret must not garble a hash or id.
-_TEXT_FIELDS = frozenset(
+T = TypeVar("T")
+Change = Callable[[str], str]
+
+MARK = re.compile(r"\[redacted (\w+)(#[0-9a-f]{12})?\]")
+_CUT = re.compile(r"(\n\[… [^\]\n]*\]\n|…)")
+_SHORTEST_FRAGMENT = 6
+_WHITE_SPACE = b" \t\r\n"
+
+# Every string of a fact is redacted but those in these fields, which a short secret must not
+# garble: ids, hashes, fixed words, names that things are looked up by, and the host's folders.
+_IDENTIFIERS = frozenset(
     """
-    text prompt argv arguments output value message fix stdout stderr notes attributes event host
-    label env input rubric summary error
+    id call_id run_id session_id invocation_id request_id schedule_id key keys path step request
+    digest digests sha256 asked skill_bundle session
+    status stop answer by source reason code failure failure_stage cleanup limit node media_type
+    origin backend applied unsupported zone expression
+    name names folder_name skill skills tool tools offered withheld ask disable_tools model sandbox
+    plugins secret secrets api_key_env packages allow_install versions mentions
+    project workspace out_dir skill_roots skill_dirs files url
     """.split()  # noqa: SIM905
 )
+# Free text, in spite of its name.
+_TEXT = {"MemorySaved.key", "NetworkDecided.reason", "Artifact.path", "Input.path"}
+# What a run acts on after it is stored. Words for a model are never restored.
+_RESTORED = {
+    *("RunStarted.job", "RunStarted.settings", "RunStarted.inputs"),
+    *("AssistantMessage.calls", "AssistantMessage.opaque"),
+    *("ValueResult.value", "Judgement.answers"),
+}
+_FOR_A_MODEL = ("prompt", "rubric")
 
 
 class Redactor:
     """Knows each value as it is, and as JSON, a URL or base64 spells it."""
 
     def __init__(self, secrets: Mapping[str, str]) -> None:
-        spellings = {
-            pattern: name for name, value in secrets.items() for pattern in _spellings(value)
-        }
-        longest_first = sorted(spellings, key=len, reverse=True)
-        self._names = [spellings[pattern] for pattern in longest_first]
-        # What is redacted already is passed over, so that doing it twice changes nothing.
-        self._pattern = re.compile(
-            "|".join([r"\[redacted \w+\]", *map("({})".format, longest_first)])
-        )
+        self._values = {name: value.strip() for name, value in secrets.items()}
+        found = [(*pair, name) for name, value in self._values.items() for pair in _forms(value)]
+        found.sort(key=lambda each: len(each[0]), reverse=True)
+        self._forms = [(form, name) for form, _, name in found]
+        # A mark is matched too, so that redacting twice changes nothing.
+        self._pattern = re.compile("|".join([MARK.pattern, *(f"({each[1]})" for each in found)]))
+        self._originals: dict[str, str] = {}
 
     def text(self, text: str) -> str:
-        return self._pattern.sub(self._stand_in, text) if self._names else text
-
-    def _stand_in(self, match: re.Match[str]) -> str:
-        return f"[redacted {self._names[match.lastindex - 1]}]" if match.lastindex else match[0]
+        """Redact `text`, and any part of a value that a cut, marked with "…", has left in it."""
+        if not self._values:
+            return text
+        parts = _CUT.split(self._pattern.sub(self._mark, text))
+        for at in range(1, len(parts), 2):
+            for form, name in self._forms:
+                if size := _overlap(parts[at - 1], form, _SHORTEST_FRAGMENT):
+                    parts[at - 1] = f"{parts[at - 1][:-size]}[redacted {name}]"
+                if size := _overlap(form, parts[at + 1], _SHORTEST_FRAGMENT):
+                    parts[at + 1] = f"[redacted {name}]{parts[at + 1][size:]}"
+        return "".join(parts)
 
     def fact(self, fact: T) -> T:
-        result: T = self._walk(fact, is_text=False) if self._names else fact
+        """Redact a struct, or plain data. What a run will act on can be `restored`."""
+        tagged = partial(self._pattern.sub, self._tagged_mark)
+        result: T = _walk(fact, self.text, self.text, tagged) if self._values else fact
         return result
 
-    def value(self, value: T) -> T:
-        """Plain data, all of whose strings are text."""
-        result: T = self._walk(value, is_text=True) if self._names else value
+    value = fact
+
+    def restored(self, stored: T) -> T:
+        """Put back what `fact` tagged. Raises `secret_changed` if the value is another now."""
+        restore = partial(MARK.sub, self._original)
+        result: T = _walk(stored, restore, str, restore) if self._values else stored
         return result
 
-    def _walk(self, value: Any, *, is_text: bool) -> Any:
-        match value:
-            case str() if is_text:
-                return self.text(value)
-            case msgspec.Struct():
-                fields = {
-                    name: self._walk(getattr(value, name), is_text=name in _TEXT_FIELDS)
-                    for name in value.__struct_fields__
-                }
-                return msgspec.structs.replace(value, **fields)
-            case dict():
-                return {key: self._walk(item, is_text=is_text) for key, item in value.items()}
-            case list() | tuple():
-                return type(value)(self._walk(item, is_text=is_text) for item in value)
-        return value
+    def for_provider(self, messages: Iterable[Message]) -> list[Message]:
+        """Restore each reply's opaque parts, since their provider has signed them."""
+        restore = partial(MARK.sub, lambda mark: self._find(mark) or mark[0])
+        return [
+            msgspec.structs.replace(each, opaque=_walk(each.opaque, restore, str, restore))
+            if self._values and isinstance(each, AssistantMessage)
+            else each
+            for each in messages
+        ]
+
+    def split(self, text: str, least: int = 0) -> tuple[str, str]:
+        """Split a stream's text into what is safe to redact now, and an end to hold back.
+
+        That end is `least` characters or more, and has all that may be the start of a value.
+        """
+        at = max(0, len(text) - max([least, *(_overlap(text, f, 1) for f, _ in self._forms)]))
+        at = next((m.start() for m in self._pattern.finditer(text) if m.start() < at < m.end()), at)
+        return text[:at], text[at:]
+
+    def found_in(self, chunks: Iterable[bytes]) -> str | None:
+        """The name of a secret whose value is in this stream of bytes, if there is one."""
+        wanted = {
+            form.encode(encoding, "replace").translate(None, _WHITE_SPACE): name
+            for form, name in self._forms
+            for encoding in ("utf-8", "utf-16-le")
+        }
+        window, longest = b"", max(map(len, wanted), default=0)
+        for chunk in chunks if wanted else ():
+            window = window[-longest:] + chunk.translate(None, _WHITE_SPACE)
+            if name := next((name for form, name in wanted.items() if form in window), None):
+                return name
+        return None
+
+    def chunks(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """Redact a stream of bytes. All but the values stays as it is, UTF-8 or not."""
+        held, least = "", 2 * max((len(form) for form, _ in self._forms), default=0)
+        for text in codecs.iterdecode(chunks, "utf-8", "surrogateescape"):
+            ready, held = self.split(held + text, least)
+            yield self._pattern.sub(self._mark, ready).encode(errors="surrogateescape")
+        yield self._pattern.sub(self._mark, held).encode(errors="surrogateescape")
+
+    def _name(self, match: re.Match[str]) -> str:
+        """The pattern's first two groups are those of a mark, and then each form has one."""
+        return match[1] or self._forms[(match.lastindex or 0) - 3][1]
+
+    def _mark(self, match: re.Match[str]) -> str:
+        return f"[redacted {self._name(match)}]"
+
+    def _tagged_mark(self, match: re.Match[str]) -> str:
+        return match[0] if match[1] else self._tag(match[0], self._name(match))
+
+    def _tag(self, original: str, name: str) -> str:
+        key = _key(name, self._values[name])
+        tag = hmac.digest(key, original.encode(errors="replace"), "sha256").hex()[:12]
+        self._originals[mark := f"[redacted {name}#{tag}]"] = original
+        return mark
+
+    def _find(self, mark: re.Match[str]) -> str | None:
+        if mark[2] and mark[0] not in self._originals:  # another process may have made it
+            for form, name in self._forms:
+                if name == mark[1]:
+                    self._tag(form, name)
+        return self._originals.get(mark[0])
+
+    def _original(self, mark: re.Match[str]) -> str:
+        if (original := self._find(mark)) is None and mark[2]:
+            raise bad_input(
+                "secret_changed",
+                f"What was to run held the value of {mark[1]}, which has changed or is not set.",
+                f"Set {mark[1]} as it was, or start again.",
+            )
+        return original or mark[0]
 
 
-def _spellings(value: str) -> set[str]:
-    """As patterns. A shell may change its white space, and `base64` wraps its lines."""
-    value = value.strip()
-    data = value.encode(errors="replace")
-    patterns = {r"\s+".join(map(re.escape, value.split()))}
-    patterns |= {re.escape(json.dumps(value)[1:-1]), re.escape(quote(data, safe=""))}
+def _walk(value: Any, change: Change, shown: Change, restored: Change) -> Any:
+    """Apply `change` to each string, or one of the other two below a field that calls for it."""
+    match value:
+        case str():
+            return change(value)
+        case msgspec.Struct():
+            fields = {}
+            for name in value.__struct_fields__:
+                full = f"{type(value).__name__}.{name}"
+                if name not in _IDENTIFIERS or full in _TEXT:
+                    own = restored if full in _RESTORED else change
+                    own = shown if name in _FOR_A_MODEL else own
+                    fields[name] = _walk(getattr(value, name), own, shown, restored)
+            return msgspec.structs.replace(value, **fields)
+        case dict():
+            return dict(_walk(list(value.items()), change, shown, restored))
+        case list() | tuple():
+            return type(value)(_walk(item, change, shown, restored) for item in value)
+    return value
+
+
+def _forms(value: str) -> list[tuple[str, str]]:
+    """Each spelling with its pattern. A shell may change white space, and `base64` wraps lines."""
+    data, words = value.encode(errors="replace"), value.split()
+    escaped = {json.dumps(value, ensure_ascii=each)[1:-1] for each in (True, False)}
+    escaped |= {json.dumps(each)[1:-1] for each in escaped}  # a JSON file, in a call's arguments
+    escaped |= {each.replace("/", "\\/") for each in escaped}
+    escaped |= {quote(data), quote(data, safe=""), quote_plus(data)}
+    forms = {form: re.escape(form) for form in escaped}
+    forms |= dict.fromkeys((value, " ".join(words)), r"\s+".join(map(re.escape, words)))
     if len(data) >= 9:  # its whole groups of three bytes, wherever in a longer text it starts
         for start in range(3):
             part = data[start:]
             encoded = base64.b64encode(part[: len(part) // 3 * 3]).decode()
-            patterns.add(r"\r?\n?".join(map(re.escape, encoded)))
-    return patterns - {""}
+            forms[encoded] = r"\r?\n?".join(map(re.escape, encoded))
+    return sorted(pair for pair in forms.items() if pair[0])
+
+
+def _overlap(left: str, right: str, least: int) -> int:
+    """The length of the longest end of `left` that `right` starts with, or 0 if under `least`."""
+    at = left.find(right[:least], max(0, len(left) - len(right))) if len(right) >= least else -1
+    while at >= 0 and not right.startswith(left[at:]):
+        at = left.find(right[:least], at + 1)
+    return len(left) - at if at >= 0 else 0
+
+
+@lru_cache
+def _key(name: str, value: str) -> bytes:
+    """Slow to make, as a stored password's hash is, since a tag lets its reader test a guess."""
+    return hashlib.pbkdf2_hmac("sha256", value.encode(errors="replace"), name.encode(), 200_000)

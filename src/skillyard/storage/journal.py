@@ -3,6 +3,7 @@
 import copy
 import hashlib
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import TypeVar, cast
 
@@ -21,10 +22,11 @@ from skillyard.core.events import (
     RunResumed,
     RunStarted,
     Settled,
+    TextDelta,
     Warned,
 )
 from skillyard.core.messages import ToolCall
-from skillyard.core.redaction import Redactor
+from skillyard.core.redaction import MARK, Redactor
 from skillyard.core.results import Wait
 from skillyard.core.scope import Scope
 from skillyard.core.text import shorten
@@ -32,6 +34,7 @@ from skillyard.storage.faults import StorageFault
 from skillyard.storage.finishing import finishing
 from skillyard.storage.lease import Lease
 
+T = TypeVar("T")
 R = TypeVar("R", bound=Result)
 Facts = Sequence[msgspec.Struct]
 
@@ -85,12 +88,17 @@ class Journal:
         self._settled: dict[str, Result] = {}
         self._warned: set[str] = set()
         self._fault: StorageFault | None = None
+        self._started: RunStarted | None = None
+        self._held_text = ""
         for event in events:
             self._take(event)
 
     @property
     def started(self) -> RunStarted:
-        return cast(RunStarted, self._whole.events[0].data)
+        """The run's first fact as it was given, with any secret's value back in what it runs."""
+        whole = self._whole
+        whole._started = whole._started or self._restored(whole.events[0].data)
+        return whole._started
 
     def at(self, step: str) -> "Journal":
         """The same run, as one agent step of a workflow sees it: its own events, and resumes."""
@@ -112,6 +120,14 @@ class Journal:
 
     def announce(self, data: msgspec.Struct) -> None:
         """Tell the watchers something that is not stored."""
+        if isinstance(data, TextDelta):  # a value may come in several pieces
+            ready, self._held_text = self.redactor.split(self._held_text + data.text)
+            if not ready:
+                return
+            data = TextDelta(ready)
+        self._tell(data)
+
+    def _tell(self, data: msgspec.Struct) -> None:
         kind, data = TYPE_NAMES[type(data)], self.redactor.fact(data)
         event = Event(VERSION, self.run_id, None, iso(now_ms()), kind, data, self.step)
         for watcher in self._whole._watchers:
@@ -151,6 +167,7 @@ class Journal:
 
         async def begin() -> None:
             if key not in self._prepared:
+                await self._check_marks(action)
                 await self.append(Prepared(key, action, repeatable), durable=not repeatable)
 
         if not deferred:
@@ -169,8 +186,11 @@ class Journal:
         return await self.settle(key, result, self._unprepared(key, action))
 
     async def settle(self, key: str, result: R, facts: Facts = ()) -> R:
+        if held := self._held_text:
+            self._held_text = ""
+            self._tell(TextDelta(held))
         await self.append(*facts, Settled(key, result))
-        return cast(R, self._settled[key])
+        return cast(R, self._restored(self._settled[key]))
 
     def has_begun(self, key: str) -> bool:
         return key in self._prepared
@@ -180,13 +200,28 @@ class Journal:
         steps = (step for step in self._prepared.values() if step.key not in self._settled)
         return [OutcomeUnknown(s.key, s.action).warning for s in steps if not s.repeatable]
 
+    def _restored(self, stored: T) -> T:
+        """A secret that has changed is no error until something that held it is about to run."""
+        with suppress(SkillyardError):
+            return self.redactor.restored(stored)
+        return stored
+
+    async def _check_marks(self, action: Action) -> None:
+        """Refuse a call that could not be restored, and warn of one that copies redacted text."""
+        if isinstance(action, ToolCall) and (mark := MARK.search(action.arguments)):
+            self.redactor.restored(action)
+            await self.warn(
+                f"A call of {action.name} held the text {mark[0]}, and not the secret's value."
+                " Check what it wrote."
+            )
+
     def _unprepared(self, key: str, action: Action) -> Facts:
         """The `Prepared` that an effect still lacks if it is settled without having acted."""
         return [] if key in self._prepared else [Prepared(key, action, repeatable=True)]
 
     def _recorded(self, key: str, action: Action) -> Result | None:
         earlier = self._prepared.get(key)
-        if earlier and earlier.action != self.redactor.fact(action):
+        if earlier and self.redactor.fact(earlier.action) != self.redactor.fact(action):
             raise StorageFault(
                 "replay_mismatch",
                 f"Step {key} of {self.run_id} differs from what the ledger recorded.",
@@ -194,7 +229,7 @@ class Journal:
             )
         if earlier and key not in self._settled and not earlier.repeatable:
             raise OutcomeUnknown(key, action)
-        return self._settled.get(key)
+        return self._restored(self._settled.get(key))
 
     async def _append(self, facts: Facts, step: str | None, durable: bool) -> None:
         if self._fault:  # the append that failed may have been committed, unknown to `events`

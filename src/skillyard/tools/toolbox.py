@@ -50,6 +50,7 @@ class RunToolbox:
             reason = f"There is no tool '{call.name}'. {hint}The tools are: {names}."
             return await self.refuse(key, call, reason)
         try:
+            call = self._journal.redactor.restored(call)
             arguments = self._arguments(call)
         except SkillyardError as error:
             return await self.refuse(key, call, f"Nothing ran. {error}")
