@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,6 +31,7 @@ class Packages:
         self._added: list[Package] = []
         self._declared: dict[str, list[Package]] = {}
         self._environments: dict[Request, Environment] = {}
+        self._seconds_spent = 0.0
         for event in (*earlier, *journal.events):
             self._note(event)
         journal.watch(self._note)
@@ -97,13 +99,24 @@ class Packages:
         )
         ready = self._environments.get(request)
         if ready is None or (ready.folder and not cache.use(ready.folder)):
-            ready = await environment_for(request, self._journal.announce)
+            ready = await self._install(request)
             whose = dict.fromkeys(added, "the model's") | dict.fromkeys(granted, "your")
             notes = [_replacement(*pair, whose) for pair in ready.replaced]
             ready = replace(ready, warnings=(*notes, *ready.warnings))
             self._environments[request] = ready
             await self._report(ready, skill)
         return ready
+
+    async def _install(self, request: Request) -> Environment:
+        """All of a run's installs together get `run_seconds`, in a run with no model too."""
+        limits, began = self._settings.limits, time.monotonic()
+        try:
+            async with asyncio.timeout(limits.run_seconds - self._seconds_spent):
+                return await environment_for(request, self._journal.announce)
+        except TimeoutError:
+            raise limits.exceeded("run_seconds", "Installing the packages") from None
+        finally:
+            self._seconds_spent += time.monotonic() - began
 
     async def _report(self, ready: Environment, skill: str | None) -> None:
         for warning in ready.warnings:

@@ -17,8 +17,8 @@ LOAD = "skill_read_instructions"
 _UNCUT = (LOAD, "skill_read_resource")
 # These are repeatable, but the calls after one of them depend on it.
 _ORDERED = (LOAD, "memory_save", "memory_forget", "schedule_create", "schedule_cancel")
-DEFERRED = ("bash",)
-"""The tools that may wait or fail before they act, and so call `begin_effect` themselves."""
+DEFERRED = ("bash", "install_packages")
+"""The tools that may wait or fail first, and so call `begin_effect` themselves if they act."""
 
 
 def offered(tools: Iterable[Tool], settings: Settings) -> dict[str, Tool]:

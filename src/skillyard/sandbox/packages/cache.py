@@ -1,6 +1,7 @@
 """The folders under the package cache: each whole or absent, and built by one process."""
 
 import asyncio
+import errno
 import hashlib
 import os
 import secrets
@@ -13,7 +14,7 @@ from pathlib import Path
 import msgspec
 
 from skillyard.core.paths import cache_dir
-from skillyard.storage.faults import writing_to
+from skillyard.storage.faults import disk_full, writing_to
 from skillyard.storage.locks import try_lock
 from skillyard.storage.private import private_folder
 
@@ -41,9 +42,19 @@ async def ensure(folder: Path, build: Callable[[Path], Awaitable[None]]) -> bool
         if use(folder):
             return False
         with writing_to(folder.parent), _draft(folder) as draft:
-            await build(draft)
+            try:
+                await build(draft)
+            except shutil.Error as error:  # `copytree` keeps only the text of each cause
+                check_room(str(error))
+                raise OSError(errno.EIO, str(error)) from error
             draft.rename(folder)
     return True
+
+
+def check_room(failure: str) -> None:
+    """Raise `disk_full` if that is what the text of a failure in the cache says."""
+    if any(os.strerror(code).lower() in failure.lower() for code in (errno.ENOSPC, errno.EDQUOT)):
+        raise disk_full(_root())
 
 
 @asynccontextmanager

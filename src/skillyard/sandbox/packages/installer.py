@@ -9,6 +9,7 @@ from typing import Protocol
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.text import shorten
+from skillyard.sandbox.packages.cache import check_room
 from skillyard.sandbox.packages.names import Package
 
 # Ends the process group once our end of its input closes: when we are done, cancelled or killed.
@@ -71,6 +72,7 @@ async def run(argv: Sequence[str | Path], cwd: Path, environment: Mapping[str, s
             status = await process.wait()
     if status:
         said = errors.decode(errors="replace")
+        check_room(said)
         reason = _presentable(said) or f"The installer ended with status {status}"
         raise InstallFailed(f"{reason}.", unsatisfiable=bool(_UNSATISFIABLE.search(said)))
     return printed.decode(errors="replace")
