@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from skillyard.sandbox.door import run_attended
+from skillyard.sandbox.hidden import is_within
 from skillyard.sandbox.hints import explained, network_hint
 from skillyard.sandbox.host import host_programs
 from skillyard.sandbox.launch import SUPERVISOR, Launch
@@ -50,9 +51,10 @@ class Bubblewrap(msgspec.Struct, frozen=True):
         return Enforcement.without(["protected"] if exposed else [], warnings)
 
     async def run(self, argv: Sequence[str], policy: Policy) -> Outcome:
+        programs = (path for path in host_programs().readable if path not in policy.hidden)
         mounted = msgspec.structs.replace(
             policy,
-            readable=(*policy.readable, *host_programs().readable, SUPERVISOR),
+            readable=(*policy.readable, *programs, SUPERVISOR),
             protected=tuple(filter(_can_protect, policy.protected)),
         )
         for stand_in in _stand_ins(mounted):
@@ -74,13 +76,15 @@ class Bubblewrap(msgspec.Struct, frozen=True):
 
 
 def compile_arguments(policy: Policy, system: System) -> list[str]:
-    stand_ins = _stand_ins(policy)
+    private_files = (path for path in system.private_files if not is_within(path, policy.hidden))
+    private_folders = (p for p in system.private_folders if not is_within(p, policy.hidden))
+    emptied = (*private_folders, *policy.hidden, *_stand_ins(policy))
     # Of two mounts on one path, the later entry wins.
     mounts: dict[Path, tuple[str | Path, ...]] = {
         **{path: ("--ro-bind", path) for path in (*system.folders, system.etc)},
         **{name: ("--symlink", target) for name, target in system.links.items()},
-        **dict.fromkeys(system.private_files, ("--ro-bind", os.devnull)),
-        **dict.fromkeys((*system.private_folders, *stand_ins), ("--tmpfs",)),
+        **dict.fromkeys(private_files, ("--ro-bind", os.devnull)),
+        **dict.fromkeys(emptied, ("--tmpfs",)),
         Path("/proc"): ("--proc",),
         Path("/dev"): ("--dev",),
         TMP: ("--bind", policy.tmp),
@@ -92,7 +96,7 @@ def compile_arguments(policy: Policy, system: System) -> list[str]:
     for path in sorted(mounts, key=str):  # A folder sorts before all that is in it.
         arguments += [*mounts[path], path]
     # Root needs no capability to write to /proc/sys. The others would be scratch space in memory.
-    for path in (Path("/"), Path("/proc"), *system.private_folders, *stand_ins):
+    for path in (Path("/"), Path("/proc"), *emptied):
         if path not in policy.writable:
             arguments += ["--remount-ro", path]
     return list(map(str, arguments))

@@ -24,6 +24,7 @@ _FIXED = {
     "GIT_COMMITTER_NAME": "Skillyard",
     "GIT_COMMITTER_EMAIL": "skillyard@localhost",
     "PYTHONDONTWRITEBYTECODE": "1",
+    "PYTHONNOUSERSITE": "1",  # or a .pth left in $HOME would run with every pinned script
     "PYTHONUNBUFFERED": "1",  # so that a time-out does not take the output with it
 }
 # Added to and not replaced, or a user's own value would take a skill's packages away.

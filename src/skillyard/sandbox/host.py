@@ -22,21 +22,25 @@ class Programs(msgspec.Struct, frozen=True):
     """The folders of a command's `PATH`."""
     python: Path
     """The interpreter behind ours: never a virtual environment's, nor a version manager's shim."""
+    installs: tuple[Path, ...]
+    """Each interpreter's own folder or files, those in the system folders too."""
 
 
 @functools.cache
 def host_programs() -> Programs:
     python = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
-    installs = [_python_install(python)]
+    installs = _python_install(python)
     if node := _real_node():
-        installs.append(_node_install(node))
-    readable = [path for install in installs for path in install if not path.is_relative_to("/usr")]
+        installs += _node_install(node)
+    readable = [path for path in installs if not path.is_relative_to("/usr")]
     # Only a whole prefix goes before the system's folders. In a shared one such as ~/.local/bin, a
     # program that the command may not read would hide the system's program of that name.
     own = [each.parent for each in (python, node) if each and each.parent not in SYSTEM_PATH]
     first = [each for each in own if each.parent in readable or each.is_relative_to("/usr")]
     path = (*first, *SYSTEM_PATH, *own)
-    return Programs(tuple(dict.fromkeys(readable)), tuple(dict.fromkeys(path)), python)
+    return Programs(
+        tuple(dict.fromkeys(readable)), tuple(dict.fromkeys(path)), python, tuple(installs)
+    )
 
 
 def _python_install(python: Path) -> list[Path]:

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from skillyard.sandbox.door import run_attended
+from skillyard.sandbox.hidden import around, is_within
 from skillyard.sandbox.hints import explained, landlock_hint, network_hint
 from skillyard.sandbox.launch import Launch
 from skillyard.sandbox.modes import MODE_CALLS, mode_handlers
@@ -111,11 +112,13 @@ class Landlock(msgspec.Struct, frozen=True):
 
 def compile_ruleset(policy: Policy, system: System, abi: int) -> Ruleset:
     handled = sum(rights for since, rights in _RIGHTS_SINCE.items() if abi >= since)
+    public = (path for path in system.public if not is_within(path, policy.hidden))
+    readable = around((*system.folders, *public, *policy.readable), policy.hidden)
     grants = [
-        *((path, READ) for path in (*system.folders, *system.public, *policy.readable)),
+        *((path, READ) for path in readable),
         *((path, WRITE) for path in (*policy.writable, policy.tmp)),
         *((Path(device), READ_FILE | WRITE_FILE | TRUNCATE) for device in _DEVICES),
-        (system.etc, READ_DIR),
+        *((path, READ_DIR) for path in around([system.etc], policy.hidden)),
         # Landlock itself keeps the environment, memory and descriptors of outsiders from us.
         (Path("/proc"), READ_FILE | READ_DIR),
         # For semaphores. It is shared with the host, so at least it cannot be listed.

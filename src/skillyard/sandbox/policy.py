@@ -29,6 +29,8 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     writable: tuple[Path, ...]
     protected: tuple[Path, ...] = ()
     """Kept read-only although inside a writable folder, where the backend can do that."""
+    hidden: tuple[Path, ...] = ()
+    """Not readable although inside a system or readable folder. What is given in one still is."""
     tmp: Path
     """Writable too. The backend gives it a short path, for Unix sockets, and sets `TMPDIR`."""
     hosts: tuple[str, ...] = ()

@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from skillyard.core.errors import bad_input
+from skillyard.sandbox.hidden import is_within
 from skillyard.sandbox.hints import explained, network_hint
 from skillyard.sandbox.launch import GROUP_ONLY, GROUP_ONLY_WARNING, Launch
 from skillyard.sandbox.policy import Enforcement, Outcome, Policy
@@ -85,8 +86,11 @@ def compile_profile(policy: Policy, system: System) -> Profile:
     public = [Path("/private", *path.parts[1:]) for path in system.public]
     # To move a folder would take what is protected in it out from under its rule.
     pinned = sorted({*writable, *(up for path in policy.protected for up in path.parents)})
+    inside_hidden = [path for path in readable if is_within(path, policy.hidden)]
     rules = (
         ("allow file-read* file-map-executable", "(subpath {})", (*readable, *public)),
+        ("deny file-read-data", "(subpath {})", policy.hidden),
+        ("allow file-read-data", "(subpath {})", inside_hidden),
         ("allow file-write*", "(subpath {})", writable),
         ("allow network-bind network-inbound", "(local unix-socket (subpath {}))", writable),
         ("allow network-outbound", "(remote unix-socket (subpath {}))", writable),

@@ -1,6 +1,5 @@
 """Runs one command in the sandbox, with what it was granted, and gathers the evidence."""
 
-import asyncio
 import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ from skillyard.core.events import CommandResult
 from skillyard.core.evidence import CommandEnded, NetworkDecided, SandboxApplied, ScriptRejected
 from skillyard.core.settings import Settings
 from skillyard.sandbox.environment import granted_variables, policy_for
+from skillyard.sandbox.hidden import hiding
 from skillyard.sandbox.packages.provision import Provision
 from skillyard.sandbox.policy import Sandbox
 from skillyard.sandbox.workspace import Workspace
@@ -38,6 +38,8 @@ class Commands:
         self._journal, self._settings = journal, settings
         self._can_install = for_model and "install_packages" not in settings.disable_tools
         self._reported = False
+        started = journal.started
+        self._folders = [started.project, started.out_dir or "", *started.skill_roots]
 
     async def prepare(self, skill: str | None) -> Provision:
         """All that can fail before a command starts. Ahead of an effect, it leaves no doubt."""
@@ -49,10 +51,11 @@ class Commands:
     async def run(
         self, argv: Sequence[str], skill: str | None, seconds: float, variables: Mapping[str, str]
     ) -> tuple[CommandResult, Facts]:
-        """Whoever calls this is inside a `deferred` effect, and commits the facts with its result."""
+        """Call it inside a `deferred` effect, and commit the facts with its result."""
         digest = self.layout.skills.disclosure.pinned[skill].digest if skill else None
         invocation = Invocation(f"inv_{secrets.token_hex(8)}", skill, digest)
         async with self.layout.locked(skill) as workspace:
+            await self.layout.check(argv)
             variables = {
                 "SKILL_EVENT_FILE": str(workspace.tmp.root / f".{invocation.id}"),
                 "SKILL_INVOCATION_ID": invocation.id,
@@ -61,14 +64,16 @@ class Commands:
             }
             provision = await self.prepare(skill)
             policy = policy_for(workspace, skill, self._settings, seconds, provision, variables)
+            policy = hiding(policy, self._folders)
             await begin_effect()
             outcome = await self._sandbox.run(argv, policy)
-            moved = await asyncio.to_thread(workspace.skills.restore) if skill else {}
+            restored = await self.layout.restore()
             reported = self._reports(invocation)
 
         for refusal in refusals(outcome):
             await self._journal.warn(refusal)
-        result = result_of(outcome, policy, moved, self._packages.hint(outcome, self._can_install))
+        hint = self._packages.hint(outcome, self._can_install)
+        result = result_of(outcome, policy, restored, hint)
         took = round(outcome.seconds, 3)
         return self._journal.redactor.fact(result), [
             *(

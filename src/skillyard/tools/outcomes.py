@@ -1,6 +1,6 @@
 """A command's outcome as text, with notes on what its own output does not say. No I/O."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 
 from skillyard.core.events import CommandResult
 from skillyard.core.limits import format_size
@@ -11,14 +11,10 @@ _MOST_OF_A_KIND = 10
 
 
 def result_of(
-    outcome: Outcome, policy: Policy, moved: Mapping[str, str], hint: str
+    outcome: Outcome, policy: Policy, restored: Sequence[str], hint: str
 ) -> CommandResult:
-    """`moved` has the pinned files that it changed, and where each changed one went."""
-    put_back = [
-        f"{path} is pinned, and was put back. The changed one is $SKILL_DIR/../{kept}."
-        for path, kept in list(moved.items())[:_MOST_OF_A_KIND]
-    ]
-    notes = [*_notes(outcome, policy), outcome.hint, hint, *refusals(outcome), *put_back]
+    """`restored` has a note for each pinned file that it changed."""
+    notes = [*_notes(outcome, policy), outcome.hint, hint, *refusals(outcome), *restored]
     stdout, stderr = _text(outcome.stdout), _text(outcome.stderr)
     return CommandResult(
         outcome.exit_code, stdout, stderr, outcome.limit, tuple(filter(None, notes))
