@@ -45,6 +45,10 @@ class SkillyardError(Exception):
         return Failure(self.code, self.message, self.fix, **self.details)
 
 
+class NotStarted(SkillyardError):
+    """A command could not be started, so it is certain to have done nothing."""
+
+
 def bad_input(code: str, message: str, fix: str) -> SkillyardError:
     return SkillyardError(code, message, fix, bad_input=True)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.errors import NotStarted
 from skillyard.sandbox.host import host_programs
 from skillyard.sandbox.policy import Policy
 
@@ -108,5 +108,6 @@ def _encode(text: str) -> bytes:
         raise _invalid("holds a character that this system cannot encode") from None
 
 
-def _invalid(fault: str) -> SkillyardError:
-    return bad_input("command_invalid", f"The command {fault}.", "Correct it and run it again.")
+def _invalid(fault: str) -> NotStarted:
+    fix = "Correct it and run it again."
+    return NotStarted("command_invalid", f"The command {fault}.", fix, bad_input=True)

@@ -13,7 +13,7 @@ from concurrent.futures import Future
 
 import msgspec
 
-from skillyard.core.errors import SkillyardError
+from skillyard.core.errors import NotStarted, SkillyardError
 from skillyard.sandbox.capture import Capture
 from skillyard.sandbox.file_limit import met_file_limit
 from skillyard.sandbox.hints import explained, limit_hint
@@ -44,7 +44,7 @@ def _refuse_links(policy: Policy) -> None:
     """A command that swapped a given folder for a link must not give the next one its target."""
     for path in (*policy.readable, *policy.writable, policy.tmp):
         if os.path.realpath(path) != str(path):
-            raise SkillyardError(
+            raise NotStarted(
                 "sandbox_failed",
                 f"The sandbox was to be given '{path.name}', but its path leads through a link.",
                 "Give the folder by its real path, or remove the link.",
@@ -64,6 +64,8 @@ class _Supervisor:
         self._policy = policy
         self._started = time.monotonic()
         self._printed_too_much = False
+        self._has_plan = False
+        """Until the supervisor has read its plan, the command cannot have started."""
         self._give_up_at = self._started + policy.timeout_s + PATIENCE_S
         self._channel, self._far_end = socket.socketpair()
         self._channel.settimeout(PATIENCE_S)
@@ -98,10 +100,11 @@ class _Supervisor:
             with process:
                 with contextlib.suppress(OSError):  # It never started; its stderr says why.
                     self._channel.sendall(plan, getattr(socket, "MSG_NOSIGNAL", 0))
+                    self._has_plan = True
                 report, stdout, stderr = self._listen(process)
             self.outcome.set_result(self._conclude(report, stdout, stderr))
         except OSError as error:
-            self.outcome.set_exception(_failed(str(error)))
+            self.outcome.set_exception(_failed(str(error), self._has_plan))
         except BaseException as error:
             self.outcome.set_exception(error)
 
@@ -117,12 +120,12 @@ class _Supervisor:
             while self._channel in selector.get_map():
                 if time.monotonic() > self._give_up_at:
                     process.kill()
-                    raise _failed("its supervisor stopped answering")
-                _read_ready(selector, wait_s=1)
+                    raise _failed("its supervisor stopped answering", self._has_plan)
+                self._read_ready(selector, wait_s=1)
                 if stdout.total + stderr.total > most and not self._printed_too_much:
                     self._printed_too_much = True
                     self.stop()
-            _read_ready(selector, wait_s=0)
+            self._read_ready(selector, wait_s=0)
         return bytes(report), stdout.stream(), stderr.stream()
 
     def _conclude(self, report: bytes, stdout: Stream, stderr: Stream) -> Outcome:
@@ -130,10 +133,10 @@ class _Supervisor:
         pairs = list(zip(words[::2], words[1::2], strict=False))
         said = dict(pairs)
         if "error" in said:
-            raise _failed(said["error"])
+            raise _failed(said["error"], may_have_run=False)
         if "exit_code" not in said:
             last_words = stderr.last_text().strip().rpartition("\n")[2]
-            raise _failed(last_words or "its supervisor was killed")
+            raise _failed(last_words or "its supervisor was killed", self._has_plan)
         outcome = Outcome(
             exit_code=int(said["exit_code"]),
             stdout=stdout,
@@ -146,21 +149,20 @@ class _Supervisor:
             return msgspec.structs.replace(outcome, limit="file_bytes")
         return explained(outcome, limit_hint(outcome, self._policy.limits))
 
+    def _read_ready(self, selector: selectors.BaseSelector, wait_s: float) -> None:
+        for key, _ in selector.select(wait_s):
+            try:
+                chunk = os.read(key.fd, _PIPE_BYTES)
+            except ConnectionResetError:  # The channel closed with our plan unread.
+                chunk, self._has_plan = b"", False
+            if chunk:
+                key.data(chunk)
+            else:
+                selector.unregister(key.fd)
 
-def _read_ready(selector: selectors.BaseSelector, wait_s: float) -> None:
-    for key, _ in selector.select(wait_s):
-        try:
-            chunk = os.read(key.fd, _PIPE_BYTES)
-        except ConnectionResetError:  # The channel closed with our plan unread.
-            chunk = b""
-        if chunk:
-            key.data(chunk)
-        else:
-            selector.unregister(key.fd)
 
-
-def _failed(cause: str) -> SkillyardError:
-    return SkillyardError(
+def _failed(cause: str, may_have_run: bool) -> SkillyardError:
+    return (SkillyardError if may_have_run else NotStarted)(
         "sandbox_failed",
         f"The sandbox failed: {cause.rstrip('.')}.",
         "Run it again, or choose another backend with --sandbox.",

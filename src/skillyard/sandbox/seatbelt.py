@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from skillyard.core.errors import bad_input
+from skillyard.core.errors import NotStarted
 from skillyard.sandbox.hidden import is_within
 from skillyard.sandbox.hints import explained, network_hint
 from skillyard.sandbox.launch import GROUP_ONLY, GROUP_ONLY_WARNING, Launch
@@ -64,10 +64,11 @@ class Seatbelt(msgspec.Struct, frozen=True):
 
     async def run(self, argv: Sequence[str], policy: Policy) -> Outcome:
         if policy.hosts:
-            raise bad_input(
+            raise NotStarted(
                 "network_unsupported",
                 "The Seatbelt sandbox cannot limit a command to the allowed hosts.",
                 "Leave out --allow-host, run it on Linux, or pass --sandbox none.",
+                bad_input=True,
             )
         profile = compile_profile(policy, system())
         # Through a shell, so that a missing program gives 127 and not a status of sandbox-exec's.

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from skillyard.core.errors import SkillyardError
+from skillyard.core.errors import NotStarted
 
 SHARED_TMP = Path("/tmp")
 
@@ -64,8 +64,8 @@ def _make(link: Path, folder: Path) -> None:
         link.symlink_to(folder)
 
 
-def _unusable(links: Path, cause: str) -> SkillyardError:
-    return SkillyardError(
+def _unusable(links: Path, cause: str) -> NotStarted:
+    return NotStarted(
         "sandbox_failed",
         f"The sandbox cannot use {links}: {cause}.",
         f"Remove it and see that {SHARED_TMP} is writable, or install bubblewrap.",

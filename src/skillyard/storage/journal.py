@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
@@ -10,7 +11,7 @@ from typing import TypeVar, cast
 import msgspec
 
 from skillyard.core.clock import iso, now_ms
-from skillyard.core.errors import SkillyardError
+from skillyard.core.errors import NotStarted, SkillyardError
 from skillyard.core.events import (
     TYPE_NAMES,
     VERSION,
@@ -90,6 +91,7 @@ class Journal:
         self._fault: StorageFault | None = None
         self._started: RunStarted | None = None
         self._held_text = ""
+        self._opened = time.monotonic()
         for event in events:
             self._take(event)
 
@@ -168,13 +170,18 @@ class Journal:
         async def begin() -> None:
             if key not in self._prepared:
                 await self._check_marks(action)
-                await self.append(Prepared(key, action, repeatable), durable=not repeatable)
+                prepared = Prepared(key, action, repeatable, clock=self._clock())
+                await self.append(prepared, durable=not repeatable)
 
         if not deferred:
             await begin()
         token = _begin.set(begin)
         try:
             result, facts = await act()
+        except NotStarted:  # it leaves no doubt to warn of
+            if key in self._prepared:
+                self._prepared[key] = Prepared(key, action, repeatable=True)
+            raise
         finally:
             _begin.reset(token)
         return await self.settle(key, result, [*self._unprepared(key, action), *facts])
@@ -189,7 +196,7 @@ class Journal:
         if held := self._held_text:
             self._held_text = ""
             self._tell(TextDelta(held))
-        await self.append(*facts, Settled(key, result))
+        await self.append(*facts, Settled(key, result, clock=self._clock()))
         return cast(R, self._restored(self._settled[key]))
 
     def has_begun(self, key: str) -> bool:
@@ -199,6 +206,9 @@ class Journal:
         """A warning for each effect that may or may not have happened."""
         steps = (step for step in self._prepared.values() if step.key not in self._settled)
         return [OutcomeUnknown(s.key, s.action).warning for s in steps if not s.repeatable]
+
+    def _clock(self) -> float:
+        return round(time.monotonic() - self._opened, 3)
 
     def _restored(self, stored: T) -> T:
         """A secret that has changed is no error until something that held it is about to run."""

@@ -50,6 +50,10 @@ class Shell:
         room = self._limits.shown_bytes - len(ending.encode())
         if len(printed.encode()) > room:
             name = f"output-{secrets.token_hex(4)}.txt"
-            workspace.tmp.write(name, [printed.encode()])
-            printed = head_and_tail(printed, room, f"read_file has all of it at $TMPDIR/{name}")
+            rest = f"read_file has all of it at $TMPDIR/{name}"
+            try:
+                workspace.tmp.write(name, [printed.encode()])
+            except OSError as error:  # the command has run, and its result must not be lost
+                rest = f"It could not be saved: {error.strerror}."
+            printed = head_and_tail(printed, room, rest)
         return (printed + ending).lstrip("\n")
