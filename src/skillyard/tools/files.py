@@ -9,8 +9,9 @@ from typing import TypeVar
 from skillyard.core.errors import bad_input
 from skillyard.core.images import as_image
 from skillyard.core.limits import Limits, format_size
-from skillyard.core.text import shorten, well_formed
+from skillyard.core.text import encoding_of, shorten, well_formed
 from skillyard.sandbox.beneath import Beneath
+from skillyard.tools.editing import edited, overwrite, rewritten
 from skillyard.tools.layout import Layout
 from skillyard.tools.paging import Count, Offset, page, page_of_file
 from skillyard.tools.tool import Output
@@ -47,32 +48,49 @@ class FileTools:
 
     async def write_file(self, path: str, text: str) -> str:
         """Write a text file in the workspace, replacing any of that name. Folders are made."""
-        return await self._doing(path, lambda: self._write(path, text.encode()))
+
+        def write() -> str:
+            area, inner = self._target(path)
+            old = self._start_of(area, inner) if _is_file(area, inner) else b""
+            encoding = encoding_of(old) if old else None
+            data = rewritten(old, encoding, text) if encoding else text.encode()
+            return self._write(path, data, encoding)
+
+        return await self._doing(path, write)
 
     async def edit_file(self, path: str, old: str, new: str) -> str:
         """Replace `old`, which must be in the file exactly once, with `new`."""
 
         def edit() -> str:
-            area, inner = self._locate(path)
-            with area.open(inner) as file:
-                data = file.read(self._limits.parse_bytes + 1)
+            data = self._start_of(*self._locate(path))
             if len(data) > self._limits.parse_bytes:
-                raise bad_input(
-                    "file_too_large", "The file is too large to edit.", "Use a command."
-                )
-            before, after = old.encode(), new.encode()
-            if before not in data and b"\r\n" in data:  # models leave out carriage returns
-                before, after = (part.replace(b"\n", b"\r\n") for part in (before, after))
-            if not old or (count := data.count(before)) == 0:
-                raise bad_input("edit_failed", "`old` is not in the file.", "Copy it exactly.")
-            if count > 1:
-                fix = "Include more of the text around it."
-                raise bad_input("edit_failed", f"`old` is in the file {count} times.", fix)
-            return self._write(path, data.replace(before, after))
+                message = "The file is too large to edit: it is over parse_bytes."
+                raise bad_input("file_too_large", message, "Use a command.")
+            if not (encoding := encoding_of(data)):
+                message = "The file is binary, or has many control characters."
+                raise bad_input("edit_failed", message, "Use a command.")
+            return self._write(path, edited(data, encoding, old, new), encoding)
 
         return await self._doing(path, edit)
 
-    def _write(self, path: str, data: bytes) -> str:
+    def _start_of(self, area: Beneath, inner: str) -> bytes:
+        with area.open(inner) as file:
+            return file.read(self._limits.parse_bytes + 1)
+
+    def _write(self, path: str, data: bytes, encoding: str | None) -> str:
+        area, inner = self._target(path)
+        if len(data) > self._limits.file_bytes:
+            raise self._limits.exceeded("file_bytes", "The file")
+        if _is_file(area, inner):
+            with area.open(inner, writable=True) as file:
+                overwrite(file, data)
+        else:
+            area.write(inner, [data])
+        kept = "" if encoding in (None, "utf-8") else f", which stays in {encoding}"
+        return f"Wrote {format_size(len(data))} to {path}{kept}."
+
+    def _target(self, path: str) -> tuple[Beneath, str]:
+        """Where a write to `path` goes."""
         workspace = self._layout.workspace
         area, inner = self._locate(path)
         if area is workspace.skills:
@@ -82,12 +100,7 @@ class FileTools:
         if area is workspace.skills or ".git" in inner.lower().split("/"):
             message = "This tool does not write to a skill's folder or to .git."
             raise bad_input("path_protected", message, "Write elsewhere in the workspace.")
-        if len(data) > self._limits.file_bytes:
-            raise self._limits.exceeded("file_bytes", "The file")
-        old = area.stat(inner)
-        keeps_mode = old and stat.S_ISREG(old.st_mode)
-        area.write(inner, [data], old.st_mode & 0o777 if old and keeps_mode else 0o666)
-        return f"Wrote {format_size(len(data))} to {path}."
+        return area, inner
 
     def _locate(self, path: str) -> tuple[Beneath, str]:
         return self._layout.workspace.locate(path, self._layout.skills.active)
@@ -99,6 +112,11 @@ class FileTools:
             except OSError as error:
                 message = f"{shorten(path, 200)}: {error.strerror}."
                 raise bad_input("file_failed", message, "list_files shows what is there.") from None
+
+
+def _is_file(area: Beneath, inner: str) -> bool:
+    status = area.stat(inner)
+    return status is not None and stat.S_ISREG(status.st_mode)
 
 
 def _line(name: str, status: os.stat_result) -> str:
