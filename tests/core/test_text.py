@@ -44,6 +44,11 @@ def test_a_binary_file_has_no_text(data):
     assert decode(data) is None
 
 
+def test_a_cut_in_a_long_line_is_marked_on_both_pages():
+    first, second = (page_of_file(io.BytesIO(b"k" * 250), at, 1, 1000) for at in (0, 1))
+    assert (first, second) == ("k" * 200 + "…\n[There is more. next_offset: 1]", "…" + "k" * 50)
+
+
 def test_a_page_of_a_huge_file_takes_bounded_memory(tmp_path):
     with (tmp_path / "huge").open("w+b") as file:
         file.write("é\n".encode() * 6_000_000)

@@ -22,10 +22,15 @@ def page(lines: Iterable[str], offset: int, limit: int | None, room: int) -> str
     """Skip `offset` lines, then take as many as fit."""
     taken: list[str] = []
     room -= _TRAILER_BYTES
-    for line in islice(lines, offset, None):
+    rest = iter(lines)
+    before = "".join(islice(rest, offset - 1, offset)) if offset else ""
+    for line in rest:
         room -= len(line.encode())
-        if taken and (room < 0 or len(taken) == limit):
-            return "".join(taken) + f"\n[There is more. next_offset: {offset + len(taken)}]"
+        if not taken:
+            line = _cut_mark(before, line) + line
+        elif room < 0 or len(taken) == limit:
+            more = f"\n[There is more. next_offset: {offset + len(taken)}]"
+            return "".join(taken) + _cut_mark(taken[-1], line) + more
         taken.append(line)
     return "".join(taken) or (f"[Nothing at offset {offset}.]" if offset else "[Empty.]")
 
@@ -51,6 +56,12 @@ def head_and_tail(text: str, room: int, rest: str) -> str:
     half = max(1, (room - len(rest) - _TRAILER_BYTES) // 2)
     gap = f"\n[… {format_size(len(data) - 2 * half)} left out. {rest}]\n"
     return data[:half].decode(errors="ignore") + gap + data[-half:].decode(errors="ignore")
+
+
+def _cut_mark(before: str, after: str) -> str:
+    """An ellipsis where a page may cut a key in two. Redaction hides a secret's part beside one."""
+    edge = before[-1:] + after[:1]
+    return "…" if before and edge.isascii() and edge.isprintable() else ""
 
 
 def _lines(text: IO[str], room: int) -> Iterator[str]:
