@@ -14,8 +14,12 @@ DOTENV_REASON = "a .env file may hold keys (give a command one with --secret or 
 
 
 def is_ignored(name: str) -> bool:
-    is_litter = name.lower() in _LITTER or name.startswith("._")
-    return is_litter or name in _BULKY or name == "__pycache__"
+    return is_litter(name) or name in _BULKY
+
+
+def is_litter(name: str) -> bool:
+    """Whether a program left it behind, so that nobody would miss it."""
+    return name.lower() in _LITTER or name.startswith("._") or name == "__pycache__"
 
 
 def is_dotenv(name: str) -> bool:

@@ -11,6 +11,7 @@ from skillyard.core.errors import bad_input
 from skillyard.core.paths import project_dirs
 from skillyard.core.text import well_formed
 from skillyard.core.tree import is_ignored, is_virtual_environment
+from skillyard.skills.links import LEADS_OUT, leads_out
 
 BUNDLED = Path(__file__).with_name("bundled")
 
@@ -51,6 +52,10 @@ def discover(roots: Sequence[str], problems: list[SkillProblem]) -> Iterator[str
     """
     seen: set[str] = set()
     for root in roots:
+        path = Path(os.path.abspath(root))
+        if any(each.is_symlink() and leads_out(str(each)) for each in (path, *path.parents)):
+            problems.append(SkillProblem(root, "link_outside", LEADS_OUT))
+            continue
         pending = deque([(root, os.path.realpath(root), False)])
         while pending:
             folder, real, in_skill = pending.popleft()
@@ -90,7 +95,9 @@ def _follow(link: os.DirEntry[str], parent: str, problems: list[SkillProblem]) -
     elif not os.path.exists(target):
         problems.append(SkillProblem(link.path, "link_dangling", "The link leads to nothing."))
     elif os.path.isdir(target):
-        return [target]
+        if not leads_out(link.path):
+            return [target]
+        problems.append(SkillProblem(link.path, "link_outside", LEADS_OUT))
     return []
 
 
@@ -98,9 +105,10 @@ def read_skill_file(path: str, most: int) -> bytes:
     """Up to one byte past `most`, so that a huge file is refused without being read."""
     try:
         target = os.path.realpath(path, strict=True) if os.path.islink(path) else path
-        # A repository could otherwise link its SKILL.md to a key, and have it sent to a model.
         if not (os.path.isfile(target) and target.lower().endswith(".md")):
             raise bad_input("skill_invalid", "SKILL.md is not a Markdown file.", "Replace it.")
+        if target != path and leads_out(path):
+            raise bad_input("link_outside", f"Cannot read SKILL.md. {LEADS_OUT}", "")
         with open(target, "rb") as file:
             return file.read(min(os.fstat(file.fileno()).st_size, most) + 1)
     except OSError as error:

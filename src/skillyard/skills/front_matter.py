@@ -83,8 +83,13 @@ def _fields(source: str, first_line: int, limits: Limits, notes: list[Note]) -> 
         if key in fields:
             message = f"'{key}' is given twice; the last one counts."
             notes.append(Note("yaml_invalid", message, "Remove one.", line))
+        text = f"value: {rest}"
+        # Or each field's aliases could fill the limits.
+        room = msgspec.structs.replace(
+            limits, parse_bytes=2 * len(text.encode()), parse_values=2 * len(text)
+        )
         try:
-            value = load_yaml(f"value: {rest}", limits)["value"]
+            value = load_yaml(text, room)["value"]
         except SkillyardError:
             value = _typed(rest)
             message = f"'{key}' is not valid YAML; it is read as plain text."

@@ -23,7 +23,7 @@ from skillyard.skills.terms import indexable, query_terms
 T = TypeVar("T")
 
 # Raise it whenever a skill would be read or indexed differently: old caches are then not used.
-_FORMAT = 2
+_FORMAT = 3
 _FTS = """content='', contentless_delete=1,
     tokenize="porter unicode61 remove_diacritics 2 categories 'L* N* M*'" """
 _SCHEMA = f"""

@@ -55,6 +55,6 @@ def test_from_inside_the_skill_the_zip_goes_beside_it(rig, skills, monkeypatch):
 
 def test_a_file_that_is_no_zip_is_not_overwritten(rig, skills):
     main = rig.skill("demo") / "SKILL.md"
-    with pytest.raises(SkillyardError, match="is not a zip"):
+    with pytest.raises(SkillyardError, match="is not an earlier pack"):
         skills.pack("demo", main)
     assert main.read_text().startswith("---")

@@ -22,6 +22,7 @@ PDF, CSV = skill_md("pdf"), skill_md("csv")
 @pytest.fixture
 def private(site, monkeypatch):
     monkeypatch.setenv("SKILLYARD_TOKEN", "hunter2")
+    monkeypatch.setenv("SKILLYARD_TOKEN_ORIGIN", site.url)
     site.token, site.pages["/pdf"] = "hunter2", PDF
     site.publish(("pdf", "skill-md", "/pdf", PDF))
     return site
@@ -85,12 +86,14 @@ def test_the_token_follows_nothing_to_another_origin(installer, private):
     assert "hunter2" not in Path("skillyard.lock").read_text()
 
 
-def test_a_site_in_a_lock_gets_the_token_only_once_named(installer, private, skills, monkeypatch):
+def test_a_site_gets_the_token_only_once_named(installer, private, skills, monkeypatch):
     installer.add(private.url)
     shutil.rmtree(skills)
     private.seen.clear()
+    monkeypatch.delenv("SKILLYARD_TOKEN_ORIGIN")
     assert f"SKILLYARD_TOKEN_ORIGIN={private.url}" in refusal(installer.sync).fix
-    assert private.seen == [None]
+    assert refusal(installer.add, private.url).code == "fetch_denied"
+    assert set(private.seen) == {None}
     monkeypatch.setenv("SKILLYARD_TOKEN_ORIGIN", private.url)
     installer.sync()
     assert contents(skills) == {"pdf/SKILL.md": PDF}

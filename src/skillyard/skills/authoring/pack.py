@@ -59,16 +59,23 @@ def _target(folder: Path, name: str, out: str | None) -> Path:
         target = Path(out, f"{name}.zip")
     else:
         target = Path(out)
-    if target.exists() and not _is_replaceable(target):
-        message = f"{target} exists, and is not a zip."
-        raise bad_input("out_exists", message, "Give another path for the zip.")
+    if target.exists() and not _is_replaceable(target, name):
+        message = f"{target} exists, and is not an earlier pack of '{name}'."
+        raise bad_input("out_exists", message, "Move it, or give another path with --out.")
     return target.resolve()
 
 
-def _is_replaceable(path: Path) -> bool:
-    return path.is_file() and (
-        path.stat().st_size == 0 or path.suffix == ".zip" or zipfile.is_zipfile(path)
-    )
+def _is_replaceable(path: Path, name: str) -> bool:
+    """Whether it is empty, or holds only what `_zipped` writes for a skill of this name."""
+    if not path.is_file() or path.stat().st_size == 0:
+        return path.is_file()
+    try:
+        with zipfile.ZipFile(path) as archive:
+            entries = archive.infolist()
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        return False
+    marks = {(e.filename.partition("/")[0], e.date_time, e.compress_type) for e in entries}
+    return marks == {(name, _EARLIEST_ZIP_TIME, zipfile.ZIP_STORED)}
 
 
 def _zipped(name: str, contents: Mapping[str, bytes]) -> bytes:

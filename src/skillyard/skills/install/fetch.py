@@ -13,6 +13,7 @@ from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.limits import Limits
 from skillyard.core.tree import files_of
 from skillyard.skills.install import archives, git
+from skillyard.skills.install.deadline import Deadline
 from skillyard.skills.install.members import Member, Tree
 from skillyard.skills.install.packages import Package, Shelf
 from skillyard.skills.install.place import Place
@@ -27,13 +28,15 @@ _NO_INDEX = ("source_not_found", "index_invalid", "fetch_denied")
 class Fetcher:
     def __init__(self, place: Place, limits: Limits, warnings: list[str]) -> None:
         self._place, self._limits, self._warnings = place, limits, warnings
+        self._deadline = Deadline(limits)
+        self._web = Web(limits, self._deadline)
 
     def requested(self, request: Request, names: Collection[str]) -> list[Package]:
         """The skills that the user asked for just now."""
         source = request.source
         names = [*names, request.skill] if request.skill else names
         try:
-            with self._open(source, names, Web(self._limits, typed=source.location)) as shelf:
+            with self._open(source, names) as shelf:
                 return shelf.choose(names, request.path)
         except SkillyardError as error:
             if not (
@@ -46,7 +49,7 @@ class Fetcher:
         """A plain URL may be a site, an archive or a repository, and only asking tells which."""
         public = without_secrets(url)
         try:
-            data = Web(self._limits, typed=url).get(url)[0]
+            data = self._web.get(url)[0]
         except SkillyardError as error:
             if error.code == "limit":
                 raise
@@ -85,7 +88,7 @@ class Fetcher:
         for source, folders in by_source.items():
             listed_as = [folder.partition("/")[0] or name for name, folder in folders.items()]
             try:
-                with self._open(source, listed_as, Web(self._limits)) as shelf:
+                with self._open(source, listed_as) as shelf:
                     for name, folder in folders.items():
                         if gone is None or shelf.has(name, folder):
                             packages.append(shelf.again(name, folder))
@@ -102,7 +105,7 @@ class Fetcher:
         return packages
 
     @contextmanager
-    def _open(self, source: Source, names: Collection[str], web: Web) -> Iterator[Shelf]:
+    def _open(self, source: Source, names: Collection[str]) -> Iterator[Shelf]:
         location = source.location
         is_path = isinstance(source, Local) or location.startswith(("./", "/"))
         if is_path:
@@ -112,11 +115,16 @@ class Fetcher:
                 case Local():
                     tree = self._read_path(Path(location))
                 case Download():
-                    tree = archives.unpack(web.get(location)[0], self._limits)
+                    tree = archives.unpack(self._web.get(location)[0], self._limits)
                 case Site():
-                    tree = read_site(location, names, web, self._limits, self._warnings)
+                    tree = read_site(location, names, self._web, self._limits, self._warnings)
                 case Git():
-                    opened = git.open_commit(replace(source, location=location), self._warnings)
+                    opened = git.open_commit(
+                        replace(source, location=location),
+                        self._limits,
+                        self._deadline,
+                        self._warnings,
+                    )
                     commit, tree = stack.enter_context(opened)
                     source = replace(source, commit=commit)
             public = self._place.recorded(location) if is_path else without_secrets(location)

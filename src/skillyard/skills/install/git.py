@@ -6,15 +6,20 @@ filter, submodule or line-end conversion has a chance to run, and the bytes are 
 
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
+from typing import IO
 
 from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.limits import Limits
 from skillyard.core.text import shorten
+from skillyard.skills.install.deadline import Deadline
 from skillyard.skills.install.members import Member, Tree
 from skillyard.skills.install.sources import Git, without_secrets
 
@@ -25,30 +30,34 @@ _CONFIG = (
     f"core.hooksPath={os.devnull}",
     "gc.auto=0",
     "maintenance.auto=false",
+    "http.extraHeader=",  # one that is set for no URL in particular would go to every host
     "http.lowSpeedLimit=1",
     "http.lowSpeedTime=60",
 )
-# Inside a git hook, these point at the user's own repository.
-_OTHER_REPOSITORY = re.compile(
+# Our own token, and what points at the user's own repository inside a git hook.
+_WITHHELD = re.compile(
+    "SKILLYARD_TOKEN|"
     "GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE|SHALLOW_FILE|QUARANTINE_PATH|.*OBJECT_DIR.*)"
 )
 _NO_PROMPTS = {
     "GIT_TERMINAL_PROMPT": "0",
-    "GIT_ASKPASS": "",
     "GCM_INTERACTIVE": "never",
     "SSH_ASKPASS_REQUIRE": "never",
 }
 
 
 @contextmanager
-def open_commit(source: Git, warnings: list[str]) -> Iterator[tuple[str, Tree]]:
+def open_commit(
+    source: Git, limits: Limits, deadline: Deadline, warnings: list[str]
+) -> Iterator[tuple[str, Tree]]:
     """The commit that `source` names, and its files, which are readable until the block ends."""
     _check(source)
     with tempfile.TemporaryDirectory(prefix="skillyard-git-") as folder:
-        _run(folder, source, "init", "--bare", "--template=")
-        commit = _fetch(folder, source)
-        listing = _run(folder, source, "ls-tree", "-r", "-l", "-z", commit)
-        with _start(folder, "cat-file", "--batch", stdin=subprocess.PIPE) as objects:
+        git = partial(_run, folder, source, limits, deadline)
+        git("init", "--bare", "--template=")
+        commit = _fetch(git, source)
+        listing = git("ls-tree", "-r", "-l", "-z", commit)
+        with _start(folder, "cat-file", "--batch") as objects:
             tree = {}
             for line in listing.split("\0")[:-1]:
                 facts, _, path = line.partition("\t")
@@ -76,13 +85,14 @@ def _check(source: Git) -> None:
             )
 
 
-def _fetch(folder: str, source: Git) -> str:
-    git = partial(_run, folder, source)
+def _fetch(git: Callable[..., str], source: Git) -> str:
     fetch = partial(git, "fetch", "--quiet", "--no-tags", "--no-recurse-submodules")
     wanted, found = source.commit or source.ref or "HEAD", "FETCH_HEAD"
     try:
         fetch("--depth=1", "--", source.location, wanted)
     except SkillyardError as error:
+        if error.code == "limit":
+            raise
         if re.fullmatch("[0-9a-f]{7,40}", wanted):
             # No server takes a short commit name, and some take no commit at all.
             fetch("--", source.location, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
@@ -102,15 +112,30 @@ def _read_object(objects: subprocess.Popen[bytes], name: str) -> bytes:
     return objects.stdout.read(size + 1)[:size]
 
 
-def _run(folder: str, source: Git, *arguments: str) -> str:
-    with _start(folder, *arguments, stdin=subprocess.DEVNULL) as git:
+def _run(folder: str, source: Git, limits: Limits, deadline: Deadline, *arguments: str) -> str:
+    """What git prints. It is stopped once it has taken too long, or written too much."""
+    output, errors = Path(folder, "output"), Path(folder, "errors")
+    with (
+        output.open("wb") as stdout,
+        errors.open("wb") as stderr,
+        _start(folder, *arguments, streams=(subprocess.DEVNULL, stdout, stderr)) as git,
+    ):
         try:
-            output, errors = git.communicate()
+            while git.returncode is None:
+                with suppress(subprocess.TimeoutExpired):
+                    git.wait(min(deadline.left(), 0.2))
+                if _size_of(folder) > limits.clone_bytes:
+                    raise limits.exceeded("clone_bytes", "The repository")
+                if output.stat().st_size + errors.stat().st_size > limits.parse_bytes:
+                    raise limits.exceeded("parse_bytes", "The repository's list of files")
         finally:
-            git.kill()  # In a session of its own, it does not hear Ctrl-C.
+            if git.returncode is None:  # In a session of its own, it does not hear Ctrl-C.
+                with suppress(ProcessLookupError):
+                    os.killpg(git.pid, signal.SIGKILL)
+                git.kill()
     if git.returncode == 0:
-        return output.decode(errors="surrogateescape")
-    words = errors.decode(errors="replace").strip().partition("\n")[0].split()
+        return output.read_bytes().decode(errors="surrogateescape")
+    words = errors.read_text(errors="replace").strip().partition("\n")[0].split()
     reason = " ".join(map(without_secrets, words)).removeprefix("fatal: ").rstrip(".")
     raise SkillyardError(
         "fetch_failed",
@@ -120,11 +145,23 @@ def _run(folder: str, source: Git, *arguments: str) -> str:
     )
 
 
-def _start(folder: str, *arguments: str, stdin: int) -> subprocess.Popen[bytes]:
+def _size_of(folder: str) -> int:
+    size = 0
+    for inner, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):  # git renames what it has finished
+                size += os.lstat(f"{inner}/{name}").st_size
+    return size
+
+
+def _start(
+    folder: str, *arguments: str, streams: Sequence[int | IO[bytes]] = (subprocess.PIPE,) * 3
+) -> subprocess.Popen[bytes]:
     """The user's own git settings still apply: credential helpers, proxies and `insteadOf`."""
     attended = bool(sys.stdin) and sys.stdin.isatty()
-    env = {name: text for name, text in os.environ.items() if not _OTHER_REPOSITORY.fullmatch(name)}
+    env = {name: text for name, text in os.environ.items() if not _WITHHELD.fullmatch(name)}
     env |= {"GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file", "GIT_NO_LAZY_FETCH": "1"}
+    env["GIT_ASKPASS"] = ""  # such a program gives its password to any host
     env["LC_ALL"] = "C"  # `_fetch` reads its errors
     config = [word for setting in _CONFIG for word in ("-c", setting)]
     try:
@@ -132,9 +169,9 @@ def _start(folder: str, *arguments: str, stdin: int) -> subprocess.Popen[bytes]:
             ["git", f"--git-dir={folder}", *config, *arguments],
             cwd=folder,
             env=env if attended else env | _NO_PROMPTS,
-            stdin=stdin,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stdin=streams[0],
+            stdout=streams[1],
+            stderr=streams[2],
             start_new_session=not attended,  # ssh asks on /dev/tty, if it has one
         )
     except FileNotFoundError:

@@ -42,8 +42,12 @@ def commit(
     skills: Mapping[str, lock.Locked],
     incoming: Collection[Package] = (),
     outgoing: Collection[str] = (),
+    carried: Mapping[str, Collection[str]] = {},
 ) -> None:
-    """Make `skills` the lock, with the folders to match. Only within `exclusive`."""
+    """Make `skills` the lock, with the folders to match. Only within `exclusive`.
+
+    `carried` has the paths in each skill's old folder that its new one keeps.
+    """
     text = lock.encode(skills)
     if not (incoming or outgoing) and place.lock.is_file() and place.lock.read_bytes() == text:
         return
@@ -55,6 +59,8 @@ def commit(
         for package in incoming:
             for path, data in package.files.items():
                 _write(new / package.name / path, data, path in package.locked.executable)
+            for path in carried.get(package.name, ()):
+                _copy(place.skills / package.name / path, new / package.name / path)
             _write(marks / package.name, _identity(new / package.name))
         _write(place.next_lock, text)
         for name in outgoing:
@@ -104,6 +110,14 @@ def _names_in(folder: Path) -> list[str]:
 def _move(path: Path, to: Path) -> None:
     if os.path.lexists(path):
         os.rename(path, to)
+
+
+def _copy(path: Path, to: Path) -> None:
+    to.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_dir() and not path.is_symlink():
+        shutil.copytree(path, to, symlinks=True)
+    else:
+        shutil.copy2(path, to, follow_symlinks=False)
 
 
 def _write(path: Path, data: bytes, executable: bool = False) -> None:

@@ -1,13 +1,16 @@
-"""Downloads, with a bound on their size and a token that goes to one origin only."""
+"""Downloads, with a bound on their size and time, and a token that goes to one origin only."""
 
 import os
+import threading
 import zlib
+from concurrent.futures import Future, wait
 from urllib.parse import urljoin
 
 import httpx2
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
+from skillyard.skills.install.deadline import Deadline
 from skillyard.skills.install.sources import without_secrets
 
 TOKEN = "SKILLYARD_TOKEN"
@@ -18,25 +21,41 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class Web:
-    """`typed` is a URL that the user gave just now. One read from a lock file earns no token."""
-
-    def __init__(self, limits: Limits, typed: str = "") -> None:
-        self._limits = limits
-        self._trusted = os.environ.get(TOKEN_ORIGIN) or typed
+    def __init__(self, limits: Limits, deadline: Deadline) -> None:
+        self._limits, self._deadline = limits, deadline
 
     def get(self, address: str, limit: str = "archive_bytes", base: str = "") -> tuple[bytes, str]:
         """The body, and the URL that it came from after redirects."""
+        outcome: Future[tuple[bytes, str]] = Future()
+
+        def download() -> None:
+            try:
+                outcome.set_result(self._follow(client, address, limit, base))
+            except Exception as error:
+                outcome.set_exception(error)
+
+        # A read's time-out starts again with each byte, so only waiting from outside bounds it.
+        # Closing the client then ends the thread.
+        self._deadline.left()
+        with httpx2.Client(timeout=30, headers={"Accept-Encoding": "identity"}) as client:
+            threading.Thread(target=download, daemon=True).start()
+            while not outcome.done():
+                wait([outcome], self._deadline.left())
+        return outcome.result()
+
+    def _follow(
+        self, client: httpx2.Client, address: str, limit: str, base: str
+    ) -> tuple[bytes, str]:
         try:
-            with httpx2.Client(timeout=30, headers={"Accept-Encoding": "identity"}) as client:
-                address = urljoin(base, address)
-                url = httpx2.URL(address)
-                for _ in range(MAX_REDIRECTS):
-                    with client.stream("GET", url, headers=self._authorization(url)) as response:
-                        if not response.has_redirect_location:
-                            return self._body(response, address, limit), str(url)
-                        was, url = url, url.join(response.headers["Location"])
-                    if was.scheme == "https" and url.scheme != "https":
-                        raise _failed(address, "it redirects to a URL that is not https")
+            address = urljoin(base, address)
+            url = httpx2.URL(address)
+            for _ in range(MAX_REDIRECTS):
+                with client.stream("GET", url, headers=self._authorization(url)) as response:
+                    if not response.has_redirect_location:
+                        return self._body(response, address, limit), str(url)
+                    was, url = url, url.join(response.headers["Location"])
+                if was.scheme == "https" and url.scheme != "https":
+                    raise _failed(address, "it redirects to a URL that is not https")
         except httpx2.LocalProtocolError:  # Its text would quote the header.
             raise _failed(address, "the request is malformed", f"Check {TOKEN}.") from None
         except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, zlib.error) as error:
@@ -47,7 +66,7 @@ class Web:
         token = os.environ.get(TOKEN, "").strip()
         if not (token and (url.scheme == "https" or url.host in _LOOPBACK)):
             return {}
-        is_trusted = _origin(url) == _origin(httpx2.URL(self._trusted))
+        is_trusted = _origin(url) == _origin(httpx2.URL(os.environ.get(TOKEN_ORIGIN, "").strip()))
         return {"Authorization": f"Bearer {token}"} if is_trusted else {}
 
     def _body(self, response: httpx2.Response, address: str, limit: str) -> bytes:
