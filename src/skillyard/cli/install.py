@@ -6,7 +6,7 @@ from typing import Any
 import click
 import msgspec
 
-from skillyard.cli import options, terminal
+from skillyard.cli import options, questions, terminal
 from skillyard.core.text import counted, shorten, some_of
 from skillyard.skills.install.report import InstallReport, Preview
 from skillyard.skills.install.sources import Git, Source
@@ -70,7 +70,7 @@ def _confirm(previews: list[Preview], *, ask: bool) -> bool:
         if skill.replaces:
             terminal.note(f"  replaces the one from {_origin(skill.replaces)}", fg="yellow")
     question = f"Install {counted(len(previews), 'skill')}?"
-    return not ask or click.confirm(question, default=True, err=True)
+    return not ask or questions.confirm(question, default=True)
 
 
 def _show(report: InstallReport, as_json: bool) -> None:

@@ -49,11 +49,10 @@ async def execute(run: Run, job: Exec) -> str:
     call = ToolCall(
         "exec", "bash", msgspec.json.encode({"command": line, "skill_id": name}).decode()
     )
-    if not run.journal.has_begun("exec#1"):
-        if refusal := await run.gate.refusal("exec", call):
-            raise SkillyardError("denied", refusal)
-        await commands.prepare(name)
-    result = await effect_or_ask(run.journal, "exec", call, act, CommandResult)
+    is_new = not run.journal.has_begun("exec#1")
+    if is_new and (refusal := await run.gate.refusal("exec", call)):
+        raise SkillyardError("denied", refusal)
+    result = await effect_or_ask(run.journal, "exec", call, act, CommandResult, deferred=True)
     if result.limit == "command_seconds":
         fix = "Allow it more with --timeout, or the setting limits.command_seconds."
         raise SkillyardError("timeout", result.notes[0], fix)

@@ -145,9 +145,12 @@ def imported(files: Collection[str], read: Read) -> list[Import]:
         if file.endswith(".py"):
             folder = PurePosixPath(file).parent
             known = _STANDARD | own | {path.stem for path in scripts if path.parent == folder}
+            source = _text(read(file))
+            if "SKILLYARD_LIBRARIES" in source:  # where commands find Skillyard's own chardet
+                known |= {"chardet"}
             imports += [
                 Import(module, "python", file, line, optional)
-                for module, line, optional in _python_imports(_text(read(file)))
+                for module, line, optional in _python_imports(source)
                 if module not in known
             ]
         elif file.endswith(_NODE_SUFFIXES) and not file.endswith((".min.js", ".d.ts")):
