@@ -1,5 +1,9 @@
 """`skillyard doctor`."""
 
+import pytest
+
+from skillyard import SkillyardError
+
 
 def examined(rig, *arguments, status=0):
     report = rig.json("doctor", *arguments, *rig.flags, status=status)
@@ -37,6 +41,25 @@ def test_a_missing_key_and_an_unusable_data_folder_are_problems(rig, monkeypatch
     assert "ANTHROPIC_API_KEY" in done.stdout
     assert "point SKILLYARD_HOME at another folder" in done.stdout
     assert done.stdout.endswith("Found 2 problems.\n")
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("config.toml", 'allow_hosts = ["a b"]'),
+        ("config.toml", 'env = ["1A=2"]'),
+        ("config.toml", '[grants.one]\npackages = ["a b"]'),
+        ("ledger.db", "This is no database."),
+    ],
+)
+def test_what_would_refuse_every_run_is_a_problem(file, text, rig, home):
+    (home / file).write_text(text)
+    with pytest.raises(SkillyardError) as refused:
+        rig.run()
+    with rig.yard() as yard:
+        problems = [each.detail for each in yard.doctor().checks if each.status == "problem"]
+    assert problems == [refused.value.message]
+    assert (home / file).read_text() == text
 
 
 def test_what_a_skill_lacks_is_named_with_its_fix(rig, home):

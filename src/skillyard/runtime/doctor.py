@@ -4,7 +4,8 @@ import asyncio
 import os
 import platform
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -18,13 +19,17 @@ from skillyard.models import connect
 from skillyard.runtime.cluster_doctor import examine_cluster
 from skillyard.runtime.plugins import PluginInfo, enabled_plugins, explained
 from skillyard.runtime.skill_doctor import Check, examine_skill, find_program, unset_variables
+from skillyard.sandbox.environment import granted_variables
 from skillyard.sandbox.host import host_programs
+from skillyard.sandbox.network.hosts import check_hosts
+from skillyard.sandbox.packages.names import check_packages
 from skillyard.sandbox.select import diagnose, select_sandbox
 from skillyard.skills import lock
 from skillyard.skills.catalog import scan
 from skillyard.skills.install.place import Place
 from skillyard.skills.install.standing import absence, locked_places
 from skillyard.skills.snapshot import survey
+from skillyard.storage.sqlite import SqliteDatabase
 
 
 class DoctorReport(msgspec.Struct, frozen=True):
@@ -41,6 +46,7 @@ async def examine(settings: Settings, skill: str | None) -> DoctorReport:
     else:
         checks = await asyncio.to_thread(list, examine_skill(settings, skill))
         checks.append(await _sandbox(settings))
+    checks += _grants(settings)
     checks = [msgspec.structs.replace(each, detail=well_formed(each.detail)) for each in checks]
     return DoctorReport(all(check.status != "problem" for check in checks), checks)
 
@@ -65,7 +71,7 @@ async def _sandbox(settings: Settings) -> Check:
 def _machine(settings: Settings) -> Iterator[Check]:
     yield _model(connect.model_choice(settings))
     yield from map(_plugin, enabled_plugins(settings.plugins))
-    yield _data_folder(data_dir())
+    yield _data_folder(data_dir(), settings)
     yield Check("python", "ok", f"{host_programs().python} ({platform.python_version()})")
     if node := find_program("node"):
         yield Check("node", "ok", node)
@@ -78,6 +84,19 @@ def _machine(settings: Settings) -> Iterator[Check]:
     for place in locked_places(settings.skill_dirs):
         yield from list(_lock(place, settings.limits)) or [Check("lock", "ok", str(place.lock))]
     yield from unset_variables(settings.grants_for(None))
+
+
+def _grants(settings: Settings) -> Iterator[Check]:
+    """Check them as a run does. `unset_variables` names every variable that is not set."""
+    checks: list[Callable[[], object]] = [partial(granted_variables, settings)]
+    for grants in (settings, *settings.grants.values()):
+        checks += partial(check_hosts, grants.allow_hosts), partial(check_packages, grants.packages)
+    for check in checks:
+        try:
+            check()
+        except SkillyardError as error:
+            if error.code != "env_not_found":
+                yield Check("settings", "problem", error.message, error.fix)
 
 
 def _lock(place: Place, limits: Limits) -> Iterator[Check]:
@@ -115,7 +134,7 @@ def _plugin(info: PluginInfo) -> Check:
     return Check("plugin", "ok", f"{info.id} is loaded.")
 
 
-def _data_folder(folder: Path) -> Check:
+def _data_folder(folder: Path, settings: Settings) -> Check:
     nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
     try:
         with tempfile.TemporaryFile(dir=nearest, buffering=0) as file:
@@ -123,4 +142,9 @@ def _data_folder(folder: Path) -> Check:
     except OSError as error:
         fix = "Make it writable, or point SKILLYARD_HOME at another folder."
         return Check("data", "problem", f"Cannot write to {folder}: {error.strerror}.", fix)
+    try:
+        if not settings.database and (folder / "ledger.db").exists():
+            SqliteDatabase(folder).close()
+    except SkillyardError as error:
+        return Check("data", "problem", error.message, error.fix)
     return Check("data", "ok", str(folder))
