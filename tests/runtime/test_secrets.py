@@ -113,3 +113,54 @@ def test_a_long_secret_is_redacted_however_its_lines_are_broken(rig, monkeypatch
     assert rig.texts[0] == "[redacted TOKEN]\n[exit code 0]"
     assert rig.texts[1].startswith("[redacted TOKEN]")
     assert len(rig.texts[1]) < 40
+
+
+def test_a_call_runs_as_written_after_an_approval_in_another_process(rig, home, monkeypatch):
+    monkeypatch.setenv("TOKEN", "c4nary")
+    rig.server.script(
+        call("write_file", path="a", text="image: c4nary"),
+        bash("echo c4nary $URL | cat a - | tr 4 a"),
+        say("Done."),
+    )
+    flags = [*rig.flags, "--secret", "TOKEN", "--env", "URL=u:c4nary@h", "--ask", "bash"]
+    waiting = rig.json("run", "Go.", *flags, status=3)
+    monkeypatch.setenv("TOKEN", "changed")
+    refused = rig.json("runs", "approve", waiting["run_id"], status=2)
+    assert refused["error"]["code"] == "secret_changed"
+    monkeypatch.setenv("TOKEN", "c4nary")
+    rig.json("runs", "approve", waiting["run_id"])
+    assert "image: canarycanary u:canary@h" in rig.server.requests[-1]["messages"][-1]["content"]
+    ledger = b"".join(path.read_bytes() for path in home.glob("ledger.db*"))
+    assert b"c4nary" not in ledger + json.dumps([waiting, rig.server.requests]).encode()
+
+
+def test_a_model_cannot_get_a_key_by_writing_its_mark(rig):
+    result = rig.run(
+        bash("echo '[redacted OPENAI_API_KEY]' | rev"),
+        bash("echo '[redacted OPENAI_API_KEY#0123456789ab]' | rev"),
+    )
+    assert rig.texts[0].startswith("]YEK_IPA_IANEPO detcader[")
+    assert rig.texts[1].startswith("Nothing ran.")
+    assert any("[redacted OPENAI_API_KEY]" in warning for warning in result.warnings)
+
+
+def test_a_value_is_redacted_across_the_pieces_of_a_streamed_reply(rig):
+    pieces = ["It is ", KEY[:4], KEY[4:12], f"{KEY[12:]}, s", "o ask"]
+    deltas = [{"choices": [{"delta": {"content": piece}}]} for piece in pieces]
+    deltas.append({"choices": [{"delta": {}, "finish_reason": "stop"}]})
+    stream = "".join(f"data: {json.dumps(delta)}\n\n" for delta in deltas) + "data: [DONE]\n\n"
+    rig.run(stream.encode())
+    shown = [delta.text for delta in rig.facts("text")]
+    assert (shown[0], "".join(shown)) == ("It is ", "It is [redacted OPENAI_API_KEY], so ask")
+
+
+def test_a_value_that_the_limit_on_output_cuts_in_two_is_not_shown(rig):
+    command = bash("echo -n $OPENAI_API_KEY; seq 99; echo -n $OPENAI_API_KEY")
+    rig.run(command, settings={"env": ["OPENAI_API_KEY"], "limits": {"stream_bytes": 24}})
+    assert rig.texts[0].count("[redacted OPENAI_API_KEY]") == 2
+
+
+def test_a_schema_that_holds_a_value_is_kept_to_and_not_shown(rig, home):
+    result = rig.run(call("submit", value=KEY), schema={"enum": [KEY]})
+    assert (result.status, result.output) == ("completed", "[redacted OPENAI_API_KEY]")
+    assert b"c4nary" not in stored(home) + json.dumps(rig.server.requests).encode()

@@ -13,7 +13,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache, partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from urllib.parse import quote, quote_plus
 
 import msgspec
@@ -50,7 +50,7 @@ _RESTORED = {
     *("AssistantMessage.calls", "AssistantMessage.opaque"),
     *("ValueResult.value", "Judgement.answers"),
 }
-_FOR_A_MODEL = ("prompt", "rubric")
+_FOR_A_MODEL = ("Turn.prompt", "WorkflowJob.rubric")
 
 
 class Redactor:
@@ -80,24 +80,25 @@ class Redactor:
 
     def fact(self, fact: T) -> T:
         """Redact a struct, or plain data. What a run will act on can be `restored`."""
-        tagged = partial(self._pattern.sub, self._tagged_mark)
-        result: T = _walk(fact, self.text, self.text, tagged) if self._values else fact
-        return result
+        return self._changed(fact, self.text, self._tagged)
 
     value = fact
+
+    def restorably(self, value: T) -> T:
+        """Redact all of `value` so that it, or a copy of any string in it, can be `restored`."""
+        return self._changed(value, self._tagged, self._tagged)
 
     def restored(self, stored: T) -> T:
         """Put back what `fact` tagged. Raises `secret_changed` if the value is another now."""
         restore = partial(MARK.sub, self._original)
-        result: T = _walk(stored, restore, str, restore) if self._values else stored
-        return result
+        return self._changed(stored, restore, restore)
 
     def for_provider(self, messages: Iterable[Message]) -> list[Message]:
         """Restore each reply's opaque parts, since their provider has signed them."""
         restore = partial(MARK.sub, lambda mark: self._find(mark) or mark[0])
         return [
-            msgspec.structs.replace(each, opaque=_walk(each.opaque, restore, str, restore))
-            if self._values and isinstance(each, AssistantMessage)
+            msgspec.structs.replace(each, opaque=self._changed(each.opaque, restore, restore))
+            if isinstance(each, AssistantMessage)
             else each
             for each in messages
         ]
@@ -133,6 +134,31 @@ class Redactor:
             yield self._pattern.sub(self._mark, ready).encode(errors="surrogateescape")
         yield self._pattern.sub(self._mark, held).encode(errors="surrogateescape")
 
+    def _changed(self, value: T, change: Change, where_restored: Change) -> T:
+        """Apply `change` to each string, and `where_restored` to those that a run acts on."""
+
+        def walk(value: Any, change: Change) -> Any:
+            match value:
+                case str():
+                    return change(value)
+                case msgspec.Struct():
+                    fields = {}
+                    for name in value.__struct_fields__:
+                        full = f"{type(value).__name__}.{name}"
+                        if full in _FOR_A_MODEL:
+                            fields[name] = self.text(getattr(value, name))
+                        elif full in _TEXT or name not in _IDENTIFIERS:
+                            own = where_restored if full in _RESTORED else change
+                            fields[name] = walk(getattr(value, name), own)
+                    return msgspec.structs.replace(value, **fields)
+                case dict():
+                    return dict(walk(list(value.items()), change))
+                case list() | tuple():
+                    return type(value)(walk(item, change) for item in value)
+            return value
+
+        return cast(T, walk(value, change)) if self._values else value
+
     def _name(self, match: re.Match[str]) -> str:
         """The pattern's first two groups are those of a mark, and then each form has one."""
         return match[1] or self._forms[(match.lastindex or 0) - 3][1]
@@ -140,8 +166,8 @@ class Redactor:
     def _mark(self, match: re.Match[str]) -> str:
         return f"[redacted {self._name(match)}]"
 
-    def _tagged_mark(self, match: re.Match[str]) -> str:
-        return match[0] if match[1] else self._tag(match[0], self._name(match))
+    def _tagged(self, text: str) -> str:
+        return self._pattern.sub(lambda m: m[0] if m[1] else self._tag(m[0], self._name(m)), text)
 
     def _tag(self, original: str, name: str) -> str:
         key = _key(name, self._values[name])
@@ -164,27 +190,6 @@ class Redactor:
                 f"Set {mark[1]} as it was, or start again.",
             )
         return original or mark[0]
-
-
-def _walk(value: Any, change: Change, shown: Change, restored: Change) -> Any:
-    """Apply `change` to each string, or one of the other two below a field that calls for it."""
-    match value:
-        case str():
-            return change(value)
-        case msgspec.Struct():
-            fields = {}
-            for name in value.__struct_fields__:
-                full = f"{type(value).__name__}.{name}"
-                if name not in _IDENTIFIERS or full in _TEXT:
-                    own = restored if full in _RESTORED else change
-                    own = shown if name in _FOR_A_MODEL else own
-                    fields[name] = _walk(getattr(value, name), own, shown, restored)
-            return msgspec.structs.replace(value, **fields)
-        case dict():
-            return dict(_walk(list(value.items()), change, shown, restored))
-        case list() | tuple():
-            return type(value)(_walk(item, change, shown, restored) for item in value)
-    return value
 
 
 def _forms(value: str) -> list[tuple[str, str]]:

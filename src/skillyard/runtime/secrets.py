@@ -24,5 +24,4 @@ def redactor_for(settings: Settings) -> Redactor:
     keys = {name: os.environ.get(name, "") for name in names}
     if found := _PASSWORD.search(settings.database or os.environ.get("SKILLYARD_DATABASE", "")):
         keys["DATABASE_PASSWORD"] = unquote(found[1] or found[2] or "")
-    # A value that is there under two names goes by the first.
     return Redactor(values | {name: key for name, key in keys.items() if len(key) >= _SHORTEST_KEY})

@@ -11,6 +11,7 @@ import msgspec
 
 from skillyard.core import events as e
 from skillyard.core.jobs import Job, Turn
+from skillyard.core.judgement import Judgement
 from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult, Usage
 from skillyard.runtime.options import OnEvent
 
@@ -149,6 +150,13 @@ class _Spans:
             case e.CommandResult():
                 self._content(span, "tool.call.result", result.stdout)
                 self._end(span, "command_failed" if result.exit_code else None)
+            case e.ValueResult():
+                self._content(span, "tool.call.result", result.value)
+                self._end(span, None if result.error is None else "tool_error")
+            case Judgement():
+                self._usage += result.usage
+                span.set_attributes(_tokens(result.usage))
+                self._end(span, None)
 
     def _content(self, span: "Span", name: str, value: object) -> None:
         if self._capture:

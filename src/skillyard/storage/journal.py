@@ -169,7 +169,7 @@ class Journal:
 
         async def begin() -> None:
             if key not in self._prepared:
-                await self._check_marks(action)
+                await self._check_marks(action, repeatable)
                 prepared = Prepared(key, action, repeatable, clock=self._clock())
                 await self.append(prepared, durable=not repeatable)
 
@@ -216,12 +216,12 @@ class Journal:
             return self.redactor.restored(stored)
         return stored
 
-    async def _check_marks(self, action: Action) -> None:
-        """Refuse a call that could not be restored, and warn of one that copies redacted text."""
-        if isinstance(action, ToolCall) and (mark := MARK.search(action.arguments)):
-            self.redactor.restored(action)
+    async def _check_marks(self, action: Action, repeatable: bool) -> None:
+        """Refuse a call that could not be restored, and warn of one that writes redacted text."""
+        call = self.redactor.restored(action)
+        if isinstance(call, ToolCall) and not repeatable and (mark := MARK.search(call.arguments)):
             await self.warn(
-                f"A call of {action.name} held the text {mark[0]}, and not the secret's value."
+                f"A call of {call.name} held the text {mark[0]}, and not the secret's value."
                 " Check what it wrote."
             )
 

@@ -14,6 +14,7 @@ from skillyard.sandbox.hidden import hiding
 from skillyard.sandbox.packages.provision import Provision
 from skillyard.sandbox.policy import Sandbox
 from skillyard.sandbox.workspace import Workspace
+from skillyard.storage.faults import needing_room
 from skillyard.storage.journal import Facts, Journal, begin_effect
 from skillyard.tools import reports
 from skillyard.tools.layout import Layout
@@ -52,6 +53,12 @@ class Commands:
         self, argv: Sequence[str], skill: str | None, seconds: float, variables: Mapping[str, str]
     ) -> tuple[CommandResult, Facts]:
         """Call it inside a `deferred` effect, and commit the facts with its result."""
+        with needing_room(self.layout.workspace.folder):
+            return await self._run(argv, skill, seconds, variables)
+
+    async def _run(
+        self, argv: Sequence[str], skill: str | None, seconds: float, variables: Mapping[str, str]
+    ) -> tuple[CommandResult, Facts]:
         digest = self.layout.skills.disclosure.pinned[skill].digest if skill else None
         invocation = Invocation(f"inv_{secrets.token_hex(8)}", skill, digest)
         async with self.layout.locked(skill) as workspace:

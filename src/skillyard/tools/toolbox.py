@@ -5,11 +5,12 @@ from typing import Any
 
 from skillyard.core.errors import SkillyardError, did_you_mean
 from skillyard.core.json_text import load_json
-from skillyard.core.messages import ToolCall, ToolResult
+from skillyard.core.messages import ToolCall, ToolResult, ToolSpec
 from skillyard.core.settings import Settings
 from skillyard.storage.journal import Facts, OutcomeUnknown
 from skillyard.tools.authorization import Gate
 from skillyard.tools.paging import head_and_tail
+from skillyard.tools.submit import SUBMIT
 from skillyard.tools.tool import Tool
 
 LOAD = "skill_read_instructions"
@@ -35,7 +36,7 @@ class RunToolbox:
         self._all = {tool.spec.name: tool for tool in tools}
         self.offered = offered(self._all.values(), settings)
         self._gate, self._journal, self._limits = gate, gate.journal, settings.limits
-        self.specs = [tool.spec for tool in self.offered.values()]
+        self.specs = [self._described(tool.spec) for tool in self.offered.values()]
 
     def is_independent(self, call: ToolCall) -> bool:
         """Whether it may run beside others like it."""
@@ -85,6 +86,10 @@ class RunToolbox:
     async def _unknown(self, key: str, call: ToolCall, unknown: OutcomeUnknown) -> ToolResult:
         await self._journal.warn(unknown.warning)
         return await self._journal.settle(key, ToolResult(call.id, str(unknown), is_error=True))
+
+    def _described(self, spec: ToolSpec) -> ToolSpec:
+        """A user's schema may hold a secret. The model can submit its mark in its place."""
+        return self._journal.redactor.restorably(spec) if spec.name == SUBMIT else spec
 
     def _shown(self, text: str, *, cut: bool) -> str:
         text = self._journal.redactor.text(text)  # before a cut can split a secret
