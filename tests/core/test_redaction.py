@@ -37,7 +37,7 @@ ACTED_ON = [
     started(Turn("Go.", {"properties": {VALUE: {"const": VALUE}}})),
     started(WorkflowJob(document={"command": VALUE}, digest="", input={VALUE: [VALUE]})),
     started(inputs=(e.Input(f"{VALUE}.txt", 1),)),
-    e.Plan(Once(1, "UTC"), started(env=(f"A={VALUE}",))),
+    e.Plan(v=e.VERSION, made_at=0, timing=Once(1, "UTC"), run=started(env=(f"A={VALUE}",))),
     e.ValueResult({VALUE: base64.b64encode(VALUE.encode()).decode()}),
 ]
 ONLY_SHOWN = [

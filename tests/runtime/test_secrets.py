@@ -7,6 +7,7 @@ from skillyard import SkillyardError
 from skillyard.core.redaction import Redactor
 from tests.support.model_server import call, error, say
 from tests.support.rig import bash, delivered, load
+from tests.workflows.building import flow, output, put, shell
 
 SECRET = 'c4nary/"s3cret"+v4lue'
 KEY = "sk-c4nary-0123456789"
@@ -164,3 +165,10 @@ def test_a_schema_that_holds_a_value_is_kept_to_and_not_shown(rig, home):
     result = rig.run(call("submit", value=KEY), schema={"enum": [KEY]})
     assert (result.status, result.output) == ("completed", "[redacted OPENAI_API_KEY]")
     assert b"c4nary" not in stored(home) + json.dumps(rig.server.requests).encode()
+
+
+def test_a_workflows_document_input_and_state_are_used_as_written(home):
+    steps = put("word", "{given}"), shell(f"echo {KEY} $WORD | rev", env={"WORD": "{word}"})
+    said = output(flow(*steps, path="ran.stdout"), {"given": KEY}, allow_shell=True)
+    assert said == f"{KEY[::-1]} {KEY[::-1]}\n"
+    assert b"c4nary" not in stored(home)

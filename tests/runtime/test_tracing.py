@@ -13,6 +13,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from skillyard.runtime.tracing import traced
 from tests.support.collector import exported_by_a_run
 from tests.support.model_server import call, error
+from tests.workflows.building import flow, output, put
 
 WRITE = call("write_file", path="a.txt", text="private")
 
@@ -127,3 +128,9 @@ def test_the_command_line_exports_to_a_collector(rig, monkeypatch):
     assert names == ["chat test", "invoke_agent skillyard"]
     resource = {each.key: each.value.string_value for each in batches[0].resource.attributes}
     assert resource["service.name"] == "skillyard"
+
+
+def test_a_workflows_call_has_a_span(start_tracing):
+    spans = start_tracing()
+    output(flow(put("word", "a")))
+    assert errors(spans()) == [("execute_tool echo", None), ("skillyard workflow", None)]

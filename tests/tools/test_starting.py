@@ -36,10 +36,9 @@ def test_run_seconds_bounds_an_install_with_no_model(rig, silent_index):
 def test_ctrl_c_ends_an_install_and_the_command_has_not_begun(rig, silent_index):
     rig.server.script(bash("true"))
     command = rig.command("run", "Go.", *rig.flags, "--with", "slow")
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        with silent_index.accept()[0]:
-            process.send_signal(signal.SIGINT)
-            assert process.wait(30) == 130
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL) as process, silent_index.accept()[0]:
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 130
     with rig.yard() as yard:
         events = yard.runs.events(yard.runs.list()[0].run_id)
     assert [e.data.key for e in events if e.type == "effect.prepared"] == ["1"]
