@@ -11,6 +11,7 @@ from skillyard.core.images import as_image
 from skillyard.core.limits import Limits, format_size
 from skillyard.core.text import encoding_of, shorten, well_formed
 from skillyard.sandbox.beneath import Beneath
+from skillyard.storage.journal import begin_effect
 from skillyard.tools.editing import edited, overwrite, rewritten
 from skillyard.tools.layout import Layout
 from skillyard.tools.paging import Count, Offset, page, page_of_file
@@ -107,6 +108,7 @@ class FileTools:
 
     async def _doing(self, path: str, work: Callable[[], T]) -> T:
         async with self._layout.locked(self._layout.skills.active):
+            await begin_effect()
             try:
                 return await asyncio.to_thread(work)
             except OSError as error:
