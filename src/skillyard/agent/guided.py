@@ -144,12 +144,15 @@ class Guide:
                 " long text. Name a stronger model with -m."
             )
         try:
-            return await self._model.respond(question, on_text)
+            reply = await self._model.respond(question, on_text)
         except SkillyardError as error:
             if error.code != "context_too_long":
                 raise
             # The question holds no history, so compacting that could not help.
             raise SkillyardError("model_failed", error.message, _STRONGER) from None
+        if reply.stop == "refusal":
+            raise SkillyardError("model_refused", "The model refused the task.", _STRONGER)
+        return reply
 
     async def _ask_for(self, field: str, question: Request) -> tuple[AssistantMessage, str]:
         reply = await self._ask(question, lambda _: None)

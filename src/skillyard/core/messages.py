@@ -57,7 +57,7 @@ class UserMessage(Tagged, frozen=True, tag="user"):
 
 
 class AssistantMessage(Tagged, frozen=True, tag="assistant"):
-    """One reply. With `stop == "length"` it was cut, and its last call must not be run."""
+    """One reply. After a `refusal` none of its calls is run; if cut by `length`, not its last."""
 
     text: str = ""
     calls: tuple[ToolCall, ...] = ()

@@ -130,10 +130,7 @@ class Reader(Reply):
         self.say(delta.get("text"))
 
     def _read_outcome(self, reason: str | None, usage: Json | None) -> None:
-        if reason in ("max_tokens", "model_context_window_exceeded"):
-            self.stop = "length"
-        elif reason == "refusal":
-            self.stop = "refusal"
+        self.read_reason(reason)
         self._counts |= {name: value for name, value in (usage or {}).items() if value}
         cached = count(self._counts, "cache_read_input_tokens")
         written = count(self._counts, "cache_creation_input_tokens")

@@ -53,16 +53,10 @@ class ChatReader(Reply):
 
     def _read_finish(self, reason: str | None) -> None:
         # Servers mix up "stop" and "tool_calls", so only the content tells those apart.
-        match reason:
-            case None | "":
-                return
-            case "error" | "insufficient_system_resource":
-                raise ReplyError(f"the reply was broken off ({reason})")
-            case "length":
-                self.stop = "length"
-            case "content_filter":
-                self.stop = "refusal"
-        self.ended = True
+        if reason in ("error", "insufficient_system_resource"):
+            raise ReplyError(f"the reply was broken off ({reason})")
+        self.read_reason(reason)
+        self.ended = self.ended or bool(reason)
 
     def _read_delta(self, delta: Json) -> None:
         match delta.get("content"):
@@ -72,7 +66,7 @@ class ChatReader(Reply):
                 self.say(text)
         if refusal := delta.get("refusal"):
             self.say(refusal)
-            self.stop = "refusal"
+            self.refused = True
         for name in ("reasoning_content", "reasoning"):
             if isinstance(thought := delta.get(name), str):
                 self._extra[name] = self._extra.get(name, "") + thought

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Set
@@ -9,9 +10,16 @@ from dataclasses import dataclass, field
 from math import isnan
 from typing import Any, Literal, TypeAlias
 
+from msgspec.structs import replace
+
 from skillyard.core.messages import AssistantMessage, Opaque, Token, ToolCall, Usage
 
 Json: TypeAlias = dict[str, Any]
+
+# OpenAI's `content_filter` and Anthropic's `refusal`, and what gateways pass on from other vendors.
+_REFUSED = re.compile(
+    "content_filter|refusal|safety|guardrail|sensitive|prohibited|recitation|blocklist|spii", re.I
+)
 
 
 class ReplyError(Exception):
@@ -33,7 +41,9 @@ class PartialCall:
 class Reply(ABC):
     def __init__(self) -> None:
         self.calls: list[PartialCall] = []
-        self.stop: Literal["end", "length", "refusal"] = "end"
+        self.stop: Literal["end", "length"] = "end"
+        self.refused = False
+        """Whether the model or a filter refused at any point, however the reply then ended."""
         self.usage = Usage()
         self.ended = False
         self.tokens: list[Token] = []
@@ -68,6 +78,13 @@ class Reply(ABC):
     def done(self) -> None:  # noqa: B027
         """`[DONE]` came. Gateways add it to any stream, so by default it proves nothing."""
 
+    def read_reason(self, reason: str | None) -> None:
+        """Take in why the reply ended."""
+        if reason in ("length", "max_tokens", "model_context_window_exceeded"):
+            self.stop = "length"
+        elif reason and _REFUSED.search(str(reason)):
+            self.refused = True
+
     def say(self, text: str | None) -> None:
         if text:
             self._text.append(self._halves.decode(text.encode("utf-16-le", "surrogatepass")))
@@ -88,7 +105,8 @@ class Reply(ABC):
             calls[call_id] = ToolCall(call_id, well_formed(call.name), arguments)
         parts = self.opaque()
         opaque = Opaque(origin, json.loads(to_json(parts))) if parts else None
-        return AssistantMessage(self.text, tuple(calls.values()), self.stop, self.usage, opaque)
+        reply = AssistantMessage(self.text, tuple(calls.values()), self.stop, self.usage, opaque)
+        return replace(reply, stop="refusal") if self.refused else reply
 
 
 def arguments_text(arguments: Any) -> str:

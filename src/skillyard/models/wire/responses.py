@@ -104,6 +104,7 @@ class Reader(Reply):
         match event:
             case {"type": "response.output_text.delta" | "response.refusal.delta", "delta": text}:
                 self.say(text)
+                self.refused |= event["type"] == "response.refusal.delta"
                 self.tokens += read_tokens(event.get("logprobs"))
             case {"type": "response.output_item.done", "item": item}:
                 self._items.append(item)
@@ -142,14 +143,13 @@ class Reader(Reply):
                 for part in item.get("content") or ():
                     text += part.get("text") or part.get("refusal") or ""
                     tokens += read_tokens(part.get("logprobs"))
-                    if part.get("refusal"):
-                        self.stop = "refusal"
+                    self.refused |= part.get("type") == "refusal" or bool(part.get("refusal"))
         self.tokens = tokens or self.tokens
         if not self.text:
             self.say(text)
         if response.get("status") == "incomplete":
-            reason = (response.get("incomplete_details") or {}).get("reason")
-            self.stop = "refusal" if reason == "content_filter" else "length"
+            self.stop = "length"
+        self.read_reason((response.get("incomplete_details") or {}).get("reason"))
         usage = response.get("usage") or {}
         cached = count(usage.get("input_tokens_details"), "cached_tokens")
         self.usage = Usage(count(usage, "input_tokens"), count(usage, "output_tokens"), cached)
