@@ -236,7 +236,7 @@ def test_a_schedule_with_more_than_the_hosts_settings_comes_in_paused(rig, move)
     hook = {"url": rig.server.url, "secret": "KEY"}
     plans = {why: {"run": usual | more} for why, more in runs.items()} | {
         f"the host's file {elsewhere}": {"files": [elsewhere]},
-        f"a webhook to {rig.server.url}, signed with KEY": {"webhook": hook},
+        f"a webhook to {rig.server.url}, signed with SKILLYARD_WEBHOOK_SECRET": {"webhook": hook},
         "the session ses_other, which is not in the file": {"session": "ses_other"},
     }
     for number, more in enumerate(plans.values()):

@@ -19,9 +19,9 @@ def ignore(_):
     pass
 
 
-def with_model(server, provider, use, options=None, on_progress=ignore):
+def with_model(server, provider, use, options=None, on_progress=ignore, **choices):
     async def main():
-        choice = ModelChoice(f"{provider}:m", server.url, options or {})
+        choice = ModelChoice(f"{provider}:m", server.url, options or {}, **choices)
         async with connect(choice, on_progress) as model:
             return await use(model)
 

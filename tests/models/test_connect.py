@@ -7,7 +7,7 @@ import pytest
 
 from skillyard.core.errors import SkillyardError
 from skillyard.models.connect import ModelChoice, check, is_local, key_hint, pending_download
-from skillyard.models.providers import resolve
+from skillyard.models.providers import PROVIDERS, resolve
 from tests.models.asking import ask
 from tests.support.model_server import say
 
@@ -70,9 +70,30 @@ def test_local_without_its_extra_gives_the_install_line_and_other_choices(monkey
 )
 def test_a_provider_sends_its_own_key_only(server, monkeypatch, provider, variable, header, value):
     monkeypatch.setenv(variable, "k\n")
+    monkeypatch.setenv(PROVIDERS[provider].url_variable, server.url)
     server.script(say("ok"))
     ask(server, provider)
     assert server.headers[0].get(header) == value
+
+
+@pytest.mark.parametrize("prefix", PROVIDERS)
+def test_a_providers_key_is_for_its_own_server_and_that_of_its_variable(monkeypatch, prefix):
+    provider, name = PROVIDERS[prefix], f"{prefix}:m"
+    monkeypatch.setenv(provider.key_variables[-1], "k")
+    monkeypatch.setenv(provider.url_variable, "https://gate.example/v1")
+    for url in (None, provider.base_url, "https://GATE.example:443/other"):
+        assert resolve(name, url).key == "k"
+    others = ("http://gate.example/v1", "https://gate.example:8443", "https://gate.example.test")
+    for url in (*others, provider.base_url.replace("://", "://x"), URL):
+        assert resolve(name, url).key == ""
+
+
+def test_a_named_variable_is_the_key_in_place_of_the_providers(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "theirs")
+    assert "MINE, which is not set" in refusal("openai:m", URL, {}, (), "MINE").message
+    assert refusal("openai:m", URL, {}, (), "sk-hunter2").code == "key_missing"
+    monkeypatch.setenv("MINE", "mine")
+    assert [resolve("openai:m", url, "MINE").key for url in (URL, None)] == ["mine", "mine"]
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,7 @@ PAGE = b"<!DOCTYPE html>\n<html><body><h1>Welcome</h1></body></html>"
 )
 def test_a_lasting_failure_is_named_at_once_without_the_key(server, monkeypatch, code, reply):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     server.script(reply)
     refusal = failure(server)
     assert (refusal.code, len(server.requests)) == (code, 1)
@@ -49,10 +50,11 @@ def test_a_lasting_failure_is_named_at_once_without_the_key(server, monkeypatch,
     assert not any(part in str(refusal) for part in ("\n", "<html", KEY[:10]))
 
 
-def test_a_missing_key_names_its_variable(server):
+def test_a_missing_key_names_the_flag_for_it(server):
     server.script(401)
     assert str(failure(server, "anthropic")) == (
-        f"{server.url} needs a key (HTTP 401). Set ANTHROPIC_API_KEY to a valid key."
+        f"{server.url} needs a key (HTTP 401)."
+        " Name the variable that holds its key with --api-key-env."
     )
 
 

@@ -93,6 +93,13 @@ def test_a_models_fault_is_put_down_to_its_plugin(rig, parrot, monkeypatch, name
     assert "sunflower" not in stored + str(result)
 
 
+def test_a_plugins_key_goes_to_a_base_url_only_when_it_is_named(rig, parrot, monkeypatch):
+    monkeypatch.setenv("PARROT_KEY", "sunflower-seed-123")
+    command = ("run", "Add.", "-m", "parrot:grey", "--base-url", rig.server.url)
+    assert "--api-key-env PARROT_KEY" in rig.json(*command, status=2)["error"]["fix"]
+    assert rig.json(*command, "--api-key-env", "PARROT_KEY")["status"] == "completed"
+
+
 def test_a_waiting_run_does_not_bring_back_a_disabled_plugin(rig, parrot, site):
     run_id = rig.json("run", "Add.", "-m", "parrot:grey", "--ask", "bash", status=3)["run_id"]
     rig.json("plugin", "disable", "bird")

@@ -140,6 +140,7 @@ MODEL = group(
         " [default: local]",
     ),
     click.option("--base-url", metavar="URL", help="The model's server, with its /v1."),
+    click.option("--api-key-env", metavar="NAME", help="The variable that holds its key."),
     many(
         "--model-option",
         "model_options",

@@ -1,5 +1,6 @@
 """The way into this package: check a choice of model, then connect to it."""
 
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -8,6 +9,7 @@ import msgspec
 
 from skillyard.core import plugins
 from skillyard.core.errors import bad_input
+from skillyard.core.limits import Limits
 from skillyard.core.progress import OnProgress
 from skillyard.core.settings import Settings
 from skillyard.models import providers
@@ -34,10 +36,19 @@ class ModelChoice(msgspec.Struct, frozen=True):
     options: dict[str, Any] = {}
     plugins: tuple[str, ...] = ()
     """The ids of those that are enabled, and so may provide it."""
+    api_key_env: str | None = None
+    limits: Limits = Limits()
 
 
 def model_choice(settings: Settings) -> ModelChoice:
-    return ModelChoice(settings.model, settings.base_url, settings.model_options, settings.plugins)
+    return ModelChoice(
+        settings.model,
+        settings.base_url,
+        settings.model_options,
+        settings.plugins,
+        settings.api_key_env,
+        settings.limits,
+    )
 
 
 def check(choice: ModelChoice) -> None:
@@ -56,9 +67,10 @@ def check(choice: ModelChoice) -> None:
     if plugin_id := _plugin_for(choice):
         if choice.base_url:
             providers.check_url(choice.base_url, "The base URL")
+        _check_plugin_key(plugin_id, choice)
         plugins.load(plugin_id)
     elif not is_local(choice):
-        providers.resolve(choice.name, choice.base_url)
+        providers.resolve(choice.name, choice.base_url, choice.api_key_env)
     elif choice.base_url:
         fix = "For a server of your own, add --model openai-chat:NAME."
         raise bad_input("base_url_invalid", "The local model takes no base URL.", fix)
@@ -79,12 +91,13 @@ async def connect(choice: ModelChoice, on_progress: OnProgress) -> AsyncIterator
     from skillyard.models.transport import HttpModel
 
     if is_local(choice):
-        endpoint = await embedded.start(choice.name, on_progress)
+        endpoint = await embedded.start(choice.name, choice.limits, on_progress)
         options = {"temperature": 0} | choice.options
     else:
-        endpoint, options = providers.resolve(choice.name, choice.base_url), choice.options
+        endpoint = providers.resolve(choice.name, choice.base_url, choice.api_key_env)
+        options = choice.options
     async with async_client(endpoint.base_url, READ_SECONDS) as client:
-        yield HttpModel(client, endpoint, options, on_progress)
+        yield HttpModel(client, endpoint, options, choice.limits, on_progress)
 
 
 def is_local(choice: ModelChoice) -> bool:
@@ -103,6 +116,20 @@ def key_hint() -> str:
         if key and provider.needs_key:
             return f"{variable} is set but not used. For a stronger model, add -m {prefix}:NAME."
     return ""
+
+
+def _check_plugin_key(plugin_id: str, choice: ModelChoice) -> None:
+    """A plugin reads its own key, so the only way to keep that from a base URL is not to start."""
+    held = [name for name in plugins.manifest_of(plugin_id).key_variables if os.environ.get(name)]
+    if choice.api_key_env in held:
+        return
+    if choice.base_url and held:
+        message = f"The plugin '{plugin_id}' would send {held[0]} to the base URL."
+        fix = f"Allow that with --api-key-env {held[0]}, or unset the variable."
+        raise bad_input("key_invalid", message, fix)
+    if choice.api_key_env:
+        message = f"--api-key-env names no key that the plugin '{plugin_id}' reads."
+        raise bad_input("key_invalid", message, "Set one of its key_variables, and name that.")
 
 
 def _plugin_for(choice: ModelChoice) -> str | None:

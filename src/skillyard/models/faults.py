@@ -89,7 +89,7 @@ def _classify(endpoint: Endpoint, status: int, error: Any, aside: str = "") -> F
     passing = status in (408, 409, 429) or status >= 500 or (status == 200 and not is_page)
     detail = "a web page, not an API's reply" if is_page else _one_line(endpoint, words)
     detail = f"{detail} ({aside})" if detail and aside else detail or aside
-    name, set_key = endpoint.name, f"Set {endpoint.key_variable} to a valid key."
+    name, set_key = endpoint.name, _key_fix(endpoint)
 
     if status == 401:  # Its words are left out: they often quote a part of the key.
         problem = "refused the key" if endpoint.key else "needs a key"
@@ -124,6 +124,13 @@ def _classify(endpoint: Endpoint, status: int, error: Any, aside: str = "") -> F
     if status in (400, 403, 404, 422):
         fault.said = said
     return fault
+
+
+def _key_fix(endpoint: Endpoint) -> str:
+    if endpoint.key:
+        return f"Set {endpoint.key_variable} to a valid key."
+    usual = f", or set {endpoint.key_variable}" if endpoint.key_variable else ""
+    return f"Name the variable that holds its key with --api-key-env{usual}."
 
 
 def _without_echo(fields: dict[str, Any]) -> dict[str, Any]:

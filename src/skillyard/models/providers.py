@@ -1,12 +1,13 @@
 """Turns `provider:model` into an endpoint, with each vendor's usual URL and variables."""
 
 import os
+import re
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
 import msgspec
 
-from skillyard.core.errors import bad_input, did_you_mean
+from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
 from skillyard.models.wire import anthropic, chat, responses
 from skillyard.models.wire.codec import Codec, bearer
 
@@ -61,6 +62,7 @@ class Endpoint(msgspec.Struct, frozen=True):
     base_url: str
     key: str = ""
     key_variable: str = ""
+    """Where its key is read from. Empty if no variable is meant for this server."""
     embedded: bool = False
 
     def __repr__(self) -> str:
@@ -103,22 +105,28 @@ def check_name(name: str, more_prefixes: Iterable[str] = ()) -> None:
         raise bad_input("model_not_found", f"'{name}' names no model.", f"Write {prefix}:NAME.")
 
 
-def resolve(name: str, base_url: str | None) -> Endpoint:
+def resolve(name: str, base_url: str | None, api_key_env: str | None = None) -> Endpoint:
+    """A provider's own key is sent only to its own server, or the one in its URL variable."""
     prefix, _, model = name.partition(":")
     check_name(name)
     provider = PROVIDERS[prefix]
-    variable, key = find_key(provider)
     if base_url:
         check_url(base_url, "The base URL")
-    elif base_url := os.environ.get(provider.url_variable, "").strip():
-        base_url = _complete_url(prefix, base_url)
-    elif provider.needs_key and not key:
+    given_url = base_url or _url_in_environment(prefix)
+    url = given_url or provider.base_url
+    if api_key_env:
+        variable, key = api_key_env, _named_key(api_key_env)
+    elif _server(url) == _server(provider.base_url) or _is_in_environment(prefix, url):
+        variable, key = find_key(provider)
+    else:
+        variable, key = "", ""
+    if provider.needs_key and not (key or given_url):
         fix = f"Set {variable}, or name a server that needs none with --base-url."
         raise bad_input("key_missing", f"{name} needs an API key.", fix)
     if not (key.isascii() and key.isprintable()):
         problem = f"{variable} holds characters that no key has."
         raise bad_input("key_invalid", problem, "Copy the key again.")
-    return Endpoint(name, model, provider.codec, base_url or provider.base_url, key, variable)
+    return Endpoint(name, model, provider.codec, url, key, variable)
 
 
 def find_key(provider: Provider) -> tuple[str, str]:
@@ -129,8 +137,32 @@ def find_key(provider: Provider) -> tuple[str, str]:
     return provider.key_variables[0], ""
 
 
-def _complete_url(prefix: str, value: str) -> str:
+def _named_key(variable: str) -> str:
+    if key := os.environ.get(variable, "").strip():
+        return key
+    # Anything but a usual name may be the key itself, given by mistake.
+    which = variable if re.fullmatch(r"[A-Z_][A-Z0-9_]*", variable) else "a variable"
+    fix = "Put the key in a variable, and give the name of that."
+    raise bad_input("key_missing", f"--api-key-env names {which}, which is not set.", fix)
+
+
+def _server(url: str) -> tuple[str, str | None, int]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
+
+
+def _is_in_environment(prefix: str, url: str) -> bool:
+    """Whether the provider's URL variable names the same server."""
+    try:
+        return _server(url) == _server(_url_in_environment(prefix))
+    except SkillyardError:  # --base-url overrides the variable, even a wrong one
+        return False
+
+
+def _url_in_environment(prefix: str) -> str:
     """Two vendors' variables hold less than a base URL: no `/v1`, or only a host."""
+    if not (value := os.environ.get(PROVIDERS[prefix].url_variable, "").strip()):
+        return ""
     bare_host = prefix == "ollama" and "://" not in value
     url = f"http://{value}" if bare_host else value
     check_url(url, PROVIDERS[prefix].url_variable)
@@ -153,5 +185,7 @@ def check_url(url: str, source: str) -> None:
         fix = "Write it in full, like http://localhost:8000/v1."
         raise bad_input("base_url_invalid", f"{source} is not an http or https URL.", fix)
     if "@" in parts.netloc:
-        fix = "Put the key in the provider's variable: a run records its base URL."
+        fix = (
+            "A run records its base URL. Put the key in a variable, and name it with --api-key-env."
+        )
         raise bad_input("base_url_invalid", f"{source} holds a user name or password.", fix)

@@ -1,5 +1,6 @@
 """A `Model` over HTTP: sends a request, reads the stream, and tries again when that can help."""
 
+import pickle
 import random
 import re
 from asyncio import sleep
@@ -9,7 +10,7 @@ import httpx2
 import msgspec
 
 from skillyard.core.errors import SkillyardError
-from skillyard.core.limits import KIB
+from skillyard.core.limits import KIB, Limits
 from skillyard.core.messages import AssistantMessage
 from skillyard.core.progress import OnProgress, Progress
 from skillyard.models import faults
@@ -38,11 +39,17 @@ _NOT_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError,
 
 class HttpModel:
     def __init__(
-        self, client: httpx2.AsyncClient, endpoint: Endpoint, options: Json, on_progress: OnProgress
+        self,
+        client: httpx2.AsyncClient,
+        endpoint: Endpoint,
+        options: Json,
+        limits: Limits,
+        on_progress: OnProgress,
     ) -> None:
         self._client = client
         self._endpoint = endpoint
         self._options = options
+        self._limits = limits
         self._on_progress = on_progress
         self._history = History(endpoint.codec, endpoint.origin)
         self._refused: set[str] = set()
@@ -98,7 +105,7 @@ class HttpModel:
                 if not response.is_success:
                     text = await _error_text(response)
                     raise faults.from_status(endpoint, response.status_code, response.headers, text)
-                await _read_stream(response, reply, on_text)
+                await _read_stream(response, reply, self._limits, on_text)
         except _NOT_CONNECTED as error:
             raise faults.from_network(endpoint, error, connected=False) from None
         except httpx2.RequestError as error:
@@ -132,17 +139,24 @@ class HttpModel:
 
 
 async def _read_stream(
-    response: httpx2.Response, reply: Reply, on_text: Callable[[str], None]
+    response: httpx2.Response, reply: Reply, limits: Limits, on_text: Callable[[str], None]
 ) -> None:
+    """`reply_bytes` bounds what is kept, not what arrives, most of which is a stream's framing."""
+
     def take(events: list[str]) -> None:
         for data in events:
             if text := reply.feed(data):
                 on_text(text)
 
-    splitter = EventSplitter()
+    splitter, room = EventSplitter(), limits.reply_bytes
     # Reading on past the end marker is what returns the connection to the pool.
     async for chunk in response.aiter_bytes():
         take(splitter.feed(chunk))
+        if (room := room - len(chunk)) < 0:
+            # Pickling measures text, calls, reasoning and a half-read event alike.
+            if (room := limits.reply_bytes - len(pickle.dumps((reply, splitter)))) < 0:
+                raise limits.exceeded("reply_bytes", "The model's reply")
+            room = max(room, limits.reply_bytes // 16)  # so that it is measured seldom
     take(splitter.close())
 
 

@@ -12,6 +12,7 @@ import httpx2
 import pytest
 
 from skillyard.core.errors import SkillyardError
+from skillyard.core.limits import Limits
 from skillyard.models.connect import ModelChoice, connect
 from skillyard.models.local import embedded, server
 from skillyard.models.model import Request
@@ -61,8 +62,9 @@ def test_the_server_wants_a_key_that_other_processes_cannot_see(tiny_gguf):
 def test_the_server_ends_when_its_parent_is_killed(tiny_gguf):
     program = """
 import asyncio, sys
+from skillyard.core.limits import Limits
 from skillyard.models.local import embedded, server
-asyncio.run(embedded.start(sys.argv[1], lambda _: None))
+asyncio.run(embedded.start(sys.argv[1], Limits(), lambda _: None))
 print(*(running.process.pid for running in server._servers.values()), flush=True)
 input()
 """
@@ -83,7 +85,7 @@ def test_a_damaged_file_is_named_with_the_cause(tiny_gguf, tmp_path):
 
 
 def test_without_tools_the_template_is_stock_chatml(source):
-    endpoint = asyncio.run(embedded.start("local", ignore))
+    endpoint = asyncio.run(embedded.start("local", Limits(), ignore))
 
     def render(*turns):
         body = {"messages": [{"role": role, "content": text} for role, text in turns]}

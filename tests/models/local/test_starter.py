@@ -2,11 +2,15 @@
 
 import asyncio
 import threading
+import time
 
 import msgspec
 import pytest
 
 from skillyard.core.errors import SkillyardError
+from skillyard.core.limits import Limits
+from skillyard.core.progress import Progress
+from skillyard.models.local import embedded, starter
 from skillyard.models.local.starter import install, pending_bytes
 from skillyard.models.local.steps import run_steps
 
@@ -121,3 +125,32 @@ def test_cancelling_returns_while_the_server_is_silent_and_frees_the_lock(source
         asyncio.run(cancel_midway())
     released.set()
     assert "Converting Tiny" in {progress.label for progress in install(source)}
+
+
+def start_within(seconds):
+    return asyncio.run(embedded.start("local", Limits(run_seconds=seconds), lambda _: None))
+
+
+def test_a_stalled_download_ends_at_run_seconds_and_goes_on_later(source, hub):
+    released = threading.Event()
+    leave(source, hub.files[WEIGHTS][:1000])
+    hub.alter = lambda data: released.wait(30) and data
+    with pytest.raises(SkillyardError, match=r"next 1% of Tiny .*run_seconds"):
+        start_within(0.5)
+    released.set()
+    list(install(source))
+    assert source.path.exists() and 0 not in offsets(hub)
+
+
+@pytest.mark.parametrize(("step", "code"), [(1, "limit"), (10_000, "arrived")])
+def test_a_slow_download_may_outlast_run_seconds_and_a_trickle_may_not(monkeypatch, step, code):
+    def slowly(source):
+        for number in range(15):
+            yield Progress("Downloading", number * step, 1_000_000)
+            time.sleep(0.1)
+        raise SkillyardError("arrived", "")
+
+    monkeypatch.setattr(starter, "install", slowly)
+    with pytest.raises(SkillyardError) as raised:
+        start_within(1)
+    assert raised.value.code == code

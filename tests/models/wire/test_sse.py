@@ -2,12 +2,10 @@
 
 from itertools import pairwise
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skillyard.models.wire.reply import ReplyError
-from skillyard.models.wire.sse import MAX_EVENT_BYTES, EventSplitter
+from skillyard.models.wire.sse import EventSplitter
 
 STREAM = (
     "\ufeff\n: hi\n\nevent: a\ndata: é\u2028\x85🙂\n\ndata:one\ndata:two\n\nid: 1\n\ndata: last"
@@ -29,8 +27,3 @@ def test_events_are_the_same_for_any_line_ending_and_any_cuts(newline, cuts):
 @given(st.lists(st.integers(0, 200)))
 def test_plain_json_is_one_event(cuts):
     assert split(b'\n\n{\n\n"data": 1\n}\n', cuts) == ['{\n\n"data": 1\n}']
-
-
-def test_an_endless_event_is_refused():
-    with pytest.raises(ReplyError):
-        EventSplitter().feed(b"data: " + b"x" * MAX_EVENT_BYTES)

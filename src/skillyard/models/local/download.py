@@ -5,7 +5,8 @@ import os
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from time import sleep
+from time import monotonic, sleep
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 import msgspec
@@ -16,8 +17,13 @@ from skillyard.core.progress import Progress
 from skillyard.models.client import sync_client
 from skillyard.models.local.steps import Steps
 
+if TYPE_CHECKING:
+    import httpx2
+
 ATTEMPTS = 4
 """How many tries in a row may bring no new byte."""
+
+_REPORT_SECONDS = 0.1
 
 
 class RemoteFile(msgspec.Struct, frozen=True):
@@ -88,17 +94,29 @@ def _append(url: str, file: RemoteFile, path: Path) -> Steps[None]:
         headers["range"] = f"bytes={have}-"
     with (
         sync_client(url, _read_seconds()) as client,
-        client.stream("GET", url, headers=headers, follow_redirects=True) as response,
+        closing(_get(client, url, headers)) as response,
     ):
         response.raise_for_status()
         with path.open("ab" if response.status_code == 206 else "wb") as out:
-            shown = out.tell()
+            shown_at = monotonic()
             for chunk in response.iter_bytes():
                 out.write(chunk)
                 if out.tell() > file.size:
                     return
-                if out.tell() - shown >= MIB or out.tell() == file.size:
-                    yield Progress("Downloading", shown := out.tell())
+                if monotonic() - shown_at >= _REPORT_SECONDS or out.tell() == file.size:
+                    shown_at = monotonic()
+                    yield Progress("Downloading", out.tell())
+
+
+def _get(client: "httpx2.Client", url: str, headers: dict[str, str]) -> "httpx2.Response":
+    """Follows redirects without reading their bodies, which the client would hold in memory."""
+    response = client.send(client.build_request("GET", url, headers=headers), stream=True)
+    for _ in range(client.max_redirects):
+        if response.next_request is None:
+            break
+        response.close()
+        response = client.send(response.next_request, stream=True)
+    return response
 
 
 def _sha256(path: Path) -> Steps[str]:

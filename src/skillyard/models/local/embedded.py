@@ -1,11 +1,13 @@
 """What `local` and `local:FILE.gguf` mean, and how each becomes an endpoint."""
 
+import asyncio
 import os
 from importlib.util import find_spec
 from pathlib import Path
 
 from skillyard.core.errors import bad_input, extra_missing
-from skillyard.core.progress import OnProgress
+from skillyard.core.limits import Limits
+from skillyard.core.progress import OnProgress, Progress
 from skillyard.models.local import server, starter
 from skillyard.models.local.steps import run_steps
 from skillyard.models.providers import Endpoint
@@ -24,16 +26,36 @@ def check(name: str) -> None:
         _own_file(name)
 
 
-async def start(name: str, on_progress: OnProgress) -> Endpoint:
+async def start(name: str, limits: Limits, on_progress: OnProgress) -> Endpoint:
     if name == "local":
         source = starter.SMOLLM2
-        await run_steps(starter.install(source), on_progress)
+        await _install(source, limits, on_progress)
         template = Path(__file__).with_name("chat_template.jinja")
         launch = server.Launch(str(source.path.resolve()), source.context, str(template))
     else:
         launch = server.Launch(str(_own_file(name)), OWN_FILE_CONTEXT)
     running = await run_steps(server.start(launch), on_progress)
     return Endpoint(name, "local", chat, running.base_url, running.key, embedded=True)
+
+
+async def _install(source: starter.Source, limits: Limits, on_progress: OnProgress) -> None:
+    """Give each new percent `run_seconds`, so that a slow line finishes and a trickle does not."""
+    reached: set[tuple[str, int]] = set()
+
+    def watch(progress: Progress) -> None:
+        mark = (progress.label, 100 * progress.done // (progress.total or 1))
+        if mark not in reached and not clock.expired():
+            reached.add(mark)
+            clock.reschedule(asyncio.get_running_loop().time() + limits.run_seconds)
+        on_progress(progress)
+
+    try:
+        async with asyncio.timeout(limits.run_seconds) as clock:
+            await run_steps(starter.install(source), watch)
+    except TimeoutError:
+        error = limits.exceeded("run_seconds", f"Getting the next 1% of {source.name}")
+        error.fix = f"Run again to go on from there, or name a mirror in HF_ENDPOINT. {error.fix}"
+        raise error from None
 
 
 def _own_file(name: str) -> Path:

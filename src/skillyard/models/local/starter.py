@@ -71,11 +71,13 @@ def install(source: Source) -> Steps[None]:
     """Make `source.path`, going on from whatever an earlier attempt left."""
     if os.path.exists(source.path) and not os.path.exists(source.work_dir):
         return
+    total = sum(file.size for file in source.files)
     try:
         source.path.parent.mkdir(parents=True, exist_ok=True)
         with source.path.with_suffix(".lock").open("a") as lock:
             while not _try_lock(lock.fileno()):
-                yield Progress(f"Waiting for another run to prepare {source.name}")
+                label = f"Waiting for another run to prepare {source.name}"
+                yield Progress(label, total - pending_bytes(source), total)
                 time.sleep(0.1)
             if not source.path.exists():
                 yield from _build(source)

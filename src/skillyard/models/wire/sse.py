@@ -6,11 +6,6 @@ that no blank line follows. Model servers get both wrong.
 
 import codecs
 
-from skillyard.core.limits import MIB
-from skillyard.models.wire.reply import ReplyError
-
-MAX_EVENT_BYTES = 16 * MIB
-
 _FIELDS = (b":", b"data:", b"event:", b"id:", b"retry:")
 
 
@@ -20,7 +15,6 @@ class EventSplitter:
     def __init__(self) -> None:
         self._pending = bytearray()
         self._data: list[bytes] = []
-        self._size = 0
         self._is_stream = False
         self._after_cr = False
 
@@ -29,8 +23,6 @@ class EventSplitter:
             chunk = chunk.removeprefix(b"\n")
         self._after_cr = chunk.endswith(b"\r")
         self._pending += chunk
-        if self._size + len(self._pending) > MAX_EVENT_BYTES:
-            raise ReplyError(f"an event of more than {MAX_EVENT_BYTES // MIB} MiB")
         if not self._is_stream:
             if not self._pending.removeprefix(codecs.BOM_UTF8).lstrip().startswith(_FIELDS):
                 return []
@@ -52,8 +44,7 @@ class EventSplitter:
     def _read(self, line: bytes) -> str:
         if line.startswith(b"data:"):
             self._data.append(line.removeprefix(b"data:"))
-            self._size += len(line)
         if line:
             return ""
-        data, self._data, self._size = self._data, [], 0
+        data, self._data = self._data, []
         return b"\n".join(data).decode(errors="replace").strip()

@@ -61,6 +61,7 @@ class Review:
             if not has_session or session in self._unfinished:
                 which = "has an unfinished run" if has_session else "is not in the file"
                 beyond.append(f"the session {session}, which {which}")
+        self._note_key(name, plan.run)
         if gone := [root for root in plan.run.skill_roots if not rights.is_in_reach(root)]:
             self.notes.append(f"{name} lacks the skills in {', '.join(gone)}: there is none here.")
         if schedule.last_run in self._unfinished:
@@ -90,9 +91,17 @@ class Review:
             found.append(f"A new turn in {session} installs {', '.join(names)} without asking.")
         return found + self.notes
 
+    def _note_key(self, name: str, run: e.RunStarted) -> None:
+        own = rights.run_with_own_key(self._host, run).settings.api_key_env
+        if (asked := run.settings.api_key_env) and asked != own:
+            self.notes.append(
+                f"{name} will not send {asked} to its model: a file cannot name a key."
+            )
+
     def _note_unfinished(self, run: f.Run, started: e.RunStarted) -> None:
         self._unfinished |= {run.id, run.session}
         self.starts[run.id] = started
+        self._note_key(run.id, started)
         self.skill_roots.add(started.skill_roots)
         beyond = "; ".join(rights.of_run(self._host, started, run.id))
         self.notes.append(

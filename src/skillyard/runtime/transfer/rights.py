@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from skillyard.assistant.plans import EACH_RUN
 from skillyard.core.events import Plan, RunStarted
 from skillyard.core.limits import Limits
@@ -11,11 +13,27 @@ from skillyard.core.paths import data_dir
 from skillyard.core.settings import Grants, Settings, with_model
 from skillyard.runtime.folders import default_out
 from skillyard.runtime.host import Host
+from skillyard.runtime.schedules import WEBHOOK_SECRET
 from skillyard.skills import discovery
 
 # Any setting that is not named here counts as a right, so a new one is safe from the start.
-_NO_RIGHT = ("model", "model_options", "context_tokens", "guided", "skill_dirs", "rubric_sections")
+_NO_RIGHT = (
+    *("model", "model_options", "context_tokens", "guided", "skill_dirs", "rubric_sections"),
+    "api_key_env",  # the host's own replaces it
+)
 _RESTRICTIONS = ("ask", "disable_tools")
+
+
+def run_with_own_key(host: Host, run: RunStarted) -> RunStarted:
+    """A file never says which variable is sent: only this host's settings do, for their server."""
+    own = with_model(host.settings, run.settings.model)
+    variable = own.api_key_env if own.base_url == run.settings.base_url else None
+    return replace(run, settings=replace(run.settings, api_key_env=variable))
+
+
+def plan_with_own_keys(host: Host, plan: Plan) -> Plan:
+    webhook = replace(plan.webhook, secret=WEBHOOK_SECRET) if plan.webhook else None
+    return replace(plan, run=run_with_own_key(host, plan.run), webhook=webhook)
 
 
 def of_plan(host: Host, plan: Plan, model: str) -> list[str]:
@@ -25,7 +43,7 @@ def of_plan(host: Host, plan: Plan, model: str) -> list[str]:
     if model.startswith("local:") and model != host.settings.model:
         rights.append(f"the host's file {model.removeprefix('local:')}")
     if plan.webhook:
-        rights.append(f"a webhook to {plan.webhook.url}, signed with {plan.webhook.secret}")
+        rights.append(f"a webhook to {plan.webhook.url}, signed with {WEBHOOK_SECRET}")
     return rights
 
 
