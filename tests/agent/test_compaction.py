@@ -3,7 +3,8 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skillyard.agent.compaction import compact
+from skillyard.agent.compaction import Past, choose, show, size
+from skillyard.core.events import ContextCompacted
 from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from tests.support.model_server import call, error, say
 from tests.support.rig import load, write_files
@@ -51,17 +52,65 @@ def test_a_context_that_cannot_shrink_is_a_clear_failure(rig):
     assert (result.error.code, len(rig.server.requests)) == ("context_too_long", 1)
 
 
-@given(st.lists(st.lists(st.integers(0, 3000), max_size=3), max_size=12), st.integers(0, 20_000))
-def test_no_call_is_ever_parted_from_its_result(rounds, chars):
-    opening = UserMessage("task")
-    messages = [UserMessage("an earlier turn"), AssistantMessage("its answer"), opening]
+def test_the_users_words_outlast_every_compaction(rig):
+    write_files(rig.folder, {"big.txt": "word " * 2000})
+    words = ["Never touch <b>\n\nthe ledger.", "Background. " * 100 + "Prices in euros."]
+    session = None
+    for prompt in words:
+        session = rig.run(prompt=prompt, session=session).session_id
+    rig.run(*[READ, READ, READ, TOO_LONG] * 3, files=["big.txt"], session=session)
+    shown = "".join(message["content"] or "" for message in rig.server.requests[-1]["messages"])
+    assert len(rig.facts("context.compacted")) == 3
+    assert [shown.count(each) for each in words] == [1, 1]
+
+
+def test_when_nothing_else_is_left_the_longest_words_are_cut_with_a_warning(rig):
+    session = rig.run(prompt="Be brief.").session_id
+    rig.run(prompt="Start. " + "Background. " * 2000 + "End.", session=session)
+    result = rig.run(TOO_LONG, prompt="Go on.", session=session)
+    shown = rig.server.requests[-1]["messages"][1]["content"]
+    assert all(each in shown for each in ("Be brief.", "Start.", "left out", "End.", "Go on."))
+    assert "Your earlier messages had to be cut" in result.warnings[-1]
+
+
+def test_a_stored_history_does_not_depend_on_how_compactions_are_chosen(rig, monkeypatch):
+    write_files(rig.folder, {"big.txt": "word " * 2000})
+    session = rig.run(READ, READ, READ, TOO_LONG, files=["big.txt"]).session_id
+    monkeypatch.delattr("skillyard.agent.compaction._choices")
+    rig.run(session=session)
+    before, after = (request["messages"] for request in rig.server.requests[-2:])
+    assert after[: len(before)] == before
+
+
+@given(
+    st.lists(st.integers(1, 3000), max_size=5),
+    st.lists(st.lists(st.integers(0, 3000), max_size=3), max_size=12),
+)
+def test_compactions_end_and_cut_the_users_words_last(turns, rounds):
+    messages, words = [], {}
+    for text in [*("w" * length for length in turns), "task"]:
+        words[len(messages)] = text
+        messages += [UserMessage(f"catalog {text}"), AssistantMessage("its answer")]
+    messages.pop()
     for number, lengths in enumerate(rounds):
         made = tuple(ToolCall(f"{number}.{at}", "tool", "{}") for at in range(len(lengths)))
         messages.append(AssistantMessage("text", made))
         messages += [
             ToolResult(c.id, "x" * length) for c, length in zip(made, lengths, strict=True)
         ]
-    compacted = compact(messages, opening, {"notes": "Always rhyme."}, chars)
+    past, kept = Past(messages, words, max(words), {"notes": "Always rhyme."}), ContextCompacted()
+    while kept := choose(past, kept, size(show(past, kept))):
+        compacted = show(past, kept)
+        assert_well_formed(compacted, messages[past.opening])
+        if kept.words_bytes or kept.words_from:
+            assert sum(isinstance(each, AssistantMessage) for each in compacted) <= 1
+            assert all(len(each.text) <= 400 for each in compacted if isinstance(each, ToolResult))
+        else:
+            assert all(any(text in each.text for each in compacted) for text in words.values())
+
+
+def assert_well_formed(compacted, opening):
+    """The task and the skill stay, and no call is parted from its result."""
     assert isinstance(compacted[0], UserMessage)
     assert compacted.count(opening) == sum("Always rhyme." in m.text for m in compacted) == 1
     owed = []

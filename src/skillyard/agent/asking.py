@@ -1,10 +1,10 @@
 """One model call, with the context made to fit."""
 
-from skillyard.agent.compaction import size
+from skillyard.agent.compaction import choose, size
 from skillyard.agent.conversation import Conversation
 from skillyard.agent.prompt import system_text
 from skillyard.core.errors import SkillyardError
-from skillyard.core.events import ContextCompacted, ImagesDropped, TextDelta
+from skillyard.core.events import ImagesDropped, TextDelta
 from skillyard.core.evidence import ResultsConsumed
 from skillyard.core.messages import AssistantMessage, ToolSpec
 from skillyard.models.model import Model, Request
@@ -20,7 +20,8 @@ async def ask(
     if window and talk.tokens > _NEARLY_FULL * window:
         await _compact(talk, journal)
     while True:
-        request = Request(system_text(journal.started.bot), list(talk.messages), tools)
+        messages = journal.redactor.for_provider(talk.messages)
+        request = Request(system_text(journal.started.bot), messages, tools)
         try:
             reply = await model.respond(request, lambda text: journal.announce(TextDelta(text)))
         except SkillyardError as error:
@@ -36,9 +37,11 @@ async def ask(
 
 async def _compact(talk: Conversation, journal: Journal) -> bool:
     """Halve the context, if that can be done."""
-    before = size(talk.messages)
-    if size(talk.compacted(before // 2)) > 0.9 * before:
+    last = talk.kept
+    if not (kept := choose(talk.past(), last, size(talk.messages))):
         return False
-    await journal.append(ContextCompacted(before // 2))
+    await journal.append(kept)
     await journal.warn("The context was full, so older messages were replaced by an outline.")
+    if (kept.words_from, kept.words_bytes) != (last.words_from, last.words_bytes):
+        await journal.warn("Your earlier messages had to be cut too. Repeat what still matters.")
     return True

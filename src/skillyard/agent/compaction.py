@@ -1,94 +1,139 @@
 """Makes a history smaller. No I/O, and no model: one that overflowed could not read it either.
 
-The oldest rounds go, each whole, so no call is parted from its result. In their place stand an
-outline of them, the instructions of every loaded skill, and the task at hand.
+`choose` decides what stays, and its choice is stored. `show` only carries a choice out, so a better
+`choose` leaves stored histories as they are.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from skillyard.agent.prompt import loaded_block
+from skillyard.core.events import ContextCompacted
 from skillyard.core.messages import AssistantMessage, Message, ToolResult, UserMessage
 from skillyard.core.text import shorten
 from skillyard.tools.paging import head_and_tail
 
 _IMAGE_CHARS = 6_000  # about what an image costs in tokens, as text
 _HEADING = "Earlier messages were removed to make room. In outline, the last of them were:"
-_SHORTEST_RESULT = 400
+_SHORTEST_CUT = 400
+
+
+class Past(msgspec.Struct, frozen=True):
+    """A session up to some point, with nothing left out."""
+
+    messages: Sequence[Message]
+    words: Mapping[int, str]
+    """What the user wrote, by the position of the message that ends with it."""
+    opening: int | None
+    """The position of the task at hand, which always stays."""
+    instructions: Mapping[str, str]
+    """Those of the loaded skills, which always stay."""
 
 
 def size(messages: Sequence[Message]) -> int:
     return sum(map(_size, messages))
 
 
-def compact(
-    messages: Sequence[Message],
-    opening: UserMessage | None,
-    instructions: Mapping[str, str],
-    chars: int,
-) -> list[Message]:
-    """About `chars` in size, or as near as what must stay allows."""
-    room = (
-        chars * 4 // 5 - sum(map(len, instructions.values())) - (_size(opening) if opening else 0)
-    )
-    starts = [at for at, message in enumerate(messages) if not isinstance(message, ToolResult)]
-    cut = starts[-1]
-    kept = size(messages[cut:])
-    for start in reversed(starts[:-1]):
-        kept += size(messages[start:cut])
-        if kept > room:
-            break
-        cut = start
-    tail = _within(messages[cut:], room, instructions)
-    if opening and not any(message is opening for message in tail):
-        tail.insert(0, opening)
-    gone = [message for message in messages[:cut] if message is not opening]
-    skills = [
-        block
-        for name, text in instructions.items()
-        if (block := loaded_block(name, text))
-        and not any(text in message.text or block in message.text for message in tail)
+def show(past: Past, kept: ContextCompacted) -> list[Message]:
+    """The messages that stand for `past` after a compaction."""
+    tail = [_cut_result(past, each, kept.result_bytes) for each in past.messages[kept.kept_from :]]
+    if past.opening is not None and past.opening < kept.kept_from:
+        tail.insert(0, past.messages[past.opening])
+    words = _words(past, kept)
+    lines = [
+        line
+        for at in sorted({*words, *range(kept.outlined_from, kept.kept_from)})
+        for line in ([f"user: {words[at]}"] if at in words else _outline(past, at))
     ]
-    parts = [*([_outline(gone, chars // 5)] if gone else []), *skills]
+    parts = ["\n".join([_HEADING, *lines])] if kept.kept_from else []
+    for name, text in past.instructions.items():
+        block = loaded_block(name, text)
+        if not any(text in message.text or block in message.text for message in tail):
+            parts.append(block)
     return [UserMessage("\n\n".join(parts)), *tail] if parts else tail
 
 
-def _within(tail: Sequence[Message], room: int, instructions: Mapping[str, str]) -> list[Message]:
-    """If even the last round is too large, its results lose their middles."""
-    results = [m for m in tail if isinstance(m, ToolResult) and m.text not in instructions.values()]
-    if size(tail) <= room or not results:
-        return list(tail)
-    share = max(_SHORTEST_RESULT, room // len(results))
-    return [
-        msgspec.structs.replace(m, text=head_and_tail(m.text, share, "It did not fit the context."))
-        if m in results
-        else m
-        for m in tail
-    ]
+def choose(past: Past, last: ContextCompacted, chars: int) -> ContextCompacted | None:
+    """The mildest compaction that frees a tenth of the `chars` shown now. It aims at half."""
+    choices = _choices(past, last, chars // 2)
+    return next((kept for kept in choices if size(show(past, kept)) <= 0.9 * chars), None)
 
 
-def _outline(gone: Sequence[Message], room: int) -> str:
-    """What was asked and done matters more than what came back: the model can look again."""
-    lines: list[str] = []
-    for message in gone:
-        match message:
-            case UserMessage(text=text) if text.startswith(_HEADING):
-                lines += text.partition("\n\n")[0].splitlines()[1:]
-            case UserMessage(text=text):  # the task comes last, after the catalog and the files
-                lines.append("user: " + shorten(text.rpartition(">\n\n")[2], 500))
-            case AssistantMessage(text=text, calls=calls):
-                lines += [f"you: {shorten(text, 500)}"] if text else []
-                lines += [f"you called {shorten(f'{c.name} {c.arguments}', 200)}" for c in calls]
-            case ToolResult(text=text, is_error=is_error):
-                lines.append(f"{'it failed' if is_error else 'it gave'}: {shorten(text, 100)}")
-    fitting: list[str] = []
-    for line in reversed(lines):
-        room -= len(line) + 1
-        if room < 0:
+def _choices(past: Past, last: ContextCompacted, goal: int) -> Iterator[ContextCompacted]:
+    """Older rounds go first, then the latest results, and the user's own words last."""
+    end = len(past.messages)
+    room = goal - size(show(past, replace(last, kept_from=end, outlined_from=end)))
+    yield _with_rounds(past, last, max(room, goal // 2))
+    yield (least := _with_rounds(past, last, 0))
+    written = sum(map(len, _words(past, least).values()))
+    for room in (written // 2, written // 8, 0):
+        yield _with_words(past, least, room)
+
+
+def _with_rounds(past: Past, kept: ContextCompacted, room: int) -> ContextCompacted:
+    """The latest rounds that fit `room`, each whole, and an outline of those before them."""
+    messages, for_rounds, for_outline = past.messages, room * 4 // 5, room // 5
+    start, result_bytes, taken = len(messages), None, 0
+    for at in reversed(range(len(messages))):
+        taken += 0 if at == past.opening else _size(messages[at])
+        if isinstance(messages[at], ToolResult):
+            continue
+        if taken <= for_rounds:
+            start = at
+            continue
+        if start == len(messages):  # even the last round is too large, so its results are cut
+            start, result_bytes = at, max(_SHORTEST_CUT, for_rounds // max(1, start - at - 1))
+        break
+    outlined = start
+    for at in reversed(range(start)):
+        for_outline -= sum(len(line) + 1 for line in _outline(past, at))
+        if for_outline < 0:
             break
-        fitting.append(line)
-    return "\n".join([_HEADING, *reversed(fitting)])
+        outlined = at
+    return replace(kept, kept_from=start, result_bytes=result_bytes, outlined_from=outlined)
+
+
+def _with_words(past: Past, kept: ContextCompacted, room: int) -> ContextCompacted:
+    """The user's longest messages lose their middles. Only then do the oldest go."""
+    while sum(map(len, (words := _words(past, kept)).values())) > room:
+        longest = kept.words_bytes or max(len(text.encode()) for text in words.values())
+        if longest > _SHORTEST_CUT:
+            kept = replace(kept, words_bytes=max(_SHORTEST_CUT, longest * 3 // 4))
+        else:
+            kept = replace(kept, words_from=list(words)[len(words) // 8] + 1)
+    return kept
+
+
+def _words(past: Past, kept: ContextCompacted) -> dict[int, str]:
+    """What stays of the user's own words, from messages that do not stay themselves."""
+    return {
+        at: _cut(text, kept.words_bytes)
+        for at, text in past.words.items()
+        if kept.words_from <= at < kept.kept_from and at != past.opening
+    }
+
+
+def _outline(past: Past, at: int) -> list[str]:
+    """What was done matters more than what came back: the model can look again."""
+    match past.messages[at]:
+        case AssistantMessage(text=text, calls=calls):
+            called = [f"you called {shorten(f'{c.name} {c.arguments}', 200)}" for c in calls]
+            return [f"you: {shorten(text, 500)}", *called] if text else called
+        case ToolResult(text=text, is_error=is_error):
+            return [f"{'it failed' if is_error else 'it gave'}: {shorten(text, 100)}"]
+    return []
+
+
+def _cut_result(past: Past, message: Message, most: int | None) -> Message:
+    if isinstance(message, ToolResult) and message.text not in past.instructions.values():
+        return replace(message, text=_cut(message.text, most))
+    return message
+
+
+def _cut(text: str, most: int | None) -> str:
+    return head_and_tail(text, most, "It did not fit the context.") if most else text
 
 
 def _size(message: Message) -> int:

@@ -6,11 +6,12 @@ wherever a turn fails or is cut short, it leaves a history that every protocol a
 
 from collections.abc import Iterable
 
-import msgspec
+from msgspec.structs import replace
 
-from skillyard.agent.compaction import compact
+from skillyard.agent import compaction, memories
 from skillyard.core import events as e
-from skillyard.core.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
+from skillyard.core.jobs import Turn
+from skillyard.core.messages import AssistantMessage, Message, ToolCall, ToolResult
 from skillyard.storage.journal import OutcomeUnknown
 
 _NOT_RUN = "The turn ended before this call was made, so it did not run."
@@ -18,38 +19,65 @@ _NOT_RUN = "The turn ended before this call was made, so it did not run."
 
 class Conversation:
     def __init__(self, events: Iterable[e.Event]) -> None:
-        self.messages: list[Message] = []
-        self.opening: UserMessage | None = None
-        """Of the latest run."""
+        self.history: list[Message] = []
+        """Every message of the session, whatever compaction leaves out."""
+        self.opening: int | None = None
+        """The position of the latest run's first message."""
         self.unconsumed: list[str] = []
         """The keys of this run's results that no model call has held yet."""
         self.tokens = 0
         """The size of the context, as the server last counted it."""
+        self.kept = e.ContextCompacted()
+        """The latest compaction."""
+        self._prompt = ""
+        self._words: dict[int, str] = {}
         self._instructions: dict[str, str] = {}
         self._loading: str | None = None
         self._slots: dict[str, int] = {}
         self._shows_images = True
+        self._stale_reasoning: set[int] = set()
+        self._compacted = self.past()
+        self._shown: list[Message] | None = None
+        """What stands for the messages that were compacted, once it has been worked out."""
         for event in events:
             self.apply(event)
+
+    @property
+    def messages(self) -> list[Message]:
+        """What the model is shown."""
+        count = len(self._compacted.messages)
+        if self._shown is None:
+            past = replace(self._compacted, messages=self.history[:count])
+            self._shown = compaction.show(past, self.kept)
+        return self._shown + self.history[count:]
 
     @property
     def has_images(self) -> bool:
         return any(getattr(message, "images", ()) for message in self.messages)
 
+    def past(self) -> compaction.Past:
+        return compaction.Past(
+            list(self.history), dict(self._words), self.opening, dict(self._instructions)
+        )
+
     def apply(self, event: e.Event) -> None:
         match event.data:
-            case e.RunStarted():
+            case e.RunStarted(job=job):
                 self.opening, self.unconsumed, self._slots = None, [], {}
+                self._prompt = job.prompt if isinstance(job, Turn) else ""
                 self._shows_images = True
+                self._drop_stale_reasoning()
             case e.MessageAdded(message=message):
-                self.messages.append(message)
-                self.opening = self.opening or message
+                if self.opening is None:
+                    self.opening = len(self.history)
+                    self._words[self.opening] = self._prompt
+                self.history.append(message)
             case e.Settled(result=AssistantMessage(usage=usage) as reply):
-                self.messages.append(reply)
+                self.history.append(reply)
                 self._slots = {
-                    call.id: at for at, call in enumerate(reply.calls, len(self.messages))
+                    call.id: at for at, call in enumerate(reply.calls, len(self.history))
                 }
-                self.messages += [ToolResult(call.id, _NOT_RUN, True) for call in reply.calls]
+                self.history += [ToolResult(call.id, _NOT_RUN, True) for call in reply.calls]
                 self.tokens, self.unconsumed = usage.input_tokens + usage.output_tokens, []
             case e.Prepared(action=ToolCall() as call, repeatable=False, key=key):
                 self._fill(ToolResult(call.id, str(OutcomeUnknown(key, call)), True))
@@ -62,23 +90,35 @@ class Conversation:
                 self._loading = name  # its text is the result that is committed with this event
             case e.SkillReset(name=name):
                 self._instructions.pop(name, None)
-            case e.ContextCompacted(chars=chars):
-                self.messages, self._slots, self.tokens = self.compacted(chars), {}, 0
+            case e.ContextCompacted() as kept:
+                self.kept, self._compacted, self._shown, self.tokens = kept, self.past(), None, 0
             case e.ImagesDropped():
-                self.messages = [_without_images(message) for message in self.messages]
+                self._rewrite([_without_images(message) for message in self.history])
                 self._shows_images = False
-
-    def compacted(self, chars: int) -> list[Message]:
-        return compact(self.messages, self.opening, self._instructions, chars)
+            case e.MemoriesWithdrawn(mentions=stale):
+                self._rewrite(memories.withdraw(self.history, set(stale)))
 
     def _fill(self, result: ToolResult) -> None:
         if result.call_id in self._slots:
             shown = result if self._shows_images else _without_images(result)
-            self.messages[self._slots[result.call_id]] = shown
+            self.history[self._slots[result.call_id]] = shown
+
+    def _rewrite(self, history: list[Message]) -> None:
+        changed = (at for at, message in enumerate(history) if message is not self.history[at])
+        self._stale_reasoning.update(changed)
+        self.history, self._shown = history, None
+        self._drop_stale_reasoning()
+
+    def _drop_stale_reasoning(self) -> None:
+        """That of a rewritten reply. Servers insist on this turn's, so it goes with the next."""
+        for at in self._stale_reasoning:
+            reply, is_over = self.history[at], self.opening is None or at < self.opening
+            if isinstance(reply, AssistantMessage) and reply.opaque and is_over:
+                self.history[at], self._shown = replace(reply, opaque=None), None
 
 
 def _without_images(message: Message) -> Message:
     if isinstance(message, AssistantMessage) or not message.images:
         return message
     text = f"{message.text}\n[You cannot see images here.]"
-    return msgspec.structs.replace(message, text=text, images=())
+    return replace(message, text=text, images=())

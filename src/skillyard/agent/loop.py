@@ -5,7 +5,7 @@ the top. Steps that had settled give their recorded results, and the run goes on
 """
 
 import asyncio
-from functools import partial
+from collections.abc import Awaitable, Callable
 from itertools import groupby
 from typing import Any
 
@@ -17,7 +17,7 @@ from skillyard.core.events import ModelCall
 from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult
 from skillyard.core.settings import Settings
 from skillyard.models.model import Model
-from skillyard.storage.journal import Journal
+from skillyard.storage.journal import Facts, Journal
 from skillyard.tools.toolbox import RunToolbox
 
 _CUT = "Your reply was cut at the token limit, so this call did not run. Make it smaller."
@@ -30,11 +30,15 @@ async def converse(
     journal: Journal,
     settings: Settings,
     submissions: Submissions | None,
+    before_asking: Callable[[], Awaitable[None]],
 ) -> Any:
     """The model's answer, or what it submitted. `talk` follows the journal by itself."""
     limits, action = settings.limits, ModelCall(model.name)
-    act = partial(ask, model, toolbox.specs, talk, journal, settings.context_tokens)
     calls = tokens = disclosed = 0
+
+    async def act() -> tuple[AssistantMessage, Facts]:
+        await before_asking()
+        return await ask(model, toolbox.specs, talk, journal, settings.context_tokens)
 
     for round_ in range(1, limits.rounds + 1):
         if tokens >= limits.tokens:
@@ -42,6 +46,9 @@ async def converse(
         reply = await journal.effect(journal.key(round_), action, act, repeatable=True)
         tokens += reply.usage.input_tokens + reply.usage.output_tokens
 
+        if reply.stop == "refusal":
+            message = f"The model refused the task. {reply.text}".strip()
+            raise SkillyardError("model_refused", message, "Put it in other words.")
         if not reply.calls:
             answer = await _answer(reply, journal)
             if submissions is None:
@@ -89,9 +96,6 @@ async def _run_calls(
 
 
 async def _answer(reply: AssistantMessage, journal: Journal) -> str:
-    if reply.stop == "refusal":
-        message = f"The model refused the task. {reply.text}".strip()
-        raise SkillyardError("model_refused", message, "Put it in other words.")
     if reply.stop == "length":
         await journal.warn("The answer was cut at the model's token limit.")
     elif not reply.text.strip():

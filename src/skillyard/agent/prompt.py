@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
 
-from skillyard.core.events import BotRef, Input, ScheduleFired
+from skillyard.core.events import BotRef, Input, MemoriesWithdrawn, ScheduleFired
 from skillyard.core.limits import format_size
-from skillyard.core.text import shorten
+from skillyard.core.text import shorten, some_of
 from skillyard.skills.index import Entry
 
 SYSTEM = """\
@@ -78,6 +78,21 @@ def reset_block(names: Sequence[str]) -> str:
     if not names:
         return ""
     return f"These skills have changed. Load them again before you use them: {', '.join(names)}."
+
+
+def moved_block(moved: Mapping[str, str]) -> str:
+    names = some_of([f"{old} is now {new}" for old, new in moved.items()], 20)
+    return f"Renamed to make way for these files: {escape(names, False)}." if moved else ""
+
+
+def withdrawn_block(withdrawals: Iterable[MemoriesWithdrawn]) -> str:
+    keys = sorted({key for each in withdrawals for _, key in each.mentions})
+    names = escape(some_of(keys, 20), False)
+    return (
+        f"These memories were forgotten or replaced; do not use what they said: {names}."
+        if keys
+        else ""
+    )
 
 
 def _fitting(entries: Iterable[Entry], width: int, room: int) -> list[str]:

@@ -1,6 +1,7 @@
 """One bot's memory: texts by key, and those that a new turn is reminded of."""
 
 import re
+from collections.abc import Collection
 from itertools import islice
 
 import msgspec
@@ -46,6 +47,15 @@ class Memory:
         _check_key(key)
         row = await self._database.read(lambda db: memories.by_key(db, *self._owner, key))
         return row.text if row else None
+
+    async def texts_of(self, keys: Collection[str]) -> dict[str, str]:
+        """By key, for those that are there."""
+
+        def find(db: Connection) -> dict[str, str]:
+            rows = (memories.by_key(db, *self._owner, key) for key in keys)
+            return {row.key: row.text for row in rows if row}
+
+        return await self._database.read(find)
 
     async def search(self, query: str = "", limit: int = 20, offset: int = 0) -> list[MemoryEntry]:
         """The best first; with no query, the newest first."""

@@ -113,8 +113,8 @@ def describe(data: object) -> tuple[str, str] | None:
             return "schedule", f"{name} was due at {iso(due)}"
         case e.RunResumed():
             return "resumed", ""
-        case e.ContextCompacted(chars=chars):
-            return "context", f"compacted to about {chars:,} characters"
+        case e.ContextCompacted(kept_from=count):
+            return "context", f"compacted the first {count:,} messages" if count else "compacted"
         case e.Warned(text=text):
             return "warning", text
         case e.RunEnded(status=status, error=error):

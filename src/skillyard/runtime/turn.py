@@ -3,13 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
-from datetime import datetime
-from itertools import pairwise
+from functools import partial
 from typing import Any
 
 import msgspec
 
-from skillyard.agent import prompt
+from skillyard.agent import memories, prompt
 from skillyard.agent.conversation import Conversation
 from skillyard.agent.guided import Brief, Guide
 from skillyard.agent.loop import converse
@@ -38,8 +37,11 @@ async def take_turn(
     journal, settings = run.journal, run.started.settings
     talk = Conversation([*run.around.earlier, *journal.events])
     journal.watch(talk.apply)
-    chosen = await load_chosen(run)
+    withdraw = partial(_withdraw_memories, run, talk)
+    async with within_time(run):
+        chosen = await load_chosen(run)
     if talk.opening is None:  # written once: a resumed run shows the model what it was shown before
+        await withdraw()
         shown = "\n".join(message.text for message in talk.messages) if run.memory else ""
         recalled = await run.memory.recall(job.prompt, shown) if run.memory else ""
         opening = await asyncio.to_thread(_opening, run, job, chosen, talk, recalled)
@@ -52,7 +54,9 @@ async def take_turn(
             brief = await asyncio.to_thread(_brief, run, job, chosen, notes)
             model = Guide(model, brief, journal.warn)
         async with within_time(run):
-            return await converse(model, run.toolbox, talk, journal, settings, submissions)
+            return await converse(
+                model, run.toolbox, talk, journal, settings, submissions, withdraw
+            )
 
 
 @asynccontextmanager
@@ -82,6 +86,18 @@ async def load(run: Run, name: str) -> str:
     return result.text
 
 
+async def _withdraw_memories(run: Run, talk: Conversation) -> None:
+    """Take out of the conversation each memory that has been forgotten or replaced."""
+    if not (run.memory and (shown := memories.mentions(talk.history))):
+        return
+    redact = run.journal.redactor.text  # so that a secret is spelt the same on both sides
+    shown = [mention._replace(text=redact(mention.text)) for mention in shown]
+    saved = await run.memory.texts_of({mention.key for mention in shown})
+    saved = {key: redact(text) for key, text in saved.items()}
+    if stale := [(m.position, m.key) for m in shown if not m.agrees_with(saved.get(m.key))]:
+        await run.journal.append(e.MemoriesWithdrawn(tuple(stale)))
+
+
 def _opening(
     run: Run, job: Turn, chosen: dict[str, str], talk: Conversation, recalled: str
 ) -> UserMessage:
@@ -93,9 +109,11 @@ def _opening(
         "" if any(catalog in message.text for message in talk.messages) else catalog,
         prompt.reset_block([name for name in changed if name not in chosen]),
         *(prompt.loaded_block(name, text) for name, text in chosen.items()),
+        prompt.withdrawn_block(e.facts_of(run.journal.events, e.MemoriesWithdrawn)),
         recalled,
         *map(_firing, e.facts_of(run.journal.events, e.ScheduleFired)),
         prompt.files_block(run.started.inputs),
+        *(prompt.moved_block(each.moved) for each in e.facts_of(run.journal.events, e.InputStaged)),
         job.prompt,
     ]
     return UserMessage("\n\n".join(filter(None, blocks)), _images(run))
@@ -135,10 +153,12 @@ def _best(run: Run, job: Turn) -> list[Entry]:
 
 def _active_seconds(events: Sequence[e.Event]) -> float:
     """The time at work so far, and not that spent dead, waiting or loading a model."""
-    wakes = e.RunQueued | e.RunResumed | e.Answered
-    before_loading = e.InputStaged | e.MessageAdded | e.RunResumed
-    return sum(
-        (datetime.fromisoformat(later.at) - datetime.fromisoformat(sooner.at)).total_seconds()
-        for sooner, later in pairwise(events)
-        if not isinstance(later.data, wakes) and not isinstance(sooner.data, before_loading)
-    )
+    seconds, last = 0.0, None
+    for event in events:
+        match event.data:
+            case e.Prepared(clock=float(now)) | e.Settled(clock=float(now)):
+                seconds += 0 if last is None else max(0, now - last)
+                last = now
+            case e.RunResumed() | e.Answered() | e.MessageAdded():
+                last = None
+    return seconds
