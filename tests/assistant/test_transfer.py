@@ -286,7 +286,7 @@ def test_unfinished_runs_wait_for_a_person(rig, move):
         assert yard.runs.resume(queued.run_id).output == "At last."
 
 
-def test_what_a_sessions_next_turn_inherits_is_said(rig, move):
+def test_a_sessions_next_turn_inherits_its_packages_and_not_its_workspace(rig, move):
     own = write_files(rig.folder / "own", {"a.txt": "A."})
     session = rig.run(bot="default", workspace=own).session_id
     with rig.yard() as yard:
@@ -296,8 +296,10 @@ def test_what_a_sessions_next_turn_inherits_is_said(rig, move):
     move()
     done = imported(rig, packed(lines))
     assert done.paused == {"again": [f"the workspace {own}", "the package left-pad"]}
-    assert f"A new turn in {session} works in {own}, and can change it." in done.warnings
+    assert f"{session} worked in {own}. To go on there, give --workspace." in done.warnings
     assert f"A new turn in {session} installs left-pad without asking." in done.warnings
+    rig.run(call("read_file", path="a.txt"), session=session)
+    assert rig.results[0].is_error
 
 
 def test_a_result_that_was_owed_to_a_webhook_is_not_posted(rig, move):

@@ -6,6 +6,7 @@ from skillyard.assistant.manifest import DEFAULT, Bot
 from skillyard.core import events as e
 from skillyard.core import export_format as f
 from skillyard.runtime.host import Host
+from skillyard.runtime.schedules import WEBHOOK_SECRET
 from skillyard.runtime.transfer import rights
 from skillyard.storage.schedules import Pause
 
@@ -19,9 +20,11 @@ class Review:
         self.under_way: set[str] = set()
         """The sessions whose run had begun in the bot's workspace, and not ended."""
         self.starts: dict[str, e.RunStarted] = {}
-        """Of the unfinished runs."""
+        """Of the unfinished runs, as they are to be stored."""
+        self.ended_starts: dict[str, e.RunStarted] = {}
+        """Of the ended runs that had a workspace, without it: a new turn would inherit it."""
         self.skill_roots: set[tuple[str, ...]] = set()
-        """Of those runs, and of the plans."""
+        """Of the unfinished runs, and of the plans."""
         self.notes: list[str] = []
         self._host, self._bot = host, bot
         self._unfinished: set[str] = set()
@@ -42,6 +45,8 @@ class Review:
                     self._workspaces[run.session] = fact.workspace
                 if run.is_unfinished:
                     self._note_unfinished(run, fact)
+                elif fact.workspace:
+                    self.ended_starts[run.id] = replace(fact, workspace=None)
             case e.InputStaged() if run.is_unfinished and run.session not in self._workspaces:
                 self.under_way.add(run.session)
             case e.PackagesAdded():
@@ -61,7 +66,7 @@ class Review:
             if not has_session or session in self._unfinished:
                 which = "has an unfinished run" if has_session else "is not in the file"
                 beyond.append(f"the session {session}, which {which}")
-        self._note_key(name, plan.run)
+        self._note_variables(name, plan.run)
         if gone := [root for root in plan.run.skill_roots if not rights.is_in_reach(root)]:
             self.notes.append(f"{name} lacks the skills in {', '.join(gone)}: there is none here.")
         if schedule.last_run in self._unfinished:
@@ -75,6 +80,11 @@ class Review:
             self.notes.append(f"{name} will run with the model {model}.")
         return schedule.paused
 
+    def plan(self, plan: e.Plan) -> e.Plan:
+        """`plan` as it is to be stored: a file cannot name a variable for a run or a webhook."""
+        webhook = replace(plan.webhook, secret=WEBHOOK_SECRET) if plan.webhook else None
+        return replace(plan, run=rights.with_own_variables(self._host, plan.run), webhook=webhook)
+
     def warnings(self) -> list[str]:
         found = [
             f"The schedule '{name}' is paused, since it has more than your settings give:"
@@ -86,22 +96,21 @@ class Review:
                 f"'{self._bot}' had been removed. `skillyard bot add FILE` brings it back."
             )
         for session, folder in self._workspaces.items():
-            found.append(f"A new turn in {session} works in {folder}, and can change it.")
+            found.append(f"{session} worked in {folder}. To go on there, give --workspace.")
         for session, names in self._packages.items():
             found.append(f"A new turn in {session} installs {', '.join(names)} without asking.")
         return found + self.notes
 
-    def _note_key(self, name: str, run: e.RunStarted) -> None:
-        own = rights.run_with_own_key(self._host, run).settings.api_key_env
-        if (asked := run.settings.api_key_env) and asked != own:
-            self.notes.append(
-                f"{name} will not send {asked} to its model: a file cannot name a key."
-            )
+    def _note_variables(self, name: str, run: e.RunStarted) -> None:
+        own = rights.with_own_variables(self._host, run)
+        if denied := rights.variables_of(run.settings) - rights.variables_of(own.settings):
+            names = ", ".join(sorted(denied))
+            self.notes.append(f"{name} is not given {names}: only your settings can name those.")
 
     def _note_unfinished(self, run: f.Run, started: e.RunStarted) -> None:
         self._unfinished |= {run.id, run.session}
-        self.starts[run.id] = started
-        self._note_key(run.id, started)
+        self.starts[run.id] = rights.with_own_variables(self._host, started)
+        self._note_variables(run.id, started)
         self.skill_roots.add(started.skill_roots)
         beyond = "; ".join(rights.of_run(self._host, started, run.id))
         self.notes.append(

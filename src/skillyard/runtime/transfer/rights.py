@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -16,6 +17,8 @@ from skillyard.runtime.host import Host
 from skillyard.runtime.schedules import WEBHOOK_SECRET
 from skillyard.skills import discovery
 
+G = TypeVar("G", bound=Grants)
+
 # Any setting that is not named here counts as a right, so a new one is safe from the start.
 _NO_RIGHT = (
     *("model", "model_options", "context_tokens", "guided", "skill_dirs", "rubric_sections"),
@@ -24,16 +27,28 @@ _NO_RIGHT = (
 _RESTRICTIONS = ("ask", "disable_tools")
 
 
-def run_with_own_key(host: Host, run: RunStarted) -> RunStarted:
-    """A file never says which variable is sent: only this host's settings do, for their server."""
-    own = with_model(host.settings, run.settings.model)
-    variable = own.api_key_env if own.base_url == run.settings.base_url else None
-    return replace(run, settings=replace(run.settings, api_key_env=variable))
+def with_own_variables(host: Host, run: RunStarted) -> RunStarted:
+    """`run`, reading only the variables that this host's settings name. A file can add none."""
+    theirs, ours = run.settings, with_model(host.settings, run.settings.model)
+    settings = replace(
+        _within(theirs, ours),
+        api_key_env=ours.api_key_env if ours.base_url == theirs.base_url else None,
+        grants={name: _within(each, ours.grants_for(name)) for name, each in theirs.grants.items()},
+    )
+    return replace(run, settings=settings)
 
 
-def plan_with_own_keys(host: Host, plan: Plan) -> Plan:
-    webhook = replace(plan.webhook, secret=WEBHOOK_SECRET) if plan.webhook else None
-    return replace(plan, run=run_with_own_key(host, plan.run), webhook=webhook)
+def variables_of(settings: Settings) -> set[str]:
+    """The names of the host's variables that a run reads."""
+    grants = (settings, *settings.grants.values())
+    names = {name for each in grants for name in (*each.secrets, *each.env) if "=" not in name}
+    return names | {settings.api_key_env} if settings.api_key_env else names
+
+
+def _within(theirs: G, ours: Grants) -> G:
+    secrets = tuple(name for name in theirs.secrets if name in ours.secrets)
+    env = tuple(item for item in theirs.env if "=" in item or item in ours.env)
+    return replace(theirs, secrets=secrets, env=env)
 
 
 def of_plan(host: Host, plan: Plan, model: str) -> list[str]:
