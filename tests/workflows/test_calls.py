@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.support.rig import delivered, write_skill
-from tests.workflows.building import failure, flow, node, output, put, run, shell, use, when
+from tests.workflows.building import chain, failure, flow, node, output, put, run, shell, use, when
 
 
 class HttpError(Exception):
@@ -154,3 +154,19 @@ def test_an_artifact_delivers_a_file_that_a_shell_call_produced(tmp_path):
 def test_a_file_that_was_not_produced_fails_its_call():
     error = failure(flow(shell("true", produces=["t.csv"])), allow_shell=True)
     assert (error.code, error.step) == ("output_invalid", "/root/steps/0")
+
+
+def test_commands_that_wait_for_the_workspace_are_not_in_doubt():
+    each = node("map", "r", itemsPath="xs", body=shell("sleep 60", deadline_s=0.3))
+    result = run(flow(each), {"xs": [0, 1, 2, 3]}, allow_shell=True)
+    assert result.error.code == "effect_deadline_exceeded"
+    assert not [text for text in result.warnings if "/items/2/" in text or "/items/3/" in text]
+
+
+def test_a_tool_call_that_is_late_before_it_starts_is_not_in_doubt():
+    late = use("bash", "b", args={"command": "true"}, deadline_s=0.2)
+    after_a_pause = chain(put("p", 1), put("p", 1), late)
+    both = node("parallel", branches=[shell("sleep 60"), after_a_pause])
+    result = run(flow(both), allow_shell=True)
+    assert (result.error.code, result.error.reason) == ("call_failed", "timeout")
+    assert not [text for text in result.warnings if "/branches/1/" in text]

@@ -55,7 +55,7 @@ def test_a_file_gives_its_data_and_lines_in_any_usual_encoding(tmp_path, name, t
         ("w.json", b'{"a": 1,\n"b": NaN}', "Invalid JSON on line 2"),
         ("w.json", b'{"a":\n[1\n', "Invalid JSON on line 2"),
         ("w.yaml", b"a: 1\nb: !!python/name:os.system", "line 2: the tag"),
-        ("w.yaml", b"a: 1\nb: \xff", "line 2"),
+        ("w.yaml", bytes(range(256)), "not text"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_line(tmp_path, name, content, said):
@@ -64,6 +64,12 @@ def test_a_bad_file_is_refused_with_its_line(tmp_path, name, content, said):
     assert error.code == "workflow_invalid"
     assert said in error.message and name in error.message
     assert refusal(load, tmp_path / name, LIMITS, "input").code == "input_invalid"
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8-sig", "utf-16", "utf-32"])
+def test_a_file_is_read_as_it_was_saved(encoding):
+    note = "Le café coûte 3 €, et la crème brûlée est déjà très chère."
+    assert load(f"note: {note}".encode(encoding), LIMITS).data == {"note": note}
 
 
 def test_a_missing_file_or_a_folder_is_not_found(tmp_path):

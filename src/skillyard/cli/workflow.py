@@ -10,6 +10,7 @@ from skillyard.cli import options, terminal
 from skillyard.cli.presenter import Presenter
 from skillyard.cli.turn import introduce_model
 from skillyard.core.errors import SkillyardError
+from skillyard.core.limits import Limits
 from skillyard.core.text import counted, decode
 
 _ADMISSION = options.group(
@@ -36,7 +37,8 @@ def workflow() -> None:
 @options.JSON
 def check(file: str, rubric: IO[bytes] | None, as_json: bool, **given: Any) -> int:
     """Report every problem in a workflow, with its line and a fix. Nothing is executed."""
-    problems = options.open_yard(given).workflows.check(file, rubric=_text(rubric))
+    yard = options.open_yard(given)
+    problems = yard.workflows.check(file, rubric=_text(rubric, yard.settings.limits))
     if as_json:
         terminal.out_json({"valid": not problems, "problems": problems})
     else:
@@ -91,7 +93,7 @@ def run(
     """
     task = {name: given.pop(name) for name in ("files", "out", "workspace")}
     yard = options.open_yard(given)
-    sections = _text(rubric)
+    sections = _text(rubric, yard.settings.limits)
     state: str | bytes | None = input
     if input == "-":
         state = sys.stdin.buffer.read(yard.settings.limits.parse_bytes + 1) if sys.stdin else b""
@@ -115,9 +117,11 @@ def _list(problems: Sequence[Any], show: Any = terminal.out) -> None:
         show(f"{problem.file}:{problem.line}: {problem.message} {problem.fix}")
 
 
-def _text(rubric: IO[bytes] | None) -> str | None:
+def _text(rubric: IO[bytes] | None, limits: Limits) -> str | None:
     if rubric is None:
         return None
-    if (text := decode(rubric.read())) is None:
+    if len(content := rubric.read(limits.parse_bytes + 1)) > limits.parse_bytes:
+        raise limits.exceeded("parse_bytes", "The rubric")
+    if (text := decode(content)) is None:
         raise click.BadParameter("It is not text.", param_hint="--rubric")
     return text

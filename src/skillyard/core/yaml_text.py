@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.json_text import measure
 from skillyard.core.limits import Limits
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -19,24 +20,27 @@ def load_yaml(text: str, limits: Limits, unquoted: Callable[[str], Any] = str) -
     """Strings, lists and dicts; None for an empty document. Raises `yaml_invalid` or `limit`.
 
     `unquoted` may give a type to a value written with no quotes or tag. It never sees a key.
+    It may refuse the value with a `SkillyardError`, whose message is a clause.
     """
     if len(text) > limits.parse_bytes:
         raise limits.exceeded("parse_bytes", "The YAML")
     try:
-        return _Builder(yaml_events(text), limits, unquoted).document()
+        value = _Builder(yaml_events(text), limits, unquoted).document()
     except yaml.MarkedYAMLError as error:
         raise _invalid(error.problem_mark, str(error.problem)) from None
     except (yaml.YAMLError, UnicodeError):
         raise _invalid(None, "it holds a control character") from None
+    measure(value, limits, "The YAML")  # with its aliases expanded
+    return value
 
 
 def yaml_events(text: str) -> Iterator[Any]:
     return iter(yaml.parse(text, _LOADER))
 
 
-def _invalid(mark: Any, problem: str) -> SkillyardError:
+def _invalid(mark: Any, problem: str, fix: str = "Correct it.") -> SkillyardError:
     where = f" on line {mark.line + 1}" if mark else ""
-    return bad_input("yaml_invalid", f"Invalid YAML{where}: {problem}.", "Correct it.")
+    return bad_input("yaml_invalid", f"Invalid YAML{where}: {problem}.", fix)
 
 
 class _Builder:
@@ -47,7 +51,7 @@ class _Builder:
         self._limits = limits
         self._unquoted = unquoted
         self._values = 0
-        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._anchors: dict[str, Any] = {}
 
     def document(self) -> Any:
         next(self._events)  # the stream's start
@@ -62,25 +66,27 @@ class _Builder:
     def _value(self, event: Any, depth: int, is_key: bool = False) -> Any:
         if depth > self._limits.parse_depth:
             raise self._limits.exceeded("parse_depth", "The YAML's nesting")
+        self._values += 1
+        if self._values > self._limits.parse_values:
+            raise self._limits.exceeded("parse_values", "The YAML's number of values")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise _invalid(event.start_mark, f"*{event.anchor} refers to nothing")
-            value, size = self._anchors[event.anchor]
-            self._count(size)
-            return value
+            return self._anchors[event.anchor]
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             raise _invalid(event.start_mark, f"the tag {event.tag} is not allowed")
-        before = self._values
-        self._count(1)
         if isinstance(event, yaml.ScalarEvent):
             is_text = is_key or event.style or event.tag
-            value = event.value if is_text else self._unquoted(event.value)
+            try:
+                value = event.value if is_text else self._unquoted(event.value)
+            except SkillyardError as error:
+                raise _invalid(event.start_mark, error.message, error.fix) from None
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self._value(item, depth + 1) for item in self._children()]
         else:
             value = self._mapping(depth)
         if event.anchor:
-            self._anchors[event.anchor] = (value, self._values - before)
+            self._anchors[event.anchor] = value
         return value
 
     def _mapping(self, depth: int) -> dict[str, Any]:
@@ -97,8 +103,3 @@ class _Builder:
     def _children(self) -> Iterator[Any]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield event
-
-    def _count(self, values: int) -> None:
-        self._values += values
-        if self._values > self._limits.parse_values:
-            raise self._limits.exceeded("parse_values", "The YAML's number of values")

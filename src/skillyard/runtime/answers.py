@@ -1,4 +1,4 @@
-"""Matches a person's answer to what a run is waiting for. No I/O."""
+"""Matches a person's answer to what a run is waiting for."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -6,8 +6,16 @@ from typing import Any, TypeAlias
 import msgspec
 
 from skillyard.core.errors import bad_input
-from skillyard.core.events import Answered, CommandResult, Event, RunEnded, RunQueued, RunWaiting
-from skillyard.core.jobs import Job, WorkflowJob
+from skillyard.core.events import (
+    Answered,
+    CommandResult,
+    Event,
+    RunEnded,
+    RunQueued,
+    RunStarted,
+    RunWaiting,
+)
+from skillyard.core.jobs import WorkflowJob
 from skillyard.storage.requests import unanswered
 
 Choice: TypeAlias = Callable[[Sequence[Event]], Answered]
@@ -40,18 +48,18 @@ def answering(answer: Answered) -> Choice:
             )
         value = answer.value
         if answer.answer == "result":
-            value = _checked(value, events[0].data.job, waiting[0].key)
+            value = _checked(value, events[0].data, waiting[0].key)
         return Answered(waiting[0].request_id, answer.answer, value)
 
     return choose
 
 
-def _checked(result: Any, job: Job, key: str) -> Any:
+def _checked(result: Any, started: RunStarted, key: str) -> Any:
     """Once it is recorded, a result that no step can use would fail the run for good."""
-    if isinstance(job, WorkflowJob):
+    if isinstance(job := started.job, WorkflowJob):
         from skillyard.workflows.resolving import checked_result
 
-        return checked_result(job.document, key, result)
+        return checked_result(job.document, key, result, started.settings.limits)
     try:
         msgspec.convert(result, CommandResult)
     except msgspec.ValidationError as error:

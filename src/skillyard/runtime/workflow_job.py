@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -104,7 +105,8 @@ class _Minds:
         started = msgspec.structs.replace(
             run.started, job=job, settings=settings, skills=tuple(skills)
         )
-        submit = Submit(errand.schema, None, lambda value: declared(value, errand.schema))
+        prepared = partial(declared, schema=errand.schema)
+        submit = Submit(errand.schema, None, settings.limits, prepared)
         step = wire_step(self._host, run, errand.path, started, submit)
         try:
             return await take_turn(step, job, await self.model(), errand.review, _MOST_REJECTIONS)

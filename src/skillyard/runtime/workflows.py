@@ -1,10 +1,12 @@
 """`Skillyard.workflows`: checking, inspecting and running them."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack, cast
 
 import msgspec
 
+from skillyard.core.bounded import bounded
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.jobs import WorkflowJob
 from skillyard.core.results import WorkflowResult
@@ -89,7 +91,7 @@ class Workflows:
             workflow = msgspec.convert(source.data, Workflow)
         except msgspec.ValidationError:
             raise _invalid(self._check(source, None, host_known=False)) from None
-        drawn = (graph.outline(workflow), graph.tree(workflow), graph.mermaid(workflow))
+        drawn = bounded(self._settings.limits, "Drawing the workflow", graph.drawings, workflow)
         needs_model = needs_of(workflow).model(has_own_judge=self._has_judge)
         return Inspection(workflow.name, digest(source.data), needs_model, *drawn)
 
@@ -102,7 +104,8 @@ class Workflows:
         **options: Unpack[ExecOptions],
     ) -> WorkflowResult:
         """A bad document or input raises, before anything is called. `runs.cancel` stops it."""
-        return await self.admit(document, input, rubric=rubric).arun(**options)
+        admitted = await asyncio.to_thread(self.admit, document, input, rubric=rubric)
+        return await admitted.arun(**options)
 
     async def asubmit(
         self,
@@ -114,7 +117,7 @@ class Workflows:
         **options: Unpack[JobOptions],
     ) -> WorkflowResult:
         """Queue it for a worker, and return at once. A key that was used gives that run."""
-        admitted = self.admit(document, input, rubric=rubric)
+        admitted = await asyncio.to_thread(self.admit, document, input, rubric=rubric)
         return await admitted.asubmit(idempotency_key=idempotency_key, **options)
 
     run = blocking(arun)
@@ -135,7 +138,7 @@ class Workflows:
     ) -> Admitted:
         from skillyard.workflows.document import Workflow, digest
         from skillyard.workflows.needs import needs_of
-        from skillyard.workflows.schemas import Schemas
+        from skillyard.workflows.schemas import Schemas, does_not_fit
 
         source = self._load(document)
         if problems := self._check(source, rubric, host_known=True):
@@ -145,7 +148,9 @@ class Workflows:
         if not isinstance(given, dict):
             raise bad_input("input_invalid", "The input is not an object.", "Write {key: value}.")
         if workflow.input:
-            Schemas(workflow.schemas).require(workflow.input.schema_id, given, "input")
+            name = workflow.input.schema_id
+            if why := Schemas(workflow.schemas, self._settings.limits).misfit(name, given):
+                raise does_not_fit(name, why, "input")
         needs = needs_of(workflow)
         job = WorkflowJob(
             document=source.data,
@@ -172,11 +177,13 @@ class Workflows:
             call: via "tool", tool, args, out, as, deadline_s. map: itemsPath, body (sees item), as.
             parallel: branches. loop: body, until, maxIters. judge: state, out, as.
             """
-            if (problems := self.check(workflow, rubric=rubric or "")) or check_only:
+            problems = await asyncio.to_thread(self.check, workflow, rubric=rubric or "")
+            if problems or check_only:
                 return {"valid": not problems, "problems": problems}
             # Or a model with no shell could write itself an agent that has one.
             withheld = () if self._settings.allow_shell else ("bash", "install_packages")
-            result = await self._admit(workflow, input, rubric, withheld).arun()
+            admitted = await asyncio.to_thread(self._admit, workflow, input, rubric, withheld)
+            result = await admitted.arun()
             kept = ("run_id", "status", "output", "error", "waiting", "artifacts", "warnings")
             return {name: getattr(result, name) for name in kept}
 
@@ -193,6 +200,8 @@ class Workflows:
         from skillyard.workflows.checking import Admission, check
 
         settings = self._settings
+        if len(rubric or "") > settings.limits.parse_bytes:
+            raise settings.limits.exceeded("parse_bytes", "The rubric")
         tools = [*described_tools(with_commands=runs_commands(settings)), *self._tools]
         admission = Admission(
             limits=settings.limits,
@@ -204,7 +213,7 @@ class Workflows:
             required_sections=settings.rubric_sections,
             host_known=host_known,
         )
-        return check(source, admission)
+        return bounded(settings.limits, "Checking the workflow", check, source, admission)
 
 
 def _invalid(problems: "list[WorkflowProblem]") -> SkillyardError:

@@ -1,10 +1,16 @@
 """Python types as JSON Schema, and JSON as those types: whatever msgspec knows, pydantic, paths."""
 
+import math
 import os
+import re
 from pathlib import PurePath
 from typing import Any
 
 import msgspec
+
+from skillyard.core.json_text import dotted, fits_float, leaves
+
+_NUMBER = re.compile(r"-?\d++(?:\.\d++)?(?:[eE][-+]?\d++)?")
 
 
 def object_schema(kind: Any) -> dict[str, Any]:
@@ -36,13 +42,35 @@ def convert(value: Any, kind: Any) -> Any:
     def custom(each: Any, item: Any) -> Any:
         return each(item) if issubclass(each, PurePath) else each.model_validate(item)
 
-    return msgspec.convert(value, kind, strict=False, dec_hook=custom)
+    converted = msgspec.convert(value, kind, strict=False, dec_hook=custom)
+    if at_risk := [place for place, leaf in leaves(value) if _outgrows_float(leaf)]:
+        became = dict(leaves(msgspec.to_builtins(converted, enc_hook=_plain)))
+        for place in at_risk:
+            if isinstance(became.get(place), float):
+                raise ValueError(f"The number at {dotted(place)} would not stay exact")
+    return converted
 
 
 def encode(value: Any) -> str:
-    def custom(item: Any) -> Any:
-        if hasattr(item, "model_dump"):
-            return item.model_dump(mode="json")
-        return os.fspath(item) if isinstance(item, os.PathLike) else str(item)
+    """JSON has no NaN or infinity, so they become text, where msgspec would write null."""
+    plain = msgspec.to_builtins(value, enc_hook=_plain)
+    return msgspec.json.encode(_finite(plain)).decode()
 
-    return msgspec.json.encode(value, enc_hook=custom).decode()
+
+def _outgrows_float(value: Any) -> bool:
+    is_number = type(value) is int or (isinstance(value, str) and _NUMBER.fullmatch(value))
+    return bool(is_number) and not fits_float(value)
+
+
+def _plain(item: Any) -> Any:
+    if hasattr(item, "model_dump"):
+        return item.model_dump(mode="json")
+    return os.fspath(item) if isinstance(item, os.PathLike) else str(item)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,11 +1,14 @@
 """The `submit` tool, by which a model gives a result that must fit a schema."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
+from skillyard.core.bounded import abounded, bounded
 from skillyard.core.errors import bad_input
+from skillyard.core.json_text import copy_json
+from skillyard.core.limits import Limits
 from skillyard.core.messages import ToolSpec
 from skillyard.core.text import shorten
 from skillyard.tools.shapes import convert, object_schema
@@ -13,20 +16,33 @@ from skillyard.tools.tool import Output
 
 SUBMIT = "submit"
 _SHARED = ("$defs", "definitions")
+_LIMITS = Limits()
 
 
-def schema_of(output_type: Any) -> dict[str, Any]:
+def schema_of(output_type: Any, limits: Limits = _LIMITS) -> dict[str, Any]:
     """A checked JSON Schema, given one, a pydantic model, or any type that msgspec knows."""
     try:
-        schema: dict[str, Any] = (
-            output_type if isinstance(output_type, dict) else object_schema(output_type)
-        )
-        _validator(schema)
+        given = output_type if isinstance(output_type, dict) else object_schema(output_type)
+        schema: dict[str, Any] = copy_json(given, limits, "The schema")
     except (TypeError, ValueError) as error:
-        reason = shorten(str(getattr(error, "message", error)), 300)
-        message = f"The schema cannot be used: {reason.rstrip('.')}."
-        raise bad_input("schema_invalid", message, _fix_for(error)) from None
+        raise bad_input("schema_invalid", *_refusal(error)) from None
+    if refusal := bounded(limits, "Checking the schema", _try_out, schema):
+        raise bad_input("schema_invalid", *refusal)
     return schema
+
+
+def _try_out(schema: dict[str, Any]) -> tuple[str, str] | None:
+    """Apply it once, so that one that is too costly for any value is refused before a run."""
+    try:
+        _problems(schema, _unchanged, {})
+    except (TypeError, ValueError) as error:
+        return _refusal(error)
+    return None
+
+
+def _refusal(error: Exception) -> tuple[str, str]:
+    reason = shorten(str(getattr(error, "message", error)), 300)
+    return f"The schema cannot be used: {reason.rstrip('.')}.", _fix_for(error)
 
 
 def _fix_for(error: Exception) -> str:
@@ -48,8 +64,15 @@ def as_output_type(value: Any, output_type: Any) -> Any:
     return convert(value, output_type)
 
 
+def _unchanged(value: Any) -> Any:
+    return value
+
+
 class Submit:
-    """`output_type` is the host's, if it gave one: a type can check more than its schema does."""
+    """`output_type` is the host's, if it gave one: a type can check more than its schema does.
+
+    `prepared` is applied to a value before the schema is, and must pickle.
+    """
 
     repeatable = read_only = True
 
@@ -57,10 +80,11 @@ class Submit:
         self,
         schema: dict[str, Any],
         output_type: Any,
-        prepared: Callable[[Any], Any] = lambda value: value,
+        limits: Limits = _LIMITS,
+        prepared: Callable[[Any], Any] = _unchanged,
     ) -> None:
         self.prepared = prepared
-        self._validator, self._output_type = _validator(schema), output_type
+        self._schema, self._output_type, self._limits = schema, output_type, limits
         inner = _nested(schema)
         shared = {key: inner.pop(key) for key in _SHARED if key in inner}
         value = {key: part for key, part in inner.items() if key not in ("$schema", "$id")}
@@ -77,24 +101,32 @@ class Submit:
     async def run(self, arguments: dict[str, Any], idempotency_key: str) -> Output:
         if "value" not in arguments:
             return Output('Rejected: put the result under "value".', is_error=True)
-        value = self.prepared(arguments["value"])
-        problems = [
-            f"{'.'.join(map(str, ['value', *error.instance_path]))}: {shorten(error.message, 300)}"
-            for error in islice(self._validator.iter_errors(value), 10)
-        ]
+        value, what = arguments["value"], "Checking the result against its schema"
+        problems = await abounded(self._limits, what, _problems, self._schema, self.prepared, value)
         try:
             if not problems:
-                as_output_type(value, self._output_type)
+                as_output_type(self.prepared(value), self._output_type)
                 return Output("Accepted.")
         except ValueError as error:
             problems = [shorten(str(error), 1000)]
         return Output("\n".join(["Rejected. Correct this and submit again:", *problems]), True)
 
 
-def _validator(schema: dict[str, Any]) -> Any:
+def errors_in(value: Any, schema: dict[str, Any], mask: str | None = None) -> Iterator[Any]:
+    """Raises `ValueError` for a bad schema. It can cost anything, so call it through `bounded`."""
     import jsonschema_rs
 
-    return jsonschema_rs.validator_for(schema, offline=True)
+    # At its own limit on backtracking, the library would call a value that fits a misfit.
+    patterns = jsonschema_rs.FancyRegexOptions(backtrack_limit=1 << 62)
+    made = jsonschema_rs.validator_for(schema, offline=True, mask=mask, pattern_options=patterns)
+    return made.iter_errors(value)
+
+
+def _problems(schema: dict[str, Any], prepared: Callable[[Any], Any], value: Any) -> list[str]:
+    return [
+        f"{'.'.join(map(str, ['value', *error.instance_path]))}: {shorten(error.message, 300)}"
+        for error in islice(errors_in(prepared(value), schema), 10)
+    ]
 
 
 def _nested(part: Any) -> Any:

@@ -11,7 +11,7 @@ from skillyard.workflows import document as d
 from skillyard.workflows.decisions import consult
 from skillyard.workflows.judging.answers import level_of, record
 from skillyard.workflows.judging.questions import questions_of
-from skillyard.workflows.state import State, fill, holds_something
+from skillyard.workflows.state import State, holds_something
 from skillyard.workflows.world import Errand, Frame
 
 _REPORT = {
@@ -37,10 +37,10 @@ async def generate(node: d.Generative, state: State, frame: Frame) -> State:
 
 
 def _prompt(node: d.Generative, state: State, frame: Frame) -> str:
-    seen = state if node.state is None else fill(node.state, state)
+    seen = frame.seen(node.state, state)
     # As JSON, with no way to close its tag: whatever a value says, it stays data.
     data = msgspec.json.encode(seen).decode().replace("</", "<\\/")
-    rules = [f"## {name}\n{frame.world.rubric[name]}" for name in node.sections]
+    rules = [f"## {name}\n{frame.world.rubric[name]}" for name in dict.fromkeys(node.sections)]
     parts = [
         node.instructions or "Write the report.",
         *(["Follow these rules.", *rules] if rules else []),
@@ -61,7 +61,7 @@ class _Verifier:
             return None
         questions = questions_of(self._frame.schemas[verify.out])
         state = self._state | {node.as_ or node.label: submission, "submission": submission}
-        seen = fill(verify.state, state) | {"submission": submission}
+        seen = self._frame.fill(verify.state, state) | {"submission": submission}
         answers = await consult(seen, questions, self._frame.down("verify", drive), has_slot=True)
         failed = [
             question

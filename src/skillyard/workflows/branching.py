@@ -33,6 +33,7 @@ async def run_map(node: d.Map, state: State, frame: Frame, run: Runner) -> State
                 if (result := lookup(after, path)) is MISSING:
                     message = f"Item {index} left nothing at '{path}'."
                     raise invalid("missing_map_result", message, "Check resultPath.")
+                world.budget.spend(result, f"The result of item {index}")
                 return result
             except SkillyardError as error:
                 if (
@@ -46,7 +47,8 @@ async def run_map(node: d.Map, state: State, frame: Frame, run: Runner) -> State
         failures[index] = failed
         return None
 
-    written = {node.as_: await fan_out(len(items), node.max_concurrency, one)}
+    with world.budget.tasks(min(len(items), node.max_concurrency)) as at_once:
+        written = {node.as_: await fan_out(len(items), at_once, one)}
     if node.on_item_failure == "collect":
         written[node.failed_as or f"{node.as_}$failed"] = [
             {"index": index, "item": items[index], "error": _plain(failures[index].error)}

@@ -1,15 +1,21 @@
-"""The limits on calls and on concurrency that a workflow shares with its children."""
+"""The limits on calls, memory and concurrency that a workflow shares with its children."""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import msgspec
 
+from skillyard.core.errors import SkillyardError
 from skillyard.core.events import Event, ModelCall, Prepared
+from skillyard.core.json_text import measure
 from skillyard.core.limits import Limits
 from skillyard.core.messages import ToolCall
 from skillyard.tools.submit import SUBMIT
+
+_SPARE_TASKS = 256
 
 
 class Budget:
@@ -22,7 +28,10 @@ class Budget:
         self.is_spent = False
         self.slots = asyncio.Semaphore(limits.concurrency)
         """Held by a step that does work, never by one that waits for others: no deadlock."""
+        self.checker = asyncio.Lock()
+        """Held while a schema is applied, or a map would start a process for each item."""
         self._limits = limits
+        self._bytes, self._spare_tasks = 0, _SPARE_TASKS
         self._calls: defaultdict[str, set[str]] = defaultdict(set)
         for event in events:
             self.charge(event.step, event.data)
@@ -35,6 +44,29 @@ class Budget:
                 self.is_spent = True
                 raise self._limits.exceeded(limit, "The workflow")
             calls.add(key)
+
+    def spend(self, value: Any, what: str, overhead: int = 0) -> None:
+        """Count `value` towards `workflow_bytes`. Raises if it is past that, or too complex.
+
+        Nothing is given back, so this also bounds the ledger. A resumed run counts as it replays.
+        """
+        try:
+            self._bytes += measure(value, self._limits, what, "workflow_bytes") + overhead
+            if self._bytes > self._limits.workflow_bytes:
+                raise self._limits.exceeded("workflow_bytes", "The workflow")
+        except SkillyardError:
+            self.is_spent = True
+            raise
+
+    @contextmanager
+    def tasks(self, wanted: int) -> Iterator[int]:
+        """Lend up to `wanted` tasks, and always one. Nested maps would multiply them."""
+        spare = max(0, min(wanted - 1, self._spare_tasks))
+        self._spare_tasks -= spare
+        try:
+            yield 1 + spare
+        finally:
+            self._spare_tasks += spare
 
 
 def calls_in(step: str | None, fact: msgspec.Struct) -> Iterator[tuple[str, str]]:

@@ -14,16 +14,16 @@ from skillyard.storage.journal import OutcomeUnknown
 from skillyard.storage.requests import effect_or_ask
 from skillyard.workflows import document as d
 from skillyard.workflows.predicates import holds
-from skillyard.workflows.state import State, as_text, fill
+from skillyard.workflows.state import State, as_text
 from skillyard.workflows.transports import DEADLINE, Attempt, Transport, transport_for
 from skillyard.workflows.world import Frame
 
 
 async def call(node: d.Call, state: State, frame: Frame) -> Any:
-    produces = [as_text(fill(path, state)) for path in node.produces]
+    produces = [as_text(frame.fill(path, state)) for path in node.produces]
     value = await _polled(node, await transport_for(node, state, frame), frame)
     if node.out:
-        frame.schemas.require(node.out, value, "output")
+        await frame.require(node.out, value, "output")
     for path in produces:
         await _require_file(path, frame)
     return value
@@ -31,7 +31,7 @@ async def call(node: d.Call, state: State, frame: Frame) -> Any:
 
 async def deliver(node: d.Deliver, state: State, frame: Frame) -> State:
     """The file arrives as every artifact does. This makes sure of it, and names it."""
-    path = as_text(fill(node.path, state))
+    path = as_text(frame.fill(node.path, state))
     await _require_file(path, frame)
     return {"artifact": {"path": path, "filename": os.path.basename(path), "type": node.type}}
 
@@ -87,6 +87,8 @@ async def _attempt(transport: Transport, same_key: str, frame: Frame) -> ValueRe
 
     async def act() -> Attempt:
         result, facts = await transport.act(same_key)
+        if result.failure == DEADLINE and not _has_begun(frame):
+            return ValueResult(error="It did not start by its deadline.", failure="timeout"), facts
         if result.failure == DEADLINE:  # a map may collect the error, and the result must still say
             return result, [*facts, Warned(OutcomeUnknown(frame.path, call).warning)]
         return result, facts
@@ -97,7 +99,13 @@ async def _attempt(transport: Transport, same_key: str, frame: Frame) -> ValueRe
             if refusal:
                 raise SkillyardError("denied", refusal)
         return await effect_or_ask(
-            world.journal, frame.path, call, act, ValueResult, repeatable=transport.repeatable
+            world.journal,
+            frame.path,
+            call,
+            act,
+            ValueResult,
+            repeatable=transport.repeatable,
+            deferred=transport.deferred,
         )
 
 

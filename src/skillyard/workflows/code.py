@@ -1,5 +1,6 @@
 """Runs a workflow's own code in the sandbox. Its input and its result travel as files."""
 
+import re
 import secrets
 import tempfile
 from collections.abc import Callable, Iterator
@@ -9,13 +10,15 @@ from typing import Any
 
 import msgspec
 
+from skillyard.core.bounded import abounded
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import ValueResult
-from skillyard.core.json_text import load_json
+from skillyard.core.json_text import leaves, load_json
 from skillyard.core.limits import Limits
 from skillyard.core.messages import ToolCall
 from skillyard.core.text import shorten
 from skillyard.sandbox.beneath import Beneath
+from skillyard.sandbox.hidden import hiding
 from skillyard.sandbox.host import host_programs
 from skillyard.sandbox.policy import Policy
 from skillyard.storage.journal import Facts
@@ -23,10 +26,24 @@ from skillyard.workflows import document as d
 from skillyard.workflows.state import State, without_values
 from skillyard.workflows.world import Frame
 
-# The code is a function, or else the body of one.
+# The code is a function, or else the body of one. A Number holds integers only up to 2^53, so
+# larger ones go in and out as BigInt, and a Number that may have been rounded is refused.
 _JAVASCRIPT = """
 const fs = require("fs"), file = process.argv[1], Async = (async () => {}).constructor;
-const { code, value } = JSON.parse(fs.readFileSync(file, "utf8"));
+const given = JSON.parse(fs.readFileSync(file, "utf8"));
+for (const [place, digits] of given.integers)
+  place.slice(0, -1).reduce((part, key) => part[key], given)[place.at(-1)] = BigInt(digits);
+const { code, value } = given, floats = new Set(given.floats), places = new Map(), mark = file;
+function exact(key, part) {
+  const place = places.has(this) ? `${places.get(this)}.${key}` : "result";
+  if (typeof part === "object") places.set(part, place);
+  if (typeof part === "bigint") return mark + part;
+  if (typeof part !== "number") return part;
+  if (!Number.isFinite(part)) throw new Error(`${place} is ${part}, which JSON cannot carry`);
+  if (Math.abs(part) <= Number.MAX_SAFE_INTEGER) return part;
+  if (floats.has(part)) return mark + part.toExponential();
+  throw new Error(`${place} is past 2^53, so it may have been rounded: use BigInt`);
+}
 const compile = (body) => new Async("state", "input", "require", body);
 (async () => {
   let run;
@@ -35,7 +52,8 @@ const compile = (body) => new Async("state", "input", "require", body);
   const first = await run(value, value, require);
   const result = typeof first === "function" ? await first(value) : first;
   if (result === undefined) throw new Error("it returned nothing");
-  fs.writeFileSync(file + ".out", JSON.stringify(result));
+  const [head, ...rest] = JSON.stringify(result, exact).split(JSON.stringify(mark).slice(0, -1));
+  fs.writeFileSync(file + ".out", head + rest.map((text) => text.replace('"', "")).join(""));
 })().catch((error) => {
   console.error("\\n" + String(error).replace(/\\s+/g, " "));
   process.exit(1);
@@ -56,6 +74,7 @@ exec(compile(ast.Module(body, []), "code", "exec"), names)
 run = eval(getattr(last[0], "name", None) or ast.unparse(last[0]), names)
 json.dump(run(given["value"]), open(sys.argv[1] + ".out", "w"), allow_nan=False)
 """
+_MAYBE_LARGE = re.compile(rb"\d{16}|\de\+?\d")
 
 
 async def transform(node: d.Code, state: State, frame: Frame) -> State:
@@ -69,7 +88,7 @@ async def transform(node: d.Code, state: State, frame: Frame) -> State:
         with tempfile.TemporaryDirectory(
             dir=world.workspace.folder, ignore_cleanup_errors=True
         ) as name:
-            policy = _alone(Path(name), world.limits)
+            policy = hiding(_alone(Path(name), world.limits), [world.journal.started.project])
             with exchange(Beneath(policy.tmp), node.language, node.code, state) as (argv, read):
                 outcome = await sandbox.run(argv, policy)
                 if outcome.limit:
@@ -84,7 +103,8 @@ async def transform(node: d.Code, state: State, frame: Frame) -> State:
     async with world.budget.slots:
         result = await world.journal.effect(frame.path, action, act, repeatable=True)
     if result.error is not None:
-        cause = shorten(without_values(result.error, state), 300).rstrip(".")
+        said = await abounded(world.limits, "Its error", without_values, result.error, state)
+        cause = shorten(said, 300).rstrip(".")
         raise SkillyardError("code_transform_failed", f"The code failed: {cause}.", "Correct it.")
     if node.as_ is None and isinstance(result.value, dict):
         return result.value
@@ -97,20 +117,20 @@ def exchange(
 ) -> Iterator[tuple[list[str], Callable[[Limits], ValueResult]]]:
     """The command that runs `source` on `value`, and a way to read what it returned."""
     name = f".code-{secrets.token_hex(8)}"
-    folder.write(name, [msgspec.json.encode({"code": source, "value": value})])
-    program = ["node", "-e", _JAVASCRIPT]
+    given = {"code": source, "value": value}
     if language == "python":
         program = [str(host_programs().python), "-I", "-c", _PYTHON]
+    else:
+        program, given = ["node", "-e", _JAVASCRIPT], given | _large_numbers(value)
+    folder.write(name, [msgspec.json.encode(given)])
 
     def read(limits: Limits) -> ValueResult:
         try:
             with folder.open(f"{name}.out") as file:
                 text = file.read(limits.parse_bytes + 1).decode(errors="replace")
-            return ValueResult(load_json(text, limits, "Its result"))
         except OSError:
             return ValueResult(error="It ended without returning.")
-        except SkillyardError as error:
-            return ValueResult(error=str(error) if error.code == "limit" else error.message)
+        return result_in(text, limits, "parse_bytes")
 
     try:
         yield [*program, str(folder.root / name)], read
@@ -118,6 +138,24 @@ def exchange(
         for each in (name, f"{name}.out"):
             with suppress(OSError):
                 folder.unlink(each)
+
+
+def result_in(text: str, limits: Limits, size: str) -> ValueResult:
+    """The value of the JSON that code or a tool returned, or why it cannot be taken."""
+    try:
+        return ValueResult(load_json(text, limits, "Its result", size))
+    except SkillyardError as error:
+        return ValueResult(error=str(error) if error.code == "limit" else error.message)
+
+
+def _large_numbers(value: Any) -> dict[str, Any]:
+    """Those from 2^53 on: the integers with their places, and the floats."""
+    parts = leaves(value, ("value",)) if _MAYBE_LARGE.search(msgspec.json.encode(value)) else ()
+    large = [(at, x) for at, x in parts if isinstance(x, int | float) and abs(x) >= 2**53]
+    return {
+        "integers": [(at, str(x)) for at, x in large if isinstance(x, int)],
+        "floats": [x for _, x in large if isinstance(x, float)],
+    }
 
 
 def _alone(folder: Path, limits: Limits) -> Policy:

@@ -19,8 +19,6 @@ from skillyard.workflows.state import (
     MISSING,
     State,
     as_text,
-    describe,
-    fill,
     invalid,
     items_at,
     lookup,
@@ -39,7 +37,14 @@ async def consult(
     world = frame.world
 
     async def act() -> tuple[Judgement, Facts]:
-        return await world.minds.judge(world.journal.redactor.value(seen), questions), ()
+        hide = world.journal.redactor
+        asked = [
+            msgspec.structs.replace(
+                q, text=hide.text(q.text), options={k: hide.text(v) for k, v in q.options.items()}
+            )
+            for q in questions
+        ]
+        return await world.minds.judge(hide.value(seen), asked), ()
 
     async with nullcontext() if has_slot else world.budget.slots:
         action = ModelCall("judge", d.digest({"state": seen, "questions": questions}))
@@ -51,13 +56,13 @@ async def test(predicate: Predicate, state: State, frame: Frame) -> bool:
         return holds(predicate, state)
     options = {side: predicate.criteria.get(side, "") for side in ("true", "false")}
     question = Question("holds", "boolean", predicate.instructions, options)
-    answers = await consult(_seen(predicate.state, state), [question], frame)
+    answers = await consult(frame.seen(predicate.state, state), [question], frame)
     return level_of(question, answers[question.id]) >= predicate.gte
 
 
 async def judge(node: d.Judge, state: State, frame: Frame) -> State:
     questions = questions_of(frame.schemas[node.out])
-    answers = await consult(fill(node.state, state), questions, frame)
+    answers = await consult(frame.fill(node.state, state), questions, frame)
     return {
         node.as_: _values(questions, answers),
         f"{node.as_}$answers": record(questions, answers),
@@ -71,13 +76,13 @@ async def pick(node: d.Pick, state: State, frame: Frame) -> State:
     if len(items) > _MOST_OPTIONS:
         message = f"There are {len(items):,} items to pick from, and {_MOST_OPTIONS} is the most."
         raise SkillyardError("limit", message, "Narrow them with a sift first.")
-    texts = _described(node.describe, items, state)
+    texts = [_described(node, index, state, frame) for index in range(len(items))]
     options = {f"item_{index}": text for index, text in enumerate(texts)}
     options |= {_NONE: "None of these."} if node.allow_none else {}
     question = Question("pick", "choice", node.instructions, options)
     answers = {question.id: Answer({_NONE: 1.0}, "host")}
     if items:
-        answers = await consult(fill(node.state, state), [question], frame)
+        answers = await consult(frame.fill(node.state, state), [question], frame)
     picked: State = {"index": None, "item": None, "none": True, "option": None}
     if (option := str(value_of(question, answers[question.id]))) != _NONE:
         index = int(option.removeprefix("item_"))
@@ -87,9 +92,8 @@ async def pick(node: d.Pick, state: State, frame: Frame) -> State:
 
 async def sift(node: d.Sift, state: State, frame: Frame) -> State:
     items = items_at(node.items_path, state)
-    context = {"context": fill(node.state, state)} if node.state else {}
+    context = {"context": frame.fill(node.state, state)} if node.state else {}
     questions = questions_of(frame.schemas[node.out])
-    texts = _described(node.describe, items, state)
     size = max(1, _BATCH_QUESTIONS // len(questions))
     batches = [range(len(items))[start : start + size] for start in range(0, len(items), size)]
 
@@ -100,7 +104,8 @@ async def sift(node: d.Sift, state: State, frame: Frame) -> State:
             for index in batch
             for q in questions
         ]
-        seen = context | {"items": {str(index): texts[index] for index in batch}}
+        texts = {str(index): _described(node, index, state, frame) for index in batch}
+        seen = context | {"items": texts}
         answers = await consult(seen, asked, frame.down("batches", number))
         return [{q.id: answers[f"{index}.{q.id}"] for q in questions} for index in batch]
 
@@ -126,7 +131,7 @@ async def route(node: d.Route, state: State, frame: Frame) -> tuple[str, State]:
         return taken, {node.as_: written} if node.as_ else {}
     options = {name: branch.criteria for name, branch in node.branches.items()}
     question = Question("branch", "choice", node.instructions or "", options)
-    answers = await consult(_seen(node.state, state), [question], frame)
+    answers = await consult(frame.seen(node.state, state), [question], frame)
     chosen = str(value_of(question, answers[question.id]))
     unsure = bool(node.unsure and confidence_of(question, answers[question.id]) < node.unsure.gte)
     taken = node.unsure.branch if node.unsure and unsure else chosen
@@ -146,16 +151,10 @@ def _keeps(keep: d.Keep | None, questions: Sequence[Question], answers: dict[str
     return confidence_of(question, answers[question.id]) >= (keep.gte or 0)
 
 
-def _seen(template: d.Template | None, state: State) -> Any:
-    return state if template is None else fill(template, state)
-
-
 def _values(questions: Sequence[Question], answers: dict[str, Answer]) -> State:
     return {question.id: value_of(question, answers[question.id]) for question in questions}
 
 
-def _described(template: str, items: list[Any], state: State) -> list[str]:
-    return [
-        describe(template, state | {"item": item, "item_index": at})
-        for at, item in enumerate(items)
-    ]
+def _described(node: d.Pick | d.Sift, index: int, state: State, frame: Frame) -> str:
+    item = items_at(node.items_path, state)[index]
+    return frame.describe(node.describe, state | {"item": item, "item_index": index})

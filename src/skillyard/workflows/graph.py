@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
+from skillyard.core.json_text import Place
 from skillyard.workflows import document as d
-from skillyard.workflows.loading import Place
 from skillyard.workflows.predicates import Ask, Predicate
 from skillyard.workflows.state import as_text
 
@@ -40,6 +40,10 @@ def walk(workflow: d.Workflow) -> Iterator[tuple[str, d.Node]]:
         path, node = pending.pop()
         yield path, node
         pending += [(path + pointer(place), child) for place, child in reversed(children(node))]
+
+
+def drawings(workflow: d.Workflow) -> tuple[dict[str, Any], str, str]:
+    return outline(workflow), tree(workflow), mermaid(workflow)
 
 
 def outline(workflow: d.Workflow) -> dict[str, Any]:

@@ -4,6 +4,7 @@ Nothing here is stored. A resumed run is interpreted again from the top, and eac
 the world is an effect keyed by its execution path, which gives back what it recorded.
 """
 
+import asyncio
 from typing import Any
 
 from skillyard.core.errors import SkillyardError
@@ -14,38 +15,36 @@ from skillyard.storage.requests import answer_to, request_id
 from skillyard.workflows import agents, branching, calls, code, decisions
 from skillyard.workflows import document as d
 from skillyard.workflows.schemas import Schemas
-from skillyard.workflows.state import (
-    MISSING,
-    State,
-    describe,
-    fill,
-    lookup,
-    require,
-)
+from skillyard.workflows.state import MISSING, State, lookup, require
 from skillyard.workflows.world import Frame, World
+
+_STEP_BYTES = 1024  # about what its two events take
 
 
 async def interpret(workflow: d.Workflow, given: State, world: World, path: str = "/root") -> Any:
-    frame = Frame(world, Schemas(workflow.schemas), path)
+    frame = Frame(world, Schemas(workflow.schemas, world.limits), path)
     if workflow.input:
-        frame.schemas.require(workflow.input.schema_id, given, "input")
+        await frame.require(workflow.input.schema_id, given, "input")
     output = lookup(await run(workflow.root, given, frame), workflow.output.path)
     if output is MISSING:
         message = f"The state has no '{workflow.output.path}' to give as the output."
         raise SkillyardError("output_invalid", message, "Have a step write it.", step=path)
-    frame.schemas.require(workflow.output.schema_id, output, "output", step=path)
+    await frame.require(workflow.output.schema_id, output, "output", step=path)
     return output
 
 
 async def run(node: d.Node, state: State, frame: Frame) -> State:
+    await asyncio.sleep(0)  # a replay waits for nothing, and must still let a time-out through
     if isinstance(node, d.Chain):
         for index, step in enumerate(node.steps):
             state = await run(step, state, frame.down("steps", index))
         return state
+    frame.world.budget.spend(frame.path + node.label, "A step's name", _STEP_BYTES)
     await _record(frame, StepStarted(frame.path, str(node.__struct_config__.tag), node.label))
     try:
-        if isinstance(node, d.Needing):
-            require(node.requires, state)
+        for path in node.requires if isinstance(node, d.Needing) else ():
+            require(path, state)
+            await asyncio.sleep(0)
         state = await _step(node, state, frame)
     except SkillyardError as error:
         if not isinstance(error, StorageFault) and "step" not in error.details:
@@ -58,38 +57,49 @@ async def run(node: d.Node, state: State, frame: Frame) -> State:
 
 async def _step(node: d.Node, state: State, frame: Frame) -> State:
     match node:
-        case d.Deliver(is_report=False):
-            return state | await calls.deliver(node, state, frame)
-        case d.Generative():
-            return state | await agents.generate(node, state, frame)
-        case d.Code():
-            return state | await code.transform(node, state, frame)
-        case d.Call():
-            return state | {node.as_: await calls.call(node, state, frame)}
-        case d.Judge():
-            return state | await decisions.judge(node, state, frame)
-        case d.Pick():
-            return state | await decisions.pick(node, state, frame)
-        case d.Sift():
-            return state | await decisions.sift(node, state, frame)
         case d.Route():
             taken, written = await decisions.route(node, state, frame)
-            body = node.branches[taken].body
-            return await run(body, state | written, frame.down("branches", taken, "body"))
-        case d.Map():
-            return state | await branching.run_map(node, state, frame, run)
+            body, inner = node.branches[taken].body, frame.down("branches", taken, "body")
+            return await run(body, _write(written, state, frame), inner)
         case d.Parallel():
             return state | await branching.run_parallel(node, state, frame, run)
         case d.Loop():
             return await _loop(node, state, frame)
+    return _write(await _result(node, state, frame), state, frame)
+
+
+def _write(written: State, state: State, frame: Frame) -> State:
+    frame.world.budget.spend(written, "Its result")
+    return state | written
+
+
+async def _result(node: d.Node, state: State, frame: Frame) -> State:
+    """The keys that a step writes."""
+    match node:
+        case d.Deliver(is_report=False):
+            return await calls.deliver(node, state, frame)
+        case d.Generative():
+            return await agents.generate(node, state, frame)
+        case d.Code():
+            return await code.transform(node, state, frame)
+        case d.Call():
+            return {node.as_: await calls.call(node, state, frame)}
+        case d.Judge():
+            return await decisions.judge(node, state, frame)
+        case d.Pick():
+            return await decisions.pick(node, state, frame)
+        case d.Sift():
+            return await decisions.sift(node, state, frame)
+        case d.Map():
+            return await branching.run_map(node, state, frame, run)
         case d.Escalate():
             await _escalate(node, state, frame)
         case d.Child():
-            inner = frame.down("workflow", "root").path
-            output = await interpret(node.workflow, fill(node.input, state), frame.world, inner)
-            frame.schemas.require(node.out, output, "output")
-            return state | {node.as_: output}
-    return state
+            given, inner = frame.fill(node.input, state), frame.down("workflow", "root").path
+            output = await interpret(node.workflow, given, frame.world, inner)
+            await frame.require(node.out, output, "output")
+            return {node.as_: output}
+    return {}
 
 
 async def _loop(node: d.Loop, state: State, frame: Frame) -> State:
@@ -105,7 +115,7 @@ async def _loop(node: d.Loop, state: State, frame: Frame) -> State:
 async def _escalate(node: d.Escalate, state: State, frame: Frame) -> None:
     if not await decisions.test(node.when, state, frame.down("when")):
         return
-    journal, summary = frame.world.journal, describe(node.summary, state)
+    journal, summary = frame.world.journal, frame.describe(node.summary, state)
     name = request_id(journal, frame.path, "escalation", summary)
     request = Wait(
         name, "escalation", frame.path, kind=node.kind, stage=node.stage, summary=summary

@@ -1,7 +1,5 @@
 """Reading a workflow, or its input, from JSON, YAML or data, and finding a place's line in it."""
 
-import codecs
-import json
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -11,12 +9,10 @@ import msgspec
 import yaml
 
 from skillyard.core.errors import SkillyardError, bad_input
-from skillyard.core.json_text import load_json
+from skillyard.core.json_text import INEXACT_FIX, Place, copy_json, fits_float, load_json
 from skillyard.core.limits import Limits
+from skillyard.core.text import decode
 from skillyard.core.yaml_text import load_yaml, yaml_events
-
-Place: TypeAlias = tuple[str | int, ...]
-"""The keys and indices that lead to a value."""
 
 _Token: TypeAlias = tuple[str, str, int]
 """A bracket or nothing, a scalar's text, and the line."""
@@ -66,13 +62,8 @@ def load(
 def _from_bytes(content: bytes, limits: Limits, what: str, file: str | None) -> Source:
     if len(content) > limits.parse_bytes:
         raise limits.exceeded("parse_bytes", file or f"The {what}")
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = content.decode("utf-16" if is_utf16 else "utf-8")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        message = f"{file or what}: Invalid text on line {line}."
-        raise bad_input(f"{what}_invalid", message, "Save it as UTF-8.") from None
+    if (text := decode(content)) is None:
+        raise bad_input(f"{what}_invalid", f"{file or what}: It is not text.", "Save it as UTF-8.")
     return parse(text, limits, what, file)
 
 
@@ -89,18 +80,11 @@ def parse(text: str, limits: Limits, what: str = "workflow", file: str | None = 
 
 
 def _copy(data: Mapping[str, Any], limits: Limits, what: str) -> Any:
-    def plain(value: Any) -> dict[str, Any]:
-        if isinstance(value, Mapping):
-            return dict(value)
-        raise TypeError(f"it holds a value of type {type(value).__name__}")
-
     try:
-        text = json.dumps(data, allow_nan=False, ensure_ascii=False, default=plain)
-        text.encode()  # half of a surrogate pair is refused here
-    except (TypeError, ValueError, RecursionError) as error:
+        return copy_json(dict(data), limits, f"The {what}")
+    except ValueError as error:
         fix = "Use only text, finite numbers, booleans, None, lists and dicts."
         raise bad_input(f"{what}_invalid", f"The {what} is not JSON data: {error}.", fix) from None
-    return load_json(text, limits, f"The {what}")
 
 
 def _read(text: str, limits: Limits, must_be_json: bool) -> tuple[Any, Iterator[_Token]]:
@@ -108,7 +92,7 @@ def _read(text: str, limits: Limits, must_be_json: bool) -> tuple[Any, Iterator[
     try:
         return load_json(text, limits, "The text"), _json_tokens(text)
     except SkillyardError as error:
-        if error.code == "limit":
+        if error.code == "limit" or error.fix == INEXACT_FIX:
             raise
         if must_be_json:
             offset = re.search(r"\(byte (\d+)\)", error.message)
@@ -120,9 +104,12 @@ def _read(text: str, limits: Limits, must_be_json: bool) -> tuple[Any, Iterator[
 
 def _typed(text: str) -> Any:
     try:
-        return msgspec.json.decode(text) if _TYPED.fullmatch(text) else text or None
+        value = msgspec.json.decode(text) if _TYPED.fullmatch(text) else text or None
     except msgspec.DecodeError:  # 12e4567 is more likely a hash than infinity
         return text
+    if isinstance(value, float) and not fits_float(text):
+        raise bad_input("yaml_invalid", "the number would not stay exact", INEXACT_FIX)
+    return value
 
 
 def _invalid_json(line: int, problem: str) -> SkillyardError:

@@ -30,17 +30,17 @@ class In(_Predicate, frozen=True, tag="in"):
 
 class CountGte(_Predicate, frozen=True, tag="count_gte"):
     path: str
-    n: float
+    n: int | float
 
 
 class Gte(_Predicate, frozen=True, tag="gte"):
     path: str
-    n: float
+    n: int | float
 
 
 class Lt(_Predicate, frozen=True, tag="lt"):
     path: str
-    n: float
+    n: int | float
 
 
 class Empty(_Predicate, frozen=True, tag="empty"):

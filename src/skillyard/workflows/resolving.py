@@ -1,4 +1,4 @@
-"""Holds the result that a person gives for a `call` to what that step could have given. No I/O."""
+"""Holds the result that a person gives for a `call` to what that step could have given."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from skillyard.core.errors import bad_input
+from skillyard.core.limits import Limits
 from skillyard.core.text import shorten
 from skillyard.workflows import document as d
 from skillyard.workflows.predicates import holds
@@ -18,7 +19,7 @@ class _ShellResult(msgspec.Struct, forbid_unknown_fields=True):
     stderr: str = ""
 
 
-def checked_result(document: dict[str, Any], key: str, value: Any) -> Any:
+def checked_result(document: dict[str, Any], key: str, value: Any, limits: Limits) -> Any:
     """`value` as later steps will read it. `key` is that of an attempt at the call."""
     workflow = msgspec.convert(document, d.Workflow)
     node, owner = next(_calls_on(key.removeprefix("/root/"), workflow.root, workflow))
@@ -29,7 +30,8 @@ def checked_result(document: dict[str, Any], key: str, value: Any) -> Any:
             message = f"That is no result of the shell step '{node.label}': {error}."
             fix = 'Give one like {"code": 0, "stdout": "", "stderr": ""}.'
             raise bad_input("answer_invalid", message, fix) from None
-    schemas, is_final = Schemas(owner.schemas), not node.poll or holds(node.poll.until, value)
+    schemas = Schemas(owner.schemas, limits)
+    is_final = not node.poll or holds(node.poll.until, value)
     if node.out and is_final and (misfit := schemas.misfit(node.out, value)):
         message = f"That is no result of the step '{node.label}': {misfit}."
         shape = shorten(msgspec.json.encode(schemas[node.out]).decode(), 600)

@@ -1,25 +1,31 @@
-"""A workflow's JSON Schemas: making one stand alone, and holding a value to it. No I/O."""
+"""A workflow's JSON Schemas: making one stand alone, and holding a value to it."""
 
 import re
 from collections.abc import Mapping
 from itertools import islice
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
+from skillyard.core.bounded import abounded, bounded
 from skillyard.core.errors import SkillyardError
+from skillyard.core.limits import Limits
+from skillyard.core.text import shorten
+from skillyard.tools.submit import errors_in
 
 _REFERENCE = re.compile(r'"\$ref":"#/definitions/([^"/]+)')
 _DECLARES_ELSEWHERE = {"$ref", "patternProperties", "allOf", "anyOf", "oneOf", "if"}
 
 
 class Schemas:
-    def __init__(self, by_id: Mapping[str, dict[str, Any]]) -> None:
-        self._by_id = by_id
-        self._validators: dict[str, Any] = {}
+    def __init__(self, by_id: Mapping[str, dict[str, Any]], limits: Limits) -> None:
+        self._by_id, self._limits = by_id, limits
+        self._whole: dict[str, dict[str, Any]] = {}
 
     def __getitem__(self, schema_id: str) -> dict[str, Any]:
         """With the others that it refers to, and no more, as its `definitions`."""
+        if schema_id in self._whole:
+            return self._whole[schema_id]
         schema = self._by_id[schema_id]
         reached: dict[str, Any] = {}
         pending = [schema]
@@ -29,32 +35,34 @@ class Schemas:
                     reached[name] = self._by_id[name]
                     pending.append(reached[name])
         definitions = reached | schema.get("definitions", {})
-        return schema | {"definitions": definitions} if definitions else schema
-
-    def validator(self, schema_id: str) -> Any:
-        """Raises `ValueError` for a bad schema. Its messages hold no part of a value."""
-        import jsonschema_rs
-
-        if schema_id not in self._validators:
-            made = jsonschema_rs.validator_for(self[schema_id], offline=True, mask="the value")
-            self._validators[schema_id] = made
-        return self._validators[schema_id]
+        self._whole[schema_id] = schema | {"definitions": definitions} if definitions else schema
+        return self._whole[schema_id]
 
     def misfit(self, schema_id: str, value: Any) -> str:
-        """Why `value` does not fit, or nothing if it does."""
-        errors = islice(self.validator(schema_id).iter_errors(value), 5)
-        return "; ".join(
-            f"{'.'.join(map(str, error.instance_path)) or 'at the top'}: {error.message}"
-            for error in errors
-        )
+        """Why `value` does not fit, or nothing if it does. It blocks."""
+        return bounded(self._limits, _applying(schema_id), misfit, self[schema_id], value)
 
-    def require(
-        self, schema_id: str, value: Any, what: Literal["input", "output"], **details: Any
-    ) -> None:
-        if misfit := self.misfit(schema_id, value):
-            message = f"The {what} does not fit the schema {schema_id}: {misfit}."
-            fix = f"Correct the {what}, or the schema."
-            raise SkillyardError(f"{what}_invalid", message, fix, bad_input=True, **details)
+    async def amisfit(self, schema_id: str, value: Any) -> str:
+        return await abounded(self._limits, _applying(schema_id), misfit, self[schema_id], value)
+
+
+def misfit(schema: dict[str, Any], value: Any) -> str:
+    """Why `value` does not fit, with no part of it quoted. Call it through `bounded`."""
+    reasons = (
+        f"{'.'.join(map(str, error.instance_path)) or 'at the top'}: {error.message}"
+        for error in islice(errors_in(value, schema, mask="the value"), 5)
+    )
+    return "; ".join(shorten(reason, 500) for reason in reasons)
+
+
+def does_not_fit(schema_id: str, why: str, what: str, **details: Any) -> SkillyardError:
+    message = f"The {what} does not fit the schema {schema_id}: {why}."
+    fix = f"Correct the {what}, or the schema."
+    return SkillyardError(f"{what}_invalid", message, fix, bad_input=True, **details)
+
+
+def _applying(schema_id: str) -> str:
+    return f"Applying the schema {schema_id}"
 
 
 def declared(value: Any, schema: dict[str, Any], root: dict[str, Any] | None = None) -> Any:

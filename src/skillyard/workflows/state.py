@@ -10,13 +10,15 @@ from typing import Any, TypeAlias
 import msgspec
 
 from skillyard.core.errors import SkillyardError
+from skillyard.core.json_text import leaves
 
 State: TypeAlias = dict[str, Any]
 
 MISSING: Any = object()
 
-_PATH = r"[^\W\d][\w$-]*(?:\.[\w$-]+)*"
+_PATH = r"[^\W\d][\w$-]*(?:\.[\w$-]+)*+"
 _PLACEHOLDER = re.compile(rf"\{{\{{({_PATH}\??)\}}\}}|\{{({_PATH})(\?)?\}}")
+_INDEX = re.compile(r"\d{1,9}")
 
 
 def invalid(reason: str, message: str, fix: str) -> SkillyardError:
@@ -34,7 +36,7 @@ def lookup(value: Any, path: str) -> Any:
     for step in steps_of(path, value if isinstance(value, dict) else ()):
         if isinstance(value, dict) and step in value:
             value = value[step]
-        elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+        elif isinstance(value, list) and _INDEX.fullmatch(step) and int(step) < len(value):
             value = value[int(step)]
         else:
             return MISSING
@@ -64,6 +66,13 @@ def describe(template: str, state: State) -> str:
     return _PLACEHOLDER.sub(show, template)
 
 
+def inserted(template: Any, state: State) -> Iterator[Any]:
+    """Yield the value of each placeholder, at any depth."""
+    for _, text in leaves(template):
+        if isinstance(text, str):
+            yield from (lookup(state, x[2]) for x in _PLACEHOLDER.finditer(text) if x[2])
+
+
 def paths_in(template: str) -> Iterator[str]:
     """Those that must be there for `fill`."""
     return (match[2] for match in _PLACEHOLDER.finditer(template) if match[2] and not match[3])
@@ -84,11 +93,10 @@ def without_values(message: str, value: Any) -> str:
     return message
 
 
-def require(paths: list[str], state: State) -> None:
-    for path in paths:
-        if not holds_something(lookup(state, path)):
-            message = f"'{path}' is required, and holds nothing."
-            raise invalid("required_nonempty", message, "Have an earlier step fill it.")
+def require(path: str, state: State) -> None:
+    if not holds_something(lookup(state, path)):
+        message = f"'{path}' is required, and holds nothing."
+        raise invalid("required_nonempty", message, "Have an earlier step fill it.")
 
 
 def items_at(path: str, state: State) -> list[Any]:

@@ -12,9 +12,10 @@ from skillyard.core.limits import Limits
 from skillyard.core.messages import ToolCall
 from skillyard.storage.journal import Facts
 from skillyard.tools.commands import Commands
+from skillyard.tools.toolbox import DEFERRED
 from skillyard.workflows import code
 from skillyard.workflows import document as d
-from skillyard.workflows.state import State, as_text, fill
+from skillyard.workflows.state import State, as_text
 from skillyard.workflows.world import Frame
 
 DEADLINE = "deadline"
@@ -32,21 +33,21 @@ class Transport(NamedTuple):
     """One attempt, given the idempotency key."""
     repeatable: bool = False
     risky: bool = False
+    deferred: bool = True
+    """It waits for the workspace first, and records its own beginning."""
 
 
 async def transport_for(node: d.Call, state: State, frame: Frame) -> Transport:
     if node.via == "tool":
-        return _tool(node, fill(node.args, state), frame)
+        return _tool(node, frame.fill(node.args, state), frame)
     commands = frame.world.commands
     if commands is None:
         fix = "Turn off read_only, and take bash out of disable_tools."
         raise SkillyardError("commands_disabled", "The settings allow no commands.", fix)
     skill = await frame.world.load_skill(node.skill) if node.skill else None
-    if not frame.has_ended:
-        await commands.prepare(skill)
     if node.via == "executor":
-        return _executor(node, fill(node.input, state), commands, skill)
-    variables = _variables(node, state)
+        return _executor(node, frame.fill(node.input, state), commands, skill)
+    variables = _variables(frame.fill(node.env, state))
 
     async def act(key: str) -> Attempt:
         argv, seconds = ["bash", "-c", str(node.command)], _seconds(node, commands.limits)
@@ -63,8 +64,8 @@ async def transport_for(node: d.Call, state: State, frame: Frame) -> Transport:
     )
 
 
-def _variables(node: d.Call, state: State) -> dict[str, str]:
-    variables = {name: as_text(value) for name, value in fill(node.env, state).items()}
+def _variables(env: dict[str, Any]) -> dict[str, str]:
+    variables = {name: as_text(value) for name, value in env.items()}
     for name, text in variables.items():
         if "\0" in text or len(f"{name}={text}".encode()) >= _VARIABLE_BYTES:
             message = f"The variable {name} holds a NUL, or more than 128 KiB."
@@ -83,13 +84,12 @@ def _tool(node: d.Call, arguments: dict[str, Any], frame: Frame) -> Transport:
             return _LATE, ()
         if output.is_error:
             return ValueResult(error=output.text, failure=output.failure), output.facts
-        return ValueResult(
-            msgspec.json.decode(output.text) if output.is_json else output.text
-        ), output.facts
+        if not output.is_json:
+            return ValueResult(output.text), output.facts
+        return code.result_in(output.text, frame.world.limits, "workflow_bytes"), output.facts
 
-    return Transport(
-        _call(tool.spec.name, arguments), act, tool.repeatable, tool.needs_approval(arguments)
-    )
+    call, risky = _call(tool.spec.name, arguments), tool.needs_approval(arguments)
+    return Transport(call, act, tool.repeatable, risky, deferred=call.name in DEFERRED)
 
 
 def _executor(node: d.Call, given: Any, commands: Commands, skill: str | None) -> Transport:
@@ -112,7 +112,8 @@ def _failure(result: CommandResult, node: d.Call, limits: Limits) -> ValueResult
         return cut_short if _seconds(node, limits) < node.deadline_s else _LATE
     if result.exit_code == 0:
         return None
-    said = " ".join([result.stderr.strip()[-300:], *result.notes])
+    stderr = result.stderr.strip()
+    said = " ".join([f"…{stderr[-300:]}" if len(stderr) > 300 else stderr, *result.notes])
     return ValueResult(error=f"Exit code {result.exit_code}. {said}".strip(), failure="exit")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from skillyard.core.json_text import Place
 from skillyard.workflows import document as d
 from skillyard.workflows import graph
 from skillyard.workflows.checking.files import check_files
@@ -11,11 +12,14 @@ from skillyard.workflows.checking.host import Host
 from skillyard.workflows.checking.paths import check_paths
 from skillyard.workflows.checking.schemas import Catalog
 from skillyard.workflows.checking.shape import read_workflow
-from skillyard.workflows.loading import Place, Source
+from skillyard.workflows.loading import Source
 
 
 def check(source: Source, admission: Admission) -> list[WorkflowProblem]:
-    """In the order of their lines. With none, `source.data` converts to a `Workflow`."""
+    """In the order of their lines. With none, `source.data` converts to a `Workflow`.
+
+    The document decides what this costs, so call it through `bounded`.
+    """
     found = Findings(source)
     workflow = read_workflow(source.data, found)
     host = Host(admission, found)
@@ -26,7 +30,7 @@ def check(source: Source, admission: Admission) -> list[WorkflowProblem]:
 
 
 def _check_workflow(workflow: d.Workflow, at: Place, host: Host, found: Findings) -> None:
-    catalog = Catalog(workflow, at, found)
+    catalog = Catalog(workflow, at, found, host.limits)
     catalog.check()
     check_paths(workflow, at, found)
     for place, node in _nodes(workflow.root, (*at, "root"), with_children=False):

@@ -3,9 +3,9 @@
 import posixpath
 
 from skillyard.core.errors import did_you_mean
+from skillyard.core.json_text import Place
 from skillyard.workflows import document as d
 from skillyard.workflows.checking.findings import Findings
-from skillyard.workflows.loading import Place
 
 
 def check_files(nodes: list[tuple[Place, d.Node]], found: Findings) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Collection, Sequence
 import msgspec
 
 from skillyard.core.errors import did_you_mean
+from skillyard.core.json_text import Place
 from skillyard.core.limits import Limits
 from skillyard.workflows.graph import pointer
-from skillyard.workflows.loading import Place, Source
+from skillyard.workflows.loading import Source
 
 
 class Admission(msgspec.Struct, frozen=True):

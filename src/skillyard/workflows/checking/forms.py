@@ -2,9 +2,9 @@
 
 import re
 
+from skillyard.core.json_text import Place
 from skillyard.workflows import document as d
 from skillyard.workflows.checking.findings import Findings
-from skillyard.workflows.loading import Place
 from skillyard.workflows.predicates import Ask
 
 # Of each form of a node: the fields that it needs, and those that it may have.

@@ -1,14 +1,15 @@
 """What a workflow asks of its host: tools, skills, code, shell, the rubric, and room."""
 
+from skillyard.core.json_text import Place
 from skillyard.workflows import document as d
 from skillyard.workflows import graph
 from skillyard.workflows.checking.findings import Admission, Findings
-from skillyard.workflows.loading import Place
 from skillyard.workflows.rubric import sections_of
 
 
 class Host:
     def __init__(self, admission: Admission, found: Findings) -> None:
+        self.limits = admission.limits
         self._admission = admission
         self._found = found
         self._sections = None if admission.rubric is None else sections_of(admission.rubric)
@@ -79,6 +80,6 @@ class Host:
             self._found.add(place, f"{what}_not_allowed", message, fix)
 
     def _within(self, place: Place, limit: str, amount: int, what: str) -> None:
-        if amount > getattr(self._admission.limits, limit):
-            error = self._admission.limits.exceeded(limit, what)
+        if amount > getattr(self.limits, limit):
+            error = self.limits.exceeded(limit, what)
             self._found.add(place, error.code, error.message, error.fix)

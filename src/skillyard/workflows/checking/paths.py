@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from skillyard.core.errors import did_you_mean
+from skillyard.core.json_text import Place
 from skillyard.workflows import document as d
 from skillyard.workflows import graph
 from skillyard.workflows import predicates as p
 from skillyard.workflows.checking.findings import Findings, one_of
-from skillyard.workflows.loading import Place
 from skillyard.workflows.state import paths_in, steps_of
 
 _Keys: TypeAlias = dict[str, "_Keys"] | None

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from skillyard.core.errors import SkillyardError, did_you_mean
+from skillyard.core.json_text import Place
 from skillyard.core.judgement import Question
+from skillyard.core.limits import Limits
 from skillyard.workflows import document as d
 from skillyard.workflows.checking.findings import Findings, one_of
 from skillyard.workflows.judging.questions import questions_of
-from skillyard.workflows.loading import Place
-from skillyard.workflows.schemas import Schemas
+from skillyard.workflows.schemas import Schemas, misfit
 
 _TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
 _HOLD_DATA = {"const", "enum", "default", "examples"}
@@ -17,11 +18,11 @@ _HOLD_NAMES = {"properties", "patternProperties", "definitions", "$defs", "depen
 
 
 class Catalog:
-    def __init__(self, workflow: d.Workflow, at: Place, found: Findings) -> None:
+    def __init__(self, workflow: d.Workflow, at: Place, found: Findings, limits: Limits) -> None:
         self._workflow = workflow
         self._at = at
         self._found = found
-        self._schemas = Schemas(workflow.schemas)
+        self._schemas = Schemas(workflow.schemas, limits)
         self._valid: set[str] = set()
 
     def check(self) -> None:
@@ -71,7 +72,7 @@ class Catalog:
             self._found.add((*place, "definitions"), "invalid_schema", message, "Correct it.")
             return False
         try:
-            self._schemas.validator(name)
+            misfit(self._schemas[name], {})  # one too costly for any value ends the check here
         except ValueError as error:
             within = tuple(getattr(error, "instance_path", ()))
             # A fault in a schema that this one refers to is reported there.

@@ -12,9 +12,9 @@ from typing import Any
 from msgspec import inspect as t
 
 from skillyard.core.errors import did_you_mean
+from skillyard.core.json_text import Place
 from skillyard.workflows.checking.findings import Findings, one_of
 from skillyard.workflows.document import Workflow
-from skillyard.workflows.loading import Place
 
 _KINDS: dict[type[t.Type], tuple[str, tuple[type, ...]]] = {
     t.StrType: ("text", (str,)),
