@@ -12,14 +12,14 @@ OUTSIDE = {
     ".agents/skills/x/SKILL.md": "../../../../private/x/SKILL.md",
     ".agents/skills/x": "../../../private/x",
     ".agents/skills": "../../private",
-    ".agents": "../private/home",
+    ".agents": "../agents",
 }
 
 
 @pytest.fixture
 def clone(tmp_path, monkeypatch):
     write_skill(tmp_path / "private", "x")
-    write_skill(tmp_path / "private/home/skills", "x")
+    write_skill(tmp_path / "agents/skills", "x")
     repository = Repository(tmp_path / "clone")
     monkeypatch.chdir(repository.folder)
     return repository

@@ -16,15 +16,14 @@ def leads_out(link: str) -> bool:
     repository = next((up for up in place.parents if os.path.exists(up / ".git")), None)
     top = repository or Path.cwd()
     own = [Path(os.path.realpath(Path.home() / at / "skills")) for at in (".agents", ".claude")]
-    # The user's own skills are given already, and a repository that holds them is the user's.
-    if any(target.is_relative_to(root) or root.is_relative_to(top) for root in own):
+    if any(root.is_relative_to(top) for root in own):  # the user's dotfiles
         return False
     is_skill = target.is_dir() or target.name.lower() == "skill.md"
-    is_inside = target.is_relative_to(top) and not place.is_relative_to(target)
-    if is_inside and is_skill:
+    is_above = place.is_relative_to(target)
+    is_inside = target.is_relative_to(top) and not is_above
+    if is_skill and (is_inside or any(map(target.is_relative_to, own))):
         return False
     if repository is None:  # an unpacked archive, perhaps: nothing says who made the link
-        is_above = place.is_relative_to(target)
         return place.is_relative_to(top) and not is_inside and (is_above or not is_skill)
     return _is_tracked(place, top) is not False and not (is_inside and _is_tracked(target, top))
 
