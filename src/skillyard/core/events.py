@@ -108,7 +108,6 @@ class ContextCompacted(Fact, frozen=True):
     A position counts every message of the session, whatever earlier compactions left out.
     """
 
-    chars: int = 0
     kept_from: int = 0
     """The messages from this position on stay."""
     result_bytes: int | None = None

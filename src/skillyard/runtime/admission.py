@@ -1,5 +1,6 @@
 """All that is checked and stored before a run exists, so that bad input never makes one."""
 
+import asyncio
 import os
 from collections.abc import Sequence
 from functools import reduce
@@ -41,21 +42,25 @@ class Admitted(msgspec.Struct, frozen=True):
     warnings: list[str]
 
 
-def turn_for(prompt: str, options: TaskOptions, limits: Limits) -> Turn:
+async def turn_for(prompt: str, options: TaskOptions, limits: Limits) -> Turn:
     if not prompt.strip():
         raise bad_input("prompt_missing", "There is no task.", "Say what to do.")
-    return Turn(well_formed(prompt), schema_for(options.get("schema"), limits))
+    return Turn(well_formed(prompt), await schema_for(options.get("schema"), limits))
 
 
-def schema_for(given: Any, limits: Limits) -> dict[str, Any] | None:
+async def schema_for(given: Any, limits: Limits) -> dict[str, Any] | None:
     """The checked JSON Schema that a `schema=` stands for."""
+    return None if given is None else await asyncio.to_thread(_schema, given, limits)
+
+
+def _schema(given: Any, limits: Limits) -> dict[str, Any]:
     if isinstance(given, str | os.PathLike):
         from skillyard.workflows.loading import load
 
         source = load(given, limits, "schema")
         if not isinstance(given := source.data, dict):
             raise bad_input("schema_invalid", f"{source.file} is no JSON object.", "Give a schema.")
-    return None if given is None else schema_of(given)
+    return schema_of(given, limits)
 
 
 async def admit(

@@ -88,7 +88,7 @@ class Skillyard(Parts):
     async def arun(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult:
         """Do a task. It returns when the run has ended, or waits for a person."""
         check_options("run", options, RunOptions)
-        job = turn_for(prompt, options, self.settings.limits)
+        job = await turn_for(prompt, options, self.settings.limits)
         return typed(await starting.start(self._host(), job, options), options.get("schema"))
 
     async def asubmit(
@@ -96,7 +96,7 @@ class Skillyard(Parts):
     ) -> RunResult:
         """Queue a task for a worker, and return at once. A key that was used gives that run."""
         check_options("submit", options, TaskOptions)
-        job = turn_for(prompt, options, self.settings.limits)
+        job = await turn_for(prompt, options, self.settings.limits)
         return await starting.submit(self._host(), job, options, idempotency_key)
 
     async def aexec(

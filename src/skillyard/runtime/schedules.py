@@ -88,7 +88,7 @@ class Schedules:
         host, now = self._host(), now_ms()
         schedule_id = new_id("sch") if schedule_id is None else schedule_id
         check_options("schedules.add", options, TaskOptions)
-        job = turn_for(prompt, options, host.settings.limits)
+        job = await turn_for(prompt, options, host.settings.limits)
         plans.check_prompt(job.prompt, host.settings.limits)
         timing = parse_timing(at=at, every=every, cron=cron, tz=tz, now=now)
         if webhook is not None:

@@ -88,7 +88,7 @@ def wire(host: Host, sync: WorkspaceSync, around: Surroundings) -> Run:
     layout = Layout(sync.workspace, skills, journal, sync.save)
     packages = Packages(skills, journal, settings, around.earlier)
     schema = started.job.schema if isinstance(started.job, Turn) else None
-    submit = None if schema is None else Submit(schema, around.output_type)
+    submit = None if schema is None else Submit(schema, around.output_type, settings.limits)
     return _equip(host, journal, started, around, layout, packages, submit)
 
 

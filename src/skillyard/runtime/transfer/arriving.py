@@ -31,8 +31,10 @@ class Arrival:
         for roots in self._review.skill_roots:
             await finishing(asyncio.to_thread(self._repacker.of, roots))
         for run_id, started in self._review.starts.items():
-            if (own := self._repacker.repacked(started)) != started:
-                self._starts[run_id] = await event_rows.encode(own, self._blobs)
+            own = self._repacker.repacked(started)
+            self._starts[run_id] = await event_rows.encode(own, self._blobs)
+        for run_id, started in self._review.ended_starts.items():
+            self._starts[run_id] = await event_rows.encode(started, self._blobs)
         if self._blobs.is_shared:
             await finishing(asyncio.to_thread(self._save, Beneath(staging.workspace)))
 
@@ -46,7 +48,8 @@ class Arrival:
                 case f.Event(seq=1) if start:
                     data = msgspec.Raw(start[0]) if start[0] else f.NO_DATA
                     row = replace(row, v=VERSION, data=data, blob=start[1])
-                case f.Schedule(plan=plan):
+                case f.Schedule():
+                    plan = self._review.plan(row.plan)
                     row = replace(row, plan=replace(plan, run=self._repacker.repacked(plan.run)))
             yield row
 
