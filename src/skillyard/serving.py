@@ -62,7 +62,9 @@ async def serve(
             on_ready(listening.url_of(listener))
         async with asyncio.TaskGroup() as group:
             group.create_task(worker.run())
-            group.create_task(listening.listen(app, listener, server.feed.close))
+            group.create_task(
+                listening.listen(app, listener, yard.settings.limits, server.feed.close)
+            )
 
 
 async def _mounts(stack: AsyncExitStack) -> "dict[str, App]":

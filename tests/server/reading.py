@@ -29,7 +29,7 @@ class Page(HTMLParser):
 
 def read(client, address, status=200, form=None):
     headers = {"accept": "text/html"}
-    answer = client.request("POST" if form else "GET", address, data=form, headers=headers)
+    answer = client.request("POST" if form else "GET", address, json=form, headers=headers)
     assert answer.status_code == status, (address, answer.text)
     assert answer.headers["content-type"].startswith("text/html")
     assert answer.headers["content-security-policy"].startswith("default-src 'self';")

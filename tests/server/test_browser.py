@@ -14,6 +14,7 @@ from tests.support.rig import bash
 from tests.workflows.building import shell
 
 PATIENCE_MS = 30_000
+PIXEL = "R0lGODlhAQABAAAAACH5BAEKAAEALAAAAAABAAEAAAICTAEAOw=="
 
 
 @pytest.fixture(scope="module")
@@ -35,12 +36,14 @@ def page(browser, served):
         context.on("weberror", lambda thrown: faults.append(thrown.error))
         context.on("console", lambda said: "Security Policy" in said.text and faults.append(said))
         yield context.new_page()
-    assert [url for url in asked if not url.startswith(f"{served.url}/")] == []
+    assert [
+        url for url in asked if not url.removeprefix("blob:").startswith(f"{served.url}/")
+    ] == []
     assert faults == []
 
 
 def sign_in(page, served):
-    page.goto(f"{served.url}/signin?token={served.token}")
+    page.goto(f"{served.url}/signin#token={served.token}")
 
 
 def press(page, name):
@@ -82,6 +85,44 @@ def test_a_person_uploads_a_file_watches_the_run_approves_and_downloads(rig, ser
     assert download.value.path().read_text() == "1\n2\n3\n"
 
 
+def test_a_link_or_a_pasted_token_signs_in_until_signing_out_or_revoking(rig, served, page):
+    signed_in, field = page.get_by_role("button", name="Sign out"), page.get_by_label("Token")
+    page.goto(f"{served.start().url}/signin?token=sky_é")
+    expect(page.get_by_role("alert")).to_have_text("That token is unknown or revoked.")
+    sign_in(page, served)
+    expect(page).to_have_url(f"{served.url}/chat")
+    expect(page.get_by_label("Your message")).to_be_focused()
+    signed_in.click()
+    expect(field).to_be_visible()
+    assert page.context.cookies() == []
+
+    page.goto(f"{served.url}/runs?status=failed")
+    field.fill(f" {served.token} ")
+    press(page, "Sign in")
+    expect(signed_in).to_be_visible()
+    expect(page).to_have_url(f"{served.url}/runs?status=failed")
+    with rig.yard() as yard:
+        yard.tokens.revoke(yard.tokens.list()[0].token_id)
+    page.reload()
+    expect(field).to_be_visible()
+
+
+def test_another_port_gets_nothing_of_use_and_files_still_show(rig, served, page):
+    rig.server.script(bash(f"echo {PIXEL} | base64 -d > a.gif"), say("Done."))
+    run_id = served.start().run()["run_id"]
+    sign_in(page, served)
+    page.goto(f"{served.url}/runs/{run_id}")
+    expect(page.locator(".files img")).to_have_js_property("naturalWidth", 1)
+    with page.expect_download() as download:
+        page.goto(f"{served.url}/v1/runs/{run_id}/artifacts/a.gif")
+    assert download.value.suggested_filename == "a.gif"
+
+    [cookie] = page.context.cookies(rig.server.url)
+    sent = {"cookie": f"{cookie['name']}={cookie['value']}"}
+    assert served.token not in cookie["value"]
+    assert served.client().get("/v1/runs", headers=sent).status_code == 401
+
+
 def test_hostile_text_and_artifacts_run_nothing_and_load_nothing(rig, served, page):
     with ModelServer() as other:
         script = f"<script>localStorage.ran = 1; fetch('{other.url}')</script>"
@@ -106,7 +147,7 @@ def test_hostile_text_and_artifacts_run_nothing_and_load_nothing(rig, served, pa
             with page.expect_download() as download:  # as if it were typed in the address bar
                 page.evaluate("address => location.assign(address)", address)
             assert download.value.path().read_text() == content
-        assert page.evaluate("[localStorage.length, document.cookie]") == [0, ""]
+        assert page.evaluate("[Object.keys(localStorage), document.cookie]") == [["token"], ""]
         assert other.connections == 0
 
 
@@ -173,11 +214,11 @@ def test_the_forms_work_on_a_phone_and_no_page_is_wider_than_it(rig, served, pag
     document = flow(both(*(use("list_files", name) for name in "abc")), gate("Look at {what}."))
     page.get_by_label("Document").fill(json.dumps(document))
     press(page, "Check and draw")
-    page.get_by_label("Input").fill('{"what": "this"}')
+    page.get_by_label("Input").fill('{"what": 1234567890123456789}')
     press(page, "Run")
     expect(page.locator(".step.is-waiting")).to_contain_text("gate")
     leave_for("Inbox")
-    expect(page.locator(".request")).to_contain_text("Look at this.")
+    expect(page.locator(".request")).to_contain_text("Look at 1234567890123456789.")
     page.get_by_label("Why you deny it").fill("Not now.")
     press(page, "Deny")
     expect(page.get_by_text("Nothing is waiting for you")).to_be_visible()

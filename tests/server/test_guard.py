@@ -16,7 +16,7 @@ from tests.support.rig import bash
 from tests.support.served import events_in
 from tests.support.waiting import eventually
 
-OPEN = re.compile("/health|/signin|/static/.*")
+OPEN = re.compile("/health|/signin|/signout|/static/.*")
 
 
 def every_route():
@@ -121,23 +121,13 @@ def test_an_origin_is_the_servers_own(origin, known):
     assert Addresses(["https://yard.example"]).has_origin(origin, "localhost:8765") == known
 
 
-def test_the_server_applies_those_checks_and_a_cookie_changes_nothing_without_an_origin(served):
+def test_the_server_applies_those_checks(served):
     api = served.start().api
     assert code(api.get("/v1/runs", headers={"host": "evil.example"})) == (403, "host_refused")
     assert code(api.get("/v1/runs", headers={"origin": "http://a.example"})) == (
         403,
         "origin_refused",
     )
-    cookie, memory = (
-        {"cookie": f"a=b; skillyard_{served.port}={served.token}"},
-        {"key": "k", "text": "v"},
-    )
-    browser = served.client()
-    assert browser.get("/v1/runs", headers=cookie).status_code == 200
-    assert browser.put("/v1/memory", json=memory, headers=cookie).status_code == 401
-    assert browser.put(
-        "/v1/memory", json=memory, headers=cookie | {"origin": served.url}
-    ).is_success
 
 
 def test_a_request_can_tighten_the_policy_and_cannot_loosen_it(rig, served):

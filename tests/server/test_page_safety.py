@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
-from skillyard.server.pages.markdown import markdown
+from skillyard.server.pages.markdown import markdown, time_limit
 from tests.durability.workflow_parts import flow, gate
 from tests.server.reading import Page, read
 from tests.support.model_server import Turn, call, say
@@ -20,31 +20,34 @@ def cookie_of(answer):
     return cookie
 
 
-def test_a_link_or_a_pasted_token_signs_in_until_signing_out_or_revoking(rig, served):
-    browser = served.start("--url", "https://yard.example").client()
-    assert "Sign in to Skillyard" in read(browser, "/runs", 401).text
-    assert "unknown or revoked" in read(browser, "/signin?token=sky_é", 401).text
-    assert not browser.cookies
+def test_the_cookie_and_a_signed_link_open_one_file_together_and_nothing_apart(rig, served):
+    api = served.start("--url", "https://yard.example").api
+    rig.server.script(
+        *(call("write_file", path=path, text="hi") for path in ("é %41", "b")), say("Ok.")
+    )
+    address = f"/runs/{served.run()['run_id']}"
+    [link] = [each for each in read(api, address).values("href") if "%2541" in each]
+    cookie = cookie_of(api.get(address, headers={"accept": "text/html", "host": "yard.example"}))
+    assert (cookie["httponly"], cookie["samesite"], cookie["secure"]) == (True, "Lax", True)
 
-    answer = browser.get("/signin", params={"token": served.token})
-    cookie = cookie_of(answer)
-    assert (answer.status_code, answer.headers["location"]) == (303, "/chat")
-    assert cookie.key == f"skillyard_{served.port}"
-    assert (cookie["httponly"], cookie["samesite"].lower(), cookie["secure"]) == (True, "lax", "")
-    assert served.token not in read(browser, "/runs").markup + served.log
-    browser.post("/signout", headers={"origin": served.url})
-    read(browser, "/runs", 401)
-
-    form = {"token": f" {served.token} "}
-    for came_from, then in [("/inbox", "/inbox"), ("/signin", "/chat"), ("//a.example", "/chat")]:
-        answer = browser.post("/signin", data=form, headers={"referer": served.url + came_from})
-        assert answer.headers["location"] == then
-    read(browser, "/runs")
-    proxied = served.client().post("/signin", data=form, headers={"host": "yard.example"})
-    assert cookie_of(proxied)["secure"]
+    browser = served.client()
+    browser.headers |= {"cookie": f"skillyard_{served.port}={cookie.value}", "origin": served.url}
+    assert browser.get(link).text == "hi"
+    assert "Sign in to Skillyard" in read(browser, address, 401).text
+    signature = link.partition("?")[2]
+    refused = [
+        served.client().get(link),
+        served.client(cookie.value).get("/v1/runs"),
+        browser.get(f"/v1{address}/artifacts/b?{signature}"),
+        browser.get(f"/v1/runs?{signature}"),
+        browser.get("/v1/runs?signature=é"),
+        browser.post("/v1/runs", json={"prompt": "Go."}),
+        browser.get("/v1/runs", headers={"cookie": f"skillyard_{served.port}={served.token}"}),
+    ]
+    assert {answer.status_code for answer in refused} == {401}
     with rig.yard() as yard:
         yard.tokens.revoke(yard.tokens.list()[0].token_id)
-    read(browser, "/runs", 401)
+    assert browser.get(link).status_code == 401
 
 
 def test_no_text_becomes_markup_and_no_page_has_inline_script_or_style(rig, served):
@@ -95,3 +98,13 @@ def test_no_text_becomes_markup_and_no_page_has_inline_script_or_style(rig, serv
 def test_markdown_loads_no_image_and_links_only_outside_or_to_an_artifact(text, words, links):
     page = Page(markdown(text, {"a b.txt": "/file"}))
     assert (page.text, page.values("href"), page.values("src")) == (words, links, [])
+
+
+def test_markdown_that_would_cost_too_much_is_shown_as_written(monkeypatch):
+    for text in ("*a* <b>" * 30_000, f"[a]: http://{'x' * 1000}\n\n{'[a] ' * 1000}"):
+        page = Page(markdown(text))
+        assert ([tag for tag, _ in page.tags], page.text) == (["pre"], " ".join(text.split()))
+    monkeypatch.setattr("skillyard.server.pages.markdown._PAGE_CPU_S", -1)
+    with time_limit():
+        assert Page(markdown("*a*")).text == "*a*"
+    assert Page(markdown("*a*")).text == "a"

@@ -41,7 +41,8 @@ def test_a_run_is_a_timeline_a_turn_of_its_chat_and_a_row_of_the_list(rig, serve
     page = read(api, f"/runs/{run['run_id']}")
     for words in ("Model calls3", "Tokens in30", "10 in, 5 out", "$ seq 2000", "exit 3", "in.csv"):
         assert words in page.text
-    assert page.values("href").count(file) == 2 and "/skills/count" in page.values("href")
+    links = [address.partition("?signature=")[0] for address in page.values("href")]
+    assert links.count(file) == 2 and "/skills/count" in links
     assert "the-hosts-own" not in page.markup and str(rig.folder) not in page.markup
     assert "characters are not shown" in page.text and " 1000 " not in page.text
     [whole] = [address for address in page.values("href") if "only=" in address]
@@ -49,7 +50,7 @@ def test_a_run_is_a_timeline_a_turn_of_its_chat_and_a_row_of_the_list(rig, serve
 
     chat = read(api, f"/chat/{run['session_id']}")
     assert re.search("Count.*exit 3.*See it.*Again.*Scripted failure", chat.text)
-    assert file in chat.values("href")
+    assert any(address.startswith(f"{file}?") for address in chat.values("href"))
     assert re.search("Failed Again.*Completed Count", read(api, "/runs").text)
     assert "Count." not in read(api, "/runs?status=failed").text
 

@@ -3,7 +3,6 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from itertools import product
 
 import apsw
 import pytest
@@ -47,8 +46,10 @@ def test_a_malformed_request_is_told_what_to_send(served):
         assert "-F file=@PATH" in api.post("/v1/uploads", **wrong).json()["error"]["fix"]
     form = {"content-type": "multipart/form-data; boundary=b"}
     field = b"--b\r\nContent-Disposition: form-data; name=a\r\nContent-Type: text/plain; charset="
-    for path, charset in product(("/v1/uploads", "/signin"), (b"utf-8", b"idna", b"hex", b"nope")):
-        answer = api.post(path, content=field + charset + b"\r\n\r\n\xff\r\n--b--", headers=form)
+    for charset in (b"utf-8", b"idna", b"hex", b"nope"):
+        answer = api.post(
+            "/v1/uploads", content=field + charset + b"\r\n\r\n\xff\r\n--b--", headers=form
+        )
         assert code(answer) == (400, "request_invalid")
 
 

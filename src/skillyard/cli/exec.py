@@ -15,7 +15,7 @@ from skillyard.cli.presenter import Presenter
 @click.option("--shell", metavar="LINE", help="Run this line with bash.")
 @click.option("--prompt", metavar="TEXT", help="Run the skill's scripts/run-workflow.sh with this.")
 @options.FILES
-@options.seconds("command_seconds", "the command")
+@options.seconds("command_seconds", "the command, and for installing its packages")
 @options.SKILLS
 @options.SANDBOX
 @options.JSON
@@ -39,6 +39,7 @@ def exec_(
     if sum([bool(argv), shell is not None, prompt is not None]) > 1:
         raise click.UsageError("Give only one of --shell, --prompt and -- ARG.")
     task = {name: given.pop(name) for name in ("files", "out", "workspace")}
+    given["run_seconds"] = given["command_seconds"]
     command = argv if shell is None else shell
     if terminal.has_piped_input():
         terminal.warn("The command gets no standard input. Give it a file with -f.")

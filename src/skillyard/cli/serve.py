@@ -55,7 +55,7 @@ def serve(yes: bool, as_json: bool, **given: Any) -> None:
 
     def ready(url: str) -> None:
         token = None if yard.tokens.list() else yard.tokens.create("first start").token
-        link = token and f"{[*own['urls'], url][0].rstrip('/')}/signin?token={token}"
+        link = token and f"{[*own['urls'], url][0].rstrip('/')}/signin#token={token}"
         if as_json:
             return terminal.out_json({"url": url, "token": token, "sign_in": link})
         terminal.out(f"Serving on {url}", bold=True)

@@ -9,7 +9,7 @@ from litestar import Litestar, Response, Router, get
 from litestar.di import Provide
 
 from skillyard.server import errors, openapi, pages
-from skillyard.server.context import AnyRequest, Server, callers_yard
+from skillyard.server.context import AnyRequest, Server, callers_signer, callers_yard
 from skillyard.server.guard import App, Guard, Message, Receive, Send
 from skillyard.server.routes import (
     bots,
@@ -46,7 +46,11 @@ def create_routes(server: Server) -> Litestar:
     async def shared() -> Server:
         return server
 
-    dependencies = {"yard": Provide(callers_yard), "server": Provide(shared)}
+    dependencies = {
+        "yard": Provide(callers_yard),
+        "sign": Provide(callers_signer),
+        "server": Provide(shared),
+    }
     api = [Router("/v1", route_handlers=[each.router for each in _V1]), status.router]
     described = cache(lambda: openapi.describe(api, dependencies))
 

@@ -33,8 +33,8 @@ class ChatMessage(msgspec.Struct):
     @property
     def text(self) -> str:
         if isinstance(self.content, list):
-            return "\n".join(part.text for part in self.content if part.text).strip()
-        return (self.content or "").strip()
+            return "\n".join(part.text for part in self.content if part.text)
+        return self.content or ""
 
 
 async def turn_of(
@@ -101,7 +101,7 @@ async def _session_with(
         runs = (await yard.sessions.ashow(info.session_id)).runs[:turns]
         # A streamed answer also holds what the model said between its calls.
         if [run.title for run in runs] == tasks and all(
-            isinstance(run.output, str) and answer.text.endswith(run.output.strip())
+            isinstance(run.output, str) and answer.text.rstrip().endswith(run.output.strip())
             for run, answer in zip(runs, own[1::2], strict=True)
         ):
             return (

@@ -25,6 +25,11 @@ _BY_CODE = {
 _BY_LIMIT = {
     "request_bytes": 413,
     "upload_bytes": 413,
+    "scope_upload_bytes": 413,
+    "prompt_bytes": 413,
+    "request_files": 413,
+    "request_seconds": 408,
+    "header_bytes": 431,
     "requests_a_minute": 429,
     "queued_runs": 429,
 }
@@ -53,10 +58,6 @@ def explain(error: Exception) -> tuple[int, Failure]:
             )
         case UnicodeError() | LookupError() if _is_from_a_form(error):
             return 400, Failure("request_invalid", "A field of the form is not text.", "Use UTF-8.")
-        case RecursionError():
-            return 400, Failure(
-                "request_invalid", "The request is nested too deeply.", "Flatten it."
-            )
     log.error("Skillyard has a bug", exc_info=error)
     return 500, Failure("internal", "Skillyard has a bug.", "The server's log has the traceback.")
 

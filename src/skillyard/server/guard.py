@@ -1,5 +1,6 @@
 """What every request passes first, whatever its route: Host, Origin, token, rate and size."""
 
+import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable, Mapping, MutableMapping
@@ -7,21 +8,22 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from skillyard.core.errors import SkillyardError
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.json_text import load_json
 from skillyard.runtime.api import Skillyard, host_of
-from skillyard.server import errors
+from skillyard.server import credentials, errors
 from skillyard.server.addresses import Addresses
 from skillyard.server.rates import Rates
 from skillyard.server.revocation import Revocations
-from skillyard.storage import tokens
 from skillyard.storage.database import Database
+from skillyard.storage.tokens import Token
 
 Message: TypeAlias = MutableMapping[str, Any]
 Receive: TypeAlias = Callable[[], Awaitable[Message]]
 Send: TypeAlias = Callable[[Message], Awaitable[None]]
 App: TypeAlias = Callable[[Any, Any, Any], Awaitable[None]]
 
-_OPEN = ("/health", "/signin")
+_OPEN = ("/health", "/signin", "/signout")
 _HEADERS = {
     "content-security-policy": "default-src 'self'; base-uri 'none'; form-action 'self';"
     " frame-ancestors 'none'; object-src 'none'",
@@ -30,12 +32,6 @@ _HEADERS = {
     "x-content-type-options": "nosniff",
     "cache-control": "no-store",
 }
-
-
-def cookie_name(host: str) -> str:
-    """Browsers share cookies between ports, and two servers must not sign each other out."""
-    port = host.rpartition(":")[2]
-    return f"skillyard_{port}" if port.isascii() and port.isdigit() else "skillyard"
 
 
 class Guard:
@@ -49,30 +45,41 @@ class Guard:
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
-        send, secret, more = _with_headers(send), "", dict[str, str]()
+        path, more = scope["path"], dict[str, str]()
+        send = _with_headers(send, more)
         try:
             self._check_addresses(headers)
-            if not _is_open(scope["path"]):
-                secret = _secret(scope["method"], headers)
-                if not (token := secret and await tokens.find(self._database(), secret)):
-                    raise _unauthorized(secret)
-                if wait := self._rates.take(token.token_id, time.monotonic()):
-                    more["retry-after"] = str(math.ceil(wait))
-                    raise self._limits.exceeded("requests_a_minute", "The rate of requests")
-                yard = self._yard.with_scope(token.scope)
-                scope["state"] = {"yard": yard, "token": token, "token_id": token.token_id}
-            receive = await self._bounded(scope["path"], headers, receive)
+            token = None if _is_open(path) else await self._admit(scope, headers, more)
+            if token:  # no open route reads a body
+                receive = await self._bounded(path, headers, receive)
         except SkillyardError as error:
-            return await self._refuse(error, headers, more, send)
-        if secret:
-            return await self._until_revoked(secret, scope, receive, send)
+            return await self._refuse(error, headers, send)
+        if token:
+            return await self._until_revoked(token.token_id, scope, receive, send)
         return await self._app(scope, receive, send)
+
+    async def _admit(
+        self, scope: Message, headers: Mapping[str, str], more: dict[str, str]
+    ) -> Token:
+        """Find the caller's token, and count the request. Adds the answer's headers to `more`."""
+        token = await credentials.token_of(
+            self._database(), scope["method"], scope["path"], scope["query_string"], headers
+        )
+        if wait := self._rates.take(token.token_id, time.monotonic()):
+            more["retry-after"] = str(math.ceil(wait))
+            raise self._limits.exceeded("requests_a_minute", "The rate of requests")
+        if _wants_a_page(headers):
+            is_https = self._addresses.is_https(headers["host"])
+            more["set-cookie"] = credentials.cookie(headers["host"], token.token_id, is_https)
+        yard = self._yard.with_scope(token.scope)
+        scope["state"] = {"yard": yard, "token": token, "token_id": token.token_id}
+        return token
 
     def _database(self) -> Database:
         return host_of(self._yard).ledger.database
 
     async def _until_revoked(
-        self, secret: str, scope: Message, receive: Receive, send: Send
+        self, token_id: str, scope: Message, receive: Receive, send: Send
     ) -> None:
         """An answer that has no way to say why it ends is left unfinished, and so is cut off."""
         sent: list[Message] = []
@@ -82,13 +89,13 @@ class Guard:
                 sent[1:] = [message]  # the first and the last
                 await send(message)
 
-        async with self._revocations.watching(secret) as deadline:
+        async with self._revocations.watching(token_id) as deadline:
             await self._app(scope, receive, sending)
         if not deadline.expired():
             return
-        error = _unauthorized(secret)
+        error = credentials.unauthorized(has_token=True)
         if not sent:
-            await self._refuse(error, {}, {}, send)
+            await self._refuse(error, {}, send)
         elif sent[-1].get("more_body") and _is_event_stream(sent[0]):
             await send({"type": "http.response.body", "body": errors.as_event(error.failure)})
 
@@ -100,7 +107,7 @@ class Guard:
             raise SkillyardError("origin_refused", "The request is from another origin.", fix)
 
     async def _bounded(self, path: str, headers: Mapping[str, str], receive: Receive) -> Receive:
-        """A body of no stated length is read here first, unless it is an upload."""
+        """Any body but an upload is JSON. It is read and checked here, before a route sees it."""
         name = "upload_bytes" if path.rstrip("/") == "/v1/uploads" else "request_bytes"
         room = getattr(self._limits, name)
         if int(headers.get("content-length", 0)) > room:
@@ -109,49 +116,49 @@ class Guard:
         async def counted() -> Message:
             nonlocal room
             message = await receive()
+            if message["type"] == "http.disconnect":
+                raise bad_input("request_invalid", "The request was cut short.", "Send it again.")
             if (room := room - len(message.get("body", b""))) < 0:
                 raise self._limits.exceeded(name, "The request")
             return message
 
-        if name == "upload_bytes" or "transfer-encoding" not in headers:
+        if name == "upload_bytes":
             return counted
-        read = [await counted()]
-        while read[-1].get("more_body"):
-            read.append(await counted())
+        body, message = bytearray(), {"more_body": True}
+        while message.get("more_body"):
+            message = await counted()
+            body += message.get("body", b"")
+        if body:
+            await asyncio.to_thread(self._check_json, path, body)
+        unread = [{**message, "body": bytes(body)}]
 
         async def replayed() -> Message:
-            return read.pop(0) if read else await receive()
+            return unread.pop() if unread else await receive()
 
         return replayed
 
-    async def _refuse(
-        self, error: SkillyardError, asked: Mapping[str, str], more: dict[str, str], send: Send
-    ) -> None:
+    def _check_json(self, path: str, body: bytearray) -> None:
+        try:
+            load_json(body.decode(errors="replace"), self._limits, "The request")
+        except SkillyardError as error:
+            if error.code == "limit":
+                raise
+            if path.rstrip("/") != "/mcp":  # which has its own form for the error
+                raise bad_input("request_invalid", error.message, error.fix) from None
+
+    async def _refuse(self, error: SkillyardError, asked: Mapping[str, str], send: Send) -> None:
         status, failure = errors.explain(error)
         kind, body = "application/json", msgspec.json.encode(errors.Problem(failure))
-        if status == 401 and "text/html" in asked.get("accept", ""):
+        if status == 401 and _wants_a_page(asked):
             kind, body = "text/html; charset=utf-8", self._sign_in
-        headers = errors.headers_for(status) | more | {"content-type": kind}
+        headers = errors.headers_for(status) | {"content-type": kind}
         headers["content-length"] = str(len(body))
         await send({"type": "http.response.start", "status": status, "headers": _raw(headers)})
         await send({"type": "http.response.body", "body": body})
 
 
-def _secret(method: str, headers: Mapping[str, str]) -> str:
-    scheme, _, secret = headers.get("authorization", "").partition(" ")
-    if scheme.lower() == "bearer":
-        return secret.strip()
-    # A browser names its origin in each request that could change something.
-    if method not in ("GET", "HEAD") and "origin" not in headers:
-        return ""
-    pairs = (each.strip().partition("=") for each in headers.get("cookie", "").split(";"))
-    return {name: value for name, _, value in pairs}.get(cookie_name(headers["host"]), "").strip()
-
-
-def _unauthorized(secret: str) -> SkillyardError:
-    message = "That token is unknown or revoked." if secret else "The request has no token."
-    fix = "Send `Authorization: Bearer TOKEN`. `skillyard token create` makes one."
-    return SkillyardError("unauthorized", message, fix)
+def _wants_a_page(headers: Mapping[str, str]) -> bool:
+    return "text/html" in headers.get("accept", "")
 
 
 def _is_event_stream(start: Message) -> bool:
@@ -162,12 +169,13 @@ def _is_open(path: str) -> bool:
     return path in _OPEN or (path.startswith("/static/") and ".." not in path)
 
 
-def _with_headers(send: Send) -> Send:
+def _with_headers(send: Send, more: Mapping[str, str]) -> Send:
+    """An answer's own headers win over `_HEADERS`, and those in `more` over its own."""
+
     async def sending(message: Message) -> None:
         if message["type"] == "http.response.start":
-            own = list(message.get("headers", ()))
-            names = {name.lower() for name, _ in own}
-            message["headers"] = own + [pair for pair in _raw(_HEADERS) if pair[0] not in names]
+            own = {name.lower(): value for name, value in message.get("headers", ())}
+            message["headers"] = [*(dict(_raw(_HEADERS)) | own | dict(_raw(more))).items()]
         await send(message)
 
     return sending

@@ -4,10 +4,14 @@ import asyncio
 import contextlib
 import socket
 from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import uvicorn
 
 from skillyard.core.errors import SkillyardError
+from skillyard.core.limits import Limits
+from skillyard.server.connection import Connection
 from skillyard.server.guard import App
 from skillyard.storage.finishing import finishing
 
@@ -30,15 +34,19 @@ def url_of(listener: socket.socket) -> str:
     return f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
 
-async def listen(app: App, listener: socket.socket, stopping: Callable[[], None]) -> None:
+async def listen(
+    app: App, listener: socket.socket, limits: Limits, stopping: Callable[[], None]
+) -> None:
     """Until it is cancelled. Requests under way then get a moment to end."""
+    connection: Any = partial(Connection, limits)
     config = uvicorn.Config(
         app,
         interface="asgi3",
+        http=connection,
         lifespan="off",
         ws="none",
         log_config=None,
-        access_log=False,  # a sign-in link holds a token
+        access_log=False,
         proxy_headers=False,
         server_header=False,
         timeout_graceful_shutdown=3,

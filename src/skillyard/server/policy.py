@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Event, RunStarted, ScheduleCreated, ScheduleFired, facts_of
 from skillyard.core.limits import Limits
+from skillyard.core.settings import Restrictions
 from skillyard.core.text import well_formed
 from skillyard.runtime.api import Skillyard, host_of, with_settings
 from skillyard.tools.built_in import check_names
@@ -16,19 +17,22 @@ from skillyard.tools.built_in import check_names
 _NAME_BYTES = 200
 
 
-class Asking(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """The fields of every request that makes a run. `limits` can only go below the server's."""
+class Restricting(msgspec.Struct, frozen=True, kw_only=True):
+    """What any request that makes a run can take away. `limits` can only go below the server's."""
 
-    session_id: str | None = None
     read_only: bool = False
     ask: list[str] = []
     disable_tools: list[str] = []
     limits: dict[str, int | float] = {}
 
 
-async def narrowed(yard: Skillyard, asked: Asking) -> Skillyard:
+class Asking(Restricting, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    session_id: str | None = None
+
+
+async def narrowed(yard: Skillyard, asked: Restricting) -> Skillyard:
     host, settings = host_of(yard), yard.settings
-    if asked.session_id is not None:
+    if isinstance(asked, Asking) and asked.session_id is not None:
         await host.ledger.require_session(asked.session_id)
         if await works_on_the_host(yard, asked.session_id):
             raise forbidden("That session works in a folder of the host's.", "Start a new one.")
@@ -44,13 +48,8 @@ async def narrowed(yard: Skillyard, asked: Asking) -> Skillyard:
         if value > getattr(settings.limits, name):
             message = f"limits.{name} is {settings.limits.describe(name)} on this server."
             raise forbidden(message, "A request can only lower it.")
-    settings = replace(
-        settings,
-        read_only=settings.read_only or asked.read_only,
-        ask=(*settings.ask, *asked.ask),
-        disable_tools=(*settings.disable_tools, *asked.disable_tools),
-        limits=replace(settings.limits, **lower),
-    )
+    more = Restrictions(asked.read_only, tuple(asked.ask), tuple(asked.disable_tools))
+    settings = replace(settings.restricted(more), limits=replace(settings.limits, **lower))
     return with_settings(yard, settings)
 
 
@@ -69,6 +68,16 @@ def check_model(yard: Skillyard, model: str | None) -> None:
     ):
         others = "" if provider == "local" else f", or name another model of {provider}:"
         raise forbidden(f"This server runs {provider} models only.", f"Leave out `model`{others}.")
+
+
+def check_prompt(yard: Skillyard, prompt: str) -> None:
+    if len(prompt.encode()) > yard.settings.limits.prompt_bytes:
+        raise yard.settings.limits.exceeded("prompt_bytes", "The prompt")
+
+
+def check_files(yard: Skillyard, count: int) -> None:
+    if count > yard.settings.limits.request_files:
+        raise yard.settings.limits.exceeded("request_files", "The number of files")
 
 
 def file_name(given: str) -> str:

@@ -19,11 +19,11 @@ class Revocations:
         self._open: dict[str, tuple[set[asyncio.Timeout], asyncio.Task[None]]] = {}
 
     @asynccontextmanager
-    async def watching(self, secret: str) -> AsyncIterator[asyncio.Timeout]:
+    async def watching(self, token_id: str) -> AsyncIterator[asyncio.Timeout]:
         """If the token is revoked, the block is cancelled, and what this gave has `expired`."""
-        if secret not in self._open:
-            self._open[secret] = set(), asyncio.create_task(self._watch(secret))
-        deadlines, watcher = self._open[secret]
+        if token_id not in self._open:
+            self._open[token_id] = set(), asyncio.create_task(self._watch(token_id))
+        deadlines, watcher = self._open[token_id]
         try:
             async with asyncio.timeout(None) as deadline:
                 deadlines.add(deadline)
@@ -34,14 +34,14 @@ class Revocations:
         finally:
             deadlines.remove(deadline)
             if not deadlines:
-                del self._open[secret]
+                del self._open[token_id]
                 watcher.cancel()
 
-    async def _watch(self, secret: str) -> None:
+    async def _watch(self, token_id: str) -> None:
         while True:
             await asyncio.sleep(_POLL_S)
             with suppress(SkillyardError):  # a database that does not answer revokes nothing
-                if not await tokens.find(self._database(), secret):
-                    for deadline in self._open[secret][0]:
+                if not await tokens.exists(self._database(), token_id):
+                    for deadline in self._open[token_id][0]:
                         if not deadline.expired():
                             deadline.reschedule(0)

@@ -1,6 +1,7 @@
 """The tokens that a server accepts. Only a hash of each is stored."""
 
 import hashlib
+import hmac
 import secrets
 
 import msgspec
@@ -38,6 +39,23 @@ async def find(database: Database, secret: str) -> Token | None:
     return _token(*rows[0]) if rows else None
 
 
+def sign(secret: str, text: str) -> str:
+    """A signature of `text` that `find_signer` accepts until the token is revoked."""
+    return _signature(_hash(secret), text)
+
+
+async def find_signer(database: Database, token_id: str, text: str, signature: str) -> Token | None:
+    query = f"SELECT sha256, {_COLUMNS} FROM tokens WHERE id = ?"
+    for sha256, *row in await select(database, query, token_id):
+        if hmac.compare_digest(_signature(sha256, text).encode(), signature.encode()):
+            return _token(*row)
+    return None
+
+
+async def exists(database: Database, token_id: str) -> bool:
+    return bool(await select(database, "SELECT 1 FROM tokens WHERE id = ?", token_id))
+
+
 async def every(database: Database) -> list[Token]:
     rows = await select(database, f"SELECT {_COLUMNS} FROM tokens ORDER BY created_at, id")
     return [_token(*row) for row in rows]
@@ -49,6 +67,10 @@ async def revoke(database: Database, token_id: str) -> bool:
 
 def _token(token_id: str, scope: str, name: str, created_at: int) -> Token:
     return Token(token_id, Scope.from_key(scope), name, iso(created_at))
+
+
+def _signature(sha256: str, text: str) -> str:
+    return hmac.new(sha256.encode(), text.encode(errors="replace"), "sha256").hexdigest()[:32]
 
 
 def _hash(secret: str) -> str:

@@ -39,6 +39,13 @@ async def find(ledger: Ledger, upload_id: str) -> Upload:
     raise bad_input("upload_not_found", message, "POST the file to /v1/uploads, and give its id.")
 
 
+async def stored_today(ledger: Ledger) -> int:
+    """The bytes that this scope has uploaded in the last 24 hours."""
+    query = "SELECT COALESCE(SUM(size), 0) FROM uploads WHERE scope = ? AND created_at >= ?"
+    [(size,)] = await select(ledger.database, query, ledger.scope.key, now_ms() - _KEPT_MS)
+    return int(size)
+
+
 async def expire(database: Database) -> set[str]:
     """Forget the old ones, of every scope. Gives the blobs of the rest."""
     await change(database, "DELETE FROM uploads WHERE created_at < ?", now_ms() - _KEPT_MS)

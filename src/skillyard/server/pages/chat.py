@@ -7,7 +7,7 @@ from litestar.params import FromPath, FromQuery, QueryParameter
 from litestar.response import Redirect
 
 from skillyard.runtime.api import host_of
-from skillyard.server.context import Yard
+from skillyard.server.context import Sign, Yard
 from skillyard.server.pages.bots import bot_names
 from skillyard.server.pages.rendering import Html, render
 from skillyard.server.pages.view import read_view
@@ -25,6 +25,7 @@ async def front_page() -> Redirect:
 @get(["/chat", "/chat/{session_id:str}"])
 async def chat_page(
     yard: Yard,
+    sign: Sign,
     session_id: FromPath[str | None] = None,
     skill: FromQuery[str] = "",
     until: Annotated[int | None, QueryParameter(ge=1)] = None,
@@ -41,7 +42,7 @@ async def chat_page(
         "chat",
         session_id=session_id,
         first=runs[0] if runs else None,
-        turns=[await read_view(yard, run) for run in runs[start:end]],
+        turns=[await read_view(yard, run, sign) for run in runs[start:end]],
         start=start,
         is_latest=end == len(runs),
         sessions=sessions,

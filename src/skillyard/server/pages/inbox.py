@@ -2,7 +2,7 @@
 
 from litestar import Router, get
 
-from skillyard.server.context import Yard
+from skillyard.server.context import Sign, Yard
 from skillyard.server.pages.rendering import Html, needing_a_person, render
 from skillyard.server.pages.view import read_view
 from skillyard.server.paging import Cursor, page
@@ -12,9 +12,9 @@ _EVERY = 1 << 31
 
 
 @get("/inbox")
-async def inbox_page(yard: Yard, cursor: Cursor = "0") -> Html:
+async def inbox_page(yard: Yard, sign: Sign, cursor: Cursor = "0") -> Html:
     runs, more = page(await needing_a_person(yard, _EVERY), _RUNS, cursor)
-    views = [await read_view(yard, run) for run in runs]
+    views = [await read_view(yard, run, sign) for run in runs]
     return await render(yard, "inbox", runs=views, cursor=cursor, more=more)
 
 

@@ -1,20 +1,50 @@
 """A model's or a skill's Markdown as HTML that runs nothing and loads nothing."""
 
 import re
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from math import inf
 from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup
 
-_parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 _OUTSIDE = re.compile(r"https?://|mailto:", re.IGNORECASE)
+_MOST_CHARS = 200_000
+_PAGE_CPU_S = 1.0
+
+_deadline = ContextVar("deadline", default=inf)
+
+
+@contextmanager
+def time_limit() -> Iterator[None]:
+    """Limit the processor time for one page's Markdown. What is left then is shown as written."""
+    token = _deadline.set(time.thread_time() + _PAGE_CPU_S)
+    try:
+        yield
+    finally:
+        _deadline.reset(token)
+
+
+def _check_time(*_: object) -> bool:
+    """A rule that matches nothing. The parser tries it before every block and inline element."""
+    if time.thread_time() > _deadline.get():
+        raise TimeoutError
+    return False
+
+
+_parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+_parser.block.ruler.before("table", "time", _check_time)
+_parser.inline.ruler.before("text", "time", _check_time)
 
 
 def markdown(text: str, files: Mapping[str, str] | None = None) -> Markup:
     """`files` has the address of each file that a link may name. Other relative links are text."""
-    blocks = _parser.parse(text)
+    if (blocks := _parsed(text)) is None:
+        return Markup('<pre class="unformatted">{}</pre>').format(text)
     for block in blocks:
         if block.type in ("heading_open", "heading_close"):  # the page has the first two levels
             block.tag = f"h{min(int(block.tag[1]) + 2, 6)}"
@@ -23,6 +53,19 @@ def markdown(text: str, files: Mapping[str, str] | None = None) -> Markup:
         if block.children:
             block.children = _defused(block.children, files or {})
     return Markup(_parser.renderer.render(blocks, _parser.options, {}))
+
+
+def _parsed(text: str) -> list[Token] | None:
+    """None if it would cost too much. One long address can be the target of thousands of links."""
+    if len(text) > _MOST_CHARS:
+        return None
+    try:
+        blocks = _parser.parse(text)
+    except TimeoutError:
+        return None
+    inline = (token for block in blocks for token in block.children or ())
+    size = sum(len(str(value)) for token in inline for value in token.attrs.values())
+    return blocks if size <= _MOST_CHARS else None
 
 
 def _defused(tokens: list[Token], files: Mapping[str, str]) -> list[Token]:

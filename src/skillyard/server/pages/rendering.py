@@ -14,7 +14,7 @@ from skillyard.core.text import counted, shorten, well_formed
 from skillyard.runtime.api import Skillyard
 from skillyard.server.pages import wording
 from skillyard.server.pages.assets import STATIC
-from skillyard.server.pages.markdown import markdown
+from skillyard.server.pages.markdown import markdown, time_limit
 from skillyard.storage.ledger import RunInfo
 
 Html: TypeAlias = Response[str]
@@ -51,7 +51,8 @@ _templates.filters |= {
 
 
 def html(template: str, /, **values: Any) -> str:
-    return well_formed(_templates.get_template(f"{template}.html").render(values))
+    with time_limit():
+        return well_formed(_templates.get_template(f"{template}.html").render(values))
 
 
 async def render(yard: Skillyard, template: str, /, **values: Any) -> Html:

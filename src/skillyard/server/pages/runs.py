@@ -7,7 +7,7 @@ from litestar.params import FromPath, FromQuery, QueryParameter
 
 from skillyard.core.results import Status
 from skillyard.runtime.api import host_of
-from skillyard.server.context import Yard
+from skillyard.server.context import Sign, Yard
 from skillyard.server.pages.bots import bot_names
 from skillyard.server.pages.rendering import Html, render
 from skillyard.server.pages.view import read_view
@@ -41,12 +41,13 @@ async def runs_page(
 @get("/runs/{run_id:str}")
 async def run_page(
     yard: Yard,
+    sign: Sign,
     run_id: FromPath[str],
     until: Annotated[int | None, QueryParameter(ge=1)] = None,
     only: FromQuery[int | None] = None,
 ) -> Html:
     """The latest entries, or those up to number `until`, or `only` the one at that event, whole."""
-    run = await read_view(yard, await host_of(yard).ledger.run(run_id))
+    run = await read_view(yard, await host_of(yard).ledger.run(run_id), sign)
     end = min(until or len(run.entries), len(run.entries))
     start = max(0, end - _ENTRIES)
     entries = [each for each in run.entries if each.seq == only] if only else run.entries[start:end]

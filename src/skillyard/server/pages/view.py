@@ -1,7 +1,7 @@
 """A run as the pages show it. It holds none of the host's settings, so no template can."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -25,6 +25,8 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
     entries: list[Entry]
     files: dict[str, str]
     """The address of each artifact."""
+    stream: str
+    """The address of its events."""
     graph: Step | None
     seq: int
     """Of the last event that is shown, which is where the page's stream starts."""
@@ -43,11 +45,11 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
         return [entry for entry in self.entries if entry.kind == "model"]
 
 
-async def read_view(yard: Skillyard, info: RunInfo) -> RunView:
-    return await asyncio.to_thread(_view, info, await yard.runs.aevents(info.run_id))
+async def read_view(yard: Skillyard, info: RunInfo, sign: Callable[[str], str]) -> RunView:
+    return await asyncio.to_thread(_view, info, await yard.runs.aevents(info.run_id), sign)
 
 
-def _view(info: RunInfo, events: Sequence[e.Event]) -> RunView:
+def _view(info: RunInfo, events: Sequence[e.Event], sign: Callable[[str], str]) -> RunView:
     # The events are newer than `info`. If they do not end in a wait, it has been answered.
     status = "running" if info.status == "waiting" else info.status
     result, started = summarize(info.run_id, info.session_id, status, events), events[0].data
@@ -59,7 +61,8 @@ def _view(info: RunInfo, events: Sequence[e.Event]) -> RunView:
         task=job.title,
         inputs=started.inputs,
         entries=entries_of(events),
-        files={each.path: url(base, *each.path.split("/")) for each in result.artifacts},
+        files={each.path: sign(url(base, *each.path.split("/"))) for each in result.artifacts},
+        stream=sign(url("/v1/runs", info.run_id, "events")),
         graph=steps_of(job, result, events) if isinstance(job, WorkflowJob) else None,
         seq=len(events),
         seconds=seconds_between(events[0].at, events[-1].at),

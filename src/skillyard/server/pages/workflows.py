@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 from litestar import Router, get, post
-from litestar.params import FromQuery
+from litestar.params import FromQuery, JSONBody
 
 from skillyard.core.errors import SkillyardError
 from skillyard.runtime.api import Skillyard
-from skillyard.server.context import AnyRequest, Server, Shared, Yard
+from skillyard.server.context import Server, Shared, Yard
 from skillyard.server.pages.rendering import Html, render
 from skillyard.server.pages.steps import Step, drawn
 from skillyard.server.routes.workflows import offered
@@ -18,6 +18,11 @@ from skillyard.workflows.checking import WorkflowProblem
 from skillyard.workflows.loading import load
 
 _BLANKS: dict[str, Any] = {"string": "", "array": [], "object": {}, "boolean": False}
+
+
+class Pasted(msgspec.Struct, frozen=True):
+    document: str = ""
+    rubric: str = ""
 
 
 class Checked(msgspec.Struct, frozen=True):
@@ -41,11 +46,10 @@ async def draft_page(yard: Yard, server: Shared) -> Html:
 
 
 @post("/workflows/draft", status_code=200)
-async def draw_draft(yard: Yard, server: Shared, request: AnyRequest) -> Html:
+async def draw_draft(yard: Yard, server: Shared, data: JSONBody[Pasted]) -> Html:
     """It changes nothing. A document is just too long for an address."""
-    form = await request.form()
-    fields = {name: str(form.get(name, "")) for name in ("document", "rubric")}
-    return await _page(yard, server, fields["document"].encode(), **fields)
+    source = data.document.encode()
+    return await _page(yard, server, source, document=data.document, rubric=data.rubric)
 
 
 async def _page(yard: Skillyard, server: Server, source: bytes | None, **given: str) -> Html:

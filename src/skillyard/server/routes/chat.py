@@ -4,6 +4,7 @@ import asyncio
 import io
 import time
 from collections.abc import AsyncIterator
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -16,15 +17,17 @@ from skillyard.core.errors import Failure, SkillyardError, bad_input
 from skillyard.core.messages import AssistantMessage
 from skillyard.core.results import RunResult
 from skillyard.runtime.api import Skillyard, host_of
+from skillyard.server import policy
 from skillyard.server.context import Server, Shared, Yard
 from skillyard.server.conversations import ChatMessage, attachments, turn_of
 from skillyard.server.routes.events import event_stream, frame
+from skillyard.server.routes.files import store_upload
 from skillyard.server.routes.runs import Key
-from skillyard.storage import cancellations, uploads
+from skillyard.storage import cancellations
 from skillyard.storage.finishing import finishing
 
 
-class Completion(msgspec.Struct):
+class Completion(policy.Restricting, frozen=True, kw_only=True):
     """Other fields, such as `temperature`, are accepted and have no effect."""
 
     model: str
@@ -79,12 +82,16 @@ async def _submit(yard: Skillyard, data: Completion, key: str | None, *, is_repe
             f"{'tools' if data.tools else 'n'}: a bot has its own tools, and gives one answer."
         )
         raise bad_input("request_invalid", message, "Leave that out.")
-    bot, ledger = (await yard.bots.ashow(data.model)).name, host_of(yard).ledger
+    bot = (await yard.bots.ashow(data.model)).name
     prompt, session_id = await turn_of(yard, bot, data.messages, is_repeat)
-    sent = await asyncio.to_thread(list, attachments(data.messages[-1 if session_id else 0 :]))
-    stored = [await uploads.store(ledger, name, io.BytesIO(content)) for name, content in sent]
+    policy.check_prompt(yard, prompt)
+    asked = await policy.narrowed(yard, data)
+    found = attachments(data.messages[-1 if session_id else 0 :])
+    sent = await asyncio.to_thread(list, islice(found, yard.settings.limits.request_files + 1))
+    policy.check_files(yard, len(sent))
+    stored = [await store_upload(yard, name, io.BytesIO(content)) for name, content in sent]
     files = [e.Input(each.name, each.size, each.sha256) for each in stored]
-    queued = await yard.asubmit(
+    queued = await asked.asubmit(
         prompt,
         idempotency_key=key,
         files=files,

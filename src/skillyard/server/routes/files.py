@@ -1,7 +1,9 @@
 """Files in and out: uploads, and a run's artifacts."""
 
 import mimetypes
+import os
 import posixpath
+from typing import IO
 from urllib.parse import quote
 
 import msgspec
@@ -11,7 +13,7 @@ from litestar.params import FromPath, MultipartBody
 from litestar.response import Stream
 
 from skillyard.core.results import Artifact
-from skillyard.runtime.api import host_of
+from skillyard.runtime.api import Skillyard, host_of
 from skillyard.server import policy
 from skillyard.server.context import Yard
 from skillyard.server.paging import Cursor, Limit, page
@@ -37,8 +39,15 @@ class ArtifactPage(msgspec.Struct):
 @post("/uploads", opt={"fix": "Send one file, as in `curl -F file=@PATH`."})
 async def upload(yard: Yard, data: MultipartBody[Form]) -> uploads.Upload:
     """Store a file for a day, for the `files` of runs."""
-    name = policy.file_name(data.file.filename)
-    return await uploads.store(host_of(yard).ledger, name, data.file.file)
+    return await store_upload(yard, policy.file_name(data.file.filename), data.file.file)
+
+
+async def store_upload(yard: Skillyard, name: str, file: IO[bytes]) -> uploads.Upload:
+    ledger, limits = host_of(yard).ledger, yard.settings.limits
+    if await uploads.stored_today(ledger) + file.seek(0, os.SEEK_END) > limits.scope_upload_bytes:
+        raise limits.exceeded("scope_upload_bytes", "A day's uploads")
+    file.seek(0)
+    return await uploads.store(ledger, name, file)
 
 
 @get("/runs/{run_id:str}/artifacts")

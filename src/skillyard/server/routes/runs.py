@@ -76,11 +76,12 @@ async def create_run(
 ) -> RunResult:
     """Queue a task."""
     policy.check_model(yard, data.model)
+    policy.check_prompt(yard, data.prompt)
     queued = await (await policy.narrowed(yard, data)).asubmit(
         data.prompt,
         idempotency_key=key,
         files=await inputs(yard, data.files),
-        skills=data.skills,
+        skills=[*dict.fromkeys(data.skills)],
         session=data.session_id,
         bot=data.bot,
         model=data.model,
@@ -170,6 +171,7 @@ async def resolve_run(
 
 
 async def inputs(yard: Skillyard, upload_ids: list[str]) -> list[Input]:
+    policy.check_files(yard, len(upload_ids))
     found = [await uploads.find(host_of(yard).ledger, each) for each in dict.fromkeys(upload_ids)]
     return [Input(each.name, each.size, each.sha256) for each in found]
 

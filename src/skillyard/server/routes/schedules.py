@@ -46,6 +46,7 @@ async def list_schedules(
 async def add_schedule(yard: Yard, data: JSONBody[NewSchedule]) -> AddedSchedule:
     """Have a task run later, once or again and again."""
     policy.check_model(yard, data.model)
+    policy.check_prompt(yard, data.prompt)
     limits = yard.settings.limits
     pending = [each for each in await yard.schedules.alist(all=True) if each.next_run_at]
     if len(pending) >= limits.queued_runs:  # each could have a run in the queue
@@ -57,7 +58,7 @@ async def add_schedule(yard: Yard, data: JSONBody[NewSchedule]) -> AddedSchedule
         cron=data.cron,
         tz=data.tz,
         schedule_id=data.id,
-        skills=data.skills,
+        skills=[*dict.fromkeys(data.skills)],
         session=data.session_id,
         bot=data.bot,
         model=data.model,

@@ -1,8 +1,11 @@
 // Sends a form to the API as JSON, and shows a refusal in the form's own `.problem`.
 //
 // `data-api="METHOD /address"` is on the form, or on one of its buttons. `data-then` says where to
-// go with the run that was made; without it, the page is fetched again.
+// go with the run that was made; without it, the page is fetched again. `data-page="/address"`
+// is for a form that changes nothing, and is answered with a page.
 import { refresh, scrollToEnd } from "./live.js";
+import { morph } from "./morph.js";
+import { fetchPage, fetchWithToken, pageIn } from "./session.js";
 
 const OFFLINE = { message: "The server does not answer.", fix: "Check that it runs, and try again." };
 
@@ -15,9 +18,10 @@ class Refusal extends Error {
 
 document.addEventListener("submit", (event) => {
   const form = event.target;
-  const { api, then, confirm: question } = { ...form.dataset, ...event.submitter?.dataset };
-  if (!api) return;
+  const { api, page, then, confirm: question } = { ...form.dataset, ...event.submitter?.dataset };
+  if (!api && !page) return;
   event.preventDefault();
+  if (!api) return attempt(form, form, () => show(page, form));
   if (question && !confirm(question)) return;
   attempt(form, form, async () => {
     const run = await request(api, await fieldsOf(form));
@@ -51,9 +55,7 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
-for (const form of document.forms) prepare(form);
-
-function prepare(form) {
+export function prepare(form) {
   for (const field of form.querySelectorAll("[data-zone]")) {
     field.value ||= Intl.DateTimeFormat().resolvedOptions().timeZone;
   }
@@ -76,22 +78,30 @@ async function attempt(control, form, work) {
   }
 }
 
-// A field that is empty is left out.
-async function fieldsOf(form) {
-  const fields = {};
-  for (const field of form.querySelectorAll("[name], [data-named-by]")) {
-    const name = field.name || document.getElementById(field.dataset.namedBy).value;
-    if (field.value) fields[name] = await valueOf(field);
-  }
-  return Object.keys(fields).length ? fields : undefined;
+async function show(address, form) {
+  const body = JSON.stringify(Object.fromEntries(new FormData(form)));
+  const answer = await fetchPage(address, { method: "POST", body }).catch(offline);
+  if (!answer.ok) throw await refusalIn(answer);
+  morph(document.body, (await pageIn(answer)).body);
 }
 
-async function valueOf(field) {
-  if (field.type === "file") return Promise.all([...field.files].map(upload));
-  if ("list" in field.dataset) return [field.value];
-  if (!("json" in field.dataset)) return field.value;
+// Gives JSON text. A field that is empty is left out.
+async function fieldsOf(form) {
+  const fields = [];
+  for (const field of form.querySelectorAll("[name], [data-named-by]")) {
+    const name = field.name || document.getElementById(field.dataset.namedBy).value;
+    if (field.value) fields.push(`${JSON.stringify(name)}:${await jsonOf(field)}`);
+  }
+  return fields.length ? `{${fields.join(",")}}` : undefined;
+}
+
+// JSON that was typed is sent as it is, since JavaScript would round its numbers.
+async function jsonOf(field) {
+  if (field.type === "file") return JSON.stringify(await Promise.all([...field.files].map(upload)));
+  if (!("json" in field.dataset)) return JSON.stringify("list" in field.dataset ? [field.value] : field.value);
   try {
-    return JSON.parse(field.value);
+    JSON.parse(field.value);
+    return field.value;
   } catch (error) {
     throw new Refusal({ message: `The ${field.name} is not JSON.`, fix: error.message });
   }
@@ -103,16 +113,22 @@ async function upload(file) {
   return (await request("POST /v1/uploads", body)).upload_id;
 }
 
-async function request(api, fields) {
+// `body` is JSON text, or a FormData.
+async function request(api, body) {
   const [method, address] = api.split(" ");
-  const asJson = { body: JSON.stringify(fields), headers: { "content-type": "application/json" } };
-  const sent = !fields || fields instanceof FormData ? { body: fields } : asJson;
-  const answer = await fetch(address, { method, ...sent }).catch(() => {
-    throw new Refusal(OFFLINE);
-  });
+  const headers = typeof body === "string" ? { "content-type": "application/json" } : {};
+  const answer = await fetchWithToken(address, { method, body, headers }).catch(offline);
+  if (!answer.ok) throw await refusalIn(answer);
+  return answer.json().catch(() => null);
+}
+
+async function refusalIn(answer) {
   const said = await answer.json().catch(() => null);
-  if (answer.ok) return said;
-  throw new Refusal(said?.error ?? { message: `The server answered ${answer.status}.` });
+  return new Refusal(said?.error ?? { message: `The server answered ${answer.status}.` });
+}
+
+function offline() {
+  throw new Refusal(OFFLINE);
 }
 
 function make(tag, text) {

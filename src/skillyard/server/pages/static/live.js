@@ -3,19 +3,21 @@
 //
 // On <main>, `data-live` says that the page can change, and `data-follow` names a run's stream.
 import { morph } from "./morph.js";
+import { fetchPage, pageIn } from "./session.js";
 
 const POLL_MS = 5000;
 const PAUSE_MS = 150;
 
-const main = document.querySelector("main");
 const calls = new Map(); // by workflow step, the key of its latest model call
 const drafts = new Map(); // by key, the text so far
+let main = null;
 let stream = null;
 let timer = null;
 let isFetching = false;
 let isStale = false;
 
 export function start() {
+  main = document.querySelector("main");
   if ("fromEnd" in main.dataset) scrollToEnd();
   // A browser has six connections to a host for all its tabs, so a hidden one holds none.
   document.addEventListener("visibilitychange", () => {
@@ -33,7 +35,7 @@ export async function refresh() {
   while (isStale) {
     isStale = false;
     const began = performance.now();
-    await fetchPage();
+    await update();
     carryOn();
     const rest = Math.max(PAUSE_MS, 2 * (performance.now() - began));
     await new Promise((resolve) => setTimeout(resolve, Math.min(rest, POLL_MS)));
@@ -45,13 +47,13 @@ export function scrollToEnd() {
   scrollTo(0, document.documentElement.scrollHeight);
 }
 
-async function fetchPage() {
+async function update() {
   const offline = document.getElementById("offline");
   try {
-    const answer = await fetch(location.href, { headers: { accept: "text/html" } });
+    const answer = await fetchPage(location.href);
     if (answer.status === 401 || answer.status === 404) return location.reload();
     if (!answer.ok) throw new Error(answer.statusText);
-    const fresh = new DOMParser().parseFromString(await answer.text(), "text/html");
+    const fresh = await pageIn(answer);
     const focused = document.activeElement;
     keepingToEnd(() => morph(document.body, fresh.body));
     if (!focused.isConnected) {
@@ -83,7 +85,7 @@ function follow() {
   if (!address) return;
   calls.clear();
   drafts.clear();
-  stream = Object.assign(new EventSource(`${address}?after=${main.dataset.after}`), { address });
+  stream = Object.assign(new EventSource(`${address}&after=${main.dataset.after}`), { address });
   for (const type of [...main.dataset.types.split(" "), "text", "result"]) {
     stream.addEventListener(type, (message) => hear(JSON.parse(message.data)));
   }

@@ -1,0 +1,58 @@
+"""Finds the token behind a request.
+
+Browsers send a cookie to every port of its host, so the pages keep the token out of cookies: their
+script sends it as any client does. What a browser fetches by itself (an image, a download, an event
+stream) has a link that is signed for that one path. The link works only beside a cookie with the
+token's id, so neither is of use alone.
+"""
+
+from collections.abc import Mapping
+from urllib.parse import parse_qs, unquote
+
+from skillyard.core.errors import SkillyardError
+from skillyard.storage import tokens
+from skillyard.storage.database import Database
+
+
+def bearer(headers: Mapping[str, str]) -> str:
+    """The token in the Authorization header, or nothing."""
+    scheme, _, secret = headers.get("authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""
+
+
+async def token_of(
+    database: Database, method: str, path: str, query: bytes, headers: Mapping[str, str]
+) -> tokens.Token:
+    """Raises `unauthorized` if the request has neither a valid token nor a valid signed link."""
+    token = None
+    if secret := bearer(headers):
+        token = await tokens.find(database, secret)
+    elif method == "GET" and (signed := parse_qs(query.decode("latin-1")).get("signature")):
+        pairs = (each.strip().partition("=") for each in headers.get("cookie", "").split(";"))
+        token_id = {name: value for name, _, value in pairs}.get(cookie_name(headers["host"]), "")
+        token = await tokens.find_signer(database, token_id, path, signed[0])
+    if not token:
+        raise unauthorized(has_token=bool(secret))
+    return token
+
+
+def signed_link(secret: str, address: str) -> str:
+    return f"{address}?signature={tokens.sign(secret, unquote(address))}"
+
+
+def cookie_name(host: str) -> str:
+    """The name has the port, so that two servers on one host keep their cookies apart."""
+    port = host.rpartition(":")[2]
+    return f"skillyard_{port}" if port.isascii() and port.isdigit() else "skillyard"
+
+
+def cookie(host: str, token_id: str, is_https: bool) -> str:
+    """The value of a Set-Cookie header."""
+    secure = "; Secure" if is_https else ""
+    return f"{cookie_name(host)}={token_id}; Path=/; HttpOnly; SameSite=Lax{secure}"
+
+
+def unauthorized(*, has_token: bool) -> SkillyardError:
+    message = "That token is unknown or revoked." if has_token else "The request has no token."
+    fix = "Send `Authorization: Bearer TOKEN`. `skillyard token create` makes one."
+    return SkillyardError("unauthorized", message, fix)
