@@ -76,6 +76,7 @@ def test_what_is_skipped_or_assumed_is_said(report_on, form):
         ("city,team\nOslo,red\n", ["city", "team"], 1),
         ("price\n1,5\n2,25\n", ["price"], 2),
         ('city,note\nOslo,"two\nlines"\nRome,"a, b"\n', ["city", "note"], 2),
+        ("grade,n,note\nGood,4,x\nAverage,3,\nPoor,2,y\n", ["grade", "n", "note"], 3),
         ("film,gross\nAlien,5\nTotal Recall,3\n", ["film", "gross"], 2),
         ("| city | units |\n|---|---|\n| Oslo | 1 |\n| Rome | 2 |\n", ["city", "units"], 2),
     ],
@@ -95,6 +96,7 @@ def test_the_header_is_told_from_the_data(report_on, content, names, rows):
         "North_total,30 a,10 b,20 South_total,5 c,2 d,3",
         "a,10 b,20 ,30 c,2 d,3 ,5",
         "a,10 b,20 c,5 Total,35 Average,11.67",
+        "2023,35 Total,35",
         "a,10 ,20 c,5 Total_sales,35",
     ],
 )
@@ -106,7 +108,12 @@ def test_totals_are_left_out_wherever_they_stand(report_on, rows):
 
 @pytest.mark.parametrize(
     ("rows", "line", "total", "without"),
-    [("a,10 b,20 c,5 d,35", 5, "70", "35"), ("Shell,10 Total,7 BP,5", 3, "22", "15")],
+    [
+        ("a,10 b,20 c,5 d,35", 5, "70", "35"),
+        ("Shell,10 Total,7 BP,5", 3, "22", "15"),
+        ("a,5 ,5 b,7", 3, "17", "12"),
+        ("a,10 b,20 North,30 c,5 d,6 South,11", "4,7", "82", "41"),
+    ],
 )
 def test_a_row_that_may_be_a_total_is_kept_and_pointed_out(report_on, rows, line, total, without):
     content = "item,amount\n" + rows.replace(" ", "\n")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal, localcontext
 from functools import lru_cache
+from operator import add, sub
 
 from cells import MISSING, plural, quote, tidy
 from figures import EXACT, Column, Numbers, Text
@@ -29,28 +30,41 @@ class _Row:
 
     @property
     def mentions_total(self) -> bool:
-        return any(_MENTION.search(label) or _TOTAL.fullmatch(label) for label in self.labels)
+        return any(map(_mentions_total, self.labels))
+
+
+@lru_cache(1 << 16)
+def _mentions_total(label: str) -> bool:
+    return bool(_MENTION.search(label) or _TOTAL.fullmatch(label))
 
 
 def find_totals(table: Table, columns: list[Column], notes: list[str]) -> set[int]:
     """The lines of the totals. A row that only may be one stays, and gets a note."""
     with localcontext(EXACT):
         totals, doubts = _labelled(table, columns)
-        if not totals:
-            totals, more = _at_either_end(table, columns)
-            doubts = [
-                row for row in {r.line: r for r in doubts + more}.values() if row not in totals
-            ]
+        rest = table.without({row.line for row in totals})
+        sums = [column.figures.sum for column in columns if isinstance(column.figures, Numbers)]
+        for row in totals:
+            sums = list(map(sub, sums, row.values))
+        at_end, maybe = _at_either_end(rest, columns, sums)
+        totals += at_end
+        maybe += _after_groups(rest, columns)
+    lines = {row.line for row in totals}
+    doubts = [
+        row
+        for line, row in sorted({r.line: r for r in doubts + maybe}.items())
+        if line not in lines
+    ]
     if totals:
         skipped = f"Skipped {plural(len(totals), 'row')} of totals, {_where(totals)}"
         notes.append(f"{skipped}. To keep such rows, use --keep-totals.")
     if doubts:
-        lines = ",".join(str(row.line) for row in doubts[:10])
+        listed = ",".join(str(row.line) for row in doubts[:10])
         notes.append(
             f"The sums are ambiguous: they include {plural(len(doubts), 'row')} that may total"
-            f" others, {_where(doubts)}. If so, use --skip-lines {lines}."
+            f" others, {_where(doubts)}. If so, use --skip-lines {listed}."
         )
-    return {row.line for row in totals}
+    return lines
 
 
 def _labelled(table: Table, columns: list[Column]) -> tuple[list[_Row], list[_Row]]:
@@ -64,14 +78,14 @@ def _labelled(table: Table, columns: list[Column]) -> tuple[list[_Row], list[_Ro
             marked.append((row, running))
             stops.update(enumerate(running))
         else:
-            running = [so_far + value for so_far, value in zip(running, row.values, strict=True)]
+            running = _added(running, row)
             last_data = row.line
     stops.update(enumerate(running))
 
     def is_plainly_total(row: _Row) -> bool:
-        stands_out = row.has_gap or row.line > last_data
-        alone = len(row.labels) == 1 and stands_out and _TOTAL.fullmatch(row.labels[0])
-        return bool(alone or any(map(_NEVER_A_NAME.search, row.labels)))
+        words = " ".join(label for label in row.labels if not is_number(label))
+        stands_out = row.line > last_data or (row.has_gap and _MENTION.search(words))
+        return bool((stands_out and _TOTAL.fullmatch(words)) or _NEVER_A_NAME.search(words))
 
     def adds_up(row: _Row, at: list[Decimal]) -> bool:
         """Whether it has the sum of the rows just above it, of those just below, or of all."""
@@ -83,19 +97,23 @@ def _labelled(table: Table, columns: list[Column]) -> tuple[list[_Row], list[_Ro
 
     if not last_data or not running:
         return [], []
-    # Among many rows, one may add up by chance. So all must.
-    if all(is_plainly_total(row) or adds_up(row, at) for row, at in marked):
+    # One row may add up by chance. So all must, and one with no label proves nothing alone.
+    unlabelled = sum(not row.labels for row, _ in marked)
+    if unlabelled != 1 and all(is_plainly_total(row) or adds_up(row, at) for row, at in marked):
         return [row for row, _ in marked], []
     others = [(row, at) for row, at in marked if not is_plainly_total(row)]
     doubts = [row for row, at in others if row.labels or adds_up(row, at)]
     return [row for row, _ in marked if is_plainly_total(row)], doubts
 
 
-def _at_either_end(table: Table, columns: list[Column]) -> tuple[list[_Row], list[_Row]]:
+def _at_either_end(
+    table: Table, columns: list[Column], sums: list[Decimal]
+) -> tuple[list[_Row], list[_Row]]:
     """A last or first row that is the sum of the rest, as a total or as a doubtful one."""
-    sums = [column.figures.sum for column in columns if isinstance(column.figures, Numbers)]
-    for line in (table.lines[-1], table.lines[0]) if table.rows > 2 else ():
-        (row,) = _rows(table.without(set(table.lines) - {line}), columns)
+    if table.rows < 3:
+        return [], []
+    first, last = _rows(table.without(set(table.lines[1:-1])), columns)
+    for row in (last, first):
         fits = [value * 2 == total for value, total in zip(row.values, sums, strict=True) if value]
         stands_out = len(fits) > 1 or row.has_gap or row.mentions_total
         if fits and all(fits) and stands_out and table.rows > 3:
@@ -103,6 +121,24 @@ def _at_either_end(table: Table, columns: list[Column]) -> tuple[list[_Row], lis
         if any(fits) and (table.rows > 3 or sum(fits) > 1):
             return [], [row]
     return [], []
+
+
+def _after_groups(table: Table, columns: list[Column]) -> list[_Row]:
+    """Rows that are the sum of the group above them, unless that may well be chance."""
+    found: list[_Row] = []
+    sums, size, largest = list[Decimal](), 0, 0
+    for row in _rows(table, columns):
+        fits = [value == total for value, total in zip(row.values, sums, strict=False) if value]
+        if size > 1 and fits and all(fits):
+            found.append(row)
+            size, largest = 0, max(size, largest)
+        else:
+            sums, size = _added(sums, row) if size else row.values, size + 1
+    return found if len(found) > 1 or largest > 2 else []
+
+
+def _added(sums: list[Decimal], row: _Row) -> list[Decimal]:
+    return list(map(add, sums, row.values))
 
 
 def _rows(table: Table, columns: list[Column]) -> Iterator[_Row]:
@@ -116,7 +152,7 @@ def _rows(table: Table, columns: list[Column]) -> Iterator[_Row]:
         cell = tidy(cell)
         if column in notations and (value := notations[column].read(cell)) is not None:
             return "", value
-        return "" if cell.lower() in MISSING or is_number(cell) else cell, Decimal(0)
+        return "" if cell.lower() in MISSING else cell, Decimal(0)
 
     indexes = range(len(columns))
     for line, *cells in zip(table.lines, *map(table.cells, indexes), strict=True):
