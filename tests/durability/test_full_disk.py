@@ -21,7 +21,7 @@ class Disk:
         self._command = [*enter, *rig.command()]
 
     def fill(self):
-        with suppress(OSError), open(self.outside / "filler", "wb", buffering=0) as file:
+        with suppress(OSError), open(self.outside / "filler", "ab", buffering=0) as file:
             while True:
                 file.write(bytes(4096))
 
@@ -70,6 +70,21 @@ def test_a_ledger_that_had_no_room_to_begin_is_made_later(disk, monkeypatch):
     assert disk.json("runs", "list")["error"]["code"] == "disk_full"
     disk.free()
     assert disk.json("runs", "list")["runs"] == []
+
+
+def test_a_session_can_be_listed_and_deleted_on_a_full_disk(rig, disk, monkeypatch):
+    monkeypatch.setenv("SKILLYARD_HOME", str(disk.path))
+    Path("given").write_bytes(bytes(500_000))
+    rig.server.script(say("Done."))
+    session = disk.json("run", "Do it. " * 1000, "-f", "given", *rig.flags)["session_id"]
+
+    def when_full(*words):
+        disk.fill()
+        return disk.json(*words)
+
+    assert [each["session_id"] for each in when_full("sessions", "list")["sessions"]] == [session]
+    assert "error" not in when_full("sessions", "delete", session)
+    assert when_full("gc")["freed_bytes"]["blobs"] >= 500_000
 
 
 def test_a_full_output_folder_leaves_the_run_to_resume(rig, yard, disk):

@@ -11,14 +11,19 @@ Status: TypeAlias = Literal[
     "queued", "running", "waiting", "completed", "failed", "interrupted", "cancelled"
 ]
 ENDED: tuple[Status, ...] = ("completed", "failed", "cancelled")
+MODES = (None, 0o640, 0o600, 0o777, 0o750, 0o700)
 
 
-class Artifact(msgspec.Struct, frozen=True):
+class Artifact(msgspec.Struct, frozen=True, omit_defaults=True):
     """A file that a run made or changed. `path` is relative to the result's `out_dir`."""
 
     path: str
     size: int
     sha256: str
+    mode: int | None = None
+    """One of `MODES`, before the umask. None unless it is private or executable."""
+    redacted: bool = False
+    """Whether a secret's value was taken out of it."""
 
 
 class SkillRef(msgspec.Struct, frozen=True):

@@ -16,9 +16,10 @@ from skillyard.runtime.wiring import Run, Surroundings, wire
 from skillyard.runtime.workspace_sync import WorkspaceSync, travels
 from skillyard.sandbox import artifacts
 from skillyard.sandbox.sharing import take_over
+from skillyard.sandbox.staging import stage
 from skillyard.storage import cancellations
 from skillyard.storage.faults import PASSING, StorageFault, lease_lost
-from skillyard.storage.finishing import finishing
+from skillyard.storage.finishing import finishing, interruptible
 from skillyard.storage.journal import Journal
 from skillyard.storage.requests import MustWait
 
@@ -53,11 +54,12 @@ async def _work_and_end(host: Host, run: Run, sync: WorkspaceSync) -> None:
 
 async def _do_job(host: Host, run: Run, sync: WorkspaceSync) -> Any:
     if run.workspace.shared and not travels(run.started, run.journal.blobs):
-        await finishing(asyncio.to_thread(take_over, run.workspace, run.started.inputs))
+        moved = await finishing(asyncio.to_thread(take_over, run.workspace, run.started.inputs))
+        await sync.warn_of(moved)
     if not any(e.facts_of(run.journal.events, e.InputStaged)):
-        await finishing(asyncio.to_thread(_stage, run))
+        await sync.warn_of(moved := await interruptible(_stage, run))
         await sync.save()
-        await run.journal.append(e.InputStaged())
+        await run.journal.append(e.InputStaged(moved))
     match run.started.job:
         case Turn() as job:
             return await take_turn(run, job, host.model if run.started.own_model else None)
@@ -73,11 +75,12 @@ async def _do_job(host: Host, run: Run, sync: WorkspaceSync) -> Any:
             return (await run.toolbox.call("1", call)).text
 
 
-def _stage(run: Run) -> None:
+def _stage(run: Run) -> dict[str, str]:
     for reset in e.facts_of(run.journal.events, e.SkillReset):
         run.workspace.forget_skill(reset.name)
-    run.workspace.stage(run.started.inputs)
+    moved = stage(run.workspace, run.started.inputs)
     artifacts.mark(run.workspace)
+    return moved
 
 
 async def _unless_cancelled(

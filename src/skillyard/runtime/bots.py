@@ -19,6 +19,7 @@ from skillyard.runtime.blocking import blocking
 from skillyard.runtime.folders import bot_folder, lane_of, remove_folders, session_folder
 from skillyard.runtime.host import Host
 from skillyard.runtime.inputs import PathLike
+from skillyard.runtime.sessions import forget_typed
 from skillyard.runtime.transfer.report import Transferred
 from skillyard.runtime.workspace_sync import files_of_bot
 from skillyard.skills.catalog import scan
@@ -80,7 +81,8 @@ class Bots:
         async with ledger.database.deleting(), AsyncExitStack() as stack:
             if delete_data:  # so that no run of its own is at work
                 await stack.enter_async_context(ledger.database.hold(lane_of(ledger.scope, name)))
-                folders = [session_folder(ledger.blobs, each) for each in await rows.sessions(name)]
+                await forget_typed(ledger, sessions := await rows.sessions(name))
+                folders = [session_folder(ledger.blobs, each) for each in sessions]
                 await rows.delete_data(name)
                 await remove_folders([*folders, bot_folder(ledger.blobs, ledger.scope, name)])
             await rows.remove(name)

@@ -1,9 +1,15 @@
 """Checks the files and folders that a run is given, and stores its inputs. None is changed."""
 
 import filecmp
+import hashlib
 import os
+import select
+import stat
 import tempfile
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from io import FileIO
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,10 +19,15 @@ from skillyard.core.limits import Limits
 from skillyard.core.paths import cache_dir, config_dir, data_dir
 from skillyard.core.text import some_of, well_formed
 from skillyard.core.tree import files_of
+from skillyard.runtime.folders import output_folder
 from skillyard.sandbox.beneath import free_name
-from skillyard.storage.blobs import Blobs
+from skillyard.sandbox.staging import copy_mode
+from skillyard.storage.blobs import CHUNK, Blobs, chunks_of
+from skillyard.storage.finishing import stop_if_cancelled
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+_WRITER_S = 2
 
 
 def listed(given: PathLike | Iterable[PathLike]) -> list[str]:
@@ -42,6 +53,7 @@ def own_workspace(given: PathLike) -> Path:
 
 def require_writable(folder: Path) -> None:
     """Find out now, and not when the work is done. The folder is not made."""
+    output_folder(folder)
     existing = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
     try:
         tempfile.TemporaryFile(dir=existing).close()
@@ -57,16 +69,36 @@ def store_inputs(
     workspace: Path | None,
     blobs: Blobs,
     warnings: list[str],
-    read_only: bool = False,
-    limits: Limits = Limits(),  # noqa: B008
+    read_only: bool,
+    limits: Limits,
 ) -> tuple[Input, ...]:
     """Each file with the name that it will have. Nothing in `workspace` is copied or replaced."""
     inputs: list[Input] = []
     names: set[str] = set()
+    given = dict.fromkeys(Path(os.path.abspath(os.path.expanduser(path))) for path in paths)
+    found, room = _within_limits(given, workspace, warnings, limits), limits.input_bytes
 
-    def store(path: Path) -> list[Input]:
-        files = _files(path, warnings)
+    def counting(chunks: Iterable[bytes], path: Path) -> Iterator[bytes]:
+        """A pipe has no size beforehand, and a file can grow."""
+        nonlocal room
+        for chunk in chunks:
+            if (room := room - len(chunk)) < 0:
+                raise limits.exceeded("input_bytes", f"With {path}, the size of the inputs")
+            yield chunk
 
+    def stored(name: str, source: Path, top: Path) -> Input:
+        with open(os.open(source, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+            status = os.fstat(file.fileno())
+            is_pipe = stat.S_ISFIFO(status.st_mode)
+            chunks = _piped(file, source, limits) if is_pipe else chunks_of(file)
+            blob = blobs.put_chunks(counting(chunks, source))
+        real = top.resolve()
+        folders = [each.stat().st_mode for each in source.parents if each.is_relative_to(real)]
+        mode = 0o666 if is_pipe else copy_mode(status.st_mode, folders)
+        origin = "" if is_pipe else hashlib.sha256(bytes(top)).hexdigest()[:16]
+        return Input(name, blob.size, blob.sha256, bool(status.st_mode & 0o100), mode, origin)
+
+    def store(path: Path, files: dict[str, Path]) -> list[Input]:
         def there(name: str) -> bool:
             return workspace is not None and os.path.lexists(workspace / name)
 
@@ -82,48 +114,93 @@ def store_inputs(
         if workspace and read_only and files:
             message = f"A read-only run cannot copy {path} into {workspace}."
             raise bad_input("workspace_read_only", message, "Put it there, or drop --workspace.")
-        return [_stored(name + inner, source, blobs) for inner, source in files.items()]
+        return [stored(name + inner, source, path) for inner, source in files.items()]
 
-    for path in dict.fromkeys(Path(os.path.abspath(os.path.expanduser(path))) for path in paths):
-        try:
-            size = path.stat().st_size
-            if workspace and path.resolve().is_relative_to(workspace):
-                inputs.append(Input(well_formed(str(path.resolve().relative_to(workspace))), size))
-            else:
-                inputs += store(path)
-        except FileNotFoundError:
-            near = os.listdir(path.parent) if os.access(path.parent, os.R_OK) else []
-            fix = f"{did_you_mean(path.name, near)}Check the path."
-            raise bad_input("file_not_found", f"There is no file {path}.", fix) from None
-        except OSError as error:
-            message = f"Cannot read {error.filename or path}: {error.strerror}."
-            raise bad_input(
-                "file_unreadable", message, "Check the path and its permissions."
-            ) from None
+    for path in given:
+        with _reading(path):
+            if path in found:
+                inputs += store(path, found[path])
+            elif workspace:
+                name = well_formed(str(path.resolve().relative_to(workspace)))
+                inputs.append(Input(name, path.stat().st_size))
     return tuple(inputs)
 
 
-def _files(path: Path, warnings: list[str]) -> dict[str, Path]:
+def _within_limits(
+    paths: Iterable[Path], workspace: Path | None, warnings: list[str], limits: Limits
+) -> dict[Path, dict[str, Path]]:
+    """The files of each path outside `workspace`. Too much is refused before any is read."""
+    found: dict[Path, dict[str, Path]] = {}
+    count = size = 0
+    for path in paths:
+        with _reading(path):
+            path.stat()
+            if workspace and path.resolve().is_relative_to(workspace):
+                continue
+            found[path] = {}
+            for inner, source in _files(path, warnings):
+                stop_if_cancelled()
+                found[path][inner] = source
+                if (count := count + 1) > limits.input_files:
+                    raise limits.exceeded("input_files", f"With {path}, the number of inputs")
+                if (size := size + source.stat().st_size) > limits.input_bytes:
+                    raise limits.exceeded("input_bytes", f"With {path}, the size of the inputs")
+    return found
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        near = os.listdir(path.parent) if os.access(path.parent, os.R_OK) else []
+        fix = f"{did_you_mean(path.name, near)}Check the path."
+        raise bad_input("file_not_found", f"There is no file {path}.", fix) from None
+    except OSError as error:
+        message = f"Cannot read {error.filename or path}: {error.strerror}."
+        raise bad_input("file_unreadable", message, "Check the path and its permissions.") from None
+
+
+def _files(path: Path, warnings: list[str]) -> Iterator[tuple[str, Path]]:
     """What to read, by what follows the input's own name."""
+    if path.is_file() or path.is_fifo():
+        yield "", path
+        return
     if not path.is_dir():
-        return {"": path}
-    name, left_out, bulky = well_formed(path.name), list[str](), list[str]()
-    files = {f"/{inner}": source for inner, source in files_of(path, left_out, bulky)}
+        message = f"{path} is a device or a socket, so it may have no end."
+        fix = "Copy what you need of it to a file, within limits.input_bytes."
+        raise bad_input("file_unreadable", message, fix)
+    name, left_out, bulky, is_empty = well_formed(path.name), list[str](), list[str](), True
+    for inner, source in files_of(path, left_out, bulky):
+        is_empty = False
+        yield f"/{inner}", source
     warnings += [f"In {name}, {note}" for note in left_out]
     if bulky:
         fix = "To work with all of the folder, give it as --workspace."
         warnings.append(f"{name} is copied without {some_of(sorted(bulky))}. {fix}")
-    if not files:
+    if is_empty:
         warnings.append(f"The folder {name} has no files to copy, so the run does not have it.")
-    return files
+
+
+def _piped(pipe: FileIO, path: Path, limits: Limits) -> Iterator[bytes]:
+    """Read it without blocking, since its writer may never come or never end."""
+    began, has_had_writer, waiting = time.monotonic(), False, select.poll()
+    waiting.register(pipe, select.POLLIN)
+    while True:
+        stop_if_cancelled()
+        has_had_writer |= bool(waiting.poll(100))
+        chunk = pipe.read(CHUNK)  # None if a writer is silent, and empty if there is none
+        has_had_writer |= chunk != b""
+        if chunk == b"" and has_had_writer:
+            return
+        if (waited := time.monotonic() - began) > limits.command_seconds:
+            raise limits.exceeded("command_seconds", f"Reading the pipe {path}")
+        if waited > _WRITER_S and not has_had_writer:
+            message = f"{path} is a pipe that nothing writes to."
+            raise bad_input("file_unreadable", message, "Start its writer first.")
+        yield chunk or b""
 
 
 def _is_copy(copy: Path, source: Path) -> bool:
     is_plain = os.path.isfile(copy) and os.path.realpath(copy) == str(copy)
     return is_plain and os.access(copy, os.R_OK) and filecmp.cmp(copy, source, shallow=False)
-
-
-def _stored(name: str, source: Path, blobs: Blobs) -> Input:
-    with source.open("rb") as file:
-        blob = blobs.put_stream(file)
-        return Input(name, blob.size, blob.sha256, bool(os.fstat(file.fileno()).st_mode & 0o100))

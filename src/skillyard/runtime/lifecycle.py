@@ -18,9 +18,10 @@ from skillyard.runtime import queueing
 from skillyard.runtime.advancing import advance
 from skillyard.runtime.answers import Choice
 from skillyard.runtime.binding import bind_skills, catalog_of
-from skillyard.runtime.ending import CANCELLED, end
+from skillyard.runtime.ending import CANCELLED, cause_of, end, is_local
 from skillyard.runtime.folders import workspace_of
 from skillyard.runtime.host import Host
+from skillyard.runtime.inputs import own_workspace
 from skillyard.runtime.options import OnEvent
 from skillyard.runtime.readiness import check_and_select_sandbox, check_host
 from skillyard.runtime.secrets import redactor_for
@@ -32,11 +33,12 @@ from skillyard.sandbox.policy import Sandbox
 from skillyard.skills.catalog import Catalog
 from skillyard.storage import cancellations, queue
 from skillyard.storage.database import Held
-from skillyard.storage.faults import StorageFault
+from skillyard.storage.faults import StorageFault, unless_damaged
 from skillyard.storage.journal import Journal
 from skillyard.storage.lease import Lease
 
 _CANCEL_WAIT_S = 10
+_LOST = "Part of this run's record is lost, so no files were delivered."
 
 
 async def take_up(
@@ -100,15 +102,19 @@ async def cancel(host: Host, run_id: str) -> RunResult:
     for _ in range(int(_CANCEL_WAIT_S / cancellations.POLL_S)):
         if (info := await ledger.run(run_id)).status in ENDED:
             break
-        if _is_new(events := await ledger.events(run_id)):
+        if (events := await _events_left(host, run_id)) and _is_new(events):
             await queue.leave(ledger, info.session_id, events[-1])
         elif info.status == "running":
             await asyncio.sleep(cancellations.POLL_S)
         else:
             with suppress(Held):  # whoever took it first will find our word
                 async with ledger.lease(info.session_id) as lease:
-                    await _cancel(host, await _reopen(host, lease, run_id, None))
-    return await read_result(ledger, run_id)
+                    await _cancel(host, lease, run_id)
+    if await _events_left(host, run_id):
+        return await read_result(ledger, run_id)
+    return RunResult(
+        run_id=run_id, session_id=info.session_id, status=info.status, warnings=[_LOST]
+    )
 
 
 async def cancel_dead(host: Host, lease: Lease, before: str) -> None:
@@ -118,7 +124,7 @@ async def cancel_dead(host: Host, lease: Lease, before: str) -> None:
             break
         if place.status == "waiting" or (place.status == "queued" and place.background):
             raise Held(lease.session_id)
-        await _cancel(host, await _reopen(host, lease, place.run_id, None))
+        await _cancel(host, lease, place.run_id)
 
 
 def open_journal(
@@ -154,6 +160,8 @@ async def _wake(
     """A run that has not begun fails for what it lacks. Any other stays, to be resumed."""
     started, is_new = journal.started, _is_new(journal.events)
     try:
+        if started.workspace:
+            own_workspace(started.workspace)
         sandbox = await check_and_select_sandbox(host, started)
         catalog = await asyncio.to_thread(catalog_of, started, host.ledger.blobs)
         around, facts = await surround(host, journal, started, catalog, sandbox, output_type)
@@ -189,13 +197,34 @@ async def _reopen(host: Host, lease: Lease, run_id: str, watcher: OnEvent) -> Jo
     events = await host.ledger.events(run_id)
     journal = open_journal(lease, run_id, events[0].data.settings, watcher, events)
     if not isinstance(events[-1].data, e.RunEnded | e.RunWaiting | e.RunQueued):
-        await asyncio.to_thread(workspace_of(journal).recover)
+        with suppress(OSError, StorageFault):  # a run must be cancellable whatever its folder is
+            await asyncio.to_thread(workspace_of(journal).recover)
     return journal
 
 
-async def _cancel(host: Host, journal: Journal) -> None:
-    if not isinstance(journal.events[-1].data, e.RunEnded):
-        earlier = await host.ledger.history(journal.session_id, whole=False, before=journal.run_id)
+async def _events_left(host: Host, run_id: str) -> list[e.Event]:
+    """None of them, if a blob that holds one is lost."""
+    with unless_damaged():
+        return await host.ledger.events(run_id)
+    return []
+
+
+async def _cancel(host: Host, lease: Lease, run_id: str) -> None:
+    if (await host.ledger.run(run_id)).status in ENDED:
+        return
+    ended = e.RunEnded("cancelled", cleaned=False)
+    if not await _events_left(host, run_id):
+        await lease.insert(run_id, [e.Warned(_LOST), ended], now_ms(), None, durable=True)
+        return
+    journal = await _reopen(host, lease, run_id, None)
+    try:
+        earlier = await host.ledger.history(journal.session_id, whole=False, before=run_id)
         workspace = workspace_of(journal, apart=travels(journal.started, journal.blobs))
         await WorkspaceSync(host.ledger, journal, workspace).restore()
+    except (SkillyardError, OSError) as error:
+        if not is_local(error):
+            raise
+        warnings = map(e.Warned, [*journal.doubts(), cause_of(error)])
+        await journal.append(*warnings, ended, durable=True)
+    else:
         await end(host.ledger, journal, workspace, earlier, None, CANCELLED)

@@ -12,8 +12,8 @@ from skillyard.runtime import lifecycle
 from skillyard.runtime.admission import schema_for
 from skillyard.runtime.answers import Choice, answering
 from skillyard.runtime.blocking import blocking
-from skillyard.runtime.delivery import download
-from skillyard.runtime.folders import default_out
+from skillyard.runtime.delivery import contents, download
+from skillyard.runtime.folders import default_out, output_folder
 from skillyard.runtime.host import Host
 from skillyard.runtime.options import OnEvent
 from skillyard.runtime.summary import read_result, typed
@@ -45,7 +45,7 @@ class Runs:
 
     async def aresult(self, run_id: str, *, schema: Any = None) -> RunResult:
         """As it stands now, whether or not the run has ended."""
-        schema_for(schema, self._host().settings.limits)
+        await schema_for(schema, self._host().settings.limits)
         return typed(await read_result(self._host().ledger, run_id), schema)
 
     async def aevents(
@@ -61,16 +61,17 @@ class Runs:
 
     async def aartifact(self, run_id: str, path: str) -> Iterator[bytes]:
         """The contents of one of its artifacts, from the store, in chunks."""
+        host = self._host()
         for artifact in (await self.aresult(run_id)).artifacts:
             if artifact.path == path:
-                return self._host().ledger.blobs.chunks(artifact.sha256)
+                return await contents(run_id, artifact, host.ledger, host.settings)
         message = f"{run_id} has no artifact '{path}'."
         raise bad_input("artifact_not_found", message, f"See `skillyard runs show {run_id}`.")
 
     async def adownload(self, run_id: str, out: str | Path | None = None) -> RunResult:
         """Copy its artifacts from the store to a folder, by default `skillyard-out/<run id>`."""
-        folder = Path(out or default_out(run_id)).expanduser().resolve()
-        return await download(await self.aresult(run_id), folder, self._host().ledger)
+        host, folder = self._host(), output_folder(Path(out or default_out(run_id)))
+        return await download(await self.aresult(run_id), folder, host.ledger, host.settings)
 
     async def aresume(
         self, run_id: str, *, schema: Any = None, on_event: OnEvent = None
@@ -123,7 +124,7 @@ class Runs:
     async def _take_up(
         self, run_id: str, answer: Choice | None, schema: Any, on_event: OnEvent
     ) -> RunResult:
-        schema_for(schema, self._host().settings.limits)
+        await schema_for(schema, self._host().settings.limits)
         host = self._host()
         with traced(on_event, (await host.ledger.run(run_id)).session_id) as watcher:
             async with host.ledger.database.hold(run_id):

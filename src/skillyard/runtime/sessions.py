@@ -2,12 +2,14 @@
 
 import asyncio
 import builtins
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import msgspec
 
+from skillyard.core import chat_history
 from skillyard.core.errors import SkillyardError, check_count
+from skillyard.core.events import RunStarted, facts_of
 from skillyard.core.paths import this_project
 from skillyard.core.results import RunResult
 from skillyard.runtime.blocking import blocking
@@ -15,7 +17,7 @@ from skillyard.runtime.folders import bot_folder, remove_folders, session_folder
 from skillyard.runtime.host import Host
 from skillyard.runtime.summary import summarize
 from skillyard.sandbox.workspace import Workspace
-from skillyard.storage.ledger import SessionInfo
+from skillyard.storage.ledger import Ledger, SessionInfo
 
 
 class SessionTurn(RunResult, frozen=True, kw_only=True):
@@ -27,6 +29,17 @@ class Session(msgspec.Struct, frozen=True):
     session_id: str
     runs: list[SessionTurn]
     bot: str | None = None
+
+
+async def forget_typed(ledger: Ledger, sessions: Iterable[str]) -> None:
+    """Take their prompts out of `chat`'s history. No damage keeps them from being deleted."""
+    prompts = set[str]()
+    for session_id in sessions:
+        with suppress(SkillyardError):
+            history = await ledger.history(session_id, whole=False)
+            prompts.update(started.job.title for started in facts_of(history, RunStarted))
+    with suppress(OSError):
+        await asyncio.to_thread(chat_history.forget, prompts)
 
 
 class Sessions:
@@ -64,6 +77,7 @@ class Sessions:
                 shared = bot_folder(ledger.blobs, ledger.scope, last.bot)
                 with suppress(OSError, SkillyardError):
                     await asyncio.to_thread(Workspace(folder, None, ledger.blobs, shared).clean)
+            await forget_typed(ledger, [session_id])
             await ledger.delete_session(session_id)
             await remove_folders([folder])
 

@@ -35,6 +35,7 @@ _STAGES = {
     "command_failed": "execution",
     "timeout": "execution",
     "folder_unwritable": "delivery",
+    "delivery_incomplete": "delivery",
 }
 
 

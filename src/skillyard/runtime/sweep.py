@@ -3,14 +3,12 @@
 import asyncio
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import msgspec
 
-from skillyard.core.errors import SkillyardError
 from skillyard.core.events import RunStarted, facts_of
 from skillyard.core.paths import cache_dir
 from skillyard.core.scope import Scope
@@ -23,6 +21,7 @@ from skillyard.skills.snapshot import Snapshot, restore
 from skillyard.storage import folders, unfinished, uploads
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Held
+from skillyard.storage.faults import unless_damaged
 from skillyard.storage.ledger import Ledger
 from skillyard.storage.rows import select
 
@@ -66,7 +65,7 @@ async def recorded_blobs(ledger: Ledger) -> set[str]:
 
     @cache
     def snapshot(digest: str) -> Snapshot | None:
-        with _unless_damaged():
+        with unless_damaged():
             return restore(digest, ledger.blobs)
         return None
 
@@ -82,26 +81,16 @@ def _carried(
     """The blobs of a cluster's workspaces and skill bundles, and the skills in the latter."""
     used, skills = set(bundles), set[skill_bundle.Packed]()
     for sha256 in manifests:
-        with _unless_damaged():
+        with unless_damaged():
             used.update(workspace_sync.blobs_in(sha256, blobs))
     for sha256 in bundles:
-        with _unless_damaged():
+        with unless_damaged():
             skills.update(skill_bundle.contents(sha256, blobs))
     for skill in skills:
         used |= {skill.digest.removeprefix("sha256:"), skill.skill_md}
-        with _unless_damaged():
+        with unless_damaged():
             used.update(restore(skill.digest, blobs).files.values())
     return used, skills
-
-
-@contextmanager
-def _unless_damaged() -> Iterator[None]:
-    """Without its listing, a file is of no use. One that is only out of reach stops the sweep."""
-    try:
-        yield
-    except SkillyardError as error:
-        if error.code != "blob_damaged":
-            raise
 
 
 async def _spare_folders(ledger: Ledger) -> int:

@@ -12,7 +12,7 @@ import msgspec
 from skillyard.core import events as e
 from skillyard.core.limits import Limits, format_size
 from skillyard.core.text import some_of, well_formed
-from skillyard.sandbox import artifacts, saving
+from skillyard.sandbox import artifacts, saving, staging
 from skillyard.sandbox.beneath import Beneath
 from skillyard.sandbox.workspace import Workspace
 from skillyard.storage import folders
@@ -31,6 +31,8 @@ class Manifest(msgspec.Struct, frozen=True):
     """The files that are the work of the session's last run."""
     bot: str | None = None
     """The bot's manifest as the session last saw it."""
+    given: dict[str, e.Input] = {}
+    """The inputs that its workspace has had."""
 
 
 def read_manifest(sha256: str | None, blobs: Blobs) -> Manifest:
@@ -83,8 +85,12 @@ class WorkspaceSync:
         if started.bot:
             scope = self._ledger.scope.key
             self._bot_sha256 = await folders.of_bot(database, scope, started.bot.name)
-        await finishing(asyncio.to_thread(self._restore, session))
+        await self.warn_of(await finishing(asyncio.to_thread(self._restore, session)))
         self._is_restored = True
+
+    async def warn_of(self, moved: dict[str, str]) -> None:
+        if moved:
+            await self.journal.warn(staging.warning_about(moved))
 
     async def save(self) -> None:
         """No command may be at work."""
@@ -97,27 +103,33 @@ class WorkspaceSync:
         if left_out:
             await self.journal.warn(not_saved("Another worker would go on", left_out, limits))
 
-    def _restore(self, session: str | None) -> None:
+    def _restore(self, session: str | None) -> dict[str, str]:
         workspace, blobs = self.workspace, self._ledger.blobs
         self._session = read_manifest(session, blobs)
         self._bot = read_manifest(self._bot_sha256, blobs)
         workspace.skills.loans(workspace.files).take_back()
         for name, area in areas_of(workspace).items():
             saving.restore(area, blobs, (self._session.folders | self._bot.folders).get(name, []))
+        staging.note_given(workspace, self._session.given | self._bot.given)
+        moved = {}
         if any(e.facts_of(self.journal.events, e.InputStaged)):
             made, inputs = set(self._session.made), self.journal.started.inputs
             if self._session.bot != self._bot_sha256:  # another turn may have brought a namesake
-                files = workspace.files
-                workspace.put(i for i in inputs if artifacts.name_in(files, i.path) not in made)
+                own = {i.path for i in inputs if artifacts.name_in(workspace.files, i.path) in made}
+                moved = staging.stage(workspace, inputs, but=own)
             artifacts.mark(workspace, but=made)
+        return moved
 
     def _save(self, limits: Limits, left_out: list[str]) -> e.WorkspaceSaved | None:
         blobs, changed = self._ledger.blobs, None
         own, shared = survey(self.workspace, limits, left_out)
-        if (bot := Manifest(folders=shared)) != self._bot:
+        given = staging.given_so_far(self.workspace)
+        if (bot := Manifest(folders=shared, given=given if shared else {})) != self._bot:
             changed = put_manifest(bot, blobs)
         made = artifacts.made(self.workspace)
-        session = Manifest(folders=own, made=made, bot=changed or self._bot_sha256)
+        session = Manifest(
+            folders=own, made=made, bot=changed or self._bot_sha256, given={} if shared else given
+        )
         if session == self._session:
             return None
         sha256 = put_manifest(session, blobs)

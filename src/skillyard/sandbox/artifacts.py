@@ -1,22 +1,41 @@
 """Finds the files that a run made or changed, and stores them."""
 
+import errno
 import os
 import stat
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from skillyard.core.errors import SkillyardError
+from skillyard.core.events import Input
 from skillyard.core.limits import Limits
+from skillyard.core.redaction import Redactor
 from skillyard.core.results import Artifact
-from skillyard.core.text import counted, some_of, well_formed
-from skillyard.sandbox.beneath import Beneath, free_name, is_partial
+from skillyard.core.text import some_of, well_formed
+from skillyard.sandbox.beneath import CACHES, Beneath, free_name, is_partial
+from skillyard.sandbox.secret_files import HoldsSecret, without_secrets
+from skillyard.sandbox.staging import copy_mode, given_so_far, runnable
 from skillyard.sandbox.workspace import Workspace
-from skillyard.storage.blobs import Blobs
 from skillyard.storage.faults import writing_to
 
 _BASELINE, _PAUSED = "baseline", "paused"
+_MADE_BY_TOOLS = CACHES - {".cache"} | {"__pycache__"}
+_UNREADABLE = "Could not be read, so not delivered"
+_ASTRAY = "Not delivered, as a link that leads to no file of the run's (copy it with cp -rL)"
+_SKIPPED = "Left in {}, as version control, packages, a cache or a special file"
+_REDACTED = "The value of {} is redacted in the artifact, and stays in the workspace's file"
+
+
+class _Source(NamedTuple):
+    area: Beneath
+    path: str
+    status: os.stat_result
 
 
 def mark(workspace: Workspace, but: Collection[bytes] = ()) -> None:
@@ -83,57 +102,82 @@ def unpause(workspace: Workspace) -> None:
     (workspace.folder / _PAUSED).unlink()
 
 
-def collect(workspace: Workspace, blobs: Blobs, limits: Limits) -> tuple[list[Artifact], list[str]]:
-    """The files that differ from the mark, and a warning for any that could not be taken."""
+class Collected(NamedTuple):
+    artifacts: list[Artifact]
+    warnings: list[str]
+    lost: list[str]
+    """The files that should have been among the artifacts. The warnings say why they are not."""
+
+
+def collect(
+    workspace: Workspace, limits: Limits, redactor: Redactor, *, is_in_place: bool
+) -> Collected:
+    """The files that differ from the mark. `is_in_place` if the workspace is where they belong."""
     unpause(workspace)
     if (before := _noted(workspace, _BASELINE)) is None:
-        return [], [f"No files were delivered: {workspace.folder} was removed or damaged."]
+        raise FileNotFoundError(errno.ENOENT, f"{workspace.folder} was removed or damaged")
     artifacts: dict[str, Artifact] = {}
+    given, room = given_so_far(workspace), limits.artifact_bytes
     unreadable: list[str] = []
-    astray: list[str] = []
-    beyond: dict[str, list[str]] = {"artifact_files": [], "artifact_bytes": []}
-    room = limits.artifact_bytes
+    notes, lost = defaultdict[str, list[str]](list), list[str]()
+
+    def lose(area: Beneath, name: str, reason: str) -> None:
+        notes[reason].append(name)
+        if not (is_in_place and area is workspace.files):
+            lost.append(name)
+
+    def beyond(limit: str) -> str:
+        return f"{limits.exceeded(limit, 'The artifacts')} These stayed in {workspace.files.root}"
+
     for found, path, status in _files(workspace, unreadable):
         if _stamp(path, status) in before or _stays(workspace, found, path):
             continue
-        name = free_name(well_formed(path), artifacts.get)
-        if not (source := _source(workspace, found, path, status)):
-            astray.append(name)
-            continue
-        area, inner, size = source
-        if len(artifacts) == limits.artifact_files:
-            beyond["artifact_files"].append(name)
-        elif size > room:
-            beyond["artifact_bytes"].append(name)
+        name = free_name(well_formed(path or "."), artifacts.get)
+        if stat.S_ISDIR(status.st_mode) and (path or ".") in unreadable:
+            lose(found, name, _UNREADABLE)
+        elif not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
+            if not (is_in_place or os.path.basename(path) in _MADE_BY_TOOLS):
+                notes[_SKIPPED.format(workspace.files.root)].append(name)
+        elif not (source := _source(workspace, found, path, status)):
+            notes[_ASTRAY].append(name)
+        elif len(artifacts) == limits.artifact_files:
+            lose(found, name, beyond("artifact_files"))
+        elif source.status.st_size > room:
+            lose(found, name, beyond("artifact_bytes"))
         else:
             try:
-                with area.open(inner) as file:
-                    blob = blobs.put_stream(file)
-                if area is not found and not workspace.is_private:
+                read = partial(source.area.chunks, source.path)
+                chunks, secret = without_secrets(read, redactor)
+                blob = workspace.blobs.put_chunks(chunks)
+                mode = _mode(source, given.get(path))
+                if source.area is not found and not workspace.is_private:
                     # The user keeps this folder, and the link is about to lose its file.
-                    found.write(path, blobs.chunks(blob.sha256))
+                    found.write(path, workspace.blobs.chunks(blob.sha256), mode or 0o666)
+            except HoldsSecret as error:
+                lose(found, name, f"Not delivered, as the value of {error} cannot be redacted in")
+                continue
             except OSError:
-                unreadable.append(name)
+                lose(found, name, _UNREADABLE)
                 continue
             namesake = artifacts.get(well_formed(path))
             if namesake and namesake.sha256 == blob.sha256:
                 continue  # a skill's file that was delivered into the workspace before a crash
-            artifacts[name] = Artifact(name, blob.size, blob.sha256)
+            if secret:
+                notes[_REDACTED.format(secret)].append(name)
+            artifacts[name] = Artifact(name, blob.size, blob.sha256, mode, bool(secret))
             room -= blob.size
-    warnings = [
-        f"{limits.exceeded(limit, 'The artifacts')} {counted(len(names), 'file')} stayed in"
-        f" {workspace.files.root}: {some_of(names)}."
-        for limit, names in beyond.items()
-        if names
-    ]
-    if astray:
-        warnings.append(
-            f"Not delivered, as a link that leads to no file of the run's: {some_of(astray)}."
-            " Copy what it leads to instead (cp -rL)."
-        )
-    if unreadable:
-        warnings.append(f"Could not be read, so not delivered: {well_formed(some_of(unreadable))}.")
-    return sorted(artifacts.values(), key=lambda artifact: artifact.path), warnings
+    warnings = [f"{reason}: {some_of(names)}." for reason, names in notes.items()]
+    return Collected(sorted(artifacts.values(), key=lambda each: each.path), warnings, lost)
+
+
+def _mode(source: _Source, given: Input | None) -> int | None:
+    """No more open than the file, or than the input that it was. Only an input stays runnable."""
+    above = (source.area.stat(str(each)) for each in Path(source.path).parents[:-1])
+    mode = source.status.st_mode & (given.mode if given else 0o666)
+    mode = copy_mode(mode, [folder.st_mode for folder in above if folder])
+    if given and given.executable:
+        return runnable(mode)
+    return None if mode == 0o666 else mode
 
 
 def _note(workspace: Workspace, name: str, values: set[bytes]) -> None:
@@ -150,13 +194,12 @@ def _noted(workspace: Workspace, name: str) -> set[bytes] | None:
 def _files(
     workspace: Workspace, unreadable: list[str]
 ) -> Iterator[tuple[Beneath, str, os.stat_result]]:
-    """The files and links, less those that we put there."""
+    """The files, links and skipped folders, less those that we put there."""
     lent = workspace.skills.loans(workspace.files).untouched()
     for area, ours in ((workspace.files, lent), (workspace.skills, workspace.skills.pinned)):
-        for path, status in area.walk(unreadable):
-            is_alias = area is workspace.skills and "/" not in path
-            is_link = stat.S_ISLNK(status.st_mode) and not is_alias
-            if (is_link or stat.S_ISREG(status.st_mode)) and not (path in ours or is_partial(path)):
+        for path, status in area.walk(unreadable, with_skipped=True):
+            is_alias = area is workspace.skills and stat.S_ISLNK(status.st_mode) and "/" not in path
+            if not (is_alias or path in ours or is_partial(path)):
                 yield area, path, status
 
 
@@ -169,14 +212,14 @@ def _stays(workspace: Workspace, area: Beneath, path: str) -> bool:
 
 def _source(
     workspace: Workspace, area: Beneath, path: str, status: os.stat_result
-) -> tuple[Beneath, str, int] | None:
-    """Where the contents are, and their size. A link counts as the file that it leads to."""
+) -> _Source | None:
+    """Where the contents are. A link counts as the file that it leads to."""
     if stat.S_ISREG(status.st_mode):
-        return area, path, status.st_size
+        return _Source(area, path, status)
     with suppress(SkillyardError):
         area, path = workspace.locate(str(area.root / path), None)
         if area is not workspace.tmp and (end := area.stat(path)) and stat.S_ISREG(end.st_mode):
-            return area, path, end.st_size
+            return _Source(area, path, end)
     return None
 
 

@@ -5,6 +5,7 @@ one before it, never following a link: a swap makes the operation fail, and cann
 """
 
 import errno
+import hashlib
 import os
 import secrets
 import stat
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import IO
 
 from skillyard.core.tree import is_ignored, is_virtual_environment
+from skillyard.storage.blobs import chunks_of
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _DEEPEST = 256  # each folder is opened from the root, so a walk costs the square of its depth
@@ -78,9 +80,9 @@ class Beneath:
                 with suppress(OSError):
                     self.unlink(path)
 
-    def make_folder(self, path: str) -> None:
-        with self._parent(f"{path}/.", create=True):
-            pass
+    def make_folder(self, path: str, mode: int = 0o777) -> None:
+        with self._parent(path, create=True) as (folder, name), suppress(FileExistsError):
+            os.mkdir(name, mode, dir_fd=folder)
 
     def link(self, path: str, target: str) -> None:
         with self._parent(path, create=True) as (folder, name):
@@ -115,22 +117,42 @@ class Beneath:
                     found[name] = os.stat(name, dir_fd=folder, follow_symlinks=False)
         return found
 
-    def walk(self, unreadable: list[str], start: str = "") -> Iterator[tuple[str, os.stat_result]]:
-        """All but folders, shallowest first, less version control, packages and caches."""
-        pending = [start]
+    def walk(
+        self, unreadable: list[str], start: str = "", *, with_skipped: bool = False
+    ) -> Iterator[tuple[str, os.stat_result]]:
+        """All but folders, shallowest first, less version control, packages and caches.
+
+        `with_skipped` adds the folders that it does not enter.
+        """
+        pending, skipped = [start], []
         for path in pending:
             try:
                 listing = self.listing(path)
             except OSError:
                 unreadable.append(path or ".")
+                skipped.append(path)
                 continue
             if path != start and is_virtual_environment(listing):
+                skipped.append(path)
                 continue
             for name, status in listing.items():
                 if not stat.S_ISDIR(status.st_mode):
                     yield os.path.join(path, name), status
-                elif not is_ignored(name) and name not in CACHES:
-                    pending.append(os.path.join(path, name))
+                else:
+                    is_skipped = is_ignored(name) or name in CACHES
+                    (skipped if is_skipped else pending).append(os.path.join(path, name))
+        if with_skipped:
+            yield from ((path, found) for path in skipped if (found := self.stat(path)))
+
+    def chunks(self, path: str) -> Iterator[bytes]:
+        with self.open(path) as file:
+            yield from chunks_of(file)
+
+    def sha256(self, path: str) -> str:
+        digest = hashlib.sha256()
+        for chunk in self.chunks(path):
+            digest.update(chunk)
+        return digest.hexdigest()
 
     @contextmanager
     def _parent(self, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:

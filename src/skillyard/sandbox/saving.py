@@ -26,7 +26,7 @@ _UPLOADS = 8
 class Item(msgspec.Struct, frozen=True, array_like=True):
     path: bytes
     mode: int
-    """With the bits that tell a file from a folder or a link."""
+    """With the bits that tell a file from a folder or a link. A folder may have no others."""
     mtime_ns: int = 0
     sha256: str = ""
     target: bytes = b""
@@ -68,7 +68,7 @@ def restore(area: Beneath, blobs: Blobs, items: list[Item]) -> None:
         for item in items:
             path = os.fsdecode(item.path)
             if stat.S_ISDIR(item.mode):
-                area.make_folder(path)
+                area.make_folder(path, item.mode & 0o777 | 0o700 if item.mode & 0o777 else 0o777)
             elif stat.S_ISLNK(item.mode):
                 area.link(path, os.fsdecode(item.target.replace(_HOME, _home(blobs))))
             else:
@@ -140,7 +140,7 @@ def _item(
 ) -> Item | None:
     name = os.fsencode(path)
     if stat.S_ISDIR(status.st_mode):
-        return Item(name, stat.S_IFDIR)
+        return Item(name, status.st_mode)
     if stat.S_ISREG(status.st_mode):
         return Item(name, status.st_mode, status.st_mtime_ns, sha256) if sha256 else None
     target, home = os.fsencode(area.link_target(path) or ""), _home(blobs)

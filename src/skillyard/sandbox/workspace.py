@@ -1,23 +1,18 @@
 """A session's folders: where its commands work, and what its file tools may reach."""
 
+import errno
 import os
 import shutil
-from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
-
 from skillyard.core.errors import bad_input
-from skillyard.core.events import Input
 from skillyard.sandbox.aliases import Aliases
 from skillyard.sandbox.beneath import Beneath
 from skillyard.sandbox.skill_copies import SkillCopies
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.faults import writing_to
 from skillyard.storage.private import private_folder
-
-_STAGED = "staged"
 
 
 class Workspace:
@@ -30,7 +25,7 @@ class Workspace:
     def __init__(
         self, folder: Path, own: Path | None, blobs: Blobs, shared: Path | None = None
     ) -> None:
-        self.folder = Path(os.path.realpath(folder))
+        self.folder = Path(os.path.realpath(folder.parent), folder.name)
         self.shared = Path(os.path.realpath(shared)) if shared else None
         self.ours = (self.folder, self.shared) if self.shared else (self.folder,)
         self.is_private = own is None
@@ -45,37 +40,14 @@ class Workspace:
             for ours in self.ours:
                 private_folder(ours.parent)
             for part in (*self.ours, *self.writable, self.bin):
-                part.mkdir(0o700, exist_ok=True)
+                if part.is_symlink():
+                    raise OSError(errno.ELOOP, f"{part.name} has been replaced by a link")
+                if part != own:
+                    part.mkdir(0o700, exist_ok=True)
 
     @property
     def writable(self) -> tuple[Path, ...]:
         return self.files.root, self.skills.root, self.home, self.tmp.root
-
-    def stage(self, inputs: Sequence[Input]) -> None:
-        """A folder that was given before loses the files that it no longer has, if untouched."""
-        folders = {given.path.partition("/")[0] for given in inputs if "/" in given.path}
-        if not (folders and self.is_private):
-            return self.put(inputs)
-        notes, staged = Beneath(self.ours[-1]), dict[str, int]()
-        with suppress(FileNotFoundError, msgspec.DecodeError), notes.open(_STAGED) as file:
-            staged = msgspec.msgpack.decode(file.read(), type=dict[str, int])
-        with writing_to(self.files.root):
-            for path in [path for path in staged if path.partition("/")[0] in folders]:
-                if staged.pop(path) == self._changed_at(path):
-                    self.files.unlink(path)
-            self.put(inputs)
-            staged |= {given.path: self._changed_at(given.path) for given in inputs}
-            return notes.write(_STAGED, [msgspec.msgpack.encode(staged)])
-
-    def _changed_at(self, path: str) -> int:
-        return status.st_ctime_ns if (status := self.files.stat(path)) else 0
-
-    def put(self, inputs: Iterable[Input]) -> None:
-        with writing_to(self.files.root):
-            for given in inputs:
-                if given.sha256:
-                    mode = 0o777 if given.executable else 0o666
-                    self.files.write(given.path, self.blobs.chunks(given.sha256), mode)
 
     def locate(self, path: str, skill: str | None) -> tuple[Beneath, str]:
         """Where a path that a model wrote leads. `skill` is the one that `$SKILL_DIR` means.

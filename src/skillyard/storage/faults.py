@@ -61,6 +61,16 @@ def lease_lost(run_id: str) -> StorageFault:
 
 
 @contextmanager
+def unless_damaged() -> Iterator[None]:
+    """Skip the rest of the block if a blob is lost. One that is only out of reach still raises."""
+    try:
+        yield
+    except SkillyardError as error:
+        if error.code != "blob_damaged":
+            raise
+
+
+@contextmanager
 def needing_room(path: Path) -> Iterator[None]:
     """For work where others can cause failures too: only a full disk is a fault of storage."""
     try:

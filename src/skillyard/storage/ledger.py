@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -11,12 +11,12 @@ import msgspec
 from skillyard.core.clock import iso, now_ms
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Event
-from skillyard.core.results import Artifact, Status
+from skillyard.core.results import MODES, Artifact, Status
 from skillyard.core.scope import Scope
 from skillyard.storage import event_rows
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Database
-from skillyard.storage.faults import damaged
+from skillyard.storage.faults import damaged, unless_damaged
 from skillyard.storage.lease import Lease
 from skillyard.storage.rows import Rows, select
 
@@ -172,13 +172,28 @@ class Ledger(Rows):
         query = f"{_EVENTS} WHERE blob IS NOT NULL OR type IN {_REFER_TO_BLOBS}"
         rows = await select(self.database, query)
         manifests = await select(self.database, "SELECT sha256 FROM bots")
-        naming = [row for row in rows if f"'{row[4]}'" in _REFER_TO_BLOBS]
-        return {row[-1] for row in (*rows, *manifests) if row[-1]}, await self._decoded(naming)
+
+        def readable() -> Iterator[Event]:
+            for run_id, *row in rows:
+                if f"'{row[3]}'" in _REFER_TO_BLOBS:
+                    with unless_damaged():
+                        yield event_rows.decode(run_id, row, self.blobs)
+
+        held = {row[-1] for row in (*rows, *manifests) if row[-1]}
+        return held, await asyncio.to_thread(lambda: list(readable()))
 
     async def has_artifact(self, artifact: Artifact) -> bool:
         """Whether some run made these very contents under this path."""
-        query = "SELECT 1 FROM events WHERE scope = ? AND type = 'artifact.stored' AND data = ?"
-        return bool(await self._select(query + " LIMIT 1", msgspec.json.encode(artifact).decode()))
+        same = [  # the index is on the whole of the event's data
+            msgspec.json.encode(msgspec.structs.replace(artifact, mode=mode, redacted=redacted))
+            for mode in MODES
+            for redacted in (False, True)
+        ]
+        query = f"""
+            SELECT 1 FROM events WHERE scope = ? AND type = 'artifact.stored'
+            AND data IN ({", ".join("?" * len(same))}) LIMIT 1
+        """
+        return bool(await self._select(query, *map(bytes.decode, same)))
 
     async def _runs(self, clause: str, *values: str | int) -> list[RunInfo]:
         columns = "id, session_id, kind, title, status, created_at, updated_at, bot, background"

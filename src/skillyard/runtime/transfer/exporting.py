@@ -1,23 +1,28 @@
 """Writes all that a bot has, a record at a time."""
 
 import asyncio
+import errno
 import os
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 import msgspec
 
 from skillyard.core import export_format as f
-from skillyard.core.errors import bad_input
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.events import Input, RunStarted
+from skillyard.core.results import Artifact
 from skillyard.core.text import some_of
 from skillyard.runtime.bots import find_bot, has_data, manifest_of
+from skillyard.runtime.delivery import with_secrets_of
 from skillyard.runtime.folders import bot_folder, session_folder
 from skillyard.runtime.host import Host
 from skillyard.runtime.inputs import PathLike
+from skillyard.runtime.secrets import redactor_for
 from skillyard.runtime.transfer import files
 from skillyard.runtime.transfer.pacing import alone_with, scratch_for, work_through
 from skillyard.runtime.transfer.references import blobs_of
@@ -30,7 +35,6 @@ from skillyard.skills.snapshot import Snapshot, restore
 from skillyard.storage import event_rows
 from skillyard.storage.disk_set import DiskSet
 from skillyard.storage.finishing import finishing
-from skillyard.storage.ledger import Ledger
 from skillyard.storage.schedules import ScheduleRows
 from skillyard.storage.transfer import Outgoing, event_record
 
@@ -40,13 +44,17 @@ async def export(host: Host, bot: str, target: PathLike | IO[bytes]) -> Transfer
         await find_bot(host, bot)
     ledger, manifest = host.ledger, await manifest_of(host, bot)
     async with alone_with(ledger, bot):
-        with _opened(target) as file, closing(DiskSet()) as seen:
-            return await _Export(ledger, bot, file, seen).write(manifest)
+        with _opened(target, bot) as file, closing(DiskSet()) as seen:
+            return await _Export(host, bot, file, seen).write(manifest)
 
 
 class _Export:
-    def __init__(self, ledger: Ledger, bot: str, file: IO[bytes], seen: DiskSet) -> None:
-        self._ledger, self._bot, self._file, self._seen = ledger, bot, file, seen
+    def __init__(self, host: Host, bot: str, file: IO[bytes], seen: DiskSet) -> None:
+        self._ledger, self._bot, self._file, self._seen = host.ledger, bot, file, seen
+        self._settings, self._redactor = host.settings, redactor_for(host.settings)
+        """With the secrets of every run so far."""
+        self._had_secret: set[str] = set()
+        """The files that held a secret's value when a run last changed them."""
         self._counts = Counter[str]()
 
     async def write(self, manifest: bytes | None) -> Transferred:
@@ -67,14 +75,20 @@ class _Export:
         for row in schedules:
             last = row.last_run if (row.last_run or "") in self._seen else None  # or it is deleted
             await self._put([f.Schedule(*row._replace(last_run=last)[2:])])
-        left_out: list[str] = []
+        notes = files.Notes([], [])
         if ledger.blobs.is_shared:
-            await self._put_saved(left_out)
+            await self._put_saved(notes)
         else:
-            await self._put(self._workspace(unfinished, left_out))
+            await self._put(self._workspace(unfinished, notes))
         await self._put([f.End(dict(self._counts))])
         self._file.flush()
-        warnings = [f"Left out of the workspace: {some_of(left_out)}."] if left_out else []
+        unset = [name for name in self._settings.secrets if not os.environ.get(name)]
+        said = {
+            "Left out of the workspace": notes.left_out,
+            "A secret's value is redacted in": notes.redacted,
+            "Files could not be searched for these secrets, which are not set here": unset,
+        }
+        warnings = [f"{what}: {some_of(names)}." for what, names in said.items() if names]
         return report(bot, self._counts, {}, warnings)
 
     def _events(self, run_id: str, rows: list[Any]) -> Iterator[f.Record]:
@@ -86,28 +100,48 @@ class _Export:
 
         for row in rows:
             event, fact = event_record(row), event_rows.decode(run_id, row, blobs).data
+            self._check_secrets(run_id, fact)
             for sha256 in (event.blob, *blobs_of(fact, snapshot)):
                 if sha256 and self._seen.add(sha256):
                     yield from map(f.Chunk, blobs.chunks(sha256))
                     yield f.Blob(sha256)
             yield event
 
-    def _workspace(self, unfinished: set[str], left_out: list[str]) -> Iterator[f.Record]:
+    def _check_secrets(self, run_id: str, fact: object) -> None:
+        """An event names its files by their hashes, so they cannot be redacted."""
+        named: Sequence[Input | Artifact] = ()
+        if isinstance(fact, RunStarted):
+            if (settings := with_secrets_of(self._settings, fact.settings)) != self._settings:
+                self._settings, self._redactor = settings, redactor_for(settings)
+            named = fact.inputs
+        elif isinstance(fact, Artifact):
+            (self._had_secret.add if fact.redacted else self._had_secret.discard)(fact.path)
+            named = () if fact.redacted else [fact]
+        for each in named:
+            if not each.sha256 or each.sha256 in self._seen:
+                continue
+            if secret := self._redactor.found_in(self._ledger.blobs.chunks(each.sha256)):
+                message = f"The file {each.path} of {run_id} holds the value of {secret}."
+                fix = f"Delete its session, which `skillyard runs show {run_id}` names."
+                raise SkillyardError("export_failed", message, fix)
+
+    def _workspace(self, unfinished: set[str], notes: files.Notes) -> Iterator[f.Record]:
         """Less the files that an unfinished run has on loan from its skills."""
         blobs = self._ledger.blobs
         workspace = Beneath(bot_folder(blobs, self._ledger.scope, self._bot) / "workspace")
         lent: set[str] = set()
         for folder in (session_folder(blobs, each) for each in unfinished):
             lent.update(Loans(Beneath(folder), Beneath(folder / "skills"), workspace).untouched())
-        yield from files.records_of(workspace, lent, left_out)
+        yield from files.records_of(workspace, lent, self._redactor, self._had_secret, notes)
 
-    async def _put_saved(self, left_out: list[str]) -> None:
+    async def _put_saved(self, notes: files.Notes) -> None:
         """Restored apart: this machine's own copy may be old, or have files that no other has."""
         ledger, items = self._ledger, await files_of_bot(self._ledger, self._bot)
         async with scratch_for(ledger, self._bot) as scratch:
             workspace = Beneath(scratch / "workspace")
             await finishing(asyncio.to_thread(saving.restore, workspace, ledger.blobs, items))
-            await self._put(files.records_of(workspace, (), left_out))
+            records = files.records_of(workspace, (), self._redactor, self._had_secret, notes)
+            await self._put(records)
 
     async def _put(self, records: Iterable[f.Record]) -> None:
         await work_through(map(self._line, records))
@@ -118,7 +152,7 @@ class _Export:
 
 
 @contextmanager
-def _opened(target: PathLike | IO[bytes]) -> Iterator[IO[bytes]]:
+def _opened(target: PathLike | IO[bytes], bot: str) -> Iterator[IO[bytes]]:
     if not isinstance(target, str | os.PathLike):
         yield target
         return
@@ -126,11 +160,20 @@ def _opened(target: PathLike | IO[bytes]) -> Iterator[IO[bytes]]:
     try:
         # A pipe or a device is written to, where a file is replaced.
         is_special = path.exists() and not path.is_file()
+        if path.is_file() and not _may_replace(path, bot):
+            raise FileExistsError(errno.EEXIST, f"it exists, and is no export of '{bot}'")
         with path.open("wb") if is_special else _whole(path.resolve()) as file:
             yield file
     except OSError as error:
         message = f"Cannot write {target}: {error.strerror}."
         raise bad_input("file_unwritable", message, "Name another file.") from error
+
+
+def _may_replace(path: Path, bot: str) -> bool:
+    with path.open("rb") as file, suppress(msgspec.DecodeError, UnicodeDecodeError):
+        line = file.readline(1024)
+        return not line or msgspec.json.decode(line, type=f.Header).bot == bot
+    return False
 
 
 @contextmanager

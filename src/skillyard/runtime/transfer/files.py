@@ -5,40 +5,68 @@ import hashlib
 import os
 import stat
 from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import NamedTuple
 from urllib.parse import quote, unquote_to_bytes
 
 from skillyard.core import export_format as f
+from skillyard.core.redaction import Redactor
 from skillyard.core.text import shorten
 from skillyard.sandbox.beneath import Beneath, is_partial
+from skillyard.sandbox.secret_files import HoldsSecret, without_secrets
 
 CHUNK_BYTES = 1 << 20
 _PATH_BYTES = 2048  # with the home's own path before it, still one that the system takes
 
 
-def records_of(files: Beneath, lent: Collection[str], left_out: list[str]) -> Iterator[f.Record]:
-    """Each folder before what is in it. Unlike among artifacts, `.git` and packages count."""
+class Notes(NamedTuple):
+    left_out: list[str]
+    redacted: list[str]
+
+
+def records_of(
+    files: Beneath,
+    lent: Collection[str],
+    redactor: Redactor,
+    had_secret: Collection[str],
+    notes: Notes,
+) -> Iterator[f.Record]:
+    """Each folder before what is in it. Unlike among artifacts, `.git` and packages count.
+
+    A file that `had_secret` is left out if the value cannot be found: it may be unset or renewed.
+    """
     pending = [("", status)] if (status := files.stat("")) else []
     while pending:
         path, status = pending.pop()
         if path in lent or is_partial(path):
             continue
-        name = _encoded(path)
+        name, shown = _encoded(path), shorten(_encoded(redactor.text(path)) or ".", 80)
         records: Iterable[f.Record]
         try:
             if len(os.fsencode(path)) > _PATH_BYTES:
                 raise OSError(errno.ENAMETOOLONG, "Its path is too long")
+            target = files.link_target(path)
+            if secret := redactor.found_in([os.fsencode(f"{path}\0{target or ''}")]):
+                raise HoldsSecret(secret)
             if stat.S_ISDIR(status.st_mode):
                 inside = reversed(files.listing(path).items())
                 pending += [(os.path.join(path, each), found) for each, found in inside]
                 records = [f.Folder(name, status.st_mode & 0o777)] if path else []
-            elif target := files.link_target(path):
+            elif target:
                 records = [f.Link(name, _encoded(target))]
             else:
-                records = _contents(files.open(path), name, status)
+                files.open(path).close()  # to fail now, and not halfway through its records
+                read = partial(files.chunks, path)
+                chunks, secret = without_secrets(read, redactor)
+                if path in had_secret and not secret:
+                    raise HoldsSecret("a secret")
+                notes.redacted.extend([shown] if secret else [])
+                records = _contents(chunks, name, status)
+        except HoldsSecret as error:
+            notes.left_out.append(f"{shown} (it holds the value of {error})")
         except OSError as error:
-            left_out.append(f"{shorten(name or '.', 80)} ({error.strerror})")
+            notes.left_out.append(f"{shown} ({error.strerror})")
         else:
             yield from records
 
@@ -89,12 +117,11 @@ def check_path(path: str) -> None:
         raise ValueError(f"{shorten(path, 80)!r} is not a plain path beneath its folder")
 
 
-def _contents(file: IO[bytes], name: str, status: os.stat_result) -> Iterator[f.Record]:
+def _contents(chunks: Iterable[bytes], name: str, status: os.stat_result) -> Iterator[f.Record]:
     digest = hashlib.sha256()
-    with file:
-        while chunk := file.read(CHUNK_BYTES):
-            digest.update(chunk)
-            yield f.Chunk(chunk)
+    for chunk in chunks:
+        digest.update(chunk)
+        yield f.Chunk(chunk)
     modified_at = min(max(status.st_mtime_ns // 10**6, 0), f.LAST_TIME)
     yield f.File(name, status.st_mode & 0o777, modified_at, digest.hexdigest())
 
