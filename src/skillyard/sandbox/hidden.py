@@ -21,7 +21,13 @@ _PARTS_OF_A_PREFIX = ("bin", "sbin", "lib", "lib64", "libexec", "include", "shar
 
 def hiding(policy: Policy, more: Iterable[str]) -> Policy:
     """Hide the home, the project, Skillyard's own folders and `more`, but for the programs."""
-    folders = [os.path.expanduser("~"), data_dir(), cache_dir(), config_dir(), *more]
+    folders: list[str | Path] = [
+        os.path.expanduser("~"),
+        data_dir(),
+        cache_dir(),
+        config_dir(),
+        *more,
+    ]
     with suppress(FileNotFoundError):  # the working directory was removed
         folders.append(project_dirs()[-1])
     readable = [*map(Path, FOLDERS), ETC, *host_programs().readable]
@@ -57,7 +63,7 @@ def _needed() -> set[Path]:
     """What programs cannot run without, even if it is the working directory or a user's home."""
     installs = host_programs().installs
     prefixes = (Path("/usr"), Path("/usr/local"), *installs)
-    paths = [
+    paths: list[str | Path] = [
         *(*FOLDERS, ETC, ETC / "alternatives", ETC / "ssl", sysconfig.get_path("stdlib")),
         f"/usr/lib/{sysconfig.get_config_var('MULTIARCH') or ''}",
         *(prefix / part for prefix in prefixes for part in _PARTS_OF_A_PREFIX),
