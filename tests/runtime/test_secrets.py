@@ -44,7 +44,7 @@ def test_the_command_gets_the_value_and_nobody_else_does(rig, home):
 
 def test_a_key_that_a_server_echoes_is_in_no_error(rig, home):
     rig.server.script(error(401, f"Incorrect key {KEY}"))
-    done = rig.cli("run", "Go.", *rig.flags, "-v")
+    done = rig.cli("run", "Go.", *rig.flags, "--api-key-env", "OPENAI_API_KEY", "-v")
     assert done.returncode == 1
     assert rig.server.headers[0]["authorization"] == f"Bearer {KEY}"
     assert b"c4nary" not in (done.stdout + done.stderr).encode() + stored(home)

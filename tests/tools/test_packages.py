@@ -79,7 +79,7 @@ def test_in_the_users_folder_modules_are_found_and_its_own_win(rig, registry, ea
     own |= dict.fromkeys(("x.mjs", "app/x.mjs"), FILES["x.mjs"])
     folder = write_files(rig.folder / "own", own)
     before = sorted(folder.rglob("*"))
-    lines = ["python -m x", "node $SKILL_DIR/x.mjs", "node x.mjs", "node app/x.mjs"]
+    lines = ["python -m x", "node $SKILL_DIR/x.mjs", "node $WORKSPACE/x.mjs", "node app/x.mjs"]
     rig.run(load("tool"), *map(bash, lines), workspace=folder)
     assert rig.texts[1:] == [text + OK for text in ("1.0", "1.0.0", "1.0.0", "own")]
     assert sorted(folder.rglob("*")) == before

@@ -152,7 +152,7 @@ class Redactor:
                             fields[name] = walk(getattr(value, name), own)
                     return msgspec.structs.replace(value, **fields)
                 case dict():
-                    return dict(walk(list(value.items()), change))
+                    return {walk(key, change): walk(item, change) for key, item in value.items()}
                 case list() | tuple():
                     return type(value)(walk(item, change) for item in value)
             return value

@@ -40,9 +40,9 @@ def hiding(policy: Policy, more: Iterable[str]) -> Policy:
         return policy
     needed = _needed()
     hidden = tuple(sorted(exposed - needed))
-    kept = sorted(path for path in needed if is_within(path, hidden))
-    given = (path for path in policy.readable if path not in hidden)
-    return replace(policy, hidden=hidden, readable=(*given, *kept))
+    kept = sorted(path for path in {*needed, *host_programs().installs} if is_within(path, hidden))
+    given = (path for path in (*policy.readable, *kept) if path not in hidden)
+    return replace(policy, hidden=hidden, readable=tuple(given))
 
 
 def is_within(path: Path, folders: Iterable[Path]) -> bool:

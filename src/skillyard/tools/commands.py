@@ -42,13 +42,6 @@ class Commands:
         started = journal.started
         self._folders = [started.project, started.out_dir or "", *started.skill_roots]
 
-    async def prepare(self, skill: str | None) -> Provision:
-        """All that can fail before a command starts. Ahead of an effect, it leaves no doubt."""
-        if not self._reported:
-            await self._report(self.layout.workspace)
-        granted_variables(self._settings.grants_for(skill))
-        return await self._packages.provide(skill)
-
     async def run(
         self, argv: Sequence[str], skill: str | None, seconds: float, variables: Mapping[str, str]
     ) -> tuple[CommandResult, Facts]:
@@ -69,7 +62,10 @@ class Commands:
                 "SKILL_DIGEST": digest or "",
                 **variables,
             }
-            provision = await self.prepare(skill)
+            if not self._reported:
+                await self._report(workspace)
+            granted_variables(self._settings.grants_for(skill))  # before a long install
+            provision = await self._packages.provide(skill)
             policy = policy_for(workspace, skill, self._settings, seconds, provision, variables)
             policy = hiding(policy, self._folders)
             await begin_effect()

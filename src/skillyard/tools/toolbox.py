@@ -18,7 +18,7 @@ LOAD = "skill_read_instructions"
 _UNCUT = (LOAD, "skill_read_resource")
 # These are repeatable, but the calls after one of them depend on it.
 _ORDERED = (LOAD, "memory_save", "memory_forget", "schedule_create", "schedule_cancel")
-DEFERRED = ("bash", "install_packages")
+DEFERRED = ("bash", "install_packages", "write_file", "edit_file")
 """The tools that may wait or fail first, and so call `begin_effect` themselves if they act."""
 
 
