@@ -69,6 +69,12 @@ def test_whatever_became_of_its_folder(rig, home, harm, part, bot, request):
     assert os.listdir(other) == ["mine"]
 
 
+def test_a_damaged_session_does_not_hold_up_its_bot(rig, home):
+    session = rig.run(bash("touch a"), bot="default").session_id
+    HARMS["a file"](home / "sessions" / session / "tmp", None)
+    assert rig.run(bash("touch b"), bot="default").status == "completed"
+
+
 def test_with_its_snapshot_gone_its_files_are_still_delivered(rig, home):
     result = waiting(rig)
     remove_tree(home / "blobs")

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from skillyard import SkillyardError
+from skillyard.sandbox.beneath import remove_tree
+from tests.support.model_server import say
 from tests.support.rig import bash, delivered, write_files
 
 SECRET = "made-up-4f9a1c77e2"
@@ -78,6 +80,15 @@ def test_a_run_that_could_not_deliver_everything_fails(rig, line, limits):
     assert result.sandbox.failure_stage == "delivery" and "1 file: b" in result.error.message
     assert (result.output, delivered(result)) == ("Done.", {"a": "1\n"})
     assert rig.run(bash("touch c"), session=result.session_id).status == "completed"
+
+
+@pytest.mark.embedded
+def test_a_run_whose_workspace_is_lost_fails(rig, home):
+    def losing(_):
+        remove_tree(next(home.glob("sessions/*/workspace")))
+        return say("Done.")
+
+    assert rig.run(bash("touch a"), losing).error.code == "delivery_incomplete"
 
 
 def test_in_the_users_own_folder_nothing_needs_delivering(rig):

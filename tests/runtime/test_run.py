@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from skillyard import SkillyardError
+from skillyard.core.limits import Limits
 from skillyard.runtime.inputs import store_inputs
 from tests.support.model_server import Turn, call, calls, say
 from tests.support.rig import bash, delivered, load, write_files
@@ -209,7 +210,7 @@ def test_a_read_only_run_may_copy_no_input_into_the_users_folder(rig):
     own = write_files(rig.folder / "own", {"a": ""})
     write_files(rig.folder, {"d.csv": ""})
     with pytest.raises(SkillyardError, match="read-only run cannot copy"):
-        store_inputs(["d.csv"], own, None, [], read_only=True)
+        store_inputs(["d.csv"], own, None, [], True, Limits())
 
 
 def test_a_folder_whose_name_a_file_has_is_delivered_beside_it(rig):

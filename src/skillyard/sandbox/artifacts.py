@@ -132,8 +132,8 @@ def collect(
     for found, path, status in _files(workspace, unreadable):
         if _stamp(path, status) in before or _stays(workspace, found, path):
             continue
-        name = free_name(well_formed(path or "."), artifacts.get)
-        if stat.S_ISDIR(status.st_mode) and (path or ".") in unreadable:
+        name = free_name(well_formed(path), artifacts.get)
+        if stat.S_ISDIR(status.st_mode) and path in unreadable:
             lose(found, name, _UNREADABLE)
         elif not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
             if not (is_in_place or os.path.basename(path) in _MADE_BY_TOOLS):
@@ -166,6 +166,8 @@ def collect(
                 notes[_REDACTED.format(secret)].append(name)
             artifacts[name] = Artifact(name, blob.size, blob.sha256, mode, bool(secret))
             room -= blob.size
+    if "." in unreadable:
+        lose(workspace.files, "the workspace", _UNREADABLE)
     warnings = [f"{reason}: {some_of(names)}." for reason, names in notes.items()]
     return Collected(sorted(artifacts.values(), key=lambda each: each.path), warnings, lost)
 

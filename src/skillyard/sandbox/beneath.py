@@ -130,7 +130,7 @@ class Beneath:
                 listing = self.listing(path)
             except OSError:
                 unreadable.append(path or ".")
-                skipped.append(path)
+                skipped += [path] if path else []
                 continue
             if path != start and is_virtual_environment(listing):
                 skipped.append(path)

@@ -3,17 +3,15 @@
 The last one may have left in the middle of a run, to wait for a person or by dying.
 """
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from skillyard.core.events import Input
 from skillyard.sandbox import artifacts
 from skillyard.sandbox.beneath import Beneath
 from skillyard.sandbox.staging import stage
 from skillyard.sandbox.workspace import Workspace
-from skillyard.storage.faults import writing_to
+from skillyard.storage.faults import StorageFault, writing_to
 
 _LAST = "last"
 
@@ -28,8 +26,7 @@ def take_over(workspace: Workspace, inputs: Sequence[Input]) -> dict[str, str]:
     last = own = workspace.folder.name
     with suppress(FileNotFoundError):
         last = (workspace.shared / _LAST).read_text()
-    if last != own and _is_usable(folder := workspace.folder.with_name(last)):
-        other = Workspace(folder, None, workspace.blobs, workspace.shared)
+    if last != own and (other := _sibling(workspace, last)):
         other.recover()
         artifacts.pause(other)
         other.skills.loans(other.files).take_back()
@@ -42,5 +39,9 @@ def take_over(workspace: Workspace, inputs: Sequence[Input]) -> dict[str, str]:
     return moved
 
 
-def _is_usable(folder: Path) -> bool:
-    return folder.is_dir() and not folder.is_symlink() and os.access(folder, os.R_OK | os.X_OK)
+def _sibling(workspace: Workspace, session_id: str) -> Workspace | None:
+    """None if that session's folder is gone or damaged, which must not hold up the others."""
+    with suppress(StorageFault):
+        if (folder := workspace.folder.with_name(session_id)).is_dir():
+            return Workspace(folder, None, workspace.blobs, workspace.shared)
+    return None
