@@ -31,6 +31,10 @@ def test_each_excess_is_refused_with_the_name_of_its_limit(served, monkeypatch):
         assert limit_of(api.post(path, content="[" * 200 + "]" * 200)) == (400, "parse_depth")
     assert code(api.post("/v1/runs", content="{")) == (400, "request_invalid")
 
+    assert (
+        "length <= 1000" in api.post("/v1/runs", json={"prompt": "Go.", "ask": ["a" * 1001]}).text
+    )
+
     long, file = "é" * 51, {"type": "file", "file": {"file_data": "data:text/plain;base64,"}}
     for path, body, limit in [
         ("runs", {"prompt": long}, "prompt_bytes"),
@@ -70,6 +74,15 @@ def test_a_request_that_stalls_or_has_endless_headers_is_cut_off_but_a_wait_is_n
         with connection, connection.makefile() as file:
             status, *_, body = file.read().splitlines()
         assert (status.split()[1], json.loads(body)["error"]["reason"]) == expected[sent]
+
+
+def test_an_upload_does_not_replace_one_of_an_earlier_turn(rig, served):
+    api, session_id = served.start().api, None
+    rig.server.script(say("Ok."), bash("cat *.txt | sort | tr -d '\\n'"), say("Ok."))
+    for text in (b"one\n", b"two\n"):
+        upload = api.post("/v1/uploads", files={"file": ("a.txt", text)}).json()["upload_id"]
+        session_id = served.run(files=[upload], session_id=session_id)["session_id"]
+    assert "onetwo" in rig.server.requests[-1]["messages"][-1]["content"]
 
 
 def test_a_chat_completion_keeps_its_text_and_its_restrictions(rig, served):

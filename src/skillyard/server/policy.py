@@ -1,7 +1,7 @@
 """What a request may ask of a run. It can take rights away, and can never add one."""
 
 import re
-from typing import Any
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
 from msgspec.structs import replace
@@ -16,18 +16,21 @@ from skillyard.tools.built_in import check_names
 
 _NAME_BYTES = 200
 
+Name: TypeAlias = Annotated[str, msgspec.Meta(max_length=1_000)]
+Names: TypeAlias = Annotated[list[Name], msgspec.Meta(max_length=1_000)]
+
 
 class Restricting(msgspec.Struct, frozen=True, kw_only=True):
     """What any request that makes a run can take away. `limits` can only go below the server's."""
 
     read_only: bool = False
-    ask: list[str] = []
-    disable_tools: list[str] = []
+    ask: Names = []
+    disable_tools: Names = []
     limits: dict[str, int | float] = {}
 
 
 class Asking(Restricting, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    session_id: str | None = None
+    session_id: Name | None = None
 
 
 async def narrowed(yard: Skillyard, asked: Restricting) -> Skillyard:

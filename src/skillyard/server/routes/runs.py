@@ -38,9 +38,9 @@ WaitSeconds: TypeAlias = Annotated[
 
 class Task(policy.Asking, frozen=True, kw_only=True):
     prompt: str
-    skills: list[str] = []
-    bot: str | None = None
-    model: str | None = None
+    skills: policy.Names = []
+    bot: policy.Name | None = None
+    model: policy.Name | None = None
     schema: dict[str, Any] | None = None
 
 
@@ -81,7 +81,7 @@ async def create_run(
         data.prompt,
         idempotency_key=key,
         files=await inputs(yard, data.files),
-        skills=[*dict.fromkeys(data.skills)],
+        skills=data.skills,
         session=data.session_id,
         bot=data.bot,
         model=data.model,

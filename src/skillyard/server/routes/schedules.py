@@ -58,7 +58,7 @@ async def add_schedule(yard: Yard, data: JSONBody[NewSchedule]) -> AddedSchedule
         cron=data.cron,
         tz=data.tz,
         schedule_id=data.id,
-        skills=[*dict.fromkeys(data.skills)],
+        skills=data.skills,
         session=data.session_id,
         bot=data.bot,
         model=data.model,
