@@ -346,20 +346,22 @@ def test_a_removed_bots_data_moves_too(rig, ada, move):
 
 @pytest.mark.embedded
 def test_a_failed_export_leaves_the_file_that_was_there(rig, ada, home):
-    folder = write_files(rig.folder / "backups", {"ada.jsonl": "Earlier."})
+    (folder := rig.folder / "backups").mkdir()
 
     async def while_at_work(yard):
         async with host_of(yard).ledger.database.hold(lane_of(Scope(), "ada")):
             await yard.bots.aexport("ada", folder / "ada.jsonl")
 
     with rig.yard() as yard:
+        yard.bots.export("ada", folder / "ada.jsonl")
+        earlier = (folder / "ada.jsonl").read_text()
         with pytest.raises(SkillyardError, match="is at work"):
             asyncio.run(while_at_work(yard))
         sha256 = ada.artifacts[0].sha256
         (home / "blobs" / sha256[:2] / sha256[2:]).unlink()
         with pytest.raises(SkillyardError, match="missing or was altered"):
             yard.bots.export("ada", folder / "ada.jsonl")
-    assert {path.name: path.read_text() for path in folder.iterdir()} == {"ada.jsonl": "Earlier."}
+    assert {path.name: path.read_text() for path in folder.iterdir()} == {"ada.jsonl": earlier}
 
 
 @pytest.mark.embedded

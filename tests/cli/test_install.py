@@ -1,10 +1,8 @@
-import os
-import pty
 import shutil
-import subprocess
 
 import pytest
 
+from tests.cli.screen import Screen
 from tests.support.rig import write_files, write_skill
 
 
@@ -21,12 +19,11 @@ def test_add_shows_the_skill_and_with_no_terminal_installs_it(rig, pdf):
 
 @pytest.mark.parametrize(("flags", "installs"), [([], False), (["-y"], True)])
 def test_on_a_terminal_add_asks_first(rig, pdf, flags, installs):
-    keyboard, terminal = pty.openpty()
-    os.write(keyboard, b"n\n")
-    command = rig.command("add", pdf, *flags)
-    subprocess.run(command, stdin=terminal, stderr=terminal, timeout=120, check=True)
-    os.close(keyboard)
-    os.close(terminal)
+    with Screen(rig.command("add", pdf, *flags)) as screen:
+        if not flags:
+            screen.expect("[Y/n]")
+            screen.press("n\n")
+        screen.finish()
     assert (rig.folder / ".agents/skills/pdf").exists() == installs
 
 

@@ -60,8 +60,7 @@ def test_exec_resumes_or_asks_after_a_fault_at_any_append(rig, yard, appends, co
         if types.count("effect.prepared") == 2 and types.count("effect.settled") == 1:
             assert [request.reason for request in result.waiting] == ["outcome_unknown"]
             assert yard.runs.resume(run_id) == result
-            # The command runs between the copying of its skill and its result.
-            ran = int(not commits and types[-1] == "skill.extracted")
+            ran = int(not commits)  # Nothing is appended between its start and its result.
             asked.add(ran)
             result = yard.runs.resolve(run_id, how, {"exit_code": 0, "stdout": "given"})
             expected = {
@@ -74,7 +73,7 @@ def test_exec_resumes_or_asks_after_a_fault_at_any_append(rig, yard, appends, co
         assert made == delivered(result) and made.keys() <= {"log.txt"}
         assert (result.status, result.stdout, made.get("log.txt", "").count("ran")) == expected
     assert appends.count == number - 1
-    assert asked == ({0} if commits else {0, 1})
+    assert asked == {int(not commits)}
 
 
 def test_a_fault_says_how_to_go_on(rig, yard, appends):

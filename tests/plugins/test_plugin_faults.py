@@ -38,9 +38,9 @@ def listed(rig):
     return {each["id"]: each for each in rig.json("plugin", "list")["plugins"]}
 
 
-def shout(rig, *flags):
+def shout(rig, *flags, status=0):
     rig.server.script(call("shout", text="hi"), lambda body: say(body["messages"][-1]["content"]))
-    return rig.json("run", "Shout.", *rig.flags, *flags)
+    return rig.json("run", "Shout.", *rig.flags, *flags, status=status)
 
 
 def test_a_manifest_is_validated_before_any_code_is_imported(rig, site, enabled):
@@ -83,10 +83,12 @@ def test_a_run_and_the_doctor_report_a_bad_plugin_and_use_the_good(rig, site, en
     assert "skillyard plugin disable newer" in checks[0]["fix"]
 
 
-def test_a_rule_about_a_skipped_plugins_tool_stops_no_run(rig, site, enabled):
+def test_a_rule_about_a_skipped_plugins_tool_stops_only_runs(rig, site, enabled, monkeypatch):
     site.install("newer", host_api=2)
     enabled("newer")
-    assert shout(rig, "--ask", "shout")["status"] == "completed"
+    assert shout(rig, "--ask", "shout", status=2)["error"]["code"] == "tool_not_found"
+    monkeypatch.setenv("SKILLYARD_ASK", "shout")
+    assert rig.cli("list").returncode == 0
 
 
 @pytest.mark.parametrize(

@@ -96,11 +96,13 @@ def test_each_schedule_fires(stored):
 
 
 @with_bots
-def test_a_compacted_session_goes_on_from_what_the_model_last_saw(stored):
+def test_a_compacted_session_goes_on_with_nothing_left_out(stored):
     with Skillyard(model := ScriptedModel("Again.")) as yard:
         yard.run("Again.", session=yard.runs.result(stored["ids"]["compacted"]).session_id)
     history = [message.text for message in model.requests[0].messages]
-    assert history[:-1] == [*stored["history"], "Listed."]
+    _, task, *rounds = stored["history"]  # The first was an outline of what had been left out.
+    assert [history[0], *history[-len(rounds) - 2 : -1]] == [task, *rounds, "Listed."]
+    assert [text[:4] for text in history[2:-2:2]] == [f"{n}000" for n in range(1, 7)]
 
 
 @with_bots

@@ -9,15 +9,8 @@ from pathlib import Path
 from skillyard import Skillyard
 from skillyard.core.events import Settled
 from skillyard.core.messages import ToolResult
+from tests.support.files import write_files
 from tests.support.model_server import call, say
-
-
-def write_files(folder, files):
-    for name, content in files.items():
-        path = Path(folder, name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return Path(folder)
 
 
 def write_skill(root, name, body="Follow this.", files=None, description=None, front=""):
@@ -77,7 +70,7 @@ class Rig:
         async def main(yard):
             events = yard.stream("Go.")
             async for event in events:
-                if event.type == "sandbox.applied":
+                if event.type == "effect.prepared" and not event.data.repeatable:
                     break
             await events.aclose()
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import threading
+from time import monotonic
+from types import SimpleNamespace
 
 import pytest
 
@@ -59,6 +61,9 @@ def clock(monkeypatch):
     """Each number of seconds added to it moves the time that events record."""
     jumps = []
     monkeypatch.setattr(journal, "now_ms", lambda: now_ms() + 1000 * sum(jumps))
+    monkeypatch.setattr(
+        journal, "time", SimpleNamespace(monotonic=lambda: monotonic() + sum(jumps))
+    )
     return jumps
 
 
@@ -199,7 +204,7 @@ def test_a_stuck_tool_is_left_behind_at_its_deadline_as_unknown(rig, how):
 
 def test_time_at_work_still_counts_after_a_resume(host, clock):
     def pass_time(event):
-        if event.type == "effect.settled":
+        if event.type == "effect.prepared":
             clock.append(1000)
 
     send = use("send", name="a")

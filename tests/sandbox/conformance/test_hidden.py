@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from skillyard.sandbox import hidden, system
 from skillyard.sandbox.host import host_programs
 from tests.support.boxes import printed
-from tests.support.rig import write_files
+from tests.support.files import write_files
 
 
 @pytest.fixture
