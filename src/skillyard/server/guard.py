@@ -124,7 +124,8 @@ class Guard:
 
         if name == "upload_bytes":
             return counted
-        body, message = bytearray(), {"more_body": True}
+        body = bytearray()
+        message: Message = {"more_body": True}
         while message.get("more_body"):
             message = await counted()
             body += message.get("body", b"")
