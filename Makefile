@@ -35,7 +35,7 @@ test-packaging: $(INSTALLED)
 # storage layer and all that stands on it, again, on PostgreSQL and S3.
 test-cluster: $(INSTALLED) .cluster/bin/temporal
 	$(BIN)/pytest -q -m cluster
-	$(BIN)/pytest -q -n $(WORKERS) --cluster tests/storage tests/assistant tests/worker tests/server/test_runs.py
+	$(BIN)/pytest -q -n $(WORKERS) --cluster tests/storage tests/bots tests/admin tests/worker tests/server/test_runs.py
 
 .cluster/bin/temporal:
 	@test -n "$(CONDA)" || { echo "This needs micromamba, mamba or conda on PATH." >&2; exit 1; }

@@ -15,11 +15,10 @@ from pathlib import Path
 
 from skillyard import Skillyard
 from skillyard.core.limits import Limits
-from skillyard.sandbox.bubblewrap import compile_arguments
-from skillyard.sandbox.host import host_programs
+from skillyard.sandbox.backends.bubblewrap import compile_arguments
 from skillyard.sandbox.policy import Policy
+from skillyard.sandbox.readable import host_programs, system
 from skillyard.sandbox.select import select_sandbox
-from skillyard.sandbox.system import system
 from skillyard.testing import ScriptedModel, call
 
 TRUE, COMMANDS, REPEATS = ("/bin/bash", "-c", "true"), 50, 7

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.mcp.clients import call, over_stdio, text_of
+from tests.mcp_server.clients import call, over_stdio, text_of
 from tests.support.collector import exported_by_a_run
 from tests.support.model_server import say
 from tests.support.rig import bash

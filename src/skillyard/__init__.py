@@ -3,16 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from skillyard.api.toolbox import Toolbox
+from skillyard.api.yard import Skillyard
 from skillyard.core.errors import Failure, SkillyardError
 from skillyard.core.events import Event
 from skillyard.core.judgement import Question
 from skillyard.core.messages import Usage
 from skillyard.core.results import Artifact, ExecResult, RunResult, Status, Wait, WorkflowResult
 from skillyard.core.scope import Scope
-from skillyard.runtime.api import Skillyard
-from skillyard.runtime.toolbox import Toolbox
-from skillyard.tools.authorization import Call, Verdict
 from skillyard.tools.function import tool
+from skillyard.tools.gate import Call, Verdict
 
 __all__ = [
     "Artifact",

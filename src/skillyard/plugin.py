@@ -26,7 +26,7 @@ from skillyard.core.messages import (
     Usage,
     UserMessage,
 )
-from skillyard.core.plugin_manifest import HOST_API
+from skillyard.core.plugins import HOST_API
 from skillyard.models.model import Model, Request
 from skillyard.sandbox.policy import Connection, Enforcement, Outcome, Policy, Sandbox, Stream
 from skillyard.tools.function import tool

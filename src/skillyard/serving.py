@@ -7,9 +7,9 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from skillyard.api.yard import Skillyard
 from skillyard.core.errors import bad_input, extra_missing
 from skillyard.core.events import Event
-from skillyard.runtime.api import Skillyard
 from skillyard.runtime.inputs import PathLike
 from skillyard.worker.loop import Worker
 
@@ -69,7 +69,7 @@ async def serve(
 
 async def _mounts(stack: AsyncExitStack) -> "dict[str, App]":
     try:
-        from skillyard.mcp.http import Endpoint
+        from skillyard.mcp_server.http import Endpoint
     except ModuleNotFoundError:
         log.warning("/mcp is off. %s", extra_missing("MCP", "mcp"))
         return {}

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from skillyard import Skillyard, SkillyardError
-from skillyard.runtime.config import Config
+from skillyard.api.config import Config
 
 
 @pytest.fixture

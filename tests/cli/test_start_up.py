@@ -10,7 +10,7 @@ from skillyard.cli.main import cli
 from tests.support.model_server import say
 
 HEAVY = {"chardet", "httpx2", "jsonschema_rs", "prompt_toolkit", "rich", "tomlkit", "yaml"}
-OWN = {"skillyard.runtime.doctor", "skillyard.workflows"}
+OWN = {"skillyard.admin.doctor.machine", "skillyard.workflows"}
 SERVING = {"skillyard.serving", "skillyard.worker"}
 PARTS = {
     f"skillyard.runtime.{name}"
@@ -39,7 +39,7 @@ def test_a_run_imports_no_other_subcommand_and_no_part_that_it_does_not_use(rig)
 
 def test_the_library_imports_a_part_at_its_first_use():
     imported = imported_by("import skillyard; skillyard.Skillyard().tokens")
-    assert imported & (PARTS | SERVING) == {"skillyard.runtime.tokens"}
+    assert imported & (PARTS | SERVING) == {"skillyard.api.tokens"}
 
 
 def test_help_and_completion_know_every_subcommand(rig):

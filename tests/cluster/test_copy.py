@@ -15,12 +15,13 @@ import psycopg
 import pytest
 
 from skillyard import Scope, SkillyardError, Worker
+from skillyard.api.yard import services_of
 from skillyard.core.clock import now_ms
 from skillyard.core.settings import CLUSTER
-from skillyard.runtime.api import host_of
-from skillyard.runtime.firing import fire
-from skillyard.storage import cancellations, queue, schedules, uploads
+from skillyard.storage import queue, schedules, uploads
+from skillyard.storage import queue as cancellations
 from skillyard.storage.cluster import loading
+from skillyard.worker.schedules import fire
 from tests.support.model_server import call, say
 from tests.support.rig import bash, load, write_files
 from tests.support.waiting import eventually
@@ -74,7 +75,7 @@ def test_every_table_and_scope_arrives_and_the_home_is_unchanged(rig, home, embe
                 *(other.runs.list(), other.tokens.list(), yard.runs.list(), yard.bots.list()),
                 *(yard.runs.events(first.run_id), files_of(yard, first)),
                 *(yard.schedules.list(all=True), yard.memory.search("抹茶", bot="ada")),
-                asyncio.run(uploads.find(host_of(yard).ledger, upload.upload_id)),
+                asyncio.run(uploads.find(services_of(yard).ledger, upload.upload_id)),
             )
 
     monkeypatch.setenv("SKILLYARD_WEBHOOK_SECRET", "c2VjcmV0" * 6)
@@ -84,14 +85,14 @@ def test_every_table_and_scope_arrives_and_the_home_is_unchanged(rig, home, embe
         first = rig.run(load("tidy"), bash("echo kept >a"), prompt="Long. " * 3000, bot="ada")
         rig.run(settings={"scope": Scope(tenant="other")}, prompt="Tab\t, \\N and\nline.")
         with rig.yard() as yard:
-            ledger = host_of(yard).ledger
+            ledger = services_of(yard).ledger
             yard.memory.set("tea", "Prefers 抹茶.", bot="ada")
             yard.tokens.create(scope=Scope(tenant="other"))
             upload = asyncio.run(uploads.store(ledger, "in.txt", io.BytesIO(b"uploaded")))
             yard.schedules.add("Report.", every="1h", bot="ada", webhook=f"{rig.server.url}/hook")
             [row] = asyncio.run(schedules.due(ledger.database, now_ms() + 3_700_000))
-            fired = asyncio.run(fire(host_of(yard), row, row.next_at))
-            asyncio.run(cancellations.request(ledger, fired))
+            fired = asyncio.run(fire(services_of(yard), row, row.next_at))
+            asyncio.run(cancellations.request_cancel(ledger, fired))
         before = seen()
     untouched = state_of(home)
 
@@ -112,7 +113,7 @@ def test_every_table_and_scope_arrives_and_the_home_is_unchanged(rig, home, embe
     later = rig.run(bash("cat a"), call("memory_save", key="b", text="抹茶."), bot="ada")
     assert "kept" in rig.texts[0]
     with rig.yard() as yard:
-        assert host_of(yard).ledger.blobs.get(upload.sha256) == b"uploaded"
+        assert services_of(yard).ledger.blobs.get(upload.sha256) == b"uploaded"
         assert yard.runs.list()[0].run_id == later.run_id
         assert len(yard.memory.search("抹茶", bot="ada")) == 2
 
@@ -211,7 +212,7 @@ def test_a_home_in_use_or_a_cluster_with_other_data_is_refused(rig, home, embedd
         return caught.value.code
 
     async def with_a_worker():
-        async with host_of(source).ledger.database.hold(queue.WORKER):
+        async with services_of(source).ledger.database.hold(queue.WORKER):
             return refusal()
 
     def remembering(progress):

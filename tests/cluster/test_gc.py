@@ -7,12 +7,12 @@ import shutil
 import pytest
 
 from skillyard import Scope, SkillyardError, Worker
+from skillyard.api.yard import services_of
 from skillyard.core.clock import now_ms
-from skillyard.runtime.api import host_of
-from skillyard.runtime.folders import lane_of
-from skillyard.storage import unfinished
+from skillyard.core.fs.faults import StorageFault
+from skillyard.storage import schedules
 from skillyard.storage.cluster import bucket
-from skillyard.storage.faults import StorageFault
+from skillyard.workspace.folders import bot_lock_name
 from tests.support.model_server import call, say
 from tests.support.rig import bash, load, write_files
 
@@ -26,7 +26,7 @@ def no_grace(monkeypatch):
 
 
 def is_kept(yard, text):
-    return host_of(yard).ledger.blobs.holds(hashlib.sha256(text.encode()).hexdigest())
+    return services_of(yard).ledger.blobs.holds(hashlib.sha256(text.encode()).hexdigest())
 
 
 def cached(home, kind):
@@ -79,11 +79,11 @@ def test_a_skill_bundle_stays_while_a_run_or_a_schedule_needs_it(rig, home):
 
 def test_a_folder_stays_while_it_is_held_or_is_the_only_copy(rig, home):
     own = rig.run(bash("touch $HOME/a"), workspace=write_files(rig.folder / "own", {"a": "A."}))
-    busy, lane = rig.run(bot="default").session_id, lane_of(Scope(), "default")
+    busy, lane = rig.run(bot="default").session_id, bot_lock_name(Scope(), "default")
     rig.run()
 
     async def while_held(yard):
-        database = host_of(yard).ledger.database
+        database = services_of(yard).ledger.database
         async with database.hold(busy), database.hold(lane):
             yard.gc()
 
@@ -97,12 +97,12 @@ def test_a_listing_that_is_out_of_reach_stops_the_sweep(rig, monkeypatch, listin
     rig.skill("tidy")
     done = rig.run(load("tidy"), bash("printf early >$HOME/a"), bash("printf late >$HOME/a"))
     with rig.yard() as yard:
-        ledger, chunks = host_of(yard).ledger, bucket.Bucket.chunks
+        ledger, chunks = services_of(yard).ledger, bucket.Bucket.chunks
         if listing == "skill_bundle":
             yard.submit("Later.")
         [lost] = {
             "manifest": [rig.facts("workspace.saved")[-1].session],
-            "skill_bundle": asyncio.run(unfinished.skill_bundles(ledger.database, ledger.blobs)),
+            "skill_bundle": asyncio.run(schedules.skill_bundles(ledger.database, ledger.blobs)),
             "snapshot": [done.skills[0].digest.removeprefix("sha256:")],
         }[listing]
 

@@ -9,13 +9,13 @@ import psycopg
 import pytest
 
 from skillyard import Skillyard, SkillyardError
+from skillyard.api.yard import services_of
 from skillyard.core.clock import now_ms
 from skillyard.core.events import Warned
-from skillyard.runtime.api import host_of
-from skillyard.runtime.firing import fire
-from skillyard.storage.appending import Append
+from skillyard.storage.append import Append
 from skillyard.storage.database import Held
 from skillyard.storage.schedules import due
+from skillyard.worker.schedules import fire
 from tests.storage.test_ledger import owning
 from tests.support.waiting import eventually
 
@@ -26,7 +26,7 @@ pytestmark = pytest.mark.cluster
 def two():
     """The ledgers of two processes, as far as the database can tell."""
     with Skillyard(limits={"lease_seconds": 1000}) as one, Skillyard() as other:
-        yield host_of(one).ledger, host_of(other).ledger
+        yield services_of(one).ledger, services_of(other).ledger
 
 
 def sql(statement):
@@ -89,7 +89,7 @@ def test_a_lease_and_an_append_outlast_a_crash_of_the_server(servers):
         assert [event.type for event in await ledger.events("r")] == ["run.started", "warning"]
 
     with Skillyard(limits={"lease_seconds": 1}) as yard:
-        asyncio.run(main(host_of(yard).ledger))
+        asyncio.run(main(services_of(yard).ledger))
 
 
 def test_newcomers_migrate_once_and_a_newer_format_is_refused():
@@ -108,8 +108,8 @@ def test_requests_with_one_key_make_one_run_and_a_schedule_fires_once(rig):
     async def main(yards):
         made = await asyncio.gather(*(y.asubmit("Go\0.", idempotency_key="k") for y in yards))
         await yards[0].schedules.aadd("Ring.", every="1h")
-        [row] = await due(host_of(yards[0]).ledger.database, later := now_ms() + 3_700_000)
-        fired = await asyncio.gather(*(fire(host_of(y), row, later) for y in yards))
+        [row] = await due(services_of(yards[0]).ledger.database, later := now_ms() + 3_700_000)
+        fired = await asyncio.gather(*(fire(services_of(y), row, later) for y in yards))
         assert len({run.run_id for run in made}) == len([*filter(None, fired)]) == 1
         assert len(await yards[0].runs.alist()) == 2
 

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from skillyard import SkillyardError
-from skillyard.runtime.api import host_of
-from tests.assistant.test_transfer import exported, find, imported, packed, records, work
+from skillyard.api.yard import services_of
+from tests.admin.test_bot_archive import exported, find, imported, packed, records, work
 from tests.support.model_server import say
 from tests.support.rig import bash, load
 
@@ -75,7 +75,7 @@ def test_an_import_packs_this_machines_skills_and_not_those_that_the_file_names(
         queued = yard.submit(prompt, bot="default")
         yard.schedules.add("Again.", every="1h")
         lines = records(exported(rig, "default"))
-        assert host_of(yard).ledger.blobs.holds(
+        assert services_of(yard).ledger.blobs.holds(
             find(lines, type="schedule")["plan"]["run"]["skill_bundle"]
         )
     remove(rig)

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from skillyard import SkillyardError
-from skillyard.runtime.api import host_of
+from skillyard.api.yard import services_of
 from tests.cluster.test_dispatch import files_of
 from tests.support.model_server import call, say
 from tests.support.rig import bash, load
@@ -21,7 +21,7 @@ def move(home, monkeypatch):
 
 def test_a_blob_is_checked_when_it_is_fetched_and_when_it_is_read(rig, servers, move):
     with rig.yard() as yard:
-        blobs = host_of(yard).ledger.blobs
+        blobs = services_of(yard).ledger.blobs
         sha256 = blobs.put(b"true").sha256
         [cached] = (blobs.home / "blobs").glob("*/*")
         cached.unlink()
@@ -33,7 +33,7 @@ def test_a_blob_is_checked_when_it_is_fetched_and_when_it_is_read(rig, servers, 
     with rig.yard() as yard:
         for wanted in (sha256, "0" * 64):
             with pytest.raises(SkillyardError, match=r"s3://yard/.* is missing or was altered"):
-                next(host_of(yard).ledger.blobs.chunks(wanted))
+                next(services_of(yard).ledger.blobs.chunks(wanted))
 
 
 def test_a_session_goes_on_elsewhere_with_all_that_its_commands_left(rig, move):

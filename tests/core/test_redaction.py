@@ -6,6 +6,7 @@ import msgspec
 import pytest
 
 from skillyard.core import events as e
+from skillyard.core.clock import Once
 from skillyard.core.errors import Failure, SkillyardError
 from skillyard.core.evidence import NetworkDecided
 from skillyard.core.jobs import Turn, WorkflowJob
@@ -14,8 +15,7 @@ from skillyard.core.redaction import Redactor
 from skillyard.core.results import Wait
 from skillyard.core.settings import Settings
 from skillyard.core.text import shorten
-from skillyard.core.timing import Once
-from skillyard.runtime.secrets import redactor_for
+from skillyard.runtime.preflight import redactor_for
 from skillyard.tools.paging import head_and_tail
 
 VALUE = "c4nary-0123456789-y4rn"

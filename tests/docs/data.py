@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from skillyard import Failure, RunResult, Skillyard
-from skillyard.core import plugin_manifest
+from skillyard.core import plugins
 from skillyard.core.limits import Limits
 from skillyard.core.settings import load_settings
 from skillyard.core.yaml_text import load_yaml
@@ -44,7 +44,7 @@ def load(language, text, yard: Skillyard):
             example = tomllib.loads(Path("examples/plugin/pyproject.toml").read_text())
             assert points == example["project"]["entry-points"]
         case "toml", {"host_api": _} as manifest:
-            msgspec.convert(manifest, plugin_manifest.Manifest)
+            msgspec.convert(manifest, plugins.PluginManifest)
         case "toml", settings:
             load_settings(settings)
         case "json", {"version": _, "skills": skills}:

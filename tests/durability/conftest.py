@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from skillyard.storage.faults import disk_full
-from skillyard.storage.lease import Lease
+from skillyard.core.fs.faults import disk_full
+from skillyard.storage.append import Lease
 
 pytest.register_assert_rewrite("tests.durability.sample")
 

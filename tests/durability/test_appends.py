@@ -8,8 +8,8 @@ import pytest
 
 from skillyard import SkillyardError
 from skillyard.core.events import Settled
-from skillyard.storage.faults import StorageFault
-from skillyard.storage.lease import Lease
+from skillyard.core.fs.faults import StorageFault
+from skillyard.storage.append import Lease
 from tests.durability.sample import WRITES, Sample, files_in
 from tests.support.model_server import say
 from tests.support.rig import delivered

@@ -8,7 +8,7 @@ import pytest
 
 from skillyard import SkillyardError
 from skillyard.core import chat_history
-from skillyard.sandbox.beneath import remove_tree
+from skillyard.core.fs.safe_dir import remove_tree
 from tests.support.model_server import call
 from tests.support.rig import bash, load, write_files
 

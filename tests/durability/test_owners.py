@@ -10,10 +10,9 @@ import threading
 import pytest
 
 from skillyard import SkillyardError
+from skillyard.api.yard import services_of
 from skillyard.core.events import Answered
-from skillyard.runtime.answers import answering
-from skillyard.runtime.api import host_of
-from skillyard.runtime.lifecycle import hand_over
+from skillyard.runtime.resume import answering, hand_over
 from skillyard.storage.ledger import Ledger
 from tests.durability.sample import Sample, files_in
 from tests.support.model_server import say
@@ -21,7 +20,7 @@ from tests.support.rig import bash
 
 # The command line, held back after its imports so that several can be let go together.
 ON_A_SIGNAL = """
-import skillyard.cli.run, skillyard.cli.runs, skillyard.runtime.runs
+import skillyard.cli.run, skillyard.cli.runs, skillyard.api.runs
 from skillyard.cli.main import main
 print(flush=True); input(); main()
 """
@@ -94,7 +93,7 @@ def test_an_answer_that_comes_second_is_not_taken_for_the_next_request(rig, yard
 
     monkeypatch.setattr(Ledger, "lease", overtaken)
     with pytest.raises(SkillyardError) as caught:  # as a server does it, which holds no run
-        asyncio.run(hand_over(host_of(yard), sample.run_id, answering(Answered("", "approve"))))
+        asyncio.run(hand_over(services_of(yard), sample.run_id, answering(Answered("", "approve"))))
     assert (caught.value.code, sample.verb(yard)) == ("not_waiting", "approve")
 
 

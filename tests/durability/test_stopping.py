@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from skillyard.sandbox.beneath import remove_tree
+from skillyard.core.fs.safe_dir import remove_tree
 from tests.durability.sample import files_in
 from tests.support.model_server import say
 from tests.support.rig import bash

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from skillyard.storage.faults import StorageFault
+from skillyard.core.fs.faults import StorageFault
 from tests.durability import workflow_sample
 from tests.durability.test_appends import newest
 from tests.durability.test_kills import KILLS_A_RUN, MOMENTS, SEED, follow

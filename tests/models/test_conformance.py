@@ -15,7 +15,7 @@ from skillyard.core.messages import (
     UserMessage,
 )
 from skillyard.models.model import Request
-from skillyard.models.wire import history
+from skillyard.models.wire import codec
 from tests.models.asking import (
     EVENTS,
     HELLO,
@@ -155,8 +155,8 @@ def test_opaque_parts_of_another_origin_are_not_sent(server, provider):
 
 
 def test_rounds_share_a_connection_and_encode_each_message_once(server, provider, monkeypatch):
-    encoded, to_json = [], history.to_json
-    monkeypatch.setattr(history, "to_json", lambda item: encoded.append(item) or to_json(item))
+    encoded, to_json = [], codec.to_json
+    monkeypatch.setattr(codec, "to_json", lambda item: encoded.append(item) or to_json(item))
     server.script(*[call("bash")] * 5)
 
     async def converse(model):

@@ -4,7 +4,7 @@ from hashlib import sha256
 
 import pytest
 
-from skillyard.storage.dialect import POSTGRES, SQLITE
+from skillyard.storage.database import POSTGRES, SQLITE
 from skillyard.storage.schema import migrations
 
 RELEASED = {

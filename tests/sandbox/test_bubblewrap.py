@@ -7,9 +7,9 @@ import pytest
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
-from skillyard.sandbox.bubblewrap import Bubblewrap, compile_arguments
+from skillyard.sandbox.backends.bubblewrap import Bubblewrap, compile_arguments
 from skillyard.sandbox.policy import Policy
-from skillyard.sandbox.system import System
+from skillyard.sandbox.readable import System
 from tests.support.boxes import Box, printed
 
 POLICY = Policy(

@@ -12,8 +12,8 @@ import msgspec
 import pytest
 
 from skillyard.core.errors import SkillyardError
-from skillyard.sandbox.landlock import Landlock, Rule, compile_ruleset
-from skillyard.sandbox.system import System
+from skillyard.sandbox.backends.landlock import Landlock, Rule, compile_ruleset
+from skillyard.sandbox.readable import System
 from tests.support.boxes import Box, printed
 
 SYSTEM = System((Path("/usr"),), {}, Path("/etc"), (Path("/etc/hosts"),), (), ())

@@ -8,8 +8,8 @@ import pytest
 
 from skillyard.core.errors import SkillyardError
 from skillyard.sandbox import select
-from skillyard.sandbox.seatbelt import Seatbelt, compile_profile
-from skillyard.sandbox.system import System
+from skillyard.sandbox.backends.seatbelt import Seatbelt, compile_profile
+from skillyard.sandbox.readable import System
 from tests.support.boxes import Box, is_locked, wait_until
 
 SYSTEM = System((Path("/usr"),), {}, Path("/etc"), (Path("/etc/hosts"),), (), ())

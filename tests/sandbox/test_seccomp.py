@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from skillyard.sandbox.landlock import refusals
+from skillyard.sandbox.backends.landlock import refusals
 from skillyard.sandbox.seccomp import compile_filter
 
 X86_64, AARCH64, I386 = 0xC000003E, 0xC00000B7, 0x40000003

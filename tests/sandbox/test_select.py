@@ -6,7 +6,7 @@ import pytest
 
 from skillyard.core.errors import SkillyardError
 from skillyard.sandbox import select
-from skillyard.sandbox.notifier import Call
+from skillyard.sandbox.intercept.notifier import SystemCall
 from skillyard.sandbox.supervisor import restrict
 from tests.support.backends import LINUX_BACKENDS
 
@@ -107,7 +107,7 @@ def test_a_backend_that_works_needs_no_fix(name):
 
 @pytest.mark.parametrize("name", LINUX_BACKENDS[1:])
 def test_landlock_does_without_confining_modes_where_it_cannot_read_a_call(name, monkeypatch):
-    monkeypatch.setattr(Call, "read", lambda *_: b"")
+    monkeypatch.setattr(SystemCall, "read", lambda *_: b"")
     assert not choose(name).confines_modes
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from skillyard.server.addresses import Addresses
 from skillyard.server.app import create_routes
+from skillyard.server.guard import Rates
 from skillyard.server.policy import file_name
-from skillyard.server.rates import Rates
 from tests.server.test_runs import code
 from tests.support.model_server import call, say
 from tests.support.rig import bash

@@ -5,11 +5,11 @@ import stat
 import pytest
 
 from skillyard import Scope, Skillyard, SkillyardError
+from skillyard.api.yard import services_of
 from skillyard.core.events import RunEnded, RunStarted, Warned
 from skillyard.core.jobs import Turn
 from skillyard.core.messages import ToolCall, ToolResult
 from skillyard.core.settings import Settings
-from skillyard.runtime.api import host_of
 from skillyard.storage.journal import Journal, OutcomeUnknown
 from skillyard.storage.ledger import Ledger
 
@@ -24,7 +24,7 @@ class Crash(Exception):
 @pytest.fixture
 def ledger():
     with Skillyard() as yard:
-        yield host_of(yard).ledger
+        yield services_of(yard).ledger
 
 
 @pytest.fixture

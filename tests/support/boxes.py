@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 
 from skillyard.core.limits import Limits
-from skillyard.sandbox.host import host_programs
 from skillyard.sandbox.policy import Policy
+from skillyard.sandbox.readable import host_programs
 from skillyard.sandbox.select import select_sandbox
 
 

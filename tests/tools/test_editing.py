@@ -7,7 +7,7 @@ import pytest
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.text import encoding_of
-from skillyard.tools.editing import edited, overwrite, rewritten
+from skillyard.tools.files import edited, overwrite, rewritten
 from tests.support.model_server import call
 from tests.support.rig import write_files
 

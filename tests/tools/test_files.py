@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from skillyard.sandbox.beneath import Beneath
-from skillyard.sandbox.workspace import Workspace
+from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.storage.blobs import Blobs
+from skillyard.workspace.workspace import Workspace
 from tests.support.model_server import call
 from tests.support.rig import bash, delivered, load, write_files
 
@@ -35,7 +35,7 @@ def test_no_path_or_link_leads_out_of_the_workspace(rig):
 
 def test_a_link_swapped_in_after_the_check_is_not_followed(tmp_path):
     outside = write_files(tmp_path / "outside", {"canary": "secret"})
-    area = Beneath(write_files(tmp_path / "area", {"keep": ""}))
+    area = SafeDir(write_files(tmp_path / "area", {"keep": ""}))
     os.symlink(outside, area.root / "folder")
     os.symlink(outside / "canary", area.root / "file")
     for path in ("file", "folder/canary", "../outside/canary"):

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from tests.sandbox.packages.registry import configured
+from tests.packages.registry import configured
 from tests.support.rig import bash
 
 

@@ -16,7 +16,7 @@ from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger
 from skillyard.storage.sqlite import SqliteDatabase
 from skillyard.tools.packages import Packages
-from tests.sandbox.packages.registry import configured, serving
+from tests.packages.registry import configured, serving
 from tests.support.model_server import call
 from tests.support.rig import bash, load, write_files
 

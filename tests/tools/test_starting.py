@@ -11,7 +11,7 @@ import pytest
 
 from skillyard import SkillyardError
 from skillyard.sandbox.launch import Launch
-from tests.sandbox.packages.registry import configured
+from tests.packages.registry import configured
 from tests.support.model_server import say
 from tests.support.rig import bash, delivered
 

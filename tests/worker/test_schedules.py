@@ -13,7 +13,7 @@ from standardwebhooks import Webhook
 
 from skillyard import Scope, SkillyardError, Worker, tool
 from skillyard.core.clock import now_ms
-from tests.assistant.test_webhook import SECRET, Receiver
+from tests.bots.test_webhook import SECRET, Receiver
 from tests.support.model_server import call, calls, say
 from tests.support.rig import bash, delivered, write_files
 

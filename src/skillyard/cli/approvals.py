@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import msgspec
 
+from skillyard.api.yard import Skillyard
 from skillyard.cli import questions, terminal
 from skillyard.core.events import Event
 from skillyard.core.results import RunResult, Wait
-from skillyard.runtime.api import Skillyard
 
 _HEADINGS = {
     "approval": "{} needs your approval:",

@@ -11,12 +11,12 @@ from typing import Any
 
 import click
 
-from skillyard.cli import options, questions, streams, terminal
+from skillyard.cli import options, process, questions, terminal
 from skillyard.cli.presenter import Presenter, TextStream
 from skillyard.cli.turn import TURN, introduce_model, open_turn, settings_for
 from skillyard.core.errors import Failure, SkillyardError, bad_input
 from skillyard.core.limits import Limits
-from skillyard.runtime.secrets import redactor_for
+from skillyard.runtime.preflight import redactor_for
 
 _COMMANDS = {
     "new": "Start a new session.",
@@ -43,7 +43,7 @@ def chat(prompt: str, yes: bool, as_json: bool, jsonl: bool, **given: Any) -> in
             for line in itertools.chain([prompt], talk.lines()):
                 if line.strip() and not talk.take(line):
                     break
-                streams.check_stdout()
+                process.check_stdout()
     finally:
         if session := talk.task["session"]:
             terminal.note(f"To go on: skillyard chat --session {session}", dim=True)

@@ -7,11 +7,11 @@ from contextlib import redirect_stderr, redirect_stdout, suppress
 import click
 from click.shell_completion import BashComplete, CompletionItem, FishComplete, ZshComplete
 
+from skillyard.api.yard import Skillyard
 from skillyard.cli import options, terminal
 from skillyard.core.paths import data_dir
 from skillyard.core.settings import SANDBOXES
 from skillyard.core.text import shorten
-from skillyard.runtime.api import Skillyard
 
 _SHELLS = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}
 _NEWEST = 200

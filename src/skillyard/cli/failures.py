@@ -8,7 +8,7 @@ import traceback
 
 import click
 
-from skillyard.cli import streams, terminal
+from skillyard.cli import process, terminal
 from skillyard.core.errors import Failure, SkillyardError
 
 _BROKEN_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
@@ -30,7 +30,7 @@ def report(error: BaseException) -> int:
     if flags & {"--json", "--jsonl"}:
         line = {"type": "result"} if "--jsonl" in flags else {}
         terminal.out_json({**line, "status": "failed", "error": failure})
-    if not flags & {"--json", "--jsonl"} or streams.stdout_error():
+    if not flags & {"--json", "--jsonl"} or process.stdout_error():
         terminal.fail(failure)
     return status
 
@@ -46,7 +46,7 @@ def _explain(error: BaseException) -> tuple[Failure, int]:
             return _misuse(error), 2
         case click.Abort() | KeyboardInterrupt():
             return Failure("interrupted", "Interrupted.", ""), 130
-        case streams.OutputLost():
+        case process.OutputLost():
             message = f"Cannot write to standard output: {error.strerror}."
             failure = Failure("system_error", message, "The command's work itself is done.")
             return failure, _BROKEN_PIPE if error.errno == errno.EPIPE else 1

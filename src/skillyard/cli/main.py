@@ -9,10 +9,9 @@ from typing import NoReturn
 
 import click
 
-from skillyard.cli import streams
+from skillyard.cli import process
 from skillyard.cli.failures import report
-from skillyard.cli.process import make_room
-from skillyard.cli.tracing import export_traces
+from skillyard.cli.process import export_traces, make_room
 
 # Every command takes it, wherever the user puts it. `report` is what reads it.
 _VERBOSE = click.option(
@@ -23,29 +22,29 @@ _VERBOSE = click.option(
 _SUBCOMMANDS = {
     "run": "run:run",
     "chat": "chat:chat",
-    "exec": "exec:exec_",
+    "exec": "run:exec_",
     "workflow": "workflow:workflow",
     "bot": "bot:bot",
-    "memory": "memory:memory",
+    "memory": "bot:memory",
     "schedule": "schedule:schedule",
-    "worker": "worker:worker",
-    "cluster": "cluster:cluster",
-    "mcp": "mcp:mcp",
+    "worker": "serve:worker",
+    "cluster": "admin:cluster",
+    "mcp": "serve:mcp",
     "serve": "serve:serve",
     "token": "serve:token",
-    "plugin": "plugin:plugin",
+    "plugin": "config:plugin",
     "runs": "runs:runs",
     "sessions": "sessions:sessions",
     "gc": "sessions:gc",
-    "doctor": "doctor:doctor",
+    "doctor": "admin:doctor",
     "config": "config:config",
     "completion": "completion:completion",
     "list": "skills:list_skills",
     "search": "skills:search",
     "show": "skills:show",
-    "check": "authoring:check",
-    "init": "authoring:init",
-    "pack": "authoring:pack",
+    "check": "skills:check",
+    "init": "skills:init",
+    "pack": "skills:pack",
     "add": "install:add",
     "remove": "install:remove",
     "update": "install:update",
@@ -93,10 +92,10 @@ def cli() -> None:
 
 def main() -> NoReturn:
     make_room()
-    streams.protect()
+    process.protect()
     try:
         status = cli.main(prog_name="skillyard", standalone_mode=False)
-        streams.check_stdout()
+        process.check_stdout()
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         status = 2

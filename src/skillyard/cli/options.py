@@ -7,10 +7,10 @@ from typing import Any, Literal, TypeAlias, TypeVar
 import click
 import msgspec
 
+from skillyard.api.yard import Skillyard
 from skillyard.cli import terminal
 from skillyard.core.limits import Limits
 from skillyard.core.settings import SANDBOXES
-from skillyard.runtime.api import Skillyard
 
 F = TypeVar("F", bound=Callable[..., Any])
 Decorator = Callable[[Any], Any]

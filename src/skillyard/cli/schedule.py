@@ -4,10 +4,11 @@ from typing import Any
 
 import click
 
+from skillyard.api.schedules import Schedule
+from skillyard.bots.webhook import WEBHOOK_SECRET
 from skillyard.cli import options, terminal
 from skillyard.cli.turn import TURN, introduce_model, open_turn, settings_for, with_piped_input
 from skillyard.core.errors import bad_input
-from skillyard.runtime.schedules import WEBHOOK_SECRET, Schedule
 
 _BOT = click.option(
     "--bot",

@@ -1,5 +1,16 @@
-"""`skillyard serve`, and the tokens that it asks for."""
+"""`skillyard serve`, and the tokens that it asks for.
 
+`skillyard worker`, and what it shares with the other commands that stay up.
+
+`skillyard mcp`.
+"""
+
+import asyncio
+import logging
+import signal
+import time
+from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -9,9 +20,11 @@ from skillyard import serving
 from skillyard.cli import options, terminal
 from skillyard.cli.runs import local_time
 from skillyard.cli.turn import introduce_model
-from skillyard.cli.worker import log_to_stderr, until_stopped
-from skillyard.core.errors import SkillyardError
+from skillyard.core.errors import SkillyardError, extra_missing
+from skillyard.core.events import Event, RunEnded, RunWaiting
+from skillyard.core.results import ENDED
 from skillyard.core.scope import Scope
+from skillyard.worker.loop import Worker
 
 
 @click.command()
@@ -121,3 +134,85 @@ def revoke(token_id: str, as_json: bool) -> None:
 def _scope(scope: Scope) -> str:
     parts = msgspec.structs.asdict(scope).items()
     return " ".join(f"{part}={value}" for part, value in parts if value) or "-"
+
+
+@click.command()
+@click.option(
+    "--slots",
+    type=options.whole(1, 10_000),
+    default=8,
+    metavar="N",
+    help="How many runs to advance at once. [default: 8]",
+)
+@click.option("--once", is_flag=True, help="Do what is due now, and exit.")
+@options.JSON
+def worker(slots: int, once: bool, as_json: bool) -> None:
+    """Fire schedules, and advance queued runs.
+
+    It works until SIGTERM or Ctrl-C. With --json it then prints how many runs it brought to each
+    status.
+    """
+    counts = dict.fromkeys((*ENDED, "waiting"), 0)
+
+    def count(event: Event) -> None:
+        if isinstance(event.data, RunEnded | RunWaiting):
+            counts[event.data.status if isinstance(event.data, RunEnded) else "waiting"] += 1
+
+    yard = options.open_yard({})
+    log_to_stderr()
+    own = Worker(yard, slots=slots, on_event=count if as_json else None)
+    if not once:
+        logging.getLogger("skillyard.worker").info("The worker is running.")
+    until_stopped(own.drain() if once else own.run())
+    if as_json:
+        terminal.out_json({"advanced": counts})
+
+
+def until_stopped(work: Coroutine[Any, Any, None]) -> None:
+    """A signal cancels `work`, which winds up. That is a clean end, so the status is 0."""
+
+    async def main() -> None:
+        task = asyncio.create_task(work)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        with suppress(asyncio.CancelledError):
+            await task
+
+    asyncio.run(main())
+
+
+def log_to_stderr() -> None:
+    logger = logging.getLogger("skillyard")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(_Notes())
+
+
+class _Notes(logging.Handler):
+    """Through `terminal`, since a line may quote a model or a skill."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        colour = "yellow" if record.levelno >= logging.WARNING else None
+        terminal.note(f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {self.format(record)}", fg=colour)
+
+
+@click.command()
+@options.SKILLS
+@options.FILES
+@click.option("--read-only", is_flag=True, help="Offer only the tools that read.")
+@options.many("--disable-tool", "disable_tools", metavar="TOOL", help="Take this tool away.")
+@options.SANDBOX
+def mcp(files: tuple[str, ...], out: str | None, workspace: str | None, **settings: Any) -> None:
+    """Lend your skills and the sandbox to an MCP client.
+
+    It speaks the protocol over stdin and stdout.
+    """
+    try:
+        from skillyard.mcp_server.server import serve
+    except ModuleNotFoundError as error:
+        raise extra_missing("MCP", "mcp") from error
+
+    yard = options.open_yard(settings)
+    log_to_stderr()
+    # The SDK reads stdin on a thread that cannot be cancelled, and Python would wait for that.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    asyncio.run(serve(yard, {"files": files, "out": out, "workspace": workspace}))

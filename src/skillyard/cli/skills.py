@@ -1,11 +1,19 @@
-"""The commands that look at skills."""
+"""The commands that look at skills.
 
-from typing import Any
+The commands for people who write skills.
+"""
+
+import shlex
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from skillyard.cli import options, terminal
+from skillyard.core.limits import format_size
 from skillyard.core.text import counted, some_of
+
+if TYPE_CHECKING:
+    from skillyard.skills.authoring.findings import Finding
 
 
 @click.command("list")
@@ -73,4 +81,88 @@ def show(name: str, as_json: bool, **given: Any) -> None:
     terminal.out("\n" + skill.instructions)
     for warning in skill.warnings:
         terminal.warn(warning)
+    return None
+
+
+@click.command()
+@click.argument(
+    "paths",
+    metavar="PATH...",
+    nargs=-1,
+    required=True,
+    type=click.Path(),
+    shell_complete=options.completing("skill or path"),
+)
+@click.option("--strict", is_flag=True, help="Make it an error to break the specification.")
+@options.SKILLS
+@options.JSON
+def check(paths: tuple[str, ...], strict: bool, as_json: bool, **given: Any) -> int:
+    """Say what is wrong with skills, and how to mend it.
+
+    A PATH is a skill's folder, its SKILL.md, or a folder of skills. A skill's name will do too.
+    """
+    report = options.open_yard(given).skills.check(*paths, strict=strict)
+    if as_json:
+        terminal.out_json(report)
+    else:
+        for finding in report.findings:
+            _print_finding(finding)
+        totals = f"{counted(report.errors, 'error')}, {counted(report.warnings, 'warning')}"
+        terminal.out(f"Checked {counted(len(report.skills), 'skill')}: {totals}.")
+    return 1 if report.errors else 0
+
+
+def _print_finding(finding: "Finding") -> None:
+    colour = "red" if finding.severity == "error" else "yellow"
+    terminal.out(f"{terminal.nearby(finding.file)}:{finding.line}: ", end="", bold=True)
+    terminal.out(f"{finding.severity}: ", end="", fg=colour)
+    terminal.out(f"{finding.message} [{finding.code}]")
+    terminal.out(f"  fix: {finding.fix}", dim=True)
+
+
+@click.command()
+@click.argument("name")
+@click.option(
+    "--dir",
+    "parent",
+    metavar="DIR",
+    type=click.Path(),
+    help="Make the skill's folder in this one. [default: .agents/skills in the project]",
+)
+@options.JSON
+def init(name: str, parent: str | None, as_json: bool) -> None:
+    """Start a new skill."""
+    made = options.open_yard({}).skills.init(name, parent)
+    if as_json:
+        return terminal.out_json(made)
+    path = terminal.nearby(made.path)
+    for file in made.files:
+        terminal.out(f"{path}/{file}")
+    terminal.note(f"Edit SKILL.md, then run `skillyard check --strict {shlex.quote(path)}`.")
+    return None
+
+
+@click.command()
+@click.argument("name", shell_complete=options.completing("skill or path"))
+@click.option(
+    "--out",
+    metavar="PATH",
+    type=click.Path(),
+    help="The zip to write, or a folder to write it in. [default: NAME.zip]",
+)
+@options.SKILLS
+@options.JSON
+def pack(name: str, out: str | None, as_json: bool, **given: Any) -> None:
+    """Zip a skill. The same files always give the same bytes.
+
+    NAME is a skill's name, or the path of its folder.
+    """
+    packed = options.open_yard(given).skills.pack(name, out)
+    if as_json:
+        return terminal.out_json(packed)
+    for warning in packed.warnings:
+        terminal.warn(warning)
+    terminal.out(terminal.nearby(packed.path))
+    files = counted(len(packed.files), "file")
+    terminal.note(f"{packed.name}@{packed.digest}, {files}, {format_size(packed.size)}", dim=True)
     return None

@@ -8,16 +8,16 @@ from typing import Any, cast
 
 import click
 
+from skillyard.api.yard import Skillyard, services_of
 from skillyard.cli import options, questions, terminal
+from skillyard.core.aio import block_on
 from skillyard.core.errors import bad_input
 from skillyard.core.json_text import load_json
 from skillyard.core.limits import MIB, format_size
 from skillyard.core.settings import Settings
 from skillyard.core.text import decode, encoding_note, encoding_of
 from skillyard.models.connect import check, is_local, key_hint, model_choice, pending_download
-from skillyard.runtime import admission
-from skillyard.runtime.api import Skillyard, host_of
-from skillyard.runtime.blocking import block_on
+from skillyard.runtime import request
 from skillyard.runtime.options import TaskOptions
 
 TURN = options.group(
@@ -89,7 +89,7 @@ def open_turn(given: dict[str, Any]) -> tuple[Skillyard, dict[str, Any]]:
 
 def settings_for(yard: Skillyard, task: dict[str, Any]) -> Settings:
     """With the model that the task's bot chooses, if it does."""
-    return block_on(admission.settings_for(host_of(yard), cast(TaskOptions, task)))
+    return block_on(request.settings_for(services_of(yard), cast(TaskOptions, task)))
 
 
 def introduce_model(settings: Settings, yes: bool) -> None:

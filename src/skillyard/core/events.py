@@ -6,15 +6,14 @@ from typing import Any, Literal, TypeAlias, TypeVar
 import msgspec
 
 from skillyard.core import evidence
+from skillyard.core.clock import Timing
 from skillyard.core.errors import Failure
 from skillyard.core.evidence import Fact
 from skillyard.core.jobs import Job
 from skillyard.core.judgement import Judgement
 from skillyard.core.messages import AssistantMessage, Tagged, ToolCall, ToolResult, UserMessage
-from skillyard.core.progress import Progress
-from skillyard.core.results import Artifact, RunResult, Wait
+from skillyard.core.results import Artifact, Progress, RunResult, Wait
 from skillyard.core.settings import Restrictions, Settings
-from skillyard.core.timing import Timing
 
 VERSION = 2
 

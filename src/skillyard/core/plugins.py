@@ -1,25 +1,36 @@
 """Finds installed plugins, and imports one once its manifest is in order.
 
 A process keeps what it has found or loaded, as it keeps any module. A failure is tried again.
+
+A plugin's manifest: found and checked without running any of the plugin's code.
 """
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import msgspec
 
 from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
-from skillyard.core.plugin_manifest import FILE, Capabilities, Manifest, broken, read_manifest
 from skillyard.core.text import well_formed
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 GROUP = "skillyard.plugins"
-
 T = TypeVar("T")
+FILE = "skillyard-plugin.toml"
+FORMAT = 1
+HOST_API = 1
+"""The version of `skillyard.plugin`. It rises only when a plugin that worked would stop working."""
+Name = Annotated[str, msgspec.Meta(pattern=r"^[a-z][a-z0-9_-]*\Z", max_length=64)]
+_ToolName = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9_-]+\Z", max_length=64)]
+_Variable = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\Z")]
+_Version = Annotated[str, msgspec.Meta(pattern=r"^[0-9][0-9A-Za-z.+!-]*\Z", max_length=64)]
 
 
 class Provided(msgspec.Struct, frozen=True):
@@ -34,11 +45,31 @@ def installed() -> list[str]:
     return sorted({entry.name for entry in _entry_points()})
 
 
-def manifest_of(plugin_id: str) -> Manifest:
+class Capabilities(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The names of all that a plugin provides."""
+
+    tools: tuple[_ToolName, ...] = ()
+    models: tuple[Name, ...] = ()
+    """Prefixes, for `-m PREFIX:NAME`."""
+    sandboxes: tuple[Name, ...] = ()
+
+
+class PluginManifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    format: int
+    id: Name
+    version: _Version
+    host_api: int
+    capabilities: Capabilities
+    description: str = ""
+    key_variables: tuple[_Variable, ...] = ()
+    """Those that hold its keys, which a run must never store or show."""
+
+
+def manifest_of(plugin_id: str) -> PluginManifest:
     return _find(plugin_id)[1]
 
 
-def manifests(enabled: Sequence[str]) -> Iterator[Manifest]:
+def manifests(enabled: Sequence[str]) -> Iterator[PluginManifest]:
     """Those that are in order. The others are reported where the tools are gathered."""
     for plugin_id in enabled:
         with suppress(SkillyardError):
@@ -91,7 +122,7 @@ def checked(value: object, kind: type[T]) -> T:
 
 
 @cache
-def _find(plugin_id: str) -> tuple["EntryPoint", Manifest]:
+def _find(plugin_id: str) -> tuple["EntryPoint", PluginManifest]:
     entries = {entry.value: entry for entry in _entry_points() if entry.name == plugin_id}
     if not entries:
         raise bad_input(
@@ -131,3 +162,58 @@ def _provided(plugin: Any) -> Provided:
 
 def _described(error: BaseException) -> str:
     return well_formed(f"{type(error).__name__}: {error}").rstrip(".: ")
+
+
+def read_manifest(plugin_id: str, module: str) -> PluginManifest:
+    """That of the plugin whose entry point is called `plugin_id` and names `module`."""
+    path = _locate(plugin_id, module)
+    values = _read(plugin_id, path)
+    # These come first: a later format may have keys that this one would call mistakes.
+    for key, ours in (("format", FORMAT), ("host_api", HOST_API)):
+        if type(theirs := values.get(key)) is int and theirs != ours:
+            raise SkillyardError(
+                "plugin_incompatible",
+                f"The plugin '{plugin_id}' needs {key} {theirs}, and this Skillyard has {ours}.",
+                f"Upgrade {'Skillyard' if theirs > ours else 'the plugin'}.",
+            )
+    try:
+        manifest = msgspec.convert(values, PluginManifest)
+    except msgspec.ValidationError as error:
+        raise broken(plugin_id, f"{path}: {str(error).replace('`$.', '`')}") from None
+    if manifest.id != plugin_id:
+        raise broken(plugin_id, f"{path} has the id '{manifest.id}', unlike its entry point")
+    return manifest
+
+
+def broken(plugin_id: str, cause: str) -> SkillyardError:
+    message = well_formed(f"The plugin '{plugin_id}' is broken: {cause.rstrip('.')}.")
+    return SkillyardError("plugin_invalid", message, "Upgrade it, or tell its author.")
+
+
+def _locate(plugin_id: str, module: str) -> Path:
+    """In the innermost package of `module` that has one.
+
+    Only the top name goes to `find_spec`, which would import the parents of a dotted one.
+    """
+    top, *inner = module.split(".")
+    try:
+        spec = find_spec(top)
+    except (ImportError, ValueError):
+        spec = None
+    if spec is None:
+        raise broken(plugin_id, f"its entry point names '{top}', which is not installed")
+    folders = [Path(each) for each in spec.submodule_search_locations or ()]
+    for depth in range(len(inner), -1, -1):
+        for folder in folders:
+            if os.path.isfile(path := folder.joinpath(*inner[:depth], FILE)):
+                return path
+    raise broken(plugin_id, f"there is no {FILE} in the package of '{module}'")
+
+
+def _read(plugin_id: str, path: Path) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise broken(plugin_id, f"{path} cannot be read: {error}") from None

@@ -1,5 +1,9 @@
-"""What a run gives back."""
+"""What a run gives back.
 
+How long work says how far it is.
+"""
+
+from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 import msgspec
@@ -84,3 +88,14 @@ class WorkflowResult(RunResult, frozen=True, kw_only=True):
     digest: str
     calls: dict[str, int]
     """How many `agent` steps, `judge` calls and `tool` calls it has made."""
+
+
+class Progress(msgspec.Struct, frozen=True):
+    """`done` of `total` bytes of the work called `label`; no `total` when it cannot be known."""
+
+    label: str
+    done: int = 0
+    total: int | None = None
+
+
+OnProgress: TypeAlias = Callable[[Progress], None]

@@ -1,8 +1,11 @@
-"""The way into this package: check a choice of model, then connect to it."""
+"""The way into this package: check a choice of model, then connect to it.
+
+A model that a plugin provides.
+"""
 
 import os
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 import msgspec
@@ -10,16 +13,15 @@ import msgspec
 from skillyard.core import plugins
 from skillyard.core.errors import bad_input
 from skillyard.core.limits import Limits
-from skillyard.core.progress import OnProgress
+from skillyard.core.messages import AssistantMessage
+from skillyard.core.results import OnProgress
 from skillyard.core.settings import Settings
 from skillyard.models import providers
-from skillyard.models.local import embedded, starter
-from skillyard.models.model import Model
-from skillyard.models.plugged import connect_plugin
+from skillyard.models.local import server, starter
+from skillyard.models.model import Model, Request
 
 READ_SECONDS = 600
 """How long a server may stay silent. A model can think, or read on a CPU, for minutes."""
-
 _RESERVED_OPTIONS = {
     *("model", "stream", "background", "n"),
     *("tools", "functions"),
@@ -75,7 +77,7 @@ def check(choice: ModelChoice) -> None:
         fix = "For a server of your own, add --model openai-chat:NAME."
         raise bad_input("base_url_invalid", "The local model takes no base URL.", fix)
     else:
-        embedded.check(choice.name)
+        server.check(choice.name)
 
 
 @asynccontextmanager
@@ -87,11 +89,11 @@ async def connect(choice: ModelChoice, on_progress: OnProgress) -> AsyncIterator
             yield model
         return
 
-    from skillyard.models.client import async_client
+    from skillyard.core.http import async_client
     from skillyard.models.transport import HttpModel
 
     if is_local(choice):
-        endpoint = await embedded.start(choice.name, choice.limits, on_progress)
+        endpoint = await server.start(choice.name, choice.limits, on_progress)
         options = {"temperature": 0} | choice.options
     else:
         endpoint = providers.resolve(choice.name, choice.base_url, choice.api_key_env)
@@ -140,3 +142,29 @@ def _plugin_for(choice: ModelChoice) -> str | None:
     owners = plugins.offered("models", choice.plugins)
     providers.check_name(choice.name, owners)
     return owners[prefix]
+
+
+class _PluginModel(msgspec.Struct, frozen=True):
+    name: str
+    plugin_id: str
+    model: Model
+
+    async def respond(self, request: Request, on_text: Callable[[str], None]) -> AssistantMessage:
+        with plugins.blamed_on(self.plugin_id):
+            return plugins.checked(await self.model.respond(request, on_text), AssistantMessage)
+
+
+@asynccontextmanager
+async def connect_plugin(
+    plugin_id: str, name: str, base_url: str | None, options: dict[str, Any]
+) -> AsyncIterator[Model]:
+    """What the run itself raises does not pass through the plugin, which could swallow it."""
+    prefix, _, model_name = name.partition(":")
+    opener, stack = plugins.load(plugin_id).models[prefix], AsyncExitStack()
+    with plugins.blamed_on(plugin_id):
+        model = await stack.enter_async_context(opener(model_name, base_url, dict(options)))
+    try:
+        yield _PluginModel(name, plugin_id, model)
+    finally:
+        with plugins.blamed_on(plugin_id):
+            await stack.aclose()

@@ -1,5 +1,12 @@
-"""A `Model` over HTTP: sends a request, reads the stream, and tries again when that can help."""
+"""A `Model` over HTTP: sends a request, reads the stream, and tries again when that can help.
 
+Splits a response body into the data of its events.
+
+httpx2 has a reader of server-sent events, but it trusts the content type and drops a last event
+that no blank line follows. Model servers get both wrong.
+"""
+
+import codecs
 import pickle
 import random
 import re
@@ -12,17 +19,15 @@ import msgspec
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import KIB, Limits
 from skillyard.core.messages import AssistantMessage
-from skillyard.core.progress import OnProgress, Progress
+from skillyard.core.results import OnProgress, Progress
 from skillyard.models import faults
 from skillyard.models.model import Request
 from skillyard.models.providers import Endpoint
-from skillyard.models.wire.history import History
+from skillyard.models.wire.codec import History
 from skillyard.models.wire.reply import Json, Reply, ReplyError, well_formed
-from skillyard.models.wire.sse import EventSplitter
 
 FIRST_WAIT_SECONDS = 0.5
 MAX_WAIT_SECONDS = 60
-
 # Fields that a request can do without, and the words by which a server refuses each.
 _DISPENSABLE = {
     "tool_choice": r"tool_choice",
@@ -35,6 +40,7 @@ _DISPENSABLE = {
 }
 _ONLY_WITH_TOOLS = {"tool_choice", "parallel_tool_calls"}
 _NOT_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.InvalidURL)
+_FIELDS = (b":", b"data:", b"event:", b"id:", b"retry:")
 
 
 class HttpModel:
@@ -166,3 +172,44 @@ async def _error_text(response: httpx2.Response) -> str:
         if len(body := body + chunk) > 64 * KIB:
             break
     return body.decode(errors="replace")
+
+
+class EventSplitter:
+    """A body that is plain JSON, although a stream was asked for, comes out as one event."""
+
+    def __init__(self) -> None:
+        self._pending = bytearray()
+        self._data: list[bytes] = []
+        self._is_stream = False
+        self._after_cr = False
+
+    def feed(self, chunk: bytes) -> list[str]:
+        if self._after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = chunk.endswith(b"\r")
+        self._pending += chunk
+        if not self._is_stream:
+            if not self._pending.removeprefix(codecs.BOM_UTF8).lstrip().startswith(_FIELDS):
+                return []
+            self._is_stream = True
+            self._pending = self._pending.removeprefix(codecs.BOM_UTF8).lstrip()
+        if b"\n" not in chunk and b"\r" not in chunk:
+            return []
+        # Splitting bytes, not text, keeps U+2028 and a half-arrived character in their line.
+        lines = bytes(self._pending).splitlines()
+        self._pending = bytearray(b"" if chunk.endswith((b"\n", b"\r")) else lines.pop())
+        return [data for line in lines if (data := self._read(line))]
+
+    def close(self) -> list[str]:
+        if self._is_stream:
+            return self.feed(b"\r\r")
+        whole = self._pending.decode("utf-8-sig", "replace").strip()
+        return [whole] if whole else []
+
+    def _read(self, line: bytes) -> str:
+        if line.startswith(b"data:"):
+            self._data.append(line.removeprefix(b"data:"))
+        if line:
+            return ""
+        data, self._data = self._data, []
+        return b"\n".join(data).decode(errors="replace").strip()

@@ -1,15 +1,14 @@
 """Which plugins there are, which are enabled, and the tools that those add."""
 
-import builtins
 from collections.abc import Collection, Iterator, Sequence
 from typing import Literal
 
 import msgspec
 
-from skillyard.core import config_file, plugins
-from skillyard.core.errors import Failure, SkillyardError, bad_input, did_you_mean
-from skillyard.core.plugin_manifest import Capabilities, Manifest
-from skillyard.core.settings import SANDBOXES, Settings, read_toml, user_file
+from skillyard.core import plugins
+from skillyard.core.errors import Failure, SkillyardError
+from skillyard.core.plugins import Capabilities, PluginManifest
+from skillyard.core.settings import SANDBOXES, Settings
 from skillyard.models.providers import PREFIXES
 from skillyard.tools.built_in import BUILT_IN, FOR_BOTS
 from skillyard.tools.submit import SUBMIT
@@ -22,7 +21,7 @@ _CONFLICT = "plugin_conflict"
 class PluginInfo(msgspec.Struct, frozen=True):
     id: str
     enabled: bool
-    manifest: Manifest | None
+    manifest: PluginManifest | None
     """None if it cannot be read."""
     problem: Failure | None
     """Of one that is off, only the manifest is looked at."""
@@ -34,41 +33,6 @@ class PluginInfo(msgspec.Struct, frozen=True):
         if not self.enabled:
             return "off"
         return "skipped" if self.problem and self.problem.code != _CONFLICT else "on"
-
-
-class Plugins:
-    """`enable` and `disable` edit the user's `config.toml`, and so count for the next Skillyard."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-
-    def list(self) -> builtins.list[PluginInfo]:
-        """All that are installed or enabled. The code of one that is off is not imported."""
-        enabled = self._settings.plugins
-        off = (_examine(each, False) for each in plugins.installed() if each not in enabled)
-        return sorted([*enabled_plugins(enabled), *off], key=lambda info: info.id)
-
-    def enable(self, plugin_id: str) -> PluginInfo:
-        """It is loaded first, and one that has a problem is refused."""
-        plugins.load(plugin_id)
-        with config_file.editing() as document:
-            wanted = [*dict.fromkeys([*_in_user_file(), plugin_id])]
-            info = next(each for each in enabled_plugins(wanted) if each.id == plugin_id)
-            if problem := info.problem:
-                raise SkillyardError(problem.code, problem.message, problem.fix)
-            document["plugins"] = wanted
-        return info
-
-    def disable(self, plugin_id: str) -> bool:
-        """Whether it was enabled there. Nothing is deleted, and none of its code is imported."""
-        with config_file.editing() as document:
-            if plugin_id in (before := _in_user_file()):
-                document["plugins"] = [each for each in before if each != plugin_id]
-                return True
-        if plugin_id not in (known := [*before, *self._settings.plugins, *plugins.installed()]):
-            fix = f"{did_you_mean(plugin_id, known)}`skillyard plugin list` lists them."
-            raise bad_input("plugin_not_found", f"There is no plugin {plugin_id!r}.", fix)
-        return False
 
 
 def plugin_tools(settings: Settings, taken: Collection[str]) -> tuple[list[Tool], list[str]]:
@@ -133,12 +97,3 @@ def _loaded(info: PluginInfo, left_out: Capabilities) -> PluginInfo:
     message = f"The plugin '{info.id}' wants what is taken: the {', the '.join(clashes)}."
     problem = Failure(_CONFLICT, message, "Do without one of the two owners.")
     return msgspec.structs.replace(info, problem=problem, left_out=left_out)
-
-
-def _in_user_file() -> list[str]:
-    """Not those in force: an id from a variable or an argument must not become lasting."""
-    try:
-        return msgspec.convert(read_toml(user_file()).get("plugins", []), list[str])
-    except msgspec.ValidationError as error:
-        message = f"A bad setting in {user_file()}: plugins: {error}."
-        raise bad_input("settings_invalid", message, "Correct it.") from None

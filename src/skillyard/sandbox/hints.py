@@ -1,22 +1,31 @@
 """Guesses, from what a failed command printed, that the sandbox is the cause.
 
 A command can print anything, so a guess is only ever advice: it never sets `Outcome.limit`.
+
+Tells whether a command failed because a file reached `file_bytes`.
 """
 
+import contextlib
+import itertools
+import os
 import re
+import signal
+import stat
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import msgspec
 
 from skillyard.core.limits import Limits
-from skillyard.sandbox.network.hosts import names_loopback
 from skillyard.sandbox.policy import Outcome, Policy
+from skillyard.sandbox.proxy.hosts import names_loopback
 
 _SIGNS_OF_LIMIT = {
     "memory_bytes": r"MemoryError|bad_alloc|out of memory|cannot allocate|allocation failed",
     "open_files": r"too many open files",
     "file_bytes": r"file too large|file size limit exceeded",
 }
-
 _DENIED = r"(permission denied|operation not permitted|EACCES)"
 _NOT_PRIVATE = r"""(^|[\s'"`‘])(/tmp(?!/skillyard-)|/var/tmp|/dev/ptmx|/dev/pts)\b"""
 _SIGNS_OF_LANDLOCK = (
@@ -30,6 +39,10 @@ _SIGNS_OF_NETWORK = (
     r"|\b(ENOTFOUND|EAI_AGAIN|ENETUNREACH|ECONNREFUSED)\b"
 )
 _LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1)(?::| port )(\d{1,5})")
+MOST_ENTRIES = 20_000
+"""How far we look for the file. Past that, the limit is only hinted at."""
+_CLOCK_SLACK_S = 1
+"""Some file systems keep whole seconds."""
 
 
 def explained(outcome: Outcome, *hints: str) -> Outcome:
@@ -79,3 +92,31 @@ def _failed_with(signs: str, outcome: Outcome) -> bool:
         return False
     printed = f"{outcome.stdout.last_text()}\n{outcome.stderr.last_text()}"
     return re.search(signs, printed, re.IGNORECASE | re.MULTILINE) is not None
+
+
+def met_file_limit(outcome: Outcome, policy: Policy) -> bool:
+    """Python and Node ignore SIGXFSZ and die of EFBIG. Their word counts once a file bears it out.
+
+    The kernel cuts short the write that would cross the limit, so that file is exactly as long.
+    """
+    if outcome.exit_code == 128 + signal.SIGXFSZ:
+        return True
+    if suspected_limit(outcome) != "file_bytes":
+        return False
+    since = time.time() - outcome.seconds - _CLOCK_SLACK_S
+    entries = _shallowest_first((*policy.writable, policy.tmp))
+    return any(
+        found.st_size == policy.limits.file_bytes and found.st_ctime >= since
+        for found in itertools.islice(entries, MOST_ENTRIES)
+        if stat.S_ISREG(found.st_mode)
+    )
+
+
+def _shallowest_first(roots: Iterable[Path]) -> Iterator[os.stat_result]:
+    folders = list(map(str, roots))
+    for folder in folders:
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                yield entry.stat(follow_symlinks=False)
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)

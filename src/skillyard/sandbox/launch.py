@@ -12,8 +12,8 @@ from pathlib import Path
 import msgspec
 
 from skillyard.core.errors import NotStarted
-from skillyard.sandbox.host import host_programs
 from skillyard.sandbox.policy import Policy
+from skillyard.sandbox.readable import host_programs
 
 SUPERVISOR = Path(__file__).resolve().parent / "supervisor"
 
@@ -30,7 +30,7 @@ GROUP_ONLY_WARNING = (
 )
 
 
-class Door(msgspec.Struct, frozen=True, array_like=True):
+class FdHandoff(msgspec.Struct, frozen=True, array_like=True):
     """A socket on which to send us a listener at `address`, or else the filter's notifier."""
 
     fd: int
@@ -49,7 +49,7 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     seccomp: bytes | None = None
     prefix: tuple[str, ...] = ()
     """The program that the command alone runs inside."""
-    door: Door | None = None
+    door: FdHandoff | None = None
     by_group: bool = sys.platform != "linux"
 
     def supervisor_argv(self) -> list[str]:

@@ -1,4 +1,7 @@
-"""The one way to run a command, whatever the backend: under a supervisor, to its very end."""
+"""The one way to run a command, whatever the backend: under a supervisor, to its very end.
+
+Keeps the start and the end of a stream of any length, in bounded memory.
+"""
 
 import asyncio
 import contextlib
@@ -14,15 +17,12 @@ from concurrent.futures import Future
 import msgspec
 
 from skillyard.core.errors import NotStarted, SkillyardError
-from skillyard.sandbox.capture import Capture
-from skillyard.sandbox.file_limit import met_file_limit
-from skillyard.sandbox.hints import explained, limit_hint
+from skillyard.sandbox.hints import explained, limit_hint, met_file_limit
 from skillyard.sandbox.launch import Launch
 from skillyard.sandbox.policy import Outcome, Policy, Stream
 
 PATIENCE_S = 20
 """How long the supervisor may stay silent once it should have ended the command."""
-
 _PIPE_BYTES = 1 << 20
 """The most that a pipe holds."""
 
@@ -167,3 +167,30 @@ def _failed(cause: str, may_have_run: bool) -> SkillyardError:
         f"The sandbox failed: {cause.rstrip('.')}.",
         "Run it again, or choose another backend with --sandbox.",
     )
+
+
+class Capture:
+    def __init__(self, keep_bytes: int) -> None:
+        self._tail_bytes = keep_bytes // 2
+        self._head_bytes = keep_bytes - self._tail_bytes
+        self._head = bytearray()
+        self._tail = bytearray()
+        self._dropped = 0
+
+    @property
+    def total(self) -> int:
+        return len(self._head) + self._dropped + len(self._tail)
+
+    def add(self, chunk: bytes) -> None:
+        room = self._head_bytes - len(self._head)
+        self._head += chunk[:room]
+        self._tail += chunk[room:]
+        excess = max(0, len(self._tail) - self._tail_bytes)
+        del self._tail[:excess]
+        self._dropped += excess
+
+    def stream(self) -> Stream:
+        """With nothing dropped, all of it is in `head`, so no character is cut in two."""
+        if self._dropped:
+            return Stream(bytes(self._head), bytes(self._tail), self._dropped)
+        return Stream(bytes(self._head + self._tail))

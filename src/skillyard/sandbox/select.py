@@ -1,4 +1,7 @@
-"""Chooses a backend, and trusts it only once it has confined a real command."""
+"""Chooses a backend, and trusts it only once it has confined a real command.
+
+A sandbox backend that a plugin provides.
+"""
 
 import asyncio
 import errno
@@ -16,25 +19,25 @@ import msgspec
 from skillyard.core import plugins
 from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
 from skillyard.core.settings import SANDBOXES
-from skillyard.sandbox.bubblewrap import Bubblewrap
-from skillyard.sandbox.canary import canary_fault
-from skillyard.sandbox.diagnosis import (
+from skillyard.sandbox.backends.bubblewrap import Bubblewrap
+from skillyard.sandbox.backends.landlock import Landlock
+from skillyard.sandbox.backends.seatbelt import PROGRAM, Seatbelt
+from skillyard.sandbox.backends.unconfined import Unconfined
+from skillyard.sandbox.policy import Enforcement, Outcome, Policy, Sandbox
+from skillyard.sandbox.probe import (
     INSTALL_BUBBLEWRAP,
     Diagnosis,
     Unusable,
     bubblewrap_fix,
+    canary_fault,
     landlock_fix,
 )
-from skillyard.sandbox.landlock import Landlock
-from skillyard.sandbox.plugged import plugin_sandbox
-from skillyard.sandbox.policy import Sandbox
-from skillyard.sandbox.seatbelt import PROGRAM, Seatbelt
 from skillyard.sandbox.seccomp import MACHINES
-from skillyard.sandbox.unconfined import Unconfined
 
 STRONGEST_FIRST = {"linux": ("bubblewrap", "landlock"), "darwin": ("seatbelt",)}
-
 _ANOTHER = "Choose another backend with --sandbox."
+_verdicts: dict[tuple[str, str | None], tuple[Sandbox | None, Diagnosis]] = {}
+"""For each backend tried in this process, by its name and its plugin."""
 
 
 class _Candidate(msgspec.Struct, frozen=True):
@@ -45,10 +48,6 @@ class _Candidate(msgspec.Struct, frozen=True):
     fix: str = _ANOTHER
     weaker: Sandbox | None = None
     """To try next: the same backend, asking less of the system."""
-
-
-_verdicts: dict[tuple[str, str | None], tuple[Sandbox | None, Diagnosis]] = {}
-"""For each backend tried in this process, by its name and its plugin."""
 
 
 def check_sandbox(name: str, enabled: Sequence[str] = ()) -> str | None:
@@ -176,3 +175,25 @@ def _machine() -> str:
 
 
 _FINDERS = {"bubblewrap": _find_bubblewrap, "landlock": _find_landlock, "seatbelt": _find_seatbelt}
+
+
+class _PluginSandbox(msgspec.Struct, frozen=True):
+    """It goes by its declared name, so that no run's evidence credits a backend of ours."""
+
+    name: str
+    plugin_id: str
+    backend: Sandbox
+
+    def enforcement(self, policy: Policy) -> Enforcement:
+        with plugins.blamed_on(self.plugin_id):
+            return plugins.checked(self.backend.enforcement(policy), Enforcement)
+
+    async def run(self, argv: Sequence[str], policy: Policy) -> Outcome:
+        with plugins.blamed_on(self.plugin_id):
+            return plugins.checked(await self.backend.run(argv, policy), Outcome)
+
+
+def plugin_sandbox(plugin_id: str, name: str) -> Sandbox:
+    """Not to be trusted before the canary check."""
+    with plugins.blamed_on(plugin_id):
+        return _PluginSandbox(name, plugin_id, plugins.load(plugin_id).sandboxes[name]())

@@ -1,14 +1,20 @@
-"""Puts the routes together, behind the guard."""
+"""Puts the routes together, behind the guard.
 
-from collections.abc import Mapping
+The API's description.
+"""
+
+from collections.abc import Mapping, Sequence
 from functools import cache
+from importlib.metadata import version
 from typing import Any
 
 import msgspec
 from litestar import Litestar, Response, Router, get
 from litestar.di import Provide
+from litestar.openapi import OpenAPIConfig
+from litestar.openapi.spec import Components, SecurityScheme
 
-from skillyard.server import errors, openapi, pages
+from skillyard.server import errors, pages
 from skillyard.server.context import AnyRequest, Server, callers_signer, callers_yard
 from skillyard.server.guard import App, Guard, Message, Receive, Send
 from skillyard.server.routes import (
@@ -52,7 +58,7 @@ def create_routes(server: Server) -> Litestar:
         "server": Provide(shared),
     }
     api = [Router("/v1", route_handlers=[each.router for each in _V1]), status.router]
-    described = cache(lambda: openapi.describe(api, dependencies))
+    described = cache(lambda: describe(api, dependencies))
 
     @get("/v1/openapi.json", sync_to_thread=True)
     def description() -> dict[str, Any]:
@@ -80,3 +86,30 @@ def _failed(request: AnyRequest, error: Exception) -> Response[Any]:
     return Response(
         errors.Problem(failure), status_code=status, headers=headers, media_type="application/json"
     )
+
+
+def describe(routers: Sequence[Router], dependencies: Mapping[str, Provide]) -> dict[str, Any]:
+    """By an application that is never served, since it adds a page with scripts from a CDN."""
+    config = OpenAPIConfig(
+        "Skillyard",
+        version("skillyard"),
+        components=Components(security_schemes={"token": SecurityScheme("http", scheme="bearer")}),
+        security=[{"token": []}],
+        use_handler_docstrings=True,
+        operation_id_creator=lambda handler, *_: handler.handler_name,
+    )
+    app = Litestar(routers, dependencies=dependencies, openapi_config=config, logging_config=None)
+    return _with_our_errors(app.openapi_schema.to_schema())
+
+
+def _with_our_errors(schema: dict[str, Any]) -> dict[str, Any]:
+    """Litestar describes its own."""
+    [problem], components = msgspec.json.schema_components(
+        [errors.Problem], ref_template="#/components/schemas/Error{name}"
+    )
+    schema["components"]["schemas"] |= {f"Error{name}": each for name, each in components.items()}
+    failure = {"description": "An error", "content": {"application/json": {"schema": problem}}}
+    for operation in (each for methods in schema["paths"].values() for each in methods.values()):
+        operation["responses"].pop("400", None)
+        operation["responses"]["default"] = failure
+    return schema

@@ -12,8 +12,8 @@ from typing import Any
 
 import msgspec
 
+from skillyard.api.yard import Skillyard
 from skillyard.core.errors import bad_input
-from skillyard.runtime.api import Skillyard
 from skillyard.server import policy
 
 _SESSIONS_TRIED = 20

@@ -4,14 +4,20 @@ Browsers send a cookie to every port of its host, so the pages keep the token ou
 script sends it as any client does. What a browser fetches by itself (an image, a download, an event
 stream) has a link that is signed for that one path. The link works only beside a cookie with the
 token's id, so neither is of use alone.
+
+Ends a request whose token is revoked while it is open: a stream, a wait or a download.
 """
 
-from collections.abc import Mapping
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
 from urllib.parse import parse_qs, unquote
 
 from skillyard.core.errors import SkillyardError
 from skillyard.storage import tokens
 from skillyard.storage.database import Database
+
+_POLL_S = 2
 
 
 def bearer(headers: Mapping[str, str]) -> str:
@@ -56,3 +62,39 @@ def unauthorized(*, has_token: bool) -> SkillyardError:
     message = "That token is unknown or revoked." if has_token else "The request has no token."
     fix = "Send `Authorization: Bearer TOKEN`. `skillyard token create` makes one."
     return SkillyardError("unauthorized", message, fix)
+
+
+class Revocations:
+    """Another process may revoke a token, so the database is asked: once for all its requests."""
+
+    def __init__(self, database: Callable[[], Database]) -> None:
+        self._database = database
+        self._open: dict[str, tuple[set[asyncio.Timeout], asyncio.Task[None]]] = {}
+
+    @asynccontextmanager
+    async def watching(self, token_id: str) -> AsyncIterator[asyncio.Timeout]:
+        """If the token is revoked, the block is cancelled, and what this gave has `expired`."""
+        if token_id not in self._open:
+            self._open[token_id] = set(), asyncio.create_task(self._watch(token_id))
+        deadlines, watcher = self._open[token_id]
+        try:
+            async with asyncio.timeout(None) as deadline:
+                deadlines.add(deadline)
+                yield deadline
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+        finally:
+            deadlines.remove(deadline)
+            if not deadlines:
+                del self._open[token_id]
+                watcher.cancel()
+
+    async def _watch(self, token_id: str) -> None:
+        while True:
+            await asyncio.sleep(_POLL_S)
+            with suppress(SkillyardError):  # a database that does not answer revokes nothing
+                if not await tokens.exists(self._database(), token_id):
+                    for deadline in self._open[token_id][0]:
+                        if not deadline.expired():
+                            deadline.reschedule(0)

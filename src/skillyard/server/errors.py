@@ -9,7 +9,7 @@ import msgspec
 from litestar.exceptions import HTTPException
 
 from skillyard.core.errors import Failure, SkillyardError
-from skillyard.storage.faults import StorageFault
+from skillyard.core.fs.faults import StorageFault
 
 log = logging.getLogger("skillyard.server")
 

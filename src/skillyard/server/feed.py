@@ -8,7 +8,7 @@ from contextlib import aclosing, contextmanager
 from skillyard.core import events as e
 from skillyard.core.clock import iso, now_ms
 from skillyard.core.results import RunResult
-from skillyard.runtime.summary import read_result
+from skillyard.runtime.result import read_result
 from skillyard.storage import queue
 from skillyard.storage.ledger import Ledger
 

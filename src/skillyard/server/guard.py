@@ -1,4 +1,7 @@
-"""What every request passes first, whatever its route: Host, Origin, token, rate and size."""
+"""What every request passes first, whatever its route: Host, Origin, token, rate and size.
+
+How many requests a token may make. No I/O.
+"""
 
 import asyncio
 import math
@@ -8,13 +11,12 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from skillyard.api.yard import Skillyard, services_of
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.json_text import load_json
-from skillyard.runtime.api import Skillyard, host_of
 from skillyard.server import credentials, errors
 from skillyard.server.addresses import Addresses
-from skillyard.server.rates import Rates
-from skillyard.server.revocation import Revocations
+from skillyard.server.credentials import Revocations
 from skillyard.storage.database import Database
 from skillyard.storage.tokens import Token
 
@@ -22,7 +24,6 @@ Message: TypeAlias = MutableMapping[str, Any]
 Receive: TypeAlias = Callable[[], Awaitable[Message]]
 Send: TypeAlias = Callable[[Message], Awaitable[None]]
 App: TypeAlias = Callable[[Any, Any, Any], Awaitable[None]]
-
 _OPEN = ("/health", "/signin", "/signout")
 _HEADERS = {
     "content-security-policy": "default-src 'self'; base-uri 'none'; form-action 'self';"
@@ -76,7 +77,7 @@ class Guard:
         return token
 
     def _database(self) -> Database:
-        return host_of(self._yard).ledger.database
+        return services_of(self._yard).ledger.database
 
     async def _until_revoked(
         self, token_id: str, scope: Message, receive: Receive, send: Send
@@ -184,3 +185,18 @@ def _with_headers(send: Send, more: Mapping[str, str]) -> Send:
 
 def _raw(headers: Mapping[str, str]) -> list[tuple[bytes, bytes]]:
     return [(name.encode(), value.encode()) for name, value in headers.items()]
+
+
+class Rates:
+    """A bucket for each token, which holds a minute's worth."""
+
+    def __init__(self, a_minute: int) -> None:
+        self._size, self._a_second = a_minute, a_minute / 60
+        self._buckets: dict[str, tuple[float, float]] = {}
+
+    def take(self, token_id: str, now: float) -> float:
+        """0 if the request may go ahead, or else the seconds until one may."""
+        level, then = self._buckets.get(token_id, (self._size, now))
+        level = min(self._size, level + (now - then) * self._a_second)
+        self._buckets[token_id] = (level - 1 if level >= 1 else level, now)
+        return max(0, 1 - level) / self._a_second

@@ -6,12 +6,12 @@ from typing import Annotated, Any, TypeAlias
 import msgspec
 from msgspec.structs import replace
 
+from skillyard.api.yard import Skillyard, services_of, with_settings
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Event, RunStarted, ScheduleCreated, ScheduleFired, facts_of
 from skillyard.core.limits import Limits
 from skillyard.core.settings import Restrictions
 from skillyard.core.text import well_formed
-from skillyard.runtime.api import Skillyard, host_of, with_settings
 from skillyard.tools.built_in import check_names
 
 _NAME_BYTES = 200
@@ -34,7 +34,7 @@ class Asking(Restricting, frozen=True, forbid_unknown_fields=True, kw_only=True)
 
 
 async def narrowed(yard: Skillyard, asked: Restricting) -> Skillyard:
-    host, settings = host_of(yard), yard.settings
+    host, settings = services_of(yard), yard.settings
     if isinstance(asked, Asking) and asked.session_id is not None:
         await host.ledger.require_session(asked.session_id)
         if await works_on_the_host(yard, asked.session_id):
@@ -58,7 +58,7 @@ async def narrowed(yard: Skillyard, asked: Restricting) -> Skillyard:
 
 async def works_on_the_host(yard: Skillyard, session_id: str) -> bool:
     """As one does that was begun with --workspace. Its next turn would too."""
-    earlier = await host_of(yard).ledger.history(session_id, whole=False)
+    earlier = await services_of(yard).ledger.history(session_id, whole=False)
     return any(started.workspace for started in facts_of(earlier, RunStarted))
 
 

@@ -2,10 +2,13 @@
 
 A file is read again only when its size or times change. Each list of roots has a database of its
 own, so one project's skills never sway another's ranking.
+
+Ranks the rows of the skill index for a query, by BM25.
 """
 
 import hashlib
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -17,11 +20,9 @@ import msgspec
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
 from skillyard.skills.discovery import SkillProblem, read_skill_file
-from skillyard.skills.ranking import WEIGHTS, ranked
 from skillyard.skills.terms import indexable, query_terms
 
 T = TypeVar("T")
-
 # Raise it whenever a skill would be read or indexed differently: old caches are then not used.
 _FORMAT = 3
 _FTS = """content='', contentless_delete=1,
@@ -33,6 +34,11 @@ _SCHEMA = f"""
     CREATE VIRTUAL TABLE bodies USING fts5(text, {_FTS});
     INSERT INTO bodies (bodies, rank) VALUES ('hashsize', {8 << 20});  -- halves the first indexing
 """
+_BATCH = 200  # parsing and indexing each run faster when they do not take turns at every file
+# A body says much that is beside the point, so it is ranked apart, and counts for less.
+WEIGHTS = {"heads": 1.0, "bodies": 0.3}
+_FEW = 8
+_COMMON_SHARE = 0.15
 
 
 class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -56,7 +62,6 @@ class _Read(NamedTuple):
     texts: dict[str, str]
 
 
-_BATCH = 200  # parsing and indexing each run faster when they do not take turns at every file
 _ENTRY = msgspec.msgpack.Decoder(Entry)
 
 
@@ -195,3 +200,26 @@ def _stamp(file: str) -> str:
 def _forget(db: apsw.Connection, row: int) -> None:
     for table in ("files", *WEIGHTS):
         db.execute(f"DELETE FROM {table} WHERE rowid = ?", (row,))
+
+
+def ranked(db: apsw.Connection, terms: list[str], skills: int) -> list[tuple[int, float]]:
+    """The rows that match, with their scores, best first. `skills` is how many there are in all."""
+    scores: dict[int, float] = defaultdict(float)
+    for table, weight in WEIGHTS.items():
+        if match := " OR ".join(_telling(db, table, terms, skills)):
+            sql = f"SELECT rowid, rank FROM {table} WHERE {table} MATCH ?"
+            for row, score in db.execute(sql, (match,)):
+                scores[row] -= weight * score
+    return sorted(scores.items(), key=lambda pair: -pair[1])
+
+
+def _telling(db: apsw.Connection, table: str, terms: list[str], skills: int) -> list[str]:
+    """The rarest few terms, and any others that are not common in this catalog.
+
+    In a long task, words that many skills share drown the few that matter, and cost the most time.
+    """
+    common = max(_FEW, int(skills * _COMMON_SHARE))
+    sql = f"SELECT count(*) FROM (SELECT 1 FROM {table} WHERE {table} MATCH ? LIMIT {common + 1})"
+    counts = {term: db.execute(sql, (term,)).get for term in terms}
+    found = sorted(filter(counts.get, terms), key=counts.__getitem__)
+    return [term for rank, term in enumerate(found) if rank < _FEW or counts[term] <= common]

@@ -9,9 +9,9 @@ import msgspec
 from msgspec.structs import replace
 
 from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.fs.tree import is_dotenv
 from skillyard.core.paths import project_dirs
 from skillyard.core.text import shorten, some_of
-from skillyard.core.tree import is_dotenv
 from skillyard.skills.install.place import LOCK_NAME, Place
 from skillyard.skills.install.sources import Source
 from skillyard.skills.names import usable_name

@@ -1,9 +1,10 @@
-"""Rewrites the many ways in which skills name their own folder as `$SKILL_DIR`. No I/O."""
+"""Rewrites the many ways in which skills name their own folder as `$SKILL_DIR`. No I/O.
+
+Takes a variable out of the single quotes in which a shell would not expand it. No I/O.
+"""
 
 import re
 from collections.abc import Callable, Collection, Iterator
-
-from skillyard.skills.quoting import let_expand
 
 # Not `{base_dir}`, which is Python's, nor a bare `<skill-path>`, which is some other skill's.
 _DIR = (
@@ -26,6 +27,10 @@ _SIBLING = re.compile(r"\.\./([\w][\w.-]*)")
 _ARGUMENT = re.compile(r"\$ARGUMENTS(?:\[(\d{1,4})\]|\b)|\$\{ARGUMENTS\}")
 _QUOTED = r"""\\(.)|"([^"]*)"|'([^']*)'"""
 _WORD = re.compile(rf"(?:{_QUOTED}|\S)+")
+_FENCE = re.compile(r"\s*(?:```+|~~~+)\s*([^\s`]*)[^`]*")
+_SHELLS = frozenset({"", "bash", "sh", "shell", "zsh", "console"})
+# Single quotes mean nothing inside double ones, and after a letter one is an apostrophe.
+_SHELL_WORD = re.compile(r"""\\.|"(?:\\.|[^"\\])*"|(?<!\w)'([^'\n]*)'""", re.DOTALL)
 
 
 def fill_folder(
@@ -81,3 +86,39 @@ def _installed(path: str) -> Iterator[tuple[str, int]]:
     if "skills/" in path and "://" not in path:
         for match in _INSTALLED.finditer(path):
             yield from ((match[part], match.end(part)) for part in (1, 2) if match[part])
+
+
+def let_expand(markdown: str, variable: str) -> str:
+    """Code blocks in other languages stay as they are."""
+    whole = re.compile(rf"{re.escape(variable)}\b")
+
+    def requote(match: re.Match[str]) -> str:
+        inside = match[1] or ""
+        if not whole.search(inside):
+            return match[0]
+        if set(whole.sub("", inside)).isdisjoint('$`"\\'):
+            return f'"{inside}"'
+        return whole.sub(f"'\"{variable}\"'", match[0])
+
+    return "".join(
+        _SHELL_WORD.sub(requote, piece) if is_shell and variable in piece else piece
+        for piece, is_shell in _pieces(markdown)
+    )
+
+
+def _pieces(markdown: str) -> Iterator[tuple[str, bool]]:
+    """Each code block whole, as its quotes may span lines, and each other line."""
+    block: list[str] = []
+    language = None
+    for line in markdown.splitlines(keepends=True):
+        if fence := _FENCE.match(line):
+            yield "".join(block), language in _SHELLS
+            yield line, fence.end() < len(line)
+            if fence.end() == len(line):
+                language = fence[1].lower() if language is None else None
+            block = []
+        elif language is None:
+            yield line, True
+        else:
+            block.append(line)
+    yield "".join(block), language in _SHELLS

@@ -12,15 +12,15 @@ from pathlib import Path
 import msgspec
 
 from skillyard.core.errors import SkillyardError
+from skillyard.core.fs.faults import StorageFault, writing_to
+from skillyard.core.fs.tree import files_of
 from skillyard.core.limits import Limits
 from skillyard.core.paths import cache_dir
 from skillyard.core.text import some_of
-from skillyard.core.tree import files_of
 from skillyard.skills import lock, snapshot
 from skillyard.skills.catalog import Catalog
 from skillyard.skills.index import Entry, Index
 from skillyard.storage.blobs import Blobs
-from skillyard.storage.faults import StorageFault, writing_to
 
 _UPLOADS = 8
 _MEMO_S = 3600  # well within the time that a blob lasts when nothing refers to it

@@ -2,6 +2,8 @@
 
 The digest is the SHA-256 of a listing in the format of `sha256sum`, sorted by path. The listing is
 stored as a blob too, so a digest is all that it takes to get the files back.
+
+A skill's files in memory: just those that its digest covers.
 """
 
 import hashlib
@@ -12,8 +14,8 @@ from pathlib import Path
 import msgspec
 
 from skillyard.core.errors import bad_input
+from skillyard.core.fs.tree import files_of
 from skillyard.core.limits import Limits
-from skillyard.core.tree import files_of
 from skillyard.skills.discovery import read_skill_file, skill_file
 from skillyard.storage.blobs import Blobs
 
@@ -81,3 +83,16 @@ def take(folder: Path, blobs: Blobs, limits: Limits, left_out: list[str]) -> tup
 def restore(digest: str, blobs: Blobs) -> Snapshot:
     lines = blobs.get(digest.removeprefix("sha256:")).decode().split("\n")[:-1]
     return Snapshot({line[66:]: line[:64] for line in lines})
+
+
+def contents_of(folder: Path, limits: Limits, left_out: list[str]) -> dict[str, bytes]:
+    """The bytes of each file, sorted by its path in the skill."""
+    by_hash: dict[str, bytes] = {}
+
+    def keep(data: bytes) -> str:
+        sha256 = sha256_of(data)
+        by_hash[sha256] = data
+        return sha256
+
+    snapshot = survey(folder, limits, left_out, keep)
+    return {path: by_hash[sha256] for path, sha256 in snapshot.files.items()}

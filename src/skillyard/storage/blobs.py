@@ -11,11 +11,11 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from skillyard.core.aio import stop_if_cancelled
 from skillyard.core.errors import SkillyardError
-from skillyard.storage.faults import writing_to
-from skillyard.storage.finishing import stop_if_cancelled
-from skillyard.storage.locks import try_lock
-from skillyard.storage.private import private_folder
+from skillyard.core.fs.faults import writing_to
+from skillyard.core.fs.locks import try_lock
+from skillyard.core.fs.write import private_folder
 
 CHUNK = 1 << 20
 GRACE_S = 24 * 3600

@@ -1,8 +1,7 @@
 """The bots table: which manifest each name stands for."""
 
 from skillyard.storage import memories
-from skillyard.storage.database import Connection
-from skillyard.storage.rows import Rows
+from skillyard.storage.database import Connection, Rows
 
 _PAUSE = "UPDATE schedules SET paused = ? WHERE scope = ? AND bot = ? AND paused = ?"
 

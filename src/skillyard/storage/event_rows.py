@@ -9,8 +9,8 @@ import msgspec
 from skillyard.core import upgrade
 from skillyard.core.clock import iso
 from skillyard.core.events import STORED, VERSION, Event
+from skillyard.core.fs.faults import StorageFault, damaged
 from skillyard.storage.blobs import Blobs
-from skillyard.storage.faults import StorageFault, damaged
 
 _INLINE_BYTES = 16 * 1024
 

@@ -10,6 +10,7 @@ from typing import TypeVar, cast
 
 import msgspec
 
+from skillyard.core.aio import uncancellable
 from skillyard.core.clock import iso, now_ms
 from skillyard.core.errors import NotStarted, SkillyardError
 from skillyard.core.events import (
@@ -26,14 +27,13 @@ from skillyard.core.events import (
     TextDelta,
     Warned,
 )
+from skillyard.core.fs.faults import StorageFault
 from skillyard.core.messages import ToolCall
 from skillyard.core.redaction import MARK, Redactor
 from skillyard.core.results import Wait
 from skillyard.core.scope import Scope
 from skillyard.core.text import shorten
-from skillyard.storage.faults import StorageFault
-from skillyard.storage.finishing import finishing
-from skillyard.storage.lease import Lease
+from skillyard.storage.append import Lease
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Result)
@@ -140,7 +140,7 @@ class Journal:
         for fact in facts:
             self._whole.before_append(self.step, fact)
         redacted = [self.redactor.fact(fact) for fact in facts]
-        await finishing(self._whole._append(redacted, self.step, durable))
+        await uncancellable(self._whole._append(redacted, self.step, durable))
 
     async def warn(self, text: str) -> None:
         """Tell the user, once a run."""

@@ -11,14 +11,13 @@ import msgspec
 from skillyard.core.clock import iso, now_ms
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Event
+from skillyard.core.fs.faults import damaged, unless_damaged
 from skillyard.core.results import MODES, Artifact, Status
 from skillyard.core.scope import Scope
 from skillyard.storage import event_rows
+from skillyard.storage.append import Lease
 from skillyard.storage.blobs import Blobs
-from skillyard.storage.database import Database
-from skillyard.storage.faults import damaged, unless_damaged
-from skillyard.storage.lease import Lease
-from skillyard.storage.rows import Rows, select
+from skillyard.storage.database import Database, Rows, select
 
 
 class RunInfo(msgspec.Struct, frozen=True):

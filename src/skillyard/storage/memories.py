@@ -1,20 +1,44 @@
-"""The rows of bots' memories. Every statement names its scope and its bot."""
+"""The rows of bots' memories. Every statement names its scope and its bot.
 
+The statements on the search index of memories.
+
+Text as the index of memories holds it: folded, and cut into grams. No I/O.
+
+Every piece of one to three characters is a gram, so a part of a word is found in any script. So is
+the start of each word, which tells the word "hi" from the "hi" in "this".
+"""
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 from typing import NamedTuple, TypeAlias
 
-from skillyard.storage import grams, memory_index
-from skillyard.storage.database import Connection
+from skillyard.storage.database import Choices, Connection
 
 Wanted: TypeAlias = tuple[tuple[str, ...], ...]
 """Choices, of which a memory must meet one by holding all of its pieces of folded text."""
-
 END = 2**63 - 1
 """Above every memory's number."""
-
 COUNTED = 2_000
-
 _SELECT = "SELECT number, key, text, saved_at FROM memories WHERE scope = ? AND bot = ?"
 _MOST_GRAMS = 12  # more would cost time and rule out next to nothing
+# Accents, Hebrew and Arabic vowel points, soft hyphens, joiners and variation selectors. The marks
+# of other scripts are letters to their readers.
+_OPTIONAL = re.compile(
+    "[\u00ad\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0640\u064b-\u065f\u0670"
+    "\u200b-\u200f\ufe00-\ufe0f]"
+)
+# Unicode does not take these apart.
+_PLAINER = {"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe", "\u2019": "'"}
+# An index would split a gram at a space or at ASCII punctuation, so Braille stands in for those.
+_UNSPLIT = {code: code if chr(code).isalnum() else 0x2800 + code for code in range(128)}
+_START = "\u2000"  # a space, so no folded text has it
+# These two are compiled at their first use: such wide ranges would add 5 ms to every start.
+_WORD = r"[^\W_\u0e00-\U0010ffff]+"  # from Thai on, the edge of a word says little
+# Among the thousands of Chinese, Japanese and Korean characters, two say enough.
+_WIDE = "[\u2e80-\U0010ffff]"
 
 
 class Row(NamedTuple):
@@ -32,7 +56,7 @@ def save(db: Connection, scope: str, bot: str, key: str, text: str, at: int) -> 
         " RETURNING number",
         (scope, bot, key, at, text),
     )
-    memory_index.add(db, number, grams.held_by(scope, bot, grams.fold(f"{key} {text}")))
+    _index(db, number, held_by(scope, bot, fold(f"{key} {text}")))
 
 
 def forget(db: Connection, scope: str, bot: str, key: str) -> bool:
@@ -71,9 +95,9 @@ def candidates(
     db: Connection, scope: str, bot: str, wanted: Wanted, limit: int, before: int = END
 ) -> list[int]:
     """The numbers of those that may hold what is wanted, the newest first."""
-    choices = (grams.needed_for(scope, bot, pieces) for pieces in wanted)
+    choices = (needed_for(scope, bot, pieces) for pieces in wanted)
     spread = [needed[:: len(needed) // _MOST_GRAMS + 1] for needed in choices if needed]
-    return memory_index.match(db, spread, before, limit) if spread else []
+    return match(db, spread, before, limit) if spread else []
 
 
 def _rows(db: Connection, rest: str, *values: str | int) -> list[Row]:
@@ -83,5 +107,70 @@ def _rows(db: Connection, rest: str, *values: str | int) -> list[Row]:
 def _delete(db: Connection, where: str, *values: str) -> bool:
     gone = list(db.execute(f"DELETE FROM memories WHERE {where} RETURNING number", values))
     for (number,) in gone:
-        memory_index.remove(db, number)
+        _unindex(db, number)
     return bool(gone)
+
+
+def _index(db: Connection, number: int, grams: Sequence[str]) -> None:
+    insert = f"INSERT INTO memory_grams (rowid, grams) VALUES (?, {db.dialect.grams})"
+    db.execute(insert, (number, " ".join(grams)))
+
+
+def _unindex(db: Connection, number: int) -> None:
+    db.execute("DELETE FROM memory_grams WHERE rowid = ?", (number,))
+
+
+def match(db: Connection, choices: Choices, before: int, limit: int) -> list[int]:
+    """The numbers of the memories that have every gram of any one choice, the newest first."""
+    test, values = db.dialect.having_grams(choices)
+    query = f"SELECT rowid FROM memory_grams WHERE {test} AND rowid < ? ORDER BY rowid DESC LIMIT ?"
+    return [number for (number,) in db.execute(query, (*values, before, limit))]
+
+
+def fold(text: str) -> str:
+    """Without case or accents, and with one space between words."""
+    if not text.isascii():
+        text = _OPTIONAL.sub("", unicodedata.normalize("NFKD", text).casefold())
+        text = unicodedata.normalize("NFC", text)
+        for letter, plain in _PLAINER.items():
+            text = text.replace(letter, plain)
+    return " ".join(text.lower().split())
+
+
+def at_start(word: str) -> str:
+    """A piece that stands for a word that starts so; with one or two letters, for that word."""
+    return _START + word if re.fullmatch(_WORD, word) else word
+
+
+def held_by(scope: str, bot: str, folded: str) -> list[str]:
+    """All the grams of a text."""
+    text = folded.translate(_UNSPLIT)
+    threes = {text[at : at + 3] for at in range(len(text))}
+    starts = (_START + start for start in {word[:3] for word in re.findall(_WORD, folded)})
+    narrow = filterfalse(re.compile(_WIDE).search, threes)
+    grams = {*text, *(three[:2] for three in threes), *narrow, *starts}
+    return _tagged(scope, bot, grams)
+
+
+def needed_for(scope: str, bot: str, pieces: Iterable[str]) -> list[str]:
+    """Grams that any text with all these folded pieces inside it has.
+
+    Each costs the index a seek, so they overlap by one character where they can.
+    """
+    grams = []
+    for piece in pieces:
+        text = piece.translate(_UNSPLIT)
+        last = max(0, len(text) - 3)
+        places = [*range(0, last, 2), last]
+        if text.startswith(_START):
+            grams.append(text[:4])
+            places = [at for at in places if at > 1]
+        for three in filter(None, (text[at : at + 3] for at in places)):
+            grams += filter(None, (three[:2], three[1:])) if re.search(_WIDE, three) else [three]
+    return _tagged(scope, bot, dict.fromkeys(grams))
+
+
+def _tagged(scope: str, bot: str, grams: Iterable[str]) -> list[str]:
+    """So that one bot's search does not wade through another's memories. It is no access check."""
+    tag = hashlib.sha256(f"{scope}\0{bot}".encode()).hexdigest()[:8]
+    return [tag + gram for gram in grams]

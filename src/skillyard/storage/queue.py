@@ -1,32 +1,36 @@
 """Runs that wait their turn: in their session, and among their bot's sessions.
 
 A run joins the queue, or is cancelled in it, without a lease: the run ahead of it has that.
+
+Requests to cancel a run. One is written without the lease, and the run's owner looks for it.
 """
 
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import msgspec
 
 from skillyard.core.clock import now_ms
 from skillyard.core.events import Event, RunEnded
-from skillyard.storage.appending import Append
-from skillyard.storage.database import Connection, Database
+from skillyard.storage.append import Append
+from skillyard.storage.database import Connection, Database, change, select
 from skillyard.storage.ledger import Ledger, RunInfo
-from skillyard.storage.rows import select
 
 WORKER = "worker"
 """Some worker holds this name for as long as there is one."""
-
 _COLUMNS = "id, scope, session_id, bot, status, background"
 _UNFINISHED = "('queued', 'running', 'waiting')"
 _IN_LINE = """NOT EXISTS (
     SELECT 1 FROM runs WHERE scope = this.scope AND session_id = this.session_id
         AND number <= this.number AND status = 'waiting'
 )"""
+POLL_S = 0.25
+_seen: WeakKeyDictionary[Database, tuple[float, set[str]]] = WeakKeyDictionary()
 
 
-class Place(NamedTuple):
+class QueuedRun(NamedTuple):
     """An unfinished run. `status` is as it is stored, so never `interrupted`."""
 
     run_id: str
@@ -75,20 +79,20 @@ async def leave(ledger: Ledger, session_id: str, last: Event) -> None:
     await ledger.database.write(change, durable=True)
 
 
-async def in_session(ledger: Ledger, session_id: str) -> list[Place]:
+async def in_session(ledger: Ledger, session_id: str) -> list[QueuedRun]:
     """Its unfinished runs, the oldest first."""
     query = f"""
         SELECT {_COLUMNS} FROM runs WHERE scope = ? AND session_id = ?
         AND status IN {_UNFINISHED} ORDER BY number
     """
     rows = await select(ledger.database, query, ledger.scope.key, session_id)
-    return [Place(*row) for row in rows]
+    return [QueuedRun(*row) for row in rows]
 
 
-async def place_of(database: Database, run_id: str) -> Place | None:
+async def place_of(database: Database, run_id: str) -> QueuedRun | None:
     """Of any scope. None once it has ended."""
     query = f"SELECT {_COLUMNS} FROM runs WHERE id = ? AND status IN {_UNFINISHED}"
-    return next((Place(*row) for row in await select(database, query, run_id)), None)
+    return next((QueuedRun(*row) for row in await select(database, query, run_id)), None)
 
 
 async def length(ledger: Ledger) -> int:
@@ -106,7 +110,7 @@ async def census(database: Database) -> dict[str, int]:
     return dict(await select(database, query))
 
 
-async def before(ledger: Ledger, run: RunInfo) -> list[Place]:
+async def before(ledger: Ledger, run: RunInfo) -> list[QueuedRun]:
     """The earlier unfinished runs of its session, and those of its bot that are in line."""
     query = f"""
         SELECT {_COLUMNS} FROM runs AS this WHERE scope = ? AND status IN {_UNFINISHED}
@@ -115,13 +119,36 @@ async def before(ledger: Ledger, run: RunInfo) -> list[Place]:
         ORDER BY number
     """
     values = (ledger.scope.key, run.run_id, run.session_id, run.bot or " ")
-    return [Place(*row) for row in await select(ledger.database, query, *values)]
+    return [QueuedRun(*row) for row in await select(ledger.database, query, *values)]
 
 
-async def in_line(database: Database) -> list[Place]:
+async def in_line(database: Database) -> list[QueuedRun]:
     """Of every scope, the oldest first: those queued or running, unless behind one that waits."""
     query = f"""
         SELECT {_COLUMNS} FROM runs AS this WHERE status IN {_UNFINISHED} AND {_IN_LINE}
         ORDER BY number
     """
-    return [Place(*row) for row in await select(database, query)]
+    return [QueuedRun(*row) for row in await select(database, query)]
+
+
+async def request_cancel(ledger: Ledger, run_id: str) -> None:
+    insert = "INSERT INTO cancellations (scope, run_id) VALUES (?, ?) ON CONFLICT DO NOTHING"
+    await change(ledger.database, insert, ledger.scope.key, run_id)
+
+
+async def is_cancelled(database: Database, run_id: str) -> bool:
+    return bool(await select(database, "SELECT 1 FROM cancellations WHERE run_id = ?", run_id))
+
+
+async def is_cancelled_cached(database: Database, run_id: str) -> bool:
+    """As of a moment ago: all the runs of a process share one query."""
+    at, runs = _seen.get(database, (0.0, set()))
+    if time.monotonic() - at >= POLL_S:
+        _seen[database] = time.monotonic(), runs
+        query = """
+            SELECT id FROM runs WHERE status IN ('queued', 'running', 'waiting')
+                AND EXISTS (SELECT 1 FROM cancellations WHERE run_id = id)
+        """
+        runs = {each for (each,) in await select(database, query)}
+        _seen[database] = time.monotonic(), runs
+    return run_id in runs

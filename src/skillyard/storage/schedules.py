@@ -1,20 +1,30 @@
-"""The schedules table."""
+"""The schedules table.
 
+What is still to be run, of every scope: the plans of schedules, and the runs yet to end.
+"""
+
+import asyncio
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
 
+from skillyard.core import upgrade
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import Plan, ScheduleCreated, ScheduleFired
 from skillyard.core.upgrade import read_plan
-from skillyard.storage.database import Connection, Database
-from skillyard.storage.rows import Rows, change, select
+from skillyard.storage.blobs import Blobs
+from skillyard.storage.database import Connection, Database, Rows, change, select
 
 Pause: TypeAlias = Literal["", "by_user", "bot_removed", "imported"]
-
 _SPENT_KEPT = 20
 _SELECT = """
     SELECT s.scope, s.bot, s.id, plan, next_at, paused, last_run, skipped FROM schedules AS s
+"""
+# One statement, so one instant: a run hands its bundle to a schedule, and that to another run.
+_TO_COME = """
+    SELECT 0, plan, NULL FROM schedules UNION
+    SELECT v, data, blob FROM runs JOIN events ON run = number AND seq = 1
+        WHERE status IN ('queued', 'running', 'waiting')
 """
 
 
@@ -120,3 +130,13 @@ class ScheduleRows(Rows):
 
 def _decoded(rows: list[Any]) -> list[Stored]:
     return [row._replace(plan=read_plan(str(row.plan))) for row in map(Stored._make, rows)]
+
+
+async def skill_bundles(database: Database, blobs: Blobs) -> set[str]:
+    def bundle_of(version: int, data: str | None, blob: str) -> str | None:
+        text = data or blobs.get(blob)
+        run = upgrade.read(version, "run.started", text) if version else upgrade.read_plan(text).run
+        return run.skill_bundle
+
+    rows = await select(database, _TO_COME)
+    return await asyncio.to_thread(lambda: {found for row in rows if (found := bundle_of(*row))})

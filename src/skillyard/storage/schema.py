@@ -1,6 +1,6 @@
 """The tables. A released migration is never edited: a change is a new one at the end."""
 
-from skillyard.storage.dialect import Dialect
+from skillyard.storage.database import Dialect
 
 _MIGRATIONS = (
     """

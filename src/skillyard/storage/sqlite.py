@@ -2,29 +2,32 @@
 
 An fsync on the event loop would stall every run in the process. The thread commits all the
 changes that are waiting as one transaction, so many runs share each fsync.
+
+Hands a thread's outcomes to the event loops that wait for them.
 """
 
 import asyncio
 import os
 import queue
 import threading
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, nullcontext
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import apsw
 
+from skillyard.core.fs.faults import closed, writing_to
+from skillyard.core.fs.locks import locked, try_lock
+from skillyard.core.fs.write import private_folder
 from skillyard.storage.database import Connection, Held, T
-from skillyard.storage.faults import closed, writing_to
-from skillyard.storage.locks import locked, try_lock
-from skillyard.storage.private import private_folder
-from skillyard.storage.reserve import Reserve
-from skillyard.storage.settling import settle
-from skillyard.storage.sqlite_file import connect, erase, explain, spare
+from skillyard.storage.sqlite_file import Reserve, connect, erase, explain, spare
 
 _FAULTS = (apsw.Error, UnicodeDecodeError)  # the latter from a row whose text is damaged
 _NEVER = threading.Event()  # the kernel takes no live process for dead
+Outcome: TypeAlias = tuple[asyncio.Future[Any], Any]
+"""A future, and its value or exception."""
 
 
 class _Job(NamedTuple):
@@ -148,3 +151,19 @@ class SqliteDatabase:
             if is_alone:
                 self._connection.execute("ROLLBACK; BEGIN")
             return error
+
+
+def settle(outcomes: Iterable[Outcome]) -> None:
+    """Each loop is woken once, however many of them are its own."""
+    by_loop = defaultdict(list)
+    for outcome in outcomes:
+        by_loop[outcome[0].get_loop()].append(outcome)
+    for loop, own in by_loop.items():
+        with suppress(RuntimeError):  # it has closed
+            loop.call_soon_threadsafe(_set, own)
+
+
+def _set(outcomes: list[Outcome]) -> None:
+    for future, outcome in outcomes:
+        if not future.cancelled():
+            (future.set_exception if isinstance(outcome, Exception) else future.set_result)(outcome)

@@ -1,22 +1,26 @@
-"""Opens the ledger's file, and says what is wrong with one that cannot be used."""
+"""Opens the ledger's file, and says what is wrong with one that cannot be used.
 
+Room that is kept on the ledger's disk, since SQLite needs some even to read or to delete.
+"""
+
+import os
 import shutil
 from contextlib import closing, suppress
 from pathlib import Path
 
 import apsw
 
+from skillyard.core.fs.faults import PASSING, StorageFault, damaged, disk_full, too_new, unwritable
+from skillyard.core.fs.write import close_to_others
 from skillyard.core.limits import KIB, MIB
-from skillyard.storage.dialect import SQLITE
-from skillyard.storage.faults import PASSING, StorageFault, damaged, disk_full, too_new, unwritable
-from skillyard.storage.private import close_to_others
-from skillyard.storage.reserve import Reserve
+from skillyard.storage.database import SQLITE
 from skillyard.storage.schema import migrations
 
 _BUSY_MS = 30_000
 _LEAST_ROOM = 64 * KIB
 _INDEX_BYTES = 32 * KIB  # SQLite's index of the log grows by this much
 _MOST_REWRITTEN = 512 * MIB  # other processes must not wait `_BUSY_MS` for it
+_LEAST, _MOST = 256 * KIB, 64 * MIB
 
 
 class SqliteConnection(apsw.Connection):
@@ -105,3 +109,29 @@ def _prepare(connection: apsw.Connection, path: Path) -> None:
     connection.pragma("secure_delete", True)
     for number, script in enumerate(scripts[version:], version + 1):
         connection.execute(f"BEGIN IMMEDIATE; {script} PRAGMA user_version={number}; COMMIT")
+
+
+class Reserve:
+    """A file beside the ledger, of about its size: deleting a page first writes it to the log."""
+
+    def __init__(self, ledger: Path) -> None:
+        self._ledger, self._file = ledger, ledger.with_name("reserve")
+
+    def fill(self) -> None:
+        """As far as there is room. Random bytes take it on a disk that compresses, too."""
+        with suppress(OSError):
+            descriptor = os.open(self._file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+            with open(descriptor, "ab") as file:
+                file.write(os.urandom(max(0, self._wanted() - file.tell())))
+
+    def release(self, size: int = _MOST) -> bool:
+        """Free up to `size` bytes if the disk is short of room. Says whether it did."""
+        with suppress(OSError):
+            held = self._file.stat().st_size
+            if held and shutil.disk_usage(self._file).free < self._wanted():
+                os.truncate(self._file, max(0, held - size))
+                return True
+        return False
+
+    def _wanted(self) -> int:
+        return min(_LEAST + self._ledger.stat().st_size, _MOST)

@@ -8,9 +8,8 @@ import msgspec
 
 from skillyard.core.clock import iso, now_ms
 from skillyard.core.scope import Scope
-from skillyard.storage.database import Database
+from skillyard.storage.database import Database, change, select
 from skillyard.storage.ledger import new_id
-from skillyard.storage.rows import change, select
 
 _COLUMNS = "id, scope, name, created_at"
 

@@ -1,16 +1,19 @@
-"""A bot's rows as the records of an export, a page at a time, and back."""
+"""A bot's rows as the records of an export, a page at a time, and back.
+
+A set of names that takes little memory however many there are. It is gone once closed.
+"""
 
 import hashlib
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Any
 
+import apsw
 import msgspec
 
 from skillyard.core import export_format as f
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.storage import event_rows, memories, schedules
-from skillyard.storage.database import Connection
-from skillyard.storage.rows import Rows
+from skillyard.storage.database import Connection, Rows
 
 _PAGE = 200
 
@@ -120,3 +123,24 @@ def _insert_run(db: Connection, scope: str, bot: str, run: f.Run) -> int:
     if run.webhook is not None:
         db.execute("INSERT INTO deliveries VALUES (?, ?, 0, NULL, ?)", (run.id, scope, run.webhook))
     return int(number)
+
+
+class DiskSet:
+    def __init__(self) -> None:
+        # With no name, SQLite spills what outgrows its cache into a file that it has unlinked.
+        self._db = apsw.Connection("")
+        self._db.execute("CREATE TABLE names (name TEXT PRIMARY KEY) WITHOUT ROWID")
+
+    def add(self, name: str) -> bool:
+        """Whether it is new."""
+        self._db.execute("INSERT INTO names VALUES (?) ON CONFLICT DO NOTHING", (name,))
+        return bool(self._db.changes())
+
+    def __contains__(self, name: str) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM names WHERE name = ?", (name,)).get)
+
+    def __iter__(self) -> Iterator[str]:
+        return (str(name) for (name,) in self._db.execute("SELECT name FROM names"))
+
+    def close(self) -> None:
+        self._db.close()

@@ -8,9 +8,8 @@ import msgspec
 from skillyard.core.clock import now_ms
 from skillyard.core.errors import bad_input
 from skillyard.core.text import shorten
-from skillyard.storage.database import Database
+from skillyard.storage.database import Database, change, select
 from skillyard.storage.ledger import Ledger, new_id
-from skillyard.storage.rows import change, select
 
 _KEPT_MS = 24 * 3600 * 1000
 

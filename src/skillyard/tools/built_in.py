@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from skillyard.core.errors import bad_input, did_you_mean
+from skillyard.tools.commands import Shell
 from skillyard.tools.disclosure import DisclosureTools
 from skillyard.tools.files import FileTools
 from skillyard.tools.function import FunctionTool
 from skillyard.tools.packages import Packages
-from skillyard.tools.shell import Shell
 from skillyard.tools.submit import SUBMIT
 from skillyard.tools.tool import Tool
 

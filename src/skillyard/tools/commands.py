@@ -1,32 +1,45 @@
-"""Runs one command in the sandbox, with what it was granted, and gathers the evidence."""
+"""Runs one command in the sandbox, with what it was granted, and gathers the evidence.
+
+The `bash` tool: a command, and what a model is shown of it.
+
+A command's outcome as text, with notes on what its own output does not say. No I/O.
+"""
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from typing import Annotated
 
 import msgspec
 
+from skillyard.core.errors import bad_input
 from skillyard.core.events import CommandResult
 from skillyard.core.evidence import CommandEnded, NetworkDecided, SandboxApplied, ScriptRejected
+from skillyard.core.fs.faults import needing_room
+from skillyard.core.limits import Limits, format_size
 from skillyard.core.settings import Settings
-from skillyard.sandbox.environment import granted_variables, policy_for
-from skillyard.sandbox.hidden import hiding
-from skillyard.sandbox.packages.provision import Provision
-from skillyard.sandbox.policy import Sandbox
-from skillyard.sandbox.workspace import Workspace
-from skillyard.storage.faults import needing_room
+from skillyard.core.text import some_of
+from skillyard.packages.provision import Provision
+from skillyard.sandbox.policy import Outcome, Policy, Sandbox, Stream
+from skillyard.sandbox.readable import hiding
 from skillyard.storage.journal import Facts, Journal, begin_effect
 from skillyard.tools import reports
-from skillyard.tools.layout import Layout
-from skillyard.tools.outcomes import refusals, result_of
+from skillyard.tools.environment import granted_variables, policy_for
 from skillyard.tools.packages import Packages
+from skillyard.tools.paging import head_and_tail
 from skillyard.tools.reports import Invocation
+from skillyard.tools.tool import Output
+from skillyard.tools.workspace_lock import WorkspaceLock
+from skillyard.workspace.workspace import Workspace
+
+_MAX_COMMAND = 128 * 1024 - 1  # Linux's limit on one argument
+_MOST_OF_A_KIND = 10
 
 
 class Commands:
     def __init__(
         self,
-        layout: Layout,
+        layout: WorkspaceLock,
         packages: Packages,
         sandbox: Sandbox,
         journal: Journal,
@@ -111,3 +124,85 @@ class Commands:
         with suppress(OSError):
             tmp.unlink(name)
         return list(reports.reports(data, invocation, self._journal.redactor))
+
+
+class Shell:
+    def __init__(self, commands: Commands, limits: Limits) -> None:
+        self._commands, self._limits = commands, limits
+
+    async def bash(
+        self,
+        command: str,
+        skill_id: str | None = None,
+        timeout_s: Annotated[float, msgspec.Meta(gt=0)] | None = None,
+    ) -> Output:
+        """Run a shell command in the sandbox, in the workspace. Each call is a new shell.
+
+        $SKILL_DIR is the folder of skill_id, by default the skill loaded last.
+        """
+        if "\0" in command or len(command.encode()) > _MAX_COMMAND:
+            fix = "Put it in a file with write_file, and run that."
+            raise bad_input("command_invalid", "The command is too long, or is not text.", fix)
+        skills, limits = self._commands.layout.skills, self._limits
+        skill = (await skills.open_loaded(skill_id)).name if skill_id else skills.active
+        seconds = (
+            min(timeout_s, limits.command_max_seconds) if timeout_s else limits.command_seconds
+        )
+        result, facts = await self._commands.run(["bash", "-c", command], skill, seconds, {})
+        return Output(self._describe(result, skill), result.exit_code != 0, facts=tuple(facts))
+
+    def _describe(self, result: CommandResult, skill: str | None) -> str:
+        workspace = self._commands.layout.workspace
+        stderr = result.stderr and f"[stderr]\n{result.stderr.rstrip()}"
+        printed = workspace.anonymous(
+            "\n".join(filter(None, [result.stdout.rstrip(), stderr])), skill
+        )
+        ending = "".join(f"\n[{note}]" for note in [*result.notes, f"exit code {result.exit_code}"])
+        room = self._limits.shown_bytes - len(ending.encode())
+        if len(printed.encode()) > room:
+            name = f"output-{secrets.token_hex(4)}.txt"
+            rest = f"read_file has all of it at $TMPDIR/{name}"
+            try:
+                workspace.tmp.write(name, [printed.encode()])
+            except OSError as error:  # the command has run, and its result must not be lost
+                rest = f"It could not be saved: {error.strerror}."
+            printed = head_and_tail(printed, room, rest)
+        return (printed + ending).lstrip("\n")
+
+
+def result_of(
+    outcome: Outcome, policy: Policy, restored: Sequence[str], hint: str
+) -> CommandResult:
+    """`restored` has a note for each pinned file that it changed."""
+    notes = [*_notes(outcome, policy), outcome.hint, hint, *refusals(outcome), *restored]
+    stdout, stderr = _text(outcome.stdout), _text(outcome.stderr)
+    return CommandResult(
+        outcome.exit_code, stdout, stderr, outcome.limit, tuple(filter(None, notes))
+    )
+
+
+def refusals(outcome: Outcome) -> list[str]:
+    reasons = dict.fromkeys(each.reason for each in outcome.connections if not each.allowed)
+    return list(reasons)[:_MOST_OF_A_KIND]
+
+
+def _notes(outcome: Outcome, policy: Policy) -> Iterator[str]:
+    if outcome.limit == "command_seconds":
+        yield f"Timed out after {policy.timeout_s:g} s (command_seconds), and was stopped."
+    elif outcome.limit:
+        yield str(policy.limits.exceeded(outcome.limit, "The command"))
+    if outcome.ended:
+        yield f"Left running, and so ended: {some_of(list(outcome.ended))}."
+    if dropped := outcome.stdout.dropped + outcome.stderr.dropped:
+        limit = policy.limits.exceeded("stream_bytes", "The command's output")
+        yield f"{limit} {format_size(dropped)} from its middle was not kept."
+        return
+    try:
+        outcome.stdout.head.decode()
+    except UnicodeDecodeError:
+        yield "Some of its output is not UTF-8, and was replaced. Write that to a file."
+
+
+def _text(stream: Stream) -> str:
+    gap = f"\n[… {format_size(stream.dropped)} not kept (stream_bytes)]\n" if stream.dropped else ""
+    return (stream.head + gap.encode() + stream.tail).decode(errors="replace")

@@ -1,28 +1,32 @@
-"""`@tool`: makes a `Tool` of a typed function."""
+"""`@tool`: makes a `Tool` of a typed function.
+
+Python types as JSON Schema, and JSON as those types: whatever msgspec knows, pydantic, paths.
+"""
 
 import inspect
+import math
+import os
 import re
 import typing
 from collections.abc import Callable
 from functools import cached_property, partial
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 import msgspec
 
+from skillyard.core.aio import call_host
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Warned
-from skillyard.core.host_calls import call_host
+from skillyard.core.fs.faults import StorageFault
+from skillyard.core.json_text import dotted, fits_float, leaves
 from skillyard.core.messages import ToolSpec
 from skillyard.core.text import well_formed
-from skillyard.storage.faults import StorageFault
-from skillyard.tools import shapes
 from skillyard.tools.tool import Output
 
 P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
-
 _KEY = "idempotency_key"
 _MADE: dict[object, object] = {}
 # No model can mend these, and one may well answer as if nothing had happened.
@@ -37,6 +41,7 @@ _FOR_THE_USER = frozenset(
         "limit",
     }
 )
+_NUMBER = re.compile(r"-?\d++(?:\.\d++)?(?:[eE][-+]?\d++)?")
 
 
 class FunctionTool(Generic[P, R]):
@@ -69,7 +74,7 @@ class FunctionTool(Generic[P, R]):
         try:
             if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
                 raise TypeError("its name must be 1 to 64 ASCII letters, digits or underscores")
-            parameters = shapes.object_schema(self._arguments)
+            parameters = object_schema(self._arguments)
         except (TypeError, NameError) as error:
             fix = "Give it named parameters whose types JSON can carry."
             raise bad_input("tool_invalid", f"{name!r} cannot be a tool: {error}.", fix) from None
@@ -115,7 +120,7 @@ class FunctionTool(Generic[P, R]):
 
     def _values(self, arguments: dict[str, Any]) -> dict[str, Any]:
         try:
-            return msgspec.structs.asdict(shapes.convert(arguments, self._arguments))
+            return msgspec.structs.asdict(convert(arguments, self._arguments))
         except ValueError as error:
             fix = f"{self.spec.name} takes: {', '.join(self._parameters) or 'no arguments'}."
             raise bad_input("arguments_invalid", f"Bad arguments: {error}.", fix) from None
@@ -146,10 +151,14 @@ class FunctionTool(Generic[P, R]):
 def tool(
     function: Callable[P, R], /, *, repeatable: bool = False, read_only: bool = False
 ) -> FunctionTool[P, R]: ...
+
+
 @overload
 def tool(
     *, repeatable: bool = False, read_only: bool = False
 ) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
+
+
 def tool(function: Any = None, /, *, repeatable: bool = False, read_only: bool = False) -> Any:
     """Make a tool of a function, sync or async, from its type hints and its docstring.
 
@@ -175,7 +184,7 @@ def _as_output(value: Any) -> Output:
         return value
     if isinstance(value, str):
         return Output(well_formed(value))
-    return Output(shapes.encode(value), is_json=True)
+    return Output(encode(value), is_json=True)
 
 
 def _kind_of(error: Exception) -> str | None:
@@ -187,3 +196,66 @@ def _kind_of(error: Exception) -> str | None:
         return "http_429" if status == 429 else "http_5xx"
     names = " ".join(kind.__name__ for kind in type(error).__mro__)
     return "timeout" if "Timeout" in names else "connection" if "Connect" in names else None
+
+
+def object_schema(kind: Any) -> dict[str, Any]:
+    """With the type itself at the top, and not behind a `$ref`: model servers want it there."""
+    shared: dict[str, Any] = {}
+
+    def custom(each: Any) -> dict[str, Any]:
+        if PurePath in each.__mro__:
+            return {"type": "string"}
+        if not hasattr(each, "model_json_schema"):
+            raise TypeError(f"JSON cannot carry a {each.__name__}")
+        schema: dict[str, Any] = each.model_json_schema()
+        shared.update(schema.pop("$defs", {}))
+        return schema
+
+    schema = msgspec.json.schema(kind, schema_hook=custom)
+    shared |= schema.pop("$defs", {})
+    if reference := schema.pop("$ref", None):
+        name = reference.rpartition("/")[2]
+        schema |= {key: part for key, part in shared[name].items() if key != "title"}
+        if f'"{reference}"'.encode() not in msgspec.json.encode([schema, shared]):
+            del shared[name]
+    return schema | ({"$defs": shared} if shared else {})
+
+
+def convert(value: Any, kind: Any) -> Any:
+    """Raises `ValueError`. Not strict, since models do write 5 as "5"."""
+
+    def custom(each: Any, item: Any) -> Any:
+        return each(item) if issubclass(each, PurePath) else each.model_validate(item)
+
+    converted = msgspec.convert(value, kind, strict=False, dec_hook=custom)
+    if at_risk := [place for place, leaf in leaves(value) if _outgrows_float(leaf)]:
+        became = dict(leaves(msgspec.to_builtins(converted, enc_hook=_plain)))
+        for place in at_risk:
+            if isinstance(became.get(place), float):
+                raise ValueError(f"The number at {dotted(place)} would not stay exact")
+    return converted
+
+
+def encode(value: Any) -> str:
+    """JSON has no NaN or infinity, so they become text, where msgspec would write null."""
+    plain = msgspec.to_builtins(value, enc_hook=_plain)
+    return msgspec.json.encode(_finite(plain)).decode()
+
+
+def _outgrows_float(value: Any) -> bool:
+    is_number = type(value) is int or (isinstance(value, str) and _NUMBER.fullmatch(value))
+    return bool(is_number) and not fits_float(value)
+
+
+def _plain(item: Any) -> Any:
+    if hasattr(item, "model_dump"):
+        return item.model_dump(mode="json")
+    return os.fspath(item) if isinstance(item, os.PathLike) else str(item)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -12,10 +12,11 @@ from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Event, PackagesAdded, PackagesReady
 from skillyard.core.settings import Settings
 from skillyard.core.text import decode, some_of
-from skillyard.sandbox.packages import cache, signs
-from skillyard.sandbox.packages.environments import Environment, Request, environment_for
-from skillyard.sandbox.packages.names import Ecosystem, Package, parse_package
-from skillyard.sandbox.packages.provision import Provision, provision_of
+from skillyard.packages import cache
+from skillyard.packages import names as signs
+from skillyard.packages.environments import Environment, PackageRequest, environment_for
+from skillyard.packages.names import Ecosystem, Package, parse_package
+from skillyard.packages.provision import Provision, provision_of
 from skillyard.sandbox.policy import Outcome
 from skillyard.skills import requirements
 from skillyard.storage.journal import Journal
@@ -30,7 +31,7 @@ class Packages:
         self._skills, self._journal, self._settings = skills, journal, settings
         self._added: list[Package] = []
         self._declared: dict[str, list[Package]] = {}
-        self._environments: dict[Request, Environment] = {}
+        self._environments: dict[PackageRequest, Environment] = {}
         self._seconds_spent = 0.0
         for event in (*earlier, *journal.events):
             self._note(event)
@@ -92,7 +93,7 @@ class Packages:
         granted = list(map(parse_package, self._settings.grants_for(skill).packages))
         added = _updated(self._added, new)
         required, optional = [*granted, *new], [*added, *await self._declared_by(skill)]
-        request = Request(
+        request = PackageRequest(
             ecosystem,
             tuple(package for package in required if package.ecosystem == ecosystem),
             tuple(package for package in optional if package.ecosystem == ecosystem),
@@ -107,7 +108,7 @@ class Packages:
             await self._report(ready, skill)
         return ready
 
-    async def _install(self, request: Request) -> Environment:
+    async def _install(self, request: PackageRequest) -> Environment:
         """All of a run's installs together get `run_seconds`, in a run with no model too."""
         limits, began = self._settings.limits, time.monotonic()
         try:

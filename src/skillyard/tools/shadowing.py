@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from skillyard.core.code import SHELL, is_script, started_by
 from skillyard.core.errors import bad_input
-from skillyard.sandbox.workspace import Workspace
 from skillyard.tools.session_skills import Pinned
+from skillyard.workspace.workspace import Workspace
 
 _IMPORT_LINE = re.compile(rb"^[ \t]*(?:import|from)[ \t].*", re.MULTILINE)
 _IN_SKILL = re.compile(r".*(?:\$\{?(?:CLAUDE_)?SKILL_DIR\}?|/skills/[^/]+)/")

@@ -11,7 +11,7 @@ from skillyard.core.json_text import copy_json
 from skillyard.core.limits import Limits
 from skillyard.core.messages import ToolSpec
 from skillyard.core.text import shorten
-from skillyard.tools.shapes import convert, object_schema
+from skillyard.tools.function import convert, object_schema
 from skillyard.tools.tool import Output
 
 SUBMIT = "submit"

@@ -8,7 +8,7 @@ from skillyard.core.json_text import load_json
 from skillyard.core.messages import ToolCall, ToolResult, ToolSpec
 from skillyard.core.settings import Settings
 from skillyard.storage.journal import Facts, OutcomeUnknown
-from skillyard.tools.authorization import Gate
+from skillyard.tools.gate import Gate
 from skillyard.tools.paging import head_and_tail
 from skillyard.tools.submit import SUBMIT
 from skillyard.tools.tool import Tool

@@ -6,13 +6,13 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from skillyard.api.yard import Skillyard, services_of
 from skillyard.core.clock import now_ms
 from skillyard.core.errors import SkillyardError, extra_missing
 from skillyard.core.scope import Scope
-from skillyard.runtime.api import Skillyard, host_of
-from skillyard.runtime.host import Host
 from skillyard.runtime.options import OnEvent
-from skillyard.storage import deliveries, queue, schedules
+from skillyard.runtime.services import Services
+from skillyard.storage import queue, schedules, webhooks
 from skillyard.worker.slots import Slots
 
 if TYPE_CHECKING:
@@ -40,10 +40,12 @@ class Worker:
         on_event: OnEvent = None,
         clock: Callable[[], int] = now_ms,
     ) -> None:
-        self._host, self._clock, self._bell = host_of(yard), clock, asyncio.Event()
-        self._slots = Slots(self._host, slots, on_event, self.wake)
+        self._services, self._clock, self._bell = services_of(yard), clock, asyncio.Event()
+        self._slots = Slots(self._services, slots, on_event, self.wake)
         self._posts: set[asyncio.Task[None]] = set()
-        self._dispatcher = _dispatcher(self._host, self._slots) if yard.settings.temporal else None
+        self._dispatcher = (
+            _dispatcher(self._services, self._slots) if yard.settings.temporal else None
+        )
 
     async def run(self) -> None:
         """Until it is cancelled. Commands under way then get a few seconds to end."""
@@ -84,44 +86,43 @@ class Worker:
         await asyncio.gather(*self._posts, return_exceptions=True)
 
     async def _look(self, dispatcher: "Dispatcher | None" = None, fires: bool = True) -> None:
-        from skillyard.runtime.firing import correct
-        from skillyard.worker.posting import post
+        from skillyard.worker.schedules import correct, post
 
-        database, now = self._host.ledger.database, self._clock()
+        database, now = self._services.ledger.database, self._clock()
         for row in await schedules.fired_after(database, now + _CLOCK_STEP_MS) if fires else ():
-            await _logged(correct(self._host.within(Scope.from_key(row.scope)), row, now))
+            await _logged(correct(self._services.within(Scope.from_key(row.scope)), row, now))
         for row in await schedules.due(database, now) if fires else ():
             await _logged(self._fire(row, now))
         if dispatcher:
             dispatcher.wake()
         else:
             await self._slots.fill()
-        for delivery in await deliveries.due(database, now):
-            task = asyncio.create_task(_logged(post(self._host, delivery, now)))
+        for delivery in await webhooks.due(database, now):
+            task = asyncio.create_task(_logged(post(self._services, delivery, now)))
             self._posts.add(task)
             task.add_done_callback(self._posts.discard)
 
     async def _fire(self, row: schedules.Stored, now: int) -> None:
-        from skillyard.runtime.firing import fire
+        from skillyard.worker.schedules import fire
 
-        if run_id := await fire(self._host.within(Scope.from_key(row.scope)), row, now):
+        if run_id := await fire(self._services.within(Scope.from_key(row.scope)), row, now):
             log.info("%s: fired by the schedule '%s' of '%s'", run_id, row.schedule_id, row.bot)
 
     async def _be_present(self) -> None:
         while self._slots.size:
             with suppress(SkillyardError):
-                async with self._host.ledger.database.hold(queue.WORKER) as lost:
+                async with self._services.ledger.database.hold(queue.WORKER) as lost:
                     while not lost.is_set():  # noqa: ASYNC110
                         await asyncio.sleep(1)
             await asyncio.sleep(1)
 
 
-def _dispatcher(host: Host, slots: Slots) -> "Dispatcher":
+def _dispatcher(services: Services, slots: Slots) -> "Dispatcher":
     try:
         from skillyard.worker.temporal.dispatcher import Dispatcher
     except ModuleNotFoundError as error:
         raise extra_missing("A cluster", "cluster") from error
-    return Dispatcher(host, slots)
+    return Dispatcher(services, slots)
 
 
 async def _logged(work: Coroutine[Any, Any, None]) -> None:

@@ -8,14 +8,14 @@ from typing import Literal, TypeAlias
 
 from skillyard.core import events as e
 from skillyard.core.errors import SkillyardError
+from skillyard.core.fs.faults import PASSING
 from skillyard.core.scope import Scope
-from skillyard.runtime.host import Host
-from skillyard.runtime.lifecycle import take_up
 from skillyard.runtime.options import OnEvent
+from skillyard.runtime.resume import take_up
+from skillyard.runtime.services import Services
 from skillyard.runtime.tracing import traced
 from skillyard.storage import queue
 from skillyard.storage.database import Held
-from skillyard.storage.faults import PASSING
 
 log = logging.getLogger("skillyard.worker")
 
@@ -27,17 +27,19 @@ Outcome: TypeAlias = Literal["over", "held", "interrupted", "stuck"]
 
 
 class Slots:
-    def __init__(self, host: Host, size: int, watcher: OnEvent, freed: Callable[[], None]) -> None:
+    def __init__(
+        self, services: Services, size: int, watcher: OnEvent, freed: Callable[[], None]
+    ) -> None:
         self.tasks: dict[str, asyncio.Task[Outcome]] = {}
         self.size = size
-        self._host, self._watcher, self._freed = host, watcher, freed
+        self._services, self._watcher, self._freed = services, watcher, freed
         self._set_aside: dict[str, float] = {}
         self._acting: dict[str, set[str]] = {}
         """The keys of each run's effects that are under way and could not be repeated."""
 
     async def fill(self) -> None:
         """Take the first run of each session and of each bot, unless somebody has it."""
-        database, now, passed = self._host.ledger.database, time.monotonic(), set[object]()
+        database, now, passed = self._services.ledger.database, time.monotonic(), set[object]()
         for place in await queue.in_line(database):
             if len(self.tasks) >= self.size:
                 break
@@ -50,7 +52,7 @@ class Slots:
                 passed |= lanes
                 self.take(place)
 
-    def take(self, place: queue.Place) -> asyncio.Task[Outcome]:
+    def take(self, place: queue.QueuedRun) -> asyncio.Task[Outcome]:
         if place.run_id not in self.tasks:
             self.tasks[place.run_id] = asyncio.create_task(self._advance(place))
         return self.tasks[place.run_id]
@@ -68,12 +70,12 @@ class Slots:
             await asyncio.wait(self.tasks.values(), timeout=0.02)
             self.tasks = {run_id: task for run_id, task in self.tasks.items() if not task.done()}
 
-    async def _advance(self, place: queue.Place) -> Outcome:
-        host, run_id = self._host.within(Scope.from_key(place.scope)), place.run_id
+    async def _advance(self, place: queue.QueuedRun) -> Outcome:
+        services, run_id = self._services.within(Scope.from_key(place.scope)), place.run_id
         try:
             with traced(self._watch, place.session_id) as watcher:
-                async with host.ledger.database.hold(run_id):
-                    result = await take_up(host, run_id, watcher, waits=False)
+                async with services.ledger.database.hold(run_id):
+                    result = await take_up(services, run_id, watcher, waits=False)
             log.info(
                 "%s: %s%s",
                 run_id,

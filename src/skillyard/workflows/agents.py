@@ -8,11 +8,10 @@ from skillyard.core.errors import SkillyardError
 from skillyard.core.judgement import Question
 from skillyard.core.text import counted
 from skillyard.workflows import document as d
+from skillyard.workflows.context import AgentStep, Frame
 from skillyard.workflows.decisions import consult
-from skillyard.workflows.judging.answers import level_of, record
-from skillyard.workflows.judging.questions import questions_of
+from skillyard.workflows.judging.questions import level_of, questions_of, record
 from skillyard.workflows.state import State, holds_something
-from skillyard.workflows.world import Errand, Frame
 
 _REPORT = {
     "type": "object",
@@ -26,7 +25,7 @@ async def generate(node: d.Generative, state: State, frame: Frame) -> State:
     verifier = _Verifier(node, state, frame)
     schema = frame.schemas[node.out] if isinstance(node, d.Submitting) else _REPORT
     prompt = _prompt(node, state, frame)
-    errand = Errand(frame.path, prompt, schema, node.tools, node.skills, verifier.review)
+    errand = AgentStep(frame.path, prompt, schema, node.tools, node.skills, verifier.review)
     async with frame.world.budget.slots:
         value = await frame.world.minds.agent(errand)
     if not isinstance(node, d.Submitting):

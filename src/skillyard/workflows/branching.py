@@ -1,19 +1,25 @@
-"""`map` and `parallel`: each piece runs on a copy of the state, and gives what it wrote."""
+"""`map` and `parallel`: each piece runs on a copy of the state, and gives what it wrote.
 
+Runs many pieces of a workflow at once.
+"""
+
+import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
+from skillyard.core.aio import uncancellable
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import ItemFailed
-from skillyard.storage.faults import StorageFault
+from skillyard.core.fs.faults import StorageFault
+from skillyard.storage.approvals import MustWait
 from skillyard.workflows import document as d
-from skillyard.workflows.fan_out import fan_out
+from skillyard.workflows.context import Frame
 from skillyard.workflows.state import MISSING, State, invalid, items_at, lookup
-from skillyard.workflows.world import Frame
 
 Runner = Callable[[d.Node, State, Frame], Awaitable[State]]
+T = TypeVar("T")
 
 
 async def run_map(node: d.Map, state: State, frame: Frame, run: Runner) -> State:
@@ -90,3 +96,34 @@ def _plain(value: Any) -> Any:
 
 def _json(value: Any) -> bytes:
     return msgspec.json.encode(value, order="sorted")
+
+
+async def fan_out(count: int, at_once: int, work: Callable[[int], Awaitable[T]]) -> list[T]:
+    """The results in order. The first failure cancels the rest.
+
+    One that waits for a person holds up no other: the run waits once all have gone as far as they
+    can. There are `at_once` tasks, however many pieces there are.
+    """
+    results: dict[int, T] = {}
+    pending = iter(range(count))
+
+    async def worker() -> None:
+        for index in pending:
+            try:
+                results[index] = await work(index)
+            except MustWait:
+                continue
+
+    # Not a TaskGroup: one that is winding up after a failure drops a cancellation from outside,
+    # and a map that collects that failure would then go on past the run's deadline.
+    workers = [asyncio.create_task(worker()) for _ in range(min(count, at_once))]
+    try:
+        for finished in asyncio.as_completed(workers):
+            await finished
+    finally:
+        for each in workers:
+            each.cancel()
+        await uncancellable(asyncio.gather(*workers, return_exceptions=True))
+    if len(results) < count:
+        raise MustWait
+    return [results[index] for index in range(count)]

@@ -13,18 +13,17 @@ import msgspec
 from skillyard.core.bounded import abounded
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import ValueResult
+from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.json_text import leaves, load_json
 from skillyard.core.limits import Limits
 from skillyard.core.messages import ToolCall
 from skillyard.core.text import shorten
-from skillyard.sandbox.beneath import Beneath
-from skillyard.sandbox.hidden import hiding
-from skillyard.sandbox.host import host_programs
 from skillyard.sandbox.policy import Policy
+from skillyard.sandbox.readable import hiding, host_programs
 from skillyard.storage.journal import Facts
 from skillyard.workflows import document as d
+from skillyard.workflows.context import Frame
 from skillyard.workflows.state import State, without_values
-from skillyard.workflows.world import Frame
 
 # The code is a function, or else the body of one. A Number holds integers only up to 2^53, so
 # larger ones go in and out as BigInt, and a Number that may have been rounded is refused.
@@ -89,7 +88,7 @@ async def transform(node: d.Code, state: State, frame: Frame) -> State:
             dir=world.workspace.folder, ignore_cleanup_errors=True
         ) as name:
             policy = hiding(_alone(Path(name), world.limits), [world.journal.started.project])
-            with exchange(Beneath(policy.tmp), node.language, node.code, state) as (argv, read):
+            with exchange(SafeDir(policy.tmp), node.language, node.code, state) as (argv, read):
                 outcome = await sandbox.run(argv, policy)
                 if outcome.limit:
                     return ValueResult(error=str(world.limits.exceeded(outcome.limit, "It"))), ()
@@ -113,7 +112,7 @@ async def transform(node: d.Code, state: State, frame: Frame) -> State:
 
 @contextmanager
 def exchange(
-    folder: Beneath, language: str, source: str, value: Any
+    folder: SafeDir, language: str, source: str, value: Any
 ) -> Iterator[tuple[list[str], Callable[[Limits], ValueResult]]]:
     """The command that runs `source` on `value`, and a way to read what it returned."""
     name = f".code-{secrets.token_hex(8)}"

@@ -11,9 +11,15 @@ from skillyard.core.events import ModelCall
 from skillyard.core.judgement import Answer, Judgement, Question
 from skillyard.storage.journal import Facts
 from skillyard.workflows import document as d
-from skillyard.workflows.fan_out import fan_out
-from skillyard.workflows.judging.answers import confidence_of, level_of, record, value_of
-from skillyard.workflows.judging.questions import questions_of
+from skillyard.workflows.branching import fan_out
+from skillyard.workflows.context import Frame
+from skillyard.workflows.judging.questions import (
+    confidence_of,
+    level_of,
+    questions_of,
+    record,
+    value_of,
+)
 from skillyard.workflows.predicates import Ask, Predicate, holds
 from skillyard.workflows.state import (
     MISSING,
@@ -23,7 +29,6 @@ from skillyard.workflows.state import (
     items_at,
     lookup,
 )
-from skillyard.workflows.world import Frame
 
 _MOST_OPTIONS = 240
 _BATCH_QUESTIONS = 40

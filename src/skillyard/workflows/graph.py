@@ -1,8 +1,11 @@
-"""A workflow's shape: walking its nodes, and drawing them as a tree or in Mermaid. No I/O."""
+"""A workflow's shape: walking its nodes, and drawing them as a tree or in Mermaid. No I/O.
+
+What a workflow will ask of its host. No I/O.
+"""
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -147,3 +150,32 @@ def _quoted(text: str) -> str:
     """With an entity for each character that Mermaid could take for syntax, Markdown or HTML."""
     safe = (each if each.isalnum() or each in " _.,()→/-" else f"#{ord(each)};" for each in text)
     return f'"{"".join(safe)}"'
+
+
+class Needs(NamedTuple):
+    skills: list[str]
+    agent: bool
+    judge: bool
+
+    def model(self, *, has_own_judge: bool) -> bool:
+        return self.agent or (self.judge and not has_own_judge)
+
+
+def needs_of(workflow: d.Workflow) -> Needs:
+    skills: list[str] = []
+    generates = judges = False
+    for _, node in walk(workflow):
+        match node:
+            case d.Deliver(is_report=False):
+                pass
+            case d.Generative():
+                skills += node.skills
+                generates = True
+                judges |= isinstance(node, d.Submitting) and node.verify is not None
+            case d.Call(skill=str(skill)):
+                skills.append(skill)
+            case d.Judge() | d.Pick() | d.Sift() | d.Route(value_path=None):
+                judges = True
+            case d.Loop(until=Ask()) | d.Escalate(when=Ask()):
+                judges = True
+    return Needs(list(dict.fromkeys(skills)), generates, judges)

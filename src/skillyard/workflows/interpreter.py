@@ -9,19 +9,21 @@ from typing import Any
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import StepEnded, StepStarted
+from skillyard.core.fs.faults import StorageFault
 from skillyard.core.results import Wait
-from skillyard.storage.faults import StorageFault
-from skillyard.storage.requests import answer_to, request_id
+from skillyard.storage.approvals import answer_to, request_id
 from skillyard.workflows import agents, branching, calls, code, decisions
 from skillyard.workflows import document as d
+from skillyard.workflows.context import Frame, WorkflowContext
 from skillyard.workflows.schemas import Schemas
 from skillyard.workflows.state import MISSING, State, lookup, require
-from skillyard.workflows.world import Frame, World
 
 _STEP_BYTES = 1024  # about what its two events take
 
 
-async def interpret(workflow: d.Workflow, given: State, world: World, path: str = "/root") -> Any:
+async def interpret(
+    workflow: d.Workflow, given: State, world: WorkflowContext, path: str = "/root"
+) -> Any:
     frame = Frame(world, Schemas(workflow.schemas, world.limits), path)
     if workflow.input:
         await frame.require(workflow.input.schema_id, given, "input")

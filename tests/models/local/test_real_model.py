@@ -9,7 +9,7 @@ from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
 from skillyard.core.messages import ToolResult, ToolSpec, UserMessage
 from skillyard.models.connect import ModelChoice, connect
-from skillyard.models.local import embedded
+from skillyard.models.local import server
 from skillyard.models.model import Request
 from skillyard.models.providers import PROVIDERS
 from tests.models.asking import ignore
@@ -29,7 +29,7 @@ def respond(request, choice=None):
 
 
 def test_a_tool_is_called_and_its_result_is_used(provider, monkeypatch):
-    endpoint = asyncio.run(embedded.start("local", Limits(), ignore))
+    endpoint = asyncio.run(server.start("local", Limits(), ignore))
     monkeypatch.setenv(PROVIDERS[provider].key_variables[0], endpoint.key)
     choice = ModelChoice(f"{provider}:local", endpoint.base_url, {"temperature": 0})
     messages = [UserMessage("What is the weather in Oslo?")]

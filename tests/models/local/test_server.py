@@ -14,7 +14,8 @@ import pytest
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
 from skillyard.models.connect import ModelChoice, connect
-from skillyard.models.local import embedded, server
+from skillyard.models.local import server
+from skillyard.models.local import server as embedded
 from skillyard.models.model import Request
 from tests.models.asking import HELLO, ignore
 

@@ -9,8 +9,8 @@ import pytest
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
-from skillyard.core.progress import Progress
-from skillyard.models.local import embedded, starter
+from skillyard.core.results import Progress
+from skillyard.models.local import server, starter
 from skillyard.models.local.starter import install, pending_bytes
 from skillyard.models.local.steps import run_steps
 
@@ -128,7 +128,7 @@ def test_cancelling_returns_while_the_server_is_silent_and_frees_the_lock(source
 
 
 def start_within(seconds):
-    return asyncio.run(embedded.start("local", Limits(run_seconds=seconds), lambda _: None))
+    return asyncio.run(server.start("local", Limits(run_seconds=seconds), lambda _: None))
 
 
 def test_a_stalled_download_ends_at_run_seconds_and_goes_on_later(source, hub):

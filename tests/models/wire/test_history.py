@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from skillyard.models.wire import chat
-from skillyard.models.wire.history import History
+from skillyard.models.wire.codec import History
 
 WORDS = st.sampled_from(["", "a", "b"])
 CALLS = st.lists(

@@ -10,8 +10,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from skillyard.sandbox.network.variables import PROXY_HOST, PROXY_PORT
 from skillyard.sandbox.policy import Connection
+from skillyard.sandbox.proxy.hosts import PROXY_HOST, PROXY_PORT
 from tests.support.boxes import printed
 
 

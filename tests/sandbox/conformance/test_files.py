@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from skillyard.core.errors import SkillyardError
-from skillyard.sandbox import system
+from skillyard.sandbox import readable
 from tests.support.boxes import printed
 
 
@@ -68,7 +68,7 @@ def test_reads_only_the_public_files_of_etc(box, unconfined, monkeypatch):
         (etc / name).chmod(0o640 if name == "shadow" else 0o644)
     (etc / "ssl/private").chmod(0o710)
     (etc / "link").symlink_to(box.outside / "canary")
-    monkeypatch.setattr(system, "ETC", etc)
+    monkeypatch.setattr(readable, "ETC", etc)
     probe = f"cd {etc}; cat hosts ssl/cert fonts/conf shadow ssl/private/key link; true"
     assert printed(box.bash(probe)).split() == ["hosts", "ssl/cert", "fonts/conf"]
     assert printed(unconfined.bash(probe)).split()[3:] == ["shadow", "ssl/private/key", "secret"]

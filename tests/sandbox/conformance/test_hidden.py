@@ -3,8 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from skillyard.sandbox import hidden, system
-from skillyard.sandbox.host import host_programs
+from skillyard.sandbox import readable
+from skillyard.sandbox import readable as system
+from skillyard.sandbox.readable import host_programs
 from tests.support.boxes import printed
 from tests.support.files import write_files
 
@@ -16,12 +17,12 @@ def prefix(box, monkeypatch):
     programs = replace(
         real, readable=(*real.readable, box.given), installs=(*real.installs, box.given)
     )
-    monkeypatch.setattr(hidden, "host_programs", lambda: programs)
+    monkeypatch.setattr(readable, "host_programs", lambda: programs)
     return write_files(box.given, {"bin/tool": "tool\n"})
 
 
 def run(box, line, *more):
-    policy = hidden.hiding(box.policy(), map(str, more))
+    policy = readable.hiding(box.policy(), map(str, more))
     return printed(box.bash(line, readable=policy.readable, hidden=policy.hidden))
 
 
@@ -51,7 +52,7 @@ def test_a_project_in_etc_is_neither_read_nor_listed(box, monkeypatch):
     etc = write_files(box.root / "etc", {"hosts": "hosts\n", "app/a": "a\n", "app/key": "key\n"})
     (etc / "app/key").chmod(0o600)
     monkeypatch.setattr(system, "ETC", etc)
-    monkeypatch.setattr(hidden, "ETC", etc)
+    monkeypatch.setattr(readable, "ETC", etc)
     assert run(box, f"cat {etc}/hosts {etc}/app/a; ls {etc}/app; true", etc / "app") == "hosts"
 
 

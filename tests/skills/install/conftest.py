@@ -1,7 +1,7 @@
 import pytest
 
+from skillyard.api.installer import Installer
 from skillyard.core.settings import Settings
-from skillyard.runtime.installer import Installer
 from tests.skills.install.origins import Repository, WebServer
 
 

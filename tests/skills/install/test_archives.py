@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from skillyard.api.installer import Installer
 from skillyard.core.limits import Limits
 from skillyard.core.settings import Settings
-from skillyard.runtime.installer import Installer
 from tests.skills.install.origins import contents, locked, refusal, skill_md, tarred, zipped
 
 PDF = {"SKILL.md": skill_md("pdf")}

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import pytest
 
+from skillyard.api.installer import Installer
+from skillyard.api.skills import Skills
+from skillyard.core.fs.tree import is_dotenv
 from skillyard.core.limits import Limits
 from skillyard.core.settings import Settings
-from skillyard.core.tree import is_dotenv
-from skillyard.runtime.installer import Installer
-from skillyard.runtime.skills import Skills
 from skillyard.skills.snapshot import Snapshot, sha256_of
 from tests.skills.install.origins import contents, locked, refusal, skill_md, zipped
 from tests.support.rig import write_files

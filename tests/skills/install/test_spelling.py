@@ -1,7 +1,14 @@
 import pytest
 
-from skillyard.skills.install.sources import Download, Git, Local, Site, without_secrets
-from skillyard.skills.install.spelling import Request, parse
+from skillyard.skills.install.sources import (
+    Download,
+    Git,
+    Local,
+    Request,
+    Site,
+    parse,
+    without_secrets,
+)
 from tests.skills.install.origins import refusal
 
 HUB = "https://github.com/acme/tools.git"

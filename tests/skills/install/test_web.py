@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from skillyard.api.installer import Installer
 from skillyard.core.limits import Limits
 from skillyard.core.settings import Settings
-from skillyard.runtime.installer import Installer
 from tests.skills.install.origins import (
     INDEX,
     WebServer,

@@ -3,7 +3,7 @@
 import pytest
 
 from skillyard.core.judgement import Answer
-from skillyard.workflows.judging.answers import confidence_of, level_of, record, value_of
+from skillyard.workflows.judging.questions import confidence_of, level_of, record, value_of
 from tests.workflows.judging.asking import TEAM, TONE, URGENT
 
 

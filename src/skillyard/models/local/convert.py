@@ -12,7 +12,7 @@ import numpy as np
 from gguf import GGMLQuantizationType as Encoding
 from numpy.typing import NDArray
 
-from skillyard.core.progress import Progress
+from skillyard.core.results import Progress
 from skillyard.models.local.steps import Steps
 
 _ROWS_AT_ONCE = 256

@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 import msgspec
 
 from skillyard.core.errors import SkillyardError
+from skillyard.core.http import sync_client
 from skillyard.core.limits import MIB
-from skillyard.core.progress import Progress
-from skillyard.models.client import sync_client
+from skillyard.core.results import Progress
 from skillyard.models.local.steps import Steps
 
 if TYPE_CHECKING:

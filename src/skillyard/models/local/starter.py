@@ -11,7 +11,7 @@ import msgspec
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import format_size
 from skillyard.core.paths import cache_dir
-from skillyard.core.progress import Progress
+from skillyard.core.results import Progress
 from skillyard.models.local.download import RemoteFile, download, missing_bytes
 from skillyard.models.local.steps import Steps
 

@@ -10,7 +10,7 @@ from collections.abc import Generator
 from contextlib import closing, suppress
 from typing import TypeAlias, TypeVar, cast
 
-from skillyard.core.progress import OnProgress, Progress
+from skillyard.core.results import OnProgress, Progress
 
 T = TypeVar("T")
 Steps: TypeAlias = Generator[Progress, None, T]

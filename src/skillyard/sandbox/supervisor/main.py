@@ -32,7 +32,7 @@ def main() -> None:
         try:
             prepare(plan["cwd"], plan["environment"])
             if plan["door"]:
-                from .door import confine_with_door  # Sockets are slow to import.
+                from .handoff import confine_with_door  # Sockets are slow to import.
 
                 confine_with_door(plan["ruleset"], plan["seccomp"], *plan["door"])
             elif not plan["by_group"]:

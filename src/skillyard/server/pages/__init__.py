@@ -4,13 +4,13 @@ from litestar import Response, Router
 
 from skillyard.core.errors import Failure
 from skillyard.server.context import AnyRequest
-from skillyard.server.pages import assets, bots, chat, inbox, runs, signin, skills, workflows
+from skillyard.server.pages import bots, chat, inbox, rendering, runs, signin, skills, workflows
 from skillyard.server.pages.rendering import Html, html
 from skillyard.server.pages.signin import sign_in_page
 
 __all__ = ["error_page", "router", "sign_in_page"]
 
-_PARTS = (assets, signin, chat, runs, inbox, skills, workflows, bots)
+_PARTS = (rendering, signin, chat, runs, inbox, skills, workflows, bots)
 
 router = Router("/", route_handlers=[each.router for each in _PARTS], include_in_schema=False)
 

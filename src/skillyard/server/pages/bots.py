@@ -3,10 +3,9 @@
 from litestar import Router, get
 from litestar.params import FromQuery
 
-from skillyard.runtime.api import Skillyard
-from skillyard.server.context import Yard
+from skillyard.api.yard import Skillyard
+from skillyard.server.context import Cursor, Yard, page, trimmed
 from skillyard.server.pages.rendering import Html, render
-from skillyard.server.paging import Cursor, page, trimmed
 
 _ROWS = 30
 

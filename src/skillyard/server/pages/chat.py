@@ -6,12 +6,11 @@ from litestar import Router, get
 from litestar.params import FromPath, FromQuery, QueryParameter
 from litestar.response import Redirect
 
-from skillyard.runtime.api import host_of
-from skillyard.server.context import Sign, Yard
+from skillyard.api.yard import services_of
+from skillyard.server.context import Cursor, Sign, Yard, trimmed
 from skillyard.server.pages.bots import bot_names
 from skillyard.server.pages.rendering import Html, render
 from skillyard.server.pages.view import read_view
-from skillyard.server.paging import Cursor, trimmed
 
 _SESSIONS = 30
 _TURNS = 15
@@ -32,7 +31,7 @@ async def chat_page(
     cursor: Cursor = "0",
 ) -> Html:
     """The latest turns, or those up to number `until`. `cursor` pages the earlier sessions."""
-    runs = await host_of(yard).ledger.runs_of(session_id) if session_id else []
+    runs = await services_of(yard).ledger.runs_of(session_id) if session_id else []
     end = min(until or len(runs), len(runs))
     start = max(0, end - _TURNS)
     found = await yard.sessions.alist(limit=_SESSIONS + 1, offset=int(cursor))

@@ -2,10 +2,9 @@
 
 from litestar import Router, get
 
-from skillyard.server.context import Sign, Yard
+from skillyard.server.context import Cursor, Sign, Yard, page
 from skillyard.server.pages.rendering import Html, needing_a_person, render
 from skillyard.server.pages.view import read_view
-from skillyard.server.paging import Cursor, page
 
 _RUNS = 20
 _EVERY = 1 << 31

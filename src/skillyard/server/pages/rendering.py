@@ -1,26 +1,36 @@
-"""Fills a template. Whatever it is given is escaped, and a name that is missing is an error."""
+"""Fills a template. Whatever it is given is escaped, and a name that is missing is an error.
+
+/static. An address holds a hash of all the files, so a browser may keep them for good.
+
+Values as a page spells them: times, addresses, and text that is long or hides something.
+"""
 
 import asyncio
+import hashlib
+import re
+from datetime import UTC, datetime
+from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeAlias
+from urllib.parse import quote, urlencode
 
 import jinja2
-from litestar import Response
+import msgspec
+from litestar import Response, Router, get
+from litestar.exceptions import NotFoundException
+from litestar.params import FromPath
+from markupsafe import Markup, escape
 
+from skillyard.api.yard import Skillyard
 from skillyard.core.events import STORED
 from skillyard.core.limits import format_size
 from skillyard.core.results import ENDED
 from skillyard.core.text import counted, shorten, well_formed
-from skillyard.runtime.api import Skillyard
-from skillyard.server.pages import wording
-from skillyard.server.pages.assets import STATIC
 from skillyard.server.pages.markdown import markdown, time_limit
 from skillyard.storage.ledger import RunInfo
 
 Html: TypeAlias = Response[str]
-
 _MOST_COUNTED = 100
-
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
     autoescape=True,
@@ -29,22 +39,94 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+_KINDS = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_FILES = {
+    path.name: path.read_bytes()
+    for path in sorted(Path(__file__).with_name("static").iterdir())
+    if path.suffix in _KINDS
+}
+_DIGEST = hashlib.sha256(b"".join(_FILES.values())).hexdigest()[:12]
+STATIC = f"/static/{_DIGEST}"
+_SPANS = (("d", 86400), ("h", 3600), ("min", 60))
+# Python calls these printable, and a browser draws nothing for them.
+_BLANK = re.compile("[\u034f\u115f\u1160\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
+
+
+def url(path: str, *parts: str, **query: object) -> str:
+    """Each of `parts` is one segment, whatever it holds. An empty value is left out."""
+    given = urlencode({name: value for name, value in query.items() if value})
+    return "/".join([path, *(quote(part, safe="") for part in parts)]) + (given and f"?{given}")
+
+
 _templates.globals |= {
     "static": STATIC,
-    "url": wording.url,
+    "url": url,
     "event_types": " ".join(STORED),
     "ENDED": ENDED,
 }
+
+
+def clipped(text: str, most: int) -> str:
+    """Its start and its end, which is where a command says why it failed."""
+    if len(text) <= most:
+        return text
+    gap = f"[… {len(text) - most:,} characters are not shown here]"
+    return f"{text[: most // 2]}\n{gap}\n{text[-(most // 2) :]}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    for unit, size in _SPANS:
+        if seconds >= size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds:.1f} s"
+
+
+def exact(text: str) -> Markup:
+    """Nothing is cut or left out: what a browser would not show is spelled as an escape."""
+    mark = Markup('<mark title="Invisible characters">{}</mark>')
+    return Markup().join(
+        escape("".join(run)) if shows else mark.format(ascii("".join(run))[1:-1])
+        for shows, run in groupby(text, _shows)
+    )
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    return msgspec.json.format(msgspec.json.encode(value)).decode()
+
+
+def message(text: str) -> Markup:
+    """One of Skillyard's own, which has commands between backticks."""
+    parts = enumerate(re.split("`([^`]+)`", text))
+    return Markup().join(Markup("<code>{}</code>").format(p) if n % 2 else p for n, p in parts)
+
+
+def moment(time: str) -> str:
+    return datetime.fromisoformat(time).strftime("%a %d %b %Y, %H:%M %Z")
+
+
+def relative(time: str) -> str:
+    ahead = seconds_between(datetime.now(UTC).isoformat(), time)
+    for unit, size in _SPANS:
+        if abs(ahead) >= size:
+            span = f"{round(abs(ahead) / size):,} {unit}"
+            return f"in {span}" if ahead > 0 else f"{span} ago"
+    return "within a minute" if ahead > 1 else "just now"
+
+
 _templates.filters |= {
-    "clipped": wording.clipped,
+    "clipped": clipped,
     "counted": counted,
-    "duration": wording.duration,
-    "exact": wording.exact,
-    "json": wording.as_text,
+    "duration": duration,
+    "exact": exact,
+    "json": as_text,
     "markdown": markdown,
-    "message": wording.message,
-    "moment": wording.moment,
-    "relative": wording.relative,
+    "message": message,
+    "moment": moment,
+    "relative": relative,
     "shorten": shorten,
     "size": format_size,
 }
@@ -67,3 +149,24 @@ async def needing_a_person(yard: Skillyard, most: int) -> list[RunInfo]:
     waiting = await yard.runs.alist(limit=most, status="waiting")
     interrupted = await yard.runs.alist(limit=most, status="interrupted")
     return sorted([*waiting, *interrupted], key=lambda run: run.updated_at)
+
+
+@get("/static/{digest:str}/{name:str}")
+async def static_file(digest: FromPath[str], name: FromPath[str]) -> Response[bytes]:
+    if name not in _FILES:
+        raise NotFoundException
+    # A page that was open through an upgrade asks under the old hash.
+    keep = "max-age=31536000, immutable" if digest == _DIGEST else "no-store"
+    kind = _KINDS[Path(name).suffix]
+    return Response(_FILES[name], media_type=kind, headers={"cache-control": keep})
+
+
+router = Router("/", route_handlers=[static_file])
+
+
+def _shows(char: str) -> bool:
+    return char == "\n" or (char.isprintable() and not _BLANK.match(char))
+
+
+def seconds_between(start: str, end: str) -> float:
+    return (datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds()

@@ -5,13 +5,12 @@ from typing import Annotated, get_args
 from litestar import Router, get
 from litestar.params import FromPath, FromQuery, QueryParameter
 
+from skillyard.api.yard import services_of
 from skillyard.core.results import Status
-from skillyard.runtime.api import host_of
 from skillyard.server.context import Sign, Yard
 from skillyard.server.pages.bots import bot_names
-from skillyard.server.pages.rendering import Html, render
+from skillyard.server.pages.rendering import Html, render, seconds_between
 from skillyard.server.pages.view import read_view
-from skillyard.server.pages.wording import seconds_between
 
 _RUNS = 30
 _ENTRIES = 100
@@ -47,7 +46,7 @@ async def run_page(
     only: FromQuery[int | None] = None,
 ) -> Html:
     """The latest entries, or those up to number `until`, or `only` the one at that event, whole."""
-    run = await read_view(yard, await host_of(yard).ledger.run(run_id), sign)
+    run = await read_view(yard, await services_of(yard).ledger.run(run_id), sign)
     end = min(until or len(run.entries), len(run.entries))
     start = max(0, end - _ENTRIES)
     entries = [each for each in run.entries if each.seq == only] if only else run.entries[start:end]

@@ -6,9 +6,8 @@ import msgspec
 from litestar import Router, get
 from litestar.params import FromPath, FromQuery
 
-from skillyard.server.context import Yard
+from skillyard.server.context import Cursor, Yard
 from skillyard.server.pages.rendering import Html, render
-from skillyard.server.paging import Cursor
 from skillyard.server.routes.skills import Skill, find_skills
 
 _SKILLS = 48

@@ -8,11 +8,11 @@ import msgspec
 from litestar import Router, get, post
 from litestar.params import FromQuery, JSONBody
 
+from skillyard.api.yard import Skillyard
 from skillyard.core.errors import SkillyardError
-from skillyard.runtime.api import Skillyard
 from skillyard.server.context import Server, Shared, Yard
 from skillyard.server.pages.rendering import Html, render
-from skillyard.server.pages.steps import Step, drawn
+from skillyard.server.pages.view import Step, drawn
 from skillyard.server.routes.workflows import offered
 from skillyard.workflows.checking import WorkflowProblem
 from skillyard.workflows.loading import load

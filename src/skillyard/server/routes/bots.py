@@ -6,12 +6,11 @@ import msgspec
 from litestar import Router, delete, get, post, put
 from litestar.params import FromPath, FromQuery, JSONBody
 
-from skillyard.assistant.manifest import Bot, read_manifest
-from skillyard.assistant.memory import MemoryEntry
-from skillyard.runtime.bots import AddedBot
+from skillyard.api.bots import AddedBot
+from skillyard.bots.manifest import Bot, read_manifest
+from skillyard.bots.memory import MemoryEntry
 from skillyard.server import policy
-from skillyard.server.context import Yard
-from skillyard.server.paging import Cursor, Limit, page, trimmed
+from skillyard.server.context import Cursor, Limit, Yard, page, trimmed
 
 
 class NewBot(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

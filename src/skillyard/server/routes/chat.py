@@ -11,20 +11,20 @@ import msgspec
 from litestar import Response, Router, get, post
 from litestar.params import FromPath, JSONBody
 
-from skillyard.assistant.manifest import DEFAULT
+from skillyard.api.yard import Skillyard, services_of
+from skillyard.bots.manifest import DEFAULT
 from skillyard.core import events as e
+from skillyard.core.aio import uncancellable
 from skillyard.core.errors import Failure, SkillyardError, bad_input
 from skillyard.core.messages import AssistantMessage
 from skillyard.core.results import RunResult
-from skillyard.runtime.api import Skillyard, host_of
 from skillyard.server import policy
 from skillyard.server.context import Server, Shared, Yard
 from skillyard.server.conversations import ChatMessage, attachments, turn_of
 from skillyard.server.routes.events import event_stream, frame
 from skillyard.server.routes.files import store_upload
 from skillyard.server.routes.runs import Key
-from skillyard.storage import cancellations
-from skillyard.storage.finishing import finishing
+from skillyard.storage import queue
 
 
 class Completion(policy.Restricting, frozen=True, kw_only=True):
@@ -67,7 +67,7 @@ async def complete(
     head = {"id": run_id, "created": int(time.time()), "model": data.model}
     if data.stream:
         return event_stream(_chunks(yard, server, head, data))
-    if not (result := await server.feed.result(host_of(yard).ledger, run_id)):
+    if not (result := await server.feed.result(services_of(yard).ledger, run_id)):
         raise _stopping(run_id)
     if failure := _failure(result):
         raise SkillyardError("run_failed", failure.message, failure.fix, reason=failure.code)
@@ -138,7 +138,7 @@ async def _chunks(
 
 async def _pieces(yard: Skillyard, server: Server, run_id: str) -> AsyncIterator[str | RunResult]:
     """All that the model says, then the result. A client that hangs up has pressed Stop."""
-    ledger, speech, result = host_of(yard).ledger, _Speech(), None
+    ledger, speech, result = services_of(yard).ledger, _Speech(), None
     try:
         async for batch in server.feed.follow(ledger, run_id, 0):
             yield "".join(speech.added_by(event.data) for event in batch)
@@ -146,7 +146,7 @@ async def _pieces(yard: Skillyard, server: Server, run_id: str) -> AsyncIterator
                 yield (result := batch[-1].data)
     except (asyncio.CancelledError, GeneratorExit):
         if not (result or server.feed.closed):
-            await finishing(cancellations.request(ledger, run_id))
+            await uncancellable(queue.request_cancel(ledger, run_id))
         raise
     if not result:  # a client would take a stream that only ends for a whole answer
         raise _stopping(run_id)

@@ -9,12 +9,11 @@ from litestar import Router, get
 from litestar.params import FromPath, HeaderParameter, QueryParameter
 from litestar.response import Stream
 
+from skillyard.api.yard import services_of
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import Event
-from skillyard.runtime.api import host_of
 from skillyard.server import errors, policy
-from skillyard.server.context import Shared, Yard
-from skillyard.server.paging import Cursor, Limit, trimmed
+from skillyard.server.context import Cursor, Limit, Shared, Yard, trimmed
 
 SSE = "text/event-stream"
 _KEEP_ALIVE_S = 15
@@ -35,7 +34,7 @@ async def stream_events(
     yard: Yard, server: Shared, run_id: FromPath[str], after: After = 0, last_id: LastId = None
 ) -> Stream:
     """Server-sent events. They end with `result`, when the run has ended or needs a person."""
-    ledger = host_of(yard).ledger
+    ledger = services_of(yard).ledger
     await ledger.run(run_id)
 
     async def frames() -> AsyncIterator[bytes]:

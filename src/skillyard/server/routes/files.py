@@ -12,11 +12,10 @@ from litestar.datastructures import UploadFile
 from litestar.params import FromPath, MultipartBody
 from litestar.response import Stream
 
+from skillyard.api.yard import Skillyard, services_of
 from skillyard.core.results import Artifact
-from skillyard.runtime.api import Skillyard, host_of
 from skillyard.server import policy
-from skillyard.server.context import Yard
-from skillyard.server.paging import Cursor, Limit, page
+from skillyard.server.context import Cursor, Limit, Yard, page
 from skillyard.storage import uploads
 
 # A browser runs none of these. Any other kind, HTML and SVG among them, is sent as plain bytes.
@@ -43,7 +42,7 @@ async def upload(yard: Yard, data: MultipartBody[Form]) -> uploads.Upload:
 
 
 async def store_upload(yard: Skillyard, name: str, file: IO[bytes]) -> uploads.Upload:
-    ledger, limits = host_of(yard).ledger, yard.settings.limits
+    ledger, limits = services_of(yard).ledger, yard.settings.limits
     if await uploads.stored_today(ledger) + file.seek(0, os.SEEK_END) > limits.scope_upload_bytes:
         raise limits.exceeded("scope_upload_bytes", "A day's uploads")
     file.seek(0)

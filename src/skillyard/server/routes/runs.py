@@ -8,14 +8,12 @@ import msgspec
 from litestar import Router, get, post
 from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody, QueryParameter
 
+from skillyard.api.yard import Skillyard, services_of
 from skillyard.core.events import Answered, Input
 from skillyard.core.results import RunResult, Status
-from skillyard.runtime.answers import answering
-from skillyard.runtime.api import Skillyard, host_of
-from skillyard.runtime.lifecycle import hand_over
+from skillyard.runtime.resume import answering, hand_over
 from skillyard.server import policy
-from skillyard.server.context import Server, Shared, Yard
-from skillyard.server.paging import Limit
+from skillyard.server.context import Limit, Server, Shared, Yard
 from skillyard.storage import uploads
 from skillyard.storage.ledger import RunInfo
 
@@ -102,7 +100,7 @@ async def list_runs(
 ) -> RunPage:
     """The newest first."""
     if cursor:  # it is a run's id, and that of a deleted one would read as the list's end
-        await host_of(yard).ledger.run(cursor)
+        await services_of(yard).ledger.run(cursor)
     runs = await yard.runs.alist(
         limit=limit + 1, status=status, session=session_id, bot=bot, before=cursor
     )
@@ -128,7 +126,7 @@ async def resume_run(
     yard: Yard, server: Shared, run_id: FromPath[str], wait: WaitSeconds = 0
 ) -> RunResult:
     """Go on with an interrupted run. Any other is left as it is."""
-    return await set_going(yard, server, await hand_over(host_of(yard), run_id, None), wait)
+    return await set_going(yard, server, await hand_over(services_of(yard), run_id, None), wait)
 
 
 @post("/{run_id:str}/approve", status_code=202)
@@ -172,7 +170,9 @@ async def resolve_run(
 
 async def inputs(yard: Skillyard, upload_ids: list[str]) -> list[Input]:
     policy.check_files(yard, len(upload_ids))
-    found = [await uploads.find(host_of(yard).ledger, each) for each in dict.fromkeys(upload_ids)]
+    found = [
+        await uploads.find(services_of(yard).ledger, each) for each in dict.fromkeys(upload_ids)
+    ]
     return [Input(each.name, each.size, each.sha256) for each in found]
 
 
@@ -184,7 +184,7 @@ async def set_going(yard: Skillyard, server: Server, queued: RunResult, wait: in
 async def _answer(
     yard: Skillyard, server: Server, run_id: str, answer: Answered, wait: int
 ) -> RunResult:
-    queued = await hand_over(host_of(yard), run_id, answering(answer))
+    queued = await hand_over(services_of(yard), run_id, answering(answer))
     return await set_going(yard, server, queued, wait)
 
 
@@ -193,7 +193,7 @@ async def _waited(yard: Skillyard, server: Server, run: RunResult, wait: int) ->
         return run
     with suppress(TimeoutError):
         async with asyncio.timeout(wait):
-            if result := await server.feed.result(host_of(yard).ledger, run.run_id):
+            if result := await server.feed.result(services_of(yard).ledger, run.run_id):
                 return result
     return await yard.runs.aresult(run.run_id)
 

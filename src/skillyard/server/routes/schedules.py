@@ -6,11 +6,10 @@ import msgspec
 from litestar import Router, delete, get, post
 from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 
-from skillyard.runtime.api import host_of
-from skillyard.runtime.schedules import AddedSchedule, Schedule, find_schedule
+from skillyard.api.schedules import AddedSchedule, Schedule, find_schedule
+from skillyard.api.yard import services_of
 from skillyard.server import policy
-from skillyard.server.context import Yard
-from skillyard.server.paging import Cursor, Limit, page
+from skillyard.server.context import Cursor, Limit, Yard, page
 from skillyard.server.routes.runs import Task
 
 
@@ -106,7 +105,7 @@ async def remove_schedule(
 
 
 async def _check_not_imported(yard: Yard, schedule_id: str, bot: str | None) -> None:
-    if (await find_schedule(host_of(yard), schedule_id, bot)).paused == "imported":
+    if (await find_schedule(services_of(yard), schedule_id, bot)).paused == "imported":
         message = "That schedule was imported with more rights than this host gives."
         raise policy.forbidden(message, "Only `skillyard schedule resume` can start it.")
 

@@ -4,9 +4,8 @@ import msgspec
 from litestar import Router, delete, get
 from litestar.params import FromPath, FromQuery
 
-from skillyard.runtime.sessions import Session
-from skillyard.server.context import Yard
-from skillyard.server.paging import Cursor, Limit, trimmed
+from skillyard.api.sessions import Session
+from skillyard.server.context import Cursor, Limit, Yard, trimmed
 from skillyard.storage.ledger import SessionInfo
 
 

@@ -7,9 +7,8 @@ import msgspec
 from litestar import Router, get
 from litestar.params import FromPath, FromQuery
 
-from skillyard.runtime.api import Skillyard
-from skillyard.server.context import Yard
-from skillyard.server.paging import Cursor, Limit, page
+from skillyard.api.yard import Skillyard
+from skillyard.server.context import Cursor, Limit, Yard, page
 
 
 class SkillItem(msgspec.Struct):

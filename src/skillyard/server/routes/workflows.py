@@ -7,13 +7,12 @@ import msgspec
 from litestar import Router, get, post
 from litestar.params import JSONBody
 
+from skillyard.api.workflows import Document, Inspection
 from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.results import RunResult
 from skillyard.core.text import shorten
-from skillyard.runtime.workflows import Document, Inspection
 from skillyard.server import policy
-from skillyard.server.context import Server, Shared, Yard
-from skillyard.server.paging import Cursor, Limit, page
+from skillyard.server.context import Cursor, Limit, Server, Shared, Yard, page
 from skillyard.server.routes.runs import Key, WaitSeconds, inputs, set_going
 from skillyard.workflows.checking import WorkflowProblem
 

@@ -1,22 +1,26 @@
-"""Finds the skills at some paths, and puts each through every check."""
+"""Finds the skills at some paths, and puts each through every check.
+
+Finds the packages that a skill's scripts import and none of its manifests declares. No I/O.
+"""
 
 import os
 import posixpath
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.limits import Limits
 from skillyard.core.text import decode, unix_lines, well_formed
 from skillyard.skills.authoring import specification
-from skillyard.skills.authoring.contents import contents_of
 from skillyard.skills.authoring.findings import CheckReport, Finding, finding
 from skillyard.skills.authoring.invisible import invisible_characters
 from skillyard.skills.authoring.links import Surroundings, missing_files
-from skillyard.skills.authoring.manifests import undeclared_imports
 from skillyard.skills.discovery import SkillProblem, discover, read_skill_file, skill_file
 from skillyard.skills.front_matter import Note
+from skillyard.skills.requirements import Import, Manifest, Read, declared, imported
 from skillyard.skills.skill import read_skill
+from skillyard.skills.snapshot import contents_of
 
 _MEND_PATH = "Make it readable, or remove it."
 
@@ -98,3 +102,43 @@ def _is_utf8(data: bytes) -> bool:
     except UnicodeDecodeError:
         return False
     return b"\0" not in data
+
+
+def undeclared_imports(files: Collection[str], read: Read) -> Iterator[tuple[str, Note]]:
+    """One note for each package, with the file that first imports it."""
+    manifests = declared(files, read)
+    for manifest in manifests:
+        if manifest.error:
+            message = f"Its dependencies cannot be read: {manifest.error}."
+            yield manifest.file, Note("manifest_invalid", message, "Correct its syntax.")
+    seen: set[tuple[str, str]] = set()
+    for each in imported(files, read):
+        if each.optional or (each.ecosystem, each.package) in seen:
+            continue
+        seen.add((each.ecosystem, each.package))
+        if not any(_provides(manifest, each) for manifest in manifests):
+            message = f"'{each.module}' is imported, and no manifest declares it."
+            yield each.file, Note("import_undeclared", message, _fix(each), each.line)
+
+
+def _provides(manifest: Manifest, needed: Import) -> bool:
+    if manifest.ecosystem != needed.ecosystem:
+        return False
+    if manifest.error:  # one finding is enough
+        return True
+    names = [requirement.name for requirement in manifest.requirements]
+    if needed.ecosystem == "node":
+        return needed.package in names
+    # Loosely, as `google` comes from google-auth and `cv2` from opencv-python-headless.
+    wanted = (_bare(needed.module), _bare(needed.package))
+    return any(part in _bare(name) for name in names for part in wanted)
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[-_.]", "", name.lower())
+
+
+def _fix(needed: Import) -> str:
+    if needed.ecosystem == "node":
+        return f"Add {needed.package} to the dependencies in package.json."
+    return f"Add {needed.package} to requirements.txt, or to the script's `# /// script` block."

@@ -12,10 +12,9 @@ import msgspec
 
 from skillyard.core.errors import bad_input
 from skillyard.core.limits import Limits
-from skillyard.skills.authoring.contents import contents_of
 from skillyard.skills.discovery import skill_file
 from skillyard.skills.skill import read_skill
-from skillyard.skills.snapshot import Snapshot, sha256_of
+from skillyard.skills.snapshot import Snapshot, contents_of, sha256_of
 
 _EARLIEST_ZIP_TIME = (1980, 1, 1, 0, 0, 0)
 _UNIX = 3

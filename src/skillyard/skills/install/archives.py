@@ -1,17 +1,24 @@
-"""Reads a zip or a tar into memory. No name in an archive reaches the disk from here."""
+"""Reads a zip or a tar into memory. No name in an archive reaches the disk from here.
+
+A source's files, whatever the source, and which paths are safe to write.
+"""
 
 import gzip
 import io
 import stat
 import tarfile
+import unicodedata
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
-from skillyard.core.errors import bad_input
+import msgspec
+
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.fs.tree import is_ignored, is_virtual_environment
 from skillyard.core.limits import KIB, Limits
-from skillyard.skills.install.members import Member, Tree, check_paths, in_memory, unsafe
+from skillyard.core.text import shorten
 
 _WHAT = "The unpacked archive"
 _DAMAGED = (
@@ -25,12 +32,25 @@ _DAMAGED = (
     ValueError,
 )
 
+
+class Member(msgspec.Struct, frozen=True):
+    size: int
+    read: Callable[[], bytes]
+    """Called once `size` has passed the limits."""
+    executable: bool = False
+    is_link: bool = False
+    """Then its bytes are the path that it points to."""
+
+
 # A folder has no member.
 _Entries = Iterator[tuple[str, Member | None]]
 
 
 def is_archive(data: bytes) -> bool:
     return data.startswith((b"PK\x03\x04", b"\x1f\x8b")) or data[257:263] in (b"ustar\0", b"ustar ")
+
+
+Tree = Mapping[str, Member]
 
 
 def unpack(data: bytes, limits: Limits) -> Tree:
@@ -107,3 +127,54 @@ def _tar_entries(data: bytes, limits: Limits) -> _Entries:
 def _is_finder_litter(path: str) -> bool:
     *folders, name = path.split("/")
     return "__MACOSX" in folders or name == ".DS_Store" or name.startswith("._")
+
+
+def in_memory(data: bytes, *, executable: bool = False) -> Member:
+    return Member(len(data), lambda: data, executable)
+
+
+def is_within(path: str, folder: str) -> bool:
+    return not folder or f"{path}/".startswith(f"{folder}/")
+
+
+def counted_only(tree: Tree) -> Tree:
+    """Without what a snapshot passes over, so that the lock covers every file that is installed."""
+    environments = tuple(
+        "/".join(parts[:depth]) + "/"
+        for parts in (path.split("/") for path in tree)
+        for depth in range(1, len(parts))
+        if is_virtual_environment([parts[depth]])
+    )
+    return {
+        path: member
+        for path, member in tree.items()
+        if not (path.startswith(environments) or any(map(is_ignored, path.lower().split("/"))))
+    }
+
+
+def check_paths(paths: Iterable[str]) -> None:
+    """Refuse paths that leave their folder, or that some file system would take for one another."""
+    files: set[str] = set()
+    folders: set[str] = set()
+    for path in paths:
+        parts = unicodedata.normalize("NFC", path).casefold().split("/")
+        if {"", ".", ".."}.intersection(parts) or parts[0][1:] == ":":
+            raise unsafe(path, "leads out of its folder")
+        if any(char < " " or char == "\\" or "\ud800" <= char <= "\udfff" for char in path):
+            raise unsafe(path, "is not a plain name")
+        if len(path) > 1024:
+            raise unsafe(path, "is too long")
+        folded = "/".join(parts)
+        above = {"/".join(parts[:depth]) for depth in range(1, len(parts))}
+        if folded in files or folded in folders or above & files:
+            raise unsafe(path, "is there twice")
+        files.add(folded)
+        folders |= above
+
+
+def unsafe(path: str, reason: str) -> SkillyardError:
+    return bad_input(
+        "source_unsafe",
+        f"The source is refused: {shorten(path, 120)!r} {reason}.",
+        "Ask its author for one with only plain files and folders.",
+    )

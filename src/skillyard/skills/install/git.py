@@ -19,9 +19,9 @@ from typing import IO
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.limits import Limits
 from skillyard.core.text import shorten
-from skillyard.skills.install.deadline import Deadline
-from skillyard.skills.install.members import Member, Tree
+from skillyard.skills.install.archives import Member, Tree
 from skillyard.skills.install.sources import Git, without_secrets
+from skillyard.skills.install.web import Deadline
 
 _LOCATION = re.compile(r"(?:(?:https?|ssh|git)://(?!-)|file://|/|\w[\w.-]*@\w[\w.-]*:(?!-)).+")
 _REF = re.compile(r"(?:\w[\w./+@-]*)?")

@@ -8,8 +8,7 @@ import msgspec
 
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.skills.install.place import NPX_LOCK_NAME, Place
-from skillyard.skills.install.sources import Git, Local, Site, Source
-from skillyard.skills.install.spelling import folder_of, parse_remote
+from skillyard.skills.install.sources import Git, Local, Site, Source, folder_of, parse_remote
 from skillyard.skills.names import usable_name
 
 # The order of JavaScript's `localeCompare` in English. All of these come before digits and letters.

@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.limits import Limits
 from skillyard.skills import lock
-from skillyard.skills.install import npx, spelling, transaction
+from skillyard.skills.install import installed as transaction
+from skillyard.skills.install import npx
+from skillyard.skills.install import sources as spelling
 from skillyard.skills.install.fetch import Fetcher
 from skillyard.skills.install.installed import Installed
 from skillyard.skills.install.packages import Package

@@ -8,11 +8,11 @@ import msgspec
 
 from skillyard.core.code import SCRIPTS
 from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
+from skillyard.core.fs.tree import DOTENV_REASON, is_dotenv
 from skillyard.core.limits import KIB, Limits
 from skillyard.core.text import shorten, some_of
-from skillyard.core.tree import DOTENV_REASON, is_dotenv
 from skillyard.skills.discovery import skill_file
-from skillyard.skills.install.members import Member, Tree, check_paths, counted_only, is_within
+from skillyard.skills.install.archives import Member, Tree, check_paths, counted_only, is_within
 from skillyard.skills.install.sources import Source
 from skillyard.skills.lock import Locked
 from skillyard.skills.names import usable_name

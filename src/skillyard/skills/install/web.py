@@ -1,7 +1,11 @@
-"""Downloads, with a bound on their size and time, and a token that goes to one origin only."""
+"""Downloads, with a bound on their size and time, and a token that goes to one origin only.
+
+The time that one command's downloads have in all.
+"""
 
 import os
 import threading
+import time
 import zlib
 from concurrent.futures import Future, wait
 from urllib.parse import urljoin
@@ -10,14 +14,25 @@ import httpx2
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
-from skillyard.skills.install.deadline import Deadline
 from skillyard.skills.install.sources import without_secrets
 
 TOKEN = "SKILLYARD_TOKEN"
 TOKEN_ORIGIN = "SKILLYARD_TOKEN_ORIGIN"
 MAX_REDIRECTS = 10
-
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class Deadline:
+    def __init__(self, limits: Limits) -> None:
+        self._limits, self._end = limits, time.monotonic() + limits.run_seconds
+
+    def left(self) -> float:
+        """The seconds that remain. Raises once there are none."""
+        if (seconds := self._end - time.monotonic()) > 0:
+            return seconds
+        message = f"The download went past the limit of {self._limits.describe('run_seconds')}"
+        fix = "Try again, or raise it with the setting limits.run_seconds."
+        raise SkillyardError("limit", f"{message} (run_seconds).", fix, reason="run_seconds")
 
 
 class Web:

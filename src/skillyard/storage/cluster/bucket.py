@@ -18,8 +18,8 @@ from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
 from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.fs.faults import StorageFault
 from skillyard.storage.blobs import CHUNK, GRACE_S, Blob, Blobs
-from skillyard.storage.faults import StorageFault
 
 _MARK = "cluster"
 _AT_ONCE = 16

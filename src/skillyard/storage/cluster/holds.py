@@ -10,9 +10,9 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from skillyard.core.fs.faults import StorageFault
 from skillyard.storage.cluster.transactions import Transactions
 from skillyard.storage.database import Connection, Held
-from skillyard.storage.faults import StorageFault
 
 IS_HELD = """
     SELECT 1 FROM holds JOIN holders ON id = holder

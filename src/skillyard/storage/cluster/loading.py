@@ -9,7 +9,7 @@ import msgspec
 
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import VERSION
-from skillyard.storage import grams
+from skillyard.storage import memories as grams
 from skillyard.storage.cluster.transactions import Raw, Statements
 from skillyard.storage.database import Connection
 

@@ -1,4 +1,9 @@
-"""The shared database: PostgreSQL, with a thread for each connection of a pool."""
+"""The shared database: PostgreSQL, with a thread for each connection of a pool.
+
+Makes or migrates the tables on PostgreSQL. Newcomers take turns, under a lock.
+
+Opens a cluster's database and its bucket, and checks that they belong together.
+"""
 
 import asyncio
 import secrets
@@ -6,17 +11,33 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
 import psycopg
 
+from skillyard.core.aio import uncancellable
+from skillyard.core.fs.faults import closed, too_new, writing_to
+from skillyard.core.fs.write import private_folder
+from skillyard.storage.cluster.bucket import Bucket
 from skillyard.storage.cluster.holds import IS_HELD, Holds
-from skillyard.storage.cluster.migrating import migrate
-from skillyard.storage.cluster.transactions import Transactions, explain
-from skillyard.storage.database import Connection, Held, T
-from skillyard.storage.faults import closed
-from skillyard.storage.finishing import finishing
+from skillyard.storage.cluster.transactions import Raw, Transactions, explain
+from skillyard.storage.database import POSTGRES, Connection, Held, T
+from skillyard.storage.schema import migrations
 
 _CONNECTIONS = 8
+_LOCK = int.from_bytes(b"skillyrd")
+# What SQLite keeps in its file's header, and in the kernel's locks.
+_OWN_TABLES = b"""
+    CREATE TABLE cluster (id TEXT NOT NULL, format INTEGER NOT NULL, has_bucket BOOLEAN NOT NULL);
+    INSERT INTO cluster VALUES (right(gen_random_uuid()::text, 12), 0, false);
+    CREATE TABLE holders (id TEXT PRIMARY KEY, expires_at TIMESTAMPTZ NOT NULL);
+    CREATE TABLE holds (
+        name TEXT COLLATE "C" PRIMARY KEY,
+        holder TEXT NOT NULL REFERENCES holders ON DELETE CASCADE,
+        ticket TEXT NOT NULL
+    );
+    CREATE INDEX holds_by_holder ON holds (holder);
+"""
 
 
 class PostgresDatabase:
@@ -42,7 +63,9 @@ class PostgresDatabase:
         return await self._submit(lambda: self.transactions.attempt(query, writes=False))
 
     async def write(self, change: Callable[[Connection], T], *, durable: bool = False) -> T:
-        return await finishing(self._submit(lambda: self.transactions.attempt(change, writes=True)))
+        return await uncancellable(
+            self._submit(lambda: self.transactions.attempt(change, writes=True))
+        )
 
     @asynccontextmanager
     async def hold(self, name: str) -> AsyncIterator[threading.Event]:
@@ -50,7 +73,7 @@ class PostgresDatabase:
         try:
             yield await self._take(name, ticket)
         finally:
-            await finishing(self._submit(lambda: self._holds.release(name, ticket)))
+            await uncancellable(self._submit(lambda: self._holds.release(name, ticket)))
 
     async def is_held(self, name: str) -> bool:
         return bool(await self.read(lambda db: db.execute(IS_HELD, (name,))))
@@ -68,7 +91,7 @@ class PostgresDatabase:
     async def _take(self, name: str, ticket: str) -> threading.Event:
         for _ in range(4):  # whoever has seen a run stop is often faster than its owner's release
             with suppress(Held):
-                return await finishing(self._submit(lambda: self._holds.take(name, ticket)))
+                return await uncancellable(self._submit(lambda: self._holds.take(name, ticket)))
             await asyncio.sleep(0.05)
         raise Held(name)
 
@@ -77,3 +100,44 @@ class PostgresDatabase:
             return asyncio.wrap_future(self._threads.submit(work))
         except RuntimeError:
             raise closed() from None
+
+
+def migrate(raw: Raw) -> str:
+    """Gives the cluster's id, which sets its blobs and its queue apart from any other's."""
+    scripts = migrations(POSTGRES)
+    with raw.transaction():
+        raw.execute(b"SET LOCAL idle_in_transaction_session_timeout = '10s'")
+        raw.execute(b"SELECT pg_advisory_xact_lock($1)", [_LOCK])
+        if raw.execute(b"SELECT to_regclass('cluster')").fetchall() == [(None,)]:
+            raw.execute(_OWN_TABLES)
+        [(cluster_id, version)] = raw.execute(b"SELECT id, format FROM cluster")
+        if version > len(scripts):
+            raise too_new("The database", version, "name another one")
+        for number, script in enumerate(scripts[version:], version + 1):
+            raw.execute(f"{script} UPDATE cluster SET format = {number}".encode())
+    return str(cluster_id)
+
+
+def open_cluster(
+    database_url: str, blobs_url: str, lease_seconds: float, home: Path
+) -> tuple[PostgresDatabase, Bucket]:
+    """All that this machine keeps of it lies in a folder of its own, and can be had again."""
+    database = PostgresDatabase(database_url, lease_seconds)
+    try:
+        own = home / f"cluster-{database.cluster_id}"
+        with writing_to(home):
+            home.mkdir(0o700, parents=True, exist_ok=True)
+            private_folder(own)
+        bucket = Bucket(f"{blobs_url.rstrip('/')}/{database.cluster_id}", own / "blobs")
+        used = database.transactions.attempt(
+            lambda db: db.execute("SELECT 1 FROM cluster WHERE has_bucket"), writes=False
+        )
+        bucket.claim(is_new=not used)
+        if not used:
+            database.transactions.attempt(
+                lambda db: db.execute("UPDATE cluster SET has_bucket = true"), writes=True
+            )
+    except BaseException:
+        database.close()
+        raise
+    return database, bucket

@@ -14,9 +14,8 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg_pool import ConnectionPool, PoolClosed
 
 from skillyard.core.errors import bad_input
-from skillyard.storage.database import Connection, T
-from skillyard.storage.dialect import POSTGRES
-from skillyard.storage.faults import StorageFault, closed
+from skillyard.core.fs.faults import StorageFault, closed
+from skillyard.storage.database import POSTGRES, Connection, T
 
 log = logging.getLogger("skillyard.storage")
 logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())  # it tells of each attempt

@@ -1,38 +1,50 @@
-"""Tells Temporal of the runs in the ledger's outbox, and takes those that it hands out."""
+"""Tells Temporal of the runs in the ledger's outbox, and takes those that it hands out.
+
+What Temporal asks of a worker.
+
+The lease in the database decides who advances a run. So a run goes on when Temporal is down, or has
+given up on its activity, and the next attempt finds it held, or over.
+"""
 
 import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import timedelta
 from functools import cache
 from typing import Any
 
+from temporalio import activity
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from skillyard.core.clock import now_ms
 from skillyard.core.errors import SkillyardError
-from skillyard.runtime.host import Host
-from skillyard.storage import dispatches
-from skillyard.storage.rows import select
+from skillyard.core.scope import Scope
+from skillyard.runtime import queue as queueing
+from skillyard.runtime import resume
+from skillyard.runtime.services import Services
+from skillyard.storage import outbox, queue
+from skillyard.storage.database import select
 from skillyard.worker.slots import Slots
-from skillyard.worker.temporal.activities import Activities
-from skillyard.worker.temporal.workflow import NAME, WAKE, RunWorkflow
+from skillyard.worker.temporal.workflow import ADVANCE, CANCEL, NAME, WAKE, RunWorkflow
 
 log = logging.getLogger("skillyard.worker")
-
 _CALL = timedelta(seconds=5)
 _CLAIM_MS = 10_000
 _REMIND_MS = 600_000  # in case Temporal has lost a workflow, or somebody has ended one
+Work = Callable[[Services, queue.QueuedRun], Awaitable[str]]
+"""Gives "over", or a word for why it is to be tried again."""
 
 
 class Dispatcher:
-    def __init__(self, host: Host, slots: Slots) -> None:
-        self._host, self._slots, self._bell = host, slots, asyncio.Event()
+    def __init__(self, services: Services, slots: Slots) -> None:
+        self._services, self._slots, self._bell = services, slots, asyncio.Event()
         self._client: Client | None = None
 
     def wake(self) -> None:
@@ -48,9 +60,12 @@ class Dispatcher:
     async def _tell(self) -> None:
         """Any number of processes do this. At worst a workflow is woken twice."""
         client, queue = await self._connected()
-        database, seconds = self._host.ledger.database, self._host.settings.limits.lease_seconds
+        database, seconds = (
+            self._services.ledger.database,
+            self._services.settings.limits.lease_seconds,
+        )
 
-        async def tell(word: dispatches.Word) -> None:
+        async def tell(word: outbox.OutboxEntry) -> None:
             if word.has_ended:
                 await _wake_if_open(client, word.run_id)
             else:
@@ -62,20 +77,23 @@ class Dispatcher:
                     start_signal=WAKE,
                     rpc_timeout=_CALL,
                 )
-            await dispatches.report(database, word, now_ms() + _REMIND_MS)
+            await outbox.report(database, word, now_ms() + _REMIND_MS)
 
         while await self._bell.wait():
             self._bell.clear()
-            words = await dispatches.claim(database, now_ms(), now_ms() + _CLAIM_MS)
+            words = await outbox.claim(database, now_ms(), now_ms() + _CLAIM_MS)
             for failure in await asyncio.gather(*map(tell, words), return_exceptions=True):
                 if failure:
                     raise failure
-            if len(words) >= dispatches.BATCH:
+            if len(words) >= outbox.BATCH:
                 self.wake()
 
     async def _take(self) -> None:
         client, queue = await self._connected()
-        own, seconds = Activities(self._host, self._slots), self._host.settings.limits.lease_seconds
+        own, seconds = (
+            Activities(self._services, self._slots),
+            self._services.settings.limits.lease_seconds,
+        )
         worker = Worker(
             client,
             task_queue=queue,
@@ -97,8 +115,8 @@ class Dispatcher:
 
     async def _connected(self) -> tuple[Client, str]:
         """With the name of the cluster's task queue."""
-        self._client = self._client or await connect(str(self._host.settings.temporal))
-        [(cluster_id,)] = await select(self._host.ledger.database, "SELECT id FROM cluster")
+        self._client = self._client or await connect(str(self._services.settings.temporal))
+        [(cluster_id,)] = await select(self._services.ledger.database, "SELECT id FROM cluster")
         return self._client, f"skillyard-{cluster_id}"
 
 
@@ -137,3 +155,60 @@ async def _persisting(work: Callable[[], Awaitable[None]]) -> None:
                 quiet_until = time.monotonic() + 30
                 log.warning("No runs are being dispatched. %s", error)
         await asyncio.sleep(1)
+
+
+class Activities:
+    """Each gives whether the run has ended."""
+
+    def __init__(self, services: Services, slots: Slots) -> None:
+        self._services, self._slots = services, slots
+        self.is_stopping = False
+
+    @activity.defn(name=ADVANCE)
+    async def advance(self, run_id: str) -> bool:
+        return await self._beating(run_id, self._advance)
+
+    @activity.defn(name=CANCEL)
+    async def cancel(self, run_id: str) -> bool:
+        return await self._beating(run_id, self._cancel)
+
+    async def _advance(self, services: Services, place: queue.QueuedRun) -> str:
+        if place.status == "waiting":
+            return "over"
+        if not await queueing.is_next(services.ledger, place.run_id):
+            return "behind"
+        if self.is_stopping:
+            return "stopping"
+        if (outcome := await self._slots.take(place)) == "stuck":
+            await outbox.set_aside(services.ledger.database, place.run_id)
+        return outcome
+
+    async def _cancel(self, services: Services, place: queue.QueuedRun) -> str:
+        await resume.cancel(services, place.run_id)
+        return "held" if await queue.place_of(services.ledger.database, place.run_id) else "over"
+
+    async def _beating(self, run_id: str, work: Work) -> bool:
+        task = asyncio.create_task(self._attempt(run_id, work))
+        while not task.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait(
+                    [task], timeout=self._services.settings.limits.lease_seconds / 10
+                )
+                activity.heartbeat()
+        if (word := "stopping" if task.cancelled() else task.result()) in ("ended", "over"):
+            return word == "ended"
+        raise ApplicationError(word, category=ApplicationErrorCategory.BENIGN)
+
+    async def _attempt(self, run_id: str, work: Work) -> str:
+        """Only a word: an error's message could quote the run, and would enter the history."""
+        database = self._services.ledger.database
+        try:
+            if place := await queue.place_of(database, run_id):
+                word = await work(self._services.within(Scope.from_key(place.scope)), place)
+                if word != "over" or await queue.place_of(database, run_id):
+                    return word
+            await outbox.forget(database, run_id)
+        except Exception as error:
+            log.warning("%s: %s", run_id, error, exc_info=not isinstance(error, SkillyardError))
+            return "failed"
+        return "ended"

@@ -4,8 +4,8 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+from skillyard.core.aio import call_host
 from skillyard.core.errors import SkillyardError
-from skillyard.core.host_calls import call_host
 from skillyard.core.judgement import HostJudge, Judgement, Question
 from skillyard.core.messages import Usage
 from skillyard.models.model import Model

@@ -1,15 +1,18 @@
-"""Reads what a judge said, a model or the host's, into probabilities. No I/O."""
+"""Reads what a judge said, a model or the host's, into probabilities. No I/O.
+
+Reads how likely each option was from the logprobs at the tokens of an answer. No I/O.
+"""
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeGuard
 
 from skillyard.core.judgement import Answer, Question
-from skillyard.core.messages import AssistantMessage
-from skillyard.workflows.judging.answers import option_for
-from skillyard.workflows.judging.logprobs import measured
+from skillyard.core.messages import AssistantMessage, Token
 from skillyard.workflows.judging.prompt import by_key, by_label
+from skillyard.workflows.judging.questions import option_for
 
 _LEAD = 0.001  # What an answer that was given keeps over a tie, however unsure the model is.
 
@@ -99,3 +102,56 @@ def _weights(question: Question, said: object) -> dict[str, Any]:
 
 def _is_weight(value: object) -> TypeGuard[float]:
     return isinstance(value, int | float) and 0 <= value < math.inf
+
+
+def measured(
+    tokens: Sequence[Token], key: str, given: str, labels: Collection[str]
+) -> dict[str, float] | None:
+    """The probability of each label, or none if the tokens do not tell.
+
+    Labels may begin alike, so this follows the `given` one token by token. At each, the candidates
+    that could spell some label divide what probability is left. Where a candidate that was not
+    taken fits several labels, nothing tells them apart, and they share it equally.
+    """
+    probabilities = dict.fromkeys(labels, 0.0)
+    left, written = 1.0, ""
+    for token, lead in _from_answer(tokens, key, given):
+        fitting = {
+            text: fits
+            for text in token.logprobs
+            if text.startswith(lead)
+            and text != lead
+            and (fits := _spelt_by(written + text.removeprefix(lead), labels))
+        }
+        total = sum(math.exp(token.logprobs[text]) for text in fitting)
+        # A token with no rivals listed would pass for a certainty.
+        if len(token.logprobs) < 2 or token.text not in fitting or not total:
+            return None
+        shares = {text: left * math.exp(token.logprobs[text]) / total for text in fitting}
+        left = shares.pop(token.text)
+        for text, share in shares.items():
+            for label in fitting[text]:
+                probabilities[label] += share / len(fitting[text])
+        if fitting[token.text] == [given]:
+            probabilities[given] += left
+            return probabilities
+        written += token.text.removeprefix(lead)
+    return None
+
+
+def _from_answer(tokens: Sequence[Token], key: str, given: str) -> Iterator[tuple[Token, str]]:
+    """The tokens from the answer on, each with any part of it that comes before the answer."""
+    pattern = rf'"{re.escape(key)}"\s*:\s*\{{[^{{}}]*?"answer"\s*:\s*"(?={re.escape(given)}")'
+    found = list(re.finditer(pattern, "".join(token.text for token in tokens)))
+    if not found:
+        return
+    before = found[-1].end()  # An earlier one is a draft, in the model's reasoning.
+    for token in tokens:
+        if before < len(token.text):
+            yield token, token.text[:before]
+        before = max(0, before - len(token.text))
+
+
+def _spelt_by(text: str, labels: Collection[str]) -> list[str]:
+    """The labels that `text` begins, or completes with the closing quote."""
+    return [label for label in labels if label.startswith(text) or text.startswith(f'{label}"')]

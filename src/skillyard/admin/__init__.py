@@ -1,0 +1,1 @@
+"""Maintenance: doctor, gc, a bot's export and import, and the copy to a cluster."""

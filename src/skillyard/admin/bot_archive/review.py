@@ -1,0 +1,238 @@
+"""Decides what of an imported bot waits for a person, and what the person is told.
+
+What a recorded run or a plan may do that this host's own settings would not let it.
+"""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from skillyard.bots.manifest import DEFAULT, Bot
+from skillyard.bots.schedules import EACH_RUN
+from skillyard.bots.webhook import WEBHOOK_SECRET
+from skillyard.core import events as e
+from skillyard.core import export_format as f
+from skillyard.core.events import Plan, RunStarted
+from skillyard.core.limits import Limits
+from skillyard.core.paths import data_dir
+from skillyard.core.settings import Grants, Settings, with_model
+from skillyard.runtime.services import Services
+from skillyard.skills import discovery
+from skillyard.storage.schedules import Pause
+from skillyard.workspace.folders import default_out
+
+_NOT_POSTED = "failed: it was still owed when the bot was exported"
+G = TypeVar("G", bound=Grants)
+# Any setting that is not named here counts as a right, so a new one is safe from the start.
+_NO_RIGHT = (
+    *("model", "model_options", "context_tokens", "guided", "skill_dirs", "rubric_sections"),
+    "api_key_env",  # the host's own replaces it
+)
+_RESTRICTIONS = ("ask", "disable_tools")
+
+
+class Review:
+    def __init__(self, services: Services, bot: str, manifest: Bot | None) -> None:
+        self.manifest = manifest
+        self.paused: dict[str, list[str]] = {}
+        self.under_way: set[str] = set()
+        """The sessions whose run had begun in the bot's workspace, and not ended."""
+        self.starts: dict[str, e.RunStarted] = {}
+        """Of the unfinished runs, as they are to be stored."""
+        self.ended_starts: dict[str, e.RunStarted] = {}
+        """Of the ended runs that had a workspace, without it: a new turn would inherit it."""
+        self.skill_roots: set[tuple[str, ...]] = set()
+        """Of the unfinished runs, and of the plans."""
+        self.notes: list[str] = []
+        self._services, self._bot = services, bot
+        self._unfinished: set[str] = set()
+        self._workspaces: dict[str, str] = {}
+        self._packages: dict[str, dict[str, None]] = {}
+
+    def run(self, run: f.Run) -> f.Run:
+        if run.webhook is None or run.webhook.startswith(("delivered", "failed")):
+            return run
+        self.notes.append(f"The result of {run.id} will not be posted to its webhook.")
+        return replace(run, webhook=_NOT_POSTED)
+
+    def fact(self, run: f.Run, fact: object) -> None:
+        match fact:
+            case e.RunStarted():
+                self._workspaces.pop(run.session, None)
+                if fact.workspace:
+                    self._workspaces[run.session] = fact.workspace
+                if run.is_unfinished:
+                    self._note_unfinished(run, fact)
+                elif fact.workspace:
+                    self.ended_starts[run.id] = replace(fact, workspace=None)
+            case e.InputStaged() if run.is_unfinished and run.session not in self._workspaces:
+                self.under_way.add(run.session)
+            case e.PackagesAdded():
+                self._packages.setdefault(run.session, {}).update(dict.fromkeys(fact.names))
+
+    def pause_for(self, schedule: f.Schedule, has_session: bool) -> Pause:
+        """It outranks another pause: adding a removed bot again would lift that one."""
+        self.skill_roots.add(schedule.plan.run.skill_roots)
+        if schedule.next_at is None:
+            return schedule.paused
+        plan, name = schedule.plan, f"The schedule '{schedule.id}'"
+        own = None if plan.keeps_model or not self.manifest else self.manifest.model
+        model = own or plan.run.settings.model
+        beyond = of_plan(self._services, plan, model)
+        if session := plan.session:
+            beyond += [f"the package {each}" for each in self._packages.get(session, ())]
+            if not has_session or session in self._unfinished:
+                which = "has an unfinished run" if has_session else "is not in the file"
+                beyond.append(f"the session {session}, which {which}")
+        self._note_variables(name, plan.run)
+        if gone := [root for root in plan.run.skill_roots if not is_in_reach(root)]:
+            self.notes.append(f"{name} lacks the skills in {', '.join(gone)}: there is none here.")
+        if schedule.last_run in self._unfinished:
+            self.notes.append(f"{name} does not fire until {schedule.last_run} has ended.")
+        if beyond:
+            self.paused[schedule.id] = beyond
+            return "imported"
+        if not (schedule.paused or self.manifest or self._bot == DEFAULT):
+            return "bot_removed"
+        if not schedule.paused and model != self._services.settings.model:
+            self.notes.append(f"{name} will run with the model {model}.")
+        return schedule.paused
+
+    def plan(self, plan: e.Plan) -> e.Plan:
+        """`plan` as it is to be stored: a file cannot name a variable for a run or a webhook."""
+        webhook = replace(plan.webhook, secret=WEBHOOK_SECRET) if plan.webhook else None
+        return replace(plan, run=with_own_variables(self._services, plan.run), webhook=webhook)
+
+    def warnings(self) -> list[str]:
+        found = [
+            f"The schedule '{name}' is paused, since it has more than your settings give:"
+            f" {'; '.join(beyond)}. `skillyard schedule resume {name} --bot {self._bot}` starts it."
+            for name, beyond in self.paused.items()
+        ]
+        if not (self.manifest or self._bot == DEFAULT):
+            found.append(
+                f"'{self._bot}' had been removed. `skillyard bot add FILE` brings it back."
+            )
+        for session, folder in self._workspaces.items():
+            found.append(f"{session} worked in {folder}. To go on there, give --workspace.")
+        for session, names in self._packages.items():
+            found.append(f"A new turn in {session} installs {', '.join(names)} without asking.")
+        return found + self.notes
+
+    def _note_variables(self, name: str, run: e.RunStarted) -> None:
+        own = with_own_variables(self._services, run)
+        if denied := variables_of(run.settings) - variables_of(own.settings):
+            names = ", ".join(sorted(denied))
+            self.notes.append(f"{name} is not given {names}: only your settings can name those.")
+
+    def _note_unfinished(self, run: f.Run, started: e.RunStarted) -> None:
+        self._unfinished |= {run.id, run.session}
+        self.starts[run.id] = with_own_variables(self._services, started)
+        self._note_variables(run.id, started)
+        self.skill_roots.add(started.skill_roots)
+        beyond = "; ".join(of_run(self._services, started, run.id))
+        self.notes.append(
+            f"{run.id} is unfinished, and no worker will take it up."
+            f" `skillyard runs resume {run.id}` goes on with it"
+            + (f", with more than your settings give: {beyond}." if beyond else ".")
+        )
+
+
+def with_own_variables(services: Services, run: RunStarted) -> RunStarted:
+    """`run`, reading only the variables that this host's settings name. A file can add none."""
+    theirs, ours = run.settings, with_model(services.settings, run.settings.model)
+    settings = replace(
+        _within(theirs, ours),
+        api_key_env=ours.api_key_env if ours.base_url == theirs.base_url else None,
+        grants={name: _within(each, ours.grants_for(name)) for name, each in theirs.grants.items()},
+    )
+    return replace(run, settings=settings)
+
+
+def variables_of(settings: Settings) -> set[str]:
+    """The names of the host's variables that a run reads."""
+    grants = (settings, *settings.grants.values())
+    names = {name for each in grants for name in (*each.secrets, *each.env) if "=" not in name}
+    return names | {settings.api_key_env} if settings.api_key_env else names
+
+
+def _within(theirs: G, ours: Grants) -> G:
+    secrets = tuple(name for name in theirs.secrets if name in ours.secrets)
+    env = tuple(item for item in theirs.env if "=" in item or item in ours.env)
+    return replace(theirs, secrets=secrets, env=env)
+
+
+def of_plan(services: Services, plan: Plan, model: str) -> list[str]:
+    """`model` is the one that it gets once the manifest is applied."""
+    rights = of_run(services, plan.run, EACH_RUN)
+    rights += [f"the host's file {path}" for path in plan.files]
+    if model.startswith("local:") and model != services.settings.model:
+        rights.append(f"the host's file {model.removeprefix('local:')}")
+    if plan.webhook:
+        rights.append(f"a webhook to {plan.webhook.url}, signed with {WEBHOOK_SECRET}")
+    return rights
+
+
+def of_run(services: Services, run: RunStarted, run_id: str) -> list[str]:
+    roots = discovery.roots(services.settings.skill_dirs)
+    own, tools = services.settings.recorded(), {tool.spec.name for tool in services.tools}
+    rights = list(_of_settings(run.settings, with_model(own, run.settings.model)))
+    rights += [f"the tool {name}" for name in run.tools if name not in tools]
+    rights += [f"the workspace {run.workspace}"] if run.workspace else []
+    if run.out_dir not in (None, run.workspace) and not _is_usual(str(run.out_dir), run_id, roots):
+        rights.append(f"the output folder {run.out_dir}")
+    others = (root for root in run.skill_roots if root not in roots and is_in_reach(root))
+    return rights + [f"the skills in {root}" for root in others]
+
+
+def is_in_reach(root: str) -> bool:
+    """Whether it is there, or could be made by the import or by the bot."""
+    return os.path.exists(root) or _may_be_redirected(root)
+
+
+def _may_be_redirected(path: str) -> bool:
+    """By a link in the bot's workspace, which is not in its place yet."""
+    return ".." in Path(path).parts or Path(os.path.realpath(path)).is_relative_to(data_dir())
+
+
+def _is_usual(out_dir: str, run_id: str, roots: list[str]) -> bool:
+    """A run's own new folder, and in no place where skills or programs' settings are kept."""
+    real = Path(os.path.realpath(out_dir))
+    if real.parts[-2:] != default_out(run_id).parts or _may_be_redirected(out_dir):
+        return False
+    if real.parents[1] == Path.cwd():
+        return True
+    is_hidden = any(part.startswith(".") for part in real.parts)
+    return not (is_hidden or any(real.is_relative_to(os.path.realpath(root)) for root in roots))
+
+
+def _of_settings(theirs: Settings, ours: Settings) -> Iterator[str]:
+    for name in Settings.__struct_fields__:
+        given, own = getattr(theirs, name), getattr(ours, name)
+        if name in _NO_RIGHT or given == own:
+            continue
+        match given:
+            case Limits():
+                for limit in Limits.__struct_fields__:
+                    if getattr(given, limit) > getattr(own, limit):
+                        yield f"limits.{limit} = {given.describe(limit)}"
+            case dict() if name == "grants":
+                for skill, grants in given.items():
+                    for kind in Grants.__struct_fields__:
+                        allowed = getattr(ours.grants_for(skill), kind)
+                        yield from _more(f"grants.{skill}.{kind}", getattr(grants, kind), allowed)
+            case tuple() if name in _RESTRICTIONS:
+                yield from (f"no {name} for {each}" for each in own if each not in given)
+            case tuple():
+                yield from _more(name, given, own)
+            case bool() if given == (name == "read_only"):
+                pass  # it is the stricter of the two
+            case _:
+                yield f"{name} = {given}"
+
+
+def _more(name: str, given: tuple[str, ...], own: tuple[str, ...]) -> Iterator[str]:
+    return (f"{name} = {each}" for each in given if each not in own)

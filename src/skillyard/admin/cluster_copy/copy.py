@@ -1,0 +1,221 @@
+"""The copy, in order: files and blobs, their check, then all rows in one transaction.
+
+The embedded home that is copied: opened, kept still, and only read.
+
+Gives a home's unfinished runs and its schedules their skills to take to a worker.
+"""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, closing
+from functools import partial
+from pathlib import Path
+from typing import cast
+
+import msgspec
+from msgspec.structs import replace
+
+from skillyard.admin.cluster_copy.report import Copied, CopiedTable
+from skillyard.admin.cluster_copy.workspaces import Workspaces
+from skillyard.admin.gc import recorded_blobs
+from skillyard.admin.skill_bundles import Repacker
+from skillyard.bots.schedules import EACH_RUN
+from skillyard.core.aio import uncancellable
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.events import RunStarted
+from skillyard.core.results import OnProgress, Progress
+from skillyard.core.scope import Scope
+from skillyard.core.text import some_of
+from skillyard.core.upgrade import read_plan
+from skillyard.runtime.request import for_a_worker
+from skillyard.runtime.services import Services
+from skillyard.skills import skill_bundle
+from skillyard.storage import event_rows, queue
+from skillyard.storage.blobs import GRACE_S, Blob, Blobs
+from skillyard.storage.cluster import loading
+from skillyard.storage.cluster.bucket import Bucket
+from skillyard.storage.cluster.loading import Changes
+from skillyard.storage.cluster.postgres import PostgresDatabase
+from skillyard.storage.database import Connection, Database, select
+from skillyard.storage.ledger import Ledger
+from skillyard.storage.sqlite import SqliteDatabase
+from skillyard.workspace import store
+
+_AT_ONCE = 8
+_UNFINISHED = f"""
+    SELECT number, id, background, {event_rows.COLUMNS} FROM runs JOIN events ON run = number
+    WHERE seq = 1 AND status IN ('queued', 'running', 'waiting') ORDER BY number
+"""
+_SCHEDULES = "SELECT scope, bot, id, plan FROM schedules WHERE next_at IS NOT NULL ORDER BY 1, 2, 3"
+
+
+async def copy(services: Services, home: Path, say: OnProgress) -> Copied:
+    """Until the commit, the cluster has only blobs that nothing refers to."""
+    bucket, limits = cast(Bucket, services.ledger.blobs), services.settings.limits
+    attempt = cast(PostgresDatabase, services.ledger.database).transactions.attempt
+    changes, warnings = loading.Changes(), list[str]()
+    repacker = Repacker(bucket, limits, warnings)
+
+    def check_room(db: Connection) -> int:
+        attempt(partial(loading.check_room, db), writes=False)
+        return data_version(db)
+
+    def load(db: Connection) -> tuple[bool, dict[str, loading.Tally]]:
+        expected = loading.tally_source(db, changes)
+        if data_version(db) != version:
+            raise changed(home)
+        return attempt(partial(loading.load, db, changes, expected), writes=True), expected
+
+    def made_here() -> Iterator[str]:
+        yield from filter(None, (blob for _, blob in changes.starts.values()))
+        for *_, manifest in (*changes.session_folders, *changes.bot_folders):
+            yield from store.blobs_in(manifest, bucket)
+        for each in set(repacker.skill_bundles.values()):
+            yield from skill_bundle.blobs_in(each, bucket)
+
+    async with opened(home, bucket) as (ledger, relay):
+        version = await ledger.database.read(check_room)
+        sent = await _send_blobs(ledger, relay, say, warnings)
+        say(Progress("Saving workspaces"))
+        await Workspaces(ledger, bucket, limits, warnings).save(changes)
+        say(Progress("Packing skills"))
+        await pack(ledger, bucket, repacker, changes, warnings)
+        await asyncio.to_thread(sent.update, made_here())
+        sizes = {sha256: bucket.size(sha256) for sha256 in sent}
+        await _each("Checking blobs", sizes, bucket.confirm, say)
+        say(Progress("Copying and checking rows"))
+        is_new, tallies = await uncancellable(ledger.database.read(load))
+    return Copied(
+        source=str(home),
+        already_there=not is_new,
+        tables={name: CopiedTable(*tally) for name, tally in tallies.items()},
+        blobs=len(sizes),
+        blob_bytes=sum(sizes.values()),
+        warnings=list(dict.fromkeys(warnings)),
+    )
+
+
+class Relay(Blobs):
+    """Gives the home's blobs, and sends whatever is put to the cluster."""
+
+    def __init__(self, home: Path, bucket: Blobs) -> None:
+        super().__init__(home / "blobs")
+        self._bucket = bucket
+
+    def put(self, data: bytes) -> Blob:
+        return self.put_chunks([data])
+
+    def put_chunks(self, chunks: Iterable[bytes]) -> Blob:
+        return self._bucket.put_chunks(chunks)
+
+    def size(self, sha256: str) -> int:
+        return path.stat().st_size if (path := self._path(sha256)).exists() else 0
+
+    def send(self, sha256: str) -> bool:
+        """False if the home has lost it, or has it altered."""
+        try:
+            with self._path(sha256).open("rb") as file:
+                return self.put_stream(file).sha256 == sha256
+        except FileNotFoundError:
+            return False
+
+
+async def _send_blobs(
+    ledger: Ledger, relay: Relay, say: OnProgress, warnings: list[str]
+) -> set[str]:
+    """One that the home has lost cannot be had again, so it does not hold the others back."""
+    uploads = await select(ledger.database, "SELECT sha256 FROM uploads")
+    wanted = await recorded_blobs(ledger) | {sha256 for (sha256,) in uploads}
+    lost: list[str] = []
+
+    def send(sha256: str) -> None:
+        if not relay.send(sha256):
+            lost.append(sha256)
+
+    await _each("Copying blobs", {sha256: relay.size(sha256) for sha256 in wanted}, send, say)
+    if lost:
+        warnings.append(f"These blobs are missing or altered in the home: {some_of(sorted(lost))}.")
+    return wanted.difference(lost)
+
+
+async def _each(
+    label: str, sizes: dict[str, int], work: Callable[[str], None], say: OnProgress
+) -> None:
+    loop, pending = asyncio.get_running_loop(), iter(sizes.items())
+    done, total = 0, sum(sizes.values())
+
+    async def some() -> None:
+        nonlocal done
+        for sha256, size in pending:
+            await loop.run_in_executor(threads, work, sha256)
+            done += size
+            say(Progress(label, done, total))
+
+    with ThreadPoolExecutor(_AT_ONCE) as threads:
+        tasks = [asyncio.create_task(some()) for _ in range(_AT_ONCE)]
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+
+
+@asynccontextmanager
+async def opened(home: Path, bucket: Blobs) -> AsyncIterator[tuple[Ledger, Relay]]:
+    """A run that starts there meanwhile waits, since each needs the lock that a sweep takes."""
+    if not (home / "ledger.db").is_file():
+        fix = "Give --from the folder that has ledger.db."
+        raise bad_input("home_not_found", f"There is no ledger in {home}.", fix)
+    blobs = Relay(home, bucket)
+    database = await asyncio.to_thread(SqliteDatabase, home)
+    with closing(database), blobs.sweeping() as older_than:
+        if await database.is_held(queue.WORKER):
+            raise _busy(f"A worker or a server is running on {home}.", "Stop it first.")
+        if older_than < time.time() - GRACE_S / 2 or await _has_owned_run(database):
+            raise _busy(f"A run is under way in {home}.", "Let it end, or interrupt it.")
+        yield Ledger(database, blobs, Scope()), blobs
+
+
+def data_version(db: Connection) -> int:
+    """It changes when another process commits."""
+    [(number,)] = db.execute("PRAGMA data_version")
+    return int(number)
+
+
+def changed(home: Path) -> SkillyardError:
+    return _busy(f"{home} was written to during the copy.", "Stop what uses it, and copy again.")
+
+
+async def _has_owned_run(database: Database) -> bool:
+    return any([await place.is_owned(database) for place in await queue.in_line(database)])
+
+
+def _busy(message: str, fix: str) -> SkillyardError:
+    return SkillyardError("home_busy", message, fix)
+
+
+async def pack(
+    source: Ledger, bucket: Blobs, repacker: Repacker, changes: Changes, warnings: list[str]
+) -> None:
+    def packed(who: str, run: RunStarted, run_id: str, files: tuple[str, ...] = ()) -> RunStarted:
+        gone = [root for root in run.skill_roots if not os.path.isdir(root)]
+        if gone:
+            warnings.append(f"{who} lacks the skills in {', '.join(gone)}: there is none here.")
+        own = [run.workspace, for_a_worker(run, run_id, bucket).out_dir, *files]
+        if named := ", ".join(filter(None, dict.fromkeys(own))):
+            warnings.append(f"{who} uses {named}, which every worker that may take it must have.")
+        has_none = bool(gone) and len(gone) == len(run.skill_roots)
+        return replace(run, skill_bundle=None) if has_none else repacker.repacked(run)
+
+    for number, run_id, background, *row in await select(source.database, _UNFINISHED):
+        started = event_rows.decode(run_id, row, source.blobs).data
+        started = await asyncio.to_thread(packed, run_id, started, run_id)
+        started = for_a_worker(started, run_id, bucket) if background else started
+        changes.starts[number] = await event_rows.encode(started, bucket)
+    for scope, bot, name, text in await select(source.database, _SCHEDULES):
+        plan, who = read_plan(text), f"The schedule '{name}' of '{bot}'"
+        run = await asyncio.to_thread(packed, who, plan.run, EACH_RUN, plan.files)
+        changes.plans[scope, bot, name] = msgspec.json.encode(replace(plan, run=run)).decode()

@@ -1,0 +1,145 @@
+"""Saves a home's sessions and bots as manifests, as if a cluster's workers had left them."""
+
+import asyncio
+import os
+import shutil
+import stat
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+from skillyard.bots.manifest import DEFAULT
+from skillyard.core.aio import uncancellable
+from skillyard.core.fs.faults import writing_to
+from skillyard.core.fs.safe_dir import SafeDir, remove_tree
+from skillyard.core.fs.write import private_folder
+from skillyard.core.limits import Limits
+from skillyard.core.scope import Scope
+from skillyard.skills.snapshot import restore
+from skillyard.storage.blobs import Blobs
+from skillyard.storage.cluster.loading import Changes
+from skillyard.storage.database import select
+from skillyard.storage.ledger import Ledger
+from skillyard.tools.session_skills import Disclosure
+from skillyard.workspace import artifacts, snapshot, store
+from skillyard.workspace.folders import bot_folder, bot_lock_name, session_folder
+from skillyard.workspace.store import WorkspaceManifest
+from skillyard.workspace.workspace import Workspace
+
+# With each session, the run that its files are of: the first that is unfinished, or else the last.
+_SESSIONS = """
+    SELECT scope, bot, session_id, id FROM runs WHERE number IN (
+        SELECT COALESCE(
+            min(number) FILTER (WHERE status IN ('queued', 'running', 'waiting')), max(number)
+        ) FROM runs GROUP BY session_id
+    ) ORDER BY number
+"""
+_BOTS = """
+    SELECT scope, bot FROM runs WHERE bot != '' UNION SELECT scope, name FROM bots
+    UNION SELECT scope, bot FROM memories UNION SELECT scope, bot FROM schedules
+"""
+_SCOPES = "SELECT scope FROM sessions UNION SELECT scope FROM tokens"
+
+
+class _Session(NamedTuple):
+    id: str
+    lane: str
+    workspace: Workspace
+
+
+class Workspaces:
+    """What is put into the blobs of `source` reaches the cluster."""
+
+    def __init__(self, source: Ledger, bucket: Blobs, limits: Limits, warnings: list[str]) -> None:
+        self._source, self._bucket, self._limits, self._warnings = source, bucket, limits, warnings
+
+    async def save(self, changes: Changes) -> None:
+        rows = await select(self._source.database, _SESSIONS)
+        sessions = [found for row in rows if (found := await self._session(*row))]
+        saved: dict[str, str] = {}
+        for lane, (scope, bot) in (await self._bots()).items():
+            users = [each.workspace for each in sessions if each.lane == lane]
+            if sha256 := await uncancellable(asyncio.to_thread(self._save_bot, lane, bot, users)):
+                changes.bot_folders.append((scope, bot, sha256))
+                saved[lane] = sha256
+        for each in sessions:
+            sha256 = await asyncio.to_thread(self._save_session, each, saved.get(each.lane))
+            changes.session_folders.append((each.id, sha256))
+
+    async def _session(self, key: str, bot: str, session_id: str, run_id: str) -> _Session | None:
+        scope, blobs = Scope.from_key(key), self._source.blobs
+        if not (folder := session_folder(blobs, session_id)).is_dir():
+            return None
+        ledger = Ledger(self._source.database, blobs, scope)
+        [first] = await ledger.trace(run_id, 0, 1)
+        if first.data.workspace:
+            await asyncio.to_thread(self._keep_here, folder)
+            return None
+        workspace = Workspace(folder, None, blobs, bot_folder(blobs, scope, bot) if bot else None)
+        if any(workspace.skills.root.iterdir()):
+            for pin in Disclosure(await ledger.history(session_id, whole=False)).pinned.values():
+                workspace.skills.add(pin.name, restore(pin.digest, blobs).files)
+        return _Session(session_id, bot_lock_name(scope, bot), workspace)
+
+    async def _bots(self) -> dict[str, tuple[str, str]]:
+        """By the name of its folder, which is a hash: only a row can say whose it is."""
+        database, root = self._source.database, self._source.blobs.home / "bots"
+        scopes = {Scope().key, *(scope for (scope,) in await select(database, _SCOPES))}
+        named = [*await select(database, _BOTS), *((scope, DEFAULT) for scope in scopes)]
+        bots = {
+            bot_lock_name(Scope.from_key(scope), bot): (scope, bot) for scope, bot in sorted(named)
+        }
+        self._warnings += [
+            f"{folder} was not copied: its bot has no manifest, session, memory or schedule left."
+            for folder in sorted(root.glob("*/workspace"))
+            if folder.parent.name not in bots and any(folder.iterdir())
+        ]
+        return bots
+
+    def _save_bot(self, lane: str, bot: str, users: list[Workspace]) -> str | None:
+        files = SafeDir(self._source.blobs.home / "bots" / lane / "workspace")
+        lent = {path for each in users for path in each.skills.loans(files).untouched()}
+        items = self._save(files, lent, f"The bot '{bot}'") if files.root.is_dir() else []
+        manifest = WorkspaceManifest(folders={"workspace": items})
+        return store.put_manifest(manifest, self._bucket) if items else None
+
+    def _save_session(self, session: _Session, of_bot: str | None) -> str:
+        workspace, made = session.workspace, artifacts.made(session.workspace)
+        ours = {
+            "workspace": workspace.skills.loans(workspace.files).untouched().keys(),
+            "skills": workspace.skills.pinned.keys(),
+        }
+        folders = {
+            name: items
+            for name, area in store.areas_of(workspace).items()
+            if not (workspace.shared and area is workspace.files)
+            and (items := self._save(area, ours.get(name, ()), f"The {name} of {session.id}"))
+        }
+        if (own := artifacts.own_while_paused(workspace)) is not None:
+            # What has changed in the bot's workspace since then is the work of other runs.
+            made = [name for name in made if not name.startswith(b"workspace/")]
+            made += [artifacts.name_in(workspace.files, path) for path in sorted(own)]
+            of_bot = None
+        return store.put_manifest(
+            WorkspaceManifest(folders=folders, made=made, bot=of_bot), self._bucket
+        )
+
+    def _save(self, area: SafeDir, ours: Collection[str], whose: str) -> list[snapshot.Item]:
+        left_out: list[str] = []
+        items = snapshot.copy(area, self._source.blobs, self._limits, ours, left_out)
+        if left_out:
+            self._warnings.append(store.not_saved(f"{whose} is copied", left_out, self._limits))
+        return items
+
+    def _keep_here(self, folder: Path) -> None:
+        """A session that works in the user's own folder stays on this machine."""
+        target = session_folder(self._bucket, folder.name)
+        with writing_to(target):
+            private_folder(target.parent)
+            remove_tree(target)
+            shutil.copytree(folder, target, symlinks=True, copy_function=_copy_if_regular)
+
+
+def _copy_if_regular(source: str, target: str) -> None:
+    if stat.S_ISREG(os.lstat(source).st_mode):
+        shutil.copy2(source, target)

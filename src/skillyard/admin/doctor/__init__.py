@@ -1,0 +1,1 @@
+"""Finds what would stop a run, on this machine or with one skill."""

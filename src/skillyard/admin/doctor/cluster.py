@@ -1,0 +1,109 @@
+"""Tries each of a cluster's three servers. It makes no table, and leaves no object behind."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import closing
+from datetime import timedelta
+from typing import Any
+
+from skillyard.admin.doctor.skill import Check
+from skillyard.core.config_file import check_address
+from skillyard.core.errors import SkillyardError, extra_missing
+from skillyard.core.fs.faults import too_new
+from skillyard.core.paths import data_dir
+from skillyard.core.settings import CLUSTER, Settings
+from skillyard.storage.database import POSTGRES
+from skillyard.storage.schema import migrations
+
+_PATIENCE = timedelta(seconds=5)
+
+
+async def examine_cluster(settings: Settings) -> list[Check]:
+    if not any(getattr(settings, name) for name in CLUSTER):
+        return []
+    servers = _Servers()
+    tries = zip(CLUSTER, (servers.database, servers.blobs, _temporal), strict=True)
+    return [await asyncio.to_thread(_check, name, getattr(settings, name), f) for name, f in tries]
+
+
+def _check(name: str, address: str | None, attempt: Callable[[str], str]) -> Check:
+    fix = f"Set `{name}`: see docs/deploy.md."
+    if not address and name == "temporal":
+        return Check(name, "advice", "Not set, so workers poll the database for runs.", fix)
+    if not address:
+        return Check(name, "problem", "Not set, and a cluster needs it.", fix)
+    try:
+        if "://" in address or name != "database":  # libpq also takes `host=… dbname=…`
+            check_address(name, address)
+        return Check(name, "ok", attempt(address))
+    except ModuleNotFoundError:
+        error = extra_missing("A cluster", "cluster")
+        return Check(name, "problem", error.message, error.fix)
+    except SkillyardError as error:
+        return Check(name, "problem", error.message, error.fix)
+
+
+class _Servers:
+    def __init__(self) -> None:
+        self._cluster_id: str | None = None
+        """Once the database has taken a bucket for its own."""
+
+    def database(self, url: str) -> str:
+        import psycopg
+
+        from skillyard.storage.cluster.transactions import Transactions, explain
+
+        try:
+            with closing(Transactions(url, 1, 1)) as server, server.connect() as raw:
+                where = f"{raw.info.dbname} at {raw.info.host}:{raw.info.port}"
+                if raw.execute(b"SELECT to_regclass('cluster')").fetchall() == [(None,)]:
+                    may = b"SELECT has_schema_privilege(current_schema(), 'CREATE')"
+                    if raw.execute(may).fetchall() != [(True,)]:
+                        message = f"{raw.info.user} may not make tables in {where}."
+                        raise SkillyardError("database_failed", message, "Make it the owner.")
+                    return f"{where} is empty. Its first use makes the tables."
+                [(name, version, has_bucket)] = raw.execute(b"SELECT * FROM cluster")
+        except psycopg.Error as error:
+            raise explain(error) from None
+        if version > len(migrations(POSTGRES)):
+            raise too_new("The database", version, "name another one")
+        self._cluster_id = name if has_bucket else None
+        return f"{where} holds the cluster {name}."
+
+    def blobs(self, url: str) -> str:
+        from skillyard.storage.cluster.bucket import Bucket
+
+        url = "/".join(filter(None, [url.rstrip("/"), self._cluster_id]))
+        bucket = Bucket(url, data_dir() / "blobs", _PATIENCE)
+        if self._cluster_id:
+            bucket.claim(is_new=False)
+        bucket.probe()
+        return f"{url} can be written, read and deleted from."
+
+
+def _temporal(address: str) -> str:
+    return asyncio.run(_namespace_at(address))
+
+
+async def _namespace_at(address: str) -> str:
+    from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+    from temporalio.client import Client
+    from temporalio.envconfig import ClientConfig
+    from temporalio.service import RPCError, RPCStatusCode
+
+    fix = "Check that it is running, the `temporal` setting and the TEMPORAL_ variables."
+    try:
+        options: dict[str, Any] = {
+            **ClientConfig.load_client_connect_config(),
+            "target_host": address,
+        }
+        async with asyncio.timeout(2 * _PATIENCE.seconds):
+            client = await Client.connect(**options)
+            request = DescribeNamespaceRequest(namespace=client.namespace)
+            await client.workflow_service.describe_namespace(request)
+    except (RuntimeError, ValueError, RPCError, TimeoutError) as error:
+        if isinstance(error, RPCError) and error.status == RPCStatusCode.NOT_FOUND:
+            fix = "Create that namespace, or name another in TEMPORAL_NAMESPACE."
+        message = f"Cannot use Temporal at {address}: {str(error).rstrip('.') or 'no answer'}."
+        raise SkillyardError("temporal_unreachable", message, fix) from None
+    return f"{address} has the namespace {client.namespace}."

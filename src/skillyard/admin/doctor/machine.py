@@ -1,0 +1,150 @@
+"""Finds what would stop a run. It installs nothing, runs no skill, and contacts only a cluster."""
+
+import asyncio
+import os
+import platform
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from skillyard.admin.doctor.cluster import examine_cluster
+from skillyard.admin.doctor.skill import Check, examine_skill, find_program, unset_variables
+from skillyard.core.errors import SkillyardError
+from skillyard.core.limits import Limits, format_size
+from skillyard.core.paths import data_dir
+from skillyard.core.settings import Settings
+from skillyard.core.text import counted, well_formed
+from skillyard.models import connect
+from skillyard.packages.names import check_packages
+from skillyard.runtime.plugins import PluginInfo, enabled_plugins, explained
+from skillyard.sandbox.proxy.hosts import check_hosts
+from skillyard.sandbox.readable import host_programs
+from skillyard.sandbox.select import diagnose, select_sandbox
+from skillyard.skills import lock
+from skillyard.skills.catalog import scan
+from skillyard.skills.install.place import Place
+from skillyard.skills.install.standing import absence, locked_places
+from skillyard.skills.snapshot import survey
+from skillyard.storage.sqlite import SqliteDatabase
+from skillyard.tools.environment import granted_variables
+
+
+class DoctorReport(msgspec.Struct, frozen=True):
+    ok: bool
+    checks: list[Check]
+
+
+async def examine(settings: Settings, skill: str | None) -> DoctorReport:
+    """The machine; or, given a skill, what that skill's commands need of it."""
+    if skill is None:
+        checks = [*await _backends(), await _sandbox(settings)]
+        checks += await asyncio.to_thread(list, _machine(settings))
+        checks += await examine_cluster(settings)
+    else:
+        checks = await asyncio.to_thread(list, examine_skill(settings, skill))
+        checks.append(await _sandbox(settings))
+    checks += _grants(settings)
+    checks = [msgspec.structs.replace(each, detail=well_formed(each.detail)) for each in checks]
+    return DoctorReport(all(check.status != "problem" for check in checks), checks)
+
+
+async def _backends() -> list[Check]:
+    return [
+        Check(each.backend, "ok" if each.works else "advice", each.detail, each.fix)
+        for each in await diagnose()
+    ]
+
+
+async def _sandbox(settings: Settings) -> Check:
+    try:
+        sandbox = await select_sandbox(settings.sandbox, settings.plugins)
+    except SkillyardError as error:
+        return Check("sandbox", "problem", error.message, error.fix)
+    if settings.sandbox == "none":
+        return Check("sandbox", "advice", "Commands run unconfined.", "Use --sandbox auto.")
+    return Check("sandbox", "ok", f"Commands run under {sandbox.name}.")
+
+
+def _machine(settings: Settings) -> Iterator[Check]:
+    yield _model(connect.model_choice(settings))
+    yield from map(_plugin, enabled_plugins(settings.plugins))
+    yield _data_folder(data_dir(), settings)
+    yield Check("python", "ok", f"{host_programs().python} ({platform.python_version()})")
+    if node := find_program("node"):
+        yield Check("node", "ok", node)
+    else:
+        yield Check("node", "advice", "Not installed.", "Install Node.js, if a skill needs it.")
+    catalog = scan(settings.skill_dirs, settings.limits)
+    found = f"{counted(len(catalog.skills), 'skill')}, {len(catalog.problems):,} skipped."
+    fix = "`skillyard list` says why." if catalog.problems else ""
+    yield Check("skills", "advice" if fix else "ok", found, fix)
+    for place in locked_places(settings.skill_dirs):
+        yield from list(_lock(place, settings.limits)) or [Check("lock", "ok", str(place.lock))]
+    yield from unset_variables(settings.grants_for(None))
+
+
+def _grants(settings: Settings) -> Iterator[Check]:
+    """Check them as a run does. `unset_variables` names every variable that is not set."""
+    checks: list[Callable[[], object]] = [partial(granted_variables, settings)]
+    for grants in (settings, *settings.grants.values()):
+        checks += partial(check_hosts, grants.allow_hosts), partial(check_packages, grants.packages)
+    for check in checks:
+        try:
+            check()
+        except SkillyardError as error:
+            if error.code != "env_not_found":
+                yield Check("settings", "problem", error.message, error.fix)
+
+
+def _lock(place: Place, limits: Limits) -> Iterator[Check]:
+    try:
+        skills = lock.read(place)
+    except SkillyardError as error:
+        yield Check("lock", "problem", error.message, error.fix)
+        return
+    for name, locked in skills.items():
+        try:
+            files = survey(place.skills / name, limits, []).files
+        except SkillyardError as error:
+            absent = absence(place, name, error.message)
+            yield Check("lock", "problem", absent.message, absent.fix)
+            continue
+        if files != locked.files:
+            edits = lock.modified(place, name, lock.difference(locked.files, files))
+            yield Check("lock", "problem", edits.message, edits.fix)
+
+
+def _model(choice: connect.ModelChoice) -> Check:
+    try:
+        connect.check(choice)
+    except SkillyardError as error:
+        return Check("model", "problem", error.message, error.fix)
+    if size := connect.pending_download(choice):
+        return Check("model", "ok", f"{choice.name}: its first run downloads {format_size(size)}.")
+    untried = "" if connect.is_local(choice) else " Its server was not contacted."
+    return Check("model", "ok", f"{choice.name} is set up.{untried}")
+
+
+def _plugin(info: PluginInfo) -> Check:
+    if info.problem:
+        return Check("plugin", "advice", *explained(info.id, info.problem))
+    return Check("plugin", "ok", f"{info.id} is loaded.")
+
+
+def _data_folder(folder: Path, settings: Settings) -> Check:
+    nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
+    try:
+        with tempfile.TemporaryFile(dir=nearest, buffering=0) as file:
+            file.write(b"a full disk refuses this")
+    except OSError as error:
+        fix = "Make it writable, or point SKILLYARD_HOME at another folder."
+        return Check("data", "problem", f"Cannot write to {folder}: {error.strerror}.", fix)
+    try:
+        if not settings.database and (folder / "ledger.db").exists():
+            SqliteDatabase(folder).close()
+    except SkillyardError as error:
+        return Check("data", "problem", error.message, error.fix)
+    return Check("data", "ok", str(folder))

@@ -1,0 +1,1 @@
+"""The Python API: `Skillyard`, and one file for each of its attributes."""

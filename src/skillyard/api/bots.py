@@ -1,0 +1,130 @@
+"""`Skillyard.bots`: adding and removing bots, and finding the one that a name means."""
+
+import asyncio
+import builtins
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from typing import IO
+
+from msgspec.structs import asdict
+
+from skillyard.admin.bot_archive.report import Transferred
+from skillyard.admin.gc import forget_typed
+from skillyard.bots.manifest import Bot, read_manifest
+from skillyard.core import plugins
+from skillyard.core.aio import blocking
+from skillyard.core.errors import bad_input, did_you_mean
+from skillyard.models import providers
+from skillyard.runtime.bot_lookup import (
+    _PATH,
+    _SHA256,
+    _read,
+    _rows,
+    find_bot,
+    has_data,
+    managed_bot,
+)
+from skillyard.runtime.inputs import PathLike
+from skillyard.runtime.services import Services
+from skillyard.skills.catalog import scan
+from skillyard.skills.names import split_digests
+from skillyard.tools.built_in import check_names
+from skillyard.workspace.folders import bot_folder, bot_lock_name, remove_folders, session_folder
+
+
+class AddedBot(Bot, frozen=True):
+    warnings: tuple[str, ...] = ()
+    """What would stop its runs here and now."""
+
+
+class Bots:
+    def __init__(self, services: Callable[[], Services]) -> None:
+        self._services = services
+
+    async def aadd(self, manifest: PathLike | bytes, *, sha256: str | None = None) -> AddedBot:
+        """From a file, or from its bytes. A bot of that name gets the new manifest."""
+        services = self._services()
+        if isinstance(manifest, bytes):
+            data, source = manifest, "the manifest"
+        else:
+            data, source = await asyncio.to_thread(_read, manifest), os.fspath(manifest)
+        bot = read_manifest(data, source, sha256)
+        skills, _ = split_digests(bot.skills or ())
+        if bot.model:
+            providers.check_name(bot.model, plugins.offered("models", services.settings.plugins))
+        check_names([*(bot.tools or ()), *bot.ask], [each.spec.name for each in services.tools])
+        _check_unmanaged(bot.name)
+        async with services.ledger.blobs.in_use():
+            blob = await asyncio.to_thread(services.ledger.blobs.put, data)
+            await _rows(services).put(bot.name, blob.sha256)
+        warnings = await asyncio.to_thread(_lacking, services, bot.name, skills) if skills else ()
+        return AddedBot(**asdict(bot), warnings=warnings)
+
+    async def alist(self) -> builtins.list[Bot]:
+        """Those that have a manifest, by name."""
+        services, managed = self._services(), managed_bot()
+        names = {*await _rows(services).all(), *([managed.name] if managed else [])}
+        return [await find_bot(services, name) for name in sorted(names)]
+
+    async def ashow(self, name: str | None = None) -> Bot:
+        return await find_bot(self._services(), name)
+
+    async def aremove(self, name: str, *, delete_data: bool = False) -> None:
+        """Its schedules pause. They, its memory and its sessions are there if it is added again."""
+        services = self._services()
+        rows, ledger = _rows(services), services.ledger
+        _check_unmanaged(name)
+        if (
+            not (delete_data and await has_data(services, name))
+            and not (await find_bot(services, name)).digest
+        ):
+            message = f"The bot '{name}' has no manifest to remove."
+            raise bad_input("bot_not_found", message, "--delete-data deletes what it has.")
+        async with ledger.database.deleting(), AsyncExitStack() as stack:
+            if delete_data:  # so that no run of its own is at work
+                await stack.enter_async_context(
+                    ledger.database.hold(bot_lock_name(ledger.scope, name))
+                )
+                await forget_typed(ledger, sessions := await rows.sessions(name))
+                folders = [session_folder(ledger.blobs, each) for each in sessions]
+                await rows.delete_data(name)
+                await remove_folders([*folders, bot_folder(ledger.blobs, ledger.scope, name)])
+            await rows.remove(name)
+
+    async def aexport(self, name: str, file: PathLike | IO[bytes]) -> Transferred:
+        """Write all that it has as JSON Lines. A path is written whole or not at all."""
+        from skillyard.admin.bot_archive.export import export
+
+        return await export(self._services(), name, file)
+
+    async def aimport(self, file: PathLike | IO[bytes]) -> Transferred:
+        """Import what `export` wrote: all of it, or none. Read the result's `warnings`."""
+        from skillyard.admin.bot_archive.load import load
+
+        return await load(self._services(), file)
+
+    add = blocking(aadd)
+    list = blocking(alist)
+    show = blocking(ashow)
+    remove = blocking(aremove)
+    export = blocking(aexport)
+    import_ = blocking(aimport)
+
+
+def _lacking(services: Services, bot: str, skills: Sequence[str]) -> tuple[str, ...]:
+    """No more than a warning: a skill may be installed later, or be where the bot will run."""
+    folders = services.settings.skill_dirs
+    catalog = scan(folders and list(filter(os.path.isdir, folders)), services.settings.limits)
+    return tuple(
+        f"The bot '{bot}' lists the skill '{name}', which is not here."
+        f" {did_you_mean(name, catalog.skills)}It cannot run without it."
+        for name in skills
+        if not catalog.find(name)
+    )
+
+
+def _check_unmanaged(name: str) -> None:
+    if (managed := managed_bot()) and managed.name == name:
+        message = f"The bot '{name}' is managed by this deployment."
+        raise bad_input("bot_managed", message, f"Change {_PATH} and {_SHA256} instead.")

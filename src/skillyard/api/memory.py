@@ -1,0 +1,44 @@
+"""`Skillyard.memory`: what bots remember."""
+
+from collections.abc import Callable
+
+from skillyard.bots.memory import Memory, MemoryEntry
+from skillyard.core.aio import blocking
+from skillyard.core.errors import bad_input
+from skillyard.runtime.bot_lookup import find_bot
+from skillyard.runtime.services import Services
+
+
+class Memories:
+    """With no `bot`, each method means the default one."""
+
+    def __init__(self, services: Callable[[], Services]) -> None:
+        self._services = services
+
+    async def aset(self, key: str, text: str, *, bot: str | None = None) -> None:
+        """It replaces any memory of that key."""
+        await (await self._of(bot)).save(key, text)
+
+    async def asearch(
+        self, query: str = "", *, bot: str | None = None, limit: int = 20, offset: int = 0
+    ) -> list[MemoryEntry]:
+        """The best first; with no query, the newest first."""
+        return await (await self._of(bot)).search(query, limit, offset)
+
+    async def aforget(self, key: str, *, bot: str | None = None) -> None:
+        async with self._services().ledger.database.deleting():
+            was_there = await (await self._of(bot)).forget(key)
+        if not was_there:
+            fix = f"`skillyard memory search{f' --bot {bot}' if bot else ''}` shows the keys."
+            raise bad_input("memory_not_found", f"No memory has the key '{key}'.", fix)
+
+    async def _of(self, bot: str | None) -> Memory:
+        services = self._services()
+        name = (await find_bot(services, bot)).name
+        return Memory(
+            services.ledger.database, services.ledger.scope.key, name, services.settings.limits
+        )
+
+    set = blocking(aset)
+    search = blocking(asearch)
+    forget = blocking(aforget)

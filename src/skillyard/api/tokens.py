@@ -1,0 +1,35 @@
+"""`Skillyard.tokens`: who may use the server. They span every scope."""
+
+import builtins
+from collections.abc import Callable
+
+from skillyard.core.aio import blocking
+from skillyard.core.errors import bad_input
+from skillyard.core.scope import Scope
+from skillyard.core.text import shorten, well_formed
+from skillyard.runtime.services import Services
+from skillyard.storage import tokens
+from skillyard.storage.tokens import NewToken, Token
+
+
+class Tokens:
+    def __init__(self, services: Callable[[], Services]) -> None:
+        self._services = services
+
+    async def acreate(self, name: str = "", *, scope: Scope | None = None) -> NewToken:
+        """For `scope`, or else for this Skillyard's own."""
+        ledger, name = self._services().ledger, shorten(well_formed(name), 200)
+        return await tokens.create(ledger.database, scope or ledger.scope, name)
+
+    async def alist(self) -> builtins.list[Token]:
+        return await tokens.every(self._services().ledger.database)
+
+    async def arevoke(self, token_id: str) -> None:
+        """The next request with it is refused."""
+        if not await tokens.revoke(self._services().ledger.database, token_id):
+            fix = "`skillyard token list` shows the ids."  # what was given may be a secret
+            raise bad_input("token_not_found", "No token has that id.", fix)
+
+    create = blocking(acreate)
+    list = blocking(alist)
+    revoke = blocking(arevoke)

@@ -1,0 +1,130 @@
+"""`Skillyard.toolbox()`: the skill tools, for someone else's agent loop."""
+
+import asyncio
+import copy
+import threading
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import asynccontextmanager
+from typing import Any, Literal, cast
+
+import msgspec
+
+from skillyard.agent import prompt
+from skillyard.core.aio import blocking
+from skillyard.core.errors import SkillyardError
+from skillyard.core.jobs import OneCall
+from skillyard.core.messages import ToolCall, ToolSpec
+from skillyard.core.results import Artifact, RunResult
+from skillyard.core.text import well_formed
+from skillyard.runtime.context import runs_commands
+from skillyard.runtime.drive import CANCELLED
+from skillyard.runtime.options import ExecOptions, RunOptions
+from skillyard.runtime.services import Services
+from skillyard.runtime.start import start
+from skillyard.skills.catalog import scan
+from skillyard.storage.ledger import new_id
+from skillyard.tools.built_in import described_tools
+from skillyard.tools.tool import Tool
+from skillyard.tools.toolbox import offered
+from skillyard.workspace.folders import default_out
+
+Format = Literal["openai", "openai-chat", "anthropic"]
+
+
+class Toolbox:
+    """One session, in which each call is a run: the same order, sandbox and ledger as a turn's."""
+
+    def __init__(self, services: Callable[[], Services], options: ExecOptions) -> None:
+        self._services, self._queue = services, _Queue()
+        self.session_id = options.get("session") or new_id("ses")
+        self._options = cast(RunOptions, dict(options))
+        if options.get("out") is None and not options.get("workspace"):
+            self._options["out"] = default_out(self.session_id)
+        self._artifacts: dict[str, Artifact] = {}
+        self.out_dir: str | None = None
+
+    @property
+    def artifacts(self) -> list[Artifact]:
+        """The files that its calls have delivered to `out_dir`, each as it was last."""
+        return list(self._artifacts.values())
+
+    def definitions(self, format: Format) -> list[dict[str, Any]]:
+        """For `tools=` in a request. `openai` is the Responses API."""
+        return [_define(tool.spec, format) for tool in self._tools()]
+
+    def catalog(self, task: str = "") -> str:
+        """Text for the prompt: how to use skills, and which there are, or which fit `task` best."""
+        settings = self._services().settings
+        bound = scan(settings.skill_dirs, settings.limits).bound(())
+        block = prompt.catalog_block(
+            bound.skills,
+            lambda: (entry for entry, _ in bound.search(task)),
+            settings.limits.catalog_chars,
+        )
+        return f"{prompt.SYSTEM}\n\n{block}".strip()
+
+    async def acall(self, name: str, arguments: Mapping[str, Any] | str = "{}") -> str:
+        """The result to give the model. Its mistakes are results too: only the host's raise."""
+        async with self._queue.locked():
+            return str((await self._run(self._services(), name, arguments)).output)
+
+    call = blocking(acall)
+
+    def _tools(self) -> list[Tool]:
+        services = self._services()
+        tools = [*described_tools(with_commands=runs_commands(services.settings)), *services.tools]
+        return list(offered(tools, services.settings).values())
+
+    async def _run(
+        self,
+        services: Services,
+        name: str,
+        arguments: Mapping[str, Any] | str,
+        skills: Sequence[str] = (),
+    ) -> RunResult:
+        """The caller holds the queue's lock."""
+        text = arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
+        job = OneCall(ToolCall(new_id("call"), name, well_formed(text)))
+        result = await start(services, job, self._options | {"skills": skills}, self.session_id)
+        self._options["files"] = ()  # they are in the workspace now
+        self._artifacts |= {artifact.path: artifact for artifact in result.artifacts}
+        self.out_dir = result.out_dir or self.out_dir
+        if result.status != "completed":
+            failure = result.error or CANCELLED
+            raise SkillyardError(failure.code, failure.message, failure.fix)
+        return result
+
+
+class _Queue:
+    """A lock that serves in order of arrival, across threads and event loops."""
+
+    def __init__(self) -> None:
+        self._joining = threading.Lock()
+        self._last: Future[None] = Future()
+        self._last.set_result(None)
+
+    @asynccontextmanager
+    async def locked(self) -> AsyncIterator[None]:
+        done: Future[None] = Future()
+        done.set_running_or_notify_cancel()  # so that cancelling the next in line cannot cancel it
+        with self._joining:
+            ahead, self._last = self._last, done
+        try:
+            await asyncio.wrap_future(ahead)
+            yield
+        finally:  # one who gives up waiting lets nobody overtake the call under way
+            ahead.add_done_callback(lambda _: done.set_result(None))
+
+
+def _define(spec: ToolSpec, format: Format) -> dict[str, Any]:
+    schema = copy.deepcopy(spec.parameters)  # frameworks rewrite schemas in place
+    named = {"name": spec.name, "description": spec.description}
+    match format:
+        case "anthropic":
+            return named | {"input_schema": schema}
+        case "openai":
+            return {"type": "function", **named, "parameters": schema, "strict": False}
+        case "openai-chat":
+            return {"type": "function", "function": named | {"parameters": schema}}
+    raise ValueError(f"format must be 'openai', 'openai-chat' or 'anthropic', not {format!r}")

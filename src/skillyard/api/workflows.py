@@ -1,0 +1,231 @@
+"""`Skillyard.workflows`: checking, inspecting and running them."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack, cast
+
+import msgspec
+
+from skillyard.core.aio import blocking
+from skillyard.core.bounded import bounded
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.jobs import WorkflowJob
+from skillyard.core.results import WorkflowResult
+from skillyard.core.settings import Settings
+from skillyard.core.text import counted
+from skillyard.runtime import start
+from skillyard.runtime.context import runs_commands
+from skillyard.runtime.inputs import PathLike
+from skillyard.runtime.options import ExecOptions, JobOptions, RunOptions, check_options
+from skillyard.runtime.services import Services
+from skillyard.skills.catalog import scan
+from skillyard.tools.built_in import described_tools
+from skillyard.tools.function import tool
+from skillyard.tools.tool import Tool
+from skillyard.tools.toolbox import offered
+
+if TYPE_CHECKING:  # the package is imported at its point of use, so other runs do not pay for it
+    from skillyard.workflows.checking import WorkflowProblem
+    from skillyard.workflows.loading import Source
+
+Document: TypeAlias = PathLike | bytes | Mapping[str, Any]
+
+
+class Inspection(msgspec.Struct, frozen=True):
+    name: str
+    digest: str
+    needs_model: bool
+    root: dict[str, Any]
+    tree: str
+    mermaid: str
+
+
+class CheckedWorkflow:
+    """A workflow and its input, found fit to run here."""
+
+    def __init__(
+        self, job: WorkflowJob, skills: list[str], services: Callable[[], Services]
+    ) -> None:
+        self.needs_model = job.needs_model
+        self._job, self._skills, self._services = job, skills, services
+
+    async def arun(self, **options: Unpack[ExecOptions]) -> WorkflowResult:
+        check_options("workflows.run", options, ExecOptions)
+        with_skills = cast(RunOptions, {**options, "skills": self._skills})
+        return cast(WorkflowResult, await start.start(self._services(), self._job, with_skills))
+
+    async def asubmit(
+        self, *, idempotency_key: str | None = None, **options: Unpack[JobOptions]
+    ) -> WorkflowResult:
+        check_options("workflows.submit", options, JobOptions)
+        with_skills = cast(RunOptions, {**options, "skills": self._skills})
+        queued = await start.submit(self._services(), self._job, with_skills, idempotency_key)
+        return cast(WorkflowResult, queued)
+
+    run = blocking(arun)
+    submit = blocking(asubmit)
+
+
+class Workflows:
+    """A document is the path of a JSON or YAML file, its bytes, or the same as data.
+
+    A rubric is Markdown.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        tools: list[Tool],
+        has_judge: bool,
+        services: Callable[[], Services],
+    ) -> None:
+        self._settings, self._tools = settings, tools
+        self._has_judge, self._services = has_judge, services
+
+    def check(self, document: Document, *, rubric: str | None = None) -> "list[WorkflowProblem]":
+        """All that would keep it from running here. Nothing is executed."""
+        return self._check(self._load(document), rubric, host_known=rubric is not None)
+
+    def inspect(self, document: Document) -> Inspection:
+        """Its shape, whether or not this host would admit it."""
+        from skillyard.workflows import graph
+        from skillyard.workflows.document import Workflow, digest
+        from skillyard.workflows.graph import needs_of
+
+        source = self._load(document)
+        try:
+            workflow = msgspec.convert(source.data, Workflow)
+        except msgspec.ValidationError:
+            raise _invalid(self._check(source, None, host_known=False)) from None
+        drawn = bounded(self._settings.limits, "Drawing the workflow", graph.drawings, workflow)
+        needs_model = needs_of(workflow).model(has_own_judge=self._has_judge)
+        return Inspection(workflow.name, digest(source.data), needs_model, *drawn)
+
+    async def arun(
+        self,
+        document: Document,
+        input: Document | None = None,
+        *,
+        rubric: str | None = None,
+        **options: Unpack[ExecOptions],
+    ) -> WorkflowResult:
+        """A bad document or input raises, before anything is called. `runs.cancel` stops it."""
+        admitted = await asyncio.to_thread(self.admit, document, input, rubric=rubric)
+        return await admitted.arun(**options)
+
+    async def asubmit(
+        self,
+        document: Document,
+        input: Document | None = None,
+        *,
+        rubric: str | None = None,
+        idempotency_key: str | None = None,
+        **options: Unpack[JobOptions],
+    ) -> WorkflowResult:
+        """Queue it for a worker, and return at once. A key that was used gives that run."""
+        admitted = await asyncio.to_thread(self.admit, document, input, rubric=rubric)
+        return await admitted.asubmit(idempotency_key=idempotency_key, **options)
+
+    run = blocking(arun)
+    submit = blocking(asubmit)
+
+    def admit(
+        self, document: Document, input: Document | None = None, *, rubric: str | None = None
+    ) -> CheckedWorkflow:
+        """The first half of `run`: each file is read once, and what is bad raises."""
+        return self._admit(document, input, rubric, withheld=())
+
+    def _admit(
+        self,
+        document: Document,
+        input: Document | None,
+        rubric: str | None,
+        withheld: tuple[str, ...],
+    ) -> CheckedWorkflow:
+        from skillyard.workflows.document import Workflow, digest
+        from skillyard.workflows.graph import needs_of
+        from skillyard.workflows.schemas import Schemas, does_not_fit
+
+        source = self._load(document)
+        if problems := self._check(source, rubric, host_known=True):
+            raise _invalid(problems)
+        workflow = msgspec.convert(source.data, Workflow)
+        given = {} if input is None else self._load(input, "input").data
+        if not isinstance(given, dict):
+            raise bad_input("input_invalid", "The input is not an object.", "Write {key: value}.")
+        if workflow.input:
+            name = workflow.input.schema_id
+            if why := Schemas(workflow.schemas, self._settings.limits).misfit(name, given):
+                raise does_not_fit(name, why, "input")
+        needs = needs_of(workflow)
+        job = WorkflowJob(
+            document=source.data,
+            digest=digest(source.data),
+            input=given,
+            rubric=rubric or "",
+            needs_model=needs.model(has_own_judge=self._has_judge),
+            needs_judge=needs.judge and self._has_judge,
+            withheld=withheld,
+        )
+        return CheckedWorkflow(job, needs.skills, self._services)
+
+    def tool(self, *, rubric: str | None = None) -> Tool:
+        """For a model to check and run workflows that it wrote, under this admission."""
+
+        async def run_workflow(
+            workflow: dict[str, Any], input: dict[str, Any] | None = None, check_only: bool = False
+        ) -> Any:
+            """Check and run a workflow (AgentRun DSL v2). Each problem comes back with a fix.
+
+            {"v": 2, "name": …, "schemas": {ID: JSON Schema}, "output": {"schemaId": ID, "path": …},
+            "root": NODE}. A node has "node" and "label". "as" names the state key that it writes,
+            and "{a.b}" reads the state. chain: steps. agent: instructions, out (a schema ID), as.
+            call: via "tool", tool, args, out, as, deadline_s. map: itemsPath, body (sees item), as.
+            parallel: branches. loop: body, until, maxIters. judge: state, out, as.
+            """
+            problems = await asyncio.to_thread(self.check, workflow, rubric=rubric or "")
+            if problems or check_only:
+                return {"valid": not problems, "problems": problems}
+            # Or a model with no shell could write itself an agent that has one.
+            withheld = () if self._settings.allow_shell else ("bash", "install_packages")
+            admitted = await asyncio.to_thread(self._admit, workflow, input, rubric, withheld)
+            result = await admitted.arun()
+            kept = ("run_id", "status", "output", "error", "waiting", "artifacts", "warnings")
+            return {name: getattr(result, name) for name in kept}
+
+        return tool(run_workflow)
+
+    def _load(self, document: Document, what: str = "workflow") -> "Source":
+        from skillyard.workflows.loading import load
+
+        return load(document, self._settings.limits, what)
+
+    def _check(
+        self, source: "Source", rubric: str | None, *, host_known: bool
+    ) -> "list[WorkflowProblem]":
+        from skillyard.workflows.checking import Admission, check
+
+        settings = self._settings
+        if len(rubric or "") > settings.limits.parse_bytes:
+            raise settings.limits.exceeded("parse_bytes", "The rubric")
+        tools = [*described_tools(with_commands=runs_commands(settings)), *self._tools]
+        admission = Admission(
+            limits=settings.limits,
+            tools=list(offered(tools, settings)),
+            skills=list(scan(settings.skill_dirs, settings.limits).skills),
+            allow_code=settings.allow_code,
+            allow_shell=settings.allow_shell,
+            rubric=rubric,
+            required_sections=settings.rubric_sections,
+            host_known=host_known,
+        )
+        return bounded(settings.limits, "Checking the workflow", check, source, admission)
+
+
+def _invalid(problems: "list[WorkflowProblem]") -> SkillyardError:
+    first = problems[0]
+    place = f"line {first.line}" if first.line else first.path
+    message = f"The workflow has {counted(len(problems), 'problem')}. At {place}: {first.message}"
+    return SkillyardError(
+        "workflow_invalid", message, first.fix, bad_input=True, problems=tuple(problems)
+    )

@@ -1,0 +1,323 @@
+"""The Python API. The command line is one of its callers.
+
+`yard.runs`, `yard.skills` and the like. Each is imported at its first use, to start faster.
+"""
+
+import asyncio
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
+
+from skillyard.api.toolbox import Toolbox
+from skillyard.core.aio import blocking
+from skillyard.core.clock import iso, now_ms
+from skillyard.core.errors import bad_input
+from skillyard.core.events import VERSION, Event
+from skillyard.core.jobs import Exec
+from skillyard.core.judgement import HostJudge
+from skillyard.core.results import ExecResult, RunResult
+from skillyard.core.scope import Scope
+from skillyard.core.settings import Settings, load_settings
+from skillyard.core.text import well_formed
+from skillyard.models.model import Model
+from skillyard.runtime import start
+from skillyard.runtime.inputs import PathLike, listed
+from skillyard.runtime.options import ExecOptions, RunOptions, TaskOptions, check_options
+from skillyard.runtime.plugins import plugin_tools
+from skillyard.runtime.preflight import redactor_for
+from skillyard.runtime.request import turn_for
+from skillyard.runtime.result import typed
+from skillyard.runtime.services import Services, Store
+from skillyard.tools.built_in import check_names
+from skillyard.tools.function import tool
+from skillyard.tools.gate import Authorize
+from skillyard.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from skillyard.admin.doctor.machine import DoctorReport
+    from skillyard.admin.gc import GcResult
+
+if TYPE_CHECKING:
+    from skillyard.api.bots import Bots
+    from skillyard.api.cluster import Cluster
+    from skillyard.api.config import Config
+    from skillyard.api.installer import Installer
+    from skillyard.api.memory import Memories
+    from skillyard.api.plugins import Plugins
+    from skillyard.api.runs import Runs
+    from skillyard.api.schedules import Schedules
+    from skillyard.api.sessions import Sessions
+    from skillyard.api.skills import Skills
+    from skillyard.api.tokens import Tokens
+    from skillyard.api.workflows import Workflows
+
+
+class Parts(ABC):
+    _settings: Settings
+    _tools: list[Tool]
+    _judge: HostJudge | None
+
+    @abstractmethod
+    def _services(self) -> Services: ...
+
+    def _forget_parts(self) -> None:
+        """For a copy: those that it came with work for the original, in the original's scope."""
+        for name, member in vars(Parts).items():
+            if isinstance(member, cached_property):
+                vars(self).pop(name, None)
+
+    @cached_property
+    def skills(self) -> "Skills":
+        from skillyard.api.skills import Skills
+
+        return Skills(self._settings)
+
+    @cached_property
+    def installer(self) -> "Installer":
+        from skillyard.api.installer import Installer
+
+        return Installer(self._settings)
+
+    @cached_property
+    def runs(self) -> "Runs":
+        from skillyard.api.runs import Runs
+
+        return Runs(self._services)
+
+    @cached_property
+    def sessions(self) -> "Sessions":
+        from skillyard.api.sessions import Sessions
+
+        return Sessions(self._services)
+
+    @cached_property
+    def workflows(self) -> "Workflows":
+        from skillyard.api.workflows import Workflows
+
+        return Workflows(self._settings, self._tools, self._judge is not None, self._services)
+
+    @cached_property
+    def bots(self) -> "Bots":
+        from skillyard.api.bots import Bots
+
+        return Bots(self._services)
+
+    @cached_property
+    def memory(self) -> "Memories":
+        from skillyard.api.memory import Memories
+
+        return Memories(self._services)
+
+    @cached_property
+    def schedules(self) -> "Schedules":
+        from skillyard.api.schedules import Schedules
+
+        return Schedules(self._services)
+
+    @cached_property
+    def plugins(self) -> "Plugins":
+        from skillyard.api.plugins import Plugins
+
+        return Plugins(self._settings)
+
+    @cached_property
+    def config(self) -> "Config":
+        from skillyard.api.config import Config
+
+        return Config()
+
+    @cached_property
+    def tokens(self) -> "Tokens":
+        from skillyard.api.tokens import Tokens
+
+        return Tokens(self._services)
+
+    @cached_property
+    def cluster(self) -> "Cluster":
+        from skillyard.api.cluster import Cluster
+
+        return Cluster(self._settings, self._services)
+
+
+class Skillyard(Parts):
+    """Runs tasks with skills. One can serve many runs at once, from any thread or event loop.
+
+    `settings` are those of docs/settings.md. What is not given comes from the environment and the
+    settings files. Bad input raises `SkillyardError`; a run that fails is a result.
+    """
+
+    def __init__(
+        self,
+        model: str | Model | None = None,
+        *,
+        skill_dirs: Sequence[PathLike] | None = None,
+        tools: Iterable[Tool | Callable[..., Any]] = (),
+        scope: Scope | None = None,
+        authorize: Authorize | None = None,
+        judge: HostJudge | None = None,
+        **settings: Any,
+    ) -> None:
+        folders = None if skill_dirs is None else listed(skill_dirs)
+        self._model = None if model is None or isinstance(model, str) else model
+        self._authorize, self._judge = authorize, judge
+        given = {
+            "model": self._model.name if self._model else model,
+            "skill_dirs": folders,
+            **settings,
+        }
+        self._settings, self.warnings = load_settings(given)
+        self._tools = [_as_tool(each) for each in tools]
+        taken = [each.spec.name for each in self._tools]
+        plugged, skipped = plugin_tools(self.settings, taken)
+        self._tools += plugged
+        self.warnings += skipped
+        # The unknown name may be a skipped plugin's. Then only runs are refused, so that the
+        # commands which mend it still work.
+        mentioned = () if skipped else (*self.settings.disable_tools, *self.settings.ask)
+        check_names(mentioned, [each.spec.name for each in self._tools])
+        self._scope = Scope() if scope is None else _checked(scope)
+        self._store, self._is_view = Store(self.settings), False
+
+    @property
+    def settings(self) -> Settings:
+        return self._settings
+
+    def with_scope(self, scope: Scope) -> Self:
+        """This Skillyard as another scope sees it. It shares the database, and closes nothing."""
+        return self._view(_checked(scope), self.settings)
+
+    async def arun(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult:
+        """Do a task. It returns when the run has ended, or waits for a person."""
+        check_options("run", options, RunOptions)
+        job = await turn_for(prompt, options, self.settings.limits)
+        return typed(await start.start(self._services(), job, options), options.get("schema"))
+
+    async def asubmit(
+        self, prompt: str, *, idempotency_key: str | None = None, **options: Unpack[TaskOptions]
+    ) -> RunResult:
+        """Queue a task for a worker, and return at once. A key that was used gives that run."""
+        check_options("submit", options, TaskOptions)
+        job = await turn_for(prompt, options, self.settings.limits)
+        return await start.submit(self._services(), job, options, idempotency_key)
+
+    async def aexec(
+        self,
+        skill: str,
+        command: str | Sequence[str] = (),
+        *,
+        prompt: str = "",
+        **options: Unpack[ExecOptions],
+    ) -> ExecResult:
+        """Run a shell line or an argument list with a skill loaded, and no model.
+
+        With no command, the skill's `scripts/run-workflow.sh` gets `prompt`.
+        """
+        check_options("exec", options, ExecOptions)
+        argv = ("bash", "-c", command) if isinstance(command, str) else tuple(listed(command))
+        job = Exec(skill, tuple(map(well_formed, argv)), well_formed(prompt))
+        if redactor_for(self.settings).fact(job) != job:
+            message = "The command holds the value of a secret, and a run records its command."
+            raise bad_input("secret_invalid", message, "Write '$NAME' in a shell line instead.")
+        with_skill = cast(RunOptions, {**options, "skills": [skill]})
+        return cast(ExecResult, await start.start(self._services(), job, with_skill))
+
+    async def stream(self, prompt: str, **options: Unpack[RunOptions]) -> AsyncIterator[Event]:
+        """The run's events as they happen. The last has the type `result`, and the `RunResult`.
+
+        Closing the stream early interrupts the run.
+        """
+        events: asyncio.Queue[Event | None] = asyncio.Queue()
+        watcher, options["on_event"] = options.get("on_event"), events.put_nowait
+        run = asyncio.create_task(self.arun(prompt, **options))
+        run.add_done_callback(lambda _: events.put_nowait(None))
+        try:
+            while event := await events.get():
+                if watcher:
+                    watcher(event)
+                yield event
+        finally:
+            if run.cancel():
+                with suppress(asyncio.CancelledError):
+                    await run
+        result = run.result()
+        yield Event(VERSION, result.run_id, None, iso(now_ms()), "result", result)
+
+    def toolbox(self, **options: Unpack[ExecOptions]) -> Toolbox:
+        """The skill tools, for an agent loop of your own."""
+        check_options("toolbox", options, ExecOptions)
+        return Toolbox(self._services, options)
+
+    async def adoctor(self, skill: str | None = None) -> "DoctorReport":
+        """What works on this machine, or what a skill lacks here."""
+        from skillyard.admin.doctor.machine import examine
+
+        return await examine(self.settings, skill)
+
+    async def agc(self) -> "GcResult":
+        """Remove what a crash left, and what nothing refers to, in every scope."""
+        from skillyard.admin.gc import sweep
+
+        return await sweep(self._services().ledger)
+
+    run = blocking(arun)
+    submit = blocking(asubmit)
+    exec = blocking(aexec)
+    doctor = blocking(adoctor)
+    gc = blocking(agc)
+
+    def close(self) -> None:
+        if not self._is_view:
+            self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.to_thread(self.close)
+
+    def _view(self, scope: Scope, settings: Settings) -> Self:
+        view = copy.copy(self)
+        view._scope, view._settings, view._is_view = scope, settings, True
+        view._forget_parts()
+        return view
+
+    def _services(self) -> Services:
+        return Services(
+            self._store.ledger(self._scope),
+            self.settings,
+            self.warnings,
+            self._tools,
+            self._authorize,
+            self._judge,
+            self._model,
+        )
+
+
+def services_of(yard: Skillyard) -> Services:
+    """For Skillyard's own front ends."""
+    return yard._services()
+
+
+def with_settings(yard: Skillyard, settings: Settings) -> Skillyard:
+    """For them too: the same Skillyard, as one request has narrowed it."""
+    return yard._view(yard._scope, settings)
+
+
+def _checked(scope: Scope) -> Scope:
+    if not isinstance(scope, Scope):
+        raise TypeError(f"scope must be a Scope, such as Scope(user='…'), not {scope!r}")
+    return scope
+
+
+def _as_tool(given: Any) -> Tool:
+    result: Tool = given if hasattr(given, "needs_approval") else tool(given)
+    return result

@@ -1,0 +1,209 @@
+"""Finds a bot's memories for a query, the best first, in a time that hardly grows with them.
+
+The index gives the newest few candidates for each term. The likeliest of those are read and
+ranked; any other matches follow them, and are read only if the caller goes on that far.
+
+What a query asks of a memory, and how well one answers. No I/O.
+"""
+
+import heapq
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
+
+import msgspec
+
+from skillyard.core.text import well_formed
+from skillyard.skills.terms import query_terms
+from skillyard.storage import memories
+from skillyard.storage.database import Connection
+from skillyard.storage.memories import Row, Wanted, at_start, fold
+
+_DEPTH = 200  # candidates for each term
+_TOGETHER = 4  # terms, the rarest
+_RANKED = 200
+_RANKED_CHARS = 300_000
+_END_CHARS = 1_500  # a long task says what it wants at its start or its end; the rest is material
+_PHRASE_CHARS = 300
+_MOST_TERMS = 20
+_ENDING = re.compile(r"(?<=[a-z]{3})(?:ies|ied|ing|ed|es|(?<!s)s)$|(?<=[a-z]{4})[ey]$")
+_UNSPACED_FROM = "\u0e00"  # from Thai on, the edge of a word says little
+
+
+class Search:
+    def __init__(self, db: Connection, scope: str, bot: str, query: str) -> None:
+        self._where = (db, scope, bot)
+        self._given = well_formed(query).strip()
+        self.query = parse(query)
+        self.total = memories.rough_count(db, scope, bot)
+        forms = {stem: forms(stem, word) for stem, word in self.query.terms.items()}
+        self._found: dict[Wanted, list[int]] = {}
+        self._odds: dict[int, float] = defaultdict(float)
+        self._weights: dict[str, float] = {}
+        for stem, pieces in forms.items():
+            numbers = self._find(tuple((piece,) for piece in pieces))
+            self._weights[stem] = self._weight(numbers)
+            self._favour(numbers, self._weights[stem])
+        # An old memory that has all the terms may be among the newest for none of them.
+        rarest = heapq.nlargest(
+            _TOGETHER, filter(self._weights.get, forms), self._weights.__getitem__
+        )
+        together = tuple(stem if forms[stem][1:] else forms[stem][0] for stem in rarest)
+        for numbers in (self._look_up((together,)), self._find(((self.query.phrase,),))):
+            self._favour(numbers, sum(self._weights.values()) + 1)
+
+    def __iter__(self) -> Iterator[Row]:
+        """Every match."""
+        rows = self._read(chain(self._likeliest(), self._older()))
+        yield from self._ranked(rows)
+        yield from filter(self._score, rows)
+
+    def best(self) -> list[Row]:
+        """The ranked matches alone, for which only so much is read."""
+        return self._ranked(self._read(self._likeliest()))
+
+    def _ranked(self, rows: Iterator[Row]) -> list[Row]:
+        """Takes from `rows` as many as can be ranked."""
+        scored, room = [], _RANKED_CHARS
+        for row in islice(rows, _RANKED):
+            scored.append((math.inf if row.key == self._given else self._score(row), row))
+            if (room := room - len(row.text)) < 0:
+                break
+        return [row for score, row in sorted(scored, reverse=True) if score]
+
+    def _find(self, wanted: Wanted) -> list[int]:
+        """Looks it up, and keeps the place for reading on."""
+        if wanted not in self._found:
+            self._found[wanted] = self._look_up(wanted)
+        return self._found[wanted]
+
+    def _look_up(self, wanted: Wanted, before: int = memories.END) -> list[int]:
+        return memories.candidates(*self._where, wanted, _DEPTH, before)
+
+    def _weight(self, numbers: list[int]) -> float:
+        """The rarer the more. A list that was cut short tells by how thickly its numbers lie."""
+        share = len(numbers) / max(self.total, 1)
+        if len(numbers) == _DEPTH:
+            share = max(share, _DEPTH / (numbers[0] - numbers[-1] + 1))
+        return math.log(1 + 1 / share) if numbers else 0.0
+
+    def _favour(self, numbers: list[int], weight: float) -> None:
+        for number in numbers:
+            self._odds[number] += weight
+
+    def _likeliest(self) -> list[int]:
+        return sorted(self._odds, key=lambda number: (-self._odds[number], -number))
+
+    def _older(self) -> Iterator[int]:
+        yield from heapq.merge(*map(self._beyond, self._found), reverse=True)
+
+    def _beyond(self, wanted: Wanted) -> Iterator[int]:
+        numbers = self._found[wanted]
+        while len(numbers) == _DEPTH:
+            yield from (numbers := self._look_up(wanted, numbers[-1]))
+
+    def _read(self, numbers: Iterable[int]) -> Iterator[Row]:
+        """The one whose key was given comes first."""
+        seen = set()
+        if named := memories.by_key(*self._where, self._given):
+            seen.add(named.number)
+            yield named
+        for number in numbers:
+            if number not in seen and (row := memories.by_number(*self._where, number)):
+                seen.add(number)
+                yield row
+
+    def _score(self, row: Row) -> float:
+        return score(self.query, self._weights, row.key, row.text)
+
+
+class Query(msgspec.Struct, frozen=True):
+    phrase: str
+    """All of it, folded; "" if it is too long to be meant word for word."""
+    terms: dict[str, str]
+    """The word that was given for each stem. Of too many, those nearest to an end are kept."""
+
+
+def parse(query: str) -> Query:
+    query = well_formed(query)
+    if len(query) <= _PHRASE_CHARS:
+        phrase = fold(query)
+        first = last = _words(phrase)
+    else:
+        phrase = ""
+        first, last = _words(fold(query[:_END_CHARS])), _words(fold(query[-_END_CHARS:]))
+    words = chain(*zip(first, reversed(last), strict=False), first, last)
+    terms = {_stem(word): word for word in words}
+    return Query(phrase, dict(islice(terms.items(), _MOST_TERMS)))
+
+
+def forms(stem: str, word: str) -> tuple[str, ...]:
+    """The pieces by which the index finds a term. They leave out what `_fit` gives nothing for."""
+    if len(stem) <= 2:
+        return (at_start(stem),)
+    return (word,) if stem == word else (word, at_start(stem))
+
+
+def score(query: Query, weights: Mapping[str, float], key: str, text: str) -> float:
+    """Above 0 if it holds the phrase or a term. `weights` are those of the stems."""
+    key, text = fold(key), fold(text)
+    both = f"{key} {text}"
+    total = 0.0
+    for stem, weight in weights.items():
+        if stem in both:
+            word = query.terms[stem]
+            total += weight * max(1.5 * _fit(stem, word, key), _fit(stem, word, text))
+    if query.phrase and query.phrase in both:
+        total += 0.5 * sum(weights.values()) + 1
+    # A long text holds many words by chance.
+    return total / math.pow(1 + len(text) / 500, 0.25)
+
+
+def excerpt(query: Query, text: str, width: int) -> str:
+    """The `width` characters of it that have the most of the query."""
+    if len(text) <= width:
+        return text
+    step = width // 2 + 1
+    wanted = [query.phrase, *query.terms]
+
+    def hits(at: int) -> int:
+        piece = fold(text[at : at + width])
+        return sum(each in piece for each in wanted)
+
+    start = max(range(0, len(text) - width + step, step), key=hits)
+    return text[start : start + width]
+
+
+def _words(folded: str) -> list[str]:
+    symbols = [char for char in dict.fromkeys(folded) if unicodedata.category(char) == "So"]
+    return [term.strip('"*') for term in query_terms(folded)] + symbols
+
+
+def _stem(word: str) -> str:
+    """The start that an English word shares with its other forms."""
+    stem = _ENDING.sub("", word)
+    doubled = word.endswith(("ing", "ed")) and 3 < len(stem) < len(word) and stem[-1] == stem[-2]
+    return stem[:-1] if doubled else stem
+
+
+def _fit(stem: str, word: str, text: str) -> float:
+    """A whole word is worth more than the start of one, and that more than its inside."""
+    best, at = 0.0, -1
+    for _ in range(20):
+        if (at := text.find(stem, at + 1)) < 0:
+            break
+        if stem[0] >= _UNSPACED_FROM:
+            return 1.0
+        starts, whole = _is_edge(text, at - 1), text.startswith(word, at)
+        if starts and whole and _is_edge(text, at + len(word)):
+            return 1.0
+        if len(stem) > 2:  # a letter or two are inside anything
+            best = max(best, 0.7 if starts else 0.3 if whole else 0.0)
+    return best
+
+
+def _is_edge(text: str, at: int) -> bool:
+    return not (0 <= at < len(text) and text[at].isalnum() and text[at] < _UNSPACED_FROM)

@@ -1,0 +1,78 @@
+"""The command that says what would stop a run, before one is paid for.
+
+The commands about a cluster.
+"""
+
+from contextlib import closing
+from typing import Any
+
+import click
+
+from skillyard.cli import options, terminal
+from skillyard.cli.presenter import Bar
+from skillyard.core.limits import format_size
+from skillyard.core.text import counted
+
+_COLOURS = {"ok": "green", "advice": "yellow", "problem": "red"}
+
+
+@click.command()
+@click.argument("skill", required=False, shell_complete=options.completing("skill"))
+@options.MODEL
+@options.SKILLS
+@options.SANDBOX
+@options.JSON
+def doctor(skill: str | None, as_json: bool, **given: Any) -> int:
+    """Say what works on this machine, and how to mend what does not.
+
+    With a SKILL, look for the programs, packages and secrets that it needs. Nothing of the skill
+    is run, and nothing is installed or downloaded.
+    """
+    report = options.open_yard(given).doctor(skill)
+    if as_json:
+        terminal.out_json(report)
+        return 0 if report.ok else 1
+    width = max(len(check.subject) for check in report.checks) + 2
+    for check in report.checks:
+        terminal.out(f"{check.status:9}", end="", fg=_COLOURS[check.status])
+        terminal.out(check.subject.ljust(width), end="", bold=True)
+        terminal.out(check.detail)
+        if check.fix:
+            terminal.out(f"{'':{9 + width}}fix: {check.fix}", dim=True)
+    problems = sum(check.status == "problem" for check in report.checks)
+    terminal.out(f"\nFound {counted(problems, 'problem')}.")
+    return 0 if report.ok else 1
+
+
+@click.group()
+def cluster() -> None:
+    """Move from one machine to PostgreSQL, S3 and Temporal."""
+
+
+@cluster.command()
+@click.option(
+    "--from",
+    "home",
+    metavar="HOME",
+    shell_complete=options.completing("path"),
+    help="The folder to copy. [default: this home]",
+)
+@options.JSON
+def copy(home: str | None, as_json: bool) -> None:
+    """Copy an embedded home into an empty cluster, and verify it.
+
+    The settings name the cluster. The home is left as it is. Stop its workers and servers first.
+    """
+    with options.open_yard({}) as yard, closing(Bar()) as bar:
+        done = yard.cluster.copy(home, on_progress=None if as_json else bar.show)
+    if as_json:
+        return terminal.out_json(done)
+    for name, table in done.tables.items():
+        terminal.out(f"{table.rows:>12,}  {name}")
+    rows = counted(sum(table.rows for table in done.tables.values()), "row")
+    did = "The cluster already had" if done.already_there else "Copied"
+    blobs = f"{counted(done.blobs, 'blob')} ({format_size(done.blob_bytes)})"
+    terminal.out(f"{did} {done.source}. Verified {rows} and {blobs}.")
+    for warning in done.warnings:
+        terminal.warn(warning)
+    return None

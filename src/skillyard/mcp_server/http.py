@@ -1,0 +1,132 @@
+"""MCP over streamable HTTP, behind a guard that has put `yard` and `token_id` in the state.
+
+A client that shakes hands gets a session, which is its token's alone. A stateless one names none,
+so all such requests of one token share one.
+"""
+
+import asyncio
+import time
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import Any
+
+from mcp import types
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import Message, Receive, Scope, Send
+
+from skillyard.api.mcp_toolbox import McpToolbox
+from skillyard.mcp_server.server import Context, create_server
+
+_SESSION = "mcp-session-id"
+_STATELESS = object()
+
+
+@dataclass
+class _Seat:
+    toolbox: McpToolbox
+    requests: int = 0
+    used_at: float = field(default_factory=time.monotonic)
+
+
+class Endpoint:
+    def __init__(
+        self, *, sessions: int = 1_000, sessions_a_token: int = 100, idle_seconds: float = 4 * 3600
+    ) -> None:
+        self._most, self._most_a_token, self._idle = sessions, sessions_a_token, idle_seconds
+        self._seats: dict[tuple[str, object], _Seat] = {}
+        self._manager = StreamableHTTPSessionManager(
+            create_server(_toolbox_of),
+            json_response=True,  # the official client refuses a streamed answer past 1 MiB
+            json_cancel_on_disconnect=True,
+            session_idle_timeout=idle_seconds,
+            max_sessions=None,  # ours to count, by token
+            max_request_body_size=1 << 62,  # the guard's job
+        )
+
+    def running(self) -> AbstractAsyncContextManager[None]:
+        return self._manager.run()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] not in ("POST", "DELETE"):
+            # We send nothing unasked, and an open GET would keep its session from ever being idle.
+            refusal = _refusal(405, "Use POST.", allow="POST, DELETE")
+            return await refusal(scope, receive, send)
+        self._forget_idle()
+        token_id, name = key = scope["state"]["token_id"], _session_named(Headers(scope=scope))
+        if key not in self._seats:
+            if isinstance(name, str):
+                return await _refusal(404, "Session not found")(scope, receive, send)
+            if full := self._refusal_if_full(token_id):
+                return await full(scope, receive, send)
+            self._seats[key] = _Seat(
+                McpToolbox(scope["state"]["yard"], {"out": False}, is_local=False)
+            )
+        return await self._serve(key, scope, receive, send)
+
+    async def _serve(
+        self, key: tuple[str, object], scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        (token_id, name), seat = key, self._seats[key]
+        is_opening = name is not _STATELESS and not isinstance(name, str)
+        has_answered = False
+
+        async def watching(message: Message) -> None:
+            nonlocal has_answered
+            has_answered = True
+            if message["type"] == "http.response.start" and message["status"] < 400:
+                if is_opening and (given := Headers(raw=message["headers"]).get(_SESSION)):
+                    self._seats[token_id, given] = self._seats.pop(key)
+                elif scope["method"] == "DELETE":
+                    self._seats.pop(key, None)
+            await send(message)
+
+        seat.requests += 1
+        try:
+            state = {**scope["state"], "toolbox": seat.toolbox}
+            await self._manager.handle_request({**scope, "state": state}, receive, watching)
+        except asyncio.CancelledError:
+            # Only a server that is stopping cancels a request. It would log this as a fault.
+            if not has_answered:
+                await _refusal(503, "The server is stopping.")(scope, receive, send)
+        finally:
+            seat.requests, seat.used_at = seat.requests - 1, time.monotonic()
+            if is_opening:
+                self._seats.pop(key, None)
+
+    def _forget_idle(self) -> None:
+        before = time.monotonic() - self._idle
+        for key, seat in list(self._seats.items()):
+            if not seat.requests and seat.used_at < before:
+                del self._seats[key]
+
+    def _refusal_if_full(self, token_id: str) -> JSONResponse | None:
+        if len(self._seats) >= self._most:
+            whose = f"The server has {self._most:,}"
+        elif sum(owner == token_id for owner, _ in self._seats) >= self._most_a_token:
+            whose = f"This token has {self._most_a_token:,}"
+        else:
+            return None
+        message = f"{whose} MCP sessions, the most that it may. End one, or wait for one to expire."
+        return _refusal(429, message, **{"retry-after": "60"})
+
+
+def _session_named(headers: Headers) -> object:
+    """A handshake has no id yet, so it gets a name that is like no other."""
+    revision = headers.get("mcp-protocol-version")
+    if revision is not None and revision not in HANDSHAKE_PROTOCOL_VERSIONS:
+        return _STATELESS
+    return headers.get(_SESSION, object())
+
+
+def _toolbox_of(ctx: Context) -> McpToolbox:
+    request: Any = ctx.request
+    toolbox: McpToolbox = request.scope["state"]["toolbox"]
+    return toolbox
+
+
+def _refusal(status: int, message: str, **headers: str) -> JSONResponse:
+    error = {"code": types.INVALID_REQUEST, "message": message}
+    return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, status, headers)

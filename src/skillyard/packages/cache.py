@@ -1,0 +1,134 @@
+"""The folders under the package cache: each whole or absent, and built by one process."""
+
+import asyncio
+import errno
+import hashlib
+import os
+import secrets
+import shutil
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from skillyard.core.fs.faults import disk_full, writing_to
+from skillyard.core.fs.locks import try_lock
+from skillyard.core.fs.write import private_folder
+from skillyard.core.paths import cache_dir
+
+_LOCKS = ".locks"
+_POLL_SECONDS = 0.05
+
+
+def folder_for(kind: str, *identity: object) -> Path:
+    key = hashlib.sha256(msgspec.json.encode(identity)).hexdigest()[:20]
+    return _root() / f"{kind}-{key}"
+
+
+def use(folder: Path) -> bool:
+    """Whether it is there. If so, it now counts as recently used."""
+    with suppress(OSError):
+        os.utime(folder)
+    return folder.is_dir()
+
+
+async def ensure(folder: Path, build: Callable[[Path], Awaitable[None]]) -> bool:
+    """Have `build` fill a draft that then becomes `folder`. False if it was built already."""
+    if use(folder):
+        return False
+    async with _holding(folder):
+        if use(folder):
+            return False
+        with writing_to(folder.parent), _draft(folder) as draft:
+            try:
+                await build(draft)
+            except shutil.Error as error:  # `copytree` keeps only the text of each cause
+                check_room(str(error))
+                raise OSError(errno.EIO, str(error)) from error
+            draft.rename(folder)
+    return True
+
+
+def check_room(failure: str) -> None:
+    """Raise `disk_full` if that is what the text of a failure in the cache says."""
+    if any(os.strerror(code).lower() in failure.lower() for code in (errno.ENOSPC, errno.EDQUOT)):
+        raise disk_full(_root())
+
+
+@asynccontextmanager
+async def downloads(installer: str) -> AsyncIterator[tuple[Path, Path]]:
+    """An installer's download cache, and an empty folder for it to work in.
+
+    Not the user's own cache, where uv would reuse a wheel that it once built from source.
+    """
+    folder = _root() / f"{installer}-downloads"
+    async with _holding(folder, shared=True):
+        with writing_to(folder.parent), _draft(folder) as scratch:
+            folder.mkdir(exist_ok=True)
+            use(folder)
+            yield folder, scratch
+
+
+def sweep(older_than_seconds: float) -> int:
+    """Remove what was not used for that long, and what a kill left half built. Gives the bytes."""
+    freed = 0
+    for entry in sorted(_root().glob("[!.]*")):
+        lock = try_lock(_lock_of(entry))
+        if lock is None:
+            continue
+        try:
+            with suppress(FileNotFoundError):  # another sweep was first
+                if entry.suffix or time.time() - entry.stat().st_mtime >= older_than_seconds:
+                    # Renamed first, so that a kill cannot leave part of it under its name.
+                    freed += _remove(entry.rename(_draft_name(entry)))
+        finally:
+            os.close(lock)
+    return freed
+
+
+def _root() -> Path:
+    return Path(os.path.realpath(cache_dir() / "packages"))
+
+
+def _lock_of(folder: Path) -> Path:
+    """A draft shares the lock of the folder that it is named after."""
+    locks = folder.with_name(_LOCKS)
+    with writing_to(folder.parent):
+        private_folder(folder.parent)  # it holds code that commands run
+        locks.mkdir(exist_ok=True)
+    return locks / folder.stem
+
+
+@asynccontextmanager
+async def _holding(folder: Path, *, shared: bool = False) -> AsyncIterator[None]:
+    path = _lock_of(folder)
+    # Polled, since a thread that waits in flock cannot be cancelled.
+    while (lock := try_lock(path, shared=shared)) is None:  # noqa: ASYNC110
+        await asyncio.sleep(_POLL_SECONDS)
+    try:
+        yield
+    finally:
+        os.close(lock)
+
+
+def _draft_name(folder: Path) -> Path:
+    return folder.with_suffix(f".{secrets.token_hex(6)}")
+
+
+@contextmanager
+def _draft(folder: Path) -> Iterator[Path]:
+    draft = _draft_name(folder)
+    draft.mkdir()
+    try:
+        yield draft
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _remove(folder: Path) -> int:
+    files = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    size = sum(file.lstat().st_size for file in files)
+    shutil.rmtree(folder, ignore_errors=True)
+    return size

@@ -1,0 +1,127 @@
+"""Parses what may be asked of an installer: a name and versions, and never a place. No I/O.
+
+Reads signs in text: of a module that a command lacked, and of a source that a skill wants.
+"""
+
+import re
+import sys
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+from typing import Literal
+
+import msgspec
+
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.text import shorten
+from skillyard.sandbox.policy import Outcome
+
+Ecosystem = Literal["python", "node"]
+# No colon or slash fits in a range, which rules out URLs, paths, repositories and aliases.
+_NODE = re.compile(
+    r"((?:@[a-z0-9][\w.-]*/)?[a-z0-9][\w.-]*)(?:@((?!\s*\.)[\w.+*^~<>=| -]*))?",
+    re.ASCII | re.IGNORECASE,
+)
+# Installers take a bare word that ends so for a file.
+_ARCHIVE = re.compile(r"\.(whl|zip|tar|tgz|tbz|txz|tlz|gz|bz2|xz|zst|lz|lzma)\s*$", re.IGNORECASE)
+_MISSING: dict[Ecosystem, re.Pattern[str]] = {
+    # Not a dotted name: its package is there, or Python would have named that.
+    "python": re.compile(r"No module named '?([A-Za-z]\w*)(?![\w.])", re.ASCII),
+    "node": re.compile(r"Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)[/']", re.ASCII),
+}
+_INSTALLER_SETTINGS = frozenset({".npmrc", "uv.toml", "pip.conf"})
+# In a requirements file: an option other than a hash, a path, or a bare URL.
+_UNNAMED_LINE = re.compile(
+    r"^[ \t]*(-(?!-hash)[\w-]+|[./~]|[\w+]+:|[\w.-]+/).*|^[^#\n]*\s--(?!hash)\w.*", re.MULTILINE
+)
+_DEPENDENCIES = re.compile(r"""\bdependencies\s*=\s*\[((?:"[^"\n]*"|'[^'\n]*'|[^]"'])*)""")
+_UNNAMED_STRING = re.compile(r"""["'](?:[-./~]|[\w+]+:)""")
+_SOURCE_TABLE = re.compile(r"^[# ]*(\[+tool\.uv\.(index|sources)|[\w-]*index-url *=)", re.MULTILINE)
+
+
+class Package(msgspec.Struct, frozen=True, order=True):
+    ecosystem: Ecosystem
+    name: str
+    """Normalized, for Python."""
+    specifier: str = ""
+    """`[cli]>=2; os_name == "posix"` for Python; `^4.1.0` for Node."""
+
+    def __str__(self) -> str:
+        if self.ecosystem == "python":
+            return self.name + self.specifier
+        return f"npm:{self.name}@{self.specifier}".removesuffix("@")
+
+    def matches(self, patterns: Iterable[str]) -> bool:
+        """By name alone. A Node package's name is `npm:NAME`, so `*` matches those too."""
+        if self.ecosystem == "node":
+            return any(fnmatchcase(f"npm:{self.name}", pattern) for pattern in patterns)
+        return any(fnmatchcase(self.name, _normalized(pattern)) for pattern in patterns)
+
+
+def parse_package(text: str) -> Package:
+    """A Python requirement, or `npm:NAME[@RANGE]`."""
+    text = text.strip()
+    package = _node(text.removeprefix("npm:")) if text.startswith("npm:") else _python(text)
+    if package is None:
+        raise _refusal(text)
+    return package
+
+
+def check_packages(names: Iterable[str]) -> None:
+    for name in names:
+        parse_package(name)
+
+
+def _python(text: str) -> Package | None:
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    try:
+        parsed = Requirement(text)
+    except (InvalidRequirement, RecursionError):
+        return None
+    if parsed.url or _ARCHIVE.search(parsed.name) or not text.isprintable():
+        return None
+    return Package("python", _normalized(parsed.name), str(parsed).removeprefix(parsed.name))
+
+
+def _node(text: str) -> Package | None:
+    match = _NODE.fullmatch(text)
+    if not match or _ARCHIVE.search(match[2] or ""):
+        return None
+    return Package("node", match[1], (match[2] or "").strip())
+
+
+def _normalized(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def _refusal(text: str) -> SkillyardError:
+    shown = shorten(re.sub(r"//[^/\s]*@", "//", text), 200)
+    return bad_input(
+        "package_invalid",
+        f"{shown!r} is not a package's name. URLs, paths, aliases and options are refused.",
+        "Write it like openpyxl, 'pandas>=2' or npm:pptxgenjs@4.",
+    )
+
+
+def missing_module(outcome: Outcome) -> tuple[Ecosystem, str] | None:
+    if outcome.exit_code == 0:
+        return None
+    printed = f"{outcome.stdout.last_text()}\n{outcome.stderr.last_text()}"
+    for ecosystem, sign in _MISSING.items():
+        for module in reversed(sign.findall(printed)):
+            if ecosystem == "node" or module not in sys.stdlib_module_names:
+                return ecosystem, module
+    return None
+
+
+def configures_an_installer(file: str) -> bool:
+    return PurePosixPath(file).name in _INSTALLER_SETTINGS
+
+
+def names_a_source(file: str, text: str) -> bool:
+    """Whether a Python manifest holds something other than the names of packages."""
+    if file.endswith(".txt"):
+        return bool(_UNNAMED_LINE.search(text))
+    lists = _DEPENDENCIES.findall(text)
+    return bool(_SOURCE_TABLE.search(text)) or any(map(_UNNAMED_STRING.search, lists))

@@ -1,0 +1,81 @@
+"""What a command is given so that it finds its packages."""
+
+import functools
+import hashlib
+import importlib.util
+import json
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+from skillyard.packages import cache
+
+_SHIMS = Path(__file__).with_name("shims")
+_LIBRARIES = ("packaging", "chardet")  # for the stand-ins, and for the bundled skills
+_PROGRAMS = ("pip", "pip3", "uv", "uvx", "npm", "npx")
+_LAUNCHER = """#!/usr/bin/env python3
+import os, sys
+
+sys.path[0] = os.path.dirname(sys.path[0])
+from stand_ins.main import main
+
+main()
+"""
+
+
+class Provision(msgspec.Struct, frozen=True):
+    readable: tuple[Path, ...] = ()
+    """Resolved folders that the command may read."""
+    path: tuple[Path, ...] = ()
+    """Folders for the front of its `PATH`."""
+    variables: Mapping[str, str] = {}
+
+
+async def provision_of(python: Path | None, node: Path | None) -> Provision:
+    """The folders of two environments, behind the stand-ins for the installers."""
+    stand_ins = cache.folder_for("stand-ins", _version())
+    await cache.ensure(stand_ins, _copy_stand_ins)
+    readable, path = [stand_ins], [stand_ins / "bin"]
+    # Not PYTHONPATH, where our libraries would hide a skill's own versions of them.
+    variables = {"SKILLYARD_LIBRARIES": str(stand_ins)}
+    if python:
+        readable.append(python)
+        path.append(python / "bin")
+    if node:
+        modules = node / "node_modules"
+        readable.append(node)
+        path.append(modules / ".bin")
+        preload = json.dumps(str(stand_ins / "stand_ins/preload.cjs"), ensure_ascii=False)
+        variables |= {
+            "NODE_PATH": str(modules),
+            "NODE_OPTIONS": f"--require {preload}",
+            "SKILL_NODE_MODULES": str(modules),  # commands set NODE_PATH themselves
+        }
+    return Provision(tuple(readable), tuple(path), variables)
+
+
+@functools.cache
+def _version() -> bytes:
+    sources = sorted(filter(Path.is_file, _SHIMS.iterdir()))
+    for library in _LIBRARIES:
+        sources += sorted(_folder_of(library).glob("_*.py"))  # one of these holds its version
+    return hashlib.sha256(b"\0".join([_LAUNCHER.encode(), *map(Path.read_bytes, sources)])).digest()
+
+
+def _folder_of(library: str) -> Path:
+    spec = importlib.util.find_spec(library)
+    assert spec and spec.origin
+    return Path(spec.origin).parent
+
+
+async def _copy_stand_ins(folder: Path) -> None:
+    """Copied, since a command may not read the place where Skillyard is installed."""
+    ignore = shutil.ignore_patterns("__pycache__", "*.so")  # chardet also runs as plain Python
+    for source in (_SHIMS, *map(_folder_of, _LIBRARIES)):
+        shutil.copytree(source, folder / source.name, ignore=ignore)
+    (folder / "bin").mkdir()
+    for name in _PROGRAMS:
+        (folder / "bin" / name).write_text(_LAUNCHER)
+        (folder / "bin" / name).chmod(0o755)

@@ -1,0 +1,181 @@
+"""The job of `exec`: one command of a skill, with no model.
+
+Guesses why the command of an `exec` failed, from the files that it names.
+"""
+
+import os
+import re
+import shlex
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from skillyard.core.code import script_in
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.events import CommandResult
+from skillyard.core.fs.tree import files_of
+from skillyard.core.jobs import Exec
+from skillyard.core.messages import ToolCall
+from skillyard.core.text import some_of
+from skillyard.runtime.context import RunContext
+from skillyard.runtime.jobs.turn import load_chosen
+from skillyard.skills.index import Entry
+from skillyard.storage.approvals import effect_or_ask
+from skillyard.storage.journal import Facts
+from skillyard.tools.session_skills import Pinned
+from skillyard.tools.shadowing import Shadowing
+
+WORKFLOW_SCRIPT = "scripts/run-workflow.sh"
+_NAME_A_COMMAND = "Name a command: skillyard exec {} -- COMMAND ARG..."
+INTERPRETERS = {
+    ".py": "python",
+    ".sh": "bash",
+    ".bash": "bash",
+    ".rb": "ruby",
+    ".pl": "perl",
+    **dict.fromkeys((".js", ".mjs", ".cjs", ".ts"), "node"),
+}
+_CANNOT_EXECUTE = 126
+
+
+async def execute(run: RunContext, job: Exec) -> str:
+    """What the command printed. A skill with nothing to run gives its instructions."""
+    [(name, instructions)] = (await load_chosen(run)).items()
+    skill = await run.skills.open(name)
+    if not job.argv and WORKFLOW_SCRIPT not in skill.files:
+        _require_no_scripts(skill)
+        return instructions
+    commands, limits = run.commands, run.started.settings.limits
+    if commands is None:
+        fix = "Turn off read_only, and take bash out of disable_tools."
+        raise bad_input("commands_disabled", "The settings allow no commands.", fix)
+    argv, variables = (
+        (_resolved(run, skill, job.argv), {}) if job.argv else _workflow(run, skill, job)
+    )
+
+    async def act() -> tuple[CommandResult, Facts]:
+        return await commands.run(argv, name, limits.command_seconds, variables)
+
+    line = shlex.join(job.argv) or WORKFLOW_SCRIPT
+    call = ToolCall(
+        "exec", "bash", msgspec.json.encode({"command": line, "skill_id": name}).decode()
+    )
+    is_new = not run.journal.has_begun("exec#1")
+    if is_new and (refusal := await run.gate.refusal("exec", call)):
+        raise SkillyardError("denied", refusal)
+    result = await effect_or_ask(run.journal, "exec", call, act, CommandResult, deferred=True)
+    if result.limit == "command_seconds":
+        fix = "Allow it more with --timeout, or the setting limits.command_seconds."
+        raise SkillyardError("timeout", result.notes[0], fix)
+    if result.limit:
+        raise limits.exceeded(result.limit, "The command")
+    if result.exit_code:
+        message = f"The command ended with exit code {result.exit_code}."
+        notes = [*result.notes, hint_for(run, skill, argv, result)]
+        raise SkillyardError("command_failed", message, " ".join(filter(None, notes)))
+    for note in result.notes:
+        await run.journal.warn(note)
+    return result.stdout
+
+
+def check_command(job: Exec, skill: Entry) -> None:
+    """Before there is a run. Blocks on the disk."""
+    if job.argv or job.prompt or os.path.isfile(os.path.join(skill.path, WORKFLOW_SCRIPT)):
+        return
+    if scripts := _scripts(sorted(name for name, _ in files_of(Path(skill.path), []))):
+        message = f"There is nothing to run. The scripts of {skill.name}: {some_of(scripts)}."
+        raise bad_input("usage", message, _NAME_A_COMMAND.format(skill.name))
+
+
+def _scripts(files: Iterable[str]) -> list[str]:
+    endings = tuple(INTERPRETERS)
+    return [path for path in files if path.startswith("scripts/") or path.endswith(endings)]
+
+
+def _require_no_scripts(skill: Pinned) -> None:
+    if scripts := _scripts(skill.files):
+        raise SkillyardError(
+            "entry_point_missing",
+            f"Nothing ran, as there is no {WORKFLOW_SCRIPT}. The scripts: {some_of(scripts)}.",
+            _NAME_A_COMMAND.format(skill.name),
+        )
+
+
+def _resolved(run: RunContext, skill: Pinned, argv: tuple[str, ...]) -> list[str]:
+    """Name the skill's files in full where the workspace lacks them, or has another such script."""
+    folder, workspace, script = (
+        run.workspace.skills.root / skill.name,
+        run.workspace,
+        script_in(argv),
+    )
+    namesakes = Shadowing(skill, workspace).namesakes
+
+    def resolved(index: int, word: str) -> str:
+        path = os.path.normpath(word)
+        is_absent = path in skill.files and not (workspace.is_private or workspace.files.stat(path))
+        return str(folder / path) if is_absent or (index == script and path in namesakes) else word
+
+    return [resolved(index, word) for index, word in enumerate(argv)]
+
+
+def _workflow(run: RunContext, skill: Pinned, job: Exec) -> tuple[list[str], dict[str, str]]:
+    """The contract of skills that were written for ksadk."""
+    folder, here = run.workspace.skills.root / skill.name, run.workspace.files.root
+    variables = {
+        "KSADK_WORKFLOW_PROMPT": job.prompt,
+        "KSADK_SKILL_WORKDIR": str(here),
+        "KSADK_SKILL_OUTPUT_DIR": str(here / "artifacts"),
+        "KSADK_SKILL_ROOT_DIR": str(folder),
+    }
+    script = 'mkdir -p "$KSADK_SKILL_OUTPUT_DIR" && exec bash "$0"'
+    return ["bash", "-c", script, str(folder / WORKFLOW_SCRIPT)], variables
+
+
+def hint_for(run: RunContext, skill: Pinned, argv: list[str], result: CommandResult) -> str:
+    line = " ".join(argv).replace(str(run.workspace.skills.root / skill.name), "$SKILL_DIR")
+    words = re.findall(r"[^\s;&|<>()'\"=]+", line)
+    for word in dict.fromkeys([*argv, *words]):  # an argument may be a name with spaces
+        path = re.sub(r"^(\.|\$SKILL_DIR|\$\{SKILL_DIR\})/", "", word)
+        if path in skill.files:
+            hint = _about_a_script(run, skill, word, path, result.exit_code)
+        else:
+            hint = _about_a_host_file(run, word, result.stderr)
+        if hint:
+            return hint
+    return ""
+
+
+def _about_a_script(run: RunContext, skill: Pinned, word: str, path: str, exit_code: int) -> str:
+    if not (run.workspace.is_private or word.startswith("$") or run.workspace.files.stat(path)):
+        return f"Under --workspace the skill's files are elsewhere: write $SKILL_DIR/{path}."
+    if exit_code == _CANNOT_EXECUTE and b"#!" not in skill.read(path)[:5]:
+        program = INTERPRETERS.get(os.path.splitext(path)[1], "PROGRAM")
+        return f"{path} has no #! line, so name what runs it: {program} {path}."
+    return ""
+
+
+def _about_a_host_file(run: RunContext, word: str, stderr: str) -> str:
+    path = Path(os.path.abspath(os.path.expanduser(word) if word.startswith("~/") else word))
+    # Many a plain word is a folder's name too, so a folder counts only if it was complained of.
+    if not (os.path.isfile(path) or (word.strip("./") and word in stderr and os.path.isdir(path))):
+        return ""
+    here = run.workspace.files.root
+    if path.is_relative_to(here) or (not os.path.isabs(word) and os.path.lexists(here / word)):
+        return ""
+    given = {each.path for each in run.started.inputs}
+    for start in range(1, len(path.parts)):
+        name = "/".join(path.parts[start:])
+        if any(f"{each}/".startswith(f"{name}/") for each in given):
+            return f"The command cannot see {word}: it is {name} in the workspace."
+    if os.path.isabs(word) and not _is_the_users(path):
+        return ""
+    return f"The command cannot see {word}: add -f {shlex.quote(word)}, and call it {path.name}."
+
+
+def _is_the_users(path: Path) -> bool:
+    """As against the system's files and programs, which a command does see."""
+    is_program = os.path.isfile(path) and os.access(path, os.X_OK)
+    places = {Path.cwd(), Path.home(), Path(tempfile.gettempdir())} - {Path("/")}
+    return not is_program and any(place in path.parents for place in places)

@@ -1,0 +1,163 @@
+"""The job of a turn: write its opening message, then let the model work."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, nullcontext, suppress
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from skillyard.agent import memories, prompt
+from skillyard.agent.conversation import Conversation
+from skillyard.agent.guided import Brief, Guide
+from skillyard.agent.loop import converse
+from skillyard.agent.submissions import Review, Submissions
+from skillyard.core import events as e
+from skillyard.core.errors import SkillyardError
+from skillyard.core.jobs import Turn
+from skillyard.core.messages import Image, ToolCall, UserMessage, as_image
+from skillyard.models.connect import connect, is_local, model_choice
+from skillyard.models.model import Model
+from skillyard.runtime.context import RunContext
+from skillyard.skills.index import Entry
+from skillyard.tools.toolbox import LOAD
+
+_MOST_IMAGES = 10
+
+
+async def take_turn(
+    run: RunContext,
+    job: Turn,
+    own_model: Model | None,
+    review: Review | None = None,
+    most_rejections: int | None = None,
+) -> Any:
+    journal, settings = run.journal, run.started.settings
+    talk = Conversation([*run.around.earlier, *journal.events])
+    journal.watch(talk.apply)
+    withdraw = partial(_withdraw_memories, run, talk)
+    async with within_time(run):
+        chosen = await load_chosen(run)
+    if talk.opening is None:  # written once: a resumed run shows the model what it was shown before
+        await withdraw()
+        shown = "\n".join(message.text for message in talk.messages) if run.memory else ""
+        recalled = await run.memory.recall(job.prompt, shown) if run.memory else ""
+        opening = await asyncio.to_thread(_opening, run, job, chosen, talk, recalled)
+        await journal.append(e.MessageAdded(opening))
+    submissions = Submissions(run.submit, journal, review, most_rejections) if run.submit else None
+    choice = model_choice(settings)
+    async with nullcontext(own_model) if own_model else connect(choice, journal.announce) as model:
+        if is_local(choice) and settings.guided:
+            notes = await run.memory.recall(job.prompt, "") if run.memory else ""
+            brief = await asyncio.to_thread(_brief, run, job, chosen, notes)
+            model = Guide(model, brief, journal.warn)
+        async with within_time(run):
+            return await converse(
+                model, run.toolbox, talk, journal, settings, submissions, withdraw
+            )
+
+
+@asynccontextmanager
+async def within_time(run: RunContext) -> AsyncIterator[None]:
+    limits = run.started.settings.limits
+    try:
+        async with asyncio.timeout(
+            limits.run_seconds - _active_seconds(run.journal.events)
+        ) as clock:
+            yield
+    except TimeoutError:
+        if not clock.expired():
+            raise
+        raise limits.exceeded("run_seconds", "The run") from None
+
+
+async def load_chosen(run: RunContext) -> dict[str, str]:
+    """The instructions of each skill that the user named."""
+    return {name: await load(run, name) for name in run.started.skills}
+
+
+async def load(run: RunContext, name: str) -> str:
+    call = ToolCall(f"load_{name}", LOAD, msgspec.json.encode({"skill_id": name}).decode())
+    result = await run.toolbox.call(run.journal.key(f"load.{name}"), call, for_user=True)
+    if result.is_error:
+        raise SkillyardError("skill_not_loaded", f"Cannot load {name}. {result.text}")
+    return result.text
+
+
+async def _withdraw_memories(run: RunContext, talk: Conversation) -> None:
+    """Take out of the conversation each memory that has been forgotten or replaced."""
+    if not (run.memory and (shown := memories.mentions(talk.history))):
+        return
+    redact = run.journal.redactor.text  # so that a secret is spelt the same on both sides
+    shown = [mention._replace(text=redact(mention.text)) for mention in shown]
+    saved = await run.memory.texts_of({mention.key for mention in shown})
+    saved = {key: redact(text) for key, text in saved.items()}
+    if stale := [(m.position, m.key) for m in shown if not m.agrees_with(saved.get(m.key))]:
+        await run.journal.append(e.MemoriesWithdrawn(tuple(stale)))
+
+
+def _opening(
+    run: RunContext, job: Turn, chosen: dict[str, str], talk: Conversation, recalled: str
+) -> UserMessage:
+    skills, budget = run.skills.catalog.skills, run.started.settings.limits.catalog_chars
+    skills = skills if LOAD in run.toolbox.offered else {}
+    catalog = prompt.catalog_block(skills, lambda: _best(run, job), budget)
+    changed = [reset.name for reset in e.facts_of(run.journal.events, e.SkillReset)]
+    blocks = [
+        "" if any(catalog in message.text for message in talk.messages) else catalog,
+        prompt.reset_block([name for name in changed if name not in chosen]),
+        *(prompt.loaded_block(name, text) for name, text in chosen.items()),
+        prompt.withdrawn_block(e.facts_of(run.journal.events, e.MemoriesWithdrawn)),
+        recalled,
+        *map(_firing, e.facts_of(run.journal.events, e.ScheduleFired)),
+        prompt.files_block(run.started.inputs),
+        *(prompt.moved_block(each.moved) for each in e.facts_of(run.journal.events, e.InputStaged)),
+        job.prompt,
+    ]
+    return UserMessage("\n\n".join(filter(None, blocks)), _images(run))
+
+
+def _firing(fired: e.ScheduleFired) -> str:
+    from skillyard.bots.schedules import shown
+
+    return prompt.schedule_block(fired, shown(fired.due_at, fired.zone))
+
+
+def _images(run: RunContext) -> tuple[Image, ...]:
+    """Any past the first few are still in the workspace, for `read_file`."""
+    images = []
+    for given in run.started.inputs[:_MOST_IMAGES]:
+        with suppress(OSError), run.workspace.files.open(given.path) as file:
+            images.append(as_image(file, run.started.settings.limits.image_bytes))
+    return tuple(filter(None, images))
+
+
+def _brief(run: RunContext, job: Turn, chosen: dict[str, str], notes: str) -> Brief:
+    return Brief(
+        task=job.prompt,
+        files=[given.path for given in run.started.inputs],
+        candidates=[] if chosen else _best(run, job),
+        instructions=list(chosen.values())[-1] if chosen else None,
+        persona=run.started.bot.prompt if run.started.bot else "",
+        notes=notes,
+    )
+
+
+def _best(run: RunContext, job: Turn) -> list[Entry]:
+    """File names count too: an extension often says more than the task does."""
+    words = [*(given.path for given in run.started.inputs[:20]), job.prompt]
+    return [entry for entry, _ in run.skills.catalog.search(" ".join(words))]
+
+
+def _active_seconds(events: Sequence[e.Event]) -> float:
+    """The time at work so far, and not that spent dead, waiting or loading a model."""
+    seconds, last = 0.0, None
+    for event in events:
+        match event.data:
+            case e.Prepared(clock=float(now)) | e.Settled(clock=float(now)):
+                seconds += 0 if last is None else max(0, now - last)
+                last = now
+            case e.RunResumed() | e.Answered() | e.MessageAdded():
+                last = None
+    return seconds

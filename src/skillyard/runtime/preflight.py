@@ -1,0 +1,84 @@
+"""Whether this process has all that a run needs, found out before the run is touched.
+
+Which values a run must never store or show: its secrets, and Skillyard's own keys.
+"""
+
+import os
+import re
+from urllib.parse import unquote
+
+import msgspec
+
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.events import RunStarted
+from skillyard.core.jobs import Turn, WorkflowJob
+from skillyard.core.plugins import PluginManifest, manifests
+from skillyard.core.redaction import Redactor
+from skillyard.core.settings import Settings
+from skillyard.models.connect import check, model_choice
+from skillyard.models.providers import PROVIDERS, Provider
+from skillyard.packages.names import check_packages
+from skillyard.runtime.context import runs_commands
+from skillyard.runtime.services import Services
+from skillyard.sandbox.policy import Sandbox
+from skillyard.sandbox.proxy.hosts import check_hosts
+from skillyard.sandbox.select import check_sandbox, select_sandbox
+from skillyard.tools.environment import granted_variables
+
+_SHORTEST_KEY = 10  # anything shorter is a stand-in such as "ollama", and an ordinary word
+_OWN_KEYS = ("SKILLYARD_TOKEN", "PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_PASSWORD = re.compile(r"://[^:@/]*:([^@/]*)@|[?&]password=([^&]*)")
+
+
+def check_host(services: Services, started: RunStarted) -> None:
+    """That it has the Python objects which the run was started with."""
+    if missing := set(started.tools) - {tool.spec.name for tool in services.tools}:
+        message = f"The run was started with the Python tool '{min(missing)}', which is not here."
+        fix = "Resume it from a program that has that tool, or cancel it."
+        raise SkillyardError("tool_unavailable", message, fix)
+    if isinstance(started.job, WorkflowJob) and started.job.needs_judge and not services.judge:
+        message = "The run was started with a judge of the host's own, which is not here."
+        raise SkillyardError("tool_unavailable", message, "Resume it from a program that has it.")
+    model, own = started.settings.model, services.model.name if services.model else None
+    if _needs_model(started) and started.own_model and own != model:
+        message = f"The run was started with the model {model}, an object that is not here."
+        raise bad_input("model_unavailable", message, "Resume it from a program that has that.")
+
+
+async def check_and_select_sandbox(services: Services, started: RunStarted) -> Sandbox | None:
+    """One skill's variables are looked for only when that skill runs a command."""
+    started = redactor_for(started.settings).restored(started)
+    settings = without_disabled(services, started.settings)
+    check_sandbox(settings.sandbox, settings.plugins)
+    if _needs_model(started) and not started.own_model:
+        check(model_choice(settings))
+    granted_variables(settings)
+    for grants in (settings, *settings.grants.values()):
+        check_hosts(grants.allow_hosts)
+        check_packages(grants.packages)
+    if not runs_commands(settings):
+        return None
+    return await select_sandbox(settings.sandbox, settings.plugins)
+
+
+def without_disabled(services: Services, recorded: Settings) -> Settings:
+    """No record brings back a plugin that has been disabled since."""
+    plugins = tuple(each for each in recorded.plugins if each in services.settings.plugins)
+    return msgspec.structs.replace(recorded, plugins=plugins)
+
+
+def _needs_model(started: RunStarted) -> bool:
+    job = started.job
+    return job.needs_model if isinstance(job, WorkflowJob) else isinstance(job, Turn)
+
+
+def redactor_for(settings: Settings) -> Redactor:
+    grants = (settings, *settings.grants.values())
+    values = {name: os.environ.get(name, "") for each in grants for name in each.secrets}
+    holders: list[Provider | PluginManifest] = [*PROVIDERS.values(), *manifests(settings.plugins)]
+    names = [name for holder in holders for name in holder.key_variables]
+    names += filter(None, [settings.api_key_env, *_OWN_KEYS])
+    keys = {name: os.environ.get(name, "") for name in names}
+    if found := _PASSWORD.search(settings.database or os.environ.get("SKILLYARD_DATABASE", "")):
+        keys["DATABASE_PASSWORD"] = unquote(found[1] or found[2] or "")
+    return Redactor(values | {name: key for name, key in keys.items() if len(key) >= _SHORTEST_KEY})

@@ -1,0 +1,212 @@
+"""All that is checked and stored before a run exists, so that bad input never makes one."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from skillyard.bots.manifest import Bot, as_bot
+from skillyard.core.aio import interruptible
+from skillyard.core.errors import bad_input
+from skillyard.core.events import Input, RunStarted, facts_of
+from skillyard.core.fs.safe_dir import free_name
+from skillyard.core.jobs import Exec, Job, Turn
+from skillyard.core.limits import Limits
+from skillyard.core.paths import this_project
+from skillyard.core.settings import Settings, with_model
+from skillyard.core.text import well_formed
+from skillyard.runtime.bot_lookup import find_bot, managed_bot
+from skillyard.runtime.inputs import PathLike, listed, own_workspace, require_writable, store_inputs
+from skillyard.runtime.jobs.exec import check_command
+from skillyard.runtime.options import TaskOptions
+from skillyard.runtime.services import Services
+from skillyard.skills import skill_bundle
+from skillyard.skills.catalog import Catalog, scan
+from skillyard.skills.names import split_digests
+from skillyard.storage.blobs import Blobs
+from skillyard.tools.built_in import check_names, tool_names
+from skillyard.tools.submit import schema_of
+from skillyard.workspace.folders import default_out, output_folder
+
+
+class Admitted(msgspec.Struct, frozen=True):
+    started: RunStarted
+    asked: RunStarted
+    """The same, before its bot's manifest was applied."""
+    catalog: Catalog
+    warnings: list[str]
+
+
+async def turn_for(prompt: str, options: TaskOptions, limits: Limits) -> Turn:
+    if not prompt.strip():
+        raise bad_input("prompt_missing", "There is no task.", "Say what to do.")
+    return Turn(well_formed(prompt), await schema_for(options.get("schema"), limits))
+
+
+async def schema_for(given: Any, limits: Limits) -> dict[str, Any] | None:
+    """The checked JSON Schema that a `schema=` stands for."""
+    return None if given is None else await asyncio.to_thread(_schema, given, limits)
+
+
+def _schema(given: Any, limits: Limits) -> dict[str, Any]:
+    if isinstance(given, str | os.PathLike):
+        from skillyard.workflows.loading import load
+
+        source = load(given, limits, "schema")
+        if not isinstance(given := source.data, dict):
+            raise bad_input("schema_invalid", f"{source.file} is no JSON object.", "Give a schema.")
+    return schema_of(given, limits)
+
+
+async def admit(
+    services: Services, session_id: str, run_id: str, job: Job, options: TaskOptions
+) -> Admitted:
+    """The caller keeps the blobs in use, since the inputs are stored."""
+    check_names((*services.settings.ask, *services.settings.disable_tools), _own_tools(services))
+    earlier = await starts_in(services, session_id)
+    last = earlier[-1] if earlier else None
+    bot = await _bot_for(services, session_id, job, options.get("bot"), last)
+
+    def on_the_disk() -> Admitted:
+        catalog = scan(services.settings.skill_dirs, services.settings.limits)
+        warnings = [*services.warnings, *_problems(catalog)]
+        workspace = options.get("workspace") or (last.workspace if last else None)
+        asked = _describe(services, run_id, job, options | {"workspace": workspace}, catalog)
+        asked = as_restricted_as(earlier, asked, warnings)
+        if isinstance(job, Exec):
+            check_command(job, catalog.require(asked.skills[0]))
+        if services.ledger.blobs.is_shared:
+            packed = skill_bundle.pack(catalog, services.ledger.blobs, warnings)
+            asked = msgspec.structs.replace(asked, skill_bundle=packed)
+        started = as_bot(asked, bot, bool(options.get("model")), warnings) if bot else asked
+        started = with_inputs(started, options.get("files", ()), services.ledger.blobs, warnings)
+        return Admitted(started, asked, catalog, warnings)
+
+    return await interruptible(on_the_disk)
+
+
+def with_inputs(
+    started: RunStarted, files: Sequence[PathLike | Input], blobs: Blobs, warnings: list[str]
+) -> RunStarted:
+    """Checks its folders too. Blocks on the disk."""
+    read_only = started.settings.read_only
+    workspace = own_workspace(started.workspace) if started.workspace else None
+    if started.out_dir and not read_only:
+        require_writable(Path(started.out_dir))
+    files = [files] if isinstance(files, str | os.PathLike) else files
+    paths = [each for each in files if not isinstance(each, Input)]
+    inputs = store_inputs(paths, workspace, blobs, warnings, read_only, started.settings.limits)
+    for stored in (each for each in files if isinstance(each, Input)):
+        name = free_name(stored.path, {given.path for given in inputs}.__contains__)
+        inputs += (msgspec.structs.replace(stored, path=name),)
+    return msgspec.structs.replace(started, inputs=inputs)
+
+
+def for_a_worker(started: RunStarted, run_id: str, blobs: Blobs) -> RunStarted:
+    """On another machine, the default folder for artifacts would be of use to nobody."""
+    is_default = str(started.out_dir).endswith(f"/{default_out(run_id)}")
+    return (
+        msgspec.structs.replace(started, out_dir=None)
+        if is_default and blobs.is_shared
+        else started
+    )
+
+
+async def settings_for(services: Services, options: TaskOptions) -> Settings:
+    """Those that `admit` would give a turn, so that its model can be announced beforehand."""
+    job, session_id = Turn(""), await given_session(services, options)
+    earlier = await starts_in(services, session_id) if session_id else []
+    bot = await _bot_for(
+        services, session_id, job, options.get("bot"), earlier[-1] if earlier else None
+    )
+    asked = _of_host(services, job, model := options.get("model"))
+    return (as_bot(asked, bot, bool(model), []) if bot else asked).settings
+
+
+async def given_session(services: Services, options: TaskOptions) -> str:
+    """The session that the options name, which must exist, or else ""."""
+    if session_id := options.get("session") or "":
+        await services.ledger.require_session(session_id)
+    return session_id
+
+
+async def starts_in(services: Services, session_id: str) -> list[RunStarted]:
+    return list(facts_of(await services.ledger.history(session_id, whole=False), RunStarted))
+
+
+def as_restricted_as(
+    earlier: Sequence[RunStarted], run: RunStarted, warnings: list[str]
+) -> RunStarted:
+    """Give `run` every restriction that an earlier run of its session had."""
+    settings = reduce(Settings.restricted, dict.fromkeys(e.kept for e in earlier), run.settings)
+    is_authorized = run.authorized or any(each.authorized for each in earlier)
+    if (settings, is_authorized) != (run.settings, run.authorized):
+        warnings.append("This session keeps its earlier restrictions. A new one has none of them.")
+    offered = tuple(name for name in run.offered if name not in settings.disable_tools)
+    return msgspec.structs.replace(
+        run,
+        settings=settings,
+        offered=offered,
+        kept=settings.restrictions,
+        authorized=is_authorized,
+    )
+
+
+def _own_tools(services: Services) -> tuple[str, ...]:
+    return tuple(tool.spec.name for tool in services.tools)
+
+
+async def _bot_for(
+    services: Services, session_id: str, job: Job, name: str | None, last: RunStarted | None
+) -> Bot | None:
+    if last is None:
+        default = managed_bot() if isinstance(job, Turn) else None
+        return default if name is None else await find_bot(services, name)
+    own = last.bot.name if last.bot else None
+    if name not in (None, own):
+        message = f"Session {session_id} belongs to {f'the bot {own!r}' if own else 'no bot'}."
+        raise bad_input("bot_mismatch", message, f"Start a new session with '{name}'.")
+    return await find_bot(services, own) if own else None
+
+
+def _of_host(services: Services, job: Job, model: str | None) -> RunStarted:
+    return RunStarted(
+        job=job,
+        settings=(with_model(services.settings, model) if model else services.settings).recorded(),
+        out_dir=None,
+        tools=_own_tools(services),
+        offered=tuple(tool_names(_own_tools(services))),
+        authorized=services.authorize is not None,
+        own_model=services.model is not None and not model,
+    )
+
+
+def _describe(
+    services: Services, run_id: str, job: Job, options: TaskOptions, catalog: Catalog
+) -> RunStarted:
+    workspace = own_workspace(given) if (given := options.get("workspace")) else None
+    out = options.get("out")
+    folder = Path(out or workspace or default_out(run_id))
+    names, digests = split_digests(listed(options.get("skills", ())))
+    return msgspec.structs.replace(
+        _of_host(services, job, options.get("model")),
+        out_dir=None if out is False else str(output_folder(folder)),
+        workspace=str(workspace) if workspace else None,
+        skills=tuple(dict.fromkeys(catalog.require(name).name for name in names)),
+        digests={catalog.require(name).name: digest for name, digest in digests.items()},
+        project=this_project(),
+        skill_roots=tuple(catalog.roots),
+    )
+
+
+def _problems(catalog: Catalog) -> list[str]:
+    skipped = [problem.path for problem in catalog.problems if problem.code != "shadowed"]
+    if not skipped:
+        return []
+    others = f" and {len(skipped) - 1:,} more" if len(skipped) > 1 else ""
+    first = os.path.basename(skipped[0])  # a server's callers read this
+    return [f"Skipped the skill in '{first}'{others}. `skillyard list` says why."]

@@ -1,0 +1,128 @@
+"""Folds a run's events into its result."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from skillyard.core import events as e
+from skillyard.core.errors import bad_input
+from skillyard.core.evidence import SandboxApplied
+from skillyard.core.jobs import Exec, Turn, WorkflowJob
+from skillyard.core.judgement import Judgement
+from skillyard.core.messages import AssistantMessage, Usage
+from skillyard.core.results import (
+    Artifact,
+    ExecResult,
+    RunResult,
+    SandboxReport,
+    SkillRef,
+    Status,
+    WorkflowResult,
+)
+from skillyard.core.text import shorten
+from skillyard.storage.approvals import unanswered
+from skillyard.storage.journal import Journal
+from skillyard.storage.ledger import Ledger
+from skillyard.tools.submit import as_output_type
+
+_STAGES = {
+    "entry_point_missing": "load",
+    "install_failed": "packages",
+    "sandbox_failed": "sandbox",
+    "sandbox_unavailable": "sandbox",
+    "command_failed": "execution",
+    "timeout": "execution",
+    "folder_unwritable": "delivery",
+    "delivery_incomplete": "delivery",
+}
+
+
+async def read_result(ledger: Ledger, run_id: str) -> RunResult:
+    info = await ledger.run(run_id)
+    return summarize(run_id, info.session_id, info.status, await ledger.events(run_id))
+
+
+def result_of(journal: Journal) -> RunResult:
+    """For its owner, who is letting go: a run that has neither ended nor waits is interrupted."""
+    return summarize(journal.run_id, journal.session_id, "interrupted", journal.events)
+
+
+def typed(result: RunResult, output_type: Any) -> RunResult:
+    """With a completed run's output as an instance, if the host's `schema=` is a type."""
+    if result.status != "completed":
+        return result
+    try:
+        return msgspec.structs.replace(result, output=as_output_type(result.output, output_type))
+    except ValueError as error:
+        message = f"The output of {result.run_id} does not fit: {shorten(str(error), 300)}."
+        fix = "Give the type that it was started with, or read its result with no schema."
+        raise bad_input("schema_invalid", message, fix) from None
+
+
+def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.Event]) -> RunResult:
+    """`status` is for a run that is under way: its events cannot say whether its owner lives."""
+    started: e.RunStarted = events[0].data
+    results = [settled.result for settled in e.facts_of(events, e.Settled)]
+    artifacts = list(e.facts_of(events, Artifact))
+    loaded = {
+        each.name: SkillRef(each.name, each.digest) for each in e.facts_of(events, e.SkillLoaded)
+    }
+    ended = next(e.facts_of(events, e.RunEnded), None)
+    fields: dict[str, Any] = {
+        "run_id": run_id,
+        "session_id": session_id,
+        "status": status,
+        "out_dir": started.out_dir if artifacts else None,
+        "artifacts": artifacts,
+        "skills": list(loaded.values()),
+        "usage": sum(
+            (r.usage for r in results if isinstance(r, AssistantMessage | Judgement)), Usage()
+        ),
+        "warnings": list(dict.fromkeys(each.text for each in e.facts_of(events, e.Warned))),
+        "sandbox": _sandbox(
+            events, ended, "model" if isinstance(started.job, Turn) else "execution"
+        ),
+    }
+    if ended:
+        fields |= {"status": ended.status, "output": ended.output, "error": ended.error}
+    elif isinstance(events[-1].data, e.RunWaiting):
+        fields |= {"status": "waiting", "waiting": unanswered(events)}
+    if isinstance(started.job, WorkflowJob):
+        return WorkflowResult(**fields, digest=started.job.digest, calls=_calls(events))
+    if not isinstance(started.job, Exec):
+        return RunResult(**fields)
+    for result in results:
+        if isinstance(result, e.CommandResult):
+            fields |= {"exit_code": result.exit_code, "stdout": result.stdout}
+            fields |= {"stderr": result.stderr, "timed_out": result.limit == "command_seconds"}
+    return ExecResult(**fields)
+
+
+def _calls(events: Sequence[e.Event]) -> dict[str, int]:
+    """Counted as the limits count them."""
+    from skillyard.workflows.budget import calls_in
+
+    calls = {call for event in events for call in calls_in(event.step, event.data)}
+    counts = Counter(limit for limit, _ in calls)
+    limits = {"agent": "agent_calls", "judge": "judge_calls", "tool": "workflow_tool_calls"}
+    return {name: counts[limit] for name, limit in limits.items()}
+
+
+def _sandbox(
+    events: Sequence[e.Event], ended: e.RunEnded | None, stage: str
+) -> SandboxReport | None:
+    """`stage` is where a failure lies when its code does not say."""
+    reports = list(e.facts_of(events, SandboxApplied))
+    if not reports:
+        return None
+    last = reports[-1]
+    if ended is None:
+        return SandboxReport(last.backend, last.applied, last.unsupported)
+    failed_at = _STAGES.get(ended.error.code, stage) if ended.error else None
+    if not ended.cleaned:
+        return SandboxReport(
+            last.backend, last.applied, last.unsupported, "failed", failed_at or "cleanup"
+        )
+    return SandboxReport(last.backend, last.applied, last.unsupported, "ok", failed_at)

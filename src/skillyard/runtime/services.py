@@ -1,0 +1,76 @@
+"""What the program that uses Skillyard brings to all its runs.
+
+A Skillyard's database and blobs, opened at their first use: listing skills needs neither.
+"""
+
+import threading
+from collections.abc import Sequence
+
+import msgspec
+
+from skillyard.core.config_file import check_address
+from skillyard.core.errors import bad_input, extra_missing
+from skillyard.core.judgement import HostJudge
+from skillyard.core.paths import data_dir
+from skillyard.core.scope import Scope
+from skillyard.core.settings import CLUSTER, Settings
+from skillyard.models.model import Model
+from skillyard.storage.blobs import Blobs
+from skillyard.storage.database import Database
+from skillyard.storage.ledger import Ledger
+from skillyard.storage.sqlite import SqliteDatabase
+from skillyard.tools.gate import Authorize
+from skillyard.tools.tool import Tool
+
+
+class Services(msgspec.Struct, frozen=True):
+    ledger: Ledger
+    settings: Settings
+    warnings: Sequence[str]
+    """About the settings."""
+    tools: Sequence[Tool]
+    authorize: Authorize | None
+    judge: HostJudge | None
+    model: Model | None
+    """One of the host's own, instead of one that the settings name."""
+
+    def within(self, scope: Scope) -> "Services":
+        ledger = Ledger(self.ledger.database, self.ledger.blobs, scope)
+        return msgspec.structs.replace(self, ledger=ledger)
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._open: tuple[Database, Blobs] | None = None
+        self._opening = threading.Lock()
+
+    def ledger(self, scope: Scope) -> Ledger:
+        with self._opening:
+            self._open = self._open or _opened(self._settings)
+            return Ledger(*self._open, scope)
+
+    def close(self) -> None:
+        with self._opening:
+            if self._open:
+                self._open[0].close()
+                self._open = None
+
+
+def _opened(settings: Settings) -> tuple[Database, Blobs]:
+    if not (given := [name for name in CLUSTER if getattr(settings, name)]):
+        return SqliteDatabase(data_dir()), Blobs(data_dir() / "blobs")
+    if not (settings.database and settings.blobs):
+        message = (
+            f"`{given[0]}` is set, and `{'blobs' if settings.database else 'database'}` is not."
+        )
+        raise bad_input("settings_invalid", message, "A cluster needs both: see docs/deploy.md.")
+    for name in given:
+        check_address(name, getattr(settings, name))
+    try:
+        from skillyard.storage.cluster.postgres import open_cluster
+    except ModuleNotFoundError as error:
+        raise extra_missing("A cluster", "cluster") from error
+    return open_cluster(
+        settings.database, settings.blobs, settings.limits.lease_seconds, data_dir()
+    )

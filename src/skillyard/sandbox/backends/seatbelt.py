@@ -1,0 +1,107 @@
+"""The Seatbelt backend, for macOS. It has never been run there: the canary check gates it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from skillyard.core.errors import NotStarted
+from skillyard.sandbox.hints import explained, network_hint
+from skillyard.sandbox.launch import GROUP_ONLY, GROUP_ONLY_WARNING, Launch
+from skillyard.sandbox.policy import Enforcement, Outcome, Policy
+from skillyard.sandbox.process import run_supervised
+from skillyard.sandbox.readable import System, is_within, system
+from skillyard.sandbox.short_tmp import short_path
+
+PROGRAM = "/usr/bin/sandbox-exec"
+
+_SYSTEM_FOLDERS = (
+    # Not all of /System: /System/Volumes/Data is another way to every home folder.
+    *("/System/Library", "/System/Cryptexes", "/System/Volumes/Preboot/Cryptexes"),
+    *("/Library/Apple", "/Library/Developer/CommandLineTools", "/Applications/Xcode.app"),
+    *("/Library/Fonts", "/Library/Frameworks"),
+    *("/private/var/db/dyld", "/private/var/db/timezone", "/private/var/select"),
+    *(f"/opt/homebrew/{part}" for part in ("bin", "Cellar", "lib", "opt", "share")),
+)
+
+_BASE = """\
+(version 1)
+(deny default)
+(allow process-exec process-fork sysctl-read file-read-metadata ipc-posix-sem)
+(allow signal process-info* (target same-sandbox))
+(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
+(allow system-socket (socket-domain AF_UNIX))
+(allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom"))
+(allow file-read* file-write-data (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))
+"""
+
+
+class Profile(msgspec.Struct, frozen=True):
+    """A path is never part of the text, so no file's name can add a rule."""
+
+    text: str
+    parameters: dict[str, Path]
+
+    def arguments(self) -> list[str]:
+        return ["-p", self.text, *(f"-D{name}={path}" for name, path in self.parameters.items())]
+
+
+class Seatbelt(msgspec.Struct, frozen=True):
+    program: str
+
+    @property
+    def name(self) -> str:
+        return "seatbelt"
+
+    def enforcement(self, policy: Policy) -> Enforcement:
+        # sysctl gives away the arguments and variables of the user's other processes.
+        open_to_it = ("file_metadata", "environment", "process_list", "shared_memory", "privileges")
+        warning = (
+            "The Seatbelt sandbox is untested: only a check of reads and writes vouches for it."
+        )
+        return Enforcement.without((*open_to_it, *GROUP_ONLY), [warning, GROUP_ONLY_WARNING])
+
+    async def run(self, argv: Sequence[str], policy: Policy) -> Outcome:
+        if policy.hosts:
+            raise NotStarted(
+                "network_unsupported",
+                "The Seatbelt sandbox cannot limit a command to the allowed hosts.",
+                "Leave out --allow-host, run it on Linux, or pass --sandbox none.",
+                bad_input=True,
+            )
+        profile = compile_profile(policy, system())
+        # Through a shell, so that a missing program gives 127 and not a status of sandbox-exec's.
+        prefix = (self.program, *profile.arguments(), "/bin/sh", "-c", 'exec "$@"', "sh")
+        with short_path(policy.tmp) as tmpdir:
+            launch = Launch(tmpdir=tmpdir, prefix=prefix, by_group=True)
+            outcome = await run_supervised(argv, policy, launch)
+        return explained(outcome, network_hint(outcome, policy))
+
+
+def compile_profile(policy: Policy, system: System) -> Profile:
+    """Of the rules that match, the last one wins."""
+    writable = (*policy.writable, policy.tmp)
+    readable = (*map(Path, _SYSTEM_FOLDERS), *system.folders, *policy.readable, *writable)
+    # Seatbelt sees real paths, and /etc is a link.
+    public = [Path("/private", *path.parts[1:]) for path in system.public]
+    # To move a folder would take what is protected in it out from under its rule.
+    pinned = sorted({*writable, *(up for path in policy.protected for up in path.parents)})
+    inside_hidden = [path for path in readable if is_within(path, policy.hidden)]
+    rules = (
+        ("allow file-read* file-map-executable", "(subpath {})", (*readable, *public)),
+        ("deny file-read-data", "(subpath {})", policy.hidden),
+        ("allow file-read-data", "(subpath {})", inside_hidden),
+        ("allow file-write*", "(subpath {})", writable),
+        ("allow network-bind network-inbound", "(local unix-socket (subpath {}))", writable),
+        ("allow network-outbound", "(remote unix-socket (subpath {}))", writable),
+        ("deny file-write*", "(subpath {})", policy.protected),
+        ("deny file-write-unlink", "(literal {})", pinned),
+    )
+    names: dict[Path, str] = {}
+    text = _BASE
+    for rule, form, paths in rules:
+        for path in paths:  # A rule to each path: one with no filter would match everything.
+            name = names.setdefault(path, f"PATH_{len(names)}")
+            parameter = f'(param "{name}")'
+            text += f"({rule} {form.format(parameter)})\n"
+    return Profile(text, {name: path for path, name in names.items()})

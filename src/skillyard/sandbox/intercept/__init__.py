@@ -1,0 +1,1 @@
+"""Answers the system calls that Landlock cannot confine."""

@@ -1,5 +1,0 @@
-"""Installs Python and Node packages into cached environments that commands see read-only."""
-
-from skillyard.sandbox.packages.cache import sweep
-
-__all__ = ["sweep"]

@@ -1,0 +1,54 @@
+"""Finds the host's own proxy for a request, from HTTP_PROXY, HTTPS_PROXY and NO_PROXY."""
+
+import base64
+import contextlib
+import ipaddress
+from urllib.parse import unquote_to_bytes, urlsplit
+from urllib.request import getproxies_environment
+
+import msgspec
+
+from skillyard.sandbox.proxy.hosts import as_address, authority, is_loopback
+from skillyard.sandbox.proxy.messages import Headers, Request
+
+_PORTS = {"http": 80, "https": 443}
+
+
+class Upstream(msgspec.Struct, frozen=True):
+    host: str
+    port: int
+    is_tls: bool
+    credentials: Headers
+
+
+def upstream_for(request: Request) -> Upstream | None:
+    """None to connect directly. A `ValueError` never quotes the URL, which may hold a password."""
+    proxies = getproxies_environment()
+    url = proxies.get("https" if request.is_tunnel else "http") or proxies.get("all")
+    if not url or _is_exempt(request.host, request.port, proxies.get("no", "")):
+        return None
+    try:
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        usual_port = _PORTS[parts.scheme]
+        port = parts.port or usual_port
+    except (KeyError, ValueError):
+        raise ValueError("the host's own proxy must be an http:// or https:// URL") from None
+    credentials: Headers = ()
+    if parts.username:
+        pair = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
+        credentials = (("Proxy-Authorization", f"Basic {base64.b64encode(pair).decode()}"),)
+    return Upstream(parts.hostname or "", port, parts.scheme == "https", credentials)
+
+
+def _is_exempt(host: str, port: int, no_proxy: str) -> bool:
+    if is_loopback(host):  # To a proxy, that would mean its own.
+        return True
+    address = as_address(host)
+    for entry in no_proxy.lower().replace(",", " ").split():
+        suffix = f".{entry.lstrip('*.')}"
+        if entry == "*" or any(f".{it}".endswith(suffix) for it in (host, authority(host, port))):
+            return True
+        with contextlib.suppress(ValueError):
+            if address and address in ipaddress.ip_network(entry, strict=False):
+                return True
+    return False

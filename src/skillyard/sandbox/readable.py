@@ -1,0 +1,246 @@
+"""Finds the host's real interpreters, and the least that a command must see to run them.
+
+The part of the operating system that every command may read.
+
+Keeps the user's folders from commands when they lie in one that commands may read.
+
+In a container's image, a project or a home is often under /usr.
+"""
+
+import functools
+import os
+import shutil
+import stat
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from skillyard.core.paths import cache_dir, config_dir, data_dir, project_dirs
+from skillyard.sandbox.policy import Policy
+
+SYSTEM_PATH = tuple(map(Path, ("/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")))
+ETC = Path("/etc")
+FOLDERS = (
+    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"),
+    "/sys/devices/system/cpu",  # Numerical libraries size their thread pools from it.
+    "/var/cache/fontconfig",
+)
+_PARTS_OF_A_PREFIX = ("bin", "sbin", "lib", "lib64", "libexec", "include", "share")
+
+
+class Programs(msgspec.Struct, frozen=True):
+    readable: tuple[Path, ...]
+    """What the interpreters need, beyond the system folders that every backend gives."""
+    path: tuple[Path, ...]
+    """The folders of a command's `PATH`."""
+    python: Path
+    """The interpreter behind ours: never a virtual environment's, nor a version manager's shim."""
+    installs: tuple[Path, ...]
+    """Each interpreter's own folder or files, those in the system folders too."""
+
+
+@functools.cache
+def host_programs() -> Programs:
+    python = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
+    installs = _python_install(python)
+    if node := _real_node():
+        installs += _node_install(node)
+    readable = [path for path in installs if not path.is_relative_to("/usr")]
+    # Only a whole prefix goes before the system's folders. In a shared one such as ~/.local/bin, a
+    # program that the command may not read would hide the system's program of that name.
+    own = [each.parent for each in (python, node) if each and each.parent not in SYSTEM_PATH]
+    first = [each for each in own if each.parent in readable or each.is_relative_to("/usr")]
+    path = (*first, *SYSTEM_PATH, *own)
+    return Programs(
+        tuple(dict.fromkeys(readable)), tuple(dict.fromkeys(path)), python, tuple(installs)
+    )
+
+
+def _python_install(python: Path) -> list[Path]:
+    prefix = Path(sys.base_prefix).resolve()
+    if not _is_broad(prefix):
+        return [prefix] if python.is_relative_to(prefix) else [prefix, python]
+    parts = [python, Path(sysconfig.get_path("stdlib")), *prefix.glob("lib/libpython3*.so*")]
+    return [part.resolve() for part in parts]
+
+
+def _node_install(node: Path) -> list[Path]:
+    """The folder above `bin` is Node's own only if Node's other files are in it."""
+    prefix = node.parent.parent
+    is_own = (prefix / "include/node").is_dir() or (prefix / "lib/node_modules").is_dir()
+    return [prefix] if is_own and not _is_broad(prefix) else [node]
+
+
+def _real_node() -> Path | None:
+    found = shutil.which("node")
+    if not found or not os.path.isabs(found):
+        return None
+    node = Path(found).resolve()
+    try:
+        with node.open("rb") as file:
+            if node.name == "node" and file.read(2) != b"#!":
+                return node
+        # A shim (asdf, Volta, mise, snap). Asked from the root, where no project can steer it.
+        answer = subprocess.check_output(
+            [found, "-p", "process.execPath"],
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            timeout=10,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None
+    node = Path(os.fsdecode(answer.strip()))
+    return node.resolve() if node.is_absolute() and node.is_file() else None
+
+
+def _is_broad(folder: Path) -> bool:
+    """Whether it holds more than an interpreter: it is, or is above, a folder of other things."""
+    home = Path(os.path.expanduser("~"))
+    shared = (home / ".local/share", home / ".config", data_dir(), Path("/opt"))
+    return any(each.resolve().is_relative_to(folder) for each in (home, *shared))
+
+
+class System(msgspec.Struct, frozen=True):
+    """/etc is told twice over, since Landlock can only grant and a mount can only cover."""
+
+    folders: tuple[Path, ...]
+    links: dict[Path, Path]
+    """The usual names that are links here, as /bin is to /usr/bin."""
+    etc: Path
+    public: tuple[Path, ...]
+    """The files, and whole folders, of /etc that everyone may read."""
+    private_files: tuple[Path, ...]
+    private_folders: tuple[Path, ...]
+
+
+def system() -> System:
+    """Surveyed again only when a folder of /etc has changed: a check costs one `stat` for each."""
+    global _survey
+    survey = _survey
+    if survey is None or survey.is_stale():
+        survey = _survey = _Survey()
+    return survey.system
+
+
+class _Survey:
+    def __init__(self) -> None:
+        self._stamps: dict[str, int] = {}
+        self._private_files: list[Path] = []
+        self._private_folders: list[Path] = []
+        public = self._public_parts(str(ETC))
+        real = {Path(name): Path(name).resolve() for name in FOLDERS if os.path.isdir(name)}
+        folders = sorted(set(real.values()))
+        self.system = System(
+            folders=tuple(each for each in folders if not set(each.parents) & set(folders)),
+            links={name: target for name, target in real.items() if name != target},
+            etc=ETC,
+            public=tuple(map(Path, public)),
+            private_files=tuple(self._private_files),
+            private_folders=tuple(self._private_folders),
+        )
+
+    def is_stale(self) -> bool:
+        return self.system.etc != ETC or any(
+            _stamp(folder) != stamp for folder, stamp in self._stamps.items()
+        )
+
+    def _public_parts(self, folder: str) -> list[str]:
+        """The folder alone if all in it is public, else its public parts."""
+        self._stamps[folder] = _stamp(folder)
+        try:
+            entries = list(os.scandir(folder))
+        except OSError:
+            return []
+        private_before = len(self._private_files) + len(self._private_folders)
+        parts = []
+        for entry in entries:
+            if entry.is_symlink():
+                continue  # A link is judged where it points.
+            try:
+                mode = entry.stat(follow_symlinks=False).st_mode
+            except OSError:
+                continue
+            if stat.S_ISDIR(mode) and mode & stat.S_IROTH and mode & stat.S_IXOTH:
+                parts += self._public_parts(entry.path)
+            elif stat.S_ISDIR(mode):
+                self._private_folders.append(Path(entry.path))
+            elif stat.S_ISREG(mode) and mode & stat.S_IROTH:
+                parts.append(entry.path)
+            else:
+                self._private_files.append(Path(entry.path))
+        all_public = private_before == len(self._private_files) + len(self._private_folders)
+        return [folder] if all_public else parts
+
+
+_survey: _Survey | None = None
+
+
+def _stamp(folder: str) -> int:
+    try:
+        return os.stat(folder).st_ctime_ns
+    except OSError:
+        return 0
+
+
+def hiding(policy: Policy, more: Iterable[str]) -> Policy:
+    """Hide the home, the project, Skillyard's own folders and `more`, but for the programs."""
+    folders: list[str | Path] = [
+        os.path.expanduser("~"),
+        data_dir(),
+        cache_dir(),
+        config_dir(),
+        *more,
+    ]
+    with suppress(FileNotFoundError):  # the working directory was removed
+        folders.append(project_dirs()[-1])
+    readable = [*map(Path, FOLDERS), ETC, *host_programs().readable]
+    exposed = {
+        folder
+        for folder in map(_real, filter(os.path.isdir, folders))
+        if is_within(folder, readable) and not is_within(folder, policy.writable)
+    }
+    if not exposed:
+        return policy
+    needed = _needed()
+    hidden = tuple(sorted(exposed - needed))
+    kept = sorted(path for path in {*needed, *host_programs().installs} if is_within(path, hidden))
+    given = (path for path in (*policy.readable, *kept) if path not in hidden)
+    return replace(policy, hidden=hidden, readable=tuple(given))
+
+
+def is_within(path: Path, folders: Iterable[Path]) -> bool:
+    return any(map(path.is_relative_to, folders))
+
+
+def around(paths: Iterable[Path], hidden: Collection[Path]) -> Iterator[Path]:
+    """The largest parts of `paths` that hold nothing hidden, for a backend that can only grant."""
+    for path in paths:
+        if not any(folder.is_relative_to(path) for folder in hidden):
+            yield path
+        elif path not in hidden:
+            with suppress(OSError):  # A link is judged where it points.
+                yield from around((p for p in path.iterdir() if not p.is_symlink()), hidden)
+
+
+def _needed() -> set[Path]:
+    """What programs cannot run without, even if it is the working directory or a user's home."""
+    installs = host_programs().installs
+    prefixes = (Path("/usr"), Path("/usr/local"), *installs)
+    paths: list[str | Path] = [
+        *(*FOLDERS, ETC, ETC / "alternatives", ETC / "ssl", sysconfig.get_path("stdlib")),
+        f"/usr/lib/{sysconfig.get_config_var('MULTIARCH') or ''}",
+        *(prefix / part for prefix in prefixes for part in _PARTS_OF_A_PREFIX),
+        *filter(os.path.isfile, installs),
+    ]
+    return set(map(_real, filter(os.path.exists, paths)))
+
+
+def _real(path: str | Path) -> Path:
+    return Path(os.path.realpath(path))

@@ -1,0 +1,153 @@
+"""Appends facts to a run, and in the same transaction changes the tables that follow from them.
+
+That is why a bot's memory or schedule changes exactly once, however often its run is resumed.
+
+The right to append to a session's runs, which lasts until another owner raises the fence.
+"""
+
+import asyncio
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+
+import msgspec
+
+from skillyard.core import events as e
+from skillyard.core.fs.faults import lease_lost
+from skillyard.core.text import shorten
+from skillyard.storage import event_rows, memories, schedules, workspace_manifests
+from skillyard.storage.blobs import Blobs
+from skillyard.storage.database import Connection, Database
+
+
+class Append(msgspec.Struct, frozen=True):
+    scope: str
+    session_id: str
+    run_id: str
+    facts: Sequence[msgspec.Struct]
+    at: int
+    step: str | None = None
+    fence: int | None = None
+    """The lease's, without which the append fails. None for a run that is only in the queue."""
+
+    async def encoded(self, blobs: Blobs) -> Callable[[Connection], int]:
+        """The change to make in a transaction, which gives the first fact's seq."""
+        payloads = [await event_rows.encode(fact, blobs) for fact in self.facts]
+
+        def change(db: Connection) -> int:
+            run, first, bot = self._update_run(db)
+            rows = [
+                (
+                    run,
+                    seq,
+                    self.scope,
+                    self.at,
+                    e.VERSION,
+                    e.TYPE_NAMES[type(fact)],
+                    self.step,
+                    *payload,
+                )
+                for seq, (fact, payload) in enumerate(zip(self.facts, payloads, strict=True), first)
+            ]
+            db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            for fact in self.facts:
+                self._apply(db, bot, fact)
+            return first
+
+        return change
+
+    def _update_run(self, db: Connection) -> tuple[int, int, str]:
+        """Gives the run's number, its next seq and its bot."""
+        status, background = None, False
+        for fact in self.facts:
+            match fact:
+                case e.RunStarted():
+                    self._insert_run(db, fact)
+                case e.RunQueued():
+                    status, background = "queued", fact.background
+                case e.RunWaiting():
+                    status = "waiting"
+                case e.RunResumed():
+                    status = "running"
+                case e.RunEnded():
+                    status = fact.status
+        # Temporal is to hear of each change of status but the one that it brought about.
+        is_news = status and not any(isinstance(fact, e.RunDequeued) for fact in self.facts)
+        # A column that is set has its indexes rewritten, even if it stays as it was.
+        changes = [
+            *([f"status = '{status}'"] if status else []),
+            *(["background = 1"] if background else []),
+            *(["dispatch_at = dispatch_at * 0"] if is_news else []),
+        ]
+        update = f"""
+            UPDATE runs SET {", ".join(["last_seq = last_seq + ?", "updated_at = ?", *changes])}
+            WHERE id = ? AND status IN ('queued', 'running', 'waiting') AND (
+                SELECT fence = COALESCE(?, fence) FROM sessions WHERE id = session_id
+                {db.dialect.pinned}
+            )
+            RETURNING number, last_seq, bot
+        """
+        values = (len(self.facts), self.at, self.run_id, self.fence)
+        for run, last, bot in list(db.execute(update, values)):
+            return run, last - len(self.facts) + 1, bot
+        raise lease_lost(self.run_id)  # or it was cancelled in the queue, which takes no lease
+
+    def _insert_run(self, db: Connection, started: e.RunStarted) -> None:
+        insert = """
+            INSERT INTO runs (id, scope, session_id, bot, kind, title, project, status, background,
+                last_seq, created_at, updated_at)
+            VALUES (?, ?, ?, ?, ?, ?, ?, 'running', 0, 0, ?, ?)
+        """
+        job, bot = started.job, started.bot.name if started.bot else ""
+        what = (job.__struct_config__.tag, shorten(job.title, 200), started.project)
+        db.execute(insert, (self.run_id, self.scope, self.session_id, bot, *what, self.at, self.at))
+
+    def _apply(self, db: Connection, bot: str, fact: msgspec.Struct) -> None:
+        """The bot is the run's own: no fact can name another."""
+        match fact:
+            case e.WorkspaceSaved():
+                workspace_manifests.put(db, self.session_id, self.scope, bot, fact)
+            case _ if not bot:
+                pass
+            case e.MemorySaved():
+                memories.save(db, self.scope, bot, fact.key, fact.text, self.at)
+            case e.MemoryForgotten():
+                memories.forget(db, self.scope, bot, fact.key)
+            case e.ScheduleCreated():
+                schedules.create(db, self.scope, bot, fact)
+            case e.ScheduleCancelled():
+                schedules.remove(db, self.scope, bot, fact.schedule_id)
+            case e.ScheduleFired():
+                schedules.fire(db, self.scope, bot, self.run_id, fact)
+
+
+class Lease:
+    """`lost` is set some time after appends have begun to fail."""
+
+    def __init__(
+        self,
+        database: Database,
+        blobs: Blobs,
+        scope: str,
+        session_id: str,
+        fence: int,
+        lost: threading.Event,
+    ) -> None:
+        self.database, self.blobs, self.scope = database, blobs, scope
+        self.session_id, self.fence, self.lost = session_id, fence, lost
+        self._in_order = nullcontext() if database.keeps_order else asyncio.Lock()
+
+    async def insert(
+        self,
+        run_id: str,
+        facts: Sequence[msgspec.Struct],
+        at: int,
+        step: str | None,
+        *,
+        durable: bool,
+    ) -> int:
+        """Append `facts` to a run, in one transaction. Gives the first one's seq."""
+        append = Append(self.scope, self.session_id, run_id, facts, at, step, self.fence)
+        change = await append.encoded(self.blobs)
+        async with self._in_order:
+            return await self.database.write(change, durable=durable)

@@ -1,0 +1,109 @@
+"""The policy for one command. Its environment is built from nothing."""
+
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from skillyard.core.errors import bad_input
+from skillyard.core.settings import Grants, Settings
+from skillyard.packages.provision import Provision
+from skillyard.sandbox.policy import Policy
+from skillyard.sandbox.readable import host_programs
+from skillyard.workspace.workspace import Workspace, respelled
+
+_FIXED = {
+    "LANG": "C.UTF-8",
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "USER": "skillyard",
+    "GIT_AUTHOR_NAME": "Skillyard",
+    "GIT_AUTHOR_EMAIL": "skillyard@localhost",
+    "GIT_COMMITTER_NAME": "Skillyard",
+    "GIT_COMMITTER_EMAIL": "skillyard@localhost",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "PYTHONNOUSERSITE": "1",  # or a .pth left in $HOME would run with every pinned script
+    "PYTHONUNBUFFERED": "1",  # so that a time-out does not take the output with it
+}
+# Added to and not replaced, or a user's own value would take a skill's packages away.
+_LISTS = {"PATH": ":", "PYTHONPATH": ":", "NODE_PATH": ":", "NODE_OPTIONS": " "}
+# What is written here runs outside any sandbox, the next time that the user runs git.
+_GIT_PROTECTED = (".git/hooks", ".git/config")
+
+
+def granted_variables(grants: Grants) -> dict[str, str]:
+    """Each `NAME=VALUE`, and each `NAME` or secret with the value that it has for us."""
+    if any("=" in name for name in grants.secrets):
+        fix = "Export it, and give only its name: a run records its settings."
+        raise bad_input("secret_invalid", "A secret cannot be given with its value.", fix)
+    variables = {}
+    for item in (*grants.env, *grants.secrets):
+        name, has_value, value = item.partition("=")
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
+            fix = "Use letters, digits and underscores."
+            raise bad_input("env_invalid", "An --env or --secret has no variable's name.", fix)
+        if not has_value and name not in os.environ:
+            raise bad_input("env_not_found", f"The variable {name} is not set.", "Export it first.")
+        variables[name] = value if has_value else os.environ[name]
+    return variables
+
+
+def policy_for(
+    workspace: Workspace,
+    skill: str | None,
+    settings: Settings,
+    timeout_s: float,
+    provision: Provision,
+    variables: Mapping[str, str],
+) -> Policy:
+    programs, grants = host_programs(), settings.grants_for(skill)
+    for name in ("python", "python3"):
+        _link(workspace.bin / name, programs.python)
+    root = workspace.files.root
+    environment = _FIXED | {
+        "PATH": os.pathsep.join(map(str, (*provision.path, workspace.bin, *programs.path))),
+        "HOME": str(workspace.home),
+        "WORKSPACE": str(root),
+        "PWD": str(root),  # or a shell would know its folder only by the real path
+    }
+    own = dict(variables)
+    if skill:
+        folder = str(workspace.skills.root / skill)
+        own |= {"SKILL_DIR": folder, "CLAUDE_SKILL_DIR": folder}
+        if not workspace.is_private:  # where nothing is lent, for `python -m scripts.x`
+            own["PYTHONPATH"] = folder
+    aliases = workspace.aliases.make((*workspace.ours, *provision.readable))
+    environment, provided, own = (
+        {name: respelled(value, aliases) for name, value in ours.items()}
+        for ours in (environment, provision.variables, own)
+    )
+    for layer in (provided, own, granted_variables(grants)):
+        for name, value in layer.items():
+            joins = name in _LISTS and name in environment
+            environment[name] = _LISTS[name].join([environment[name], value]) if joins else value
+    links = [workspace.aliases.root] if aliases else []
+    return Policy(
+        cwd=root,
+        readable=(*programs.readable, *provision.readable, workspace.bin, *links),
+        writable=(root, workspace.skills.root, workspace.home),
+        protected=() if workspace.is_private else _protected(root),
+        tmp=workspace.tmp.root,
+        environment=environment,
+        hosts=grants.allow_hosts,
+        timeout_s=timeout_s,
+        limits=settings.limits,
+    )
+
+
+def _protected(root: Path) -> tuple[Path, ...]:
+    if (root / ".git").is_file():  # a work tree or submodule: the file says where the rest is
+        return (root / ".git",)
+    return tuple(root / path for path in _GIT_PROTECTED) if (root / ".git").is_dir() else ()
+
+
+def _link(link: Path, target: Path) -> None:
+    if not link.exists():
+        link.unlink(missing_ok=True)  # its interpreter was upgraded away
+        with suppress(FileExistsError):
+            link.symlink_to(target)

@@ -1,0 +1,139 @@
+"""Turns a schedule that is due into a queued run.
+
+Posts the results of scheduled runs to their webhooks, at least once each.
+"""
+
+import logging
+import os
+
+import msgspec
+
+from skillyard.bots import webhook
+from skillyard.bots.manifest import Bot, as_bot
+from skillyard.bots.schedules import EACH_RUN, catch_up, next_after, out_dir_for, shown
+from skillyard.core import events as e
+from skillyard.core.aio import interruptible
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.events import ScheduleFired, facts_of
+from skillyard.core.fs.faults import StorageFault
+from skillyard.core.scope import Scope
+from skillyard.core.text import counted
+from skillyard.runtime.bot_lookup import find_bot
+from skillyard.runtime.preflight import without_disabled
+from skillyard.runtime.request import as_restricted_as, for_a_worker, starts_in, with_inputs
+from skillyard.runtime.result import read_result
+from skillyard.runtime.services import Services
+from skillyard.runtime.start import join
+from skillyard.storage import schedules, webhooks
+from skillyard.storage.ledger import new_id
+from skillyard.storage.schedules import FiredAlready, Stored
+
+log = logging.getLogger("skillyard.worker")
+
+
+async def fire(services: Services, row: Stored, now: int) -> str | None:
+    """The run's id, or None if another worker was first.
+
+    The run and the schedule's next time are one transaction. A run that cannot be made, as when
+    its file is gone, is made as a failed one, so that somebody hears of it.
+    """
+    plan, due, run_id, session_id = row.plan, row.next_at or now, new_id("run"), new_id("ses")
+    zone, blobs = plan.timing.zone, services.ledger.blobs
+    skipped, next_at = catch_up(plan.timing, due, now)
+    output = await _last_output(services, row)
+    fired = e.ScheduleFired(row.schedule_id, due, next_at, zone, skipped, output, plan.webhook)
+    missed = f"This run was due at {shown(due, zone)}. Skipped {counted(skipped, 'later time')}."
+    warnings = [missed] if skipped else []
+    started = _without_disabled(services, out_dir_for(plan.run, EACH_RUN, run_id))
+    started = for_a_worker(started, run_id, blobs)
+    last: msgspec.Struct = e.RunQueued(background=True)
+    async with blobs.in_use():
+        try:
+            if plan.session:
+                await services.ledger.require_session(plan.session)
+                session_id = plan.session
+                started = as_restricted_as(await starts_in(services, session_id), started, warnings)
+            started = as_bot(started, await _bot(services, row), plan.keeps_model, warnings)
+            started = await interruptible(with_inputs, started, plan.files, blobs, warnings)
+        except StorageFault:
+            raise
+        except SkillyardError as error:
+            started = msgspec.structs.replace(started, bot=e.BotRef(row.bot))
+            last = e.RunEnded("failed", error=error.failure)
+        try:
+            facts = [fired, *map(e.Warned, warnings), last]
+            await join(services.ledger, session_id, run_id, started, facts)
+        except FiredAlready:
+            return None
+    return run_id
+
+
+async def correct(services: Services, row: Stored, now: int) -> None:
+    """Bring back a schedule that was fired while the clock was wrongly ahead."""
+    events = await services.ledger.trace(row.last_run or "", 1, 1)
+    for fired in e.facts_of(events, e.ScheduleFired):
+        next_at = next_after(row.plan.timing, min(fired.due_at, now))
+        # A clock that reads earlier than the schedule's making is the one that is wrong.
+        if next_at and next_at < (row.next_at or 0) and now >= row.plan.made_at:
+            await schedules.move(services.ledger.database, row, next_at)
+
+
+async def _bot(services: Services, row: Stored) -> Bot:
+    bot = await find_bot(services, row.bot)
+    if row.plan.needs_manifest and not bot.digest:
+        message = f"The schedule was made under a manifest for '{bot.name}', which is not here."
+        raise bad_input("bot_not_found", message, "Add it, or give the worker its variables.")
+    return bot
+
+
+def _without_disabled(services: Services, run: e.RunStarted) -> e.RunStarted:
+    """A plugin that was disabled since the schedule was made is off for it too."""
+    if (settings := without_disabled(services, run.settings)) == run.settings:
+        return run
+    tools = tuple(each.spec.name for each in services.tools if each.spec.name in run.tools)
+    return msgspec.structs.replace(run, settings=settings, tools=tools)
+
+
+async def _last_output(services: Services, row: Stored) -> str:
+    """So that a run can tell what has changed. One that failed hands on what it was given."""
+    output = ""
+    for event in await services.ledger.events(row.last_run or ""):
+        match event.data:
+            case e.ScheduleFired(output=str(text)) | e.RunEnded("completed", str(text)):
+                output = text
+            case e.RunEnded("completed", value):
+                output = msgspec.json.encode(value).decode()
+    most = row.plan.run.settings.limits.recall_chars
+    return output if len(output) <= most else f"{output[: most - 1]}…"
+
+
+async def post(services: Services, delivery: webhooks.Delivery, now: int) -> None:
+    """One attempt, unless another worker has claimed it."""
+    ledger, run_id = services.within(Scope.from_key(delivery.scope)).ledger, delivery.run_id
+    if not await webhooks.claim(
+        ledger.database, delivery, now + 2000 * int(webhook.TIMEOUT_SECONDS)
+    ):
+        return
+    events, result = await ledger.events(run_id), await read_result(ledger, run_id)
+    fired = next(facts_of(events, ScheduleFired))
+    assert fired.webhook, "the delivery was made for it"
+    about = {"schedule_id": fired.schedule_id, "bot": events[0].data.bot.name}
+    about |= {"due_at": shown(fired.due_at, fired.zone), "skipped": fired.skipped}
+    data = about | msgspec.structs.asdict(result)
+    body = {"type": f"run.{result.status}", "timestamp": events[-1].at, "data": data}
+    if secret := os.environ.get(fired.webhook.secret):
+        attempt = await webhook.post(
+            fired.webhook.url, secret, run_id, msgspec.json.encode(body), now
+        )
+    else:
+        attempt = webhook.Attempt(False, True, f"The worker lacks {fired.webhook.secret}.")
+    delay = None
+    if attempt.retry:
+        delay = webhook.retry_delay(delivery.attempts + 1, attempt.retry_after)
+    outcome = (
+        "delivered" if attempt.ok else f"{'retrying' if delay else 'failed'}: {attempt.detail}"
+    )
+    log.log(logging.INFO if attempt.ok else logging.WARNING, "%s: webhook %s", run_id, outcome)
+    await webhooks.report(
+        ledger.database, run_id, outcome, now + int(delay * 1000) if delay else None
+    )

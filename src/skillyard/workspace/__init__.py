@@ -1,0 +1,1 @@
+"""A session's folders, and what goes into and out of them."""

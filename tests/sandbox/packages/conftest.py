@@ -1,9 +1,0 @@
-import pytest
-
-from tests.sandbox.packages.registry import configured
-
-
-@pytest.fixture
-def registry(monkeypatch):
-    with configured(monkeypatch) as served:
-        yield served

@@ -1,0 +1,66 @@
+"""Which addresses may be reached. These are only values: no test here opens a socket."""
+
+from contextlib import suppress
+from ipaddress import ip_address
+
+import pytest
+
+from skillyard.sandbox.proxy.guard import MOST_DECISIONS, Guard, Refused, is_public
+
+PUBLIC, PRIVATE, LOOPBACK = map(ip_address, ("1.2.3.4", "10.0.0.5", "127.0.0.1"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("0.0.0.0", "127.0.0.2", "10.0.0.1", "172.16.0.1", "192.168.0.1", "169.254.1.1"),
+        *("100.64.0.1", "192.0.0.192", "224.0.0.1", "255.255.255.255"),
+        *("::", "::1", "fe80::1", "fec0::1", "fd00::1", "ff02::1"),
+        *("::ffff:10.0.0.1", "::10.0.0.1", "64:ff9b::10.0.0.1", "2002:a00:1::", "2001::1"),
+    ],
+)
+def test_an_internal_address_is_not_public_in_any_wrapping(text):
+    assert not is_public(ip_address(text))
+
+
+@pytest.mark.parametrize("text", ["1.2.3.4", "2600::1", "64:ff9b::1.2.3.4"])
+def test_an_outside_address_is_public(text):
+    assert is_public(ip_address(text))
+
+
+def test_a_name_is_reached_only_at_its_public_addresses():
+    assert Guard(["a.test"]).admit("a.test", 443, [LOOPBACK, PUBLIC, PRIVATE]) == [PUBLIC]
+
+
+def test_a_name_that_leads_inside_needs_its_address_named():
+    with pytest.raises(Refused) as raised:
+        Guard(["a.test", "10.0.0.5:80"]).admit("a.test", 443, [PRIVATE])
+    assert str(raised.value) == (
+        "a.test:443 resolves to 10.0.0.5, which is not a public address; "
+        "add --allow-host 10.0.0.5 to allow it."
+    )
+    assert Guard(["a.test", "10.0.0.5"]).admit("a.test", 443, [PRIVATE]) == [PRIVATE]
+
+
+def test_localhost_names_loopback_and_nothing_else():
+    assert Guard(["localhost"]).admit("localhost", 80, [PRIVATE, LOOPBACK]) == [LOOPBACK]
+
+
+@pytest.mark.parametrize(
+    ("host", "port", "flag"),
+    [("a.test", 443, "a.test"), ("a.test", 81, "a.test:81"), ("::1", 81, "'[::1]:81'")],
+)
+def test_the_flag_that_a_refusal_names_allows_it(host, port, flag):
+    with pytest.raises(Refused) as raised:
+        Guard([]).check_name(host, port)
+    assert f"--allow-host {flag} " in str(raised.value)
+    Guard([flag.strip("'")]).check_name(host, port)
+
+
+def test_decisions_are_bounded_and_a_refusal_is_not_crowded_out():
+    guard = Guard(["a.test"])
+    for port in range(1, 2 * MOST_DECISIONS):
+        guard.admit("a.test", port, [PUBLIC])
+    with suppress(Refused):
+        guard.check_name("b.test", 80)
+    assert [each.allowed for each in guard.connections] == [True] * MOST_DECISIONS + [False]
