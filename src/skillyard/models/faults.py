@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from skillyard.core.errors import SkillyardError
+from skillyard.core.http import retry_after
 from skillyard.models.providers import Endpoint
 from skillyard.models.wire.reply import well_formed
 
@@ -49,7 +50,10 @@ def from_status(endpoint: Endpoint, status: int, headers: Mapping[str, str], bod
     except (ValueError, RecursionError):
         error = body
     fault = _classify(endpoint, status, error, f"HTTP {status}")
-    fault.wait = _retry_after(headers)
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", milliseconds := headers.get("retry-after-ms", "")):
+        fault.wait = float(milliseconds) / 1000
+    else:
+        fault.wait = retry_after(headers.get("retry-after", ""), time.time())
     return fault
 
 
@@ -153,13 +157,3 @@ def _one_line(endpoint: Endpoint, text: str) -> str:
         text = text.replace(endpoint.key, "[key]")
     text = " ".join(well_formed(text).split()).rstrip(".")
     return text if len(text) <= 300 else text[:300] + "…"
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    from email.utils import mktime_tz, parsedate_tz
-
-    for name, scale in (("retry-after-ms", 1000), ("retry-after", 1)):
-        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value := headers.get(name, "")):
-            return float(value) / scale
-    date = parsedate_tz(headers.get("retry-after", ""))
-    return max(0, mktime_tz(date) - time.time()) if date and date[0] <= 9999 else None

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Address, ip_network
 
 from skillyard.sandbox.policy import Connection
-from skillyard.sandbox.proxy.hosts import Address, authority, is_loopback, parse_pattern
+from skillyard.sandbox.proxy.hosts import Address, authority, is_local, parse_pattern
 
 MOST_DECISIONS = 100
 """Of each kind, so that what was allowed never crowds out a refusal."""
@@ -54,7 +54,7 @@ class Guard:
             for address in addresses
             if is_public(address)
             or self._covers(str(address), port)
-            or (address.is_loopback and is_loopback(host))
+            or (address.is_loopback and is_local(host))
         ]
         if addresses and not usable:
             fault = f"resolves to {addresses[0]}, which is not a public address"

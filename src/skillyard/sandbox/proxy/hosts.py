@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from skillyard.core.errors import bad_input
+from skillyard.core.http import is_loopback
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 _NAME = re.compile(r"([a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z0-9_][a-z0-9_-]{0,62}")
@@ -85,13 +86,13 @@ def as_address(host: str) -> Address | None:
     return getattr(address, "ipv4_mapped", None) or address
 
 
-def is_loopback(host: str) -> bool:
-    address = as_address(host)
-    return address.is_loopback if address else host.rpartition(".")[2] == "localhost"
+def is_local(host: str) -> bool:
+    """Whether a canonical host means this machine, as every name under `localhost` does."""
+    return is_loopback(host) or host.endswith(".localhost")
 
 
 def names_loopback(patterns: Iterable[str]) -> bool:
-    return any(is_loopback(parse_pattern(each).host) for each in patterns)
+    return any(is_local(parse_pattern(each).host) for each in patterns)
 
 
 def authority(host: str, port: int | None) -> str:

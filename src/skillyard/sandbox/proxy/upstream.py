@@ -8,7 +8,7 @@ from urllib.request import getproxies_environment
 
 import msgspec
 
-from skillyard.sandbox.proxy.hosts import as_address, authority, is_loopback
+from skillyard.sandbox.proxy.hosts import as_address, authority, is_local
 from skillyard.sandbox.proxy.messages import Headers, Request
 
 _PORTS = {"http": 80, "https": 443}
@@ -41,7 +41,7 @@ def upstream_for(request: Request) -> Upstream | None:
 
 
 def _is_exempt(host: str, port: int, no_proxy: str) -> bool:
-    if is_loopback(host):  # To a proxy, that would mean its own.
+    if is_local(host):  # To a proxy, that would mean its own.
         return True
     address = as_address(host)
     for entry in no_proxy.lower().replace(",", " ").split():
