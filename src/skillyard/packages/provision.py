@@ -13,13 +13,13 @@ import msgspec
 from skillyard.packages import cache
 
 _SHIMS = Path(__file__).with_name("shims")
-_LIBRARIES = ("packaging", "chardet")  # for the stand-ins, and for the bundled skills
+_LIBRARIES = ("packaging", "chardet")  # for the shims, and for the bundled skills
 _PROGRAMS = ("pip", "pip3", "uv", "uvx", "npm", "npx")
 _LAUNCHER = """#!/usr/bin/env python3
 import os, sys
 
 sys.path[0] = os.path.dirname(sys.path[0])
-from stand_ins.main import main
+from shims.main import main
 
 main()
 """
@@ -34,12 +34,12 @@ class Provision(msgspec.Struct, frozen=True):
 
 
 async def provision_of(python: Path | None, node: Path | None) -> Provision:
-    """The folders of two environments, behind the stand-ins for the installers."""
-    stand_ins = cache.folder_for("stand-ins", _version())
-    await cache.ensure(stand_ins, _copy_stand_ins)
-    readable, path = [stand_ins], [stand_ins / "bin"]
+    """The folders of two environments, behind the shims for the installers."""
+    shims = cache.folder_for("shims", _version())
+    await cache.ensure(shims, _copy_shims)
+    readable, path = [shims], [shims / "bin"]
     # Not PYTHONPATH, where our libraries would hide a skill's own versions of them.
-    variables = {"SKILLYARD_LIBRARIES": str(stand_ins)}
+    variables = {"SKILLYARD_LIBRARIES": str(shims)}
     if python:
         readable.append(python)
         path.append(python / "bin")
@@ -47,7 +47,7 @@ async def provision_of(python: Path | None, node: Path | None) -> Provision:
         modules = node / "node_modules"
         readable.append(node)
         path.append(modules / ".bin")
-        preload = json.dumps(str(stand_ins / "stand_ins/preload.cjs"), ensure_ascii=False)
+        preload = json.dumps(str(shims / "shims/preload.cjs"), ensure_ascii=False)
         variables |= {
             "NODE_PATH": str(modules),
             "NODE_OPTIONS": f"--require {preload}",
@@ -70,7 +70,7 @@ def _folder_of(library: str) -> Path:
     return Path(spec.origin).parent
 
 
-async def _copy_stand_ins(folder: Path) -> None:
+async def _copy_shims(folder: Path) -> None:
     """Copied, since a command may not read the place where Skillyard is installed."""
     ignore = shutil.ignore_patterns("__pycache__", "*.so")  # chardet also runs as plain Python
     for source in (_SHIMS, *map(_folder_of, _LIBRARIES)):

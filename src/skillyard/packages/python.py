@@ -89,7 +89,7 @@ def _make_virtual(folder: Path, site: Path) -> None:
     # With the interpreter's own packages, so that to add one never takes another away.
     settings = f"home = {python.parent}\ninclude-system-site-packages = true\n"
     (folder / "pyvenv.cfg").write_text(settings, "utf-8")
-    # `python -m pip` is to reach the stand-in too.
+    # `python -m pip` is to reach the shim too.
     (site / "pip").mkdir(parents=True, exist_ok=True)
     (site / "pip/__init__.py").touch()
     (site / "pip/__main__.py").write_text(_PIP_MAIN)

@@ -1,4 +1,4 @@
-"""Runs the stand-in that the program is named for."""
+"""Runs the shim that the program is named for."""
 
 import os
 import sys

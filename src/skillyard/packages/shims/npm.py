@@ -1,4 +1,4 @@
-"""The stand-in for `npm` and `npx`. The rest, such as `npm run`, goes to the real npm."""
+"""The shim for `npm` and `npx`. The rest, such as `npm run`, goes to the real npm."""
 
 import json
 import os

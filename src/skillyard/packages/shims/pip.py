@@ -1,4 +1,4 @@
-"""The stand-in for `pip` and `uv pip`."""
+"""The shim for `pip` and `uv pip`."""
 
 import re
 import sys

@@ -1,4 +1,4 @@
-"""The stand-in for `uv` and `uvx`."""
+"""The shim for `uv` and `uvx`."""
 
 import os
 import re

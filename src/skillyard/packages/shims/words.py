@@ -1,4 +1,4 @@
-"""What the stand-ins share: reading a command line, and saying that a package is missing."""
+"""What the shims share: reading a command line, and saying that a package is missing."""
 
 import json
 import shlex
