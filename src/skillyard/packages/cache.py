@@ -1,6 +1,5 @@
 """The folders under the package cache: each whole or absent, and built by one process."""
 
-import asyncio
 import errno
 import hashlib
 import os
@@ -14,12 +13,11 @@ from pathlib import Path
 import msgspec
 
 from skillyard.core.fs.faults import disk_full, writing_to
-from skillyard.core.fs.locks import try_lock
+from skillyard.core.fs.locks import try_lock, wait_for_lock
 from skillyard.core.fs.write import private_folder
 from skillyard.core.paths import cache_dir
 
 _LOCKS = ".locks"
-_POLL_SECONDS = 0.05
 
 
 def folder_for(kind: str, *identity: object) -> Path:
@@ -78,13 +76,10 @@ def sweep(older_than_seconds: float) -> int:
         lock = try_lock(_lock_of(entry))
         if lock is None:
             continue
-        try:
-            with suppress(FileNotFoundError):  # another sweep was first
-                if entry.suffix or time.time() - entry.stat().st_mtime >= older_than_seconds:
-                    # Renamed first, so that a kill cannot leave part of it under its name.
-                    freed += _remove(entry.rename(_draft_name(entry)))
-        finally:
-            os.close(lock)
+        with lock, suppress(FileNotFoundError):  # another sweep was first
+            if entry.suffix or time.time() - entry.stat().st_mtime >= older_than_seconds:
+                # Renamed first, so that a kill cannot leave part of it under its name.
+                freed += _remove(entry.rename(_draft_name(entry)))
     return freed
 
 
@@ -103,14 +98,8 @@ def _lock_of(folder: Path) -> Path:
 
 @asynccontextmanager
 async def _holding(folder: Path, *, shared: bool = False) -> AsyncIterator[None]:
-    path = _lock_of(folder)
-    # Polled, since a thread that waits in flock cannot be cancelled.
-    while (lock := try_lock(path, shared=shared)) is None:  # noqa: ASYNC110
-        await asyncio.sleep(_POLL_SECONDS)
-    try:
+    with await wait_for_lock(_lock_of(folder), shared=shared):
         yield
-    finally:
-        os.close(lock)
 
 
 def _draft_name(folder: Path) -> Path:

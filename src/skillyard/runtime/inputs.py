@@ -16,12 +16,12 @@ from typing import TypeAlias
 from skillyard.core.aio import stop_if_cancelled
 from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.events import Input
-from skillyard.core.fs.safe_dir import free_name
+from skillyard.core.fs.safe_dir import CHUNK, chunks_of, free_name
 from skillyard.core.fs.tree import files_of
 from skillyard.core.limits import Limits
 from skillyard.core.paths import cache_dir, config_dir, data_dir
 from skillyard.core.text import some_of, well_formed
-from skillyard.storage.blobs import CHUNK, Blobs, chunks_of
+from skillyard.storage.blobs import Blobs
 from skillyard.workspace.folders import output_folder
 from skillyard.workspace.inputs import copy_mode
 

@@ -1,35 +1,27 @@
 """Contents by their SHA-256, in a folder. A blob is whole or absent, and is checked when read."""
 
-import asyncio
 import hashlib
 import io
 import os
 import secrets
 import time
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from skillyard.core.aio import stop_if_cancelled
 from skillyard.core.errors import SkillyardError
 from skillyard.core.fs.faults import writing_to
-from skillyard.core.fs.locks import try_lock
+from skillyard.core.fs.locks import try_lock, wait_for_lock
+from skillyard.core.fs.safe_dir import chunks_of
 from skillyard.core.fs.write import private_folder
 
-CHUNK = 1 << 20
 GRACE_S = 24 * 3600
 
 
 class Blob(NamedTuple):
     sha256: str
     size: int
-
-
-def chunks_of(file: IO[bytes]) -> Iterator[bytes]:
-    while chunk := file.read(CHUNK):
-        stop_if_cancelled()
-        yield chunk
 
 
 class Blobs:
@@ -76,22 +68,15 @@ class Blobs:
     async def in_use(self) -> AsyncIterator[None]:
         """Held while blobs may be put that no event refers to yet."""
         with writing_to(self._lock):
-            while (descriptor := try_lock(self._lock, shared=True)) is None:  # noqa: ASYNC110
-                await asyncio.sleep(0.05)
-        try:
+            lock = await wait_for_lock(self._lock, shared=True)
+        with lock:
             yield
-        finally:
-            os.close(descriptor)
 
     @contextmanager
     def sweeping(self) -> Iterator[float]:
-        """Gives the time before which a blob that nothing refers to is certainly dead."""
-        descriptor = try_lock(self._lock)
-        try:
-            yield time.time() + (1 if descriptor is not None else -GRACE_S)
-        finally:
-            if descriptor is not None:
-                os.close(descriptor)
+        """Yield the time before which a blob that nothing refers to is certainly unused."""
+        with (lock := try_lock(self._lock)) or nullcontext():
+            yield time.time() + (1 if lock else -GRACE_S)
 
     def sweep(self, used: Collection[str], older_than: float) -> int:
         """Remove the others, and what a crash left half written. Gives the bytes freed."""

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TypeAlias
 import apsw
 
 from skillyard.core.fs.faults import closed, writing_to
-from skillyard.core.fs.locks import locked, try_lock
+from skillyard.core.fs.locks import locked, try_lock, wait_for_lock
 from skillyard.core.fs.write import private_folder
 from skillyard.storage.database import Connection, Held, T
 from skillyard.storage.sqlite_file import Reserve, connect, erase, explain, spare
@@ -67,24 +67,17 @@ class SqliteDatabase:
 
     @asynccontextmanager
     async def hold(self, name: str) -> AsyncIterator[threading.Event]:
-        for _ in range(20):  # `is_held` takes the lock for an instant
-            with writing_to(self._locks):
-                descriptor = try_lock(self._locks / name)
-            if descriptor is not None:
-                break
-            await asyncio.sleep(0.01)
-        else:
-            raise Held(name)
-        try:
+        with writing_to(self._locks):
+            try:  # several times, since `is_held` takes the lock for an instant
+                lock = await wait_for_lock(self._locks / name, tries=20)
+            except BlockingIOError:
+                raise Held(name) from None
+        with lock:
             yield _NEVER
-        finally:
-            os.close(descriptor)
 
     async def is_held(self, name: str) -> bool:
-        descriptor = try_lock(self._locks / name, shared=True)
-        if descriptor is not None:
-            os.close(descriptor)
-        return descriptor is None
+        with (lock := try_lock(self._locks / name, shared=True)) or nullcontext():
+            return not lock
 
     @asynccontextmanager
     async def deleting(self, *, rewrite: bool = False) -> AsyncIterator[None]:

@@ -35,7 +35,7 @@ class FileTools:
         def listing() -> str:
             area, inner = self._locate(path)
             area.listing(inner)  # fails if this is no folder
-            lines = (_line(name, status) for name, status in area.walk([], inner))
+            lines = (_line(name, status) for name, status in area.walk_files(inner))
             return page(lines, offset, None, self._limits.shown_bytes)
 
         return await self._doing(path, listing)

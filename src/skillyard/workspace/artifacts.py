@@ -210,7 +210,11 @@ def _files(
     """The files, links and skipped folders, less those that we put there."""
     lent = workspace.skills.loans(workspace.files).untouched()
     for area, ours in ((workspace.files, lent), (workspace.skills, workspace.skills.pinned)):
-        for path, status in area.walk(unreadable, with_skipped=True):
+        not_entered: dict[str, OSError | None] = {}
+        found = list(area.walk_files(not_entered=not_entered))
+        found += [(path, each) for path in not_entered if path and (each := area.stat(path))]
+        unreadable += [path or "." for path, error in not_entered.items() if error]
+        for path, status in found:
             is_alias = area is workspace.skills and stat.S_ISLNK(status.st_mode) and "/" not in path
             if not (is_alias or path in ours or is_partial(path)):
                 yield area, path, status
@@ -265,4 +269,4 @@ def _files_left(area: SafeDir) -> Iterator[tuple[str, os.stat_result]]:
             if not stat.S_ISDIR(status.st_mode):
                 yield from () if _NOT_WORK.search(name) else [(name, status)]
             elif not _NOT_WORK.search(f"{name}/"):
-                yield from (each for each in area.walk([], name) if not _NOT_WORK.search(each[0]))
+                yield from (each for each in area.walk_files(name) if not _NOT_WORK.search(each[0]))

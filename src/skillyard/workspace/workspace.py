@@ -102,7 +102,7 @@ class Workspace:
     def recover(self) -> None:
         """Remove the files that the session's last owner was writing when it died."""
         for area in (self.files, self.skills, self.tmp):
-            area.discard_partials(path for path, _ in area.walk([]))
+            area.discard_partials(path for path, _ in area.walk_files())
         own = SafeDir(self.folder)
         own.discard_partials(own.listing(""))
 

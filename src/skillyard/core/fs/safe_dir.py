@@ -14,25 +14,31 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from skillyard.core.aio import stop_if_cancelled
 from skillyard.core.fs.tree import is_ignored, is_virtual_environment
-from skillyard.storage.blobs import chunks_of
+from skillyard.core.fs.write import PARTIAL
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _DEEPEST = 256  # each folder is opened from the root, so a walk costs the square of its depth
-_PARTIAL = ".skillyard-partial-"
+CHUNK = 1 << 20
 CACHES = frozenset({".cache", ".mypy_cache", ".pytest_cache", ".ruff_cache"})
 
 
-class SafeDir:
-    """Paths are relative to `root`, with no `..`. Failures are `OSError`s.
+def is_generated(name: str) -> bool:
+    """Whether a folder of this name holds version control, packages or a cache."""
+    return is_ignored(name) or name in CACHES
 
-    A file is written under another name first. That holds `writer`, so that what one left when it
-    was killed can be told from what another is still writing.
+
+class SafeDir:
+    """A folder. Paths are relative to `root`, with no `..`, and failures are `OSError`s.
+
+    A file is first written under a temporary name that includes `writer`. So what a killed writer
+    left can be told from what another is still writing.
     """
 
     def __init__(self, root: Path, writer: str = "") -> None:
         self.root = root
-        self._partial = f"{_PARTIAL}{writer}-"
+        self._partial = f"{PARTIAL}{writer}-"
 
     def open(self, path: str, *, writable: bool = False) -> IO[bytes]:
         # Without blocking, or a named pipe would hold us here for ever.
@@ -55,7 +61,7 @@ class SafeDir:
         durable: bool = False,
         mtime_ns: int | None = None,
     ) -> None:
-        """Replace whatever has the name, a link too, and only once all is written."""
+        """Write a file atomically, replacing the file or link that has its name."""
         partial = self._partial + secrets.token_hex(8)
         with self._parent(path, create=True) as (folder, name):
             descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
@@ -99,7 +105,7 @@ class SafeDir:
         return None
 
     def rename(self, path: str, new_name: str) -> None:
-        """Within its folder."""
+        """Give it another name in the same folder."""
         with self._parent(path) as (folder, name):
             os.rename(name, new_name, src_dir_fd=folder, dst_dir_fd=folder)
 
@@ -118,31 +124,44 @@ class SafeDir:
         return found
 
     def walk(
-        self, unreadable: list[str], start: str = "", *, with_skipped: bool = False
+        self,
+        start: str = "",
+        *,
+        skip: Callable[[str], bool] | None = is_generated,
+        not_entered: dict[str, OSError | None] | None = None,
     ) -> Iterator[tuple[str, os.stat_result]]:
-        """All but folders, shallowest first, less version control, packages and caches.
+        """Yield every file, link and folder beneath `start`, shallowest first.
 
-        `with_skipped` adds the folders that it does not enter.
+        Virtual environments and the folders whose names `skip` accepts are yielded but not
+        entered; with `skip=None`, all are entered. `not_entered` collects those folders, and
+        the unreadable ones with their errors.
         """
-        pending, skipped = [start], []
-        for path in pending:
+        not_entered = {} if not_entered is None else not_entered
+        pending = [start]
+        for folder in pending:
             try:
-                listing = self.listing(path)
-            except OSError:
-                unreadable.append(path or ".")
-                skipped += [path] if path else []
+                listing = self.listing(folder)
+            except OSError as error:
+                not_entered[folder] = error
                 continue
-            if path != start and is_virtual_environment(listing):
-                skipped.append(path)
+            if skip and folder != start and is_virtual_environment(listing):
+                not_entered[folder] = None
                 continue
             for name, status in listing.items():
+                yield (path := os.path.join(folder, name)), status
                 if not stat.S_ISDIR(status.st_mode):
-                    yield os.path.join(path, name), status
+                    continue
+                if skip and skip(name):
+                    not_entered[path] = None
                 else:
-                    is_skipped = is_ignored(name) or name in CACHES
-                    (skipped if is_skipped else pending).append(os.path.join(path, name))
-        if with_skipped:
-            yield from ((path, found) for path in skipped if (found := self.stat(path)))
+                    pending.append(path)
+
+    def walk_files(
+        self, start: str = "", not_entered: dict[str, OSError | None] | None = None
+    ) -> Iterator[tuple[str, os.stat_result]]:
+        """Yield what `walk` does by default, without the folders."""
+        found = self.walk(start, not_entered=not_entered)
+        return ((path, status) for path, status in found if not stat.S_ISDIR(status.st_mode))
 
     def chunks(self, path: str) -> Iterator[bytes]:
         with self.open(path) as file:
@@ -172,12 +191,18 @@ class SafeDir:
             os.close(folder)
 
 
+def chunks_of(file: IO[bytes]) -> Iterator[bytes]:
+    while chunk := file.read(CHUNK):
+        stop_if_cancelled()
+        yield chunk
+
+
 def is_partial(path: str) -> bool:
-    return os.path.basename(path).startswith(_PARTIAL)
+    return os.path.basename(path).startswith(PARTIAL)
 
 
 def free_name(path: str, taken: Callable[[str], object]) -> str:
-    """`path` if it is free, else the first of `name-2.ext`, `name-3.ext`, … that is."""
+    """Return the first of `name.ext`, `name-2.ext`, `name-3.ext`, … that is not taken."""
     stem, extension = os.path.splitext(path)
     number = 1
     while taken(path):
@@ -189,7 +214,7 @@ def free_name(path: str, taken: Callable[[str], object]) -> str:
 def remove_tree(path: Path) -> int:
     """Remove whatever is there, at any depth and with any modes, following no link.
 
-    No command may be using it. Gives its size.
+    No command may be using it. Returns the bytes freed.
     """
     try:
         here = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
@@ -197,7 +222,7 @@ def remove_tree(path: Path) -> int:
         return 0
 
     def enter(name: str) -> os.stat_result:
-        """One descriptor serves for all, since a tree can be deeper than we may open."""
+        """Move our one descriptor there: a tree can be deeper than the limit on open files."""
         nonlocal here
         left, here = here, os.open(name, _FOLDER, dir_fd=here)
         os.close(left)

@@ -19,7 +19,8 @@ from obstore.store import S3Store
 
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.fs.faults import StorageFault
-from skillyard.storage.blobs import CHUNK, GRACE_S, Blob, Blobs
+from skillyard.core.fs.safe_dir import CHUNK
+from skillyard.storage.blobs import GRACE_S, Blob, Blobs
 
 _MARK = "cluster"
 _AT_ONCE = 16
