@@ -39,7 +39,7 @@ class Search:
         self._given = well_formed(query).strip()
         self.query = parse(query)
         self.total = memories.rough_count(db, scope, bot)
-        forms = {stem: forms(stem, word) for stem, word in self.query.terms.items()}
+        forms = {stem: _forms(stem, word) for stem, word in self.query.terms.items()}
         self._found: dict[Wanted, list[int]] = {}
         self._odds: dict[int, float] = defaultdict(float)
         self._weights: dict[str, float] = {}
@@ -140,7 +140,7 @@ def parse(query: str) -> Query:
     return Query(phrase, dict(islice(terms.items(), _MOST_TERMS)))
 
 
-def forms(stem: str, word: str) -> tuple[str, ...]:
+def _forms(stem: str, word: str) -> tuple[str, ...]:
     """The pieces by which the index finds a term. They leave out what `_fit` gives nothing for."""
     if len(stem) <= 2:
         return (at_start(stem),)
