@@ -129,9 +129,7 @@ def _equip(
     tools = [*built_in_tools(owners), *for_bot, *own, *([submit] if submit else [])]
 
     authorize = services.authorize
-    if (
-        started.authorized and not authorize
-    ):  # resumed elsewhere: a person stands in for the host
+    if started.authorized and not authorize:  # resumed elsewhere: a person stands in for the host
         authorize = lambda call: "ask"  # noqa: E731
     gate = Gate(
         journal, services.ledger.scope, authorize, settings.ask, not isinstance(job, OneCall)

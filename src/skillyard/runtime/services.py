@@ -1,10 +1,9 @@
-"""What the program that uses Skillyard brings to all its runs.
-
-A Skillyard's database and blobs, opened at their first use: listing skills needs neither.
-"""
+"""What the program that uses Skillyard brings to all its runs."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any
+from weakref import WeakSet
 
 import msgspec
 
@@ -15,6 +14,7 @@ from skillyard.core.paths import data_dir
 from skillyard.core.scope import Scope
 from skillyard.core.settings import CLUSTER, Settings
 from skillyard.models.model import Model
+from skillyard.runtime.session import HeldSession, T
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Database
 from skillyard.storage.ledger import Ledger
@@ -33,6 +33,12 @@ class Services(msgspec.Struct, frozen=True):
     judge: HostJudge | None
     model: Model | None
     """One of the host's own, instead of one that the settings name."""
+    held: HeldSession | None = None
+    """The session that a chat or a toolbox keeps open between its runs."""
+
+    async def in_session(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Do `work` on the held session's loop if there is one, and else right here."""
+        return await (self.held.call(work) if self.held else work())
 
     def within(self, scope: Scope) -> "Services":
         ledger = Ledger(self.ledger.database, self.ledger.blobs, scope)
@@ -40,10 +46,18 @@ class Services(msgspec.Struct, frozen=True):
 
 
 class Store:
+    """What a Skillyard closes: its held sessions, and its database, which opens at first use."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._open: tuple[Database, Blobs] | None = None
         self._opening = threading.Lock()
+        self._held = WeakSet[HeldSession]()
+
+    def hold_session(self) -> HeldSession:
+        with self._opening:
+            self._held.add(session := HeldSession())
+        return session
 
     def ledger(self, scope: Scope) -> Ledger:
         with self._opening:
@@ -52,6 +66,8 @@ class Store:
 
     def close(self) -> None:
         with self._opening:
+            for session in self._held:
+                session.close()
             if self._open:
                 self._open[0].close()
                 self._open = None
