@@ -7,7 +7,7 @@ from skillyard.packages import cache, sweep
 
 KILLED_HALFWAY = """
 import asyncio, os
-from skillyard.sandbox.packages import cache
+from skillyard.packages import cache
 
 async def build(draft):
     (draft / "half").write_text("123")

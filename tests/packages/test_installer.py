@@ -5,7 +5,7 @@ import sys
 WAITS = """
 import asyncio, sys
 from pathlib import Path
-from skillyard.sandbox.packages.installer import run
+from skillyard.packages.installer import run
 
 asyncio.run(run(["/bin/sh", "-c", "exec >pipe; echo; /bin/sleep 600"], Path(sys.argv[1]), {}))
 """

@@ -12,7 +12,7 @@ import pytest
 
 NOBODY = 65534
 CHECKOUT = Path(__file__).parents[2]
-NEEDED = "msgspec platformdirs pytest _pytest py pluggy iniconfig packaging pygments"
+NEEDED = "h11 msgspec platformdirs pytest _pytest py pluggy iniconfig packaging pygments"
 AS_NOBODY = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
 
 

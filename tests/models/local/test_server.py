@@ -15,7 +15,6 @@ from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
 from skillyard.models.connect import ModelChoice, connect
 from skillyard.models.local import server
-from skillyard.models.local import server as embedded
 from skillyard.models.model import Request
 from tests.models.asking import HELLO, ignore
 
@@ -64,8 +63,8 @@ def test_the_server_ends_when_its_parent_is_killed(tiny_gguf):
     program = """
 import asyncio, sys
 from skillyard.core.limits import Limits
-from skillyard.models.local import embedded, server
-asyncio.run(embedded.start(sys.argv[1], Limits(), lambda _: None))
+from skillyard.models.local import server
+asyncio.run(server.start(sys.argv[1], Limits(), lambda _: None))
 print(*(running.process.pid for running in server._servers.values()), flush=True)
 input()
 """
@@ -86,7 +85,7 @@ def test_a_damaged_file_is_named_with_the_cause(tiny_gguf, tmp_path):
 
 
 def test_without_tools_the_template_is_stock_chatml(source):
-    endpoint = asyncio.run(embedded.start("local", Limits(), ignore))
+    endpoint = asyncio.run(server.start("local", Limits(), ignore))
 
     def render(*turns):
         body = {"messages": [{"role": role, "content": text} for role, text in turns]}

@@ -5,7 +5,7 @@ from ipaddress import ip_address
 
 import pytest
 
-from skillyard.sandbox.proxy.guard import MOST_DECISIONS, Guard, Refused, is_public
+from skillyard.sandbox.proxy.hosts import MOST_DECISIONS, Guard, Refused, is_public
 
 PUBLIC, PRIVATE, LOOPBACK = map(ip_address, ("1.2.3.4", "10.0.0.5", "127.0.0.1"))
 

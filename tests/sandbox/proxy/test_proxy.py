@@ -8,11 +8,10 @@ from ipaddress import ip_address
 import pytest
 
 from skillyard.sandbox.proxy import server as proxy
-from skillyard.sandbox.proxy.guard import Guard
-from skillyard.sandbox.proxy.messages import parse_request
+from skillyard.sandbox.proxy.hosts import Guard
 from skillyard.sandbox.proxy.upstream import upstream_for
 
-OK = "HTTP/1.1 200 OK\nConnection: keep-alive\n\nfine"
+OK = "HTTP/1.1 200 OK\nContent-Length: 4\nConnection: keep-alive\n\nfine"
 CREDENTIALS = "Proxy-Authorization: Basic bWU6cEBzcw=="
 
 
@@ -78,7 +77,7 @@ def test_a_name_is_resolved_once_and_its_server_gets_one_plain_request(exchange,
         "GET http://other.test/ HTTP/1.1\n\n"
     )
     assert heard == "GET /?q HTTP/1.1\nHost: here.test:PORT\nA: b\nConnection: close\n\n"
-    assert told == "HTTP/1.1 200 OK\nConnection: close\n\nfine"
+    assert told == "HTTP/1.1 200 OK\nContent-Length: 4\nConnection: close\n\nfine"
     assert looked_up == ["here.test"]
 
 
@@ -86,6 +85,28 @@ def test_a_chunked_body_is_passed_on_to_its_end_and_no_further(exchange):
     head = "POST http://here.test:PORT/ HTTP/1.1\nTransfer-Encoding: chunked\n\n"
     heard, _ = exchange(f"{head}2;x\nhi\n0\n\nGET / HTTP/1.1\n\n", until="0\n\n")
     assert heard.endswith("Connection: close\n\n2\nhi\n0\n\n")
+
+
+@pytest.mark.parametrize(
+    ("version", "answer", "ending"),
+    [
+        ("1.0", "Transfer-Encoding: chunked\n\n2\nhi\n0\n\n", "OK\nConnection: close\n\nhi"),
+        ("1.1", "\nhi", "\n\n2\nhi\n0\n\n"),
+        pytest.param("1.1", "Content-Length: 9\n\nhi", "close\n\nhi", id="cut short"),
+    ],
+)
+def test_an_answer_is_framed_as_its_client_can_read_it(exchange, version, answer, ending):
+    request = f"GET http://here.test:PORT/é HTTP/{version}\n\n"
+    heard, told = exchange(request, answer=f"HTTP/1.1 200 OK\n{answer}")
+    assert heard.startswith("GET /%C3%A9 HTTP/1.1\n")
+    assert told.endswith(ending)
+
+
+def test_an_interim_answer_is_passed_on(exchange):
+    head = "PUT http://here.test:PORT/ HTTP/1.1\nExpect: 100-continue\nContent-Length: 2\n\n"
+    heard, told = exchange(f"{head}hi", answer=f"HTTP/1.1 100 Continue\n\n{OK}", until="hi")
+    assert heard.endswith("\n\nhi")
+    assert told.startswith("HTTP/1.1 100 Continue\n\nHTTP/1.1 200 OK\n")
 
 
 def test_a_name_that_is_not_allowed_is_not_even_resolved(exchange, looked_up):
@@ -112,7 +133,10 @@ def test_a_name_that_does_not_resolve_is_a_bad_gateway(exchange):
         "GET / HTTP/1.1",
         "GET http://here.test:x/ HTTP/1.1",
         "TRACE http://here.test:PORT/ HTTP/1.1",
+        "trace http://here.test:PORT/ HTTP/1.1",
         "GET http://here.test:PORT/ HTTP/1.1\nA: b\rC: d",
+        "PUT http://here.test:PORT/ HTTP/1.1\nContent-Length: 1\nContent-Length: 2",
+        "PUT http://here.test:PORT/ HTTP/1.0\nTransfer-Encoding: chunked",
         "PUT http://here.test:PORT/ HTTP/1.1\nContent-Length: -1",
         "PUT http://here.test:PORT/ HTTP/1.1\nContent-Length: 1\nTransfer-Encoding: chunked",
         pytest.param("GET http://here.test:PORT/ HTTP/1.1\nA: " + "b" * 70_000, id="long"),
@@ -161,5 +185,5 @@ def test_an_error_page_of_the_hosts_proxy_is_kept_from_the_command(exchange, lin
 def test_no_proxy_says_what_is_reached_directly(monkeypatch, where, no_proxy, is_direct):
     monkeypatch.setenv("https_proxy", "proxy.test:3128")
     monkeypatch.setenv("NO_PROXY", no_proxy)
-    request = parse_request(f"CONNECT {where} HTTP/1.1\r\n\r\n".encode())
-    assert (upstream_for(request) is None) == is_direct
+    host, port = where.split(":")
+    assert (upstream_for(host, int(port), is_tunnel=True) is None) == is_direct

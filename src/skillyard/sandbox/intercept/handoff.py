@@ -17,8 +17,7 @@ from skillyard.sandbox.intercept.notifier import Handler, answer_next
 from skillyard.sandbox.launch import FdHandoff, Launch
 from skillyard.sandbox.policy import Outcome, Policy
 from skillyard.sandbox.process import run_supervised
-from skillyard.sandbox.proxy.guard import Guard
-from skillyard.sandbox.proxy.hosts import PROXY_HOST, PROXY_PORT, proxy_variables
+from skillyard.sandbox.proxy.hosts import PROXY_HOST, PROXY_PORT, Guard, proxy_variables
 
 MOST_CONNECTIONS = 128
 """At once. Each takes two of our own descriptors."""

@@ -1,30 +1,41 @@
-"""Reads `--allow-host` patterns, and says whether one covers a host. No I/O.
+"""Decides which hosts a command may reach, from the `--allow-host` patterns. No I/O."""
 
-The variables that send a command's HTTP clients to the proxy.
-"""
-
-import ipaddress
 import re
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Sequence
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import urlsplit
 
 import msgspec
 
 from skillyard.core.errors import bad_input
 from skillyard.core.http import is_loopback
+from skillyard.sandbox.policy import Connection
 
-Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+Address = IPv4Address | IPv6Address
+
+PROXY_HOST, PROXY_PORT = "127.0.0.1", 61_080
+"""The proxy's address as a command sees it; nothing listens there on the host. The port is above
+those that the kernel hands out, and not one that a skill's own server is likely to want."""
+MOST_DECISIONS = 100
+"""How many allowed connections are recorded, and how many refused ones."""
+
 _NAME = re.compile(r"([a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z0-9_][a-z0-9_-]{0,62}")
 _NUMBER = re.compile(r"\d+|0x[0-9a-f]*")
 _LONGEST_NAME = 253
-PROXY_HOST, PROXY_PORT = "127.0.0.1", 61_080
-"""Only a command knows this address: nothing listens there on the host. It is past the ports that
-the kernel hands out, and none that a skill's own server is likely to want."""
+_NAT64 = ip_network("64:ff9b::/96")
+_GLOBAL_UNICAST = ip_network("2000::/3")
+# `is_global` calls these public, in some versions of Python or in all.
+_INTERNAL = (
+    *map(ip_network, ("2001::/23", "2002::/16")),  # Teredo and 6to4 lead to any IPv4 address.
+    ip_network("192.0.0.0/24"),
+    ip_network("168.63.129.16/32"),  # Azure's channel to a virtual machine's host.
+)
 
 
 class Pattern(msgspec.Struct, frozen=True):
     host: str
-    """As `canonical` spells it, or that after `*.` for all the names below it."""
+    """A canonical host. With `*.` in front, every name below it."""
     port: int | None = None
     """None for every port."""
 
@@ -34,13 +45,62 @@ class Pattern(msgspec.Struct, frozen=True):
         return host.endswith(self.host[1:]) if self.host.startswith("*.") else host == self.host
 
 
+class Refused(Exception):
+    """A connection that is not allowed. Its text says why, and which flag would allow it."""
+
+
+class Guard:
+    """Allows or refuses each connection of one command, and records the decisions."""
+
+    def __init__(self, hosts: Iterable[str]) -> None:
+        self.patterns = tuple(map(parse_pattern, hosts))
+        self._decisions: dict[Connection, None] = {}
+
+    @property
+    def connections(self) -> tuple[Connection, ...]:
+        return tuple(self._decisions)
+
+    def check_name(self, host: str, port: int) -> None:
+        """Refuse a name that is not allowed, before it is resolved: a DNS query can leak data."""
+        if not self._covers(host, port):
+            raise self._refusal(host, port, "is not an allowed host", to_allow=host)
+
+    def admit(self, host: str, port: int, addresses: Sequence[Address]) -> list[Address]:
+        """Return the addresses of an allowed host that are public, or that the user named."""
+        usable = [
+            address
+            for address in addresses
+            if is_public(address)
+            or self._covers(str(address), port)
+            or (address.is_loopback and is_local(host))
+        ]
+        if addresses and not usable:
+            fault = f"resolves to {addresses[0]}, which is not a public address"
+            raise self._refusal(host, port, fault, to_allow=str(addresses[0]))
+        self._record(Connection(host, port, True, f"{authority(host, port)} is an allowed host."))
+        return usable
+
+    def _covers(self, host: str, port: int) -> bool:
+        return any(pattern.covers(host, port) for pattern in self.patterns)
+
+    def _refusal(self, host: str, port: int, fault: str, to_allow: str) -> Refused:
+        pattern = shlex.quote(authority(to_allow, None if port in (80, 443) else port))
+        reason = f"{authority(host, port)} {fault}; add --allow-host {pattern} to allow it."
+        self._record(Connection(host, port, False, reason))
+        return Refused(reason)
+
+    def _record(self, decision: Connection) -> None:
+        if sum(each.allowed == decision.allowed for each in self._decisions) < MOST_DECISIONS:
+            self._decisions[decision] = None
+
+
 def check_hosts(patterns: Iterable[str]) -> None:
     for pattern in patterns:
         parse_pattern(pattern)
 
 
 def parse_pattern(text: str) -> Pattern:
-    """NAME, NAME:PORT, *.NAME or an address. Of a URL, only the host and a spelled port count."""
+    """Parse NAME, NAME:PORT, *.NAME or an address. Of a URL, only the host and port count."""
     text = text.strip()
     if address := as_address(text):
         return Pattern(str(address))
@@ -64,7 +124,7 @@ def parse_pattern(text: str) -> Pattern:
 
 
 def canonical(host: str) -> str:
-    """The one spelling by which a host is compared, resolved and shown. Raises `ValueError`."""
+    """Return the spelling by which a host is compared, resolved and shown, or raise ValueError."""
     if address := as_address(host):
         return str(address)
     name = host.removesuffix(".").encode("idna").decode().lower()
@@ -76,14 +136,23 @@ def canonical(host: str) -> str:
 
 
 def as_address(host: str) -> Address | None:
-    """None for a name. An IPv4-mapped address is given as the IPv4 address that it reaches."""
+    """Parse an IP address; None for a name. An IPv4-mapped one becomes its IPv4 address."""
     if "%" in host:  # A zone is free text.
         return None
     try:
-        address = ipaddress.ip_address(host)
+        address = ip_address(host)
     except ValueError:
         return None
     return getattr(address, "ipv4_mapped", None) or address
+
+
+def is_public(address: Address) -> bool:
+    if address in _NAT64:
+        address = IPv4Address(address.packed[-4:])
+    if address.version == 6 and address not in _GLOBAL_UNICAST:
+        return False
+    is_internal = any(address in network for network in _INTERNAL)
+    return address.is_global and not address.is_multicast and not is_internal
 
 
 def is_local(host: str) -> bool:
@@ -96,13 +165,14 @@ def names_loopback(patterns: Iterable[str]) -> bool:
 
 
 def authority(host: str, port: int | None) -> str:
-    """As a URL or `--allow-host` spells them."""
+    """Join a host and a port as a URL or `--allow-host` spells them."""
     if port is None:
         return host
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def proxy_variables(hosts: Iterable[str], *, has_own_loopback: bool) -> dict[str, str]:
+    """Return the variables that send a command's HTTP clients to the proxy."""
     url = f"http://{PROXY_HOST}:{PROXY_PORT}"
     # A command can still call a server that it started, unless the user gave it the host's.
     own = "localhost,127.0.0.1,::1" if has_own_loopback and not names_loopback(hosts) else ""

@@ -9,7 +9,6 @@ from urllib.request import getproxies_environment
 import msgspec
 
 from skillyard.sandbox.proxy.hosts import as_address, authority, is_local
-from skillyard.sandbox.proxy.messages import Headers, Request
 
 _PORTS = {"http": 80, "https": 443}
 
@@ -18,26 +17,26 @@ class Upstream(msgspec.Struct, frozen=True):
     host: str
     port: int
     is_tls: bool
-    credentials: Headers
+    credentials: tuple[tuple[bytes, bytes], ...]
+    """The header that logs in to it, if it needs one."""
 
 
-def upstream_for(request: Request) -> Upstream | None:
-    """None to connect directly. A `ValueError` never quotes the URL, which may hold a password."""
+def upstream_for(host: str, port: int, *, is_tunnel: bool) -> Upstream | None:
+    """Return the proxy to use, if any. No error quotes its URL, which may hold a password."""
     proxies = getproxies_environment()
-    url = proxies.get("https" if request.is_tunnel else "http") or proxies.get("all")
-    if not url or _is_exempt(request.host, request.port, proxies.get("no", "")):
+    url = proxies.get("https" if is_tunnel else "http") or proxies.get("all")
+    if not url or _is_exempt(host, port, proxies.get("no", "")):
         return None
     try:
         parts = urlsplit(url if "://" in url else f"http://{url}")
         usual_port = _PORTS[parts.scheme]
-        port = parts.port or usual_port
+        proxy_port = parts.port or usual_port
     except (KeyError, ValueError):
         raise ValueError("the host's own proxy must be an http:// or https:// URL") from None
-    credentials: Headers = ()
-    if parts.username:
-        pair = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
-        credentials = (("Proxy-Authorization", f"Basic {base64.b64encode(pair).decode()}"),)
-    return Upstream(parts.hostname or "", port, parts.scheme == "https", credentials)
+    pair = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
+    login = (b"Proxy-Authorization", b"Basic " + base64.b64encode(pair))
+    credentials = (login,) if parts.username else ()
+    return Upstream(parts.hostname or "", proxy_port, parts.scheme == "https", credentials)
 
 
 def _is_exempt(host: str, port: int, no_proxy: str) -> bool:
