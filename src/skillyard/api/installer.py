@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from skillyard.core.errors import bad_input
 from skillyard.core.settings import Settings
-from skillyard.skills.install.place import find_place
 from skillyard.skills.install.report import InstallReport, Preview
 
 if TYPE_CHECKING:
@@ -62,4 +61,4 @@ class Installer:
     def _operations(self, globally: bool, force: bool) -> "Operations":
         from skillyard.skills.install.operations import Operations  # brings HTTP and archives
 
-        return Operations(find_place(globally=globally), self._settings.limits, force=force)
+        return Operations(self._settings.limits, globally=globally, force=force)

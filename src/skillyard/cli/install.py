@@ -9,7 +9,7 @@ import msgspec
 from skillyard.cli import options, questions, terminal
 from skillyard.core.text import counted, shorten, some_of
 from skillyard.skills.install.report import InstallReport, Preview
-from skillyard.skills.install.sources import Git, Source
+from skillyard.skills.lock import Git, Source
 
 _COMMON = options.group(
     click.option(

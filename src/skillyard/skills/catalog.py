@@ -1,6 +1,7 @@
-"""The skills that exist at one moment, by name."""
+"""The skills that exist at one moment, by name, checked against their lock files."""
 
-from collections.abc import Collection, Sequence
+import os
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -13,10 +14,11 @@ from skillyard.core.text import shorten
 from skillyard.skills import discovery, lock
 from skillyard.skills.discovery import SkillProblem
 from skillyard.skills.index import Entry, Index
-from skillyard.skills.install.place import Place
-from skillyard.skills.install.standing import Standing, absence, compare, locked_places
+from skillyard.skills.lock import LOCK_NAME, Installation
 from skillyard.skills.names import usable_name
 from skillyard.skills.snapshot import survey
+
+_MODIFIED = f"Its SKILL.md differs from {LOCK_NAME}, so it is not offered to a model."
 
 
 class Catalog(msgspec.Struct, frozen=True):
@@ -26,25 +28,25 @@ class Catalog(msgspec.Struct, frozen=True):
     index: Index
     limits: Limits
     missing: dict[str, SkillyardError]
-    """Locked names with no skill to load. No other skill answers to them."""
+    """Locked names that have no skill to load. No other skill can take such a name."""
     withheld: dict[str, Entry]
-    """Skills whose SKILL.md their lock file does not vouch for. No model hears of them."""
+    """Skills whose SKILL.md does not match their lock file. They are kept from models."""
 
     def bound(self, chosen: Collection[str]) -> "Catalog":
-        """What exists for a run: the skills offered to models, and those that a person chose."""
+        """Narrow to what a run may use: skills offered to models, and those a person chose."""
         skills = {name: e for name, e in self.skills.items() if e.offered or name in chosen}
         for name in self.withheld:
             skills.pop(name, None)
         return replace(self, skills=skills)
 
     def only(self, names: Collection[str] | None) -> "Catalog":
-        """As if there were no other skills. With None, all of them."""
+        """Narrow to the named skills. None keeps them all."""
         if names is None:
             return self
         return replace(self, skills={e.name: e for name in names if (e := self.find(name))})
 
     def find(self, name: str) -> Entry | None:
-        """By its name, however it is capitalised or spaced, or else by its folder's."""
+        """Find a skill by its name, in any case or spacing, or else by its folder's name."""
         if entry := self.skills.get(name) or self.skills.get(usable_name(name)):
             return entry
         if usable_name(name) in self.missing or usable_name(name) in self.withheld:
@@ -67,62 +69,130 @@ class Catalog(msgspec.Struct, frozen=True):
         raise bad_input("skill_not_found", f"There is no skill '{name}'.", fix)
 
     def search(self, query: str) -> list[tuple[Entry, float]]:
-        """Every skill that matches, with its score, best first."""
+        """Return every skill that matches, with its score, best first."""
         by_file = {entry.file: entry for entry in self.skills.values()}
         return [
             (by_file[file], score) for file, score in self.index.search(query) if file in by_file
         ]
 
 
+class _LockConflicts(msgspec.Struct, frozen=True):
+    """Where the skills on disk and the lock files disagree. It is cached in the index."""
+
+    missing: dict[str, str] = {}
+    """Each locked name that has no loadable folder, and the base of its installation."""
+    renamed: dict[str, str] = {}
+    """The locked name of each SKILL.md that gives itself another. Like the rest, by path."""
+    hidden: dict[str, SkillProblem] = {}
+    withheld: dict[str, SkillProblem] = {}
+
+
 def scan(skill_dirs: Sequence[str] | None, limits: Limits) -> Catalog:
-    """Look at the disk now. Only the files that changed since the last look are read."""
-    roots = discovery.roots(skill_dirs)
+    """Build the catalog from the disk. Only files that changed since the last scan are read."""
+    roots, installations = discovery.roots(skill_dirs), lock.installations_with_lock(skill_dirs)
     index = Index(cache_dir() / "index", roots, limits)
     problems: list[SkillProblem] = []
-    files, places = discovery.discover(roots, problems), locked_places(skill_dirs)
-    if places:
-        everything, encoded = index.refresh_and_derive(
-            files,
-            [path for place in places for path in (place.lock, place.next_lock)],
-            lambda *found: msgspec.msgpack.encode(compare(places, roots, *found)),
-        )
-        standing = msgspec.msgpack.decode(encoded, type=Standing)
-    else:
-        everything, standing = index.refresh(files), Standing()
-    if standing != Standing():
-        everything = [_as_locked(found, standing) for found in everything]
+    everything, encoded = index.refresh_and_derive(
+        discovery.discover(roots, problems),
+        [path for each in installations for path in (each.lock, each.next_lock)],
+        lambda *found: msgspec.msgpack.encode(_compare(installations, roots, *found)),
+    )
+    conflicts = msgspec.msgpack.decode(encoded, type=_LockConflicts)
     skills: dict[str, Entry] = {}
     for found in everything:
+        if isinstance(found, Entry) and found.file in conflicts.renamed:
+            found = replace(found, name=conflicts.renamed[found.file])
         if isinstance(found, SkillProblem):
             problems.append(found)
+        elif found.file in conflicts.hidden:
+            problems.append(conflicts.hidden[found.file])
         elif (first := skills.setdefault(found.name, found)) is not found:
             message = f"'{found.name}' is hidden by the skill of that name in {first.path}."
             problems.append(SkillProblem(found.path, "shadowed", message))
-    withheld = {}
-    if standing.withheld:
-        withheld = {name: e for name, e in skills.items() if e.file in standing.withheld}
-        problems += [standing.withheld[entry.file] for entry in withheld.values()]
-    missing, problems = _missing(standing, problems)
+    withheld = {name: e for name, e in skills.items() if e.file in conflicts.withheld}
+    problems += [conflicts.withheld[entry.file] for entry in withheld.values()]
+    missing, problems = _missing(conflicts, problems)
     return Catalog(dict(sorted(skills.items())), problems, roots, index, limits, missing, withheld)
 
 
-def _as_locked(found: Entry | SkillProblem, standing: Standing) -> Entry | SkillProblem:
-    if isinstance(found, SkillProblem):
-        return found
-    if name := standing.renamed.get(found.file):
-        found = replace(found, name=name)
-    return standing.hidden.get(found.file, found)
-
-
 def _missing(
-    standing: Standing, problems: list[SkillProblem]
+    conflicts: _LockConflicts, problems: list[SkillProblem]
 ) -> tuple[dict[str, SkillyardError], list[SkillProblem]]:
-    """The error for each missing name, and `problems` with those in place of their folders' own."""
+    """Make an error for each missing name. It replaces its folder's own among `problems`."""
     reasons = {problem.path: problem.message for problem in problems}
     errors, absent = {}, {}
-    for name, base in standing.missing.items():
-        place = Place(Path(base))
-        folder = str(place.skills / name)
-        error = errors[name] = absence(place, name, reasons.get(folder, ""))
+    for name, base in conflicts.missing.items():
+        installation = Installation(Path(base))
+        folder = str(installation.skills / name)
+        error = errors[name] = lock.missing(installation, name, reasons.get(folder, ""))
         absent[folder] = SkillProblem(folder, error.code, str(error))
     return errors, [*absent.values(), *(each for each in problems if each.path not in absent)]
+
+
+def _compare(
+    installations: Sequence[Installation],
+    roots: Sequence[str],
+    entries: Sequence[Entry],
+    hashes: Mapping[str, str],
+) -> _LockConflicts:
+    """Compare the skills that were found with the lock files. `hashes` is of each SKILL.md."""
+    conflicts = _LockConflicts()
+    owners: dict[str, tuple[Entry | None, str]] = {}
+    for installation in installations:
+        within = _within(installation, entries)
+        try:
+            locked = lock.read(installation)
+        except SkillyardError as error:
+            for entry in within.values():
+                conflicts.withheld[entry.file] = SkillProblem(entry.path, error.code, str(error))
+            continue
+        tops = {}
+        for (name, *inner), entry in within.items():
+            if name in locked and len(inner) == 1:
+                tops[name] = entry
+            if name in locked and locked[name].files.get("/".join(inner)) != hashes[entry.file]:
+                fix = lock.fix_for_edits(installation, name)
+                problem = SkillProblem(entry.path, "skill_modified", f"{_MODIFIED} {fix}")
+                conflicts.withheld[entry.file] = problem
+        taken = _project_names(roots, entries) if installation.is_global else ()
+        for name in sorted(locked):
+            top = tops.get(name)
+            if top and top.name != name:
+                conflicts.renamed[top.file] = name
+            if name not in owners and name not in taken:
+                owners[name] = top, top.path if top else str(installation.skills / name)
+                if top is None:
+                    conflicts.missing[name] = str(installation.base)
+    for entry in entries:
+        name = conflicts.renamed.get(entry.file, entry.name)
+        if name in owners and owners[name][0] is not entry:
+            message = f"'{name}' is hidden by the locked skill of that name in {owners[name][1]}."
+            conflicts.hidden[entry.file] = SkillProblem(entry.path, "shadowed", message)
+    return conflicts
+
+
+def _within(installation: Installation, entries: Sequence[Entry]) -> dict[tuple[str, ...], Entry]:
+    """Pick an installation's entries, even if reached through links, by their paths in it."""
+    root, real_root = f"{installation.skills}/", f"{os.path.realpath(installation.skills)}/"
+    within = {}
+    for entry in entries:
+        path = entry.file.removeprefix(root)
+        if path == entry.file:
+            real = os.path.join(os.path.realpath(entry.path), os.path.basename(entry.file))
+            path = real.removeprefix(real_root)
+        if not os.path.isabs(path):
+            within[tuple(path.split("/"))] = entry
+    return within
+
+
+def _project_names(roots: Sequence[str], entries: Sequence[Entry]) -> set[str]:
+    """Name the skills in roots before the home folder's. The global lock cannot hide them."""
+    home = os.path.realpath(Installation(Path.home()).skills)
+    real = [os.path.realpath(root) for root in roots]
+    if home in real:
+        earlier = roots[: real.index(home)]
+    else:
+        later = (str(Path.home() / ".claude" / "skills"), str(discovery.BUNDLED))
+        earlier = [root for root in roots if root not in later]
+    prefixes = tuple(os.path.join(root, "") for root in earlier)
+    return {entry.name for entry in entries if entry.file.startswith(prefixes)}

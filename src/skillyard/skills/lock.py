@@ -1,7 +1,7 @@
 """`skillyard.lock`: where each installed skill came from, and the check that it is still that."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from posixpath import basename
 
@@ -12,15 +12,70 @@ from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.fs.tree import is_dotenv
 from skillyard.core.paths import project_dirs
 from skillyard.core.text import shorten, some_of
-from skillyard.skills.install.place import LOCK_NAME, Place
-from skillyard.skills.install.sources import Source
+from skillyard.skills import discovery
 from skillyard.skills.names import usable_name
 from skillyard.skills.snapshot import Snapshot
 
+LOCK_NAME = "skillyard.lock"
 VERSION = 1
 
 
+class Installation(msgspec.Struct, frozen=True):
+    """The skills and the lock file of a project, or of the home folder."""
+
+    base: Path
+
+    @property
+    def is_global(self) -> bool:
+        return os.path.realpath(self.base) == os.path.realpath(Path.home())
+
+    @property
+    def skills(self) -> Path:
+        return self.base / ".agents" / "skills"
+
+    @property
+    def lock(self) -> Path:
+        return (self.skills.parent if self.is_global else self.base) / LOCK_NAME
+
+    @property
+    def next_lock(self) -> Path:
+        """The lock file to be. It exists only during an install, or after one was killed."""
+        return self.lock.with_name(f"{LOCK_NAME}.new")
+
+    def command(self, words: str) -> str:
+        """Spell a command that acts on these skills, for an error's fix."""
+        return f"`skillyard {words}{' -g' if self.is_global else ''}`"
+
+
+class _Source(msgspec.Struct, frozen=True, omit_defaults=True, tag_field="type"):
+    location: str
+
+
+class Local(_Source, frozen=True, tag="local"):
+    """A folder or an archive on this machine."""
+
+
+class Download(_Source, frozen=True, tag="download"):
+    """An archive at a URL."""
+
+
+class Site(_Source, frozen=True, tag="site"):
+    """A site that publishes an index of skills."""
+
+
+class Git(_Source, frozen=True, tag="git"):
+    ref: str = ""
+    """What `update` follows. Empty for the default branch."""
+    commit: str = ""
+    """What `sync` restores. Empty until `ref` is resolved."""
+
+
+Source = Local | Download | Site | Git
+
+
 class Locked(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """One skill's entry in the lock file."""
+
     source: Source
     path: str = ""
     """The skill's folder within its source."""
@@ -57,12 +112,12 @@ def difference(old: Mapping[str, str], new: Mapping[str, str]) -> Difference:
     )
 
 
-def read(place: Place) -> dict[str, Locked]:
-    """The locked skills by name. A name that comes out of here is safe to use as a folder's."""
-    if not place.lock.is_file():
+def read(installation: Installation) -> dict[str, Locked]:
+    """Read the locked skills, by name. Each name is safe to use as a folder's."""
+    if not installation.lock.is_file():
         return {}
     try:
-        data = place.lock.read_bytes()
+        data = installation.lock.read_bytes()
         if (version := msgspec.json.decode(data, type=_Versioned).version) != VERSION:
             raise _invalid(f"it has format {version}, not {VERSION}", "Upgrade Skillyard.")
         skills = msgspec.json.decode(data, type=_LockFile).skills
@@ -79,7 +134,7 @@ def read(place: Place) -> dict[str, Locked]:
 
 
 def _without_dotenv(locked: Locked) -> Locked:
-    """An older lock file may list a `.env`, which is the user's own file and not the skill's."""
+    """Drop any `.env` that an older lock file lists: it is the user's file, not the skill's."""
     files = {path: sha for path, sha in locked.files.items() if not is_dotenv(basename(path))}
     if files == locked.files:
         return locked
@@ -88,30 +143,30 @@ def _without_dotenv(locked: Locked) -> Locked:
 
 
 def encode(skills: Mapping[str, Locked]) -> bytes:
-    """Sorted, one fact a line and free of dates, so that a diff shows only what changed."""
+    """Format a lock file: sorted, a fact a line and no dates, so a diff shows only changes."""
     document = _LockFile(VERSION, dict(sorted(skills.items())))
     return msgspec.json.format(msgspec.json.encode(document), indent=2) + b"\n"
 
 
 def verify(folder: Path, snapshot: Snapshot) -> None:
     """Refuse a skill whose files are not the locked ones. A model may see the message."""
-    for place, (name, *inner) in _installed_as(folder):
-        if locked := read(place).get(name):
-            # A skill within a locked skill answers for its own part of the files.
+    for installation, (name, *inner) in _installed_as(folder):
+        if locked := read(installation).get(name):
+            # A skill within a locked skill is compared with its own part of the files.
             prefix = "".join(f"{part}/" for part in inner)
             expected = {path: sha for path, sha in locked.files.items() if path.startswith(prefix)}
             found = {prefix + path: sha for path, sha in snapshot.files.items()}
             if found != expected:
-                raise modified(place, name, difference(expected, found))
+                raise modified(installation, name, difference(expected, found))
 
 
-def files_over(folder: Path) -> list[Path]:
-    """The lock files that `verify` would read."""
-    return [place.lock for place, _ in _installed_as(folder) if place.lock.is_file()]
+def files_covering(folder: Path) -> list[Path]:
+    """List the lock files that `verify` would read."""
+    return [each.lock for each, _ in _installed_as(folder) if each.lock.is_file()]
 
 
 def objection(folder: Path, snapshot: Snapshot) -> SkillyardError | None:
-    """What `verify` would raise."""
+    """Return the error that `verify` would raise, if any."""
     try:
         verify(folder, snapshot)
     except SkillyardError as error:
@@ -119,29 +174,52 @@ def objection(folder: Path, snapshot: Snapshot) -> SkillyardError | None:
     return None
 
 
-def modified(place: Place, name: str, edits: Difference) -> SkillyardError:
+def modified(installation: Installation, name: str, edits: Difference) -> SkillyardError:
     message = f"The skill '{name}' differs from {LOCK_NAME} ({edits})."
-    return bad_input("skill_modified", message, way_out(place, name))
+    return bad_input("skill_modified", message, fix_for_edits(installation, name))
 
 
-def way_out(place: Place, name: str) -> str:
-    if place.next_lock.exists():
-        return f"An install did not finish: {place.command('sync')} puts things back."
+def fix_for_edits(installation: Installation, name: str) -> str:
+    if installation.next_lock.exists():
+        return f"An install did not finish: {installation.command('sync')} puts things back."
     return (
-        f"Keep the changes with {place.command(f'update {name} --accept')},"
-        f" or undo them with {place.command('sync --force')}."
+        f"Keep the changes with {installation.command(f'update {name} --accept')},"
+        f" or undo them with {installation.command('sync --force')}."
     )
 
 
-def _installed_as(folder: Path) -> Iterator[tuple[Place, tuple[str, ...]]]:
-    """Each place whose skills hold `folder`, by its path or through links, and where in them."""
+def missing(installation: Installation, name: str, why: str = "") -> SkillyardError:
+    """Make the error for a locked skill that is absent or does not load. A model may see it."""
+    folder = installation.skills / name
+    if os.path.lexists(folder):
+        state = f"its folder does not load. {why or 'It has no SKILL.md.'}"
+        fix = f"Mend it, or restore it with {installation.command('sync --force')}."
+    else:
+        state, fix = "it is not installed.", f"Run {installation.command('sync')}."
+    return bad_input("skill_missing", f"{LOCK_NAME} names '{name}', but {state}", fix)
+
+
+def installations_with_lock(skill_dirs: Sequence[str] | None) -> list[Installation]:
+    """List the installations that have a lock file and whose skills are searched, in order."""
+    installations = [Installation(base) for base in dict.fromkeys([*project_dirs(), Path.home()])]
+    # The usual roots count even where a fresh clone lacks the folder. A resumed run names them.
+    if skill_dirs is not None and list(skill_dirs) != discovery.roots(None):
+        real = [Path(os.path.realpath(root)) for root in skill_dirs]
+        known = {Path(os.path.realpath(each.skills)): each for each in installations}
+        named = {root: known.get(root) or Installation(root.parent.parent) for root in real}
+        installations = [each for root, each in named.items() if root in (*known, each.skills)]
+    return [each for each in dict.fromkeys(installations) if os.path.isfile(each.lock)]
+
+
+def _installed_as(folder: Path) -> Iterator[tuple[Installation, tuple[str, ...]]]:
+    """Yield each installation that holds `folder`, even through links, and its path there."""
     paths = dict.fromkeys([Path(os.path.abspath(folder)), Path(os.path.realpath(folder))])
     above = [up.parent for path in paths for up in path.parents if up.name == ".agents"]
-    for place in map(Place, dict.fromkeys([*above, *project_dirs(), Path.home()])):
-        roots = {place.skills, Path(os.path.realpath(place.skills))}
+    for installation in map(Installation, dict.fromkeys([*above, *project_dirs(), Path.home()])):
+        roots = {installation.skills, Path(os.path.realpath(installation.skills))}
         for path in paths:
             for root in roots.intersection(path.parents):
-                yield place, path.relative_to(root).parts
+                yield installation, path.relative_to(root).parts
 
 
 def _invalid(reason: str, fix: str = "Mend it, or restore it from git.") -> SkillyardError:

@@ -104,7 +104,7 @@ def _current(blobs: Blobs, limits: Limits, entry: Entry) -> Packed | None:
     folder = Path(entry.path)
     try:
         paths = [Path(entry.file), *(path for _, path in files_of(folder, []))]
-        stamp = hash(tuple(map(_stamp, [*paths, *lock.files_over(folder)])))
+        stamp = hash(tuple(map(_stamp, [*paths, *lock.files_covering(folder)])))
         return _packed(entry.name, folder, blobs, limits, (stamp, time.time() // _MEMO_S))
     except StorageFault:
         raise

@@ -2,14 +2,13 @@
 
 The digest is the SHA-256 of a listing in the format of `sha256sum`, sorted by path. The listing is
 stored as a blob too, so a digest is all that it takes to get the files back.
-
-A skill's files in memory: just those that its digest covers.
 """
 
 import hashlib
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -19,10 +18,16 @@ from skillyard.core.limits import Limits
 from skillyard.skills.discovery import read_skill_file, skill_file
 from skillyard.storage.blobs import Blobs
 
+T = TypeVar("T")
+
 
 class Snapshot(msgspec.Struct, frozen=True):
     files: Mapping[str, str]
     """The SHA-256 of each file, by its path in the skill."""
+
+    @classmethod
+    def of(cls, contents: Mapping[str, bytes]) -> "Snapshot":
+        return cls({path: sha256_of(data) for path, data in contents.items()})
 
     @property
     def listing(self) -> bytes:
@@ -43,37 +48,28 @@ def sha256_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
+def check_size(count: int, size: int, limits: Limits, what: str) -> None:
+    """Refuse more files, or more bytes, than one skill may have."""
+    if count > limits.skill_files:
+        raise limits.exceeded("skill_files", what)
+    if size > limits.skill_bytes:
+        raise limits.exceeded("skill_bytes", what)
+
+
 def survey(
     folder: Path, limits: Limits, left_out: list[str], keep: Callable[[bytes], str] = sha256_of
 ) -> Snapshot:
     """Hash a skill's files. Each is read once, so what `keep` gets is what the digest covers."""
-    what = f"The skill in '{folder.name}'"
-    try:
-        main = skill_file(os.listdir(folder))
-        if main is None:
-            raise bad_input("skill_not_found", f"'{folder.name}' has no SKILL.md.", "Write one.")
-        notes: list[str] = []
-        paths: dict[str, Path] = {}
-        size = 0
-        for name, path in files_of(folder, notes):
-            paths[name] = path
-            size += path.stat().st_size
-            if len(paths) > limits.skill_files:
-                raise limits.exceeded("skill_files", what)
-            if size > limits.skill_bytes:
-                raise limits.exceeded("skill_bytes", what)
-        # SKILL.md alone may be a link out of its folder.
-        files = {name: keep(path.read_bytes()) for name, path in paths.items() if name != main}
-        files[main] = keep(read_skill_file(str(folder / main), limits.skill_md_bytes))
-    except OSError as error:
-        message = f"{what} cannot be read: {Path(error.filename or '').name}: {error.strerror}."
-        raise bad_input("unreadable", message, "Make its files readable.") from None
-    left_out += [note for note in notes if not note.startswith(repr(main))]
-    return Snapshot(dict(sorted(files.items())))
+    return Snapshot(_read(folder, limits, left_out, keep))
+
+
+def contents_of(folder: Path, limits: Limits, left_out: list[str]) -> dict[str, bytes]:
+    """Read into memory just the files that a skill's digest covers."""
+    return _read(folder, limits, left_out, bytes)
 
 
 def take(folder: Path, blobs: Blobs, limits: Limits, left_out: list[str]) -> tuple[Snapshot, bool]:
-    """Store a skill's files. Also says whether the store had this snapshot already."""
+    """Store a skill's files. Also say whether the store had this snapshot already."""
     snapshot = survey(folder, limits, left_out, lambda data: blobs.put(data).sha256)
     known = blobs.holds(sha256_of(snapshot.listing))
     blobs.put(snapshot.listing)
@@ -85,14 +81,27 @@ def restore(digest: str, blobs: Blobs) -> Snapshot:
     return Snapshot({line[66:]: line[:64] for line in lines})
 
 
-def contents_of(folder: Path, limits: Limits, left_out: list[str]) -> dict[str, bytes]:
-    """The bytes of each file, sorted by its path in the skill."""
-    by_hash: dict[str, bytes] = {}
-
-    def keep(data: bytes) -> str:
-        sha256 = sha256_of(data)
-        by_hash[sha256] = data
-        return sha256
-
-    snapshot = survey(folder, limits, left_out, keep)
-    return {path: by_hash[sha256] for path, sha256 in snapshot.files.items()}
+def _read(
+    folder: Path, limits: Limits, left_out: list[str], convert: Callable[[bytes], T]
+) -> dict[str, T]:
+    """Check a skill's size, then pass each of its files through `convert`. Sorted by path."""
+    what = f"The skill in '{folder.name}'"
+    try:
+        main = skill_file(os.listdir(folder))
+        if main is None:
+            raise bad_input("skill_not_found", f"'{folder.name}' has no SKILL.md.", "Write one.")
+        notes: list[str] = []
+        paths: dict[str, Path] = {}
+        size = 0
+        for name, path in files_of(folder, notes):
+            paths[name] = path
+            size += path.stat().st_size
+            check_size(len(paths), size, limits, what)
+        # SKILL.md alone may be a link out of its folder.
+        files = {name: convert(path.read_bytes()) for name, path in paths.items() if name != main}
+        files[main] = convert(read_skill_file(str(folder / main), limits.skill_md_bytes))
+    except OSError as error:
+        message = f"{what} cannot be read: {Path(error.filename or '').name}: {error.strerror}."
+        raise bad_input("unreadable", message, "Make its files readable.") from None
+    left_out += [note for note in notes if not note.startswith(repr(main))]
+    return dict(sorted(files.items()))

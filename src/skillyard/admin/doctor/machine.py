@@ -25,8 +25,6 @@ from skillyard.sandbox.readable import host_programs
 from skillyard.sandbox.select import diagnose, select_sandbox
 from skillyard.skills import lock
 from skillyard.skills.catalog import scan
-from skillyard.skills.install.place import Place
-from skillyard.skills.install.standing import absence, locked_places
 from skillyard.skills.snapshot import survey
 from skillyard.storage.sqlite import SqliteDatabase
 from skillyard.tools.environment import granted_variables
@@ -81,8 +79,9 @@ def _machine(settings: Settings) -> Iterator[Check]:
     found = f"{counted(len(catalog.skills), 'skill')}, {len(catalog.problems):,} skipped."
     fix = "`skillyard list` says why." if catalog.problems else ""
     yield Check("skills", "advice" if fix else "ok", found, fix)
-    for place in locked_places(settings.skill_dirs):
-        yield from list(_lock(place, settings.limits)) or [Check("lock", "ok", str(place.lock))]
+    for installation in lock.installations_with_lock(settings.skill_dirs):
+        problems = list(_lock(installation, settings.limits))
+        yield from problems or [Check("lock", "ok", str(installation.lock))]
     yield from unset_variables(settings.grants_for(None))
 
 
@@ -99,21 +98,21 @@ def _grants(settings: Settings) -> Iterator[Check]:
                 yield Check("settings", "problem", error.message, error.fix)
 
 
-def _lock(place: Place, limits: Limits) -> Iterator[Check]:
+def _lock(installation: lock.Installation, limits: Limits) -> Iterator[Check]:
     try:
-        skills = lock.read(place)
+        skills = lock.read(installation)
     except SkillyardError as error:
         yield Check("lock", "problem", error.message, error.fix)
         return
     for name, locked in skills.items():
         try:
-            files = survey(place.skills / name, limits, []).files
+            files = survey(installation.skills / name, limits, []).files
         except SkillyardError as error:
-            absent = absence(place, name, error.message)
+            absent = lock.missing(installation, name, error.message)
             yield Check("lock", "problem", absent.message, absent.fix)
             continue
         if files != locked.files:
-            edits = lock.modified(place, name, lock.difference(locked.files, files))
+            edits = lock.modified(installation, name, lock.difference(locked.files, files))
             yield Check("lock", "problem", edits.message, edits.fix)
 
 

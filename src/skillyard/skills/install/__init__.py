@@ -1,5 +1,5 @@
-"""Brings skills in from elsewhere, and runs none of what it brings.
+"""Installs skills from elsewhere, and runs none of what it installs.
 
-`spelling` parses a source, `fetch` opens it as a tree of files, `packages` picks skills out of the
-tree, and `transaction` puts them in place together with the lock file.
+Start at `operations`. There `sources` parses a source, `fetch` opens it as a tree of files, `tree`
+picks out its skills, and `transaction` puts them in place together with the lock file.
 """

@@ -1,24 +1,18 @@
-"""Reads a zip or a tar into memory. No name in an archive reaches the disk from here.
-
-A source's files, whatever the source, and which paths are safe to write.
-"""
+"""Reads a zip or a tar into memory. No name in an archive reaches the disk from here."""
 
 import gzip
 import io
 import stat
 import tarfile
-import unicodedata
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 
-import msgspec
-
-from skillyard.core.errors import SkillyardError, bad_input
-from skillyard.core.fs.tree import is_ignored, is_virtual_environment
+from skillyard.core.errors import bad_input
 from skillyard.core.limits import KIB, Limits
-from skillyard.core.text import shorten
+from skillyard.skills.install.tree import Member, Tree, check_paths, in_memory, unsafe
+from skillyard.skills.snapshot import check_size
 
 _WHAT = "The unpacked archive"
 _DAMAGED = (
@@ -33,16 +27,7 @@ _DAMAGED = (
 )
 
 
-class Member(msgspec.Struct, frozen=True):
-    size: int
-    read: Callable[[], bytes]
-    """Called once `size` has passed the limits."""
-    executable: bool = False
-    is_link: bool = False
-    """Then its bytes are the path that it points to."""
-
-
-# A folder has no member.
+# A folder comes with None.
 _Entries = Iterator[tuple[str, Member | None]]
 
 
@@ -50,11 +35,8 @@ def is_archive(data: bytes) -> bool:
     return data.startswith((b"PK\x03\x04", b"\x1f\x8b")) or data[257:263] in (b"ustar\0", b"ustar ")
 
 
-Tree = Mapping[str, Member]
-
-
 def unpack(data: bytes, limits: Limits) -> Tree:
-    """The format is told from the bytes. Every size is checked before any file is read."""
+    """Read a zip or a tar, told apart by its bytes. Sizes are checked before any file is read."""
     try:
         entries = _zip_entries(data) if data.startswith(b"PK") else _tar_entries(data, limits)
         files = _within_limits(entries, limits)
@@ -79,10 +61,7 @@ def _within_limits(entries: _Entries, limits: Limits) -> list[tuple[str, Member]
         if member:
             files.append((path.removeprefix("./"), member))
             size += member.size
-        if max(len(files), count - len(files)) > limits.skill_files:
-            raise limits.exceeded("skill_files", _WHAT)
-        if size > limits.skill_bytes:
-            raise limits.exceeded("skill_bytes", _WHAT)
+        check_size(max(len(files), count - len(files)), size, limits, _WHAT)
     return files
 
 
@@ -127,54 +106,3 @@ def _tar_entries(data: bytes, limits: Limits) -> _Entries:
 def _is_finder_litter(path: str) -> bool:
     *folders, name = path.split("/")
     return "__MACOSX" in folders or name == ".DS_Store" or name.startswith("._")
-
-
-def in_memory(data: bytes, *, executable: bool = False) -> Member:
-    return Member(len(data), lambda: data, executable)
-
-
-def is_within(path: str, folder: str) -> bool:
-    return not folder or f"{path}/".startswith(f"{folder}/")
-
-
-def counted_only(tree: Tree) -> Tree:
-    """Without what a snapshot passes over, so that the lock covers every file that is installed."""
-    environments = tuple(
-        "/".join(parts[:depth]) + "/"
-        for parts in (path.split("/") for path in tree)
-        for depth in range(1, len(parts))
-        if is_virtual_environment([parts[depth]])
-    )
-    return {
-        path: member
-        for path, member in tree.items()
-        if not (path.startswith(environments) or any(map(is_ignored, path.lower().split("/"))))
-    }
-
-
-def check_paths(paths: Iterable[str]) -> None:
-    """Refuse paths that leave their folder, or that some file system would take for one another."""
-    files: set[str] = set()
-    folders: set[str] = set()
-    for path in paths:
-        parts = unicodedata.normalize("NFC", path).casefold().split("/")
-        if {"", ".", ".."}.intersection(parts) or parts[0][1:] == ":":
-            raise unsafe(path, "leads out of its folder")
-        if any(char < " " or char == "\\" or "\ud800" <= char <= "\udfff" for char in path):
-            raise unsafe(path, "is not a plain name")
-        if len(path) > 1024:
-            raise unsafe(path, "is too long")
-        folded = "/".join(parts)
-        above = {"/".join(parts[:depth]) for depth in range(1, len(parts))}
-        if folded in files or folded in folders or above & files:
-            raise unsafe(path, "is there twice")
-        files.add(folded)
-        folders |= above
-
-
-def unsafe(path: str, reason: str) -> SkillyardError:
-    return bad_input(
-        "source_unsafe",
-        f"The source is refused: {shorten(path, 120)!r} {reason}.",
-        "Ask its author for one with only plain files and folders.",
-    )

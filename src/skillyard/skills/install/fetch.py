@@ -1,7 +1,4 @@
-"""Opens a source of any kind as a shelf of skills.
-
-Reads the skills that a site lists, by version 0.2 of the Agent Skills discovery draft.
-"""
+"""Fetches skills from a source of any kind: a folder, an archive, a repository or a site."""
 
 import os
 import re
@@ -18,48 +15,61 @@ from skillyard.core.fs.tree import files_of
 from skillyard.core.limits import Limits
 from skillyard.core.text import shorten
 from skillyard.skills.install import archives, git
-from skillyard.skills.install.archives import Member, Tree, in_memory
-from skillyard.skills.install.packages import Package, Shelf, not_in_source
-from skillyard.skills.install.place import Place
-from skillyard.skills.install.sources import (
-    Download,
-    Git,
-    Local,
-    Request,
-    Site,
-    Source,
-    without_secrets,
+from skillyard.skills.install.sources import SourceSpec, without_secrets
+from skillyard.skills.install.tree import (
+    FetchedSkill,
+    Member,
+    SourceSkills,
+    Tree,
+    in_memory,
+    not_in_source,
 )
 from skillyard.skills.install.web import Deadline, Web
+from skillyard.skills.lock import Download, Git, Local, Site, Source
 from skillyard.skills.names import usable_name
 from skillyard.skills.snapshot import sha256_of
 
 _NO_INDEX = ("source_not_found", "index_invalid", "fetch_denied")
-INDEX_PATH = "/.well-known/agent-skills/index.json"
+_INDEX_PATH = "/.well-known/agent-skills/index.json"
+
+
+class _SiteSkill(msgspec.Struct, frozen=True):
+    name: str
+    type: str = ""
+    url: str = ""
+    digest: str = ""
+
+
+class _SiteIndex(msgspec.Struct, frozen=True):
+    """A site's list of skills, by version 0.2 of the Agent Skills discovery draft."""
+
+    skills: list[_SiteSkill]
 
 
 class Fetcher:
-    def __init__(self, place: Place, limits: Limits, warnings: list[str]) -> None:
-        self._place, self._limits, self._warnings = place, limits, warnings
+    """Fetches for one command, under one deadline. Relative paths start from `base`."""
+
+    def __init__(self, base: Path, limits: Limits, warnings: list[str]) -> None:
+        self._base, self._limits, self._warnings = base, limits, warnings
         self._deadline = Deadline(limits)
         self._web = Web(limits, self._deadline)
 
-    def requested(self, request: Request, names: Collection[str]) -> list[Package]:
-        """The skills that the user asked for just now."""
-        source = request.source
-        names = [*names, request.skill] if request.skill else names
+    def requested(self, spec: SourceSpec, names: Collection[str]) -> list[FetchedSkill]:
+        """Fetch the skills that the user asked for."""
+        source = spec.source
+        names = [*names, spec.skill] if spec.skill else names
         try:
-            with self._open(source, names) as shelf:
-                return shelf.choose(names, request.path)
+            with self._open(source, names) as found:
+                return found.choose(names, spec.path)
         except SkillyardError as error:
-            if not (
-                isinstance(source, Site) and error.code in (*_NO_INDEX, "fetch_failed", "limit")
-            ):
-                raise
-            return self._not_a_site(source.location, names, error)
+            if isinstance(source, Site) and error.code in (*_NO_INDEX, "fetch_failed", "limit"):
+                return self._not_a_site(source.location, names, error)
+            raise
 
-    def _not_a_site(self, url: str, names: Collection[str], first: SkillyardError) -> list[Package]:
-        """A plain URL may be a site, an archive or a repository, and only asking tells which."""
+    def _not_a_site(
+        self, url: str, names: Collection[str], first: SkillyardError
+    ) -> list[FetchedSkill]:
+        """Try a plain URL that failed as a site as an archive, and then as a repository."""
         public = without_secrets(url)
         try:
             data = self._web.get(url)[0]
@@ -71,12 +81,12 @@ class Fetcher:
             second = bad_input("source_not_found", "It is not a zip or a tar.", "Check the URL.")
         if archives.is_archive(data):
             tree = archives.unpack(data, self._limits)
-            shelf = Shelf(Download(public), tree, _label(url), self._limits, self._warnings)
-            return shelf.choose(names)
+            found = SourceSkills(Download(public), tree, _label(url), self._limits, self._warnings)
+            return found.choose(names)
         if first.code not in _NO_INDEX:
             raise first
         try:
-            return self.requested(Request(Git(url)), names)
+            return self.requested(SourceSpec(Git(url)), names)
         except SkillyardError as third:
             if third.code not in ("fetch_failed", "git_missing"):
                 raise
@@ -89,40 +99,40 @@ class Fetcher:
 
     def recorded(
         self, wanted: Mapping[str, tuple[Source, str]], gone: list[str] | None = None
-    ) -> list[Package]:
-        """Skills that a lock file names, by source and folder. Each source is fetched once.
+    ) -> list[FetchedSkill]:
+        """Fetch the skills that a lock file names by source and folder, each source once.
 
-        Given `gone`, a skill that is no longer at its source is put there, and is no error.
+        Given `gone`, a skill that is no longer at its source is listed there, and is no error.
         """
         by_source: dict[Source, dict[str, str]] = {}
         for name, (source, folder) in wanted.items():
             by_source.setdefault(source, {})[name] = folder
-        packages = []
+        skills = []
         for source, folders in by_source.items():
             listed_as = [folder.partition("/")[0] or name for name, folder in folders.items()]
             try:
-                with self._open(source, listed_as) as shelf:
+                with self._open(source, listed_as) as found:
                     for name, folder in folders.items():
-                        if gone is None or shelf.has(name, folder):
-                            packages.append(shelf.again(name, folder))
+                        if gone is None or found.has(name, folder):
+                            skills.append(found.find(name, folder))
                         else:
                             gone.append(name)
             except SkillyardError as error:
                 if gone is None or error.code not in ("skill_not_found", "source_not_found"):
                     raise
-                if isinstance(source, Site) and len(folders) > 1:  # It fails whole for one name.
+                if isinstance(source, Site) and len(folders) > 1:  # One lost name fails them all.
                     for name in folders:
-                        packages += self.recorded({name: wanted[name]}, gone)
+                        skills += self.recorded({name: wanted[name]}, gone)
                 else:
                     gone += folders
-        return packages
+        return skills
 
     @contextmanager
-    def _open(self, source: Source, names: Collection[str]) -> Iterator[Shelf]:
+    def _open(self, source: Source, names: Collection[str]) -> Iterator[SourceSkills]:
         location = source.location
         is_path = isinstance(source, Local) or location.startswith(("./", "/"))
         if is_path:
-            location = os.path.abspath(self._place.base / location)
+            location = os.path.abspath(self._base / location)
         with ExitStack() as stack:
             match source:
                 case Local():
@@ -130,19 +140,20 @@ class Fetcher:
                 case Download():
                     tree = archives.unpack(self._web.get(location)[0], self._limits)
                 case Site():
-                    tree = read_site(location, names, self._web, self._limits, self._warnings)
+                    tree = _read_site(location, names, self._web, self._limits, self._warnings)
                 case Git():
-                    opened = git.open_commit(
-                        replace(source, location=location),
-                        self._limits,
-                        self._deadline,
-                        self._warnings,
-                    )
+                    source = replace(source, location=location)
+                    opened = git.open_commit(source, self._limits, self._deadline, self._warnings)
                     commit, tree = stack.enter_context(opened)
                     source = replace(source, commit=commit)
-            public = self._place.recorded(location) if is_path else without_secrets(location)
+            public = self._portable(location) if is_path else without_secrets(location)
             source = replace(source, location=public)
-            yield Shelf(source, tree, _label(location), self._limits, self._warnings)
+            yield SourceSkills(source, tree, _label(location), self._limits, self._warnings)
+
+    def _portable(self, path: str) -> str:
+        """Make a path within the project relative, so that a clone can use the lock file too."""
+        real, base = Path(path).resolve(), self._base.resolve()
+        return f"./{real.relative_to(base)}" if real.is_relative_to(base) else str(real)
 
     def _read_path(self, path: Path) -> Tree:
         if path.is_dir():
@@ -165,21 +176,10 @@ def _label(location: str) -> str:
     return re.sub(r"\.(?:git|zip|skill|tar|tar\.gz|tgz)$", "", name)
 
 
-class _Listed(msgspec.Struct, frozen=True):
-    name: str
-    type: str = ""
-    url: str = ""
-    digest: str = ""
-
-
-class _Index(msgspec.Struct, frozen=True):
-    skills: list[_Listed]
-
-
-def read_site(
+def _read_site(
     address: str, names: Collection[str], web: Web, limits: Limits, warnings: list[str]
 ) -> Tree:
-    """The skills of those names, or all of them, each in a folder of its name."""
+    """Download the named skills of a site, or all, each into a folder of its name."""
     listed, index_url = _read_index(address, web)
     by_name = {usable_name(skill.name): skill for skill in listed}
     tree: dict[str, Member] = {}
@@ -199,18 +199,18 @@ def read_site(
     return tree
 
 
-def _read_index(address: str, web: Web) -> tuple[list[_Listed], str]:
+def _read_index(address: str, web: Web) -> tuple[list[_SiteSkill], str]:
     base = address.partition("/.well-known/")[0].rstrip("/")
     is_index = address.partition("?")[0].endswith(".json")
-    data, url = web.get(address if is_index else base + INDEX_PATH, "parse_bytes")
+    data, url = web.get(address if is_index else base + _INDEX_PATH, "parse_bytes")
     try:
-        return msgspec.json.decode(data, type=_Index).skills, url
+        return msgspec.json.decode(data, type=_SiteIndex).skills, url
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         message = f"The site's index of skills cannot be read: {error}."
         raise bad_input("index_invalid", message, "Check the URL.") from None
 
 
-def _download(skill: _Listed, index_url: str, web: Web) -> bytes:
+def _download(skill: _SiteSkill, index_url: str, web: Web) -> bytes:
     name = repr(shorten(skill.name, 80))
     if not (usable_name(skill.name) and skill.type and skill.url and skill.digest):
         raise bad_input(

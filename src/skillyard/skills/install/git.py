@@ -19,9 +19,10 @@ from typing import IO
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.limits import Limits
 from skillyard.core.text import shorten
-from skillyard.skills.install.archives import Member, Tree
-from skillyard.skills.install.sources import Git, without_secrets
+from skillyard.skills.install.sources import without_secrets
+from skillyard.skills.install.tree import Member, Tree
 from skillyard.skills.install.web import Deadline
+from skillyard.skills.lock import Git
 
 _LOCATION = re.compile(r"(?:(?:https?|ssh|git)://(?!-)|file://|/|\w[\w.-]*@\w[\w.-]*:(?!-)).+")
 _REF = re.compile(r"(?:\w[\w./+@-]*)?")
@@ -35,7 +36,7 @@ _CONFIG = (
     "http.lowSpeedTime=60",
 )
 # Our own token, and what points at the user's own repository inside a git hook.
-_WITHHELD = re.compile(
+_HIDDEN_VARIABLES = re.compile(
     "SKILLYARD_TOKEN|"
     "GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE|SHALLOW_FILE|QUARANTINE_PATH|.*OBJECT_DIR.*)"
 )
@@ -50,7 +51,7 @@ _NO_PROMPTS = {
 def open_commit(
     source: Git, limits: Limits, deadline: Deadline, warnings: list[str]
 ) -> Iterator[tuple[str, Tree]]:
-    """The commit that `source` names, and its files, which are readable until the block ends."""
+    """Fetch a commit. Yield its hash and its files, which are readable until the block ends."""
     _check(source)
     with tempfile.TemporaryDirectory(prefix="skillyard-git-") as folder:
         git = partial(_run, folder, source, limits, deadline)
@@ -71,7 +72,7 @@ def open_commit(
 
 
 def _check(source: Git) -> None:
-    """A stranger's lock file may be the author, so nothing may read as an option or a helper."""
+    """Refuse what git could take for an option or a helper: a stranger may have written it."""
     for label, text, pattern in (
         ("URL", source.location, _LOCATION),
         ("ref", source.ref, _REF),
@@ -113,7 +114,7 @@ def _read_object(objects: subprocess.Popen[bytes], name: str) -> bytes:
 
 
 def _run(folder: str, source: Git, limits: Limits, deadline: Deadline, *arguments: str) -> str:
-    """What git prints. It is stopped once it has taken too long, or written too much."""
+    """Run git and return its output. Stop it if it takes too long or writes too much."""
     output, errors = Path(folder, "output"), Path(folder, "errors")
     with (
         output.open("wb") as stdout,
@@ -157,9 +158,9 @@ def _size_of(folder: str) -> int:
 def _start(
     folder: str, *arguments: str, streams: Sequence[int | IO[bytes]] = (subprocess.PIPE,) * 3
 ) -> subprocess.Popen[bytes]:
-    """The user's own git settings still apply: credential helpers, proxies and `insteadOf`."""
-    attended = bool(sys.stdin) and sys.stdin.isatty()
-    env = {name: text for name, text in os.environ.items() if not _WITHHELD.fullmatch(name)}
+    """Start git. The user's settings still apply: credential helpers, proxies, `insteadOf`."""
+    interactive = bool(sys.stdin) and sys.stdin.isatty()
+    env = {name: text for name, text in os.environ.items() if not _HIDDEN_VARIABLES.fullmatch(name)}
     env |= {"GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file", "GIT_NO_LAZY_FETCH": "1"}
     env["GIT_ASKPASS"] = ""  # such a program gives its password to any host
     env["LC_ALL"] = "C"  # `_fetch` reads its errors
@@ -168,11 +169,11 @@ def _start(
         return subprocess.Popen(
             ["git", f"--git-dir={folder}", *config, *arguments],
             cwd=folder,
-            env=env if attended else env | _NO_PROMPTS,
+            env=env if interactive else env | _NO_PROMPTS,
             stdin=streams[0],
             stdout=streams[1],
             stderr=streams[2],
-            start_new_session=not attended,  # ssh asks on /dev/tty, if it has one
+            start_new_session=not interactive,  # ssh asks on /dev/tty, if it has one
         )
     except FileNotFoundError:
         raise SkillyardError(

@@ -3,14 +3,16 @@
 import hashlib
 import unicodedata
 from collections.abc import Mapping
+from pathlib import Path
 
 import msgspec
 
 from skillyard.core.errors import SkillyardError, bad_input
-from skillyard.skills.install.place import NPX_LOCK_NAME, Place
-from skillyard.skills.install.sources import Git, Local, Site, Source, folder_of, parse_remote
+from skillyard.skills.install.sources import folder_of, parse_remote
+from skillyard.skills.lock import Git, Local, Site, Source
 from skillyard.skills.names import usable_name
 
+LOCK_NAME = "skills-lock.json"
 # The order of JavaScript's `localeCompare` in English. All of these come before digits and letters.
 _PUNCTUATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
 
@@ -35,8 +37,7 @@ class _LockFile(msgspec.Struct, frozen=True):
     skills: dict[str, _Entry]
 
 
-def read(place: Place, warnings: list[str]) -> dict[str, NpxSkill]:
-    path = place.base / NPX_LOCK_NAME
+def read(path: Path, warnings: list[str]) -> dict[str, NpxSkill]:
     if not path.is_file():
         return {}
     try:
@@ -50,7 +51,7 @@ def read(place: Place, warnings: list[str]) -> dict[str, NpxSkill]:
         if (name := usable_name(key)) and (source := _source(entry)):
             skills[name] = NpxSkill(source, folder_of(entry.skill_path), entry.computed_hash)
         else:
-            warnings.append(f"{key!r} of {NPX_LOCK_NAME} is left out. Add it by its source.")
+            warnings.append(f"{key!r} of {LOCK_NAME} is left out. Add it by its source.")
     return skills
 
 
@@ -76,7 +77,7 @@ def _source(entry: _Entry) -> Source | None:
 
 
 def _collated(path: str) -> tuple[list[int], str, str]:
-    """By letters first, then by accents, then lower case before upper."""
+    """Sort as `localeCompare` does: by letters, then by accents, then lower case first."""
     spelled = unicodedata.normalize("NFD", path)
     letters = [char for char in spelled.lower() if not unicodedata.combining(char)]
     ranks = [_PUNCTUATION.index(char) if char in _PUNCTUATION else ord(char) for char in letters]
@@ -84,5 +85,5 @@ def _collated(path: str) -> tuple[list[int], str, str]:
 
 
 def _invalid(reason: str) -> SkillyardError:
-    message = f"Cannot use {NPX_LOCK_NAME}: {reason}."
+    message = f"Cannot use {LOCK_NAME}: {reason}."
     return bad_input("lock_invalid", message, "Mend it, or add each skill by its source.")

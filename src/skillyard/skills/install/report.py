@@ -4,8 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from skillyard.skills.install.sources import Source
-from skillyard.skills.lock import Difference
+from skillyard.skills.lock import Difference, Source
 
 Action = Literal["installed", "updated", "restored", "accepted", "removed", "unchanged"]
 
@@ -26,7 +25,7 @@ class Change(msgspec.Struct, frozen=True):
     source: Source
     digest: str
     difference: Difference
-    """From the files that were there to those that are."""
+    """How the new files differ from the old ones."""
 
 
 class InstallReport(msgspec.Struct, frozen=True):

@@ -1,7 +1,4 @@
-"""Downloads, with a bound on their size and time, and a token that goes to one origin only.
-
-The time that one command's downloads have in all.
-"""
+"""Downloads, with a bound on their size and time, and a token that goes to one origin only."""
 
 import os
 import threading
@@ -23,11 +20,13 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class Deadline:
+    """The time that one command's downloads have in all."""
+
     def __init__(self, limits: Limits) -> None:
         self._limits, self._end = limits, time.monotonic() + limits.run_seconds
 
     def left(self) -> float:
-        """The seconds that remain. Raises once there are none."""
+        """Return the seconds that remain. Raise once there are none."""
         if (seconds := self._end - time.monotonic()) > 0:
             return seconds
         message = f"The download went past the limit of {self._limits.describe('run_seconds')}"
@@ -40,7 +39,7 @@ class Web:
         self._limits, self._deadline = limits, deadline
 
     def get(self, address: str, limit: str = "archive_bytes", base: str = "") -> tuple[bytes, str]:
-        """The body, and the URL that it came from after redirects."""
+        """Download a URL. Return the body, and the URL that redirects led to."""
         outcome: Future[tuple[bytes, str]] = Future()
 
         def download() -> None:

@@ -1,26 +1,39 @@
-"""Finds the skills in a source's tree, and reads the chosen ones whole."""
+"""A source's tree of files: which paths are safe to write, and which folders are skills."""
 
 import posixpath
-from collections.abc import Collection, Iterator
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 
 import msgspec
 
 from skillyard.core.code import SCRIPTS
 from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
-from skillyard.core.fs.tree import DOTENV_REASON, is_dotenv
+from skillyard.core.fs.tree import DOTENV_REASON, is_dotenv, is_ignored, is_virtual_environment
 from skillyard.core.limits import KIB, Limits
 from skillyard.core.text import shorten, some_of
 from skillyard.skills.discovery import skill_file
-from skillyard.skills.install.archives import Member, Tree, check_paths, counted_only, is_within
-from skillyard.skills.install.sources import Source
-from skillyard.skills.lock import Locked
+from skillyard.skills.lock import Locked, Source
 from skillyard.skills.names import usable_name
 from skillyard.skills.skill import Skill, read_skill
-from skillyard.skills.snapshot import Snapshot, sha256_of
+from skillyard.skills.snapshot import Snapshot, check_size
 
 
-class Package(msgspec.Struct, frozen=True):
+class Member(msgspec.Struct, frozen=True):
+    """A file of a source, whatever the kind of source."""
+
+    size: int
+    read: Callable[[], bytes]
+    """Call it only after `size` is checked against the limits."""
+    executable: bool = False
+    is_link: bool = False
+    """Then its bytes are the path that it points to."""
+
+
+Tree = Mapping[str, Member]
+
+
+class FetchedSkill(msgspec.Struct, frozen=True):
     """A skill that is ready to install: its bytes, and what the lock will say of them."""
 
     name: str
@@ -39,25 +52,25 @@ class Package(msgspec.Struct, frozen=True):
         ]
 
 
-class Shelf:
-    """The skills of one source. `label` stands in for the name of its top folder."""
+class SourceSkills:
+    """The skills in one source's tree. `label` serves as the name of its top folder."""
 
     def __init__(
         self, source: Source, tree: Tree, label: str, limits: Limits, warnings: list[str]
     ) -> None:
         self._source, self._label, self._limits, self._warnings = source, label, limits, warnings
-        self._tree = counted_only(tree)
-        self._mains: dict[str, list[str]] = {}
+        self._tree = _without_ignored(tree)
+        self._skill_mds: dict[str, list[str]] = {}
         for path in self._tree:
             if skill_file([posixpath.basename(path)]):
-                self._mains.setdefault(posixpath.dirname(path), []).append(path)
+                self._skill_mds.setdefault(posixpath.dirname(path), []).append(path)
 
-    def choose(self, names: Collection[str], under: str = "") -> list[Package]:
-        """The skills of those names, or else each one that is not a part of another."""
+    def choose(self, names: Collection[str], under: str = "") -> list[FetchedSkill]:
+        """Read the named skills, or with no names, each one that is not inside another."""
         found = {folder: name for folder, name in self._names.items() if is_within(folder, under)}
         chosen: dict[str, str] = {}
         for name in names:
-            folder = _named(name, found)
+            folder = _folder_named(name, found)
             chosen[found[folder]] = folder
         for folder, name in () if names else found.items():
             is_part = any(other != folder and is_within(folder, other) for other in found)
@@ -67,29 +80,32 @@ class Shelf:
             where = f" under {under!r}" if under else ""
             fix = " ".join(["A skill is a folder with a SKILL.md.", *self._warnings[:3]])
             raise bad_input("skill_not_found", f"The source has no skill{where}.", fix)
-        return [self._package(name, folder) for name, folder in sorted(chosen.items())]
+        return [self._read(name, folder) for name, folder in sorted(chosen.items())]
 
     def has(self, name: str, folder: str) -> bool:
-        """Whether `again` would find it."""
-        return folder in self._mains or bool(_folders_named(name, self._names))
+        """Whether `find` would find the skill."""
+        return folder in self._skill_mds or bool(_folders_named(name, self._names))
 
-    def again(self, name: str, folder: str) -> Package:
-        """A skill that was installed from `folder`, even if it has moved since."""
-        return self._package(name, folder if folder in self._mains else _named(name, self._names))
+    def find(self, name: str, folder: str) -> FetchedSkill:
+        """Read a skill that was installed from `folder`, even if it has moved since."""
+        if folder not in self._skill_mds:
+            folder = _folder_named(name, self._names)
+        return self._read(name, folder)
 
     @cached_property
     def _names(self) -> dict[str, str]:
+        """The name of each skill that can be read, by its folder."""
         names = {}
         # Hidden folders come last: they tend to hold copies for one agent or another.
-        for folder in sorted(self._mains, key=lambda f: ("/." in f"/{f}", f.count("/"), f)):
-            mains = dict(self._members(folder, self._mains[folder]))
+        for folder in sorted(self._skill_mds, key=lambda f: ("/." in f"/{f}", f.count("/"), f)):
+            skill_mds = dict(self._members(folder, self._skill_mds[folder]))
             try:
-                names[folder] = self._skill(folder, mains).name
+                names[folder] = self._parse(folder, skill_mds).name
             except SkillyardError as error:
                 self._warnings.append(f"{folder or self._label!r} is left out: {error}")
         return names
 
-    def _skill(self, folder: str, members: Tree) -> Skill:
+    def _parse(self, folder: str, members: Tree) -> Skill:
         main = skill_file(members)
         if main is None:
             raise bad_input("skill_invalid", "Its SKILL.md is not a file.", "")
@@ -98,32 +114,29 @@ class Shelf:
         folder_name = posixpath.basename(folder) or self._label
         return read_skill(members[main].read(), folder_name, self._limits)
 
-    def _package(self, name: str, folder: str) -> Package:
+    def _read(self, name: str, folder: str) -> FetchedSkill:
         members: dict[str, Member] = {}
         size = 0
         for path, member in self._members(folder, [p for p in self._tree if is_within(p, folder)]):
             members[path] = member
             size += member.size
-            if len(members) > self._limits.skill_files:
-                raise self._limits.exceeded("skill_files", f"The skill '{name}'")
-            if size > self._limits.skill_bytes:
-                raise self._limits.exceeded("skill_bytes", f"The skill '{name}'")
+            check_size(len(members), size, self._limits, f"The skill '{name}'")
         check_paths(members)
         files = {path: members[path].read() for path in sorted(members)}
         dotenv = {p: files.pop(p) for p in members if is_dotenv(posixpath.basename(p))}
         self._warnings += [f"{path!r} is left out: {DOTENV_REASON}." for path in dotenv]
-        hashes = {path: sha256_of(data) for path, data in files.items()}
+        snapshot = Snapshot.of(files)
         locked = Locked(
             source=self._source,
             path=folder,
-            digest=Snapshot(hashes).digest,
-            files=hashes,
+            digest=snapshot.digest,
+            files=dict(snapshot.files),
             executable=tuple(path for path in files if members[path].executable),
         )
-        return Package(name, self._skill(folder, members).description, files, locked, dotenv)
+        return FetchedSkill(name, self._parse(folder, members).description, files, locked, dotenv)
 
     def _members(self, folder: str, paths: list[str]) -> Iterator[tuple[str, Member]]:
-        """A link becomes a copy of what it points to in the same source."""
+        """Yield the files by their paths in `folder`. A link becomes a copy of its target."""
         for path in paths:
             member, inner = self._tree[path], path.removeprefix(f"{folder}/")
             if not member.is_link:
@@ -142,19 +155,70 @@ class Shelf:
             yield from copies
 
 
+def in_memory(data: bytes, *, executable: bool = False) -> Member:
+    return Member(len(data), lambda: data, executable)
+
+
+def is_within(path: str, folder: str) -> bool:
+    return not folder or f"{path}/".startswith(f"{folder}/")
+
+
+def _without_ignored(tree: Tree) -> Tree:
+    """Drop what a snapshot ignores, so that the lock covers every file that is installed."""
+    environments = tuple(
+        "/".join(parts[:depth]) + "/"
+        for parts in (path.split("/") for path in tree)
+        for depth in range(1, len(parts))
+        if is_virtual_environment([parts[depth]])
+    )
+    return {
+        path: member
+        for path, member in tree.items()
+        if not (path.startswith(environments) or any(map(is_ignored, path.lower().split("/"))))
+    }
+
+
+def check_paths(paths: Iterable[str]) -> None:
+    """Refuse paths that leave their folder, or that some file system would take for one another."""
+    files: set[str] = set()
+    folders: set[str] = set()
+    for path in paths:
+        parts = unicodedata.normalize("NFC", path).casefold().split("/")
+        if {"", ".", ".."}.intersection(parts) or parts[0][1:] == ":":
+            raise unsafe(path, "leads out of its folder")
+        if any(char < " " or char == "\\" or "\ud800" <= char <= "\udfff" for char in path):
+            raise unsafe(path, "is not a plain name")
+        if len(path) > 1024:
+            raise unsafe(path, "is too long")
+        folded = "/".join(parts)
+        above = {"/".join(parts[:depth]) for depth in range(1, len(parts))}
+        if folded in files or folded in folders or above & files:
+            raise unsafe(path, "is there twice")
+        files.add(folded)
+        folders |= above
+
+
+def unsafe(path: str, reason: str) -> SkillyardError:
+    return bad_input(
+        "source_unsafe",
+        f"The source is refused: {shorten(path, 120)!r} {reason}.",
+        "Ask its author for one with only plain files and folders.",
+    )
+
+
 def not_in_source(name: str, names: Collection[str]) -> SkillyardError:
     name = shorten(name, 80)
     fix = f"{did_you_mean(name, names)}It has: {some_of(sorted(set(names))) or 'none'}."
     return bad_input("skill_not_found", f"The source has no skill '{name}'.", fix)
 
 
-def _named(name: str, names: dict[str, str]) -> str:
+def _folder_named(name: str, names: dict[str, str]) -> str:
     if not (folders := _folders_named(name, names)):
         raise not_in_source(name, names.values())
     return folders[0]
 
 
 def _folders_named(name: str, names: dict[str, str]) -> list[str]:
-    """The folders of the skills that have this name, and then the folders that have."""
+    """List the folders whose skill has this name, and then those that have it themselves."""
     folders = [folder for folder in names if names[folder] == usable_name(name)]
     return folders + [folder for folder in names if posixpath.basename(folder) == name]
