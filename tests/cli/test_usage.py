@@ -68,6 +68,7 @@ def test_every_command_takes_json_but_the_one_whose_output_is_a_protocol():
         ("exec csv-report", "Name a command"),
         ("run a --timeout 5m", "number of seconds"),
         ("run a --max-rounds x", "whole number"),
+        ("run a --max-tokens 9", "It is now --max-total-tokens."),
         ("run a --max-rounds 0", "1 or more"),
         ("serve --port 70000", "The most is 65,535."),
         ("schedule next a --count x", "whole number"),

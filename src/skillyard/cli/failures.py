@@ -71,6 +71,12 @@ def _misuse(error: click.UsageError) -> Failure:
         if error.option_name.startswith("--json"):
             message = error.message  # without a guess at --version
         fix = f"If it is a command's, put it after the command: {path} COMMAND {error.option_name}"
+    elif (
+        isinstance(error, click.NoSuchOption)
+        and "--max-total-tokens" in (error.possibilities or ())
+        and error.option_name == "--max-tokens"
+    ):
+        message, fix = error.message, "It is now --max-total-tokens."
     elif isinstance(error, click.NoSuchOption) and "argv" in takes:
         fix = f"If it is the command's, put -- before the command: {path} SKILL -- COMMAND ARG..."
     elif message.startswith("Got unexpected extra") and (text := takes & {"prompt", "text"}):

@@ -128,7 +128,7 @@ RESTRICTIONS = group(
     many("--ask", metavar="TOOL", help="Ask before each call of this tool."),
     count("--max-rounds", "rounds", "model calls"),
     count("--max-tool-calls", "tool_calls", "tool calls"),
-    count("--max-tokens", "tokens", "tokens, in and out"),
+    count("--max-total-tokens", "tokens", "tokens, in and out"),
     seconds("run_seconds", "the run"),
 )
 MODEL = group(

@@ -107,7 +107,7 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 _FLAGS = {
     "rounds": "--max-rounds",
     "tool_calls": "--max-tool-calls",
-    "tokens": "--max-tokens",
+    "tokens": "--max-total-tokens",
     "run_seconds": "--timeout",
 }
 
