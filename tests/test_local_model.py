@@ -11,8 +11,7 @@ from typing import NamedTuple
 import pytest
 
 from skillyard import Skillyard
-from skillyard.core.events import Settled
-from skillyard.core.evidence import CommandEnded
+from skillyard.core.events import CommandEnded, Settled
 from skillyard.core.messages import ToolResult
 
 pytestmark = pytest.mark.real_model

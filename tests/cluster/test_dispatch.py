@@ -7,7 +7,7 @@ import shutil
 import pytest
 from temporalio.client import WorkflowExecutionStatus
 
-from skillyard.worker.temporal.dispatcher import connect
+from skillyard.worker.temporal import connect
 from tests.support.model_server import say
 from tests.support.rig import bash, load
 from tests.support.waiting import eventually

@@ -8,7 +8,7 @@ import pytest
 from skillyard.core import events as e
 from skillyard.core.clock import Once
 from skillyard.core.errors import Failure, SkillyardError
-from skillyard.core.evidence import NetworkDecided
+from skillyard.core.events import NetworkDecided
 from skillyard.core.jobs import Turn, WorkflowJob
 from skillyard.core.messages import AssistantMessage, Opaque, ToolCall
 from skillyard.core.redaction import Redactor

@@ -4,8 +4,7 @@ from skillyard.agent.compaction import choose, size
 from skillyard.agent.conversation import Conversation
 from skillyard.agent.prompt import system_text
 from skillyard.core.errors import SkillyardError
-from skillyard.core.events import ImagesDropped, TextDelta
-from skillyard.core.evidence import ResultsConsumed
+from skillyard.core.events import ImagesDropped, ResultsConsumed, TextDelta
 from skillyard.core.messages import AssistantMessage, ToolSpec
 from skillyard.models.model import Model, Request
 from skillyard.storage.journal import Facts, Journal

@@ -57,7 +57,7 @@ def show(past: Past, kept: ContextCompacted) -> list[Message]:
 
 def choose(past: Past, last: ContextCompacted, chars: int) -> ContextCompacted | None:
     """The mildest compaction that frees a tenth of the `chars` shown now. It aims at half."""
-    choices = _choices(past, last, chars // 2)
+    choices = (replace(kept, chars=chars // 2) for kept in _choices(past, last, chars // 2))
     return next((kept for kept in choices if size(show(past, kept)) <= 0.9 * chars), None)
 
 

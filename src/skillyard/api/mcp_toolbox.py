@@ -19,9 +19,8 @@ from skillyard.core.messages import ToolCall, ToolResult
 from skillyard.core.results import RunResult
 from skillyard.runtime import resume
 from skillyard.runtime.inputs import require_writable
-from skillyard.runtime.options import ExecOptions
 from skillyard.runtime.preflight import check_and_select_sandbox
-from skillyard.runtime.request import admit
+from skillyard.runtime.request import ExecOptions, admit
 from skillyard.runtime.services import Services
 from skillyard.storage.ledger import new_id
 from skillyard.tools.session_skills import Pinned

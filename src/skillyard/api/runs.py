@@ -7,17 +7,15 @@ from typing import Any, Literal
 
 from skillyard.core.aio import blocking
 from skillyard.core.errors import bad_input, check_count
-from skillyard.core.events import Answered, Event
-from skillyard.core.results import RunResult, Status
+from skillyard.core.events import Answered, Event, OnEvent
+from skillyard.core.results import RunInfo, RunResult, Status
 from skillyard.runtime import resume as lifecycle
 from skillyard.runtime.deliver import contents, download
-from skillyard.runtime.options import OnEvent
 from skillyard.runtime.request import schema_for
 from skillyard.runtime.result import read_result, typed
 from skillyard.runtime.resume import Choice, answering
 from skillyard.runtime.services import Services
 from skillyard.runtime.tracing import traced
-from skillyard.storage.ledger import RunInfo
 from skillyard.workspace.folders import default_out, output_folder
 
 

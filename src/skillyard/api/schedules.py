@@ -18,14 +18,13 @@ from skillyard.core.results import Status
 from skillyard.core.text import some_of
 from skillyard.runtime.bot_lookup import find_bot, managed_bot
 from skillyard.runtime.inputs import listed
-from skillyard.runtime.options import TaskOptions, check_options
 from skillyard.runtime.pin_skills import bind_skills
 from skillyard.runtime.preflight import check_and_select_sandbox, redactor_for
-from skillyard.runtime.request import admit, given_session, turn_for
+from skillyard.runtime.request import TaskOptions, admit, check_options, given_session, turn_for
 from skillyard.runtime.services import Services
-from skillyard.storage import queue, webhooks
+from skillyard.storage import queue
 from skillyard.storage.ledger import new_id
-from skillyard.storage.schedules import Pause, ScheduleRows, Stored
+from skillyard.storage.schedules import Pause, ScheduleRows, Stored, delivery_outcome
 
 
 class LastRun(msgspec.Struct, frozen=True):
@@ -213,7 +212,7 @@ async def _shown(services: Services, row: Stored) -> Schedule:
     ledger, timing, last = services.ledger, row.plan.timing, None
     if row.last_run and (events := await ledger.events(row.last_run)):  # unless it was deleted
         info, ended = await ledger.run(row.last_run), next(facts_of(events, RunEnded), None)
-        posted = await webhooks.outcome_of(ledger.database, info.run_id)
+        posted = await delivery_outcome(ledger.database, info.run_id)
         error = ended.error if ended else None
         last = LastRun(info.run_id, info.status, info.created_at, error, posted)
     return Schedule(

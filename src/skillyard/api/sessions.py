@@ -11,10 +11,9 @@ from skillyard.admin.gc import forget_typed
 from skillyard.core.aio import blocking
 from skillyard.core.errors import SkillyardError, check_count
 from skillyard.core.paths import this_project
-from skillyard.core.results import RunResult
+from skillyard.core.results import RunResult, SessionInfo
 from skillyard.runtime.result import summarize
 from skillyard.runtime.services import Services
-from skillyard.storage.ledger import SessionInfo
 from skillyard.workspace.folders import bot_folder, remove_folders, session_folder
 from skillyard.workspace.workspace import Workspace
 

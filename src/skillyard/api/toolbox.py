@@ -19,7 +19,7 @@ from skillyard.core.results import Artifact, RunResult
 from skillyard.core.text import well_formed
 from skillyard.runtime.context import runs_commands
 from skillyard.runtime.drive import CANCELLED
-from skillyard.runtime.options import ExecOptions, RunOptions
+from skillyard.runtime.request import ExecOptions, RunOptions
 from skillyard.runtime.services import Services
 from skillyard.runtime.start import start
 from skillyard.skills.catalog import scan

@@ -16,7 +16,7 @@ from skillyard.core.text import counted
 from skillyard.runtime import start
 from skillyard.runtime.context import runs_commands
 from skillyard.runtime.inputs import PathLike
-from skillyard.runtime.options import ExecOptions, JobOptions, RunOptions, check_options
+from skillyard.runtime.request import ExecOptions, JobOptions, RunOptions, check_options
 from skillyard.runtime.services import Services
 from skillyard.skills.catalog import scan
 from skillyard.tools.built_in import described_tools

@@ -25,10 +25,9 @@ from skillyard.core.text import well_formed
 from skillyard.models.model import Model
 from skillyard.runtime import start
 from skillyard.runtime.inputs import PathLike, listed
-from skillyard.runtime.options import ExecOptions, RunOptions, TaskOptions, check_options
 from skillyard.runtime.plugins import plugin_tools
 from skillyard.runtime.preflight import redactor_for
-from skillyard.runtime.request import turn_for
+from skillyard.runtime.request import ExecOptions, RunOptions, TaskOptions, check_options, turn_for
 from skillyard.runtime.result import typed
 from skillyard.runtime.services import Services, Store
 from skillyard.tools.built_in import check_names

@@ -18,7 +18,7 @@ from skillyard.core.settings import Settings
 from skillyard.core.text import decode, encoding_note, encoding_of
 from skillyard.models.connect import check, is_local, key_hint, model_choice, pending_download
 from skillyard.runtime import request
-from skillyard.runtime.options import TaskOptions
+from skillyard.runtime.request import TaskOptions
 
 TURN = options.group(
     options.FILES,

@@ -1,14 +1,12 @@
 """The events of a run. Those in `STORED` are the ledger's format: see upgrade.py to change one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, TypeAlias, TypeVar
 
 import msgspec
 
-from skillyard.core import evidence
 from skillyard.core.clock import Timing
 from skillyard.core.errors import Failure
-from skillyard.core.evidence import Fact
 from skillyard.core.jobs import Job
 from skillyard.core.judgement import Judgement
 from skillyard.core.messages import AssistantMessage, Tagged, ToolCall, ToolResult, UserMessage
@@ -18,6 +16,11 @@ from skillyard.core.settings import Restrictions, Settings
 VERSION = 2
 
 F = TypeVar("F")
+Attribute: TypeAlias = str | int | float | bool | None
+
+
+class Fact(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The data of an event."""
 
 
 class Input(Fact, frozen=True):
@@ -62,7 +65,7 @@ class RunStarted(Fact, frozen=True):
     skill_bundle: str | None = None
     """In a cluster, the blob that lists a snapshot of each of its skills. It outranks the roots."""
     tools: tuple[str, ...] = ()
-    """The host's own."""
+    """The names of the host's own tools."""
     offered: tuple[str, ...] = ()
     """The only tools that it may be offered, whichever are added to Skillyard later."""
     kept: Restrictions = Restrictions()
@@ -117,6 +120,8 @@ class ContextCompacted(Fact, frozen=True):
     """The user's own words stay from this position on."""
     words_bytes: int | None = None
     """What each message of those is cut to."""
+    chars: int = 0
+    """The size that it aimed at. It is only shown, so an event with nothing else keeps all."""
 
 
 class MemoriesWithdrawn(Fact, frozen=True):
@@ -245,7 +250,7 @@ class RunResumed(Fact, frozen=True):
 
 
 class RunDequeued(RunResumed, frozen=True):
-    """Its turn has come."""
+    """The run has left the queue."""
 
 
 class RunEnded(Fact, frozen=True):
@@ -315,6 +320,80 @@ class TextDelta(Fact, frozen=True):
     text: str
 
 
+# These say what was chosen, checked and run. They are for people, and decide nothing.
+
+
+class SkillSelected(Fact, frozen=True):
+    name: str
+    by: Literal["user", "model"]
+
+
+class SkillVerified(Fact, frozen=True):
+    """Its files were hashed, and held to a lock file or a given digest where there is one."""
+
+    name: str
+    digest: str
+    files: int
+    cache_hit: bool
+    """Whether the store had this very snapshot already."""
+
+
+class SkillExtracted(Fact, frozen=True):
+    """A copy for commands was made from the store, each file checked against its hash."""
+
+    name: str
+    digest: str
+
+
+class SandboxApplied(Fact, frozen=True):
+    backend: str
+    applied: tuple[str, ...]
+    unsupported: tuple[str, ...]
+
+
+class CommandEnded(Fact, frozen=True):
+    invocation_id: str
+    exit_code: int
+    seconds: float
+    skill: str | None = None
+    digest: str | None = None
+    limit: str | None = None
+
+
+class NetworkDecided(Fact, frozen=True):
+    invocation_id: str
+    host: str
+    port: int
+    allowed: bool
+    reason: str
+
+
+class ScriptReported(Fact, frozen=True):
+    """What a script says of itself, unverified. Skillyard adds which command it came from."""
+
+    source: Literal["sandbox"]
+    invocation_id: str
+    skill: str | None
+    digest: str | None
+    event: str
+    attributes: dict[str, Attribute]
+    attributes_dropped: int = 0
+
+
+class ScriptRejected(Fact, frozen=True):
+    """A line of a script's event file was refused. What it held is not kept."""
+
+    invocation_id: str
+    line: int
+    reason: Literal["malformed", "host_fact", "other_invocation", "over_budget", "unreadable"]
+
+
+class ResultsConsumed(Fact, frozen=True):
+    """A model call that held the results of these effects has settled."""
+
+    keys: tuple[str, ...]
+
+
 STORED: dict[str, type[msgspec.Struct]] = {
     "run.started": RunStarted,
     "run.queued": RunQueued,
@@ -347,7 +426,15 @@ STORED: dict[str, type[msgspec.Struct]] = {
     "schedule.fired": ScheduleFired,
     "artifact.stored": Artifact,
     "warning": Warned,
-    **evidence.TYPES,
+    "skill.selected": SkillSelected,
+    "skill.verified": SkillVerified,
+    "skill.extracted": SkillExtracted,
+    "sandbox.applied": SandboxApplied,
+    "command.ended": CommandEnded,
+    "network.decided": NetworkDecided,
+    "script.reported": ScriptReported,
+    "script.rejected": ScriptRejected,
+    "result.consumed": ResultsConsumed,
 }
 LIVE: dict[str, type[msgspec.Struct]] = {
     "text": TextDelta,
@@ -368,6 +455,9 @@ class Event(msgspec.Struct, frozen=True, omit_defaults=True):
     data: Any
     step: str | None = None
     """In a workflow, the path of the agent step that it belongs to."""
+
+
+OnEvent: TypeAlias = Callable[[Event], None] | None
 
 
 def facts_of(events: Iterable[Event], kind: type[F]) -> Iterator[F]:

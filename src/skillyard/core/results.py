@@ -1,7 +1,4 @@
-"""What a run gives back.
-
-How long work says how far it is.
-"""
+"""What a run gives back, and what is said of runs and sessions."""
 
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
@@ -14,6 +11,8 @@ from skillyard.core.messages import Usage
 Status: TypeAlias = Literal[
     "queued", "running", "waiting", "completed", "failed", "interrupted", "cancelled"
 ]
+ACTIVE: tuple[Status, ...] = ("queued", "running")
+UNFINISHED: tuple[Status, ...] = (*ACTIVE, "waiting")
 ENDED: tuple[Status, ...] = ("completed", "failed", "cancelled")
 MODES = (None, 0o640, 0o600, 0o777, 0o750, 0o700)
 
@@ -88,6 +87,27 @@ class WorkflowResult(RunResult, frozen=True, kw_only=True):
     digest: str
     calls: dict[str, int]
     """How many `agent` steps, `judge` calls and `tool` calls it has made."""
+
+
+class RunInfo(msgspec.Struct, frozen=True):
+    run_id: str
+    session_id: str
+    kind: str
+    title: str
+    status: Status
+    created_at: str
+    updated_at: str
+    bot: str | None = None
+
+
+class SessionInfo(msgspec.Struct, frozen=True):
+    """`title` is that of its first run."""
+
+    session_id: str
+    title: str
+    run_count: int
+    updated_at: str
+    bot: str | None = None
 
 
 class Progress(msgspec.Struct, frozen=True):

@@ -5,7 +5,6 @@ from typing import Any
 import msgspec
 
 from skillyard.core import events as e
-from skillyard.core import evidence
 from skillyard.core.clock import iso
 from skillyard.core.errors import Failure
 from skillyard.core.judgement import Judgement
@@ -56,11 +55,11 @@ def describe(data: object) -> tuple[str, str] | None:
             return "skill", f"{name} {digest[:19]}"
         case e.SkillReset(name=name):
             return "skill", f"{name} has changed, and is no longer loaded"
-        case evidence.SandboxApplied(backend=backend, unsupported=unsupported):
+        case e.SandboxApplied(backend=backend, unsupported=unsupported):
             return "sandbox", backend + (
                 f", without {', '.join(unsupported)}" if unsupported else ""
             )
-        case evidence.CommandEnded(exit_code=code, seconds=seconds, limit=limit):
+        case e.CommandEnded(exit_code=code, seconds=seconds, limit=limit):
             return "command", f"exit code {code} in {seconds:.2f} s" + (
                 f", at {limit}" if limit else ""
             )
@@ -68,11 +67,11 @@ def describe(data: object) -> tuple[str, str] | None:
             return "file", f"{path}  ({format_size(size)}, sha256:{sha256[:12]})"
         case e.PackagesReady(versions=versions, cached=cached):
             return "packages", some_of(list(versions), 6) + (" (cached)" if cached else "")
-        case evidence.NetworkDecided(host=host, port=port, allowed=allowed):
+        case e.NetworkDecided(host=host, port=port, allowed=allowed):
             return "network", f"{host}:{port} {'allowed' if allowed else 'refused'}"
-        case evidence.ScriptReported(event=event, attributes=attributes):
+        case e.ScriptReported(event=event, attributes=attributes):
             return "script", shorten(f"says {event} {attributes or ''}", _WIDTH)
-        case evidence.ScriptRejected(line=line, reason=reason):
+        case e.ScriptRejected(line=line, reason=reason):
             return "script", f"line {line} of its events was rejected: {reason}"
         case Wait(reason=reason, tool=tool, stage=stage, request_id=request_id):
             return "wait", f"{reason} of {tool or stage} ({request_id})"

@@ -65,8 +65,6 @@ def _to_format_2(type: str, data: Data) -> Data:
                 "offered": [name for name in tools if name not in settings["disable_tools"]],
                 "kept": {name: settings[name] for name in ("read_only", "ask", "disable_tools")},
             }
-        case "context.compacted":  # It had only a size. Keep all, and the next call compacts anew.
-            return {}
         case "plan":
             return data | {"made_at": data["timing"].get("start", 0)}
     return data

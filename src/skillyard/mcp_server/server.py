@@ -20,7 +20,7 @@ from skillyard.core.errors import SkillyardError
 from skillyard.mcp_server import prompts, resources, skills, tools
 from skillyard.mcp_server import tools as briefing
 from skillyard.mcp_server.tools import told
-from skillyard.runtime.options import ExecOptions
+from skillyard.runtime.request import ExecOptions
 
 Context: TypeAlias = ServerRequestContext[Any, Any]
 P = TypeVar("P")

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import msgspec
 
 from skillyard.core.errors import SkillyardError, bad_input
-from skillyard.core.events import Event, RunStarted, SkillPinned
-from skillyard.core.evidence import SkillSelected
+from skillyard.core.events import Event, RunStarted, SkillPinned, SkillSelected
 from skillyard.skills import skill_bundle
 from skillyard.skills.catalog import Catalog, scan
 from skillyard.storage.blobs import Blobs

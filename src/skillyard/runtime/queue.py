@@ -5,10 +5,11 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
+from skillyard.core.results import RunInfo
 from skillyard.storage import queue
 from skillyard.storage.append import Lease
 from skillyard.storage.database import Held
-from skillyard.storage.ledger import Ledger, RunInfo
+from skillyard.storage.ledger import Ledger
 from skillyard.workspace.folders import bot_lock_name
 
 _POLL_S = 0.1
@@ -72,18 +73,15 @@ async def is_next(ledger: Ledger, run_id: str) -> bool:
 
 
 async def _ahead(ledger: Ledger, run: RunInfo, is_patient: bool) -> tuple[list[str], bool]:
-    """The runs to wait for, and whether any of them has an owner.
+    """Return the ids of the runs to wait for, and whether a process is advancing any of them.
 
-    One that died in a person's terminal holds nobody up. Nor, for long, does another session's
-    that no worker takes.
+    Another session's run that is left to a worker counts only while we are patient.
     """
-    database, ahead, is_moving = ledger.database, [], False
-    for place in await queue.before(ledger, run):
-        if place.session_id == run.session_id:
-            goes_on = place.status == "waiting" or place.background
-        else:
-            goes_on = is_patient and place.background and await database.is_held(queue.WORKER)
-        is_owned = await place.is_owned(database)
-        ahead += [place.run_id] if goes_on or is_owned else []
-        is_moving |= is_owned
-    return ahead, is_moving
+    database, earlier = ledger.database, await queue.before(ledger, run)
+    owned = {each.run_id for each in earlier if await each.is_owned(database)}
+    waits_for_workers = earlier and is_patient and await database.is_held(queue.WORKER)
+    passed = () if waits_for_workers else {each.run_id for each in earlier}
+    ours = {run.session_id, (ledger.scope.key, run.bot)}
+    taken = queue.lanes_taken(earlier, owned, passed)
+    ahead = [each.run_id for each, lanes in taken if lanes & ours]
+    return ahead, not owned.isdisjoint(ahead)

@@ -2,17 +2,17 @@
 
 import asyncio
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 import msgspec
 
 from skillyard.bots.manifest import Bot, as_bot
 from skillyard.core.aio import interruptible
 from skillyard.core.errors import bad_input
-from skillyard.core.events import Input, RunStarted, facts_of
+from skillyard.core.events import Input, OnEvent, RunStarted, facts_of
 from skillyard.core.fs.safe_dir import free_name
 from skillyard.core.jobs import Exec, Job, Turn
 from skillyard.core.limits import Limits
@@ -22,7 +22,6 @@ from skillyard.core.text import well_formed
 from skillyard.runtime.bot_lookup import find_bot, managed_bot
 from skillyard.runtime.inputs import PathLike, listed, own_workspace, require_writable, store_inputs
 from skillyard.runtime.jobs.exec import check_command
-from skillyard.runtime.options import TaskOptions
 from skillyard.runtime.services import Services
 from skillyard.skills import skill_bundle
 from skillyard.skills.catalog import Catalog, scan
@@ -31,6 +30,50 @@ from skillyard.storage.blobs import Blobs
 from skillyard.tools.built_in import check_names, tool_names
 from skillyard.tools.submit import schema_of
 from skillyard.workspace.folders import default_out, output_folder
+
+
+class JobOptions(TypedDict, total=False):
+    """What a host can say about any run, even one that is left to a worker."""
+
+    files: Sequence[PathLike | Input]
+    """Files or folders to copy into the workspace. An `Input` is one that is stored already."""
+    out: PathLike | Literal[False] | None
+    """Where artifacts go; by default `skillyard-out/<run id>`. False leaves them in the store."""
+    workspace: PathLike | None
+    """A folder of your own to work in, and so to change, instead of a private one."""
+    session: str | None
+    """The id of a session to go on with."""
+
+
+class ExecOptions(JobOptions, total=False):
+    """For a job that is done now."""
+
+    on_event: OnEvent
+    """Gets each event as it happens."""
+
+
+class TaskOptions(JobOptions, total=False):
+    """For a task that a model does."""
+
+    skills: Sequence[str]
+    """Skills to load before the first model call, as `NAME` or `NAME@DIGEST`."""
+    schema: Any
+    """What the output must fit: a JSON Schema, the path of its file, or a type."""
+    bot: str | None
+    """Whose turn it is. A session keeps the bot that it began with."""
+    model: str | None
+    """For this run, in place of the host's or the bot's."""
+
+
+class RunOptions(TaskOptions, ExecOptions, total=False):
+    """For a task that is done now."""
+
+
+def check_options(call: str, options: Mapping[str, object], kind: type) -> None:
+    """Refuse an option that `kind`, one of the classes above, does not have."""
+    if unknown := options.keys() - kind.__annotations__.keys():
+        known = ", ".join(sorted(kind.__annotations__))
+        raise TypeError(f"{call}() has no option {min(unknown)!r}. It takes {known}.")
 
 
 class Admitted(msgspec.Struct, frozen=True):

@@ -8,7 +8,7 @@ import msgspec
 
 from skillyard.core import events as e
 from skillyard.core.errors import bad_input
-from skillyard.core.evidence import SandboxApplied
+from skillyard.core.events import SandboxApplied
 from skillyard.core.jobs import Exec, Turn, WorkflowJob
 from skillyard.core.judgement import Judgement
 from skillyard.core.messages import AssistantMessage, Usage

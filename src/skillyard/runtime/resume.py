@@ -17,6 +17,7 @@ from skillyard.core.events import (
     Answered,
     CommandResult,
     Event,
+    OnEvent,
     RunEnded,
     RunQueued,
     RunStarted,
@@ -30,7 +31,6 @@ from skillyard.runtime import queue as queueing
 from skillyard.runtime.context import Surroundings
 from skillyard.runtime.drive import CANCELLED, advance, cause_of, end, is_local
 from skillyard.runtime.inputs import own_workspace
-from skillyard.runtime.options import OnEvent
 from skillyard.runtime.pin_skills import bind_skills, catalog_of
 from skillyard.runtime.preflight import check_and_select_sandbox, check_host, redactor_for
 from skillyard.runtime.result import read_result, result_of, summarize

@@ -12,10 +12,16 @@ from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.jobs import Job
 from skillyard.core.results import RunResult
 from skillyard.runtime.drive import advance
-from skillyard.runtime.options import RunOptions, TaskOptions
 from skillyard.runtime.pin_skills import bind_skills
 from skillyard.runtime.preflight import check_and_select_sandbox, redactor_for
-from skillyard.runtime.request import Admitted, admit, for_a_worker, given_session
+from skillyard.runtime.request import (
+    Admitted,
+    RunOptions,
+    TaskOptions,
+    admit,
+    for_a_worker,
+    given_session,
+)
 from skillyard.runtime.result import result_of, summarize
 from skillyard.runtime.resume import cancel_dead, open_journal, surround, take_up
 from skillyard.runtime.services import Services

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from skillyard.core import events as e
+from skillyard.core.events import OnEvent
 from skillyard.core.jobs import Job, Turn
 from skillyard.core.judgement import Judgement
 from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult, Usage
-from skillyard.runtime.options import OnEvent
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.exposition import generate_latest
 
 from skillyard.core import events as e
-from skillyard.core.evidence import CommandEnded
+from skillyard.core.events import CommandEnded
 from skillyard.core.messages import AssistantMessage, ToolResult
 from skillyard.server.guard import App, Message, Receive, Send
 

@@ -1,8 +1,6 @@
-"""Appends facts to a run, and in the same transaction changes the tables that follow from them.
+"""Appends facts to a run, and in the same transaction updates the tables that follow from them.
 
 That is why a bot's memory or schedule changes exactly once, however often its run is resumed.
-
-The right to append to a session's runs, which lasts until another owner raises the fence.
 """
 
 import asyncio
@@ -14,6 +12,8 @@ import msgspec
 
 from skillyard.core import events as e
 from skillyard.core.fs.faults import lease_lost
+from skillyard.core.results import UNFINISHED
+from skillyard.core.states import status_after
 from skillyard.core.text import shorten
 from skillyard.storage import event_rows, memories, schedules, workspace_manifests
 from skillyard.storage.blobs import Blobs
@@ -31,23 +31,14 @@ class Append(msgspec.Struct, frozen=True):
     """The lease's, without which the append fails. None for a run that is only in the queue."""
 
     async def encoded(self, blobs: Blobs) -> Callable[[Connection], int]:
-        """The change to make in a transaction, which gives the first fact's seq."""
-        payloads = [await event_rows.encode(fact, blobs) for fact in self.facts]
+        """Return the change to make in a transaction. That returns the first fact's seq."""
+        payloads = [(e.TYPE_NAMES[type(f)], *await event_rows.encode(f, blobs)) for f in self.facts]
 
         def change(db: Connection) -> int:
             run, first, bot = self._update_run(db)
             rows = [
-                (
-                    run,
-                    seq,
-                    self.scope,
-                    self.at,
-                    e.VERSION,
-                    e.TYPE_NAMES[type(fact)],
-                    self.step,
-                    *payload,
-                )
-                for seq, (fact, payload) in enumerate(zip(self.facts, payloads, strict=True), first)
+                (run, seq, self.scope, self.at, e.VERSION, kind, self.step, data, blob)
+                for seq, (kind, data, blob) in enumerate(payloads, first)
             ]
             db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
             for fact in self.facts:
@@ -57,20 +48,14 @@ class Append(msgspec.Struct, frozen=True):
         return change
 
     def _update_run(self, db: Connection) -> tuple[int, int, str]:
-        """Gives the run's number, its next seq and its bot."""
-        status, background = None, False
+        """Update the run's row, and return its number, its next seq and its bot."""
+        status = None
         for fact in self.facts:
-            match fact:
-                case e.RunStarted():
-                    self._insert_run(db, fact)
-                case e.RunQueued():
-                    status, background = "queued", fact.background
-                case e.RunWaiting():
-                    status = "waiting"
-                case e.RunResumed():
-                    status = "running"
-                case e.RunEnded():
-                    status = fact.status
+            if isinstance(fact, e.RunStarted):
+                self._insert_run(db, fact)
+            else:
+                status = status_after(fact) or status
+        background = any(isinstance(fact, e.RunQueued) and fact.background for fact in self.facts)
         # Temporal is to hear of each change of status but the one that it brought about.
         is_news = status and not any(isinstance(fact, e.RunDequeued) for fact in self.facts)
         # A column that is set has its indexes rewritten, even if it stays as it was.
@@ -81,7 +66,7 @@ class Append(msgspec.Struct, frozen=True):
         ]
         update = f"""
             UPDATE runs SET {", ".join(["last_seq = last_seq + ?", "updated_at = ?", *changes])}
-            WHERE id = ? AND status IN ('queued', 'running', 'waiting') AND (
+            WHERE id = ? AND status IN {UNFINISHED} AND (
                 SELECT fence = COALESCE(?, fence) FROM sessions WHERE id = session_id
                 {db.dialect.pinned}
             )
@@ -103,7 +88,7 @@ class Append(msgspec.Struct, frozen=True):
         db.execute(insert, (self.run_id, self.scope, self.session_id, bot, *what, self.at, self.at))
 
     def _apply(self, db: Connection, bot: str, fact: msgspec.Struct) -> None:
-        """The bot is the run's own: no fact can name another."""
+        """Update the table that `fact` is about. The bot is the run's: no fact can name another."""
         match fact:
             case e.WorkspaceSaved():
                 workspace_manifests.put(db, self.session_id, self.scope, bot, fact)
@@ -122,7 +107,10 @@ class Append(msgspec.Struct, frozen=True):
 
 
 class Lease:
-    """`lost` is set some time after appends have begun to fail."""
+    """The right to append to a session's runs, until another owner raises the session's fence.
+
+    `lost` is set some time after that has happened.
+    """
 
     def __init__(
         self,

@@ -26,7 +26,7 @@ async def encode(fact: msgspec.Struct, blobs: Blobs) -> tuple[str | None, str | 
 
 
 def decode(run_id: str, row: Sequence[Any], blobs: Blobs) -> Event:
-    """Never skips: going on without one event could repeat the effect that it recorded."""
+    """Decode a row, or raise: going on without an event could repeat the effect it recorded."""
     seq, at, version, kind, step, data, blob = row
     if version > VERSION or kind not in STORED:
         raise StorageFault(

@@ -1,6 +1,5 @@
-"""One run as its owner sees it: its events, and the effect primitive."""
+"""A run's events as its owner reads and appends them, and effects that happen at most once."""
 
-import copy
 import hashlib
 import time
 from collections.abc import Awaitable, Callable, Sequence
@@ -62,7 +61,7 @@ class OutcomeUnknown(SkillyardError):
 
 
 class Journal:
-    """A run's events so far, and the only way to add to them. No secret gets past it."""
+    """A run's events so far, and the only way to add to them. It redacts every secret."""
 
     def __init__(
         self,
@@ -78,7 +77,7 @@ class Journal:
         self.redactor = redactor or Redactor({})
         self.events: list[Event] = []
         self.answers: dict[str, Answered | None] = {}
-        """For each request that was opened."""
+        """The answer, if any, to each request that was opened."""
         self.step: str | None = None
         self.before_append: Callable[[str | None, msgspec.Struct], None] = lambda step, fact: None
         """Sees each fact of the run and of its steps first. It may raise, to refuse the append."""
@@ -103,10 +102,9 @@ class Journal:
         return whole._started
 
     def at(self, step: str) -> "Journal":
-        """The same run, as one agent step of a workflow sees it: its own events, and resumes."""
+        """Return the view of this run that one agent step of a workflow has."""
         if step not in self._steps:
-            view = self._steps[step] = copy.copy(self._whole)
-            view.step, view.events, view._watchers = step, [], []
+            self._steps[step] = _StepJournal(self._whole, step)
         return self._steps[step]
 
     def key(self, position: object) -> str:
@@ -274,3 +272,13 @@ class Journal:
                 self._warned.add(text)
         for watcher in (watcher for reader in readers for watcher in reader._watchers):
             watcher(event)
+
+
+class _StepJournal(Journal):
+    """One agent step's view: its own events and the run's resumes, with the whole run's effects."""
+
+    def __init__(self, whole: Journal, step: str) -> None:
+        super().__init__(whole._lease, whole.run_id, redactor=whole.redactor)
+        self.step, self._whole, self._steps, self._opened = step, whole, whole._steps, whole._opened
+        self.answers, self._warned = whole.answers, whole._warned
+        self._prepared, self._settled = whole._prepared, whole._settled

@@ -12,34 +12,12 @@ from skillyard.core.clock import iso, now_ms
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Event
 from skillyard.core.fs.faults import damaged, unless_damaged
-from skillyard.core.results import MODES, Artifact, Status
+from skillyard.core.results import MODES, UNFINISHED, Artifact, RunInfo, SessionInfo, Status
 from skillyard.core.scope import Scope
 from skillyard.storage import event_rows
 from skillyard.storage.append import Lease
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Database, Rows, select
-
-
-class RunInfo(msgspec.Struct, frozen=True):
-    run_id: str
-    session_id: str
-    kind: str
-    title: str
-    status: Status
-    created_at: str
-    updated_at: str
-    bot: str | None = None
-
-
-class SessionInfo(msgspec.Struct, frozen=True):
-    """`title` is that of its first run."""
-
-    session_id: str
-    title: str
-    run_count: int
-    updated_at: str
-    bot: str | None = None
-
 
 # All that a run needs of earlier ones when no model is to be shown them.
 _SESSION_STATE = "('run.started', 'skill.pinned', 'skill.loaded', 'skill.reset', 'packages.added')"
@@ -83,7 +61,7 @@ class Ledger(Rows):
         bot: str | None = None,
         before: str | None = None,
     ) -> list[RunInfo]:
-        """The newest first."""
+        """List the runs that match, the newest first."""
         wanted = {"session_id = ?": session_id, "bot = ?": bot}
         wanted["number < (SELECT number FROM runs WHERE id = ?)"] = before
         unstored = status in ("queued", "running", "interrupted")  # they depend on a live owner
@@ -92,11 +70,11 @@ class Ledger(Rows):
         clause, values = " ".join(given), list[str | int](given.values())
         if not unstored:
             return await self._runs(f"{clause} ORDER BY number DESC LIMIT ?", *values, limit)
-        clause += " AND status IN ('queued', 'running', 'waiting') ORDER BY number DESC"
+        clause += f" AND status IN {UNFINISHED} ORDER BY number DESC"
         return [run for run in await self._runs(clause, *values) if run.status == status][:limit]
 
     async def runs_of(self, session_id: str) -> list[RunInfo]:
-        """The oldest first."""
+        """List a session's runs, the oldest first."""
         await self.require_session(session_id)
         return await self._runs("AND session_id = ? ORDER BY number", session_id)
 
@@ -110,7 +88,7 @@ class Ledger(Rows):
         raise _not_found("run", run_id)
 
     async def events(self, run_id: str) -> list[Event]:
-        """All or none: going on without one could repeat the effect that it recorded."""
+        """Return all of a run's events. Raises if one is missing."""
         query = f"""
             SELECT last_seq, runs.id, {event_rows.COLUMNS} FROM runs
             LEFT JOIN events ON run = number WHERE runs.scope = ? AND id = ? ORDER BY seq
@@ -138,9 +116,10 @@ class Ledger(Rows):
     async def sessions(
         self, limit: int, project: str | None = None, bot: str | None = None, offset: int = 0
     ) -> list[SessionInfo]:
-        """With a `project`, only a person's conversations whose last turn was taken there.
+        """List sessions, the one used last first.
 
-        With a `bot`, only that one's; with "", only those of no bot.
+        With a `project`, only a person's conversations whose last turn was taken there. With a
+        `bot`, only that one's; with "", only those of no bot.
         """
         wanted = {f"kind = 'turn' AND NOT {_BEGUN_BY_A_SCHEDULE} AND project": project, "bot": bot}
         wanted = {column: value for column, value in wanted.items() if value is not None}
@@ -163,7 +142,7 @@ class Ledger(Rows):
         await self._change("DELETE FROM sessions WHERE scope = ? AND id = ?", session_id)
 
     async def all_sessions(self) -> set[str]:
-        """Of every scope."""
+        """Return the ids of the sessions of every scope."""
         return {name for (name,) in await select(self.database, "SELECT id FROM sessions")}
 
     async def all_references(self) -> tuple[set[str], list[Event]]:

@@ -1,12 +1,10 @@
-"""Runs that wait their turn: in their session, and among their bot's sessions.
+"""The queue of unfinished runs: who is next, what Temporal has yet to hear, and requests to cancel.
 
-A run joins the queue, or is cancelled in it, without a lease: the run ahead of it has that.
-
-Requests to cancel a run. One is written without the lease, and the run's owner looks for it.
+A run joins the queue, or is cancelled in it, without the lease: the run ahead of it has that.
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -14,18 +12,14 @@ import msgspec
 
 from skillyard.core.clock import now_ms
 from skillyard.core.events import Event, RunEnded
+from skillyard.core.results import ACTIVE, UNFINISHED, RunInfo
 from skillyard.storage.append import Append
 from skillyard.storage.database import Connection, Database, change, select
-from skillyard.storage.ledger import Ledger, RunInfo
+from skillyard.storage.ledger import Ledger
 
 WORKER = "worker"
 """Some worker holds this name for as long as there is one."""
-_COLUMNS = "id, scope, session_id, bot, status, background"
-_UNFINISHED = "('queued', 'running', 'waiting')"
-_IN_LINE = """NOT EXISTS (
-    SELECT 1 FROM runs WHERE scope = this.scope AND session_id = this.session_id
-        AND number <= this.number AND status = 'waiting'
-)"""
+BATCH = 100
 POLL_S = 0.25
 _seen: WeakKeyDictionary[Database, tuple[float, set[str]]] = WeakKeyDictionary()
 
@@ -39,10 +33,54 @@ class QueuedRun(NamedTuple):
     bot: str
     status: str
     background: int
+    set_aside: int
+    """Whether a worker of Temporal's lacked what it needs."""
+    dispatch_at: int | None
+
+    @property
+    def lanes(self) -> set[object]:
+        """What it needs to itself: its session, and its bot's workspace."""
+        return {self.session_id, *([(self.scope, self.bot)] if self.bot else [])}
 
     async def is_owned(self, database: Database) -> bool:
         """Whether some process is advancing it, or is waiting to."""
         return await database.is_held(self.run_id if self.status == "queued" else self.session_id)
+
+
+def lanes_taken(
+    runs: Iterable[QueuedRun], owned: Container[str], set_aside: Container[str]
+) -> Iterator[tuple[QueuedRun, set[object]]]:
+    """Pair each of `runs`, the oldest first, with the lanes that it closes to later ones.
+
+    This is the queue's one rule. A run that a process or a worker will advance closes both its
+    lanes. From a run that waits for a person, or is set aside, its session gives up the bot's lane.
+    A run that died in a person's terminal closes none.
+    """
+    waiting, stalled = set[str](), set[str]()
+    for run in runs:
+        if run.status == "waiting":
+            waiting.add(run.session_id)
+        if run.run_id in set_aside:
+            stalled.add(run.session_id)
+        if run.session_id in waiting:
+            yield run, {run.session_id}
+        elif run.run_id in owned:
+            yield run, run.lanes
+        elif run.background:
+            yield run, {run.session_id} if run.session_id in stalled else run.lanes
+        else:
+            yield run, set()
+
+
+def next_for_workers(
+    runs: Iterable[QueuedRun], owned: Container[str], set_aside: Container[str]
+) -> Iterator[QueuedRun]:
+    """Yield the background runs that have nothing ahead of them."""
+    closed = set[object]()
+    for run, lanes in lanes_taken(runs, owned, set_aside):
+        if run.background and run.status != "waiting" and not run.lanes & closed:
+            yield run
+        closed |= lanes
 
 
 async def join(
@@ -80,25 +118,42 @@ async def leave(ledger: Ledger, session_id: str, last: Event) -> None:
 
 
 async def in_session(ledger: Ledger, session_id: str) -> list[QueuedRun]:
-    """Its unfinished runs, the oldest first."""
+    """List a session's unfinished runs. Here and below, the oldest comes first."""
+    test = "scope = ? AND session_id = ?"
+    return await _unfinished(ledger.database, test, ledger.scope.key, session_id)
+
+
+async def before(ledger: Ledger, run: RunInfo) -> list[QueuedRun]:
+    """List the earlier unfinished runs of a run's session and of its bot."""
+    test = """scope = ? AND number < (SELECT number FROM runs WHERE id = ?)
+        AND (session_id = ? OR bot = ?)"""
+    values = (ledger.scope.key, run.run_id, run.session_id, run.bot or " ")
+    return await _unfinished(ledger.database, test, *values)
+
+
+async def of_every_scope(database: Database) -> list[QueuedRun]:
+    """List the unfinished runs, but for the sessions in which all of them wait for a person."""
+    active = f"SELECT session_id FROM runs WHERE status IN {UNFINISHED} AND status != 'waiting'"
+    return await _unfinished(database, f"session_id IN ({active})")
+
+
+async def find(database: Database, run_id: str) -> QueuedRun | None:
+    """Find a run of any scope, unless it has ended."""
+    return next(iter(await _unfinished(database, "id = ?", run_id)), None)
+
+
+async def _unfinished(database: Database, test: str, *values: str) -> list[QueuedRun]:
     query = f"""
-        SELECT {_COLUMNS} FROM runs WHERE scope = ? AND session_id = ?
-        AND status IN {_UNFINISHED} ORDER BY number
+        SELECT id, scope, session_id, bot, status, background, set_aside, dispatch_at FROM runs
+        WHERE status IN {UNFINISHED} AND {test} ORDER BY number
     """
-    rows = await select(ledger.database, query, ledger.scope.key, session_id)
-    return [QueuedRun(*row) for row in rows]
-
-
-async def place_of(database: Database, run_id: str) -> QueuedRun | None:
-    """Of any scope. None once it has ended."""
-    query = f"SELECT {_COLUMNS} FROM runs WHERE id = ? AND status IN {_UNFINISHED}"
-    return next((QueuedRun(*row) for row in await select(database, query, run_id)), None)
+    return [QueuedRun(*row) for row in await select(database, query, *values)]
 
 
 async def length(ledger: Ledger) -> int:
     """How many of the scope's runs the workers have yet to finish."""
     query = f"""
-        SELECT count(*) FROM runs WHERE scope = ? AND status IN {_UNFINISHED}
+        SELECT count(*) FROM runs WHERE scope = ? AND status IN {UNFINISHED}
             AND status != 'waiting' AND background = 1
     """
     return int((await select(ledger.database, query, ledger.scope.key))[0][0])
@@ -106,32 +161,12 @@ async def length(ledger: Ledger) -> int:
 
 async def census(database: Database) -> dict[str, int]:
     """Of every scope: how many unfinished runs have each status."""
-    query = f"SELECT status, count(*) FROM runs WHERE status IN {_UNFINISHED} GROUP BY status"
+    query = f"SELECT status, count(*) FROM runs WHERE status IN {UNFINISHED} GROUP BY status"
     return dict(await select(database, query))
 
 
-async def before(ledger: Ledger, run: RunInfo) -> list[QueuedRun]:
-    """The earlier unfinished runs of its session, and those of its bot that are in line."""
-    query = f"""
-        SELECT {_COLUMNS} FROM runs AS this WHERE scope = ? AND status IN {_UNFINISHED}
-            AND number < (SELECT number FROM runs WHERE id = ?)
-            AND (session_id = ? OR bot = ? AND {_IN_LINE})
-        ORDER BY number
-    """
-    values = (ledger.scope.key, run.run_id, run.session_id, run.bot or " ")
-    return [QueuedRun(*row) for row in await select(ledger.database, query, *values)]
-
-
-async def in_line(database: Database) -> list[QueuedRun]:
-    """Of every scope, the oldest first: those queued or running, unless behind one that waits."""
-    query = f"""
-        SELECT {_COLUMNS} FROM runs AS this WHERE status IN {_UNFINISHED} AND {_IN_LINE}
-        ORDER BY number
-    """
-    return [QueuedRun(*row) for row in await select(database, query)]
-
-
 async def request_cancel(ledger: Ledger, run_id: str) -> None:
+    """Ask the run's owner to cancel it. A paused owner sees the request when it wakes."""
     insert = "INSERT INTO cancellations (scope, run_id) VALUES (?, ?) ON CONFLICT DO NOTHING"
     await change(ledger.database, insert, ledger.scope.key, run_id)
 
@@ -141,14 +176,58 @@ async def is_cancelled(database: Database, run_id: str) -> bool:
 
 
 async def is_cancelled_cached(database: Database, run_id: str) -> bool:
-    """As of a moment ago: all the runs of a process share one query."""
+    """Like `is_cancelled`, but up to `POLL_S` late: the runs of a process share one query."""
     at, runs = _seen.get(database, (0.0, set()))
     if time.monotonic() - at >= POLL_S:
         _seen[database] = time.monotonic(), runs
-        query = """
-            SELECT id FROM runs WHERE status IN ('queued', 'running', 'waiting')
+        query = f"""
+            SELECT id FROM runs WHERE status IN {UNFINISHED}
                 AND EXISTS (SELECT 1 FROM cancellations WHERE run_id = id)
         """
         runs = {each for (each,) in await select(database, query)}
         _seen[database] = time.monotonic(), runs
     return run_id in runs
+
+
+class OutboxEntry(NamedTuple):
+    """A run that Temporal has yet to hear of, in the state that it is in.
+
+    The outbox is the column `dispatch_at`, so the write that changes a run also puts it there.
+    """
+
+    run_id: str
+    has_ended: bool
+    until: int
+
+
+async def claim_outbox(database: Database, now: int, until: int) -> list[OutboxEntry]:
+    """Claim the due entries of every scope. Each is due again at `until` unless it is reported."""
+    runs = await of_every_scope(database)
+    ready = next_for_workers(runs, (), {run.run_id for run in runs if run.set_aside})
+    fresh = [run.run_id for run in ready if run.dispatch_at is None][:BATCH] or [""]
+    update = f"""
+        UPDATE runs SET dispatch_at = ? WHERE COALESCE(dispatch_at, 0) <= ? AND number IN (
+            SELECT number FROM runs WHERE id IN ({", ".join("?" * len(fresh))})
+            UNION ALL SELECT number FROM (
+                SELECT number FROM runs WHERE dispatch_at <= ? AND status != 'waiting'
+                ORDER BY dispatch_at LIMIT {BATCH}
+            ) AS again
+        ) RETURNING id, status
+    """
+    rows = await change(database, update, until, now, *fresh, now)
+    return [OutboxEntry(run_id, status not in ACTIVE, until) for run_id, status in rows]
+
+
+async def report_sent(database: Database, entry: OutboxEntry, again_at: int) -> None:
+    """Record that Temporal has heard. If the run has changed since the claim, it stays due."""
+    update = "UPDATE runs SET dispatch_at = ? WHERE id = ? AND dispatch_at = ?"
+    await change(database, update, None if entry.has_ended else again_at, entry.run_id, entry.until)
+
+
+async def leave_outbox(database: Database, run_id: str) -> None:
+    """Take out a run that has ended, once its workflow knows."""
+    await change(database, "UPDATE runs SET dispatch_at = NULL WHERE id = ?", run_id)
+
+
+async def set_aside(database: Database, run_id: str) -> None:
+    await change(database, "UPDATE runs SET set_aside = 1 WHERE id = ? AND set_aside = 0", run_id)

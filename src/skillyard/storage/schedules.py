@@ -1,7 +1,4 @@
-"""The schedules table.
-
-What is still to be run, of every scope: the plans of schedules, and the runs yet to end.
-"""
+"""The tables of schedules, and of the results that are owed to their webhooks."""
 
 import asyncio
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -11,20 +8,21 @@ import msgspec
 from skillyard.core import upgrade
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import Plan, ScheduleCreated, ScheduleFired
-from skillyard.core.upgrade import read_plan
+from skillyard.core.results import ENDED, UNFINISHED
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Connection, Database, Rows, change, select
 
 Pause: TypeAlias = Literal["", "by_user", "bot_removed", "imported"]
 _SPENT_KEPT = 20
+_WEEK_MS = 7 * 24 * 3_600_000
 _SELECT = """
     SELECT s.scope, s.bot, s.id, plan, next_at, paused, last_run, skipped FROM schedules AS s
 """
 # One statement, so one instant: a run hands its bundle to a schedule, and that to another run.
-_TO_COME = """
+_TO_COME = f"""
     SELECT 0, plan, NULL FROM schedules UNION
     SELECT v, data, blob FROM runs JOIN events ON run = number AND seq = 1
-        WHERE status IN ('queued', 'running', 'waiting')
+        WHERE status IN {UNFINISHED}
 """
 
 
@@ -50,7 +48,7 @@ def put(db: Connection, row: Stored) -> None:
 
 
 def create(db: Connection, scope: str, bot: str, fact: ScheduleCreated) -> None:
-    """A bot makes reminders without end, so only its latest spent schedules are kept."""
+    """Add a schedule, and drop all but the bot's latest spent ones, which would pile up."""
     put(db, Stored(scope, bot, fact.schedule_id, fact.plan, fact.next_at))
     spent = """
         SELECT s.id FROM schedules AS s LEFT JOIN runs ON runs.id = last_run
@@ -66,7 +64,7 @@ def remove(db: Connection, scope: str, bot: str, schedule_id: str) -> None:
 
 
 def fire(db: Connection, scope: str, bot: str, run_id: str, fact: ScheduleFired) -> None:
-    """Move it past the time that the run is for. Of all who try for one time, one succeeds."""
+    """Move a schedule past the time that the run is for. Only one worker succeeds for a time."""
     update = """
         UPDATE schedules SET next_at = ?, last_run = ?, skipped = skipped + ?
         WHERE scope = ? AND bot = ? AND id = ? AND next_at = ? AND paused = '' RETURNING 1
@@ -79,11 +77,11 @@ def fire(db: Connection, scope: str, bot: str, run_id: str, fact: ScheduleFired)
 
 
 async def due(database: Database, now: int) -> list[Stored]:
-    """Of every scope. One whose last run is unfinished is not due until that has ended."""
+    """List the due schedules of every scope, but for those whose last run is unfinished."""
     query = f"""
         {_SELECT} LEFT JOIN runs ON runs.id = last_run
         WHERE next_at <= ? AND paused = ''
-            AND COALESCE(status, '') NOT IN ('queued', 'running', 'waiting')
+            AND COALESCE(status, '') NOT IN {UNFINISHED}
         ORDER BY next_at
     """
     return _decoded(await select(database, query, now))
@@ -129,10 +127,12 @@ class ScheduleRows(Rows):
 
 
 def _decoded(rows: list[Any]) -> list[Stored]:
-    return [row._replace(plan=read_plan(str(row.plan))) for row in map(Stored._make, rows)]
+    return [row._replace(plan=upgrade.read_plan(str(row.plan))) for row in map(Stored._make, rows)]
 
 
 async def skill_bundles(database: Database, blobs: Blobs) -> set[str]:
+    """Return the bundles that any scope's schedules or unfinished runs still need."""
+
     def bundle_of(version: int, data: str | None, blob: str) -> str | None:
         text = data or blobs.get(blob)
         run = upgrade.read(version, "run.started", text) if version else upgrade.read_plan(text).run
@@ -140,3 +140,41 @@ async def skill_bundles(database: Database, blobs: Blobs) -> set[str]:
 
     rows = await select(database, _TO_COME)
     return await asyncio.to_thread(lambda: {found for row in rows if (found := bundle_of(*row))})
+
+
+class Delivery(NamedTuple):
+    """A run's result that is owed to its schedule's webhook."""
+
+    run_id: str
+    scope: str
+    attempts: int
+
+
+async def due_deliveries(database: Database, now: int) -> list[Delivery]:
+    """List every scope's. One put off beyond any retry is due too: a clock was wrong."""
+    query = f"""
+        SELECT run_id, runs.scope, attempts FROM deliveries JOIN runs ON runs.id = run_id
+        WHERE (next_at <= ? OR next_at > ?) AND status IN {ENDED} LIMIT 100
+    """
+    return [Delivery(*row) for row in await select(database, query, now, now + _WEEK_MS)]
+
+
+async def claim_delivery(database: Database, delivery: Delivery, until: int) -> bool:
+    """Take the next attempt. If it is not reported by `until`, another follows."""
+    update = """
+        UPDATE deliveries SET attempts = attempts + 1, next_at = ?
+        WHERE run_id = ? AND attempts = ? RETURNING 1
+    """
+    return bool(await change(database, update, until, delivery.run_id, delivery.attempts))
+
+
+async def report_delivery(
+    database: Database, run_id: str, outcome: str, next_at: int | None
+) -> None:
+    update = "UPDATE deliveries SET outcome = ?, next_at = ? WHERE run_id = ?"
+    await change(database, update, outcome, next_at, run_id)
+
+
+async def delivery_outcome(database: Database, run_id: str) -> str | None:
+    rows = await select(database, "SELECT outcome FROM deliveries WHERE run_id = ?", run_id)
+    return rows[0][0] if rows else None

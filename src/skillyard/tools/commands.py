@@ -13,8 +13,13 @@ from typing import Annotated
 import msgspec
 
 from skillyard.core.errors import bad_input
-from skillyard.core.events import CommandResult
-from skillyard.core.evidence import CommandEnded, NetworkDecided, SandboxApplied, ScriptRejected
+from skillyard.core.events import (
+    CommandEnded,
+    CommandResult,
+    NetworkDecided,
+    SandboxApplied,
+    ScriptRejected,
+)
 from skillyard.core.fs.faults import needing_room
 from skillyard.core.limits import Limits, format_size
 from skillyard.core.settings import Settings

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from skillyard.core.events import LIVE, STORED
-from skillyard.core.evidence import Attribute, ScriptRejected, ScriptReported
+from skillyard.core.events import LIVE, STORED, Attribute, ScriptRejected, ScriptReported
 from skillyard.core.redaction import Redactor
 from skillyard.core.text import shorten
 

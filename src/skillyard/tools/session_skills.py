@@ -11,8 +11,15 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from skillyard.core.errors import SkillyardError, bad_input
-from skillyard.core.events import Event, SkillLoaded, SkillPinned, SkillReset, Warned
-from skillyard.core.evidence import SkillSelected, SkillVerified
+from skillyard.core.events import (
+    Event,
+    SkillLoaded,
+    SkillPinned,
+    SkillReset,
+    SkillSelected,
+    SkillVerified,
+    Warned,
+)
 from skillyard.core.limits import Limits
 from skillyard.core.text import decode
 from skillyard.skills import lock, snapshot

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 
 from skillyard.core.aio import uncancellable
-from skillyard.core.evidence import SkillExtracted
+from skillyard.core.events import SkillExtracted
 from skillyard.core.text import some_of, well_formed
 from skillyard.storage.journal import Journal
 from skillyard.tools.session_skills import Pinned, SessionSkills

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 from skillyard.api.yard import Skillyard, services_of
 from skillyard.core.clock import now_ms
 from skillyard.core.errors import SkillyardError, extra_missing
+from skillyard.core.events import OnEvent
 from skillyard.core.scope import Scope
-from skillyard.runtime.options import OnEvent
 from skillyard.runtime.services import Services
-from skillyard.storage import queue, schedules, webhooks
+from skillyard.storage import queue, schedules
 from skillyard.worker.slots import Slots
 
 if TYPE_CHECKING:
-    from skillyard.worker.temporal.dispatcher import Dispatcher
+    from skillyard.worker.temporal import Dispatcher
 
 log = logging.getLogger("skillyard.worker")
 
@@ -97,7 +97,7 @@ class Worker:
             dispatcher.wake()
         else:
             await self._slots.fill()
-        for delivery in await webhooks.due(database, now):
+        for delivery in await schedules.due_deliveries(database, now):
             task = asyncio.create_task(_logged(post(self._services, delivery, now)))
             self._posts.add(task)
             task.add_done_callback(self._posts.discard)
@@ -119,7 +119,7 @@ class Worker:
 
 def _dispatcher(services: Services, slots: Slots) -> "Dispatcher":
     try:
-        from skillyard.worker.temporal.dispatcher import Dispatcher
+        from skillyard.worker.temporal import Dispatcher
     except ModuleNotFoundError as error:
         raise extra_missing("A cluster", "cluster") from error
     return Dispatcher(services, slots)

@@ -24,7 +24,7 @@ from skillyard.runtime.request import as_restricted_as, for_a_worker, starts_in,
 from skillyard.runtime.result import read_result
 from skillyard.runtime.services import Services
 from skillyard.runtime.start import join
-from skillyard.storage import schedules, webhooks
+from skillyard.storage import schedules
 from skillyard.storage.ledger import new_id
 from skillyard.storage.schedules import FiredAlready, Stored
 
@@ -107,10 +107,10 @@ async def _last_output(services: Services, row: Stored) -> str:
     return output if len(output) <= most else f"{output[: most - 1]}…"
 
 
-async def post(services: Services, delivery: webhooks.Delivery, now: int) -> None:
+async def post(services: Services, delivery: schedules.Delivery, now: int) -> None:
     """One attempt, unless another worker has claimed it."""
     ledger, run_id = services.within(Scope.from_key(delivery.scope)).ledger, delivery.run_id
-    if not await webhooks.claim(
+    if not await schedules.claim_delivery(
         ledger.database, delivery, now + 2000 * int(webhook.TIMEOUT_SECONDS)
     ):
         return
@@ -134,6 +134,6 @@ async def post(services: Services, delivery: webhooks.Delivery, now: int) -> Non
         "delivered" if attempt.ok else f"{'retrying' if delay else 'failed'}: {attempt.detail}"
     )
     log.log(logging.INFO if attempt.ok else logging.WARNING, "%s: webhook %s", run_id, outcome)
-    await webhooks.report(
+    await schedules.report_delivery(
         ledger.database, run_id, outcome, now + int(delay * 1000) if delay else None
     )

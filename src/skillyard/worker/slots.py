@@ -8,9 +8,9 @@ from typing import Literal, TypeAlias
 
 from skillyard.core import events as e
 from skillyard.core.errors import SkillyardError
+from skillyard.core.events import OnEvent
 from skillyard.core.fs.faults import PASSING
 from skillyard.core.scope import Scope
-from skillyard.runtime.options import OnEvent
 from skillyard.runtime.resume import take_up
 from skillyard.runtime.services import Services
 from skillyard.runtime.tracing import traced
@@ -39,18 +39,18 @@ class Slots:
 
     async def fill(self) -> None:
         """Take the first run of each session and of each bot, unless somebody has it."""
-        database, now, passed = self._services.ledger.database, time.monotonic(), set[object]()
-        for place in await queue.in_line(database):
+        database, now = self._services.ledger.database, time.monotonic()
+        if len(self.tasks) >= self.size:
+            return
+        runs = await queue.of_every_scope(database)
+        owned = {run.run_id for run in runs if not run.background and await run.is_owned(database)}
+        self._set_aside = {run: until for run, until in self._set_aside.items() if until > now}
+        for run in queue.next_for_workers(runs, owned, self._set_aside):
             if len(self.tasks) >= self.size:
                 break
-            lanes = {place.session_id, *([(place.scope, place.bot)] if place.bot else [])}
-            if self._set_aside.get(place.run_id, 0) > now:
-                passed.add(place.session_id)
-            elif place.run_id in self.tasks or lanes & passed or await place.is_owned(database):
-                passed |= lanes
-            elif place.background:
-                passed |= lanes
-                self.take(place)
+            is_ours_to_take = run.run_id not in self.tasks and run.run_id not in self._set_aside
+            if is_ours_to_take and not await run.is_owned(database):
+                self.take(run)
 
     def take(self, place: queue.QueuedRun) -> asyncio.Task[Outcome]:
         if place.run_id not in self.tasks:
@@ -88,9 +88,7 @@ class Slots:
         except Exception as error:
             is_bug = not isinstance(error, SkillyardError)
             log.warning("%s is set aside for now. %s", run_id, error, exc_info=is_bug)
-            now = time.monotonic()
-            self._set_aside = {run: until for run, until in self._set_aside.items() if until > now}
-            self._set_aside[run_id] = now + _SET_ASIDE_S
+            self._set_aside[run_id] = time.monotonic() + _SET_ASIDE_S
             return "interrupted" if getattr(error, "code", "") in _NOT_THE_RUNS else "stuck"
         finally:
             self.tasks.pop(run_id, None)

@@ -190,7 +190,7 @@ def changed(home: Path) -> SkillyardError:
 
 
 async def _has_owned_run(database: Database) -> bool:
-    return any([await place.is_owned(database) for place in await queue.in_line(database)])
+    return any([await run.is_owned(database) for run in await queue.of_every_scope(database)])
 
 
 def _busy(message: str, fix: str) -> SkillyardError:

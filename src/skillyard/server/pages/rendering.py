@@ -24,10 +24,9 @@ from markupsafe import Markup, escape
 from skillyard.api.yard import Skillyard
 from skillyard.core.events import STORED
 from skillyard.core.limits import format_size
-from skillyard.core.results import ENDED
+from skillyard.core.results import ENDED, RunInfo
 from skillyard.core.text import counted, shorten, well_formed
 from skillyard.server.pages.markdown import markdown, time_limit
-from skillyard.storage.ledger import RunInfo
 
 Html: TypeAlias = Response[str]
 _MOST_COUNTED = 100

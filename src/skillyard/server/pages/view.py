@@ -16,16 +16,15 @@ import msgspec
 
 from skillyard.api.yard import Skillyard
 from skillyard.core import events as e
-from skillyard.core.evidence import CommandEnded
+from skillyard.core.events import CommandEnded
 from skillyard.core.jobs import WorkflowJob
 from skillyard.core.judgement import Judgement
 from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult, Usage
-from skillyard.core.results import ENDED, RunResult, Wait
+from skillyard.core.results import ENDED, RunInfo, RunResult, Wait
 from skillyard.core.text import counted, shorten
 from skillyard.core.timeline import describe, describe_call
 from skillyard.runtime.result import summarize
 from skillyard.server.pages.rendering import as_text, seconds_between, url
-from skillyard.storage.ledger import RunInfo
 
 _REPEAT = re.compile(r"/(?:items|iterations)/\d+(?=/body)")
 # A step that runs many times shows the first of these that any of its times is in.

@@ -10,12 +10,11 @@ from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody, Quer
 
 from skillyard.api.yard import Skillyard, services_of
 from skillyard.core.events import Answered, Input
-from skillyard.core.results import RunResult, Status
+from skillyard.core.results import RunInfo, RunResult, Status
 from skillyard.runtime.resume import answering, hand_over
 from skillyard.server import policy
 from skillyard.server.context import Limit, Server, Shared, Yard
 from skillyard.storage import uploads
-from skillyard.storage.ledger import RunInfo
 
 Key: TypeAlias = Annotated[
     str | None,

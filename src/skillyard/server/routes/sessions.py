@@ -5,8 +5,8 @@ from litestar import Router, delete, get
 from litestar.params import FromPath, FromQuery
 
 from skillyard.api.sessions import Session
+from skillyard.core.results import SessionInfo
 from skillyard.server.context import Cursor, Limit, Yard, trimmed
-from skillyard.storage.ledger import SessionInfo
 
 
 class SessionPage(msgspec.Struct):

@@ -1,6 +1,4 @@
-"""Tells Temporal of the runs in the ledger's outbox, and takes those that it hands out.
-
-What Temporal asks of a worker.
+"""Hands out a cluster's runs through Temporal, which knows only their ids and whether they ended.
 
 The lease in the database decides who advances a run. So a run goes on when Temporal is down, or has
 given up on its activity, and the next attempt finds it held, or over.
@@ -15,10 +13,11 @@ from datetime import timedelta
 from functools import cache
 from typing import Any
 
-from temporalio import activity
+from temporalio import activity, workflow
 from temporalio.client import Client
+from temporalio.common import RetryPolicy
 from temporalio.envconfig import ClientConfig
-from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.exceptions import ActivityError, ApplicationError, ApplicationErrorCategory
 from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
@@ -29,12 +28,13 @@ from skillyard.core.scope import Scope
 from skillyard.runtime import queue as queueing
 from skillyard.runtime import resume
 from skillyard.runtime.services import Services
-from skillyard.storage import outbox, queue
+from skillyard.storage import queue
 from skillyard.storage.database import select
 from skillyard.worker.slots import Slots
-from skillyard.worker.temporal.workflow import ADVANCE, CANCEL, NAME, WAKE, RunWorkflow
 
 log = logging.getLogger("skillyard.worker")
+NAME, WAKE, ADVANCE, CANCEL = "skillyard.run", "wake", "advance", "cancel"
+_UNTIL_DONE = RetryPolicy(backoff_coefficient=1.5, maximum_interval=timedelta(seconds=15))
 _CALL = timedelta(seconds=5)
 _CLAIM_MS = 10_000
 _REMIND_MS = 600_000  # in case Temporal has lost a workflow, or somebody has ended one
@@ -42,7 +42,43 @@ Work = Callable[[Services, queue.QueuedRun], Awaitable[str]]
 """Gives "over", or a word for why it is to be tried again."""
 
 
+@workflow.defn(name=NAME)
+class RunWorkflow:
+    """Follows one run, whose id it has. It is replayed, so a change needs `workflow.patched`."""
+
+    def __init__(self) -> None:
+        self._is_woken = False
+
+    @workflow.signal(name=WAKE)
+    def wake(self) -> None:
+        self._is_woken = True
+
+    @workflow.run
+    async def run(self, lease_seconds: float) -> None:
+        try:
+            while not await self._has_ended_after(ADVANCE, lease_seconds):
+                await workflow.wait_condition(lambda: self._is_woken)
+                if workflow.info().is_continue_as_new_suggested():
+                    workflow.continue_as_new(lease_seconds)
+        except (asyncio.CancelledError, ActivityError):  # by Temporal's own command or page
+            await self._has_ended_after(CANCEL, lease_seconds)
+            raise
+
+    async def _has_ended_after(self, activity: str, lease_seconds: float) -> bool:
+        self._is_woken = False
+        has_ended: bool = await workflow.execute_activity(
+            activity,
+            workflow.info().workflow_id,
+            start_to_close_timeout=timedelta(days=365),  # a run has its own limit
+            heartbeat_timeout=timedelta(seconds=lease_seconds),
+            retry_policy=_UNTIL_DONE,
+        )
+        return has_ended
+
+
 class Dispatcher:
+    """Tells Temporal of the runs in the outbox, and takes those that it hands out."""
+
     def __init__(self, services: Services, slots: Slots) -> None:
         self._services, self._slots, self._bell = services, slots, asyncio.Event()
         self._client: Client | None = None
@@ -59,13 +95,13 @@ class Dispatcher:
 
     async def _tell(self) -> None:
         """Any number of processes do this. At worst a workflow is woken twice."""
-        client, queue = await self._connected()
+        client, task_queue = await self._connected()
         database, seconds = (
             self._services.ledger.database,
             self._services.settings.limits.lease_seconds,
         )
 
-        async def tell(word: outbox.OutboxEntry) -> None:
+        async def tell(word: queue.OutboxEntry) -> None:
             if word.has_ended:
                 await _wake_if_open(client, word.run_id)
             else:
@@ -73,30 +109,30 @@ class Dispatcher:
                     NAME,
                     seconds,
                     id=word.run_id,
-                    task_queue=queue,
+                    task_queue=task_queue,
                     start_signal=WAKE,
                     rpc_timeout=_CALL,
                 )
-            await outbox.report(database, word, now_ms() + _REMIND_MS)
+            await queue.report_sent(database, word, now_ms() + _REMIND_MS)
 
         while await self._bell.wait():
             self._bell.clear()
-            words = await outbox.claim(database, now_ms(), now_ms() + _CLAIM_MS)
+            words = await queue.claim_outbox(database, now_ms(), now_ms() + _CLAIM_MS)
             for failure in await asyncio.gather(*map(tell, words), return_exceptions=True):
                 if failure:
                     raise failure
-            if len(words) >= outbox.BATCH:
+            if len(words) >= queue.BATCH:
                 self.wake()
 
     async def _take(self) -> None:
-        client, queue = await self._connected()
+        client, task_queue = await self._connected()
         own, seconds = (
             Activities(self._services, self._slots),
             self._services.settings.limits.lease_seconds,
         )
         worker = Worker(
             client,
-            task_queue=queue,
+            task_queue=task_queue,
             workflows=[RunWorkflow],
             activities=[own.advance, own.cancel],
             workflow_runner=UnsandboxedWorkflowRunner(),
@@ -180,12 +216,12 @@ class Activities:
         if self.is_stopping:
             return "stopping"
         if (outcome := await self._slots.take(place)) == "stuck":
-            await outbox.set_aside(services.ledger.database, place.run_id)
+            await queue.set_aside(services.ledger.database, place.run_id)
         return outcome
 
     async def _cancel(self, services: Services, place: queue.QueuedRun) -> str:
         await resume.cancel(services, place.run_id)
-        return "held" if await queue.place_of(services.ledger.database, place.run_id) else "over"
+        return "held" if await queue.find(services.ledger.database, place.run_id) else "over"
 
     async def _beating(self, run_id: str, work: Work) -> bool:
         task = asyncio.create_task(self._attempt(run_id, work))
@@ -203,11 +239,11 @@ class Activities:
         """Only a word: an error's message could quote the run, and would enter the history."""
         database = self._services.ledger.database
         try:
-            if place := await queue.place_of(database, run_id):
+            if place := await queue.find(database, run_id):
                 word = await work(self._services.within(Scope.from_key(place.scope)), place)
-                if word != "over" or await queue.place_of(database, run_id):
+                if word != "over" or await queue.find(database, run_id):
                     return word
-            await outbox.forget(database, run_id)
+            await queue.leave_outbox(database, run_id)
         except Exception as error:
             log.warning("%s: %s", run_id, error, exc_info=not isinstance(error, SkillyardError))
             return "failed"
