@@ -56,7 +56,7 @@ def test_a_function_is_a_tool_by_its_hints_and_docstring(rig):
     assert spec["parameters"]["properties"]["kind"]["description"] == "Which."
     assert rig.texts == ['{"twice":4}', "LookupError: no such order"]
     assert asyncio.run(look_up(Order(1))) == {"twice": 2}
-    assert not look_up.repeatable
+    assert not look_up.traits.repeatable
 
 
 def test_two_tools_of_one_name_are_refused():

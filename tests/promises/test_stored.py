@@ -8,7 +8,8 @@ import pytest
 
 from skillyard import Skillyard, SkillyardError, Worker
 from skillyard.testing import ScriptedModel, call
-from skillyard.tools.built_in import BUILT_IN
+from skillyard.tools.files import FileTools
+from skillyard.tools.tool import READ_ONLY
 from tests.promises.stored import ARCHIVES, everything, restore_cluster, unpack
 from tests.support.rig import delivered
 
@@ -38,9 +39,8 @@ def new_tool(monkeypatch):
         """Count the files."""
         return "0"
 
-    owner = BUILT_IN["read_file"]
-    monkeypatch.setattr(owner, "count_files", count_files, raising=False)
-    monkeypatch.setitem(BUILT_IN, "count_files", owner)
+    monkeypatch.setattr(FileTools.tools, "unbound", list(FileTools.tools.unbound))
+    FileTools.tools.add(READ_ONLY)(count_files)
     with Skillyard(model := ScriptedModel("Done.")) as yard:
         yard.run("Go.")
     assert "count_files" in offered(model.requests[0])

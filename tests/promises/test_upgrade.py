@@ -9,8 +9,8 @@ from skillyard import Skillyard, SkillyardError
 from skillyard.core import events, upgrade
 from skillyard.core.limits import Limits
 from skillyard.core.settings import Settings
-from skillyard.tools import built_in
 from skillyard.tools.files import FileTools
+from skillyard.tools.tool import READ_ONLY
 from tests.support.model_server import say
 from tests.support.rig import bash
 
@@ -49,8 +49,8 @@ def test_a_waiting_run_does_not_gain_a_new_built_in_tool(rig, monkeypatch):
     async def newer(self) -> str:
         """Added by a later release."""
 
-    monkeypatch.setattr(FileTools, "newer", newer, raising=False)
-    monkeypatch.setitem(built_in.BUILT_IN, "newer", FileTools)
+    monkeypatch.setattr(FileTools.tools, "unbound", list(FileTools.tools.unbound))
+    FileTools.tools.add(READ_ONLY)(newer)
     with rig.yard() as yard:
         yard.runs.approve(waiting.run_id)
     rig.run()

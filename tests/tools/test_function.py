@@ -1,6 +1,7 @@
 import asyncio
 import functools
 from pathlib import Path
+from types import SimpleNamespace
 
 import pydantic
 import pytest
@@ -13,7 +14,8 @@ class Line(pydantic.BaseModel):
 
 
 def result(function, **arguments):
-    return asyncio.run(function.run(arguments, "the-key")).text
+    context = SimpleNamespace(idempotency_key="the-key")
+    return asyncio.run(function.run(arguments, context)).text
 
 
 def test_paths_models_and_mutable_defaults_go_in_and_come_out():

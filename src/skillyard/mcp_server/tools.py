@@ -66,9 +66,9 @@ def _described(toolbox: McpToolbox, tool: Tool) -> types.Tool:
     if name == LOAD:
         description = f"{description}\n\n{names(toolbox)}".rstrip()
     hints = types.ToolAnnotations(
-        read_only_hint=tool.read_only,
-        destructive_hint=not tool.read_only and name != "install_packages",
-        idempotent_hint=tool.repeatable or name == "write_file",
+        read_only_hint=tool.traits.read_only,
+        destructive_hint=not tool.traits.read_only and name != "install_packages",
+        idempotent_hint=tool.traits.repeatable or name == "write_file",
         open_world_hint=_reaches_out(name, toolbox.yard.settings),
     )
     return types.Tool(

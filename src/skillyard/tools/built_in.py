@@ -1,45 +1,58 @@
-"""The list of our own tools. Each is a method, whose hints and docstring are what a model sees."""
+"""The list of the built-in tools.
+
+To add one, write a method with `@tools.add(...)` in one of the classes below. A new class is named
+in `unbound_tools` and made in `bind_tools`.
+"""
 
 from collections.abc import Iterable
+from typing import Any
 
 from skillyard.core.errors import bad_input, did_you_mean
-from skillyard.tools.commands import Shell
+from skillyard.core.limits import Limits
+from skillyard.tools.commands import Commands
 from skillyard.tools.disclosure import DisclosureTools
 from skillyard.tools.files import FileTools
 from skillyard.tools.function import FunctionTool
 from skillyard.tools.packages import Packages
 from skillyard.tools.submit import SUBMIT
 from skillyard.tools.tool import Tool
+from skillyard.tools.workspace_lock import WorkspaceLock
 
-_READING = {
-    "skill_catalog": DisclosureTools,
-    "skill_read_manifest": DisclosureTools,
-    "skill_read_instructions": DisclosureTools,
-    "skill_read_resource": DisclosureTools,
-    "list_files": FileTools,
-    "read_file": FileTools,
-}
-BUILT_IN: dict[str, type] = {
-    **_READING,
-    "write_file": FileTools,
-    "edit_file": FileTools,
-    "bash": Shell,
-    "install_packages": Packages,
-}
+# Defined in bots/tools.py, which is a layer above this one, and is imported only for a bot's run.
 FOR_BOTS = (
     *("memory_search", "memory_save", "memory_forget"),
     *("schedule_create", "schedule_list", "schedule_cancel"),
 )
 
 
-def tool_names(own: Iterable[str]) -> list[str]:
-    """Every tool that a run can have, given the host's `own`."""
-    return [*BUILT_IN, SUBMIT, *FOR_BOTS, *own]
+def unbound_tools(*, with_commands: bool) -> list[FunctionTool[..., Any]]:
+    """Return the tools for their definitions alone, before there is a run to call them in."""
+    sets = [DisclosureTools.tools, FileTools.tools]
+    if with_commands:
+        sets += [Commands.tools, Packages.tools]
+    return [tool for each in sets for tool in each.unbound]
+
+
+def bind_tools(
+    lock: WorkspaceLock, commands: Commands | None, limits: Limits, arguments: str
+) -> list[Tool]:
+    """Return the tools of one run. `arguments` replace `$ARGUMENTS` in a skill's instructions."""
+    disclosure = DisclosureTools(lock.skills, limits, arguments, lock.workspace.is_private)
+    tools = DisclosureTools.tools.bind(disclosure) + FileTools.tools.bind(FileTools(lock, limits))
+    if commands:
+        tools += Commands.tools.bind(commands) + Packages.tools.bind(commands.packages)
+    return tools
+
+
+def tool_names(own: Iterable[str] = ()) -> list[str]:
+    """Return the name of every tool that a run can have, given the host's `own`."""
+    built_in = (tool.signature.name for tool in unbound_tools(with_commands=True))
+    return [*built_in, SUBMIT, *FOR_BOTS, *own]
 
 
 def check_names(mentioned: Iterable[str], own: Iterable[str]) -> None:
-    """That the host's `own` tools take no name twice, and that each `mentioned` one exists."""
-    names = tool_names(())
+    """Raise if one of the host's `own` tools takes a used name, or a `mentioned` one is unknown."""
+    names = tool_names()
     for name in own:
         if name in names:
             raise bad_input("tool_invalid", f"Two tools are called '{name}'.", "Rename yours.")
@@ -50,22 +63,9 @@ def check_names(mentioned: Iterable[str], own: Iterable[str]) -> None:
             raise bad_input("tool_not_found", f"There is no tool '{name}'.", fix)
 
 
-def built_in_tools(owners: Iterable[object]) -> list[Tool]:
-    """Those that `owners` have, always in the same order."""
-    by_type = {type(owner): owner for owner in owners}
-    return [
-        FunctionTool(
-            getattr(by_type[kind], name),
-            read_only=name in _READING,
-            needs_approval=getattr(by_type[kind], "needs_approval", None),
-            check=getattr(by_type[kind], "check", None),
-        )
-        for name, kind in BUILT_IN.items()
-        if kind in by_type
-    ]
+def built_in_tools(owners: Iterable[Any]) -> list[Tool]:
+    return [tool for owner in owners for tool in owner.tools.bind(owner)]
 
 
-def described_tools(*, with_commands: bool) -> list[Tool]:
-    """For their definitions alone, before there is a run for them to work in."""
-    kinds = {kind for kind in BUILT_IN.values() if with_commands or kind not in (Shell, Packages)}
-    return built_in_tools(map(object.__new__, kinds))
+described_tools = unbound_tools
+BUILT_IN = [tool.signature.name for tool in unbound_tools(with_commands=True)]

@@ -1,9 +1,4 @@
-"""Runs one command in the sandbox, with what it was granted, and gathers the evidence.
-
-The `bash` tool: a command, and what a model is shown of it.
-
-A command's outcome as text, with notes on what its own output does not say. No I/O.
-"""
+"""The `bash` tool. Runs one command in the sandbox, records its evidence, and words its result."""
 
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,21 +25,26 @@ from skillyard.sandbox.readable import hiding
 from skillyard.storage.journal import Facts, Journal, begin_effect
 from skillyard.tools import reports
 from skillyard.tools.environment import granted_variables, policy_for
+from skillyard.tools.function import ToolSet
 from skillyard.tools.packages import Packages
 from skillyard.tools.paging import head_and_tail
 from skillyard.tools.reports import Invocation
-from skillyard.tools.tool import Output
+from skillyard.tools.tool import Output, Traits
 from skillyard.tools.workspace_lock import WorkspaceLock
 from skillyard.workspace.workspace import Workspace
 
 _MAX_COMMAND = 128 * 1024 - 1  # Linux's limit on one argument
-_MOST_OF_A_KIND = 10
+_MOST_REFUSALS = 10
 
 
 class Commands:
+    """Runs the commands of a model, an `exec` or a workflow."""
+
+    tools = ToolSet()
+
     def __init__(
         self,
-        layout: WorkspaceLock,
+        lock: WorkspaceLock,
         packages: Packages,
         sandbox: Sandbox,
         journal: Journal,
@@ -52,89 +52,15 @@ class Commands:
         *,
         for_model: bool,
     ) -> None:
-        self.layout, self.limits = layout, settings.limits
-        self._packages, self._sandbox = packages, sandbox
-        self._journal, self._settings = journal, settings
+        self.workspace, self.packages, self.limits = lock.workspace, packages, settings.limits
+        self._lock, self._sandbox, self._journal, self._settings = lock, sandbox, journal, settings
+        self.layout = lock
         self._can_install = for_model and "install_packages" not in settings.disable_tools
-        self._reported = False
+        self._sandbox_reported = False
         started = journal.started
         self._folders = [started.project, started.out_dir or "", *started.skill_roots]
 
-    async def run(
-        self, argv: Sequence[str], skill: str | None, seconds: float, variables: Mapping[str, str]
-    ) -> tuple[CommandResult, Facts]:
-        """Call it inside a `deferred` effect, and commit the facts with its result."""
-        with needing_room(self.layout.workspace.folder):
-            return await self._run(argv, skill, seconds, variables)
-
-    async def _run(
-        self, argv: Sequence[str], skill: str | None, seconds: float, variables: Mapping[str, str]
-    ) -> tuple[CommandResult, Facts]:
-        digest = self.layout.skills.disclosure.pinned[skill].digest if skill else None
-        invocation = Invocation(f"inv_{secrets.token_hex(8)}", skill, digest)
-        async with self.layout.locked(skill) as workspace:
-            await self.layout.check(argv)
-            variables = {
-                "SKILL_EVENT_FILE": str(workspace.tmp.root / f".{invocation.id}"),
-                "SKILL_INVOCATION_ID": invocation.id,
-                "SKILL_DIGEST": digest or "",
-                **variables,
-            }
-            if not self._reported:
-                await self._report(workspace)
-            granted_variables(self._settings.grants_for(skill))  # before a long install
-            provision = await self._packages.provide(skill)
-            policy = policy_for(workspace, skill, self._settings, seconds, provision, variables)
-            policy = hiding(policy, self._folders)
-            await begin_effect()
-            outcome = await self._sandbox.run(argv, policy)
-            restored = await self.layout.restore()
-            reported = self._reports(invocation)
-
-        for refusal in refusals(outcome):
-            await self._journal.warn(refusal)
-        hint = self._packages.hint(outcome, self._can_install)
-        result = result_of(outcome, policy, restored, hint)
-        took = round(outcome.seconds, 3)
-        return self._journal.redactor.fact(result), [
-            *(
-                NetworkDecided(invocation.id, *msgspec.structs.astuple(c))
-                for c in outcome.connections
-            ),
-            *reported,
-            CommandEnded(invocation.id, outcome.exit_code, took, skill, digest, outcome.limit),
-        ]
-
-    async def _report(self, workspace: Workspace) -> None:
-        """Before any package is installed, so that a failure there has a report to be part of."""
-        self._reported = True
-        holds = self._sandbox.enforcement(
-            policy_for(workspace, None, self._settings, 0, Provision(), {})
-        )
-        await self._journal.append(
-            SandboxApplied(self._sandbox.name, holds.applied, holds.unsupported)
-        )
-        for warning in holds.warnings:
-            await self._journal.warn(warning)
-
-    def _reports(self, invocation: Invocation) -> Facts:
-        tmp, name = self.layout.workspace.tmp, f".{invocation.id}"
-        try:
-            with tmp.open(name) as file:
-                data = file.read(reports.MOST_BYTES + 1)
-        except FileNotFoundError:
-            return []
-        except OSError:
-            return [ScriptRejected(invocation.id, 0, "unreadable")]
-        with suppress(OSError):
-            tmp.unlink(name)
-        return list(reports.reports(data, invocation, self._journal.redactor))
-
-
-class Shell:
-    def __init__(self, commands: Commands, limits: Limits) -> None:
-        self._commands, self._limits = commands, limits
-
+    @tools.add(Traits(begins_effect=True))
     async def bash(
         self,
         command: str,
@@ -148,47 +74,111 @@ class Shell:
         if "\0" in command or len(command.encode()) > _MAX_COMMAND:
             fix = "Put it in a file with write_file, and run that."
             raise bad_input("command_invalid", "The command is too long, or is not text.", fix)
-        skills, limits = self._commands.layout.skills, self._limits
+        skills, limits = self._lock.skills, self.limits
         skill = (await skills.open_loaded(skill_id)).name if skill_id else skills.active
         seconds = (
             min(timeout_s, limits.command_max_seconds) if timeout_s else limits.command_seconds
         )
-        result, facts = await self._commands.run(["bash", "-c", command], skill, seconds, {})
+        result, facts = await self.run(["bash", "-c", command], skill, seconds, {})
         return Output(self._describe(result, skill), result.exit_code != 0, facts=tuple(facts))
 
+    async def run(
+        self, argv: Sequence[str], skill: str | None, seconds: float, variables: Mapping[str, str]
+    ) -> tuple[CommandResult, Facts]:
+        """Run `argv`, inside an effect that has not begun. Commit the facts with its result."""
+        with needing_room(self.workspace.folder):
+            return await self._run(argv, skill, seconds, variables)
+
+    async def _run(
+        self, argv: Sequence[str], skill: str | None, seconds: float, variables: Mapping[str, str]
+    ) -> tuple[CommandResult, Facts]:
+        digest = self._lock.skills.disclosure.pinned[skill].digest if skill else None
+        invocation = Invocation(f"inv_{secrets.token_hex(8)}", skill, digest)
+        async with self._lock.locked(skill) as workspace:
+            await self._lock.check(argv)
+            variables = {
+                "SKILL_EVENT_FILE": str(workspace.tmp.root / f".{invocation.id}"),
+                "SKILL_INVOCATION_ID": invocation.id,
+                "SKILL_DIGEST": digest or "",
+                **variables,
+            }
+            if not self._sandbox_reported:
+                await self._report_sandbox(workspace)
+            granted_variables(self._settings.grants_for(skill))  # so that a bad one fails early
+            provision = await self.packages.provide(skill)
+            policy = policy_for(workspace, skill, self._settings, seconds, provision, variables)
+            policy = hiding(policy, self._folders)
+            await begin_effect()
+            outcome = await self._sandbox.run(argv, policy)
+            restored = await self._lock.restore()
+            reported = self._script_reports(invocation)
+
+        refusals = _refusals(outcome)
+        for refusal in refusals:
+            await self._journal.warn(refusal)
+        missing = self.packages.hint(outcome, self._can_install)
+        notes = [*_notes(outcome, policy), outcome.hint, missing, *refusals, *restored]
+        stdout, stderr = _text(outcome.stdout), _text(outcome.stderr)
+        result = CommandResult(
+            outcome.exit_code, stdout, stderr, outcome.limit, tuple(filter(None, notes))
+        )
+        took = round(outcome.seconds, 3)
+        return self._journal.redactor.fact(result), [
+            *(
+                NetworkDecided(invocation.id, *msgspec.structs.astuple(c))
+                for c in outcome.connections
+            ),
+            *reported,
+            CommandEnded(invocation.id, outcome.exit_code, took, skill, digest, outcome.limit),
+        ]
+
+    async def _report_sandbox(self, workspace: Workspace) -> None:
+        """Record what the sandbox enforces. It comes before any install, which may fail."""
+        self._sandbox_reported = True
+        enforced = self._sandbox.enforcement(
+            policy_for(workspace, None, self._settings, 0, Provision(), {})
+        )
+        await self._journal.append(
+            SandboxApplied(self._sandbox.name, enforced.applied, enforced.unsupported)
+        )
+        for warning in enforced.warnings:
+            await self._journal.warn(warning)
+
+    def _script_reports(self, invocation: Invocation) -> Facts:
+        tmp, name = self.workspace.tmp, f".{invocation.id}"
+        try:
+            with tmp.open(name) as file:
+                data = file.read(reports.MOST_BYTES + 1)
+        except FileNotFoundError:
+            return []
+        except OSError:
+            return [ScriptRejected(invocation.id, 0, "unreadable")]
+        with suppress(OSError):
+            tmp.unlink(name)
+        return list(reports.reports(data, invocation, self._journal.redactor))
+
     def _describe(self, result: CommandResult, skill: str | None) -> str:
-        workspace = self._commands.layout.workspace
+        """Word a result for the model. Long output is cut, and saved whole in $TMPDIR."""
         stderr = result.stderr and f"[stderr]\n{result.stderr.rstrip()}"
-        printed = workspace.anonymous(
+        printed = self.workspace.anonymous(
             "\n".join(filter(None, [result.stdout.rstrip(), stderr])), skill
         )
         ending = "".join(f"\n[{note}]" for note in [*result.notes, f"exit code {result.exit_code}"])
-        room = self._limits.shown_bytes - len(ending.encode())
+        room = self.limits.shown_bytes - len(ending.encode())
         if len(printed.encode()) > room:
             name = f"output-{secrets.token_hex(4)}.txt"
             rest = f"read_file has all of it at $TMPDIR/{name}"
             try:
-                workspace.tmp.write(name, [printed.encode()])
+                self.workspace.tmp.write(name, [printed.encode()])
             except OSError as error:  # the command has run, and its result must not be lost
                 rest = f"It could not be saved: {error.strerror}."
             printed = head_and_tail(printed, room, rest)
         return (printed + ending).lstrip("\n")
 
 
-def result_of(
-    outcome: Outcome, policy: Policy, restored: Sequence[str], hint: str
-) -> CommandResult:
-    """`restored` has a note for each pinned file that it changed."""
-    notes = [*_notes(outcome, policy), outcome.hint, hint, *refusals(outcome), *restored]
-    stdout, stderr = _text(outcome.stdout), _text(outcome.stderr)
-    return CommandResult(
-        outcome.exit_code, stdout, stderr, outcome.limit, tuple(filter(None, notes))
-    )
-
-
-def refusals(outcome: Outcome) -> list[str]:
+def _refusals(outcome: Outcome) -> list[str]:
     reasons = dict.fromkeys(each.reason for each in outcome.connections if not each.allowed)
-    return list(reasons)[:_MOST_OF_A_KIND]
+    return list(reasons)[:_MOST_REFUSALS]
 
 
 def _notes(outcome: Outcome, policy: Policy) -> Iterator[str]:
@@ -211,3 +201,7 @@ def _notes(outcome: Outcome, policy: Policy) -> Iterator[str]:
 def _text(stream: Stream) -> str:
     gap = f"\n[… {format_size(stream.dropped)} not kept (stream_bytes)]\n" if stream.dropped else ""
     return (stream.head + gap.encode() + stream.tail).decode(errors="replace")
+
+
+def Shell(commands: Commands, limits: Limits) -> Commands:
+    return commands

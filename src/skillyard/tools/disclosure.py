@@ -12,21 +12,25 @@ from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.limits import Limits
 from skillyard.core.text import decode, encoding_note, encoding_of, shorten, some_of
 from skillyard.skills.placeholders import fill_arguments, fill_folder
+from skillyard.tools.function import ToolSet
 from skillyard.tools.paging import Count, Offset, page, page_of_file
 from skillyard.tools.session_skills import LOAD, Pinned, SessionSkills
-from skillyard.tools.tool import Output
+from skillyard.tools.tool import READ_ONLY, Output, Traits
 
 _CATALOG_PAGE = 20
 _FILES_LISTED = 100
 
 
 class DisclosureTools:
-    """`arguments` stand in for `$ARGUMENTS`. `linked` is whether a skill's own paths work as is."""
+    """`arguments` replace `$ARGUMENTS`. `linked` says that skill files appear in the workspace."""
+
+    tools = ToolSet()
 
     def __init__(self, skills: SessionSkills, limits: Limits, arguments: str, linked: bool) -> None:
         self._skills, self._limits = skills, limits
         self._arguments, self._linked = arguments, linked
 
+    @tools.add(READ_ONLY)
     async def skill_catalog(self, query: str | None = None, offset: Offset = 0) -> str:
         """List the skills. With a query, those that match it, best first."""
         catalog = self._skills.catalog
@@ -38,6 +42,7 @@ class DisclosureTools:
         lines = (f"{entry.name}: {shorten(entry.description, 1024)}\n" for entry in entries)
         return page(lines, offset, _CATALOG_PAGE, self._limits.shown_bytes)
 
+    @tools.add(READ_ONLY)
     async def skill_read_manifest(self, skill_id: str) -> str:
         """See what a skill is for, what it needs and which files it has, without loading it."""
         await self._skills.require_allowed("skill_read_manifest", skill_id, skill_id)
@@ -54,6 +59,7 @@ class DisclosureTools:
         }
         return msgspec.json.encode(manifest).decode()
 
+    @tools.add(Traits(read_only=True, repeatable=True, ordered=True, uncut=True))
     async def skill_read_instructions(self, skill_id: str) -> Output:
         """Load a skill: read its instructions. Do this before using its files or scripts."""
         await self._skills.require_allowed(LOAD, skill_id, skill_id)
@@ -64,12 +70,13 @@ class DisclosureTools:
         note = encoding_note(encoding_of(pinned.read(pinned.snapshot.skill_file)))
         return Output(note + (text or pinned.skill.description), facts=self._skills.loading(pinned))
 
+    @tools.add(Traits(read_only=True, repeatable=True, uncut=True))  # it may load a sibling
     async def skill_read_resource(
         self, skill_id: str, resource_ref: str, offset: Offset = 0, limit: Count | None = None
     ) -> Output:
         """Read a file of a loaded skill, by its path in the skill. offset and limit count lines."""
         pinned = await self._skills.open_loaded(skill_id)
-        paths = _readings(resource_ref)
+        paths = _candidate_paths(resource_ref)
         match paths[-1].split("/", 2):
             case ["..", sibling, file] if sibling != ".." and file.lower() == "skill.md":
                 await self._skills.require_allowed(LOAD, sibling, skill_id)
@@ -92,18 +99,19 @@ class DisclosureTools:
         return Output(note + page_of_file(io.BytesIO(data), offset, limit, room))
 
     def _filled(self, pinned: Pinned, text: str) -> str:
+        """Replace the placeholders for a skill's folder with paths that work here."""
         names = {pinned.name, pinned.folder_name}
         # SKILL.md, README and the like more often mean the user's file than the skill's.
         own = {path for path in pinned.files if "/" in path or not path.lower().endswith(".md")}
-        return fill_folder(text, names, () if self._linked else own, cache(self._bound))
+        return fill_folder(text, names, () if self._linked else own, cache(self._catalog_name))
 
-    def _bound(self, name: str) -> str | None:
+    def _catalog_name(self, name: str) -> str | None:
         entry = self._skills.catalog.find(name)
         return entry.name if entry else None
 
 
-def _readings(reference: str) -> list[str]:
-    """As a file's own name first, and then as a link, with its escapes and its `#section`."""
+def _candidate_paths(reference: str) -> list[str]:
+    """Read a reference as a file's name first, then as a link with escapes and a `#section`."""
     spellings = (reference, reference.rpartition("#")[0], reference.partition("#")[0])
     return [
         posixpath.normpath(path.removeprefix("$SKILL_DIR/"))

@@ -1,6 +1,6 @@
 """The tools that list, read, write and edit the workspace's files.
 
-Changes a file's text and nothing else: not its encoding, mark, line ends, owner or links.
+A write changes only a file's text: its encoding, byte-order mark, line ends, owner and links stay.
 """
 
 import asyncio
@@ -17,8 +17,9 @@ from skillyard.core.limits import Limits, format_size
 from skillyard.core.messages import as_image
 from skillyard.core.text import encoding_of, shorten, well_formed
 from skillyard.storage.journal import begin_effect
+from skillyard.tools.function import ToolSet
 from skillyard.tools.paging import Count, Offset, page, page_of_file
-from skillyard.tools.tool import Output
+from skillyard.tools.tool import READ_ONLY, Output, Traits
 from skillyard.tools.workspace_lock import WorkspaceLock
 
 T = TypeVar("T")
@@ -26,9 +27,12 @@ _LINE_END = re.compile(r"(\r\n|(?<!\r)\n|\r(?!\n))")
 
 
 class FileTools:
-    def __init__(self, layout: WorkspaceLock, limits: Limits) -> None:
-        self._layout, self._limits = layout, limits
+    tools = ToolSet()
 
+    def __init__(self, lock: WorkspaceLock, limits: Limits) -> None:
+        self._lock, self._limits = lock, limits
+
+    @tools.add(READ_ONLY)
     async def list_files(self, path: str = ".", offset: Offset = 0) -> str:
         """List the files under a folder of the workspace, with their sizes."""
 
@@ -38,8 +42,9 @@ class FileTools:
             lines = (_line(name, status) for name, status in area.walk_files(inner))
             return page(lines, offset, None, self._limits.shown_bytes)
 
-        return await self._doing(path, listing)
+        return await self._while_locked(path, listing)
 
+    @tools.add(READ_ONLY)
     async def read_file(self, path: str, offset: Offset = 0, limit: Count | None = None) -> Output:
         """Read a file of the workspace, or see an image. offset and limit count lines."""
 
@@ -50,25 +55,27 @@ class FileTools:
                     return Output(f"An image of {format_size(len(image.data))}.", images=(image,))
                 return Output(page_of_file(file, offset, limit, self._limits.shown_bytes))
 
-        return await self._doing(path, read)
+        return await self._while_locked(path, read)
 
+    @tools.add(Traits(begins_effect=True))
     async def write_file(self, path: str, text: str) -> str:
         """Write a text file in the workspace, replacing any of that name. Folders are made."""
 
         def write() -> str:
             area, inner = self._target(path)
-            old = self._start_of(area, inner) if _is_file(area, inner) else b""
+            old = self._read_bounded(area, inner) if _is_file(area, inner) else b""
             encoding = encoding_of(old) if old else None
             data = rewritten(old, encoding, text) if encoding else text.encode()
             return self._write(path, data, encoding)
 
-        return await self._doing(path, write)
+        return await self._while_locked(path, write)
 
+    @tools.add(Traits(begins_effect=True))
     async def edit_file(self, path: str, old: str, new: str) -> str:
         """Replace `old`, which must be in the file exactly once, with `new`."""
 
         def edit() -> str:
-            data = self._start_of(*self._locate(path))
+            data = self._read_bounded(*self._locate(path))
             if len(data) > self._limits.parse_bytes:
                 message = "The file is too large to edit: it is over parse_bytes."
                 raise bad_input("file_too_large", message, "Use a command.")
@@ -77,9 +84,9 @@ class FileTools:
                 raise bad_input("edit_failed", message, "Use a command.")
             return self._write(path, edited(data, encoding, old, new), encoding)
 
-        return await self._doing(path, edit)
+        return await self._while_locked(path, edit)
 
-    def _start_of(self, area: SafeDir, inner: str) -> bytes:
+    def _read_bounded(self, area: SafeDir, inner: str) -> bytes:
         with area.open(inner) as file:
             return file.read(self._limits.parse_bytes + 1)
 
@@ -96,8 +103,8 @@ class FileTools:
         return f"Wrote {format_size(len(data))} to {path}{kept}."
 
     def _target(self, path: str) -> tuple[SafeDir, str]:
-        """Where a write to `path` goes."""
-        workspace = self._layout.workspace
+        """Return where a write to `path` goes, or raise if that place is protected."""
+        workspace = self._lock.workspace
         area, inner = self._locate(path)
         if area is workspace.skills:
             # A linked file of a skill gives way to the workspace's own file of that name.
@@ -109,10 +116,10 @@ class FileTools:
         return area, inner
 
     def _locate(self, path: str) -> tuple[SafeDir, str]:
-        return self._layout.workspace.locate(path, self._layout.skills.active)
+        return self._lock.workspace.locate(path, self._lock.skills.active)
 
-    async def _doing(self, path: str, work: Callable[[], T]) -> T:
-        async with self._layout.locked(self._layout.skills.active):
+    async def _while_locked(self, path: str, work: Callable[[], T]) -> T:
+        async with self._lock.locked(self._lock.skills.active):
             await begin_effect()
             try:
                 return await asyncio.to_thread(work)
@@ -132,7 +139,7 @@ def _line(name: str, status: os.stat_result) -> str:
 
 
 def edited(data: bytes, encoding: str, old: str, new: str) -> bytes:
-    """`data` with `new` in place of `old`, which must be there exactly once."""
+    """Return `data` with `new` in place of `old`, which must be there exactly once."""
     mark, codec = _mark_and_codec(data, encoding)
     body = data[len(mark) :]
     try:
@@ -148,11 +155,11 @@ def edited(data: bytes, encoding: str, old: str, new: str) -> bytes:
             return mark + body
     except UnicodeError:
         pass
-    raise _unfit(f"The file cannot be edited as {encoding} without changing other text.")
+    raise _cannot_encode(f"The file cannot be edited as {encoding} without changing other text.")
 
 
 def rewritten(data: bytes, encoding: str, new: str) -> bytes:
-    """`new`, saved in the same way as `data`."""
+    """Return `new` with the encoding, byte-order mark and line ends of `data`."""
     mark, codec = _mark_and_codec(data, encoding)
     new = _with_line_ends(new, data.decode(encoding, "replace"), "\n")
     return mark + _encoded(new.removeprefix("\ufeff") if mark else new, codec)
@@ -178,7 +185,7 @@ def _write_at(descriptor: int, data: bytes, offset: int) -> None:
 
 
 def _mark_and_codec(data: bytes, encoding: str) -> tuple[bytes, str]:
-    """The byte-order mark, if any, and the codec of what follows it."""
+    """Return the byte-order mark, if any, and the codec of what follows it."""
     marked = {
         "utf-8-sig": ["utf-8"],
         "utf-16": ["utf-16-le", "utf-16-be"],
@@ -191,7 +198,7 @@ def _mark_and_codec(data: bytes, encoding: str) -> tuple[bytes, str]:
 
 
 def _find(old: str, text: str, encoding: str) -> tuple[int, int]:
-    """Where `old` is. Unless it has carriage returns, its line ends match any."""
+    """Return the span of `old`. Unless it has carriage returns, its line ends match any."""
     lines = [old] if "\r" in old else old.split("\n")
     pattern = _LINE_END.pattern.join(map(re.escape, lines))
     found = re.finditer(f"(?=({pattern}))", text) if old else iter(())  # overlapping ones too
@@ -208,7 +215,7 @@ def _find(old: str, text: str, encoding: str) -> tuple[int, int]:
 
 
 def _with_line_ends(new: str, old: str, usual: str) -> str:
-    """A line of `new` ends as it did in `old`, or else as the line that was in its place."""
+    """End each line of `new` as it ended in `old`, or else like the line that it replaces."""
     if "\r" in new:
         return new
     parts = _LINE_END.split(old)
@@ -229,8 +236,10 @@ def _encoded(text: str, codec: str) -> bytes:
     try:
         return text.encode(codec)
     except UnicodeEncodeError as error:
-        raise _unfit(f"The file is in {codec}, which has no {text[error.start]!r}.") from None
+        raise _cannot_encode(
+            f"The file is in {codec}, which has no {text[error.start]!r}."
+        ) from None
 
 
-def _unfit(message: str) -> SkillyardError:
+def _cannot_encode(message: str) -> SkillyardError:
     return bad_input("edit_failed", message, "Convert it to UTF-8 with a command first.")

@@ -1,7 +1,4 @@
-"""`@tool`: makes a `Tool` of a typed function.
-
-Python types as JSON Schema, and JSON as those types: whatever msgspec knows, pydantic, paths.
-"""
+"""Makes a `Tool` of a typed function: its hints give the schema, and parse the arguments."""
 
 import inspect
 import math
@@ -9,8 +6,10 @@ import os
 import re
 import typing
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path, PurePath
+from types import MethodType, SimpleNamespace
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 import msgspec
@@ -22,14 +21,13 @@ from skillyard.core.fs.faults import StorageFault
 from skillyard.core.json_text import dotted, fits_float, leaves
 from skillyard.core.messages import ToolSpec
 from skillyard.core.text import well_formed
-from skillyard.tools.tool import Output
+from skillyard.storage.approvals import MustWait
+from skillyard.tools.tool import Output, Tool, ToolContext, Traits
 
 P = ParamSpec("P")
 R = TypeVar("R")
-T = TypeVar("T")
 _KEY = "idempotency_key"
-_MADE: dict[object, object] = {}
-# No model can mend these, and one may well answer as if nothing had happened.
+# A model cannot fix these errors, and may answer as if all went well, so the user is warned too.
 _FOR_THE_USER = frozenset(
     {
         "skill_modified",
@@ -44,119 +42,16 @@ _FOR_THE_USER = frozenset(
 _NUMBER = re.compile(r"-?\d++(?:\.\d++)?(?:[eE][-+]?\d++)?")
 
 
-class FunctionTool(Generic[P, R]):
-    """A function as a tool. It can still be called as the function that it was."""
-
-    def __init__(
-        self,
-        function: Callable[P, R],
-        *,
-        repeatable: bool = False,
-        read_only: bool = False,
-        needs_approval: Callable[[dict[str, Any]], bool] | None = None,
-        check: Callable[..., object] | None = None,
-    ) -> None:
-        self.repeatable = repeatable or read_only
-        self.read_only = read_only
-        self._function, self._needs_approval, self._check = function, needs_approval, check
-        self._parameters = dict(
-            self._once("signature", lambda: inspect.signature(function)).parameters
-        )
-        self._takes_key = self._parameters.pop(_KEY, None) is not None
-
-    @cached_property
-    def spec(self) -> ToolSpec:
-        """Made at its first use, when the types that its hints name all exist."""
-        return self._once("spec", self._describe)
-
-    def _describe(self) -> ToolSpec:
-        name = getattr(self._function, "__name__", "")
-        try:
-            if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
-                raise TypeError("its name must be 1 to 64 ASCII letters, digits or underscores")
-            parameters = object_schema(self._arguments)
-        except (TypeError, NameError) as error:
-            fix = "Give it named parameters whose types JSON can carry."
-            raise bad_input("tool_invalid", f"{name!r} cannot be a tool: {error}.", fix) from None
-        return ToolSpec(name, inspect.getdoc(self._function) or "", parameters)
-
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        return self._function(*args, **kwargs)
-
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        """So that it can decorate a method."""
-        bound = self._function.__get__(instance, owner)
-        return FunctionTool(bound, repeatable=self.repeatable, read_only=self.read_only)
-
-    def needs_approval(self, arguments: dict[str, Any]) -> bool:
-        return bool(self._needs_approval and self._needs_approval(arguments))
-
-    def fault_in(self, arguments: dict[str, Any]) -> str:
-        try:
-            values = self._values(arguments)
-            if self._check:
-                self._check(**values)
-        except SkillyardError as error:
-            return str(error)
-        return ""
-
-    async def run(self, arguments: dict[str, Any], idempotency_key: str) -> Output:
-        try:
-            values = self._values(arguments)
-        except SkillyardError as error:
-            return Output(str(error), is_error=True)
-        key = {_KEY: idempotency_key} if self._takes_key else {}
-        try:
-            return _as_output(await call_host(self._function, **values, **key))
-        except StorageFault:
-            raise
-        except SkillyardError as error:
-            facts = (Warned(str(error)),) if error.code in _FOR_THE_USER else ()
-            return Output(str(error), is_error=True, facts=facts)
-        except Exception as error:
-            reason = error.strerror if isinstance(error, OSError) and error.filename else error
-            text = well_formed(f"{type(error).__name__}: {reason}").replace(f"{Path.home()}/", "~/")
-            return Output(text, is_error=True, failure=_kind_of(error))
-
-    def _values(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        try:
-            return msgspec.structs.asdict(convert(arguments, self._arguments))
-        except ValueError as error:
-            fix = f"{self.spec.name} takes: {', '.join(self._parameters) or 'no arguments'}."
-            raise bad_input("arguments_invalid", f"Bad arguments: {error}.", fix) from None
-
-    @cached_property
-    def _arguments(self) -> type[msgspec.Struct]:
-        return self._once("arguments", self._define_arguments)
-
-    def _once(self, what: str, make: Callable[[], T]) -> T:
-        """Our own tools are made anew for each run, from code whose hints never vary."""
-        if not str(getattr(self._function, "__module__", "")).startswith("skillyard."):
-            return make()
-        if (key := (what, self._function.__code__, inspect.ismethod(self._function))) not in _MADE:
-            _MADE[key] = make()
-        return typing.cast(T, _MADE[key])
-
-    def _define_arguments(self) -> type[msgspec.Struct]:
-        hints = typing.get_type_hints(self._function, include_extras=True)
-        fields: list[Any] = []
-        for name, parameter in self._parameters.items():
-            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-                raise TypeError(f"the parameter '{parameter}' cannot be given by name")
-            fields.append((name, hints.get(name, Any), *_default(parameter)))
-        return msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
-
-
 @overload
 def tool(
     function: Callable[P, R], /, *, repeatable: bool = False, read_only: bool = False
-) -> FunctionTool[P, R]: ...
+) -> "FunctionTool[P, R]": ...
 
 
 @overload
 def tool(
     *, repeatable: bool = False, read_only: bool = False
-) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
+) -> "Callable[[Callable[P, R]], FunctionTool[P, R]]": ...
 
 
 def tool(function: Any = None, /, *, repeatable: bool = False, read_only: bool = False) -> Any:
@@ -167,8 +62,153 @@ def tool(function: Any = None, /, *, repeatable: bool = False, read_only: bool =
     A `read_only` tool is repeatable too, and is the only kind that a read-only run keeps.
     A parameter called `idempotency_key` is filled in by Skillyard, and hidden from the model.
     """
-    make = partial(FunctionTool, repeatable=repeatable, read_only=read_only)
-    return make if function is None else make(function)
+    if function is None:
+        return partial(tool, repeatable=repeatable, read_only=read_only)
+    traits = Traits(read_only=read_only, repeatable=repeatable or read_only)
+    return FunctionTool(function, Signature(function), traits)
+
+
+class ToolSet:
+    """The methods of one class that are built-in tools, in the order of their definition."""
+
+    def __init__(self) -> None:
+        self.unbound: list[FunctionTool[..., Any]] = []
+
+    def add(
+        self,
+        traits: Traits,
+        *,
+        check: Callable[..., object] | None = None,
+        is_risky: Callable[..., bool] | None = None,
+    ) -> Callable[[Callable[P, R]], Callable[P, R]]:
+        """Decorate a method. Its name, hints and docstring are what a model sees."""
+
+        def register(method: Callable[P, R]) -> Callable[P, R]:
+            signature = Signature(method, is_method=True)
+            self.unbound.append(FunctionTool(method, signature, traits, check, is_risky))
+            return method
+
+        return register
+
+    def bind(self, owner: object) -> list[Tool]:
+        """Return the tools of one instance. All instances share the signatures, which are slow."""
+        return [
+            replace(
+                each,
+                function=MethodType(each.function, owner),
+                is_risky=each.is_risky and MethodType(each.is_risky, owner),
+            )
+            for each in self.unbound
+        ]
+
+
+@dataclass(eq=False)
+class FunctionTool(Generic[P, R]):
+    """A function as a tool. It can still be called as the function that it was."""
+
+    function: Callable[P, R]
+    signature: "Signature"
+    traits: Traits
+    check: Callable[..., object] | None = None
+    """Gets the parsed arguments before anyone is asked, and raises if the call could only fail."""
+    is_risky: Callable[..., bool] | None = None
+    """Gets the arguments as they were given, and says whether the call needs approval."""
+
+    @property
+    def spec(self) -> ToolSpec:
+        return self.signature.spec
+
+    @property
+    def repeatable(self) -> bool:
+        return self.traits.repeatable
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """Bind the function, so that `@tool` can decorate a method."""
+        bound = self.function.__get__(instance, owner)
+        return FunctionTool(bound, Signature(bound), self.traits)
+
+    def needs_approval(self, arguments: dict[str, Any]) -> bool:
+        return bool(self.is_risky and self.is_risky(arguments))
+
+    def fault_in(self, arguments: dict[str, Any]) -> str:
+        try:
+            values = self.signature.parse(arguments)
+            if self.check:
+                self.check(**values)
+        except SkillyardError as error:
+            return str(error)
+        return ""
+
+    async def run(self, arguments: dict[str, Any], context: ToolContext) -> Output:
+        try:
+            values = self.signature.parse(arguments)
+        except SkillyardError as error:
+            return Output(str(error), is_error=True)
+        if isinstance(context, str):
+            context = typing.cast(Any, SimpleNamespace(idempotency_key=context))
+        try:
+            hidden = self.signature.hidden_arguments(context)
+            return _as_output(await call_host(self.function, **values, **hidden))
+        except (StorageFault, MustWait):  # these stop the run, and are no result of the call
+            raise
+        except SkillyardError as error:
+            facts = (Warned(str(error)),) if error.code in _FOR_THE_USER else ()
+            return Output(str(error), is_error=True, facts=facts)
+        except Exception as error:
+            reason = error.strerror if isinstance(error, OSError) and error.filename else error
+            text = well_formed(f"{type(error).__name__}: {reason}").replace(f"{Path.home()}/", "~/")
+            return Output(text, is_error=True, failure=_failure_kind(error))
+
+
+class Signature:
+    """A function's parameters: those that the model gives, and those that Skillyard fills in."""
+
+    def __init__(self, function: Callable[..., Any], *, is_method: bool = False) -> None:
+        self.name: str = getattr(function, "__name__", "")
+        self._function = function
+        parameters = list(inspect.signature(function).parameters.values())[1 if is_method else 0 :]
+        self._hidden = [each.name for each in parameters if _is_hidden(each)]
+        self._shown = {each.name: each for each in parameters if not _is_hidden(each)}
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        """Made at its first use, when the types that the hints name all exist."""
+        try:
+            if not re.fullmatch(r"[\w-]{1,64}", self.name, re.ASCII):
+                raise TypeError("its name must be 1 to 64 ASCII letters, digits or underscores")
+            parameters = object_schema(self._struct)
+        except (TypeError, NameError) as error:
+            message = f"{self.name!r} cannot be a tool: {error}."
+            fix = "Give it named parameters whose types JSON can carry."
+            raise bad_input("tool_invalid", message, fix) from None
+        return ToolSpec(self.name, inspect.getdoc(self._function) or "", parameters)
+
+    def parse(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return msgspec.structs.asdict(convert(arguments, self._struct))
+        except ValueError as error:
+            fix = f"{self.name} takes: {', '.join(self._shown) or 'no arguments'}."
+            raise bad_input("arguments_invalid", f"Bad arguments: {error}.", fix) from None
+
+    def hidden_arguments(self, context: ToolContext) -> dict[str, Any]:
+        return {name: context.idempotency_key if name == _KEY else context for name in self._hidden}
+
+    @cached_property
+    def _struct(self) -> type[msgspec.Struct]:
+        hints = typing.get_type_hints(self._function, include_extras=True)
+        fields: list[Any] = []
+        for name, parameter in self._shown.items():
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise TypeError(f"the parameter '{parameter}' cannot be given by name")
+            fields.append((name, hints.get(name, Any), *_default(parameter)))
+        return msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
+
+
+def _is_hidden(parameter: inspect.Parameter) -> bool:
+    return parameter.name == _KEY or parameter.annotation is ToolContext
 
 
 def _default(parameter: inspect.Parameter) -> tuple[Any, ...]:
@@ -184,11 +224,12 @@ def _as_output(value: Any) -> Output:
         return value
     if isinstance(value, str):
         return Output(well_formed(value))
-    return Output(encode(value), is_json=True)
+    plain = _finite(msgspec.to_builtins(value, enc_hook=_plain))
+    return Output(msgspec.json.encode(plain).decode(), is_json=True)
 
 
-def _kind_of(error: Exception) -> str | None:
-    """By duck typing, so that it holds for any HTTP client's exceptions."""
+def _failure_kind(error: Exception) -> str | None:
+    """Classify an error for retries. Duck typing makes it work for any HTTP client."""
     holders = (error, getattr(error, "response", None))
     statuses = (getattr(each, name, None) for each in holders for name in ("status_code", "status"))
     status = next((each for each in statuses if isinstance(each, int)), 0)
@@ -199,7 +240,7 @@ def _kind_of(error: Exception) -> str | None:
 
 
 def object_schema(kind: Any) -> dict[str, Any]:
-    """With the type itself at the top, and not behind a `$ref`: model servers want it there."""
+    """Return a type's JSON Schema, with no `$ref` at the top, which model servers refuse."""
     shared: dict[str, Any] = {}
 
     def custom(each: Any) -> dict[str, Any]:
@@ -222,7 +263,7 @@ def object_schema(kind: Any) -> dict[str, Any]:
 
 
 def convert(value: Any, kind: Any) -> Any:
-    """Raises `ValueError`. Not strict, since models do write 5 as "5"."""
+    """Convert JSON to `kind`, or raise `ValueError`. It is lax, since models write 5 as "5"."""
 
     def custom(each: Any, item: Any) -> Any:
         return each(item) if issubclass(each, PurePath) else each.model_validate(item)
@@ -234,12 +275,6 @@ def convert(value: Any, kind: Any) -> Any:
             if isinstance(became.get(place), float):
                 raise ValueError(f"The number at {dotted(place)} would not stay exact")
     return converted
-
-
-def encode(value: Any) -> str:
-    """JSON has no NaN or infinity, so they become text, where msgspec would write null."""
-    plain = msgspec.to_builtins(value, enc_hook=_plain)
-    return msgspec.json.encode(_finite(plain)).decode()
 
 
 def _outgrows_float(value: Any) -> bool:
@@ -254,6 +289,7 @@ def _plain(item: Any) -> Any:
 
 
 def _finite(value: Any) -> Any:
+    """Turn NaN and infinity into text. JSON has neither, and msgspec would write null."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

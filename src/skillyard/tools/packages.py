@@ -20,11 +20,22 @@ from skillyard.packages.provision import Provision, provision_of
 from skillyard.sandbox.policy import Outcome
 from skillyard.skills import requirements
 from skillyard.storage.journal import Journal
+from skillyard.tools.function import ToolSet
 from skillyard.tools.session_skills import Pinned, SessionSkills
-from skillyard.tools.tool import Output
+from skillyard.tools.tool import Output, Traits
+
+
+def _parse_names(names: list[str]) -> list[Package]:
+    if not names:
+        raise bad_input("package_invalid", "No package is named.", "Give at least one.")
+    return list(map(parse_package, names))
 
 
 class Packages:
+    """A session's packages: those that the user gave, a skill declares, or the model added."""
+
+    tools = ToolSet()
+
     def __init__(
         self, skills: SessionSkills, journal: Journal, settings: Settings, earlier: Sequence[Event]
     ) -> None:
@@ -34,32 +45,14 @@ class Packages:
         self._environments: dict[PackageRequest, Environment] = {}
         self._seconds_spent = 0.0
         for event in (*earlier, *journal.events):
-            self._note(event)
-        journal.watch(self._note)
+            self._apply(event)
+        journal.watch(self._apply)
 
     async def provide(self, skill: str | None) -> Provision:
-        """For a command of `skill`. Only a package that the user asked for can make this fail."""
+        """Install what a command of `skill` needs. Only a package of the user's can fail it."""
         python = await self._environment("python", skill)
         node = await self._environment("node", skill)
         return await provision_of(python.folder, node.folder)
-
-    async def install_packages(self, names: list[str]) -> Output:
-        """Install packages for the rest of the session. Commands cannot install any.
-
-        Each name is a Python requirement (openpyxl, pandas>=2), or npm:NAME for Node
-        (npm:pptxgenjs, npm:docx@9). No URLs or paths.
-        """
-        new = self.check(names)
-        lines: list[str] = []
-        for ecosystem in dict.fromkeys(package.ecosystem for package in new):
-            ready = await self._environment(ecosystem, self._skills.active, new)
-            lines += [f"Now installed: {some_of(list(ready.versions), 40)}.", *ready.warnings]
-        return Output("\n".join(lines), facts=(PackagesAdded(tuple(map(str, new))),))
-
-    def check(self, names: list[str]) -> list[Package]:
-        if not names:
-            raise bad_input("package_invalid", "No package is named.", "Give at least one.")
-        return list(map(parse_package, names))
 
     def needs_approval(self, arguments: dict[str, Any]) -> bool:
         names, allowed = arguments.get("names"), self._settings.allow_install
@@ -70,8 +63,22 @@ class Packages:
         except SkillyardError:
             return True
 
+    @tools.add(Traits(begins_effect=True), check=_parse_names, is_risky=needs_approval)
+    async def install_packages(self, names: list[str]) -> Output:
+        """Install packages for the rest of the session. Commands cannot install any.
+
+        Each name is a Python requirement (openpyxl, pandas>=2), or npm:NAME for Node
+        (npm:pptxgenjs, npm:docx@9). No URLs or paths.
+        """
+        new = _parse_names(names)
+        lines: list[str] = []
+        for ecosystem in dict.fromkeys(package.ecosystem for package in new):
+            ready = await self._environment(ecosystem, self._skills.active, new)
+            lines += [f"Now installed: {some_of(list(ready.versions), 40)}.", *ready.warnings]
+        return Output("\n".join(lines), facts=(PackagesAdded(tuple(map(str, new))),))
+
     def hint(self, outcome: Outcome, can_install: bool) -> str:
-        """`can_install` says that a model will read it, and has the tool."""
+        """Say how to get a missing module. `can_install` means that the reader has the tool."""
         missing = signs.missing_module(outcome)
         if missing is None:
             return ""
@@ -83,7 +90,7 @@ class Packages:
             f" {by_tool}run Skillyard with --with {name}."
         )
 
-    def _note(self, event: Event) -> None:
+    def _apply(self, event: Event) -> None:
         if isinstance(event.data, PackagesAdded):
             self._added = _updated(self._added, list(map(parse_package, event.data.names)))
 
@@ -109,7 +116,7 @@ class Packages:
         return ready
 
     async def _install(self, request: PackageRequest) -> Environment:
-        """All of a run's installs together get `run_seconds`, in a run with no model too."""
+        """Build an environment. A run's installs share `run_seconds`, even with no model."""
         limits, began = self._settings.limits, time.monotonic()
         try:
             async with asyncio.timeout(limits.run_seconds - self._seconds_spent):
@@ -145,13 +152,13 @@ def _replacement(old: Package, new: Package, whose: dict[Package, str]) -> str:
 
 
 def _updated(old: Sequence[Package], new: Sequence[Package]) -> list[Package]:
-    """Newest first, to win a conflict. To ask for a package again replaces the earlier request."""
+    """Put `new` first, so that it wins a conflict, and drop older requests for its packages."""
     named = {(package.ecosystem, package.name) for package in new}
     return [*new, *(package for package in old if (package.ecosystem, package.name) not in named)]
 
 
 def _declarations(skill: Pinned) -> tuple[list[Package], list[str]]:
-    """The packages that a skill declares by name, and what else it asks for, which is refused."""
+    """Return the packages that a skill declares by name, and a refusal of all else it asks for."""
     packages, refusals = [], []
     overruled = list(filter(signs.configures_an_installer, skill.files))
     for manifest in requirements.declared(skill.files, skill.read):

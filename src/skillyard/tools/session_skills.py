@@ -1,7 +1,6 @@
 """The skills of one session: which are pinned and which loaded, as its ledger says."""
 
 import asyncio
-import copy
 import os
 from collections.abc import Awaitable, Callable, Iterable
 from functools import cached_property
@@ -37,12 +36,12 @@ LOAD = "skill_read_instructions"
 
 
 class Disclosure:
-    """A fold of a session's events. Nothing else decides what a model may open."""
+    """Which skills are pinned and loaded, from a session's events. It decides what may be read."""
 
     def __init__(self, events: Iterable[Event]) -> None:
         self.pinned: dict[str, SkillPinned] = {}
         self.loaded: list[str] = []
-        """The one that was loaded last comes last."""
+        """In the order of their latest loading."""
         for event in events:
             self.apply(event)
 
@@ -58,7 +57,7 @@ class Disclosure:
 
 
 class Pinned:
-    """A skill as its snapshot has it, whatever has become of its folder."""
+    """A pinned skill, read from its snapshot and never from its folder."""
 
     def __init__(self, pin: SkillPinned, blobs: Blobs, limits: Limits) -> None:
         self.name, self.digest, self.folder_name = pin.name, pin.digest, pin.folder_name
@@ -81,7 +80,7 @@ class Pinned:
         return {name for path in self.files for name in siblings_named(self._text(path))}
 
     def _text(self, path: str) -> str:
-        """Enough of a file's text to find paths in, without decoding or reading a binary one."""
+        """Return a file's text if it may name another skill. A binary file is not read."""
         if path.lower().endswith(".md"):
             return decode(self.read(path)) or ""
         if b"\0" in next(self._blobs.chunks(self.files[path]), b""):
@@ -91,7 +90,7 @@ class Pinned:
 
 
 def pin(entry: Entry, blobs: Blobs, limits: Limits) -> list[msgspec.Struct]:
-    """Snapshot a skill, hold it to its lock file if it has one, and give the facts of that."""
+    """Snapshot a skill, check it against its lock file, and return the facts to record."""
     left_out: list[str] = []
     if isinstance(entry, Carried):
         taken, known = snapshot.restore(entry.packed.digest, blobs), True
@@ -107,7 +106,7 @@ def pin(entry: Entry, blobs: Blobs, limits: Limits) -> list[msgspec.Struct]:
 
 
 def resets(disclosure: Disclosure, catalog: Catalog, limits: Limits) -> list[msgspec.Struct]:
-    """What a new turn records about each pinned skill whose folder is no longer the same."""
+    """Return a `SkillReset` for each pinned skill whose folder has changed."""
 
     def digest_now(name: str) -> str | None:
         try:
@@ -124,37 +123,32 @@ def resets(disclosure: Disclosure, catalog: Catalog, limits: Limits) -> list[msg
     ]
 
 
-async def _anything(tool: str, arguments: dict[str, str]) -> bool:
+async def _allow_all(tool: str, arguments: dict[str, str]) -> bool:
     return True
 
 
 class SessionSkills:
+    """Opens a session's skills for its tools, and checks that they may be read."""
+
     def __init__(
         self, catalog: Catalog, disclosure: Disclosure, journal: Journal, limits: Limits
     ) -> None:
         self.catalog = catalog
         self.disclosure = disclosure
-        self.allows: Callable[[str, dict[str, str]], Awaitable[bool]] = _anything
+        self.allows: Callable[[str, dict[str, str]], Awaitable[bool]] = _allow_all
         """Whether the run's gate would let a call through with nobody asked."""
         self._journal, self._limits = journal, limits
         self._opened: dict[str, Pinned] = {}
         self._pinning = asyncio.Lock()
         journal.watch(disclosure.apply)
 
-    def at(self, journal: Journal) -> "SessionSkills":
-        """For one agent step: the same snapshots, and only what it has loaded itself."""
-        own = copy.copy(self)
-        own.disclosure = Disclosure(journal.events)
-        own.disclosure.pinned = self.disclosure.pinned
-        journal.watch(own.disclosure.apply)
-        return own
-
     @property
     def active(self) -> str | None:
+        """The skill that was loaded last."""
         return self.disclosure.loaded[-1] if self.disclosure.loaded else None
 
     async def open(self, skill_id: str) -> Pinned:
-        """Any bound skill. The session's first use of it takes its snapshot."""
+        """Open any skill of the catalog. The session's first use of it takes its snapshot."""
         name = self._name(skill_id)
         blobs = self._journal.blobs
         async with self._pinning:
@@ -169,14 +163,14 @@ class SessionSkills:
         return self._opened[name]
 
     async def require_allowed(self, tool: str, skill_id: str, seen_as: str, **more: str) -> None:
-        """Ask the gate again if a call that it saw for `seen_as` reads a skill of another name."""
+        """Ask the gate again if a call that named the skill `seen_as` reads another one."""
         name = self._name(skill_id)
         if name != seen_as and not await self.allows(tool, {"skill_id": name, **more}):
             message = f"The skill '{name}' cannot be read this way."
             raise bad_input("denied", message, f'Call {tool} with skill_id "{name}".')
 
     def loading(self, skill: Pinned) -> tuple[msgspec.Struct, ...]:
-        """The facts of reading a skill's instructions. The user's choices are recorded already."""
+        """Return the facts of loading a skill. One that the user chose is selected already."""
         chosen = skill.name in self._journal.started.skills
         selected = () if chosen else (SkillSelected(skill.name, "model"),)
         return (*selected, SkillLoaded(skill.name, skill.digest))
@@ -189,7 +183,7 @@ class SessionSkills:
         return await self.open(name)
 
     async def in_reach(self) -> list[Pinned]:
-        """The loaded skills, and those that they refer to as `../name` and could load unasked."""
+        """Return the loaded skills, and those they name as `../name` that need no approval."""
         reached = {name: await self.open(name) for name in self.disclosure.loaded}
         pending = list(reached.values())
         for skill in pending:
@@ -210,3 +204,12 @@ class SessionSkills:
         if skill_id in self.disclosure.pinned:
             return skill_id
         return self.catalog.require(skill_id, "skill_catalog lists them.").name
+
+
+class StepSkills(SessionSkills):
+    """An agent step's view of the run's skills: the same snapshots, but only its own loads."""
+
+    def __init__(self, whole: SessionSkills, journal: Journal) -> None:
+        super().__init__(whole.catalog, Disclosure(journal.events), journal, whole._limits)
+        self.disclosure.pinned = whole.disclosure.pinned
+        self._journal, self._opened, self._pinning = whole._journal, whole._opened, whole._pinning

@@ -12,14 +12,13 @@ from skillyard.core.limits import Limits
 from skillyard.core.messages import ToolSpec
 from skillyard.core.text import shorten
 from skillyard.tools.function import convert, object_schema
-from skillyard.tools.tool import Output
+from skillyard.tools.tool import READ_ONLY, Output, ToolContext
 
 SUBMIT = "submit"
 _SHARED = ("$defs", "definitions")
-_LIMITS = Limits()
 
 
-def schema_of(output_type: Any, limits: Limits = _LIMITS) -> dict[str, Any]:
+def schema_of(output_type: Any, limits: Limits) -> dict[str, Any]:
     """A checked JSON Schema, given one, a pydantic model, or any type that msgspec knows."""
     try:
         given = output_type if isinstance(output_type, dict) else object_schema(output_type)
@@ -74,13 +73,13 @@ class Submit:
     `prepared` is applied to a value before the schema is, and must pickle.
     """
 
-    repeatable = read_only = True
+    traits = READ_ONLY
 
     def __init__(
         self,
         schema: dict[str, Any],
         output_type: Any,
-        limits: Limits = _LIMITS,
+        limits: Limits,
         prepared: Callable[[Any], Any] = _unchanged,
     ) -> None:
         self.prepared = prepared
@@ -98,7 +97,7 @@ class Submit:
     def needs_approval(self, arguments: dict[str, Any]) -> bool:
         return False
 
-    async def run(self, arguments: dict[str, Any], idempotency_key: str) -> Output:
+    async def run(self, arguments: dict[str, Any], context: ToolContext) -> Output:
         if "value" not in arguments:
             return Output('Rejected: put the result under "value".', is_error=True)
         value, what = arguments["value"], "Checking the result against its schema"

@@ -1,10 +1,12 @@
-"""The `Tool` seam."""
+"""What a tool is: its traits, the context that it is called in, and its output."""
 
 from typing import Any, Protocol
 
 import msgspec
 
 from skillyard.core.messages import Image, ToolSpec
+from skillyard.core.settings import Settings
+from skillyard.storage.journal import Journal
 
 
 class Output(msgspec.Struct, frozen=True):
@@ -19,24 +21,53 @@ class Output(msgspec.Struct, frozen=True):
     """The kind of an error that is worth a retry: timeout, connection, http_429 or http_5xx."""
 
 
+class Traits(msgspec.Struct, frozen=True, kw_only=True):
+    """How a run treats the calls of one tool."""
+
+    read_only: bool = False
+    """It writes nothing, so a read-only run keeps it."""
+    repeatable: bool = False
+    """A call that a crash cut short is made again. Neighbouring calls run at the same time."""
+    ordered: bool = False
+    """It runs alone even if it is repeatable, because later calls depend on it."""
+    uncut: bool = False
+    """Its output is not cut to `shown_bytes`, because it keeps to a limit of its own."""
+    begins_effect: bool = False
+    """It may wait or fail first, so it calls `begin_effect` itself, just before it acts."""
+
+
+READ_ONLY = Traits(read_only=True, repeatable=True)
+
+
+class ToolContext(msgspec.Struct, frozen=True):
+    """Where a call is made. A function gets it by declaring a parameter of this type."""
+
+    journal: Journal
+    """The run's events, with its `run_id`, `session_id` and `scope`."""
+    settings: Settings
+    key: str
+    """The call's position in the run, and the key of any child step: `journal.at(key)`."""
+
+    @property
+    def idempotency_key(self) -> str:
+        """The same for each attempt at one call, and different for each call."""
+        return self.journal.idempotency_key(self.key)
+
+
 class Tool(Protocol):
+    traits: Traits
+
     @property
     def spec(self) -> ToolSpec: ...
 
-    @property
-    def repeatable(self) -> bool:
-        """Whether a call that a crash cut short may simply be made again."""
-
-    @property
-    def read_only(self) -> bool: ...
-
     def fault_in(self, arguments: dict[str, Any]) -> str:
-        """Why a call with them is sure to fail, or nothing."""
+        """Return why a call with these arguments is sure to fail, or an empty string."""
 
     def needs_approval(self, arguments: dict[str, Any]) -> bool: ...
 
-    async def run(self, arguments: dict[str, Any], idempotency_key: str) -> Output:
-        """A mistake of the model's is an error `Output`, never an exception.
+    async def run(self, arguments: dict[str, Any], context: ToolContext) -> Output:
+        """Make the call. A mistake of the model's is an error `Output`, never an exception.
 
-        The key is the same for each attempt at one call, and differs between calls.
+        To wait for a person, raise `MustWait`: the call is made again once there is an answer.
+        The tool must then be `repeatable`, or ask before it begins its effect.
         """

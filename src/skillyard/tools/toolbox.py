@@ -1,50 +1,54 @@
-"""A run's tools, and the one way in which a call reaches one: through the gate, as an effect."""
+"""The one way in which a call is made: it passes the gate, and is recorded as an effect."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from itertools import count
+from typing import Any, Literal, TypeAlias
 
+import msgspec
+
+from skillyard.core.aio import call_host
 from skillyard.core.errors import SkillyardError, did_you_mean
+from skillyard.core.events import ValueResult
 from skillyard.core.json_text import load_json
 from skillyard.core.messages import ToolCall, ToolResult, ToolSpec
+from skillyard.core.scope import Scope
 from skillyard.core.settings import Settings
-from skillyard.storage.journal import Facts, OutcomeUnknown
-from skillyard.tools.gate import Gate
+from skillyard.storage.approvals import answer_to, request_for
+from skillyard.storage.journal import Facts, Journal, OutcomeUnknown, R
 from skillyard.tools.paging import head_and_tail
 from skillyard.tools.submit import SUBMIT
-from skillyard.tools.tool import Tool
+from skillyard.tools.tool import Tool, ToolContext, Traits
 
 LOAD = "skill_read_instructions"
-# Instructions come whole, and a resource may be a sibling's. Both keep to limits of their own.
-_UNCUT = (LOAD, "skill_read_resource")
-# These are repeatable, but the calls after one of them depend on it.
-_ORDERED = (LOAD, "memory_save", "memory_forget", "schedule_create", "schedule_cancel")
 DEFERRED = ("bash", "install_packages", "write_file", "edit_file")
-"""The tools that may wait or fail first, and so call `begin_effect` themselves if they act."""
 
 
 def offered(tools: Iterable[Tool], settings: Settings) -> dict[str, Tool]:
+    """Return the tools that the settings let a model use, by name."""
     return {
         tool.spec.name: tool
         for tool in tools
         if tool.spec.name not in settings.disable_tools
-        and (tool.read_only or not settings.read_only)
+        and (tool.traits.read_only or not settings.read_only)
     }
 
 
 class RunToolbox:
-    def __init__(self, tools: Iterable[Tool], gate: Gate, settings: Settings) -> None:
+    """A run's tools, as a model calls them. Whatever goes wrong with a call is its result."""
+
+    def __init__(self, tools: Iterable[Tool], gate: "Gate", settings: Settings) -> None:
         self._all = {tool.spec.name: tool for tool in tools}
         self.offered = offered(self._all.values(), settings)
-        self._gate, self._journal, self._limits = gate, gate.journal, settings.limits
-        self.specs = [self._described(tool.spec) for tool in self.offered.values()]
+        self._gate, self._journal, self._settings = gate, gate.journal, settings
+        self.specs = [self._redacted(tool.spec) for tool in self.offered.values()]
 
     def is_independent(self, call: ToolCall) -> bool:
-        """Whether it may run beside others like it."""
+        """Whether the call may run at the same time as other independent ones."""
         tool = self.offered.get(call.name)
-        return bool(tool and tool.repeatable and call.name not in _ORDERED)
+        return bool(tool and tool.traits.repeatable and not tool.traits.ordered)
 
     async def call(self, key: str, call: ToolCall, *, for_user: bool = False) -> ToolResult:
-        """What the user asked for by name is done even with a tool that the model may not use."""
+        """Make a call. One that is `for_user` may use a tool that the model is not offered."""
         tool = (self._all if for_user else self.offered).get(call.name)
         if tool is None:
             hint, names = did_you_mean(call.name, self.offered), ", ".join(self.offered)
@@ -55,25 +59,22 @@ class RunToolbox:
             arguments = self._arguments(call)
         except SkillyardError as error:
             return await self.refuse(key, call, f"Nothing ran. {error}")
-        if not self._journal.has_begun(key):
-            # The fault comes first, so that nobody is asked about a call that could only fail.
-            refusal = tool.fault_in(arguments) or await self._gate.refusal(
-                key, call, risky=tool.needs_approval(arguments)
-            )
-            if refusal:
-                return await self.refuse(key, call, refusal)
+        # Before the gate, so that nobody is asked about a call that could only fail.
+        if not self._journal.has_begun(key) and (fault := tool.fault_in(arguments)):
+            return await self.refuse(key, call, fault)
 
         async def act() -> tuple[ToolResult, Facts]:
-            output = await tool.run(arguments, self._journal.idempotency_key(key))
-            text = self._shown(output.text, cut=call.name not in _UNCUT)
+            output = await tool.run(arguments, ToolContext(self._journal, self._settings, key))
+            text = self._shown(output.text, cut=not tool.traits.uncut)
             return ToolResult(call.id, text, output.is_error, output.images), output.facts
 
         try:
-            return await self._journal.effect(
-                key, call, act, repeatable=tool.repeatable, deferred=call.name in DEFERRED
-            )
+            risky = tool.needs_approval(arguments)
+            return await self._gate.effect(key, call, act, tool.traits, risky=risky)
+        except Denied as denied:
+            return await self.refuse(key, call, denied.message)
         except OutcomeUnknown as unknown:
-            return await self._unknown(key, call, unknown)
+            return await self._report_unknown(key, call, unknown)
 
     async def refuse(self, key: str, call: ToolCall, reason: str) -> ToolResult:
         """Answer a call without making it."""
@@ -81,23 +82,126 @@ class RunToolbox:
         try:
             return await self._journal.skip(key, call, result)
         except OutcomeUnknown as unknown:
-            return await self._unknown(key, call, unknown)
+            return await self._report_unknown(key, call, unknown)
 
-    async def _unknown(self, key: str, call: ToolCall, unknown: OutcomeUnknown) -> ToolResult:
-        await self._journal.warn(unknown.warning)
-        return await self._journal.settle(key, ToolResult(call.id, str(unknown), is_error=True))
+    async def _report_unknown(self, key: str, call: ToolCall, error: OutcomeUnknown) -> ToolResult:
+        await self._journal.warn(error.warning)
+        return await self._journal.settle(key, ToolResult(call.id, str(error), is_error=True))
 
-    def _described(self, spec: ToolSpec) -> ToolSpec:
-        """A user's schema may hold a secret. The model can submit its mark in its place."""
+    def _redacted(self, spec: ToolSpec) -> ToolSpec:
+        """Hide any secret in a user's schema. The model can submit the secret's mark instead."""
         return self._journal.redactor.restorably(spec) if spec.name == SUBMIT else spec
 
     def _shown(self, text: str, *, cut: bool) -> str:
         text = self._journal.redactor.text(text)  # before a cut can split a secret
-        most = self._limits.shown_bytes
+        most = self._settings.limits.shown_bytes
         return head_and_tail(text, most, "Ask for less at a time.") if cut else text
 
     def _arguments(self, call: ToolCall) -> dict[str, Any]:
-        arguments = load_json(call.arguments or "{}", self._limits, "The arguments' JSON")
+        arguments = load_json(call.arguments or "{}", self._settings.limits, "The arguments' JSON")
         if not isinstance(arguments, dict):
             raise SkillyardError("json_invalid", "The arguments are not a JSON object.")
         return arguments
+
+
+class Call(msgspec.Struct, frozen=True):
+    """A tool call that is about to be made, as `authorize` sees it."""
+
+    name: str
+    arguments: dict[str, Any]
+    run_id: str
+    session_id: str
+    scope: Scope
+
+
+Verdict: TypeAlias = Literal["allow", "deny", "ask"]
+Authorize: TypeAlias = Callable[[Call], Verdict | Awaitable[Verdict]]
+
+
+class Denied(SkillyardError):
+    """The gate refused a call, so it did not run."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__("denied", reason)
+
+
+class Gate(msgspec.Struct, frozen=True):
+    """Decides whether a call may be made: by the host's `authorize`, or by asking a person."""
+
+    journal: Journal
+    scope: Scope
+    authorize: Authorize | None
+    ask: Collection[str]
+    """The tools that always need approval."""
+    can_wait: bool
+
+    async def effect(
+        self,
+        key: str,
+        call: ToolCall,
+        act: Callable[[], Awaitable[tuple[R, Facts]]],
+        traits: Traits,
+        *,
+        risky: bool = False,
+        ask_for: type[R] | None = None,
+    ) -> R:
+        """Do `act` as an effect if the call is allowed, or raise `Denied` or `MustWait`.
+
+        A `risky` call needs approval even if no setting asks for that. If a crash left the outcome
+        unknown, this raises `OutcomeUnknown`. With `ask_for` it asks a person instead, who may have
+        the call retried, fail it, or give a result of that type.
+        """
+        journal = self.journal
+        attempt = f"{key}#1" if ask_for else key
+        if not journal.has_begun(attempt) and (
+            reason := await self.refusal(key, call, risky=risky)
+        ):
+            raise Denied(reason)
+        retries = count(2)
+        while True:
+            try:
+                return await journal.effect(
+                    attempt, call, act, repeatable=traits.repeatable, deferred=traits.begins_effect
+                )
+            except OutcomeUnknown as unknown:
+                if ask_for is None:
+                    raise
+                request = request_for(journal, attempt, "outcome_unknown", call)
+                answer = await answer_to(journal, request)
+                if answer.answer == "result":
+                    given = {"value": answer.value} if ask_for is ValueResult else answer.value
+                    return await journal.settle(attempt, msgspec.convert(given, ask_for))
+                if answer.answer == "fail":
+                    raise SkillyardError(unknown.code, unknown.message, unknown.fix) from None
+                attempt = f"{key}#{next(retries)}"
+
+    async def refusal(self, key: str, call: ToolCall, *, risky: bool = False) -> str | None:
+        """Return why the call may not be made, or None if it may."""
+        verdict = await self._verdict(call)
+        if verdict == "deny":
+            return "The host does not allow this call, so it did not run."
+        request = request_for(self.journal, key, "approval", call)
+        wanted = verdict == "ask" or risky or call.name in self.ask
+        if not wanted and request.request_id not in self.journal.answers:
+            return None
+        if not self.can_wait:
+            return "This call needs an approval that nobody here can give, so it did not run."
+        answer = await answer_to(self.journal, request)
+        if answer.answer == "approve":
+            return None
+        return f"The user denied this call, so it did not run. {answer.value or ''}".strip()
+
+    async def allows(self, name: str, arguments: dict[str, str]) -> bool:
+        """Whether such a call could be made without asking anyone."""
+        call = ToolCall(name, name, msgspec.json.encode(arguments).decode())
+        return name not in self.ask and await self._verdict(call) == "allow"
+
+    async def _verdict(self, call: ToolCall) -> Verdict:
+        if self.authorize is None:
+            return "allow"
+        journal, arguments = self.journal, msgspec.json.decode(call.arguments or "{}")
+        seen = Call(call.name, arguments, journal.run_id, journal.session_id, self.scope)
+        verdict: Verdict = await call_host(self.authorize, seen)
+        if verdict not in ("allow", "deny", "ask"):
+            raise TypeError(f"authorize must give 'allow', 'deny' or 'ask', not {verdict!r}")
+        return verdict
