@@ -12,7 +12,7 @@ from skillyard.core import plugins
 from skillyard.core.limits import Limits
 from skillyard.core.settings import load_settings
 from skillyard.core.yaml_text import load_yaml
-from skillyard.workflows.judging.questions import questions_of
+from skillyard.workflows.questions import questions_of
 from tests.docs import shell
 from tests.support.rig import write_files
 

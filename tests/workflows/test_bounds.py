@@ -13,7 +13,7 @@ from skillyard.core.limits import MIB, Limits
 from skillyard.core.yaml_text import load_yaml
 from skillyard.testing import ScriptedModel
 from skillyard.tools.submit import Submit, schema_of
-from skillyard.workflows.rubric import sections_of
+from skillyard.workflows.loading import sections_of
 from tests.workflows.building import (
     agent,
     chain,

@@ -40,7 +40,7 @@ def workflow(text=TEXT):
 
 
 def test_the_walk_reaches_every_node_in_order():
-    assert [(path, node.label) for path, node in graph.walk(workflow())] == [
+    assert [(graph.pointer(at), node.label) for at, node in graph.walk(workflow())] == [
         ("/root", ""),
         ("/root/steps/0", "which"),
         ("/root/steps/0/branches/few/body", "count"),

@@ -82,8 +82,6 @@ class Redactor:
         """Redact a struct, or plain data. What a run will act on can be `restored`."""
         return self._changed(fact, self.text, self._tagged)
 
-    value = fact
-
     def restorably(self, value: T) -> T:
         """Redact all of `value` so that it, or a copy of any string in it, can be `restored`."""
         return self._changed(value, self._tagged, self._tagged)

@@ -1,11 +1,11 @@
-"""YAML without surprises: a scalar stays text unless the caller types it, and size is bounded.
+"""Parses YAML within the limits. A scalar stays text unless the caller gives it a type.
 
 Values are built from the parser's events, not by PyYAML's composer, which recurses without a
 bound and lets aliases multiply.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import yaml
 
@@ -13,19 +13,24 @@ from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.json_text import measure
 from skillyard.core.limits import Limits
 
+Lines: TypeAlias = dict[str | int, tuple[int, "Lines"]]
+"""For each key or index of a collection: its line, and the lines of what it holds."""
+
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
-def load_yaml(text: str, limits: Limits, unquoted: Callable[[str], Any] = str) -> Any:
-    """Strings, lists and dicts; None for an empty document. Raises `yaml_invalid` or `limit`.
+def load_yaml(
+    text: str, limits: Limits, unquoted: Callable[[str], Any] = str, lines: Lines | None = None
+) -> Any:
+    """Return strings, lists and dicts, or None if it is empty. Raises `yaml_invalid` or `limit`.
 
-    `unquoted` may give a type to a value written with no quotes or tag. It never sees a key.
-    It may refuse the value with a `SkillyardError`, whose message is a clause.
+    `unquoted` converts each value, but no key, that has no quotes or tag. It may refuse one with a
+    `SkillyardError` whose message is a clause. `lines` is filled in, with the document as item 0.
     """
     if len(text) > limits.parse_bytes:
         raise limits.exceeded("parse_bytes", "The YAML")
     try:
-        value = _Builder(yaml_events(text), limits, unquoted).document()
+        value = _Builder(text, limits, unquoted).document(lines)
     except yaml.MarkedYAMLError as error:
         raise _invalid(error.problem_mark, str(error.problem)) from None
     except (yaml.YAMLError, UnicodeError):
@@ -34,36 +39,26 @@ def load_yaml(text: str, limits: Limits, unquoted: Callable[[str], Any] = str) -
     return value
 
 
-def yaml_events(text: str) -> Iterator[Any]:
-    return iter(yaml.parse(text, _LOADER))
-
-
-def _invalid(mark: Any, problem: str, fix: str = "Correct it.") -> SkillyardError:
-    where = f" on line {mark.line + 1}" if mark else ""
-    return bad_input("yaml_invalid", f"Invalid YAML{where}: {problem}.", fix)
-
-
 class _Builder:
-    def __init__(
-        self, events: Iterator[Any], limits: Limits, unquoted: Callable[[str], Any]
-    ) -> None:
-        self._events = events
+    def __init__(self, text: str, limits: Limits, unquoted: Callable[[str], Any]) -> None:
+        self._events: Iterator[Any] = iter(yaml.parse(text, _LOADER))
         self._limits = limits
         self._unquoted = unquoted
         self._values = 0
         self._anchors: dict[str, Any] = {}
 
-    def document(self) -> Any:
+    def document(self, lines: Lines | None) -> Any:
         next(self._events)  # the stream's start
         if isinstance(next(self._events), yaml.StreamEndEvent):
             return None
-        value = self._value(next(self._events), depth=1)
+        event = next(self._events)
+        value = self._value(event, 1, _note(lines, 0, event))
         next(self._events)  # the document's end
         if not isinstance(after := next(self._events), yaml.StreamEndEvent):
             raise _invalid(after.start_mark, "a second document starts")
         return value
 
-    def _value(self, event: Any, depth: int, is_key: bool = False) -> Any:
+    def _value(self, event: Any, depth: int, lines: Lines | None, is_key: bool = False) -> Any:
         if depth > self._limits.parse_depth:
             raise self._limits.exceeded("parse_depth", "The YAML's nesting")
         self._values += 1
@@ -82,24 +77,37 @@ class _Builder:
             except SkillyardError as error:
                 raise _invalid(event.start_mark, error.message, error.fix) from None
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self._value(item, depth + 1) for item in self._children()]
+            value = [
+                self._value(item, depth + 1, _note(lines, index, item))
+                for index, item in enumerate(self._children())
+            ]
         else:
-            value = self._mapping(depth)
+            value = self._mapping(depth, lines)
         if event.anchor:
             self._anchors[event.anchor] = value
         return value
 
-    def _mapping(self, depth: int) -> dict[str, Any]:
+    def _mapping(self, depth: int, lines: Lines | None) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         for event in self._children():
-            key = self._value(event, depth + 1, is_key=True)
+            key = self._value(event, depth + 1, None, is_key=True)
             if not isinstance(key, str):
                 raise _invalid(event.start_mark, "a key is not text")
             if key in mapping:
                 raise _invalid(event.start_mark, f"the key '{key}' is there twice")
-            mapping[key] = self._value(next(self._events), depth + 1)
+            mapping[key] = self._value(next(self._events), depth + 1, _note(lines, key, event))
         return mapping
 
     def _children(self) -> Iterator[Any]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield event
+
+
+def _note(lines: Lines | None, key: str | int, event: Any) -> Lines | None:
+    """Record the line of a member, if lines are wanted. Return the table for its own members."""
+    return None if lines is None else lines.setdefault(key, (event.start_mark.line + 1, {}))[1]
+
+
+def _invalid(mark: Any, problem: str, fix: str = "Correct it.") -> SkillyardError:
+    where = f" on line {mark.line + 1}" if mark else ""
+    return bad_input("yaml_invalid", f"Invalid YAML{where}: {problem}.", fix)

@@ -277,7 +277,7 @@ def answering(answer: Answered) -> Choice:
 def _checked(result: Any, started: RunStarted, key: str) -> Any:
     """Once it is recorded, a result that no step can use would fail the run for good."""
     if isinstance(job := started.job, WorkflowJob):
-        from skillyard.workflows.resolving import checked_result
+        from skillyard.workflows.calls import checked_result
 
         return checked_result(job.document, key, result, started.settings.limits)
     try:

@@ -1,35 +1,39 @@
-"""The limits on calls, memory and concurrency that a workflow shares with its children."""
+"""Limits the calls, memory and concurrency of a workflow and its child workflows."""
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
+from skillyard.core.aio import uncancellable
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import Event, ModelCall, Prepared
 from skillyard.core.json_text import measure
 from skillyard.core.limits import Limits
 from skillyard.core.messages import ToolCall
+from skillyard.storage.approvals import MustWait
 from skillyard.tools.submit import SUBMIT
 
+T = TypeVar("T")
 _SPARE_TASKS = 256
 
 
 class Budget:
-    """Calls are counted by what the ledger holds, so a resumed run starts with all that it spent.
+    """Counts what one run has spent.
 
-    Counting them as they replay would not do: one branch can act before another has replayed.
+    Calls are counted from the ledger, so a resumed run starts with its full count. Counting them
+    during the replay would be too late: one branch can act before another has replayed.
     """
 
     def __init__(self, limits: Limits, events: Iterable[Event]) -> None:
         self.is_spent = False
         self.slots = asyncio.Semaphore(limits.concurrency)
-        """Held by a step that does work, never by one that waits for others: no deadlock."""
-        self.checker = asyncio.Lock()
-        """Held while a schema is applied, or a map would start a process for each item."""
+        """Held by a step while it works. A step that waits for others holds none: no deadlock."""
+        self.schema_lock = asyncio.Lock()
+        """Held while a schema is applied, so that a map does not start a process per item."""
         self._limits = limits
         self._bytes, self._spare_tasks = 0, _SPARE_TASKS
         self._calls: defaultdict[str, set[str]] = defaultdict(set)
@@ -37,7 +41,7 @@ class Budget:
             self.charge(event.step, event.data)
 
     def charge(self, step: str | None, fact: msgspec.Struct) -> None:
-        """Raises if `fact` would begin one call too many."""
+        """Count the calls that `fact` is part of. Raises `limit` at one too many."""
         for limit, key in calls_in(step, fact):
             calls = self._calls[limit]
             if key not in calls and len(calls) >= getattr(self._limits, limit):
@@ -46,9 +50,9 @@ class Budget:
             calls.add(key)
 
     def spend(self, value: Any, what: str, overhead: int = 0) -> None:
-        """Count `value` towards `workflow_bytes`. Raises if it is past that, or too complex.
+        """Count `value` towards `workflow_bytes`. Raises `limit` if it is too large or complex.
 
-        Nothing is given back, so this also bounds the ledger. A resumed run counts as it replays.
+        The count never goes down, so it also bounds the ledger. A resumed run counts as it replays.
         """
         try:
             self._bytes += measure(value, self._limits, what, "workflow_bytes") + overhead
@@ -60,7 +64,7 @@ class Budget:
 
     @contextmanager
     def tasks(self, wanted: int) -> Iterator[int]:
-        """Lend up to `wanted` tasks, and always one. Nested maps would multiply them."""
+        """Reserve from 1 to `wanted` tasks, out of a pool that nested maps share."""
         spare = max(0, min(wanted - 1, self._spare_tasks))
         self._spare_tasks -= spare
         try:
@@ -70,7 +74,7 @@ class Budget:
 
 
 def calls_in(step: str | None, fact: msgspec.Struct) -> Iterator[tuple[str, str]]:
-    """The limit and the key of each call that `fact` is part of."""
+    """Yield the limit's name and the key of each call that `fact` is part of."""
     if step:
         yield "agent_calls", step
     match fact:
@@ -81,3 +85,34 @@ def calls_in(step: str | None, fact: msgspec.Struct) -> Iterator[tuple[str, str]
             is_code_node = step is None and call.id == "code"
             if not (call.name == SUBMIT or loads_named_skill or is_code_node):
                 yield "workflow_tool_calls", key
+
+
+async def fan_out(count: int, at_once: int, work: Callable[[int], Awaitable[T]]) -> list[T]:
+    """Run `work` for each index below `count`, on `at_once` tasks. Return the results in order.
+
+    The first failure cancels the rest. A piece that waits for a person does not hold up the
+    others: `MustWait` is raised once they have all gone as far as they can.
+    """
+    results: dict[int, T] = {}
+    pending = iter(range(count))
+
+    async def worker() -> None:
+        for index in pending:
+            try:
+                results[index] = await work(index)
+            except MustWait:
+                continue
+
+    # Not a TaskGroup: one that is winding up after a failure drops a cancellation from outside,
+    # and a map that collects that failure would then go on past the run's deadline.
+    workers = [asyncio.create_task(worker()) for _ in range(min(count, at_once))]
+    try:
+        for finished in asyncio.as_completed(workers):
+            await finished
+    finally:
+        for each in workers:
+            each.cancel()
+        await uncancellable(asyncio.gather(*workers, return_exceptions=True))
+    if len(results) < count:
+        raise MustWait
+    return [results[index] for index in range(count)]

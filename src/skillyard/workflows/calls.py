@@ -1,19 +1,19 @@
-"""The `call` step: attempts, retries and polls, each of them an effect of its own.
+"""Runs the `call` step: a tool, a shell command or code, with its retries and polls.
 
-The three ways in which a `call` reaches the world: a tool, a shell command, or code.
+Each attempt is an effect of its own.
 """
 
 import asyncio
 import os
 import stat
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from itertools import count
 from typing import Any, NamedTuple
 
 import msgspec
 
-from skillyard.core.errors import SkillyardError
+from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import CommandResult, ValueResult, Warned
 from skillyard.core.limits import Limits
 from skillyard.core.messages import ToolCall
@@ -22,11 +22,11 @@ from skillyard.storage.approvals import effect_or_ask
 from skillyard.storage.journal import Facts, OutcomeUnknown
 from skillyard.tools.commands import Commands
 from skillyard.tools.toolbox import DEFERRED
-from skillyard.workflows import code
+from skillyard.workflows import code, graph
 from skillyard.workflows import document as d
 from skillyard.workflows.context import Frame
-from skillyard.workflows.predicates import holds
-from skillyard.workflows.state import State, as_text
+from skillyard.workflows.schemas import Schemas
+from skillyard.workflows.state import State, as_text, holds
 
 DEADLINE = "deadline"
 _LATE = ValueResult(error="It passed its deadline.", failure=DEADLINE)
@@ -39,14 +39,14 @@ async def call(node: d.Call, state: State, frame: Frame) -> Any:
     produces = [as_text(frame.fill(path, state)) for path in node.produces]
     value = await _polled(node, await transport_for(node, state, frame), frame)
     if node.out:
-        await frame.require(node.out, value, "output")
+        await frame.validate(node.out, value, "output")
     for path in produces:
         await _require_file(path, frame)
     return value
 
 
 async def deliver(node: d.Deliver, state: State, frame: Frame) -> State:
-    """The file arrives as every artifact does. This makes sure of it, and names it."""
+    """Check that the file exists, and name it. It is delivered like any other artifact."""
     path = as_text(frame.fill(node.path, state))
     await _require_file(path, frame)
     return {"artifact": {"path": path, "filename": os.path.basename(path), "type": node.type}}
@@ -69,7 +69,7 @@ async def _polled(node: d.Call, transport: Transport, frame: Frame) -> Any:
     poll, spent = node.poll, 0.0
     for number in count(1):
         began = time.monotonic()
-        value = await _retried(node, transport, frame.down("polls", number))
+        value = await _retried(node, transport, frame.at("polls", number))
         if poll.fail_when and holds(poll.fail_when, value):
             raise SkillyardError(
                 "call_failed", "The result met fail_when.", "See it with `runs show`."
@@ -77,7 +77,7 @@ async def _polled(node: d.Call, transport: Transport, frame: Frame) -> Any:
         if holds(poll.until, value):
             return value
         spent += time.monotonic() - began + poll.interval_s
-        following = frame.down("polls", number + 1, "attempts", 1)
+        following = frame.at("polls", number + 1, "attempts", 1)
         if spent > poll.deadline_s and not _has_begun(following):
             break
         await _pause(poll.interval_s, following)
@@ -86,10 +86,10 @@ async def _polled(node: d.Call, transport: Transport, frame: Frame) -> Any:
 
 
 async def _retried(node: d.Call, transport: Transport, frame: Frame) -> Any:
-    retry, journal = node.retry or d.Retry(attempts=1), frame.world.journal
+    retry, journal = node.retry or d.Retry(attempts=1), frame.context.journal
     same_key = journal.idempotency_key(frame.path)
     for attempt in range(1, retry.attempts + 1):
-        result = await _attempt(transport, same_key, frame.down("attempts", attempt))
+        result = await _attempt(transport, same_key, frame.at("attempts", attempt))
         if result.error is None:
             return result.value
         if result.failure == DEADLINE:
@@ -102,7 +102,7 @@ async def _retried(node: d.Call, transport: Transport, frame: Frame) -> Any:
         if not result.failure or (retry.on is not None and result.failure not in retry.on):
             break
         if attempt < retry.attempts:
-            await _pause(retry.backoff_s * attempt, frame.down("attempts", attempt + 1))
+            await _pause(retry.backoff_s * attempt, frame.at("attempts", attempt + 1))
     message = f"It failed on attempt {attempt}: {shorten(result.error or '', 400)}"
     raise SkillyardError(
         "call_failed", message, "Mend that, or add a retry.", reason=result.failure
@@ -110,7 +110,7 @@ async def _retried(node: d.Call, transport: Transport, frame: Frame) -> Any:
 
 
 async def _attempt(transport: Transport, same_key: str, frame: Frame) -> ValueResult:
-    world, call = frame.world, transport.call
+    context, call = frame.context, transport.call
 
     async def act() -> Attempt:
         result, facts = await transport.act(same_key)
@@ -120,13 +120,13 @@ async def _attempt(transport: Transport, same_key: str, frame: Frame) -> ValueRe
             return result, [*facts, Warned(OutcomeUnknown(frame.path, call).warning)]
         return result, facts
 
-    async with world.budget.slots:
+    async with context.budget.slots:
         if not _has_begun(frame):
-            refusal = await world.gate.refusal(frame.path, call, risky=transport.risky)
+            refusal = await context.gate.refusal(frame.path, call, risky=transport.risky)
             if refusal:
                 raise SkillyardError("denied", refusal)
         return await effect_or_ask(
-            world.journal,
+            context.journal,
             frame.path,
             call,
             act,
@@ -137,20 +137,20 @@ async def _attempt(transport: Transport, same_key: str, frame: Frame) -> ValueRe
 
 
 async def _pause(seconds: float, following: Frame) -> None:
-    """Not again on a resume, if what it waited for has begun."""
+    """Wait before an attempt, unless the run was resumed after that attempt began."""
     if not _has_begun(following):
         await asyncio.sleep(seconds)
 
 
 def _has_begun(frame: Frame) -> bool:
-    return frame.world.journal.has_begun(f"{frame.path}#1")
+    return frame.context.journal.has_begun(f"{frame.path}#1")
 
 
 async def _require_file(path: str, frame: Frame) -> None:
-    """A later step may move it, so a resumed run does not look again."""
+    """Raise unless the file exists. A replay does not look: a later step may have moved it."""
     if frame.has_ended:
         return
-    area, inner = frame.world.workspace.locate(path, None)
+    area, inner = frame.context.workspace.locate(path, None)
     status = await asyncio.to_thread(area.stat, inner)
     if not (status and stat.S_ISREG(status.st_mode)):
         message, fix = f"The file '{shorten(path, 200)}' was not made.", "Check the command."
@@ -160,11 +160,11 @@ async def _require_file(path: str, frame: Frame) -> None:
 async def transport_for(node: d.Call, state: State, frame: Frame) -> Transport:
     if node.via == "tool":
         return _tool(node, frame.fill(node.args, state), frame)
-    commands = frame.world.commands
+    commands = frame.context.commands
     if commands is None:
         fix = "Turn off read_only, and take bash out of disable_tools."
         raise SkillyardError("commands_disabled", "The settings allow no commands.", fix)
-    skill = await frame.world.load_skill(node.skill) if node.skill else None
+    skill = await frame.context.load_skill(node.skill) if node.skill else None
     if node.via == "executor":
         return _executor(node, frame.fill(node.input, state), commands, skill)
     variables = _variables(frame.fill(node.env, state))
@@ -194,7 +194,7 @@ def _variables(env: dict[str, Any]) -> dict[str, str]:
 
 
 def _tool(node: d.Call, arguments: dict[str, Any], frame: Frame) -> Transport:
-    tool = frame.world.tools[str(node.tool)]
+    tool = frame.context.tools[str(node.tool)]
 
     async def act(key: str) -> Attempt:
         try:
@@ -206,7 +206,7 @@ def _tool(node: d.Call, arguments: dict[str, Any], frame: Frame) -> Transport:
             return ValueResult(error=output.text, failure=output.failure), output.facts
         if not output.is_json:
             return ValueResult(output.text), output.facts
-        return code.result_in(output.text, frame.world.limits, "workflow_bytes"), output.facts
+        return code.result_in(output.text, frame.context.limits, "workflow_bytes"), output.facts
 
     call, risky = _call(tool.spec.name, arguments), tool.needs_approval(arguments)
     return Transport(call, act, tool.repeatable, risky, deferred=call.name in DEFERRED)
@@ -239,3 +239,46 @@ def _failure(result: CommandResult, node: d.Call, limits: Limits) -> ValueResult
 
 def _call(name: str, arguments: dict[str, Any]) -> ToolCall:
     return ToolCall("step", name, msgspec.json.encode(arguments).decode())
+
+
+class _ShellResult(msgspec.Struct, forbid_unknown_fields=True):
+    code: int
+    stdout: str = ""
+    stderr: str = ""
+
+
+def checked_result(document: dict[str, Any], key: str, value: Any, limits: Limits) -> Any:
+    """Check a result that a person gave for the attempt `key`, whose outcome was unknown.
+
+    Returns it as later steps will read it. Raises `answer_invalid` if the step could not give it.
+    """
+    workflow = msgspec.convert(document, d.Workflow)
+    node, owner = next(_calls_on(key.removeprefix("/root/"), workflow.root, workflow))
+    if node.via == "shell":
+        try:
+            value = msgspec.to_builtins(msgspec.convert(value, _ShellResult))
+        except msgspec.ValidationError as error:
+            message = f"That is no result of the shell step '{node.label}': {error}."
+            fix = 'Give one like {"code": 0, "stdout": "", "stderr": ""}.'
+            raise bad_input("answer_invalid", message, fix) from None
+    schemas = Schemas(owner.schemas, limits)
+    is_final = not node.poll or holds(node.poll.until, value)
+    if node.out and is_final and (misfit := schemas.misfit(node.out, value)):
+        message = f"That is no result of the step '{node.label}': {misfit}."
+        shape = shorten(msgspec.json.encode(schemas[node.out]).decode(), 600)
+        raise bad_input("answer_invalid", message, f"Give one that fits {node.out}: {shape}")
+    return value
+
+
+def _calls_on(path: str, node: d.Node, owner: d.Workflow) -> Iterator[tuple[d.Call, d.Workflow]]:
+    """Yield the call that an execution path leads to, and the workflow that it belongs to."""
+    match node:
+        case d.Call():
+            yield node, owner
+        case d.Map() | d.Loop():
+            path = path.split("/", 2)[-1]  # past items/N or iterations/N
+        case d.Child():
+            owner = node.workflow
+    for place, child in graph.children(node):
+        if path.startswith(start := "".join(f"{step}/" for step in place)):
+            yield from _calls_on(path.removeprefix(start), child, owner)

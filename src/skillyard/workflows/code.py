@@ -2,10 +2,10 @@
 
 import re
 import secrets
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
@@ -77,32 +77,30 @@ _MAYBE_LARGE = re.compile(rb"\d{16}|\de\+?\d")
 
 
 async def transform(node: d.Code, state: State, frame: Frame) -> State:
-    """It gets no workspace, network or secret, so after a crash it can simply run again."""
-    world = frame.world
-    if (sandbox := world.sandbox) is None:
+    """Run a `code` step. It has no workspace, network or secrets, so it is safe to repeat."""
+    context, limits, journal = frame.context, frame.context.limits, frame.context.journal
+    if (sandbox := context.sandbox) is None:
         fix = "Turn off read_only, and take bash out of disable_tools."
         raise SkillyardError("commands_disabled", "The settings allow no code.", fix)
 
     async def act() -> tuple[ValueResult, Facts]:
-        with tempfile.TemporaryDirectory(
-            dir=world.workspace.folder, ignore_cleanup_errors=True
-        ) as name:
-            policy = hiding(_alone(Path(name), world.limits), [world.journal.started.project])
+        with TemporaryDirectory(dir=context.workspace.folder, ignore_cleanup_errors=True) as name:
+            policy = hiding(_isolated_policy(Path(name), limits), [journal.started.project])
             with exchange(SafeDir(policy.tmp), node.language, node.code, state) as (argv, read):
                 outcome = await sandbox.run(argv, policy)
                 if outcome.limit:
-                    return ValueResult(error=str(world.limits.exceeded(outcome.limit, "It"))), ()
+                    return ValueResult(error=str(limits.exceeded(outcome.limit, "It"))), ()
                 if outcome.exit_code:
                     lines = outcome.stderr.last_text().strip().splitlines()
                     said = lines[-1] if lines else f"exit code {outcome.exit_code}"
                     return ValueResult(error=said), ()
-                return read(world.limits), ()
+                return read(limits), ()
 
     action = ToolCall("code", "code", msgspec.json.encode({"state": d.digest(state)}).decode())
-    async with world.budget.slots:
-        result = await world.journal.effect(frame.path, action, act, repeatable=True)
+    async with context.budget.slots:
+        result = await journal.effect(frame.path, action, act, repeatable=True)
     if result.error is not None:
-        said = await abounded(world.limits, "Its error", without_values, result.error, state)
+        said = await abounded(limits, "Its error", without_values, result.error, state)
         cause = shorten(said, 300).rstrip(".")
         raise SkillyardError("code_transform_failed", f"The code failed: {cause}.", "Correct it.")
     if node.as_ is None and isinstance(result.value, dict):
@@ -114,7 +112,7 @@ async def transform(node: d.Code, state: State, frame: Frame) -> State:
 def exchange(
     folder: SafeDir, language: str, source: str, value: Any
 ) -> Iterator[tuple[list[str], Callable[[Limits], ValueResult]]]:
-    """The command that runs `source` on `value`, and a way to read what it returned."""
+    """Write the input file. Yield the command that runs `source`, and a reader of its result."""
     name = f".code-{secrets.token_hex(8)}"
     given = {"code": source, "value": value}
     if language == "python":
@@ -140,7 +138,7 @@ def exchange(
 
 
 def result_in(text: str, limits: Limits, size: str) -> ValueResult:
-    """The value of the JSON that code or a tool returned, or why it cannot be taken."""
+    """Parse the JSON that code or a tool returned, or say why it is refused."""
     try:
         return ValueResult(load_json(text, limits, "Its result", size))
     except SkillyardError as error:
@@ -148,7 +146,7 @@ def result_in(text: str, limits: Limits, size: str) -> ValueResult:
 
 
 def _large_numbers(value: Any) -> dict[str, Any]:
-    """Those from 2^53 on: the integers with their places, and the floats."""
+    """Find the numbers of 2^53 or more: the integers with their places, and the floats."""
     parts = leaves(value, ("value",)) if _MAYBE_LARGE.search(msgspec.json.encode(value)) else ()
     large = [(at, x) for at, x in parts if isinstance(x, int | float) and abs(x) >= 2**53]
     return {
@@ -157,7 +155,7 @@ def _large_numbers(value: Any) -> dict[str, Any]:
     }
 
 
-def _alone(folder: Path, limits: Limits) -> Policy:
+def _isolated_policy(folder: Path, limits: Limits) -> Policy:
     programs = host_programs()
     return Policy(
         cwd=folder,

@@ -1,4 +1,4 @@
-"""What the steps of one workflow run share: the ledger, the tools, and one budget."""
+"""What a step can use while it runs: the context of the whole run, and its own frame."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from itertools import islice
@@ -18,12 +18,12 @@ from skillyard.tools.gate import Gate
 from skillyard.tools.tool import Tool
 from skillyard.workflows.budget import Budget
 from skillyard.workflows.schemas import Schemas, does_not_fit
-from skillyard.workflows.state import State, describe, fill, inserted
+from skillyard.workflows.state import State, describe, fill, inserted_values
 from skillyard.workspace.workspace import Workspace
 
 
 class AgentStep(msgspec.Struct, frozen=True):
-    """What an agent step asks of the agent loop."""
+    """The task that an agent step gives to the agent loop."""
 
     path: str
     prompt: str
@@ -34,9 +34,9 @@ class AgentStep(msgspec.Struct, frozen=True):
 
 
 class Agents(Protocol):
-    """The agent loop and the judge, as the runtime has wired them."""
+    """The agent loop and the judge, which the runtime provides."""
 
-    async def agent(self, errand: AgentStep) -> Any: ...
+    async def agent(self, step: AgentStep) -> Any: ...
 
     async def judge(self, state: Any, questions: Sequence[Question]) -> Judgement: ...
 
@@ -45,56 +45,57 @@ class WorkflowContext(msgspec.Struct, frozen=True, kw_only=True):
     journal: Journal
     limits: Limits
     budget: Budget
-    minds: Agents
+    agents: Agents
     gate: Gate
     tools: Mapping[str, Tool]
     workspace: Workspace
     sandbox: Sandbox | None
     commands: Commands | None
     load_skill: Callable[[str], Awaitable[str]]
-    """Gives the name that it loaded under."""
+    """Loads a skill, and returns its name."""
     rubric: Mapping[str, str]
     recorded: Mapping[tuple[type, str], Any]
     """The step events from before a resume, by type and path."""
 
 
 class Frame(NamedTuple):
-    """Where a step stands: its execution path, and the schemas of its own workflow."""
+    """One step's execution path, and the schemas of the workflow that it belongs to."""
 
-    world: WorkflowContext
+    context: WorkflowContext
     schemas: Schemas
     path: str
 
+    def at(self, *parts: object) -> "Frame":
+        """Return the frame of something inside this step, such as `at("steps", 0)`."""
+        return self._replace(path="/".join(map(str, [self.path, *parts])))
+
     @property
     def has_ended(self) -> bool:
-        """Before this process took the run over."""
-        return (StepEnded, self.path) in self.world.recorded
+        """Whether this step had already ended when the run was resumed."""
+        return (StepEnded, self.path) in self.context.recorded
 
-    async def require(self, schema_id: str, value: Any, what: str, **details: Any) -> None:
+    async def validate(self, schema_id: str, value: Any, what: str, **details: Any) -> None:
         """Raise `<what>_invalid` if `value` does not fit the schema."""
-        async with self.world.budget.checker:
+        async with self.context.budget.schema_lock:
             if why := await self.schemas.amisfit(schema_id, value):
                 raise does_not_fit(schema_id, why, what, **details)
 
     def fill(self, template: Any, state: State) -> Any:
-        self._afford(template, state)
+        self._charge(template, state)
         return fill(template, state)
 
     def describe(self, template: str, state: State) -> str:
-        self._afford(template, state)
+        self._charge(template, state)
         return describe(template, state)
 
-    def seen(self, template: Any, state: State) -> Any:
-        """What a model is shown: the filled template, or without one the whole state."""
+    def visible(self, template: Any, state: State) -> Any:
+        """Return what a model is shown: the filled template, or else the whole state."""
         if template is not None:
             return self.fill(template, state)
-        measure(state, self.world.limits, "The state")
+        measure(state, self.context.limits, "The state")
         return state
 
-    def _afford(self, template: Any, state: State) -> None:
-        """Count what a template will come to, before it is built."""
-        values = islice(inserted(template, state), self.world.limits.parse_values)
-        self.world.budget.spend([template, *values], "A filled template")
-
-    def down(self, *parts: object) -> "Frame":
-        return Frame(self.world, self.schemas, "/".join(map(str, [self.path, *parts])))
+    def _charge(self, template: Any, state: State) -> None:
+        """Count the size of a filled template against the budget, before it is built."""
+        values = islice(inserted_values(template, state), self.context.limits.parse_values)
+        self.context.budget.spend([template, *values], "A filled template")

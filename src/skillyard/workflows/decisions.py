@@ -1,4 +1,4 @@
-"""The steps that a judge decides: judge, pick, sift, route and the `ask` predicate."""
+"""Runs the steps that a judge decides: judge, pick, sift, route and the `ask` predicate."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -11,88 +11,87 @@ from skillyard.core.events import ModelCall
 from skillyard.core.judgement import Answer, Judgement, Question
 from skillyard.storage.journal import Facts
 from skillyard.workflows import document as d
-from skillyard.workflows.branching import fan_out
+from skillyard.workflows.budget import fan_out
 from skillyard.workflows.context import Frame
-from skillyard.workflows.judging.questions import (
+from skillyard.workflows.questions import (
+    MAX_OPTIONS,
     confidence_of,
     level_of,
     questions_of,
     record,
     value_of,
 )
-from skillyard.workflows.predicates import Ask, Predicate, holds
 from skillyard.workflows.state import (
     MISSING,
     State,
     as_text,
-    invalid,
+    holds,
     items_at,
     lookup,
+    state_invalid,
+    with_item,
 )
 
-_MOST_OPTIONS = 240
 _BATCH_QUESTIONS = 40
 _NONE = "none"
+_Answers = dict[str, Answer]
 
 
-async def consult(
+async def ask_judge(
     seen: Any, questions: Sequence[Question], frame: Frame, *, has_slot: bool = False
-) -> dict[str, Answer]:
-    """One call of the judge, as the effect at this path."""
-    world = frame.world
+) -> _Answers:
+    """Ask the judge about `seen`, with secrets redacted, as the effect at the frame's path."""
+    context = frame.context
 
     async def act() -> tuple[Judgement, Facts]:
-        hide = world.journal.redactor
+        hide = context.journal.redactor
         asked = [
             msgspec.structs.replace(
                 q, text=hide.text(q.text), options={k: hide.text(v) for k, v in q.options.items()}
             )
             for q in questions
         ]
-        return await world.minds.judge(hide.value(seen), asked), ()
+        return await context.agents.judge(hide.fact(seen), asked), ()
 
-    async with nullcontext() if has_slot else world.budget.slots:
+    async with nullcontext() if has_slot else context.budget.slots:
         action = ModelCall("judge", d.digest({"state": seen, "questions": questions}))
-        return (await world.journal.effect(frame.path, action, act, repeatable=True)).answers
+        return (await context.journal.effect(frame.path, action, act, repeatable=True)).answers
 
 
-async def test(predicate: Predicate, state: State, frame: Frame) -> bool:
-    if not isinstance(predicate, Ask):
+async def evaluate(predicate: d.Predicate, state: State, frame: Frame) -> bool:
+    if not isinstance(predicate, d.Ask):
         return holds(predicate, state)
     options = {side: predicate.criteria.get(side, "") for side in ("true", "false")}
     question = Question("holds", "boolean", predicate.instructions, options)
-    answers = await consult(frame.seen(predicate.state, state), [question], frame)
+    answers = await ask_judge(frame.visible(predicate.state, state), [question], frame)
     return level_of(question, answers[question.id]) >= predicate.gte
 
 
 async def judge(node: d.Judge, state: State, frame: Frame) -> State:
     questions = questions_of(frame.schemas[node.out])
-    answers = await consult(frame.fill(node.state, state), questions, frame)
-    return {
-        node.as_: _values(questions, answers),
-        f"{node.as_}$answers": record(questions, answers),
-    }
+    answers = await ask_judge(frame.fill(node.state, state), questions, frame)
+    return _with_answers(node.as_, _values(questions, answers), questions, answers)
 
 
 async def pick(node: d.Pick, state: State, frame: Frame) -> State:
     items = items_at(node.items_path, state)
     if not items and not node.allow_none:
-        raise invalid("empty_selection", f"'{node.items_path}' is empty.", "Set allowNone.")
-    if len(items) > _MOST_OPTIONS:
-        message = f"There are {len(items):,} items to pick from, and {_MOST_OPTIONS} is the most."
+        raise state_invalid("empty_selection", f"'{node.items_path}' is empty.", "Set allowNone.")
+    if len(items) > MAX_OPTIONS:
+        message = f"There are {len(items):,} items to pick from, and {MAX_OPTIONS} is the most."
         raise SkillyardError("limit", message, "Narrow them with a sift first.")
-    texts = [_described(node, index, state, frame) for index in range(len(items))]
+    texts = [frame.describe(node.describe, with_item(state, items, i)) for i in range(len(items))]
     options = {f"item_{index}": text for index, text in enumerate(texts)}
     options |= {_NONE: "None of these."} if node.allow_none else {}
     question = Question("pick", "choice", node.instructions, options)
     answers = {question.id: Answer({_NONE: 1.0}, "host")}
     if items:
-        answers = await consult(frame.fill(node.state, state), [question], frame)
+        answers = await ask_judge(frame.fill(node.state, state), [question], frame)
     picked: State = {"index": None, "item": None, "none": True, "option": None}
     if (option := str(value_of(question, answers[question.id]))) != _NONE:
         index = int(option.removeprefix("item_"))
         picked = {"index": index, "item": items[index], "none": False, "option": texts[index]}
-    return {node.as_: picked, f"{node.as_}$answers": record([question], answers)}
+    return _with_answers(node.as_, picked, [question], answers)
 
 
 async def sift(node: d.Sift, state: State, frame: Frame) -> State:
@@ -102,19 +101,19 @@ async def sift(node: d.Sift, state: State, frame: Frame) -> State:
     size = max(1, _BATCH_QUESTIONS // len(questions))
     batches = [range(len(items))[start : start + size] for start in range(0, len(items), size)]
 
-    async def one(number: int) -> list[dict[str, Answer]]:
+    async def ask_batch(number: int) -> list[_Answers]:
         batch = batches[number]
         asked = [
             msgspec.structs.replace(q, id=f"{index}.{q.id}", text=f"About item {index}: {q.text}")
             for index in batch
             for q in questions
         ]
-        texts = {str(index): _described(node, index, state, frame) for index in batch}
+        texts = {str(i): frame.describe(node.describe, with_item(state, items, i)) for i in batch}
         seen = context | {"items": texts}
-        answers = await consult(seen, asked, frame.down("batches", number))
+        answers = await ask_judge(seen, asked, frame.at("batches", number))
         return [{q.id: answers[f"{index}.{q.id}"] for q in questions} for index in batch]
 
-    by_batch = await fan_out(len(batches), frame.world.limits.concurrency, one)
+    by_batch = await fan_out(len(batches), frame.context.limits.concurrency, ask_batch)
     by_item = [answers for batch in by_batch for answers in batch]
     kept = [index for index, answers in enumerate(by_item) if _keeps(node.keep, questions, answers)]
     sifted = {
@@ -127,7 +126,7 @@ async def sift(node: d.Sift, state: State, frame: Frame) -> State:
 
 
 async def route(node: d.Route, state: State, frame: Frame) -> tuple[str, State]:
-    """The branch to take, and what to write before it runs."""
+    """Return the name of the branch to take, and the keys to write before it runs."""
     if node.value_path:
         value = None if (found := lookup(state, node.value_path)) is MISSING else found
         fallback = as_text(value) not in node.branches
@@ -136,16 +135,15 @@ async def route(node: d.Route, state: State, frame: Frame) -> tuple[str, State]:
         return taken, {node.as_: written} if node.as_ else {}
     options = {name: branch.criteria for name, branch in node.branches.items()}
     question = Question("branch", "choice", node.instructions or "", options)
-    answers = await consult(frame.seen(node.state, state), [question], frame)
+    answers = await ask_judge(frame.visible(node.state, state), [question], frame)
     chosen = str(value_of(question, answers[question.id]))
     unsure = bool(node.unsure and confidence_of(question, answers[question.id]) < node.unsure.gte)
     taken = node.unsure.branch if node.unsure and unsure else chosen
     written = {"branch": chosen, "taken": taken, "unsure": unsure}
-    both = {str(node.as_): written, f"{node.as_}$answers": record([question], answers)}
-    return taken, both if node.as_ else {}
+    return taken, _with_answers(node.as_, written, [question], answers) if node.as_ else {}
 
 
-def _keeps(keep: d.Keep | None, questions: Sequence[Question], answers: dict[str, Answer]) -> bool:
+def _keeps(keep: d.Keep | None, questions: Sequence[Question], answers: _Answers) -> bool:
     if keep is None:
         return True
     by_id = {question.id: question for question in questions}
@@ -156,10 +154,9 @@ def _keeps(keep: d.Keep | None, questions: Sequence[Question], answers: dict[str
     return confidence_of(question, answers[question.id]) >= (keep.gte or 0)
 
 
-def _values(questions: Sequence[Question], answers: dict[str, Answer]) -> State:
+def _values(questions: Sequence[Question], answers: _Answers) -> State:
     return {question.id: value_of(question, answers[question.id]) for question in questions}
 
 
-def _described(node: d.Pick | d.Sift, index: int, state: State, frame: Frame) -> str:
-    item = items_at(node.items_path, state)[index]
-    return frame.describe(node.describe, state | {"item": item, "item_index": index})
+def _with_answers(key: str, value: Any, questions: list[Question], answers: _Answers) -> State:
+    return {key: value, f"{key}$answers": record(questions, answers)}

@@ -1,4 +1,7 @@
-"""A workflow as types: version 2 of the AgentRun DSL. The JSON Schema is generated from these."""
+"""The types of a workflow document: version 2 of the AgentRun DSL.
+
+workflow.schema.json is generated from them, and editors show their docstrings.
+"""
 
 import hashlib
 from typing import Annotated, Any, Literal, TypeAlias
@@ -6,16 +9,71 @@ from typing import Annotated, Any, Literal, TypeAlias
 import msgspec
 from msgspec import Meta, field
 
-from skillyard.workflows.predicates import Mechanical, Predicate, Probability
-
 Name = Annotated[str, Meta(min_length=1)]
 Seconds = Annotated[float, Meta(gt=0)]
+Probability = Annotated[float, Meta(ge=0, le=1)]
+Scalar: TypeAlias = str | int | float | bool | None
 Template: TypeAlias = dict[str, Any]
 RetryClass = Literal["timeout", "http_5xx", "http_429", "connection", "exit"]
 
 
 class Part(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     pass
+
+
+class _Predicate(Part, frozen=True, tag_field="predicate"):
+    pass
+
+
+class FieldEquals(_Predicate, frozen=True, tag="field_equals"):
+    path: str
+    value: Scalar
+
+
+class FieldTrue(_Predicate, frozen=True, tag="field_true"):
+    path: str
+
+
+class In(_Predicate, frozen=True, tag="in"):
+    path: str
+    values: list[Scalar]
+
+
+class CountGte(_Predicate, frozen=True, tag="count_gte"):
+    path: str
+    n: int | float
+
+
+class Gte(_Predicate, frozen=True, tag="gte"):
+    path: str
+    n: int | float
+
+
+class Lt(_Predicate, frozen=True, tag="lt"):
+    path: str
+    n: int | float
+
+
+class Empty(_Predicate, frozen=True, tag="empty"):
+    path: str
+
+
+class NoNewItems(_Predicate, frozen=True, tag="no_new_items"):
+    key: str
+
+
+class Ask(_Predicate, frozen=True, tag="ask"):
+    """A judge's yes or no. `criteria` says what `true` and `false` mean."""
+
+    instructions: str
+    state: Template | None = None
+    criteria: dict[str, str] = {}
+    gte: Probability = 0.6
+
+
+Mechanical: TypeAlias = FieldEquals | FieldTrue | In | CountGte | Gte | Lt | Empty | NoNewItems
+"""The predicates that need no judge."""
+Predicate: TypeAlias = Mechanical | Ask
 
 
 class _Node(Part, frozen=True, kw_only=True, tag_field="node"):
@@ -31,8 +89,9 @@ class Step(_Node, frozen=True, kw_only=True):
     label: Name
 
 
-class Needing(Step, frozen=True, kw_only=True):
+class RequiringStep(Step, frozen=True, kw_only=True):
     requires: list[str] = []
+    """Paths in the state that must hold something before the step runs."""
 
 
 class Chain(_Node, frozen=True, kw_only=True, tag="chain"):
@@ -53,7 +112,9 @@ class Verify(Part, frozen=True, kw_only=True):
     override: Override = Override()
 
 
-class Generative(Needing, frozen=True, kw_only=True):
+class Generative(RequiringStep, frozen=True, kw_only=True):
+    """A step that runs an agent."""
+
     instructions: str
     state: Template | None = None
     tools: list[str] | None = None
@@ -68,6 +129,8 @@ class Generative(Needing, frozen=True, kw_only=True):
 
 
 class Submitting(Generative, frozen=True, kw_only=True):
+    """An agent step whose result must fit the schema `out`."""
+
     out: Name
     as_: Name | None = field(default=None, name="as")
     verify: Verify | None = None
@@ -123,7 +186,7 @@ class Poll(Part, frozen=True, kw_only=True):
     deadline_s: Seconds
 
 
-class Call(Needing, frozen=True, kw_only=True, tag="call"):
+class Call(RequiringStep, frozen=True, kw_only=True, tag="call"):
     """Calls a tool, runs a shell command, or runs code that may touch the workspace."""
 
     via: Literal["tool", "shell", "executor"]
@@ -177,7 +240,7 @@ class Escalate(Step, frozen=True, kw_only=True, tag="escalate"):
     summary: str
 
 
-class Judge(Needing, frozen=True, kw_only=True, tag="judge"):
+class Judge(RequiringStep, frozen=True, kw_only=True, tag="judge"):
     """Asks the questions of a flat schema about `state`."""
 
     state: Template
@@ -185,7 +248,7 @@ class Judge(Needing, frozen=True, kw_only=True, tag="judge"):
     as_: Name = field(name="as")
 
 
-class Pick(Needing, frozen=True, kw_only=True, tag="pick"):
+class Pick(RequiringStep, frozen=True, kw_only=True, tag="pick"):
     """Chooses one item of a list."""
 
     items_path: Name = field(name="itemsPath")
@@ -201,7 +264,7 @@ class Keep(Part, frozen=True):
     gte: float | None = None
 
 
-class Sift(Needing, frozen=True, kw_only=True, tag="sift"):
+class Sift(RequiringStep, frozen=True, kw_only=True, tag="sift"):
     """Asks the same questions about every item of a list, and keeps some."""
 
     items_path: Name = field(name="itemsPath")
@@ -222,7 +285,7 @@ class Unsure(Part, frozen=True):
     gte: Probability
 
 
-class Route(Needing, frozen=True, kw_only=True, tag="route"):
+class Route(RequiringStep, frozen=True, kw_only=True, tag="route"):
     """Takes one branch: the one that a judge picks, or the one that `valuePath` names."""
 
     branches: dict[str, Branch]

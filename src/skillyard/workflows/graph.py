@@ -1,7 +1,4 @@
-"""A workflow's shape: walking its nodes, and drawing them as a tree or in Mermaid. No I/O.
-
-What a workflow will ask of its host. No I/O.
-"""
+"""Walks a workflow's nodes, to find what they need or to draw them. No I/O."""
 
 import itertools
 from collections.abc import Iterator
@@ -11,12 +8,11 @@ import msgspec
 
 from skillyard.core.json_text import Place
 from skillyard.workflows import document as d
-from skillyard.workflows.predicates import Ask, Predicate
 from skillyard.workflows.state import as_text
 
 
 def children(node: d.Node) -> list[tuple[Place, d.Node]]:
-    """Each with its place, counted from `node`."""
+    """Return the nodes directly inside `node`, each with its place relative to it."""
     match node:
         case d.Chain():
             return [(("steps", index), step) for index, step in enumerate(node.steps)]
@@ -32,17 +28,51 @@ def children(node: d.Node) -> list[tuple[Place, d.Node]]:
 
 
 def pointer(place: Place) -> str:
-    """As a JSON Pointer, such as `/root/steps/0`."""
+    """Write a place as a JSON Pointer, such as `/root/steps/0`."""
     return "".join(f"/{str(step).replace('~', '~0').replace('/', '~1')}" for step in place)
 
 
-def walk(workflow: d.Workflow) -> Iterator[tuple[str, d.Node]]:
-    """Every node, those of child workflows too, in the document's order."""
-    pending = [("/root", workflow.root)]
+def walk(
+    workflow: d.Workflow, at: Place = (), *, nested: bool = True
+) -> Iterator[tuple[Place, d.Node]]:
+    """Yield each node with its place, in the document's order. `nested` enters child workflows."""
+    pending = [((*at, "root"), workflow.root)]
     while pending:
-        path, node = pending.pop()
-        yield path, node
-        pending += [(path + pointer(place), child) for place, child in reversed(children(node))]
+        place, node = pending.pop()
+        yield place, node
+        if nested or not isinstance(node, d.Child):
+            pending += [(place + within, child) for within, child in reversed(children(node))]
+
+
+class Needs(NamedTuple):
+    """The skills that a workflow names, and whether it runs an agent or asks a judge."""
+
+    skills: list[str]
+    agent: bool
+    judge: bool
+
+    def model(self, *, has_own_judge: bool) -> bool:
+        return self.agent or (self.judge and not has_own_judge)
+
+
+def needs_of(workflow: d.Workflow) -> Needs:
+    skills: list[str] = []
+    generates = judges = False
+    for _, node in walk(workflow):
+        match node:
+            case d.Deliver(is_report=False):
+                pass
+            case d.Generative():
+                skills += node.skills
+                generates = True
+                judges |= isinstance(node, d.Submitting) and node.verify is not None
+            case d.Call(skill=str(skill)):
+                skills.append(skill)
+            case d.Judge() | d.Pick() | d.Sift() | d.Route(value_path=None):
+                judges = True
+            case d.Loop(until=d.Ask()) | d.Escalate(when=d.Ask()):
+                judges = True
+    return Needs(list(dict.fromkeys(skills)), generates, judges)
 
 
 def drawings(workflow: d.Workflow) -> tuple[dict[str, Any], str, str]:
@@ -50,7 +80,7 @@ def drawings(workflow: d.Workflow) -> tuple[dict[str, Any], str, str]:
 
 
 def outline(workflow: d.Workflow) -> dict[str, Any]:
-    """Its root. Each node has a path, node, label, detail, as, branch and children."""
+    """Return the tree of nodes as plain data, which pages and the other drawings are made of."""
     return _outline(workflow.root, ("root",))
 
 
@@ -94,8 +124,8 @@ def _detail(node: d.Node) -> str:
     return ""
 
 
-def _condition(predicate: Predicate) -> str:
-    if isinstance(predicate, Ask):
+def _condition(predicate: d.Predicate) -> str:
+    if isinstance(predicate, d.Ask):
         return f"ask {predicate.instructions}"
     return " ".join(map(as_text, msgspec.to_builtins(predicate).values()))
 
@@ -122,11 +152,11 @@ def tree(workflow: d.Workflow) -> str:
 
 
 def mermaid(workflow: d.Workflow) -> str:
-    """A flowchart in the order of execution. A dotted arrow goes back for another item or round."""
+    """Draw a flowchart in the order of execution. Dotted arrows repeat a map or a loop."""
     lines, numbers = ["flowchart TD"], itertools.count()
 
     def draw(node: dict[str, Any], after: list[str], arrow: str = "-->") -> list[str]:
-        """Returns the boxes that the next step follows."""
+        """Add a node to the chart, and return the boxes that the next step follows."""
         kind = node["node"]
         if node["branch"]:
             arrow = f"-->|{_quoted(node['branch'])}|"
@@ -147,35 +177,6 @@ def mermaid(workflow: d.Workflow) -> str:
 
 
 def _quoted(text: str) -> str:
-    """With an entity for each character that Mermaid could take for syntax, Markdown or HTML."""
+    """Quote a caption, escaping what Mermaid could take for syntax, Markdown or HTML."""
     safe = (each if each.isalnum() or each in " _.,()→/-" else f"#{ord(each)};" for each in text)
     return f'"{"".join(safe)}"'
-
-
-class Needs(NamedTuple):
-    skills: list[str]
-    agent: bool
-    judge: bool
-
-    def model(self, *, has_own_judge: bool) -> bool:
-        return self.agent or (self.judge and not has_own_judge)
-
-
-def needs_of(workflow: d.Workflow) -> Needs:
-    skills: list[str] = []
-    generates = judges = False
-    for _, node in walk(workflow):
-        match node:
-            case d.Deliver(is_report=False):
-                pass
-            case d.Generative():
-                skills += node.skills
-                generates = True
-                judges |= isinstance(node, d.Submitting) and node.verify is not None
-            case d.Call(skill=str(skill)):
-                skills.append(skill)
-            case d.Judge() | d.Pick() | d.Sift() | d.Route(value_path=None):
-                judges = True
-            case d.Loop(until=Ask()) | d.Escalate(when=Ask()):
-                judges = True
-    return Needs(list(dict.fromkeys(skills)), generates, judges)

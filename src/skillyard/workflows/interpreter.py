@@ -1,51 +1,66 @@
-"""Runs a checked workflow: each node takes a state, and gives the next.
+"""Runs a checked workflow: each node takes a state and returns the next.
 
-Nothing here is stored. A resumed run is interpreted again from the top, and each step that touches
-the world is an effect keyed by its execution path, which gives back what it recorded.
+The state is never stored. A resumed run is interpreted again from the top, and each effect, keyed
+by its step's execution path, returns the result that it recorded.
 """
 
 import asyncio
 from typing import Any
 
+import msgspec
+
 from skillyard.core.errors import SkillyardError
-from skillyard.core.events import StepEnded, StepStarted
+from skillyard.core.events import ItemFailed, StepEnded, StepStarted
 from skillyard.core.fs.faults import StorageFault
 from skillyard.core.results import Wait
 from skillyard.storage.approvals import answer_to, request_id
-from skillyard.workflows import agents, branching, calls, code, decisions
+from skillyard.workflows import agents, calls, code, decisions
 from skillyard.workflows import document as d
+from skillyard.workflows.budget import fan_out
 from skillyard.workflows.context import Frame, WorkflowContext
 from skillyard.workflows.schemas import Schemas
-from skillyard.workflows.state import MISSING, State, lookup, require
+from skillyard.workflows.state import (
+    MISSING,
+    State,
+    holds_something,
+    items_at,
+    lookup,
+    state_invalid,
+    with_item,
+)
 
 _STEP_BYTES = 1024  # about what its two events take
 
 
 async def interpret(
-    workflow: d.Workflow, given: State, world: WorkflowContext, path: str = "/root"
+    workflow: d.Workflow, given: State, context: WorkflowContext, path: str = "/root"
 ) -> Any:
-    frame = Frame(world, Schemas(workflow.schemas, world.limits), path)
+    """Run a workflow on the input `given`, and return its output."""
+    frame = Frame(context, Schemas(workflow.schemas, context.limits), path)
     if workflow.input:
-        await frame.require(workflow.input.schema_id, given, "input")
-    output = lookup(await run(workflow.root, given, frame), workflow.output.path)
+        await frame.validate(workflow.input.schema_id, given, "input")
+    output = lookup(await _run(workflow.root, given, frame), workflow.output.path)
     if output is MISSING:
         message = f"The state has no '{workflow.output.path}' to give as the output."
         raise SkillyardError("output_invalid", message, "Have a step write it.", step=path)
-    await frame.require(workflow.output.schema_id, output, "output", step=path)
+    await frame.validate(workflow.output.schema_id, output, "output", step=path)
     return output
 
 
-async def run(node: d.Node, state: State, frame: Frame) -> State:
-    await asyncio.sleep(0)  # a replay waits for nothing, and must still let a time-out through
+async def _run(node: d.Node, state: State, frame: Frame) -> State:
+    """Run one node between its two events, and return the next state."""
+    await asyncio.sleep(0)  # a replay never waits, but a time-out must still be able to end it
     if isinstance(node, d.Chain):
         for index, step in enumerate(node.steps):
-            state = await run(step, state, frame.down("steps", index))
+            state = await _run(step, state, frame.at("steps", index))
         return state
-    frame.world.budget.spend(frame.path + node.label, "A step's name", _STEP_BYTES)
+    frame.context.budget.spend(frame.path + node.label, "A step's name", _STEP_BYTES)
     await _record(frame, StepStarted(frame.path, str(node.__struct_config__.tag), node.label))
     try:
-        for path in node.requires if isinstance(node, d.Needing) else ():
-            require(path, state)
+        for path in node.requires if isinstance(node, d.RequiringStep) else ():
+            if not holds_something(lookup(state, path)):
+                message = f"'{path}' is required, and holds nothing."
+                raise state_invalid("required_nonempty", message, "Have an earlier step fill it.")
             await asyncio.sleep(0)
         state = await _step(node, state, frame)
     except SkillyardError as error:
@@ -57,67 +72,134 @@ async def run(node: d.Node, state: State, frame: Frame) -> State:
     return state
 
 
+async def _record(frame: Frame, fact: StepStarted | StepEnded) -> None:
+    if (type(fact), fact.path) not in frame.context.recorded:
+        await frame.context.journal.append(fact)
+
+
 async def _step(node: d.Node, state: State, frame: Frame) -> State:
+    written: State = {}
     match node:
-        case d.Route():
-            taken, written = await decisions.route(node, state, frame)
-            body, inner = node.branches[taken].body, frame.down("branches", taken, "body")
-            return await run(body, _write(written, state, frame), inner)
         case d.Parallel():
-            return state | await branching.run_parallel(node, state, frame, run)
+            return await _parallel(node, state, frame)
         case d.Loop():
             return await _loop(node, state, frame)
-    return _write(await _result(node, state, frame), state, frame)
-
-
-def _write(written: State, state: State, frame: Frame) -> State:
-    frame.world.budget.spend(written, "Its result")
-    return state | written
-
-
-async def _result(node: d.Node, state: State, frame: Frame) -> State:
-    """The keys that a step writes."""
-    match node:
-        case d.Deliver(is_report=False):
-            return await calls.deliver(node, state, frame)
-        case d.Generative():
-            return await agents.generate(node, state, frame)
-        case d.Code():
-            return await code.transform(node, state, frame)
-        case d.Call():
-            return {node.as_: await calls.call(node, state, frame)}
-        case d.Judge():
-            return await decisions.judge(node, state, frame)
-        case d.Pick():
-            return await decisions.pick(node, state, frame)
-        case d.Sift():
-            return await decisions.sift(node, state, frame)
+        case d.Route():
+            taken, written = await decisions.route(node, state, frame)
+            body, inner = node.branches[taken].body, frame.at("branches", taken, "body")
+            return await _run(body, _write(written, state, frame), inner)
         case d.Map():
-            return await branching.run_map(node, state, frame, run)
+            written = await _map(node, state, frame)
+        case d.Deliver(is_report=False):
+            written = await calls.deliver(node, state, frame)
+        case d.Generative():
+            written = await agents.generate(node, state, frame)
+        case d.Code():
+            written = await code.transform(node, state, frame)
+        case d.Call():
+            written = {node.as_: await calls.call(node, state, frame)}
+        case d.Judge():
+            written = await decisions.judge(node, state, frame)
+        case d.Pick():
+            written = await decisions.pick(node, state, frame)
+        case d.Sift():
+            written = await decisions.sift(node, state, frame)
         case d.Escalate():
             await _escalate(node, state, frame)
         case d.Child():
-            given, inner = frame.fill(node.input, state), frame.down("workflow", "root").path
-            output = await interpret(node.workflow, given, frame.world, inner)
-            await frame.require(node.out, output, "output")
-            return {node.as_: output}
-    return {}
+            given, path = frame.fill(node.input, state), frame.at("workflow", "root").path
+            written = {node.as_: await interpret(node.workflow, given, frame.context, path)}
+            await frame.validate(node.out, written[node.as_], "output")
+    return _write(written, state, frame)
+
+
+def _write(written: State, state: State, frame: Frame) -> State:
+    frame.context.budget.spend(written, "Its result")
+    return state | written
+
+
+async def _parallel(node: d.Parallel, state: State, frame: Frame) -> State:
+    """Run each branch on the same state, and merge the keys that they changed."""
+
+    async def run_branch(index: int) -> State:
+        return await _run(node.branches[index], state, frame.at("branches", index))
+
+    changed: State = {}
+    for after in await fan_out(len(node.branches), len(node.branches), run_branch):
+        for key, value in after.items():
+            if key in state and (value is state[key] or _json(value) == _json(state[key])):
+                continue
+            if key in changed:
+                message, fix = f"Two branches changed '{key}'.", "Give each its own `as`."
+                raise state_invalid("parallel_write_conflict", message, fix)
+            changed[key] = value
+    return state | changed
+
+
+async def _map(node: d.Map, state: State, frame: Frame) -> State:
+    """Run the body for each item, and return the keys to write."""
+    items = items_at(node.items_path, state)
+    budget, journal = frame.context.budget, frame.context.journal
+    path = node.result_path or _result_key(node.body)
+    failures: dict[int, ItemFailed] = {}
+
+    async def run_item(index: int) -> Any:
+        inner = frame.at("items", index, "body")
+        # A failed item is not tried again: a resumed run must not take another course.
+        if recorded := frame.context.recorded.get((ItemFailed, inner.path)):
+            failures[index] = recorded
+            return None
+        try:
+            after = await _run(node.body, with_item(state, items, index), inner)
+            if (result := lookup(after, path)) is MISSING:
+                message = f"Item {index} left nothing at '{path}'."
+                raise state_invalid("missing_map_result", message, "Check resultPath.")
+            budget.spend(result, f"The result of item {index}")
+            return result
+        except SkillyardError as error:
+            if node.on_item_failure == "fail" or isinstance(error, StorageFault) or budget.is_spent:
+                raise
+            failures[index] = journal.redactor.fact(ItemFailed(inner.path, error.failure))
+            await journal.append(failures[index])
+            return None
+
+    with budget.tasks(min(len(items), node.max_concurrency)) as at_once:
+        written = {node.as_: await fan_out(len(items), at_once, run_item)}
+    if node.on_item_failure == "collect":
+        written[node.failed_as or f"{node.as_}$failed"] = [
+            {"index": index, "item": items[index], "error": msgspec.json.decode(_json(each.error))}
+            for index, each in sorted(failures.items())
+        ]
+    if failures:
+        text = f"Step '{node.label}': {len(failures):,} of {len(items):,} items failed."
+        await journal.warn(text)
+    return written
+
+
+def _result_key(node: d.Node) -> str:
+    """Return the key that `node` writes, or else the empty path, which is the whole state."""
+    default = node.label if isinstance(node, d.Submitting) else ""
+    return getattr(node, "as_", None) or default
+
+
+def _json(value: Any) -> bytes:
+    return msgspec.json.encode(value, order="sorted")
 
 
 async def _loop(node: d.Loop, state: State, frame: Frame) -> State:
     for index in range(node.max_iters):
-        state = await run(node.body, state, frame.down("iterations", index, "body"))
-        if await decisions.test(node.until, state, frame.down("iterations", index, "until")):
+        state = await _run(node.body, state, frame.at("iterations", index, "body"))
+        if await decisions.evaluate(node.until, state, frame.at("iterations", index, "until")):
             return state
     text = f"Step '{node.label}' reached maxIters ({node.max_iters}) before `until` held."
-    await frame.world.journal.warn(text)
+    await frame.context.journal.warn(text)
     return state
 
 
 async def _escalate(node: d.Escalate, state: State, frame: Frame) -> None:
-    if not await decisions.test(node.when, state, frame.down("when")):
+    if not await decisions.evaluate(node.when, state, frame.at("when")):
         return
-    journal, summary = frame.world.journal, frame.describe(node.summary, state)
+    journal, summary = frame.context.journal, frame.describe(node.summary, state)
     name = request_id(journal, frame.path, "escalation", summary)
     request = Wait(
         name, "escalation", frame.path, kind=node.kind, stage=node.stage, summary=summary
@@ -125,8 +207,3 @@ async def _escalate(node: d.Escalate, state: State, frame: Frame) -> None:
     answer = await answer_to(journal, request)
     if answer.answer != "approve":
         raise SkillyardError("denied", f"A person said no. {answer.value or ''}".strip())
-
-
-async def _record(frame: Frame, fact: StepStarted | StepEnded) -> None:
-    if (type(fact), fact.path) not in frame.world.recorded:
-        await frame.world.journal.append(fact)

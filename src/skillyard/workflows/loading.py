@@ -1,35 +1,32 @@
-"""Reading a workflow, or its input, from JSON, YAML or data, and finding a place's line in it."""
+"""Reads what a workflow run is given: its document and input (JSON or YAML), and its rubric."""
 
 import os
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
-import yaml
 
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.json_text import INEXACT_FIX, Place, copy_json, fits_float, load_json
 from skillyard.core.limits import Limits
-from skillyard.core.text import decode
-from skillyard.core.yaml_text import load_yaml, yaml_events
-
-_Token: TypeAlias = tuple[str, str, int]
-"""A bracket or nothing, a scalar's text, and the line."""
-
-_Lines: TypeAlias = dict[str | int, tuple[int, "_Lines"]]
+from skillyard.core.text import decode, unix_lines
+from skillyard.core.yaml_text import Lines, load_yaml
 
 _TYPED = re.compile(r"true|false|null|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?")
 _JSON_TOKEN = re.compile(r'\n|[\[\]{}]|"(?:[^"\\]++|\\.)*+"|[^\s\[\]{},:]+')
+_FENCE_OR_HEADING = re.compile(r"^(?:[^\S\n]*+```|## ++(.+))", re.MULTILINE)
 
 
 class Source(msgspec.Struct, frozen=True):
+    """Parsed data, with the file and lines that it came from, if any."""
+
     data: Any
     file: str | None = None
-    lines: _Lines = {}
+    lines: Lines = {}
 
     def line_of(self, place: Place) -> int | None:
-        """Or that of the nearest place around it. Data that was never text has no lines."""
+        """Return the line of a place, or else that of the nearest place around it."""
         line, within = None, self.lines
         for step in (0, *place):
             if step not in within:
@@ -43,9 +40,14 @@ def load(
     limits: Limits,
     what: str = "workflow",
 ) -> Source:
-    """From a path, bytes or data. Raises `<what>_invalid`, `file_not_found` or `limit`."""
+    """Read a path, bytes or data. Raises `<what>_invalid`, `file_not_found` or `limit`."""
     if isinstance(source, Mapping):
-        return Source(_copy(source, limits, what))
+        try:
+            return Source(copy_json(dict(source), limits, f"The {what}"))
+        except ValueError as error:
+            message = f"The {what} is not JSON data: {error}."
+            fix = "Use only text, finite numbers, booleans, None, lists and dicts."
+            raise bad_input(f"{what}_invalid", message, fix) from None
     if isinstance(source, bytes):
         return _from_bytes(source, limits, what, None)
     file = os.fspath(source)
@@ -68,41 +70,35 @@ def _from_bytes(content: bytes, limits: Limits, what: str, file: str | None) -> 
 
 
 def parse(text: str, limits: Limits, what: str = "workflow", file: str | None = None) -> Source:
-    """In YAML only `true`, `false`, `null`, an empty value and JSON's numbers are not text."""
+    """Parse JSON or YAML. An error names the file."""
     text = text.removeprefix("\ufeff")
     try:
-        data, tokens = _read(text, limits, must_be_json=(file or "").lower().endswith(".json"))
-        return Source(data, file, _lines(tokens, is_mapping=False))
+        return _read(text, limits, file)
     except SkillyardError as error:
         code = "limit" if error.code == "limit" else f"{what}_invalid"
         message = f"{file}: {error.message}" if file else error.message
         raise bad_input(code, message, error.fix) from None
 
 
-def _copy(data: Mapping[str, Any], limits: Limits, what: str) -> Any:
+def _read(text: str, limits: Limits, file: str | None) -> Source:
+    """Try JSON first, since YAML's parser refuses some JSON, such as an escaped emoji."""
     try:
-        return copy_json(dict(data), limits, f"The {what}")
-    except ValueError as error:
-        fix = "Use only text, finite numbers, booleans, None, lists and dicts."
-        raise bad_input(f"{what}_invalid", f"The {what} is not JSON data: {error}.", fix) from None
-
-
-def _read(text: str, limits: Limits, must_be_json: bool) -> tuple[Any, Iterator[_Token]]:
-    """JSON comes first, since YAML's parser refuses some of it, such as an escaped emoji."""
-    try:
-        return load_json(text, limits, "The text"), _json_tokens(text)
+        data = load_json(text, limits, "The text")
     except SkillyardError as error:
         if error.code == "limit" or error.fix == INEXACT_FIX:
             raise
-        if must_be_json:
+        if (file or "").lower().endswith(".json"):
             offset = re.search(r"\(byte (\d+)\)", error.message)
             read = text.encode()[: int(offset[1])] if offset else text.rstrip().encode()
             problem = re.sub(r"^.*: | \(byte \d+\)|\.$", "", error.message)
             raise _invalid_json(read.count(b"\n") + 1, problem) from None
-    return load_yaml(text, limits, unquoted=_typed), _yaml_tokens(text)
+        lines: Lines = {}
+        return Source(load_yaml(text, limits, _typed, lines), file, lines)
+    return Source(data, file, _json_lines(_json_tokens(text), is_object=False))
 
 
 def _typed(text: str) -> Any:
+    """Convert a bare YAML scalar. All but JSON's literals and the empty value stay text."""
     try:
         value = msgspec.json.decode(text) if _TYPED.fullmatch(text) else text or None
     except msgspec.DecodeError:  # 12e4567 is more likely a hash than infinity
@@ -112,47 +108,45 @@ def _typed(text: str) -> Any:
     return value
 
 
+def _json_tokens(text: str) -> Iterator[tuple[str, int]]:
+    """Yield each bracket, key and scalar of valid JSON, with its line."""
+    line = 1
+    for match in _JSON_TOKEN.finditer(text):
+        if match[0] == "\n":
+            line += 1
+        else:
+            yield match[0], line
+
+
+def _json_lines(tokens: Iterator[tuple[str, int]], is_object: bool) -> Lines:
+    """Read the lines of one collection. Refuses a repeated key, which the JSON parser allows."""
+    lines: Lines = {}
+    for token, line in tokens:
+        if token in ("]", "}"):
+            break
+        key = msgspec.json.decode(token) if is_object else len(lines)
+        if key in lines:
+            raise _invalid_json(line, f"the key '{key}' is there twice")
+        value = next(tokens)[0] if is_object else token
+        lines[key] = (line, _json_lines(tokens, value == "{") if value in ("[", "{") else {})
+    return lines
+
+
 def _invalid_json(line: int, problem: str) -> SkillyardError:
     return bad_input("json_invalid", f"Invalid JSON on line {line}: {problem}.", "Correct it.")
 
 
-def _lines(tokens: Iterator[_Token], is_mapping: bool) -> _Lines:
-    """Those of one collection's members. It also finds what JSON's parser lets by: a key twice."""
-    lines: _Lines = {}
-    for bracket, text, line in tokens:
-        if bracket in ("]", "}"):
-            break
-        key = text if is_mapping else len(lines)
-        if key in lines:
-            raise _invalid_json(line, f"the key '{key}' is there twice")
-        if is_mapping:
-            bracket = next(tokens)[0]
-        lines[key] = (line, _lines(tokens, is_mapping=bracket == "{") if bracket else {})
-    return lines
-
-
-def _json_tokens(text: str) -> Iterator[_Token]:
-    line = 1
-    for match in _JSON_TOKEN.finditer(text):
-        if (token := match[0]) == "\n":
-            line += 1
-        elif token in "[]{}":
-            yield token, "", line
-        else:
-            yield "", msgspec.json.decode(token) if token[0] == '"' else token, line
-
-
-def _yaml_tokens(text: str) -> Iterator[_Token]:
-    for event in yaml_events(text):
-        line = event.start_mark.line + 1
-        match event:
-            case yaml.ScalarEvent():
-                yield "", event.value, line
-            case yaml.AliasEvent():
-                yield "", f"*{event.anchor}", line
-            case yaml.MappingStartEvent():
-                yield "{", "", line
-            case yaml.SequenceStartEvent():
-                yield "[", "", line
-            case yaml.CollectionEndEvent():
-                yield "]", "", line
+def sections_of(rubric: str) -> dict[str, str]:
+    """Split a rubric's Markdown at each `## ` heading that is not inside a code fence."""
+    rubric = unix_lines(rubric)
+    sections: dict[str, list[str]] = {}
+    parts: list[str] = []
+    start, fenced = 0, False
+    for mark in _FENCE_OR_HEADING.finditer(rubric):
+        if mark[1] is None:
+            fenced = not fenced
+        elif not fenced:
+            parts.append(rubric[start : mark.start()])
+            parts, start = sections.setdefault(mark[1].rstrip(" #"), []), mark.end() + 1
+    parts.append(rubric[start:])
+    return {name: "".join(parts).strip() for name, parts in sections.items()}

@@ -1,4 +1,4 @@
-"""A workflow's JSON Schemas: making one stand alone, and holding a value to it."""
+"""Validates values against a workflow's JSON Schemas, and drops the keys that they do not name."""
 
 import re
 from collections.abc import Mapping
@@ -14,18 +14,18 @@ from skillyard.core.text import shorten
 from skillyard.tools.submit import errors_in
 
 _REFERENCE = re.compile(r'"\$ref":"#/definitions/([^"/]+)')
-_DECLARES_ELSEWHERE = {"$ref", "patternProperties", "allOf", "anyOf", "oneOf", "if"}
+_MAY_ADD_KEYS = {"$ref", "patternProperties", "allOf", "anyOf", "oneOf", "if"}
 
 
 class Schemas:
     def __init__(self, by_id: Mapping[str, dict[str, Any]], limits: Limits) -> None:
         self._by_id, self._limits = by_id, limits
-        self._whole: dict[str, dict[str, Any]] = {}
+        self._standalone: dict[str, dict[str, Any]] = {}
 
     def __getitem__(self, schema_id: str) -> dict[str, Any]:
-        """With the others that it refers to, and no more, as its `definitions`."""
-        if schema_id in self._whole:
-            return self._whole[schema_id]
+        """Return a self-contained schema, with those that it refers to as its `definitions`."""
+        if schema_id in self._standalone:
+            return self._standalone[schema_id]
         schema = self._by_id[schema_id]
         reached: dict[str, Any] = {}
         pending = [schema]
@@ -35,11 +35,13 @@ class Schemas:
                     reached[name] = self._by_id[name]
                     pending.append(reached[name])
         definitions = reached | schema.get("definitions", {})
-        self._whole[schema_id] = schema | {"definitions": definitions} if definitions else schema
-        return self._whole[schema_id]
+        self._standalone[schema_id] = (
+            schema | {"definitions": definitions} if definitions else schema
+        )
+        return self._standalone[schema_id]
 
     def misfit(self, schema_id: str, value: Any) -> str:
-        """Why `value` does not fit, or nothing if it does. It blocks."""
+        """Say why `value` does not fit, or return "" if it does. This blocks."""
         return bounded(self._limits, _applying(schema_id), misfit, self[schema_id], value)
 
     async def amisfit(self, schema_id: str, value: Any) -> str:
@@ -47,7 +49,7 @@ class Schemas:
 
 
 def misfit(schema: dict[str, Any], value: Any) -> str:
-    """Why `value` does not fit, with no part of it quoted. Call it through `bounded`."""
+    """Say why `value` does not fit, without quoting it. Call this through `bounded`."""
     reasons = (
         f"{'.'.join(map(str, error.instance_path)) or 'at the top'}: {error.message}"
         for error in islice(errors_in(value, schema, mask="the value"), 5)
@@ -66,14 +68,14 @@ def _applying(schema_id: str) -> str:
 
 
 def declared(value: Any, schema: dict[str, Any], root: dict[str, Any] | None = None) -> Any:
-    """`value` without the keys that a schema with `properties` does not name, at any depth."""
+    """Return `value` without the keys that its schema does not name, at any depth."""
     root = root or schema
     schema = _resolved(schema, root)
     if isinstance(value, list) and isinstance(schema.get("items"), dict):
         return [declared(item, schema["items"], root) for item in value]
     if not isinstance(value, dict) or "properties" not in schema:
         return value
-    is_open = schema.get("additionalProperties") or _DECLARES_ELSEWHERE & schema.keys()
+    is_open = schema.get("additionalProperties") or _MAY_ADD_KEYS & schema.keys()
     return {
         key: declared(item, part, root) if isinstance(part, dict) else item
         for key, item in value.items()
@@ -84,7 +86,7 @@ def declared(value: Any, schema: dict[str, Any], root: dict[str, Any] | None = N
 
 
 def _resolved(schema: Any, root: dict[str, Any]) -> dict[str, Any]:
-    """What a reference, or a choice of one schema or null, stands for. If in doubt, anything."""
+    """Follow local references and "this or null". If that fails, return the empty schema."""
     seen: set[int] = set()
     while isinstance(schema, dict) and id(schema) not in seen:
         seen.add(id(schema))

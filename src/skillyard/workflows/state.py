@@ -1,6 +1,6 @@
-"""Reading a workflow's state: paths and `{placeholders}`. No I/O.
+"""Reads a workflow's state: paths, predicates and `{placeholders}`. No I/O.
 
-A state is never changed in place. A step makes a new one, so a branch's copy costs nothing.
+A state is never changed in place. Each step makes a new one, so branches can share it.
 """
 
 import re
@@ -11,6 +11,7 @@ import msgspec
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.json_text import leaves
+from skillyard.workflows import document as d
 
 State: TypeAlias = dict[str, Any]
 
@@ -21,18 +22,14 @@ _PLACEHOLDER = re.compile(rf"\{{\{{({_PATH}\??)\}}\}}|\{{({_PATH})(\?)?\}}")
 _INDEX = re.compile(r"\d{1,9}")
 
 
-def invalid(reason: str, message: str, fix: str) -> SkillyardError:
-    return SkillyardError("state_invalid", message, fix, reason=reason)
-
-
 def steps_of(path: str, state: Any = ()) -> list[str]:
-    """`state.` in front means the state itself, unless that has a key of that name."""
+    """Split a path. A leading `state.` is dropped, unless the state has a key of that name."""
     steps = path.split(".") if path else []
     return steps[1:] if steps[:1] == ["state"] and "state" not in state else steps
 
 
 def lookup(value: Any, path: str) -> Any:
-    """What is at `a.b.0`, or `MISSING`."""
+    """Return the value at a path such as `a.b.0`, or `MISSING`."""
     for step in steps_of(path, value if isinstance(value, dict) else ()):
         if isinstance(value, dict) and step in value:
             value = value[step]
@@ -43,66 +40,14 @@ def lookup(value: Any, path: str) -> Any:
     return value
 
 
-def fill(template: Any, state: State) -> Any:
-    """At any depth. A placeholder that is a whole string keeps its value's type."""
-    if isinstance(template, dict):
-        return {key: fill(item, state) for key, item in template.items()}
-    if isinstance(template, list):
-        return [fill(item, state) for item in template]
-    if not isinstance(template, str):
-        return template
-    if (whole := _PLACEHOLDER.fullmatch(template)) and whole[2]:
-        return _value(whole, state)
-    return _PLACEHOLDER.sub(lambda match: as_text(_value(match, state)), template)
-
-
-def describe(template: str, state: State) -> str:
-    """For people and judges to read, so what is missing is shown and does not fail."""
-
-    def show(match: re.Match[str]) -> str:
-        is_unset = match[2] and lookup(state, match[2]) is MISSING
-        return f"({match[2]}: unset)" if is_unset else as_text(_value(match, state))
-
-    return _PLACEHOLDER.sub(show, template)
-
-
-def inserted(template: Any, state: State) -> Iterator[Any]:
-    """Yield the value of each placeholder, at any depth."""
-    for _, text in leaves(template):
-        if isinstance(text, str):
-            yield from (lookup(state, x[2]) for x in _PLACEHOLDER.finditer(text) if x[2])
-
-
-def paths_in(template: str) -> Iterator[str]:
-    """Those that must be there for `fill`."""
-    return (match[2] for match in _PLACEHOLDER.finditer(template) if match[2] and not match[3])
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
-
-
-def without_values(message: str, value: Any) -> str:
-    """`message`, less any text of `value` that it quotes whole. Shorter ones would match words."""
-    if isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            message = without_values(message, each)
-    elif isinstance(value, str) and 6 <= len(value) <= len(message):
-        for spelling in (value, repr(value)[1:-1], " ".join(value.split()) or value):
-            message = message.replace(spelling, "…")
-    return message
-
-
-def require(path: str, state: State) -> None:
-    if not holds_something(lookup(state, path)):
-        message = f"'{path}' is required, and holds nothing."
-        raise invalid("required_nonempty", message, "Have an earlier step fill it.")
-
-
 def items_at(path: str, state: State) -> list[Any]:
     if isinstance(items := lookup(state, path), list):
         return items
-    raise invalid("expected_list", f"'{path}' is not a list.", "Point itemsPath at one.")
+    raise state_invalid("expected_list", f"'{path}' is not a list.", "Point itemsPath at one.")
+
+
+def with_item(state: State, items: list[Any], index: int) -> State:
+    return state | {"item": items[index], "item_index": index}
 
 
 def holds_something(value: Any) -> bool:
@@ -111,12 +56,93 @@ def holds_something(value: Any) -> bool:
     return bool(value.strip()) if isinstance(value, str) else value not in (MISSING, None)
 
 
-def _value(match: re.Match[str], state: State) -> Any:
+def holds(predicate: d.Mechanical, state: Any) -> bool:
+    value = lookup(state, predicate.key if isinstance(predicate, d.NoNewItems) else predicate.path)
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    match predicate:
+        case d.FieldEquals():
+            return _same(value, predicate.value)
+        case d.FieldTrue():
+            return value is True
+        case d.In():
+            return any(_same(value, each) for each in predicate.values)
+        case d.CountGte(n=n):
+            return (len(value) if isinstance(value, list) else value if is_number else 0) >= n
+        case d.Gte(n=n):
+            return is_number and value >= n
+        case d.Lt(n=n):
+            return is_number and value < n
+        case d.Empty():
+            return value in (MISSING, None, "", [])
+        case d.NoNewItems():
+            return value in (MISSING, None, "", [], 0)
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Compare as JSON does: 1 equals 1.0, but not true."""
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
+def fill(template: Any, state: State) -> Any:
+    """Replace a template's placeholders. One that is a whole string keeps its value's type."""
+    if isinstance(template, dict):
+        return {key: fill(item, state) for key, item in template.items()}
+    if isinstance(template, list):
+        return [fill(item, state) for item in template]
+    if not isinstance(template, str):
+        return template
+    if (whole := _PLACEHOLDER.fullmatch(template)) and whole[2]:
+        return _placeholder_value(whole, state)
+    return _PLACEHOLDER.sub(lambda match: as_text(_placeholder_value(match, state)), template)
+
+
+def describe(template: str, state: State) -> str:
+    """Fill in a text for a person or a judge. A missing value is shown as unset."""
+
+    def show(match: re.Match[str]) -> str:
+        is_unset = match[2] and lookup(state, match[2]) is MISSING
+        return f"({match[2]}: unset)" if is_unset else as_text(_placeholder_value(match, state))
+
+    return _PLACEHOLDER.sub(show, template)
+
+
+def inserted_values(template: Any, state: State) -> Iterator[Any]:
+    """Yield the value of each placeholder in `template`."""
+    for _, text in leaves(template):
+        if isinstance(text, str):
+            yield from (lookup(state, x[2]) for x in _PLACEHOLDER.finditer(text) if x[2])
+
+
+def paths_in(template: str) -> Iterator[str]:
+    """Yield the paths of a text's placeholders, except optional ones."""
+    return (match[2] for match in _PLACEHOLDER.finditer(template) if match[2] and not match[3])
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def _placeholder_value(match: re.Match[str], state: State) -> Any:
     literal, path, optional = match.groups()
     if literal:
         return f"{{{literal}}}"
     value = lookup(state, path)
     if value is MISSING and not optional:
         fix = f"Have an earlier step write it, or write {{{path}?}} to allow that."
-        raise invalid("missing_interpolation", f"The state has no '{path}'.", fix)
+        raise state_invalid("missing_interpolation", f"The state has no '{path}'.", fix)
     return None if value is MISSING else value
+
+
+def state_invalid(reason: str, message: str, fix: str) -> SkillyardError:
+    return SkillyardError("state_invalid", message, fix, reason=reason)
+
+
+def without_values(message: str, value: Any) -> str:
+    """Remove the state's strings from an error message. Short ones stay: they may be its words."""
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            message = without_values(message, each)
+    elif isinstance(value, str) and 6 <= len(value) <= len(message):
+        for spelling in (value, repr(value)[1:-1], " ".join(value.split()) or value):
+            message = message.replace(spelling, "…")
+    return message

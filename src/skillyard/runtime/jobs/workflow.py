@@ -22,8 +22,8 @@ from skillyard.workflows.budget import Budget
 from skillyard.workflows.context import AgentStep, WorkflowContext
 from skillyard.workflows.document import Workflow
 from skillyard.workflows.interpreter import interpret
-from skillyard.workflows.judging.judges import ask_host, ask_model
-from skillyard.workflows.rubric import sections_of
+from skillyard.workflows.judges import ask_host, ask_model
+from skillyard.workflows.loading import sections_of
 from skillyard.workflows.schemas import declared
 
 _AS_A_STEP = {"rounds": "agent_rounds", "run_seconds": "agent_seconds"}
@@ -50,7 +50,7 @@ async def run_workflow(services: Services, run: RunContext, job: WorkflowJob) ->
             journal=journal,
             limits=limits,
             budget=budget,
-            minds=minds,
+            agents=minds,
             gate=run.gate,
             tools=run.toolbox.offered,
             workspace=run.workspace,

@@ -1,6 +1,42 @@
-"""Admission: all that is wrong with a workflow, found without running any of it."""
+"""Finds everything that is wrong with a workflow, without running any of it."""
 
-from skillyard.workflows.checking.document import check
-from skillyard.workflows.checking.findings import Admission, WorkflowProblem
+from skillyard.core.json_text import Place
+from skillyard.workflows import document as d
+from skillyard.workflows import graph
+from skillyard.workflows.checking.findings import Findings, WorkflowProblem
+from skillyard.workflows.checking.host import Admission, HostCheck
+from skillyard.workflows.checking.nodes import check_ending, check_files, check_form
+from skillyard.workflows.checking.paths import check_paths
+from skillyard.workflows.checking.schemas import SchemaCheck
+from skillyard.workflows.checking.shape import read_workflow
+from skillyard.workflows.loading import Source
 
 __all__ = ["Admission", "WorkflowProblem", "check"]
+
+
+def check(source: Source, admission: Admission) -> list[WorkflowProblem]:
+    """Return the problems, by line. If there are none, `source.data` converts to a `Workflow`.
+
+    The document decides how long this takes, so call it through `bounded`.
+    """
+    found = Findings(source)
+    workflow = read_workflow(source.data, found)
+    host = HostCheck(admission, found)
+    host.check_size(workflow)
+    check_files(workflow, found)
+    _check_workflow(workflow, (), host, found)
+    return found.problems
+
+
+def _check_workflow(workflow: d.Workflow, at: Place, host: HostCheck, found: Findings) -> None:
+    schemas = SchemaCheck(workflow, at, found, host.limits)
+    schemas.check()
+    check_paths(workflow, at, found)
+    for place, node in graph.walk(workflow, at, nested=False):
+        check_form(node, place, found)
+        schemas.check_use(node, place)
+        host.check(node, place)
+        if isinstance(node, d.Child):
+            _check_workflow(node.workflow, (*place, "workflow"), host, found)
+        elif isinstance(node, d.Report | d.Deliver):
+            check_ending(workflow, at, place, found)

@@ -1,29 +1,13 @@
-"""What a check is given, and the problems that it collects."""
+"""Collects the problems that the checks find."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import msgspec
 
 from skillyard.core.errors import did_you_mean
 from skillyard.core.json_text import Place
-from skillyard.core.limits import Limits
 from skillyard.workflows.graph import pointer
 from skillyard.workflows.loading import Source
-
-
-class Admission(msgspec.Struct, frozen=True):
-    """What the host offers and allows."""
-
-    limits: Limits
-    tools: Collection[str]
-    skills: Collection[str] | None = None
-    """None lets any name by."""
-    allow_code: bool = False
-    allow_shell: bool = False
-    rubric: str | None = None
-    required_sections: Sequence[str] = ()
-    host_known: bool = True
-    """False when the host that runs the workflow may have a rubric that this check lacks."""
 
 
 class WorkflowProblem(msgspec.Struct, frozen=True):
@@ -36,7 +20,7 @@ class WorkflowProblem(msgspec.Struct, frozen=True):
 
 
 class Findings:
-    """One mistake is one problem: nothing more is said of a place once it is unreadable."""
+    """The problems so far. An unreadable place gets no more, so a mistake is reported once."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -51,12 +35,11 @@ class Findings:
     def add(self, place: Place, code: str, message: str, fix: str) -> None:
         if self.is_readable(place):
             file, line = self._source.file, self._source.line_of(place)
-            self._problems[
-                WorkflowProblem(file, line, pointer(place) or "/", code, message, fix)
-            ] = None
+            problem = WorkflowProblem(file, line, pointer(place) or "/", code, message, fix)
+            self._problems[problem] = None
 
     def unknown(self, place: Place, kind: str, name: str, choices: Collection[str]) -> None:
-        """Adds `unknown_<kind>`, unless `name` is one of `choices`."""
+        """Add the problem `unknown_<kind>`, unless `name` is one of `choices`."""
         if name not in choices:
             fix = did_you_mean(name, choices) or one_of(choices, f"Add the {kind}, or remove this.")
             self.add(place, f"unknown_{kind}", f"There is no {kind} '{name}'.", fix.strip())
@@ -69,11 +52,11 @@ class Findings:
         return not any(place[:length] in self._unreadable for length in range(len(place) + 1))
 
     def is_whole(self, place: Place) -> bool:
-        """Readable, and so is all that is in it."""
+        """Whether the place and everything inside it are readable."""
         return self.is_readable(place) and place not in self._holding_unreadable
 
     def is_written(self, place: Place) -> bool:
-        """The document gives a value here, as against leaving it to the default."""
+        """Whether the document gives a value here, and does not leave it to the default."""
         value = self._source.data
         try:
             for step in place:

@@ -1,13 +1,33 @@
-"""What a workflow asks of its host: tools, skills, code, shell, the rubric, and room."""
+"""Checks a workflow against the host's tools, skills, permissions, rubric and limits."""
+
+from collections.abc import Collection, Sequence
+
+import msgspec
 
 from skillyard.core.json_text import Place
+from skillyard.core.limits import Limits
 from skillyard.workflows import document as d
 from skillyard.workflows import graph
-from skillyard.workflows.checking.findings import Admission, Findings
-from skillyard.workflows.rubric import sections_of
+from skillyard.workflows.checking.findings import Findings
+from skillyard.workflows.loading import sections_of
 
 
-class Host:
+class Admission(msgspec.Struct, frozen=True):
+    """What the host offers and allows."""
+
+    limits: Limits
+    tools: Collection[str]
+    skills: Collection[str] | None = None
+    """None allows any name."""
+    allow_code: bool = False
+    allow_shell: bool = False
+    rubric: str | None = None
+    required_sections: Sequence[str] = ()
+    host_known: bool = True
+    """False when the host that runs the workflow may have a rubric that this check lacks."""
+
+
+class HostCheck:
     def __init__(self, admission: Admission, found: Findings) -> None:
         self.limits = admission.limits
         self._admission = admission
@@ -16,12 +36,12 @@ class Host:
 
     def check_size(self, workflow: d.Workflow) -> None:
         nodes = sum(1 for _ in graph.walk(workflow))
-        self._within(("root",), "workflow_nodes", nodes, f"The workflow's {nodes:,} nodes")
+        self._check_limit(("root",), "workflow_nodes", nodes, f"The workflow's {nodes:,} nodes")
 
     def check(self, node: d.Node, place: Place) -> None:
         match node:
             case d.Code():
-                self._allowed(place, "code", self._admission.allow_code)
+                self._check_allowed(place, "code", self._admission.allow_code)
             case d.Call():
                 self._check_call(node, place)
             case d.Deliver(is_report=False):
@@ -33,23 +53,22 @@ class Host:
                     self._check_skill(skill, (*place, "skills", index))
                 self._check_sections(node.sections, (*place, "sopSection"))
             case d.Parallel():
-                count = len(node.branches)
-                self._within((*place, "branches"), "workflow_branches", count, f"{count} branches")
+                count, at = len(node.branches), (*place, "branches")
+                self._check_limit(at, "workflow_branches", count, f"{count} branches")
             case d.Map() if self._found.is_written(at := (*place, "maxConcurrency")):
-                self._within(at, "map_concurrency", node.max_concurrency, "'maxConcurrency'")
+                self._check_limit(at, "map_concurrency", node.max_concurrency, "'maxConcurrency'")
 
     def _check_call(self, call: d.Call, place: Place) -> None:
         match call.via:
             case "executor":
-                self._allowed((*place, "via"), "code", self._admission.allow_code)
+                self._check_allowed((*place, "via"), "code", self._admission.allow_code)
             case "shell":
-                self._allowed((*place, "via"), "shell", self._admission.allow_shell)
+                self._check_allowed((*place, "via"), "shell", self._admission.allow_shell)
                 if call.skill:
                     self._check_skill(call.skill, (*place, "skill"))
-            case "tool" if call.tool == "bash":  # a shell call by another name
-                self._allowed((*place, "tool"), "shell", self._admission.allow_shell)
-                self._check_tool(call.tool, (*place, "tool"))
             case "tool" if call.tool:
+                if call.tool == "bash":  # a shell call by another name
+                    self._check_allowed((*place, "tool"), "shell", self._admission.allow_shell)
                 self._check_tool(call.tool, (*place, "tool"))
 
     def _check_tool(self, name: str, place: Place) -> None:
@@ -65,21 +84,20 @@ class Host:
                 self._found.unknown(place, "section", name, self._sections)
         elif names and self._admission.host_known:
             message = "This step follows a rubric, and none was given."
-            self._found.add(
-                place, "rubric_missing", message, "Give one with --rubric (in Python, rubric)."
-            )
+            fix = "Give one with --rubric (in Python, rubric)."
+            self._found.add(place, "rubric_missing", message, fix)
         if left_out := [name for name in self._admission.required_sections if name not in names]:
             message = "The host requires sections of its rubric that this step does not follow."
             fix = f"Add to 'sopSection': {', '.join(left_out)}."
             self._found.add(place, "section_required", message, fix)
 
-    def _allowed(self, place: Place, what: str, is_allowed: bool) -> None:
+    def _check_allowed(self, place: Place, what: str, is_allowed: bool) -> None:
         if not is_allowed:
             message = f"This step needs {what}, which the host has not allowed."
             fix = f"If you trust the workflow, pass --allow-{what} (in Python, allow_{what}=True)."
             self._found.add(place, f"{what}_not_allowed", message, fix)
 
-    def _within(self, place: Place, limit: str, amount: int, what: str) -> None:
+    def _check_limit(self, place: Place, limit: str, amount: int, what: str) -> None:
         if amount > getattr(self.limits, limit):
             error = self.limits.exceeded(limit, what)
             self._found.add(place, error.code, error.message, error.fix)

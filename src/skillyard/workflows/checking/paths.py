@@ -1,37 +1,39 @@
-"""That each path a step reads has a producer. What cannot be known before the run is let by."""
+"""Checks that each path a step reads is given by the input or an earlier step.
+
+A path passes if that cannot be known before the run.
+"""
 
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from skillyard.core.errors import did_you_mean
-from skillyard.core.json_text import Place
+from skillyard.core.json_text import Place, leaves
 from skillyard.workflows import document as d
 from skillyard.workflows import graph
-from skillyard.workflows import predicates as p
 from skillyard.workflows.checking.findings import Findings, one_of
 from skillyard.workflows.state import paths_in, steps_of
 
 _Keys: TypeAlias = dict[str, "_Keys"] | None
-"""The keys that a value may have, each with its own. None is a value that may have any."""
+"""The keys that a value may have, and those inside each of them. None means any keys."""
 
 _ITEM: dict[str, _Keys] = {"item": None, "item_index": None}
 _ADD_KEYS = {"$ref", "allOf", "anyOf", "oneOf", "if", "patternProperties", "dependentSchemas"}
 
 
 def check_paths(workflow: d.Workflow, at: Place, found: Findings) -> None:
-    flow = _Flow(workflow.schemas, found)
+    flow = _PathCheck(workflow.schemas, found)
     keys = _keys_of(workflow.schemas.get(workflow.input.schema_id, {})) if workflow.input else None
     keys = flow.after(workflow.root, (*at, "root"), keys)
     flow.read(workflow.output.path, (*at, "output", "path"), keys)
 
 
-class _Flow:
+class _PathCheck:
     def __init__(self, schemas: dict[str, dict[str, Any]], found: Findings) -> None:
         self._schemas = schemas
         self._found = found
 
     def after(self, node: d.Node, place: Place, keys: _Keys) -> _Keys:
-        """Checks what `node` reads, and returns the state's keys once it has run."""
+        """Check what `node` reads, and return the state's keys once it has run."""
         if keys is None or isinstance(node, d.Code | d.Loop):
             return None
         if isinstance(node, d.Chain):
@@ -69,7 +71,7 @@ class _Flow:
             case d.Report() | d.Deliver():
                 return {"report_markdown": None, "artifact": None}
             case d.Submitting() | d.Judge():
-                # Nothing that the schema leaves out gets into these two.
+                # Their results hold only the keys that the schema names.
                 schema = self._schemas.get(node.out, {})
                 record = "answers" if isinstance(node, d.Judge) else "verify"
                 value = _keys_of(schema) if "properties" in schema else None
@@ -91,20 +93,18 @@ def _reads(node: d.Step) -> Iterator[tuple[Place, str]]:
             yield ("itemsPath",), node.items_path
         case d.Route(value_path=str(path)):
             yield ("valuePath",), path
-        case d.Escalate(when=p.Ask(state=template)):
+        case d.Escalate(when=d.Ask(state=template)):
             yield from _placeholders(template, ("when", "state"))
-        case d.Escalate(when=p.Empty() | p.NoNewItems()):
+        case d.Escalate(when=d.Empty() | d.NoNewItems()):
             pass  # these two ask whether something is absent
         case d.Escalate(when=predicate):
             yield ("when", "path"), getattr(predicate, "path", "")
 
 
 def _placeholders(template: Any, place: Place) -> Iterator[tuple[Place, str]]:
-    if isinstance(template, str):
-        yield from ((place, path) for path in paths_in(template))
-    elif isinstance(template, dict | list):
-        for key, each in template.items() if isinstance(template, dict) else enumerate(template):
-            yield from _placeholders(each, (*place, key))
+    for within, text in leaves(template, place):
+        if isinstance(text, str):
+            yield from ((within, path) for path in paths_in(text))
 
 
 def _keys_of(schema: dict[str, Any]) -> _Keys:

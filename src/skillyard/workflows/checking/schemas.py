@@ -1,4 +1,4 @@
-"""One workflow's schemas: each is valid and self-contained, and suits the nodes that name it."""
+"""Checks that a workflow's schemas are valid and local, and suit the nodes that name them."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +9,7 @@ from skillyard.core.judgement import Question
 from skillyard.core.limits import Limits
 from skillyard.workflows import document as d
 from skillyard.workflows.checking.findings import Findings, one_of
-from skillyard.workflows.judging.questions import questions_of
+from skillyard.workflows.questions import questions_of
 from skillyard.workflows.schemas import Schemas, misfit
 
 _TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
@@ -17,7 +17,7 @@ _HOLD_DATA = {"const", "enum", "default", "examples"}
 _HOLD_NAMES = {"properties", "patternProperties", "definitions", "$defs", "dependentSchemas"}
 
 
-class Catalog:
+class SchemaCheck:
     def __init__(self, workflow: d.Workflow, at: Place, found: Findings, limits: Limits) -> None:
         self._workflow = workflow
         self._at = at
@@ -26,7 +26,7 @@ class Catalog:
         self._valid: set[str] = set()
 
     def check(self) -> None:
-        """Comes before `check_use`, which looks only into the schemas found valid here."""
+        """Check the schemas themselves. Call this first: `check_use` skips invalid ones."""
         local = [name for name in self._workflow.schemas if self._check_references(name)]
         self._valid = {name for name in local if self._check_compiles(name)}
         for key, spec in (("input", self._workflow.input), ("output", self._workflow.output)):
@@ -72,7 +72,7 @@ class Catalog:
             self._found.add((*place, "definitions"), "invalid_schema", message, "Correct it.")
             return False
         try:
-            misfit(self._schemas[name], {})  # one too costly for any value ends the check here
+            misfit(self._schemas[name], {})  # if even this is too slow, the whole check fails
         except ValueError as error:
             within = tuple(getattr(error, "instance_path", ()))
             # A fault in a schema that this one refers to is reported there.

@@ -1,7 +1,6 @@
-"""Reading data as the document's types, past every mistake, where msgspec stops at the first.
+"""Converts data to the document's types, and reports every mistake. msgspec stops at the first.
 
-What cannot be read is reported and gets a stand-in, so the result always has the right types and
-the other checks can look at the rest of it.
+An unreadable value is replaced with a dummy of the right type, so the other checks can go on.
 """
 
 import functools
@@ -63,7 +62,7 @@ def _read(value: Any, expected: t.Type, place: Place, found: Findings) -> Any:
         case _:
             return value
     found.give_up_on(place)
-    return _stand_in(expected)
+    return _dummy(expected)
 
 
 def _struct(value: dict[str, Any], struct: t.StructType, place: Place, found: Findings) -> Any:
@@ -85,12 +84,12 @@ def _struct(value: dict[str, Any], struct: t.StructType, place: Place, found: Fi
             fix = f"Add it, as {_describe(field.type)}."
             found.add((*place, name), "missing_field", f"{owner} needs '{name}'.", fix)
             found.give_up_on((*place, name))
-            values[field.name] = _stand_in(field.type)
+            values[field.name] = _dummy(field.type)
     return struct.cls(**values)
 
 
 def _fits(value: Any, expected: t.Type) -> bool:
-    """As far as the value itself goes: what it holds is not looked at."""
+    """Whether the value itself has the type and bounds. Its members are not checked."""
     match expected:
         case t.AnyType():
             return True
@@ -149,13 +148,13 @@ def _bounds(expected: t.Type) -> dict[str, float]:
     return {name: to for name in _BOUNDS if (to := getattr(expected, name, None)) is not None}
 
 
-def _stand_in(expected: t.Type) -> Any:
+def _dummy(expected: t.Type) -> Any:
     match expected:
         case t.UnionType():
-            return None if expected.includes_none else _stand_in(expected.types[0])
+            return None if expected.includes_none else _dummy(expected.types[0])
         case t.LiteralType():
             return expected.values[0]
         case t.StructType():
             required = [field for field in expected.fields if field.required]
-            return expected.cls(**{field.name: _stand_in(field.type) for field in required})
+            return expected.cls(**{field.name: _dummy(field.type) for field in required})
     return _KINDS[type(expected)][1][0]()

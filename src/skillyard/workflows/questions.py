@@ -1,7 +1,4 @@
-"""Turns a flat JSON Schema into the questions that a judge is asked. No I/O.
-
-What a judge's probabilities come to: a value, a confidence and a record. No I/O.
-"""
+"""Makes questions for a judge from a flat JSON Schema, and values from its answers. No I/O."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,13 +10,13 @@ from skillyard.core.judgement import Answer, Question
 MAX_OPTIONS = 240
 MIN_LEVELS, MAX_LEVELS = 2, 10
 _KINDS = "a boolean, a string enum, or an integer with a list of criteria"
-_PLACES = 10  # So that a threshold of 0.8 is met by 0.7999999999999999.
+_DECIMALS = 10  # So that a threshold of 0.8 is met by 0.7999999999999999.
 
 
 def questions_of(schema: dict[str, Any]) -> list[Question]:
-    """One for each property, in order. A `$ref` may point into the schema's `definitions`."""
+    """Make a question of each property. A `$ref` may point into the schema's `definitions`."""
     definitions = schema.get("definitions") or {}
-    root = _resolved(schema, definitions) or {}
+    root = _follow_ref(schema, definitions) or {}
     properties = root.get("properties")
     if not properties or not isinstance(properties, dict) or _types(root) not in ([], ["object"]):
         raise bad_input(
@@ -27,7 +24,7 @@ def questions_of(schema: dict[str, Any]) -> list[Question]:
             "A judge's schema must be an object with at least one property.",
             f"Give it a property for each question: {_KINDS}.",
         )
-    return [_question(name, _resolved(part, definitions)) for name, part in properties.items()]
+    return [_question(name, _follow_ref(part, definitions)) for name, part in properties.items()]
 
 
 def _question(name: str, schema: dict[str, Any] | None) -> Question:
@@ -38,9 +35,9 @@ def _question(name: str, schema: dict[str, Any] | None) -> Question:
         raise _invalid(name, "has no description", "Write the question as its description.")
     match _types(schema), "enum" in schema:
         case ["boolean"], False:
-            return Question(name, "boolean", text, _meanings(name, schema, ["true", "false"]))
+            return Question(name, "boolean", text, _criteria(name, schema, ["true", "false"]))
         case [] | ["string"], True:
-            return Question(name, "choice", text, _meanings(name, schema, _options(name, schema)))
+            return Question(name, "choice", text, _criteria(name, schema, _options(name, schema)))
         case ["integer"], False:
             return Question(name, "score", text, _levels(name, schema))
     fix = f"Make it {_KINDS}. For text or lists, use a decide node."
@@ -56,7 +53,7 @@ def _options(name: str, schema: dict[str, Any]) -> list[str]:
     return options
 
 
-def _meanings(name: str, schema: dict[str, Any], options: list[str]) -> dict[str, str]:
+def _criteria(name: str, schema: dict[str, Any], options: list[str]) -> dict[str, str]:
     criteria = schema.get("criteria") or {}
     if not isinstance(criteria, dict):
         fix = f"Say what each option means, as in criteria: {{'{options[0]}': ...}}."
@@ -81,8 +78,8 @@ def _levels(name: str, schema: dict[str, Any]) -> dict[str, str]:
     return {str(level): meaning for level, meaning in enumerate(levels)}
 
 
-def _resolved(schema: Any, definitions: dict[str, Any]) -> dict[str, Any] | None:
-    """What stands beside a `$ref` wins, so that two questions can share one scale."""
+def _follow_ref(schema: Any, definitions: dict[str, Any]) -> dict[str, Any] | None:
+    """Resolve a `$ref`. Keywords beside it win, so that two questions can share one scale."""
     seen = set()
     while isinstance(schema, dict) and "$ref" in schema:
         name = str(schema["$ref"]).removeprefix("#/definitions/")
@@ -94,7 +91,7 @@ def _resolved(schema: Any, definitions: dict[str, Any]) -> dict[str, Any] | None
 
 
 def _types(schema: dict[str, Any]) -> list[Any]:
-    """Less `null`: a judge always answers."""
+    """Return a schema's types without `null`, since a judge always answers."""
     declared = schema.get("type", [])
     return [t for t in (declared if isinstance(declared, list) else [declared]) if t != "null"]
 
@@ -108,7 +105,7 @@ def _invalid(name: str, problem: str, fix: str) -> SkillyardError:
 
 
 def value_of(question: Question, answer: Answer) -> bool | str | int:
-    """Yes from 0.5, the likeliest option (the first, of equals), or the level nearest the mean."""
+    """Return true from 0.5 up, the first likeliest option, or the level nearest the mean."""
     match question.kind:
         case "boolean":
             return level_of(question, answer) >= 0.5
@@ -119,7 +116,7 @@ def value_of(question: Question, answer: Answer) -> bool | str | int:
 
 
 def level_of(question: Question, answer: Answer) -> float:
-    """The probability of yes, a score's mean level, or the probability of a choice's value."""
+    """Return the probability of yes, that of the likeliest option, or a score's mean level."""
     match question.kind:
         case "boolean":
             level = answer.probabilities["true"]
@@ -127,11 +124,11 @@ def level_of(question: Question, answer: Answer) -> float:
             level = max(answer.probabilities.values())
         case "score":
             level = sum(int(option) * p for option, p in answer.probabilities.items())
-    return round(level, _PLACES)
+    return round(level, _DECIMALS)
 
 
 def confidence_of(question: Question, answer: Answer) -> float:
-    """How far the value's probability is from a blind guess (0) towards certainty (1)."""
+    """Scale the probability of an answer's value from a blind guess (0) to certainty (1)."""
     if len(question.options) == 1:
         return 1.0
     guess = 1 / len(question.options)
@@ -140,12 +137,12 @@ def confidence_of(question: Question, answer: Answer) -> float:
 
 
 def option_for(value: bool | str | int) -> str:
-    """The key of a value among its question's options."""
+    """Return a value's key in `Question.options`."""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def record(questions: Sequence[Question], answers: Mapping[str, Answer]) -> dict[str, Any]:
-    """What a workflow finds at `<as>$answers`."""
+    """Build the record that a workflow finds at `<as>$answers`."""
     entries = {question.id: _entry(question, answers[question.id]) for question in questions}
     confidence = {name: entry["confidence"] for name, entry in entries.items()}
     return {
@@ -157,7 +154,7 @@ def record(questions: Sequence[Question], answers: Mapping[str, Answer]) -> dict
 
 
 def _entry(question: Question, answer: Answer) -> dict[str, Any]:
-    """The names are AgentRun's, since documents read them. Its word for a boolean is `noul`."""
+    """Describe one answer in AgentRun's field names. Its word for a boolean is `noul`."""
     entry: dict[str, Any]
     match question.kind:
         case "boolean":

@@ -6,11 +6,11 @@ import pytest
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.judgement import Question
-from skillyard.workflows.judging.judges import ask_model
-from skillyard.workflows.judging.questions import value_of
+from skillyard.workflows.judges import ask_model
+from skillyard.workflows.questions import value_of
 from tests.models.asking import with_model
 from tests.support.model_server import ModelServer, judged, say, weighed
-from tests.workflows.judging.asking import ALL, TEAM, TONE, URGENT, probabilities, sources
+from tests.workflows.asking import ALL, TEAM, TONE, URGENT, probabilities, sources
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.judgement import Question
-from skillyard.workflows.judging.questions import questions_of
+from skillyard.workflows.questions import questions_of
 
 
 def test_each_property_becomes_a_question_with_its_criteria():

@@ -3,8 +3,8 @@
 import pytest
 
 from skillyard.core.judgement import Answer
-from skillyard.workflows.judging.questions import confidence_of, level_of, record, value_of
-from tests.workflows.judging.asking import TEAM, TONE, URGENT
+from skillyard.workflows.questions import confidence_of, level_of, record, value_of
+from tests.workflows.asking import TEAM, TONE, URGENT
 
 
 def answer(question, *probabilities):

@@ -6,8 +6,8 @@ import pytest
 
 from skillyard.core.judgement import Question
 from skillyard.models.connect import ModelChoice, connect
-from skillyard.workflows.judging.judges import ask_model
-from skillyard.workflows.judging.questions import level_of, value_of
+from skillyard.workflows.judges import ask_model
+from skillyard.workflows.questions import level_of, value_of
 from tests.models.asking import ignore
 
 pytestmark = pytest.mark.real_model

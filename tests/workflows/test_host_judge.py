@@ -7,8 +7,8 @@ import threading
 import pytest
 
 from skillyard.core.errors import SkillyardError
-from skillyard.workflows.judging.judges import ask_host
-from tests.workflows.judging.asking import ALL, probabilities, sources
+from skillyard.workflows.judges import ask_host
+from tests.workflows.asking import ALL, probabilities, sources
 
 GOOD = {"3.urgent": True, "team": "bugs", "tone": 2}
 

@@ -1,1 +1,0 @@
-"""Judges: typed questions about a state, answered with probabilities."""
