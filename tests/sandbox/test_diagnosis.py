@@ -2,7 +2,7 @@
 
 import pytest
 
-from skillyard.sandbox.probe import bubblewrap_fix
+from skillyard.sandbox.backends.bubblewrap import bubblewrap_fix
 
 APPARMOR = {"proc/sys/kernel/apparmor_restrict_unprivileged_userns": "1\n"}
 

@@ -8,6 +8,7 @@ import pytest
 
 from skillyard.core.errors import SkillyardError
 from skillyard.sandbox import select
+from skillyard.sandbox.backends import seatbelt
 from skillyard.sandbox.backends.seatbelt import Seatbelt, compile_profile
 from skillyard.sandbox.readable import System
 from tests.support.boxes import Box, is_locked, wait_until
@@ -79,7 +80,7 @@ def test_a_command_ends_with_its_process_group(box, ending, timeout_s, expected)
 
 def test_a_seatbelt_that_does_not_confine_fails_the_canary_check(box, monkeypatch):
     monkeypatch.setattr(select, "_verdicts", {})
-    monkeypatch.setattr(select, "PROGRAM", box.sandbox.program)
-    monkeypatch.setitem(select.STRONGEST_FIRST, sys.platform, ("seatbelt",))
+    monkeypatch.setattr(seatbelt, "PROGRAM", box.sandbox.program)
+    monkeypatch.setitem(select.BACKENDS, sys.platform, select.BACKENDS["darwin"])
     with pytest.raises(SkillyardError, match="seatbelt: a test command reached a file"):
         asyncio.run(select.select_sandbox("auto"))

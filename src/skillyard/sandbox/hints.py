@@ -1,31 +1,26 @@
-"""Guesses, from what a failed command printed, that the sandbox is the cause.
+"""Explains a failed command: guesses from its output whether the sandbox was the cause.
 
-A command can print anything, so a guess is only ever advice: it never sets `Outcome.limit`.
-
-Tells whether a command failed because a file reached `file_bytes`.
+A command can print anything, so its output alone gives only a hint, and never `Outcome.limit`.
 """
 
-import contextlib
 import itertools
-import os
 import re
 import signal
-import stat
 import time
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
 
-import msgspec
+from msgspec.structs import replace
 
-from skillyard.core.limits import Limits
+from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.sandbox.policy import Outcome, Policy
 from skillyard.sandbox.proxy.hosts import names_loopback
 
-_SIGNS_OF_LIMIT = {
-    "memory_bytes": r"MemoryError|bad_alloc|out of memory|cannot allocate|allocation failed",
-    "open_files": r"too many open files",
-    "file_bytes": r"file too large|file size limit exceeded",
-}
+MOST_ENTRIES = 20_000
+"""How far to look for a file that reached `file_bytes`. Past that, the limit is only hinted at."""
+
+_SIGNS_OF_MEMORY = r"MemoryError|bad_alloc|out of memory|cannot allocate|allocation failed"
+_SIGNS_OF_FILE_SIZE = r"file too large|file size limit exceeded"
 _DENIED = r"(permission denied|operation not permitted|EACCES)"
 _NOT_PRIVATE = r"""(^|[\s'"`‘])(/tmp(?!/skillyard-)|/var/tmp|/dev/ptmx|/dev/pts)\b"""
 _SIGNS_OF_LANDLOCK = (
@@ -39,30 +34,28 @@ _SIGNS_OF_NETWORK = (
     r"|\b(ENOTFOUND|EAI_AGAIN|ENETUNREACH|ECONNREFUSED)\b"
 )
 _LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1)(?::| port )(\d{1,5})")
-MOST_ENTRIES = 20_000
-"""How far we look for the file. Past that, the limit is only hinted at."""
-_CLOCK_SLACK_S = 1
-"""Some file systems keep whole seconds."""
 
 
-def explained(outcome: Outcome, *hints: str) -> Outcome:
-    return msgspec.structs.replace(outcome, hint=" ".join(filter(None, (outcome.hint, *hints))))
+def explained(outcome: Outcome, policy: Policy, backend: str) -> Outcome:
+    """Return the outcome with a hint for each row of `_HINTS` that its output matches."""
+    if outcome.exit_code == 0 or outcome.limit:
+        return outcome
+    if _reached_file_limit(outcome, policy):
+        return replace(outcome, limit="file_bytes")
+    hints = (
+        hint(outcome, policy)
+        for signs, backends, hint in _HINTS
+        if (not backends or backend in backends) and _printed(signs, outcome)
+    )
+    return replace(outcome, hint=" ".join(filter(None, hints)))
 
 
-def suspected_limit(outcome: Outcome) -> str | None:
-    names = (name for name, signs in _SIGNS_OF_LIMIT.items() if _failed_with(signs, outcome))
-    return next(names, None)
+def _limit_hint(name: str, outcome: Outcome, policy: Policy) -> str:
+    return f"The command may have reached the limit of {policy.limits.describe(name)} ({name})."
 
 
-def limit_hint(outcome: Outcome, limits: Limits) -> str:
-    if name := suspected_limit(outcome):
-        return f"The command may have reached the limit of {limits.describe(name)} ({name})."
-    return ""
-
-
-def network_hint(outcome: Outcome, policy: Policy) -> str:
-    """Nothing for a command that reached the proxy: its decisions are better than a guess."""
-    if outcome.connections or not _failed_with(_SIGNS_OF_NETWORK, outcome):
+def _network_hint(outcome: Outcome, policy: Policy) -> str:
+    if outcome.connections:  # It reached the proxy, whose decisions are better than a guess.
         return ""
     if not policy.hosts:
         return "The sandbox has no network. If the command needs a host, add --allow-host NAME."
@@ -78,45 +71,40 @@ def network_hint(outcome: Outcome, policy: Policy) -> str:
     return f"{hint} For a server on the host's loopback, add --allow-host localhost:PORT."
 
 
-def landlock_hint(outcome: Outcome) -> str:
-    if not _failed_with(_SIGNS_OF_LANDLOCK, outcome):
-        return ""
+def _landlock_hint(outcome: Outcome, policy: Policy) -> str:
     return (
         "Under Landlock a command cannot use /tmp (use $TMPDIR), a local server, a terminal or "
         "LibreOffice. If it needs one of them, install bubblewrap."
     )
 
 
-def _failed_with(signs: str, outcome: Outcome) -> bool:
-    if outcome.exit_code == 0 or outcome.limit:
-        return False
-    printed = f"{outcome.stdout.last_text()}\n{outcome.stderr.last_text()}"
-    return re.search(signs, printed, re.IGNORECASE | re.MULTILINE) is not None
+# What the command printed, the backends that this applies to (all, if none), and what to say.
+_HINTS: list[tuple[str, tuple[str, ...], Callable[[Outcome, Policy], str]]] = [
+    (_SIGNS_OF_MEMORY, (), partial(_limit_hint, "memory_bytes")),
+    (r"too many open files", (), partial(_limit_hint, "open_files")),
+    (_SIGNS_OF_FILE_SIZE, (), partial(_limit_hint, "file_bytes")),
+    (_SIGNS_OF_NETWORK, ("bubblewrap", "landlock", "seatbelt"), _network_hint),
+    (_SIGNS_OF_LANDLOCK, ("landlock",), _landlock_hint),
+]
 
 
-def met_file_limit(outcome: Outcome, policy: Policy) -> bool:
-    """Python and Node ignore SIGXFSZ and die of EFBIG. Their word counts once a file bears it out.
+def _printed(signs: str, outcome: Outcome) -> bool:
+    text = f"{outcome.stdout.last_text()}\n{outcome.stderr.last_text()}"
+    return re.search(signs, text, re.IGNORECASE | re.MULTILINE) is not None
 
-    The kernel cuts short the write that would cross the limit, so that file is exactly as long.
+
+def _reached_file_limit(outcome: Outcome, policy: Policy) -> bool:
+    """Whether SIGXFSZ ended the command, or it complained and left a file of exactly that size.
+
+    Python and Node ignore the signal, and fail with EFBIG once the kernel cuts a write short.
     """
     if outcome.exit_code == 128 + signal.SIGXFSZ:
         return True
-    if suspected_limit(outcome) != "file_bytes":
+    if not _printed(_SIGNS_OF_FILE_SIZE, outcome):
         return False
-    since = time.time() - outcome.seconds - _CLOCK_SLACK_S
-    entries = _shallowest_first((*policy.writable, policy.tmp))
+    since = time.time() - outcome.seconds - 1  # Some file systems keep whole seconds.
     return any(
-        found.st_size == policy.limits.file_bytes and found.st_ctime >= since
-        for found in itertools.islice(entries, MOST_ENTRIES)
-        if stat.S_ISREG(found.st_mode)
+        status.st_size == policy.limits.file_bytes and status.st_ctime >= since
+        for folder in (*policy.writable, policy.tmp)
+        for _, status in itertools.islice(SafeDir(folder).walk(skip=None), MOST_ENTRIES)
     )
-
-
-def _shallowest_first(roots: Iterable[Path]) -> Iterator[os.stat_result]:
-    folders = list(map(str, roots))
-    for folder in folders:
-        with contextlib.suppress(OSError), os.scandir(folder) as entries:
-            for entry in entries:
-                yield entry.stat(follow_symlinks=False)
-                if entry.is_dir(follow_symlinks=False):
-                    folders.append(entry.path)

@@ -1,4 +1,4 @@
-"""What a backend asks of the supervisor, and the plan that tells the supervisor so."""
+"""How to start a command: a backend's `Launch`, and the plan that is sent to the supervisor."""
 
 import functools
 import marshal
@@ -22,7 +22,7 @@ SUPERVISOR = Path(__file__).resolve().parent / "supervisor"
 _START = "import sys; sys.path.append(sys.argv[1]); from supervisor.main import main; main()"
 
 GROUP_ONLY = ("descendants", "processes", "memory_bytes")
-"""What does not hold off Linux, where the supervisor has only a process group to go by."""
+"""What is not enforced outside Linux, where the supervisor can track only a process group."""
 
 GROUP_ONLY_WARNING = (
     "On macOS, a process that leaves its process group outlives the command, "
@@ -31,7 +31,7 @@ GROUP_ONLY_WARNING = (
 
 
 class FdHandoff(msgspec.Struct, frozen=True, array_like=True):
-    """A socket on which to send us a listener at `address`, or else the filter's notifier."""
+    """The socket on which the command sends us a listener at `address`, or its seccomp notifier."""
 
     fd: int
     address: tuple[str, int] | None
@@ -49,7 +49,7 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     seccomp: bytes | None = None
     prefix: tuple[str, ...] = ()
     """The program that the command alone runs inside."""
-    door: FdHandoff | None = None
+    handoff: FdHandoff | None = None
     by_group: bool = sys.platform != "linux"
 
     def supervisor_argv(self) -> list[str]:
@@ -58,7 +58,10 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
         return [*self.wrapper, python, "-I", "-S", "-c", _START, str(SUPERVISOR.parent)]
 
     def plan(self, argv: Sequence[str], policy: Policy) -> bytes:
-        """Sent over a socket: a secret must not show in `ps`, nor `LD_PRELOAD` reach bubblewrap."""
+        """Encode the supervisor's instructions.
+
+        They go over a socket: a secret must not show in `ps`, nor `LD_PRELOAD` reach bubblewrap.
+        """
         words = [_encode(word) for word in argv]
         variables = {**policy.environment, "TMPDIR": str(self.tmpdir)}
         if not words or any(not name or "=" in name for name in variables):
@@ -83,7 +86,7 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
                     self.ruleset, builtin_types=[bytes], enc_hook=os.fsencode
                 ),
                 "seccomp": self.seccomp,
-                "door": msgspec.to_builtins(self.door),
+                "handoff": msgspec.to_builtins(self.handoff),
                 "by_group": self.by_group,
                 "rlimits": rlimits,
             }
@@ -92,7 +95,7 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
 
 @functools.cache
 def _compile_supervisor() -> None:
-    """uv installs no bytecode, and in bubblewrap the supervisor cannot write its own."""
+    """Write the supervisor's bytecode: uv installs none, and in bubblewrap it cannot write any."""
     if not os.path.exists(cache_from_source(str(SUPERVISOR / "main.py"))):
         import compileall
 

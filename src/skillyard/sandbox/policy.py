@@ -1,4 +1,4 @@
-"""The `Sandbox` seam: what a command is given, and what comes back."""
+"""The `Sandbox` protocol: what a command is given, and what comes back."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -48,7 +48,7 @@ class Stream(msgspec.Struct, frozen=True):
     dropped: int = 0
 
     def last_text(self) -> str:
-        """How it ends, which is where a program says why it failed."""
+        """Return the end of the stream, which is where a program says why it failed."""
         return (self.tail or self.head)[-2_000:].decode(errors="replace")
 
 

@@ -1,7 +1,4 @@
-"""The one way to run a command, whatever the backend: under a supervisor, to its very end.
-
-Keeps the start and the end of a stream of any length, in bounded memory.
-"""
+"""Runs a command under a supervisor process and collects its output, for every backend."""
 
 import asyncio
 import contextlib
@@ -14,10 +11,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import Future
 
-import msgspec
-
 from skillyard.core.errors import NotStarted, SkillyardError
-from skillyard.sandbox.hints import explained, limit_hint, met_file_limit
 from skillyard.sandbox.launch import Launch
 from skillyard.sandbox.policy import Outcome, Policy, Stream
 
@@ -41,7 +35,7 @@ async def run_supervised(argv: Sequence[str], policy: Policy, launch: Launch) ->
 
 
 def _refuse_links(policy: Policy) -> None:
-    """A command that swapped a given folder for a link must not give the next one its target."""
+    """Refuse a folder that an earlier command swapped for a link, which would expose its target."""
     for path in (*policy.readable, *policy.writable, policy.tmp):
         if os.path.realpath(path) != str(path):
             raise NotStarted(
@@ -69,22 +63,22 @@ class _Supervisor:
         self._give_up_at = self._started + policy.timeout_s + PATIENCE_S
         self._channel, self._far_end = socket.socketpair()
         self._channel.settimeout(PATIENCE_S)
-        self._thread = threading.Thread(target=self._attend, args=(launch, plan), daemon=True)
+        self._thread = threading.Thread(target=self._run, args=(launch, plan), daemon=True)
         self._thread.start()
 
     def stop(self) -> None:
-        """The supervisor sees just what it would if we had died, so both take the same path."""
+        """End the command by closing the channel, just as our own death would."""
         self._give_up_at = min(self._give_up_at, time.monotonic() + PATIENCE_S)
         with contextlib.suppress(OSError):  # macOS objects if the far end has closed.
             self._channel.shutdown(socket.SHUT_WR)
 
     def close(self) -> None:
-        """Blocks only a task that was cancelled twice: even that one leaves no process."""
+        """End the command and wait for that. This blocks only a task that was cancelled twice."""
         self.stop()
         self._thread.join()
         self._channel.close()
 
-    def _attend(self, launch: Launch, plan: bytes) -> None:
+    def _run(self, launch: Launch, plan: bytes) -> None:
         try:
             with self._far_end:
                 process = subprocess.Popen(
@@ -92,7 +86,7 @@ class _Supervisor:
                     stdin=self._far_end.fileno(),
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,
-                    pass_fds=[launch.door.fd] if launch.door else [],
+                    pass_fds=[launch.handoff.fd] if launch.handoff else [],
                     cwd="/",
                     env={},
                     start_new_session=True,
@@ -101,15 +95,15 @@ class _Supervisor:
                 with contextlib.suppress(OSError):  # It never started; its stderr says why.
                     self._channel.sendall(plan, getattr(socket, "MSG_NOSIGNAL", 0))
                     self._has_plan = True
-                report, stdout, stderr = self._listen(process)
-            self.outcome.set_result(self._conclude(report, stdout, stderr))
+                report, stdout, stderr = self._read_all(process)
+            self.outcome.set_result(self._outcome_of(report, stdout, stderr))
         except OSError as error:
             self.outcome.set_exception(_failed(str(error), self._has_plan))
         except BaseException as error:
             self.outcome.set_exception(error)
 
-    def _listen(self, process: subprocess.Popen[bytes]) -> tuple[bytes, Stream, Stream]:
-        """Read until the channel closes. The pipes cannot tell us when: anyone may hold them."""
+    def _read_all(self, process: subprocess.Popen[bytes]) -> tuple[bytes, Stream, Stream]:
+        """Read the report and the output until the channel closes. The pipes may outlive it."""
         assert process.stdout and process.stderr
         keep, most = self._policy.limits.stream_bytes, self._policy.limits.output_bytes
         report, stdout, stderr = bytearray(), Capture(keep), Capture(keep)
@@ -128,26 +122,23 @@ class _Supervisor:
             self._read_ready(selector, wait_s=0)
         return bytes(report), stdout.stream(), stderr.stream()
 
-    def _conclude(self, report: bytes, stdout: Stream, stderr: Stream) -> Outcome:
+    def _outcome_of(self, report: bytes, stdout: Stream, stderr: Stream) -> Outcome:
         words = report.decode().split("\0")
         pairs = list(zip(words[::2], words[1::2], strict=False))
-        said = dict(pairs)
-        if "error" in said:
-            raise _failed(said["error"], may_have_run=False)
-        if "exit_code" not in said:
-            last_words = stderr.last_text().strip().rpartition("\n")[2]
-            raise _failed(last_words or "its supervisor was killed", self._has_plan)
-        outcome = Outcome(
-            exit_code=int(said["exit_code"]),
+        fields = dict(pairs)
+        if "error" in fields:
+            raise _failed(fields["error"], may_have_run=False)
+        if "exit_code" not in fields:
+            last_line = stderr.last_text().strip().rpartition("\n")[2]
+            raise _failed(last_line or "its supervisor was killed", self._has_plan)
+        return Outcome(
+            exit_code=int(fields["exit_code"]),
             stdout=stdout,
             stderr=stderr,
             seconds=time.monotonic() - self._started,
-            limit="output_bytes" if self._printed_too_much else said.get("limit"),
+            limit="output_bytes" if self._printed_too_much else fields.get("limit"),
             ended=tuple(value for key, value in pairs if key == "ended"),
         )
-        if not outcome.limit and met_file_limit(outcome, self._policy):
-            return msgspec.structs.replace(outcome, limit="file_bytes")
-        return explained(outcome, limit_hint(outcome, self._policy.limits))
 
     def _read_ready(self, selector: selectors.BaseSelector, wait_s: float) -> None:
         for key, _ in selector.select(wait_s):
@@ -170,6 +161,8 @@ def _failed(cause: str, may_have_run: bool) -> SkillyardError:
 
 
 class Capture:
+    """Keeps the start and the end of a stream of any length, in bounded memory."""
+
     def __init__(self, keep_bytes: int) -> None:
         self._tail_bytes = keep_bytes // 2
         self._head_bytes = keep_bytes - self._tail_bytes
@@ -190,7 +183,7 @@ class Capture:
         self._dropped += excess
 
     def stream(self) -> Stream:
-        """With nothing dropped, all of it is in `head`, so no character is cut in two."""
+        """Return what was kept. If nothing was dropped it is all in `head`, uncut."""
         if self._dropped:
             return Stream(bytes(self._head), bytes(self._tail), self._dropped)
         return Stream(bytes(self._head + self._tail))

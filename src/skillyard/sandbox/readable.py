@@ -1,10 +1,6 @@
-"""Finds the host's real interpreters, and the least that a command must see to run them.
+"""What of the host every command may read: the interpreters, and the system's public files.
 
-The part of the operating system that every command may read.
-
-Keeps the user's folders from commands when they lie in one that commands may read.
-
-In a container's image, a project or a home is often under /usr.
+The user's own folders are hidden where they lie inside those, as under /usr in many containers.
 """
 
 import functools
@@ -71,7 +67,7 @@ def _python_install(python: Path) -> list[Path]:
 
 
 def _node_install(node: Path) -> list[Path]:
-    """The folder above `bin` is Node's own only if Node's other files are in it."""
+    """Return the folder above `bin` if Node's other files are in it, and else only the program."""
     prefix = node.parent.parent
     is_own = (prefix / "include/node").is_dir() or (prefix / "lib/node_modules").is_dir()
     return [prefix] if is_own and not _is_broad(prefix) else [node]
@@ -101,14 +97,14 @@ def _real_node() -> Path | None:
 
 
 def _is_broad(folder: Path) -> bool:
-    """Whether it holds more than an interpreter: it is, or is above, a folder of other things."""
+    """Whether a folder holds more than an interpreter: a home, /opt or Skillyard's data."""
     home = Path(os.path.expanduser("~"))
     shared = (home / ".local/share", home / ".config", data_dir(), Path("/opt"))
     return any(each.resolve().is_relative_to(folder) for each in (home, *shared))
 
 
 class System(msgspec.Struct, frozen=True):
-    """/etc is told twice over, since Landlock can only grant and a mount can only cover."""
+    """The system's folders. Landlock needs the public parts of /etc, and bubblewrap the private."""
 
     folders: tuple[Path, ...]
     links: dict[Path, Path]
@@ -121,15 +117,15 @@ class System(msgspec.Struct, frozen=True):
 
 
 def system() -> System:
-    """Surveyed again only when a folder of /etc has changed: a check costs one `stat` for each."""
-    global _survey
-    survey = _survey
-    if survey is None or survey.is_stale():
-        survey = _survey = _Survey()
-    return survey.system
+    """Describe the system's folders. /etc is scanned again only if one of its folders changed."""
+    global _last_scan
+    scan = _last_scan
+    if scan is None or scan.is_stale():
+        scan = _last_scan = _Scan()
+    return scan.system
 
 
-class _Survey:
+class _Scan:
     def __init__(self) -> None:
         self._stamps: dict[str, int] = {}
         self._private_files: list[Path] = []
@@ -152,7 +148,7 @@ class _Survey:
         )
 
     def _public_parts(self, folder: str) -> list[str]:
-        """The folder alone if all in it is public, else its public parts."""
+        """Return the folder itself if all in it is public, and else its public parts."""
         self._stamps[folder] = _stamp(folder)
         try:
             entries = list(os.scandir(folder))
@@ -162,7 +158,7 @@ class _Survey:
         parts = []
         for entry in entries:
             if entry.is_symlink():
-                continue  # A link is judged where it points.
+                continue  # Access to a link is decided at its target.
             try:
                 mode = entry.stat(follow_symlinks=False).st_mode
             except OSError:
@@ -179,7 +175,7 @@ class _Survey:
         return [folder] if all_public else parts
 
 
-_survey: _Survey | None = None
+_last_scan: _Scan | None = None
 
 
 def _stamp(folder: str) -> int:
@@ -190,7 +186,7 @@ def _stamp(folder: str) -> int:
 
 
 def hiding(policy: Policy, more: Iterable[str]) -> Policy:
-    """Hide the home, the project, Skillyard's own folders and `more`, but for the programs."""
+    """Hide the home, the project, Skillyard's folders and `more`, except for programs in them."""
     folders: list[str | Path] = [
         os.path.expanduser("~"),
         data_dir(),
@@ -219,18 +215,18 @@ def is_within(path: Path, folders: Iterable[Path]) -> bool:
     return any(map(path.is_relative_to, folders))
 
 
-def around(paths: Iterable[Path], hidden: Collection[Path]) -> Iterator[Path]:
-    """The largest parts of `paths` that hold nothing hidden, for a backend that can only grant."""
+def without_hidden(paths: Iterable[Path], hidden: Collection[Path]) -> Iterator[Path]:
+    """Yield the largest parts of `paths` that hold nothing hidden. Landlock can only grant."""
     for path in paths:
         if not any(folder.is_relative_to(path) for folder in hidden):
             yield path
         elif path not in hidden:
-            with suppress(OSError):  # A link is judged where it points.
-                yield from around((p for p in path.iterdir() if not p.is_symlink()), hidden)
+            with suppress(OSError):  # Access to a link is decided at its target.
+                yield from without_hidden((p for p in path.iterdir() if not p.is_symlink()), hidden)
 
 
 def _needed() -> set[Path]:
-    """What programs cannot run without, even if it is the working directory or a user's home."""
+    """Return the paths that programs need, which stay visible even if one is a home or project."""
     installs = host_programs().installs
     prefixes = (Path("/usr"), Path("/usr/local"), *installs)
     paths: list[str | Path] = [

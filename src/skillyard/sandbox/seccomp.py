@@ -89,7 +89,7 @@ _X32_CALLS = 0x40000000
 
 @functools.cache
 def compile_filter(refusals: tuple[Refusal, ...], machine: str) -> bytes:
-    """Of the refusals that match a call, the first one holds."""
+    """Compile a BPF program. Of the refusals that match a call, the first one wins."""
     column = MACHINES.index(machine)
     # The kernel's other ABIs number their calls differently, and would walk past every refusal.
     program = [
@@ -114,7 +114,7 @@ def call_name(number: int, arch: int) -> str:
 
 
 def _test(refusal: Refusal) -> list[bytes]:
-    """Goes on to the next instruction to refuse, and skips it to let the call through."""
+    """Compile the test of an argument: it falls through to refuse, and skips one step to allow."""
     values = refusal.when or refusal.unless
     if not values:
         return []

@@ -25,7 +25,7 @@ def short_name(folder: Path) -> Path:
 
 @contextlib.contextmanager
 def short_path(folder: Path) -> Iterator[Path]:
-    """A link to `folder`, there while anyone uses it, and under the same name every time."""
+    """Keep a link to `folder` for as long as anyone uses it. Its name is the same every time."""
     link = short_name(folder)
     with _lock:
         if not _users[link]:
@@ -43,7 +43,7 @@ def short_path(folder: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def making_links(links: Path) -> Iterator[None]:
-    """See that the folder of all our links is there, and is ours alone."""
+    """Create the private folder of our links, and report an `OSError` in the block as its fault."""
     try:
         with contextlib.suppress(FileExistsError):
             links.mkdir(mode=0o700)

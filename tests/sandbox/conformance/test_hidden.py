@@ -4,7 +4,6 @@ import pytest
 from msgspec.structs import replace
 
 from skillyard.sandbox import readable
-from skillyard.sandbox import readable as system
 from skillyard.sandbox.readable import host_programs
 from tests.support.boxes import printed
 from tests.support.files import write_files
@@ -51,7 +50,7 @@ def test_a_workspace_inside_a_hidden_folder_is_still_given(box, prefix):
 def test_a_project_in_etc_is_neither_read_nor_listed(box, monkeypatch):
     etc = write_files(box.root / "etc", {"hosts": "hosts\n", "app/a": "a\n", "app/key": "key\n"})
     (etc / "app/key").chmod(0o600)
-    monkeypatch.setattr(system, "ETC", etc)
+    monkeypatch.setattr(readable, "ETC", etc)
     monkeypatch.setattr(readable, "ETC", etc)
     assert run(box, f"cat {etc}/hosts {etc}/app/a; ls {etc}/app; true", etc / "app") == "hosts"
 

@@ -5,16 +5,17 @@ import os
 import socket
 from collections.abc import Sequence
 from pathlib import Path
+from typing import ClassVar
 
 import msgspec
 
-from skillyard.sandbox.hints import explained, landlock_hint, network_hint
-from skillyard.sandbox.intercept.calls import MODE_CALLS, STAND_IN_CALLS, mode_handlers
-from skillyard.sandbox.intercept.handoff import run_attended
+from skillyard.sandbox.backends import Candidate, Unusable, seccomp_machine
+from skillyard.sandbox.hints import explained
+from skillyard.sandbox.intercept.calls import MODE_CALLS, SOCKET_CALLS, mode_handlers
+from skillyard.sandbox.intercept.handoff import run_with_listener
 from skillyard.sandbox.launch import Launch
 from skillyard.sandbox.policy import Enforcement, Outcome, Policy
-from skillyard.sandbox.process import run_supervised
-from skillyard.sandbox.readable import System, around, is_within, system
+from skillyard.sandbox.readable import System, is_within, system, without_hidden
 from skillyard.sandbox.seccomp import ALWAYS_REFUSED, Refusal, compile_filter, only_sockets
 from skillyard.sandbox.short_tmp import short_path
 
@@ -42,6 +43,14 @@ _SHARED_IPC = (
     *("shmget", "shmat", "shmctl", "semget", "semop", "semctl", "semtimedop"),
     *("msgget", "msgsnd", "msgrcv", "msgctl", "mq_open", "mq_unlink"),
 )
+_TURN_ON = (
+    "Landlock is turned off. Boot with `lsm=landlock,` and then the list in "
+    "/sys/kernel/security/lsm on the kernel's command line."
+)
+_UPGRADE = (
+    "Use Linux 5.13 or later, built with CONFIG_SECURITY_LANDLOCK. In a container, the "
+    "seccomp profile must allow the landlock calls too, as Docker's does from version 23."
+)
 
 
 class Rule(msgspec.Struct, frozen=True, array_like=True):
@@ -61,14 +70,11 @@ class Ruleset(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Landlock(msgspec.Struct, frozen=True):
+    name: ClassVar[str] = "landlock"
     abi: int
     machine: str
     confines_modes: bool = False
-    """Whether chmod and chown go through `modes.py`, at the price of a round trip each."""
-
-    @property
-    def name(self) -> str:
-        return "landlock"
+    """Whether chmod and chown are intercepted, at the price of a round trip each."""
 
     def enforcement(self, policy: Policy) -> Enforcement:
         unsupported = ["file_metadata", "process_list", "shared_memory"]
@@ -94,29 +100,27 @@ class Landlock(msgspec.Struct, frozen=True):
 
     async def run(self, argv: Sequence[str], policy: Policy) -> Outcome:
         ruleset = compile_ruleset(policy, system(), self.abi)
-        asked = [*STAND_IN_CALLS] if policy.hosts else []
+        intercepted = [*SOCKET_CALLS] if policy.hosts else []
+        handlers = {}
         if self.confines_modes:
-            asked += MODE_CALLS
-        seccomp = compile_filter((*asked, *refusals(self.abi)), self.machine)
+            intercepted += MODE_CALLS
+            handlers = mode_handlers((*policy.writable, policy.tmp))
+        seccomp = compile_filter((*intercepted, *refusals(self.abi)), self.machine)
         with short_path(policy.tmp) as tmpdir:
             launch = Launch(tmpdir=tmpdir, ruleset=ruleset, seccomp=seccomp)
-            if asked:
-                handlers = mode_handlers((*policy.writable, policy.tmp))
-                outcome = await run_attended(argv, policy, launch, handlers)
-            else:
-                outcome = await run_supervised(argv, policy, launch)
-        return explained(outcome, network_hint(outcome, policy), landlock_hint(outcome))
+            outcome = await run_with_listener(argv, policy, launch, handlers)
+        return explained(outcome, policy, self.name)
 
 
 def compile_ruleset(policy: Policy, system: System, abi: int) -> Ruleset:
     handled = sum(rights for since, rights in _RIGHTS_SINCE.items() if abi >= since)
     public = (path for path in system.public if not is_within(path, policy.hidden))
-    readable = around((*system.folders, *public, *policy.readable), policy.hidden)
+    readable = without_hidden((*system.folders, *public, *policy.readable), policy.hidden)
     grants = [
         *((path, READ) for path in readable),
         *((path, WRITE) for path in (*policy.writable, policy.tmp)),
         *((Path(device), READ_FILE | WRITE_FILE | TRUNCATE) for device in _DEVICES),
-        *((path, READ_DIR) for path in around([system.etc], policy.hidden)),
+        *((path, READ_DIR) for path in without_hidden([system.etc], policy.hidden)),
         # Landlock itself keeps the environment, memory and descriptors of outsiders from us.
         (Path("/proc"), READ_FILE | READ_DIR),
         # For semaphores. It is shared with the host, so at least it cannot be listed.
@@ -130,7 +134,7 @@ def compile_ruleset(policy: Policy, system: System, abi: int) -> Ruleset:
 
 
 def refusals(abi: int) -> tuple[Refusal, ...]:
-    """What seccomp must refuse because this version of Landlock would let it through."""
+    """List the calls that seccomp must refuse, since this version of Landlock would allow them."""
     refused = [*ALWAYS_REFUSED, *map(Refusal, _SHARED_IPC)]
     if abi >= ABI_UNIX:
         refused += only_sockets(socket.AF_UNIX)
@@ -148,3 +152,18 @@ def refusals(abi: int) -> tuple[Refusal, ...]:
             Refusal("openat2", errno.ENOSYS),
         ]
     return tuple(refused)
+
+
+def find() -> Candidate:
+    machine = seccomp_machine()
+    from skillyard.sandbox.supervisor.restrict import landlock_abi  # ctypes is slow to import.
+
+    try:
+        abi = landlock_abi()
+    except OSError as error:
+        fix = _TURN_ON if error.errno == errno.EOPNOTSUPP else _UPGRADE
+        raise Unusable(f"the kernel does not offer it: {error.strerror}", fix) from error
+    plain = Landlock(abi, machine)
+    if os.geteuid() != 0:
+        return Candidate(plain, f"ABI {abi}")
+    return Candidate(Landlock(abi, machine, confines_modes=True), f"ABI {abi}", weaker=plain)

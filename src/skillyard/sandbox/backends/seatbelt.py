@@ -1,12 +1,16 @@
 """The Seatbelt backend, for macOS. It has never been run there: the canary check gates it."""
 
+import os
+import platform
 from collections.abc import Sequence
 from pathlib import Path
+from typing import ClassVar
 
 import msgspec
 
 from skillyard.core.errors import NotStarted
-from skillyard.sandbox.hints import explained, network_hint
+from skillyard.sandbox.backends import Candidate, Unusable
+from skillyard.sandbox.hints import explained
 from skillyard.sandbox.launch import GROUP_ONLY, GROUP_ONLY_WARNING, Launch
 from skillyard.sandbox.policy import Enforcement, Outcome, Policy
 from skillyard.sandbox.process import run_supervised
@@ -37,7 +41,7 @@ _BASE = """\
 
 
 class Profile(msgspec.Struct, frozen=True):
-    """A path is never part of the text, so no file's name can add a rule."""
+    """A Seatbelt profile. Paths are parameters and not text, so no file's name can add a rule."""
 
     text: str
     parameters: dict[str, Path]
@@ -47,11 +51,8 @@ class Profile(msgspec.Struct, frozen=True):
 
 
 class Seatbelt(msgspec.Struct, frozen=True):
+    name: ClassVar[str] = "seatbelt"
     program: str
-
-    @property
-    def name(self) -> str:
-        return "seatbelt"
 
     def enforcement(self, policy: Policy) -> Enforcement:
         # sysctl gives away the arguments and variables of the user's other processes.
@@ -75,11 +76,11 @@ class Seatbelt(msgspec.Struct, frozen=True):
         with short_path(policy.tmp) as tmpdir:
             launch = Launch(tmpdir=tmpdir, prefix=prefix, by_group=True)
             outcome = await run_supervised(argv, policy, launch)
-        return explained(outcome, network_hint(outcome, policy))
+        return explained(outcome, policy, self.name)
 
 
 def compile_profile(policy: Policy, system: System) -> Profile:
-    """Of the rules that match, the last one wins."""
+    """Build the profile for a policy. Of the rules that match, the last one wins."""
     writable = (*policy.writable, policy.tmp)
     readable = (*map(Path, _SYSTEM_FOLDERS), *system.folders, *policy.readable, *writable)
     # Seatbelt sees real paths, and /etc is a link.
@@ -105,3 +106,10 @@ def compile_profile(policy: Policy, system: System) -> Profile:
             parameter = f'(param "{name}")'
             text += f"({rule} {form.format(parameter)})\n"
     return Profile(text, {name: path for path, name in names.items()})
+
+
+def find() -> Candidate:
+    fix = "Run it outside any other sandbox, since Seatbelt does not nest, or in a Linux container."
+    if not os.path.exists(PROGRAM):
+        raise Unusable(f"{PROGRAM} is missing", "Run it in a Linux container.")
+    return Candidate(Seatbelt(PROGRAM), f"macOS {platform.mac_ver()[0]}", fix)

@@ -2,9 +2,11 @@
 
 import sys
 from collections.abc import Sequence
+from typing import ClassVar
 
 import msgspec
 
+from skillyard.sandbox.hints import explained
 from skillyard.sandbox.launch import GROUP_ONLY, GROUP_ONLY_WARNING, Launch
 from skillyard.sandbox.policy import PROTECTIONS, Enforcement, Outcome, Policy
 from skillyard.sandbox.process import run_supervised
@@ -12,9 +14,7 @@ from skillyard.sandbox.short_tmp import short_path
 
 
 class Unconfined(msgspec.Struct, frozen=True):
-    @property
-    def name(self) -> str:
-        return "none"
+    name: ClassVar[str] = "none"
 
     def enforcement(self, policy: Policy) -> Enforcement:
         warning = "There is no sandbox: a command can read, change and send whatever you can."
@@ -24,4 +24,5 @@ class Unconfined(msgspec.Struct, frozen=True):
 
     async def run(self, argv: Sequence[str], policy: Policy) -> Outcome:
         with short_path(policy.tmp) as tmpdir:
-            return await run_supervised(argv, policy, Launch(tmpdir=tmpdir))
+            outcome = await run_supervised(argv, policy, Launch(tmpdir=tmpdir))
+        return explained(outcome, policy, self.name)

@@ -1,15 +1,4 @@
-"""Confines chmod and chown to the writable folders, which Landlock cannot do.
-
-Root owns the system's files even with no capability, so one command could make a private file of
-/etc public for the next to read. A path is opened once, and that same file is judged and changed:
-the command gains nothing by swapping the path, or its own memory, meanwhile.
-
-Leads a command to the proxy where there is no network namespace to hold it.
-
-Landlock's TCP rules know ports and not addresses, so the command never gets an IP socket. When it
-asks for one, it is handed one end of a Unix socket pair, whose other end is the proxy's. Nothing
-that it does with that reaches anyone else, so the other answers here only keep clients content.
-"""
+"""The system calls that are intercepted under Landlock, and their handlers: chmod and sockets."""
 
 import contextlib
 import errno
@@ -30,19 +19,9 @@ from skillyard.sandbox.seccomp import ASK, PRETEND, Refusal
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _AT_EMPTY_PATH = -100, 0x100, 0x1000
 _PATH_MAX = 4096
 _SET_ATTRIBUTE = ("setxattr", "lsetxattr", "fsetxattr", "setxattrat")
-STAND_IN_CALLS = (
-    Refusal("socket", ASK, when=(socket.AF_INET,)),
-    *(Refusal(name, ASK) for name in ("connect", "bind", "getsockname", "getpeername")),
-    # Clients give up when they cannot set TCP_NODELAY or IP_TOS.
-    Refusal("setsockopt", PRETEND, argument=1, when=(socket.IPPROTO_TCP, socket.IPPROTO_IP)),
-)
-_IPV4 = struct.pack("=H", socket.AF_INET)
-_PROXY = _IPV4 + struct.pack("!H", PROXY_PORT) + socket.inet_aton(PROXY_HOST)
-_LENGTH = struct.Struct("=I")
-_REMEMBERED = 4_096
 
 
-class _Shape(msgspec.Struct, frozen=True):
+class _Signature(msgspec.Struct, frozen=True):
     """Which argument of a call is which. `value` is the mode, or the owner before the group."""
 
     value: int
@@ -51,17 +30,17 @@ class _Shape(msgspec.Struct, frozen=True):
     flags: int | None = None
 
 
-_SHAPES = {
-    **dict.fromkeys(("chmod", "chown", "lchown"), _Shape(path=0, value=1)),
-    **dict.fromkeys(("fchmod", "fchown"), _Shape(fd=0, value=1)),
-    "fchmodat": _Shape(fd=0, path=1, value=2),
-    "fchmodat2": _Shape(fd=0, path=1, value=2, flags=3),
-    "fchownat": _Shape(fd=0, path=1, value=2, flags=4),
+_SIGNATURES = {
+    **dict.fromkeys(("chmod", "chown", "lchown"), _Signature(path=0, value=1)),
+    **dict.fromkeys(("fchmod", "fchown"), _Signature(fd=0, value=1)),
+    "fchmodat": _Signature(fd=0, path=1, value=2),
+    "fchmodat2": _Signature(fd=0, path=1, value=2, flags=3),
+    "fchownat": _Signature(fd=0, path=1, value=2, flags=4),
 }
 
 
 MODE_CALLS = (
-    *(Refusal(name, ASK) for name in _SHAPES),
+    *(Refusal(name, ASK) for name in _SIGNATURES),
     # An access control list sets the mode too. Told that there are none, programs use chmod.
     *(Refusal(name, errno.EOPNOTSUPP) for name in _SET_ATTRIBUTE),
     *(Refusal(name.replace("set", "remove"), errno.EOPNOTSUPP) for name in _SET_ATTRIBUTE),
@@ -69,37 +48,44 @@ MODE_CALLS = (
 
 
 def mode_handlers(writable: Sequence[Path]) -> dict[str, Handler]:
+    """Confine chmod and chown to the writable folders.
+
+    Root owns the system's files even with no capability, so one command could make a private file
+    of /etc public for the next to read. A path is opened once, and that same file is checked and
+    changed: the command gains nothing by swapping the path, or its own memory, meanwhile.
+    """
+
     def change(call: SystemCall) -> int:
-        shape = _SHAPES[call.name]
-        with _opened(call, shape) as file:
+        signature = _SIGNATURES[call.name]
+        with _opened(call, signature) as file:
             found, place = os.stat(file), Path(os.readlink(file))
             call.confirm()
             is_inside = found.st_nlink == 0 or any(map(place.is_relative_to, writable))
-            # We have capabilities that the command lacks, and must not lend them.
+            # We have capabilities that the command lacks, and must not use them for it.
             if not is_inside or found.st_uid != os.geteuid():
                 raise PermissionError(errno.EPERM, "not the command's own file")
             if "chmod" in call.name:
-                os.chmod(file, call.arguments[shape.value] & 0o7777)
+                os.chmod(file, call.arguments[signature.value] & 0o7777)
                 return 0
-            owner, group = call.integer(shape.value), call.integer(shape.value + 1)
+            owner, group = call.integer(signature.value), call.integer(signature.value + 1)
             if owner not in (-1, found.st_uid) or group not in (-1, found.st_gid, os.getegid()):
                 raise PermissionError(errno.EPERM, "a file cannot be given away")
             os.chown(file, -1, group)
             return 0
 
-    return dict.fromkeys(_SHAPES, change)
+    return dict.fromkeys(_SIGNATURES, change)
 
 
 @contextlib.contextmanager
-def _opened(call: SystemCall, shape: _Shape) -> Iterator[str]:
-    """The file that the call names, by a path that can lead to no other."""
-    fd = _AT_FDCWD if shape.fd is None else call.integer(shape.fd)
-    flags = 0 if shape.flags is None else call.integer(shape.flags)
+def _opened(call: SystemCall, signature: _Signature) -> Iterator[str]:
+    """Open the file that the call names, and yield a path that can lead to no other."""
+    fd = _AT_FDCWD if signature.fd is None else call.integer(signature.fd)
+    flags = 0 if signature.flags is None else call.integer(signature.flags)
     process = f"/proc/{call.pid}/".encode()
     path = process + (b"cwd" if fd == _AT_FDCWD else b"fd/%d" % fd)
     how = os.O_PATH
-    if shape.path is not None:
-        name, is_whole, _ = call.read(shape.path, _PATH_MAX).partition(b"\0")
+    if signature.path is not None:
+        name, is_whole, _ = call.read(signature.path, _PATH_MAX).partition(b"\0")
         if not is_whole:
             raise OSError(errno.EFAULT, "the path cannot be read")
         if name.startswith(b"/proc/self/"):  # As the C library spells a descriptor.
@@ -117,13 +103,31 @@ def _opened(call: SystemCall, shape: _Shape) -> Iterator[str]:
         os.close(file)
 
 
-def stand_in_handlers(serve: Callable[[socket.socket], None]) -> dict[str, Handler]:
-    inodes: deque[int] = deque(maxlen=_REMEMBERED)
+SOCKET_CALLS = (
+    Refusal("socket", ASK, when=(socket.AF_INET,)),
+    *(Refusal(name, ASK) for name in ("connect", "bind", "getsockname", "getpeername")),
+    # Clients give up when they cannot set TCP_NODELAY or IP_TOS.
+    Refusal("setsockopt", PRETEND, argument=1, when=(socket.IPPROTO_TCP, socket.IPPROTO_IP)),
+)
+_IPV4 = struct.pack("=H", socket.AF_INET)
+_PROXY = _IPV4 + struct.pack("!H", PROXY_PORT) + socket.inet_aton(PROXY_HOST)
+_LENGTH = struct.Struct("=I")
+_MOST_SOCKETS = 4_096
+
+
+def socket_handlers(serve: Callable[[socket.socket], None]) -> dict[str, Handler]:
+    """Lead a command's TCP connections to the proxy, without a network namespace.
+
+    Landlock's TCP rules know ports and not addresses, so the command never gets an IP socket. It
+    gets one end of a Unix socket pair, whose other end goes to `serve`. Nothing that it does with
+    that can reach anyone else, so the other handlers only give the answers that clients expect.
+    """
+    inodes: deque[int] = deque(maxlen=_MOST_SOCKETS)
 
     def make_socket(call: SystemCall) -> int:
         kind, protocol = call.integer(1), call.integer(2)
         if kind & 0xF != socket.SOCK_STREAM or protocol not in (0, socket.IPPROTO_TCP):
-            raise OSError(errno.EAFNOSUPPORT, "only TCP has a stand-in")
+            raise OSError(errno.EAFNOSUPPORT, "only TCP reaches the proxy")
         ours, theirs = socket.socketpair()
         serve(ours)
         with theirs:
@@ -132,7 +136,7 @@ def stand_in_handlers(serve: Callable[[socket.socket], None]) -> dict[str, Handl
             return call.give(theirs.fileno(), kind & os.O_CLOEXEC)
 
     def tell_address(call: SystemCall) -> int | None:
-        """Node's fetch throws on a socket that does not call itself IP."""
+        """Report an IPv4 address for our sockets: Node's fetch throws on any other kind."""
         room = call.read(2, _LENGTH.size)
         if len(room) < _LENGTH.size or _inode(call) not in inodes:
             return None
@@ -163,4 +167,4 @@ def _connect(call: SystemCall) -> int | None:
 
 def _bind(call: SystemCall) -> None:
     if call.read(1, len(_IPV4)) == _IPV4:
-        raise OSError(errno.EAFNOSUPPORT, "a stand-in cannot listen")
+        raise OSError(errno.EAFNOSUPPORT, "a socket to the proxy cannot listen")

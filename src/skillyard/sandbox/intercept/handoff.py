@@ -1,7 +1,8 @@
-"""The socket on which a starting command hands us a descriptor, and what we then attend to.
+"""Serves a running command's proxy connections and intercepted calls.
 
-The descriptor is a listener in the command's own network namespace, or a seccomp notifier. Either
-way the proxy has no address on the host, so no other user or command can find it.
+As it starts, the command hands us a descriptor: a listening socket in its own network namespace,
+or a seccomp notifier. Either way the proxy has no address on the host, so no other user or command
+can find it.
 """
 
 import asyncio
@@ -10,9 +11,9 @@ import os
 import socket
 from collections.abc import Callable, Mapping, Sequence
 
-import msgspec
+from msgspec.structs import replace
 
-from skillyard.sandbox.intercept.calls import stand_in_handlers
+from skillyard.sandbox.intercept.calls import socket_handlers
 from skillyard.sandbox.intercept.notifier import Handler, answer_next
 from skillyard.sandbox.launch import FdHandoff, Launch
 from skillyard.sandbox.policy import Outcome, Policy
@@ -20,37 +21,43 @@ from skillyard.sandbox.process import run_supervised
 from skillyard.sandbox.proxy.hosts import PROXY_HOST, PROXY_PORT, Guard, proxy_variables
 
 MOST_CONNECTIONS = 128
-"""At once. Each takes two of our own descriptors."""
+"""How many connections a command may have open at once. Each takes two of our descriptors."""
 
 
-async def run_attended(
+async def run_with_listener(
     argv: Sequence[str], policy: Policy, launch: Launch, handlers: Mapping[str, Handler] | None
 ) -> Outcome:
-    """With `handlers`, answer what the filter asks. With None, listen in a network namespace."""
+    """Run a command, and serve it meanwhile if it has allowed hosts or intercepted calls.
+
+    `handlers` answer the seccomp notifier. None means that the command has a network namespace.
+    """
+    if not (policy.hosts or handlers):
+        return await run_supervised(argv, policy, launch)
     has_namespace = handlers is None
     if policy.hosts:
         variables = proxy_variables(policy.hosts, has_own_loopback=has_namespace)
-        policy = msgspec.structs.replace(policy, environment={**policy.environment, **variables})
-    attendant = ProxyListener(Guard(policy.hosts), handlers)
-    door = FdHandoff(
-        attendant.far_end.fileno(), (PROXY_HOST, PROXY_PORT) if has_namespace else None
-    )
+        policy = replace(policy, environment={**policy.environment, **variables})
+    listener = ProxyListener(Guard(policy.hosts), handlers)
+    address = (PROXY_HOST, PROXY_PORT) if has_namespace else None
+    launch = replace(launch, handoff=FdHandoff(listener.far_end.fileno(), address))
     try:
-        outcome = await run_supervised(argv, policy, msgspec.structs.replace(launch, door=door))
+        outcome = await run_supervised(argv, policy, launch)
     finally:
-        await attendant.close()
-    return msgspec.structs.replace(outcome, connections=attendant.guard.connections)
+        await listener.close()
+    return replace(outcome, connections=listener.guard.connections)
 
 
 class ProxyListener:
+    """Waits for one command's descriptor, then serves what arrives on it."""
+
     def __init__(self, guard: Guard, handlers: Mapping[str, Handler] | None) -> None:
         self.guard = guard
         self._handlers = handlers
         self._loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[None]] = set()
         self._held = contextlib.ExitStack()
-        self._door, self.far_end = map(self._held.enter_context, socket.socketpair())
-        self._watch(self._door.fileno(), self._receive)
+        self._near_end, self.far_end = map(self._held.enter_context, socket.socketpair())
+        self._watch(self._near_end.fileno(), self._receive)
 
     async def close(self) -> None:
         self._held.close()
@@ -63,14 +70,14 @@ class ProxyListener:
         self._held.callback(self._loop.remove_reader, fd)
 
     def _receive(self) -> None:
-        self._loop.remove_reader(self._door)
-        for fd in socket.recv_fds(self._door, 1, 1)[1]:
+        self._loop.remove_reader(self._near_end)
+        for fd in socket.recv_fds(self._near_end, 1, 1)[1]:
             os.set_inheritable(fd, False)
             if self._handlers is None:
                 self._accept_on(self._held.enter_context(socket.socket(fileno=fd)))
             else:
                 self._held.callback(os.close, fd)
-                self._answer_on(fd, {**self._handlers, **stand_in_handlers(self._serve)})
+                self._answer_on(fd, {**self._handlers, **socket_handlers(self._serve)})
 
     def _accept_on(self, listener: socket.socket) -> None:
         def accept() -> None:
@@ -88,7 +95,7 @@ class ProxyListener:
         self._watch(notifier, answer)
 
     def _serve(self, connection: socket.socket) -> None:
-        from skillyard.sandbox.proxy.server import serve  # urllib is slow to import.
+        from skillyard.sandbox.proxy.server import serve  # h11 and urllib are slow to import.
 
         if len(self._tasks) >= MOST_CONNECTIONS:
             connection.close()

@@ -28,11 +28,11 @@ class SystemCall(msgspec.Struct, frozen=True):
     arguments: tuple[int, ...]
 
     def integer(self, index: int) -> int:
-        """An argument that the kernel reads as a C `int`."""
+        """Read an argument that the kernel takes as a C `int`."""
         return (self.arguments[index] + (1 << 31)) % (1 << 32) - (1 << 31)
 
     def read(self, index: int, size: int) -> bytes:
-        """What an argument points to, as far as it can be read. The caller can still change it."""
+        """Read what an argument points to, as far as possible. The caller can still change it."""
         with (
             contextlib.suppress(OSError, OverflowError),
             open(f"/proc/{self.pid}/mem", "rb", buffering=0) as memory,
@@ -42,13 +42,13 @@ class SystemCall(msgspec.Struct, frozen=True):
         return b""
 
     def write(self, index: int, data: bytes) -> None:
-        """Where an argument points."""
+        """Write to where an argument points."""
         with open(f"/proc/{self.pid}/mem", "r+b", buffering=0) as memory:
             self.confirm()
             os.pwrite(memory.fileno(), data, self.arguments[index] & sys.maxsize)
 
     def confirm(self) -> None:
-        """Raises `OSError` unless the caller still waits, and so `pid` has meant it all along."""
+        """Raise `OSError` unless the caller still waits, which proves that `pid` was not reused."""
         fcntl.ioctl(self.notifier, _IS_WAITING, struct.pack("=Q", self.id))
 
     def give(self, fd: int, flags: int) -> int:

@@ -19,7 +19,7 @@ def children(pid: int) -> list[int]:
 
 
 def descendants() -> list[int]:
-    """For counting and naming. Never for killing: by then a pid may have gone to a stranger."""
+    """List the processes below us. Never kill by this list: a pid may have been reused."""
     found = children(os.getpid())
     for pid in found:
         found.extend(children(pid))
@@ -27,7 +27,7 @@ def descendants() -> list[int]:
 
 
 def name_of(pid: int) -> str:
-    """Empty for a process that has already ended."""
+    """Return a process's name, or "" if it has ended."""
     status = _status(pid)
     return "" if status.get("State", "Z").startswith("Z") else status["Name"]
 
@@ -51,7 +51,7 @@ def _status(pid: int) -> dict[str, str]:
 
 
 def _read(path: str) -> str:
-    """Empty once the process is gone."""
+    """Read a file of /proc, or return "" if its process is gone."""
     try:
         with open(path, "rb") as file:
             return file.read().decode(errors="replace")

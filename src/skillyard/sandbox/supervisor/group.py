@@ -9,7 +9,7 @@ TICK_S = 0.01
 
 
 class GroupWatch:
-    """Stands in for `Watch`. It counts nothing, and a process that leaves the group escapes."""
+    """Like `Watch`, but it counts nothing, and a process that leaves the group escapes."""
 
     def __init__(self) -> None:
         self.parent = os.getppid()

@@ -1,4 +1,4 @@
-"""Hands Skillyard the descriptor by which it serves the command. See `intercept/handoff.py`."""
+"""Sends Skillyard the command's listening socket or notifier. See `intercept/handoff.py`."""
 
 import _socket
 import os
@@ -7,11 +7,11 @@ import struct
 from .restrict import Ruleset, confine
 
 
-def confine_with_door(
-    ruleset: Ruleset | None, seccomp: bytes, door: int, address: tuple[str, int] | None
+def confine_and_hand_off(
+    ruleset: Ruleset | None, seccomp: bytes, channel: int, address: tuple[str, int] | None
 ) -> None:
     # This calls getsockname, which under the filter would wait for a notifier that nobody has yet.
-    sender = _socket.socket(fileno=door)
+    sender = _socket.socket(fileno=channel)
     notifier = confine(ruleset, seccomp, with_notifier=address is None)
     fd = _listen(address) if address else notifier
     sender.sendmsg([b"!"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", fd))])

@@ -15,12 +15,12 @@ from . import restrict
 from .group import GroupWatch
 from .watch import Watch
 
-SHRUGGED_OFF = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
+BLOCKED_SIGNALS = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
 """We must outlive the command, whatever a `pkill python` or a closing terminal sends us."""
 
 
 def main() -> None:
-    signal.pthread_sigmask(signal.SIG_SETMASK, SHRUGGED_OFF)
+    signal.pthread_sigmask(signal.SIG_SETMASK, BLOCKED_SIGNALS)
     plan = marshal.load(sys.stdin.buffer)
     watch = GroupWatch() if plan["by_group"] else Watch()
     if select.select([0], [], [], 0)[0]:  # Skillyard died while we started: it must not begin.
@@ -31,10 +31,10 @@ def main() -> None:
         channel = os.dup(0)  # Closed by exec, so the command can never write a report.
         try:
             prepare(plan["cwd"], plan["environment"])
-            if plan["door"]:
-                from .handoff import confine_with_door  # Sockets are slow to import.
+            if plan["handoff"]:
+                from .handoff import confine_and_hand_off  # Sockets are slow to import.
 
-                confine_with_door(plan["ruleset"], plan["seccomp"], *plan["door"])
+                confine_and_hand_off(plan["ruleset"], plan["seccomp"], *plan["handoff"])
             elif not plan["by_group"]:
                 restrict.confine(plan["ruleset"], plan["seccomp"])
             restrict.set_limits(plan["rlimits"])
@@ -58,13 +58,13 @@ def main() -> None:
 
 
 def prepare(cwd: bytes, environment: dict[bytes, bytes]) -> None:
-    """Leave the command nothing of ours: no session, terminal, input, signal state or variable."""
+    """Give the command its own session, input, folder, variables and default signal handling."""
     os.setsid()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.chdir(cwd)
     os.environb.clear()
     os.environb.update(environment)
-    for number in (signal.SIGPIPE, signal.SIGXFSZ, *SHRUGGED_OFF):
+    for number in (signal.SIGPIPE, signal.SIGXFSZ, *BLOCKED_SIGNALS):
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
 

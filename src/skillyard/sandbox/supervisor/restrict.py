@@ -40,7 +40,7 @@ def become_supervisor() -> None:
 
 
 def confine(ruleset: Ruleset | None, seccomp: bytes | None, with_notifier: bool = False) -> int:
-    """Returns the filter's notifier, if one is wanted.
+    """Enter Landlock, drop capabilities and enter seccomp. Return the notifier, if one is wanted.
 
     The order matters: each step may take away what the one before it needed.
     """

@@ -26,7 +26,7 @@ class Watch:
         signal.signal(signal.SIGCHLD, lambda *_: None)
 
     def until_done(self, command: int, timeout_s: float, processes: int) -> str | None:
-        """Return when it is time to end everything, with the limit that says so if one does."""
+        """Wait until the command is done, cancelled or past a limit. Return that limit's name."""
         deadline = time.monotonic() + timeout_s
         exited = False
         while True:
