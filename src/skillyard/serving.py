@@ -32,20 +32,22 @@ async def serve(
     slots: int | None = None,
     on_ready: Callable[[str], object] | None = None,
 ) -> None:
-    """Until it is cancelled. `on_ready` gets its URL. Callers need one of `yard.tokens`.
+    """Serve until cancelled. Clients need one of `yard.tokens`.
 
-    `urls` are those under which clients know it, and `workflows` the files that it offers.
-    It advances `slots` runs at once: by default 256, or with Temporal none.
+    `on_ready` gets the server's URL. `urls` are its addresses as clients know them, and `workflows`
+    the files that it offers. It advances `slots` runs at once: by default 256, or with Temporal
+    none.
     """
     try:
         from skillyard.server import listening
-        from skillyard.server.addresses import Addresses
         from skillyard.server.app import create_app
         from skillyard.server.context import Server
+        from skillyard.server.guard import Addresses
     except ModuleNotFoundError as error:
         raise extra_missing("Serving", "server") from error
 
-    server = Server(yard, Addresses(urls), await asyncio.to_thread(_offered, yard, workflows))
+    addresses = Addresses(urls)
+    server = Server(yard, await asyncio.to_thread(_read_workflows, yard, workflows))
 
     def watch(event: Event) -> None:
         server.feed.publish(event)
@@ -57,7 +59,7 @@ async def serve(
     server.wake = worker.wake
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(listening.bind(host, port))
-        app = create_app(server, await _mounts(stack))
+        app = create_app(server, addresses, await _mounts(stack))
         if on_ready:
             on_ready(listening.url_of(listener))
         async with asyncio.TaskGroup() as group:
@@ -78,7 +80,7 @@ async def _mounts(stack: AsyncExitStack) -> "dict[str, App]":
     return {"/mcp": endpoint}
 
 
-def _offered(yard: Skillyard, files: Sequence[PathLike]) -> dict[str, bytes]:
+def _read_workflows(yard: Skillyard, files: Sequence[PathLike]) -> dict[str, bytes]:
     offered = {}
     for file in files:
         if (name := yard.workflows.inspect(file).name) in offered:

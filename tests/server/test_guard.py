@@ -6,9 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from skillyard.server.addresses import Addresses
 from skillyard.server.app import create_routes
-from skillyard.server.guard import Rates
+from skillyard.server.guard import Addresses, Rates
 from skillyard.server.policy import file_name
 from tests.server.test_runs import code
 from tests.support.model_server import call, say

@@ -1,4 +1,4 @@
-"""`Skillyard.bots`: adding and removing bots, and finding the one that a name means."""
+"""`Skillyard.bots`: adds, lists, removes, exports and imports bots."""
 
 import asyncio
 import builtins
@@ -35,7 +35,7 @@ from skillyard.workspace.folders import bot_folder, bot_lock_name, remove_folder
 
 class AddedBot(Bot, frozen=True):
     warnings: tuple[str, ...] = ()
-    """What would stop its runs here and now."""
+    """What would stop its runs on this machine now."""
 
 
 class Bots:
@@ -43,7 +43,7 @@ class Bots:
         self._services = services
 
     async def aadd(self, manifest: PathLike | bytes, *, sha256: str | None = None) -> AddedBot:
-        """From a file, or from its bytes. A bot of that name gets the new manifest."""
+        """Add a bot from its manifest's path or bytes. This replaces a manifest of that name."""
         services = self._services()
         if isinstance(manifest, bytes):
             data, source = manifest, "the manifest"
@@ -58,11 +58,13 @@ class Bots:
         async with services.ledger.blobs.in_use():
             blob = await asyncio.to_thread(services.ledger.blobs.put, data)
             await _rows(services).put(bot.name, blob.sha256)
-        warnings = await asyncio.to_thread(_lacking, services, bot.name, skills) if skills else ()
+        warnings = (
+            await asyncio.to_thread(_missing_skills, services, bot.name, skills) if skills else ()
+        )
         return AddedBot(**asdict(bot), warnings=warnings)
 
     async def alist(self) -> builtins.list[Bot]:
-        """Those that have a manifest, by name."""
+        """List the bots that have a manifest, by name."""
         services, managed = self._services(), managed_bot()
         names = {*await _rows(services).all(), *([managed.name] if managed else [])}
         return [await find_bot(services, name) for name in sorted(names)]
@@ -71,7 +73,7 @@ class Bots:
         return await find_bot(self._services(), name)
 
     async def aremove(self, name: str, *, delete_data: bool = False) -> None:
-        """Its schedules pause. They, its memory and its sessions are there if it is added again."""
+        """Remove a bot, and pause its schedules. Its data stays, unless `delete_data` is set."""
         services = self._services()
         rows, ledger = _rows(services), services.ledger
         _check_unmanaged(name)
@@ -82,7 +84,7 @@ class Bots:
             message = f"The bot '{name}' has no manifest to remove."
             raise bad_input("bot_not_found", message, "--delete-data deletes what it has.")
         async with ledger.database.deleting(), AsyncExitStack() as stack:
-            if delete_data:  # so that no run of its own is at work
+            if delete_data:  # none of the bot's runs may be at work
                 await stack.enter_async_context(
                     ledger.database.hold(bot_lock_name(ledger.scope, name))
                 )
@@ -93,7 +95,7 @@ class Bots:
             await rows.remove(name)
 
     async def aexport(self, name: str, file: PathLike | IO[bytes]) -> Transferred:
-        """Write all that it has as JSON Lines. A path is written whole or not at all."""
+        """Write a bot and its data as JSON Lines. A path is written whole or not at all."""
         from skillyard.admin.bot_archive.export import export
 
         return await export(self._services(), name, file)
@@ -112,8 +114,8 @@ class Bots:
     import_ = blocking(aimport)
 
 
-def _lacking(services: Services, bot: str, skills: Sequence[str]) -> tuple[str, ...]:
-    """No more than a warning: a skill may be installed later, or be where the bot will run."""
+def _missing_skills(services: Services, bot: str, skills: Sequence[str]) -> tuple[str, ...]:
+    """Warn of each skill that is not here. It may be installed later, or where the bot will run."""
     folders = services.settings.skill_dirs
     catalog = scan(folders and list(filter(os.path.isdir, folders)), services.settings.limits)
     return tuple(

@@ -1,4 +1,4 @@
-"""`Skillyard.cluster`: moving from one machine to the cluster that the settings name."""
+"""`Skillyard.cluster`: copies an embedded home to the cluster that the settings name."""
 
 import os
 from collections.abc import Callable

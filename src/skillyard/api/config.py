@@ -1,4 +1,4 @@
-"""`Skillyard.config`: settings by dotted key, and the checks before one is written."""
+"""`Skillyard.config`: reads and writes settings by dotted key."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,18 +10,18 @@ from skillyard.sandbox.select import check_sandbox
 
 
 class Config:
-    """It edits the user's `config.toml`, and so counts for the next Skillyard."""
+    """Changes go to the user's `config.toml`, so they apply to the next Skillyard, not this one."""
 
     def get(self, key: str | None = None) -> Any:
-        """What the files and variables make of one setting now, or of all. It is plain data."""
+        """Return the value in force of one setting, or of all, as plain data."""
         return config_file.shown(key, config_file.in_force(load_settings({})[0], key))
 
     def set(self, key: str, value: Any) -> None:
-        """A list is replaced whole."""
+        """Write a setting. A list is replaced whole."""
         write(key, config_file.words_for(key, value))
 
     def unset(self, key: str) -> bool:
-        """Whether it was there."""
+        """Remove a setting, and return whether it was there."""
         return config_file.remove(key)
 
 
@@ -36,7 +36,7 @@ def write(key: str, words: Sequence[str]) -> Any:
 
 
 def _check_grants(name: str, words: Sequence[str]) -> None:
-    """To the settings these are any text. The sandbox has their grammar."""
+    """Check the syntax of hosts and packages, which the settings hold as any text."""
     from skillyard.packages.names import check_packages
     from skillyard.sandbox.proxy.hosts import check_hosts
 
@@ -45,22 +45,22 @@ def _check_grants(name: str, words: Sequence[str]) -> None:
 
 
 def _check_model(key: str, value: str) -> None:
-    """The value alone: a key, an extra or the other of the two settings may come later."""
+    """Check only this value: the key, the extra and the other setting may be supplied later."""
     from skillyard.models import connect
 
     if key == "model":
-        choice, at_fault = connect.ModelChoice(value, plugins=_enabled_plugins()), "model_not_found"
+        choice, own_code = connect.ModelChoice(value, plugins=_enabled_plugins()), "model_not_found"
     else:
-        choice, at_fault = connect.ModelChoice("openai-chat:any", value), "base_url_invalid"
+        choice, own_code = connect.ModelChoice("openai-chat:any", value), "base_url_invalid"
     try:
         connect.check(choice)
     except SkillyardError as error:
-        if error.code == at_fault:
+        if error.code == own_code:
             raise
 
 
 def _enabled_plugins() -> tuple[str, ...]:
     try:
         return load_settings({})[0].plugins
-    except SkillyardError:  # a bad setting must not stand in the way of mending one
+    except SkillyardError:  # a bad setting must not block the fix for it
         return ()

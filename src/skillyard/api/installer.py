@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Installer:
-    """Each method changes all that it means to, or nothing.
+    """Each method makes all of its changes, or none.
 
     `globally` acts on the home folder, not the project. `force` allows the loss of local edits, or
     of a folder that Skillyard did not install.
@@ -45,7 +45,7 @@ class Installer:
         force: bool = False,
         accept: bool = False,
     ) -> InstallReport:
-        """Take what the sources have now. With `accept`, lock one skill's local edits instead."""
+        """Update skills from their sources. With `accept`, lock one skill's local edits instead."""
         operations = self._operations(globally, force)
         if not accept:
             return operations.update(name)

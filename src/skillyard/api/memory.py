@@ -16,23 +16,23 @@ class Memories:
         self._services = services
 
     async def aset(self, key: str, text: str, *, bot: str | None = None) -> None:
-        """It replaces any memory of that key."""
-        await (await self._of(bot)).save(key, text)
+        """Save a memory, replacing any with the same key."""
+        await (await self._memory_of(bot)).save(key, text)
 
     async def asearch(
         self, query: str = "", *, bot: str | None = None, limit: int = 20, offset: int = 0
     ) -> list[MemoryEntry]:
-        """The best first; with no query, the newest first."""
-        return await (await self._of(bot)).search(query, limit, offset)
+        """List the matching memories, the best first. With no query, the newest come first."""
+        return await (await self._memory_of(bot)).search(query, limit, offset)
 
     async def aforget(self, key: str, *, bot: str | None = None) -> None:
         async with self._services().ledger.database.deleting():
-            was_there = await (await self._of(bot)).forget(key)
+            was_there = await (await self._memory_of(bot)).forget(key)
         if not was_there:
             fix = f"`skillyard memory search{f' --bot {bot}' if bot else ''}` shows the keys."
             raise bad_input("memory_not_found", f"No memory has the key '{key}'.", fix)
 
-    async def _of(self, bot: str | None) -> Memory:
+    async def _memory_of(self, bot: str | None) -> Memory:
         services = self._services()
         name = (await find_bot(services, bot)).name
         return Memory(

@@ -11,19 +11,19 @@ from skillyard.runtime.plugins import PluginInfo, _examine, enabled_plugins
 
 
 class Plugins:
-    """`enable` and `disable` edit the user's `config.toml`, and so count for the next Skillyard."""
+    """`enable` and `disable` edit the user's `config.toml`, so they apply to the next Skillyard."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
     def list(self) -> builtins.list[PluginInfo]:
-        """All that are installed or enabled. The code of one that is off is not imported."""
+        """List the installed and the enabled plugins, without importing those that are off."""
         enabled = self._settings.plugins
         off = (_examine(each, False) for each in plugins.installed() if each not in enabled)
         return sorted([*enabled_plugins(enabled), *off], key=lambda info: info.id)
 
     def enable(self, plugin_id: str) -> PluginInfo:
-        """It is loaded first, and one that has a problem is refused."""
+        """Turn a plugin on. It is loaded first, and refused if it has a problem."""
         plugins.load(plugin_id)
         with config_file.editing() as document:
             wanted = [*dict.fromkeys([*_in_user_file(), plugin_id])]
@@ -34,7 +34,7 @@ class Plugins:
         return info
 
     def disable(self, plugin_id: str) -> bool:
-        """Whether it was enabled there. Nothing is deleted, and none of its code is imported."""
+        """Turn a plugin off without importing it, and return whether the file had it on."""
         with config_file.editing() as document:
             if plugin_id in (before := _in_user_file()):
                 document["plugins"] = [each for each in before if each != plugin_id]
@@ -46,7 +46,7 @@ class Plugins:
 
 
 def _in_user_file() -> list[str]:
-    """Not those in force: an id from a variable or an argument must not become lasting."""
+    """Read the ids from the file alone, so that one from a variable is never saved to it."""
     try:
         return msgspec.convert(read_toml(user_file()).get("plugins", []), list[str])
     except msgspec.ValidationError as error:

@@ -1,5 +1,6 @@
-"""`Skillyard.runs`: looking at runs, and going on with them."""
+"""`Skillyard.runs`: reads runs, and resumes, answers and cancels them."""
 
+import asyncio
 import builtins
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,20 +10,21 @@ from skillyard.core.aio import blocking
 from skillyard.core.errors import bad_input, check_count
 from skillyard.core.events import Answered, Event, OnEvent
 from skillyard.core.results import RunInfo, RunResult, Status
-from skillyard.runtime import resume as lifecycle
+from skillyard.runtime import resume
 from skillyard.runtime.deliver import contents, download
 from skillyard.runtime.request import schema_for
-from skillyard.runtime.result import read_result, typed
+from skillyard.runtime.result import read_result, summarize, typed
 from skillyard.runtime.resume import Choice, answering
 from skillyard.runtime.services import Services
 from skillyard.runtime.tracing import traced
+from skillyard.storage import queue
 from skillyard.workspace.folders import default_out, output_folder
 
 
 class Runs:
-    """Each method that goes on with a run returns when that ends or waits again.
+    """A method that continues a run returns when the run ends or waits again.
 
-    The ledger keeps no Python type. Give a run's `schema` again, and its output is an instance.
+    The ledger keeps no Python type. Pass a run's `schema` again to get its output as an instance.
     """
 
     def __init__(self, services: Callable[[], Services]) -> None:
@@ -37,19 +39,27 @@ class Runs:
         bot: str | None = None,
         before: str | None = None,
     ) -> builtins.list[RunInfo]:
-        """The newest first. For the next page, give the last one's id as `before`."""
+        """List runs, the newest first. For the next page, give the last one's id as `before`."""
         check_count("limit", limit)
         return await self._services().ledger.runs(limit, status, session, bot, before)
 
+    async def ainfo(self, run_id: str) -> RunInfo:
+        """Return a run's entry in the list."""
+        return await self._services().ledger.run(run_id)
+
+    async def acount_unfinished(self) -> dict[str, int]:
+        """Count the unfinished runs of every scope, by status."""
+        return await queue.census(self._services().ledger.database)
+
     async def aresult(self, run_id: str, *, schema: Any = None) -> RunResult:
-        """As it stands now, whether or not the run has ended."""
+        """Return a run's result so far, whether or not it has ended."""
         await schema_for(schema, self._services().settings.limits)
         return typed(await read_result(self._services().ledger, run_id), schema)
 
     async def aevents(
         self, run_id: str, *, after: int = 0, limit: int | None = None
     ) -> builtins.list[Event]:
-        """All of them, or up to `limit` of those whose `seq` is past `after`."""
+        """Return a run's events whose `seq` is past `after`: all of them, or up to `limit`."""
         ledger = self._services().ledger
         await ledger.run(run_id)
         if limit is None:
@@ -57,8 +67,16 @@ class Runs:
         check_count("limit", limit)
         return await ledger.trace(run_id, after, limit)
 
+    async def asnapshot(self, info: RunInfo) -> tuple[RunResult, builtins.list[Event]]:
+        """Return a run's result together with exactly the events that it was made from."""
+        events = await self.aevents(info.run_id)
+        # The events are newer than `info`. If they do not end in a wait, it has been answered.
+        status = "running" if info.status == "waiting" else info.status
+        result = await asyncio.to_thread(summarize, info.run_id, info.session_id, status, events)
+        return result, events
+
     async def aartifact(self, run_id: str, path: str) -> Iterator[bytes]:
-        """The contents of one of its artifacts, from the store, in chunks."""
+        """Return the contents of one of a run's artifacts, in chunks."""
         services = self._services()
         for artifact in (await self.aresult(run_id)).artifacts:
             if artifact.path == path:
@@ -67,7 +85,7 @@ class Runs:
         raise bad_input("artifact_not_found", message, f"See `skillyard runs show {run_id}`.")
 
     async def adownload(self, run_id: str, out: str | Path | None = None) -> RunResult:
-        """Copy its artifacts from the store to a folder, by default `skillyard-out/<run id>`."""
+        """Copy a run's artifacts to a folder, by default `skillyard-out/<run id>`."""
         services, folder = self._services(), output_folder(Path(out or default_out(run_id)))
         return await download(
             await self.aresult(run_id), folder, services.ledger, services.settings
@@ -80,7 +98,11 @@ class Runs:
         return await self._take_up(run_id, None, schema, on_event)
 
     async def acancel(self, run_id: str) -> RunResult:
-        return await lifecycle.cancel(self._services(), run_id)
+        return await resume.cancel(self._services(), run_id)
+
+    async def arequest_cancel(self, run_id: str) -> None:
+        """Ask the run's owner to cancel it, and do not wait for that."""
+        await queue.request_cancel(self._services().ledger, run_id)
 
     async def aapprove(
         self,
@@ -121,16 +143,18 @@ class Runs:
         answer = answering(Answered(request_id or "", how, result))
         return await self._take_up(run_id, answer, schema, on_event)
 
+    async def ahand_over(self, run_id: str, answer: Answered | None = None) -> RunResult:
+        """Queue an interrupted run for a worker, or a waiting one with its `answer`."""
+        return await resume.hand_over(self._services(), run_id, answer and answering(answer))
+
     async def _take_up(
         self, run_id: str, answer: Choice | None, schema: Any, on_event: OnEvent
     ) -> RunResult:
-        await schema_for(schema, self._services().settings.limits)
         services = self._services()
+        await schema_for(schema, services.settings.limits)
         with traced(on_event, (await services.ledger.run(run_id)).session_id) as watcher:
             async with services.ledger.database.hold(run_id):
-                result = await lifecycle.take_up(
-                    services, run_id, watcher, answer, output_type=schema
-                )
+                result = await resume.take_up(services, run_id, watcher, answer, output_type=schema)
         return typed(result, schema)
 
     list = blocking(alist)

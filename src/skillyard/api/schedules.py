@@ -1,4 +1,4 @@
-"""`Skillyard.schedules`: tasks for later. A worker is what runs them."""
+"""`Skillyard.schedules`: tasks that a worker runs later."""
 
 import asyncio
 import builtins
@@ -9,7 +9,7 @@ from typing import Any, Unpack, cast
 import msgspec
 
 from skillyard.bots import schedules
-from skillyard.bots.webhook import WEBHOOK_SECRET
+from skillyard.bots.webhook import WEBHOOK_SECRET, check_webhook
 from skillyard.core.aio import blocking
 from skillyard.core.clock import now_ms
 from skillyard.core.errors import Failure, bad_input, check_count, did_you_mean
@@ -33,7 +33,7 @@ class LastRun(msgspec.Struct, frozen=True):
     at: str
     error: Failure | None
     webhook: str | None
-    """What became of posting its result."""
+    """The outcome of posting its result."""
 
 
 class Schedule(msgspec.Struct, frozen=True):
@@ -52,11 +52,11 @@ class Schedule(msgspec.Struct, frozen=True):
 
 class AddedSchedule(Schedule, frozen=True):
     warnings: list[str]
-    """Those that a run with its options would have now."""
+    """The warnings that a run with its options would have now."""
 
 
 class Schedules:
-    """With no `bot`, each means the default one, or else the only one that has such an id."""
+    """With no `bot`, an id is looked up in the default bot, and then in all the others."""
 
     def __init__(self, services: Callable[[], Services]) -> None:
         self._services = services
@@ -74,13 +74,12 @@ class Schedules:
         webhook_secret: str = WEBHOOK_SECRET,
         **options: Unpack[TaskOptions],
     ) -> AddedSchedule:
-        """Each run has this Skillyard's settings as they are now, and its `files` as they are then.
+        """Schedule a task.
 
-        `webhook_secret` is the name of the variable that holds it.
+        Each run gets this Skillyard's settings as they are now, and reads its `files` when it
+        starts. `webhook_secret` is the name of the variable that holds the secret.
         """
-        from skillyard.bots.schedules import next_after
         from skillyard.bots.times import parse_timing
-        from skillyard.bots.webhook import check_webhook
 
         services, now = self._services(), now_ms()
         schedule_id = new_id("sch") if schedule_id is None else schedule_id
@@ -101,9 +100,8 @@ class Schedules:
         found = await find_bot(services, options.get("bot") or (last.bot if last else None))
         bot = found.name
         await schedules.check_free(_rows(services), bot, schedule_id)
-        async with (
-            services.ledger.blobs.in_use()
-        ):  # as for a run: what would fail then is refused now
+        # Check it as a run is checked, to refuse now what would fail later.
+        async with services.ledger.blobs.in_use():
             run = await admit(services, session, schedules.EACH_RUN, job, options | {"bot": bot})
             await asyncio.to_thread(
                 bind_skills, run.started, run.catalog, (), services.ledger.blobs
@@ -123,41 +121,46 @@ class Schedules:
             Webhook(webhook, webhook_secret) if webhook else None,
             needs_manifest=found.digest is not None,
         )
-        row = Stored(services.ledger.scope.key, bot, schedule_id, plan, next_after(timing, now))
+        row = Stored(
+            services.ledger.scope.key, bot, schedule_id, plan, schedules.next_after(timing, now)
+        )
         await _rows(services).put(row)
-        fields = msgspec.structs.asdict(await _shown(services, row))
+        fields = msgspec.structs.asdict(await _summary(services, row))
         return AddedSchedule(**fields, warnings=run.warnings)
 
     async def alist(self, *, bot: str | None = None, all: bool = False) -> builtins.list[Schedule]:
-        """With `all`, those of every bot."""
+        """List one bot's schedules, or with `all` those of every bot."""
         services = self._services()
         rows = await _rows(services).of(None if all else await _owner(services, bot))
-        return [await _shown(services, row) for row in rows]
+        return [await _summary(services, row) for row in rows]
+
+    async def apause_reason(self, schedule_id: str, *, bot: str | None = None) -> Pause:
+        """Return why a schedule is paused, or "" if it is not."""
+        return (await self._find(schedule_id, bot)).paused
 
     async def anext(
         self, schedule_id: str, *, bot: str | None = None, after: str | None = None, count: int = 5
     ) -> builtins.list[str]:
-        """Its times after now, or `after` that one."""
-        from skillyard.bots.schedules import next_after, shown
+        """List the next times at which a schedule fires, from now or from `after`."""
         from skillyard.bots.times import parse_time
 
         check_count("count", count, most=10_000)
         timing = (await self._find(schedule_id, bot)).plan.timing
         at = now_ms() if after is None else parse_time(after, timing.zone, now_ms(), "after")
         times: builtins.list[str] = []
-        while len(times) < count and (at := next_after(timing, at) or 0):
-            times.append(shown(at, timing.zone))
+        while len(times) < count and (at := schedules.next_after(timing, at) or 0):
+            times.append(schedules.shown(at, timing.zone))
         return times
 
     async def aremove(self, schedule_id: str, *, bot: str | None = None) -> None:
-        """A run that it has made goes on."""
+        """Delete a schedule. A run that it has started goes on."""
         await _rows(self._services()).remove((await self._find(schedule_id, bot)).bot, schedule_id)
 
     async def apause(self, schedule_id: str, *, bot: str | None = None) -> Schedule:
         return await self._pause(schedule_id, bot, "by_user")
 
     async def aresume(self, schedule_id: str, *, bot: str | None = None) -> Schedule:
-        """If a time passed while it was paused, it catches up with one run."""
+        """Let a paused schedule fire again. If it missed any times, it runs once to catch up."""
         return await self._pause(schedule_id, bot, "")
 
     async def ahas_worker(self) -> bool:
@@ -166,10 +169,28 @@ class Schedules:
     async def _pause(self, schedule_id: str, bot: str | None, reason: Pause) -> Schedule:
         services, row = self._services(), await self._find(schedule_id, bot)
         await _rows(services).pause(row.bot, schedule_id, reason)
-        return await _shown(services, row._replace(paused=reason))
+        return await _summary(services, row._replace(paused=reason))
 
     async def _find(self, schedule_id: str, bot: str | None) -> Stored:
-        return await find_schedule(self._services(), schedule_id, bot)
+        """Look in other bots too, unless one was named or the deployment manages one."""
+        services = self._services()
+        rows, name = _rows(services), await _owner(services, bot)
+        if row := await rows.find(name, schedule_id):
+            return row
+        if bot or managed_bot():
+            listing = f"`skillyard schedule list --bot {name}` shows them."
+            return await schedules.require(rows, name, schedule_id, listing)
+        of_every_bot = await rows.of(None)
+        found = [row for row in of_every_bot if row.schedule_id == schedule_id]
+        if len(found) > 1:
+            bots = some_of(sorted(row.bot for row in found))
+            message = f"Several bots have a schedule '{schedule_id}': {bots}."
+            raise bad_input("schedule_ambiguous", message, "Name one with --bot (in Python, bot).")
+        if not found:
+            hint = did_you_mean(schedule_id, [row.schedule_id for row in of_every_bot])
+            fix = f"{hint}`skillyard schedule list --all` shows them."
+            raise bad_input("schedule_not_found", f"There is no schedule '{schedule_id}'.", fix)
+        return found[0]
 
     add = blocking(aadd)
     list = blocking(alist)
@@ -180,34 +201,12 @@ class Schedules:
     has_worker = blocking(ahas_worker)
 
 
-async def find_schedule(services: Services, schedule_id: str, bot: str | None) -> Stored:
-    """A deployment that manages a bot means that one, and never another by accident."""
-    rows, name = _rows(services), await _owner(services, bot)
-    if row := await rows.find(name, schedule_id):
-        return row
-    if bot or managed_bot():
-        listing = f"`skillyard schedule list --bot {name}` shows them."
-        return await schedules.require(rows, name, schedule_id, listing)
-    everyones = await rows.of(None)
-    found = [row for row in everyones if row.schedule_id == schedule_id]
-    if len(found) > 1:
-        bots = some_of(sorted(row.bot for row in found))
-        message = f"Several bots have a schedule '{schedule_id}': {bots}."
-        raise bad_input("schedule_ambiguous", message, "Name one with --bot (in Python, bot).")
-    if not found:
-        hint = did_you_mean(schedule_id, [row.schedule_id for row in everyones])
-        fix = f"{hint}`skillyard schedule list --all` shows them."
-        raise bad_input("schedule_not_found", f"There is no schedule '{schedule_id}'.", fix)
-    return found[0]
-
-
 async def _owner(services: Services, bot: str | None) -> str:
-    """A bot that was removed still has its schedules."""
+    """Resolve a bot's name. A removed bot counts, for as long as it has schedules."""
     return bot if bot and await _rows(services).of(bot) else (await find_bot(services, bot)).name
 
 
-async def _shown(services: Services, row: Stored) -> Schedule:
-    from skillyard.bots.schedules import describe, shown
+async def _summary(services: Services, row: Stored) -> Schedule:
 
     ledger, timing, last = services.ledger, row.plan.timing, None
     if row.last_run and (events := await ledger.events(row.last_run)):  # unless it was deleted
@@ -219,8 +218,8 @@ async def _shown(services: Services, row: Stored) -> Schedule:
         schedule_id=row.schedule_id,
         bot=row.bot,
         prompt=row.plan.run.job.title,
-        when=describe(timing),
-        next_run_at=None if row.next_at is None else shown(row.next_at, timing.zone),
+        when=schedules.describe(timing),
+        next_run_at=None if row.next_at is None else schedules.shown(row.next_at, timing.zone),
         paused=row.paused or None,
         last_run=last,
         skipped=row.skipped,

@@ -10,8 +10,9 @@ import msgspec
 from skillyard.admin.gc import forget_typed
 from skillyard.core.aio import blocking
 from skillyard.core.errors import SkillyardError, check_count
+from skillyard.core.events import RunStarted, facts_of
 from skillyard.core.paths import this_project
-from skillyard.core.results import RunResult, SessionInfo
+from skillyard.core.results import RunInfo, RunResult, SessionInfo
 from skillyard.runtime.result import summarize
 from skillyard.runtime.services import Services
 from skillyard.workspace.folders import bot_folder, remove_folders, session_folder
@@ -36,9 +37,10 @@ class Sessions:
     async def alist(
         self, *, limit: int = 50, here: bool = False, bot: str | None = None, offset: int = 0
     ) -> builtins.list[SessionInfo]:
-        """The one used last comes first. `here` keeps to conversations in this project.
+        """List sessions, the one used last first.
 
-        `bot` keeps to one bot's, or with "" to those of no bot.
+        `here` lists only this project's conversations. `bot` lists only one bot's, and "" only
+        those of no bot.
         """
         check_count("limit", limit)
         check_count("offset", offset, least=0)
@@ -54,14 +56,29 @@ class Sessions:
             turns.append(SessionTurn(title=events[0].data.job.title, **fields))
         return Session(session_id, turns, runs[0].bot if runs else None)
 
+    async def aruns(self, session_id: str) -> builtins.list[RunInfo]:
+        """List a session's runs, the oldest first."""
+        return await self._services().ledger.runs_of(session_id)
+
+    async def auses_host_folder(self, session_id: str) -> bool:
+        """Whether a run of the session was given a `workspace`, which its next turn inherits."""
+        ledger = self._services().ledger
+        await ledger.require_session(session_id)
+        earlier = await ledger.history(session_id, whole=False)
+        return any(started.workspace for started in facts_of(earlier, RunStarted))
+
     async def adelete(self, session_id: str) -> None:
-        """Its runs and its private workspace. Delivered files stay, and blobs go with `gc`."""
+        """Delete a session, with its runs and its private workspace.
+
+        Delivered files stay, and `gc` frees its blobs.
+        """
         ledger = self._services().ledger
         folder = session_folder(ledger.blobs, session_id)
         await ledger.require_session(session_id)
         async with ledger.database.deleting(), ledger.lease(session_id):
-            if (last := await ledger.last_run(session_id)) and last.bot:  # it may have loans out
+            if (last := await ledger.last_run(session_id)) and last.bot:
                 shared = bot_folder(ledger.blobs, ledger.scope, last.bot)
+                # The session may still have skill files linked into its bot's workspace.
                 with suppress(OSError, SkillyardError):
                     await asyncio.to_thread(Workspace(folder, None, ledger.blobs, shared).clean)
             await forget_typed(ledger, [session_id])

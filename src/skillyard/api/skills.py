@@ -61,7 +61,7 @@ class Skills:
         return Listing(skills, catalog.problems)
 
     def search(self, query: str, *, limit: int = 10) -> builtins.list[SearchResult]:
-        """The skills that best match some plain words, best first."""
+        """Return the skills that best match some plain words, the best first."""
         check_count("limit", limit)
         best = self._scan().search(query)[:limit]
         return [SearchResult(e.name, e.description, e.path, score) for e, score in best]
@@ -89,7 +89,7 @@ class Skills:
         )
 
     def check(self, *paths: PathLike, strict: bool = False) -> "CheckReport":
-        """What is wrong with skills, given by path or name. `strict` enforces the specification."""
+        """Find the faults of skills, given by path or name. `strict` enforces the specification."""
         from skillyard.skills.authoring.check import check
 
         return check(
@@ -110,7 +110,7 @@ class Skills:
         return pack(folder, os.fspath(out) if out else None, self._settings.limits)
 
     def _path_of(self, skill: str) -> str:
-        """One that cannot be loaded is found too, since it is the most in need of a check."""
+        """Resolve a name or a path to check. It finds a skill that fails to load too."""
         if os.sep in skill or os.path.lexists(skill):
             return skill
         catalog = self._scan()
@@ -120,7 +120,7 @@ class Skills:
         return next(broken, skill)
 
     def _folder_of(self, skill: str) -> Path:
-        """An author's working copy here comes before an installed skill of the same name."""
+        """Resolve a name or a path to pack. A working copy here wins over an installed skill."""
         path = Path(os.path.abspath(skill))
         if path.is_file() and skill_file([path.name]):
             return path.parent

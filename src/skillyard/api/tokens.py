@@ -17,7 +17,7 @@ class Tokens:
         self._services = services
 
     async def acreate(self, name: str = "", *, scope: Scope | None = None) -> NewToken:
-        """For `scope`, or else for this Skillyard's own."""
+        """Make a token for `scope`, by default this Skillyard's own."""
         ledger, name = self._services().ledger, shorten(well_formed(name), 200)
         return await tokens.create(ledger.database, scope or ledger.scope, name)
 
@@ -25,10 +25,24 @@ class Tokens:
         return await tokens.every(self._services().ledger.database)
 
     async def arevoke(self, token_id: str) -> None:
-        """The next request with it is refused."""
+        """Delete a token. The next request with it is refused."""
         if not await tokens.revoke(self._services().ledger.database, token_id):
             fix = "`skillyard token list` shows the ids."  # what was given may be a secret
             raise bad_input("token_not_found", "No token has that id.", fix)
+
+    async def afind(self, secret: str) -> Token | None:
+        return await tokens.find(self._services().ledger.database, secret)
+
+    async def aexists(self, token_id: str) -> bool:
+        return await tokens.exists(self._services().ledger.database, token_id)
+
+    def sign(self, secret: str, text: str) -> str:
+        """Return a signature of `text` that is valid until the token is revoked."""
+        return tokens.sign(secret, text)
+
+    async def afind_signer(self, token_id: str, text: str, signature: str) -> Token | None:
+        """Return the token with this id, if it made that signature of `text`."""
+        return await tokens.find_signer(self._services().ledger.database, token_id, text, signature)
 
     create = blocking(acreate)
     list = blocking(alist)

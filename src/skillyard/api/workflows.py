@@ -1,4 +1,4 @@
-"""`Skillyard.workflows`: checking, inspecting and running them."""
+"""`Skillyard.workflows`: checks, draws and runs workflows."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -41,7 +41,7 @@ class Inspection(msgspec.Struct, frozen=True):
 
 
 class CheckedWorkflow:
-    """A workflow and its input, found fit to run here."""
+    """A workflow and its input that have passed every check, ready to run."""
 
     def __init__(
         self, job: WorkflowJob, skills: list[str], services: Callable[[], Services]
@@ -67,10 +67,7 @@ class CheckedWorkflow:
 
 
 class Workflows:
-    """A document is the path of a JSON or YAML file, its bytes, or the same as data.
-
-    A rubric is Markdown.
-    """
+    """A document is the path of a JSON or YAML file, its bytes, or data. A rubric is Markdown."""
 
     def __init__(
         self,
@@ -83,11 +80,11 @@ class Workflows:
         self._has_judge, self._services = has_judge, services
 
     def check(self, document: Document, *, rubric: str | None = None) -> "list[WorkflowProblem]":
-        """All that would keep it from running here. Nothing is executed."""
+        """List every problem that would keep a workflow from running here. Nothing is executed."""
         return self._check(self._load(document), rubric, host_known=rubric is not None)
 
     def inspect(self, document: Document) -> Inspection:
-        """Its shape, whether or not this host would admit it."""
+        """Describe a workflow's shape, whether or not it may run here."""
         from skillyard.workflows import graph
         from skillyard.workflows.document import Workflow, digest
         from skillyard.workflows.graph import needs_of
@@ -109,7 +106,7 @@ class Workflows:
         rubric: str | None = None,
         **options: Unpack[ExecOptions],
     ) -> WorkflowResult:
-        """A bad document or input raises, before anything is called. `runs.cancel` stops it."""
+        """Run a workflow. A bad document or input raises before any step starts."""
         admitted = await asyncio.to_thread(self.admit, document, input, rubric=rubric)
         return await admitted.arun(**options)
 
@@ -122,7 +119,7 @@ class Workflows:
         idempotency_key: str | None = None,
         **options: Unpack[JobOptions],
     ) -> WorkflowResult:
-        """Queue it for a worker, and return at once. A key that was used gives that run."""
+        """Queue a workflow for a worker, and return at once. A repeated key gives the same run."""
         admitted = await asyncio.to_thread(self.admit, document, input, rubric=rubric)
         return await admitted.asubmit(idempotency_key=idempotency_key, **options)
 
@@ -130,18 +127,14 @@ class Workflows:
     submit = blocking(asubmit)
 
     def admit(
-        self, document: Document, input: Document | None = None, *, rubric: str | None = None
-    ) -> CheckedWorkflow:
-        """The first half of `run`: each file is read once, and what is bad raises."""
-        return self._admit(document, input, rubric, withheld=())
-
-    def _admit(
         self,
         document: Document,
-        input: Document | None,
-        rubric: str | None,
-        withheld: tuple[str, ...],
+        input: Document | None = None,
+        *,
+        rubric: str | None = None,
+        withheld: tuple[str, ...] = (),
     ) -> CheckedWorkflow:
+        """Read and check a workflow and its input. Its agents do not get the `withheld` tools."""
         from skillyard.workflows.document import Workflow, digest
         from skillyard.workflows.graph import needs_of
         from skillyard.workflows.schemas import Schemas, does_not_fit
@@ -170,7 +163,7 @@ class Workflows:
         return CheckedWorkflow(job, needs.skills, self._services)
 
     def tool(self, *, rubric: str | None = None) -> Tool:
-        """For a model to check and run workflows that it wrote, under this admission."""
+        """Return a tool with which a model checks and runs its own workflows, by these settings."""
 
         async def run_workflow(
             workflow: dict[str, Any], input: dict[str, Any] | None = None, check_only: bool = False
@@ -186,9 +179,11 @@ class Workflows:
             problems = await asyncio.to_thread(self.check, workflow, rubric=rubric or "")
             if problems or check_only:
                 return {"valid": not problems, "problems": problems}
-            # Or a model with no shell could write itself an agent that has one.
+            # Otherwise a model with no shell could write an agent step that has one.
             withheld = () if self._settings.allow_shell else ("bash", "install_packages")
-            admitted = await asyncio.to_thread(self._admit, workflow, input, rubric, withheld)
+            admitted = await asyncio.to_thread(
+                self.admit, workflow, input, rubric=rubric, withheld=withheld
+            )
             result = await admitted.arun()
             kept = ("run_id", "status", "output", "error", "waiting", "artifacts", "warnings")
             return {name: getattr(result, name) for name in kept}

@@ -1,15 +1,15 @@
-"""The Python API. The command line is one of its callers.
+"""`Skillyard`, the entry to the Python API. The command line and the servers call it too.
 
-`yard.runs`, `yard.skills` and the like. Each is imported at its first use, to start faster.
+The module behind each attribute (`yard.runs`, `yard.skills` and so on) is imported at its first
+use, to keep start-up fast.
 """
 
 import asyncio
-import copy
-from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, Unpack, cast
+
+from msgspec.structs import replace
 
 from skillyard.api.toolbox import Toolbox
 from skillyard.core.aio import blocking
@@ -18,18 +18,20 @@ from skillyard.core.errors import bad_input
 from skillyard.core.events import VERSION, Event
 from skillyard.core.jobs import Exec
 from skillyard.core.judgement import HostJudge
+from skillyard.core.limits import Limits
 from skillyard.core.results import ExecResult, RunResult
 from skillyard.core.scope import Scope
-from skillyard.core.settings import Settings, load_settings
+from skillyard.core.settings import Restrictions, Settings, load_settings
 from skillyard.core.text import well_formed
 from skillyard.models.model import Model
-from skillyard.runtime import start
+from skillyard.runtime import request, start
 from skillyard.runtime.inputs import PathLike, listed
 from skillyard.runtime.plugins import plugin_tools
 from skillyard.runtime.preflight import redactor_for
 from skillyard.runtime.request import ExecOptions, RunOptions, TaskOptions, check_options, turn_for
 from skillyard.runtime.result import typed
 from skillyard.runtime.services import Services, Store
+from skillyard.storage.database import select
 from skillyard.tools.built_in import check_names
 from skillyard.tools.function import tool
 from skillyard.tools.gate import Authorize
@@ -38,8 +40,6 @@ from skillyard.tools.tool import Tool
 if TYPE_CHECKING:
     from skillyard.admin.doctor.machine import DoctorReport
     from skillyard.admin.gc import GcResult
-
-if TYPE_CHECKING:
     from skillyard.api.bots import Bots
     from skillyard.api.cluster import Cluster
     from skillyard.api.config import Config
@@ -51,97 +51,11 @@ if TYPE_CHECKING:
     from skillyard.api.sessions import Sessions
     from skillyard.api.skills import Skills
     from skillyard.api.tokens import Tokens
+    from skillyard.api.uploads import Uploads
     from skillyard.api.workflows import Workflows
 
 
-class Parts(ABC):
-    _settings: Settings
-    _tools: list[Tool]
-    _judge: HostJudge | None
-
-    @abstractmethod
-    def _services(self) -> Services: ...
-
-    def _forget_parts(self) -> None:
-        """For a copy: those that it came with work for the original, in the original's scope."""
-        for name, member in vars(Parts).items():
-            if isinstance(member, cached_property):
-                vars(self).pop(name, None)
-
-    @cached_property
-    def skills(self) -> "Skills":
-        from skillyard.api.skills import Skills
-
-        return Skills(self._settings)
-
-    @cached_property
-    def installer(self) -> "Installer":
-        from skillyard.api.installer import Installer
-
-        return Installer(self._settings)
-
-    @cached_property
-    def runs(self) -> "Runs":
-        from skillyard.api.runs import Runs
-
-        return Runs(self._services)
-
-    @cached_property
-    def sessions(self) -> "Sessions":
-        from skillyard.api.sessions import Sessions
-
-        return Sessions(self._services)
-
-    @cached_property
-    def workflows(self) -> "Workflows":
-        from skillyard.api.workflows import Workflows
-
-        return Workflows(self._settings, self._tools, self._judge is not None, self._services)
-
-    @cached_property
-    def bots(self) -> "Bots":
-        from skillyard.api.bots import Bots
-
-        return Bots(self._services)
-
-    @cached_property
-    def memory(self) -> "Memories":
-        from skillyard.api.memory import Memories
-
-        return Memories(self._services)
-
-    @cached_property
-    def schedules(self) -> "Schedules":
-        from skillyard.api.schedules import Schedules
-
-        return Schedules(self._services)
-
-    @cached_property
-    def plugins(self) -> "Plugins":
-        from skillyard.api.plugins import Plugins
-
-        return Plugins(self._settings)
-
-    @cached_property
-    def config(self) -> "Config":
-        from skillyard.api.config import Config
-
-        return Config()
-
-    @cached_property
-    def tokens(self) -> "Tokens":
-        from skillyard.api.tokens import Tokens
-
-        return Tokens(self._services)
-
-    @cached_property
-    def cluster(self) -> "Cluster":
-        from skillyard.api.cluster import Cluster
-
-        return Cluster(self._settings, self._services)
-
-
-class Skillyard(Parts):
+class Skillyard:
     """Runs tasks with skills. One can serve many runs at once, from any thread or event loop.
 
     `settings` are those of docs/settings.md. What is not given comes from the environment and the
@@ -173,20 +87,29 @@ class Skillyard(Parts):
         plugged, skipped = plugin_tools(self.settings, taken)
         self._tools += plugged
         self.warnings += skipped
-        # The unknown name may be a skipped plugin's. Then only runs are refused, so that the
-        # commands which mend it still work.
-        mentioned = () if skipped else (*self.settings.disable_tools, *self.settings.ask)
-        check_names(mentioned, [each.spec.name for each in self._tools])
+        # An unknown tool may belong to a skipped plugin. Then only runs are refused, so that the
+        # commands which fix the plugin still work.
+        if not skipped:
+            self._check_tool_names([*self.settings.disable_tools, *self.settings.ask])
         self._scope = Scope() if scope is None else _checked(scope)
-        self._store, self._is_view = Store(self.settings), False
+        self._store = Store(self.settings)
 
     @property
     def settings(self) -> Settings:
         return self._settings
 
-    def with_scope(self, scope: Scope) -> Self:
-        """This Skillyard as another scope sees it. It shares the database, and closes nothing."""
-        return self._view(_checked(scope), self.settings)
+    @property
+    def scope(self) -> Scope:
+        return self._scope
+
+    def with_scope(self, scope: Scope) -> "Skillyard":
+        """Return a view of this Skillyard for another scope. It shares the database."""
+        return _View(self, _checked(scope), self.settings)
+
+    def restricted(self, more: Restrictions, limits: Limits) -> "Skillyard":
+        """Return a view of this Skillyard with more restrictions, and with these limits."""
+        self._check_tool_names([*more.ask, *more.disable_tools])
+        return _View(self, self.scope, replace(self.settings.restricted(more), limits=limits))
 
     async def arun(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult:
         """Do a task. It returns when the run has ended, or waits for a person."""
@@ -197,7 +120,7 @@ class Skillyard(Parts):
     async def asubmit(
         self, prompt: str, *, idempotency_key: str | None = None, **options: Unpack[TaskOptions]
     ) -> RunResult:
-        """Queue a task for a worker, and return at once. A key that was used gives that run."""
+        """Queue a task for a worker, and return at once. A repeated key gives the same run."""
         check_options("submit", options, TaskOptions)
         job = await turn_for(prompt, options, self.settings.limits)
         return await start.submit(self._services(), job, options, idempotency_key)
@@ -224,9 +147,10 @@ class Skillyard(Parts):
         return cast(ExecResult, await start.start(self._services(), job, with_skill))
 
     async def stream(self, prompt: str, **options: Unpack[RunOptions]) -> AsyncIterator[Event]:
-        """The run's events as they happen. The last has the type `result`, and the `RunResult`.
+        """Do a task, and yield its events as they happen.
 
-        Closing the stream early interrupts the run.
+        The last event has the type `result`, and holds the `RunResult`. Closing the stream early
+        interrupts the run.
         """
         events: asyncio.Queue[Event | None] = asyncio.Queue()
         watcher, options["on_event"] = options.get("on_event"), events.put_nowait
@@ -245,12 +169,12 @@ class Skillyard(Parts):
         yield Event(VERSION, result.run_id, None, iso(now_ms()), "result", result)
 
     def toolbox(self, **options: Unpack[ExecOptions]) -> Toolbox:
-        """The skill tools, for an agent loop of your own."""
+        """Return the skill tools, for an agent loop of your own."""
         check_options("toolbox", options, ExecOptions)
         return Toolbox(self._services, options)
 
     async def adoctor(self, skill: str | None = None) -> "DoctorReport":
-        """What works on this machine, or what a skill lacks here."""
+        """Report what works on this machine, or what a skill lacks here."""
         from skillyard.admin.doctor.machine import examine
 
         return await examine(self.settings, skill)
@@ -261,15 +185,105 @@ class Skillyard(Parts):
 
         return await sweep(self._services().ledger)
 
+    async def aping(self) -> None:
+        """Return once the database has answered a query."""
+        await select(self._services().ledger.database, "SELECT 1")
+
+    async def asettings_for(self, **options: Unpack[TaskOptions]) -> Settings:
+        """Return the settings that a task would run with: its bot may choose the model."""
+        return await request.settings_for(self._services(), options)
+
+    def redact(self, text: str) -> str:
+        """Return `text` with the value of every secret and key taken out."""
+        return redactor_for(self.settings).text(text)
+
     run = blocking(arun)
     submit = blocking(asubmit)
     exec = blocking(aexec)
     doctor = blocking(adoctor)
     gc = blocking(agc)
+    settings_for = blocking(asettings_for)
+
+    @property
+    def skills(self) -> "Skills":
+        from skillyard.api.skills import Skills
+
+        return Skills(self._settings)
+
+    @property
+    def installer(self) -> "Installer":
+        from skillyard.api.installer import Installer
+
+        return Installer(self._settings)
+
+    @property
+    def runs(self) -> "Runs":
+        from skillyard.api.runs import Runs
+
+        return Runs(self._services)
+
+    @property
+    def sessions(self) -> "Sessions":
+        from skillyard.api.sessions import Sessions
+
+        return Sessions(self._services)
+
+    @property
+    def workflows(self) -> "Workflows":
+        from skillyard.api.workflows import Workflows
+
+        return Workflows(self._settings, self._tools, self._judge is not None, self._services)
+
+    @property
+    def bots(self) -> "Bots":
+        from skillyard.api.bots import Bots
+
+        return Bots(self._services)
+
+    @property
+    def memory(self) -> "Memories":
+        from skillyard.api.memory import Memories
+
+        return Memories(self._services)
+
+    @property
+    def schedules(self) -> "Schedules":
+        from skillyard.api.schedules import Schedules
+
+        return Schedules(self._services)
+
+    @property
+    def plugins(self) -> "Plugins":
+        from skillyard.api.plugins import Plugins
+
+        return Plugins(self._settings)
+
+    @property
+    def config(self) -> "Config":
+        from skillyard.api.config import Config
+
+        return Config()
+
+    @property
+    def tokens(self) -> "Tokens":
+        from skillyard.api.tokens import Tokens
+
+        return Tokens(self._services)
+
+    @property
+    def cluster(self) -> "Cluster":
+        from skillyard.api.cluster import Cluster
+
+        return Cluster(self._settings, self._services)
+
+    @property
+    def uploads(self) -> "Uploads":
+        from skillyard.api.uploads import Uploads
+
+        return Uploads(self._services)
 
     def close(self) -> None:
-        if not self._is_view:
-            self._store.close()
+        self._store.close()
 
     def __enter__(self) -> Self:
         return self
@@ -283,11 +297,8 @@ class Skillyard(Parts):
     async def __aexit__(self, *_: object) -> None:
         await asyncio.to_thread(self.close)
 
-    def _view(self, scope: Scope, settings: Settings) -> Self:
-        view = copy.copy(self)
-        view._scope, view._settings, view._is_view = scope, settings, True
-        view._forget_parts()
-        return view
+    def _check_tool_names(self, names: Sequence[str]) -> None:
+        check_names(names, [each.spec.name for each in self._tools])
 
     def _services(self) -> Services:
         return Services(
@@ -301,14 +312,26 @@ class Skillyard(Parts):
         )
 
 
+class _View(Skillyard):
+    """A Skillyard with its own scope and settings, which shares all else with the original."""
+
+    def __init__(self, original: Skillyard, scope: Scope, settings: Settings) -> None:
+        self._scope, self._settings = scope, settings
+        self._store, self._tools, self.warnings = (
+            original._store,
+            original._tools,
+            original.warnings,
+        )
+        self._model, self._judge = original._model, original._judge
+        self._authorize = original._authorize
+
+    def close(self) -> None:
+        """Leave the database open: it belongs to the original."""
+
+
 def services_of(yard: Skillyard) -> Services:
-    """For Skillyard's own front ends."""
+    """Return what the runtime needs from `yard`. Only `api` and `worker` may use it."""
     return yard._services()
-
-
-def with_settings(yard: Skillyard, settings: Settings) -> Skillyard:
-    """For them too: the same Skillyard, as one request has narrowed it."""
-    return yard._view(yard._scope, settings)
 
 
 def _checked(scope: Scope) -> Scope:

@@ -1,6 +1,5 @@
-"""What was typed in `chat`. Each entry is a line of `#`, then its own lines, each after a `+`."""
+"""The file of lines typed in `chat`. An entry is a line of `#`, then its lines, each after `+`."""
 
-import fcntl
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -8,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from skillyard.core.fs.locks import locked
 from skillyard.core.paths import data_dir
 from skillyard.core.text import well_formed
 
@@ -17,7 +17,7 @@ def path() -> Path:
 
 
 def entries() -> list[str]:
-    """Every entry, the oldest first."""
+    """Return every entry, the oldest first."""
     with _locked() as file:
         return _parsed(file.read())
 
@@ -44,8 +44,7 @@ def forget(prompts: Collection[str]) -> None:
 @contextmanager
 def _locked() -> Iterator[BinaryIO]:
     path().parent.mkdir(0o700, parents=True, exist_ok=True)
-    with open(os.open(path(), os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+    with locked(path()), path().open("r+b") as file:
         yield file
 
 

@@ -3,18 +3,17 @@
 An edit checks its own key alone, so a file with several bad settings can be mended one by one.
 """
 
-import fcntl
 import os
 import re
-import tempfile
 from collections.abc import Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
 import msgspec
 
 from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
+from skillyard.core.fs.locks import locked
+from skillyard.core.fs.write import write_file
 from skillyard.core.settings import Settings, fix_for, read_toml, user_file
 from skillyard.core.text import well_formed
 
@@ -32,7 +31,7 @@ _ADDRESSES = {
 
 
 def in_force(settings: Settings, key: str | None) -> Any:
-    """As plain data, with the defaults. None for an entry that a table lacks."""
+    """Return one setting, or all, as plain data with defaults. A missing table entry is None."""
     value = _plain(settings)
     if key is not None:
         _type_of(key)
@@ -42,7 +41,7 @@ def in_force(settings: Settings, key: str | None) -> Any:
 
 
 def shown(key: str | None, value: Any) -> Any:
-    """What `in_force` or `put` gave for that key, less the database's password."""
+    """Return a value from `in_force` or `put` with the database's password masked."""
     if key is None:
         return value | {"database": shown("database", value["database"])}
     if key != "database" or not value:
@@ -53,17 +52,17 @@ def shown(key: str | None, value: Any) -> Any:
 
 
 def check_address(key: str, value: str) -> None:
-    """Of one of a cluster's servers. The value is not repeated: it may hold a password."""
+    """Check the address of a cluster's server. The error omits it, as it may hold a password."""
     pattern, form = _ADDRESSES[key]
     if not re.fullmatch(pattern, value):
-        raise _refusal(f"The {key} setting has the wrong form.", f"Write it as {form}.")
+        raise _invalid(f"The {key} setting has the wrong form.", f"Write it as {form}.")
 
 
 def words_for(key: str, value: Any) -> list[str]:
-    """A Python value, spelled as `put` takes it."""
+    """Turn a Python value into the words that `put` takes."""
     kind = _type_of(key)
     if value is None:
-        raise _refusal(f"{key} cannot hold a null.", "Unset it instead.")
+        raise _invalid(f"{key} cannot hold a null.", "Unset it instead.")
     items = value if _is_list(kind) and isinstance(value, list | tuple) else [value]
     items = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in items]
     return [
@@ -86,12 +85,12 @@ def put(key: str, words: Sequence[str]) -> Any:
         try:
             table[name] = value
         except tomlkit.exceptions.ConvertError:
-            raise _refusal(f"{key} cannot hold a null.", "Leave it out: TOML has none.") from None
+            raise _invalid(f"{key} cannot hold a null.", "Leave it out: TOML has none.") from None
     return value
 
 
 def remove(key: str) -> bool:
-    """Whether it was there. A key that is no setting can be removed too, since it stops a run."""
+    """Remove a key, and return whether it was there. An unknown key can be removed too."""
     *parents, name = key.split(".")
     with editing() as document:
         table: Any = document
@@ -106,22 +105,18 @@ def remove(key: str) -> bool:
 
 @contextmanager
 def editing() -> Iterator[Table]:
-    """Give the file's settings to change, and save them. Other processes' edits wait meanwhile."""
+    """Yield the file's settings to change, and then save them. Other edits wait meanwhile."""
     import tomlkit
 
     path = user_file().resolve()  # a link into someone's dotfiles stays a link
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)  # not the file, which is replaced
+    with locked(path.parent):  # not the file, which gets replaced
         read_toml(user_file())  # refuses a damaged file in the same words as a run does
         before = path.read_text("utf-8-sig") if path.exists() else ""
         document = tomlkit.parse(before)
         yield document
         if (after := tomlkit.dumps(document)) != before:
-            _replace(path, after)
-    finally:
-        os.close(folder)
+            write_file(path, after.encode(), 0o600, durable=True)
 
 
 def _plain(value: Any) -> Any:
@@ -142,7 +137,7 @@ def _type_of(key: str) -> Any:
             kind = get_args(kind)[1]
         elif not part or kind is not Any:
             fix = f"{did_you_mean(part, fields)}`skillyard config get` lists them."
-            raise _refusal(f"There is no setting '{key}'.", fix)
+            raise _invalid(f"There is no setting '{key}'.", fix)
     return kind
 
 
@@ -157,13 +152,13 @@ def _is_list(kind: Any) -> bool:
 def _parsed(key: str, words: Sequence[str]) -> Any:
     kind = _type_of(key)
     if _is_struct(kind) or get_origin(kind) is dict:
-        raise _refusal(f"{key} is a table.", f"Set one of its entries: {key}.NAME.")
+        raise _invalid(f"{key} is a table.", f"Set one of its entries: {key}.NAME.")
     if any(word != well_formed(word) for word in (key, *words)):
-        raise _refusal("A setting must be UTF-8.", "Type it again.")
+        raise _invalid("A setting must be UTF-8.", "Type it again.")
     if _is_list(kind):
         return [_item(key, word) for word in words]
     if len(words) != 1:
-        raise _refusal(f"{key} takes one value.", "Quote one that has spaces.")
+        raise _invalid(f"{key} takes one value.", "Quote one that has spaces.")
     if key in _ADDRESSES:
         check_address(key, words[0])
     try:
@@ -175,7 +170,7 @@ def _parsed(key: str, words: Sequence[str]) -> Any:
         fix = (
             f"Choose one of: {', '.join(choices)}." if choices else fix_for(error, "Give another.")
         )
-        raise _refusal(f"A bad value for {key}: {error}.", fix) from None
+        raise _invalid(f"A bad value for {key}: {error}.", fix) from None
     except msgspec.DecodeError:  # as with --model-option, what is not JSON is text
         return words[0]
 
@@ -185,21 +180,9 @@ def _item(key: str, word: str) -> str:
         return os.path.abspath(word)  # in the file, it would be relative to the file
     if key.rpartition(".")[2] == "secrets" and not re.fullmatch(r"(?a)[A-Za-z_]\w*", word):
         # The word is not repeated: it may well be the secret.
-        raise _refusal(f"{key} takes the names of variables.", "Export the value; give its name.")
+        raise _invalid(f"{key} takes the names of variables.", "Export the value; give its name.")
     return word
 
 
-def _refusal(message: str, fix: str) -> SkillyardError:
+def _invalid(message: str, fix: str) -> SkillyardError:
     return bad_input("settings_invalid", message, fix)
-
-
-def _replace(path: Path, text: str) -> None:
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".config-")  # its mode is 0600
-    try:
-        with open(descriptor, "w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(descriptor)
-        os.replace(draft, path)
-    finally:
-        Path(draft).unlink(missing_ok=True)

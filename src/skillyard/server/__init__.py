@@ -1,1 +1,1 @@
-"""The HTTP API and the pages: thin front ends over the runtime."""
+"""The HTTP API and the pages: thin front ends over `api`."""

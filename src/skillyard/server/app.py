@@ -1,22 +1,26 @@
-"""Puts the routes together, behind the guard.
+"""Builds the ASGI application: every route behind the guard, and the OpenAPI description."""
 
-The API's description.
-"""
-
+import asyncio
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
+from types import ModuleType
 from typing import Any
 
 import msgspec
 from litestar import Litestar, Response, Router, get
 from litestar.di import Provide
+from litestar.handlers import HTTPRouteHandler
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.spec import Components, SecurityScheme
 
-from skillyard.server import errors, pages
-from skillyard.server.context import AnyRequest, Server, callers_signer, callers_yard
-from skillyard.server.guard import App, Guard, Message, Receive, Send
+from skillyard.core.fs.faults import StorageFault
+from skillyard.server import errors, policy
+from skillyard.server.context import AnyRequest, Server, Shared, Yard, callers_signer, callers_yard
+from skillyard.server.guard import Addresses, App, Guard, Message, Receive, Send
+from skillyard.server.pages import routes as pages
+from skillyard.server.pages import workflows as workflow_pages
+from skillyard.server.pages.rendering import html
 from skillyard.server.routes import (
     bots,
     chat,
@@ -26,15 +30,27 @@ from skillyard.server.routes import (
     schedules,
     sessions,
     skills,
-    status,
     workflows,
 )
 
-_V1 = (runs, events, files, sessions, skills, workflows, bots, schedules, chat)
+_HEALTH_S = 3
+
+_PROMETHEUS = "text/plain; version=0.0.4"
+_V1 = {
+    "runs": [runs, events],
+    "files": [files],
+    "sessions": [sessions],
+    "skills": [skills],
+    "workflows": [workflows],
+    "bots": [bots],
+    "schedules": [schedules],
+    "chat": [chat],
+}
+"""The modules with the routes under /v1, by their tag in the OpenAPI description."""
 
 
-def create_app(server: Server, mounts: Mapping[str, App]) -> App:
-    """`mounts` are other applications, each at one path. They are behind the guard too."""
+def create_app(server: Server, addresses: Addresses, mounts: Mapping[str, App]) -> App:
+    """Build the application. `mounts` are other ones, by path, and are behind the guard too."""
 
     own = create_routes(server)
 
@@ -44,7 +60,7 @@ def create_app(server: Server, mounts: Mapping[str, App]) -> App:
             app, scope["path_template"] = mounted, path
         await app(scope, receive, send)
 
-    guard = Guard(route, server.yard, server.addresses, pages.sign_in_page())
+    guard = Guard(route, server.yard, addresses, html("signin").encode())
     return server.metrics.measuring(guard)
 
 
@@ -57,39 +73,68 @@ def create_routes(server: Server) -> Litestar:
         "sign": Provide(callers_signer),
         "server": Provide(shared),
     }
-    api = [Router("/v1", route_handlers=[each.router for each in _V1]), status.router]
-    described = cache(lambda: describe(api, dependencies))
+    api = [Router("/v1", route_handlers=_handlers(*_V1[tag]), tags=[tag]) for tag in _V1]
+    api.append(Router("/", route_handlers=[health, metrics], tags=["status"]))
+    described = cache(lambda: _openapi(api, dependencies))
 
     @get("/v1/openapi.json", sync_to_thread=True)
     def description() -> dict[str, Any]:
         return described()
 
     return Litestar(
-        [*api, description, pages.router],
+        [*api, description, *_handlers(pages, workflow_pages)],
         dependencies=dependencies,
-        exception_handlers={Exception: _failed},
+        exception_handlers={Exception: _error_response},
         openapi_config=None,
         request_max_body_size=None,  # the guard's job
         logging_config=None,
     )
 
 
-def _failed(request: AnyRequest, error: Exception) -> Response[Any]:
+@get("/health", security=[{}])
+async def health(server: Shared) -> dict[str, str]:
+    """Whether the database answers. It needs no token."""
+    try:
+        async with asyncio.timeout(_HEALTH_S):
+            await server.yard.aping()
+    except TimeoutError:
+        message = f"The database has not answered in {_HEALTH_S} s."
+        raise StorageFault("database_unreachable", message) from None
+    return {"status": "ok"}
+
+
+@get("/metrics", media_type=_PROMETHEUS)
+async def metrics(yard: Yard, server: Shared) -> Response[bytes]:
+    """For Prometheus. They count every scope, so the token must be of the server's own."""
+    if yard.scope != server.yard.scope:
+        raise policy.forbidden("The metrics count every scope.", "Use a token that has none.")
+    return Response(
+        server.metrics.text(await yard.runs.acount_unfinished()), media_type=_PROMETHEUS
+    )
+
+
+def _handlers(*modules: ModuleType) -> list[HTTPRouteHandler]:
+    """List the route handlers that these modules define."""
+    values = (value for module in modules for value in vars(module).values())
+    return [value for value in values if isinstance(value, HTTPRouteHandler)]
+
+
+def _error_response(request: AnyRequest, error: Exception) -> Response[Any]:
     status, failure = errors.explain(error)
     if failure.code == "request_invalid" and (fix := request.route_handler.opt.get("fix")):
         failure = msgspec.structs.replace(failure, fix=fix)
-    if not request.scope["path"].startswith("/v1/") and "text/html" in request.headers.get(
-        "accept", ""
-    ):
-        return pages.error_page(request, status, failure)
+    is_api = request.scope["path"].startswith("/v1/")
+    if not is_api and "text/html" in request.headers.get("accept", ""):
+        page = html("error", status=status, failure=failure, waiting=0)
+        return Response(page, status_code=status, media_type="text/html")
     headers = errors.headers_for(status) | (getattr(error, "headers", None) or {})
     return Response(
         errors.Problem(failure), status_code=status, headers=headers, media_type="application/json"
     )
 
 
-def describe(routers: Sequence[Router], dependencies: Mapping[str, Provide]) -> dict[str, Any]:
-    """By an application that is never served, since it adds a page with scripts from a CDN."""
+def _openapi(routers: Sequence[Router], dependencies: Mapping[str, Provide]) -> dict[str, Any]:
+    """Describe the API, with an application that is never served: its pages load from a CDN."""
     config = OpenAPIConfig(
         "Skillyard",
         version("skillyard"),
@@ -103,7 +148,7 @@ def describe(routers: Sequence[Router], dependencies: Mapping[str, Provide]) -> 
 
 
 def _with_our_errors(schema: dict[str, Any]) -> dict[str, Any]:
-    """Litestar describes its own."""
+    """Replace Litestar's error responses in the description with ours."""
     [problem], components = msgspec.json.schema_components(
         [errors.Problem], ref_template="#/components/schemas/Error{name}"
     )

@@ -1,4 +1,4 @@
-"""What a route is given besides its request.
+"""What routes share: their injected dependencies, and paging.
 
 Every list takes `limit` and `cursor`, and gives `next_cursor`, which is null at its end.
 """
@@ -11,10 +11,9 @@ from litestar import Request
 from litestar.di import NamedDependency
 from litestar.params import QueryParameter, SkipValidation
 
+from skillyard.api.feed import Feed
 from skillyard.api.yard import Skillyard
 from skillyard.server import credentials
-from skillyard.server.addresses import Addresses
-from skillyard.server.feed import Feed
 from skillyard.server.metrics import Metrics
 
 AnyRequest: TypeAlias = Request[Any, Any, Any]
@@ -31,10 +30,8 @@ Cursor: TypeAlias = Annotated[
 class Server:
     """What all requests share. `yard` is the host's own: routes use the caller's."""
 
-    def __init__(
-        self, yard: Skillyard, addresses: Addresses, workflows: Mapping[str, bytes]
-    ) -> None:
-        self.yard, self.addresses = yard, addresses
+    def __init__(self, yard: Skillyard, workflows: Mapping[str, bytes]) -> None:
+        self.yard = yard
         self.workflows = workflows
         """The documents that the host offers, by name."""
         self.feed, self.metrics = Feed(), Metrics()
@@ -51,15 +48,17 @@ async def callers_yard(request: AnyRequest) -> Skillyard:
 
 
 async def callers_signer(request: AnyRequest) -> Callable[[str], str]:
-    """Makes an address into a link that the caller's browser can fetch by itself."""
-    return partial(credentials.signed_link, credentials.bearer(request.headers))
+    """Return a function that signs an address, for the caller's browser to fetch by itself."""
+    return partial(
+        credentials.signed_link, request.state.yard.tokens, credentials.bearer(request.headers)
+    )
 
 
 def page(items: Sequence[T], limit: int, cursor: str) -> tuple[list[T], str | None]:
-    """Of a whole list."""
+    """Cut a page from a whole list, and return it with the next cursor."""
     return trimmed(items[int(cursor) :], limit, cursor)
 
 
 def trimmed(items: Sequence[T], limit: int, cursor: str) -> tuple[list[T], str | None]:
-    """Of a list that starts at `cursor`, and has more than `limit` items if there are more."""
+    """Like `page`, for items that were fetched from `cursor` with a limit of `limit + 1`."""
     return list(items[:limit]), str(int(cursor) + limit) if len(items) > limit else None

@@ -1,7 +1,7 @@
-"""Makes a turn of a chat client's messages.
+"""Turns a chat client's messages into a prompt, a session and files.
 
-Such a client sends the whole conversation each time. Where that is a session's own history, the
-session goes on, with its skills loaded. Any other starts a session that is shown the transcript.
+Such a client sends the whole conversation each time. If that is a session's own history, the
+session continues, with its skills loaded. Otherwise a new session is shown the transcript.
 """
 
 import base64
@@ -40,7 +40,11 @@ class ChatMessage(msgspec.Struct):
 async def turn_of(
     yard: Skillyard, bot: str, messages: Sequence[ChatMessage], is_repeat: bool
 ) -> tuple[str, str | None]:
-    """The prompt, and the session that it goes on with. A repeat is that session's last turn."""
+    """Return the prompt, and the session to continue, if any.
+
+    `is_repeat` says that the request was sent before, so the session already has it as its last
+    turn.
+    """
     if not messages or messages[-1].role != "user":
         raise bad_input("request_invalid", "messages: the last is not the user's.", "Add one.")
     *earlier, task = messages
@@ -51,7 +55,7 @@ async def turn_of(
 
 
 def attachments(messages: Sequence[ChatMessage]) -> Iterator[tuple[str, bytes]]:
-    """Each file's name and contents. Nothing is ever fetched."""
+    """Yield the name and contents of each attached file. No URL is ever fetched."""
     for content in (message.content for message in messages):
         for part in content if isinstance(content, list) else ():
             if part.type != "text":
@@ -86,25 +90,23 @@ def _with_transcript(earlier: Sequence[ChatMessage], prompt: str) -> str:
 async def _session_with(
     yard: Skillyard, bot: str, earlier: Sequence[ChatMessage], is_repeat: bool
 ) -> str | None:
-    for info in (
-        await yard.sessions.alist(limit=_SESSIONS_TRIED, bot=bot) if len(earlier) > 1 else ()
-    ):
+    """Find a recent session of the bot whose turns are the `earlier` messages."""
+    if len(earlier) < 2:
+        return None
+    for info in await yard.sessions.alist(limit=_SESSIONS_TRIED, bot=bot):
         turns = info.run_count - 1 if is_repeat else info.run_count
         if not 0 < 2 * turns <= len(earlier):
             continue
         own, before = earlier[-2 * turns :], earlier[: -2 * turns]
         tasks = [_with_transcript(before, own[0].text), *(each.text for each in own[2::2])]
-        if not " ".join(tasks[0].split()).startswith(
-            info.title[:-1]
-        ):  # rules most out without reading them
-            continue
+        if not " ".join(tasks[0].split()).startswith(info.title[:-1]):
+            continue  # the title rules most out, without reading their events
         runs = (await yard.sessions.ashow(info.session_id)).runs[:turns]
         # A streamed answer also holds what the model said between its calls.
         if [run.title for run in runs] == tasks and all(
             isinstance(run.output, str) and answer.text.rstrip().endswith(run.output.strip())
             for run, answer in zip(runs, own[1::2], strict=True)
         ):
-            return (
-                None if await policy.works_on_the_host(yard, info.session_id) else info.session_id
-            )
+            is_barred = await yard.sessions.auses_host_folder(info.session_id)
+            return None if is_barred else info.session_id
     return None

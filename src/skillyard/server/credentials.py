@@ -1,53 +1,51 @@
-"""Finds the token behind a request.
+"""Finds the token behind a request, and ends the request if that token is revoked.
 
 Browsers send a cookie to every port of its host, so the pages keep the token out of cookies: their
 script sends it as any client does. What a browser fetches by itself (an image, a download, an event
 stream) has a link that is signed for that one path. The link works only beside a cookie with the
 token's id, so neither is of use alone.
-
-Ends a request whose token is revoked while it is open: a stream, a wait or a download.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from urllib.parse import parse_qs, unquote
 
+from skillyard.api.tokens import Tokens
 from skillyard.core.errors import SkillyardError
-from skillyard.storage import tokens
-from skillyard.storage.database import Database
+from skillyard.core.scope import Scope
 
 _POLL_S = 2
 
 
 def bearer(headers: Mapping[str, str]) -> str:
-    """The token in the Authorization header, or nothing."""
+    """Return the token in the Authorization header, or ""."""
     scheme, _, secret = headers.get("authorization", "").partition(" ")
     return secret.strip() if scheme.lower() == "bearer" else ""
 
 
-async def token_of(
-    database: Database, method: str, path: str, query: bytes, headers: Mapping[str, str]
-) -> tokens.Token:
-    """Raises `unauthorized` if the request has neither a valid token nor a valid signed link."""
+async def identify(
+    tokens: Tokens, method: str, path: str, query: bytes, headers: Mapping[str, str]
+) -> tuple[str, Scope]:
+    """Return the id and scope of the request's token or signed link, or raise `unauthorized`."""
     token = None
     if secret := bearer(headers):
-        token = await tokens.find(database, secret)
+        token = await tokens.afind(secret)
     elif method == "GET" and (signed := parse_qs(query.decode("latin-1")).get("signature")):
         pairs = (each.strip().partition("=") for each in headers.get("cookie", "").split(";"))
         token_id = {name: value for name, _, value in pairs}.get(cookie_name(headers["host"]), "")
-        token = await tokens.find_signer(database, token_id, path, signed[0])
+        token = await tokens.afind_signer(token_id, path, signed[0])
     if not token:
         raise unauthorized(has_token=bool(secret))
-    return token
+    return token.token_id, token.scope
 
 
-def signed_link(secret: str, address: str) -> str:
+def signed_link(tokens: Tokens, secret: str, address: str) -> str:
     return f"{address}?signature={tokens.sign(secret, unquote(address))}"
 
 
 def cookie_name(host: str) -> str:
-    """The name has the port, so that two servers on one host keep their cookies apart."""
+    """Name the cookie for the port, so that two servers on one host keep theirs apart."""
     port = host.rpartition(":")[2]
     return f"skillyard_{port}" if port.isascii() and port.isdigit() else "skillyard"
 
@@ -65,15 +63,15 @@ def unauthorized(*, has_token: bool) -> SkillyardError:
 
 
 class Revocations:
-    """Another process may revoke a token, so the database is asked: once for all its requests."""
+    """Polls the database for each token with open requests, as any process may revoke one."""
 
-    def __init__(self, database: Callable[[], Database]) -> None:
-        self._database = database
+    def __init__(self, tokens: Tokens) -> None:
+        self._tokens = tokens
         self._open: dict[str, tuple[set[asyncio.Timeout], asyncio.Task[None]]] = {}
 
     @asynccontextmanager
     async def watching(self, token_id: str) -> AsyncIterator[asyncio.Timeout]:
-        """If the token is revoked, the block is cancelled, and what this gave has `expired`."""
+        """Cancel the block if the token is revoked. The yielded timeout has then `expired`."""
         if token_id not in self._open:
             self._open[token_id] = set(), asyncio.create_task(self._watch(token_id))
         deadlines, watcher = self._open[token_id]
@@ -94,7 +92,7 @@ class Revocations:
         while True:
             await asyncio.sleep(_POLL_S)
             with suppress(SkillyardError):  # a database that does not answer revokes nothing
-                if not await tokens.exists(self._database(), token_id):
+                if not await self._tokens.aexists(token_id):
                     for deadline in self._open[token_id][0]:
                         if not deadline.expired():
                             deadline.reschedule(0)

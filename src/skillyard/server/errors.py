@@ -1,4 +1,4 @@
-"""An error as an HTTP answer."""
+"""Turns an error into an HTTP status and body."""
 
 import logging
 import traceback
@@ -63,19 +63,19 @@ def explain(error: Exception) -> tuple[int, Failure]:
 
 
 def headers_for(status: int) -> dict[str, str]:
-    """OpenAI's clients try a 409 or a 5xx again unless told not to, and a run has effects."""
+    """Return an error's headers. OpenAI's clients would retry a 409 or 5xx, and repeat a run."""
     if status == 429:
         return {"retry-after": "1"}
     return {"www-authenticate": "Bearer"} if status == 401 else {"x-should-retry": "false"}
 
 
 def as_event(failure: Failure) -> bytes:
-    """For a stream that has begun, and so cannot have another status."""
+    """Format a failure for a stream that has begun, whose status can no longer change."""
     return b"event: error\ndata: " + msgspec.json.encode(Problem(failure)) + b"\n\n"
 
 
 def _is_from_a_form(error: Exception) -> bool:
-    """Litestar decodes a field with whatever charset it names, and catches nothing."""
+    """Whether it arose in Litestar's form parser, which lets a bad charset's error escape."""
     frames = traceback.walk_tb(error.__traceback__)
     return any(frame.f_code.co_name == "parse_multipart_form" for frame, _ in frames)
 
@@ -87,7 +87,7 @@ def _fields(problems: Any) -> str:
 
 
 def _field(key: str, message: str) -> str:
-    """`data` is Litestar's name for the body, and all that it says of an empty one."""
+    """Describe one invalid field. Litestar calls the body `data`."""
     if key != "data":
         return f"{key}: {message}."
     return "The request has no body." if message == "'data'" else f"The body: {message}."

@@ -1,30 +1,28 @@
-"""What every request passes first, whatever its route: Host, Origin, token, rate and size.
-
-How many requests a token may make. No I/O.
-"""
+"""Checks every request before its route sees it: Host, Origin, token, rate and size."""
 
 import asyncio
+import ipaddress
 import math
 import time
-from collections.abc import Awaitable, Callable, Mapping, MutableMapping
+from collections.abc import Awaitable, Callable, Mapping, MutableMapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
+from urllib.parse import urlsplit
 
 import msgspec
 
-from skillyard.api.yard import Skillyard, services_of
+from skillyard.api.yard import Skillyard
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.json_text import load_json
 from skillyard.server import credentials, errors
-from skillyard.server.addresses import Addresses
 from skillyard.server.credentials import Revocations
-from skillyard.storage.database import Database
-from skillyard.storage.tokens import Token
 
+_PORTS = {"http": 80, "https": 443}
 Message: TypeAlias = MutableMapping[str, Any]
 Receive: TypeAlias = Callable[[], Awaitable[Message]]
 Send: TypeAlias = Callable[[Message], Awaitable[None]]
 App: TypeAlias = Callable[[Any, Any, Any], Awaitable[None]]
-_OPEN = ("/health", "/signin", "/signout")
+_PUBLIC = ("/health", "/signin", "/signout")
 _HEADERS = {
     "content-security-policy": "default-src 'self'; base-uri 'none'; form-action 'self';"
     " frame-ancestors 'none'; object-src 'none'",
@@ -35,14 +33,61 @@ _HEADERS = {
 }
 
 
+class Addresses:
+    """Says which Host and Origin a request may have. `urls` are the server's public addresses.
+
+    A page elsewhere can reach a server on loopback in two ways: by making its own name resolve to
+    it, which shows in Host, or by sending a request across origins, which shows in Origin.
+    """
+
+    def __init__(self, urls: Sequence[str] = ()) -> None:
+        self._origins = set()
+        for url in urls:
+            if not (origin := _origin(url.removesuffix("/"))):
+                fix = "Give one such as https://skills.example.com, with no path."
+                raise bad_input("url_invalid", f"The server cannot be at {url!r}.", fix)
+            self._origins.add(origin)
+        self._names = {"localhost", *(name for _, name, _ in self._origins)}
+
+    def has_host(self, host: str) -> bool:
+        """Whether this is our Host. An IP address always is, since DNS cannot rebind one."""
+        if not (origin := _origin(f"http://{host}")):
+            return False
+        with suppress(ValueError):
+            return bool(ipaddress.ip_address(origin[1]))
+        return origin[1] in self._names
+
+    def has_origin(self, origin: str, host: str) -> bool:
+        parsed = _origin(origin)
+        return parsed is not None and parsed in {*self._origins, _origin(f"http://{host}")}
+
+    def is_https(self, host: str) -> bool:
+        return _origin(f"https://{host}") in self._origins
+
+
+class Rates:
+    """Limits each token's requests, with a bucket that holds a minute's worth."""
+
+    def __init__(self, a_minute: int) -> None:
+        self._size, self._a_second = a_minute, a_minute / 60
+        self._buckets: dict[str, tuple[float, float]] = {}
+
+    def take(self, token_id: str, now: float) -> float:
+        """Count a request. Return 0 if it may go ahead, or else the seconds to wait."""
+        level, then = self._buckets.get(token_id, (self._size, now))
+        level = min(self._size, level + (now - then) * self._a_second)
+        self._buckets[token_id] = (level - 1 if level >= 1 else level, now)
+        return max(0, 1 - level) / self._a_second
+
+
 class Guard:
-    """Puts the caller's `yard`, `token` and `token_id` in the request's state."""
+    """ASGI middleware that puts the caller's `yard` and `token_id` in the request's state."""
 
     def __init__(self, app: App, yard: Skillyard, addresses: Addresses, sign_in: bytes) -> None:
         self._app, self._yard, self._addresses, self._sign_in = app, yard, addresses, sign_in
         self._limits = yard.settings.limits
         self._rates = Rates(self._limits.requests_a_minute)
-        self._revocations = Revocations(self._database)
+        self._revocations = Revocations(yard.tokens)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
@@ -50,39 +95,37 @@ class Guard:
         send = _with_headers(send, more)
         try:
             self._check_addresses(headers)
-            token = None if _is_open(path) else await self._admit(scope, headers, more)
-            if token:  # no open route reads a body
-                receive = await self._bounded(path, headers, receive)
+            token_id = None if _is_public(path) else await self._admit(scope, headers, more)
+            if token_id:  # no public route reads a body
+                receive = await self._read_body(path, headers, receive)
         except SkillyardError as error:
             return await self._refuse(error, headers, send)
-        if token:
-            return await self._until_revoked(token.token_id, scope, receive, send)
+        if token_id:
+            return await self._until_revoked(token_id, scope, receive, send)
         return await self._app(scope, receive, send)
 
-    async def _admit(
-        self, scope: Message, headers: Mapping[str, str], more: dict[str, str]
-    ) -> Token:
-        """Find the caller's token, and count the request. Adds the answer's headers to `more`."""
-        token = await credentials.token_of(
-            self._database(), scope["method"], scope["path"], scope["query_string"], headers
+    async def _admit(self, scope: Message, headers: Mapping[str, str], more: dict[str, str]) -> str:
+        """Return the caller's token id, and count the request. Adds response headers to `more`."""
+        token_id, token_scope = await credentials.identify(
+            self._yard.tokens, scope["method"], scope["path"], scope["query_string"], headers
         )
-        if wait := self._rates.take(token.token_id, time.monotonic()):
+        if wait := self._rates.take(token_id, time.monotonic()):
             more["retry-after"] = str(math.ceil(wait))
             raise self._limits.exceeded("requests_a_minute", "The rate of requests")
         if _wants_a_page(headers):
             is_https = self._addresses.is_https(headers["host"])
-            more["set-cookie"] = credentials.cookie(headers["host"], token.token_id, is_https)
-        yard = self._yard.with_scope(token.scope)
-        scope["state"] = {"yard": yard, "token": token, "token_id": token.token_id}
-        return token
-
-    def _database(self) -> Database:
-        return services_of(self._yard).ledger.database
+            more["set-cookie"] = credentials.cookie(headers["host"], token_id, is_https)
+        scope["state"] = {"yard": self._yard.with_scope(token_scope), "token_id": token_id}
+        return token_id
 
     async def _until_revoked(
         self, token_id: str, scope: Message, receive: Receive, send: Send
     ) -> None:
-        """An answer that has no way to say why it ends is left unfinished, and so is cut off."""
+        """Serve the request until its token is revoked.
+
+        Then it gets a 401, or in an event stream an error event. Any other response that has begun
+        is cut off.
+        """
         sent: list[Message] = []
 
         async def sending(message: Message) -> None:
@@ -107,8 +150,8 @@ class Guard:
         if "origin" in headers and not self._addresses.has_origin(headers["origin"], host):
             raise SkillyardError("origin_refused", "The request is from another origin.", fix)
 
-    async def _bounded(self, path: str, headers: Mapping[str, str], receive: Receive) -> Receive:
-        """Any body but an upload is JSON. It is read and checked here, before a route sees it."""
+    async def _read_body(self, path: str, headers: Mapping[str, str], receive: Receive) -> Receive:
+        """Limit the body's size. Any body but an upload is JSON, and is read and checked now."""
         name = "upload_bytes" if path.rstrip("/") == "/v1/uploads" else "request_bytes"
         room = getattr(self._limits, name)
         if int(headers.get("content-length", 0)) > room:
@@ -167,12 +210,12 @@ def _is_event_stream(start: Message) -> bool:
     return bool(dict(start["headers"]).get(b"content-type", b"").startswith(b"text/event-stream"))
 
 
-def _is_open(path: str) -> bool:
-    return path in _OPEN or (path.startswith("/static/") and ".." not in path)
+def _is_public(path: str) -> bool:
+    return path in _PUBLIC or (path.startswith("/static/") and ".." not in path)
 
 
 def _with_headers(send: Send, more: Mapping[str, str]) -> Send:
-    """An answer's own headers win over `_HEADERS`, and those in `more` over its own."""
+    """Add headers to a response. Its own win over `_HEADERS`, and `more` wins over its own."""
 
     async def sending(message: Message) -> None:
         if message["type"] == "http.response.start":
@@ -187,16 +230,13 @@ def _raw(headers: Mapping[str, str]) -> list[tuple[bytes, bytes]]:
     return [(name.encode(), value.encode()) for name, value in headers.items()]
 
 
-class Rates:
-    """A bucket for each token, which holds a minute's worth."""
-
-    def __init__(self, a_minute: int) -> None:
-        self._size, self._a_second = a_minute, a_minute / 60
-        self._buckets: dict[str, tuple[float, float]] = {}
-
-    def take(self, token_id: str, now: float) -> float:
-        """0 if the request may go ahead, or else the seconds until one may."""
-        level, then = self._buckets.get(token_id, (self._size, now))
-        level = min(self._size, level + (now - then) * self._a_second)
-        self._buckets[token_id] = (level - 1 if level >= 1 else level, now)
-        return max(0, 1 - level) / self._a_second
+def _origin(url: str) -> tuple[str, str, int] | None:
+    with suppress(ValueError, KeyError):
+        parts = urlsplit(url)
+        if (
+            parts.hostname
+            and "@" not in url
+            and url.lower() == f"{parts.scheme}://{parts.netloc}".lower()
+        ):
+            return parts.scheme, parts.hostname, parts.port or _PORTS[parts.scheme]
+    return None

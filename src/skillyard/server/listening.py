@@ -1,7 +1,4 @@
-"""The socket, and uvicorn on it.
-
-uvicorn's HTTP connection, with limits on a request's headers and on how slowly it arrives.
-"""
+"""Binds the socket and runs uvicorn on it, with limits on large headers and slow requests."""
 
 import asyncio
 import contextlib
@@ -45,7 +42,7 @@ def url_of(listener: socket.socket) -> str:
 async def listen(
     app: App, listener: socket.socket, limits: Limits, stopping: Callable[[], None]
 ) -> None:
-    """Until it is cancelled. Requests under way then get a moment to end."""
+    """Serve `app` until cancelled. Requests under way then get a moment to end."""
     connection: Any = partial(Connection, limits)
     config = uvicorn.Config(
         app,
@@ -72,13 +69,15 @@ async def listen(
 class _Uvicorn(uvicorn.Server):
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """They are the host's."""
+        """Leave signals to the program that embeds the server."""
         yield
 
 
 class Connection(HttpToolsProtocol):
-    def __init__(self, limits: Limits, **uvicorns: Any) -> None:
-        super().__init__(**uvicorns)
+    """uvicorn's HTTP connection, with limits on a request's headers and on how slowly it arrives."""
+
+    def __init__(self, limits: Limits, **options: Any) -> None:
+        super().__init__(**options)
         self._limits = limits
         self._header_bytes = 0
         self._has_headers = False
@@ -93,7 +92,7 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        """Feeds the parser in parts, since it would gather headers without end."""
+        """Feed the parser in parts, since it would otherwise buffer headers without limit."""
         if not self._timer:
             self._allow(self._limits.request_seconds)
         while data and not self.transport.is_closing():

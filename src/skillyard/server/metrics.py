@@ -1,4 +1,4 @@
-"""What Prometheus is told. No label holds a user's text or an id."""
+"""The server's Prometheus metrics. No label holds a user's text or an id."""
 
 import time
 from collections.abc import Mapping

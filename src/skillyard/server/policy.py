@@ -6,13 +6,12 @@ from typing import Annotated, Any, TypeAlias
 import msgspec
 from msgspec.structs import replace
 
-from skillyard.api.yard import Skillyard, services_of, with_settings
+from skillyard.api.yard import Skillyard
 from skillyard.core.errors import SkillyardError, bad_input
-from skillyard.core.events import Event, RunStarted, ScheduleCreated, ScheduleFired, facts_of
+from skillyard.core.events import Event, RunStarted, ScheduleCreated, ScheduleFired
 from skillyard.core.limits import Limits
 from skillyard.core.settings import Restrictions
 from skillyard.core.text import well_formed
-from skillyard.tools.built_in import check_names
 
 _NAME_BYTES = 200
 
@@ -34,12 +33,12 @@ class Asking(Restricting, frozen=True, forbid_unknown_fields=True, kw_only=True)
 
 
 async def narrowed(yard: Skillyard, asked: Restricting) -> Skillyard:
-    host, settings = services_of(yard), yard.settings
-    if isinstance(asked, Asking) and asked.session_id is not None:
-        await host.ledger.require_session(asked.session_id)
-        if await works_on_the_host(yard, asked.session_id):
-            raise forbidden("That session works in a folder of the host's.", "Start a new one.")
-    check_names([*asked.ask, *asked.disable_tools], [each.spec.name for each in host.tools])
+    """Return a view of `yard` with the request's restrictions and lower limits."""
+    session_id = asked.session_id if isinstance(asked, Asking) else None
+    if session_id is not None and await yard.sessions.auses_host_folder(session_id):
+        raise forbidden("That session works in a folder of the host's.", "Start a new one.")
+    more = Restrictions(asked.read_only, tuple(asked.ask), tuple(asked.disable_tools))
+    limits = yard.settings.limits
     try:
         wanted = msgspec.convert(asked.limits, Limits)
     except msgspec.ValidationError as error:
@@ -48,22 +47,17 @@ async def narrowed(yard: Skillyard, asked: Restricting) -> Skillyard:
         ) from None
     lower = {name: getattr(wanted, name) for name in asked.limits}
     for name, value in lower.items():
-        if value > getattr(settings.limits, name):
-            message = f"limits.{name} is {settings.limits.describe(name)} on this server."
+        if value > getattr(limits, name):
+            message = f"limits.{name} is {limits.describe(name)} on this server."
             raise forbidden(message, "A request can only lower it.")
-    more = Restrictions(asked.read_only, tuple(asked.ask), tuple(asked.disable_tools))
-    settings = replace(settings.restricted(more), limits=replace(settings.limits, **lower))
-    return with_settings(yard, settings)
-
-
-async def works_on_the_host(yard: Skillyard, session_id: str) -> bool:
-    """As one does that was begun with --workspace. Its next turn would too."""
-    earlier = await services_of(yard).ledger.history(session_id, whole=False)
-    return any(started.workspace for started in facts_of(earlier, RunStarted))
+    return yard.restricted(more, replace(limits, **lower))
 
 
 def check_model(yard: Skillyard, model: str | None) -> None:
-    """Another provider would get data that the host never sent it, and `local:` names a file."""
+    """Allow only models of the server's own provider.
+
+    Another provider would get data that the host never chose to send it, and `local:` names a file.
+    """
     own = yard.settings.model
     provider = own.partition(":")[0]
     if model not in (None, own) and (
@@ -84,13 +78,13 @@ def check_files(yard: Skillyard, count: int) -> None:
 
 
 def file_name(given: str) -> str:
-    """The last part of what a client calls a file, so never a path."""
+    """Reduce what a client calls a file to a safe name, with no folders."""
     name = re.sub(r"[\x00-\x1f\x7f]", "_", re.split(r"[/\\]", well_formed(given))[-1]).strip()
     return name.encode()[-_NAME_BYTES:].decode(errors="ignore") if name.strip(".") else "file"
 
 
 def shown(event: Event) -> Event:
-    """Less the host's settings and folders, which are not a caller's business."""
+    """Return an event without the host's settings and folders, which callers may not see."""
     data: Any
     match event.data:
         case RunStarted(job=job, inputs=inputs, skills=skills, bot=bot, settings=settings):

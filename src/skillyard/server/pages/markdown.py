@@ -1,4 +1,4 @@
-"""A model's or a skill's Markdown as HTML that runs nothing and loads nothing."""
+"""Renders a model's or a skill's Markdown as HTML that runs nothing and loads nothing."""
 
 import re
 import time
@@ -42,7 +42,10 @@ _parser.inline.ruler.before("text", "time", _check_time)
 
 
 def markdown(text: str, files: Mapping[str, str] | None = None) -> Markup:
-    """`files` has the address of each file that a link may name. Other relative links are text."""
+    """Render `text`.
+
+    A relative link works only if `files` has its address, and is text otherwise.
+    """
     if (blocks := _parsed(text)) is None:
         return Markup('<pre class="unformatted">{}</pre>').format(text)
     for block in blocks:
@@ -56,7 +59,10 @@ def markdown(text: str, files: Mapping[str, str] | None = None) -> Markup:
 
 
 def _parsed(text: str) -> list[Token] | None:
-    """None if it would cost too much. One long address can be the target of thousands of links."""
+    """Parse `text`, or return None if that costs too much.
+
+    The size of the links counts too: one long address can be the target of thousands.
+    """
     if len(text) > _MOST_CHARS:
         return None
     try:
@@ -69,7 +75,7 @@ def _parsed(text: str) -> list[Token] | None:
 
 
 def _defused(tokens: list[Token], files: Mapping[str, str]) -> list[Token]:
-    """An image becomes a link to it, or within a link, its description."""
+    """Make links safe, and turn each image into a link, or inside a link into its description."""
     kept, link = [], None
     for token in tokens:
         if token.type == "image":

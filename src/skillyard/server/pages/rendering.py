@@ -1,9 +1,4 @@
-"""Fills a template. Whatever it is given is escaped, and a name that is missing is an error.
-
-/static. An address holds a hash of all the files, so a browser may keep them for good.
-
-Values as a page spells them: times, addresses, and text that is long or hides something.
-"""
+"""Fills the pages' templates, and defines their filters. Every value is escaped."""
 
 import asyncio
 import hashlib
@@ -16,9 +11,7 @@ from urllib.parse import quote, urlencode
 
 import jinja2
 import msgspec
-from litestar import Response, Router, get
-from litestar.exceptions import NotFoundException
-from litestar.params import FromPath
+from litestar import Response
 from markupsafe import Markup, escape
 
 from skillyard.api.yard import Skillyard
@@ -30,43 +23,48 @@ from skillyard.server.pages.markdown import markdown, time_limit
 
 Html: TypeAlias = Response[str]
 _MOST_COUNTED = 100
-_templates = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-_KINDS = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_FILES = {
+STATIC_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+STATIC_FILES = {
     path.name: path.read_bytes()
     for path in sorted(Path(__file__).with_name("static").iterdir())
-    if path.suffix in _KINDS
+    if path.suffix in STATIC_TYPES
 }
-_DIGEST = hashlib.sha256(b"".join(_FILES.values())).hexdigest()[:12]
-STATIC = f"/static/{_DIGEST}"
+STATIC_DIGEST = hashlib.sha256(b"".join(STATIC_FILES.values())).hexdigest()[:12]
 _SPANS = (("d", 86400), ("h", 3600), ("min", 60))
 # Python calls these printable, and a browser draws nothing for them.
 _BLANK = re.compile("[\u034f\u115f\u1160\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 
 
+async def render(yard: Skillyard, template: str, /, **values: Any) -> Html:
+    """Render a whole page, with the inbox's count in its navigation."""
+    waiting = len(await needing_a_person(yard, _MOST_COUNTED))
+    text = await asyncio.to_thread(html, template, waiting=waiting, **values)
+    return Response(text, media_type="text/html")
+
+
+def html(template: str, /, **values: Any) -> str:
+    with time_limit():
+        return well_formed(_templates.get_template(f"{template}.html").render(values))
+
+
+async def needing_a_person(yard: Skillyard, most: int) -> list[RunInfo]:
+    """List the waiting and interrupted runs, the oldest first so that a new one moves no button."""
+    waiting = await yard.runs.alist(limit=most, status="waiting")
+    interrupted = await yard.runs.alist(limit=most, status="interrupted")
+    return sorted([*waiting, *interrupted], key=lambda run: run.updated_at)
+
+
 def url(path: str, *parts: str, **query: object) -> str:
-    """Each of `parts` is one segment, whatever it holds. An empty value is left out."""
+    """Build an address.
+
+    Each of `parts` becomes one segment, and empty query values are left out.
+    """
     given = urlencode({name: value for name, value in query.items() if value})
     return "/".join([path, *(quote(part, safe="") for part in parts)]) + (given and f"?{given}")
 
 
-_templates.globals |= {
-    "static": STATIC,
-    "url": url,
-    "event_types": " ".join(STORED),
-    "ENDED": ENDED,
-}
-
-
 def clipped(text: str, most: int) -> str:
-    """Its start and its end, which is where a command says why it failed."""
+    """Keep the start and the end of a long text: the end is where a command says why it failed."""
     if len(text) <= most:
         return text
     gap = f"[… {len(text) - most:,} characters are not shown here]"
@@ -83,12 +81,16 @@ def duration(seconds: float) -> str:
 
 
 def exact(text: str) -> Markup:
-    """Nothing is cut or left out: what a browser would not show is spelled as an escape."""
+    """Show all of a text, with each invisible character as a marked escape."""
     mark = Markup('<mark title="Invisible characters">{}</mark>')
     return Markup().join(
         escape("".join(run)) if shows else mark.format(ascii("".join(run))[1:-1])
-        for shows, run in groupby(text, _shows)
+        for shows, run in groupby(text, _is_visible)
     )
+
+
+def _is_visible(char: str) -> bool:
+    return char == "\n" or (char.isprintable() and not _BLANK.match(char))
 
 
 def as_text(value: object) -> str:
@@ -98,7 +100,7 @@ def as_text(value: object) -> str:
 
 
 def message(text: str) -> Markup:
-    """One of Skillyard's own, which has commands between backticks."""
+    """Format one of Skillyard's own messages, with its backticked parts as code."""
     parts = enumerate(re.split("`([^`]+)`", text))
     return Markup().join(Markup("<code>{}</code>").format(p) if n % 2 else p for n, p in parts)
 
@@ -116,6 +118,24 @@ def relative(time: str) -> str:
     return "within a minute" if ahead > 1 else "just now"
 
 
+def seconds_between(start: str, end: str) -> float:
+    return (datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds()
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals |= {
+    "static": f"/static/{STATIC_DIGEST}",
+    "url": url,
+    "event_types": " ".join(STORED),
+    "ENDED": ENDED,
+}
 _templates.filters |= {
     "clipped": clipped,
     "counted": counted,
@@ -129,43 +149,3 @@ _templates.filters |= {
     "shorten": shorten,
     "size": format_size,
 }
-
-
-def html(template: str, /, **values: Any) -> str:
-    with time_limit():
-        return well_formed(_templates.get_template(f"{template}.html").render(values))
-
-
-async def render(yard: Skillyard, template: str, /, **values: Any) -> Html:
-    """A whole page, with the inbox's count in its navigation."""
-    waiting = len(await needing_a_person(yard, _MOST_COUNTED))
-    text = await asyncio.to_thread(html, template, waiting=waiting, **values)
-    return Response(text, media_type="text/html")
-
-
-async def needing_a_person(yard: Skillyard, most: int) -> list[RunInfo]:
-    """The oldest first, so that a new one moves no button from under the pointer."""
-    waiting = await yard.runs.alist(limit=most, status="waiting")
-    interrupted = await yard.runs.alist(limit=most, status="interrupted")
-    return sorted([*waiting, *interrupted], key=lambda run: run.updated_at)
-
-
-@get("/static/{digest:str}/{name:str}")
-async def static_file(digest: FromPath[str], name: FromPath[str]) -> Response[bytes]:
-    if name not in _FILES:
-        raise NotFoundException
-    # A page that was open through an upgrade asks under the old hash.
-    keep = "max-age=31536000, immutable" if digest == _DIGEST else "no-store"
-    kind = _KINDS[Path(name).suffix]
-    return Response(_FILES[name], media_type=kind, headers={"cache-control": keep})
-
-
-router = Router("/", route_handlers=[static_file])
-
-
-def _shows(char: str) -> bool:
-    return char == "\n" or (char.isprintable() and not _BLANK.match(char))
-
-
-def seconds_between(start: str, end: str) -> float:
-    return (datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds()

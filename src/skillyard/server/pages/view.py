@@ -1,8 +1,6 @@
-"""A run as the pages show it. It holds none of the host's settings, so no template can.
+"""Folds a run's events into what the pages show: its timeline, and a workflow's steps.
 
-Folds a run's events into the lines of its timeline. No I/O.
-
-A workflow's outline, with what has become of each step in a run. No I/O.
+A view holds none of the host's settings, so no template can reveal them.
 """
 
 import asyncio
@@ -23,11 +21,10 @@ from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult, Usag
 from skillyard.core.results import ENDED, RunInfo, RunResult, Wait
 from skillyard.core.text import counted, shorten
 from skillyard.core.timeline import describe, describe_call
-from skillyard.runtime.result import summarize
 from skillyard.server.pages.rendering import as_text, seconds_between, url
 
 _REPEAT = re.compile(r"/(?:items|iterations)/\d+(?=/body)")
-# A step that runs many times shows the first of these that any of its times is in.
+# A step that runs many times shows the first of these that any of its repeats is in.
 _STATES = ("waiting", "running", "interrupted", "failed", "stopped", "done")
 
 
@@ -64,7 +61,7 @@ class Step(msgspec.Struct, frozen=True):
     state: str | None
     """None outside a run."""
     times: dict[str, int]
-    """How many of its times are in each state."""
+    """For each state, how many of the step's repeats are in it."""
 
 
 class RunView(msgspec.Struct, frozen=True, kw_only=True):
@@ -80,7 +77,7 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
     """The address of its events."""
     graph: Step | None
     seq: int
-    """Of the last event that is shown, which is where the page's stream starts."""
+    """The last event that is shown, which is where the page's stream starts."""
     seconds: float
 
     @property
@@ -97,13 +94,14 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
 
 
 async def read_view(yard: Skillyard, info: RunInfo, sign: Callable[[str], str]) -> RunView:
-    return await asyncio.to_thread(_view, info, await yard.runs.aevents(info.run_id), sign)
+    result, events = await yard.runs.asnapshot(info)
+    return await asyncio.to_thread(_view, info, result, events, sign)
 
 
-def _view(info: RunInfo, events: Sequence[e.Event], sign: Callable[[str], str]) -> RunView:
-    # The events are newer than `info`. If they do not end in a wait, it has been answered.
-    status = "running" if info.status == "waiting" else info.status
-    result, started = summarize(info.run_id, info.session_id, status, events), events[0].data
+def _view(
+    info: RunInfo, result: RunResult, events: Sequence[e.Event], sign: Callable[[str], str]
+) -> RunView:
+    started = events[0].data
     job, base = started.job, url("/v1/runs", info.run_id, "artifacts")
     return RunView(
         info=info,
@@ -127,7 +125,7 @@ def entries_of(events: Sequence[e.Event]) -> list[Entry]:
     for event in events:
         match event.data:
             case e.Prepared(key=key):
-                begun[key] = _begun(event)
+                begun[key] = _new_entry(event)
                 entries.append(begun[key])
             case CommandEnded():  # it is committed with the result that follows it
                 command = event.data
@@ -148,7 +146,7 @@ def entries_of(events: Sequence[e.Event]) -> list[Entry]:
 
 
 def _note(data: object) -> tuple[str, str] | None:
-    """In a terminal's words, less the ids that only a command line needs."""
+    """Describe an event as the terminal does, without the ids that only commands need."""
     match data:
         case Wait(reason=reason, tool=tool, stage=stage):
             return "wait", f"{reason.replace('_', ' ')}: {tool or stage}"
@@ -159,19 +157,19 @@ def _note(data: object) -> tuple[str, str] | None:
     return describe(data)
 
 
-def _begun(event: e.Event) -> Entry:
+def _new_entry(event: e.Event) -> Entry:
     entry = Entry(seq=event.seq or 0, at=event.at, kind="model", label="model", settled=False)
     entry.key, entry.step = event.data.key, event.step or ""
     match event.data.action:
         case e.ModelCall(model=model, asked=asked):
             entry.label, entry.title = "judge" if asked else "model", model
         case ToolCall() as call:
-            entry.kind, entry.title, entry.asked = _called(call)
+            entry.kind, entry.title, entry.asked = _describe_tool_call(call)
             entry.label = entry.kind
     return entry
 
 
-def _called(call: ToolCall) -> tuple[Literal["command", "tool"], str, str]:
+def _describe_tool_call(call: ToolCall) -> tuple[Literal["command", "tool"], str, str]:
     try:
         arguments = msgspec.json.decode(call.arguments or "{}", type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError):
@@ -204,10 +202,10 @@ def _settle(entry: Entry, event: e.Event, command: CommandEnded | None) -> None:
         entry.text = entry.text.removesuffix(f"[exit code {command.exit_code}]")
 
 
-def drawn(
+def step_tree(
     node: Mapping[str, Any], times: Mapping[str, Counter[str]], unreached: str | None = None
 ) -> Step:
-    """`node` is one of `graph.outline`."""
+    """Turn a node of `graph.outline` into steps, each with its state from `times`."""
     path = node["path"].replace("~1", "/").replace("~0", "~")  # a run's paths are not escaped
     counts = times.get(_REPEAT.sub("", path), Counter())
     own = {state: counts[state] for state in _STATES if counts[state]}
@@ -217,7 +215,7 @@ def drawn(
         node["detail"],
         node["as"],
         node["branch"],
-        [drawn(child, times, unreached) for child in node["children"]],
+        [step_tree(child, times, unreached) for child in node["children"]],
         next(iter(own), unreached),
         own,
     )
@@ -249,7 +247,7 @@ def steps_of(job: WorkflowJob, result: RunResult, events: Sequence[e.Event]) -> 
     for step in e.facts_of(events, e.StepStarted):
         times[_REPEAT.sub("", step.path)][state(step.path)] += 1
     root = outline(msgspec.convert(job.document, Workflow))
-    return drawn(root, times, "skipped" if has_ended else "pending")
+    return step_tree(root, times, "skipped" if has_ended else "pending")
 
 
 def _with_parents(paths: Iterable[str]) -> set[str]:

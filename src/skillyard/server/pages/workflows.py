@@ -1,18 +1,18 @@
-"""/workflows: one that the host offers, or one that is pasted, checked and drawn."""
+"""/workflows: one that the host offers, or one that is pasted, checked and step_tree."""
 
 import asyncio
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from litestar import Router, get, post
+from litestar import get, post
 from litestar.params import FromQuery, JSONBody
 
 from skillyard.api.yard import Skillyard
 from skillyard.core.errors import SkillyardError
 from skillyard.server.context import Server, Shared, Yard
 from skillyard.server.pages.rendering import Html, render
-from skillyard.server.pages.view import Step, drawn
+from skillyard.server.pages.view import Step, step_tree
 from skillyard.server.routes.workflows import offered
 from skillyard.workflows.checking import WorkflowProblem
 from skillyard.workflows.loading import load
@@ -47,7 +47,7 @@ async def draft_page(yard: Yard, server: Shared) -> Html:
 
 @post("/workflows/draft", status_code=200)
 async def draw_draft(yard: Yard, server: Shared, data: JSONBody[Pasted]) -> Html:
-    """It changes nothing. A document is just too long for an address."""
+    """Check and draw a pasted workflow. It is a POST only because the document is long."""
     source = data.document.encode()
     return await _page(yard, server, source, document=data.document, rubric=data.rubric)
 
@@ -67,7 +67,7 @@ def _check(yard: Skillyard, source: bytes, rubric: str) -> Checked:
         whole = WorkflowProblem(None, None, "", error.code, error.message, error.fix)
         return Checked(error.failure.problems or [whole])
     blanks = {} if problems else _blank_input(load(source, yard.settings.limits).data)
-    return Checked(problems, shape.name, drawn(shape.root, {}), blanks)
+    return Checked(problems, shape.name, step_tree(shape.root, {}), blanks)
 
 
 def _blank_input(document: dict[str, Any]) -> dict[str, Any]:
@@ -78,6 +78,3 @@ def _blank_input(document: dict[str, Any]) -> dict[str, Any]:
                 for name, field in fields.items()
             }
     return {}
-
-
-router = Router("/", route_handlers=[workflows_page, draft_page, draw_draft])

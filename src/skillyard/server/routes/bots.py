@@ -3,7 +3,7 @@
 import asyncio
 
 import msgspec
-from litestar import Router, delete, get, post, put
+from litestar import delete, get, post, put
 from litestar.params import FromPath, FromQuery, JSONBody
 
 from skillyard.api.bots import AddedBot
@@ -86,13 +86,3 @@ async def save_memory(yard: Yard, data: JSONBody[NewMemory]) -> None:
 async def forget_memory(yard: Yard, key: FromQuery[str], bot: FromQuery[str | None] = None) -> None:
     """Delete the memory with this key."""
     await yard.memory.aforget(key, bot=bot)
-
-
-router = Router(
-    "/",
-    tags=["bots"],
-    route_handlers=[
-        *(list_bots, add_bot, get_bot, remove_bot),
-        *(search_memory, save_memory, forget_memory),
-    ],
-)

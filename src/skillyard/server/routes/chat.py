@@ -8,10 +8,10 @@ from itertools import islice
 from typing import Any
 
 import msgspec
-from litestar import Response, Router, get, post
+from litestar import Response, get, post
 from litestar.params import FromPath, JSONBody
 
-from skillyard.api.yard import Skillyard, services_of
+from skillyard.api.yard import Skillyard
 from skillyard.bots.manifest import DEFAULT
 from skillyard.core import events as e
 from skillyard.core.aio import uncancellable
@@ -22,9 +22,7 @@ from skillyard.server import policy
 from skillyard.server.context import Server, Shared, Yard
 from skillyard.server.conversations import ChatMessage, attachments, turn_of
 from skillyard.server.routes.events import event_stream, frame
-from skillyard.server.routes.files import store_upload
 from skillyard.server.routes.runs import Key
-from skillyard.storage import queue
 
 
 class Completion(policy.Restricting, frozen=True, kw_only=True):
@@ -67,11 +65,11 @@ async def complete(
     head = {"id": run_id, "created": int(time.time()), "model": data.model}
     if data.stream:
         return event_stream(_chunks(yard, server, head, data))
-    if not (result := await server.feed.result(services_of(yard).ledger, run_id)):
+    if not (result := await server.feed.result(yard, run_id)):
         raise _stopping(run_id)
     if failure := _failure(result):
         raise SkillyardError("run_failed", failure.message, failure.fix, reason=failure.code)
-    message = {"role": "assistant", "content": _answer(result) + _postscript(result)}
+    message = {"role": "assistant", "content": _answer(result) + _waiting_note(result)}
     choices = [{"index": 0, "message": message, "finish_reason": "stop"}]
     return Response(head | {"object": "chat.completion", "choices": choices} | _usage(result))
 
@@ -89,8 +87,8 @@ async def _submit(yard: Skillyard, data: Completion, key: str | None, *, is_repe
     found = attachments(data.messages[-1 if session_id else 0 :])
     sent = await asyncio.to_thread(list, islice(found, yard.settings.limits.request_files + 1))
     policy.check_files(yard, len(sent))
-    stored = [await store_upload(yard, name, io.BytesIO(content)) for name, content in sent]
-    files = [e.Input(each.name, each.size, each.sha256) for each in stored]
+    stored = [await yard.uploads.astore(name, io.BytesIO(content)) for name, content in sent]
+    files = await yard.uploads.ainputs(each.upload_id for each in stored)
     queued = await asked.asubmit(
         prompt,
         idempotency_key=key,
@@ -128,7 +126,7 @@ async def _chunks(
         elif failure := _failure(piece):
             yield frame({"error": failure})
         else:
-            if rest := _answer(piece) if is_json else _postscript(piece):
+            if rest := _answer(piece) if is_json else _waiting_note(piece):
                 yield chunk(content=rest)
             yield chunk("stop")
             if (data.stream_options or {}).get("include_usage"):
@@ -137,18 +135,18 @@ async def _chunks(
 
 
 async def _pieces(yard: Skillyard, server: Server, run_id: str) -> AsyncIterator[str | RunResult]:
-    """All that the model says, then the result. A client that hangs up has pressed Stop."""
-    ledger, speech, result = services_of(yard).ledger, _Speech(), None
+    """Yield all that the model says, then the result. If the client hangs up, cancel the run."""
+    reply, result = _ReplyText(), None
     try:
-        async for batch in server.feed.follow(ledger, run_id, 0):
-            yield "".join(speech.added_by(event.data) for event in batch)
+        async for batch in server.feed.follow(yard, run_id, 0):
+            yield "".join(reply.added_by(event.data) for event in batch)
             if batch and isinstance(batch[-1].data, RunResult):
                 yield (result := batch[-1].data)
     except (asyncio.CancelledError, GeneratorExit):
         if not (result or server.feed.closed):
-            await uncancellable(queue.request_cancel(ledger, run_id))
+            await uncancellable(yard.runs.arequest_cancel(run_id))
         raise
-    if not result:  # a client would take a stream that only ends for a whole answer
+    if not result:  # or the client would take the cut stream for a whole answer
         raise _stopping(run_id)
 
 
@@ -156,19 +154,19 @@ def _stopping(run_id: str) -> SkillyardError:
     return SkillyardError("server_stopping", "The server is stopping.", f"{run_id} will go on.")
 
 
-class _Speech:
-    """A model's replies as one text. Those of another process's worker come with no deltas."""
+class _ReplyText:
+    """Joins a model's replies into one text. Another process's worker sends no deltas."""
 
-    _said = _gap = ""
+    _so_far = _gap = ""
 
     def added_by(self, fact: object) -> str:
         match fact:
             case e.TextDelta(text=text) if text:
-                piece, self._said, self._gap = self._gap + text, self._said + text, ""
+                piece, self._so_far, self._gap = self._gap + text, self._so_far + text, ""
                 return piece
             case e.Settled(result=AssistantMessage(text=text)):
-                piece = self.added_by(e.TextDelta(text[len(self._said) :]))
-                self._said, self._gap = "", "\n\n" if text else self._gap
+                piece = self.added_by(e.TextDelta(text[len(self._so_far) :]))
+                self._so_far, self._gap = "", "\n\n" if text else self._gap
                 return piece
         return ""
 
@@ -179,7 +177,7 @@ def _answer(result: RunResult) -> str:
     return msgspec.json.encode(result.output).decode()
 
 
-def _postscript(result: RunResult) -> str:
+def _waiting_note(result: RunResult) -> str:
     if result.status != "waiting":
         return ""
     return f"\n\nThis waits for a person. Answer it in Skillyard's inbox: {result.run_id}"
@@ -198,6 +196,3 @@ def _usage(result: RunResult) -> dict[str, Any]:
 
 def _model(name: str) -> dict[str, Any]:
     return {"id": name, "object": "model", "created": 0, "owned_by": "skillyard"}
-
-
-router = Router("/", tags=["chat"], route_handlers=[list_models, get_model, complete])

@@ -5,11 +5,10 @@ from collections.abc import AsyncIterator
 from typing import Annotated, TypeAlias
 
 import msgspec
-from litestar import Router, get
+from litestar import get
 from litestar.params import FromPath, HeaderParameter, QueryParameter
 from litestar.response import Stream
 
-from skillyard.api.yard import services_of
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import Event
 from skillyard.server import errors, policy
@@ -29,25 +28,22 @@ class EventPage(msgspec.Struct):
     next_cursor: str | None
 
 
-@get("/events", media_type=SSE)
+@get("/runs/{run_id:str}/events", media_type=SSE)
 async def stream_events(
     yard: Yard, server: Shared, run_id: FromPath[str], after: After = 0, last_id: LastId = None
 ) -> Stream:
     """Server-sent events. They end with `result`, when the run has ended or needs a person."""
-    ledger = services_of(yard).ledger
-    await ledger.run(run_id)
+    await yard.runs.ainfo(run_id)  # refuses an unknown run before the stream begins
 
     async def frames() -> AsyncIterator[bytes]:
         yield b"retry: 1000\n\n"
-        async for batch in server.feed.follow(
-            ledger, run_id, after if last_id is None else last_id
-        ):
+        async for batch in server.feed.follow(yard, run_id, after if last_id is None else last_id):
             yield b"".join(map(_sent, batch))
 
     return event_stream(frames())
 
 
-@get("/trace")
+@get("/runs/{run_id:str}/trace")
 async def list_events(
     yard: Yard, run_id: FromPath[str], limit: Limit = 100, cursor: Cursor = "0"
 ) -> EventPage:
@@ -66,7 +62,11 @@ def frame(data: object) -> bytes:
 
 
 def event_stream(frames: AsyncIterator[bytes]) -> Stream:
-    """An empty frame says that there is nothing to send. Proxies drop a silent stream."""
+    """Send frames as server-sent events.
+
+    An empty frame means that there is no news. After a while it becomes a comment, since proxies
+    drop a silent stream.
+    """
 
     async def kept_alive() -> AsyncIterator[bytes]:
         last = time.monotonic()
@@ -79,6 +79,3 @@ def event_stream(frames: AsyncIterator[bytes]) -> Stream:
             yield errors.as_event(errors.explain(error)[1])
 
     return Stream(kept_alive(), media_type=SSE, headers={"x-accel-buffering": "no"})
-
-
-router = Router("/runs/{run_id:str}", tags=["runs"], route_handlers=[stream_events, list_events])

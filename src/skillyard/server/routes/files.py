@@ -1,22 +1,18 @@
 """Files in and out: uploads, and a run's artifacts."""
 
 import mimetypes
-import os
 import posixpath
-from typing import IO
 from urllib.parse import quote
 
 import msgspec
-from litestar import Router, get, post
+from litestar import get, post
 from litestar.datastructures import UploadFile
 from litestar.params import FromPath, MultipartBody
 from litestar.response import Stream
 
-from skillyard.api.yard import Skillyard, services_of
 from skillyard.core.results import Artifact
 from skillyard.server import policy
 from skillyard.server.context import Cursor, Limit, Yard, page
-from skillyard.storage import uploads
 
 # A browser runs none of these. Any other kind, HTML and SVG among them, is sent as plain bytes.
 _INERT = (
@@ -30,23 +26,23 @@ class Form(msgspec.Struct):
     file: UploadFile
 
 
+class Upload(msgspec.Struct):
+    upload_id: str
+    name: str
+    size: int
+    sha256: str
+
+
 class ArtifactPage(msgspec.Struct):
     artifacts: list[Artifact]
     next_cursor: str | None
 
 
 @post("/uploads", opt={"fix": "Send one file, as in `curl -F file=@PATH`."})
-async def upload(yard: Yard, data: MultipartBody[Form]) -> uploads.Upload:
+async def upload(yard: Yard, data: MultipartBody[Form]) -> Upload:
     """Store a file for a day, for the `files` of runs."""
-    return await store_upload(yard, policy.file_name(data.file.filename), data.file.file)
-
-
-async def store_upload(yard: Skillyard, name: str, file: IO[bytes]) -> uploads.Upload:
-    ledger, limits = services_of(yard).ledger, yard.settings.limits
-    if await uploads.stored_today(ledger) + file.seek(0, os.SEEK_END) > limits.scope_upload_bytes:
-        raise limits.exceeded("scope_upload_bytes", "A day's uploads")
-    file.seek(0)
-    return await uploads.store(ledger, name, file)
+    stored = await yard.uploads.astore(policy.file_name(data.file.filename), data.file.file)
+    return Upload(stored.upload_id, stored.name, stored.size, stored.sha256)
 
 
 @get("/runs/{run_id:str}/artifacts")
@@ -70,6 +66,3 @@ async def download_artifact(yard: Yard, run_id: FromPath[str], path: FromPath[st
     return Stream(
         chunks, media_type=kind if kind in _INERT and not packing else _BYTES, headers=headers
     )
-
-
-router = Router("/", tags=["files"], route_handlers=[upload, list_artifacts, download_artifact])

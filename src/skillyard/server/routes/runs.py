@@ -1,20 +1,18 @@
-"""/v1/runs: making runs, looking at them, and answering them. A worker is what advances one."""
+"""/v1/runs: queues, reads and answers runs. A worker advances them."""
 
 import asyncio
 from contextlib import suppress
 from typing import Annotated, Any, Literal, TypeAlias
 
 import msgspec
-from litestar import Router, get, post
+from litestar import get, post
 from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody, QueryParameter
 
-from skillyard.api.yard import Skillyard, services_of
+from skillyard.api.yard import Skillyard
 from skillyard.core.events import Answered, Input
 from skillyard.core.results import RunInfo, RunResult, Status
-from skillyard.runtime.resume import answering, hand_over
 from skillyard.server import policy
 from skillyard.server.context import Limit, Server, Shared, Yard
-from skillyard.storage import uploads
 
 Key: TypeAlias = Annotated[
     str | None,
@@ -67,7 +65,7 @@ class Resolution(Approval, frozen=True, kw_only=True):
     result: Any = None
 
 
-@post(status_code=202)
+@post("/runs", status_code=202)
 async def create_run(
     yard: Yard, server: Shared, data: JSONBody[NewRun], key: Key = None, wait: WaitSeconds = 0
 ) -> RunResult:
@@ -85,10 +83,10 @@ async def create_run(
         schema=data.schema,
         out=False,
     )
-    return await set_going(yard, server, queued, wait)
+    return await wake_and_wait(yard, server, queued, wait)
 
 
-@get()
+@get("/runs")
 async def list_runs(
     yard: Yard,
     limit: Limit = 50,
@@ -98,37 +96,37 @@ async def list_runs(
     bot: FromQuery[str | None] = None,
 ) -> RunPage:
     """The newest first."""
-    if cursor:  # it is a run's id, and that of a deleted one would read as the list's end
-        await services_of(yard).ledger.run(cursor)
+    if cursor:  # a run's id: refuse a deleted one, which would look like the list's end
+        await yard.runs.ainfo(cursor)
     runs = await yard.runs.alist(
         limit=limit + 1, status=status, session=session_id, bot=bot, before=cursor
     )
     return RunPage(runs[:limit], runs[limit - 1].run_id if len(runs) > limit else None)
 
 
-@get("/{run_id:str}")
+@get("/runs/{run_id:str}")
 async def get_run(
     yard: Yard, server: Shared, run_id: FromPath[str], wait: WaitSeconds = 0
 ) -> RunResult:
     """A run as it stands."""
-    return await _waited(yard, server, await yard.runs.aresult(run_id), wait)
+    return await _wait_for(yard, server, await yard.runs.aresult(run_id), wait)
 
 
-@post("/{run_id:str}/cancel", status_code=200)
+@post("/runs/{run_id:str}/cancel", status_code=200)
 async def cancel_run(yard: Yard, run_id: FromPath[str]) -> RunResult:
     """End a run for good."""
     return await yard.runs.acancel(run_id)
 
 
-@post("/{run_id:str}/resume", status_code=202)
+@post("/runs/{run_id:str}/resume", status_code=202)
 async def resume_run(
     yard: Yard, server: Shared, run_id: FromPath[str], wait: WaitSeconds = 0
 ) -> RunResult:
     """Go on with an interrupted run. Any other is left as it is."""
-    return await set_going(yard, server, await hand_over(services_of(yard), run_id, None), wait)
+    return await wake_and_wait(yard, server, await yard.runs.ahand_over(run_id), wait)
 
 
-@post("/{run_id:str}/approve", status_code=202)
+@post("/runs/{run_id:str}/approve", status_code=202)
 async def approve_run(
     yard: Yard,
     server: Shared,
@@ -141,7 +139,7 @@ async def approve_run(
     return await _answer(yard, server, run_id, answer, wait)
 
 
-@post("/{run_id:str}/deny", status_code=202)
+@post("/runs/{run_id:str}/deny", status_code=202)
 async def deny_run(
     yard: Yard,
     server: Shared,
@@ -154,7 +152,7 @@ async def deny_run(
     return await _answer(yard, server, run_id, Answered(data.request_id, "deny", data.reason), wait)
 
 
-@post("/{run_id:str}/resolve", status_code=202)
+@post("/runs/{run_id:str}/resolve", status_code=202)
 async def resolve_run(
     yard: Yard,
     server: Shared,
@@ -169,39 +167,26 @@ async def resolve_run(
 
 async def inputs(yard: Skillyard, upload_ids: list[str]) -> list[Input]:
     policy.check_files(yard, len(upload_ids))
-    found = [
-        await uploads.find(services_of(yard).ledger, each) for each in dict.fromkeys(upload_ids)
-    ]
-    return [Input(each.name, each.size, each.sha256) for each in found]
+    return await yard.uploads.ainputs(upload_ids)
 
 
-async def set_going(yard: Skillyard, server: Server, queued: RunResult, wait: int) -> RunResult:
+async def wake_and_wait(yard: Skillyard, server: Server, queued: RunResult, wait: int) -> RunResult:
+    """Tell the worker of a queued run, and wait up to `wait` seconds for its result."""
     server.wake()
-    return await _waited(yard, server, queued, wait)
+    return await _wait_for(yard, server, queued, wait)
 
 
 async def _answer(
     yard: Skillyard, server: Server, run_id: str, answer: Answered, wait: int
 ) -> RunResult:
-    queued = await hand_over(services_of(yard), run_id, answering(answer))
-    return await set_going(yard, server, queued, wait)
+    return await wake_and_wait(yard, server, await yard.runs.ahand_over(run_id, answer), wait)
 
 
-async def _waited(yard: Skillyard, server: Server, run: RunResult, wait: int) -> RunResult:
+async def _wait_for(yard: Skillyard, server: Server, run: RunResult, wait: int) -> RunResult:
     if not wait:
         return run
     with suppress(TimeoutError):
         async with asyncio.timeout(wait):
-            if result := await server.feed.result(services_of(yard).ledger, run.run_id):
+            if result := await server.feed.result(yard, run.run_id):
                 return result
     return await yard.runs.aresult(run.run_id)
-
-
-router = Router(
-    "/runs",
-    tags=["runs"],
-    route_handlers=[
-        *(create_run, list_runs, get_run),
-        *(cancel_run, resume_run, approve_run, deny_run, resolve_run),
-    ],
-)

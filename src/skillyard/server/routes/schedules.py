@@ -3,11 +3,10 @@
 from typing import Annotated
 
 import msgspec
-from litestar import Router, delete, get, post
+from litestar import delete, get, post
 from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 
-from skillyard.api.schedules import AddedSchedule, Schedule, find_schedule
-from skillyard.api.yard import services_of
+from skillyard.api.schedules import AddedSchedule, Schedule
 from skillyard.server import policy
 from skillyard.server.context import Cursor, Limit, Yard, page
 from skillyard.server.routes.runs import Task
@@ -32,7 +31,7 @@ class Times(msgspec.Struct):
     times: list[str]
 
 
-@get()
+@get("/schedules")
 async def list_schedules(
     yard: Yard, bot: FromQuery[str | None] = None, limit: Limit = 50, cursor: Cursor = "0"
 ) -> SchedulePage:
@@ -41,7 +40,7 @@ async def list_schedules(
     return SchedulePage(*page(schedules, limit, cursor))
 
 
-@post()
+@post("/schedules")
 async def add_schedule(yard: Yard, data: JSONBody[NewSchedule]) -> AddedSchedule:
     """Have a task run later, once or again and again."""
     policy.check_model(yard, data.model)
@@ -66,7 +65,7 @@ async def add_schedule(yard: Yard, data: JSONBody[NewSchedule]) -> AddedSchedule
     )
 
 
-@get("/{schedule_id:str}/next")
+@get("/schedules/{schedule_id:str}/next")
 async def next_times(
     yard: Yard,
     schedule_id: FromPath[str],
@@ -78,7 +77,7 @@ async def next_times(
     return Times(await yard.schedules.anext(schedule_id, bot=bot, after=after, count=count))
 
 
-@post("/{schedule_id:str}/pause", status_code=200)
+@post("/schedules/{schedule_id:str}/pause", status_code=200)
 async def pause_schedule(
     yard: Yard, schedule_id: FromPath[str], bot: FromQuery[str | None] = None
 ) -> Schedule:
@@ -87,7 +86,7 @@ async def pause_schedule(
     return await yard.schedules.apause(schedule_id, bot=bot)
 
 
-@post("/{schedule_id:str}/resume", status_code=200)
+@post("/schedules/{schedule_id:str}/resume", status_code=200)
 async def resume_schedule(
     yard: Yard, schedule_id: FromPath[str], bot: FromQuery[str | None] = None
 ) -> Schedule:
@@ -96,7 +95,7 @@ async def resume_schedule(
     return await yard.schedules.aresume(schedule_id, bot=bot)
 
 
-@delete("/{schedule_id:str}")
+@delete("/schedules/{schedule_id:str}")
 async def remove_schedule(
     yard: Yard, schedule_id: FromPath[str], bot: FromQuery[str | None] = None
 ) -> None:
@@ -105,16 +104,6 @@ async def remove_schedule(
 
 
 async def _check_not_imported(yard: Yard, schedule_id: str, bot: str | None) -> None:
-    if (await find_schedule(services_of(yard), schedule_id, bot)).paused == "imported":
+    if await yard.schedules.apause_reason(schedule_id, bot=bot) == "imported":
         message = "That schedule was imported with more rights than this host gives."
         raise policy.forbidden(message, "Only `skillyard schedule resume` can start it.")
-
-
-router = Router(
-    "/schedules",
-    tags=["schedules"],
-    route_handlers=[
-        *(list_schedules, add_schedule, next_times),
-        *(pause_schedule, resume_schedule, remove_schedule),
-    ],
-)

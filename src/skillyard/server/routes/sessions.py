@@ -1,7 +1,7 @@
 """/v1/sessions."""
 
 import msgspec
-from litestar import Router, delete, get
+from litestar import delete, get
 from litestar.params import FromPath, FromQuery
 
 from skillyard.api.sessions import Session
@@ -14,7 +14,7 @@ class SessionPage(msgspec.Struct):
     next_cursor: str | None
 
 
-@get()
+@get("/sessions")
 async def list_sessions(
     yard: Yard, limit: Limit = 50, cursor: Cursor = "0", bot: FromQuery[str | None] = None
 ) -> SessionPage:
@@ -23,18 +23,13 @@ async def list_sessions(
     return SessionPage(*trimmed(sessions, limit, cursor))
 
 
-@get("/{session_id:str}")
+@get("/sessions/{session_id:str}")
 async def get_session(yard: Yard, session_id: FromPath[str]) -> Session:
     """A session's tasks and their results."""
     return await yard.sessions.ashow(session_id)
 
 
-@delete("/{session_id:str}")
+@delete("/sessions/{session_id:str}")
 async def delete_session(yard: Yard, session_id: FromPath[str]) -> None:
     """With its runs and its private workspace."""
     await yard.sessions.adelete(session_id)
-
-
-router = Router(
-    "/sessions", tags=["sessions"], route_handlers=[list_sessions, get_session, delete_session]
-)

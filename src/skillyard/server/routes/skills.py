@@ -1,10 +1,10 @@
-"""/v1/skills. They are the host's, so every scope has the same, and sees none of their paths."""
+"""/v1/skills. Every scope sees the same skills, and none of their paths on the host."""
 
 import asyncio
 import os
 
 import msgspec
-from litestar import Router, get
+from litestar import get
 from litestar.params import FromPath, FromQuery
 
 from skillyard.api.yard import Skillyard
@@ -38,7 +38,7 @@ class SkillPage(msgspec.Struct):
     problems: list[SkillProblem]
 
 
-@get()
+@get("/skills")
 async def list_skills(
     yard: Yard, q: FromQuery[str] = "", limit: Limit = 50, cursor: Cursor = "0"
 ) -> SkillPage:
@@ -46,7 +46,7 @@ async def list_skills(
     return await asyncio.to_thread(find_skills, yard, q, limit, cursor)
 
 
-@get("/{name:str}")
+@get("/skills/{name:str}")
 async def get_skill(yard: Yard, name: FromPath[str]) -> Skill:
     """A skill's instructions, files and digest."""
     details = await asyncio.to_thread(yard.skills.show, name)
@@ -54,7 +54,7 @@ async def get_skill(yard: Yard, name: FromPath[str]) -> Skill:
 
 
 def find_skills(yard: Skillyard, query: str, limit: int, cursor: str) -> SkillPage:
-    """Blocks on the disk."""
+    """Return a page of the skills, or of those that match `query`. It reads the disk."""
     listing = yard.skills.list()
     skills, problems = listing.skills, listing.problems if not int(cursor) else []
     if query.strip():
@@ -67,6 +67,3 @@ def find_skills(yard: Skillyard, query: str, limit: int, cursor: str) -> SkillPa
         next_cursor,
         [SkillProblem(os.path.basename(each.path), each.code) for each in problems],
     )
-
-
-router = Router("/skills", tags=["skills"], route_handlers=[list_skills, get_skill])

@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 import msgspec
-from litestar import Router, get, post
+from litestar import get, post
 from litestar.params import JSONBody
 
 from skillyard.api.workflows import Document, Inspection
@@ -13,7 +13,7 @@ from skillyard.core.results import RunResult
 from skillyard.core.text import shorten
 from skillyard.server import policy
 from skillyard.server.context import Cursor, Limit, Server, Shared, Yard, page
-from skillyard.server.routes.runs import Key, WaitSeconds, inputs, set_going
+from skillyard.server.routes.runs import Key, WaitSeconds, inputs, wake_and_wait
 from skillyard.workflows.checking import WorkflowProblem
 
 
@@ -44,7 +44,7 @@ class WorkflowPage(msgspec.Struct):
     next_cursor: str | None
 
 
-@get()
+@get("/workflows")
 async def list_workflows(
     yard: Yard, server: Shared, limit: Limit = 50, cursor: Cursor = "0"
 ) -> WorkflowPage:
@@ -55,21 +55,21 @@ async def list_workflows(
     return WorkflowPage(shapes, next_cursor)
 
 
-@post("/check", status_code=200)
+@post("/workflows/check", status_code=200)
 async def check_workflow(yard: Yard, data: JSONBody[Draft]) -> WorkflowCheck:
     """All that would keep a workflow from running here."""
-    document = _sent(data.document)
+    document = _document(data.document)
     problems = await asyncio.to_thread(yard.workflows.check, document, rubric=data.rubric)
     return WorkflowCheck(not problems, problems)
 
 
-@post("/graph", status_code=200)
+@post("/workflows/graph", status_code=200)
 async def graph_workflow(yard: Yard, data: JSONBody[Draft]) -> Inspection:
     """A workflow's shape."""
-    return await asyncio.to_thread(yard.workflows.inspect, _sent(data.document))
+    return await asyncio.to_thread(yard.workflows.inspect, _document(data.document))
 
 
-@post("/runs", status_code=202)
+@post("/workflows/runs", status_code=202)
 async def run_workflow(
     yard: Yard,
     server: Shared,
@@ -80,7 +80,9 @@ async def run_workflow(
     """Queue a workflow. It is then a run like any other."""
     if (data.name is None) == (data.document is None):
         raise bad_input("request_invalid", "Which workflow?", "Give either name or document.")
-    document = offered(server, data.name or "") if data.document is None else _sent(data.document)
+    document = (
+        offered(server, data.name or "") if data.document is None else _document(data.document)
+    )
     workflows = (await policy.narrowed(yard, data)).workflows
     admitted = await asyncio.to_thread(workflows.admit, document, data.input, rubric=data.rubric)
     queued = await admitted.asubmit(
@@ -89,7 +91,7 @@ async def run_workflow(
         session=data.session_id,
         out=False,
     )
-    return await set_going(yard, server, queued, wait)
+    return await wake_and_wait(yard, server, queued, wait)
 
 
 def offered(server: Server, name: str) -> bytes:
@@ -99,13 +101,6 @@ def offered(server: Server, name: str) -> bytes:
     return server.workflows[name]
 
 
-def _sent(document: dict[str, Any] | str) -> Document:
-    """As bytes, since the library would take text for a path."""
+def _document(document: dict[str, Any] | str) -> Document:
+    """Turn text into bytes, since the API would take a string for a path."""
     return document.encode() if isinstance(document, str) else document
-
-
-router = Router(
-    "/workflows",
-    tags=["workflows"],
-    route_handlers=[list_workflows, check_workflow, graph_workflow, run_workflow],
-)

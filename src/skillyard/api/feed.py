@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
 
+from skillyard.api.yard import Skillyard, services_of
 from skillyard.core import events as e
 from skillyard.core.clock import iso, now_ms
 from skillyard.core.results import RunResult
@@ -19,17 +20,19 @@ _PAGE = 500
 
 
 class _Follower:
+    """One reader's position in one run's events."""
+
     def __init__(self, so_far: list[e.Event], after: int) -> None:
         self.pending = deque(so_far)
         self._after = after
-        """The last stored event that it has passed on."""
+        """The `seq` of the last stored event that was passed on."""
         self._position = 0
-        """The last that it has taken from the pending, and so the one that a live event follows."""
-        self._bell: asyncio.Future[None] | None = None
-        self._is_rung = self.closed = False
+        """The last `seq` taken from `pending`. An unstored event, such as a delta, follows it."""
+        self._wakeup: asyncio.Future[None] | None = None
+        self._is_wake_due = self.closed = False
 
     def next_batch(self) -> list[e.Event]:
-        """The pending events that are news, up to any gap."""
+        """Take the pending events up to the first gap, and return those not yet passed on."""
         batch = []
         while self.pending and (self.pending[0].seq or 0) <= self._after + 1:
             event = self.pending.popleft()
@@ -40,7 +43,7 @@ class _Follower:
         return batch
 
     async def read(self, ledger: Ledger, run_id: str) -> list[e.Event]:
-        """The next page of the ledger, less what is pending."""
+        """Read the next page of the ledger, up to the first pending event."""
         page = await ledger.trace(run_id, self._after, _PAGE)
         if first := next((event.seq for event in self.pending if event.seq), None):
             if not page and first > self._after + 1:  # the run was deleted
@@ -53,78 +56,86 @@ class _Follower:
         if self.pending or self.closed:
             return
         loop = asyncio.get_running_loop()
-        self._bell, self._is_rung = loop.create_future(), False
-        timer = loop.call_later(seconds, self.ring)
+        self._wakeup, self._is_wake_due = loop.create_future(), False
+        timer = loop.call_later(seconds, self.wake)
         try:
-            await self._bell
+            await self._wakeup
         finally:
             timer.cancel()
 
     def take(self, event: e.Event) -> None:
-        """Events come in bursts, and each waking costs a write to a socket."""
-        self.pending.append(event)
-        if not self._is_rung:
-            self._is_rung = True
-            asyncio.get_running_loop().call_later(_BURST_S, self.ring)
+        """Add an event, and wake the reader soon.
 
-    def ring(self) -> None:
-        if self._bell and not self._bell.done():
-            self._bell.set_result(None)
+        Events come in bursts, which one write can send.
+        """
+        self.pending.append(event)
+        if not self._is_wake_due:
+            self._is_wake_due = True
+            asyncio.get_running_loop().call_later(_BURST_S, self.wake)
+
+    def wake(self) -> None:
+        if self._wakeup and not self._wakeup.done():
+            self._wakeup.set_result(None)
 
 
 class Feed:
+    """Passes the events that this process's worker publishes to those who follow their runs."""
+
     def __init__(self) -> None:
         self.closed = False
-        self._logs: dict[str, list[e.Event]] = {}
-        """Of each run that is at work here: its events since it was taken up."""
+        self._live_events: dict[str, list[e.Event]] = {}
+        """For each run that this process is advancing, its events since it was resumed."""
         self._followers: dict[str, set[_Follower]] = {}
 
     def publish(self, event: e.Event) -> None:
         if isinstance(event.data, e.RunResumed):
-            self._logs[event.run_id] = []
-        self._logs.get(event.run_id, []).append(event)
+            self._live_events[event.run_id] = []
+        self._live_events.get(event.run_id, []).append(event)
         if isinstance(event.data, e.RunWaiting | e.RunEnded):
-            self._logs.pop(event.run_id, None)
+            self._live_events.pop(event.run_id, None)
         for follower in self._followers.get(event.run_id, ()):
             follower.take(event)
 
     def close(self) -> None:
-        """Every follower stops, with no result."""
+        """Stop every follower, with no result."""
         self.closed = True
         for follower in (each for own in self._followers.values() for each in own):
             follower.closed = True
-            follower.ring()
+            follower.wake()
 
     async def follow(
-        self, ledger: Ledger, run_id: str, after: int
+        self, yard: Skillyard, run_id: str, after: int
     ) -> AsyncGenerator[list[e.Event]]:
-        """In batches: every stored event past `after`, in order, and the live ones between them.
+        """Yield batches of the stored events past `after`, in order, with the live ones between.
 
-        An empty batch says that nothing has happened for a moment. When the run has ended, or
+        An empty batch means that nothing has happened for a moment. When the run has ended, or
         needs a person, the last event has the type `result`.
         """
+        ledger = services_of(yard).ledger
         with self._following(run_id, after) as follower:
             while not self.closed:
                 if batch := follower.next_batch():
                     yield batch
                     if not isinstance(batch[-1].data, e.RunWaiting | e.RunEnded):
-                        await follower.wait(_POLL_S if run_id not in self._logs else _LIVE_POLL_S)
+                        await follower.wait(
+                            _POLL_S if run_id not in self._live_events else _LIVE_POLL_S
+                        )
                 elif follower.pending:  # there is a gap before them
                     yield await follower.read(ledger, run_id)
                 else:
-                    goes_on = await _goes_on(ledger, run_id)
+                    continues = await _will_continue(ledger, run_id)
                     yield (page := await follower.read(ledger, run_id))
                     if len(page) == _PAGE or follower.pending:
                         continue
-                    if not goes_on:
+                    if not continues:
                         result = await read_result(ledger, run_id)
                         yield [e.Event(e.VERSION, run_id, None, iso(now_ms()), "result", result)]
                         return
                     await follower.wait(_POLL_S)
 
-    async def result(self, ledger: Ledger, run_id: str) -> RunResult | None:
-        """Once the run has ended or needs a person. None if the server stops first."""
-        async with aclosing(self.follow(ledger, run_id, 1 << 62)) as batches:
+    async def result(self, yard: Skillyard, run_id: str) -> RunResult | None:
+        """Wait until the run ends or needs a person. Return None if the feed is closed first."""
+        async with aclosing(self.follow(yard, run_id, 1 << 62)) as batches:
             async for batch in batches:
                 if batch and isinstance(result := batch[-1].data, RunResult):
                     return result
@@ -132,7 +143,7 @@ class Feed:
 
     @contextmanager
     def _following(self, run_id: str, after: int) -> Iterator[_Follower]:
-        follower = _Follower(self._logs.get(run_id, []), after)
+        follower = _Follower(self._live_events.get(run_id, []), after)
         self._followers.setdefault(run_id, set()).add(follower)
         try:
             yield follower
@@ -142,8 +153,8 @@ class Feed:
                 del self._followers[run_id]
 
 
-async def _goes_on(ledger: Ledger, run_id: str) -> bool:
-    """Whether it will, with no person's help."""
+async def _will_continue(ledger: Ledger, run_id: str) -> bool:
+    """Whether the run will make progress without a person's help."""
     info = await ledger.run(run_id)
     if info.status != "interrupted":
         return info.status in ("queued", "running")
