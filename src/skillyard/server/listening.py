@@ -74,7 +74,7 @@ class _Uvicorn(uvicorn.Server):
 
 
 class Connection(HttpToolsProtocol):
-    """uvicorn's HTTP connection, with limits on a request's headers and on how slowly it arrives."""
+    """uvicorn's HTTP connection, with limits on the size of headers and on slow requests."""
 
     def __init__(self, limits: Limits, **options: Any) -> None:
         super().__init__(**options)
