@@ -23,7 +23,7 @@ from skillyard.sandbox.readable import hiding, host_programs
 from skillyard.storage.journal import Facts
 from skillyard.workflows import document as d
 from skillyard.workflows.context import Frame
-from skillyard.workflows.state import State, without_values
+from skillyard.workflows.state import State, as_text, without_values
 
 # The code is a function, or else the body of one. A Number holds integers only up to 2^53, so
 # larger ones go in and out as BigInt, and a Number that may have been rounded is refused.
@@ -73,6 +73,7 @@ exec(compile(ast.Module(body, []), "code", "exec"), names)
 run = eval(getattr(last[0], "name", None) or ast.unparse(last[0]), names)
 json.dump(run(given["value"]), open(sys.argv[1] + ".out", "w"), allow_nan=False)
 """
+ALLOW_FIX = "Turn off read_only, and take bash out of disable_tools."
 _MAYBE_LARGE = re.compile(rb"\d{16}|\de\+?\d")
 
 
@@ -80,8 +81,7 @@ async def transform(node: d.Code, state: State, frame: Frame) -> State:
     """Run a `code` step. It has no workspace, network or secrets, so it is safe to repeat."""
     context, limits, journal = frame.context, frame.context.limits, frame.context.journal
     if (sandbox := context.sandbox) is None:
-        fix = "Turn off read_only, and take bash out of disable_tools."
-        raise SkillyardError("commands_disabled", "The settings allow no code.", fix)
+        raise SkillyardError("commands_disabled", "The settings allow no code.", ALLOW_FIX)
 
     async def act() -> tuple[ValueResult, Facts]:
         with TemporaryDirectory(dir=context.workspace.folder, ignore_cleanup_errors=True) as name:
@@ -96,7 +96,7 @@ async def transform(node: d.Code, state: State, frame: Frame) -> State:
                     return ValueResult(error=said), ()
                 return read(limits), ()
 
-    action = ToolCall("code", "code", msgspec.json.encode({"state": d.digest(state)}).decode())
+    action = ToolCall("code", "code", as_text({"state": d.digest(state)}))
     async with context.budget.slots:
         result = await journal.effect(frame.path, action, act, repeatable=True)
     if result.error is not None:

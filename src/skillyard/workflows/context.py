@@ -14,8 +14,8 @@ from skillyard.core.limits import Limits
 from skillyard.sandbox.policy import Sandbox
 from skillyard.storage.journal import Journal
 from skillyard.tools.commands import Commands
-from skillyard.tools.gate import Gate
 from skillyard.tools.tool import Tool
+from skillyard.tools.toolbox import Gate
 from skillyard.workflows.budget import Budget
 from skillyard.workflows.schemas import Schemas, does_not_fit
 from skillyard.workflows.state import State, describe, fill, inserted_values
