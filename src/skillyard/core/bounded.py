@@ -2,7 +2,7 @@
 
 This is for work whose cost a stranger's input decides, such as applying a JSON Schema. A thread
 would not do: it cannot be stopped, and a native library keeps the GIL or overflows the stack.
-The kernel holds both limits, so a child also stops if its parent was killed.
+The kernel enforces both limits, so a child also stops if its parent was killed.
 """
 
 import asyncio
@@ -62,13 +62,13 @@ def bounded(limits: Limits, what: str, function: Callable[..., T], *arguments: A
 
     `what` names the work, to start a sentence.
     """
-    with _child() as child:
+    with _borrow_child() as child:
         return cast(T, child.call(limits, what, function, arguments))
 
 
 async def abounded(limits: Limits, what: str, function: Callable[..., T], *arguments: Any) -> T:
-    """The same, off the event loop. Cancelling it ends the child."""
-    with _child() as child:
+    """Like `bounded`, without blocking the event loop. Cancelling it ends the child."""
+    with _borrow_child() as child:
         return cast(T, await asyncio.to_thread(child.call, limits, what, function, arguments))
 
 
@@ -112,8 +112,8 @@ os.register_at_fork(after_in_child=_idle.clear)
 
 
 @contextmanager
-def _child() -> Iterator[_Child]:
-    """Lend an idle child or a new one. Starting one costs far more than a usual call."""
+def _borrow_child() -> Iterator[_Child]:
+    """Use an idle child if there is one, since starting one costs far more than most calls."""
     try:
         while (child := _idle.pop()).poll() is not None:
             child.end()

@@ -1,7 +1,4 @@
-"""Times, as they are stored and as they are shown.
-
-When a schedule fires. An instant is in milliseconds since the epoch.
-"""
+"""The current time, and the times at which a schedule fires, in milliseconds since the epoch."""
 
 import functools
 import time
@@ -26,7 +23,7 @@ class Once(Tagged, frozen=True, tag="once"):
 
 
 class Every(Tagged, frozen=True, tag="every"):
-    """`start` is when it was made. The first firing is one interval later."""
+    """Fires at an interval. The first firing is one interval after `start`."""
 
     seconds: int
     start: int

@@ -1,4 +1,4 @@
-"""Which files are code, and which of them a shell line starts. No I/O."""
+"""Tells which files are scripts, and which of them a shell line runs. No I/O."""
 
 import posixpath
 import re
@@ -8,7 +8,7 @@ SHELL = (".sh", ".bash", ".zsh")
 SCRIPTS = (*SHELL, ".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".cts", ".rb", ".pl", ".ps1")
 LOADABLE = (*SCRIPTS, ".pyc", ".pyd", ".pth", ".so", ".dylib", ".node", ".jsx", ".tsx", ".pm")
 
-_MATERIAL = re.compile(r"(^|/)(assets|templates?)/", re.IGNORECASE)
+_TEMPLATES = re.compile(r"(^|/)(assets|templates?)/", re.IGNORECASE)
 # A word that may stand before the script in a command that runs it.
 _RUNNER = re.compile(
     r"\w+=.*|(.*/)?(python[\d.]*|(ba|z|da)?sh|node|npx|tsx|ts-node|bun|deno|ruby|perl|pwsh|uv|env"
@@ -18,13 +18,13 @@ _KEYWORDS = re.compile(r"^\s*((if|then|else|elif|while|until|do|!|\{)\s+)+")
 
 
 def is_script(path: str, start: bytes) -> bool:
-    """Whether a skill's file is there to be run, and is not material to copy and edit."""
+    """Whether a skill's file is meant to be run, and is not a template to copy and edit."""
     is_code = path.endswith(SCRIPTS) or start.startswith((b"#!", b"\x7fELF"))
-    return is_code and not _MATERIAL.search(path)
+    return is_code and not _TEMPLATES.search(path)
 
 
 def script_in(words: Sequence[str]) -> int | None:
-    """The index of the word that names the code which one command runs: a file, or a module."""
+    """Return the index of the word that names the file or module which a command runs."""
     for index, word in enumerate(words):
         if _RUNNER.fullmatch(word) or word.startswith("-"):
             continue
@@ -36,7 +36,7 @@ def script_in(words: Sequence[str]) -> int | None:
 
 
 def started_by(line: str) -> Iterator[tuple[str, bool]]:
-    """What a shell line runs, as a path from where it starts, and whether as `python -m`."""
+    """Yield the relative path of each thing a shell line runs, and whether it is a module."""
     folder = ""
     for command in re.split(r"[;&|()`\n]", re.sub(r"""\\\n|["']""", "", line)):
         words = _KEYWORDS.sub("", command).replace("<", " ").split()

@@ -16,7 +16,7 @@ class Failure(msgspec.Struct, frozen=True):
     """In a workflow, the execution path of the step that failed."""
     reason: str | None = None
     problems: tuple[Any, ...] = ()
-    """All that is wrong with a document."""
+    """Everything that is wrong with a document."""
 
 
 class SkillyardError(Exception):
@@ -54,20 +54,23 @@ def bad_input(code: str, message: str, fix: str) -> SkillyardError:
 
 
 def extra_missing(what: str, extra: str, instead: str = "") -> SkillyardError:
-    """`instead` is another way out. The package is on no index, so it is installed from a clone."""
+    """Build the error for an extra that is not installed. `instead` offers an alternative.
+
+    The package is on no index, so the fix installs it from a clone.
+    """
     fix = f'Run pip install ".[{extra}]" in your clone{instead and f", or {instead}"}.'
     return SkillyardError("extra_missing", f"{what} needs Skillyard's '{extra}' extra.", fix)
 
 
 def check_count(name: str, value: object, least: int = 1, most: int = 1 << 32) -> None:
-    """For an argument such as `limit`. To SQLite a negative one would mean no limit at all."""
+    """Refuse an argument such as `limit` if out of range: SQLite reads -1 as no limit."""
     if not (isinstance(value, int) and least <= value <= most):
         fix = f"Give a whole number from {least} to {most:,}."
         raise bad_input("count_invalid", f"The {name} is {value!r}.", fix)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence to put before a fix, or nothing when no choice is close."""
+    """Suggest the closest choice, as a sentence to put before a fix. Empty if none is close."""
     import difflib
 
     close = difflib.get_close_matches(word, list(choices), n=1)

@@ -1,4 +1,4 @@
-"""JSON from outside, parsed within the limits and with no number changed."""
+"""Parses and measures untrusted JSON, within the limits and without changing a number."""
 
 import json
 import re
@@ -23,14 +23,15 @@ _INEXACT = object()
 
 
 def load_json(text: str, limits: Limits, what: str, size: str = "parse_bytes") -> Any:
-    """Raises `json_invalid` or `limit`.
+    """Parse JSON. Raises `json_invalid` or `limit`.
 
     `what` names the text, to start a sentence. `size` names the limit on its length.
     """
     if len(text) > getattr(limits, size):
         raise limits.exceeded(size, what)
-    # Before the values are built, which takes 25 times the memory of their text.
-    if _marks(text) > limits.parse_values and _marks(_STRING.sub("", text)) > limits.parse_values:
+    # Count before parsing, since the values take 25 times the memory of their text.
+    most = limits.parse_values
+    if _count_separators(text) > most and _count_separators(_STRING.sub("", text)) > most:
         raise limits.exceeded("parse_values", what)
     is_exact = True
 
@@ -97,7 +98,7 @@ def measure(value: Any, limits: Limits, what: str, size: str = "parse_bytes") ->
 
 
 def fits_float(number: str | int) -> bool:
-    """Whether it is still the same number once it is read as a float and written again."""
+    """Whether a number is unchanged by being read as a float and written again."""
     try:
         written = repr(float(number))
         return written == number or Decimal(written) == Decimal(number)
@@ -106,7 +107,7 @@ def fits_float(number: str | int) -> bool:
 
 
 def leaves(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
-    """Yield each part that is no list or object, with its place."""
+    """Yield each scalar inside `value`, with its place."""
     if isinstance(value, dict | list | tuple):
         for key, each in value.items() if isinstance(value, dict) else enumerate(value):
             yield from leaves(each, (*place, key))
@@ -115,17 +116,17 @@ def leaves(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
 
 
 def dotted(place: Place) -> str:
-    """A place for a message, such as `rows.0.id` in backticks."""
+    """Write a place for a message, such as `rows.0.id` in backticks."""
     return f"`{shorten('.'.join(map(str, place)), 200)}`" if place else "the top"
 
 
-def _marks(text: str) -> int:
-    """Outside of strings, there are no more of these than there are values."""
+def _count_separators(text: str) -> int:
+    """Count commas or opening brackets. Outside strings, they never outnumber the values."""
     return max(text.count(","), text.count("[") + text.count("{"))
 
 
 def _length(value: Any) -> int:
-    """A little less than it takes as text."""
+    """Estimate the length of a scalar as text, erring on the short side."""
     if isinstance(value, str):
         return len(value)
     return value.bit_length() // 4 if isinstance(value, int) else 0

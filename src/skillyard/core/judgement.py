@@ -1,4 +1,4 @@
-"""What a judge is asked, and what it says."""
+"""The questions that a judge is asked, and its answers."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
@@ -9,9 +9,9 @@ from skillyard.core.messages import Tagged, Usage
 
 
 class Question(msgspec.Struct, frozen=True):
-    """`options` has each possible answer, with what it means.
+    """One question for a judge. `options` maps each possible answer to its meaning.
 
-    They are `true` and `false` for a boolean, and `0`, `1`, … for the levels of a score.
+    The options are `true` and `false` for a boolean, and `0`, `1`, … for the levels of a score.
     """
 
     id: str
@@ -22,7 +22,7 @@ class Question(msgspec.Struct, frozen=True):
 
 class Answer(msgspec.Struct, frozen=True):
     probabilities: dict[str, float]
-    """Of every option. They add up to 1."""
+    """One for each option. They add up to 1."""
     source: Literal["logprobs", "stated", "host"]
 
 
@@ -31,8 +31,8 @@ class Judgement(Tagged, frozen=True, tag="judgement"):
     usage: Usage = Usage()
 
 
-Said: TypeAlias = Mapping[str, bool | int | float | str | Mapping[str, float]]
+HostAnswers: TypeAlias = Mapping[str, bool | int | float | str | Mapping[str, float]]
 """By question id: an option, a boolean's probability of yes, or the probability of each option."""
 
-HostJudge: TypeAlias = Callable[[Any, Sequence[Question]], Said | Awaitable[Said]]
+HostJudge: TypeAlias = Callable[[Any, Sequence[Question]], HostAnswers | Awaitable[HostAnswers]]
 """A host's own judge. It gets the state and the questions."""

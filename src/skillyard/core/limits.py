@@ -88,7 +88,7 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     check_bytes: Count = GIB
 
     def exceeded(self, name: str, what: str) -> SkillyardError:
-        """The refusal for `what` going past the limit `name`, with the setting that raises it."""
+        """Build the error for `what` going past the limit `name`, saying how to raise it."""
         return SkillyardError(
             "limit",
             f"{what} went past the limit of {self.describe(name)} ({name}).",

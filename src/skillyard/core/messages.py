@@ -1,7 +1,4 @@
-"""A conversation, in a form that belongs to no provider.
-
-Tells whether a file is an image that every protocol takes.
-"""
+"""The messages of a conversation and their parts, in a form that belongs to no provider."""
 
 import re
 from typing import IO, Any, Literal, TypeAlias
@@ -41,7 +38,7 @@ class Tagged(msgspec.Struct, frozen=True, tag_field="kind", omit_defaults=True):
 
 
 class ToolCall(Tagged, frozen=True, tag="tool"):
-    """`id` is unique in its conversation. `arguments` is the model's text, and may not parse."""
+    """A call of a tool. `id` is unique in the conversation. `arguments` may not be valid JSON."""
 
     id: str
     name: str
@@ -49,14 +46,14 @@ class ToolCall(Tagged, frozen=True, tag="tool"):
 
 
 class Opaque(msgspec.Struct, frozen=True):
-    """What a provider wants back unchanged: reasoning, signatures. Only `origin` is sent it."""
+    """Data that the provider `origin` wants back unchanged, such as signed reasoning."""
 
     origin: str
     parts: Any
 
 
 class Token(msgspec.Struct, frozen=True):
-    """A piece of a reply. `logprobs` has the likeliest pieces for its place, and this one."""
+    """A token of a reply. `logprobs` covers it and the likeliest alternatives to it."""
 
     text: str
     logprobs: dict[str, float]
@@ -68,7 +65,7 @@ class UserMessage(Tagged, frozen=True, tag="user"):
 
 
 class AssistantMessage(Tagged, frozen=True, tag="assistant"):
-    """One reply. After a `refusal` none of its calls is run; if cut by `length`, not its last."""
+    """One reply. After a `refusal` no call is run, and after `length` all but the last."""
 
     text: str = ""
     calls: tuple[ToolCall, ...] = ()
@@ -76,7 +73,7 @@ class AssistantMessage(Tagged, frozen=True, tag="assistant"):
     usage: Usage = Usage()
     opaque: Opaque | None = None
     tokens: tuple[Token, ...] = ()
-    """Only if the request asked for logprobs, and the server gave them."""
+    """Empty unless the request asked for logprobs, and the server gave them."""
 
 
 class ToolResult(Tagged, frozen=True, tag="tool_result"):
@@ -98,7 +95,10 @@ class ToolSpec(msgspec.Struct, frozen=True):
 
 
 def as_image(file: IO[bytes], most_bytes: int) -> Image | None:
-    """Judged by its contents, since servers refuse one whose stated type is wrong."""
+    """Read a file as an image, if it is small enough and of a type that every provider takes.
+
+    The type comes from the contents, since servers refuse an image whose stated type is wrong.
+    """
     start = file.read(12)
     size = file.seek(0, 2)
     file.seek(0)

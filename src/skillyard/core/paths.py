@@ -9,12 +9,12 @@ from skillyard.core.text import well_formed
 
 
 def data_dir() -> Path:
-    """The ledger, blobs and workspaces: what cannot be made again."""
+    """Return the folder for what cannot be made again: the ledger, blobs and workspaces."""
     return _home() or platformdirs.user_data_path("skillyard")
 
 
 def cache_dir() -> Path:
-    """What is safe to delete: the skill index, models."""
+    """Return the folder for what is safe to delete, such as the skill index and models."""
     return home / "cache" if (home := _home()) else platformdirs.user_cache_path("skillyard")
 
 
@@ -23,7 +23,7 @@ def config_dir() -> Path:
 
 
 def project_dirs() -> list[Path]:
-    """The working directory and its parents up to the git root; outside git, itself alone."""
+    """List the working directory and, inside a git repository, its parents up to the root."""
     here = Path.cwd()
     folders = [here, *here.parents]
     for depth, folder in enumerate(folders):

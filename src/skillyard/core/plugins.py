@@ -1,8 +1,6 @@
-"""Finds installed plugins, and imports one once its manifest is in order.
+"""Finds installed plugins, checks their manifests, and only then imports their code.
 
-A process keeps what it has found or loaded, as it keeps any module. A failure is tried again.
-
-A plugin's manifest: found and checked without running any of the plugin's code.
+What was found or loaded is cached for the life of the process. A failure is not cached.
 """
 
 import os
@@ -21,20 +19,40 @@ from skillyard.core.text import well_formed
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
-GROUP = "skillyard.plugins"
 T = TypeVar("T")
+GROUP = "skillyard.plugins"
 FILE = "skillyard-plugin.toml"
 FORMAT = 1
 HOST_API = 1
 """The version of `skillyard.plugin`. It rises only when a plugin that worked would stop working."""
-Name = Annotated[str, msgspec.Meta(pattern=r"^[a-z][a-z0-9_-]*\Z", max_length=64)]
+_Name = Annotated[str, msgspec.Meta(pattern=r"^[a-z][a-z0-9_-]*\Z", max_length=64)]
 _ToolName = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9_-]+\Z", max_length=64)]
 _Variable = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\Z")]
 _Version = Annotated[str, msgspec.Meta(pattern=r"^[0-9][0-9A-Za-z.+!-]*\Z", max_length=64)]
 
 
+class Capabilities(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The names of everything that a plugin provides."""
+
+    tools: tuple[_ToolName, ...] = ()
+    models: tuple[_Name, ...] = ()
+    """Prefixes, for `-m PREFIX:NAME`."""
+    sandboxes: tuple[_Name, ...] = ()
+
+
+class PluginManifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    format: int
+    id: _Name
+    version: _Version
+    host_api: int
+    capabilities: Capabilities
+    description: str = ""
+    key_variables: tuple[_Variable, ...] = ()
+    """The variables that hold its API keys, which a run must never store or show."""
+
+
 class Provided(msgspec.Struct, frozen=True):
-    """What a plugin's code holds, by the names in its capabilities."""
+    """A loaded plugin's tools, models and sandboxes, by name."""
 
     tools: dict[str, Any]
     models: dict[str, Callable[..., Any]]
@@ -45,39 +63,19 @@ def installed() -> list[str]:
     return sorted({entry.name for entry in _entry_points()})
 
 
-class Capabilities(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """The names of all that a plugin provides."""
-
-    tools: tuple[_ToolName, ...] = ()
-    models: tuple[Name, ...] = ()
-    """Prefixes, for `-m PREFIX:NAME`."""
-    sandboxes: tuple[Name, ...] = ()
-
-
-class PluginManifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    format: int
-    id: Name
-    version: _Version
-    host_api: int
-    capabilities: Capabilities
-    description: str = ""
-    key_variables: tuple[_Variable, ...] = ()
-    """Those that hold its keys, which a run must never store or show."""
-
-
 def manifest_of(plugin_id: str) -> PluginManifest:
     return _find(plugin_id)[1]
 
 
 def manifests(enabled: Sequence[str]) -> Iterator[PluginManifest]:
-    """Those that are in order. The others are reported where the tools are gathered."""
+    """Yield the valid manifests. Invalid ones are reported when a run's tools are gathered."""
     for plugin_id in enabled:
         with suppress(SkillyardError):
             yield manifest_of(plugin_id)
 
 
 def offered(kind: Literal["models", "sandboxes"], enabled: Sequence[str]) -> dict[str, str]:
-    """Each name of that kind, with the id of the first plugin to declare it. Imports none."""
+    """Map each name of that kind to the first plugin that declares it, importing none."""
     owners: dict[str, str] = {}
     for manifest in manifests(enabled):
         for name in getattr(manifest.capabilities, kind):
@@ -87,24 +85,25 @@ def offered(kind: Literal["models", "sandboxes"], enabled: Sequence[str]) -> dic
 
 @cache
 def load(plugin_id: str) -> Provided:
+    """Import a plugin, and check that it provides exactly what its manifest declares."""
     entry, manifest = _find(plugin_id)
     try:
         provided = _provided(entry.load())
     except (Exception, SystemExit) as error:
-        raise broken(plugin_id, f"loading {entry.value} raised {_described(error)}") from error
+        raise _broken(plugin_id, f"loading {entry.value} raised {_described(error)}") from error
     for kind in Capabilities.__struct_fields__:
         declared, given = set(getattr(manifest.capabilities, kind)), set(getattr(provided, kind))
         if extra := given - declared:
             cause = f"it provides {min(extra, key=str)!r}, which is not among the {kind} of {FILE}"
-            raise broken(plugin_id, cause)
+            raise _broken(plugin_id, cause)
         if missing := declared - given:
-            raise broken(plugin_id, f"it lacks '{min(missing)}', one of the {kind} of {FILE}")
+            raise _broken(plugin_id, f"it lacks '{min(missing)}', one of the {kind} of {FILE}")
     return provided
 
 
 @contextmanager
 def blamed_on(plugin_id: str) -> Iterator[None]:
-    """Around a plugin's code, whose exception would otherwise be reported as our own bug."""
+    """Report an exception in a plugin's code as the plugin's failure, and not as our bug."""
     try:
         yield
     except SkillyardError:
@@ -115,7 +114,7 @@ def blamed_on(plugin_id: str) -> Iterator[None]:
 
 
 def checked(value: object, kind: type[T]) -> T:
-    """What a plugin returned. A struct checks no types, and the ledger must read back its own."""
+    """Validate a struct that a plugin returned, so that the ledger can read it back."""
     if not isinstance(value, kind):
         raise TypeError(f"it returned {type(value).__name__}, not {kind.__name__}")
     return msgspec.json.decode(msgspec.json.encode(value), type=kind)
@@ -134,7 +133,7 @@ def _find(plugin_id: str) -> tuple["EntryPoint", PluginManifest]:
         message = f"Several packages have a plugin '{plugin_id}': {', '.join(sorted(entries))}."
         raise SkillyardError("plugin_invalid", message, "Uninstall all but one.")
     [(value, entry)] = entries.items()
-    return entry, read_manifest(plugin_id, value.partition(":")[0].strip())
+    return entry, _read_manifest(plugin_id, value.partition(":")[0].strip())
 
 
 def _entry_points() -> Sequence["EntryPoint"]:
@@ -145,6 +144,52 @@ def _entry_points() -> Sequence["EntryPoint"]:
     except (OSError, TypeError, ValueError) as error:
         message = f"An installed package has damaged entry points: {_described(error)}."
         raise SkillyardError("plugin_invalid", message, "Install it again.") from error
+
+
+def _read_manifest(plugin_id: str, module: str) -> PluginManifest:
+    """Read and check the manifest of the plugin whose entry point names `module`."""
+    import tomllib
+
+    path = _locate(plugin_id, module)
+    try:
+        values = tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise _broken(plugin_id, f"{path} cannot be read: {error}") from None
+    # These come first: a later format may have keys that this one would call mistakes.
+    for key, ours in (("format", FORMAT), ("host_api", HOST_API)):
+        if type(theirs := values.get(key)) is int and theirs != ours:
+            raise SkillyardError(
+                "plugin_incompatible",
+                f"The plugin '{plugin_id}' needs {key} {theirs}, and this Skillyard has {ours}.",
+                f"Upgrade {'Skillyard' if theirs > ours else 'the plugin'}.",
+            )
+    try:
+        manifest = msgspec.convert(values, PluginManifest)
+    except msgspec.ValidationError as error:
+        raise _broken(plugin_id, f"{path}: {str(error).replace('`$.', '`')}") from None
+    if manifest.id != plugin_id:
+        raise _broken(plugin_id, f"{path} has the id '{manifest.id}', unlike its entry point")
+    return manifest
+
+
+def _locate(plugin_id: str, module: str) -> Path:
+    """Find the manifest in the innermost package of `module` that has one.
+
+    Only the top name goes to `find_spec`, which would import the parents of a dotted one.
+    """
+    top, *inner = module.split(".")
+    try:
+        spec = find_spec(top)
+    except (ImportError, ValueError):
+        spec = None
+    if spec is None:
+        raise _broken(plugin_id, f"its entry point names '{top}', which is not installed")
+    folders = [Path(each) for each in spec.submodule_search_locations or ()]
+    for depth in range(len(inner), -1, -1):
+        for folder in folders:
+            if os.path.isfile(path := folder.joinpath(*inner[:depth], FILE)):
+                return path
+    raise _broken(plugin_id, f"there is no {FILE} in the package of '{module}'")
 
 
 def _provided(plugin: Any) -> Provided:
@@ -160,60 +205,10 @@ def _provided(plugin: Any) -> Provided:
     return Provided(tools, dict(plugin.models), dict(plugin.sandboxes))
 
 
-def _described(error: BaseException) -> str:
-    return well_formed(f"{type(error).__name__}: {error}").rstrip(".: ")
-
-
-def read_manifest(plugin_id: str, module: str) -> PluginManifest:
-    """That of the plugin whose entry point is called `plugin_id` and names `module`."""
-    path = _locate(plugin_id, module)
-    values = _read(plugin_id, path)
-    # These come first: a later format may have keys that this one would call mistakes.
-    for key, ours in (("format", FORMAT), ("host_api", HOST_API)):
-        if type(theirs := values.get(key)) is int and theirs != ours:
-            raise SkillyardError(
-                "plugin_incompatible",
-                f"The plugin '{plugin_id}' needs {key} {theirs}, and this Skillyard has {ours}.",
-                f"Upgrade {'Skillyard' if theirs > ours else 'the plugin'}.",
-            )
-    try:
-        manifest = msgspec.convert(values, PluginManifest)
-    except msgspec.ValidationError as error:
-        raise broken(plugin_id, f"{path}: {str(error).replace('`$.', '`')}") from None
-    if manifest.id != plugin_id:
-        raise broken(plugin_id, f"{path} has the id '{manifest.id}', unlike its entry point")
-    return manifest
-
-
-def broken(plugin_id: str, cause: str) -> SkillyardError:
+def _broken(plugin_id: str, cause: str) -> SkillyardError:
     message = well_formed(f"The plugin '{plugin_id}' is broken: {cause.rstrip('.')}.")
     return SkillyardError("plugin_invalid", message, "Upgrade it, or tell its author.")
 
 
-def _locate(plugin_id: str, module: str) -> Path:
-    """In the innermost package of `module` that has one.
-
-    Only the top name goes to `find_spec`, which would import the parents of a dotted one.
-    """
-    top, *inner = module.split(".")
-    try:
-        spec = find_spec(top)
-    except (ImportError, ValueError):
-        spec = None
-    if spec is None:
-        raise broken(plugin_id, f"its entry point names '{top}', which is not installed")
-    folders = [Path(each) for each in spec.submodule_search_locations or ()]
-    for depth in range(len(inner), -1, -1):
-        for folder in folders:
-            if os.path.isfile(path := folder.joinpath(*inner[:depth], FILE)):
-                return path
-    raise broken(plugin_id, f"there is no {FILE} in the package of '{module}'")
-
-
-def _read(plugin_id: str, path: Path) -> dict[str, Any]:
-    import tomllib
-
-    try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except (OSError, ValueError, RecursionError) as error:
-        raise broken(plugin_id, f"{path} cannot be read: {error}") from None
+def _described(error: BaseException) -> str:
+    return well_formed(f"{type(error).__name__}: {error}").rstrip(".: ")

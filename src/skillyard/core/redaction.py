@@ -29,7 +29,7 @@ _CUT = re.compile(r"(\n\[… [^\]\n]*\]\n|…)")
 _SHORTEST_FRAGMENT = 6
 _WHITE_SPACE = b" \t\r\n"
 
-# Every string of a fact is redacted but those in these fields, which a short secret must not
+# Every string of an event is redacted except in these fields, which a short secret must not
 # garble: ids, hashes, fixed words, names that things are looked up by, and the host's folders.
 _IDENTIFIERS = frozenset(
     """
@@ -42,19 +42,19 @@ _IDENTIFIERS = frozenset(
     project workspace out_dir skill_roots skill_dirs files url
     """.split()  # noqa: SIM905
 )
-# Free text, in spite of its name.
+# Fields that have one of those names, but hold free text.
 _TEXT = {"MemorySaved.key", "NetworkDecided.reason", "Artifact.path", "Input.path"}
-# What a run acts on after it is stored. Words for a model are never restored.
+# Fields that a run acts on after they are stored, and the text for a model inside them.
 _RESTORED = {
     *("RunStarted.job", "RunStarted.settings", "RunStarted.inputs"),
     *("AssistantMessage.calls", "AssistantMessage.opaque"),
     *("ValueResult.value", "Judgement.answers"),
 }
-_FOR_A_MODEL = ("Turn.prompt", "WorkflowJob.rubric")
+_NEVER_RESTORED = ("Turn.prompt", "WorkflowJob.rubric")
 
 
 class Redactor:
-    """Knows each value as it is, and as JSON, a URL or base64 spells it."""
+    """Finds each secret as it is written, and in its JSON, URL and base64 encodings."""
 
     def __init__(self, secrets: Mapping[str, str]) -> None:
         self._values = {name: value.strip() for name, value in secrets.items()}
@@ -80,31 +80,31 @@ class Redactor:
 
     def fact(self, fact: T) -> T:
         """Redact a struct, or plain data. What a run will act on can be `restored`."""
-        return self._changed(fact, self.text, self._tagged)
+        return self._map_strings(fact, self.text, self._tagged)
 
     def restorably(self, value: T) -> T:
         """Redact all of `value` so that it, or a copy of any string in it, can be `restored`."""
-        return self._changed(value, self._tagged, self._tagged)
+        return self._map_strings(value, self._tagged, self._tagged)
 
     def restored(self, stored: T) -> T:
         """Put back what `fact` tagged. Raises `secret_changed` if the value is another now."""
         restore = partial(MARK.sub, self._original)
-        return self._changed(stored, restore, restore)
+        return self._map_strings(stored, restore, restore)
 
     def for_provider(self, messages: Iterable[Message]) -> list[Message]:
         """Restore each reply's opaque parts, since their provider has signed them."""
         restore = partial(MARK.sub, lambda mark: self._find(mark) or mark[0])
         return [
-            msgspec.structs.replace(each, opaque=self._changed(each.opaque, restore, restore))
+            msgspec.structs.replace(each, opaque=self._map_strings(each.opaque, restore, restore))
             if isinstance(each, AssistantMessage)
             else each
             for each in messages
         ]
 
     def split(self, text: str, least: int = 0) -> tuple[str, str]:
-        """Split a stream's text into what is safe to redact now, and an end to hold back.
+        """Split streamed text into a part that is safe to redact now, and an end to hold back.
 
-        That end is `least` characters or more, and has all that may be the start of a value.
+        The end is at least `least` characters long, and covers anything that may begin a secret.
         """
         at = max(0, len(text) - max([least, *(_overlap(text, f, 1) for f, _ in self._forms)]))
         at = next((m.start() for m in self._pattern.finditer(text) if m.start() < at < m.end()), at)
@@ -132,7 +132,7 @@ class Redactor:
             yield self._pattern.sub(self._mark, ready).encode(errors="surrogateescape")
         yield self._pattern.sub(self._mark, held).encode(errors="surrogateescape")
 
-    def _changed(self, value: T, change: Change, where_restored: Change) -> T:
+    def _map_strings(self, value: T, change: Change, where_restored: Change) -> T:
         """Apply `change` to each string, and `where_restored` to those that a run acts on."""
 
         def walk(value: Any, change: Change) -> Any:
@@ -143,7 +143,7 @@ class Redactor:
                     fields = {}
                     for name in value.__struct_fields__:
                         full = f"{type(value).__name__}.{name}"
-                        if full in _FOR_A_MODEL:
+                        if full in _NEVER_RESTORED:
                             fields[name] = self.text(getattr(value, name))
                         elif full in _TEXT or name not in _IDENTIFIERS:
                             own = where_restored if full in _RESTORED else change
@@ -158,7 +158,7 @@ class Redactor:
         return cast(T, walk(value, change)) if self._values else value
 
     def _name(self, match: re.Match[str]) -> str:
-        """The pattern's first two groups are those of a mark, and then each form has one."""
+        """Name the matched secret. Groups 1 and 2 are a mark's, and then each form has one."""
         return match[1] or self._forms[(match.lastindex or 0) - 3][1]
 
     def _mark(self, match: re.Match[str]) -> str:
@@ -191,7 +191,7 @@ class Redactor:
 
 
 def _forms(value: str) -> list[tuple[str, str]]:
-    """Each spelling with its pattern. A shell may change white space, and `base64` wraps lines."""
+    """List the encodings of a secret, each with a pattern that allows changed white space."""
     data, words = value.encode(errors="replace"), value.split()
     escaped = {json.dumps(value, ensure_ascii=each)[1:-1] for each in (True, False)}
     escaped |= {json.dumps(each)[1:-1] for each in escaped}  # a JSON file, in a call's arguments
@@ -217,5 +217,5 @@ def _overlap(left: str, right: str, least: int) -> int:
 
 @lru_cache
 def _key(name: str, value: str) -> bytes:
-    """Slow to make, as a stored password's hash is, since a tag lets its reader test a guess."""
+    """Derive the key for tags. It is slow on purpose: a tag lets its reader test a guess."""
     return hashlib.pbkdf2_hmac("sha256", value.encode(errors="replace"), name.encode(), 200_000)

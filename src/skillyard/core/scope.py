@@ -1,4 +1,4 @@
-"""Whose data it is."""
+"""The scope, which says who owns a run or a session."""
 
 import msgspec
 
@@ -13,7 +13,7 @@ class Scope(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def key(self) -> str:
-        """The four parts as one column's value; two scopes never share one."""
+        """The four parts as one string for the database. Different scopes have different keys."""
         parts = msgspec.structs.astuple(self)
         return "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)
 

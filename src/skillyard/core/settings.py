@@ -18,7 +18,7 @@ from skillyard.core.limits import Count, Limits
 from skillyard.core.paths import config_dir, project_dirs
 
 SANDBOXES = ("auto", "bubblewrap", "landlock", "seatbelt", "none")
-"""Those that need no plugin."""
+"""The sandboxes that need no plugin."""
 
 CLUSTER = ("database", "blobs", "temporal")
 
@@ -44,7 +44,7 @@ class Restrictions(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Settings(Grants, frozen=True, forbid_unknown_fields=True):
-    """A run records these, less those of `CLUSTER`, so no other may hold a key."""
+    """All settings. A run records them, except those in `CLUSTER`: no other may hold a secret."""
 
     model: str = "local"
     base_url: str | None = None
@@ -60,16 +60,16 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True):
     allow_install: tuple[str, ...] = ()
     """Patterns of the packages that a model may add without asking."""
     grants: dict[str, Grants] = {}
-    """By skill: what its commands get, beyond what all do."""
+    """By skill: what its commands get, in addition to what every command gets."""
     allow_code: bool = False
     allow_shell: bool = False
     rubric_sections: tuple[str, ...] = ()
-    """Those that every generative node of a workflow must name."""
+    """The rubric's sections that every agent step of a workflow must name."""
     ask: tuple[str, ...] = ()
     read_only: bool = False
     disable_tools: tuple[str, ...] = ()
     plugins: tuple[str, ...] = ()
-    """The ids of those that are enabled."""
+    """The ids of the enabled plugins."""
     limits: Limits = Limits()
     database: str | None = None
     blobs: str | None = None
@@ -104,7 +104,7 @@ _LIST_SEPARATORS = {"skill_dirs": os.pathsep} | dict.fromkeys(
 
 
 def load_settings(given: Mapping[str, Any]) -> tuple[Settings, list[str]]:
-    """The settings in force, and a warning for each one that a project file may not make."""
+    """Return the settings in force, and a warning for each that the project's file may not set."""
     settings = _overlay(Settings(), read_toml(user_file()), str(user_file()), config_dir())
     warnings: list[str] = []
     if path := _project_file():
@@ -121,7 +121,7 @@ def load_settings(given: Mapping[str, Any]) -> tuple[Settings, list[str]]:
 
 
 def with_model(settings: Settings, model: str) -> Settings:
-    """One provider's base URL is not kept for another, whose key it would be sent."""
+    """Change the model. A new provider drops the old server's settings, so no key is missent."""
     if settings.model.partition(":")[0] in (model.partition(":")[0], "local"):
         return replace(settings, model=model)
     unset = dict.fromkeys(("base_url", "api_key_env", "context_tokens"))
@@ -129,7 +129,7 @@ def with_model(settings: Settings, model: str) -> Settings:
 
 
 def fix_for(error: msgspec.ValidationError, otherwise: str) -> str:
-    """What to give in place of a value of the wrong type."""
+    """Say what to give in place of a value of the wrong type."""
     wanted = {"bool": "true or false", "int": "a whole number", "float": "a number"}
     kind, has_type, _ = str(error).removeprefix("Expected `").partition("`, got ")
     plain = wanted.get(kind.removesuffix(" | null")) if has_type else None
@@ -148,9 +148,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text("utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
-        raise bad_input(
-            "settings_invalid", f"Cannot read {path}: {error}.", "Correct it."
-        ) from None
+        message = f"Cannot read {path}: {error}."
+        raise bad_input("settings_invalid", message, "Correct it.") from None
 
 
 def _project_file() -> Path | None:
@@ -159,7 +158,7 @@ def _project_file() -> Path | None:
 
 
 def _overlay(under: Settings, values: Mapping[str, Any], source: str, base: Path) -> Settings:
-    """`values` over `under`. Tables merge by key, and folders are relative to `base`."""
+    """Apply `values` on top of `under`. Tables merge by key; folders are relative to `base`."""
     merged: dict[str, Any] = msgspec.to_builtins(under)
     for name, value in values.items():
         if name not in Settings.__struct_fields__:
@@ -235,7 +234,7 @@ def _environment() -> dict[str, Any]:
 
 
 def _check_spelling() -> None:
-    """Refuse a variable that is nearly a restriction or a limit, and so would hold nothing back."""
+    """Refuse a variable that misspells a restriction or a limit, which would not apply."""
     limits = [f"limits_{name}" for name in Limits.__struct_fields__]
     for variable in os.environ:
         name = variable.removeprefix("SKILLYARD_").lower()

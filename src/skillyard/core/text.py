@@ -37,12 +37,12 @@ def unix_lines(text: str) -> str:
 
 
 def well_formed(text: str) -> str:
-    """Without the lone surrogates that undecodable arguments and file names leave in a `str`."""
+    """Replace the lone surrogates that undecodable arguments and file names leave in a `str`."""
     return _SURROGATE.sub("\ufffd", text)
 
 
 def shorten(text: str, width: int) -> str:
-    """On one line of at most `width` characters."""
+    """Put `text` on one line of at most `width` characters."""
     line = " ".join(text.split())
     return line if len(line) <= width else line[: width - 1].rstrip() + "…"
 
