@@ -17,7 +17,7 @@ from skillyard.skills.discovery import SkillProblem, read_skill_file, skill_file
 from skillyard.skills.snapshot import survey
 
 if TYPE_CHECKING:
-    from skillyard.skills.authoring.findings import CheckReport
+    from skillyard.skills.authoring.check import CheckReport
     from skillyard.skills.authoring.pack import Packed
     from skillyard.skills.authoring.starter import NewSkill
 

@@ -13,7 +13,7 @@ from skillyard.core.limits import format_size
 from skillyard.core.text import counted, some_of
 
 if TYPE_CHECKING:
-    from skillyard.skills.authoring.findings import Finding
+    from skillyard.skills.authoring.check import Finding
 
 
 @click.command("list")

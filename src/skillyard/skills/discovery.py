@@ -1,6 +1,6 @@
-"""Finds the SKILL.md files under a list of roots. It reads none of them.
+"""Finds the SKILL.md files under a list of roots.
 
-Tells a link that the user made from one by which a cloned repository reaches for more.
+Links that the user made are followed. One that came with a repository may not lead out of it.
 """
 
 import os
@@ -16,7 +16,7 @@ from skillyard.core.paths import project_dirs
 from skillyard.core.text import well_formed
 
 BUNDLED = Path(__file__).with_name("bundled")
-LEADS_OUT = (
+_LEADS_OUT = (
     "It is a link that came with a repository and leads to files that did not."
     " Copy the skill in, or name where it leads with --skills-dir."
 )
@@ -31,7 +31,7 @@ class SkillProblem(msgspec.Struct, frozen=True):
 
 
 def roots(given: Sequence[str] | None) -> list[str]:
-    """The folders to look in, the first one winning."""
+    """List the folders to look in. Of two skills with one name, the earlier folder's wins."""
     if given is None:
         bases = [*project_dirs(), Path.home()]
         usual = [base / agent / "skills" for base in bases for agent in (".agents", ".claude")]
@@ -47,20 +47,20 @@ def roots(given: Sequence[str] | None) -> list[str]:
 
 
 def skill_file(names: Iterable[str]) -> str | None:
-    """Which of a folder's names is its SKILL.md. That spelling sorts before the others."""
+    """Pick the SKILL.md among a folder's names, in any case, preferring that spelling."""
     return min((name for name in names if name.lower() == "skill.md"), default=None)
 
 
 def discover(roots: Sequence[str], problems: list[SkillProblem]) -> Iterator[str]:
-    """The path of each SKILL.md, by root and then shallowest first.
+    """Yield the path of each SKILL.md, by root and then shallowest first.
 
     A folder that is reached twice, as through `.claude/skills/x -> .agents/skills/x`, counts once.
     """
     seen: set[str] = set()
     for root in roots:
         path = Path(os.path.abspath(root))
-        if any(each.is_symlink() and leads_out(str(each)) for each in (path, *path.parents)):
-            problems.append(SkillProblem(root, "link_outside", LEADS_OUT))
+        if any(each.is_symlink() and _leads_out(str(each)) for each in (path, *path.parents)):
+            problems.append(SkillProblem(root, "link_outside", _LEADS_OUT))
             continue
         pending = deque([(root, os.path.realpath(root), False)])
         while pending:
@@ -101,20 +101,20 @@ def _follow(link: os.DirEntry[str], parent: str, problems: list[SkillProblem]) -
     elif not os.path.exists(target):
         problems.append(SkillProblem(link.path, "link_dangling", "The link leads to nothing."))
     elif os.path.isdir(target):
-        if not leads_out(link.path):
+        if not _leads_out(link.path):
             return [target]
-        problems.append(SkillProblem(link.path, "link_outside", LEADS_OUT))
+        problems.append(SkillProblem(link.path, "link_outside", _LEADS_OUT))
     return []
 
 
 def read_skill_file(path: str, most: int) -> bytes:
-    """Up to one byte past `most`, so that a huge file is refused without being read."""
+    """Read a SKILL.md up to one byte past `most`, so that a huge one can be refused unread."""
     try:
         target = os.path.realpath(path, strict=True) if os.path.islink(path) else path
         if not (os.path.isfile(target) and target.lower().endswith(".md")):
             raise bad_input("skill_invalid", "SKILL.md is not a Markdown file.", "Replace it.")
-        if target != path and leads_out(path):
-            raise bad_input("link_outside", f"Cannot read SKILL.md. {LEADS_OUT}", "")
+        if target != path and _leads_out(path):
+            raise bad_input("link_outside", f"Cannot read SKILL.md. {_LEADS_OUT}", "")
         with open(target, "rb") as file:
             return file.read(min(os.fstat(file.fileno()).st_size, most) + 1)
     except OSError as error:
@@ -122,38 +122,31 @@ def read_skill_file(path: str, most: int) -> bytes:
         raise bad_input(code, f"Cannot read SKILL.md: {error.strerror}.", "") from None
 
 
-def leads_out(link: str) -> bool:
+def _leads_out(link: str) -> bool:
     """Whether a link to a SKILL.md, a skill or a folder of skills must not be followed."""
     target = Path(os.path.realpath(link))
-    place = Path(os.path.realpath(os.path.dirname(link)), os.path.basename(link))
-    repository = next((up for up in place.parents if os.path.exists(up / ".git")), None)
+    real_link = Path(os.path.realpath(os.path.dirname(link)), os.path.basename(link))
+    repository = next((up for up in real_link.parents if os.path.exists(up / ".git")), None)
     top = repository or Path.cwd()
     own = [Path(os.path.realpath(Path.home() / at / "skills")) for at in (".agents", ".claude")]
     if any(root.is_relative_to(top) for root in own):  # the user's dotfiles
         return False
     is_skill = target.is_dir() or target.name.lower() == "skill.md"
-    is_above = place.is_relative_to(target)
+    is_above = real_link.is_relative_to(target)
     is_inside = target.is_relative_to(top) and not is_above
     if is_skill and (is_inside or any(map(target.is_relative_to, own))):
         return False
     if repository is None:  # an unpacked archive, perhaps: nothing says who made the link
-        return place.is_relative_to(top) and not is_inside and (is_above or not is_skill)
-    return _is_tracked(place, top) is not False and not (is_inside and _is_tracked(target, top))
+        return real_link.is_relative_to(top) and not is_inside and (is_above or not is_skill)
+    return _is_tracked(real_link, top) is not False and not (is_inside and _is_tracked(target, top))
 
 
 def _is_tracked(path: Path, repository: Path) -> bool | None:
-    """None where git cannot say."""
+    """Whether git tracks a path. None if git cannot say."""
     import subprocess  # few links need it
 
-    command = [
-        "git",
-        "--literal-pathspecs",
-        "-c",
-        "core.fsmonitor=false",
-        "ls-files",
-        "--",
-        str(path),
-    ]
+    git = ["git", "--literal-pathspecs", "-c", "core.fsmonitor=false"]
+    command = [*git, "ls-files", "--", str(path)]
     env = {name: text for name, text in os.environ.items() if not name.startswith("GIT_")}
     try:
         listed = subprocess.check_output(

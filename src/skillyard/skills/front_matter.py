@@ -22,7 +22,7 @@ _QUOTES = ('""', "''", "“”", "‘’")
 
 
 class Note(msgspec.Struct, frozen=True):
-    """Something that a skill's author should mend. `line` counts from 1."""
+    """Something that a skill's author should fix. `line` counts from 1."""
 
     code: str
     message: str
@@ -33,7 +33,7 @@ class Note(msgspec.Struct, frozen=True):
 class Field(msgspec.Struct, frozen=True):
     value: Any
     typed: str
-    """What stands after the colon, on one line."""
+    """The text after the colon as it was typed, joined into one line."""
     line: int
 
 
@@ -45,7 +45,7 @@ class Document(msgspec.Struct, frozen=True):
 
 
 def parse(text: str, limits: Limits) -> Document:
-    """Never raises. `text` has Unix line ends."""
+    """Parse text that has Unix line ends. Faults become notes: it never raises."""
     opening = _OPENING.match(text)
     if not opening:
         fix = "Start the file with `---`, `name:`, `description:` and `---` lines."
@@ -72,9 +72,9 @@ def _fields(source: str, first_line: int, limits: Limits, notes: list[Note]) -> 
     except SkillyardError:
         whole = ""
     if isinstance(whole, dict):
-        places = {key: Field(None, _typed(rest), line) for key, rest, line in entries}
+        located = {key: Field(None, _typed(rest), line) for key, rest, line in entries}
         return {
-            key: msgspec.structs.replace(places.get(key, Field(None, "", first_line)), value=value)
+            key: msgspec.structs.replace(located.get(key, Field(None, "", first_line)), value=value)
             for key, value in whole.items()
         }
     fields: dict[str, Field] = {}
@@ -84,12 +84,12 @@ def _fields(source: str, first_line: int, limits: Limits, notes: list[Note]) -> 
             message = f"'{key}' is given twice; the last one counts."
             notes.append(Note("yaml_invalid", message, "Remove one.", line))
         text = f"value: {rest}"
-        # Or each field's aliases could fill the limits.
-        room = msgspec.structs.replace(
+        # Limit each field by its own size, or its aliases could expand to the whole limit.
+        field_limits = msgspec.structs.replace(
             limits, parse_bytes=2 * len(text.encode()), parse_values=2 * len(text)
         )
         try:
-            value = load_yaml(text, room)["value"]
+            value = load_yaml(text, field_limits)["value"]
         except SkillyardError:
             value = _typed(rest)
             message = f"'{key}' is not valid YAML; it is read as plain text."
@@ -102,7 +102,7 @@ def _fields(source: str, first_line: int, limits: Limits, notes: list[Note]) -> 
 
 
 def _keep_ampersands(fields: dict[str, Field], source: str, notes: list[Note]) -> None:
-    """YAML drops a leading `&word` as an anchor. One that nothing refers to was meant as text."""
+    """Restore a leading `&word` that YAML took for an anchor, if no alias refers to it."""
     aliases = set(re.findall(r"\*([\w-]+)", source))
     for key, field in fields.items():
         anchor = re.match(r"&([\w-]+)", field.typed)
@@ -114,7 +114,7 @@ def _keep_ampersands(fields: dict[str, Field], source: str, notes: list[Note]) -
 
 
 def _entries(source: str, first_line: int) -> list[tuple[str, str, int]]:
-    """Each top-level key, with all that follows it up to the next, and its line."""
+    """Split into top-level keys, each with the text up to the next key, and its line number."""
     entries: list[tuple[str, list[str], int]] = []
     for number, line in enumerate(source.split("\n"), first_line):
         if key := _KEY.match(line):

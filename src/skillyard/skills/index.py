@@ -1,12 +1,9 @@
-"""A cache of what each SKILL.md says, with full-text search. It is safe to delete.
+"""A cache of what each SKILL.md says, with search _ranked by BM25. It is safe to delete.
 
-A file is read again only when its size or times change. Each list of roots has a database of its
-own, so one project's skills never sway another's ranking.
-
-Ranks the rows of the skill index for a query, by BM25.
+A file is read again only when its stamp changes. Each list of roots has a database of its own, so
+one project's skills never affect another's ranking.
 """
 
-import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -20,6 +17,7 @@ import msgspec
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
 from skillyard.skills.discovery import SkillProblem, read_skill_file
+from skillyard.skills.snapshot import sha256_of
 from skillyard.skills.terms import indexable, query_terms
 
 T = TypeVar("T")
@@ -35,8 +33,8 @@ _SCHEMA = f"""
     INSERT INTO bodies (bodies, rank) VALUES ('hashsize', {8 << 20});  -- halves the first indexing
 """
 _BATCH = 200  # parsing and indexing each run faster when they do not take turns at every file
-# A body says much that is beside the point, so it is ranked apart, and counts for less.
-WEIGHTS = {"heads": 1.0, "bodies": 0.3}
+# A body says much that is beside the point, so it is _ranked apart, and counts for less.
+_WEIGHTS = {"heads": 1.0, "bodies": 0.3}
 _FEW = 8
 _COMMON_SHARE = 0.15
 
@@ -55,7 +53,7 @@ class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
         return os.path.dirname(self.file)
 
 
-class _Read(NamedTuple):
+class _Parsed(NamedTuple):
     entry: Entry
     stamp: str
     sha256: str
@@ -68,14 +66,14 @@ _ENTRY = msgspec.msgpack.Decoder(Entry)
 class Index:
     def __init__(self, folder: Path, roots: Sequence[str], limits: Limits) -> None:
         key = repr((_FORMAT, list(roots), limits.skill_md_bytes)).encode(errors="replace")
-        self._path = folder / f"{hashlib.sha256(key).hexdigest()[:16]}.db"
+        self._path = folder / f"{sha256_of(key)[:16]}.db"
         self._limits = limits
         self._files: list[str] = []
 
     def refresh(self, files: Iterable[str]) -> list[Entry | SkillProblem]:
-        """Make the index hold just `files`, and say what each of them is, in order."""
+        """Make the index hold just `files`, and return the entry or problem of each."""
         self._files = list(files)
-        return self._using(self._update)
+        return self._with_database(self._update)
 
     def refresh_and_derive(
         self,
@@ -83,12 +81,12 @@ class Index:
         inputs: Iterable[Path],
         derive: Callable[[list[Entry], dict[str, str]], bytes],
     ) -> tuple[list[Entry | SkillProblem], bytes]:
-        """Also what `derive` makes of the entries and their files' hashes.
+        """Refresh, and also return what `derive` makes of the entries and their files' hashes.
 
-        That is remembered until one of the entries, or of the files in `inputs`, changes.
+        That is cached until one of the entries, or of the files in `inputs`, changes.
         """
         self._files = list(files)
-        stamp = ascii([(str(path), _stamp(str(path))) for path in inputs])
+        stamp = ascii([(str(path), file_stamp(path)) for path in inputs])
 
         def work(db: apsw.Connection) -> tuple[list[Entry | SkillProblem], bytes]:
             found = self._update(db)
@@ -101,44 +99,44 @@ class Index:
                 )
             return found, value
 
-        return self._using(work)
+        return self._with_database(work)
 
     def search(self, query: str) -> list[tuple[str, float]]:
-        """The files that match, with their scores, best first."""
+        """Return the files that match, with their scores, best first."""
         terms = query_terms(query)
 
         def rank(db: apsw.Connection) -> list[tuple[str, float]]:
             if not db.execute("SELECT 1 FROM files LIMIT 1").get:  # deleted since the refresh
                 self._update(db)
             paths = dict(db.execute("SELECT id, path FROM files"))
-            return [(paths[row], score) for row, score in ranked(db, terms, len(paths))]
+            return [(paths[row], score) for row, score in _ranked(db, terms, len(paths))]
 
-        return self._using(rank)
+        return self._with_database(rank)
 
-    def _using(self, work: Callable[[apsw.Connection], T]) -> T:
-        """A cache must never stop a run: a damaged or unwritable one is done without."""
+    def _with_database(self, work: Callable[[apsw.Connection], T]) -> T:
+        """Run `work` on the cache, or in memory if the cache is damaged or cannot be written."""
         try:
             self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            return _within(str(self._path), work)
+            return _in_transaction(str(self._path), work)
         except (apsw.CorruptError, apsw.NotADBError):
             with suppress(OSError):
                 self._path.unlink()
         except (apsw.Error, OSError):
             pass
-        return _within(":memory:", work)
+        return _in_transaction(":memory:", work)
 
     def _update(self, db: apsw.Connection) -> list[Entry | SkillProblem]:
         rows = db.execute("SELECT path, id, stamp, entry FROM files")
         stale = {path: rest for path, *rest in rows}
         found: list[Entry | SkillProblem] = []
-        fresh: list[_Read] = []
+        fresh: list[_Parsed] = []
         for file in self._files:
-            stamp = _stamp(file)
+            stamp = file_stamp(file)
             if file in stale and stale[file][1] == stamp:
                 found.append(_ENTRY.decode(stale.pop(file)[2]))
                 continue
             if file in stale:
-                _forget(db, stale.pop(file)[0])
+                _delete(db, stale.pop(file)[0])
             try:
                 fresh.append(self._read(file, stamp))
                 found.append(fresh[-1].entry)
@@ -149,12 +147,12 @@ class Index:
                 fresh = []
         _insert(db, fresh)
         for row, _, _ in stale.values():
-            _forget(db, row)
+            _delete(db, row)
         if db.total_changes():
             db.execute("DELETE FROM derived")
         return found
 
-    def _read(self, file: str, stamp: str) -> _Read:
+    def _read(self, file: str, stamp: str) -> _Parsed:
         from skillyard.skills.skill import read_skill  # YAML is not imported until a file changes
 
         data = read_skill_file(file, self._limits.skill_md_bytes)
@@ -162,12 +160,10 @@ class Index:
         warnings = tuple(note.message for note in skill.notes)
         entry = Entry(skill.name, skill.description, file, skill.offered, warnings)
         head, body = indexable(f"{skill.name} {skill.description}"), indexable(skill.instructions)
-        return _Read(
-            entry, stamp, hashlib.sha256(data).hexdigest(), {"heads": head, "bodies": body}
-        )
+        return _Parsed(entry, stamp, sha256_of(data), {"heads": head, "bodies": body})
 
 
-def _insert(db: apsw.Connection, skills: list[_Read]) -> None:
+def _insert(db: apsw.Connection, skills: list[_Parsed]) -> None:
     for entry, stamp, sha256, texts in skills:
         values = (entry.file, stamp, msgspec.msgpack.encode(entry), sha256)
         # Not RETURNING: its savepoint would make FTS5 write out its buffer for every skill.
@@ -177,7 +173,7 @@ def _insert(db: apsw.Connection, skills: list[_Read]) -> None:
             db.execute(f"INSERT INTO {table} (rowid, text) VALUES (?, ?)", (row, text))
 
 
-def _within(database: str, work: Callable[[apsw.Connection], T]) -> T:
+def _in_transaction(database: str, work: Callable[[apsw.Connection], T]) -> T:
     with closing(apsw.Connection(database)) as db:
         db.set_busy_timeout(60_000)
         db.execute("BEGIN IMMEDIATE")
@@ -188,33 +184,33 @@ def _within(database: str, work: Callable[[apsw.Connection], T]) -> T:
         return outcome
 
 
-def _stamp(file: str) -> str:
-    """The change time too, since an archive or a copy can set the modification time back."""
+def file_stamp(file: str | Path) -> str:
+    """Return text that changes when a file does, even if its modification time is set back."""
     try:
         stat = os.stat(file)
     except OSError:
         return ""
-    return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+    return f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
 
 
-def _forget(db: apsw.Connection, row: int) -> None:
-    for table in ("files", *WEIGHTS):
+def _delete(db: apsw.Connection, row: int) -> None:
+    for table in ("files", *_WEIGHTS):
         db.execute(f"DELETE FROM {table} WHERE rowid = ?", (row,))
 
 
-def ranked(db: apsw.Connection, terms: list[str], skills: int) -> list[tuple[int, float]]:
-    """The rows that match, with their scores, best first. `skills` is how many there are in all."""
+def _ranked(db: apsw.Connection, terms: list[str], skills: int) -> list[tuple[int, float]]:
+    """Score the rows that match, best first. `skills` is how many there are in all."""
     scores: dict[int, float] = defaultdict(float)
-    for table, weight in WEIGHTS.items():
-        if match := " OR ".join(_telling(db, table, terms, skills)):
+    for table, weight in _WEIGHTS.items():
+        if match := " OR ".join(_distinctive(db, table, terms, skills)):
             sql = f"SELECT rowid, rank FROM {table} WHERE {table} MATCH ?"
             for row, score in db.execute(sql, (match,)):
                 scores[row] -= weight * score
     return sorted(scores.items(), key=lambda pair: -pair[1])
 
 
-def _telling(db: apsw.Connection, table: str, terms: list[str], skills: int) -> list[str]:
-    """The rarest few terms, and any others that are not common in this catalog.
+def _distinctive(db: apsw.Connection, table: str, terms: list[str], skills: int) -> list[str]:
+    """Pick the rarest few terms, and any others that are not common in this catalog.
 
     In a long task, words that many skills share drown the few that matter, and cost the most time.
     """

@@ -1,4 +1,4 @@
-"""What a skill may be called, and how one version of it is named."""
+"""Rules for skills' names, and for `NAME@DIGEST`, which names one version of a skill."""
 
 import re
 import string
@@ -13,7 +13,7 @@ _USUAL = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
 
 
 def usable_name(text: str) -> str:
-    """A name that is safe as a folder, in a shell and in a prompt. Empty if `text` has none."""
+    """Turn text into a name that is safe as a folder, in a shell and in a prompt, if it can."""
     if _USUAL.fullmatch(text) and len(text) <= MAX_NAME:
         return text
     kept = (
@@ -25,7 +25,7 @@ def usable_name(text: str) -> str:
 
 
 def split_digests(references: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """The names in `NAME[@DIGEST]`s, and how each digest that is given starts."""
+    """Split `NAME[@DIGEST]`s into their names, and the digest prefix given for each."""
     names, digests = [], {}
     for reference in references:
         name, has_digest, digest = reference.partition("@")

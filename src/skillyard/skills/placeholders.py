@@ -1,7 +1,4 @@
-"""Rewrites the many ways in which skills name their own folder as `$SKILL_DIR`. No I/O.
-
-Takes a variable out of the single quotes in which a shell would not expand it. No I/O.
-"""
+"""Fills in a skill's text: its arguments, and `$SKILL_DIR` however it names its folder. No I/O."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -25,10 +22,11 @@ _PATH = re.compile(rf"({_ROOT})?((?:{_PIECE})+)")
 _INSTALLED = re.compile(r"(?<![^/])skills/(?=([^/]+)(?:/([^/]+))?)")
 _SIBLING = re.compile(r"\.\./([\w][\w.-]*)")
 _ARGUMENT = re.compile(r"\$ARGUMENTS(?:\[(\d{1,4})\]|\b)|\$\{ARGUMENTS\}")
+_VARIABLE = re.compile(r"\$SKILL_DIR\b")
 _QUOTED = r"""\\(.)|"([^"]*)"|'([^']*)'"""
 _WORD = re.compile(rf"(?:{_QUOTED}|\S)+")
 _FENCE = re.compile(r"\s*(?:```+|~~~+)\s*([^\s`]*)[^`]*")
-_SHELLS = frozenset({"", "bash", "sh", "shell", "zsh", "console"})
+SHELLS = frozenset({"", "bash", "sh", "shell", "zsh", "console"})
 # Single quotes mean nothing inside double ones, and after a letter one is an apostrophe.
 _SHELL_WORD = re.compile(r"""\\.|"(?:\\.|[^"\\])*"|(?<!\w)'([^'\n]*)'""", re.DOTALL)
 
@@ -41,8 +39,8 @@ def fill_folder(
 ) -> str:
     """Resolve placeholders, and `…/skills/NAME/` for any of the skill's `names`.
 
-    A bare path that is among `files` gets `$SKILL_DIR/` in front. That is for a workspace where
-    the skill's files are not lent. `sibling` gives the name of a skill that lies beside this one.
+    A bare path that is among `files` gets `$SKILL_DIR/` in front. That is for a workspace that
+    has no links to them. `sibling` gives the name of a skill that lies beside this one.
     """
 
     def resolve(match: re.Match[str]) -> str:
@@ -57,7 +55,7 @@ def fill_folder(
         bare = path.removeprefix("./")
         return f"$SKILL_DIR/{bare}" if bare.rstrip(".") in files else path
 
-    return let_expand(_PATH.sub(resolve, _PLACEHOLDER.sub("$SKILL_DIR", text)), "$SKILL_DIR")
+    return _unquote_skill_dir(_PATH.sub(resolve, _PLACEHOLDER.sub("$SKILL_DIR", text)))
 
 
 def fill_arguments(text: str, arguments: str) -> str:
@@ -74,7 +72,7 @@ def fill_arguments(text: str, arguments: str) -> str:
 
 
 def siblings_named(text: str) -> set[str]:
-    """The folder names that follow a `../`, or that may be installed skills'."""
+    """Find the folder names that follow a `../`, or that may be installed skills'."""
     lines = (line for line in text.split("\n") if "skills/" in line)
     paths = (match[2] for line in lines for match in _PATH.finditer(line.replace('"', " ")))
     installed = {name for path in paths for name, _ in _installed(path)}
@@ -82,37 +80,39 @@ def siblings_named(text: str) -> set[str]:
 
 
 def _installed(path: str) -> Iterator[tuple[str, int]]:
-    """Each NAME of `skills/NAME` or `skills/GROUP/NAME`, and where it ends."""
+    """Yield each NAME of `skills/NAME` or `skills/GROUP/NAME`, and where it ends."""
     if "skills/" in path and "://" not in path:
         for match in _INSTALLED.finditer(path):
             yield from ((match[part], match.end(part)) for part in (1, 2) if match[part])
 
 
-def let_expand(markdown: str, variable: str) -> str:
-    """Code blocks in other languages stay as they are."""
-    whole = re.compile(rf"{re.escape(variable)}\b")
+def _unquote_skill_dir(markdown: str) -> str:
+    """Take `$SKILL_DIR` out of single quotes, where a shell would not expand it.
+
+    Code blocks in other languages stay as they are.
+    """
 
     def requote(match: re.Match[str]) -> str:
         inside = match[1] or ""
-        if not whole.search(inside):
+        if not _VARIABLE.search(inside):
             return match[0]
-        if set(whole.sub("", inside)).isdisjoint('$`"\\'):
+        if set(_VARIABLE.sub("", inside)).isdisjoint('$`"\\'):
             return f'"{inside}"'
-        return whole.sub(f"'\"{variable}\"'", match[0])
+        return _VARIABLE.sub("'\"$SKILL_DIR\"'", match[0])
 
     return "".join(
-        _SHELL_WORD.sub(requote, piece) if is_shell and variable in piece else piece
+        _SHELL_WORD.sub(requote, piece) if is_shell and "$SKILL_DIR" in piece else piece
         for piece, is_shell in _pieces(markdown)
     )
 
 
 def _pieces(markdown: str) -> Iterator[tuple[str, bool]]:
-    """Each code block whole, as its quotes may span lines, and each other line."""
+    """Yield whole code blocks, as quotes may span lines, and other lines. True marks shell."""
     block: list[str] = []
     language = None
     for line in markdown.splitlines(keepends=True):
         if fence := _FENCE.match(line):
-            yield "".join(block), language in _SHELLS
+            yield "".join(block), language in SHELLS
             yield line, fence.end() < len(line)
             if fence.end() == len(line):
                 language = fence[1].lower() if language is None else None
@@ -121,4 +121,4 @@ def _pieces(markdown: str) -> Iterator[tuple[str, bool]]:
             yield line, True
         else:
             block.append(line)
-    yield "".join(block), language in _SHELLS
+    yield "".join(block), language in SHELLS

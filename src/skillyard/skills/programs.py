@@ -1,4 +1,4 @@
-"""The programs that a skill's scripts and instructions call. No I/O.
+"""Finds the programs that a skill's scripts and instructions call. No I/O.
 
 This reads shell without a full grammar, and passes over what it cannot make out: a missed program
 costs less than a false alarm.
@@ -10,8 +10,7 @@ from pathlib import PurePosixPath
 
 import msgspec
 
-from skillyard.core.text import decode, unix_lines
-from skillyard.skills.requirements import Read
+from skillyard.skills.requirements import Read, text_of
 
 
 class Call(msgspec.Struct, frozen=True):
@@ -19,7 +18,7 @@ class Call(msgspec.Struct, frozen=True):
     file: str
     line: int
     optional: bool = False
-    """The file looks for it first, so it may do without."""
+    """The file checks that it exists, so it may work without it."""
 
 
 _NOT_PROGRAMS = frozenset(
@@ -70,9 +69,9 @@ _PROMPT = re.compile(r"(?m)^[ \t]*\$ ((?:.*\\\n)*.*)|^.+")
 
 
 def called(files: Collection[str], read: Read) -> list[Call]:
-    """Each call of a program by its bare name, by path and line."""
+    """List each call of a program by its bare name, by path and line."""
     texts = {
-        file: unix_lines(decode(read(file)) or "")
+        file: text_of(read(file))
         for file in sorted(files)
         if file.lower() == "skill.md" or PurePosixPath(file).suffix in _SCRIPT_SUFFIXES
     }
@@ -90,7 +89,7 @@ def called(files: Collection[str], read: Read) -> list[Call]:
 
 
 def _in_file(file: str, text: str) -> Iterator[tuple[int, str]]:
-    """Names, each after its offset. So all that is cut from a text leaves blanks of its length."""
+    """Yield the offset and name of each command. Ignored text is blanked, to keep offsets."""
     if file.lower() == "skill.md":
         for block in _SHELL_BLOCK.finditer(text):
             if block[2] and "@test" not in block[3]:  # Bats has commands of its own
@@ -105,7 +104,7 @@ def _in_file(file: str, text: str) -> Iterator[tuple[int, str]]:
 
 
 def _as_typed(block: str, language: str) -> str:
-    """Without `<placeholders>`, `a|b` choices, lines of other languages, prompts or output."""
+    """Blank out `<placeholders>`, `a|b` choices, lines of other languages, prompts and output."""
     if language == "console" or re.search(r"(?m)^[ \t]*\$ ", block):
         block = _PROMPT.sub(lambda line: (line[1] or "").rjust(len(line[0])), block)
     return _NOT_SHELL.sub(lambda match: "?" * len(match[0]), block)

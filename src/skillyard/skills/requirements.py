@@ -1,4 +1,4 @@
-"""The packages that a skill declares, and those that its scripts import. No I/O.
+"""Finds the packages that a skill declares, and those that its scripts import. No I/O.
 
 `files` are paths in a skill, and `read` gives one's bytes. Nothing is run, and a file that cannot
 be parsed gives what can be made out of it.
@@ -10,7 +10,7 @@ import re
 import sys
 import tomllib
 import warnings
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
@@ -28,7 +28,7 @@ class Requirement(msgspec.Struct, frozen=True):
     """All that follows the name: `[cli]>=2; os_name == "posix"`, `^4.1.0`, or a URL."""
 
 
-class Manifest(msgspec.Struct, frozen=True):
+class DependencyFile(msgspec.Struct, frozen=True):
     file: str
     ecosystem: Ecosystem
     requirements: list[Requirement]
@@ -46,8 +46,16 @@ class Import(msgspec.Struct, frozen=True):
 
     @property
     def package(self) -> str:
-        """What one usually installs to get the module."""
+        """The package that usually provides the module."""
         return distribution_of(self.module) if self.ecosystem == "python" else self.module
+
+    def is_among(self, packages: Iterable[str]) -> bool:
+        """Whether one of these packages, of the same ecosystem, seems to provide the module."""
+        if self.ecosystem == "node":
+            return self.package in packages
+        # Loosely, as `google` comes from google-auth and `cv2` from opencv-python-headless.
+        wanted = (_bare(self.module), _bare(self.package))
+        return any(part in _bare(name) for name in packages for part in wanted)
 
 
 _DISTRIBUTIONS = dict(
@@ -90,36 +98,36 @@ _NODE_PACKAGE = re.compile(r"((?:@[\w.-]+/)?\w[\w.-]*)(?:/.*)?")
 
 
 def distribution_of(module: str) -> str:
-    """The usual distribution of a top-level Python module. A guess: the two need not be alike."""
+    """Guess the distribution that provides a top-level Python module."""
     return _DISTRIBUTIONS.get(module, module.replace("_", "-"))
 
 
-def declared(files: Collection[str], read: Read) -> list[Manifest]:
-    """Each PEP 723 block, requirements file, pyproject.toml and package.json, by path."""
+def declared(files: Collection[str], read: Read) -> list[DependencyFile]:
+    """Read each PEP 723 block, requirements file, pyproject.toml and package.json, by path."""
     manifests = []
     for file in sorted(files):
         ecosystem: Ecosystem = "node" if file.endswith(".json") else "python"
         try:
             if (requirements := _requirements_in(file, read)) is not None:
-                manifests.append(Manifest(file, ecosystem, requirements))
+                manifests.append(DependencyFile(file, ecosystem, requirements))
         except (ValueError, RecursionError) as error:
-            manifests.append(Manifest(file, ecosystem, [], str(error)))
+            manifests.append(DependencyFile(file, ecosystem, [], str(error)))
     return manifests
 
 
 def _requirements_in(file: str, read: Read) -> list[Requirement] | None:
     name = PurePosixPath(file).name
     if name == "package.json":
-        package = msgspec.convert(json.loads(_text(read(file))), dict[str, Any])
+        package = msgspec.convert(json.loads(text_of(read(file))), dict[str, Any])
         groups = [package.get(key, {}) for key in ("devDependencies", "dependencies")]
         development, runtime = msgspec.convert(groups, list[dict[str, str]])
         return [Requirement(*item) for item in (development | runtime).items()]
     if _REQUIREMENTS_FILE.fullmatch(name):
-        lines = _text(read(file)).replace("\\\n", " ").split("\n")
+        lines = text_of(read(file)).replace("\\\n", " ").split("\n")
         return _parsed([re.split(r"(?:^|\s)(?:#|--)", line)[0] for line in lines])
     if name == "pyproject.toml":
-        table = tomllib.loads(_text(read(file))).get("project", {})
-    elif name.endswith(".py") and (block := _SCRIPT_BLOCK.search(_text(read(file)))):
+        table = tomllib.loads(text_of(read(file))).get("project", {})
+    elif name.endswith(".py") and (block := _SCRIPT_BLOCK.search(text_of(read(file)))):
         table = tomllib.loads(re.sub(r"(?m)^# ?", "", block[1]))
     else:
         return None
@@ -128,13 +136,13 @@ def _requirements_in(file: str, read: Read) -> list[Requirement] | None:
 
 
 def _parsed(lines: list[str]) -> list[Requirement]:
-    """Options, paths and bare URLs name no package, so none of them can reach an installer."""
+    """Parse the lines that name a package. Options, paths and URLs never reach an installer."""
     matches = (_REQUIREMENT.fullmatch(line.strip()) for line in lines)
     return [Requirement(match[1], match[2] or "") for match in matches if match]
 
 
 def imported(files: Collection[str], read: Read) -> list[Import]:
-    """Each import of a third-party module, by path and line."""
+    """List each import of a third-party module, by path and line."""
     scripts = [PurePosixPath(file) for file in files if file.endswith(".py")]
     packages = {path.parent for path in scripts if path.stem == "__init__"}
     # Scripts edit sys.path, so any folder may be on it, but hardly one that is a package.
@@ -145,7 +153,7 @@ def imported(files: Collection[str], read: Read) -> list[Import]:
         if file.endswith(".py"):
             folder = PurePosixPath(file).parent
             known = _STANDARD | own | {path.stem for path in scripts if path.parent == folder}
-            source = _text(read(file))
+            source = text_of(read(file))
             if "SKILLYARD_LIBRARIES" in source:  # where commands find Skillyard's own chardet
                 known |= {"chardet"}
             imports += [
@@ -154,7 +162,7 @@ def imported(files: Collection[str], read: Read) -> list[Import]:
                 if module not in known
             ]
         elif file.endswith(_NODE_SUFFIXES) and not file.endswith((".min.js", ".d.ts")):
-            imports += _node_imports(file, _text(read(file)))
+            imports += _node_imports(file, text_of(read(file)))
     return imports
 
 
@@ -176,7 +184,7 @@ def _walk(node: ast.AST, optional: bool) -> Iterator[tuple[str, int, bool]]:
             yield module.partition(".")[0], node.lineno, optional
         case ast.If(test=ast.Name(id="TYPE_CHECKING") | ast.Attribute(attr="TYPE_CHECKING")):
             children = [*node.orelse]
-        case ast.Try(body=body, handlers=handlers) if any(map(_does_without, handlers)):
+        case ast.Try(body=body, handlers=handlers) if any(map(_survives_import_error, handlers)):
             for statement in body:
                 yield from _walk(statement, optional=True)
             children = children[len(body) :]
@@ -185,7 +193,7 @@ def _walk(node: ast.AST, optional: bool) -> Iterator[tuple[str, int, bool]]:
             yield from _walk(child, optional)
 
 
-def _does_without(handler: ast.ExceptHandler) -> bool:
+def _survives_import_error(handler: ast.ExceptHandler) -> bool:
     caught = ast.unparse(handler.type) if handler.type else ""
     gives_up = re.search(r"\braise\b|\bexit\(", ast.unparse(handler))
     return bool(re.search("ImportError|ModuleNotFoundError", caught)) and not gives_up
@@ -198,5 +206,9 @@ def _node_imports(file: str, source: str) -> Iterator[Import]:
             yield Import(package[1], "node", file, source.count("\n", 0, token.end()) + 1)
 
 
-def _text(data: bytes) -> str:
+def _bare(name: str) -> str:
+    return re.sub(r"[-_.]", "", name.lower())
+
+
+def text_of(data: bytes) -> str:
     return unix_lines(decode(data) or "")

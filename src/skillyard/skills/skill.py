@@ -1,4 +1,4 @@
-"""What a SKILL.md says about its skill. Lenient: it makes do, and notes what it had to. No I/O."""
+"""Reads a SKILL.md leniently, and notes each fault that it had to work around. No I/O."""
 
 import re
 from typing import Any
@@ -33,7 +33,7 @@ class Skill(msgspec.Struct, frozen=True):
 
 
 def read_skill(data: bytes, folder_name: str, limits: Limits) -> Skill:
-    """Raises a `SkillyardError` only when there is no skill in `data`."""
+    """Parse a SKILL.md. Raise a `SkillyardError` only if there is no skill in it at all."""
     if len(data) > limits.skill_md_bytes:
         raise limits.exceeded("skill_md_bytes", "SKILL.md")
     text = decode(data)
@@ -55,7 +55,7 @@ def read_skill(data: bytes, folder_name: str, limits: Limits) -> Skill:
 
 
 def _text(field: Field | None) -> str:
-    """A field that should be text. YAML reads `[draft]` as a list, where its author meant text."""
+    """Read a field as text, even one like `[draft]`, which YAML takes for a list."""
     if field is None:
         return ""
     return field.value.strip() if isinstance(field.value, str) else field.typed

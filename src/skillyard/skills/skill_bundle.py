@@ -1,7 +1,6 @@
-"""A skill bundle: a catalog as snapshots, for a run to take to another machine. It blocks."""
+"""Packs a catalog into blobs, so that a run can use it on another machine. All calls block."""
 
 import os
-import shutil
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,30 +12,34 @@ import msgspec
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.fs.faults import StorageFault, writing_to
+from skillyard.core.fs.safe_dir import remove_tree
 from skillyard.core.fs.tree import files_of
+from skillyard.core.fs.write import write_file
 from skillyard.core.limits import Limits
 from skillyard.core.paths import cache_dir
 from skillyard.core.text import some_of
 from skillyard.skills import lock, snapshot
 from skillyard.skills.catalog import Catalog
-from skillyard.skills.index import Entry, Index
+from skillyard.skills.index import Entry, Index, file_stamp
 from skillyard.storage.blobs import Blobs
 
 _UPLOADS = 8
-_MEMO_S = 3600  # well within the time that a blob lasts when nothing refers to it
+_CACHE_SECONDS = 3600  # well within the time that a blob lasts when nothing refers to it
 
 
 class Packed(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One skill of a bundle."""
+
     name: str
     folder_name: str
     digest: str
     skill_md: str
-    """That file's SHA-256, so that a catalog can be had without any listing."""
+    """That file's SHA-256, so that a catalog can be built without fetching any listing."""
     left_out: tuple[str, ...] = ()
 
 
 class Carried(Entry, frozen=True):
-    """Its folder has only its SKILL.md."""
+    """A catalog's entry that came from a bundle. Its folder has only its SKILL.md."""
 
     packed: Packed
 
@@ -47,24 +50,27 @@ class _Bundle(msgspec.Struct, frozen=True):
 
 
 def pack(catalog: Catalog, blobs: Blobs, warnings: list[str]) -> str:
-    """Store every skill that may run. Gives the hash of the list of them."""
+    """Store every skill that may run, and return the hash of the bundle that lists them."""
     entries = list(catalog.bound(catalog.skills).skills.values())
     with ThreadPoolExecutor(_UPLOADS) as threads:
-        packed = list(threads.map(partial(_current, blobs, catalog.limits), entries))
-    if unfit := [entry.name for entry, each in zip(entries, packed, strict=True) if not each]:
-        warnings.append(f"Workers go without {some_of(unfit)}. `skillyard doctor NAME` says why.")
+        packed = list(threads.map(partial(_pack_skill, blobs, catalog.limits), entries))
+    if unusable := [entry.name for entry, each in zip(entries, packed, strict=True) if not each]:
+        warnings.append(
+            f"Workers go without {some_of(unusable)}. `skillyard doctor NAME` says why."
+        )
     return blobs.put(msgspec.json.encode(_Bundle(1, list(filter(None, packed))))).sha256
 
 
 def unpack(bundle: str, blobs: Blobs, limits: Limits) -> Catalog:
-    """A skill's other files are fetched when it is pinned."""
+    """Build a catalog from a bundle. Only SKILL.md files are fetched until a skill is pinned."""
     root = blobs.home / "carried"
     files = {_skill_md(root, each): each for each in contents(bundle, blobs)}
     absent = {file: each.skill_md for file, each in files.items() if not os.path.exists(file)}
     blobs.fetch(absent.values())
     for file, sha256 in absent.items():
         with writing_to(root):
-            _write_whole(Path(file), blobs.get(sha256))
+            Path(file).parent.mkdir(0o700, parents=True, exist_ok=True)
+            write_file(Path(file), blobs.get(sha256))
     index = Index(cache_dir() / "index", [str(root), bundle], limits)
     skills: dict[str, Entry] = {}
     for found in index.refresh(files):
@@ -88,24 +94,25 @@ def blobs_in(bundle: str, blobs: Blobs) -> Iterator[str]:
 
 
 def sweep(needed: Iterable[Packed], blobs: Blobs, older_than: float) -> int:
-    """Remove what `unpack` wrote on this machine for any other skill. Gives the bytes freed."""
+    """Remove what `unpack` wrote on this machine for any other skill. Return the bytes freed."""
     root, freed = blobs.home / "carried", 0
     kept = {Path(_skill_md(root, each)).parents[1] for each in needed}
     for folder in set(root.glob("*")) - kept:
         with suppress(FileNotFoundError):
             if folder.stat().st_mtime < older_than:
-                freed += sum(file.stat().st_size for file in folder.glob("*/*"))
-                shutil.rmtree(folder)
+                freed += remove_tree(folder)
     return freed
 
 
-def _current(blobs: Blobs, limits: Limits, entry: Entry) -> Packed | None:
-    """Its files are read again only when one of them, or a lock file over them, has changed."""
+def _pack_skill(blobs: Blobs, limits: Limits, entry: Entry) -> Packed | None:
+    """Pack a skill, or return None if it is unusable. Unchanged files are not read again."""
     folder = Path(entry.path)
     try:
-        paths = [Path(entry.file), *(path for _, path in files_of(folder, []))]
-        stamp = hash(tuple(map(_stamp, [*paths, *lock.files_covering(folder)])))
-        return _packed(entry.name, folder, blobs, limits, (stamp, time.time() // _MEMO_S))
+        paths = [entry.file, *dict(files_of(folder, [])).values(), *lock.files_covering(folder)]
+        stamp = hash(tuple((path, file_stamp(path)) for path in paths))
+        return _pack_cached(
+            entry.name, folder, blobs, limits, (stamp, time.time() // _CACHE_SECONDS)
+        )
     except StorageFault:
         raise
     except (SkillyardError, OSError):
@@ -113,26 +120,14 @@ def _current(blobs: Blobs, limits: Limits, entry: Entry) -> Packed | None:
 
 
 @lru_cache(maxsize=1 << 15)
-def _packed(name: str, folder: Path, blobs: Blobs, limits: Limits, _state: object) -> Packed:
+def _pack_cached(name: str, folder: Path, blobs: Blobs, limits: Limits, _state: object) -> Packed:
     left_out: list[str] = []
     taken, _ = snapshot.take(folder, blobs, limits, left_out)
     lock.verify(folder, taken)
     return Packed(name, folder.name, taken.digest, taken.files[taken.skill_file], tuple(left_out))
 
 
-def _stamp(path: Path) -> tuple[object, ...]:
-    status = path.stat()
-    return str(path), status.st_ino, status.st_size, status.st_ctime_ns
-
-
 def _skill_md(root: Path, skill: Packed) -> str:
-    """The folder's name counts: it stands in for a name that the front matter lacks."""
+    """Choose where to unpack a SKILL.md. The folder keeps its name: it may name the skill."""
     own = snapshot.sha256_of(f"{skill.name} {skill.skill_md}".encode())[:24]
     return f"{root}/{own}/{Path(skill.folder_name).name}/SKILL.md"
-
-
-def _write_whole(path: Path, data: bytes) -> None:
-    path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    unfinished = path.with_name(os.urandom(8).hex())
-    unfinished.write_bytes(data)
-    unfinished.replace(path)

@@ -1,4 +1,4 @@
-"""Text as the search index wants it, and a user's words as its query. No I/O."""
+"""Prepares text for a full-text index, and turns a user's words into a query. No I/O."""
 
 import re
 import unicodedata
@@ -29,7 +29,7 @@ _STOP_WORDS = frozenset(
 
 
 def indexable(text: str) -> str:
-    """With each unspaced run as overlapping pairs, and its last character alone."""
+    """Split each run of an unspaced script into overlapping pairs, then its last character."""
     if text.isascii() or not text.encode().replace(_EMOJI_STYLE, b"").translate(None, _PLAIN):
         return text
     # By line: most of a skill is ASCII even when some of it is not, and normalising is slow.
@@ -37,14 +37,14 @@ def indexable(text: str) -> str:
 
 
 def query_terms(query: str) -> list[str]:
-    """Distinct FTS5 terms. Each is quoted and holds only letters, so none can be syntax."""
+    """Make distinct FTS5 terms. Each is quoted and holds only letters, so none can be syntax."""
     text = _UNSPACED.sub(lambda run: f" {' '.join(_pairs(run[0])) or run[0]} ", _normal(query))
     spaced = (char if unicodedata.category(char)[0] in "LNM" else " " for char in text.lower())
     words = list(dict.fromkeys("".join(spaced).split()))
-    telling = ([word for word in words if word not in _STOP_WORDS] or words)[:_MOST_TERMS]
+    kept = ([word for word in words if word not in _STOP_WORDS] or words)[:_MOST_TERMS]
     # A lone character of an unspaced script is indexed as the start of a pair.
     return [
-        f'"{word}"' + ("*" if len(word) == 1 and _UNSPACED.match(word) else "") for word in telling
+        f'"{word}"' + ("*" if len(word) == 1 and _UNSPACED.match(word) else "") for word in kept
     ]
 
 

@@ -1,40 +1,56 @@
-"""Finds the skills at some paths, and puts each through every check.
-
-Finds the packages that a skill's scripts import and none of its manifests declares. No I/O.
-"""
+"""`skillyard check`: finds the skills at some paths, and puts each through every check."""
 
 import os
 import posixpath
-import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import Literal
+
+import msgspec
 
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.limits import Limits
-from skillyard.core.text import decode, unix_lines, well_formed
+from skillyard.core.text import well_formed
 from skillyard.skills.authoring import specification
-from skillyard.skills.authoring.findings import CheckReport, Finding, finding
 from skillyard.skills.authoring.invisible import invisible_characters
-from skillyard.skills.authoring.links import Surroundings, missing_files
+from skillyard.skills.authoring.links import missing_files
 from skillyard.skills.discovery import SkillProblem, discover, read_skill_file, skill_file
 from skillyard.skills.front_matter import Note
-from skillyard.skills.requirements import Import, Manifest, Read, declared, imported
+from skillyard.skills.requirements import Import, Read, declared, imported, text_of
 from skillyard.skills.skill import read_skill
 from skillyard.skills.snapshot import contents_of
 
-_MEND_PATH = "Make it readable, or remove it."
+_FIX_PATH = "Make it readable, or remove it."
+Severity = Literal["error", "warning"]
+
+
+class Finding(msgspec.Struct, frozen=True, order=True):
+    file: str
+    line: int
+    severity: Severity
+    code: str
+    message: str
+    fix: str
+
+
+class CheckReport(msgspec.Struct, frozen=True):
+    skills: list[str]
+    """The folders that were checked."""
+    errors: int
+    warnings: int
+    findings: list[Finding]
 
 
 def check(paths: Sequence[str], limits: Limits, *, strict: bool) -> CheckReport:
     problems: list[SkillProblem] = []
     files = list(dict.fromkeys(file for path in paths for file in _skill_files(path, problems)))
-    found = {finding(p.path, Note(p.code, p.message, _MEND_PATH), "error") for p in problems}
+    found = {_finding(p.path, Note(p.code, p.message, _FIX_PATH), "error") for p in problems}
     for file in files:
         try:
             found.update(_check_skill(Path(file), limits, strict))
         except SkillyardError as error:
-            note = Note(error.code, error.message, error.fix or _MEND_PATH)
-            found.add(finding(file, note, "error"))
+            note = Note(error.code, error.message, error.fix or _FIX_PATH)
+            found.add(_finding(file, note, "error"))
     errors = sum(each.severity == "error" for each in found)
     folders = [well_formed(os.path.dirname(file)) for file in files]
     return CheckReport(folders, errors, len(found) - errors, sorted(found))
@@ -60,43 +76,38 @@ def _check_skill(main: Path, limits: Limits, strict: bool) -> Iterator[Finding]:
     folder = main.parent
     data = read_skill_file(str(main), limits.skill_md_bytes)
     skill = read_skill(data, folder.name, limits)
-    for note in specification.breaches(skill, data, main.name, folder.name):
-        yield finding(str(main), note, "error" if strict else "warning")
+    for note in specification.violations(skill, data, main.name, folder.name):
+        yield _finding(str(main), note, "error" if strict else "warning")
     for note in specification.advice(skill, main.name):
-        yield finding(str(main), note)
+        yield _finding(str(main), note)
     left_out: list[str] = []
     contents = contents_of(folder, limits, left_out)
     for reason in left_out:
-        yield finding(
-            str(main), Note("file_left_out", reason, "Put a plain file there, or remove it.")
-        )
+        note = Note("file_left_out", reason, "Put a plain file there, or remove it.")
+        yield _finding(str(main), note)
     for file, note in _check_files(folder, skill.name, contents):
-        yield finding(str(folder / file), note)
+        yield _finding(str(folder / file), note)
 
 
 def _check_files(folder: Path, name: str, contents: dict[str, bytes]) -> Iterator[tuple[str, Note]]:
     # A skill inside this one has links and manifests of its own.
     inner = tuple(posixpath.dirname(f) + "/" for f in contents if f.lower().endswith("/skill.md"))
     own = [file for file in contents if not file.startswith(inner)]
-    around = Surroundings({name, folder.name}, contents, lambda path: os.path.exists(folder / path))
-    yield from undeclared_imports(own, contents.__getitem__)
+    yield from _undeclared_imports(own, contents.__getitem__)
     for file, data in contents.items():
         is_markdown = file.lower().endswith(".md")
         if not (is_markdown or _is_utf8(data)):
             continue
-        text = unix_lines(decode(data) or "")
+        text = text_of(data)
         yield from ((file, note) for note in invisible_characters(text))
-        # Links in a template are to be right where the template ends up.
-        if (
-            is_markdown
-            and not file.startswith((*inner, "assets/"))
-            and "template" not in file.lower()
-        ):
-            yield from ((file, note) for note in missing_files(file, text, around))
+        # A template's links only have to work where the template is used.
+        is_template = file.startswith("assets/") or "template" in file.lower()
+        if is_markdown and not (is_template or file.startswith(inner)):
+            yield from ((file, note) for note in missing_files(file, text, folder, name, contents))
 
 
 def _is_utf8(data: bytes) -> bool:
-    """Some binary formats, such as PDF, can go without a zero byte and so pass for text."""
+    """Whether it is strictly UTF-8 text. A PDF can lack zero bytes and still be binary."""
     try:
         data.decode()
     except UnicodeDecodeError:
@@ -104,8 +115,8 @@ def _is_utf8(data: bytes) -> bool:
     return b"\0" not in data
 
 
-def undeclared_imports(files: Collection[str], read: Read) -> Iterator[tuple[str, Note]]:
-    """One note for each package, with the file that first imports it."""
+def _undeclared_imports(files: Collection[str], read: Read) -> Iterator[tuple[str, Note]]:
+    """Note each package that no manifest declares, with the file that first imports it."""
     manifests = declared(files, read)
     for manifest in manifests:
         if manifest.error:
@@ -116,29 +127,20 @@ def undeclared_imports(files: Collection[str], read: Read) -> Iterator[tuple[str
         if each.optional or (each.ecosystem, each.package) in seen:
             continue
         seen.add((each.ecosystem, each.package))
-        if not any(_provides(manifest, each) for manifest in manifests):
+        own = [manifest for manifest in manifests if manifest.ecosystem == each.ecosystem]
+        names = [requirement.name for manifest in own for requirement in manifest.requirements]
+        # An unreadable manifest may declare it, and has a finding already.
+        if not (each.is_among(names) or any(manifest.error for manifest in own)):
             message = f"'{each.module}' is imported, and no manifest declares it."
             yield each.file, Note("import_undeclared", message, _fix(each), each.line)
-
-
-def _provides(manifest: Manifest, needed: Import) -> bool:
-    if manifest.ecosystem != needed.ecosystem:
-        return False
-    if manifest.error:  # one finding is enough
-        return True
-    names = [requirement.name for requirement in manifest.requirements]
-    if needed.ecosystem == "node":
-        return needed.package in names
-    # Loosely, as `google` comes from google-auth and `cv2` from opencv-python-headless.
-    wanted = (_bare(needed.module), _bare(needed.package))
-    return any(part in _bare(name) for name in names for part in wanted)
-
-
-def _bare(name: str) -> str:
-    return re.sub(r"[-_.]", "", name.lower())
 
 
 def _fix(needed: Import) -> str:
     if needed.ecosystem == "node":
         return f"Add {needed.package} to the dependencies in package.json."
     return f"Add {needed.package} to requirements.txt, or to the script's `# /// script` block."
+
+
+def _finding(file: str, note: Note, severity: Severity = "warning") -> Finding:
+    message, fix = well_formed(note.message), well_formed(note.fix)
+    return Finding(well_formed(file), note.line, severity, note.code, message, fix)

@@ -28,16 +28,16 @@ _RIGHT_TO_LEFT = re.compile("[\u0590-\u061b\u061d-\u08ff]")
 
 
 def invisible_characters(text: str) -> Iterator[Note]:
-    """One note for each line that has any."""
+    """Note each line that has any."""
     for number, line in enumerate(_FLAG.sub("\U0001f3f4", text).split("\n"), 1):
         found = [match for match in _HIDDEN.finditer(line) if not _belongs(line, match.start())]
         if not found:
             continue
         chars = list(dict.fromkeys(match[0] for match in found))
-        turns = any(map(_DIRECTION.match, chars))
-        what = counted(len(found), f"{'direction-changing' if turns else 'invisible'} character")
+        reorders = any(map(_DIRECTION.match, chars))
+        what = counted(len(found), f"{'direction-changing' if reorders else 'invisible'} character")
         yield Note(
-            "direction_character" if turns else "invisible_character",
+            "direction_character" if reorders else "invisible_character",
             f"{what}, from column {found[0].start() + 1}: {some_of([*map(_named, chars)], 3)}.",
             "Delete each, or write it as an escape if it is meant.",
             number,

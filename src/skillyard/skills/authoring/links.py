@@ -1,22 +1,21 @@
-"""Finds the links and script paths in a skill's Markdown that lead to no file. No I/O.
+"""Finds the links and script paths in a skill's Markdown that lead to no file.
 
 Skills are full of examples about other people's projects, so a path counts only where it is
 plainly one of the skill's own.
 """
 
-import posixpath
+import os
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from posixpath import basename, dirname, join, normpath
 from urllib.parse import unquote
-
-import msgspec
 
 from skillyard.core.text import shorten
 from skillyard.skills.front_matter import Note
-from skillyard.skills.placeholders import fill_folder
+from skillyard.skills.placeholders import SHELLS, fill_folder
 
 _FENCE = re.compile(r"[\s>]*(`{3,}|~{3,})\s*([^`\s]*)[^`]*$")
-_SHELLS = ("", "bash", "sh", "shell", "zsh", "console")
 _COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
 _CODE_SPAN = re.compile(r"``.*?``|`[^`]*`")
 _LINK = re.compile(
@@ -31,43 +30,37 @@ _OWN_PATH = re.compile(
 )
 
 
-class Surroundings(msgspec.Struct, frozen=True):
-    """What a path can lead to."""
-
-    names: Collection[str]
-    """What the skill is called, for paths like `skills/NAME/scripts/run.py`."""
-    files: Collection[str]
-    exists: Callable[[str], bool]
-    """Takes a path from the skill's folder, which may name a folder or lead out of it."""
-
-
-def missing_files(file: str, text: str, around: Surroundings) -> Iterator[Note]:
-    """One note for each missing path, where it is first named."""
+def missing_files(
+    file: str, text: str, folder: Path, name: str, files: Collection[str]
+) -> Iterator[Note]:
+    """Note each path in one `file` of a skill that leads to nothing, where it is first named."""
     seen: set[str] = set()
-    for line, path in _paths(file, text, around):
+    for line, path in _paths(file, text, {name, folder.name}, files):
         # The specification says from the skill's folder; Markdown says from the file's own.
-        places = [posixpath.join(base, path) for base in (posixpath.dirname(file), "")]
-        if path in seen or any(around.exists(posixpath.normpath(place)) for place in places):
+        targets = [normpath(join(base, path)) for base in (dirname(file), "")]
+        if path in seen or any(os.path.exists(folder / target) for target in targets):
             continue
         seen.add(path)
-        fix = _perhaps(path, around.files) + "Add the file, or correct the path."
+        fix = _suggestion(path, files) + "Add the file, or correct the path."
         yield Note("file_missing", f"There is no {shorten(path, 200)}.", fix, line)
 
 
-def _paths(file: str, text: str, around: Surroundings) -> Iterator[tuple[int, str]]:
+def _paths(
+    file: str, text: str, names: set[str], files: Collection[str]
+) -> Iterator[tuple[int, str]]:
     is_main = file.lower() == "skill.md"
-    folders = {path.partition("/")[0] for path in around.files}
+    folders = {path.partition("/")[0] for path in files}
     for number, line, language in _lines(text):
         if "](" not in line and "]:" not in line and "/" not in line:
             continue
-        line = fill_folder(line, around.names)
+        line = fill_folder(line, names)
         if language is None:
             for link in _LINK.finditer(_CODE_SPAN.sub("", line)):
                 target = unquote(re.split("[#?]", link[1] or link[2])[0])
                 if _FILE_LIKE.fullmatch(path := target.removeprefix("$SKILL_DIR/")):
                     yield number, path.removeprefix("./")
             line = _LINK.sub("", _LABEL.sub("", line))
-        if language is None or language in _SHELLS:
+        if language is None or language in SHELLS:
             for prefix, path in _OWN_PATH.findall(line):
                 # A project has a `scripts/` or `assets/` as often as a skill does.
                 folder = path.partition("/")[0]
@@ -77,7 +70,7 @@ def _paths(file: str, text: str, around: Surroundings) -> Iterator[tuple[int, st
 
 
 def _lines(text: str) -> Iterator[tuple[int, str, str | None]]:
-    """Each line with its number, and the language of the code block that it is in, if any."""
+    """Yield each line with its number, and the language of its code block, if it is in one."""
     opening, language = "", None
     text = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
     for number, line in enumerate(text.split("\n"), 1):
@@ -90,7 +83,7 @@ def _lines(text: str) -> Iterator[tuple[int, str, str | None]]:
             yield number, line, language
 
 
-def _perhaps(path: str, files: Collection[str]) -> str:
-    name = posixpath.basename(path).lower()
-    moved = [file for file in files if posixpath.basename(file).lower() == name]
+def _suggestion(path: str, files: Collection[str]) -> str:
+    name = basename(path).lower()
+    moved = [file for file in files if basename(file).lower() == name]
     return f"Did you mean '{moved[0]}'? " if len(moved) == 1 and name != "skill.md" else ""

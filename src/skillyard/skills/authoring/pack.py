@@ -3,7 +3,6 @@
 import io
 import os
 import stat
-import uuid
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from skillyard.core.errors import bad_input
+from skillyard.core.fs.write import write_file
 from skillyard.core.limits import Limits
 from skillyard.skills.discovery import skill_file
 from skillyard.skills.skill import read_skill
@@ -23,7 +23,7 @@ _UNIX = 3
 class Packed(msgspec.Struct, frozen=True):
     name: str
     digest: str
-    """The skill's. `sha256` is the zip's."""
+    """The digest of the skill's files. `sha256` is that of the zip."""
     path: str
     size: int
     sha256: str
@@ -44,11 +44,10 @@ def pack(folder: Path, out: str | None, limits: Limits) -> Packed:
     if len(archive) > limits.archive_bytes:
         limit = limits.describe("archive_bytes")
         warnings.append(f"The zip is over {limit}: to add it, raise limits.archive_bytes.")
-    _replace(target, archive)
-    digest = Snapshot({path: sha256_of(data) for path, data in contents.items()}).digest
-    return Packed(
-        name, digest, str(target), len(archive), sha256_of(archive), [*contents], warnings
-    )
+    target.parent.mkdir(parents=True, exist_ok=True)
+    write_file(target, archive)
+    digest, sha256 = Snapshot.of(contents).digest, sha256_of(archive)
+    return Packed(name, digest, str(target), len(archive), sha256, [*contents], warnings)
 
 
 def _target(folder: Path, name: str, out: str | None) -> Path:
@@ -78,7 +77,7 @@ def _is_replaceable(path: Path, name: str) -> bool:
 
 
 def _zipped(name: str, contents: Mapping[str, bytes]) -> bytes:
-    """Stored, not deflated: zlib's output differs between its versions and its forks."""
+    """Build the zip, uncompressed: zlib's output differs between its versions and its forks."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for path, data in contents.items():
@@ -89,13 +88,3 @@ def _zipped(name: str, contents: Mapping[str, bytes]) -> bytes:
             entry.external_attr = (stat.S_IFREG | mode) << 16
             archive.writestr(entry, data)
     return buffer.getvalue()
-
-
-def _replace(target: Path, data: bytes) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        partial.write_bytes(data)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -1,7 +1,7 @@
-"""Holds a SKILL.md to the specification at agentskills.io. No I/O.
+"""Checks a SKILL.md against the specification at agentskills.io. No I/O.
 
-A breach is what `skills-ref`, the specification's own validator, refuses. What the specification
-asks for and that validator lets pass is advice, so that the two give one verdict.
+A violation is what `skills-ref`, the specification's own validator, refuses. What the
+specification asks for and that validator lets pass is advice, so that the two give one verdict.
 """
 
 import codecs
@@ -24,9 +24,9 @@ NAME_RULE = f"up to {MAX_NAME} lowercase letters and digits, with single hyphens
 _MAX_LENGTHS = {"description": MAX_DESCRIPTION, "compatibility": 500}
 _LONG_LINES = 500
 _MOST_SYNTAX_NOTES = 50  # scanning gets slower with each bracket that is open
-_READER_BREACHES = ("front_matter_", "yaml_invalid", "name_missing", "description_missing")
-# The reader asks less of these than the specification does, so they are judged again here.
-_JUDGED_HERE = ("name_invalid", "name_mismatch", "description_long")
+_READER_VIOLATIONS = ("front_matter_", "yaml_invalid", "name_missing", "description_missing")
+# The reader asks less of these than the specification does, so they are checked again here.
+_CHECKED_HERE = ("name_invalid", "name_mismatch", "description_long")
 _YAML_EXTRAS = {
     yaml.FlowSequenceStartToken: ("a [list]", "Quote it, or write one `- item` to a line."),
     yaml.FlowMappingStartToken: ("a {mapping}", "Quote it, or write one `key: value` to a line."),
@@ -45,9 +45,9 @@ def nearest_valid_name(text: str) -> str:
     return "-".join(words) or "my-skill"
 
 
-def breaches(skill: Skill, data: bytes, file_name: str, folder_name: str) -> Iterator[Note]:
+def violations(skill: Skill, data: bytes, file_name: str, folder_name: str) -> Iterator[Note]:
     fields = skill.document.fields
-    yield from (note for note in skill.notes if note.code.startswith(_READER_BREACHES))
+    yield from (note for note in skill.notes if note.code.startswith(_READER_VIOLATIONS))
     if file_name not in ("SKILL.md", "skill.md"):
         yield _misnamed(file_name)
     yield from _encoding(data)
@@ -70,7 +70,7 @@ def breaches(skill: Skill, data: bytes, file_name: str, folder_name: str) -> Ite
 
 def advice(skill: Skill, file_name: str) -> Iterator[Note]:
     document = skill.document
-    yield from (n for n in skill.notes if not n.code.startswith(_READER_BREACHES + _JUDGED_HERE))
+    yield from (n for n in skill.notes if not n.code.startswith(_READER_VIOLATIONS + _CHECKED_HERE))
     if file_name == "skill.md":
         yield _misnamed(file_name)
     for key, field in document.fields.items():
@@ -110,7 +110,7 @@ def _encoding(data: bytes) -> Iterator[Note]:
 
 
 def _syntax(lines: list[str]) -> Iterator[Note]:
-    """What our reader takes in front matter, and stricter ones do not."""
+    """Note front matter that our reader accepts and stricter ones refuse."""
     for number, line in enumerate(lines, 1):
         if line.rstrip() == "..." or (number == 1 and line.startswith("----")):
             yield Note("front_matter_fence", "This fence is not `---`.", "Write `---`.", number)

@@ -1,7 +1,6 @@
 """Writes a new skill that already works, for its author to turn into their own."""
 
 import os
-import shutil
 import unicodedata
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import msgspec
 import yaml
 
 from skillyard.core.errors import bad_input
+from skillyard.core.fs.safe_dir import remove_tree
 from skillyard.core.text import shorten
 from skillyard.skills.authoring.specification import NAME_RULE, is_valid_name, nearest_valid_name
 
@@ -105,6 +105,6 @@ def start(name: str, parent: Path) -> NewSkill:
             (folder / path).touch(0o777 if text.startswith("#!") else 0o666)
             (folder / path).write_text(text, encoding="utf-8")
     except BaseException:
-        shutil.rmtree(folder)  # half a skill would block the next try
+        remove_tree(folder)  # half a skill would block the next try
         raise
     return NewSkill(name, str(folder), [*files])

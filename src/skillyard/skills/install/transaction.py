@@ -5,7 +5,6 @@ renames, and one last rename puts the lock in place. So while the next lock exis
 not made, and whoever finds it there moves the folders back.
 """
 
-import fcntl
 import os
 import shutil
 from collections.abc import Collection, Iterator, Mapping
@@ -13,6 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from skillyard.core.errors import bad_input
+from skillyard.core.fs.locks import locked
+from skillyard.core.fs.safe_dir import remove_tree
 from skillyard.skills import lock
 from skillyard.skills.install.tree import FetchedSkill
 from skillyard.skills.lock import Installation
@@ -29,13 +30,10 @@ def exclusive(installation: Installation) -> Iterator[None]:
             f"{installation.skills} links out of the project.",
             "Make it a folder of its own, or install with -g.",
         )
-    folder = os.open(installation.base, os.O_RDONLY)  # Locking the folder leaves no file behind.
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
+    installation.base.mkdir(exist_ok=True)
+    with locked(installation.base):  # Locking the folder itself leaves no file behind.
         _recover(installation)
         yield
-    finally:
-        os.close(folder)
 
 
 def commit(
@@ -85,8 +83,7 @@ def _recover(installation: Installation) -> None:
         for name in _names_in(old):
             os.rename(old / name, installation.skills / name)
         installation.next_lock.unlink()
-    if (work := new.parent.parent).exists():
-        shutil.rmtree(work)
+    remove_tree(new.parent.parent)
 
 
 def _staging(installation: Installation) -> tuple[Path, Path, Path]:

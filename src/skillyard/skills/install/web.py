@@ -10,13 +10,13 @@ from urllib.parse import urljoin
 import httpx2
 
 from skillyard.core.errors import SkillyardError
+from skillyard.core.http import is_loopback, sync_client
 from skillyard.core.limits import Limits
 from skillyard.skills.install.sources import without_secrets
 
 TOKEN = "SKILLYARD_TOKEN"
 TOKEN_ORIGIN = "SKILLYARD_TOKEN_ORIGIN"
 MAX_REDIRECTS = 10
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class Deadline:
@@ -44,44 +44,36 @@ class Web:
 
         def download() -> None:
             try:
-                outcome.set_result(self._follow(client, address, limit, base))
+                outcome.set_result(self._follow(client, address, limit))
             except Exception as error:
                 outcome.set_exception(error)
 
-        # A read's time-out starts again with each byte, so only waiting from outside bounds it.
-        # Closing the client then ends the thread.
         self._deadline.left()
-        with httpx2.Client(timeout=30, headers={"Accept-Encoding": "identity"}) as client:
-            threading.Thread(target=download, daemon=True).start()
-            while not outcome.done():
-                wait([outcome], self._deadline.left())
-        return outcome.result()
-
-    def _follow(
-        self, client: httpx2.Client, address: str, limit: str, base: str
-    ) -> tuple[bytes, str]:
         try:
             address = urljoin(base, address)
-            url = httpx2.URL(address)
-            for _ in range(MAX_REDIRECTS):
-                with client.stream("GET", url, headers=self._authorization(url)) as response:
-                    if not response.has_redirect_location:
-                        return self._body(response, address, limit), str(url)
-                    was, url = url, url.join(response.headers["Location"])
-                if was.scheme == "https" and url.scheme != "https":
-                    raise _failed(address, "it redirects to a URL that is not https")
+            # A read's time-out starts again with each byte, so only waiting from outside bounds
+            # it. Closing the client then ends the thread.
+            with sync_client(address, read_seconds=30) as client:
+                threading.Thread(target=download, daemon=True).start()
+                while not outcome.done():
+                    wait([outcome], self._deadline.left())
+            return outcome.result()
         except httpx2.LocalProtocolError:  # Its text would quote the header.
             raise _failed(address, "the request is malformed", f"Check {TOKEN}.") from None
         except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, zlib.error) as error:
             raise _failed(address, str(error).rstrip(".") or type(error).__name__) from None
-        raise _failed(address, "it redirects too many times")
 
-    def _authorization(self, url: httpx2.URL) -> dict[str, str]:
-        token = os.environ.get(TOKEN, "").strip()
-        if not (token and (url.scheme == "https" or url.host in _LOOPBACK)):
-            return {}
-        is_trusted = _origin(url) == _origin(httpx2.URL(os.environ.get(TOKEN_ORIGIN, "").strip()))
-        return {"Authorization": f"Bearer {token}"} if is_trusted else {}
+    def _follow(self, client: httpx2.Client, address: str, limit: str) -> tuple[bytes, str]:
+        url = httpx2.URL(address)
+        for _ in range(MAX_REDIRECTS):
+            headers = {"Accept-Encoding": "identity"} | _authorization(url)
+            with client.stream("GET", url, headers=headers) as response:
+                if not response.has_redirect_location:
+                    return self._body(response, address, limit), str(url)
+                was, url = url, url.join(response.headers["Location"])
+            if was.scheme == "https" and url.scheme != "https":
+                raise _failed(address, "it redirects to a URL that is not https")
+        raise _failed(address, "it redirects too many times")
 
     def _body(self, response: httpx2.Response, address: str, limit: str) -> bytes:
         status = response.status_code
@@ -104,6 +96,14 @@ class Web:
             if len(body) > most:
                 raise self._limits.exceeded(limit, "The download")
         return bytes(body)
+
+
+def _authorization(url: httpx2.URL) -> dict[str, str]:
+    token = os.environ.get(TOKEN, "").strip()
+    if not (token and (url.scheme == "https" or is_loopback(url.host))):
+        return {}
+    is_trusted = _origin(url) == _origin(httpx2.URL(os.environ.get(TOKEN_ORIGIN, "").strip()))
+    return {"Authorization": f"Bearer {token}"} if is_trusted else {}
 
 
 def _origin(url: httpx2.URL) -> str:
