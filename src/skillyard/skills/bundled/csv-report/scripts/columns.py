@@ -1,23 +1,72 @@
-"""Decides whether each column holds numbers, dates or text, and says what it had to assume."""
+"""Decides whether each column holds numbers, dates or text, and works out its figures."""
 
 import re
+from bisect import bisect_right
 from collections import Counter
-from itertools import islice
+from dataclasses import dataclass
+from datetime import date
+from decimal import MAX_PREC, ROUND_HALF_UP, Context, Decimal, localcontext
+from itertools import accumulate, islice
+from operator import itemgetter
 from typing import NamedTuple
 
-from cells import MISSING, WORDS_FOR_MISSING, is_named, plural, quote, shorten, tidy
-from dates import day_part, fitting_orders, is_date, read_date, read_date_code
-from figures import Column, Dates, Numbers, Text, number_figures
-from numerals import Notation, cells_by_mark, is_number, usual_unit
-from options import Options
-from table import Table
-from totals import find_totals
+from cells import (
+    MISSING,
+    WORDS_FOR_MISSING,
+    Notation,
+    cells_by_mark,
+    day_part,
+    fitting_orders,
+    is_date,
+    is_named,
+    is_number,
+    plural,
+    quote,
+    read_date,
+    read_date_code,
+    shorten,
+    tidy,
+    usual_unit,
+)
+from table import Options, Table
 
 _SAMPLE = 500
 _IDENTIFIER = r"(?:id|zip|zipcode|postcode|code|phone|sku|isbn|ean|ip)$"
 _DATE = r"date|datum|fecha|timestamp|^day$|ed (?:at|on)$|^(?:created|updated|joined|born|dob)$"
+EXACT = Context(prec=MAX_PREC, rounding=ROUND_HALF_UP)
 
-Reading = tuple[Numbers | Dates, Counter[str]]  # the figures, and the cells left out of them
+
+@dataclass(frozen=True)
+class Numbers:
+    notation: Notation
+    sum: Decimal
+    mean: Decimal
+    median: Decimal
+    min: Decimal
+    max: Decimal
+
+
+@dataclass(frozen=True)
+class Dates:
+    first: date
+    last: date
+
+
+@dataclass(frozen=True)
+class Text:
+    distinct: int
+    most_common: list[tuple[str, int]]
+
+
+@dataclass(frozen=True)
+class Column:
+    """Every row is in one of `count`, `missing` and `unreadable`."""
+
+    name: str
+    count: int
+    missing: int
+    unreadable: int
+    figures: Numbers | Dates | Text
 
 
 class _Hints(NamedTuple):
@@ -27,18 +76,10 @@ class _Hints(NamedTuple):
     delimiter: str
 
 
-def profile(table: Table, options: Options, notes: list[str]) -> tuple[Table, list[Column]]:
-    """The table without its rows of totals, and its columns' figures."""
-    column_notes: list[str] = []
-    columns = _columns(table, options, column_notes)
-    if not options.keep_totals and (totals := find_totals(table, columns, notes)):
-        table, column_notes = table.without(totals), []
-        columns = _columns(table, options, column_notes)
-    notes.extend(column_notes)
-    return table, columns
+Reading = tuple[Numbers | Dates, Counter[str]]  # the figures, and the cells left out of them
 
 
-def _columns(table: Table, options: Options, notes: list[str]) -> list[Column]:
+def read_columns(table: Table, options: Options, notes: list[str]) -> list[Column]:
     indexes = range(len(table.names))
     tops = [cells_by_mark(Counter(map(tidy, islice(table.cells(i), _SAMPLE)))) for i in indexes]
     used = {mark: {i for i in indexes if tops[i][mark]} for mark in ("point", "comma")}
@@ -63,8 +104,8 @@ def _column(
     else:
         counts.update({c: markers.pop(c) for c in list(markers) if c.lower() in WORDS_FOR_MISSING})
         figures, unread = Text(len(counts), counts.most_common(10)), Counter()
-        if twins := _near_twins(counts):
-            notes.append(f"{label}: counted {quote(twins[0])} and {quote(twins[1])} apart.")
+        if pair := _near_duplicates(counts):
+            notes.append(f"{label}: counted {quote(pair[0])} and {quote(pair[1])} apart.")
     if unread:
         cells, example = plural(unread.total(), "unreadable cell"), quote(next(iter(unread)))
         notes.append(f"{label}: left out {cells}, such as {example}.")
@@ -84,11 +125,11 @@ def _as_dates(
             days[day_part(cell)] += count
         best, *others = [order] if order else fitting_orders(days)
         dates = {day: read_date(day, best) for day in days}
-        for day, date in dates.items():
-            if date and (rivals := [o for o in others if read_date(day, o) != date]):
+        for day, value in dates.items():
+            if value and (rivals := [o for o in others if read_date(day, o) != value]):
                 notes.append(
                     f"{shorten(name)}: no date range, since {quote(day)} is ambiguous."
-                    f" Use --dates {best} for {date}, or --dates {rivals[0]}."
+                    f" Use --dates {best} for {value}, or --dates {rivals[0]}."
                 )
                 return None
     elif is_named(name, _DATE) and counts and all(map(read_date_code, counts)):
@@ -97,14 +138,14 @@ def _as_dates(
         assumed = f"read numbers as dates, {quote(cell)} as {dates[cell]}."
     else:
         return None
-    unread = Counter({day: days[day] for day, date in dates.items() if not date})
+    unread = Counter({day: days[day] for day in days if not dates[day]})
     if unread.total() * 2 >= counts.total():
         return None
     if assumed:
         notes.append(f"{shorten(name)}: {assumed}")
-    if not any(re.search(r"\d{4}", day) for day, date in dates.items() if date):
+    if not any(re.search(r"\d{4}", day) for day in days if dates[day]):
         notes.append(f"{shorten(name)}: read two-digit years as 1969 to 2068.")
-    found = [date for date in dates.values() if date]
+    found = list(filter(None, dates.values()))
     return Dates(min(found), max(found)), unread
 
 
@@ -131,11 +172,11 @@ def _as_numbers(
         example = quote(next(iter(unread)))
         notes.append(f"{shorten(name)}: read as text, since it mixes numbers with {example}.")
         return None
-    return number_figures(values, notation), unread
+    return _number_figures(values, notation), unread
 
 
 def _decimal_mark(label: str, counts: Counter[str], hints: _Hints, notes: list[str]) -> str | None:
-    """The column's decimal mark, or None if the table does not settle it."""
+    """Find the column's decimal mark. None if it is ambiguous."""
     cells = cells_by_mark(counts)
     either = cells["either"]
     own = [mark for mark in ("point", "comma") if cells[mark]]
@@ -164,10 +205,38 @@ def _decimal_mark(label: str, counts: Counter[str], hints: _Hints, notes: list[s
     return None
 
 
-def _near_twins(counts: Counter[str]) -> tuple[str, str] | None:
-    """Two values that differ only in case or in a closing full stop."""
+def _near_duplicates(counts: Counter[str]) -> tuple[str, str] | None:
+    """Find two values that differ only in case or in a closing full stop."""
     seen: dict[str, str] = {}
     for cell in islice(counts, _SAMPLE):
-        if (twin := seen.setdefault(cell.casefold().rstrip("."), cell)) != cell:
-            return twin, cell
+        if (earlier := seen.setdefault(cell.casefold().rstrip("."), cell)) != cell:
+            return earlier, cell
     return None
+
+
+def _number_figures(values: list[tuple[Decimal, int]], notation: Notation) -> Numbers:
+    """Sum up values with their counts. All but the mean are exact, to the same places."""
+    values.sort(key=itemgetter(0))
+    ranks = list(accumulate(count for _, count in values))
+    rows = ranks[-1]
+    low, high = (values[bisect_right(ranks, rank)][0] for rank in ((rows - 1) // 2, rows // 2))
+    with localcontext(EXACT):
+        # A sum keeps the most decimal places among its terms, so this zero pads the others.
+        total = sum((value.normalize() * count for value, count in values), Decimal(0))
+        zero = abs(total * 0)
+        median = ((low + high) * Decimal("0.5")).normalize()
+        least, most = values[0][0].normalize(), values[-1][0].normalize()
+        return Numbers(notation, total, mean(total, rows), median + zero, least + zero, most + zero)
+
+
+def mean(total: Decimal, count: int) -> Decimal:
+    """Divide, keeping the total's decimal places, but at least two, and three digits."""
+    quotient = Context(prec=len(f"{total:f}") + 30).divide(total, count)
+    places = max(2, len(f"{total:f}".partition(".")[2]), 2 - quotient.adjusted() if total else 0)
+    return EXACT.quantize(quotient, Decimal(1).scaleb(-places))
+
+
+def brief(number: Decimal) -> str:
+    """Write the exact value, with an exponent in place of a long run of zeros."""
+    digits = f"{number:f}"
+    return f"{number.normalize(EXACT):e}" if "0" * 20 in digits else digits

@@ -1,15 +1,12 @@
 """Finds a table's column names and first data row, below any titles and above any units."""
 
 import re
+import sys
 from collections import Counter
 from itertools import zip_longest
 from statistics import mode
 
-from cells import MISSING, plural, quote, tidy
-from dates import is_date
-from numerals import is_number
-from options import Refusal
-from records import Record
+from cells import MISSING, Record, is_date, is_number, plural, quote, tidy
 
 Shape = list[str]  # the kind of each cell in a row
 _VALUES = ("number", "year", "date")
@@ -18,14 +15,14 @@ _VALUES = ("number", "year", "date")
 def find_header(
     head: list[Record], header_line: int | None, notes: list[str]
 ) -> tuple[list[str], int]:
-    """The header's cells (none if the table has no header), and where in `head` the data starts."""
+    """Return the header's cells, if it has any, and where in `head` the data starts."""
     if header_line == 0:
         return [], 0
     if header_line is not None:
         for index, (line, row) in enumerate(head):
             if line == header_line:
                 return row, index + 1
-        raise Refusal(f"No row near the top starts on line {header_line}. Check --header-line.")
+        sys.exit(f"No row near the top starts on line {header_line}. Check --header-line.")
 
     shapes = [[_kind(tidy(cell)) for cell in row] for _, row in head]
     usual = _usual_shape(shapes)
@@ -71,7 +68,7 @@ def _kind(cell: str) -> str:
 
 
 def _usual_shape(shapes: list[Shape]) -> Shape:
-    """Each column's commonest kind. A tie goes to the lower rows, which are surely data."""
+    """Find each column's commonest kind. A tie goes to the lower rows, which are surely data."""
     columns = zip_longest(*reversed(shapes), fillvalue="blank")
     kinds = (Counter(k for k in column if k not in ("blank", "missing")) for column in columns)
     return [max(counts, key=counts.__getitem__, default="blank") for counts in kinds]
@@ -105,7 +102,7 @@ def _first_full_row(head: list[Record], shapes: list[Shape], usual: Shape) -> in
 
 
 def _header_with_gaps(shapes: list[Shape], first_full: int, usual: Shape) -> int:
-    """A header that leaves some columns unnamed stands above the first full row."""
+    """Look above the first full row for a header that leaves some columns unnamed."""
     width = _filled(shapes[first_full])
     for index in reversed(range(first_full)):
         shape = shapes[index]
@@ -117,7 +114,7 @@ def _header_with_gaps(shapes: list[Shape], first_full: int, usual: Shape) -> int
 
 
 def _is_second_header(shape: Shape, usual: Shape) -> bool:
-    """Words in the columns of values. One word in an otherwise full row is just a bad cell."""
+    """Whether a row has words in the columns of values. One in a full row is a bad cell."""
     kinds = [kind for kind, _ in _under_values(shape, usual)]
     nothing_else = 0 < _filled(kinds) == _filled(shape) < len(shape)
     return not set(shape) & set(_VALUES) and (kinds.count("text") > 1 or nothing_else)

@@ -7,9 +7,8 @@ from decimal import Decimal, localcontext
 from functools import lru_cache
 from operator import add, sub
 
-from cells import MISSING, plural, quote, tidy
-from figures import EXACT, Column, Numbers, Text
-from numerals import is_number
+from cells import MISSING, is_number, plural, quote, tidy
+from columns import EXACT, Column, Numbers, Text
 from table import Table
 
 _WORDS = (
@@ -39,7 +38,7 @@ def _mentions_total(label: str) -> bool:
 
 
 def find_totals(table: Table, columns: list[Column], notes: list[str]) -> set[int]:
-    """The lines of the totals. A row that only may be one stays, and gets a note."""
+    """Find the lines of the totals. A doubtful row is not among them, and gets a note."""
     with localcontext(EXACT):
         totals, doubts = _labelled(table, columns)
         rest = table.without({row.line for row in totals})
@@ -68,7 +67,7 @@ def find_totals(table: Table, columns: list[Column], notes: list[str]) -> set[in
 
 
 def _labelled(table: Table, columns: list[Column]) -> tuple[list[_Row], list[_Row]]:
-    """Of the rows with a total's label, or with none: the totals, and the doubtful ones."""
+    """Sort the rows with a total's label, or with none, into totals and doubtful ones."""
     has_labels = any(isinstance(column.figures, Text) and column.count for column in columns)
     running = [Decimal(0) for column in columns if isinstance(column.figures, Numbers)]
     stops = set(enumerate(running))  # each column's running sum, wherever a group may start or end
@@ -109,7 +108,7 @@ def _labelled(table: Table, columns: list[Column]) -> tuple[list[_Row], list[_Ro
 def _at_either_end(
     table: Table, columns: list[Column], sums: list[Decimal]
 ) -> tuple[list[_Row], list[_Row]]:
-    """A last or first row that is the sum of the rest, as a total or as a doubtful one."""
+    """Find a last or first row that is the sum of the rest, as a total or as a doubtful one."""
     if table.rows < 3:
         return [], []
     first, last = _rows(table.without(set(table.lines[1:-1])), columns)
@@ -124,7 +123,7 @@ def _at_either_end(
 
 
 def _after_groups(table: Table, columns: list[Column]) -> list[_Row]:
-    """Rows that are the sum of the group above them, unless that may well be chance."""
+    """Find rows that are the sum of the group above them, unless that may well be chance."""
     found: list[_Row] = []
     sums, size, largest = list[Decimal](), 0, 0
     for row in _rows(table, columns):
@@ -148,7 +147,7 @@ def _rows(table: Table, columns: list[Column]) -> Iterator[_Row]:
 
     @lru_cache(1 << 16)
     def read(column: int, cell: str) -> tuple[str, Decimal]:
-        """A cell's label, if it is one, and its value."""
+        """Return a cell's text if it is a label, and its value."""
         cell = tidy(cell)
         if column in notations and (value := notations[column].read(cell)) is not None:
             return "", value

@@ -1,4 +1,4 @@
-"""Words a report three ways: a few lines to answer from, Markdown, and JSON."""
+"""Formats a report three ways: a few lines to answer from, Markdown, and JSON."""
 
 import json
 import re
@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from decimal import Decimal
 
-from breakdown import Breakdown, main_measure
 from cells import plural, shorten
-from figures import Column, Dates, Numbers, Text, brief
+from chart import Breakdown, main_measure
+from columns import Column, Dates, Numbers, Text, brief
 
 _MOST_COLUMNS, _MOST_NOTES = 8, 5  # in the summary, which a small model has to read
 _STATISTICS = ("sum", "mean", "median", "min", "max")
@@ -104,7 +104,7 @@ def _escape(text: str) -> str:
 
 
 def as_json(report: Report) -> str:
-    """Decimals are strings, because most JSON readers would round them as numbers."""
+    """Format it as JSON. Decimals are strings, as most readers would round them as numbers."""
     document = {
         "file": report.source,
         "rows": report.rows,
@@ -112,7 +112,7 @@ def as_json(report: Report) -> str:
         "chart": {"title": report.breakdown.title, "bars": report.breakdown.bars},
         "notes": report.notes,
     }
-    return json.dumps(document, indent=2, ensure_ascii=False, default=_spell) + "\n"
+    return json.dumps(document, indent=2, ensure_ascii=False, default=_as_string) + "\n"
 
 
 def _fields(column: Column) -> dict[str, object]:
@@ -124,5 +124,5 @@ def _fields(column: Column) -> dict[str, object]:
     return {**fields, "type": kind, **figures}
 
 
-def _spell(value: object) -> str:
+def _as_string(value: object) -> str:
     return f"{value:f}" if isinstance(value, Decimal) else str(value)

@@ -2,21 +2,24 @@
 
 import re
 import sys
+import unicodedata
 from pathlib import Path
 
-from document import Unreadable, read_document
-from markup import prose_blocks
+from charset import encoding_of
 from prose import UNSPACED, WORDS_A_MINUTE, Counts, count_prose
 
 USAGE = "Give one file name. Run: python scripts/stats.py FILE"
 
 
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1a\xad\u200b\ufeff]")
+
+
 def run(source: Path) -> str:
     notes: list[str] = []
-    text = read_document(source, notes)
-    counts = count_prose(prose_blocks(text, notes))
+    text = _read_document(source, notes)
+    counts = count_prose(text, notes)
     if not counts.words:
-        raise Unreadable(f"{source.name} has no words outside code. Give a document with text.")
+        sys.exit(f"{source.name} has no words outside code. Give a document with text.")
     if UNSPACED.search(text):
         notes.append("Each Chinese or Japanese character counts as a word.")
     target = _free_path("stats.md")
@@ -28,8 +31,21 @@ def run(source: Path) -> str:
     return "\n".join([*lines, f"Wrote {target}."])
 
 
+def _read_document(path: Path, notes: list[str]) -> str:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        cause = f"Cannot read {path}: {error.strerror}."
+        sys.exit(f"{cause} Give the path of a text file.")
+    encoding = encoding_of(data, notes)
+    if not encoding or data.startswith(rb"{\rtf"):
+        sys.exit(f"{path.name} is not plain text. Save it as .txt or .md first.")
+    text = data.decode(encoding, "replace")
+    return "\n".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).splitlines())
+
+
 def _free_path(name: str) -> Path:
-    """`name`, with a number added if it is taken, so that no file is overwritten."""
+    """Add a number to `name` if it is taken, so that no file is overwritten."""
     path, number = Path(name), 1
     while path.exists():
         number += 1
@@ -88,8 +104,5 @@ def _escape(text: str) -> str:
 if __name__ == "__main__":
     if len(sys.argv) != 2 or sys.argv[1] in ("-h", "--help"):
         sys.exit(USAGE)
-    try:
-        summary = run(Path(sys.argv[1]))
-    except Unreadable as error:
-        sys.exit(str(error))
+    summary = run(Path(sys.argv[1]))
     sys.stdout.buffer.write(f"{summary}\n".encode(errors="replace"))  # UTF-8 in any locale
