@@ -1,22 +1,20 @@
 """`gc`: removes what a crash left behind, and what nothing refers to. It spans every scope."""
 
 import asyncio
-import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
 import msgspec
 
 from skillyard import packages
-from skillyard.admin.skill_bundles import blobs_of
 from skillyard.core import chat_history
 from skillyard.core.errors import SkillyardError
-from skillyard.core.events import RunStarted, facts_of
+from skillyard.core.events import RunStarted, SkillPinned, facts_of
 from skillyard.core.fs.faults import unless_damaged
 from skillyard.core.paths import cache_dir
+from skillyard.core.results import Artifact
 from skillyard.core.scope import Scope
 from skillyard.skills import skill_bundle
 from skillyard.skills.snapshot import Snapshot, restore
@@ -24,8 +22,9 @@ from skillyard.storage import schedules, uploads, workspace_manifests
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Held, select
 from skillyard.storage.ledger import Ledger
-from skillyard.workspace import store
 from skillyard.workspace.folders import remove_folders
+from skillyard.workspace.snapshot import blobs_in
+from skillyard.workspace.store import workspace_store
 
 _UNUSED_CACHE_S = 30 * 24 * 3600
 
@@ -39,31 +38,22 @@ class GcResult(msgspec.Struct, frozen=True):
 
 
 async def sweep(ledger: Ledger) -> GcResult:
-    async with ledger.database.deleting(rewrite=True):
-        return await _sweep(ledger)
-
-
-async def _sweep(ledger: Ledger) -> GcResult:
-    # Folders before rows: a session's row is made before its folder, so none is taken for dead.
-    database, blobs, root = ledger.database, ledger.blobs, ledger.blobs.home / "sessions"
-    orphans = set(_names_in(root)) - await ledger.all_sessions()
-    workspaces = await remove_folders(root / name for name in orphans) + await _spare_folders(
-        ledger
-    )
-    with blobs.sweeping() as older_than:
-        used = await recorded_blobs(ledger) | await uploads.expire(database)
-        manifests = await workspace_manifests.every(database)
-        bundles = await schedules.skill_bundles(database, blobs) if blobs.is_shared else set()
-        carried, skills = await asyncio.to_thread(_carried, manifests, bundles, blobs)
-        freed = await asyncio.to_thread(blobs.sweep, used | carried, older_than)
-    caches = await asyncio.to_thread(
-        lambda: _caches() + skill_bundle.sweep(skills, blobs, older_than)
-    )
+    database, blobs = ledger.database, ledger.blobs
+    async with database.deleting(rewrite=True):
+        workspaces = await _sweep_folders(ledger)
+        with blobs.sweeping() as older_than:
+            used = await recorded_blobs(ledger) | await uploads.expire(database)
+            manifests = await workspace_manifests.every(database)
+            bundles = await schedules.skill_bundles(database, blobs) if blobs.is_shared else set()
+            listed, skills = await asyncio.to_thread(_listed_blobs, manifests, bundles, blobs)
+            freed = await asyncio.to_thread(blobs.sweep, used | listed, older_than)
+        caches = await asyncio.to_thread(_sweep_caches)
+        caches += await asyncio.to_thread(skill_bundle.sweep, skills, blobs, older_than)
     return GcResult(freed, workspaces, caches)
 
 
 async def recorded_blobs(ledger: Ledger) -> set[str]:
-    """Those that the events and the bots of every scope need."""
+    """Find the blobs that the events and the bots of every scope need."""
 
     @cache
     def snapshot(digest: str) -> Snapshot | None:
@@ -77,14 +67,27 @@ async def recorded_blobs(ledger: Ledger) -> set[str]:
     return used
 
 
-def _carried(
+def blobs_of(fact: object, snapshot: Callable[[str], Snapshot | None]) -> Iterator[str]:
+    """Yield the blobs that an event needs. `snapshot` is called after a listing is yielded."""
+    match fact:
+        case RunStarted():
+            yield from (given.sha256 for given in fact.inputs if given.sha256)
+        case Artifact():
+            yield fact.sha256
+        case SkillPinned():
+            yield fact.digest.removeprefix("sha256:")
+            if pinned := snapshot(fact.digest):
+                yield from pinned.files.values()
+
+
+def _listed_blobs(
     manifests: set[str], bundles: set[str], blobs: Blobs
 ) -> tuple[set[str], set[skill_bundle.Packed]]:
-    """The blobs of a cluster's workspaces and skill bundles, and the skills in the latter."""
+    """Find the blobs of a cluster's workspaces and skill bundles, and the skills in the latter."""
     used, skills = set(bundles), set[skill_bundle.Packed]()
     for sha256 in manifests:
         with unless_damaged():
-            used.update(store.blobs_in(sha256, blobs))
+            used.update(blobs_in(sha256, blobs))
     for sha256 in bundles:
         with unless_damaged():
             skills.update(skill_bundle.contents(sha256, blobs))
@@ -95,23 +98,22 @@ def _carried(
     return used, skills
 
 
-async def _spare_folders(ledger: Ledger) -> int:
-    """Remove those of a killed import, and in a cluster all: whoever goes on restores them.
-
-    Each is named after the hold of whoever is using it.
-    """
-    freed, home = 0, ledger.blobs.home
-    patterns = ("sessions/*", "bots/*") if ledger.blobs.is_shared else ("bots/*.moving",)
+async def _sweep_folders(ledger: Ledger) -> int:
+    """Remove the folders of deleted sessions, and the disposable ones that nobody is using."""
+    home, patterns = ledger.blobs.home, workspace_store(ledger).disposable
+    # Folders before rows: a session's row is made before its folder, so none is taken for dead.
+    folders, sessions = list(home.glob("sessions/*")), await ledger.all_sessions()
+    freed = await remove_folders(each for each in folders if each.name not in sessions)
     for folder in [folder for pattern in patterns for folder in home.glob(pattern)]:
-        with suppress(Held):
+        with suppress(Held):  # a folder is named after its user's lock
             async with ledger.database.hold(folder.stem):
-                if not await _stays_here(ledger, folder.name):
+                if not await _works_in_users_folder(ledger, folder.name):
                     freed += await remove_folders([folder])
     return freed
 
 
-async def _stays_here(ledger: Ledger, session_id: str) -> bool:
-    """Whether it works in a folder of the user's own. No other machine then has its files."""
+async def _works_in_users_folder(ledger: Ledger, session_id: str) -> bool:
+    """Such a session is never saved, so no other machine has its files."""
     query = "SELECT scope FROM sessions WHERE id = ?"
     for (scope,) in await select(ledger.database, query, session_id):
         own = Ledger(ledger.database, ledger.blobs, Scope.from_key(scope))
@@ -120,11 +122,7 @@ async def _stays_here(ledger: Ledger, session_id: str) -> bool:
     return False
 
 
-def _names_in(folder: Path) -> list[str]:
-    return os.listdir(folder) if folder.is_dir() else []
-
-
-def _caches() -> int:
+def _sweep_caches() -> int:
     freed: int = packages.sweep(_UNUSED_CACHE_S)
     for index in (cache_dir() / "index").glob("*.db"):
         with suppress(FileNotFoundError):
@@ -135,7 +133,7 @@ def _caches() -> int:
 
 
 async def forget_typed(ledger: Ledger, sessions: Iterable[str]) -> None:
-    """Take their prompts out of `chat`'s history. No damage keeps them from being deleted."""
+    """Remove these sessions' prompts from `chat`'s history. Errors must not stop a deletion."""
     prompts = set[str]()
     for session_id in sessions:
         with suppress(SkillyardError):

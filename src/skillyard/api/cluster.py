@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from skillyard.admin.cluster_copy.report import Copied
+from skillyard.admin.cluster_copy import Copied
 from skillyard.core.aio import blocking
 from skillyard.core.errors import bad_input
 from skillyard.core.paths import data_dir

@@ -9,7 +9,7 @@ from typing import IO, cast
 import click
 import msgspec
 
-from skillyard.admin.bot_archive.report import Transferred
+from skillyard.admin.bot_archive.transfer import Transferred
 from skillyard.cli import options, terminal
 from skillyard.cli.runs import local_time
 from skillyard.core.errors import bad_input

@@ -6,10 +6,12 @@ import msgspec
 from msgspec import Meta
 
 from skillyard.core.events import Plan
+from skillyard.core.results import UNFINISHED
 
 FORMAT, VERSION = "skillyard.bot", 1
 LAST_TIME = 250 * 10**12
-"""Short of where `datetime` ends."""
+"""In milliseconds, a little before the last time that `datetime` can hold."""
+PATH_BYTES = 2048  # the system must still accept it with the home's path before it
 NO_DATA = msgspec.Raw()
 
 Time = Annotated[int, Meta(ge=0, le=LAST_TIME)]
@@ -31,7 +33,7 @@ class Header(Line, frozen=True, tag="header"):
     bot: str
 
 
-class Manifest(Line, frozen=True, tag="manifest"):
+class BotManifest(Line, frozen=True, tag="manifest"):
     data: bytes
 
 
@@ -47,7 +49,7 @@ class Session(Line, frozen=True, tag="session"):
 
 
 class Run(Line, frozen=True, tag="run"):
-    """It is followed by as many `events`. `webhook` is what became of posting its result."""
+    """`events` counts the events that follow. `webhook` is the outcome of posting its result."""
 
     id: RunId
     session: SessionId
@@ -62,7 +64,7 @@ class Run(Line, frozen=True, tag="run"):
 
     @property
     def is_unfinished(self) -> bool:
-        return self.status in ("queued", "running", "waiting")
+        return self.status in UNFINISHED
 
 
 class Event(Line, frozen=True, tag="event"):
@@ -117,11 +119,11 @@ class Link(Line, frozen=True, tag="link"):
 
 class End(Line, frozen=True, tag="end"):
     counts: dict[str, int]
-    """Of the records before it, by type."""
+    """How many records of each type came before it."""
 
 
-Row: TypeAlias = Manifest | Memory | Session | Run | Event | Schedule
-"""Those that go into the database."""
+Row: TypeAlias = BotManifest | Memory | Session | Run | Event | Schedule
+"""The records that go into the database."""
 Record: TypeAlias = Header | Row | Chunk | Blob | Folder | File | Link | End
 
 

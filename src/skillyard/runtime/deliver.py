@@ -22,8 +22,8 @@ from skillyard.runtime.preflight import redactor_for
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger
+from skillyard.workspace.artifacts import HoldsSecret, without_secrets
 from skillyard.workspace.folders import output_folder
-from skillyard.workspace.secret_files import HoldsSecret, without_secrets
 
 
 async def deliver(

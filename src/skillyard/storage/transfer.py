@@ -1,7 +1,4 @@
-"""A bot's rows as the records of an export, a page at a time, and back.
-
-A set of names that takes little memory however many there are. It is gone once closed.
-"""
+"""Reads a bot's rows as the records of an export, a page at a time, and inserts such records."""
 
 import hashlib
 from collections.abc import AsyncIterator, Iterable, Iterator
@@ -18,15 +15,15 @@ from skillyard.storage.database import Connection, Rows
 _PAGE = 200
 
 
-class Outgoing(Rows):
+class ExportRows(Rows):
     async def memories(self, bot: str) -> AsyncIterator[list[f.Memory]]:
-        """The oldest first."""
+        """Yield them oldest first."""
         query = "SELECT number, key, text, saved_at FROM memories WHERE scope = ? AND bot = ?"
         async for rows in self._pages(query, "number", bot):
             yield [f.Memory(*row) for row in rows]
 
     async def runs(self, bot: str) -> AsyncIterator[tuple[f.Session, f.Run]]:
-        """The oldest first."""
+        """Yield them oldest first."""
         query = """
             SELECT number, sessions.created_at, runs.id, session_id, kind, title, project, status,
                 last_seq, runs.created_at, updated_at, outcome
@@ -40,7 +37,7 @@ class Outgoing(Rows):
                 yield f.Session(run.session, began), run
 
     async def events(self, run: f.Run) -> AsyncIterator[list[Any]]:
-        """Rows for `event_rows`. One that was appended since `run` was read is left out."""
+        """Yield rows for `event_rows`, leaving out any appended since `run` was read."""
         query = f"""
             SELECT seq, {event_rows.COLUMNS} FROM runs JOIN events ON run = number
             WHERE runs.scope = ? AND id = ? AND seq <= ?
@@ -55,7 +52,7 @@ class Outgoing(Rows):
             raise SkillyardError("export_failed", message, fix)
 
     async def _pages(self, query: str, key: str, *values: str | int) -> AsyncIterator[list[Any]]:
-        """The query's first column is `key`, which is not passed on."""
+        """Page by `key`, which must be the query's first column and is left out of the rows."""
         query, after = f"{query} AND {key} > ? ORDER BY {key} LIMIT {_PAGE}", 0
         while rows := await self._select(query, *values, after):
             yield [row[1:] for row in rows]
@@ -69,17 +66,17 @@ def event_record(row: Any) -> f.Event:
     return f.Event(seq, at, version, kind, step, msgspec.Raw(data) if data else f.NO_DATA, blob)
 
 
-def has_data(name: str) -> SkillyardError:
+def bot_exists(name: str) -> SkillyardError:
     fix = f"Use another SKILLYARD_HOME, or first run `skillyard bot remove {name} --delete-data`."
     return bad_input("bot_exists", f"The bot '{name}' has data here already.", fix)
 
 
-def check_room(db: Connection, scope: str, bot: str, ids: Iterable[str]) -> None:
-    """The ids of sessions and runs are unique across all scopes."""
+def check_no_conflict(db: Connection, scope: str, bot: str, ids: Iterable[str]) -> None:
+    """Refuse a bot that has data here, or an id of a session or run that any scope uses."""
     for table in ("runs", "schedules", "memories"):
         query = f"SELECT 1 FROM {table} WHERE scope = ? AND bot = ? LIMIT 1"
         if list(db.execute(query, (scope, bot))):
-            raise has_data(bot)
+            raise bot_exists(bot)
     for name in ids:
         what = "session" if name.startswith("ses_") else "run"
         if list(db.execute(f"SELECT 1 FROM {what}s WHERE id = ?", (name,))):
@@ -88,11 +85,11 @@ def check_room(db: Connection, scope: str, bot: str, ids: Iterable[str]) -> None
 
 
 def insert(db: Connection, scope: str, bot: str, records: Iterable[f.Row]) -> None:
-    """No event has its effect again, no run is a worker's to take, and no result is owed."""
+    """Insert the rows as history only: no worker takes up a run, and no webhook is posted."""
     run = None
     for record in records:
         match record:
-            case f.Manifest():
+            case f.BotManifest():
                 row = (scope, bot, hashlib.sha256(record.data).hexdigest())
                 db.execute("INSERT INTO bots VALUES (?, ?, ?) ON CONFLICT DO NOTHING", row)
             case f.Memory():
@@ -126,13 +123,15 @@ def _insert_run(db: Connection, scope: str, bot: str, run: f.Run) -> int:
 
 
 class DiskSet:
+    """A temporary set of names that takes little memory however many there are."""
+
     def __init__(self) -> None:
         # With no name, SQLite spills what outgrows its cache into a file that it has unlinked.
         self._db = apsw.Connection("")
         self._db.execute("CREATE TABLE names (name TEXT PRIMARY KEY) WITHOUT ROWID")
 
     def add(self, name: str) -> bool:
-        """Whether it is new."""
+        """Add a name, and return whether it is new."""
         self._db.execute("INSERT INTO names VALUES (?) ON CONFLICT DO NOTHING", (name,))
         return bool(self._db.changes())
 

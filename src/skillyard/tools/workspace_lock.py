@@ -75,4 +75,4 @@ class WorkspaceLock(msgspec.Struct, frozen=True):
         copies.restore()
         if self.workspace.is_private:
             order = sorted(self.skills.disclosure.loaded, key=lambda name: name == skill)
-            copies.lend_to(self.workspace.files, order)
+            self.workspace.links.link(copies, order)

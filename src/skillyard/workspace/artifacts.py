@@ -1,6 +1,7 @@
-"""Finds the files that a run made or changed, and stores them.
+"""Finds the files that a run made or changed, and stores them as its artifacts.
 
-Finds the files that a run left in its private HOME and TMPDIR, where nothing is delivered.
+Before a run, `mark` records every file's stamp as the baseline, on disk so that it outlives a
+crash. A file whose stamp is not in the baseline is the run's work.
 """
 
 import errno
@@ -8,31 +9,27 @@ import os
 import re
 import stat
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import Input
-from skillyard.core.fs.faults import writing_to
-from skillyard.core.fs.safe_dir import CACHES, SafeDir, free_name, is_partial
+from skillyard.core.fs.safe_dir import CACHES, NotEntered, SafeDir, free_name, is_partial
 from skillyard.core.limits import Limits
 from skillyard.core.redaction import Redactor
 from skillyard.core.results import Artifact
 from skillyard.core.text import some_of, well_formed
 from skillyard.workspace.inputs import copy_mode, given_so_far, runnable
-from skillyard.workspace.secret_files import HoldsSecret, without_secrets
 from skillyard.workspace.workspace import Workspace
 
 _BASELINE, _PAUSED = "baseline", "paused"
 _MADE_BY_TOOLS = CACHES - {".cache"} | {"__pycache__"}
 _UNREADABLE = "Could not be read, so not delivered"
-_ASTRAY = "Not delivered, as a link that leads to no file of the run's (copy it with cp -rL)"
+_BROKEN_LINK = "Not delivered, as a link that leads to no file of the run's (copy it with cp -rL)"
 _SKIPPED = "Left in {}, as version control, packages, a cache or a special file"
 _REDACTED = "The value of {} is redacted in the artifact, and stays in the workspace's file"
 _NAMED = 5
@@ -50,24 +47,15 @@ class _Source(NamedTuple):
 
 
 def mark(workspace: Workspace, but: Collection[bytes] = ()) -> None:
-    """Note how every file stands, reading none. On disk, so that the note outlives a crash.
-
-    Those named in `but`, as `made` names them, count as the run's work already.
-    """
+    """Record the baseline, reading no file. Those in `but` (see `made`) stay the run's work."""
     unmark(workspace)
     files = (each for each in _files(workspace, []) if name_in(*each[:2]) not in but)
-    _note(workspace, _BASELINE, {_stamp(path, status) for _, path, status in files})
-
-
-def marked_at(workspace: Workspace) -> int:
-    """In nanoseconds, by the clock that stamps files."""
-    status = SafeDir(workspace.folder).stat(_BASELINE)
-    return status.st_mtime_ns if status else 0
+    _write(workspace, _BASELINE, {_stamp(path, status) for _, path, status in files})
 
 
 def made(workspace: Workspace) -> list[bytes]:
-    """The files that differ from the mark so far."""
-    if (before := _noted(workspace, _BASELINE)) is None:
+    """Name the files that differ from the baseline so far."""
+    if (before := _read(workspace, _BASELINE)) is None:
         return []
     files = _files(workspace, [])
     return [name_in(area, path) for area, path, now in files if _stamp(path, now) not in before]
@@ -84,32 +72,33 @@ def unmark(workspace: Workspace) -> None:
 
 
 def pause(workspace: Workspace) -> None:
-    """Others are about to work here. What they make is not to count as this run's."""
-    if (before := _noted(workspace, _BASELINE)) is None or _noted(workspace, _PAUSED) is not None:
+    """Record the run's own files before another session works in its bot's workspace."""
+    if (before := _read(workspace, _BASELINE)) is None or _read(workspace, _PAUSED) is not None:
         return
     changed = {
         os.fsencode(path)
         for area, path, status in _files(workspace, [])
         if area is workspace.files and _stamp(path, status) not in before
     }
-    _note(workspace, _PAUSED, changed)
+    _write(workspace, _PAUSED, changed)
 
 
 def own_while_paused(workspace: Workspace) -> set[str] | None:
-    """The files that the run had changed when it was paused, or None if it is not paused."""
-    own = _noted(workspace, _PAUSED)
+    """Return the files that the run had changed when it was paused, or None if it is not paused."""
+    own = _read(workspace, _PAUSED)
     return None if own is None else set(map(os.fsdecode, own))
 
 
 def unpause(workspace: Workspace) -> None:
-    if (own := _noted(workspace, _PAUSED)) is None:
+    """Add what other sessions changed during the pause to the baseline."""
+    if (own := _read(workspace, _PAUSED)) is None:
         return
     others = {
         _stamp(path, status)
         for area, path, status in _files(workspace, [])
         if area is workspace.files and os.fsencode(path) not in own
     }
-    _note(workspace, _BASELINE, others.union(_noted(workspace, _BASELINE) or ()))
+    _write(workspace, _BASELINE, others.union(_read(workspace, _BASELINE) or ()))
     (workspace.folder / _PAUSED).unlink()
 
 
@@ -123,9 +112,9 @@ class Collected(NamedTuple):
 def collect(
     workspace: Workspace, limits: Limits, redactor: Redactor, *, is_in_place: bool
 ) -> Collected:
-    """The files that differ from the mark. `is_in_place` if the workspace is where they belong."""
+    """Store the run's files. `is_in_place` says that the workspace is also the output folder."""
     unpause(workspace)
-    if (before := _noted(workspace, _BASELINE)) is None:
+    if (before := _read(workspace, _BASELINE)) is None:
         raise FileNotFoundError(errno.ENOENT, f"{workspace.folder} was removed or damaged")
     artifacts: dict[str, Artifact] = {}
     given, room = given_so_far(workspace), limits.artifact_bytes
@@ -141,7 +130,7 @@ def collect(
         return f"{limits.exceeded(limit, 'The artifacts')} These stayed in {workspace.files.root}"
 
     for found, path, status in _files(workspace, unreadable):
-        if _stamp(path, status) in before or _stays(workspace, found, path):
+        if _stamp(path, status) in before or _is_inner_link(workspace, found, path):
             continue
         name = free_name(well_formed(path), artifacts.get)
         if stat.S_ISDIR(status.st_mode) and path in unreadable:
@@ -150,7 +139,7 @@ def collect(
             if not (is_in_place or os.path.basename(path) in _MADE_BY_TOOLS):
                 notes[_SKIPPED.format(workspace.files.root)].append(name)
         elif not (source := _source(workspace, found, path, status)):
-            notes[_ASTRAY].append(name)
+            notes[_BROKEN_LINK].append(name)
         elif len(artifacts) == limits.artifact_files:
             lose(found, name, beyond("artifact_files"))
         elif source.status.st_size > room:
@@ -170,8 +159,8 @@ def collect(
             except OSError:
                 lose(found, name, _UNREADABLE)
                 continue
-            namesake = artifacts.get(well_formed(path))
-            if namesake and namesake.sha256 == blob.sha256:
+            same_name = artifacts.get(well_formed(path))
+            if same_name and same_name.sha256 == blob.sha256:
                 continue  # a skill's file that was delivered into the workspace before a crash
             if secret:
                 notes[_REDACTED.format(secret)].append(name)
@@ -183,8 +172,26 @@ def collect(
     return Collected(sorted(artifacts.values(), key=lambda each: each.path), warnings, lost)
 
 
+class HoldsSecret(Exception):
+    """A file holds a secret that cannot be redacted. The message is the secret's name."""
+
+
+def without_secrets(
+    read: Callable[[], Iterable[bytes]], redactor: Redactor
+) -> tuple[Iterable[bytes], str | None]:
+    """Return a file's redacted contents, and the name of a secret if it held one.
+
+    Only text can be redacted without breaking it, so any other such file raises `HoldsSecret`.
+    """
+    if not (secret := redactor.found_in(read())):
+        return read(), None
+    if any(b"\0" in chunk for chunk in read()) or redactor.found_in(redactor.chunks(read())):
+        raise HoldsSecret(secret)
+    return redactor.chunks(read()), secret
+
+
 def _mode(source: _Source, given: Input | None) -> int | None:
-    """No more open than the file, or than the input that it was. Only an input stays runnable."""
+    """Choose a mode no more open than the file's or its input's. Only inputs stay executable."""
     above = (source.area.stat(str(each)) for each in Path(source.path).parents[:-1])
     mode = source.status.st_mode & (given.mode if given else 0o666)
     mode = copy_mode(mode, [folder.st_mode for folder in above if folder])
@@ -193,24 +200,20 @@ def _mode(source: _Source, given: Input | None) -> int | None:
     return None if mode == 0o666 else mode
 
 
-def _note(workspace: Workspace, name: str, values: set[bytes]) -> None:
-    with writing_to(workspace.folder):
-        SafeDir(workspace.folder).write(name, [msgspec.msgpack.encode(values)], durable=True)
+def _write(workspace: Workspace, name: str, values: set[bytes]) -> None:
+    workspace.records.write_value(name, values, durable=True)
 
 
-def _noted(workspace: Workspace, name: str) -> set[bytes] | None:
-    with suppress(FileNotFoundError, msgspec.DecodeError):
-        return msgspec.msgpack.decode((workspace.folder / name).read_bytes(), type=set[bytes])
-    return None
+def _read(workspace: Workspace, name: str) -> set[bytes] | None:
+    return workspace.records.read_value(name, set[bytes])
 
 
 def _files(
     workspace: Workspace, unreadable: list[str]
 ) -> Iterator[tuple[SafeDir, str, os.stat_result]]:
-    """The files, links and skipped folders, less those that we put there."""
-    lent = workspace.skills.loans(workspace.files).untouched()
-    for area, ours in ((workspace.files, lent), (workspace.skills, workspace.skills.pinned)):
-        not_entered: dict[str, OSError | None] = {}
+    """Find the files, links and skipped folders, except those that we put there."""
+    for _, area, ours in workspace.areas()[:2]:  # the workspace and the skills
+        not_entered = NotEntered()
         found = list(area.walk_files(not_entered=not_entered))
         found += [(path, each) for path in not_entered if path and (each := area.stat(path))]
         unreadable += [path or "." for path, error in not_entered.items() if error]
@@ -220,8 +223,8 @@ def _files(
                 yield area, path, status
 
 
-def _stays(workspace: Workspace, area: SafeDir, path: str) -> bool:
-    """A link within the user's own folder works where it is."""
+def _is_inner_link(workspace: Workspace, area: SafeDir, path: str) -> bool:
+    """Whether it is a link within the user's own folder, which works where it is."""
     if workspace.is_private or area is not workspace.files or not area.link_target(path):
         return False
     return os.path.realpath(area.root / path).startswith(f"{area.root}/")
@@ -230,7 +233,7 @@ def _stays(workspace: Workspace, area: SafeDir, path: str) -> bool:
 def _source(
     workspace: Workspace, area: SafeDir, path: str, status: os.stat_result
 ) -> _Source | None:
-    """Where the contents are. A link counts as the file that it leads to."""
+    """Find the file that has the contents: itself, or the one that a link leads to."""
     if stat.S_ISREG(status.st_mode):
         return _Source(area, path, status)
     with suppress(SkillyardError):
@@ -245,9 +248,10 @@ def _stamp(path: str, status: os.stat_result) -> bytes:
     return os.fsencode(f"{status.st_ino} {status.st_size} {times} {path}")
 
 
-def warnings_about(workspace: Workspace) -> list[str]:
-    """For a run with no artifacts, whose work they may well be."""
-    since = marked_at(workspace)
+def stray_warnings(workspace: Workspace) -> list[str]:
+    """Warn of new files in HOME and TMPDIR, which may be the work of a run with no artifacts."""
+    baseline = workspace.records.stat(_BASELINE)
+    since = baseline.st_mtime_ns if baseline else 0  # by the same clock as the files
     found = (
         f"{name}/{well_formed(path)}"
         for name, area in (("$HOME", SafeDir(workspace.home)), ("$TMPDIR", workspace.tmp))
@@ -270,3 +274,6 @@ def _files_left(area: SafeDir) -> Iterator[tuple[str, os.stat_result]]:
                 yield from () if _NOT_WORK.search(name) else [(name, status)]
             elif not _NOT_WORK.search(f"{name}/"):
                 yield from (each for each in area.walk_files(name) if not _NOT_WORK.search(each[0]))
+
+
+warnings_about = stray_warnings

@@ -3,13 +3,15 @@
 import asyncio
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from skillyard.core.aio import uncancellable
 from skillyard.core.errors import bad_input
 from skillyard.core.fs.faults import writing_to
 from skillyard.core.fs.safe_dir import remove_tree
+from skillyard.core.fs.write import private_folder
 from skillyard.core.scope import Scope
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.journal import Journal
@@ -19,12 +21,12 @@ _OUT = "skillyard-out"
 
 
 def default_out(name: str) -> Path:
-    """Where artifacts go unless the user says: by a run's id, or a toolbox's session's."""
+    """Return the default folder for artifacts, by the id of a run or of a toolbox's session."""
     return Path(_OUT, name)
 
 
 def output_folder(given: Path) -> Path:
-    """Its real path. A repository can hold `skillyard-out`, so a link there is not followed."""
+    """Resolve an output folder. A link at `skillyard-out` is refused: a repository can hold one."""
     folder = given.expanduser().absolute()
     for each in (folder, *folder.parents):
         if _OUT in each.parts[-2:] and os.path.islink(each):
@@ -39,7 +41,7 @@ def session_folder(blobs: Blobs, session_id: str) -> Path:
 
 
 def bot_lock_name(scope: Scope, bot: str) -> str:
-    """The name that a bot's run holds while it works in the bot's workspace."""
+    """Name the lock that a bot's run holds while it works in the bot's workspace."""
     return f"bot_{hashlib.sha256(f'{scope.key} {bot}'.encode()).hexdigest()[:24]}"
 
 
@@ -48,12 +50,26 @@ def bot_folder(blobs: Blobs, scope: Scope, bot: str) -> Path:
 
 
 async def remove_folders(folders: Iterable[Path]) -> int:
-    """Gives the bytes freed."""
+    """Remove these folders, and return the bytes freed."""
     freed = 0
     for folder in folders:
         with writing_to(folder):
             freed += await uncancellable(asyncio.to_thread(remove_tree, folder))
     return freed
+
+
+@asynccontextmanager
+async def scratch_folder(beside: Path) -> AsyncIterator[Path]:
+    """Yield an empty, temporary folder beside a bot's. The bot's lock must be held."""
+    scratch = beside.with_suffix(".moving")
+    await remove_folders([scratch])  # left by a process that was killed
+    with writing_to(scratch):
+        private_folder(scratch.parent)
+        scratch.mkdir(0o700)
+    try:
+        yield scratch
+    finally:
+        await remove_folders([scratch])
 
 
 def workspace_of(journal: Journal, *, apart: bool = False) -> Workspace:

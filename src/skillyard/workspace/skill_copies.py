@@ -1,4 +1,4 @@
-"""A session's writable copies of its skills, side by side, kept true to their snapshots."""
+"""A session's copies of its skills, and the links to them in its workspace."""
 
 import os
 import re
@@ -7,21 +7,26 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from skillyard.core.code import LOADABLE
+import msgspec
+
+from skillyard.core.code import LOADABLE, is_script
 from skillyard.core.fs.faults import needing_room
 from skillyard.core.fs.safe_dir import SafeDir, free_name
 from skillyard.core.fs.tree import is_virtual_environment
 from skillyard.storage.blobs import Blobs
-from skillyard.workspace.skill_links import LinkedSkillFiles
 
 _CHANGED = re.compile(r"\.changed(-\d+)?(?=(\.[^./]*)?$)")
-# Python and Node take these into account unasked.
-_LOADED_UNASKED = frozenset({"__pycache__", "node_modules", "package.json"})
+# Python and Node read these without being told to.
+_AUTO_LOADED = frozenset({"__pycache__", "node_modules", "package.json"})
 # Code in a new folder of such a name is what a script made, and stays with the rest of its output.
 _OUTPUT_FOLDERS = frozenset({"out", "output", "outputs", "results", "artifacts", "build", "dist"})
+_NEVER_LINKED = re.compile(r"skill\.md|(readme|licen[cs]e)(\.\w+)?", re.IGNORECASE)
+_LINKS = "loans"  # the record's name in the session's folder
 
 
 class SkillCopies(SafeDir):
+    """Writable copies, side by side, whose code is kept identical to the pinned snapshots."""
+
     def __init__(self, root: Path, writer: str, blobs: Blobs) -> None:
         super().__init__(root, writer)
         self.pinned: dict[str, str] = {}
@@ -35,11 +40,11 @@ class SkillCopies(SafeDir):
         self._aliases[name] = name
 
     def alias(self, folder_name: str, name: str) -> None:
-        """Siblings refer to a skill by its folder's name, which may not be its own."""
+        """Let other skills reach this one by its folder's name, which may differ from its own."""
         self._aliases.setdefault(folder_name, name)
 
     def restore(self) -> dict[str, str]:
-        """Make the copies hold no code but the pinned. Gives where each other file was moved to."""
+        """Put the pinned files back and move other code aside. Returns where each file went."""
         moved = self._put_back()
         with needing_room(self.root):
             for path in list(self._added_code()):
@@ -59,8 +64,7 @@ class SkillCopies(SafeDir):
             if status and self._verified.get(path) == _stamp(status):
                 continue
             content, mode = _runnable(path, self._blobs.get(sha256))
-            obstacle = self._obstacle(path, status, content)
-            if obstacle:
+            if (obstacle := self.in_the_way(path)) and not self._has_content(path, content):
                 stem, extension = os.path.splitext(obstacle)
                 moved[obstacle] = self._move(obstacle, f"{stem}.changed{extension}")
             with needing_room(self.root):
@@ -70,13 +74,13 @@ class SkillCopies(SafeDir):
         return moved
 
     def _added_code(self) -> Iterator[str]:
-        """What commands left in the skills' folders that pinned code could load or run."""
+        """Find what commands left in the skills' folders that pinned code could load or run."""
         folders = {path[:end] for path in self.pinned for end in _slashes(path)}
         modules = {os.path.splitext(path)[0] for path in self.pinned if path.endswith(LOADABLE)}
-        yield from filter(self.stat, _LOADED_UNASKED - folders)
+        yield from filter(self.stat, _AUTO_LOADED - folders)
         pending = [folder for folder in folders if "/" not in folder]
         for folder in pending:
-            listing = self._open_up(folder)
+            listing = self._force_listing(folder)
             if folder not in folders and is_virtual_environment(listing):
                 yield folder
                 continue
@@ -86,7 +90,7 @@ class SkillCopies(SafeDir):
                     continue
                 if path in folders:
                     pending.append(path)
-                elif name in _LOADED_UNASKED:
+                elif name in _AUTO_LOADED:
                     yield path
                 elif not stat.S_ISDIR(status.st_mode):
                     is_program = "." not in name and status.st_mode & stat.S_IXUSR  # or a link
@@ -95,7 +99,7 @@ class SkillCopies(SafeDir):
                 elif name not in _OUTPUT_FOLDERS or path in modules:
                     pending.append(path)
 
-    def _open_up(self, folder: str) -> dict[str, os.stat_result]:
+    def _force_listing(self, folder: str) -> dict[str, os.stat_result]:
         """List a folder, even if a command took away the right to list or change it."""
         status = self.stat(folder)
         if status and stat.S_ISDIR(status.st_mode) and ~status.st_mode & stat.S_IRWXU:
@@ -104,7 +108,7 @@ class SkillCopies(SafeDir):
         return self.listing(folder)
 
     def _move(self, path: str, wanted: str) -> str:
-        """Move a file or a folder, replacing nothing. Gives its new path."""
+        """Move a file or a folder, replacing nothing. Returns its new path."""
         for end in _slashes(wanted):
             if (status := self.stat(wanted[:end])) and not stat.S_ISDIR(status.st_mode):
                 self._move(wanted[:end], wanted[:end])
@@ -113,29 +117,84 @@ class SkillCopies(SafeDir):
             os.rename(name, to, src_dir_fd=source, dst_dir_fd=target)
         return new
 
-    def loans(self, workspace: SafeDir) -> LinkedSkillFiles:
-        return LinkedSkillFiles(SafeDir(self.root.parent), self, workspace)
-
-    def lend_to(self, workspace: SafeDir, names: list[str]) -> None:
-        self.loans(workspace).lend(names, self.pinned)
-
-    def remove(self, workspace: SafeDir) -> None:
-        """Take away the pinned files and what was lent of them, leaving what commands made."""
-        self.loans(workspace).take_back()
-        for path in self.pinned:
-            self.unlink(path)
-
-    def _obstacle(self, path: str, status: os.stat_result | None, content: bytes) -> str | None:
-        """What is in the way of a pinned file: other contents, or a non-folder above it."""
-        if status is None:
-            above = (str(parent) for parent in Path(path).parents[:-1])
-            return next(
-                (p for p in above if (s := self.stat(p)) and not stat.S_ISDIR(s.st_mode)), None
-            )
+    def _has_content(self, path: str, content: bytes) -> bool:
         with suppress(OSError), self.open(path) as file:
-            if file.read(len(content) + 1) == content:
-                return None
-        return path
+            return file.read(len(content) + 1) == content
+        return False
+
+
+class LinkedFile(msgspec.Struct, frozen=True, array_like=True):
+    skill: str
+    stamp: tuple[int, int, int] | None = None
+    """None while it is being made, when no command can have touched it."""
+
+
+class LinkedSkillFiles:
+    """Makes a skill's files appear in a private workspace too, so that relative paths find them.
+
+    Code appears as a link, so that it runs as pinned. Any other file is a copy, which can be moved,
+    packed and edited. Once touched, a file belongs to the workspace. The record of them is in the
+    session's folder, where no command reaches, and outlives a crash.
+    """
+
+    def __init__(self, session: Path, workspace: SafeDir) -> None:
+        self._session, self._workspace = SafeDir(session), workspace
+
+    def link(self, copies: SkillCopies, names: list[str]) -> None:
+        """Link each file of these skills, unless its name is taken. The last skill wins a tie.
+
+        Folders stay real, so that what a command writes into one lands in the workspace.
+        """
+        wanted = {
+            path.removeprefix(f"{name}/"): name
+            for name in names
+            for path in copies.pinned
+            if path.startswith(f"{name}/")
+        }
+        recorded, links = self._read(), self.untouched()
+        due = {
+            path: LinkedFile(name)
+            for path, name in wanted.items()
+            if not _NEVER_LINKED.fullmatch(path)
+            and (links[path].skill != name if path in links else not self._workspace.stat(path))
+        }
+        if due:
+            self._session.write_value(_LINKS, links | due, durable=True)
+        for path, link in due.items():
+            with suppress(FileExistsError, NotADirectoryError), needing_room(self._workspace.root):
+                self._place(path, copies, f"{link.skill}/{path}")
+                links[path] = LinkedFile(link.skill, self._stamp(path))
+        if due or links != recorded:
+            self._session.write_value(_LINKS, links, durable=True)
+
+    def untouched(self) -> dict[str, LinkedFile]:
+        return {
+            path: LinkedFile(link.skill, stamp)
+            for path, link in self._read().items()
+            if (stamp := self._stamp(path)) and link.stamp in (None, stamp)
+        }
+
+    def unlink(self) -> None:
+        """Remove the files that nothing has touched."""
+        for path in self.untouched():
+            self._workspace.unlink(path)
+        self._session.unlink(_LINKS)
+
+    def _place(self, path: str, copies: SafeDir, source: str) -> None:
+        with copies.open(source) as file:
+            if is_script(path, os.pread(file.fileno(), 4, 0)):
+                self._workspace.unlink(path)
+                self._workspace.link(path, str(copies.root / source))
+            else:
+                self._workspace.write(path, file, os.fstat(file.fileno()).st_mode & 0o777)
+
+    def _stamp(self, path: str) -> tuple[int, int, int] | None:
+        """It omits the change time, so that `chmod -R` does not count as touching a file."""
+        status = self._workspace.stat(path)
+        return (status.st_ino, status.st_size, status.st_mtime_ns) if status else None
+
+    def _read(self) -> dict[str, LinkedFile]:
+        return self._session.read_value(_LINKS, dict[str, LinkedFile]) or {}
 
 
 def _slashes(path: str) -> list[int]:
@@ -148,7 +207,7 @@ def _stamp(status: os.stat_result) -> tuple[int, ...]:
 
 
 def _runnable(path: str, content: bytes) -> tuple[bytes, int]:
-    """Scripts lose their execute bit in archives, and gain carriage returns on Windows."""
+    """Return a file's contents and mode, mending a script's lost execute bit and its CRLFs."""
     script = content.removeprefix(b"\xef\xbb\xbf")
     if script.startswith(b"#!") or path.endswith((".sh", ".bash")):
         # After a zero byte comes a payload, as in a zip application.

@@ -1,164 +1,299 @@
-"""In a cluster, a workspace follows its session from machine to machine.
-
-It is saved after each command or write, before that effect settles, and restored by whoever goes
-on. So the folders on a machine are only a cache.
-"""
+"""Where workspaces are kept between runs: in this machine's folders, or in a cluster's bucket."""
 
 import asyncio
-from collections.abc import Iterator
-
-import msgspec
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
 from skillyard.core import events as e
-from skillyard.core.aio import uncancellable
-from skillyard.core.fs.safe_dir import SafeDir
-from skillyard.core.limits import Limits, format_size
-from skillyard.core.text import some_of, well_formed
+from skillyard.core.aio import interruptible, uncancellable
+from skillyard.core.fs.faults import StorageFault, writing_to
+from skillyard.core.fs.safe_dir import SafeDir, remove_tree
+from skillyard.core.limits import Limits
+from skillyard.core.text import some_of
 from skillyard.storage import workspace_manifests
 from skillyard.storage.blobs import Blobs
+from skillyard.storage.database import Connection
 from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger
-from skillyard.workspace import artifacts, snapshot
-from skillyard.workspace import inputs as staging
+from skillyard.workspace import artifacts, inputs, snapshot
+from skillyard.workspace.folders import bot_folder, scratch_folder, session_folder
+from skillyard.workspace.skill_copies import LinkedSkillFiles
+from skillyard.workspace.snapshot import WorkspaceManifest
 from skillyard.workspace.workspace import Workspace
 
-
-class WorkspaceManifest(msgspec.Struct, frozen=True):
-    """A session's, or a bot's, which has only its workspace."""
-
-    version: int = 1
-    folders: dict[str, list[snapshot.Item]] = {}
-    made: list[bytes] = []
-    """The files that are the work of the session's last run."""
-    bot: str | None = None
-    """The bot's manifest as the session last saw it."""
-    given: dict[str, e.Input] = {}
-    """The inputs that its workspace has had."""
+_LAST = "last"  # in a bot's folder, the id of the session that last used it
+AddRows = Callable[[Connection], None]
 
 
-def read_manifest(sha256: str | None, blobs: Blobs) -> WorkspaceManifest:
-    return (
-        msgspec.msgpack.decode(blobs.get(sha256), type=WorkspaceManifest)
-        if sha256
-        else WorkspaceManifest()
-    )
+def workspace_store(ledger: Ledger) -> "WorkspaceStore":
+    return ClusterStore(ledger) if ledger.blobs.is_shared else WorkspaceStore(ledger)
 
 
-def put_manifest(manifest: WorkspaceManifest, blobs: Blobs) -> str:
-    return blobs.put(msgspec.msgpack.encode(manifest)).sha256
+class WorkspaceStore:
+    """Keeps workspaces on this machine, where their folders are the only copy."""
+
+    disposable: tuple[str, ...] = ("bots/*.moving",)
+    """Patterns of the folders that `gc` may remove when nobody is using them."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._blobs = ledger, ledger.blobs
+
+    async def open(self, journal: Journal, *, has_bot_lock: bool = True) -> "OpenWorkspace":
+        """Make a run's folders ready for it on this machine."""
+        return OpenWorkspace(journal, self._workspace_of(journal, in_bot_folder=True))
+
+    async def recover(self, journal: Journal) -> None:
+        """Remove the files that the run's last owner was writing when it died."""
+        await asyncio.to_thread(self._workspace_of(journal, in_bot_folder=True).recover)
+
+    async def has_files(self, bot: str) -> bool:
+        folder = self._bot_folder(bot) / "workspace"
+        return folder.is_dir() and any(folder.iterdir())
+
+    @asynccontextmanager
+    async def read_bot(
+        self, bot: str, sessions: Collection[str]
+    ) -> AsyncIterator[tuple[SafeDir, set[str]]]:
+        """Yield a bot's workspace, and the skills' files that these sessions have linked in it."""
+        files = SafeDir(self._bot_folder(bot) / "workspace")
+        links = (LinkedSkillFiles(session_folder(self._blobs, each), files) for each in sessions)
+        yield files, {path for each in links for path in each.untouched()}
+
+    async def add_bot(
+        self, bot: str, files: Path, under_way: Collection[str], add_rows: AddRows, limits: Limits
+    ) -> list[str]:
+        """Make `files` a new bot's workspace, in one transaction with its rows. Returns warnings.
+
+        `under_way` names the sessions with an unfinished run that had begun to work there.
+        """
+        folder = self._bot_folder(bot)
+
+        def add(db: Connection) -> None:
+            add_rows(db)
+            # Last, so that the files and the rows appear as nearly together as they can.
+            folder.mkdir(0o700, exist_ok=True)
+            files.replace(folder / "workspace")
+
+        def pause(session: str) -> None:
+            """Only what the run makes once it is resumed will be its artifacts."""
+            with suppress(OSError, StorageFault):  # the run will report what it cannot deliver
+                own = session_folder(self._blobs, session)
+                artifacts.mark(workspace := Workspace(own, None, self._blobs, folder))
+                artifacts.pause(workspace)
+
+        async def commit() -> None:
+            try:
+                await self._ledger.database.write(add, durable=True)
+            except Exception:
+                await asyncio.to_thread(remove_tree, folder)
+                raise
+            for session in under_way:
+                await asyncio.to_thread(pause, session)
+
+        await uncancellable(commit())
+        return []
+
+    def _bot_folder(self, bot: str) -> Path:
+        return bot_folder(self._blobs, self._ledger.scope, bot)
+
+    def _workspace_of(self, journal: Journal, *, in_bot_folder: bool) -> Workspace:
+        started, folder = journal.started, session_folder(self._blobs, journal.session_id)
+        if started.workspace:
+            return Workspace(folder, Path(started.workspace), self._blobs)
+        shared = self._bot_folder(started.bot.name) if started.bot and in_bot_folder else None
+        return Workspace(folder, None, self._blobs, shared)
 
 
-async def files_of_bot(ledger: Ledger, bot: str) -> list[snapshot.Item]:
-    sha256 = await workspace_manifests.of_bot(ledger.database, ledger.scope.key, bot)
-    manifest = await asyncio.to_thread(read_manifest, sha256, ledger.blobs)
-    return manifest.folders.get("workspace", [])
+class ClusterStore(WorkspaceStore):
+    """Keeps workspaces as manifests in the bucket. The folders on a machine are only a cache."""
+
+    disposable = ("sessions/*", "bots/*")
+
+    async def open(self, journal: Journal, *, has_bot_lock: bool = True) -> "OpenWorkspace":
+        """Without the bot's lock, its files are restored into the session's own folder."""
+        if journal.started.workspace:  # the user's own folder stays put, and its session with it
+            return await super().open(journal)
+        bot = journal.started.bot
+        opened = SyncedWorkspace(journal, self._workspace_of(journal, in_bot_folder=has_bot_lock))
+        await opened.restore(
+            await workspace_manifests.of_session(self._ledger.database, journal.session_id),
+            await self._manifest_of(bot.name) if bot else None,
+        )
+        return opened
+
+    async def has_files(self, bot: str) -> bool:
+        return bool(await self._items_of(bot))
+
+    @asynccontextmanager
+    async def read_bot(
+        self, bot: str, sessions: Collection[str]
+    ) -> AsyncIterator[tuple[SafeDir, set[str]]]:
+        """Restore a fresh copy: this machine's may be old, or have files that no other has."""
+        items = await self._items_of(bot)
+        async with scratch_folder(self._bot_folder(bot)) as scratch:
+            files = SafeDir(scratch / "workspace")
+            await uncancellable(asyncio.to_thread(snapshot.restore, files, self._blobs, items))
+            yield files, set()
+
+    async def add_bot(
+        self, bot: str, files: Path, under_way: Collection[str], add_rows: AddRows, limits: Limits
+    ) -> list[str]:
+        blobs, left_out = self._blobs, list[str]()
+
+        def save() -> tuple[str, str]:
+            items = snapshot.save(SafeDir(files), (), blobs, limits, left_out)
+            of_bot = WorkspaceManifest(folders={"workspace": items}).put(blobs)
+            return of_bot, WorkspaceManifest(bot=of_bot).put(blobs)
+
+        def add(db: Connection) -> None:
+            add_rows(db)
+            workspace_manifests.put_bot(db, self._ledger.scope.key, bot, of_bot)
+            for session in under_way:
+                workspace_manifests.put_session(db, session, of_session)
+
+        of_bot, of_session = await uncancellable(asyncio.to_thread(save))
+        await self._ledger.database.write(add, durable=True)
+        return [snapshot.not_saved("The bot is", left_out, limits)] if left_out else []
+
+    async def _manifest_of(self, bot: str) -> str | None:
+        return await workspace_manifests.of_bot(self._ledger.database, self._ledger.scope.key, bot)
+
+    async def _items_of(self, bot: str) -> list[snapshot.Item]:
+        sha256 = await self._manifest_of(bot)
+        manifest = await asyncio.to_thread(WorkspaceManifest.read, sha256, self._blobs)
+        return manifest.folders.get("workspace", [])
 
 
-def not_saved(opening: str, left_out: list[str], limits: Limits) -> str:
-    return (
-        f"{opening} without {well_formed(some_of(left_out))}. A workspace is saved up to"
-        f" {limits.saved_files:,} readable files (limits.saved_files) and"
-        f" {format_size(limits.saved_bytes)} (limits.saved_bytes)."
-    )
+class OpenWorkspace:
+    """A workspace while a run works in it."""
 
+    def __init__(self, journal: Journal, workspace: Workspace) -> None:
+        self.journal, self.workspace = journal, workspace
 
-def blobs_in(sha256: str, blobs: Blobs) -> Iterator[str]:
-    yield sha256
-    for items in read_manifest(sha256, blobs).folders.values():
-        yield from (item.sha256 for item in items if item.sha256)
-
-
-def travels(started: e.RunStarted, blobs: Blobs) -> bool:
-    """A folder of the user's own stays where it is, and the rest of its session with it."""
-    return blobs.is_shared and not started.workspace
-
-
-class WorkspaceSync:
-    """It does nothing for a run that does not travel."""
-
-    def __init__(self, ledger: Ledger, journal: Journal, workspace: Workspace) -> None:
-        self._ledger, self.journal, self.workspace = ledger, journal, workspace
-        self._session = self._bot = WorkspaceManifest()
-        self._bot_sha256: str | None = None
-        self._is_restored = False
-
-    async def restore(self) -> None:
-        database, started = self._ledger.database, self.journal.started
-        if not travels(started, self._ledger.blobs):
-            return
-        session = await workspace_manifests.of_session(database, self.journal.session_id)
-        if started.bot:
-            scope = self._ledger.scope.key
-            self._bot_sha256 = await workspace_manifests.of_bot(database, scope, started.bot.name)
-        await self.warn_of(await uncancellable(asyncio.to_thread(self._restore, session)))
-        self._is_restored = True
-
-    async def warn_of(self, moved: dict[str, str]) -> None:
-        if moved:
-            await self.journal.warn(staging.warning_about(moved))
+    async def stage_inputs(self) -> None:
+        """Put the run's inputs in place and mark the baseline for artifacts, once for each run."""
+        if self.workspace.shared:
+            await self._warn_of(await uncancellable(asyncio.to_thread(self._take_over)))
+        if not self._is_staged():
+            await self._warn_of(moved := await interruptible(self._stage))
+            await self.save()
+            await self.journal.append(e.InputStaged(moved))
 
     async def save(self) -> None:
-        """No command may be at work."""
-        if not self._is_restored:
-            return
-        left_out: list[str] = []
-        limits = self.journal.started.settings.limits
+        """Keep what has changed. No command may be running. A local folder needs no saving."""
+
+    def _is_staged(self) -> bool:
+        return any(e.facts_of(self.journal.events, e.InputStaged))
+
+    def _stage(self) -> dict[str, str]:
+        for reset in e.facts_of(self.journal.events, e.SkillReset):
+            self.workspace.forget_skill(reset.name)
+        moved = inputs.stage(self.workspace, self.journal.started.inputs)
+        artifacts.mark(self.workspace)
+        return moved
+
+    def _take_over(self) -> dict[str, str]:
+        """Take a bot's workspace from the last session, which may be waiting or have died in it.
+
+        The bot's lock must be held. Safe to repeat after a crash. Returns the renamed files.
+        """
+        workspace, shared = self.workspace, self.workspace.ours[-1]
+        last = own = workspace.folder.name
+        with suppress(FileNotFoundError):
+            last = (shared / _LAST).read_text()
+        if last != own and (other := workspace.sibling(last)):
+            other.recover()
+            artifacts.pause(other)
+            other.links.unlink()
+        with writing_to(shared):
+            SafeDir(shared).write(_LAST, [own.encode()], durable=True)
+        moved = {}
+        if (changed := artifacts.own_while_paused(workspace)) is not None:
+            # Another turn may have brought a file with an input's name.
+            moved = inputs.stage(workspace, self.journal.started.inputs, but=changed)
+        artifacts.unpause(workspace)
+        return moved
+
+    async def _warn_of(self, moved: dict[str, str]) -> None:
+        if moved:
+            names = some_of([f"{old} is now {new}" for old, new in moved.items()])
+            await self.journal.warn(
+                f"Renamed in the workspace, to make way for this run's files: {names}."
+            )
+
+
+class SyncedWorkspace(OpenWorkspace):
+    """A workspace that is saved after each command or write, before that effect settles."""
+
+    async def restore(self, of_session: str | None, of_bot: str | None) -> None:
+        """Bring this machine's folders in line with the manifests of these hashes."""
+        moved = await uncancellable(asyncio.to_thread(self._restore, of_session, of_bot))
+        await self._warn_of(moved)
+
+    async def save(self) -> None:
+        limits, left_out = self.journal.started.settings.limits, list[str]()
         if saved := await uncancellable(asyncio.to_thread(self._save, limits, left_out)):
             await self.journal.append(saved)
         if left_out:
-            await self.journal.warn(not_saved("Another worker would go on", left_out, limits))
+            warning = snapshot.not_saved("Another worker would go on", left_out, limits)
+            await self.journal.warn(warning)
 
-    def _restore(self, session: str | None) -> dict[str, str]:
-        workspace, blobs = self.workspace, self._ledger.blobs
-        self._session = read_manifest(session, blobs)
-        self._bot = read_manifest(self._bot_sha256, blobs)
-        workspace.skills.loans(workspace.files).take_back()
-        for name, area in areas_of(workspace).items():
+    def _take_over(self) -> dict[str, str]:
+        """Nothing is left to do: `restore` has replaced what the last session left."""
+        return {}
+
+    def _restore(self, of_session: str | None, of_bot: str | None) -> dict[str, str]:
+        workspace, blobs, moved = self.workspace, self.workspace.blobs, {}
+        self._session = WorkspaceManifest.read(of_session, blobs)
+        self._bot, self._bot_sha256 = WorkspaceManifest.read(of_bot, blobs), of_bot
+        workspace.links.unlink()
+        for name, area, _ in workspace.areas():
             snapshot.restore(area, blobs, (self._session.folders | self._bot.folders).get(name, []))
-        staging.note_given(workspace, self._session.given | self._bot.given)
-        moved = {}
-        if any(e.facts_of(self.journal.events, e.InputStaged)):
-            made, inputs = set(self._session.made), self.journal.started.inputs
-            if self._session.bot != self._bot_sha256:  # another turn may have brought a namesake
-                own = {i.path for i in inputs if artifacts.name_in(workspace.files, i.path) in made}
-                moved = staging.stage(workspace, inputs, but=own)
+        inputs.record_given(workspace, self._session.given | self._bot.given)
+        if self._is_staged():
+            made, given = set(self._session.made), self.journal.started.inputs
+            if self._session.bot != of_bot:  # another turn may have brought a file of the same name
+                own = {i.path for i in given if artifacts.name_in(workspace.files, i.path) in made}
+                moved = inputs.stage(workspace, given, but=own)
             artifacts.mark(workspace, but=made)
         return moved
 
     def _save(self, limits: Limits, left_out: list[str]) -> e.WorkspaceSaved | None:
-        blobs, changed = self._ledger.blobs, None
-        own, shared = survey(self.workspace, limits, left_out)
-        given = staging.given_so_far(self.workspace)
-        if (bot := WorkspaceManifest(folders=shared, given=given if shared else {})) != self._bot:
-            changed = put_manifest(bot, blobs)
-        made = artifacts.made(self.workspace)
-        session = WorkspaceManifest(
-            folders=own, made=made, bot=changed or self._bot_sha256, given={} if shared else given
-        )
+        workspace, blobs = self.workspace, self.workspace.blobs
+        folders = {
+            name: items
+            for name, area, ours in workspace.areas()
+            if (items := snapshot.save(area, ours, blobs, limits, left_out))
+        }
+        bot, given = WorkspaceManifest(), inputs.given_so_far(workspace)
+        if workspace.shared and "workspace" in folders:
+            bot = WorkspaceManifest(folders={"workspace": folders.pop("workspace")}, given=given)
+            given = {}
+        changed = bot.put(blobs) if bot != self._bot else None
+        made, of_bot = artifacts.made(workspace), changed or self._bot_sha256
+        session = WorkspaceManifest(folders=folders, made=made, bot=of_bot, given=given)
         if session == self._session:
             return None
-        sha256 = put_manifest(session, blobs)
-        self._session, self._bot, self._bot_sha256 = session, bot, session.bot
-        return e.WorkspaceSaved(sha256, changed)
+        saved = e.WorkspaceSaved(session.put(blobs), changed)
+        self._session, self._bot, self._bot_sha256 = session, bot, of_bot
+        return saved
 
 
-def survey(
-    workspace: Workspace, limits: Limits, left_out: list[str]
-) -> tuple[dict[str, list[snapshot.Item]], dict[str, list[snapshot.Item]]]:
-    """Store its files. Gives the session's folders, and the bot's."""
-    ours = {
-        "workspace": workspace.skills.loans(workspace.files).untouched().keys(),
-        "skills": workspace.skills.pinned.keys(),
-    }
-    own = {
-        name: items
-        for name, area in areas_of(workspace).items()
-        if (items := snapshot.save(area, workspace.blobs, limits, ours.get(name, ()), left_out))
-    }
-    is_shared = workspace.shared and "workspace" in own
-    return own, {"workspace": own.pop("workspace")} if is_shared else {}
+def travels(started: e.RunStarted, blobs: Blobs) -> bool:
+    return blobs.is_shared and not started.workspace
 
 
-def areas_of(workspace: Workspace) -> dict[str, SafeDir]:
-    areas = (workspace.files, workspace.skills, workspace.tmp, SafeDir(workspace.home))
-    return {area.root.name: area for area in areas}
+async def files_of_bot(ledger: Ledger, bot: str) -> list[snapshot.Item]:
+    return await ClusterStore(ledger)._items_of(bot)
+
+
+class WorkspaceSync:
+    """Goes once the runtime calls `WorkspaceStore.open`."""
+
+    def __init__(self, ledger: Ledger, journal: Journal, workspace: Workspace) -> None:
+        self._store, self.journal, self.workspace = workspace_store(ledger), journal, workspace
+
+    async def restore(self) -> None:
+        opened = await self._store.open(self.journal, has_bot_lock=bool(self.workspace.shared))
+        self.workspace, self.save, self.warn_of = opened.workspace, opened.save, opened._warn_of

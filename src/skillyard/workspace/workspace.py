@@ -1,34 +1,29 @@
-"""A session's folders: where its commands work, and what its file tools may reach.
-
-Plain names for our folders: a space splits an unquoted `$SKILL_DIR`, and a colon, `PATH`.
-
-They are links in one folder, which a command may read. Where they lead is confined as ever.
-"""
+"""A session's folders: where its commands work, and what its file tools may reach."""
 
 import errno
 import os
 import re
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from skillyard.core.errors import bad_input
-from skillyard.core.fs.faults import writing_to
-from skillyard.core.fs.safe_dir import SafeDir
+from skillyard.core.fs.faults import StorageFault, writing_to
+from skillyard.core.fs.safe_dir import SafeDir, remove_tree
 from skillyard.core.fs.write import private_folder
 from skillyard.sandbox.short_tmp import making_links, short_name
 from skillyard.storage.blobs import Blobs
-from skillyard.workspace.skill_copies import SkillCopies
+from skillyard.workspace.skill_copies import LinkedSkillFiles, SkillCopies
 
 _PLAIN = re.compile(r"[\w./@+-]+")
 
 
 class Workspace:
-    """`folder` is ours, and commands see only the parts of it that are named here.
+    """The parts of a session's `folder`. Commands see only those that are `writable`, and `bin`.
 
-    They work in `own`, a folder of the user's, or else in a private one. That is the session's
-    alone, unless it lies in `shared`: a folder of ours that a bot's sessions take turns in.
+    Commands work in `files`. That is the user's `own` folder if there is one, or else a private
+    one: inside `shared`, where a bot's sessions take turns, or inside `folder`.
     """
 
     def __init__(
@@ -40,6 +35,8 @@ class Workspace:
         self.is_private = own is None
         self.files = SafeDir(own or self.ours[-1] / "workspace", folder.name)
         self.skills = SkillCopies(self.folder / "skills", folder.name, blobs)
+        self.links = LinkedSkillFiles(self.folder, self.files)
+        self.records = SafeDir(self.folder)
         self.tmp = SafeDir(self.folder / "tmp", folder.name)
         self.home = self.folder / "home"
         self.bin = self.folder / "bin"
@@ -58,10 +55,26 @@ class Workspace:
     def writable(self) -> tuple[Path, ...]:
         return self.files.root, self.skills.root, self.home, self.tmp.root
 
-    def locate(self, path: str, skill: str | None) -> tuple[SafeDir, str]:
-        """Where a path that a model wrote leads. `skill` is the one that `$SKILL_DIR` means.
+    def areas(self) -> list[tuple[str, SafeDir, Collection[str]]]:
+        """List each writable folder: its name, itself, and the skills' files that we put in it."""
+        return [
+            ("workspace", self.files, self.links.untouched()),
+            ("skills", self.skills, self.skills.pinned),
+            ("tmp", self.tmp, ()),
+            ("home", SafeDir(self.home), ()),
+        ]
 
-        Links are resolved here to say where they lead, not to be safe: `SafeDir` is that.
+    def sibling(self, session_id: str) -> "Workspace | None":
+        """Open another session of the same bot, unless its folder is gone or damaged."""
+        with suppress(StorageFault):
+            if (folder := self.folder.with_name(session_id)).is_dir():
+                return Workspace(folder, None, self.blobs, self.shared)
+        return None
+
+    def locate(self, path: str, skill: str | None) -> tuple[SafeDir, str]:
+        """Resolve a path that a model wrote. `skill` is the one that `$SKILL_DIR` means.
+
+        Links are followed only to find the place. It is `SafeDir` that makes access safe.
         """
         spelled = path.replace("${", "$", 1).replace("}", "", 1) if path.startswith("${") else path
         prefixes = {"$WORKSPACE": self.files.root, "$TMPDIR": self.tmp.root}
@@ -83,7 +96,7 @@ class Workspace:
         )
 
     def anonymous(self, text: str, skill: str | None) -> str:
-        """With our own folders spelled as the variables that name them, not as the host's paths."""
+        """Replace the real paths of our folders in `text` with the variables that name them."""
         for ours in self.ours:
             text = text.replace(str(self.aliases.of(ours)), str(ours))
         spellings = {self.ours[-1] / "workspace": "$WORKSPACE", self.home: "$HOME"}
@@ -97,23 +110,28 @@ class Workspace:
 
     def forget_skill(self, name: str) -> None:
         with suppress(OSError):
-            shutil.rmtree(self.skills.root / name)
+            remove_tree(self.skills.root / name)
 
     def recover(self) -> None:
         """Remove the files that the session's last owner was writing when it died."""
         for area in (self.files, self.skills, self.tmp):
             area.discard_partials(path for path, _ in area.walk_files())
-        own = SafeDir(self.folder)
-        own.discard_partials(own.listing(""))
+        self.records.discard_partials(self.records.listing(""))
 
     def clean(self) -> None:
         """Remove what can be made again. What the session made stays for its next turn."""
         self.aliases.remove()
-        self.skills.remove(self.files)
+        self.links.unlink()
+        for path in self.skills.pinned:
+            self.skills.unlink(path)
 
 
 class Aliases:
-    """A session's. A folder has the same alias every time, so a path that was saved stays good."""
+    """Links with plain names to a session's folders, for paths with characters that shells split.
+
+    A space splits an unquoted `$SKILL_DIR`, and a colon splits `PATH`. A command may read the
+    links, and gains no access by them. An alias never changes, so a saved path stays valid.
+    """
 
     def __init__(self, session: Path) -> None:
         self.root = short_name(session)
@@ -122,7 +140,7 @@ class Aliases:
         return folder if _PLAIN.fullmatch(str(folder)) else self.root / short_name(folder).name
 
     def make(self, folders: Iterable[Path]) -> dict[str, str]:
-        """The alias of each folder that needs one."""
+        """Create an alias for each folder that needs one, and return them by folder."""
         needed = {folder: alias for folder in folders if (alias := self.of(folder)) != folder}
         for folder, alias in needed.items():
             with making_links(self.root.parent), suppress(FileExistsError):

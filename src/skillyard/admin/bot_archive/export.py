@@ -1,28 +1,28 @@
-"""Writes all that a bot has, a record at a time."""
+"""Writes everything that a bot has to a file, one record at a time."""
 
-import asyncio
 import errno
+import hashlib
 import os
-import tempfile
+import stat
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import quote
 
 import msgspec
 
-from skillyard.admin.bot_archive import files
-from skillyard.admin.bot_archive.exclusive import alone_with, scratch_for, work_through
-from skillyard.admin.bot_archive.report import Transferred, report
-from skillyard.admin.skill_bundles import blobs_of
+from skillyard.admin.bot_archive.transfer import Transferred, bot_locked, report, work_through
+from skillyard.admin.gc import blobs_of
 from skillyard.core import export_format as f
-from skillyard.core.aio import uncancellable
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Input, RunStarted
-from skillyard.core.fs.safe_dir import SafeDir
+from skillyard.core.fs.safe_dir import NotEntered, SafeDir
+from skillyard.core.fs.write import replacing
 from skillyard.core.results import Artifact
-from skillyard.core.text import some_of
+from skillyard.core.text import shorten, some_of
 from skillyard.runtime.bot_lookup import find_bot, has_data, manifest_of
 from skillyard.runtime.deliver import with_secrets_of
 from skillyard.runtime.inputs import PathLike
@@ -31,18 +31,17 @@ from skillyard.runtime.services import Services
 from skillyard.skills.snapshot import Snapshot, restore
 from skillyard.storage import event_rows
 from skillyard.storage.schedules import ScheduleRows
-from skillyard.storage.transfer import DiskSet, Outgoing, event_record
-from skillyard.workspace import snapshot as saving
-from skillyard.workspace.folders import bot_folder, session_folder
-from skillyard.workspace.skill_links import LinkedSkillFiles
-from skillyard.workspace.store import files_of_bot
+from skillyard.storage.transfer import DiskSet, ExportRows, event_record
+from skillyard.workspace.artifacts import HoldsSecret, without_secrets
+from skillyard.workspace.snapshot import Item, list_items
+from skillyard.workspace.store import workspace_store
 
 
 async def export(services: Services, bot: str, target: PathLike | IO[bytes]) -> Transferred:
     if not await has_data(services, bot):  # a removed bot's data is exported too
         await find_bot(services, bot)
     ledger, manifest = services.ledger, await manifest_of(services, bot)
-    async with alone_with(ledger, bot):
+    async with bot_locked(ledger, bot):
         with _opened(target, bot) as file, closing(DiskSet()) as seen:
             return await _Export(services, bot, file, seen).write(manifest)
 
@@ -51,18 +50,19 @@ class _Export:
     def __init__(self, services: Services, bot: str, file: IO[bytes], seen: DiskSet) -> None:
         self._ledger, self._bot, self._file, self._seen = services.ledger, bot, file, seen
         self._settings, self._redactor = services.settings, redactor_for(services.settings)
-        """With the secrets of every run so far."""
+        """It gains the secrets of each run as that is written."""
         self._had_secret: set[str] = set()
         """The files that held a secret's value when a run last changed them."""
         self._counts = Counter[str]()
+        self._left_out, self._redacted = list[str](), list[str]()
 
     async def write(self, manifest: bytes | None) -> Transferred:
         ledger, bot = self._ledger, self._bot
-        rows, unfinished = Outgoing(ledger.database, ledger.scope), set[str]()
+        rows, unfinished = ExportRows(ledger.database, ledger.scope), set[str]()
         # Before the runs: a worker can queue one meanwhile, and a last run must be in the file.
         schedules = await ScheduleRows(ledger.database, ledger.scope).of(bot)
         await self._put([f.Header(f.FORMAT, f.VERSION, bot)])
-        await self._put([] if manifest is None else [f.Manifest(manifest)])
+        await self._put([] if manifest is None else [f.BotManifest(manifest)])
         async for memories in rows.memories(bot):
             await self._put(memories)
         async for session, run in rows.runs(bot):
@@ -74,24 +74,21 @@ class _Export:
         for row in schedules:
             last = row.last_run if (row.last_run or "") in self._seen else None  # or it is deleted
             await self._put([f.Schedule(*row._replace(last_run=last)[2:])])
-        notes = files.Notes([], [])
-        if ledger.blobs.is_shared:
-            await self._put_saved(notes)
-        else:
-            await self._put(self._workspace(unfinished, notes))
+        async with workspace_store(ledger).read_bot(bot, unfinished) as (files, linked):
+            await self._put(self._workspace(files, linked))
         await self._put([f.End(dict(self._counts))])
         self._file.flush()
         unset = [name for name in self._settings.secrets if not os.environ.get(name)]
         said = {
-            "Left out of the workspace": notes.left_out,
-            "A secret's value is redacted in": notes.redacted,
+            "Left out of the workspace": self._left_out,
+            "A secret's value is redacted in": self._redacted,
             "Files could not be searched for these secrets, which are not set here": unset,
         }
         warnings = [f"{what}: {some_of(names)}." for what, names in said.items() if names]
         return report(bot, self._counts, {}, warnings)
 
     def _events(self, run_id: str, rows: list[Any]) -> Iterator[f.Record]:
-        """Each after the blobs that it needs."""
+        """Yield each event after the blobs that it needs."""
         blobs = self._ledger.blobs
 
         def snapshot(digest: str) -> Snapshot | None:
@@ -107,7 +104,7 @@ class _Export:
             yield event
 
     def _check_secrets(self, run_id: str, fact: object) -> None:
-        """An event names its files by their hashes, so they cannot be redacted."""
+        """Refuse a file that holds a secret. Its event names it by hash, so it cannot change."""
         named: Sequence[Input | Artifact] = ()
         if isinstance(fact, RunStarted):
             if (settings := with_secrets_of(self._settings, fact.settings)) != self._settings:
@@ -124,25 +121,46 @@ class _Export:
                 fix = f"Delete its session, which `skillyard runs show {run_id}` names."
                 raise SkillyardError("export_failed", message, fix)
 
-    def _workspace(self, unfinished: set[str], notes: files.Notes) -> Iterator[f.Record]:
-        """Less the files that an unfinished run has on loan from its skills."""
-        blobs = self._ledger.blobs
-        workspace = SafeDir(bot_folder(blobs, self._ledger.scope, self._bot) / "workspace")
-        lent: set[str] = set()
-        for folder in (session_folder(blobs, each) for each in unfinished):
-            lent.update(
-                LinkedSkillFiles(SafeDir(folder), SafeDir(folder / "skills"), workspace).untouched()
-            )
-        yield from files.records_of(workspace, lent, self._redactor, self._had_secret, notes)
+    def _workspace(self, files: SafeDir, linked: set[str]) -> Iterator[f.Record]:
+        """Yield the workspace's records. What cannot be exported is left out with its contents."""
+        unreadable, failed = NotEntered(), b"\0"
+        for item in list_items(files, linked, unreadable):
+            if item.path.startswith(failed):
+                continue
+            try:
+                records = self._records(files, item, unreadable.get(os.fsdecode(item.path)))
+            except (HoldsSecret, OSError) as error:
+                why = (
+                    error.strerror
+                    if isinstance(error, OSError)
+                    else f"it holds the value of {error}"
+                )
+                self._left_out.append(f"{self._shown(item)} ({why})")
+                failed = item.path + b"/"
+            else:
+                yield from records
 
-    async def _put_saved(self, notes: files.Notes) -> None:
-        """Restored apart: this machine's own copy may be old, or have files that no other has."""
-        ledger, items = self._ledger, await files_of_bot(self._ledger, self._bot)
-        async with scratch_for(ledger, self._bot) as scratch:
-            workspace = SafeDir(scratch / "workspace")
-            await uncancellable(asyncio.to_thread(saving.restore, workspace, ledger.blobs, items))
-            records = files.records_of(workspace, (), self._redactor, self._had_secret, notes)
-            await self._put(records)
+    def _records(self, files: SafeDir, item: Item, error: OSError | None) -> Iterable[f.Record]:
+        if len(item.path) > f.PATH_BYTES:
+            raise OSError(errno.ENAMETOOLONG, "Its path is too long")
+        if secret := self._redactor.found_in([item.path + b"\0" + item.target]):
+            raise HoldsSecret(secret)
+        if error:
+            raise error
+        if stat.S_ISDIR(item.mode):
+            return [f.Folder(quote(item.path), item.mode & 0o777)]
+        if item.target:
+            return [f.Link(quote(item.path), quote(item.target))]
+        files.open(path := os.fsdecode(item.path)).close()  # fail now, not between its records
+        chunks, secret = without_secrets(partial(files.chunks, path), self._redactor)
+        if secret:
+            self._redacted.append(self._shown(item))
+        elif path in self._had_secret:  # the variable may be unset here, or have a new value
+            raise HoldsSecret("a secret")
+        return _file_records(item, chunks)
+
+    def _shown(self, item: Item) -> str:
+        return shorten(quote(os.fsencode(self._redactor.text(os.fsdecode(item.path)))), 80)
 
     async def _put(self, records: Iterable[f.Record]) -> None:
         await work_through(map(self._line, records))
@@ -150,6 +168,15 @@ class _Export:
     def _line(self, record: f.Record) -> int:
         self._counts[f.type_of(record)] += 1
         return self._file.write(msgspec.json.encode(record) + b"\n")
+
+
+def _file_records(item: Item, chunks: Iterable[bytes]) -> Iterator[f.Record]:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+        yield f.Chunk(chunk)
+    modified_at = min(max(item.mtime_ns // 10**6, 0), f.LAST_TIME)
+    yield f.File(quote(item.path), item.mode & 0o777, modified_at, digest.hexdigest())
 
 
 @contextmanager
@@ -163,7 +190,11 @@ def _opened(target: PathLike | IO[bytes], bot: str) -> Iterator[IO[bytes]]:
         is_special = path.exists() and not path.is_file()
         if path.is_file() and not _may_replace(path, bot):
             raise FileExistsError(errno.EEXIST, f"it exists, and is no export of '{bot}'")
-        with path.open("wb") if is_special else _whole(path.resolve()) as file:
+        with (
+            path.open("wb")
+            if is_special
+            else replacing(path.resolve(), 0o600, durable=True) as file
+        ):
             yield file
     except OSError as error:
         message = f"Cannot write {target}: {error.strerror}."
@@ -175,15 +206,3 @@ def _may_replace(path: Path, bot: str) -> bool:
         line = file.readline(1024)
         return not line or msgspec.json.decode(line, type=f.Header).bot == bot
     return False
-
-
-@contextmanager
-def _whole(path: Path) -> Iterator[IO[bytes]]:
-    descriptor, partial = tempfile.mkstemp(prefix=".skillyard-partial-", dir=path.parent)  # 0600
-    try:
-        with open(descriptor, "wb") as file:
-            yield file
-            os.fsync(descriptor)
-        os.replace(partial, path)
-    finally:
-        Path(partial).unlink(missing_ok=True)

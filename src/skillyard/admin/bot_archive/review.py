@@ -1,7 +1,4 @@
-"""Decides what of an imported bot waits for a person, and what the person is told.
-
-What a recorded run or a plan may do that this host's own settings would not let it.
-"""
+"""Finds the rights that an imported bot has beyond this host's settings, to pause and report."""
 
 import os
 from collections.abc import Iterator
@@ -41,11 +38,11 @@ class Review:
         self.under_way: set[str] = set()
         """The sessions whose run had begun in the bot's workspace, and not ended."""
         self.starts: dict[str, e.RunStarted] = {}
-        """Of the unfinished runs, as they are to be stored."""
+        """The first event of each unfinished run, as it is to be stored."""
         self.ended_starts: dict[str, e.RunStarted] = {}
-        """Of the ended runs that had a workspace, without it: a new turn would inherit it."""
-        self.skill_roots: set[tuple[str, ...]] = set()
-        """Of the unfinished runs, and of the plans."""
+        """The same for ended runs, with the user's folder removed: a new turn would inherit it."""
+        self.plans: dict[str, e.Plan] = {}
+        """Each schedule's plan, as it is to be stored."""
         self.notes: list[str] = []
         self._services, self._bot = services, bot
         self._unfinished: set[str] = set()
@@ -74,21 +71,27 @@ class Review:
                 self._packages.setdefault(run.session, {}).update(dict.fromkeys(fact.names))
 
     def pause_for(self, schedule: f.Schedule, has_session: bool) -> Pause:
-        """It outranks another pause: adding a removed bot again would lift that one."""
-        self.skill_roots.add(schedule.plan.run.skill_roots)
+        """Review a schedule, and return why it is to be paused, if it is.
+
+        `imported` wins over `bot_removed`, which adding the bot again would lift.
+        """
+        plan, name = schedule.plan, f"The schedule '{schedule.id}'"
+        # A file cannot name one of the host's variables, for a run or for a webhook.
+        webhook = replace(plan.webhook, secret=WEBHOOK_SECRET) if plan.webhook else None
+        run = _with_own_variables(self._services, plan.run)
+        self.plans[schedule.id] = replace(plan, run=run, webhook=webhook)
         if schedule.next_at is None:
             return schedule.paused
-        plan, name = schedule.plan, f"The schedule '{schedule.id}'"
         own = None if plan.keeps_model or not self.manifest else self.manifest.model
         model = own or plan.run.settings.model
-        beyond = of_plan(self._services, plan, model)
+        beyond = _rights_of_plan(self._services, plan, model)
         if session := plan.session:
             beyond += [f"the package {each}" for each in self._packages.get(session, ())]
             if not has_session or session in self._unfinished:
                 which = "has an unfinished run" if has_session else "is not in the file"
                 beyond.append(f"the session {session}, which {which}")
-        self._note_variables(name, plan.run)
-        if gone := [root for root in plan.run.skill_roots if not is_in_reach(root)]:
+        self._note_variables(name, plan.run, run)
+        if gone := [root for root in plan.run.skill_roots if not _is_in_reach(root)]:
             self.notes.append(f"{name} lacks the skills in {', '.join(gone)}: there is none here.")
         if schedule.last_run in self._unfinished:
             self.notes.append(f"{name} does not fire until {schedule.last_run} has ended.")
@@ -100,11 +103,6 @@ class Review:
         if not schedule.paused and model != self._services.settings.model:
             self.notes.append(f"{name} will run with the model {model}.")
         return schedule.paused
-
-    def plan(self, plan: e.Plan) -> e.Plan:
-        """`plan` as it is to be stored: a file cannot name a variable for a run or a webhook."""
-        webhook = replace(plan.webhook, secret=WEBHOOK_SECRET) if plan.webhook else None
-        return replace(plan, run=with_own_variables(self._services, plan.run), webhook=webhook)
 
     def warnings(self) -> list[str]:
         found = [
@@ -122,18 +120,16 @@ class Review:
             found.append(f"A new turn in {session} installs {', '.join(names)} without asking.")
         return found + self.notes
 
-    def _note_variables(self, name: str, run: e.RunStarted) -> None:
-        own = with_own_variables(self._services, run)
-        if denied := variables_of(run.settings) - variables_of(own.settings):
+    def _note_variables(self, name: str, run: e.RunStarted, own: e.RunStarted) -> None:
+        if denied := _variables_of(run.settings) - _variables_of(own.settings):
             names = ", ".join(sorted(denied))
             self.notes.append(f"{name} is not given {names}: only your settings can name those.")
 
     def _note_unfinished(self, run: f.Run, started: e.RunStarted) -> None:
         self._unfinished |= {run.id, run.session}
-        self.starts[run.id] = with_own_variables(self._services, started)
-        self._note_variables(run.id, started)
-        self.skill_roots.add(started.skill_roots)
-        beyond = "; ".join(of_run(self._services, started, run.id))
+        self.starts[run.id] = _with_own_variables(self._services, started)
+        self._note_variables(run.id, started, self.starts[run.id])
+        beyond = "; ".join(_rights_of_run(self._services, started, run.id))
         self.notes.append(
             f"{run.id} is unfinished, and no worker will take it up."
             f" `skillyard runs resume {run.id}` goes on with it"
@@ -141,8 +137,8 @@ class Review:
         )
 
 
-def with_own_variables(services: Services, run: RunStarted) -> RunStarted:
-    """`run`, reading only the variables that this host's settings name. A file can add none."""
+def _with_own_variables(services: Services, run: RunStarted) -> RunStarted:
+    """Return `run` with only the environment variables that this host's settings name."""
     theirs, ours = run.settings, with_model(services.settings, run.settings.model)
     settings = replace(
         _within(theirs, ours),
@@ -152,8 +148,8 @@ def with_own_variables(services: Services, run: RunStarted) -> RunStarted:
     return replace(run, settings=settings)
 
 
-def variables_of(settings: Settings) -> set[str]:
-    """The names of the host's variables that a run reads."""
+def _variables_of(settings: Settings) -> set[str]:
+    """Name the host's variables that a run reads."""
     grants = (settings, *settings.grants.values())
     names = {name for each in grants for name in (*each.secrets, *each.env) if "=" not in name}
     return names | {settings.api_key_env} if settings.api_key_env else names
@@ -165,9 +161,9 @@ def _within(theirs: G, ours: Grants) -> G:
     return replace(theirs, secrets=secrets, env=env)
 
 
-def of_plan(services: Services, plan: Plan, model: str) -> list[str]:
-    """`model` is the one that it gets once the manifest is applied."""
-    rights = of_run(services, plan.run, EACH_RUN)
+def _rights_of_plan(services: Services, plan: Plan, model: str) -> list[str]:
+    """List a plan's extra rights. `model` is the one that it gets with the manifest applied."""
+    rights = _rights_of_run(services, plan.run, EACH_RUN)
     rights += [f"the host's file {path}" for path in plan.files]
     if model.startswith("local:") and model != services.settings.model:
         rights.append(f"the host's file {model.removeprefix('local:')}")
@@ -176,30 +172,30 @@ def of_plan(services: Services, plan: Plan, model: str) -> list[str]:
     return rights
 
 
-def of_run(services: Services, run: RunStarted, run_id: str) -> list[str]:
+def _rights_of_run(services: Services, run: RunStarted, run_id: str) -> list[str]:
     roots = discovery.roots(services.settings.skill_dirs)
     own, tools = services.settings.recorded(), {tool.spec.name for tool in services.tools}
-    rights = list(_of_settings(run.settings, with_model(own, run.settings.model)))
+    rights = list(_rights_of_settings(run.settings, with_model(own, run.settings.model)))
     rights += [f"the tool {name}" for name in run.tools if name not in tools]
     rights += [f"the workspace {run.workspace}"] if run.workspace else []
     if run.out_dir not in (None, run.workspace) and not _is_usual(str(run.out_dir), run_id, roots):
         rights.append(f"the output folder {run.out_dir}")
-    others = (root for root in run.skill_roots if root not in roots and is_in_reach(root))
+    others = (root for root in run.skill_roots if root not in roots and _is_in_reach(root))
     return rights + [f"the skills in {root}" for root in others]
 
 
-def is_in_reach(root: str) -> bool:
+def _is_in_reach(root: str) -> bool:
     """Whether it is there, or could be made by the import or by the bot."""
     return os.path.exists(root) or _may_be_redirected(root)
 
 
 def _may_be_redirected(path: str) -> bool:
-    """By a link in the bot's workspace, which is not in its place yet."""
+    """Whether a link in the bot's workspace, which is not in place yet, could redirect it."""
     return ".." in Path(path).parts or Path(os.path.realpath(path)).is_relative_to(data_dir())
 
 
 def _is_usual(out_dir: str, run_id: str, roots: list[str]) -> bool:
-    """A run's own new folder, and in no place where skills or programs' settings are kept."""
+    """Whether it is a run's default folder, away from any skills and programs' settings."""
     real = Path(os.path.realpath(out_dir))
     if real.parts[-2:] != default_out(run_id).parts or _may_be_redirected(out_dir):
         return False
@@ -209,7 +205,7 @@ def _is_usual(out_dir: str, run_id: str, roots: list[str]) -> bool:
     return not (is_hidden or any(real.is_relative_to(os.path.realpath(root)) for root in roots))
 
 
-def _of_settings(theirs: Settings, ours: Settings) -> Iterator[str]:
+def _rights_of_settings(theirs: Settings, ours: Settings) -> Iterator[str]:
     for name in Settings.__struct_fields__:
         given, own = getattr(theirs, name), getattr(ours, name)
         if name in _NO_RIGHT or given == own:

@@ -1,9 +1,4 @@
-"""The copy, in order: files and blobs, their check, then all rows in one transaction.
-
-The embedded home that is copied: opened, kept still, and only read.
-
-Gives a home's unfinished runs and its schedules their skills to take to a worker.
-"""
+"""Copies a home: first its files and blobs, then a check of them, then all rows at once."""
 
 import asyncio
 import os
@@ -18,20 +13,21 @@ from typing import cast
 import msgspec
 from msgspec.structs import replace
 
-from skillyard.admin.cluster_copy.report import Copied, CopiedTable
+from skillyard.admin.cluster_copy import Copied, CopiedTable
 from skillyard.admin.cluster_copy.workspaces import Workspaces
 from skillyard.admin.gc import recorded_blobs
-from skillyard.admin.skill_bundles import Repacker
 from skillyard.bots.schedules import EACH_RUN
 from skillyard.core.aio import uncancellable
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import RunStarted
-from skillyard.core.results import OnProgress, Progress
+from skillyard.core.limits import Limits
+from skillyard.core.results import UNFINISHED, OnProgress, Progress
 from skillyard.core.scope import Scope
 from skillyard.core.text import some_of
 from skillyard.core.upgrade import read_plan
 from skillyard.runtime.request import for_a_worker
 from skillyard.runtime.services import Services
+from skillyard.runtime.skill_source import BundledSkills
 from skillyard.skills import skill_bundle
 from skillyard.storage import event_rows, queue
 from skillyard.storage.blobs import GRACE_S, Blob, Blobs
@@ -42,50 +38,50 @@ from skillyard.storage.cluster.postgres import PostgresDatabase
 from skillyard.storage.database import Connection, Database, select
 from skillyard.storage.ledger import Ledger
 from skillyard.storage.sqlite import SqliteDatabase
-from skillyard.workspace import store
+from skillyard.workspace import snapshot
 
 _AT_ONCE = 8
-_UNFINISHED = f"""
+_UNFINISHED_STARTS = f"""
     SELECT number, id, background, {event_rows.COLUMNS} FROM runs JOIN events ON run = number
-    WHERE seq = 1 AND status IN ('queued', 'running', 'waiting') ORDER BY number
+    WHERE seq = 1 AND status IN {UNFINISHED} ORDER BY number
 """
 _SCHEDULES = "SELECT scope, bot, id, plan FROM schedules WHERE next_at IS NOT NULL ORDER BY 1, 2, 3"
 
 
 async def copy(services: Services, home: Path, say: OnProgress) -> Copied:
-    """Until the commit, the cluster has only blobs that nothing refers to."""
+    """Copy `home`. Until the one commit, the cluster only gains blobs that nothing refers to."""
     bucket, limits = cast(Bucket, services.ledger.blobs), services.settings.limits
     attempt = cast(PostgresDatabase, services.ledger.database).transactions.attempt
-    changes, warnings = loading.Changes(), list[str]()
-    repacker = Repacker(bucket, limits, warnings)
+    changes, warnings, skills = Changes(), list[str](), BundledSkills(bucket)
 
-    def check_room(db: Connection) -> int:
-        attempt(partial(loading.check_room, db), writes=False)
-        return data_version(db)
+    def check_empty(db: Connection) -> int:
+        attempt(partial(loading.check_empty, db), writes=False)
+        return _data_version(db)
 
     def load(db: Connection) -> tuple[bool, dict[str, loading.Tally]]:
         expected = loading.tally_source(db, changes)
-        if data_version(db) != version:
-            raise changed(home)
+        if _data_version(db) != version:
+            fix = "Stop what uses it, and copy again."
+            raise _busy(f"{home} was written to during the copy.", fix)
         return attempt(partial(loading.load, db, changes, expected), writes=True), expected
 
     def made_here() -> Iterator[str]:
         yield from filter(None, (blob for _, blob in changes.starts.values()))
         for *_, manifest in (*changes.session_folders, *changes.bot_folders):
-            yield from store.blobs_in(manifest, bucket)
-        for each in set(repacker.skill_bundles.values()):
+            yield from snapshot.blobs_in(manifest, bucket)
+        for each in set(skills.adopted.values()):
             yield from skill_bundle.blobs_in(each, bucket)
 
-    async with opened(home, bucket) as (ledger, relay):
-        version = await ledger.database.read(check_room)
+    async with _open_home(home, bucket) as (ledger, relay):
+        version = await ledger.database.read(check_empty)
         sent = await _send_blobs(ledger, relay, say, warnings)
         say(Progress("Saving workspaces"))
         await Workspaces(ledger, bucket, limits, warnings).save(changes)
         say(Progress("Packing skills"))
-        await pack(ledger, bucket, repacker, changes, warnings)
+        await _pack_skills(ledger, bucket, skills, limits, changes, warnings)
         await asyncio.to_thread(sent.update, made_here())
         sizes = {sha256: bucket.size(sha256) for sha256 in sent}
-        await _each("Checking blobs", sizes, bucket.confirm, say)
+        await _in_parallel("Checking blobs", sizes, bucket.confirm, say)
         say(Progress("Copying and checking rows"))
         is_new, tallies = await uncancellable(ledger.database.read(load))
     return Copied(
@@ -98,8 +94,8 @@ async def copy(services: Services, home: Path, say: OnProgress) -> Copied:
     )
 
 
-class Relay(Blobs):
-    """Gives the home's blobs, and sends whatever is put to the cluster."""
+class _Relay(Blobs):
+    """Reads blobs from the home, and writes them to the cluster."""
 
     def __init__(self, home: Path, bucket: Blobs) -> None:
         super().__init__(home / "blobs")
@@ -115,7 +111,7 @@ class Relay(Blobs):
         return path.stat().st_size if (path := self._path(sha256)).exists() else 0
 
     def send(self, sha256: str) -> bool:
-        """False if the home has lost it, or has it altered."""
+        """Send a blob. Returns False if it is missing or altered in the home."""
         try:
             with self._path(sha256).open("rb") as file:
                 return self.put_stream(file).sha256 == sha256
@@ -124,9 +120,9 @@ class Relay(Blobs):
 
 
 async def _send_blobs(
-    ledger: Ledger, relay: Relay, say: OnProgress, warnings: list[str]
+    ledger: Ledger, relay: _Relay, say: OnProgress, warnings: list[str]
 ) -> set[str]:
-    """One that the home has lost cannot be had again, so it does not hold the others back."""
+    """Send every blob in use. A lost one only gives a warning, since no retry would find it."""
     uploads = await select(ledger.database, "SELECT sha256 FROM uploads")
     wanted = await recorded_blobs(ledger) | {sha256 for (sha256,) in uploads}
     lost: list[str] = []
@@ -135,13 +131,15 @@ async def _send_blobs(
         if not relay.send(sha256):
             lost.append(sha256)
 
-    await _each("Copying blobs", {sha256: relay.size(sha256) for sha256 in wanted}, send, say)
+    await _in_parallel(
+        "Copying blobs", {sha256: relay.size(sha256) for sha256 in wanted}, send, say
+    )
     if lost:
         warnings.append(f"These blobs are missing or altered in the home: {some_of(sorted(lost))}.")
     return wanted.difference(lost)
 
 
-async def _each(
+async def _in_parallel(
     label: str, sizes: dict[str, int], work: Callable[[str], None], say: OnProgress
 ) -> None:
     loop, pending = asyncio.get_running_loop(), iter(sizes.items())
@@ -164,12 +162,12 @@ async def _each(
 
 
 @asynccontextmanager
-async def opened(home: Path, bucket: Blobs) -> AsyncIterator[tuple[Ledger, Relay]]:
-    """A run that starts there meanwhile waits, since each needs the lock that a sweep takes."""
+async def _open_home(home: Path, bucket: Blobs) -> AsyncIterator[tuple[Ledger, _Relay]]:
+    """Open an idle home. Holding the lock of a sweep makes any run that starts there wait."""
     if not (home / "ledger.db").is_file():
         fix = "Give --from the folder that has ledger.db."
         raise bad_input("home_not_found", f"There is no ledger in {home}.", fix)
-    blobs = Relay(home, bucket)
+    blobs = _Relay(home, bucket)
     database = await asyncio.to_thread(SqliteDatabase, home)
     with closing(database), blobs.sweeping() as older_than:
         if await database.is_held(queue.WORKER):
@@ -179,14 +177,10 @@ async def opened(home: Path, bucket: Blobs) -> AsyncIterator[tuple[Ledger, Relay
         yield Ledger(database, blobs, Scope()), blobs
 
 
-def data_version(db: Connection) -> int:
-    """It changes when another process commits."""
+def _data_version(db: Connection) -> int:
+    """Return a number that changes when another process commits."""
     [(number,)] = db.execute("PRAGMA data_version")
     return int(number)
-
-
-def changed(home: Path) -> SkillyardError:
-    return _busy(f"{home} was written to during the copy.", "Stop what uses it, and copy again.")
 
 
 async def _has_owned_run(database: Database) -> bool:
@@ -197,9 +191,16 @@ def _busy(message: str, fix: str) -> SkillyardError:
     return SkillyardError("home_busy", message, fix)
 
 
-async def pack(
-    source: Ledger, bucket: Blobs, repacker: Repacker, changes: Changes, warnings: list[str]
+async def _pack_skills(
+    source: Ledger,
+    bucket: Blobs,
+    skills: BundledSkills,
+    limits: Limits,
+    changes: Changes,
+    warnings: list[str],
 ) -> None:
+    """Give each unfinished run and each schedule a bundle of its skills, for a worker to use."""
+
     def packed(who: str, run: RunStarted, run_id: str, files: tuple[str, ...] = ()) -> RunStarted:
         gone = [root for root in run.skill_roots if not os.path.isdir(root)]
         if gone:
@@ -208,9 +209,9 @@ async def pack(
         if named := ", ".join(filter(None, dict.fromkeys(own))):
             warnings.append(f"{who} uses {named}, which every worker that may take it must have.")
         has_none = bool(gone) and len(gone) == len(run.skill_roots)
-        return replace(run, skill_bundle=None) if has_none else repacker.repacked(run)
+        return replace(run, skill_bundle=None) if has_none else skills.adopt(run, limits, warnings)
 
-    for number, run_id, background, *row in await select(source.database, _UNFINISHED):
+    for number, run_id, background, *row in await select(source.database, _UNFINISHED_STARTS):
         started = event_rows.decode(run_id, row, source.blobs).data
         started = await asyncio.to_thread(packed, run_id, started, run_id)
         started = for_a_worker(started, run_id, bucket) if background else started

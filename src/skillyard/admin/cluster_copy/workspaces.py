@@ -14,6 +14,7 @@ from skillyard.core.fs.faults import writing_to
 from skillyard.core.fs.safe_dir import SafeDir, remove_tree
 from skillyard.core.fs.write import private_folder
 from skillyard.core.limits import Limits
+from skillyard.core.results import UNFINISHED
 from skillyard.core.scope import Scope
 from skillyard.skills.snapshot import restore
 from skillyard.storage.blobs import Blobs
@@ -21,16 +22,16 @@ from skillyard.storage.cluster.loading import Changes
 from skillyard.storage.database import select
 from skillyard.storage.ledger import Ledger
 from skillyard.tools.session_skills import Disclosure
-from skillyard.workspace import artifacts, snapshot, store
+from skillyard.workspace import artifacts, snapshot
 from skillyard.workspace.folders import bot_folder, bot_lock_name, session_folder
-from skillyard.workspace.store import WorkspaceManifest
+from skillyard.workspace.snapshot import WorkspaceManifest
 from skillyard.workspace.workspace import Workspace
 
 # With each session, the run that its files are of: the first that is unfinished, or else the last.
-_SESSIONS = """
+_SESSIONS = f"""
     SELECT scope, bot, session_id, id FROM runs WHERE number IN (
         SELECT COALESCE(
-            min(number) FILTER (WHERE status IN ('queued', 'running', 'waiting')), max(number)
+            min(number) FILTER (WHERE status IN {UNFINISHED}), max(number)
         ) FROM runs GROUP BY session_id
     ) ORDER BY number
 """
@@ -43,12 +44,12 @@ _SCOPES = "SELECT scope FROM sessions UNION SELECT scope FROM tokens"
 
 class _Session(NamedTuple):
     id: str
-    lane: str
+    bot_lock: str
     workspace: Workspace
 
 
 class Workspaces:
-    """What is put into the blobs of `source` reaches the cluster."""
+    """The blobs of `source` must be a relay: whatever is put into them goes to the cluster."""
 
     def __init__(self, source: Ledger, bucket: Blobs, limits: Limits, warnings: list[str]) -> None:
         self._source, self._bucket, self._limits, self._warnings = source, bucket, limits, warnings
@@ -57,13 +58,13 @@ class Workspaces:
         rows = await select(self._source.database, _SESSIONS)
         sessions = [found for row in rows if (found := await self._session(*row))]
         saved: dict[str, str] = {}
-        for lane, (scope, bot) in (await self._bots()).items():
-            users = [each.workspace for each in sessions if each.lane == lane]
-            if sha256 := await uncancellable(asyncio.to_thread(self._save_bot, lane, bot, users)):
+        for lock, (scope, bot) in (await self._bots()).items():
+            users = [each.workspace for each in sessions if each.bot_lock == lock]
+            if sha256 := await uncancellable(asyncio.to_thread(self._save_bot, lock, bot, users)):
                 changes.bot_folders.append((scope, bot, sha256))
-                saved[lane] = sha256
+                saved[lock] = sha256
         for each in sessions:
-            sha256 = await asyncio.to_thread(self._save_session, each, saved.get(each.lane))
+            sha256 = await asyncio.to_thread(self._save_session, each, saved.get(each.bot_lock))
             changes.session_folders.append((each.id, sha256))
 
     async def _session(self, key: str, bot: str, session_id: str, run_id: str) -> _Session | None:
@@ -82,7 +83,7 @@ class Workspaces:
         return _Session(session_id, bot_lock_name(scope, bot), workspace)
 
     async def _bots(self) -> dict[str, tuple[str, str]]:
-        """By the name of its folder, which is a hash: only a row can say whose it is."""
+        """Map each bot's folder name, which is a hash, to its scope and name."""
         database, root = self._source.database, self._source.blobs.home / "bots"
         scopes = {Scope().key, *(scope for (scope,) in await select(database, _SCOPES))}
         named = [*await select(database, _BOTS), *((scope, DEFAULT) for scope in scopes)]
@@ -96,43 +97,36 @@ class Workspaces:
         ]
         return bots
 
-    def _save_bot(self, lane: str, bot: str, users: list[Workspace]) -> str | None:
-        files = SafeDir(self._source.blobs.home / "bots" / lane / "workspace")
-        lent = {path for each in users for path in each.skills.loans(files).untouched()}
-        items = self._save(files, lent, f"The bot '{bot}'") if files.root.is_dir() else []
-        manifest = WorkspaceManifest(folders={"workspace": items})
-        return store.put_manifest(manifest, self._bucket) if items else None
+    def _save_bot(self, lock: str, bot: str, users: list[Workspace]) -> str | None:
+        files = SafeDir(self._source.blobs.home / "bots" / lock / "workspace")
+        linked = {path for each in users for path in each.links.untouched()}
+        items = self._save(files, linked, f"The bot '{bot}'") if files.root.is_dir() else []
+        return WorkspaceManifest(folders={"workspace": items}).put(self._bucket) if items else None
 
     def _save_session(self, session: _Session, of_bot: str | None) -> str:
         workspace, made = session.workspace, artifacts.made(session.workspace)
-        ours = {
-            "workspace": workspace.skills.loans(workspace.files).untouched().keys(),
-            "skills": workspace.skills.pinned.keys(),
-        }
         folders = {
             name: items
-            for name, area in store.areas_of(workspace).items()
+            for name, area, ours in workspace.areas()
             if not (workspace.shared and area is workspace.files)
-            and (items := self._save(area, ours.get(name, ()), f"The {name} of {session.id}"))
+            and (items := self._save(area, ours, f"The {name} of {session.id}"))
         }
         if (own := artifacts.own_while_paused(workspace)) is not None:
             # What has changed in the bot's workspace since then is the work of other runs.
             made = [name for name in made if not name.startswith(b"workspace/")]
             made += [artifacts.name_in(workspace.files, path) for path in sorted(own)]
             of_bot = None
-        return store.put_manifest(
-            WorkspaceManifest(folders=folders, made=made, bot=of_bot), self._bucket
-        )
+        return WorkspaceManifest(folders=folders, made=made, bot=of_bot).put(self._bucket)
 
     def _save(self, area: SafeDir, ours: Collection[str], whose: str) -> list[snapshot.Item]:
-        left_out: list[str] = []
-        items = snapshot.copy(area, self._source.blobs, self._limits, ours, left_out)
+        blobs, limits, left_out = self._source.blobs, self._limits, list[str]()
+        items = snapshot.save(area, ours, blobs, limits, left_out, use_cache=False)
         if left_out:
-            self._warnings.append(store.not_saved(f"{whose} is copied", left_out, self._limits))
+            self._warnings.append(snapshot.not_saved(f"{whose} is copied", left_out, limits))
         return items
 
     def _keep_here(self, folder: Path) -> None:
-        """A session that works in the user's own folder stays on this machine."""
+        """Copy a session's folder locally. One that works in the user's folder is never saved."""
         target = session_folder(self._bucket, folder.name)
         with writing_to(target):
             private_folder(target.parent)

@@ -12,9 +12,12 @@ import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
+
+import msgspec
 
 from skillyard.core.aio import stop_if_cancelled
+from skillyard.core.fs.faults import writing_to
 from skillyard.core.fs.tree import is_ignored, is_virtual_environment
 from skillyard.core.fs.write import PARTIAL
 
@@ -22,6 +25,9 @@ _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _DEEPEST = 256  # each folder is opened from the root, so a walk costs the square of its depth
 CHUNK = 1 << 20
 CACHES = frozenset({".cache", ".mypy_cache", ".pytest_cache", ".ruff_cache"})
+T = TypeVar("T")
+NotEntered = dict[str, OSError | None]
+"""The folders that a walk left out. One that could not be read has its error."""
 
 
 def is_generated(name: str) -> bool:
@@ -79,6 +85,17 @@ class SafeDir:
                     os.unlink(partial, dir_fd=folder)
                 raise
 
+    def read_value(self, path: str, kind: type[T]) -> T | None:
+        """Read what `write_value` wrote, or return None if it is missing or damaged."""
+        with suppress(FileNotFoundError, msgspec.DecodeError), self.open(path) as file:
+            return msgspec.msgpack.decode(file.read(), type=kind)
+        return None
+
+    def write_value(self, path: str, value: object, *, durable: bool = False) -> None:
+        """Write a record of Skillyard's own. A failure is a `StorageFault`."""
+        with writing_to(self.root):
+            self.write(path, [msgspec.msgpack.encode(value)], durable=durable)
+
     def discard_partials(self, paths: Iterable[str]) -> None:
         """Remove those of `paths` that this writer never finished."""
         for path in paths:
@@ -104,6 +121,13 @@ class SafeDir:
             return os.stat(name, dir_fd=folder, follow_symlinks=False)
         return None
 
+    def in_the_way(self, path: str) -> str | None:
+        """Return `path` if it exists, or else the file or link that stands for a folder above."""
+        if self.stat(path):
+            return path
+        above = map(str, Path(path).parents[:-1])
+        return next((p for p in above if (s := self.stat(p)) and not stat.S_ISDIR(s.st_mode)), None)
+
     def rename(self, path: str, new_name: str) -> None:
         """Give it another name in the same folder."""
         with self._parent(path) as (folder, name):
@@ -128,13 +152,12 @@ class SafeDir:
         start: str = "",
         *,
         skip: Callable[[str], bool] | None = is_generated,
-        not_entered: dict[str, OSError | None] | None = None,
+        not_entered: NotEntered | None = None,
     ) -> Iterator[tuple[str, os.stat_result]]:
         """Yield every file, link and folder beneath `start`, shallowest first.
 
         Virtual environments and the folders whose names `skip` accepts are yielded but not
-        entered; with `skip=None`, all are entered. `not_entered` collects those folders, and
-        the unreadable ones with their errors.
+        entered; with `skip=None`, all are entered.
         """
         not_entered = {} if not_entered is None else not_entered
         pending = [start]
@@ -157,7 +180,7 @@ class SafeDir:
                     pending.append(path)
 
     def walk_files(
-        self, start: str = "", not_entered: dict[str, OSError | None] | None = None
+        self, start: str = "", not_entered: NotEntered | None = None
     ) -> Iterator[tuple[str, os.stat_result]]:
         """Yield what `walk` does by default, without the folders."""
         found = self.walk(start, not_entered=not_entered)

@@ -47,7 +47,7 @@ def tally_source(source: Connection, changes: Changes) -> dict[str, Tally]:
     return {table: _tally(_rows(source, table, changes)) for table in TABLES}
 
 
-def check_room(source: Connection, target: Connection) -> None:
+def check_empty(source: Connection, target: Connection) -> None:
     """Before there are any changes to compare. A cluster with just this copy in it passes."""
     for table in _UNCHANGED:
         if (found := _read_back(target, table)).rows and found != _tally(

@@ -1,23 +1,14 @@
-"""Reads an export's lines as records, and knows which line a fault is on.
+"""Checks each record of an export against those before it, and stages it.
 
-Checks each record of an export against those before it, and stages it.
-
-The file may be a stranger's. One that does not fit raises `ValueError`.
+The file may be a stranger's. A record that does not fit raises `ValueError`.
 """
-
-import errno
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO
 
 import msgspec
 from msgspec.structs import replace
 
-from skillyard.admin.bot_archive.files import check_path
 from skillyard.admin.bot_archive.review import Review
-from skillyard.admin.bot_archive.staging import Staging
-from skillyard.admin.skill_bundles import blobs_of
+from skillyard.admin.bot_archive.staging import Staging, check_path
+from skillyard.admin.gc import blobs_of
 from skillyard.bots import schedules
 from skillyard.bots.manifest import check_id, read_manifest
 from skillyard.bots.memory import Memory
@@ -26,106 +17,15 @@ from skillyard.core import events as e
 from skillyard.core import export_format as f
 from skillyard.core import upgrade
 from skillyard.core.clock import Every
-from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.errors import bad_input
 from skillyard.core.jobs import Turn
-from skillyard.core.limits import MIB
 from skillyard.core.results import Artifact
-from skillyard.core.text import shorten, well_formed
-from skillyard.core.upgrade import read_plan
+from skillyard.core.states import status_after
+from skillyard.core.text import shorten
 from skillyard.storage.transfer import DiskSet
 
-_LINE_BYTES = 64 * MIB
-_AGAIN = "Nothing was imported. Export the bot again."
 _PARTS = "manifest", "memory", "session run event", "schedule", "folder file link", "end"
 _PART_OF = {name: number for number, names in enumerate(_PARTS) for name in names.split()}
-
-
-class _Version(msgspec.Struct):
-    """What the first line of every version has."""
-
-    format: str
-    version: int
-
-
-class _Planned(msgspec.Struct):
-    """The one part of a record whose shape may be an older one."""
-
-    plan: msgspec.Raw = f.NO_DATA
-
-
-class Reader:
-    def __init__(self, file: IO[bytes], name: str) -> None:
-        self.counts = Counter[str]()
-        self._file, self._name, self._number = file, well_formed(name), 0
-        self._decoder = msgspec.json.Decoder[f.Record](f.Record)
-
-    def header(self) -> f.Header:
-        with self.naming_the_line():
-            line = self._line()
-            try:
-                found = msgspec.json.decode(line, type=_Version)
-            except msgspec.DecodeError:
-                found = None
-            if not found or found.format != f.FORMAT:
-                fix = "Give a file that `skillyard bot export` wrote."
-                raise bad_input("export_invalid", "this is not a bot's export.", fix)
-            if found.version != f.VERSION:
-                message = f"it is of version {found.version}, and this Skillyard reads {f.VERSION}."
-                raise bad_input("export_invalid", message, "Upgrade Skillyard.")
-            header = msgspec.json.decode(line, type=f.Header)
-            check_id("bot", header.bot)
-        self.counts["header"] += 1
-        return header
-
-    def records(self) -> Iterator[f.Record]:
-        """Those after the header. The last is the end, if all are there."""
-        while not isinstance(record := self._next(), f.End):
-            self.counts[f.type_of(record)] += 1
-            yield record
-        for name in sorted({*record.counts, *self.counts}):
-            if (said := record.counts.get(name, 0)) != self.counts[name]:
-                what = f"records of type {shorten(name, 40)!r}"
-                raise ValueError(f"there should be {said:,} {what}, not {self.counts[name]:,}")
-        yield record
-        if self._line():
-            raise ValueError("something follows the end record")
-
-    @contextmanager
-    def naming_the_line(self) -> Iterator[None]:
-        """A `ValueError` within is the file's fault, as is a name that the disk does not take."""
-        try:
-            yield
-        except SkillyardError as error:
-            raise self._invalid(error.message, error.fix) from None
-        except (ValueError, msgspec.DecodeError, OverflowError, RecursionError) as error:
-            raise self._invalid(f"{str(error).replace('`$.', '`')}.", _AGAIN) from None
-        except OSError as error:
-            if error.errno not in (errno.ENAMETOOLONG, errno.EILSEQ, errno.ENOENT):
-                raise
-            raise self._invalid(f"{error.strerror}.", _AGAIN) from None
-
-    def _next(self) -> f.Record:
-        if not (line := self._line()):
-            raise ValueError("the file is cut short: it has no end record")
-        try:
-            if plan := msgspec.json.decode(line, type=_Planned).plan:
-                record = msgspec.json.decode(line) | {"plan": read_plan(bytes(plan))}
-                line = msgspec.json.encode(record) + b"\n"
-            return self._decoder.decode(line)
-        except msgspec.DecodeError:
-            if line.endswith(b"\n"):
-                raise
-            raise ValueError("the file is cut short in this line") from None
-
-    def _line(self) -> bytes:
-        self._number += 1
-        if len(line := self._file.readline(_LINE_BYTES + 1)) > _LINE_BYTES:
-            raise ValueError(f"it is over {_LINE_BYTES // MIB} MiB long")
-        return line
-
-    def _invalid(self, problem: str, fix: str) -> SkillyardError:
-        where = f"In {self._name}, line {self._number}"
-        return bad_input("export_invalid", f"{where}: {shorten(problem, 400)}", fix)
 
 
 class Checker:
@@ -138,31 +38,31 @@ class Checker:
         self._last: f.Record | None = None
         self._part = 0
         self._run: f.Run | None = None
-        """The one whose events are not all there yet."""
+        """The run whose events are being read."""
         self._seq, self._status = 0, ""
 
     def take(self, record: f.Record) -> None:
         staging = self._staging
-        self._check_place(record)
+        self._check_order(record)
         match record:
             case f.Chunk():
                 staging.add_chunk(record.data)
             case f.Blob():
                 staging.add_blob(record.sha256)
             case f.Folder():
-                staging.files.folder(record)
+                staging.add_folder(record)
             case f.File():
-                staging.files.file(record, staging.take_chunks(record.sha256))
+                staging.add_file(record)
             case f.Link():
-                staging.files.link(record)
+                staging.add_link(record)
             case f.End():
-                staging.files.finish()
+                staging.finish()
             case f.Header():
                 raise ValueError("there is a second header")
             case _:
                 staging.add_row(self._row(record))
 
-    def _check_place(self, record: f.Record) -> None:
+    def _check_order(self, record: f.Record) -> None:
         name, last, self._last = f.type_of(record), self._last, record
         if (part := _PART_OF.get(name, self._part)) < self._part:
             raise ValueError(f"this {name} record is out of order")
@@ -178,7 +78,7 @@ class Checker:
 
     def _row(self, record: f.Row) -> f.Row:
         match record:
-            case f.Manifest():
+            case f.BotManifest():
                 manifest = read_manifest(record.data, "the manifest")
                 if self.manifest is not None or manifest.name != self._bot:
                     raise ValueError(f"this is not the one manifest of '{self._bot}'")
@@ -217,7 +117,7 @@ class Checker:
         for sha256 in blobs_of(fact, self._staging.snapshot):
             self._staging.require_blob(sha256)
         self._review.fact(run, fact)
-        self._status = _status_after(fact) or self._status
+        self._status = status_after(fact) or self._status
         if event.seq == run.events or isinstance(fact, e.RunEnded):
             if (event.seq, self._status) != (run.events, run.status):
                 raise ValueError(f"{run.id} differs from its events, in their number or its status")
@@ -239,25 +139,12 @@ class Checker:
         zone_named(timing.zone)  # this and the next two raise for a time that cannot be worked out
         schedules.describe(timing)
         schedules.shown(schedules.next_after(timing, schedule.next_at or 0) or 0, timing.zone)
-        is_whole = plan.session is None or plan.session in self._ids
-        return replace(schedule, paused=self._review.pause_for(schedule, is_whole))
-
-
-def _status_after(fact: object) -> str | None:
-    match fact:
-        case e.RunQueued():
-            return "queued"
-        case e.RunWaiting():
-            return "waiting"
-        case e.RunResumed():
-            return "running"
-        case e.RunEnded():
-            return fact.status
-    return None
+        has_session = plan.session is None or plan.session in self._ids
+        return replace(schedule, paused=self._review.pause_for(schedule, has_session))
 
 
 def _check_names(fact: object) -> None:
-    """Those that a later turn makes or removes a file by."""
+    """Check the names that a later turn would use as paths."""
     match fact:
         case e.RunStarted():
             for given in fact.inputs:
