@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from skillyard.core.limits import Limits
 from skillyard.skills.catalog import scan
-from skillyard.skills.snapshot import survey
+from skillyard.skills.snapshot import hash_files
 from tests.support.rig import write_files, write_skill
 
 
@@ -60,7 +60,7 @@ def test_links_are_followed_or_reported_and_loops_end(tmp_path):
         *(("broken", "link_dangling"), ("dangling", "link_dangling"), ("key", "skill_invalid")),
         *(("self", "link_loop"), ("up", "link_loop")),
     ]
-    assert list(survey(root / "file", Limits(), []).files) == ["SKILL.md", "x"]
+    assert list(hash_files(root / "file", Limits(), []).files) == ["SKILL.md", "x"]
 
 
 def test_one_bad_skill_hides_no_other(tmp_path):
@@ -173,10 +173,10 @@ def test_a_word_that_every_skill_has_still_finds_them(tmp_path):
 
 def test_the_digest_is_what_the_documented_shell_line_prints(tmp_path):
     folder = write_skill(tmp_path, "one", files={"a b/é.bin": b"\0", ".hidden": "", "a-b": "x"})
-    clean = survey(folder, Limits(), []).digest
+    clean = hash_files(folder, Limits(), []).digest
     for litter in (".DS_Store", "a b/Thumbs.db", "._a-b", "desktop.ini"):
         (folder / litter).write_text("litter")
     page = (Path(__file__).parents[2] / "docs/skills.md").read_text()
     [line] = [line for line in page.splitlines() if line.startswith("find ")]
     printed = subprocess.check_output(line, shell=True, cwd=folder, text=True)
-    assert survey(folder, Limits(), []).digest == clean == f"sha256:{printed[:64]}"
+    assert hash_files(folder, Limits(), []).digest == clean == f"sha256:{printed[:64]}"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from skillyard.skills.programs import Call, called
+from skillyard.skills.programs import ProgramCall, called
 
 
 def calls(files):
@@ -35,9 +35,9 @@ def test_a_shell_script_calls_the_first_word_of_each_command(script, programs):
 def test_a_call_has_its_file_and_line():
     script = "#!/usr/bin/env -S zsh -e\ncat <<END\na\nEND\nx=$(\n  jq .)\n"
     assert calls({"bin/run": script}) == [
-        Call("zsh", "bin/run", 1),
-        Call("cat", "bin/run", 2),
-        Call("jq", "bin/run", 6),
+        ProgramCall("zsh", "bin/run", 1),
+        ProgramCall("cat", "bin/run", 2),
+        ProgramCall("jq", "bin/run", 6),
     ]
 
 
@@ -53,7 +53,10 @@ def test_only_the_commands_in_shell_blocks_of_the_instructions_count():
         "```bash\nqpdf <in|out> --mode fast|slow\nwidth = 80\n```\n"
         "```console\n$ gs -v\nversion 10\n```\n"
     )
-    assert calls({"SKILL.md": text}) == [Call("qpdf", "SKILL.md", 7), Call("gs", "SKILL.md", 11)]
+    assert calls({"SKILL.md": text}) == [
+        ProgramCall("qpdf", "SKILL.md", 7),
+        ProgramCall("gs", "SKILL.md", 11),
+    ]
 
 
 def test_a_skills_own_functions_and_scripts_are_not_programs():
@@ -61,4 +64,4 @@ def test_a_skills_own_functions_and_scripts_are_not_programs():
 
 
 def test_a_program_that_is_looked_for_first_is_optional():
-    assert calls({"a.sh": "command -v jq && jq ."}) == [Call("jq", "a.sh", 1, optional=True)]
+    assert calls({"a.sh": "command -v jq && jq ."}) == [ProgramCall("jq", "a.sh", 1, optional=True)]

@@ -82,9 +82,9 @@ def blobs_of(fact: object, snapshot: Callable[[str], Snapshot | None]) -> Iterat
 
 def _listed_blobs(
     manifests: set[str], bundles: set[str], blobs: Blobs
-) -> tuple[set[str], set[skill_bundle.Packed]]:
+) -> tuple[set[str], set[skill_bundle.PackedSkill]]:
     """Find the blobs of a cluster's workspaces and skill bundles, and the skills in the latter."""
-    used, skills = set(bundles), set[skill_bundle.Packed]()
+    used, skills = set(bundles), set[skill_bundle.PackedSkill]()
     for sha256 in manifests:
         with unless_damaged():
             used.update(blobs_in(sha256, blobs))

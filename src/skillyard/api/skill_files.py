@@ -9,7 +9,7 @@ from skillyard.core.settings import Settings
 from skillyard.skills import lock
 from skillyard.skills.catalog import Catalog, scan
 from skillyard.skills.index import Entry
-from skillyard.skills.snapshot import Snapshot, sha256_of, survey
+from skillyard.skills.snapshot import Snapshot, hash_files, sha256_of
 from skillyard.storage.blobs import Blob
 from skillyard.tools.session_skills import Pinned
 
@@ -22,13 +22,13 @@ class SkillFiles(msgspec.Struct, frozen=True):
 
 
 def for_models(settings: Settings) -> Catalog:
-    return scan(settings.skill_dirs, settings.limits).bound(())
+    return scan(settings.skill_dirs, settings.limits).usable(())
 
 
 def for_people(settings: Settings) -> Catalog:
     """Also the skills that only a person may choose."""
     catalog = scan(settings.skill_dirs, settings.limits)
-    return catalog.bound(catalog.skills)
+    return catalog.usable(catalog.skills)
 
 
 def surveyed(entry: Entry, limits: Limits) -> SkillFiles:
@@ -39,7 +39,7 @@ def surveyed(entry: Entry, limits: Limits) -> SkillFiles:
         contents[sha256 := sha256_of(data)] = data
         return sha256
 
-    snapshot = survey(Path(entry.path), limits, [], keep)
+    snapshot = hash_files(Path(entry.path), limits, [], keep)
     lock.verify(Path(entry.path), snapshot)
     return _manifest(entry.name, snapshot, contents)
 

@@ -14,7 +14,7 @@ from skillyard.runtime.inputs import PathLike
 from skillyard.skills import lock
 from skillyard.skills.catalog import Catalog, scan
 from skillyard.skills.discovery import SkillProblem, read_skill_file, skill_file
-from skillyard.skills.snapshot import survey
+from skillyard.skills.snapshot import hash_files
 
 if TYPE_CHECKING:
     from skillyard.skills.authoring.check import CheckReport
@@ -71,7 +71,7 @@ class Skills:
 
         entry, limits = self._scan().require(name), self._settings.limits
         left_out: builtins.list[str] = []
-        snapshot = survey(Path(entry.path), limits, left_out)
+        snapshot = hash_files(Path(entry.path), limits, left_out)
         if objection := lock.objection(Path(entry.path), snapshot):
             left_out.append(str(objection))
         skill = read_skill(read_skill_file(entry.file, limits.skill_md_bytes), entry.name, limits)

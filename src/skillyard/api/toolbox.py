@@ -56,7 +56,7 @@ class Toolbox:
     def catalog(self, task: str = "") -> str:
         """Text for the prompt: how to use skills, and which there are, or which fit `task` best."""
         settings = self._services().settings
-        bound = scan(settings.skill_dirs, settings.limits).bound(())
+        bound = scan(settings.skill_dirs, settings.limits).usable(())
         block = prompt.catalog_block(
             bound.skills,
             lambda: (entry for entry, _ in bound.search(task)),

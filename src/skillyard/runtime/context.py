@@ -82,7 +82,7 @@ def wire(services: Services, sync: WorkspaceSync, around: Surroundings) -> RunCo
     started, settings = journal.started, journal.started.settings
     disclosure = Disclosure([*around.earlier, *journal.events])
     listed = around.catalog.skills if started.bot and started.bot.skills else {}
-    catalog = around.catalog.bound([*disclosure.pinned, *listed])
+    catalog = around.catalog.usable([*disclosure.pinned, *listed])
     skills = SessionSkills(catalog, disclosure, journal, settings.limits)
     layout = WorkspaceLock(sync.workspace, skills, journal, sync.save)
     packages = Packages(skills, journal, settings, around.earlier)

@@ -16,7 +16,7 @@ from skillyard.skills.discovery import SkillProblem
 from skillyard.skills.index import Entry, Index
 from skillyard.skills.lock import LOCK_NAME, Installation
 from skillyard.skills.names import usable_name
-from skillyard.skills.snapshot import survey
+from skillyard.skills.snapshot import hash_files
 
 _MODIFIED = f"Its SKILL.md differs from {LOCK_NAME}, so it is not offered to a model."
 
@@ -32,7 +32,7 @@ class Catalog(msgspec.Struct, frozen=True):
     withheld: dict[str, Entry]
     """Skills whose SKILL.md does not match their lock file. They are kept from models."""
 
-    def bound(self, chosen: Collection[str]) -> "Catalog":
+    def usable(self, chosen: Collection[str]) -> "Catalog":
         """Narrow to what a run may use: skills offered to models, and those a person chose."""
         skills = {name: e for name, e in self.skills.items() if e.offered or name in chosen}
         for name in self.withheld:
@@ -59,7 +59,7 @@ class Catalog(msgspec.Struct, frozen=True):
         if absent := self.missing.get(usable_name(name)):
             raise bad_input(absent.code, absent.message, absent.fix)
         if entry := self.withheld.get(usable_name(name)):
-            lock.verify(Path(entry.path), survey(Path(entry.path), self.limits, []))
+            lock.verify(Path(entry.path), hash_files(Path(entry.path), self.limits, []))
         for problem in self.problems:
             if problem.path.endswith(f"/{name}") and problem.code != "shadowed":
                 message = f"The skill '{name}' cannot be loaded. {problem.message}"

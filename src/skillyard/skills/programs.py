@@ -13,7 +13,7 @@ import msgspec
 from skillyard.skills.requirements import Read, text_of
 
 
-class Call(msgspec.Struct, frozen=True):
+class ProgramCall(msgspec.Struct, frozen=True):
     program: str
     file: str
     line: int
@@ -68,7 +68,7 @@ _NOT_SHELL = re.compile(
 _PROMPT = re.compile(r"(?m)^[ \t]*\$ ((?:.*\\\n)*.*)|^.+")
 
 
-def called(files: Collection[str], read: Read) -> list[Call]:
+def called(files: Collection[str], read: Read) -> list[ProgramCall]:
     """List each call of a program by its bare name, by path and line."""
     texts = {
         file: text_of(read(file))
@@ -81,7 +81,7 @@ def called(files: Collection[str], read: Read) -> list[Call]:
     for file, text in texts.items():
         looked_for = _LOOKUP.findall(text)
         calls += [
-            Call(name, file, text.count("\n", 0, at) + 1, name in looked_for)
+            ProgramCall(name, file, text.count("\n", 0, at) + 1, name in looked_for)
             for at, name in sorted(_in_file(file, text))
             if _PROGRAM.fullmatch(name) and name not in _NOT_PROGRAMS and name not in own
         ]

@@ -27,7 +27,7 @@ _UPLOADS = 8
 _CACHE_SECONDS = 3600  # well within the time that a blob lasts when nothing refers to it
 
 
-class Packed(msgspec.Struct, frozen=True, omit_defaults=True):
+class PackedSkill(msgspec.Struct, frozen=True, omit_defaults=True):
     """One skill of a bundle."""
 
     name: str
@@ -38,20 +38,20 @@ class Packed(msgspec.Struct, frozen=True, omit_defaults=True):
     left_out: tuple[str, ...] = ()
 
 
-class Carried(Entry, frozen=True):
+class PackedEntry(Entry, frozen=True):
     """A catalog's entry that came from a bundle. Its folder has only its SKILL.md."""
 
-    packed: Packed
+    packed: PackedSkill
 
 
 class _Bundle(msgspec.Struct, frozen=True):
     version: int
-    skills: list[Packed]
+    skills: list[PackedSkill]
 
 
 def pack(catalog: Catalog, blobs: Blobs, warnings: list[str]) -> str:
     """Store every skill that may run, and return the hash of the bundle that lists them."""
-    entries = list(catalog.bound(catalog.skills).skills.values())
+    entries = list(catalog.usable(catalog.skills).skills.values())
     with ThreadPoolExecutor(_UPLOADS) as threads:
         packed = list(threads.map(partial(_pack_skill, blobs, catalog.limits), entries))
     if unusable := [entry.name for entry, each in zip(entries, packed, strict=True) if not each]:
@@ -76,13 +76,13 @@ def unpack(bundle: str, blobs: Blobs, limits: Limits) -> Catalog:
     for found in index.refresh(files):
         if isinstance(found, Entry):
             each = files[found.file]
-            skills[each.name] = Carried(
+            skills[each.name] = PackedEntry(
                 each.name, found.description, found.file, found.offered, found.warnings, each
             )
     return Catalog(skills, [], [], index, limits, {}, {})
 
 
-def contents(bundle: str, blobs: Blobs) -> list[Packed]:
+def contents(bundle: str, blobs: Blobs) -> list[PackedSkill]:
     return msgspec.json.decode(blobs.get(bundle), type=_Bundle).skills
 
 
@@ -93,7 +93,7 @@ def blobs_in(bundle: str, blobs: Blobs) -> Iterator[str]:
         yield from snapshot.restore(each.digest, blobs).files.values()
 
 
-def sweep(needed: Iterable[Packed], blobs: Blobs, older_than: float) -> int:
+def sweep(needed: Iterable[PackedSkill], blobs: Blobs, older_than: float) -> int:
     """Remove what `unpack` wrote on this machine for any other skill. Return the bytes freed."""
     root, freed = blobs.home / "carried", 0
     kept = {Path(_skill_md(root, each)).parents[1] for each in needed}
@@ -104,11 +104,12 @@ def sweep(needed: Iterable[Packed], blobs: Blobs, older_than: float) -> int:
     return freed
 
 
-def _pack_skill(blobs: Blobs, limits: Limits, entry: Entry) -> Packed | None:
+def _pack_skill(blobs: Blobs, limits: Limits, entry: Entry) -> PackedSkill | None:
     """Pack a skill, or return None if it is unusable. Unchanged files are not read again."""
     folder = Path(entry.path)
     try:
-        paths = [entry.file, *dict(files_of(folder, [])).values(), *lock.files_covering(folder)]
+        paths = [Path(entry.file), *(path for _, path in files_of(folder, []))]
+        paths += lock.files_covering(folder)
         stamp = hash(tuple((path, file_stamp(path)) for path in paths))
         return _pack_cached(
             entry.name, folder, blobs, limits, (stamp, time.time() // _CACHE_SECONDS)
@@ -120,14 +121,18 @@ def _pack_skill(blobs: Blobs, limits: Limits, entry: Entry) -> Packed | None:
 
 
 @lru_cache(maxsize=1 << 15)
-def _pack_cached(name: str, folder: Path, blobs: Blobs, limits: Limits, _state: object) -> Packed:
+def _pack_cached(
+    name: str, folder: Path, blobs: Blobs, limits: Limits, _state: object
+) -> PackedSkill:
     left_out: list[str] = []
     taken, _ = snapshot.take(folder, blobs, limits, left_out)
     lock.verify(folder, taken)
-    return Packed(name, folder.name, taken.digest, taken.files[taken.skill_file], tuple(left_out))
+    return PackedSkill(
+        name, folder.name, taken.digest, taken.files[taken.skill_file], tuple(left_out)
+    )
 
 
-def _skill_md(root: Path, skill: Packed) -> str:
+def _skill_md(root: Path, skill: PackedSkill) -> str:
     """Choose where to unpack a SKILL.md. The folder keeps its name: it may name the skill."""
     own = snapshot.sha256_of(f"{skill.name} {skill.skill_md}".encode())[:24]
     return f"{root}/{own}/{Path(skill.folder_name).name}/SKILL.md"

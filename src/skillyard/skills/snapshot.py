@@ -56,7 +56,7 @@ def check_size(count: int, size: int, limits: Limits, what: str) -> None:
         raise limits.exceeded("skill_bytes", what)
 
 
-def survey(
+def hash_files(
     folder: Path, limits: Limits, left_out: list[str], keep: Callable[[bytes], str] = sha256_of
 ) -> Snapshot:
     """Hash a skill's files. Each is read once, so what `keep` gets is what the digest covers."""
@@ -70,7 +70,7 @@ def contents_of(folder: Path, limits: Limits, left_out: list[str]) -> dict[str, 
 
 def take(folder: Path, blobs: Blobs, limits: Limits, left_out: list[str]) -> tuple[Snapshot, bool]:
     """Store a skill's files. Also say whether the store had this snapshot already."""
-    snapshot = survey(folder, limits, left_out, lambda data: blobs.put(data).sha256)
+    snapshot = hash_files(folder, limits, left_out, lambda data: blobs.put(data).sha256)
     known = blobs.holds(sha256_of(snapshot.listing))
     blobs.put(snapshot.listing)
     return snapshot, known

@@ -25,7 +25,7 @@ from skillyard.skills import lock, snapshot
 from skillyard.skills.catalog import Catalog
 from skillyard.skills.index import Entry
 from skillyard.skills.placeholders import siblings_named
-from skillyard.skills.skill_bundle import Carried
+from skillyard.skills.skill_bundle import PackedEntry
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.journal import Journal
 
@@ -92,7 +92,7 @@ class Pinned:
 def pin(entry: Entry, blobs: Blobs, limits: Limits) -> list[msgspec.Struct]:
     """Snapshot a skill, check it against its lock file, and return the facts to record."""
     left_out: list[str] = []
-    if isinstance(entry, Carried):
+    if isinstance(entry, PackedEntry):
         taken, known = snapshot.restore(entry.packed.digest, blobs), True
         left_out += entry.packed.left_out
     else:
@@ -110,9 +110,9 @@ def resets(disclosure: Disclosure, catalog: Catalog, limits: Limits) -> list[msg
 
     def digest_now(name: str) -> str | None:
         try:
-            if isinstance(entry := catalog.require(name), Carried):
+            if isinstance(entry := catalog.require(name), PackedEntry):
                 return entry.packed.digest
-            return snapshot.survey(Path(entry.path), limits, []).digest
+            return snapshot.hash_files(Path(entry.path), limits, []).digest
         except SkillyardError:
             return None
 

@@ -6,13 +6,13 @@ import pytest
 
 from skillyard.core.limits import Limits
 from skillyard.skills.lock import verify
-from skillyard.skills.snapshot import survey
+from skillyard.skills.snapshot import hash_files
 from tests.skills.install.origins import contents, locked, refusal, skill_md
 from tests.support.rig import write_files, write_skill
 
 
 def check(folder):
-    verify(folder, survey(folder, Limits(), []))
+    verify(folder, hash_files(folder, Limits(), []))
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def pdf(installer, source, skills):
 
 
 def test_the_lock_has_the_digest_that_a_run_records(pdf):
-    assert locked()["pdf"]["digest"] == survey(pdf, Limits(), []).digest
+    assert locked()["pdf"]["digest"] == hash_files(pdf, Limits(), []).digest
     check(pdf)
     check(pdf / "part")
 

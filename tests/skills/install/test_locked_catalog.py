@@ -64,7 +64,7 @@ def test_an_edited_skill_md_reaches_no_model_until_accepted(name, rig, installer
         assert refusal(yard.run, "Go.", skills=["pdf"]).code == "skill_modified"
         assert [problem.code for problem in yard.skills.list().problems] == ["skill_modified"]
     installer.update("pdf", accept=True)
-    assert catalog().bound(()).require("pdf").description == "Unreviewed."
+    assert catalog().usable(()).require("pdf").description == "Unreviewed."
 
 
 def test_show_and_doctor_flag_any_edited_file(pdf):
@@ -78,10 +78,10 @@ def test_show_and_doctor_flag_any_edited_file(pdf):
 
 def test_an_invalid_lock_offers_none_of_its_folder(pdf):
     Path("skillyard.lock").write_text("<<<<<<< HEAD")
-    assert refusal(catalog().bound(()).require, "pdf").code == "lock_invalid"
+    assert refusal(catalog().usable(()).require, "pdf").code == "lock_invalid"
     assert [check.status for check in lock_checks()] == ["problem"]
 
 
 def test_an_unchanged_lock_is_not_read_again(pdf, monkeypatch):
     monkeypatch.delattr(lock, "read")
-    assert "pdf" in catalog().bound(()).skills
+    assert "pdf" in catalog().usable(()).skills

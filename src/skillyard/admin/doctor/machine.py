@@ -25,7 +25,7 @@ from skillyard.sandbox.readable import host_programs
 from skillyard.sandbox.select import diagnose, select_sandbox
 from skillyard.skills import lock
 from skillyard.skills.catalog import scan
-from skillyard.skills.snapshot import survey
+from skillyard.skills.snapshot import hash_files
 from skillyard.storage.sqlite import SqliteDatabase
 from skillyard.tools.environment import granted_variables
 
@@ -106,7 +106,7 @@ def _lock(installation: lock.Installation, limits: Limits) -> Iterator[Check]:
         return
     for name, locked in skills.items():
         try:
-            files = survey(installation.skills / name, limits, []).files
+            files = hash_files(installation.skills / name, limits, []).files
         except SkillyardError as error:
             absent = lock.missing(installation, name, error.message)
             yield Check("lock", "problem", absent.message, absent.fix)

@@ -19,9 +19,9 @@ from skillyard.packages.names import parse_package
 from skillyard.sandbox.readable import host_programs
 from skillyard.skills import lock
 from skillyard.skills.catalog import scan
-from skillyard.skills.programs import Call, called
+from skillyard.skills.programs import ProgramCall, called
 from skillyard.skills.requirements import Ecosystem, Import, declared, imported
-from skillyard.skills.snapshot import contents_of, survey
+from skillyard.skills.snapshot import contents_of, hash_files
 
 _STAND_INS = {"python", "python3", "pip", "pip3", "uv", "npm", "npx"}
 # Lines that set a machine up, given for every platform. No command can use them anyway.
@@ -42,7 +42,9 @@ def examine_skill(settings: Settings, name: str) -> Iterator[Check]:
     files = contents_of(Path(entry.path), settings.limits, left_out=[])
     grants = settings.grants_for(entry.name)
     yield Check("skill", "ok", f"{entry.name}, in {entry.path}")
-    if objection := lock.objection(Path(entry.path), survey(Path(entry.path), settings.limits, [])):
+    if objection := lock.objection(
+        Path(entry.path), hash_files(Path(entry.path), settings.limits, [])
+    ):
         yield Check("lock", "problem", objection.message, objection.fix)
 
     packages = {(each.ecosystem, each.name) for each in map(parse_package, grants.packages)}
@@ -82,7 +84,7 @@ def _is_provided(needed: Import, packages: set[tuple[Ecosystem, str]]) -> bool:
 def _programs(files: Mapping[str, bytes], packages: set[str]) -> Iterator[Check]:
     # A package's program is usually named after it.
     given = _STAND_INS | _SET_UP | {name.lower().rpartition("/")[2] for name in packages}
-    calls: dict[str, Call] = {}
+    calls: dict[str, ProgramCall] = {}
     for call in sorted(called(files, files.__getitem__), key=lambda call: call.optional):
         if call.program not in given:
             calls.setdefault(call.program, call)

@@ -18,7 +18,7 @@ from skillyard.skills.install.fetch import Fetcher
 from skillyard.skills.install.report import Action, Change, InstallReport, Preview
 from skillyard.skills.install.tree import FetchedSkill, is_within
 from skillyard.skills.lock import LOCK_NAME, Git, Installation, Locked, Source
-from skillyard.skills.snapshot import Snapshot, survey
+from skillyard.skills.snapshot import Snapshot, hash_files
 
 
 class Operations:
@@ -56,7 +56,7 @@ class Operations:
         """Lock a skill's files as the user has edited them."""
         with self._exclusive():
             old = self._require(name)
-            files = dict(survey(self._target.skills / name, self._limits, self._warnings).files)
+            files = dict(hash_files(self._target.skills / name, self._limits, self._warnings).files)
             if files == old.files:
                 return self._install([], kept=[name])
             new = replace(old, digest=Snapshot(files).digest, files=files, edited=True)
@@ -164,7 +164,7 @@ class Operations:
     def _on_disk(self, name: str) -> dict[str, str]:
         """Hash an installed skill's files. Empty if nothing there reads as a skill."""
         try:
-            return dict(survey(self._target.skills / name, self._limits, []).files)
+            return dict(hash_files(self._target.skills / name, self._limits, []).files)
         except SkillyardError as error:
             if error.code == "limit":
                 raise
