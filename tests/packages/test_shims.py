@@ -60,7 +60,7 @@ def test_an_install_of_what_is_not_there_names_the_ways_to_get_it(outputs):
         assert text.endswith("[exit code 1]")
 
 
-def test_the_stand_ins_are_there_with_no_packages_at_all(rig, each_backend):
+def test_the_shims_are_there_with_no_packages_at_all(rig, each_backend):
     lines = ["pip install -e .", "python -m pip install absent", "uv add absent", "npm i absent"]
     rig.run(*map(bash, lines))
     assert all("install_packages" in text and "--with" in text for text in rig.texts)

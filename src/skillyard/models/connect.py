@@ -1,7 +1,4 @@
-"""The way into this package: check a choice of model, then connect to it.
-
-A model that a plugin provides.
-"""
+"""Checks a choice of model, and connects to it: a provider's, the local one or a plugin's."""
 
 import os
 from collections.abc import AsyncIterator, Callable
@@ -37,7 +34,7 @@ class ModelChoice(msgspec.Struct, frozen=True):
     base_url: str | None = None
     options: dict[str, Any] = {}
     plugins: tuple[str, ...] = ()
-    """The ids of those that are enabled, and so may provide it."""
+    """The ids of the enabled plugins, which may provide it."""
     api_key_env: str | None = None
     limits: Limits = Limits()
 
@@ -82,10 +79,10 @@ def check(choice: ModelChoice) -> None:
 
 @asynccontextmanager
 async def connect(choice: ModelChoice, on_progress: OnProgress) -> AsyncIterator[Model]:
-    """The model, for one run. A local one is downloaded and started if need be, and stays up."""
+    """Open the model for one run. A local one is downloaded and started first, and stays up."""
     check(choice)
     if plugin_id := _plugin_for(choice):
-        async with connect_plugin(plugin_id, choice.name, choice.base_url, choice.options) as model:
+        async with _connect_plugin(plugin_id, choice) as model:
             yield model
         return
 
@@ -107,12 +104,12 @@ def is_local(choice: ModelChoice) -> bool:
 
 
 def pending_download(choice: ModelChoice) -> int:
-    """The bytes that `connect` would download first."""
+    """Return how many bytes `connect` would download first."""
     return starter.pending_bytes(starter.SMOLLM2) if choice.name == "local" else 0
 
 
 def key_hint() -> str:
-    """What to tell someone who runs `local` with a vendor's key at hand; else nothing."""
+    """Return a hint for someone who runs `local` although a vendor's key is set."""
     for prefix, provider in providers.PROVIDERS.items():
         variable, key = providers.find_key(provider)
         if key and provider.needs_key:
@@ -121,7 +118,7 @@ def key_hint() -> str:
 
 
 def _check_plugin_key(plugin_id: str, choice: ModelChoice) -> None:
-    """A plugin reads its own key, so the only way to keep that from a base URL is not to start."""
+    """Refuse a base URL that would get a plugin's key unasked: the plugin reads that itself."""
     held = [name for name in plugins.manifest_of(plugin_id).key_variables if os.environ.get(name)]
     if choice.api_key_env in held:
         return
@@ -135,7 +132,7 @@ def _check_plugin_key(plugin_id: str, choice: ModelChoice) -> None:
 
 
 def _plugin_for(choice: ModelChoice) -> str | None:
-    """No plugin can take over a prefix of ours."""
+    """Return the plugin that provides the model. None can take over a built-in prefix."""
     prefix = choice.name.partition(":")[0]
     if prefix in providers.PREFIXES:
         return None
@@ -155,16 +152,14 @@ class _PluginModel(msgspec.Struct, frozen=True):
 
 
 @asynccontextmanager
-async def connect_plugin(
-    plugin_id: str, name: str, base_url: str | None, options: dict[str, Any]
-) -> AsyncIterator[Model]:
-    """What the run itself raises does not pass through the plugin, which could swallow it."""
-    prefix, _, model_name = name.partition(":")
+async def _connect_plugin(plugin_id: str, choice: ModelChoice) -> AsyncIterator[Model]:
+    """Open a plugin's model. The run's own errors bypass the plugin, which could swallow them."""
+    prefix, _, name = choice.name.partition(":")
     opener, stack = plugins.load(plugin_id).models[prefix], AsyncExitStack()
     with plugins.blamed_on(plugin_id):
-        model = await stack.enter_async_context(opener(model_name, base_url, dict(options)))
+        model = await stack.enter_async_context(opener(name, choice.base_url, dict(choice.options)))
     try:
-        yield _PluginModel(name, plugin_id, model)
+        yield _PluginModel(choice.name, plugin_id, model)
     finally:
         with plugins.blamed_on(plugin_id):
             await stack.aclose()

@@ -58,7 +58,7 @@ def from_status(endpoint: Endpoint, status: int, headers: Mapping[str, str], bod
 
 
 def from_reply(endpoint: Endpoint, error: Any) -> Fault:
-    """For a failure under status 200. Unless it says otherwise, it is taken to be a passing one."""
+    """Read an error sent under status 200. It counts as transient unless it says otherwise."""
     match error:
         case {"code": int(status)} if 400 <= status < 600:
             pass
@@ -86,13 +86,13 @@ def from_network(endpoint: Endpoint, error: Exception, *, connected: bool) -> Fa
     return fault
 
 
-def _classify(endpoint: Endpoint, status: int, error: Any, aside: str = "") -> Fault:
-    words = _words(error)
+def _classify(endpoint: Endpoint, status: int, error: Any, status_note: str = "") -> Fault:
+    words = _message_of(error)
     is_page = words.lstrip().startswith("<")
     said = "" if is_page else str(error).lower()
-    passing = status in (408, 409, 429) or status >= 500 or (status == 200 and not is_page)
+    is_transient = status in (408, 409, 429) or status >= 500 or (status == 200 and not is_page)
     detail = "a web page, not an API's reply" if is_page else _one_line(endpoint, words)
-    detail = f"{detail} ({aside})" if detail and aside else detail or aside
+    detail = f"{detail} ({status_note})" if detail and status_note else detail or status_note
     name, set_key = endpoint.name, _key_fix(endpoint)
 
     if status == 401:  # Its words are left out: they often quote a part of the key.
@@ -108,7 +108,7 @@ def _classify(endpoint: Endpoint, status: int, error: Any, aside: str = "") -> F
     if not is_page and _NO_TOOLS.search(words.lower()):
         fix = "Use a model that can, or turn on tool calling in its server."
         fault = Fault("tools_unsupported", f"{name} cannot call tools: {detail}.", fix)
-    elif passing:
+    elif is_transient:
         code = "rate_limited" if status == 429 else "model_unavailable"
         fault = Fault(code, f"{name} failed: {detail}.", _LATER)
         fault.retries = RETRIES
@@ -138,17 +138,17 @@ def _key_fix(endpoint: Endpoint) -> str:
 
 
 def _without_echo(fields: dict[str, Any]) -> dict[str, Any]:
-    """Some servers quote the conversation, whose words must not pass for theirs."""
+    """Drop the fields that quote the conversation, which must not be read as the error."""
     return {name: fields[name] for name in fields if name not in ("input", "failed_generation")}
 
 
-def _words(error: Any) -> str:
-    """The sentence for people, from any of the envelopes that servers put it in."""
+def _message_of(error: Any) -> str:
+    """Find the error's message, in any of the shapes that servers give it."""
     match error:
         case {"error": dict(inner)} | {"message": inner} | {"error": inner} | {"detail": inner}:
-            return _words(inner)
+            return _message_of(inner)
         case [first, *_]:
-            return _words(first)
+            return _message_of(first)
     return str(error)
 
 

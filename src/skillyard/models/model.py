@@ -1,4 +1,4 @@
-"""The `Model` seam: what the agent loop asks of any model."""
+"""The `Model` protocol: what the agent loop asks of any model."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol

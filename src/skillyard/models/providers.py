@@ -50,7 +50,7 @@ PROVIDERS = {
     ),
 }
 PREFIXES = (*PROVIDERS, "local")
-"""Those that need no plugin."""
+"""The prefixes of model names that need no plugin."""
 
 
 class Endpoint(msgspec.Struct, frozen=True):
@@ -80,7 +80,7 @@ class Endpoint(msgspec.Struct, frozen=True):
 
     @property
     def origin(self) -> str:
-        """Signed reasoning is good only for the model that wrote it, at the same host."""
+        """The model and its host. Signed reasoning is sent back only to the same origin."""
         return f"{self.name}@{urlsplit(self.base_url).hostname}"
 
     @property
@@ -106,7 +106,7 @@ def check_name(name: str, more_prefixes: Iterable[str] = ()) -> None:
 
 
 def resolve(name: str, base_url: str | None, api_key_env: str | None = None) -> Endpoint:
-    """A provider's own key is sent only to its own server, or the one in its URL variable."""
+    """Find a model's endpoint. A provider's key goes only to its own or its URL variable's host."""
     prefix, _, model = name.partition(":")
     check_name(name)
     provider = PROVIDERS[prefix]
@@ -130,7 +130,7 @@ def resolve(name: str, base_url: str | None, api_key_env: str | None = None) -> 
 
 
 def find_key(provider: Provider) -> tuple[str, str]:
-    """The variable that holds the key, or that should, and its value."""
+    """Return the variable that holds the key, or that should, and its value."""
     for variable in provider.key_variables:
         if key := os.environ.get(variable, "").strip():
             return variable, key
@@ -160,7 +160,7 @@ def _is_in_environment(prefix: str, url: str) -> bool:
 
 
 def _url_in_environment(prefix: str) -> str:
-    """Two vendors' variables hold less than a base URL: no `/v1`, or only a host."""
+    """Read a provider's URL variable. Anthropic's lacks `/v1`, and Ollama's may be a bare host."""
     if not (value := os.environ.get(PROVIDERS[prefix].url_variable, "").strip()):
         return ""
     bare_host = prefix == "ollama" and "://" not in value
@@ -175,7 +175,7 @@ def _url_in_environment(prefix: str) -> str:
 
 
 def check_url(url: str, source: str) -> None:
-    """The URL is never echoed: one that is wrong may be a key in the wrong place."""
+    """Refuse an unusable URL, without quoting it: it may be a key in the wrong place."""
     try:
         parts = urlsplit(url)
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

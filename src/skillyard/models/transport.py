@@ -1,10 +1,4 @@
-"""A `Model` over HTTP: sends a request, reads the stream, and tries again when that can help.
-
-Splits a response body into the data of its events.
-
-httpx2 has a reader of server-sent events, but it trusts the content type and drops a last event
-that no blank line follows. Model servers get both wrong.
-"""
+"""A `Model` over HTTP: sends a request, reads the stream, and tries again when that can help."""
 
 import codecs
 import pickle
@@ -29,7 +23,7 @@ from skillyard.models.wire.reply import Json, Reply, ReplyError, well_formed
 FIRST_WAIT_SECONDS = 0.5
 MAX_WAIT_SECONDS = 60
 # Fields that a request can do without, and the words by which a server refuses each.
-_DISPENSABLE = {
+_OPTIONAL_FIELDS = {
     "tool_choice": r"tool_choice",
     "parallel_tool_calls": r"parallel[ _]tool[ _]calls",
     "stream_options": r"stream_options|include_usage",
@@ -86,7 +80,7 @@ class HttpModel:
                 on_text("\n")
 
     def _body(self, request: Request, history: list[msgspec.Raw]) -> Json:
-        """The codec's defaults, under the user's options, under the request itself."""
+        """Merge the codec's defaults, the user's options and the request. The later wins."""
         codec = self._endpoint.codec
         logprobs = request.logprobs and "top_logprobs" not in self._refused
         system = well_formed(request.system)
@@ -121,7 +115,7 @@ class HttpModel:
     def _drop_refused_fields(self, body: Json, fault: faults.Fault) -> bool:
         refused = [
             name
-            for name, words in _DISPENSABLE.items()
+            for name, words in _OPTIONAL_FIELDS.items()
             if name in body and re.search(words, fault.said)
         ]
         if "top_logprobs" in refused:  # Such a refusal may blame `include`, which has other uses.
@@ -147,7 +141,7 @@ class HttpModel:
 async def _read_stream(
     response: httpx2.Response, reply: Reply, limits: Limits, on_text: Callable[[str], None]
 ) -> None:
-    """`reply_bytes` bounds what is kept, not what arrives, most of which is a stream's framing."""
+    """Feed a response to `reply`. `reply_bytes` bounds what is kept, not the stream's framing."""
 
     def take(events: list[str]) -> None:
         for data in events:
@@ -175,7 +169,11 @@ async def _error_text(response: httpx2.Response) -> str:
 
 
 class EventSplitter:
-    """A body that is plain JSON, although a stream was asked for, comes out as one event."""
+    """Splits a response body into the data of its server-sent events. Plain JSON is one event.
+
+    httpx2's own reader trusts the content type, and drops a last event that no blank line follows.
+    Model servers get both wrong.
+    """
 
     def __init__(self) -> None:
         self._pending = bytearray()

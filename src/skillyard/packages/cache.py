@@ -1,4 +1,4 @@
-"""The folders under the package cache: each whole or absent, and built by one process."""
+"""The package cache. Each of its folders is built by one process, and appears only when whole."""
 
 import errno
 import hashlib
@@ -14,6 +14,7 @@ import msgspec
 
 from skillyard.core.fs.faults import disk_full, writing_to
 from skillyard.core.fs.locks import try_lock, wait_for_lock
+from skillyard.core.fs.safe_dir import remove_tree
 from skillyard.core.fs.write import private_folder
 from skillyard.core.paths import cache_dir
 
@@ -26,7 +27,7 @@ def folder_for(kind: str, *identity: object) -> Path:
 
 
 def use(folder: Path) -> bool:
-    """Whether it is there. If so, it now counts as recently used."""
+    """Mark a folder as recently used, and return whether it exists."""
     with suppress(OSError):
         os.utime(folder)
     return folder.is_dir()
@@ -36,7 +37,7 @@ async def ensure(folder: Path, build: Callable[[Path], Awaitable[None]]) -> bool
     """Have `build` fill a draft that then becomes `folder`. False if it was built already."""
     if use(folder):
         return False
-    async with _holding(folder):
+    with await wait_for_lock(_lock_of(folder)):
         if use(folder):
             return False
         with writing_to(folder.parent), _draft(folder) as draft:
@@ -57,29 +58,29 @@ def check_room(failure: str) -> None:
 
 @asynccontextmanager
 async def downloads(installer: str) -> AsyncIterator[tuple[Path, Path]]:
-    """An installer's download cache, and an empty folder for it to work in.
+    """Yield an installer's download cache, and an empty folder for it to work in.
 
     Not the user's own cache, where uv would reuse a wheel that it once built from source.
     """
     folder = _root() / f"{installer}-downloads"
-    async with _holding(folder, shared=True):
-        with writing_to(folder.parent), _draft(folder) as scratch:
-            folder.mkdir(exist_ok=True)
-            use(folder)
-            yield folder, scratch
+    lock = await wait_for_lock(_lock_of(folder), shared=True)
+    with lock, writing_to(folder.parent), _draft(folder) as scratch:
+        folder.mkdir(exist_ok=True)
+        use(folder)
+        yield folder, scratch
 
 
 def sweep(older_than_seconds: float) -> int:
-    """Remove what was not used for that long, and what a kill left half built. Gives the bytes."""
+    """Remove what was unused for that long, or left half built. Return the bytes freed."""
     freed = 0
     for entry in sorted(_root().glob("[!.]*")):
         lock = try_lock(_lock_of(entry))
         if lock is None:
             continue
-        with lock, suppress(FileNotFoundError):  # another sweep was first
+        with lock, suppress(OSError):  # another sweep was first, or it is left for the next
             if entry.suffix or time.time() - entry.stat().st_mtime >= older_than_seconds:
                 # Renamed first, so that a kill cannot leave part of it under its name.
-                freed += _remove(entry.rename(_draft_name(entry)))
+                freed += remove_tree(entry.rename(_draft_name(entry)))
     return freed
 
 
@@ -88,18 +89,12 @@ def _root() -> Path:
 
 
 def _lock_of(folder: Path) -> Path:
-    """A draft shares the lock of the folder that it is named after."""
+    """Return the path of a folder's lock, which the folder's drafts share."""
     locks = folder.with_name(_LOCKS)
     with writing_to(folder.parent):
         private_folder(folder.parent)  # it holds code that commands run
         locks.mkdir(exist_ok=True)
     return locks / folder.stem
-
-
-@asynccontextmanager
-async def _holding(folder: Path, *, shared: bool = False) -> AsyncIterator[None]:
-    with await wait_for_lock(_lock_of(folder), shared=shared):
-        yield
 
 
 def _draft_name(folder: Path) -> Path:
@@ -113,11 +108,5 @@ def _draft(folder: Path) -> Iterator[Path]:
     try:
         yield draft
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
-
-
-def _remove(folder: Path) -> int:
-    files = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
-    size = sum(file.lstat().st_size for file in files)
-    shutil.rmtree(folder, ignore_errors=True)
-    return size
+        with suppress(OSError):  # left for `sweep`
+            remove_tree(draft)

@@ -1,7 +1,5 @@
 """Finds or builds the environment for a set of packages, with the versions that it had before."""
 
-import os
-import secrets
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from skillyard.core.fs.faults import writing_to
-from skillyard.core.fs.write import private_folder
+from skillyard.core.fs.write import private_folder, write_file
 from skillyard.core.paths import data_dir
 from skillyard.core.results import OnProgress, Progress
 from skillyard.core.text import some_of
@@ -37,11 +35,11 @@ class Environment(msgspec.Struct, frozen=True):
     cached: bool = True
     warnings: tuple[str, ...] = ()
     replaced: tuple[tuple[Package, Package], ...] = ()
-    """Each optional package that gave way to another version of itself, and that version."""
+    """Each optional package that was replaced by another version of itself, and that version."""
 
 
 async def environment_for(request: PackageRequest, on_progress: OnProgress) -> Environment:
-    """Raises `install_failed` only for the sake of a required package."""
+    """Find or build an environment. Only a required package can cause `install_failed`."""
     builder = _Builder(request, on_progress)
     try:
         return await builder.best()
@@ -69,7 +67,7 @@ class _Builder:
                 return await self._build(everything)
             except InstallFailed as error:
                 if error.unsatisfiable:
-                    left_out = await self._misfits()
+                    left_out = await self._unresolvable()
                     _write(memo, msgspec.json.encode(left_out).decode())
                 elif not left_out:
                     return await self._without(request.optional, error)
@@ -91,19 +89,19 @@ class _Builder:
         self._warnings.append(f"Cannot install {_listed(optional)}: {error}")
         return await self._build(self._request.required)
 
-    async def _misfits(self) -> dict[str, str]:
-        """Each optional package that does not resolve beside those before it, and why."""
-        kept, misfits = list(self._request.required), {}
+    async def _unresolvable(self) -> dict[str, str]:
+        """Find each optional package that does not resolve beside those before it, and why."""
+        kept, reasons = list(self._request.required), {}
         if kept:
             await self._installer.resolve(kept)
         for package in dict.fromkeys(self._request.optional):
             try:
                 await self._installer.resolve([*kept, package])
             except InstallFailed as error:
-                misfits[str(package)] = error.message
+                reasons[str(package)] = error.message
             else:
                 kept.append(package)
-        return misfits
+        return reasons
 
     async def _build(self, packages: Sequence[Package]) -> Environment:
         if not packages and self._request.ecosystem == "node":
@@ -151,7 +149,7 @@ def _listed(packages: Sequence[Package]) -> str:
 
 
 def _record_of(folder: Path, suffix: str) -> Path:
-    """With the data, so that it outlives the cache."""
+    """Return where to keep a record about an environment: with the data, to outlive the cache."""
     return data_dir() / "packages" / (folder.name + suffix)
 
 
@@ -162,8 +160,6 @@ def _read(record: Path) -> str:
 
 
 def _write(record: Path, text: str) -> None:
-    draft = record.with_suffix(f".{secrets.token_hex(6)}")
     with writing_to(record.parent):
         private_folder(record.parent)
-        draft.write_text(text, "utf-8")
-        os.replace(draft, record)
+        write_file(record, text.encode())

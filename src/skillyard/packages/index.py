@@ -24,7 +24,7 @@ _FROM_PIP = {
 
 
 def index_settings() -> tuple[list[str], dict[str, str]]:
-    """Options and variables for uv. Addresses go in variables, which other users cannot read."""
+    """Return uv's options and variables. URLs go in variables, which other users cannot read."""
     if _uv_names_an_index():
         return [], {}
     pip = _pip_settings()
@@ -75,7 +75,7 @@ def _pip_settings() -> dict[str, str]:
 
 
 def _pip_files() -> Iterator[Path]:
-    """In pip's own order: a later one wins."""
+    """Yield pip's configuration files in its own order: a later one wins."""
     named = os.environ.get("PIP_CONFIG_FILE")
     if named == os.devnull:
         return

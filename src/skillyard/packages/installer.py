@@ -1,4 +1,4 @@
-"""The `Installer` seam, and how an installer's program is run on the host."""
+"""The `Installer` protocol, and how an installer's program is run on the host."""
 
 import asyncio
 import os
@@ -13,7 +13,7 @@ from skillyard.packages.cache import check_room
 from skillyard.packages.names import Package
 
 # Ends the process group once our end of its input closes: when we are done, cancelled or killed.
-_TETHER = 'exec 3<&0; (read _ <&3; kill -9 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
+_END_WITH_US = 'exec 3<&0; (read _ <&3; kill -9 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
 _UNSATISFIABLE = re.compile(
     r"No solution found|URL dependenc"
     r"|code (E404|ETARGET|ENOVERSIONS|ERESOLVE|EBADPLATFORM|EINVALID\w+|EALLOW\w+)"
@@ -25,7 +25,7 @@ _NOISE = re.compile(
 
 
 class Installer(Protocol):
-    """A lock is text that names every version, and holds no address."""
+    """Resolves packages to a lock, and installs a lock: text with every version and no URL."""
 
     def identity(self) -> tuple[str, ...]:
         """What an environment depends on, other than its packages."""
@@ -36,11 +36,11 @@ class Installer(Protocol):
         """Fill an empty folder, which is renamed afterwards. Nothing of a package may run."""
 
     def versions(self, lock: str, folder: Path) -> tuple[str, ...]:
-        """Those of the lock that are installed: npm's covers other platforms too."""
+        """List the lock's packages that are installed: npm's lock covers other platforms too."""
 
 
 class InstallFailed(SkillyardError):
-    """`unsatisfiable`: the index answered, and the packages asked for are at fault."""
+    """A failed install. `unsatisfiable` means that the packages are at fault, not the network."""
 
     def __init__(self, reason: str, fix: str = "", *, unsatisfiable: bool = False) -> None:
         usual = (
@@ -53,14 +53,14 @@ class InstallFailed(SkillyardError):
 
 
 async def run(argv: Sequence[str | Path], cwd: Path, environment: Mapping[str, str]) -> str:
-    """What it printed, or `InstallFailed`."""
+    """Run an installer and return what it printed, or raise `InstallFailed`."""
     theirs, ours = os.pipe()
-    with open(theirs, "rb") as tether, open(ours, "wb") as hold:
+    with open(theirs, "rb") as stdin, open(ours, "wb") as keep_alive:
         process = await asyncio.create_subprocess_exec(
-            *("/bin/sh", "-c", _TETHER, "installer", *argv),
+            *("/bin/sh", "-c", _END_WITH_US, "installer", *argv),
             cwd=cwd,
             env=environment,
-            stdin=tether,
+            stdin=stdin,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
             start_new_session=True,
@@ -68,19 +68,19 @@ async def run(argv: Sequence[str | Path], cwd: Path, environment: Mapping[str, s
         try:
             printed, errors = await process.communicate()
         finally:
-            hold.close()
+            keep_alive.close()
             status = await process.wait()
     if status:
-        said = errors.decode(errors="replace")
-        check_room(said)
-        reason = _presentable(said) or f"The installer ended with status {status}"
-        raise InstallFailed(f"{reason}.", unsatisfiable=bool(_UNSATISFIABLE.search(said)))
+        stderr = errors.decode(errors="replace")
+        check_room(stderr)
+        reason = _summary(stderr) or f"The installer ended with status {status}"
+        raise InstallFailed(f"{reason}.", unsatisfiable=bool(_UNSATISFIABLE.search(stderr)))
     return printed.decode(errors="replace")
 
 
-def _presentable(said: str) -> str:
-    """For a model to read. Whole URLs go, since a token can be anywhere in one."""
-    text = "\n".join(line for line in said.splitlines() if not _NOISE.search(line))
+def _summary(stderr: str) -> str:
+    """Shorten an installer's errors for a model, without URLs, which may hold a token."""
+    text = "\n".join(line for line in stderr.splitlines() if not _NOISE.search(line))
     text = re.sub(r"(?m)^npm (error|ERR!)( 404)?|^\s*(error|cause):|[×╰├│─▶]", "", text)
     text = re.sub(r"[\w+]+://[^\s`]+", "<url>", text)
     text = re.sub(r"`[^`\n]*/[^`\n]*`|(?<![\w@>])[.~]*/[^\s`'\"]+", "<path>", text)

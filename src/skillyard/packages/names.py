@@ -1,6 +1,6 @@
-"""Parses what may be asked of an installer: a name and versions, and never a place. No I/O.
+"""Finds packages' names in text: a requirement, a manifest or a failed import. No I/O.
 
-Reads signs in text: of a module that a command lacked, and of a source that a skill wants.
+A package is only ever a name and versions. URLs, paths and repositories are refused.
 """
 
 import re
@@ -52,14 +52,14 @@ class Package(msgspec.Struct, frozen=True, order=True):
         return f"npm:{self.name}@{self.specifier}".removesuffix("@")
 
     def matches(self, patterns: Iterable[str]) -> bool:
-        """By name alone. A Node package's name is `npm:NAME`, so `*` matches those too."""
+        """Whether a pattern matches the name, which for a Node package is `npm:NAME`."""
         if self.ecosystem == "node":
             return any(fnmatchcase(f"npm:{self.name}", pattern) for pattern in patterns)
         return any(fnmatchcase(self.name, _normalized(pattern)) for pattern in patterns)
 
 
 def parse_package(text: str) -> Package:
-    """A Python requirement, or `npm:NAME[@RANGE]`."""
+    """Parse a Python requirement, or `npm:NAME[@RANGE]`."""
     text = text.strip()
     package = _node(text.removeprefix("npm:")) if text.startswith("npm:") else _python(text)
     if package is None:
@@ -105,6 +105,7 @@ def _refusal(text: str) -> SkillyardError:
 
 
 def missing_module(outcome: Outcome) -> tuple[Ecosystem, str] | None:
+    """Return the module that a failed command could not import, if its output names one."""
     if outcome.exit_code == 0:
         return None
     printed = f"{outcome.stdout.last_text()}\n{outcome.stderr.last_text()}"

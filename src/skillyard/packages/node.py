@@ -32,7 +32,9 @@ def identity() -> tuple[str, ...]:
 async def resolve(packages: Sequence[Package]) -> str:
     ranges: dict[str, str] = {}
     for package in packages:
-        ranges[package.name] = _both(ranges.get(package.name, "*"), package.specifier or "*")
+        ranges[package.name] = _intersection(
+            ranges.get(package.name, "*"), package.specifier or "*"
+        )
     async with cache.downloads("npm") as (downloads, scratch):
         _write_project(scratch, ranges)
         await _npm(scratch, downloads, "install", "--package-lock-only")
@@ -56,7 +58,7 @@ def versions(lock: str, folder: Path) -> tuple[str, ...]:
 
 
 def _entries(lock: str) -> dict[str, dict[str, Any]]:
-    """By folder. npm itself gives a name only where it is not the folder's."""
+    """Return a lock's packages by folder. npm gives a name only where it is not the folder's."""
     return {
         path: {"name": path.rpartition("node_modules/")[2], **entry}
         for path, entry in json.loads(lock)["packages"].items()
@@ -64,8 +66,8 @@ def _entries(lock: str) -> dict[str, dict[str, Any]]:
     }
 
 
-def _both(one: str, other: str) -> str:
-    """The range of the versions that are in both."""
+def _intersection(one: str, other: str) -> str:
+    """Return the range of the versions that are in both ranges."""
     if {one, other} & {"*", "latest"}:
         return other if one in ("*", "latest") else one
     return " || ".join(

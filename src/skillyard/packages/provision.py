@@ -14,14 +14,24 @@ from skillyard.packages import cache
 
 _SHIMS = Path(__file__).with_name("shims")
 _LIBRARIES = ("packaging", "chardet")  # for the shims, and for the bundled skills
-_PROGRAMS = ("pip", "pip3", "uv", "uvx", "npm", "npx")
+_PROGRAMS = {
+    "pip": ("pip", "main"),
+    "pip3": ("pip", "main"),
+    "uv": ("uv", "main"),
+    "uvx": ("uv", "run_tool"),
+    "npm": ("npm", "main"),
+    "npx": ("npm", "run_tool"),
+}
 _LAUNCHER = """#!/usr/bin/env python3
 import os, sys
 
 sys.path[0] = os.path.dirname(sys.path[0])
-from shims.main import main
+from shims import {module}
 
-main()
+try:
+    {module}.{function}(sys.argv[1:])
+except (OSError, ValueError) as error:
+    sys.exit(f"{name}: {{error}}")
 """
 
 
@@ -34,7 +44,7 @@ class Provision(msgspec.Struct, frozen=True):
 
 
 async def provision_of(python: Path | None, node: Path | None) -> Provision:
-    """The folders of two environments, behind the shims for the installers."""
+    """Give a command these two environments, with the installers' shims first on its PATH."""
     shims = cache.folder_for("shims", _version())
     await cache.ensure(shims, _copy_shims)
     readable, path = [shims], [shims / "bin"]
@@ -58,10 +68,10 @@ async def provision_of(python: Path | None, node: Path | None) -> Provision:
 
 @functools.cache
 def _version() -> bytes:
-    sources = sorted(filter(Path.is_file, _SHIMS.iterdir()))
+    sources = [Path(__file__), *sorted(filter(Path.is_file, _SHIMS.iterdir()))]
     for library in _LIBRARIES:
         sources += sorted(_folder_of(library).glob("_*.py"))  # one of these holds its version
-    return hashlib.sha256(b"\0".join([_LAUNCHER.encode(), *map(Path.read_bytes, sources)])).digest()
+    return hashlib.sha256(b"\0".join(map(Path.read_bytes, sources))).digest()
 
 
 def _folder_of(library: str) -> Path:
@@ -71,11 +81,12 @@ def _folder_of(library: str) -> Path:
 
 
 async def _copy_shims(folder: Path) -> None:
-    """Copied, since a command may not read the place where Skillyard is installed."""
+    """Copy the shims into the cache: a command may not read where Skillyard is installed."""
     ignore = shutil.ignore_patterns("__pycache__", "*.so")  # chardet also runs as plain Python
     for source in (_SHIMS, *map(_folder_of, _LIBRARIES)):
         shutil.copytree(source, folder / source.name, ignore=ignore)
     (folder / "bin").mkdir()
-    for name in _PROGRAMS:
-        (folder / "bin" / name).write_text(_LAUNCHER)
+    for name, (module, function) in _PROGRAMS.items():
+        launcher = _LAUNCHER.format(name=name, module=module, function=function)
+        (folder / "bin" / name).write_text(launcher)
         (folder / "bin" / name).chmod(0o755)

@@ -1,1 +1,1 @@
-"""The embedded model: llama.cpp on loopback, and the starter weights that it runs."""
+"""The local model: llama.cpp on loopback, and the starter weights that it runs."""

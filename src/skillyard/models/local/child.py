@@ -13,7 +13,7 @@ from pathlib import Path
 
 
 def main() -> None:
-    launch, key = json.loads(sys.stdin.buffer.readline())
+    config, key = json.loads(sys.stdin.buffer.readline())
     _end_with_stdin()
     answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Whatever llama.cpp prints goes to the log.
@@ -21,10 +21,10 @@ def main() -> None:
     import xllamacpp
 
     params = xllamacpp.CommonParams()
-    params.model.path = launch["model"]
-    params.n_ctx = launch["context"]
-    if launch["template"]:
-        params.chat_template = Path(launch["template"]).read_text(encoding="utf-8")
+    params.model.path = config["model"]
+    params.n_ctx = config["context"]
+    if config["template"]:
+        params.chat_template = Path(config["template"]).read_text(encoding="utf-8")
     params.hostnames = ["127.0.0.1"]
     params.api_keys = [key]
     params.ui = params.endpoint_slots = params.warmup = False

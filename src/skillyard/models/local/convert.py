@@ -61,7 +61,7 @@ def convert(folder: Path, target: Path, title: str) -> Steps[None]:
 
 
 def _list_tensors(weights: BinaryIO, layers: int) -> list[_Tensor]:
-    """A safetensors file is the length of a JSON index, that index, and then the data."""
+    """Read the index of a safetensors file, which holds its length, the JSON, then the data."""
     length = int.from_bytes(weights.read(8), "little")
     index = json.loads(weights.read(length))
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
@@ -92,7 +92,7 @@ def _encode(weights: BinaryIO, tensor: _Tensor, config: dict[str, Any]) -> NDArr
 
 
 def _interleave(rows: NDArray[Any], heads: int) -> NDArray[Any]:
-    """Rotary embedding pairs a head's two halves in Transformers, and neighbours in llama.cpp."""
+    """Reorder rows for rotary embedding: Transformers pairs halves, llama.cpp neighbours."""
     return rows.reshape(heads, 2, -1, rows.shape[1]).swapaxes(1, 2).reshape(rows.shape)
 
 

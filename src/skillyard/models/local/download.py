@@ -37,7 +37,7 @@ def missing_bytes(files: Sequence[RemoteFile], folder: Path) -> int:
 
 
 def download(base_url: str, files: Sequence[RemoteFile], folder: Path, title: str) -> Steps[None]:
-    """Fill `folder`. A file there counts for nothing until its hash has been checked."""
+    """Download the files into `folder`, and check each one's hash, even if it was there."""
     total, before = sum(file.size for file in files), 0
     for file in files:
         with closing(_obtain(f"{base_url}/{file.name}", file, folder / file.name)) as steps:
@@ -68,17 +68,17 @@ def _fetch(url: str, file: RemoteFile, path: Path) -> Steps[None]:
         yield Progress("Downloading", _size(path))
         try:
             yield from _append(url, file, path)
-            cause, passing = "the file ended early", True
+            cause, is_transient = "the file ended early", True
         except httpx2.HTTPStatusError as error:
             status = error.response.status_code
-            cause, passing = f"HTTP {status}", status in (408, 429) or status >= 500
+            cause, is_transient = f"HTTP {status}", status in (408, 429) or status >= 500
         except (httpx2.RequestError, httpx2.InvalidURL) as error:
-            cause, passing = str(error).rstrip(".") or type(error).__name__, True
+            cause, is_transient = str(error).rstrip(".") or type(error).__name__, True
         if _size(path) > furthest:
             furthest, failures = _size(path), 0
             continue
         failures += 1
-        if failures == ATTEMPTS or not passing:
+        if failures == ATTEMPTS or not is_transient:
             raise SkillyardError(
                 "download_failed",
                 f"Cannot download {file.name} from {urlsplit(url).hostname}: {cause}.",
@@ -109,7 +109,7 @@ def _append(url: str, file: RemoteFile, path: Path) -> Steps[None]:
 
 
 def _get(client: "httpx2.Client", url: str, headers: dict[str, str]) -> "httpx2.Response":
-    """Follows redirects without reading their bodies, which the client would hold in memory."""
+    """Follow redirects without reading their bodies, which the client would hold in memory."""
     response = client.send(client.build_request("GET", url, headers=headers), stream=True)
     for _ in range(client.max_redirects):
         if response.next_request is None:

@@ -1,7 +1,4 @@
-"""What `local` and `local:FILE.gguf` mean, and how each becomes an endpoint.
-
-Starts llama.cpp in a child process, once for each model, and keeps it for later runs.
-"""
+"""Serves `local` and `local:FILE.gguf`: starts llama.cpp once for each model, and keeps it up."""
 
 import asyncio
 import atexit
@@ -33,6 +30,23 @@ _POLL_SECONDS = 0.1
 _starting = threading.Lock()
 
 
+class ServerConfig(msgspec.Struct, frozen=True):
+    """What to serve. With no `template` file, the model's own chat template is used."""
+
+    model: str
+    context: int
+    template: str = ""
+
+
+class Running(msgspec.Struct, frozen=True):
+    process: "subprocess.Popen[bytes]"
+    base_url: str
+    key: str
+
+
+_servers: dict[ServerConfig, Running] = {}
+
+
 def check(name: str) -> None:
     needed = ("xllamacpp", "gguf", "numpy") if name == "local" else ("xllamacpp",)
     if not all(map(find_spec, needed)):
@@ -47,15 +61,15 @@ async def start(name: str, limits: Limits, on_progress: OnProgress) -> Endpoint:
         source = starter.SMOLLM2
         await _install(source, limits, on_progress)
         template = Path(__file__).with_name("chat_template.jinja")
-        launch = Launch(str(source.path.resolve()), source.context, str(template))
+        config = ServerConfig(str(source.path.resolve()), source.context, str(template))
     else:
-        launch = Launch(str(_own_file(name)), OWN_FILE_CONTEXT)
-    running = await run_steps(_running_for(launch), on_progress)
+        config = ServerConfig(str(_own_file(name)), OWN_FILE_CONTEXT)
+    running = await run_steps(_running_for(config), on_progress)
     return Endpoint(name, "local", chat, running.base_url, running.key, embedded=True)
 
 
 async def _install(source: starter.Source, limits: Limits, on_progress: OnProgress) -> None:
-    """Give each new percent `run_seconds`, so that a slow line finishes and a trickle does not."""
+    """Get the starter model. Each percent gets `run_seconds`, so only a stall times out."""
     reached: set[tuple[str, int]] = set()
 
     def watch(progress: Progress) -> None:
@@ -91,34 +105,17 @@ def _own_file(name: str) -> Path:
     return Path(path).resolve()
 
 
-class Launch(msgspec.Struct, frozen=True):
-    """What to serve. With no `template` file, the model's own chat template is used."""
-
-    model: str
-    context: int
-    template: str = ""
-
-
-class Running(msgspec.Struct, frozen=True):
-    process: "subprocess.Popen[bytes]"
-    base_url: str
-    key: str
-
-
-_servers: dict[Launch, Running] = {}
-
-
-def _running_for(launch: Launch) -> Steps[Running]:
-    loading = Progress(f"Loading {Path(launch.model).name}")
+def _running_for(config: ServerConfig) -> Steps[Running]:
+    loading = Progress(f"Loading {Path(config.model).name}")
     while not _starting.acquire(timeout=_POLL_SECONDS):
         yield loading
     try:
-        if (running := _servers.get(launch)) and running.process.poll() is None:
+        if (running := _servers.get(config)) and running.process.poll() is None:
             return running
         if running:
             _stop(running.process)
-        _servers[launch] = yield from _spawn(launch, loading)
-        return _servers[launch]
+        _servers[config] = yield from _spawn(config, loading)
+        return _servers[config]
     finally:
         _starting.release()
 
@@ -129,17 +126,17 @@ def stop_all() -> None:
         _stop(_servers.popitem()[1].process)
 
 
-def _spawn(launch: Launch, loading: Progress) -> Steps[Running]:
+def _spawn(config: ServerConfig, loading: Progress) -> Steps[Running]:
     key = secrets.token_urlsafe(32)  # Any user of this machine can reach a loopback port.
     with tempfile.TemporaryFile() as log:
-        process = _start_child(msgspec.json.encode([launch, key]), log)
+        process = _start_child(msgspec.json.encode([config, key]), log)
         assert process.stdout
         try:
             yield loading
             while not _readable(process.stdout):
                 yield loading
             if not (address := process.stdout.readline().decode().strip()):
-                raise _failure(launch, process.wait(), log)
+                raise _failure(config, process.wait(), log)
         except BaseException:
             _stop(process)
             raise
@@ -148,9 +145,9 @@ def _spawn(launch: Launch, loading: Progress) -> Steps[Running]:
 
 def _start_child(settings: bytes, log: IO[bytes]) -> "subprocess.Popen[bytes]":
     theirs, ours = os.pipe()
-    lifeline = os.fdopen(ours, "wb", buffering=0)
+    keep_alive = os.fdopen(ours, "wb", buffering=0)
     with os.fdopen(theirs, "rb") as stdin:
-        lifeline.write(settings + b"\n")  # Before it starts: later, any news on stdin ends it.
+        keep_alive.write(settings + b"\n")  # Before it starts: later, any data on stdin ends it.
         process = subprocess.Popen(
             [sys.executable, "-P", Path(__file__).with_name("child.py")],
             stdin=stdin,
@@ -158,7 +155,7 @@ def _start_child(settings: bytes, log: IO[bytes]) -> "subprocess.Popen[bytes]":
             stderr=log,
             start_new_session=True,  # Ctrl-C ends a run, not the server that the next one uses.
         )
-    process.stdin = lifeline
+    process.stdin = keep_alive
     return process
 
 
@@ -173,13 +170,13 @@ def _stop(process: "subprocess.Popen[bytes]") -> None:
         process.kill()
 
 
-def _failure(launch: Launch, status: int, log: IO[bytes]) -> SkillyardError:
+def _failure(config: ServerConfig, status: int, log: IO[bytes]) -> SkillyardError:
     log.seek(0)
     text = log.read().decode(errors="replace")
     found = re.search(r"error loading model: (.+)", text) or re.search(r"(.*\w.*)\s*\Z", text)
     cause = found[1].strip().rstrip(".") if found else f"it ended with status {status}"
     return SkillyardError(
         "model_file_invalid",
-        f"llama.cpp could not load {launch.model}: {cause}.",
+        f"llama.cpp could not load {config.model}: {cause}.",
         "If the file is damaged, delete it and fetch it again; if memory is short, free some.",
     )

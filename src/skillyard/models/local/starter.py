@@ -1,14 +1,17 @@
 """The starter model: which files it is made from, and making it exactly once."""
 
-import fcntl
 import os
 import shutil
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from skillyard.core.errors import SkillyardError
+from skillyard.core.fs.locks import try_lock
+from skillyard.core.fs.safe_dir import remove_tree
+from skillyard.core.fs.write import move_into_place
 from skillyard.core.limits import format_size
 from skillyard.core.paths import cache_dir
 from skillyard.core.results import Progress
@@ -74,14 +77,15 @@ def install(source: Source) -> Steps[None]:
     total = sum(file.size for file in source.files)
     try:
         source.path.parent.mkdir(parents=True, exist_ok=True)
-        with source.path.with_suffix(".lock").open("a") as lock:
-            while not _try_lock(lock.fileno()):
-                label = f"Waiting for another run to prepare {source.name}"
-                yield Progress(label, total - pending_bytes(source), total)
-                time.sleep(0.1)
+        while not (lock := try_lock(source.path.with_suffix(".lock"))):
+            label = f"Waiting for another run to prepare {source.name}"
+            yield Progress(label, total - pending_bytes(source), total)
+            time.sleep(0.1)
+        with lock:
             if not source.path.exists():
                 yield from _build(source)
-            shutil.rmtree(source.work_dir, ignore_errors=True)
+            with suppress(OSError):  # The model is usable even if its parts stay.
+                remove_tree(source.work_dir)
     except OSError as error:
         problem = f"Cannot write the model to {source.path.parent}: {error.strerror or error}."
         raise SkillyardError("cache_unwritable", problem, _ELSEWHERE) from None
@@ -105,14 +109,4 @@ def _build(source: Source) -> Steps[None]:
     base_url = f"{hub}/{source.repository}/resolve/{source.revision}"
     yield from download(base_url, source.files, source.work_dir, source.name)
     yield from convert(source.work_dir, draft, source.name)
-    with draft.open("rb") as file:  # The final name must never stand for a part of the file.
-        os.fsync(file.fileno())
-    draft.replace(source.path)
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+    move_into_place(draft, source.path, durable=True)

@@ -21,9 +21,9 @@ async def run_steps(steps: Steps[T], on_progress: OnProgress) -> T:
     inbox: asyncio.Queue[Progress | Exception] = asyncio.Queue()
     abandoned = threading.Event()
 
-    def post(news: Progress | Exception) -> None:
+    def post(item: Progress | Exception) -> None:
         with suppress(RuntimeError):  # The loop has closed, and nobody waits any more.
-            loop.call_soon_threadsafe(inbox.put_nowait, news)
+            loop.call_soon_threadsafe(inbox.put_nowait, item)
 
     def work() -> None:
         try:
@@ -36,10 +36,10 @@ async def run_steps(steps: Steps[T], on_progress: OnProgress) -> T:
     # Not the loop's executor: exit waits for that, and a step may be stuck on a silent server.
     threading.Thread(target=work, name="skillyard-local-model", daemon=True).start()
     try:
-        while isinstance(news := await inbox.get(), Progress):
-            on_progress(news)
+        while isinstance(item := await inbox.get(), Progress):
+            on_progress(item)
     finally:
         abandoned.set()
-    if isinstance(news, StopIteration):
-        return cast(T, news.value)
-    raise news
+    if isinstance(item, StopIteration):
+        return cast(T, item.value)
+    raise item

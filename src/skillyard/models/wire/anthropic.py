@@ -110,7 +110,7 @@ class Reader(Reply):
                 self._end()
 
     def opaque(self) -> list[Json] | None:
-        """Thinking must come back in its place among the other blocks, so those are kept too."""
+        """Keep thinking with the other blocks, since it must be sent back in its place."""
         blocks = [b for b in self._blocks if b["type"] != "text" or b.get("text", "").strip()]
         while blocks and blocks[-1]["type"] in _THINKING:  # Refused without what it led to.
             blocks.pop()

@@ -1,7 +1,4 @@
-"""OpenAI Chat Completions, which most other servers speak too.
-
-Reads a Chat Completions stream, in each of the ways that servers have found to send one.
-"""
+"""OpenAI Chat Completions, which most other servers speak too."""
 
 import json
 from collections.abc import Sequence
@@ -43,7 +40,60 @@ headers = bearer
 _ID = r".{1,40}"
 
 
-class ChatReader(Reply):
+def encode_request(request: Request, history: list[msgspec.Raw]) -> Json:
+    system = [{"role": "system", "content": request.system}] if request.system else []
+    body: Json = {"messages": [*system, *history]}
+    if request.tools:
+        body["tools"] = [{"type": "function", "function": tool} for tool in request.tools]
+    if request.schema is not None:
+        shape = openai_format(request.schema)
+        body["response_format"] = {"type": "json_schema", "json_schema": shape}
+    if request.logprobs:
+        body |= {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
+    if request.max_output_tokens:
+        # The older name: servers that lack the newer one ignore it without a word.
+        body["max_tokens"] = request.max_output_tokens
+    return body
+
+
+def encode_user(results: Sequence[ToolResult], user: UserMessage | None) -> list[Json]:
+    messages: list[Json] = []
+    parts: list[Json] = []
+    for result in results:
+        call_id = fit_id(result.call_id, _ID)
+        messages.append({"role": "tool", "tool_call_id": call_id, "content": result.text})
+        if result.images:  # A tool message holds only text, and nothing may come between two.
+            parts += _parts(f"From the tool call {call_id}:", result.images)
+    if user and not user.images and not parts:
+        return [*messages, {"role": "user", "content": user.text}]
+    if user:
+        parts += _parts(user.text, user.images)
+    return [*messages, {"role": "user", "content": parts}] if parts else messages
+
+
+def encode_assistant(message: AssistantMessage) -> list[Json]:
+    opaque = message.opaque.parts if message.opaque else {}
+    encoded: Json = {"role": "assistant", "content": message.text, **opaque.get("message", {})}
+    if message.calls:
+        extras = iter(opaque.get("calls", ()))
+        encoded["content"] = message.text or None
+        encoded["tool_calls"] = [_call(call) | next(extras, {}) for call in message.calls]
+    return [encoded]
+
+
+def _call(call: ToolCall) -> Json:
+    function = {"name": fit_name(call), "arguments": fit_arguments(call)}
+    return {"id": fit_id(call.id, _ID), "type": "function", "function": function}
+
+
+def _parts(text: str, images: Sequence[Image]) -> list[Json]:
+    shown = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in images]
+    return [{"type": "text", "text": text}, *shown]
+
+
+class Reader(Reply):
+    """Reads a stream, in each of the ways that servers have found to send one."""
+
     def __init__(self) -> None:
         super().__init__()
         self._latest: dict[int | None, PartialCall] = {}
@@ -127,7 +177,7 @@ class ChatReader(Reply):
             call.extra["extra_content"] = extra
 
     def _find_call(self, index: int | None, call_id: str, name: str) -> PartialCall | None:
-        """The call that a delta belongs to: none, for a new index or a named call's new id."""
+        """Find the call that a delta belongs to. A new index, or a name with a new id, has none."""
         call = self._latest.get(index)
         if call is None or not call_id or call.id in ("", call_id):
             return call
@@ -140,60 +190,6 @@ class ChatReader(Reply):
             return True
         is_echo = name == complete.name and (self._repeats_names or bool(call_id))
         return bool(name) and not is_echo
-
-
-Reader = ChatReader
-
-
-def encode_request(request: Request, history: list[msgspec.Raw]) -> Json:
-    system = [{"role": "system", "content": request.system}] if request.system else []
-    body: Json = {"messages": [*system, *history]}
-    if request.tools:
-        body["tools"] = [{"type": "function", "function": tool} for tool in request.tools]
-    if request.schema is not None:
-        shape = openai_format(request.schema)
-        body["response_format"] = {"type": "json_schema", "json_schema": shape}
-    if request.logprobs:
-        body |= {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
-    if request.max_output_tokens:
-        # The older name: servers that lack the newer one ignore it without a word.
-        body["max_tokens"] = request.max_output_tokens
-    return body
-
-
-def encode_user(results: Sequence[ToolResult], user: UserMessage | None) -> list[Json]:
-    messages: list[Json] = []
-    parts: list[Json] = []
-    for result in results:
-        call_id = fit_id(result.call_id, _ID)
-        messages.append({"role": "tool", "tool_call_id": call_id, "content": result.text})
-        if result.images:  # A tool message holds only text, and nothing may come between two.
-            parts += _parts(f"From the tool call {call_id}:", result.images)
-    if user and not user.images and not parts:
-        return [*messages, {"role": "user", "content": user.text}]
-    if user:
-        parts += _parts(user.text, user.images)
-    return [*messages, {"role": "user", "content": parts}] if parts else messages
-
-
-def encode_assistant(message: AssistantMessage) -> list[Json]:
-    opaque = message.opaque.parts if message.opaque else {}
-    encoded: Json = {"role": "assistant", "content": message.text, **opaque.get("message", {})}
-    if message.calls:
-        extras = iter(opaque.get("calls", ()))
-        encoded["content"] = message.text or None
-        encoded["tool_calls"] = [_call(call) | next(extras, {}) for call in message.calls]
-    return [encoded]
-
-
-def _call(call: ToolCall) -> Json:
-    function = {"name": fit_name(call), "arguments": fit_arguments(call)}
-    return {"id": fit_id(call.id, _ID), "type": "function", "function": function}
-
-
-def _parts(text: str, images: Sequence[Image]) -> list[Json]:
-    shown = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in images]
-    return [{"type": "text", "text": text}, *shown]
 
 
 def _is_complete(call: PartialCall) -> bool:

@@ -1,7 +1,4 @@
-"""What a wire protocol must provide, and the spellings that all three share.
-
-A conversation as one protocol's JSON, with each turn encoded once.
-"""
+"""Encodes a conversation: the `Codec` that a wire protocol provides, and what all three share."""
 
 import base64
 import hashlib
@@ -38,10 +35,10 @@ class Codec(Protocol):
     def headers(self, key: str) -> dict[str, str]: ...
 
     def encode_user(self, results: Sequence[ToolResult], user: UserMessage | None) -> list[Json]:
-        """All that came between two replies: tool results, then what the user said."""
+        """Encode all that came between two replies: tool results, then what the user said."""
 
     def encode_assistant(self, message: AssistantMessage) -> list[Json]:
-        """A reply that is not empty. Its `opaque`, if any, is this server's own."""
+        """Encode a reply that is not empty. Its `opaque`, if any, is this server's own."""
 
     def encode_request(self, request: Request, history: list[msgspec.Raw]) -> Json: ...
 
@@ -49,84 +46,21 @@ class Codec(Protocol):
     def Reader(self) -> Callable[[], Reply]: ...
 
 
-def bearer(key: str) -> dict[str, str]:
-    return {"authorization": f"Bearer {key}"} if key else {}
-
-
-def base64_data(image: Image) -> str:
-    return base64.b64encode(image.data).decode()
-
-
-def data_url(image: Image) -> str:
-    return f"data:{image.media_type};base64,{base64_data(image)}"
-
-
-def fit_id(call_id: str, allowed: str) -> str:
-    """An id that matches `allowed`. It is a function of the id, so a call and its result agree."""
-    if re.fullmatch(allowed, call_id):
-        return call_id
-    return "call_" + hashlib.sha256(well_formed(call_id).encode()).hexdigest()[:24]
-
-
-def fit_name(call: ToolCall) -> str:
-    """A model can make up any name, but servers refuse a history that holds an odd one."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed"
-
-
-def fit_arguments(call: ToolCall) -> str:
-    """The text of a JSON object: servers parse the history, and refuse it for one broken call."""
-    try:
-        msgspec.json.decode(call.arguments, type=dict)
-    except (ValueError, RecursionError):
-        return json.dumps({"invalid_json": call.arguments})
-    return call.arguments
-
-
-def fill_calls(items: list[Json], call_type: str, calls: list[Json]) -> list[Json]:
-    """Put `calls` back in the places that a reply's opaque `items` keep for them."""
-    remaining = iter(calls)
-    filled = []
-    for item in items:
-        if item.get("type") != call_type:
-            filled.append(item)
-        elif call := next(remaining, None):
-            filled.append(item | call)
-    return [*filled, *remaining]
-
-
-def openai_format(schema: Json) -> Json:
-    """OpenAI enforces a schema only in strict mode, and refuses that for one with open objects."""
-    strict = all(
-        node.get("additionalProperties") is False
-        and set(node.get("required", ())) == set(node.get("properties", ()))
-        for node in _nodes(schema)
-        if node.get("type") == "object"
-    )
-    return {"name": "reply", "schema": schema, "strict": strict}
-
-
-def _nodes(value: Any) -> Iterator[Json]:
-    if isinstance(value, dict):
-        yield value
-        value = list(value.values())
-    if isinstance(value, list):
-        for child in value:
-            yield from _nodes(child)
-
-
 class _Sent(msgspec.Struct):
     messages: list[Message] = []
     encoded: list[msgspec.Raw] = []
     call_ids: set[str] = set()
 
-    def leads_to(self, messages: Sequence[Message]) -> bool:
-        """Anything but a reply would join the last turn. Lists compare by identity first."""
+    def is_continued_by(self, messages: Sequence[Message]) -> bool:
+        """Whether `messages` go on from these with a reply. Anything else joins the last turn."""
         count = len(self.messages)
         is_whole = all(map(_is_reply, messages[count : count + 1]))
         return is_whole and self.messages == messages[:count]
 
 
 class History:
+    """Encodes conversations for one server. Each turn is encoded once, and then remembered."""
+
     def __init__(self, codec: Codec, origin: str) -> None:
         self._codec = codec
         self._origin = origin
@@ -134,9 +68,9 @@ class History:
         self._sent: dict[tuple[int, ...], _Sent] = {}
 
     def encode(self, messages: Sequence[Message]) -> tuple[list[msgspec.Raw], Set[str]]:
-        """With the ids of its calls."""
+        """Return the encoded messages, and the ids of their tool calls."""
         sent = self._sent.get(key := tuple(map(id, messages[:1])))
-        if not (sent and sent.leads_to(messages)):
+        if not (sent and sent.is_continued_by(messages)):
             sent = self._sent[key] = _Sent()
         new = messages[len(sent.messages) :]
         items = [item for turn in _turns(new) for item in self._encode(turn)]
@@ -157,7 +91,7 @@ class History:
 
 
 def _turns(messages: Sequence[Message]) -> Iterator[list[Message]]:
-    """Each reply alone, and all between two replies together.
+    """Group messages into turns: each reply alone, and all between two replies together.
 
     Servers refuse an empty reply, and many chat templates refuse two user messages in a row.
     """
@@ -177,3 +111,68 @@ def _joined(said: list[UserMessage]) -> UserMessage:
     text = "\n\n".join(message.text for message in said if message.text.strip())
     images = tuple(image for message in said for image in message.images)
     return UserMessage(text or "(no text)", images)
+
+
+def bearer(key: str) -> dict[str, str]:
+    return {"authorization": f"Bearer {key}"} if key else {}
+
+
+def base64_data(image: Image) -> str:
+    return base64.b64encode(image.data).decode()
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{base64_data(image)}"
+
+
+def fit_id(call_id: str, allowed: str) -> str:
+    """Return an id that matches `allowed`, the same each time so a call and its result agree."""
+    if re.fullmatch(allowed, call_id):
+        return call_id
+    return "call_" + hashlib.sha256(well_formed(call_id).encode()).hexdigest()[:24]
+
+
+def fit_name(call: ToolCall) -> str:
+    """Return a call's name in the characters that servers accept: a model can make up any."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed"
+
+
+def fit_arguments(call: ToolCall) -> str:
+    """Return a call's arguments as a JSON object: servers refuse a history with a broken call."""
+    try:
+        msgspec.json.decode(call.arguments, type=dict)
+    except (ValueError, RecursionError):
+        return json.dumps({"invalid_json": call.arguments})
+    return call.arguments
+
+
+def fill_calls(items: list[Json], call_type: str, calls: list[Json]) -> list[Json]:
+    """Put `calls` back in the places that a reply's opaque `items` keep for them."""
+    remaining = iter(calls)
+    filled = []
+    for item in items:
+        if item.get("type") != call_type:
+            filled.append(item)
+        elif call := next(remaining, None):
+            filled.append(item | call)
+    return [*filled, *remaining]
+
+
+def openai_format(schema: Json) -> Json:
+    """Wrap a schema for OpenAI, in strict mode unless it has open objects, which that refuses."""
+    strict = all(
+        node.get("additionalProperties") is False
+        and set(node.get("required", ())) == set(node.get("properties", ()))
+        for node in _nodes(schema)
+        if node.get("type") == "object"
+    )
+    return {"name": "reply", "schema": schema, "strict": strict}
+
+
+def _nodes(value: Any) -> Iterator[Json]:
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    if isinstance(value, list):
+        for child in value:
+            yield from _nodes(child)

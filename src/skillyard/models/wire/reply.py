@@ -1,4 +1,4 @@
-"""A reply in the making: what each protocol's reader fills in, and how it becomes a message."""
+"""The base of each protocol's reader: collects a streamed reply, and makes a message of it."""
 
 import codecs
 import json
@@ -76,7 +76,7 @@ class Reply(ABC):
         return "".join(self._text[before:])
 
     def done(self) -> None:  # noqa: B027
-        """`[DONE]` came. Gateways add it to any stream, so by default it proves nothing."""
+        """Take in `[DONE]`. Gateways add it to any stream, so by default it ends nothing."""
 
     def read_reason(self, reason: str | None) -> None:
         """Take in why the reply ended."""
@@ -110,14 +110,14 @@ class Reply(ABC):
 
 
 def arguments_text(arguments: Any) -> str:
-    """Some servers send an object where the protocol has the text of one."""
+    """Return a call's arguments as text. Some servers send an object instead."""
     if arguments is None:
         return ""
     return arguments if isinstance(arguments, str) else to_json(arguments)
 
 
 def read_tokens(entries: Any) -> list[Token]:
-    """From either of OpenAI's protocols. A reply is good without them, so nothing here fails."""
+    """Read OpenAI's logprobs, skipping malformed ones: a reply is good without them."""
     tokens = []
     for entry in entries if isinstance(entries, list) else ():
         if own := _logprob(entry):

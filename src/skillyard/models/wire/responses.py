@@ -94,7 +94,7 @@ def _content(text: str, images: Sequence[Image]) -> str | list[Json]:
 
 
 class Reader(Reply):
-    """Deltas serve only to show the text early. The reply is made of the finished items."""
+    """Builds the reply from the finished items. Deltas only show the text early."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .words import lacking, not_by_name, split
+from . import exit_missing, exit_not_a_name, split
 
 _VALUED = (
     "--prefix",
@@ -74,11 +74,11 @@ def run_tool(arguments: list[str]) -> None:
 
 def _require(specs: list[str]) -> None:
     if missing := [f"npm:{spec}" for spec in specs if not _is_met(*_parse(spec))]:
-        lacking(missing)
+        exit_missing(missing)
 
 
 def _parse(spec: str) -> tuple[str, str]:
-    match = _SPEC.fullmatch(spec) or not_by_name(spec)
+    match = _SPEC.fullmatch(spec) or exit_not_a_name(spec)
     return match[1], match[2] or ""
 
 
@@ -91,7 +91,7 @@ def _is_met(name: str, wanted: str) -> bool:
 
 
 def _declared() -> list[str]:
-    """By the nearest package.json, or else by the skill's."""
+    """List the dependencies of the nearest package.json, or else of the skill's."""
     for folder in (Path.cwd(), *Path.cwd().parents, Path(os.environ.get("SKILL_DIR", "."))):
         if os.path.isfile(folder / "package.json"):
             project = _load(folder)

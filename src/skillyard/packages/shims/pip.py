@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from .words import lacking, not_by_name, split, unsupported
+from . import exit_missing, exit_not_a_name, exit_unsupported, split
 
 VALUED = (
     *("-r", "--requirement", "--requirements", "-e", "--editable", "-c", "--constraint"),
@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> None:
         case []:
             print(f"pip (Skillyard's stand-in, python {sys.version.split()[0]})")
         case [command, *_]:
-            unsupported(f"pip {command}")
+            exit_unsupported(f"pip {command}")
 
 
 def require(texts: Iterable[str]) -> None:
@@ -49,18 +49,18 @@ def require(texts: Iterable[str]) -> None:
         try:
             requirement = Requirement(text)
         except InvalidRequirement:
-            not_by_name(text)
+            exit_not_a_name(text)
         if requirement.url:
-            not_by_name(text)
+            exit_not_a_name(text)
         # Instructions often begin by upgrading pip, which has no bearing here.
         if requirement.name != "pip" and not _is_met(requirement):
             missing.append(text)
     if missing:
-        lacking(missing)
+        exit_missing(missing)
 
 
 def lines_of(file: Path, outer: tuple[Path, ...] = ()) -> Iterator[str]:
-    """The requirements of a file, and of the files that it includes."""
+    """Yield the requirements of a file, and of the files that it includes."""
     for line in file.read_text("utf-8-sig").replace("\\\n", " ").splitlines():
         text = re.split(r"(?:^|\s)#|\s--", line.strip())[0].strip()
         words = split(text.split(), VALUED) if text.startswith("-") else None

@@ -6,8 +6,7 @@ import shutil
 import tomllib
 from pathlib import Path
 
-from . import pip
-from .words import lacking, split, unsupported
+from . import exit_missing, exit_unsupported, pip, split
 
 _VALUED = (
     *pip.VALUED,
@@ -38,13 +37,13 @@ def main(arguments: list[str]) -> None:
         case []:
             print("uv (Skillyard's stand-in)")
         case [command, *_]:
-            unsupported(f"uv {command}")
+            exit_unsupported(f"uv {command}")
 
 
 def run_tool(arguments: list[str]) -> None:
     words = split(arguments, _VALUED, stop=True)
     if not words.operands:
-        unsupported("uvx")
+        exit_unsupported("uvx")
     tool, *rest = words.operands
     package = tool.removesuffix("@latest").replace("@", "==")
     pip.require([*(words.values("--from") or [package]), *words.values("-w", "--with")])
@@ -55,7 +54,7 @@ def run_tool(arguments: list[str]) -> None:
 def _run(arguments: list[str]) -> None:
     words = split(arguments, _VALUED, stop=True)
     if not words.operands:
-        unsupported("uv run")
+        exit_unsupported("uv run")
     for folder in words.values("--directory"):
         os.chdir(folder)
     # A comma parts two requirements, unless it is within one's versions or extras.
@@ -74,5 +73,5 @@ def _run(arguments: list[str]) -> None:
             needed += tomllib.loads(re.sub(r"(?m)^# ?", "", block[1])).get("dependencies", [])
     pip.require(needed)
     if "/" not in command[0] and not shutil.which(command[0]):
-        lacking([command[0]])
+        exit_missing([command[0]])
     os.execvp(command[0], command)
