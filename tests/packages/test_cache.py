@@ -3,7 +3,7 @@ import os
 import subprocess
 import sys
 
-from skillyard.packages import cache, sweep
+from skillyard.packages import cache
 
 KILLED_HALFWAY = """
 import asyncio, os
@@ -34,7 +34,7 @@ def test_a_kill_leaves_no_folder_and_its_draft_is_swept():
     folder = cache.folder_for("test")
     assert not folder.exists()
     assert asyncio.run(cache.ensure(folder, build))
-    assert sweep(3_600) == 3
+    assert cache.sweep(3_600) == 3
     assert os.listdir(folder) == ["whole"]
 
 
@@ -44,14 +44,14 @@ def test_a_sweep_takes_only_what_was_not_used_lately():
         asyncio.run(cache.ensure(folder, build))
         os.utime(folder, (0, 0))
     asyncio.run(cache.ensure(used, build))
-    assert sweep(3_600) == 5
+    assert cache.sweep(3_600) == 5
     assert (used.exists(), unused.exists()) == (True, False)
 
 
 def test_a_sweep_spares_a_build_that_is_under_way():
     async def swept_meanwhile(draft):
         await build(draft)
-        assert sweep(0) == 0
+        assert cache.sweep(0) == 0
 
     asyncio.run(cache.ensure(cache.folder_for("test"), swept_meanwhile))
     assert os.listdir(cache.folder_for("test")) == ["whole"]

@@ -8,7 +8,6 @@ from functools import cache
 
 import msgspec
 
-from skillyard import packages
 from skillyard.core import chat_history
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import RunStarted, SkillPinned, facts_of
@@ -16,6 +15,7 @@ from skillyard.core.fs.faults import unless_damaged
 from skillyard.core.paths import cache_dir
 from skillyard.core.results import Artifact
 from skillyard.core.scope import Scope
+from skillyard.packages import cache as package_cache
 from skillyard.skills import skill_bundle
 from skillyard.skills.snapshot import Snapshot, restore
 from skillyard.storage import schedules, uploads, workspace_manifests
@@ -123,7 +123,7 @@ async def _works_in_users_folder(ledger: Ledger, session_id: str) -> bool:
 
 
 def _sweep_caches() -> int:
-    freed: int = packages.sweep(_UNUSED_CACHE_S)
+    freed = package_cache.sweep(_UNUSED_CACHE_S)
     for index in (cache_dir() / "index").glob("*.db"):
         with suppress(FileNotFoundError):
             if (status := index.stat()).st_mtime < time.time() - _UNUSED_CACHE_S:

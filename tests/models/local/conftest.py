@@ -11,7 +11,7 @@ import pytest
 
 from skillyard.models.local import server, starter
 from skillyard.models.local.convert import convert
-from skillyard.models.local.download import RemoteFile
+from skillyard.models.local.starter import RemoteFile
 
 SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 # Byte-level BPE spells the 68 unprintable bytes with the code points from 256 on.
@@ -100,7 +100,7 @@ def hub(checkpoint, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
         hub.files, hub.asked, hub.ranges, hub.alter = dict(checkpoint), [], True, lambda data: data
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.server_port}/")
-        monkeypatch.setattr("skillyard.models.local.download.sleep", lambda _: None)
+        monkeypatch.setattr("skillyard.models.local.starter.sleep", lambda _: None)
         threading.Thread(target=hub.serve_forever, args=(0.005,), daemon=True).start()
         yield hub
         hub.shutdown()

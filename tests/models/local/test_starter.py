@@ -10,9 +10,8 @@ import pytest
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
 from skillyard.core.results import Progress
-from skillyard.models.local import server, starter
+from skillyard.models.local import run_steps, server, starter
 from skillyard.models.local.starter import install, pending_bytes
-from skillyard.models.local.steps import run_steps
 
 WEIGHTS = "model.safetensors"
 

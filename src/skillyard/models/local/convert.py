@@ -13,7 +13,7 @@ from gguf import GGMLQuantizationType as Encoding
 from numpy.typing import NDArray
 
 from skillyard.core.results import Progress
-from skillyard.models.local.steps import Steps
+from skillyard.models.local import Steps
 
 _ROWS_AT_ONCE = 256
 """Few enough for the quantizer's temporary arrays to stay in the processor's cache."""

@@ -19,8 +19,7 @@ import msgspec
 from skillyard.core.errors import SkillyardError, bad_input, extra_missing
 from skillyard.core.limits import Limits
 from skillyard.core.results import OnProgress, Progress
-from skillyard.models.local import starter
-from skillyard.models.local.steps import Steps, run_steps
+from skillyard.models.local import Steps, run_steps, starter
 from skillyard.models.providers import Endpoint
 from skillyard.models.wire import chat
 
