@@ -66,12 +66,12 @@ def test_git_hooks_are_not_written(rig):
     assert not (folder / ".git/hooks").exists()
 
 
-def test_another_process_takes_back_only_the_untouched_loans(tmp_path):
+def test_another_process_unlinks_only_the_untouched_skill_files(tmp_path):
     blobs = Blobs(tmp_path / "blobs")
     crashed = Workspace(tmp_path / "session", None, blobs)
     crashed.skills.add("s", dict.fromkeys(["a.md", "b.md", "x.py"], blobs.put(b"lent").sha256))
     crashed.skills.restore()
-    crashed.skills.lend_to(crashed.files, ["s"])
+    crashed.links.link(crashed.skills, ["s"])
     (crashed.files.root / "b.md").write_text("changed")
     Workspace(tmp_path / "session", None, blobs).clean()
     assert os.listdir(crashed.files.root) == ["b.md"]
