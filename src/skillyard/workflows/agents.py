@@ -12,7 +12,7 @@ from skillyard.workflows import document as d
 from skillyard.workflows.context import AgentStep, Frame
 from skillyard.workflows.decisions import ask_judge
 from skillyard.workflows.questions import level_of, questions_of, record
-from skillyard.workflows.state import State, holds_something
+from skillyard.workflows.state import State, has_content
 
 _REPORT = {
     "type": "object",
@@ -83,5 +83,5 @@ def _threshold(question: Question, submission: Any, verify: d.Verify) -> float:
 
     The agent saw more than the judge does, so only a firm no rejects a field that it filled.
     """
-    filled = isinstance(submission, dict) and holds_something(submission.get(question.id))
+    filled = isinstance(submission, dict) and has_content(submission.get(question.id))
     return verify.override.below if filled else 0.5

@@ -22,7 +22,7 @@ from skillyard.workflows.schemas import Schemas
 from skillyard.workflows.state import (
     MISSING,
     State,
-    holds_something,
+    has_content,
     items_at,
     lookup,
     state_invalid,
@@ -58,7 +58,7 @@ async def _run(node: d.Node, state: State, frame: Frame) -> State:
     await _record(frame, StepStarted(frame.path, str(node.__struct_config__.tag), node.label))
     try:
         for path in node.requires if isinstance(node, d.RequiringStep) else ():
-            if not holds_something(lookup(state, path)):
+            if not has_content(lookup(state, path)):
                 message = f"'{path}' is required, and holds nothing."
                 raise state_invalid("required_nonempty", message, "Have an earlier step fill it.")
             await asyncio.sleep(0)

@@ -50,9 +50,9 @@ def with_item(state: State, items: list[Any], index: int) -> State:
     return state | {"item": items[index], "item_index": index}
 
 
-def holds_something(value: Any) -> bool:
+def has_content(value: Any) -> bool:
     if isinstance(value, dict | list):
-        return any(map(holds_something, value.values() if isinstance(value, dict) else value))
+        return any(map(has_content, value.values() if isinstance(value, dict) else value))
     return bool(value.strip()) if isinstance(value, str) else value not in (MISSING, None)
 
 
