@@ -12,7 +12,7 @@ import pytest
 from skillyard import SkillyardError
 from skillyard.api.yard import services_of
 from skillyard.core.events import Answered
-from skillyard.runtime.resume import answering, hand_over
+from skillyard.runtime.resume import hand_over
 from skillyard.storage.ledger import Ledger
 from tests.durability.sample import Sample, files_in
 from tests.support.model_server import say
@@ -93,7 +93,7 @@ def test_an_answer_that_comes_second_is_not_taken_for_the_next_request(rig, yard
 
     monkeypatch.setattr(Ledger, "lease", overtaken)
     with pytest.raises(SkillyardError) as caught:  # as a server does it, which holds no run
-        asyncio.run(hand_over(services_of(yard), sample.run_id, answering(Answered("", "approve"))))
+        asyncio.run(hand_over(services_of(yard), sample.run_id, Answered("", "approve")))
     assert (caught.value.code, sample.verb(yard)) == ("not_waiting", "approve")
 
 

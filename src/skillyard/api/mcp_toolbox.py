@@ -17,9 +17,8 @@ from skillyard.core.events import Event, Input, Settled, SkillPinned, facts_of
 from skillyard.core.jobs import OneCall
 from skillyard.core.messages import ToolCall, ToolResult
 from skillyard.core.results import RunResult
-from skillyard.runtime import resume
+from skillyard.runtime.cancel import cancel
 from skillyard.runtime.inputs import require_writable
-from skillyard.runtime.preflight import check_and_select_sandbox
 from skillyard.runtime.request import ExecOptions, admit
 from skillyard.runtime.services import Services
 from skillyard.storage.ledger import new_id
@@ -61,7 +60,6 @@ class McpToolbox(Toolbox):
         job = OneCall(ToolCall(new_id("call"), "", "{}"))
         async with services.ledger.blobs.in_use():
             admitted = await admit(services, self.session_id, new_id("run"), job, self._options)
-        await check_and_select_sandbox(services, admitted.started)
         self.workspace, self.inputs = admitted.started.workspace, admitted.started.inputs
 
     async def answer(self, name: str, arguments: Mapping[str, Any]) -> Answer:
@@ -101,7 +99,7 @@ class McpToolbox(Toolbox):
         if (
             last := await services.ledger.last_run(self.session_id)
         ) and last.status == "interrupted":
-            await resume.cancel(services, last.run_id)
+            await cancel(services, last.run_id)
 
 
 def _shown(events: Sequence[Event]) -> ToolResult:

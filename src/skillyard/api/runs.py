@@ -11,12 +11,11 @@ from skillyard.core.errors import bad_input, check_count
 from skillyard.core.events import Answered, Event, OnEvent
 from skillyard.core.results import RunInfo, RunResult, Status
 from skillyard.runtime import resume
+from skillyard.runtime.cancel import cancel
 from skillyard.runtime.deliver import contents, download
 from skillyard.runtime.request import schema_for
 from skillyard.runtime.result import read_result, summarize, typed
-from skillyard.runtime.resume import Choice, answering
 from skillyard.runtime.services import Services
-from skillyard.runtime.tracing import traced
 from skillyard.storage import queue
 from skillyard.workspace.folders import default_out, output_folder
 
@@ -98,7 +97,7 @@ class Runs:
         return await self._take_up(run_id, None, schema, on_event)
 
     async def acancel(self, run_id: str) -> RunResult:
-        return await resume.cancel(self._services(), run_id)
+        return await cancel(self._services(), run_id)
 
     async def arequest_cancel(self, run_id: str) -> None:
         """Ask the run's owner to cancel it, and do not wait for that."""
@@ -112,7 +111,7 @@ class Runs:
         schema: Any = None,
         on_event: OnEvent = None,
     ) -> RunResult:
-        answer = answering(Answered(request_id or "", "approve"))
+        answer = Answered(request_id or "", "approve")
         return await self._take_up(run_id, answer, schema, on_event)
 
     async def adeny(
@@ -124,7 +123,7 @@ class Runs:
         schema: Any = None,
         on_event: OnEvent = None,
     ) -> RunResult:
-        answer = answering(Answered(request_id or "", "deny", reason))
+        answer = Answered(request_id or "", "deny", reason)
         return await self._take_up(run_id, answer, schema, on_event)
 
     async def aresolve(
@@ -140,21 +139,19 @@ class Runs:
         """Say what to do about a command whose outcome is unknown."""
         if how not in ("retry", "result", "fail"):
             raise ValueError(f"how must be 'retry', 'result' or 'fail', not {how!r}")
-        answer = answering(Answered(request_id or "", how, result))
+        answer = Answered(request_id or "", how, result)
         return await self._take_up(run_id, answer, schema, on_event)
 
     async def ahand_over(self, run_id: str, answer: Answered | None = None) -> RunResult:
         """Queue an interrupted run for a worker, or a waiting one with its `answer`."""
-        return await resume.hand_over(self._services(), run_id, answer and answering(answer))
+        return await resume.hand_over(self._services(), run_id, answer)
 
     async def _take_up(
-        self, run_id: str, answer: Choice | None, schema: Any, on_event: OnEvent
+        self, run_id: str, answer: Answered | None, schema: Any, on_event: OnEvent
     ) -> RunResult:
         services = self._services()
         await schema_for(schema, services.settings.limits)
-        with traced(on_event, (await services.ledger.run(run_id)).session_id) as watcher:
-            async with services.ledger.database.hold(run_id):
-                result = await resume.take_up(services, run_id, watcher, answer, output_type=schema)
+        result = await resume.resume(services, run_id, on_event, answer, output_type=schema)
         return typed(result, schema)
 
     list = blocking(alist)

@@ -19,7 +19,7 @@ from skillyard.core.text import some_of
 from skillyard.runtime.bot_lookup import find_bot, managed_bot
 from skillyard.runtime.inputs import listed
 from skillyard.runtime.pin_skills import bind_skills
-from skillyard.runtime.preflight import check_and_select_sandbox, redactor_for
+from skillyard.runtime.preflight import redactor_for
 from skillyard.runtime.request import TaskOptions, admit, check_options, given_session, turn_for
 from skillyard.runtime.services import Services
 from skillyard.storage import queue
@@ -106,7 +106,6 @@ class Schedules:
             await asyncio.to_thread(
                 bind_skills, run.started, run.catalog, (), services.ledger.blobs
             )
-        await check_and_select_sandbox(services, run.started)
         if run.started.workspace and any(given.sha256 for given in run.started.inputs):
             message = "Each run would add another copy of the -f files to the workspace."
             raise bad_input("workspace_invalid", message, "Move them into it, or drop --workspace.")

@@ -17,8 +17,8 @@ from skillyard.core.jobs import OneCall
 from skillyard.core.messages import ToolCall, ToolSpec
 from skillyard.core.results import Artifact, RunResult
 from skillyard.core.text import well_formed
-from skillyard.runtime.context import runs_commands
-from skillyard.runtime.drive import CANCELLED
+from skillyard.runtime.deliver import CANCELLED
+from skillyard.runtime.preflight import runs_commands
 from skillyard.runtime.request import ExecOptions, RunOptions
 from skillyard.runtime.services import Services
 from skillyard.runtime.start import start

@@ -14,8 +14,8 @@ from skillyard.core.results import WorkflowResult
 from skillyard.core.settings import Settings
 from skillyard.core.text import counted
 from skillyard.runtime import start
-from skillyard.runtime.context import runs_commands
 from skillyard.runtime.inputs import PathLike
+from skillyard.runtime.preflight import runs_commands
 from skillyard.runtime.request import ExecOptions, JobOptions, RunOptions, check_options
 from skillyard.runtime.services import Services
 from skillyard.skills.catalog import scan

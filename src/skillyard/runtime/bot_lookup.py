@@ -12,14 +12,13 @@ from skillyard.core.limits import MIB
 from skillyard.runtime.inputs import PathLike
 from skillyard.runtime.services import Services
 from skillyard.storage.bots import BotRows
-from skillyard.workspace.folders import bot_folder
-from skillyard.workspace.store import files_of_bot
+from skillyard.workspace.store import workspace_store
 
 _PATH, _SHA256 = "SKILLYARD_BOT_MANIFEST", "SKILLYARD_BOT_SHA256"
 
 
 async def find_bot(services: Services, name: str | None) -> Bot:
-    """With no name: the managed bot if there is one, else the default."""
+    """Find a bot. With no name, that is the managed bot if there is one, else the default."""
     if (managed := managed_bot()) and name in (None, managed.name):
         return managed
     name = DEFAULT if name is None else name
@@ -34,7 +33,7 @@ async def find_bot(services: Services, name: str | None) -> Bot:
 
 
 async def manifest_of(services: Services, name: str) -> bytes | None:
-    """The very bytes that it was given as."""
+    """Return the bot's manifest, byte for byte as it was given."""
     if (managed := managed_bot()) and managed.name == name:
         return await asyncio.to_thread(_read, os.environ[_PATH])
     sha256 = await _rows(services).find(name)
@@ -42,18 +41,14 @@ async def manifest_of(services: Services, name: str) -> bytes | None:
 
 
 async def has_data(services: Services, name: str) -> bool:
-    """Files count: they outlast the sessions that made them."""
+    """Whether the bot has stored anything, be it only files that outlasted their sessions."""
     check_id("bot", name)
-    if await _rows(services).has_data(name):
-        return True
-    if services.ledger.blobs.is_shared:
-        return bool(await files_of_bot(services.ledger, name))
-    workspace = bot_folder(services.ledger.blobs, services.ledger.scope, name) / "workspace"
-    return workspace.is_dir() and any(workspace.iterdir())
+    has_rows = await _rows(services).has_data(name)
+    return has_rows or await workspace_store(services.ledger).has_files(name)
 
 
 def managed_bot() -> Bot | None:
-    """Read and verified at each use, so a file that was changed stops the next turn."""
+    """Read the bot that the environment names. A changed file is refused at its next use."""
     path, sha256 = os.environ.get(_PATH), os.environ.get(_SHA256)
     if path and sha256:
         return replace(read_manifest(_read(path), path, sha256), managed=True)

@@ -1,149 +1,136 @@
 """Puts together the parts that one run works with."""
 
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from dataclasses import dataclass, replace
 from typing import Any
-
-import msgspec
 
 from skillyard.bots.memory import Memory
 from skillyard.core.events import Event, RunStarted
+from skillyard.core.fs.faults import StorageFault
 from skillyard.core.jobs import Exec, OneCall, Turn
-from skillyard.core.settings import Restrictions, Settings
+from skillyard.core.settings import Restrictions
+from skillyard.core.states import state_of
+from skillyard.models.model import Model
+from skillyard.runtime.preflight import redactor_for
 from skillyard.runtime.services import Services
+from skillyard.runtime.session import OpenSession
 from skillyard.sandbox.policy import Sandbox
 from skillyard.skills.catalog import Catalog
+from skillyard.storage.append import Lease
 from skillyard.storage.journal import Journal
+from skillyard.storage.ledger import Ledger
 from skillyard.storage.schedules import ScheduleRows
-from skillyard.tools.built_in import built_in_tools
-from skillyard.tools.commands import Commands, Shell
-from skillyard.tools.disclosure import DisclosureTools
-from skillyard.tools.files import FileTools
-from skillyard.tools.gate import Gate
+from skillyard.tools.built_in import bind_tools
+from skillyard.tools.commands import Commands
 from skillyard.tools.packages import Packages
 from skillyard.tools.session_skills import Disclosure, SessionSkills
 from skillyard.tools.submit import Submit
 from skillyard.tools.tool import Tool
-from skillyard.tools.toolbox import RunToolbox
+from skillyard.tools.toolbox import Gate, RunToolbox
 from skillyard.tools.workspace_lock import WorkspaceLock
-from skillyard.workspace.store import WorkspaceSync
-from skillyard.workspace.workspace import Workspace
+from skillyard.workspace.store import OpenWorkspace, workspace_store
 
 
-class Surroundings(msgspec.Struct, frozen=True):
-    """What a process finds around a run: none of it is in the run's own events."""
-
-    earlier: Sequence[Event]
-    """Of the session's earlier runs."""
-    catalog: Catalog
-    sandbox: Sandbox | None
-    output_type: Any = None
-    """What the host gave as `schema=`: a type, or a JSON Schema."""
-
-
-class RunContext(msgspec.Struct, frozen=True):
+@dataclass
+class RunContext:
     """A run, or one agent step of a workflow, with all that it works with."""
 
+    services: Services
+    session: OpenSession
     journal: Journal
     started: RunStarted
-    around: Surroundings
-    layout: WorkspaceLock
+    earlier: Sequence[Event]
+    """The events of the session's earlier runs."""
+    sandbox: Sandbox | None
+    opened: OpenWorkspace
+    lock: WorkspaceLock
     packages: Packages
-    gate: Gate
-    commands: Commands | None
     submit: Submit | None
-    toolbox: RunToolbox
-    memory: Memory | None
 
-    @property
-    def workspace(self) -> Workspace:
-        return self.layout.workspace
+    def __post_init__(self) -> None:
+        """Make its tools. A run keeps the settings and the tools that it started with."""
+        job, settings, ledger = self.started.job, self.started.settings, self.services.ledger
+        self.workspace, self.skills = self.lock.workspace, self.lock.skills
+        self.commands: Commands | None = None
+        self.memory: Memory | None = None
+        if self.sandbox:
+            for_model = isinstance(job, Turn | OneCall)
+            self.commands = Commands(
+                self.lock, self.packages, self.sandbox, self.journal, settings, for_model=for_model
+            )
+        arguments = job.prompt if isinstance(job, Turn | Exec) else ""
+        tools = bind_tools(self.lock, self.commands, settings.limits, arguments)
+        if bot := self.started.bot:
+            self.memory = Memory(ledger.database, ledger.scope.key, bot.name, settings.limits)
+            tools += _bot_tools(ledger, bot.name, self.memory)
+        tools += [tool for tool in self.services.tools if tool.spec.name in self.started.tools]
+        tools += [self.submit] if self.submit else []
 
-    @property
-    def skills(self) -> SessionSkills:
-        return self.layout.skills
+        authorize, can_wait = self.services.authorize, not isinstance(job, OneCall)
+        if self.started.authorized and not authorize:  # resumed elsewhere, so a person decides
+            authorize = lambda call: "ask"  # noqa: E731
+        self.gate = Gate(self.journal, ledger.scope, authorize, settings.ask, can_wait)
+        self.skills.allows = self.gate.allows
+        newer = tuple(t.spec.name for t in tools if t.spec.name not in self.started.offered)
+        without_newer = settings.restricted(Restrictions(disable_tools=newer))
+        self.toolbox = RunToolbox(tools, self.gate, without_newer)
 
+    def for_step(self, path: str, started: RunStarted, submit: Submit) -> "RunContext":
+        """Return the context of an agent step, which `started` describes as if it were a turn."""
+        journal = self.journal.at(path)
+        lock = self.lock.at(journal)
+        return replace(self, journal=journal, started=started, earlier=(), lock=lock, submit=submit)
 
-def runs_commands(settings: Settings) -> bool:
-    return not settings.read_only and "bash" not in settings.disable_tools
-
-
-def memory_of(services: Services, started: RunStarted) -> Memory | None:
-    ledger, bot = services.ledger, started.bot
-    return (
-        Memory(ledger.database, ledger.scope.key, bot.name, started.settings.limits)
-        if bot
-        else None
-    )
-
-
-def wire(services: Services, sync: WorkspaceSync, around: Surroundings) -> RunContext:
-    """A run keeps the settings and the tools that it started with."""
-    journal = sync.journal
-    started, settings = journal.started, journal.started.settings
-    disclosure = Disclosure([*around.earlier, *journal.events])
-    listed = around.catalog.skills if started.bot and started.bot.skills else {}
-    catalog = around.catalog.usable([*disclosure.pinned, *listed])
-    skills = SessionSkills(catalog, disclosure, journal, settings.limits)
-    layout = WorkspaceLock(sync.workspace, skills, journal, sync.save)
-    packages = Packages(skills, journal, settings, around.earlier)
-    schema = started.job.schema if isinstance(started.job, Turn) else None
-    submit = None if schema is None else Submit(schema, around.output_type, settings.limits)
-    return _equip(services, journal, started, around, layout, packages, submit)
-
-
-def wire_step(
-    services: Services, run: RunContext, path: str, started: RunStarted, submit: Submit
-) -> RunContext:
-    """`started` describes the step as if it were a turn."""
-    journal, around = run.journal.at(path), msgspec.structs.replace(run.around, earlier=())
-    return _equip(services, journal, started, around, run.layout.at(journal), run.packages, submit)
+    def model(self) -> AbstractAsyncContextManager[Model]:
+        """Connect to the run's model, unless that is an object of the host's."""
+        if self.started.own_model and self.services.model:
+            return nullcontext(self.services.model)
+        return self.session.model(self.started.settings, self.journal.announce)
 
 
-def _equip(
+async def context_for(
     services: Services,
     journal: Journal,
-    started: RunStarted,
-    around: Surroundings,
-    layout: WorkspaceLock,
-    packages: Packages,
-    submit: Submit | None,
+    earlier: Sequence[Event],
+    catalog: Catalog,
+    sandbox: Sandbox | None,
+    output_type: Any,
 ) -> RunContext:
-    job, settings, limits = started.job, started.settings, started.settings.limits
-    arguments = job.prompt if isinstance(job, Turn | Exec) else ""
-    owners: list[object] = [
-        DisclosureTools(layout.skills, limits, arguments, layout.workspace.is_private),
-        FileTools(layout, limits),
-    ]
-    commands = None
-    if around.sandbox:
-        for_model = isinstance(job, Turn | OneCall)
-        commands = Commands(
-            layout, packages, around.sandbox, journal, settings, for_model=for_model
-        )
-        owners += [Shell(commands, limits), packages]
-    own = [each for each in services.tools if each.spec.name in started.tools]
-    memory = memory_of(services, started)
-    for_bot = (
-        _bot_tools(services, journal, started.bot.name, memory) if started.bot and memory else []
-    )
-    tools = [*built_in_tools(owners), *for_bot, *own, *([submit] if submit else [])]
-
-    authorize = services.authorize
-    if started.authorized and not authorize:  # resumed elsewhere: a person stands in for the host
-        authorize = lambda call: "ask"  # noqa: E731
-    gate = Gate(
-        journal, services.ledger.scope, authorize, settings.ask, not isinstance(job, OneCall)
-    )
-    layout.skills.allows = gate.allows
-    newer = tuple(each.spec.name for each in tools if each.spec.name not in started.offered)
-    toolbox = RunToolbox(tools, gate, settings.restricted(Restrictions(disable_tools=newer)))
+    """Restore a run's workspace and skills. `output_type` is what the host gave as `schema=`."""
+    started, settings = journal.started, journal.started.settings
+    opened = await workspace_store(services.ledger).open(journal)
+    disclosure = Disclosure([*earlier, *journal.events])
+    listed = catalog.skills if started.bot and started.bot.skills else {}
+    catalog = catalog.usable([*disclosure.pinned, *listed])
+    skills = SessionSkills(catalog, disclosure, journal, settings.limits)
+    schema = started.job.schema if isinstance(started.job, Turn) else None
     return RunContext(
-        journal, started, around, layout, packages, gate, commands, submit, toolbox, memory
+        services=services,
+        session=services.held.open if services.held else OpenSession(),
+        journal=journal,
+        started=started,
+        earlier=earlier,
+        sandbox=sandbox,
+        opened=opened,
+        lock=WorkspaceLock(opened.workspace, skills, journal, opened.save),
+        packages=Packages(skills, journal, settings, earlier),
+        submit=None if schema is None else Submit(schema, output_type, settings.limits),
     )
 
 
-def _bot_tools(services: Services, journal: Journal, bot: str, memory: Memory) -> list[Tool]:
-    from skillyard.bots.tools import memory_tools, schedule_tools
+async def reopen_journal(ledger: Ledger, lease: Lease, run_id: str) -> Journal:
+    """Read a run back, and tidy its workspace if its last owner died while at work."""
+    events = await ledger.events(run_id)
+    journal = Journal(lease, run_id, events, redactor_for(events[0].data.settings))
+    if state_of(events).status == "running":
+        with suppress(OSError, StorageFault):  # a run must be cancellable whatever its folder is
+            await workspace_store(ledger).recover(journal)
+    return journal
 
-    rows = ScheduleRows(services.ledger.database, services.ledger.scope)
-    return [*memory_tools(memory), *schedule_tools(rows, bot, journal)]
+
+def _bot_tools(ledger: Ledger, bot: str, memory: Memory) -> list[Tool]:
+    from skillyard.bots.tools import MemoryTools, ScheduleTools
+
+    schedules = ScheduleTools(ScheduleRows(ledger.database, ledger.scope), bot)
+    return MemoryTools.tools.bind(MemoryTools(memory)) + ScheduleTools.tools.bind(schedules)

@@ -1,49 +1,128 @@
-"""Copies a run's artifacts to its output folder, without harming what is there."""
+"""Ends a run, and copies its artifacts to its output folder without harming what is there."""
 
 import asyncio
 import os
 import stat
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
+from skillyard.core import events as e
 from skillyard.core.aio import interruptible
-from skillyard.core.errors import SkillyardError
+from skillyard.core.errors import Failure, SkillyardError
 from skillyard.core.events import RunStarted
-from skillyard.core.fs.faults import needing_room
+from skillyard.core.fs.faults import StorageFault, needing_room, unless_damaged
 from skillyard.core.fs.safe_dir import SafeDir, free_name
 from skillyard.core.redaction import Redactor
 from skillyard.core.results import Artifact, RunResult
 from skillyard.core.settings import Settings
+from skillyard.core.text import counted, some_of
 from skillyard.runtime.preflight import redactor_for
+from skillyard.skills.snapshot import restore
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger
-from skillyard.workspace.artifacts import HoldsSecret, without_secrets
+from skillyard.tools.session_skills import Disclosure
+from skillyard.workspace.artifacts import (
+    Collected,
+    HoldsSecret,
+    collect,
+    stray_warnings,
+    unmark,
+    without_secrets,
+)
 from skillyard.workspace.folders import output_folder
+from skillyard.workspace.workspace import Workspace
+
+CANCELLED = Failure("cancelled", "The run was cancelled.", "Start a new one.")
 
 
-async def deliver(
-    artifacts: list[Artifact], journal: Journal, ledger: Ledger, warnings: list[str]
-) -> AsyncIterator[Artifact]:
-    """Each artifact as it arrives, under the name that it got. Done again, it gets the same one."""
-    artifacts, started = _redacted(artifacts, journal.redactor), journal.started
-    if started.out_dir is None:
-        for artifact in artifacts:
-            yield artifact
-        return
-    out = SafeDir(Path(started.out_dir), journal.session_id)
-    async for artifact in _placed(artifacts, out, started, ledger, warnings):
-        yield artifact
+async def end_run(
+    ledger: Ledger,
+    journal: Journal,
+    workspace: Workspace,
+    earlier: Sequence[e.Event],
+    output: Any,
+    failure: Failure | None,
+) -> None:
+    """Deliver what the run made, however it went, and record its end. No error hides the first.
+
+    It is safe to do again after a crash: nothing is recorded until all of it is done.
+    """
+    made: list[Artifact] = []
+    warnings: list[str] = []
+    try:
+        found = await interruptible(_collect, workspace, journal, earlier)
+        warnings += found.warnings
+        named = _redacted(found.artifacts, journal.redactor)
+        if (out_dir := journal.started.out_dir) is None:
+            made = named
+        else:
+            out = SafeDir(Path(out_dir), journal.session_id)
+            async for artifact in _placed(named, out, journal.started, ledger, warnings):
+                made.append(artifact)  # one by one, so that those before a failure are recorded
+        if lost := found.lost:
+            message = f"Could not deliver {counted(len(lost), 'file')}: {some_of(lost)}."
+            fix = "The run's warnings say why, and where they are."
+            failure = failure or Failure("delivery_incomplete", message, fix)
+    except (SkillyardError, OSError) as error:
+        if isinstance(error, StorageFault) and not (failure is CANCELLED and is_local(error)):
+            raise  # to be resumed; cancelling is the way out if the folder never has room
+        code = error.code if isinstance(error, SkillyardError) else "delivery_incomplete"
+        fix = f"The files that were not delivered are still in {workspace.files.root}."
+        warnings += [f"{cause_of(error)} {fix}"] if failure else []
+        failure = failure or Failure(code, cause_of(error), fix)
+    try:
+        await asyncio.to_thread(workspace.clean)
+        cleaned = True
+    except OSError as error:
+        warnings.append(f"Could not clean up {workspace.folder}: {error.strerror}.")
+        cleaned = False
+    ended = e.RunEnded("failed" if failure else "completed", output, failure, cleaned)
+    if failure is CANCELLED:
+        ended = e.RunEnded("cancelled", cleaned=cleaned)
+    facts = [*made, *map(e.Warned, [*journal.doubts(), *warnings]), ended]
+    await journal.append(*facts, durable=True)
+    unmark(workspace)
+
+
+def is_local(error: SkillyardError | OSError) -> bool:
+    """Whether the fault lies with a folder or a file, and not with the ledger or a server."""
+    return not isinstance(error, StorageFault) or error.code in ("disk_full", "storage_unwritable")
+
+
+def cause_of(error: SkillyardError | OSError) -> str:
+    if isinstance(error, SkillyardError):
+        return error.message
+    return f"No files were delivered: {error.strerror}."
+
+
+def _collect(workspace: Workspace, journal: Journal, earlier: Sequence[e.Event]) -> Collected:
+    started, events, warnings = journal.started, [*earlier, *journal.events], list[str]()
+    for pinned in Disclosure(events).pinned.values():
+        with unless_damaged():
+            workspace.skills.add(pinned.name, restore(pinned.digest, journal.blobs).files)
+            continue
+        warnings.append(f"The snapshot of {pinned.name} is lost, so its files count as the run's.")
+    if all(step.repeatable for step in e.facts_of(journal.events, e.Prepared)):
+        return Collected([], [], [])
+    # A file may have got its secret in an earlier turn.
+    turns = (each.settings for each in e.facts_of(events, e.RunStarted))
+    redactor = redactor_for(reduce(with_secrets_of, turns, started.settings))
+    is_in_place = bool(started.workspace) and started.out_dir in (None, started.workspace)
+    found = collect(workspace, started.settings.limits, redactor, is_in_place=is_in_place)
+    found.warnings.extend(warnings if found.artifacts else stray_warnings(workspace))
+    return found
 
 
 async def download(
     result: RunResult, folder: Path, ledger: Ledger, settings: Settings
 ) -> RunResult:
-    """As if `folder` had been its output folder."""
+    """Copy a run's artifacts from the store, as if `folder` had been its output folder."""
     started, redactor = await _start_of(result.run_id, ledger, settings)
     out, warnings = SafeDir(folder, result.session_id), list(result.warnings)
     artifacts, refusals = [], []
@@ -82,7 +161,7 @@ async def _start_of(run_id: str, ledger: Ledger, host: Settings) -> tuple[RunSta
 
 
 def _cleared(artifact: Artifact, blobs: Blobs, redactor: Redactor) -> Artifact:
-    """It may have been stored before a value in it was known as a secret."""
+    """Redact a stored artifact, which may hold a value that was not a secret then."""
     try:
         read = partial(blobs.chunks, artifact.sha256)
         chunks, secret = without_secrets(read, redactor)
@@ -99,13 +178,16 @@ def _cleared(artifact: Artifact, blobs: Blobs, redactor: Redactor) -> Artifact:
 async def _placed(
     artifacts: list[Artifact], out: SafeDir, run: RunStarted, ledger: Ledger, warnings: list[str]
 ) -> AsyncIterator[Artifact]:
-    """A file is replaced only if it is another run's artifact, untouched, and not an input."""
+    """Write each to `out`, and yield it under the name that it got. A retry gives the same name.
+
+    A file is replaced only if it is another run's artifact, untouched, and not an input.
+    """
     inputs = {given.sha256 for given in run.inputs}
     if artifacts:
         output_folder(out.root)  # a link may have appeared since the run began
     artifacts = await asyncio.to_thread(_unblocked, out, artifacts, warnings)
     names = {artifact.path for artifact in artifacts}
-    await asyncio.to_thread(_recover, out, names)
+    await asyncio.to_thread(_discard_partials, out, names)
     for artifact in artifacts:
         there = await asyncio.to_thread(_as_artifact, out, artifact.path)
         # In the user's own workspace, the file that a redacted artifact was made from is in place.
@@ -131,7 +213,7 @@ def _redacted(artifacts: list[Artifact], redactor: Redactor) -> list[Artifact]:
 
 
 def _unblocked(out: SafeDir, artifacts: list[Artifact], warnings: list[str]) -> list[Artifact]:
-    """With another name for each folder whose own is a file's, in `out` or among the artifacts."""
+    """Rename each folder whose name is that of a file, in `out` or among the artifacts."""
     files = {artifact.path for artifact in artifacts}
     folders = {str(folder) for path in files for folder in Path(path).parents}
     places = {"": ""}
@@ -152,7 +234,7 @@ def _unblocked(out: SafeDir, artifacts: list[Artifact], warnings: list[str]) -> 
     return [msgspec.structs.replace(each, path=placed(each.path)) for each in artifacts]
 
 
-def _recover(out: SafeDir, names: set[str]) -> None:
+def _discard_partials(out: SafeDir, names: set[str]) -> None:
     for folder in set(map(os.path.dirname, names)):
         with suppress(OSError):
             out.discard_partials(os.path.join(folder, name) for name in out.listing(folder))
@@ -167,7 +249,7 @@ def _name_beside(out: SafeDir, artifact: Artifact, names: set[str]) -> str:
 
 
 def _as_artifact(out: SafeDir, path: str) -> Artifact | None:
-    """What has this name now. If that is no readable file, it equals no artifact."""
+    """Describe what is at `path` now. If that is no readable file, it equals no artifact."""
     if not (status := out.stat(path)):
         return None
     try:

@@ -31,13 +31,14 @@ _WRITER_S = 2
 
 
 def listed(given: PathLike | Iterable[PathLike]) -> list[str]:
-    """One name or path, where a list was due, is not a list of its characters."""
+    """Return one name or path, or several, as a list."""
     return [
         os.fspath(item) for item in ([given] if isinstance(given, str | os.PathLike) else given)
     ]
 
 
 def own_workspace(given: PathLike) -> Path:
+    """Check the folder that was given as `--workspace`, and return its real path."""
     folder = Path(given).expanduser().resolve()
     if not os.path.isdir(folder):
         raise bad_input("workspace_not_found", f"There is no folder {given}.", "Make it first.")
@@ -52,7 +53,7 @@ def own_workspace(given: PathLike) -> Path:
 
 
 def require_writable(folder: Path) -> None:
-    """Find out now, and not when the work is done. The folder is not made."""
+    """Raise now, and not after the work, if `folder` cannot be written. It is not made."""
     output_folder(folder)
     existing = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
     try:
@@ -72,14 +73,14 @@ def store_inputs(
     read_only: bool,
     limits: Limits,
 ) -> tuple[Input, ...]:
-    """Each file with the name that it will have. Nothing in `workspace` is copied or replaced."""
+    """Store each file, and give it its name. Nothing in `workspace` is copied or replaced."""
     inputs: list[Input] = []
     names: set[str] = set()
     given = dict.fromkeys(Path(os.path.abspath(os.path.expanduser(path))) for path in paths)
     found, room = _within_limits(given, workspace, warnings, limits), limits.input_bytes
 
     def counting(chunks: Iterable[bytes], path: Path) -> Iterator[bytes]:
-        """A pipe has no size beforehand, and a file can grow."""
+        """Count bytes as they are read: a pipe has no size, and a file can grow."""
         nonlocal room
         for chunk in chunks:
             if (room := room - len(chunk)) < 0:
@@ -129,7 +130,7 @@ def store_inputs(
 def _within_limits(
     paths: Iterable[Path], workspace: Path | None, warnings: list[str], limits: Limits
 ) -> dict[Path, dict[str, Path]]:
-    """The files of each path outside `workspace`. Too much is refused before any is read."""
+    """List the files of each path outside `workspace`, and refuse too much before any is read."""
     found: dict[Path, dict[str, Path]] = {}
     count = size = 0
     for path in paths:
@@ -162,7 +163,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _files(path: Path, warnings: list[str]) -> Iterator[tuple[str, Path]]:
-    """What to read, by what follows the input's own name."""
+    """Yield each file of an input, with its path below the input's own name."""
     if path.is_file() or path.is_fifo():
         yield "", path
         return
@@ -183,7 +184,7 @@ def _files(path: Path, warnings: list[str]) -> Iterator[tuple[str, Path]]:
 
 
 def _piped(pipe: FileIO, path: Path, limits: Limits) -> Iterator[bytes]:
-    """Read it without blocking, since its writer may never come or never end."""
+    """Read a pipe without blocking, since its writer may never come or never end."""
     began, has_had_writer, waiting = time.monotonic(), False, select.poll()
     waiting.register(pipe, select.POLLIN)
     while True:

@@ -10,8 +10,7 @@ from skillyard.core.errors import Failure, SkillyardError
 from skillyard.core.plugins import Capabilities, PluginManifest
 from skillyard.core.settings import SANDBOXES, Settings
 from skillyard.models.providers import PREFIXES
-from skillyard.tools.built_in import BUILT_IN, FOR_BOTS
-from skillyard.tools.submit import SUBMIT
+from skillyard.tools.built_in import tool_names
 from skillyard.tools.tool import Tool
 
 _KINDS = {"tools": "tool", "models": "model prefix", "sandboxes": "sandbox"}
@@ -24,7 +23,7 @@ class PluginInfo(msgspec.Struct, frozen=True):
     manifest: PluginManifest | None
     """None if it cannot be read."""
     problem: Failure | None
-    """Of one that is off, only the manifest is looked at."""
+    """For a plugin that is off, only a problem with its manifest."""
     left_out: Capabilities = Capabilities()
     """Its names that have another owner. The rest of it works."""
 
@@ -49,12 +48,12 @@ def plugin_tools(settings: Settings, taken: Collection[str]) -> tuple[list[Tool]
 
 
 def enabled_plugins(enabled: Sequence[str], taken: Collection[str] = ()) -> Iterator[PluginInfo]:
-    """Loads each. A name is ours, or that of the first plugin to declare it, as in `offered`.
+    """Load each plugin. A name that Skillyard does not use goes to the first that declares it.
 
-    It stays so if that plugin fails to load: a fault must not hand its calls to another's code.
+    It keeps the name even if it fails to load, or its calls would go to another plugin's code.
     """
     used = {
-        "tools": {*BUILT_IN, *FOR_BOTS, SUBMIT, *taken},
+        "tools": set(tool_names(taken)),
         "models": set(PREFIXES),
         "sandboxes": set(SANDBOXES),
     }
@@ -78,7 +77,7 @@ def _examine(plugin_id: str, enabled: bool) -> PluginInfo:
 
 
 def _claim(wanted: Capabilities, used: dict[str, set[str]]) -> Capabilities:
-    """Returns the names that were taken already."""
+    """Add the `wanted` names to `used`, and return those that were taken already."""
     clashes = {}
     for kind, names in msgspec.structs.asdict(wanted).items():
         clashes[kind] = tuple(name for name in names if name in used[kind])

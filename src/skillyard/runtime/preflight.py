@@ -1,7 +1,4 @@
-"""Whether this process has all that a run needs, found out before the run is touched.
-
-Which values a run must never store or show: its secrets, and Skillyard's own keys.
-"""
+"""Checks that this process has all that a run needs, and finds the secrets to redact in it."""
 
 import os
 import re
@@ -18,7 +15,6 @@ from skillyard.core.settings import Settings
 from skillyard.models.connect import check, model_choice
 from skillyard.models.providers import PROVIDERS, Provider
 from skillyard.packages.names import check_packages
-from skillyard.runtime.context import runs_commands
 from skillyard.runtime.services import Services
 from skillyard.sandbox.policy import Sandbox
 from skillyard.sandbox.proxy.hosts import check_hosts
@@ -31,7 +27,7 @@ _PASSWORD = re.compile(r"://[^:@/]*:([^@/]*)@|[?&]password=([^&]*)")
 
 
 def check_host(services: Services, started: RunStarted) -> None:
-    """That it has the Python objects which the run was started with."""
+    """Raise unless this program has the Python objects that the run was started with."""
     if missing := set(started.tools) - {tool.spec.name for tool in services.tools}:
         message = f"The run was started with the Python tool '{min(missing)}', which is not here."
         fix = "Resume it from a program that has that tool, or cancel it."
@@ -46,7 +42,10 @@ def check_host(services: Services, started: RunStarted) -> None:
 
 
 async def check_and_select_sandbox(services: Services, started: RunStarted) -> Sandbox | None:
-    """One skill's variables are looked for only when that skill runs a command."""
+    """Check the run's model, hosts, packages and variables, and return its sandbox if it needs one.
+
+    One skill's variables are checked only when that skill runs a command.
+    """
     started = redactor_for(started.settings).restored(started)
     settings = without_disabled(services, started.settings)
     check_sandbox(settings.sandbox, settings.plugins)
@@ -61,8 +60,12 @@ async def check_and_select_sandbox(services: Services, started: RunStarted) -> S
     return await select_sandbox(settings.sandbox, settings.plugins)
 
 
+def runs_commands(settings: Settings) -> bool:
+    return not settings.read_only and "bash" not in settings.disable_tools
+
+
 def without_disabled(services: Services, recorded: Settings) -> Settings:
-    """No record brings back a plugin that has been disabled since."""
+    """Drop from recorded settings each plugin that has been disabled since."""
     plugins = tuple(each for each in recorded.plugins if each in services.settings.plugins)
     return msgspec.structs.replace(recorded, plugins=plugins)
 
@@ -73,6 +76,7 @@ def _needs_model(started: RunStarted) -> bool:
 
 
 def redactor_for(settings: Settings) -> Redactor:
+    """Return a redactor for the run's secrets and for Skillyard's own keys."""
     grants = (settings, *settings.grants.values())
     values = {name: os.environ.get(name, "") for each in grants for name in each.secrets}
     holders: list[Provider | PluginManifest] = [*PROVIDERS.values(), *manifests(settings.plugins)]

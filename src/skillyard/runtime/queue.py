@@ -18,7 +18,7 @@ _PATIENCE_S = 3
 
 @asynccontextmanager
 async def lease_now(ledger: Ledger, run: RunInfo) -> AsyncIterator[Lease]:
-    """Raises `Held` if another run is at work."""
+    """Take the session's lease and the bot's lock. Raises `Held` if another run has either."""
     async with AsyncExitStack() as stack:
         if run.bot:
             await stack.enter_async_context(
@@ -31,12 +31,12 @@ async def lease_now(ledger: Ledger, run: RunInfo) -> AsyncIterator[Lease]:
 async def lease_in_order(
     ledger: Ledger, run: RunInfo, say: Callable[[str], None]
 ) -> AsyncIterator[Lease | None]:
-    """None if the run was ended while it waited."""
+    """Wait for the run's turn, and `say` what it waits for. None if it was ended meanwhile."""
     said, waits_until = "", time.monotonic() + _PATIENCE_S
     async with AsyncExitStack() as stack:
         lease = None
         while not lease and any(
-            place.run_id == run.run_id for place in await queue.in_session(ledger, run.session_id)
+            each.run_id == run.run_id for each in await queue.in_session(ledger, run.session_id)
         ):
             ahead, is_moving = await _ahead(ledger, run, time.monotonic() < waits_until)
             if is_moving:
@@ -55,8 +55,8 @@ async def lease_in_order(
 
 
 @asynccontextmanager
-async def briefly_waiting(ledger: Ledger, run: RunInfo) -> AsyncIterator[Lease]:
-    """The session's lease. Whoever has just seen a run wait is often faster than its owner."""
+async def lease_soon(ledger: Ledger, run: RunInfo) -> AsyncIterator[Lease]:
+    """Take the session's lease, in a few tries: an answer can come before the owner lets go."""
     async with AsyncExitStack() as stack:
         for _ in range(10):
             with suppress(Held):

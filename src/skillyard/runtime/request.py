@@ -1,4 +1,4 @@
-"""All that is checked and stored before a run exists, so that bad input never makes one."""
+"""A request for a run: its options, and all that is checked and stored before the run exists."""
 
 import asyncio
 import os
@@ -22,8 +22,10 @@ from skillyard.core.text import well_formed
 from skillyard.runtime.bot_lookup import find_bot, managed_bot
 from skillyard.runtime.inputs import PathLike, listed, own_workspace, require_writable, store_inputs
 from skillyard.runtime.jobs.exec import check_command
+from skillyard.runtime.pin_skills import skill_source
+from skillyard.runtime.preflight import check_and_select_sandbox
 from skillyard.runtime.services import Services
-from skillyard.skills import skill_bundle
+from skillyard.sandbox.policy import Sandbox
 from skillyard.skills.catalog import Catalog, scan
 from skillyard.skills.names import split_digests
 from skillyard.storage.blobs import Blobs
@@ -77,11 +79,16 @@ def check_options(call: str, options: Mapping[str, object], kind: type) -> None:
 
 
 class Admitted(msgspec.Struct, frozen=True):
+    """A request that has passed its checks. Bad input never gets this far, so it makes no run."""
+
+    session_id: str
+    run_id: str
     started: RunStarted
     asked: RunStarted
     """The same, before its bot's manifest was applied."""
     catalog: Catalog
     warnings: list[str]
+    sandbox: Sandbox | None = None
 
 
 async def turn_for(prompt: str, options: TaskOptions, limits: Limits) -> Turn:
@@ -108,7 +115,7 @@ def _schema(given: Any, limits: Limits) -> dict[str, Any]:
 async def admit(
     services: Services, session_id: str, run_id: str, job: Job, options: TaskOptions
 ) -> Admitted:
-    """The caller keeps the blobs in use, since the inputs are stored."""
+    """Check a request and store its inputs. The caller keeps the blobs in use."""
     check_names((*services.settings.ask, *services.settings.disable_tools), _own_tools(services))
     earlier = await starts_in(services, session_id)
     last = earlier[-1] if earlier else None
@@ -122,20 +129,20 @@ async def admit(
         asked = as_restricted_as(earlier, asked, warnings)
         if isinstance(job, Exec):
             check_command(job, catalog.require(asked.skills[0]))
-        if services.ledger.blobs.is_shared:
-            packed = skill_bundle.pack(catalog, services.ledger.blobs, warnings)
-            asked = msgspec.structs.replace(asked, skill_bundle=packed)
+        asked = skill_source(services.ledger.blobs).attach(asked, catalog, warnings)
         started = as_bot(asked, bot, bool(options.get("model")), warnings) if bot else asked
         started = with_inputs(started, options.get("files", ()), services.ledger.blobs, warnings)
-        return Admitted(started, asked, catalog, warnings)
+        return Admitted(session_id, run_id, started, asked, catalog, warnings)
 
-    return await interruptible(on_the_disk)
+    admitted = await interruptible(on_the_disk)
+    sandbox = await check_and_select_sandbox(services, admitted.started)
+    return msgspec.structs.replace(admitted, sandbox=sandbox)
 
 
 def with_inputs(
     started: RunStarted, files: Sequence[PathLike | Input], blobs: Blobs, warnings: list[str]
 ) -> RunStarted:
-    """Checks its folders too. Blocks on the disk."""
+    """Check the run's folders, and store `files` as its inputs. Blocks on the disk."""
     read_only = started.settings.read_only
     workspace = own_workspace(started.workspace) if started.workspace else None
     if started.out_dir and not read_only:
@@ -150,22 +157,18 @@ def with_inputs(
 
 
 def for_a_worker(started: RunStarted, run_id: str, blobs: Blobs) -> RunStarted:
-    """On another machine, the default folder for artifacts would be of use to nobody."""
-    is_default = str(started.out_dir).endswith(f"/{default_out(run_id)}")
-    return (
-        msgspec.structs.replace(started, out_dir=None)
-        if is_default and blobs.is_shared
-        else started
-    )
+    """In a cluster, drop the default output folder: on a worker it would be of use to nobody."""
+    if blobs.is_shared and str(started.out_dir).endswith(f"/{default_out(run_id)}"):
+        return msgspec.structs.replace(started, out_dir=None)
+    return started
 
 
 async def settings_for(services: Services, options: TaskOptions) -> Settings:
-    """Those that `admit` would give a turn, so that its model can be announced beforehand."""
+    """Return the settings that `admit` would give a turn, to announce its model beforehand."""
     job, session_id = Turn(""), await given_session(services, options)
     earlier = await starts_in(services, session_id) if session_id else []
-    bot = await _bot_for(
-        services, session_id, job, options.get("bot"), earlier[-1] if earlier else None
-    )
+    last = earlier[-1] if earlier else None
+    bot = await _bot_for(services, session_id, job, options.get("bot"), last)
     asked = _of_host(services, job, model := options.get("model"))
     return (as_bot(asked, bot, bool(model), []) if bot else asked).settings
 

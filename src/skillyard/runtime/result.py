@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -21,6 +22,7 @@ from skillyard.core.results import (
     Status,
     WorkflowResult,
 )
+from skillyard.core.states import state_of
 from skillyard.core.text import shorten
 from skillyard.storage.approvals import unanswered
 from skillyard.storage.journal import Journal
@@ -45,12 +47,12 @@ async def read_result(ledger: Ledger, run_id: str) -> RunResult:
 
 
 def result_of(journal: Journal) -> RunResult:
-    """For its owner, who is letting go: a run that has neither ended nor waits is interrupted."""
+    """Return the result for an owner who is letting go: a run under way is `interrupted`."""
     return summarize(journal.run_id, journal.session_id, "interrupted", journal.events)
 
 
 def typed(result: RunResult, output_type: Any) -> RunResult:
-    """With a completed run's output as an instance, if the host's `schema=` is a type."""
+    """Make a completed run's output an instance, if the host's `schema=` is a type."""
     if result.status != "completed":
         return result
     try:
@@ -62,7 +64,7 @@ def typed(result: RunResult, output_type: Any) -> RunResult:
 
 
 def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.Event]) -> RunResult:
-    """`status` is for a run that is under way: its events cannot say whether its owner lives."""
+    """Fold the events. `status` tells an interrupted run from a live one, as they cannot."""
     started: e.RunStarted = events[0].data
     results = [settled.result for settled in e.facts_of(events, e.Settled)]
     artifacts = list(e.facts_of(events, Artifact))
@@ -70,6 +72,7 @@ def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.E
         each.name: SkillRef(each.name, each.digest) for each in e.facts_of(events, e.SkillLoaded)
     }
     ended = next(e.facts_of(events, e.RunEnded), None)
+    stage = "model" if isinstance(started.job, Turn) else "execution"
     fields: dict[str, Any] = {
         "run_id": run_id,
         "session_id": session_id,
@@ -81,13 +84,11 @@ def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.E
             (r.usage for r in results if isinstance(r, AssistantMessage | Judgement)), Usage()
         ),
         "warnings": list(dict.fromkeys(each.text for each in e.facts_of(events, e.Warned))),
-        "sandbox": _sandbox(
-            events, ended, "model" if isinstance(started.job, Turn) else "execution"
-        ),
+        "sandbox": _sandbox(events, ended, stage),
     }
     if ended:
         fields |= {"status": ended.status, "output": ended.output, "error": ended.error}
-    elif isinstance(events[-1].data, e.RunWaiting):
+    elif state_of(events).status == "waiting":
         fields |= {"status": "waiting", "waiting": unanswered(events)}
     if isinstance(started.job, WorkflowJob):
         return WorkflowResult(**fields, digest=started.job.digest, calls=_calls(events))
@@ -101,7 +102,7 @@ def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.E
 
 
 def _calls(events: Sequence[e.Event]) -> dict[str, int]:
-    """Counted as the limits count them."""
+    """Count a workflow's calls, as its limits do."""
     from skillyard.workflows.budget import calls_in
 
     calls = {call for event in events for call in calls_in(event.step, event.data)}
@@ -113,16 +114,12 @@ def _calls(events: Sequence[e.Event]) -> dict[str, int]:
 def _sandbox(
     events: Sequence[e.Event], ended: e.RunEnded | None, stage: str
 ) -> SandboxReport | None:
-    """`stage` is where a failure lies when its code does not say."""
+    """Report on the run's sandbox. `stage` is where a failure lies if its code does not say."""
     reports = list(e.facts_of(events, SandboxApplied))
     if not reports:
         return None
-    last = reports[-1]
+    report = partial(SandboxReport, (last := reports[-1]).backend, last.applied, last.unsupported)
     if ended is None:
-        return SandboxReport(last.backend, last.applied, last.unsupported)
+        return report()
     failed_at = _STAGES.get(ended.error.code, stage) if ended.error else None
-    if not ended.cleaned:
-        return SandboxReport(
-            last.backend, last.applied, last.unsupported, "failed", failed_at or "cleanup"
-        )
-    return SandboxReport(last.backend, last.applied, last.unsupported, "ok", failed_at)
+    return report("ok", failed_at) if ended.cleaned else report("failed", failed_at or "cleanup")

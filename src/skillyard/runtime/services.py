@@ -19,8 +19,8 @@ from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Database
 from skillyard.storage.ledger import Ledger
 from skillyard.storage.sqlite import SqliteDatabase
-from skillyard.tools.gate import Authorize
 from skillyard.tools.tool import Tool
+from skillyard.tools.toolbox import Authorize
 
 
 class Services(msgspec.Struct, frozen=True):
@@ -32,7 +32,7 @@ class Services(msgspec.Struct, frozen=True):
     authorize: Authorize | None
     judge: HostJudge | None
     model: Model | None
-    """One of the host's own, instead of one that the settings name."""
+    """A model object of the host's, in place of the one that the settings name."""
     held: HeldSession | None = None
     """The session that a chat or a toolbox keeps open between its runs."""
 

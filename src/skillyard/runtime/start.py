@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 
@@ -11,9 +12,9 @@ from skillyard.core.clock import now_ms
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.jobs import Job
 from skillyard.core.results import RunResult
-from skillyard.runtime.drive import advance
+from skillyard.runtime.drive import advance, open_run
 from skillyard.runtime.pin_skills import bind_skills
-from skillyard.runtime.preflight import check_and_select_sandbox, redactor_for
+from skillyard.runtime.preflight import redactor_for
 from skillyard.runtime.request import (
     Admitted,
     RunOptions,
@@ -23,37 +24,62 @@ from skillyard.runtime.request import (
     given_session,
 )
 from skillyard.runtime.result import result_of, summarize
-from skillyard.runtime.resume import cancel_dead, open_journal, surround, take_up
+from skillyard.runtime.resume import take_up
 from skillyard.runtime.services import Services
-from skillyard.runtime.tracing import harmless, traced
-from skillyard.sandbox.policy import Sandbox
+from skillyard.runtime.tracing import for_host, traced
 from skillyard.storage import queue
+from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger, new_id
 
 
 async def start(
     services: Services, job: Job, options: RunOptions, new_session: str = ""
 ) -> RunResult:
-    """Raises if the run cannot begin. Once it has, a failure is in its result.
+    """Do a run here. Raises if it cannot begin. Once it has, a failure is in its result.
 
     `new_session` is the id of its session, if the options name none.
     """
-    session_id = await given_session(services, options) or new_session or new_id("ses")
-    run_id = new_id("run")
-    with traced(options.get("on_event"), session_id) as watcher:
-        options = options | {"on_event": watcher}
-        async with services.ledger.blobs.in_use():
-            admitted = await admit(services, session_id, run_id, job, options)
-            sandbox = await check_and_select_sandbox(services, admitted.started)
-            # A bot's sessions share a workspace, so its runs queue for it. Any other run needs
-            # only its session's lease, and is spared the queue's writes.
-            if not admitted.started.bot:
-                return await _at_once(services, session_id, run_id, admitted, sandbox, options)
-            return await _through_the_queue(services, session_id, run_id, admitted, options)
+
+    async def work() -> RunResult:
+        session_id = await given_session(services, options) or new_session or new_id("ses")
+        with traced(for_host(options.get("on_event")), session_id) as watcher:
+            async with services.ledger.blobs.in_use():
+                admitted = await admit(services, session_id, new_id("run"), job, options)
+                # A bot's sessions share a workspace, so its runs queue for it. Any other run needs
+                # only its session's lease, and is spared the queue's writes.
+                begin = _through_the_queue if admitted.started.bot else _at_once
+                return await begin(services, admitted, watcher, options.get("schema"))
+
+    return await services.in_session(work)
+
+
+async def _at_once(
+    services: Services, admitted: Admitted, watcher: e.OnEvent, output_type: Any
+) -> RunResult:
+    async with services.ledger.lease(admitted.session_id) as lease:
+        await _check_free(services.ledger, admitted.session_id, "waiting", "queued")
+        journal = Journal(lease, admitted.run_id, (), redactor_for(admitted.started.settings))
+        journal.watch(watcher)
+        if run := await open_run(services, journal, [admitted.started], output_type, admitted):
+            await advance(run)
+    return result_of(journal)
+
+
+async def _through_the_queue(
+    services: Services, admitted: Admitted, watcher: e.OnEvent, output_type: Any
+) -> RunResult:
+    ledger, run_id = services.ledger, admitted.run_id
+    await _check_free(ledger, admitted.session_id, "waiting")
+    async with ledger.database.hold(run_id):
+        await _enqueue(ledger, admitted, e.RunQueued())
+        if watcher:
+            for event in await ledger.events(run_id):
+                watcher(event)
+        return await take_up(services, run_id, watcher, output_type)
 
 
 async def submit(services: Services, job: Job, options: TaskOptions, key: str | None) -> RunResult:
-    """A key decides the run's id, so of two requests with one key only one can make it."""
+    """Queue a run for a worker. A `key` decides its id, so two requests with it make one run."""
     session_id = await given_session(services, options) or new_id("ses")
     ledger, run_id, queued = services.ledger, new_id("run"), e.RunQueued(background=True)
     if key is not None:
@@ -64,10 +90,8 @@ async def submit(services: Services, job: Job, options: TaskOptions, key: str | 
             raise limits.exceeded("queued_runs", "The number of unfinished runs")
         async with ledger.blobs.in_use():
             admitted = await admit(services, session_id, run_id, job, options)
-            await check_and_select_sandbox(services, admitted.started)
             started = for_a_worker(admitted.started, run_id, ledger.blobs)
-            admitted = msgspec.structs.replace(admitted, started=started)
-            await _enqueue(ledger, session_id, run_id, admitted, queued)
+            await _enqueue(ledger, msgspec.structs.replace(admitted, started=started), queued)
     info, events = await ledger.run(run_id), await ledger.events(run_id)
     if next(e.facts_of(events, e.RunQueued)) != queued:
         message = f"That idempotency key made {run_id}, from another request."
@@ -82,51 +106,17 @@ async def join(
     started: e.RunStarted,
     facts: Sequence[msgspec.Struct],
 ) -> None:
+    """Store a new run in the queue, with its secrets redacted."""
     redact = redactor_for(started.settings).fact
     await queue.join(ledger, session_id, run_id, [*map(redact, [started, *facts])], now_ms())
 
 
-async def _enqueue(
-    ledger: Ledger, session_id: str, run_id: str, admitted: Admitted, queued: e.RunQueued
-) -> None:
+async def _enqueue(ledger: Ledger, admitted: Admitted, queued: e.RunQueued) -> None:
     # Its skills are pinned when it leaves the queue. This is to refuse now what would fail then.
     if (started := admitted.started).skills or started.bot:
         await asyncio.to_thread(bind_skills, started, admitted.catalog, (), ledger.blobs)
     facts = [*map(e.Warned, admitted.warnings), queued]
-    await join(ledger, session_id, run_id, started, facts)
-
-
-async def _through_the_queue(
-    services: Services, session_id: str, run_id: str, admitted: Admitted, options: RunOptions
-) -> RunResult:
-    ledger, watcher = services.ledger, harmless(options.get("on_event"))
-    await _check_free(ledger, session_id, "waiting")
-    async with ledger.database.hold(run_id):
-        await _enqueue(ledger, session_id, run_id, admitted, e.RunQueued())
-        if watcher:
-            for event in await ledger.events(run_id):
-                watcher(event)
-        return await take_up(services, run_id, watcher, output_type=options.get("schema"))
-
-
-async def _at_once(
-    services: Services,
-    session_id: str,
-    run_id: str,
-    admitted: Admitted,
-    sandbox: Sandbox | None,
-    options: RunOptions,
-) -> RunResult:
-    """An interrupted run of the session is cancelled only once this one is sure to begin."""
-    started, catalog, output_type = admitted.started, admitted.catalog, options.get("schema")
-    async with services.ledger.lease(session_id) as lease:
-        await _check_free(services.ledger, session_id, "waiting", "queued")
-        journal = open_journal(lease, run_id, started.settings, options.get("on_event"))
-        around, facts = await surround(services, journal, started, catalog, sandbox, output_type)
-        await cancel_dead(services, lease, before=run_id)
-        await journal.append(started, *facts, *map(e.Warned, admitted.warnings))
-        await advance(services, journal, around)
-    return result_of(journal)
+    await join(ledger, admitted.session_id, admitted.run_id, started, facts)
 
 
 def _hash(*parts: object) -> str:
@@ -135,11 +125,11 @@ def _hash(*parts: object) -> str:
 
 
 async def _check_free(ledger: Ledger, session_id: str, *statuses: str) -> None:
-    for place in await queue.in_session(ledger, session_id):
-        if place.status in statuses:
-            what = "an answer" if place.status == "waiting" else "a worker"
+    for run in await queue.in_session(ledger, session_id):
+        if run.status in statuses:
+            what = "an answer" if run.status == "waiting" else "a worker"
             raise SkillyardError(
                 "session_busy",
                 f"Session {session_id} has a run that waits for {what}.",
-                f"`skillyard runs show {place.run_id}` shows it. See to it, or cancel it.",
+                f"`skillyard runs show {run.run_id}` shows it. See to it, or cancel it.",
             )

@@ -1,15 +1,17 @@
-"""Turns a run's events into OpenTelemetry spans, by the conventions for generative AI."""
+"""Passes a run's events to the host, and makes OpenTelemetry spans of them (the gen_ai kind)."""
 
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from skillyard.core import events as e
+from skillyard.core.aio import notify_host
 from skillyard.core.events import OnEvent
 from skillyard.core.jobs import Job, Turn
 from skillyard.core.judgement import Judgement
@@ -23,21 +25,16 @@ _PROVIDERS = {"openai-chat": "openai", "gemini": "gcp.gemini"}
 _FINISH_REASONS = {"end": "stop", "length": "length", "refusal": "content_filter"}
 
 
-def harmless(watcher: OnEvent) -> OnEvent:
-    """An observer's failure never fails a run."""
-
-    def watch(event: e.Event) -> None:
-        try:
-            watcher(event) if watcher else None
-        except Exception:
-            logging.getLogger("skillyard").exception("on_event failed, and the run goes on")
-
-    return watcher and watch
+def for_host(on_event: OnEvent) -> OnEvent:
+    """Wrap the host's `on_event`, so that it is called on the host's loop and fails no run."""
+    if on_event is None:
+        return None
+    return lambda event: notify_host(partial(_harmlessly, on_event, event))
 
 
 @contextmanager
 def traced(on_event: OnEvent, session_id: str | None = None) -> Iterator[OnEvent]:
-    """The watcher for one start or resume of a run: `on_event` itself, when tracing is off."""
+    """Yield the watcher for one start or resume of a run: `on_event` itself if tracing is off."""
     if not _has_provider():
         yield on_event
         return
@@ -45,7 +42,7 @@ def traced(on_event: OnEvent, session_id: str | None = None) -> Iterator[OnEvent
 
     def watch(event: e.Event) -> None:
         if event.seq is not None:
-            spans.take(event)
+            _harmlessly(spans.take, event)
         if on_event:
             on_event(event)
 
@@ -58,8 +55,15 @@ def traced(on_event: OnEvent, session_id: str | None = None) -> Iterator[OnEvent
         spans.close("interrupted")
 
 
+def _harmlessly(watcher: Callable[[e.Event], None], event: e.Event) -> None:
+    try:
+        watcher(event)
+    except Exception:
+        logging.getLogger("skillyard").exception("on_event failed, and the run goes on")
+
+
 def _has_provider() -> bool:
-    """A program that has set one has imported the API, so nothing is imported to find out."""
+    """Whether a tracer provider is set. A program that set one has imported the API already."""
     if (api := sys.modules.get("opentelemetry.trace")) is None:
         return False
     unset = (api.ProxyTracerProvider, api.NoOpTracerProvider)
@@ -163,7 +167,7 @@ class _Spans:
             span.set_attribute(f"gen_ai.{name}", _as_text(value))
 
     def _end(self, span: "Span", error_type: str | None) -> None:
-        """An error's message is left out: it can quote the task, or a command's output."""
+        """End a span. An error's message is left out: it can quote the task or a command."""
         if error_type:
             span.set_attribute("error.type", error_type)
             span.set_status(self._api.StatusCode.ERROR)

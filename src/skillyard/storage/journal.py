@@ -73,7 +73,7 @@ class Journal:
         self.run_id = run_id
         self.session_id = lease.session_id
         self.scope = Scope.from_key(lease.scope)
-        self.blobs, self.lost = lease.blobs, lease.lost
+        self.lease, self.blobs, self.lost = lease, lease.blobs, lease.lost
         self.redactor = redactor or Redactor({})
         self.events: list[Event] = []
         self.answers: dict[str, Answered | None] = {}
@@ -81,7 +81,7 @@ class Journal:
         self.step: str | None = None
         self.before_append: Callable[[str | None, msgspec.Struct], None] = lambda step, fact: None
         """Sees each fact of the run and of its steps first. It may raise, to refuse the append."""
-        self._lease, self._whole = lease, self
+        self._whole = self
         self._steps: dict[str, Journal] = {}
         self._watchers: list[Callable[[Event], None]] = []
         self._prepared: dict[str, Prepared] = {}
@@ -244,7 +244,7 @@ class Journal:
             raise self._fault
         at = now_ms()
         try:
-            first = await self._lease.insert(self.run_id, facts, at, step, durable=durable)
+            first = await self.lease.insert(self.run_id, facts, at, step, durable=durable)
         except StorageFault as fault:
             self._fault = fault
             raise
@@ -278,7 +278,7 @@ class _StepJournal(Journal):
     """One agent step's view: its own events and the run's resumes, with the whole run's effects."""
 
     def __init__(self, whole: Journal, step: str) -> None:
-        super().__init__(whole._lease, whole.run_id, redactor=whole.redactor)
+        super().__init__(whole.lease, whole.run_id, redactor=whole.redactor)
         self.step, self._whole, self._steps, self._opened = step, whole, whole._steps, whole._opened
         self.answers, self._warned = whole.answers, whole._warned
         self._prepared, self._settled = whole._prepared, whole._settled

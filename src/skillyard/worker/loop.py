@@ -48,7 +48,7 @@ class Worker:
         )
 
     async def run(self) -> None:
-        """Until it is cancelled. Commands under way then get a few seconds to end."""
+        """Work until cancelled. Commands under way then get a few seconds to end."""
         beside = [asyncio.create_task(self._be_present())]
         beside += [asyncio.create_task(self._dispatcher.run())] if self._dispatcher else []
         try:
@@ -86,13 +86,13 @@ class Worker:
         await asyncio.gather(*self._posts, return_exceptions=True)
 
     async def _look(self, dispatcher: "Dispatcher | None" = None, fires: bool = True) -> None:
-        from skillyard.worker.schedules import correct, post
+        from skillyard.worker.schedules import correct, fire, post
 
         database, now = self._services.ledger.database, self._clock()
         for row in await schedules.fired_after(database, now + _CLOCK_STEP_MS) if fires else ():
             await _logged(correct(self._services.within(Scope.from_key(row.scope)), row, now))
         for row in await schedules.due(database, now) if fires else ():
-            await _logged(self._fire(row, now))
+            await _logged(fire(self._services.within(Scope.from_key(row.scope)), row, now))
         if dispatcher:
             dispatcher.wake()
         else:
@@ -102,13 +102,8 @@ class Worker:
             self._posts.add(task)
             task.add_done_callback(self._posts.discard)
 
-    async def _fire(self, row: schedules.Stored, now: int) -> None:
-        from skillyard.worker.schedules import fire
-
-        if run_id := await fire(self._services.within(Scope.from_key(row.scope)), row, now):
-            log.info("%s: fired by the schedule '%s' of '%s'", run_id, row.schedule_id, row.bot)
-
     async def _be_present(self) -> None:
+        """Hold the name by which other processes know that there is a worker."""
         while self._slots.size:
             with suppress(SkillyardError):
                 async with self._services.ledger.database.hold(queue.WORKER) as lost:
@@ -125,8 +120,8 @@ def _dispatcher(services: Services, slots: Slots) -> "Dispatcher":
     return Dispatcher(services, slots)
 
 
-async def _logged(work: Coroutine[Any, Any, None]) -> None:
-    """A full disk or one bad schedule must not end the worker, which tries again."""
+async def _logged(work: Coroutine[Any, Any, object]) -> None:
+    """Log a failure and go on: a full disk or one bad schedule must not end the worker."""
     try:
         await work
     except Exception as error:

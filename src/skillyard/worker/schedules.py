@@ -1,7 +1,4 @@
-"""Turns a schedule that is due into a queued run.
-
-Posts the results of scheduled runs to their webhooks, at least once each.
-"""
+"""A worker's part in schedules: queues the runs that are due, and posts their results."""
 
 import logging
 import os
@@ -14,7 +11,6 @@ from skillyard.bots.schedules import EACH_RUN, catch_up, next_after, out_dir_for
 from skillyard.core import events as e
 from skillyard.core.aio import interruptible
 from skillyard.core.errors import SkillyardError, bad_input
-from skillyard.core.events import ScheduleFired, facts_of
 from skillyard.core.fs.faults import StorageFault
 from skillyard.core.scope import Scope
 from skillyard.core.text import counted
@@ -32,7 +28,7 @@ log = logging.getLogger("skillyard.worker")
 
 
 async def fire(services: Services, row: Stored, now: int) -> str | None:
-    """The run's id, or None if another worker was first.
+    """Queue a schedule's run. Returns its id, or None if another worker was first.
 
     The run and the schedule's next time are one transaction. A run that cannot be made, as when
     its file is gone, is made as a failed one, so that somebody hears of it.
@@ -65,6 +61,7 @@ async def fire(services: Services, row: Stored, now: int) -> str | None:
             await join(services.ledger, session_id, run_id, started, facts)
         except FiredAlready:
             return None
+    log.info("%s: fired by the schedule '%s' of '%s'", run_id, row.schedule_id, row.bot)
     return run_id
 
 
@@ -95,7 +92,7 @@ def _without_disabled(services: Services, run: e.RunStarted) -> e.RunStarted:
 
 
 async def _last_output(services: Services, row: Stored) -> str:
-    """So that a run can tell what has changed. One that failed hands on what it was given."""
+    """Return the output of the last run that completed, so the next can tell what has changed."""
     output = ""
     for event in await services.ledger.events(row.last_run or ""):
         match event.data:
@@ -108,32 +105,28 @@ async def _last_output(services: Services, row: Stored) -> str:
 
 
 async def post(services: Services, delivery: schedules.Delivery, now: int) -> None:
-    """One attempt, unless another worker has claimed it."""
+    """Try once to post a result to its webhook, unless another worker has claimed the attempt."""
     ledger, run_id = services.within(Scope.from_key(delivery.scope)).ledger, delivery.run_id
-    if not await schedules.claim_delivery(
-        ledger.database, delivery, now + 2000 * int(webhook.TIMEOUT_SECONDS)
-    ):
+    until = now + 2000 * int(webhook.TIMEOUT_SECONDS)
+    if not await schedules.claim_delivery(ledger.database, delivery, until):
         return
     events, result = await ledger.events(run_id), await read_result(ledger, run_id)
-    fired = next(facts_of(events, ScheduleFired))
+    fired = next(e.facts_of(events, e.ScheduleFired))
     assert fired.webhook, "the delivery was made for it"
     about = {"schedule_id": fired.schedule_id, "bot": events[0].data.bot.name}
     about |= {"due_at": shown(fired.due_at, fired.zone), "skipped": fired.skipped}
     data = about | msgspec.structs.asdict(result)
     body = {"type": f"run.{result.status}", "timestamp": events[-1].at, "data": data}
     if secret := os.environ.get(fired.webhook.secret):
-        attempt = await webhook.post(
-            fired.webhook.url, secret, run_id, msgspec.json.encode(body), now
-        )
+        encoded = msgspec.json.encode(body)
+        attempt = await webhook.post(fired.webhook.url, secret, run_id, encoded, now)
     else:
         attempt = webhook.Attempt(False, True, f"The worker lacks {fired.webhook.secret}.")
     delay = None
     if attempt.retry:
         delay = webhook.retry_delay(delivery.attempts + 1, attempt.retry_after)
-    outcome = (
-        "delivered" if attempt.ok else f"{'retrying' if delay else 'failed'}: {attempt.detail}"
-    )
+    problem = f"{'retrying' if delay else 'failed'}: {attempt.detail}"
+    outcome = "delivered" if attempt.ok else problem
     log.log(logging.INFO if attempt.ok else logging.WARNING, "%s: webhook %s", run_id, outcome)
-    await schedules.report_delivery(
-        ledger.database, run_id, outcome, now + int(delay * 1000) if delay else None
-    )
+    next_at = now + int(delay * 1000) if delay else None
+    await schedules.report_delivery(ledger.database, run_id, outcome, next_at)

@@ -11,16 +11,15 @@ from skillyard.core.errors import SkillyardError
 from skillyard.core.events import OnEvent
 from skillyard.core.fs.faults import PASSING
 from skillyard.core.scope import Scope
-from skillyard.runtime.resume import take_up
+from skillyard.runtime.resume import resume
 from skillyard.runtime.services import Services
-from skillyard.runtime.tracing import traced
 from skillyard.storage import queue
 from skillyard.storage.database import Held
 
 log = logging.getLogger("skillyard.worker")
 
 _SET_ASIDE_S = 30
-_NOT_THE_RUNS = (*PASSING, "lease_lost")
+_NO_FAULT_OF_THE_RUN = (*PASSING, "lease_lost")
 
 Outcome: TypeAlias = Literal["over", "held", "interrupted", "stuck"]
 """A run is over when it has ended or waits, and stuck when this worker lacks what it needs."""
@@ -52,10 +51,10 @@ class Slots:
             if is_ours_to_take and not await run.is_owned(database):
                 self.take(run)
 
-    def take(self, place: queue.QueuedRun) -> asyncio.Task[Outcome]:
-        if place.run_id not in self.tasks:
-            self.tasks[place.run_id] = asyncio.create_task(self._advance(place))
-        return self.tasks[place.run_id]
+    def take(self, run: queue.QueuedRun) -> asyncio.Task[Outcome]:
+        if run.run_id not in self.tasks:
+            self.tasks[run.run_id] = asyncio.create_task(self._advance(run))
+        return self.tasks[run.run_id]
 
     async def empty(self, grace_s: float) -> None:
         """Interrupt each run as soon as that loses nothing, and the rest after `grace_s`."""
@@ -70,18 +69,12 @@ class Slots:
             await asyncio.wait(self.tasks.values(), timeout=0.02)
             self.tasks = {run_id: task for run_id, task in self.tasks.items() if not task.done()}
 
-    async def _advance(self, place: queue.QueuedRun) -> Outcome:
-        services, run_id = self._services.within(Scope.from_key(place.scope)), place.run_id
+    async def _advance(self, run: queue.QueuedRun) -> Outcome:
+        services, run_id = self._services.within(Scope.from_key(run.scope)), run.run_id
         try:
-            with traced(self._watch, place.session_id) as watcher:
-                async with services.ledger.database.hold(run_id):
-                    result = await take_up(services, run_id, watcher, waits=False)
-            log.info(
-                "%s: %s%s",
-                run_id,
-                result.status,
-                f": {result.error.message}" if result.error else "",
-            )
+            result = await resume(services, run_id, self._watch, in_order=False)
+            why = f": {result.error.message}" if result.error else ""
+            log.info("%s: %s%s", run_id, result.status, why)
             return "over"
         except Held:
             return "held"  # another worker was first
@@ -89,7 +82,7 @@ class Slots:
             is_bug = not isinstance(error, SkillyardError)
             log.warning("%s is set aside for now. %s", run_id, error, exc_info=is_bug)
             self._set_aside[run_id] = time.monotonic() + _SET_ASIDE_S
-            return "interrupted" if getattr(error, "code", "") in _NOT_THE_RUNS else "stuck"
+            return "interrupted" if getattr(error, "code", "") in _NO_FAULT_OF_THE_RUN else "stuck"
         finally:
             self.tasks.pop(run_id, None)
             self._acting.pop(run_id, None)

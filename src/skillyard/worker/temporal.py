@@ -25,8 +25,8 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from skillyard.core.clock import now_ms
 from skillyard.core.errors import SkillyardError
 from skillyard.core.scope import Scope
-from skillyard.runtime import queue as queueing
-from skillyard.runtime import resume
+from skillyard.runtime.cancel import cancel
+from skillyard.runtime.queue import is_next
 from skillyard.runtime.services import Services
 from skillyard.storage import queue
 from skillyard.storage.database import select
@@ -82,54 +82,49 @@ class Dispatcher:
     def __init__(self, services: Services, slots: Slots) -> None:
         self._services, self._slots, self._bell = services, slots, asyncio.Event()
         self._client: Client | None = None
+        self._lease_s = services.settings.limits.lease_seconds
 
     def wake(self) -> None:
         self._bell.set()
 
     async def run(self) -> None:
-        """Until it is cancelled, through any outage. With no slots it only tells."""
+        """Run until cancelled, through any outage. With no slots it takes no runs."""
         async with asyncio.TaskGroup() as group:
-            group.create_task(_persisting(self._tell))
+            group.create_task(_retrying(self._tell))
             if self._slots.size:
-                group.create_task(_persisting(self._take))
+                group.create_task(_retrying(self._take))
 
     async def _tell(self) -> None:
-        """Any number of processes do this. At worst a workflow is woken twice."""
+        """Send the outbox. Any number of processes do this: at worst a workflow is woken twice."""
         client, task_queue = await self._connected()
-        database, seconds = (
-            self._services.ledger.database,
-            self._services.settings.limits.lease_seconds,
-        )
+        database = self._services.ledger.database
 
-        async def tell(word: queue.OutboxEntry) -> None:
-            if word.has_ended:
-                await _wake_if_open(client, word.run_id)
+        async def tell(entry: queue.OutboxEntry) -> None:
+            if entry.has_ended:
+                await _wake_if_open(client, entry.run_id)
             else:
                 await client.start_workflow(
                     NAME,
-                    seconds,
-                    id=word.run_id,
+                    self._lease_s,
+                    id=entry.run_id,
                     task_queue=task_queue,
                     start_signal=WAKE,
                     rpc_timeout=_CALL,
                 )
-            await queue.report_sent(database, word, now_ms() + _REMIND_MS)
+            await queue.report_sent(database, entry, now_ms() + _REMIND_MS)
 
         while await self._bell.wait():
             self._bell.clear()
-            words = await queue.claim_outbox(database, now_ms(), now_ms() + _CLAIM_MS)
-            for failure in await asyncio.gather(*map(tell, words), return_exceptions=True):
+            entries = await queue.claim_outbox(database, now_ms(), now_ms() + _CLAIM_MS)
+            for failure in await asyncio.gather(*map(tell, entries), return_exceptions=True):
                 if failure:
                     raise failure
-            if len(words) >= queue.BATCH:
+            if len(entries) >= queue.BATCH:
                 self.wake()
 
     async def _take(self) -> None:
         client, task_queue = await self._connected()
-        own, seconds = (
-            Activities(self._services, self._slots),
-            self._services.settings.limits.lease_seconds,
-        )
+        own = Activities(self._services, self._slots)
         worker = Worker(
             client,
             task_queue=task_queue,
@@ -139,7 +134,7 @@ class Dispatcher:
             max_concurrent_activities=self._slots.size,
             max_cached_workflows=0,  # a history is short, and no task waits for a dead worker
             disable_eager_activity_execution=True,
-            max_heartbeat_throttle_interval=timedelta(seconds=seconds / 4),
+            max_heartbeat_throttle_interval=timedelta(seconds=self._lease_s / 4),
         )
         running = asyncio.create_task(worker.run())
         try:
@@ -150,14 +145,14 @@ class Dispatcher:
             await asyncio.wait([running])
 
     async def _connected(self) -> tuple[Client, str]:
-        """With the name of the cluster's task queue."""
+        """Return the client, and the name of the cluster's task queue."""
         self._client = self._client or await connect(str(self._services.settings.temporal))
         [(cluster_id,)] = await select(self._services.ledger.database, "SELECT id FROM cluster")
         return self._client, f"skillyard-{cluster_id}"
 
 
 async def connect(address: str) -> Client:
-    """The namespace, the key and TLS come from Temporal's own variables and profile."""
+    """Connect, with the namespace, key and TLS of Temporal's own variables and profile."""
     options: dict[str, Any] = {**ClientConfig.load_client_connect_config(), "target_host": address}
     try:
         return await Client.connect(**options, runtime=_runtime())
@@ -169,7 +164,7 @@ async def connect(address: str) -> Client:
 
 @cache
 def _runtime() -> Runtime:
-    """Its own log would have a line for each poll of an outage."""
+    """Return a runtime with no log, which would have a line for each poll of an outage."""
     return Runtime(telemetry=TelemetryConfig(logging=LoggingConfig(filter="off")))
 
 
@@ -181,7 +176,7 @@ async def _wake_if_open(client: Client, run_id: str) -> None:
             raise
 
 
-async def _persisting(work: Callable[[], Awaitable[None]]) -> None:
+async def _retrying(work: Callable[[], Awaitable[None]]) -> None:
     quiet_until = 0.0
     while True:
         try:
@@ -194,7 +189,7 @@ async def _persisting(work: Callable[[], Awaitable[None]]) -> None:
 
 
 class Activities:
-    """Each gives whether the run has ended."""
+    """What Temporal asks of a worker. Each activity returns whether the run has ended."""
 
     def __init__(self, services: Services, slots: Slots) -> None:
         self._services, self._slots = services, slots
@@ -202,45 +197,44 @@ class Activities:
 
     @activity.defn(name=ADVANCE)
     async def advance(self, run_id: str) -> bool:
-        return await self._beating(run_id, self._advance)
+        return await self._with_heartbeats(run_id, self._advance)
 
     @activity.defn(name=CANCEL)
     async def cancel(self, run_id: str) -> bool:
-        return await self._beating(run_id, self._cancel)
+        return await self._with_heartbeats(run_id, self._cancel)
 
-    async def _advance(self, services: Services, place: queue.QueuedRun) -> str:
-        if place.status == "waiting":
+    async def _advance(self, services: Services, run: queue.QueuedRun) -> str:
+        if run.status == "waiting":
             return "over"
-        if not await queueing.is_next(services.ledger, place.run_id):
+        if not await is_next(services.ledger, run.run_id):
             return "behind"
         if self.is_stopping:
             return "stopping"
-        if (outcome := await self._slots.take(place)) == "stuck":
-            await queue.set_aside(services.ledger.database, place.run_id)
+        if (outcome := await self._slots.take(run)) == "stuck":
+            await queue.set_aside(services.ledger.database, run.run_id)
         return outcome
 
-    async def _cancel(self, services: Services, place: queue.QueuedRun) -> str:
-        await resume.cancel(services, place.run_id)
-        return "held" if await queue.find(services.ledger.database, place.run_id) else "over"
+    async def _cancel(self, services: Services, run: queue.QueuedRun) -> str:
+        await cancel(services, run.run_id)
+        return "held" if await queue.find(services.ledger.database, run.run_id) else "over"
 
-    async def _beating(self, run_id: str, work: Work) -> bool:
+    async def _with_heartbeats(self, run_id: str, work: Work) -> bool:
         task = asyncio.create_task(self._attempt(run_id, work))
+        interval = self._services.settings.limits.lease_seconds / 10
         while not task.done():
             with suppress(asyncio.CancelledError):
-                await asyncio.wait(
-                    [task], timeout=self._services.settings.limits.lease_seconds / 10
-                )
+                await asyncio.wait([task], timeout=interval)
                 activity.heartbeat()
         if (word := "stopping" if task.cancelled() else task.result()) in ("ended", "over"):
             return word == "ended"
         raise ApplicationError(word, category=ApplicationErrorCategory.BENIGN)
 
     async def _attempt(self, run_id: str, work: Work) -> str:
-        """Only a word: an error's message could quote the run, and would enter the history."""
+        """Do `work`, and report one word: an error's message could quote the run to Temporal."""
         database = self._services.ledger.database
         try:
-            if place := await queue.find(database, run_id):
-                word = await work(self._services.within(Scope.from_key(place.scope)), place)
+            if run := await queue.find(database, run_id):
+                word = await work(self._services.within(Scope.from_key(run.scope)), run)
                 if word != "over" or await queue.find(database, run_id):
                     return word
             await queue.leave_outbox(database, run_id)

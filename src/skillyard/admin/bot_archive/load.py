@@ -28,8 +28,8 @@ from skillyard.core.text import shorten, well_formed
 from skillyard.core.upgrade import read_plan
 from skillyard.runtime.bot_lookup import find_bot, has_data, manifest_of
 from skillyard.runtime.inputs import PathLike
+from skillyard.runtime.pin_skills import skill_source
 from skillyard.runtime.services import Services
-from skillyard.runtime.skill_source import skill_source
 from skillyard.storage import event_rows, transfer
 from skillyard.storage.database import Connection
 from skillyard.storage.transfer import DiskSet

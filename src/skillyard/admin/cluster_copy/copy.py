@@ -25,9 +25,9 @@ from skillyard.core.results import UNFINISHED, OnProgress, Progress
 from skillyard.core.scope import Scope
 from skillyard.core.text import some_of
 from skillyard.core.upgrade import read_plan
+from skillyard.runtime.pin_skills import BundledSkills
 from skillyard.runtime.request import for_a_worker
 from skillyard.runtime.services import Services
-from skillyard.runtime.skill_source import BundledSkills
 from skillyard.skills import skill_bundle
 from skillyard.storage import event_rows, queue
 from skillyard.storage.blobs import GRACE_S, Blob, Blobs

@@ -1,7 +1,4 @@
-"""The job of `exec`: one command of a skill, with no model.
-
-Guesses why the command of an `exec` failed, from the files that it names.
-"""
+"""The job of `exec`: one command of a skill, with no model, and a hint if it fails."""
 
 import os
 import re
@@ -22,10 +19,10 @@ from skillyard.core.text import some_of
 from skillyard.runtime.context import RunContext
 from skillyard.runtime.jobs.turn import load_chosen
 from skillyard.skills.index import Entry
-from skillyard.storage.approvals import effect_or_ask
 from skillyard.storage.journal import Facts
 from skillyard.tools.session_skills import Pinned
 from skillyard.tools.shadowing import Shadowing
+from skillyard.tools.tool import Traits
 
 WORKFLOW_SCRIPT = "scripts/run-workflow.sh"
 _NAME_A_COMMAND = "Name a command: skillyard exec {} -- COMMAND ARG..."
@@ -41,7 +38,7 @@ _CANNOT_EXECUTE = 126
 
 
 async def execute(run: RunContext, job: Exec) -> str:
-    """What the command printed. A skill with nothing to run gives its instructions."""
+    """Run the command and return its output. A skill with no scripts gives its instructions."""
     [(name, instructions)] = (await load_chosen(run)).items()
     skill = await run.skills.open(name)
     if not job.argv and WORKFLOW_SCRIPT not in skill.files:
@@ -51,21 +48,19 @@ async def execute(run: RunContext, job: Exec) -> str:
     if commands is None:
         fix = "Turn off read_only, and take bash out of disable_tools."
         raise bad_input("commands_disabled", "The settings allow no commands.", fix)
-    argv, variables = (
-        (_resolved(run, skill, job.argv), {}) if job.argv else _workflow(run, skill, job)
-    )
+    if job.argv:
+        argv, variables = _resolved(run, skill, job.argv), dict[str, str]()
+    else:
+        argv, variables = _workflow_script(run, skill, job)
 
     async def act() -> tuple[CommandResult, Facts]:
         return await commands.run(argv, name, limits.command_seconds, variables)
 
     line = shlex.join(job.argv) or WORKFLOW_SCRIPT
-    call = ToolCall(
-        "exec", "bash", msgspec.json.encode({"command": line, "skill_id": name}).decode()
-    )
-    is_new = not run.journal.has_begun("exec#1")
-    if is_new and (refusal := await run.gate.refusal("exec", call)):
-        raise SkillyardError("denied", refusal)
-    result = await effect_or_ask(run.journal, "exec", call, act, CommandResult, deferred=True)
+    arguments = msgspec.json.encode({"command": line, "skill_id": name})
+    call = ToolCall("exec", "bash", arguments.decode())
+    traits = Traits(begins_effect=True)
+    result = await run.gate.effect("exec", call, act, traits, ask_for=CommandResult)
     if result.limit == "command_seconds":
         fix = "Allow it more with --timeout, or the setting limits.command_seconds."
         raise SkillyardError("timeout", result.notes[0], fix)
@@ -73,7 +68,7 @@ async def execute(run: RunContext, job: Exec) -> str:
         raise limits.exceeded(result.limit, "The command")
     if result.exit_code:
         message = f"The command ended with exit code {result.exit_code}."
-        notes = [*result.notes, hint_for(run, skill, argv, result)]
+        notes = [*result.notes, _hint_for(run, skill, argv, result)]
         raise SkillyardError("command_failed", message, " ".join(filter(None, notes)))
     for note in result.notes:
         await run.journal.warn(note)
@@ -81,7 +76,7 @@ async def execute(run: RunContext, job: Exec) -> str:
 
 
 def check_command(job: Exec, skill: Entry) -> None:
-    """Before there is a run. Blocks on the disk."""
+    """Refuse an `exec` with nothing to run, before there is a run. Blocks on the disk."""
     if job.argv or job.prompt or os.path.isfile(os.path.join(skill.path, WORKFLOW_SCRIPT)):
         return
     if scripts := _scripts(sorted(name for name, _ in files_of(Path(skill.path), []))):
@@ -105,11 +100,8 @@ def _require_no_scripts(skill: Pinned) -> None:
 
 def _resolved(run: RunContext, skill: Pinned, argv: tuple[str, ...]) -> list[str]:
     """Name the skill's files in full where the workspace lacks them, or has another such script."""
-    folder, workspace, script = (
-        run.workspace.skills.root / skill.name,
-        run.workspace,
-        script_in(argv),
-    )
+    workspace, script = run.workspace, script_in(argv)
+    folder = workspace.skills.root / skill.name
     namesakes = Shadowing(skill, workspace).namesakes
 
     def resolved(index: int, word: str) -> str:
@@ -120,8 +112,8 @@ def _resolved(run: RunContext, skill: Pinned, argv: tuple[str, ...]) -> list[str
     return [resolved(index, word) for index, word in enumerate(argv)]
 
 
-def _workflow(run: RunContext, skill: Pinned, job: Exec) -> tuple[list[str], dict[str, str]]:
-    """The contract of skills that were written for ksadk."""
+def _workflow_script(run: RunContext, skill: Pinned, job: Exec) -> tuple[list[str], dict[str, str]]:
+    """Return the command and the variables that skills written for ksadk expect."""
     folder, here = run.workspace.skills.root / skill.name, run.workspace.files.root
     variables = {
         "KSADK_WORKFLOW_PROMPT": job.prompt,
@@ -133,7 +125,8 @@ def _workflow(run: RunContext, skill: Pinned, job: Exec) -> tuple[list[str], dic
     return ["bash", "-c", script, str(folder / WORKFLOW_SCRIPT)], variables
 
 
-def hint_for(run: RunContext, skill: Pinned, argv: list[str], result: CommandResult) -> str:
+def _hint_for(run: RunContext, skill: Pinned, argv: list[str], result: CommandResult) -> str:
+    """Guess why a command failed, from the files that it names."""
     line = " ".join(argv).replace(str(run.workspace.skills.root / skill.name), "$SKILL_DIR")
     words = re.findall(r"[^\s;&|<>()'\"=]+", line)
     for word in dict.fromkeys([*argv, *words]):  # an argument may be a name with spaces
@@ -175,7 +168,7 @@ def _about_a_host_file(run: RunContext, word: str, stderr: str) -> str:
 
 
 def _is_the_users(path: Path) -> bool:
-    """As against the system's files and programs, which a command does see."""
+    """Whether it is the user's file, and not one of the system's, which a command does see."""
     is_program = os.path.isfile(path) and os.access(path, os.X_OK)
     places = {Path.cwd(), Path.home(), Path(tempfile.gettempdir())} - {Path("/")}
     return not is_program and any(place in path.parents for place in places)

@@ -17,7 +17,7 @@ from skillyard.core import events as e
 from skillyard.core.errors import SkillyardError
 from skillyard.core.jobs import Turn
 from skillyard.core.messages import Image, ToolCall, UserMessage, as_image
-from skillyard.models.connect import connect, is_local, model_choice
+from skillyard.models.connect import is_local, model_choice
 from skillyard.models.model import Model
 from skillyard.runtime.context import RunContext
 from skillyard.skills.index import Entry
@@ -29,12 +29,13 @@ _MOST_IMAGES = 10
 async def take_turn(
     run: RunContext,
     job: Turn,
-    own_model: Model | None,
+    model: Model | None = None,
     review: Review | None = None,
     most_rejections: int | None = None,
 ) -> Any:
+    """Return the model's answer. A workflow passes the `model` that all its steps share."""
     journal, settings = run.journal, run.started.settings
-    talk = Conversation([*run.around.earlier, *journal.events])
+    talk = Conversation([*run.earlier, *journal.events])
     journal.watch(talk.apply)
     withdraw = partial(_withdraw_memories, run, talk)
     async with within_time(run):
@@ -46,9 +47,8 @@ async def take_turn(
         opening = await asyncio.to_thread(_opening, run, job, chosen, talk, recalled)
         await journal.append(e.MessageAdded(opening))
     submissions = Submissions(run.submit, journal, review, most_rejections) if run.submit else None
-    choice = model_choice(settings)
-    async with nullcontext(own_model) if own_model else connect(choice, journal.announce) as model:
-        if is_local(choice) and settings.guided:
+    async with nullcontext(model) if model else run.model() as model:
+        if is_local(model_choice(settings)) and settings.guided:
             notes = await run.memory.recall(job.prompt, "") if run.memory else ""
             brief = await asyncio.to_thread(_brief, run, job, chosen, notes)
             model = Guide(model, brief, journal.warn)
@@ -60,11 +60,11 @@ async def take_turn(
 
 @asynccontextmanager
 async def within_time(run: RunContext) -> AsyncIterator[None]:
+    """Raise once the run has used up `limits.run_seconds`."""
     limits = run.started.settings.limits
+    seconds_left = limits.run_seconds - _active_seconds(run.journal.events)
     try:
-        async with asyncio.timeout(
-            limits.run_seconds - _active_seconds(run.journal.events)
-        ) as clock:
+        async with asyncio.timeout(seconds_left) as clock:
             yield
     except TimeoutError:
         if not clock.expired():
@@ -73,7 +73,7 @@ async def within_time(run: RunContext) -> AsyncIterator[None]:
 
 
 async def load_chosen(run: RunContext) -> dict[str, str]:
-    """The instructions of each skill that the user named."""
+    """Load each skill that the user named, and return their instructions."""
     return {name: await load(run, name) for name in run.started.skills}
 
 
@@ -125,7 +125,7 @@ def _firing(fired: e.ScheduleFired) -> str:
 
 
 def _images(run: RunContext) -> tuple[Image, ...]:
-    """Any past the first few are still in the workspace, for `read_file`."""
+    """Return the images among the first few inputs. The model can read the others as files."""
     images = []
     for given in run.started.inputs[:_MOST_IMAGES]:
         with suppress(OSError), run.workspace.files.open(given.path) as file:
@@ -145,7 +145,7 @@ def _brief(run: RunContext, job: Turn, chosen: dict[str, str], notes: str) -> Br
 
 
 def _best(run: RunContext, job: Turn) -> list[Entry]:
-    """File names count too: an extension often says more than the task does."""
+    """Rank the skills for the task and its file names: an extension often says the most."""
     words = [*(given.path for given in run.started.inputs[:20]), job.prompt]
     return [entry for entry, _ in run.skills.catalog.search(" ".join(words))]
 

@@ -12,11 +12,9 @@ from skillyard.core import events as e
 from skillyard.core.errors import SkillyardError
 from skillyard.core.jobs import Turn, WorkflowJob
 from skillyard.core.judgement import Judgement, Question
-from skillyard.models.connect import connect, model_choice
 from skillyard.models.model import Model
-from skillyard.runtime.context import RunContext, wire_step
+from skillyard.runtime.context import RunContext
 from skillyard.runtime.jobs.turn import load, take_turn, within_time
-from skillyard.runtime.services import Services
 from skillyard.tools.submit import SUBMIT, Submit
 from skillyard.workflows.budget import Budget
 from skillyard.workflows.context import AgentStep, WorkflowContext
@@ -30,7 +28,7 @@ _AS_A_STEP = {"rounds": "agent_rounds", "run_seconds": "agent_seconds"}
 _MOST_REJECTIONS = 3
 
 
-async def run_workflow(services: Services, run: RunContext, job: WorkflowJob) -> Any:
+async def run_workflow(run: RunContext, job: WorkflowJob) -> Any:
     limits, journal = run.started.settings.limits, run.journal
     budget, loading = Budget(limits, journal.events), asyncio.Lock()
     journal.before_append = budget.charge
@@ -43,18 +41,18 @@ async def run_workflow(services: Services, run: RunContext, job: WorkflowJob) ->
         return name
 
     async with AsyncExitStack() as stack:
-        minds = _Minds(services, run, job.withheld, stack)
+        agents = _Agents(run, job.withheld, stack)
         if job.needs_model:
-            await minds.model()  # before the clock starts, since it may have to be downloaded
-        world = WorkflowContext(
+            await agents.model()  # before the clock starts, since it may have to be downloaded
+        context = WorkflowContext(
             journal=journal,
             limits=limits,
             budget=budget,
-            agents=minds,
+            agents=agents,
             gate=run.gate,
             tools=run.toolbox.offered,
             workspace=run.workspace,
-            sandbox=run.around.sandbox,
+            sandbox=run.sandbox,
             commands=run.commands,
             load_skill=load_skill,
             rubric=sections_of(job.rubric),
@@ -65,51 +63,46 @@ async def run_workflow(services: Services, run: RunContext, job: WorkflowJob) ->
             },
         )
         async with within_time(run):
-            return await interpret(msgspec.convert(job.document, Workflow), job.input, world)
+            return await interpret(msgspec.convert(job.document, Workflow), job.input, context)
 
 
-class _Minds:
-    def __init__(
-        self, services: Services, run: RunContext, withheld: Sequence[str], stack: AsyncExitStack
-    ) -> None:
-        self._services, self._run, self._stack = services, run, stack
-        self._model, self._withheld = services.model if run.started.own_model else None, withheld
+class _Agents:
+    """Answers a workflow's agent steps and questions. The model is connected at its first use."""
+
+    def __init__(self, run: RunContext, withheld: Sequence[str], stack: AsyncExitStack) -> None:
+        self._run, self._withheld, self._stack = run, withheld, stack
+        self._model: Model | None = None
 
     async def model(self) -> Model:
         if self._model is None:
-            connection = connect(
-                model_choice(self._run.started.settings), self._run.journal.announce
-            )
-            self._model = await self._stack.enter_async_context(connection)
+            self._model = await self._stack.enter_async_context(self._run.model())
         return self._model
 
     async def judge(self, state: Any, questions: Sequence[Question]) -> Judgement:
-        if self._services.judge:
-            return await ask_host(self._services.judge, state, questions)
+        if judge := self._run.services.judge:
+            return await ask_host(judge, state, questions)
         return await ask_model(await self.model(), state, questions)
 
-    async def agent(self, errand: AgentStep) -> Any:
-        """An ordinary turn, with a step's limits and tools, and a history of its own."""
-        run, job = self._run, Turn(errand.prompt, errand.schema)
+    async def agent(self, step: AgentStep) -> Any:
+        """Do the step as an ordinary turn, with its own limits, tools and history."""
+        run, job = self._run, Turn(step.prompt, step.schema)
         settings = run.started.settings
         lower = {name: getattr(settings.limits, own) for name, own in _AS_A_STEP.items()}
-        unwanted = (
-            [] if errand.tools is None else run.toolbox.offered.keys() - {*errand.tools, SUBMIT}
-        )
+        unwanted = [] if step.tools is None else run.toolbox.offered.keys() - {*step.tools, SUBMIT}
         settings = msgspec.structs.replace(
             settings,
             limits=msgspec.structs.replace(settings.limits, **lower),
             disable_tools=(*settings.disable_tools, *self._withheld, *unwanted),
         )
-        skills = [(await run.skills.open(name.partition("@")[0])).name for name in errand.skills]
+        skills = [(await run.skills.open(name.partition("@")[0])).name for name in step.skills]
         started = msgspec.structs.replace(
             run.started, job=job, settings=settings, skills=tuple(skills)
         )
-        prepared = partial(declared, schema=errand.schema)
-        submit = Submit(errand.schema, None, settings.limits, prepared)
-        step = wire_step(self._services, run, errand.path, started, submit)
+        prepared = partial(declared, schema=step.schema)
+        submit = Submit(step.schema, None, settings.limits, prepared)
+        turn = run.for_step(step.path, started, submit)
         try:
-            return await take_turn(step, job, await self.model(), errand.review, _MOST_REJECTIONS)
+            return await take_turn(turn, job, await self.model(), step.review, _MOST_REJECTIONS)
         except SkillyardError as error:
             if error.code == "limit" and (own := _AS_A_STEP.get(error.details.get("reason", ""))):
                 raise run.started.settings.limits.exceeded(own, "The agent") from None
