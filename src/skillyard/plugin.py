@@ -66,5 +66,5 @@ class Plugin(msgspec.Struct, frozen=True, kw_only=True):
 
     tools: Sequence[Tool] = ()
     models: Mapping[str, _Connect] = {}
-    """By prefix. Each gets the name after the prefix, the base URL and the model options."""
+    """A connector by prefix. It gets the rest of the name, the base URL and the model options."""
     sandboxes: Mapping[str, Callable[[], Sandbox]] = {}

@@ -1,4 +1,4 @@
-"""A scripted model, for testing a program that uses Skillyard. All else about its runs is real.
+"""A scripted model, for testing a program that uses Skillyard. The rest of each run is real.
 
 model = ScriptedModel(call("bash", command="echo hi > a.txt"), "Done.")
 result = Skillyard(model).run("Write a file")
@@ -21,11 +21,12 @@ Reply: TypeAlias = str | ToolCall | Sequence[ToolCall]
 
 
 def call(name: str, /, **arguments: Any) -> ToolCall:
+    """Make a reply that calls one tool."""
     return ToolCall("", name, msgspec.json.encode(arguments).decode())
 
 
 class ScriptedModel:
-    """Each reply is an answer, a `call`, a list of calls, or a function from a request to one."""
+    """Gives its replies in order: a text, a `call`, a list of calls, or a function giving one."""
 
     name = "scripted"
 

@@ -7,6 +7,12 @@ import pydantic
 import pytest
 
 from skillyard import Skillyard, SkillyardError, tool
+from skillyard.bots.tools import MemoryTools, ScheduleTools
+from skillyard.core.messages import ToolCall
+from skillyard.storage.approvals import answer_to, request_for
+from skillyard.testing import ScriptedModel, call
+from skillyard.tools.built_in import FOR_BOTS
+from skillyard.tools.tool import ToolContext
 
 
 class Line(pydantic.BaseModel):
@@ -53,3 +59,23 @@ def test_a_parameter_that_json_cannot_carry_is_refused():
     with pytest.raises(SkillyardError) as caught:
         Skillyard(tools=[lock])
     assert caught.value.code == "tool_invalid"
+
+
+def test_a_tool_gets_its_context_and_can_wait_for_a_person():
+    @tool(repeatable=True)
+    async def confirm(context: ToolContext):
+        journal, question = context.journal, ToolCall("", "confirm", "{}")
+        answer = await answer_to(journal, request_for(journal, context.key, "approval", question))
+        return f"{answer.answer} in {journal.run_id} at {context.key}"
+
+    model = ScriptedModel(call("confirm"), "Done.")
+    with Skillyard(model, tools=[confirm]) as yard:
+        waiting = yard.run("Go.")
+        assert (waiting.status, confirm.spec.parameters["properties"]) == ("waiting", {})
+        assert yard.runs.approve(waiting.run_id).output == "Done."
+    assert model.requests[-1].messages[-1].text == f"approve in {waiting.run_id} at 1.1"
+
+
+def test_every_tool_of_a_bot_has_its_name_reserved():
+    tools = [*MemoryTools.tools.unbound, *ScheduleTools.tools.unbound]
+    assert tuple(each.spec.name for each in tools) == FOR_BOTS

@@ -1,4 +1,4 @@
-"""One model call, with the context made to fit."""
+"""Makes one model call, and compacts the conversation when it does not fit."""
 
 from skillyard.agent.compaction import choose, size
 from skillyard.agent.conversation import Conversation
@@ -15,7 +15,7 @@ _NEARLY_FULL = 0.8
 async def ask(
     model: Model, tools: list[ToolSpec], talk: Conversation, journal: Journal, window: int | None
 ) -> tuple[AssistantMessage, Facts]:
-    """`window` is the model's context in tokens, if known. If not, its server will say so."""
+    """Get the next reply. Without a `window` in tokens, compact only when the server refuses."""
     if window and talk.tokens > _NEARLY_FULL * window:
         await _compact(talk, journal)
     while True:

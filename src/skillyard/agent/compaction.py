@@ -1,4 +1,4 @@
-"""Makes a history smaller. No I/O, and no model: one that overflowed could not read it either.
+"""Makes a history smaller. It uses no model, which could not read so long a history either.
 
 `choose` decides what stays, and its choice is stored. `show` only carries a choice out, so a better
 `choose` leaves stored histories as they are.
@@ -21,7 +21,7 @@ _SHORTEST_CUT = 400
 
 
 class Past(msgspec.Struct, frozen=True):
-    """A session up to some point, with nothing left out."""
+    """A session's whole history up to some point."""
 
     messages: Sequence[Message]
     words: Mapping[int, str]
@@ -29,7 +29,7 @@ class Past(msgspec.Struct, frozen=True):
     opening: int | None
     """The position of the task at hand, which always stays."""
     instructions: Mapping[str, str]
-    """Those of the loaded skills, which always stay."""
+    """The instructions of each loaded skill, which always stay."""
 
 
 def size(messages: Sequence[Message]) -> int:
@@ -37,7 +37,7 @@ def size(messages: Sequence[Message]) -> int:
 
 
 def show(past: Past, kept: ContextCompacted) -> list[Message]:
-    """The messages that stand for `past` after a compaction."""
+    """Return the messages that replace `past` after a compaction."""
     tail = [_cut_result(past, each, kept.result_bytes) for each in past.messages[kept.kept_from :]]
     if past.opening is not None and past.opening < kept.kept_from:
         tail.insert(0, past.messages[past.opening])
@@ -56,13 +56,13 @@ def show(past: Past, kept: ContextCompacted) -> list[Message]:
 
 
 def choose(past: Past, last: ContextCompacted, chars: int) -> ContextCompacted | None:
-    """The mildest compaction that frees a tenth of the `chars` shown now. It aims at half."""
+    """Return the mildest compaction that frees a tenth of the `chars` shown. It aims at half."""
     choices = (replace(kept, chars=chars // 2) for kept in _choices(past, last, chars // 2))
     return next((kept for kept in choices if size(show(past, kept)) <= 0.9 * chars), None)
 
 
 def _choices(past: Past, last: ContextCompacted, goal: int) -> Iterator[ContextCompacted]:
-    """Older rounds go first, then the latest results, and the user's own words last."""
+    """Yield ever harsher compactions: of old rounds, the latest results, then the user's words."""
     end = len(past.messages)
     room = goal - size(show(past, replace(last, kept_from=end, outlined_from=end)))
     yield _with_rounds(past, last, max(room, goal // 2))
@@ -73,7 +73,7 @@ def _choices(past: Past, last: ContextCompacted, goal: int) -> Iterator[ContextC
 
 
 def _with_rounds(past: Past, kept: ContextCompacted, room: int) -> ContextCompacted:
-    """The latest rounds that fit `room`, each whole, and an outline of those before them."""
+    """Keep the latest whole rounds that fit `room`, and an outline of those before them."""
     messages, for_rounds, for_outline = past.messages, room * 4 // 5, room // 5
     start, result_bytes, taken = len(messages), None, 0
     for at in reversed(range(len(messages))):
@@ -96,7 +96,7 @@ def _with_rounds(past: Past, kept: ContextCompacted, room: int) -> ContextCompac
 
 
 def _with_words(past: Past, kept: ContextCompacted, room: int) -> ContextCompacted:
-    """The user's longest messages lose their middles. Only then do the oldest go."""
+    """Fit the user's messages into `room`: shorten the longest first, then drop the oldest."""
     while sum(map(len, (words := _words(past, kept)).values())) > room:
         longest = kept.words_bytes or max(len(text.encode()) for text in words.values())
         if longest > _SHORTEST_CUT:
@@ -107,7 +107,7 @@ def _with_words(past: Past, kept: ContextCompacted, room: int) -> ContextCompact
 
 
 def _words(past: Past, kept: ContextCompacted) -> dict[int, str]:
-    """What stays of the user's own words, from messages that do not stay themselves."""
+    """Return what is kept of the user's own words from the messages that are dropped."""
     return {
         at: _cut(text, kept.words_bytes)
         for at, text in past.words.items()
@@ -116,7 +116,7 @@ def _words(past: Past, kept: ContextCompacted) -> dict[int, str]:
 
 
 def _outline(past: Past, at: int) -> list[str]:
-    """What was done matters more than what came back: the model can look again."""
+    """Sum up one message. Results get the least room, since the model can look again."""
     match past.messages[at]:
         case AssistantMessage(text=text, calls=calls):
             called = [f"you called {shorten(f'{c.name} {c.arguments}', 200)}" for c in calls]

@@ -1,7 +1,7 @@
-"""What the model is shown of a session: a fold of its events. No I/O.
+"""Builds the messages that a model is shown from a session's events. No I/O.
 
-Each call has a result from the moment that it is made, saying at first that it did not run. So
-wherever a turn fails or is cut short, it leaves a history that every protocol accepts.
+Each tool call gets a placeholder result at once, which says that it did not run. So a turn that
+fails or is cut short at any point leaves a history that every provider accepts.
 """
 
 from collections.abc import Iterable
@@ -38,7 +38,7 @@ class Conversation:
         self._stale_reasoning: set[int] = set()
         self._compacted = self.past()
         self._shown: list[Message] | None = None
-        """What stands for the messages that were compacted, once it has been worked out."""
+        """A cache of the messages that replace the compacted ones."""
         for event in events:
             self.apply(event)
 
@@ -110,7 +110,7 @@ class Conversation:
         self._drop_stale_reasoning()
 
     def _drop_stale_reasoning(self) -> None:
-        """That of a rewritten reply. Servers insist on this turn's, so it goes with the next."""
+        """Drop a rewritten reply's reasoning. Servers require it until that turn is over."""
         for at in self._stale_reasoning:
             reply, is_over = self.history[at], self.opening is None or at < self.opening
             if isinstance(reply, AssistantMessage) and reply.opaque and is_over:

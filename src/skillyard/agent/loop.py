@@ -11,13 +11,13 @@ from typing import Any
 
 from skillyard.agent.asking import ask
 from skillyard.agent.conversation import Conversation
-from skillyard.agent.submissions import Submissions
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import ModelCall
 from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult
 from skillyard.core.settings import Settings
 from skillyard.models.model import Model
 from skillyard.storage.journal import Facts, Journal
+from skillyard.tools.submit import Submissions
 from skillyard.tools.toolbox import RunToolbox
 
 _CUT = "Your reply was cut at the token limit, so this call did not run. Make it smaller."
@@ -32,7 +32,7 @@ async def converse(
     submissions: Submissions | None,
     before_asking: Callable[[], Awaitable[None]],
 ) -> Any:
-    """The model's answer, or what it submitted. `talk` follows the journal by itself."""
+    """Return the model's answer, or the value it submitted. `talk` already watches `journal`."""
     limits, action = settings.limits, ModelCall(model.name)
     calls = tokens = disclosed = 0
 
@@ -73,7 +73,7 @@ async def converse(
 async def _run_calls(
     toolbox: RunToolbox, round_: str, reply: AssistantMessage, calls: tuple[ToolCall, ...]
 ) -> list[ToolResult]:
-    """In order, except that neighbours which are independent run at once."""
+    """Run a reply's calls in order. Neighbours that are independent run at the same time."""
 
     async def run(position: int, call: ToolCall) -> ToolResult:
         if reply.stop == "length" and position == len(reply.calls):

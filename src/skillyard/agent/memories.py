@@ -1,4 +1,4 @@
-"""Finds a bot's memories in a history, and takes out those that no longer hold. No I/O.
+"""Finds a bot's memories in a history, and removes those that were forgotten or replaced.
 
 A memory gets into a history in three ways: recalled in a turn's opening message, written in a call
 of `memory_save`, or found by `memory_search`.
@@ -21,7 +21,7 @@ _SHORTEST_QUOTE = 10  # a shorter text, such as "yes", may be in a reply by chan
 
 
 class Mention(NamedTuple):
-    """A memory's text, or a part of it, as the message at `position` has it."""
+    """A memory's text, or a part of it, as it appears in the message at `position`."""
 
     position: int
     key: str
@@ -33,14 +33,14 @@ class Mention(NamedTuple):
 
 
 def mentions(history: Sequence[Message]) -> list[Mention]:
-    """Those that have not been withdrawn."""
+    """Return the mentions in a history that have not been withdrawn."""
     return [mention for mention in _mentions(history) if mention.text != WITHDRAWN]
 
 
 def withdraw(history: Sequence[Message], stale: Collection[tuple[int, str]]) -> list[Message]:
-    """`history` without the `stale` mentions or the model's quotes of them.
+    """Return `history` without the `stale` mentions or the model's quotes of them.
 
-    A reply that held one, even in its reasoning alone, is a new object.
+    Each reply that held one, even only in its reasoning, is replaced by a new object.
     """
     messages = list(history)
     for position, key, text, _ in (each for each in mentions(history) if each[:2] in stale):
@@ -105,7 +105,7 @@ def _parsed(text: str) -> dict[str, Any]:
 
 
 def _entries(value: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """The memories in the arguments of `memory_save`, or in a result of `memory_search`."""
+    """Yield the memories in the arguments of `memory_save`, or in a result of `memory_search`."""
     listed = value.get("memories")
     for entry in listed if isinstance(listed, list) else [value]:
         match entry:

@@ -1,4 +1,4 @@
-"""What a model is told. No I/O.
+"""The system text, and the blocks of a turn's opening message. No I/O.
 
 The system text is the same through a session, so that servers can cache it. All that varies is in
 the user's message.
@@ -40,7 +40,7 @@ def system_text(bot: BotRef | None) -> str:
 def catalog_block(
     skills: Mapping[str, Entry], best: Callable[[], Iterable[Entry]], budget: int
 ) -> str:
-    """All the skills if they fit `budget` characters, else the `best` that do."""
+    """List all the skills if they fit `budget` characters, or else the `best` that fit."""
     if not skills:
         return ""
     lines = _fitting(skills.values(), 1024, budget - 40)
@@ -54,7 +54,7 @@ def catalog_block(
 
 
 def loaded_block(name: str, instructions: str) -> str:
-    """Only our own tags are escaped: an `&amp;&amp;` would break the skill's commands."""
+    """Wrap a skill's instructions. Only our tags are escaped: `&amp;` would break its commands."""
     text = _OUR_TAGS.sub("&lt;", instructions)
     return f'<loaded_skill name="{name}">\n{text}\n</loaded_skill>\nUse the skill {name}, above.'
 
@@ -75,9 +75,8 @@ def schedule_block(fired: ScheduleFired, due: str) -> str:
 
 
 def reset_block(names: Sequence[str]) -> str:
-    if not names:
-        return ""
-    return f"These skills have changed. Load them again before you use them: {', '.join(names)}."
+    text = f"These skills have changed. Load them again before you use them: {', '.join(names)}."
+    return text if names else ""
 
 
 def moved_block(moved: Mapping[str, str]) -> str:
@@ -88,11 +87,8 @@ def moved_block(moved: Mapping[str, str]) -> str:
 def withdrawn_block(withdrawals: Iterable[MemoriesWithdrawn]) -> str:
     keys = sorted({key for each in withdrawals for _, key in each.mentions})
     names = escape(some_of(keys, 20), False)
-    return (
-        f"These memories were forgotten or replaced; do not use what they said: {names}."
-        if keys
-        else ""
-    )
+    text = f"These memories were forgotten or replaced; do not use what they said: {names}."
+    return text if keys else ""
 
 
 def _fitting(entries: Iterable[Entry], width: int, room: int) -> list[str]:

@@ -1,7 +1,4 @@
-"""A bot's manifest, read strictly. No I/O.
-
-Makes a run a bot's. Apart from choosing the model, a manifest only takes away. No I/O.
-"""
+"""Reads a bot's manifest, and applies it to a run: it may choose a model, but widens nothing."""
 
 import hashlib
 import re
@@ -24,8 +21,8 @@ DEFAULT = "default"
 """The bot that needs no manifest."""
 
 
-class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """`skills` and `tools` are all that the host has, unless they are listed."""
+class BotManifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What a manifest may say. Without `skills` or `tools`, a bot gets all that the host has."""
 
     version: int
     name: str
@@ -39,15 +36,15 @@ class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     limits: dict[str, Any] = {}
 
 
-class Bot(Manifest, frozen=True):
+class Bot(BotManifest, frozen=True):
     digest: str | None = None
-    """Of the manifest's bytes. The default bot has none until it is given a manifest."""
+    """The hash of the manifest. The default bot has none until it is given a manifest."""
     managed: bool = False
     """Whether the environment names it."""
 
 
 def read_manifest(data: bytes, source: str, sha256: str | None = None) -> Bot:
-    """With `sha256`, nothing is parsed unless the bytes are the expected ones."""
+    """Parse and check a manifest. If `sha256` is given, the bytes must match it first."""
     from skillyard.core.yaml_text import load_yaml
 
     digest = f"sha256:{hashlib.sha256(data).hexdigest()}"
@@ -65,25 +62,24 @@ def read_manifest(data: bytes, source: str, sha256: str | None = None) -> Bot:
         raise _invalid(source, f"version {found}.", f"This Skillyard reads `version: {VERSION}`.")
     _check_keys(values, source)
     try:
-        manifest = msgspec.convert(values, Manifest, strict=False)
-        limits = msgspec.convert(manifest.limits, Limits, strict=False)
+        bot = msgspec.convert(values, Bot, strict=False)
+        limits = msgspec.convert(bot.limits, Limits, strict=False)
     except msgspec.ValidationError as error:
         raise _invalid(source, f"{str(error).replace('`$.', '`')}.", "Correct it.") from None
-    check_id("name", manifest.name)
-    typed = {name: getattr(limits, name) for name in manifest.limits}
-    bot = Bot(**msgspec.structs.asdict(manifest))
-    return msgspec.structs.replace(bot, limits=typed, digest=digest)
+    check_id("name", bot.name)
+    typed = {name: getattr(limits, name) for name in bot.limits}
+    return replace(bot, limits=typed, digest=digest)
 
 
 def check_id(field: str, value: str) -> None:
-    """Of a bot or a schedule. It can stand in a URL or a command as it is."""
+    """Check that a bot's or a schedule's id needs no quoting in a URL or a command."""
     if not (isinstance(value, str) and re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", value)):
         fix = "Use 1 to 64 letters, digits, dots, hyphens or underscores, with no mark first."
         raise bad_input("id_invalid", f"{field}: {shorten(str(value), 80)!r} is not usable.", fix)
 
 
 def _check_keys(values: dict[str, Any], source: str) -> None:
-    keys, limits = Manifest.__struct_fields__, values.get("limits")
+    keys, limits = BotManifest.__struct_fields__, values.get("limits")
     for key in values:
         if key not in keys and key in Settings.__struct_fields__:
             fix = "Only the host can: use a flag or a setting."
@@ -102,7 +98,7 @@ def _invalid(source: str, problem: str, fix: str) -> SkillyardError:
 
 
 def as_bot(started: RunStarted, bot: Bot, keeps_model: bool, warnings: list[str]) -> RunStarted:
-    """Applied to a run that was a bot's already, it leaves what both manifests allow."""
+    """Make a run a bot's. If it was one's already, it keeps only what both manifests allow."""
     names, digests = split_digests(bot.skills or ())
     skills = None if bot.skills is None else tuple(names)
     if started.bot and (before := started.bot.skills) is not None:

@@ -1,7 +1,4 @@
-"""One bot's memory: texts by key, and those that a new turn is reminded of.
-
-The block that reminds a new turn of a bot's memories.
-"""
+"""One bot's memory: texts by key, and the block that reminds a new turn of them."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -21,12 +18,11 @@ from skillyard.storage.memories import Row
 _KEY_CHARS = 200
 _NOT_IN_TEXT = re.compile("[\0\ud800-\udfff]")
 _NOT_IN_KEY = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
-CONSIDERED = 100
-"""So many matches, and so many of the newest."""
+_CONSIDERED = 100  # of the best matches, and as many of the newest
 _OPENING = "<memories>\nNotes that were saved earlier, each as it stands now.\n"
 _CLOSING = "</memories>"
 _MISFITS = 3  # after so many that did not fit, the block counts as full
-_TELLING_CHARS = 30  # a shorter text, such as "yes", may be in a conversation by chance
+_SHORTEST_QUOTE = 30  # a shorter text, such as "yes", may be in a conversation by chance
 
 
 class MemoryEntry(msgspec.Struct, frozen=True):
@@ -46,7 +42,7 @@ class Memory:
         )
 
     async def forget(self, key: str) -> bool:
-        """Whether there was one."""
+        """Delete a memory, and return whether there was one."""
         _check_key(key)
         return await self._database.write(
             lambda db: memories.forget(db, *self._owner, key), durable=True
@@ -54,11 +50,10 @@ class Memory:
 
     async def text_of(self, key: str) -> str | None:
         _check_key(key)
-        row = await self._database.read(lambda db: memories.by_key(db, *self._owner, key))
-        return row.text if row else None
+        return (await self.texts_of([key])).get(key)
 
     async def texts_of(self, keys: Collection[str]) -> dict[str, str]:
-        """By key, for those that are there."""
+        """Return the text of each key that exists."""
 
         def find(db: Connection) -> dict[str, str]:
             rows = (memories.by_key(db, *self._owner, key) for key in keys)
@@ -67,7 +62,7 @@ class Memory:
         return await self._database.read(find)
 
     async def search(self, query: str = "", limit: int = 20, offset: int = 0) -> list[MemoryEntry]:
-        """The best first; with no query, the newest first."""
+        """Return the best matches first, or with no query the newest."""
         _check_string("query", query)
         check_count("limit", limit)
         check_count("offset", offset, least=0)
@@ -81,17 +76,17 @@ class Memory:
         return [MemoryEntry(row.key, row.text, iso(row.saved_at)) for row in rows]
 
     async def recall(self, task: str, shown: str) -> str:
-        """The block for a turn's opening message. `shown` is the conversation so far."""
+        """Return the block for a turn's opening message. `shown` is the conversation so far."""
 
         def find(db: Connection) -> str:
             search = Search(db, *self._owner, task)
-            newest = memories.newest(db, *self._owner, CONSIDERED)
-            return block(search, newest, shown, self.limits.recall_chars)
+            newest = memories.newest(db, *self._owner, _CONSIDERED)
+            return _block(search, newest, shown, self.limits.recall_chars)
 
         return await self._database.read(find)
 
     def check(self, key: str, text: str) -> None:
-        """Raises unless this can be saved."""
+        """Raise unless this memory can be saved."""
         _check_key(key)
         _check_filled("text", text, _NOT_IN_TEXT)
         if (size := len(text.encode())) > self.limits.remembered_bytes:
@@ -112,9 +107,8 @@ def _check_key(key: str) -> None:
 def _check_filled(field: str, value: str, forbidden: re.Pattern[str]) -> None:
     _check_string(field, value)
     if not value.strip():
-        raise _invalid(
-            field, "is empty", "Give one." if field == "key" else "Give one, or forget it."
-        )
+        fix = "Give one." if field == "key" else "Give one, or forget it."
+        raise _invalid(field, "is empty", fix)
     if found := forbidden.search(value):
         kind = "a control character" if found[0] < "\ud800" else "not valid Unicode"
         problem = f"has U+{ord(found[0]):04X}, which is {kind}, at character {found.end()}"
@@ -130,12 +124,12 @@ def _invalid(field: str, problem: str, fix: str) -> SkillyardError:
     return bad_input("memory_invalid", f"The {field} {problem}.", fix)
 
 
-def block(matches: Search, newest: Iterable[Row], shown: str, budget: int) -> str:
-    """In at most `budget` characters; "" if there is nothing new to say."""
+def _block(matches: Search, newest: Iterable[Row], shown: str, budget: int) -> str:
+    """List the best, then the newest, in `budget` characters. Return "" if none is new."""
     room = budget - len(_OPENING + _more(matches.total, 0) + _CLOSING)
     entries: list[str] = []
     known: set[str] = set()
-    for rows in (matches.best()[:CONSIDERED], newest):
+    for rows in (matches.best()[:_CONSIDERED], newest):
         misfits = 0
         for row in rows:
             if row.key in known:
@@ -151,7 +145,7 @@ def block(matches: Search, newest: Iterable[Row], shown: str, budget: int) -> st
                 entries.append(entry)
             elif rows is not newest:
                 continue
-            # Even if it was shown: or each turn of a session would dig further into the past.
+            # One that was shown takes room too, or each turn would recall ever older ones.
             room -= len(entry)
     more = _more(matches.total, len(known))
     return "".join([_OPENING, *entries, more, _CLOSING]) if entries else ""
@@ -172,7 +166,7 @@ def _tag(row: Row) -> str:
 
 
 def _is_in(shown: str, row: Row, text: str) -> bool:
-    """The last reminder of its key decides, as that overrules what came before it."""
+    """Whether the conversation has this memory already. Only its latest reminder counts."""
     if (at := shown.rfind(_tag(row))) >= 0:
         return shown.startswith(_entry(row, text), at)
-    return len(text) >= _TELLING_CHARS and text in shown
+    return len(text) >= _SHORTEST_QUOTE and text in shown

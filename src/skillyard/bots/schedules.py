@@ -1,59 +1,42 @@
-"""What people and bots share in making a schedule, and how one is shown.
+"""Works out when a schedule is due and what it missed, and checks a new one."""
 
-When a timing is next due, what it missed, and how both are shown.
-"""
-
-from datetime import timedelta
+from collections.abc import Iterator
+from datetime import datetime, time, timedelta
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from skillyard.bots.cron import Firings
 from skillyard.bots.manifest import check_id
-from skillyard.bots.zones import DAY_SECONDS, instant_of, local, wall_at, zone_named
+from skillyard.bots.zones import DAY_SECONDS, instant_of, local, showings, wall_at, zone_named
 from skillyard.core.clock import Cron, Every, Once, Timing
-from skillyard.core.errors import bad_input, did_you_mean
+from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
 from skillyard.core.events import RunStarted
 from skillyard.core.limits import Limits
+from skillyard.core.text import shorten
 from skillyard.storage.schedules import ScheduleRows, Stored
+
+if TYPE_CHECKING:
+    from cronsim import CronSim
 
 EACH_RUN = "$RUN"
 """At the end of a plan's `out_dir`, it stands for each run's id."""
 UNIT_SECONDS = {"w": 7 * DAY_SECONDS, "d": DAY_SECONDS, "h": 3600, "m": 60, "s": 1}
 _HORIZON = 200 * 10**12  # past the year 8000, and short of where `datetime` ends
-
-
-def out_dir_for(run: RunStarted, old: str, new: str) -> RunStarted:
-    """With `new` as the last part of its output folder, if `old` is that."""
-    if run.out_dir and run.out_dir.endswith(f"/{old}"):
-        return msgspec.structs.replace(run, out_dir=run.out_dir.removesuffix(old) + new)
-    return run
-
-
-def check_prompt(prompt: str, limits: Limits) -> None:
-    if not prompt.strip():
-        raise bad_input("prompt_missing", "prompt: it is empty.", "Say what to do.")
-    if len(prompt.encode()) > limits.remembered_bytes:
-        raise limits.exceeded("remembered_bytes", "The prompt")
-
-
-async def check_free(rows: ScheduleRows, bot: str, schedule_id: str) -> None:
-    """The id of a schedule that has no time left may be used again."""
-    check_id("id", schedule_id)
-    if (taken := await rows.find(bot, schedule_id)) and taken.next_at is not None:
-        message = f"id: there is a schedule '{schedule_id}' already."
-        raise bad_input("schedule_exists", message, "Choose another id, or remove that one first.")
-
-
-async def require(rows: ScheduleRows, bot: str, schedule_id: str, where_to_look: str) -> Stored:
-    if row := await rows.find(bot, schedule_id):
-        return row
-    fix = did_you_mean(schedule_id, [each.schedule_id for each in await rows.of(bot)])
-    message = f"The bot '{bot}' has no schedule '{schedule_id}'."
-    raise bad_input("schedule_not_found", message, fix + where_to_look)
+_CRON_ALIASES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+_LONGEST_CRON = 500
+_DAY = timedelta(days=1)
 
 
 def next_after(timing: Timing, after: int) -> int | None:
-    """The first due time that is strictly later, if there is one."""
+    """Return the first due time that is strictly later, if there is one."""
     if after > _HORIZON:
         return None
     match timing:
@@ -62,11 +45,11 @@ def next_after(timing: Timing, after: int) -> int | None:
         case Every():
             return _firing(timing, _fired_by(timing, after) + 1)
         case Cron():
-            return Firings(timing).first_after(after)
+            return _CronTimes(timing).first_after(after)
 
 
 def catch_up(timing: Timing, due: int, now: int) -> tuple[int, int | None]:
-    """On firing for `due`: how many due times in (due, now] are skipped, and the next one."""
+    """Return how many due times in (due, now] are skipped, and the first one after them."""
     following = next_after(timing, due)
     if following is None or following > now:
         return 0, following
@@ -76,7 +59,7 @@ def catch_up(timing: Timing, due: int, now: int) -> tuple[int, int | None]:
         case Every():
             skipped = _fired_by(timing, now) - _fired_by(timing, due)
         case Cron():
-            skipped = Firings(timing).count(due, now)
+            skipped = _CronTimes(timing).count(due, now)
     return skipped, next_after(timing, now)
 
 
@@ -98,7 +81,7 @@ def describe(timing: Timing) -> str:
 
 
 def _firing(every: Every, index: int) -> int:
-    """The first has index 1. Whole days keep their time of day; other spans keep their length."""
+    """Return firing number `index`, from 1. Whole days keep their time across a clock change."""
     if every.seconds % DAY_SECONDS:
         return every.start + index * every.seconds * 1000
     zone = zone_named(every.zone)
@@ -106,7 +89,7 @@ def _firing(every: Every, index: int) -> int:
 
 
 def _fired_by(every: Every, instant: int) -> int:
-    """How many firings lie at or before `instant`."""
+    """Count the firings at or before `instant`."""
     # Clock changes move a firing by one interval at most, so this guess is never too high.
     count = max(0, (instant - every.start) // (every.seconds * 1000) - 1)
     while _firing(every, count + 1) <= instant:
@@ -120,3 +103,108 @@ def _span(seconds: int) -> str:
         number, seconds = divmod(seconds, size)
         text += f"{number}{unit}" if number else ""
     return text
+
+
+class _CronTimes:
+    """The instants at which a cron expression fires.
+
+    cronsim is asked for wall times only. Given a zone, it answers with a past time from inside a
+    repeated hour, and its hourly steps go wrong when a clock moves by half an hour.
+    """
+
+    def __init__(self, cron: Cron) -> None:
+        from cronsim import CronSimError
+
+        self._zone = zone_named(cron.zone)
+        self._fields = _CRON_ALIASES.get(cron.expression.lower(), cron.expression).split()
+        if len(cron.expression) > _LONGEST_CRON:
+            raise cron_invalid(cron, f"is over {_LONGEST_CRON} characters long")
+        if len(self._fields) != 5:
+            raise cron_invalid(cron, "does not have five fields")
+        try:
+            parsed = _cron_walls(self._fields, datetime.min)
+        except CronSimError as error:
+            raise cron_invalid(cron, f"has a {str(error).lower()}") from None
+        self._hours, self._minutes = parsed.hours, parsed.minutes
+
+    def first_after(self, after: int) -> int | None:
+        wall = wall_at(after, self._zone)
+        # Inside an hour that will be repeated, earlier wall times are still to come.
+        wall -= timedelta(milliseconds=showings(wall, self._zone)[-1] - after)
+        later: list[int] = []
+        for match in _cron_walls(self._fields, wall):
+            instants = self._instants(match)
+            later += (instant for instant in instants if instant > after)
+            if instants and instants[0] > after:
+                break
+        return min(later, default=None)
+
+    def count(self, after: int, until: int) -> int:
+        """Count the firings in (after, until], without listing those of an ordinary whole day."""
+        times = [time(hour, minute) for hour in self._hours for minute in self._minutes]
+        total = 0
+        for day in self._days(after, until):
+            start, end = instant_of(day, self._zone), instant_of(day + _DAY, self._zone)
+            if after < start and end <= until and end - start == DAY_SECONDS * 1000:
+                total += len(times)
+            else:
+                walls = (datetime.combine(day, each) for each in times)
+                total += len({t for w in walls for t in self._instants(w) if after < t <= until})
+        return total
+
+    def _days(self, after: int, until: int) -> Iterator[datetime]:
+        for day in _cron_walls(["0", "0", *self._fields[2:]], wall_at(after, self._zone) - _DAY):
+            if instant_of(day, self._zone) > until:
+                return
+            yield day
+
+    def _instants(self, wall: datetime) -> tuple[int, ...]:
+        """Return when `wall` fires: at each showing if the job is hourly, or else exactly once."""
+        if len(self._hours) == 24:
+            return showings(wall, self._zone)
+        return (instant_of(wall, self._zone),)
+
+
+def cron_invalid(cron: Cron, problem: str) -> SkillyardError:
+    return bad_input(
+        "cron_invalid",
+        f"cron: {shorten(cron.expression, 60)!r} {problem}.",
+        "Give minute, hour, day of month, month and day of week, as in '0 9 * * MON-FRI', "
+        "or @hourly, @daily, @weekly, @monthly or @yearly.",
+    )
+
+
+def _cron_walls(fields: list[str], after: datetime) -> "CronSim":
+    from cronsim import CronSim
+
+    return CronSim(" ".join(fields), after)
+
+
+def out_dir_for(run: RunStarted, old: str, new: str) -> RunStarted:
+    """Rename the last part of a run's output folder to `new`, if it is `old`."""
+    if run.out_dir and run.out_dir.endswith(f"/{old}"):
+        return msgspec.structs.replace(run, out_dir=run.out_dir.removesuffix(old) + new)
+    return run
+
+
+def check_prompt(prompt: str, limits: Limits) -> None:
+    if not prompt.strip():
+        raise bad_input("prompt_missing", "prompt: it is empty.", "Say what to do.")
+    if len(prompt.encode()) > limits.remembered_bytes:
+        raise limits.exceeded("remembered_bytes", "The prompt")
+
+
+async def check_free(rows: ScheduleRows, bot: str, schedule_id: str) -> None:
+    """Raise if the id is invalid or taken. That of a finished schedule may be used again."""
+    check_id("id", schedule_id)
+    if (taken := await rows.find(bot, schedule_id)) and taken.next_at is not None:
+        message = f"id: there is a schedule '{schedule_id}' already."
+        raise bad_input("schedule_exists", message, "Choose another id, or remove that one first.")
+
+
+async def require(rows: ScheduleRows, bot: str, schedule_id: str, where_to_look: str) -> Stored:
+    if row := await rows.find(bot, schedule_id):
+        return row
+    fix = did_you_mean(schedule_id, [each.schedule_id for each in await rows.of(bot)])
+    message = f"The bot '{bot}' has no schedule '{schedule_id}'."
+    raise bad_input("schedule_not_found", message, fix + where_to_look)

@@ -2,8 +2,6 @@
 
 The index gives the newest few candidates for each term. The likeliest of those are read and
 ranked; any other matches follow them, and are read only if the caller goes on that far.
-
-What a query asks of a memory, and how well one answers. No I/O.
 """
 
 import heapq
@@ -11,7 +9,7 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 import msgspec
@@ -23,14 +21,14 @@ from skillyard.storage.database import Connection
 from skillyard.storage.memories import Row, Wanted, at_start, fold
 
 _DEPTH = 200  # candidates for each term
-_TOGETHER = 4  # terms, the rarest
+_TOGETHER = 4  # of the rarest terms are also looked up together
 _RANKED = 200
 _RANKED_CHARS = 300_000
 _END_CHARS = 1_500  # a long task says what it wants at its start or its end; the rest is material
 _PHRASE_CHARS = 300
 _MOST_TERMS = 20
 _ENDING = re.compile(r"(?<=[a-z]{3})(?:ies|ied|ing|ed|es|(?<!s)s)$|(?<=[a-z]{4})[ey]$")
-_UNSPACED_FROM = "\u0e00"  # from Thai on, the edge of a word says little
+_UNSPACED_FROM = "\u0e00"  # from Thai on, scripts often put no spaces between words
 
 
 class Search:
@@ -48,25 +46,25 @@ class Search:
             self._weights[stem] = self._weight(numbers)
             self._favour(numbers, self._weights[stem])
         # An old memory that has all the terms may be among the newest for none of them.
-        rarest = heapq.nlargest(
-            _TOGETHER, filter(self._weights.get, forms), self._weights.__getitem__
-        )
+        found = filter(self._weights.get, forms)
+        rarest = heapq.nlargest(_TOGETHER, found, self._weights.__getitem__)
         together = tuple(stem if forms[stem][1:] else forms[stem][0] for stem in rarest)
         for numbers in (self._look_up((together,)), self._find(((self.query.phrase,),))):
             self._favour(numbers, sum(self._weights.values()) + 1)
 
     def __iter__(self) -> Iterator[Row]:
-        """Every match."""
-        rows = self._read(chain(self._likeliest(), self._older()))
+        """Yield every match, the ranked ones first."""
+        older = heapq.merge(*map(self._older_than_found, self._found), reverse=True)
+        rows = self._read(chain(self._likeliest(), older))
         yield from self._ranked(rows)
         yield from filter(self._score, rows)
 
     def best(self) -> list[Row]:
-        """The ranked matches alone, for which only so much is read."""
+        """Return only the ranked matches, which takes a bounded amount of reading."""
         return self._ranked(self._read(self._likeliest()))
 
     def _ranked(self, rows: Iterator[Row]) -> list[Row]:
-        """Takes from `rows` as many as can be ranked."""
+        """Take from `rows` as many as can be ranked, and return the matches, best first."""
         scored, room = [], _RANKED_CHARS
         for row in islice(rows, _RANKED):
             scored.append((math.inf if row.key == self._given else self._score(row), row))
@@ -75,7 +73,7 @@ class Search:
         return [row for score, row in sorted(scored, reverse=True) if score]
 
     def _find(self, wanted: Wanted) -> list[int]:
-        """Looks it up, and keeps the place for reading on."""
+        """Look up the newest candidates, and keep them so that older ones can follow."""
         if wanted not in self._found:
             self._found[wanted] = self._look_up(wanted)
         return self._found[wanted]
@@ -84,7 +82,7 @@ class Search:
         return memories.candidates(*self._where, wanted, _DEPTH, before)
 
     def _weight(self, numbers: list[int]) -> float:
-        """The rarer the more. A list that was cut short tells by how thickly its numbers lie."""
+        """Weigh a term by its rarity. If its list was cut short, estimate that from the gaps."""
         share = len(numbers) / max(self.total, 1)
         if len(numbers) == _DEPTH:
             share = max(share, _DEPTH / (numbers[0] - numbers[-1] + 1))
@@ -97,16 +95,13 @@ class Search:
     def _likeliest(self) -> list[int]:
         return sorted(self._odds, key=lambda number: (-self._odds[number], -number))
 
-    def _older(self) -> Iterator[int]:
-        yield from heapq.merge(*map(self._beyond, self._found), reverse=True)
-
-    def _beyond(self, wanted: Wanted) -> Iterator[int]:
+    def _older_than_found(self, wanted: Wanted) -> Iterator[int]:
         numbers = self._found[wanted]
         while len(numbers) == _DEPTH:
             yield from (numbers := self._look_up(wanted, numbers[-1]))
 
     def _read(self, numbers: Iterable[int]) -> Iterator[Row]:
-        """The one whose key was given comes first."""
+        """Yield each memory once. One whose key is the query comes first."""
         seen = set()
         if named := memories.by_key(*self._where, self._given):
             seen.add(named.number)
@@ -117,12 +112,22 @@ class Search:
                 yield row
 
     def _score(self, row: Row) -> float:
-        return score(self.query, self._weights, row.key, row.text)
+        """Rate a memory. The score is above 0 if it holds the phrase or a term."""
+        key, text, total = fold(row.key), fold(row.text), 0.0
+        both = f"{key} {text}"
+        for stem, weight in self._weights.items():
+            if stem in both:
+                word = self.query.terms[stem]
+                total += weight * max(1.5 * _fit(stem, word, key), _fit(stem, word, text))
+        if self.query.phrase and self.query.phrase in both:
+            total += 0.5 * sum(self._weights.values()) + 1
+        # A long text holds many words by chance.
+        return total / math.pow(1 + len(text) / 500, 0.25)
 
 
 class Query(msgspec.Struct, frozen=True):
     phrase: str
-    """All of it, folded; "" if it is too long to be meant word for word."""
+    """The whole query, folded, or "" if it is too long to be meant word for word."""
     terms: dict[str, str]
     """The word that was given for each stem. Of too many, those nearest to an end are kept."""
 
@@ -141,29 +146,14 @@ def parse(query: str) -> Query:
 
 
 def _forms(stem: str, word: str) -> tuple[str, ...]:
-    """The pieces by which the index finds a term. They leave out what `_fit` gives nothing for."""
+    """Return the pieces by which the index finds a term, but none that `_fit` would rate 0."""
     if len(stem) <= 2:
         return (at_start(stem),)
     return (word,) if stem == word else (word, at_start(stem))
 
 
-def score(query: Query, weights: Mapping[str, float], key: str, text: str) -> float:
-    """Above 0 if it holds the phrase or a term. `weights` are those of the stems."""
-    key, text = fold(key), fold(text)
-    both = f"{key} {text}"
-    total = 0.0
-    for stem, weight in weights.items():
-        if stem in both:
-            word = query.terms[stem]
-            total += weight * max(1.5 * _fit(stem, word, key), _fit(stem, word, text))
-    if query.phrase and query.phrase in both:
-        total += 0.5 * sum(weights.values()) + 1
-    # A long text holds many words by chance.
-    return total / math.pow(1 + len(text) / 500, 0.25)
-
-
 def excerpt(query: Query, text: str, width: int) -> str:
-    """The `width` characters of it that have the most of the query."""
+    """Return the `width` characters of `text` that have the most of the query."""
     if len(text) <= width:
         return text
     step = width // 2 + 1
@@ -183,14 +173,14 @@ def _words(folded: str) -> list[str]:
 
 
 def _stem(word: str) -> str:
-    """The start that an English word shares with its other forms."""
+    """Return the start that an English word shares with its other forms."""
     stem = _ENDING.sub("", word)
     doubled = word.endswith(("ing", "ed")) and 3 < len(stem) < len(word) and stem[-1] == stem[-2]
     return stem[:-1] if doubled else stem
 
 
 def _fit(stem: str, word: str, text: str) -> float:
-    """A whole word is worth more than the start of one, and that more than its inside."""
+    """Rate a term's best match: a whole word, then the start of one, then its inside."""
     best, at = 0.0, -1
     for _ in range(20):
         if (at := text.find(stem, at + 1)) < 0:

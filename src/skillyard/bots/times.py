@@ -3,8 +3,7 @@
 import re
 from datetime import datetime
 
-from skillyard.bots.cron import cron_invalid
-from skillyard.bots.schedules import UNIT_SECONDS, next_after, shown
+from skillyard.bots.schedules import UNIT_SECONDS, cron_invalid, next_after, shown
 from skillyard.bots.zones import DAY_SECONDS, instant_of, local_zone, zone_named
 from skillyard.core.clock import Cron, Every, Once, Timing
 from skillyard.core.errors import SkillyardError, bad_input
@@ -36,12 +35,22 @@ def parse_timing(
     [(field, text)] = given.items()
     zone = local_zone(now) if tz is None else tz.strip()
     if field == "at":
-        return _once(text, zone, now)
-    return _every(text, zone, now) if field == "every" else _cron(text, zone, now)
+        if (due := parse_time(text, zone, now, "at")) <= now:
+            fix = f"It is now {shown(now, zone)}. Give a later time, or one such as 'in 10m'."
+            raise bad_input("time_invalid", f"at: {shown(due, zone)} is in the past.", fix)
+        return Once(due, zone)
+    if field == "every":
+        zone_named(zone)
+        # Counted from now, not from the first firing, whose time of day a clock change may move.
+        return Every(_parse_span(text, "every"), _whole_second(now), zone)
+    timing = Cron(" ".join(text.split()), zone)
+    if next_after(timing, now) is None:
+        raise cron_invalid(timing, "never fires")
+    return timing
 
 
 def parse_time(text: str, zone: str, now: int, field: str) -> int:
-    """An instant, past or not. `zone` applies to a time that has no offset of its own."""
+    """Parse an instant, which may be past. `zone` applies to a time that has no offset."""
     clock, words = zone_named(zone), " ".join(text.split())
     if words.lower() == "now":
         return now
@@ -63,27 +72,6 @@ def parse_time(text: str, zone: str, now: int, field: str) -> int:
     return instant_of(time.replace(tzinfo=None), time.tzinfo or clock)
 
 
-def _once(text: str, zone: str, now: int) -> Once:
-    at = parse_time(text, zone, now, "at")
-    if at <= now:
-        fix = f"It is now {shown(now, zone)}. Give a later time, or one such as 'in 10m'."
-        raise bad_input("time_invalid", f"at: {shown(at, zone)} is in the past.", fix)
-    return Once(at, zone)
-
-
-def _every(text: str, zone: str, now: int) -> Every:
-    """Counted from now, not from the first firing, whose time of day a clock change may move."""
-    zone_named(zone)
-    return Every(_parse_span(text, "every"), _whole_second(now), zone)
-
-
-def _cron(text: str, zone: str, now: int) -> Cron:
-    cron = Cron(" ".join(text.split()), zone)
-    if next_after(cron, now) is None:
-        raise cron_invalid(cron, "never fires")
-    return cron
-
-
 def _parse_span(text: str, field: str) -> int:
     words = " ".join(text.split())
     if re.fullmatch(rf"(?:{_PART} ?)+", words):
@@ -98,7 +86,7 @@ def _parse_span(text: str, field: str) -> int:
 
 
 def _whole_second(ms: int) -> int:
-    """Rounded up, so that a due time is exactly what is shown, and never early."""
+    """Round up, so that a due time is exactly what is shown, and never early."""
     return ms + -ms % 1000
 
 

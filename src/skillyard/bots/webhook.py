@@ -1,4 +1,4 @@
-"""Posts a result to a webhook, signed as Standard Webhooks lays down, and says when to retry."""
+"""Posts a result to a webhook, with a Standard Webhooks signature, and says when to retry."""
 
 import asyncio
 import base64
@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from skillyard.core.errors import SkillyardError, bad_input
-from skillyard.core.http import async_client
+from skillyard.core.http import async_client, retry_after
 
 TIMEOUT_SECONDS = 20.0
 _HOUR = 3600.0
@@ -22,7 +22,7 @@ WEBHOOK_SECRET = "SKILLYARD_WEBHOOK_SECRET"
 
 
 class Attempt(msgspec.Struct, frozen=True):
-    """`detail` may be stored and shown: it holds neither the secret nor the URL's path."""
+    """How one post went. `detail` is safe to show: it has neither the secret nor the URL's path."""
 
     ok: bool
     retry: bool
@@ -44,7 +44,7 @@ def check_webhook(url: str, secret_name: str) -> None:
 
 
 async def post(url: str, secret: str, message_id: str, body: bytes, now: int) -> Attempt:
-    """Every attempt at one message takes the same id, by which the receiver drops repeats."""
+    """Post once. Each attempt at a message has the same id, so the receiver can drop repeats."""
     import httpx2
 
     try:
@@ -60,7 +60,7 @@ async def post(url: str, secret: str, message_id: str, body: bytes, now: int) ->
             client.stream("POST", url, headers=headers, content=body) as response,
         ):
             return _answered(address, response.status_code, response.headers, now)
-    except SkillyardError as error:  # The worker's environment, which can be put right in time.
+    except SkillyardError as error:  # a fault in the worker's environment, which may yet be fixed
         return Attempt(False, True, str(error))
     except (TimeoutError, httpx2.TimeoutException):
         return Attempt(False, True, f"{address} did not answer in time.")
@@ -68,15 +68,15 @@ async def post(url: str, secret: str, message_id: str, body: bytes, now: int) ->
         return Attempt(False, True, f"Cannot post to {address}: {_cause(error)}.")
 
 
-def retry_delay(attempts: int, retry_after: float | None) -> float | None:
-    """Seconds to wait after this many failed attempts, or None to give up."""
+def retry_delay(attempts: int, asked: float | None) -> float | None:
+    """Return the seconds to wait after this many failed attempts, or None to give up."""
     if attempts > len(_DELAYS):
         return None
-    return max(_DELAYS[max(attempts, 1) - 1], min(retry_after or 0, _DELAYS[-1]))
+    return max(_DELAYS[max(attempts, 1) - 1], min(asked or 0, _DELAYS[-1]))
 
 
 def _address(url: str) -> str:
-    """The host and port of a URL that can be posted to."""
+    """Return a URL's host and port, or raise if it cannot be posted to."""
     import httpx2
 
     problem = "is not an http or https URL"
@@ -95,7 +95,7 @@ def _address(url: str) -> str:
 
 
 def _key(secret: str) -> bytes:
-    """Base64 with or without its prefix, as a receiver's library reads the same text."""
+    """Decode a secret as a receiver's library does: base64, with or without its prefix."""
     encoded = secret.strip().removeprefix("whsec_").rstrip("=")
     with suppress(ValueError):
         if key := base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True):
@@ -122,22 +122,12 @@ def _answered(address: str, status: int, headers: Mapping[str, str], now: int) -
     if 300 <= status < 400:
         detail += ", a redirect, which is not followed"
     # A 401 or a 404 is often a receiver halfway through a deployment. Only 410 says to stop.
-    return Attempt(False, status != 410, f"{detail}.", _wait(headers.get("retry-after", ""), now))
-
-
-def _wait(retry_after: str, now: int) -> float | None:
-    from email.utils import mktime_tz, parsedate_tz
-
-    if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", retry_after):
-        return float(retry_after)
-    with suppress(ValueError, OverflowError):
-        if date := parsedate_tz(retry_after):
-            return max(0.0, mktime_tz(date) - now / 1000)
-    return None
+    wait = retry_after(headers.get("retry-after", ""), now / 1000)
+    return Attempt(False, status != 410, f"{detail}.", wait)
 
 
 def _cause(error: BaseException) -> str:
-    """In the system's words only: the client's may quote a reply, and a reply the request."""
+    """Name an error in the system's words. The client's may quote the reply, and so the URL."""
     words = type(error).__name__
     cause: BaseException | None = error
     while cause:

@@ -1,4 +1,4 @@
-"""Time zones: finding one, and going between its wall clock and an instant."""
+"""Finds time zones, and converts between wall-clock times and instants."""
 
 import os
 import re
@@ -19,7 +19,7 @@ _FIX = "Give tz an IANA name, such as Europe/Berlin or UTC."
 
 
 def zone_named(name: str) -> tzinfo:
-    """By its IANA name, or a fixed offset such as `+05:30`."""
+    """Find a zone by its IANA name, or by a fixed offset such as `+05:30`."""
     if offset := re.fullmatch(r"([+-])([01][0-9]):([0-5][0-9])", name):
         size = timedelta(hours=int(offset[2]), minutes=int(offset[3]))
         return timezone(-size if offset[1] == "-" else size)
@@ -34,12 +34,12 @@ def zone_named(name: str) -> tzinfo:
 
 
 def local_zone(now: int) -> str:
-    """This machine's zone, under a name that means the same to a worker started anywhere."""
+    """Name this machine's zone, in a way that means the same to a worker on any machine."""
     with suppress(SkillyardError, KeyError, ValueError, OSError):
         name = _local_name()
         zone_named(name)
         return name
-    # With no name to keep the rules by, only a clock that never changes can be written down.
+    # A zone with no name can be stored only as a fixed offset, so its clock must never change.
     weeks = (now // 1000 + week * 7 * DAY_SECONDS for week in range(53))
     offset, *others = {time.localtime(week).tm_gmtoff for week in weeks}
     if others:
@@ -69,7 +69,7 @@ def wall_at(ms: int, zone: tzinfo) -> datetime:
 
 
 def showings(wall: datetime, zone: tzinfo) -> tuple[int, ...]:
-    """When the clock shows `wall`: once as a rule, twice or never around a change."""
+    """Return when the clock shows `wall`: usually once, but twice or never around a change."""
     first, second = _readings(wall, zone)
     if first == second:
         return (first,)
@@ -77,7 +77,7 @@ def showings(wall: datetime, zone: tzinfo) -> tuple[int, ...]:
 
 
 def instant_of(wall: datetime, zone: tzinfo) -> int:
-    """The one instant that stands for `wall`. A later wall time never gives an earlier one.
+    """Return one instant for `wall`. A later wall time never gives an earlier one.
 
     A repeated time counts the first time round, and a skipped one as the clock jumps over it.
     """
@@ -91,6 +91,6 @@ def instant_of(wall: datetime, zone: tzinfo) -> int:
 
 
 def _readings(wall: datetime, zone: tzinfo) -> tuple[int, int]:
-    """By the offset before a change, and by the one after it."""
+    """Return `wall` as an instant, by the offset before a clock change and by the one after."""
     before, after = wall.replace(tzinfo=zone, fold=0), wall.replace(tzinfo=zone, fold=1)
     return (before - _EPOCH) // _MS, (after - _EPOCH) // _MS

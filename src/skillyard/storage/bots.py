@@ -8,7 +8,7 @@ _PAUSE = "UPDATE schedules SET paused = ? WHERE scope = ? AND bot = ? AND paused
 
 class BotRows(Rows):
     async def all(self) -> dict[str, str]:
-        """The SHA-256 of each one's manifest."""
+        """Return the SHA-256 of each bot's manifest, by name."""
         query = "SELECT name, sha256 FROM bots WHERE scope = ? ORDER BY name"
         return dict(await self._select(query))
 
@@ -17,7 +17,7 @@ class BotRows(Rows):
         return rows[0][0] if rows else None
 
     async def put(self, name: str, sha256: str) -> None:
-        """The schedules that stopped when it was removed go on."""
+        """Add or replace a bot, and resume the schedules that its removal paused."""
         upsert = """
             INSERT INTO bots VALUES (?, ?, ?)
             ON CONFLICT (scope, name) DO UPDATE SET sha256 = excluded.sha256
@@ -37,7 +37,7 @@ class BotRows(Rows):
         await self.database.write(change, durable=True)
 
     async def sessions(self, name: str) -> list[str]:
-        """The oldest first."""
+        """Return a bot's sessions, the oldest first."""
         query = """
             SELECT session_id FROM runs WHERE scope = ? AND bot = ?
             GROUP BY session_id ORDER BY min(number)
@@ -50,7 +50,7 @@ class BotRows(Rows):
         return any([await self._select(query, name) for query in queries])
 
     async def delete_data(self, name: str) -> None:
-        """Its sessions, schedules, files and memories."""
+        """Delete a bot's sessions, schedules, files and memories."""
         own = (self.scope.key, name)
 
         def change(db: Connection) -> None:

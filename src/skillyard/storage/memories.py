@@ -1,24 +1,20 @@
-"""The rows of bots' memories. Every statement names its scope and its bot.
+"""Bots' memories, and their search index. Every statement names its scope and its bot.
 
-The statements on the search index of memories.
-
-Text as the index of memories holds it: folded, and cut into grams. No I/O.
-
-Every piece of one to three characters is a gram, so a part of a word is found in any script. So is
-the start of each word, which tells the word "hi" from the "hi" in "this".
+The index holds a text as grams: each piece of one to three characters, so that part of a word is
+found in any script, and the start of each word, which tells "hi" from the "hi" in "this".
 """
 
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import filterfalse
 from typing import NamedTuple, TypeAlias
 
-from skillyard.storage.database import Choices, Connection
+from skillyard.storage.database import Connection
 
 Wanted: TypeAlias = tuple[tuple[str, ...], ...]
-"""Choices, of which a memory must meet one by holding all of its pieces of folded text."""
+"""Alternatives. A memory matches one if it holds all of that one's pieces of folded text."""
 END = 2**63 - 1
 """Above every memory's number."""
 COUNTED = 2_000
@@ -36,7 +32,7 @@ _PLAINER = {"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "o
 _UNSPLIT = {code: code if chr(code).isalnum() else 0x2800 + code for code in range(128)}
 _START = "\u2000"  # a space, so no folded text has it
 # These two are compiled at their first use: such wide ranges would add 5 ms to every start.
-_WORD = r"[^\W_\u0e00-\U0010ffff]+"  # from Thai on, the edge of a word says little
+_WORD = r"[^\W_\u0e00-\U0010ffff]+"  # from Thai on, scripts often have no spaces
 # Among the thousands of Chinese, Japanese and Korean characters, two say enough.
 _WIDE = "[\u2e80-\U0010ffff]"
 
@@ -49,18 +45,20 @@ class Row(NamedTuple):
 
 
 def save(db: Connection, scope: str, bot: str, key: str, text: str, at: int) -> None:
-    """It replaces any memory of that key, and is now the newest."""
+    """Save a memory as the newest, in place of any with that key."""
     forget(db, scope, bot, key)
     [(number,)] = db.execute(
         "INSERT INTO memories (scope, bot, key, saved_at, text) VALUES (?, ?, ?, ?, ?)"
         " RETURNING number",
         (scope, bot, key, at, text),
     )
-    _index(db, number, held_by(scope, bot, fold(f"{key} {text}")))
+    grams = " ".join(held_by(scope, bot, fold(f"{key} {text}")))
+    insert = f"INSERT INTO memory_grams (rowid, grams) VALUES (?, {db.dialect.grams})"
+    db.execute(insert, (number, grams))
 
 
 def forget(db: Connection, scope: str, bot: str, key: str) -> bool:
-    """Whether there was one."""
+    """Delete a memory, and return whether there was one."""
     return _delete(db, "scope = ? AND bot = ? AND key = ?", scope, bot, key)
 
 
@@ -81,7 +79,7 @@ def by_number(db: Connection, scope: str, bot: str, number: int) -> Row | None:
 
 
 def rough_count(db: Connection, scope: str, bot: str) -> int:
-    """Exact up to `COUNTED`. Past that, counting is slow, and this is an upper bound."""
+    """Count a bot's memories. Past `COUNTED` that is slow, so return an upper bound."""
     numbers = "SELECT number FROM memories WHERE scope = ? AND bot = ? ORDER BY number"
     [(total, span)] = db.execute(
         f"SELECT count(*), ({numbers} DESC LIMIT 1) - min(number) + 1"
@@ -94,10 +92,14 @@ def rough_count(db: Connection, scope: str, bot: str) -> int:
 def candidates(
     db: Connection, scope: str, bot: str, wanted: Wanted, limit: int, before: int = END
 ) -> list[int]:
-    """The numbers of those that may hold what is wanted, the newest first."""
-    choices = (needed_for(scope, bot, pieces) for pieces in wanted)
+    """Return the numbers of the memories that may hold what is wanted, the newest first."""
+    choices = (_needed_for(scope, bot, pieces) for pieces in wanted)
     spread = [needed[:: len(needed) // _MOST_GRAMS + 1] for needed in choices if needed]
-    return match(db, spread, before, limit) if spread else []
+    if not spread:
+        return []
+    test, values = db.dialect.having_grams(spread)
+    query = f"SELECT rowid FROM memory_grams WHERE {test} AND rowid < ? ORDER BY rowid DESC LIMIT ?"
+    return [number for (number,) in db.execute(query, (*values, before, limit))]
 
 
 def _rows(db: Connection, rest: str, *values: str | int) -> list[Row]:
@@ -107,28 +109,12 @@ def _rows(db: Connection, rest: str, *values: str | int) -> list[Row]:
 def _delete(db: Connection, where: str, *values: str) -> bool:
     gone = list(db.execute(f"DELETE FROM memories WHERE {where} RETURNING number", values))
     for (number,) in gone:
-        _unindex(db, number)
+        db.execute("DELETE FROM memory_grams WHERE rowid = ?", (number,))
     return bool(gone)
 
 
-def _index(db: Connection, number: int, grams: Sequence[str]) -> None:
-    insert = f"INSERT INTO memory_grams (rowid, grams) VALUES (?, {db.dialect.grams})"
-    db.execute(insert, (number, " ".join(grams)))
-
-
-def _unindex(db: Connection, number: int) -> None:
-    db.execute("DELETE FROM memory_grams WHERE rowid = ?", (number,))
-
-
-def match(db: Connection, choices: Choices, before: int, limit: int) -> list[int]:
-    """The numbers of the memories that have every gram of any one choice, the newest first."""
-    test, values = db.dialect.having_grams(choices)
-    query = f"SELECT rowid FROM memory_grams WHERE {test} AND rowid < ? ORDER BY rowid DESC LIMIT ?"
-    return [number for (number,) in db.execute(query, (*values, before, limit))]
-
-
 def fold(text: str) -> str:
-    """Without case or accents, and with one space between words."""
+    """Remove case and accents, and leave one space between words."""
     if not text.isascii():
         text = _OPTIONAL.sub("", unicodedata.normalize("NFKD", text).casefold())
         text = unicodedata.normalize("NFC", text)
@@ -138,12 +124,12 @@ def fold(text: str) -> str:
 
 
 def at_start(word: str) -> str:
-    """A piece that stands for a word that starts so; with one or two letters, for that word."""
+    """Return the piece that finds words with this start, or a whole word of one or two letters."""
     return _START + word if re.fullmatch(_WORD, word) else word
 
 
 def held_by(scope: str, bot: str, folded: str) -> list[str]:
-    """All the grams of a text."""
+    """Return all the grams of a text."""
     text = folded.translate(_UNSPLIT)
     threes = {text[at : at + 3] for at in range(len(text))}
     starts = (_START + start for start in {word[:3] for word in re.findall(_WORD, folded)})
@@ -152,8 +138,8 @@ def held_by(scope: str, bot: str, folded: str) -> list[str]:
     return _tagged(scope, bot, grams)
 
 
-def needed_for(scope: str, bot: str, pieces: Iterable[str]) -> list[str]:
-    """Grams that any text with all these folded pieces inside it has.
+def _needed_for(scope: str, bot: str, pieces: Iterable[str]) -> list[str]:
+    """Return grams that any text has if it holds all these folded pieces.
 
     Each costs the index a seek, so they overlap by one character where they can.
     """
@@ -171,6 +157,6 @@ def needed_for(scope: str, bot: str, pieces: Iterable[str]) -> list[str]:
 
 
 def _tagged(scope: str, bot: str, grams: Iterable[str]) -> list[str]:
-    """So that one bot's search does not wade through another's memories. It is no access check."""
+    """Prefix grams by bot, so a search skips other bots' memories. It is not an access check."""
     tag = hashlib.sha256(f"{scope}\0{bot}".encode()).hexdigest()[:8]
     return [tag + gram for gram in grams]

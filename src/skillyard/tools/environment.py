@@ -1,4 +1,4 @@
-"""The policy for one command. Its environment is built from nothing."""
+"""Builds the sandbox policy for one command. It inherits none of Skillyard's environment."""
 
 import os
 import re
@@ -33,7 +33,7 @@ _GIT_PROTECTED = (".git/hooks", ".git/config")
 
 
 def granted_variables(grants: Grants) -> dict[str, str]:
-    """Each `NAME=VALUE`, and each `NAME` or secret with the value that it has for us."""
+    """Return the granted variables. A bare `NAME` or a secret takes its value from our own."""
     if any("=" in name for name in grants.secrets):
         fix = "Export it, and give only its name: a run records its settings."
         raise bad_input("secret_invalid", "A secret cannot be given with its value.", fix)
@@ -71,7 +71,7 @@ def policy_for(
     if skill:
         folder = str(workspace.skills.root / skill)
         own |= {"SKILL_DIR": folder, "CLAUDE_SKILL_DIR": folder}
-        if not workspace.is_private:  # where nothing is lent, for `python -m scripts.x`
+        if not workspace.is_private:  # no skill file is linked there, and `python -m` needs them
             own["PYTHONPATH"] = folder
     aliases = workspace.aliases.make((*workspace.ours, *provision.readable))
     environment, provided, own = (

@@ -7,9 +7,10 @@ import asyncio
 import os
 import re
 import stat
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import wraps
 from itertools import islice
-from typing import IO, TypeVar
+from typing import IO, Any, TypeVar
 
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.fs.safe_dir import SafeDir
@@ -26,6 +27,22 @@ T = TypeVar("T")
 _LINE_END = re.compile(r"(\r\n|(?<!\r)\n|\r(?!\n))")
 
 
+def _while_locked(method: Callable[..., T]) -> Callable[..., Awaitable[T]]:
+    """Run a file tool on a thread, with the workspace locked and its effect begun."""
+
+    @wraps(method)
+    async def locked(self: "FileTools", path: str, **arguments: Any) -> T:
+        async with self._lock.locked(self._lock.skills.active):
+            await begin_effect()
+            try:
+                return await asyncio.to_thread(method, self, path, **arguments)
+            except OSError as error:
+                message = f"{shorten(path, 200)}: {error.strerror}."
+                raise bad_input("file_failed", message, "list_files shows what is there.") from None
+
+    return locked
+
+
 class FileTools:
     tools = ToolSet()
 
@@ -33,58 +50,46 @@ class FileTools:
         self._lock, self._limits = lock, limits
 
     @tools.add(READ_ONLY)
-    async def list_files(self, path: str = ".", offset: Offset = 0) -> str:
+    @_while_locked
+    def list_files(self, path: str = ".", offset: Offset = 0) -> str:
         """List the files under a folder of the workspace, with their sizes."""
-
-        def listing() -> str:
-            area, inner = self._locate(path)
-            area.listing(inner)  # fails if this is no folder
-            lines = (_line(name, status) for name, status in area.walk_files(inner))
-            return page(lines, offset, None, self._limits.shown_bytes)
-
-        return await self._while_locked(path, listing)
+        area, inner = self._locate(path)
+        area.listing(inner)  # fails if this is no folder
+        lines = (_line(name, status) for name, status in area.walk_files(inner))
+        return page(lines, offset, None, self._limits.shown_bytes)
 
     @tools.add(READ_ONLY)
-    async def read_file(self, path: str, offset: Offset = 0, limit: Count | None = None) -> Output:
+    @_while_locked
+    def read_file(self, path: str, offset: Offset = 0, limit: Count | None = None) -> Output:
         """Read a file of the workspace, or see an image. offset and limit count lines."""
-
-        def read() -> Output:
-            area, inner = self._locate(path)
-            with area.open(inner) as file:
-                if image := as_image(file, self._limits.image_bytes):
-                    return Output(f"An image of {format_size(len(image.data))}.", images=(image,))
-                return Output(page_of_file(file, offset, limit, self._limits.shown_bytes))
-
-        return await self._while_locked(path, read)
+        area, inner = self._locate(path)
+        with area.open(inner) as file:
+            if image := as_image(file, self._limits.image_bytes):
+                return Output(f"An image of {format_size(len(image.data))}.", images=(image,))
+            return Output(page_of_file(file, offset, limit, self._limits.shown_bytes))
 
     @tools.add(Traits(begins_effect=True))
-    async def write_file(self, path: str, text: str) -> str:
+    @_while_locked
+    def write_file(self, path: str, text: str) -> str:
         """Write a text file in the workspace, replacing any of that name. Folders are made."""
-
-        def write() -> str:
-            area, inner = self._target(path)
-            old = self._read_bounded(area, inner) if _is_file(area, inner) else b""
-            encoding = encoding_of(old) if old else None
-            data = rewritten(old, encoding, text) if encoding else text.encode()
-            return self._write(path, data, encoding)
-
-        return await self._while_locked(path, write)
+        area, inner = self._target(path)
+        old = self._read_bounded(area, inner) if _is_file(area, inner) else b""
+        encoding = encoding_of(old) if old else None
+        data = rewritten(old, encoding, text) if encoding else text.encode()
+        return self._write(path, data, encoding)
 
     @tools.add(Traits(begins_effect=True))
-    async def edit_file(self, path: str, old: str, new: str) -> str:
+    @_while_locked
+    def edit_file(self, path: str, old: str, new: str) -> str:
         """Replace `old`, which must be in the file exactly once, with `new`."""
-
-        def edit() -> str:
-            data = self._read_bounded(*self._locate(path))
-            if len(data) > self._limits.parse_bytes:
-                message = "The file is too large to edit: it is over parse_bytes."
-                raise bad_input("file_too_large", message, "Use a command.")
-            if not (encoding := encoding_of(data)):
-                message = "The file is binary, or has many control characters."
-                raise bad_input("edit_failed", message, "Use a command.")
-            return self._write(path, edited(data, encoding, old, new), encoding)
-
-        return await self._while_locked(path, edit)
+        data = self._read_bounded(*self._locate(path))
+        if len(data) > self._limits.parse_bytes:
+            message = "The file is too large to edit: it is over parse_bytes."
+            raise bad_input("file_too_large", message, "Use a command.")
+        if not (encoding := encoding_of(data)):
+            message = "The file is binary, or has many control characters."
+            raise bad_input("edit_failed", message, "Use a command.")
+        return self._write(path, edited(data, encoding, old, new), encoding)
 
     def _read_bounded(self, area: SafeDir, inner: str) -> bytes:
         with area.open(inner) as file:
@@ -117,15 +122,6 @@ class FileTools:
 
     def _locate(self, path: str) -> tuple[SafeDir, str]:
         return self._lock.workspace.locate(path, self._lock.skills.active)
-
-    async def _while_locked(self, path: str, work: Callable[[], T]) -> T:
-        async with self._lock.locked(self._lock.skills.active):
-            await begin_effect()
-            try:
-                return await asyncio.to_thread(work)
-            except OSError as error:
-                message = f"{shorten(path, 200)}: {error.strerror}."
-                raise bad_input("file_failed", message, "list_files shows what is there.") from None
 
 
 def _is_file(area: SafeDir, inner: str) -> bool:

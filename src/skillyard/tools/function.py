@@ -143,15 +143,11 @@ class FunctionTool(Generic[P, R]):
         return ""
 
     async def run(self, arguments: dict[str, Any], context: ToolContext) -> Output:
-        try:
-            values = self.signature.parse(arguments)
-        except SkillyardError as error:
-            return Output(str(error), is_error=True)
         if isinstance(context, str):
             context = typing.cast(Any, SimpleNamespace(idempotency_key=context))
         try:
-            hidden = self.signature.hidden_arguments(context)
-            return _as_output(await call_host(self.function, **values, **hidden))
+            values = self.signature.parse(arguments) | self.signature.hidden_arguments(context)
+            return _as_output(await call_host(self.function, **values))
         except (StorageFault, MustWait):  # these stop the run, and are no result of the call
             raise
         except SkillyardError as error:

@@ -36,7 +36,7 @@ def page(lines: Iterable[str], offset: int, limit: int | None, room: int) -> str
 
 
 def page_of_file(file: IO[bytes], offset: int, limit: int | None, room: int) -> str:
-    """A page of a text file, in bounded memory. A small binary one comes whole, as base64."""
+    """Read a page of a text file, in bounded memory. A small binary file comes whole, as base64."""
     if encoding := encoding_of(file.read(_DETECTED_BYTES)):
         file.seek(0)
         text, note = io.TextIOWrapper(file, encoding, "replace", ""), encoding_note(encoding)
@@ -49,7 +49,7 @@ def page_of_file(file: IO[bytes], offset: int, limit: int | None, room: int) -> 
 
 
 def head_and_tail(text: str, room: int, rest: str) -> str:
-    """`text` without its middle, if it is too long. `rest` says where the whole is."""
+    """Cut the middle out of `text` if it is too long. `rest` says where to find all of it."""
     data = text.encode()
     if len(data) <= room:
         return text
@@ -59,11 +59,11 @@ def head_and_tail(text: str, room: int, rest: str) -> str:
 
 
 def _cut_mark(before: str, after: str) -> str:
-    """An ellipsis where a page may cut a key in two. Redaction hides a secret's part beside one."""
+    """Return an ellipsis if a page may split a secret here. Redaction hides a part beside one."""
     edge = before[-1:] + after[:1]
     return "…" if before and edge.isascii() and edge.isprintable() else ""
 
 
 def _lines(text: IO[str], room: int) -> Iterator[str]:
-    """A line that might not fit a page counts as several, so that all of it can be reached."""
+    """Yield lines, splitting any that might not fit a page, so that all of it can be reached."""
     return iter(lambda: text.readline(max(1, room // 5)), "")

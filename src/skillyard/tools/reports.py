@@ -1,4 +1,4 @@
-"""Reads what a script wrote to `$SKILL_EVENT_FILE`. It is kept as the script's word. No I/O."""
+"""Parses the events that a script wrote to `$SKILL_EVENT_FILE`, which are only its claims."""
 
 import re
 from collections.abc import Iterator
@@ -34,11 +34,14 @@ class _Line(msgspec.Struct):
     digest: str | None = None
     attributes: dict[str, Any] = {}
 
+    def belongs_to(self, run: Invocation) -> bool:
+        return self.invocation_id in (None, run.id) and self.digest in (None, run.digest)
+
 
 def reports(
     data: bytes, invocation: Invocation, redactor: Redactor
 ) -> Iterator[ScriptReported | ScriptRejected]:
-    """`data` is the file's start, up to one byte past the budget."""
+    """Yield a report or a rejection for each line. `data` goes up to one byte past the limit."""
     lines = data.splitlines()
     within = min(MOST_LINES, len(lines) - (len(data) > MOST_BYTES))
     seen: set[object] = set()
@@ -52,10 +55,7 @@ def reports(
                 yield ScriptRejected(invocation.id, number, "malformed")
         elif line.type.partition(".")[0] in _HOST_TOPICS:
             yield ScriptRejected(invocation.id, number, "host_fact")
-        elif line.invocation_id not in (None, invocation.id) or line.digest not in (
-            None,
-            invocation.digest,
-        ):
+        elif not line.belongs_to(invocation):
             yield ScriptRejected(invocation.id, number, "other_invocation")
         elif (identity := text if line.id is None else line.id) not in seen:
             seen.add(identity)

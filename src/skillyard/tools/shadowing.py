@@ -45,7 +45,7 @@ class Shadowing:
                 raise bad_input("script_shadowed", message, fix)
 
     def _run_by(self, path: str) -> Iterator[str]:
-        """The namesakes that a pinned shell script would run."""
+        """Yield the namesakes that a pinned shell script would run."""
         script = _IN_SKILL.sub("", path)
         if self.namesakes and script.endswith(SHELL) and script in self._skill.files:
             text = self._skill.read(script).decode(errors="replace")
@@ -56,7 +56,7 @@ class Shadowing:
                     yield namesake
 
     def _imported_by(self, module: str) -> Iterator[str]:
-        """What `python -m` would import from the workspace, which comes first on its path."""
+        """Yield what `python -m` would import from the workspace, which comes first on its path."""
         files = self._skill.files
         if f"{module}.py" not in files and f"{module}/__main__.py" not in files:
             return

@@ -1,66 +1,29 @@
-"""The `submit` tool, by which a model gives a result that must fit a schema."""
+"""The `submit` tool, by which a model ends a turn with a result that must fit a schema."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
+import msgspec
+
 from skillyard.core.bounded import abounded, bounded
-from skillyard.core.errors import bad_input
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.events import MessageAdded, facts_of
 from skillyard.core.json_text import copy_json
 from skillyard.core.limits import Limits
-from skillyard.core.messages import ToolSpec
+from skillyard.core.messages import ToolCall, ToolResult, ToolSpec, UserMessage
 from skillyard.core.text import shorten
+from skillyard.storage.journal import Journal
 from skillyard.tools.function import convert, object_schema
 from skillyard.tools.tool import READ_ONLY, Output, ToolContext
 
 SUBMIT = "submit"
 _SHARED = ("$defs", "definitions")
+_MOST_REMINDERS = 2
 
-
-def schema_of(output_type: Any, limits: Limits) -> dict[str, Any]:
-    """A checked JSON Schema, given one, a pydantic model, or any type that msgspec knows."""
-    try:
-        given = output_type if isinstance(output_type, dict) else object_schema(output_type)
-        schema: dict[str, Any] = copy_json(given, limits, "The schema")
-    except (TypeError, ValueError) as error:
-        raise bad_input("schema_invalid", *_refusal(error)) from None
-    if refusal := bounded(limits, "Checking the schema", _try_out, schema):
-        raise bad_input("schema_invalid", *refusal)
-    return schema
-
-
-def _try_out(schema: dict[str, Any]) -> tuple[str, str] | None:
-    """Apply it once, so that one that is too costly for any value is refused before a run."""
-    try:
-        _problems(schema, _unchanged, {})
-    except (TypeError, ValueError) as error:
-        return _refusal(error)
-    return None
-
-
-def _refusal(error: Exception) -> tuple[str, str]:
-    reason = shorten(str(getattr(error, "message", error)), 300)
-    return f"The schema cannot be used: {reason.rstrip('.')}.", _fix_for(error)
-
-
-def _fix_for(error: Exception) -> str:
-    if type(getattr(error, "kind", None)).__name__ == "Referencing":
-        return "Have each $ref lead to a part of the schema itself: no remote $ref is fetched."
-    place = [str(step) for step in getattr(error, "instance_path", ())]
-    if place[-1:] == ["type"]:
-        types = "object, array, string, number, integer, boolean or null"
-        return f"Correct `{'.'.join(place)}`: a type is {types}."
-    if place:
-        return f"Correct `{'.'.join(place)}`."
-    return "Give a JSON Schema, the path of one, or a type that JSON can carry."
-
-
-def as_output_type(value: Any, output_type: Any) -> Any:
-    """An instance of `output_type`, if that is a type. Raises `ValueError` if `value` is none."""
-    if output_type is None or isinstance(output_type, dict | str | os.PathLike):
-        return value
-    return convert(value, output_type)
+Review = Callable[[Any], Awaitable[str | None]]
+"""Gives an objection to a value that fits its schema, or None to accept it."""
 
 
 def _unchanged(value: Any) -> Any:
@@ -68,9 +31,9 @@ def _unchanged(value: Any) -> Any:
 
 
 class Submit:
-    """`output_type` is the host's, if it gave one: a type can check more than its schema does.
+    """Checks a value against `schema`, and against the host's `output_type`, which can check more.
 
-    `prepared` is applied to a value before the schema is, and must pickle.
+    `prepared` transforms the value first. It must pickle.
     """
 
     traits = READ_ONLY
@@ -111,11 +74,104 @@ class Submit:
         return Output("\n".join(["Rejected. Correct this and submit again:", *problems]), True)
 
 
+class Submissions:
+    """Decides, round by round, whether a turn that must submit a value is done."""
+
+    def __init__(
+        self,
+        submit: Submit,
+        journal: Journal,
+        review: Review | None = None,
+        most_rejections: int | None = None,
+    ) -> None:
+        self.value: Any = None
+        self._submit, self._journal, self._review = submit, journal, review
+        self._most_rejections = most_rejections
+        self._rejections = self._reminders = 0
+
+    async def accepts(self, round_: int, steps: Iterable[tuple[ToolCall, ToolResult]]) -> bool:
+        for call, result in steps:
+            if call.name != SUBMIT:
+                continue
+            if result.is_error:
+                self._rejections += 1
+                if self._rejections == self._most_rejections:
+                    raise _gave_up()
+                continue
+            self.value = self._submit.prepared(msgspec.json.decode(call.arguments)["value"])
+            objection = await self._review(self.value) if self._review else None
+            if objection:
+                await self._say(round_, objection)
+            return objection is None
+        return False
+
+    async def remind(self, round_: int) -> None:
+        self._reminders += 1
+        if self._reminders > _MOST_REMINDERS:
+            raise _gave_up()
+        await self._say(round_, f"Give the result by calling {SUBMIT}.")
+
+    async def _say(self, round_: int, text: str) -> None:
+        """Add a message to the conversation, only once however often the run is resumed."""
+        if all(each.after_round != round_ for each in facts_of(self._journal.events, MessageAdded)):
+            await self._journal.append(MessageAdded(UserMessage(text), round_))
+
+
+def _gave_up() -> SkillyardError:
+    message = "The model did not submit a value that fits the schema."
+    return SkillyardError("output_invalid", message, "Try a simpler schema or a stronger model.")
+
+
+def schema_of(output_type: Any, limits: Limits) -> dict[str, Any]:
+    """Return a checked JSON Schema for a schema, a pydantic model or a type that msgspec knows."""
+    try:
+        given = output_type if isinstance(output_type, dict) else object_schema(output_type)
+        schema: dict[str, Any] = copy_json(given, limits, "The schema")
+    except (TypeError, ValueError) as error:
+        raise bad_input("schema_invalid", *_refusal(error)) from None
+    if refusal := bounded(limits, "Checking the schema", _try_out, schema):
+        raise bad_input("schema_invalid", *refusal)
+    return schema
+
+
+def _try_out(schema: dict[str, Any]) -> tuple[str, str] | None:
+    """Apply the schema once, so that a broken or too costly one is refused before a run."""
+    try:
+        _problems(schema, _unchanged, {})
+    except (TypeError, ValueError) as error:
+        return _refusal(error)
+    return None
+
+
+def _refusal(error: Exception) -> tuple[str, str]:
+    reason = shorten(str(getattr(error, "message", error)), 300)
+    return f"The schema cannot be used: {reason.rstrip('.')}.", _fix_for(error)
+
+
+def _fix_for(error: Exception) -> str:
+    if type(getattr(error, "kind", None)).__name__ == "Referencing":
+        return "Have each $ref lead to a part of the schema itself: no remote $ref is fetched."
+    place = [str(step) for step in getattr(error, "instance_path", ())]
+    if place[-1:] == ["type"]:
+        types = "object, array, string, number, integer, boolean or null"
+        return f"Correct `{'.'.join(place)}`: a type is {types}."
+    if place:
+        return f"Correct `{'.'.join(place)}`."
+    return "Give a JSON Schema, the path of one, or a type that JSON can carry."
+
+
+def as_output_type(value: Any, output_type: Any) -> Any:
+    """Convert `value` to `output_type`, if that is a type. Raises `ValueError` on a mismatch."""
+    if output_type is None or isinstance(output_type, dict | str | os.PathLike):
+        return value
+    return convert(value, output_type)
+
+
 def errors_in(value: Any, schema: dict[str, Any], mask: str | None = None) -> Iterator[Any]:
-    """Raises `ValueError` for a bad schema. It can cost anything, so call it through `bounded`."""
+    """Validate a value, or raise `ValueError` for a bad schema. Call it through `bounded`."""
     import jsonschema_rs
 
-    # At its own limit on backtracking, the library would call a value that fits a misfit.
+    # At its own limit on backtracking, the library would reject a value that fits.
     patterns = jsonschema_rs.FancyRegexOptions(backtrack_limit=1 << 62)
     made = jsonschema_rs.validator_for(schema, offline=True, mask=mask, pattern_options=patterns)
     return made.iter_errors(value)
@@ -129,7 +185,7 @@ def _problems(schema: dict[str, Any], prepared: Callable[[Any], Any], value: Any
 
 
 def _nested(part: Any) -> Any:
-    """With its references as they must be once it stands under `value`, and its `$defs` above."""
+    """Rewrite a schema's `$ref`s for its place under `value`, with its `$defs` at the top."""
     if isinstance(part, list):
         return [_nested(item) for item in part]
     if not isinstance(part, dict):

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
-from skillyard.agent.submissions import Review
 from skillyard.core.events import StepEnded
 from skillyard.core.json_text import measure
 from skillyard.core.judgement import Judgement, Question
@@ -14,6 +13,7 @@ from skillyard.core.limits import Limits
 from skillyard.sandbox.policy import Sandbox
 from skillyard.storage.journal import Journal
 from skillyard.tools.commands import Commands
+from skillyard.tools.submit import Review
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import Gate
 from skillyard.workflows.budget import Budget

@@ -12,7 +12,6 @@ from skillyard.agent import memories, prompt
 from skillyard.agent.conversation import Conversation
 from skillyard.agent.guided import Brief, Guide
 from skillyard.agent.loop import converse
-from skillyard.agent.submissions import Review, Submissions
 from skillyard.core import events as e
 from skillyard.core.errors import SkillyardError
 from skillyard.core.jobs import Turn
@@ -21,6 +20,7 @@ from skillyard.models.connect import is_local, model_choice
 from skillyard.models.model import Model
 from skillyard.runtime.context import RunContext
 from skillyard.skills.index import Entry
+from skillyard.tools.submit import Review, Submissions
 from skillyard.tools.toolbox import LOAD
 
 _MOST_IMAGES = 10
