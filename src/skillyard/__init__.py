@@ -12,7 +12,7 @@ from skillyard.core.messages import Usage
 from skillyard.core.results import Artifact, ExecResult, RunResult, Status, Wait, WorkflowResult
 from skillyard.core.scope import Scope
 from skillyard.tools.function import tool
-from skillyard.tools.gate import Call, Verdict
+from skillyard.tools.toolbox import Call, Verdict
 
 __all__ = [
     "Artifact",

@@ -24,7 +24,7 @@ from skillyard.runtime.services import Services
 from skillyard.runtime.start import start
 from skillyard.skills.catalog import scan
 from skillyard.storage.ledger import new_id
-from skillyard.tools.built_in import described_tools
+from skillyard.tools.built_in import unbound_tools
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import offered
 from skillyard.workspace.folders import default_out
@@ -73,7 +73,7 @@ class Toolbox:
 
     def _tools(self) -> list[Tool]:
         services = self._services()
-        tools = [*described_tools(with_commands=runs_commands(services.settings)), *services.tools]
+        tools = [*unbound_tools(with_commands=runs_commands(services.settings)), *services.tools]
         return list(offered(tools, services.settings).values())
 
     async def _run(

@@ -34,8 +34,8 @@ from skillyard.runtime.services import Services, Store
 from skillyard.storage.database import select
 from skillyard.tools.built_in import check_names
 from skillyard.tools.function import tool
-from skillyard.tools.gate import Authorize
 from skillyard.tools.tool import Tool
+from skillyard.tools.toolbox import Authorize
 
 if TYPE_CHECKING:
     from skillyard.admin.doctor.machine import DoctorReport

@@ -27,7 +27,7 @@ from skillyard.core.text import shorten
 from skillyard.storage.journal import Journal
 from skillyard.storage.schedules import ScheduleRows
 from skillyard.tools.function import ToolSet
-from skillyard.tools.tool import READ_ONLY, Output, Tool, ToolContext, Traits
+from skillyard.tools.tool import READ_ONLY, Output, ToolContext, Traits
 
 Offset = Annotated[int, msgspec.Meta(ge=0)]
 _PAGE = 10
@@ -168,11 +168,3 @@ class ScheduleTools:
 def _firing_of(journal: Journal) -> ScheduleFired | None:
     """Return the firing that started this run, if a schedule did."""
     return next(facts_of(journal.events, ScheduleFired), None)
-
-
-def memory_tools(memory: Memory) -> list[Tool]:
-    return MemoryTools.tools.bind(MemoryTools(memory))
-
-
-def schedule_tools(rows: ScheduleRows, bot: str, journal: Journal) -> list[Tool]:
-    return ScheduleTools.tools.bind(ScheduleTools(rows, bot))

@@ -27,7 +27,7 @@ from skillyard.core.settings import Settings
 from skillyard.core.text import counted, shorten, some_of
 from skillyard.mcp_server import skills
 from skillyard.skills.index import Entry
-from skillyard.tools.built_in import BUILT_IN
+from skillyard.tools.built_in import tool_names
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import LOAD
 
@@ -81,7 +81,7 @@ def _reaches_out(name: str, settings: Settings) -> bool:
     if name == "bash":
         grants = (settings, *settings.grants.values())
         return settings.sandbox == "none" or any(each.allow_hosts for each in grants)
-    return name == "install_packages" or name not in BUILT_IN
+    return name == "install_packages" or name not in tool_names()
 
 
 def _content(toolbox: McpToolbox, answer: Answer) -> list[types.ContentBlock]:

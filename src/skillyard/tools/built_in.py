@@ -61,11 +61,3 @@ def check_names(mentioned: Iterable[str], own: Iterable[str]) -> None:
         if name not in names:
             fix = f"{did_you_mean(name, names)}The tools are: {', '.join(names)}."
             raise bad_input("tool_not_found", f"There is no tool '{name}'.", fix)
-
-
-def built_in_tools(owners: Iterable[Any]) -> list[Tool]:
-    return [tool for owner in owners for tool in owner.tools.bind(owner)]
-
-
-described_tools = unbound_tools
-BUILT_IN = [tool.signature.name for tool in unbound_tools(with_commands=True)]

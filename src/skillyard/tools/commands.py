@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Annotated
 
 import msgspec
+from msgspec.structs import astuple
 
 from skillyard.core.errors import bad_input
 from skillyard.core.events import (
@@ -16,7 +17,7 @@ from skillyard.core.events import (
     ScriptRejected,
 )
 from skillyard.core.fs.faults import needing_room
-from skillyard.core.limits import Limits, format_size
+from skillyard.core.limits import format_size
 from skillyard.core.settings import Settings
 from skillyard.core.text import some_of
 from skillyard.packages.provision import Provision
@@ -31,7 +32,6 @@ from skillyard.tools.paging import head_and_tail
 from skillyard.tools.reports import Invocation
 from skillyard.tools.tool import Output, Traits
 from skillyard.tools.workspace_lock import WorkspaceLock
-from skillyard.workspace.workspace import Workspace
 
 _MAX_COMMAND = 128 * 1024 - 1  # Linux's limit on one argument
 _MOST_REFUSALS = 10
@@ -54,7 +54,6 @@ class Commands:
     ) -> None:
         self.workspace, self.packages, self.limits = lock.workspace, packages, settings.limits
         self._lock, self._sandbox, self._journal, self._settings = lock, sandbox, journal, settings
-        self.layout = lock
         self._can_install = for_model and "install_packages" not in settings.disable_tools
         self._sandbox_reported = False
         started = journal.started
@@ -103,7 +102,7 @@ class Commands:
                 **variables,
             }
             if not self._sandbox_reported:
-                await self._report_sandbox(workspace)
+                await self._report_sandbox()
             granted_variables(self._settings.grants_for(skill))  # so that a bad one fails early
             provision = await self.packages.provide(skill)
             policy = policy_for(workspace, skill, self._settings, seconds, provision, variables)
@@ -122,25 +121,18 @@ class Commands:
         result = CommandResult(
             outcome.exit_code, stdout, stderr, outcome.limit, tuple(filter(None, notes))
         )
+        decisions = (NetworkDecided(invocation.id, *astuple(each)) for each in outcome.connections)
         took = round(outcome.seconds, 3)
-        return self._journal.redactor.fact(result), [
-            *(
-                NetworkDecided(invocation.id, *msgspec.structs.astuple(c))
-                for c in outcome.connections
-            ),
-            *reported,
-            CommandEnded(invocation.id, outcome.exit_code, took, skill, digest, outcome.limit),
-        ]
+        ended = CommandEnded(invocation.id, outcome.exit_code, took, skill, digest, outcome.limit)
+        return self._journal.redactor.fact(result), [*decisions, *reported, ended]
 
-    async def _report_sandbox(self, workspace: Workspace) -> None:
+    async def _report_sandbox(self) -> None:
         """Record what the sandbox enforces. It comes before any install, which may fail."""
         self._sandbox_reported = True
-        enforced = self._sandbox.enforcement(
-            policy_for(workspace, None, self._settings, 0, Provision(), {})
-        )
-        await self._journal.append(
-            SandboxApplied(self._sandbox.name, enforced.applied, enforced.unsupported)
-        )
+        policy = policy_for(self.workspace, None, self._settings, 0, Provision(), {})
+        enforced = self._sandbox.enforcement(policy)
+        applied = SandboxApplied(self._sandbox.name, enforced.applied, enforced.unsupported)
+        await self._journal.append(applied)
         for warning in enforced.warnings:
             await self._journal.warn(warning)
 
@@ -160,9 +152,8 @@ class Commands:
     def _describe(self, result: CommandResult, skill: str | None) -> str:
         """Word a result for the model. Long output is cut, and saved whole in $TMPDIR."""
         stderr = result.stderr and f"[stderr]\n{result.stderr.rstrip()}"
-        printed = self.workspace.anonymous(
-            "\n".join(filter(None, [result.stdout.rstrip(), stderr])), skill
-        )
+        printed = "\n".join(filter(None, [result.stdout.rstrip(), stderr]))
+        printed = self.workspace.anonymous(printed, skill)
         ending = "".join(f"\n[{note}]" for note in [*result.notes, f"exit code {result.exit_code}"])
         room = self.limits.shown_bytes - len(ending.encode())
         if len(printed.encode()) > room:
@@ -201,7 +192,3 @@ def _notes(outcome: Outcome, policy: Policy) -> Iterator[str]:
 def _text(stream: Stream) -> str:
     gap = f"\n[… {format_size(stream.dropped)} not kept (stream_bytes)]\n" if stream.dropped else ""
     return (stream.head + gap.encode() + stream.tail).decode(errors="replace")
-
-
-def Shell(commands: Commands, limits: Limits) -> Commands:
-    return commands

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path, PurePath
-from types import MethodType, SimpleNamespace
+from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 import msgspec
@@ -118,10 +118,6 @@ class FunctionTool(Generic[P, R]):
     def spec(self) -> ToolSpec:
         return self.signature.spec
 
-    @property
-    def repeatable(self) -> bool:
-        return self.traits.repeatable
-
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
@@ -143,8 +139,6 @@ class FunctionTool(Generic[P, R]):
         return ""
 
     async def run(self, arguments: dict[str, Any], context: ToolContext) -> Output:
-        if isinstance(context, str):
-            context = typing.cast(Any, SimpleNamespace(idempotency_key=context))
         try:
             values = self.signature.parse(arguments) | self.signature.hidden_arguments(context)
             return _as_output(await call_host(self.function, **values))

@@ -20,7 +20,6 @@ from skillyard.tools.submit import SUBMIT
 from skillyard.tools.tool import Tool, ToolContext, Traits
 
 LOAD = "skill_read_instructions"
-DEFERRED = ("bash", "install_packages", "write_file", "edit_file")
 
 
 def offered(tools: Iterable[Tool], settings: Settings) -> dict[str, Tool]:
@@ -153,10 +152,8 @@ class Gate(msgspec.Struct, frozen=True):
         """
         journal = self.journal
         attempt = f"{key}#1" if ask_for else key
-        if not journal.has_begun(attempt) and (
-            reason := await self.refusal(key, call, risky=risky)
-        ):
-            raise Denied(reason)
+        if not journal.has_begun(attempt):
+            await self._require_allowed(key, call, risky)
         retries = count(2)
         while True:
             try:
@@ -175,26 +172,27 @@ class Gate(msgspec.Struct, frozen=True):
                     raise SkillyardError(unknown.code, unknown.message, unknown.fix) from None
                 attempt = f"{key}#{next(retries)}"
 
-    async def refusal(self, key: str, call: ToolCall, *, risky: bool = False) -> str | None:
-        """Return why the call may not be made, or None if it may."""
-        verdict = await self._verdict(call)
-        if verdict == "deny":
-            return "The host does not allow this call, so it did not run."
-        request = request_for(self.journal, key, "approval", call)
-        wanted = verdict == "ask" or risky or call.name in self.ask
-        if not wanted and request.request_id not in self.journal.answers:
-            return None
-        if not self.can_wait:
-            return "This call needs an approval that nobody here can give, so it did not run."
-        answer = await answer_to(self.journal, request)
-        if answer.answer == "approve":
-            return None
-        return f"The user denied this call, so it did not run. {answer.value or ''}".strip()
-
     async def allows(self, name: str, arguments: dict[str, str]) -> bool:
         """Whether such a call could be made without asking anyone."""
         call = ToolCall(name, name, msgspec.json.encode(arguments).decode())
         return name not in self.ask and await self._verdict(call) == "allow"
+
+    async def _require_allowed(self, key: str, call: ToolCall, risky: bool) -> None:
+        verdict = await self._verdict(call)
+        if verdict == "deny":
+            raise Denied("The host does not allow this call, so it did not run.")
+        request = request_for(self.journal, key, "approval", call)
+        wanted = verdict == "ask" or risky or call.name in self.ask
+        if not wanted and request.request_id not in self.journal.answers:
+            return
+        if not self.can_wait:
+            raise Denied(
+                "This call needs an approval that nobody here can give, so it did not run."
+            )
+        answer = await answer_to(self.journal, request)
+        if answer.answer != "approve":
+            reason = f"The user denied this call, so it did not run. {answer.value or ''}"
+            raise Denied(reason.strip())
 
     async def _verdict(self, call: ToolCall) -> Verdict:
         if self.authorize is None:
