@@ -272,7 +272,7 @@ def test_unfinished_runs_wait_for_a_person(rig, move):
     with rig.yard() as yard:
         queued = yard.submit("Later.", bot="default")
     data, asked = exported(rig, "default"), len(rig.server.requests)
-    assert b'"type":"link"' not in data  # the skill's script, on loan
+    assert b'"type":"link"' not in data  # the skill's linked script
 
     move()
     warnings = " ".join(imported(rig, data).warnings)

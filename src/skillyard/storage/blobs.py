@@ -1,4 +1,4 @@
-"""Contents by their SHA-256, in a folder. A blob is whole or absent, and is checked when read."""
+"""Stores contents in a folder by their SHA-256. Writes are atomic, and reads are verified."""
 
 import hashlib
 import io
@@ -17,6 +17,7 @@ from skillyard.core.fs.safe_dir import chunks_of
 from skillyard.core.fs.write import private_folder
 
 GRACE_S = 24 * 3600
+"""How long a sweep spares an unreferenced blob, when others may be storing some."""
 
 
 class Blob(NamedTuple):
@@ -26,11 +27,11 @@ class Blob(NamedTuple):
 
 class Blobs:
     is_shared = False
-    """Whether other machines have them too. A run then keeps its skills and its files here."""
+    """Whether they are a cluster's. That selects the `WorkspaceStore` and the `SkillSource`."""
 
     def __init__(self, folder: Path) -> None:
         self.home = folder.parent
-        """Sessions and bots have their folders in it."""
+        """The folder that also holds those of sessions and bots."""
         self._folder = folder
         self._lock = folder.with_suffix(".lock")
 
@@ -42,17 +43,17 @@ class Blobs:
         return self.put_chunks(chunks_of(source))
 
     def put_chunks(self, chunks: Iterable[bytes]) -> Blob:
-        with self._arriving(chunks) as (blob, _):
+        with self._writing(chunks) as (blob, _):
             return blob
 
     def fetch(self, hashes: Iterable[str]) -> None:
-        """Have these at hand, so that reading one waits for nothing but the disk."""
+        """Download any of these that are not on this machine's disk yet."""
 
     def get(self, sha256: str) -> bytes:
         return b"".join(self.chunks(sha256))
 
     def chunks(self, sha256: str) -> Iterator[bytes]:
-        """The contents, then `blob_damaged` if they were not the right ones."""
+        """Yield the contents, and raise `blob_damaged` at the end if their hash is wrong."""
         digest = hashlib.sha256()
         try:
             with self._path(sha256).open("rb") as file:
@@ -66,7 +67,7 @@ class Blobs:
 
     @asynccontextmanager
     async def in_use(self) -> AsyncIterator[None]:
-        """Held while blobs may be put that no event refers to yet."""
+        """Keep `gc` from removing new blobs that no event refers to yet."""
         with writing_to(self._lock):
             lock = await wait_for_lock(self._lock, shared=True)
         with lock:
@@ -79,7 +80,7 @@ class Blobs:
             yield time.time() + (1 if lock else -GRACE_S)
 
     def sweep(self, used: Collection[str], older_than: float) -> int:
-        """Remove the others, and what a crash left half written. Gives the bytes freed."""
+        """Remove old blobs that are not `used`, and half-written ones. Returns the bytes freed."""
         freed = 0
         for path in (*self._folder.glob("??/*"), *self._folder.glob("partial-*")):
             with suppress(FileNotFoundError):
@@ -90,15 +91,20 @@ class Blobs:
         return freed
 
     def holds(self, sha256: str) -> bool:
+        return self._is_intact(sha256)
+
+    def _is_intact(self, sha256: str) -> bool:
+        """Whether its file on this machine has the right contents."""
         try:
-            self.get(sha256)
+            for _ in Blobs.chunks(self, sha256):
+                pass
         except (SkillyardError, OSError):
             return False
         return True
 
     @contextmanager
-    def _arriving(self, chunks: Iterable[bytes]) -> Iterator[tuple[Blob, Path]]:
-        """Gives the file that they were written to. It gets its name unless the block raises."""
+    def _writing(self, chunks: Iterable[bytes]) -> Iterator[tuple[Blob, Path]]:
+        """Write a temporary file and yield it. It becomes the blob unless the block raises."""
         digest = hashlib.sha256()
         partial = self._folder / f"partial-{secrets.token_hex(8)}"
         with writing_to(self._folder):
@@ -119,7 +125,7 @@ class Blobs:
                 partial.unlink(missing_ok=True)
 
     def _renew(self, sha256: str) -> bool:
-        """If it is here, see to it that a sweep takes it for new."""
+        """Return whether the blob is here. If so, touch it, so that a sweep takes it for new."""
         if is_here := self.holds(sha256):
             os.utime(self._path(sha256))
         return is_here
@@ -127,12 +133,12 @@ class Blobs:
     def _path(self, sha256: str) -> Path:
         return self._folder / sha256[:2] / sha256[2:]
 
-    def _place(self, sha256: str) -> str:
+    def _location(self, sha256: str) -> str:
         return str(self._path(sha256))
 
     def _damaged(self, sha256: str) -> SkillyardError:
         return SkillyardError(
             "blob_damaged",
-            f"The stored file {self._place(sha256)} is missing or was altered.",
+            f"The stored file {self._location(sha256)} is missing or was altered.",
             "Restore it from a backup, or start a new run.",
         )

@@ -1,9 +1,4 @@
-"""The database seam: transactions, and a way to own a name.
-
-All the SQL that differs between SQLite and PostgreSQL. Every other statement suits both.
-
-One scope's view of the tables.
-"""
+"""What SQLite and PostgreSQL must both provide, and all the SQL that differs between them."""
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -18,6 +13,8 @@ Choices: TypeAlias = Sequence[Sequence[str]]
 
 
 class Held(SkillyardError):
+    """Another holds the lock of this name."""
+
     def __init__(self, name: str) -> None:
         holders = {"ses_": f"Session {name} has a run", "bot_": "The bot has a run"}
         what = holders.get(name[:4], f"{name} is")
@@ -42,7 +39,7 @@ class Dialect(NamedTuple):
 
 
 class Connection(Protocol):
-    """Parameters are written `?`."""
+    """Runs statements, whose parameters are written `?`."""
 
     dialect: Dialect
 
@@ -52,9 +49,10 @@ class Connection(Protocol):
 
 
 class Database(Protocol):
-    """The functions given to `read` and `write` run off the event loop, so they may block.
+    """Transactions, and locks by name.
 
-    One that fails for the database's own reasons may be called again.
+    The functions given to `read` and `write` run off the event loop, so they may block. One may be
+    called again after a fault of the database.
     """
 
     keeps_order: bool
@@ -69,15 +67,15 @@ class Database(Protocol):
         """
 
     def hold(self, name: str) -> AbstractAsyncContextManager[threading.Event]:
-        """Keep others from holding this name, such as a session's, while we live. Raises `Held`.
+        """Lock a name, such as a session's id, until the block or process ends. Raises `Held`.
 
-        The event is set if we were taken for dead, and have lost it.
+        The event is set if this process was presumed dead and has lost the lock.
         """
 
     async def is_held(self, name: str) -> bool: ...
 
     def deleting(self, *, rewrite: bool = False) -> AbstractAsyncContextManager[None]:
-        """Makes room for deleting on a full disk, and then erases what the rows left on it.
+        """Wrap a deletion: make room for it on a full disk, then erase the rows' traces.
 
         `rewrite` does that thoroughly, at the cost of writing the whole database.
         """
@@ -86,7 +84,7 @@ class Database(Protocol):
 
 
 def _fts5(choices: Choices) -> tuple[str, list[str]]:
-    """A gram holds no ASCII but letters and digits, so none can be syntax."""
+    """Build an FTS5 query. A gram has no ASCII punctuation, so it needs no escaping."""
     query = " OR ".join(" AND ".join(f'"{gram}"' for gram in grams) for grams in choices)
     return "memory_grams MATCH ?", [query]
 
@@ -126,7 +124,7 @@ POSTGRES = Dialect(
 
 
 class Rows:
-    """Each statement's first parameter is the scope, so none can leave it out."""
+    """One scope's view of the tables. The scope is every statement's first parameter."""
 
     def __init__(self, database: Database, scope: Scope) -> None:
         self.database = database

@@ -2,8 +2,6 @@
 
 An fsync on the event loop would stall every run in the process. The thread commits all the
 changes that are waiting as one transaction, so many runs share each fsync.
-
-Hands a thread's outcomes to the event loops that wait for them.
 """
 
 import asyncio
@@ -22,10 +20,10 @@ from skillyard.core.fs.faults import closed, writing_to
 from skillyard.core.fs.locks import locked, try_lock, wait_for_lock
 from skillyard.core.fs.write import private_folder
 from skillyard.storage.database import Connection, Held, T
-from skillyard.storage.sqlite_file import Reserve, connect, erase, explain, spare
+from skillyard.storage.sqlite_file import Reserve, connect, erase, explain, skip_checkpoint
 
 _FAULTS = (apsw.Error, UnicodeDecodeError)  # the latter from a row whose text is damaged
-_NEVER = threading.Event()  # the kernel takes no live process for dead
+_NEVER = threading.Event()  # a live process never loses a flock
 Outcome: TypeAlias = tuple[asyncio.Future[Any], Any]
 """A future, and its value or exception."""
 
@@ -110,12 +108,12 @@ class SqliteDatabase:
                 waiting.append(self._jobs.get())
             closing = None in waiting
             jobs = [job for job in waiting if job]
-            settle(zip((job.future for job in jobs), self._transact(jobs), strict=True))
+            _resolve(zip((job.future for job in jobs), self._transact(jobs), strict=True))
         self._connection.close()
         self._reserve.fill()
 
     def _transact(self, jobs: list[_Job]) -> list[Any]:
-        """Each job's value or exception. A fault of the database itself fails them all."""
+        """Run jobs in one transaction. Returns each one's value or exception."""
         connection = self._connection
         try:
             if (durable := any(job.durable for job in jobs)) != self._syncs:
@@ -128,13 +126,13 @@ class SqliteDatabase:
             finally:
                 if connection.in_transaction:
                     connection.execute("ROLLBACK")
-        except _FAULTS as error:
-            spare(connection)
+        except _FAULTS as error:  # of the database itself, so it fails them all
+            skip_checkpoint(connection)
             return [explain(error, self._path) for _ in jobs]
         return outcomes
 
     def _attempt(self, job: _Job, is_alone: bool) -> Any:
-        """One that fails is undone. A savepoint is dear, and needed only to spare the others."""
+        """Run a job, and undo it if it fails. Only one among others needs a costly savepoint."""
         try:
             with nullcontext() if is_alone or not job.writes else self._connection:
                 return job.work(self._connection)
@@ -146,8 +144,8 @@ class SqliteDatabase:
             return error
 
 
-def settle(outcomes: Iterable[Outcome]) -> None:
-    """Each loop is woken once, however many of them are its own."""
+def _resolve(outcomes: Iterable[Outcome]) -> None:
+    """Resolve futures from another thread, waking each of their event loops only once."""
     by_loop = defaultdict(list)
     for outcome in outcomes:
         by_loop[outcome[0].get_loop()].append(outcome)

@@ -1,7 +1,4 @@
-"""Opens the ledger's file, and says what is wrong with one that cannot be used.
-
-Room that is kept on the ledger's disk, since SQLite needs some even to read or to delete.
-"""
+"""Looks after the ledger's SQLite file: opening, migrating, erasing, and room on its disk."""
 
 import os
 import shutil
@@ -28,7 +25,7 @@ class SqliteConnection(apsw.Connection):
 
 
 def connect(path: Path, *, was_used: bool) -> SqliteConnection:
-    """Make or migrate it. A file that is refused is not written to."""
+    """Open the ledger, creating or migrating it. A file that is refused is not written to."""
     if not path.exists():
         path.touch(0o600)  # SQLite gives its other files the same mode
     elif was_used and not path.stat().st_size:  # SQLite would take it for new, and drop its log
@@ -45,7 +42,7 @@ def connect(path: Path, *, was_used: bool) -> SqliteConnection:
 
 
 def erase(path: Path, *, rewrite: bool) -> None:
-    """Empty the log, which has deleted rows as they were. What lacks room or time is left undone.
+    """Empty the log, which still holds deleted rows. A step that lacks room or time is skipped.
 
     `rewrite` also clears them out of the index of memories, and of pages that were rearranged.
     """
@@ -58,12 +55,12 @@ def erase(path: Path, *, rewrite: bool) -> None:
                 connection.execute(step).fetchall()
             except apsw.Error as error:
                 if (fault := explain(error, path)).code not in PASSING:
-                    spare(connection)
+                    skip_checkpoint(connection)
                     raise fault from error
 
 
-def spare(connection: apsw.Connection) -> None:
-    """Keep it from writing its log into a doubtful file as it closes."""
+def skip_checkpoint(connection: apsw.Connection) -> None:
+    """Keep SQLite from writing its log into a file that may be damaged when it closes."""
     connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
 
 
@@ -91,7 +88,7 @@ def _opened(path: Path) -> SqliteConnection:
     try:
         _prepare(connection, path)
     except BaseException:
-        spare(connection)
+        skip_checkpoint(connection)
         connection.close()
         raise
     return connection
@@ -112,20 +109,23 @@ def _prepare(connection: apsw.Connection, path: Path) -> None:
 
 
 class Reserve:
-    """A file beside the ledger, of about its size: deleting a page first writes it to the log."""
+    """A file that reserves disk space, since SQLite needs some even to read or to delete.
+
+    It is about the ledger's size, as deleting a page first writes it to the log.
+    """
 
     def __init__(self, ledger: Path) -> None:
         self._ledger, self._file = ledger, ledger.with_name("reserve")
 
     def fill(self) -> None:
-        """As far as there is room. Random bytes take it on a disk that compresses, too."""
+        """Grow it as far as there is room, with random bytes in case the disk compresses."""
         with suppress(OSError):
             descriptor = os.open(self._file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
             with open(descriptor, "ab") as file:
                 file.write(os.urandom(max(0, self._wanted() - file.tell())))
 
     def release(self, size: int = _MOST) -> bool:
-        """Free up to `size` bytes if the disk is short of room. Says whether it did."""
+        """Free up to `size` bytes if the disk is short of room. Returns whether it did."""
         with suppress(OSError):
             held = self._file.stat().st_size
             if held and shutil.disk_usage(self._file).free < self._wanted():

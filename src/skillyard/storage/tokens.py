@@ -23,7 +23,7 @@ class Token(msgspec.Struct, frozen=True):
 
 class NewToken(Token, frozen=True):
     token: str
-    """The secret itself, which cannot be had again."""
+    """The secret, which is shown only this once."""
 
 
 async def create(database: Database, scope: Scope, name: str) -> NewToken:
@@ -39,7 +39,7 @@ async def find(database: Database, secret: str) -> Token | None:
 
 
 def sign(secret: str, text: str) -> str:
-    """A signature of `text` that `find_signer` accepts until the token is revoked."""
+    """Sign `text`. `find_signer` accepts the signature until the token is revoked."""
     return _signature(_hash(secret), text)
 
 
@@ -73,5 +73,5 @@ def _signature(sha256: str, text: str) -> str:
 
 
 def _hash(secret: str) -> str:
-    """No salt or stretching: a token is 192 random bits, not a password."""
+    """Hash with no salt or stretching: a token is 192 random bits, not a password."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -1,4 +1,4 @@
-"""Files that were sent to a server, for runs to come."""
+"""Files that were sent to a server, to be the inputs of later runs."""
 
 import asyncio
 from typing import IO
@@ -39,13 +39,13 @@ async def find(ledger: Ledger, upload_id: str) -> Upload:
 
 
 async def stored_today(ledger: Ledger) -> int:
-    """The bytes that this scope has uploaded in the last 24 hours."""
+    """Count the bytes that this scope has uploaded in the last 24 hours."""
     query = "SELECT COALESCE(SUM(size), 0) FROM uploads WHERE scope = ? AND created_at >= ?"
     [(size,)] = await select(ledger.database, query, ledger.scope.key, now_ms() - _KEPT_MS)
     return int(size)
 
 
 async def expire(database: Database) -> set[str]:
-    """Forget the old ones, of every scope. Gives the blobs of the rest."""
+    """Delete every scope's old uploads, and return the blobs of the rest."""
     await change(database, "DELETE FROM uploads WHERE created_at < ?", now_ms() - _KEPT_MS)
     return {sha256 for (sha256,) in await select(database, "SELECT sha256 FROM uploads")}

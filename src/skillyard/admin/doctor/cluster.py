@@ -6,16 +6,13 @@ from contextlib import closing
 from datetime import timedelta
 from typing import Any
 
-from skillyard.admin.doctor.skill import Check
+from skillyard.admin.doctor.skill import Check, problem
 from skillyard.core.config_file import check_address
 from skillyard.core.errors import SkillyardError, extra_missing
-from skillyard.core.fs.faults import too_new
 from skillyard.core.paths import data_dir
 from skillyard.core.settings import CLUSTER, Settings
-from skillyard.storage.database import POSTGRES
-from skillyard.storage.schema import migrations
 
-_PATIENCE = timedelta(seconds=5)
+_TIMEOUT = timedelta(seconds=5)
 
 
 async def examine_cluster(settings: Settings) -> list[Check]:
@@ -37,36 +34,29 @@ def _check(name: str, address: str | None, attempt: Callable[[str], str]) -> Che
             check_address(name, address)
         return Check(name, "ok", attempt(address))
     except ModuleNotFoundError:
-        error = extra_missing("A cluster", "cluster")
-        return Check(name, "problem", error.message, error.fix)
+        return problem(name, extra_missing("A cluster", "cluster"))
     except SkillyardError as error:
-        return Check(name, "problem", error.message, error.fix)
+        return problem(name, error)
 
 
 class _Servers:
     def __init__(self) -> None:
         self._cluster_id: str | None = None
-        """Once the database has taken a bucket for its own."""
+        """Set if the database already has a bucket."""
 
     def database(self, url: str) -> str:
-        import psycopg
+        from skillyard.storage.cluster.postgres import has_tables, read_cluster
+        from skillyard.storage.cluster.transactions import Transactions
 
-        from skillyard.storage.cluster.transactions import Transactions, explain
-
-        try:
-            with closing(Transactions(url, 1, 1)) as server, server.connect() as raw:
-                where = f"{raw.info.dbname} at {raw.info.host}:{raw.info.port}"
-                if raw.execute(b"SELECT to_regclass('cluster')").fetchall() == [(None,)]:
-                    may = b"SELECT has_schema_privilege(current_schema(), 'CREATE')"
-                    if raw.execute(may).fetchall() != [(True,)]:
-                        message = f"{raw.info.user} may not make tables in {where}."
-                        raise SkillyardError("database_failed", message, "Make it the owner.")
-                    return f"{where} is empty. Its first use makes the tables."
-                [(name, version, has_bucket)] = raw.execute(b"SELECT * FROM cluster")
-        except psycopg.Error as error:
-            raise explain(error) from None
-        if version > len(migrations(POSTGRES)):
-            raise too_new("The database", version, "name another one")
+        with closing(Transactions(url, 1, 1)) as server, server.connect() as raw:
+            where = f"{raw.info.dbname} at {raw.info.host}:{raw.info.port}"
+            if not has_tables(raw):
+                may = b"SELECT has_schema_privilege(current_schema(), 'CREATE')"
+                if raw.execute(may).fetchall() != [(True,)]:
+                    message = f"{raw.info.user} may not make tables in {where}."
+                    raise SkillyardError("database_failed", message, "Make it the owner.")
+                return f"{where} is empty. Its first use makes the tables."
+            name, _, has_bucket = read_cluster(raw)
         self._cluster_id = name if has_bucket else None
         return f"{where} holds the cluster {name}."
 
@@ -74,7 +64,7 @@ class _Servers:
         from skillyard.storage.cluster.bucket import Bucket
 
         url = "/".join(filter(None, [url.rstrip("/"), self._cluster_id]))
-        bucket = Bucket(url, data_dir() / "blobs", _PATIENCE)
+        bucket = Bucket(url, data_dir() / "blobs", _TIMEOUT)
         if self._cluster_id:
             bucket.claim(is_new=False)
         bucket.probe()
@@ -97,7 +87,7 @@ async def _namespace_at(address: str) -> str:
             **ClientConfig.load_client_connect_config(),
             "target_host": address,
         }
-        async with asyncio.timeout(2 * _PATIENCE.seconds):
+        async with asyncio.timeout(2 * _TIMEOUT.seconds):
             client = await Client.connect(**options)
             request = DescribeNamespaceRequest(namespace=client.namespace)
             await client.workflow_service.describe_namespace(request)

@@ -11,7 +11,13 @@ from pathlib import Path
 import msgspec
 
 from skillyard.admin.doctor.cluster import examine_cluster
-from skillyard.admin.doctor.skill import Check, examine_skill, find_program, unset_variables
+from skillyard.admin.doctor.skill import (
+    Check,
+    examine_skill,
+    find_program,
+    problem,
+    unset_variables,
+)
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits, format_size
 from skillyard.core.paths import data_dir
@@ -36,7 +42,7 @@ class DoctorReport(msgspec.Struct, frozen=True):
 
 
 async def examine(settings: Settings, skill: str | None) -> DoctorReport:
-    """The machine; or, given a skill, what that skill's commands need of it."""
+    """Check the machine or, given a skill, what that skill's commands need of it."""
     if skill is None:
         checks = [*await _backends(), await _sandbox(settings)]
         checks += await asyncio.to_thread(list, _machine(settings))
@@ -60,7 +66,7 @@ async def _sandbox(settings: Settings) -> Check:
     try:
         sandbox = await select_sandbox(settings.sandbox, settings.plugins)
     except SkillyardError as error:
-        return Check("sandbox", "problem", error.message, error.fix)
+        return problem("sandbox", error)
     if settings.sandbox == "none":
         return Check("sandbox", "advice", "Commands run unconfined.", "Use --sandbox auto.")
     return Check("sandbox", "ok", f"Commands run under {sandbox.name}.")
@@ -86,7 +92,7 @@ def _machine(settings: Settings) -> Iterator[Check]:
 
 
 def _grants(settings: Settings) -> Iterator[Check]:
-    """Check them as a run does. `unset_variables` names every variable that is not set."""
+    """Check the grants as a run does, but leave unset variables to `unset_variables`."""
     checks: list[Callable[[], object]] = [partial(granted_variables, settings)]
     for grants in (settings, *settings.grants.values()):
         checks += partial(check_hosts, grants.allow_hosts), partial(check_packages, grants.packages)
@@ -95,32 +101,31 @@ def _grants(settings: Settings) -> Iterator[Check]:
             check()
         except SkillyardError as error:
             if error.code != "env_not_found":
-                yield Check("settings", "problem", error.message, error.fix)
+                yield problem("settings", error)
 
 
 def _lock(installation: lock.Installation, limits: Limits) -> Iterator[Check]:
     try:
         skills = lock.read(installation)
     except SkillyardError as error:
-        yield Check("lock", "problem", error.message, error.fix)
+        yield problem("lock", error)
         return
     for name, locked in skills.items():
         try:
             files = hash_files(installation.skills / name, limits, []).files
         except SkillyardError as error:
-            absent = lock.missing(installation, name, error.message)
-            yield Check("lock", "problem", absent.message, absent.fix)
+            yield problem("lock", lock.missing(installation, name, error.message))
             continue
         if files != locked.files:
             edits = lock.modified(installation, name, lock.difference(locked.files, files))
-            yield Check("lock", "problem", edits.message, edits.fix)
+            yield problem("lock", edits)
 
 
 def _model(choice: connect.ModelChoice) -> Check:
     try:
         connect.check(choice)
     except SkillyardError as error:
-        return Check("model", "problem", error.message, error.fix)
+        return problem("model", error)
     if size := connect.pending_download(choice):
         return Check("model", "ok", f"{choice.name}: its first run downloads {format_size(size)}.")
     untried = "" if connect.is_local(choice) else " Its server was not contacted."
@@ -145,5 +150,5 @@ def _data_folder(folder: Path, settings: Settings) -> Check:
         if not settings.database and (folder / "ledger.db").exists():
             SqliteDatabase(folder).close()
     except SkillyardError as error:
-        return Check("data", "problem", error.message, error.fix)
+        return problem("data", error)
     return Check("data", "ok", str(folder))

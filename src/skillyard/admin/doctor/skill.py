@@ -13,6 +13,7 @@ from typing import Literal
 
 import msgspec
 
+from skillyard.core.errors import SkillyardError
 from skillyard.core.settings import Grants, Settings
 from skillyard.core.text import some_of
 from skillyard.packages.names import parse_package
@@ -23,10 +24,21 @@ from skillyard.skills.programs import ProgramCall, called
 from skillyard.skills.requirements import Ecosystem, Import, declared, imported
 from skillyard.skills.snapshot import contents_of, hash_files
 
-_STAND_INS = {"python", "python3", "pip", "pip3", "uv", "npm", "npx"}
+_SHIMS = {"python", "python3", "pip", "pip3", "uv", "npm", "npx"}
 # Lines that set a machine up, given for every platform. No command can use them anyway.
-_SET_UP = {"apt", "apt-get", "apk", "brew", "choco", "conda", "dnf", "mamba", "pacman", "pipx"}
-_SET_UP |= {"scoop", "sudo", "winget", "yum", "open", "start", "xdg-open"}
+_SYSTEM_SETUP = {
+    "apt",
+    "apt-get",
+    "apk",
+    "brew",
+    "choco",
+    "conda",
+    "dnf",
+    "mamba",
+    "pacman",
+    "pipx",
+}
+_SYSTEM_SETUP |= {"scoop", "sudo", "winget", "yum", "open", "start", "xdg-open"}
 
 
 class Check(msgspec.Struct, frozen=True):
@@ -37,6 +49,10 @@ class Check(msgspec.Struct, frozen=True):
     fix: str = ""
 
 
+def problem(subject: str, error: SkillyardError) -> Check:
+    return Check(subject, "problem", error.message, error.fix)
+
+
 def examine_skill(settings: Settings, name: str) -> Iterator[Check]:
     entry = scan(settings.skill_dirs, settings.limits).require(name)
     files = contents_of(Path(entry.path), settings.limits, left_out=[])
@@ -45,7 +61,7 @@ def examine_skill(settings: Settings, name: str) -> Iterator[Check]:
     if objection := lock.objection(
         Path(entry.path), hash_files(Path(entry.path), settings.limits, [])
     ):
-        yield Check("lock", "problem", objection.message, objection.fix)
+        yield problem("lock", objection)
 
     packages = {(each.ecosystem, each.name) for each in map(parse_package, grants.packages)}
     for manifest in declared(files, files.__getitem__):
@@ -83,7 +99,7 @@ def _is_provided(needed: Import, packages: set[tuple[Ecosystem, str]]) -> bool:
 
 def _programs(files: Mapping[str, bytes], packages: set[str]) -> Iterator[Check]:
     # A package's program is usually named after it.
-    given = _STAND_INS | _SET_UP | {name.lower().rpartition("/")[2] for name in packages}
+    given = _SHIMS | _SYSTEM_SETUP | {name.lower().rpartition("/")[2] for name in packages}
     calls: dict[str, ProgramCall] = {}
     for call in sorted(called(files, files.__getitem__), key=lambda call: call.optional):
         if call.program not in given:

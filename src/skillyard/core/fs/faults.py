@@ -1,4 +1,4 @@
-"""Turns a failure of the disk into an error that a person can act on."""
+"""Faults of the disk and the database, as errors that a person can act on."""
 
 import errno
 from collections.abc import Iterator
@@ -72,7 +72,7 @@ def unless_damaged() -> Iterator[None]:
 
 @contextmanager
 def needing_room(path: Path) -> Iterator[None]:
-    """For work where others can cause failures too: only a full disk is a fault of storage."""
+    """Report a full disk as a `StorageFault`. Other errors pass: a command may have caused them."""
     try:
         yield
     except OSError as error:
@@ -83,7 +83,7 @@ def needing_room(path: Path) -> Iterator[None]:
 
 @contextmanager
 def writing_to(path: Path) -> Iterator[None]:
-    """For work on Skillyard's own files."""
+    """Report any `OSError` as a `StorageFault`, for work on Skillyard's own files."""
     try:
         with needing_room(path):
             yield

@@ -7,7 +7,7 @@ from pathlib import Path
 
 _BULKY = frozenset({".git", "node_modules"})
 # What a file manager leaves in a folder that was only looked at.
-_LITTER = frozenset({".ds_store", "thumbs.db", "desktop.ini"})
+_JUNK = frozenset({".ds_store", "thumbs.db", "desktop.ini"})
 _DOTENV = re.compile(r"\.env(rc)?([-._~ ].*)?|.+\.env(\.(local|bak|old|orig)|~)?", re.I | re.S)
 _EXAMPLE = re.compile(r"(^|[-._])(examples?|sample|template|tmpl|tpl|dist|schema)($|[-._])", re.I)
 DOTENV_REASON = "a .env file may hold keys (give a command one with --secret or --env)"
@@ -19,7 +19,7 @@ def is_ignored(name: str) -> bool:
 
 def is_litter(name: str) -> bool:
     """Whether a program left it behind, so that nobody would miss it."""
-    return name.lower() in _LITTER or name.startswith("._") or name == "__pycache__"
+    return name.lower() in _JUNK or name.startswith("._") or name == "__pycache__"
 
 
 def is_dotenv(name: str) -> bool:
@@ -28,14 +28,14 @@ def is_dotenv(name: str) -> bool:
 
 
 def is_virtual_environment(names: Collection[str]) -> bool:
-    """Judged by what a folder holds, since one can have any name."""
+    """Judge a folder by the names in it, since a virtual environment can have any name."""
     return "pyvenv.cfg" in names or "conda-meta" in names
 
 
 def files_of(
     root: Path, left_out: list[str], bulky: list[str] | None = None
 ) -> Iterator[tuple[str, Path]]:
-    """Each file under a folder of the user's, as its relative name and the real path to read.
+    """Yield each file under a folder of the user's, as its relative name and the real path to read.
 
     Links are followed while they stay inside. What cannot be used is explained in `left_out`.
     Version control and installed packages are named in `bulky`.

@@ -1,7 +1,7 @@
 """Blobs in an S3 bucket, with a folder as their cache.
 
-A cached file has the time of its object. So one that is recent needs no request to be put again,
-and one that a sweep might soon take is sent anew.
+A cached file has its object's modification time. So putting a recent blob again needs no request,
+and one that a sweep might soon remove is uploaded again.
 """
 
 import hashlib
@@ -17,7 +17,7 @@ from pathlib import Path
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
-from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.errors import bad_input
 from skillyard.core.fs.faults import StorageFault
 from skillyard.core.fs.safe_dir import CHUNK
 from skillyard.storage.blobs import GRACE_S, Blob, Blobs
@@ -27,7 +27,7 @@ _AT_ONCE = 16
 
 
 class Bucket(Blobs):
-    """The endpoint and the keys come from the usual AWS_ variables."""
+    """An S3 bucket. The endpoint and the keys come from the usual AWS_ variables."""
 
     is_shared = True
 
@@ -47,8 +47,8 @@ class Bucket(Blobs):
             raise bad_input("settings_invalid", "The blobs setting is no URL.", fix) from None
 
     def claim(self, *, is_new: bool) -> None:
-        """Make sure that it is the bucket which the database has always had."""
-        with self._asking():
+        """Check that this is the database's own bucket, or mark it as that if `is_new`."""
+        with self._explaining():
             if self._time_of(_MARK) is not None:
                 return
             if not is_new:
@@ -59,21 +59,21 @@ class Bucket(Blobs):
 
     def probe(self) -> None:
         """Make sure that an object can be written, read and deleted."""
-        with self._asking():
+        with self._explaining():
             self._store.put(key := f"probe-{secrets.token_hex(8)}", b"probe")
             self._store.get(key).bytes()
             self._store.delete(key)
 
     def confirm(self, sha256: str) -> None:
-        """Read it from the bucket itself. If it is not right there, the next put sends it anew."""
+        """Verify a blob in the bucket. A bad one leaves the cache, so the next put uploads it."""
         digest = hashlib.sha256()
-        with self._asking(), suppress(FileNotFoundError):
+        with self._explaining(), suppress(FileNotFoundError):
             for chunk in self._store.get(_key(sha256)).stream(CHUNK):
                 digest.update(chunk)
             if digest.hexdigest() == sha256:
                 return
         self._path(sha256).unlink(missing_ok=True)
-        message = f"{self._place(sha256)} is missing, or is not what was sent."
+        message = f"{self._location(sha256)} is missing, or is not what was sent."
         raise StorageFault("blob_damaged", message, "Try again, which sends it anew.")
 
     def size(self, sha256: str) -> int:
@@ -81,16 +81,16 @@ class Bucket(Blobs):
         return self._path(sha256).stat().st_size
 
     def put_chunks(self, chunks: Iterable[bytes]) -> Blob:
-        with self._arriving(chunks) as (blob, file):
+        with self._writing(chunks) as (blob, file):
             if (sent_at := self._recently_sent(blob.sha256)) is None:
-                with self._asking():
+                with self._explaining():
                     self._store.put(_key(blob.sha256), file)
             else:
                 os.utime(file, (sent_at, sent_at))
             return blob
 
     def chunks(self, sha256: str) -> Iterator[bytes]:
-        if not self._is_cached(sha256):
+        if not self._is_intact(sha256):
             self._download(sha256)
         yield from super().chunks(sha256)
 
@@ -100,17 +100,17 @@ class Bucket(Blobs):
                 list(threads.map(self._download, missing))
 
     def holds(self, sha256: str) -> bool:
-        with self._asking():
+        with self._explaining():
             return bool(self._recently_sent(sha256) or self._time_of(_key(sha256)))
 
     @contextmanager
     def sweeping(self) -> Iterator[float]:
-        """No lock reaches the other machines."""
+        """Always allow the grace period, since no lock reaches the other machines."""
         yield time.time() - GRACE_S
 
     def sweep(self, used: Collection[str], older_than: float) -> int:
         freed = super().sweep((), older_than)
-        with self._asking():
+        with self._explaining():
             for found in (each for page in self._store.list() for each in page):
                 key = found["path"]
                 if key == _MARK or key.replace("/", "") in used:
@@ -130,22 +130,14 @@ class Bucket(Blobs):
                 return sent_at
         return None
 
-    def _is_cached(self, sha256: str) -> bool:
-        try:
-            for _ in super().chunks(sha256):
-                pass
-        except SkillyardError:
-            return False
-        return True
-
     def _download(self, sha256: str) -> None:
-        with self._asking():
+        with self._explaining():
             try:
                 found = self._store.get(_key(sha256))
             except FileNotFoundError:
                 raise self._damaged(sha256) from None
             sent_at = found.meta["last_modified"].timestamp()
-            with self._arriving(map(bytes, found.stream(CHUNK))) as (blob, file):
+            with self._writing(map(bytes, found.stream(CHUNK))) as (blob, file):
                 if blob.sha256 != sha256:
                     raise self._damaged(sha256)
                 os.utime(file, (sent_at, sent_at))
@@ -156,7 +148,7 @@ class Bucket(Blobs):
         return None
 
     @contextmanager
-    def _asking(self) -> Iterator[None]:
+    def _explaining(self) -> Iterator[None]:
         try:
             yield
         except (BaseError, FileNotFoundError) as error:
@@ -165,7 +157,7 @@ class Bucket(Blobs):
             message = f"Cannot use {self._url}: {reason}."
             raise StorageFault("blobs_unreachable", message, fix) from None
 
-    def _place(self, sha256: str) -> str:
+    def _location(self, sha256: str) -> str:
         return f"{self._url}/{_key(sha256)}"
 
 

@@ -1,6 +1,6 @@
-"""Names that a process holds for as long as it renews one row, by the database's clock. It blocks.
+"""Locks by name, held as long as their process renews one row by the database's clock. It blocks.
 
-A holder whose row has expired keeps its names until somebody wants one, so an outage of the
+A holder whose row has expired keeps its locks until somebody wants one, so an outage of the
 database costs no lease. Then it loses them all, and the fence of each of its sessions rises.
 """
 
@@ -29,25 +29,27 @@ class _Holder(NamedTuple):
 
 
 class Holds:
-    """`apart` is for renewals alone, so that they never wait behind other work."""
+    """This process's locks. `renewals` is a pool of its own, so they never wait behind work."""
 
-    def __init__(self, shared: Transactions, apart: Transactions, seconds: float) -> None:
-        self._shared, self._apart, self._seconds = shared, apart, seconds
+    def __init__(self, shared: Transactions, renewals: Transactions, seconds: float) -> None:
+        self._shared, self._renewals, self._seconds = shared, renewals, seconds
         self._holder: _Holder | None = None
         self._joining = threading.Lock()
         self._tickets: dict[str, str] = {}
-        """Of each name that is in use here, even one that is lost."""
+        """The ticket of each name that is in use here, even if its lock is lost."""
         self._unreleased: set[tuple[str, str]] = set()
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._keep, name="skillyard-holds", daemon=True)
+        self._thread = threading.Thread(
+            target=self._keep_renewing, name="skillyard-holds", daemon=True
+        )
         self._thread.start()
 
     def take(self, name: str, ticket: str) -> threading.Event:
-        """Call `release` even if this fails: its commit may be in doubt."""
+        """Take a lock. Call `release` even if this fails, since it may have committed."""
         if self._tickets.setdefault(name, ticket) != ticket:
             raise Held(name)
         while True:
-            holder = self._own()
+            holder = self._current_holder()
             if self._shared.attempt(partial(self._claim, holder.id, name, ticket), writes=True):
                 return holder.lost
             holder.lost.set()
@@ -68,10 +70,12 @@ class Holds:
         self._thread.join()
         if holder := self._holder:
             with suppress(StorageFault):
-                self._apart.attempt(lambda db: _evict(db, [holder.id]), writes=True, patience_s=0)
-        self._apart.close()
+                self._renewals.attempt(
+                    lambda db: _evict(db, [holder.id]), writes=True, patience_s=0
+                )
+        self._renewals.close()
 
-    def _own(self) -> _Holder:
+    def _current_holder(self) -> _Holder:
         def join(db: Connection) -> None:
             _evict_expired(db, "expires_at < clock_timestamp() - interval '1 day'")
             db.execute(f"INSERT INTO holders VALUES (?, {_EXPIRY})", (holder.id, self._seconds))
@@ -84,7 +88,7 @@ class Holds:
             return self._holder
 
     def _claim(self, holder: str, name: str, ticket: str, db: Connection) -> bool:
-        """False if we have been evicted ourselves."""
+        """Insert the lock's row. Returns False if this holder has itself been evicted."""
         insert = """
             INSERT INTO holds SELECT ?, id, ? FROM holders WHERE id = ? FOR KEY SHARE
             ON CONFLICT DO NOTHING RETURNING 1
@@ -98,11 +102,11 @@ class Holds:
             return True
         raise Held(name)
 
-    def _keep(self) -> None:
+    def _keep_renewing(self) -> None:
         pause = self._seconds / 5
         while not self._closing.wait(pause):
             try:
-                self._apart.attempt(self._renew, writes=False, patience_s=0)
+                self._renewals.attempt(self._renew, writes=False, patience_s=0)
                 pause = self._seconds / 5
             except StorageFault:
                 pause = 0.1

@@ -10,7 +10,7 @@ import msgspec
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import VERSION
 from skillyard.storage import memories as grams
-from skillyard.storage.cluster.transactions import Raw, Statements
+from skillyard.storage.cluster.transactions import Raw, Statements, without_zero_bytes
 from skillyard.storage.database import Connection
 
 Row: TypeAlias = Sequence[Any]
@@ -34,7 +34,7 @@ class Tally(NamedTuple):
 
 
 class Changes(msgspec.Struct, frozen=True):
-    """All that is to be different in the cluster."""
+    """How the cluster's rows will differ from the home's."""
 
     starts: dict[int, tuple[str | None, str | None]] = {}
     """The `data` and `blob` of a run's first event, by the run's number."""
@@ -48,7 +48,7 @@ def tally_source(source: Connection, changes: Changes) -> dict[str, Tally]:
 
 
 def check_empty(source: Connection, target: Connection) -> None:
-    """Before there are any changes to compare. A cluster with just this copy in it passes."""
+    """Refuse a cluster with other data, early on. One that holds only this copy passes."""
     for table in _UNCHANGED:
         if (found := _read_back(target, table)).rows and found != _tally(
             _rows(source, table, Changes())
@@ -59,9 +59,9 @@ def check_empty(source: Connection, target: Connection) -> None:
 def load(
     source: Connection, changes: Changes, expected: dict[str, Tally], target: Connection
 ) -> bool:
-    """Within one transaction on each side. False if the cluster has just these rows already.
+    """Copy the rows in one transaction. Returns False if the cluster has exactly these already.
 
-    They are read back before the commit: a worker may change them right after it.
+    They are read back before the commit, since a worker may change them right after it.
     """
     raw = _raw(target)
     target.execute(f"LOCK TABLE {', '.join(TABLES)} IN EXCLUSIVE MODE")
@@ -81,9 +81,7 @@ def load(
 
 
 def _rows(source: Connection, table: str, changes: Changes) -> Iterator[Row]:
-    """As PostgreSQL can hold them: with no zero byte."""
-    for row in _changed(source, table, changes):
-        yield [each.replace("\0", "\ufffd") if isinstance(each, str) else each for each in row]
+    return map(without_zero_bytes, _changed(source, table, changes))
 
 
 def _changed(source: Connection, table: str, changes: Changes) -> Iterable[Row]:

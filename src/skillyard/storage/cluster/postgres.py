@@ -1,9 +1,4 @@
-"""The shared database: PostgreSQL, with a thread for each connection of a pool.
-
-Makes or migrates the tables on PostgreSQL. Newcomers take turns, under a lock.
-
-Opens a cluster's database and its bucket, and checks that they belong together.
-"""
+"""A cluster's database on PostgreSQL, with a thread for each connection of a pool."""
 
 import asyncio
 import secrets
@@ -13,14 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-import psycopg
-
 from skillyard.core.aio import uncancellable
 from skillyard.core.fs.faults import closed, too_new, writing_to
 from skillyard.core.fs.write import private_folder
 from skillyard.storage.cluster.bucket import Bucket
 from skillyard.storage.cluster.holds import IS_HELD, Holds
-from skillyard.storage.cluster.transactions import Raw, Transactions, explain
+from skillyard.storage.cluster.transactions import Raw, Transactions
 from skillyard.storage.database import POSTGRES, Connection, Held, T
 from skillyard.storage.schema import migrations
 
@@ -41,18 +34,15 @@ _OWN_TABLES = b"""
 
 
 class PostgresDatabase:
-    """Every write is durable: a worker outlives the server's crash, and goes on from it."""
+    """Every write is durable, since a worker outlives a crash of the server and carries on."""
 
     keeps_order = False
 
     def __init__(self, url: str, lease_seconds: float) -> None:
         self.transactions = Transactions(url, _CONNECTIONS, lease_seconds)
         try:
-            try:
-                with self.transactions.connect() as raw:
-                    self.cluster_id = migrate(raw)
-            except psycopg.Error as error:
-                raise explain(error) from None
+            with self.transactions.connect() as raw:
+                self.cluster_id = _migrate(raw)
         except BaseException:
             self.transactions.close()
             raise
@@ -80,7 +70,7 @@ class PostgresDatabase:
 
     @asynccontextmanager
     async def deleting(self, *, rewrite: bool = False) -> AsyncIterator[None]:
-        """The server's disk is its administrator's to look after."""
+        """Do nothing: the server's administrator looks after its disk."""
         yield
 
     def close(self) -> None:
@@ -89,7 +79,7 @@ class PostgresDatabase:
         self._holds.close()
 
     async def _take(self, name: str, ticket: str) -> threading.Event:
-        for _ in range(4):  # whoever has seen a run stop is often faster than its owner's release
+        for _ in range(4):  # a run can be seen to stop just before its owner lets go
             with suppress(Held):
                 return await uncancellable(self._submit(lambda: self._holds.take(name, ticket)))
             await asyncio.sleep(0.05)
@@ -102,26 +92,35 @@ class PostgresDatabase:
             raise closed() from None
 
 
-def migrate(raw: Raw) -> str:
-    """Gives the cluster's id, which sets its blobs and its queue apart from any other's."""
-    scripts = migrations(POSTGRES)
+def _migrate(raw: Raw) -> str:
+    """Create or migrate the tables, one process at a time. Returns the cluster's id."""
     with raw.transaction():
         raw.execute(b"SET LOCAL idle_in_transaction_session_timeout = '10s'")
         raw.execute(b"SELECT pg_advisory_xact_lock($1)", [_LOCK])
-        if raw.execute(b"SELECT to_regclass('cluster')").fetchall() == [(None,)]:
+        if not has_tables(raw):
             raw.execute(_OWN_TABLES)
-        [(cluster_id, version)] = raw.execute(b"SELECT id, format FROM cluster")
-        if version > len(scripts):
-            raise too_new("The database", version, "name another one")
-        for number, script in enumerate(scripts[version:], version + 1):
+        cluster_id, version, _ = read_cluster(raw)
+        for number, script in enumerate(migrations(POSTGRES)[version:], version + 1):
             raw.execute(f"{script} UPDATE cluster SET format = {number}".encode())
-    return str(cluster_id)
+    return cluster_id
+
+
+def has_tables(raw: Raw) -> bool:
+    return raw.execute(b"SELECT to_regclass('cluster')").fetchall() != [(None,)]
+
+
+def read_cluster(raw: Raw) -> tuple[str, int, bool]:
+    """Return the id that sets its blobs and queue apart, its format, and if it has a bucket."""
+    [(cluster_id, version, has_bucket)] = raw.execute(b"SELECT id, format, has_bucket FROM cluster")
+    if version > len(migrations(POSTGRES)):
+        raise too_new("The database", version, "name another one")
+    return cluster_id, version, has_bucket
 
 
 def open_cluster(
     database_url: str, blobs_url: str, lease_seconds: float, home: Path
 ) -> tuple[PostgresDatabase, Bucket]:
-    """All that this machine keeps of it lies in a folder of its own, and can be had again."""
+    """Open a database and its bucket. This machine keeps only a cache, in a folder of its own."""
     database = PostgresDatabase(database_url, lease_seconds)
     try:
         own = home / f"cluster-{database.cluster_id}"

@@ -3,8 +3,8 @@
 import logging
 import re
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -18,7 +18,7 @@ from skillyard.core.fs.faults import StorageFault, closed
 from skillyard.storage.database import POSTGRES, Connection, T
 
 log = logging.getLogger("skillyard.storage")
-logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())  # it tells of each attempt
+logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())  # it logs every attempt
 
 Raw: TypeAlias = psycopg.Connection[tuple[Any, ...]]
 
@@ -43,19 +43,17 @@ class Statements:
         self.raw = raw
 
     def execute(self, sql: str, values: Sequence[Any] = (), /) -> Iterable[Any]:
-        """PostgreSQL's text cannot hold a zero byte. Only a title or a name could have one."""
-        plain = [each.replace("\0", "\ufffd") if isinstance(each, str) else each for each in values]
-        cursor = self.raw.execute(_numbered(sql), plain)
+        cursor = self.raw.execute(_numbered(sql), without_zero_bytes(values))
         return cursor.fetchall() if cursor.rownumber is not None else ()
 
     def executemany(self, sql: str, rows: Iterable[Sequence[Any]], /) -> None:
-        """Not as a pipeline: a client that stalls in one is not idle, and would keep its locks."""
+        """Run them one by one: a client that stalls in a pipeline would keep its locks."""
         for row in rows:
             self.execute(sql, row)
 
 
 class Transactions:
-    """A client that stalls in a transaction for `idle_s` is cut off, which frees its locks."""
+    """A pool of connections. A transaction idle for `idle_s` is cut off, to free its locks."""
 
     def __init__(self, url: str, connections: int, idle_s: float) -> None:
         try:
@@ -79,14 +77,19 @@ class Transactions:
             open=True,
         )
 
-    def connect(self) -> Raw:
-        """Outside the pool, which would not say why it fails."""
-        return psycopg.connect(**self._options)
+    @contextmanager
+    def connect(self) -> Iterator[Raw]:
+        """Connect directly, since the pool would not say why it fails."""
+        try:
+            with psycopg.connect(**self._options) as raw:
+                yield raw
+        except psycopg.Error as error:
+            raise _explain(error) from None
 
     def attempt(
         self, work: Callable[[Connection], T], *, writes: bool, patience_s: float = _PATIENCE_S
     ) -> T:
-        """Again and again, until it is done or its commit is in doubt."""
+        """Run `work`, retrying after an outage or a lost race, but not after a failed commit."""
         deadline, races = time.monotonic() + patience_s, 0
         while True:
             try:
@@ -96,13 +99,13 @@ class Transactions:
                 raise closed() from None
             except _LOST_RACE as error:
                 if (races := races + 1) == _RACES:
-                    raise explain(error) from error
+                    raise _explain(error) from error
             except psycopg.Error as error:
                 if not _is_outage(error) or time.monotonic() > deadline:
-                    raise explain(error) from error
+                    raise _explain(error) from error
                 if time.monotonic() > self._quiet_until:
                     self._quiet_until = time.monotonic() + _PATIENCE_S
-                    log.warning("%s Trying again.", explain(error).message)
+                    log.warning("%s Trying again.", _explain(error).message)
                 time.sleep(0.05)
 
     def close(self) -> None:
@@ -119,11 +122,16 @@ class Transactions:
         try:
             raw.commit()
         except psycopg.Error as error:
-            raise explain(error) from error
+            raise _explain(error) from error
         return outcome
 
 
-def explain(error: psycopg.Error) -> StorageFault:
+def without_zero_bytes(values: Iterable[Any]) -> list[Any]:
+    """Replace what PostgreSQL's text cannot hold. Only a title or a name could have it."""
+    return [each.replace("\0", "\ufffd") if isinstance(each, str) else each for each in values]
+
+
+def _explain(error: psycopg.Error) -> StorageFault:
     reason = str(error).partition("\n")[0].rstrip(".")
     if _is_outage(error):
         fix = "Check that it is running, and the `database` setting."
@@ -133,7 +141,7 @@ def explain(error: psycopg.Error) -> StorageFault:
 
 
 def _is_outage(error: psycopg.Error) -> bool:
-    """The connection failed, the server is stopping or starting, or it cut us off as idle."""
+    """Whether the connection failed, the server is restarting, or it cut us off as idle."""
     if error.sqlstate is None:
         return isinstance(error, psycopg.OperationalError)
     return error.sqlstate.startswith(("08", "57P", "25P03"))
