@@ -1,35 +1,24 @@
 """Copies a home: first its files and blobs, then a check of them, then all rows at once."""
 
 import asyncio
-import os
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing
 from functools import partial
 from pathlib import Path
 from typing import cast
 
-import msgspec
-from msgspec.structs import replace
-
 from skillyard.admin.cluster_copy import Copied, CopiedTable
-from skillyard.admin.cluster_copy.workspaces import Workspaces
+from skillyard.admin.cluster_copy.prepare import Preparation
 from skillyard.admin.gc import recorded_blobs
-from skillyard.bots.schedules import EACH_RUN
 from skillyard.core.aio import uncancellable
 from skillyard.core.errors import SkillyardError, bad_input
-from skillyard.core.events import RunStarted
-from skillyard.core.limits import Limits
-from skillyard.core.results import UNFINISHED, OnProgress, Progress
+from skillyard.core.results import OnProgress, Progress
 from skillyard.core.scope import Scope
 from skillyard.core.text import some_of
-from skillyard.core.upgrade import read_plan
-from skillyard.runtime.pin_skills import BundledSkills
-from skillyard.runtime.request import for_a_worker
 from skillyard.runtime.services import Services
-from skillyard.skills import skill_bundle
-from skillyard.storage import event_rows, queue
+from skillyard.storage import queue
 from skillyard.storage.blobs import GRACE_S, Blob, Blobs
 from skillyard.storage.cluster import loading
 from skillyard.storage.cluster.bucket import Bucket
@@ -38,21 +27,15 @@ from skillyard.storage.cluster.postgres import PostgresDatabase
 from skillyard.storage.database import Connection, Database, select
 from skillyard.storage.ledger import Ledger
 from skillyard.storage.sqlite import SqliteDatabase
-from skillyard.workspace import snapshot
 
 _AT_ONCE = 8
-_UNFINISHED_STARTS = f"""
-    SELECT number, id, background, {event_rows.COLUMNS} FROM runs JOIN events ON run = number
-    WHERE seq = 1 AND status IN {UNFINISHED} ORDER BY number
-"""
-_SCHEDULES = "SELECT scope, bot, id, plan FROM schedules WHERE next_at IS NOT NULL ORDER BY 1, 2, 3"
 
 
 async def copy(services: Services, home: Path, say: OnProgress) -> Copied:
     """Copy `home`. Until the one commit, the cluster only gains blobs that nothing refers to."""
-    bucket, limits = cast(Bucket, services.ledger.blobs), services.settings.limits
+    bucket = cast(Bucket, services.ledger.blobs)
     attempt = cast(PostgresDatabase, services.ledger.database).transactions.attempt
-    changes, warnings, skills = Changes(), list[str](), BundledSkills(bucket)
+    changes, warnings = Changes(), list[str]()
 
     def check_empty(db: Connection) -> int:
         attempt(partial(loading.check_empty, db), writes=False)
@@ -65,21 +48,15 @@ async def copy(services: Services, home: Path, say: OnProgress) -> Copied:
             raise _busy(f"{home} was written to during the copy.", fix)
         return attempt(partial(loading.load, db, changes, expected), writes=True), expected
 
-    def made_here() -> Iterator[str]:
-        yield from filter(None, (blob for _, blob in changes.starts.values()))
-        for *_, manifest in (*changes.session_folders, *changes.bot_folders):
-            yield from snapshot.blobs_in(manifest, bucket)
-        for each in set(skills.adopted.values()):
-            yield from skill_bundle.blobs_in(each, bucket)
-
     async with _open_home(home, bucket) as (ledger, relay):
         version = await ledger.database.read(check_empty)
         sent = await _send_blobs(ledger, relay, say, warnings)
+        preparation = Preparation(ledger, bucket, services.settings.limits, changes, warnings)
         say(Progress("Saving workspaces"))
-        await Workspaces(ledger, bucket, limits, warnings).save(changes)
+        await preparation.save_workspaces()
         say(Progress("Packing skills"))
-        await _pack_skills(ledger, bucket, skills, limits, changes, warnings)
-        await asyncio.to_thread(sent.update, made_here())
+        await preparation.pack_skills()
+        await asyncio.to_thread(sent.update, preparation.new_blobs())
         sizes = {sha256: bucket.size(sha256) for sha256 in sent}
         await _in_parallel("Checking blobs", sizes, bucket.confirm, say)
         say(Progress("Copying and checking rows"))
@@ -189,34 +166,3 @@ async def _has_owned_run(database: Database) -> bool:
 
 def _busy(message: str, fix: str) -> SkillyardError:
     return SkillyardError("home_busy", message, fix)
-
-
-async def _pack_skills(
-    source: Ledger,
-    bucket: Blobs,
-    skills: BundledSkills,
-    limits: Limits,
-    changes: Changes,
-    warnings: list[str],
-) -> None:
-    """Give each unfinished run and each schedule a bundle of its skills, for a worker to use."""
-
-    def packed(who: str, run: RunStarted, run_id: str, files: tuple[str, ...] = ()) -> RunStarted:
-        gone = [root for root in run.skill_roots if not os.path.isdir(root)]
-        if gone:
-            warnings.append(f"{who} lacks the skills in {', '.join(gone)}: there is none here.")
-        own = [run.workspace, for_a_worker(run, run_id, bucket).out_dir, *files]
-        if named := ", ".join(filter(None, dict.fromkeys(own))):
-            warnings.append(f"{who} uses {named}, which every worker that may take it must have.")
-        has_none = bool(gone) and len(gone) == len(run.skill_roots)
-        return replace(run, skill_bundle=None) if has_none else skills.adopt(run, limits, warnings)
-
-    for number, run_id, background, *row in await select(source.database, _UNFINISHED_STARTS):
-        started = event_rows.decode(run_id, row, source.blobs).data
-        started = await asyncio.to_thread(packed, run_id, started, run_id)
-        started = for_a_worker(started, run_id, bucket) if background else started
-        changes.starts[number] = await event_rows.encode(started, bucket)
-    for scope, bot, name, text in await select(source.database, _SCHEDULES):
-        plan, who = read_plan(text), f"The schedule '{name}' of '{bot}'"
-        run = await asyncio.to_thread(packed, who, plan.run, EACH_RUN, plan.files)
-        changes.plans[scope, bot, name] = msgspec.json.encode(replace(plan, run=run)).decode()

@@ -1,7 +1,6 @@
 """Finds what one skill's commands would lack here, without running or installing anything."""
 
 import os
-import re
 import shlex
 import shutil
 import site
@@ -22,23 +21,12 @@ from skillyard.skills import lock
 from skillyard.skills.catalog import scan
 from skillyard.skills.programs import ProgramCall, called
 from skillyard.skills.requirements import Ecosystem, Import, declared, imported
-from skillyard.skills.snapshot import contents_of, hash_files
+from skillyard.skills.snapshot import Snapshot, contents_of
 
 _SHIMS = {"python", "python3", "pip", "pip3", "uv", "npm", "npx"}
 # Lines that set a machine up, given for every platform. No command can use them anyway.
-_SYSTEM_SETUP = {
-    "apt",
-    "apt-get",
-    "apk",
-    "brew",
-    "choco",
-    "conda",
-    "dnf",
-    "mamba",
-    "pacman",
-    "pipx",
-}
-_SYSTEM_SETUP |= {"scoop", "sudo", "winget", "yum", "open", "start", "xdg-open"}
+_SETUP = {"apt", "apt-get", "apk", "brew", "choco", "conda", "dnf", "mamba", "pacman", "pipx"}
+_SETUP |= {"scoop", "sudo", "winget", "yum", "open", "start", "xdg-open"}
 
 
 class Check(msgspec.Struct, frozen=True):
@@ -58,9 +46,7 @@ def examine_skill(settings: Settings, name: str) -> Iterator[Check]:
     files = contents_of(Path(entry.path), settings.limits, left_out=[])
     grants = settings.grants_for(entry.name)
     yield Check("skill", "ok", f"{entry.name}, in {entry.path}")
-    if objection := lock.objection(
-        Path(entry.path), hash_files(Path(entry.path), settings.limits, [])
-    ):
+    if objection := lock.objection(Path(entry.path), Snapshot.of(files)):
         yield problem("lock", objection)
 
     packages = {(each.ecosystem, each.name) for each in map(parse_package, grants.packages)}
@@ -87,19 +73,16 @@ def _imports(files: Mapping[str, bytes], packages: set[tuple[Ecosystem, str]]) -
 
 
 def _is_provided(needed: Import, packages: set[tuple[Ecosystem, str]]) -> bool:
-    if needed.ecosystem == "node":
-        return ("node", needed.package) in packages
-    # Loosely, as `google` comes from google-auth and `cv2` from opencv-python-headless.
-    names = [_bare(name) for ecosystem, name in packages if ecosystem == "python"]
-    if any(_bare(part) in name for name in names for part in (needed.module, needed.package)):
-        return True
+    is_declared = needed.is_among([name for kind, name in packages if kind == needed.ecosystem])
+    if is_declared or needed.ecosystem == "node":
+        return is_declared
     # Commands get the interpreter behind ours, without our environment or the user's own folder.
     return bool(PathFinder.find_spec(needed.module, site.getsitepackages([sys.base_prefix])))
 
 
 def _programs(files: Mapping[str, bytes], packages: set[str]) -> Iterator[Check]:
     # A package's program is usually named after it.
-    given = _SHIMS | _SYSTEM_SETUP | {name.lower().rpartition("/")[2] for name in packages}
+    given = _SHIMS | _SETUP | {name.lower().rpartition("/")[2] for name in packages}
     calls: dict[str, ProgramCall] = {}
     for call in sorted(called(files, files.__getitem__), key=lambda call: call.optional):
         if call.program not in given:
@@ -128,7 +111,3 @@ def find_program(program: str) -> str | None:
 
 def _spelled(ecosystem: Ecosystem, name: str) -> str:
     return f"npm:{name}" if ecosystem == "node" else name
-
-
-def _bare(name: str) -> str:
-    return re.sub(r"[-_.]", "", name.lower())

@@ -1,22 +1,32 @@
-"""Saves a home's sessions and bots as manifests, as if a cluster's workers had left them."""
+"""Stores what a cluster needs and one machine does not: workspace manifests and skill bundles."""
 
 import asyncio
 import os
 import shutil
 import stat
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+from msgspec.structs import replace
+
 from skillyard.bots.manifest import DEFAULT
+from skillyard.bots.schedules import EACH_RUN
 from skillyard.core.aio import uncancellable
+from skillyard.core.events import RunStarted
 from skillyard.core.fs.faults import writing_to
 from skillyard.core.fs.safe_dir import SafeDir, remove_tree
 from skillyard.core.fs.write import private_folder
 from skillyard.core.limits import Limits
 from skillyard.core.results import UNFINISHED
 from skillyard.core.scope import Scope
+from skillyard.core.upgrade import read_plan
+from skillyard.runtime.pin_skills import BundledSkills
+from skillyard.runtime.request import for_a_worker
+from skillyard.skills import skill_bundle
 from skillyard.skills.snapshot import restore
+from skillyard.storage import event_rows
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.cluster.loading import Changes
 from skillyard.storage.database import select
@@ -39,6 +49,11 @@ _BOTS = """
     SELECT scope, bot FROM runs WHERE bot != '' UNION SELECT scope, name FROM bots
     UNION SELECT scope, bot FROM memories UNION SELECT scope, bot FROM schedules
 """
+_UNFINISHED_STARTS = f"""
+    SELECT number, id, background, {event_rows.COLUMNS} FROM runs JOIN events ON run = number
+    WHERE seq = 1 AND status IN {UNFINISHED} ORDER BY number
+"""
+_SCHEDULES = "SELECT scope, bot, id, plan FROM schedules WHERE next_at IS NOT NULL ORDER BY 1, 2, 3"
 _SCOPES = "SELECT scope FROM sessions UNION SELECT scope FROM tokens"
 
 
@@ -48,24 +63,60 @@ class _Session(NamedTuple):
     workspace: Workspace
 
 
-class Workspaces:
-    """The blobs of `source` must be a relay: whatever is put into them goes to the cluster."""
+class Preparation:
+    """Fills in `changes`. Whatever is put into the blobs of `source` must go to the cluster."""
 
-    def __init__(self, source: Ledger, bucket: Blobs, limits: Limits, warnings: list[str]) -> None:
-        self._source, self._bucket, self._limits, self._warnings = source, bucket, limits, warnings
+    def __init__(
+        self, source: Ledger, bucket: Blobs, limits: Limits, changes: Changes, warnings: list[str]
+    ) -> None:
+        self._source, self._bucket, self._limits = source, bucket, limits
+        self._changes, self._warnings, self._skills = changes, warnings, BundledSkills(bucket)
 
-    async def save(self, changes: Changes) -> None:
+    async def save_workspaces(self) -> None:
+        """Save each session and bot, as if a cluster's worker had left it."""
         rows = await select(self._source.database, _SESSIONS)
         sessions = [found for row in rows if (found := await self._session(*row))]
         saved: dict[str, str] = {}
         for lock, (scope, bot) in (await self._bots()).items():
             users = [each.workspace for each in sessions if each.bot_lock == lock]
             if sha256 := await uncancellable(asyncio.to_thread(self._save_bot, lock, bot, users)):
-                changes.bot_folders.append((scope, bot, sha256))
+                self._changes.bot_folders.append((scope, bot, sha256))
                 saved[lock] = sha256
         for each in sessions:
             sha256 = await asyncio.to_thread(self._save_session, each, saved.get(each.bot_lock))
-            changes.session_folders.append((each.id, sha256))
+            self._changes.session_folders.append((each.id, sha256))
+
+    async def pack_skills(self) -> None:
+        """Give each unfinished run and each schedule a bundle of its skills."""
+        source, bucket, changes = self._source, self._bucket, self._changes
+        for number, run_id, background, *row in await select(source.database, _UNFINISHED_STARTS):
+            started = event_rows.decode(run_id, row, source.blobs).data
+            started = await asyncio.to_thread(self._packed, run_id, started, run_id, ())
+            started = for_a_worker(started, run_id, bucket) if background else started
+            changes.starts[number] = await event_rows.encode(started, bucket)
+        for scope, bot, name, text in await select(source.database, _SCHEDULES):
+            plan, who = read_plan(text), f"The schedule '{name}' of '{bot}'"
+            run = await asyncio.to_thread(self._packed, who, plan.run, EACH_RUN, plan.files)
+            changes.plans[scope, bot, name] = msgspec.json.encode(replace(plan, run=run)).decode()
+
+    def new_blobs(self) -> Iterator[str]:
+        changes = self._changes
+        yield from filter(None, (blob for _, blob in changes.starts.values()))
+        for *_, manifest in (*changes.session_folders, *changes.bot_folders):
+            yield from snapshot.blobs_in(manifest, self._bucket)
+        for bundle in set(self._skills.adopted.values()):
+            yield from skill_bundle.blobs_in(bundle, self._bucket)
+
+    def _packed(self, who: str, run: RunStarted, run_id: str, files: Collection[str]) -> RunStarted:
+        warn = self._warnings.append
+        if gone := [root for root in run.skill_roots if not os.path.isdir(root)]:
+            warn(f"{who} lacks the skills in {', '.join(gone)}: there is none here.")
+        own = [run.workspace, for_a_worker(run, run_id, self._bucket).out_dir, *files]
+        if named := ", ".join(filter(None, dict.fromkeys(own))):
+            warn(f"{who} uses {named}, which every worker that may take it must have.")
+        if gone and len(gone) == len(run.skill_roots):
+            return replace(run, skill_bundle=None)
+        return self._skills.adopt(run, self._limits, self._warnings)
 
     async def _session(self, key: str, bot: str, session_id: str, run_id: str) -> _Session | None:
         scope, blobs = Scope.from_key(key), self._source.blobs
