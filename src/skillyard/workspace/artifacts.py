@@ -274,6 +274,3 @@ def _files_left(area: SafeDir) -> Iterator[tuple[str, os.stat_result]]:
                 yield from () if _NOT_WORK.search(name) else [(name, status)]
             elif not _NOT_WORK.search(f"{name}/"):
                 yield from (each for each in area.walk_files(name) if not _NOT_WORK.search(each[0]))
-
-
-warnings_about = stray_warnings

@@ -14,8 +14,6 @@ from skillyard.core.fs.safe_dir import remove_tree
 from skillyard.core.fs.write import private_folder
 from skillyard.core.scope import Scope
 from skillyard.storage.blobs import Blobs
-from skillyard.storage.journal import Journal
-from skillyard.workspace.workspace import Workspace
 
 _OUT = "skillyard-out"
 
@@ -70,13 +68,3 @@ async def scratch_folder(beside: Path) -> AsyncIterator[Path]:
         yield scratch
     finally:
         await remove_folders([scratch])
-
-
-def workspace_of(journal: Journal, *, apart: bool = False) -> Workspace:
-    """`apart` gives a bot's run a private one, which needs no hold on the bot's."""
-    started, blobs = journal.started, journal.blobs
-    folder = session_folder(blobs, journal.session_id)
-    if started.workspace:
-        return Workspace(folder, Path(started.workspace), blobs)
-    shared = bot_folder(blobs, journal.scope, started.bot.name) if started.bot else None
-    return Workspace(folder, None, blobs, None if apart else shared)

@@ -77,11 +77,3 @@ def _earlier(path: str) -> str:
     stem, extension = os.path.splitext(name)
     stem = stem.encode()[:200].decode(errors="ignore")  # a name has at most 255 bytes
     return os.path.join(folder, f"{stem}.earlier{extension}")
-
-
-def take_over(workspace: Workspace, inputs: Sequence[Input]) -> dict[str, str]:
-    from types import SimpleNamespace as Stub
-
-    from skillyard.workspace.store import OpenWorkspace
-
-    return OpenWorkspace(Stub(started=Stub(inputs=inputs)), workspace)._take_over()  # type: ignore[arg-type]

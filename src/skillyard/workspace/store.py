@@ -12,7 +12,6 @@ from skillyard.core.fs.safe_dir import SafeDir, remove_tree
 from skillyard.core.limits import Limits
 from skillyard.core.text import some_of
 from skillyard.storage import workspace_manifests
-from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Connection
 from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger
@@ -278,22 +277,3 @@ class SyncedWorkspace(OpenWorkspace):
         saved = e.WorkspaceSaved(session.put(blobs), changed)
         self._session, self._bot, self._bot_sha256 = session, bot, of_bot
         return saved
-
-
-def travels(started: e.RunStarted, blobs: Blobs) -> bool:
-    return blobs.is_shared and not started.workspace
-
-
-async def files_of_bot(ledger: Ledger, bot: str) -> list[snapshot.Item]:
-    return await ClusterStore(ledger)._items_of(bot)
-
-
-class WorkspaceSync:
-    """Goes once the runtime calls `WorkspaceStore.open`."""
-
-    def __init__(self, ledger: Ledger, journal: Journal, workspace: Workspace) -> None:
-        self._store, self.journal, self.workspace = workspace_store(ledger), journal, workspace
-
-    async def restore(self) -> None:
-        opened = await self._store.open(self.journal, has_bot_lock=bool(self.workspace.shared))
-        self.workspace, self.save, self.warn_of = opened.workspace, opened.save, opened._warn_of
