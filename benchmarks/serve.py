@@ -20,7 +20,7 @@ from concurrent.futures import ProcessPoolExecutor
 from mock_model import answer
 
 from skillyard import Skillyard, serve
-from skillyard.cli.process import make_room
+from skillyard.cli.process import tune
 
 ROUNDS, MODEL_S, MOST_S, MOST_HELD_S = 10, 0.2, 8, 0.25
 
@@ -83,7 +83,7 @@ async def main(runs: int) -> bool:
 
 
 if __name__ == "__main__":
-    make_room()  # as `skillyard serve` does
+    tune()  # as `skillyard serve` does
     with tempfile.TemporaryDirectory() as home:
         os.environ["SKILLYARD_HOME"] = home
         sys.exit(not asyncio.run(main(int(sys.argv[1]) if sys.argv[1:] else 200)))

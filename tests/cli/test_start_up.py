@@ -13,9 +13,9 @@ HEAVY = {"chardet", "httpx2", "jsonschema_rs", "prompt_toolkit", "rich", "tomlki
 OWN = {"skillyard.admin.doctor.machine", "skillyard.workflows"}
 SERVING = {"skillyard.serving", "skillyard.worker"}
 PARTS = {
-    f"skillyard.runtime.{name}"
-    for name in ("cluster", "installer", "runs", "schedules", "skills", "sweep", "tokens")
-}
+    f"skillyard.api.{name}"
+    for name in ("cluster", "installer", "runs", "schedules", "skills", "tokens")
+} | {"skillyard.admin.gc"}
 
 
 def imported_by(code, *arguments):
@@ -32,7 +32,7 @@ def test_no_subcommand_starts_with_what_only_some_of_its_uses_need():
 def test_a_run_imports_no_other_subcommand_and_no_part_that_it_does_not_use(rig):
     rig.server.script(say("Done."))
     imported = imported_by("from skillyard.cli.main import main; main()", "run", "Go.", *rig.flags)
-    others = {f"skillyard.cli.{name}" for name in ("chat", "exec", "runs", "schedule", "serve")}
+    others = {f"skillyard.cli.{name}" for name in ("admin", "chat", "runs", "schedule", "serve")}
     assert {"Done.", "skillyard.cli.run"} <= imported
     assert imported & (others | PARTS | SERVING | OWN) == set()
 

@@ -9,8 +9,7 @@ import click
 import pytest
 
 from skillyard import SkillyardError
-from skillyard.cli.failures import report
-from skillyard.cli.main import cli
+from skillyard.cli.main import cli, report
 from tests.support.model_server import say
 from tests.support.rig import write_files
 from tests.workflows.building import flow, use

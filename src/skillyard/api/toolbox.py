@@ -1,11 +1,7 @@
 """`Skillyard.toolbox()`: the skill tools, for someone else's agent loop."""
 
-import asyncio
 import copy
-import threading
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from concurrent.futures import Future
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, cast
 
 import msgspec
@@ -33,10 +29,13 @@ Format = Literal["openai", "openai-chat", "anthropic"]
 
 
 class Toolbox:
-    """One session, in which each call is a run: the same order, sandbox and ledger as a turn's."""
+    """One session in which each call is a run, with the sandbox and ledger that a turn has.
+
+    Calls are made one at a time, in order of arrival, from any thread or event loop.
+    """
 
     def __init__(self, services: Callable[[], Services], options: ExecOptions) -> None:
-        self._services, self._queue = services, _Queue()
+        self._services = services
         self.session_id = options.get("session") or new_id("ses")
         self._options = cast(RunOptions, dict(options))
         if options.get("out") is None and not options.get("workspace"):
@@ -46,15 +45,15 @@ class Toolbox:
 
     @property
     def artifacts(self) -> list[Artifact]:
-        """The files that its calls have delivered to `out_dir`, each as it was last."""
+        """The latest version of each file that the calls have delivered to `out_dir`."""
         return list(self._artifacts.values())
 
     def definitions(self, format: Format) -> list[dict[str, Any]]:
-        """For `tools=` in a request. `openai` is the Responses API."""
+        """Describe the tools, for `tools=` in a request. `openai` is the Responses API."""
         return [_define(tool.spec, format) for tool in self._tools()]
 
     def catalog(self, task: str = "") -> str:
-        """Text for the prompt: how to use skills, and which there are, or which fit `task` best."""
+        """Return text for the prompt: how to use skills, and which there are or best fit `task`."""
         settings = self._services().settings
         bound = scan(settings.skill_dirs, settings.limits).usable(())
         block = prompt.catalog_block(
@@ -65,9 +64,10 @@ class Toolbox:
         return f"{prompt.SYSTEM}\n\n{block}".strip()
 
     async def acall(self, name: str, arguments: Mapping[str, Any] | str = "{}") -> str:
-        """The result to give the model. Its mistakes are results too: only the host's raise."""
-        async with self._queue.locked():
-            return str((await self._run(self._services(), name, arguments)).output)
+        """Call a tool, and return the text for the model. The model's mistakes are text too."""
+        services = self._services()
+        result = await services.in_session(lambda: self._run(services, name, arguments))
+        return str(result.output)
 
     call = blocking(acall)
 
@@ -83,7 +83,7 @@ class Toolbox:
         arguments: Mapping[str, Any] | str,
         skills: Sequence[str] = (),
     ) -> RunResult:
-        """The caller holds the queue's lock."""
+        """Make one call as a run. Call it through `services.in_session`, which keeps the order."""
         text = arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
         job = OneCall(ToolCall(new_id("call"), name, well_formed(text)))
         result = await start(services, job, self._options | {"skills": skills}, self.session_id)
@@ -94,27 +94,6 @@ class Toolbox:
             failure = result.error or CANCELLED
             raise SkillyardError(failure.code, failure.message, failure.fix)
         return result
-
-
-class _Queue:
-    """A lock that serves in order of arrival, across threads and event loops."""
-
-    def __init__(self) -> None:
-        self._joining = threading.Lock()
-        self._last: Future[None] = Future()
-        self._last.set_result(None)
-
-    @asynccontextmanager
-    async def locked(self) -> AsyncIterator[None]:
-        done: Future[None] = Future()
-        done.set_running_or_notify_cancel()  # so that cancelling the next in line cannot cancel it
-        with self._joining:
-            ahead, self._last = self._last, done
-        try:
-            await asyncio.wrap_future(ahead)
-            yield
-        finally:  # one who gives up waiting lets nobody overtake the call under way
-            ahead.add_done_callback(lambda _: done.set_result(None))
 
 
 def _define(spec: ToolSpec, format: Format) -> dict[str, Any]:

@@ -31,6 +31,7 @@ from skillyard.runtime.preflight import redactor_for
 from skillyard.runtime.request import ExecOptions, RunOptions, TaskOptions, check_options, turn_for
 from skillyard.runtime.result import typed
 from skillyard.runtime.services import Services, Store
+from skillyard.runtime.session import HeldSession
 from skillyard.storage.database import select
 from skillyard.tools.built_in import check_names
 from skillyard.tools.function import tool
@@ -93,6 +94,7 @@ class Skillyard:
             self._check_tool_names([*self.settings.disable_tools, *self.settings.ask])
         self._scope = Scope() if scope is None else _checked(scope)
         self._store = Store(self.settings)
+        self._held: HeldSession | None = None
 
     @property
     def settings(self) -> Settings:
@@ -110,6 +112,10 @@ class Skillyard:
         """Return a view of this Skillyard with more restrictions, and with these limits."""
         self._check_tool_names([*more.ask, *more.disable_tools])
         return _View(self, self.scope, replace(self.settings.restricted(more), limits=limits))
+
+    def with_open_session(self) -> "Skillyard":
+        """Return a view that runs one task at a time, and keeps its connections open in between."""
+        return _View(self, self.scope, self.settings, self._store.hold_session())
 
     async def arun(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult:
         """Do a task. It returns when the run has ended, or waits for a person."""
@@ -171,7 +177,7 @@ class Skillyard:
     def toolbox(self, **options: Unpack[ExecOptions]) -> Toolbox:
         """Return the skill tools, for an agent loop of your own."""
         check_options("toolbox", options, ExecOptions)
-        return Toolbox(self._services, options)
+        return Toolbox(self.with_open_session()._services, options)
 
     async def adoctor(self, skill: str | None = None) -> "DoctorReport":
         """Report what works on this machine, or what a skill lacks here."""
@@ -309,24 +315,24 @@ class Skillyard:
             self._authorize,
             self._judge,
             self._model,
+            self._held,
         )
 
 
 class _View(Skillyard):
-    """A Skillyard with its own scope and settings, which shares all else with the original."""
+    """A Skillyard with its own scope, settings and open session. It shares all the rest."""
 
-    def __init__(self, original: Skillyard, scope: Scope, settings: Settings) -> None:
-        self._scope, self._settings = scope, settings
-        self._store, self._tools, self.warnings = (
-            original._store,
-            original._tools,
-            original.warnings,
-        )
-        self._model, self._judge = original._model, original._judge
-        self._authorize = original._authorize
+    def __init__(
+        self, base: Skillyard, scope: Scope, settings: Settings, held: HeldSession | None = None
+    ) -> None:
+        self._scope, self._settings, self._held = scope, settings, held
+        self._store, self._tools, self.warnings = base._store, base._tools, base.warnings
+        self._model, self._judge, self._authorize = base._model, base._judge, base._authorize
 
     def close(self) -> None:
-        """Leave the database open: it belongs to the original."""
+        """Close only the open session: the database belongs to the base."""
+        if self._held:
+            self._held.close()
 
 
 def services_of(yard: Skillyard) -> Services:

@@ -1,1 +1,1 @@
-"""The command line: it parses, calls the runtime, and presents."""
+"""The command line: it parses arguments, calls `api`, and shows the result."""

@@ -1,23 +1,23 @@
-"""The command that says what would stop a run, before one is paid for.
-
-The commands about a cluster.
-"""
+"""The commands that look after an installation: `doctor`, `cluster`, `gc` and `completion`."""
 
 from contextlib import closing
 from typing import Any
 
 import click
+import msgspec
+from click.shell_completion import BashComplete, FishComplete, ZshComplete
 
 from skillyard.cli import options, terminal
-from skillyard.cli.presenter import Bar
+from skillyard.cli.progress import Bar
 from skillyard.core.limits import format_size
 from skillyard.core.text import counted
 
+_SHELLS = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}
 _COLOURS = {"ok": "green", "advice": "yellow", "problem": "red"}
 
 
 @click.command()
-@click.argument("skill", required=False, shell_complete=options.completing("skill"))
+@options.argument("skill", required=False, completes="skill")
 @options.MODEL
 @options.SKILLS
 @options.SANDBOX
@@ -28,7 +28,7 @@ def doctor(skill: str | None, as_json: bool, **given: Any) -> int:
     With a SKILL, look for the programs, packages and secrets that it needs. Nothing of the skill
     is run, and nothing is installed or downloaded.
     """
-    report = options.open_yard(given).doctor(skill)
+    report = options.open_yard(**given).doctor(skill)
     if as_json:
         terminal.out_json(report)
         return 0 if report.ok else 1
@@ -63,7 +63,7 @@ def copy(home: str | None, as_json: bool) -> None:
 
     The settings name the cluster. The home is left as it is. Stop its workers and servers first.
     """
-    with options.open_yard({}) as yard, closing(Bar()) as bar:
+    with options.open_yard() as yard, closing(Bar()) as bar:
         done = yard.cluster.copy(home, on_progress=None if as_json else bar.show)
     if as_json:
         return terminal.out_json(done)
@@ -73,6 +73,36 @@ def copy(home: str | None, as_json: bool) -> None:
     did = "The cluster already had" if done.already_there else "Copied"
     blobs = f"{counted(done.blobs, 'blob')} ({format_size(done.blob_bytes)})"
     terminal.out(f"{did} {done.source}. Verified {rows} and {blobs}.")
-    for warning in done.warnings:
-        terminal.warn(warning)
+    terminal.warn(*done.warnings)
     return None
+
+
+@click.command()
+@options.JSON
+def gc(as_json: bool) -> None:
+    """Free the space of what is no longer needed.
+
+    That is what a crash left, what no run refers to, and caches unused for 30 days.
+    """
+    swept = msgspec.structs.asdict(options.open_yard().gc())
+    if as_json:
+        terminal.out_json({"freed_bytes": swept})
+    else:
+        parts = ", ".join(f"{name} {format_size(size)}" for name, size in swept.items())
+        terminal.out(f"Freed {format_size(sum(swept.values()))}: {parts}.")
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(list(_SHELLS)))
+@options.JSON
+@click.pass_context
+def completion(context: click.Context, shell: str, as_json: bool) -> None:
+    """Print the script that gives a shell Tab completion.
+
+    \b
+      eval "$(skillyard completion bash)"    # in ~/.bashrc
+      eval "$(skillyard completion zsh)"     # in ~/.zshrc, after compinit
+      skillyard completion fish | source     # in ~/.config/fish/config.fish
+    """
+    script = _SHELLS[shell](context.find_root().command, {}, "skillyard", "_SKILLYARD_COMPLETE")
+    terminal.report(as_json, {"shell": shell, "script": script.source()}, script.source(), end="")

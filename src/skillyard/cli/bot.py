@@ -1,7 +1,4 @@
-"""`skillyard bot`.
-
-`skillyard memory`.
-"""
+"""`skillyard bot` and `skillyard memory`: the commands about bots and what they remember."""
 
 import sys
 from typing import IO, cast
@@ -11,17 +8,11 @@ import msgspec
 
 from skillyard.admin.bot_archive.transfer import Transferred
 from skillyard.cli import options, terminal
-from skillyard.cli.runs import local_time
 from skillyard.core.errors import bad_input
 from skillyard.core.limits import Limits
 from skillyard.core.text import counted, decode
 
-_BOT = click.option(
-    "--bot",
-    metavar="NAME",
-    shell_complete=options.completing("bot"),
-    help="Whose memory. [default: the default bot]",
-)
+_BOT = options.bot("Whose memory. [default: the default bot]")
 
 
 @click.group()
@@ -41,50 +32,42 @@ def add(file: str, sha256: str | None, as_json: bool) -> None:
 
     A bot of that name gets the new manifest.
     """
-    added = options.open_yard({}).bots.add(file, sha256=sha256)
+    added = options.open_yard().bots.add(file, sha256=sha256)
     if as_json:
         terminal.out_json(added)
     else:
         terminal.out(f"Added {added.name} ({added.digest}).")
         terminal.note(f"To talk to it: skillyard chat --bot {added.name}", dim=True)
-    for warning in added.warnings:
-        terminal.warn(warning)
+    terminal.warn(*added.warnings)
 
 
 @bot.command("list")
 @options.JSON
 def list_bots(as_json: bool) -> None:
     """List the bots."""
-    bots = options.open_yard({}).bots.list()
+    bots = options.open_yard().bots.list()
     if as_json:
         terminal.out_json({"bots": bots})
         return
-    terminal.table(
-        [
-            (each.name, f"{each.digest}"[:19], each.model or "-", each.description or each.prompt)
-            for each in bots
-        ]
-    )
-    if not bots:
-        terminal.note("No bots. `skillyard bot add FILE` adds one.", dim=True)
+    rows = [(b.name, f"{b.digest}"[:19], b.model or "-", b.description or b.prompt) for b in bots]
+    terminal.table(rows, "No bots. `skillyard bot add FILE` adds one.")
 
 
 @bot.command()
-@click.argument("name", shell_complete=options.completing("bot"))
+@options.argument("name", completes="bot")
 @click.option("--delete-data", is_flag=True, help="Also its memory, schedules, sessions and files.")
 @options.JSON
 def remove(name: str, delete_data: bool, as_json: bool) -> None:
     """Remove a bot. Its data stays, and is its own again if it is added again."""
-    options.open_yard({}).bots.remove(name, delete_data=delete_data)
-    if as_json:
-        terminal.out_json({"removed": name, "data_deleted": delete_data})
-    else:
-        kept = ". Its data is kept, and its schedules are paused."
-        terminal.out(f"Removed {name}{' and its data.' if delete_data else kept}")
+    options.open_yard().bots.remove(name, delete_data=delete_data)
+    data = " and its data." if delete_data else ". Its data is kept, and its schedules are paused."
+    terminal.report(
+        as_json, {"removed": name, "data_deleted": delete_data}, f"Removed {name}{data}"
+    )
 
 
 @bot.command()
-@click.argument("name", shell_complete=options.completing("bot"))
+@options.argument("name", completes="bot")
 @click.option(
     "-o",
     "--output",
@@ -101,14 +84,13 @@ def export(name: str, output: str, as_json: bool) -> None:
     """
     if as_json and output == "-":
         raise click.UsageError("With --json, name a file for the export with -o.")
-    stdout = cast(IO[bytes], _Screen()) if sys.stdout.isatty() else sys.stdout.buffer
-    done = options.open_yard({}).bots.export(name, stdout if output == "-" else output)
+    stdout = cast(IO[bytes], _EscapingStdout()) if sys.stdout.isatty() else sys.stdout.buffer
+    done = options.open_yard().bots.export(name, stdout if output == "-" else output)
     if as_json:
         terminal.out_json(done)
     else:
         (terminal.note if output == "-" else terminal.out)(f"Exported {_contents(done)}.")
-        for warning in done.warnings:
-            terminal.warn(warning)
+        terminal.warn(*done.warnings)
 
 
 @bot.command("import")
@@ -116,17 +98,17 @@ def export(name: str, output: str, as_json: bool) -> None:
 @options.JSON
 def import_bot(file: str, as_json: bool) -> None:
     """Add a bot from the FILE that `export` wrote, or with - from stdin."""
-    done = options.open_yard({}).bots.import_(sys.stdin.buffer if file == "-" else file)
+    done = options.open_yard().bots.import_(sys.stdin.buffer if file == "-" else file)
     if as_json:
         terminal.out_json(done)
     else:
         terminal.out(f"Imported {_contents(done)}.")
         for warning in done.warnings:
-            terminal.warn(" ".join(warning.split()))  # it quotes the file, which adds no lines
+            terminal.warn(" ".join(warning.split()))  # the file that it quotes may not add lines
 
 
-class _Screen:
-    """Takes whole lines of JSON, and escapes what would drive a terminal."""
+class _EscapingStdout:
+    """A binary file for whole lines of JSON, which escapes what would drive a terminal."""
 
     def write(self, line: bytes) -> int:
         terminal.out_json(msgspec.Raw(line.rstrip()))
@@ -154,12 +136,9 @@ def memory() -> None:
 @options.JSON
 def set_memory(key: str, text: str, bot: str | None, as_json: bool) -> None:
     """Save TEXT under KEY, in place of what was there. With - for TEXT, read it from stdin."""
-    yard = options.open_yard({})
+    yard = options.open_yard()
     yard.memory.set(key, _piped(yard.settings.limits) if text == "-" else text, bot=bot)
-    if as_json:
-        terminal.out_json({"saved": key})
-    else:
-        terminal.out(f"Saved '{key}'.")
+    terminal.report(as_json, {"saved": key}, f"Saved '{key}'.")
 
 
 @memory.command()
@@ -172,16 +151,15 @@ def search(query: tuple[str, ...], bot: str | None, limit: int, as_json: bool) -
 
     With no QUERY, it lists the newest.
     """
-    found = options.open_yard({}).memory.search(" ".join(query), bot=bot, limit=limit + 1)
+    found = options.open_yard().memory.search(" ".join(query), bot=bot, limit=limit + 1)
     shown = found[:limit]
     if as_json:
         terminal.out_json({"memories": shown, "more": len(found) > limit})
         return
-    terminal.table([(each.key, local_time(each.saved_at), each.text) for each in shown])
+    rows = [(each.key, terminal.local_time(each.saved_at), each.text) for each in shown]
+    terminal.table(rows, "No memory matches." if query else "No memories.")
     if len(found) > limit:
         terminal.note("There are more; raise --limit.", dim=True)
-    elif not found:
-        terminal.note("No memory matches." if query else "No memories.", dim=True)
 
 
 @memory.command()
@@ -190,11 +168,8 @@ def search(query: tuple[str, ...], bot: str | None, limit: int, as_json: bool) -
 @options.JSON
 def forget(key: str, bot: str | None, as_json: bool) -> None:
     """Delete the memory with this KEY."""
-    options.open_yard({}).memory.forget(key, bot=bot)
-    if as_json:
-        terminal.out_json({"forgotten": key})
-    else:
-        terminal.out(f"Forgot '{key}'.")
+    options.open_yard().memory.forget(key, bot=bot)
+    terminal.report(as_json, {"forgotten": key}, f"Forgot '{key}'.")
 
 
 def _piped(limits: Limits) -> str:

@@ -1,4 +1,4 @@
-"""`skillyard chat`."""
+"""`skillyard chat`: a conversation in which each line is a turn or a /command."""
 
 import difflib
 import itertools
@@ -13,10 +13,9 @@ import click
 
 from skillyard.cli import options, process, questions, terminal
 from skillyard.cli.presenter import Presenter, TextStream
-from skillyard.cli.turn import TURN, introduce_model, open_turn, settings_for
+from skillyard.cli.turn import TURN, introduce_model, open_turn
 from skillyard.core.errors import Failure, SkillyardError, bad_input
 from skillyard.core.limits import Limits
-from skillyard.runtime.preflight import redactor_for
 
 _COMMANDS = {
     "new": "Start a new session.",
@@ -29,8 +28,7 @@ _COMMANDS = {
 @click.command()
 @click.argument("prompt", required=False, default="")
 @TURN
-@options.JSON
-@options.JSONL
+@options.JSON_OR_JSONL
 def chat(prompt: str, yes: bool, as_json: bool, jsonl: bool, **given: Any) -> int:
     """Talk with a model that has your skills.
 
@@ -51,15 +49,16 @@ def chat(prompt: str, yes: bool, as_json: bool, jsonl: bool, **given: Any) -> in
 
 
 class Chat:
-    """`task` has the options for the next turn, and `status` the exit status of the last."""
+    """One conversation. `task` has the next turn's options, and `status` the last exit status."""
 
     def __init__(self, given: dict[str, Any], yes: bool, as_json: bool, jsonl: bool) -> None:
-        self._yard, self.task = open_turn(given)
+        self._base, self.task = open_turn(given)
+        self._yard = self._base.with_open_session()
         self._given, self._yes, self._as_json, self._jsonl = given, yes, as_json, jsonl
         self._opening_skills = self.task["skills"]
         self.status = 0
         self._check_task()
-        introduce_model(settings_for(self._yard, self.task), yes)
+        introduce_model(self._yard.settings_for(**self.task), yes)
 
     def lines(self) -> Iterable[str]:
         if not terminal.is_interactive():
@@ -67,10 +66,10 @@ class Chat:
         from skillyard.cli.line_editor import typed_lines
 
         terminal.note(f"Chatting with {self._model()}. /help lists the commands.", dim=True)
-        return typed_lines(self._names, redactor_for(self._yard.settings).text)
+        return typed_lines(self._names, self._yard.redact)
 
     def take(self, line: str) -> bool:
-        """Do what `line` says. Gives whether the chat goes on."""
+        """Carry out a line, and return whether the chat goes on."""
         try:
             match line.split() if line.startswith("/") and _is_one_line(line) else None:
                 case ["/exit" | "/quit"]:
@@ -78,6 +77,7 @@ class Chat:
                 case ["/help" | "/"]:
                     _show_help()
                 case ["/new"]:
+                    self._yard.close()  # nothing that one session opened stays for the next
                     self.task |= {"session": None, "skills": self._opening_skills}
                     terminal.note("The next turn starts a new session.", dim=True)
                 case ["/model", *words] if len(words) <= 2:
@@ -95,9 +95,10 @@ class Chat:
         return True
 
     def _prompt_and_skill(self, line: str) -> tuple[str, ...]:
-        """A line that starts with `/` is a prompt like any other, unless it names a skill.
+        """Split `/SKILL TASK` into a prompt and a skill. Any other line is only a prompt.
 
-        A name that looks misspelt, or stands alone, counts too, so that it is refused.
+        A `/name` that looks misspelt, or stands alone, counts as a skill too, so that it is
+        refused.
         """
         if not (found := re.fullmatch(r"(?s)/((\w[\w.:-]*)(?:@\S+)?)(?:\s+(.*))?", line)):
             return (line,)
@@ -126,23 +127,23 @@ class Chat:
         return not unfinished
 
     def _change_model(self, name: str = "", base_url: str | None = None) -> None:
-        """A server's address and key are kept only for another model of that server."""
+        """Switch models. The server's address and key carry over only within that server."""
         if name:
-            now = settings_for(self._yard, self.task)
+            now = self._yard.settings_for(**self.task)
             is_same = name.partition(":")[0] == now.model.partition(":")[0]
             if is_same and base_url in (None, now.base_url):
                 server = {"base_url": now.base_url, "api_key_env": now.api_key_env}
             else:
                 server = {"base_url": base_url, "api_key_env": None}
-            yard = options.open_yard(self._given | {"model": name} | server)
+            yard = options.open_yard(**self._given | {"model": name} | server)
             introduce_model(yard.settings, self._yes)
             self.task["model"] = name
-            self._yard.close()
-            self._yard = yard
+            self._base.close()
+            self._base, self._yard = yard, yard.with_open_session()
         terminal.note(f"The model is {self._model()}.", dim=True)
 
     def _check_task(self) -> None:
-        """A mistake in the options would fail every turn, so it ends the chat before the first."""
+        """Refuse options now that would fail every turn."""
         for path in self.task["files"]:
             if not os.access(os.path.expanduser(path), os.R_OK):
                 raise bad_input("file_not_found", f"Cannot read {path}.", "Check the path.")
@@ -152,7 +153,7 @@ class Chat:
             self._yard.sessions.show(self.task["session"])
 
     def _model(self) -> str:
-        settings = settings_for(self._yard, self.task)
+        settings = self._yard.settings_for(**self.task)
         address = (settings.base_url or "").partition("?")[0]  # a query can hold a key
         return f"{settings.model} at {address}" if address else settings.model
 

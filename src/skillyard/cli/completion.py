@@ -1,43 +1,25 @@
-"""`skillyard completion`, and what a shell is offered beyond commands, flags and choices."""
+"""What a shell's Tab offers beyond commands and flags: skills, runs, sessions and bots."""
 
 import io
 from collections.abc import Iterable
 from contextlib import redirect_stderr, redirect_stdout, suppress
+from typing import Literal, TypeAlias
 
 import click
-from click.shell_completion import BashComplete, CompletionItem, FishComplete, ZshComplete
+from click.shell_completion import CompletionItem
 
 from skillyard.api.yard import Skillyard
-from skillyard.cli import options, terminal
+from skillyard.cli import terminal
 from skillyard.core.paths import data_dir
 from skillyard.core.settings import SANDBOXES
 from skillyard.core.text import shorten
 
-_SHELLS = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}
+Completed: TypeAlias = Literal["skill", "skill or path", "path", "run", "session", "bot", "sandbox"]
 _NEWEST = 200
 
 
-@click.command()
-@click.argument("shell", type=click.Choice(list(_SHELLS)))
-@options.JSON
-@click.pass_context
-def completion(context: click.Context, shell: str, as_json: bool) -> None:
-    """Print the script that gives a shell Tab completion.
-
-    \b
-      eval "$(skillyard completion bash)"    # in ~/.bashrc
-      eval "$(skillyard completion zsh)"     # in ~/.zshrc, after compinit
-      skillyard completion fish | source     # in ~/.config/fish/config.fish
-    """
-    script = _SHELLS[shell](context.find_root().command, {}, "skillyard", "_SKILLYARD_COMPLETE")
-    if as_json:
-        terminal.out_json({"shell": shell, "script": script.source()})
-    else:
-        terminal.out(script.source(), end="")
-
-
-def offers(kind: options.Completed, context: click.Context, start: str) -> list[CompletionItem]:
-    """Nothing if anything is wrong: a message would land in the middle of the user's line."""
+def offers(kind: Completed, context: click.Context, start: str) -> list[CompletionItem]:
+    """List the completions, or none on an error, whose message would land in the user's line."""
     if kind == "path":
         return [CompletionItem(start, type="file")]
     found: list[CompletionItem] = []
@@ -49,19 +31,19 @@ def offers(kind: options.Completed, context: click.Context, start: str) -> list[
     ):
         found = [
             CompletionItem(name, help=shorten(" ".join(terminal.plain(about).split()), 60))
-            for name, about in _named(kind, yard)
+            for name, about in _candidates(kind, yard)
             if name.startswith(start)
         ]
     return found or (offers("path", context, start) if kind == "skill or path" else [])
 
 
-def _named(kind: options.Completed, yard: Skillyard) -> Iterable[tuple[str, str]]:
+def _candidates(kind: Completed, yard: Skillyard) -> Iterable[tuple[str, str]]:
     if kind in ("skill", "skill or path"):
         return [(skill.name, skill.description) for skill in yard.skills.list().skills]
     if kind == "sandbox":
         return [(name, "") for name in SANDBOXES]
     if not (yard.settings.database or (data_dir() / "ledger.db").exists()):
-        return []  # to ask would make one
+        return []  # asking would create a ledger
     if kind == "run":
         return [(run.run_id, f"{run.status}: {run.title}") for run in yard.runs.list(limit=_NEWEST)]
     if kind == "session":

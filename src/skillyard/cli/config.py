@@ -1,8 +1,6 @@
-"""The commands that read and change settings.
+"""`skillyard config` and `skillyard plugin`: the commands that edit the user's `config.toml`.
 
-The commands that list plugins, and turn them on and off.
-
-None opens a Skillyard: a plugin that stops one from opening must not stop its own disabling.
+None opens a Skillyard, so that a plugin which keeps one from opening can still be disabled.
 """
 
 from collections.abc import Iterator
@@ -32,8 +30,7 @@ def config() -> None:
 @options.JSON
 def get(key: str | None, as_json: bool) -> None:
     """Print the value of KEY that is in force here, or every setting."""
-    for warning in load_settings({})[1]:
-        terminal.warn(warning)
+    terminal.warn(*load_settings({})[1])
     value = Config().get(key)
     if as_json:
         terminal.out_json({"key": key, "value": value})
@@ -42,7 +39,7 @@ def get(key: str | None, as_json: bool) -> None:
             terminal.out(line)
     elif value is not None:
         for item in value if isinstance(value, list) else [value]:
-            terminal.out(item if isinstance(item, str) else _spelled(item))
+            terminal.out(item if isinstance(item, str) else _json(item))
 
 
 @config.command("set", context_settings={"ignore_unknown_options": True})  # as -1 is a value
@@ -60,13 +57,13 @@ def set_(key: str, words: tuple[str, ...], as_json: bool) -> None:
     if as_json:
         terminal.out_json({"key": key, "value": said, "path": str(user_file())})
     else:
-        terminal.note(f"Set {key} = {_spelled(said)} in {user_file()}.")
+        terminal.note(f"Set {key} = {_json(said)} in {user_file()}.")
     try:
         now = config_file.in_force(load_settings({})[0], key)
     except SkillyardError as error:  # about another setting: this one is written
         return terminal.warn(str(error))
     if now != value and not key.startswith("skill_dirs"):  # whose `~` is expanded by now
-        instead = _spelled(config_file.shown(key, now))
+        instead = _json(config_file.shown(key, now))
         terminal.warn(f"A SKILLYARD_ variable or skillyard.toml makes it {instead} here.")
     return None
 
@@ -90,10 +87,10 @@ def _assignments(table: dict[str, Any], prefix: str) -> Iterator[str]:
         if value and isinstance(value, dict):
             yield from _assignments(value, f"{prefix}{name}.")
         else:
-            yield f"{prefix}{name} = {_spelled(value)}"
+            yield f"{prefix}{name} = {_json(value)}"
 
 
-def _spelled(value: Any) -> str:
+def _json(value: Any) -> str:
     return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
 
 
@@ -154,8 +151,7 @@ def disable(plugin_id: str, as_json: bool) -> None:
 
 def _plugins() -> Plugins:
     settings, warnings = load_settings({})
-    for warning in warnings:
-        terminal.warn(warning)
+    terminal.warn(*warnings)
     return Plugins(settings)
 
 

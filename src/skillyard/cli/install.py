@@ -23,7 +23,7 @@ _COMMON = options.group(
 
 
 @click.command()
-@click.argument("source", shell_complete=options.completing("path"))
+@options.argument("source", completes="path")
 @options.many("--skill", "skills", metavar="NAME", help="Only this skill. [default: all]")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 @_COMMON
@@ -34,31 +34,31 @@ def add(source: str, yes: bool, as_json: bool, **given: Any) -> None:
     owner/repo[/path][@skill][#ref], or a site that publishes skills. Nothing in it is run.
     """
     confirm = partial(_confirm, ask=terminal.is_interactive() and not yes)
-    _show(options.open_yard({}).installer.add(source, confirm=confirm, **given), as_json)
+    _show(options.open_yard().installer.add(source, confirm=confirm, **given), as_json)
 
 
 @click.command()
-@click.argument("name", shell_complete=options.completing("skill"))
+@options.argument("name", completes="skill")
 @_COMMON
 def remove(name: str, as_json: bool, **given: Any) -> None:
     """Remove an installed skill."""
-    _show(options.open_yard({}).installer.remove(name, **given), as_json)
+    _show(options.open_yard().installer.remove(name, **given), as_json)
 
 
 @click.command()
-@click.argument("name", required=False, shell_complete=options.completing("skill"))
+@options.argument("name", required=False, completes="skill")
 @click.option("--accept", is_flag=True, help="Fetch nothing: pin the skill as you edited it.")
 @_COMMON
 def update(name: str | None, as_json: bool, **given: Any) -> None:
     """Update installed skills, and show what changed."""
-    _show(options.open_yard({}).installer.update(name, **given), as_json)
+    _show(options.open_yard().installer.update(name, **given), as_json)
 
 
 @click.command()
 @_COMMON
 def sync(as_json: bool, **given: Any) -> None:
     """Restore exactly the skills in skillyard.lock."""
-    _show(options.open_yard({}).installer.sync(**given), as_json)
+    _show(options.open_yard().installer.sync(**given), as_json)
 
 
 def _confirm(previews: list[Preview], *, ask: bool) -> bool:
@@ -86,8 +86,7 @@ def _show(report: InstallReport, as_json: bool) -> None:
                     terminal.out(f"  {mark} {path}")
     if not report.skills:
         terminal.note("Nothing changed.")
-    for warning in report.warnings:
-        terminal.warn(warning)
+    terminal.warn(*report.warnings)
     return None
 
 

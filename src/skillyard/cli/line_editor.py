@@ -27,7 +27,7 @@ Names = Callable[[], Mapping[str, str]]
 
 
 def typed_lines(names: Names, redact: Callable[[str], str]) -> Iterator[str]:
-    """Until Ctrl-D. Ctrl-C drops the line."""
+    """Yield each line that is typed, until Ctrl-D. Ctrl-C drops the line."""
     completer = _SlashCompleter()
     editor: PromptSession[str] = PromptSession(
         [("bold", "> ")],
@@ -58,7 +58,7 @@ _keys = KeyBindings()
 @_keys.add("enter", filter=has_focus(DEFAULT_BUFFER))
 @_keys.add("c-j", filter=has_focus(DEFAULT_BUFFER))
 def _send_or_break_line(event: KeyPressEvent) -> None:
-    """Enter sends, unless more text follows at once: that is a paste which is not marked as one."""
+    """Send the line on Enter, unless more text follows at once, as in an unmarked paste."""
     queue = event.key_processor.input_queue
 
     def next_key() -> str | None:

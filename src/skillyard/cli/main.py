@@ -1,7 +1,11 @@
-"""The `skillyard` command. It imports only the subcommand that is asked for."""
+"""The `skillyard` command: loads the one subcommand that is asked for, and reports errors."""
 
+import errno
 import gc
+import itertools
+import os
 import sys
+import traceback
 from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib import import_module
@@ -9,16 +13,16 @@ from typing import NoReturn
 
 import click
 
-from skillyard.cli import process
-from skillyard.cli.failures import report
-from skillyard.cli.process import export_traces, make_room
+from skillyard.cli import process, terminal
+from skillyard.core.errors import Failure, SkillyardError
 
+_BROKEN_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
 # Every command takes it, wherever the user puts it. `report` is what reads it.
 _VERBOSE = click.option(
     "-v", "--verbose", is_flag=True, expose_value=False, help="Show a traceback with an error."
 )
 
-# Where each is in this package, as module and name.
+# Where each command is defined in this package, as module:name.
 _SUBCOMMANDS = {
     "run": "run:run",
     "chat": "chat:chat",
@@ -34,11 +38,11 @@ _SUBCOMMANDS = {
     "token": "serve:token",
     "plugin": "config:plugin",
     "runs": "runs:runs",
-    "sessions": "sessions:sessions",
-    "gc": "sessions:gc",
+    "sessions": "runs:sessions",
+    "gc": "admin:gc",
     "doctor": "admin:doctor",
     "config": "config:config",
-    "completion": "completion:completion",
+    "completion": "admin:completion",
     "list": "skills:list_skills",
     "search": "skills:search",
     "show": "skills:show",
@@ -53,7 +57,7 @@ _SUBCOMMANDS = {
 
 
 class _Subcommands(Mapping[str, click.Command]):
-    """Click takes its help, completions and suggestions from this one mapping."""
+    """The subcommands by name, each imported when click first asks for it."""
 
     def __getitem__(self, name: str) -> click.Command:
         return _load(_SUBCOMMANDS[name])
@@ -87,12 +91,12 @@ def _add_verbose(command: click.Command) -> None:
 @_VERBOSE
 def cli() -> None:
     """Run Agent Skills with any model: sandboxed, pinned by hash, safe to kill."""
-    export_traces()
+    process.export_traces()
 
 
 def main() -> NoReturn:
-    make_room()
-    process.protect()
+    process.tune()
+    process.protect_streams()
     try:
         status = cli.main(prog_name="skillyard", standalone_mode=False)
         process.check_stdout()
@@ -103,3 +107,64 @@ def main() -> NoReturn:
         status = report(error)
     gc.freeze()  # or the interpreter would search every module for garbage, as it exits
     sys.exit(status or 0)
+
+
+def report(error: BaseException) -> int:
+    """Print an error as the flags ask, and return the exit status."""
+    if os.environ.get("_SKILLYARD_COMPLETE"):  # a message would land in the line being typed
+        return 1
+    flags = set(itertools.takewhile("--".__ne__, sys.argv[1:]))
+    failure, status = _explain(error)
+    if status == _BROKEN_PIPE:  # the reader has had enough, as `head` does
+        return status
+    if flags & {"-v", "--verbose"}:
+        terminal.note("".join(traceback.format_exception(error)))
+    if flags & {"--json", "--jsonl"}:
+        line = {"type": "result"} if "--jsonl" in flags else {}
+        terminal.out_json({**line, "status": "failed", "error": failure})
+    if not flags & {"--json", "--jsonl"} or process.stdout_error():
+        terminal.fail(failure)
+    return status
+
+
+def _explain(error: BaseException) -> tuple[Failure, int]:
+    match error:
+        case process.OwnFailure(__cause__=BaseException() as cause):
+            failure, status = _explain(cause)
+            return failure, 125 if status == 1 else status
+        case SkillyardError():
+            return error.failure, 2 if error.bad_input else 1
+        case click.UsageError():
+            return _usage_failure(error), 2
+        case click.Abort() | KeyboardInterrupt():
+            return Failure("interrupted", "Interrupted.", ""), 130
+        case process.OutputLost():
+            message = f"Cannot write to standard output: {error.strerror}."
+            failure = Failure("system_error", message, "The command's work itself is done.")
+            return failure, _BROKEN_PIPE if error.errno == errno.EPIPE else 1
+        case OSError(filename=path, strerror=str(reason)):
+            where = f"{os.fsdecode(path)}: " if isinstance(path, str | bytes | os.PathLike) else ""
+            return Failure("system_error", f"{where}{reason}.", "Mend that, and try again."), 1
+    message = f"Skillyard has a bug: {type(error).__name__}: {error}"
+    return Failure("internal", message, "Please report it, with the traceback that -v shows."), 1
+
+
+def _usage_failure(error: click.UsageError) -> Failure:
+    """Describe a usage error, with a hint if the command's shape suggests the likely slip."""
+    path = error.ctx.command_path if error.ctx else "skillyard"
+    command = error.ctx.command if error.ctx else None
+    params = command.params if command else []
+    arguments = {each.name for each in params if isinstance(each, click.Argument)}
+    unknown = error.option_name if isinstance(error, click.NoSuchOption) else None
+    message, fix = error.format_message(), f"See `{path} --help`."
+    if unknown and isinstance(command, click.Group):
+        if unknown.startswith("--json"):
+            message = error.message  # without a guess at --version
+        fix = f"If it is a command's, put it after the command: {path} COMMAND {unknown}"
+    elif unknown == "--max-tokens" and any(each.name == "tokens" for each in params):
+        message, fix = error.message, "It is now --max-total-tokens."
+    elif unknown and "argv" in arguments:
+        fix = f"If it is the command's, put -- before the command: {path} SKILL -- COMMAND ARG..."
+    elif message.startswith("Got unexpected extra") and (text := arguments & {"prompt", "text"}):
+        fix = f"Quote the {text.pop()}, so that it is one argument."
+    return Failure("usage", message, fix)

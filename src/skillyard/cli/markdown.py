@@ -41,7 +41,10 @@ class MarkdownStream:
         self._live, self._open_block = None, ""
 
     def _print_finished(self) -> None:
-        """The line under way has no say: its next character can join it to the block above."""
+        """Print every block but the last.
+
+        The partial line is ignored, as it may join that block.
+        """
         *whole, partial = self._open_block.split("\n")
         whole = [terminal.plain(line) for line in whole]
         tokens = _PARSER.parse("\n".join(whole))
@@ -55,12 +58,12 @@ class MarkdownStream:
         self._console.print(SegmentLines(lines, new_lines=True), end="")
 
     def _preview(self) -> SegmentLines:
-        """What has scrolled off the screen cannot be drawn again, so it keeps within that."""
+        """Render as much of the open block as fits on the screen, and so can be redrawn."""
         room = max(1, self._console.height - 2)
         return SegmentLines(self._lines(self._open_block)[-room:], new_lines=True)
 
     def _lines(self, text: str) -> list[list[Segment]]:
-        """Cleaned again when drawn: Markdown can spell a control character, as `&#x202e;`."""
+        """Render Markdown. It is cleaned afterwards too: `&#x202e;` spells a control character."""
         markdown = Markdown("", code_theme="ansi_dark", hyperlinks=False)
         markdown.parsed = _PARSER.parse(terminal.plain(text))
         lines = [

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 import msgspec
@@ -12,13 +12,19 @@ from skillyard.cli import terminal
 from skillyard.core.limits import Limits
 from skillyard.core.settings import SANDBOXES
 
+if TYPE_CHECKING:
+    from skillyard.cli.completion import Completed
+
 F = TypeVar("F", bound=Callable[..., Any])
 Decorator = Callable[[Any], Any]
-Completed: TypeAlias = Literal["skill", "skill or path", "path", "run", "session", "bot", "sandbox"]
+_LARGEST = (1 << 63) - 1
 
 
-def whole(least: int = 1, most: int = (1 << 63) - 1) -> Callable[[str], int]:
-    """For an option's `type`. Click's own ranges would put the likes of `[x>=1]` into the help."""
+def _whole(least: int, most: int) -> Callable[[str], int]:
+    """Return an option's `type` for a whole number.
+
+    Click's ranges would put `[x>=1]` in the help.
+    """
 
     def convert(value: str) -> int:
         with suppress(ValueError):
@@ -38,8 +44,8 @@ def _seconds(value: str) -> float:
     raise click.BadParameter(f"Give a number of seconds above 0, not {value!r}.")
 
 
-def completing(kind: Completed) -> Callable[[click.Context, click.Parameter, str], list[Any]]:
-    """For a parameter's `shell_complete`. The work is imported only when a shell asks."""
+def completing(kind: "Completed") -> Callable[[click.Context, click.Parameter, str], list[Any]]:
+    """Return a parameter's `shell_complete`. Its code is imported only when a shell asks."""
 
     def complete(context: click.Context, _: click.Parameter, start: str) -> list[Any]:
         from skillyard.cli.completion import offers
@@ -50,6 +56,8 @@ def completing(kind: Completed) -> Callable[[click.Context, click.Parameter, str
 
 
 def group(*options: Decorator) -> Callable[[F], F]:
+    """Combine several options into one decorator."""
+
     def apply(command: F) -> F:
         for option in reversed(options):
             command = option(command)
@@ -62,14 +70,29 @@ def many(*names: str, metavar: str, help: str, **more: Any) -> Decorator:
     return click.option(*names, metavar=metavar, help=help, multiple=True, **more)
 
 
-def count(flag: str, limit: str, what: str) -> Decorator:
+def argument(name: str, *, completes: "Completed", **more: Any) -> Decorator:
+    return click.argument(name, shell_complete=completing(completes), **more)
+
+
+def path(flag: str, metavar: str, help: str) -> Decorator:
+    return click.option(flag, metavar=metavar, type=click.Path(), help=help)
+
+
+def number(flag: str, help: str, least: int = 1, most: int = _LARGEST, **more: Any) -> Decorator:
+    return click.option(flag, type=_whole(least, most), metavar="N", help=help, **more)
+
+
+def bot(help: str) -> Decorator:
+    return click.option("--bot", metavar="NAME", shell_complete=completing("bot"), help=help)
+
+
+def _limit_flag(flag: str, limit: str, what: str) -> Decorator:
     text = f"The most {what}. [default: {Limits().describe(limit)}]"
-    return click.option(flag, limit, type=whole(), metavar="N", help=text)
+    return click.option(flag, limit, type=_whole(1, _LARGEST), metavar="N", help=text)
 
 
 def limit(default: int) -> Decorator:
-    kind, text = whole(1, 1 << 31), f"How many to list. [default: {default}]"
-    return click.option("--limit", type=kind, default=default, metavar="N", help=text)
+    return number("--limit", f"How many to list. [default: {default}]", 1, 1 << 31, default=default)
 
 
 def seconds(limit: str, what: str) -> Decorator:
@@ -78,7 +101,7 @@ def seconds(limit: str, what: str) -> Decorator:
 
 
 def _key_values(_: click.Context, __: click.Parameter, items: tuple[str, ...]) -> dict[str, Any]:
-    """A value is JSON where it can be, and text otherwise."""
+    """Parse KEY=VALUE items. A value is JSON where it can be, and text otherwise."""
     values = {}
     for item in items:
         key, has_value, text = item.partition("=")
@@ -92,7 +115,12 @@ def _key_values(_: click.Context, __: click.Parameter, items: tuple[str, ...]) -
 
 
 JSON = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-JSONL = click.option("--jsonl", is_flag=True, help="Print events as JSON lines, then the result.")
+JSON_OR_JSONL = group(
+    JSON, click.option("--jsonl", is_flag=True, help="Print events as JSON lines, then the result.")
+)
+YES = click.option("-y", "--yes", is_flag=True, help="Download the local model without asking.")
+ASK = many("--ask", metavar="TOOL", help="Ask before each call of this tool.")
+DISABLE_TOOL = many("--disable-tool", "disable_tools", metavar="TOOL", help="Take this tool away.")
 SKILLS = many(
     "--skills-dir",
     "skill_dirs",
@@ -109,26 +137,16 @@ FILES = group(
         type=click.Path(),
         help="A file or folder to work on. It is copied in under its base name.",
     ),
-    click.option(
-        "--out",
-        metavar="DIR",
-        type=click.Path(),
-        help="Where the files that it makes go. [default: skillyard-out/RUN]",
-    ),
-    click.option(
-        "--workspace",
-        metavar="DIR",
-        type=click.Path(),
-        help="Work in this folder, and change it, instead of in a private one.",
-    ),
+    path("--out", "DIR", "Where the files that it makes go. [default: skillyard-out/RUN]"),
+    path("--workspace", "DIR", "Work in this folder, and change it, instead of in a private one."),
 )
 RESTRICTIONS = group(
     click.option("--read-only", is_flag=True, help="Leave the model only the tools that read."),
-    many("--disable-tool", "disable_tools", metavar="TOOL", help="Take this tool away."),
-    many("--ask", metavar="TOOL", help="Ask before each call of this tool."),
-    count("--max-rounds", "rounds", "model calls"),
-    count("--max-tool-calls", "tool_calls", "tool calls"),
-    count("--max-total-tokens", "tokens", "tokens, in and out"),
+    DISABLE_TOOL,
+    ASK,
+    _limit_flag("--max-rounds", "rounds", "model calls"),
+    _limit_flag("--max-tool-calls", "tool_calls", "tool calls"),
+    _limit_flag("--max-total-tokens", "tokens", "tokens, in and out"),
     seconds("run_seconds", "the run"),
 )
 MODEL = group(
@@ -166,11 +184,15 @@ SANDBOX = group(
 )
 
 
-def open_yard(options: dict[str, Any]) -> Skillyard:
-    """A Skillyard with the options that were given, closed when the command ends."""
+def open_yard(**options: Any) -> Skillyard:
+    """Open a Skillyard with the options that were given. It is closed when the command ends."""
     given = {name: value for name, value in options.items() if value}
     limits = {name: given.pop(name) for name in Limits.__struct_fields__ if name in given}
     yard = Skillyard(limits=limits, **given)
-    for warning in yard.warnings:
-        terminal.warn(warning)
+    terminal.warn(*yard.warnings)
     return click.get_current_context().with_resource(yard)
+
+
+def take(given: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Remove these options from `given` and return them, leaving the settings."""
+    return {name: given.pop(name) for name in names}

@@ -1,18 +1,16 @@
-"""Shows a run as it goes, and its result when it stops.
-
-Shows long work: as a bar on a terminal, and elsewhere as a line now and then.
-"""
+"""Shows a run on the terminal: its events, what it waits for, and its result."""
 
 import os
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import click
 import msgspec
 
 from skillyard.api.yard import Skillyard
-from skillyard.cli import approvals, terminal
+from skillyard.cli import questions, terminal
+from skillyard.cli.progress import Bar
 from skillyard.core.events import (
     Event,
     Prepared,
@@ -25,15 +23,22 @@ from skillyard.core.events import (
 from skillyard.core.jobs import Exec
 from skillyard.core.limits import format_size
 from skillyard.core.messages import ToolCall, ToolResult
-from skillyard.core.results import ExecResult, Progress, RunResult
+from skillyard.core.results import ExecResult, Progress, RunResult, Wait
 from skillyard.core.text import counted
 from skillyard.core.timeline import describe_call, describe_failure
 
-if TYPE_CHECKING:
-    import rich.progress
-
 Watcher = Callable[[Event], None]
 _EXIT_STATUS = {"completed": 0, "waiting": 3, "interrupted": 130}
+_HEADINGS = {
+    "approval": "{} needs your approval:",
+    "outcome_unknown": "{} was interrupted, and may or may not have taken effect:",
+    "escalation": "{} is escalated to you:",
+}
+_COMMANDS = {
+    "approval": ("approve {}", "deny {}"),
+    "escalation": ("approve {}", "deny {}"),
+    "outcome_unknown": ("resolve {} --retry", "resolve {} --fail", "resolve {} --result JSON"),
+}
 _FILES_SHOWN = 20
 _STEPS_SHOWN = 200
 
@@ -76,25 +81,26 @@ class Presenter:
         return self._run_id is not None
 
     def follow(self, run: Callable[[Watcher], RunResult]) -> int:
-        """Do `run`, showing its events and then its result. Gives the exit status."""
+        """Call `run`, show its events and then its result, and return the exit status."""
         return self.finish(self.watch(run))
 
     def finish(self, result: RunResult) -> int:
+        """Show the result, and return the exit status."""
         if self._jsonl:
             terminal.out_json({"type": "result", **msgspec.structs.asdict(result)})
         elif self._as_json:
             terminal.out_json(result)
         else:
-            self.conclude(result)
+            self._show_result(result)
         return _exit_status(result)
 
     def watch(self, run: Callable[[Watcher], RunResult]) -> RunResult:
-        """On a terminal, whatever the run waits for is asked at once."""
+        """Call `run` and show its events. On a terminal, ask at once whatever it waits for."""
         try:
             result = run(self._show)
             while result.waiting and terminal.is_interactive():
                 self._text.close()
-                result = approvals.ask(self._yard, result, self._show)
+                result = _ask(self._yard, result, self._show)
         except (KeyboardInterrupt, click.Abort):
             if self._run_id is None:
                 raise
@@ -122,9 +128,7 @@ class Presenter:
                 elif self._steps % _STEPS_SHOWN == 0:
                     terminal.note(f"▸ {self._steps:,} steps so far; now {label}", bold=True)
                 self._quiet = self._steps > _STEPS_SHOWN
-            case TextDelta(text=text) if (
-                text and not event.step
-            ):  # steps would talk over each other
+            case TextDelta(text=text) if text and not event.step:  # steps would interleave
                 self._text.write(text)
                 self._streamed += text
             case RunStarted(job=Exec()):
@@ -140,7 +144,7 @@ class Presenter:
                 self._text.close()
                 terminal.warn(text)
 
-    def conclude(self, result: RunResult) -> None:
+    def _show_result(self, result: RunResult) -> None:
         if isinstance(result, ExecResult) and result.exit_code is not None:
             terminal.pass_on(result.stdout)
             terminal.note(result.stderr, end="")
@@ -153,7 +157,7 @@ class Presenter:
         if result.error:
             terminal.fail(result.error)
         elif result.status == "waiting":
-            approvals.explain(result)
+            explain_wait(result)
         elif result.status == "interrupted":
             terminal.note(f"Interrupted. To go on: skillyard runs resume {result.run_id}")
         elif result.status == "cancelled":
@@ -185,43 +189,40 @@ def _one_screen() -> bool:
         return False
 
 
-class Bar:
-    """One piece of work at a time. A new label ends the one before."""
-
-    def __init__(self) -> None:
-        self._label = ""
-        self._quarter = -1
-        self._live: rich.progress.Progress | None = None
-
-    def show(self, progress: Progress) -> None:
-        if progress.label != self._label:
-            self.close()
-            self._label = progress.label
-        if sys.stderr.isatty():
-            self._live = self._live or _start(progress)
-            self._live.update(self._live.task_ids[0], completed=progress.done)
-        elif (quarter := 4 * progress.done // (progress.total or sys.maxsize)) > self._quarter:
-            self._quarter = quarter
-            of = f": {25 * quarter}% of {format_size(progress.total)}" if progress.total else ""
-            terminal.note(progress.label + of)
-
-    def close(self) -> None:
-        if self._live:
-            self._live.stop()
-        self._label, self._quarter, self._live = "", -1, None
+def _ask(yard: Skillyard, result: RunResult, watcher: Watcher) -> RunResult:
+    """Show exactly what a run waits to do, and take the answer. Ctrl-C leaves the run waiting."""
+    request, runs, run_id = result.waiting[0], yard.runs, result.run_id
+    _show_request(request)
+    if request.reason == "outcome_unknown":
+        again = questions.confirm("Run it again?")
+        return runs.resolve(
+            run_id, "retry" if again else "fail", request_id=request.request_id, on_event=watcher
+        )
+    answer = runs.approve if questions.confirm("Allow it?") else runs.deny
+    return answer(run_id, request_id=request.request_id, on_event=watcher)
 
 
-def _start(progress: Progress) -> "rich.progress.Progress":
-    from rich import progress as bars
-    from rich.console import Console
+def explain_wait(result: RunResult) -> None:
+    """Show what a run waits for, and the commands that answer it."""
+    for request in result.waiting:
+        _show_request(request)
+        which = f" --request {request.request_id}" if len(result.waiting) > 1 else ""
+        for command in _COMMANDS[request.reason]:
+            terminal.note(f"skillyard runs {command.format(result.run_id)}{which}")
 
-    label = bars.TextColumn("{task.description}", markup=False)
-    columns: list[bars.ProgressColumn] = [bars.SpinnerColumn(), label]
-    if progress.total:
-        columns = [label, bars.BarColumn(), bars.DownloadColumn(True), bars.TimeRemainingColumn()]
-    live = bars.Progress(
-        *columns, console=Console(stderr=True), transient=not progress.total, redirect_stdout=False
+
+def _show_request(request: Wait) -> None:
+    terminal.note(
+        _HEADINGS[request.reason].format(request.tool or request.stage), bold=True, fg="yellow"
     )
-    live.add_task(terminal.plain(progress.label), total=progress.total, completed=progress.done)
-    live.start()
-    return live
+    shown = {request.kind: request.summary} if request.kind else request.arguments or {}
+    for name, value in shown.items():
+        text = _escaped(terminal.as_text(value)).replace("\n", "\n  | ")
+        terminal.note(f"  {_escaped(repr(name)[1:-1])}: {text}")
+
+
+def _escaped(text: str) -> str:
+    """Spell each character that a terminal would not show as an escape, so nothing is hidden."""
+    return "".join(
+        char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text
+    )

@@ -1,11 +1,7 @@
-"""Sets up a process of our own, which may come to hold hundreds of runs at once.
+"""Sets up the command's own process: its resource limits, tracing and standard streams.
 
-Sends the command's spans to the collector that the standard variables name, if they do.
-
-Standard streams that may be closed, full or broken.
-
-A write that fails does not stop the work: a run still ends, and delivers its files. What could not
-be written to stderr is dropped. What could not be written to stdout fails the command at its end.
+A failed write does not stop the work: a run still ends, and delivers its files. What could not be
+written to stderr is dropped. What could not be written to stdout fails the command at its end.
 """
 
 import gc
@@ -22,8 +18,8 @@ import click
 _COLLECTORS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 
 
-def make_room() -> None:
-    """A host that embeds Skillyard decides these itself."""
+def tune() -> None:
+    """Prepare for hundreds of runs at once. A program that embeds Skillyard decides this itself."""
     with suppress(ValueError, OSError):  # each run holds a few locks and sockets
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
@@ -32,7 +28,7 @@ def make_room() -> None:
 
 
 def export_traces() -> None:
-    """The exporter reads the rest of its settings from the standard variables."""
+    """Send spans to a collector, if the standard OTEL variables name one."""
     if (
         not any(map(os.environ.get, _COLLECTORS))
         or os.environ.get("OTEL_TRACES_EXPORTER") == "none"
@@ -55,6 +51,10 @@ def export_traces() -> None:
     click.get_current_context().call_on_close(provider.shutdown)
 
 
+class OwnFailure(Exception):
+    """Wraps an error of Skillyard's in `exec`, whose status must differ from the command's."""
+
+
 class OutputLost(OSError):
     """A write to stdout failed."""
 
@@ -75,7 +75,7 @@ class _Sink(io.FileIO):
         return len(data)
 
 
-def protect() -> None:
+def protect_streams() -> None:
     """Replace stdout and stderr with streams whose writes never raise."""
     # A file that we open must not get the number of a closed stream. Writes to these still fail.
     while (descriptor := os.open(os.devnull, os.O_RDONLY)) <= 2:
@@ -86,7 +86,7 @@ def protect() -> None:
 
 
 def stdout_error() -> OSError | None:
-    """Why some of stdout was lost, if any was."""
+    """Return why some of stdout was lost, if any was."""
     sys.stdout.flush()
     error: OSError | None = getattr(getattr(sys.stdout.buffer, "raw", None), "error", None)
     return error

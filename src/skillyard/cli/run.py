@@ -1,23 +1,19 @@
-"""`skillyard run`.
-
-`skillyard exec`.
-"""
+"""`skillyard run` and `skillyard exec`: the commands that start one run and show it."""
 
 from typing import Any
 
 import click
 
 from skillyard.cli import options, process, terminal
-from skillyard.cli.failures import OwnFailure
 from skillyard.cli.presenter import Presenter
-from skillyard.cli.turn import TURN, introduce_model, open_turn, settings_for, with_piped_input
+from skillyard.cli.process import OwnFailure
+from skillyard.cli.turn import TURN, introduce_model, open_turn, with_piped_input
 
 
 @click.command()
 @click.argument("prompt", required=False, default="")
 @TURN
-@options.JSON
-@options.JSONL
+@options.JSON_OR_JSONL
 def run(prompt: str, yes: bool, as_json: bool, jsonl: bool, **given: Any) -> int:
     """Do a task with the skill that fits it.
 
@@ -31,22 +27,21 @@ def run(prompt: str, yes: bool, as_json: bool, jsonl: bool, **given: Any) -> int
     task["files"] = [*task["files"], *piped_files]
     if not prompt.strip():
         raise click.UsageError("There is no task. Give a PROMPT, or pipe one in.")
-    introduce_model(settings_for(yard, task), yes)
+    introduce_model(yard.settings_for(**task), yes)
     presenter = Presenter(yard, as_json, jsonl)
     return presenter.follow(lambda show: yard.run(prompt, **task, on_event=show))
 
 
 @click.command("exec")
-@click.argument("skill", shell_complete=options.completing("skill"))
-@click.argument("argv", nargs=-1, metavar="[-- ARG...]", shell_complete=options.completing("path"))
+@options.argument("skill", completes="skill")
+@options.argument("argv", nargs=-1, metavar="[-- ARG...]", completes="path")
 @click.option("--shell", metavar="LINE", help="Run this line with bash.")
 @click.option("--prompt", metavar="TEXT", help="Run the skill's scripts/run-workflow.sh with this.")
 @options.FILES
 @options.seconds("command_seconds", "the command, and for installing its packages")
 @options.SKILLS
 @options.SANDBOX
-@options.JSON
-@options.JSONL
+@options.JSON_OR_JSONL
 def exec_(
     skill: str,
     argv: tuple[str, ...],
@@ -65,13 +60,13 @@ def exec_(
     """
     if sum([bool(argv), shell is not None, prompt is not None]) > 1:
         raise click.UsageError("Give only one of --shell, --prompt and -- ARG.")
-    task = {name: given.pop(name) for name in ("files", "out", "workspace")}
+    task = options.take(given, "files", "out", "workspace")
     given["run_seconds"] = given["command_seconds"]
     command = argv if shell is None else shell
     if terminal.has_piped_input():
         terminal.warn("The command gets no standard input. Give it a file with -f.")
     try:
-        yard = options.open_yard(given)
+        yard = options.open_yard(**given)
         status = Presenter(yard, as_json, jsonl).follow(
             lambda show: yard.exec(skill, command, prompt=prompt or "", **task, on_event=show)
         )

@@ -1,18 +1,23 @@
-"""`skillyard runs`."""
+"""`skillyard runs` and `skillyard sessions`: the commands about what has run."""
 
 from datetime import datetime
+from typing import Literal
 
 import click
 import msgspec
 
-from skillyard.cli import approvals, options, terminal
-from skillyard.cli.presenter import Presenter, show_artifacts
+from skillyard.cli import options, terminal
+from skillyard.cli.presenter import Presenter, explain_wait, show_artifacts
 from skillyard.core.json_text import load_json
 from skillyard.core.results import ENDED, ExecResult, RunResult, WorkflowResult
+from skillyard.core.text import counted
 from skillyard.core.timeline import describe
 
 _COLOURS = {"call": "cyan", "error": "red", "warning": "yellow", "file": "green"}
-_ID = click.argument("run_id", metavar="ID", shell_complete=options.completing("run"))
+_RUN_ID = options.argument("run_id", metavar="ID", completes="run")
+_SESSION_ID = options.argument("session_id", metavar="ID", completes="session")
+_CONTINUING = options.group(_RUN_ID, options.JSON_OR_JSONL)
+_REQUEST = click.option("--request", metavar="ID", help="Which one, if the run waits for several.")
 
 
 @click.group()
@@ -25,31 +30,32 @@ def runs() -> None:
 @options.JSON
 def list_runs(limit: int, as_json: bool) -> None:
     """List runs, the newest first."""
-    found = options.open_yard({}).runs.list(limit=limit + 1)
-    shown = found[:limit]
+    found = options.open_yard().runs.list(limit=limit + 1)
+    shown, more = found[:limit], len(found) > limit
     if as_json:
-        terminal.out_json({"runs": shown, "more": len(found) > limit})
+        terminal.out_json({"runs": shown, "more": more})
         return
-    terminal.table(
-        [(run.run_id, run.status, local_time(run.created_at), run.title) for run in shown]
-    )
-    if len(found) > limit or not found:
-        terminal.note("There are older runs; raise --limit." if found else "No runs yet.", dim=True)
+    rows = [(r.run_id, r.status, terminal.local_time(r.created_at), r.title) for r in shown]
+    terminal.table(rows, "No runs yet.")
+    if more:
+        terminal.note("There are older runs; raise --limit.", dim=True)
 
 
 @runs.command()
-@_ID
+@_RUN_ID
 @options.JSON
 def show(run_id: str, as_json: bool) -> None:
     """Show what a run did, step by step."""
-    yard = options.open_yard({})
+    yard = options.open_yard()
     result, events = yard.runs.result(run_id), yard.runs.events(run_id)
     if as_json:
         terminal.out_json({**msgspec.structs.asdict(result), "events": events})
         return
     terminal.out(f"{run_id}  {result.status}", bold=True)
     model, start = events[0].data.settings.model, datetime.fromisoformat(events[0].at)
-    terminal.out(f"{local_time(events[0].at)}, {model}, session {result.session_id}\n", dim=True)
+    terminal.out(
+        f"{terminal.local_time(events[0].at)}, {model}, session {result.session_id}\n", dim=True
+    )
     for event in events:
         if described := describe(event.data):
             label, text = described
@@ -58,12 +64,9 @@ def show(run_id: str, as_json: bool) -> None:
             terminal.out(f"{label:9}", end="", fg=_COLOURS.get(label), bold=True)
             terminal.out(text)
     if result.output:
-        output = result.output
-        terminal.out(
-            "\n" + (output if isinstance(output, str) else msgspec.json.encode(output).decode())
-        )
+        terminal.out("\n" + terminal.as_text(result.output))
     if result.waiting:
-        approvals.explain(result)
+        explain_wait(result)
     if result.out_dir:
         terminal.out(f"\nThe files are in {terminal.nearby(result.out_dir)}", dim=True)
     elif result.artifacts:
@@ -71,7 +74,7 @@ def show(run_id: str, as_json: bool) -> None:
 
 
 @runs.command()
-@_ID
+@_RUN_ID
 @click.option(
     "--out",
     metavar="DIR",
@@ -81,28 +84,23 @@ def show(run_id: str, as_json: bool) -> None:
 @options.JSON
 def download(run_id: str, out: str | None, as_json: bool) -> None:
     """Copy the files that a run made from the store to a folder."""
-    yard = options.open_yard({})
+    yard = options.open_yard()
     known, result = yard.runs.result(run_id).warnings, yard.runs.download(run_id, out)
     if as_json:
         terminal.out_json(result)
         return
-    for warning in result.warnings[len(known) :]:
-        terminal.warn(warning)
+    terminal.warn(*result.warnings[len(known) :])
     if result.artifacts:
         show_artifacts(result)
     else:
         terminal.note(f"{run_id} is {result.status}, and has no files.")
 
 
-_RUN = options.group(_ID, options.JSON, options.JSONL)
-_REQUEST = click.option("--request", metavar="ID", help="Which one, if the run waits for several.")
-
-
 @runs.command()
-@_RUN
+@_CONTINUING
 def resume(run_id: str, as_json: bool, jsonl: bool) -> int:
     """Go on with an interrupted run. Nothing that had settled is done again."""
-    yard = options.open_yard({})
+    yard = options.open_yard()
     presenter = Presenter(yard, as_json, jsonl)
     result = presenter.watch(lambda show: yard.runs.resume(run_id, on_event=show))
     status = presenter.finish(result)
@@ -121,30 +119,30 @@ def _how_to_try_again(result: RunResult) -> str:
 
 
 @runs.command()
-@_RUN
+@_CONTINUING
 @_REQUEST
 def approve(run_id: str, request: str | None, as_json: bool, jsonl: bool) -> int:
     """Allow the call that a run waits for, and go on."""
-    yard = options.open_yard({})
+    yard = options.open_yard()
     return Presenter(yard, as_json, jsonl).follow(
         lambda show: yard.runs.approve(run_id, request_id=request, on_event=show)
     )
 
 
 @runs.command()
-@_RUN
+@_CONTINUING
 @_REQUEST
 @click.option("--reason", default="", metavar="TEXT", help="What to tell the model.")
 def deny(run_id: str, request: str | None, reason: str, as_json: bool, jsonl: bool) -> int:
     """Refuse the call that a run waits for, and go on."""
-    yard = options.open_yard({})
+    yard = options.open_yard()
     return Presenter(yard, as_json, jsonl).follow(
         lambda show: yard.runs.deny(run_id, reason, request_id=request, on_event=show)
     )
 
 
 @runs.command()
-@_RUN
+@_CONTINUING
 @_REQUEST
 @click.option("--retry", is_flag=True, help="It did not happen: do it again.")
 @click.option("--result", metavar="JSON", help="It happened, with this result.")
@@ -161,25 +159,20 @@ def resolve(
     """Say what became of a step whose outcome is unknown, and go on."""
     if retry + fail + (result is not None) != 1:
         raise click.UsageError("Give one of --retry, --result and --fail.")
-    yard = options.open_yard({})
+    yard = options.open_yard()
     value = None if result is None else load_json(result, yard.settings.limits, "--result")
+    how: Literal["retry", "fail", "result"] = "retry" if retry else "fail" if fail else "result"
     return Presenter(yard, as_json, jsonl).follow(
-        lambda show: yard.runs.resolve(
-            run_id,
-            "retry" if retry else "fail" if fail else "result",
-            value,
-            request_id=request,
-            on_event=show,
-        )
+        lambda show: yard.runs.resolve(run_id, how, value, request_id=request, on_event=show)
     )
 
 
 @runs.command()
-@_ID
+@_RUN_ID
 @options.JSON
 def cancel(run_id: str, as_json: bool) -> None:
     """End a run for good, in whichever process it is. What it made is delivered."""
-    result = options.open_yard({}).runs.cancel(run_id)
+    result = options.open_yard().runs.cancel(run_id)
     if as_json:
         terminal.out_json(result)
     elif result.status == "running":
@@ -188,5 +181,54 @@ def cancel(run_id: str, as_json: bool) -> None:
         terminal.out(f"{run_id} is {result.status}.")
 
 
-def local_time(iso: str) -> str:
-    return datetime.fromisoformat(iso).astimezone().strftime("%Y-%m-%d %H:%M")
+@click.group()
+def sessions() -> None:
+    """Look at conversations, and delete them."""
+
+
+@sessions.command("list")
+@options.limit(50)
+@options.JSON
+def list_sessions(limit: int, as_json: bool) -> None:
+    """List sessions, the one used last first."""
+    found = options.open_yard().sessions.list(limit=limit + 1)
+    shown, more = found[:limit], len(found) > limit
+    if as_json:
+        terminal.out_json({"sessions": shown, "more": more})
+        return
+    rows = [
+        (s.session_id, terminal.local_time(s.updated_at), counted(s.run_count, "run"), s.title)
+        for s in shown
+    ]
+    terminal.table(rows, "No sessions.")
+    if more:
+        terminal.note("There are older ones; raise --limit.", dim=True)
+
+
+@sessions.command("show")
+@_SESSION_ID
+@options.JSON
+def show_session(session_id: str, as_json: bool) -> None:
+    """Show a session's tasks and answers."""
+    session = options.open_yard().sessions.show(session_id)
+    if as_json:
+        terminal.out_json(session)
+        return
+    for run in session.runs:
+        terminal.out(f"{run.run_id}  {run.status}", dim=True)
+        terminal.out(f"> {run.title}", bold=True)
+        output = run.error.message if run.error else run.output or ""
+        terminal.out(terminal.as_text(output) + "\n")
+
+
+@sessions.command()
+@_SESSION_ID
+@options.JSON
+def delete(session_id: str, as_json: bool) -> None:
+    """Delete a session, its runs and its private workspace. Delivered files stay."""
+    options.open_yard().sessions.delete(session_id)
+    terminal.report(
+        as_json,
+        {"deleted": session_id},
+        f"Deleted {session_id}. `skillyard gc` removes its stored files.",
+    )

@@ -1,4 +1,4 @@
-"""`skillyard schedule`."""
+"""`skillyard schedule`: the commands about tasks for later."""
 
 from typing import Any
 
@@ -7,18 +7,13 @@ import click
 from skillyard.api.schedules import Schedule
 from skillyard.bots.webhook import WEBHOOK_SECRET
 from skillyard.cli import options, terminal
-from skillyard.cli.turn import TURN, introduce_model, open_turn, settings_for, with_piped_input
+from skillyard.cli.turn import TURN, introduce_model, open_turn, with_piped_input
 from skillyard.core.errors import bad_input
 
-_BOT = click.option(
-    "--bot",
-    metavar="NAME",
-    shell_complete=options.completing("bot"),
-    help="Whose schedule. [default: the default bot]",
-)
+_BOT = options.bot("Whose schedule. [default: the default bot]")
 _ONE = options.group(click.argument("schedule_id", metavar="ID"), _BOT, options.JSON)
 _NO_WORKER = "No worker is running, so nothing fires. Start one: skillyard worker"
-_OWN = ("at", "every", "cron", "tz", "schedule_id", "webhook", "webhook_secret")
+_SCHEDULE_OPTIONS = ("at", "every", "cron", "tz", "schedule_id", "webhook", "webhook_secret")
 
 
 @click.group()
@@ -48,7 +43,7 @@ def add(prompt: str, yes: bool, as_json: bool, **given: Any) -> None:
     \b
       skillyard schedule add "What changed?" -f sales.csv --cron "0 9 * * 1-5"
     """
-    own = {name: given.pop(name) for name in _OWN}
+    own = options.take(given, *_SCHEDULE_OPTIONS)
     if sum(own[name] is not None for name in ("at", "every", "cron")) != 1:
         fix = "Give exactly one of --at, --every and --cron."
         raise bad_input("timing_invalid", "A schedule needs one way to say when.", fix)
@@ -58,15 +53,14 @@ def add(prompt: str, yes: bool, as_json: bool, **given: Any) -> None:
         message = "The piped input is too long for a prompt, or is not text."
         raise bad_input("prompt_invalid", message, "Save it, and give the file with -f.")
     task["bot"] = task["bot"] or (None if task["session"] else yard.bots.show().name)
-    introduce_model(settings_for(yard, task), yes)
+    introduce_model(yard.settings_for(**task), yes)
     added = yard.schedules.add(prompt, **own, **task)
     for warning in added.warnings:
         if warning not in yard.warnings:  # those were shown when it was opened
             terminal.warn(warning)
-    if as_json:
-        terminal.out_json(added)
-    else:
-        terminal.out(f"Added {added.schedule_id}: {added.when}. Next run: {added.next_run_at}")
+    terminal.report(
+        as_json, added, f"Added {added.schedule_id}: {added.when}. Next run: {added.next_run_at}"
+    )
     if not yard.schedules.has_worker():
         terminal.warn(_NO_WORKER)
 
@@ -77,7 +71,7 @@ def add(prompt: str, yes: bool, as_json: bool, **given: Any) -> None:
 @options.JSON
 def list_schedules(bot: str | None, everyone: bool, as_json: bool) -> None:
     """List schedules, each with its next time and its last outcome."""
-    schedules = options.open_yard({}).schedules
+    schedules = options.open_yard().schedules
     found, has_worker = schedules.list(bot=bot, all=everyone), schedules.has_worker()
     pending = any(each.next_run_at and not each.paused for each in found)
     warnings = [_NO_WORKER] if pending and not has_worker else []
@@ -89,21 +83,18 @@ def list_schedules(bot: str | None, everyone: bool, as_json: bool) -> None:
     if not found:
         others = "" if everyone else " --all lists those of every bot."
         terminal.note(f"No schedules.{others}", dim=True)
-    for warning in warnings:
-        terminal.warn(warning)
+    terminal.warn(*warnings)
 
 
 @schedule.command("next")
 @_ONE
 @click.option("--after", metavar="TIME", help="Start from this time. [default: now]")
-@click.option(
-    "--count", type=options.whole(), default=5, metavar="N", help="How many. [default: 5]"
-)
+@options.number("--count", "How many. [default: 5]", default=5)
 def next_times(
     schedule_id: str, bot: str | None, after: str | None, count: int, as_json: bool
 ) -> None:
     """Show when a schedule will fire."""
-    times = options.open_yard({}).schedules.next(schedule_id, bot=bot, after=after, count=count)
+    times = options.open_yard().schedules.next(schedule_id, bot=bot, after=after, count=count)
     if as_json:
         terminal.out_json({"times": times})
     elif times:
@@ -116,18 +107,15 @@ def next_times(
 @_ONE
 def remove(schedule_id: str, bot: str | None, as_json: bool) -> None:
     """Delete a schedule. Its runs stay."""
-    options.open_yard({}).schedules.remove(schedule_id, bot=bot)
-    if as_json:
-        terminal.out_json({"removed": schedule_id})
-    else:
-        terminal.out(f"Removed {schedule_id}.")
+    options.open_yard().schedules.remove(schedule_id, bot=bot)
+    terminal.report(as_json, {"removed": schedule_id}, f"Removed {schedule_id}.")
 
 
 @schedule.command()
 @_ONE
 def pause(schedule_id: str, bot: str | None, as_json: bool) -> None:
     """Stop a schedule from firing, and keep it."""
-    changed = options.open_yard({}).schedules.pause(schedule_id, bot=bot)
+    changed = options.open_yard().schedules.pause(schedule_id, bot=bot)
     terminal.out_json(changed) if as_json else _show(changed)
 
 
@@ -135,7 +123,7 @@ def pause(schedule_id: str, bot: str | None, as_json: bool) -> None:
 @_ONE
 def resume(schedule_id: str, bot: str | None, as_json: bool) -> None:
     """Let a paused schedule fire again."""
-    changed = options.open_yard({}).schedules.resume(schedule_id, bot=bot)
+    changed = options.open_yard().schedules.resume(schedule_id, bot=bot)
     terminal.out_json(changed) if as_json else _show(changed)
 
 

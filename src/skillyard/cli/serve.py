@@ -1,9 +1,4 @@
-"""`skillyard serve`, and the tokens that it asks for.
-
-`skillyard worker`, and what it shares with the other commands that stay up.
-
-`skillyard mcp`.
-"""
+"""The commands that stay up (`serve`, `worker` and `mcp`), and the tokens that `serve` takes."""
 
 import asyncio
 import logging
@@ -18,7 +13,6 @@ import msgspec
 
 from skillyard import serving
 from skillyard.cli import options, terminal
-from skillyard.cli.runs import local_time
 from skillyard.cli.turn import introduce_model
 from skillyard.core.errors import SkillyardError, extra_missing
 from skillyard.core.events import Event, RunEnded, RunWaiting
@@ -29,22 +23,18 @@ from skillyard.worker.loop import Worker
 
 @click.command()
 @click.option("--host", default="127.0.0.1", help="The address to bind. [default: 127.0.0.1]")
-@click.option(
-    "--port",
-    type=options.whole(0, 65535),
-    default=serving.PORT,
-    metavar="N",
-    help=f"0 takes any that is free. [default: {serving.PORT}]",
+@options.number(
+    "--port", f"0 takes any that is free. [default: {serving.PORT}]", 0, 65535, default=serving.PORT
 )
 @options.many("--url", "urls", metavar="URL", help="Where clients reach it, as behind a proxy.")
 @options.many(
     "--workflow", "workflows", metavar="FILE", type=click.Path(), help="Offer this workflow."
 )
-@click.option(
+@options.number(
     "--slots",
-    type=options.whole(0, 10_000),
-    metavar="N",
-    help=f"How many runs to advance at once. [default: {serving.SLOTS}; with Temporal, 0]",
+    f"How many runs to advance at once. [default: {serving.SLOTS}; with Temporal, 0]",
+    0,
+    10_000,
 )
 @options.RESTRICTIONS
 @click.option("--allow-code", is_flag=True, help="Let workflows have code nodes.")
@@ -52,15 +42,15 @@ from skillyard.worker.loop import Worker
 @options.MODEL
 @options.SKILLS
 @options.SANDBOX
-@click.option("-y", "--yes", is_flag=True, help="Download the local model without asking.")
+@options.YES
 @options.JSON
 def serve(yes: bool, as_json: bool, **given: Any) -> None:
     """Serve the HTTP API, the pages and MCP, and do a worker's job.
 
     The first start prints a sign-in link. No request can loosen the options given here.
     """
-    own = {name: given.pop(name) for name in ("host", "port", "urls", "workflows", "slots")}
-    yard = options.open_yard(given)
+    own = options.take(given, "host", "port", "urls", "workflows", "slots")
+    yard = options.open_yard(**given)
     try:
         introduce_model(yard.settings, yes)
     except SkillyardError as error:  # bots and workflows may do without it
@@ -79,8 +69,8 @@ def serve(yes: bool, as_json: bool, **given: Any) -> None:
             )
         return terminal.note("For another token: skillyard token create", dim=True)
 
-    log_to_stderr()
-    until_stopped(serving.serve(yard, on_ready=ready, **own))
+    _log_to_stderr()
+    _run_until_signal(serving.serve(yard, on_ready=ready, **own))
 
 
 @click.group()
@@ -99,7 +89,7 @@ def token() -> None:
 @options.JSON
 def create(name: str, as_json: bool, **scope: str) -> None:
     """Make a token, and print it, once. With no scope, it sees what the command line sees."""
-    made = options.open_yard({}).tokens.create(name, scope=Scope(**scope))
+    made = options.open_yard().tokens.create(name, scope=Scope(**scope))
     if as_json:
         terminal.out_json(made)
     else:
@@ -111,15 +101,14 @@ def create(name: str, as_json: bool, **scope: str) -> None:
 @options.JSON
 def list_tokens(as_json: bool) -> None:
     """List the tokens, without their secrets."""
-    tokens = options.open_yard({}).tokens.list()
+    tokens = options.open_yard().tokens.list()
     if as_json:
         terminal.out_json({"tokens": tokens})
         return
-    terminal.table(
-        [(t.token_id, local_time(t.created_at), _scope(t.scope), t.name) for t in tokens]
-    )
-    if not tokens:
-        terminal.note("No tokens.", dim=True)
+    rows = [
+        (t.token_id, terminal.local_time(t.created_at), _scope(t.scope), t.name) for t in tokens
+    ]
+    terminal.table(rows, "No tokens.")
 
 
 @token.command()
@@ -127,8 +116,8 @@ def list_tokens(as_json: bool) -> None:
 @options.JSON
 def revoke(token_id: str, as_json: bool) -> None:
     """Refuse a token from now on. What was made with it stays."""
-    options.open_yard({}).tokens.revoke(token_id)
-    terminal.out_json({"revoked": token_id}) if as_json else terminal.out(f"Revoked {token_id}.")
+    options.open_yard().tokens.revoke(token_id)
+    terminal.report(as_json, {"revoked": token_id}, f"Revoked {token_id}.")
 
 
 def _scope(scope: Scope) -> str:
@@ -137,13 +126,7 @@ def _scope(scope: Scope) -> str:
 
 
 @click.command()
-@click.option(
-    "--slots",
-    type=options.whole(1, 10_000),
-    default=8,
-    metavar="N",
-    help="How many runs to advance at once. [default: 8]",
-)
+@options.number("--slots", "How many runs to advance at once. [default: 8]", 1, 10_000, default=8)
 @click.option("--once", is_flag=True, help="Do what is due now, and exit.")
 @options.JSON
 def worker(slots: int, once: bool, as_json: bool) -> None:
@@ -158,18 +141,43 @@ def worker(slots: int, once: bool, as_json: bool) -> None:
         if isinstance(event.data, RunEnded | RunWaiting):
             counts[event.data.status if isinstance(event.data, RunEnded) else "waiting"] += 1
 
-    yard = options.open_yard({})
-    log_to_stderr()
+    yard = options.open_yard()
+    _log_to_stderr()
     own = Worker(yard, slots=slots, on_event=count if as_json else None)
     if not once:
         logging.getLogger("skillyard.worker").info("The worker is running.")
-    until_stopped(own.drain() if once else own.run())
+    _run_until_signal(own.drain() if once else own.run())
     if as_json:
         terminal.out_json({"advanced": counts})
 
 
-def until_stopped(work: Coroutine[Any, Any, None]) -> None:
-    """A signal cancels `work`, which winds up. That is a clean end, so the status is 0."""
+@click.command()
+@options.SKILLS
+@options.FILES
+@click.option("--read-only", is_flag=True, help="Offer only the tools that read.")
+@options.DISABLE_TOOL
+@options.SANDBOX
+def mcp(files: tuple[str, ...], out: str | None, workspace: str | None, **settings: Any) -> None:
+    """Lend your skills and the sandbox to an MCP client.
+
+    It speaks the protocol over stdin and stdout.
+    """
+    try:
+        from skillyard.api.mcp_toolbox import McpToolbox
+        from skillyard.mcp_server.server import serve_stdio
+    except ModuleNotFoundError as error:
+        raise extra_missing("MCP", "mcp") from error
+
+    yard = options.open_yard(**settings)
+    _log_to_stderr()
+    # The SDK reads stdin on a thread that cannot be cancelled, and Python would wait for that.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    toolbox = McpToolbox(yard, {"files": files, "out": out, "workspace": workspace}, is_local=True)
+    asyncio.run(serve_stdio(toolbox))
+
+
+def _run_until_signal(work: Coroutine[Any, Any, None]) -> None:
+    """Run `work` until SIGTERM or SIGINT cancels it. That is a clean end, with status 0."""
 
     async def main() -> None:
         task = asyncio.create_task(work)
@@ -181,38 +189,15 @@ def until_stopped(work: Coroutine[Any, Any, None]) -> None:
     asyncio.run(main())
 
 
-def log_to_stderr() -> None:
+def _log_to_stderr() -> None:
     logger = logging.getLogger("skillyard")
     logger.setLevel(logging.INFO)
-    logger.addHandler(_Notes())
+    logger.addHandler(_TerminalHandler())
 
 
-class _Notes(logging.Handler):
-    """Through `terminal`, since a line may quote a model or a skill."""
+class _TerminalHandler(logging.Handler):
+    """Logs through `terminal`, since a line may quote a model or a skill."""
 
     def emit(self, record: logging.LogRecord) -> None:
         colour = "yellow" if record.levelno >= logging.WARNING else None
         terminal.note(f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {self.format(record)}", fg=colour)
-
-
-@click.command()
-@options.SKILLS
-@options.FILES
-@click.option("--read-only", is_flag=True, help="Offer only the tools that read.")
-@options.many("--disable-tool", "disable_tools", metavar="TOOL", help="Take this tool away.")
-@options.SANDBOX
-def mcp(files: tuple[str, ...], out: str | None, workspace: str | None, **settings: Any) -> None:
-    """Lend your skills and the sandbox to an MCP client.
-
-    It speaks the protocol over stdin and stdout.
-    """
-    try:
-        from skillyard.mcp_server.server import serve
-    except ModuleNotFoundError as error:
-        raise extra_missing("MCP", "mcp") from error
-
-    yard = options.open_yard(settings)
-    log_to_stderr()
-    # The SDK reads stdin on a thread that cannot be cancelled, and Python would wait for that.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    asyncio.run(serve(yard, {"files": files, "out": out, "workspace": workspace}))

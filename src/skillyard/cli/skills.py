@@ -1,7 +1,4 @@
-"""The commands that look at skills.
-
-The commands for people who write skills.
-"""
+"""The commands that find and read skills, and those that help to write one."""
 
 import shlex
 from typing import TYPE_CHECKING, Any
@@ -21,7 +18,7 @@ if TYPE_CHECKING:
 @options.JSON
 def list_skills(as_json: bool, **given: Any) -> None:
     """List the skills that a run can use."""
-    listing = options.open_yard(given).skills.list()
+    listing = options.open_yard(**given).skills.list()
     if as_json:
         return terminal.out_json(listing)
     marks = {each.path: "[modified] " for each in listing.problems if each.code == "skill_modified"}
@@ -46,7 +43,7 @@ def list_skills(as_json: bool, **given: Any) -> None:
 @options.JSON
 def search(query: tuple[str, ...], limit: int, as_json: bool, **given: Any) -> None:
     """Find the skills that fit a task, best first."""
-    results = options.open_yard(given).skills.search(" ".join(query), limit=limit)
+    results = options.open_yard(**given).skills.search(" ".join(query), limit=limit)
     if as_json:
         terminal.out_json({"results": results})
     elif results:
@@ -56,12 +53,12 @@ def search(query: tuple[str, ...], limit: int, as_json: bool, **given: Any) -> N
 
 
 @click.command()
-@click.argument("name", shell_complete=options.completing("skill"))
+@options.argument("name", completes="skill")
 @options.SKILLS
 @options.JSON
 def show(name: str, as_json: bool, **given: Any) -> None:
     """Show a skill: its digest, files and instructions."""
-    skill = options.open_yard(given).skills.show(name)
+    skill = options.open_yard(**given).skills.show(name)
     if as_json:
         return terminal.out_json(skill)
     terminal.out(skill.name, bold=True)
@@ -79,19 +76,18 @@ def show(name: str, as_json: bool, **given: Any) -> None:
             terminal.out(f"{label:8}", end="", dim=True)
             terminal.out(text)
     terminal.out("\n" + skill.instructions)
-    for warning in skill.warnings:
-        terminal.warn(warning)
+    terminal.warn(*skill.warnings)
     return None
 
 
 @click.command()
-@click.argument(
+@options.argument(
     "paths",
     metavar="PATH...",
     nargs=-1,
     required=True,
     type=click.Path(),
-    shell_complete=options.completing("skill or path"),
+    completes="skill or path",
 )
 @click.option("--strict", is_flag=True, help="Make it an error to break the specification.")
 @options.SKILLS
@@ -101,7 +97,7 @@ def check(paths: tuple[str, ...], strict: bool, as_json: bool, **given: Any) -> 
 
     A PATH is a skill's folder, its SKILL.md, or a folder of skills. A skill's name will do too.
     """
-    report = options.open_yard(given).skills.check(*paths, strict=strict)
+    report = options.open_yard(**given).skills.check(*paths, strict=strict)
     if as_json:
         terminal.out_json(report)
     else:
@@ -122,17 +118,13 @@ def _print_finding(finding: "Finding") -> None:
 
 @click.command()
 @click.argument("name")
-@click.option(
-    "--dir",
-    "parent",
-    metavar="DIR",
-    type=click.Path(),
-    help="Make the skill's folder in this one. [default: .agents/skills in the project]",
+@options.path(
+    "--dir", "DIR", "Make the skill's folder in this one. [default: .agents/skills in the project]"
 )
 @options.JSON
-def init(name: str, parent: str | None, as_json: bool) -> None:
+def init(name: str, dir: str | None, as_json: bool) -> None:
     """Start a new skill."""
-    made = options.open_yard({}).skills.init(name, parent)
+    made = options.open_yard().skills.init(name, dir)
     if as_json:
         return terminal.out_json(made)
     path = terminal.nearby(made.path)
@@ -143,13 +135,8 @@ def init(name: str, parent: str | None, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("name", shell_complete=options.completing("skill or path"))
-@click.option(
-    "--out",
-    metavar="PATH",
-    type=click.Path(),
-    help="The zip to write, or a folder to write it in. [default: NAME.zip]",
-)
+@options.argument("name", completes="skill or path")
+@options.path("--out", "PATH", "The zip to write, or a folder to write it in. [default: NAME.zip]")
 @options.SKILLS
 @options.JSON
 def pack(name: str, out: str | None, as_json: bool, **given: Any) -> None:
@@ -157,11 +144,10 @@ def pack(name: str, out: str | None, as_json: bool, **given: Any) -> None:
 
     NAME is a skill's name, or the path of its folder.
     """
-    packed = options.open_yard(given).skills.pack(name, out)
+    packed = options.open_yard(**given).skills.pack(name, out)
     if as_json:
         return terminal.out_json(packed)
-    for warning in packed.warnings:
-        terminal.warn(warning)
+    terminal.warn(*packed.warnings)
     terminal.out(terminal.nearby(packed.path))
     files = counted(len(packed.files), "file")
     terminal.note(f"{packed.name}@{packed.digest}, {files}, {format_size(packed.size)}", dim=True)

@@ -4,8 +4,10 @@ import fcntl
 import os
 import re
 import sys
+import termios
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any, TextIO
 
 import click
@@ -19,10 +21,11 @@ _CONTROL = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
     "|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 )
-STATUS_COLOURS = {"completed": "green", "failed": "red", "running": "cyan", "cancelled": None}
+_STATUS_COLOURS = {"completed": "green", "failed": "red", "running": "cyan", "cancelled": None}
 
 
 def plain(text: str) -> str:
+    """Remove the characters that could drive a terminal."""
     return _CONTROL.sub("", well_formed(text))
 
 
@@ -32,12 +35,12 @@ def styled(text: str, stream: TextIO, **style: Any) -> str:
 
 
 def out(text: str = "", *, end: str = "\n", **style: Any) -> None:
-    """The result."""
+    """Write part of the result to stdout."""
     print(styled(text, sys.stdout, **style), end=end, flush=True)
 
 
 def pass_on(text: str) -> None:
-    """A command's own output. To a file or a pipe it goes unchanged."""
+    """Write a sandboxed command's output. To a file or a pipe it goes unchanged."""
     if sys.stdout.isatty():
         out(text, end="")
     else:
@@ -46,12 +49,13 @@ def pass_on(text: str) -> None:
 
 
 def note(text: str = "", *, end: str = "\n", **style: Any) -> None:
-    """Progress, warnings and errors."""
+    """Write progress, a warning or an error to stderr."""
     print(styled(text, sys.stderr, **style), end=end, file=sys.stderr, flush=True)
 
 
-def warn(text: str) -> None:
-    note(f"warning: {text}", fg="yellow")
+def warn(*warnings: str) -> None:
+    for text in warnings:
+        note(f"warning: {text}", fg="yellow")
 
 
 def fail(failure: Failure) -> None:
@@ -61,15 +65,25 @@ def fail(failure: Failure) -> None:
 
 
 def out_json(value: Any) -> None:
-    """On one line. JSON need not escape every control character, but a terminal needs it to."""
+    """Write one line of JSON, with every character that could drive a terminal escaped."""
     text = msgspec.json.encode(value).decode()
     line = _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
     sys.stdout.buffer.write(line.encode())  # JSON is UTF-8, whatever the locale
     sys.stdout.buffer.flush()
 
 
-def table(rows: Sequence[Sequence[str]]) -> None:
-    """Aligned columns. On a terminal, the last is cut to fit."""
+def report(as_json: bool, document: Any, text: str) -> None:
+    """Print a command's result: `document` for --json, and otherwise `text`."""
+    if as_json:
+        out_json(document)
+    else:
+        out(text)
+
+
+def table(rows: Sequence[Sequence[str]], if_empty: str = "") -> None:
+    """Write aligned columns. On a terminal, the last is cut to fit."""
+    if if_empty and not rows:
+        note(if_empty, dim=True)
     cells = [[" ".join(plain(cell).split()) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)][:-1]
     room = sys.maxsize
@@ -78,7 +92,7 @@ def table(rows: Sequence[Sequence[str]]) -> None:
     for first, *middle, last in cells:
         line = styled(first.ljust(widths[0]), sys.stdout, bold=True)
         for cell, width in zip(middle, widths[1:], strict=True):
-            colour = {"fg": STATUS_COLOURS[cell]} if cell in STATUS_COLOURS else {}
+            colour = {"fg": _STATUS_COLOURS[cell]} if cell in _STATUS_COLOURS else {}
             line += "  " + styled(cell.ljust(width), sys.stdout, **colour)
         print(f"{line}  {shorten(last, room)}")
 
@@ -88,8 +102,6 @@ def is_interactive() -> bool:
 
 
 def has_piped_input() -> bool:
-    import termios
-
     if sys.stdin.isatty():
         return False
     # Counted and not read, since a shell loop around us may be reading it too.
@@ -99,6 +111,15 @@ def has_piped_input() -> bool:
 
 
 def nearby(path: str) -> str:
-    """A path as the user would type it."""
+    """Return a path relative to the current folder, if it lies inside it."""
     here = os.getcwd() + os.sep
     return path.removeprefix(here) if path != here[:-1] else "."
+
+
+def local_time(iso: str) -> str:
+    return datetime.fromisoformat(iso).astimezone().strftime("%Y-%m-%d %H:%M")
+
+
+def as_text(value: Any) -> str:
+    """Return a string as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()

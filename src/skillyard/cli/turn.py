@@ -4,21 +4,18 @@ import select
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import click
 
-from skillyard.api.yard import Skillyard, services_of
+from skillyard.api.yard import Skillyard
 from skillyard.cli import options, questions, terminal
-from skillyard.core.aio import block_on
 from skillyard.core.errors import bad_input
 from skillyard.core.json_text import load_json
 from skillyard.core.limits import MIB, format_size
 from skillyard.core.settings import Settings
 from skillyard.core.text import decode, encoding_note, encoding_of
 from skillyard.models.connect import check, is_local, key_hint, model_choice, pending_download
-from skillyard.runtime import request
-from skillyard.runtime.request import TaskOptions
 
 TURN = options.group(
     options.FILES,
@@ -29,18 +26,9 @@ TURN = options.group(
         help="Go on with this session.",
     ),
     click.option(
-        "-c",
-        "--continue",
-        "latest",
-        is_flag=True,
-        help="Go on with this project's last session.",
+        "-c", "--continue", "latest", is_flag=True, help="Go on with this project's last session."
     ),
-    click.option(
-        "--bot",
-        metavar="NAME",
-        shell_complete=options.completing("bot"),
-        help="Run as this bot, with its memory and workspace.",
-    ),
+    options.bot("Run as this bot, with its memory and workspace."),
     click.option(
         "--schema",
         type=click.File("rb"),
@@ -58,16 +46,16 @@ TURN = options.group(
     options.MODEL,
     options.SKILLS,
     options.SANDBOX,
-    click.option("-y", "--yes", is_flag=True, help="Download the local model without asking."),
+    options.YES,
 )
 
 
 def open_turn(given: dict[str, Any]) -> tuple[Skillyard, dict[str, Any]]:
-    """The Skillyard that the options of `TURN` describe, and the options for its `run`."""
-    names = ("files", "skills", "out", "workspace", "session", "bot")
-    task = {name: given.pop(name) for name in names} | {"model": given["model"]}
+    """Turn the options of `TURN` into a Skillyard, and the options for its `run`."""
+    task = options.take(given, "files", "skills", "out", "workspace", "session", "bot")
+    task["model"] = given["model"]
     latest, schema = given.pop("latest"), given.pop("schema")
-    yard = options.open_yard(given)
+    yard = options.open_yard(**given)
     if latest and task["session"]:
         raise click.UsageError("Give either -c or --session.")
     if latest:
@@ -87,12 +75,8 @@ def open_turn(given: dict[str, Any]) -> tuple[Skillyard, dict[str, Any]]:
     return yard, task
 
 
-def settings_for(yard: Skillyard, task: dict[str, Any]) -> Settings:
-    """With the model that the task's bot chooses, if it does."""
-    return block_on(request.settings_for(services_of(yard), cast(TaskOptions, task)))
-
-
 def introduce_model(settings: Settings, yes: bool) -> None:
+    """Check the model's settings, and ask before a download of the local model."""
     choice = model_choice(settings)
     check(choice)
     if is_local(choice) and (hint := key_hint()):
@@ -104,7 +88,7 @@ def introduce_model(settings: Settings, yes: bool) -> None:
 
 
 def with_piped_input(prompt: str, settings: Settings) -> tuple[str, list[Path]]:
-    """Short text joins the prompt. Anything else becomes a file in the workspace."""
+    """Add piped input to the prompt if it is short text, and otherwise return it as a file."""
     if sys.stdin.isatty():
         return prompt, []
     if not select.select([sys.stdin], [], [], 2)[0]:

@@ -1,4 +1,4 @@
-"""`skillyard workflow`."""
+"""`skillyard workflow`: the commands that check, draw and run workflows."""
 
 import sys
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ def workflow() -> None:
 @options.JSON
 def check(file: str, rubric: IO[bytes] | None, as_json: bool, **given: Any) -> int:
     """Report every problem in a workflow, with its line and a fix. Nothing is executed."""
-    yard = options.open_yard(given)
+    yard = options.open_yard(**given)
     problems = yard.workflows.check(file, rubric=_text(rubric, yard.settings.limits))
     if as_json:
         terminal.out_json({"valid": not problems, "problems": problems})
@@ -53,11 +53,10 @@ def check(file: str, rubric: IO[bytes] | None, as_json: bool, **given: Any) -> i
 @options.JSON
 def graph(file: str, mermaid: bool, as_json: bool) -> None:
     """Print a workflow as a tree."""
-    inspection = options.open_yard({}).workflows.inspect(file)
-    if as_json:
-        terminal.out_json(inspection)
-    else:
-        terminal.out((inspection.mermaid if mermaid else inspection.tree).rstrip("\n"))
+    inspection = options.open_yard().workflows.inspect(file)
+    terminal.report(
+        as_json, inspection, (inspection.mermaid if mermaid else inspection.tree).rstrip("\n")
+    )
 
 
 @workflow.command()
@@ -69,13 +68,12 @@ def graph(file: str, mermaid: bool, as_json: bool) -> None:
     help="The first state, as JSON or YAML; - reads it from stdin.",
 )
 @options.FILES
-@options.many("--ask", metavar="TOOL", help="Ask before each call of this tool.")
+@options.ASK
 @options.seconds("run_seconds", "the run")
 @options.MODEL
 @options.SANDBOX
-@click.option("-y", "--yes", is_flag=True, help="Download the local model without asking.")
-@options.JSON
-@options.JSONL
+@options.YES
+@options.JSON_OR_JSONL
 def run(
     file: str,
     input: str | None,
@@ -91,8 +89,8 @@ def run(
       skillyard workflow run FLOW.yaml --input INPUT.json
       echo '{"name": "Ada"}' | skillyard workflow run FLOW.yaml --input -
     """
-    task = {name: given.pop(name) for name in ("files", "out", "workspace")}
-    yard = options.open_yard(given)
+    task = options.take(given, "files", "out", "workspace")
+    yard = options.open_yard(**given)
     sections = _text(rubric, yard.settings.limits)
     state: str | bytes | None = input
     if input == "-":

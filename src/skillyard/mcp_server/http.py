@@ -1,7 +1,7 @@
 """MCP over streamable HTTP, behind a guard that has put `yard` and `token_id` in the state.
 
-A client that shakes hands gets a session, which is its token's alone. A stateless one names none,
-so all such requests of one token share one.
+A client that makes the handshake gets a session, which only its token can use. All stateless
+requests of one token share one session.
 """
 
 import asyncio
@@ -20,12 +20,12 @@ from starlette.types import Message, Receive, Scope, Send
 from skillyard.api.mcp_toolbox import McpToolbox
 from skillyard.mcp_server.server import Context, create_server
 
-_SESSION = "mcp-session-id"
+_SESSION_HEADER = "mcp-session-id"
 _STATELESS = object()
 
 
 @dataclass
-class _Seat:
+class _Session:
     toolbox: McpToolbox
     requests: int = 0
     used_at: float = field(default_factory=time.monotonic)
@@ -35,8 +35,8 @@ class Endpoint:
     def __init__(
         self, *, sessions: int = 1_000, sessions_a_token: int = 100, idle_seconds: float = 4 * 3600
     ) -> None:
-        self._most, self._most_a_token, self._idle = sessions, sessions_a_token, idle_seconds
-        self._seats: dict[tuple[str, object], _Seat] = {}
+        self._max_sessions, self._max_a_token, self._idle = sessions, sessions_a_token, idle_seconds
+        self._sessions: dict[tuple[str, object], _Session] = {}
         self._manager = StreamableHTTPSessionManager(
             create_server(_toolbox_of),
             json_response=True,  # the official client refuses a streamed answer past 1 MiB
@@ -56,12 +56,12 @@ class Endpoint:
             return await refusal(scope, receive, send)
         self._forget_idle()
         token_id, name = key = scope["state"]["token_id"], _session_named(Headers(scope=scope))
-        if key not in self._seats:
+        if key not in self._sessions:
             if isinstance(name, str):
                 return await _refusal(404, "Session not found")(scope, receive, send)
             if full := self._refusal_if_full(token_id):
                 return await full(scope, receive, send)
-            self._seats[key] = _Seat(
+            self._sessions[key] = _Session(
                 McpToolbox(scope["state"]["yard"], {"out": False}, is_local=False)
             )
         return await self._serve(key, scope, receive, send)
@@ -69,7 +69,7 @@ class Endpoint:
     async def _serve(
         self, key: tuple[str, object], scope: Scope, receive: Receive, send: Send
     ) -> None:
-        (token_id, name), seat = key, self._seats[key]
+        (token_id, name), session = key, self._sessions[key]
         is_opening = name is not _STATELESS and not isinstance(name, str)
         has_answered = False
 
@@ -77,36 +77,36 @@ class Endpoint:
             nonlocal has_answered
             has_answered = True
             if message["type"] == "http.response.start" and message["status"] < 400:
-                if is_opening and (given := Headers(raw=message["headers"]).get(_SESSION)):
-                    self._seats[token_id, given] = self._seats.pop(key)
+                if is_opening and (given := Headers(raw=message["headers"]).get(_SESSION_HEADER)):
+                    self._sessions[token_id, given] = self._sessions.pop(key)
                 elif scope["method"] == "DELETE":
-                    self._seats.pop(key, None)
+                    self._sessions.pop(key, None)
             await send(message)
 
-        seat.requests += 1
+        session.requests += 1
         try:
-            state = {**scope["state"], "toolbox": seat.toolbox}
+            state = {**scope["state"], "toolbox": session.toolbox}
             await self._manager.handle_request({**scope, "state": state}, receive, watching)
         except asyncio.CancelledError:
             # Only a server that is stopping cancels a request. It would log this as a fault.
             if not has_answered:
                 await _refusal(503, "The server is stopping.")(scope, receive, send)
         finally:
-            seat.requests, seat.used_at = seat.requests - 1, time.monotonic()
+            session.requests, session.used_at = session.requests - 1, time.monotonic()
             if is_opening:
-                self._seats.pop(key, None)
+                self._sessions.pop(key, None)
 
     def _forget_idle(self) -> None:
         before = time.monotonic() - self._idle
-        for key, seat in list(self._seats.items()):
-            if not seat.requests and seat.used_at < before:
-                del self._seats[key]
+        for key, session in list(self._sessions.items()):
+            if not session.requests and session.used_at < before:
+                del self._sessions[key]
 
     def _refusal_if_full(self, token_id: str) -> JSONResponse | None:
-        if len(self._seats) >= self._most:
-            whose = f"The server has {self._most:,}"
-        elif sum(owner == token_id for owner, _ in self._seats) >= self._most_a_token:
-            whose = f"This token has {self._most_a_token:,}"
+        if len(self._sessions) >= self._max_sessions:
+            whose = f"The server has {self._max_sessions:,}"
+        elif sum(owner == token_id for owner, _ in self._sessions) >= self._max_a_token:
+            whose = f"This token has {self._max_a_token:,}"
         else:
             return None
         message = f"{whose} MCP sessions, the most that it may. End one, or wait for one to expire."
@@ -114,11 +114,11 @@ class Endpoint:
 
 
 def _session_named(headers: Headers) -> object:
-    """A handshake has no id yet, so it gets a name that is like no other."""
+    """Return the request's session key. A handshake has no id yet, so it gets a unique one."""
     revision = headers.get("mcp-protocol-version")
     if revision is not None and revision not in HANDSHAKE_PROTOCOL_VERSIONS:
         return _STATELESS
-    return headers.get(_SESSION, object())
+    return headers.get(_SESSION_HEADER, object())
 
 
 def _toolbox_of(ctx: Context) -> McpToolbox:

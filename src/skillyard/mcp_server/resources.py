@@ -1,21 +1,32 @@
-"""A skill's files and a call's artifacts, as resources. Both are read from the store."""
+"""A skill's files and a call's artifacts as MCP resources, and the URIs that name them."""
 
 import asyncio
 import base64
+import mimetypes
+import posixpath
 from collections.abc import Iterator
 from contextlib import suppress
+from urllib.parse import quote, unquote
 
 from mcp import types
 
-from skillyard.api import skill_files
 from skillyard.api.mcp_toolbox import McpToolbox
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.limits import MIB, format_size
 from skillyard.core.text import shorten
-from skillyard.mcp_server import skills
-from skillyard.mcp_server import skills as addresses
-from skillyard.mcp_server.skills import SKILL_MD, page_of
+from skillyard.mcp_server.catalog import for_models, page_of
+from skillyard.tools.session_skills import Pinned
 
+SKILL_MD = "SKILL.md"
+# A client makes these URIs from the links in a SKILL.md too, so no more is escaped than must be.
+_PLAIN = "/!$&'()*+,;=:@"
+# Python's own table, and not this machine's.
+_TYPES = mimetypes.MimeTypes().types_map[True] | {
+    ".md": "text/markdown",
+    ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    ".pptx": "application/vnd.openxmlformats-officedocument.presentationml.presentation",
+}
 # A resource travels whole, in one JSON message. The skills extension stops at the same size.
 _MOST_BYTES = 16 * MIB
 _TEMPLATES = [
@@ -27,11 +38,11 @@ _TEMPLATES = [
 async def listing(
     toolbox: McpToolbox, params: types.PaginatedRequestParams | None
 ) -> types.ListResourcesResult:
-    catalog = await asyncio.to_thread(skill_files.for_models, toolbox.yard.settings)
+    catalog = await asyncio.to_thread(for_models, toolbox.yard.settings)
     entries, cursor = page_of(catalog, params)
     resources = [
         types.Resource(
-            uri=addresses.of_skill(each.name),
+            uri=skill_uri(each.name),
             name=each.name,
             description=shorten(each.description, 1024),
             mime_type="text/markdown",
@@ -50,9 +61,9 @@ async def templates(
 async def read(
     toolbox: McpToolbox, params: types.ReadResourceRequestParams
 ) -> types.ReadResourceResult:
-    match addresses.split(params.uri):
+    match split_uri(params.uri):
         case "skill", name, path:
-            chunks = await _of_skill(toolbox, name, path)
+            chunks = await _read_skill_file(toolbox, name, path)
         case "artifact", run_id, path:
             chunks = await toolbox.yard.runs.aartifact(run_id, path)
         case _:
@@ -62,9 +73,9 @@ async def read(
     return types.ReadResourceResult(contents=[contents])
 
 
-async def _of_skill(toolbox: McpToolbox, name: str, path: str) -> Iterator[bytes]:
-    if not (toolbox.has_digests and (skill := toolbox.held.get(name))):
-        skill = await skills.hold(toolbox, name)
+async def _read_skill_file(toolbox: McpToolbox, name: str, path: str) -> Iterator[bytes]:
+    if not (toolbox.has_digests and (skill := toolbox.snapshots.get(name))):
+        skill = await load_snapshot(toolbox, name)
     elif path == SKILL_MD:
         try:
             await toolbox.load(name, skill.digest)
@@ -83,8 +94,8 @@ async def _of_skill(toolbox: McpToolbox, name: str, path: str) -> Iterator[bytes
 def _contents(
     uri: str, path: str, chunks: Iterator[bytes]
 ) -> types.TextResourceContents | types.BlobResourceContents:
-    """Text only if it gives the very same bytes back."""
-    data, kind = bytearray(), addresses.media_type(path)
+    """Return a file as text if it is valid UTF-8, and otherwise as base64."""
+    data, kind = bytearray(), media_type(path)
     for chunk in chunks:
         data += chunk
         if len(data) > _MOST_BYTES:
@@ -97,3 +108,33 @@ def _contents(
             return types.TextResourceContents(uri=uri, mime_type=kind or "text/plain", text=text)
     blob, kind = base64.b64encode(data).decode(), kind or "application/octet-stream"
     return types.BlobResourceContents(uri=uri, mime_type=kind, blob=blob)
+
+
+async def load_snapshot(toolbox: McpToolbox, name: str) -> Pinned:
+    """Load a skill as it is now, and keep its snapshot."""
+    catalog = await asyncio.to_thread(for_models, toolbox.yard.settings)
+    if name not in catalog.skills:
+        message = f"There is no skill '{shorten(name, 80)}'."
+        raise bad_input("skill_not_found", message, "See skills/list.")
+    _, skill = await toolbox.load(name)
+    toolbox.snapshots[name] = skill
+    return skill
+
+
+def skill_uri(name: str, path: str = SKILL_MD) -> str:
+    return f"skill://{quote(name)}/{quote(path, _PLAIN)}"
+
+
+def artifact_uri(run_id: str, path: str) -> str:
+    return f"artifact://{run_id}/{quote(path, _PLAIN)}"
+
+
+def split_uri(uri: str) -> tuple[str, str, str]:
+    """Return the scheme, the skill or run, and the path. These are looked up, never opened."""
+    scheme, _, rest = uri.partition("://")
+    owner, _, path = rest.partition("/")
+    return scheme, unquote(owner), unquote(path)
+
+
+def media_type(path: str) -> str | None:
+    return _TYPES.get(posixpath.splitext(path)[1].lower())

@@ -1,7 +1,4 @@
-"""Puts the MCP methods together, for either transport.
-
-MCP on stdin and stdout, for one client.
-"""
+"""Builds the MCP server for either transport, and serves it on stdin and stdout."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -15,12 +12,10 @@ from mcp.server import CallNext, HandlerResult, Server, ServerRequestContext, ap
 from mcp.server.stdio import stdio_server
 
 from skillyard.api.mcp_toolbox import McpToolbox
-from skillyard.api.yard import Skillyard
 from skillyard.core.errors import SkillyardError
-from skillyard.mcp_server import prompts, resources, skills, tools
-from skillyard.mcp_server import tools as briefing
-from skillyard.mcp_server.tools import told
-from skillyard.runtime.request import ExecOptions
+from skillyard.mcp_server import resources, skills, tools
+from skillyard.mcp_server.catalog import instructions
+from skillyard.mcp_server.tools import without_host_paths
 
 Context: TypeAlias = ServerRequestContext[Any, Any]
 P = TypeVar("P")
@@ -37,10 +32,12 @@ def create_server(toolbox_of: Callable[[Context], McpToolbox]) -> Server[Any]:
         async def handle(ctx: Context, params: P) -> R:
             toolbox = toolbox_of(ctx)
             try:
-                return await _apart(ctx, method(toolbox, params))
+                return await _in_own_task(ctx, method(toolbox, params))
             except SkillyardError as error:
                 code = types.INVALID_PARAMS if error.bad_input else types.INTERNAL_ERROR
-                raise MCPError(code, told(toolbox, str(error)), {"code": error.code}) from None
+                raise MCPError(
+                    code, without_host_paths(toolbox, str(error)), {"code": error.code}
+                ) from None
 
         return handle
 
@@ -50,11 +47,11 @@ def create_server(toolbox_of: Callable[[Context], McpToolbox]) -> Server[Any]:
             result.content = [each for each in result.content if each.type != "resource_link"]
         return result
 
-    async def instruct(ctx: Context, call_next: CallNext) -> HandlerResult:
-        """The SDK's own instructions are fixed, and ours list the skills of this moment."""
+    async def add_instructions(ctx: Context, call_next: CallNext) -> HandlerResult:
+        """List the skills as they are now. The SDK's own instructions are fixed."""
         result = await call_next(ctx)
         if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
-            result["instructions"] = await asyncio.to_thread(briefing.instructions, toolbox_of(ctx))
+            result["instructions"] = await asyncio.to_thread(instructions, toolbox_of(ctx))
         return result
 
     server: Server[Any] = Server(
@@ -65,20 +62,23 @@ def create_server(toolbox_of: Callable[[Context], McpToolbox]) -> Server[Any]:
         get_tool_input_schema=lambda name: None,
         on_list_tools=handler(tools.listing),
         on_call_tool=call_tool,
-        on_list_prompts=handler(prompts.listing),
-        on_get_prompt=handler(prompts.get),
+        on_list_prompts=handler(skills.list_prompts),
+        on_get_prompt=handler(skills.get_prompt),
         on_list_resources=handler(resources.listing),
         on_list_resource_templates=handler(resources.templates),
         on_read_resource=handler(resources.read),
     )
-    server.middleware.append(instruct)
-    extension = Skills(list_skills=handler(skills.listing), get_skill=handler(skills.get))
+    server.middleware.append(add_instructions)
+    extension = Skills(list_skills=handler(skills.list_skills), get_skill=handler(skills.get_skill))
     apply_extensions(server, [extension])
     return server
 
 
-async def _apart(ctx: Context, work: Awaitable[R]) -> R:
-    """In a task of its own: the SDK cancels again at each await, and a run must wind up."""
+async def _in_own_task(ctx: Context, work: Awaitable[R]) -> R:
+    """Do `work` in a task of its own, reporting progress while it lasts.
+
+    The SDK cancels a handler again at each await, which would keep a run from cleaning up.
+    """
     task = asyncio.ensure_future(work)
     try:
         waited = 0
@@ -92,9 +92,8 @@ async def _apart(ctx: Context, work: Awaitable[R]) -> R:
                 await asyncio.wait([task])
 
 
-async def serve(yard: Skillyard, options: ExecOptions) -> None:
-    """Until the client hangs up. Meanwhile the SDK turns anything else for stdout to stderr."""
-    toolbox = McpToolbox(yard, options, is_local=True)
+async def serve_stdio(toolbox: McpToolbox) -> None:
+    """Serve one client until it hangs up. Meanwhile the SDK redirects other output to stderr."""
     await toolbox.prepare()
     server = create_server(lambda _: toolbox)
     try:
