@@ -8,7 +8,7 @@ from contextlib import aclosing, contextmanager
 from skillyard.api.yard import Skillyard, services_of
 from skillyard.core import events as e
 from skillyard.core.clock import iso, now_ms
-from skillyard.core.results import RunResult
+from skillyard.core.results import ACTIVE, RunResult
 from skillyard.runtime.result import read_result
 from skillyard.storage import queue
 from skillyard.storage.ledger import Ledger
@@ -157,6 +157,6 @@ async def _will_continue(ledger: Ledger, run_id: str) -> bool:
     """Whether the run will make progress without a person's help."""
     info = await ledger.run(run_id)
     if info.status != "interrupted":
-        return info.status in ("queued", "running")
+        return info.status in ACTIVE
     places = await queue.in_session(ledger, info.session_id)
     return any(place.run_id == run_id and place.background for place in places)

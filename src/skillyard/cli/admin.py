@@ -105,4 +105,7 @@ def completion(context: click.Context, shell: str, as_json: bool) -> None:
       skillyard completion fish | source     # in ~/.config/fish/config.fish
     """
     script = _SHELLS[shell](context.find_root().command, {}, "skillyard", "_SKILLYARD_COMPLETE")
-    terminal.report(as_json, {"shell": shell, "script": script.source()}, script.source(), end="")
+    if as_json:
+        terminal.out_json({"shell": shell, "script": script.source()})
+    else:
+        terminal.out(script.source(), end="")

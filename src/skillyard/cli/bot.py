@@ -60,10 +60,9 @@ def list_bots(as_json: bool) -> None:
 def remove(name: str, delete_data: bool, as_json: bool) -> None:
     """Remove a bot. Its data stays, and is its own again if it is added again."""
     options.open_yard().bots.remove(name, delete_data=delete_data)
-    data = " and its data." if delete_data else ". Its data is kept, and its schedules are paused."
-    terminal.report(
-        as_json, {"removed": name, "data_deleted": delete_data}, f"Removed {name}{data}"
-    )
+    kept = ". Its data is kept, and its schedules are paused."
+    text = f"Removed {name}{' and its data.' if delete_data else kept}"
+    terminal.report(as_json, {"removed": name, "data_deleted": delete_data}, text)
 
 
 @bot.command()

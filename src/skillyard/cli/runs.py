@@ -53,9 +53,8 @@ def show(run_id: str, as_json: bool) -> None:
         return
     terminal.out(f"{run_id}  {result.status}", bold=True)
     model, start = events[0].data.settings.model, datetime.fromisoformat(events[0].at)
-    terminal.out(
-        f"{terminal.local_time(events[0].at)}, {model}, session {result.session_id}\n", dim=True
-    )
+    when = terminal.local_time(events[0].at)
+    terminal.out(f"{when}, {model}, session {result.session_id}\n", dim=True)
     for event in events:
         if described := describe(event.data):
             label, text = described
@@ -227,8 +226,5 @@ def show_session(session_id: str, as_json: bool) -> None:
 def delete(session_id: str, as_json: bool) -> None:
     """Delete a session, its runs and its private workspace. Delivered files stay."""
     options.open_yard().sessions.delete(session_id)
-    terminal.report(
-        as_json,
-        {"deleted": session_id},
-        f"Deleted {session_id}. `skillyard gc` removes its stored files.",
-    )
+    text = f"Deleted {session_id}. `skillyard gc` removes its stored files."
+    terminal.report(as_json, {"deleted": session_id}, text)

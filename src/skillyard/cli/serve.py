@@ -15,9 +15,10 @@ from skillyard import serving
 from skillyard.cli import options, terminal
 from skillyard.cli.turn import introduce_model
 from skillyard.core.errors import SkillyardError, extra_missing
-from skillyard.core.events import Event, RunEnded, RunWaiting
+from skillyard.core.events import Event
 from skillyard.core.results import ENDED
 from skillyard.core.scope import Scope
+from skillyard.core.states import status_after
 from skillyard.worker.loop import Worker
 
 
@@ -138,8 +139,8 @@ def worker(slots: int, once: bool, as_json: bool) -> None:
     counts = dict.fromkeys((*ENDED, "waiting"), 0)
 
     def count(event: Event) -> None:
-        if isinstance(event.data, RunEnded | RunWaiting):
-            counts[event.data.status if isinstance(event.data, RunEnded) else "waiting"] += 1
+        if (status := status_after(event.data)) in counts:
+            counts[status] += 1
 
     yard = options.open_yard()
     _log_to_stderr()

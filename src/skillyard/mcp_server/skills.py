@@ -24,7 +24,6 @@ from skillyard.skills.snapshot import Snapshot, contents_of
 from skillyard.tools.session_skills import Pinned
 
 _TASK = types.PromptArgument(name="task", description="What to do with it.", required=False)
-
 _WHERE = "Its files are with Skillyard's MCP server, so use that server's tools on them."
 log = logging.getLogger("skillyard.mcp")
 
@@ -64,7 +63,7 @@ async def get_prompt(
     catalog = await asyncio.to_thread(for_people, toolbox.yard.settings)
     entry = catalog.require(params.name, "See prompts/list.")
     instructions, _ = await toolbox.load(entry.name)
-    task = (params.arguments or {}).get_prompt("task", "")
+    task = (params.arguments or {}).get("task", "")
     text = f"{loaded_block(entry.name, instructions)} {_WHERE}\n\n{task}".rstrip()
     message = types.PromptMessage(role="user", content=types.TextContent(text=text))
     return types.GetPromptResult(description=shorten(entry.description, 1024), messages=[message])
@@ -82,13 +81,12 @@ def _page(toolbox: McpToolbox, params: wire.ListSkillsRequestParams) -> wire.Lis
         except SkillyardError:
             left_out.append(entry.name)
             continue
-        if (kept := toolbox.snapshots.get_skill(entry.name)) and kept.digest != snapshot.digest:
-            toolbox.snapshots.pop(
-                entry.name, None
-            )  # reads must match the digests that were given last
+        if (kept := toolbox.snapshots.get(entry.name)) and kept.digest != snapshot.digest:
+            # Reads must match the digests that were given last.
+            toolbox.snapshots.pop(entry.name, None)
     if not left_out:
         return wire.ListSkillsResult(skills=skills, next_cursor=cursor)
-    log.warning("skills/list leaves out %s. skills/get_skill says why.", some_of(left_out))
+    log.warning("skills/list leaves out %s. skills/get says why.", some_of(left_out))
     return wire.ListSkillsResult(
         skills=skills, next_cursor=cursor, _meta={"skillyard/leftOut": left_out}
     )

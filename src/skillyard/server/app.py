@@ -34,7 +34,6 @@ from skillyard.server.routes import (
 )
 
 _HEALTH_S = 3
-
 _PROMETHEUS = "text/plain; version=0.0.4"
 _V1 = {
     "runs": [runs, events],
@@ -51,7 +50,6 @@ _V1 = {
 
 def create_app(server: Server, addresses: Addresses, mounts: Mapping[str, App]) -> App:
     """Build the application. `mounts` are other ones, by path, and are behind the guard too."""
-
     own = create_routes(server)
 
     async def route(scope: Message, receive: Receive, send: Send) -> None:
@@ -108,9 +106,8 @@ async def metrics(yard: Yard, server: Shared) -> Response[bytes]:
     """For Prometheus. They count every scope, so the token must be of the server's own."""
     if yard.scope != server.yard.scope:
         raise policy.forbidden("The metrics count every scope.", "Use a token that has none.")
-    return Response(
-        server.metrics.text(await yard.runs.acount_unfinished()), media_type=_PROMETHEUS
-    )
+    unfinished = await yard.runs.acount_unfinished()
+    return Response(server.metrics.text(unfinished), media_type=_PROMETHEUS)
 
 
 def _handlers(*modules: ModuleType) -> list[HTTPRouteHandler]:

@@ -9,6 +9,7 @@ from prometheus_client.exposition import generate_latest
 from skillyard.core import events as e
 from skillyard.core.events import CommandEnded
 from skillyard.core.messages import AssistantMessage, ToolResult
+from skillyard.core.results import UNFINISHED
 from skillyard.server.guard import App, Message, Receive, Send
 
 _METHODS = ("GET", "POST", "PUT", "DELETE")
@@ -63,6 +64,6 @@ class Metrics:
         return measured
 
     def text(self, unfinished: Mapping[str, int]) -> bytes:
-        for status in ("queued", "running", "waiting"):
+        for status in UNFINISHED:
             self._unfinished.labels(status).set(unfinished.get(status, 0))
         return generate_latest(self._registry)

@@ -18,7 +18,7 @@ from skillyard.core.events import CommandEnded
 from skillyard.core.jobs import WorkflowJob
 from skillyard.core.judgement import Judgement
 from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult, Usage
-from skillyard.core.results import ENDED, RunInfo, RunResult, Wait
+from skillyard.core.results import ACTIVE, ENDED, RunInfo, RunResult, Wait
 from skillyard.core.text import counted, shorten
 from skillyard.core.timeline import describe, describe_call
 from skillyard.server.pages.rendering import as_text, seconds_between, url
@@ -82,7 +82,7 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def goes_on(self) -> bool:
-        return self.status in ("queued", "running")
+        return self.status in ACTIVE
 
     @property
     def has_ended(self) -> bool:
