@@ -82,9 +82,11 @@ class _LockConflicts(msgspec.Struct, frozen=True):
     missing: dict[str, str] = {}
     """Each locked name that has no loadable folder, and the base of its installation."""
     renamed: dict[str, str] = {}
-    """The locked name of each SKILL.md that gives itself another. Like the rest, by path."""
+    """Each SKILL.md whose name is not the locked one, and the locked name."""
     hidden: dict[str, SkillProblem] = {}
+    """Each SKILL.md that has the name of another, locked skill."""
     withheld: dict[str, SkillProblem] = {}
+    """Each SKILL.md that differs from its lock file, or whose lock file cannot be read."""
 
 
 def scan(skill_dirs: Sequence[str] | None, limits: Limits) -> Catalog:
@@ -98,21 +100,30 @@ def scan(skill_dirs: Sequence[str] | None, limits: Limits) -> Catalog:
         lambda *found: msgspec.msgpack.encode(_compare(installations, roots, *found)),
     )
     conflicts = msgspec.msgpack.decode(encoded, type=_LockConflicts)
+    if conflicts.renamed or conflicts.hidden:
+        everything = [_as_locked(found, conflicts) for found in everything]
     skills: dict[str, Entry] = {}
     for found in everything:
-        if isinstance(found, Entry) and found.file in conflicts.renamed:
-            found = replace(found, name=conflicts.renamed[found.file])
         if isinstance(found, SkillProblem):
             problems.append(found)
-        elif found.file in conflicts.hidden:
-            problems.append(conflicts.hidden[found.file])
         elif (first := skills.setdefault(found.name, found)) is not found:
             message = f"'{found.name}' is hidden by the skill of that name in {first.path}."
             problems.append(SkillProblem(found.path, "shadowed", message))
-    withheld = {name: e for name, e in skills.items() if e.file in conflicts.withheld}
-    problems += [conflicts.withheld[entry.file] for entry in withheld.values()]
+    withheld = {}
+    if conflicts.withheld:
+        withheld = {name: e for name, e in skills.items() if e.file in conflicts.withheld}
+        problems += [conflicts.withheld[entry.file] for entry in withheld.values()]
     missing, problems = _missing(conflicts, problems)
     return Catalog(dict(sorted(skills.items())), problems, roots, index, limits, missing, withheld)
+
+
+def _as_locked(found: Entry | SkillProblem, conflicts: _LockConflicts) -> Entry | SkillProblem:
+    """Give an entry its locked name, or replace it by the reason that it is hidden."""
+    if isinstance(found, SkillProblem):
+        return found
+    if name := conflicts.renamed.get(found.file):
+        found = replace(found, name=name)
+    return conflicts.hidden.get(found.file, found)
 
 
 def _missing(
@@ -135,7 +146,7 @@ def _compare(
     entries: Sequence[Entry],
     hashes: Mapping[str, str],
 ) -> _LockConflicts:
-    """Compare the skills that were found with the lock files. `hashes` is of each SKILL.md."""
+    """Compare the skills that were found with the lock files. `hashes` has each SKILL.md's."""
     conflicts = _LockConflicts()
     owners: dict[str, tuple[Entry | None, str]] = {}
     for installation in installations:

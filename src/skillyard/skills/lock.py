@@ -39,7 +39,7 @@ class Installation(msgspec.Struct, frozen=True):
 
     @property
     def next_lock(self) -> Path:
-        """The lock file to be. It exists only during an install, or after one was killed."""
+        """The new lock file. It exists only during an install, or after one was killed."""
         return self.lock.with_name(f"{LOCK_NAME}.new")
 
     def command(self, words: str) -> str:

@@ -54,10 +54,8 @@ def pack(catalog: Catalog, blobs: Blobs, warnings: list[str]) -> str:
     entries = list(catalog.usable(catalog.skills).skills.values())
     with ThreadPoolExecutor(_UPLOADS) as threads:
         packed = list(threads.map(partial(_pack_skill, blobs, catalog.limits), entries))
-    if unusable := [entry.name for entry, each in zip(entries, packed, strict=True) if not each]:
-        warnings.append(
-            f"Workers go without {some_of(unusable)}. `skillyard doctor NAME` says why."
-        )
+    if failed := [entry.name for entry, each in zip(entries, packed, strict=True) if not each]:
+        warnings.append(f"Workers go without {some_of(failed)}. `skillyard doctor NAME` says why.")
     return blobs.put(msgspec.json.encode(_Bundle(1, list(filter(None, packed))))).sha256
 
 
@@ -111,9 +109,7 @@ def _pack_skill(blobs: Blobs, limits: Limits, entry: Entry) -> PackedSkill | Non
         paths = [Path(entry.file), *(path for _, path in files_of(folder, []))]
         paths += lock.files_covering(folder)
         stamp = hash(tuple((path, file_stamp(path)) for path in paths))
-        return _pack_cached(
-            entry.name, folder, blobs, limits, (stamp, time.time() // _CACHE_SECONDS)
-        )
+        return _packed(entry.name, folder, blobs, limits, (stamp, time.time() // _CACHE_SECONDS))
     except StorageFault:
         raise
     except (SkillyardError, OSError):
@@ -121,15 +117,13 @@ def _pack_skill(blobs: Blobs, limits: Limits, entry: Entry) -> PackedSkill | Non
 
 
 @lru_cache(maxsize=1 << 15)
-def _pack_cached(
-    name: str, folder: Path, blobs: Blobs, limits: Limits, _state: object
-) -> PackedSkill:
+def _packed(name: str, folder: Path, blobs: Blobs, limits: Limits, _key: object) -> PackedSkill:
+    """Store a skill's files. `_key` serves only the cache."""
     left_out: list[str] = []
     taken, _ = snapshot.take(folder, blobs, limits, left_out)
     lock.verify(folder, taken)
-    return PackedSkill(
-        name, folder.name, taken.digest, taken.files[taken.skill_file], tuple(left_out)
-    )
+    skill_md = taken.files[taken.skill_file]
+    return PackedSkill(name, folder.name, taken.digest, skill_md, tuple(left_out))
 
 
 def _skill_md(root: Path, skill: PackedSkill) -> str:

@@ -69,7 +69,7 @@ class Fetcher:
     def _not_a_site(
         self, url: str, names: Collection[str], first: SkillyardError
     ) -> list[FetchedSkill]:
-        """Try a plain URL that failed as a site as an archive, and then as a repository."""
+        """A plain URL gave no index of skills: try it as an archive, then as a repository."""
         public = without_secrets(url)
         try:
             data = self._web.get(url)[0]

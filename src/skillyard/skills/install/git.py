@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import IO
 
 from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.limits import Limits
 from skillyard.core.text import shorten
 from skillyard.skills.install.sources import without_secrets
@@ -125,7 +126,8 @@ def _run(folder: str, source: Git, limits: Limits, deadline: Deadline, *argument
             while git.returncode is None:
                 with suppress(subprocess.TimeoutExpired):
                     git.wait(min(deadline.left(), 0.2))
-                if _size_of(folder) > limits.clone_bytes:
+                size = sum(status.st_size for _, status in SafeDir(Path(folder)).walk_files())
+                if size > limits.clone_bytes:
                     raise limits.exceeded("clone_bytes", "The repository")
                 if output.stat().st_size + errors.stat().st_size > limits.parse_bytes:
                     raise limits.exceeded("parse_bytes", "The repository's list of files")
@@ -144,15 +146,6 @@ def _run(folder: str, source: Git, limits: Limits, deadline: Deadline, *argument
         f" of {without_secrets(source.location)}: {shorten(reason, 300)}.",
         "Check the URL and the ref, and that `git clone` can reach it.",
     )
-
-
-def _size_of(folder: str) -> int:
-    size = 0
-    for inner, _, names in os.walk(folder):
-        for name in names:
-            with suppress(FileNotFoundError):  # git renames what it has finished
-                size += os.lstat(f"{inner}/{name}").st_size
-    return size
 
 
 def _start(

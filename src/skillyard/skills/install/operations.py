@@ -99,7 +99,7 @@ class Operations:
         """Install all of `skills` or none. Those in `kept` are only reported."""
         locked = self._locked
         changes = [self._change(n, "unchanged", locked[n], locked[n].files) for n in kept]
-        incoming, carried = [], {}
+        incoming, extras = [], {}
         for skill in skills:
             name, new = skill.name, skill.locked
             old, files = locked.get(name), self._on_disk(name)
@@ -108,12 +108,12 @@ class Operations:
                 if not self._force:
                     self._protect(name)
                 incoming.append(skill)
-                carried[name] = self._extras_to_keep(skill)
+                extras[name] = self._extras_to_keep(skill)
                 action = "restored" if old == new else "updated"
             changes.append(self._change(name, action if old else "installed", new, files))
         if skills:
             locked = locked | {skill.name: skill.locked for skill in skills}
-            transaction.commit(self._target, locked, incoming, carried=carried)
+            transaction.commit(self._target, locked, incoming, extras=extras)
         return self._report(changes)
 
     def _previews(self, skills: list[FetchedSkill]) -> list[Preview]:

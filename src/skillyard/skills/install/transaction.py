@@ -41,11 +41,11 @@ def commit(
     skills: Mapping[str, lock.Locked],
     incoming: Collection[FetchedSkill] = (),
     outgoing: Collection[str] = (),
-    carried: Mapping[str, Collection[str]] = {},
+    extras: Mapping[str, Collection[str]] = {},
 ) -> None:
     """Write `skills` as the lock file, with the folders to match. Call it within `exclusive`.
 
-    `carried` has the paths in each skill's old folder that its new one keeps.
+    `extras` has the user's own files in each skill's old folder, which its new one keeps.
     """
     text, root, lock_file = lock.encode(skills), installation.skills, installation.lock
     if not (incoming or outgoing) and lock_file.is_file() and lock_file.read_bytes() == text:
@@ -58,7 +58,7 @@ def commit(
         for skill in incoming:
             for path, data in skill.files.items():
                 _write(new / skill.name / path, data, path in skill.locked.executable)
-            for path in carried.get(skill.name, ()):
+            for path in extras.get(skill.name, ()):
                 _copy(root / skill.name / path, new / skill.name / path)
             _write(marks / skill.name, _inode(new / skill.name))
         _write(installation.next_lock, text)
