@@ -72,8 +72,8 @@ class Skills:
         entry, limits = self._scan().require(name), self._settings.limits
         left_out: builtins.list[str] = []
         snapshot = hash_files(Path(entry.path), limits, left_out)
-        if objection := lock.objection(Path(entry.path), snapshot):
-            left_out.append(str(objection))
+        if error := lock.error_for(Path(entry.path), snapshot):
+            left_out.append(str(error))
         skill = read_skill(read_skill_file(entry.file, limits.skill_md_bytes), entry.name, limits)
         return SkillDetails(
             name=entry.name,

@@ -165,7 +165,7 @@ def files_covering(folder: Path) -> list[Path]:
     return [each.lock for each, _ in _installed_as(folder) if each.lock.is_file()]
 
 
-def objection(folder: Path, snapshot: Snapshot) -> SkillyardError | None:
+def error_for(folder: Path, snapshot: Snapshot) -> SkillyardError | None:
     """Return the error that `verify` would raise, if any."""
     try:
         verify(folder, snapshot)

@@ -56,11 +56,9 @@ def check_size(count: int, size: int, limits: Limits, what: str) -> None:
         raise limits.exceeded("skill_bytes", what)
 
 
-def hash_files(
-    folder: Path, limits: Limits, left_out: list[str], keep: Callable[[bytes], str] = sha256_of
-) -> Snapshot:
-    """Hash a skill's files. Each is read once, so what `keep` gets is what the digest covers."""
-    return Snapshot(_read(folder, limits, left_out, keep))
+def hash_files(folder: Path, limits: Limits, left_out: list[str]) -> Snapshot:
+    """Hash a skill's files, and store nothing. `left_out` gains a note for each one skipped."""
+    return Snapshot(_read(folder, limits, left_out, sha256_of))
 
 
 def contents_of(folder: Path, limits: Limits, left_out: list[str]) -> dict[str, bytes]:
@@ -70,7 +68,7 @@ def contents_of(folder: Path, limits: Limits, left_out: list[str]) -> dict[str, 
 
 def take(folder: Path, blobs: Blobs, limits: Limits, left_out: list[str]) -> tuple[Snapshot, bool]:
     """Store a skill's files. Also say whether the store had this snapshot already."""
-    snapshot = hash_files(folder, limits, left_out, lambda data: blobs.put(data).sha256)
+    snapshot = Snapshot(_read(folder, limits, left_out, lambda data: blobs.put(data).sha256))
     known = blobs.holds(sha256_of(snapshot.listing))
     blobs.put(snapshot.listing)
     return snapshot, known
@@ -84,7 +82,7 @@ def restore(digest: str, blobs: Blobs) -> Snapshot:
 def _read(
     folder: Path, limits: Limits, left_out: list[str], convert: Callable[[bytes], T]
 ) -> dict[str, T]:
-    """Check a skill's size, then pass each of its files through `convert`. Sorted by path."""
+    """Check a skill's size, then read each file once and `convert` it. Sorted by path."""
     what = f"The skill in '{folder.name}'"
     try:
         main = skill_file(os.listdir(folder))

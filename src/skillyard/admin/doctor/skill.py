@@ -46,8 +46,8 @@ def examine_skill(settings: Settings, name: str) -> Iterator[Check]:
     files = contents_of(Path(entry.path), settings.limits, left_out=[])
     grants = settings.grants_for(entry.name)
     yield Check("skill", "ok", f"{entry.name}, in {entry.path}")
-    if objection := lock.objection(Path(entry.path), Snapshot.of(files)):
-        yield problem("lock", objection)
+    if error := lock.error_for(Path(entry.path), Snapshot.of(files)):
+        yield problem("lock", error)
 
     packages = {(each.ecosystem, each.name) for each in map(parse_package, grants.packages)}
     for manifest in declared(files, files.__getitem__):
