@@ -9,6 +9,7 @@ import msgspec
 
 from skillyard.bots import schedules, search
 from skillyard.bots.memory import Memory
+from skillyard.bots.schedules import shown
 from skillyard.bots.times import parse_timing
 from skillyard.core.clock import now_ms
 from skillyard.core.errors import bad_input
@@ -56,13 +57,13 @@ class MemoryTools:
             return {"key": key, "text": text[offset:end]} | _next(end, bool(text[end:]))
         found, asked = await self._memory.search(query, _PAGE + 1, offset), search.parse(query)
         width = chars // max(len(found[:_PAGE]), 1)
-        shown = [
+        listed = [
             {"key": each.key, "excerpt": search.excerpt(asked, each.text, width)}
             if len(each.text) > width
             else {"key": each.key, "text": each.text}
             for each in found[:_PAGE]
         ]
-        return {"memories": shown} | _next(offset + _PAGE, len(found) > _PAGE)
+        return {"memories": listed} | _next(offset + _PAGE, len(found) > _PAGE)
 
     @tools.add(_CHANGES)
     async def memory_save(self, key: str, text: str) -> Output:
@@ -132,9 +133,7 @@ class ScheduleTools:
         run = msgspec.structs.replace(journal.started, job=Turn(prompt), inputs=(), skills=())
         run = schedules.out_dir_for(run, journal.run_id, schedules.EACH_RUN)
         plan = Plan(VERSION, now, timing, run, keeps_model=True)
-        text = (
-            f"Scheduled '{schedule_id}'. Its first run is at {schedules.shown(first, timing.zone)}."
-        )
+        text = f"Scheduled '{schedule_id}'. Its first run is at {shown(first, timing.zone)}."
         return Output(text, facts=(ScheduleCreated(schedule_id, plan, first),))
 
     @tools.add(READ_ONLY)
@@ -145,9 +144,7 @@ class ScheduleTools:
                 "id": row.schedule_id,
                 "prompt": shorten(row.plan.run.job.title, 300),
                 "when": schedules.describe(row.plan.timing),
-                "next": "paused"
-                if row.paused
-                else schedules.shown(row.next_at, row.plan.timing.zone),
+                "next": "paused" if row.paused else shown(row.next_at, row.plan.timing.zone),
             }
             for row in await self._rows.of(self._bot)
             if row.next_at is not None

@@ -14,8 +14,9 @@ from skillyard.core.text import decode, encoding_note, encoding_of, shorten, som
 from skillyard.skills.placeholders import fill_arguments, fill_folder
 from skillyard.tools.function import ToolSet
 from skillyard.tools.paging import Count, Offset, page, page_of_file
-from skillyard.tools.session_skills import LOAD, Pinned, SessionSkills
+from skillyard.tools.session_skills import Pinned, SessionSkills
 from skillyard.tools.tool import READ_ONLY, Output, Traits
+from skillyard.tools.toolbox import LOAD
 
 _CATALOG_PAGE = 20
 _FILES_LISTED = 100

@@ -28,11 +28,10 @@ from skillyard.skills.placeholders import siblings_named
 from skillyard.skills.skill_bundle import PackedEntry
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.journal import Journal
+from skillyard.tools.toolbox import LOAD
 
 if TYPE_CHECKING:
     from skillyard.skills.skill import Skill
-
-LOAD = "skill_read_instructions"
 
 
 class Disclosure:

@@ -144,20 +144,19 @@ def _try_out(schema: dict[str, Any]) -> tuple[str, str] | None:
 
 
 def _refusal(error: Exception) -> tuple[str, str]:
+    """Return the message and the fix for a schema that cannot be used."""
     reason = shorten(str(getattr(error, "message", error)), 300)
-    return f"The schema cannot be used: {reason.rstrip('.')}.", _fix_for(error)
-
-
-def _fix_for(error: Exception) -> str:
-    if type(getattr(error, "kind", None)).__name__ == "Referencing":
-        return "Have each $ref lead to a part of the schema itself: no remote $ref is fetched."
     place = [str(step) for step in getattr(error, "instance_path", ())]
-    if place[-1:] == ["type"]:
+    if type(getattr(error, "kind", None)).__name__ == "Referencing":
+        fix = "Have each $ref lead to a part of the schema itself: no remote $ref is fetched."
+    elif place[-1:] == ["type"]:
         types = "object, array, string, number, integer, boolean or null"
-        return f"Correct `{'.'.join(place)}`: a type is {types}."
-    if place:
-        return f"Correct `{'.'.join(place)}`."
-    return "Give a JSON Schema, the path of one, or a type that JSON can carry."
+        fix = f"Correct `{'.'.join(place)}`: a type is {types}."
+    elif place:
+        fix = f"Correct `{'.'.join(place)}`."
+    else:
+        fix = "Give a JSON Schema, the path of one, or a type that JSON can carry."
+    return f"The schema cannot be used: {reason.rstrip('.')}.", fix
 
 
 def as_output_type(value: Any, output_type: Any) -> Any:

@@ -186,9 +186,8 @@ class Gate(msgspec.Struct, frozen=True):
         if not wanted and request.request_id not in self.journal.answers:
             return
         if not self.can_wait:
-            raise Denied(
-                "This call needs an approval that nobody here can give, so it did not run."
-            )
+            reason = "This call needs an approval that nobody here can give, so it did not run."
+            raise Denied(reason)
         answer = await answer_to(self.journal, request)
         if answer.answer != "approve":
             reason = f"The user denied this call, so it did not run. {answer.value or ''}"
