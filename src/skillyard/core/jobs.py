@@ -40,7 +40,7 @@ class OneCall(Tagged, frozen=True, tag="call"):
 
 
 class WorkflowJob(Tagged, frozen=True, tag="workflow", kw_only=True):
-    """It holds the whole document, so editing the file cannot change a run that is resumed."""
+    """A workflow and its whole document, so editing the file cannot change a resumed run."""
 
     document: dict[str, Any]
     digest: str
@@ -48,7 +48,7 @@ class WorkflowJob(Tagged, frozen=True, tag="workflow", kw_only=True):
     rubric: str = ""
     needs_model: bool = False
     needs_judge: bool = False
-    """The host's own."""
+    """Whether it needs the host's own judge."""
     withheld: tuple[str, ...] = ()
     """Tools that its agents do not get."""
 

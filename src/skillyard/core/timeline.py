@@ -23,13 +23,12 @@ def describe_call(call: ToolCall) -> str:
         return shorten(f"{call.name} {call.arguments}", _WIDTH)
     if call.name == "bash":
         return shorten(f"$ {arguments.get('command', '')}", _WIDTH)
-    return shorten(
-        " ".join([call.name, *(shorten(str(v), 60) for v in arguments.values())]), _WIDTH
-    )
+    values = (shorten(str(value), 60) for value in arguments.values())
+    return shorten(" ".join([call.name, *values]), _WIDTH)
 
 
 def describe_failure(result: ToolResult) -> str:
-    """Its end, which is where a command says why."""
+    """Return the last two lines, which is where a command says why it failed."""
     return shorten(" ".join(result.text.strip().splitlines()[-2:]), 2 * _WIDTH)
 
 
@@ -41,10 +40,8 @@ def describe(data: object) -> tuple[str, str] | None:
             return "task", shorten(job.title, _WIDTH) + files
         case e.Settled(result=AssistantMessage(usage=usage) as reply):
             said = shorten(reply.text, _WIDTH) or counted(len(reply.calls), "call")
-            return (
-                "model",
-                f"{said}  ({usage.input_tokens:,} tokens in, {usage.output_tokens:,} out)",
-            )
+            tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+            return "model", f"{said}  ({tokens})"
         case e.Prepared(action=ToolCall() as call):
             return "call", describe_call(call)
         case e.Settled(result=ToolResult(is_error=True) as result):
@@ -56,13 +53,11 @@ def describe(data: object) -> tuple[str, str] | None:
         case e.SkillReset(name=name):
             return "skill", f"{name} has changed, and is no longer loaded"
         case e.SandboxApplied(backend=backend, unsupported=unsupported):
-            return "sandbox", backend + (
-                f", without {', '.join(unsupported)}" if unsupported else ""
-            )
+            without = f", without {', '.join(unsupported)}" if unsupported else ""
+            return "sandbox", backend + without
         case e.CommandEnded(exit_code=code, seconds=seconds, limit=limit):
-            return "command", f"exit code {code} in {seconds:.2f} s" + (
-                f", at {limit}" if limit else ""
-            )
+            at_limit = f", at {limit}" if limit else ""
+            return "command", f"exit code {code} in {seconds:.2f} s{at_limit}"
         case Artifact(path=path, size=size, sha256=sha256):
             return "file", f"{path}  ({format_size(size)}, sha256:{sha256[:12]})"
         case e.PackagesReady(versions=versions, cached=cached):
@@ -85,16 +80,13 @@ def describe(data: object) -> tuple[str, str] | None:
         case e.Settled(result=e.ValueResult(value=value)):
             return "result", shorten(msgspec.json.encode(value).decode()[: 4 * _WIDTH], _WIDTH)
         case e.Settled(result=Judgement(answers=answers)):
-            best = (
-                max(each.probabilities.items(), key=lambda pair: pair[1])
-                for each in answers.values()
-            )
-            each_said = (
-                f"{name}: {option} {p:.2f}" for name, (option, p) in zip(answers, best, strict=True)
-            )
-            return "judge", shorten(", ".join(each_said), _WIDTH)
-        case e.Answered(answer=answer):
-            return "answer", answer
+            verdicts = []
+            for name, answer in answers.items():
+                option, chance = max(answer.probabilities.items(), key=lambda pair: pair[1])
+                verdicts.append(f"{name}: {option} {chance:.2f}")
+            return "judge", shorten(", ".join(verdicts), _WIDTH)
+        case e.Answered(answer=given):
+            return "answer", given
         case e.RunQueued(background=background):
             return "queued", "for a worker" if background else ""
         case e.RunDequeued():
@@ -103,11 +95,10 @@ def describe(data: object) -> tuple[str, str] | None:
             return "memory", shorten(f"{key}: {text}", _WIDTH)
         case e.MemoryForgotten(key=key):
             return "memory", f"forgot {key}"
-        case e.ScheduleCreated(schedule_id=name) | e.ScheduleCancelled(schedule_id=name):
-            return (
-                "schedule",
-                f"{name} {'made' if isinstance(data, e.ScheduleCreated) else 'cancelled'}",
-            )
+        case e.ScheduleCreated(schedule_id=name):
+            return "schedule", f"{name} made"
+        case e.ScheduleCancelled(schedule_id=name):
+            return "schedule", f"{name} cancelled"
         case e.ScheduleFired(schedule_id=name, due_at=due):
             return "schedule", f"{name} was due at {iso(due)}"
         case e.RunResumed():

@@ -1,1 +1,1 @@
-"""Wires the layers together, and takes a run from its start to its end."""
+"""Takes one run from its request to its result."""

@@ -209,6 +209,7 @@ def _own_tools(services: Services) -> tuple[str, ...]:
 async def _bot_for(
     services: Services, session_id: str, job: Job, name: str | None, last: RunStarted | None
 ) -> Bot | None:
+    """Find the run's bot. A session keeps the one that its `last` run had."""
     if last is None:
         default = managed_bot() if isinstance(job, Turn) else None
         return default if name is None else await find_bot(services, name)
@@ -220,6 +221,7 @@ async def _bot_for(
 
 
 def _of_host(services: Services, job: Job, model: str | None) -> RunStarted:
+    """Describe a run with the host's settings and tools, and none of the request's options."""
     return RunStarted(
         job=job,
         settings=(with_model(services.settings, model) if model else services.settings).recorded(),

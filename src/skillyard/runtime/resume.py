@@ -1,7 +1,9 @@
-"""Goes on with a run that is in the ledger, with a person's answer if it waits for one."""
+"""Goes on with a run in the ledger: in its turn, and with a person's answer if it waits."""
 
-from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
 import msgspec
@@ -10,18 +12,24 @@ from skillyard.core import events as e
 from skillyard.core.clock import iso, now_ms
 from skillyard.core.errors import bad_input
 from skillyard.core.jobs import WorkflowJob
-from skillyard.core.results import ENDED, Progress, RunResult
+from skillyard.core.results import ENDED, Progress, RunInfo, RunResult
 from skillyard.core.states import state_of
 from skillyard.runtime.cancel import cancel_dead
 from skillyard.runtime.context import reopen_journal
 from skillyard.runtime.drive import advance, open_run
 from skillyard.runtime.preflight import check_host
-from skillyard.runtime.queue import lease_in_order, lease_now, lease_soon
 from skillyard.runtime.result import read_result, result_of, summarize
 from skillyard.runtime.services import Services
 from skillyard.runtime.tracing import for_host, traced
+from skillyard.storage import queue
 from skillyard.storage.append import Lease
 from skillyard.storage.approvals import unanswered
+from skillyard.storage.database import Held
+from skillyard.storage.ledger import Ledger
+from skillyard.workspace.folders import bot_lock_name
+
+_POLL_S = 0.1
+_PATIENCE_S = 3
 
 
 async def resume(
@@ -67,9 +75,9 @@ async def take_up(
         if watcher:
             watcher(e.Event(e.VERSION, run_id, None, iso(now_ms()), "progress", Progress(label)))
 
-    leasing: AbstractAsyncContextManager[Lease | None] = lease_now(ledger, info)
+    leasing: AbstractAsyncContextManager[Lease | None] = _lease_now(ledger, info)
     if in_order and (info.bot or info.status == "queued"):
-        leasing = lease_in_order(ledger, info, say)
+        leasing = _lease_in_order(ledger, info, say)
     async with leasing as lease:
         if lease is None:
             return await read_result(ledger, run_id)
@@ -90,7 +98,7 @@ async def hand_over(services: Services, run_id: str, answer: e.Answered | None) 
     info, events = await ledger.run(run_id), await ledger.events(run_id)
     if (answers := _matched(answer, events)) or info.status == "interrupted":
         check_host(services, events[0].data)
-        async with lease_soon(ledger, info) as lease:
+        async with _lease_soon(ledger, info) as lease:
             journal = await reopen_journal(ledger, lease, run_id)
             if _can_go_on(journal.events, answer, answers):
                 await journal.append(*answers, e.RunQueued(background=True), durable=True)
@@ -147,3 +155,73 @@ def _checked(result: Any, started: e.RunStarted, key: str) -> Any:
         fix = 'Give one like {"exit_code": 0, "stdout": ""}.'
         raise bad_input("answer_invalid", f"That is no command's result: {error}.", fix) from None
     return result
+
+
+@asynccontextmanager
+async def _lease_now(ledger: Ledger, run: RunInfo) -> AsyncIterator[Lease]:
+    """Take the session's lease and the bot's lock. Raises `Held` if another run has either."""
+    async with AsyncExitStack() as stack:
+        if run.bot:
+            bot_lock = ledger.database.hold(bot_lock_name(ledger.scope, run.bot))
+            await stack.enter_async_context(bot_lock)
+        yield await stack.enter_async_context(ledger.lease(run.session_id))
+
+
+@asynccontextmanager
+async def _lease_in_order(
+    ledger: Ledger, run: RunInfo, say: Callable[[str], None]
+) -> AsyncIterator[Lease | None]:
+    """Wait for the run's turn, and `say` what it waits for. None if it was ended meanwhile."""
+    said, waits_until = "", time.monotonic() + _PATIENCE_S
+    async with AsyncExitStack() as stack:
+        lease = None
+        while not lease and any(
+            each.run_id == run.run_id for each in await queue.in_session(ledger, run.session_id)
+        ):
+            ahead, is_moving = await _ahead(ledger, run, time.monotonic() < waits_until)
+            if is_moving:
+                waits_until = time.monotonic() + _PATIENCE_S
+            if not ahead:
+                with suppress(Held):
+                    lease = await stack.enter_async_context(_lease_now(ledger, run))
+                    continue
+            label = f"Queued behind {', '.join(ahead[-3:]) or 'another run'}"
+            if ahead and time.monotonic() > waits_until:
+                label += f", which nobody is advancing. See `skillyard runs show {ahead[0]}`."
+            if label != said:
+                say(said := label)
+            await asyncio.sleep(_POLL_S)
+        yield lease
+
+
+@asynccontextmanager
+async def _lease_soon(ledger: Ledger, run: RunInfo) -> AsyncIterator[Lease]:
+    """Take the session's lease, in a few tries: an answer can come before the owner lets go."""
+    async with AsyncExitStack() as stack:
+        for _ in range(10):
+            with suppress(Held):
+                lease = await stack.enter_async_context(ledger.lease(run.session_id))
+                break
+        else:
+            raise Held(run.session_id)
+        yield lease
+
+
+async def is_next(ledger: Ledger, run_id: str) -> bool:
+    ahead, _ = await _ahead(ledger, await ledger.run(run_id), is_patient=False)
+    return not ahead
+
+
+async def _ahead(ledger: Ledger, run: RunInfo, is_patient: bool) -> tuple[list[str], bool]:
+    """Return the ids of the runs to wait for, and whether a process is advancing any of them.
+
+    Another session's run that is left to a worker counts only while we are patient.
+    """
+    database, earlier = ledger.database, await queue.before(ledger, run)
+    owned = {each.run_id for each in earlier if await each.is_owned(database)}
+    waits_for_workers = earlier and is_patient and await database.is_held(queue.WORKER)
+    passed = () if waits_for_workers else {each.run_id for each in earlier}
+    ours = {run.session_id, (ledger.scope.key, run.bot)}
+    taken = queue.lanes_taken(earlier, owned, passed)
+    ahead = [each.run_id for each, lanes in taken if lanes & ours]
+    return ahead, not owned.isdisjoint(ahead)

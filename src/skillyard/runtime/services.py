@@ -27,7 +27,7 @@ class Services(msgspec.Struct, frozen=True):
     ledger: Ledger
     settings: Settings
     warnings: Sequence[str]
-    """About the settings."""
+    """Warnings about the settings, which each run repeats."""
     tools: Sequence[Tool]
     authorize: Authorize | None
     judge: HostJudge | None
@@ -41,6 +41,7 @@ class Services(msgspec.Struct, frozen=True):
         return await (self.held.call(work) if self.held else work())
 
     def within(self, scope: Scope) -> "Services":
+        """Return these services with another scope's ledger."""
         ledger = Ledger(self.ledger.database, self.ledger.blobs, scope)
         return msgspec.structs.replace(self, ledger=ledger)
 
@@ -61,25 +62,26 @@ class Store:
 
     def ledger(self, scope: Scope) -> Ledger:
         with self._opening:
-            self._open = self._open or _opened(self._settings)
+            self._open = self._open or _open_storage(self._settings)
             return Ledger(*self._open, scope)
 
     def close(self) -> None:
         with self._opening:
-            for session in self._held:
-                session.close()
+            held = list(self._held)
+        for session in held:  # outside the lock, which a call on the session's loop may need
+            session.close()
+        with self._opening:
             if self._open:
                 self._open[0].close()
                 self._open = None
 
 
-def _opened(settings: Settings) -> tuple[Database, Blobs]:
+def _open_storage(settings: Settings) -> tuple[Database, Blobs]:
     if not (given := [name for name in CLUSTER if getattr(settings, name)]):
         return SqliteDatabase(data_dir()), Blobs(data_dir() / "blobs")
     if not (settings.database and settings.blobs):
-        message = (
-            f"`{given[0]}` is set, and `{'blobs' if settings.database else 'database'}` is not."
-        )
+        missing = "blobs" if settings.database else "database"
+        message = f"`{given[0]}` is set, and `{missing}` is not."
         raise bad_input("settings_invalid", message, "A cluster needs both: see docs/deploy.md.")
     for name in given:
         check_address(name, getattr(settings, name))
@@ -87,6 +89,5 @@ def _opened(settings: Settings) -> tuple[Database, Blobs]:
         from skillyard.storage.cluster.postgres import open_cluster
     except ModuleNotFoundError as error:
         raise extra_missing("A cluster", "cluster") from error
-    return open_cluster(
-        settings.database, settings.blobs, settings.limits.lease_seconds, data_dir()
-    )
+    lease_seconds = settings.limits.lease_seconds
+    return open_cluster(settings.database, settings.blobs, lease_seconds, data_dir())

@@ -125,6 +125,7 @@ def _hash(*parts: object) -> str:
 
 
 async def _check_free(ledger: Ledger, session_id: str, *statuses: str) -> None:
+    """Refuse a new run while another of the session has one of these statuses."""
     for run in await queue.in_session(ledger, session_id):
         if run.status in statuses:
             what = "an answer" if run.status == "waiting" else "a worker"

@@ -209,7 +209,7 @@ class Journal:
         return round(time.monotonic() - self._opened, 3)
 
     def _restored(self, stored: T) -> T:
-        """A secret that has changed is no error until something that held it is about to run."""
+        """Put secrets' values back. One that has changed is an error only when it is needed."""
         with suppress(SkillyardError):
             return self.redactor.restored(stored)
         return stored
@@ -228,6 +228,7 @@ class Journal:
         return [] if key in self._prepared else [Prepared(key, action, repeatable=True)]
 
     def _recorded(self, key: str, action: Action) -> Result | None:
+        """Return the effect's result if it has settled. Raises if it may not be done again."""
         earlier = self._prepared.get(key)
         if earlier and self.redactor.fact(earlier.action) != self.redactor.fact(action):
             raise StorageFault(
@@ -249,9 +250,8 @@ class Journal:
             self._fault = fault
             raise
         for seq, fact in enumerate(facts, first):
-            self._take(
-                Event(VERSION, self.run_id, seq, iso(at), TYPE_NAMES[type(fact)], fact, step)
-            )
+            kind = TYPE_NAMES[type(fact)]
+            self._take(Event(VERSION, self.run_id, seq, iso(at), kind, fact, step))
 
     def _take(self, event: Event) -> None:
         readers = [self, self.at(event.step)] if event.step else [self]

@@ -26,7 +26,7 @@ from skillyard.core.clock import now_ms
 from skillyard.core.errors import SkillyardError
 from skillyard.core.scope import Scope
 from skillyard.runtime.cancel import cancel
-from skillyard.runtime.queue import is_next
+from skillyard.runtime.resume import is_next
 from skillyard.runtime.services import Services
 from skillyard.storage import queue
 from skillyard.storage.database import select
