@@ -16,7 +16,7 @@ from skillyard.core.jobs import Turn
 from skillyard.runtime.services import Store
 from skillyard.runtime.session import HeldSession
 from skillyard.runtime.start import start
-from tests.support.model_server import error, say
+from tests.support.model_server import say
 
 LEFT_OPEN = """
 import contextlib
@@ -30,14 +30,14 @@ block_on(held.call(lambda: held.open.keep("it", lambda: stack)))
 
 
 def test_a_held_session_keeps_its_models_connection_and_locks_nobody_out(rig):
-    rig.server.script(error(400, "Unknown parameter: stream_options"), say("1"), say("2"), say("3"))
+    rig.server.script(say("1"), say("2"), say("3"))
     with rig.yard() as yard:
         services = msgspec.structs.replace(services_of(yard), held=HeldSession())
         session = block_on(start(services, Turn("One"), {})).session_id
         assert block_on(start(services, Turn("Two"), {"session": session})).output == "2"
+        assert rig.server.connections == 1
         assert yard.run("Three", session=session).output == "3"
-    asked = ["stream_options" in request for request in rig.server.requests]
-    assert asked == [True, False, False, True]
+        assert rig.server.connections == 2
 
 
 @pytest.mark.parametrize("ending", ["closed", "collected"])

@@ -17,13 +17,13 @@ from skillyard.core.aio import blocking
 from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.models import providers
 from skillyard.runtime.bot_lookup import (
-    _PATH,
-    _SHA256,
-    _read,
-    _rows,
+    HASH_VARIABLE,
+    PATH_VARIABLE,
+    bot_rows,
     find_bot,
     has_data,
     managed_bot,
+    read_file,
 )
 from skillyard.runtime.inputs import PathLike
 from skillyard.runtime.services import Services
@@ -48,7 +48,7 @@ class Bots:
         if isinstance(manifest, bytes):
             data, source = manifest, "the manifest"
         else:
-            data, source = await asyncio.to_thread(_read, manifest), os.fspath(manifest)
+            data, source = await asyncio.to_thread(read_file, manifest), os.fspath(manifest)
         bot = read_manifest(data, source, sha256)
         skills, _ = split_digests(bot.skills or ())
         if bot.model:
@@ -57,7 +57,7 @@ class Bots:
         _check_unmanaged(bot.name)
         async with services.ledger.blobs.in_use():
             blob = await asyncio.to_thread(services.ledger.blobs.put, data)
-            await _rows(services).put(bot.name, blob.sha256)
+            await bot_rows(services).put(bot.name, blob.sha256)
         warnings = (
             await asyncio.to_thread(_missing_skills, services, bot.name, skills) if skills else ()
         )
@@ -66,7 +66,7 @@ class Bots:
     async def alist(self) -> builtins.list[Bot]:
         """List the bots that have a manifest, by name."""
         services, managed = self._services(), managed_bot()
-        names = {*await _rows(services).all(), *([managed.name] if managed else [])}
+        names = {*await bot_rows(services).all(), *([managed.name] if managed else [])}
         return [await find_bot(services, name) for name in sorted(names)]
 
     async def ashow(self, name: str | None = None) -> Bot:
@@ -75,7 +75,7 @@ class Bots:
     async def aremove(self, name: str, *, delete_data: bool = False) -> None:
         """Remove a bot, and pause its schedules. Its data stays, unless `delete_data` is set."""
         services = self._services()
-        rows, ledger = _rows(services), services.ledger
+        rows, ledger = bot_rows(services), services.ledger
         _check_unmanaged(name)
         if (
             not (delete_data and await has_data(services, name))
@@ -129,4 +129,6 @@ def _missing_skills(services: Services, bot: str, skills: Sequence[str]) -> tupl
 def _check_unmanaged(name: str) -> None:
     if (managed := managed_bot()) and managed.name == name:
         message = f"The bot '{name}' is managed by this deployment."
-        raise bad_input("bot_managed", message, f"Change {_PATH} and {_SHA256} instead.")
+        raise bad_input(
+            "bot_managed", message, f"Change {PATH_VARIABLE} and {HASH_VARIABLE} instead."
+        )

@@ -7,7 +7,7 @@ import msgspec
 from skillyard.core import config_file, plugins
 from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
 from skillyard.core.settings import Settings, read_toml, user_file
-from skillyard.runtime.plugins import PluginInfo, _examine, enabled_plugins
+from skillyard.runtime.plugins import PluginInfo, enabled_plugins, plugin_info
 
 
 class Plugins:
@@ -19,7 +19,7 @@ class Plugins:
     def list(self) -> builtins.list[PluginInfo]:
         """List the installed and the enabled plugins, without importing those that are off."""
         enabled = self._settings.plugins
-        off = (_examine(each, False) for each in plugins.installed() if each not in enabled)
+        off = (plugin_info(each, False) for each in plugins.installed() if each not in enabled)
         return sorted([*enabled_plugins(enabled), *off], key=lambda info: info.id)
 
     def enable(self, plugin_id: str) -> PluginInfo:

@@ -1,8 +1,9 @@
 """Checks a choice of model, and connects to it: a provider's, the local one or a plugin's."""
 
 import os
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -25,6 +26,8 @@ _RESERVED_OPTIONS = {
     *("messages", "input", "system", "instructions", "prompt"),
     *("conversation", "previous_response_id"),
 }
+Keep = Callable[[str, Callable[[], Any]], Awaitable[Any]]
+"""Opens a server's HTTP client at its first use, and keeps it open for later runs."""
 
 
 class ModelChoice(msgspec.Struct, frozen=True):
@@ -78,7 +81,9 @@ def check(choice: ModelChoice) -> None:
 
 
 @asynccontextmanager
-async def connect(choice: ModelChoice, on_progress: OnProgress) -> AsyncIterator[Model]:
+async def connect(
+    choice: ModelChoice, on_progress: OnProgress, keep: Keep | None = None
+) -> AsyncIterator[Model]:
     """Open the model for one run. A local one is downloaded and started first, and stays up."""
     check(choice)
     if plugin_id := _plugin_for(choice):
@@ -95,7 +100,8 @@ async def connect(choice: ModelChoice, on_progress: OnProgress) -> AsyncIterator
     else:
         endpoint = providers.resolve(choice.name, choice.base_url, choice.api_key_env)
         options = choice.options
-    async with async_client(endpoint.base_url, READ_SECONDS) as client:
+    url, open_client = endpoint.base_url, partial(async_client, endpoint.base_url, READ_SECONDS)
+    async with nullcontext(await keep(url, open_client)) if keep else open_client() as client:
         yield HttpModel(client, endpoint, options, choice.limits, on_progress)
 
 

@@ -14,7 +14,7 @@ from skillyard.runtime.services import Services
 from skillyard.storage.bots import BotRows
 from skillyard.workspace.store import workspace_store
 
-_PATH, _SHA256 = "SKILLYARD_BOT_MANIFEST", "SKILLYARD_BOT_SHA256"
+PATH_VARIABLE, HASH_VARIABLE = "SKILLYARD_BOT_MANIFEST", "SKILLYARD_BOT_SHA256"
 
 
 async def find_bot(services: Services, name: str | None) -> Bot:
@@ -23,42 +23,43 @@ async def find_bot(services: Services, name: str | None) -> Bot:
         return managed
     name = DEFAULT if name is None else name
     check_id("bot", name)
-    if sha256 := await _rows(services).find(name):
+    if sha256 := await bot_rows(services).find(name):
         data = await asyncio.to_thread(services.ledger.blobs.get, sha256)
         return read_manifest(data, f"the manifest of '{name}'")
     if name == DEFAULT:
         return Bot(VERSION, DEFAULT)
-    fix = f"{did_you_mean(name, await _rows(services).all())}`skillyard bot list` shows them."
+    fix = f"{did_you_mean(name, await bot_rows(services).all())}`skillyard bot list` shows them."
     raise bad_input("bot_not_found", f"There is no bot '{name}'.", fix)
 
 
 async def manifest_of(services: Services, name: str) -> bytes | None:
     """Return the bot's manifest, byte for byte as it was given."""
     if (managed := managed_bot()) and managed.name == name:
-        return await asyncio.to_thread(_read, os.environ[_PATH])
-    sha256 = await _rows(services).find(name)
+        return await asyncio.to_thread(read_file, os.environ[PATH_VARIABLE])
+    sha256 = await bot_rows(services).find(name)
     return await asyncio.to_thread(services.ledger.blobs.get, sha256) if sha256 else None
 
 
 async def has_data(services: Services, name: str) -> bool:
     """Whether the bot has stored anything, be it only files that outlasted their sessions."""
     check_id("bot", name)
-    has_rows = await _rows(services).has_data(name)
+    has_rows = await bot_rows(services).has_data(name)
     return has_rows or await workspace_store(services.ledger).has_files(name)
 
 
 def managed_bot() -> Bot | None:
     """Read the bot that the environment names. A changed file is refused at its next use."""
-    path, sha256 = os.environ.get(_PATH), os.environ.get(_SHA256)
+    path, sha256 = os.environ.get(PATH_VARIABLE), os.environ.get(HASH_VARIABLE)
     if path and sha256:
-        return replace(read_manifest(_read(path), path, sha256), managed=True)
+        return replace(read_manifest(read_file(path), path, sha256), managed=True)
     if path or sha256:
-        message = f"{_PATH if path else _SHA256} is set, and {_SHA256 if path else _PATH} is not."
+        given, missing = (PATH_VARIABLE, HASH_VARIABLE) if path else (HASH_VARIABLE, PATH_VARIABLE)
+        message = f"{given} is set, and {missing} is not."
         raise bad_input("manifest_invalid", message, "Set both, or neither.")
     return None
 
 
-def _read(path: PathLike) -> bytes:
+def read_file(path: PathLike) -> bytes:
     try:
         with Path(path).expanduser().open("rb") as file:
             data = file.read(MIB + 1)
@@ -70,5 +71,5 @@ def _read(path: PathLike) -> bytes:
     return data
 
 
-def _rows(services: Services) -> BotRows:
+def bot_rows(services: Services) -> BotRows:
     return BotRows(services.ledger.database, services.ledger.scope)

@@ -11,6 +11,7 @@ from skillyard.core.fs.faults import StorageFault
 from skillyard.core.jobs import Exec, OneCall, Turn
 from skillyard.core.settings import Restrictions
 from skillyard.core.states import state_of
+from skillyard.models.connect import connect, model_choice
 from skillyard.models.model import Model
 from skillyard.runtime.preflight import redactor_for
 from skillyard.runtime.services import Services
@@ -86,7 +87,8 @@ class RunContext:
         """Connect to the run's model, unless that is an object of the host's."""
         if self.started.own_model and self.services.model:
             return nullcontext(self.services.model)
-        return self.session.model(self.started.settings, self.journal.announce)
+        choice = model_choice(self.started.settings)
+        return connect(choice, self.journal.announce, self.session.keep)
 
 
 async def context_for(

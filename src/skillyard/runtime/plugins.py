@@ -58,7 +58,7 @@ def enabled_plugins(enabled: Sequence[str], taken: Collection[str] = ()) -> Iter
         "sandboxes": set(SANDBOXES),
     }
     for plugin_id in dict.fromkeys(enabled):
-        info = _examine(plugin_id, True)
+        info = plugin_info(plugin_id, True)
         yield _loaded(info, _claim(info.manifest.capabilities, used)) if info.manifest else info
 
 
@@ -69,7 +69,7 @@ def explained(plugin_id: str, problem: Failure) -> tuple[str, str]:
     return f"{problem.message} {outcome}", fix
 
 
-def _examine(plugin_id: str, enabled: bool) -> PluginInfo:
+def plugin_info(plugin_id: str, enabled: bool) -> PluginInfo:
     try:
         return PluginInfo(plugin_id, enabled, plugins.manifest_of(plugin_id), None)
     except SkillyardError as error:

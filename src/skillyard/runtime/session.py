@@ -7,28 +7,22 @@ one across its runs. The lease is taken for each run, so that an idle holder loc
 import asyncio
 import atexit
 import weakref
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any, TypeVar
 
 from skillyard.core.aio import background_loop, in_background_loop
-from skillyard.core.results import OnProgress
-from skillyard.core.settings import Settings
-from skillyard.models.connect import connect, model_choice
-from skillyard.models.model import Model
-from skillyard.models.providers import PROVIDERS
 
 T = TypeVar("T")
 
 
 class OpenSession:
-    """Keeps things open on one exit stack. It belongs to one event loop."""
+    """Keeps things, such as the model's connection, open on one exit stack."""
 
     def __init__(self) -> None:
         self.kept: dict[str, Any] = {}
         self._stack = AsyncExitStack()
-        self._on_progress: list[OnProgress] = []
 
     async def keep(self, name: str, opener: Callable[[], AbstractAsyncContextManager[T]]) -> T:
         """Open something at its first use, and keep it open until the session closes."""
@@ -36,25 +30,6 @@ class OpenSession:
             self.kept[name] = await self._stack.enter_async_context(opener())
         kept: T = self.kept[name]
         return kept
-
-    @asynccontextmanager
-    async def model(self, settings: Settings, on_progress: OnProgress) -> AsyncIterator[Model]:
-        """Connect to the model for one run. A provider's connection is kept for the next.
-
-        The local model's server stops when it is idle, and a plugin's model is opened for each run.
-        """
-        choice = model_choice(settings)
-        if choice.name.partition(":")[0] not in PROVIDERS:
-            async with connect(choice, on_progress) as model:
-                yield model
-            return
-        self._on_progress.append(on_progress)
-        try:
-            yield await self.keep(
-                repr(choice), lambda: connect(choice, lambda news: self._on_progress[-1](news))
-            )
-        finally:
-            self._on_progress.pop()
 
     async def aclose(self) -> None:
         """Close all that is open. The session can be used again."""
