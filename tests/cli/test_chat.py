@@ -43,6 +43,13 @@ def test_files_go_with_the_first_turn_and_new_forgets_the_session(rig):
     assert ["notes.txt" in rig.sent(number) for number in range(3)] == [True, False, False]
 
 
+def test_the_models_connection_lasts_as_long_as_the_session(rig):
+    rig.server.script(error(400, "Unknown parameter: stream_options"), *[say("Ok.")] * 3)
+    assert piped(rig, "a", "b", "/new", "c").returncode == 0
+    has_forgotten_the_refusal = ["stream_options" in each for each in rig.server.requests[1:]]
+    assert has_forgotten_the_refusal == [False, False, True]
+
+
 def test_a_missing_file_is_refused_before_the_first_turn(rig):
     done = piped(rig, "hello", flags=["-f", "nope.txt"])
     assert (done.returncode, rig.server.requests) == (2, [])

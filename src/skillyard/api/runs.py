@@ -94,7 +94,7 @@ class Runs:
         self, run_id: str, *, schema: Any = None, on_event: OnEvent = None
     ) -> RunResult:
         """Go on with an interrupted or queued run. Any other is left as it is."""
-        return await self._take_up(run_id, None, schema, on_event)
+        return await self._continue(run_id, None, schema, on_event)
 
     async def acancel(self, run_id: str) -> RunResult:
         return await cancel(self._services(), run_id)
@@ -112,7 +112,7 @@ class Runs:
         on_event: OnEvent = None,
     ) -> RunResult:
         answer = Answered(request_id or "", "approve")
-        return await self._take_up(run_id, answer, schema, on_event)
+        return await self._continue(run_id, answer, schema, on_event)
 
     async def adeny(
         self,
@@ -124,7 +124,7 @@ class Runs:
         on_event: OnEvent = None,
     ) -> RunResult:
         answer = Answered(request_id or "", "deny", reason)
-        return await self._take_up(run_id, answer, schema, on_event)
+        return await self._continue(run_id, answer, schema, on_event)
 
     async def aresolve(
         self,
@@ -140,13 +140,13 @@ class Runs:
         if how not in ("retry", "result", "fail"):
             raise ValueError(f"how must be 'retry', 'result' or 'fail', not {how!r}")
         answer = Answered(request_id or "", how, result)
-        return await self._take_up(run_id, answer, schema, on_event)
+        return await self._continue(run_id, answer, schema, on_event)
 
     async def ahand_over(self, run_id: str, answer: Answered | None = None) -> RunResult:
         """Queue an interrupted run for a worker, or a waiting one with its `answer`."""
         return await resume.hand_over(self._services(), run_id, answer)
 
-    async def _take_up(
+    async def _continue(
         self, run_id: str, answer: Answered | None, schema: Any, on_event: OnEvent
     ) -> RunResult:
         services = self._services()

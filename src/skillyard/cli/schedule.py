@@ -58,9 +58,8 @@ def add(prompt: str, yes: bool, as_json: bool, **given: Any) -> None:
     for warning in added.warnings:
         if warning not in yard.warnings:  # those were shown when it was opened
             terminal.warn(warning)
-    terminal.report(
-        as_json, added, f"Added {added.schedule_id}: {added.when}. Next run: {added.next_run_at}"
-    )
+    text = f"Added {added.schedule_id}: {added.when}. Next run: {added.next_run_at}"
+    terminal.report(as_json, added, text)
     if not yard.schedules.has_worker():
         terminal.warn(_NO_WORKER)
 

@@ -54,9 +54,8 @@ def check(file: str, rubric: IO[bytes] | None, as_json: bool, **given: Any) -> i
 def graph(file: str, mermaid: bool, as_json: bool) -> None:
     """Print a workflow as a tree."""
     inspection = options.open_yard().workflows.inspect(file)
-    terminal.report(
-        as_json, inspection, (inspection.mermaid if mermaid else inspection.tree).rstrip("\n")
-    )
+    drawing = inspection.mermaid if mermaid else inspection.tree
+    terminal.report(as_json, inspection, drawing.rstrip("\n"))
 
 
 @workflow.command()

@@ -49,9 +49,8 @@ async def callers_yard(request: AnyRequest) -> Skillyard:
 
 async def callers_signer(request: AnyRequest) -> Callable[[str], str]:
     """Return a function that signs an address, for the caller's browser to fetch by itself."""
-    return partial(
-        credentials.signed_link, request.state.yard.tokens, credentials.bearer(request.headers)
-    )
+    secret = credentials.bearer(request.headers)
+    return partial(credentials.signed_link, request.state.yard.tokens, secret)
 
 
 def page(items: Sequence[T], limit: int, cursor: str) -> tuple[list[T], str | None]:

@@ -38,6 +38,13 @@ class Task(policy.Asking, frozen=True, kw_only=True):
     model: policy.Name | None = None
     schema: dict[str, Any] | None = None
 
+    def options(self, yard: Skillyard) -> dict[str, Any]:
+        """Check the model and the prompt, and return the options for the task's runs."""
+        policy.check_model(yard, self.model)
+        policy.check_prompt(yard, self.prompt)
+        named = {name: getattr(self, name) for name in ("skills", "bot", "model", "schema")}
+        return named | {"session": self.session_id, "out": False}
+
 
 class NewRun(Task, frozen=True, kw_only=True):
     """`files` are the ids of uploads."""
@@ -70,19 +77,10 @@ async def create_run(
     yard: Yard, server: Shared, data: JSONBody[NewRun], key: Key = None, wait: WaitSeconds = 0
 ) -> RunResult:
     """Queue a task."""
-    policy.check_model(yard, data.model)
-    policy.check_prompt(yard, data.prompt)
-    queued = await (await policy.narrowed(yard, data)).asubmit(
-        data.prompt,
-        idempotency_key=key,
-        files=await inputs(yard, data.files),
-        skills=data.skills,
-        session=data.session_id,
-        bot=data.bot,
-        model=data.model,
-        schema=data.schema,
-        out=False,
-    )
+    options = data.options(yard)
+    narrowed = await policy.narrowed(yard, data)
+    files = await inputs(yard, data.files)
+    queued = await narrowed.asubmit(data.prompt, idempotency_key=key, files=files, **options)
     return await wake_and_wait(yard, server, queued, wait)
 
 

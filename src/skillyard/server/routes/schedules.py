@@ -43,9 +43,7 @@ async def list_schedules(
 @post("/schedules")
 async def add_schedule(yard: Yard, data: JSONBody[NewSchedule]) -> AddedSchedule:
     """Have a task run later, once or again and again."""
-    policy.check_model(yard, data.model)
-    policy.check_prompt(yard, data.prompt)
-    limits = yard.settings.limits
+    options, limits = data.options(yard), yard.settings.limits
     pending = [each for each in await yard.schedules.alist(all=True) if each.next_run_at]
     if len(pending) >= limits.queued_runs:  # each could have a run in the queue
         raise limits.exceeded("queued_runs", "The number of schedules")
@@ -56,12 +54,7 @@ async def add_schedule(yard: Yard, data: JSONBody[NewSchedule]) -> AddedSchedule
         cron=data.cron,
         tz=data.tz,
         schedule_id=data.id,
-        skills=data.skills,
-        session=data.session_id,
-        bot=data.bot,
-        model=data.model,
-        schema=data.schema,
-        out=False,
+        **options,
     )
 
 
