@@ -13,31 +13,37 @@ _NEARLY_FULL = 0.8
 
 
 async def ask(
-    model: Model, tools: list[ToolSpec], talk: Conversation, journal: Journal, window: int | None
+    model: Model,
+    tools: list[ToolSpec],
+    conversation: Conversation,
+    journal: Journal,
+    window: int | None,
 ) -> tuple[AssistantMessage, Facts]:
     """Get the next reply. Without a `window` in tokens, compact only when the server refuses."""
-    if window and talk.tokens > _NEARLY_FULL * window:
-        await _compact(talk, journal)
+    if window and conversation.tokens > _NEARLY_FULL * window:
+        await _compact(conversation, journal)
     while True:
-        messages = journal.redactor.for_provider(talk.messages)
+        messages = journal.redactor.for_provider(conversation.messages)
         request = Request(system_text(journal.started.bot), messages, tools)
         try:
             reply = await model.respond(request, lambda text: journal.announce(TextDelta(text)))
         except SkillyardError as error:
-            if error.code == "context_too_long" and await _compact(talk, journal):
+            if error.code == "context_too_long" and await _compact(conversation, journal):
                 continue
-            if not (talk.has_images and "image" in error.message.lower()):
+            if not (conversation.has_images and "image" in error.message.lower()):
                 raise
             await journal.append(ImagesDropped())
             await journal.warn(f"The model is not shown the images. {error.message}")
         else:
-            return reply, [ResultsConsumed(tuple(talk.unconsumed))] if talk.unconsumed else []
+            return reply, [
+                ResultsConsumed(tuple(conversation.unconsumed))
+            ] if conversation.unconsumed else []
 
 
-async def _compact(talk: Conversation, journal: Journal) -> bool:
+async def _compact(conversation: Conversation, journal: Journal) -> bool:
     """Halve the context, if that can be done."""
-    last = talk.kept
-    if not (kept := choose(talk.past(), last, size(talk.messages))):
+    last = conversation.kept
+    if not (kept := choose(conversation.past(), last, size(conversation.messages))):
         return False
     await journal.append(kept)
     await journal.warn("The context was full, so older messages were replaced by an outline.")

@@ -26,19 +26,19 @@ _CUT = "Your reply was cut at the token limit, so this call did not run. Make it
 async def converse(
     model: Model,
     toolbox: RunToolbox,
-    talk: Conversation,
+    conversation: Conversation,
     journal: Journal,
     settings: Settings,
     submissions: Submissions | None,
     before_asking: Callable[[], Awaitable[None]],
 ) -> Any:
-    """Return the model's answer, or the value it submitted. `talk` already watches `journal`."""
+    """Return the model's answer, or the value it submitted."""
     limits, action = settings.limits, ModelCall(model.name)
     calls = tokens = disclosed = 0
 
     async def act() -> tuple[AssistantMessage, Facts]:
         await before_asking()
-        return await ask(model, toolbox.specs, talk, journal, settings.context_tokens)
+        return await ask(model, toolbox.specs, conversation, journal, settings.context_tokens)
 
     for round_ in range(1, limits.rounds + 1):
         if tokens >= limits.tokens:

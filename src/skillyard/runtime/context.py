@@ -44,7 +44,7 @@ class RunContext:
     earlier: Sequence[Event]
     """The events of the session's earlier runs."""
     sandbox: Sandbox | None
-    opened: OpenWorkspace
+    open_workspace: OpenWorkspace
     lock: WorkspaceLock
     packages: Packages
     submit: Submit | None
@@ -74,8 +74,8 @@ class RunContext:
         self.gate = Gate(self.journal, ledger.scope, authorize, settings.ask, can_wait)
         self.skills.allows = self.gate.allows
         newer = tuple(t.spec.name for t in tools if t.spec.name not in self.started.offered)
-        without_newer = settings.restricted(Restrictions(disable_tools=newer))
-        self.toolbox = RunToolbox(tools, self.gate, without_newer)
+        without_new_tools = settings.restricted(Restrictions(disable_tools=newer))
+        self.toolbox = RunToolbox(tools, self.gate, without_new_tools)
 
     def for_step(self, path: str, started: RunStarted, submit: Submit) -> "RunContext":
         """Return the context of an agent step, which `started` describes as if it were a turn."""
@@ -114,7 +114,7 @@ async def context_for(
         started=started,
         earlier=earlier,
         sandbox=sandbox,
-        opened=opened,
+        open_workspace=opened,
         lock=WorkspaceLock(opened.workspace, skills, journal, opened.save),
         packages=Packages(skills, journal, settings, earlier),
         submit=None if schema is None else Submit(schema, output_type, settings.limits),

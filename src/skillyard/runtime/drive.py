@@ -83,7 +83,7 @@ async def advance(run: RunContext) -> None:
         except SkillyardError as error:
             output, failure = None, error.failure
         if failure:  # a command may have been cut short
-            await run.opened.save()
+            await run.open_workspace.save()
         await end_run(run.services.ledger, run.journal, run.workspace, run.earlier, output, failure)
 
 
@@ -107,7 +107,7 @@ async def _unless_cancelled(run: RunContext) -> tuple[Any, Failure | None]:
 
 
 async def _do_job(run: RunContext) -> Any:
-    await run.opened.stage_inputs()
+    await run.open_workspace.stage_inputs()
     match run.started.job:
         case Turn() as job:
             return await take_turn(run, job)

@@ -115,7 +115,7 @@ def _schema(given: Any, limits: Limits) -> dict[str, Any]:
 async def admit(
     services: Services, session_id: str, run_id: str, job: Job, options: TaskOptions
 ) -> Admitted:
-    """Check a request and store its inputs. The caller keeps the blobs in use."""
+    """Check a request and store its inputs. Call it inside `blobs.in_use()`."""
     check_names((*services.settings.ask, *services.settings.disable_tools), _own_tools(services))
     earlier = await starts_in(services, session_id)
     last = earlier[-1] if earlier else None

@@ -185,7 +185,7 @@ def _stamp(folder: str) -> int:
         return 0
 
 
-def hiding(policy: Policy, more: Iterable[str]) -> Policy:
+def with_hidden_folders(policy: Policy, more: Iterable[str]) -> Policy:
     """Hide the home, the project, Skillyard's folders and `more`, except for programs in them."""
     folders: list[str | Path] = [
         os.path.expanduser("~"),

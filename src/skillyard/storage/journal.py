@@ -152,15 +152,15 @@ class Journal:
         act: Callable[[], Awaitable[tuple[R, Facts]]],
         *,
         repeatable: bool,
-        deferred: bool = False,
+        begins_itself: bool = False,
     ) -> R:
         """Do `act` once for `key`, however often the run is resumed.
 
         The facts that it returns are committed together with its result. Raises `OutcomeUnknown`
         when an earlier attempt may have acted and cannot be repeated.
 
-        A `deferred` act calls `begin_effect` itself, just before it acts. Until then it may wait,
-        fail or be killed, and leave no doubt.
+        With `begins_itself`, `act` calls `begin_effect` just before it acts. Until then it may
+        wait, fail or be killed, and leave no doubt.
         """
         if recorded := self._recorded(key, action):
             return cast(R, recorded)
@@ -171,7 +171,7 @@ class Journal:
                 prepared = Prepared(key, action, repeatable, clock=self._clock())
                 await self.append(prepared, durable=not repeatable)
 
-        if not deferred:
+        if not begins_itself:
             await begin()
         token = _begin.set(begin)
         try:

@@ -22,7 +22,7 @@ from skillyard.core.settings import Settings
 from skillyard.core.text import some_of
 from skillyard.packages.provision import Provision
 from skillyard.sandbox.policy import Outcome, Policy, Sandbox, Stream
-from skillyard.sandbox.readable import hiding
+from skillyard.sandbox.readable import with_hidden_folders
 from skillyard.storage.journal import Facts, Journal, begin_effect
 from skillyard.tools import reports
 from skillyard.tools.environment import granted_variables, policy_for
@@ -59,7 +59,7 @@ class Commands:
         started = journal.started
         self._folders = [started.project, started.out_dir or "", *started.skill_roots]
 
-    @tools.add(Traits(begins_effect=True))
+    @tools.add(Traits(begins_itself=True))
     async def bash(
         self,
         command: str,
@@ -94,7 +94,7 @@ class Commands:
         digest = self._lock.skills.disclosure.pinned[skill].digest if skill else None
         invocation = Invocation(f"inv_{secrets.token_hex(8)}", skill, digest)
         async with self._lock.locked(skill) as workspace:
-            await self._lock.check(argv)
+            await self._lock.refuse_shadowing(argv)
             variables = {
                 "SKILL_EVENT_FILE": str(workspace.tmp.root / f".{invocation.id}"),
                 "SKILL_INVOCATION_ID": invocation.id,
@@ -106,10 +106,10 @@ class Commands:
             granted_variables(self._settings.grants_for(skill))  # so that a bad one fails early
             provision = await self.packages.provide(skill)
             policy = policy_for(workspace, skill, self._settings, seconds, provision, variables)
-            policy = hiding(policy, self._folders)
+            policy = with_hidden_folders(policy, self._folders)
             await begin_effect()
             outcome = await self._sandbox.run(argv, policy)
-            restored = await self._lock.restore()
+            restored = await self._lock.restore_skill_files()
             reported = self._script_reports(invocation)
 
         refusals = _refusals(outcome)

@@ -68,7 +68,7 @@ class FileTools:
                 return Output(f"An image of {format_size(len(image.data))}.", images=(image,))
             return Output(page_of_file(file, offset, limit, self._limits.shown_bytes))
 
-    @tools.add(Traits(begins_effect=True))
+    @tools.add(Traits(begins_itself=True))
     @_while_locked
     def write_file(self, path: str, text: str) -> str:
         """Write a text file in the workspace, replacing any of that name. Folders are made."""
@@ -78,7 +78,7 @@ class FileTools:
         data = rewritten(old, encoding, text) if encoding else text.encode()
         return self._write(path, data, encoding)
 
-    @tools.add(Traits(begins_effect=True))
+    @tools.add(Traits(begins_itself=True))
     @_while_locked
     def edit_file(self, path: str, old: str, new: str) -> str:
         """Replace `old`, which must be in the file exactly once, with `new`."""

@@ -129,7 +129,7 @@ class FunctionTool(Generic[P, R]):
     def needs_approval(self, arguments: dict[str, Any]) -> bool:
         return bool(self.is_risky and self.is_risky(arguments))
 
-    def fault_in(self, arguments: dict[str, Any]) -> str:
+    def argument_error(self, arguments: dict[str, Any]) -> str:
         try:
             values = self.signature.parse(arguments)
             if self.check:

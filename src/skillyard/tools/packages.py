@@ -63,7 +63,7 @@ class Packages:
         except SkillyardError:
             return True
 
-    @tools.add(Traits(begins_effect=True), check=_parse_names, is_risky=needs_approval)
+    @tools.add(Traits(begins_itself=True), check=_parse_names, is_risky=needs_approval)
     async def install_packages(self, names: list[str]) -> Output:
         """Install packages for the rest of the session. Commands cannot install any.
 

@@ -54,7 +54,7 @@ class Submit:
         text = "Give the result of the task. This ends it, so call it last."
         self.spec = ToolSpec(SUBMIT, text, parameters | shared)
 
-    def fault_in(self, arguments: dict[str, Any]) -> str:
+    def argument_error(self, arguments: dict[str, Any]) -> str:
         return ""
 
     def needs_approval(self, arguments: dict[str, Any]) -> bool:

@@ -32,7 +32,7 @@ class Traits(msgspec.Struct, frozen=True, kw_only=True):
     """It runs alone even if it is repeatable, because later calls depend on it."""
     uncut: bool = False
     """Its output is not cut to `shown_bytes`, because it keeps to a limit of its own."""
-    begins_effect: bool = False
+    begins_itself: bool = False
     """It may wait or fail first, so it calls `begin_effect` itself, just before it acts."""
 
 
@@ -60,7 +60,7 @@ class Tool(Protocol):
     @property
     def spec(self) -> ToolSpec: ...
 
-    def fault_in(self, arguments: dict[str, Any]) -> str:
+    def argument_error(self, arguments: dict[str, Any]) -> str:
         """Return why a call with these arguments is sure to fail, or an empty string."""
 
     def needs_approval(self, arguments: dict[str, Any]) -> bool: ...

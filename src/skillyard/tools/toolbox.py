@@ -59,7 +59,7 @@ class RunToolbox:
         except SkillyardError as error:
             return await self.refuse(key, call, f"Nothing ran. {error}")
         # Before the gate, so that nobody is asked about a call that could only fail.
-        if not self._journal.has_begun(key) and (fault := tool.fault_in(arguments)):
+        if not self._journal.has_begun(key) and (fault := tool.argument_error(arguments)):
             return await self.refuse(key, call, fault)
 
         async def act() -> tuple[ToolResult, Facts]:
@@ -142,32 +142,38 @@ class Gate(msgspec.Struct, frozen=True):
         traits: Traits,
         *,
         risky: bool = False,
-        ask_for: type[R] | None = None,
+        manual_result: type[R] | None = None,
     ) -> R:
         """Do `act` as an effect if the call is allowed, or raise `Denied` or `MustWait`.
 
         A `risky` call needs approval even if no setting asks for that. If a crash left the outcome
-        unknown, this raises `OutcomeUnknown`. With `ask_for` it asks a person instead, who may have
-        the call retried, fail it, or give a result of that type.
+        unknown, this raises `OutcomeUnknown`. With `manual_result` it asks a person instead, who
+        may have the call retried, fail it, or give a result of that type.
         """
         journal = self.journal
-        attempt = f"{key}#1" if ask_for else key
+        attempt = f"{key}#1" if manual_result else key
         if not journal.has_begun(attempt):
             await self._require_allowed(key, call, risky)
         retries = count(2)
         while True:
             try:
                 return await journal.effect(
-                    attempt, call, act, repeatable=traits.repeatable, deferred=traits.begins_effect
+                    attempt,
+                    call,
+                    act,
+                    repeatable=traits.repeatable,
+                    begins_itself=traits.begins_itself,
                 )
             except OutcomeUnknown as unknown:
-                if ask_for is None:
+                if manual_result is None:
                     raise
                 request = request_for(journal, attempt, "outcome_unknown", call)
                 answer = await answer_to(journal, request)
                 if answer.answer == "result":
-                    given = {"value": answer.value} if ask_for is ValueResult else answer.value
-                    return await journal.settle(attempt, msgspec.convert(given, ask_for))
+                    given = (
+                        {"value": answer.value} if manual_result is ValueResult else answer.value
+                    )
+                    return await journal.settle(attempt, msgspec.convert(given, manual_result))
                 if answer.answer == "fail":
                     raise SkillyardError(unknown.code, unknown.message, unknown.fix) from None
                 attempt = f"{key}#{next(retries)}"

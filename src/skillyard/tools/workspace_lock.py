@@ -41,7 +41,7 @@ class WorkspaceLock(msgspec.Struct, frozen=True):
             yield self.workspace
             await self.after_change()
 
-    async def check(self, argv: Sequence[str]) -> None:
+    async def refuse_shadowing(self, argv: Sequence[str]) -> None:
         """While locked, refuse a command that would pass other code off as a skill's."""
         line = argv[2] if list(argv[1:2]) == ["-c"] and argv[2:] else " ".join(argv)
         for name in self.skills.disclosure.loaded:
@@ -53,7 +53,7 @@ class WorkspaceLock(msgspec.Struct, frozen=True):
                 )
             await asyncio.to_thread(found.check, line)
 
-    async def restore(self) -> list[str]:
+    async def restore_skill_files(self) -> list[str]:
         """While locked, undo a command's changes to the skills' code. Return a note on each."""
         copies = self.workspace.skills
         moved = await asyncio.to_thread(copies.restore) if copies.pinned else {}

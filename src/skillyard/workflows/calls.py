@@ -29,7 +29,7 @@ from skillyard.workflows.state import State, as_text, holds
 
 _DEADLINE = "deadline"
 _LATE = ValueResult(error="It passed its deadline.", failure=_DEADLINE)
-_COMMAND_TRAITS = Traits(begins_effect=True)
+_COMMAND_TRAITS = Traits(begins_itself=True)
 _VARIABLE_BYTES = 128 << 10  # Linux's MAX_ARG_STRLEN
 _Attempt = tuple[ValueResult, Facts]
 
@@ -124,7 +124,12 @@ async def _attempt(action: _Action, context: ToolContext, frame: Frame) -> Value
 
     async with frame.context.budget.slots:
         return await frame.context.gate.effect(
-            frame.path, action.call, act, action.traits, risky=action.risky, ask_for=ValueResult
+            frame.path,
+            action.call,
+            act,
+            action.traits,
+            risky=action.risky,
+            manual_result=ValueResult,
         )
 
 

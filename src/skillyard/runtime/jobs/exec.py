@@ -59,8 +59,8 @@ async def execute(run: RunContext, job: Exec) -> str:
     line = shlex.join(job.argv) or WORKFLOW_SCRIPT
     arguments = msgspec.json.encode({"command": line, "skill_id": name})
     call = ToolCall("exec", "bash", arguments.decode())
-    traits = Traits(begins_effect=True)
-    result = await run.gate.effect("exec", call, act, traits, ask_for=CommandResult)
+    traits = Traits(begins_itself=True)
+    result = await run.gate.effect("exec", call, act, traits, manual_result=CommandResult)
     if result.limit == "command_seconds":
         fix = "Allow it more with --timeout, or the setting limits.command_seconds."
         raise SkillyardError("timeout", result.notes[0], fix)

@@ -35,16 +35,18 @@ async def take_turn(
 ) -> Any:
     """Return the model's answer. A workflow passes the `model` that all its steps share."""
     journal, settings = run.journal, run.started.settings
-    talk = Conversation([*run.earlier, *journal.events])
-    journal.watch(talk.apply)
-    withdraw = partial(_withdraw_memories, run, talk)
+    conversation = Conversation([*run.earlier, *journal.events])
+    journal.watch(conversation.apply)
+    withdraw = partial(_withdraw_memories, run, conversation)
     async with within_time(run):
         chosen = await load_chosen(run)
-    if talk.opening is None:  # written once: a resumed run shows the model what it was shown before
+    if (
+        conversation.opening is None
+    ):  # written once: a resumed run shows the model what it was shown before
         await withdraw()
-        shown = "\n".join(message.text for message in talk.messages) if run.memory else ""
+        shown = "\n".join(message.text for message in conversation.messages) if run.memory else ""
         recalled = await run.memory.recall(job.prompt, shown) if run.memory else ""
-        opening = await asyncio.to_thread(_opening, run, job, chosen, talk, recalled)
+        opening = await asyncio.to_thread(_opening, run, job, chosen, conversation, recalled)
         await journal.append(e.MessageAdded(opening))
     submissions = Submissions(run.submit, journal, review, most_rejections) if run.submit else None
     async with nullcontext(model) if model else run.model() as model:
@@ -54,7 +56,7 @@ async def take_turn(
             model = Guide(model, brief, journal.warn)
         async with within_time(run):
             return await converse(
-                model, run.toolbox, talk, journal, settings, submissions, withdraw
+                model, run.toolbox, conversation, journal, settings, submissions, withdraw
             )
 
 
@@ -85,9 +87,9 @@ async def load(run: RunContext, name: str) -> str:
     return result.text
 
 
-async def _withdraw_memories(run: RunContext, talk: Conversation) -> None:
+async def _withdraw_memories(run: RunContext, conversation: Conversation) -> None:
     """Take out of the conversation each memory that has been forgotten or replaced."""
-    if not (run.memory and (shown := memories.mentions(talk.history))):
+    if not (run.memory and (shown := memories.mentions(conversation.history))):
         return
     redact = run.journal.redactor.text  # so that a secret is spelt the same on both sides
     shown = [mention._replace(text=redact(mention.text)) for mention in shown]
@@ -98,14 +100,14 @@ async def _withdraw_memories(run: RunContext, talk: Conversation) -> None:
 
 
 def _opening(
-    run: RunContext, job: Turn, chosen: dict[str, str], talk: Conversation, recalled: str
+    run: RunContext, job: Turn, chosen: dict[str, str], conversation: Conversation, recalled: str
 ) -> UserMessage:
     skills, budget = run.skills.catalog.skills, run.started.settings.limits.catalog_chars
     skills = skills if LOAD in run.toolbox.offered else {}
     catalog = prompt.catalog_block(skills, lambda: _best(run, job), budget)
     changed = [reset.name for reset in e.facts_of(run.journal.events, e.SkillReset)]
     blocks = [
-        "" if any(catalog in message.text for message in talk.messages) else catalog,
+        "" if any(catalog in message.text for message in conversation.messages) else catalog,
         prompt.reset_block([name for name in changed if name not in chosen]),
         *(prompt.loaded_block(name, text) for name, text in chosen.items()),
         prompt.withdrawn_block(e.facts_of(run.journal.events, e.MemoriesWithdrawn)),

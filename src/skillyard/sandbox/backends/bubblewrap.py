@@ -12,7 +12,7 @@ from typing import ClassVar
 import msgspec
 
 from skillyard.sandbox.backends import Candidate, Unusable, seccomp_machine
-from skillyard.sandbox.hints import explained
+from skillyard.sandbox.hints import with_hints
 from skillyard.sandbox.intercept.handoff import run_with_listener
 from skillyard.sandbox.launch import SUPERVISOR, Launch
 from skillyard.sandbox.policy import Enforcement, Outcome, Policy
@@ -83,7 +83,7 @@ class Bubblewrap(msgspec.Struct, frozen=True):
             seccomp=compile_filter((*ALWAYS_REFUSED, *sockets), self.machine),
         )
         outcome = await run_with_listener(argv, policy, launch, handlers=None)
-        return explained(outcome, policy, self.name)
+        return with_hints(outcome, policy, self.name)
 
 
 def compile_arguments(policy: Policy, system: System) -> list[str]:

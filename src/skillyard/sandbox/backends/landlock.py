@@ -10,7 +10,7 @@ from typing import ClassVar
 import msgspec
 
 from skillyard.sandbox.backends import Candidate, Unusable, seccomp_machine
-from skillyard.sandbox.hints import explained
+from skillyard.sandbox.hints import with_hints
 from skillyard.sandbox.intercept.calls import MODE_CALLS, SOCKET_CALLS, mode_handlers
 from skillyard.sandbox.intercept.handoff import run_with_listener
 from skillyard.sandbox.launch import Launch
@@ -109,7 +109,7 @@ class Landlock(msgspec.Struct, frozen=True):
         with short_path(policy.tmp) as tmpdir:
             launch = Launch(tmpdir=tmpdir, ruleset=ruleset, seccomp=seccomp)
             outcome = await run_with_listener(argv, policy, launch, handlers)
-        return explained(outcome, policy, self.name)
+        return with_hints(outcome, policy, self.name)
 
 
 def compile_ruleset(policy: Policy, system: System, abi: int) -> Ruleset:

@@ -10,7 +10,7 @@ import msgspec
 
 from skillyard.core.errors import NotStarted
 from skillyard.sandbox.backends import Candidate, Unusable
-from skillyard.sandbox.hints import explained
+from skillyard.sandbox.hints import with_hints
 from skillyard.sandbox.launch import GROUP_ONLY, GROUP_ONLY_WARNING, Launch
 from skillyard.sandbox.policy import Enforcement, Outcome, Policy
 from skillyard.sandbox.process import run_supervised
@@ -76,7 +76,7 @@ class Seatbelt(msgspec.Struct, frozen=True):
         with short_path(policy.tmp) as tmpdir:
             launch = Launch(tmpdir=tmpdir, prefix=prefix, by_group=True)
             outcome = await run_supervised(argv, policy, launch)
-        return explained(outcome, policy, self.name)
+        return with_hints(outcome, policy, self.name)
 
 
 def compile_profile(policy: Policy, system: System) -> Profile:

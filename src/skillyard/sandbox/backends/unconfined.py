@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import msgspec
 
-from skillyard.sandbox.hints import explained
+from skillyard.sandbox.hints import with_hints
 from skillyard.sandbox.launch import GROUP_ONLY, GROUP_ONLY_WARNING, Launch
 from skillyard.sandbox.policy import PROTECTIONS, Enforcement, Outcome, Policy
 from skillyard.sandbox.process import run_supervised
@@ -25,4 +25,4 @@ class Unconfined(msgspec.Struct, frozen=True):
     async def run(self, argv: Sequence[str], policy: Policy) -> Outcome:
         with short_path(policy.tmp) as tmpdir:
             outcome = await run_supervised(argv, policy, Launch(tmpdir=tmpdir))
-        return explained(outcome, policy, self.name)
+        return with_hints(outcome, policy, self.name)
