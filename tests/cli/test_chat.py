@@ -44,10 +44,9 @@ def test_files_go_with_the_first_turn_and_new_forgets_the_session(rig):
 
 
 def test_the_models_connection_lasts_as_long_as_the_session(rig):
-    rig.server.script(error(400, "Unknown parameter: stream_options"), *[say("Ok.")] * 3)
+    rig.server.script(*[say("Ok.")] * 3)
     assert piped(rig, "a", "b", "/new", "c").returncode == 0
-    has_forgotten_the_refusal = ["stream_options" in each for each in rig.server.requests[1:]]
-    assert has_forgotten_the_refusal == [False, False, True]
+    assert (len(rig.server.requests), rig.server.connections) == (3, 2)
 
 
 def test_a_missing_file_is_refused_before_the_first_turn(rig):
