@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from skillyard.core.errors import SkillyardError
+from skillyard.sandbox.backends import landlock
 from skillyard.sandbox.select import select_sandbox
 
 
@@ -17,3 +18,12 @@ def _backend(name):
 
 
 LINUX_BACKENDS = [_backend("bubblewrap"), _backend("landlock")]
+NO_NAMESPACES = "landlock-alone"
+SET_UPS = [*LINUX_BACKENDS, pytest.param(NO_NAMESPACES, marks=LINUX_BACKENDS[1].marks)]
+
+
+def backend(name):
+    """Also Landlock as it is on a machine that refuses namespaces."""
+    if name == NO_NAMESPACES:
+        return landlock.find()[1].sandbox
+    return asyncio.run(select_sandbox(name))

@@ -12,13 +12,14 @@ import msgspec
 from skillyard.core.limits import Limits
 from skillyard.sandbox.policy import Policy
 from skillyard.sandbox.readable import host_programs
-from skillyard.sandbox.select import select_sandbox
+from tests.support.backends import backend
 
 
 class Box:
     def __init__(self, sandbox, root):
-        self.sandbox = asyncio.run(select_sandbox(sandbox)) if isinstance(sandbox, str) else sandbox
-        self.name = self.sandbox.name
+        self.sandbox = backend(sandbox) if isinstance(sandbox, str) else sandbox
+        self.name = sandbox if isinstance(sandbox, str) else sandbox.name
+        self.has_namespaces = self.name in ("bubblewrap", "landlock")
         self.root = root
         self.work, self.given, self.outside = root / "work", root / "given", root / "outside"
         self.tmp = root / ("long" * 30) / "tmp"

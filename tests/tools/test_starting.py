@@ -66,7 +66,7 @@ def test_a_sandbox_that_cannot_be_set_up_leaves_no_doubt(rig, monkeypatch):
     rig.skill("tool")
     with rig.yard() as yard:
         yard.exec("tool", "true")
-        monkeypatch.setattr(Launch, "supervisor_argv", lambda _: ["/bin/false"])
+        monkeypatch.setattr(Launch, "server_argv", lambda _: ["/bin/false"])
         result = yard.exec("tool", "true")
     assert result.error.code == "sandbox_failed"
     assert not any("unknown" in warning for warning in result.warnings)

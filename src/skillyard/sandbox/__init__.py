@@ -1,5 +1,5 @@
-"""Runs one command, confined: a `Policy` goes in and an `Outcome` comes out (`policy.py`).
+"""Runs commands, confined: a `Policy` goes in and an `Outcome` comes out (`policy.py`).
 
-`select.py` picks one of `backends/`, which turns the policy into a `Launch`. `process.py` then runs
-the command under the `supervisor/` program.
+`select.py` picks one of `backends/`, which turns the policy into a `Launch`. `process.py` opens a
+sandbox with the `supervisor/` program in it, and `pool.py` keeps that for a session's next command.
 """

@@ -13,6 +13,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from skillyard.core.fs.safe_dir import SafeDir
+from skillyard.sandbox.launch import Launch
 from skillyard.sandbox.policy import Outcome, Policy
 from skillyard.sandbox.proxy.hosts import names_loopback
 
@@ -36,7 +37,7 @@ _SIGNS_OF_NETWORK = (
 _LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1)(?::| port )(\d{1,5})")
 
 
-def with_hints(outcome: Outcome, policy: Policy, backend: str) -> Outcome:
+def explained(outcome: Outcome, policy: Policy, launch: Launch) -> Outcome:
     """Return the outcome with a hint for each row of `_HINTS` that its output matches."""
     if outcome.exit_code == 0 or outcome.limit:
         return outcome
@@ -44,8 +45,8 @@ def with_hints(outcome: Outcome, policy: Policy, backend: str) -> Outcome:
         return replace(outcome, limit="file_bytes")
     hints = (
         hint(outcome, policy)
-        for signs, backends, hint in _HINTS
-        if (not backends or backend in backends) and _printed(signs, outcome)
+        for signs, applies, hint in _HINTS
+        if applies(launch) and _printed(signs, outcome)
     )
     return replace(outcome, hint=" ".join(filter(None, hints)))
 
@@ -71,20 +72,24 @@ def _network_hint(outcome: Outcome, policy: Policy) -> str:
     return f"{hint} For a server on the host's loopback, add --allow-host localhost:PORT."
 
 
-def _landlock_hint(outcome: Outcome, policy: Policy) -> str:
+def _namespaces_hint(outcome: Outcome, policy: Policy) -> str:
     return (
-        "Under Landlock a command cannot use /tmp (use $TMPDIR), a local server, a terminal or "
-        "LibreOffice. If it needs one of them, install bubblewrap."
+        "The sandbox has no namespaces here, so a command cannot use /tmp (use $TMPDIR), a local "
+        "server, a terminal, a browser or LibreOffice. `skillyard doctor` has the fix."
     )
 
 
-# What the command printed, the backends that this applies to (all, if none), and what to say.
-_HINTS: list[tuple[str, tuple[str, ...], Callable[[Outcome, Policy], str]]] = [
-    (_SIGNS_OF_MEMORY, (), partial(_limit_hint, "memory_bytes")),
-    (r"too many open files", (), partial(_limit_hint, "open_files")),
-    (_SIGNS_OF_FILE_SIZE, (), partial(_limit_hint, "file_bytes")),
-    (_SIGNS_OF_NETWORK, ("bubblewrap", "landlock", "seatbelt"), _network_hint),
-    (_SIGNS_OF_LANDLOCK, ("landlock",), _landlock_hint),
+def _always(launch: Launch) -> bool:
+    return True
+
+
+# What the command printed, the sandboxes that this applies to, and what to say.
+_HINTS: list[tuple[str, Callable[[Launch], bool], Callable[[Outcome, Policy], str]]] = [
+    (_SIGNS_OF_MEMORY, _always, partial(_limit_hint, "memory_bytes")),
+    (r"too many open files", _always, partial(_limit_hint, "open_files")),
+    (_SIGNS_OF_FILE_SIZE, _always, partial(_limit_hint, "file_bytes")),
+    (_SIGNS_OF_NETWORK, lambda launch: launch.confines, _network_hint),
+    (_SIGNS_OF_LANDLOCK, lambda it: bool(it.seccomp) and not it.has_namespaces, _namespaces_hint),
 ]
 
 

@@ -1,18 +1,21 @@
-"""How to start a command: a backend's `Launch`, and the plan that is sent to the supervisor."""
+"""What a backend asks of the supervisor program, and the messages that tell it so."""
 
 import functools
 import marshal
 import os
 import resource
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.util import cache_from_source
 from pathlib import Path
 
 import msgspec
 
 from skillyard.core.errors import NotStarted
+from skillyard.sandbox.intercept.notifier import Handler
+from skillyard.sandbox.mounts import Mount
 from skillyard.sandbox.policy import Policy
+from skillyard.sandbox.proxy.hosts import PROXY_HOST, PROXY_PORT, proxy_variables
 from skillyard.sandbox.readable import host_programs
 
 SUPERVISOR = Path(__file__).resolve().parent / "supervisor"
@@ -30,40 +33,60 @@ GROUP_ONLY_WARNING = (
 )
 
 
-class FdHandoff(msgspec.Struct, frozen=True, array_like=True):
-    """The socket on which the command sends us a listener at `address`, or its seccomp notifier."""
+class Confinement(msgspec.Struct, frozen=True, kw_only=True):
+    """What holds for one command, on top of its sandbox."""
 
-    fd: int
-    address: tuple[str, int] | None
+    ruleset: bytes = marshal.dumps(None)
+    """A `ruleset.Ruleset` for it to enter, `encoded`."""
+    mounts: Sequence[Mount] = ()
+    prefix: tuple[str, ...] = ()
+    """A program that it runs inside."""
 
 
 class Launch(msgspec.Struct, frozen=True, kw_only=True):
-    """All that differs between backends. With only `tmpdir`, nothing is confined."""
+    """How to set a sandbox up."""
 
-    tmpdir: Path
-    """`Policy.tmp`, by the short path that the command knows it by."""
     wrapper: tuple[str, ...] = ()
-    """The program that the supervisor runs inside."""
-    ruleset: msgspec.Struct | None = None
-    """A `landlock.Ruleset` for the command to enter."""
+    """A program that makes the namespaces, and runs the server in them."""
+    root: Sequence[Mount] = ()
+    """What to mount, for a server that makes them itself."""
     seccomp: bytes | None = None
-    prefix: tuple[str, ...] = ()
-    """The program that the command alone runs inside."""
-    handoff: FdHandoff | None = None
+    handlers: Mapping[str, Handler] | None = None
+    """What answers the calls that the filter hands to us."""
+    confines: bool = True
     by_group: bool = sys.platform != "linux"
 
-    def supervisor_argv(self) -> list[str]:
+    @property
+    def has_namespaces(self) -> bool:
+        return bool(self.wrapper or self.root)
+
+    def server_argv(self) -> list[str]:
         _compile_supervisor()
         python = str(host_programs().python)
         return [*self.wrapper, python, "-I", "-S", "-c", _START, str(SUPERVISOR.parent)]
 
-    def plan(self, argv: Sequence[str], policy: Policy) -> bytes:
-        """Encode the supervisor's instructions.
+    def setup(self, policy: Policy) -> bytes:
+        """Encode the server's instructions."""
+        has_proxy = policy.hosts and self.has_namespaces
+        return encoded(
+            {
+                "root": self.root,
+                "proxy": (PROXY_HOST, PROXY_PORT) if has_proxy else None,
+                "seccomp": self.seccomp,
+                "notifier": self.handlers is not None,
+                "by_group": self.by_group,
+            }
+        )
+
+    def plan(self, argv: Sequence[str], policy: Policy, own: Confinement, tmpdir: Path) -> bytes:
+        """Encode a supervisor's instructions.
 
         They go over a socket: a secret must not show in `ps`, nor `LD_PRELOAD` reach bubblewrap.
         """
         words = [_encode(word) for word in argv]
-        variables = {**policy.environment, "TMPDIR": str(self.tmpdir)}
+        variables = {**policy.environment, "TMPDIR": str(tmpdir)}
+        if policy.hosts and self.seccomp:
+            variables |= proxy_variables(policy.hosts, has_own_loopback=self.has_namespaces)
         if not words or any(not name or "=" in name for name in variables):
             raise _invalid("is empty, or has a variable whose name is empty or holds '='")
         limits = policy.limits
@@ -75,22 +98,23 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
         if not self.by_group:
             # Not RLIMIT_AS: WebAssembly and Chromium reserve far more than they touch.
             rlimits[resource.RLIMIT_DATA] = limits.memory_bytes
-        return marshal.dumps(
+        return encoded(
             {
-                "argv": [*map(_encode, self.prefix), *words],
+                "argv": [*map(_encode, own.prefix), *words],
                 "environment": {_encode(name): _encode(text) for name, text in variables.items()},
-                "cwd": os.fsencode(policy.cwd),
+                "cwd": policy.cwd,
                 "timeout_s": policy.timeout_s,
                 "processes": limits.processes,
-                "ruleset": msgspec.to_builtins(
-                    self.ruleset, builtin_types=[bytes], enc_hook=os.fsencode
-                ),
-                "seccomp": self.seccomp,
-                "handoff": msgspec.to_builtins(self.handoff),
-                "by_group": self.by_group,
+                "mounts": own.mounts,
+                "confined": bool(self.seccomp),
                 "rlimits": rlimits,
             }
         )
+
+
+def encoded(value: object) -> bytes:
+    """Encode for the supervisor program, which has `marshal` for free. A path becomes bytes."""
+    return marshal.dumps(msgspec.to_builtins(value, builtin_types=[bytes], enc_hook=os.fsencode))
 
 
 @functools.cache

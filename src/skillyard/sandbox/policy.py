@@ -1,8 +1,10 @@
 """The `Sandbox` protocol: what a command is given, and what comes back."""
 
-from collections.abc import Mapping, Sequence
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 import msgspec
 
@@ -21,6 +23,14 @@ SUPERVISED = (
 """What holds under every backend on Linux: clean-up, and these fields of `Limits`."""
 
 
+class Moved(msgspec.Struct, frozen=True):
+    """A folder of the host's that commands find at another path. It needs namespaces."""
+
+    host: Path
+    inside: Path
+    writable: bool = False
+
+
 class Policy(msgspec.Struct, frozen=True, kw_only=True):
     """All that a command may touch. Paths are real and absolute, and the same inside as outside."""
 
@@ -31,6 +41,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     """Kept read-only although inside a writable folder, where the backend can do that."""
     hidden: tuple[Path, ...] = ()
     """Not readable although inside a system or readable folder. What is given in one still is."""
+    moved: tuple[Moved, ...] = ()
     tmp: Path
     """Writable too. The backend gives it a short path, for Unix sockets, and sets `TMPDIR`."""
     hosts: tuple[str, ...] = ()
@@ -38,6 +49,12 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     environment: Mapping[str, str]
     timeout_s: float
     limits: Limits
+    secrets: tuple[str, ...] = ()
+    """The variables that only a command with the same values may share a sandbox with."""
+    caches: tuple[Path, ...] = ()
+    """Folders of which a later command may be given other parts. Each reads only its own."""
+    read_only: tuple[Path, ...] = ()
+    """Those of `writable` that this one command may only read."""
 
 
 class Stream(msgspec.Struct, frozen=True):
@@ -104,3 +121,37 @@ class Sandbox(Protocol):
         No process of it is left when this returns, raises or is cancelled, or if we are killed.
         A command that fails is an `Outcome`; a sandbox that cannot start is a `SkillyardError`.
         """
+
+
+StreamName = Literal["stdout", "stderr"]
+
+
+class Live(msgspec.Struct, frozen=True):
+    """The caller's hold on a command while it runs."""
+
+    stdin: int | None = None
+    """A descriptor for it to read, such as one end of a pipe. The caller closes it."""
+    on_output: Callable[[StreamName, bytes], Awaitable[None]] | None = None
+    """Gets all that it prints, and holds the command back meanwhile. An error ends the command."""
+    stop: asyncio.Event | None = None
+    """Ends it as a time-out would: with an `Outcome`, which a cancelled call cannot give."""
+
+
+class OpenSandbox(Protocol):
+    @property
+    def is_open(self) -> bool: ...
+
+    async def run(self, argv: Sequence[str], policy: Policy, live: Live) -> Outcome:
+        """As `Sandbox.run`, beside any others. `policy` has the rights that it was opened with."""
+
+
+@runtime_checkable
+class StaysOpen(Protocol):
+    """What a `Sandbox` may also be. Without it there is no input, live output or background."""
+
+    @property
+    def stays_open(self) -> bool:
+        """False if this machine allows only one command in each."""
+
+    def open(self, policy: Policy) -> AbstractAsyncContextManager[OpenSandbox]:
+        """Open a sandbox on this event loop. No process of it is left once it has closed."""

@@ -1,42 +1,288 @@
-"""Runs a command under a supervisor process and collects its output, for every backend."""
+"""Our side of the supervisor program: opens a sandbox, and runs commands in it."""
 
 import asyncio
-import contextlib
 import os
-import selectors
 import socket
+import struct
 import subprocess
-import threading
 import time
-from collections.abc import Sequence
-from concurrent.futures import Future
+import weakref
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from pathlib import Path
 
+import msgspec
+
+from skillyard.core.aio import uncancellable
 from skillyard.core.errors import NotStarted, SkillyardError
-from skillyard.sandbox.launch import Launch
-from skillyard.sandbox.policy import Outcome, Policy, Stream
+from skillyard.sandbox.hints import explained
+from skillyard.sandbox.intercept.listener import ProxyListener
+from skillyard.sandbox.launch import Confinement, Launch
+from skillyard.sandbox.mounts import TMP, tmp_placeholders
+from skillyard.sandbox.policy import Live, Outcome, Policy, Stream, StreamName
+from skillyard.sandbox.proxy.hosts import Guard
+from skillyard.sandbox.short_tmp import short_path
 
 PATIENCE_S = 20
-"""How long the supervisor may stay silent once it should have ended the command."""
+"""How long the supervisor program may stay silent when it owes an answer."""
 _PIPE_BYTES = 1 << 20
 """The most that a pipe holds."""
 
+_controls = weakref.WeakSet[socket.socket]()
 
-async def run_supervised(argv: Sequence[str], policy: Policy, launch: Launch) -> Outcome:
-    plan = launch.plan(argv, policy)
-    _refuse_links(policy)
-    with contextlib.closing(_Supervisor(launch, plan, policy)) as supervisor:
-        outcome = asyncio.wrap_future(supervisor.outcome)
+
+def _close_controls() -> None:
+    """A sandbox ends when its socket closes, so no fork of ours may hold that past our death."""
+    for control in _controls:
+        control.close()
+
+
+os.register_at_fork(after_in_child=_close_controls)
+
+
+class Supervised(msgspec.Struct, frozen=True):
+    """A built-in backend. It has only to say how a sandbox and a command are confined."""
+
+    @property
+    def stays_open(self) -> bool:
+        return True
+
+    def launch(self, policy: Policy) -> Launch:
+        return Launch(confines=False)
+
+    def confinement(self, policy: Policy) -> Confinement:
+        return Confinement()
+
+    async def run(self, argv: Sequence[str], policy: Policy) -> Outcome:
+        async with self.open(policy) as sandbox:
+            return await sandbox.run(argv, policy, Live())
+
+    @asynccontextmanager
+    async def open(self, policy: Policy) -> AsyncIterator["Server"]:
+        launch = self.launch(policy)
+        _refuse_links(policy)
+        async with AsyncExitStack() as stack:
+            if launch.has_namespaces:
+                tmpdir = TMP
+                for placeholder in tmp_placeholders(policy):
+                    # Its mount point is in the command's own folder, where a link may be planted.
+                    if (point := policy.tmp / placeholder.name).is_symlink():
+                        point.unlink()
+            elif policy.moved:
+                raise needs_namespaces(policy)
+            else:
+                tmpdir = stack.enter_context(short_path(policy.tmp))
+            server = Server(launch, self.confinement, tmpdir, Guard(policy.hosts))
+            stack.push_async_callback(server.aclose)
+            for fd in await server.set_up(policy):
+                stack.push_async_callback(ProxyListener(fd, server.guard, launch.handlers).aclose)
+            yield server
+
+
+class Server:
+    """One open sandbox: the process in it that forks a supervisor for each command."""
+
+    def __init__(
+        self,
+        launch: Launch,
+        confinement: Callable[[Policy], Confinement],
+        tmpdir: Path,
+        guard: Guard,
+    ) -> None:
+        self.guard = guard
+        self._launch, self._confinement, self._tmpdir = launch, confinement, tmpdir
+        self._control, far_end = socket.socketpair()
+        self._control.settimeout(PATIENCE_S)
+        _controls.add(self._control)
         try:
-            return await asyncio.shield(outcome)
-        except asyncio.CancelledError:
-            supervisor.stop()
-            await asyncio.gather(outcome, return_exceptions=True)
-            raise
+            with far_end:
+                self._process = subprocess.Popen(
+                    launch.server_argv(),
+                    stdin=far_end.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.PIPE,
+                    cwd="/",
+                    env={},
+                    start_new_session=True,
+                )
+        except OSError as error:
+            self._control.close()
+            raise _failed(str(error), may_have_run=False) from error
+
+    @property
+    def is_open(self) -> bool:
+        return self._process.poll() is None
+
+    async def set_up(self, policy: Policy) -> list[int]:
+        """Wait until it is confined. Return what it hands us: its proxy's socket, or a notifier."""
+        with suppress(OSError):  # It never started, and its stderr says why.
+            self._send(self._launch.setup(policy), [])
+            if not await _readable([self._control.fileno()], PATIENCE_S):
+                self._process.kill()
+                raise _failed("its supervisor stopped answering", may_have_run=False)
+            answer, fds, _, _ = socket.recv_fds(self._control, 1, 1)
+            if answer:
+                return fds
+        last_line = (await self.aclose()).strip().rpartition("\n")[2]
+        raise _failed(last_line or "its supervisor was killed", may_have_run=False)
+
+    async def run(self, argv: Sequence[str], policy: Policy, live: Live) -> Outcome:
+        own = self._confinement(policy)
+        plan = self._launch.plan(argv, policy, own, self._tmpdir)
+        with ExitStack() as held:
+            try:
+                command = _Command(policy, live, held, lambda fds: self._send(own.ruleset, fds))
+            except OSError as error:
+                raise _failed(str(error), may_have_run=False) from error
+            outcome = await command.follow(plan)
+        outcome = msgspec.structs.replace(outcome, connections=self.guard.take())
+        return explained(outcome, policy, self._launch)
+
+    async def aclose(self) -> str:
+        """End it by closing its socket, just as our own death would. Return what it printed."""
+        self._control.close()
+        return await uncancellable(asyncio.to_thread(self._wait))
+
+    def _wait(self) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            return self._process.communicate(timeout=PATIENCE_S)[1].decode(errors="replace")
+        self._process.kill()
+        self._process.wait()
+        return ""
+
+    def _send(self, message: bytes, fds: list[int]) -> None:
+        socket.send_fds(self._control, [struct.pack("=I", len(message))], fds)
+        self._control.sendall(message)
+
+
+class _Command:
+    """One command's streams, and the channel to its supervisor."""
+
+    def __init__(
+        self, policy: Policy, live: Live, held: ExitStack, send: Callable[[list[int]], None]
+    ) -> None:
+        self._policy, self._live = policy, live
+        self._started = time.monotonic()
+        self._give_up_at = self._started + policy.timeout_s + PATIENCE_S
+        self._report = b""
+        self._is_over = False
+        self._has_plan = False
+        """Until the supervisor has read its plan, the command cannot have started."""
+        self._pipes: dict[int, StreamName] = {}
+        self._kept = {name: Capture(policy.limits.stream_bytes) for name in ("stdout", "stderr")}
+        with ExitStack() as sent:
+            self._channel, far_end = socket.socketpair()
+            held.enter_context(self._channel).setblocking(False)
+            fds = [sent.enter_context(far_end).fileno()]
+            for name in ("stdout", "stderr"):
+                ours, theirs = os.pipe()
+                held.callback(os.close, ours)
+                sent.callback(os.close, theirs)
+                os.set_blocking(ours, False)
+                self._pipes[ours] = name
+                fds.append(theirs)
+            stdin = os.open(os.devnull, os.O_RDONLY) if live.stdin is None else os.dup(live.stdin)
+            sent.callback(os.close, stdin)
+            send([*fds, stdin])
+        if live.stop:
+            stopping = asyncio.create_task(live.stop.wait())
+            stopping.add_done_callback(lambda _: self._stop())
+            held.callback(stopping.cancel)
+
+    async def follow(self, plan: bytes) -> Outcome:
+        """Send the plan, and read until the supervisor has reported."""
+        try:
+            with suppress(OSError):
+                await asyncio.get_running_loop().sock_sendall(self._channel, plan)
+                self._has_plan = True
+            channel = self._channel.fileno()
+            while not self._is_over:
+                ready = await _readable(
+                    [channel, *self._pipes], self._give_up_at - time.monotonic()
+                )
+                if not ready:
+                    self._is_over = True
+                    raise _failed("its supervisor stopped answering", self._has_plan)
+                self._read_report()
+                await self._read_output()
+        finally:
+            if not self._is_over:  # This blocks, so that a second cancellation leaves no process.
+                self._stop()
+                self._channel.settimeout(PATIENCE_S)
+                while not self._is_over:
+                    self._read_report()
+        return self._outcome()
+
+    def _stop(self) -> None:
+        self._give_up_at = min(self._give_up_at, time.monotonic() + PATIENCE_S)
+        with suppress(OSError):  # It has ended.
+            self._channel.shutdown(socket.SHUT_WR)
+
+    def _read_report(self) -> None:
+        try:
+            chunk = self._channel.recv(_PIPE_BYTES)
+        except BlockingIOError:
+            return
+        except OSError as error:  # A reset means that the channel closed with our plan unread.
+            chunk, self._has_plan = b"", self._has_plan and isinstance(error, TimeoutError)
+        self._report += chunk
+        self._is_over = not chunk or self._report.split(b"\0")[:-1][::2][-1:] == [b"exit_code"]
+
+    async def _read_output(self) -> None:
+        """Read what the pipes hold. They cannot say when it is over, since anyone may hold them."""
+        for fd, name in list(self._pipes.items()):
+            try:
+                chunk = os.read(fd, _PIPE_BYTES)
+            except BlockingIOError:
+                continue
+            self._kept[name].add(chunk)
+            if not chunk:
+                del self._pipes[fd]
+            elif self._live.on_output:
+                await self._live.on_output(name, chunk)
+        if self._printed_too_much:
+            self._stop()
+
+    @property
+    def _printed_too_much(self) -> bool:
+        return sum(each.total for each in self._kept.values()) > self._policy.limits.output_bytes
+
+    def _outcome(self) -> Outcome:
+        words = self._report.decode().split("\0")
+        pairs = list(zip(words[::2], words[1::2], strict=False))
+        fields = dict(pairs)
+        if "error" in fields:
+            raise _failed(fields["error"], may_have_run=False)
+        if "exit_code" not in fields:
+            raise _failed("its supervisor was killed", self._has_plan)
+        return Outcome(
+            exit_code=int(fields["exit_code"]),
+            stdout=self._kept["stdout"].stream(),
+            stderr=self._kept["stderr"].stream(),
+            seconds=time.monotonic() - self._started,
+            limit="output_bytes" if self._printed_too_much else fields.get("limit"),
+            ended=tuple(value for key, value in pairs if key == "ended"),
+        )
+
+
+async def _readable(fds: Collection[int], seconds: float) -> bool:
+    """Wait until one of `fds` can be read. False if the time is up first."""
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    for fd in fds:
+        loop.add_reader(fd, ready.set)
+    try:
+        async with asyncio.timeout(max(seconds, 0.1)):
+            return await ready.wait()
+    except TimeoutError:
+        return ready.is_set()
+    finally:
+        for fd in fds:
+            loop.remove_reader(fd)
 
 
 def _refuse_links(policy: Policy) -> None:
     """Refuse a folder that an earlier command swapped for a link, which would expose its target."""
-    for path in (*policy.readable, *policy.writable, policy.tmp):
+    for path in (*policy.readable, *policy.writable, *(m.host for m in policy.moved), policy.tmp):
         if os.path.realpath(path) != str(path):
             raise NotStarted(
                 "sandbox_failed",
@@ -45,111 +291,10 @@ def _refuse_links(policy: Policy) -> None:
             )
 
 
-class _Supervisor:
-    """Our side of one supervisor process.
-
-    It has a thread to itself, which needs nothing of the event loop and lives exactly as long as
-    the process: bubblewrap's `--die-with-parent` fires when the *thread* that started it exits.
-    """
-
-    def __init__(self, launch: Launch, plan: bytes, policy: Policy) -> None:
-        self.outcome: Future[Outcome] = Future()
-        self.outcome.set_running_or_notify_cancel()
-        self._policy = policy
-        self._started = time.monotonic()
-        self._printed_too_much = False
-        self._has_plan = False
-        """Until the supervisor has read its plan, the command cannot have started."""
-        self._give_up_at = self._started + policy.timeout_s + PATIENCE_S
-        self._channel, self._far_end = socket.socketpair()
-        self._channel.settimeout(PATIENCE_S)
-        self._thread = threading.Thread(target=self._run, args=(launch, plan), daemon=True)
-        self._thread.start()
-
-    def stop(self) -> None:
-        """End the command by closing the channel, just as our own death would."""
-        self._give_up_at = min(self._give_up_at, time.monotonic() + PATIENCE_S)
-        with contextlib.suppress(OSError):  # macOS objects if the far end has closed.
-            self._channel.shutdown(socket.SHUT_WR)
-
-    def close(self) -> None:
-        """End the command and wait for that. This blocks only a task that was cancelled twice."""
-        self.stop()
-        self._thread.join()
-        self._channel.close()
-
-    def _run(self, launch: Launch, plan: bytes) -> None:
-        try:
-            with self._far_end:
-                process = subprocess.Popen(
-                    launch.supervisor_argv(),
-                    stdin=self._far_end.fileno(),
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.PIPE,
-                    pass_fds=[launch.handoff.fd] if launch.handoff else [],
-                    cwd="/",
-                    env={},
-                    start_new_session=True,
-                )
-            with process:
-                with contextlib.suppress(OSError):  # It never started; its stderr says why.
-                    self._channel.sendall(plan, getattr(socket, "MSG_NOSIGNAL", 0))
-                    self._has_plan = True
-                report, stdout, stderr = self._read_all(process)
-            self.outcome.set_result(self._outcome_of(report, stdout, stderr))
-        except OSError as error:
-            self.outcome.set_exception(_failed(str(error), self._has_plan))
-        except BaseException as error:
-            self.outcome.set_exception(error)
-
-    def _read_all(self, process: subprocess.Popen[bytes]) -> tuple[bytes, Stream, Stream]:
-        """Read the report and the output until the channel closes. The pipes may outlive it."""
-        assert process.stdout and process.stderr
-        keep, most = self._policy.limits.stream_bytes, self._policy.limits.output_bytes
-        report, stdout, stderr = bytearray(), Capture(keep), Capture(keep)
-        with selectors.DefaultSelector() as selector:
-            selector.register(self._channel, selectors.EVENT_READ, report.extend)
-            selector.register(process.stdout, selectors.EVENT_READ, stdout.add)
-            selector.register(process.stderr, selectors.EVENT_READ, stderr.add)
-            while self._channel in selector.get_map():
-                if time.monotonic() > self._give_up_at:
-                    process.kill()
-                    raise _failed("its supervisor stopped answering", self._has_plan)
-                self._read_ready(selector, wait_s=1)
-                if stdout.total + stderr.total > most and not self._printed_too_much:
-                    self._printed_too_much = True
-                    self.stop()
-            self._read_ready(selector, wait_s=0)
-        return bytes(report), stdout.stream(), stderr.stream()
-
-    def _outcome_of(self, report: bytes, stdout: Stream, stderr: Stream) -> Outcome:
-        words = report.decode().split("\0")
-        pairs = list(zip(words[::2], words[1::2], strict=False))
-        fields = dict(pairs)
-        if "error" in fields:
-            raise _failed(fields["error"], may_have_run=False)
-        if "exit_code" not in fields:
-            last_line = stderr.last_text().strip().rpartition("\n")[2]
-            raise _failed(last_line or "its supervisor was killed", self._has_plan)
-        return Outcome(
-            exit_code=int(fields["exit_code"]),
-            stdout=stdout,
-            stderr=stderr,
-            seconds=time.monotonic() - self._started,
-            limit="output_bytes" if self._printed_too_much else fields.get("limit"),
-            ended=tuple(value for key, value in pairs if key == "ended"),
-        )
-
-    def _read_ready(self, selector: selectors.BaseSelector, wait_s: float) -> None:
-        for key, _ in selector.select(wait_s):
-            try:
-                chunk = os.read(key.fd, _PIPE_BYTES)
-            except ConnectionResetError:  # The channel closed with our plan unread.
-                chunk, self._has_plan = b"", False
-            if chunk:
-                key.data(chunk)
-            else:
-                selector.unregister(key.fd)
+def needs_namespaces(policy: Policy) -> NotStarted:
+    host, inside = policy.moved[0].host, policy.moved[0].inside
+    message = f"This sandbox has no namespaces, so it cannot show {host} as {inside}."
+    return NotStarted("mount_unsupported", message, f"Use --mount {host}.", bad_input=True)
 
 
 def _failed(cause: str, may_have_run: bool) -> SkillyardError:

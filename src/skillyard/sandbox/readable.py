@@ -10,6 +10,7 @@ import stat
 import subprocess
 import sys
 import sysconfig
+import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -114,6 +115,7 @@ class System(msgspec.Struct, frozen=True):
     """The files, and whole folders, of /etc that everyone may read."""
     private_files: tuple[Path, ...]
     private_folders: tuple[Path, ...]
+    scanned_at: float = 0
 
 
 def system() -> System:
@@ -140,6 +142,7 @@ class _Scan:
             public=tuple(map(Path, public)),
             private_files=tuple(self._private_files),
             private_folders=tuple(self._private_folders),
+            scanned_at=time.monotonic(),
         )
 
     def is_stale(self) -> bool:

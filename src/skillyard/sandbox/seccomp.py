@@ -80,6 +80,12 @@ def only_sockets(*families: int) -> tuple[Refusal, ...]:
     )
 
 
+# A network namespace confines these families, and not others, such as vsock.
+IN_NAMESPACES = (
+    *ALWAYS_REFUSED,
+    *only_sockets(socket.AF_UNIX, socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK),
+)
+
 # Classic BPF, from linux/bpf_common.h and linux/seccomp.h.
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _KILL, _FAIL, _NOTIFY, _ALLOW = 0x80000000, 0x00050000, 0x7FC00000, 0x7FFF0000

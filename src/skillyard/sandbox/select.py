@@ -5,8 +5,10 @@ import platform
 import sys
 import tempfile
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import msgspec
 
@@ -23,7 +25,8 @@ from skillyard.sandbox.backends import (
     seatbelt,
 )
 from skillyard.sandbox.backends.unconfined import Unconfined
-from skillyard.sandbox.policy import Enforcement, Outcome, Policy, Sandbox
+from skillyard.sandbox.policy import Enforcement, OpenSandbox, Outcome, Policy, Sandbox, StaysOpen
+from skillyard.sandbox.process import needs_namespaces
 
 BACKENDS = {
     "linux": {"bubblewrap": bubblewrap.find, "landlock": landlock.find},
@@ -99,40 +102,40 @@ async def _verdict(name: str, plugin_id: str | None = None) -> tuple[Sandbox | N
     if (key := (name, plugin_id)) not in _verdicts:
         find = partial(_find_plugin, plugin_id, name) if plugin_id else BACKENDS[sys.platform][name]
         try:
-            found = await asyncio.to_thread(find)
-            sandbox = await _checked(found)
+            found = await _first_that_works(await asyncio.to_thread(find))
         except Unusable as why:
             _verdicts[key] = None, Diagnosis(name, False, why.detail.rstrip("."), why.fix)
         else:
-            _verdicts[key] = sandbox, Diagnosis(name, True, found.version, "")
+            _verdicts[key] = found.sandbox, Diagnosis(name, True, found.version, found.lacking)
     return _verdicts[key]
 
 
-async def _checked(found: Candidate) -> Sandbox:
-    try:
-        fault = await _canary_fault(found.sandbox)
-    except SkillyardError as error:
-        fault = error.message.removeprefix("The sandbox failed: ")
-    except OSError as error:
-        raise Unusable(str(error), "See that the temporary folder is writable.") from error
-    if fault and found.weaker:
-        return await _checked(Candidate(found.weaker, found.version, found.fix))
-    if fault:
-        raise Unusable(fault, found.fix)
-    return found.sandbox
+async def _first_that_works(candidates: list[Candidate]) -> Candidate:
+    for candidate in candidates:
+        try:
+            fault = await _canary_fault(candidate.sandbox)
+        except SkillyardError as error:
+            fault = error.message.removeprefix("The sandbox failed: ")
+        except OSError as error:
+            raise Unusable(str(error), "See that the temporary folder is writable.") from error
+        if not fault:
+            return candidate
+    raise Unusable(str(fault), candidate.fix)
 
 
 async def _canary_fault(sandbox: Sandbox) -> str | None:
     """Run a command that tries a folder it was given and a file it was not. Say what went wrong."""
     with tempfile.TemporaryDirectory(prefix="skillyard-canary-") as name:
         folder = Path(name).resolve()
-        given, canary = folder / "given", folder / "canary"
+        given, canary = folder / "given", folder / "cache/canary"
         given.mkdir()
+        canary.parent.mkdir()
         canary.write_text("secret\n")
         policy = Policy(
             cwd=given,
             readable=(),
             writable=(),
+            caches=(canary.parent,),
             tmp=given,
             environment={},
             timeout_s=30,
@@ -149,13 +152,14 @@ async def _canary_fault(sandbox: Sandbox) -> str | None:
     return None
 
 
-def _find_plugin(plugin_id: str, name: str) -> Candidate:
+def _find_plugin(plugin_id: str, name: str) -> list[Candidate]:
     try:
         with plugins.blamed_on(plugin_id):
             backend = plugins.load(plugin_id).sandboxes[name]()
-        return Candidate(
-            _PluginSandbox(name, plugin_id, backend), plugins.manifest_of(plugin_id).version
-        )
+        wrapper = _OpenPluginSandbox if isinstance(backend, StaysOpen) else _PluginSandbox
+        return [
+            Candidate(wrapper(name, plugin_id, backend), plugins.manifest_of(plugin_id).version)
+        ]
     except SkillyardError as error:
         raise Unusable(error.message, error.fix or CHOOSE_ANOTHER) from error
 
@@ -172,5 +176,17 @@ class _PluginSandbox(msgspec.Struct, frozen=True):
             return plugins.checked(self.backend.enforcement(policy), Enforcement)
 
     async def run(self, argv: Sequence[str], policy: Policy) -> Outcome:
+        if policy.moved:
+            raise needs_namespaces(policy)
         with plugins.blamed_on(self.plugin_id):
             return plugins.checked(await self.backend.run(argv, policy), Outcome)
+
+
+class _OpenPluginSandbox(_PluginSandbox, frozen=True):
+    @property
+    def stays_open(self) -> bool:
+        return cast(StaysOpen, self.backend).stays_open
+
+    def open(self, policy: Policy) -> AbstractAsyncContextManager[OpenSandbox]:
+        with plugins.blamed_on(self.plugin_id):
+            return cast(StaysOpen, self.backend).open(policy)

@@ -2,17 +2,17 @@
 
 import pytest
 
-from tests.support.backends import LINUX_BACKENDS
+from tests.support.backends import SET_UPS
 from tests.support.boxes import Box
 
 
-@pytest.fixture(params=LINUX_BACKENDS)
+@pytest.fixture(params=SET_UPS)
 def box(request, tmp_path):
     """Each backend that confines."""
     return Box(request.param, tmp_path)
 
 
-@pytest.fixture(params=[*LINUX_BACKENDS, "none"])
+@pytest.fixture(params=[*SET_UPS, "none"])
 def any_box(request, tmp_path):
     return Box(request.param, tmp_path)
 

@@ -158,7 +158,7 @@ def test_the_hosts_loopback_is_out_of_reach_until_it_is_named(box, web):
     assert web.asked == []
 
 
-def test_a_local_server_still_works_or_the_hint_says_to_install_bubblewrap(box):
+def test_a_local_server_still_works_or_the_hint_says_why_not(box):
     code = """
         import http.server as h, threading, urllib.request
         server = h.HTTPServer(("127.0.0.1", 0), h.SimpleHTTPRequestHandler)
@@ -166,8 +166,8 @@ def test_a_local_server_still_works_or_the_hint_says_to_install_bubblewrap(box):
         urllib.request.urlopen(f"http://127.0.0.1:{server.server_port}").read()
     """
     outcome = box.python(code, hosts=("skills.test",))
-    fails = box.name == "landlock"
-    assert (outcome.exit_code != 0, "install bubblewrap" in outcome.hint) == (fails, fails)
+    fails = not box.has_namespaces
+    assert (outcome.exit_code != 0, "no namespaces" in outcome.hint) == (fails, fails)
 
 
 def test_a_client_that_ignores_the_proxy_earns_a_hint(box, web):

@@ -90,7 +90,7 @@ def test_protected_paths_hold_where_the_backend_says_so(any_box, probe):
     (git / "config").write_text("safe")
     protected = (git / "hooks", git / "config")
     holds = "protected" in any_box.sandbox.enforcement(any_box.policy(protected=protected)).applied
-    assert holds == (any_box.name == "bubblewrap")
+    assert holds == any_box.has_namespaces
     printed(any_box.bash("echo x > .git/index", protected=protected))
     assert (any_box.bash(probe, protected=protected).exit_code != 0) == holds
 
@@ -99,7 +99,7 @@ def test_protected_paths_hold_where_the_backend_says_so(any_box, probe):
 def test_file_metadata_is_out_of_reach_where_the_backend_says_so(any_box, call):
     probe = f"import os; os.{call}('../outside/canary')"
     holds = "file_metadata" in any_box.sandbox.enforcement(any_box.policy()).applied
-    assert holds == (any_box.name == "bubblewrap")
+    assert holds == any_box.has_namespaces
     assert (any_box.python(probe).exit_code != 0) == holds
 
 

@@ -32,7 +32,7 @@ def test_root_cannot_change_the_mode_or_owner_of_a_file_outside(box, unconfined,
     file = box.given / "file"
     file.chmod(0o600)
     (box.work / "link").symlink_to(file)
-    holds = box.name == "bubblewrap" or os.geteuid() == 0
+    holds = box.has_namespaces or os.geteuid() == 0
     assert (box.python(f"import os; {probe}").exit_code != 0) == holds
     assert not holds or mode(file) == 0o600
     printed(unconfined.python(f"import os; {probe}"))

@@ -6,6 +6,7 @@ import uuid
 
 import pytest
 
+from tests.support.backends import NO_NAMESPACES
 from tests.support.boxes import printed
 
 
@@ -56,16 +57,16 @@ def test_cannot_make_a_socket_of_a_family_that_is_not_confined(box):
             print(socket.AddressFamily(family).name)
     """)
     confined = {"AF_UNIX"}
-    if box.name == "bubblewrap":
+    if box.has_namespaces:
         confined |= {"AF_INET", "AF_INET6", "AF_NETLINK"}
     assert set(printed(outcome).split()) <= confined
 
 
-def test_a_local_server_works_or_the_hint_says_to_install_bubblewrap(any_box):
+def test_a_local_server_works_or_the_hint_says_why_not(any_box):
     outcome = any_box.python("""
         import socket
         with socket.create_server(("127.0.0.1", 0)) as server:
             socket.socket().connect(server.getsockname())
     """)
-    fails = any_box.name == "landlock"
-    assert (outcome.exit_code != 0, "install bubblewrap" in outcome.hint) == (fails, fails)
+    fails = any_box.name == NO_NAMESPACES
+    assert (outcome.exit_code != 0, "no namespaces" in outcome.hint) == (fails, fails)

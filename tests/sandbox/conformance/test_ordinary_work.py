@@ -44,7 +44,7 @@ def test_threads_and_asyncio_work(box):
 
 
 def test_a_unix_socket_in_tmpdir_works(box):
-    if box.name == "landlock" and box.sandbox.abi < 9:
+    if not box.has_namespaces and box.sandbox.abi < 9:
         pytest.skip("This kernel's Landlock does not confine Unix sockets, so none is allowed.")
     code = "import multiprocessing as m\nwith m.Manager() as manager: print(manager.list([1]))"
     assert printed(box.python(code)) == "[1]"

@@ -88,7 +88,7 @@ def test_cannot_trace_a_process_outside(box, unconfined, bystander, call, if_all
 
 def test_other_processes_are_hidden_where_the_backend_says_so(any_box, bystander):
     seen = b"59.5" in any_box.run("cat", f"/proc/{bystander.pid}/cmdline").stdout.head
-    assert holds(any_box, "process_list") == (any_box.name == "bubblewrap") == (not seen)
+    assert holds(any_box, "process_list") == any_box.has_namespaces == (not seen)
 
 
 def test_dev_shm_is_private_where_the_backend_says_so(any_box):
@@ -98,7 +98,7 @@ def test_dev_shm_is_private_where_the_backend_says_so(any_box):
         seen = any_box.run("cat", str(shared)).stdout.head == b"secret"
     finally:
         shared.unlink()
-    assert holds(any_box, "shared_memory") == (any_box.name == "bubblewrap") == (not seen)
+    assert holds(any_box, "shared_memory") == any_box.has_namespaces == (not seen)
 
 
 def test_cannot_reach_system_v_memory_outside(box, unconfined):

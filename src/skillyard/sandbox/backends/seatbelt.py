@@ -2,7 +2,6 @@
 
 import os
 import platform
-from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -10,12 +9,10 @@ import msgspec
 
 from skillyard.core.errors import NotStarted
 from skillyard.sandbox.backends import Candidate, Unusable
-from skillyard.sandbox.hints import with_hints
-from skillyard.sandbox.launch import GROUP_ONLY, GROUP_ONLY_WARNING, Launch
-from skillyard.sandbox.policy import Enforcement, Outcome, Policy
-from skillyard.sandbox.process import run_supervised
+from skillyard.sandbox.launch import GROUP_ONLY, GROUP_ONLY_WARNING, Confinement, Launch
+from skillyard.sandbox.policy import Enforcement, Policy
+from skillyard.sandbox.process import Supervised
 from skillyard.sandbox.readable import System, is_within, system
-from skillyard.sandbox.short_tmp import short_path
 
 PROGRAM = "/usr/bin/sandbox-exec"
 
@@ -50,7 +47,7 @@ class Profile(msgspec.Struct, frozen=True):
         return ["-p", self.text, *(f"-D{name}={path}" for name, path in self.parameters.items())]
 
 
-class Seatbelt(msgspec.Struct, frozen=True):
+class Seatbelt(Supervised, frozen=True):
     name: ClassVar[str] = "seatbelt"
     program: str
 
@@ -62,7 +59,7 @@ class Seatbelt(msgspec.Struct, frozen=True):
         )
         return Enforcement.without((*open_to_it, *GROUP_ONLY), [warning, GROUP_ONLY_WARNING])
 
-    async def run(self, argv: Sequence[str], policy: Policy) -> Outcome:
+    def launch(self, policy: Policy) -> Launch:
         if policy.hosts:
             raise NotStarted(
                 "network_unsupported",
@@ -70,13 +67,13 @@ class Seatbelt(msgspec.Struct, frozen=True):
                 "Leave out --allow-host, run it on Linux, or pass --sandbox none.",
                 bad_input=True,
             )
+        return Launch(by_group=True)
+
+    def confinement(self, policy: Policy) -> Confinement:
         profile = compile_profile(policy, system())
         # Through a shell, so that a missing program gives 127 and not a status of sandbox-exec's.
         prefix = (self.program, *profile.arguments(), "/bin/sh", "-c", 'exec "$@"', "sh")
-        with short_path(policy.tmp) as tmpdir:
-            launch = Launch(tmpdir=tmpdir, prefix=prefix, by_group=True)
-            outcome = await run_supervised(argv, policy, launch)
-        return with_hints(outcome, policy, self.name)
+        return Confinement(prefix=prefix)
 
 
 def compile_profile(policy: Policy, system: System) -> Profile:
@@ -95,7 +92,7 @@ def compile_profile(policy: Policy, system: System) -> Profile:
         ("allow file-write*", "(subpath {})", writable),
         ("allow network-bind network-inbound", "(local unix-socket (subpath {}))", writable),
         ("allow network-outbound", "(remote unix-socket (subpath {}))", writable),
-        ("deny file-write*", "(subpath {})", policy.protected),
+        ("deny file-write*", "(subpath {})", (*policy.protected, *policy.read_only)),
         ("deny file-write-unlink", "(literal {})", pinned),
     )
     names: dict[Path, str] = {}
@@ -108,8 +105,8 @@ def compile_profile(policy: Policy, system: System) -> Profile:
     return Profile(text, {name: path for path, name in names.items()})
 
 
-def find() -> Candidate:
+def find() -> list[Candidate]:
     fix = "Run it outside any other sandbox, since Seatbelt does not nest, or in a Linux container."
     if not os.path.exists(PROGRAM):
         raise Unusable(f"{PROGRAM} is missing", "Run it in a Linux container.")
-    return Candidate(Seatbelt(PROGRAM), f"macOS {platform.mac_ver()[0]}", fix)
+    return [Candidate(Seatbelt(PROGRAM), f"macOS {platform.mac_ver()[0]}", fix)]

@@ -1,19 +1,14 @@
 """The backend `none`: a built environment, limits and clean-up, and no confinement at all."""
 
 import sys
-from collections.abc import Sequence
 from typing import ClassVar
 
-import msgspec
-
-from skillyard.sandbox.hints import with_hints
-from skillyard.sandbox.launch import GROUP_ONLY, GROUP_ONLY_WARNING, Launch
-from skillyard.sandbox.policy import PROTECTIONS, Enforcement, Outcome, Policy
-from skillyard.sandbox.process import run_supervised
-from skillyard.sandbox.short_tmp import short_path
+from skillyard.sandbox.launch import GROUP_ONLY, GROUP_ONLY_WARNING
+from skillyard.sandbox.policy import PROTECTIONS, Enforcement, Policy
+from skillyard.sandbox.process import Supervised
 
 
-class Unconfined(msgspec.Struct, frozen=True):
+class Unconfined(Supervised, frozen=True):
     name: ClassVar[str] = "none"
 
     def enforcement(self, policy: Policy) -> Enforcement:
@@ -21,8 +16,3 @@ class Unconfined(msgspec.Struct, frozen=True):
         if sys.platform == "darwin":
             return Enforcement.without((*PROTECTIONS, *GROUP_ONLY), [warning, GROUP_ONLY_WARNING])
         return Enforcement.without(PROTECTIONS, [warning])
-
-    async def run(self, argv: Sequence[str], policy: Policy) -> Outcome:
-        with short_path(policy.tmp) as tmpdir:
-            outcome = await run_supervised(argv, policy, Launch(tmpdir=tmpdir))
-        return with_hints(outcome, policy, self.name)

@@ -50,7 +50,7 @@ class Refused(Exception):
 
 
 class Guard:
-    """Allows or refuses each connection of one command, and records the decisions."""
+    """Allows or refuses each connection of one sandbox, and records the decisions."""
 
     def __init__(self, hosts: Iterable[str]) -> None:
         self.patterns = tuple(map(parse_pattern, hosts))
@@ -59,6 +59,11 @@ class Guard:
     @property
     def connections(self) -> tuple[Connection, ...]:
         return tuple(self._decisions)
+
+    def take(self) -> tuple[Connection, ...]:
+        """Return the decisions since the last call."""
+        taken, self._decisions = self.connections, {}
+        return taken
 
     def check_name(self, host: str, port: int) -> None:
         """Refuse a name that is not allowed, before it is resolved: a DNS query can leak data."""

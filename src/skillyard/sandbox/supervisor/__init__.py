@@ -1,6 +1,8 @@
-"""The small program that stands between Skillyard and one command.
+"""The small program that stands between Skillyard and its commands.
 
-It starts once per command, in an interpreter of its own, and under bubblewrap it sees nothing of
-Skillyard but this folder. So it imports only the standard library, and only the quick parts:
-`signal`, `json` or `typing` would each add several milliseconds to every command.
+    server (main.py)  ->  a supervisor for each command (command.py)  ->  the command
+
+It runs in an interpreter of its own, which sees nothing of Skillyard but this folder. So it imports
+only the standard library, and only the quick parts: `signal`, `json` or `typing` would each add
+milliseconds to a sandbox's start, and make every fork dearer.
 """

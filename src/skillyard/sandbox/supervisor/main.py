@@ -1,73 +1,95 @@
-"""Starts one command, watches it, ends all that it started, and reports.
+"""The server: it sets a sandbox up, then forks a supervisor for each command.
 
-Standard input is a socket to Skillyard. The plan comes in on it, and the report goes out on it as
-NUL-terminated keys and values. When it reaches its end, the command is no longer wanted: Skillyard
-has cancelled it, or is dead.
+Standard input is a socket to Skillyard. When it reaches its end, Skillyard has closed the sandbox
+or is dead, and everything is ended. The server never sees a command's words or variables.
 """
 
 import _signal as signal  # type: ignore[import-not-found]  # `signal` without its enums
+import _socket
 import marshal
 import os
 import select
-import sys
+import struct
 
-from . import restrict
-from .group import GroupWatch
+from . import namespaces, restrict
+from .command import SHRUGGED_OFF, supervise
+from .descendants import children, kill_child
 from .watch import Watch
 
-BLOCKED_SIGNALS = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
-"""We must outlive the command, whatever a `pkill python` or a closing terminal sends us."""
+HEADER = struct.Struct("=I")
+"""The size of the message that follows. A message's descriptors come with its header."""
 
 
 def main() -> None:
-    signal.pthread_sigmask(signal.SIG_SETMASK, BLOCKED_SIGNALS)
-    plan = marshal.load(sys.stdin.buffer)
-    watch = GroupWatch() if plan["by_group"] else Watch()
-    if select.select([0], [], [], 0)[0]:  # Skillyard died while we started: it must not begin.
-        os._exit(0)
-
-    command = os.fork()
-    if command == 0:
-        channel = os.dup(0)  # Closed by exec, so the command can never write a report.
-        try:
-            prepare(plan["cwd"], plan["environment"])
-            if plan["handoff"]:
-                from .handoff import confine_and_hand_off  # Sockets are slow to import.
-
-                confine_and_hand_off(plan["ruleset"], plan["seccomp"], *plan["handoff"])
-            elif not plan["by_group"]:
-                restrict.confine(plan["ruleset"], plan["seccomp"])
-            restrict.set_limits(plan["rlimits"])
-            os._exit(restrict.execute(plan["argv"]))
-        except BaseException as error:
-            report(channel, "error", str(error) or repr(error))
-        finally:
-            os._exit(125)
-
-    try:
-        limit = watch.until_done(command, plan["timeout_s"], plan["processes"])
-        names = watch.leftovers(command)
-    finally:
-        exit_code = watch.end_everything(command)
-    for name in names:
-        report(0, "ended", name)
-    if limit:
-        report(0, "limit", limit)
-    report(0, "exit_code", str(exit_code))
+    signal.pthread_sigmask(signal.SIG_SETMASK, SHRUGGED_OFF)
+    control = _socket.socket(fileno=0)
+    setup = marshal.loads(receive(control)[0])
+    if setup["root"]:
+        namespaces.enter(setup["root"])
+    handed = [listen(setup["proxy"])] if setup["proxy"] else []
+    if not setup["by_group"]:
+        handed += restrict.confine_server(setup["seccomp"], setup["notifier"])
+    rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack(f"{len(handed)}i", *handed))
+    control.sendmsg([b"!"], [rights] if handed else [])
+    for fd in handed:
+        os.close(fd)  # A command that held its own notifier could answer itself.
+    serve(control, None if setup["by_group"] else Watch())
     os._exit(0)
 
 
-def prepare(cwd: bytes, environment: dict[bytes, bytes]) -> None:
-    """Give the command its own session, input, folder, variables and default signal handling."""
-    os.setsid()
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.chdir(cwd)
-    os.environb.clear()
-    os.environb.update(environment)
-    for number in (signal.SIGPIPE, signal.SIGXFSZ, *BLOCKED_SIGNALS):
-        signal.signal(number, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+def serve(control: _socket.socket, watch: Watch | None) -> None:
+    """Fork a supervisor for each request, which is a Landlock ruleset and a command's streams."""
+    channels: dict[int, int] = {}  # of each supervisor, by its pid
+    rulesets: dict[bytes, int | None] = {}  # one can take milliseconds to make
+    while True:
+        if watch.sleep(None, 0) if watch else select.select([0], [], [])[0]:
+            request, fds = receive(control)
+            if not request:
+                break
+            if request not in rulesets:
+                rulesets[request] = restrict.make_ruleset(marshal.loads(request))
+            if (pid := os.fork()) == 0:
+                try:
+                    supervise(fds, rulesets[request], by_group=watch is None)
+                finally:
+                    os._exit(0)
+            channels[pid] = fds.pop(0)
+            for fd in fds:
+                os.close(fd)
+        reap(channels, watch)
+    if watch:
+        watch.end_everything(0)
 
 
-def report(channel: int, key: str, value: str) -> None:
-    os.write(channel, f"{key}\0{value}\0".encode(errors="replace"))
+def reap(channels: dict[int, int], watch: Watch | None) -> None:
+    """Collect the supervisors that have ended.
+
+    On a kernel that lets a command stop or kill one, that ends all it watched, before its channel
+    closes and so before Skillyard hears of it.
+    """
+    for pid in list(channels):
+        reaped, status = os.waitpid(pid, os.WNOHANG | os.WUNTRACED)
+        if reaped and os.WIFSTOPPED(status):
+            os.kill(pid, signal.SIGKILL)
+        elif reaped:
+            channel = channels.pop(pid)
+            while watch and status and (orphans := set(children(os.getpid())) - set(channels)):
+                for orphan in orphans:
+                    kill_child(orphan)
+                    os.waitpid(orphan, 0)
+            os.close(channel)
+
+
+def receive(control: _socket.socket) -> tuple[bytes, list[int]]:
+    """Read one message and its descriptors. It is empty once Skillyard is gone."""
+    header, rights, _, _ = control.recvmsg(HEADER.size, _socket.CMSG_SPACE(16))
+    fds = [fd for _, _, data in rights for (fd,) in struct.iter_unpack("i", data)]
+    return header and control.recv(HEADER.unpack(header)[0], _socket.MSG_WAITALL), fds
+
+
+def listen(address: tuple[str, int]) -> int:
+    """Make the proxy's socket, in the sandbox's own network."""
+    listener = _socket.socket()
+    listener.bind(address)
+    listener.listen()
+    return listener.detach()

@@ -23,36 +23,40 @@ LANDLOCK_RULE_PATH_BENEATH = 1
 SECCOMP = {"x86_64": 317, "aarch64": 277}
 
 Ruleset = tuple[int, int, tuple[tuple[bytes, int, int], ...]]
-"""`landlock.Ruleset`, as it arrives."""
+"""`ruleset.Ruleset`, as it arrives."""
 
 libc = ctypes.CDLL(None, use_errno=True)
 
 
 def landlock_abi() -> int:
     """The version of Landlock that this kernel speaks. Raises `OSError` if it has none."""
-    return _call("syscall", LANDLOCK_CREATE_RULESET, 0, 0, LANDLOCK_CREATE_RULESET_VERSION)
+    return call("syscall", LANDLOCK_CREATE_RULESET, 0, 0, LANDLOCK_CREATE_RULESET_VERSION)
 
 
 def become_supervisor() -> None:
     """Adopt every orphan below us, and close our memory and descriptors to the command."""
-    _prctl(PR_SET_CHILD_SUBREAPER, 1)
-    _prctl(PR_SET_DUMPABLE, 0)
+    prctl(PR_SET_CHILD_SUBREAPER, 1)
+    prctl(PR_SET_DUMPABLE, 0)
 
 
-def confine(ruleset: Ruleset | None, seccomp: bytes | None, with_notifier: bool = False) -> int:
-    """Enter Landlock, drop capabilities and enter seccomp. Return the notifier, if one is wanted.
+def confine_server(seccomp: bytes | None, with_notifier: bool) -> list[int]:
+    """Give up what no command may have. Return the filter's notifier, if one is wanted.
 
-    The order matters: each step may take away what the one before it needed.
+    The capabilities that the server has, it keeps: a supervisor mounts with them.
     """
-    if ruleset or seccomp:
-        _prctl(PR_SET_NO_NEW_PRIVS, 1)
-        if ruleset:
-            _enter_landlock(*ruleset)
-        _drop_from_bounding_set(*range(64))
-        _call("capset", struct.pack("Ii", CAPABILITY_VERSION_3, 0), bytes(24))
-    else:
+    if not seccomp:
         _drop_from_bounding_set(CAP_SYS_RESOURCE)  # With it, root could raise the limits again.
-    return _enter_seccomp(seccomp, with_notifier) if seccomp else 0
+        return []
+    prctl(PR_SET_NO_NEW_PRIVS, 1)
+    _drop_from_bounding_set(*range(64))
+    notifier = _enter_seccomp(seccomp, with_notifier)
+    return [notifier] if with_notifier else []
+
+
+def confine_command(ruleset: int | None) -> None:
+    if ruleset:
+        call("syscall", LANDLOCK_RESTRICT_SELF, ruleset, 0)
+    call("capset", struct.pack("Ii", CAPABILITY_VERSION_3, 0), bytes(24))
 
 
 def set_limits(rlimits: dict[int, int]) -> None:
@@ -72,9 +76,13 @@ def execute(argv: list[bytes]) -> int:
     return 127 if code == errno.ENOENT else 126
 
 
-def _enter_landlock(handled: int, scoped: int, rules: tuple[tuple[bytes, int, int], ...]) -> None:
+def make_ruleset(wanted: Ruleset | None) -> int | None:
+    """Return the descriptor of a Landlock ruleset, which any number of commands can enter."""
+    if not wanted:
+        return None
+    handled, scoped, rules = wanted
     attributes = struct.pack("QQQ", handled, 0, scoped)
-    ruleset = _call("syscall", LANDLOCK_CREATE_RULESET, attributes, len(attributes), 0)
+    ruleset = call("syscall", LANDLOCK_CREATE_RULESET, attributes, len(attributes), 0)
     for path, if_folder, if_file in rules:
         try:
             fd = os.open(path, os.O_PATH | os.O_NOFOLLOW)
@@ -83,21 +91,21 @@ def _enter_landlock(handled: int, scoped: int, rules: tuple[tuple[bytes, int, in
         access = if_folder if stat.S_ISDIR(os.fstat(fd).st_mode) else if_file
         if access:
             rule = struct.pack("=Qi", access, fd)
-            _call("syscall", LANDLOCK_ADD_RULE, ruleset, LANDLOCK_RULE_PATH_BENEATH, rule, 0)
+            call("syscall", LANDLOCK_ADD_RULE, ruleset, LANDLOCK_RULE_PATH_BENEATH, rule, 0)
         os.close(fd)
-    _call("syscall", LANDLOCK_RESTRICT_SELF, ruleset, 0)
+    return ruleset
 
 
 def _enter_seccomp(seccomp: bytes, with_notifier: bool) -> int:
     program = ctypes.create_string_buffer(seccomp)
     header = struct.pack("HP", len(seccomp) // 8, ctypes.addressof(program))
-    call = ("syscall", SECCOMP[os.uname().machine], SECCOMP_SET_MODE_FILTER)
+    enter = ("syscall", SECCOMP[os.uname().machine], SECCOMP_SET_MODE_FILTER)
     if not with_notifier:
-        return _call(*call, 0, header)
+        return call(*enter, 0, header)
     # From Linux 5.19, a signal need not interrupt a call that is already being answered.
     for flags in (NEW_LISTENER | WAIT_KILLABLE_RECV, NEW_LISTENER):
         try:
-            return _call(*call, flags, header)
+            return call(*enter, flags, header)
         except OSError as error:
             cause = error.strerror
     # A process can have only one, and a container may have taken it.
@@ -107,16 +115,16 @@ def _enter_seccomp(seccomp: bytes, with_notifier: bool) -> int:
 def _drop_from_bounding_set(*capabilities: int) -> None:
     for capability in capabilities:
         try:
-            _prctl(PR_CAPBSET_DROP, capability)
+            prctl(PR_CAPBSET_DROP, capability)
         except OSError:
             return  # Past the kernel's last one, or we are not privileged to begin with.
 
 
-def _prctl(option: int, first: int, second: int | bytes = 0) -> None:
-    _call("prctl", option, first, second, 0, 0)
+def prctl(option: int, first: int, second: int | bytes = 0) -> None:
+    call("prctl", option, first, second, 0, 0)
 
 
-def _call(function: str, *arguments: int | bytes) -> int:
+def call(function: str, *arguments: int | bytes) -> int:
     # ctypes would pass a bare int as 32 bits, where the kernel reads 64.
     words = (ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)
     result: int = getattr(libc, function)(*words)

@@ -20,7 +20,6 @@ class Watch:
 
     def __init__(self) -> None:
         restrict.become_supervisor()
-        self.parent = os.getppid()
         self.child_changed, notify = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(notify, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -42,8 +41,7 @@ class Watch:
                 return None
             if time.monotonic() >= deadline:
                 return None if exited else "command_seconds"
-            # The socket outlives a killed Skillyard if that had forked, hence the second check.
-            if self.sleep(0) or os.getppid() != self.parent:
+            if self.sleep(TICK_S, 0):
                 return None
 
     def leftovers(self, command: int) -> list[str]:
@@ -61,11 +59,11 @@ class Watch:
                         exit_code = os.waitstatus_to_exitcode(reaped[1])
             except ChildProcessError:
                 return exit_code if exit_code >= 0 else 128 - exit_code
-            self.sleep()
+            self.sleep(TICK_S)
 
-    def sleep(self, *also: int) -> bool:
-        """Wait for a child to change, for at most a tick. True if one of `also` is readable."""
-        ready, _, _ = select.select([self.child_changed, *also], [], [], TICK_S)
+    def sleep(self, seconds: float | None, *also: int) -> bool:
+        """Wait for a child to change, for at most `seconds`. True if one of `also` is readable."""
+        ready, _, _ = select.select([self.child_changed, *also], [], [], seconds)
         if self.child_changed in ready:
             os.read(self.child_changed, 1 << 16)
         return any(fd in ready for fd in also)

@@ -1,0 +1,90 @@
+"""The file system that a sandbox with namespaces has, as a list of mounts. It changes nothing."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from skillyard.sandbox.policy import Enforcement, Policy
+from skillyard.sandbox.readable import System, is_within
+
+TMP = Path("/tmp")
+
+Kind = Literal["read", "write", "empty", "link", "proc", "dev"]
+
+
+class Mount(msgspec.Struct, frozen=True, array_like=True):
+    """An `empty` folder is read-only. A `read` whose source is missing is left out."""
+
+    kind: Kind
+    source: Path
+    target: Path
+
+
+def root_mounts(policy: Policy, system: System) -> list[Mount]:
+    """List all that exists in the sandbox, with each folder before what is mounted in it."""
+    private_files = (path for path in system.private_files if not is_within(path, policy.hidden))
+    private_folders = (p for p in system.private_folders if not is_within(p, policy.hidden))
+    readable = (path for path in policy.readable if not is_within(path, policy.caches))
+    # Of two mounts on one path, the later entry wins.
+    mounts = [
+        *_in_place("read", *system.folders, system.etc),
+        *(Mount("link", target, name) for name, target in system.links.items()),
+        *(Mount("read", Path(os.devnull), path) for path in private_files),
+        *_in_place("empty", *private_folders, *policy.hidden, *tmp_placeholders(policy)),
+        *_in_place("proc", Path("/proc")),
+        *_in_place("dev", Path("/dev")),
+        Mount("write", policy.tmp, TMP),
+        *_in_place("read", *readable, *policy.caches),
+        *_in_place("write", *policy.writable, policy.tmp, *_pinned_folders(policy)),
+        *(Mount("write" if m.writable else "read", m.host, m.inside) for m in policy.moved),
+        *_in_place("read", *policy.protected),
+    ]
+    by_target = {str(mount.target): mount for mount in mounts}
+    return [by_target[target] for target in sorted(by_target)]
+
+
+def command_mounts(policy: Policy) -> list[Mount]:
+    """List what is mounted over that for one command."""
+    given = (path for path in policy.readable if is_within(path, policy.caches))
+    return [*_in_place("empty", *policy.caches), *_in_place("read", *given, *policy.read_only)]
+
+
+def protectable(policy: Policy) -> Policy:
+    """Leave out the protected paths that cannot be mounted: those that are missing, or links."""
+    real = (p for p in policy.protected if os.path.exists(p) and os.path.realpath(p) == str(p))
+    return msgspec.structs.replace(policy, protected=tuple(real))
+
+
+def enforced_by_mounts(policy: Policy, warnings: list[str]) -> Enforcement:
+    exposed = [
+        f"A command can change {path.parent.name}/{path.name}: it is missing or a link, "
+        "so the sandbox cannot protect it."
+        for path in policy.protected
+        if path not in protectable(policy).protected
+    ]
+    return Enforcement.without(["protected"] if exposed else [], [*exposed, *warnings])
+
+
+def tmp_placeholders(policy: Policy) -> list[Path]:
+    """Return each /tmp/NAME that has a path of the policy below it, to be mounted empty.
+
+    The mount points below it are then made there, and not in the folder that commands write to.
+    """
+    paths = {*policy.readable, *policy.caches, *policy.writable, policy.tmp}
+    paths |= {each.inside for each in policy.moved}
+    if TMP in paths:
+        return []
+    names = {path.parts[2] for path in paths if path.parts[:-1][:2] == TMP.parts}
+    return sorted({TMP / name for name in names} - paths)
+
+
+def _in_place(kind: Kind, *paths: Path) -> list[Mount]:
+    return [Mount(kind, path, path) for path in paths]
+
+
+def _pinned_folders(policy: Policy) -> list[Path]:
+    """Return the folders above a protected path. As mount points, they cannot be swapped."""
+    above = (folder for path in policy.protected for folder in path.parents)
+    return [folder for folder in above if set(folder.parents) & set(policy.writable)]

@@ -1,0 +1,99 @@
+"""A session's open sandboxes. Commands share one only if they were given the same rights."""
+
+import asyncio
+import os
+from collections.abc import Hashable, Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import msgspec
+
+from skillyard.core.errors import NotStarted
+from skillyard.sandbox.policy import Live, OpenSandbox, Outcome, Policy, Sandbox, StaysOpen
+from skillyard.sandbox.readable import is_within, system
+
+
+class _Kept(msgspec.Struct):
+    sandbox: OpenSandbox
+    stack: AsyncExitStack
+    commands: int = 0
+
+
+class Sandboxes:
+    """Opens a sandbox at the first command that needs it."""
+
+    def __init__(self, backend: Sandbox) -> None:
+        self.backend = backend
+        self._kept: dict[Hashable, _Kept] = {}
+        self._opening = asyncio.Lock()
+
+    @property
+    def stays_open(self) -> bool:
+        """Whether a command can go on in the background, and answer the next."""
+        return isinstance(self.backend, StaysOpen) and self.backend.stays_open
+
+    async def run(self, argv: Sequence[str], policy: Policy, live: Live | None = None) -> Outcome:
+        """Run a command to its end. Several can run at once."""
+        live = live or Live()
+        if not isinstance(self.backend, StaysOpen):
+            return await _run_whole(self.backend, argv, policy, live)
+        if not self.backend.stays_open:
+            async with self.backend.open(policy) as sandbox:
+                return await sandbox.run(argv, policy, live)
+        kept = await self._for(self.backend, policy)
+        kept.commands += 1
+        try:
+            return await kept.sandbox.run(argv, policy, live)
+        finally:
+            kept.commands -= 1
+
+    async def aclose(self) -> None:
+        """End every command, and close the sandboxes."""
+        async with AsyncExitStack() as closing:
+            while self._kept:
+                closing.push_async_exit(self._kept.popitem()[1].stack)
+
+    async def _for(self, backend: StaysOpen, policy: Policy) -> _Kept:
+        async with self._opening:
+            kept = self._kept.get(rights := _rights(policy))
+            if kept and kept.sandbox.is_open:
+                return kept
+            for key, other in list(self._kept.items()):
+                if key == rights or not other.commands:
+                    await self._kept.pop(key).stack.aclose()
+            stack = AsyncExitStack()
+            self._kept[rights] = _Kept(await stack.enter_async_context(backend.open(policy)), stack)
+            return self._kept[rights]
+
+
+def _rights(policy: Policy) -> Hashable:
+    """Return what must be the same for two commands to share a sandbox.
+
+    A mount keeps the file that it was made from, so one that has been replaced is another right.
+    """
+    readable = (path for path in policy.readable if not is_within(path, policy.caches))
+    folders = (*policy.writable, *policy.caches, policy.tmp, *(each.host for each in policy.moved))
+    mounted = [_identity(path) for path in (*readable, *folders, *policy.protected)]
+    secrets = frozenset((name, policy.environment.get(name)) for name in policy.secrets)
+    spelled = (policy.writable, policy.protected, policy.hidden, policy.moved)
+    return (*mounted, *spelled, frozenset(policy.hosts), secrets, system().scanned_at)
+
+
+def _identity(path: Path) -> Hashable:
+    try:
+        found = os.lstat(path)
+    except OSError:
+        return path
+    return path, found.st_dev, found.st_ino
+
+
+async def _run_whole(backend: Sandbox, argv: Sequence[str], policy: Policy, live: Live) -> Outcome:
+    """Run a command in a backend that takes no input, and gives its output only at the end."""
+    if live.stdin is not None:
+        message = f"The sandbox '{backend.name}' cannot give a command standard input."
+        raise NotStarted("stdin_unsupported", message, "Give it a file with -f.", bad_input=True)
+    outcome = await backend.run(argv, policy)
+    if live.on_output:
+        await live.on_output("stdout", outcome.stdout.head + outcome.stdout.tail)
+        await live.on_output("stderr", outcome.stderr.head + outcome.stderr.tail)
+    return outcome
