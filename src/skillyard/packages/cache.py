@@ -23,7 +23,7 @@ _LOCKS = ".locks"
 
 def folder_for(kind: str, *identity: object) -> Path:
     key = hashlib.sha256(msgspec.json.encode(identity)).hexdigest()[:20]
-    return _root() / f"{kind}-{key}"
+    return root() / f"{kind}-{key}"
 
 
 def use(folder: Path) -> bool:
@@ -53,7 +53,7 @@ async def ensure(folder: Path, build: Callable[[Path], Awaitable[None]]) -> bool
 def check_room(failure: str) -> None:
     """Raise `disk_full` if that is what the text of a failure in the cache says."""
     if any(os.strerror(code).lower() in failure.lower() for code in (errno.ENOSPC, errno.EDQUOT)):
-        raise disk_full(_root())
+        raise disk_full(root())
 
 
 @asynccontextmanager
@@ -62,7 +62,7 @@ async def downloads(installer: str) -> AsyncIterator[tuple[Path, Path]]:
 
     Not the user's own cache, where uv would reuse a wheel that it once built from source.
     """
-    folder = _root() / f"{installer}-downloads"
+    folder = root() / f"{installer}-downloads"
     lock = await wait_for_lock(_lock_of(folder), shared=True)
     with lock, writing_to(folder.parent), _draft(folder) as scratch:
         folder.mkdir(exist_ok=True)
@@ -73,7 +73,7 @@ async def downloads(installer: str) -> AsyncIterator[tuple[Path, Path]]:
 def sweep(older_than_seconds: float) -> int:
     """Remove what was unused for that long, or left half built. Return the bytes freed."""
     freed = 0
-    for entry in sorted(_root().glob("[!.]*")):
+    for entry in sorted(root().glob("[!.]*")):
         lock = try_lock(_lock_of(entry))
         if lock is None:
             continue
@@ -84,7 +84,7 @@ def sweep(older_than_seconds: float) -> int:
     return freed
 
 
-def _root() -> Path:
+def root() -> Path:
     return Path(os.path.realpath(cache_dir() / "packages"))
 
 

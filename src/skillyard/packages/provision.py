@@ -41,6 +41,8 @@ class Provision(msgspec.Struct, frozen=True):
     path: tuple[Path, ...] = ()
     """Folders for the front of its `PATH`."""
     variables: Mapping[str, str] = {}
+    caches: tuple[Path, ...] = ()
+    """Where those lie, and where a later command's will."""
 
 
 async def provision_of(python: Path | None, node: Path | None) -> Provision:
@@ -63,7 +65,7 @@ async def provision_of(python: Path | None, node: Path | None) -> Provision:
             "NODE_OPTIONS": f"--require {preload}",
             "SKILL_NODE_MODULES": str(modules),  # commands set NODE_PATH themselves
         }
-    return Provision(tuple(readable), tuple(path), variables)
+    return Provision(tuple(readable), tuple(path), variables, (cache.root(),))
 
 
 @functools.cache

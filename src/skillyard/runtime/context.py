@@ -1,7 +1,7 @@
 """Puts together the parts that one run works with."""
 
 from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, aclosing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from skillyard.runtime.preflight import redactor_for
 from skillyard.runtime.services import Services
 from skillyard.runtime.session import OpenSession
 from skillyard.sandbox.policy import Sandbox
+from skillyard.sandbox.pool import Sandboxes
 from skillyard.skills.catalog import Catalog
 from skillyard.storage.append import Lease
 from skillyard.storage.journal import Journal
@@ -43,7 +44,7 @@ class RunContext:
     started: RunStarted
     earlier: Sequence[Event]
     """The events of the session's earlier runs."""
-    sandbox: Sandbox | None
+    sandboxes: Sandboxes | None
     open_workspace: OpenWorkspace
     lock: WorkspaceLock
     packages: Packages
@@ -55,10 +56,15 @@ class RunContext:
         self.workspace, self.skills = self.lock.workspace, self.lock.skills
         self.commands: Commands | None = None
         self.memory: Memory | None = None
-        if self.sandbox:
+        if self.sandboxes:
             for_model = isinstance(job, Turn | OneCall)
             self.commands = Commands(
-                self.lock, self.packages, self.sandbox, self.journal, settings, for_model=for_model
+                self.lock,
+                self.packages,
+                self.sandboxes,
+                self.journal,
+                settings,
+                for_model=for_model,
             )
         arguments = job.prompt if isinstance(job, Turn | Exec) else ""
         tools = bind_tools(self.lock, self.commands, settings.limits, arguments)
@@ -107,13 +113,16 @@ async def context_for(
     catalog = catalog.usable([*disclosure.pinned, *listed])
     skills = SessionSkills(catalog, disclosure, journal, settings.limits)
     schema = started.job.schema if isinstance(started.job, Turn) else None
+    session, sandboxes = services.held.open if services.held else OpenSession(), None
+    if sandbox:
+        sandboxes = await session.keep(sandbox.name, lambda: aclosing(Sandboxes(sandbox)))
     return RunContext(
         services=services,
-        session=services.held.open if services.held else OpenSession(),
+        session=session,
         journal=journal,
         started=started,
         earlier=earlier,
-        sandbox=sandbox,
+        sandboxes=sandboxes,
         open_workspace=opened,
         lock=WorkspaceLock(opened.workspace, skills, journal, opened.save),
         packages=Packages(skills, journal, settings, earlier),

@@ -37,7 +37,7 @@ _SIGNS_OF_NETWORK = (
 _LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1)(?::| port )(\d{1,5})")
 
 
-def explained(outcome: Outcome, policy: Policy, launch: Launch) -> Outcome:
+def with_hints(outcome: Outcome, policy: Policy, launch: Launch) -> Outcome:
     """Return the outcome with a hint for each row of `_HINTS` that its output matches."""
     if outcome.exit_code == 0 or outcome.limit:
         return outcome

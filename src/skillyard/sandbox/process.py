@@ -15,7 +15,7 @@ import msgspec
 
 from skillyard.core.aio import uncancellable
 from skillyard.core.errors import NotStarted, SkillyardError
-from skillyard.sandbox.hints import explained
+from skillyard.sandbox.hints import with_hints
 from skillyard.sandbox.intercept.listener import ProxyListener
 from skillyard.sandbox.launch import Confinement, Launch
 from skillyard.sandbox.mounts import TMP, tmp_placeholders
@@ -136,7 +136,7 @@ class Server:
                 raise _failed(str(error), may_have_run=False) from error
             outcome = await command.follow(plan)
         outcome = msgspec.structs.replace(outcome, connections=self.guard.take())
-        return explained(outcome, policy, self._launch)
+        return with_hints(outcome, policy, self._launch)
 
     async def aclose(self) -> str:
         """End it by closing its socket, just as our own death would. Return what it printed."""

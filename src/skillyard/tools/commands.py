@@ -21,7 +21,8 @@ from skillyard.core.limits import format_size
 from skillyard.core.settings import Settings
 from skillyard.core.text import some_of
 from skillyard.packages.provision import Provision
-from skillyard.sandbox.policy import Outcome, Policy, Sandbox, Stream
+from skillyard.sandbox.policy import Outcome, Policy, Stream
+from skillyard.sandbox.pool import Sandboxes
 from skillyard.sandbox.readable import with_hidden_folders
 from skillyard.storage.journal import Facts, Journal, begin_effect
 from skillyard.tools import reports
@@ -46,14 +47,15 @@ class Commands:
         self,
         lock: WorkspaceLock,
         packages: Packages,
-        sandbox: Sandbox,
+        sandboxes: Sandboxes,
         journal: Journal,
         settings: Settings,
         *,
         for_model: bool,
     ) -> None:
         self.workspace, self.packages, self.limits = lock.workspace, packages, settings.limits
-        self._lock, self._sandbox, self._journal, self._settings = lock, sandbox, journal, settings
+        self._lock, self._journal, self._settings = lock, journal, settings
+        self._sandboxes = sandboxes
         self._can_install = for_model and "install_packages" not in settings.disable_tools
         self._sandbox_reported = False
         started = journal.started
@@ -108,7 +110,7 @@ class Commands:
             policy = policy_for(workspace, skill, self._settings, seconds, provision, variables)
             policy = with_hidden_folders(policy, self._folders)
             await begin_effect()
-            outcome = await self._sandbox.run(argv, policy)
+            outcome = await self._sandboxes.run(argv, policy)
             restored = await self._lock.restore_skill_files()
             reported = self._script_reports(invocation)
 
@@ -130,8 +132,10 @@ class Commands:
         """Record what the sandbox enforces. It comes before any install, which may fail."""
         self._sandbox_reported = True
         policy = policy_for(self.workspace, None, self._settings, 0, Provision(), {})
-        enforced = self._sandbox.enforcement(policy)
-        applied = SandboxApplied(self._sandbox.name, enforced.applied, enforced.unsupported)
+        enforced = self._sandboxes.backend.enforcement(policy)
+        applied = SandboxApplied(
+            self._sandboxes.backend.name, enforced.applied, enforced.unsupported
+        )
         await self._journal.append(applied)
         for warning in enforced.warnings:
             await self._journal.warn(warning)

@@ -93,6 +93,8 @@ def policy_for(
         hosts=grants.allow_hosts,
         timeout_s=timeout_s,
         limits=settings.limits,
+        secrets=grants.secrets,
+        caches=provision.caches,
     )
 
 

@@ -52,7 +52,7 @@ async def run_workflow(run: RunContext, job: WorkflowJob) -> Any:
             gate=run.gate,
             tools=run.toolbox.offered,
             workspace=run.workspace,
-            sandbox=run.sandbox,
+            sandbox=run.sandboxes,
             commands=run.commands,
             load_skill=load_skill,
             rubric=sections_of(job.rubric),
