@@ -96,3 +96,20 @@ def test_our_own_credentials_are_redacted(monkeypatch):
     monkeypatch.setenv("SKILLYARD_DATABASE", "postgresql://me:long%40password@db/yard")
     text = redactor_for(Settings(api_key_env="MY_KEY")).text("key-0123456789 long%40password")
     assert text == "[redacted MY_KEY] [redacted DATABASE_PASSWORD]"
+
+
+def test_a_stream_is_redacted_wherever_it_is_cut_and_is_otherwise_unchanged():
+    encoded = base64.b64encode(VALUE[:21].encode())
+    around = b"\xff\xe2\x82 c4 [redacted TOKEN#0123456789ab] \xe2\x82\xac"
+    data = around.join([b"", VALUE.encode(), encoded[:9] + b"\n" + encoded[9:], b"c4n"])
+    expected = around.join([b"", MARK.encode(), MARK.encode(), b"c4n"])
+    for size in range(1, len(data)):
+        chunks = [data[at : at + size] for at in range(0, len(data), size)]
+        assert b"".join(redactor().chunks(chunks)) == expected
+
+
+def test_a_whole_line_of_a_stream_is_not_held_back():
+    stream, encoded = redactor().stream(), base64.b64encode(VALUE[:21].encode())
+    assert stream.feed(f"abc {VALUE}\n".encode()) == f"abc {MARK}\n".encode()
+    assert stream.feed(encoded[:2] + b"\n") == encoded[:2] + b"\n"
+    assert stream.feed(encoded[2:] + b"\n") == f"{MARK}\n".encode()

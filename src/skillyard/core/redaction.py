@@ -126,11 +126,13 @@ class Redactor:
 
     def chunks(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """Redact a stream of bytes. All but the values stays as it is, UTF-8 or not."""
-        held, least = "", 2 * max((len(form) for form, _ in self._forms), default=0)
-        for text in codecs.iterdecode(chunks, "utf-8", "surrogateescape"):
-            ready, held = self.split(held + text, least)
-            yield self._pattern.sub(self._mark, ready).encode(errors="surrogateescape")
-        yield self._pattern.sub(self._mark, held).encode(errors="surrogateescape")
+        stream = self.stream()
+        yield from map(stream.feed, chunks)
+        yield stream.feed(b"", final=True)
+
+    def stream(self) -> "RedactedStream":
+        """Start to redact bytes that arrive in pieces, and must be passed on as they come."""
+        return RedactedStream(self._pattern, self._mark, [form for form, _ in self._forms])
 
     def _map_strings(self, value: T, change: Change, where_restored: Change) -> T:
         """Apply `change` to each string, and `where_restored` to those that a run acts on."""
@@ -188,6 +190,50 @@ class Redactor:
                 f"Set {mark[1]} as it was, or start again.",
             )
         return original or mark[0]
+
+
+class RedactedStream:
+    """Redacts one stream of bytes. It holds back only an end that may begin a secret."""
+
+    def __init__(
+        self, pattern: re.Pattern[str], mark: Callable[[re.Match[str]], str], forms: list[str]
+    ) -> None:
+        self._pattern, self._mark = pattern, mark
+        self._beginnings = ["".join(form.split())[:-1] for form in forms]
+        self._reach = 4 * max(map(len, forms), default=0)  # with room for added white space
+        self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+        self._passed = self._held = ""
+
+    def feed(self, chunk: bytes, final: bool = False) -> bytes:
+        """Return what can be passed on now. With `final`, that is all the rest."""
+        if not self._beginnings:
+            return chunk
+        text = self._passed + self._held + self._decoder.decode(chunk, final)
+        at, parts, last_match = len(self._passed), [], 0
+        end = max(at, len(text) if final else self._doubtful_from(text))
+        for match in self._pattern.finditer(text):
+            if match.end() > end:
+                end = max(at, min(end, match.start()))
+                break
+            if match.end() > at and not match[1]:
+                parts += [text[at : match.start()], self._mark(match)]
+                at = last_match = match.end()
+        self._passed, self._held = text[max(last_match, end - self._reach) : end], text[end:]
+        return "".join([*parts, text[at:end]]).encode(errors="surrogateescape")
+
+    def _doubtful_from(self, text: str) -> int:
+        """Return where the end of `text` starts to look like a secret, white space aside.
+
+        A whole line does not wait for the sake of a few characters. If they do begin a value that
+        is wrapped there, the rest of it is still found.
+        """
+        tail = text[-self._reach :]
+        least = _SHORTEST_FRAGMENT if tail.endswith("\n") else 1
+        bare = "".join(tail.split())
+        if not (size := max(_overlap(bare, each, least) for each in self._beginnings)):
+            return len(text)
+        places = [at for at, char in enumerate(tail, len(text) - len(tail)) if not char.isspace()]
+        return places[-size]
 
 
 def _forms(value: str) -> list[tuple[str, str]]:
