@@ -320,6 +320,14 @@ class TextDelta(Fact, frozen=True):
     text: str
 
 
+class CommandOutput(Fact, frozen=True):
+    """A piece of what the command of the effect `key` is printing."""
+
+    key: str
+    stream: Literal["stdout", "stderr"]
+    text: str
+
+
 # These say what was chosen, checked and run. They are for people, and decide nothing.
 
 
@@ -438,6 +446,7 @@ STORED: dict[str, type[msgspec.Struct]] = {
 }
 LIVE: dict[str, type[msgspec.Struct]] = {
     "text": TextDelta,
+    "command.output": CommandOutput,
     "progress": Progress,
     "result": RunResult,
 }

@@ -38,12 +38,12 @@ T = TypeVar("T")
 R = TypeVar("R", bound=Result)
 Facts = Sequence[msgspec.Struct]
 
-_begin: ContextVar[Callable[[], Awaitable[None]]] = ContextVar("begin")
+_begin: ContextVar[Callable[[], Awaitable[str]]] = ContextVar("begin")
 
 
-async def begin_effect() -> None:
-    """Record that the effect under way is about to act, unless that is recorded already."""
-    await _begin.get()()
+async def begin_effect() -> str:
+    """Record that the effect under way is about to act, if that is not yet done. Return its key."""
+    return await _begin.get()()
 
 
 class OutcomeUnknown(SkillyardError):
@@ -165,11 +165,12 @@ class Journal:
         if recorded := self._recorded(key, action):
             return cast(R, recorded)
 
-        async def begin() -> None:
+        async def begin() -> str:
             if key not in self._prepared:
                 await self._check_marks(action, repeatable)
                 prepared = Prepared(key, action, repeatable, clock=self._clock())
                 await self.append(prepared, durable=not repeatable)
+            return key
 
         if not begins_itself:
             await begin()

@@ -2,11 +2,11 @@
 
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Annotated
 
 import msgspec
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from skillyard.core.errors import bad_input
 from skillyard.core.events import (
@@ -21,13 +21,14 @@ from skillyard.core.limits import format_size
 from skillyard.core.settings import Settings
 from skillyard.core.text import some_of
 from skillyard.packages.provision import Provision
-from skillyard.sandbox.policy import Outcome, Policy, Stream
+from skillyard.sandbox.policy import Live, Outcome, Policy, Stream, StreamName
 from skillyard.sandbox.pool import Sandboxes
 from skillyard.sandbox.readable import with_hidden_folders
 from skillyard.storage.journal import Facts, Journal, begin_effect
 from skillyard.tools import reports
 from skillyard.tools.environment import granted_variables, policy_for
 from skillyard.tools.function import ToolSet
+from skillyard.tools.output import Announcer, joined
 from skillyard.tools.packages import Packages
 from skillyard.tools.paging import head_and_tail
 from skillyard.tools.reports import Invocation
@@ -84,14 +85,24 @@ class Commands:
         return Output(self._describe(result, skill), result.exit_code != 0, facts=tuple(facts))
 
     async def run(
-        self, argv: Sequence[str], skill: str | None, seconds: float, variables: Mapping[str, str]
+        self,
+        argv: Sequence[str],
+        skill: str | None,
+        seconds: float,
+        variables: Mapping[str, str],
+        live: Live | None = None,
     ) -> tuple[CommandResult, Facts]:
         """Run `argv`, inside an effect that has not begun. Commit the facts with its result."""
         with needing_room(self.workspace.folder):
-            return await self._run(argv, skill, seconds, variables)
+            return await self._run(argv, skill, seconds, variables, live or Live())
 
     async def _run(
-        self, argv: Sequence[str], skill: str | None, seconds: float, variables: Mapping[str, str]
+        self,
+        argv: Sequence[str],
+        skill: str | None,
+        seconds: float,
+        variables: Mapping[str, str],
+        live: Live,
     ) -> tuple[CommandResult, Facts]:
         digest = self._lock.skills.disclosure.pinned[skill].digest if skill else None
         invocation = Invocation(f"inv_{secrets.token_hex(8)}", skill, digest)
@@ -109,8 +120,7 @@ class Commands:
             provision = await self.packages.provide(skill)
             policy = policy_for(workspace, skill, self._settings, seconds, provision, variables)
             policy = with_hidden_folders(policy, self._folders)
-            await begin_effect()
-            outcome = await self._sandboxes.run(argv, policy)
+            outcome = await self._follow(await begin_effect(), argv, policy, live)
             restored = await self._lock.restore_skill_files()
             reported = self._script_reports(invocation)
 
@@ -127,6 +137,17 @@ class Commands:
         took = round(outcome.seconds, 3)
         ended = CommandEnded(invocation.id, outcome.exit_code, took, skill, digest, outcome.limit)
         return self._journal.redactor.fact(result), [*decisions, *reported, ended]
+
+    async def _follow(self, key: str, argv: Sequence[str], policy: Policy, live: Live) -> Outcome:
+        """Run a command to its end, and announce its output as it comes."""
+
+        async def on_output(name: StreamName, chunk: bytes) -> None:
+            announcer.add(name, chunk)
+            if live.on_output:
+                await live.on_output(name, chunk)
+
+        with closing(Announcer(self._journal, key)) as announcer:
+            return await self._sandboxes.run(argv, policy, replace(live, on_output=on_output))
 
     async def _report_sandbox(self) -> None:
         """Record what the sandbox enforces. It comes before any install, which may fail."""
@@ -194,5 +215,4 @@ def _notes(outcome: Outcome, policy: Policy) -> Iterator[str]:
 
 
 def _text(stream: Stream) -> str:
-    gap = f"\n[… {format_size(stream.dropped)} not kept (stream_bytes)]\n" if stream.dropped else ""
-    return (stream.head + gap.encode() + stream.tail).decode(errors="replace")
+    return joined(stream, "not kept (stream_bytes)").decode(errors="replace")
