@@ -53,6 +53,12 @@ def mark(workspace: Workspace, but: Collection[bytes] = ()) -> None:
     _write(workspace, _BASELINE, {_stamp(path, status) for _, path, status in files})
 
 
+def marked_at(workspace: Workspace) -> int:
+    """Return when the baseline was recorded, in nanoseconds by the same clock as the files."""
+    baseline = workspace.records.stat(_BASELINE)
+    return baseline.st_mtime_ns if baseline else 0
+
+
 def made(workspace: Workspace) -> list[bytes]:
     """Name the files that differ from the baseline so far."""
     if (before := _read(workspace, _BASELINE)) is None:
