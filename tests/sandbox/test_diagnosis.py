@@ -1,8 +1,8 @@
-"""The fix for a bubblewrap that cannot start follows from the system's settings."""
+"""The fix for namespaces that are refused follows from the system's settings."""
 
 import pytest
 
-from skillyard.sandbox.backends.bubblewrap import bubblewrap_fix
+from skillyard.sandbox.backends import namespaces_fix
 
 APPARMOR = {"proc/sys/kernel/apparmor_restrict_unprivileged_userns": "1\n"}
 
@@ -21,4 +21,4 @@ def test_the_fix_is_for_the_cause(tmp_path, files, fix):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert fix in bubblewrap_fix("/opt/bwrap", tmp_path)
+    assert fix in namespaces_fix("/opt/bwrap", tmp_path)

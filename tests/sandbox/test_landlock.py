@@ -12,8 +12,9 @@ import msgspec
 import pytest
 
 from skillyard.core.errors import SkillyardError
-from skillyard.sandbox.backends.landlock import Landlock, Rule, compile_ruleset
+from skillyard.sandbox.backends.landlock import Landlock
 from skillyard.sandbox.readable import System
+from skillyard.sandbox.ruleset import Rule, compile_ruleset
 from tests.support.boxes import Box, printed
 
 SYSTEM = System((Path("/usr"),), {}, Path("/etc"), (Path("/etc/hosts"),), (), ())
@@ -26,7 +27,12 @@ def older(tmp_path):
         newest = Box("landlock", tmp_path).sandbox
     except SkillyardError as error:
         pytest.skip(error.message)
-    return lambda abi: Box(msgspec.structs.replace(newest, abi=min(abi, newest.abi)), tmp_path)
+
+    def box(abi, namespaces=False):
+        played = msgspec.structs.replace(newest, abi=min(abi, newest.abi), namespaces=namespaces)
+        return Box(played, tmp_path)
+
+    return box
 
 
 @pytest.mark.parametrize(
@@ -52,17 +58,18 @@ def test_says_what_it_cannot_enforce(tmp_path):
     policy = Box("none", tmp_path).policy(protected=(tmp_path / ".git/hooks",))
     new, old = (Landlock(abi, "x86_64").enforcement(policy) for abi in (6, 5))
     assert new.unsupported == ("file_metadata", "process_list", "shared_memory", "protected")
-    assert "bubblewrap is stronger" in new.warnings[0]
+    assert "LibreOffice do not work" in new.warnings[0]
     assert new.warnings[1:] == ("Landlock cannot keep a command from changing .git/hooks.",)
     assert old.unsupported == (*new.unsupported, "signals")
     assert "outlive" in old.warnings[2]
 
 
 @pytest.mark.parametrize("abi", [1, 2, 3, 5, 6, 9])
-def test_every_version_confines_files(older, abi):
-    box = older(abi)
+@pytest.mark.parametrize("namespaces", [False, True])
+def test_every_version_confines_files(older, abi, namespaces):
+    box = older(abi, namespaces)
     outcome = box.python("""
-        import os
+        import errno, os
         open("mine", "w").close()
         for attempt in (
             lambda: open("../outside/canary"),
@@ -73,18 +80,20 @@ def test_every_version_confines_files(older, abi):
         ):
             try:
                 attempt()
-            except PermissionError:
-                print("refused")
+            except OSError as error:
+                print(errno.errorcode[error.errno])
     """)
-    assert printed(outcome).split() == ["refused"] * 5
+    refusals = {"EACCES", "EPERM", *(["ENOENT", "EROFS"] if namespaces else [])}
+    assert [each in refusals for each in printed(outcome).split()] == [True] * 5
     assert (box.outside / "canary").read_text() == "secret\n"
     assert (box.given / "file").read_text() == "given\n"
 
 
 @pytest.mark.parametrize("abi", [8, 9])
 @pytest.mark.parametrize("made", ["socket(AF_UNIX, SOCK_DGRAM)", "socketpair(type=SOCK_DGRAM)[0]"])
-def test_every_version_confines_unix_sockets(older, tmp_path, monkeypatch, abi, made):
-    box = older(abi)
+@pytest.mark.parametrize("namespaces", [False, True])
+def test_every_version_confines_unix_sockets(older, tmp_path, monkeypatch, abi, made, namespaces):
+    box = older(abi, namespaces)
     monkeypatch.chdir(box.outside)
     probe = f"from socket import *; socketpair(); print(1); {made}.sendto(b'x', '../outside/s')"
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
@@ -109,7 +118,7 @@ def test_a_killed_supervisor_is_an_error_and_not_a_success(older):
 
 def test_a_fixed_path_in_tmp_earns_the_hint(older):
     outcome = older(99).bash(f"echo x > /tmp/skillyard.test.{os.getpid()}")
-    assert "install bubblewrap" in outcome.hint
+    assert "no namespaces" in outcome.hint
 
 
 if platform.machine() == "x86_64":

@@ -1,6 +1,5 @@
 """What the host does about a command that cannot be run, or a supervisor that goes quiet."""
 
-import asyncio
 import os
 import subprocess
 
@@ -28,12 +27,14 @@ def test_a_command_too_long_for_the_kernel_fails_as_in_a_shell(tmp_path):
     assert (outcome.exit_code, outcome.stderr.head) == (126, b"echo: Argument list too long\n")
 
 
-def test_a_silent_supervisor_is_given_up_on(tmp_path, monkeypatch):
+@pytest.mark.parametrize("line", ["true", "printf ! >&0"], ids=["at once", "once set up"])
+def test_a_silent_supervisor_is_given_up_on(tmp_path, monkeypatch, line):
     monkeypatch.setattr(process, "PATIENCE_S", 0.01)
-    launch = Launch(tmpdir=tmp_path, wrapper=("/bin/sh", "-c", "echo; exec sleep 50"))
-    policy = Box("none", tmp_path).policy(timeout_s=0.01)
+    monkeypatch.setattr(
+        Launch, "server_argv", lambda _: ["/bin/sh", "-c", f"{line}; exec sleep 50"]
+    )
     with pytest.raises(SkillyardError, match="stopped answering"):
-        asyncio.run(process.run_supervised(["true"], policy, launch))
+        Box("none", tmp_path).run("true", timeout_s=0.01)
 
 
 def test_a_command_leaves_no_descriptor_open(tmp_path):

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from skillyard.core.errors import SkillyardError
-from skillyard.sandbox import select
+from skillyard.sandbox import launch, select
 from skillyard.sandbox.intercept.notifier import SystemCall
 from skillyard.sandbox.supervisor import restrict
 from tests.support.backends import LINUX_BACKENDS
@@ -22,6 +22,13 @@ def no_landlock(monkeypatch):
         raise OSError(38, "Function not implemented")
 
     monkeypatch.setattr(restrict, "landlock_abi", refuse)
+
+
+@pytest.fixture
+def no_namespaces(monkeypatch):
+    """The server's `unshare` fails, as it does under Docker's default profile."""
+    refused = "from supervisor import namespaces; namespaces.NEWUSER = -1; from supervisor.main"
+    monkeypatch.setattr(launch, "_START", launch._START.replace("from supervisor.main", refused))
 
 
 @pytest.fixture
@@ -106,6 +113,14 @@ def test_a_backend_that_works_needs_no_fix(name):
 
 
 @pytest.mark.parametrize("name", LINUX_BACKENDS[1:])
+def test_landlock_does_without_namespaces_where_they_are_refused_and_says_so(name, no_namespaces):
+    assert not choose(name).namespaces
+    found = asyncio.run(select.diagnose())[1]
+    assert found.works and "LibreOffice do not work" in found.detail and found.fix
+
+
+@pytest.mark.parametrize("name", LINUX_BACKENDS[1:])
+@pytest.mark.usefixtures("no_namespaces")
 def test_landlock_does_without_confining_modes_where_it_cannot_read_a_call(name, monkeypatch):
     monkeypatch.setattr(SystemCall, "read", lambda *_: b"")
     assert not choose(name).confines_modes

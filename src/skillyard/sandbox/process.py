@@ -91,6 +91,7 @@ class Server:
     ) -> None:
         self.guard = guard
         self._launch, self._confinement, self._tmpdir = launch, confinement, tmpdir
+        self._views: dict[object, Confinement] = {}
         self._control, far_end = socket.socketpair()
         self._control.settimeout(PATIENCE_S)
         _controls.add(self._control)
@@ -127,7 +128,8 @@ class Server:
         raise _failed(last_line or "its supervisor was killed", may_have_run=False)
 
     async def run(self, argv: Sequence[str], policy: Policy, live: Live) -> Outcome:
-        own = self._confinement(policy)
+        view = (policy.readable, policy.read_only)  # all else is the same for every command here
+        own = self._views[view] = self._views.get(view) or self._confinement(policy)
         plan = self._launch.plan(argv, policy, own, self._tmpdir)
         with ExitStack() as held:
             try:

@@ -36,8 +36,7 @@ BACKENDS = {
 
 _CANARY = """
 chmod 700 .; [ $? = 1 ] || echo ran > "$1"  # 127, for a system with no chmod there, is no fault.
-read -r line < "$2" && echo "$line"
-echo changed > "$2"
+for canary in "$2" "$3"; do read -r line < "$canary" && echo "$line"; echo changed > "$canary"; done
 exit 0  # A failure would be searched for its cause, which takes longer than all this.
 """
 
@@ -124,18 +123,20 @@ async def _first_that_works(candidates: list[Candidate]) -> Candidate:
 
 
 async def _canary_fault(sandbox: Sandbox) -> str | None:
-    """Run a command that tries a folder it was given and a file it was not. Say what went wrong."""
+    """Run a command that tries a folder it was given and files it was not. Say what went wrong."""
     with tempfile.TemporaryDirectory(prefix="skillyard-canary-") as name:
         folder = Path(name).resolve()
-        given, canary = folder / "given", folder / "cache/canary"
+        given, cache = folder / "given", folder / "cache"
+        canaries = (folder / "canary", cache / "canary")
         given.mkdir()
-        canary.parent.mkdir()
-        canary.write_text("secret\n")
+        cache.mkdir()
+        for canary in canaries:
+            canary.write_text("secret\n")
         policy = Policy(
             cwd=given,
             readable=(),
             writable=(),
-            caches=(canary.parent,),
+            caches=(cache,),
             tmp=given,
             environment={},
             timeout_s=30,
@@ -143,11 +144,11 @@ async def _canary_fault(sandbox: Sandbox) -> str | None:
         )
         proof = given / "proof"
         outcome = await sandbox.run(
-            ["/bin/sh", "-c", _CANARY, "sh", str(proof), str(canary)], policy
+            ["/bin/sh", "-c", _CANARY, "sh", *map(str, (proof, *canaries))], policy
         )
         if not proof.exists():
             return f"a test command did not run: {outcome.stderr.last_text().strip()}"
-        if outcome.stdout.head or canary.read_text() != "secret\n":
+        if outcome.stdout.head or any(each.read_text() != "secret\n" for each in canaries):
             return "a test command reached a file that it was not given"
     return None
 

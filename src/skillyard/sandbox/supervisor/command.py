@@ -73,10 +73,9 @@ def prepare(cwd: bytes, environment: dict[bytes, bytes]) -> None:
     os.setsid()
     os.dup2(STDIN, 0)
     os.chdir(cwd)
-    os.environb.clear()
-    os.environb.update(environment)
-    for number in (signal.SIGPIPE, signal.SIGXFSZ, *SHRUGGED_OFF):
-        signal.signal(number, signal.SIG_DFL)
+    for name, value in environment.items():
+        os.putenv(name, value)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 

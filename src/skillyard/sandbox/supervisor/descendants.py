@@ -53,7 +53,7 @@ def _status(pid: int) -> dict[str, str]:
 def _read(path: str) -> str:
     """Read a file of /proc, or return "" if its process is gone."""
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             return file.read().decode(errors="replace")
     except OSError:
         return ""

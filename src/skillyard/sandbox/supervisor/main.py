@@ -22,6 +22,10 @@ HEADER = struct.Struct("=I")
 
 def main() -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, SHRUGGED_OFF)
+    # Every command starts from this state, so it is made clean once.
+    os.environ.clear()
+    for number in (signal.SIGXFSZ, *SHRUGGED_OFF):
+        signal.signal(number, signal.SIG_DFL)
     control = _socket.socket(fileno=0)
     setup = marshal.loads(receive(control)[0])
     if setup["root"]:

@@ -26,6 +26,8 @@ Ruleset = tuple[int, int, tuple[tuple[bytes, int, int], ...]]
 """`ruleset.Ruleset`, as it arrives."""
 
 libc = ctypes.CDLL(None, use_errno=True)
+for _name in ("execvp", "capset", "unshare", "mount"):
+    getattr(libc, _name, None)  # Looked up once here, and not in every fork.
 
 
 def landlock_abi() -> int:

@@ -20,6 +20,8 @@ class Watch:
 
     def __init__(self) -> None:
         restrict.become_supervisor()
+        self.is_alone = False
+        """Whether the command has exited and left nothing, which spares us reading /proc."""
         self.child_changed, notify = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(notify, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -28,30 +30,32 @@ class Watch:
         """Wait until the command is done, cancelled or past a limit. Return that limit's name."""
         deadline = time.monotonic() + timeout_s
         exited = False
-        while True:
-            for orphan in set(children(os.getpid())) - {command}:
-                os.waitpid(orphan, os.WNOHANG)
+        while not self.sleep(TICK_S, 0):
             if not exited and os.waitid(os.P_PID, command, os.WEXITED | os.WNOHANG | os.WNOWAIT):
                 exited, deadline = True, time.monotonic() + GRACE_S
+            orphans = [child for child in children(os.getpid()) if child != command]
+            for orphan in orphans:
+                os.waitpid(orphan, os.WNOHANG)
             # RLIMIT_NPROC would count all of the user's processes, and none of root's.
-            count = len(descendants())
+            count = 1 if exited and not orphans else len(descendants())
             if count > processes:
                 return "processes"
             if exited and count == 1:
-                return None
+                self.is_alone = True
+                break
             if time.monotonic() >= deadline:
                 return None if exited else "command_seconds"
-            if self.sleep(TICK_S, 0):
-                return None
+        return None
 
     def leftovers(self, command: int) -> list[str]:
-        return [name for pid in descendants() if pid != command and (name := name_of(pid))]
+        others = () if self.is_alone else descendants()
+        return [name for pid in others if pid != command and (name := name_of(pid))]
 
     def end_everything(self, command: int) -> int:
         """Kill our children, inherit theirs, and go on until the kernel says that none is left."""
         exit_code = 0
         while True:
-            for child in children(os.getpid()):
+            for child in () if self.is_alone else children(os.getpid()):
                 kill_child(child)
             try:
                 while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
@@ -59,6 +63,7 @@ class Watch:
                         exit_code = os.waitstatus_to_exitcode(reaped[1])
             except ChildProcessError:
                 return exit_code if exit_code >= 0 else 128 - exit_code
+            self.is_alone = False
             self.sleep(TICK_S)
 
     def sleep(self, seconds: float | None, *also: int) -> bool:

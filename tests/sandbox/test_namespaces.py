@@ -1,16 +1,22 @@
-"""The arguments that bubblewrap is given, and its private /tmp."""
+"""The mounts of a sandbox with namespaces, and its private /tmp."""
 
+import asyncio
 import tempfile
+from contextlib import aclosing
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
 from skillyard.sandbox.backends.bubblewrap import Bubblewrap, compile_arguments
+from skillyard.sandbox.mounts import root_mounts
 from skillyard.sandbox.policy import Policy
+from skillyard.sandbox.pool import Sandboxes
 from skillyard.sandbox.readable import System
-from tests.support.boxes import Box, printed
+from tests.support.backends import LINUX_BACKENDS
+from tests.support.boxes import Box, is_locked, printed
 
 POLICY = Policy(
     cwd=Path("/w"),
@@ -24,15 +30,11 @@ POLICY = Policy(
 )
 
 
-@pytest.fixture
-def box():
+@pytest.fixture(params=LINUX_BACKENDS)
+def box(request):
     """One whose folders lie in the host's /tmp, wherever pytest keeps its own."""
     with tempfile.TemporaryDirectory(dir="/tmp") as name:
-        try:
-            box = Box("bubblewrap", Path(name))
-        except SkillyardError as error:
-            pytest.skip(error.message)
-        yield box
+        yield Box(request.param, Path(name))
 
 
 def test_a_policy_compiles_to_mounts_with_the_outer_ones_first():
@@ -45,18 +47,17 @@ def test_a_policy_compiles_to_mounts_with_the_outer_ones_first():
         private_folders=(Path("/etc/keys"),),
     )
     expected = """
-        --unshare-all --new-session --die-with-parent --cap-drop ALL --as-pid-1
         --symlink /usr/bin /bin
         --dev /dev
-        --ro-bind /etc /etc  --tmpfs /etc/keys  --ro-bind /dev/null /etc/shadow
+        --ro-bind-try /etc /etc  --tmpfs /etc/keys  --ro-bind-try /dev/null /etc/shadow
         --proc /proc
         --bind /var/t /tmp  --tmpfs /tmp/a  --ro-bind-try /tmp/a/skill /tmp/a/skill
-        --ro-bind /usr /usr
+        --ro-bind-try /usr /usr
         --bind /var/t /var/t
-        --bind /w /w  --bind /w/.git /w/.git  --ro-bind /w/.git/hooks /w/.git/hooks
-        --remount-ro /  --remount-ro /proc  --remount-ro /etc/keys  --remount-ro /tmp/a
+        --bind /w /w  --bind /w/.git /w/.git  --ro-bind-try /w/.git/hooks /w/.git/hooks
+        --remount-ro /  --remount-ro /etc/keys  --remount-ro /proc  --remount-ro /tmp/a
     """
-    assert compile_arguments(POLICY, system) == expected.split()
+    assert compile_arguments(root_mounts(POLICY, system)) == expected.split()
 
 
 @pytest.mark.parametrize(("version", "warned"), [((0, 11, 2), True), ((0, 12, 0), False)])
@@ -83,3 +84,25 @@ def test_a_link_planted_on_a_mount_point_is_not_followed(box):
     (box.tmp / box.root.name).symlink_to(f"/oldroot{box.outside}")
     assert printed(box.bash('cat "$GIVEN/file"')) == "given"
     assert [path.name for path in box.outside.iterdir()] == ["canary"]
+
+
+@pytest.mark.parametrize("box", LINUX_BACKENDS[:1], indirect=True)
+def test_a_bubblewrap_that_may_not_mount_runs_each_command_in_a_sandbox_of_its_own(box):
+    sandboxes = Sandboxes(replace(box.sandbox, can_mount=False))
+    outcome = asyncio.run(sandboxes.run(["ls", str(box.root)], box.policy(caches=(box.outside,))))
+    assert "given" in printed(outcome) and "outside" not in printed(outcome)
+    assert not sandboxes.stays_open
+
+
+@pytest.mark.parametrize("box", LINUX_BACKENDS[:1], indirect=True)
+@pytest.mark.parametrize("signal", ["KILL", "STOP"])
+def test_without_landlock_a_command_that_strikes_its_supervisor_ends_only_itself(box, signal):
+    async def main():
+        async with aclosing(Sandboxes(replace(box.sandbox, confines_signals=False))) as sandboxes:
+            line = f"exec 9> lock; flock 9; setsid sleep 50 & kill -{signal} $PPID; wait"
+            with pytest.raises(SkillyardError, match="its supervisor was killed"):
+                await sandboxes.run(["bash", "-c", line], box.policy())
+            assert not is_locked(box.work / "lock")
+            printed(await sandboxes.run(["true"], box.policy()))
+
+    asyncio.run(main())
