@@ -10,18 +10,20 @@ import statistics
 import subprocess
 import tempfile
 from collections.abc import Callable
-from functools import partial
+from contextlib import aclosing
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from skillyard import Skillyard
 from skillyard.core.limits import Limits
-from skillyard.sandbox.backends.bubblewrap import compile_arguments
 from skillyard.sandbox.policy import Policy
-from skillyard.sandbox.readable import host_programs, system
+from skillyard.sandbox.pool import Sandboxes
+from skillyard.sandbox.readable import host_programs
 from skillyard.sandbox.select import select_sandbox
 from skillyard.testing import ScriptedModel, call
 
-TRUE, COMMANDS, REPEATS = ("/bin/bash", "-c", "true"), 50, 7
+TRUE, COMMANDS, REPEATS = ("/bin/bash", "-c", "true"), 200, 7
 
 
 def cpu_ms(work: Callable[[], object]) -> float:
@@ -34,15 +36,27 @@ def cpu_ms(work: Callable[[], object]) -> float:
     return (spent() - before) * 1000 / COMMANDS
 
 
-def spawned(*argv: str) -> None:
+def spawned() -> None:
     for _ in range(COMMANDS):
-        subprocess.run(argv, env={}, check=True)
+        os.waitpid(os.posix_spawn(TRUE[0], TRUE, {}), 0)
 
 
-async def supervised(policy: Policy) -> None:
-    sandbox = await select_sandbox("bubblewrap")
-    for _ in range(COMMANDS):
-        assert (await sandbox.run(TRUE, policy)).exit_code == 0
+def forked_twice() -> None:
+    code = f"""if True:
+        import os
+        for _ in range({COMMANDS}):
+            if not os.fork():
+                os.wait() if os.fork() else os.execve({TRUE[0]!r}, {TRUE}, {{}})
+                os._exit(0)
+            os.wait()
+    """
+    subprocess.run([host_programs().python, "-I", "-S", "-c", code], check=True)
+
+
+async def supervised(backend: str, policy: Policy) -> None:
+    async with aclosing(Sandboxes(await select_sandbox(backend))) as sandboxes:
+        for _ in range(COMMANDS):
+            assert (await sandboxes.run(TRUE, policy)).exit_code == 0
 
 
 def in_a_run() -> None:
@@ -56,17 +70,16 @@ def main(folder: Path) -> None:
     os.environ["SKILLYARD_HOME"] = str(folder / "home")
     programs = host_programs()
     places = {"cwd": folder, "readable": programs.readable, "writable": (folder,), "tmp": folder}
+    (cache := folder / "cache").mkdir()
     policy = Policy(**places, environment={}, timeout_s=9, limits=Limits())
-    # As pid 1 the command is waited for, so that its CPU is counted.
-    bare = ("/usr/bin/bwrap", "--unshare-all", "--as-pid-1", "--ro-bind", "/", "/")
-    ours = ("/usr/bin/bwrap", *compile_arguments(policy, system()))
-    python = (str(programs.python), "-I", "-S", "-c", f"import os; os.execv({TRUE[0]!r}, {TRUE})")
+    with_cache = replace(policy, caches=(cache,))
     layers: dict[str, Callable[[], object]] = {
-        "bash -c true": partial(spawned, *TRUE),
-        "in bubblewrap's namespaces": partial(spawned, *bare, *TRUE),
-        "with our mounts": partial(spawned, *ours, *TRUE),
-        "started by a bare Python": partial(spawned, *ours, *python),
-        "under the supervisor": lambda: asyncio.run(supervised(policy)),
+        "bash -c true": spawned,
+        "forked twice by a bare Python": forked_twice,
+        "under a supervisor": lambda: asyncio.run(supervised("none", policy)),
+        "in bubblewrap, with mounts of its own": lambda: asyncio.run(
+            supervised("bubblewrap", with_cache)
+        ),
         "as a tool call, with the ledger": in_a_run,
     }
     samples = [[cpu_ms(work) for work in layers.values()] for _ in range(REPEATS)]

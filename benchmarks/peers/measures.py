@@ -61,8 +61,8 @@ async def sandbox(names: Sequence[str]) -> list[Figure]:
     wall = {name: (many[name].wall - few[name].wall) / more for name in names}
     cpu = {name: (many[name].cpu - few[name].cpu) / more for name in names}
     return [
-        Figure("One sandboxed `true`: time", "ms", wall, _share(wall, [SANDBOX_PEER], 3)),
-        Figure("One sandboxed `true`: CPU", "ms", cpu, _share(cpu, [SANDBOX_PEER], 3)),
+        Figure("One sandboxed `true`: time", "ms", wall, _share(wall, [SANDBOX_PEER], 5)),
+        Figure("One sandboxed `true`: CPU", "ms", cpu, _share(cpu, [SANDBOX_PEER], 5)),
     ]
 
 

@@ -108,9 +108,10 @@ async def _metered(name: str, argv: Sequence[str | Path], home: Path) -> tuple[C
 
 
 def _stored(home: Path) -> int:
-    """All but our cache, so that a log or a blob counts as the database does."""
-    cache = home / "skillyard/cache"
+    """All that holds data, so that a log or a blob counts as the database does."""
+    cache, reserve = home / "skillyard/cache", home / "skillyard/reserve"
     files = (path for path in home.rglob("*") if path.is_file() and cache not in path.parents)
+    files = (path for path in files if path != reserve)
     return sum(path.stat().st_size for path in files)
 
 

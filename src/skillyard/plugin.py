@@ -28,7 +28,16 @@ from skillyard.core.messages import (
 )
 from skillyard.core.plugins import HOST_API
 from skillyard.models.model import Model, Request
-from skillyard.sandbox.policy import Connection, Enforcement, Outcome, Policy, Sandbox, Stream
+from skillyard.sandbox.policy import (
+    Connection,
+    Enforcement,
+    Live,
+    OpenSandbox,
+    Outcome,
+    Policy,
+    Sandbox,
+    Stream,
+)
 from skillyard.tools.function import tool
 from skillyard.tools.tool import Tool
 
@@ -39,9 +48,11 @@ __all__ = [
     "Enforcement",
     "Image",
     "Limits",
+    "Live",
     "Message",
     "Model",
     "Opaque",
+    "OpenSandbox",
     "Outcome",
     "Plugin",
     "Policy",
