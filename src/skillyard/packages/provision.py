@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from skillyard.packages import cache
+from skillyard.packages.host import find_host
 
 _SHIMS = Path(__file__).with_name("shims")
 _LIBRARIES = ("packaging", "chardet")  # for the shims, and for the bundled skills
@@ -47,11 +48,12 @@ class Provision(msgspec.Struct, frozen=True):
 
 async def provision_of(python: Path | None, node: Path | None) -> Provision:
     """Give a command these two environments, with the installers' shims first on its PATH."""
-    shims = cache.folder_for("shims", _version())
+    host = find_host()
+    shims = cache.folder_for("shims", _version(), repr(host))
     await cache.ensure(shims, _copy_shims)
-    readable, path = [shims], [shims / "bin"]
+    readable, path = [shims, *host.readable], [shims / "bin"]
     # Not PYTHONPATH, where our libraries would hide a skill's own versions of them.
-    variables = {"SKILLYARD_LIBRARIES": str(shims)}
+    variables = {"SKILLYARD_LIBRARIES": str(shims), **host.variables(shims)}
     if python:
         readable.append(python)
         path.append(python / "bin")
@@ -70,7 +72,8 @@ async def provision_of(python: Path | None, node: Path | None) -> Provision:
 
 @functools.cache
 def _version() -> bytes:
-    sources = [Path(__file__), *sorted(filter(Path.is_file, _SHIMS.iterdir()))]
+    sources = [Path(__file__), Path(__file__).with_name("host.py")]
+    sources += sorted(filter(Path.is_file, _SHIMS.iterdir()))
     for library in _LIBRARIES:
         sources += sorted(_folder_of(library).glob("_*.py"))  # one of these holds its version
     return hashlib.sha256(b"\0".join(map(Path.read_bytes, sources))).digest()
@@ -87,6 +90,7 @@ async def _copy_shims(folder: Path) -> None:
     ignore = shutil.ignore_patterns("__pycache__", "*.so")  # chardet also runs as plain Python
     for source in (_SHIMS, *map(_folder_of, _LIBRARIES)):
         shutil.copytree(source, folder / source.name, ignore=ignore)
+    find_host().link_into(folder)
     (folder / "bin").mkdir()
     for name, (module, function) in _PROGRAMS.items():
         launcher = _LAUNCHER.format(name=name, module=module, function=function)

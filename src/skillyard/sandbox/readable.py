@@ -19,9 +19,11 @@ import msgspec
 from msgspec.structs import replace
 
 from skillyard.core.paths import cache_dir, config_dir, data_dir, project_dirs
+from skillyard.sandbox.cgroup import limit_files
 from skillyard.sandbox.policy import Policy
 
 SYSTEM_PATH = tuple(map(Path, ("/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")))
+HOMEBREW_PATH = (Path("/opt/homebrew/bin"),) if sys.platform == "darwin" else ()
 ETC = Path("/etc")
 FOLDERS = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"),
@@ -53,7 +55,7 @@ def host_programs() -> Programs:
     # program that the command may not read would hide the system's program of that name.
     own = [each.parent for each in (python, node) if each and each.parent not in SYSTEM_PATH]
     first = [each for each in own if each.parent in readable or each.is_relative_to("/usr")]
-    path = (*first, *SYSTEM_PATH, *own)
+    path = (*first, *HOMEBREW_PATH, *SYSTEM_PATH, *own)
     return Programs(
         tuple(dict.fromkeys(readable)), tuple(dict.fromkeys(path)), python, tuple(installs)
     )
@@ -116,6 +118,8 @@ class System(msgspec.Struct, frozen=True):
     private_files: tuple[Path, ...]
     private_folders: tuple[Path, ...]
     scanned_at: float = 0
+    limit_files: dict[Path, Path] = {}
+    """Where programs look for a container's limits, and the host's file to show there."""
 
 
 def system() -> System:
@@ -143,6 +147,7 @@ class _Scan:
             private_files=tuple(self._private_files),
             private_folders=tuple(self._private_folders),
             scanned_at=time.monotonic(),
+            limit_files=limit_files(),
         )
 
     def is_stale(self) -> bool:
@@ -215,7 +220,8 @@ def with_hidden_folders(policy: Policy, more: Iterable[str]) -> Policy:
 
 
 def is_within(path: Path, folders: Iterable[Path]) -> bool:
-    return any(map(path.is_relative_to, folders))
+    """Compare as text, which is many times quicker than `Path.is_relative_to`."""
+    return f"{path}/".startswith(tuple(f"{folder}".rstrip("/") + "/" for folder in folders))
 
 
 def without_hidden(paths: Iterable[Path], hidden: Collection[Path]) -> Iterator[Path]:

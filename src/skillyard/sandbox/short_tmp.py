@@ -19,8 +19,9 @@ _lock = threading.Lock()
 
 
 def short_name(folder: Path) -> Path:
+    """Name the link by its real path, as a policy must: on macOS, /tmp is itself a link."""
     name = hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]
-    return SHARED_TMP / f"skillyard-{os.geteuid()}" / name
+    return SHARED_TMP.resolve() / f"skillyard-{os.geteuid()}" / name
 
 
 @contextlib.contextmanager

@@ -19,7 +19,7 @@ import msgspec
 from skillyard.core.aio import stop_if_cancelled
 from skillyard.core.fs.faults import writing_to
 from skillyard.core.fs.tree import is_ignored, is_virtual_environment
-from skillyard.core.fs.write import PARTIAL
+from skillyard.core.fs.write import PARTIAL, sync
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _DEEPEST = 256  # each folder is opened from the root, so a walk costs the square of its depth
@@ -78,7 +78,7 @@ class SafeDir:
                     if mtime_ns is not None:
                         os.utime(descriptor, ns=(mtime_ns, mtime_ns))
                     if durable:
-                        os.fsync(descriptor)
+                        sync(descriptor)
                 os.rename(partial, name, src_dir_fd=folder, dst_dir_fd=folder)
             except BaseException:
                 with suppress(OSError):

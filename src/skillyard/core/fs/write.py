@@ -1,6 +1,8 @@
 """Writes files atomically, and keeps Skillyard's folders private to their user."""
 
+import fcntl
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -52,9 +54,18 @@ def close_to_others(path: Path) -> None:
             path.chmod(mode & 0o700)
 
 
+def sync(descriptor: int) -> None:
+    """Make a file survive a power cut. On macOS, `fsync` leaves it in the drive's own cache."""
+    if sys.platform == "darwin":
+        with suppress(OSError):  # some file systems have only `fsync`
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
+
 def _sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        sync(descriptor)
     finally:
         os.close(descriptor)
