@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from skillyard.agent import compaction, memories
+from skillyard.agent import compaction, memories, prompt
 from skillyard.core import events as e
 from skillyard.core.jobs import Turn
 from skillyard.core.messages import AssistantMessage, Message, ToolCall, ToolResult
@@ -34,6 +34,10 @@ class Conversation:
         self._instructions: dict[str, str] = {}
         self._loading: str | None = None
         self._slots: dict[str, int] = {}
+        self._running: dict[str, ToolCall] = {}
+        self._commands: dict[str, str] = {}
+        self._untold: list[str] = []
+        self._is_asking = False
         self._shows_images = True
         self._stale_reasoning: set[int] = set()
         self._compacted = self.past()
@@ -65,7 +69,7 @@ class Conversation:
             case e.RunStarted(job=job):
                 self.opening, self.unconsumed, self._slots = None, [], {}
                 self._prompt = job.prompt if isinstance(job, Turn) else ""
-                self._shows_images = True
+                self._shows_images, self._is_asking = True, False
                 self._drop_stale_reasoning()
             case e.MessageAdded(message=message):
                 if self.opening is None:
@@ -74,13 +78,23 @@ class Conversation:
                 self.history.append(message)
             case e.Settled(result=AssistantMessage(usage=usage) as reply):
                 self.history.append(reply)
+                self._is_asking = False
                 self._slots = {
                     call.id: at for at, call in enumerate(reply.calls, len(self.history))
                 }
                 self.history += [ToolResult(call.id, _NOT_RUN, True) for call in reply.calls]
                 self.tokens, self.unconsumed = usage.input_tokens + usage.output_tokens, []
             case e.Prepared(action=ToolCall() as call, repeatable=False, key=key):
-                self._fill(ToolResult(call.id, str(OutcomeUnknown(key, call)), True))
+                self._running[key] = call
+                self._fill_unknown(key, "")
+            case e.CommandStopped(key=key, shown=printed):
+                self._fill_unknown(key, printed)
+            case e.Prepared(action=e.ModelCall()):
+                self._is_asking = True
+            case e.ProcessStarted(process_id=name, command=command):
+                self._commands[name] = command
+            case e.ProcessEnded(process_id=name, told=False) as ended:
+                self._untold.append(prompt.ended_note(ended, self._commands.get(name, "")))
             case e.Settled(key=key, result=ToolResult() as result):
                 self._fill(result)
                 self.unconsumed.append(key)
@@ -97,6 +111,18 @@ class Conversation:
                 self._shows_images = False
             case e.MemoriesWithdrawn(mentions=stale):
                 self._rewrite(memories.withdraw(self.history, set(stale)))
+        if self._untold and self._is_asking and self.history:
+            self._tell()
+
+    def _tell(self) -> None:
+        """Add the notes to the last message, which the model has not answered yet."""
+        last = self.history[-1]
+        self.history[-1] = replace(last, text="\n".join([last.text, *self._untold]))
+        self._untold, self._shown = [], None
+
+    def _fill_unknown(self, key: str, printed: str) -> None:
+        if call := self._running.get(key):
+            self._fill(ToolResult(call.id, OutcomeUnknown(key, call).after(printed), True))
 
     def _fill(self, result: ToolResult) -> None:
         if result.call_id in self._slots:

@@ -2,12 +2,14 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import Any, Literal, cast
 
 import msgspec
 
 from skillyard.agent import prompt
-from skillyard.core.aio import blocking
+from skillyard.core.aio import block_on, blocking
 from skillyard.core.errors import SkillyardError
 from skillyard.core.jobs import OneCall
 from skillyard.core.messages import ToolCall, ToolSpec
@@ -18,9 +20,11 @@ from skillyard.runtime.preflight import runs_commands
 from skillyard.runtime.request import ExecOptions, RunOptions
 from skillyard.runtime.services import Services
 from skillyard.runtime.start import start
+from skillyard.sandbox.pool import Sandboxes
+from skillyard.sandbox.select import select_sandbox
 from skillyard.skills.catalog import scan
 from skillyard.storage.ledger import new_id
-from skillyard.tools.built_in import unbound_tools
+from skillyard.tools.built_in import has_background, unbound_tools
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import offered
 from skillyard.workspace.folders import default_out
@@ -73,8 +77,20 @@ class Toolbox:
 
     def _tools(self) -> list[Tool]:
         services = self._services()
-        tools = [*unbound_tools(with_commands=runs_commands(services.settings)), *services.tools]
-        return list(offered(tools, services.settings).values())
+        built_in = unbound_tools(
+            with_commands=runs_commands(services.settings), with_background=self._has_background
+        )
+        return list(offered([*built_in, *services.tools], services.settings).values())
+
+    @cached_property
+    def _has_background(self) -> bool:
+        services = self._services()
+        settings, own = services.settings, [tool.spec.name for tool in services.tools]
+        if runs_commands(settings) and has_background(settings, own):
+            with suppress(SkillyardError):  # with no sandbox, each call says so
+                backend = block_on(select_sandbox(settings.sandbox, settings.plugins))
+                return Sandboxes(backend).stays_open
+        return False
 
     async def _run(
         self,

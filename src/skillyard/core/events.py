@@ -237,6 +237,34 @@ class PackagesReady(Fact, frozen=True):
     skill: str | None = None
 
 
+class CommandStopped(Fact, frozen=True):
+    """What the command of the effect `key` had printed when it was cut short."""
+
+    key: str
+    stdout: str
+    stderr: str
+    shown: str
+    """Both, as the model is shown them."""
+
+
+class ProcessStarted(Fact, frozen=True):
+    """A background command. Its id is unique in the session."""
+
+    process_id: str
+    command: str
+
+
+class ProcessEnded(Fact, frozen=True):
+    process_id: str
+    how: str
+    exit_code: int | None = None
+    """None if we stopped it, or it was lost."""
+    output: str = ""
+    """What it printed after it was last read, as the model is shown it."""
+    told: bool = False
+    """Whether a call of `process` saw the end, so that the model needs no other word of it."""
+
+
 class Warned(Fact, frozen=True):
     text: str
 
@@ -427,6 +455,9 @@ STORED: dict[str, type[msgspec.Struct]] = {
     "skill.reset": SkillReset,
     "packages.added": PackagesAdded,
     "packages.ready": PackagesReady,
+    "command.stopped": CommandStopped,
+    "process.started": ProcessStarted,
+    "process.ended": ProcessEnded,
     "memory.saved": MemorySaved,
     "memory.forgotten": MemoryForgotten,
     "schedule.created": ScheduleCreated,

@@ -46,6 +46,9 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     file_bytes: Count = GIB
     stream_bytes: Count = 8 * MIB
     output_bytes: Count = GIB
+    background_commands: Count = 8
+    background_seconds: Seconds = 3_600
+    unread_bytes: Count = MIB
 
     # A workflow, with its children
     workflow_nodes: Count = 200

@@ -22,7 +22,8 @@ def describe_call(call: ToolCall) -> str:
     except (msgspec.DecodeError, RecursionError):
         return shorten(f"{call.name} {call.arguments}", _WIDTH)
     if call.name == "bash":
-        return shorten(f"$ {arguments.get('command', '')}", _WIDTH)
+        mark = " &" if arguments.get("background") else ""
+        return shorten(f"$ {arguments.get('command', '')}", _WIDTH) + mark
     values = (shorten(str(value), 60) for value in arguments.values())
     return shorten(" ".join([call.name, *values]), _WIDTH)
 
@@ -58,6 +59,10 @@ def describe(data: object) -> tuple[str, str] | None:
         case e.CommandEnded(exit_code=code, seconds=seconds, limit=limit):
             at_limit = f", at {limit}" if limit else ""
             return "command", f"exit code {code} in {seconds:.2f} s{at_limit}"
+        case e.CommandStopped(shown=shown):
+            return "command", shorten(f"stopped, having printed: {shown}", 2 * _WIDTH)
+        case e.ProcessEnded(process_id=name, how=how):
+            return "process", shorten(f"{name} ended. {how}", 2 * _WIDTH)
         case Artifact(path=path, size=size, sha256=sha256):
             return "file", f"{path}  ({format_size(size)}, sha256:{sha256[:12]})"
         case e.PackagesReady(versions=versions, cached=cached):

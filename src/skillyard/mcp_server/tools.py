@@ -14,7 +14,7 @@ from skillyard.core.settings import Settings
 from skillyard.core.text import some_of
 from skillyard.mcp_server.catalog import skill_names
 from skillyard.mcp_server.resources import artifact_uri, media_type
-from skillyard.tools.built_in import tool_names
+from skillyard.tools.built_in import reserved_names
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import LOAD
 
@@ -63,7 +63,7 @@ def _reaches_out(name: str, settings: Settings) -> bool:
     if name == "bash":
         grants = (settings, *settings.grants.values())
         return settings.sandbox == "none" or any(each.allow_hosts for each in grants)
-    return name == "install_packages" or name not in tool_names()
+    return name == "install_packages" or name not in reserved_names()
 
 
 def _content(toolbox: McpToolbox, answer: Answer) -> list[types.ContentBlock]:

@@ -1,8 +1,9 @@
 """Puts together the parts that one run works with."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext, suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from skillyard.bots.memory import Memory
@@ -23,9 +24,11 @@ from skillyard.storage.append import Lease
 from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger
 from skillyard.storage.schedules import ScheduleRows
-from skillyard.tools.built_in import bind_tools
+from skillyard.tools.background import Background
+from skillyard.tools.built_in import PROCESS, bind_tools, has_background
 from skillyard.tools.commands import Commands
 from skillyard.tools.packages import Packages
+from skillyard.tools.processes import Processes
 from skillyard.tools.session_skills import Disclosure, SessionSkills
 from skillyard.tools.submit import Submit
 from skillyard.tools.tool import Tool
@@ -45,6 +48,9 @@ class RunContext:
     earlier: Sequence[Event]
     """The events of the session's earlier runs."""
     sandboxes: Sandboxes | None
+    processes: Processes
+    session_events: Callable[[], Iterable[Event]]
+    """Gives `earlier` and the whole run's events, also in an agent step."""
     open_workspace: OpenWorkspace
     lock: WorkspaceLock
     packages: Packages
@@ -55,6 +61,7 @@ class RunContext:
         job, settings, ledger = self.started.job, self.started.settings, self.services.ledger
         self.workspace, self.skills = self.lock.workspace, self.lock.skills
         self.commands: Commands | None = None
+        self.background: Background | None = None
         self.memory: Memory | None = None
         if self.sandboxes:
             for_model = isinstance(job, Turn | OneCall)
@@ -66,8 +73,16 @@ class RunContext:
                 settings,
                 for_model=for_model,
             )
+        if self.commands and self._offers_background:
+            self.background = Background(
+                self.commands,
+                self.processes,
+                self.journal,
+                self.session_events,
+                self.keeps_processes,
+            )
         arguments = job.prompt if isinstance(job, Turn | Exec) else ""
-        tools = bind_tools(self.lock, self.commands, settings.limits, arguments)
+        tools = bind_tools(self.lock, self.commands, self.background, settings.limits, arguments)
         if bot := self.started.bot:
             self.memory = Memory(ledger.database, ledger.scope.key, bot.name, settings.limits)
             tools += _bot_tools(ledger, bot.name, self.memory)
@@ -82,6 +97,18 @@ class RunContext:
         newer = tuple(t.spec.name for t in tools if t.spec.name not in self.started.offered)
         without_new_tools = settings.restricted(Restrictions(disable_tools=newer))
         self.toolbox = RunToolbox(tools, self.gate, without_new_tools)
+
+    @property
+    def keeps_processes(self) -> bool:
+        """Whether background commands go on between runs."""
+        return bool(self.services.held) and not self.open_workspace.is_shared
+
+    @property
+    def _offers_background(self) -> bool:
+        started = self.started
+        stays_open = self.sandboxes is not None and self.sandboxes.stays_open
+        allowed = has_background(started.settings, started.tools) and PROCESS in started.offered
+        return stays_open and allowed
 
     def for_step(self, path: str, started: RunStarted, submit: Submit) -> "RunContext":
         """Return the context of an agent step, which `started` describes as if it were a turn."""
@@ -123,11 +150,17 @@ async def context_for(
         started=started,
         earlier=earlier,
         sandboxes=sandboxes,
+        processes=await processes_of(session, journal.session_id),
+        session_events=lambda: chain(earlier, journal.events),
         open_workspace=opened,
         lock=WorkspaceLock(opened.workspace, skills, journal, opened.save),
         packages=Packages(skills, journal, settings, earlier),
         submit=None if schema is None else Submit(schema, output_type, settings.limits),
     )
+
+
+async def processes_of(session: OpenSession, session_id: str) -> Processes:
+    return await session.keep(f"processes of {session_id}", lambda: aclosing(Processes()))
 
 
 async def reopen_journal(ledger: Ledger, lease: Lease, run_id: str) -> Journal:

@@ -26,16 +26,19 @@ from skillyard.skills.snapshot import restore
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger
+from skillyard.tools.background import unfinished
 from skillyard.tools.session_skills import Disclosure
 from skillyard.workspace.artifacts import (
     Collected,
     HoldsSecret,
     collect,
-    stray_warnings,
+    mark_as,
+    stamps,
     unmark,
     without_secrets,
 )
 from skillyard.workspace.folders import output_folder
+from skillyard.workspace.strays import stray_warnings
 from skillyard.workspace.workspace import Workspace
 
 CANCELLED = Failure("cancelled", "The run was cancelled.", "Start a new one.")
@@ -48,11 +51,15 @@ async def end_run(
     earlier: Sequence[e.Event],
     output: Any,
     failure: Failure | None,
+    in_use: bool,
 ) -> None:
     """Deliver what the run made, however it went, and record its end. No error hides the first.
 
     It is safe to do again after a crash: nothing is recorded until all of it is done.
+    A workspace that is `in_use` by background commands is not cleaned, and gets a new baseline:
+    what they write from here on is the next run's to deliver.
     """
+    baseline = await asyncio.to_thread(stamps, workspace) if in_use else None
     made: list[Artifact] = []
     warnings: list[str] = []
     try:
@@ -77,7 +84,8 @@ async def end_run(
         warnings += [f"{cause_of(error)} {fix}"] if failure else []
         failure = failure or Failure(code, cause_of(error), fix)
     try:
-        await asyncio.to_thread(workspace.clean)
+        if not in_use:
+            await asyncio.to_thread(workspace.clean)
         cleaned = True
     except OSError as error:
         warnings.append(f"Could not clean up {workspace.folder}: {error.strerror}.")
@@ -88,6 +96,8 @@ async def end_run(
     facts = [*made, *map(e.Warned, [*journal.doubts(), *warnings]), ended]
     await journal.append(*facts, durable=True)
     unmark(workspace)
+    if baseline is not None:
+        await asyncio.to_thread(mark_as, workspace, baseline)
 
 
 def is_local(error: SkillyardError | OSError) -> bool:
@@ -108,14 +118,16 @@ def _collect(workspace: Workspace, journal: Journal, earlier: Sequence[e.Event])
             workspace.skills.add(pinned.name, restore(pinned.digest, journal.blobs).files)
             continue
         warnings.append(f"The snapshot of {pinned.name} is lost, so its files count as the run's.")
-    if all(step.repeatable for step in e.facts_of(journal.events, e.Prepared)):
+    steps = e.facts_of(journal.events, e.Prepared)
+    if all(step.repeatable for step in steps) and not unfinished(earlier):
         return Collected([], [], [])
     # A file may have got its secret in an earlier turn.
     turns = (each.settings for each in e.facts_of(events, e.RunStarted))
     redactor = redactor_for(reduce(with_secrets_of, turns, started.settings))
     is_in_place = bool(started.workspace) and started.out_dir in (None, started.workspace)
     found = collect(workspace, started.settings.limits, redactor, is_in_place=is_in_place)
-    found.warnings.extend(warnings if found.artifacts else stray_warnings(workspace))
+    found.warnings.extend(warnings if found.artifacts else [])
+    found.warnings.extend(stray_warnings(workspace, found.artifacts))
     return found
 
 

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from contextlib import aclosing, contextmanager, nullcontext
+from contextlib import aclosing, contextmanager, nullcontext, suppress
 from typing import Any
 
 import msgspec
 
 from skillyard.core import events as e
+from skillyard.core.aio import uncancellable
 from skillyard.core.errors import Failure, SkillyardError
 from skillyard.core.fs.faults import PASSING, StorageFault, lease_lost
 from skillyard.core.jobs import Exec, OneCall, Turn, WorkflowJob
@@ -25,6 +26,7 @@ from skillyard.runtime.services import Services
 from skillyard.storage import queue
 from skillyard.storage.approvals import MustWait
 from skillyard.storage.journal import Journal
+from skillyard.tools.sandbox_notes import warn_of_machine
 
 
 async def open_run(
@@ -84,7 +86,8 @@ async def advance(run: RunContext) -> None:
             output, failure = None, error.failure
         if failure:  # a command may have been cut short
             await run.open_workspace.save()
-        await end_run(run.services.ledger, run.journal, run.workspace, run.earlier, output, failure)
+        ledger, in_use = run.services.ledger, bool(run.processes)
+        await end_run(ledger, run.journal, run.workspace, run.earlier, output, failure, in_use)
 
 
 async def _unless_cancelled(run: RunContext) -> tuple[Any, Failure | None]:
@@ -104,10 +107,26 @@ async def _unless_cancelled(run: RunContext) -> tuple[Any, Failure | None]:
         finally:
             if task.cancel():
                 await asyncio.wait([task])
+            if run.processes:
+                await uncancellable(_leave_processes(run))
+
+
+async def _leave_processes(run: RunContext) -> None:
+    """Stop the background commands that may not outlive the run, and record all that have ended."""
+    if not run.keeps_processes:
+        await run.processes.stop("the run ended or had to wait")
+    if run.background:
+        with suppress(StorageFault):  # the next append raises it again
+            await run.background.record_ends()
+            await run.open_workspace.save()
 
 
 async def _do_job(run: RunContext) -> Any:
     await run.open_workspace.stage_inputs()
+    if run.background:
+        await run.background.record_lost()
+    if run.sandboxes and isinstance(run.started.job, Turn | WorkflowJob):  # before a token is spent
+        await warn_of_machine(run.sandboxes.backend, run.journal)
     match run.started.job:
         case Turn() as job:
             return await take_turn(run, job)

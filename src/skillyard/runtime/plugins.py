@@ -10,7 +10,7 @@ from skillyard.core.errors import Failure, SkillyardError
 from skillyard.core.plugins import Capabilities, PluginManifest
 from skillyard.core.settings import SANDBOXES, Settings
 from skillyard.models.providers import PREFIXES
-from skillyard.tools.built_in import tool_names
+from skillyard.tools.built_in import reserved_names
 from skillyard.tools.tool import Tool
 
 _KINDS = {"tools": "tool", "models": "model prefix", "sandboxes": "sandbox"}
@@ -53,7 +53,7 @@ def enabled_plugins(enabled: Sequence[str], taken: Collection[str] = ()) -> Iter
     It keeps the name even if it fails to load, or its calls would go to another plugin's code.
     """
     used = {
-        "tools": set(tool_names(taken)),
+        "tools": {*reserved_names(), *taken},
         "models": set(PREFIXES),
         "sandboxes": set(SANDBOXES),
     }

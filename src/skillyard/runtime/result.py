@@ -94,6 +94,8 @@ def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.E
         return WorkflowResult(**fields, digest=started.job.digest, calls=_calls(events))
     if not isinstance(started.job, Exec):
         return RunResult(**fields)
+    for stopped in e.facts_of(events, e.CommandStopped):
+        fields |= {"stdout": stopped.stdout, "stderr": stopped.stderr}
     for result in results:
         if isinstance(result, e.CommandResult):
             fields |= {"exit_code": result.exit_code, "stdout": result.stdout}

@@ -59,6 +59,10 @@ class OutcomeUnknown(SkillyardError):
         what = f"{action.name} {action.arguments}" if isinstance(action, ToolCall) else action.model
         self.warning = f"The outcome of step {key} is unknown: {shorten(what, 200)}"
 
+    def after(self, printed: str) -> str:
+        """Word it for the model, below what the call's command had `printed`."""
+        return f"{printed}\n[{self}]" if printed else str(self)
+
 
 class Journal:
     """A run's events so far, and the only way to add to them. It redacts every secret."""

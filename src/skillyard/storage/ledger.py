@@ -20,7 +20,10 @@ from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Database, Rows, select
 
 # All that a run needs of earlier ones when no model is to be shown them.
-_SESSION_STATE = "('run.started', 'skill.pinned', 'skill.loaded', 'skill.reset', 'packages.added')"
+_SESSION_STATE = """(
+    'run.started', 'skill.pinned', 'skill.loaded', 'skill.reset', 'packages.added',
+    'process.started', 'process.ended'
+)"""
 _REFER_TO_BLOBS = "('run.started', 'skill.pinned', 'artifact.stored')"
 _BEGUN_BY_A_SCHEDULE = """EXISTS (
     SELECT 1 FROM events WHERE seq = 2 AND type = 'schedule.fired'

@@ -4,11 +4,13 @@ To add one, write a method with `@tools.add(...)` in one of the classes below. A
 in `unbound_tools` and made in `bind_tools`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.limits import Limits
+from skillyard.core.settings import Settings
+from skillyard.tools.background import Background
 from skillyard.tools.commands import Commands
 from skillyard.tools.disclosure import DisclosureTools
 from skillyard.tools.files import FileTools
@@ -25,38 +27,60 @@ FOR_BOTS = (
 )
 
 
-def unbound_tools(*, with_commands: bool) -> list[FunctionTool[..., Any]]:
+PROCESS = "process"
+"""It is newer than release 0.1, so a host's or a plugin's tool may have its name, and wins."""
+
+
+def has_background(settings: Settings, own: Collection[str]) -> bool:
+    """Whether the settings, and the names of the host's `own` tools, allow background commands."""
+    return PROCESS not in own and not {"bash", PROCESS} & set(settings.disable_tools)
+
+
+def unbound_tools(
+    *, with_commands: bool, with_background: bool = False
+) -> list[FunctionTool[..., Any]]:
     """Return the tools for their definitions alone, before there is a run to call them in."""
     sets = [DisclosureTools.tools, FileTools.tools]
     if with_commands:
-        sets += [Commands.tools, Packages.tools]
+        sets += [Background.tools if with_background else Commands.tools, Packages.tools]
     return [tool for each in sets for tool in each.unbound]
 
 
 def bind_tools(
-    lock: WorkspaceLock, commands: Commands | None, limits: Limits, arguments: str
+    lock: WorkspaceLock,
+    commands: Commands | None,
+    background: Background | None,
+    limits: Limits,
+    arguments: str,
 ) -> list[Tool]:
     """Return the tools of one run. `arguments` replace `$ARGUMENTS` in a skill's instructions."""
     disclosure = DisclosureTools(lock.skills, limits, arguments, lock.workspace.is_private)
     tools = DisclosureTools.tools.bind(disclosure) + FileTools.tools.bind(FileTools(lock, limits))
     if commands:
-        tools += Commands.tools.bind(commands) + Packages.tools.bind(commands.packages)
+        tools += Background.tools.bind(background) if background else Commands.tools.bind(commands)
+        tools += Packages.tools.bind(commands.packages)
     return tools
 
 
 def tool_names(own: Iterable[str] = ()) -> list[str]:
     """Return the name of every tool that a run can have, given the host's `own`."""
+    return list(dict.fromkeys([*reserved_names(), PROCESS, *own]))
+
+
+def reserved_names() -> list[str]:
+    """Return the names that no tool of a host or a plugin may have."""
     built_in = (tool.signature.name for tool in unbound_tools(with_commands=True))
-    return [*built_in, SUBMIT, *FOR_BOTS, *own]
+    return [*built_in, SUBMIT, *FOR_BOTS]
 
 
 def check_names(mentioned: Iterable[str], own: Iterable[str]) -> None:
     """Raise if one of the host's `own` tools takes a used name, or a `mentioned` one is unknown."""
-    names = tool_names()
+    names = reserved_names()
     for name in own:
         if name in names:
             raise bad_input("tool_invalid", f"Two tools are called '{name}'.", "Rename yours.")
         names.append(name)
+    names = tool_names(names)
     for name in mentioned:
         if name not in names:
             fix = f"{did_you_mean(name, names)}The tools are: {', '.join(names)}."

@@ -1,9 +1,10 @@
 """The `bash` tool. Runs one command in the sandbox, records its evidence, and words its result."""
 
+import asyncio
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, suppress
-from typing import Annotated
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, closing, suppress
+from typing import Annotated, TypeAlias
 
 import msgspec
 from msgspec.structs import astuple, replace
@@ -12,12 +13,12 @@ from skillyard.core.errors import bad_input
 from skillyard.core.events import (
     CommandEnded,
     CommandResult,
+    CommandStopped,
     NetworkDecided,
-    SandboxApplied,
     ScriptRejected,
 )
-from skillyard.core.fs.faults import needing_room
-from skillyard.core.limits import format_size
+from skillyard.core.fs.faults import StorageFault, needing_room
+from skillyard.core.limits import Limits, format_size
 from skillyard.core.settings import Settings
 from skillyard.core.text import some_of
 from skillyard.packages.provision import Provision
@@ -25,18 +26,32 @@ from skillyard.sandbox.policy import Live, Outcome, Policy, Stream, StreamName
 from skillyard.sandbox.pool import Sandboxes
 from skillyard.sandbox.readable import with_hidden_folders
 from skillyard.storage.journal import Facts, Journal, begin_effect
-from skillyard.tools import reports
+from skillyard.tools import reports, sandbox_notes
 from skillyard.tools.environment import granted_variables, policy_for
 from skillyard.tools.function import ToolSet
-from skillyard.tools.output import Announcer, joined
+from skillyard.tools.output import Announcer, Unread, joined
 from skillyard.tools.packages import Packages
 from skillyard.tools.paging import head_and_tail
 from skillyard.tools.reports import Invocation
+from skillyard.tools.screen import last_frame
 from skillyard.tools.tool import Output, Traits
 from skillyard.tools.workspace_lock import WorkspaceLock
 
 _MAX_COMMAND = 128 * 1024 - 1  # Linux's limit on one argument
 _MOST_REFUSALS = 10
+_NOT_KEPT = "not kept (stream_bytes)"
+
+Timeout: TypeAlias = Annotated[float, msgspec.Meta(gt=0)] | None
+
+
+class Command(msgspec.Struct, frozen=True):
+    """A command that is ready to run."""
+
+    argv: Sequence[str]
+    policy: Policy
+    invocation: Invocation
+    time_limit: str = "command_seconds"
+    """The name of the limit behind the policy's time-out."""
 
 
 class Commands:
@@ -56,7 +71,7 @@ class Commands:
     ) -> None:
         self.workspace, self.packages, self.limits = lock.workspace, packages, settings.limits
         self._lock, self._journal, self._settings = lock, journal, settings
-        self._sandboxes = sandboxes
+        self.sandboxes = sandboxes
         self._can_install = for_model and "install_packages" not in settings.disable_tools
         self._sandbox_reported = False
         started = journal.started
@@ -64,25 +79,30 @@ class Commands:
 
     @tools.add(Traits(begins_itself=True))
     async def bash(
-        self,
-        command: str,
-        skill_id: str | None = None,
-        timeout_s: Annotated[float, msgspec.Meta(gt=0)] | None = None,
+        self, command: str, skill_id: str | None = None, timeout_s: Timeout = None
     ) -> Output:
         """Run a shell command in the sandbox, in the workspace. Each call is a new shell.
 
         $SKILL_DIR is the folder of skill_id, by default the skill loaded last.
         """
-        if "\0" in command or len(command.encode()) > _MAX_COMMAND:
-            fix = "Put it in a file with write_file, and run that."
-            raise bad_input("command_invalid", "The command is too long, or is not text.", fix)
-        skills, limits = self._lock.skills, self.limits
-        skill = (await skills.open_loaded(skill_id)).name if skill_id else skills.active
+        argv, skill = await self.parse(command, skill_id)
+        limits = self.limits
         seconds = (
             min(timeout_s, limits.command_max_seconds) if timeout_s else limits.command_seconds
         )
-        result, facts = await self.run(["bash", "-c", command], skill, seconds, {})
-        return Output(self._describe(result, skill), result.exit_code != 0, facts=tuple(facts))
+        result, facts = await self.run(argv, skill, seconds, {})
+        notes = [*result.notes, f"exit code {result.exit_code}"]
+        text = self.describe(result.stdout, result.stderr, notes)
+        return Output(text, result.exit_code != 0, facts=tuple(facts))
+
+    async def parse(self, command: str, skill_id: str | None) -> tuple[list[str], str | None]:
+        """Check a model's arguments, and return the command's `argv` and its skill."""
+        if "\0" in command or len(command.encode()) > _MAX_COMMAND:
+            fix = "Put it in a file with write_file, and run that."
+            raise bad_input("command_invalid", "The command is too long, or is not text.", fix)
+        skills = self._lock.skills
+        skill = (await skills.open_loaded(skill_id)).name if skill_id else skills.active
+        return ["bash", "-c", command], skill
 
     async def run(
         self,
@@ -93,73 +113,98 @@ class Commands:
         live: Live | None = None,
     ) -> tuple[CommandResult, Facts]:
         """Run `argv`, inside an effect that has not begun. Commit the facts with its result."""
-        with needing_room(self.workspace.folder):
-            return await self._run(argv, skill, seconds, variables, live or Live())
+        live = live or Live()
+        async with self.prepared(argv, skill, seconds, variables) as command:
+            outcome = await self._follow(await begin_effect(), command, live)
+            restored = await self._lock.restore_skill_files()
+            notes, facts = await self.conclude(command, outcome)
+        if not live.on_output:  # or the caller has had every byte
+            notes += _output_notes(outcome, self.limits)
+        stdout, stderr = _text(outcome.stdout), _text(outcome.stderr)
+        result = CommandResult(
+            outcome.exit_code, stdout, stderr, outcome.limit, (*notes, *restored)
+        )
+        return self._journal.redactor.fact(result), facts
 
-    async def _run(
-        self,
-        argv: Sequence[str],
-        skill: str | None,
-        seconds: float,
-        variables: Mapping[str, str],
-        live: Live,
-    ) -> tuple[CommandResult, Facts]:
+    @asynccontextmanager
+    async def prepared(
+        self, argv: Sequence[str], skill: str | None, seconds: float, variables: Mapping[str, str]
+    ) -> AsyncIterator[Command]:
+        """Lock the workspace, get the packages, and yield the command with its policy."""
         digest = self._lock.skills.disclosure.pinned[skill].digest if skill else None
         invocation = Invocation(f"inv_{secrets.token_hex(8)}", skill, digest)
-        async with self._lock.locked(skill) as workspace:
-            await self._lock.refuse_shadowing(argv)
-            variables = {
-                "SKILL_EVENT_FILE": str(workspace.tmp.root / f".{invocation.id}"),
-                "SKILL_INVOCATION_ID": invocation.id,
-                "SKILL_DIGEST": digest or "",
-                **variables,
-            }
-            if not self._sandbox_reported:
-                await self._report_sandbox()
-            granted_variables(self._settings.grants_for(skill))  # so that a bad one fails early
-            provision = await self.packages.provide(skill)
-            policy = policy_for(workspace, skill, self._settings, seconds, provision, variables)
-            policy = with_hidden_folders(policy, self._folders)
-            outcome = await self._follow(await begin_effect(), argv, policy, live)
-            restored = await self._lock.restore_skill_files()
-            reported = self._script_reports(invocation)
+        with needing_room(self.workspace.folder):
+            async with self._lock.locked(skill) as workspace:
+                await self._lock.refuse_shadowing(argv)
+                variables = {
+                    "SKILL_EVENT_FILE": str(workspace.tmp.root / f".{invocation.id}"),
+                    "SKILL_INVOCATION_ID": invocation.id,
+                    "SKILL_DIGEST": digest or "",
+                    **variables,
+                }
+                if not self._sandbox_reported:
+                    await self._report_sandbox()
+                granted_variables(self._settings.grants_for(skill))  # so a bad one fails early
+                provision = await self.packages.provide(skill)
+                policy = policy_for(workspace, skill, self._settings, seconds, provision, variables)
+                yield Command(argv, with_hidden_folders(policy, self._folders), invocation)
 
-        refusals = _refusals(outcome)
+    async def conclude(self, command: Command, outcome: Outcome) -> tuple[list[str], Facts]:
+        """Return the notes on how a command ended, and its evidence for the ledger."""
+        invocation, refusals = command.invocation, _refusals(outcome)
         for refusal in refusals:
             await self._journal.warn(refusal)
         missing = self.packages.hint(outcome, self._can_install)
-        notes = [*_notes(outcome, policy), outcome.hint, missing, *refusals, *restored]
-        stdout, stderr = _text(outcome.stdout), _text(outcome.stderr)
-        result = CommandResult(
-            outcome.exit_code, stdout, stderr, outcome.limit, tuple(filter(None, notes))
-        )
+        notes = [*_notes(outcome, command), outcome.hint, missing, *refusals]
         decisions = (NetworkDecided(invocation.id, *astuple(each)) for each in outcome.connections)
-        took = round(outcome.seconds, 3)
+        took, skill, digest = round(outcome.seconds, 3), invocation.skill, invocation.digest
         ended = CommandEnded(invocation.id, outcome.exit_code, took, skill, digest, outcome.limit)
-        return self._journal.redactor.fact(result), [*decisions, *reported, ended]
+        return list(filter(None, notes)), [*decisions, *self._script_reports(invocation), ended]
 
-    async def _follow(self, key: str, argv: Sequence[str], policy: Policy, live: Live) -> Outcome:
-        """Run a command to its end, and announce its output as it comes."""
+    def describe(self, stdout: str, stderr: str, notes: Sequence[str]) -> str:
+        """Word a command's output for the model. If long it is cut, and saved whole in $TMPDIR."""
+        stdout, stderr = last_frame(stdout).rstrip(), last_frame(stderr).rstrip()
+        printed = "\n".join(filter(None, [stdout, stderr and f"[stderr]\n{stderr}"]))
+        printed = self._journal.redactor.text(printed)  # colour codes may have split a secret
+        ending = "".join(f"\n[{note}]" for note in notes)
+        room = self.limits.shown_bytes - len(ending.encode())
+        if len(printed.encode()) > room:
+            name = f"output-{secrets.token_hex(4)}.txt"
+            rest = f"read_file has all of it at $TMPDIR/{name}"
+            try:
+                self.workspace.tmp.write(name, [printed.encode()])
+            except OSError as error:  # the command has run, and its result must not be lost
+                rest = f"It could not be saved: {error.strerror}."
+            printed = head_and_tail(printed, room, rest)
+        return (printed + ending).lstrip("\n")
+
+    async def _follow(self, key: str, command: Command, live: Live) -> Outcome:
+        """Run a command to its end and announce its output. If it is cancelled, record that."""
+        stdout, stderr = (Unread(self.limits.stream_bytes, _NOT_KEPT) for _ in range(2))
 
         async def on_output(name: StreamName, chunk: bytes) -> None:
+            (stdout if name == "stdout" else stderr).add(chunk)
             announcer.add(name, chunk)
             if live.on_output:
                 await live.on_output(name, chunk)
 
-        with closing(Announcer(self._journal, key)) as announcer:
-            return await self._sandboxes.run(argv, policy, replace(live, on_output=on_output))
+        try:
+            with closing(Announcer(self._journal, key)) as announcer:
+                followed = replace(live, on_output=on_output)
+                return await self.sandboxes.run(command.argv, command.policy, followed)
+        except asyncio.CancelledError:
+            if stdout or stderr:
+                out, err = (s.take(self._journal.redactor, is_last=True) for s in (stdout, stderr))
+                stopped = CommandStopped(key, out, err, self.describe(out, err, ()))
+                with suppress(StorageFault):  # the next append raises it again
+                    await self._journal.append(stopped)
+            raise
 
     async def _report_sandbox(self) -> None:
         """Record what the sandbox enforces. It comes before any install, which may fail."""
         self._sandbox_reported = True
         policy = policy_for(self.workspace, None, self._settings, 0, Provision(), {})
-        enforced = self._sandboxes.backend.enforcement(policy)
-        applied = SandboxApplied(
-            self._sandboxes.backend.name, enforced.applied, enforced.unsupported
-        )
-        await self._journal.append(applied)
-        for warning in enforced.warnings:
-            await self._journal.warn(warning)
+        await sandbox_notes.report(self.sandboxes.backend, policy, self._journal)
 
     def _script_reports(self, invocation: Invocation) -> Facts:
         tmp, name = self.workspace.tmp, f".{invocation.id}"
@@ -174,38 +219,25 @@ class Commands:
             tmp.unlink(name)
         return list(reports.reports(data, invocation, self._journal.redactor))
 
-    def _describe(self, result: CommandResult, skill: str | None) -> str:
-        """Word a result for the model. Long output is cut, and saved whole in $TMPDIR."""
-        stderr = result.stderr and f"[stderr]\n{result.stderr.rstrip()}"
-        printed = "\n".join(filter(None, [result.stdout.rstrip(), stderr]))
-        printed = self.workspace.anonymous(printed, skill)
-        ending = "".join(f"\n[{note}]" for note in [*result.notes, f"exit code {result.exit_code}"])
-        room = self.limits.shown_bytes - len(ending.encode())
-        if len(printed.encode()) > room:
-            name = f"output-{secrets.token_hex(4)}.txt"
-            rest = f"read_file has all of it at $TMPDIR/{name}"
-            try:
-                self.workspace.tmp.write(name, [printed.encode()])
-            except OSError as error:  # the command has run, and its result must not be lost
-                rest = f"It could not be saved: {error.strerror}."
-            printed = head_and_tail(printed, room, rest)
-        return (printed + ending).lstrip("\n")
-
 
 def _refusals(outcome: Outcome) -> list[str]:
     reasons = dict.fromkeys(each.reason for each in outcome.connections if not each.allowed)
     return list(reasons)[:_MOST_REFUSALS]
 
 
-def _notes(outcome: Outcome, policy: Policy) -> Iterator[str]:
+def _notes(outcome: Outcome, command: Command) -> Iterator[str]:
+    policy = command.policy
     if outcome.limit == "command_seconds":
-        yield f"Timed out after {policy.timeout_s:g} s (command_seconds), and was stopped."
+        yield f"Timed out after {policy.timeout_s:g} s ({command.time_limit}), and was stopped."
     elif outcome.limit:
         yield str(policy.limits.exceeded(outcome.limit, "The command"))
     if outcome.ended:
         yield f"Left running, and so ended: {some_of(list(outcome.ended))}."
+
+
+def _output_notes(outcome: Outcome, limits: Limits) -> Iterator[str]:
     if dropped := outcome.stdout.dropped + outcome.stderr.dropped:
-        limit = policy.limits.exceeded("stream_bytes", "The command's output")
+        limit = limits.exceeded("stream_bytes", "The command's output")
         yield f"{limit} {format_size(dropped)} from its middle was not kept."
         return
     try:
@@ -215,4 +247,4 @@ def _notes(outcome: Outcome, policy: Policy) -> Iterator[str]:
 
 
 def _text(stream: Stream) -> str:
-    return joined(stream, "not kept (stream_bytes)").decode(errors="replace")
+    return joined(stream, _NOT_KEPT).decode(errors="replace")

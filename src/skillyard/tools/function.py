@@ -85,7 +85,7 @@ class ToolSet:
 
         def register(method: Callable[P, R]) -> Callable[P, R]:
             signature = Signature(method, is_method=True)
-            self.unbound.append(FunctionTool(method, signature, traits, check, is_risky))
+            self.unbound.append(FunctionTool(method, signature, traits, check, is_risky, True))
             return method
 
         return register
@@ -113,6 +113,8 @@ class FunctionTool(Generic[P, R]):
     """Gets the parsed arguments before anyone is asked, and raises if the call could only fail."""
     is_risky: Callable[..., bool] | None = None
     """Gets the arguments as they were given, and says whether the call needs approval."""
+    is_built_in: bool = False
+    """Then it is async, and stays on the run's event loop, where its sandbox is."""
 
     @property
     def spec(self) -> ToolSpec:
@@ -141,7 +143,8 @@ class FunctionTool(Generic[P, R]):
     async def run(self, arguments: dict[str, Any], context: ToolContext) -> Output:
         try:
             values = self.signature.parse(arguments) | self.signature.hidden_arguments(context)
-            return _as_output(await call_host(self.function, **values))
+            call: Any = self.function if self.is_built_in else partial(call_host, self.function)
+            return _as_output(await call(**values))
         except (StorageFault, MustWait):  # these stop the run, and are no result of the call
             raise
         except SkillyardError as error:

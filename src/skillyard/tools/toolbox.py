@@ -8,7 +8,7 @@ import msgspec
 
 from skillyard.core.aio import call_host
 from skillyard.core.errors import SkillyardError, did_you_mean
-from skillyard.core.events import ValueResult
+from skillyard.core.events import CommandStopped, ValueResult, facts_of
 from skillyard.core.json_text import load_json
 from skillyard.core.messages import ToolCall, ToolResult, ToolSpec
 from skillyard.core.scope import Scope
@@ -85,7 +85,9 @@ class RunToolbox:
 
     async def _report_unknown(self, key: str, call: ToolCall, error: OutcomeUnknown) -> ToolResult:
         await self._journal.warn(error.warning)
-        return await self._journal.settle(key, ToolResult(call.id, str(error), is_error=True))
+        stops = facts_of(self._journal.events, CommandStopped)
+        text = error.after(next((each.shown for each in stops if each.key == key), ""))
+        return await self._journal.settle(key, ToolResult(call.id, text, is_error=True))
 
     def _redacted(self, spec: ToolSpec) -> ToolSpec:
         """Hide any secret in a user's schema. The model can submit the secret's mark instead."""

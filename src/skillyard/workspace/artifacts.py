@@ -6,13 +6,11 @@ crash. A file whose stamp is not in the baseline is the run's work.
 
 import errno
 import os
-import re
 import stat
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,12 +30,6 @@ _UNREADABLE = "Could not be read, so not delivered"
 _BROKEN_LINK = "Not delivered, as a link that leads to no file of the run's (copy it with cp -rL)"
 _SKIPPED = "Left in {}, as version control, packages, a cache or a special file"
 _REDACTED = "The value of {} is redacted in the artifact, and stays in the workspace's file"
-_NAMED = 5
-# Hidden files, the caches that programs keep in plain sight, and the long output that we save.
-_NOT_WORK = re.compile(
-    r"(^|/)\.|^[^/]*[Cc]ache[^/]*/|^(hsperfdata_|pytest-of-|matplotlib-)[^/]*/|^Library/"
-    r"|^output-[0-9a-f]{8}\.txt$"
-)
 
 
 class _Source(NamedTuple):
@@ -57,6 +49,15 @@ def marked_at(workspace: Workspace) -> int:
     """Return when the baseline was recorded, in nanoseconds by the same clock as the files."""
     baseline = workspace.records.stat(_BASELINE)
     return baseline.st_mtime_ns if baseline else 0
+
+
+def stamps(workspace: Workspace) -> set[bytes]:
+    """Return a baseline of the files as they are now, for `mark_as`."""
+    return {_stamp(path, status) for _, path, status in _files(workspace, [])}
+
+
+def mark_as(workspace: Workspace, baseline: set[bytes]) -> None:
+    _write(workspace, _BASELINE, baseline)
 
 
 def made(workspace: Workspace) -> list[bytes]:
@@ -252,31 +253,3 @@ def _source(
 def _stamp(path: str, status: os.stat_result) -> bytes:
     times = f"{status.st_mtime_ns} {status.st_ctime_ns}"
     return os.fsencode(f"{status.st_ino} {status.st_size} {times} {path}")
-
-
-def stray_warnings(workspace: Workspace) -> list[str]:
-    """Warn of new files in HOME and TMPDIR, which may be the work of a run with no artifacts."""
-    baseline = workspace.records.stat(_BASELINE)
-    since = baseline.st_mtime_ns if baseline else 0  # by the same clock as the files
-    found = (
-        f"{name}/{well_formed(path)}"
-        for name, area in (("$HOME", SafeDir(workspace.home)), ("$TMPDIR", workspace.tmp))
-        for path, status in _files_left(area)
-        if stat.S_ISREG(status.st_mode) and status.st_size and status.st_ctime_ns >= since
-    )
-    if not (names := list(islice(found, _NAMED + 1))):
-        return []
-    shown = some_of(names[:_NAMED]) + (" and more" if len(names) > _NAMED else "")
-    return [
-        f"Not delivered, as they are in the sandbox's private home or temporary folder: {shown}."
-        " Files to keep belong in the workspace, where commands start."
-    ]
-
-
-def _files_left(area: SafeDir) -> Iterator[tuple[str, os.stat_result]]:
-    with suppress(OSError):
-        for name, status in area.listing("").items():
-            if not stat.S_ISDIR(status.st_mode):
-                yield from () if _NOT_WORK.search(name) else [(name, status)]
-            elif not _NOT_WORK.search(f"{name}/"):
-                yield from (each for each in area.walk_files(name) if not _NOT_WORK.search(each[0]))

@@ -170,6 +170,11 @@ class OpenWorkspace:
     def __init__(self, journal: Journal, workspace: Workspace) -> None:
         self.journal, self.workspace = journal, workspace
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether a bot's other sessions, or a cluster's other machines, work in it too."""
+        return bool(self.workspace.shared) or self.workspace.blobs.is_shared
+
     async def stage_inputs(self) -> None:
         """Put the run's inputs in place and mark the baseline for artifacts, once for each run."""
         if self.workspace.shared:
@@ -188,8 +193,10 @@ class OpenWorkspace:
     def _stage(self) -> dict[str, str]:
         for reset in e.facts_of(self.journal.events, e.SkillReset):
             self.workspace.forget_skill(reset.name)
+        # A baseline is left only if background commands went on after the last run.
+        undelivered = [] if self.is_shared else artifacts.made(self.workspace)
         moved = inputs.stage(self.workspace, self.journal.started.inputs)
-        artifacts.mark(self.workspace)
+        artifacts.mark(self.workspace, but=set(undelivered))
         return moved
 
     def _take_over(self) -> dict[str, str]:

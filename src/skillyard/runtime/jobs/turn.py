@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -20,6 +19,7 @@ from skillyard.models.connect import is_local, model_choice
 from skillyard.models.model import Model
 from skillyard.runtime.context import RunContext
 from skillyard.skills.index import Entry
+from skillyard.tools import sandbox_notes
 from skillyard.tools.submit import Review, Submissions
 from skillyard.tools.toolbox import LOAD
 
@@ -37,13 +37,18 @@ async def take_turn(
     journal, settings = run.journal, run.started.settings
     conversation = Conversation([*run.earlier, *journal.events])
     journal.watch(conversation.apply)
-    withdraw = partial(_withdraw_memories, run, conversation)
+
+    async def catch_up() -> None:
+        await _withdraw_memories(run, conversation)
+        if run.background:
+            await run.background.record_ends()
+
     async with within_time(run):
         chosen = await load_chosen(run)
     if (
         conversation.opening is None
     ):  # written once: a resumed run shows the model what it was shown before
-        await withdraw()
+        await catch_up()
         shown = "\n".join(message.text for message in conversation.messages) if run.memory else ""
         recalled = await run.memory.recall(job.prompt, shown) if run.memory else ""
         opening = await asyncio.to_thread(_opening, run, job, chosen, conversation, recalled)
@@ -56,7 +61,7 @@ async def take_turn(
             model = Guide(model, brief, journal.warn)
         async with within_time(run):
             return await converse(
-                model, run.toolbox, conversation, journal, settings, submissions, withdraw
+                model, run.toolbox, conversation, journal, settings, submissions, catch_up
             )
 
 
@@ -106,8 +111,10 @@ def _opening(
     skills = skills if LOAD in run.toolbox.offered else {}
     catalog = prompt.catalog_block(skills, lambda: _best(run, job), budget)
     changed = [reset.name for reset in e.facts_of(run.journal.events, e.SkillReset)]
+    limits = sandbox_notes.for_model(run.sandboxes.backend) if run.sandboxes else ""
+    said = [message.text for message in conversation.messages]
     blocks = [
-        "" if any(catalog in message.text for message in conversation.messages) else catalog,
+        *(once for once in (catalog, limits) if not any(once in text for text in said)),
         prompt.reset_block([name for name in changed if name not in chosen]),
         *(prompt.loaded_block(name, text) for name, text in chosen.items()),
         prompt.withdrawn_block(e.facts_of(run.journal.events, e.MemoriesWithdrawn)),
