@@ -14,7 +14,7 @@ from skillyard.core.settings import Settings
 from skillyard.core.text import some_of
 from skillyard.mcp_server.catalog import skill_names
 from skillyard.mcp_server.resources import artifact_uri, media_type
-from skillyard.tools.built_in import reserved_names
+from skillyard.tools.function import FunctionTool
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import LOAD
 
@@ -51,19 +51,21 @@ def _described(toolbox: McpToolbox, tool: Tool) -> types.Tool:
         read_only_hint=tool.traits.read_only,
         destructive_hint=not tool.traits.read_only and name != "install_packages",
         idempotent_hint=tool.traits.repeatable or name == "write_file",
-        open_world_hint=_reaches_out(name, toolbox.yard.settings),
+        open_world_hint=_reaches_out(tool, toolbox.yard.settings),
     )
     return types.Tool(
         name=name, description=description, input_schema=tool.spec.parameters, annotations=hints
     )
 
 
-def _reaches_out(name: str, settings: Settings) -> bool:
+def _reaches_out(tool: Tool, settings: Settings) -> bool:
     """Whether a tool can reach the network. A host's or a plugin's tool is assumed to."""
-    if name == "bash":
+    if not (isinstance(tool, FunctionTool) and tool.is_built_in):
+        return True
+    if tool.spec.name == "bash":
         grants = (settings, *settings.grants.values())
         return settings.sandbox == "none" or any(each.allow_hosts for each in grants)
-    return name == "install_packages" or name not in reserved_names()
+    return tool.spec.name == "install_packages"
 
 
 def _content(toolbox: McpToolbox, answer: Answer) -> list[types.ContentBlock]:

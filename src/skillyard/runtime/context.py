@@ -72,6 +72,7 @@ class RunContext:
                 self.journal,
                 settings,
                 for_model=for_model,
+                in_background=self.processes,
             )
         if self.commands and self._offers_background:
             self.background = Background(

@@ -14,7 +14,7 @@ from skillyard.core.errors import SkillyardError
 from skillyard.core.fs.faults import writing_to
 from skillyard.core.fs.locks import try_lock, wait_for_lock
 from skillyard.core.fs.safe_dir import chunks_of
-from skillyard.core.fs.write import private_folder
+from skillyard.core.fs.write import private_folder, sync
 
 GRACE_S = 24 * 3600
 """How long a sweep spares an unreferenced blob, when others may be storing some."""
@@ -115,7 +115,7 @@ class Blobs:
                         digest.update(chunk)
                         file.write(chunk)
                     file.flush()
-                    os.fsync(file.fileno())  # before any event can refer to it
+                    sync(file.fileno())  # before any event can refer to it
                     blob = Blob(digest.hexdigest(), file.tell())
                 yield blob, partial
                 path = self._path(blob.sha256)

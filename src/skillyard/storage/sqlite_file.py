@@ -104,6 +104,7 @@ def _prepare(connection: apsw.Connection, path: Path) -> None:
     connection.pragma("journal_mode", "wal")
     connection.pragma("foreign_keys", True)
     connection.pragma("secure_delete", True)
+    connection.pragma("fullfsync", True)  # on macOS, fsync alone does not reach the disk
     for number, script in enumerate(scripts[version:], version + 1):
         connection.execute(f"BEGIN IMMEDIATE; {script} PRAGMA user_version={number}; COMMIT")
 

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Event, ProcessEnded, ProcessStarted, facts_of
 from skillyard.core.text import some_of
-from skillyard.storage.journal import Journal, begin_effect
+from skillyard.storage.journal import Facts, Journal, begin_effect
 from skillyard.tools.commands import Commands, Timeout
 from skillyard.tools.function import ToolSet
 from skillyard.tools.processes import Process, Processes
 from skillyard.tools.tool import Output, Traits
 
-_LOST = "It ended with the Skillyard process that ran it, and its last output is lost."
+_LOST = "Skillyard was closed or killed, and its last output is lost."
 
 
 class Background(msgspec.Struct, frozen=True):
@@ -101,17 +101,16 @@ class Background(msgspec.Struct, frozen=True):
         process = self.processes.pop(name, None)
         if not (process and (event := unfinished(self.session_events()).get(name))):
             return
-        outcome, journal = process.task.result(), self._journal_of(event)
+        facts: Facts = []
+        if isinstance(outcome := process.task.result(), SkillyardError):
+            notes, code, last = list[str](), 1, str(outcome)
+        else:
+            notes, facts = await self.commands.conclude(process.command, outcome)
+            code, last = outcome.exit_code, f"Exit code {outcome.exit_code}."
+        how = " ".join([*notes, f"Stopped, as {process.stopped}." if process.stopped else last])
         output = self._new_output(process)
-        if isinstance(outcome, SkillyardError):
-            await journal.append(ProcessEnded(name, str(outcome), 1, output, told))
-            return
-        notes, facts = await self.commands.conclude(process.command, outcome)
-        code = None if process.stopped else outcome.exit_code
-        last = f"Exit code {code}." if code is not None else f"Stopped, as {process.stopped}."
-        await journal.append(
-            *facts, ProcessEnded(name, " ".join([*notes, last]), code, output, told)
-        )
+        ended = ProcessEnded(name, how, None if process.stopped else code, output, told)
+        await self._journal_of(event).append(*facts, ended)
 
     def _journal_of(self, start: Event) -> Journal:
         """Return the journal of the agent step that started a command, so that it is told."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from typing import Annotated, TypeAlias
 
@@ -32,6 +32,7 @@ from skillyard.tools.function import ToolSet
 from skillyard.tools.output import Announcer, Unread, joined
 from skillyard.tools.packages import Packages
 from skillyard.tools.paging import head_and_tail
+from skillyard.tools.programs import set_aside_unfinished_profile, time_zone
 from skillyard.tools.reports import Invocation
 from skillyard.tools.screen import last_frame
 from skillyard.tools.tool import Output, Traits
@@ -68,11 +69,13 @@ class Commands:
         settings: Settings,
         *,
         for_model: bool,
+        in_background: Collection[str],
     ) -> None:
         self.workspace, self.packages, self.limits = lock.workspace, packages, settings.limits
         self._lock, self._journal, self._settings = lock, journal, settings
         self.sandboxes = sandboxes
         self._can_install = for_model and "install_packages" not in settings.disable_tools
+        self._in_background, self._zone = in_background, time_zone(journal.events)
         self._sandbox_reported = False
         started = journal.started
         self._folders = [started.project, started.out_dir or "", *started.skill_roots]
@@ -140,8 +143,11 @@ class Commands:
                     "SKILL_EVENT_FILE": str(workspace.tmp.root / f".{invocation.id}"),
                     "SKILL_INVOCATION_ID": invocation.id,
                     "SKILL_DIGEST": digest or "",
+                    **self._zone,
                     **variables,
                 }
+                if not self._in_background:
+                    set_aside_unfinished_profile(workspace.home)
                 if not self._sandbox_reported:
                     await self._report_sandbox()
                 granted_variables(self._settings.grants_for(skill))  # so a bad one fails early
