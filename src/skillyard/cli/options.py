@@ -174,7 +174,14 @@ SANDBOX = group(
         shell_complete=completing("sandbox"),
         help=f"What confines commands: {', '.join(SANDBOXES)}, or a plugin's. [default: auto]",
     ),
-    many("--env", metavar="NAME[=VALUE]", help="Give commands this variable."),
+    many(
+        "--mount",
+        "mounts",
+        metavar="HOST[:INSIDE][:rw]",
+        shell_complete=completing("path"),
+        help="Let commands read this folder or, with :rw, change it.",
+    ),
+    many("--env", metavar="NAME[=VALUE]", help="Give them this variable."),
     many("--secret", "secrets", metavar="NAME", help="Give them this one, and redact its value."),
     many("--allow-host", "allow_hosts", metavar="HOST", help="Let them reach this host."),
     many(

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
 import msgspec
@@ -14,6 +15,7 @@ import msgspec
 from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
 from skillyard.core.fs.locks import locked
 from skillyard.core.fs.write import write_file
+from skillyard.core.mounted import MountedFolder
 from skillyard.core.settings import Settings, fix_for, read_toml, user_file
 from skillyard.core.text import well_formed
 
@@ -178,6 +180,8 @@ def _parsed(key: str, words: Sequence[str]) -> Any:
 def _item(key: str, word: str) -> str:
     if key == "skill_dirs" and not word.startswith("~"):
         return os.path.abspath(word)  # in the file, it would be relative to the file
+    if key == "mounts":
+        return str(MountedFolder.parse(word, Path.cwd()))
     if key.rpartition(".")[2] == "secrets" and not re.fullmatch(r"(?a)[A-Za-z_]\w*", word):
         # The word is not repeated: it may well be the secret.
         raise _invalid(f"{key} takes the names of variables.", "Export the value; give its name.")

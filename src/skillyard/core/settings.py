@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.limits import Count, Limits
+from skillyard.core.mounted import MountedFolder
 from skillyard.core.paths import config_dir, project_dirs
 
 SANDBOXES = ("auto", "bubblewrap", "landlock", "seatbelt", "none")
@@ -57,6 +58,8 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True):
     """Whether a local model is led through fixed steps, or given the tools like any other."""
     skill_dirs: tuple[str, ...] | None = None
     sandbox: str = "auto"
+    mounts: tuple[str, ...] = ()
+    """The host's folders that commands are given, each as `HOST[:INSIDE][:rw]`."""
     allow_install: tuple[str, ...] = ()
     """Patterns of the packages that a model may add without asking."""
     grants: dict[str, Grants] = {}
@@ -79,6 +82,12 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True):
         return replace(self, **dict.fromkeys(CLUSTER))
 
     @property
+    def mounted(self) -> list[MountedFolder]:
+        """The mounts in force: with `read_only`, none is writable."""
+        mounts = map(MountedFolder.parse, self.mounts)
+        return [replace(each, writable=False) if self.read_only else each for each in mounts]
+
+    @property
     def restrictions(self) -> Restrictions:
         return Restrictions(self.read_only, self.ask, self.disable_tools)
 
@@ -97,7 +106,7 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True):
 
 
 _RESTRICTING_LISTS = ("ask", "disable_tools")
-_LIST_SEPARATORS = {"skill_dirs": os.pathsep} | dict.fromkeys(
+_LIST_SEPARATORS = {"skill_dirs": os.pathsep, "mounts": ","} | dict.fromkeys(
     (*Grants.__struct_fields__, *_RESTRICTING_LISTS, "allow_install", "rubric_sections", "plugins"),
     ",",
 )
@@ -170,6 +179,8 @@ def _overlay(under: Settings, values: Mapping[str, Any], source: str, base: Path
             )
         if isinstance(value, Mapping) and isinstance(merged.get(name), dict):
             merged[name] = {**merged[name], **value}
+        elif name == "mounts" and isinstance(value, list | tuple):
+            merged[name] = [str(MountedFolder.parse(str(each), base)) for each in value]
         elif value is not None:
             merged[name] = value
     try:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 from urllib.parse import unquote
 
 import msgspec
@@ -15,6 +16,7 @@ from skillyard.core.settings import Settings
 from skillyard.models.connect import check, model_choice
 from skillyard.models.providers import PROVIDERS, Provider
 from skillyard.packages.names import check_packages
+from skillyard.runtime.mounts import check_mounts, require_namespaces
 from skillyard.runtime.services import Services
 from skillyard.sandbox.policy import Sandbox
 from skillyard.sandbox.proxy.hosts import check_hosts
@@ -42,7 +44,7 @@ def check_host(services: Services, started: RunStarted) -> None:
 
 
 async def check_and_select_sandbox(services: Services, started: RunStarted) -> Sandbox | None:
-    """Check the run's model, hosts, packages and variables, and return its sandbox if it needs one.
+    """Check the run's model, grants and mounts, and return its sandbox if it needs one.
 
     One skill's variables are checked only when that skill runs a command.
     """
@@ -55,9 +57,12 @@ async def check_and_select_sandbox(services: Services, started: RunStarted) -> S
     for grants in (settings, *settings.grants.values()):
         check_hosts(grants.allow_hosts)
         check_packages(grants.packages)
+    check_mounts(settings.mounted, Path(started.workspace) if started.workspace else None)
     if not runs_commands(settings):
         return None
-    return await select_sandbox(settings.sandbox, settings.plugins)
+    sandbox = await select_sandbox(settings.sandbox, settings.plugins)
+    require_namespaces(settings.mounted, sandbox)
+    return sandbox
 
 
 def runs_commands(settings: Settings) -> bool:

@@ -22,6 +22,7 @@ from skillyard.core.text import well_formed
 from skillyard.runtime.bot_lookup import find_bot, managed_bot
 from skillyard.runtime.inputs import PathLike, listed, own_workspace, require_writable, store_inputs
 from skillyard.runtime.jobs.exec import check_command
+from skillyard.runtime.mounts import real_mounts
 from skillyard.runtime.pin_skills import skill_source
 from skillyard.runtime.preflight import check_and_select_sandbox
 from skillyard.runtime.services import Services
@@ -240,8 +241,11 @@ def _describe(
     out = options.get("out")
     folder = Path(out or workspace or default_out(run_id))
     names, digests = split_digests(listed(options.get("skills", ())))
+    run = _of_host(services, job, options.get("model"))
+    mounts = real_mounts(run.settings, workspace, catalog)
     return msgspec.structs.replace(
-        _of_host(services, job, options.get("model")),
+        run,
+        settings=msgspec.structs.replace(run.settings, mounts=mounts),
         out_dir=None if out is False else str(output_folder(folder)),
         workspace=str(workspace) if workspace else None,
         skills=tuple(dict.fromkeys(catalog.require(name).name for name in names)),

@@ -4,12 +4,17 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from skillyard.core.errors import bad_input
+from skillyard.core.limits import Limits
+from skillyard.core.mounted import MountedFolder
 from skillyard.core.settings import Grants, Settings
 from skillyard.packages.provision import Provision
-from skillyard.sandbox.policy import Policy
+from skillyard.sandbox.policy import Enforcement, Moved, Policy, Sandbox
 from skillyard.sandbox.readable import host_programs
 from skillyard.workspace.workspace import Workspace, respelled
 
@@ -83,7 +88,7 @@ def policy_for(
             joins = name in _LISTS and name in environment
             environment[name] = _LISTS[name].join([environment[name], value]) if joins else value
     links = [workspace.aliases.root] if aliases else []
-    return Policy(
+    policy = Policy(
         cwd=root,
         readable=(*programs.readable, *provision.readable, workspace.bin, *links),
         writable=(root, workspace.skills.root, workspace.home),
@@ -96,6 +101,39 @@ def policy_for(
         secrets=grants.secrets,
         caches=provision.caches,
     )
+    return reduce(_with_mount, settings.mounted, policy)
+
+
+def standing_enforcement(sandbox: Sandbox) -> Enforcement:
+    """Return what a backend enforces, and warns of, whatever a command is given."""
+    nowhere = Path(os.devnull)
+    policy = Policy(
+        cwd=nowhere,
+        readable=(),
+        writable=(),
+        tmp=nowhere,
+        environment={},
+        timeout_s=0,
+        limits=Limits(),
+    )
+    return sandbox.enforcement(policy)
+
+
+def _with_mount(policy: Policy, mount: MountedFolder) -> Policy:
+    """Add a mount, without Skillyard's folders in it, and with git's hooks and config read-only."""
+    policy = replace(policy, hidden=(*policy.hidden, *map(mount.path_inside, mount.hidden())))
+    protected = _protected(mount.host) if mount.writable else ()
+    if mount.is_moved:
+        real = [path for path in protected if path.exists() and path.resolve() == path]
+        # As a mount point, .git cannot be swapped for another.
+        parts = {path.parent: True for path in real} | dict.fromkeys(real, False)
+        parts[mount.host] = mount.writable
+        moved = (Moved(path, mount.path_inside(path), writable) for path, writable in parts.items())
+        return replace(policy, moved=(*policy.moved, *moved))
+    if mount.writable:
+        writable = (*policy.writable, mount.host)
+        return replace(policy, writable=writable, protected=(*policy.protected, *protected))
+    return replace(policy, readable=(*policy.readable, mount.host))
 
 
 def _protected(root: Path) -> tuple[Path, ...]:

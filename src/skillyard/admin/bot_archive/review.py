@@ -26,7 +26,7 @@ G = TypeVar("G", bound=Grants)
 # Any setting that is not named here counts as a right, so a new one is safe from the start.
 _NO_RIGHT = (
     *("model", "model_options", "context_tokens", "guided", "skill_dirs", "rubric_sections"),
-    "api_key_env",  # the host's own replaces it
+    *("api_key_env", "mounts"),  # only the host's own are kept
 )
 _RESTRICTIONS = ("ask", "disable_tools")
 
@@ -76,9 +76,9 @@ class Review:
         `imported` wins over `bot_removed`, which adding the bot again would lift.
         """
         plan, name = schedule.plan, f"The schedule '{schedule.id}'"
-        # A file cannot name one of the host's variables, for a run or for a webhook.
+        # A file cannot name one of the host's variables or mounts, for a run or for a webhook.
         webhook = replace(plan.webhook, secret=WEBHOOK_SECRET) if plan.webhook else None
-        run = _with_own_variables(self._services, plan.run)
+        run = _within_host(self._services, plan.run)
         self.plans[schedule.id] = replace(plan, run=run, webhook=webhook)
         if schedule.next_at is None:
             return schedule.paused
@@ -90,7 +90,7 @@ class Review:
             if not has_session or session in self._unfinished:
                 which = "has an unfinished run" if has_session else "is not in the file"
                 beyond.append(f"the session {session}, which {which}")
-        self._note_variables(name, plan.run, run)
+        self._note_denied(name, plan.run, run)
         if gone := [root for root in plan.run.skill_roots if not _is_in_reach(root)]:
             self.notes.append(f"{name} lacks the skills in {', '.join(gone)}: there is none here.")
         if schedule.last_run in self._unfinished:
@@ -120,15 +120,15 @@ class Review:
             found.append(f"A new turn in {session} installs {', '.join(names)} without asking.")
         return found + self.notes
 
-    def _note_variables(self, name: str, run: e.RunStarted, own: e.RunStarted) -> None:
-        if denied := _variables_of(run.settings) - _variables_of(own.settings):
+    def _note_denied(self, name: str, run: e.RunStarted, own: e.RunStarted) -> None:
+        if denied := _named_by(run.settings) - _named_by(own.settings):
             names = ", ".join(sorted(denied))
             self.notes.append(f"{name} is not given {names}: only your settings can name those.")
 
     def _note_unfinished(self, run: f.Run, started: e.RunStarted) -> None:
         self._unfinished |= {run.id, run.session}
-        self.starts[run.id] = _with_own_variables(self._services, started)
-        self._note_variables(run.id, started, self.starts[run.id])
+        self.starts[run.id] = _within_host(self._services, started)
+        self._note_denied(run.id, started, self.starts[run.id])
         beyond = "; ".join(_rights_of_run(self._services, started, run.id))
         self.notes.append(
             f"{run.id} is unfinished, and no worker will take it up."
@@ -137,21 +137,24 @@ class Review:
         )
 
 
-def _with_own_variables(services: Services, run: RunStarted) -> RunStarted:
-    """Return `run` with only the environment variables that this host's settings name."""
+def _within_host(services: Services, run: RunStarted) -> RunStarted:
+    """Return `run` with only the variables and the mounts that this host's settings name."""
     theirs, ours = run.settings, with_model(services.settings, run.settings.model)
+    mounts = [str(each.resolved()) for each in ours.mounted]
     settings = replace(
         _within(theirs, ours),
+        mounts=tuple(each for each in theirs.mounts if each in mounts),
         api_key_env=ours.api_key_env if ours.base_url == theirs.base_url else None,
         grants={name: _within(each, ours.grants_for(name)) for name, each in theirs.grants.items()},
     )
     return replace(run, settings=settings)
 
 
-def _variables_of(settings: Settings) -> set[str]:
-    """Name the host's variables that a run reads."""
+def _named_by(settings: Settings) -> set[str]:
+    """Name the host's variables and mounts that a run reads."""
     grants = (settings, *settings.grants.values())
     names = {name for each in grants for name in (*each.secrets, *each.env) if "=" not in name}
+    names.update(settings.mounts)
     return names | {settings.api_key_env} if settings.api_key_env else names
 
 

@@ -20,11 +20,13 @@ from skillyard.admin.doctor.skill import (
 )
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits, format_size
+from skillyard.core.mounted import MountedFolder
 from skillyard.core.paths import data_dir
 from skillyard.core.settings import Settings
 from skillyard.core.text import counted, well_formed
 from skillyard.models import connect
 from skillyard.packages.names import check_packages
+from skillyard.runtime.mounts import check_mounts, real_mounts, require_namespaces
 from skillyard.runtime.plugins import PluginInfo, enabled_plugins, explained
 from skillyard.sandbox.proxy.hosts import check_hosts
 from skillyard.sandbox.readable import host_programs
@@ -33,7 +35,7 @@ from skillyard.skills import lock
 from skillyard.skills.catalog import scan
 from skillyard.skills.snapshot import hash_files
 from skillyard.storage.sqlite import SqliteDatabase
-from skillyard.tools.environment import granted_variables
+from skillyard.tools.environment import granted_variables, standing_enforcement
 
 
 class DoctorReport(msgspec.Struct, frozen=True):
@@ -44,32 +46,48 @@ class DoctorReport(msgspec.Struct, frozen=True):
 async def examine(settings: Settings, skill: str | None) -> DoctorReport:
     """Check the machine or, given a skill, what that skill's commands need of it."""
     if skill is None:
-        checks = [*await _backends(), await _sandbox(settings)]
+        checks = [*await _backends(), *await _sandbox(settings)]
         checks += await asyncio.to_thread(list, _machine(settings))
         checks += await examine_cluster(settings)
     else:
         checks = await asyncio.to_thread(list, examine_skill(settings, skill))
-        checks.append(await _sandbox(settings))
+        checks += await _sandbox(settings)
     checks += _grants(settings)
+    checks += await asyncio.to_thread(_mounts, settings)
     checks = [msgspec.structs.replace(each, detail=well_formed(each.detail)) for each in checks]
     return DoctorReport(all(check.status != "problem" for check in checks), checks)
 
 
 async def _backends() -> list[Check]:
     return [
-        Check(each.backend, "ok" if each.works else "advice", each.detail, each.fix)
+        Check(each.backend, "advice" if each.fix else "ok", each.detail, each.fix)
         for each in await diagnose()
     ]
 
 
-async def _sandbox(settings: Settings) -> Check:
+async def _sandbox(settings: Settings) -> list[Check]:
+    """Name the backend that a run would use, with the warnings that runs give only once."""
     try:
         sandbox = await select_sandbox(settings.sandbox, settings.plugins)
+        require_namespaces(settings.mounted, sandbox)
+        warnings = standing_enforcement(sandbox).warnings
     except SkillyardError as error:
-        return problem("sandbox", error)
+        return [problem("sandbox", error)]
     if settings.sandbox == "none":
-        return Check("sandbox", "advice", "Commands run unconfined.", "Use --sandbox auto.")
-    return Check("sandbox", "ok", f"Commands run under {sandbox.name}.")
+        return [Check("sandbox", "advice", "Commands run unconfined.", "Use --sandbox auto.")]
+    chosen = Check("sandbox", "ok", f"Commands run under {sandbox.name}.")
+    return [chosen, *(Check("warning", "advice", warning) for warning in warnings)]
+
+
+def _mounts(settings: Settings) -> list[Check]:
+    if not settings.mounts:
+        return []
+    try:
+        mounts = real_mounts(settings, None, scan(settings.skill_dirs, settings.limits))
+        check_mounts(list(map(MountedFolder.parse, mounts)), None)
+    except SkillyardError as error:
+        return [problem("mount", error)]
+    return [Check("mount", "ok", each) for each in mounts]
 
 
 def _machine(settings: Settings) -> Iterator[Check]:
