@@ -22,10 +22,6 @@ def test_piped_output_is_unchanged_and_what_cannot_be_kept_is_warned_of(rig, too
     assert "limits.stream_bytes" in rig.json(*tool, "--shell", "seq 10000")["warnings"][-1]
 
 
-def test_input_that_exec_ignores_is_warned_of(rig, tool):
-    assert "gets no standard input" in rig.cli(*tool, "--", "cat", stdin="data").stderr
-
-
 def test_a_package_that_cannot_be_installed_names_its_stage(rig, tool, monkeypatch):
     with configured(monkeypatch):
         result = rig.json(*tool, "--with", "no-such-package", "--", "true", status=125)

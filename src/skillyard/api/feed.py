@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
 
+from msgspec.structs import replace
+
 from skillyard.api.yard import Skillyard, services_of
 from skillyard.core import events as e
 from skillyard.core.clock import iso, now_ms
@@ -17,6 +19,9 @@ _POLL_S = 0.5
 _LIVE_POLL_S = 5
 _BURST_S = 0.03
 _PAGE = 500
+_MOST_OUTPUTS = 64
+"""How many pieces of commands' output may wait for one reader."""
+_SKIPPED = "\n[… some not shown]\n"
 
 
 class _Follower:
@@ -28,6 +33,7 @@ class _Follower:
         """The `seq` of the last stored event that was passed on."""
         self._position = 0
         """The last `seq` taken from `pending`. An unstored event, such as a delta, follows it."""
+        self._outputs = 0
         self._wakeup: asyncio.Future[None] | None = None
         self._is_wake_due = self.closed = False
 
@@ -36,6 +42,7 @@ class _Follower:
         batch = []
         while self.pending and (self.pending[0].seq or 0) <= self._after + 1:
             event = self.pending.popleft()
+            self._outputs -= isinstance(event.data, e.CommandOutput)
             self._position = event.seq or self._position
             if self._position == self._after + (1 if event.seq else 0):
                 batch.append(event)
@@ -66,8 +73,15 @@ class _Follower:
     def take(self, event: e.Event) -> None:
         """Add an event, and wake the reader soon.
 
-        Events come in bursts, which one write can send.
+        Events come in bursts, which one write can send. A reader who has fallen behind misses
+        some of what commands print, and is told so.
         """
+        if isinstance(event.data, e.CommandOutput):
+            if self._outputs > _MOST_OUTPUTS:
+                return
+            if self._outputs == _MOST_OUTPUTS:
+                event = replace(event, data=replace(event.data, text=_SKIPPED))
+            self._outputs += 1
         self.pending.append(event)
         if not self._is_wake_due:
             self._is_wake_due = True
@@ -90,7 +104,8 @@ class Feed:
     def publish(self, event: e.Event) -> None:
         if isinstance(event.data, e.RunResumed):
             self._live_events[event.run_id] = []
-        self._live_events.get(event.run_id, []).append(event)
+        if not isinstance(event.data, e.CommandOutput):  # it has no bound, so it is not replayed
+            self._live_events.get(event.run_id, []).append(event)
         if isinstance(event.data, e.RunWaiting | e.RunEnded):
             self._live_events.pop(event.run_id, None)
         for follower in self._followers.get(event.run_id, ()):

@@ -5,9 +5,10 @@ use, to keep start-up fast.
 """
 
 import asyncio
+import io
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Self, Unpack, cast
+from typing import IO, TYPE_CHECKING, Any, Self, Unpack, cast
 
 from msgspec.structs import replace
 
@@ -32,6 +33,7 @@ from skillyard.runtime.request import ExecOptions, RunOptions, TaskOptions, chec
 from skillyard.runtime.result import typed
 from skillyard.runtime.services import Services, Store
 from skillyard.runtime.session import HeldSession
+from skillyard.runtime.streams import Streams
 from skillyard.storage.database import select
 from skillyard.tools.built_in import check_names
 from skillyard.tools.function import tool
@@ -137,20 +139,28 @@ class Skillyard:
         command: str | Sequence[str] = (),
         *,
         prompt: str = "",
+        stdin: bytes | str | IO[bytes] | None = None,
+        stdout: IO[bytes] | None = None,
+        stderr: IO[bytes] | None = None,
         **options: Unpack[ExecOptions],
     ) -> ExecResult:
         """Run a shell line or an argument list with a skill loaded, and no model.
 
-        With no command, the skill's `scripts/run-workflow.sh` gets `prompt`.
+        With no command, the skill's `scripts/run-workflow.sh` gets `prompt`. The command reads
+        `stdin`. What it prints also goes to the binary files `stdout` and `stderr`, whole and as
+        it comes.
         """
         check_options("exec", options, ExecOptions)
         argv = ("bash", "-c", command) if isinstance(command, str) else tuple(listed(command))
-        job = Exec(skill, tuple(map(well_formed, argv)), well_formed(prompt))
+        stdin = stdin.encode() if isinstance(stdin, str) else stdin
+        streams = Streams(io.BytesIO(stdin) if isinstance(stdin, bytes) else stdin, stdout, stderr)
+        job = Exec(skill, tuple(map(well_formed, argv)), well_formed(prompt), stdin is not None)
         if redactor_for(self.settings).fact(job) != job:
             message = "The command holds the value of a secret, and a run records its command."
             raise bad_input("secret_invalid", message, "Write '$NAME' in a shell line instead.")
         with_skill = cast(RunOptions, {**options, "skills": [skill]})
-        return cast(ExecResult, await start.start(self._services(), job, with_skill))
+        services = replace(self._services(), streams=streams)
+        return cast(ExecResult, await start.start(services, job, with_skill))
 
     async def stream(self, prompt: str, **options: Unpack[RunOptions]) -> AsyncIterator[Event]:
         """Do a task, and yield its events as they happen.

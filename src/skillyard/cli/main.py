@@ -16,7 +16,6 @@ import click
 from skillyard.cli import process, terminal
 from skillyard.core.errors import Failure, SkillyardError
 
-_BROKEN_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
 # Every command takes it, wherever the user puts it. `report` is what reads it.
 _VERBOSE = click.option(
     "-v", "--verbose", is_flag=True, expose_value=False, help="Show a traceback with an error."
@@ -115,7 +114,7 @@ def report(error: BaseException) -> int:
         return 1
     flags = set(itertools.takewhile("--".__ne__, sys.argv[1:]))
     failure, status = _explain(error)
-    if status == _BROKEN_PIPE:  # the reader has had enough, as `head` does
+    if status == process.BROKEN_PIPE:  # the reader has had enough, as `head` does
         return status
     if flags & {"-v", "--verbose"}:
         terminal.note("".join(traceback.format_exception(error)))
@@ -141,7 +140,7 @@ def _explain(error: BaseException) -> tuple[Failure, int]:
         case process.OutputLost():
             message = f"Cannot write to standard output: {error.strerror}."
             failure = Failure("system_error", message, "The command's work itself is done.")
-            return failure, _BROKEN_PIPE if error.errno == errno.EPIPE else 1
+            return failure, process.BROKEN_PIPE if error.errno == errno.EPIPE else 1
         case OSError(filename=path, strerror=str(reason)):
             where = f"{os.fsdecode(path)}: " if isinstance(path, str | bytes | os.PathLike) else ""
             return Failure("system_error", f"{where}{reason}.", "Mend that, and try again."), 1

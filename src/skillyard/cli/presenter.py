@@ -9,9 +9,10 @@ import click
 import msgspec
 
 from skillyard.api.yard import Skillyard
-from skillyard.cli import questions, terminal
-from skillyard.cli.progress import Bar
+from skillyard.cli import process, questions, terminal
+from skillyard.cli.progress import Bar, Tail
 from skillyard.core.events import (
+    CommandOutput,
     Event,
     Prepared,
     RunStarted,
@@ -70,7 +71,7 @@ class Presenter:
         self, yard: Skillyard, as_json: bool, jsonl: bool, text: TextStream | None = None
     ) -> None:
         self._yard, self._as_json, self._jsonl = yard, as_json, jsonl
-        self._bar, self._text = Bar(), text or PlainStream()
+        self._bar, self._tail, self._text = Bar(), Tail(), text or PlainStream()
         self._run_id: str | None = None
         self._streamed = ""
         self._quiet = False
@@ -98,14 +99,16 @@ class Presenter:
         """Call `run` and show its events. On a terminal, ask at once whatever it waits for."""
         try:
             result = run(self._show)
-            while result.waiting and terminal.is_interactive():
+            while result.waiting and terminal.is_interactive() and _can_run(result.waiting[0]):
                 self._text.close()
                 result = _ask(self._yard, result, self._show)
         except (KeyboardInterrupt, click.Abort):
             if self._run_id is None:
                 raise
+            process.drop_stalled_stderr()
             result = self._yard.runs.result(self._run_id)
         finally:
+            self._tail.clear()
             self._bar.close()
             self._text.close()
         return result
@@ -115,8 +118,16 @@ class Presenter:
         if self._jsonl:
             terminal.out_json(event)
             return
+        if isinstance(event.data, CommandOutput):
+            if self._tail.follows(event.data.key):
+                self._bar.close()
+                self._tail.show(event.data)
+            return
+        self._tail.clear()
         if not isinstance(event.data, Progress):
             self._bar.close()
+        if isinstance(event.data, Settled):
+            self._tail.forget(event.data.key)
         match event.data:
             case Progress():
                 self._text.close()
@@ -133,9 +144,10 @@ class Presenter:
                 self._streamed += text
             case RunStarted(job=Exec()):
                 self._quiet = True  # its stderr is the command's
-            case Prepared(action=action) if not self._quiet:
+            case Prepared(key=key, action=action) if not self._quiet:
                 self._text.close()
                 self._streamed = ""
+                self._tail.follow(key)
                 if isinstance(action, ToolCall) and action.id != "code":
                     terminal.note(f"• {describe_call(action)}", fg="cyan")
             case Settled(result=ToolResult(is_error=True) as result):
@@ -207,8 +219,17 @@ def explain_wait(result: RunResult) -> None:
     for request in result.waiting:
         _show_request(request)
         which = f" --request {request.request_id}" if len(result.waiting) > 1 else ""
-        for command in _COMMANDS[request.reason]:
+        commands = _COMMANDS[request.reason]
+        if not _can_run(request):
+            terminal.note("Its standard input was not stored. To run it, use skillyard exec again.")
+            commands = commands[1:]
+        for command in commands:
             terminal.note(f"skillyard runs {command.format(result.run_id)}{which}")
+
+
+def _can_run(request: Wait) -> bool:
+    """Whether an answer can have the call made. The input of an `exec` is gone by then."""
+    return not (request.key.startswith("exec") and "stdin" in (request.arguments or {}))
 
 
 def _show_request(request: Wait) -> None:

@@ -15,6 +15,7 @@ from typing import Any, TextIO
 
 import click
 
+BROKEN_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
 _COLLECTORS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 
 
@@ -83,6 +84,13 @@ def protect_streams() -> None:
     os.close(descriptor)
     sys.stdin = sys.stdin or open(0, closefd=False)  # noqa: SIM115
     sys.stdout, sys.stderr = _protected(1, sys.stdout), _protected(2, sys.stderr)
+
+
+def drop_stalled_stderr() -> None:
+    """Write no more to stderr if its reader takes nothing, so that Ctrl-C need not wait for it."""
+    sink = getattr(sys.stderr.buffer, "raw", None)
+    if isinstance(sink, _Sink) and not select.select([], [sink], [], 0.5)[1]:
+        sink.error = TimeoutError()
 
 
 def stdout_error() -> OSError | None:

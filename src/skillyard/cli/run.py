@@ -1,20 +1,25 @@
 """`skillyard run` and `skillyard exec`: the commands that start one run and show it."""
 
-from typing import Any
+from typing import Any, cast
 
 import click
+from msgspec.structs import replace
 
-from skillyard.cli import options, process, terminal
+from skillyard.cli import options, process, streams
 from skillyard.cli.presenter import Presenter
 from skillyard.cli.process import OwnFailure
 from skillyard.cli.turn import TURN, introduce_model, open_turn, with_piped_input
+from skillyard.core.results import ExecResult
+
+_NO_STDIN = click.option("--no-stdin", is_flag=True, help="Do not read standard input.")
 
 
 @click.command()
 @click.argument("prompt", required=False, default="")
 @TURN
+@_NO_STDIN
 @options.JSON_OR_JSONL
-def run(prompt: str, yes: bool, as_json: bool, jsonl: bool, **given: Any) -> int:
+def run(prompt: str, yes: bool, no_stdin: bool, as_json: bool, jsonl: bool, **given: Any) -> int:
     """Do a task with the skill that fits it.
 
     Prints the answer, and delivers the files that were made. Piped input is added to PROMPT.
@@ -23,8 +28,9 @@ def run(prompt: str, yes: bool, as_json: bool, jsonl: bool, **given: Any) -> int
       skillyard run "Give me a report on this table" -f sales.csv
     """
     yard, task = open_turn(given)
-    prompt, piped_files = with_piped_input(prompt, yard.settings)
-    task["files"] = [*task["files"], *piped_files]
+    if not no_stdin:
+        prompt, piped_files = with_piped_input(prompt, yard.settings)
+        task["files"] = [*task["files"], *piped_files]
     if not prompt.strip():
         raise click.UsageError("There is no task. Give a PROMPT, or pipe one in.")
     introduce_model(yard.settings_for(**task), yes)
@@ -41,19 +47,22 @@ def run(prompt: str, yes: bool, as_json: bool, jsonl: bool, **given: Any) -> int
 @options.seconds("command_seconds", "the command, and for installing its packages")
 @options.SKILLS
 @options.SANDBOX
+@_NO_STDIN
 @options.JSON_OR_JSONL
 def exec_(
     skill: str,
     argv: tuple[str, ...],
     shell: str | None,
     prompt: str | None,
+    no_stdin: bool,
     as_json: bool,
     jsonl: bool,
     **given: Any,
 ) -> int:
     """Run one command of a skill in the sandbox, with no model.
 
-    Exits as the command did: 124 on a time-out, and 125 if Skillyard itself failed.
+    The command gets piped input, and its output is passed on as it comes. Exits as the command
+    did: 124 on a time-out, and 125 if Skillyard itself failed.
 
     \b
       skillyard exec csv-report -f sales.csv -- python scripts/report.py sales.csv
@@ -63,13 +72,18 @@ def exec_(
     task = options.take(given, "files", "out", "workspace")
     given["run_seconds"] = given["command_seconds"]
     command = argv if shell is None else shell
-    if terminal.has_piped_input():
-        terminal.warn("The command gets no standard input. Give it a file with -f.")
+    task["stdin"] = None if no_stdin else streams.piped_input()
+    outputs = {} if as_json or jsonl else {"stdout": streams.Output(1), "stderr": streams.Output(2)}
+    task |= {"prompt": prompt or "", **outputs}
     try:
         yard = options.open_yard(**given)
-        status = Presenter(yard, as_json, jsonl).follow(
-            lambda show: yard.exec(skill, command, prompt=prompt or "", **task, on_event=show)
-        )
+        presenter = Presenter(yard, as_json, jsonl)
+        result = presenter.watch(lambda show: yard.exec(skill, command, **task, on_event=show))
+        if result.error and result.error.code == "output_closed":
+            return process.BROKEN_PIPE
+        if any(each.was_used for each in outputs.values()):  # not after an approval, which resumes
+            result = replace(cast(ExecResult, result), stdout="", stderr="")
+        status = presenter.finish(result)
         process.check_stdout()
         return status
     except Exception as error:

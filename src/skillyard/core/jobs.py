@@ -23,6 +23,8 @@ class Exec(Tagged, frozen=True, tag="exec"):
     skill: str
     argv: tuple[str, ...] = ()
     prompt: str = ""
+    stdin: bool = False
+    """Whether it was given standard input, which is not stored."""
 
     @property
     def title(self) -> str:

@@ -36,7 +36,7 @@ _IDENTIFIERS = frozenset(
     id call_id run_id session_id invocation_id request_id schedule_id key keys path step request
     digest digests sha256 asked skill_bundle session
     status stop answer by source reason code failure failure_stage cleanup limit node media_type
-    origin backend applied unsupported zone expression
+    origin backend applied unsupported zone expression stream
     name names folder_name skill skills tool tools offered withheld ask disable_tools model sandbox
     plugins secret secrets api_key_env packages allow_install versions mentions
     project workspace out_dir skill_roots skill_dirs files url

@@ -15,6 +15,7 @@ from skillyard.core.scope import Scope
 from skillyard.core.settings import CLUSTER, Settings
 from skillyard.models.model import Model
 from skillyard.runtime.session import HeldSession, T
+from skillyard.runtime.streams import Streams
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Database
 from skillyard.storage.ledger import Ledger
@@ -35,6 +36,8 @@ class Services(msgspec.Struct, frozen=True):
     """A model object of the host's, in place of the one that the settings name."""
     held: HeldSession | None = None
     """The session that a chat or a toolbox keeps open between its runs."""
+    streams: Streams = Streams()
+    """What the command of this one `exec` reads and writes."""
 
     async def in_session(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Do `work` on the held session's loop if there is one, and else right here."""

@@ -18,6 +18,7 @@ from skillyard.core.messages import ToolCall
 from skillyard.core.text import some_of
 from skillyard.runtime.context import RunContext
 from skillyard.runtime.jobs.turn import load_chosen
+from skillyard.runtime.streams import Relay
 from skillyard.skills.index import Entry
 from skillyard.storage.journal import Facts
 from skillyard.tools.session_skills import Pinned
@@ -53,14 +54,22 @@ async def execute(run: RunContext, job: Exec) -> str:
     else:
         argv, variables = _workflow_script(run, skill, job)
 
-    async def act() -> tuple[CommandResult, Facts]:
-        return await commands.run(argv, name, limits.command_seconds, variables)
+    relay = Relay(run.services.streams, run.journal.redactor)
 
-    line = shlex.join(job.argv) or WORKFLOW_SCRIPT
-    arguments = msgspec.json.encode({"command": line, "skill_id": name})
-    call = ToolCall("exec", "bash", arguments.decode())
+    async def act() -> tuple[CommandResult, Facts]:
+        if job.stdin and not run.services.streams.stdin:
+            message = "The command's standard input was not stored, so it cannot be run from here."
+            raise SkillyardError("stdin_not_stored", message, "Run exec again, with that input.")
+        async with relay.connected() as live:
+            return await commands.run(argv, name, limits.command_seconds, variables, live)
+
+    arguments = {"command": shlex.join(job.argv) or WORKFLOW_SCRIPT, "skill_id": name}
+    piped = {"stdin": True} if job.stdin else {}  # whoever approves it must know: it may be code
+    call = ToolCall("exec", "bash", msgspec.json.encode({**arguments, **piped}).decode())
     traits = Traits(begins_itself=True)
     result = await run.gate.effect("exec", call, act, traits, manual_result=CommandResult)
+    if relay.failure:
+        raise relay.failure
     if result.limit == "command_seconds":
         fix = "Allow it more with --timeout, or the setting limits.command_seconds."
         raise SkillyardError("timeout", result.notes[0], fix)

@@ -1,0 +1,45 @@
+"""Our standard streams, as `exec` hands them to its command."""
+
+import codecs
+import io
+import os
+import select
+from typing import IO, Any, cast
+
+from skillyard.cli import terminal
+
+
+def piped_input() -> IO[bytes] | None:
+    """Return standard input, unless it is a terminal or is known to be empty."""
+    poll = select.poll()
+    poll.register(0, select.POLLIN)
+    has_ended = poll.poll(0) == [(0, select.POLLHUP)]
+    is_null = os.path.samestat(os.fstat(0), os.stat(os.devnull))
+    if os.isatty(0) or has_ended or is_null:
+        return None
+    return cast(IO[bytes], io.FileIO(0, closefd=False))
+
+
+class Output(io.FileIO):
+    """Takes a command's bytes: unchanged for a file or a pipe, and as plain text for a terminal.
+
+    It has no buffer, so a write that is stuck holds no lock that our exit would wait for.
+    """
+
+    def __init__(self, descriptor: int) -> None:
+        super().__init__(descriptor, "w", closefd=False)
+        self.was_used = False
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace") if self.isatty() else None
+
+    def write(self, data: Any) -> int:
+        self.was_used = True
+        rest = terminal.plain(self._decoder.decode(data)).encode() if self._decoder else data
+        try:
+            while rest:
+                if (written := super().write(rest)) is None:  # it was made non-blocking
+                    select.select([], [self], [])
+                rest = rest[written:]
+        except OSError as error:  # as everywhere, we can do without stderr
+            if self.fileno() != 2 or isinstance(error, BrokenPipeError):
+                raise
+        return len(data)
