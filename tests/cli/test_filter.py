@@ -42,6 +42,9 @@ def test_noise_passes_through_unchanged(rig, tool, backend):
     done = subprocess.run(command, input=noise, capture_output=True, timeout=120)
     assert (done.returncode, done.stdout == noise) == (0, True)
     assert done.stderr.endswith(b"\xff\x1b[0m\r")
+    with rig.yard() as yard:
+        stored = yard.runs.result(yard.runs.list()[0].run_id).stdout
+        assert len(stored.encode()) <= yard.settings.limits.shown_bytes
 
 
 def test_each_line_is_answered_at_once_with_no_secret_in_it(rig, tool, monkeypatch):

@@ -105,7 +105,7 @@ class Presenter:
         except (KeyboardInterrupt, click.Abort):
             if self._run_id is None:
                 raise
-            process.drop_stalled_stderr()
+            process.drop_if_stalled(sys.stdout if self._jsonl else sys.stderr)
             result = self._yard.runs.result(self._run_id)
         finally:
             self._tail.clear()

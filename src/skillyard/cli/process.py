@@ -4,6 +4,7 @@ A failed write does not stop the work: a run still ends, and delivers its files.
 written to stderr is dropped. What could not be written to stdout fails the command at its end.
 """
 
+import errno
 import gc
 import io
 import os
@@ -86,11 +87,11 @@ def protect_streams() -> None:
     sys.stdout, sys.stderr = _protected(1, sys.stdout), _protected(2, sys.stderr)
 
 
-def drop_stalled_stderr() -> None:
-    """Write no more to stderr if its reader takes nothing, so that Ctrl-C need not wait for it."""
-    sink = getattr(sys.stderr.buffer, "raw", None)
+def drop_if_stalled(stream: TextIO) -> None:
+    """Treat a reader that takes nothing as gone, so that Ctrl-C need not wait for it."""
+    sink = getattr(stream.buffer, "raw", None)
     if isinstance(sink, _Sink) and not select.select([], [sink], [], 0.5)[1]:
-        sink.error = TimeoutError()
+        sink.error = OSError(errno.EPIPE, os.strerror(errno.EPIPE))
 
 
 def stdout_error() -> OSError | None:

@@ -16,7 +16,7 @@ from typing import IO
 import msgspec
 
 from skillyard.core.aio import call_host
-from skillyard.core.errors import SkillyardError
+from skillyard.core.errors import NotStarted, SkillyardError
 from skillyard.core.redaction import Redactor
 from skillyard.sandbox.policy import Live, StreamName
 
@@ -59,6 +59,10 @@ class Relay:
             threading.Thread(target=self._feed, args=arguments, daemon=True).start()
         try:
             yield Live(stdin, self._write if self._outputs else None, self._stop)
+        except NotStarted:
+            if self.failure:  # it was our stop that came first
+                raise NotStarted(self.failure.code, self.failure.message) from None
+            raise
         finally:
             if stdin is not None:
                 os.close(stdin)

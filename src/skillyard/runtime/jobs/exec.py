@@ -18,15 +18,17 @@ from skillyard.core.messages import ToolCall
 from skillyard.core.text import some_of
 from skillyard.runtime.context import RunContext
 from skillyard.runtime.jobs.turn import load_chosen
-from skillyard.runtime.streams import Relay
+from skillyard.runtime.streams import Relay, Streams
 from skillyard.skills.index import Entry
 from skillyard.storage.journal import Facts
+from skillyard.tools.paging import head_and_tail
 from skillyard.tools.session_skills import Pinned
 from skillyard.tools.shadowing import Shadowing
 from skillyard.tools.tool import Traits
 
 WORKFLOW_SCRIPT = "scripts/run-workflow.sh"
 _NAME_A_COMMAND = "Name a command: skillyard exec {} -- COMMAND ARG..."
+_PASSED_ON = "All of it was passed on."
 INTERPRETERS = {
     ".py": "python",
     ".sh": "bash",
@@ -54,14 +56,16 @@ async def execute(run: RunContext, job: Exec) -> str:
     else:
         argv, variables = _workflow_script(run, skill, job)
 
-    relay = Relay(run.services.streams, run.journal.redactor)
+    streams = run.services.streams
+    relay = Relay(streams, run.journal.redactor)
 
     async def act() -> tuple[CommandResult, Facts]:
-        if job.stdin and not run.services.streams.stdin:
+        if job.stdin and not streams.stdin:
             message = "The command's standard input was not stored, so it cannot be run from here."
             raise SkillyardError("stdin_not_stored", message, "Run exec again, with that input.")
         async with relay.connected() as live:
-            return await commands.run(argv, name, limits.command_seconds, variables, live)
+            result, facts = await commands.run(argv, name, limits.command_seconds, variables, live)
+        return _for_the_ledger(result, streams, limits.shown_bytes), facts
 
     arguments = {"command": shlex.join(job.argv) or WORKFLOW_SCRIPT, "skill_id": name}
     piped = {"stdin": True} if job.stdin else {}  # whoever approves it must know: it may be code
@@ -82,6 +86,13 @@ async def execute(run: RunContext, job: Exec) -> str:
     for note in result.notes:
         await run.journal.warn(note)
     return result.stdout
+
+
+def _for_the_ledger(result: CommandResult, streams: Streams, most: int) -> CommandResult:
+    """Keep only the two ends of a stream that was passed on, or each pipe would fill the disk."""
+    passed_on = (name for name in ("stdout", "stderr") if getattr(streams, name))
+    ends = {name: head_and_tail(getattr(result, name), most, _PASSED_ON) for name in passed_on}
+    return msgspec.structs.replace(result, **ends)
 
 
 def check_command(job: Exec, skill: Entry) -> None:
