@@ -84,7 +84,7 @@ def test_a_killed_run_can_be_cancelled_even_without_its_folder(yard, stuck, home
 def test_a_killed_exec_waits_to_be_resolved(rig, yard, spawn, home, answer, status, stdout, log):
     rig.skill("plain")
     words = ["exec", "plain", "--skills-dir", rig.skills, "--out", "out", "--shell", STUCK]
-    under_way(process := spawn(rig.command(*words)), home)
+    under_way(process := spawn(rig.command(*words, "--no-stdin")), home)
     process.kill()
     process.wait()
     waiting = yard.runs.resume(yard.runs.list()[0].run_id)
