@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 from skillyard.api.feed import Feed
 from skillyard.core.events import VERSION, CommandOutput, Event
@@ -31,6 +32,11 @@ def test_a_pipe_gets_it_only_with_jsonl_and_input_can_be_left_unread(rig):
     assert (plain.stdout, "42nd" in plain.stderr, rig.sent()) == ("Done.\n", False, "Go")
     events = map(json.loads, rig.cli("run", "Go", "--jsonl", *rig.flags).stdout.splitlines())
     assert [e["data"]["text"] for e in events if e["type"] == "command.output"] == ["42nd\n"]
+
+
+def test_the_end_of_a_background_command_is_said(rig):
+    rig.server.script(bash("sleep 600", background=True), say("Done."))
+    assert re.search(r"^  Process \w+ ended\. ", rig.cli("run", "Go", *rig.flags).stderr, re.M)
 
 
 def test_the_event_stream_has_it_while_the_command_runs(rig, served):

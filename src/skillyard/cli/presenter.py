@@ -15,6 +15,7 @@ from skillyard.core.events import (
     CommandOutput,
     Event,
     Prepared,
+    ProcessEnded,
     RunStarted,
     Settled,
     StepStarted,
@@ -152,6 +153,9 @@ class Presenter:
                     terminal.note(f"• {describe_call(action)}", fg="cyan")
             case Settled(result=ToolResult(is_error=True) as result):
                 terminal.note(f"  {describe_failure(result)}", fg="red")
+            case ProcessEnded(process_id=name, how=how):
+                self._text.close()
+                terminal.note(f"  Process {name} ended. {how}", dim=True)
             case Warned(text=text) if text not in self._yard.warnings:
                 self._text.close()
                 terminal.warn(text)
