@@ -88,7 +88,7 @@ def test_a_link_planted_on_a_mount_point_is_not_followed(box):
 
 @pytest.mark.parametrize("box", LINUX_BACKENDS[:1], indirect=True)
 def test_a_bubblewrap_that_may_not_mount_runs_each_command_in_a_sandbox_of_its_own(box):
-    sandboxes = Sandboxes(replace(box.sandbox, can_mount=False))
+    sandboxes = Sandboxes(replace(box.sandbox, abi=0))
     outcome = asyncio.run(sandboxes.run(["ls", str(box.root)], box.policy(caches=(box.outside,))))
     assert "given" in printed(outcome) and "outside" not in printed(outcome)
     assert not sandboxes.stays_open
@@ -96,9 +96,9 @@ def test_a_bubblewrap_that_may_not_mount_runs_each_command_in_a_sandbox_of_its_o
 
 @pytest.mark.parametrize("box", LINUX_BACKENDS[:1], indirect=True)
 @pytest.mark.parametrize("signal", ["KILL", "STOP"])
-def test_without_landlock_a_command_that_strikes_its_supervisor_ends_only_itself(box, signal):
+def test_on_an_older_kernel_a_command_that_strikes_its_supervisor_ends_only_itself(box, signal):
     async def main():
-        async with aclosing(Sandboxes(replace(box.sandbox, confines_signals=False))) as sandboxes:
+        async with aclosing(Sandboxes(replace(box.sandbox, abi=5))) as sandboxes:
             line = f"exec 9> lock; flock 9; setsid sleep 50 & kill -{signal} $PPID; wait"
             with pytest.raises(SkillyardError, match="its supervisor was killed"):
                 await sandboxes.run(["bash", "-c", line], box.policy())
@@ -106,3 +106,20 @@ def test_without_landlock_a_command_that_strikes_its_supervisor_ends_only_itself
             printed(await sandboxes.run(["true"], box.policy()))
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("abi", [2, 6])
+def test_a_command_cannot_borrow_the_mounts_of_another(box, abi):
+    async def main():
+        async with aclosing(Sandboxes(replace(box.sandbox, abi=abi))) as sandboxes:
+            wait = "echo $$ > pid; until [ -e tried ]; do sleep 0.01; done"
+            try_ = "until [ -s pid ]; do sleep 0.01; done; ls /proc/$(cat pid)/root/; touch tried"
+            runs = (sandboxes.run(["sh", "-c", line], box.policy()) for line in (wait, try_))
+            return (await asyncio.gather(*runs))[1]
+
+    assert b"Permission denied" in asyncio.run(main()).stderr.head
+
+
+def test_the_hosts_devices_can_be_used_and_not_changed(box):
+    outcome = box.bash("cat /dev/stdin > /dev/null && echo used; chmod 666 /dev/full /dev/stdin")
+    assert (outcome.stdout.head, outcome.stderr.head.count(b"chmod:")) == (b"used\n", 2)

@@ -32,7 +32,7 @@ def limit_files() -> dict[Path, Path]:
 
 
 def _our_groups() -> dict[str, str]:
-    groups = {}
+    groups: dict[str, str] = {}
     with suppress(OSError):  # not Linux
         for line in os.fsdecode(MEMBERSHIP.read_bytes()).splitlines():
             _, controllers, group = line.split(":", 2)

@@ -17,6 +17,7 @@ from skillyard.sandbox.mounts import Mount
 from skillyard.sandbox.policy import Policy
 from skillyard.sandbox.proxy.hosts import PROXY_HOST, PROXY_PORT, proxy_variables
 from skillyard.sandbox.readable import host_programs
+from skillyard.sandbox.ruleset import Ruleset
 
 SUPERVISOR = Path(__file__).resolve().parent / "supervisor"
 
@@ -36,8 +37,7 @@ GROUP_ONLY_WARNING = (
 class Confinement(msgspec.Struct, frozen=True, kw_only=True):
     """What holds for one command, on top of its sandbox."""
 
-    ruleset: bytes = marshal.dumps(None)
-    """A `ruleset.Ruleset` for it to enter, `encoded`."""
+    ruleset: Ruleset | None = None
     mounts: Sequence[Mount] = ()
     prefix: tuple[str, ...] = ()
     """A program that it runs inside."""
@@ -50,6 +50,7 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     """A program that makes the namespaces, and runs the server in them."""
     root: Sequence[Mount] = ()
     """What to mount, for a server that makes them itself."""
+    can_mount: bool = False
     seccomp: bytes | None = None
     handlers: Mapping[str, Handler] | None = None
     """What answers the calls that the filter hands to us."""
@@ -72,6 +73,7 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
             {
                 "root": self.root,
                 "proxy": (PROXY_HOST, PROXY_PORT) if has_proxy else None,
+                "can_mount": self.can_mount,
                 "seccomp": self.seccomp,
                 "notifier": self.handlers is not None,
                 "by_group": self.by_group,

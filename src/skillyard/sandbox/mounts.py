@@ -31,6 +31,7 @@ def root_mounts(policy: Policy, system: System) -> list[Mount]:
     mounts = [
         *_in_place("read", *system.folders, system.etc),
         *(Mount("link", target, name) for name, target in system.links.items()),
+        *(Mount("read", file, usual) for usual, file in system.limit_files.items()),
         *(Mount("read", Path(os.devnull), path) for path in private_files),
         *_in_place("empty", *private_folders, *policy.hidden, *tmp_placeholders(policy)),
         *_in_place("proc", Path("/proc")),
@@ -48,7 +49,8 @@ def root_mounts(policy: Policy, system: System) -> list[Mount]:
 def command_mounts(policy: Policy) -> list[Mount]:
     """List what is mounted over that for one command."""
     given = (path for path in policy.readable if is_within(path, policy.caches))
-    return [*_in_place("empty", *policy.caches), *_in_place("read", *given, *policy.read_only)]
+    caches = filter(os.path.isdir, policy.caches)
+    return [*_in_place("empty", *caches), *_in_place("read", *given, *policy.read_only)]
 
 
 def protectable(policy: Policy) -> Policy:

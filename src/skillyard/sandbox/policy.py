@@ -130,11 +130,11 @@ class Live(msgspec.Struct, frozen=True):
     """The caller's hold on a command while it runs."""
 
     stdin: int | None = None
-    """A descriptor for it to read, such as one end of a pipe. The caller closes it."""
+    """The end of a pipe for it to read. The caller closes it."""
     on_output: Callable[[StreamName, bytes], Awaitable[None]] | None = None
     """Gets all that it prints, and holds the command back meanwhile. An error ends the command."""
     stop: asyncio.Event | None = None
-    """Ends it as a time-out would: with an `Outcome`, which a cancelled call cannot give."""
+    """Ends it with an `Outcome`, which a cancelled call cannot give, or else `NotStarted`."""
 
 
 class OpenSandbox(Protocol):

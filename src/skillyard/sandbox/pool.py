@@ -1,16 +1,15 @@
 """A session's open sandboxes. Commands share one only if they were given the same rights."""
 
 import asyncio
-import os
 from collections.abc import Hashable, Sequence
 from contextlib import AsyncExitStack
-from pathlib import Path
 
 import msgspec
 
 from skillyard.core.errors import NotStarted
 from skillyard.sandbox.policy import Live, OpenSandbox, Outcome, Policy, Sandbox, StaysOpen
-from skillyard.sandbox.readable import is_within, system
+from skillyard.sandbox.process import Supervised
+from skillyard.sandbox.readable import identity, is_within, system
 
 
 class _Kept(msgspec.Struct):
@@ -26,11 +25,17 @@ class Sandboxes:
         self.backend = backend
         self._kept: dict[Hashable, _Kept] = {}
         self._opening = asyncio.Lock()
+        self._is_closed = False
 
     @property
     def stays_open(self) -> bool:
         """Whether a command can go on in the background, and answer the next."""
         return isinstance(self.backend, StaysOpen) and self.backend.stays_open
+
+    @property
+    def has_own_tmp(self) -> bool:
+        """Whether a command's /tmp is `Policy.tmp`."""
+        return isinstance(self.backend, Supervised) and self.backend.has_namespaces
 
     async def run(self, argv: Sequence[str], policy: Policy, live: Live | None = None) -> Outcome:
         """Run a command to its end. Several can run at once."""
@@ -49,12 +54,15 @@ class Sandboxes:
 
     async def aclose(self) -> None:
         """End every command, and close the sandboxes."""
-        async with AsyncExitStack() as closing:
+        self._is_closed = True
+        async with self._opening, AsyncExitStack() as closing:
             while self._kept:
                 closing.push_async_exit(self._kept.popitem()[1].stack)
 
     async def _for(self, backend: StaysOpen, policy: Policy) -> _Kept:
         async with self._opening:
+            if self._is_closed:
+                raise NotStarted("sandbox_failed", "The session has closed.", "Run it again.")
             kept = self._kept.get(rights := _rights(policy))
             if kept and kept.sandbox.is_open:
                 return kept
@@ -73,25 +81,23 @@ def _rights(policy: Policy) -> Hashable:
     """
     readable = (path for path in policy.readable if not is_within(path, policy.caches))
     folders = (*policy.writable, *policy.caches, policy.tmp, *(each.host for each in policy.moved))
-    mounted = [_identity(path) for path in (*readable, *folders, *policy.protected)]
+    private = (*(scan := system()).private_files, *scan.private_folders)
+    mounted = [identity(path) for path in (*readable, *folders, *policy.protected, *private)]
     secrets = frozenset((name, policy.environment.get(name)) for name in policy.secrets)
     spelled = (policy.writable, policy.protected, policy.hidden, policy.moved)
-    return (*mounted, *spelled, frozenset(policy.hosts), secrets, system().scanned_at)
-
-
-def _identity(path: Path) -> Hashable:
-    try:
-        found = os.lstat(path)
-    except OSError:
-        return path
-    return path, found.st_dev, found.st_ino
+    return (*mounted, *spelled, frozenset(policy.hosts), secrets)
 
 
 async def _run_whole(backend: Sandbox, argv: Sequence[str], policy: Policy, live: Live) -> Outcome:
     """Run a command in a backend that takes no input, and gives its output only at the end."""
     if live.stdin is not None:
         message = f"The sandbox '{backend.name}' cannot give a command standard input."
-        raise NotStarted("stdin_unsupported", message, "Give it a file with -f.", bad_input=True)
+        raise NotStarted(
+            "stdin_unsupported",
+            message,
+            "Give it a file with -f, or use --no-stdin.",
+            bad_input=True,
+        )
     outcome = await backend.run(argv, policy)
     if live.on_output:
         await live.on_output("stdout", outcome.stdout.head + outcome.stdout.tail)

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+import stat
 import struct
 import subprocess
 import time
@@ -17,10 +18,11 @@ from skillyard.core.aio import uncancellable
 from skillyard.core.errors import NotStarted, SkillyardError
 from skillyard.sandbox.hints import with_hints
 from skillyard.sandbox.intercept.listener import ProxyListener
-from skillyard.sandbox.launch import Confinement, Launch
+from skillyard.sandbox.launch import Confinement, Launch, encoded
 from skillyard.sandbox.mounts import TMP, tmp_placeholders
 from skillyard.sandbox.policy import Live, Outcome, Policy, Stream, StreamName
 from skillyard.sandbox.proxy.hosts import Guard
+from skillyard.sandbox.readable import identity, system
 from skillyard.sandbox.short_tmp import short_path
 
 PATIENCE_S = 20
@@ -46,6 +48,10 @@ class Supervised(msgspec.Struct, frozen=True):
     @property
     def stays_open(self) -> bool:
         return True
+
+    @property
+    def has_namespaces(self) -> bool:
+        return False
 
     def launch(self, policy: Policy) -> Launch:
         return Launch(confines=False)
@@ -74,8 +80,7 @@ class Supervised(msgspec.Struct, frozen=True):
                 tmpdir = stack.enter_context(short_path(policy.tmp))
             server = Server(launch, self.confinement, tmpdir, Guard(policy.hosts))
             stack.push_async_callback(server.aclose)
-            for fd in await server.set_up(policy):
-                stack.push_async_callback(ProxyListener(fd, server.guard, launch.handlers).aclose)
+            await server.set_up(policy)
             yield server
 
 
@@ -89,9 +94,10 @@ class Server:
         tmpdir: Path,
         guard: Guard,
     ) -> None:
-        self.guard = guard
+        self._guard = guard
+        self._listener: ProxyListener | None = None
         self._launch, self._confinement, self._tmpdir = launch, confinement, tmpdir
-        self._views: dict[object, Confinement] = {}
+        self._views: dict[object, tuple[Confinement, bytes]] = {}
         self._control, far_end = socket.socketpair()
         self._control.settimeout(PATIENCE_S)
         _controls.add(self._control)
@@ -114,35 +120,58 @@ class Server:
     def is_open(self) -> bool:
         return self._process.poll() is None
 
-    async def set_up(self, policy: Policy) -> list[int]:
-        """Wait until it is confined. Return what it hands us: its proxy's socket, or a notifier."""
+    async def set_up(self, policy: Policy) -> None:
+        """Wait until it is confined, and serve what it hands us: a proxy's socket or a notifier."""
         with suppress(OSError):  # It never started, and its stderr says why.
             self._send(self._launch.setup(policy), [])
             if not await _readable([self._control.fileno()], PATIENCE_S):
                 self._process.kill()
                 raise _failed("its supervisor stopped answering", may_have_run=False)
             answer, fds, _, _ = socket.recv_fds(self._control, 1, 1)
+            for fd in fds:
+                self._listener = ProxyListener(fd, self._guard, self._launch.handlers)
             if answer:
-                return fds
+                return
         last_line = (await self.aclose()).strip().rpartition("\n")[2]
         raise _failed(last_line or "its supervisor was killed", may_have_run=False)
 
     async def run(self, argv: Sequence[str], policy: Policy, live: Live) -> Outcome:
-        view = (policy.readable, policy.read_only)  # all else is the same for every command here
-        own = self._views[view] = self._views.get(view) or self._confinement(policy)
+        if live.stdin is not None and not stat.S_ISFIFO(os.fstat(live.stdin).st_mode):
+            raise ValueError("stdin must be a pipe: a command could reopen a file, and change it")
+        own, request = self._view_for(policy)
         plan = self._launch.plan(argv, policy, own, self._tmpdir)
         with ExitStack() as held:
+            decisions = held.enter_context(self._guard.watch())
             try:
-                command = _Command(policy, live, held, lambda fds: self._send(own.ruleset, fds))
+                command = _Command(policy, live, held, lambda fds: self._send(request, fds))
             except OSError as error:
                 raise _failed(str(error), may_have_run=False) from error
-            outcome = await command.follow(plan)
-        outcome = msgspec.structs.replace(outcome, connections=self.guard.take())
+            try:
+                outcome = await command.follow(plan)
+            finally:
+                if command.is_stuck:
+                    self._process.kill()
+        if self._listener and not self._guard.is_watched:
+            await self._listener.hang_up()
+        outcome = msgspec.structs.replace(outcome, connections=tuple(decisions))
         return with_hints(outcome, policy, self._launch)
+
+    def _view_for(self, policy: Policy) -> tuple[Confinement, bytes]:
+        """Return a command's confinement, and the request for it, which the server also caches.
+
+        A Landlock rule holds for the file that was at its path, so a new file needs a new one.
+        """
+        view = (*map(identity, policy.readable), policy.read_only, system(cached=True).scanned_at)
+        if view not in self._views:
+            own = self._confinement(policy)
+            self._views[view] = own, encoded((own.ruleset, len(self._views)))
+        return self._views[view]
 
     async def aclose(self) -> str:
         """End it by closing its socket, just as our own death would. Return what it printed."""
         self._control.close()
+        if self._listener:
+            await uncancellable(self._listener.aclose())
         return await uncancellable(asyncio.to_thread(self._wait))
 
     def _wait(self) -> str:
@@ -167,7 +196,7 @@ class _Command:
         self._started = time.monotonic()
         self._give_up_at = self._started + policy.timeout_s + PATIENCE_S
         self._report = b""
-        self._is_over = False
+        self._is_over = self.is_stuck = False
         self._has_plan = False
         """Until the supervisor has read its plan, the command cannot have started."""
         self._pipes: dict[int, StreamName] = {}
@@ -183,9 +212,7 @@ class _Command:
                 os.set_blocking(ours, False)
                 self._pipes[ours] = name
                 fds.append(theirs)
-            stdin = os.open(os.devnull, os.O_RDONLY) if live.stdin is None else os.dup(live.stdin)
-            sent.callback(os.close, stdin)
-            send([*fds, stdin])
+            send(fds if live.stdin is None else [*fds, live.stdin])
         if live.stop:
             stopping = asyncio.create_task(live.stop.wait())
             stopping.add_done_callback(lambda _: self._stop())
@@ -203,7 +230,7 @@ class _Command:
                     [channel, *self._pipes], self._give_up_at - time.monotonic()
                 )
                 if not ready:
-                    self._is_over = True
+                    self._is_over = self.is_stuck = True
                     raise _failed("its supervisor stopped answering", self._has_plan)
                 self._read_report()
                 await self._read_output()

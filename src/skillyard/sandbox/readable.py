@@ -11,7 +11,7 @@ import subprocess
 import sys
 import sysconfig
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -122,11 +122,11 @@ class System(msgspec.Struct, frozen=True):
     """Where programs look for a container's limits, and the host's file to show there."""
 
 
-def system() -> System:
+def system(*, cached: bool = False) -> System:
     """Describe the system's folders. /etc is scanned again only if one of its folders changed."""
     global _last_scan
     scan = _last_scan
-    if scan is None or scan.is_stale():
+    if scan is None or (not cached and scan.is_stale()):
         scan = _last_scan = _Scan()
     return scan.system
 
@@ -217,6 +217,15 @@ def with_hidden_folders(policy: Policy, more: Iterable[str]) -> Policy:
     kept = sorted(path for path in {*needed, *host_programs().installs} if is_within(path, hidden))
     given = (path for path in (*policy.readable, *kept) if path not in hidden)
     return replace(policy, hidden=hidden, readable=tuple(given))
+
+
+def identity(path: Path) -> Hashable:
+    """Return a value that changes when the file at `path` is replaced."""
+    try:
+        found = os.lstat(path)
+    except OSError:
+        return path
+    return path, found.st_dev, found.st_ino
 
 
 def is_within(path: Path, folders: Iterable[Path]) -> bool:

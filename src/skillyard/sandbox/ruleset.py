@@ -44,8 +44,13 @@ class Ruleset(msgspec.Struct, frozen=True, array_like=True):
     rules: tuple[Rule, ...]
 
 
-SIGNALS_ONLY = Ruleset(handled=0, scoped=SCOPE_SIGNAL, rules=())
-"""Keeps a command from signalling or tracing any process that it did not start."""
+def apart(abi: int) -> Ruleset:
+    """Return a ruleset that only keeps a command from the processes that it did not start.
+
+    Any ruleset stops it from tracing them, and so from using their mounts through /proc.
+    """
+    scoped = SCOPE_SIGNAL if abi >= ABI_SCOPES else 0
+    return Ruleset(handled=REFER, scoped=scoped, rules=(Rule(Path("/"), REFER, 0),))
 
 
 def compile_ruleset(policy: Policy, system: System, abi: int, namespaces: bool = False) -> Ruleset:
@@ -56,6 +61,7 @@ def compile_ruleset(policy: Policy, system: System, abi: int, namespaces: bool =
         *((path, READ) for path in readable),
         *((path, READ if path in policy.read_only else WRITE) for path in policy.writable),
         *((each.inside, WRITE if each.writable else READ) for each in policy.moved),
+        *((path, READ) for path in {*system.limit_files, *system.limit_files.values()}),
         (policy.tmp, WRITE),
         # Landlock itself keeps the environment, memory and descriptors of outsiders from us.
         (Path("/proc"), READ_FILE | READ_DIR),

@@ -59,8 +59,8 @@ def test_the_flag_that_a_refusal_names_allows_it(host, port, flag):
 
 def test_decisions_are_bounded_and_a_refusal_is_not_crowded_out():
     guard = Guard(["a.test"])
-    for port in range(1, 2 * MOST_DECISIONS):
-        guard.admit("a.test", port, [PUBLIC])
-    with suppress(Refused):
+    with guard.watch() as decisions, suppress(Refused):
+        for port in range(1, 2 * MOST_DECISIONS):
+            guard.admit("a.test", port, [PUBLIC])
         guard.check_name("b.test", 80)
-    assert [each.allowed for each in guard.connections] == [True] * MOST_DECISIONS + [False]
+    assert [each.allowed for each in decisions] == [True] * MOST_DECISIONS + [False]

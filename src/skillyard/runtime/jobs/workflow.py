@@ -52,7 +52,7 @@ async def run_workflow(run: RunContext, job: WorkflowJob) -> Any:
             gate=run.gate,
             tools=run.toolbox.offered,
             workspace=run.workspace,
-            sandbox=run.sandboxes,
+            sandbox=run.sandboxes.backend if run.sandboxes else None,
             commands=run.commands,
             load_skill=load_skill,
             rubric=sections_of(job.rubric),

@@ -6,14 +6,13 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
-import msgspec
+from msgspec.structs import replace
 
 from skillyard.sandbox.backends import Candidate, Unusable, namespaces_fix, seccomp_machine
-from skillyard.sandbox.launch import SUPERVISOR, Confinement, Launch, encoded
+from skillyard.sandbox.launch import SUPERVISOR, Confinement, Launch
 from skillyard.sandbox.mounts import (
     Kind,
     Mount,
@@ -25,7 +24,7 @@ from skillyard.sandbox.mounts import (
 from skillyard.sandbox.policy import Enforcement, Policy
 from skillyard.sandbox.process import Supervised
 from skillyard.sandbox.readable import host_programs, system
-from skillyard.sandbox.ruleset import ABI_SCOPES, SIGNALS_ONLY
+from skillyard.sandbox.ruleset import ABI_REFER, apart
 from skillyard.sandbox.seccomp import IN_NAMESPACES, compile_filter
 
 SAFE_VERSION = (0, 12)
@@ -49,8 +48,8 @@ _OPTIONS: dict[Kind, str] = {
     "dev": "--dev",
 }
 _CANNOT_STAY_OPEN = (
-    "Use Linux 5.12 or later, and a bwrap that is not setuid and whose AppArmor profile, if it has "
-    "one, leaves its children their capabilities."
+    "Use Linux 5.19 or later with Landlock enabled, and a bwrap that is not setuid and whose "
+    "AppArmor profile, if it has one, leaves its children their capabilities."
 )
 
 
@@ -59,14 +58,16 @@ class Bubblewrap(Supervised, frozen=True):
     program: str
     version: tuple[int, ...]
     machine: str
-    can_mount: bool = True
-    """Whether the server may keep the right to mount, by which its commands' views differ."""
-    confines_signals: bool = False
-    """Whether Landlock can keep a command from its supervisor and from other commands."""
+    abi: int = 0
+    """Landlock's version, if the sandbox is to stay open: that keeps its commands apart."""
 
     @property
     def stays_open(self) -> bool:
-        return self.can_mount
+        return bool(self.abi)
+
+    @property
+    def has_namespaces(self) -> bool:
+        return True
 
     def enforcement(self, policy: Policy) -> Enforcement:
         old = (
@@ -77,23 +78,21 @@ class Bubblewrap(Supervised, frozen=True):
 
     def launch(self, policy: Policy) -> Launch:
         programs = (path for path in host_programs().readable if path not in policy.hidden)
-        policy = msgspec.structs.replace(
-            protectable(policy),
-            readable=(*policy.readable, *programs, SUPERVISOR),
-            caches=policy.caches if self.can_mount else (),
-        )
-        rights = _TO_MOUNT if self.can_mount else ()
-        arguments = compile_arguments(root_mounts(policy, system()))
+        policy = replace(policy, readable=(*policy.readable, *programs, SUPERVISOR))
+        if not self.stays_open:  # Its one command's mounts are the sandbox's.
+            policy = replace(policy, caches=(), protected=(*policy.protected, *policy.read_only))
+        rights = _TO_MOUNT if self.stays_open else ()
+        arguments = compile_arguments(root_mounts(protectable(policy), system()))
         return Launch(
             wrapper=(self.program, *_ISOLATION, *rights, *arguments, "--"),
             seccomp=compile_filter(IN_NAMESPACES, self.machine),
+            can_mount=self.stays_open,
         )
 
     def confinement(self, policy: Policy) -> Confinement:
-        return Confinement(
-            ruleset=encoded(SIGNALS_ONLY if self.confines_signals else None),
-            mounts=command_mounts(policy) if self.can_mount else (),
-        )
+        if not self.stays_open:
+            return Confinement()
+        return Confinement(ruleset=apart(self.abi), mounts=command_mounts(policy))
 
 
 def compile_arguments(mounts: Sequence[Mount]) -> list[str]:
@@ -120,18 +119,16 @@ def find() -> list[Candidate]:
         f"version {'.'.join(map(str, version))}",
         namespaces_fix(os.path.realpath(program)),
     )
-    bwrap = partial(Bubblewrap, program, version, machine, confines_signals=_has_scopes())
-    return [
-        Candidate(bwrap(), detail),
-        Candidate(
-            bwrap(can_mount=False), f"{detail}, with no background commands", fix, _CANNOT_STAY_OPEN
-        ),
-    ]
+    once = Bubblewrap(program, version, machine)
+    fallback = Candidate(once, f"{detail}, with no background commands", fix, _CANNOT_STAY_OPEN)
+    if (abi := _landlock_abi()) < ABI_REFER:
+        return [fallback]
+    return [Candidate(replace(once, abi=abi), detail), fallback]
 
 
-def _has_scopes() -> bool:
+def _landlock_abi() -> int:
     from skillyard.sandbox.supervisor.restrict import landlock_abi  # ctypes is slow to import.
 
     with suppress(OSError):
-        return landlock_abi() >= ABI_SCOPES
-    return False
+        return landlock_abi()
+    return 0

@@ -5,9 +5,10 @@ import os
 import socket
 from typing import ClassVar
 
+from skillyard.core.errors import NotStarted
 from skillyard.sandbox.backends import Candidate, Unusable, namespaces_fix, seccomp_machine
 from skillyard.sandbox.intercept.calls import MODE_CALLS, SOCKET_CALLS, mode_handlers
-from skillyard.sandbox.launch import Confinement, Launch, encoded
+from skillyard.sandbox.launch import Confinement, Launch
 from skillyard.sandbox.mounts import command_mounts, enforced_by_mounts, protectable, root_mounts
 from skillyard.sandbox.policy import Enforcement, Policy
 from skillyard.sandbox.process import Supervised
@@ -44,6 +45,10 @@ class Landlock(Supervised, frozen=True):
     confines_modes: bool = False
     """Without namespaces, whether chmod and chown are intercepted, at a round trip each."""
 
+    @property
+    def has_namespaces(self) -> bool:
+        return self.namespaces
+
     def enforcement(self, policy: Policy) -> Enforcement:
         old = ["Before Linux 5.19, Landlock refuses to rename across folders."]
         old = old if self.abi < ABI_REFER else []
@@ -71,7 +76,8 @@ class Landlock(Supervised, frozen=True):
     def launch(self, policy: Policy) -> Launch:
         if self.namespaces:
             seccomp = compile_filter((*IN_NAMESPACES, *_truncating(self.abi)), self.machine)
-            return Launch(root=root_mounts(protectable(policy), system()), seccomp=seccomp)
+            root = root_mounts(protectable(policy), system())
+            return Launch(root=root, seccomp=seccomp, can_mount=True)
         intercepted = [*SOCKET_CALLS] if policy.hosts else []
         handlers = {}
         if self.confines_modes:
@@ -81,7 +87,12 @@ class Landlock(Supervised, frozen=True):
         return Launch(seccomp=seccomp, handlers=handlers if intercepted else None)
 
     def confinement(self, policy: Policy) -> Confinement:
-        ruleset = encoded(compile_ruleset(policy, system(), self.abi, self.namespaces))
+        for path in () if self.namespaces else policy.read_only:
+            if set(path.parents) & set(policy.writable):  # Landlock cannot take a right back.
+                message = f"With no namespaces, the sandbox cannot make '{path.name}' read-only."
+                fix = "Keep SKILLYARD_HOME outside the folders that commands may write."
+                raise NotStarted("sandbox_failed", message, fix)
+        ruleset = compile_ruleset(policy, system(), self.abi, self.namespaces)
         return Confinement(
             ruleset=ruleset, mounts=command_mounts(policy) if self.namespaces else ()
         )

@@ -36,6 +36,10 @@ class ProxyListener:
 
     async def aclose(self) -> None:
         self._held.close()
+        await self.hang_up()
+
+    async def hang_up(self) -> None:
+        """End the connections that are open, which a far server might otherwise keep for good."""
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)

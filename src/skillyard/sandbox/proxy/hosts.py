@@ -2,7 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import urlsplit
 
@@ -54,16 +55,20 @@ class Guard:
 
     def __init__(self, hosts: Iterable[str]) -> None:
         self.patterns = tuple(map(parse_pattern, hosts))
-        self._decisions: dict[Connection, None] = {}
+        self._logs: dict[object, dict[Connection, None]] = {}
 
     @property
-    def connections(self) -> tuple[Connection, ...]:
-        return tuple(self._decisions)
+    def is_watched(self) -> bool:
+        return bool(self._logs)
 
-    def take(self) -> tuple[Connection, ...]:
-        """Return the decisions since the last call."""
-        taken, self._decisions = self.connections, {}
-        return taken
+    @contextmanager
+    def watch(self) -> Iterator[Collection[Connection]]:
+        """Collect the decisions made meanwhile. Commands that run at once each get all of them."""
+        log = self._logs.setdefault(key := object(), {})
+        try:
+            yield log
+        finally:
+            del self._logs[key]
 
     def check_name(self, host: str, port: int) -> None:
         """Refuse a name that is not allowed, before it is resolved: a DNS query can leak data."""
@@ -95,8 +100,9 @@ class Guard:
         return Refused(reason)
 
     def _record(self, decision: Connection) -> None:
-        if sum(each.allowed == decision.allowed for each in self._decisions) < MOST_DECISIONS:
-            self._decisions[decision] = None
+        for log in self._logs.values():
+            if sum(each.allowed == decision.allowed for each in log) < MOST_DECISIONS:
+                log[decision] = None
 
 
 def check_hosts(patterns: Iterable[str]) -> None:
@@ -176,9 +182,11 @@ def authority(host: str, port: int | None) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def proxy_variables(hosts: Iterable[str], *, has_own_loopback: bool) -> dict[str, str]:
+def proxy_variables(
+    hosts: Iterable[str], *, has_own_loopback: bool, port: int = PROXY_PORT
+) -> dict[str, str]:
     """Return the variables that send a command's HTTP clients to the proxy."""
-    url = f"http://{PROXY_HOST}:{PROXY_PORT}"
+    url = f"http://{PROXY_HOST}:{port}"
     # A command can still call a server that it started, unless the user gave it the host's.
     own = "localhost,127.0.0.1,::1" if has_own_loopback and not names_loopback(hosts) else ""
     variables = {"http_proxy": url, "https_proxy": url, "all_proxy": url, "no_proxy": own}

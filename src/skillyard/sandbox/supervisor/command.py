@@ -22,7 +22,9 @@ STDIN, RULESET = 3, 4
 
 
 def supervise(fds: list[int], ruleset: int | None, by_group: bool) -> None:
-    """`fds` are the channel, and the command's stdout, stderr and stdin."""
+    """`fds` are the channel, and the command's stdout, stderr and, if it has one, stdin."""
+    if len(fds) == STDIN:
+        fds.append(os.open(os.devnull, os.O_RDONLY))
     keep_only([*fds, ruleset] if ruleset else fds)
     with open(0, "rb", closefd=False) as channel:
         plan = marshal.load(channel)
@@ -30,7 +32,10 @@ def supervise(fds: list[int], ruleset: int | None, by_group: bool) -> None:
     if select.select([0], [], [], 0)[0]:  # Skillyard died meanwhile: the command must not begin.
         return report(0, "error", "the command was stopped before it began")
 
-    command = os.fork()
+    try:
+        command = os.fork()
+    except OSError as error:
+        return report(0, "error", str(error))
     if command == 0:
         reports = os.dup(0)  # Closed by exec, so the command can never write a report.
         try:

@@ -12,7 +12,7 @@ import select
 import struct
 
 from . import namespaces, restrict
-from .command import SHRUGGED_OFF, supervise
+from .command import SHRUGGED_OFF, report, supervise
 from .descendants import children, kill_child
 from .watch import Watch
 
@@ -30,6 +30,8 @@ def main() -> None:
     setup = marshal.loads(receive(control)[0])
     if setup["root"]:
         namespaces.enter(setup["root"])
+    if setup["can_mount"] and os.geteuid() == 0:
+        namespaces.protect_devices()
     handed = [listen(setup["proxy"])] if setup["proxy"] else []
     if not setup["by_group"]:
         handed += restrict.confine_server(setup["seccomp"], setup["notifier"])
@@ -43,21 +45,21 @@ def main() -> None:
 
 def serve(control: _socket.socket, watch: Watch | None) -> None:
     """Fork a supervisor for each request, which is a Landlock ruleset and a command's streams."""
-    channels: dict[int, int] = {}  # of each supervisor, by its pid
+    channels: dict[int, int | None] = {}  # of each supervisor, by its pid
     rulesets: dict[bytes, int | None] = {}  # one can take milliseconds to make
     while True:
         if watch.sleep(None, 0) if watch else select.select([0], [], [])[0]:
             request, fds = receive(control)
             if not request:
                 break
-            if request not in rulesets:
-                rulesets[request] = restrict.make_ruleset(marshal.loads(request))
-            if (pid := os.fork()) == 0:
-                try:
-                    supervise(fds, rulesets[request], by_group=watch is None)
-                finally:
-                    os._exit(0)
-            channels[pid] = fds.pop(0)
+            try:
+                if request not in rulesets:
+                    rulesets[request] = restrict.make_ruleset(marshal.loads(request)[0])
+                pid = fork_supervisor(fds, rulesets[request], by_group=watch is None)
+            except OSError as error:
+                report(fds[0], "error", str(error))
+            else:
+                channels[pid] = fds.pop(0) if watch else None
             for fd in fds:
                 os.close(fd)
         reap(channels, watch)
@@ -65,7 +67,16 @@ def serve(control: _socket.socket, watch: Watch | None) -> None:
         watch.end_everything(0)
 
 
-def reap(channels: dict[int, int], watch: Watch | None) -> None:
+def fork_supervisor(fds: list[int], ruleset: int | None, by_group: bool) -> int:
+    if (pid := os.fork()) == 0:
+        try:
+            supervise(fds, ruleset, by_group)
+        finally:
+            os._exit(0)
+    return pid
+
+
+def reap(channels: dict[int, int | None], watch: Watch | None) -> None:
     """Collect the supervisors that have ended.
 
     On a kernel that lets a command stop or kill one, that ends all it watched, before its channel
@@ -81,7 +92,8 @@ def reap(channels: dict[int, int], watch: Watch | None) -> None:
                 for orphan in orphans:
                     kill_child(orphan)
                     os.waitpid(orphan, 0)
-            os.close(channel)
+            if channel:
+                os.close(channel)
 
 
 def receive(control: _socket.socket) -> tuple[bytes, list[int]]:

@@ -27,7 +27,7 @@ ATTRIBUTES = {
     "device": NO_SUID,
     "proc": READ_ONLY,  # Root needs no capability to write to /proc/sys.
 }
-DEVICES = (b"null", b"zero", b"full", b"random", b"urandom", b"tty", b"pts")
+DEVICES = (b"null", b"zero", b"full", b"random", b"urandom", b"tty")
 DEVICE_LINKS = {
     b"ptmx": b"pts/ptmx",
     b"fd": b"/proc/self/fd",
@@ -67,6 +67,13 @@ def enter(mounts: list[Mount]) -> None:
     _set_attributes(AT_FDCWD, b"/", 0, READ_ONLY)
 
 
+def protect_devices() -> None:
+    """Keep root from changing the mode of the host's devices. They can still be written to."""
+    for name in DEVICES:
+        if os.path.exists(b"/dev/" + name):
+            _set_attributes(AT_FDCWD, b"/dev/" + name, 0, READ_ONLY)
+
+
 def narrow(mounts: list[Mount]) -> None:
     """Change the mounts for this process and its descendants alone."""
     call("unshare", NEWNS)
@@ -77,7 +84,7 @@ def _dev() -> list[Mount]:
     return [
         ("empty", b"", b"/dev"),
         ("scratch", b"", b"/dev/shm"),
-        *(("device", b"/dev/" + name, b"/dev/" + name) for name in DEVICES),
+        *(("device", b"/dev/" + name, b"/dev/" + name) for name in (*DEVICES, b"pts")),
         *(("link", target, b"/dev/" + name) for name, target in DEVICE_LINKS.items()),
     ]
 
