@@ -18,9 +18,7 @@ from skillyard.skills.placeholders import fill_arguments, fill_folder
     ],
 )
 def test_every_spelling_of_the_skills_folder_is_resolved(folder):
-    assert (
-        fill_folder(f'Run `python "{folder}/x.py"`.', ["pdf"]) == 'Run `python "$SKILL_DIR/x.py"`.'
-    )
+    assert fill_folder(f'Run `python "{folder}/x.py"`.', "/f", ["pdf"]) == 'Run `python "/f/x.py"`.'
 
 
 @pytest.mark.parametrize(
@@ -33,14 +31,14 @@ def test_every_spelling_of_the_skills_folder_is_resolved(folder):
     ],
 )
 def test_other_text_stays_as_it_is(text):
-    assert fill_folder(text, ["pdf"]) == text
+    assert fill_folder(text, "/f", ["pdf"]) == text
 
 
 def test_only_the_skills_own_files_get_its_folder_in_front():
     text = fill_folder(
-        "./scripts/x.py out/scripts/x.py scripts/y.py, scripts/x.py.", ["a"], {"scripts/x.py"}
+        "./scripts/x.py out/scripts/x.py scripts/y.py, scripts/x.py.", "/f", ["a"], {"scripts/x.py"}
     )
-    assert text == "$SKILL_DIR/scripts/x.py out/scripts/x.py scripts/y.py, $SKILL_DIR/scripts/x.py."
+    assert text == "/f/scripts/x.py out/scripts/x.py scripts/y.py, /f/scripts/x.py."
 
 
 def test_arguments_are_filled_in_as_text():
@@ -51,23 +49,24 @@ def test_arguments_are_filled_in_as_text():
 @pytest.mark.parametrize(
     ("text", "filled"),
     [
-        ('"$CLAUDE_PROJECT_DIR"/.claude/skills/s/x', "$SKILL_DIR/x"),
-        ("$(git rev-parse --show-toplevel)/.claude/skills/s/x", "$SKILL_DIR/x"),
-        ('"$(git rev-parse --show-toplevel)/.claude/skills/s/x"', '"$SKILL_DIR/x"'),
-        ('"$HOME/.claude/skills/s"/x', '"$SKILL_DIR"/x'),
-        ("/mnt/skills/public/s/scripts/x.py", "$SKILL_DIR/scripts/x.py"),
-        (".claude/skills/other/s/x", "$SKILL_DIR/../other/s/x"),
-        ("Don't `python '{baseDir}/x.py' 'a'`", "Don't `python \"$SKILL_DIR/x.py\" 'a'`"),
-        ("sh -c 'cat {baseDir}/$1'", "sh -c 'cat '\"$SKILL_DIR\"'/$1'"),
+        ('"$CLAUDE_PROJECT_DIR"/.claude/skills/s/x', "/f/x"),
+        ("$(git rev-parse --show-toplevel)/.claude/skills/s/x", "/f/x"),
+        ('"$(git rev-parse --show-toplevel)/.claude/skills/s/x"', '"/f/x"'),
+        ('"$HOME/.claude/skills/s"/x', '"/f"/x'),
+        ("/mnt/skills/public/s/scripts/x.py", "/f/scripts/x.py"),
+        (".claude/skills/other/s/x", "/f/../other/s/x"),
+        ("sh -c 'cat {baseDir}/$1'", "sh -c 'cat /f/$1'"),
+        ('sh -c "cat \\$SKILL_DIR/x"', 'sh -c "cat /f/x"'),
+        ("${A:-~/.claude/skills/s}/x ${B-skills/s/x}", "${A:-/f}/x ${B-/f/x}"),
+        ('${A:-${B:-{baseDir}/x}} ${C:="$HOME/skills/s"}', '${A:-${B:-/f/x}} ${C:="/f"}'),
+        ("${A:-$(git rev-parse --show-toplevel)/skills/s}", "${A:-/f}"),
+        ("${A:-${HOME}/.codex}/skills/s/x ${B:-~/.claude/skills}/s/x", "/f/x /f/x"),
+        ("$(cat ~/.claude/skills/s/x) <(cat skills/s/y)", "$(cat /f/x) <(cat /f/y)"),
+        ('f"{Path.home()}/.claude/skills/s/x"', 'f"/f/x"'),
+        ("`${os.homedir()}/.claude/skills/s/x`", "`/f/x`"),
+        ("path.join(os.homedir(), '.claude/skills/s/x')", "path.join('/f/x')"),
+        ('os.environ["HOME"] + "/.claude/skills/s"', '"/f"'),
     ],
 )
-def test_a_resolved_path_is_a_working_shell_word(text, filled):
-    assert fill_folder(text, ["s"], (), {"other": "other"}.get) == filled
-
-
-@pytest.mark.parametrize(
-    "text",
-    ["```sh\npython -c \"\nopen('$SKILL_DIR/x')\"\n```", "```python\nopen('$SKILL_DIR/x')\n```"],
-)
-def test_single_quotes_that_are_not_the_shells_stay(text):
-    assert fill_folder(text, ["s"]) == text
+def test_only_the_path_changes_and_all_of_it(text, filled):
+    assert fill_folder(text, "/f", ["s"], (), {"other": "other"}.get) == filled

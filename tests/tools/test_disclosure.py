@@ -1,4 +1,3 @@
-import base64
 import json
 import re
 
@@ -87,10 +86,28 @@ def test_all_of_a_long_resource_can_be_reached_in_pages(rig, text):
     assert "".join(pages) == text
 
 
-def test_a_small_binary_resource_comes_as_base64(rig):
-    rig.skill("notes", files={"x.bin": b"\0\0\1\2\xff"})
-    rig.run(resource("x.bin"), skills=["notes"])
-    assert base64.b64decode(rig.texts[-1].splitlines()[1]) == b"\0\0\1\2\xff"
+EXAMPLES = """\
+python - <<'END'
+print(open("{baseDir}/word").read())
+END
+python -c 'print(open("${CLAUDE_SKILL_DIR}/word").read())'
+echo "$(cat "${WORD:-~/.claude/skills/notes/word}")"
+echo 'print(open("$SKILL_DIR/word").read())' > mine.py && python mine.py"""
+
+
+@pytest.mark.parametrize("name", ["plain", "with space"])
+def test_an_example_runs_as_it_is_shown(rig, home, monkeypatch, name):
+    monkeypatch.setenv("SKILLYARD_HOME", str(home / name))
+    rig.skill("notes", f"{{baseDir}}/word\n```\n{EXAMPLES}\n```", {"word": "hello"})
+    rig.skill("later")
+    rig.run(
+        load("notes"),
+        lambda _: call("read_file", path=rig.texts[0].splitlines()[0]),
+        lambda _: resource(rig.texts[0].splitlines()[0]),
+        load("later"),
+        lambda _: bash(rig.texts[0].split("```")[1]),
+    )
+    assert [*rig.texts[1:3], rig.texts[4]] == ["hello", "hello", "hello\n" * 4 + "[exit code 0]"]
 
 
 def test_no_resource_leads_out_of_its_skill(rig):

@@ -6,14 +6,15 @@ import resource
 import pytest
 
 from skillyard.core.errors import SkillyardError
+from skillyard.core.limits import Limits
 from skillyard.core.text import encoding_of
-from skillyard.tools.files import edited, overwrite, rewritten
+from skillyard.tools.editing import edited, overwrite, rewritten
 from tests.support.model_server import call
 from tests.support.rig import write_files
 
 
-def edit(data, old, new):
-    return edited(data, encoding_of(data), old, new)
+def edit(data, old, new, every=False):
+    return edited(data, encoding_of(data), old, new, every, Limits())[0]
 
 
 @pytest.mark.parametrize("mark", ["", "\ufeff"])
@@ -46,6 +47,13 @@ def test_a_character_with_two_spellings_keeps_its_bytes():
 )
 def test_line_ends_are_kept_unless_they_are_spelled_out(text, old, new, wanted):
     assert edit(text.encode(), old, new) == wanted.encode()
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "utf-16", "cp1252"])
+def test_every_match_is_replaced_with_its_own_line_ends(codec):
+    data = "Orléans aaa\r\nété aa\nà aa".encode(codec)
+    wanted = "Orléans aa\r\néa\r\nété aa\né\nà aa\r\né".encode(codec)
+    assert edit(data, "aa", "aa\né", every=True) == wanted
 
 
 @pytest.mark.parametrize(

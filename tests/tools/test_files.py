@@ -22,6 +22,45 @@ def test_files_are_written_edited_read_and_listed(rig):
     assert list(delivered(result)) == ["a/b.txt"]
 
 
+def test_all_replaces_every_match(rig):
+    write = call("write_file", path="a", text="x y x")
+    result = rig.run(write, call("edit_file", path="a", old="x", new="xx", all=True))
+    assert rig.texts[1] == "Replaced it 2 times. Wrote 7 B to a."
+    assert delivered(result) == {"a": "xx y xx"}
+
+
+@pytest.mark.parametrize(
+    ("real", "asked", "named"),
+    [
+        ("Q3/Report.TXT", "q3/report.txt", "'Q3/Report.TXT'"),
+        ("Shot 9.41\u202fAM.txt", "Shot 9.41 AM.txt", r"'Shot 9.41\u202fAM.txt'"),
+        ("cafe\u0301.txt", "caf\u00e9.txt", r"'cafe\u0301.txt'"),
+        ("a  b .txt", "a b.txt", "'a  b .txt'"),
+    ],
+)
+def test_the_one_file_that_looks_like_a_name_is_used(rig, real, asked, named):
+    rig.skill("notes", files={real: "skill's"})
+    own = write_files(rig.folder / "own", {real: "old"})
+    rig.run(
+        call("skill_read_resource", skill_id="notes", resource_ref=asked),
+        call("read_file", path=asked),
+        call("edit_file", path=asked, old="old", new="new"),
+        skills=["notes"],
+        workspace=own,
+    )
+    note = f"[Its exact name is {named}.]\n"
+    assert rig.texts[1:3] == [f"{note}skill's", f"{note}old"]
+    assert ((own / real).read_text(), (own / asked).exists()) == ("new", False)
+
+
+def test_several_files_that_look_like_a_name_are_named(rig):
+    own = write_files(rig.folder / "own", {"a.txt": "lower", "A.txt": "upper"})
+    rig.run(call("read_file", path="A.TXT"), call("read_file", path="A.txt"), workspace=own)
+    assert rig.results[0].is_error
+    assert "'A.txt', 'a.txt'" in rig.texts[0]
+    assert rig.texts[1] == "upper"
+
+
 def test_no_path_or_link_leads_out_of_the_workspace(rig):
     outside = write_files(rig.folder / "outside", {"canary": "secret"})
     paths = ["../baseline", f"{outside}/canary", "file", "folder/canary", "$TMPDIR/../baseline"]

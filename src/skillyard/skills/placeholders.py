@@ -1,4 +1,4 @@
-"""Fills in a skill's text: its arguments, and `$SKILL_DIR` however it names its folder. No I/O."""
+"""Fills in a skill's text: its arguments, and its folder, however it names that. No I/O."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -17,45 +17,57 @@ _PLACEHOLDER = re.compile(
 # What a shell works out at the start of a path: `"$PROJECT"/…`, `$(git rev-parse …)/…`.
 _COMMAND = r"\$\((?:[^()\n]|\([^()\n]{0,80}\)){1,120}\)"
 _ROOT = rf'(?:{_COMMAND}|"{_COMMAND}"|"\$[^"\s]{{1,120}}")(?=/)'
-_PIECE = r"\$\{[^{}\s]*\}|<[\w -]{1,40}>(?=/)|\{\w+\}|[\w.~@%+/-]+|\$|:(?=//)"
+_EXPANSION = re.compile(r"(\$\{(?:\w+:?[-=+])?)((?:[^{}\n]|\$\{[^{}\n]{0,80}\}){0,200})\}")
+_FIELD = r"""\{[\w.()\[\]'"]{1,80}\}"""  # of an f-string
+_PIECE = rf"{_EXPANSION.pattern}|<[\w -]{{1,40}}>(?=/)|{_FIELD}|[\w.~@%+/-]+|\$|:(?=//)"
 _PATH = re.compile(rf"({_ROOT})?((?:{_PIECE})+)")
-_INSTALLED = re.compile(r"(?<![^/])skills/(?=([^/]+)(?:/([^/]+))?)")
+_INSTALLED = re.compile(r"(?<![^/])skills\}?/(?=([^/}]+)(?:/([^/}]+))?)")
+# What Python or JavaScript would join in front of the path, which now starts at the root.
+_JOINED_HOME = re.compile(
+    r"(?:os\.homedir\(\)|process\.env\.HOME|os\.environ\[.HOME.\]|os\.path\.expanduser\(.~.\)"
+    r"|str\(Path\.home\(\)\)) ?[,+] ?(?=.\$SKILL_DIR)"
+)
 _SIBLING = re.compile(r"\.\./([\w][\w.-]*)")
 _ARGUMENT = re.compile(r"\$ARGUMENTS(?:\[(\d{1,4})\]|\b)|\$\{ARGUMENTS\}")
-_VARIABLE = re.compile(r"\$SKILL_DIR\b")
+_VARIABLE = re.compile(r"\\?\$SKILL_DIR\b")
 _QUOTED = r"""\\(.)|"([^"]*)"|'([^']*)'"""
 _WORD = re.compile(rf"(?:{_QUOTED}|\S)+")
-_FENCE = re.compile(r"\s*(?:```+|~~~+)\s*([^\s`]*)[^`]*")
-SHELLS = frozenset({"", "bash", "sh", "shell", "zsh", "console"})
-# Single quotes mean nothing inside double ones, and after a letter one is an apostrophe.
-_SHELL_WORD = re.compile(r"""\\.|"(?:\\.|[^"\\])*"|(?<!\w)'([^'\n]*)'""", re.DOTALL)
 
 
 def fill_folder(
     text: str,
+    folder: str,
     names: Collection[str],
     files: Collection[str] = (),
     sibling: Callable[[str], str | None] = lambda name: None,
 ) -> str:
-    """Resolve placeholders, and `…/skills/NAME/` for any of the skill's `names`.
+    """Put `folder` in place of placeholders, and of `…/skills/NAME` for any of the skill's `names`.
 
-    A bare path that is among `files` gets `$SKILL_DIR/` in front. That is for a workspace that
-    has no links to them. `sibling` gives the name of a skill that lies beside this one.
+    A path that needs no quotes works in every language and in any quotes, as no variable does.
+    A bare path that is among `files` gets `folder` in front. That is for a workspace that has no
+    links to them. `sibling` gives the name of a skill that lies beside this one.
     """
+
+    def resolve_inside(expansion: re.Match[str]) -> str:
+        return f"{expansion[1]}{_PATH.sub(resolve, expansion[2])}}}"
 
     def resolve(match: re.Match[str]) -> str:
         root, path = match[1] or "", match[2]
         for name, end in _installed(path):
+            if path.count("{", 0, end) > path.count("}", 0, end):
+                continue  # it is inside an expansion, such as ${DIR:-…}, which must stay whole
             if name in names:
                 return f"$SKILL_DIR{path[end:]}"
             if other := sibling(name):
                 return f"$SKILL_DIR/../{other}{path[end:]}"
+        path = _EXPANSION.sub(resolve_inside, path)
         if root:
             return root[0] + _PATH.sub(resolve, root[1:]) + path
         bare = path.removeprefix("./")
         return f"$SKILL_DIR/{bare}" if bare.rstrip(".") in files else path
 
-    return _unquote_skill_dir(_PATH.sub(resolve, _PLACEHOLDER.sub("$SKILL_DIR", text)))
+    text = _PATH.sub(resolve, _PLACEHOLDER.sub("$SKILL_DIR", text))
+    return _VARIABLE.sub(lambda _: folder, _JOINED_HOME.sub("", text))
 
 
 def fill_arguments(text: str, arguments: str) -> str:
@@ -81,44 +93,6 @@ def siblings_named(text: str) -> set[str]:
 
 def _installed(path: str) -> Iterator[tuple[str, int]]:
     """Yield each NAME of `skills/NAME` or `skills/GROUP/NAME`, and where it ends."""
-    if "skills/" in path and "://" not in path:
+    if "skills" in path and "://" not in path:
         for match in _INSTALLED.finditer(path):
             yield from ((match[part], match.end(part)) for part in (1, 2) if match[part])
-
-
-def _unquote_skill_dir(markdown: str) -> str:
-    """Take `$SKILL_DIR` out of single quotes, where a shell would not expand it.
-
-    Code blocks in other languages stay as they are.
-    """
-
-    def requote(match: re.Match[str]) -> str:
-        inside = match[1] or ""
-        if not _VARIABLE.search(inside):
-            return match[0]
-        if set(_VARIABLE.sub("", inside)).isdisjoint('$`"\\'):
-            return f'"{inside}"'
-        return _VARIABLE.sub("'\"$SKILL_DIR\"'", match[0])
-
-    return "".join(
-        _SHELL_WORD.sub(requote, piece) if is_shell and "$SKILL_DIR" in piece else piece
-        for piece, is_shell in _pieces(markdown)
-    )
-
-
-def _pieces(markdown: str) -> Iterator[tuple[str, bool]]:
-    """Yield whole code blocks, as quotes may span lines, and other lines. True marks shell."""
-    block: list[str] = []
-    language = None
-    for line in markdown.splitlines(keepends=True):
-        if fence := _FENCE.match(line):
-            yield "".join(block), language in SHELLS
-            yield line, fence.end() < len(line)
-            if fence.end() == len(line):
-                language = fence[1].lower() if language is None else None
-            block = []
-        elif language is None:
-            yield line, True
-        else:
-            block.append(line)
-    yield "".join(block), language in SHELLS

@@ -54,7 +54,7 @@ def bind_tools(
     arguments: str,
 ) -> list[Tool]:
     """Return the tools of one run. `arguments` replace `$ARGUMENTS` in a skill's instructions."""
-    disclosure = DisclosureTools(lock.skills, limits, arguments, lock.workspace.is_private)
+    disclosure = DisclosureTools(lock.skills, lock.workspace, limits, arguments)
     tools = DisclosureTools.tools.bind(disclosure) + FileTools.tools.bind(FileTools(lock, limits))
     if commands:
         tools += Background.tools.bind(background) if background else Commands.tools.bind(commands)

@@ -13,23 +13,28 @@ from skillyard.core.limits import Limits
 from skillyard.core.text import decode, encoding_note, encoding_of, shorten, some_of
 from skillyard.skills.placeholders import fill_arguments, fill_folder
 from skillyard.tools.function import ToolSet
-from skillyard.tools.paging import Count, Offset, page, page_of_file
+from skillyard.tools.lookalikes import exact_name_note, lookalike_among
+from skillyard.tools.paging import Count, Offset, page
 from skillyard.tools.session_skills import Pinned, SessionSkills
 from skillyard.tools.tool import READ_ONLY, Output, Traits
 from skillyard.tools.toolbox import LOAD
+from skillyard.tools.viewing import view
+from skillyard.workspace.workspace import Workspace
 
 _CATALOG_PAGE = 20
 _FILES_LISTED = 100
 
 
 class DisclosureTools:
-    """`arguments` replace `$ARGUMENTS`. `linked` says that skill files appear in the workspace."""
+    """`arguments` replace `$ARGUMENTS` in a skill's instructions."""
 
     tools = ToolSet()
 
-    def __init__(self, skills: SessionSkills, limits: Limits, arguments: str, linked: bool) -> None:
-        self._skills, self._limits = skills, limits
-        self._arguments, self._linked = arguments, linked
+    def __init__(
+        self, skills: SessionSkills, workspace: Workspace, limits: Limits, arguments: str
+    ) -> None:
+        self._skills, self._workspace = skills, workspace
+        self._limits, self._arguments = limits, arguments
 
     @tools.add(READ_ONLY)
     async def skill_catalog(self, query: str | None = None, offset: Offset = 0) -> str:
@@ -75,9 +80,10 @@ class DisclosureTools:
     async def skill_read_resource(
         self, skill_id: str, resource_ref: str, offset: Offset = 0, limit: Count | None = None
     ) -> Output:
-        """Read a file of a loaded skill, by its path in the skill. offset and limit count lines."""
+        """Read a file of a loaded skill, by its path in the skill, as read_file does."""
         pinned = await self._skills.open_loaded(skill_id)
-        paths = _candidate_paths(resource_ref)
+        folder = self._workspace.skill_folder(pinned.name)
+        paths = _candidate_paths(resource_ref.removeprefix(f"{folder}/"))
         match paths[-1].split("/", 2):
             case ["..", sibling, file] if sibling != ".." and file.lower() == "skill.md":
                 await self._skills.require_allowed(LOAD, sibling, skill_id)
@@ -85,7 +91,9 @@ class DisclosureTools:
             case ["..", sibling, _] if sibling != "..":
                 pinned = await self._skills.open_loaded(sibling)
                 paths = [path.split("/", 2)[-1] for path in paths]
-        path = next((path for path in paths if path in pinned.files), paths[-1])
+        path, note = next((path for path in paths if path in pinned.files), paths[-1]), ""
+        if path not in pinned.files and (similar := lookalike_among(path, pinned.files)):
+            path, note = similar, exact_name_note(similar)
         await self._skills.require_allowed(
             "skill_read_resource", pinned.name, skill_id, resource_ref=path
         )
@@ -93,18 +101,21 @@ class DisclosureTools:
             files = list(pinned.files)
             fix = f"{did_you_mean(path, files)}It has: {some_of(files, 30)}."
             raise bad_input("file_not_found", f"The skill '{pinned.name}' has no such file.", fix)
-        data, note = pinned.read(path), ""
+        data = pinned.read(path)
         if path.lower().endswith(".md") and (text := decode(data)):
-            note, data = encoding_note(encoding_of(data)), self._filled(pinned, text).encode()
-        room = self._limits.shown_bytes - len(note)
-        return Output(note + page_of_file(io.BytesIO(data), offset, limit, room))
+            note += encoding_note(encoding_of(data))
+            data = self._filled(pinned, text).encode()
+        file, catalog = io.BytesIO(data), self._skills.catalog
+        return await asyncio.to_thread(view, file, path, note, offset, limit, self._limits, catalog)
 
     def _filled(self, pinned: Pinned, text: str) -> str:
         """Replace the placeholders for a skill's folder with paths that work here."""
         names = {pinned.name, pinned.folder_name}
         # SKILL.md, README and the like more often mean the user's file than the skill's.
         own = {path for path in pinned.files if "/" in path or not path.lower().endswith(".md")}
-        return fill_folder(text, names, () if self._linked else own, cache(self._catalog_name))
+        unlinked = () if self._workspace.is_private else own
+        folder = str(self._workspace.skill_folder(pinned.name))
+        return fill_folder(text, folder, names, unlinked, cache(self._catalog_name))
 
     def _catalog_name(self, name: str) -> str | None:
         entry = self._skills.catalog.find(name)

@@ -1,6 +1,5 @@
 """Keeps what a model is shown within `shown_bytes`, and tells it how to get the rest."""
 
-import base64
 import io
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -14,14 +13,14 @@ from skillyard.core.text import encoding_note, encoding_of
 Offset = Annotated[int, msgspec.Meta(ge=0, le=1 << 40)]
 Count = Annotated[int, msgspec.Meta(ge=1, le=1 << 40)]
 
-_TRAILER_BYTES = 100
+TRAILER_BYTES = 100
 _DETECTED_BYTES = 16 * MIB  # a larger file's encoding is that of its start
 
 
 def page(lines: Iterable[str], offset: int, limit: int | None, room: int) -> str:
     """Skip `offset` lines, then take as many as fit."""
     taken: list[str] = []
-    room -= _TRAILER_BYTES
+    room -= TRAILER_BYTES
     rest = iter(lines)
     before = "".join(islice(rest, offset - 1, offset)) if offset else ""
     for line in rest:
@@ -29,23 +28,22 @@ def page(lines: Iterable[str], offset: int, limit: int | None, room: int) -> str
         if not taken:
             line = _cut_mark(before, line) + line
         elif room < 0 or len(taken) == limit:
-            more = f"\n[There is more. next_offset: {offset + len(taken)}]"
-            return "".join(taken) + _cut_mark(taken[-1], line) + more
+            return "".join(taken) + _cut_mark(taken[-1], line) + more_at(offset + len(taken))
         taken.append(line)
     return "".join(taken) or (f"[Nothing at offset {offset}.]" if offset else "[Empty.]")
 
 
-def page_of_file(file: IO[bytes], offset: int, limit: int | None, room: int) -> str:
-    """Read a page of a text file, in bounded memory. A small binary file comes whole, as base64."""
-    if encoding := encoding_of(file.read(_DETECTED_BYTES)):
-        file.seek(0)
-        text, note = io.TextIOWrapper(file, encoding, "replace", ""), encoding_note(encoding)
-        return note + page(_lines(text, room), offset, limit, room - len(note))
-    size = file.seek(0, 2)
-    if size * 4 / 3 > room - _TRAILER_BYTES:
-        return f"[A binary file of {format_size(size)}, too large to show. Use it in a command.]"
+def more_at(offset: int) -> str:
+    return f"\n[There is more. next_offset: {offset}]"
+
+
+def page_of_file(file: IO[bytes], offset: int, limit: int | None, room: int) -> str | None:
+    """Read a page of a text file, in bounded memory. Returns None if the file is binary."""
+    if not (encoding := encoding_of(file.read(_DETECTED_BYTES))):
+        return None
     file.seek(0)
-    return f"[A binary file, as base64]\n{base64.b64encode(file.read()).decode()}"
+    text, note = io.TextIOWrapper(file, encoding, "replace", ""), encoding_note(encoding)
+    return note + page(_lines(text, room), offset, limit, room - len(note))
 
 
 def head_and_tail(text: str, room: int, rest: str) -> str:
@@ -53,7 +51,7 @@ def head_and_tail(text: str, room: int, rest: str) -> str:
     data = text.encode()
     if len(data) <= room:
         return text
-    half = max(1, (room - len(rest) - _TRAILER_BYTES) // 2)
+    half = max(1, (room - len(rest) - TRAILER_BYTES) // 2)
     gap = f"\n[… {format_size(len(data) - 2 * half)} left out. {rest}]\n"
     return data[:half].decode(errors="ignore") + gap + data[-half:].decode(errors="ignore")
 

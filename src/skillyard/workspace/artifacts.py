@@ -245,7 +245,8 @@ def _source(
         return _Source(area, path, status)
     with suppress(SkillyardError):
         area, path = workspace.locate(str(area.root / path), None)
-        if area is not workspace.tmp and (end := area.stat(path)) and stat.S_ISREG(end.st_mode):
+        is_delivered = area in (workspace.files, workspace.skills)
+        if is_delivered and (end := area.stat(path)) and stat.S_ISREG(end.st_mode):
             return _Source(area, path, end)
     return None
 

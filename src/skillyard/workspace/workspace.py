@@ -12,10 +12,13 @@ from skillyard.core.errors import bad_input
 from skillyard.core.fs.faults import StorageFault, writing_to
 from skillyard.core.fs.safe_dir import SafeDir, remove_tree
 from skillyard.core.fs.write import private_folder
+from skillyard.sandbox.mounts import TMP
+from skillyard.sandbox.policy import Moved
 from skillyard.sandbox.short_tmp import making_links, short_name
 from skillyard.storage.blobs import Blobs
 from skillyard.workspace.skill_copies import LinkedSkillFiles, SkillCopies
 
+_MOST_LINKS = 40  # as in Linux
 _PLAIN = re.compile(r"[\w./@+-]+")
 
 
@@ -42,6 +45,10 @@ class Workspace:
         self.bin = self.folder / "bin"
         self.aliases = Aliases(self.folder)
         self.blobs = blobs
+        self.read_only: list[SafeDir] = []
+        self._home = SafeDir(self.home, folder.name)
+        self._mounts: dict[Path, SafeDir] = {}
+        self._has_own_tmp = False
         with writing_to(self.folder):
             for ours in self.ours:
                 private_folder(ours.parent)
@@ -61,7 +68,7 @@ class Workspace:
             ("workspace", self.files, self.links.untouched()),
             ("skills", self.skills, self.skills.pinned),
             ("tmp", self.tmp, ()),
-            ("home", SafeDir(self.home), ()),
+            ("home", self._home, ()),
         ]
 
     def sibling(self, session_id: str) -> "Workspace | None":
@@ -71,29 +78,68 @@ class Workspace:
                 return Workspace(folder, None, self.blobs, self.shared)
         return None
 
+    def skill_folder(self, name: str) -> Path:
+        """Return the path by which commands know a skill's folder. It needs no quotes."""
+        return self.aliases.of(self.folder) / "skills" / name
+
+    def see_as_commands_do(self, mounts: Iterable[Moved], has_own_tmp: bool) -> None:
+        """Let `locate` reach the mounted folders, and take /tmp for `tmp` if the sandbox does."""
+        self._has_own_tmp = has_own_tmp
+        for mount in mounts:
+            area = self._mounts[mount.inside] = SafeDir(mount.host, self.folder.name)
+            self.read_only += [] if mount.writable else [area]
+
     def locate(self, path: str, skill: str | None) -> tuple[SafeDir, str]:
-        """Resolve a path that a model wrote. `skill` is the one that `$SKILL_DIR` means.
+        """Find what a command would find at `path`. `skill` is the one that `$SKILL_DIR` means.
 
         Links are followed only to find the place. It is `SafeDir` that makes access safe.
         """
-        spelled = path.replace("${", "$", 1).replace("}", "", 1) if path.startswith("${") else path
-        prefixes = {"$WORKSPACE": self.files.root, "$TMPDIR": self.tmp.root}
+        variables = {"WORKSPACE": self.files.root, "PWD": self.files.root}
+        variables |= {"HOME": self.home, "TMPDIR": self.tmp.root}
         if skill:
-            prefixes["$SKILL_DIR"] = self.skills.root / skill
-        first, _, rest = spelled.partition("/")
+            variables |= dict.fromkeys(["SKILL_DIR", "CLAUDE_SKILL_DIR"], self.skills.root / skill)
+        starts = {"~": self.home}
+        for name, folder in variables.items():
+            starts[f"${name}"] = starts[f"${{{name}}}"] = folder
+        first, _, rest = path.partition("/")
+        whole = starts[first] / rest.lstrip("/") if first in starts else self.files.root / path
         try:
-            whole = prefixes[first] / rest if first in prefixes else self.files.root / path
-            real = Path(os.path.realpath(whole))
+            found = self._follow(whole)
         except ValueError:
             raise bad_input("path_invalid", "That is not a path.", "Use plain text.") from None
-        for area in (self.files, self.skills, self.tmp):
-            if real.is_relative_to(area.root):
-                return area, "/".join(real.relative_to(area.root).parts)
-        raise bad_input(
-            "path_outside",
-            "That path leads out of the workspace.",
-            "Give one that is relative to it; list_files shows what is there.",
-        )
+        if not found:
+            fix = "Give one that is relative to it; list_files shows what is there."
+            raise bad_input("path_outside", "That path leads out of the workspace.", fix)
+        return found
+
+    def _follow(self, path: Path) -> tuple[SafeDir, str] | None:
+        """Resolve links part by part, since each holds a path as the sandbox sees it."""
+        places = {area.root: area for area in (self.files, self.skills, self.tmp, self._home)}
+        places = self._mounts | places
+        links = {self.aliases.of(ours): ours for ours in self.ours if self.aliases.of(ours) != ours}
+        links[short_name(self.tmp.root)] = self.tmp.root
+        # In the sandbox's /tmp, a name that leads to one of those places is not the session's.
+        taken = {each.parts[:3] for each in (*places, *links)}
+
+        def area_of(seen: Path) -> tuple[SafeDir, str] | None:
+            for folder in (seen, *seen.parents):
+                if area := places.get(folder):
+                    return area, "/".join(seen.relative_to(folder).parts)
+            if self._has_own_tmp and seen.is_relative_to(TMP) and seen.parts[:3] not in taken:
+                return self.tmp, "/".join(seen.relative_to(TMP).parts)
+            return None
+
+        here, pending, followed = Path("/"), list(reversed(path.parts)), 0
+        while pending:
+            here = here.parent if (part := pending.pop()) == ".." else here / part
+            found = area_of(here)
+            on_host = found[0].root / found[1] if found else here
+            with suppress(OSError):
+                pending += reversed(Path(links.get(here) or os.readlink(on_host)).parts)
+                here, followed = here.parent, followed + 1
+            if followed > _MOST_LINKS:
+                raise bad_input("path_invalid", "That path's links form a loop.", "Mend them.")
+        return area_of(here)
 
     def anonymous(self, text: str, skill: str | None) -> str:
         """Replace the real paths of our folders in `text` with the variables that name them."""
@@ -114,7 +160,7 @@ class Workspace:
 
     def recover(self) -> None:
         """Remove the files that the session's last owner was writing when it died."""
-        for area in (self.files, self.skills, self.tmp):
+        for area in (self.files, self.skills, self.tmp, self._home):
             area.discard_partials(path for path, _ in area.walk_files())
         self.records.discard_partials(self.records.listing(""))
 

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from skillyard.core.text import shorten
 from skillyard.skills.front_matter import Note
-from skillyard.skills.placeholders import SHELLS, fill_folder
+from skillyard.skills.placeholders import fill_folder
 
 _FENCE = re.compile(r"[\s>]*(`{3,}|~{3,})\s*([^`\s]*)[^`]*$")
 _COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
@@ -22,6 +22,7 @@ _LINK = re.compile(
     r"""(?:\]\(\s*|^ {0,3}\[[^\]^]+\]:\s+)(?:<([^<>]+)>|((?:[^\s()]|\([^\s()]*\))+))"""
     r"""(?:\s+["'][^"']*["'])?\s*(?:\)|$)"""
 )
+_SHELLS = frozenset({"", "bash", "sh", "shell", "zsh", "console"})
 _LABEL = re.compile(r"\[[^\[\]]*(?=\]\()")
 _FILE_LIKE = re.compile(r"(?!/|www\.|path/to/)[\w./ ()+-]*(?:\.[A-Za-z]\w{0,7}|/)")
 _OWN_PATH = re.compile(
@@ -53,14 +54,14 @@ def _paths(
     for number, line, language in _lines(text):
         if "](" not in line and "]:" not in line and "/" not in line:
             continue
-        line = fill_folder(line, names)
+        line = fill_folder(line, "$SKILL_DIR", names)
         if language is None:
             for link in _LINK.finditer(_CODE_SPAN.sub("", line)):
                 target = unquote(re.split("[#?]", link[1] or link[2])[0])
                 if _FILE_LIKE.fullmatch(path := target.removeprefix("$SKILL_DIR/")):
                     yield number, path.removeprefix("./")
             line = _LINK.sub("", _LABEL.sub("", line))
-        if language is None or language in SHELLS:
+        if language is None or language in _SHELLS:
             for prefix, path in _OWN_PATH.findall(line):
                 # A project has a `scripts/` or `assets/` as often as a skill does.
                 folder = path.partition("/")[0]
