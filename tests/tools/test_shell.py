@@ -33,14 +33,13 @@ def test_commands_work_as_their_skill_spells_them(rig, each_backend):
     assert result.artifacts == []
 
 
-def test_in_the_users_folder_nothing_is_linked_and_the_instructions_say_skill_dir(
+def test_in_the_users_folder_nothing_is_linked_and_the_instructions_give_the_path(
     rig, each_backend
 ):
     rig.skill("tool", "Run `python scripts/x.py data.csv`.", FILES)
     folder = write_files(rig.folder / "own", {"data.csv": ""})
-    lines = ["python $SKILL_DIR/scripts/x.py data.csv", "python -m scripts.m", "ls -A"]
-    rig.run(load("tool"), *map(bash, lines), workspace=folder)
-    assert f"`{lines[0]}`" in rig.texts[0]
+    as_shown = lambda _: bash(rig.texts[0].split("`")[1])  # noqa: E731
+    rig.run(load("tool"), as_shown, bash("python -m scripts.m"), bash("ls -A"), workspace=folder)
     assert [text.splitlines()[0] for text in rig.texts[1:]] == ["hello", "hello", "data.csv"]
 
 
@@ -202,5 +201,5 @@ def test_in_the_users_folder_no_link_is_left_without_its_file(rig):
 def test_a_sibling_is_reached_by_its_installed_path(rig):
     rig.skill("tool", "cat .claude/skills/other/x")
     rig.skill("other", files={"x": "hello"})
-    rig.run(load("tool"), bash("cat $SKILL_DIR/../other/x"))
-    assert rig.texts == ["cat $SKILL_DIR/../other/x", "hello\n[exit code 0]"]
+    rig.run(load("tool"), lambda _: bash(rig.texts[0]))
+    assert rig.texts[1] == "hello\n[exit code 0]"

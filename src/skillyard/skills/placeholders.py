@@ -27,6 +27,7 @@ _JOINED_HOME = re.compile(
     r"(?:os\.homedir\(\)|process\.env\.HOME|os\.environ\[.HOME.\]|os\.path\.expanduser\(.~.\)"
     r"|str\(Path\.home\(\)\)) ?[,+] ?(?=.\$SKILL_DIR)"
 )
+_LONGEST_PATH = 4096
 _SIBLING = re.compile(r"\.\./([\w][\w.-]*)")
 _ARGUMENT = re.compile(r"\$ARGUMENTS(?:\[(\d{1,4})\]|\b)|\$\{ARGUMENTS\}")
 _VARIABLE = re.compile(r"\\?\$SKILL_DIR\b")
@@ -93,6 +94,6 @@ def siblings_named(text: str) -> set[str]:
 
 def _installed(path: str) -> Iterator[tuple[str, int]]:
     """Yield each NAME of `skills/NAME` or `skills/GROUP/NAME`, and where it ends."""
-    if "skills" in path and "://" not in path:
+    if "skills" in path and "://" not in path and len(path) <= _LONGEST_PATH:
         for match in _INSTALLED.finditer(path):
             yield from ((match[part], match.end(part)) for part in (1, 2) if match[part])
