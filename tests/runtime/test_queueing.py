@@ -20,7 +20,7 @@ def test_files_last_between_a_bots_sessions_and_no_other_bot_sees_them(rig, each
     rig.bot("ada"), rig.bot("bob")
     rig.run(bash("echo kept > notes.txt"), bot="ada")
     second = rig.run(bash("cat notes.txt; pwd; echo new > more.txt"), bot="ada")
-    assert rig.texts[0].startswith("kept\n$WORKSPACE\n")
+    assert rig.texts[0].startswith(f"kept\n{home}/bots/")
     assert delivered(second) == {"more.txt": "new\n"}
     rig.run(bash("cat notes.txt"), bot="bob")
     assert rig.results[0].is_error

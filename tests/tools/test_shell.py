@@ -3,6 +3,7 @@ import tarfile
 
 import pytest
 
+from skillyard.tools.screen import REDRAWN
 from tests.support.model_server import call
 from tests.support.rig import bash, delivered, load, write_files
 
@@ -102,11 +103,9 @@ def test_home_and_tmp_last_from_one_command_to_the_next(rig, each_backend):
     assert rig.texts[1] == "a\nb\n[exit code 0]"
 
 
-def test_a_failure_shows_no_path_of_the_host(rig, home):
-    rig.skill("tool", files={"x.py": "1/0"})
-    rig.run(load("tool"), bash("python $SKILL_DIR/x.py; python x.py"))
-    assert '"$SKILL_DIR/x.py", line 1' in rig.texts[1]
-    assert str(home) not in rig.texts[1]
+def test_the_model_sees_the_last_frame_without_colours(rig):
+    rig.run(bash(r"printf '\r1%%\r99%%' >&2; printf '\033[31mred\033[0m\r\n'"))
+    assert rig.texts[0] == f"red\n[stderr]\n99%\n{REDRAWN}\n[exit code 0]"
 
 
 def test_long_output_shows_its_ends_and_the_rest_can_be_read(rig):
@@ -146,19 +145,18 @@ def test_the_variables_work_unquoted_wherever_our_data_is(
     rig.skill("tool", files=FILES)
 
     def read_by_alias(request):
-        path = request["messages"][-1]["content"].splitlines()[0][::-1]
+        path = request["messages"][-1]["content"].splitlines()[0]
         return call("read_file", path=f"{path}/scripts/helper.py")
 
     lines = [
         "cd $SKILL_DIR && python scripts/x.py",
         "PYTHONPATH=$SKILL_DIR python -m scripts.m",
         "echo hello > $HOME/a; mv $HOME/a $WORKSPACE; cat $(pwd)/a",
-        "echo $SKILL_DIR/x",
-        "python -c 'import os; print(os.environ[\"SKILL_DIR\"][::-1])'",
+        "echo $SKILL_DIR",
     ]
     rig.run(load("tool"), *map(bash, lines), read_by_alias)
     firsts = [text.splitlines()[0] for text in rig.texts]
-    assert [*firsts[1:5], firsts[6]] == [*["hello"] * 3, "$SKILL_DIR/x", "WORD = 'hello'"]
+    assert [*firsts[1:4], firsts[5]] == [*["hello"] * 3, "WORD = 'hello'"]
     own = write_files(rig.folder / "own", {"a": ""})
     rig.run(load("tool"), bash("python -m scripts.m"), workspace=own)
     assert rig.texts[1] == "hello\n[exit code 0]"

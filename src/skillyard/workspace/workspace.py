@@ -141,19 +141,6 @@ class Workspace:
                 raise bad_input("path_invalid", "That path's links form a loop.", "Mend them.")
         return area_of(here)
 
-    def anonymous(self, text: str, skill: str | None) -> str:
-        """Replace the real paths of our folders in `text` with the variables that name them."""
-        for ours in self.ours:
-            text = text.replace(str(self.aliases.of(ours)), str(ours))
-        spellings = {self.ours[-1] / "workspace": "$WORKSPACE", self.home: "$HOME"}
-        spellings[self.tmp.root] = "$TMPDIR"
-        if skill:
-            text = text.replace(f"{self.skills.root / skill}/", "$SKILL_DIR/")
-            spellings[self.skills.root] = "$SKILL_DIR/.."
-        for path, spelling in spellings.items():
-            text = text.replace(str(path), spelling)
-        return text
-
     def forget_skill(self, name: str) -> None:
         with suppress(OSError):
             remove_tree(self.skills.root / name)
