@@ -22,6 +22,24 @@ def test_files_are_written_edited_read_and_listed(rig):
     assert list(delivered(result)) == ["a/b.txt"]
 
 
+@pytest.mark.parametrize("path", ["/tmp/a/x", "~/x", "$HOME/x", "${TMPDIR}/x", "$PWD/x", "link/x"])
+def test_commands_and_file_tools_agree_on_a_path(rig, each_backend, path):
+    rig.run(
+        bash(f"mkdir /tmp/a; ln -s /tmp/a link; echo old > {path}; realpath {path} | tee where"),
+        call("edit_file", path=path, old="old", new="new"),
+        call("read_file", path="where"),
+        lambda _: call("read_file", path=rig.texts[0].splitlines()[0]),
+        lambda _: bash(f"python -c 'print(open(\"{rig.texts[0].splitlines()[0]}\").read())'"),
+    )
+    assert rig.texts[0] == f"{rig.texts[2]}[exit code 0]"
+    assert rig.texts[3:] == ["new\n", "new\n[exit code 0]"]
+
+
+def test_tmp_is_refused_where_it_is_not_the_sessions(rig):
+    rig.run(call("read_file", path="/tmp/x"), settings={"read_only": True})
+    assert "leads out of the workspace" in rig.texts[0]
+
+
 def test_all_replaces_every_match(rig):
     write = call("write_file", path="a", text="x y x")
     result = rig.run(write, call("edit_file", path="a", old="x", new="xx", all=True))

@@ -144,6 +144,8 @@ async def context_for(
     session, sandboxes = services.held.open if services.held else OpenSession(), None
     if sandbox:
         sandboxes = await session.keep(sandbox.name, lambda: aclosing(Sandboxes(sandbox)))
+    has_own_tmp = bool(sandboxes and sandboxes.has_own_tmp)
+    opened.workspace.see_as_commands_do(settings.mounted, has_own_tmp=has_own_tmp)
     return RunContext(
         services=services,
         session=session,

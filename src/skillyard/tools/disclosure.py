@@ -105,8 +105,9 @@ class DisclosureTools:
         if path.lower().endswith(".md") and (text := decode(data)):
             note += encoding_note(encoding_of(data))
             data = self._filled(pinned, text).encode()
-        file, catalog = io.BytesIO(data), self._skills.catalog
-        return await asyncio.to_thread(view, file, path, note, offset, limit, self._limits, catalog)
+        return await asyncio.to_thread(
+            view, io.BytesIO(data), path, note, offset, limit, self._limits, self._skills.catalog
+        )
 
     def _filled(self, pinned: Pinned, text: str) -> str:
         """Replace the placeholders for a skill's folder with paths that work here."""

@@ -19,6 +19,7 @@ from skillyard.tools.paging import Count, Offset, page
 from skillyard.tools.tool import READ_ONLY, Output, Traits
 from skillyard.tools.viewing import view
 from skillyard.tools.workspace_lock import WorkspaceLock
+from skillyard.workspace.paths import MountedDir
 
 T = TypeVar("T")
 
@@ -95,8 +96,7 @@ class FileTools:
         area, inner = self._locate(path)
         if area.stat(inner) or not (similar := lookalike_in(area, inner)):
             return path, ""
-        workspace = self._lock.workspace
-        exact = os.path.join("" if area is workspace.files else area.root, similar)
+        exact = self._lock.workspace.path_of(area, similar)
         return exact, exact_name_note(exact)
 
     def _read_bounded(self, area: SafeDir, inner: str) -> bytes:
@@ -123,7 +123,7 @@ class FileTools:
             # A linked file of a skill gives way to the workspace's own file of that name.
             area, folder = self._locate(os.path.dirname(path))
             inner = os.path.join(folder, os.path.basename(path))
-        if area in workspace.read_only:
+        if isinstance(area, MountedDir) and not area.mount.writable:
             message = "That folder is mounted read-only."
             raise bad_input("path_protected", message, "Write in the workspace.")
         if area is workspace.skills or ".git" in inner.lower().split("/"):

@@ -12,13 +12,13 @@ from skillyard.core.errors import bad_input
 from skillyard.core.fs.faults import StorageFault, writing_to
 from skillyard.core.fs.safe_dir import SafeDir, remove_tree
 from skillyard.core.fs.write import private_folder
-from skillyard.sandbox.mounts import TMP
-from skillyard.sandbox.policy import Moved
+from skillyard.core.mounted import MountedFolder
 from skillyard.sandbox.short_tmp import making_links, short_name
 from skillyard.storage.blobs import Blobs
+from skillyard.workspace.paths import MountedDir, Reach
 from skillyard.workspace.skill_copies import LinkedSkillFiles, SkillCopies
 
-_MOST_LINKS = 40  # as in Linux
+_LONGEST_PATH = 4096
 _PLAIN = re.compile(r"[\w./@+-]+")
 
 
@@ -45,10 +45,8 @@ class Workspace:
         self.bin = self.folder / "bin"
         self.aliases = Aliases(self.folder)
         self.blobs = blobs
-        self.read_only: list[SafeDir] = []
         self._home = SafeDir(self.home, folder.name)
-        self._mounts: dict[Path, SafeDir] = {}
-        self._has_own_tmp = False
+        self.see_as_commands_do([], has_own_tmp=False)
         with writing_to(self.folder):
             for ours in self.ours:
                 private_folder(ours.parent)
@@ -82,12 +80,13 @@ class Workspace:
         """Return the path by which commands know a skill's folder. It needs no quotes."""
         return self.aliases.of(self.folder) / "skills" / name
 
-    def see_as_commands_do(self, mounts: Iterable[Moved], has_own_tmp: bool) -> None:
+    def see_as_commands_do(self, mounts: Iterable[MountedFolder], *, has_own_tmp: bool) -> None:
         """Let `locate` reach the mounted folders, and take /tmp for `tmp` if the sandbox does."""
-        self._has_own_tmp = has_own_tmp
-        for mount in mounts:
-            area = self._mounts[mount.inside] = SafeDir(mount.host, self.folder.name)
-            self.read_only += [] if mount.writable else [area]
+        areas: dict[Path, SafeDir] = {m.inside: MountedDir(m, self.folder.name) for m in mounts}
+        areas |= {area.root: area for area in (self.files, self.skills, self.tmp, self._home)}
+        links = {self.aliases.of(ours): ours for ours in self.ours if self.aliases.of(ours) != ours}
+        links[short_name(self.tmp.root)] = self.tmp.root
+        self._reach = Reach(areas, links, self.tmp if has_own_tmp else None)
 
     def locate(self, path: str, skill: str | None) -> tuple[SafeDir, str]:
         """Find what a command would find at `path`. `skill` is the one that `$SKILL_DIR` means.
@@ -104,7 +103,9 @@ class Workspace:
         first, _, rest = path.partition("/")
         whole = starts[first] / rest.lstrip("/") if first in starts else self.files.root / path
         try:
-            found = self._follow(whole)
+            if len(path) > _LONGEST_PATH:
+                raise ValueError
+            found = self._reach.follow(whole)
         except ValueError:
             raise bad_input("path_invalid", "That is not a path.", "Use plain text.") from None
         if not found:
@@ -112,34 +113,11 @@ class Workspace:
             raise bad_input("path_outside", "That path leads out of the workspace.", fix)
         return found
 
-    def _follow(self, path: Path) -> tuple[SafeDir, str] | None:
-        """Resolve links part by part, since each holds a path as the sandbox sees it."""
-        places = {area.root: area for area in (self.files, self.skills, self.tmp, self._home)}
-        places = self._mounts | places
-        links = {self.aliases.of(ours): ours for ours in self.ours if self.aliases.of(ours) != ours}
-        links[short_name(self.tmp.root)] = self.tmp.root
-        # In the sandbox's /tmp, a name that leads to one of those places is not the session's.
-        taken = {each.parts[:3] for each in (*places, *links)}
-
-        def area_of(seen: Path) -> tuple[SafeDir, str] | None:
-            for folder in (seen, *seen.parents):
-                if area := places.get(folder):
-                    return area, "/".join(seen.relative_to(folder).parts)
-            if self._has_own_tmp and seen.is_relative_to(TMP) and seen.parts[:3] not in taken:
-                return self.tmp, "/".join(seen.relative_to(TMP).parts)
-            return None
-
-        here, pending, followed = Path("/"), list(reversed(path.parts)), 0
-        while pending:
-            here = here.parent if (part := pending.pop()) == ".." else here / part
-            found = area_of(here)
-            on_host = found[0].root / found[1] if found else here
-            with suppress(OSError):
-                pending += reversed(Path(links.get(here) or os.readlink(on_host)).parts)
-                here, followed = here.parent, followed + 1
-            if followed > _MOST_LINKS:
-                raise bad_input("path_invalid", "That path's links form a loop.", "Mend them.")
-        return area_of(here)
+    def path_of(self, area: SafeDir, inner: str) -> str:
+        """Return the path by which a command finds `inner` of `area`."""
+        if isinstance(area, MountedDir):
+            return str(area.mount.inside / inner)
+        return inner if area is self.files else str(area.root / inner)
 
     def forget_skill(self, name: str) -> None:
         with suppress(OSError):
