@@ -205,15 +205,17 @@ def with_hidden_folders(policy: Policy, more: Iterable[str]) -> Policy:
     with suppress(FileNotFoundError):  # the working directory was removed
         folders.append(project_dirs()[-1])
     readable = [*map(Path, FOLDERS), ETC, *host_programs().readable]
+    mounted = (path for path in policy.readable if path not in host_programs().readable)
+    shown = (*policy.writable, *mounted)
     exposed = {
         folder
         for folder in map(_real, filter(os.path.isdir, folders))
-        if is_within(folder, readable) and not is_within(folder, policy.writable)
+        if is_within(folder, readable) and not is_within(folder, shown)
     }
     if not exposed:
         return policy
     needed = _needed()
-    hidden = tuple(sorted(exposed - needed))
+    hidden = tuple(sorted({*policy.hidden, *(exposed - needed)}))
     kept = sorted(path for path in {*needed, *host_programs().installs} if is_within(path, hidden))
     given = (path for path in (*policy.readable, *kept) if path not in hidden)
     return replace(policy, hidden=hidden, readable=tuple(given))
