@@ -10,7 +10,7 @@ from mcp import MCPError
 from skillyard.mcp_server.http import Endpoint
 from tests.mcp_server.clients import call, links_of, over_http, text_of
 from tests.support.rig import write_files
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, sleeper
 
 pytestmark = pytest.mark.anyio
 
@@ -70,10 +70,20 @@ async def test_a_workspace_is_a_sessions_or_else_a_tokens_and_an_artifact_a_scop
             await client.read_resource(link.uri)
 
 
+@pytest.mark.embedded
+async def test_a_background_command_lasts_as_long_as_its_session(served):
+    sleep, runs = sleeper()
+    async with over_http(served.start(), era="sessions") as client:
+        await call(client, "bash", command=f"echo up; {sleep}", background=True)
+        answer = await call(client, "process", id="p1", wait_s=60)
+        assert text_of(answer) == "up\n[Process p1 is running.]" and runs()
+    assert not runs()
+
+
 async def test_nothing_goes_to_the_hosts_folders_and_none_of_them_is_named(rig, home, served):
     write_files(rig.skills, {"two words/broken/SKILL.md": ""})
     async with over_http(served.start()) as client:
-        made = await call(client, "bash", command="pwd | tee a.txt")
+        made = await call(client, "bash", command="echo made | tee a.txt")
         assert "Skipped the skill in 'broken'" in text_of(made)
         for blob in home.glob("blobs/*/*"):
             blob.unlink()

@@ -25,9 +25,9 @@ async def test_annotations_say_what_each_tool_can_do(rig):
     async with over_stdio(rig) as client:
         hints = await hints_of(client)
     writers = {name for name, each in hints.items() if not each.read_only_hint}
-    assert writers == {"bash", "write_file", "edit_file", "install_packages"}
+    assert writers == {"bash", "process", "write_file", "edit_file", "install_packages"}
     assert {n for n in hints if hints[n].destructive_hint} == writers - {"install_packages"}
-    assert {n for n in writers if hints[n].idempotent_hint} == {"write_file"}
+    assert {n for n in writers if hints[n].idempotent_hint} == {"write_file", "process"}
     assert {n for n in hints if hints[n].open_world_hint} == {"install_packages"}
     async with over_stdio(rig, "--allow-host", "example.com") as client:
         assert (await hints_of(client))["bash"].open_world_hint

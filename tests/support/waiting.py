@@ -1,5 +1,7 @@
 """Waits for something that another thread or process brings about."""
 
+import os
+import subprocess
 import time
 
 
@@ -10,3 +12,13 @@ def eventually(check, seconds=60):
         assert time.monotonic() < deadline, "it never came about"
         time.sleep(0.02)
     return value
+
+
+def sleeper():
+    """A command that no other test runs, and a function that says whether it is running."""
+    seconds = f"600.{os.getpid()}"
+
+    def runs():
+        return subprocess.run(["pgrep", "-fx", f"sleep {seconds}"], capture_output=True).stdout
+
+    return f"sleep {seconds}", runs

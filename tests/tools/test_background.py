@@ -1,6 +1,5 @@
 import asyncio
 import json
-import os
 import signal
 import subprocess
 
@@ -11,7 +10,7 @@ from skillyard.sandbox import select
 from tests.support.backends import backend
 from tests.support.model_server import call, say
 from tests.support.rig import bash, load
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, sleeper
 
 SERVER = "python -m http.server 8123 --bind 127.0.0.1"
 FETCH = (
@@ -25,16 +24,6 @@ def start(command, **more):
 
 def process(id="p1", **more):
     return call("process", id=id, **more)
-
-
-def sleeper():
-    """A command that no other test runs, and a function that says whether it is running."""
-    seconds = f"600.{os.getpid()}"
-
-    def runs():
-        return subprocess.run(["pgrep", "-fx", f"sleep {seconds}"], capture_output=True).stdout
-
-    return f"sleep {seconds}", runs
 
 
 def shown(rig):
@@ -94,6 +83,7 @@ def test_in_a_toolbox_it_keeps_its_skill_between_calls_and_its_files_arrive(rig)
         eventually(runs)
         assert box.call("process", {"id": "p1"}) == "[Process p1 is running.]"
         assert {each.path: each.size for each in box.artifacts}["late.txt"] == len("pinned")
+        box.call("bash", {"command": "while :; do : > ~/$RANDOM; done", "background": True})
         yard.sessions.delete(box.session_id)
         eventually(lambda: not runs())
         yard.toolbox().call("bash", {"command": sleep, "background": True})

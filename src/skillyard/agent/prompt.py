@@ -10,6 +10,7 @@ from html import escape
 
 from skillyard.core.events import BotRef, Input, MemoriesWithdrawn, ProcessEnded, ScheduleFired
 from skillyard.core.limits import format_size
+from skillyard.core.mounted import MountedFolder
 from skillyard.core.text import shorten, some_of
 from skillyard.skills.index import Entry
 
@@ -64,6 +65,12 @@ def files_block(inputs: Sequence[Input], most: int = 50) -> str:
     if len(inputs) > most:
         lines.append(f"and {len(inputs) - most:,} more; list_files shows them\n")
     return f"<files>\n{''.join(lines)}</files>" if lines else ""
+
+
+def mounts_block(mounts: Sequence[MountedFolder]) -> str:
+    rights = {True: "writable", False: "read-only"}
+    lines = [f"{escape(str(each.inside), False)} ({rights[each.writable]})\n" for each in mounts]
+    return f"<mounted_folders>\n{''.join(lines)}</mounted_folders>" if lines else ""
 
 
 def schedule_block(fired: ScheduleFired, due: str) -> str:

@@ -15,6 +15,8 @@ from skillyard.core.paths import this_project
 from skillyard.core.results import RunInfo, RunResult, SessionInfo
 from skillyard.runtime.result import summarize
 from skillyard.runtime.services import Services
+from skillyard.tools.background import unfinished
+from skillyard.tools.processes import evict
 from skillyard.workspace.folders import bot_folder, remove_folders, session_folder
 from skillyard.workspace.workspace import Workspace
 
@@ -82,8 +84,9 @@ class Sessions:
                 with suppress(OSError, SkillyardError):
                     await asyncio.to_thread(Workspace(folder, None, ledger.blobs, shared).clean)
             await forget_typed(ledger, [session_id])
+            in_use = unfinished(await ledger.history(session_id, whole=False))
             await ledger.delete_session(session_id)
-            await remove_folders([folder])
+            await remove_folders([await evict(folder) if in_use else folder])
 
     list = blocking(alist)
     show = blocking(ashow)

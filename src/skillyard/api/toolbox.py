@@ -65,7 +65,8 @@ class Toolbox:
             lambda: (entry for entry, _ in bound.search(task)),
             settings.limits.catalog_chars,
         )
-        return f"{prompt.SYSTEM}\n\n{block}".strip()
+        blocks = [prompt.SYSTEM, prompt.mounts_block(settings.mounted), block]
+        return "\n\n".join(filter(None, blocks))
 
     async def acall(self, name: str, arguments: Mapping[str, Any] | str = "{}") -> str:
         """Call a tool, and return the text for the model. The model's mistakes are text too."""

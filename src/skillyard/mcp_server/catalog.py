@@ -10,7 +10,7 @@ from html import escape
 
 from mcp import types
 
-from skillyard.agent.prompt import files_block
+from skillyard.agent.prompt import files_block, mounts_block
 from skillyard.api.mcp_toolbox import McpToolbox
 from skillyard.core.errors import bad_input
 from skillyard.core.settings import Settings
@@ -70,7 +70,8 @@ def instructions(toolbox: McpToolbox) -> str:
     ]
     budget = toolbox.yard.settings.limits.catalog_chars
     catalog = _catalog(entries, budget - _names_budget(toolbox)) if LOAD in offered else ""
-    return "\n\n".join(filter(None, [" ".join(rules), files_block(toolbox.inputs, 10), catalog]))
+    given = [mounts_block(toolbox.yard.settings.mounted), files_block(toolbox.inputs, 10)]
+    return "\n\n".join(filter(None, [" ".join(rules), *given, catalog]))
 
 
 def skill_names(toolbox: McpToolbox) -> str:

@@ -81,6 +81,7 @@ class Endpoint:
                     self._sessions[token_id, given] = self._sessions.pop(key)
                 elif scope["method"] == "DELETE":
                     self._sessions.pop(key, None)
+                    await asyncio.to_thread(session.toolbox.yard.close)
             await send(message)
 
         session.requests += 1

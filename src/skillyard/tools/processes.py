@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from pathlib import Path
 
 from skillyard.core.errors import SkillyardError
 from skillyard.sandbox.policy import Live, Outcome, StreamName
@@ -9,7 +10,7 @@ from skillyard.sandbox.pool import Sandboxes
 from skillyard.tools.commands import Command
 from skillyard.tools.output import Unread
 
-_CHECK_S = 1
+_CHECK_S = 0.5
 _BURST_S = 0.1
 
 
@@ -61,6 +62,14 @@ class Process:
         while session.exists():  # noqa: ASYNC110
             await asyncio.sleep(_CHECK_S)
         self._stop.set()
+
+
+async def evict(session: Path) -> Path:
+    """Rename a deleted session's folder, and give its background commands time to be stopped."""
+    with suppress(FileNotFoundError):
+        session = session.rename(session.with_suffix(".deleted"))
+        await asyncio.sleep(3 * _CHECK_S)
+    return session
 
 
 class Processes(dict[str, Process]):

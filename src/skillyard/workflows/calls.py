@@ -155,7 +155,9 @@ async def _action(node: d.Call, state: State, frame: Frame) -> _Action:
 
 
 def _tool(node: d.Call, arguments: dict[str, Any], frame: Frame) -> _Action:
-    tool = frame.context.tools[str(node.tool)]
+    if not (tool := frame.context.tools.get(str(node.tool))):
+        message = f"The tool '{node.tool}' is not offered with this sandbox."
+        raise SkillyardError("tool_unavailable", message, "Choose another with --sandbox.")
 
     async def perform(context: ToolContext) -> _Attempt:
         try:

@@ -120,6 +120,7 @@ def _opening(
         prompt.withdrawn_block(e.facts_of(run.journal.events, e.MemoriesWithdrawn)),
         recalled,
         *map(_firing, e.facts_of(run.journal.events, e.ScheduleFired)),
+        prompt.mounts_block(run.started.settings.mounted),
         prompt.files_block(run.started.inputs),
         *(prompt.moved_block(each.moved) for each in e.facts_of(run.journal.events, e.InputStaged)),
         job.prompt,
