@@ -120,5 +120,5 @@ def test_files_left_only_in_the_private_home_or_tmp_earn_one_warning(rig, tool, 
         later = yard.exec("tool", litter, session=first.session_id)
         made = yard.exec("tool", "date | tee kept $TMPDIR/scratch")
     [warning] = [text for text in first.warnings if "Not delivered" in text]
-    assert ": $HOME/d/a.txt, $TMPDIR/r.txt. " in warning
+    assert ": $TMPDIR/r.txt, $HOME/d/a.txt. " in warning
     assert not any("Not delivered" in text for text in later.warnings + made.warnings)
