@@ -16,9 +16,13 @@ from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.sandbox.launch import Launch
 from skillyard.sandbox.policy import Outcome, Policy
 from skillyard.sandbox.proxy.hosts import names_loopback
+from skillyard.sandbox.refused_paths import path_hint
 
 MOST_ENTRIES = 20_000
 """How far to look for a file that reached `file_bytes`. Past that, the limit is only hinted at."""
+
+GIT_VIEW = ".git-view"
+"""The name of the read-only git folder that stands in for a repository outside the workspace."""
 
 _SIGNS_OF_MEMORY = r"MemoryError|bad_alloc|out of memory|cannot allocate|allocation failed"
 _SIGNS_OF_FILE_SIZE = r"file too large|file size limit exceeded"
@@ -34,20 +38,26 @@ _SIGNS_OF_NETWORK = (
     r"|urlopen error|fetch failed|failed to establish a new connection|ConnectError"
     r"|\b(ENOTFOUND|EAI_AGAIN|ENETUNREACH|ECONNREFUSED)\b"
 )
+_SIGNS_OF_KILL = rf"\bp?kill(ing|all)?\b.*({_DENIED}|EPERM)"
+_SIGNS_OF_GIT_WRITE = (
+    rf"{GIT_VIEW}/.*(read-only file system|{_DENIED})|insufficient permission for adding an object"
+)
 _LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1)(?::| port )(\d{1,5})")
 
 
 def with_hints(outcome: Outcome, policy: Policy, launch: Launch) -> Outcome:
-    """Return the outcome with a hint for each row of `_HINTS` that its output matches."""
+    """Return the outcome with a hint for each row of `_HINTS` that matches, or else for a path."""
     if outcome.exit_code == 0 or outcome.limit:
         return outcome
     if _reached_file_limit(outcome, policy):
         return replace(outcome, limit="file_bytes")
-    hints = (
+    hints = [
         hint(outcome, policy)
         for signs, applies, hint in _HINTS
         if applies(launch) and _printed(signs, outcome)
-    )
+    ]
+    if launch.confines and not any(hints):
+        hints = [path_hint(_last_text(outcome), policy, launch.has_namespaces)]
     return replace(outcome, hint=" ".join(filter(None, hints)))
 
 
@@ -79,6 +89,31 @@ def _namespaces_hint(outcome: Outcome, policy: Policy) -> str:
     )
 
 
+def _kill_hint(outcome: Outcome, policy: Policy) -> str:
+    return (
+        "The sandbox lets a command signal only what it started itself. "
+        "Stop a background command with the process tool."
+    )
+
+
+def _git_write_hint(outcome: Outcome, policy: Policy) -> str:
+    return (
+        "The repository is outside the workspace, so the sandbox lets git only read it. "
+        "To change it, give its main folder as --workspace."
+    )
+
+
+def _no_repository_hint(outcome: Outcome, policy: Policy) -> str:
+    return (
+        "The sandbox gives git only the repository that the workspace belongs to. "
+        "For another, add --mount with its main folder."
+    )
+
+
+def _confines(launch: Launch) -> bool:
+    return launch.confines
+
+
 def _always(launch: Launch) -> bool:
     return True
 
@@ -88,14 +123,20 @@ _HINTS: list[tuple[str, Callable[[Launch], bool], Callable[[Outcome, Policy], st
     (_SIGNS_OF_MEMORY, _always, partial(_limit_hint, "memory_bytes")),
     (r"too many open files", _always, partial(_limit_hint, "open_files")),
     (_SIGNS_OF_FILE_SIZE, _always, partial(_limit_hint, "file_bytes")),
-    (_SIGNS_OF_NETWORK, lambda launch: launch.confines, _network_hint),
+    (_SIGNS_OF_NETWORK, _confines, _network_hint),
+    (_SIGNS_OF_KILL, _confines, _kill_hint),
+    (_SIGNS_OF_GIT_WRITE, _confines, _git_write_hint),
+    (r"not a git repository", _confines, _no_repository_hint),
     (_SIGNS_OF_LANDLOCK, lambda it: bool(it.seccomp) and not it.has_namespaces, _namespaces_hint),
 ]
 
 
 def _printed(signs: str, outcome: Outcome) -> bool:
-    text = f"{outcome.stdout.last_text()}\n{outcome.stderr.last_text()}"
-    return re.search(signs, text, re.IGNORECASE | re.MULTILINE) is not None
+    return re.search(signs, _last_text(outcome), re.IGNORECASE | re.MULTILINE) is not None
+
+
+def _last_text(outcome: Outcome) -> str:
+    return f"{outcome.stdout.last_text()}\n{outcome.stderr.last_text()}"
 
 
 def _reached_file_limit(outcome: Outcome, policy: Policy) -> bool:

@@ -1,0 +1,175 @@
+"""Explains a path that a command could not use, and names the `--mount` that would give it.
+
+A command can print any path, and the model reads the hint. So only a few paths are looked up on the
+host, only to see whether their folder exists, and none where keys are kept.
+"""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from skillyard.core.mounted import MountedFolder, own_folders
+from skillyard.sandbox.policy import Policy
+from skillyard.sandbox.readable import ETC, FOLDERS, host_programs, is_within
+
+_SIGNS = (
+    r"no such file|permission denied|operation not permitted|read-only file system|: not found"
+    r"|required file not found|cannot find module|no module named|can't cd to"
+)
+_MOST_PATHS = 3
+_MOST_LINKS = 8
+_NOT_WRITABLE = r"(?i)read-only file system|permission denied|operation not permitted"
+_PROGRAM = r"^/\S+: (?=.*: )"
+# In quotes, between two colons, or a bare word.
+_PATH = r"""(?<!\w)['"‘`]([^'"’`]+)['"’`]|(?<=: )(/[^:]+)(?=: )|([^\s:'"(]*/[^\s:'",)]*)"""
+_KEYS = re.compile(
+    r"(?i)\.(ssh|gnupg|aws|azure|kube|docker|config|password-store|git|env|netrc|npmrc|pypirc)\b.*"
+    r"|\W*(key(s|rings|chains)?|secrets?|.*credentials?|certs|ssl|pki)(\.\w+)?|id_\w+|.*\.(pem|key)"
+)
+_SHARED = ("/tmp", "/var/tmp", "/var/lib", "/opt", "/home", "/Users", "/root", "/mnt", "/media")
+_NEVER = tuple(map(Path, ("/proc", "/dev", "/sys", "/run", "/var/run")))
+
+
+def path_hint(printed: str, policy: Policy, has_namespaces: bool) -> str:
+    """Explain the first of the paths in a command's complaints that the sandbox accounts for."""
+    for path, line in islice(_complaints(printed, policy.cwd), _MOST_PATHS):
+        if hint := _explain(path, line, policy, has_namespaces):
+            return hint
+    return ""
+
+
+def _complaints(printed: str, cwd: Path) -> Iterator[tuple[Path, str]]:
+    """Yield the last path of each line that complains of one, from the last line up."""
+    for line in dict.fromkeys(reversed(printed.splitlines())):
+        if not (re.search(_SIGNS, line, re.IGNORECASE) and line.isprintable()):
+            continue
+        if "No module named" in line:  # a shell passes over a python that it cannot reach
+            yield cwd / ".venv/bin/python", ""
+        elif words := re.findall(_PATH, re.sub(_PROGRAM, "", line)):
+            path = Path(os.path.normpath(cwd / "".join(words[-1])))
+            yield path, line
+            if "required file not found" in line:  # the script's interpreter, in a .venv
+                yield path.with_name("python"), ""
+
+
+def _explain(path: Path, line: str, policy: Policy, has_namespaces: bool) -> str:
+    if is_within(path, (*policy.writable, policy.tmp)):
+        if targets := _outside_targets(path, policy):
+            return _link_hint(path, targets, has_namespaces)
+    elif not _is_given(path, policy):
+        return _outside_hint(path, line, policy)
+    return _read_only_hint(path, policy) if re.search(_NOT_WRITABLE, line) else ""
+
+
+def _is_given(path: Path, policy: Policy) -> bool:
+    """Whether the innermost folder that the policy names around `path` is not a hidden one."""
+    system = (*map(Path, FOLDERS), ETC, *_NEVER)
+    moved = (each.inside for each in policy.moved)
+    named = (*system, *moved, *policy.readable, *policy.writable, policy.tmp, *policy.hidden)
+    around = [folder for folder in named if path.is_relative_to(folder)]
+    return bool(around) and max(around) not in policy.hidden
+
+
+def _outside_hint(path: Path, line: str, policy: Policy) -> str:
+    outside = f"{path} is outside the sandbox."
+    if _may_hold_keys(path):
+        return outside
+    folder = path if os.path.isdir(path) else path.parent
+    if os.path.isdir(folder) and _may_suggest(folder):
+        real = Path(os.path.realpath(path))
+        if _is_given(real, policy):
+            return f"The sandbox has {path} only by its real path, {real}."
+        flag = _flag(Path(os.path.realpath(folder)))
+        return f"{outside} To give commands its folder, add {flag}, with :rw to write there."
+    if os.path.isfile(path):
+        return f"{outside} To give commands a copy, add -f {shlex.quote(str(path))}."
+    if os.path.isdir(path):
+        return f"{outside} Give commands the folder in it that they need, with --mount."
+    is_write = "read-only file system" in line.lower() or "permission denied" in line.lower()
+    return f"{outside} Write in the workspace or $TMPDIR." if is_write else ""
+
+
+def _read_only_hint(path: Path, policy: Policy) -> str:
+    kept = f"The sandbox does not let commands change {path}."
+    if is_within(path, (*policy.protected, *policy.read_only)):
+        return kept
+    moved = [each for each in policy.moved if path.is_relative_to(each.inside)]
+    innermost = max(moved, key=lambda each: each.inside, default=None)
+    if is_within(path, (*policy.writable, policy.tmp, *_NEVER)) or (
+        innermost and innermost.writable
+    ):
+        return ""
+    if is_within(path, (*map(Path, FOLDERS), ETC, *host_programs().readable)):
+        return "The sandbox lets commands read only the system's public files, and change none."
+    mounts = [(each.host, each.inside) for each in moved]
+    mounts += [(each, each) for each in policy.readable if path.is_relative_to(each)]
+    host, inside = max(mounts, key=lambda each: each[1])
+    if not _may_suggest(host):
+        return kept
+    return f"{kept} To allow that, use {_flag(host, inside, writable=True)}."
+
+
+def _outside_targets(path: Path, policy: Policy) -> list[Path]:
+    """List each path outside the sandbox that the links from `path` lead through."""
+    targets = []
+    for _ in range(_MOST_LINKS):
+        link = next((each for each in (*path.parents[::-1], path) if os.path.islink(each)), None)
+        if not link:
+            break
+        try:
+            path = Path(os.path.normpath(link.parent / os.readlink(link) / path.relative_to(link)))
+        except OSError:
+            break
+        if not _is_given(path, policy):
+            targets.append(path)
+            if _may_hold_keys(path):
+                break
+    return targets
+
+
+def _link_hint(path: Path, targets: list[Path], has_namespaces: bool) -> str:
+    outside = f"{path.name} is reached by a link that leads out of the sandbox."
+    # Without namespaces the host's links are all there, and only where they end must be given.
+    needed = targets if has_namespaces else targets[-1:]
+    folders = list(dict.fromkeys(map(_installation, needed)))
+    if any(map(_may_hold_keys, targets)) or not all(map(_may_suggest, folders)):
+        return outside
+    if not all(map(os.path.isdir, folders)):
+        return ""
+    flags = " ".join(_flag(Path(os.path.realpath(folder)), folder) for folder in folders)
+    return f"{outside} To give commands what it leads to, add {flags}."
+
+
+def _installation(target: Path) -> Path:
+    """Return the folder that a linked program needs: its prefix, or all its `node_modules`."""
+    if modules := [each for each in target.parents if each.name == "node_modules"]:
+        return modules[-1]
+    if target.parent.name == "bin" and _may_suggest(target.parent.parent):
+        return target.parent.parent
+    return target if os.path.isdir(target) else target.parent
+
+
+def _may_hold_keys(path: Path) -> bool:
+    """Judge by its name alone, so that the answer is the same whether or not it exists."""
+    return any(map(_KEYS.fullmatch, path.parts)) or is_within(path, [*own_folders(), *_NEVER])
+
+
+def _may_suggest(folder: Path) -> bool:
+    """Whether it is narrow: no home, no program's settings in one, and no folder of keys."""
+    home = Path(os.path.realpath(os.path.expanduser("~")))
+    broad = [*map(Path, _SHARED), home / ".local/share", home / "Library", *own_folders()]
+    return not any(
+        ":" in str(each)
+        or _may_hold_keys(each)
+        or any(other.is_relative_to(each) for other in broad)
+        or each.parent in (Path("/home"), Path("/Users"))
+        or (each.parent == home and each.name.startswith("."))
+        for each in (folder, Path(os.path.realpath(folder)))
+    )
+
+
+def _flag(host: Path, inside: Path | None = None, writable: bool = False) -> str:
+    return f"--mount {shlex.quote(str(MountedFolder(host, inside or host, writable)))}"
