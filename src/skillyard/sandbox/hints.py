@@ -46,7 +46,7 @@ _LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1)(?::| port )(\d{1,5})")
 
 
 def with_hints(outcome: Outcome, policy: Policy, launch: Launch) -> Outcome:
-    """Return the outcome with a hint for each row of `_HINTS` that matches, or else for a path."""
+    """Return the outcome with a hint for a refused path, and for each row of `_HINTS` that fits."""
     if outcome.exit_code == 0 or outcome.limit:
         return outcome
     if _reached_file_limit(outcome, policy):
@@ -56,8 +56,8 @@ def with_hints(outcome: Outcome, policy: Policy, launch: Launch) -> Outcome:
         for signs, applies, hint in _HINTS
         if applies(launch) and _printed(signs, outcome)
     ]
-    if launch.confines and not any(hints):
-        hints = [path_hint(_last_text(outcome), policy, launch.has_namespaces)]
+    if launch.confines and not _printed(_SIGNS_OF_GIT_WRITE, outcome):
+        hints.insert(0, path_hint(_last_text(outcome), policy, launch.has_namespaces))
     return replace(outcome, hint=" ".join(filter(None, hints)))
 
 

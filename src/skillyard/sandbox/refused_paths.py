@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 from skillyard.core.mounted import MountedFolder, own_folders
-from skillyard.sandbox.policy import Policy
+from skillyard.sandbox.policy import Moved, Policy
 from skillyard.sandbox.readable import ETC, FOLDERS, host_programs, is_within
 
 _SIGNS = (
@@ -30,7 +30,9 @@ _KEYS = re.compile(
     r"|\W*(key(s|rings|chains)?|secrets?|.*credentials?|certs|ssl|pki)(\.\w+)?|id_\w+|.*\.(pem|key)"
 )
 _SHARED = ("/tmp", "/var/tmp", "/var/lib", "/opt", "/home", "/Users", "/root", "/mnt", "/media")
-_NEVER = tuple(map(Path, ("/proc", "/dev", "/sys", "/run", "/var/run")))
+_KERNEL = (Path("/proc"), Path("/dev"), Path("/sys"))
+_SOCKETS = (Path("/run"), Path("/var/run"))
+_SYSTEM = (*map(Path, FOLDERS), ETC)
 
 
 def path_hint(printed: str, policy: Policy, has_namespaces: bool) -> str:
@@ -66,10 +68,9 @@ def _explain(path: Path, line: str, policy: Policy, has_namespaces: bool) -> str
 
 def _is_given(path: Path, policy: Policy) -> bool:
     """Whether the innermost folder that the policy names around `path` is not a hidden one."""
-    system = (*map(Path, FOLDERS), ETC, *_NEVER)
     moved = (each.inside for each in policy.moved)
-    named = (*system, *moved, *policy.readable, *policy.writable, policy.tmp, *policy.hidden)
-    around = [folder for folder in named if path.is_relative_to(folder)]
+    given = (*_SYSTEM, *_KERNEL, *moved, *policy.readable, *policy.writable, policy.tmp)
+    around = [folder for folder in (*given, *policy.hidden) if path.is_relative_to(folder)]
     return bool(around) and max(around) not in policy.hidden
 
 
@@ -88,7 +89,7 @@ def _outside_hint(path: Path, line: str, policy: Policy) -> str:
         return f"{outside} To give commands a copy, add -f {shlex.quote(str(path))}."
     if os.path.isdir(path):
         return f"{outside} Give commands the folder in it that they need, with --mount."
-    is_write = "read-only file system" in line.lower() or "permission denied" in line.lower()
+    is_write = re.search(_NOT_WRITABLE, line)
     return f"{outside} Write in the workspace or $TMPDIR." if is_write else ""
 
 
@@ -96,20 +97,18 @@ def _read_only_hint(path: Path, policy: Policy) -> str:
     kept = f"The sandbox does not let commands change {path}."
     if is_within(path, (*policy.protected, *policy.read_only)):
         return kept
-    moved = [each for each in policy.moved if path.is_relative_to(each.inside)]
-    innermost = max(moved, key=lambda each: each.inside, default=None)
-    if is_within(path, (*policy.writable, policy.tmp, *_NEVER)) or (
-        innermost and innermost.writable
-    ):
+    if is_within(path, (*policy.writable, policy.tmp, *_KERNEL)):
         return ""
-    if is_within(path, (*map(Path, FOLDERS), ETC, *host_programs().readable)):
+    mounts = (*policy.moved, *(Moved(each, each) for each in policy.readable))
+    around = (each for each in mounts if path.is_relative_to(each.inside))
+    mount = max(around, key=lambda each: each.inside, default=None)
+    if mount is None:
         return "The sandbox lets commands read only the system's public files, and change none."
-    mounts = [(each.host, each.inside) for each in moved]
-    mounts += [(each, each) for each in policy.readable if path.is_relative_to(each)]
-    host, inside = max(mounts, key=lambda each: each[1])
-    if not _may_suggest(host):
+    if mount.writable:
+        return ""
+    if not _may_suggest(mount.host) or mount.host in host_programs().readable:
         return kept
-    return f"{kept} To allow that, use {_flag(host, inside, writable=True)}."
+    return f"{kept} To allow that, use {_flag(mount.host, mount.inside, writable=True)}."
 
 
 def _outside_targets(path: Path, policy: Policy) -> list[Path]:
@@ -154,7 +153,7 @@ def _installation(target: Path) -> Path:
 
 def _may_hold_keys(path: Path) -> bool:
     """Judge by its name alone, so that the answer is the same whether or not it exists."""
-    return any(map(_KEYS.fullmatch, path.parts)) or is_within(path, [*own_folders(), *_NEVER])
+    return any(map(_KEYS.fullmatch, path.parts)) or is_within(path, [*own_folders(), *_SOCKETS])
 
 
 def _may_suggest(folder: Path) -> bool:
@@ -164,6 +163,7 @@ def _may_suggest(folder: Path) -> bool:
     return not any(
         ":" in str(each)
         or _may_hold_keys(each)
+        or is_within(each, _KERNEL)
         or any(other.is_relative_to(each) for other in broad)
         or each.parent in (Path("/home"), Path("/Users"))
         or (each.parent == home and each.name.startswith("."))

@@ -76,7 +76,8 @@ async def _sandbox(settings: Settings) -> list[Check]:
     if settings.sandbox == "none":
         return [Check("sandbox", "advice", "Commands run unconfined.", "Use --sandbox auto.")]
     chosen = Check("sandbox", "ok", f"Commands run under {sandbox.name}.")
-    return [chosen, *(Check("warning", "advice", warning) for warning in warnings)]
+    details = (each.removesuffix(" `skillyard doctor` has the fix.") for each in warnings)
+    return [chosen, *(Check("warning", "advice", detail) for detail in details)]
 
 
 def _mounts(settings: Settings) -> list[Check]:
