@@ -7,7 +7,9 @@ import pytest
 from hypothesis import settings
 
 from skillyard.core.paths import cache_dir
-from tests.support.backends import LINUX_BACKENDS
+from skillyard.sandbox import select
+from skillyard.sandbox.backends import landlock
+from tests.support.backends import LINUX_BACKENDS, NO_NAMESPACES, SET_UPS
 from tests.support.model_server import ModelServer
 from tests.support.rig import Rig
 from tests.support.served import Served
@@ -79,6 +81,17 @@ def served(rig):
 def each_backend(request, rig):
     """Runs a test's rig under each sandbox."""
     rig.settings["sandbox"] = request.param
+    return request.param
+
+
+@pytest.fixture(params=SET_UPS)
+def each_set_up(request, rig, monkeypatch):
+    """The same, and in this process also under Landlock with no namespaces."""
+    rig.settings["sandbox"] = request.param
+    if request.param == NO_NAMESPACES:
+        rig.settings["sandbox"] = "landlock"
+        monkeypatch.setattr(select, "_verdicts", {})
+        monkeypatch.setitem(select.BACKENDS["linux"], "landlock", lambda: landlock.find()[1:])
     return request.param
 
 

@@ -62,6 +62,21 @@ def test_an_imported_run_reads_only_the_variables_that_the_host_gives(rig, move)
     assert rig.server.requests[-1]["messages"][-1]["content"].startswith(",,HOOK0123,yes")
 
 
+def test_an_imported_run_has_only_the_mounts_that_the_host_gives(rig, move):
+    for name in ("theirs", "ours"):
+        (rig.folder / name).mkdir()
+        (rig.folder / name / "file").write_text(f"{name.upper()}\n")
+    run_id = leave_work(rig, mounts=["theirs", "ours"])
+    data = exported(rig, "default")
+    move()
+    warnings = imported(rig, data, mounts=["ours"]).warnings
+    assert sum(f"is not given {rig.folder}/theirs:" in each for each in warnings) == 2
+    rig.server.script(bash(f"cat {rig.folder}/{{theirs,ours}}/file"), say("Done."))
+    with rig.yard() as yard:
+        yard.runs.approve(run_id)
+    assert rig.server.requests[-1]["messages"][-1]["content"].startswith("OURS\n[stderr]")
+
+
 def test_an_import_cannot_name_a_webhooks_variable(rig, move):
     with rig.yard() as yard:
         yard.schedules.add("Report.", every="1h", webhook=rig.server.url, webhook_secret="HOOK")

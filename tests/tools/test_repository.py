@@ -28,7 +28,9 @@ def main(rig):
 
 @pytest.mark.parametrize(("where", "sub"), [("tree", "sub/"), ("main/sub", "")])
 def test_git_reads_the_history_and_nothing_private(where, sub, rig, main, each_set_up):
-    workspace = write_files(rig.folder / where, {f"{sub}{name}": "x\n" for name in ("a", "n", "x.log")})
+    workspace = write_files(
+        rig.folder / where, {f"{sub}{name}": "x\n" for name in ("a", "n", "x.log")}
+    )
     rig.run(
         bash("git status --short && git log --format=%s && git diff --relative --name-only"),
         bash(f"git config --list; cat {main}/.git/config {main}/other/untracked; true"),

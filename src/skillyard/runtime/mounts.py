@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import skillyard
 from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.mounted import MountedFolder, invalid_mount, own_folders
 from skillyard.core.settings import Settings, user_file
@@ -99,7 +98,7 @@ def _refuse_own_files(mount: MountedFolder) -> None:
     if is_within(host, own) or (settings.is_relative_to(host) and not is_within(settings, own)):
         message = f"{host} would show commands Skillyard's own data or settings."
         raise invalid_mount(message, "Mount another folder, or give a copy with -f.")
-    code = [Path(skillyard.__file__).resolve().parent, host_programs().python]
+    code = [Path(__file__).resolve().parents[1], host_programs().python]
     if mount.writable and (found := _overlapping(host, [*own, *code])):
         message = f"Commands that write to {host} could change Skillyard's own files in {found}."
         raise invalid_mount(message, "Mount a narrower folder, or leave out :rw.")

@@ -86,7 +86,7 @@ def _outside_hint(path: Path, line: str, policy: Policy) -> str:
         flag = _flag(Path(os.path.realpath(folder)))
         return f"{outside} To give commands its folder, add {flag}, with :rw to write there."
     if os.path.isfile(path):
-        return f"{outside} To give commands a copy, add -f {shlex.quote(str(path))}."
+        return f"{outside} For a copy, add -f {shlex.quote(str(path))}, and call it {path.name}."
     if os.path.isdir(path):
         return f"{outside} Give commands the folder in it that they need, with --mount."
     is_write = re.search(_NOT_WRITABLE, line)

@@ -50,7 +50,7 @@ if is_for_workspace "$@" 2>/dev/null; then
     export GIT_DIR={view} GIT_WORK_TREE={top}
     case "$*" in  # Given no path, status would list the folders above, which may not be readable.
         *" "[!-]*) ;;
-        status | "status "*) set -- "$@" ":(literal)"{root} ;;
+        status | "status "*) set -- "$@" ":(literal)"{root}/ ;;
     esac
 fi
 exec {git} "$@"

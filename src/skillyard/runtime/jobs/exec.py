@@ -154,7 +154,7 @@ def _hint_for(run: RunContext, skill: Pinned, argv: list[str], result: CommandRe
         if path in skill.files:
             hint = _about_a_script(run, skill, word, path, result.exit_code)
         else:
-            hint = _about_a_host_file(run, word, result.stderr)
+            hint = _about_a_host_file(run, word, result)
         if hint:
             return hint
     return ""
@@ -169,10 +169,11 @@ def _about_a_script(run: RunContext, skill: Pinned, word: str, path: str, exit_c
     return ""
 
 
-def _about_a_host_file(run: RunContext, word: str, stderr: str) -> str:
+def _about_a_host_file(run: RunContext, word: str, result: CommandResult) -> str:
     path = Path(os.path.abspath(os.path.expanduser(word) if word.startswith("~/") else word))
     # Many a plain word is a folder's name too, so a folder counts only if it was complained of.
-    if not (os.path.isfile(path) or (word.strip("./") and word in stderr and os.path.isdir(path))):
+    is_complained_of = word.strip("./") and word in result.stderr
+    if not (os.path.isfile(path) or (is_complained_of and os.path.isdir(path))):
         return ""
     here = run.workspace.files.root
     if path.is_relative_to(here) or (not os.path.isabs(word) and os.path.lexists(here / word)):
@@ -182,7 +183,10 @@ def _about_a_host_file(run: RunContext, word: str, stderr: str) -> str:
         name = "/".join(path.parts[start:])
         if any(f"{each}/".startswith(f"{name}/") for each in given):
             return f"The command cannot see {word}: it is {name} in the workspace."
-    if os.path.isabs(word) and not _is_the_users(path):
+    is_mounted = any(path.is_relative_to(each.inside) for each in run.started.settings.mounted)
+    if os.path.isabs(word) and (is_mounted or not _is_the_users(path)):
+        return ""
+    if any(f"add -f {shlex.quote(word)}" in note for note in result.notes):
         return ""
     return f"The command cannot see {word}: add -f {shlex.quote(word)}, and call it {path.name}."
 
