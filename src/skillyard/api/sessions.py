@@ -11,6 +11,7 @@ from skillyard.admin.gc import forget_typed
 from skillyard.core.aio import blocking
 from skillyard.core.errors import SkillyardError, check_count
 from skillyard.core.events import RunStarted, facts_of
+from skillyard.core.fs.faults import unless_damaged
 from skillyard.core.paths import this_project
 from skillyard.core.results import RunInfo, RunResult, SessionInfo
 from skillyard.runtime.result import summarize
@@ -84,7 +85,9 @@ class Sessions:
                 with suppress(OSError, SkillyardError):
                     await asyncio.to_thread(Workspace(folder, None, ledger.blobs, shared).clean)
             await forget_typed(ledger, [session_id])
-            in_use = unfinished(await ledger.history(session_id, whole=False))
+            in_use = True
+            with unless_damaged():
+                in_use = bool(unfinished(await ledger.history(session_id, whole=False)))
             await ledger.delete_session(session_id)
             await remove_folders([await evict(folder) if in_use else folder])
 
