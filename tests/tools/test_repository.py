@@ -28,9 +28,8 @@ def main(rig):
 
 @pytest.mark.parametrize(("where", "sub"), [("tree", "sub/"), ("main/sub", "")])
 def test_git_reads_the_history_and_nothing_private(where, sub, rig, main, each_set_up):
-    workspace = write_files(
-        rig.folder / where, {f"{sub}{name}": "x\n" for name in ("a", "n", "x.log")}
-    )
+    workspace = rig.folder / where
+    write_files(workspace / sub, dict.fromkeys(["a", "n", "x.log"], "x\n"))
     rig.run(
         bash("git status --short && git log --format=%s && git diff --relative --name-only"),
         bash(f"git config --list; cat {main}/.git/config {main}/other/untracked; true"),

@@ -57,7 +57,9 @@ def with_hints(outcome: Outcome, policy: Policy, launch: Launch) -> Outcome:
         if applies(launch) and _printed(signs, outcome)
     ]
     if launch.confines and not _printed(_SIGNS_OF_GIT_WRITE, outcome):
-        hints.insert(0, path_hint(_last_text(outcome), policy, launch.has_namespaces))
+        hints.insert(
+            0, path_hint(_last_text(outcome), outcome.exit_code, policy, launch.has_namespaces)
+        )
     return replace(outcome, hint=" ".join(filter(None, hints)))
 
 

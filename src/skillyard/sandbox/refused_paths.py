@@ -21,6 +21,7 @@ _SIGNS = (
 )
 _MOST_PATHS = 3
 _MOST_LINKS = 8
+_CANNOT_EXECUTE = 126
 _NOT_WRITABLE = r"(?i)read-only file system|permission denied|operation not permitted"
 _PROGRAM = r"^/\S+: (?=.*: )"
 # In quotes, between two colons, or a bare word.
@@ -35,10 +36,11 @@ _SOCKETS = (Path("/run"), Path("/var/run"))
 _SYSTEM = (*map(Path, FOLDERS), ETC)
 
 
-def path_hint(printed: str, policy: Policy, has_namespaces: bool) -> str:
+def path_hint(printed: str, exit_code: int, policy: Policy, has_namespaces: bool) -> str:
     """Explain the first of the paths in a command's complaints that the sandbox accounts for."""
     for path, line in islice(_complaints(printed, policy.cwd), _MOST_PATHS):
-        if hint := _explain(path, line, policy, has_namespaces):
+        may_be_write = exit_code != _CANNOT_EXECUTE and bool(re.search(_NOT_WRITABLE, line))
+        if hint := _explain(path, may_be_write, policy, has_namespaces):
             return hint
     return ""
 
@@ -57,13 +59,13 @@ def _complaints(printed: str, cwd: Path) -> Iterator[tuple[Path, str]]:
                 yield path.with_name("python"), ""
 
 
-def _explain(path: Path, line: str, policy: Policy, has_namespaces: bool) -> str:
+def _explain(path: Path, may_be_write: bool, policy: Policy, has_namespaces: bool) -> str:
     if is_within(path, (*policy.writable, policy.tmp)):
         if targets := _outside_targets(path, policy):
             return _link_hint(path, targets, has_namespaces)
     elif not _is_given(path, policy):
-        return _outside_hint(path, line, policy)
-    return _read_only_hint(path, policy) if re.search(_NOT_WRITABLE, line) else ""
+        return _outside_hint(path, may_be_write, policy)
+    return _read_only_hint(path, policy) if may_be_write else ""
 
 
 def _is_given(path: Path, policy: Policy) -> bool:
@@ -74,7 +76,7 @@ def _is_given(path: Path, policy: Policy) -> bool:
     return bool(around) and max(around) not in policy.hidden
 
 
-def _outside_hint(path: Path, line: str, policy: Policy) -> str:
+def _outside_hint(path: Path, may_be_write: bool, policy: Policy) -> str:
     outside = f"{path} is outside the sandbox."
     if _may_hold_keys(path):
         return outside
@@ -89,8 +91,7 @@ def _outside_hint(path: Path, line: str, policy: Policy) -> str:
         return f"{outside} For a copy, add -f {shlex.quote(str(path))}, and call it {path.name}."
     if os.path.isdir(path):
         return f"{outside} Give commands the folder in it that they need, with --mount."
-    is_write = re.search(_NOT_WRITABLE, line)
-    return f"{outside} Write in the workspace or $TMPDIR." if is_write else ""
+    return f"{outside} Write in the workspace or $TMPDIR." if may_be_write else ""
 
 
 def _read_only_hint(path: Path, policy: Policy) -> str:
@@ -104,7 +105,8 @@ def _read_only_hint(path: Path, policy: Policy) -> str:
     mount = max(around, key=lambda each: each.inside, default=None)
     if mount is None:
         return "The sandbox lets commands read only the system's public files, and change none."
-    if mount.writable:
+    source = mount.host / path.relative_to(mount.inside)
+    if mount.writable or (os.path.exists(source) and not os.access(source, os.R_OK)):
         return ""
     if not _may_suggest(mount.host) or mount.host in host_programs().readable:
         return kept
