@@ -10,17 +10,19 @@ from skillyard.core.errors import SkillyardError
 from skillyard.sandbox import select
 from skillyard.sandbox.backends import seatbelt
 from skillyard.sandbox.backends.seatbelt import Seatbelt, compile_profile
-from skillyard.sandbox.readable import System
-from tests.support.boxes import Box, is_locked, wait_until
+from skillyard.sandbox.readable import System, is_within
+from tests.sandbox.conformance.test_allowed_hosts import web  # noqa: F401 (a fixture)
+from tests.support.boxes import Box, is_locked, printed, wait_until
 
 SYSTEM = System((Path("/usr"),), {}, Path("/etc"), (Path("/etc/hosts"),), (), ())
 
 
 @pytest.fixture
 def box(tmp_path):
-    """Its sandbox-exec skips the profile and confines nothing."""
+    """Its sandbox-exec saves the profile and confines nothing."""
     program = tmp_path / "sandbox-exec"
-    program.write_text('#!/bin/sh\nuntil [ "$1" = /bin/sh ]; do shift; done; exec "$@"\n')
+    save = f'echo "$2" > {tmp_path}/profile'
+    program.write_text(f'#!/bin/sh\n{save}\nuntil [ "$1" = /bin/sh ]; do shift; done; exec "$@"\n')
     program.chmod(0o755)
     return Box(Seatbelt(str(program)), tmp_path)
 
@@ -56,9 +58,29 @@ def test_a_path_is_a_parameter_and_never_text(box):
     assert sum(word.endswith(f"={odd}") for word in profile.arguments()) == 1
 
 
-def test_allowed_hosts_are_refused(box):
-    with pytest.raises(SkillyardError, match="cannot limit a command to the allowed hosts"):
-        box.run("true", hosts=("skills.test",))
+def test_allowed_hosts_are_reached_through_the_one_port_that_the_profile_opens(box, web):  # noqa: F811
+    line = f"curl -fsS {web.where}/canary; curl -fs 127.0.0.1:1; echo $http_proxy"
+    outcome = box.bash(line, hosts=(web.where,))
+    page, proxy = printed(outcome).split()
+    assert (page, [each.allowed for each in outcome.connections]) == ("secret", [True, False])
+    rules = [line for line in (box.root / "profile").read_text().splitlines() if " ip " in line]
+    assert rules == [f'(allow network-outbound (remote ip "localhost:{proxy.split(":")[2]}"))']
+
+
+@pytest.mark.parametrize(
+    ("path", "is_readable"),
+    [
+        ("/Applications/LibreOffice.app/Contents/MacOS/soffice", True),
+        ("/Library/Fonts/Arial Unicode.ttf", True),
+        ("/opt/homebrew/bin/pdftoppm", True),
+        ("/opt/homebrew/etc/openssl@3/openssl.cnf", True),
+        ("/opt/homebrew/etc/openssl@3/private/key.pem", False),
+        ("/opt/homebrew/etc/redis.conf", False),
+    ],
+)
+def test_programs_are_readable_but_not_their_servers_settings(box, path, is_readable):
+    given = compile_profile(box.policy(), SYSTEM).parameters.values()
+    assert is_within(Path(path), given) == is_readable
 
 
 def test_it_says_what_the_supervisor_cannot_do(box):

@@ -301,3 +301,11 @@ def test_adding_a_schedule_gives_the_warnings_that_its_runs_would_have(rig):
     done = rig.cli("schedule", "add", "Go.", "--every", "1h", "--bot", "ada", *rig.flags, "--json")
     [warning] = json.loads(done.stdout)["warnings"]
     assert "cannot raise limits.rounds" in warning and warning in done.stderr
+
+
+@pytest.mark.parametrize(("zone", "offset"), [("Asia/Tokyo", "+0900"), ("-03:30", "-0330")])
+def test_commands_have_the_schedules_time_zone(rig, yard, zone, offset):
+    added = yard.schedules.add("Ring.", at="in 1h", tz=zone)
+    rig.server.script(bash("date +%z > zone"), say("Rang."))
+    (result,) = work(yard, ms(added.next_run_at))
+    assert delivered(result) == {"zone": f"{offset}\n"}

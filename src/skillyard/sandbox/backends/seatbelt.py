@@ -2,16 +2,20 @@
 
 import os
 import platform
+import socket
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 from typing import ClassVar
 
 import msgspec
 
-from skillyard.core.errors import NotStarted
 from skillyard.sandbox.backends import Candidate, Unusable
+from skillyard.sandbox.intercept.listener import ProxyListener
 from skillyard.sandbox.launch import GROUP_ONLY, GROUP_ONLY_WARNING, Confinement, Launch
 from skillyard.sandbox.policy import Enforcement, Policy
-from skillyard.sandbox.process import Supervised
+from skillyard.sandbox.process import Server, Supervised
+from skillyard.sandbox.proxy.hosts import PROXY_HOST, proxy_variables
 from skillyard.sandbox.readable import System, is_within, system
 
 PROGRAM = "/usr/bin/sandbox-exec"
@@ -19,10 +23,13 @@ PROGRAM = "/usr/bin/sandbox-exec"
 _SYSTEM_FOLDERS = (
     # Not all of /System: /System/Volumes/Data is another way to every home folder.
     *("/System/Library", "/System/Cryptexes", "/System/Volumes/Preboot/Cryptexes"),
-    *("/Library/Apple", "/Library/Developer/CommandLineTools", "/Applications/Xcode.app"),
+    *("/Library/Apple", "/Library/Developer/CommandLineTools", "/Applications"),
     *("/Library/Fonts", "/Library/Frameworks"),
     *("/private/var/db/dyld", "/private/var/db/timezone", "/private/var/select"),
-    *(f"/opt/homebrew/{part}" for part in ("bin", "Cellar", "lib", "opt", "share")),
+    *(f"/opt/homebrew/{part}" for part in ("bin", "Caskroom", "Cellar", "lib", "opt", "share")),
+    # Not all of Homebrew's etc, where servers keep their passwords and OpenSSL its private keys.
+    *(f"/opt/homebrew/etc/{part}" for part in ("ca-certificates", "fonts")),
+    *(f"/opt/homebrew/etc/openssl@3/{part}" for part in ("openssl.cnf", "cert.pem", "certs")),
 )
 
 _BASE = """\
@@ -31,10 +38,16 @@ _BASE = """\
 (allow process-exec process-fork sysctl-read file-read-metadata ipc-posix-sem)
 (allow signal process-info* (target same-sandbox))
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
+(allow mach-lookup (global-name "com.apple.fonts") (global-name "com.apple.FontObjectsServer"))
 (allow system-socket (socket-domain AF_UNIX))
 (allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom"))
 (allow file-read* file-write-data (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))
+(allow pseudo-tty)
+(allow file-read* file-write* file-ioctl (literal "/dev/ptmx"))
+(allow file-read* file-write* file-ioctl
+  (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))
 """
+"""Only a terminal that the command made itself has that extension, so the user's stay closed."""
 
 
 class Profile(msgspec.Struct, frozen=True):
@@ -50,6 +63,7 @@ class Profile(msgspec.Struct, frozen=True):
 class Seatbelt(Supervised, frozen=True):
     name: ClassVar[str] = "seatbelt"
     program: str
+    proxy_port: int | None = None
 
     def enforcement(self, policy: Policy) -> Enforcement:
         # sysctl gives away the arguments and variables of the user's other processes.
@@ -60,23 +74,41 @@ class Seatbelt(Supervised, frozen=True):
         return Enforcement.without((*open_to_it, *GROUP_ONLY), [warning, GROUP_ONLY_WARNING])
 
     def launch(self, policy: Policy) -> Launch:
-        if policy.hosts:
-            raise NotStarted(
-                "network_unsupported",
-                "The Seatbelt sandbox cannot limit a command to the allowed hosts.",
-                "Leave out --allow-host, run it on Linux, or pass --sandbox none.",
-                bad_input=True,
-            )
         return Launch(by_group=True)
 
+    @asynccontextmanager
+    async def open(self, policy: Policy) -> AsyncIterator[Server]:
+        """There is no private network, so the proxy listens on a port of the host's loopback."""
+        if not policy.hosts:
+            async with super().open(policy) as server:
+                yield server
+            return
+        with socket.create_server((PROXY_HOST, 0)) as listener:
+            proxied = Seatbelt(self.program, listener.getsockname()[1])
+            async with (
+                Supervised.open(proxied, policy) as server,
+                aclosing(ProxyListener(listener.detach(), server.guard, None)),
+            ):
+                yield server
+
     def confinement(self, policy: Policy) -> Confinement:
-        profile = compile_profile(policy, system())
+        profile = compile_profile(policy, system(), self.proxy_port)
         # Through a shell, so that a missing program gives 127 and not a status of sandbox-exec's.
-        prefix = (self.program, *profile.arguments(), "/bin/sh", "-c", 'exec "$@"', "sh")
+        prefix: tuple[str, ...] = (
+            self.program,
+            *profile.arguments(),
+            "/bin/sh",
+            "-c",
+            'exec "$@"',
+            "sh",
+        )
+        if port := self.proxy_port:
+            variables = proxy_variables(policy.hosts, has_own_loopback=False, port=port)
+            prefix = ("/usr/bin/env", *map("=".join, variables.items()), *prefix)
         return Confinement(prefix=prefix)
 
 
-def compile_profile(policy: Policy, system: System) -> Profile:
+def compile_profile(policy: Policy, system: System, proxy_port: int | None = None) -> Profile:
     """Build the profile for a policy. Of the rules that match, the last one wins."""
     writable = (*policy.writable, policy.tmp)
     readable = (*map(Path, _SYSTEM_FOLDERS), *system.folders, *policy.readable, *writable)
@@ -97,6 +129,8 @@ def compile_profile(policy: Policy, system: System) -> Profile:
     )
     names: dict[Path, str] = {}
     text = _BASE
+    if proxy_port:
+        text += f'(allow network-outbound (remote ip "localhost:{proxy_port}"))\n'
     for rule, form, paths in rules:
         for path in paths:  # A rule to each path: one with no filter would match everything.
             name = names.setdefault(path, f"PATH_{len(names)}")
