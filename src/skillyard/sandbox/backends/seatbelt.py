@@ -4,14 +4,13 @@ import os
 import platform
 import socket
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import ClassVar
 
 import msgspec
 
 from skillyard.sandbox.backends import Candidate, Unusable
-from skillyard.sandbox.intercept.listener import ProxyListener
 from skillyard.sandbox.launch import GROUP_ONLY, GROUP_ONLY_WARNING, Confinement, Launch
 from skillyard.sandbox.policy import Enforcement, Policy
 from skillyard.sandbox.process import Server, Supervised
@@ -85,10 +84,8 @@ class Seatbelt(Supervised, frozen=True):
             return
         with socket.create_server((PROXY_HOST, 0)) as listener:
             proxied = Seatbelt(self.program, listener.getsockname()[1])
-            async with (
-                Supervised.open(proxied, policy) as server,
-                aclosing(ProxyListener(listener.detach(), server.guard, None)),
-            ):
+            async with Supervised.open(proxied, policy) as server:
+                server.serve(listener.detach())
                 yield server
 
     def confinement(self, policy: Policy) -> Confinement:
