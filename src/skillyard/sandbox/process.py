@@ -129,11 +129,15 @@ class Server:
                 raise _failed("its supervisor stopped answering", may_have_run=False)
             answer, fds, _, _ = socket.recv_fds(self._control, 1, 1)
             for fd in fds:
-                self._listener = ProxyListener(fd, self._guard, self._launch.handlers)
+                self.serve(fd)
             if answer:
                 return
         last_line = (await self.aclose()).strip().rpartition("\n")[2]
         raise _failed(last_line or "its supervisor was killed", may_have_run=False)
+
+    def serve(self, fd: int) -> None:
+        """Take over a proxy's socket or a notifier, and serve it until the sandbox closes."""
+        self._listener = ProxyListener(fd, self._guard, self._launch.handlers)
 
     async def run(self, argv: Sequence[str], policy: Policy, live: Live) -> Outcome:
         if live.stdin is not None and not stat.S_ISFIFO(os.fstat(live.stdin).st_mode):

@@ -34,7 +34,6 @@ _FOR_THE_USER = frozenset(
         "skill_missing",
         "install_failed",
         "sandbox_failed",
-        "network_unsupported",
         "env_not_found",
         "limit",
     }
