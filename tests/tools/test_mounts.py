@@ -136,6 +136,14 @@ def test_a_linked_toolchain_runs_with_the_mounts_that_are_suggested(rig, each_se
     assert rig.texts == ["ran\n[exit code 0]"]
 
 
+def test_a_linked_program_that_the_shell_passed_over_is_explained(rig):
+    modules = write_files(rig.folder / "node_modules", {"lint/cli.js": ""})
+    (rig.folder / "work/node_modules/.bin").mkdir(parents=True)
+    (rig.folder / "work/node_modules/.bin/lint").symlink_to(modules / "lint/cli.js")
+    rig.run(bash("PATH=node_modules/.bin lint"), bash("absent"), workspace="work")
+    assert list(map(suggested, rig.texts)) == [[str(modules)], []]
+
+
 def test_a_refused_path_names_the_sandbox_and_never_a_home_or_keys(rig, each_set_up):
     spaced = write_files(rig.folder / "my data", {"a b.txt": ""})
     home = write_files(Path.home(), {"note": "", ".ssh/id_rsa": "", ".cargo/bin/cargo": ""})

@@ -57,9 +57,8 @@ def with_hints(outcome: Outcome, policy: Policy, launch: Launch) -> Outcome:
         if applies(launch) and _printed(signs, outcome)
     ]
     if launch.confines and not _printed(_SIGNS_OF_GIT_WRITE, outcome):
-        hints.insert(
-            0, path_hint(_last_text(outcome), outcome.exit_code, policy, launch.has_namespaces)
-        )
+        printed = _last_text(outcome)
+        hints.insert(0, path_hint(printed, outcome.exit_code, policy, launch.has_namespaces))
     return replace(outcome, hint=" ".join(filter(None, hints)))
 
 

@@ -16,12 +16,13 @@ from skillyard.sandbox.policy import Moved, Policy
 from skillyard.sandbox.readable import ETC, FOLDERS, host_programs, is_within
 
 _SIGNS = (
-    r"no such file|permission denied|operation not permitted|read-only file system|: not found"
-    r"|required file not found|cannot find module|no module named|can't cd to"
+    r"no such file|permission denied|operation not permitted|read-only file system"
+    r"|(:|command|required file) not found|cannot find module|no module named|can't cd to"
 )
 _MOST_PATHS = 3
 _MOST_LINKS = 8
 _CANNOT_EXECUTE = 126
+_TOOLCHAINS = (".venv/bin", "node_modules/.bin")
 _NOT_WRITABLE = r"(?i)read-only file system|permission denied|operation not permitted"
 _PROGRAM = r"^/\S+: (?=.*: )"
 # In quotes, between two colons, or a bare word.
@@ -52,6 +53,8 @@ def _complaints(printed: str, cwd: Path) -> Iterator[tuple[Path, str]]:
             continue
         if "No module named" in line:  # a shell passes over a python that it cannot reach
             yield cwd / ".venv/bin/python", ""
+        elif program := re.search(r": ([\w.-]+): (command )?not found", line):
+            yield from ((cwd / folder / program[1], "") for folder in _TOOLCHAINS)
         elif words := re.findall(_PATH, re.sub(_PROGRAM, "", line)):
             path = Path(os.path.normpath(cwd / "".join(words[-1])))
             yield path, line
