@@ -226,7 +226,9 @@ class _Command:
         """Send the plan, and read until the supervisor has reported."""
         try:
             with suppress(OSError):
-                await asyncio.get_running_loop().sock_sendall(self._channel, plan)
+                await asyncio.get_running_loop().sock_sendall(
+                    self._channel, len(plan).to_bytes(4) + plan
+                )
                 self._has_plan = True
             channel = self._channel.fileno()
             while not self._is_over:

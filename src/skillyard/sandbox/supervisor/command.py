@@ -26,8 +26,7 @@ def supervise(fds: list[int], ruleset: int | None, by_group: bool) -> None:
     if len(fds) == STDIN:
         fds.append(os.open(os.devnull, os.O_RDONLY))
     keep_only([*fds, ruleset] if ruleset else fds)
-    with open(0, "rb", closefd=False) as channel:
-        plan = marshal.load(channel)
+    plan = marshal.loads(read_message(0))
     watch = GroupWatch() if by_group else Watch()
     if select.select([0], [], [], 0)[0]:  # Skillyard died meanwhile: the command must not begin.
         return report(0, "error", "the command was stopped before it began")
@@ -62,6 +61,14 @@ def supervise(fds: list[int], ruleset: int | None, by_group: bool) -> None:
     if limit:
         report(0, "limit", limit)
     return report(0, "exit_code", str(exit_code))
+
+
+def read_message(fd: int) -> bytes:
+    """Read a size, and then that many bytes. Python's buffered files cost a fork far more."""
+    size, message = int.from_bytes(os.read(fd, 4)), b""
+    while len(message) < size and (chunk := os.read(fd, size - len(message))):
+        message += chunk
+    return message
 
 
 def keep_only(fds: list[int]) -> None:

@@ -18,6 +18,17 @@ def children(pid: int) -> list[int]:
     return [int(child) for listed in lists for child in listed.split()]
 
 
+def own_children() -> set[int]:
+    """As `children`, and quicker, for this process, which has one thread."""
+    if not KERNEL_LISTS_CHILDREN:
+        return set(children(os.getpid()))
+    fd, listed = os.open("/proc/thread-self/children", os.O_RDONLY), b""
+    while chunk := os.read(fd, 4096):
+        listed += chunk
+    os.close(fd)
+    return set(map(int, listed.split()))
+
+
 def descendants() -> list[int]:
     """List the processes below us. Never kill by this list: a pid may have been reused."""
     found = children(os.getpid())

@@ -6,6 +6,7 @@ or is dead, and everything is ended. The server never sees a command's words or 
 
 import _signal as signal  # type: ignore[import-not-found]  # `signal` without its enums
 import _socket
+import gc
 import marshal
 import os
 import select
@@ -39,6 +40,7 @@ def main() -> None:
     control.sendmsg([b"!"], [rights] if handed else [])
     for fd in handed:
         os.close(fd)  # A command that held its own notifier could answer itself.
+    gc.disable()  # A collection in a fork would copy every page.
     serve(control, None if setup["by_group"] else Watch())
     os._exit(0)
 

@@ -6,7 +6,7 @@ import select
 import time
 
 from . import restrict
-from .descendants import children, descendants, kill_child, name_of
+from .descendants import descendants, kill_child, name_of, own_children
 
 TICK_S = 0.05
 """How often the command's processes are counted."""
@@ -33,7 +33,7 @@ class Watch:
         while not self.sleep(TICK_S, 0):
             if not exited and os.waitid(os.P_PID, command, os.WEXITED | os.WNOHANG | os.WNOWAIT):
                 exited, deadline = True, time.monotonic() + GRACE_S
-            orphans = [child for child in children(os.getpid()) if child != command]
+            orphans = own_children() - {command}
             for orphan in orphans:
                 os.waitpid(orphan, os.WNOHANG)
             # RLIMIT_NPROC would count all of the user's processes, and none of root's.
@@ -55,7 +55,7 @@ class Watch:
         """Kill our children, inherit theirs, and go on until the kernel says that none is left."""
         exit_code = 0
         while True:
-            for child in () if self.is_alone else children(os.getpid()):
+            for child in () if self.is_alone else own_children():
                 kill_child(child)
             try:
                 while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
