@@ -31,6 +31,7 @@ _NOT_PRIVATE = r"""(^|[\s'"`‘])(/tmp(?!/skillyard-)|/var/tmp|/dev/ptmx|/dev/pt
 _SIGNS_OF_LANDLOCK = (
     rf"{_NOT_PRIVATE}.*{_DENIED}|{_DENIED}.*{_NOT_PRIVATE}"
     r"|address family not supported|EAFNOSUPPORT|out of pty devices|no valid pipe path"
+    r"|soffice|libreoffice"
 )
 _SIGNS_OF_NETWORK = (
     r"name resolution|(could not|couldn't|unable to|failed to) (resolve|connect)|getaddrinfo"
@@ -86,7 +87,7 @@ def _network_hint(outcome: Outcome, policy: Policy) -> str:
 def _namespaces_hint(outcome: Outcome, policy: Policy) -> str:
     return (
         "The sandbox has no namespaces here, so a command cannot use /tmp (use $TMPDIR), a local "
-        "server, a terminal, a browser or LibreOffice. `skillyard doctor` has the fix."
+        "server, a terminal or LibreOffice. `skillyard doctor` has the fix."
     )
 
 

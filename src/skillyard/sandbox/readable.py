@@ -193,8 +193,8 @@ def _stamp(folder: str) -> int:
         return 0
 
 
-def with_hidden_folders(policy: Policy, more: Iterable[str]) -> Policy:
-    """Hide the home, the project, Skillyard's folders and `more`, except for programs in them."""
+def exposed_folders(more: Iterable[str]) -> list[Path]:
+    """Return which of the home, the project, our folders and `more` lie in a system folder."""
     folders: list[str | Path] = [
         os.path.expanduser("~"),
         data_dir(),
@@ -205,13 +205,15 @@ def with_hidden_folders(policy: Policy, more: Iterable[str]) -> Policy:
     with suppress(FileNotFoundError):  # the working directory was removed
         folders.append(project_dirs()[-1])
     readable = [*map(Path, FOLDERS), ETC, *host_programs().readable]
+    real = map(_real, filter(os.path.isdir, folders))
+    return [folder for folder in real if is_within(folder, readable)]
+
+
+def with_hidden_folders(policy: Policy, folders: Iterable[Path]) -> Policy:
+    """Hide these `exposed_folders`, except for the programs in them and what the policy gives."""
     mounted = (path for path in policy.readable if path not in host_programs().readable)
     shown = (*policy.writable, *mounted)
-    exposed = {
-        folder
-        for folder in map(_real, filter(os.path.isdir, folders))
-        if is_within(folder, readable) and not is_within(folder, shown)
-    }
+    exposed = {folder for folder in folders if not is_within(folder, shown)}
     if not exposed:
         return policy
     needed = _needed()

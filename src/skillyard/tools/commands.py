@@ -4,6 +4,8 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
+from functools import cached_property
+from pathlib import Path
 from typing import Annotated, TypeAlias
 
 import msgspec
@@ -24,7 +26,7 @@ from skillyard.core.text import some_of
 from skillyard.packages.provision import Provision
 from skillyard.sandbox.policy import Live, Outcome, Policy, Stream, StreamName
 from skillyard.sandbox.pool import Sandboxes
-from skillyard.sandbox.readable import with_hidden_folders
+from skillyard.sandbox.readable import exposed_folders, with_hidden_folders
 from skillyard.storage.journal import Facts, Journal, begin_effect
 from skillyard.tools import reports, sandbox_notes
 from skillyard.tools.environment import granted_variables, policy_for
@@ -78,7 +80,6 @@ class Commands:
         self._in_background, self._zone = in_background, time_zone(journal.events)
         self._sandbox_reported = False
         started = journal.started
-        self._folders = [started.project, started.out_dir or "", *started.skill_roots]
 
     @tools.add(Traits(begins_itself=True))
     async def bash(
@@ -153,7 +154,7 @@ class Commands:
                 granted_variables(self._settings.grants_for(skill))  # so a bad one fails early
                 provision = await self.packages.provide(skill)
                 policy = policy_for(workspace, skill, self._settings, seconds, provision, variables)
-                yield Command(argv, with_hidden_folders(policy, self._folders), invocation)
+                yield Command(argv, with_hidden_folders(policy, self._exposed), invocation)
 
     async def conclude(self, command: Command, outcome: Outcome) -> tuple[list[str], Facts]:
         """Return the notes on how a command ended, and its evidence for the ledger."""
@@ -205,6 +206,11 @@ class Commands:
                 with suppress(StorageFault):  # the next append raises it again
                     await self._journal.append(stopped)
             raise
+
+    @cached_property
+    def _exposed(self) -> list[Path]:
+        started = self._journal.started
+        return exposed_folders([started.project, started.out_dir or "", *started.skill_roots])
 
     async def _report_sandbox(self) -> None:
         """Record what the sandbox enforces. It comes before any install, which may fail."""

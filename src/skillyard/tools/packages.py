@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -43,6 +44,7 @@ class Packages:
         self._added: list[Package] = []
         self._declared: dict[str, list[Package]] = {}
         self._environments: dict[PackageRequest, Environment] = {}
+        self._provisions: dict[object, Provision] = {}
         self._seconds_spent = 0.0
         for event in (*earlier, *journal.events):
             self._apply(event)
@@ -52,7 +54,10 @@ class Packages:
         """Install what a command of `skill` needs. Only a package of the user's can fail it."""
         python = await self._environment("python", skill)
         node = await self._environment("node", skill)
-        return await provision_of(python.folder, node.folder)
+        known = self._provisions.get(folders := (python.folder, node.folder))
+        if not (known and all(map(os.path.exists, known.readable))):
+            self._provisions[folders] = await provision_of(*folders)
+        return self._provisions[folders]
 
     def needs_approval(self, arguments: dict[str, Any]) -> bool:
         names, allowed = arguments.get("names"), self._settings.allow_install

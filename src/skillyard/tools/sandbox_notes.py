@@ -48,7 +48,7 @@ async def report(backend: Sandbox, policy: Policy, journal: Journal) -> None:
 def for_model(backend: Sandbox) -> str:
     if isinstance(backend, Landlock) and not backend.namespaces:
         return (
-            "In this sandbox /tmp (use $TMPDIR), local servers, terminals, browsers and LibreOffice"
+            "In this sandbox /tmp (use $TMPDIR), local servers, terminals and LibreOffice"
             " do not work."
         )
     return ""

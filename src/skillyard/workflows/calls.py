@@ -65,7 +65,11 @@ async def _require_file(path: str, frame: Frame) -> None:
     """Raise unless the file exists. A replay does not look: a later step may have moved it."""
     if frame.has_ended:
         return
-    area, inner = frame.context.workspace.locate(path, None)
+    workspace = frame.context.workspace
+    area, inner = workspace.locate(path, None)
+    if area not in (workspace.files, workspace.skills):
+        message = f"The file '{shorten(path, 200)}' is outside the workspace."
+        raise SkillyardError("output_invalid", message, "Only files there are delivered.")
     status = await asyncio.to_thread(area.stat, inner)
     if not (status and stat.S_ISREG(status.st_mode)):
         message, fix = f"The file '{shorten(path, 200)}' was not made.", "Check the command."

@@ -19,7 +19,7 @@ from skillyard.core.limits import Limits
 from skillyard.core.messages import ToolCall
 from skillyard.core.text import shorten
 from skillyard.sandbox.policy import Policy
-from skillyard.sandbox.readable import host_programs, with_hidden_folders
+from skillyard.sandbox.readable import exposed_folders, host_programs, with_hidden_folders
 from skillyard.storage.journal import Facts
 from skillyard.workflows import document as d
 from skillyard.workflows.context import Frame
@@ -86,7 +86,7 @@ async def transform(node: d.Code, state: State, frame: Frame) -> State:
     async def act() -> tuple[ValueResult, Facts]:
         with TemporaryDirectory(dir=context.workspace.folder, ignore_cleanup_errors=True) as name:
             policy = with_hidden_folders(
-                _isolated_policy(Path(name), limits), [journal.started.project]
+                _isolated_policy(Path(name), limits), exposed_folders([journal.started.project])
             )
             with exchange(SafeDir(policy.tmp), node.language, node.code, state) as (argv, read):
                 outcome = await sandbox.run(argv, policy)

@@ -21,7 +21,7 @@ def prefix(box, monkeypatch):
 
 
 def run(box, line, *more):
-    policy = readable.with_hidden_folders(box.policy(), map(str, more))
+    policy = readable.with_hidden_folders(box.policy(), readable.exposed_folders(map(str, more)))
     return printed(box.bash(line, readable=policy.readable, hidden=policy.hidden))
 
 

@@ -26,7 +26,7 @@ _SHARED_IPC = (
     *("shmget", "shmat", "shmctl", "semget", "semop", "semctl", "semtimedop"),
     *("msgget", "msgsnd", "msgrcv", "msgctl", "mq_open", "mq_unlink"),
 )
-_NEED_NAMESPACES = "/tmp, local servers, terminals, browsers and LibreOffice"
+_NEED_NAMESPACES = "/tmp, local servers, terminals and LibreOffice"
 _TURN_ON = (
     "Landlock is turned off. Boot with `lsm=landlock,` and then the list in "
     "/sys/kernel/security/lsm on the kernel's command line."
