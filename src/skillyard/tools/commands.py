@@ -79,7 +79,6 @@ class Commands:
         self._can_install = for_model and "install_packages" not in settings.disable_tools
         self._in_background, self._zone = in_background, time_zone(journal.events)
         self._sandbox_reported = False
-        started = journal.started
 
     @tools.add(Traits(begins_itself=True))
     async def bash(
