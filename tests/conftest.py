@@ -25,6 +25,12 @@ def pytest_addoption(parser):
     parser.addoption("--cluster", action="store_true", help=text)
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Many tests wait for a process, which leaves a core to another."""
+    return os.cpu_count() + 2
+
+
 def pytest_collection_modifyitems(config, items):
     if config.getoption("cluster"):
         items[:] = [item for item in items if not item.get_closest_marker("embedded")]

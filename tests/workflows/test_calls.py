@@ -151,6 +151,11 @@ def test_an_artifact_delivers_a_file_that_a_shell_call_produced(tmp_path):
     assert delivered(result) == {"d/t.csv": "1,2\n"}
 
 
+def test_a_file_that_would_not_be_delivered_is_not_produced():
+    error = failure(flow(shell("touch ~/t.csv", produces=["~/t.csv"])), allow_shell=True)
+    assert "outside the workspace" in error.message
+
+
 def test_a_file_that_was_not_produced_fails_its_call():
     error = failure(flow(shell("true", produces=["t.csv"])), allow_shell=True)
     assert (error.code, error.step) == ("output_invalid", "/root/steps/0")
