@@ -11,7 +11,6 @@ from skillyard.core.messages import ToolResult, ToolSpec, UserMessage
 from skillyard.models.connect import ModelChoice, connect
 from skillyard.models.local import server
 from skillyard.models.model import Request
-from skillyard.models.providers import PROVIDERS
 from tests.models.asking import ignore
 
 pytestmark = pytest.mark.real_model
@@ -30,8 +29,10 @@ def respond(request, choice=None):
 
 def test_a_tool_is_called_and_its_result_is_used(provider, monkeypatch):
     endpoint = asyncio.run(server.start("local", Limits(), ignore))
-    monkeypatch.setenv(PROVIDERS[provider].key_variables[0], endpoint.key)
-    choice = ModelChoice(f"{provider}:local", endpoint.base_url, {"temperature": 0})
+    monkeypatch.setenv("LOCAL_KEY", endpoint.key)
+    choice = ModelChoice(
+        f"{provider}:local", endpoint.base_url, {"temperature": 0}, api_key_env="LOCAL_KEY"
+    )
     messages = [UserMessage("What is the weather in Oslo?")]
     request = Request("You are helpful.", messages, [WEATHER], max_output_tokens=80)
 
