@@ -1,0 +1,34 @@
+"""What a skill requires beyond the bare sandbox."""
+
+from typing import Literal
+
+import msgspec
+
+Kind = Literal["python", "npm", "program", "host", "secret", "mcp"]
+State = Literal["present", "automatic", "needs_approval", "missing"]
+
+Basis = Literal["declared", "named", "known", "guessed"]
+"""How we know of a need.
+
+`declared` is in a manifest, a script's own block or the front matter, and `named` in an install line
+or in the instructions. `known` is an import or a call that the table of well-known packages maps,
+and `guessed` one that it does not.
+"""
+
+
+class Need(msgspec.Struct, frozen=True):
+    kind: Kind
+    value: str
+    """A requirement (`pandas>=2`, `docx@9`), or the name of a program, host, variable or server."""
+    file: str
+    line: int
+    basis: Basis = "declared"
+
+
+class Finding(msgspec.Struct, frozen=True):
+    """Something in a skill that a person should see before they trust it."""
+
+    code: str
+    message: str
+    file: str
+    line: int
