@@ -82,6 +82,10 @@ class Locked(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     digest: str
     edited: bool = False
     """The user accepted edits, so the source does not have these files."""
+    needs: dict[str, tuple[str, ...]] | None = None
+    """What the skill asks for, by kind. It grants nothing. None in an older lock file."""
+    versions: tuple[str, ...] = ()
+    """What its packages and theirs resolved to, such as `pandas==2.2.3` or `npm:docx@9.5.1`."""
     files: dict[str, str]
     executable: tuple[str, ...] = ()
 
@@ -158,6 +162,14 @@ def verify(folder: Path, snapshot: Snapshot) -> None:
             found = {prefix + path: sha for path, sha in snapshot.files.items()}
             if found != expected:
                 raise modified(installation, name, difference(expected, found))
+
+
+def versions_for(folder: Path, digest: str) -> tuple[str, ...]:
+    """Return the versions that are locked for the skill in `folder`, while it has that digest."""
+    for installation, (name, *_) in _installed_as(folder):
+        if (locked := read(installation).get(name)) and locked.digest == digest:
+            return locked.versions
+    return ()
 
 
 def files_covering(folder: Path) -> list[Path]:

@@ -224,6 +224,13 @@ class Operations:
         return InstallReport(by_name, str(self._target.lock), list(dict.fromkeys(self._warnings)))
 
 
+def read_source(
+    source: str, names: Collection[str], limits: Limits, warnings: list[str]
+) -> list[FetchedSkill]:
+    """Read the named skills of a source, or all of them, into memory. Nothing is installed."""
+    return Fetcher(_project(), limits, warnings).requested(sources.parse(source), names)
+
+
 def _project() -> Path:
     """Find the nearest folder of the project that has a lock file, or else the project's root."""
     folders, names = project_dirs(), (LOCK_NAME, npx.LOCK_NAME)
