@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from skillyard.core.text import well_formed
+
 _BULKY = frozenset({".git", "node_modules"})
 # What a file manager leaves in a folder that was only looked at.
 _JUNK = frozenset({".ds_store", "thumbs.db", "desktop.ini"})
@@ -65,6 +67,19 @@ def files_of(
                 left_out.append(f"{prefix + name!r} is left out: it links to a linked folder.")
             else:
                 pending.append((f"{prefix}{name}/", real, linked or is_link))
+
+
+def links_out_of(root: Path) -> list[str]:
+    """Name each symbolic link under a folder that leads out of it. None is followed."""
+    top, links = Path(os.path.realpath(root)), []
+    for parent, folders, files in os.walk(top):
+        if Path(parent) != top and is_virtual_environment([*folders, *files]):
+            folders.clear()
+            continue
+        folders[:] = [name for name in folders if not is_ignored(name)]
+        paths = (Path(parent, name) for name in (*folders, *files))
+        links += [path for path in paths if not Path(os.path.realpath(path)).is_relative_to(top)]
+    return sorted(well_formed(str(link.relative_to(top))) for link in links)
 
 
 def _unusable(name: str, real: Path, top: Path) -> str:

@@ -44,6 +44,15 @@ def invisible_characters(text: str) -> Iterator[Note]:
         )
 
 
+def made_visible(text: str) -> str:
+    """Spell out each such character, and each carriage return, as `<U+200B>`."""
+
+    def spelled(match: re.Match[str]) -> str:
+        return match[0] if _belongs(text, match.start()) else f"<U+{ord(match[0]):04X}>"
+
+    return _HIDDEN.sub(spelled, text).replace("\r", "<U+000D>")
+
+
 def _belongs(line: str, at: int) -> bool:
     """Whether the character is part of how its neighbours are properly written."""
     before, char, after = line[at - 1 : at], line[at], line[at + 1 : at + 2]
