@@ -62,6 +62,8 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True):
     """The host's folders that commands are given, each as `HOST[:INSIDE][:rw]`."""
     allow_install: tuple[str, ...] = ()
     """Patterns of the packages that a model may add without asking."""
+    auto_install: bool = True
+    """Whether a package that a skill names, or a well-known one, is installed unasked."""
     grants: dict[str, Grants] = {}
     """By skill: what its commands get, in addition to what every command gets."""
     allow_code: bool = False
@@ -217,8 +219,10 @@ def _restrictions(
                     refused.append(f"a higher limits.{limit}")
         elif name == "skill_dirs" and not all(map(_is_within_project, wanted.skill_dirs or ())):
             refused.append("skill_dirs that lie outside the project, or make a skill of all of it")
-        elif name in ("skill_dirs", *_RESTRICTING_LISTS) or (
-            name == "read_only" and wanted.read_only >= user.read_only
+        elif (
+            name in ("skill_dirs", *_RESTRICTING_LISTS)
+            or (name == "read_only" and wanted.read_only >= user.read_only)
+            or (name == "auto_install" and wanted.auto_install <= user.auto_install)
         ):
             allowed[name] = value
         else:

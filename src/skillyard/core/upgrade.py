@@ -82,7 +82,7 @@ _TOOLS_1 = (
 )
 _SETTINGS_1: Data = {
     "model": "local", "guided": True, "sandbox": "auto", "allow_code": False, "allow_shell": False,
-    "read_only": False, "ask": [], "disable_tools": [], "limits": {},
+    "read_only": False, "ask": [], "disable_tools": [], "limits": {}, "auto_install": False,
 }
 _LIMITS_1 = {
     "skill_md_bytes": MIB, "skill_files": 5_000, "skill_bytes": 100 * MIB,
