@@ -25,6 +25,16 @@ class Need(msgspec.Struct, frozen=True):
     basis: Basis = "declared"
 
 
+class ReviewedNeed(msgspec.Struct, frozen=True):
+    """A need, and how it stands on this machine."""
+
+    kind: Kind
+    value: str
+    state: State
+    file: str
+    line: int
+
+
 class Finding(msgspec.Struct, frozen=True):
     """Something in a skill that a person should see before they trust it."""
 
