@@ -208,6 +208,8 @@ class SkillPinned(Fact, frozen=True):
     name: str
     digest: str
     folder_name: str
+    versions: tuple[str, ...] = ()
+    """What its lock file holds its packages to."""
 
 
 class SkillLoaded(Fact, frozen=True):

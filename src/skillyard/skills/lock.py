@@ -164,10 +164,10 @@ def verify(folder: Path, snapshot: Snapshot) -> None:
                 raise modified(installation, name, difference(expected, found))
 
 
-def versions_for(folder: Path, digest: str) -> tuple[str, ...]:
-    """Return the versions that are locked for the skill in `folder`, while it has that digest."""
+def versions_for(folder: Path) -> tuple[str, ...]:
+    """Return the locked versions of the packages of the skill in `folder`."""
     for installation, (name, *_) in _installed_as(folder):
-        if (locked := read(installation).get(name)) and locked.digest == digest:
+        if locked := read(installation).get(name):
             return locked.versions
     return ()
 

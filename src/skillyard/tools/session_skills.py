@@ -60,6 +60,7 @@ class Pinned:
 
     def __init__(self, pin: SkillPinned, blobs: Blobs, limits: Limits) -> None:
         self.name, self.digest, self.folder_name = pin.name, pin.digest, pin.folder_name
+        self.versions = pin.versions
         self.snapshot = snapshot.restore(pin.digest, blobs)
         self.files = self.snapshot.files
         blobs.fetch(self.files.values())
@@ -91,15 +92,17 @@ class Pinned:
 def pin(entry: Entry, blobs: Blobs, limits: Limits) -> list[msgspec.Struct]:
     """Snapshot a skill, check it against its lock file, and return the facts to record."""
     left_out: list[str] = []
+    versions: tuple[str, ...] = ()
     if isinstance(entry, PackedEntry):
         taken, known = snapshot.restore(entry.packed.digest, blobs), True
         left_out += entry.packed.left_out
     else:
         taken, known = snapshot.take(Path(entry.path), blobs, limits, left_out)
         lock.verify(Path(entry.path), taken)
+        versions = lock.versions_for(Path(entry.path))
     return [
         SkillVerified(entry.name, taken.digest, len(taken.files), known),
-        SkillPinned(entry.name, taken.digest, os.path.basename(entry.path)),
+        SkillPinned(entry.name, taken.digest, os.path.basename(entry.path), versions),
         *(Warned(f"In the skill {entry.name}, {note}") for note in left_out),
     ]
 
