@@ -166,10 +166,12 @@ def verify(folder: Path, snapshot: Snapshot) -> None:
 
 def versions_for(folder: Path) -> tuple[str, ...]:
     """Return the locked versions of the packages of the skill in `folder`."""
-    for installation, (name, *_) in _installed_as(folder):
-        if locked := read(installation).get(name):
-            return locked.versions
-    return ()
+    return next((locked.versions for locked in _entries_for(folder)), ())
+
+
+def is_installed(folder: Path) -> bool:
+    """Whether a lock file has an entry for `folder`, or for a skill that holds it."""
+    return any(_entries_for(folder))
 
 
 def files_covering(folder: Path) -> list[Path]:
@@ -221,6 +223,12 @@ def installations_with_lock(skill_dirs: Sequence[str] | None) -> list[Installati
         named = {root: known.get(root) or Installation(root.parent.parent) for root in real}
         installations = [each for root, each in named.items() if root in (*known, each.skills)]
     return [each for each in dict.fromkeys(installations) if os.path.isfile(each.lock)]
+
+
+def _entries_for(folder: Path) -> Iterator[Locked]:
+    for installation, (name, *_) in _installed_as(folder):
+        if locked := read(installation).get(name):
+            yield locked
 
 
 def _installed_as(folder: Path) -> Iterator[tuple[Installation, tuple[str, ...]]]:
