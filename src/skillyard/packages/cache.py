@@ -50,6 +50,11 @@ async def ensure(folder: Path, build: Callable[[Path], Awaitable[None]]) -> bool
     return True
 
 
+def destination(draft: Path) -> Path:
+    """Return the folder that a draft becomes."""
+    return draft.with_suffix("")
+
+
 def check_room(failure: str) -> None:
     """Raise `disk_full` if that is what the text of a failure in the cache says."""
     if any(os.strerror(code).lower() in failure.lower() for code in (errno.ENOSPC, errno.EDQUOT)):

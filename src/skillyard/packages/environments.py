@@ -12,11 +12,11 @@ from skillyard.core.fs.write import private_folder, write_file
 from skillyard.core.paths import data_dir
 from skillyard.core.results import OnProgress, Progress
 from skillyard.core.text import some_of
-from skillyard.packages import cache, node, python
+from skillyard.packages import cache, conda, node, python
 from skillyard.packages.installer import Installer, InstallFailed
 from skillyard.packages.names import Ecosystem, Package
 
-_INSTALLERS: dict[Ecosystem, Installer] = {"python": python, "node": node}
+_INSTALLERS: dict[Ecosystem, Installer] = {"python": python.current(), "node": node, "conda": conda}
 _LOCK_FILE = "skillyard.lock"
 _RETRY_SECONDS = 3_600
 

@@ -4,14 +4,16 @@ import configparser
 import os
 import sys
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from skillyard.packages.installer import InstallFailed
 
-_UV_VARIABLES = ("DEFAULT_INDEX", "INDEX", "INDEX_URL", "EXTRA_INDEX_URL", "FIND_LINKS")
-_UV_KEYS = frozenset({"index", "index-url", "extra-index-url", "find-links", "no-index"})
+_INDEX_VARIABLES = ("DEFAULT_INDEX", "INDEX", "INDEX_URL", "EXTRA_INDEX_URL", "FIND_LINKS")
+_INDEX_KEYS = frozenset({"index", "index-url", "extra-index-url", "find-links", "no-index"})
+_CERTIFICATE_VARIABLES = ("SYSTEM_CERTS", "NATIVE_TLS")  # the second is an older uv's name
+_CERTIFICATE_KEYS = frozenset({"system-certs", "native-tls"})
 _FROM_PIP = {
     "index-url": "UV_INDEX_URL",
     "extra-index-url": "UV_EXTRA_INDEX_URL",
@@ -25,7 +27,7 @@ _FROM_PIP = {
 
 def index_settings() -> tuple[list[str], dict[str, str]]:
     """Return uv's options and variables. URLs go in variables, which other users cannot read."""
-    if _uv_names_an_index():
+    if _uv_has(_INDEX_VARIABLES, _INDEX_KEYS):
         return [], {}
     pip = _pip_settings()
     if pip.get("keyring-provider") != "subprocess":  # the only one that uv has
@@ -36,17 +38,28 @@ def index_settings() -> tuple[list[str], dict[str, str]]:
     variables["UV_FIND_LINKS"] = ",".join(
         link for link in links if "://" in link or (os.path.isabs(link) and os.path.exists(link))
     )
+    # pip looks in every index. So does this, but in a later one only if no earlier version fits.
+    if not _uv_has(["INDEX_STRATEGY"], frozenset({"index-strategy"})):
+        variables["UV_INDEX_STRATEGY"] = "unsafe-first-match"
     no_index = pip.get("no-index", "").lower() in ("1", "true", "yes", "on")
     return ["--no-index"] * no_index, {name: value for name, value in variables.items() if value}
 
 
-def _uv_names_an_index() -> bool:
-    if any(os.environ.get(f"UV_{name}") for name in _UV_VARIABLES):
+def certificate_settings() -> dict[str, str]:
+    """Have uv trust the system's certificates, as pip does, unless the user has chosen."""
+    if _uv_has(_CERTIFICATE_VARIABLES, _CERTIFICATE_KEYS):
+        return {}
+    return {f"UV_{name}": "true" for name in _CERTIFICATE_VARIABLES}
+
+
+def _uv_has(variables: Iterable[str], keys: frozenset[str]) -> bool:
+    """Whether the user has set one of these, in uv's variables or its files."""
+    if any(os.environ.get(f"UV_{name}") for name in variables):
         return True
     for file in _uv_files():
         with suppress(OSError, ValueError):  # uv itself reports a broken file
             table = tomllib.loads(file.read_text("utf-8"))
-            if _UV_KEYS & {*table, *table.get("pip", ())}:
+            if keys & {*table, *table.get("pip", ())}:
                 return True
     return False
 

@@ -16,14 +16,17 @@ from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.text import shorten
 from skillyard.sandbox.policy import Outcome
 
-Ecosystem = Literal["python", "node"]
+Ecosystem = Literal["python", "node", "conda"]
 # No colon or slash fits in a range, which rules out URLs, paths, repositories and aliases.
 _NODE = re.compile(
     r"((?:@[a-z0-9][\w.-]*/)?[a-z0-9][\w.-]*)(?:@((?!\s*\.)[\w.+*^~<>=| -]*))?",
     re.ASCII | re.IGNORECASE,
 )
+# No colon, slash or bracket fits, which rules out URLs, paths and other channels.
+_CONDA_BOUND = r"(?:[<>]=?|[=!~]=|=)\d[\w.!+]*(?:\.\*)?"
+_CONDA = re.compile(rf"(\w[\w.-]*)((?:{_CONDA_BOUND}(?:,{_CONDA_BOUND})*)?)", re.ASCII)
 # Installers take a bare word that ends so for a file.
-_ARCHIVE = re.compile(r"\.(whl|zip|tar|tgz|tbz|txz|tlz|gz|bz2|xz|zst|lz|lzma)\s*$", re.IGNORECASE)
+_ARCHIVE = re.compile(r"(?i)\.(whl|conda|zip|tar|tgz|tbz|txz|tlz|gz|bz2|xz|zst|lz|lzma)\s*$")
 _MISSING: dict[Ecosystem, re.Pattern[str]] = {
     # Not a dotted name: its package is there, or Python would have named that.
     "python": re.compile(r"No module named '?([A-Za-z]\w*)(?![\w.])", re.ASCII),
@@ -44,24 +47,33 @@ class Package(msgspec.Struct, frozen=True, order=True):
     name: str
     """Normalized, for Python."""
     specifier: str = ""
-    """`[cli]>=2; os_name == "posix"` for Python; `^4.1.0` for Node."""
+    """`[cli]>=2; os_name == "posix"` for Python; `^4.1.0` for Node; `>=1.7` for conda."""
 
     def __str__(self) -> str:
         if self.ecosystem == "python":
             return self.name + self.specifier
+        if self.ecosystem == "conda":
+            return f"conda:{self.name}{self.specifier}"
         return f"npm:{self.name}@{self.specifier}".removesuffix("@")
 
     def matches(self, patterns: Iterable[str]) -> bool:
-        """Whether a pattern matches the name, which for a Node package is `npm:NAME`."""
-        if self.ecosystem == "node":
-            return any(fnmatchcase(f"npm:{self.name}", pattern) for pattern in patterns)
-        return any(fnmatchcase(self.name, _normalized(pattern)) for pattern in patterns)
+        """Whether a pattern matches the name, with its `npm:` or `conda:`."""
+        if self.ecosystem == "python":
+            patterns = map(_normalized, patterns)
+        name = str(Package(self.ecosystem, self.name))
+        return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def parse_package(text: str) -> Package:
-    """Parse a Python requirement, or `npm:NAME[@RANGE]`."""
+    """Parse a Python requirement, `npm:NAME[@RANGE]` or `conda:NAME[VERSIONS]`."""
     text = text.strip()
-    package = _node(text.removeprefix("npm:")) if text.startswith("npm:") else _python(text)
+    match text.partition(":"):
+        case "npm", ":", rest:
+            package = _node(rest)
+        case "conda", ":", rest:
+            package = _conda(rest)
+        case _:
+            package = _python(text)
     if package is None:
         raise _refusal(text)
     return package
@@ -91,6 +103,13 @@ def _node(text: str) -> Package | None:
     return Package("node", match[1], (match[2] or "").strip())
 
 
+def _conda(text: str) -> Package | None:
+    match = _CONDA.fullmatch(re.sub(r" *([<>=!~,]+) *", r"\1", text))
+    if not match or _ARCHIVE.search(text):
+        return None
+    return Package("conda", match[1].lower(), match[2])
+
+
 def _normalized(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
@@ -100,7 +119,7 @@ def _refusal(text: str) -> SkillyardError:
     return bad_input(
         "package_invalid",
         f"{shown!r} is not a package's name. URLs, paths, aliases and options are refused.",
-        "Write it like openpyxl, 'pandas>=2' or npm:pptxgenjs@4.",
+        "Write it like openpyxl, 'pandas>=2', npm:pptxgenjs@4 or conda:jq.",
     )
 
 

@@ -29,14 +29,20 @@ def identity() -> tuple[str, ...]:
     return os.path.realpath(shutil.which("node") or "/"), sys.platform, os.uname().machine
 
 
-async def resolve(packages: Sequence[Package]) -> str:
+async def resolve(packages: Sequence[Package], preferred: Sequence[Package] = ()) -> str:
     ranges: dict[str, str] = {}
     for package in packages:
         ranges[package.name] = _intersection(
             ranges.get(package.name, "*"), package.specifier or "*"
         )
+    for name in ranges:
+        if kept := [package.specifier for package in preferred if package.name == name]:
+            ranges[name] = _intersection(ranges[name], " || ".join(kept))
+    # An override applies wherever its version fits. npm refuses one for a direct dependency.
+    indirect = (package for package in preferred if package.name not in ranges)
+    overrides = {f"{package.name}@{package.specifier}": package.specifier for package in indirect}
     async with cache.downloads("npm") as (downloads, scratch):
-        _write_project(scratch, ranges)
+        _write_project(scratch, dependencies=ranges, overrides=overrides)
         await _npm(scratch, downloads, "install", "--package-lock-only")
         lock = (scratch / "package-lock.json").read_text("utf-8")
     if foreign := [entry["name"] for entry in _entries(lock).values() if "resolved" in entry]:
@@ -46,14 +52,16 @@ async def resolve(packages: Sequence[Package]) -> str:
 
 
 async def install(lock: str, folder: Path) -> None:
-    _write_project(folder, json.loads(lock)["packages"][""]["dependencies"])
+    _write_project(folder, dependencies=json.loads(lock)["packages"][""]["dependencies"])
     (folder / "package-lock.json").write_text(lock, "utf-8")
     async with cache.downloads("npm") as (downloads, _):
         await _npm(folder, downloads, "ci")
 
 
-def versions(lock: str, folder: Path) -> tuple[str, ...]:
-    present = (entry for path, entry in _entries(lock).items() if (folder / path).is_dir())
+def versions(lock: str, folder: Path | None) -> tuple[str, ...]:
+    present = (
+        entry for path, entry in _entries(lock).items() if not folder or (folder / path).is_dir()
+    )
     return tuple(sorted({f"npm:{entry['name']}@{entry.get('version')}" for entry in present}))
 
 
@@ -75,8 +83,8 @@ def _intersection(one: str, other: str) -> str:
     )
 
 
-def _write_project(folder: Path, dependencies: dict[str, str]) -> None:
-    project = {"name": "skillyard-environment", "private": True, "dependencies": dependencies}
+def _write_project(folder: Path, **tables: dict[str, str]) -> None:
+    project = {"name": "skillyard-environment", "private": True, **tables}
     (folder / "package.json").write_text(json.dumps(project))
 
 
