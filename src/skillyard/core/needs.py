@@ -10,9 +10,9 @@ State = Literal["present", "automatic", "needs_approval", "missing"]
 Basis = Literal["declared", "named", "known", "guessed"]
 """How we know of a need.
 
-`declared` is in a manifest, a script's own block or the front matter, and `named` in an install line
-or in the instructions. `known` is an import or a call that the table of well-known packages maps,
-and `guessed` one that it does not.
+`declared` is in a manifest, a script's own block or the front matter, and `named` in an install
+line. `known` is an import or a call that the table of well-known packages maps, and `guessed` one
+that it does not. A host or a credential that is only seen in code is `guessed` too.
 """
 
 
@@ -23,6 +23,8 @@ class Need(msgspec.Struct, frozen=True):
     file: str
     line: int
     basis: Basis = "declared"
+    optional: bool = False
+    """The skill may work without it: a script checks for it first, or only an example uses it."""
 
 
 class ReviewedNeed(msgspec.Struct, frozen=True):

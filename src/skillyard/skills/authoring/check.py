@@ -10,13 +10,16 @@ import msgspec
 
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.limits import Limits
+from skillyard.core.needs import Need
 from skillyard.core.text import well_formed
 from skillyard.skills.authoring import specification
 from skillyard.skills.authoring.invisible import invisible_characters
 from skillyard.skills.authoring.links import missing_files
 from skillyard.skills.discovery import SkillProblem, discover, read_skill_file, skill_file
 from skillyard.skills.front_matter import Note
-from skillyard.skills.requirements import Import, Read, declared, imported, text_of
+from skillyard.skills.needs import Read, analyse, text_of
+from skillyard.skills.needs.known import top_module
+from skillyard.skills.needs.matching import Matcher
 from skillyard.skills.skill import read_skill
 from skillyard.skills.snapshot import contents_of
 
@@ -117,28 +120,30 @@ def _is_utf8(data: bytes) -> bool:
 
 def _undeclared_imports(files: Collection[str], read: Read) -> Iterator[tuple[str, Note]]:
     """Note each package that no manifest declares, with the file that first imports it."""
-    manifests = declared(files, read)
-    for manifest in manifests:
-        if manifest.error:
-            message = f"Its dependencies cannot be read: {manifest.error}."
-            yield manifest.file, Note("manifest_invalid", message, "Correct its syntax.")
+    analysis = analyse(files, read)
+    broken = [manifest for manifest in analysis.manifests if manifest.error]
+    for manifest in broken:
+        message = f"Its dependencies cannot be read: {manifest.error}."
+        yield manifest.file, Note("manifest_invalid", message, "Correct its syntax.")
+    # An unreadable manifest may declare anything of its kind, and has a finding already.
+    unsure = {"npm" if manifest.file.endswith(".json") else "python" for manifest in broken}
+    matcher = Matcher(need for manifest in analysis.manifests for need in manifest.needs)
     seen: set[tuple[str, str]] = set()
-    for each in imported(files, read):
-        if each.optional or (each.ecosystem, each.package) in seen:
-            continue
-        seen.add((each.ecosystem, each.package))
-        own = [manifest for manifest in manifests if manifest.ecosystem == each.ecosystem]
-        names = [requirement.name for manifest in own for requirement in manifest.requirements]
-        # An unreadable manifest may declare it, and has a finding already.
-        if not (each.is_among(names) or any(manifest.error for manifest in own)):
-            message = f"'{each.module}' is imported, and no manifest declares it."
-            yield each.file, Note("import_undeclared", message, _fix(each), each.line)
+    for file in analysis.scripts:
+        for each in analysis.outside_imports(file):
+            need = matcher.for_import(each, file)
+            is_settled = need.basis == "declared" or each.optional or each.kind in unsure
+            if not is_settled and (need.kind, need.value) not in seen:
+                seen.add((need.kind, need.value))
+                module = top_module(each.kind, each.module)
+                message = f"'{module}' is imported, and no manifest declares it."
+                yield file, Note("import_undeclared", message, _fix(need), each.line)
 
 
-def _fix(needed: Import) -> str:
-    if needed.ecosystem == "node":
-        return f"Add {needed.package} to the dependencies in package.json."
-    return f"Add {needed.package} to requirements.txt, or to the script's `# /// script` block."
+def _fix(need: Need) -> str:
+    if need.kind == "npm":
+        return f"Add {need.value} to the dependencies in package.json."
+    return f"Add {need.value} to requirements.txt, or to the script's `# /// script` block."
 
 
 def _finding(file: str, note: Note, severity: Severity = "warning") -> Finding:

@@ -1,0 +1,39 @@
+"""Gives a skill's analysis, from the cache if its digest has been seen."""
+
+import os
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cache
+
+import msgspec
+
+from skillyard.core.fs.write import private_folder, write_file
+from skillyard.core.paths import cache_dir
+from skillyard.skills.needs.known import TABLES
+from skillyard.skills.needs.values import Analysis, Read
+
+
+def analyse(files: Collection[str], read: Read, digest: str | None = None) -> Analysis:
+    """Find the needs of the skill with these files. What cannot be parsed is listed as unread."""
+    path = cache_dir() / "needs" / f"{digest}.json"
+    if digest:
+        with suppress(OSError, msgspec.MsgspecError):
+            edition, analysis = msgspec.json.decode(path.read_bytes(), type=tuple[int, Analysis])
+            if edition == _edition():
+                return analysis
+    from skillyard.skills.needs.survey import TOO_SLOW, survey  # with its parsers
+
+    analysis = survey(files, read)
+    if digest and not any(each.reason == TOO_SLOW for each in analysis.unread):
+        with suppress(OSError, UnicodeError):  # the cache only saves time
+            private_folder(path.parent)
+            write_file(path, msgspec.json.encode((_edition(), analysis)))
+    return analysis
+
+
+@cache
+def _edition() -> int:
+    """Return a number that changes with this code and its tables, which outdates the cache."""
+    entries = [*os.scandir(TABLES.parent), *os.scandir(TABLES)]
+    stats = [entry.stat() for entry in entries if entry.is_file()]
+    return sum(int(stat.st_mtime) + stat.st_size for stat in stats)
