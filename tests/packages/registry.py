@@ -17,6 +17,7 @@ class Registry:
         self.url, self.index = url, f"{url}/simple"
         self.files, self.projects, self.documents = {}, {}, {}
         self.requests = []
+        self.needs_login = False
 
     def wheel(self, name, version="1.0", requires=(), files=None):
         """Its module has `VERSION`, which its program `NAME-tool` prints."""
@@ -90,7 +91,8 @@ def _tarball(top, members):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         kind, body = self.server.registry.answer(self.path)
-        self.send_response(404 if body is None else 200)
+        status = 404 if body is None else 200
+        self.send_response(401 if self.server.registry.needs_login else status)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(body or b"")))
         self.send_header("Cache-Control", "no-store")

@@ -11,12 +11,14 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from skillyard.core.fs.safe_dir import remove_tree
 from skillyard.packages import cache, python
 from skillyard.packages.installer import InstallFailed, run
 from skillyard.packages.names import Package
 from skillyard.sandbox.readable import host_programs
 
 PREFIX = "prefix"
+_CONTENTS = "contents.txt"
 _RATTLER = Package("python", "py-rattler", ">=0.30,<0.31")
 _CHILD = Path(__file__).with_name("conda_child.py")
 _PYTHON = re.compile(r"(python|pip)[\d.]*(-config)?")
@@ -41,6 +43,9 @@ async def install(lock: str, folder: Path) -> None:
     await _rattler(
         specs=exact, draft=str(folder / PREFIX), prefix=str(cache.destination(folder) / PREFIX)
     )
+    # conda's own records hold the channel's address, which may hold a login.
+    remove_tree(folder / PREFIX / "conda-meta")
+    (folder / _CONTENTS).write_text(lock, "utf-8")
     # Many programs bring a Python or a Node of their own, which must not hide the command's.
     hidden = _NODE if _has_node() else ()
     for program in (folder / PREFIX).glob("bin/*"):
@@ -58,8 +63,8 @@ def download_bytes(lock: str) -> int:
 
 def version_in(folder: Path, name: str) -> str:
     """Return the version of a package that is installed in an environment."""
-    record = next((folder / PREFIX).glob(f"conda-meta/{name}-[0-9]*.json"))
-    return record.name.split("-")[-2]
+    rows = _rows((folder / _CONTENTS).read_text("utf-8"))
+    return next(version for each, version, _, _ in rows if each == name)
 
 
 def _specs(packages: Sequence[Package]) -> list[str]:

@@ -27,7 +27,8 @@ _WITHHELD = re.compile(
 _PIN = re.compile(r"[\w.-]+==[\w.!+-]+")
 # Each undoes what the user's uv.toml may turn on.
 _ONLY_PINS = (
-    *("--no-header", "--no-annotate", "--strip-extras", "--strip-markers", "--no-universal"),
+    *("--annotate", "--annotation-style=line"),  # only then does uv say that it left a package out
+    *("--no-header", "--strip-extras", "--strip-markers", "--no-universal"),
     *("--no-generate-hashes", "--no-emit-index-url", "--no-emit-find-links"),
     *("--no-emit-build-options", "--no-emit-marker-expression", "--no-emit-index-annotation"),
 )
@@ -52,7 +53,8 @@ class Python(msgspec.Struct, frozen=True):
     async def resolve(self, packages: Sequence[Package], preferred: Sequence[Package] = ()) -> str:
         # uv keeps the versions that its output file has, wherever they fit.
         files = {"wanted.txt": _lines(packages), "kept.txt": _lines(preferred)}
-        lock = await self._uv(files, "compile", "wanted.txt", "-o", "kept.txt", *_ONLY_PINS)
+        printed = await self._uv(files, "compile", "wanted.txt", "-o", "kept.txt", *_ONLY_PINS)
+        lock = re.sub(r" +# via .*", "", printed)
         if not all(map(_PIN.fullmatch, lock.splitlines())):
             reason = "uv's answer has a line that is not a name and a version."
             raise InstallFailed(reason, "Check the [pip] table of your uv.toml.")
