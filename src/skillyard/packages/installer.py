@@ -20,8 +20,9 @@ _UNSATISFIABLE = re.compile(
     r"|command false "  # what npm is given for git
 )
 _LOGIN = re.compile(r"401 Unauthorized|403 Forbidden|code E40[13]|code ENEEDAUTH")
-# What to do about a package that cannot be had, by a sign in the installer's errors.
+# What to do about a failure, by a sign in the installer's errors.
 _ADVICE = {
+    "builder error": "Check SSL_CERT_FILE and your proxy settings.",  # py-rattler's word for them
     "--index-strategy": (
         "A package is taken only from the first index that has its name, and that index lacks this"
         " version. If you trust all your indexes, set UV_INDEX_STRATEGY=unsafe-first-match."
