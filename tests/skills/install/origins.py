@@ -58,10 +58,10 @@ def tarred(files, modes=None, kind=tarfile.REGTYPE):
 
 
 class Repository:
-    def __init__(self, folder):
+    def __init__(self, folder, *options):
         self.folder, self.url = folder, folder.as_uri()
         folder.mkdir(parents=True)
-        self.git("init", "-b", "main")
+        self.git("init", "-b", "main", *options)
 
     def git(self, *arguments):
         command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
@@ -72,6 +72,11 @@ class Repository:
         self.git("add", "-A")
         self.git("commit", "-m", "Change")
         return self.git("rev-parse", "HEAD")
+
+    def pages(self, path):
+        """What a plain web server needs to serve it at `path`."""
+        self.git("update-server-info")
+        return {f"{path}/{name}": data for name, data in contents(self.folder / ".git").items()}
 
 
 class WebServer(ThreadingHTTPServer):
@@ -101,8 +106,10 @@ class _Handler(BaseHTTPRequestHandler):
         site, credentials = self.server, self.headers["Authorization"]
         site.seen.append(credentials)
         page = site.pages.get(self.path.partition("?")[0])
-        if site.token and credentials != f"Bearer {site.token}":
-            self.send_error(401)
+        if site.token and credentials not in (f"Bearer {site.token}", f"Basic {site.token}"):
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", 'Basic realm="skills"')
+            self.end_headers()
         elif page is None:
             self.send_error(404)
         elif isinstance(page, str):

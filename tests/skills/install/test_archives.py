@@ -8,7 +8,10 @@ import pytest
 from skillyard.api.installer import Installer
 from skillyard.core.limits import Limits
 from skillyard.core.settings import Settings
+from skillyard.skills.install.fetch import Fetcher
+from skillyard.skills.install.sources import parse
 from tests.skills.install.origins import contents, locked, refusal, skill_md, tarred, zipped
+from tests.support.rig import write_files
 
 PDF = {"SKILL.md": skill_md("pdf")}
 each_format = pytest.mark.parametrize("pack", [zipped, tarred])
@@ -41,13 +44,35 @@ def test_an_absolute_path_is_refused(pack, tmp_path):
     assert refusal(add, pack(PDF | {str(tmp_path / "x"): b"x"})).code == "source_unsafe"
 
 
-@pytest.mark.parametrize("kind", [tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.FIFOTYPE])
-def test_a_link_or_special_file_in_a_tar_is_refused(kind):
-    assert refusal(add, tarred({"x": b""}, kind=kind)).code == "source_unsafe"
+def test_a_special_file_is_refused():
+    assert refusal(add, tarred({"x": b""}, kind=tarfile.FIFOTYPE)).code == "source_unsafe"
+    assert refusal(add, zipped(PDF | {"x": b"y"}, {"x": stat.S_IFIFO})).code == "source_unsafe"
 
 
-def test_a_link_in_a_zip_is_refused():
-    assert refusal(add, zipped(PDF | {"x": b"y"}, {"x": stat.S_IFLNK})).code == "source_unsafe"
+@pytest.mark.parametrize("name", ["main.zip", "main.tar.gz"])
+def test_links_are_treated_as_git_treats_them(name, installer, repository, skills, tmp_path):
+    write_files(tmp_path, {"private": b"mine"})
+    write_files(repository.folder, {"pdf/SKILL.md": PDF["SKILL.md"], "common/a": b"a"})
+    links = {"AGENTS.md": "common/a", "pdf/lib": "../common", "pdf/out": tmp_path / "private"}
+    for link, target in (links | {"pdf/same": "SKILL.md"}).items():
+        (repository.folder / link).symlink_to(target)
+    repository.commit({})
+    repository.git("archive", "--prefix=tools-main/", "-o", tmp_path / name, "HEAD")
+    assert "pdf/out' is left out" in installer.add(tmp_path / name).warnings[0]
+    assert contents(skills / "pdf") == PDF | {"lib/a": b"a", "same": PDF["SKILL.md"]}
+    assert installer.add(repository.url).skills[0].action == "unchanged"
+    for source in (tmp_path / name, repository.folder):
+        [skill] = Fetcher(tmp_path, Limits(), []).requested(parse(str(source)), [])
+        assert skill.links_out == ("lib", "out")
+
+
+def test_a_hard_link_in_a_tar_becomes_a_copy(installer, skills, tmp_path):
+    folder = write_files(tmp_path / "pdf", PDF | {"a/one": b"1"})
+    (folder / "a/two").hardlink_to(folder / "a/one")
+    with tarfile.open("pdf.tar", "w") as archive:
+        archive.add(folder, "./pdf")
+    installer.add("pdf.tar")
+    assert contents(skills / "pdf") == contents(folder)
 
 
 @each_format

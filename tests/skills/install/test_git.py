@@ -1,3 +1,4 @@
+import base64
 import json
 import os
 import shutil
@@ -5,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.skills.install.origins import contents, locked, refusal, skill_md
+from tests.skills.install.origins import Repository, contents, locked, refusal, skill_md
 from tests.support.rig import write_files
 
 TWO = {"skills/pdf/SKILL.md": skill_md("pdf"), "skills/csv/SKILL.md": skill_md("csv")}
@@ -64,8 +65,7 @@ def test_a_short_commit_is_a_ref(installer, repository):
 
 def test_a_repository_on_a_plain_web_server_installs(installer, repository, site):
     commit = repository.commit(TWO)
-    repository.git("update-server-info")
-    site.pages = {f"/tools/{k}": v for k, v in contents(repository.folder / ".git").items()}
+    site.pages = repository.pages("/tools")
     installer.add(f"{site.url}/tools")
     assert locked()["pdf"]["source"]["commit"] == commit
 
@@ -118,3 +118,88 @@ def test_a_private_repository_fails_without_showing_its_password(installer, site
     site.token = "other"
     error = refusal(installer.add, site.url.replace("//", "//me:hunter2@") + "/a.git")
     assert error.code == "fetch_failed" and "hunter2" not in str(error)
+
+
+@pytest.mark.parametrize(
+    ("tail", "ref"),
+    [
+        ("/-/tree/fix/pdf/skills/pdf?ref_type=heads#readme", "fix/pdf"),
+        ("/-/raw/fix/pdf/skills/pdf/SKILL.md", "fix/pdf"),
+        ("/-/blob/fix/skills/pdf/SKILL.md#L2", "fix"),
+        ("#fix", "fix"),
+        ("?tab=readme#install", None),
+    ],
+)
+def test_the_repository_says_which_part_of_a_url_is_a_ref(tail, ref, installer, repository, site):
+    repository.commit(TWO | NEWER)
+    repository.git("tag", "fix")
+    repository.git("branch", "fix/pdf")
+    url = f"{site.url}/acme/group/tools"
+    configure(f'[url "{repository.url}"]\ninsteadOf = {url}.git\ninsteadOf = {url}\n')
+    report = installer.add(url + tail, skills=["pdf"])
+    assert locked()["pdf"]["source"].get("ref") == ref and "new.txt" in locked()["pdf"]["files"]
+    assert ("no branch or tag 'install'" in str(report.warnings)) == (ref is None)
+
+
+@pytest.mark.parametrize("is_served", [False, True])
+def test_a_sha256_repository_installs_and_syncs(is_served, installer, site, skills, tmp_path):
+    repository = Repository(tmp_path / "new", "--object-format=sha256")
+    commit = repository.commit(TWO)
+    site.pages = repository.pages("/new.git")
+    installer.add(f"{site.url}/new.git" if is_served else repository.url)
+    assert locked()["pdf"]["source"]["commit"] == commit and len(commit) == 64
+    repository.commit(NEWER)
+    shutil.rmtree(skills)
+    installer.sync()
+    assert contents(skills / "pdf") == {"SKILL.md": skill_md("pdf")}
+
+
+def test_a_submodule_is_named_with_its_address_and_never_contacted(installer, repository, site):
+    urls = {"skills/pdf/lib": site.url.replace("//", "//me:hunter2@") + "/lib", "team": "../team"}
+    modules = "".join(f'[submodule "{p}.x"]\npath = {p}\nurl = {u}\n' for p, u in urls.items())
+    commit = repository.commit(TWO | {".gitmodules": modules})
+    for path in urls:
+        repository.git("update-index", "--add", "--cacheinfo", f"160000,{commit},{path}")
+    repository.git("commit", "-m", "Add submodules")
+    team = (repository.folder.parent / "team").as_uri()
+    assert installer.add(repository.url).warnings == [
+        f"The submodule 'skills/pdf/lib' is left out: it is the repository '{site.url}/lib'.",
+        f"The submodule 'team' is left out: it is the repository '{team}'.",
+    ]
+    assert team in refusal(installer.add, repository.url, skills=["memo"]).fix
+    assert site.seen == []
+
+
+def test_an_lfs_pointer_is_named_with_its_repository(installer, repository):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"
+    repository.commit(TWO | {"skills/pdf/font.ttf": pointer, "big/SKILL.md": pointer})
+    skill_md_note, font_note = installer.add(repository.url).warnings
+    assert "'big' is left out" in skill_md_note and "LFS" in skill_md_note
+    assert f"'skills/pdf/font.ttf' is only a Git LFS pointer in {repository.url}" in font_note
+
+
+def program(path, text):
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+def test_askpass_answers_only_a_host_that_the_user_named(
+    installer, repository, site, skills, tmp_path, monkeypatch
+):
+    repository.commit(TWO)
+    site.pages, site.token = repository.pages("/a.git"), base64.b64encode(b"ci:ci").decode()
+    monkeypatch.setenv("GIT_ASKPASS", program(tmp_path / "askpass", "echo ci"))
+    installer.add(f"{site.url}/a.git")
+    shutil.rmtree(skills)
+    site.seen.clear()
+    assert f"SKILLYARD_TOKEN_ORIGIN={site.url}." in refusal(installer.sync).fix
+    assert set(site.seen) == {None}
+    monkeypatch.setenv("SKILLYARD_TOKEN_ORIGIN", site.url)
+    assert [change.action for change in installer.sync().skills] == ["restored"] * 2
+
+
+def test_the_error_of_ssh_shows_after_its_warnings(installer, tmp_path, monkeypatch):
+    lines = "Banner\n" * 9 + "Warning: Permanently added\nPermission denied (publickey)."
+    monkeypatch.setenv("GIT_SSH", program(tmp_path / "ssh", f"echo '{lines}' >&2; exit 255"))
+    assert "Permission denied" in refusal(installer.add, "git@127.0.0.1:a/b.git").message

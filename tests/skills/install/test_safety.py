@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import socket
 import threading
 import zipfile
@@ -136,8 +135,7 @@ def test_clone_bytes_bounds_a_repository(repository):
     assert refusal(installer.add, repository.url).details == {"reason": "clone_bytes"}
 
 
-def test_git_sends_a_header_only_to_the_url_that_it_is_set_for(installer, site, monkeypatch):
-    monkeypatch.setenv("GIT_ASKPASS", shutil.which("echo"))
+def test_git_sends_a_header_only_to_the_url_that_it_is_set_for(installer, site):
     site.token, config = "unknown", Path.home() / ".gitconfig"
     config.write_text("[http]\nextraHeader = Authorization: Bearer any\n")
     refusal(installer.add, f"{site.url}/a/b.git")

@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from skillyard.skills.install.sources import SourceSpec, parse, without_secrets
 from skillyard.skills.lock import Download, Git, Local, Site
@@ -22,10 +23,37 @@ LAB = "https://gitlab.com/acme/tools.git"
         ("git@example.com:a/b.git#v1", SourceSpec(Git("git@example.com:a/b.git", "v1"))),
         ("https://example.com/a.tgz?v=2", SourceSpec(Download("https://example.com/a.tgz?v=2"))),
         ("https://example.zip", SourceSpec(Site("https://example.zip"))),
+        ("github.com/acme/tools", SourceSpec(Git(HUB))),
+        (" http://www.GitHub.com/acme/tools?tab=readme-ov-file#install", SourceSpec(Git(HUB))),
+        ("https://github.com/acme/tools#v2", SourceSpec(Git(HUB, "v2"))),
+        (
+            "www.github.com/acme/tools/blob/v1/a/SKILL.md?plain=1#L3",
+            SourceSpec(Git(HUB, "v1"), "a"),
+        ),
+        ("github.com/acme/tools/tree/fix%2Fx/a%20b/", SourceSpec(Git(HUB, "fix"), "x/a b")),
+        ("github.com/acme/tools/commit/0123abc", SourceSpec(Git(HUB, "0123abc"))),
+        ("gitlab.com/acme/a/b/", SourceSpec(Git("https://gitlab.com/acme/a/b.git"))),
+        ("gitlab.com/acme/tools/-/tree/v1?ref_type=tags", SourceSpec(Git(LAB, "v1"))),
+        ("https://example.com/a/b.git?x=1", SourceSpec(Git("https://example.com/a/b.git"))),
+        ("example.com", SourceSpec(Site("https://example.com"))),
+        ("example.com/a/SKILL.md#use", SourceSpec(Download("https://example.com/a/SKILL.md"))),
     ],
 )
 def test_a_source_is_read_as_it_is_spelled(text, meant):
-    assert parse(text) == meant
+    assert replace(parse(text), other_readings=()) == meant
+
+
+@pytest.mark.parametrize(
+    ("text", "repository"),
+    [
+        ("raw.githubusercontent.com/acme/tools/refs/heads/fix/a/SKILL.md?token=x", HUB),
+        ("https://github.com/acme/tools/raw/fix/a/SKILL.md", HUB),
+        ("https://gitlab.com/acme/tools/-/raw/fix/a/SKILL.md?inline=false", LAB),
+    ],
+)
+def test_a_raw_file_names_its_folder_in_the_repository(text, repository):
+    readings = SourceSpec(Git(repository, "fix/a")), SourceSpec(Git(repository, "fix"), "a")
+    assert parse(text).other_readings == readings
 
 
 def test_a_folder_that_exists_wins_over_a_repository(project):
@@ -33,7 +61,9 @@ def test_a_folder_that_exists_wins_over_a_repository(project):
     assert parse("acme/tools") == SourceSpec(Local(str(project / "acme" / "tools")))
 
 
-@pytest.mark.parametrize("text", ["", "pdf", "./gone", "dist/gone.zip", "ext::true", "--help"])
+@pytest.mark.parametrize(
+    "text", ["", "pdf", "./gone", "dist/gone.zip", "gone.zip", "ext::true", "--help"]
+)
 def test_anything_else_is_refused(text):
     assert refusal(parse, text).code == "source_not_found"
 

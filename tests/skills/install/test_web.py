@@ -1,5 +1,7 @@
+import json
 import shutil
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
@@ -47,9 +49,48 @@ def test_a_file_that_is_not_as_the_index_says_is_refused(installer, site):
     assert contents(".") == {}
 
 
-def test_an_index_without_digests_is_refused(installer, site):
-    site.pages[INDEX] = b'{"skills": [{"name": "pdf", "files": ["SKILL.md"]}]}'
+def test_a_url_without_a_digest_is_refused(installer, site):
+    site.pages[INDEX] = b'{"skills": [{"name": "pdf", "type": "skill-md", "url": "/pdf"}]}'
     assert refusal(installer.add, site.url).code == "index_invalid"
+
+
+def older_index(site, files):
+    listed = [{"name": "pdf", "description": "PDFs.", "files": list(files)}]
+    site.pages["/.well-known/skills/index.json"] = json.dumps({"skills": listed}).encode()
+    site.pages |= {quote(f"/.well-known/skills/pdf/{path}"): files[path] for path in files}
+
+
+@pytest.mark.parametrize("tail", ["", "/?utm_source=x#top", "/.well-known/skills/pdf/SKILL.md"])
+def test_the_older_index_is_pinned_by_what_arrived(tail, installer, site, skills):
+    site.pages[INDEX] = b"<html>This site answers every path.</html>"
+    older_index(site, files := {"SKILL.md": PDF, "a b/c#.py": b"1"})
+    installer.add(site.url.removeprefix("http://") + tail)
+    shutil.rmtree(skills)
+    installer.sync()
+    assert contents(skills / "pdf") == files
+    older_index(site, files | {"a b/c#.py": b"2"})
+    shutil.rmtree(skills)
+    assert refusal(installer.sync).code == "digest_mismatch"
+
+
+@pytest.mark.parametrize("path", ["../x", "/x", "http://127.0.0.1/x"])
+def test_the_older_index_names_no_file_outside_its_skill(path, installer, site):
+    older_index(site, {"SKILL.md": PDF, path: b""})
+    assert refusal(installer.add, site.url).code == "source_unsafe"
+
+
+@pytest.mark.parametrize("path", ["/pdf/SKILL.md", "/pdf.md", "/a/b/-/raw/main/pdf/SKILL.md"])
+def test_a_skill_md_by_itself_installs_with_a_warning(path, installer, site, skills):
+    site.pages[path] = PDF
+    assert "is one file" in installer.add(f"{site.url}{path}?plain=1").warnings[0]
+    shutil.rmtree(skills)
+    installer.sync()
+    assert contents(skills) == {"pdf/SKILL.md": PDF}
+
+
+def test_a_page_that_shows_a_skill_md_is_not_taken_for_it(installer, site):
+    site.pages["/SKILL.md"] = b"<html>" + PDF
+    assert "not of a page" in refusal(installer.add, f"{site.url}/SKILL.md").fix
 
 
 def test_sync_fails_when_a_download_has_changed(installer, site, skills):

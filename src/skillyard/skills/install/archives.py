@@ -2,12 +2,15 @@
 
 import gzip
 import io
+import os
 import stat
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
 from functools import partial
+
+from msgspec.structs import replace
 
 from skillyard.core.errors import bad_input
 from skillyard.core.limits import KIB, Limits
@@ -41,17 +44,19 @@ def unpack(data: bytes, limits: Limits) -> Tree:
         entries = _zip_entries(data) if data.startswith(b"PK") else _tar_entries(data, limits)
         files = _within_limits(entries, limits)
         check_paths(path for path, _ in files)
-        return {
-            path: in_memory(member.read(), executable=member.executable)
-            for path, member in files
-            if not _is_finder_litter(path)
-        }
+        return {path: _loaded(member) for path, member in files if not _is_finder_litter(path)}
     except _DAMAGED:
         raise bad_input(
             "archive_invalid",
             "The source is not a zip or tar.gz archive, or it is damaged or encrypted.",
             "Download or pack it again.",
         ) from None
+
+
+def _loaded(member: Member) -> Member:
+    """Read a file now, so that damage to it shows while the archive is unpacked."""
+    data = member.read()
+    return replace(member, read=lambda: data)
 
 
 def _within_limits(entries: _Entries, limits: Limits) -> list[tuple[str, Member]]:
@@ -75,12 +80,13 @@ def _zip_entries(data: bytes) -> _Entries:
     for info in archive.infolist():
         path = info.filename.replace("\\", "/")  # as some Windows tools write it
         mode = info.external_attr >> 16
-        if stat.S_IFMT(mode) not in (0, stat.S_IFREG, stat.S_IFDIR):
-            raise unsafe(path, "is a link or a special file")
+        if stat.S_IFMT(mode) not in (0, stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
+            raise unsafe(path, "is a special file")
         # zipfile puts no bound on what one read of the other methods expands to.
         if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise unsafe(path, "is compressed with something other than deflate")
-        member = Member(info.file_size, partial(read, info), bool(mode & stat.S_IXUSR))
+        executable = bool(mode & stat.S_IXUSR)
+        member = Member(info.file_size, partial(read, info), executable, stat.S_ISLNK(mode))
         yield path, None if path.endswith("/") else member
 
 
@@ -97,10 +103,21 @@ def _tar_entries(data: bytes, limits: Limits) -> _Entries:
 
     with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
         for info in archive:
-            if info.issparse() or info.size < 0 or not (info.isfile() or info.isdir()):
-                raise unsafe(info.name, "is a link or a special file")
-            member = Member(info.size, partial(read, info), bool(info.mode & stat.S_IXUSR))
-            yield info.name, member if info.isfile() else None
+            if info.isdir():
+                yield info.name, None
+            elif info.issym() or info.islnk():
+                yield info.name, _tar_link(info)
+            elif info.isfile() and info.size >= 0 and not info.issparse():
+                executable = bool(info.mode & stat.S_IXUSR)
+                yield info.name, Member(info.size, partial(read, info), executable)
+            else:
+                raise unsafe(info.name, "is a special file")
+
+
+def _tar_link(info: tarfile.TarInfo) -> Member:
+    """Read a link of either kind as a symbolic one. A hard link's path starts at the top."""
+    to_top = "../" * info.name.removeprefix("./").count("/") if info.islnk() else ""
+    return replace(in_memory(os.fsencode(to_top + info.linkname)), is_link=True)
 
 
 def _is_finder_litter(path: str) -> bool:

@@ -7,43 +7,26 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from skillyard.core.errors import SkillyardError, bad_input
-from skillyard.core.fs.tree import files_of
+from skillyard.core.fs.tree import files_of, links_out_of
 from skillyard.core.limits import Limits
 from skillyard.core.text import shorten
-from skillyard.skills.install import archives, git
-from skillyard.skills.install.sources import SourceSpec, without_secrets
+from skillyard.skills.install import archives, git, site
+from skillyard.skills.install.sources import SourceSpec, folder_of, without_secrets
 from skillyard.skills.install.tree import (
     FetchedSkill,
     Member,
     SourceSkills,
     Tree,
     in_memory,
-    not_in_source,
 )
 from skillyard.skills.install.web import Deadline, Web
 from skillyard.skills.lock import Download, Git, Local, Site, Source
-from skillyard.skills.names import usable_name
-from skillyard.skills.snapshot import sha256_of
 
-_NO_INDEX = ("source_not_found", "index_invalid", "fetch_denied")
-_INDEX_PATH = "/.well-known/agent-skills/index.json"
-
-
-class _SiteSkill(msgspec.Struct, frozen=True):
-    name: str
-    type: str = ""
-    url: str = ""
-    digest: str = ""
-
-
-class _SiteIndex(msgspec.Struct, frozen=True):
-    """A site's list of skills, by version 0.2 of the Agent Skills discovery draft."""
-
-    skills: list[_SiteSkill]
+_FRONT_MATTER = re.compile(rb"(?:\xef\xbb\xbf)?\s*---")
+_NO_REPOSITORY = ("fetch_failed", "git_missing")
 
 
 class Fetcher:
@@ -56,20 +39,48 @@ class Fetcher:
 
     def requested(self, spec: SourceSpec, names: Collection[str]) -> list[FetchedSkill]:
         """Fetch the skills that the user asked for."""
+        spec = self._meant(spec)
         source = spec.source
         names = [*names, spec.skill] if spec.skill else names
         try:
-            with self._open(source, names) as found:
-                return found.choose(names, spec.path)
+            with self._open(source, names, typed=True) as found:
+                return [self._with_links_on_disk(each) for each in found.choose(names, spec.path)]
         except SkillyardError as error:
-            if isinstance(source, Site) and error.code in (*_NO_INDEX, "fetch_failed", "limit"):
+            if isinstance(source, Site) and error.code in (*site.NO_INDEX, "fetch_failed", "limit"):
                 return self._not_a_site(source.location, names, error)
             raise
+
+    def _with_links_on_disk(self, skill: FetchedSkill) -> FetchedSkill:
+        """Name a local folder's links out. Its tree has none: they were followed or dropped."""
+        source = skill.locked.source
+        if isinstance(source, Local) and (top := self._base / source.location).is_dir():
+            return replace(skill, links_out=tuple(links_out_of(top / skill.locked.path)))
+        return skill
+
+    def _meant(self, spec: SourceSpec) -> SourceSpec:
+        """Choose among the readings of a URL, by asking its repository which refs it has."""
+        readings = {r.source.ref: r for r in spec.other_readings if isinstance(r.source, Git)}
+        if not readings:
+            return spec
+        repository = Git(spec.other_readings[0].source.location)
+        try:
+            remote = git.Remote(repository, self._limits, self._deadline, typed=True)
+            existing = remote.existing(readings)
+        except SkillyardError as error:
+            if isinstance(spec.source, Git) or error.code not in _NO_REPOSITORY:
+                raise
+            return spec
+        if existing:
+            return next(readings[ref] for ref in readings if ref in existing)
+        if not (isinstance(spec.source, Git) and spec.source.ref):
+            ref = shorten([*readings][-1], 80)
+            self._warnings.append(f"The repository has no branch or tag {ref!r}, so it is ignored.")
+        return spec
 
     def _not_a_site(
         self, url: str, names: Collection[str], first: SkillyardError
     ) -> list[FetchedSkill]:
-        """A plain URL gave no index of skills: try it as an archive, then as a repository."""
+        """A plain URL gave no index of skills: try it as a download, then as a repository."""
         public = without_secrets(url)
         try:
             data = self._web.get(url)[0]
@@ -79,16 +90,16 @@ class Fetcher:
             data, second = b"", error
         else:
             second = bad_input("source_not_found", "It is not a zip or a tar.", "Check the URL.")
-        if archives.is_archive(data):
-            tree = archives.unpack(data, self._limits)
+        if archives.is_archive(data) or _FRONT_MATTER.match(data):
+            tree = self._read_download(data, url)
             found = SourceSkills(Download(public), tree, _label(url), self._limits, self._warnings)
             return found.choose(names)
-        if first.code not in _NO_INDEX:
+        if first.code not in site.NO_INDEX:
             raise first
         try:
-            return self.requested(SourceSpec(Git(url)), names)
+            return self.requested(SourceSpec(Git(url.partition("?")[0])), names)
         except SkillyardError as third:
-            if third.code not in ("fetch_failed", "git_missing"):
+            if third.code not in _NO_REPOSITORY:
                 raise
             message = (
                 f"Found no skills at {public}. Tried as a site with an index: {first.message}"
@@ -111,7 +122,7 @@ class Fetcher:
         for source, folders in by_source.items():
             listed_as = [folder.partition("/")[0] or name for name, folder in folders.items()]
             try:
-                with self._open(source, listed_as) as found:
+                with self._open(source, listed_as, typed=False) as found:
                     for name, folder in folders.items():
                         if gone is None or found.has(name, folder):
                             skills.append(found.find(name, folder))
@@ -128,7 +139,9 @@ class Fetcher:
         return skills
 
     @contextmanager
-    def _open(self, source: Source, names: Collection[str]) -> Iterator[SourceSkills]:
+    def _open(
+        self, source: Source, names: Collection[str], *, typed: bool
+    ) -> Iterator[SourceSkills]:
         location = source.location
         is_path = isinstance(source, Local) or location.startswith(("./", "/"))
         if is_path:
@@ -138,17 +151,28 @@ class Fetcher:
                 case Local():
                     tree = self._read_path(Path(location))
                 case Download():
-                    tree = archives.unpack(self._web.get(location)[0], self._limits)
+                    tree = self._read_download(self._web.get(location)[0], location)
                 case Site():
-                    tree = _read_site(location, names, self._web, self._limits, self._warnings)
+                    tree = site.read(location, names, self._web, self._limits, self._warnings)
                 case Git():
                     source = replace(source, location=location)
-                    opened = git.open_commit(source, self._limits, self._deadline, self._warnings)
-                    commit, tree = stack.enter_context(opened)
+                    remote = git.Remote(source, self._limits, self._deadline, typed=typed)
+                    commit, tree = stack.enter_context(remote.open_commit())
                     source = replace(source, commit=commit)
             public = self._portable(location) if is_path else without_secrets(location)
             source = replace(source, location=public)
             yield SourceSkills(source, tree, _label(location), self._limits, self._warnings)
+
+    def _read_download(self, data: bytes, url: str) -> Tree:
+        """Read an archive, or a SKILL.md by itself."""
+        public = without_secrets(url)
+        if archives.is_archive(data):
+            return archives.unpack(data, self._limits)
+        if not _FRONT_MATTER.match(data):
+            message = f"{public} is not a zip, a tar or a SKILL.md with front matter."
+            raise bad_input("archive_invalid", message, "Give the URL of the file, not of a page.")
+        self._warnings.append(f"{public} is one file: any other files of its skill are left out.")
+        return {"SKILL.md": in_memory(data)}
 
     def _portable(self, path: str) -> str:
         """Make a path within the project relative, so that a clone can use the lock file too."""
@@ -172,58 +196,5 @@ def _on_disk(file: Path) -> Member:
 
 
 def _label(location: str) -> str:
-    name = without_secrets(location).partition("?")[0].rstrip("/").rpartition("/")[2]
+    name = folder_of(without_secrets(location).partition("?")[0]).rpartition("/")[2]
     return re.sub(r"\.(?:git|zip|skill|tar|tar\.gz|tgz)$", "", name)
-
-
-def _read_site(
-    address: str, names: Collection[str], web: Web, limits: Limits, warnings: list[str]
-) -> Tree:
-    """Download the named skills of a site, or all, each into a folder of its name."""
-    listed, index_url = _read_index(address, web)
-    by_name = {usable_name(skill.name): skill for skill in listed}
-    tree: dict[str, Member] = {}
-    for name in dict.fromkeys(map(usable_name, names)) or by_name:
-        if name not in by_name:
-            raise not_in_source(name, by_name)
-        skill = by_name[name]
-        if skill.type and skill.type not in ("skill-md", "archive"):
-            warnings.append(f"'{name}' is left out: the type {skill.type!r} is not known.")
-            continue
-        data = _download(skill, index_url, web)
-        is_archive = skill.type == "archive"
-        files = archives.unpack(data, limits) if is_archive else {"SKILL.md": in_memory(data)}
-        tree |= {f"{name}/{path}": member for path, member in files.items()}
-        if sum(member.size for member in tree.values()) > limits.skill_bytes:
-            raise limits.exceeded("skill_bytes", "The site's skills together")
-    return tree
-
-
-def _read_index(address: str, web: Web) -> tuple[list[_SiteSkill], str]:
-    base = address.partition("/.well-known/")[0].rstrip("/")
-    is_index = address.partition("?")[0].endswith(".json")
-    data, url = web.get(address if is_index else base + _INDEX_PATH, "parse_bytes")
-    try:
-        return msgspec.json.decode(data, type=_SiteIndex).skills, url
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        message = f"The site's index of skills cannot be read: {error}."
-        raise bad_input("index_invalid", message, "Check the URL.") from None
-
-
-def _download(skill: _SiteSkill, index_url: str, web: Web) -> bytes:
-    name = repr(shorten(skill.name, 80))
-    if not (usable_name(skill.name) and skill.type and skill.url and skill.digest):
-        raise bad_input(
-            "index_invalid",
-            f"The site's index lacks a name, type, URL or digest for {name}.",
-            "Ask its owner for an index of version 0.2, whose files can be verified.",
-        )
-    limit = "archive_bytes" if skill.type == "archive" else "skill_md_bytes"
-    data, _ = web.get(skill.url, limit, base=index_url)
-    if f"sha256:{sha256_of(data)}" != skill.digest.lower():
-        raise SkillyardError(
-            "digest_mismatch",
-            f"The download of {name} does not have the digest that the site's index gives.",
-            "Try again, and tell the site's owner if it persists.",
-        )
-    return data

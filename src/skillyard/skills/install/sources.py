@@ -1,10 +1,11 @@
-"""Parses what a person types after `add`, in the forms that `npx skills` made common."""
+"""Parses what a person types after `add`, a path, a shorthand of `npx skills` or a pasted URL."""
 
 import os
 import re
 from urllib.parse import unquote
 
 import msgspec
+from msgspec.structs import replace
 
 from skillyard.core.errors import bad_input
 from skillyard.skills.discovery import skill_file
@@ -17,13 +18,29 @@ _SHORTHAND = re.compile(
     r"(?:(?P<host>github|gitlab):)?(?P<repo>\w[\w-]*/[\w.-]+?)(?:\.git)?"
     r"(?:/(?P<path>[^@]*))?(?:@(?P<skill>.+))?"
 )
-_GITHUB_PAGE = re.compile(
-    r"(?P<repo>https://(?:[^/]*@)?github\.com/[^/]+/[^/]+?)(?:\.git)?"
-    r"(?:/(?:tree|blob)/(?P<ref>[^/]+)(?:/(?P<path>.*))?)?/?"
+# A dotted name with nothing after it is more often a missing file, such as `pdf.zip`.
+_HOST_FIRST = re.compile(
+    r"(?P<loopback>localhost|127(?:\.\d+){3}):\d+(?:/|$)"
+    r"|(?:[\w-]+\.)+(?:[a-z]{2,}(?::\d+)?/|(?:com|org|net|io|dev|ai|app)(?:[?#]|$))",
+    re.I,
 )
-_GITLAB_PAGE = re.compile(
-    r"(?P<repo>https?://.+?)/-/(?:tree|blob)/(?P<ref>[^/]+)(?:/(?P<path>.*))?"
+_FORGE = re.compile(r"^https?://(?P<user>[^/]*@)?(?:www\.)?(?P<host>git(?:hub|lab)\.com)/", re.I)
+_REPOSITORY_PAGE = re.compile(
+    r"(?P<repo>https://(?:[^/]*@)?(?:github\.com/[^/]+|gitlab\.com(?!/api/)(?:/(?!-/)[^/]+)+)"
+    r"/[^/]+?)(?:\.git)?/?"
 )
+# GitLab's pages and GitHub's, on any host, then their raw files. `rest` is a ref and a path.
+_FILE_PAGES = (
+    re.compile(r"(?P<repo>https?://.+?)/-/(?:tree|blob|commit)/(?P<rest>.+)"),
+    re.compile(r"(?P<repo>https?://.+?)/-/(?P<raw>raw)/(?P<rest>.+/skill\.md)", re.I),
+    re.compile(r"(?P<repo>https?://[^/]+/[^/]+/[^/]+)/(?:tree|blob|commit)/(?P<rest>.+)"),
+    re.compile(r"(?P<repo>https?://[^/]+/[^/]+/[^/]+)/(?P<raw>raw)/(?P<rest>.+/skill\.md)", re.I),
+)
+_RAW_GITHUB = re.compile(r"^https?://raw\.githubusercontent\.com/([^/]+/[^/]+)/")
+_LISTED_SKILL = re.compile(r".+/\.well-known/(?:agent-)?skills/([\w-]+)(?:/(?:skill\.md)?)?", re.I)
+_SKILL_MD = re.compile(r"(?:^|/)skill\.md$", re.I)
+_COMMIT = re.compile(r"[0-9a-f]{7,64}|HEAD")
+_ANCHOR = re.compile(r"(?!v?\d+$)[\w-]+|:~:.*")  # `v2` and `v1.2` are surely refs
 _ARCHIVE_URL = re.compile(r"https?://[^/]+/[^?]*\.(?:zip|skill|tar|tar\.gz|tgz)(?:\?.*)?", re.I)
 _GIT_URL = re.compile(r"(?:ssh|git|file)://.+|https?://.+/.+\.git/?|\w[\w.-]*@\w[\w.-]*:.+")
 
@@ -33,6 +50,8 @@ class SourceSpec(msgspec.Struct, frozen=True):
     path: str = ""
     """Look only under this folder of the source."""
     skill: str = ""
+    other_readings: tuple["SourceSpec", ...] = ()
+    """What else a URL may mean. The first whose ref the repository has is meant instead."""
 
 
 def parse(text: str) -> SourceSpec:
@@ -47,21 +66,16 @@ def parse(text: str) -> SourceSpec:
         return SourceSpec(Local(os.path.abspath(path)))
     if os.path.isdir(repository):
         return SourceSpec(Git(os.path.abspath(repository), ref))
-    return parse_remote(text)
+    return parse_remote(text.strip())
 
 
 def parse_remote(text: str) -> SourceSpec:
-    address, _, fragment = text.partition("#")
+    address, _, fragment = _as_url(text).partition("#")
     ref, _, skill = map(unquote, fragment.partition("@"))
-    if _ARCHIVE_URL.fullmatch(address):
-        return SourceSpec(Download(address))
-    if page := _GITHUB_PAGE.fullmatch(address) or _GITLAB_PAGE.fullmatch(address):
-        source = Git(f"{page['repo']}.git", ref or unquote(page["ref"] or ""))
-        return SourceSpec(source, folder_of(unquote(page["path"] or "")), skill)
+    if address.startswith(("https://", "http://")):
+        return _parse_web(address, ref, skill)
     if _GIT_URL.fullmatch(address):
         return SourceSpec(Git(address, ref), skill=skill)
-    if address.startswith(("https://", "http://")):
-        return SourceSpec(Git(address, ref) if ref else Site(address), skill=skill)
     short = _SHORTHAND.fullmatch(address)
     if not short or address.endswith((".zip", ".tar.gz", ".tgz")):
         raise bad_input(
@@ -73,9 +87,53 @@ def parse_remote(text: str) -> SourceSpec:
     return SourceSpec(source, folder_of(short["path"] or ""), skill or short["skill"] or "")
 
 
+def _as_url(text: str) -> str:
+    """Add the scheme that a browser hides, and spell GitHub and GitLab in one way."""
+    if host := _HOST_FIRST.match(text):
+        text = f"{'http' if host['loopback'] else 'https'}://{text}"
+    return _FORGE.sub(lambda url: f"https://{url['user'] or ''}{url['host'].lower()}/", text)
+
+
+def _parse_web(address: str, ref: str, skill: str) -> SourceSpec:
+    """Parse an HTTP URL. `ref` is its fragment, which may be only a place on the page."""
+    url = address.partition("?")[0]
+    on_forge = _RAW_GITHUB.sub(r"https://github.com/\1/raw/", url)
+    page = next(filter(None, (pattern.fullmatch(on_forge) for pattern in _FILE_PAGES)), None)
+    if _ARCHIVE_URL.fullmatch(address):
+        return SourceSpec(Download(address.replace("/blob/", "/raw/", 1) if page else address))
+    if page:
+        return _parse_file_page(page, address, skill)
+    if _GIT_URL.fullmatch(url):
+        return SourceSpec(Git(url, ref), skill=skill)
+    if listed := _LISTED_SKILL.fullmatch(url):
+        return SourceSpec(Site(address), skill=listed[1])
+    if _SKILL_MD.search(url):
+        return SourceSpec(Download(address))
+    if home := _REPOSITORY_PAGE.fullmatch(url):
+        url = f"{home['repo']}.git"
+    at_ref = SourceSpec(Git(url, ref), skill=skill)
+    if ref and (_COMMIT.fullmatch(ref) or not _ANCHOR.fullmatch(ref)):
+        return at_ref
+    return SourceSpec(Git(url) if home else Site(address), "", skill, (at_ref,) if ref else ())
+
+
+def _parse_file_page(page: re.Match[str], address: str, skill: str) -> SourceSpec:
+    """Parse the URL of a folder or a file. Only its repository knows where the ref ends."""
+    rest = re.sub("^refs/(?:heads|tags)/", "", unquote(page["rest"]))
+    parts, location = folder_of(rest).split("/"), page["repo"].removesuffix(".git") + ".git"
+    *longer, shortest = (
+        SourceSpec(Git(location, "/".join(parts[:cut])), "/".join(parts[cut:]), skill)
+        for cut in range(len(parts), 0, -1)
+    )
+    if "raw" in page.groupdict() and not _COMMIT.fullmatch(parts[0]):
+        # The repository has the whole skill. If git cannot reach it, there is still the one file.
+        return SourceSpec(Download(address), other_readings=(*longer, shortest))
+    return replace(shortest, other_readings=tuple(longer))
+
+
 def folder_of(path: str) -> str:
     """Return a skill's folder, from its own path or that of its SKILL.md."""
-    return re.sub(r"(?i)(?:^|/)skill\.md$", "", path).strip("/")
+    return _SKILL_MD.sub("", path).strip("/")
 
 
 def without_secrets(url: str) -> str:

@@ -2,7 +2,7 @@
 
 import posixpath
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import msgspec
@@ -18,6 +18,8 @@ from skillyard.skills.names import usable_name
 from skillyard.skills.skill import Skill, read_skill
 from skillyard.skills.snapshot import Snapshot, check_size
 
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/v1"
+
 
 class Member(msgspec.Struct, frozen=True):
     """A file of a source, whatever the kind of source."""
@@ -28,6 +30,8 @@ class Member(msgspec.Struct, frozen=True):
     executable: bool = False
     is_link: bool = False
     """Then its bytes are the path that it points to."""
+    submodule: str = ""
+    """The address of the repository that belongs here. Then it is no file."""
 
 
 Tree = Mapping[str, Member]
@@ -42,6 +46,8 @@ class FetchedSkill(msgspec.Struct, frozen=True):
     locked: Locked
     dotenv: dict[str, bytes]
     """The `.env` files, which are not installed. The hash of `npx skills` covers them."""
+    links_out: tuple[str, ...] = ()
+    """The links that lead out of the skill's folder, whether they were copied or left out."""
 
     @property
     def scripts(self) -> list[str]:
@@ -59,7 +65,8 @@ class SourceSkills:
         self, source: Source, tree: Tree, label: str, limits: Limits, warnings: list[str]
     ) -> None:
         self._source, self._label, self._limits, self._warnings = source, label, limits, warnings
-        self._tree = _without_ignored(tree)
+        self._submodules = {path: each.submodule for path, each in tree.items() if each.submodule}
+        self._tree = _without_ignored({p: each for p, each in tree.items() if not each.submodule})
         self._skill_mds: dict[str, list[str]] = {}
         for path in self._tree:
             if skill_file([posixpath.basename(path)]):
@@ -67,10 +74,11 @@ class SourceSkills:
 
     def choose(self, names: Collection[str], under: str = "") -> list[FetchedSkill]:
         """Read the named skills, or with no names, each one that is not inside another."""
+        submodules = self._warn_of_submodules(under)
         found = {folder: name for folder, name in self._names.items() if is_within(folder, under)}
         chosen: dict[str, str] = {}
         for name in names:
-            folder = _folder_named(name, found)
+            folder = _folder_named(name, found, submodules)
             chosen[found[folder]] = folder
         for folder, name in () if names else found.items():
             is_part = any(other != folder and is_within(folder, other) for other in found)
@@ -78,7 +86,8 @@ class SourceSkills:
                 self._warnings.append(f"{folder!r} is left out: {first!r} has the same name.")
         if not chosen:
             where = f" under {under!r}" if under else ""
-            fix = " ".join(["A skill is a folder with a SKILL.md.", *self._warnings[:3]])
+            notes = [*submodules[:20], *[w for w in self._warnings if w not in submodules][:3]]
+            fix = " ".join(["A skill is a folder with a SKILL.md.", *notes])
             raise bad_input("skill_not_found", f"The source has no skill{where}.", fix)
         return [self._read(name, folder) for name, folder in sorted(chosen.items())]
 
@@ -91,6 +100,22 @@ class SourceSkills:
         if folder not in self._skill_mds:
             folder = _folder_named(name, self._names)
         return self._read(name, folder)
+
+    def _warn_of_submodules(self, folder: str) -> list[str]:
+        """Warn of each submodule in a folder or around it, and return those warnings."""
+        warnings = [
+            f"The submodule {path!r} is left out: it is the repository {address!r}."
+            for path, address in self._submodules.items()
+            if is_within(path, folder) or is_within(folder, path)
+        ]
+        self._warnings += warnings
+        return warnings
+
+    def _lfs_note(self, path: str) -> str:
+        return (
+            f"{path!r} is only a Git LFS pointer in {self._source.location}."
+            " For the file itself, clone the repository with Git LFS and add that folder."
+        )
 
     @cached_property
     def _names(self) -> dict[str, str]:
@@ -112,7 +137,9 @@ class SourceSkills:
         if members[main].size > self._limits.skill_md_bytes:
             raise self._limits.exceeded("skill_md_bytes", "SKILL.md")
         folder_name = posixpath.basename(folder) or self._label
-        return read_skill(members[main].read(), folder_name, self._limits)
+        if (text := members[main].read()).startswith(_LFS_POINTER):
+            raise bad_input("skill_invalid", self._lfs_note(main), "")
+        return read_skill(text, folder_name, self._limits)
 
     def _read(self, name: str, folder: str) -> FetchedSkill:
         members: dict[str, Member] = {}
@@ -125,6 +152,9 @@ class SourceSkills:
         files = {path: members[path].read() for path in sorted(members)}
         dotenv = {p: files.pop(p) for p in members if is_dotenv(posixpath.basename(p))}
         self._warnings += [f"{path!r} is left out: {DOTENV_REASON}." for path in dotenv]
+        pointers = [path for path in files if files[path].startswith(_LFS_POINTER)]
+        self._warnings += [self._lfs_note(posixpath.join(folder, path)) for path in pointers]
+        self._warn_of_submodules(folder)
         snapshot = Snapshot.of(files)
         locked = Locked(
             source=self._source,
@@ -133,7 +163,23 @@ class SourceSkills:
             files=dict(snapshot.files),
             executable=tuple(path for path in files if members[path].executable),
         )
-        return FetchedSkill(name, self._parse(folder, members).description, files, locked, dotenv)
+        description = self._parse(folder, members).description
+        return FetchedSkill(name, description, files, locked, dotenv, self._links_out(folder))
+
+    def _links_out(self, folder: str) -> tuple[str, ...]:
+        links = [p for p, member in self._tree.items() if member.is_link and is_within(p, folder)]
+        return tuple(
+            path.removeprefix(f"{folder}/")
+            for path in links
+            if (target := self._target(path)).partition("/")[0] in ("", "..")
+            or not is_within(target, folder)
+        )
+
+    def _target(self, link: str) -> str:
+        """Return the path that a link leads to, from the top of the source."""
+        member = self._tree[link]
+        text = member.read().decode(errors="replace") if member.size < 4 * KIB else "/"
+        return posixpath.normpath(posixpath.join(posixpath.dirname(link), text))
 
     def _members(self, folder: str, paths: list[str]) -> Iterator[tuple[str, Member]]:
         """Yield the files by their paths in `folder`. A link becomes a copy of its target."""
@@ -142,8 +188,7 @@ class SourceSkills:
             if not member.is_link:
                 yield inner, member
                 continue
-            text = member.read().decode(errors="replace") if member.size < 4 * KIB else "/"
-            target = posixpath.normpath(posixpath.join(posixpath.dirname(path), text))
+            target = self._target(path)
             copies = [
                 (inner + other.removeprefix(target), copy)
                 for other, copy in self._tree.items()
@@ -155,8 +200,8 @@ class SourceSkills:
             yield from copies
 
 
-def in_memory(data: bytes, *, executable: bool = False) -> Member:
-    return Member(len(data), lambda: data, executable)
+def in_memory(data: bytes) -> Member:
+    return Member(len(data), lambda: data)
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -206,15 +251,17 @@ def unsafe(path: str, reason: str) -> SkillyardError:
     )
 
 
-def not_in_source(name: str, names: Collection[str]) -> SkillyardError:
+def not_in_source(name: str, names: Collection[str], notes: Sequence[str] = ()) -> SkillyardError:
     name = shorten(name, 80)
     fix = f"{did_you_mean(name, names)}It has: {some_of(sorted(set(names))) or 'none'}."
-    return bad_input("skill_not_found", f"The source has no skill '{name}'.", fix)
+    return bad_input(
+        "skill_not_found", f"The source has no skill '{name}'.", " ".join([fix, *notes[:20]])
+    )
 
 
-def _folder_named(name: str, names: dict[str, str]) -> str:
+def _folder_named(name: str, names: dict[str, str], notes: Sequence[str] = ()) -> str:
     if not (folders := _folders_named(name, names)):
-        raise not_in_source(name, names.values())
+        raise not_in_source(name, names.values(), notes)
     return folders[0]
 
 

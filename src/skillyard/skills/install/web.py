@@ -102,8 +102,16 @@ def _authorization(url: httpx2.URL) -> dict[str, str]:
     token = os.environ.get(TOKEN, "").strip()
     if not (token and (url.scheme == "https" or is_loopback(url.host))):
         return {}
-    is_trusted = _origin(url) == _origin(httpx2.URL(os.environ.get(TOKEN_ORIGIN, "").strip()))
-    return {"Authorization": f"Bearer {token}"} if is_trusted else {}
+    return {"Authorization": f"Bearer {token}"} if is_token_origin(str(url)) else {}
+
+
+def is_token_origin(address: str) -> bool:
+    """Whether a URL is at the one origin that the user has named for credentials."""
+    named = os.environ.get(TOKEN_ORIGIN, "").strip()
+    try:
+        return bool(named) and _origin(httpx2.URL(address)) == _origin(httpx2.URL(named))
+    except httpx2.InvalidURL:
+        return False
 
 
 def _origin(url: httpx2.URL) -> str:
