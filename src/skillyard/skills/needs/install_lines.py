@@ -15,7 +15,7 @@ _INSTALLERS = (
 _COMMAND = rf"(?:python[\d.]* -m )?(?:{_INSTALLERS})(?= )"
 _REQUIREMENTS = {
     "python": r"[A-Za-z](?:[\w.-]*[A-Za-z0-9])?(?:\[[\w,. -]+\])?(?:[<>=!~]=?\d[\w.*,<>=!~]*)?",
-    "npm": r"(?:@[a-z0-9][\w.-]*/)?[a-z](?:[\w.-]*\w)?(?:@[\w.^~*<>=-]+)?",
+    "npm": r"(?:@[a-z0-9][\w.-]*/)?[a-z](?:[a-z0-9_.-]*[a-z0-9])?(?:@[\w.^~*<>=-]+)?",
 }
 _OPTIONS_WITH_VALUE = frozenset(
     """
@@ -31,7 +31,10 @@ _PLACEHOLDER = (
     r"|(?:my|your)?(?:package|pkg|module|library|lib|tool|dep|dependency|plugin)s?(?:[-_]?name|\d)?"
     r"|foo|bar|baz|xxx|xyz|name"
 )
-_PROSE = r"and|or|to|the|a|an|if|in|for|then|first|with|is|it|on|from|as|via|when|failed|[-—–]"
+_PROSE = (
+    r"a|an|and|as|before|commands?|failed|fails|first|for|from|if|in|includes|is|it|on|or|the|then"
+    r"|to|via|when|will|with|without|[-—–]"
+)
 # Said just before the command, or anywhere in its line or the comment above it.
 _AGAINST = (
     r"(?i)(?:\bnot|n't|\bnever|\bavoid|instead of|rather than|no need to)"
@@ -110,7 +113,7 @@ def install_lines(file: str, text: str) -> Iterator[Need]:
         above = lines[index - 1] if index and lines[index - 1].lstrip().startswith("#") else ""
         for found in re.finditer(rf"(?<![\w-]){_COMMAND}", line):
             before, command = line[: found.start()], line[found.start() :]
-            if re.search(_AGAINST, before) or re.search(_MARKED_WRONG, above + line):
+            if re.search(_AGAINST, before) or re.search(_MARKED_WRONG, f"{above} {line}"):
                 continue
             for following in lines[index + 1 : index + 50]:
                 if command.endswith("\\"):

@@ -22,7 +22,7 @@ class Matcher:
     def for_import(self, each: Import, file: str) -> Need:
         usual = known.packages_of(each.kind, each.module)
         top = known.top_module(each.kind, each.module)
-        if named := self._first_named(each.kind, usual or self._named_like(each.kind, top)):
+        if named := self._first_named(each.kind, usual or self._named_like(each)):
             return named
         value = usual[0] if usual else top if each.kind == "npm" else known.distribution_of(top)
         basis: Basis = "known" if usual else "guessed"
@@ -55,14 +55,16 @@ class Matcher:
             (self._named[kind, name] for name in names if (kind, name) in self._named), None
         )
 
-    def _named_like(self, kind: Ecosystem, module: str) -> list[str]:
+    def _named_like(self, each: Import) -> list[str]:
         """List the names that a module's package may have: `acme`, `pyacme`, `acme-sdk`."""
-        if kind == "npm":
-            return [module]
-        bare = module.lower().replace("_", "")
+        top = known.top_module(each.kind, each.module)
+        if each.kind == "npm":
+            return [top]
+        bare, parts = top.lower().replace("_", ""), set(re.split(r"[._]", each.module.lower()))
         like = re.compile(
             rf"(python|py)?{re.escape(bare)}(python|py)?(sdk|client|api|core|lib)?\d?"
         )
         names = (name for _, name in self._named)
         alike = (n for n in names if like.fullmatch(n.replace("-", "")) or bare in n.split("-"))
-        return sorted(alike, key=len)
+        # The closest first: google-cloud-vision before google-auth, for `google.cloud.vision`.
+        return sorted(alike, key=lambda name: (len(set(name.split("-")) ^ parts), len(name)))
