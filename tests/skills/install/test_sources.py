@@ -35,12 +35,13 @@ LAB = "https://gitlab.com/acme/tools.git"
         ("gitlab.com/acme/a/b/", SourceSpec(Git("https://gitlab.com/acme/a/b.git"))),
         ("gitlab.com/acme/tools/-/tree/v1?ref_type=tags", SourceSpec(Git(LAB, "v1"))),
         ("https://example.com/a/b.git?x=1", SourceSpec(Git("https://example.com/a/b.git"))),
+        ("www.example.co.uk", SourceSpec(Site("https://www.example.co.uk"))),
         ("example.com", SourceSpec(Site("https://example.com"))),
         ("example.com/a/SKILL.md#use", SourceSpec(Download("https://example.com/a/SKILL.md"))),
     ],
 )
 def test_a_source_is_read_as_it_is_spelled(text, meant):
-    assert replace(parse(text), other_readings=()) == meant
+    assert replace(parse(text), other_readings=(), fragment="") == meant
 
 
 @pytest.mark.parametrize(

@@ -69,12 +69,12 @@ class Fetcher:
         except SkillyardError as error:
             if isinstance(spec.source, Git) or error.code not in _NO_REPOSITORY:
                 raise
-            return spec
+            existing = set()
         if existing:
             return next(readings[ref] for ref in readings if ref in existing)
-        if not (isinstance(spec.source, Git) and spec.source.ref):
-            ref = shorten([*readings][-1], 80)
-            self._warnings.append(f"The repository has no branch or tag {ref!r}, so it is ignored.")
+        if spec.fragment:
+            ref = shorten(spec.fragment, 80)
+            self._warnings.append(f"Found no branch or tag {ref!r}, so that fragment is ignored.")
         return spec
 
     def _not_a_site(

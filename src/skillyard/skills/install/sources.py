@@ -20,7 +20,7 @@ _SHORTHAND = re.compile(
 )
 # A dotted name with nothing after it is more often a missing file, such as `pdf.zip`.
 _HOST_FIRST = re.compile(
-    r"(?P<loopback>localhost|127(?:\.\d+){3}):\d+(?:/|$)"
+    r"(?P<loopback>localhost|127(?:\.\d+){3}):\d+(?:[/?#]|$)|www\."
     r"|(?:[\w-]+\.)+(?:[a-z]{2,}(?::\d+)?/|(?:com|org|net|io|dev|ai|app)(?:[?#]|$))",
     re.I,
 )
@@ -52,6 +52,8 @@ class SourceSpec(msgspec.Struct, frozen=True):
     skill: str = ""
     other_readings: tuple["SourceSpec", ...] = ()
     """What else a URL may mean. The first whose ref the repository has is meant instead."""
+    fragment: str = ""
+    """What followed `#` and is taken for a place on the page, unless it proves to be a ref."""
 
 
 def parse(text: str) -> SourceSpec:
@@ -114,7 +116,8 @@ def _parse_web(address: str, ref: str, skill: str) -> SourceSpec:
     at_ref = SourceSpec(Git(url, ref), skill=skill)
     if ref and (_COMMIT.fullmatch(ref) or not _ANCHOR.fullmatch(ref)):
         return at_ref
-    return SourceSpec(Git(url) if home else Site(address), "", skill, (at_ref,) if ref else ())
+    whole = SourceSpec(Git(url) if home else Site(address), skill=skill)
+    return replace(whole, other_readings=(at_ref,), fragment=ref) if ref else whole
 
 
 def _parse_file_page(page: re.Match[str], address: str, skill: str) -> SourceSpec:
