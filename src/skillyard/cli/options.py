@@ -185,7 +185,15 @@ SANDBOX = group(
     many("--secret", "secrets", metavar="NAME", help="Give them this one, and redact its value."),
     many("--allow-host", "allow_hosts", metavar="HOST", help="Let them reach this host."),
     many(
-        "--with", "packages", metavar="PACKAGE", help="Give them this package; npm:NAME for Node."
+        "--with",
+        "packages",
+        metavar="PACKAGE",
+        help="Give them this package; npm:NAME for Node, conda:NAME for a program.",
+    ),
+    click.option(
+        "--no-auto-install",
+        is_flag=True,
+        help="Install unasked only what a skill's manifests declare.",
     ),
     many("--allow-install", metavar="PATTERN", help="Let the model add such packages unasked."),
 )
@@ -194,6 +202,8 @@ SANDBOX = group(
 def open_yard(**options: Any) -> Skillyard:
     """Open a Skillyard with the options that were given. It is closed when the command ends."""
     given = {name: value for name, value in options.items() if value}
+    if given.pop("no_auto_install", False):
+        given["auto_install"] = False
     limits = {name: given.pop(name) for name in Limits.__struct_fields__ if name in given}
     yard = Skillyard(limits=limits, **given)
     terminal.warn(*yard.warnings)

@@ -49,6 +49,7 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     background_commands: Count = 8
     background_seconds: Seconds = 3_600
     unread_bytes: Count = MIB
+    install_bytes: Count = GIB
 
     # A workflow, with its children
     workflow_nodes: Count = 200

@@ -12,6 +12,7 @@ import msgspec
 
 from skillyard.packages import cache
 from skillyard.packages.host import find_host
+from skillyard.sandbox.readable import host_programs
 
 _SHIMS = Path(__file__).with_name("shims")
 _LIBRARIES = ("packaging", "chardet")  # for the shims, and for the bundled skills
@@ -26,6 +27,13 @@ _PROGRAMS = {
 _LAUNCHER = """#!/usr/bin/env python3
 import os, sys
 
+if sys.version_info < (3, 11):  # too old for the shims: ours runs them, on this one's packages
+    import platform, sysconfig
+
+    paths = [os.environ.get("PYTHONPATH"), sysconfig.get_path("purelib")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    os.environ["SKILLYARD_PYTHON"] = platform.python_version()
+    os.execv({python!r}, [{python!r}, "-S", *sys.argv])
 sys.path[0] = os.path.dirname(sys.path[0])
 from shims import {module}
 
@@ -46,10 +54,15 @@ class Provision(msgspec.Struct, frozen=True):
     """Where those lie, and where a later command's will."""
 
 
-async def provision_of(python: Path | None, node: Path | None) -> Provision:
-    """Give a command these two environments, with the installers' shims first on its PATH."""
+async def provision_of(
+    python: Path | None,
+    node: Path | None,
+    programs: Path | None = None,
+    interpreter: Path | None = None,
+) -> Provision:
+    """Give a command these environments, with the installers' shims first on its PATH."""
     host = find_host()
-    shims = cache.folder_for("shims", _version(), repr(host))
+    shims = cache.folder_for("shims", _version(), repr(host), str(host_programs().python))
     await cache.ensure(shims, _copy_shims)
     readable, path = [shims, *host.readable], [shims / "bin"]
     # Not PYTHONPATH, where our libraries would hide a skill's own versions of them.
@@ -67,6 +80,11 @@ async def provision_of(python: Path | None, node: Path | None) -> Provision:
             "NODE_OPTIONS": f"--require {preload}",
             "SKILL_NODE_MODULES": str(modules),  # commands set NODE_PATH themselves
         }
+    if programs:
+        readable.append(programs)
+        path.append(programs / "bin")
+    if interpreter:
+        readable.append(interpreter)
     return Provision(tuple(readable), tuple(path), variables, (cache.root(),))
 
 
@@ -92,7 +110,8 @@ async def _copy_shims(folder: Path) -> None:
         shutil.copytree(source, folder / source.name, ignore=ignore)
     find_host().link_into(folder)
     (folder / "bin").mkdir()
+    python = str(host_programs().python)
     for name, (module, function) in _PROGRAMS.items():
-        launcher = _LAUNCHER.format(name=name, module=module, function=function)
+        launcher = _LAUNCHER.format(name=name, module=module, function=function, python=python)
         (folder / "bin" / name).write_text(launcher)
         (folder / "bin" / name).chmod(0o755)

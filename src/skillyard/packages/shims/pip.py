@@ -1,7 +1,8 @@
 """The shim for `pip` and `uv pip`."""
 
+import os
+import platform
 import re
-import sys
 from collections.abc import Iterable, Iterator
 from importlib import metadata
 from pathlib import Path
@@ -17,6 +18,8 @@ VALUED = (
     *("--only-binary", "--no-binary", "--timeout", "--retries", "--progress-bar", "--format"),
     *("--upgrade-strategy", "--root-user-action", "--proxy"),
 )
+_VERSION = os.environ.get("SKILLYARD_PYTHON") or platform.python_version()
+_MARKERS = {"python_full_version": _VERSION, "python_version": _VERSION.rpartition(".")[0]}
 
 
 def main(arguments: list[str]) -> None:
@@ -37,7 +40,7 @@ def main(arguments: list[str]) -> None:
             for found in map(metadata.distribution, names):
                 print(f"Name: {found.name}\nVersion: {found.version}")
         case []:
-            print(f"pip (Skillyard's stand-in, python {sys.version.split()[0]})")
+            print(f"pip (Skillyard's stand-in, python {_VERSION})")
         case [command, *_]:
             exit_unsupported(f"pip {command}")
 
@@ -74,7 +77,7 @@ def lines_of(file: Path, outer: tuple[Path, ...] = ()) -> Iterator[str]:
 
 
 def _is_met(requirement: Requirement, extra: str = "", outer: tuple[str, ...] = ()) -> bool:
-    if requirement.marker and not requirement.marker.evaluate({"extra": extra}):
+    if requirement.marker and not requirement.marker.evaluate(_MARKERS | {"extra": extra}):
         return True
     try:
         found = metadata.distribution(requirement.name)
