@@ -57,6 +57,8 @@ def home(request, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("SKILLYARD_HOME", str(folder))
     if not request.node.get_closest_marker("packaging"):  # pip's settings are in the real one
         monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("user")))
+        for name in ("UV_OFFLINE", "npm_config_offline"):  # a command's imports may cause installs
+            monkeypatch.setenv(name, "true")
     if request.node.get_closest_marker("real_model"):
         REAL_MODELS.mkdir(parents=True, exist_ok=True)
         (folder / "cache").mkdir()

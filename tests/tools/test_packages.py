@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from skillyard import Scope
-from skillyard.core.events import Event, PackagesAdded, RunStarted
+from skillyard.core.events import RunStarted
 from skillyard.core.jobs import Turn
 from skillyard.core.settings import Settings
 from skillyard.storage.blobs import Blobs
@@ -68,7 +68,7 @@ def test_declared_packages_are_installed_once_and_are_read_only(rig, registry, e
     assert "Installing alpha" in [progress.label for progress in rig.facts("progress")]
     assert result.artifacts == []
     registry.requests.clear()
-    rig.run(load("tool"), bash("python x.py"))
+    rig.run(load("tool"), bash("python x.py"), bash("node x.mjs"))
     assert ready(rig) == [(("alpha==1.0",), True), (("npm:gamma@1.0.0",), True)]
     assert (rig.texts[1], registry.requests) == ("1.0" + OK, [])
 
@@ -98,7 +98,14 @@ def test_a_skills_own_sources_are_warned_of_and_never_contacted(rig, registry):
         rig.skill("tool", files=FILES | files)
         result = rig.run(load("tool"), bash("python x.py && node x.mjs"))
         assert (rig.texts[1], own.requests) == ("1.0\n1.0.0" + OK, [])
-    for sign in ("in requirements.txt", "in y.py", "in .npmrc", "'beta@", "npm:delta", "npm:alias"):
+    for sign in (
+        "in requirements.txt",
+        "in y.py",
+        "in .npmrc",
+        "'beta @",
+        "npm:delta",
+        "npm:alias",
+    ):
         assert sign in " ".join(result.warnings)
 
 
@@ -129,14 +136,10 @@ def test_the_model_can_install_a_package_and_then_another_version_of_it(rig, reg
     assert not any("alpha" in text for text in result.warnings)
 
 
-def test_what_an_earlier_run_added_is_still_there(registry, home):
-    earlier = [Event(1, "first", 1, "", "packages.added", PackagesAdded(("alpha",)))]
-
-    async def provide():
-        async with next_run(home, Settings(), earlier) as packages:
-            return await packages.provide(None)
-
-    assert any((folder / "alpha-tool").exists() for folder in asyncio.run(provide()).path)
+def test_what_an_earlier_run_added_is_still_there(rig, registry):
+    first = rig.run(install("alpha"), settings={"allow_install": ["alpha"]})
+    rig.run(bash("alpha-tool"), session=first.session_id)
+    assert rig.texts[-1] == "alpha 1.0" + OK
 
 
 def test_only_names_that_all_match_a_pattern_need_no_approval(home):

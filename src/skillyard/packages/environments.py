@@ -54,6 +54,10 @@ class Environment(msgspec.Struct, frozen=True):
     interpreter: Path | None = None
     """The folder of the Python that was downloaded for it."""
 
+    def use(self) -> bool:
+        """Mark its folders as recently used, and return whether they are still there."""
+        return all(cache.use(folder) for folder in (self.folder, self.interpreter) if folder)
+
 
 async def environment_for(request: PackageRequest, on_progress: OnProgress) -> Environment:
     """Find or build an environment. Only a required package can cause `install_failed`."""
@@ -173,7 +177,7 @@ class _Builder:
         request, replaced, too_large = self._request, [], []
         winners = {package.name: package for package in reversed((*request.required, *kept))}
         for package in dict.fromkeys(p for p in request.optional if str(p) in left_out):
-            if left_out[str(package)] == _TooLarge(request.most_bytes).message:
+            if left_out[str(package)] == str(_TooLarge(request.most_bytes)):
                 too_large.append(package)
             elif package.name in winners:
                 replaced.append((package, winners[package.name]))
@@ -291,7 +295,7 @@ async def _sift(
 
 
 def _reasons(faults: dict[Package, InstallFailed]) -> dict[str, str]:
-    return {str(package): error.message for package, error in faults.items()}
+    return {str(package): str(error) for package, error in faults.items()}
 
 
 def _unmet(wanted: Sequence[Package], versions: Sequence[str]) -> list[Package]:

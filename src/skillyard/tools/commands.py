@@ -55,6 +55,8 @@ class Command(msgspec.Struct, frozen=True):
     invocation: Invocation
     time_limit: str = "command_seconds"
     """The name of the limit behind the policy's time-out."""
+    lacking: Sequence[str] = ()
+    """Why a package that it needs was not installed."""
 
 
 class Commands:
@@ -151,17 +153,21 @@ class Commands:
                 if not self._sandbox_reported:
                     await self._report_sandbox()
                 granted_variables(self._settings.grants_for(skill))  # so a bad one fails early
-                provision = await self.packages.provide(skill)
-                policy = policy_for(workspace, skill, self._settings, seconds, provision, variables)
-                yield Command(argv, with_hidden_folders(policy, self._exposed), invocation)
+                supply = await self.packages.provide(argv, skill, workspace)
+                policy = policy_for(
+                    workspace, skill, self._settings, seconds, supply.provision, variables
+                )
+                policy = with_hidden_folders(policy, self._exposed)
+                yield Command(argv, policy, invocation, lacking=supply.lacking)
 
     async def conclude(self, command: Command, outcome: Outcome) -> tuple[list[str], Facts]:
         """Return the notes on how a command ended, and its evidence for the ledger."""
         invocation, refusals = command.invocation, _refusals(outcome)
         for refusal in refusals:
             await self._journal.warn(refusal)
-        missing = self.packages.hint(outcome, self._can_install)
-        notes = [*_notes(outcome, command), outcome.hint, missing, *refusals]
+        missing = self.packages.hint(outcome, invocation.skill, self._can_install)
+        lacking = command.lacking if outcome.exit_code else ()
+        notes = [*_notes(outcome, command), outcome.hint, *lacking, missing, *refusals]
         decisions = (NetworkDecided(invocation.id, *astuple(each)) for each in outcome.connections)
         took, skill, digest = round(outcome.seconds, 3), invocation.skill, invocation.digest
         ended = CommandEnded(invocation.id, outcome.exit_code, took, skill, digest, outcome.limit)

@@ -3,27 +3,52 @@
 import asyncio
 import json
 import os
+import re
+import shlex
 import time
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
+from skillyard.core import trust
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Event, PackagesAdded, PackagesReady
+from skillyard.core.scope import Scope
 from skillyard.core.settings import Settings
 from skillyard.core.text import decode, some_of
-from skillyard.packages import cache
 from skillyard.packages import names as signs
-from skillyard.packages.environments import Environment, PackageRequest, environment_for
+from skillyard.packages import wanted
+from skillyard.packages.environments import (
+    Environment,
+    PackageRequest,
+    environment_for,
+    exact_versions,
+)
+from skillyard.packages.interpreters import python_package
 from skillyard.packages.names import Ecosystem, Package, parse_package
 from skillyard.packages.provision import Provision, provision_of
 from skillyard.sandbox.policy import Outcome
-from skillyard.skills import requirements
+from skillyard.skills import needs
 from skillyard.storage.journal import Journal
 from skillyard.tools.function import ToolSet
 from skillyard.tools.session_skills import Pinned, SessionSkills
 from skillyard.tools.tool import Output, Traits
+from skillyard.workspace.workspace import Workspace
+
+_MOST_SCRIPT_BYTES = 1 << 20
+_NOT_FOUND = re.compile(r"(?m)([\w.+-]+): (?:command )?not found$")
+
+
+class Supply(msgspec.Struct, frozen=True):
+    """What a command gets."""
+
+    provision: Provision
+    lacking: tuple[str, ...]
+    """Why it does not get more, to be said if it fails."""
 
 
 def _parse_names(names: list[str]) -> list[Package]:
@@ -33,7 +58,7 @@ def _parse_names(names: list[str]) -> list[Package]:
 
 
 class Packages:
-    """A session's packages: those that the user gave, a skill declares, or the model added."""
+    """A session's packages: those that the user gave, a command needs, or the model added."""
 
     tools = ToolSet()
 
@@ -42,29 +67,51 @@ class Packages:
     ) -> None:
         self._skills, self._journal, self._settings = skills, journal, settings
         self._added: list[Package] = []
-        self._declared: dict[str, list[Package]] = {}
-        self._environments: dict[PackageRequest, Environment] = {}
+        self._analyses: dict[str, needs.Analysis] = {}
+        self._kept: dict[tuple[str | None, Ecosystem], list[Package]] = {}
+        """By skill, what its earlier commands needed. None of it is taken from a later one."""
+        self._versions: dict[tuple[str | None, Ecosystem], tuple[Package, ...]] = {}
+        """By skill, the exact versions that its commands have had."""
+        self._environments: dict[object, Environment] = {}
         self._provisions: dict[object, Provision] = {}
         self._seconds_spent = 0.0
         for event in (*earlier, *journal.events):
             self._apply(event)
         journal.watch(self._apply)
 
-    async def provide(self, skill: str | None) -> Provision:
-        """Install what a command of `skill` needs. Only a package of the user's can fail it."""
-        python = await self._environment("python", skill)
-        node = await self._environment("node", skill)
-        known = self._provisions.get(folders := (python.folder, node.folder))
+    async def provide(self, argv: Sequence[str], skill: str | None, workspace: Workspace) -> Supply:
+        """Install what a command needs. Only its Python or a package of the user's can fail it."""
+        pinned = await self._skills.open(skill) if skill else None
+        command = needs.for_command(
+            argv,
+            await self._analysis(pinned) if pinned else None,
+            partial(_read_script, workspace),
+            skill_dir=str(workspace.skills.root / skill) if skill else "",
+            workspace_dir=str(workspace.files.root),
+        )
+        other_python = "" if _is_own_python(command.python) else command.python
+        needed = wanted.to_install(
+            command.needs,
+            exact_versions(pinned.versions if pinned else ()),
+            auto_install=self._settings.auto_install,
+            is_own_python=not other_python,
+        )
+        python = await self._environment("python", skill, needed, requires_python=other_python)
+        node = await self._environment("node", skill, needed)
+        programs = await self._environment("conda", skill, needed)
+        folders = (python.folder, node.folder, programs.folder, python.interpreter)
+        known = self._provisions.get(folders)
         if not (known and all(map(os.path.exists, known.readable))):
             self._provisions[folders] = await provision_of(*folders)
-        return self._provisions[folders]
+        lacking = (*python.warnings, *node.warnings, *programs.warnings) if needed else ()
+        return Supply(self._provisions[folders], lacking)
 
     def needs_approval(self, arguments: dict[str, Any]) -> bool:
-        names, allowed = arguments.get("names"), self._settings.allow_install
+        names = arguments.get("names")
         if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
             return True
         try:
-            return not all(parse_package(name).matches(allowed) for name in names)
+            return not all(self._is_allowed(parse_package(name)) for name in names)
         except SkillyardError:
             return True
 
@@ -72,53 +119,99 @@ class Packages:
     async def install_packages(self, names: list[str]) -> Output:
         """Install packages for the rest of the session. Commands cannot install any.
 
-        Each name is a Python requirement (openpyxl, pandas>=2), or npm:NAME for Node
-        (npm:pptxgenjs, npm:docx@9). No URLs or paths.
+        Each name is a Python requirement (openpyxl, pandas>=2), npm:NAME for Node
+        (npm:docx@9), or conda:NAME for a program (conda:jq). No URLs or paths.
         """
         new = _parse_names(names)
         lines: list[str] = []
         for ecosystem in dict.fromkeys(package.ecosystem for package in new):
-            ready = await self._environment(ecosystem, self._skills.active, new)
+            ready = await self._environment(ecosystem, self._skills.active, new=new)
             lines += [f"Now installed: {some_of(list(ready.versions), 40)}.", *ready.warnings]
+        # Another scope's approval is not the user's, whose store this is.
+        if self._journal.scope == Scope():
+            for package in new:
+                if not self._is_allowed(package):
+                    await asyncio.to_thread(trust.approve, wanted.bare_name(package))
         return Output("\n".join(lines), facts=(PackagesAdded(tuple(map(str, new))),))
 
-    def hint(self, outcome: Outcome, can_install: bool) -> str:
-        """Say how to get a missing module. `can_install` means that the reader has the tool."""
-        missing = signs.missing_module(outcome)
-        if missing is None:
-            return ""
-        ecosystem, module = missing
-        name = f"npm:{module}" if ecosystem == "node" else requirements.distribution_of(module)
-        by_tool = f"call install_packages with {json.dumps([name])}, or " if can_install else ""
-        return (
-            f"The module {module} is not installed. If its package is {name},"
-            f" {by_tool}run Skillyard with --with {name}."
-        )
+    def hint(self, outcome: Outcome, skill: str | None, can_install: bool) -> str:
+        """Say how to get a missing module or program. `can_install`: the reader has the tool."""
+        if missing := signs.missing_module(outcome):
+            ecosystem, module = missing
+            name = f"npm:{module}" if ecosystem == "node" else needs.distribution_of(module)
+            how = _how_to_get(name, skill, can_install)
+            return f"The module {module} is not installed. If its package is {name}, {how}"
+        for program in _NOT_FOUND.findall(outcome.stderr.last_text()) if outcome.exit_code else ():
+            if package := needs.conda_package_of(program):
+                how = _how_to_get(f"conda:{package}", skill, can_install)
+                return f"The program {program} is not installed. To get it, {how}"
+        return ""
+
+    def _is_allowed(self, package: Package) -> bool:
+        return package.matches(self._settings.allow_install) or wanted.is_approved(package)
 
     def _apply(self, event: Event) -> None:
-        if isinstance(event.data, PackagesAdded):
-            self._added = _updated(self._added, list(map(parse_package, event.data.names)))
+        match event.data:
+            case PackagesAdded(names=names):
+                self._added = _updated(self._added, list(map(parse_package, names)))
+            case PackagesReady(versions=texts, skill=skill) if versions := exact_versions(texts):
+                self._versions[skill, versions[0].ecosystem] = versions
 
     async def _environment(
-        self, ecosystem: Ecosystem, skill: str | None, new: Sequence[Package] = ()
+        self,
+        ecosystem: Ecosystem,
+        skill: str | None,
+        needed: Sequence[Package] = (),
+        *,
+        new: Sequence[Package] = (),
+        requires_python: str = "",
     ) -> Environment:
+        """Return the environment with what a command `needed`, or with the model's `new` ones."""
+
+        def ours(*packages: Package) -> tuple[Package, ...]:
+            return tuple(package for package in packages if package.ecosystem == ecosystem)
+
         granted = list(map(parse_package, self._settings.grants_for(skill).packages))
-        added = _updated(self._added, new)
-        required, optional = [*granted, *new], [*added, *await self._declared_by(skill)]
-        request = PackageRequest(
-            ecosystem,
-            tuple(package for package in required if package.ecosystem == ecosystem),
-            tuple(package for package in optional if package.ecosystem == ecosystem),
-        )
-        ready = self._environments.get(request)
-        if ready is None or (ready.folder and not cache.use(ready.folder)):
+        added, place = _updated(self._added, new), (skill, ecosystem)
+        earlier = [] if requires_python else self._kept.get(place, [])
+        had = {package.name for package in ours(*granted, *added, *earlier)}
+        needed = [each for each in ours(*needed) if each.specifier or each.name not in had]
+        kept = _updated(earlier, needed)
+        required, optional = ours(*granted, *new), ours(*added, *kept)
+        key = (place, required, frozenset(optional), requires_python)
+        ready = self._environments.get(key)
+        if ready is None or not ready.use():
+            locked = (await self._skills.open(skill)).versions if skill else ()
+            request = PackageRequest(
+                ecosystem,
+                required,
+                optional,
+                pins=ours(*exact_versions(locked)),
+                earlier=self._versions.get(place) or self._versions.get((None, ecosystem), ()),
+                unasked=tuple(p for p in needed if p.name not in had and not wanted.is_approved(p)),
+                most_bytes=self._settings.limits.install_bytes,
+                requires_python=requires_python,
+            )
             ready = await self._install(request)
             whose = dict.fromkeys(added, "the model's") | dict.fromkeys(granted, "your")
             notes = [_replacement(*pair, whose) for pair in ready.replaced]
+            notes += (self._too_large(package, skill) for package in ready.too_large)
             ready = replace(ready, warnings=(*notes, *ready.warnings))
-            self._environments[request] = ready
+            self._environments[key] = ready
             await self._report(ready, skill)
+        if needed and not requires_python:
+            installed = {version.name for version in exact_versions(ready.versions)}
+            lost = {old for old, _ in ready.replaced}
+            self._kept[place] = [p for p in kept if p.name in installed and p not in lost]
         return ready
+
+    def _too_large(self, package: Package, skill: str | None) -> str:
+        most = self._settings.limits.describe("install_bytes")
+        how = _how_to_get(str(package), skill, can_install=False)
+        return (
+            f"{package} is not installed: it takes more than {most} (install_bytes), and so needs"
+            f" approval. Approve it through install_packages, or {how}"
+        )
 
     async def _install(self, request: PackageRequest) -> Environment:
         """Build an environment. A run's installs share `run_seconds`, even with no model."""
@@ -139,16 +232,33 @@ class Packages:
         if ready.versions and ready.versions not in told:
             await self._journal.append(PackagesReady(ready.versions, ready.cached, skill))
 
-    async def _declared_by(self, skill: str | None) -> list[Package]:
-        if skill is None:
-            return []
-        pinned = await self._skills.open(skill)
-        if pinned.digest not in self._declared:
-            packages, refusals = await asyncio.to_thread(_declarations, pinned)
-            for refusal in refusals:
-                await self._journal.warn(f"In the skill {pinned.name}, {refusal}")
-            self._declared[pinned.digest] = packages
-        return self._declared[pinned.digest]
+    async def _analysis(self, skill: Pinned) -> needs.Analysis:
+        if skill.digest not in self._analyses:
+            analysis = await asyncio.to_thread(needs.analyse, skill.files, skill.read, skill.digest)
+            for refusal in _refusals(skill, analysis):
+                await self._journal.warn(f"In the skill {skill.name}, {refusal}")
+            self._analyses[skill.digest] = analysis
+        return self._analyses[skill.digest]
+
+
+def _read_script(workspace: Workspace, path: str) -> bytes | None:
+    with suppress(OSError, ValueError, SkillyardError), workspace.files.open(path) as file:
+        return file.read(_MOST_SCRIPT_BYTES)
+    return None
+
+
+def _is_own_python(requires_python: str) -> bool:
+    """Whether the interpreter that Skillyard runs on fits."""
+    with suppress(SkillyardError):  # none fits, which the install will say
+        return not (requires_python and python_package(requires_python))
+    return False
+
+
+def _how_to_get(name: str, skill: str | None, can_install: bool) -> str:
+    by_tool = f"call install_packages with {json.dumps([name])}, or " if can_install else ""
+    flag = f"--with {shlex.quote(name)}"
+    for_good = f" To keep it for this skill: skillyard trust {skill} {flag}" if skill else ""
+    return f"{by_tool}run Skillyard with {flag}.{for_good}"
 
 
 def _replacement(old: Package, new: Package, whose: dict[Package, str]) -> str:
@@ -162,24 +272,22 @@ def _updated(old: Sequence[Package], new: Sequence[Package]) -> list[Package]:
     return [*new, *(package for package in old if (package.ecosystem, package.name) not in named)]
 
 
-def _declarations(skill: Pinned) -> tuple[list[Package], list[str]]:
-    """Return the packages that a skill declares by name, and a refusal of all else it asks for."""
-    packages, refusals = [], []
+def _refusals(skill: Pinned, analysis: needs.Analysis) -> list[str]:
+    """Return a refusal of all that a skill's manifests ask for, other than packages by name."""
+    refusals = []
     overruled = list(filter(signs.configures_an_installer, skill.files))
-    for manifest in requirements.declared(skill.files, skill.read):
-        file, is_node = manifest.file, manifest.ecosystem == "node"
+    for manifest in analysis.manifests:
+        file, is_node = manifest.file, manifest.file.endswith(".json")
         if manifest.error:
             refusals.append(f"{file} cannot be parsed, so its packages are not installed.")
         if not is_node and signs.names_a_source(file, decode(skill.read(file)) or ""):
             overruled.append(file)
-        for each in manifest.requirements:
-            text = f"npm:{each.name}@{each.specifier}" if is_node else each.name + each.specifier
+        for need in manifest.needs:
             try:
-                packages.append(parse_package(text))
+                wanted.package_of(need)
             except SkillyardError as error:
                 refusals.append(f"{file}: {error.message}")
-    refusals += [
+    return refusals + [
         f"the options, paths and URLs in {file} are ignored: packages come by name from your index."
         for file in overruled
     ]
-    return packages, refusals

@@ -1,0 +1,55 @@
+"""Decides which of a command's needs are installed for it."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from skillyard.core import trust
+from skillyard.core.errors import SkillyardError
+from skillyard.core.needs import Need
+from skillyard.packages import present
+from skillyard.packages.names import Package, parse_package
+from skillyard.skills.needs import conda_package_of
+
+
+def package_of(need: Need) -> Package | None:
+    """Return the package that meets a need, if one is known. An invalid name raises."""
+    match need.kind:
+        case "python":
+            return parse_package(need.value)
+        case "npm":
+            return parse_package(f"npm:{need.value}")
+        case "program" if name := conda_package_of(need.value):
+            return parse_package(f"conda:{name}")
+        case _:
+            return None
+
+
+def is_approved(package: Package) -> bool:
+    return trust.is_approved(bare_name(package))
+
+
+def bare_name(package: Package) -> str:
+    return str(Package(package.ecosystem, package.name))
+
+
+def to_install(
+    needs: Iterable[Need], pins: Sequence[Package], *, auto_install: bool, is_own_python: bool
+) -> list[Package]:
+    """Return the packages for these needs that the machine lacks, and that may be installed."""
+    pinned, packages = set(map(bare_name, pins)), []
+    for need in needs:
+        with suppress(SkillyardError):  # a manifest's invalid name is warned of elsewhere
+            if package := package_of(need):
+                packages.append((need, package))
+
+    def is_present(need: Need, package: Package) -> bool:
+        if need.kind == "program":
+            return present.has_program(need.value)
+        is_free = not package.specifier and bare_name(package) not in pinned
+        return need.kind == "python" and is_free and is_own_python and present.has(package.name)
+
+    def is_allowed(need: Need, package: Package) -> bool:
+        in_manifest = need.basis == "declared" and need.kind != "program"
+        return in_manifest or (auto_install and need.basis != "guessed") or is_approved(package)
+
+    return [pair[1] for pair in packages if not is_present(*pair) and is_allowed(*pair)]
