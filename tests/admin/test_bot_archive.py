@@ -220,7 +220,6 @@ def test_a_schedule_with_more_than_the_hosts_settings_comes_in_paused(rig, move)
     settings = {
         "allow_hosts = example.com": {"allow_hosts": ["example.com"]},
         "secrets = TOKEN": {"secrets": ["TOKEN"]},
-        "grants.tidy.env = TOKEN": {"grants": {"tidy": {"env": ["TOKEN"]}}},
         "allow_install = *": {"allow_install": ["*"]},
         f"base_url = {rig.server.url}/other": {"base_url": f"{rig.server.url}/other"},
         "sandbox = none": {"sandbox": "none"},

@@ -27,13 +27,13 @@ def test_set_writes_typed_values_privately_and_keeps_comments(rig, file):
     rig.json("config", "set", "limits.rounds", "9")
     rig.json("config", "set", "read_only", "true")
     rig.json("config", "set", "model_options.seed", "-1")
-    rig.json("config", "set", "grants.pdf.secrets", "A", "B")
+    rig.json("config", "set", "secrets", "A", "B")
     rig.json("config", "set", "skill_dirs", "skills")
     assert tomllib.loads(file.read_text()) == {
         "limits": {"rounds": 9},
         "read_only": True,
         "model_options": {"seed": -1},
-        "grants": {"pdf": {"secrets": ["A", "B"]}},
+        "secrets": ["A", "B"],
         "skill_dirs": [str(rig.skills)],
     }
     assert "# mine" in file.read_text()
@@ -44,6 +44,7 @@ def test_set_writes_typed_values_privately_and_keeps_comments(rig, file):
 @pytest.mark.parametrize(
     ("words", "said"),
     [
+        (["grants.pdf.secrets", "A"], "skillyard trust"),
         (["limits.round", "3"], "Did you mean 'rounds'?"),
         (["limits.rounds", "0"], "A bad value for limits.rounds"),
         (["limits", "3"], "is a table"),
@@ -91,7 +92,7 @@ def test_the_library_reads_and_writes_python_values_with_the_same_checks(file):
     values = {
         "limits.rounds": 7,
         "read_only": True,
-        "grants.pdf.secrets": ["A", "B"],
+        "secrets": ["A", "B"],
         "model_options.stop": ["5"],
         "model_options.user": "5",
     }

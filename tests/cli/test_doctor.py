@@ -48,7 +48,7 @@ def test_a_missing_key_and_an_unusable_data_folder_are_problems(rig, monkeypatch
     [
         ("config.toml", 'allow_hosts = ["a b"]'),
         ("config.toml", 'env = ["1A=2"]'),
-        ("config.toml", '[grants.one]\npackages = ["a b"]'),
+        ("config.toml", 'packages = ["a b"]'),
         ("ledger.db", "This is no database."),
     ],
 )
@@ -63,9 +63,9 @@ def test_what_would_refuse_every_run_is_a_problem(file, text, rig, home):
 
 
 def test_what_a_skill_lacks_is_named_with_its_fix(rig, home):
-    (home / "config.toml").write_text('[grants.needy]\nsecrets = ["NEEDY_TOKEN"]\n')
     scripts = {"a.py": "import json\nimport rare_module\n", "b.mjs": "import 'rare-kit'\n"}
     rig.skill("needy", "```bash\nrare-tool a | sort\n```", scripts)
+    rig.yard().trust.grant("needy", secrets=["NEEDY_TOKEN"])
     assert having(examined(rig, "needy", status=1), "problem") == [
         ("a.py:2 imports rare_module, which nothing declares.", "Add --with rare-module"),
         ("b.mjs:1 imports rare-kit, which nothing declares.", "Add --with npm:rare-kit"),

@@ -51,8 +51,8 @@ def test_a_key_that_a_server_echoes_is_in_no_error(rig, home):
 
 
 def test_a_skills_own_secret_reaches_only_its_commands(rig, home):
-    (home / "config.toml").write_text("[grants.one]\nsecrets = ['TOKEN']")
     rig.skill("one"), rig.skill("two")
+    rig.yard().trust.grant("one", secrets=["TOKEN"])
     rig.run(load("one"), load("two"), bash("echo $TOKEN", skill_id="one"), bash("echo $TOKEN"))
     assert rig.texts[2:] == ["[redacted TOKEN]\n[exit code 0]", "[exit code 0]"]
 

@@ -120,8 +120,8 @@ def test_a_package_granted_to_one_skill_is_for_that_skill_alone(rig, registry):
     for name in ("one", "two"):
         rig.skill(name)
     commands = [bash("alpha-tool", skill_id=name) for name in ("one", "two")]
-    settings = {"grants": {"one": {"packages": ["alpha"]}}}
-    rig.run(load("one"), load("two"), *commands, settings=settings)
+    rig.yard().trust.grant("one", packages=["alpha"])
+    rig.run(load("one"), load("two"), *commands)
     assert [result.is_error for result in rig.results[2:]] == [False, True]
 
 

@@ -27,7 +27,7 @@ class Config:
 
 def write(key: str, words: Sequence[str]) -> Any:
     """Check and write the value that `words` spell, and return it."""
-    _check_grants(key.rpartition(".")[2], words)
+    _check_grants(key, words)
     if key in ("model", "base_url") and len(words) == 1:
         _check_model(key, words[0])
     if key == "sandbox" and len(words) == 1:

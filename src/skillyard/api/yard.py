@@ -39,6 +39,7 @@ from skillyard.tools.built_in import check_names
 from skillyard.tools.function import tool
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import Authorize
+from skillyard.tools.trust import AskTrust
 
 if TYPE_CHECKING:
     from skillyard.admin.doctor.machine import DoctorReport
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     from skillyard.api.sessions import Sessions
     from skillyard.api.skills import Skills
     from skillyard.api.tokens import Tokens
+    from skillyard.api.trust import Trusts
     from skillyard.api.uploads import Uploads
     from skillyard.api.workflows import Workflows
 
@@ -74,11 +76,12 @@ class Skillyard:
         scope: Scope | None = None,
         authorize: Authorize | None = None,
         judge: HostJudge | None = None,
+        ask_trust: AskTrust | None = None,
         **settings: Any,
     ) -> None:
         folders = None if skill_dirs is None else listed(skill_dirs)
         self._model = None if model is None or isinstance(model, str) else model
-        self._authorize, self._judge = authorize, judge
+        self._authorize, self._judge, self._ask_trust = authorize, judge, ask_trust
         given = {
             "model": self._model.name if self._model else model,
             "skill_dirs": folders,
@@ -233,6 +236,12 @@ class Skillyard:
         return Installer(self._settings)
 
     @property
+    def trust(self) -> "Trusts":
+        from skillyard.api.trust import Trusts
+
+        return Trusts(self._settings)
+
+    @property
     def runs(self) -> "Runs":
         from skillyard.api.runs import Runs
 
@@ -326,6 +335,7 @@ class Skillyard:
             self._judge,
             self._model,
             self._held,
+            ask_trust=self._ask_trust,
         )
 
 
@@ -338,6 +348,7 @@ class _View(Skillyard):
         self._scope, self._settings, self._held = scope, settings, held
         self._store, self._tools, self.warnings = base._store, base._tools, base.warnings
         self._model, self._judge, self._authorize = base._model, base._judge, base._authorize
+        self._ask_trust = base._ask_trust
 
     def close(self) -> None:
         """Close only the open session: the database belongs to the base."""

@@ -13,6 +13,7 @@ import click
 
 from skillyard.cli import options, process, questions, terminal
 from skillyard.cli.presenter import Presenter, TextStream
+from skillyard.cli.trust import asker
 from skillyard.cli.turn import TURN, introduce_model, open_turn
 from skillyard.core.errors import Failure, SkillyardError, bad_input
 from skillyard.core.limits import Limits
@@ -34,7 +35,7 @@ def chat(prompt: str, yes: bool, as_json: bool, jsonl: bool, **given: Any) -> in
 
     Each line or paste is a turn of one session, and PROMPT is the first. /help lists the commands.
     """
-    talk = Chat(given, yes, as_json, jsonl)
+    talk = Chat(given | {"ask_trust": asker(yes, as_json, jsonl)}, yes, as_json, jsonl)
     try:
         # Keys that come during an answer wait, unchanged, for the next prompt.
         with questions.input_mode(lines=False) if terminal.is_interactive() else nullcontext():

@@ -49,7 +49,7 @@ def get(key: str | None, as_json: bool) -> None:
 def set_(key: str, words: tuple[str, ...], as_json: bool) -> None:
     """Set KEY in your config.toml.
 
-    A KEY has dots between its parts: limits.rounds, grants.pdf.secrets. A list takes a VALUE for
+    A KEY has dots between its parts: limits.rounds, model_options.seed. A list takes a VALUE for
     each item, and is replaced whole.
     """
     value = write(key, words)

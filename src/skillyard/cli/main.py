@@ -48,6 +48,7 @@ _SUBCOMMANDS = {
     "check": "skills:check",
     "init": "skills:init",
     "pack": "skills:pack",
+    "trust": "trust:trust",
     "add": "install:add",
     "remove": "install:remove",
     "update": "install:update",

@@ -10,8 +10,10 @@ from contextlib import contextmanager, suppress
 import click
 
 from skillyard.cli import terminal
+from skillyard.core.aio import stop_if_cancelled
 
 _QUIET_S = 0.4  # longer than the gaps in a paste, or between the keys of a sentence
+_POLL_S = 0.1
 _ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
 
 set_aside: list[str] = []
@@ -26,6 +28,8 @@ def confirm(question: str, *, default: bool = False) -> bool:
             set_aside.append(early)
         with input_mode(lines=True):
             terminal.note(f"{question} [{'Y/n' if default else 'y/N'}]: ", end="")
+            while not has_keys(_POLL_S):
+                stop_if_cancelled()  # Ctrl-C does not reach a run's thread
             if not (line := sys.stdin.buffer.readline()):
                 raise click.Abort
         word = line.decode(errors="replace").strip().lower()

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from skillyard.cli import options, process, streams
 from skillyard.cli.presenter import Presenter
 from skillyard.cli.process import OwnFailure
+from skillyard.cli.trust import asker
 from skillyard.cli.turn import TURN, introduce_model, open_turn, with_piped_input
 from skillyard.core.results import ExecResult
 
@@ -27,7 +28,7 @@ def run(prompt: str, yes: bool, no_stdin: bool, as_json: bool, jsonl: bool, **gi
     \b
       skillyard run "Give me a report on this table" -f sales.csv
     """
-    yard, task = open_turn(given)
+    yard, task = open_turn(given | {"ask_trust": asker(yes, no_stdin, as_json, jsonl)})
     if not no_stdin:
         prompt, piped_files = with_piped_input(prompt, yard.settings)
         task["files"] = [*task["files"], *piped_files]
@@ -76,7 +77,7 @@ def exec_(
     outputs = {} if as_json or jsonl else {"stdout": streams.Output(1), "stderr": streams.Output(2)}
     task |= {"prompt": prompt or "", **outputs}
     try:
-        yard = options.open_yard(**given)
+        yard = options.open_yard(**given, ask_trust=asker(no_stdin, as_json, jsonl))
         presenter = Presenter(yard, as_json, jsonl)
         result = presenter.watch(lambda show: yard.exec(skill, command, **task, on_event=show))
         if result.error and result.error.code == "output_closed":

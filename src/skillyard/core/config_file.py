@@ -16,7 +16,7 @@ from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
 from skillyard.core.fs.locks import locked
 from skillyard.core.fs.write import write_file
 from skillyard.core.mounted import MountedFolder
-from skillyard.core.settings import Settings, fix_for, read_toml, user_file
+from skillyard.core.settings import GRANTS_FIX, Settings, fix_for, read_toml, user_file
 from skillyard.core.text import well_formed
 
 Table = MutableMapping[str, Any]
@@ -139,7 +139,7 @@ def _type_of(key: str) -> Any:
             kind = get_args(kind)[1]
         elif not part or kind is not Any:
             fix = f"{did_you_mean(part, fields)}`skillyard config get` lists them."
-            raise _invalid(f"There is no setting '{key}'.", fix)
+            raise _invalid(f"There is no setting '{key}'.", GRANTS_FIX if part == "grants" else fix)
     return kind
 
 
@@ -182,7 +182,7 @@ def _item(key: str, word: str) -> str:
         return os.path.abspath(word)  # in the file, it would be relative to the file
     if key == "mounts":
         return str(MountedFolder.parse(word, Path.cwd()))
-    if key.rpartition(".")[2] == "secrets" and not re.fullmatch(r"(?a)[A-Za-z_]\w*", word):
+    if key == "secrets" and not re.fullmatch(r"(?a)[A-Za-z_]\w*", word):
         # The word is not repeated: it may well be the secret.
         raise _invalid(f"{key} takes the names of variables.", "Export the value; give its name.")
     return word

@@ -12,6 +12,7 @@ from skillyard.core.judgement import Judgement
 from skillyard.core.messages import AssistantMessage, Tagged, ToolCall, ToolResult, UserMessage
 from skillyard.core.results import Artifact, Progress, RunResult, Wait
 from skillyard.core.settings import Restrictions, Settings
+from skillyard.core.trust import Trust
 
 VERSION = 2
 
@@ -75,6 +76,8 @@ class RunStarted(Fact, frozen=True):
     own_model: bool = False
     """Whether the model is an object of the host's, which no other program can stand in for."""
     bot: BotRef | None = None
+    trusted: tuple[Trust, ...] = ()
+    """What the user had given to single skills when it began."""
 
 
 class RunQueued(Fact, frozen=True):
@@ -210,6 +213,12 @@ class SkillPinned(Fact, frozen=True):
     folder_name: str
     versions: tuple[str, ...] = ()
     """What its lock file holds its packages to."""
+
+
+class SkillTrusted(Fact, frozen=True):
+    """The user trusted a skill after the run began. It is evidence, and grants nothing."""
+
+    trust: Trust
 
 
 class SkillLoaded(Fact, frozen=True):
@@ -453,6 +462,7 @@ STORED: dict[str, type[msgspec.Struct]] = {
     "step.ended": StepEnded,
     "step.failed": ItemFailed,
     "skill.pinned": SkillPinned,
+    "skill.trusted": SkillTrusted,
     "skill.loaded": SkillLoaded,
     "skill.reset": SkillReset,
     "packages.added": PackagesAdded,

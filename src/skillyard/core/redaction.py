@@ -46,7 +46,7 @@ _IDENTIFIERS = frozenset(
 _TEXT = {"MemorySaved.key", "NetworkDecided.reason", "Artifact.path", "Input.path"}
 # Fields that a run acts on after they are stored, and the text for a model inside them.
 _RESTORED = {
-    *("RunStarted.job", "RunStarted.settings", "RunStarted.inputs"),
+    *("RunStarted.job", "RunStarted.settings", "RunStarted.inputs", "RunStarted.trusted"),
     *("AssistantMessage.calls", "AssistantMessage.opaque"),
     *("ValueResult.value", "Judgement.answers"),
 }
@@ -57,13 +57,18 @@ class Redactor:
     """Finds each secret as it is written, and in its JSON, URL and base64 encodings."""
 
     def __init__(self, secrets: Mapping[str, str]) -> None:
-        self._values = {name: value.strip() for name, value in secrets.items()}
+        self._values: dict[str, str] = {}
+        self._originals: dict[str, str] = {}
+        self.add(secrets)
+
+    def add(self, secrets: Mapping[str, str]) -> None:
+        """Redact these too from now on."""
+        self._values = self._values | {name: value.strip() for name, value in secrets.items()}
         found = [(*pair, name) for name, value in self._values.items() for pair in _forms(value)]
         found.sort(key=lambda each: len(each[0]), reverse=True)
         self._forms = [(form, name) for form, _, name in found]
         # A mark is matched too, so that redacting twice changes nothing.
         self._pattern = re.compile("|".join([MARK.pattern, *(f"({each[1]})" for each in found)]))
-        self._originals: dict[str, str] = {}
 
     def text(self, text: str) -> str:
         """Redact `text`, and any part of a value that a cut, marked with "…", has left in it."""

@@ -6,9 +6,10 @@ A project file arrives with a stranger's repository, so it can only restrict.
 """
 
 import os
-from collections.abc import Mapping
+import shlex
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 from msgspec.structs import replace
@@ -23,6 +24,14 @@ SANDBOXES = ("auto", "bubblewrap", "landlock", "seatbelt", "none")
 
 CLUSTER = ("database", "blobs", "temporal")
 
+GRANT_FLAGS = {
+    "allow_hosts": "--allow-host",
+    "secrets": "--secret",
+    "env": "--env",
+    "packages": "--with",
+}
+GRANTS_FIX = "To give one skill a host or a secret, use `skillyard trust NAME`."
+
 
 class Grants(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What commands are given beyond their workspace."""
@@ -34,6 +43,10 @@ class Grants(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Names of the host's variables. Their values are never stored or shown."""
     packages: tuple[str, ...] = ()
     """Python requirements, or `npm:NAME`."""
+
+    def with_grants(self, more: "Grants") -> Self:
+        added = {name: getattr(self, name) + getattr(more, name) for name in GRANT_FLAGS}
+        return replace(self, **{name: tuple(dict.fromkeys(both)) for name, both in added.items()})
 
 
 class Restrictions(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -64,8 +77,6 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True):
     """Patterns of the packages that a model may add without asking."""
     auto_install: bool = True
     """Whether a package that a skill names, or a well-known one, is installed unasked."""
-    grants: dict[str, Grants] = {}
-    """By skill: what its commands get, in addition to what every command gets."""
     allow_code: bool = False
     allow_shell: bool = False
     rubric_sections: tuple[str, ...] = ()
@@ -101,11 +112,6 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True):
             disable_tools=tuple(dict.fromkeys(self.disable_tools + more.disable_tools)),
         )
 
-    def grants_for(self, skill: str | None) -> Grants:
-        more = self.grants.get(skill or "", Grants())
-        names = Grants.__struct_fields__
-        return Grants(*(getattr(self, name) + getattr(more, name) for name in names))
-
 
 _RESTRICTING_LISTS = ("ask", "disable_tools")
 _LIST_SEPARATORS = {"skill_dirs": os.pathsep, "mounts": ","} | dict.fromkeys(
@@ -115,15 +121,18 @@ _LIST_SEPARATORS = {"skill_dirs": os.pathsep, "mounts": ","} | dict.fromkeys(
 
 
 def load_settings(given: Mapping[str, Any]) -> tuple[Settings, list[str]]:
-    """Return the settings in force, and a warning for each that the project's file may not set."""
-    settings = _overlay(Settings(), read_toml(user_file()), str(user_file()), config_dir())
-    warnings: list[str] = []
+    """Return the settings in force, and a warning for each in a file that is ignored."""
+    values = read_toml(user_file())
+    warnings = list(_ignored_grants(values.pop("grants", {})))
+    settings = _overlay(Settings(), values, str(user_file()), config_dir())
     if path := _project_file():
         values = read_toml(path)
+        if values.pop("grants", None):  # no command is spelled out for a stranger's file
+            warnings.append(f"{path} cannot set grants, so it is ignored. {GRANTS_FIX}")
         wanted = _overlay(settings, values, str(path), path.parent)
         allowed, refused = _restrictions(settings, wanted, values)
         settings = _overlay(settings, allowed, str(path), path.parent)
-        warnings = [
+        warnings += [
             f"{path} cannot set {name}, so it is ignored. Use a flag, or {user_file()}."
             for name in refused
         ]
@@ -163,6 +172,20 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise bad_input("settings_invalid", message, "Correct it.") from None
 
 
+def _ignored_grants(table: Any) -> Iterator[str]:
+    """Warn of each `[grants.NAME]` in the user's file, with the command that replaces it."""
+    for name, entry in table.items() if isinstance(table, dict) else ():
+        words = ["skillyard", "trust", name]
+        for key, flag in GRANT_FLAGS.items():
+            items = entry.get(key, []) if isinstance(entry, dict) else []
+            for item in map(str, items if isinstance(items, list) else [items]):
+                words += [flag, item.partition("=")[0] if key == "secrets" else item]
+        yield (
+            f"[grants.{name}] in {user_file()} grants nothing. Remove it, and run:"
+            f" {shlex.join(words)}"
+        )
+
+
 def _project_file() -> Path | None:
     files = (folder / "skillyard.toml" for folder in project_dirs())
     return next(filter(os.path.isfile, files), None)
@@ -174,6 +197,7 @@ def _overlay(under: Settings, values: Mapping[str, Any], source: str, base: Path
     for name, value in values.items():
         if name not in Settings.__struct_fields__:
             hint = did_you_mean(name, Settings.__struct_fields__)
+            hint = f"{GRANTS_FIX} " if name == "grants" else hint
             raise bad_input(
                 "settings_invalid",
                 f"There is no setting '{name}' (in {source}).",

@@ -20,7 +20,8 @@ class Trust(Grants, frozen=True, kw_only=True):
     """What the user gives to one skill's commands."""
 
     name: str
-    digest: str
+    digest: str | None
+    """None stands for any skill of that name. Only a stored run can have that, never the store."""
     folder: str = ""
     """The real path of the skill when it was trusted."""
     editing: bool = False
@@ -29,6 +30,9 @@ class Trust(Grants, frozen=True, kw_only=True):
     """Packages that are installed when a command needs them. `packages` are for every command."""
     declined: bool = False
     """The user said no, or revoked it. It then gives nothing."""
+
+    def covers(self, name: str, digest: str) -> bool:
+        return self.name == name if self.digest is None else self.digest == digest
 
 
 class TrustStore(msgspec.Struct):

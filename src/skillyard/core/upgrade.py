@@ -59,9 +59,12 @@ def _to_format_2(type: str, data: Data) -> Data:
         case "run.started":  # It left out its defaults, and the tools that it was offered.
             settings = _SETTINGS_1 | data["settings"]
             settings["limits"] = _LIMITS_1 | settings["limits"]
+            # Grants went by a skill's name, whatever its digest.
+            grants = settings.pop("grants", {}).items()
             tools = (*_TOOLS_1, *data.get("tools", ()))
             return data | {
                 "settings": settings,
+                "trusted": [given | {"name": name, "digest": None} for name, given in grants],
                 "offered": [name for name in tools if name not in settings["disable_tools"]],
                 "kept": {name: settings[name] for name in ("read_only", "ask", "disable_tools")},
             }

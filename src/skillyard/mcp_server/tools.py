@@ -8,6 +8,7 @@ from pathlib import Path
 from mcp import types
 
 from skillyard.api.mcp_toolbox import Answer, McpToolbox
+from skillyard.core import trust
 from skillyard.core.errors import SkillyardError
 from skillyard.core.paths import cache_dir, config_dir, data_dir
 from skillyard.core.settings import Settings
@@ -63,7 +64,7 @@ def _reaches_out(tool: Tool, settings: Settings) -> bool:
     if not (isinstance(tool, FunctionTool) and tool.is_built_in):
         return True
     if tool.spec.name == "bash":
-        grants = (settings, *settings.grants.values())
+        grants = (settings, *trust.read().skills)
         return settings.sandbox == "none" or any(each.allow_hosts for each in grants)
     return tool.spec.name == "install_packages"
 

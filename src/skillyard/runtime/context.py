@@ -14,7 +14,7 @@ from skillyard.core.settings import Restrictions
 from skillyard.core.states import state_of
 from skillyard.models.connect import connect, model_choice
 from skillyard.models.model import Model
-from skillyard.runtime.preflight import redactor_for
+from skillyard.runtime.preflight import redactor_of
 from skillyard.runtime.services import Services
 from skillyard.runtime.session import OpenSession
 from skillyard.sandbox.policy import Sandbox
@@ -33,6 +33,7 @@ from skillyard.tools.session_skills import Disclosure, SessionSkills
 from skillyard.tools.submit import Submit
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import Gate, RunToolbox
+from skillyard.tools.trust import RunTrust
 from skillyard.tools.workspace_lock import WorkspaceLock
 from skillyard.workspace.store import OpenWorkspace, workspace_store
 
@@ -139,7 +140,8 @@ async def context_for(
     disclosure = Disclosure([*earlier, *journal.events])
     listed = catalog.skills if started.bot and started.bot.skills else {}
     catalog = catalog.usable([*disclosure.pinned, *listed])
-    skills = SessionSkills(catalog, disclosure, journal, settings.limits)
+    trust = RunTrust(journal, catalog, disclosure.pinned, services.ask_trust)
+    skills = SessionSkills(catalog, disclosure, trust, journal, settings.limits)
     schema = started.job.schema if isinstance(started.job, Turn) else None
     session, sandboxes = services.held.open if services.held else OpenSession(), None
     if sandbox:
@@ -169,7 +171,7 @@ async def processes_of(session: OpenSession, session_id: str) -> Processes:
 async def reopen_journal(ledger: Ledger, lease: Lease, run_id: str) -> Journal:
     """Read a run back, and tidy its workspace if its last owner died while at work."""
     events = await ledger.events(run_id)
-    journal = Journal(lease, run_id, events, redactor_for(events[0].data.settings))
+    journal = Journal(lease, run_id, events, redactor_of(events[0].data))
     if state_of(events).status == "running":
         with suppress(OSError, StorageFault):  # a run must be cancellable whatever its folder is
             await workspace_store(ledger).recover(journal)

@@ -21,7 +21,7 @@ from skillyard.core.redaction import Redactor
 from skillyard.core.results import Artifact, RunResult
 from skillyard.core.settings import Settings
 from skillyard.core.text import counted, some_of
-from skillyard.runtime.preflight import redactor_for
+from skillyard.runtime.preflight import redactor_for, with_secrets_of
 from skillyard.skills.snapshot import restore
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.journal import Journal
@@ -122,7 +122,7 @@ def _collect(workspace: Workspace, journal: Journal, earlier: Sequence[e.Event])
     if all(step.repeatable for step in steps) and not unfinished(earlier):
         return Collected([], [], [])
     # A file may have got its secret in an earlier turn.
-    turns = (each.settings for each in e.facts_of(events, e.RunStarted))
+    turns = [started, *e.facts_of(events, e.RunStarted)]
     redactor = redactor_for(reduce(with_secrets_of, turns, started.settings))
     is_in_place = bool(started.workspace) and started.out_dir in (None, started.workspace)
     found = collect(workspace, started.settings.limits, redactor, is_in_place=is_in_place)
@@ -162,14 +162,9 @@ async def contents(
     return ledger.blobs.chunks(artifact.sha256)
 
 
-def with_secrets_of(settings: Settings, other: Settings) -> Settings:
-    names = (name for each in (settings, other, *other.grants.values()) for name in each.secrets)
-    return msgspec.structs.replace(settings, secrets=tuple(dict.fromkeys(names)))
-
-
 async def _start_of(run_id: str, ledger: Ledger, host: Settings) -> tuple[RunStarted, Redactor]:
     [first] = await ledger.trace(run_id, 0, 1)
-    return first.data, redactor_for(with_secrets_of(host, first.data.settings))
+    return first.data, redactor_for(with_secrets_of(host, first.data))
 
 
 def _cleared(artifact: Artifact, blobs: Blobs, redactor: Redactor) -> Artifact:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
+from skillyard.core import trust
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Event, RunStarted, SkillPinned, SkillSelected
 from skillyard.core.limits import Limits
@@ -13,6 +14,7 @@ from skillyard.skills import skill_bundle
 from skillyard.skills.catalog import Catalog, scan
 from skillyard.storage.blobs import Blobs
 from skillyard.tools.session_skills import Disclosure, pin, resets
+from skillyard.tools.trust import answers_about
 
 _LISTED = "Install it, or take it out of the manifest's `skills` and add the bot again."
 
@@ -50,6 +52,18 @@ def bind_skills(
     return catalog, facts
 
 
+def with_trust(run: RunStarted, catalog: Catalog) -> RunStarted:
+    """Give a new run what the user now trusts its skills with. Blocks on the disk.
+
+    A schedule's plan may hold trust that goes by name. That lasts until the user next trusts or
+    revokes a skill of the name.
+    """
+    answered = {each.name for each in trust.read().skills}
+    by_name = [each for each in run.trusted if each.digest is None and each.name not in answered]
+    answers = answers_about(catalog.skills, run.settings.limits)
+    return replace(run, trusted=(*by_name, *(each for each in answers if not each.declined)))
+
+
 def skill_source(blobs: Blobs) -> "SkillSource":
     return BundledSkills(blobs) if blobs.is_shared else SkillSource()
 
@@ -67,7 +81,7 @@ class SkillSource:
     def adopt(self, run: RunStarted, limits: Limits, warnings: list[str]) -> RunStarted:
         """Return a run that was recorded elsewhere, with this machine's skills instead of its own.
 
-        Its bundle is never read: it could pass any stored files off as a skill that has grants.
+        Its bundle is never read: it could pass any stored files off as one of the user's skills.
         """
         return replace(run, skill_bundle=None)
 

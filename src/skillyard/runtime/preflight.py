@@ -7,14 +7,13 @@ from urllib.parse import unquote
 
 import msgspec
 
+from skillyard.core import trust
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import RunStarted
 from skillyard.core.jobs import Turn, WorkflowJob
-from skillyard.core.plugins import PluginManifest, manifests
 from skillyard.core.redaction import Redactor
-from skillyard.core.settings import Settings
+from skillyard.core.settings import Grants, Settings
 from skillyard.models.connect import check, model_choice
-from skillyard.models.providers import PROVIDERS, Provider
 from skillyard.packages.names import check_packages
 from skillyard.runtime.mounts import check_mounts, require_namespaces
 from skillyard.runtime.services import Services
@@ -22,9 +21,9 @@ from skillyard.sandbox.policy import Sandbox
 from skillyard.sandbox.proxy.hosts import check_hosts
 from skillyard.sandbox.select import check_sandbox, select_sandbox
 from skillyard.tools.environment import granted_variables
+from skillyard.tools.trust_request import own_keys
 
 _SHORTEST_KEY = 10  # anything shorter is a stand-in such as "ollama", and an ordinary word
-_OWN_KEYS = ("SKILLYARD_TOKEN", "PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _PASSWORD = re.compile(r"://[^:@/]*:([^@/]*)@|[?&]password=([^&]*)")
 
 
@@ -44,17 +43,14 @@ def check_host(services: Services, started: RunStarted) -> None:
 
 
 async def check_and_select_sandbox(services: Services, started: RunStarted) -> Sandbox | None:
-    """Check the run's model, grants and mounts, and return its sandbox if it needs one.
-
-    One skill's variables are checked only when that skill runs a command.
-    """
-    started = redactor_for(started.settings).restored(started)
+    """Check the run's model, grants and mounts, and return its sandbox if it needs one."""
+    started = redactor_of(started).restored(started)
     settings = without_disabled(services, started.settings)
     check_sandbox(settings.sandbox, settings.plugins)
     if _needs_model(started) and not started.own_model:
         check(model_choice(settings))
     granted_variables(settings)
-    for grants in (settings, *settings.grants.values()):
+    for grants in (settings, *started.trusted):
         check_hosts(grants.allow_hosts)
         check_packages(grants.packages)
     check_mounts(settings.mounted, Path(started.workspace) if started.workspace else None)
@@ -80,14 +76,20 @@ def _needs_model(started: RunStarted) -> bool:
     return job.needs_model if isinstance(job, WorkflowJob) else isinstance(job, Turn)
 
 
+def with_secrets_of(settings: Settings, run: RunStarted) -> Settings:
+    names = [name for each in (run.settings, *run.trusted) for name in each.secrets]
+    return settings.with_grants(Grants(secrets=tuple(names)))
+
+
+def redactor_of(run: RunStarted) -> Redactor:
+    return redactor_for(with_secrets_of(run.settings, run))
+
+
 def redactor_for(settings: Settings) -> Redactor:
-    """Return a redactor for the run's secrets and for Skillyard's own keys."""
-    grants = (settings, *settings.grants.values())
+    """Return a redactor for these secrets, those of trusted skills, and Skillyard's own keys."""
+    grants = (settings, *trust.read().skills)
     values = {name: os.environ.get(name, "") for each in grants for name in each.secrets}
-    holders: list[Provider | PluginManifest] = [*PROVIDERS.values(), *manifests(settings.plugins)]
-    names = [name for holder in holders for name in holder.key_variables]
-    names += filter(None, [settings.api_key_env, *_OWN_KEYS])
-    keys = {name: os.environ.get(name, "") for name in names}
+    keys = {name: os.environ.get(name, "") for name in own_keys(settings)}
     if found := _PASSWORD.search(settings.database or os.environ.get("SKILLYARD_DATABASE", "")):
         keys["DATABASE_PASSWORD"] = unquote(found[1] or found[2] or "")
     return Redactor(values | {name: key for name, key in keys.items() if len(key) >= _SHORTEST_KEY})

@@ -23,7 +23,7 @@ from skillyard.runtime.bot_lookup import find_bot, managed_bot
 from skillyard.runtime.inputs import PathLike, listed, own_workspace, require_writable, store_inputs
 from skillyard.runtime.jobs.exec import check_command
 from skillyard.runtime.mounts import real_mounts
-from skillyard.runtime.pin_skills import skill_source
+from skillyard.runtime.pin_skills import skill_source, with_trust
 from skillyard.runtime.preflight import check_and_select_sandbox
 from skillyard.runtime.services import Services
 from skillyard.sandbox.policy import Sandbox
@@ -86,7 +86,7 @@ class Admitted(msgspec.Struct, frozen=True):
     run_id: str
     started: RunStarted
     asked: RunStarted
-    """The same, before its bot's manifest was applied."""
+    """The same, before its bot's manifest and the user's trust were applied."""
     catalog: Catalog
     warnings: list[str]
     sandbox: Sandbox | None = None
@@ -133,7 +133,7 @@ async def admit(
         asked = skill_source(services.ledger.blobs).attach(asked, catalog, warnings)
         started = as_bot(asked, bot, bool(options.get("model")), warnings) if bot else asked
         started = with_inputs(started, options.get("files", ()), services.ledger.blobs, warnings)
-        return Admitted(session_id, run_id, started, asked, catalog, warnings)
+        return Admitted(session_id, run_id, with_trust(started, catalog), asked, catalog, warnings)
 
     admitted = await interruptible(on_the_disk)
     sandbox = await check_and_select_sandbox(services, admitted.started)

@@ -22,6 +22,7 @@ from skillyard.storage.ledger import Ledger
 from skillyard.storage.sqlite import SqliteDatabase
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import Authorize
+from skillyard.tools.trust import AskTrust
 
 
 class Services(msgspec.Struct, frozen=True):
@@ -38,6 +39,7 @@ class Services(msgspec.Struct, frozen=True):
     """The session that a chat or a toolbox keeps open between its runs."""
     streams: Streams = Streams()
     """What the command of this one `exec` reads and writes."""
+    ask_trust: AskTrust | None = None
 
     async def in_session(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Do `work` on the held session's loop if there is one, and else right here."""

@@ -14,7 +14,7 @@ from skillyard.core.jobs import Job
 from skillyard.core.results import RunResult
 from skillyard.runtime.drive import advance, open_run
 from skillyard.runtime.pin_skills import bind_skills
-from skillyard.runtime.preflight import redactor_for
+from skillyard.runtime.preflight import redactor_of
 from skillyard.runtime.request import (
     Admitted,
     RunOptions,
@@ -58,7 +58,7 @@ async def _at_once(
 ) -> RunResult:
     async with services.ledger.lease(admitted.session_id) as lease:
         await _check_free(services.ledger, admitted.session_id, "waiting", "queued")
-        journal = Journal(lease, admitted.run_id, (), redactor_for(admitted.started.settings))
+        journal = Journal(lease, admitted.run_id, (), redactor_of(admitted.started))
         journal.watch(watcher)
         if run := await open_run(services, journal, [admitted.started], output_type, admitted):
             await advance(run)
@@ -107,7 +107,7 @@ async def join(
     facts: Sequence[msgspec.Struct],
 ) -> None:
     """Store a new run in the queue, with its secrets redacted."""
-    redact = redactor_for(started.settings).fact
+    redact = redactor_of(started).fact
     await queue.join(ledger, session_id, run_id, [*map(redact, [started, *facts])], now_ms())
 
 

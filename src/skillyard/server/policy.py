@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from skillyard.api.yard import Skillyard
 from skillyard.core.errors import SkillyardError, bad_input
-from skillyard.core.events import Event, RunStarted, ScheduleCreated, ScheduleFired
+from skillyard.core.events import Event, RunStarted, ScheduleCreated, ScheduleFired, SkillTrusted
 from skillyard.core.limits import Limits
 from skillyard.core.settings import Restrictions
 from skillyard.core.text import well_formed
@@ -90,6 +90,8 @@ def shown(event: Event) -> Event:
         case RunStarted(job=job, inputs=inputs, skills=skills, bot=bot, settings=settings):
             data = {"job": job, "inputs": inputs, "skills": skills}
             data |= {"bot": bot.name if bot else None, "model": settings.model}
+        case SkillTrusted(trust=trust):
+            data = {"name": trust.name, "digest": trust.digest}
         case ScheduleCreated(schedule_id=schedule_id, next_at=next_at):
             data = {"schedule_id": schedule_id, "next_at": next_at}
         case ScheduleFired():

@@ -29,7 +29,7 @@ from skillyard.sandbox.pool import Sandboxes
 from skillyard.sandbox.readable import exposed_folders, with_hidden_folders
 from skillyard.storage.journal import Facts, Journal, begin_effect
 from skillyard.tools import reports, sandbox_notes
-from skillyard.tools.environment import granted_variables, policy_for
+from skillyard.tools.environment import policy_for
 from skillyard.tools.function import ToolSet
 from skillyard.tools.output import Announcer, Unread, joined
 from skillyard.tools.packages import Packages
@@ -152,10 +152,10 @@ class Commands:
                     set_aside_unfinished_profile(workspace.home)
                 if not self._sandbox_reported:
                     await self._report_sandbox()
-                granted_variables(self._settings.grants_for(skill))  # so a bad one fails early
+                settings = await self._lock.skills.trust.settings_for(skill)
                 supply = await self.packages.provide(argv, skill, workspace)
                 policy = policy_for(
-                    workspace, skill, self._settings, seconds, supply.provision, variables
+                    workspace, skill, settings, seconds, supply.provision, variables
                 )
                 policy = with_hidden_folders(policy, self._exposed)
                 yield Command(argv, policy, invocation, lacking=supply.lacking)
@@ -163,6 +163,9 @@ class Commands:
     async def conclude(self, command: Command, outcome: Outcome) -> tuple[list[str], Facts]:
         """Return the notes on how a command ended, and its evidence for the ledger."""
         invocation, refusals = command.invocation, _refusals(outcome)
+        refusals += await self._lock.skills.trust.note_refused(
+            invocation.skill, outcome.connections
+        )
         for refusal in refusals:
             await self._journal.warn(refusal)
         missing = self.packages.hint(outcome, invocation.skill, self._can_install)

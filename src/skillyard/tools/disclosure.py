@@ -70,6 +70,8 @@ class DisclosureTools:
         """Load a skill: read its instructions. Do this before using its files or scripts."""
         await self._skills.require_allowed(LOAD, skill_id, skill_id)
         pinned = await self._skills.open(skill_id)
+        analysis = await asyncio.to_thread(lambda: pinned.analysis)
+        await self._skills.trust.on_load(pinned.name, analysis.needs)
         text = fill_arguments(self._filled(pinned, pinned.skill.instructions), self._arguments)
         if files := [path for path in pinned.files if path != pinned.snapshot.skill_file]:
             text += f"\n\nFiles of this skill, under $SKILL_DIR: {some_of(files, _FILES_LISTED)}"

@@ -37,17 +37,23 @@ _LISTS = {"PATH": ":", "PYTHONPATH": ":", "NODE_PATH": ":", "NODE_OPTIONS": " "}
 _GIT_PROTECTED = (".git/hooks", ".git/config")
 
 
-def granted_variables(grants: Grants) -> dict[str, str]:
-    """Return the granted variables. A bare `NAME` or a secret takes its value from our own."""
+def check_variables(grants: Grants) -> None:
+    """Check how the granted variables are spelled. They need not be set."""
     if any("=" in name for name in grants.secrets):
         fix = "Export it, and give only its name: a run records its settings."
         raise bad_input("secret_invalid", "A secret cannot be given with its value.", fix)
+    for item in (*grants.env, *grants.secrets):
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*(=[^\0]*)?", item):
+            fix = "Use letters, digits and underscores."
+            raise bad_input("env_invalid", "An --env or --secret has no variable's name.", fix)
+
+
+def granted_variables(grants: Grants) -> dict[str, str]:
+    """Return the granted variables. A bare `NAME` or a secret takes its value from our own."""
+    check_variables(grants)
     variables = {}
     for item in (*grants.env, *grants.secrets):
         name, has_value, value = item.partition("=")
-        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
-            fix = "Use letters, digits and underscores."
-            raise bad_input("env_invalid", "An --env or --secret has no variable's name.", fix)
         if not has_value and name not in os.environ:
             raise bad_input("env_not_found", f"The variable {name} is not set.", "Export it first.")
         variables[name] = value if has_value else os.environ[name]
@@ -62,7 +68,7 @@ def policy_for(
     provision: Provision,
     variables: Mapping[str, str],
 ) -> Policy:
-    programs, grants = host_programs(), settings.grants_for(skill)
+    programs = host_programs()
     for name in ("python", "python3"):
         _link(workspace.bin / name, programs.python)
     root = workspace.files.root
@@ -83,7 +89,7 @@ def policy_for(
         {name: respelled(value, aliases) for name, value in ours.items()}
         for ours in (environment, provision.variables, own)
     )
-    for layer in (provided, own, granted_variables(grants)):
+    for layer in (provided, own, granted_variables(settings)):
         for name, value in layer.items():
             joins = name in _LISTS and name in environment
             environment[name] = _LISTS[name].join([environment[name], value]) if joins else value
@@ -96,10 +102,10 @@ def policy_for(
         protected=() if workspace.is_private else _protected(root),
         tmp=workspace.tmp.root,
         environment=environment,
-        hosts=grants.allow_hosts,
+        hosts=settings.allow_hosts,
         timeout_s=timeout_s,
         limits=settings.limits,
-        secrets=grants.secrets,
+        secrets=settings.secrets,
         caches=provision.caches,
     )
     return reduce(_with_mount, settings.mounted, policy)

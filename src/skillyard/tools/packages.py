@@ -171,7 +171,8 @@ class Packages:
         def ours(*packages: Package) -> tuple[Package, ...]:
             return tuple(package for package in packages if package.ecosystem == ecosystem)
 
-        granted = list(map(parse_package, self._settings.grants_for(skill).packages))
+        settings = await self._skills.trust.settings_for(skill)
+        granted = list(map(parse_package, settings.packages))
         added, place = _updated(self._added, new), (skill, ecosystem)
         earlier = [] if requires_python else self._kept.get(place, [])
         had = {package.name for package in ours(*granted, *added, *earlier)}
@@ -234,7 +235,7 @@ class Packages:
 
     async def _analysis(self, skill: Pinned) -> needs.Analysis:
         if skill.digest not in self._analyses:
-            analysis = await asyncio.to_thread(needs.analyse, skill.files, skill.read, skill.digest)
+            analysis = await asyncio.to_thread(lambda: skill.analysis)
             for refusal in _refusals(skill, analysis):
                 await self._journal.warn(f"In the skill {skill.name}, {refusal}")
             self._analyses[skill.digest] = analysis

@@ -29,8 +29,10 @@ from skillyard.skills.skill_bundle import PackedEntry
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.journal import Journal
 from skillyard.tools.toolbox import LOAD
+from skillyard.tools.trust import RunTrust
 
 if TYPE_CHECKING:
+    from skillyard.skills.needs import Analysis
     from skillyard.skills.skill import Skill
 
 
@@ -74,6 +76,13 @@ class Pinned:
         from skillyard.skills.skill import read_skill  # a run that loads none needs no YAML
 
         return read_skill(self.read(self.snapshot.skill_file), self.name, self._limits)
+
+    @cached_property
+    def analysis(self) -> "Analysis":
+        """What it needs. The first use blocks on the disk."""
+        from skillyard.skills.needs import analyse
+
+        return analyse(self.files, self.read, self.digest)
 
     @cached_property
     def siblings(self) -> set[str]:
@@ -133,9 +142,14 @@ class SessionSkills:
     """Opens a session's skills for its tools, and checks that they may be read."""
 
     def __init__(
-        self, catalog: Catalog, disclosure: Disclosure, journal: Journal, limits: Limits
+        self,
+        catalog: Catalog,
+        disclosure: Disclosure,
+        trust: RunTrust,
+        journal: Journal,
+        limits: Limits,
     ) -> None:
-        self.catalog = catalog
+        self.catalog, self.trust = catalog, trust
         self.disclosure = disclosure
         self.allows: Callable[[str, dict[str, str]], Awaitable[bool]] = _allow_all
         """Whether the run's gate would let a call through with nobody asked."""
@@ -212,6 +226,8 @@ class StepSkills(SessionSkills):
     """An agent step's view of the run's skills: the same snapshots, but only its own loads."""
 
     def __init__(self, whole: SessionSkills, journal: Journal) -> None:
-        super().__init__(whole.catalog, Disclosure(journal.events), journal, whole._limits)
+        super().__init__(
+            whole.catalog, Disclosure(journal.events), whole.trust, journal, whole._limits
+        )
         self.disclosure.pinned = whole.disclosure.pinned
         self._journal, self._opened, self._pinning = whole._journal, whole._opened, whole._pinning

@@ -15,6 +15,7 @@ from skillyard.core.fs.faults import StorageFault
 from skillyard.core.scope import Scope
 from skillyard.core.text import counted
 from skillyard.runtime.bot_lookup import find_bot
+from skillyard.runtime.pin_skills import skill_source, with_trust
 from skillyard.runtime.preflight import without_disabled
 from skillyard.runtime.request import as_restricted_as, for_a_worker, starts_in, with_inputs
 from skillyard.runtime.result import read_result
@@ -50,6 +51,8 @@ async def fire(services: Services, row: Stored, now: int) -> str | None:
                 session_id = plan.session
                 started = as_restricted_as(await starts_in(services, session_id), started, warnings)
             started = as_bot(started, await _bot(services, row), plan.keeps_model, warnings)
+            catalog = await interruptible(skill_source(blobs).catalog_of, started)
+            started = await interruptible(with_trust, started, catalog)
             started = await interruptible(with_inputs, started, plan.files, blobs, warnings)
         except StorageFault:
             raise

@@ -24,9 +24,8 @@ from skillyard.core.fs.write import replacing
 from skillyard.core.results import Artifact
 from skillyard.core.text import shorten, some_of
 from skillyard.runtime.bot_lookup import find_bot, has_data, manifest_of
-from skillyard.runtime.deliver import with_secrets_of
 from skillyard.runtime.inputs import PathLike
-from skillyard.runtime.preflight import redactor_for
+from skillyard.runtime.preflight import redactor_for, with_secrets_of
 from skillyard.runtime.services import Services
 from skillyard.skills.snapshot import Snapshot, restore
 from skillyard.storage import event_rows
@@ -107,7 +106,7 @@ class _Export:
         """Refuse a file that holds a secret. Its event names it by hash, so it cannot change."""
         named: Sequence[Input | Artifact] = ()
         if isinstance(fact, RunStarted):
-            if (settings := with_secrets_of(self._settings, fact.settings)) != self._settings:
+            if (settings := with_secrets_of(self._settings, fact)) != self._settings:
                 self._settings, self._redactor = settings, redactor_for(settings)
             named = fact.inputs
         elif isinstance(fact, Artifact):

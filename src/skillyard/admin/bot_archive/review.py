@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -15,14 +14,13 @@ from skillyard.core import export_format as f
 from skillyard.core.events import Plan, RunStarted
 from skillyard.core.limits import Limits
 from skillyard.core.paths import data_dir
-from skillyard.core.settings import Grants, Settings, with_model
+from skillyard.core.settings import Settings, with_model
 from skillyard.runtime.services import Services
 from skillyard.skills import discovery
 from skillyard.storage.schedules import Pause
 from skillyard.workspace.folders import default_out
 
 _NOT_POSTED = "failed: it was still owed when the bot was exported"
-G = TypeVar("G", bound=Grants)
 # Any setting that is not named here counts as a right, so a new one is safe from the start.
 _NO_RIGHT = (
     *("model", "model_options", "context_tokens", "guided", "skill_dirs", "rubric_sections"),
@@ -124,6 +122,8 @@ class Review:
         if denied := _named_by(run.settings) - _named_by(own.settings):
             names = ", ".join(sorted(denied))
             self.notes.append(f"{name} is not given {names}: only your settings can name those.")
+        if skills := ", ".join(each.name for each in run.trusted):
+            self.notes.append(f"{name} has no trust in {skills}: only `skillyard trust` gives it.")
 
     def _note_unfinished(self, run: f.Run, started: e.RunStarted) -> None:
         self._unfinished |= {run.id, run.session}
@@ -138,30 +138,24 @@ class Review:
 
 
 def _within_host(services: Services, run: RunStarted) -> RunStarted:
-    """Return `run` with only the variables and the mounts that this host's settings name."""
+    """Return `run` with no trust, and only the variables and mounts that this host names."""
     theirs, ours = run.settings, with_model(services.settings, run.settings.model)
     mounts = [str(each.resolved()) for each in ours.mounted]
     settings = replace(
-        _within(theirs, ours),
+        theirs,
+        secrets=tuple(name for name in theirs.secrets if name in ours.secrets),
+        env=tuple(item for item in theirs.env if "=" in item or item in ours.env),
         mounts=tuple(each for each in theirs.mounts if each in mounts),
         api_key_env=ours.api_key_env if ours.base_url == theirs.base_url else None,
-        grants={name: _within(each, ours.grants_for(name)) for name, each in theirs.grants.items()},
     )
-    return replace(run, settings=settings)
+    return replace(run, settings=settings, trusted=())
 
 
 def _named_by(settings: Settings) -> set[str]:
     """Name the host's variables and mounts that a run reads."""
-    grants = (settings, *settings.grants.values())
-    names = {name for each in grants for name in (*each.secrets, *each.env) if "=" not in name}
+    names = {name for name in (*settings.secrets, *settings.env) if "=" not in name}
     names.update(settings.mounts)
     return names | {settings.api_key_env} if settings.api_key_env else names
-
-
-def _within(theirs: G, ours: Grants) -> G:
-    secrets = tuple(name for name in theirs.secrets if name in ours.secrets)
-    env = tuple(item for item in theirs.env if "=" in item or item in ours.env)
-    return replace(theirs, secrets=secrets, env=env)
 
 
 def _rights_of_plan(services: Services, plan: Plan, model: str) -> list[str]:
@@ -218,11 +212,6 @@ def _rights_of_settings(theirs: Settings, ours: Settings) -> Iterator[str]:
                 for limit in Limits.__struct_fields__:
                     if getattr(given, limit) > getattr(own, limit):
                         yield f"limits.{limit} = {given.describe(limit)}"
-            case dict() if name == "grants":
-                for skill, grants in given.items():
-                    for kind in Grants.__struct_fields__:
-                        allowed = getattr(ours.grants_for(skill), kind)
-                        yield from _more(f"grants.{skill}.{kind}", getattr(grants, kind), allowed)
             case tuple() if name in _RESTRICTIONS:
                 yield from (f"no {name} for {each}" for each in own if each not in given)
             case tuple():

@@ -18,6 +18,7 @@ from skillyard.admin.doctor.skill import (
     problem,
     unset_variables,
 )
+from skillyard.core import trust
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits, format_size
 from skillyard.core.mounted import MountedFolder
@@ -107,13 +108,13 @@ def _machine(settings: Settings) -> Iterator[Check]:
     for installation in lock.installations_with_lock(settings.skill_dirs):
         problems = list(_lock(installation, settings.limits))
         yield from problems or [Check("lock", "ok", str(installation.lock))]
-    yield from unset_variables(settings.grants_for(None))
+    yield from unset_variables(settings)
 
 
 def _grants(settings: Settings) -> Iterator[Check]:
     """Check the grants as a run does, but leave unset variables to `unset_variables`."""
     checks: list[Callable[[], object]] = [partial(granted_variables, settings)]
-    for grants in (settings, *settings.grants.values()):
+    for grants in (settings, *trust.read().skills):
         checks += partial(check_hosts, grants.allow_hosts), partial(check_packages, grants.packages)
     for check in checks:
         try:

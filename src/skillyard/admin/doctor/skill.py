@@ -12,6 +12,7 @@ from typing import Literal
 
 import msgspec
 
+from skillyard.core import trust
 from skillyard.core.errors import SkillyardError
 from skillyard.core.settings import Grants, Settings
 from skillyard.core.text import some_of
@@ -44,7 +45,8 @@ def problem(subject: str, error: SkillyardError) -> Check:
 def examine_skill(settings: Settings, name: str) -> Iterator[Check]:
     entry = scan(settings.skill_dirs, settings.limits).require(name)
     files = contents_of(Path(entry.path), settings.limits, left_out=[])
-    grants = settings.grants_for(entry.name)
+    trusted = trust.read().find(Snapshot.of(files).digest, os.path.realpath(entry.path))
+    grants = settings.with_grants(trusted or Grants())
     yield Check("skill", "ok", f"{entry.name}, in {entry.path}")
     if error := lock.error_for(Path(entry.path), Snapshot.of(files)):
         yield problem("lock", error)

@@ -1,0 +1,89 @@
+"""`Skillyard.trust`: what single skills are given, beyond what every command gets."""
+
+import builtins
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from skillyard.core import trust
+from skillyard.core.errors import bad_input
+from skillyard.core.settings import Grants, Settings
+from skillyard.core.trust import Trust
+from skillyard.packages.names import check_packages
+from skillyard.runtime.inputs import listed
+from skillyard.sandbox.proxy.hosts import check_hosts
+from skillyard.skills import lock
+from skillyard.skills.catalog import scan
+from skillyard.skills.needs import analyse
+from skillyard.skills.snapshot import Snapshot, contents_of
+from skillyard.tools.environment import check_variables
+from skillyard.tools.trust_request import TrustRequest
+
+
+class Trusts:
+    """Nothing here asks first: show a person `request`, and pass that on to `grant`."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def list(self) -> builtins.list[Trust]:
+        trusted = (each for each in trust.read().skills if not each.declined)
+        return sorted(trusted, key=lambda each: (each.name, each.folder))
+
+    def request(self, name: str) -> TrustRequest:
+        """Return what a skill asks for, as its files are now."""
+        settings = self._settings
+        entry = scan(settings.skill_dirs, settings.limits).require(name)
+        files = contents_of(folder := Path(entry.path), settings.limits, left_out=[])
+        lock.verify(folder, Snapshot.of(files))
+        found = analyse(files, files.__getitem__, digest := Snapshot.of(files).digest).needs
+        needs = (each for each in found if each.kind in ("host", "secret"))
+        return TrustRequest.of(entry.name, digest, entry.path, needs, settings)
+
+    def grant(
+        self,
+        skill: str | TrustRequest,
+        *,
+        allow_hosts: Sequence[str] = (),
+        secrets: Sequence[str] = (),
+        env: Sequence[str] = (),
+        packages: Sequence[str] = (),
+        editing: bool = False,
+    ) -> Trust:
+        """Trust a skill with what it asks for, what is given here, and what it has already."""
+        request = self.request(skill) if isinstance(skill, str) else skill
+        given = Grants(*(tuple(listed(each)) for each in (allow_hosts, env, secrets, packages)))
+        check_hosts(given.allow_hosts)
+        check_packages(given.packages)
+        check_variables(given)
+        is_installed = lock.is_installed(Path(request.folder))
+        if editing and is_installed:
+            message = f"'{request.name}' was installed by `add`, so an update would keep its trust."
+            raise bad_input("trust_invalid", message, "Leave out --editing.")
+        answer = replace(request.answered(yes=True).with_grants(given), editing=editing)
+        with trust.changing() as store:
+            if had := store.find(answer.digest or "", "" if is_installed else answer.folder):
+                approved = tuple(dict.fromkeys(had.approved + answer.approved))
+                answer = replace(answer, approved=approved, editing=editing or had.editing)
+                answer = answer.with_grants(had)
+            store.put(answer)
+        return answer
+
+    def decline(self, request: TrustRequest) -> None:
+        """Remember a "no", so that no run asks again. Any trust that the skill has is kept."""
+        with trust.changing() as store:
+            if not store.find(request.digest, os.path.realpath(request.folder)):
+                store.put(request.answered(yes=False))
+
+    def revoke(self, *names: str) -> builtins.list[Trust]:
+        """Take all trust from the skills of these names, in every folder, and return it."""
+        settings = self._settings
+        with trust.changing() as store:
+            known = {each.name for each in store.skills}
+            catalog = scan(settings.skill_dirs, settings.limits)
+            exact = {name if name in known else catalog.require(name).name for name in names}
+            taken = [each for each in store.skills if each.name in exact and not each.declined]
+            store.revoke(exact)
+        return taken

@@ -1,0 +1,146 @@
+"""Gives a run's commands what the user trusts their skill with, and says what is lacking."""
+
+import asyncio
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeAlias
+
+from msgspec.structs import replace
+
+from skillyard.core import trust
+from skillyard.core.aio import interruptible
+from skillyard.core.errors import SkillyardError
+from skillyard.core.events import SkillPinned, SkillTrusted
+from skillyard.core.limits import Limits
+from skillyard.core.needs import Need
+from skillyard.core.settings import Settings
+from skillyard.core.text import some_of
+from skillyard.core.trust import Trust
+from skillyard.sandbox.policy import Connection
+from skillyard.sandbox.proxy.hosts import authority
+from skillyard.skills import lock
+from skillyard.skills.catalog import Catalog
+from skillyard.skills.snapshot import hash_files
+from skillyard.storage.journal import Journal
+from skillyard.tools.trust_request import TrustRequest, is_met, trust_command
+
+AskTrust: TypeAlias = Callable[[TrustRequest], bool]
+"""Asks a person whether to trust a skill. It is called on a thread, and may block."""
+
+_MOST_NAMED = 10
+
+
+def answers_about(names: Collection[str], limits: Limits) -> Iterator[Trust]:
+    """Yield the user's answers about skills of these names. Blocks on the disk.
+
+    One that is bound to a folder comes with the digest of what is there now.
+    """
+    for each in trust.read().skills:
+        if each.name not in names or not each.digest:
+            continue
+        if not each.editing:
+            yield each
+        elif not lock.is_installed(Path(each.folder)):
+            with suppress(SkillyardError):  # the folder is gone
+                yield replace(each, digest=hash_files(Path(each.folder), limits, []).digest)
+
+
+class RunTrust:
+    """The trust in one run's skills: what the run began with, and what the user has added since."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        catalog: Catalog,
+        pinned: Mapping[str, SkillPinned],
+        ask: AskTrust | None,
+    ) -> None:
+        self._journal, self._catalog, self._pinned, self._ask = journal, catalog, pinned, ask
+        self._settings = journal.started.settings
+        self._answers: dict[str, list[Trust]] = {}
+        self._asking = asyncio.Lock()
+
+    async def settings_for(self, skill: str | None) -> Settings:
+        """Return the settings for a skill's commands. A variable that is not set is left out."""
+        settings = self._settings
+        for given in await self._answers_for(skill) if skill else ():
+            unset = [
+                n for n in (*given.secrets, *given.env) if "=" not in n and n not in os.environ
+            ]
+            if unset:
+                await self._journal.warn(
+                    f"The skill '{skill}' is trusted with {some_of(unset)}, which is not set."
+                )
+            secrets = tuple(name for name in given.secrets if name not in unset)
+            env = tuple(item for item in given.env if item not in unset)
+            settings = settings.with_grants(replace(given, secrets=secrets, env=env))
+        return settings
+
+    async def on_load(self, skill: str, needs: Iterable[Need]) -> None:
+        """If the user was never asked about a skill that wants more, ask, or else warn."""
+        wanted = [each for each in needs if each.kind in ("host", "secret")]
+        if not wanted:
+            return
+        digest, folder = self._pinned[skill].digest, self._folder(skill)
+        request = TrustRequest.of(skill, digest, folder, wanted, self._settings)
+        unmet = [each for each in request.needs if not is_met(each, self._settings)]
+        # A loopback host is as likely the skill's own server, which needs no trust.
+        keys = [n for n in request.withheld if n.kind == "secret" and not is_met(n, self._settings)]
+        async with self._asking:
+            if not (unmet or keys) or await self._answers_for(skill):
+                return
+            if self._ask and unmet:
+                answer = request.answered(await interruptible(self._ask, request))
+                await asyncio.to_thread(_keep, answer)
+                del self._answers[skill]
+                return
+        await self._journal.warn(
+            f"The skill '{skill}' asks for {some_of([each.value for each in (*unmet, *keys)])}, and"
+            f" is not trusted. To allow that: {trust_command(skill, folder, keys)}"
+        )
+
+    async def note_refused(self, skill: str | None, connections: Iterable[Connection]) -> list[str]:
+        """Remember the hosts that a skill was refused, and say how to trust it with them."""
+        hosts = dict.fromkeys(
+            authority(each.host, None if each.port in (80, 443) else each.port)
+            for each in connections
+            if not each.allowed
+        )
+        if not (skill and hosts):
+            return []
+        settings = await self.settings_for(skill)
+        # An allowed name that leads to a private address is refused too. Its reason has the fix.
+        needs = [n for host in hosts if not is_met(n := Need("host", host, "", 0), settings)]
+        if not needs:
+            return []
+        with suppress(OSError):  # the command has run, and its result must not be lost
+            digest = self._pinned[skill].digest
+            await asyncio.to_thread(trust.remember_refused, digest, [n.value for n in needs])
+        command = trust_command(skill, self._folder(skill), needs[:_MOST_NAMED])
+        return [f"To allow that for this skill from now on: {command}"]
+
+    async def _answers_for(self, skill: str) -> list[Trust]:
+        """Find the answers about the files that are pinned, and record any that is new."""
+        if skill not in self._answers:
+            digest, limits = self._pinned[skill].digest, self._settings.limits
+            recorded = [
+                each for each in self._journal.started.trusted if each.covers(skill, digest)
+            ]
+            stored = await asyncio.to_thread(list, answers_about([skill], limits))
+            new = [each for each in stored if each.digest == digest and each not in recorded]
+            for each in new:
+                if not each.declined:
+                    self._journal.redactor.add({n: os.environ.get(n, "") for n in each.secrets})
+                    await self._journal.append(SkillTrusted(each))
+            self._answers[skill] = recorded + new
+        return self._answers[skill]
+
+    def _folder(self, skill: str) -> str:
+        return entry.path if (entry := self._catalog.find(skill)) else ""
+
+
+def _keep(answer: Trust) -> None:
+    with trust.changing() as store:
+        store.put(answer)

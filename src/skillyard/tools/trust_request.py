@@ -1,0 +1,119 @@
+"""Works out what trusting a skill would give it, and spells the command that does so."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable
+
+import msgspec
+
+from skillyard.core.errors import SkillyardError
+from skillyard.core.needs import Need
+from skillyard.core.plugins import PluginManifest, manifests
+from skillyard.core.settings import Grants, Settings
+from skillyard.core.trust import Trust
+from skillyard.models.providers import PROVIDERS, Provider
+from skillyard.packages.names import Package, parse_package
+from skillyard.sandbox.proxy.hosts import as_address, is_local, is_public, parse_pattern
+from skillyard.skills import discovery
+
+_OWN_KEYS = ("SKILLYARD_TOKEN", "PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+# These may hold the password of Skillyard's database, bucket, package index or proxy.
+_OWN_SETTINGS = re.compile(r"(?i)(SKILLYARD|UV|PIP|NPM_CONFIG)_.*|.*_PROXY|AWS_ACCESS_KEY_ID")
+_FLAGS = {"host": "--allow-host", "secret": "--secret"}
+
+
+class TrustRequest(msgspec.Struct, frozen=True):
+    """What one skill asks of the user."""
+
+    name: str
+    digest: str
+    folder: str
+    needs: tuple[Need, ...]
+    """What trusting it gives."""
+    withheld: tuple[Need, ...]
+    """The hosts and secrets that it gets only if the user names them."""
+
+    @classmethod
+    def of(
+        cls, name: str, digest: str, folder: str, needs: Iterable[Need], settings: Settings
+    ) -> "TrustRequest":
+        distinct: dict[tuple[str, str], Need] = {}
+        for need in needs:
+            distinct.setdefault((need.kind, need.value), need)
+        given = tuple(each for each in distinct.values() if is_inferred(each, settings))
+        withheld = tuple(each for each in distinct.values() if each not in given)
+        return cls(name, digest, folder, given, withheld)
+
+    def answered(self, yes: bool) -> Trust:
+        """Return what the store keeps of the user's answer."""
+
+        def values(kind: str) -> tuple[str, ...]:
+            return tuple(each.value for each in self.needs if yes and each.kind == kind)
+
+        return Trust(
+            name=self.name,
+            digest=self.digest,
+            folder=os.path.realpath(self.folder),
+            allow_hosts=values("host"),
+            secrets=values("secret"),
+            approved=tuple(filter(None, map(_package_name, self.needs))) if yes else (),
+            declined=not yes,
+        )
+
+
+def _package_name(need: Need) -> str | None:
+    """Name the package that meets a need, as an approval spells it."""
+    from skillyard.skills.needs import conda_package_of
+
+    match need.kind:
+        case "python":
+            package = parse_package(need.value)
+        case "npm":
+            package = parse_package(f"npm:{need.value}")
+        case "program" if name := conda_package_of(need.value):
+            package = parse_package(f"conda:{name}")
+        case _:
+            return None
+    return str(Package(package.ecosystem, package.name))
+
+
+def own_keys(settings: Settings) -> list[str]:
+    """Name the variables that hold Skillyard's own credentials."""
+    holders: list[Provider | PluginManifest] = [*PROVIDERS.values(), *manifests(settings.plugins)]
+    names = [name for holder in holders for name in holder.key_variables]
+    return [*names, *filter(None, [settings.api_key_env, *_OWN_KEYS])]
+
+
+def is_inferred(need: Need, settings: Settings) -> bool:
+    """Whether trust gives a need merely because the skill asks for it."""
+    if need.kind == "secret":
+        return need.value not in own_keys(settings) and not _OWN_SETTINGS.fullmatch(need.value)
+    if need.kind != "host":
+        return True
+    try:
+        host = parse_pattern(need.value).host
+    except SkillyardError:
+        return False
+    address = as_address(host)
+    return is_public(address) if address else not ("*" in host or is_local(host))
+
+
+def is_met(need: Need, grants: Grants) -> bool:
+    """Whether `grants` give a host or a secret."""
+    if need.kind == "secret":
+        return need.value in (*grants.secrets, *(each.partition("=")[0] for each in grants.env))
+    try:
+        wanted = parse_pattern(need.value)
+    except SkillyardError:
+        return False
+    patterns = map(parse_pattern, grants.allow_hosts)
+    return any(each.covers(wanted.host, wanted.port or 443) for each in patterns)
+
+
+def trust_command(name: str, folder: str, named: Iterable[Need] = ()) -> str:
+    """Spell the command that trusts a skill, with these hosts and secrets beyond what is found."""
+    words = ["skillyard", "trust", name]
+    if folder and not any(folder.startswith(f"{root}/") for root in discovery.roots(None)):
+        words += ["--skills-dir", os.path.relpath(folder)]
+    return shlex.join([*words, *(word for n in named for word in (_FLAGS[n.kind], n.value))])
