@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from skillyard.core.needs import Kind, Need
 from skillyard.skills.needs import known
@@ -25,6 +26,7 @@ _OPTIONS_WITH_VALUE = frozenset(
     --with --from --package --trusted-host --upgrade-strategy --torch-backend --cache-dir
     """.split()  # noqa: SIM905
 )
+_LONGEST = 2_000
 _OTHER_INDEX = r" (?:-i|-f|--(?:extra-)?index(?:-url)?|--find-links|--registry)\b"
 _PLACEHOLDER = (
     r"[A-Z_]{4,}|[A-Zx]|@?(?:your|my|some|example|scope|org)(?:[-_/].*)?|.*\.(?:txt|whl|gz|py|toml)"
@@ -108,15 +110,17 @@ def install_lines(file: str, text: str) -> Iterator[Need]:
     """Yield what the install lines in instructions, comments or messages name."""
     lines = text.split("\n")
     for index, line in enumerate(lines):
-        if not re.search(r"install|add|np[mx]|uv|pipx|bunx", line) or len(line) > 2_000:
+        if not re.search(r"install|add|np[mx]|uv|pipx|bunx", line) or len(line) > _LONGEST:
             continue
         above = lines[index - 1] if index and lines[index - 1].lstrip().startswith("#") else ""
-        for found in re.finditer(rf"(?<![\w-]){_COMMAND}", line):
+        if re.search(_MARKED_WRONG, f"{above} {line}"):
+            continue
+        for found in islice(re.finditer(rf"(?<![\w-]){_COMMAND}", line), 10):
             before, command = line[: found.start()], line[found.start() :]
-            if re.search(_AGAINST, before) or re.search(_MARKED_WRONG, f"{above} {line}"):
+            if re.search(_AGAINST, before):
                 continue
             for following in lines[index + 1 : index + 50]:
-                if command.endswith("\\"):
+                if command.endswith("\\") and len(command) < _LONGEST:
                     command = command[:-1] + following
             # In a sentence, any word could follow. With another index, the name is not ours.
             in_doubt = re.search(r"(?<!sudo)(?<=[a-z]) $", before) or re.search(_OTHER_INDEX, line)

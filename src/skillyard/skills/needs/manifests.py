@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Sized
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ import msgspec
 from skillyard.core.needs import Need
 from skillyard.skills.needs.values import Manifest, line_of
 
+_MOST_PACKAGES = 1_000
 _NAME = re.compile(r"requirements([-_.].*)?\.txt|pyproject\.toml|package\.json")
 _SCRIPT_BLOCK = re.compile(r"^# /// script *\n((?:#(?! /// script)(?: .*)?\n)*?)# /// *$", re.M)
 _REQUIREMENT = re.compile(r"[A-Za-z0-9][\w.-]*\s*([\[(<>=!~;@].*)?")
@@ -47,6 +49,7 @@ def _toml(text: str) -> dict[str, Any]:
 
 def _project(file: str, text: str, table: object) -> Manifest:
     project = msgspec.convert(table, _Project)
+    _check_count(project.dependencies)
     named = filter(_REQUIREMENT.fullmatch, map(str.strip, project.dependencies))
     needs = [Need("python", each, file, line_of(text, each)) for each in named]
     return Manifest(file, needs, project.requires_python)
@@ -54,9 +57,11 @@ def _project(file: str, text: str, table: object) -> Manifest:
 
 def _package(file: str, text: str) -> Manifest:
     package = msgspec.json.decode(text, type=_Package)
+    listed = package.dev_dependencies | package.dependencies
+    _check_count(listed)
     needs = [
         Need("npm", f"{name}@{versions}".removesuffix("@"), file, line_of(text, f'"{name}"'))
-        for name, versions in (package.dev_dependencies | package.dependencies).items()
+        for name, versions in listed.items()
     ]
     return Manifest(file, needs)
 
@@ -69,4 +74,10 @@ def _requirements(file: str, text: str) -> Manifest:
         if _REQUIREMENT.fullmatch(value):
             needs.append(Need("python", value, file, number))
         number += line.count("\n") + 1
+    _check_count(needs)
     return Manifest(file, needs)
+
+
+def _check_count(packages: Sized) -> None:
+    if len(packages) > _MOST_PACKAGES:
+        raise ValueError(f"It lists more than {_MOST_PACKAGES:,} packages")

@@ -15,9 +15,13 @@ class Matcher:
 
     def __init__(self, needs: Iterable[Need]) -> None:
         self._named: dict[tuple[str, str], Need] = {}
+        self._by_module: dict[str, list[str]] = {}
         for need in distinct(needs):
             if need.kind in ("python", "npm") and need.basis in ("declared", "named"):
                 self._named.setdefault((need.kind, known.name_of(need.kind, need.value)), need)
+        for _, name in self._named:
+            for module in _likely_modules(name):
+                self._by_module.setdefault(module, []).append(name)
 
     def for_import(self, each: Import, file: str) -> Need:
         usual = known.packages_of(each.kind, each.module)
@@ -56,15 +60,18 @@ class Matcher:
         )
 
     def _named_like(self, each: Import) -> list[str]:
-        """List the names that a module's package may have: `acme`, `pyacme`, `acme-sdk`."""
+        """List the named packages that seem to provide a module which no table has."""
         top = known.top_module(each.kind, each.module)
         if each.kind == "npm":
             return [top]
         bare, parts = top.lower().replace("_", ""), set(re.split(r"[._]", each.module.lower()))
-        like = re.compile(
-            rf"(python|py)?{re.escape(bare)}(python|py)?(sdk|client|api|core|lib)?\d?"
-        )
-        names = (name for _, name in self._named)
-        alike = (n for n in names if like.fullmatch(n.replace("-", "")) or bare in n.split("-"))
+        alike = self._by_module.get(bare, [])
         # The closest first: google-cloud-vision before google-auth, for `google.cloud.vision`.
         return sorted(alike, key=lambda name: (len(set(name.split("-")) ^ parts), len(name)))
+
+
+def _likely_modules(package: str) -> set[str]:
+    """Guess the modules of `pyacme` or `acme-tools-sdk`, in lower case and with no separators."""
+    whole = package.replace("-", "")
+    core = re.sub(r"(python|py)?(sdk|client|api|core|lib)?\d?$", "", whole, count=1)
+    return {whole, core, re.sub(r"^(python|py)", "", whole), *package.split("-")}

@@ -3,7 +3,7 @@
 import re
 
 from skillyard.core.needs import Need
-from skillyard.skills.needs.values import Import, Script, line_at
+from skillyard.skills.needs.values import Import, Script
 
 _BUILT_INS = frozenset(
     """
@@ -25,11 +25,12 @@ _MODULE = re.compile(r"\.\.?/.*|(?:@[\w.-]+/)?\w[\w.-]*(?:/.*)?")
 
 
 def read_node(file: str, source: str) -> Script:
-    script = Script({"npm"})
+    script, line, counted = Script({"npm"}), 1, 0
     for token in _TOKEN.finditer(source):
+        line, counted = line + source.count("\n", counted, token.end()), token.end()
         module, program = token["module"] or "", token["program"]
         if program:
-            script.needs.append(Need("program", program, file, line_at(source, token.end())))
+            script.needs.append(Need("program", program, file, line))
         elif _MODULE.fullmatch(module) and module.partition("/")[0] not in _BUILT_INS:
-            script.imports.append(Import("npm", module, line_at(source, token.end())))
+            script.imports.append(Import("npm", module, line))
     return script

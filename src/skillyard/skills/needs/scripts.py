@@ -38,6 +38,8 @@ _NO_NEED = frozenset(
 )
 _DEEPEST = 8
 """How many shells inside shells are read."""
+_LONGEST = 500
+"""How much of a folder or a variable is kept, since a script can make either grow without end."""
 
 
 def language_of(file: str, text: str = "") -> Language | None:
@@ -78,7 +80,7 @@ def read_script(file: str, text: str, language: Language | None, depth: int = 0)
         script = _ShellReader(file, depth).read(parse_shell(text))
     if shebang := _SHEBANG.match(text):
         script.needs.insert(0, Need("program", shebang[1], file, 1))
-    checked = re.findall(r"""(?:command -v|which|type|hash)[ (]["']?([\w+-]+)""", text)
+    checked = set(re.findall(r"""(?:command -v|which|type|hash)[ (]["']?([\w+-]+)""", text))
     script.needs = [
         replace(need, optional=True) if need.value in checked else need
         for need in script.needs
@@ -128,11 +130,11 @@ class _ShellReader:
         if not words:
             return
         program, arguments = posixpath.basename(words[0]), words[1:]
-        if assignment := re.fullmatch(r"(\w+)=(.{0,500})", words[0]):
+        if assignment := re.fullmatch(r"(\w+)=(.*)", words[0], re.DOTALL):
             if assignment[1] != "SKILL_DIR":
-                self._variables[assignment[1]] = assignment[2]
+                self._variables[assignment[1]] = assignment[2][:_LONGEST]
         elif program in ("cd", "pushd"):
-            self._folder = self._path(arguments[-1]) if arguments else ""
+            self._folder = self._path(arguments[-1])[:_LONGEST] if arguments else ""
         elif program in ("source", "."):
             self._script.runs += map(self._path, arguments[:1])
         elif program in ("cat", "tee") and command.stdin:

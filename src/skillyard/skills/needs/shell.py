@@ -35,8 +35,7 @@ def parse_shell(source: str) -> Shell:
         return Shell([Command(source.split())])
     from tree_sitter import Parser
 
-    data = source.encode(errors="replace")
-    root = Parser(_bash()).parse(data).root_node
+    root = Parser(_bash()).parse(source.encode(errors="replace")).root_node
     shell = Shell(has_error=root.has_error)
     documents: dict[int, Node] = {}
     for node in _descendants(root):
@@ -46,7 +45,7 @@ def parse_shell(source: str) -> Shell:
             case "redirected_statement":
                 documents |= _here_documents(node)
             case "command" | "variable_assignment":
-                command = Command(_words(node), data.count(b"\n", 0, node.start_byte) + 1)
+                command = Command(_words(node), node.start_point[0] + 1)
                 if document := documents.get(node.id):
                     command.stdin = _text(_child(document, "heredoc_body"))
                     command.stdout = _destination(document)

@@ -35,7 +35,7 @@ SECONDS = 20
 """The CPU time after which no further file is read."""
 TOO_SLOW = f"The analysis had used its {SECONDS} s"
 
-_BLOCK = re.compile(r"(?m)^[ \t]*(`{3,}|~{3,}) *(\w*).*\n((?:.*\n)*?)(?:[ \t]*\1|.*\Z)")
+_BLOCK = re.compile(r"(?m)^[ \t]*(`{3,}+|~{3,}+) *+(\w*+).*+\n((?:.*\n)*?)(?:[ \t]*\1|.*\Z)")
 _LANGUAGES: dict[str, Language] = {
     **dict.fromkeys(("bash", "sh", "shell", "zsh", "console"), "shell"),
     **dict.fromkeys(("python", "py"), "python"),
@@ -44,7 +44,7 @@ _LANGUAGES: dict[str, Language] = {
 _PROMPT = re.compile(r"(?m)^[ \t]*\$ ((?:.*\\\n)*.*)|^.+")
 _NOT_SHELL = re.compile(
     r"(?m)^[ \t]*(?:[\w.-]+(?: = |\((?!\)))|from |import )"
-    r"|(?<!<)<\w[^<>\n]*>|(?<=\s)\[[^\s\[][^\]\n]*\]|(?<=\w)\|(?=[\w-])"
+    r"|(?<!<)<\w[^<>\n]*>|(?<=\s)\[[^\s\[][^\]\n]{0,200}\]|(?<=\w)\|(?=[\w-])"
 )
 _FUNCTION = re.compile(r"(?m)^[ \t]*(?:function +([\w-]+)|([\w-]+) *\(\) *\{)")
 
