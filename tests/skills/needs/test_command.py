@@ -66,8 +66,12 @@ def test_a_command_gets_what_it_reaches_and_no_more(line, values):
 
 
 def test_the_workspaces_scripts_are_followed_and_its_modules_never_mapped():
-    workspace = {"a.py": "import yaml, b", "yaml.py": "", "b.py": "import PIL, odd"}
-    assert bases("python a.py", workspace=workspace) == {"pillow": "known", "odd": "guessed"}
+    workspace = {"a.py": "import yaml, b", "yaml.py": "", "b.py": "import PIL"}
+    assert bases("python a.py", workspace=workspace) == {"pillow": "known"}
+
+
+def test_an_unknown_module_is_a_guess_and_may_be_in_a_package_that_the_skill_names():
+    assert bases("python -c 'import odd'") == {"odd": "guessed", "acme-sdk": "named"}
 
 
 def test_the_model_cannot_declare_a_package_for_itself():

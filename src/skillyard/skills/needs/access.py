@@ -8,7 +8,7 @@ from skillyard.core.needs import Need
 _HOST = r"(?:https?|wss?)://((?:[a-z0-9-]+\.)+[a-z0-9-]+(?::\d+)?)(?![\w.{$@-])"
 # In code, a URL that is called starts a string. One inside a string is part of a message.
 _URL_IN_CODE = re.compile(rf"""["'`]{_HOST}""")
-_URL_IN_SHELL = re.compile(rf"""(?:["'=]|:-|^|\s){_HOST}""")
+_URL_IN_SHELL = re.compile(rf"""(?:["'=]|:-|^\s*|\b(?:curl|wget)\b[^|;]{{0,200}}?\s){_HOST}""")
 _CALLS_OUT = re.compile(
     r"\b(?:requests|httpx|aiohttp|urllib3?|urlopen|http\.client|websockets?|axios|curl|wget)\b"
     r"|\bfetch\(|\bhttps?\.(?:get|request)\("

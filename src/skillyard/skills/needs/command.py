@@ -2,7 +2,8 @@
 
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate
+from functools import cached_property
+from itertools import accumulate, islice
 
 import msgspec
 
@@ -173,11 +174,18 @@ class _Search:
         need = self._matcher.for_import(each, file)
         may_go_unused = each.optional or each.lazy
         if need.basis == "guessed":
-            # Its package has another name, which the script's own install line may give.
-            named = [n for n in self._analysis.needs if (n.file, n.basis) == (file, "named")]
-            yield from named or ([] if may_go_unused else [need])
+            if not may_go_unused:
+                yield need
+                yield from self._little_known if each.kind == "python" else ()
         elif need.basis == "declared" or not (may_go_unused and _is_large(need)):
             yield need
+
+    @cached_property
+    def _little_known(self) -> list[Need]:
+        """The first few named packages that no table has. One may hold a module of another name."""
+        named = (n for n in self._analysis.needs if (n.kind, n.basis) == ("python", "named"))
+        rare = (n for n in named if not known.is_known("python", known.name_of(n.kind, n.value)))
+        return list(islice(rare, 3))
 
     def _reach(self, paths: list[str]) -> None:
         for path in paths:
