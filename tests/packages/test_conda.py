@@ -2,6 +2,7 @@ import asyncio
 import hashlib
 import io
 import json
+import shutil
 import subprocess
 import tarfile
 from pathlib import Path
@@ -13,7 +14,7 @@ from skillyard.packages.condarc import channel_settings
 from skillyard.packages.installer import InstallFailed
 from skillyard.packages.names import parse_package
 from tests.packages.registry import serving
-from tests.support.rig import write_files
+from tests.support.rig import bash, load, write_files
 
 PLACEHOLDER = "/opt/placeholder"
 REPODATA = "/conda-forge/noarch/repodata.json"
@@ -104,3 +105,30 @@ def test_broken_settings_do_not_mean_the_public_channel(settings):
     write_files(Path.home(), {".condarc": settings})
     with pytest.raises(InstallFailed, match=r"\.condarc cannot be read"):
         channel_settings()
+
+
+@pytest.mark.packaging
+def test_real_programs_and_another_python_work_on_a_machine_with_no_conda(
+    rig, each_backend, monkeypatch
+):
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    assert not any(map(shutil.which, ("conda", "mamba", "micromamba", "pixi")))
+    script = """# /// script
+# requires-python = "<3.11"
+# dependencies = ["pillow"]
+# ///
+import sys, PIL.Image
+PIL.Image.init()
+PIL.Image.new("L", (72, 72)).save("page.pdf")
+print(sys.version[:4])
+"""
+    rig.skill("old", files={"draw.py": script})
+    line = """set -e
+    for name in jq pandoc pdftoppm; do realpath "$(command -v $name)" | grep -q /prefix/bin/; done
+    python draw.py
+    pdftoppm -r 72 -gray page.pdf | head -n 2
+    jq -rn '"# Title"' | pandoc -o title.docx && pandoc title.docx -t plain
+    """
+    rig.settings["packages"] = ("conda:jq", "conda:poppler", "conda:pandoc")
+    rig.run(load("old"), bash(line))
+    assert rig.texts[1].split() == ["3.10", "P5", "72", "72", "Title", "[exit", "code", "0]"]
