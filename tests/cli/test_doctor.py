@@ -66,12 +66,13 @@ def test_what_a_skill_lacks_is_named_with_its_fix(rig, home):
     scripts = {"a.py": "import json\nimport rare_module\n", "b.mjs": "import 'rare-kit'\n"}
     rig.skill("needy", "```bash\nrare-tool a | sort\n```", scripts)
     rig.yard().trust.grant("needy", secrets=["NEEDY_TOKEN"])
+    approve = "Approve it when asked, or add --with"
     assert having(examined(rig, "needy", status=1), "problem") == [
-        ("a.py:2 imports rare_module, which nothing declares.", "Add --with rare-module"),
-        ("b.mjs:1 imports rare-kit, which nothing declares.", "Add --with npm:rare-kit"),
+        ("a.py:2 uses rare-module, which needs approval.", f"{approve} rare-module"),
+        ("b.mjs:1 uses rare-kit, which needs approval.", f"{approve} npm:rare-kit"),
         (
-            "SKILL.md:6 calls rare-tool, which is not on a command's PATH.",
-            "Install rare-tool, or add --with PACKAGE for a package that has it.",
+            "SKILL.md:6 uses rare-tool, which is missing.",
+            "Install it, or add --with PACKAGE for a package that has it.",
         ),
         ("NEEDY_TOKEN is granted but not set.", "Export it."),
     ]
@@ -87,7 +88,7 @@ def test_declared_granted_and_optional_needs_are_no_problem(rig):
     checks = examined(rig, "fine", "--with", "rare-other")
     assert ("Installed on first use: rare-module, rare-other.", "") in having(checks, "ok")
     [(advice, _)] = having(checks, "advice")
-    assert advice.startswith("b.sh:1 calls rare-tool")
+    assert advice == "b.sh:1 uses rare-tool, which is missing."
 
 
 def test_an_unknown_skill_is_bad_input(rig):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import tomlkit
 
+from skillyard.core import trust
 from tests.server.test_runs import code
 from tests.support.model_server import call, say
 from tests.support.rig import write_files
@@ -40,6 +41,15 @@ def test_skills_are_paged_and_searched_with_no_path_of_the_hosts(rig, served):
     shown = api.get("/v1/skills/pears").json()
     assert shown["instructions"].strip() == "Follow this." and shown["digest"].startswith("sha256:")
     assert str(rig.folder) not in str([first, shown, api.get("/v1/skills/empty").text])
+
+    rig.skill("plums", files={"requirements.txt": "rare\n"})
+    [skill] = api.get("/v1/skills/plums/review").json()["skills"]
+    assert [(each["value"], each["state"]) for each in skill["needs"]] == [("rare", "automatic")]
+    trust.remember_refused(skill["digest"], ["another-scopes.test"])
+    assert api.get("/v1/skills/plums/review").json()["skills"] == [skill]
+    folder = api.get(f"/v1/skills/{rig.skills.name}/review")  # a source, to the command line
+    assert code(folder) == (404, "skill_not_found")
+    assert str(rig.folder) not in str([skill, folder.text, api.get("/v1/skills/empty/review").text])
 
 
 def test_a_workflow_is_checked_drawn_and_run_by_name_or_as_sent(rig, served):

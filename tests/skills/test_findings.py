@@ -5,7 +5,7 @@ import hashlib
 
 import pytest
 
-from skillyard.skills.needs.findings import findings_in
+from skillyard.skills.findings import findings_in
 
 # Made here, so that no scanner of this repository takes them for real.
 NOISE = base64.b32encode(hashlib.shake_128(b"noise").digest(100)).decode()

@@ -2,6 +2,7 @@
 
 import builtins
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ from skillyard.skills.discovery import SkillProblem, read_skill_file, skill_file
 from skillyard.skills.snapshot import hash_files
 
 if TYPE_CHECKING:
+    from skillyard.admin.review import Review
     from skillyard.skills.authoring.check import CheckReport
     from skillyard.skills.authoring.pack import Packed
     from skillyard.skills.authoring.starter import NewSkill
@@ -87,6 +89,21 @@ class Skills:
             files=[*snapshot.files],
             instructions=skill.instructions,
         )
+
+    def review(self, source: PathLike | None = None, *, skills: Collection[str] = ()) -> "Review":
+        """Show what skills need, and what to see before trusting them. Nothing is run or installed.
+
+        `source` is a skill's name, or anything that `installer.add` takes, and `skills` chooses
+        among its skills. With no `source`, `skills` are only ever the names of skills here.
+        """
+        from skillyard.admin.review import review_installed, review_source
+
+        if source is None:
+            return review_installed(skills, self._settings)
+        text = os.fspath(source)
+        if os.path.lexists(text) or set(text) & set("/:#~"):
+            return review_source(text, skills, self._settings)
+        return review_installed([text, *skills], self._settings)
 
     def check(self, *paths: PathLike, strict: bool = False) -> "CheckReport":
         """Find the faults of skills, given by path or name. `strict` enforces the specification."""

@@ -45,6 +45,7 @@ _SUBCOMMANDS = {
     "list": "skills:list_skills",
     "search": "skills:search",
     "show": "skills:show",
+    "review": "review:review",
     "check": "skills:check",
     "init": "skills:init",
     "pack": "skills:pack",

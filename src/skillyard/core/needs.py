@@ -34,7 +34,12 @@ class ReviewedNeed(msgspec.Struct, frozen=True):
     value: str
     state: State
     file: str
+    """Empty for a host that an earlier run was refused."""
     line: int
+
+    @property
+    def need(self) -> Need:
+        return Need(self.kind, self.value, self.file, self.line)
 
 
 class Finding(msgspec.Struct, frozen=True):

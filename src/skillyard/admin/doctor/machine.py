@@ -3,6 +3,7 @@
 import asyncio
 import os
 import platform
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,13 +12,7 @@ from pathlib import Path
 import msgspec
 
 from skillyard.admin.doctor.cluster import examine_cluster
-from skillyard.admin.doctor.skill import (
-    Check,
-    examine_skill,
-    find_program,
-    problem,
-    unset_variables,
-)
+from skillyard.admin.doctor.skill import Check, examine_skill, problem, unset_variables
 from skillyard.core import trust
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits, format_size
@@ -97,7 +92,7 @@ def _machine(settings: Settings) -> Iterator[Check]:
     yield from map(_plugin, enabled_plugins(settings.plugins))
     yield _data_folder(data_dir(), settings)
     yield Check("python", "ok", f"{host_programs().python} ({platform.python_version()})")
-    if node := find_program("node"):
+    if node := shutil.which("node", path=os.pathsep.join(map(str, host_programs().path))):
         yield Check("node", "ok", node)
     else:
         yield Check("node", "advice", "Not installed.", "Install Node.js, if a skill needs it.")

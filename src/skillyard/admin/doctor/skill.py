@@ -1,33 +1,24 @@
-"""Finds what one skill's commands would lack here, without running or installing anything."""
+"""Turns a skill's review into checks: what its commands would lack here, and how to mend it."""
 
 import os
-import shlex
-import shutil
-import site
-import sys
-from collections.abc import Iterator, Mapping
-from importlib.machinery import PathFinder
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
-from skillyard.core import trust
+from skillyard.admin.need_state import given_to, remedy_for
+from skillyard.admin.review import review_skill, trust_command_for
 from skillyard.core.errors import SkillyardError
+from skillyard.core.needs import State
 from skillyard.core.settings import Grants, Settings
-from skillyard.core.text import some_of
-from skillyard.packages.names import parse_package
-from skillyard.sandbox.readable import host_programs
+from skillyard.core.text import shorten, some_of
 from skillyard.skills import lock
 from skillyard.skills.catalog import scan
-from skillyard.skills.programs import ProgramCall, called
-from skillyard.skills.requirements import Ecosystem, Import, declared, imported
+from skillyard.skills.needs import analyse
 from skillyard.skills.snapshot import Snapshot, contents_of
 
-_SHIMS = {"python", "python3", "pip", "pip3", "uv", "npm", "npx"}
-# Lines that set a machine up, given for every platform. No command can use them anyway.
-_SETUP = {"apt", "apt-get", "apk", "brew", "choco", "conda", "dnf", "mamba", "pacman", "pipx"}
-_SETUP |= {"scoop", "sudo", "winget", "yum", "open", "start", "xdg-open"}
+_MET: dict[State, str] = {"present": "Present", "automatic": "Installed on first use"}
 
 
 class Check(msgspec.Struct, frozen=True):
@@ -44,60 +35,43 @@ def problem(subject: str, error: SkillyardError) -> Check:
 
 def examine_skill(settings: Settings, name: str) -> Iterator[Check]:
     entry = scan(settings.skill_dirs, settings.limits).require(name)
-    files = contents_of(Path(entry.path), settings.limits, left_out=[])
-    trusted = trust.read().find(Snapshot.of(files).digest, os.path.realpath(entry.path))
-    grants = settings.with_grants(trusted or Grants())
-    yield Check("skill", "ok", f"{entry.name}, in {entry.path}")
-    if error := lock.error_for(Path(entry.path), Snapshot.of(files)):
+    path = Path(entry.path)
+    files = contents_of(path, settings.limits, left_out=[])
+    yield Check("skill", "ok", f"{entry.name}, in {path}")
+    if error := lock.error_for(path, Snapshot.of(files)):
         yield problem("lock", error)
 
-    packages = {(each.ecosystem, each.name) for each in map(parse_package, grants.packages)}
-    for manifest in declared(files, files.__getitem__):
-        packages |= {(manifest.ecosystem, each.name) for each in manifest.requirements}
-        if manifest.error:
-            detail = f"{manifest.file} cannot be read: {manifest.error}."
-            yield Check("packages", "problem", detail, "Correct its syntax.")
-    if names := sorted(_spelled(*package) for package in packages):
-        yield Check("packages", "ok", f"Installed on first use: {some_of(names)}.")
-    yield from _imports(files, packages)
-    yield from _programs(files, {name for _, name in packages})
-    yield from unset_variables(grants)
-
-
-def _imports(files: Mapping[str, bytes], packages: set[tuple[Ecosystem, str]]) -> Iterator[Check]:
-    missing: dict[str, Import] = {}
-    for each in imported(files, files.__getitem__):
-        if not each.optional and not _is_provided(each, packages):
-            missing.setdefault(_spelled(each.ecosystem, each.package), each)
-    for package, each in missing.items():
-        detail = f"{each.file}:{each.line} imports {each.module}, which nothing declares."
-        yield Check("import", "problem", detail, f"Add --with {shlex.quote(package)}")
-
-
-def _is_provided(needed: Import, packages: set[tuple[Ecosystem, str]]) -> bool:
-    is_declared = needed.is_among([name for kind, name in packages if kind == needed.ecosystem])
-    if is_declared or needed.ecosystem == "node":
-        return is_declared
-    # Commands get the interpreter behind ours, without our environment or the user's own folder.
-    return bool(PathFinder.find_spec(needed.module, site.getsitepackages([sys.base_prefix])))
-
-
-def _programs(files: Mapping[str, bytes], packages: set[str]) -> Iterator[Check]:
-    # A package's program is usually named after it.
-    given = _SHIMS | _SETUP | {name.lower().rpartition("/")[2] for name in packages}
-    calls: dict[str, ProgramCall] = {}
-    for call in sorted(called(files, files.__getitem__), key=lambda call: call.optional):
-        if call.program not in given:
-            calls.setdefault(call.program, call)
-    if found := sorted(filter(find_program, calls)):
-        yield Check("programs", "ok", f"Found: {some_of(found)}.")
-    for program, call in calls.items():
-        if program not in found:
-            detail = f"{call.file}:{call.line} calls {program}, which is not on a command's PATH."
-            fix = f"Install {program}, or add --with PACKAGE for a package that has it."
-            if elsewhere := shutil.which(program):
-                fix = f"Commands cannot see {elsewhere}. Install it in /usr/local/bin."
-            yield Check("program", "advice" if call.optional else "problem", detail, fix)
+    review = review_skill(entry.name, files, settings, path)
+    analysis = analyse(files, files.__getitem__, review.digest)
+    for state, words in _MET.items():
+        if met := [shorten(need.value, 80) for need in review.needs if need.state == state]:
+            yield Check("needs", "ok", f"{words}: {some_of(met)}.")
+    # A host or a secret that is only seen in code may be an example, or one choice of several.
+    required = {
+        (need.kind, need.value)
+        for need in analysis.needs
+        if not need.optional and (need.kind not in ("host", "secret") or need.basis != "guessed")
+    }
+    command = trust_command_for(review, settings, path)
+    for need in review.needs:
+        if need.state in _MET or (need.kind, need.state) == ("secret", "missing"):
+            continue  # `unset_variables` has the secret
+        source = f"{need.file}:{need.line}" if need.file else "An earlier run"
+        lack = "is missing" if need.state == "missing" else "needs approval"
+        yield Check(
+            need.kind,
+            "problem" if (need.kind, need.value) in required else "advice",
+            f"{source} uses {shorten(need.value, 200)}, which {lack}.",
+            remedy_for(need) or command,
+        )
+    invalid = {manifest.file for manifest in analysis.manifests if manifest.error}
+    for each in review.unreadable:
+        detail = f"{each.file} cannot be read: {shorten(each.reason, 200)}"
+        if each.file in invalid:
+            yield Check("unread", "problem", detail, "Correct its syntax.")
+        else:
+            yield Check("unread", "advice", detail)
+    yield from unset_variables(given_to(settings, review.digest, path))
 
 
 def unset_variables(grants: Grants) -> Iterator[Check]:
@@ -105,11 +79,3 @@ def unset_variables(grants: Grants) -> Iterator[Check]:
         for name in dict.fromkeys(items):
             if "=" not in name and name not in os.environ:
                 yield Check(subject, "problem", f"{name} is granted but not set.", "Export it.")
-
-
-def find_program(program: str) -> str | None:
-    return shutil.which(program, path=os.pathsep.join(map(str, host_programs().path)))
-
-
-def _spelled(ecosystem: Ecosystem, name: str) -> str:
-    return f"npm:{name}" if ecosystem == "node" else name

@@ -6,7 +6,9 @@ import os
 import msgspec
 from litestar import get
 from litestar.params import FromPath, FromQuery
+from msgspec.structs import replace
 
+from skillyard.admin.review import SkillReview
 from skillyard.api.yard import Skillyard
 from skillyard.server.context import Cursor, Limit, Yard, page
 
@@ -38,6 +40,10 @@ class SkillPage(msgspec.Struct):
     problems: list[SkillProblem]
 
 
+class Review(msgspec.Struct):
+    skills: list[SkillReview]
+
+
 @get("/skills")
 async def list_skills(
     yard: Yard, q: FromQuery[str] = "", limit: Limit = 50, cursor: Cursor = "0"
@@ -51,6 +57,14 @@ async def get_skill(yard: Yard, name: FromPath[str]) -> Skill:
     """A skill's instructions, files and digest."""
     details = await asyncio.to_thread(yard.skills.show, name)
     return msgspec.convert(details, Skill, from_attributes=True)
+
+
+@get("/skills/{name:str}/review")
+async def review_skill(yard: Yard, name: FromPath[str]) -> Review:
+    """What a skill needs, with the state of each need on this host, and its findings."""
+    [skill] = (await asyncio.to_thread(yard.skills.review, skills=[name])).skills
+    # A need with no file is a host that a run was refused, and that may be another scope's run.
+    return Review([replace(skill, needs=[need for need in skill.needs if need.file])])
 
 
 def find_skills(yard: Skillyard, query: str, limit: int, cursor: str) -> SkillPage:
