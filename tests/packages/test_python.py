@@ -104,3 +104,11 @@ def test_a_python_that_cannot_be_had_is_refused_by_its_specifier(specifier):
 
     with pytest.raises(InstallFailed, match=f"Python {specifier} is required, and this is 3"):
         asyncio.run(python_for(specifier, install))
+
+
+def test_only_a_lock_for_any_machine_has_another_platforms_packages(registry):
+    registry.wheel("alpha", requires=["beta; os_name == 'nt'"])
+    registry.wheel("beta")
+    assert resolve("alpha") == "alpha==1.0\n"
+    lock = asyncio.run(python.for_any_machine().resolve([parse_package("alpha")]))
+    assert lock == "alpha==1.0\nbeta==1.0\n"

@@ -80,7 +80,7 @@ async def resolve_versions(packages: Sequence[Package]) -> tuple[str, ...]:
     """Return the exact versions that packages would get, without those that cannot be had."""
     versions: list[str] = []
     for ecosystem in dict.fromkeys(package.ecosystem for package in packages):
-        installer = _installer(ecosystem, python.current())
+        installer = _installer(ecosystem, python.for_any_machine())
         wanted = [package for package in packages if package.ecosystem == ecosystem]
         try:
             lock = await installer.resolve(wanted)

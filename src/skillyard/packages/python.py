@@ -28,7 +28,7 @@ _PIN = re.compile(r"[\w.-]+==[\w.!+-]+")
 # Each undoes what the user's uv.toml may turn on.
 _ONLY_PINS = (
     *("--annotate", "--annotation-style=line"),  # only then does uv say that it left a package out
-    *("--no-header", "--strip-extras", "--strip-markers", "--no-universal"),
+    *("--no-header", "--strip-extras"),
     *("--no-generate-hashes", "--no-emit-index-url", "--no-emit-find-links"),
     *("--no-emit-build-options", "--no-emit-marker-expression", "--no-emit-index-annotation"),
 )
@@ -45,6 +45,8 @@ class Python(msgspec.Struct, frozen=True):
     """Such as `3.12.4`."""
     folder: Path | None = None
     """For a downloaded one, which only commands ever run: the folder that they must read."""
+    universal: bool = False
+    """It resolves for every platform and every later Python, so a package may get two versions."""
 
     def identity(self) -> tuple[str, ...]:
         tag = self.version if self.folder else sys.implementation.cache_tag
@@ -53,8 +55,10 @@ class Python(msgspec.Struct, frozen=True):
     async def resolve(self, packages: Sequence[Package], preferred: Sequence[Package] = ()) -> str:
         # uv keeps the versions that its output file has, wherever they fit.
         files = {"wanted.txt": _lines(packages), "kept.txt": _lines(preferred)}
-        printed = await self._uv(files, "compile", "wanted.txt", "-o", "kept.txt", *_ONLY_PINS)
-        lock = re.sub(r" +# via .*", "", printed)
+        scope = "--universal" if self.universal else "--no-universal"
+        options = (*_ONLY_PINS, "--no-strip-markers", scope)  # uv strips none from a universal lock
+        printed = await self._uv(files, "compile", "wanted.txt", "-o", "kept.txt", *options)
+        lock = re.sub(r" +(;|# via ).*", "", printed)
         if not all(map(_PIN.fullmatch, lock.splitlines())):
             reason = "uv's answer has a line that is not a name and a version."
             raise InstallFailed(reason, "Check the [pip] table of your uv.toml.")
@@ -130,6 +134,11 @@ class Python(msgspec.Struct, frozen=True):
 def current() -> Python:
     """Return the interpreter that Skillyard runs on."""
     return Python(host_programs().python, ".".join(map(str, sys.version_info[:3])))
+
+
+def for_any_machine() -> Python:
+    """Return an installer whose versions are the same wherever Skillyard runs, for a lock file."""
+    return Python(host_programs().python, "3.11", universal=True)
 
 
 async def _compile(site: Path) -> None:
