@@ -27,6 +27,16 @@ def test_on_a_terminal_add_asks_first(rig, pdf, flags, installs):
     assert (rig.folder / ".agents/skills/pdf").exists() == installs
 
 
+def test_one_answer_installs_and_trusts(rig):
+    crm = rig.skill("crm", files={"get.sh": "curl https://api.acme.io/v1"})
+    with Screen(rig.command("add", crm)) as screen:
+        screen.expect("crm: api.acme.io")
+        screen.expect("Install 1 skill, and give this trust? [y/N]")
+        screen.press("y\n")
+        screen.expect("trusted with api.acme.io")
+        screen.finish()
+
+
 def test_a_skill_is_added_updated_restored_and_removed(rig, pdf):
     def actions(*arguments):
         return [(skill["name"], skill["action"]) for skill in rig.json(*arguments)["skills"]]
@@ -36,6 +46,7 @@ def test_a_skill_is_added_updated_restored_and_removed(rig, pdf):
     write_skill(rig.skills, "pdf", "Newer.", {"notes.md": "n"})
     assert rig.cli("update").stdout.splitlines()[1:] == ["  ~ SKILL.md", "  + notes.md"]
     shutil.rmtree(rig.folder / ".agents")
+    assert rig.json("sync", "--check", status=1)["differences"][0]["code"] == "skill_missing"
     assert actions("sync") == [("pdf", "restored")]
     assert rig.json("remove", "pdf", "-g", status=2)["error"]["code"] == "skill_not_installed"
     assert actions("remove", "pdf") == [("pdf", "removed")]

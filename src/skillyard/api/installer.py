@@ -1,14 +1,16 @@
 """`Skillyard.installer`: puts skills in `.agents/skills`, and pins them in `skillyard.lock`."""
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from skillyard.core.errors import bad_input
+from skillyard.core.results import OnProgress
 from skillyard.core.settings import Settings
-from skillyard.skills.install.report import InstallReport, Preview
+from skillyard.skills.install.report import CheckReport, InstallReport
 
 if TYPE_CHECKING:
+    from skillyard.admin.install import Confirm, Install
     from skillyard.skills.install.operations import Operations
 
 
@@ -16,7 +18,8 @@ class Installer:
     """Each method makes all of its changes, or none.
 
     `globally` acts on the home folder, not the project. `force` allows the loss of local edits, or
-    of a folder that Skillyard did not install.
+    of a folder that Skillyard did not install. `dry_run` only reports. `confirm` is shown the
+    changes first, and returns whether to make them, or "trust" to trust the skills as well.
     """
 
     def __init__(self, settings: Settings) -> None:
@@ -29,10 +32,13 @@ class Installer:
         skills: Collection[str] = (),
         globally: bool = False,
         force: bool = False,
-        confirm: Callable[[list[Preview]], bool] | None = None,
+        dry_run: bool = False,
+        confirm: "Confirm | None" = None,
+        on_progress: OnProgress | None = None,
     ) -> InstallReport:
-        """Install the named skills of a source, or all of them, unless `confirm` says no."""
-        return self._operations(globally, force).add(os.fspath(source), skills, confirm)
+        """Install the named skills of a source, or all of them."""
+        install = self._install(self._operations(globally, force, dry_run), on_progress)
+        return install.add(os.fspath(source), skills, confirm)
 
     def remove(self, name: str, *, globally: bool = False, force: bool = False) -> InstallReport:
         return self._operations(globally, force).remove(name)
@@ -44,21 +50,35 @@ class Installer:
         globally: bool = False,
         force: bool = False,
         accept: bool = False,
+        dry_run: bool = False,
+        confirm: "Confirm | None" = None,
+        on_progress: OnProgress | None = None,
     ) -> InstallReport:
         """Update skills from their sources. With `accept`, lock one skill's local edits instead."""
-        operations = self._operations(globally, force)
+        install = self._install(self._operations(globally, force, dry_run), on_progress)
         if not accept:
-            return operations.update(name)
+            return install.update(name, confirm)
         if name is None or force:
             message = "--accept takes one skill's name, and does not go with --force."
             raise bad_input("usage", message, "Run `skillyard update NAME --accept`.")
-        return operations.accept(name)
+        return install.accept(name)
 
     def sync(self, *, globally: bool = False, force: bool = False) -> InstallReport:
         """Restore exactly the locked files. With no lock, start from that of `npx skills`."""
-        return self._operations(globally, force).sync()
+        return self._install(self._operations(globally, force), None).sync()
 
-    def _operations(self, globally: bool, force: bool) -> "Operations":
+    def check(self, *, globally: bool = False) -> CheckReport:
+        """Compare the installed skills with the lock file. It changes and fetches nothing."""
+        from skillyard.skills.install.check import check
+
+        return check(self._operations(globally, force=False).target, self._settings.limits)
+
+    def _operations(self, globally: bool, force: bool, dry_run: bool = False) -> "Operations":
         from skillyard.skills.install.operations import Operations  # brings HTTP and archives
 
-        return Operations(self._settings.limits, globally=globally, force=force)
+        return Operations(self._settings.limits, globally=globally, force=force, dry_run=dry_run)
+
+    def _install(self, operations: "Operations", on_progress: OnProgress | None) -> "Install":
+        from skillyard.admin.install import Install
+
+        return Install(operations, self._settings, on_progress or (lambda _: None))

@@ -21,6 +21,8 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     skill_bytes: Count = 100 * MIB
     archive_bytes: Count = 50 * MIB
     clone_bytes: Count = GIB
+    diff_bytes: Count = 128 * KIB
+    resolve_seconds: Seconds = 120
 
     # A run
     rounds: Count = 50

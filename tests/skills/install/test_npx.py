@@ -6,6 +6,7 @@ import pytest
 
 from skillyard.skills.install.npx import folder_hash
 from tests.skills.install.origins import contents, locked, refusal, skill_md
+from tests.support.rig import write_files
 
 PDF = skill_md("pdf")
 
@@ -64,3 +65,17 @@ def test_a_source_that_has_moved_on_is_taken_only_by_force(installer, commit, re
 
 def test_sync_with_no_lock_says_how_to_start_one(installer):
     assert "skillyard add" in refusal(installer.sync).fix
+
+
+@pytest.mark.parametrize(("copy", "is_taken"), [(PDF, True), (skill_md("pdf", "Mine."), False)])
+def test_a_folder_of_npx_skills_may_lack_metadata_json(copy, is_taken, installer, skills):
+    files = {"SKILL.md": PDF, "metadata.json": b"{}"}
+    write_files("vendor", files)
+    write_files(skills / "pdf", {"SKILL.md": copy})
+    entry = {"source": "./vendor", "sourceType": "local", "computedHash": folder_hash(files)}
+    Path("skills-lock.json").write_text(json.dumps({"version": 1, "skills": {"pdf": entry}}))
+    if is_taken:
+        installer.sync()
+    else:
+        assert refusal(installer.sync).code == "skill_exists"
+    assert contents(skills / "pdf") == (files if is_taken else {"SKILL.md": copy})

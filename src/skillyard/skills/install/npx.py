@@ -62,6 +62,15 @@ def folder_hash(files: Mapping[str, bytes]) -> str:
     return digest.hexdigest()
 
 
+def copied(files: Mapping[str, str]) -> dict[str, str]:
+    """Pick the files of a skill that `npx skills` puts in its folder."""
+    return {
+        path: sha
+        for path, sha in files.items()
+        if Path(path).name != "metadata.json" and "__pypackages__" not in Path(path).parent.parts
+    }
+
+
 def _source(entry: _Entry) -> Source | None:
     address = entry.source_url or entry.source
     match entry.source_type:

@@ -1,10 +1,11 @@
 """The commands that change installed skills: `add`, `remove`, `update` and `sync`."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
@@ -15,31 +16,66 @@ from skillyard.core.text import shorten, some_of
 from skillyard.skills import lock
 from skillyard.skills.install import npx, sources, transaction
 from skillyard.skills.install.fetch import Fetcher
-from skillyard.skills.install.report import Action, Change, InstallReport, Preview
+from skillyard.skills.install.report import Action, Change, InstallReport
 from skillyard.skills.install.tree import FetchedSkill, is_within
 from skillyard.skills.lock import LOCK_NAME, Git, Installation, Locked, Source
-from skillyard.skills.snapshot import Snapshot, hash_files
+from skillyard.skills.snapshot import Snapshot, contents_of, hash_files
+
+Record = Callable[[str, Mapping[str, bytes], Locked], Locked]
+"""Adds needs and versions to a lock entry, given the skill's name and files."""
+
+
+class Plan(msgspec.Struct, frozen=True):
+    """What `add` or `update` is to install. Nothing has changed yet."""
+
+    skills: list[FetchedSkill]
+    kept: Sequence[str] = ()
+    """Skills that are only reported."""
 
 
 class Operations:
-    """One command's work on one installation. `force` allows the loss of the user's own files."""
+    """One command's work on one installation. `force` allows the loss of the user's own files.
 
-    def __init__(self, limits: Limits, *, globally: bool, force: bool) -> None:
-        self._target = Installation(Path.home() if globally else _project())
-        self._limits, self._force = limits, force
-        self._warnings: list[str] = []
-        self._locked: dict[str, Locked] = {}
-        self._fetcher = Fetcher(self._target.base, limits, self._warnings)
+    `add` and `update` are made in steps, so that neither a download nor a person's answer holds up
+    another install: a `plan_` method fetches, `preview` checks, and `apply` makes the change.
+    """
 
-    def add(
-        self, source: str, names: Collection[str], confirm: Callable[[list[Preview]], bool] | None
-    ) -> InstallReport:
-        # Neither a download nor a person's answer holds up another install.
-        skills = self._fetcher.requested(sources.parse(source), names)
-        if confirm and not confirm(self._previews(skills)):
-            return InstallReport([], str(self._target.lock), self._warnings)
-        with self._exclusive():
-            return self._install(skills)
+    def __init__(
+        self, limits: Limits, *, globally: bool, force: bool, dry_run: bool = False
+    ) -> None:
+        self.target = Installation(Path.home() if globally else _project())
+        self._limits, self._force, self.dry_run = limits, force, dry_run
+        self.warnings: list[str] = []
+        self.locked: dict[str, Locked] = {}
+        self._fetcher = Fetcher(self.target.base, limits, self.warnings)
+
+    def plan_add(self, source: str, names: Collection[str]) -> Plan:
+        return Plan(self._fetcher.requested(sources.parse(source), names))
+
+    def plan_update(self, name: str | None) -> Plan:
+        self.locked = lock.read(self.target)
+        chosen = self.locked if name is None else {name: self._require(name)}
+        # Accepted edits would otherwise stand in the way of every update of the rest.
+        kept = [each for each in chosen if chosen[each].edited and not (name or self._force)]
+        self.warnings += [f"'{each}' keeps its edits. --force loses them." for each in kept]
+        wanted = {n: (_newest(e.source), e.path) for n, e in chosen.items() if n not in kept}
+        gone: list[str] = []
+        skills = self._fetcher.recorded(wanted, None if name else gone)
+        self.warnings += [
+            f"'{each}' is no longer at {chosen[each].source.location}, so it is kept as it is."
+            f" {self.target.command(f'remove {each}')} removes it."
+            for each in gone
+        ]
+        return Plan(skills, [*kept, *gone])
+
+    def preview(self, plan: Plan) -> list[Change]:
+        """Say what `apply` would do, or raise the error that it would."""
+        with self._exclusive(still=self.locked):
+            return self._changes(plan)[0]
+
+    def apply(self, plan: Plan) -> None:
+        with self._exclusive(still={s.name: self.locked.get(s.name) for s in plan.skills}):
+            self._install(plan)
 
     def remove(self, name: str) -> InstallReport:
         with self._exclusive():
@@ -48,87 +84,94 @@ class Operations:
                 self._protect(name)
                 if extras := self._extras(name):
                     raise _would_lose(name, extras)
-            del self._locked[name]
-            transaction.commit(self._target, self._locked, outgoing=[name])
-            return self._report([self._change(name, "removed", replace(old, files={}), old.files)])
+            del self.locked[name]
+            transaction.commit(self.target, self.locked, outgoing=[name])
+            return self.report([self._change(name, "removed", replace(old, files={}), old.files)])
 
-    def accept(self, name: str) -> InstallReport:
-        """Lock a skill's files as the user has edited them."""
+    def accept(self, name: str, record: Record) -> InstallReport:
+        """Lock a skill's files as the user has edited them, and what they now ask for."""
         with self._exclusive():
             old = self._require(name)
-            files = dict(hash_files(self._target.skills / name, self._limits, self._warnings).files)
-            if files == old.files:
-                return self._install([], kept=[name])
-            new = replace(old, digest=Snapshot(files).digest, files=files, edited=True)
-            transaction.commit(self._target, self._locked | {name: new})
-            return self._report([self._change(name, "accepted", new, old.files)])
+            contents = contents_of(self.target.skills / name, self._limits, self.warnings)
+            files = dict(Snapshot.of(contents).files)
+            edited = old.edited or files != old.files
+            new = replace(old, digest=Snapshot(files).digest, files=files, edited=edited)
+            new = record(name, contents, new)
+            action: Action = "unchanged" if new == old else "accepted"
+            if not self.dry_run:
+                transaction.commit(self.target, self.locked | {name: new})
+            return self.report([self._change(name, action, new, old.files)])
 
-    def update(self, name: str | None) -> InstallReport:
+    def sync(self, record: Record) -> InstallReport:
         with self._exclusive():
-            chosen = self._locked if name is None else {name: self._require(name)}
-            # Accepted edits would otherwise stand in the way of every update of the rest.
-            kept = [each for each in chosen if chosen[each].edited and not (name or self._force)]
-            self._warnings += [f"'{each}' keeps its edits. --force loses them." for each in kept]
-            wanted = {n: (_newest(e.source), e.path) for n, e in chosen.items() if n not in kept}
-            gone: list[str] = []
-            skills = self._fetcher.recorded(wanted, None if name else gone)
-            self._warnings += [
-                f"'{each}' is no longer at {chosen[each].source.location}, so it is kept as it is."
-                f" {self._target.command(f'remove {each}')} removes it."
-                for each in gone
-            ]
-            return self._install(skills, kept=[*kept, *gone])
-
-    def sync(self) -> InstallReport:
-        with self._exclusive():
-            if not self._target.lock.exists():
-                return self._install(self._from_npx())
-            intact = [name for name, e in self._locked.items() if self._on_disk(name) == e.files]
-            wanted = {n: (e.source, e.path) for n, e in self._locked.items() if n not in intact}
+            if not self.target.lock.exists():
+                skills = self._from_npx()
+                skills = [replace(s, locked=record(s.name, s.files, s.locked)) for s in skills]
+                return self._install(Plan(skills))
+            intact = [name for name, e in self.locked.items() if self._on_disk(name) == e.files]
+            wanted = {n: (e.source, e.path) for n, e in self.locked.items() if n not in intact}
             skills = [self._as_locked(skill) for skill in self._fetcher.recorded(wanted)]
-            return self._install(skills, kept=intact)
+            return self._install(Plan(skills, intact))
+
+    def installed_files(self, name: str) -> dict[str, bytes]:
+        """Read an installed skill's files. Empty if nothing there reads as a skill."""
+        return (
+            contents_of(self.target.skills / name, self._limits, []) if self._on_disk(name) else {}
+        )
+
+    def report(self, changes: Sequence[Change]) -> InstallReport:
+        by_name = sorted(changes, key=lambda change: change.name)
+        warnings = list(dict.fromkeys(self.warnings))
+        return InstallReport(by_name, str(self.target.lock), warnings, self.dry_run)
 
     @contextmanager
-    def _exclusive(self) -> Iterator[None]:
-        """Keep other installs out, and read the lock file."""
-        with transaction.exclusive(self._target):
-            self._locked = lock.read(self._target)
+    def _exclusive(self, still: Mapping[str, Locked | None] = {}) -> Iterator[None]:
+        """Keep other installs out, and read the lock file. It must `still` have these entries."""
+        with nullcontext() if self.dry_run else transaction.exclusive(self.target):
+            self.locked = lock.read(self.target)
+            if changed := [name for name in still if self.locked.get(name) != still[name]]:
+                message = f"Another command changed {some_of(changed)} in {LOCK_NAME} meanwhile."
+                raise SkillyardError("lock_changed", message, "Run this one again.")
             yield
 
-    def _install(self, skills: Sequence[FetchedSkill], kept: Collection[str] = ()) -> InstallReport:
-        """Install all of `skills` or none. Those in `kept` are only reported."""
-        locked = self._locked
-        changes = [self._change(n, "unchanged", locked[n], locked[n].files) for n in kept]
-        incoming, extras = [], {}
-        for skill in skills:
+    def _install(self, plan: Plan) -> InstallReport:
+        """Install all of a plan's skills or none."""
+        changes, extras = self._changes(plan)
+        if plan.skills:
+            locked = self.locked | {skill.name: skill.locked for skill in plan.skills}
+            incoming = [skill for skill in plan.skills if skill.name in extras]
+            transaction.commit(self.target, locked, incoming, extras=extras)
+        return self.report(changes)
+
+    def _changes(self, plan: Plan) -> tuple[list[Change], dict[str, list[str]]]:
+        """Check a plan. Also give each folder to write, with the user's own files to keep in it."""
+        kept = {name: locked for name, locked in self.locked.items() if name in plan.kept}
+        changes = [self._change(name, "unchanged", e, e.files) for name, e in kept.items()]
+        extras = {}
+        for skill in plan.skills:
             name, new = skill.name, skill.locked
-            old, files = locked.get(name), self._on_disk(name)
+            old, files = self.locked.get(name), self._on_disk(name)
             action: Action = "unchanged"
             if files != new.files or (old and old.executable != new.executable):
-                if not self._force:
+                if not (self._force or (old is None and self._made_by_npx(skill, files))):
                     self._protect(name)
-                incoming.append(skill)
                 extras[name] = self._extras_to_keep(skill)
-                action = "restored" if old == new else "updated"
+                same = old and (old.digest, old.executable) == (new.digest, new.executable)
+                action = "restored" if same else "updated"
             changes.append(self._change(name, action if old else "installed", new, files))
-        if skills:
-            locked = locked | {skill.name: skill.locked for skill in skills}
-            transaction.commit(self._target, locked, incoming, extras=extras)
-        return self._report(changes)
+        return changes, extras
 
-    def _previews(self, skills: list[FetchedSkill]) -> list[Preview]:
-        replaced = {name: locked.source for name, locked in lock.read(self._target).items()}
-        return [
-            Preview(s.name, s.description, len(s.files), s.scripts, replaced.get(s.name))
-            for s in skills
-        ]
+    def _made_by_npx(self, skill: FetchedSkill, files: dict[str, str]) -> bool:
+        """Whether a folder's `files` are what `npx skills` copies of this skill."""
+        is_clone = os.path.lexists(self.target.skills / skill.name / ".git")
+        return not is_clone and files == npx.copied(skill.locked.files)
 
     def _as_locked(self, skill: FetchedSkill) -> FetchedSkill:
         """Give a fetched skill its present lock entry. Refuse it if its files differ."""
-        locked = self._locked[skill.name]
+        locked = self.locked[skill.name]
         if skill.locked.digest == locked.digest:
             return replace(skill, locked=locked)
-        fix = f"To take what it has now, run {self._target.command(f'update {skill.name}')}."
+        fix = f"To take what it has now, run {self.target.command(f'update {skill.name}')}."
         if locked.edited:
             fix = f"The lock has accepted edits: restore the folder from git. {fix}"
         edits = lock.difference(locked.files, skill.locked.files)
@@ -137,12 +180,12 @@ class Operations:
 
     def _from_npx(self) -> list[FetchedSkill]:
         """Fetch the skills that the lock file of `npx skills` lists, and check their hashes."""
-        path = self._target.base / npx.LOCK_NAME
+        path = self.target.base / npx.LOCK_NAME
         if not path.exists():
             message = f"There is no {LOCK_NAME} or {npx.LOCK_NAME} here."
-            fix = f"{self._target.command('add SOURCE')} starts one."
+            fix = f"{self.target.command('add SOURCE')} starts one."
             raise bad_input("lock_not_found", message, fix)
-        listed = npx.read(path, self._warnings)
+        listed = npx.read(path, self.warnings)
         skills = self._fetcher.recorded({n: (e.source, e.path) for n, e in listed.items()})
         for skill in skills:
             if npx.folder_hash(skill.files | skill.dotenv) != listed[skill.name].hash:
@@ -150,21 +193,21 @@ class Operations:
                 if not self._force:
                     fix = "That file names no commit to go back to. --force takes what is there."
                     raise SkillyardError("digest_mismatch", message, fix)
-                self._warnings.append(message)
+                self.warnings.append(message)
         return skills
 
     def _require(self, name: str) -> Locked:
-        if name not in self._locked:
+        if name not in self.locked:
             name = shorten(name, 80)
-            other = "without -g" if self._target.is_global else "with -g"
-            fix = f"{did_you_mean(name, self._locked)}Check the name, or try {other}."
+            other = "without -g" if self.target.is_global else "with -g"
+            fix = f"{did_you_mean(name, self.locked)}Check the name, or try {other}."
             raise bad_input("skill_not_installed", f"'{name}' is not in {LOCK_NAME}.", fix)
-        return self._locked[name]
+        return self.locked[name]
 
     def _on_disk(self, name: str) -> dict[str, str]:
         """Hash an installed skill's files. Empty if nothing there reads as a skill."""
         try:
-            return dict(hash_files(self._target.skills / name, self._limits, []).files)
+            return dict(hash_files(self.target.skills / name, self._limits, []).files)
         except SkillyardError as error:
             if error.code == "limit":
                 raise
@@ -172,7 +215,7 @@ class Operations:
 
     def _extras(self, name: str) -> list[str]:
         """List the user's own files in a skill's folder, such as a `.env`."""
-        root = self._target.skills / name
+        root = self.target.skills / name
         if root.is_symlink() or not root.is_dir():
             return []
         counted = {path for path, _ in files_of(root, [])} | {*self._on_disk(name)}
@@ -189,15 +232,15 @@ class Operations:
 
     def _protect(self, name: str) -> None:
         """Refuse to replace or remove a folder that the user made or edited."""
-        folder, locked = self._target.skills / name, self._locked.get(name)
+        folder, locked = self.target.skills / name, self.locked.get(name)
         if not os.path.lexists(folder):
             return
         fix = "Move it away, or give --force to lose it."
         if locked is None or os.path.lexists(folder / ".git"):
             raise bad_input("skill_exists", f"Skillyard did not make the folder {folder}.", fix)
         if (files := self._on_disk(name)) != locked.files:
-            error = lock.modified(self._target, name, lock.difference(locked.files, files))
-            keep = self._target.command(f"update {name} --accept")
+            error = lock.modified(self.target, name, lock.difference(locked.files, files))
+            keep = self.target.command(f"update {name} --accept")
             fix = f"Give --force to lose the changes, or keep them with {keep}."
             raise bad_input(error.code, error.message, fix)
         if locked.edited:
@@ -216,12 +259,8 @@ class Operations:
         return [path for path in extras if path not in lost]
 
     def _change(self, name: str, action: Action, new: Locked, was: dict[str, str]) -> Change:
-        path = str(self._target.skills / name)
+        path = str(self.target.skills / name)
         return Change(name, action, path, new.source, new.digest, lock.difference(was, new.files))
-
-    def _report(self, changes: Sequence[Change]) -> InstallReport:
-        by_name = sorted(changes, key=lambda change: change.name)
-        return InstallReport(by_name, str(self._target.lock), list(dict.fromkeys(self._warnings)))
 
 
 def read_source(
