@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from skillyard.admin.lock_versions import Resolver
 from skillyard.admin.review import review_skill
 from skillyard.core import trust
-from skillyard.core.needs import Need
 from skillyard.core.results import OnProgress
 from skillyard.core.settings import Settings
 from skillyard.core.text import shorten
@@ -116,11 +115,8 @@ class Install:
         return replace(entry, versions=self._resolver.versions(name, needs, old))
 
     def _trust_request(self, change: Change) -> TrustRequest:
-        needs = [
-            Need(need.kind, need.value, need.file, need.line)
-            for need in change.needs
-            if need.kind in ("host", "secret") and need.file  # a refused host has no file
-        ]
+        # A host with no file was only refused in a run, so the user must name it.
+        needs = [n.need for n in change.needs if n.file and n.kind in ("host", "secret")]
         return TrustRequest.of(change.name, change.digest, change.path, needs, self._settings)
 
     def _trust(self, change: Change, skill: FetchedSkill) -> Change:

@@ -100,11 +100,15 @@ def _confirm(
     shown = [change for change in changes if verb == "Install" or change.action != "unchanged"]
     for change in shown:
         _preview(change, write)
+        if len(shown) > 1:
+            write()
     if not (ask and shown):
         return True
+    if flagged := [change.name for change in shown if change.findings]:
+        write(f"See the findings above, in {some_of(flagged)}.", fg="red")
     question = f"{verb} {counted(len(shown), 'skill')}"
     if not (wanting := [change for change in shown if change.asks_trust]):
-        return questions.confirm(f"{question}?", default=True)
+        return questions.confirm(f"{question}?", default=not flagged)
     write("Trust gives:", bold=True)
     for change in wanting:
         write(f"  {change.name}: {', '.join(change.asks_trust)}", fg="yellow")
@@ -117,7 +121,7 @@ def _preview(skill: Change, write: Write) -> None:
 
     write(skill.name, bold=True)
     write(f"  {shorten(made_visible(skill.description), 300)}")
-    scripts = f"scripts: {some_of(skill.scripts)}" if skill.scripts else "no scripts"
+    scripts = f"scripts: {some_of(skill.scripts, 5)}" if skill.scripts else "no scripts"
     write(f"  {counted(skill.file_count, 'file')}, {scripts}", dim=True)
     for line in skill.diff.split("\n") if skill.diff else ():
         write(f"  {line}", fg=_DIFF_COLOURS.get(line[:1]))

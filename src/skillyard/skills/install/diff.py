@@ -18,7 +18,8 @@ def text_diff(old: Mapping[str, bytes], new: Mapping[str, bytes], limits: Limits
     """
     changed = [path for path in old.keys() | new.keys() if old.get(path) != new.get(path)]
     changed.sort(key=lambda path: (not skill_file([path]), path))
-    shown, room = [], limits.diff_bytes
+    shown: list[str] = []
+    room = limits.diff_bytes
     for at, path in enumerate(changed):
         for line in map(made_visible, _lines(path, old.get(path), new.get(path))):
             room -= len(line.encode(errors="replace")) + 1

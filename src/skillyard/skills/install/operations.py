@@ -115,9 +115,8 @@ class Operations:
 
     def installed_files(self, name: str) -> dict[str, bytes]:
         """Read an installed skill's files. Empty if nothing there reads as a skill."""
-        return (
-            contents_of(self.target.skills / name, self._limits, []) if self._on_disk(name) else {}
-        )
+        folder = self.target.skills / name
+        return contents_of(folder, self._limits, []) if self._on_disk(name) else {}
 
     def report(self, changes: Sequence[Change]) -> InstallReport:
         by_name = sorted(changes, key=lambda change: change.name)
