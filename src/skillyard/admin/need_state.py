@@ -64,6 +64,8 @@ def remedy_for(reviewed: ReviewedNeed) -> str:
             return "Only a package's name is installed, never a URL or a path."
         case "program", "missing":
             return _install_line(need.value)
+        case "mcp", _:
+            return "Skillyard does not connect to MCP servers, so a run goes without it."
         case "secret", "missing":
             return "It is granted but not set. Export it."
         case "host", "needs_approval" if not is_inferred(need, Settings()):

@@ -23,6 +23,7 @@ _COLOURS: dict[State, str] = {
     "present": "green",
 }
 _WIDEST_COLUMN = 40
+_MOST_ROWS = 20  # of findings, and of unread files, so that they cannot push the needs out of sight
 
 
 @click.command()
@@ -54,12 +55,14 @@ def show_review(skill: "SkillReview", write: Write = terminal.note) -> None:
     show_needs(skill.needs, write)
     if skill.needs and (skill.findings or skill.unreadable):
         write()
-    for finding in skill.findings:
+    for finding in skill.findings[:_MOST_ROWS]:
         write("  finding  ", end="", fg="red", bold=True)
         write(_one_line(f"{finding.file}:{finding.line}: {finding.message}"))
-    for each in skill.unreadable:
+    for each in skill.unreadable[:_MOST_ROWS]:
         write("  unread   ", end="", fg="yellow", bold=True)
         write(_one_line(f"{each.file}: {shorten(each.reason, 200)}"))
+    if more := len(skill.findings[_MOST_ROWS:]) + len(skill.unreadable[_MOST_ROWS:]):
+        write(f"  and {more:,} more, which `skillyard review --json` lists", bold=True)
 
 
 def show_needs(needs: Sequence[ReviewedNeed], write: Write = terminal.note) -> None:
