@@ -8,6 +8,7 @@ import click
 from skillyard.cli import options, terminal
 from skillyard.core.needs import Kind, ReviewedNeed, State
 from skillyard.core.text import counted, shorten
+from skillyard.skills.authoring.invisible import made_visible
 
 if TYPE_CHECKING:
     from skillyard.admin.review import SkillReview
@@ -88,6 +89,4 @@ def _summary(skill: "SkillReview") -> str:
 
 def _one_line(text: str) -> str:
     """Keep a skill's text from starting a row of its own, or hiding a part of itself."""
-    from skillyard.skills.authoring.invisible import made_visible  # brings YAML
-
     return " ".join(made_visible(text).split())

@@ -3,9 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from skillyard.core.text import counted, some_of
-from skillyard.skills.front_matter import Note
+
+if TYPE_CHECKING:
+    from skillyard.skills.front_matter import Note
 
 _HIDDEN = re.compile(
     "[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u180e\u200b-\u200f\u202a-\u202e"
@@ -27,8 +30,10 @@ _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff]")
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u061b\u061d-\u08ff]")
 
 
-def invisible_characters(text: str) -> Iterator[Note]:
+def invisible_characters(text: str) -> Iterator["Note"]:
     """Note each line that has any."""
+    from skillyard.skills.front_matter import Note  # brings YAML
+
     for number, line in enumerate(_FLAG.sub("\U0001f3f4", text).split("\n"), 1):
         found = [match for match in _HIDDEN.finditer(line) if not _belongs(line, match.start())]
         if not found:
