@@ -81,6 +81,11 @@ def test_install_lines_name_packages(line, named):
     assert values({"references/setup.md": line}) == named
 
 
+def test_a_package_is_listed_once_in_its_best_founded_form():
+    files = {"SKILL.md": "pip install Pillow", "a.py": "import PIL", "requirements.txt": "pillow>9"}
+    assert values(files) == ["pillow>9"]
+
+
 PYTHON = '''\
 """import quoted"""
 import os, numpy.linalg as la, sibling, lib.tools, tabulate

@@ -16,6 +16,7 @@ from skillyard.core.limits import format_size
 from skillyard.core.needs import Need
 from skillyard.skills.needs import access, stated
 from skillyard.skills.needs.install_lines import install_lines
+from skillyard.skills.needs.known import name_of
 from skillyard.skills.needs.manifests import is_manifest, read_manifest
 from skillyard.skills.needs.matching import Matcher
 from skillyard.skills.needs.scripts import Language, language_of, read_script
@@ -136,7 +137,7 @@ class _Survey:
                     is_package = need.kind != "program"
                     optional = need.optional or is_package
                     needs.append(replace(need, line=need.line + above, optional=optional))
-        return replace(self._found, needs=distinct(needs))
+        return replace(self._found, needs=list(_one_per_package(distinct(needs))))
 
     def _used(self, file: str, script: Script, matcher: Matcher) -> Iterator[Need]:
         for need in script.needs:
@@ -144,6 +145,17 @@ class _Survey:
                 yield matcher.for_program(need)
         for each in self._found.outside_imports(file, script):
             yield matcher.for_import(each, file)
+
+
+def _one_per_package(needs: list[Need]) -> Iterator[Need]:
+    """Keep all that is declared, and of the other ways to ask for a package only the best."""
+    seen = set()
+    for need in needs:
+        is_package = need.kind in ("python", "npm")
+        key = (need.kind, name_of(need.kind, need.value) if is_package else need.value)
+        if need.basis == "declared" or key not in seen:
+            yield need
+        seen.add(key)
 
 
 def _own_modules(files: Collection[str]) -> set[str]:
