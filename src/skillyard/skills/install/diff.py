@@ -42,7 +42,11 @@ def _lines(path: str, old: bytes | None, new: bytes | None) -> Iterator[str]:
     elif before and max(before.count("\n"), after.count("\n")) > _MOST_LINES:
         yield f"! {path} is changed, and has too many lines to compare."
     else:
-        # Only \n ends a line: any other break is a character to show.
-        lines = before.split("\n"), after.split("\n")
         source = "/dev/null" if old is None else path
-        yield from difflib.unified_diff(*lines, source, path, lineterm="")
+        yield from difflib.unified_diff(_split(before), _split(after), source, path, lineterm="")
+
+
+def _split(text: str) -> list[str]:
+    """Split at line feeds only: any other break is a character to show."""
+    *lines, last = text.split("\n")
+    return [*lines, last, "\\ No newline at end of file"] if last else lines
