@@ -51,6 +51,7 @@ def bases(line, **given):
         ("bin/tool", {"six==1.16.0"}),
         ("node scripts/deck.js", {"node", "pptxgenjs"}),
         ("npx tsc", {"typescript"}),
+        ("pnpm add react", {"pnpm"}),
         ("markitdown a.pdf | pdftotext -", {"markitdown", "pdftotext"}),
         ("python -c 'import cv2, acme'", {"opencv-python>=4", "acme-sdk"}),
         ("python - <<'END'\nimport pandas\npandas.read_excel(a)\nEND", {"pandas", "openpyxl"}),

@@ -17,7 +17,8 @@ Language = Literal["python", "npm", "shell"]
 _NODE_SUFFIXES = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")
 _SHEBANG = re.compile(r"#! *\S*/(?:env +(?:-\S+ +)*)?([\w.-]+)")
 _PROGRAM = re.compile(r"(?!mcp__)[a-z0-9][a-z0-9_+-]*[a-z0-9+]|Rscript")
-_INSTALLERS = frozenset({"pip", "pip3", "pipx", "uv", "uvx", "npm", "npx", "pnpm", "yarn", "bunx"})
+_INSTALLERS = frozenset({"pip", "pip3", "uv", "uvx", "npm", "npx"})
+"""Those that commands get a shim for. No other would use what was installed for it."""
 _WRAPPERS = frozenset({"env", "exec", "nice", "nohup", "sudo", "time", "timeout", "xargs"})
 # Options of wrappers, `uv run` and npx whose value is not what is run.
 _WITH_VALUE = frozenset({"--with", "--python", "--project", "--package", "-p", "-u", "-I"})
@@ -157,7 +158,6 @@ class _ShellReader:
         from skillyard.skills.needs.install_lines import installed_by
 
         self._script.languages.add("python" if words[0].startswith(("pip", "uv")) else "npm")
-        self._program(words[0], command)
         for kind, value in installed_by(words):
             self._script.needs.append(Need(kind, value, self._file, command.line, "named"))
         if words[:2] == ["uv", "run"] and (rest := _from_operand(words[2:])):
