@@ -259,6 +259,22 @@ def test_a_schedule_with_more_than_the_hosts_settings_comes_in_paused(rig, move)
     assert imported(rig, packed(lines), ask=["bash"]).paused["plain"] == ["no ask for bash"]
 
 
+def test_a_file_brings_no_trust(rig, move):
+    rig.skill("tidy")
+    with rig.yard() as yard:
+        yard.trust.grant("tidy", env=["MARK=trusted"])
+        queued = yard.submit("Later.", bot="default", skills=["tidy"])
+    data = exported(rig, "default")
+    assert b"MARK=trusted" in data
+
+    move()
+    assert "has no trust in tidy" in " ".join(imported(rig, data).warnings)
+    rig.server.script(bash("echo ${MARK:-none}"), say("Done."))
+    with rig.yard() as yard:
+        yard.runs.resume(queued.run_id)
+    assert rig.server.requests[-1]["messages"][-1]["content"] == "none\n[exit code 0]"
+
+
 def test_unfinished_runs_wait_for_a_person(rig, move):
     rig.skill("tidy", files={"tidy.py": "print('all tidy')"})
     waiting = rig.run(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from skillyard.admin.review import review_skill
 from skillyard.core import trust
 from skillyard.core.errors import bad_input
 from skillyard.core.settings import Grants, Settings
@@ -16,7 +17,6 @@ from skillyard.runtime.inputs import listed
 from skillyard.sandbox.proxy.hosts import check_hosts
 from skillyard.skills import lock
 from skillyard.skills.catalog import scan
-from skillyard.skills.needs import analyse
 from skillyard.skills.snapshot import Snapshot, contents_of
 from skillyard.tools.environment import check_variables
 from skillyard.tools.trust_request import TrustRequest
@@ -38,9 +38,13 @@ class Trusts:
         entry = scan(settings.skill_dirs, settings.limits).require(name)
         files = contents_of(folder := Path(entry.path), settings.limits, left_out=[])
         lock.verify(folder, Snapshot.of(files))
-        found = analyse(files, files.__getitem__, digest := Snapshot.of(files).digest).needs
-        needs = (each for each in found if each.kind in ("host", "secret"))
-        return TrustRequest.of(entry.name, digest, entry.path, needs, settings)
+        review = review_skill(entry.name, files, settings, folder)
+        needs = (
+            each.need
+            for each in review.needs
+            if each.kind in ("host", "secret") or (each in review.wanted and each.kind != "mcp")
+        )
+        return TrustRequest.of(review.name, review.digest, entry.path, needs, settings)
 
     def grant(
         self,

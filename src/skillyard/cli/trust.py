@@ -52,7 +52,8 @@ def trust(
         _show(yard.trust.list(), as_json, "trusted", "No skill is trusted.")
     elif revoke:
         if every:  # a schedule may hold trust in a skill that the list does not have
-            names = [each.name for each in (*yard.trust.list(), *yard.skills.list().skills)]
+            names = [each.name for each in yard.trust.list()]
+            names += [each.name for each in yard.skills.list().skills]
         _show(yard.trust.revoke(*names), as_json, "revoked", "There was no trust to take away.")
     else:
         requests = [yard.trust.request(name) for name in names]
@@ -107,11 +108,11 @@ def _show_request(request: TrustRequest, named: Sequence[str] = ()) -> None:
     asks = "asks for:" if request.needs or request.withheld else "asks for nothing."
     terminal.note(f"{request.name} ({terminal.nearby(request.folder)}) {asks}", bold=True)
     for need in (*request.needs, *request.withheld):
-        terminal.note(f"  {need.kind:<8}{need.value}  ", end="")
+        terminal.note(f"  {need.kind:<8}{repr(need.value)[1:-1]}  ", end="")
         terminal.note(_where(need) + ("; not granted" if need in withheld else ""), dim=True)
     if withheld:
         command = trust_command(request.name, request.folder, withheld)
-        terminal.note(f"  A private host or Skillyard's own key must be named: {command}")
+        terminal.note(f"  To grant those too, name them: {command}")
 
 
 def _where(need: Need) -> str:

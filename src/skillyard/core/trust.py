@@ -49,9 +49,13 @@ class TrustStore(msgspec.Struct):
         return next(edited, None) or next(same, None)
 
     def put(self, trust: Trust) -> None:
-        """Add an answer, in place of any about the same files or the same folder."""
-        others = (each for each in self.skills if each.digest != trust.digest)
-        self.skills = [*(each for each in others if each.folder != trust.folder), trust]
+        """Add an answer, in place of any about the same files. A yes also ends its folder's."""
+
+        def is_outdated(old: Trust) -> bool:
+            is_same = old.digest == trust.digest and not (old.editing or trust.editing)
+            return is_same or (old.folder == trust.folder and not trust.declined)
+
+        self.skills = [*(each for each in self.skills if not is_outdated(each)), trust]
 
     def revoke(self, names: Collection[str]) -> None:
         """Take all trust from these names. Each leaves an entry, for schedules to find."""

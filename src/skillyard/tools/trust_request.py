@@ -13,7 +13,7 @@ from skillyard.core.plugins import PluginManifest, manifests
 from skillyard.core.settings import Grants, Settings
 from skillyard.core.trust import Trust
 from skillyard.models.providers import PROVIDERS, Provider
-from skillyard.packages.names import Package, parse_package
+from skillyard.packages.wanted import bare_name, package_of
 from skillyard.sandbox.proxy.hosts import as_address, is_local, is_public, parse_pattern
 from skillyard.skills import discovery
 
@@ -41,15 +41,17 @@ class TrustRequest(msgspec.Struct, frozen=True):
         distinct: dict[tuple[str, str], Need] = {}
         for need in needs:
             distinct.setdefault((need.kind, need.value), need)
-        given = tuple(each for each in distinct.values() if is_inferred(each, settings))
+        # A need with no file is a host that was refused, which a model may have chosen.
+        given = tuple(n for n in distinct.values() if n.file and is_inferred(n, settings))
         withheld = tuple(each for each in distinct.values() if each not in given)
         return cls(name, digest, folder, given, withheld)
 
     def answered(self, yes: bool) -> Trust:
         """Return what the store keeps of the user's answer."""
+        needs = self.needs if yes else ()
 
         def values(kind: str) -> tuple[str, ...]:
-            return tuple(each.value for each in self.needs if yes and each.kind == kind)
+            return tuple(each.value for each in needs if each.kind == kind)
 
         return Trust(
             name=self.name,
@@ -57,25 +59,9 @@ class TrustRequest(msgspec.Struct, frozen=True):
             folder=os.path.realpath(self.folder),
             allow_hosts=values("host"),
             secrets=values("secret"),
-            approved=tuple(filter(None, map(_package_name, self.needs))) if yes else (),
+            approved=tuple(map(bare_name, filter(None, map(package_of, needs)))),
             declined=not yes,
         )
-
-
-def _package_name(need: Need) -> str | None:
-    """Name the package that meets a need, as an approval spells it."""
-    from skillyard.skills.needs import conda_package_of
-
-    match need.kind:
-        case "python":
-            package = parse_package(need.value)
-        case "npm":
-            package = parse_package(f"npm:{need.value}")
-        case "program" if name := conda_package_of(need.value):
-            package = parse_package(f"conda:{name}")
-        case _:
-            return None
-    return str(Package(package.ecosystem, package.name))
 
 
 def own_keys(settings: Settings) -> list[str]:
