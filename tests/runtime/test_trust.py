@@ -1,6 +1,7 @@
 """A skill gets a host or a secret only by the user's trust, while its files stay the same."""
 
 import asyncio
+import io
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -81,6 +82,12 @@ def test_a_run_asks_once_and_only_about_a_skill_that_asks(rig, yard, answer, sho
     assert (rig.texts[-1], len(rig.facts("skill.trusted"))) == (shown, answer)
     assert rig.run(load("crm"), settings=settings).warnings == []
     assert asked == ["crm"]
+
+
+def test_a_secret_that_is_trusted_in_mid_run_is_redacted_in_live_output(rig, yard):
+    with rig.yard(ask_trust=lambda request: True) as asking:
+        asking.exec("crm", "echo $CRM_TOKEN", stdout=(live := io.BytesIO()))
+    assert live.getvalue() == b"[redacted CRM_TOKEN]\n"
 
 
 def test_a_refused_host_is_named_and_remembered_but_not_granted(rig, yard):

@@ -92,7 +92,8 @@ def _grant(
         if not terminal.is_interactive():
             message = "Nothing was granted, since there is no terminal to ask on."
             raise bad_input("confirmation_needed", message, "Add -y to grant it.")
-        if not questions.confirm(f"Trust {counted(len(requests), 'skill')}?"):
+        who = requests[0].name if len(requests) == 1 else counted(len(requests), "skill")
+        if not questions.confirm(f"Trust {who}?"):
             for request in requests:
                 yard.trust.decline(request)
             return []

@@ -95,6 +95,7 @@ class RunTrust:
                 answer = request.answered(await interruptible(self._ask, request))
                 await asyncio.to_thread(_keep, answer)
                 del self._answers[skill]
+                await self._answers_for(skill)  # so that its secrets are redacted from here on
                 return
         await self._journal.warn(
             f"The skill '{skill}' asks for {some_of([each.value for each in (*unmet, *keys)])}, and"
