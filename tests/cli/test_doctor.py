@@ -63,9 +63,10 @@ def test_what_would_refuse_every_run_is_a_problem(file, text, rig, home):
 
 
 def test_what_a_skill_lacks_is_named_with_its_fix(rig, home):
+    rig.skill("needy")  # trusted before it has scripts, or their packages would be approved too
+    rig.yard().trust.grant("needy", secrets=["NEEDY_TOKEN"], editing=True)
     scripts = {"a.py": "import json\nimport rare_module\n", "b.mjs": "import 'rare-kit'\n"}
     rig.skill("needy", "```bash\nrare-tool a | sort\n```", scripts)
-    rig.yard().trust.grant("needy", secrets=["NEEDY_TOKEN"])
     approve = "Approve it when asked, or add --with"
     assert having(examined(rig, "needy", status=1), "problem") == [
         ("a.py:2 uses rare-module, which needs approval.", f"{approve} rare-module"),
