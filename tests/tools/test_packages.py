@@ -17,7 +17,7 @@ from skillyard.storage.ledger import Ledger
 from skillyard.storage.sqlite import SqliteDatabase
 from skillyard.tools.packages import Packages
 from tests.packages.registry import configured, serving
-from tests.support.model_server import call
+from tests.support.model_server import call, say
 from tests.support.rig import bash, load, write_files
 
 FILES = {
@@ -71,6 +71,49 @@ def test_declared_packages_are_installed_once_and_are_read_only(rig, registry, e
     rig.run(load("tool"), bash("python x.py"), bash("node x.mjs"))
     assert ready(rig) == [(("alpha==1.0",), True), (("npm:gamma@1.0.0",), True)]
     assert (rig.texts[1], registry.requests) == ("1.0" + OK, [])
+
+
+def test_a_well_known_import_is_installed_for_the_command_that_has_it(rig, registry):
+    registry.wheel("tabulate")
+    rig.skill(
+        "tool", files={"x.py": "import tabulate; print(tabulate.VERSION)", "y.py": "import alpha"}
+    )
+    with rig.yard(auto_install=False) as yard:
+        assert "--with tabulate" in yard.exec("tool", "python x.py").error.fix
+    with rig.yard() as yard:
+        assert "trust tool --with alpha" in yard.exec("tool", "python y.py").error.fix
+        assert registry.requests == []
+        assert yard.exec("tool", "python x.py").stdout == "1.0\n"
+
+
+def test_a_skills_own_module_installs_nothing_and_is_never_offered_as_a_package(rig, registry):
+    registry.wheel("tabulate")
+    files = {"s/tabulate.py": "print('own')", "s/x.py": "import tabulate", "s/y.py": "import s.x"}
+    rig.skill("tool", files=files | {"requirements.txt": "torch"})
+    with rig.yard() as yard:
+        assert yard.exec("tool", "python s/x.py").stdout == "own\n"
+        assert "s is the skill's own" in yard.exec("tool", "python s/y.py").error.fix
+    assert registry.requests == []
+
+
+def test_a_package_past_the_size_limit_needs_approval_once(rig, registry):
+    registry.wheel("tabulate", files={"tabulate/data": os.urandom(50_000).hex()})
+    rig.skill("tool", files={"x.py": "import tabulate"})
+    with rig.yard(limits={"install_bytes": 50_000}) as yard:
+        assert "(install_bytes)" in yard.exec("tool", "python x.py").error.fix
+        rig.server.script(install("tabulate"), say("Done."), install("tabulate"), say("Done."))
+        assert yard.runs.approve(yard.run("Go.").run_id).status == "completed"
+        assert yard.run("Go.").status == "completed"
+        assert yard.exec("tool", "python x.py").status == "completed"
+
+
+def test_a_script_that_no_python_fits_is_refused_with_its_specifier(rig):
+    rig.skill(
+        "tool",
+        files={"x": '#!/usr/bin/env python\n# /// script\n# requires-python = "<2"\n# ///\n'},
+    )
+    with rig.yard() as yard:
+        assert "<2" in yard.exec("tool", "python x").error.message
 
 
 def test_in_the_users_folder_modules_are_found_and_its_own_win(rig, registry, each_backend):

@@ -138,6 +138,11 @@ class Packages:
         """Say how to get a missing module or program. `can_install`: the reader has the tool."""
         if missing := signs.missing_module(outcome):
             ecosystem, module = missing
+            pinned = self._skills.disclosure.pinned[skill] if skill else None
+            if pinned and module in self._analyses[pinned.digest].modules:
+                return (
+                    f"{module} is the skill's own. Run it from $SKILL_DIR, with python -m."
+                )
             name = f"npm:{module}" if ecosystem == "node" else needs.distribution_of(module)
             how = _how_to_get(name, skill, can_install)
             return f"The module {module} is not installed. If its package is {name}, {how}"

@@ -149,6 +149,8 @@ class _Search:
             if manifest.file not in self._analysis.scripts and not is_sample(manifest.file)
         ]
         declared = [need for each in manifests for need in each.needs if need.kind in languages]
+        if not any(need.basis == "guessed" or _is_large(need) for need in needs):
+            declared = [need for need in declared if not _is_large(need)]
         pythons = [script.python for script in scripts]
         if "python" in languages:
             pythons += [manifest.python for manifest in manifests]
