@@ -61,7 +61,7 @@ def remove(name: str, as_json: bool, **given: Any) -> None:
 @_ASKING
 @_COMMON
 def update(name: str | None, **given: Any) -> None:
-    """Show how installed skills have changed at their sources, and update them."""
+    """Show what has changed in installed skills, and update them."""
     _install(partial(options.open_yard().installer.update, name), "Update", **given)
 
 
