@@ -139,6 +139,8 @@ FILES = group(
     ),
     path("--out", "DIR", "Where the files that it makes go. [default: skillyard-out/RUN]"),
     path("--workspace", "DIR", "Work in this folder, and change it, instead of in a private one."),
+    many("--expose", metavar="PATH", help="Treat this hidden or read-only path like any other."),
+    click.option("--no-undo", is_flag=True, help="Do not record that folder first."),
 )
 RESTRICTIONS = group(
     click.option("--read-only", is_flag=True, help="Leave the model only the tools that read."),
@@ -202,8 +204,8 @@ SANDBOX = group(
 def open_yard(**options: Any) -> Skillyard:
     """Open a Skillyard with the options that were given. It is closed when the command ends."""
     given = {name: value for name, value in options.items() if value}
-    if given.pop("no_auto_install", False):
-        given["auto_install"] = False
+    for flag in [name for name in given if name.startswith("no_")]:
+        given[flag.removeprefix("no_")] = not given.pop(flag)
     limits = {name: given.pop(name) for name in Limits.__struct_fields__ if name in given}
     yard = Skillyard(limits=limits, **given)
     terminal.warn(*yard.warnings)

@@ -38,6 +38,8 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     input_bytes: Count = GIB
     artifact_files: Count = 1_000
     artifact_bytes: Count = GIB
+    undo_bytes: Count = GIB
+    instructions_bytes: Count = 32 * KIB
 
     # A command
     command_seconds: Seconds = 120

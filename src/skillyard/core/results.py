@@ -29,6 +29,13 @@ class Artifact(msgspec.Struct, frozen=True, omit_defaults=True):
     """Whether a secret's value was taken out of it."""
 
 
+class Change(msgspec.Struct, frozen=True):
+    """What a run did to one file of the user's own workspace. `path` is relative to that."""
+
+    path: str
+    kind: Literal["added", "changed", "deleted"]
+
+
 class SkillRef(msgspec.Struct, frozen=True):
     name: str
     digest: str
@@ -66,6 +73,7 @@ class RunResult(msgspec.Struct, frozen=True, kw_only=True):
     output: Any = None
     out_dir: str | None = None
     artifacts: list[Artifact] = []
+    changes: list[Change] = []
     skills: list[SkillRef] = []
     usage: Usage = Usage()
     warnings: list[str] = []

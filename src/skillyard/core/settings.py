@@ -73,6 +73,12 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True):
     sandbox: str = "auto"
     mounts: tuple[str, ...] = ()
     """The host's folders that commands are given, each as `HOST[:INSIDE][:rw]`."""
+    expose: tuple[str, ...] = ()
+    """Hidden or read-only paths of the user's own workspace that are treated like any other."""
+    undo: bool = True
+    """Whether the user's own workspace is recorded before a run changes it."""
+    project_instructions: bool = True
+    """Whether the model is given that workspace's `AGENTS.md` or `CLAUDE.md`."""
     allow_install: tuple[str, ...] = ()
     """Patterns of the packages that a model may add without asking."""
     auto_install: bool = True
@@ -114,7 +120,8 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True):
 
 
 _RESTRICTING_LISTS = ("ask", "disable_tools")
-_LIST_SEPARATORS = {"skill_dirs": os.pathsep, "mounts": ","} | dict.fromkeys(
+_MAY_TURN_OFF = ("auto_install", "project_instructions")
+_LIST_SEPARATORS = {"skill_dirs": os.pathsep, "mounts": ",", "expose": ","} | dict.fromkeys(
     (*Grants.__struct_fields__, *_RESTRICTING_LISTS, "allow_install", "rubric_sections", "plugins"),
     ",",
 )
@@ -246,7 +253,7 @@ def _restrictions(
         elif (
             name in ("skill_dirs", *_RESTRICTING_LISTS)
             or (name == "read_only" and wanted.read_only >= user.read_only)
-            or (name == "auto_install" and wanted.auto_install <= user.auto_install)
+            or (name in _MAY_TURN_OFF and getattr(wanted, name) <= getattr(user, name))
         ):
             allowed[name] = value
         else:
