@@ -186,6 +186,8 @@ class Answered(Fact, frozen=True):
     request_id: str
     answer: Literal["approve", "deny", "retry", "result", "fail"]
     value: Any = None
+    by: str = ""
+    """Who answered."""
 
 
 class StepStarted(Fact, frozen=True):
