@@ -36,6 +36,15 @@ class Change(msgspec.Struct, frozen=True):
     kind: Literal["added", "changed", "deleted"]
 
 
+class Undone(msgspec.Struct, frozen=True):
+    """Paths are relative to the workspace. Those of git's own state start with its folder."""
+
+    run_id: str
+    restored: list[str]
+    kept: list[str]
+    """Left alone, because they were changed again after the run."""
+
+
 class SkillRef(msgspec.Struct, frozen=True):
     name: str
     digest: str
@@ -62,6 +71,21 @@ class Wait(msgspec.Struct, frozen=True, omit_defaults=True):
     kind: str | None = None
     stage: str | None = None
     summary: str | None = None
+    diff: str | None = None
+    """What a write or an edit would do to its file. A line that starts with "!" says what is not
+    shown."""
+    changes: tuple[Change, ...] = ()
+    """For a command, the first of the files that the run has changed so far."""
+    more_changes: int = 0
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """What to show a person beside `diff`, which takes the place of the text if it is whole."""
+        if self.kind:
+            return {self.kind: self.summary}
+        is_whole = self.diff and "\n!" not in f"\n{self.diff}"
+        arguments = (self.arguments or {}).items()
+        return {name: value for name, value in arguments if name == "path" or not is_whole}
 
 
 class RunResult(msgspec.Struct, frozen=True, kw_only=True):

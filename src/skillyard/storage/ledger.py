@@ -163,18 +163,21 @@ class Ledger(Rows):
         held = {row[-1] for row in (*rows, *manifests) if row[-1]}
         return held, await asyncio.to_thread(lambda: list(readable()))
 
-    async def has_artifact(self, artifact: Artifact) -> bool:
-        """Whether some run made these very contents under this path."""
+    async def has_artifact(self, artifact: Artifact, session_id: str | None = None) -> bool:
+        """Whether some run, of this session if one is given, made these contents at this path."""
         same = [  # the index is on the whole of the event's data
             msgspec.json.encode(msgspec.structs.replace(artifact, mode=mode, redacted=redacted))
             for mode in MODES
             for redacted in (False, True)
         ]
+        values = [each.decode() for each in same] + ([session_id] if session_id else [])
         query = f"""
             SELECT 1 FROM events WHERE scope = ? AND type = 'artifact.stored'
-            AND data IN ({", ".join("?" * len(same))}) LIMIT 1
+            AND data IN ({", ".join("?" * len(same))})
+            {"AND run IN (SELECT number FROM runs WHERE session_id = ?)" if session_id else ""}
+            LIMIT 1
         """
-        return bool(await self._select(query, *map(bytes.decode, same)))
+        return bool(await self._select(query, *values))
 
     async def _runs(self, clause: str, *values: str | int) -> list[RunInfo]:
         columns = "id, session_id, kind, title, status, created_at, updated_at, bot, background"
