@@ -10,7 +10,7 @@ from skillyard.core.errors import Failure
 from skillyard.core.jobs import Job
 from skillyard.core.judgement import Judgement
 from skillyard.core.messages import AssistantMessage, Tagged, ToolCall, ToolResult, UserMessage
-from skillyard.core.results import Artifact, Progress, RunResult, Wait
+from skillyard.core.results import Artifact, Change, Progress, RunResult, Wait
 from skillyard.core.settings import Restrictions, Settings
 from skillyard.core.trust import Trust
 
@@ -100,6 +100,22 @@ class WorkspaceSaved(Fact, frozen=True):
 
     session: str
     bot: str | None = None
+
+
+class FilesChanged(Fact, frozen=True):
+    """All that the run has changed in the user's own workspace, by its end or by a wait."""
+
+    changes: tuple[Change, ...] = ()
+    undoable: bool = False
+    """Whether there is a record to put back. It may hold git's state alone."""
+
+
+class RunUndone(Fact, frozen=True):
+    """An earlier run of the session was undone before this turn, except for the files `kept`."""
+
+    run_id: str
+    title: str
+    kept: tuple[str, ...] = ()
 
 
 class MessageAdded(Fact, frozen=True):
@@ -452,6 +468,8 @@ STORED: dict[str, type[msgspec.Struct]] = {
     "run.ended": RunEnded,
     "input.staged": InputStaged,
     "workspace.saved": WorkspaceSaved,
+    "workspace.changed": FilesChanged,
+    "workspace.undone": RunUndone,
     "message.added": MessageAdded,
     "context.compacted": ContextCompacted,
     "context.images_dropped": ImagesDropped,

@@ -17,6 +17,7 @@ from skillyard.core.errors import Failure, SkillyardError
 from skillyard.core.events import RunStarted
 from skillyard.core.fs.faults import StorageFault, needing_room, unless_damaged
 from skillyard.core.fs.safe_dir import SafeDir, free_name
+from skillyard.core.jobs import OneCall
 from skillyard.core.redaction import Redactor
 from skillyard.core.results import Artifact, RunResult
 from skillyard.core.settings import Settings
@@ -70,7 +71,10 @@ async def end_run(
             made = named
         else:
             out = SafeDir(Path(out_dir), journal.session_id)
-            async for artifact in _placed(named, out, journal.started, ledger, warnings):
+            # A toolbox's calls are one piece of work, though each is a run.
+            is_follow_up = earlier and not isinstance(journal.started.job, OneCall)
+            only = journal.session_id if is_follow_up else None
+            async for artifact in _placed(named, out, journal.started, ledger, warnings, only):
                 made.append(artifact)  # one by one, so that those before a failure are recorded
         if lost := found.lost:
             message = f"Could not deliver {counted(len(lost), 'file')}: {some_of(lost)}."
@@ -183,11 +187,17 @@ def _cleared(artifact: Artifact, blobs: Blobs, redactor: Redactor) -> Artifact:
 
 
 async def _placed(
-    artifacts: list[Artifact], out: SafeDir, run: RunStarted, ledger: Ledger, warnings: list[str]
+    artifacts: list[Artifact],
+    out: SafeDir,
+    run: RunStarted,
+    ledger: Ledger,
+    warnings: list[str],
+    session_id: str | None = None,
 ) -> AsyncIterator[Artifact]:
     """Write each to `out`, and yield it under the name that it got. A retry gives the same name.
 
-    A file is replaced only if it is another run's artifact, untouched, and not an input.
+    A file is replaced only if it is another run's artifact, untouched, and not an input. With a
+    `session_id`, that run must be of this session.
     """
     inputs = {given.sha256 for given in run.inputs}
     if artifacts:
@@ -202,7 +212,7 @@ async def _placed(
         if there and (there.sha256 == artifact.sha256 or is_original):
             yield artifact
             continue
-        if there and (there.sha256 in inputs or not await ledger.has_artifact(there)):
+        if there and (there.sha256 in inputs or not await ledger.has_artifact(there, session_id)):
             name = await asyncio.to_thread(_name_beside, out, artifact, names)
             warnings.append(f"{artifact.path} was there already, so the new one is {name}.")
             names.add(name)

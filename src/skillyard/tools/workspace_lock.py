@@ -8,10 +8,12 @@ import msgspec
 
 from skillyard.core.aio import uncancellable
 from skillyard.core.events import SkillExtracted
+from skillyard.core.results import Change
 from skillyard.core.text import some_of, well_formed
 from skillyard.storage.journal import Journal
 from skillyard.tools.session_skills import Pinned, SessionSkills, StepSkills
 from skillyard.tools.shadowing import Shadowing
+from skillyard.workspace.artifacts import changed
 from skillyard.workspace.workspace import Workspace
 
 _MOST_NOTES = 10
@@ -40,6 +42,10 @@ class WorkspaceLock(msgspec.Struct, frozen=True):
                 await self.journal.append(*(SkillExtracted(s.name, s.digest) for s in fresh))
             yield self.workspace
             await self.after_change()
+
+    async def changes(self) -> list[Change]:
+        """List what the run has changed so far."""
+        return await asyncio.to_thread(changed, self.workspace)
 
     async def refuse_shadowing(self, argv: Sequence[str]) -> None:
         """While locked, refuse a command that would pass other code off as a skill's."""

@@ -19,7 +19,7 @@ from skillyard.core.events import Input
 from skillyard.core.fs.safe_dir import CACHES, NotEntered, SafeDir, free_name, is_partial
 from skillyard.core.limits import Limits
 from skillyard.core.redaction import Redactor
-from skillyard.core.results import Artifact
+from skillyard.core.results import Artifact, Change
 from skillyard.core.text import some_of, well_formed
 from skillyard.workspace.inputs import copy_mode, given_so_far, runnable
 from skillyard.workspace.workspace import Workspace
@@ -66,6 +66,22 @@ def made(workspace: Workspace) -> list[bytes]:
         return []
     files = _files(workspace, [])
     return [name_in(area, path) for area, path, now in files if _stamp(path, now) not in before]
+
+
+def changed(workspace: Workspace) -> list[Change]:
+    """List how the files differ from the baseline so far, by their stamps alone."""
+    if (before := _read(workspace, _BASELINE)) is None:
+        return []
+    now = stamps(workspace)
+    old, new, touched = (
+        {os.fsdecode(stamp.split(b" ", 4)[-1]) for stamp in each}
+        for each in (before, now, now - before)
+    )
+    return [
+        Change(well_formed(p), "added" if p not in old else "changed" if p in new else "deleted")
+        for p in sorted(touched | (old - new))
+        if os.path.basename(p) not in _MADE_BY_TOOLS
+    ]
 
 
 def name_in(area: SafeDir, path: str) -> bytes:
