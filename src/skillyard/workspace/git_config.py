@@ -1,4 +1,4 @@
-"""Reads the user's git settings with `git config`, which runs no program, and keeps the harmless."""
+"""Reads the user's git settings with `git config`, which runs no program."""
 
 import functools
 import os
