@@ -7,13 +7,16 @@ CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 # Bytecode is made as it is needed, which is much quicker than for all that is installed.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint model test-model test-packaging test-cluster bench constraints
+.PHONY: demo test test-slow lint model test-model test-packaging test-cluster bench constraints
 
 demo: $(INSTALLED)
 	$(BIN)/skillyard run "Give me a report on this table" -f examples/sales.csv -y </dev/null
 
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n $(WORKERS)
+
+test-slow: $(INSTALLED)
+	$(BIN)/pytest -q -n $(WORKERS) -m slow
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -54,6 +54,7 @@ def follow(process, sample, kill_at=None, delay=0):
     return process.returncode == -signal.SIGKILL
 
 
+@pytest.mark.slow
 def test_a_run_that_is_killed_at_any_moment_resumes_to_its_end(rig, yard, spawn):
     chance, kills, runs, doubts = random.Random(SEED), Counter(), 0, 0
     while kills.total() < MOMENTS:

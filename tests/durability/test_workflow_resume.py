@@ -29,6 +29,7 @@ def yard(settings):
         yield yard
 
 
+@pytest.mark.slow
 def test_a_workflow_resumes_after_a_fault_at_any_append(rig, yard, appends):
     """Before its commit. Set FAULT_COMMITS=1 for a fault after it."""
     known, doubted = set(), set()
@@ -48,6 +49,7 @@ def test_a_workflow_resumes_after_a_fault_at_any_append(rig, yard, appends):
     print(f"{appends.count} appends")
 
 
+@pytest.mark.slow
 def test_a_workflow_that_is_killed_at_any_moment_resumes_to_the_same_output(
     rig, yard, settings, spawn, monkeypatch
 ):

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 NOBODY = 65534
 CHECKOUT = Path(__file__).parents[2]
 NEEDED = "h11 msgspec platformdirs pytest _pytest py pluggy iniconfig packaging pygments"

@@ -13,6 +13,8 @@ from tests.support.model_server import ModelServer, Raw, call, chat_events, say,
 from tests.support.rig import bash
 from tests.workflows.building import shell
 
+pytestmark = pytest.mark.slow
+
 PATIENCE_MS = 30_000
 PIXEL = "R0lGODlhAQABAAAAACH5BAEKAAEALAAAAAABAAEAAAICTAEAOw=="
 

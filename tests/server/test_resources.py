@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import tomlkit
 
 from skillyard.core import trust
@@ -101,6 +102,7 @@ def test_the_api_is_described_by_one_document_and_no_page_of_litestars(served):
     assert {api.get(path).status_code for path in ("/schema", "/v1/schema")} == {404}
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error(rig, served, monkeypatch):
     """Real values stand in half of the time, so that it gets past the 400s and 404s.
 
