@@ -5,7 +5,7 @@ import os
 import stat
 from collections.abc import Awaitable, Callable
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from skillyard.core.errors import bad_input
 from skillyard.core.fs.safe_dir import SafeDir
@@ -22,6 +22,16 @@ from skillyard.tools.workspace_lock import WorkspaceLock
 from skillyard.workspace.paths import MountedDir
 
 T = TypeVar("T")
+
+
+class Draft(NamedTuple):
+    """A write that has not been made yet. `old` is None if there is no such file."""
+
+    path: str
+    old: bytes | None
+    new: bytes
+    encoding: str | None
+    note: str = ""
 
 
 def _while_locked(method: Callable[..., T]) -> Callable[..., Awaitable[T]]:
@@ -69,16 +79,22 @@ class FileTools:
     @_while_locked
     def write_file(self, path: str, text: str) -> str:
         """Write a text file in the workspace, replacing any of that name. Folders are made."""
-        area, inner = self._target(path)
-        old = self._read_bounded(area, inner) if _is_file(area, inner) else b""
-        encoding = encoding_of(old) if old else None
-        data = rewritten(old, encoding, text) if encoding else text.encode()
-        return self._write(path, data, encoding)
+        return self._write(self.draft_write(path, text))
 
     @tools.add(Traits(begins_itself=True))
     @_while_locked
     def edit_file(self, path: str, old: str, new: str, all: bool = False) -> str:
         """Replace `old` with `new`. It must be in the file exactly once, unless `all` is true."""
+        return self._write(self.draft_edit(path, old, new, all))
+
+    def draft_write(self, path: str, text: str) -> Draft:
+        area, inner = self._target(path)
+        old = self._read_bounded(area, inner) if _is_file(area, inner) else None
+        encoding = encoding_of(old) if old else None
+        data = rewritten(old, encoding, text) if old and encoding else text.encode()
+        return Draft(path, old, data, encoding)
+
+    def draft_edit(self, path: str, old: str, new: str, all: bool = False) -> Draft:
         exact, note = self._find(path)
         data = self._read_bounded(*self._locate(exact))
         if len(data) > self._limits.parse_bytes:
@@ -87,9 +103,9 @@ class FileTools:
         if not (encoding := encoding_of(data)):
             message = "The file is binary, or has many control characters."
             raise bad_input("edit_failed", message, "Use a command.")
-        data, count = edited(data, encoding, old, new, all, self._limits)
+        after, count = edited(data, encoding, old, new, all, self._limits)
         replaced = f"Replaced it {counted(count, 'time')}. " if all else ""
-        return note + replaced + self._write(exact, data, encoding)
+        return Draft(exact, data, after, encoding, note + replaced)
 
     def _find(self, path: str) -> tuple[str, str]:
         """Return `path`, or if nothing is there, the one that looks like it, with a note."""
@@ -103,7 +119,8 @@ class FileTools:
         with area.open(inner) as file:
             return file.read(self._limits.parse_bytes + 1)
 
-    def _write(self, path: str, data: bytes, encoding: str | None) -> str:
+    def _write(self, draft: Draft) -> str:
+        path, _, data, encoding, note = draft
         area, inner = self._target(path)
         if len(data) > self._limits.file_bytes:
             raise self._limits.exceeded("file_bytes", "The file")
@@ -113,7 +130,7 @@ class FileTools:
         else:
             area.write(inner, [data])
         kept = "" if encoding in (None, "utf-8") else f", which stays in {encoding}"
-        return f"Wrote {format_size(len(data))} to {well_formed(path)}{kept}."
+        return f"{note}Wrote {format_size(len(data))} to {well_formed(path)}{kept}."
 
     def _target(self, path: str) -> tuple[SafeDir, str]:
         """Return where a write to `path` goes, or raise if that place is protected."""
