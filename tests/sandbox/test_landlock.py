@@ -59,7 +59,7 @@ def test_says_what_it_cannot_enforce(tmp_path):
     new, old = (Landlock(abi, "x86_64").enforcement(policy) for abi in (6, 5))
     assert new.unsupported == ("file_metadata", "process_list", "shared_memory", "protected")
     assert "LibreOffice do not work" in new.warnings[0]
-    assert new.warnings[1:] == ("Landlock cannot keep a command from changing .git/hooks.",)
+    assert new.warnings[1:] == ()
     assert old.unsupported == (*new.unsupported, "signals")
     assert "outlive" in old.warnings[2]
 

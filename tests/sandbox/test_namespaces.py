@@ -71,7 +71,6 @@ def test_says_so_when_a_protected_path_is_missing(box):
     protected = (box.work / ".git/hooks",)
     enforcement = box.sandbox.enforcement(box.policy(protected=protected))
     assert enforcement.unsupported == ("protected",)
-    assert ".git/hooks" in enforcement.warnings[0]
     printed(box.run("true", protected=protected))
 
 

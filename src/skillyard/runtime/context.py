@@ -1,9 +1,11 @@
 """Puts together the parts that one run works with."""
 
+import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from skillyard.bots.memory import Memory
@@ -18,7 +20,6 @@ from skillyard.runtime.preflight import redactor_of
 from skillyard.runtime.services import Services
 from skillyard.runtime.session import OpenSession
 from skillyard.sandbox.policy import Sandbox
-from skillyard.sandbox.pool import Sandboxes
 from skillyard.skills.catalog import Catalog
 from skillyard.storage.append import Lease
 from skillyard.storage.journal import Journal
@@ -27,6 +28,7 @@ from skillyard.storage.schedules import ScheduleRows
 from skillyard.tools.background import Background
 from skillyard.tools.built_in import PROCESS, bind_tools, has_background
 from skillyard.tools.commands import Commands
+from skillyard.tools.guarding import GuardedSandboxes
 from skillyard.tools.packages import Packages
 from skillyard.tools.processes import Processes
 from skillyard.tools.session_skills import Disclosure, SessionSkills
@@ -35,7 +37,9 @@ from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import Gate, RunToolbox
 from skillyard.tools.trust import RunTrust
 from skillyard.tools.workspace_lock import WorkspaceLock
+from skillyard.workspace.guard import Guard, exposed_in_vain, guards_for
 from skillyard.workspace.store import OpenWorkspace, workspace_store
+from skillyard.workspace.watch import recover
 
 
 @dataclass
@@ -48,7 +52,7 @@ class RunContext:
     started: RunStarted
     earlier: Sequence[Event]
     """The events of the session's earlier runs."""
-    sandboxes: Sandboxes | None
+    sandboxes: GuardedSandboxes | None
     processes: Processes
     session_events: Callable[[], Iterable[Event]]
     """Gives `earlier` and the whole run's events, also in an agent step."""
@@ -137,6 +141,7 @@ async def context_for(
     """Restore a run's workspace and skills. `output_type` is what the host gave as `schema=`."""
     started, settings = journal.started, journal.started.settings
     opened = await workspace_store(services.ledger).open(journal)
+    opened.workspace.guards = await _guards(journal, catalog)
     disclosure = Disclosure([*earlier, *journal.events])
     listed = catalog.skills if started.bot and started.bot.skills else {}
     catalog = catalog.usable([*disclosure.pinned, *listed])
@@ -145,8 +150,9 @@ async def context_for(
     schema = started.job.schema if isinstance(started.job, Turn) else None
     session, sandboxes = services.held.open if services.held else OpenSession(), None
     if sandbox:
-        sandboxes = await session.keep(sandbox.name, lambda: aclosing(Sandboxes(sandbox)))
-    has_own_tmp = bool(sandboxes and sandboxes.has_own_tmp)
+        sandboxes = await session.keep(sandbox.name, lambda: aclosing(GuardedSandboxes(sandbox)))
+        sandboxes.guards = opened.workspace.guards
+    has_own_tmp = bool(sandboxes and sandboxes.has_namespaces)
     opened.workspace.see_as_commands_do(settings.mounted, has_own_tmp=has_own_tmp)
     return RunContext(
         services=services,
@@ -174,8 +180,30 @@ async def reopen_journal(ledger: Ledger, lease: Lease, run_id: str) -> Journal:
     journal = Journal(lease, run_id, events, redactor_of(events[0].data))
     if state_of(events).status == "running":
         with suppress(OSError, StorageFault):  # a run must be cancellable whatever its folder is
+            await _put_back_after_crash(journal)
             await workspace_store(ledger).recover(journal)
     return journal
+
+
+async def _guards(journal: Journal, catalog: Catalog) -> list[Guard]:
+    """Find what is hidden and read-only in the user's folders that the run works in."""
+    started, settings = journal.started, journal.started.settings
+    if not (started.workspace or settings.mounts):
+        return []
+    await _put_back_after_crash(journal)
+    own = Path(started.workspace) if started.workspace else None
+    skills = [*started.skill_roots, *(entry.path for entry in catalog.skills.values())]
+    guards = await asyncio.to_thread(guards_for, own, settings, skills)
+    for warning in exposed_in_vain(guards, own, settings):
+        await journal.warn(warning)
+    return guards
+
+
+async def _put_back_after_crash(journal: Journal) -> None:
+    own, mounts = journal.started.workspace, journal.started.settings.mounted
+    roots = [*([Path(own)] if own else []), *(each.host for each in mounts if each.writable)]
+    for note in await asyncio.to_thread(recover, roots):
+        await journal.warn(f"A run was killed during a command. {note}")
 
 
 def _bot_tools(ledger: Ledger, bot: str, memory: Memory) -> list[Tool]:

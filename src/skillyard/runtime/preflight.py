@@ -1,5 +1,6 @@
 """Checks that this process has all that a run needs, and finds the secrets to redact in it."""
 
+import asyncio
 import os
 import re
 from pathlib import Path
@@ -21,7 +22,9 @@ from skillyard.sandbox.policy import Sandbox
 from skillyard.sandbox.proxy.hosts import check_hosts
 from skillyard.sandbox.select import check_sandbox, select_sandbox
 from skillyard.tools.environment import granted_variables
+from skillyard.tools.guarding import can_hide, refuse_unhidden
 from skillyard.tools.trust_request import own_keys
+from skillyard.workspace.guard import exposed_paths, guards_for
 
 _SHORTEST_KEY = 10  # anything shorter is a stand-in such as "ollama", and an ordinary word
 _PASSWORD = re.compile(r"://[^:@/]*:([^@/]*)@|[?&]password=([^&]*)")
@@ -53,11 +56,15 @@ async def check_and_select_sandbox(services: Services, started: RunStarted) -> S
     for grants in (settings, *started.trusted):
         check_hosts(grants.allow_hosts)
         check_packages(grants.packages)
-    check_mounts(settings.mounted, Path(started.workspace) if started.workspace else None)
+    own = Path(started.workspace) if started.workspace else None
+    check_mounts(settings.mounted, own)
+    exposed_paths(own, settings)  # raises for one that is outside
     if not runs_commands(settings):
         return None
     sandbox = await select_sandbox(settings.sandbox, settings.plugins)
     require_namespaces(settings.mounted, sandbox)
+    if own and not can_hide(sandbox):
+        refuse_unhidden((await asyncio.to_thread(guards_for, own, settings))[0], sandbox)
     return sandbox
 
 

@@ -1,6 +1,7 @@
 """The file system that a sandbox with namespaces has, as a list of mounts. It changes nothing."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -38,12 +39,14 @@ def root_mounts(policy: Policy, system: System) -> list[Mount]:
         *_in_place("dev", Path("/dev")),
         Mount("write", policy.tmp, TMP),
         *_in_place("read", *readable, *policy.caches),
-        *_in_place("write", *policy.writable, policy.tmp, *_pinned_folders(policy)),
+        *_in_place("write", *policy.writable, policy.tmp),
         *(Mount("write" if m.writable else "read", m.host, m.inside) for m in policy.moved),
-        *_in_place("read", *policy.protected),
     ]
-    by_target = {str(mount.target): mount for mount in mounts}
-    return [by_target[target] for target in sorted(by_target)]
+    by_target = {mount.target: mount for mount in mounts}
+    for outer in mounts:
+        for inner in _guarded(outer, policy):
+            _add_pinned(inner, by_target)
+    return [by_target[target] for target in sorted(by_target, key=str)]
 
 
 def command_mounts(policy: Policy) -> list[Mount]:
@@ -54,19 +57,19 @@ def command_mounts(policy: Policy) -> list[Mount]:
 
 
 def protectable(policy: Policy) -> Policy:
-    """Leave out the protected paths that cannot be mounted: those that are missing, or links."""
-    real = (p for p in policy.protected if os.path.exists(p) and os.path.realpath(p) == str(p))
-    return msgspec.structs.replace(policy, protected=tuple(real))
+    """Leave out the paths that cannot be mounted: those that are missing, or links."""
+
+    def real(paths: tuple[Path, ...]) -> tuple[Path, ...]:
+        return tuple(p for p in paths if os.path.exists(p) and os.path.realpath(p) == str(p))
+
+    return msgspec.structs.replace(
+        policy, protected=real(policy.protected), masked=real(policy.masked)
+    )
 
 
 def enforced_by_mounts(policy: Policy, warnings: list[str]) -> Enforcement:
-    exposed = [
-        f"A command can change {path.parent.name}/{path.name}: it is missing or a link, "
-        "so the sandbox cannot protect it."
-        for path in policy.protected
-        if path not in protectable(policy).protected
-    ]
-    return Enforcement.without(["protected"] if exposed else [], [*exposed, *warnings])
+    is_held = protectable(policy).protected == policy.protected
+    return Enforcement.without([] if is_held else ["protected"], warnings)
 
 
 def tmp_placeholders(policy: Policy) -> list[Path]:
@@ -86,7 +89,25 @@ def _in_place(kind: Kind, *paths: Path) -> list[Mount]:
     return [Mount(kind, path, path) for path in paths]
 
 
-def _pinned_folders(policy: Policy) -> list[Path]:
-    """Return the folders above a protected path. As mount points, they cannot be swapped."""
-    above = (folder for path in policy.protected for folder in path.parents)
-    return [folder for folder in above if set(folder.parents) & set(policy.writable)]
+def _guarded(outer: Mount, policy: Policy) -> Iterator[Mount]:
+    """Yield a mount for each protected or masked path that `outer` would give."""
+    for path in policy.protected if outer.kind == "write" else ():
+        if is_within(path, [outer.source]):
+            yield Mount("read", path, outer.target / path.relative_to(outer.source))
+    for path in policy.masked if outer.kind in ("read", "write") else ():
+        if is_within(path, [outer.source]):
+            kind: Kind = "empty" if os.path.isdir(path) else "read"
+            yield Mount(kind, Path(os.devnull), outer.target / path.relative_to(outer.source))
+
+
+def _add_pinned(mount: Mount, by_target: dict[Path, Mount]) -> None:
+    """Add it, and the writable folders above it. As mount points, they cannot be renamed."""
+    outer = None
+    for folder in reversed(mount.target.parents):
+        outer = by_target.get(folder, outer)
+        if outer and outer.kind == "write":
+            source = outer.source / folder.relative_to(outer.target)
+            by_target[folder] = Mount("write", source, folder)
+    is_read_only = (there := by_target.get(mount.target)) and there.kind == "read"
+    if not is_read_only or mount.source == Path(os.devnull):
+        by_target[mount.target] = mount

@@ -39,6 +39,8 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     writable: tuple[Path, ...]
     protected: tuple[Path, ...] = ()
     """Kept read-only although inside a writable folder, where the backend can do that."""
+    masked: tuple[Path, ...] = ()
+    """Cannot be opened, moved or removed although inside a writable folder. Needs namespaces."""
     hidden: tuple[Path, ...] = ()
     """Not readable although inside a system or readable folder. What is given in one still is."""
     moved: tuple[Moved, ...] = ()

@@ -33,8 +33,8 @@ class Sandboxes:
         return isinstance(self.backend, StaysOpen) and self.backend.stays_open
 
     @property
-    def has_own_tmp(self) -> bool:
-        """Whether a command's /tmp is `Policy.tmp`."""
+    def has_namespaces(self) -> bool:
+        """Whether a command has mounts of its own, so that its /tmp is `Policy.tmp`."""
         return isinstance(self.backend, Supervised) and self.backend.has_namespaces
 
     async def run(self, argv: Sequence[str], policy: Policy, live: Live | None = None) -> Outcome:
@@ -82,9 +82,10 @@ def _rights(policy: Policy) -> Hashable:
     readable = (path for path in policy.readable if not is_within(path, policy.caches))
     folders = (*policy.writable, *policy.caches, policy.tmp, *(each.host for each in policy.moved))
     private = (*(scan := system()).private_files, *scan.private_folders)
-    mounted = [identity(path) for path in (*readable, *folders, *policy.protected, *private)]
+    guarded = (*policy.protected, *policy.masked)
+    mounted = [identity(path) for path in (*readable, *folders, *guarded, *private)]
     secrets = frozenset((name, policy.environment.get(name)) for name in policy.secrets)
-    spelled = (policy.writable, policy.protected, policy.hidden, policy.moved)
+    spelled = (policy.writable, policy.protected, policy.masked, policy.hidden, policy.moved)
     return (*mounted, *spelled, frozenset(policy.hosts), secrets)
 
 

@@ -99,7 +99,7 @@ def _outside_hint(path: Path, may_be_write: bool, policy: Policy) -> str:
 
 def _read_only_hint(path: Path, policy: Policy) -> str:
     kept = f"The sandbox does not let commands change {path}."
-    if is_within(path, (*policy.protected, *policy.read_only)):
+    if is_within(path, policy.read_only):
         return kept
     if is_within(path, (*policy.writable, policy.tmp, *_KERNEL)):
         return ""

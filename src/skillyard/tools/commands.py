@@ -25,12 +25,12 @@ from skillyard.core.settings import Settings
 from skillyard.core.text import some_of
 from skillyard.packages.provision import Provision
 from skillyard.sandbox.policy import Live, Outcome, Policy, Stream, StreamName
-from skillyard.sandbox.pool import Sandboxes
 from skillyard.sandbox.readable import exposed_folders, with_hidden_folders
 from skillyard.storage.journal import Facts, Journal, begin_effect
 from skillyard.tools import reports, sandbox_notes
 from skillyard.tools.environment import policy_for
 from skillyard.tools.function import ToolSet
+from skillyard.tools.guarding import GuardedSandboxes
 from skillyard.tools.output import Announcer, Unread, joined
 from skillyard.tools.packages import Packages
 from skillyard.tools.paging import head_and_tail
@@ -68,7 +68,7 @@ class Commands:
         self,
         lock: WorkspaceLock,
         packages: Packages,
-        sandboxes: Sandboxes,
+        sandboxes: GuardedSandboxes,
         journal: Journal,
         settings: Settings,
         *,
@@ -166,11 +166,13 @@ class Commands:
         refusals += await self._lock.skills.trust.note_refused(
             invocation.skill, outcome.connections
         )
+        refusals += self.sandboxes.watch.take_notes()
         for refusal in refusals:
             await self._journal.warn(refusal)
         missing = self.packages.hint(outcome, invocation.skill, self._can_install)
         lacking = command.lacking if outcome.exit_code else ()
-        notes = [*_notes(outcome, command), outcome.hint, *lacking, missing, *refusals]
+        hints = self.sandboxes.hints(outcome) or [outcome.hint]
+        notes = [*_notes(outcome, command), *hints, *lacking, missing, *refusals]
         decisions = (NetworkDecided(invocation.id, *astuple(each)) for each in outcome.connections)
         took, skill, digest = round(outcome.seconds, 3), invocation.skill, invocation.digest
         ended = CommandEnded(invocation.id, outcome.exit_code, took, skill, digest, outcome.limit)
@@ -208,6 +210,9 @@ class Commands:
                 followed = replace(live, on_output=on_output)
                 return await self.sandboxes.run(command.argv, command.policy, followed)
         except asyncio.CancelledError:
+            with suppress(StorageFault):
+                for note in self.sandboxes.watch.take_notes():
+                    await self._journal.warn(note)
             if stdout or stderr:
                 out, err = (s.take(self._journal.redactor, is_last=True) for s in (stdout, stderr))
                 stopped = CommandStopped(key, out, err, self.describe(out, err, ()))

@@ -16,6 +16,8 @@ from skillyard.core.settings import Grants, Settings
 from skillyard.packages.provision import Provision
 from skillyard.sandbox.policy import Enforcement, Moved, Policy, Sandbox
 from skillyard.sandbox.readable import host_programs
+from skillyard.workspace.guard import Guard
+from skillyard.workspace.guarded import is_under
 from skillyard.workspace.workspace import Workspace, respelled
 
 _FIXED = {
@@ -33,8 +35,6 @@ _FIXED = {
 }
 # Added to and not replaced, or a user's own value would take a skill's packages away.
 _LISTS = {"PATH": ":", "PYTHONPATH": ":", "NODE_PATH": ":", "NODE_OPTIONS": " "}
-# What is written here runs outside any sandbox, the next time that the user runs git.
-_GIT_PROTECTED = (".git/hooks", ".git/config")
 
 
 def check_variables(grants: Grants) -> None:
@@ -99,7 +99,6 @@ def policy_for(
         cwd=root,
         readable=(*programs.readable, *provision.readable, workspace.bin, *links, *history),
         writable=(root, workspace.skills.root, workspace.home),
-        protected=() if workspace.is_private else _protected(root),
         tmp=workspace.tmp.root,
         environment=environment,
         hosts=settings.allow_hosts,
@@ -108,7 +107,7 @@ def policy_for(
         secrets=settings.secrets,
         caches=provision.caches,
     )
-    return reduce(_with_mount, settings.mounted, policy)
+    return reduce(_with_guard, workspace.guards, reduce(_with_mount, settings.mounted, policy))
 
 
 def standing_enforcement(sandbox: Sandbox) -> Enforcement:
@@ -138,26 +137,25 @@ def _history(workspace: Workspace, settings: Settings) -> list[Path]:
 
 
 def _with_mount(policy: Policy, mount: MountedFolder) -> Policy:
-    """Add a mount, without Skillyard's folders in it, and with git's hooks and config read-only."""
+    """Add a mount, without Skillyard's folders in it."""
     policy = replace(policy, hidden=(*policy.hidden, *map(mount.path_inside, mount.hidden())))
-    protected = _protected(mount.host) if mount.writable else ()
     if mount.is_moved:
-        real = [path for path in protected if path.exists() and path.resolve() == path]
-        # As a mount point, .git cannot be swapped for another.
-        parts = {path.parent: True for path in real} | dict.fromkeys(real, False)
-        parts[mount.host] = mount.writable
-        moved = (Moved(path, mount.path_inside(path), writable) for path, writable in parts.items())
-        return replace(policy, moved=(*policy.moved, *moved))
+        moved = Moved(mount.host, mount.inside, mount.writable)
+        return replace(policy, moved=(*policy.moved, moved))
     if mount.writable:
-        writable = (*policy.writable, mount.host)
-        return replace(policy, writable=writable, protected=(*policy.protected, *protected))
+        return replace(policy, writable=(*policy.writable, mount.host))
     return replace(policy, readable=(*policy.readable, mount.host))
 
 
-def _protected(root: Path) -> tuple[Path, ...]:
-    if (root / ".git").is_file():  # a work tree or submodule: the file says where the rest is
-        return (root / ".git",)
-    return tuple(root / path for path in _GIT_PROTECTED) if (root / ".git").is_dir() else ()
+def _with_guard(policy: Policy, guard: Guard) -> Policy:
+    """Add those of a folder's hidden and read-only paths that exist now."""
+    exposed = guard.mountable(path for path in guard.exposed if is_under(path, guard.read_only))
+    return replace(
+        policy,
+        writable=(*policy.writable, *filter(guard.exposes, exposed)),
+        protected=(*policy.protected, *guard.mountable(guard.read_only)),
+        masked=(*policy.masked, *(guard.root / path for path in guard.hidden)),
+    )
 
 
 def _link(link: Path, target: Path) -> None:

@@ -63,7 +63,9 @@ class FileTools:
         path, note = self._find(path)
         area, inner = self._locate(path)
         area.listing(inner)  # fails if this is no folder
-        lines = (_line(name, status) for name, status in area.walk_files(inner))
+        guard = self._lock.workspace.guard
+        hidden = {os.path.relpath(guard.root / each, area.root) for each in guard.hidden}
+        lines = (_line(name, status, name in hidden) for name, status in area.walk_files(inner))
         return note + page(lines, offset, None, self._limits.shown_bytes - len(note.encode()))
 
     @tools.add(READ_ONLY)
@@ -143,7 +145,10 @@ class FileTools:
         if isinstance(area, MountedDir) and not area.mount.writable:
             message = "That folder is mounted read-only."
             raise bad_input("path_protected", message, "Write in the workspace.")
-        if area is workspace.skills or ".git" in inner.lower().split("/"):
+        for guard in workspace.guards:
+            guard.check(area.root / inner, to_write=True)
+        is_exposed = any(guard.exposes(area.root / inner) for guard in workspace.guards)
+        if area is workspace.skills or (".git" in inner.lower().split("/") and not is_exposed):
             message = "This tool does not write to a skill's folder or to .git."
             raise bad_input("path_protected", message, "Write elsewhere in the workspace.")
         return area, inner
@@ -157,6 +162,6 @@ def _is_file(area: SafeDir, inner: str) -> bool:
     return status is not None and stat.S_ISREG(status.st_mode)
 
 
-def _line(name: str, status: os.stat_result) -> str:
+def _line(name: str, status: os.stat_result, is_hidden: bool) -> str:
     kind = format_size(status.st_size) if stat.S_ISREG(status.st_mode) else "link"
-    return f"{well_formed(name)} ({kind})\n"
+    return f"{well_formed(name)} ({'hidden' if is_hidden else kind})\n"

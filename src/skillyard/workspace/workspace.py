@@ -4,7 +4,7 @@ import errno
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from skillyard.core.fs.write import private_folder
 from skillyard.core.mounted import MountedFolder
 from skillyard.sandbox.short_tmp import making_links, short_name
 from skillyard.storage.blobs import Blobs
+from skillyard.workspace.guard import Guard
 from skillyard.workspace.paths import MountedDir, Reach
 from skillyard.workspace.skill_copies import LinkedSkillFiles, SkillCopies
 
@@ -45,6 +46,8 @@ class Workspace:
         self.bin = self.folder / "bin"
         self.aliases = Aliases(self.folder)
         self.blobs = blobs
+        self.guards: Sequence[Guard] = ()
+        """Those of the user's own folder and of the writable mounts, once a run has found them."""
         self._home = SafeDir(self.home, folder.name)
         self.see_as_commands_do([], has_own_tmp=False)
         with writing_to(self.folder):
@@ -59,6 +62,12 @@ class Workspace:
     @property
     def writable(self) -> tuple[Path, ...]:
         return self.files.root, self.skills.root, self.home, self.tmp.root
+
+    @property
+    def guard(self) -> Guard:
+        """The guard of `files`. A private workspace has an empty one."""
+        root = self.files.root
+        return next((each for each in self.guards if each.root == root), Guard(root))
 
     def areas(self) -> list[tuple[str, SafeDir, Collection[str]]]:
         """List each writable folder: its name, itself, and the skills' files that we put in it."""
@@ -111,6 +120,7 @@ class Workspace:
         if not found:
             fix = "Give one that is relative to it; list_files shows what is there."
             raise bad_input("path_outside", "That path leads out of the workspace.", fix)
+        self.guard.check(found[0].root / found[1])
         return found
 
     def path_of(self, area: SafeDir, inner: str) -> str:
@@ -125,7 +135,8 @@ class Workspace:
 
     def recover(self) -> None:
         """Remove the files that the session's last owner was writing when it died."""
-        for area in (self.files, self.skills, self.tmp, self._home):
+        files = [self.files] if self.is_private else []  # the user's own is tidied with its record
+        for area in (*files, self.skills, self.tmp, self._home):
             area.discard_partials(path for path, _ in area.walk_files())
         self.records.discard_partials(self.records.listing(""))
 

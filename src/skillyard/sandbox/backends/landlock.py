@@ -63,8 +63,6 @@ class Landlock(Supervised, frozen=True):
         ]
         if policy.protected:
             unsupported.append("protected")
-            names = ", ".join(f"{path.parent.name}/{path.name}" for path in policy.protected)
-            warnings.append(f"Landlock cannot keep a command from changing {names}.")
         if self.abi < ABI_SCOPES:
             unsupported.append("signals")
             warnings.append(

@@ -112,7 +112,9 @@ def compile_profile(policy: Policy, system: System, proxy_port: int | None = Non
     # Seatbelt sees real paths, and /etc is a link.
     public = [Path("/private", *path.parts[1:]) for path in system.public]
     # To move a folder would take what is protected in it out from under its rule.
-    pinned = sorted({*writable, *(up for path in policy.protected for up in path.parents)})
+    guarded = (*policy.protected, *policy.masked)
+    pinned = sorted({*writable, *(up for path in guarded for up in path.parents)})
+    inside_protected = [path for path in writable if is_within(path.parent, policy.protected)]
     inside_hidden = [path for path in readable if is_within(path, policy.hidden)]
     rules = (
         ("allow file-read* file-map-executable", "(subpath {})", (*readable, *public)),
@@ -122,6 +124,8 @@ def compile_profile(policy: Policy, system: System, proxy_port: int | None = Non
         ("allow network-bind network-inbound", "(local unix-socket (subpath {}))", writable),
         ("allow network-outbound", "(remote unix-socket (subpath {}))", writable),
         ("deny file-write*", "(subpath {})", (*policy.protected, *policy.read_only)),
+        ("allow file-write*", "(subpath {})", inside_protected),
+        ("deny file-read-data file-write* file-link", "(subpath {})", policy.masked),
         ("deny file-write-unlink", "(literal {})", pinned),
     )
     names: dict[Path, str] = {}

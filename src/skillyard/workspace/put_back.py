@@ -1,0 +1,179 @@
+"""Puts back the read-only paths that no mount held, after a command changed or made them.
+
+We cannot tell a command's change from one that the user made meanwhile, so nothing is deleted.
+"""
+
+import os
+import re
+import secrets
+import shutil
+import stat
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from skillyard.core.errors import bad_input
+from skillyard.core.fs.safe_dir import SafeDir
+from skillyard.core.limits import format_size
+from skillyard.core.paths import data_dir
+from skillyard.core.text import some_of
+from skillyard.workspace.guard import Guard
+from skillyard.workspace.guarded import WORK_TREES, is_under
+from skillyard.workspace.repository import read_small
+
+_MOST_BYTES = 64 << 20
+_SETTLED_NS = 2 * 10**9  # a file that is younger could change again and keep its times
+# All that `git init` and `git clone` write in a config. None of it runs a program.
+_PLAIN_CONFIG = re.compile(
+    rb'(\[(core|user|extensions|(remote|branch) "[\w./-]+")\]\n'
+    rb"|\t(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks|objectformat"
+    rb"|precomposeunicode|name|email|url|fetch|remote|merge) = [^\\\r\n]*\n)*"
+)
+
+
+class _Entry(msgspec.Struct, frozen=True):
+    mode: int
+    data: bytes
+    """A file's contents, or a link's target."""
+    stamp: tuple[int, ...]
+
+
+class Before(msgspec.Struct, frozen=True):
+    """A folder's read-only paths as they were before a command."""
+
+    guard: Guard
+    paths: list[str]
+    entries: dict[str, _Entry]
+    above: dict[str, int]
+    """The modes of the folders that hold them."""
+
+
+def note_before(guard: Guard, has_mounts: bool, last: Before | None) -> Before:
+    """Note the paths that the sandbox will not hold. Only what changed since `last` is read."""
+    files, known = SafeDir(guard.root), last.entries if last else {}
+    held = guard.mountable(guard.read_only) if has_mounts else []
+    mounted = [str(each.relative_to(guard.root)) for each in held]
+    paths = [path for path in guard.read_only if not is_under(path, mounted) and path != WORK_TREES]
+    entries, room = {}, _MOST_BYTES
+    for path, status in _scan(guard, paths):
+        if (room := room - status.st_size) < 0:
+            raise bad_input(
+                "read_only_too_large",
+                f"With {guard.named(path)}, the read-only paths that this sandbox would have to put"
+                f" back are over {format_size(_MOST_BYTES)}.",
+                f"Use {guard.flag(path)}, or a sandbox with namespaces.",
+            )
+        is_same = path in known and known[path].stamp == _stamp(status)
+        is_settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
+        data = known[path].data if is_same else _data(files, path, status)
+        entries[path] = _Entry(status.st_mode, data, _stamp(status) if is_settled else ())
+    folders = sorted({str(up) for path in paths for up in Path(path).parents})
+    above = {up: found.st_mode for up in folders if (found := files.stat(up))}
+    return Before(guard, paths, entries, above)
+
+
+def put_back(before: Before, until: float = float("inf")) -> list[str]:
+    """Undo what has changed, and return a note on it. What changed after `until` is the user's."""
+    guard, files = before.guard, SafeDir(before.guard.root)
+    aside = data_dir() / "set-aside" / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+    changed, moved, failed = list[str](), list[str](), list[str]()
+    _open_folders(before)
+    for path, status in list(_scan(guard, before.paths)):
+        if is_under(path, moved) or status.st_ctime > until or _may_stay(before, path, status):
+            continue
+        moved.append(path)
+        try:
+            _move(files, path, aside / path)
+        except OSError as error:
+            failed.append(f"{guard.named(path)} ({error.strerror or 'it cannot be copied'})")
+    for path, entry in before.entries.items():
+        if not files.stat(path):
+            changed += [] if is_under(path, [*moved, *changed]) else [path]
+            try:
+                _make(files, path, entry)
+            except OSError as error:
+                failed.append(f"{guard.named(path)} ({error.strerror})")
+    return _notes(guard, [*moved, *changed], failed, aside if moved else None)
+
+
+def _notes(guard: Guard, paths: Sequence[str], failed: list[str], aside: Path | None) -> list[str]:
+    if not paths:
+        return []
+    flags = " ".join(list(dict.fromkeys(map(guard.flag, paths)))[:10])
+    note = (
+        f"The sandbox keeps {some_of(list(map(guard.named, paths)))} read-only, so what changed"
+        f" there during a command was undone{f', and is kept in {aside}' if aside else ''}."
+        f" To allow it, use {flags}."
+    )
+    return [note, f"Check what could not be put back: {some_of(failed)}."] if failed else [note]
+
+
+def _scan(guard: Guard, paths: list[str]) -> Iterator[tuple[str, os.stat_result]]:
+    """Yield all that is at these paths, or stands for a folder above one. Folders come first."""
+    files = SafeDir(guard.root)
+    for top in dict.fromkeys(filter(None, map(files.in_the_way, paths))):
+        if status := files.stat(top):
+            inside = files.walk(top, skip=None) if stat.S_ISDIR(status.st_mode) else ()
+            found = [(top, status), *inside]
+            yield from (each for each in found if not guard.exposes(guard.root / each[0]))
+
+
+def _may_stay(before: Before, path: str, status: os.stat_result) -> bool:
+    """Whether it is as it was, or is new and harmless, as what `git init` makes is."""
+    root, mode = before.guard.root, status.st_mode
+    if old := before.entries.get(path):
+        if old.mode != mode or stat.S_ISDIR(mode) or old.stamp == _stamp(status):
+            return old.mode == mode
+        return status.st_size == len(old.data) and _data(SafeDir(root), path, status) == old.data
+    if stat.S_ISDIR(mode):
+        holds_exposed = any(is_under(each, [path]) for each in before.guard.exposed)
+        return (path == ".git/hooks" or holds_exposed) and mode & 0o700 == 0o700
+    if path == ".git/config" and stat.S_ISREG(mode):
+        text = read_small(root / path)
+        return len(text) == status.st_size and bool(_PLAIN_CONFIG.fullmatch(text))
+    return bool(re.fullmatch(r"\.git/hooks/[\w-]+\.sample", path))
+
+
+def _open_folders(before: Before) -> None:
+    """Give back what a command took from the modes of the folders above, to keep us out."""
+    files = SafeDir(before.guard.root)
+    for folder in sorted({str(up) for path in before.paths for up in Path(path).parents}):
+        path, wanted = files.root / folder, before.above.get(folder, 0o700) & 0o700
+        with suppress(OSError, NotImplementedError):  # the second, for a link
+            mode = os.lstat(path).st_mode
+            if wanted & ~mode and stat.S_ISDIR(mode) and os.path.realpath(path) == str(path):
+                os.chmod(path, mode | wanted, follow_symlinks=False)
+
+
+def _move(files: SafeDir, path: str, to: Path) -> None:
+    """First give it a name that nothing else has, in case a folder above is swapped for a link."""
+    files.rename(path, name := f".set-aside-{secrets.token_hex(8)}")
+    (data_dir() / "set-aside").mkdir(0o700, exist_ok=True)
+    to.parent.mkdir(parents=True, exist_ok=True)
+    shutil.move((files.root / path).with_name(name), to)
+
+
+def _make(files: SafeDir, path: str, entry: _Entry) -> None:
+    if stat.S_ISDIR(entry.mode):
+        files.make_folder(path, stat.S_IMODE(entry.mode))
+    elif stat.S_ISLNK(entry.mode):
+        files.link(path, os.fsdecode(entry.data))
+    elif stat.S_ISREG(entry.mode):
+        files.write(path, [entry.data], 0o600)
+        with files.open(path) as file:
+            os.fchmod(file.fileno(), stat.S_IMODE(entry.mode))
+
+
+def _data(files: SafeDir, path: str, status: os.stat_result) -> bytes:
+    if stat.S_ISLNK(status.st_mode):
+        return os.fsencode(files.link_target(path) or "")
+    with suppress(OSError), files.open(path) as file:
+        return file.read(status.st_size)
+    return b""
+
+
+def _stamp(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
