@@ -102,7 +102,14 @@ class Schedules:
         await schedules.check_free(_rows(services), bot, schedule_id)
         # Check it as a run is checked, to refuse now what would fail later.
         async with services.ledger.blobs.in_use():
-            run = await admit(services, session, schedules.EACH_RUN, job, options | {"bot": bot})
+            run = await admit(
+                services,
+                session,
+                schedules.EACH_RUN,
+                job,
+                options | {"bot": bot},
+                inherits_out=False,
+            )
             await asyncio.to_thread(
                 bind_skills, run.started, run.catalog, (), services.ledger.blobs
             )

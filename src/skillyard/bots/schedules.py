@@ -1,5 +1,6 @@
 """Works out when a schedule is due and what it missed, and checks a new one."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime, time, timedelta
 from typing import TYPE_CHECKING
@@ -180,10 +181,11 @@ def _cron_walls(fields: list[str], after: datetime) -> "CronSim":
     return CronSim(" ".join(fields), after)
 
 
-def out_dir_for(run: RunStarted, old: str, new: str) -> RunStarted:
-    """Rename the last part of a run's output folder to `new`, if it is `old`."""
-    if run.out_dir and run.out_dir.endswith(f"/{old}"):
-        return msgspec.structs.replace(run, out_dir=run.out_dir.removesuffix(old) + new)
+def out_dir_for(run: RunStarted, run_id: str) -> RunStarted:
+    """If the output folder is named for a run, or for each, name it for this one."""
+    above, _, name = (run.out_dir or "").rpartition("/")
+    if name == EACH_RUN or re.fullmatch(r"run_[0-9a-f]{16,}", name):
+        return msgspec.structs.replace(run, out_dir=f"{above}/{run_id}")
     return run
 
 

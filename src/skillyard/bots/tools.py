@@ -131,7 +131,7 @@ class ScheduleTools:
         if sum(row.next_at is not None for row in rows) >= limits.bot_schedules:
             raise limits.exceeded("bot_schedules", "The number of schedules")
         run = msgspec.structs.replace(journal.started, job=Turn(prompt), inputs=(), skills=())
-        run = schedules.out_dir_for(run, journal.run_id, schedules.EACH_RUN)
+        run = schedules.out_dir_for(run, schedules.EACH_RUN)
         plan = Plan(VERSION, now, timing, run, keeps_model=True)
         text = f"Scheduled '{schedule_id}'. Its first run is at {shown(first, timing.zone)}."
         return Output(text, facts=(ScheduleCreated(schedule_id, plan, first),))

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import reduce
 from pathlib import Path
 from typing import Any, Literal, TypedDict
@@ -11,14 +12,14 @@ import msgspec
 
 from skillyard.bots.manifest import Bot, as_bot
 from skillyard.core.aio import interruptible
-from skillyard.core.errors import bad_input
+from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Input, OnEvent, RunStarted, facts_of
 from skillyard.core.fs.safe_dir import free_name
 from skillyard.core.jobs import Exec, Job, Turn
 from skillyard.core.limits import Limits
 from skillyard.core.paths import this_project
 from skillyard.core.settings import Settings, with_model
-from skillyard.core.text import well_formed
+from skillyard.core.text import some_of, well_formed
 from skillyard.runtime.bot_lookup import find_bot, managed_bot
 from skillyard.runtime.inputs import PathLike, listed, own_workspace, require_writable, store_inputs
 from skillyard.runtime.jobs.exec import check_command
@@ -41,7 +42,8 @@ class JobOptions(TypedDict, total=False):
     files: Sequence[PathLike | Input]
     """Files or folders to copy into the workspace. An `Input` is one that is stored already."""
     out: PathLike | Literal[False] | None
-    """Where artifacts go; by default `skillyard-out/<run id>`. False leaves them in the store."""
+    """Where artifacts go; by default `skillyard-out/<run id>`, or where the session's first went.
+    False leaves them in the store."""
     workspace: PathLike | None
     """A folder of your own to work in, and so to change, instead of a private one."""
     session: str | None
@@ -114,7 +116,13 @@ def _schema(given: Any, limits: Limits) -> dict[str, Any]:
 
 
 async def admit(
-    services: Services, session_id: str, run_id: str, job: Job, options: TaskOptions
+    services: Services,
+    session_id: str,
+    run_id: str,
+    job: Job,
+    options: TaskOptions,
+    *,
+    inherits_out: bool = True,
 ) -> Admitted:
     """Check a request and store its inputs. Call it inside `blobs.in_use()`."""
     check_names((*services.settings.ask, *services.settings.disable_tools), _own_tools(services))
@@ -126,7 +134,13 @@ async def admit(
         catalog = scan(services.settings.skill_dirs, services.settings.limits)
         warnings = [*services.warnings, *_problems(catalog)]
         workspace = options.get("workspace") or (last.workspace if last else None)
-        asked = _describe(services, run_id, job, options | {"workspace": workspace}, catalog)
+        out = options.get("out")
+        if out is None and inherits_out and not workspace:
+            out = _first_out(earlier, warnings)
+        folders: TaskOptions = {"workspace": workspace, "out": out}
+        asked = _describe(services, run_id, job, options | folders, catalog)
+        if last and last.workspace and not options.get("workspace"):
+            asked = _with_workspace_settings(last.settings, asked, warnings)
         asked = as_restricted_as(earlier, asked, warnings)
         if isinstance(job, Exec):
             check_command(job, catalog.require(asked.skills[0]))
@@ -201,6 +215,36 @@ def as_restricted_as(
         kept=settings.restrictions,
         authorized=is_authorized,
     )
+
+
+def _first_out(earlier: Sequence[RunStarted], warnings: list[str]) -> str | None:
+    """Find the session's first output folder that can still be used.
+
+    One that is missing is made again, unless the project that it was for has gone too.
+    """
+    runs = {each.out_dir: each for each in earlier if each.out_dir and not each.workspace}
+    for folder, run in runs.items():
+        is_here = os.path.isdir(folder) or os.path.isdir(run.project)
+        if is_here and os.path.realpath(folder) == folder:
+            with suppress(SkillyardError):
+                require_writable(Path(folder))
+                return folder
+    if runs:
+        warnings.append(f"This session's files can no longer go to {next(iter(runs))}.")
+    return None
+
+
+def _with_workspace_settings(last: Settings, run: RunStarted, warnings: list[str]) -> RunStarted:
+    """A run that inherits its session's workspace also inherits `expose` and `undo`."""
+    own = run.settings
+    exposed = tuple(path for path in last.expose if path not in own.expose)
+    kept = [f"--expose {path}" for path in exposed] + ["--no-undo"] * (own.undo > last.undo)
+    if kept:
+        warnings.append(f"This session keeps {some_of(kept)}. Give --workspace to do without.")
+    settings = msgspec.structs.replace(
+        own, expose=own.expose + exposed, undo=own.undo and last.undo
+    )
+    return msgspec.structs.replace(run, settings=settings)
 
 
 def _own_tools(services: Services) -> tuple[str, ...]:

@@ -89,7 +89,8 @@ async def submit(services: Services, job: Job, options: TaskOptions, key: str | 
         if await queue.length(ledger) >= (limits := services.settings.limits).queued_runs:
             raise limits.exceeded("queued_runs", "The number of unfinished runs")
         async with ledger.blobs.in_use():
-            admitted = await admit(services, session_id, run_id, job, options)
+            is_here = not ledger.blobs.is_shared  # a cluster's worker has other folders
+            admitted = await admit(services, session_id, run_id, job, options, inherits_out=is_here)
             started = for_a_worker(admitted.started, run_id, ledger.blobs)
             await _enqueue(ledger, msgspec.structs.replace(admitted, started=started), queued)
     info, events = await ledger.run(run_id), await ledger.events(run_id)

@@ -7,7 +7,7 @@ import msgspec
 
 from skillyard.bots import webhook
 from skillyard.bots.manifest import Bot, as_bot
-from skillyard.bots.schedules import EACH_RUN, catch_up, next_after, out_dir_for, shown
+from skillyard.bots.schedules import catch_up, next_after, out_dir_for, shown
 from skillyard.core import events as e
 from skillyard.core.aio import interruptible
 from skillyard.core.errors import SkillyardError, bad_input
@@ -41,7 +41,7 @@ async def fire(services: Services, row: Stored, now: int) -> str | None:
     fired = e.ScheduleFired(row.schedule_id, due, next_at, zone, skipped, output, plan.webhook)
     missed = f"This run was due at {shown(due, zone)}. Skipped {counted(skipped, 'later time')}."
     warnings = [missed] if skipped else []
-    started = _without_disabled(services, out_dir_for(plan.run, EACH_RUN, run_id))
+    started = _without_disabled(services, out_dir_for(plan.run, run_id))
     started = for_a_worker(started, run_id, blobs)
     last: msgspec.Struct = e.RunQueued(background=True)
     async with blobs.in_use():

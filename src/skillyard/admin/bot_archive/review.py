@@ -38,7 +38,7 @@ class Review:
         self.starts: dict[str, e.RunStarted] = {}
         """The first event of each unfinished run, as it is to be stored."""
         self.ended_starts: dict[str, e.RunStarted] = {}
-        """The same for ended runs, with the user's folder removed: a new turn would inherit it."""
+        """The same for ended runs, without the user's folders, which a new turn would inherit."""
         self.plans: dict[str, e.Plan] = {}
         """Each schedule's plan, as it is to be stored."""
         self.notes: list[str] = []
@@ -61,8 +61,8 @@ class Review:
                     self._workspaces[run.session] = fact.workspace
                 if run.is_unfinished:
                     self._note_unfinished(run, fact)
-                elif fact.workspace:
-                    self.ended_starts[run.id] = replace(fact, workspace=None)
+                elif fact.workspace or self._has_own_out(fact):
+                    self.ended_starts[run.id] = replace(fact, workspace=None, out_dir=None)
             case e.InputStaged() if run.is_unfinished and run.session not in self._workspaces:
                 self.under_way.add(run.session)
             case e.PackagesAdded():
@@ -117,6 +117,11 @@ class Review:
         for session, names in self._packages.items():
             found.append(f"A new turn in {session} installs {', '.join(names)} without asking.")
         return found + self.notes
+
+    def _has_own_out(self, run: e.RunStarted) -> bool:
+        """Whether it delivered to anything but a default folder, its own or an earlier turn's."""
+        roots = discovery.roots(self._services.settings.skill_dirs)
+        return bool(run.out_dir and not _is_usual(run.out_dir, Path(run.out_dir).name, roots))
 
     def _note_denied(self, name: str, run: e.RunStarted, own: e.RunStarted) -> None:
         if denied := _named_by(run.settings) - _named_by(own.settings):
