@@ -9,7 +9,16 @@ from skillyard.core.errors import Failure, SkillyardError
 from skillyard.core.events import Event
 from skillyard.core.judgement import Question
 from skillyard.core.messages import Usage
-from skillyard.core.results import Artifact, ExecResult, RunResult, Status, Wait, WorkflowResult
+from skillyard.core.results import (
+    Artifact,
+    Change,
+    ExecResult,
+    RunResult,
+    Status,
+    Undone,
+    Wait,
+    WorkflowResult,
+)
 from skillyard.core.scope import Scope
 from skillyard.tools.function import tool
 from skillyard.tools.toolbox import Call, Verdict
@@ -17,6 +26,7 @@ from skillyard.tools.toolbox import Call, Verdict
 __all__ = [
     "Artifact",
     "Call",
+    "Change",
     "Event",
     "ExecResult",
     "Failure",
@@ -27,6 +37,7 @@ __all__ = [
     "SkillyardError",
     "Status",
     "Toolbox",
+    "Undone",
     "Usage",
     "Verdict",
     "Wait",

@@ -1,7 +1,9 @@
-"""`Skillyard.runs`: reads runs, and resumes, answers and cancels them."""
+"""`Skillyard.runs`: reads runs, and resumes, answers, cancels and undoes them."""
 
 import asyncio
 import builtins
+import os
+import pwd
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal
@@ -9,8 +11,9 @@ from typing import Any, Literal
 from skillyard.core.aio import blocking
 from skillyard.core.errors import bad_input, check_count
 from skillyard.core.events import Answered, Event, OnEvent
-from skillyard.core.results import RunInfo, RunResult, Status
-from skillyard.runtime import resume
+from skillyard.core.results import RunInfo, RunResult, Status, Undone
+from skillyard.core.text import shorten, well_formed
+from skillyard.runtime import resume, undo
 from skillyard.runtime.cancel import cancel
 from skillyard.runtime.deliver import contents, download
 from skillyard.runtime.request import schema_for
@@ -24,6 +27,7 @@ class Runs:
     """A method that continues a run returns when the run ends or waits again.
 
     The ledger keeps no Python type. Pass a run's `schema` again to get its output as an instance.
+    `by` is who gave an answer, for the ledger. By default it is this process's login name.
     """
 
     def __init__(self, services: Callable[[], Services]) -> None:
@@ -90,6 +94,14 @@ class Runs:
             await self.aresult(run_id), folder, services.ledger, services.settings
         )
 
+    async def adiff(self, run_id: str) -> str:
+        """Return what a run changed in its `workspace`, as a patch that `git apply` takes."""
+        return await undo.diff(self._services(), run_id)
+
+    async def aundo(self, run_id: str) -> Undone:
+        """Put back what a run changed in its `workspace`, except files that changed again since."""
+        return await undo.undo(self._services(), run_id)
+
     async def aresume(
         self, run_id: str, *, schema: Any = None, on_event: OnEvent = None
     ) -> RunResult:
@@ -108,10 +120,11 @@ class Runs:
         run_id: str,
         *,
         request_id: str | None = None,
+        by: str | None = None,
         schema: Any = None,
         on_event: OnEvent = None,
     ) -> RunResult:
-        answer = Answered(request_id or "", "approve")
+        answer = Answered(request_id or "", "approve", by=_who(by))
         return await self._continue(run_id, answer, schema, on_event)
 
     async def adeny(
@@ -120,10 +133,11 @@ class Runs:
         reason: str = "",
         *,
         request_id: str | None = None,
+        by: str | None = None,
         schema: Any = None,
         on_event: OnEvent = None,
     ) -> RunResult:
-        answer = Answered(request_id or "", "deny", reason)
+        answer = Answered(request_id or "", "deny", reason, _who(by))
         return await self._continue(run_id, answer, schema, on_event)
 
     async def aresolve(
@@ -133,13 +147,14 @@ class Runs:
         result: Any = None,
         *,
         request_id: str | None = None,
+        by: str | None = None,
         schema: Any = None,
         on_event: OnEvent = None,
     ) -> RunResult:
         """Say what to do about a command whose outcome is unknown."""
         if how not in ("retry", "result", "fail"):
             raise ValueError(f"how must be 'retry', 'result' or 'fail', not {how!r}")
-        answer = Answered(request_id or "", how, result)
+        answer = Answered(request_id or "", how, result, _who(by))
         return await self._continue(run_id, answer, schema, on_event)
 
     async def ahand_over(self, run_id: str, answer: Answered | None = None) -> RunResult:
@@ -159,8 +174,17 @@ class Runs:
     events = blocking(aevents)
     artifact = blocking(aartifact)
     download = blocking(adownload)
+    diff = blocking(adiff)
+    undo = blocking(aundo)
     resume = blocking(aresume)
     cancel = blocking(acancel)
     approve = blocking(aapprove)
     deny = blocking(adeny)
     resolve = blocking(aresolve)
+
+
+def _who(by: str | None) -> str:
+    try:
+        return shorten(well_formed(by or pwd.getpwuid(os.getuid()).pw_name), 200)
+    except KeyError:  # a container's user may have no name
+        return f"uid {os.getuid()}"

@@ -11,6 +11,8 @@ from skillyard.runtime.services import Services
 from skillyard.storage import tokens
 from skillyard.storage.tokens import NewToken, Token
 
+__all__ = ["Token", "Tokens"]
+
 
 class Tokens:
     def __init__(self, services: Callable[[], Services]) -> None:

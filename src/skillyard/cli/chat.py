@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from skillyard.cli import options, process, questions, terminal
+from skillyard.cli import changes, options, process, questions, terminal
 from skillyard.cli.presenter import Presenter, TextStream
 from skillyard.cli.trust import asker
 from skillyard.cli.turn import TURN, introduce_model, open_turn
@@ -20,10 +20,13 @@ from skillyard.core.limits import Limits
 
 _COMMANDS = {
     "new": "Start a new session.",
+    "diff": "Show what the last turn changed in the --workspace.",
+    "undo": "Put that back. Again, it goes back a further turn.",
     "model": "Show the model. With NAME [BASE_URL], change it.",
     "help": "Show the commands.",
     "exit": "Leave. So does Ctrl-D.",
 }
+_UNDO_HINT = "/diff shows them, and /undo puts them back."
 
 
 @click.command()
@@ -57,6 +60,7 @@ class Chat:
         self._yard = self._base.with_open_session()
         self._given, self._yes, self._as_json, self._jsonl = given, yes, as_json, jsonl
         self._opening_skills = self.task["skills"]
+        self._undone: set[str] = set()
         self.status = 0
         self._check_task()
         introduce_model(self._yard.settings_for(**self.task), yes)
@@ -81,6 +85,12 @@ class Chat:
                     self._yard.close()  # nothing that one session opened stays for the next
                     self.task |= {"session": None, "skills": self._opening_skills}
                     terminal.note("The next turn starts a new session.", dim=True)
+                case ["/diff"]:
+                    changes.show_diff(self._yard, self._last_turn(), self._as_json or self._jsonl)
+                case ["/undo"]:
+                    self._undo()
+                case ["/diff" | "/undo" as command, *_]:
+                    raise click.UsageError(f"{command} takes nothing after it.")
                 case ["/model", *words] if len(words) <= 2:
                     self._change_model(*words)
                 case _:
@@ -117,7 +127,7 @@ class Chat:
     def _turn(self, prompt: str, *skills: str) -> bool:
         yard = self._yard
         task: dict[str, Any] = self.task | {"skills": [*self.task["skills"], *skills]}
-        presenter = Presenter(yard, self._as_json, self._jsonl, _markdown())
+        presenter = Presenter(yard, self._as_json, self._jsonl, _markdown(), _UNDO_HINT)
         result = presenter.watch(lambda show: yard.run(prompt, **task, on_event=show))
         self.task |= {"session": result.session_id, "files": (), "skills": ()}
         unfinished = result.status in ("interrupted", "waiting")
@@ -126,6 +136,22 @@ class Chat:
             result, unfinished = yard.runs.cancel(result.run_id), False
         self.status = presenter.finish(result)
         return not unfinished
+
+    def _last_turn(self) -> str:
+        """Return the id of the session's last run that was not undone here."""
+        session = self.task["session"]
+        limit = len(self._undone) + 1
+        for run in self._yard.runs.list(session=session, limit=limit) if session else ():
+            if run.run_id not in self._undone:
+                return run.run_id
+        raise bad_input("run_not_found", "This session has no earlier turn.", "")
+
+    def _undo(self) -> None:
+        run_id = self._last_turn()
+        if self._yard.runs.result(run_id).changes:
+            self._yard.close()  # a background command could write again
+        self.status = changes.undo(self._yard, run_id, self._as_json or self._jsonl)
+        self._undone.add(run_id)
 
     def _change_model(self, name: str = "", base_url: str | None = None) -> None:
         """Switch models. The server's address and key carry over only within that server."""

@@ -10,6 +10,7 @@ import msgspec
 
 from skillyard.api.yard import Skillyard
 from skillyard.cli import process, questions, terminal
+from skillyard.cli.changes import colour_diff, list_changes
 from skillyard.cli.progress import Bar, Tail
 from skillyard.core.events import (
     CommandOutput,
@@ -41,6 +42,7 @@ _COMMANDS = {
     "escalation": ("approve {}", "deny {}"),
     "outcome_unknown": ("resolve {} --retry", "resolve {} --fail", "resolve {} --result JSON"),
 }
+_UNDO_HINT = "To see them:  skillyard runs diff {0}\nTo undo them: skillyard runs undo {0}"
 _FILES_SHOWN = 20
 _STEPS_SHOWN = 200
 
@@ -69,8 +71,14 @@ class PlainStream:
 
 class Presenter:
     def __init__(
-        self, yard: Skillyard, as_json: bool, jsonl: bool, text: TextStream | None = None
+        self,
+        yard: Skillyard,
+        as_json: bool,
+        jsonl: bool,
+        text: TextStream | None = None,
+        undo_hint: str = _UNDO_HINT,
     ) -> None:
+        self._undo_hint = undo_hint
         self._yard, self._as_json, self._jsonl = yard, as_json, jsonl
         self._bar, self._tail, self._text = Bar(), Tail(), text or PlainStream()
         self._run_id: str | None = None
@@ -169,7 +177,7 @@ class Presenter:
                 terminal.out(result.output.rstrip("\n"))
         elif result.status == "completed":
             terminal.out_json(result.output)
-        show_artifacts(result)
+        self._show_files(result)
         if result.error:
             terminal.fail(result.error)
         elif result.status == "waiting":
@@ -178,6 +186,18 @@ class Presenter:
             terminal.note(f"Interrupted. To go on: skillyard runs resume {result.run_id}")
         elif result.status == "cancelled":
             terminal.note("The run was cancelled.")
+
+    def _show_files(self, result: RunResult) -> None:
+        if not result.changes or any(request.changes for request in result.waiting):
+            show_artifacts(result)
+            return
+        started: RunStarted = self._yard.runs.events(result.run_id, limit=1)[0].data
+        if result.out_dir != started.workspace:
+            show_artifacts(result)
+        folder = terminal.nearby(started.workspace or "")
+        list_changes(f"\n{counted(len(result.changes), 'change')} in {folder}", result.changes)
+        if started.settings.undo:
+            terminal.note(self._undo_hint.format(result.run_id), dim=True)
 
 
 def _exit_status(result: RunResult) -> int:
@@ -240,14 +260,10 @@ def _show_request(request: Wait) -> None:
     terminal.note(
         _HEADINGS[request.reason].format(request.tool or request.stage), bold=True, fg="yellow"
     )
-    shown = {request.kind: request.summary} if request.kind else request.arguments or {}
-    for name, value in shown.items():
-        text = _escaped(terminal.as_text(value)).replace("\n", "\n  | ")
-        terminal.note(f"  {_escaped(repr(name)[1:-1])}: {text}")
-
-
-def _escaped(text: str) -> str:
-    """Spell each character that a terminal would not show as an escape, so nothing is hidden."""
-    return "".join(
-        char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text
-    )
+    for name, value in request.details.items():
+        text = terminal.escaped(terminal.as_text(value)).replace("\n", "\n  | ")
+        terminal.note(f"  {terminal.escaped(repr(name)[1:-1])}: {text}")
+    if request.diff:
+        colour_diff(request.diff, terminal.note, "  | ")
+    if request.changes:
+        list_changes("The run's changes so far:", request.changes, request.more_changes)

@@ -6,7 +6,7 @@ from typing import Literal
 import click
 import msgspec
 
-from skillyard.cli import options, terminal
+from skillyard.cli import changes, options, terminal
 from skillyard.cli.presenter import Presenter, explain_wait, show_artifacts
 from skillyard.core.json_text import load_json
 from skillyard.core.results import ENDED, ExecResult, RunResult, WorkflowResult
@@ -22,7 +22,7 @@ _REQUEST = click.option("--request", metavar="ID", help="Which one, if the run w
 
 @click.group()
 def runs() -> None:
-    """Look at runs, and go on with them."""
+    """Look at runs, go on with them, and undo them."""
 
 
 @runs.command("list")
@@ -66,6 +66,9 @@ def show(run_id: str, as_json: bool) -> None:
         terminal.out("\n" + terminal.as_text(result.output))
     if result.waiting:
         explain_wait(result)
+    if result.changes and events[0].data.settings.undo:
+        made = counted(len(result.changes), "change")
+        terminal.out(f"\nTo see its {made}: skillyard runs diff {run_id}", dim=True)
     if result.out_dir:
         terminal.out(f"\nThe files are in {terminal.nearby(result.out_dir)}", dim=True)
     elif result.artifacts:
@@ -93,6 +96,25 @@ def download(run_id: str, out: str | None, as_json: bool) -> None:
         show_artifacts(result)
     else:
         terminal.note(f"{run_id} is {result.status}, and has no files.")
+
+
+@runs.command()
+@_RUN_ID
+@options.JSON
+def diff(run_id: str, as_json: bool) -> None:
+    """Show what a run changed in its --workspace, as a patch."""
+    changes.show_diff(options.open_yard(), run_id, as_json)
+
+
+@runs.command()
+@_RUN_ID
+@options.JSON
+def undo(run_id: str, as_json: bool) -> int:
+    """Put back what a run changed in its --workspace.
+
+    A file that has changed again since the run is left as it is, and the exit status is then 1.
+    """
+    return changes.undo(options.open_yard(), run_id, as_json)
 
 
 @runs.command()

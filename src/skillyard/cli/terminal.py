@@ -29,6 +29,13 @@ def plain(text: str) -> str:
     return _CONTROL.sub("", well_formed(text))
 
 
+def escaped(text: str, but: str = "\n") -> str:
+    """Spell each character that a terminal would not show as an escape, so nothing is hidden."""
+    return "".join(
+        char if char.isprintable() or char in but else ascii(char)[1:-1] for char in text
+    )
+
+
 def styled(text: str, stream: TextIO, **style: Any) -> str:
     wanted = style and stream.isatty() and not os.environ.get("NO_COLOR")
     return click.style(plain(text), **style) if wanted else plain(text)
@@ -40,7 +47,7 @@ def out(text: str = "", *, end: str = "\n", **style: Any) -> None:
 
 
 def pass_on(text: str) -> None:
-    """Write a sandboxed command's output. To a file or a pipe it goes unchanged."""
+    """Write a command's output, or a patch. To a file or a pipe it goes unchanged."""
     if sys.stdout.isatty():
         out(text, end="")
     else:

@@ -90,8 +90,8 @@ def describe(data: object) -> tuple[str, str] | None:
                 option, chance = max(answer.probabilities.items(), key=lambda pair: pair[1])
                 verdicts.append(f"{name}: {option} {chance:.2f}")
             return "judge", shorten(", ".join(verdicts), _WIDTH)
-        case e.Answered(answer=given):
-            return "answer", given
+        case e.Answered(answer=given, by=by):
+            return "answer", f"{given}, by {by}" if by else given
         case e.RunQueued(background=background):
             return "queued", "for a worker" if background else ""
         case e.RunDequeued():

@@ -140,7 +140,7 @@ def _matched(answer: e.Answered | None, events: Sequence[e.Event]) -> list[e.Ans
     value = answer.value
     if answer.answer == "result":
         value = _checked(value, events[0].data, request.key)
-    return [e.Answered(request.request_id, answer.answer, value)]
+    return [msgspec.structs.replace(answer, request_id=request.request_id, value=value)]
 
 
 def _checked(result: Any, started: e.RunStarted, key: str) -> Any:

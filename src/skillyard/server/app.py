@@ -16,7 +16,15 @@ from litestar.openapi.spec import Components, SecurityScheme
 
 from skillyard.core.fs.faults import StorageFault
 from skillyard.server import errors, policy
-from skillyard.server.context import AnyRequest, Server, Shared, Yard, callers_signer, callers_yard
+from skillyard.server.context import (
+    AnyRequest,
+    Server,
+    Shared,
+    Yard,
+    callers_name,
+    callers_signer,
+    callers_yard,
+)
 from skillyard.server.guard import Addresses, App, Guard, Message, Receive, Send
 from skillyard.server.pages import routes as pages
 from skillyard.server.pages import workflows as workflow_pages
@@ -68,6 +76,7 @@ def create_routes(server: Server) -> Litestar:
 
     dependencies = {
         "yard": Provide(callers_yard),
+        "caller": Provide(callers_name),
         "sign": Provide(callers_signer),
         "server": Provide(shared),
     }

@@ -19,6 +19,7 @@ from skillyard.server.metrics import Metrics
 AnyRequest: TypeAlias = Request[Any, Any, Any]
 Yard: TypeAlias = NamedDependency[SkipValidation[Skillyard]]
 Sign: TypeAlias = NamedDependency[SkipValidation[Callable[[str], str]]]
+Caller: TypeAlias = NamedDependency[SkipValidation[str]]
 T = TypeVar("T")
 Limit: TypeAlias = Annotated[int, QueryParameter(ge=1, le=500)]
 Cursor: TypeAlias = Annotated[
@@ -45,6 +46,10 @@ Shared: TypeAlias = NamedDependency[SkipValidation[Server]]
 async def callers_yard(request: AnyRequest) -> Skillyard:
     yard: Skillyard = request.state.yard
     return yard
+
+
+async def callers_name(request: AnyRequest) -> str:
+    return str(request.state.caller)
 
 
 async def callers_signer(request: AnyRequest) -> Callable[[str], str]:

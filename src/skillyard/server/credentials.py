@@ -11,9 +11,8 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from urllib.parse import parse_qs, unquote
 
-from skillyard.api.tokens import Tokens
+from skillyard.api.tokens import Token, Tokens
 from skillyard.core.errors import SkillyardError
-from skillyard.core.scope import Scope
 
 _POLL_S = 2
 
@@ -26,8 +25,8 @@ def bearer(headers: Mapping[str, str]) -> str:
 
 async def identify(
     tokens: Tokens, method: str, path: str, query: bytes, headers: Mapping[str, str]
-) -> tuple[str, Scope]:
-    """Return the id and scope of the request's token or signed link, or raise `unauthorized`."""
+) -> Token:
+    """Return the token that the request has, or that signed its link. Or raise `unauthorized`."""
     token = None
     if secret := bearer(headers):
         token = await tokens.afind(secret)
@@ -37,7 +36,7 @@ async def identify(
         token = await tokens.afind_signer(token_id, path, signed[0])
     if not token:
         raise unauthorized(has_token=bool(secret))
-    return token.token_id, token.scope
+    return token
 
 
 def signed_link(tokens: Tokens, secret: str, address: str) -> str:

@@ -106,16 +106,21 @@ class Guard:
 
     async def _admit(self, scope: Message, headers: Mapping[str, str], more: dict[str, str]) -> str:
         """Return the caller's token id, and count the request. Adds response headers to `more`."""
-        token_id, token_scope = await credentials.identify(
+        token = await credentials.identify(
             self._yard.tokens, scope["method"], scope["path"], scope["query_string"], headers
         )
+        token_id = token.token_id
         if wait := self._rates.take(token_id, time.monotonic()):
             more["retry-after"] = str(math.ceil(wait))
             raise self._limits.exceeded("requests_a_minute", "The rate of requests")
         if _wants_a_page(headers):
             is_https = self._addresses.is_https(headers["host"])
             more["set-cookie"] = credentials.cookie(headers["host"], token_id, is_https)
-        scope["state"] = {"yard": self._yard.with_scope(token_scope), "token_id": token_id}
+        scope["state"] = {
+            "yard": self._yard.with_scope(token.scope),
+            "token_id": token_id,
+            "caller": f"token {token.name or token_id}",
+        }
         return token_id
 
     async def _until_revoked(

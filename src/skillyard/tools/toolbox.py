@@ -8,9 +8,10 @@ import msgspec
 
 from skillyard.core.aio import call_host
 from skillyard.core.errors import SkillyardError, did_you_mean
-from skillyard.core.events import CommandStopped, ValueResult, facts_of
+from skillyard.core.events import Answered, CommandStopped, ValueResult, facts_of
 from skillyard.core.json_text import load_json
 from skillyard.core.messages import ToolCall, ToolResult, ToolSpec
+from skillyard.core.results import Wait
 from skillyard.core.scope import Scope
 from skillyard.core.settings import Settings
 from skillyard.storage.approvals import answer_to, request_for
@@ -135,6 +136,7 @@ class Gate(msgspec.Struct, frozen=True):
     ask: Collection[str]
     """The tools that always need approval."""
     can_wait: bool
+    with_preview: Callable[[Wait], Awaitable[Wait]] | None = None
 
     async def effect(
         self,
@@ -170,7 +172,7 @@ class Gate(msgspec.Struct, frozen=True):
                 if manual_result is None:
                     raise
                 request = request_for(journal, attempt, "outcome_unknown", call)
-                answer = await answer_to(journal, request)
+                answer = await self._answer_to(request)
                 if answer.answer == "result":
                     given = (
                         {"value": answer.value} if manual_result is ValueResult else answer.value
@@ -196,10 +198,15 @@ class Gate(msgspec.Struct, frozen=True):
         if not self.can_wait:
             reason = "This call needs an approval that nobody here can give, so it did not run."
             raise Denied(reason)
-        answer = await answer_to(self.journal, request)
+        answer = await self._answer_to(request)
         if answer.answer != "approve":
             reason = f"The user denied this call, so it did not run. {answer.value or ''}"
             raise Denied(reason.strip())
+
+    async def _answer_to(self, request: Wait) -> Answered:
+        if self.with_preview and request.request_id not in self.journal.answers:
+            request = await self.with_preview(request)
+        return await answer_to(self.journal, request)
 
     async def _verdict(self, call: ToolCall) -> Verdict:
         if self.authorize is None:

@@ -150,8 +150,9 @@ def _note(data: object) -> tuple[str, str] | None:
     match data:
         case Wait(reason=reason, tool=tool, stage=stage):
             return "wait", f"{reason.replace('_', ' ')}: {tool or stage}"
-        case e.Answered(answer=answer, value=value):
-            return "person", answer + (f": {shorten(as_text(value), 160)}" if value else "")
+        case e.Answered(answer=answer, value=value, by=by):
+            said = f"{answer}, by {by}" if by else answer
+            return "person", said + (f": {shorten(as_text(value), 160)}" if value else "")
         case e.RunEnded(status=status):
             return "end", status
     return describe(data)

@@ -12,7 +12,7 @@ from skillyard.api.yard import Skillyard
 from skillyard.core.events import Answered, Input
 from skillyard.core.results import RunInfo, RunResult, Status
 from skillyard.server import policy
-from skillyard.server.context import Limit, Server, Shared, Yard
+from skillyard.server.context import Caller, Limit, Server, Shared, Yard
 
 Key: TypeAlias = Annotated[
     str | None,
@@ -127,19 +127,21 @@ async def resume_run(
 @post("/runs/{run_id:str}/approve", status_code=202)
 async def approve_run(
     yard: Yard,
+    caller: Caller,
     server: Shared,
     run_id: FromPath[str],
     data: JSONBody[Approval | None] = None,
     wait: WaitSeconds = 0,
 ) -> RunResult:
     """Allow the call that a run waits for."""
-    answer = Answered((data or Approval()).request_id, "approve")
+    answer = Answered((data or Approval()).request_id, "approve", by=caller)
     return await _answer(yard, server, run_id, answer, wait)
 
 
 @post("/runs/{run_id:str}/deny", status_code=202)
 async def deny_run(
     yard: Yard,
+    caller: Caller,
     server: Shared,
     run_id: FromPath[str],
     data: JSONBody[Denial | None] = None,
@@ -147,19 +149,21 @@ async def deny_run(
 ) -> RunResult:
     """Refuse the call that a run waits for."""
     data = data or Denial()
-    return await _answer(yard, server, run_id, Answered(data.request_id, "deny", data.reason), wait)
+    answer = Answered(data.request_id, "deny", data.reason, caller)
+    return await _answer(yard, server, run_id, answer, wait)
 
 
 @post("/runs/{run_id:str}/resolve", status_code=202)
 async def resolve_run(
     yard: Yard,
+    caller: Caller,
     server: Shared,
     run_id: FromPath[str],
     data: JSONBody[Resolution],
     wait: WaitSeconds = 0,
 ) -> RunResult:
     """Say what became of a command whose outcome is unknown."""
-    answer = Answered(data.request_id, data.how, data.result)
+    answer = Answered(data.request_id, data.how, data.result, caller)
     return await _answer(yard, server, run_id, answer, wait)
 
 

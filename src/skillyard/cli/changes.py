@@ -1,0 +1,67 @@
+"""Shows what a run changed in the user's folder: as a list, as a patch, and once it is undone."""
+
+import sys
+from collections.abc import Callable, Sequence
+
+from skillyard.api.yard import Skillyard
+from skillyard.cli import terminal
+from skillyard.core.results import Change
+from skillyard.core.text import counted, well_formed
+
+_MOST_SHOWN = 20
+_KINDS = {"added": "green", "changed": "yellow", "deleted": "red"}
+_SIGNS = {"+": "green", "-": "red", "@": "cyan", "!": "yellow"}
+
+
+def list_changes(heading: str, changes: Sequence[Change], more: int = 0) -> None:
+    """Of a long list, the deletions are the last to be left out."""
+    terminal.note(heading, bold=True)
+    shown = sorted(changes, key=lambda each: each.kind != "deleted")[:_MOST_SHOWN]
+    for change in sorted(shown, key=lambda each: each.path):
+        terminal.note(f"  {change.kind:8}", end="", fg=_KINDS[change.kind])
+        terminal.note(terminal.escaped(change.path, but=""))
+    if rest := len(changes) - len(shown) + more:
+        terminal.note(f"  and {rest:,} more")
+
+
+def colour_diff(diff: str, write: Callable[..., None], indent: str = "") -> None:
+    for line in diff.removesuffix("\n").split("\n"):
+        colour = _SIGNS.get(line[:1])
+        write(indent + terminal.escaped(line, but="\t"), **{"fg": colour} if colour else {})
+
+
+def show_diff(yard: Skillyard, run_id: str, as_json: bool) -> None:
+    """To a file or a pipe, the patch goes byte for byte."""
+    patch = yard.runs.diff(run_id)
+    if as_json:
+        changes = yard.runs.result(run_id).changes
+        terminal.out_json({"run_id": run_id, "changes": changes, "diff": patch})
+    elif not patch:
+        terminal.note(f"{run_id} changed no files.", dim=True)
+    elif sys.stdout.isatty():
+        colour_diff(patch, terminal.out)
+    else:
+        terminal.pass_on(patch)
+
+
+def undo(yard: Skillyard, run_id: str, as_json: bool) -> int:
+    """Undo a run, and return the exit status: 1 if a file had to be left."""
+    undone = yard.runs.undo(run_id)
+    if as_json:
+        restored, kept = (list(map(well_formed, each)) for each in (undone.restored, undone.kept))
+        terminal.out_json({"run_id": run_id, "restored": restored, "kept": kept})
+    elif not (undone.restored or undone.kept):
+        terminal.out(f"{run_id} has nothing to put back.")
+    else:
+        _list_paths("Put back {}:", undone.restored, _MOST_SHOWN)
+        _list_paths("Left {} that changed again after the run:", undone.kept, len(undone.kept))
+    return 1 if undone.kept else 0
+
+
+def _list_paths(heading: str, paths: list[str], most: int) -> None:
+    if paths:
+        terminal.out(heading.format(counted(len(paths), "file")), bold=True)
+    for path in paths[:most]:
+        terminal.out(f"  {terminal.escaped(path, but='')}")
+    if len(paths) > most:
+        terminal.out(f"  and {len(paths) - most:,} more")
