@@ -21,9 +21,6 @@ from skillyard.sandbox.refused_paths import path_hint
 MOST_ENTRIES = 20_000
 """How far to look for a file that reached `file_bytes`. Past that, the limit is only hinted at."""
 
-GIT_VIEW = ".git-view"
-"""The name of the read-only git folder that stands in for a repository outside the workspace."""
-
 _SIGNS_OF_MEMORY = r"MemoryError|bad_alloc|out of memory|cannot allocate|allocation failed"
 _SIGNS_OF_FILE_SIZE = r"file too large|file size limit exceeded"
 _DENIED = r"(permission denied|operation not permitted|EACCES)"
@@ -40,9 +37,6 @@ _SIGNS_OF_NETWORK = (
     r"|\b(ENOTFOUND|EAI_AGAIN|ENETUNREACH|ECONNREFUSED)\b"
 )
 _SIGNS_OF_KILL = rf"\bp?kill(ing|all)?\b.*({_DENIED}|EPERM)"
-_SIGNS_OF_GIT_WRITE = (
-    rf"{GIT_VIEW}/.*(read-only file system|{_DENIED})|insufficient permission for adding an object"
-)
 _LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1)(?::| port )(\d{1,5})")
 
 
@@ -57,7 +51,7 @@ def with_hints(outcome: Outcome, policy: Policy, launch: Launch) -> Outcome:
         for signs, applies, hint in _HINTS
         if applies(launch) and _printed(signs, outcome)
     ]
-    if launch.confines and not _printed(_SIGNS_OF_GIT_WRITE, outcome):
+    if launch.confines:
         printed = _last_text(outcome)
         hints.insert(0, path_hint(printed, outcome.exit_code, policy, launch.has_namespaces))
     return replace(outcome, hint=" ".join(filter(None, hints)))
@@ -98,13 +92,6 @@ def _kill_hint(outcome: Outcome, policy: Policy) -> str:
     )
 
 
-def _git_write_hint(outcome: Outcome, policy: Policy) -> str:
-    return (
-        "The repository is outside the workspace, so the sandbox lets git only read it. "
-        "To change it, give its main folder as --workspace."
-    )
-
-
 def _no_repository_hint(outcome: Outcome, policy: Policy) -> str:
     return (
         "The sandbox gives git only the repository that the workspace belongs to. "
@@ -127,7 +114,6 @@ _HINTS: list[tuple[str, Callable[[Launch], bool], Callable[[Outcome, Policy], st
     (_SIGNS_OF_FILE_SIZE, _always, partial(_limit_hint, "file_bytes")),
     (_SIGNS_OF_NETWORK, _confines, _network_hint),
     (_SIGNS_OF_KILL, _confines, _kill_hint),
-    (_SIGNS_OF_GIT_WRITE, _confines, _git_write_hint),
     (r"not a git repository", _confines, _no_repository_hint),
     (_SIGNS_OF_LANDLOCK, lambda it: bool(it.seccomp) and not it.has_namespaces, _namespaces_hint),
 ]

@@ -30,6 +30,7 @@ from skillyard.storage.journal import Facts, Journal, begin_effect
 from skillyard.tools import reports, sandbox_notes
 from skillyard.tools.environment import policy_for
 from skillyard.tools.function import ToolSet
+from skillyard.tools.git import Git
 from skillyard.tools.guarding import GuardedSandboxes
 from skillyard.tools.output import Announcer, Unread, joined
 from skillyard.tools.packages import Packages
@@ -81,6 +82,7 @@ class Commands:
         self._can_install = for_model and "install_packages" not in settings.disable_tools
         self._in_background, self._zone = in_background, time_zone(journal.events)
         self._sandbox_reported = False
+        self._git = Git(lock.workspace, settings, journal.scope, sandboxes.has_namespaces)
 
     @tools.add(Traits(begins_itself=True))
     async def bash(
@@ -158,6 +160,10 @@ class Commands:
                     workspace, skill, settings, seconds, supply.provision, variables
                 )
                 policy = with_hidden_folders(policy, self._exposed)
+                hidden = workspace.guard.hidden
+                policy, warnings = await asyncio.to_thread(self._git.give, policy, hidden)
+                for warning in warnings:
+                    await self._journal.warn(warning)
                 yield Command(argv, policy, invocation, lacking=supply.lacking)
 
     async def conclude(self, command: Command, outcome: Outcome) -> tuple[list[str], Facts]:
@@ -167,6 +173,7 @@ class Commands:
             invocation.skill, outcome.connections
         )
         refusals += self.sandboxes.watch.take_notes()
+        refusals += await asyncio.to_thread(self._git.keep_changes)
         for refusal in refusals:
             await self._journal.warn(refusal)
         missing = self.packages.hint(outcome, invocation.skill, self._can_install)

@@ -94,10 +94,9 @@ def policy_for(
             joins = name in _LISTS and name in environment
             environment[name] = _LISTS[name].join([environment[name], value]) if joins else value
     links = [workspace.aliases.root] if aliases else []
-    history = _history(workspace, settings)
     policy = Policy(
         cwd=root,
-        readable=(*programs.readable, *provision.readable, workspace.bin, *links, *history),
+        readable=(*programs.readable, *provision.readable, workspace.bin, *links),
         writable=(root, workspace.skills.root, workspace.home),
         tmp=workspace.tmp.root,
         environment=environment,
@@ -123,17 +122,6 @@ def standing_enforcement(sandbox: Sandbox) -> Enforcement:
         limits=Limits(),
     )
     return sandbox.enforcement(policy)
-
-
-def _history(workspace: Workspace, settings: Settings) -> list[Path]:
-    """Return what git must read outside the user's own workspace."""
-    if workspace.is_private:
-        return []
-    from skillyard.tools.repository import give_history
-
-    mounted = [each.host for each in settings.mounted if not each.is_moved]
-    given = [Path("/")] if settings.sandbox == "none" else mounted
-    return give_history(workspace.files.root, workspace.bin, given)
 
 
 def _with_mount(policy: Policy, mount: MountedFolder) -> Policy:

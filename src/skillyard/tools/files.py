@@ -19,6 +19,8 @@ from skillyard.tools.paging import Count, Offset, page
 from skillyard.tools.tool import READ_ONLY, Output, Traits
 from skillyard.tools.viewing import view
 from skillyard.tools.workspace_lock import WorkspaceLock
+from skillyard.workspace.git_config import without_credentials
+from skillyard.workspace.guarded import is_under
 from skillyard.workspace.paths import MountedDir
 
 T = TypeVar("T")
@@ -154,7 +156,15 @@ class FileTools:
         return area, inner
 
     def _locate(self, path: str) -> tuple[SafeDir, str]:
-        return self._lock.workspace.locate(path, self._lock.skills.active)
+        area, inner = self._lock.workspace.locate(path, self._lock.skills.active)
+        guard, found = self._lock.workspace.guard, area.root / inner
+        if guard.read_only and ".git/" in str(found).lower() and not guard.exposes(found):
+            for config in without_credentials(guard.root):
+                if is_under(str(found), [str(config)]):
+                    flag = guard.flag(str(config.relative_to(guard.root)))
+                    message = "The sandbox hides that file, since it holds a credential."
+                    raise bad_input("path_hidden", message, f"The user can allow it with {flag}.")
+        return area, inner
 
 
 def _is_file(area: SafeDir, inner: str) -> bool:
