@@ -168,6 +168,14 @@ def test_a_background_command_is_held_too(rig, work):
     assert git(work, "status", "--short") == "?? .env\n?? done\n"
 
 
+def test_a_checkout_leaves_a_read_only_file_and_says_so(rig, work):
+    git(work, "checkout", "-qb", "other")
+    git(write_files(work, {"app.py": "new", ".vscode/settings.json": "1"}), "commit", "-qam", "Two")
+    rig.run(bash("git checkout main"), workspace=work)
+    assert "--expose .vscode" in rig.texts[0] and "Leave it out of commits" in rig.texts[0]
+    assert git(work, "status", "-sb") == "## main\n M .vscode/settings.json\n"
+
+
 def test_a_new_repository_keeps_a_plain_config_only(rig, work):
     for name, more in (("plain", "true"), ("armed", "git config core.fsmonitor ./run")):
         (folder := rig.folder / name).mkdir()

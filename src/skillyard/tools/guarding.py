@@ -18,6 +18,7 @@ _REFUSED = re.compile(
     r"|can only add regular|unsupported file type"
 )
 _MOST_HINTS = 3
+_NOT_CHECKED_OUT = "git could not update it, and may list it as changed. Leave it out of commits."
 
 
 class GuardedSandboxes(Sandboxes):
@@ -49,7 +50,8 @@ class GuardedSandboxes(Sandboxes):
         printed = f"{outcome.stdout.last_text()}\n{outcome.stderr.last_text()}"
         refusals = "\n".join(filter(_REFUSED.search, printed.splitlines()))
         found = (hint for guard in self.guards if refusals for hint in _hints(guard, refusals))
-        return list(found)[:_MOST_HINTS]
+        hints = list(found)[:_MOST_HINTS]
+        return [*hints, _NOT_CHECKED_OUT] if hints and "unable to unlink old" in refusals else hints
 
 
 def _hints(guard: Guard, refusals: str) -> Iterator[str]:

@@ -61,12 +61,13 @@ def _untracked(root: Path, paths: set[str]) -> list[str]:
     if not paths:
         return []
     records, index_of = records_of(root), cache(_index)
+    endings = frozenset(os.fsencode(os.path.basename(path)) + b"\0" for path in paths)
     before, hidden = records.read_value("hidden", list[bytes]) or [], []
     for path in sorted(paths):
         file, blob = root / path, None
         if repository := find_repository(file.parent):
             name = os.fsencode(file.relative_to(repository.top))
-            blob = index_of(repository).get(name)
+            blob = index_of(repository, endings).get(name)
         if not blob or (os.fsencode(path) in before and blob != _blob_id(file, len(blob))):
             hidden.append(path)
     if (now := list(map(os.fsencode, hidden))) != before:
@@ -79,14 +80,15 @@ def _blob_id(file: Path, size: int) -> bytes:
     return hashlib.new("sha1" if size == 20 else "sha256", b"blob %d\0" % len(data) + data).digest()
 
 
-def _index(repository: Repository) -> dict[bytes, bytes]:
-    """Return the object id of each path in git's index. What is damaged counts as untracked."""
+def _index(repository: Repository, endings: frozenset[bytes]) -> dict[bytes, bytes]:
+    """Return the object id of each path in git's index, unless it plainly has none that ends so."""
     is_long = re.search(rb"(?i)objectformat *= *sha256", read_small(repository.common / "config"))
     found: dict[bytes, bytes] = {}
     for file in (*repository.own.glob("sharedindex.*"), repository.own / "index"):
-        with suppress(OSError, LookupError, ValueError, struct.error):
+        with suppress(OSError, LookupError, ValueError, struct.error):  # then it is untracked
             index = b"".join(SafeDir(file.parent).chunks(file.name))
-            found.update(_entries(index, 32 if is_long else 20))
+            if index[7] >= 4 or any(ending in index for ending in endings):
+                found.update(_entries(index, 32 if is_long else 20))
     return found
 
 
