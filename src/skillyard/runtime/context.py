@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ from skillyard.tools.built_in import PROCESS, bind_tools, has_background
 from skillyard.tools.commands import Commands
 from skillyard.tools.guarding import GuardedSandboxes
 from skillyard.tools.packages import Packages
+from skillyard.tools.preview import with_preview
 from skillyard.tools.processes import Processes
 from skillyard.tools.session_skills import Disclosure, SessionSkills
 from skillyard.tools.submit import Submit
@@ -98,7 +100,8 @@ class RunContext:
         authorize, can_wait = self.services.authorize, not isinstance(job, OneCall)
         if self.started.authorized and not authorize:  # resumed elsewhere, so a person decides
             authorize = lambda call: "ask"  # noqa: E731
-        self.gate = Gate(self.journal, ledger.scope, authorize, settings.ask, can_wait)
+        preview = partial(with_preview, self.lock, settings.limits)
+        self.gate = Gate(self.journal, ledger.scope, authorize, settings.ask, can_wait, preview)
         self.skills.allows = self.gate.allows
         newer = tuple(t.spec.name for t in tools if t.spec.name not in self.started.offered)
         without_new_tools = settings.restricted(Restrictions(disable_tools=newer))
