@@ -61,7 +61,7 @@ def test_says_what_it_cannot_enforce(tmp_path):
     assert "LibreOffice do not work" in new.warnings[0]
     assert new.warnings[1:] == ()
     assert old.unsupported == (*new.unsupported, "signals")
-    assert "outlive" in old.warnings[2]
+    assert "outlive" in old.warnings[1]
 
 
 @pytest.mark.parametrize("abi", [1, 2, 3, 5, 6, 9])
