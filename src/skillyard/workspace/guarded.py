@@ -25,19 +25,12 @@ IN_GIT = ("hooks", "config", "config.worktree", "commondir", "info/attributes")
 WORK_TREES = ".git/worktrees"
 """Read-only where a mount holds it. It is never put back: the user may be at work in another."""
 
-_IN_GIT = re.compile(rf"(.*/)?\.git/((modules|worktrees)/.+/)?({'|'.join(IN_GIT)})(/.*)?", re.S)
-
 
 def is_secret(name: str, start: bytes = b"PRIVATE KEY") -> bool:
     """Whether a file of this name is hidden. Without the `start` of its text, whether it may be."""
     if name.lower().endswith(_KEY_OR_NOT):
         return b"PRIVATE KEY" in start
     return is_dotenv(name) or bool(_KEY.fullmatch(name))
-
-
-def is_read_only(path: str) -> bool:
-    """Whether the table names a path, relative to the workspace, or a folder above it."""
-    return is_under(path, READ_ONLY) or bool(_IN_GIT.fullmatch(path.casefold()))
 
 
 def is_under(path: str, others: Iterable[str]) -> bool:

@@ -153,7 +153,10 @@ def _move(files: SafeDir, path: str, to: Path) -> None:
     files.rename(path, name := f".set-aside-{secrets.token_hex(8)}")
     (data_dir() / "set-aside").mkdir(0o700, exist_ok=True)
     to.parent.mkdir(parents=True, exist_ok=True)
-    shutil.move((files.root / path).with_name(name), to)
+    renamed = (files.root / path).with_name(name)
+    if stat.S_ISDIR(mode := os.lstat(renamed).st_mode):  # only a writable folder can be moved
+        os.chmod(renamed, mode | 0o700, follow_symlinks=False)
+    shutil.move(renamed, to)
 
 
 def _make(files: SafeDir, path: str, entry: _Entry) -> None:

@@ -13,7 +13,6 @@ import pytest
 from skillyard.core.errors import SkillyardError
 from skillyard.core.paths import data_dir
 from skillyard.core.settings import Settings, load_settings
-from skillyard.workspace import guarded
 from skillyard.workspace.guard import guards_for
 from skillyard.workspace.watch import Watch, recover
 from tests.support.backends import NO_NAMESPACES
@@ -92,7 +91,6 @@ def test_what_git_runs_is_read_only_wherever_it_is(work):
     (work / ".git/hooks/pre-push").symlink_to("../../check.sh")
     by_table = {".git/modules/a/b/hooks", "vendor/x/.git/config", ".git/commondir", ".mcp.json"}
     assert {"tools/hooks", "shared.gitconfig", "check.sh", *by_table} < {*guard_of(work).read_only}
-    assert all(map(guarded.is_read_only, by_table)) and not guarded.is_read_only(".git/index")
 
 
 def test_the_file_tools_refuse_by_any_spelling(rig, work):
