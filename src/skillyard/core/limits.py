@@ -39,6 +39,7 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     artifact_files: Count = 1_000
     artifact_bytes: Count = GIB
     undo_bytes: Count = GIB
+    patch_bytes: Count = 8 * MIB
     instructions_bytes: Count = 32 * KIB
 
     # A command

@@ -10,7 +10,7 @@ from skillyard.core.fs.faults import unless_damaged
 from skillyard.core.results import ENDED, RunResult
 from skillyard.core.states import state_of
 from skillyard.runtime.context import processes_of, reopen_journal
-from skillyard.runtime.deliver import CANCELLED, cause_of, end_run, is_local
+from skillyard.runtime.deliver import CANCELLED, cause_of, end_run, is_local, recorder_for
 from skillyard.runtime.result import read_result
 from skillyard.runtime.services import Services
 from skillyard.storage import queue
@@ -76,7 +76,8 @@ async def _cancel(services: Services, lease: Lease, run_id: str) -> None:
     else:
         held = services.held
         in_use = bool(held and await processes_of(held.open, journal.session_id))
-        await end_run(ledger, journal, opened.workspace, earlier, None, CANCELLED, in_use)
+        recorder = await recorder_for(services, journal, opened.workspace)
+        await end_run(ledger, journal, opened.workspace, recorder, earlier, None, CANCELLED, in_use)
 
 
 async def _readable_events(ledger: Ledger, run_id: str) -> list[e.Event]:

@@ -3,11 +3,11 @@
 import asyncio
 import os
 import stat
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial, reduce
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -23,6 +23,7 @@ from skillyard.core.results import Artifact, RunResult
 from skillyard.core.settings import Settings
 from skillyard.core.text import counted, some_of
 from skillyard.runtime.preflight import redactor_for, with_secrets_of
+from skillyard.runtime.services import Services
 from skillyard.skills.snapshot import restore
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.journal import Journal
@@ -42,13 +43,28 @@ from skillyard.workspace.folders import output_folder
 from skillyard.workspace.strays import stray_warnings
 from skillyard.workspace.workspace import Workspace
 
+if TYPE_CHECKING:
+    from skillyard.runtime.recorder import Recorder
+
 CANCELLED = Failure("cancelled", "The run was cancelled.", "Start a new one.")
+
+
+async def recorder_for(
+    services: Services, journal: Journal, workspace: Workspace
+) -> "Recorder | None":
+    """Only a run in the user's own folder has one."""
+    if workspace.is_private:
+        return None
+    from skillyard.runtime.recorder import Recorder
+
+    return await asyncio.to_thread(Recorder, services, journal, workspace)
 
 
 async def end_run(
     ledger: Ledger,
     journal: Journal,
     workspace: Workspace,
+    recorder: "Recorder | None",
     earlier: Sequence[e.Event],
     output: Any,
     failure: Failure | None,
@@ -64,7 +80,8 @@ async def end_run(
     made: list[Artifact] = []
     warnings: list[str] = []
     try:
-        found = await interruptible(_collect, workspace, journal, earlier)
+        own = await recorder.made() if recorder else []
+        found = await interruptible(_collect, workspace, journal, earlier, own)
         warnings += found.warnings
         named = _redacted(found.artifacts, journal.redactor)
         if (out_dir := journal.started.out_dir) is None:
@@ -87,6 +104,7 @@ async def end_run(
         fix = f"The files that were not delivered are still in {workspace.files.root}."
         warnings += [f"{cause_of(error)} {fix}"] if failure else []
         failure = failure or Failure(code, cause_of(error), fix)
+    changed = await recorder.end(made) if recorder else []
     try:
         if not in_use:
             await asyncio.to_thread(workspace.clean)
@@ -97,7 +115,7 @@ async def end_run(
     ended = e.RunEnded("failed" if failure else "completed", output, failure, cleaned)
     if failure is CANCELLED:
         ended = e.RunEnded("cancelled", cleaned=cleaned)
-    facts = [*made, *map(e.Warned, [*journal.doubts(), *warnings]), ended]
+    facts = [*made, *changed, *map(e.Warned, [*journal.doubts(), *warnings]), ended]
     await journal.append(*facts, durable=True)
     unmark(workspace)
     if baseline is not None:
@@ -115,7 +133,9 @@ def cause_of(error: SkillyardError | OSError) -> str:
     return f"No files were delivered: {error.strerror}."
 
 
-def _collect(workspace: Workspace, journal: Journal, earlier: Sequence[e.Event]) -> Collected:
+def _collect(
+    workspace: Workspace, journal: Journal, earlier: Sequence[e.Event], own: Iterable[str]
+) -> Collected:
     started, events, warnings = journal.started, [*earlier, *journal.events], list[str]()
     for pinned in Disclosure(events).pinned.values():
         with unless_damaged():
@@ -129,7 +149,7 @@ def _collect(workspace: Workspace, journal: Journal, earlier: Sequence[e.Event])
     turns = [started, *e.facts_of(events, e.RunStarted)]
     redactor = redactor_for(reduce(with_secrets_of, turns, started.settings))
     is_in_place = bool(started.workspace) and started.out_dir in (None, started.workspace)
-    found = collect(workspace, started.settings.limits, redactor, is_in_place=is_in_place)
+    found = collect(workspace, started.settings.limits, redactor, own, is_in_place=is_in_place)
     found.warnings.extend(warnings if found.artifacts else [])
     found.warnings.extend(stray_warnings(workspace, found.artifacts))
     return found

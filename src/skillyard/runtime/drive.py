@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import aclosing, contextmanager, nullcontext, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -15,7 +15,7 @@ from skillyard.core.jobs import Exec, OneCall, Turn, WorkflowJob
 from skillyard.core.states import state_of
 from skillyard.runtime.cancel import cancel_dead
 from skillyard.runtime.context import RunContext, context_for
-from skillyard.runtime.deliver import CANCELLED, end_run
+from skillyard.runtime.deliver import CANCELLED, end_run, recorder_for
 from skillyard.runtime.inputs import own_workspace
 from skillyard.runtime.jobs.exec import execute
 from skillyard.runtime.jobs.turn import load_chosen, take_turn
@@ -27,6 +27,9 @@ from skillyard.storage import queue
 from skillyard.storage.approvals import MustWait
 from skillyard.storage.journal import Journal
 from skillyard.tools.sandbox_notes import warn_of_machine
+
+if TYPE_CHECKING:
+    from skillyard.runtime.recorder import Recorder
 
 
 async def open_run(
@@ -75,10 +78,12 @@ async def open_run(
 async def advance(run: RunContext) -> None:
     """Do the run's job and end it. Ctrl-C or a storage fault leaves it to be resumed."""
     with _resumable(run.journal.run_id):
+        recorder = await recorder_for(run.services, run.journal, run.workspace)
         try:
-            output, failure = await _unless_cancelled(run)
+            output, failure = await _unless_cancelled(run, recorder)
         except MustWait:
-            await run.journal.append(e.RunWaiting(), durable=True)
+            changed = await recorder.close() if recorder else []
+            await run.journal.append(*changed, e.RunWaiting(), durable=True)
             return
         except StorageFault:
             raise
@@ -87,28 +92,38 @@ async def advance(run: RunContext) -> None:
         if failure:  # a command may have been cut short
             await run.open_workspace.save()
         ledger, in_use = run.services.ledger, bool(run.processes)
-        await end_run(ledger, run.journal, run.workspace, run.earlier, output, failure, in_use)
+        await end_run(
+            ledger, run.journal, run.workspace, recorder, run.earlier, output, failure, in_use
+        )
 
 
-async def _unless_cancelled(run: RunContext) -> tuple[Any, Failure | None]:
+async def _unless_cancelled(
+    run: RunContext, recorder: "Recorder | None"
+) -> tuple[Any, Failure | None]:
     """Do the job, while watching for a request to cancel it and for the loss of the lease."""
     database, run_id = run.services.ledger.database, run.journal.run_id
     if await queue.is_cancelled(database, run_id):
         return None, CANCELLED
     async with nullcontext() if run.services.held else aclosing(run.session):
-        task = asyncio.create_task(_do_job(run))
+        task = asyncio.create_task(_do_job(run, recorder))
         try:
             while not (await asyncio.wait([task], timeout=queue.POLL_S))[0]:
+                if recorder:
+                    recorder.check()
                 if run.journal.lost.is_set():
                     raise lease_lost(run_id)
                 if await queue.is_cancelled_cached(database, run_id):
                     return None, CANCELLED
+            if recorder and not task.exception():
+                recorder.check()
             return task.result(), None
         finally:
             if task.cancel():
                 await asyncio.wait([task])
             if run.processes:
                 await uncancellable(_leave_processes(run))
+            if recorder:
+                recorder.beat()
 
 
 async def _leave_processes(run: RunContext) -> None:
@@ -121,7 +136,9 @@ async def _leave_processes(run: RunContext) -> None:
             await run.open_workspace.save()
 
 
-async def _do_job(run: RunContext) -> Any:
+async def _do_job(run: RunContext, recorder: "Recorder | None") -> Any:
+    if recorder:
+        await recorder.begin(run.earlier)
     await run.open_workspace.stage_inputs()
     if run.background:
         await run.background.record_lost()

@@ -79,6 +79,7 @@ def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.E
         "status": status,
         "out_dir": started.out_dir if artifacts else None,
         "artifacts": artifacts,
+        "changes": list([e.FilesChanged(), *e.facts_of(events, e.FilesChanged)][-1].changes),
         "skills": list(loaded.values()),
         "usage": sum(
             (r.usage for r in results if isinstance(r, AssistantMessage | Judgement)), Usage()

@@ -1,30 +1,97 @@
 """Shows what a run changed in the user's own workspace, and puts it back."""
 
-import msgspec
+import asyncio
+from collections.abc import Sequence
+from functools import reduce
 
-from skillyard.core.results import Change
+from skillyard.core import events as e
+from skillyard.core.aio import interruptible
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.fs.faults import writing_to
+from skillyard.core.fs.safe_dir import remove_tree
+from skillyard.core.results import ACTIVE, ENDED, Change, RunInfo, Undone
+from skillyard.runtime.cancel import cancel
+from skillyard.runtime.inputs import own_workspace
+from skillyard.runtime.preflight import redactor_for, redactor_of, with_secrets_of
+from skillyard.runtime.recorder import death_of, records_of
 from skillyard.runtime.services import Services
-
-
-class Undone(msgspec.Struct, frozen=True):
-    """Paths are relative to the workspace. Those of git's own state start with its folder."""
-
-    run_id: str
-    restored: list[str]
-    kept: list[str]
-    """Left alone, because they were changed again after the run."""
+from skillyard.workspace.folders import session_folder
+from skillyard.workspace.undo.patch import patch
+from skillyard.workspace.undo.record import Record
+from skillyard.workspace.undo.records import MOST_RECORDS, Records
+from skillyard.workspace.undo.restore import Restore
 
 
 async def changes_so_far(services: Services, run_id: str) -> list[Change]:
     """List what a run has changed, whether it is live, waits, was killed or has ended."""
-    raise NotImplementedError
+    info, events = await services.ledger.run(run_id), await services.ledger.events(run_id)
+    if record := await _so_far(records_of(services, info.session_id, events), info, events):
+        return list(map(redactor_of(events[0].data).fact, record.changes()))
+    return list([e.FilesChanged(), *e.facts_of(events, e.FilesChanged)][-1].changes)
 
 
 async def diff(services: Services, run_id: str) -> str:
     """Return the run's changes as a patch that `git apply` takes."""
-    raise NotImplementedError
+    ledger = services.ledger
+    info, events = await ledger.run(run_id), await ledger.events(run_id)
+    records = records_of(services, info.session_id, events)
+    if not (record := _required(await _so_far(records, info, events), events)):
+        return ""
+    # A file may have got its secret in an earlier turn.
+    turns = e.facts_of([*await ledger.history(info.session_id, whole=False), *events], e.RunStarted)
+    redactor = redactor_for(reduce(with_secrets_of, turns, services.settings))
+    with writing_to(records.contents.copies):
+        await records.contents.extract(record.old_ids())
+    return await interruptible(patch, record, records.contents, redactor, services.settings.limits)
 
 
 async def undo(services: Services, run_id: str) -> Undone:
     """Put back what the run changed. One that waits, or was killed, is cancelled first."""
-    raise NotImplementedError
+    ledger = services.ledger
+    info, events = await ledger.run(run_id), await ledger.events(run_id)
+    if info.status in ACTIVE:
+        fix = f"Wait for it to end, or use `skillyard runs cancel {run_id}`."
+        raise SkillyardError("session_busy", f"{run_id} is still {info.status}.", fix)
+    records = records_of(services, info.session_id, events)
+    _required(await asyncio.to_thread(records.read), events)
+    own_workspace(events[0].data.workspace)
+    if info.status not in ENDED:  # or it could be resumed onto files that are not as it left them
+        await cancel(services, run_id)
+    async with ledger.lease(info.session_id):
+        record = await _so_far(records, info, events)
+        if not (record and record.edits):
+            return Undone(run_id, [], [])
+        with writing_to(records.contents.copies):
+            if not record.is_undone:
+                await asyncio.to_thread(records.write, record)  # in case its run never closed it
+            await records.contents.extract(record.old_ids())
+            # The session's copy of git would carry its old state back to the real one.
+            remove_tree(session_folder(ledger.blobs, info.session_id) / "git")
+        restored, kept = await interruptible(Restore(record, records.contents).run)
+        record.is_undone, record.kept = True, kept
+        await asyncio.to_thread(records.write, record)
+    return redactor_of(events[0].data).fact(Undone(run_id, restored, kept))
+
+
+async def _so_far(records: Records, info: RunInfo, events: Sequence[e.Event]) -> Record | None:
+    if not (record := await asyncio.to_thread(records.read)):
+        return None
+    died_at = None if info.status == "running" else death_of(events, records)
+    return await interruptible(records.so_far, record, died_at)
+
+
+def _required(record: Record | None, events: Sequence[e.Event]) -> Record | None:
+    """Raise unless the run is recorded, or changed nothing."""
+    run_id, started = events[0].run_id, events[0].data
+    facts = list(e.facts_of(events, e.FilesChanged))
+    has_written = any(not each.repeatable for each in e.facts_of(events, e.Prepared))
+    if not started.workspace:
+        why, fix = "had no --workspace", "It changed none of your files, and delivered its own."
+    elif not started.settings.undo:
+        why, fix = "was run with --no-undo", "Leave that out next time."
+    elif not record and (facts[-1].undoable if facts else has_written):
+        why = "has no record here"
+        fix = f"Its session keeps the last {MOST_RECORDS}, on the machine that ran it."
+    else:
+        return record
+    raise bad_input("not_recorded", f"{run_id} {why}.", fix)

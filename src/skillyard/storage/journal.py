@@ -85,6 +85,8 @@ class Journal:
         self.step: str | None = None
         self.before_append: Callable[[str | None, msgspec.Struct], None] = lambda step, fact: None
         """Sees each fact of the run and of its steps first. It may raise, to refuse the append."""
+        self.before_write: Callable[[], Awaitable[None]] | None = None
+        """Comes before each effect that cannot be repeated, and so may write. It may raise."""
         self._whole = self
         self._steps: dict[str, Journal] = {}
         self._watchers: list[Callable[[Event], None]] = []
@@ -172,6 +174,8 @@ class Journal:
         async def begin() -> str:
             if key not in self._prepared:
                 await self._check_marks(action, repeatable)
+                if self._whole.before_write and not repeatable:
+                    await self._whole.before_write()
                 prepared = Prepared(key, action, repeatable, clock=self._clock())
                 await self.append(prepared, durable=not repeatable)
             return key

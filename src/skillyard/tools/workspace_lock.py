@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 import msgspec
 
-from skillyard.core.aio import uncancellable
+from skillyard.core.aio import interruptible, uncancellable
 from skillyard.core.events import SkillExtracted
 from skillyard.core.results import Change
 from skillyard.core.text import some_of, well_formed
@@ -45,7 +45,13 @@ class WorkspaceLock(msgspec.Struct, frozen=True):
 
     async def changes(self) -> list[Change]:
         """List what the run has changed so far."""
-        return await asyncio.to_thread(changed, self.workspace)
+        if self.workspace.is_private:
+            return await asyncio.to_thread(changed, self.workspace)
+        from skillyard.workspace.undo.records import Records
+
+        records = Records(self.workspace.folder, self.journal.run_id, self.journal.started.settings)
+        record = await asyncio.to_thread(records.read)
+        return (await interruptible(records.so_far, record)).changes() if record else []
 
     async def refuse_shadowing(self, argv: Sequence[str]) -> None:
         """While locked, refuse a command that would pass other code off as a skill's."""

@@ -1,7 +1,8 @@
 """Finds the files that a run made or changed, and stores them as its artifacts.
 
 Before a run, `mark` records every file's stamp as the baseline, on disk so that it outlives a
-crash. A file whose stamp is not in the baseline is the run's work.
+crash. A file whose stamp is not in the baseline is the run's work. The user's own folder is not
+walked here: its record (see `undo`) names the files that changed, and only inputs get a stamp.
 """
 
 import errno
@@ -133,9 +134,17 @@ class Collected(NamedTuple):
 
 
 def collect(
-    workspace: Workspace, limits: Limits, redactor: Redactor, *, is_in_place: bool
+    workspace: Workspace,
+    limits: Limits,
+    redactor: Redactor,
+    own: Iterable[str],
+    *,
+    is_in_place: bool,
 ) -> Collected:
-    """Store the run's files. `is_in_place` says that the workspace is also the output folder."""
+    """Store the run's files, of which `own` names those in the user's own folder.
+
+    `is_in_place` says that the workspace is also the output folder.
+    """
     unpause(workspace)
     if (before := _read(workspace, _BASELINE)) is None:
         raise FileNotFoundError(errno.ENOENT, f"{workspace.folder} was removed or damaged")
@@ -152,7 +161,7 @@ def collect(
     def beyond(limit: str) -> str:
         return f"{limits.exceeded(limit, 'The artifacts')} These stayed in {workspace.files.root}"
 
-    for found, path, status in _files(workspace, unreadable):
+    for found, path, status in _files(workspace, unreadable, own):
         if _stamp(path, status) in before or _is_inner_link(workspace, found, path):
             continue
         name = free_name(well_formed(path), artifacts.get)
@@ -232,12 +241,16 @@ def _read(workspace: Workspace, name: str) -> set[bytes] | None:
 
 
 def _files(
-    workspace: Workspace, unreadable: list[str]
+    workspace: Workspace, unreadable: list[str], own: Iterable[str] | None = None
 ) -> Iterator[tuple[SafeDir, str, os.stat_result]]:
     """Find the files, links and skipped folders, except those that we put there."""
     for _, area, ours in workspace.areas()[:2]:  # the workspace and the skills
         not_entered = NotEntered()
-        found = list(area.walk_files(not_entered=not_entered))
+        if workspace.is_private or area is workspace.skills:
+            found = list(area.walk_files(not_entered=not_entered))
+        else:
+            paths = given_so_far(workspace) if own is None else own
+            found = [(path, each) for path in paths if (each := area.stat(path))]
         found += [(path, each) for path in not_entered if path and (each := area.stat(path))]
         unreadable += [path or "." for path, error in not_entered.items() if error]
         for path, status in found:

@@ -21,8 +21,8 @@ from skillyard.core.fs.faults import writing_to
 from skillyard.core.fs.tree import is_ignored, is_virtual_environment
 from skillyard.core.fs.write import PARTIAL, sync
 
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-_DEEPEST = 256  # each folder is opened from the root, so a walk costs the square of its depth
+FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+DEEPEST = 256  # each folder is opened from the root, so a walk costs the square of its depth
 CHUNK = 1 << 20
 CACHES = frozenset({".cache", ".mypy_cache", ".pytest_cache", ".ruff_cache"})
 T = TypeVar("T")
@@ -107,6 +107,22 @@ class SafeDir:
         with self._parent(path, create=True) as (folder, name), suppress(FileExistsError):
             os.mkdir(name, mode, dir_fd=folder)
 
+    def remove_folder(self, path: str) -> None:
+        with suppress(FileNotFoundError), self._parent(path) as (folder, name):
+            os.rmdir(name, dir_fd=folder)
+
+    def chmod(self, path: str, mode: int) -> None:
+        with self._parent(path) as (folder, name):
+            try:
+                descriptor = os.open(name, os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+            except PermissionError:  # so it is no link
+                os.chmod(name, stat.S_IMODE(mode), dir_fd=folder)
+                return
+        try:
+            os.fchmod(descriptor, stat.S_IMODE(mode))
+        finally:
+            os.close(descriptor)
+
     def link(self, path: str, target: str) -> None:
         with self._parent(path, create=True) as (folder, name):
             os.symlink(target, name, dir_fd=folder)
@@ -138,8 +154,8 @@ class SafeDir:
             os.unlink(name, dir_fd=folder)
 
     def listing(self, path: str) -> dict[str, os.stat_result]:
-        if path.count("/") >= _DEEPEST:
-            raise OSError(errno.ENAMETOOLONG, f"More than {_DEEPEST} folders deep")
+        if path.count("/") >= DEEPEST:
+            raise OSError(errno.ENAMETOOLONG, f"More than {DEEPEST} folders deep")
         found = {}
         with self._parent(f"{path}/.") as (folder, _):
             for name in sorted(os.listdir(folder)):
@@ -201,13 +217,13 @@ class SafeDir:
         *parts, name = [part for part in path.split("/") if part] or ["."]
         if ".." in (*parts, name):
             raise OSError(errno.EINVAL, "Leads out of its folder")
-        folder = os.open(self.root, _FOLDER)
+        folder = os.open(self.root, FOLDER)
         try:
             for part in parts:
                 if create:
                     with suppress(FileExistsError):
                         os.mkdir(part, dir_fd=folder)
-                outer, folder = folder, os.open(part, _FOLDER, dir_fd=folder)
+                outer, folder = folder, os.open(part, FOLDER, dir_fd=folder)
                 os.close(outer)
             yield folder, name
         finally:
@@ -247,7 +263,7 @@ def remove_tree(path: Path) -> int:
     def enter(name: str) -> os.stat_result:
         """Move our one descriptor there: a tree can be deeper than the limit on open files."""
         nonlocal here
-        left, here = here, os.open(name, _FOLDER, dir_fd=here)
+        left, here = here, os.open(name, FOLDER, dir_fd=here)
         os.close(left)
         return os.fstat(here)
 

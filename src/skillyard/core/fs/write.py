@@ -35,11 +35,11 @@ def write_file(path: Path, data: bytes, mode: int = 0o666, *, durable: bool = Fa
 def move_into_place(finished: Path, path: Path, *, durable: bool = False) -> None:
     """Rename a finished file to `path`. With `durable`, sync the file and then its folder."""
     if durable:
-        _sync(finished)
+        sync_path(finished)
     finished.replace(path)
     if durable:
         with suppress(OSError):  # some file systems cannot sync a folder
-            _sync(path.parent)
+            sync_path(path.parent)
 
 
 def private_folder(path: Path) -> None:
@@ -63,7 +63,7 @@ def sync(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
-def _sync(path: Path) -> None:
+def sync_path(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         sync(descriptor)

@@ -1,0 +1,152 @@
+"""Opens a run's record of the user's own folder before its first write, and closes it after."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+
+from skillyard.core import events as e
+from skillyard.core.aio import interruptible
+from skillyard.core.errors import SkillyardError
+from skillyard.core.fs.faults import StorageFault
+from skillyard.core.jobs import Turn, WorkflowJob
+from skillyard.core.results import Artifact
+from skillyard.runtime.preflight import without_disabled
+from skillyard.runtime.services import Services
+from skillyard.sandbox.policy import Sandbox
+from skillyard.sandbox.select import select_sandbox
+from skillyard.storage.journal import Journal
+from skillyard.tools.background import unfinished
+from skillyard.workspace.folders import session_folder
+from skillyard.workspace.undo.record import Record
+from skillyard.workspace.undo.records import Records
+from skillyard.workspace.workspace import Workspace
+
+_SILENCE_NS = 1_000_000_000  # how long a run may have lived on after its last sign of life
+
+
+def records_of(services: Services, session_id: str, events: Sequence[e.Event]) -> Records:
+    settings = without_disabled(services, events[0].data.settings)
+
+    async def find_sandbox() -> Sandbox | None:
+        with suppress(SkillyardError):  # A run that has only the file tools needs none.
+            return await select_sandbox(settings.sandbox, settings.plugins)
+        return None
+
+    folder = session_folder(services.ledger.blobs, session_id)
+    return Records(Path(os.path.realpath(folder)), events[0].run_id, settings, find_sandbox)
+
+
+def death_of(events: Sequence[e.Event], records: Records) -> int:
+    """Return the time, in nanoseconds, after which a killed run can have written nothing."""
+    open_keys = {each.key for each in e.facts_of(events, e.Prepared) if not each.repeatable}
+    open_keys -= {each.key for each in e.facts_of(events, e.Settled)}
+    ends = [each for each in events if isinstance(each.data, e.Settled | e.ProcessEnded)]
+    if open_keys or unfinished(events) or not ends:
+        return records.last_beat() + _SILENCE_NS
+    return int((datetime.fromisoformat(ends[-1].at).timestamp() + 0.001) * 1e9)
+
+
+class Recorder:
+    """For the owner of a run with a `workspace`."""
+
+    def __init__(self, services: Services, journal: Journal, workspace: Workspace) -> None:
+        self._journal, self._is_held = journal, bool(services.held)
+        self._root, self._hidden = str(workspace.files.root), workspace.guard.hidden
+        self._records = records_of(services, journal.session_id, journal.events)
+        self._record = self._records.read()
+        self._seen: Record | None = None
+        self._is_ours = False
+        """Whether this process opened the record. Otherwise one that is open is a dead owner's."""
+        self._opening = asyncio.Lock()
+        self._refusal: SkillyardError | None = None
+
+    async def begin(self, earlier: Sequence[e.Event]) -> None:
+        """Get ready for the run's job, before any token is spent."""
+        journal, started = self._journal, self._journal.started
+        await self.close()
+        journal.before_write = self._open
+        if any(e.facts_of(journal.events, e.InputStaged)):
+            return
+        if isinstance(started.job, Turn):
+            await journal.append(*await asyncio.to_thread(self._undone, earlier))
+        if any(each.sha256 for each in started.inputs):
+            await self._open()
+        elif self._needs_a_glance(earlier):
+            await interruptible(self._records.glance, self._root)
+
+    def beat(self) -> None:
+        if self._is_ours:
+            self._records.beat()
+
+    def check(self) -> None:
+        """Note that the run is alive, and end it if its folder could not be recorded."""
+        self.beat()
+        if self._refusal:
+            raise self._refusal
+
+    async def made(self) -> list[str]:
+        """Name the files that the run has made or changed. It must have stopped writing."""
+        self._seen = await self._so_far()
+        return list(self._seen.made()) if self._seen else []
+
+    async def end(self, delivered: Sequence[Artifact]) -> list[msgspec.Struct]:
+        """Close the record once the run's files are delivered. Return facts for the ledger."""
+        files = self._seen.made() if self._seen else {}
+        is_in_place = self._journal.started.out_dir in (None, self._root)
+        if is_in_place and not all(files.get(each.path) for each in delivered):
+            self._seen = None  # Delivery has brought a file into the folder, or replaced a link.
+        try:
+            return [*await self.close()]
+        except StorageFault as fault:  # Its record stays open, and an undo can still close it.
+            return [e.Warned(f"The run's changes could not be listed. {fault.message}")]
+
+    async def close(self) -> list[e.FilesChanged]:
+        """Store the edits so far, and return the fact for the ledger."""
+        if not (record := self._seen or await self._so_far()):
+            return []
+        if record is not self._record:
+            await self._records.close(record, is_held=self._is_held)
+            self._record, self._is_ours = record, False
+        undoable = bool(record.edits) and self._journal.started.settings.undo
+        return [e.FilesChanged(tuple(record.changes()), undoable)]
+
+    async def _so_far(self) -> Record | None:
+        if not self._record or self._record.before is None:
+            return self._record
+        died_at = None if self._is_ours else death_of(self._journal.events, self._records)
+        return await interruptible(self._records.so_far, self._record, died_at)
+
+    async def _open(self) -> None:
+        async with self._opening:
+            if self._refusal:
+                raise self._refusal
+            try:
+                if not self._is_ours:
+                    self._record = await self._records.open(self._root, self._hidden, self._record)
+                    self._is_ours = True
+            except SkillyardError as error:
+                self._refusal = None if isinstance(error, StorageFault) else error
+                raise
+
+    def _needs_a_glance(self, earlier: Sequence[e.Event]) -> bool:
+        """Whether tokens may be spent before a write, in a folder that was not recorded before."""
+        settings, job = self._journal.started.settings, self._journal.started.job
+        if settings.read_only or not settings.undo or any(e.facts_of(earlier, e.FilesChanged)):
+            return False
+        return job.needs_model if isinstance(job, WorkflowJob) else isinstance(job, Turn)
+
+    def _undone(self, earlier: Sequence[e.Event]) -> list[e.RunUndone]:
+        """Find the session's runs that were undone, and that the model has not been told of."""
+        told = {each.run_id for each in e.facts_of([*earlier, *self._journal.events], e.RunUndone)}
+        runs = (each for each in earlier if isinstance(each.data, e.RunStarted))
+        return [
+            e.RunUndone(run.run_id, run.data.job.title, tuple(record.kept))
+            for run in runs
+            if run.run_id not in told and (record := self._records.read(run.run_id))
+            if record.is_undone
+        ]
