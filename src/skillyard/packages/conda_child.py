@@ -47,7 +47,11 @@ async def main(library: str, downloads: str, job: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
+    status = 0
     try:
         asyncio.run(main(sys.argv[1], sys.argv[2], json.loads(sys.argv[3])))
     except Exception as error:
-        sys.exit(str(error))
+        print(error, file=sys.stderr)
+        status = 1
+    sys.stdout.flush()
+    os._exit(status)  # rattler's threads can crash an interpreter that is shutting down
