@@ -92,6 +92,19 @@ def test_the_inbox_counts_what_waits_and_shows_a_command_exactly(rig, served):
     assert "Nothing is waiting for you" in other.text and "count" not in other.values("class")
 
 
+def test_a_request_shows_its_diff_or_the_changes_and_then_who_answered(rig, served):
+    api = served.start("--ask", "bash", "--ask", "write_file").api
+    rig.server.script(call("write_file", path="a.html", text="<b>new</b>\n"), bash("true"))
+    run_id = served.run()["run_id"]
+    assert "+<b>new</b>" in read(api, "/inbox").text
+    with rig.yard() as yard:
+        named = served.client(yard.tokens.create("night shift").token)
+    [request] = named.post(f"/v1/runs/{run_id}/approve?wait=60").json()["waiting"]
+    assert request["changes"] == [{"path": "a.html", "kind": "added"}]
+    page = read(api, f"/runs/{run_id}").text
+    assert "added a.html" in page and "approve, by token night shift" in page
+
+
 def test_skills_are_searched_and_their_warnings_shown(rig, served):
     rig.skill("tables", "Use **sums**.", {"sum.py": ""}, description="Add up a spreadsheet.")
     rig.skill("Odd_Name", description="Draw pictures.")

@@ -48,11 +48,22 @@ def test_an_import_cannot_choose_the_folder(rig, monkeypatch):
     session = rig.run(*write("1", "a"), out="out", bot="default").session_id
     with rig.yard() as yard:
         yard.bots.export("default", "bot.jsonl")
-    monkeypatch.setenv("SKILLYARD_HOME", str(rig.folder.parent / "second-home"))
+    monkeypatch.setenv("SKILLYARD_HOME", str(rig.folder / "other-home"))
     with rig.yard() as yard:
         yard.bots.import_("bot.jsonl")
     later = rig.run(*write("2", "a"), session=session)
     assert later.out_dir.endswith(later.run_id)
+
+
+def test_an_import_cannot_expose_a_file(rig, monkeypatch):
+    Path("own").mkdir()
+    with rig.yard(expose=[".env"]) as yard:
+        run_id = yard.submit("Go.", workspace="own", bot="default").run_id
+        yard.bots.export("default", "bot.jsonl")
+    monkeypatch.setenv("SKILLYARD_HOME", str(rig.folder / "other-home"))
+    with rig.yard() as yard:
+        yard.bots.import_("bot.jsonl")
+        assert yard.runs.events(run_id)[0].data.settings.expose == ()
 
 
 def test_a_schedule_that_a_later_turn_makes_has_a_folder_for_each_run(rig):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from skillyard.api.yard import Skillyard
 from skillyard.cli import terminal
 from skillyard.core.results import Change
-from skillyard.core.text import counted, well_formed
+from skillyard.core.text import counted
 
 _MOST_SHOWN = 20
 _KINDS = {"added": "green", "changed": "yellow", "deleted": "red"}
@@ -48,12 +48,14 @@ def undo(yard: Skillyard, run_id: str, as_json: bool) -> int:
     """Undo a run, and return the exit status: 1 if a file had to be left."""
     undone = yard.runs.undo(run_id)
     if as_json:
-        restored, kept = (list(map(well_formed, each)) for each in (undone.restored, undone.kept))
-        terminal.out_json({"run_id": run_id, "restored": restored, "kept": kept})
+        terminal.out_json(undone)
     elif not (undone.restored or undone.kept):
         terminal.out(f"{run_id} has nothing to put back.")
     else:
-        _list_paths("Put back {}:", undone.restored, _MOST_SHOWN)
+        files = [path for path in undone.restored if ".git" not in path.split("/")]
+        _list_paths("Put back {}:", files, _MOST_SHOWN)
+        if files != undone.restored:
+            terminal.out("Put back git's own state.", bold=True)
         _list_paths("Left {} that changed again after the run:", undone.kept, len(undone.kept))
     return 1 if undone.kept else 0
 

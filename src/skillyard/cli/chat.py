@@ -148,7 +148,8 @@ class Chat:
 
     def _undo(self) -> None:
         run_id = self._last_turn()
-        if self._yard.runs.result(run_id).changes:
+        started = self._yard.runs.events(run_id, limit=1)[0].data
+        if started.workspace and started.settings.undo:
             self._yard.close()  # a background command could write again
         self.status = changes.undo(self._yard, run_id, self._as_json or self._jsonl)
         self._undone.add(run_id)

@@ -136,7 +136,7 @@ class Gate(msgspec.Struct, frozen=True):
     ask: Collection[str]
     """The tools that always need approval."""
     can_wait: bool
-    with_preview: Callable[[Wait], Awaitable[Wait]] | None = None
+    with_preview: Callable[[Wait], Awaitable[Wait]]
 
     async def effect(
         self,
@@ -204,7 +204,7 @@ class Gate(msgspec.Struct, frozen=True):
             raise Denied(reason.strip())
 
     async def _answer_to(self, request: Wait) -> Answered:
-        if self.with_preview and request.request_id not in self.journal.answers:
+        if request.request_id not in self.journal.answers:
             request = await self.with_preview(request)
         return await answer_to(self.journal, request)
 

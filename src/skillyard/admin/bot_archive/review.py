@@ -151,6 +151,7 @@ def _within_host(services: Services, run: RunStarted) -> RunStarted:
         secrets=tuple(name for name in theirs.secrets if name in ours.secrets),
         env=tuple(item for item in theirs.env if "=" in item or item in ours.env),
         mounts=tuple(each for each in theirs.mounts if each in mounts),
+        expose=tuple(each for each in theirs.expose if each in ours.expose),
         api_key_env=ours.api_key_env if ours.base_url == theirs.base_url else None,
     )
     return replace(run, settings=settings, trusted=())
