@@ -87,7 +87,7 @@ class Git:
         self._workspace, self._root, self._settings = workspace, workspace.files.root, settings
         self._personal, self._has_namespaces = scope == Scope(), has_namespaces
 
-    def give(self, policy: Policy, hidden: Iterable[str] = ()) -> tuple[Policy, list[str]]:
+    def give(self, policy: Policy, hidden: Iterable[str]) -> tuple[Policy, list[str]]:
         """Add to a command's policy what its git needs. Return it, and any warnings.
 
         git is told to ignore the `hidden` files of the workspace, which it could not read.
@@ -163,7 +163,8 @@ class Git:
 
     def _without_credentials(self, policy: Policy) -> tuple[Policy, list[str]]:
         """Cover each config that holds a credential with one that does not."""
-        cleaned = without_credentials(self._root)
+        found, exposes = without_credentials(self._root), self._workspace.guard.exposes
+        cleaned = {file: clean for file, clean in found.items() if not exposes(file)}
         if not self._has_namespaces:
             return policy, [
                 f"{file.relative_to(self._root)} holds a credential, which a sandbox without"
@@ -174,8 +175,7 @@ class Git:
             Moved(Path(self._write(f"gitconfig-{number}", clean)), file)
             for number, (file, clean) in enumerate(cleaned.items())
         ]
-        protected = tuple(path for path in policy.protected if path not in cleaned)
-        return replace(policy, moved=(*policy.moved, *covers), protected=protected), []
+        return replace(policy, moved=(*policy.moved, *covers)), []
 
     def _with_copy(self, policy: Policy, is_given: bool) -> Policy:
         """Give the copy, and a `git` that uses it inside the workspace."""

@@ -71,7 +71,7 @@ class GitCopy:
         if not (theirs or ours):
             return last.is_tracked, ""
         try:
-            self._give_back(ours, theirs)
+            self._give_back(ours, last)
         except (_Refused, OSError, subprocess.SubprocessError) as error:
             note = (
                 f"What git just did was not kept: {cause(error).rstrip('.')}. Branches, HEAD and"
@@ -122,25 +122,25 @@ class GitCopy:
             self.copy.write(f"worktrees/{number}/HEAD", [read_small(folder / "HEAD")])
             self.copy.write(f"worktrees/{number}/commondir", [b"../.."])
 
-    def _give_back(self, ours: set[str], theirs: set[str]) -> None:
+    def _give_back(self, ours: set[str], last: _Synced) -> None:
         """Copy new objects and changed refs to the repository, and stage there what was staged."""
         if not ours:
             return
         self._move_objects()
         names = sorted(ours - {"index", *_ONLY_READ})
-        if both := theirs.intersection(names):
-            raise _Refused(f"{min(both)} changed in the repository at the same time")
         with self._scratch(self.copy, self.copy) as git, ExitStack() as locks:
             before, after = git.entries(self._records.root / "index"), git.take_index(self.copy)
-            if self._prefix and names:
-                self._refuse_changes_outside(git)
             for name in names:
                 if not name.startswith("logs/"):
                     locks.enter_context(_locked(self._real(name).root / name))
-            index = self._repository.own / "index"
+            if both := _changed(last.real, self._real_stamps()).intersection(names):
+                raise _Refused(f"{max(both)} changed in the repository at the same time")
+            if self._prefix and names:
+                self._refuse_changes_outside(git)
             old, new = (entries - self._outside(entries) for entries in (before, after))
+            self._announce([*names, "index"] if old != new else names)
             if old != new:
-                with _locked(index):
+                with _locked(self._repository.own / "index"):
                     _copy(self._real("index"), git.folder, "index")
                     git.change(old, new)
                     _copy(git.folder, self._real("index"), "index")
@@ -148,6 +148,11 @@ class GitCopy:
             for name in sorted(names, key=lambda name: not self.copy.stat(name)):
                 _copy(self.copy, self._real(name), name)
         _copy(self.copy, self._records, "index")
+
+    def _announce(self, names: Sequence[str]) -> None:
+        """List the files about to be written, so that an undo can tell them from the user's."""
+        with self._records.root.with_name("git-written").open("ab") as file:
+            file.writelines(os.fsencode(self._real(name).root / name) + b"\0" for name in names)
 
     def _refuse_changes_outside(self, git: "_Git") -> None:
         if self._real("HEAD").stat("MERGE_HEAD"):
