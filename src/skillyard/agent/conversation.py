@@ -29,6 +29,8 @@ class Conversation:
         """The size of the context, as the server last counted it."""
         self.kept = e.ContextCompacted()
         """The latest compaction."""
+        self.project = ""
+        """The project's instructions, as they were last given."""
         self._prompt = ""
         self._words: dict[int, str] = {}
         self._instructions: dict[str, str] = {}
@@ -61,7 +63,11 @@ class Conversation:
 
     def past(self) -> compaction.Past:
         return compaction.Past(
-            list(self.history), dict(self._words), self.opening, dict(self._instructions)
+            list(self.history),
+            dict(self._words),
+            self.opening,
+            dict(self._instructions),
+            self.project,
         )
 
     def apply(self, event: e.Event) -> None:
@@ -75,6 +81,7 @@ class Conversation:
                 if self.opening is None:
                     self.opening = len(self.history)
                     self._words[self.opening] = self._prompt
+                    self.project = prompt.project_block_in(message.text) or self.project
                 self.history.append(message)
             case e.Settled(result=AssistantMessage(usage=usage) as reply):
                 self.history.append(reply)

@@ -22,6 +22,7 @@ from skillyard.skills.index import Entry
 from skillyard.tools import sandbox_notes
 from skillyard.tools.submit import Review, Submissions
 from skillyard.tools.toolbox import LOAD
+from skillyard.workspace.instructions import Instructions, read_instructions
 
 _MOST_IMAGES = 10
 
@@ -51,7 +52,10 @@ async def take_turn(
         await catch_up()
         shown = "\n".join(message.text for message in conversation.messages) if run.memory else ""
         recalled = await run.memory.recall(job.prompt, shown) if run.memory else ""
-        opening = await asyncio.to_thread(_opening, run, job, chosen, conversation, recalled)
+        project = await _project_instructions(run, conversation.project)
+        opening = await asyncio.to_thread(
+            _opening, run, job, chosen, conversation, project, recalled
+        )
         await journal.append(e.MessageAdded(opening))
     submissions = Submissions(run.submit, journal, review, most_rejections) if run.submit else None
     async with nullcontext(model) if model else run.model() as model:
@@ -104,8 +108,26 @@ async def _withdraw_memories(run: RunContext, conversation: Conversation) -> Non
         await run.journal.append(e.MemoriesWithdrawn(tuple(stale)))
 
 
+async def _project_instructions(run: RunContext, given: str) -> str:
+    """Return the block with the project's instructions, unless it is the one last `given`."""
+    settings, files = run.started.settings, list[Instructions]()
+    if settings.project_instructions and not run.workspace.is_private:
+        root = run.workspace.files.root
+        hidden = [root / path for path in run.workspace.guard.hidden]
+        files, warnings = await asyncio.to_thread(read_instructions, root, hidden, settings.limits)
+        for warning in warnings:
+            await run.journal.warn(warning)
+    block = run.journal.redactor.text(prompt.project_block(files)) if files or given else ""
+    return "" if block == given else block
+
+
 def _opening(
-    run: RunContext, job: Turn, chosen: dict[str, str], conversation: Conversation, recalled: str
+    run: RunContext,
+    job: Turn,
+    chosen: dict[str, str],
+    conversation: Conversation,
+    project: str,
+    recalled: str,
 ) -> UserMessage:
     skills, budget = run.skills.catalog.skills, run.started.settings.limits.catalog_chars
     skills = skills if LOAD in run.toolbox.offered else {}
@@ -114,10 +136,12 @@ def _opening(
     limits = sandbox_notes.for_model(run.sandboxes.backend) if run.sandboxes else ""
     said = [message.text for message in conversation.messages]
     blocks = [
+        project,
         *(once for once in (catalog, limits) if not any(once in text for text in said)),
         prompt.reset_block([name for name in changed if name not in chosen]),
         *(prompt.loaded_block(name, text) for name, text in chosen.items()),
         prompt.withdrawn_block(e.facts_of(run.journal.events, e.MemoriesWithdrawn)),
+        *map(prompt.undone_block, e.facts_of(run.journal.events, e.RunUndone)),
         recalled,
         *map(_firing, e.facts_of(run.journal.events, e.ScheduleFired)),
         prompt.mounts_block(run.started.settings.mounted),
