@@ -3,21 +3,24 @@
 import os
 import re
 import stat
+import time
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 
 from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.fs.tree import is_virtual_environment
-from skillyard.workspace.git_config import UserConfig, user_config
+from skillyard.workspace.git_config import user_config
 from skillyard.workspace.repository import Repository, find_repository, read_small
-from skillyard.workspace.undo.git_index import Entries, entries_of
-from skillyard.workspace.undo.patterns import depth_of, parse
+from skillyard.workspace.undo.git_index import ID, SIZE, Entry, Index, parse_index
+from skillyard.workspace.undo.patterns import Pattern, depth_of, matches, parse
 from skillyard.workspace.undo.scan import Place, Rules, Scan
+from skillyard.workspace.undo.snapshot import Folder, object_name
 
 # A filter's output can have the size of its input. Any other conversion shows in the size.
 _FILTERED = re.compile(rb"(?m)^[ \t]*(\S+).*[ \t]filter=(?!lfs\b)")
+_RULE_FILES = frozenset({".git", ".gitignore", ".gitattributes"})
+_SUBMODULE = 0o160000
 
 
 class FirstScan(Scan):
@@ -25,8 +28,16 @@ class FirstScan(Scan):
 
     def __init__(self, root: str, settled: Rules | None) -> None:
         super().__init__([root], settled or Rules(), {})
+        self.held: list[Entry] = []
+        """The entries of the files that are as git last saw them."""
+        self.others: dict[str, Entry] = {}
+        """Those of the other tracked files that are there."""
+        self.may_differ = False
+        """Whether git may hold a file in another form than it has here, or in another place."""
         self._read = Rules() if settled else self.rules
-        """Where the rules that are read go."""
+        self._unseen: Index = {}
+        self._indexed_at = time.time_ns()
+        self._filtered: list[Pattern] = []
 
     def walk(self) -> Iterator[None]:
         root = Path(self.roots[0])
@@ -34,64 +45,102 @@ class FirstScan(Scan):
             outside = (each for each in (found.common, found.own) if not each.is_relative_to(root))
             self.roots += dict.fromkeys(map(str, outside))
         yield from super().walk()
-        self._read.missing = [os.fsencode(path) for path in sorted(self._unseen)]
+        unseen = (folder + name for folder, names in self._unseen.items() for name in names)
+        self._read.missing = list(map(os.fsencode, unseen))
 
-    def _learn(self, here: int, place: Place) -> list[str]:
-        names, path = os.listdir(here), place.path
-        is_nested = ".git" in names and path != self.roots[0]
-        if is_nested and (found := find_repository(Path(path))):
-            self._read_repository(found, Path(path))
-        if ".gitignore" in names:
-            self._add_ignored(path, read_small(Path(path, ".gitignore")), path)
-        if ".gitattributes" in names:
-            self._add_filtered(read_small(Path(path, ".gitattributes")), path)
-        return names
+    def _folder(self, here: int, key: bytes, place: Place) -> Folder:
+        status, names, path = os.fstat(here), os.listdir(here), place.path
+        if not _RULE_FILES.isdisjoint(names):
+            self._read_rules(Path(path), names)
+        self._add_rules(key, place)
+        folder, entries = Folder(status.st_mode, status.st_ctime_ns), self._unseen.get(f"{path}/")
+        if rest := self._add_held(folder, here, names, path, entries) if entries else names:
+            self._add(folder, here, rest, place, Folder(0, 0))
+        return folder
 
-    def _is_ignored(self, path: str, status: os.stat_result, place: Place) -> bool:
-        is_ignored = super()._is_ignored(path, status, place)
-        if place.is_plain and stat.S_ISDIR(status.st_mode) and not is_ignored:
+    def _add_held(
+        self, folder: Folder, here: int, names: list[str], path: str, entries: dict[str, Entry]
+    ) -> list[str]:
+        """Add the files that are as git last saw them, and return the other names."""
+        held, rest, lstat, indexed_at = [], [], os.lstat, self._indexed_at
+        for name in names:
+            if entry := entries.pop(name, None):
+                status = lstat(name, dir_fd=here)
+                stamp = status.st_ctime_ns
+                # A file that is no older than the index may have changed again, unseen.
+                if (
+                    entry[0] * 1_000_000_000 + entry[1] == stamp < indexed_at
+                    and entry[SIZE] == status.st_size
+                    and entry[2] != _SUBMODULE
+                    and not (self._filtered and self._is_filtered(f"{path}/{name}"))
+                ):
+                    held.append((name, status.st_mode, stamp, entry))
+                    continue
+                self.others[f"{path}/{name}"] = entry
+                self._tracked.add(f"{path}/{name}")
+            rest.append(name)
+        if held:
+            files, modes, stamps, kept = zip(*held, strict=True)
+            folder.names = os.fsencode("/".join(files) + "/")
+            folder.modes, folder.stamps = list(modes), list(stamps)
+            folder.ids = [entry[ID] for entry in kept]
+            self.held += kept
+        return rest
+
+    def _is_filtered(self, path: str) -> bool:
+        return matches(self._filtered, path, is_folder=False)
+
+    def _counts(self, path: str, status: os.stat_result, place: Place) -> bool:
+        counts = super()._counts(path, status, place)
+        if counts and place.is_plain and stat.S_ISDIR(status.st_mode):
             with suppress(OSError):
-                is_ignored = is_virtual_environment(os.listdir(path))
-        if is_ignored:
+                counts = not is_virtual_environment(os.listdir(path))
+        if not counts:
             self.rules.left_out.add((status.st_ino, status.st_mtime_ns))
-        return is_ignored
+        return counts
+
+    def _read_rules(self, folder: Path, names: list[str]) -> None:
+        is_nested = ".git" in names and str(folder) != self.roots[0]
+        if is_nested and (found := find_repository(folder)):
+            self._read_repository(found, folder)
+        self._add_ignored(folder, read_small(folder / ".gitignore"), folder)
+        self._add_attributes(read_small(folder / ".gitattributes"), folder)
 
     def _read_repository(self, found: Repository, folder: Path) -> bool:
         """Read its index and rules, unless `folder` is a part of it that it does not track."""
-        entries, top, here = _entries(found), str(found.top), str(folder)
-        if folder != found.top:
-            entries = {path: each for path, each in entries.items() if path.startswith(f"{here}/")}
-            if not entries:
+        top, index = found.top, Index()
+        with suppress(OSError), SafeDir(found.own).open("index") as file:
+            self._indexed_at = min(self._indexed_at, os.fstat(file.fileno()).st_mtime_ns)
+            index = {f"{top}/{inner}": each for inner, each in parse_index(file.read()).items()}
+        if folder != top:
+            index = {path: each for path, each in index.items() if path.startswith(f"{folder}/")}
+            if not index:
                 return False
-        self._unseen |= entries
-        self._tracked = sorted([*self._tracked, *entries])
-        self._read.tops.add(os.fsencode(here))
-        self._add_ignored(here, self._config.excludes, top)
-        self._add_ignored(here, read_small(found.common / "info/exclude"), top)
-        self._add_filtered(self._config.attributes, top)
-        self._add_filtered(read_small(found.common / "info/attributes"), top)
+        self._unseen |= index
+        self._track(path[:-1] for path in index)
+        self._read.tops.add(os.fsencode(folder))
+        config = user_config(folder)
+        self.may_differ |= (
+            dict(config.settings).get("core.autocrlf", "false") != "false"
+            or not object_name(f"{found.common}/objects/00/{'0' * 38}")
+            or os.path.lexists(found.common / "objects/info/alternates")
+            or any(
+                each.is_symlink()
+                for each in (found.common / "objects", found.common / "objects/pack")
+            )
+        )
+        self._add_ignored(folder, config.excludes, top)
+        self._add_ignored(folder, read_small(found.common / "info/exclude"), top)
+        self._add_attributes(config.attributes, top)
+        self._add_attributes(read_small(found.common / "info/attributes"), top)
         for above in reversed([each for each in folder.parents if each.is_relative_to(top)]):
-            self._add_ignored(here, read_small(above / ".gitignore"), str(above))
-            self._add_filtered(read_small(above / ".gitattributes"), str(above))
+            self._add_ignored(folder, read_small(above / ".gitignore"), above)
+            self._add_attributes(read_small(above / ".gitattributes"), above)
         return True
 
-    def _add_ignored(self, folder: str, text: bytes, base: str) -> None:
-        self._read.texts.setdefault(os.fsencode(folder), []).append((text, depth_of(base)))
+    def _add_ignored(self, folder: Path, text: bytes, base: Path) -> None:
+        self._read.texts.setdefault(os.fsencode(folder), []).append((text, depth_of(str(base))))
 
-    def _add_filtered(self, attributes: bytes, base: str) -> None:
-        self._filtered += parse(b"\n".join(_FILTERED.findall(attributes)), depth_of(base))
-
-    @cached_property
-    def _config(self) -> UserConfig:
-        return user_config(Path(self.roots[0]))
-
-
-def _entries(repository: Repository) -> Entries:
-    """Read its index. A file that is no older than that may have changed again, unseen."""
-    try:
-        with SafeDir(repository.own).open("index") as file:
-            written_at = os.fstat(file.fileno()).st_mtime_ns
-            entries = entries_of(file.read(), f"{repository.top}/")
-    except OSError:
-        return {}
-    return entries | {path: (0, *e[1:]) for path, e in entries.items() if e[0] >= written_at}
+    def _add_attributes(self, text: bytes, base: Path) -> None:
+        self.may_differ |= bool(text)
+        self._filtered += parse(b"\n".join(_FILTERED.findall(text)), depth_of(str(base)))

@@ -12,6 +12,8 @@ from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.limits import Limits
 from skillyard.workspace.guarded import is_secret, is_under
 from skillyard.workspace.undo.contents import Contents, id_of, reading
+from skillyard.workspace.undo.first_scan import FirstScan
+from skillyard.workspace.undo.git_index import ID, SIZE
 from skillyard.workspace.undo.scan import Found, Scan
 from skillyard.workspace.undo.snapshot import AN_OBJECT, Snapshot, State, object_name
 
@@ -29,8 +31,10 @@ def check_size(sizes: Iterable[int], root: str, limits: Limits) -> None:
         raise SkillyardError("limit", error.message, fix, bad_input=True, reason="undo_bytes")
 
 
-def untracked_sizes(scan: Scan) -> Iterable[int]:
-    return (f.status.st_size for f in scan.found if not (f.entry or object_name(f.path)))
+def untracked_sizes(scan: FirstScan) -> Iterable[int]:
+    return (
+        f.status.st_size for f in scan.found if not (f.path in scan.others or object_name(f.path))
+    )
 
 
 def by_stamp(scan: Scan) -> None:
@@ -40,7 +44,7 @@ def by_stamp(scan: Scan) -> None:
 
 
 async def keep_before(
-    scan: Scan, contents: Contents, last: Snapshot, hidden: Collection[str], limits: Limits
+    scan: FirstScan, contents: Contents, last: Snapshot, hidden: Collection[str], limits: Limits
 ) -> None:
     """Keep all that git does not hold. `last` is the session's last scan, which saves work."""
     check_size(untracked_sizes(scan), scan.roots[0], limits)
@@ -48,11 +52,7 @@ async def keep_before(
     objects = [each for each in rest if object_name(each.path)]
     check_size((each.status.st_size for each in rest), scan.roots[0], limits)
     await interruptible(_copy, scan.roots, objects, contents, hidden)
-    # git may hold a file in another form, such as with other line ends, or not have it at all.
-    known = {pair for each in last.values() for pair in zip(each.stamps, each.ids, strict=True)}
-    held = [each for each in scan.held if (each[0], each[2]) not in known] if known else scan.held
-    sizes = await contents.sizes([each[2] for each in held]) if held else []
-    if other := {e[2] for e, size in zip(held, sizes, strict=True) if size != b"%d" % e[1]}:
+    if scan.may_differ and (other := await _held_in_another_form(scan, contents, last)):
         rest += await interruptible(_having, scan.snapshot, other)
         check_size((each.status.st_size for each in rest), scan.roots[0], limits)
     files = [each for each in rest if not object_name(each.path)]
@@ -80,21 +80,29 @@ def keep_after(
     _copy(scan.roots, kept, contents, {*hidden, *new})
 
 
-def _without_copying(scan: Scan, contents: Contents, last: Snapshot) -> list[Found]:
+async def _held_in_another_form(scan: FirstScan, contents: Contents, last: Snapshot) -> set[bytes]:
+    """Find the ids for which git has other line ends, a pointer of Git LFS, or nothing at all."""
+    known = {pair for each in last.values() for pair in zip(each.stamps, each.ids, strict=True)}
+    held = [e for e in scan.held if (e[0] * 1_000_000_000 + e[1], e[ID]) not in known]
+    sizes = await contents.sizes([entry[ID] for entry in held]) if held else []
+    return {e[ID] for e, size in zip(held, sizes, strict=True) if size != b"%d" % e[SIZE]}
+
+
+def _without_copying(scan: FirstScan, contents: Contents, last: Snapshot) -> list[Found]:
     """Identify the files that are kept already, and return the others."""
     rest, earlier = [], dict[bytes, dict[bytes, State]]()
     for each in scan.found:
         folder, _, name = os.fsencode(each.path).rpartition(b"/")
         if folder not in earlier:
             earlier[folder] = last[folder].files() if folder in last else {}
-        old, entry, status = earlier[folder].get(name), each.entry, each.status
+        old, entry, status = earlier[folder].get(name), scan.others.get(each.path), each.status
         if (its_name := object_name(each.path)) and contents.link(each.path, its_name):
             each.folder.ids[each.at] = AN_OBJECT
         elif old and old.stamp == status.st_ctime_ns and contents.has(old.id):
             each.folder.ids[each.at] = old.id
-        elif entry and entry[1] == status.st_size and _hashed(scan.roots, each) == entry[2]:
-            each.folder.ids[each.at] = entry[2]
-            scan.held.append((status.st_ctime_ns, *entry[1:]))
+        elif entry and entry[SIZE] == status.st_size and _hashed(scan.roots, each) == entry[ID]:
+            each.folder.ids[each.at] = entry[ID]
+            scan.held.append((*divmod(status.st_ctime_ns, 1_000_000_000), *entry[2:]))
         else:
             rest.append(each)
     return rest
@@ -107,8 +115,8 @@ def _having(snapshot: Snapshot, ids: set[bytes]) -> list[Found]:
         for at, (name, state) in enumerate(folder.files().items()):
             if state.id in ids:
                 with suppress(OSError):
-                    path, entry = os.fsdecode(key + b"/" + name), (0, 0, state.id, 0, 0)
-                    found.append(Found(path, os.lstat(path), folder, at, entry))
+                    path = os.fsdecode(key + b"/" + name)
+                    found.append(Found(path, os.lstat(path), folder, at))
     return found
 
 
