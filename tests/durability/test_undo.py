@@ -64,7 +64,6 @@ def script(chance, steps):
     return "\n".join(step() for _ in range(steps))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("case", range(CASES))
 def test_random_changes_are_undone(rig, case):
     chance = random.Random(f"{SEED} {case}")
@@ -96,7 +95,6 @@ def test_random_changes_are_undone(rig, case):
         assert state_of(folder) == before
 
 
-@pytest.mark.slow
 def test_what_the_user_changes_after_a_kill_is_theirs(rig):
     folder = repository("project", {"a": "a\n", "b": "b\n"})
     words = ["exec", "--workspace", folder, "--", "bash", "-c", "rm a; sleep 60"]

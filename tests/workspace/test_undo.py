@@ -175,6 +175,7 @@ def test_the_patch_applies_and_names_what_it_leaves_out(rig, project, runs, monk
         " printf '\\0' > data.bin; echo $TOKEN > token",
         settings={"secrets": ["TOKEN"]},
     )
+    assert len(list(project.glob("?.txt"))) == 2  # Delivery made no copy with a well-formed name.
     patch = runs.diff(result.run_id)
     assert patch.startswith("! data.bin was added. It is binary.\n") and "tok-0123" not in patch
     git(copy, "apply", stdin=patch.encode())
@@ -295,7 +296,8 @@ def test_only_what_is_needed_is_read_and_kept(rig, project, runs, home, monkeypa
 
 def test_a_toolbox_keeps_its_last_records(rig, project, runs, home, monkeypatch):
     monkeypatch.setattr(records, "MOST_RECORDS", 2)
-    with rig.yard() as yard, yard.toolbox(workspace=project) as toolbox:
+    with rig.yard() as yard:
+        toolbox = yard.toolbox(workspace=project)
         for number in range(4):
             toolbox.call("write_file", {"path": "notes/plan.md", "text": f"version {number}"})
     last, before_it, dropped, _ = (each.run_id for each in runs.list())

@@ -91,7 +91,10 @@ async def end_run(
             # A toolbox's calls are one piece of work, though each is a run.
             is_follow_up = earlier and not isinstance(journal.started.job, OneCall)
             only = journal.session_id if is_follow_up else None
-            async for artifact in _placed(named, out, journal.started, ledger, warnings, only):
+            pairs = list(zip(found.artifacts, named, strict=True))
+            made = [new for old, new in pairs if old.path in found.in_place]
+            rest = [new for old, new in pairs if old.path not in found.in_place]
+            async for artifact in _placed(rest, out, journal.started, ledger, warnings, only):
                 made.append(artifact)  # one by one, so that those before a failure are recorded
         if lost := found.lost:
             message = f"Could not deliver {counted(len(lost), 'file')}: {some_of(lost)}."

@@ -131,6 +131,8 @@ class Collected(NamedTuple):
     warnings: list[str]
     lost: list[str]
     """The files that should have been among the artifacts. The warnings say why they are not."""
+    in_place: Collection[str] = ()
+    """The artifacts whose files are in the output folder already, perhaps by another spelling."""
 
 
 def collect(
@@ -152,6 +154,7 @@ def collect(
     given, room = given_so_far(workspace), limits.artifact_bytes
     unreadable: list[str] = []
     notes, lost = defaultdict[str, list[str]](list), list[str]()
+    in_place = set[str]()
 
     def lose(area: SafeDir, name: str, reason: str) -> None:
         notes[reason].append(name)
@@ -198,10 +201,14 @@ def collect(
                 notes[_REDACTED.format(secret)].append(name)
             artifacts[name] = Artifact(name, blob.size, blob.sha256, mode, bool(secret))
             room -= blob.size
+            if is_in_place and found is workspace.files:
+                in_place.add(name)
     if "." in unreadable:
         lose(workspace.files, "the workspace", _UNREADABLE)
     warnings = [f"{reason}: {some_of(names)}." for reason, names in notes.items()]
-    return Collected(sorted(artifacts.values(), key=lambda each: each.path), warnings, lost)
+    return Collected(
+        sorted(artifacts.values(), key=lambda each: each.path), warnings, lost, in_place
+    )
 
 
 class HoldsSecret(Exception):
