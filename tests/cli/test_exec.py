@@ -76,7 +76,7 @@ def test_a_command_in_a_large_workspace_opens_only_what_it_made(rig, tool, home,
     monkeypatch.setattr(
         os, "open", lambda path, *a, **k: opened.append(path) or real_open(path, *a, **k)
     )
-    with rig.yard() as yard:
+    with rig.yard(undo=False) as yard:  # which would copy them, as no repository holds them
         result = yard.exec("tool", "echo x >> d1/f1", workspace=folder)
         assert yard.exec("tool", ["python", "scripts/args.py"], workspace=folder).stdout == "[]\n"
     assert [artifact.path for artifact in result.artifacts] == ["d1/f1"]

@@ -64,6 +64,11 @@ def script(chance, steps):
     return "\n".join(step() for _ in range(steps))
 
 
+def start(rig, folder, line):
+    words = ["exec", rig.skill("tool").name, "--skills-dir", rig.skills, "--workspace", folder]
+    return subprocess.Popen(rig.command(*words, "--shell", f"{line}; sleep 20"))
+
+
 @pytest.mark.parametrize("case", range(CASES))
 def test_random_changes_are_undone(rig, case):
     chance = random.Random(f"{SEED} {case}")
@@ -76,13 +81,12 @@ def test_random_changes_are_undone(rig, case):
 
     with rig.yard() as yard:
         if case % 2:
-            command = rig.command("exec", "--workspace", folder, "--", "bash", "-c")
-            with subprocess.Popen([*command, f"({steps}) &>/dev/null; sleep 60"]) as process:
-                eventually(lambda: list(folder.glob("begun")) or state_of(folder) != before)
+            with start(rig, folder, f"({steps}) &>/dev/null") as process:
+                eventually(lambda: list(folder.glob("begun")) or state_of(folder) != before, 10)
                 time.sleep(chance.random() / 10)
                 kill(process)
         else:
-            yard.exec(["bash", "-c", steps], workspace=folder)
+            yard.exec(rig.skill("tool").name, steps, workspace=folder)
         [run] = yard.runs.list()
         assert state_of(folder) != before
         if case % 4 > 1:
@@ -97,9 +101,8 @@ def test_random_changes_are_undone(rig, case):
 
 def test_what_the_user_changes_after_a_kill_is_theirs(rig):
     folder = repository("project", {"a": "a\n", "b": "b\n"})
-    words = ["exec", "--workspace", folder, "--", "bash", "-c", "rm a; sleep 60"]
-    with subprocess.Popen(rig.command(*words)) as process:
-        eventually(lambda: not (folder / "a").exists())
+    with start(rig, folder, "rm a") as process:
+        eventually(lambda: not (folder / "a").exists(), 10)
         kill(process)
     time.sleep(1.1)  # The time of its death is known to a second.
     (folder / "b").write_text("mine\n")

@@ -80,7 +80,7 @@ async def end_run(
     made: list[Artifact] = []
     warnings: list[str] = []
     try:
-        own = await recorder.made() if recorder else []
+        own = await recorder.made(earlier) if recorder else []
         found = await interruptible(_collect, workspace, journal, earlier, own)
         warnings += found.warnings
         named = _redacted(found.artifacts, journal.redactor)

@@ -89,10 +89,13 @@ class Recorder:
         if self._refusal:
             raise self._refusal
 
-    async def made(self) -> list[str]:
+    async def made(self, earlier: Sequence[e.Event]) -> list[str]:
         """Name the files that the run has made or changed. It must have stopped writing."""
         self._seen = await self._so_far()
-        return list(self._seen.made()) if self._seen else []
+        made = set(self._seen.made() if self._seen else ())
+        if unfinished(earlier):  # What a background command wrote between runs is delivered too.
+            made.update(await interruptible(self._records.made_since_last))
+        return sorted(made)
 
     async def end(self, delivered: Sequence[Artifact]) -> list[msgspec.Struct]:
         """Close the record once the run's files are delivered. Return facts for the ledger."""

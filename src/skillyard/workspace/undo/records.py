@@ -52,8 +52,8 @@ class Records:
         self._last: Snapshot = {}
         self._partials: list[str] = []
 
-    def read(self, run_id: str | None = None) -> Record | None:
-        return self._files.read_value(run_id or self._run_id, Record)
+    def read(self, name: str | None = None) -> Record | None:
+        return self._files.read_value(name or self._run_id, Record)
 
     def write(self, record: Record) -> None:
         self._files.write_value(self._run_id, record, durable=True)
@@ -75,9 +75,11 @@ class Records:
             self.contents.discard_scratch()
             (self._session / _WRITTEN).unlink(missing_ok=True)
             if self._settings.undo:
-                last = self._files.read_value(_LAST, Snapshot) or {}
+                last = self.read(_LAST)
                 limits, hidden = self._settings.limits, set(map(os.fsdecode, record.hidden))
-                await identify.keep_before(scan, self.contents, last, hidden, limits)
+                await identify.keep_before(
+                    scan, self.contents, (last and last.before) or {}, hidden, limits
+                )
             else:
                 identify.by_stamp(scan)
         record.roots = list(dict.fromkeys([*record.roots, *map(os.fsencode, scan.roots)]))
@@ -111,6 +113,16 @@ class Records:
         self._last, self._partials = scan.snapshot, scan.partials
         return record.closed_with(self._the_runs(record, scan.snapshot, died_at))
 
+    def made_since_last(self) -> list[str]:
+        """Name the files made or changed since a held session's last look, and look anew."""
+        if not ((last := self.read(_LAST)) and last.before):
+            return []
+        scan = Scan(last.folders, last.rules, last.before)
+        deque(scan.walk(), 0)
+        identify.by_stamp(scan)
+        self._files.write_value(_LAST, replace(last, before=scan.snapshot))
+        return list(last.closed_with(edits_between(last.before, scan.snapshot)).made())
+
     async def close(self, record: Record, *, is_held: bool) -> None:
         """Store what `so_far` gave, and drop all that neither it nor another record needs.
 
@@ -128,8 +140,8 @@ class Records:
         if all(map(self.contents.has, record.old_ids())):
             record.objects = {n for e in record.edits if (n := object_name(os.fsdecode(e.path)))}
         self.write(record)
-        last = self._last if is_held and self._settings.undo else {}
-        self._files.write_value(_LAST, last)
+        last = self._last if is_held else {}
+        self._files.write_value(_LAST, Record(record.roots[:1], record.rules, before=last))
         self._prune({id for each in last.values() for id in each.ids}, objects if last else set())
 
     def _prune(self, ids: set[bytes], objects: set[str]) -> None:
