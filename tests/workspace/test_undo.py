@@ -222,6 +222,29 @@ def test_a_run_cannot_change_what_is_ignored(rig, project, runs):
     assert not {"made", ".pytest_cache"} & files_in(project).keys()
 
 
+def test_a_virtual_environment_outside_a_repository_is_left_alone(rig, runs):
+    folder = write_files(rig.folder / "plain", {"env/pyvenv.cfg": "", "env/lib/a.py": ""})
+    result = do(rig, folder, "touch env/new made")
+    assert runs.undo(result.run_id).restored == ["made"] and (folder / "env/lib/a.py").exists()
+
+
+@pytest.mark.parametrize("in_linked", [False, True])
+def test_a_commit_in_another_work_tree_meanwhile_stays(rig, project, in_linked):
+    ours, theirs = (project, linked(project))[:: -1 if in_linked else 1]
+
+    def commit() -> str:
+        """Commit elsewhere."""
+        return git(theirs, "commit", "--allow-empty", "-m", "Meanwhile")
+
+    rig.server.script(bash("git commit -qm Run --allow-empty"), call("commit"), say("Done."))
+    with rig.yard(tools=[commit]) as yard:
+        yard.runs.undo(yard.run("Go.", workspace=ours).run_id)
+    assert [git(each, "log", "-1", "--format=%s") for each in (ours, theirs)] == [
+        "Begin\n",
+        "Meanwhile\n",
+    ]
+
+
 def test_a_planted_link_is_never_followed(rig, project, runs):
     outside = write_files(rig.folder / "outside", {"app.py": "theirs\n"})
     result = do(rig, project, f"rm -r src notes/plan.md; ln -s {outside} src")

@@ -12,7 +12,7 @@ from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.fs.tree import is_virtual_environment
 from skillyard.workspace.git_config import user_config
 from skillyard.workspace.repository import Repository, find_repository, read_small
-from skillyard.workspace.undo.git_index import ID, SIZE, Entry, Index, parse_index
+from skillyard.workspace.undo.git_index import ENTRY, Index, parse_index
 from skillyard.workspace.undo.patterns import Pattern, depth_of, matches, parse
 from skillyard.workspace.undo.scan import Place, Rules, Scan
 from skillyard.workspace.undo.snapshot import Folder, object_name
@@ -28,9 +28,9 @@ class FirstScan(Scan):
 
     def __init__(self, root: str, settled: Rules | None) -> None:
         super().__init__([root], settled or Rules(), {})
-        self.held: list[Entry] = []
+        self.held: list[bytes] = []
         """The entries of the files that are as git last saw them."""
-        self.others: dict[str, Entry] = {}
+        self.others: dict[str, bytes] = {}
         """Those of the other tracked files that are there."""
         self.may_differ = False
         """Whether git may hold a file in another form than it has here, or in another place."""
@@ -45,56 +45,59 @@ class FirstScan(Scan):
             outside = (each for each in (found.common, found.own) if not each.is_relative_to(root))
             self.roots += dict.fromkeys(map(str, outside))
         yield from super().walk()
-        unseen = (folder + name for folder, names in self._unseen.items() for name in names)
-        self._read.missing = list(map(os.fsencode, unseen))
+        self._read.missing = [path + name for path, names in self._unseen.items() for name in names]
 
     def _folder(self, here: int, key: bytes, place: Place) -> Folder:
         status, names, path = os.fstat(here), os.listdir(here), place.path
         if not _RULE_FILES.isdisjoint(names):
             self._read_rules(Path(path), names)
         self._add_rules(key, place)
-        folder, entries = Folder(status.st_mode, status.st_ctime_ns), self._unseen.get(f"{path}/")
-        if rest := self._add_held(folder, here, names, path, entries) if entries else names:
-            self._add(folder, here, rest, place, Folder(0, 0))
+        folder = Folder(status.st_mode, status.st_ctime_ns)
+        if entries := self._unseen.pop(key + b"/", None):
+            names = self._add_held(folder, here, names, key + b"/", entries)
+        if names:
+            self._add(folder, here, names, place, Folder(0, 0))
         return folder
 
     def _add_held(
-        self, folder: Folder, here: int, names: list[str], path: str, entries: dict[str, Entry]
+        self, folder: Folder, here: int, names: list[str], path: bytes, entries: dict[bytes, bytes]
     ) -> list[str]:
         """Add the files that are as git last saw them, and return the other names."""
-        held, rest, lstat, indexed_at = [], [], os.lstat, self._indexed_at
-        for name in names:
-            if entry := entries.pop(name, None):
-                status = lstat(name, dir_fd=here)
-                stamp = status.st_ctime_ns
-                # A file that is no older than the index may have changed again, unseen.
-                if (
-                    entry[0] * 1_000_000_000 + entry[1] == stamp < indexed_at
-                    and entry[SIZE] == status.st_size
-                    and entry[2] != _SUBMODULE
-                    and not (self._filtered and self._is_filtered(f"{path}/{name}"))
-                ):
-                    held.append((name, status.st_mode, stamp, entry))
-                    continue
-                self.others[f"{path}/{name}"] = entry
-                self._tracked.add(f"{path}/{name}")
-            rest.append(name)
-        if held:
-            files, modes, stamps, kept = zip(*held, strict=True)
-            folder.names = os.fsencode("/".join(files) + "/")
-            folder.modes, folder.stamps = list(modes), list(stamps)
-            folder.ids = [entry[ID] for entry in kept]
-            self.held += kept
-        return rest
+        listed = set(os.fsencode("/".join(names)).split(b"/"))
+        if missing := entries.keys() - listed:
+            self._unseen[path] = {name: entries.pop(name) for name in missing}
+        lstat, files, indexed_at = os.lstat, [], self._indexed_at
+        statuses = [lstat(name, dir_fd=here) for name in entries]
+        seen = ENTRY.iter_unpack(b"".join(entries.values()))
+        for name, status, (s, ns, mode, size, id, _) in zip(entries, statuses, seen, strict=True):
+            # A file that is no older than the index may have changed again, unseen.
+            if (
+                s * 1_000_000_000 + ns == (stamp := status.st_ctime_ns) < indexed_at
+                and size == status.st_size
+                and mode != _SUBMODULE
+                and not (self._filtered and self._is_filtered(path + name))
+            ):
+                files.append(name)
+                folder.modes.append(status.st_mode)
+                folder.stamps.append(stamp)
+                folder.ids.append(id)
+            else:
+                self.others[inner := os.fsdecode(path + name)] = entries[name]
+                self._tracked.add(inner)
+        folder.names = b"/".join([*files, b""])
+        self.held += map(entries.__getitem__, files)
+        return list(map(os.fsdecode, listed.difference(files, [b""])))
 
-    def _is_filtered(self, path: str) -> bool:
-        return matches(self._filtered, path, is_folder=False)
+    def _is_filtered(self, path: bytes) -> bool:
+        return matches(self._filtered, os.fsdecode(path), is_folder=False)
 
     def _counts(self, path: str, status: os.stat_result, place: Place) -> bool:
         counts = super()._counts(path, status, place)
         if counts and place.is_plain and stat.S_ISDIR(status.st_mode):
             with suppress(OSError):
-                counts = not is_virtual_environment(os.listdir(path))
+                if is_virtual_environment(os.listdir(path)):
+                    self.rules.environments.add(os.fsencode(path))
+                    counts = False
         if not counts:
             self.rules.left_out.add((status.st_ino, status.st_mtime_ns))
         return counts
@@ -111,13 +114,15 @@ class FirstScan(Scan):
         top, index = found.top, Index()
         with suppress(OSError), SafeDir(found.own).open("index") as file:
             self._indexed_at = min(self._indexed_at, os.fstat(file.fileno()).st_mtime_ns)
-            index = {f"{top}/{inner}": each for inner, each in parse_index(file.read()).items()}
+            above_all = os.fsencode(f"{top}/")
+            index = {above_all + path: each for path, each in parse_index(file.read()).items()}
         if folder != top:
-            index = {path: each for path, each in index.items() if path.startswith(f"{folder}/")}
+            inside = os.fsencode(f"{folder}/")
+            index = {path: each for path, each in index.items() if path.startswith(inside)}
             if not index:
                 return False
         self._unseen |= index
-        self._track(path[:-1] for path in index)
+        self._track(os.fsdecode(path[:-1]) for path in index)
         self._read.tops.add(os.fsencode(folder))
         config = user_config(folder)
         self.may_differ |= (

@@ -1,27 +1,29 @@
 """Reads git's index: which files are tracked, and what git last saw of each."""
 
-import os
+import re
 import struct
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Final
 
-Entry = tuple[int, int, int, int, bytes, int]
+Index = dict[bytes, dict[bytes, bytes]]
+"""Each entry by its folder, which is empty or ends in a slash, and by its name."""
+ENTRY = struct.Struct(">II16xI8xI20sH")
 """The seconds and nanoseconds of a file's change time, its mode, size and id, and git's flags."""
-Index = dict[str, dict[str, Entry]]
-"""By folder, which is "" or ends in a slash, and by name."""
-SIZE: Final = 3
-ID: Final = 4
 
-_ENTRY = struct.Struct(">II16xI8xI20sH")
-_HAS_MORE_FLAGS, _STAGE = 0x4000, 0x3000
+# An entry, and its path with the one to eight NULs that make the whole a multiple of eight bytes.
+_VERSION_2 = re.compile(rb"(?s)(.{62})([^\0]\0|..(?:[^\0]{8})*+.{8})")
+_HAS_MORE_FLAGS, _STAGE = 0x40, 0x3000
+_KINDS = (0x40, 0x81, 0xA0, 0xE0)  # the first byte of a mode
 
 
 def parse_index(data: bytes) -> Index:
     """Parse an index of version 2 to 4, with SHA-1 ids. Any other reads as empty."""
     with suppress(struct.error, ValueError, IndexError):
         magic, version, count = struct.unpack_from(">4sII", data)
-        if magic == b"DIRC" and version in (2, 3, 4):
-            return _parse(data, version, count)
+        if magic == b"DIRC" and version == 2:  # the usual one, and much quicker this way
+            return _by_folder(_VERSION_2.findall(data, 12)[:count])
+        if magic == b"DIRC" and version in (3, 4):
+            return _by_folder(_entries(data, version, count))
     return {}
 
 
@@ -31,34 +33,39 @@ def is_staged_alike(one: bytes, other: bytes) -> bool:
         {
             (folder, name, mode, id, flags & _STAGE)
             for folder, entries in parse_index(data).items()
-            for name, (_, _, mode, _, id, flags) in entries.items()
+            for name, entry in entries.items()
+            for _, _, mode, _, id, flags in [ENTRY.unpack(entry)]
         }
         for data in (one, other)
     )
     return first == second and (bool(first) or one[8:12] == other[8:12] == bytes(4))
 
 
-def _parse(data: bytes, version: int, count: int) -> Index:
-    index, text, at, path = Index(), data.decode("latin-1"), 12, ""
-    unpack, find, last, entries = _ENTRY.unpack_from, text.index, None, dict[str, Entry]()
+def _by_folder(rows: Iterable[tuple[bytes, bytes]]) -> Index:
+    index, last, entries = Index(), None, dict[bytes, bytes]()
+    for entry, path in rows:
+        folder, _, name = path.rpartition(b"/")
+        if folder != last:
+            if entry[26] not in _KINDS:  # so the ids have another length
+                raise ValueError
+            last, entries = folder, index.setdefault(folder and folder + b"/", {})
+        entries[name.rstrip(b"\0")] = entry
+    return index
+
+
+def _entries(data: bytes, version: int, count: int) -> Iterator[tuple[bytes, bytes]]:
+    at, path = 12, b""
     for _ in range(count):
-        entry = unpack(data, at)
-        start = at + (64 if entry[-1] & _HAS_MORE_FLAGS else 62)
+        entry = data[at : at + ENTRY.size]
+        start = at + ENTRY.size + (2 if entry[60] & _HAS_MORE_FLAGS else 0)
         if version == 4:  # A path says how much of the last one to drop, and what to add.
             dropped = data[start] & 0x7F
             while data[start] & 0x80:
                 start += 1
                 dropped = (dropped + 1) << 7 | data[start] & 0x7F
-            at = find("\0", start + 1) + 1
-            path = path[: len(path) - dropped] + text[start + 1 : at - 1]
+            at = data.index(0, start + 1) + 1
+            path = path[: len(path) - dropped] + data[start + 1 : at - 1]
         else:
-            path = text[start : (end := find("\0", start))]
+            path = data[start : (end := data.index(0, start))]
             at += end - at + 8 & ~7
-        whole = path if path.isascii() else os.fsdecode(path.encode("latin-1"))
-        folder, _, name = whole.rpartition("/")
-        if folder != last:
-            if entry[2] >> 12 not in (0o04, 0o10, 0o12, 0o16):  # so the ids have another length
-                raise ValueError
-            last, entries = folder, index.setdefault(folder and f"{folder}/", {})
-        entries[name] = entry
-    return index
+        yield entry, path

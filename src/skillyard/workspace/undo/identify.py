@@ -13,7 +13,7 @@ from skillyard.core.limits import Limits
 from skillyard.workspace.guarded import is_secret, is_under
 from skillyard.workspace.undo.contents import Contents, id_of, reading
 from skillyard.workspace.undo.first_scan import FirstScan
-from skillyard.workspace.undo.git_index import ID, SIZE
+from skillyard.workspace.undo.git_index import ENTRY
 from skillyard.workspace.undo.scan import Found, Scan
 from skillyard.workspace.undo.snapshot import AN_OBJECT, Snapshot, State, object_name
 
@@ -83,9 +83,10 @@ def keep_after(
 async def _held_in_another_form(scan: FirstScan, contents: Contents, last: Snapshot) -> set[bytes]:
     """Find the ids for which git has other line ends, a pointer of Git LFS, or nothing at all."""
     known = {pair for each in last.values() for pair in zip(each.stamps, each.ids, strict=True)}
-    held = [e for e in scan.held if (e[0] * 1_000_000_000 + e[1], e[ID]) not in known]
-    sizes = await contents.sizes([entry[ID] for entry in held]) if held else []
-    return {e[ID] for e, size in zip(held, sizes, strict=True) if size != b"%d" % e[SIZE]}
+    entries = ENTRY.iter_unpack(b"".join(scan.held))
+    held = [(id, size) for s, ns, _, size, id, _ in entries if (s * 10**9 + ns, id) not in known]
+    sizes = await contents.sizes([id for id, _ in held]) if held else []
+    return {id for (id, size), its in zip(held, sizes, strict=True) if its != b"%d" % size}
 
 
 def _without_copying(scan: FirstScan, contents: Contents, last: Snapshot) -> list[Found]:
@@ -100,12 +101,18 @@ def _without_copying(scan: FirstScan, contents: Contents, last: Snapshot) -> lis
             each.folder.ids[each.at] = AN_OBJECT
         elif old and old.stamp == status.st_ctime_ns and contents.has(old.id):
             each.folder.ids[each.at] = old.id
-        elif entry and entry[SIZE] == status.st_size and _hashed(scan.roots, each) == entry[ID]:
-            each.folder.ids[each.at] = entry[ID]
-            scan.held.append((*divmod(status.st_ctime_ns, 1_000_000_000), *entry[2:]))
+        elif entry and (id := _hashed_if_held(scan.roots, each, entry)):
+            each.folder.ids[each.at] = id
+            scan.held.append(entry)
         else:
             rest.append(each)
     return rest
+
+
+def _hashed_if_held(roots: Sequence[str], file: Found, entry: bytes) -> bytes | None:
+    """Return the id of a file that was only touched, or copied with its repository."""
+    _, _, _, size, id, _ = ENTRY.unpack(entry)
+    return id if size == file.status.st_size and _hashed(roots, file) == id else None
 
 
 def _having(snapshot: Snapshot, ids: set[bytes]) -> list[Found]:

@@ -18,6 +18,7 @@ from skillyard.core.aio import interruptible
 from skillyard.core.fs.faults import writing_to
 from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.settings import Settings
+from skillyard.workspace.repository import read_small
 from skillyard.workspace.undo import identify
 from skillyard.workspace.undo.contents import Contents, FindSandbox
 from skillyard.workspace.undo.first_scan import FirstScan
@@ -161,13 +162,16 @@ class Records:
         self.contents.prune(ids, objects)
 
     def _the_runs(self, record: Record, after: Snapshot, died_at: int | None) -> Iterator[Edit]:
-        """Yield the edits since the record was opened, but for others' outside the workspace."""
+        """Yield the edits since the record was opened, but for what git did in other work trees."""
         written, inside = list[bytes](), record.roots[0] + b"/"
         with suppress(FileNotFoundError):
             written = (self._session / _WRITTEN).read_bytes().split(b"\0")
+        elsewhere = tuple(_of_other_work_trees(record))
         for edit in edits_between(record.before or {}, after):
             is_inside = (edit.path + b"/").startswith(inside)
             if not (is_inside or edit.path in written or self._settings.sandbox == "none"):
+                continue
+            if edit.new and (edit.path + b"/").startswith(elsewhere):
                 continue
             if edit.old and edit.new and object_name(os.fsdecode(edit.path)):
                 continue
@@ -176,6 +180,17 @@ class Records:
 
     def _exposed(self, root: str) -> set[str]:
         return {os.path.normpath(os.path.join(root, path)) for path in self._settings.expose}
+
+
+def _of_other_work_trees(record: Record) -> Iterator[bytes]:
+    """Yield their git folders and branches. The user may be at work there, and the run is not."""
+    for head in Path(record.folders[0]).glob(".git/worktrees/*/HEAD"):
+        if (folder := os.fsencode(head.parent)) in (record.before or ()):
+            branch = read_small(head).removeprefix(b"ref: ").strip()
+            yield folder + b"/"
+            yield from (
+                b"%s/%s/%s/" % (record.roots[0], p, branch) for p in (b".git", b".git/logs")
+            )
 
 
 def _wait_for_a_new_stamp(snapshot: Snapshot) -> None:

@@ -29,6 +29,8 @@ class Rules(msgspec.Struct):
     """The folders where a repository begins, and the patterns of those above end."""
     missing: list[bytes] = []
     """The tracked files that were not there. They count even if a pattern fits."""
+    environments: set[bytes] = set()
+    """The virtual environments that are in no repository."""
     left_out: set[tuple[int, int]] = set()
     """The inode and time of each thing that was ignored, to know it under another name."""
 
@@ -109,6 +111,8 @@ class Scan:
     def _folder(self, here: int, key: bytes, place: Place) -> Folder:
         self._add_rules(key, place)
         status, old, lstat = os.fstat(here), self.before.get(key), os.lstat
+        if old and not old.stamp:  # It could not be read, so nothing in it may be taken for new.
+            return replace(old, mode=status.st_mode)
         if old and old.stamp == status.st_ctime_ns:
             names = old.names.split(b"/")[:-1]
             with suppress(FileNotFoundError):
@@ -154,7 +158,9 @@ class Scan:
             self.partials.append(path)
             return False
         was_ignored = self.before and (status.st_ino, status.st_mtime_ns) in self.rules.left_out
-        is_litter = place.is_plain and is_generated(os.path.basename(path))
+        is_litter = place.is_plain and (
+            is_generated(os.path.basename(path)) or os.fsencode(path) in self.rules.environments
+        )
         is_folder = stat.S_ISDIR(status.st_mode)
         return not (was_ignored or is_litter or place.ignores(path, is_folder=is_folder))
 
