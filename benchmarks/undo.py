@@ -3,7 +3,8 @@
     python benchmarks/undo.py
 
 The figure is CPU time, with that of git and of its sandbox, as a ratio to one `git status`. Each is
-the median of seven turns. The exit status is 1 if the target is missed.
+the median of seven turns. With a `.gitattributes`, git is also asked for each file's size.
+The exit status is 1 if the target is missed.
 """
 
 import asyncio
@@ -69,10 +70,15 @@ def main(folder: Path) -> bool:
     def ours() -> None:
         asyncio.run(record_a_run(root, Path(tempfile.mkdtemp(dir=folder))))
 
-    pairs = [(cpu_of(lambda: git(root, "status")), cpu_of(ours)) for _ in range(REPEATS)]
-    status, record = map(statistics.median, zip(*pairs, strict=True))
-    print(f"git status {status:.3f} s, record and list {record:.3f} s: {record / status:.2f} times")
-    return record <= MOST_RATIO * status
+    def ratio(label: str) -> float:
+        pairs = [(cpu_of(lambda: git(root, "status")), cpu_of(ours)) for _ in range(REPEATS)]
+        status, record = map(statistics.median, zip(*pairs, strict=True))
+        print(f"{label:<16}git status {status:.2f} s, ours {record:.2f} s: {record / status:.1f}")
+        return record / status
+
+    plain = ratio("plain")
+    (root / ".gitattributes").write_text("* text=auto\n")
+    return max(plain, ratio("with attributes")) <= MOST_RATIO
 
 
 if __name__ == "__main__":

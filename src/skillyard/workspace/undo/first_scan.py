@@ -67,7 +67,10 @@ class FirstScan(Scan):
         if missing := entries.keys() - listed:
             self._unseen[path] = {name: entries.pop(name) for name in missing}
         lstat, files, indexed_at = os.lstat, [], self._indexed_at
-        statuses = [lstat(name, dir_fd=here) for name in entries]
+        try:
+            statuses = [lstat(name, dir_fd=here) for name in entries]
+        except FileNotFoundError:  # It went just now, which the slower way allows for.
+            return names
         seen = ENTRY.iter_unpack(b"".join(entries.values()))
         for name, status, (s, ns, mode, size, id, _) in zip(entries, statuses, seen, strict=True):
             # A file that is no older than the index may have changed again, unseen.
