@@ -181,6 +181,7 @@ def collect(
             lose(found, name, beyond("artifact_bytes"))
         else:
             try:
+                source.area.open(source.path).close()  # or the store would be blamed for it
                 read = partial(source.area.chunks, source.path)
                 chunks, secret = without_secrets(read, redactor)
                 blob = workspace.blobs.put_chunks(chunks)
