@@ -22,8 +22,8 @@ def test_json_is_one_document_and_runs_show_adds_the_events(rig):
     rig.server.script(load("notes"), bash("true"), say("Done."))
     result = rig.json("run", "Go.", *rig.flags)
     assert list(result) == [
-        *("run_id", "session_id", "status", "output", "out_dir", "artifacts", "skills", "usage"),
-        *("warnings", "waiting", "sandbox", "error"),
+        *("run_id", "session_id", "status", "output", "out_dir", "artifacts", "changes", "skills"),
+        *("usage", "warnings", "waiting", "sandbox", "error"),
     ]
     assert list(result["sandbox"]) == [
         "backend",

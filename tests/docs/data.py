@@ -30,7 +30,7 @@ def _yaml(text):
 READERS = {"yaml": _yaml, "toml": tomllib.loads, "json": json.loads, "ini": _ini}
 
 
-def load(language, text, yard: Skillyard):
+def load(language, text, yard: Skillyard, is_released):
     file = Path(f"block.{language}")
     file.write_text(text)
     match language, READERS[language](text):
@@ -52,7 +52,8 @@ def load(language, text, yard: Skillyard):
             [lock] = [check for check in yard.doctor().checks if check.subject == "lock"]
             assert all(name in lock.detail for name in skills), lock
         case "json", {"run_id": _} as result:
-            assert result == _written(result, RunResult)
+            now = _written(result, RunResult)
+            assert result == (_fields_of(result, now) if is_released else now)
         case "json", {"error": error}:
             assert error == _written(error, Failure)
         case "json", {"timestamp": _, "data": data}:
@@ -70,3 +71,10 @@ def load(language, text, yard: Skillyard):
 def _written(value, kind):
     """So a field that the page lacks, or has to spare, shows."""
     return json.loads(msgspec.json.encode(msgspec.convert(value, kind)))
+
+
+def _fields_of(old, new):
+    """Leave out of `new` the fields that were added after `old`."""
+    if isinstance(old, dict):
+        return {name: _fields_of(value, new[name]) for name, value in old.items()}
+    return list(map(_fields_of, old, new)) if isinstance(old, list) else new

@@ -96,7 +96,7 @@ def try_python(page, block, names, request):
     exec(compile("\n" * (block.map[0] + 1) + code, str(page), "exec"), names)
 
 
-def try_blocks(page, blocks, request):
+def try_blocks(page, blocks, request, is_released=False):
     monkeypatch = request.getfixturevalue("monkeypatch")
     script_every_model(request.getfixturevalue("rig"), monkeypatch)
     if page.name == "running.md":  # it speaks of skills of the reader's own
@@ -112,6 +112,6 @@ def try_blocks(page, blocks, request):
                 try_python(page, block, names, request)
             elif block.info != "text":
                 assert block.info in data.READERS, "Name its language, or `text` if it is output."
-                data.load(block.info, block.content, yard)
+                data.load(block.info, block.content, yard, is_released)
         failed = [run.run_id for run in yard.runs.list() if run.status == "failed"]
         assert not [yard.runs.result(run_id).error for run_id in failed]

@@ -62,7 +62,7 @@ def limits_now():
 def test_the_examples_work(page, rig, request):
     if examples := list(examples_to_run(page, OLD_NAMES)):
         ARCHIVE.extractall()
-        try_blocks(page, examples, request)
+        try_blocks(page, examples, request, is_released=True)
 
 
 def test_the_commands_and_their_flags_are_kept():
