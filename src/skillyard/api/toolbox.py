@@ -24,7 +24,7 @@ from skillyard.sandbox.pool import Sandboxes
 from skillyard.sandbox.select import select_sandbox
 from skillyard.skills.catalog import scan
 from skillyard.storage.ledger import new_id
-from skillyard.tools.built_in import has_background, unbound_tools
+from skillyard.tools.built_in import PROCESS, newer_names, unbound_tools
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import offered
 from skillyard.workspace.folders import default_out
@@ -87,7 +87,7 @@ class Toolbox:
     def _has_background(self) -> bool:
         services = self._services()
         settings, own = services.settings, [tool.spec.name for tool in services.tools]
-        if runs_commands(settings) and has_background(settings, own):
+        if runs_commands(settings) and PROCESS in newer_names(settings, own):
             with suppress(SkillyardError):  # with no sandbox, each call says so
                 backend = block_on(select_sandbox(settings.sandbox, settings.plugins))
                 return Sandboxes(backend).stays_open

@@ -19,7 +19,7 @@ from skillyard.runtime.preflight import runs_commands
 from skillyard.runtime.request import ExecOptions, JobOptions, RunOptions, check_options
 from skillyard.runtime.services import Services
 from skillyard.skills.catalog import scan
-from skillyard.tools.built_in import has_background, unbound_tools
+from skillyard.tools.built_in import PROCESS, newer_names, unbound_tools
 from skillyard.tools.function import tool
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import offered
@@ -203,7 +203,7 @@ class Workflows:
         settings = self._settings
         if len(rubric or "") > settings.limits.parse_bytes:
             raise settings.limits.exceeded("parse_bytes", "The rubric")
-        with_background = has_background(settings, [each.spec.name for each in self._tools])
+        with_background = PROCESS in newer_names(settings, [t.spec.name for t in self._tools])
         tools = [
             *unbound_tools(with_commands=runs_commands(settings), with_background=with_background),
             *self._tools,

@@ -27,7 +27,7 @@ from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger
 from skillyard.storage.schedules import ScheduleRows
 from skillyard.tools.background import Background
-from skillyard.tools.built_in import PROCESS, bind_tools, has_background
+from skillyard.tools.built_in import PROCESS, bind_tools, newer_names
 from skillyard.tools.commands import Commands
 from skillyard.tools.guarding import GuardedSandboxes
 from skillyard.tools.packages import Packages
@@ -67,6 +67,7 @@ class RunContext:
         """Make its tools. A run keeps the settings and the tools that it started with."""
         job, settings, ledger = self.started.job, self.started.settings, self.services.ledger
         self.workspace, self.skills = self.lock.workspace, self.lock.skills
+        self.newer = newer_names(settings, self.started.tools) & set(self.started.offered)
         self.commands: Commands | None = None
         self.background: Background | None = None
         self.memory: Memory | None = None
@@ -81,7 +82,7 @@ class RunContext:
                 for_model=for_model,
                 in_background=self.processes,
             )
-        if self.commands and self._offers_background:
+        if self.commands and self.sandboxes and self.sandboxes.stays_open and PROCESS in self.newer:
             self.background = Background(
                 self.commands,
                 self.processes,
@@ -91,6 +92,7 @@ class RunContext:
             )
         arguments = job.prompt if isinstance(job, Turn | Exec) else ""
         tools = bind_tools(self.lock, self.commands, self.background, settings.limits, arguments)
+        tools += self._newer_tools()
         if bot := self.started.bot:
             self.memory = Memory(ledger.database, ledger.scope.key, bot.name, settings.limits)
             tools += _bot_tools(ledger, bot.name, self.memory)
@@ -103,8 +105,8 @@ class RunContext:
         preview = partial(with_preview, self.lock, settings.limits)
         self.gate = Gate(self.journal, ledger.scope, authorize, settings.ask, can_wait, preview)
         self.skills.allows = self.gate.allows
-        newer = tuple(t.spec.name for t in tools if t.spec.name not in self.started.offered)
-        without_new_tools = settings.restricted(Restrictions(disable_tools=newer))
+        added = tuple(t.spec.name for t in tools if t.spec.name not in self.started.offered)
+        without_new_tools = settings.restricted(Restrictions(disable_tools=added))
         self.toolbox = RunToolbox(tools, self.gate, without_new_tools)
 
     @property
@@ -112,12 +114,10 @@ class RunContext:
         """Whether background commands go on between runs."""
         return bool(self.services.held) and not self.open_workspace.is_shared
 
-    @property
-    def _offers_background(self) -> bool:
-        started = self.started
-        stays_open = self.sandboxes is not None and self.sandboxes.stays_open
-        allowed = has_background(started.settings, started.tools) and PROCESS in started.offered
-        return stays_open and allowed
+    def _newer_tools(self) -> list[Tool]:
+        """Make those of `self.newer` that this run has a use for, and import no others."""
+        tools: list[Tool] = []
+        return tools
 
     def for_step(self, path: str, started: RunStarted, submit: Submit) -> "RunContext":
         """Return the context of an agent step, which `started` describes as if it were a turn."""

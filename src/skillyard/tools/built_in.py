@@ -1,7 +1,7 @@
 """The list of the built-in tools.
 
-To add one, write a method with `@tools.add(...)` in one of the classes below. A new class is named
-in `unbound_tools` and made in `bind_tools`.
+To add one, write a method with `@tools.add(...)`, and put its name in `NEWER`. A new class is named
+in `unbound_tools`, and made in `RunContext._newer_tools`. Both import it only if it is offered.
 """
 
 from collections.abc import Collection, Iterable
@@ -26,14 +26,16 @@ FOR_BOTS = (
     *("schedule_create", "schedule_list", "schedule_cancel"),
 )
 
+PROCESS, DELEGATE, ASK_USER, WEB_FETCH = "process", "delegate", "ask_user", "web_fetch"
+MCP_TOOLS, MCP_CALL = "mcp_tools", "mcp_call"
+NEWER = (PROCESS, DELEGATE, ASK_USER, WEB_FETCH, MCP_TOOLS, MCP_CALL)
+"""These came after release 0.1, so a host's or a plugin's tool may have one's name, and wins."""
 
-PROCESS = "process"
-"""It is newer than release 0.1, so a host's or a plugin's tool may have its name, and wins."""
 
-
-def has_background(settings: Settings, own: Collection[str]) -> bool:
-    """Whether the settings, and the names of the host's `own` tools, allow background commands."""
-    return PROCESS not in own and not {"bash", PROCESS} & set(settings.disable_tools)
+def newer_names(settings: Settings, own: Collection[str]) -> set[str]:
+    """Return those of `NEWER` that the settings, and the host's `own` tools, leave to us."""
+    names = set(NEWER) - {*own, *settings.disable_tools}
+    return names - {PROCESS} if "bash" in settings.disable_tools else names
 
 
 def unbound_tools(
@@ -64,7 +66,7 @@ def bind_tools(
 
 def tool_names(own: Iterable[str] = ()) -> list[str]:
     """Return the name of every tool that a run can have, given the host's `own`."""
-    return list(dict.fromkeys([*reserved_names(), PROCESS, *own]))
+    return list(dict.fromkeys([*reserved_names(), *NEWER, *own]))
 
 
 def reserved_names() -> list[str]:
