@@ -137,7 +137,22 @@ class Runs:
         schema: Any = None,
         on_event: OnEvent = None,
     ) -> RunResult:
+        """Refuse a call, or decline to answer a question. The model is told, and goes on."""
         answer = Answered(request_id or "", "deny", reason, _who(by))
+        return await self._continue(run_id, answer, schema, on_event)
+
+    async def aanswer(
+        self,
+        run_id: str,
+        text: str,
+        *,
+        request_id: str | None = None,
+        by: str | None = None,
+        schema: Any = None,
+        on_event: OnEvent = None,
+    ) -> RunResult:
+        """Answer the model's question, with one of its options or with any other text."""
+        answer = Answered(request_id or "", "answer", text, _who(by))
         return await self._continue(run_id, answer, schema, on_event)
 
     async def aresolve(
@@ -180,6 +195,7 @@ class Runs:
     cancel = blocking(acancel)
     approve = blocking(aapprove)
     deny = blocking(adeny)
+    answer = blocking(aanswer)
     resolve = blocking(aresolve)
 
 

@@ -43,6 +43,8 @@ class Undone(msgspec.Struct, frozen=True):
     restored: list[str]
     kept: list[str]
     """Left alone, because they were changed again after the run."""
+    set_aside: str | None = None
+    """The folder that holds each file that the undo removed or replaced."""
 
 
 class SkillRef(msgspec.Struct, frozen=True):
@@ -61,10 +63,10 @@ class SandboxReport(msgspec.Struct, frozen=True):
 
 
 class Wait(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What a person is asked: about a call, or for an escalation, about its `summary`."""
+    """What a person is asked: about a call, about an escalation's `summary`, or a `question`."""
 
     request_id: str
-    reason: Literal["approval", "outcome_unknown", "escalation"]
+    reason: Literal["approval", "outcome_unknown", "escalation", "question"]
     key: str
     tool: str | None = None
     arguments: dict[str, Any] | None = None
@@ -77,6 +79,9 @@ class Wait(msgspec.Struct, frozen=True, omit_defaults=True):
     changes: tuple[Change, ...] = ()
     """For a command, the first of the files that the run has changed so far."""
     more_changes: int = 0
+    question: str | None = None
+    options: tuple[str, ...] = ()
+    """Answers that the model suggests. Any other text is an answer too."""
 
     @property
     def details(self) -> dict[str, Any]:

@@ -12,8 +12,10 @@ from skillyard.core import events as e
 from skillyard.core.clock import iso, now_ms
 from skillyard.core.errors import bad_input
 from skillyard.core.jobs import WorkflowJob
+from skillyard.core.limits import Limits
 from skillyard.core.results import ENDED, Progress, RunInfo, RunResult
 from skillyard.core.states import state_of
+from skillyard.core.text import well_formed
 from skillyard.runtime.cancel import cancel_dead
 from skillyard.runtime.context import reopen_journal
 from skillyard.runtime.drive import advance, open_run
@@ -30,6 +32,14 @@ from skillyard.workspace.folders import bot_lock_name
 
 _POLL_S = 0.1
 _PATIENCE_S = 3
+_APPROVE_OR_DENY = ("approve", "deny"), "Use `approve` or `deny`."
+_ANSWERS = {
+    "approval": _APPROVE_OR_DENY,
+    "escalation": _APPROVE_OR_DENY,
+    "outcome_unknown": (("retry", "result", "fail"), "Use `resolve`."),
+    "question": (("answer", "deny"), "Use `answer` with your text, or `deny` to give none."),
+}
+"""For each reason to wait, the answers that fit it, and the fix for any other."""
 
 
 async def resume(
@@ -133,14 +143,26 @@ def _matched(answer: e.Answered | None, events: Sequence[e.Event]) -> list[e.Ans
         fix = f"Name one with --request (in Python, request_id): {ids}."
         raise bad_input("request_ambiguous", f"{run_id} waits for {len(waiting)} answers.", fix)
     [request] = waiting
-    resolves = request.reason == "outcome_unknown"
-    if resolves == (answer.answer in ("approve", "deny")):
-        fix = "Use `resolve`." if resolves else "Use `approve` or `deny`."
+    fitting, fix = _ANSWERS[request.reason]
+    if answer.answer not in fitting:
         raise bad_input("answer_invalid", f"That is no answer to a wait for {request.reason}.", fix)
     value = answer.value
     if answer.answer == "result":
         value = _checked(value, events[0].data, request.key)
+    elif answer.answer == "answer":
+        value = _checked_text(value, events[0].data.settings.limits)
     return [msgspec.structs.replace(answer, request_id=request.request_id, value=value)]
+
+
+def _checked_text(text: object, limits: Limits) -> str:
+    """Refuse an answer to a question that is empty, or that the model would not be shown whole."""
+    if not isinstance(text, str) or not (text := well_formed(text).strip()):
+        fix = "Give some text, or use `deny` to give no answer."
+        raise bad_input("answer_invalid", "The answer has no text.", fix)
+    if len(text.encode()) > limits.shown_bytes:
+        message = f"The answer is longer than {limits.describe('shown_bytes')} (shown_bytes)."
+        raise bad_input("answer_invalid", message, "Shorten it.")
+    return text
 
 
 def _checked(result: Any, started: e.RunStarted, key: str) -> Any:
