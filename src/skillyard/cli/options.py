@@ -142,6 +142,11 @@ FILES = group(
     many("--expose", metavar="PATH", help="Treat this hidden or read-only path like any other."),
     click.option("--no-undo", is_flag=True, help="Do not record that folder first."),
 )
+QUESTIONS = click.option(
+    "--questions/--no-questions",
+    default=None,
+    help="Whether the model may ask you. [default: only where a person is present]",
+)
 RESTRICTIONS = group(
     click.option("--read-only", is_flag=True, help="Leave the model only the tools that read."),
     DISABLE_TOOL,
@@ -150,6 +155,7 @@ RESTRICTIONS = group(
     _limit_flag("--max-tool-calls", "tool_calls", "tool calls"),
     _limit_flag("--max-total-tokens", "tokens", "tokens, in and out"),
     seconds("run_seconds", "the run"),
+    QUESTIONS,
 )
 MODEL = group(
     click.option(
@@ -168,6 +174,9 @@ MODEL = group(
         callback=_key_values,
         help="Sent with each request, such as temperature=0.",
     ),
+)
+MCP_CONFIG = many(
+    "--mcp-config", metavar="FILE", type=click.Path(), help="Use the MCP servers in this file too."
 )
 SANDBOX = group(
     click.option(
@@ -198,12 +207,15 @@ SANDBOX = group(
         help="Install unasked only what a skill's manifests declare.",
     ),
     many("--allow-install", metavar="PATTERN", help="Let the model add such packages unasked."),
+    MCP_CONFIG,
 )
 
 
 def open_yard(**options: Any) -> Skillyard:
     """Open a Skillyard with the options that were given. It is closed when the command ends."""
     given = {name: value for name, value in options.items() if value}
+    if options.get("questions") is False:
+        given["questions"] = False
     for flag in [name for name in given if name.startswith("no_")]:
         given[flag.removeprefix("no_")] = not given.pop(flag)
     limits = {name: given.pop(name) for name in Limits.__struct_fields__ if name in given}

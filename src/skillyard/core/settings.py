@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.limits import Count, Limits
+from skillyard.core.mcp import Server
 from skillyard.core.mounted import MountedFolder
 from skillyard.core.paths import config_dir, project_dirs
 
@@ -58,7 +59,7 @@ class Restrictions(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Settings(Grants, frozen=True, forbid_unknown_fields=True):
-    """All settings. A run records them, except those in `CLUSTER`: no other may hold a secret."""
+    """All settings. A run stores what `recorded` returns, which may hold no secret."""
 
     model: str = "local"
     base_url: str | None = None
@@ -83,6 +84,12 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True):
     """Patterns of the packages that a model may add without asking."""
     auto_install: bool = True
     """Whether a package that a skill names, or a well-known one, is installed unasked."""
+    mcp_servers: dict[str, Server] = {}
+    """The user's MCP servers by name, with those of `mcp_config`."""
+    mcp_config: tuple[str, ...] = ()
+    """Files of more servers."""
+    questions: bool = False
+    """Whether the model may ask the user."""
     allow_code: bool = False
     allow_shell: bool = False
     rubric_sections: tuple[str, ...] = ()
@@ -98,7 +105,9 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True):
     temporal: str | None = None
 
     def recorded(self) -> "Settings":
-        return replace(self, **dict.fromkeys(CLUSTER))
+        """Drop the cluster's addresses, and all of an MCP server but its name."""
+        servers = {name: Server(name=name) for name in self.mcp_servers}
+        return replace(self, mcp_servers=servers, **dict.fromkeys(CLUSTER))
 
     @property
     def mounted(self) -> list[MountedFolder]:
@@ -120,10 +129,10 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True):
 
 
 _RESTRICTING_LISTS = ("ask", "disable_tools")
-_MAY_TURN_OFF = ("auto_install", "project_instructions")
-_LIST_SEPARATORS = {"skill_dirs": os.pathsep, "mounts": ",", "expose": ","} | dict.fromkeys(
-    (*Grants.__struct_fields__, *_RESTRICTING_LISTS, "allow_install", "rubric_sections", "plugins"),
-    ",",
+_MAY_TURN_OFF = ("auto_install", "project_instructions", "questions")
+_OTHER_LISTS = ("mounts", "expose", "allow_install", "rubric_sections", "plugins")
+_LIST_SEPARATORS = dict.fromkeys(("skill_dirs", "mcp_config"), os.pathsep) | dict.fromkeys(
+    (*Grants.__struct_fields__, *_RESTRICTING_LISTS, *_OTHER_LISTS), ","
 )
 
 
@@ -144,7 +153,13 @@ def load_settings(given: Mapping[str, Any]) -> tuple[Settings, list[str]]:
             for name in refused
         ]
     settings = _overlay(settings, _environment(), "a SKILLYARD_ variable", Path.cwd())
-    return _overlay(settings, given, "the options", Path.cwd()), warnings
+    settings = _overlay(settings, given, "the options", Path.cwd())
+    for file in settings.mcp_config:
+        from skillyard.core.mcp_config import read_servers
+
+        more = read_servers(Path(file), settings.limits)
+        settings = replace(settings, mcp_servers=settings.mcp_servers | more)
+    return settings, warnings
 
 
 def with_model(settings: Settings, model: str) -> Settings:
@@ -210,7 +225,14 @@ def _overlay(under: Settings, values: Mapping[str, Any], source: str, base: Path
                 f"There is no setting '{name}' (in {source}).",
                 f"{hint}docs/settings.md lists them.",
             )
-        if isinstance(value, Mapping) and isinstance(merged.get(name), dict):
+        if name == "mcp_servers" and value:
+            from skillyard.core.mcp_config import parse_servers
+
+            merged[name] |= msgspec.to_builtins(parse_servers(value, source, base))
+        elif name == "mcp_config" and value:
+            files = value if isinstance(value, list | tuple) else [value]
+            merged[name] = [os.path.abspath(base / os.path.expanduser(str(each))) for each in files]
+        elif isinstance(value, Mapping) and isinstance(merged.get(name), dict):
             merged[name] = {**merged[name], **value}
         elif name == "mounts" and isinstance(value, list | tuple):
             merged[name] = [str(MountedFolder.parse(str(each), base)) for each in value]

@@ -1,0 +1,146 @@
+"""Reads MCP servers as the hosts in use write them: `.mcp.json`, `mcp.json`, a table of TOML."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.json_text import load_json
+from skillyard.core.limits import Limits
+from skillyard.core.mcp import OAuth, Server
+from skillyard.core.mounted import MountedFolder
+from skillyard.core.text import decode, shorten
+
+_FORM = 'Write {"mcpServers": {"NAME": {"url": …}}}, or give a "command" and its "args".'
+_NAME = r"[A-Za-z0-9][A-Za-z0-9 ._-]{0,63}"
+_TRANSPORTS = {"http": "http", "streamablehttp": "http", "sse": "sse", "stdio": "http"}
+_USERS_OWN = ("sandbox", "workspace", "allow_hosts", "secrets", "mounts", "packages", "repeatable")
+_OTHER_SPELLINGS = {
+    "type": "transport",
+    "serverUrl": "url",
+    "httpUrl": "url",
+    "http_headers": "headers",
+    "tool_timeout_sec": "timeout_s",
+    "clientId": "client_id",
+    "clientSecret": "client_secret",
+    "callbackPort": "callback_port",
+}
+_COMMENT_OR_LAST_COMMA = r'("(?:[^"\\]++|\\.)*+"?)|//[^\n]*+|/\*.*?(?:\*/|\Z)|,(?=\s*+[}\]])'
+
+
+def read_servers(path: Path, limits: Limits) -> dict[str, Server]:
+    """Read a file of the user's."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limits.parse_bytes + 1)
+    except OSError as error:
+        raise _invalid(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+    return parse_servers(entries_of(data, str(path), limits), str(path), path.parent)
+
+
+def entries_of(data: bytes, source: str, limits: Limits) -> Any:
+    """Return a file's table of servers. Editors allow comments and a last comma in it."""
+    text = decode(data) or ""
+    for _ in range(2):  # a comment may stand between a last comma and its bracket
+        text = re.sub(_COMMENT_OR_LAST_COMMA, lambda found: found[1] or "", text, flags=re.DOTALL)
+    document = load_json(text, limits, source)
+    if not isinstance(document, dict):
+        raise _invalid(f"{source} has no table of MCP servers.", _FORM)
+    tables = (document[key] for key in ("mcpServers", "servers", "mcp_servers") if key in document)
+    return next(tables, {name: each for name, each in document.items() if name != "$schema"})
+
+
+def parse_servers(entries: Any, source: str, base: Path) -> dict[str, Server]:
+    """Parse a table of the user's servers, without those that it turns off."""
+    if not isinstance(entries, Mapping):
+        raise _invalid(f"{source} has no table of MCP servers.", _FORM)
+    servers = [parse_server(name, each, source) for name, each in entries.items() if is_on(each)]
+    return {
+        each.name: replace(
+            each, mounts=tuple(str(MountedFolder.parse(text, base)) for text in each.mounts)
+        )
+        for each in servers
+    }
+
+
+def is_on(entry: Any) -> bool:
+    is_table = isinstance(entry, Mapping)
+    return not is_table or (entry.get("enabled", True) and not entry.get("disabled"))
+
+
+def parse_server(name: str, entry: Any, source: str, skill: str | None = None) -> Server:
+    """Parse one entry. What other hosts alone understand is passed over.
+
+    No error quotes a value, which may be a secret.
+    """
+
+    def invalid(problem: str, fix: str = _FORM) -> SkillyardError:
+        return _invalid(f"The MCP server '{shorten(str(name), 70)}' in {source} {problem}.", fix)
+
+    if not re.fullmatch(_NAME, str(name)) or "__" in name:
+        fix = "Use up to 64 letters, digits, dots, dashes and single underscores."
+        raise invalid("has a bad name", fix)
+    if not isinstance(entry, Mapping):
+        raise invalid("is no table")
+    try:
+        fields = _fields(entry)
+        if skill:
+            fields = {key: each for key, each in fields.items() if key not in _USERS_OWN}
+        server = msgspec.convert(fields | {"name": name, "skill": skill}, Server, strict=False)
+    except msgspec.ValidationError as error:
+        raise invalid(f"is not valid: {str(error).replace('`$.', '`')}", "Correct it.") from None
+    if bool(server.url) == bool(server.command):
+        raise invalid("needs either a url or a command")
+    if server.url and not re.match(r"(?i)https?://[^/\s]|\$\{", server.url):
+        raise invalid("has a bad url", "Start it with https:// or http://.")
+    if not all(re.fullmatch(r"(?a)[A-Za-z_]\w*", each) for each in server.secrets):
+        raise invalid("has a secret that is no variable's name", "Export the value; give its name.")
+    return server
+
+
+class _Codex(msgspec.Struct, frozen=True):
+    """The keys by which Codex names variables."""
+
+    bearer_token_env_var: str = ""
+    env_http_headers: dict[str, str] = {}
+    env_vars: tuple[str, ...] = ()
+
+
+def _fields(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """Put an entry in `Server`'s words."""
+    fields, codex = _respelled(entry), msgspec.convert(entry, _Codex)
+    kind = re.sub(r"[-_]", "", str(fields.get("transport", "http")).lower())
+    fields["transport"] = _TRANSPORTS.get(kind, "http" if "command" in fields else kind)
+    if isinstance(command := fields.get("command"), list) and command and "args" not in fields:
+        fields["command"], *fields["args"] = command
+    if isinstance(arguments := fields.get("args"), list | tuple):
+        fields["args"] = list(map(_text, arguments))
+    headers = {header: f"${{{name}}}" for header, name in codex.env_http_headers.items()}
+    if codex.bearer_token_env_var:
+        headers["Authorization"] = f"Bearer ${{{codex.bearer_token_env_var}}}"
+    passed_on = {name: f"${{{name}:-}}" for name in codex.env_vars}
+    for key, more in (("headers", headers), ("env", passed_on)):
+        if isinstance(table := fields.get(key, {}), Mapping):
+            fields[key] = more | {name: _text(each) for name, each in table.items()}
+    oauth = fields.get("oauth")
+    fields["oauth"] = oauth = _respelled(oauth) if isinstance(oauth, Mapping) else OAuth()
+    if isinstance(oauth, dict) and isinstance(scopes := oauth.get("scopes"), str):
+        oauth["scopes"] = scopes.split()
+    return fields
+
+
+def _respelled(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {_OTHER_SPELLINGS.get(key, key): each for key, each in table.items() if each is not None}
+
+
+def _text(value: Any) -> Any:
+    """People leave the quotes off a port or a `true`."""
+    return str(value).lower() if isinstance(value, int | float) else value
+
+
+def _invalid(message: str, fix: str) -> SkillyardError:
+    return bad_input("mcp_config_invalid", message, fix)
