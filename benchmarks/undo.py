@@ -20,7 +20,7 @@ from pathlib import Path
 
 from skillyard.core.settings import Settings
 from skillyard.sandbox.select import select_sandbox
-from skillyard.workspace.undo.records import Records
+from skillyard.workspace.undo.store import RecordStore
 
 FILES, REPEATS, MOST_RATIO = 50_000, 7, 3
 
@@ -44,10 +44,10 @@ def make_repository(root: Path) -> None:
 
 
 async def record_a_run(root: Path, session: Path) -> None:
-    records = Records(session, "run_1", Settings(), lambda: select_sandbox("auto"))
-    record = await records.open(str(root), [], None)
+    store = RecordStore(session, "run_1", Settings(), lambda: select_sandbox("auto"))
+    record = await store.open(str(root), [], None)
     (root / "new.py").write_text("print()\n")
-    await records.close(record := records.so_far(record), is_held=False)
+    await store.close(record := store.so_far(record), is_held=False)
     assert [change.path for change in record.changes()] == ["new.py"]
     (root / "new.py").unlink()
 

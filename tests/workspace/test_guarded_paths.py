@@ -13,8 +13,7 @@ import pytest
 from skillyard.core.errors import SkillyardError
 from skillyard.core.paths import data_dir
 from skillyard.core.settings import Settings, load_settings
-from skillyard.workspace.guard import guards_for
-from skillyard.workspace.watch import Watch, recover
+from skillyard.workspace.guard import Watch, guards_for, recover
 from tests.support.backends import NO_NAMESPACES
 from tests.support.files import write_files
 from tests.support.model_server import call

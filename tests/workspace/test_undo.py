@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillyard import SkillyardError
-from skillyard.workspace.undo import contents, patterns, records
+from skillyard.workspace.undo import contents, patterns, store
 from tests.support.files import write_files
 from tests.support.model_server import call, say
 from tests.support.repository import files_in, git, repository, state_of
@@ -318,7 +318,7 @@ def test_only_what_is_needed_is_read_and_kept(rig, project, runs, home, monkeypa
 
 
 def test_a_toolbox_keeps_its_last_records(rig, project, runs, home, monkeypatch):
-    monkeypatch.setattr(records, "MOST_RECORDS", 2)
+    monkeypatch.setattr(store, "MOST_RECORDS", 2)
     with rig.yard() as yard:
         toolbox = yard.toolbox(workspace=project)
         for number in range(4):

@@ -22,7 +22,7 @@ from skillyard.sandbox.policy import Sandbox
 from skillyard.sandbox.proxy.hosts import check_hosts
 from skillyard.sandbox.select import check_sandbox, select_sandbox
 from skillyard.tools.environment import granted_variables
-from skillyard.tools.guarding import can_hide, refuse_unhidden
+from skillyard.tools.guarded_sandboxes import can_hide, refuse_unhidden
 from skillyard.tools.trust_request import own_keys
 from skillyard.workspace.guard import exposed_paths, guards_for
 

@@ -23,13 +23,13 @@ from skillyard.storage.journal import Journal
 from skillyard.tools.background import unfinished
 from skillyard.workspace.folders import session_folder
 from skillyard.workspace.undo.record import Record
-from skillyard.workspace.undo.records import Records
+from skillyard.workspace.undo.store import RecordStore
 from skillyard.workspace.workspace import Workspace
 
 _SILENCE_NS = 1_000_000_000  # how long a run may have lived on after its last sign of life
 
 
-def records_of(services: Services, session_id: str, events: Sequence[e.Event]) -> Records:
+def store_of(services: Services, session_id: str, events: Sequence[e.Event]) -> RecordStore:
     settings = without_disabled(services, events[0].data.settings)
 
     async def find_sandbox() -> Sandbox | None:
@@ -38,16 +38,16 @@ def records_of(services: Services, session_id: str, events: Sequence[e.Event]) -
         return None
 
     folder = session_folder(services.ledger.blobs, session_id)
-    return Records(Path(os.path.realpath(folder)), events[0].run_id, settings, find_sandbox)
+    return RecordStore(Path(os.path.realpath(folder)), events[0].run_id, settings, find_sandbox)
 
 
-def death_of(events: Sequence[e.Event], records: Records) -> int:
+def death_of(events: Sequence[e.Event], store: RecordStore) -> int:
     """Return the time, in nanoseconds, after which a killed run can have written nothing."""
     open_keys = {each.key for each in e.facts_of(events, e.Prepared) if not each.repeatable}
     open_keys -= {each.key for each in e.facts_of(events, e.Settled)}
     ends = [each for each in events if isinstance(each.data, e.Settled | e.ProcessEnded)]
     if open_keys or unfinished(events) or not ends:
-        return records.last_beat() + _SILENCE_NS
+        return store.last_beat() + _SILENCE_NS
     return int((datetime.fromisoformat(ends[-1].at).timestamp() + 0.001) * 1e9)
 
 
@@ -57,8 +57,8 @@ class Recorder:
     def __init__(self, services: Services, journal: Journal, workspace: Workspace) -> None:
         self._journal, self._is_held = journal, bool(services.held)
         self._root, self._hidden = str(workspace.files.root), workspace.guard.hidden
-        self._records = records_of(services, journal.session_id, journal.events)
-        self._record = self._records.read()
+        self._store = store_of(services, journal.session_id, journal.events)
+        self._record = self._store.read()
         self._seen: Record | None = None
         self._is_ours = False
         """Whether this process opened the record. Otherwise one that is open is a dead owner's."""
@@ -77,11 +77,11 @@ class Recorder:
         if any(each.sha256 for each in started.inputs):
             await self._open()
         elif self._needs_a_glance(earlier):
-            await interruptible(self._records.glance, self._root)
+            await interruptible(self._store.glance, self._root)
 
     def beat(self) -> None:
         if self._is_ours:
-            self._records.beat()
+            self._store.beat()
 
     def check(self) -> None:
         """Note that the run is alive, and end it if its folder could not be recorded."""
@@ -94,7 +94,7 @@ class Recorder:
         self._seen = await self._so_far()
         made = set(self._seen.made() if self._seen else ())
         if unfinished(earlier):  # What a background command wrote between runs is delivered too.
-            made.update(await interruptible(self._records.made_since_last))
+            made.update(await interruptible(self._store.made_since_last))
         return sorted(made)
 
     async def end(self, delivered: Sequence[Artifact]) -> list[msgspec.Struct]:
@@ -113,7 +113,7 @@ class Recorder:
         if not (record := self._seen or await self._so_far()):
             return []
         if record is not self._record:
-            await self._records.close(record, is_held=self._is_held)
+            await self._store.close(record, is_held=self._is_held)
             self._record, self._is_ours = record, False
         undoable = bool(record.edits) and self._journal.started.settings.undo
         return [e.FilesChanged(tuple(record.changes()), undoable)]
@@ -121,8 +121,8 @@ class Recorder:
     async def _so_far(self) -> Record | None:
         if not self._record or self._record.before is None:
             return self._record
-        died_at = None if self._is_ours else death_of(self._journal.events, self._records)
-        return await interruptible(self._records.so_far, self._record, died_at)
+        died_at = None if self._is_ours else death_of(self._journal.events, self._store)
+        return await interruptible(self._store.so_far, self._record, died_at)
 
     async def _open(self) -> None:
         async with self._opening:
@@ -130,7 +130,7 @@ class Recorder:
                 raise self._refusal
             try:
                 if not self._is_ours:
-                    self._record = await self._records.open(self._root, self._hidden, self._record)
+                    self._record = await self._store.open(self._root, self._hidden, self._record)
                     self._is_ours = True
             except SkillyardError as error:
                 self._refusal = None if isinstance(error, StorageFault) else error
@@ -150,6 +150,6 @@ class Recorder:
         return [
             e.RunUndone(run.run_id, run.data.job.title, tuple(record.kept))
             for run in runs
-            if run.run_id not in told and (record := self._records.read(run.run_id))
+            if run.run_id not in told and (record := self._store.read(run.run_id))
             if record.is_undone
         ]

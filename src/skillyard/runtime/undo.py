@@ -13,19 +13,19 @@ from skillyard.core.results import ACTIVE, ENDED, Change, RunInfo, Undone
 from skillyard.runtime.cancel import cancel
 from skillyard.runtime.inputs import own_workspace
 from skillyard.runtime.preflight import redactor_for, redactor_of, with_secrets_of
-from skillyard.runtime.recorder import death_of, records_of
+from skillyard.runtime.recorder import death_of, store_of
 from skillyard.runtime.services import Services
 from skillyard.workspace.folders import session_folder
 from skillyard.workspace.undo.patch import patch
 from skillyard.workspace.undo.record import Record
-from skillyard.workspace.undo.records import MOST_RECORDS, Records
 from skillyard.workspace.undo.restore import Restore
+from skillyard.workspace.undo.store import MOST_RECORDS, RecordStore
 
 
 async def changes_so_far(services: Services, run_id: str) -> list[Change]:
     """List what a run has changed, whether it is live, waits, was killed or has ended."""
     info, events = await services.ledger.run(run_id), await services.ledger.events(run_id)
-    if record := await _so_far(records_of(services, info.session_id, events), info, events):
+    if record := await _so_far(store_of(services, info.session_id, events), info, events):
         return list(map(redactor_of(events[0].data).fact, record.changes()))
     return list([e.FilesChanged(), *e.facts_of(events, e.FilesChanged)][-1].changes)
 
@@ -34,15 +34,15 @@ async def diff(services: Services, run_id: str) -> str:
     """Return the run's changes as a patch that `git apply` takes."""
     ledger = services.ledger
     info, events = await ledger.run(run_id), await ledger.events(run_id)
-    records = records_of(services, info.session_id, events)
-    if not (record := _required(await _so_far(records, info, events), events)):
+    store = store_of(services, info.session_id, events)
+    if not (record := _required(await _so_far(store, info, events), events)):
         return ""
     # A file may have got its secret in an earlier turn.
     turns = e.facts_of([*await ledger.history(info.session_id, whole=False), *events], e.RunStarted)
     redactor = redactor_for(reduce(with_secrets_of, turns, services.settings))
-    with writing_to(records.contents.copies):
-        await records.contents.extract(record.old_ids())
-    return await interruptible(patch, record, records.contents, redactor, services.settings.limits)
+    with writing_to(store.contents.copies):
+        await store.contents.extract(record.old_ids())
+    return await interruptible(patch, record, store.contents, redactor, services.settings.limits)
 
 
 async def undo(services: Services, run_id: str) -> Undone:
@@ -52,32 +52,32 @@ async def undo(services: Services, run_id: str) -> Undone:
     if info.status in ACTIVE:
         fix = f"Wait for it to end, or use `skillyard runs cancel {run_id}`."
         raise SkillyardError("session_busy", f"{run_id} is still {info.status}.", fix)
-    records = records_of(services, info.session_id, events)
-    _required(await asyncio.to_thread(records.read), events)
+    store = store_of(services, info.session_id, events)
+    _required(await asyncio.to_thread(store.read), events)
     own_workspace(events[0].data.workspace)
     if info.status not in ENDED:  # or it could be resumed onto files that are not as it left them
         await cancel(services, run_id)
     async with ledger.lease(info.session_id):
-        record = await _so_far(records, info, events)
+        record = await _so_far(store, info, events)
         if not (record and record.edits):
             return Undone(run_id, [], [])
-        with writing_to(records.contents.copies):
+        with writing_to(store.contents.copies):
             if not record.is_undone:
-                await asyncio.to_thread(records.write, record)  # in case its run never closed it
-            await records.contents.extract(record.old_ids())
+                await asyncio.to_thread(store.write, record)  # in case its run never closed it
+            await store.contents.extract(record.old_ids())
             # The session's copy of git would carry its old state back to the real one.
             remove_tree(session_folder(ledger.blobs, info.session_id) / "git")
-        restored, kept = await interruptible(Restore(record, records.contents).run)
+        restored, kept = await interruptible(Restore(record, store.contents).run)
         record.is_undone, record.kept = True, kept
-        await asyncio.to_thread(records.write, record)
+        await asyncio.to_thread(store.write, record)
     return redactor_of(events[0].data).fact(Undone(run_id, restored, kept))
 
 
-async def _so_far(records: Records, info: RunInfo, events: Sequence[e.Event]) -> Record | None:
-    if not (record := await asyncio.to_thread(records.read)):
+async def _so_far(store: RecordStore, info: RunInfo, events: Sequence[e.Event]) -> Record | None:
+    if not (record := await asyncio.to_thread(store.read)):
         return None
-    died_at = None if info.status == "running" else death_of(events, records)
-    return await interruptible(records.so_far, record, died_at)
+    died_at = None if info.status == "running" else death_of(events, store)
+    return await interruptible(store.so_far, record, died_at)
 
 
 def _required(record: Record | None, events: Sequence[e.Event]) -> Record | None:

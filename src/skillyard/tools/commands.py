@@ -31,7 +31,7 @@ from skillyard.tools import reports, sandbox_notes
 from skillyard.tools.environment import policy_for
 from skillyard.tools.function import ToolSet
 from skillyard.tools.git import Git
-from skillyard.tools.guarding import GuardedSandboxes
+from skillyard.tools.guarded_sandboxes import GuardedSandboxes
 from skillyard.tools.output import Announcer, Unread, joined
 from skillyard.tools.packages import Packages
 from skillyard.tools.paging import head_and_tail

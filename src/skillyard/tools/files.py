@@ -19,8 +19,8 @@ from skillyard.tools.paging import Count, Offset, page
 from skillyard.tools.tool import READ_ONLY, Output, Traits
 from skillyard.tools.viewing import view
 from skillyard.tools.workspace_lock import WorkspaceLock
-from skillyard.workspace.git_config import without_credentials
-from skillyard.workspace.guarded import is_under
+from skillyard.workspace.git.config import without_credentials
+from skillyard.workspace.guard import is_under
 from skillyard.workspace.paths import MountedDir
 
 T = TypeVar("T")

@@ -16,7 +16,7 @@ from skillyard.core.scope import Scope
 from skillyard.core.settings import Settings
 from skillyard.sandbox.policy import Moved, Policy
 from skillyard.sandbox.readable import is_within
-from skillyard.workspace.git_config import (
+from skillyard.workspace.git.config import (
     UserConfig,
     cause,
     config_text,
@@ -24,8 +24,8 @@ from skillyard.workspace.git_config import (
     user_config,
     without_credentials,
 )
-from skillyard.workspace.git_copy import GitCopy
-from skillyard.workspace.repository import Repository, find_repository, read_small
+from skillyard.workspace.git.copy import GitCopy
+from skillyard.workspace.git.repository import Repository, find_repository, read_small
 from skillyard.workspace.workspace import Workspace
 
 _IDENTITY = [f"GIT_{who}_{what}" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")]

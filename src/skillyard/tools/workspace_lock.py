@@ -47,11 +47,13 @@ class WorkspaceLock(msgspec.Struct, frozen=True):
         """List what the run has changed so far."""
         if self.workspace.is_private:
             return await asyncio.to_thread(changed, self.workspace)
-        from skillyard.workspace.undo.records import Records
+        from skillyard.workspace.undo.store import RecordStore
 
-        records = Records(self.workspace.folder, self.journal.run_id, self.journal.started.settings)
-        record = await asyncio.to_thread(records.read)
-        return (await interruptible(records.so_far, record)).changes() if record else []
+        store = RecordStore(
+            self.workspace.folder, self.journal.run_id, self.journal.started.settings
+        )
+        record = await asyncio.to_thread(store.read)
+        return (await interruptible(store.so_far, record)).changes() if record else []
 
     async def refuse_shadowing(self, argv: Sequence[str]) -> None:
         """While locked, refuse a command that would pass other code off as a skill's."""

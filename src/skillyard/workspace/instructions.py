@@ -10,7 +10,7 @@ import msgspec
 from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.limits import Limits
 from skillyard.core.text import decode, unix_lines, well_formed
-from skillyard.workspace.repository import find_repository
+from skillyard.workspace.git.repository import find_repository
 
 _NAMES = ("AGENTS.md", "CLAUDE.md")
 _DOCUMENT = re.compile(r"(?i)(?!\.env).*(\.md|\.mdc|\.markdown|rules)")

@@ -1,5 +1,5 @@
 """Records the user's own folder before a run writes to it, to show the changes and put them back.
 
 `scan` notes each file's mode and change time, and `contents` keeps what git does not hold.
-`records` compares two scans, and keeps the difference. `patch` shows that, and `restore` undoes it.
+`store` keeps two scans' difference as a `record`. `patch` shows that, and `restore` undoes it.
 """

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.fs.tree import is_virtual_environment
-from skillyard.workspace.git_config import user_config
-from skillyard.workspace.repository import Repository, find_repository, read_small
-from skillyard.workspace.undo.git_index import ENTRY, Index, parse_index
+from skillyard.workspace.git.config import user_config
+from skillyard.workspace.git.index import ENTRY, Index, parse_index
+from skillyard.workspace.git.repository import Repository, find_repository, read_small
 from skillyard.workspace.undo.patterns import Pattern, depth_of, matches, parse
 from skillyard.workspace.undo.scan import Place, Rules, Scan
 from skillyard.workspace.undo.snapshot import Folder, object_name

@@ -10,10 +10,11 @@ from skillyard.core.aio import interruptible
 from skillyard.core.errors import SkillyardError
 from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.limits import Limits
-from skillyard.workspace.guarded import is_secret, is_under
+from skillyard.workspace.git.index import ENTRY
+from skillyard.workspace.guard import is_under
+from skillyard.workspace.guard.hidden import is_secret
 from skillyard.workspace.undo.contents import Contents, id_of, reading
 from skillyard.workspace.undo.first_scan import FirstScan
-from skillyard.workspace.undo.git_index import ENTRY
 from skillyard.workspace.undo.scan import Found, Scan
 from skillyard.workspace.undo.snapshot import AN_OBJECT, Snapshot, State, object_name
 

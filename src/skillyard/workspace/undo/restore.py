@@ -12,9 +12,9 @@ from skillyard.core.errors import SkillyardError
 from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.fs.write import PARTIAL
 from skillyard.core.text import well_formed
-from skillyard.workspace.repository import read_small
+from skillyard.workspace.git.index import is_staged_alike
+from skillyard.workspace.git.repository import read_small
 from skillyard.workspace.undo.contents import Contents, id_of, reading
-from skillyard.workspace.undo.git_index import is_staged_alike
 from skillyard.workspace.undo.identify import locate
 from skillyard.workspace.undo.record import Record
 from skillyard.workspace.undo.snapshot import AN_OBJECT, Edit, State, is_same, object_name

@@ -18,7 +18,7 @@ from skillyard.core.aio import interruptible
 from skillyard.core.fs.faults import writing_to
 from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.settings import Settings
-from skillyard.workspace.repository import read_small
+from skillyard.workspace.git.repository import read_small
 from skillyard.workspace.undo import identify
 from skillyard.workspace.undo.contents import Contents, FindSandbox
 from skillyard.workspace.undo.first_scan import FirstScan
@@ -41,7 +41,7 @@ async def _no_sandbox() -> None:
     return None
 
 
-class Records:
+class RecordStore:
     """The records of the session that has this `folder`, as one run with `settings` sees them."""
 
     def __init__(

@@ -9,21 +9,23 @@ Index = dict[bytes, dict[bytes, bytes]]
 """Each entry by its folder, which is empty or ends in a slash, and by its name."""
 ENTRY = struct.Struct(">II16xI8xI20sH")
 """The seconds and nanoseconds of a file's change time, its mode, size and id, and git's flags."""
+ID = slice(40, -2)
+"""Where an entry has its id, of whatever length."""
 
 # An entry, and its path with the one to eight NULs that make the whole a multiple of eight bytes.
-_VERSION_2 = re.compile(rb"(?s)(.{62})([^\0]\0|..(?:[^\0]{8})*+.{8})")
+_VERSION_2 = re.compile(rb"(?s)(.{62})(.\0|..(?:[^\0]{8})*+.{8})")
 _HAS_MORE_FLAGS, _STAGE = 0x40, 0x3000
 _KINDS = (0x40, 0x81, 0xA0, 0xE0)  # the first byte of a mode
 
 
-def parse_index(data: bytes) -> Index:
-    """Parse an index of version 2 to 4, with SHA-1 ids. Any other reads as empty."""
+def parse_index(data: bytes, id_bytes: int = 20) -> Index:
+    """Parse an index of version 2 to 4. Any other, or one with other ids, reads as empty."""
     with suppress(struct.error, ValueError, IndexError):
         magic, version, count = struct.unpack_from(">4sII", data)
-        if magic == b"DIRC" and version == 2:  # the usual one, and much quicker this way
+        if magic == b"DIRC" and (version, id_bytes) == (2, 20):  # the usual one, and quicker so
             return _by_folder(_VERSION_2.findall(data, 12)[:count])
-        if magic == b"DIRC" and version in (3, 4):
-            return _by_folder(_entries(data, version, count))
+        if magic == b"DIRC" and version in (2, 3, 4):
+            return _by_folder(_entries(data, version, count, id_bytes))
     return {}
 
 
@@ -38,7 +40,8 @@ def is_staged_alike(one: bytes, other: bytes) -> bool:
         }
         for data in (one, other)
     )
-    return first == second and (bool(first) or one[8:12] == other[8:12] == bytes(4))
+    has_names = all(name for _, name, *_ in first)  # which a split index leaves out
+    return first == second and has_names and (bool(first) or one[8:12] == other[8:12] == bytes(4))
 
 
 def _by_folder(rows: Iterable[tuple[bytes, bytes]]) -> Index:
@@ -53,11 +56,11 @@ def _by_folder(rows: Iterable[tuple[bytes, bytes]]) -> Index:
     return index
 
 
-def _entries(data: bytes, version: int, count: int) -> Iterator[tuple[bytes, bytes]]:
+def _entries(data: bytes, version: int, count: int, id_bytes: int) -> Iterator[tuple[bytes, bytes]]:
     at, path = 12, b""
     for _ in range(count):
-        entry = data[at : at + ENTRY.size]
-        start = at + ENTRY.size + (2 if entry[60] & _HAS_MORE_FLAGS else 0)
+        entry = data[at : at + 42 + id_bytes]
+        start = at + len(entry) + (2 if entry[-2] & _HAS_MORE_FLAGS else 0)
         if version == 4:  # A path says how much of the last one to drop, and what to add.
             dropped = data[start] & 0x7F
             while data[start] & 0x80:

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from skillyard.sandbox.readable import host_programs
-from skillyard.workspace.repository import read_small
+from skillyard.workspace.git.repository import read_small
 
 Setting = tuple[str, str]
 

@@ -1,4 +1,4 @@
-"""Applies the table of hidden and read-only paths to one folder of the user's, less `--expose`."""
+"""Decides which paths of a user's folder are hidden or read-only, and what `--expose` lifts."""
 
 import os
 import re
@@ -12,11 +12,26 @@ from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.settings import Settings
 from skillyard.core.text import well_formed
-from skillyard.workspace.guarded import IN_GIT, READ_ONLY, WORK_TREES, is_under
-from skillyard.workspace.hidden import search
-from skillyard.workspace.repository import find_repository, read_small
+from skillyard.workspace.git.repository import find_repository, read_small
+from skillyard.workspace.guard.hidden import search
 
+# Read-only, whether or not it exists: other programs run it or trust it.
+_READ_ONLY = (
+    *("skillyard.toml", "skillyard.lock", "skillyard.lock.new", "skills-lock.json"),
+    *(".agents", ".claude", ".codex", ".cursor", ".gemini", ".windsurf", ".continue", ".roo"),
+    *(".kiro", ".opencode", "opencode.json", ".aider.conf.yml", ".mcp.json"),
+    *(".vscode", ".idea", ".zed", ".devcontainer", ".envrc", ".husky", ".githooks"),
+)
+# The same, in each git folder: the workspace's, a submodule's, a work tree's or a nested one.
+_IN_GIT = ("hooks", "config", "config.worktree", "commondir", "info/attributes")
+WORK_TREES = ".git/worktrees"
+"""Read-only where a mount holds it. It is never put back: the user may be at work in another."""
 _MOST_HIDDEN = 500  # each is a mount, and bubblewrap takes 9,000 arguments
+
+
+def is_under(path: str, others: Iterable[str]) -> bool:
+    """Whether it is one of `others` or inside one, in any case: some file systems ignore that."""
+    return f"{path}/".casefold().startswith(tuple(f"{each}/".casefold() for each in others))
 
 
 class Guard(msgspec.Struct, frozen=True):
@@ -129,7 +144,7 @@ def _guard(
     exposed: dict[str, set[Path]],
 ) -> Guard:
     in_git = (path for git in {".git", *gits} for path in _in_git(root / git))
-    listed = [*(root / each for each in READ_ONLY), *in_git, *_named_in_config(root)]
+    listed = [*(root / each for each in _READ_ONLY), *in_git, *_named_in_config(root)]
     linked: list[str | Path] = [*listed, *_links_in(listed), *skills]
     targets = (Path(os.path.realpath(each)) for each in linked)
     inside = {str(p.relative_to(root)) for p in (*listed, *targets) if root in p.parents}
@@ -155,7 +170,7 @@ def _guard(
 
 def _in_git(git: Path) -> Iterator[Path]:
     """Yield what git runs or trusts in a git folder, and in its submodules' and work trees'."""
-    yield from (git / name for name in IN_GIT)
+    yield from (git / name for name in _IN_GIT)
     for holder in ("modules", "worktrees"):
         for folder, inner, files in os.walk(git / holder):
             if "HEAD" in files:

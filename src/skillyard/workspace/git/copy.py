@@ -18,8 +18,8 @@ from pathlib import Path
 import msgspec
 
 from skillyard.core.fs.safe_dir import SafeDir, remove_tree
-from skillyard.workspace.git_config import Setting, cause, config_text, run_git
-from skillyard.workspace.repository import Repository, read_small
+from skillyard.workspace.git.config import Setting, cause, config_text, run_git
+from skillyard.workspace.git.repository import Repository, read_small
 
 _OWN = (
     *("HEAD", "index", "logs/HEAD", "ORIG_HEAD"),

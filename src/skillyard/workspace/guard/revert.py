@@ -1,29 +1,35 @@
-"""Puts back the read-only paths that no mount held, after a command changed or made them.
+"""Reverts what a command did to the read-only paths that no mount held, even after a crash.
 
 We cannot tell a command's change from one that the user made meanwhile, so nothing is deleted.
 """
 
+import json
+import math
 import os
 import re
 import secrets
 import shutil
 import stat
+import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from skillyard.core.errors import bad_input
+from skillyard.core.fs.locks import locked, try_lock
 from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.limits import format_size
 from skillyard.core.paths import data_dir
 from skillyard.core.text import some_of
-from skillyard.workspace.guard import Guard
-from skillyard.workspace.guarded import WORK_TREES, is_under
-from skillyard.workspace.repository import read_small
+from skillyard.workspace.git.repository import read_small
+from skillyard.workspace.guard.hidden import records_of
+from skillyard.workspace.guard.rules import WORK_TREES, Guard, is_under
 
+_GRACE_S = 10  # for a command to start, and to be ended
 _MOST_BYTES = 64 << 20
 _SETTLED_NS = 2 * 10**9  # a file that is younger could change again and keep its times
 # All that `git init` and `git clone` write in a config. None of it runs a program.
@@ -41,7 +47,7 @@ class _Entry(msgspec.Struct, frozen=True):
     stamp: tuple[int, ...]
 
 
-class Before(msgspec.Struct, frozen=True):
+class _Before(msgspec.Struct, frozen=True):
     """A folder's read-only paths as they were before a command."""
 
     guard: Guard
@@ -49,9 +55,83 @@ class Before(msgspec.Struct, frozen=True):
     entries: dict[str, _Entry]
     above: dict[str, int]
     """The modes of the folders that hold them."""
+    until: float = 0
+    """When its commands must have ended."""
 
 
-def note_before(guard: Guard, has_mounts: bool, last: Before | None) -> Before:
+class Watch:
+    """Looks only while a command runs, so what the user changes between commands stays."""
+
+    def __init__(self, has_mounts: bool) -> None:
+        self._has_mounts, self._running, self._until = has_mounts, 0, 0.0
+        self._before: dict[Path, _Before] = {}
+        self._notes: list[str] = []
+        self._records, self._turn = ExitStack(), threading.Lock()
+
+    def begin(self, guards: Sequence[Guard], seconds: float) -> None:
+        """Call it before a command starts, and `end` once that has ended. Both block."""
+        with self._turn:
+            self._revert()
+            last = self._before
+            now = {g.root: _note_before(g, self._has_mounts, last.get(g.root)) for g in guards}
+            self._before, self._until = now, max(self._until, time.time() + seconds + _GRACE_S)
+            with ExitStack() as records:
+                for before in now.values():
+                    _keep(replace(before, until=self._until), records)
+                self._records.close()
+                self._records = records.pop_all()
+            self._running += 1
+
+    def end(self) -> None:
+        with self._turn:
+            self._revert()
+            self._running -= 1
+            if not self._running:
+                self._records.close()
+                self._until = 0
+
+    def take_notes(self) -> list[str]:
+        notes, self._notes = self._notes, []
+        return notes
+
+    def _revert(self) -> None:
+        for before in self._before.values() if self._running else ():
+            self._notes += _put_back(before, math.inf)
+
+
+def recover(roots: Iterable[Path]) -> list[str]:
+    """Put back what the commands of a killed run changed in these folders, and return the notes."""
+    notes = []
+    for root in roots:
+        records = records_of(root)
+        for file in sorted(records.root.glob("*.before")):
+            if not (lock := try_lock(file)):  # its run is alive
+                continue
+            with lock:
+                with suppress(ValueError, FileNotFoundError):  # it was written before any command
+                    record = msgspec.convert(
+                        json.loads(file.read_bytes()), _Before, dec_hook=lambda kind, it: kind(it)
+                    )
+                    notes += _put_back(record, record.until)
+                file.unlink(missing_ok=True)
+    return notes
+
+
+def _keep(record: _Before, stack: ExitStack) -> None:
+    """Write a record, and hold its lock, until `stack` closes. JSON takes any file's name."""
+    file = records_of(record.guard.root).root / f"{secrets.token_hex(8)}.before"
+    stack.enter_context(locked(file))
+    stack.callback(file.unlink, missing_ok=True)
+    file.write_text(json.dumps(record, default=_plain))
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.asdict(value)
+    return msgspec.to_builtins(value, enc_hook=str)
+
+
+def _note_before(guard: Guard, has_mounts: bool, last: _Before | None) -> _Before:
     """Note the paths that the sandbox will not hold. Only what changed since `last` is read."""
     files, known = SafeDir(guard.root), last.entries if last else {}
     held = guard.mountable(guard.read_only) if has_mounts else []
@@ -72,10 +152,10 @@ def note_before(guard: Guard, has_mounts: bool, last: Before | None) -> Before:
         entries[path] = _Entry(status.st_mode, data, _stamp(status) if is_settled else ())
     folders = sorted({str(up) for path in paths for up in Path(path).parents})
     above = {up: found.st_mode for up in folders if (found := files.stat(up))}
-    return Before(guard, paths, entries, above)
+    return _Before(guard, paths, entries, above)
 
 
-def put_back(before: Before, until: float = float("inf")) -> list[str]:
+def _put_back(before: _Before, until: float) -> list[str]:
     """Undo what has changed, and return a note on it. What changed after `until` is the user's."""
     guard, files = before.guard, SafeDir(before.guard.root)
     aside = data_dir() / "set-aside" / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
@@ -121,7 +201,7 @@ def _scan(guard: Guard, paths: list[str]) -> Iterator[tuple[str, os.stat_result]
             yield from (each for each in found if not guard.exposes(guard.root / each[0]))
 
 
-def _may_stay(before: Before, path: str, status: os.stat_result) -> bool:
+def _may_stay(before: _Before, path: str, status: os.stat_result) -> bool:
     """Whether it is as it was, or is new and harmless, as what `git init` makes is."""
     root, mode = before.guard.root, status.st_mode
     if old := before.entries.get(path):
@@ -137,7 +217,7 @@ def _may_stay(before: Before, path: str, status: os.stat_result) -> bool:
     return bool(re.fullmatch(r"\.git/hooks/[\w-]+\.sample", path))
 
 
-def _open_folders(before: Before) -> None:
+def _open_folders(before: _Before) -> None:
     """Give back what a command took from the modes of the folders above, to keep us out."""
     files = SafeDir(before.guard.root)
     for folder in sorted({str(up) for path in before.paths for up in Path(path).parents}):

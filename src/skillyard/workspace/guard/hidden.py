@@ -3,17 +3,32 @@
 import hashlib
 import os
 import re
-import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from skillyard.core.fs.safe_dir import SafeDir
+from skillyard.core.fs.tree import is_dotenv
 from skillyard.core.fs.write import private_folder
 from skillyard.core.paths import data_dir
-from skillyard.workspace.guarded import MAY_BE_SECRET, PACKAGES, is_secret
-from skillyard.workspace.repository import Repository, find_repository, read_small
+from skillyard.workspace.git.index import ID, Index, parse_index
+from skillyard.workspace.git.repository import Repository, find_repository, read_small
+
+# Hidden at any depth, beside `.env` files, unless git tracks it.
+_KEY = re.compile(r"id_(rsa|dsa|ecdsa|ed25519)[\w-]*|.+\.(p12|pfx|ppk|jks)", re.I | re.S)
+_KEY_OR_NOT = (".pem", ".key", ".p8")  # also certificates and slides, so the text decides
+_PACKAGES = frozenset({"node_modules", "site-packages"})
+"""Folders that are not searched: the keys in an installed package are public."""
+_MAY_BE_SECRET = re.compile(r"id_|\.(?:env|p[ef8p1]|key|jks)", re.I).search
+"""A quick test, which every name that `is_secret` accepts passes."""
+
+
+def is_secret(name: str, start: bytes = b"PRIVATE KEY") -> bool:
+    """Whether a file of this name is hidden. Without the `start` of its text, whether it may be."""
+    if name.lower().endswith(_KEY_OR_NOT):
+        return b"PRIVATE KEY" in start
+    return is_dotenv(name) or bool(_KEY.fullmatch(name))
 
 
 def records_of(root: Path) -> SafeDir:
@@ -34,8 +49,8 @@ def search(root: Path) -> tuple[list[str], list[str]]:
                     if (name := entry.name) == ".git":
                         gits.append(folder + name)
                     elif entry.is_dir(follow_symlinks=False):
-                        pending += [] if name in PACKAGES else [f"{folder}{name}/"]
-                    elif MAY_BE_SECRET(name):
+                        pending += [] if name in _PACKAGES else [f"{folder}{name}/"]
+                    elif _MAY_BE_SECRET(name):
                         secrets.update(_secret_at(root, folder + name))
         except OSError:  # a command may have closed it, to open it again in a later run
             with suppress(OSError):
@@ -61,13 +76,12 @@ def _untracked(root: Path, paths: set[str]) -> list[str]:
     if not paths:
         return []
     records, index_of = records_of(root), cache(_index)
-    endings = frozenset(os.fsencode(os.path.basename(path)) + b"\0" for path in paths)
     before, hidden = records.read_value("hidden", list[bytes]) or [], []
     for path in sorted(paths):
         file, blob = root / path, None
         if repository := find_repository(file.parent):
-            name = os.fsencode(file.relative_to(repository.top))
-            blob = index_of(repository, endings).get(name)
+            folder, slash, name = os.fsencode(file.relative_to(repository.top)).rpartition(b"/")
+            blob = index_of(repository).get(folder + slash, {}).get(name, b"")[ID]
         if not blob or (os.fsencode(path) in before and blob != _blob_id(file, len(blob))):
             hidden.append(path)
     if (now := list(map(os.fsencode, hidden))) != before:
@@ -80,33 +94,12 @@ def _blob_id(file: Path, size: int) -> bytes:
     return hashlib.new("sha1" if size == 20 else "sha256", b"blob %d\0" % len(data) + data).digest()
 
 
-def _index(repository: Repository, endings: frozenset[bytes]) -> dict[bytes, bytes]:
-    """Return the object id of each path in git's index, unless it plainly has none that ends so."""
+def _index(repository: Repository) -> Index:
     is_long = re.search(rb"(?i)objectformat *= *sha256", read_small(repository.common / "config"))
-    found: dict[bytes, bytes] = {}
+    found = Index()
     for file in (*repository.own.glob("sharedindex.*"), repository.own / "index"):
-        with suppress(OSError, LookupError, ValueError, struct.error):  # then it is untracked
-            index = b"".join(SafeDir(file.parent).chunks(file.name))
-            if index[7] >= 4 or any(ending in index for ending in endings):
-                found.update(_entries(index, 32 if is_long else 20))
+        with suppress(OSError):  # then it is untracked
+            data = b"".join(SafeDir(file.parent).chunks(file.name))
+            for folder, entries in parse_index(data, 32 if is_long else 20).items():
+                found.setdefault(folder, {}).update(entries)
     return found
-
-
-def _entries(index: bytes, id_bytes: int) -> Iterator[tuple[bytes, bytes]]:
-    """Read the entries, as gitformat-index(5) lays them out."""
-    (version, count), start, name = struct.unpack_from(">II", index, 4), 12, b""
-    for _ in range(count):
-        flags = start + 40 + id_bytes
-        at = flags + (4 if index[flags] & 0x40 else 2)
-        blob = index[start + 40 : flags]
-        if version < 4:
-            name = index[at : (end := index.index(0, at))]
-            start += (end - start + 8) & ~7
-        else:  # a name is the last one, less a number of bytes, and a new ending
-            dropped = index[at] & 0x7F
-            while index[at] & 0x80:
-                at += 1
-                dropped = (dropped + 1) << 7 | index[at] & 0x7F
-            start = index.index(0, at + 1) + 1
-            name = name[: len(name) - dropped] + index[at + 1 : start - 1]
-        yield name, blob

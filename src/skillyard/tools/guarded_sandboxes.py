@@ -1,0 +1,78 @@
+"""Runs commands in the user's own folders, and says where they met a hidden or read-only path."""
+
+import asyncio
+import re
+from collections.abc import Iterator, Sequence
+
+from skillyard.core.aio import uncancellable
+from skillyard.core.errors import bad_input
+from skillyard.core.text import some_of
+from skillyard.sandbox.backends.seatbelt import Seatbelt
+from skillyard.sandbox.policy import Live, Outcome, Policy, Sandbox
+from skillyard.sandbox.pool import Sandboxes
+from skillyard.workspace.guard import Guard, Watch
+
+_REFUSED = re.compile(
+    r"(?i)permission denied|not permitted|read-only file system|resource busy"
+    r"|can only add regular|unsupported file type"
+)
+_MOST_HINTS = 3
+_NOT_CHECKED_OUT = "git could not update it, and may list it as changed. Leave it out of commits."
+
+
+class GuardedSandboxes(Sandboxes):
+    """A session's sandboxes, which put back the read-only paths after each command."""
+
+    def __init__(self, backend: Sandbox) -> None:
+        super().__init__(backend)
+        self.guards: Sequence[Guard] = ()
+        """Those of the session's latest run."""
+        self.watch = Watch(self.has_namespaces)
+
+    async def run(self, argv: Sequence[str], policy: Policy, live: Live | None = None) -> Outcome:
+        if not self.guards:
+            return await super().run(argv, policy, live)
+        begin = asyncio.to_thread(self.watch.begin, self.guards, policy.timeout_s)
+        begun = asyncio.create_task(begin)
+        try:
+            await asyncio.shield(begun)
+            return await super().run(argv, policy, live)
+        finally:
+            await uncancellable(self._end(begun))
+
+    async def _end(self, begun: asyncio.Task[None]) -> None:
+        await begun
+        await asyncio.to_thread(self.watch.end)
+
+    def hints(self, outcome: Outcome) -> list[str]:
+        """Explain the refusals that a command printed. git prints some and still succeeds."""
+        printed = f"{outcome.stdout.last_text()}\n{outcome.stderr.last_text()}"
+        refusals = "\n".join(filter(_REFUSED.search, printed.splitlines()))
+        found = (hint for guard in self.guards if refusals for hint in _hints(guard, refusals))
+        hints = list(found)[:_MOST_HINTS]
+        return [*hints, _NOT_CHECKED_OUT] if hints and "unable to unlink old" in refusals else hints
+
+
+def _hints(guard: Guard, refusals: str) -> Iterator[str]:
+    for path in (*guard.hidden, *guard.read_only):
+        name = path.rpartition("/")[2] if path in guard.hidden else path
+        is_named = re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", refusals)
+        if is_named and (guard.root / path).exists():
+            yield str(guard.refusal(path))
+
+
+def can_hide(backend: Sandbox) -> bool:
+    return Sandboxes(backend).has_namespaces or isinstance(backend, Seatbelt)
+
+
+def refuse_unhidden(guard: Guard, backend: Sandbox) -> None:
+    """Refuse a run whose sandbox would let commands read these hidden files."""
+    if guard.hidden:
+        raise bad_input(
+            "hidden_unsupported",
+            f"The sandbox '{backend.name}' has no namespaces here, so it cannot hide"
+            f" {some_of(list(map(guard.named, guard.hidden)))}, which may hold keys.",
+            f"Move that out of the workspace, or let commands and the model read it with"
+            f" {' '.join(map(guard.flag, guard.hidden[:10]))}."
+            " `skillyard doctor` says how to get namespaces.",
+        )
