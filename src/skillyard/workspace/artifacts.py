@@ -262,7 +262,8 @@ def _files(
         found += [(path, each) for path in not_entered if path and (each := area.stat(path))]
         unreadable += [path or "." for path, error in not_entered.items() if error]
         for path, status in found:
-            is_alias = area is workspace.skills and stat.S_ISLNK(status.st_mode) and "/" not in path
+            is_link = area is workspace.skills and stat.S_ISLNK(status.st_mode)
+            is_alias = is_link and workspace.skills.holds_skills(os.path.dirname(path))
             if not (is_alias or path in ours or is_partial(path)):
                 yield area, path, status
 

@@ -1,6 +1,7 @@
 """A session's copies of its skills, and the links to them in its workspace."""
 
 import os
+import posixpath
 import re
 import stat
 from collections.abc import Iterator, Mapping
@@ -11,8 +12,9 @@ import msgspec
 
 from skillyard.core.code import LOADABLE, is_script
 from skillyard.core.fs.faults import needing_room
-from skillyard.core.fs.safe_dir import SafeDir, free_name
+from skillyard.core.fs.safe_dir import SafeDir, free_name, remove_tree
 from skillyard.core.fs.tree import is_virtual_environment
+from skillyard.skills.agent_plugin import DATA_VARIABLES, ROOT_VARIABLES, laid_out, place_of
 from skillyard.storage.blobs import Blobs
 
 _CHANGED = re.compile(r"\.changed(-\d+)?(?=(\.[^./]*)?$)")
@@ -25,19 +27,47 @@ _LINKS = "loans"  # the record's name in the session's folder
 
 
 class SkillCopies(SafeDir):
-    """Writable copies, side by side, whose code is kept identical to the pinned snapshots."""
+    """Writable copies, side by side, whose code is kept identical to the pinned snapshots.
+
+    A skill that carries its plugin's files is laid out as that plugin, in `NAME+plugin`. Links
+    still put every skill beside every other.
+    """
 
     def __init__(self, root: Path, writer: str, blobs: Blobs) -> None:
         super().__init__(root, writer)
         self.pinned: dict[str, str] = {}
-        """The SHA-256 of each pinned file, by `skill/path`."""
+        """The SHA-256 of each pinned file, by its path here."""
         self._blobs = blobs
         self._aliases: dict[str, str] = {}
+        self._folders: dict[str, str] = {}
         self._verified: dict[str, tuple[int, ...]] = {}
 
     def add(self, name: str, files: Mapping[str, str]) -> None:
-        self.pinned.update({f"{name}/{path}": sha256 for path, sha256 in files.items()})
-        self._aliases[name] = name
+        top = f"{name}+plugin" if (place := place_of(files)) else name
+        self.pinned.update({f"{top}/{at}": files[path] for at, path in laid_out(files).items()})
+        self._aliases[name], self._folders[name] = name, f"{top}/{place}".rstrip("/")
+
+    def folder(self, name: str) -> str:
+        """Return the path here of the folder that has a skill's SKILL.md."""
+        return self._folders.get(name, name)
+
+    def variables(self, name: str) -> dict[str, Path]:
+        """Return the variables that name a skill's folders. A plugin keeps its data in $HOME."""
+        folder = self.folder(name)
+        return (
+            dict.fromkeys(("SKILL_DIR", "CLAUDE_SKILL_DIR"), self.root / folder)
+            | dict.fromkeys(ROOT_VARIABLES, self.root / folder.partition("/")[0])
+            | dict.fromkeys(DATA_VARIABLES, self.root.with_name("home"))
+        )
+
+    def forget(self, name: str) -> None:
+        for top in (name, f"{name}+plugin"):
+            with suppress(OSError):
+                remove_tree(self.root / top)
+
+    def holds_skills(self, folder: str) -> bool:
+        """Whether skills lie side by side in a folder, so that a link in it may be an alias."""
+        return folder in ("", *map(posixpath.dirname, self._folders.values()))
 
     def alias(self, folder_name: str, name: str) -> None:
         """Let other skills reach this one by its folder's name, which may differ from its own."""
@@ -45,17 +75,30 @@ class SkillCopies(SafeDir):
 
     def restore(self) -> dict[str, str]:
         """Put the pinned files back and move other code aside. Returns where each file went."""
-        moved = self._put_back()
+        moved, links = self._put_back(), self._links()
         with needing_room(self.root):
-            for path in list(self._added_code()):
+            for path in [path for path in self._added_code() if path not in links]:
                 skill, _, inner = path.partition("/")
                 moved[path] = self._move(path, f"{skill}+added/{inner}".rstrip("/"))
-            for alias, name in self._aliases.items():
-                if alias != name and self.link_target(alias) != name:
+            for alias, target in links.items():
+                if self.link_target(alias) != target:
                     if self.stat(alias):
-                        moved[alias] = self._move(alias, f"{alias}+added")
-                    self.link(alias, name)
+                        moved[alias] = self._move(alias, f"{alias.replace('/', '+')}+added")
+                    self.link(alias, target)
         return moved
+
+    def _links(self) -> dict[str, str]:
+        """Return the target of each link by which `../NAME` leads from one skill to another."""
+        taken = {*self.pinned, *self._pinned_folders()}
+        return {
+            path: posixpath.relpath(f"/{self.folder(name)}", f"/{beside}")
+            for beside in {"", *map(posixpath.dirname, self._folders.values())}
+            for alias, name in self._aliases.items()
+            if (path := posixpath.join(beside, alias)) not in taken
+        }
+
+    def _pinned_folders(self) -> set[str]:
+        return {path[:end] for path in self.pinned for end in _slashes(path)}
 
     def _put_back(self) -> dict[str, str]:
         moved = {}
@@ -75,7 +118,7 @@ class SkillCopies(SafeDir):
 
     def _added_code(self) -> Iterator[str]:
         """Find what commands left in the skills' folders that pinned code could load or run."""
-        folders = {path[:end] for path in self.pinned for end in _slashes(path)}
+        folders = self._pinned_folders()
         modules = {os.path.splitext(path)[0] for path in self.pinned if path.endswith(LOADABLE)}
         yield from filter(self.stat, _AUTO_LOADED - folders)
         pending = [folder for folder in folders if "/" not in folder]
@@ -146,10 +189,10 @@ class LinkedSkillFiles:
         Folders stay real, so that what a command writes into one lands in the workspace.
         """
         wanted = {
-            path.removeprefix(f"{name}/"): name
+            path.removeprefix(f"{copies.folder(name)}/"): name
             for name in names
             for path in copies.pinned
-            if path.startswith(f"{name}/")
+            if path.startswith(f"{copies.folder(name)}/")
         }
         recorded, links = self._read(), self.untouched()
         due = {
@@ -162,7 +205,7 @@ class LinkedSkillFiles:
             self._session.write_value(_LINKS, links | due, durable=True)
         for path, link in due.items():
             with suppress(FileExistsError, NotADirectoryError), needing_room(self._workspace.root):
-                self._place(path, copies, f"{link.skill}/{path}")
+                self._place(path, copies, f"{copies.folder(link.skill)}/{path}")
                 links[path] = LinkedFile(link.skill, self._stamp(path))
         if due or links != recorded:
             self._session.write_value(_LINKS, links, durable=True)

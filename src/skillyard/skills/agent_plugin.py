@@ -1,0 +1,72 @@
+"""How a skill carries the files of its agent plugin, and where they lie when it runs. No I/O.
+
+`add` copies what a plugin's skills share into the `.plugin` folder of each skill that uses it. So
+a skill is still one folder with one digest. An empty file there marks the skill's own place.
+"""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterable
+
+MANIFESTS = (".claude-plugin/plugin.json", ".codex-plugin/plugin.json", "plugin.json")
+SHARED = ".plugin/"
+SERVERS = f"{SHARED}.mcp.json"
+"""All of the plugin's MCP servers, wherever it declared them."""
+MARK = ".skill-is-here"
+ROOT_VARIABLES = ("PLUGIN_ROOT", "CLAUDE_PLUGIN_ROOT", "CODEX_PLUGIN_ROOT")
+DATA_VARIABLES = ("PLUGIN_DATA", "CLAUDE_PLUGIN_DATA")
+
+_ROOT = rf"\$(?:\{{(?:{'|'.join(ROOT_VARIABLES)})\}}|{'|'.join(ROOT_VARIABLES)})/"
+_PATH = (
+    rf"(?:({_ROOT})|(?<![\w./$}}>~-])(?=\.\./|(?:\./)?(?:scripts|references|assets)/))"
+    r"([\w./@+-]*[\w/])"
+)
+
+
+def place_of(files: Iterable[str]) -> str:
+    """Return a skill's folder within its plugin. Empty if it has none, or is all of it."""
+    marks = (path for path in files if path.startswith(SHARED) and path.endswith(f"/{MARK}"))
+    return posixpath.dirname(min(marks, default="").removeprefix(SHARED))
+
+
+def laid_out(files: Collection[str]) -> dict[str, str]:
+    """Map each path from the plugin's root to the skill's file that belongs there."""
+    if not (place := place_of(files)):
+        return {path: path for path in files}
+    shared = {path.removeprefix(SHARED): path for path in files if path.startswith(SHARED)}
+    return {at: path for at, path in shared.items() if not at.startswith(f"{place}/")} | {
+        f"{place}/{path}": path for path in files if not path.startswith(SHARED)
+    }
+
+
+def file_named(reference: str, files: Collection[str]) -> str | None:
+    """Find the skill's file that a path means: from the skill's folder, or else the plugin's."""
+    layout, inner = laid_out(files), re.sub(f"^{_ROOT}", "", reference)
+    starts = (place_of(files), "") if inner == reference else ("",)
+    paths = (posixpath.normpath(posixpath.join(start, inner)) for start in starts)
+    return next((layout[path] for path in paths if path in layout), None)
+
+
+def fill_root(text: str, root: str, files: Collection[str], file: str = "") -> str:
+    """Spell in full each path to one of the plugin's files, in the text of the skill's `file`.
+
+    Any other path stays as it is, since many skills are about how to write a plugin.
+    """
+    place = place_of(files)
+    if not (place or "PLUGIN_ROOT" in text):
+        return text
+    layout = laid_out(files)
+    known = {*layout, *map(posixpath.dirname, layout)}
+    here = posixpath.dirname(next((at for at in layout if layout[at] == file), f"{place}/"))
+
+    def resolve(match: re.Match[str]) -> str:
+        for start in ("",) if match[1] else (here, place, ""):
+            path = posixpath.normpath(posixpath.join(start, match[2]))
+            if match[1] and path in known:
+                return f"{root}/{match[2]}"
+            if path in layout:
+                is_shared = place and layout[path].startswith(SHARED)
+                return f"{root}/{path}" if is_shared else match[0]
+        return match[0]
+
+    return re.sub(_PATH, resolve, text)
