@@ -56,6 +56,12 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     unread_bytes: Count = MIB
     install_bytes: Count = GIB
 
+    # An MCP server
+    mcp_start_seconds: Seconds = 60
+    mcp_seconds: Seconds = 120
+    mcp_bytes: Count = 16 * MIB
+    mcp_pages: Count = 200
+
     # A workflow, with its children
     workflow_nodes: Count = 200
     workflow_branches: Count = 8
