@@ -1,9 +1,10 @@
-"""Reads a chat's turns from a terminal, with history and the completion of `/names`."""
+"""Reads typed text: a chat's turns, with history and `/names`, and the answers to questions."""
 
 import re
 import sys
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 
+import click
 from prompt_toolkit import PromptSession
 from prompt_toolkit.application import get_app
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
@@ -50,6 +51,18 @@ def typed_lines(names: Names, redact: Callable[[str], str]) -> Iterator[str]:
             terminal.note("To leave: /exit, or Ctrl-D.", dim=True)
         except EOFError:
             return
+
+
+def typed_answer() -> str:
+    """Read a line, or a paste of several. Ctrl-C and Ctrl-D raise as in `questions.confirm`."""
+    questions.set_aside_typed_ahead()
+    editor: PromptSession[str] = PromptSession(
+        [("bold", "Answer: ")], key_bindings=_keys, output=create_output(sys.stderr)
+    )
+    try:
+        return editor.prompt().strip()
+    except EOFError:
+        raise click.Abort from None
 
 
 _keys = KeyBindings()

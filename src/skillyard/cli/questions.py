@@ -23,9 +23,7 @@ set_aside: list[str] = []
 def confirm(question: str, *, default: bool = False) -> bool:
     """Ask for yes or no. Ctrl-C raises `KeyboardInterrupt`, and Ctrl-D `click.Abort`."""
     while True:
-        if early := _typed_ahead():
-            terminal.note("What you typed before this question does not answer it.", dim=True)
-            set_aside.append(early)
+        set_aside_typed_ahead()
         with input_mode(lines=True):
             terminal.note(f"{question} [{'Y/n' if default else 'y/N'}]: ", end="")
             while not has_keys(_POLL_S):
@@ -57,10 +55,12 @@ def has_keys(within_s: float) -> bool:
     return bool(select.select([sys.stdin], [], [], within_s)[0])
 
 
-def _typed_ahead() -> str:
+def set_aside_typed_ahead() -> None:
     """Read until the keys stop. A flush would miss the rest of a long paste, or of a sentence."""
     keys = bytearray()
     with input_mode(lines=False):
         while has_keys(_QUIET_S) and (more := os.read(sys.stdin.fileno(), 1 << 16)):
             keys += more
-    return keys.decode(errors="replace")
+    if keys:
+        terminal.note("What you typed before this question does not answer it.", dim=True)
+        set_aside.append(keys.decode(errors="replace"))

@@ -7,7 +7,8 @@ import click
 import msgspec
 
 from skillyard.cli import changes, options, terminal
-from skillyard.cli.presenter import Presenter, explain_wait, show_artifacts
+from skillyard.cli.presenter import Presenter, show_artifacts
+from skillyard.cli.requests import chosen, explain_wait
 from skillyard.core.json_text import load_json
 from skillyard.core.results import ENDED, ExecResult, RunResult, WorkflowResult
 from skillyard.core.text import counted
@@ -155,10 +156,29 @@ def approve(run_id: str, request: str | None, as_json: bool, jsonl: bool) -> int
 @_REQUEST
 @click.option("--reason", default="", metavar="TEXT", help="What to tell the model.")
 def deny(run_id: str, request: str | None, reason: str, as_json: bool, jsonl: bool) -> int:
-    """Refuse the call that a run waits for, and go on."""
+    """Refuse the call that a run waits for, or decline its question, and go on."""
     yard = options.open_yard()
     return Presenter(yard, as_json, jsonl).follow(
         lambda show: yard.runs.deny(run_id, reason, request_id=request, on_event=show)
+    )
+
+
+@runs.command()
+@_CONTINUING
+@click.argument("text")
+@_REQUEST
+def answer(run_id: str, text: str, request: str | None, as_json: bool, jsonl: bool) -> int:
+    """Answer the question that a run waits on, and go on.
+
+    TEXT is your own words, or the number or letter that an option is shown with.
+    """
+    yard = options.open_yard()
+    waiting = yard.runs.result(run_id).waiting
+    asked = [each for each in waiting if request in (None, each.request_id)]
+    if len(asked) == 1:
+        request, text = asked[0].request_id, chosen(asked[0].options, text)
+    return Presenter(yard, as_json, jsonl).follow(
+        lambda show: yard.runs.answer(run_id, text, request_id=request, on_event=show)
     )
 
 
