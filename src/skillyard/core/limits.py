@@ -41,6 +41,8 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     undo_bytes: Count = GIB
     patch_bytes: Count = 8 * MIB
     instructions_bytes: Count = 32 * KIB
+    fetch_bytes: Count = 10 * MIB
+    fetch_seconds: Seconds = 30
 
     # A command
     command_seconds: Seconds = 120

@@ -16,8 +16,7 @@ from skillyard.core.settings import Grants, Settings
 from skillyard.packages.provision import Provision
 from skillyard.sandbox.policy import Enforcement, Moved, Policy, Sandbox
 from skillyard.sandbox.readable import host_programs
-from skillyard.workspace.guard import Guard
-from skillyard.workspace.guarded import is_under
+from skillyard.workspace.guard import Guard, is_under
 from skillyard.workspace.workspace import Workspace, respelled
 
 _FIXED = {

@@ -50,6 +50,9 @@ class RunToolbox:
     async def call(self, key: str, call: ToolCall, *, for_user: bool = False) -> ToolResult:
         """Make a call. One that is `for_user` may use a tool that the model is not offered."""
         tool = (self._all if for_user else self.offered).get(call.name)
+        if tool is None and call.name == "ask_user":
+            reason = "Nobody can answer questions here. Choose, and say what you assumed."
+            return await self.refuse(key, call, reason)
         if tool is None:
             hint, names = did_you_mean(call.name, self.offered), ", ".join(self.offered)
             reason = f"There is no tool '{call.name}'. {hint}The tools are: {names}."
