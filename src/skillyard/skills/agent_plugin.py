@@ -29,6 +29,12 @@ def place_of(files: Iterable[str]) -> str:
     return posixpath.dirname(min(marks, default="").removeprefix(SHARED))
 
 
+def session_folders(name: str, files: Iterable[str]) -> tuple[str, str]:
+    """Name the folders of the plugin and of the skill, among a session's copies of its skills."""
+    place = place_of(files)
+    return (f"{name}+plugin", f"{name}+plugin/{place}") if place else (name, name)
+
+
 def laid_out(files: Collection[str]) -> dict[str, str]:
     """Map each path from the plugin's root to the skill's file that belongs there."""
     if not (place := place_of(files)):

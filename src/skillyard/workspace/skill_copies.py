@@ -14,7 +14,7 @@ from skillyard.core.code import LOADABLE, is_script
 from skillyard.core.fs.faults import needing_room
 from skillyard.core.fs.safe_dir import SafeDir, free_name, remove_tree
 from skillyard.core.fs.tree import is_virtual_environment
-from skillyard.skills.agent_plugin import DATA_VARIABLES, ROOT_VARIABLES, laid_out, place_of
+from skillyard.skills.agent_plugin import DATA_VARIABLES, ROOT_VARIABLES, laid_out, session_folders
 from skillyard.storage.blobs import Blobs
 
 _CHANGED = re.compile(r"\.changed(-\d+)?(?=(\.[^./]*)?$)")
@@ -43,9 +43,9 @@ class SkillCopies(SafeDir):
         self._verified: dict[str, tuple[int, ...]] = {}
 
     def add(self, name: str, files: Mapping[str, str]) -> None:
-        top = f"{name}+plugin" if (place := place_of(files)) else name
+        top, self._folders[name] = session_folders(name, files)
         self.pinned.update({f"{top}/{at}": files[path] for at, path in laid_out(files).items()})
-        self._aliases[name], self._folders[name] = name, f"{top}/{place}".rstrip("/")
+        self._aliases[name] = name
 
     def folder(self, name: str) -> str:
         """Return the path here of the folder that has a skill's SKILL.md."""
