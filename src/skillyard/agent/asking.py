@@ -4,7 +4,7 @@ from skillyard.agent.compaction import choose, size
 from skillyard.agent.conversation import Conversation
 from skillyard.agent.prompt import system_text
 from skillyard.core.errors import SkillyardError
-from skillyard.core.events import ImagesDropped, ResultsConsumed, TextDelta
+from skillyard.core.events import ImagesDropped, ResultsConsumed, TextDelta, delegated_by
 from skillyard.core.messages import AssistantMessage, ToolSpec
 from skillyard.models.model import Model, Request
 from skillyard.storage.journal import Facts, Journal
@@ -20,13 +20,18 @@ async def ask(
     window: int | None,
 ) -> tuple[AssistantMessage, Facts]:
     """Get the next reply. Without a `window` in tokens, compact only when the server refuses."""
+
+    def on_text(text: str) -> None:
+        if not delegated_by(journal.step):  # a subagent's text would pass for the answer
+            journal.announce(TextDelta(text))
+
     if window and conversation.tokens > _NEARLY_FULL * window:
         await _compact(conversation, journal)
     while True:
         messages = journal.redactor.for_provider(conversation.messages)
         request = Request(system_text(journal.started.bot), messages, tools)
         try:
-            reply = await model.respond(request, lambda text: journal.announce(TextDelta(text)))
+            reply = await model.respond(request, on_text)
         except SkillyardError as error:
             if error.code == "context_too_long" and await _compact(conversation, journal):
                 continue

@@ -18,7 +18,10 @@ _NOT_RUN = "The turn ended before this call was made, so it did not run."
 
 
 class Conversation:
-    def __init__(self, events: Iterable[e.Event]) -> None:
+    """It reads the events of its own `step` alone, so a subagent's messages stay its own."""
+
+    def __init__(self, events: Iterable[e.Event], step: str | None = None) -> None:
+        self._step = step
         self.history: list[Message] = []
         """Every message of the session, whatever compaction leaves out."""
         self.opening: int | None = None
@@ -71,6 +74,8 @@ class Conversation:
         )
 
     def apply(self, event: e.Event) -> None:
+        if event.step != self._step:
+            return
         match event.data:
             case e.RunStarted(job=job):
                 self.opening, self.unconsumed, self._slots = None, [], {}

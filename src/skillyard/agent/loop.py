@@ -6,10 +6,11 @@ the top. Steps that had settled give their recorded results, and the run goes on
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from itertools import groupby
+from itertools import count, groupby
 from typing import Any
 
 from skillyard.agent.asking import ask
+from skillyard.agent.budget import Budget
 from skillyard.agent.conversation import Conversation
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import ModelCall
@@ -17,6 +18,7 @@ from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult
 from skillyard.core.settings import Settings
 from skillyard.models.model import Model
 from skillyard.storage.journal import Facts, Journal
+from skillyard.tools.built_in import DELEGATE
 from skillyard.tools.submit import Submissions
 from skillyard.tools.toolbox import RunToolbox
 
@@ -29,22 +31,21 @@ async def converse(
     conversation: Conversation,
     journal: Journal,
     settings: Settings,
+    budget: Budget,
     submissions: Submissions | None,
     before_asking: Callable[[], Awaitable[None]],
 ) -> Any:
     """Return the model's answer, or the value it submitted."""
-    limits, action = settings.limits, ModelCall(model.name)
-    calls = tokens = disclosed = 0
+    action, rounds = ModelCall(model.name), count(1)
 
     async def act() -> tuple[AssistantMessage, Facts]:
         await before_asking()
         return await ask(model, toolbox.specs, conversation, journal, settings.context_tokens)
 
-    for round_ in range(1, limits.rounds + 1):
-        if tokens >= limits.tokens:
-            raise limits.exceeded("tokens", "The number of tokens")
-        reply = await journal.effect(journal.key(round_), action, act, repeatable=True)
-        tokens += reply.usage.input_tokens + reply.usage.output_tokens
+    while True:
+        key = journal.key(round_ := next(rounds))
+        budget.take_round(key)
+        reply = await journal.effect(key, action, act, repeatable=True)
 
         if reply.stop == "refusal":
             message = f"The model refused the task. {reply.text}".strip()
@@ -56,18 +57,13 @@ async def converse(
             await submissions.remind(round_)
             continue
 
-        allowed = reply.calls[: limits.tool_calls - calls]
-        results = await _run_calls(toolbox, journal.key(round_), reply, allowed)
+        room = budget.take_calls([f"{key}.{n}" for n, _ in enumerate(reply.calls, 1)])
+        allowed = reply.calls[:room]
+        results = await _run_calls(toolbox, key, reply, allowed)
         if submissions and await submissions.accepts(round_, zip(allowed, results, strict=True)):
             return submissions.value
-        calls += len(reply.calls)
-        disclosed += sum(len(result.text.encode()) for result in results)
-        if calls > limits.tool_calls:
-            raise limits.exceeded("tool_calls", "The number of tool calls")
-        if disclosed > limits.disclosed_bytes:
-            raise limits.exceeded("disclosed_bytes", "What the tools showed the model")
-
-    raise limits.exceeded("rounds", "The number of rounds")
+        if room < len(reply.calls):
+            raise settings.limits.exceeded("tool_calls", "The number of tool calls")
 
 
 async def _run_calls(
@@ -80,8 +76,12 @@ async def _run_calls(
             return await toolbox.refuse(f"{round_}.{position}", call, _CUT)
         return await toolbox.call(f"{round_}.{position}", call)
 
+    def kind(step: tuple[int, ToolCall]) -> tuple[bool, bool]:
+        """A subagent may write what a neighbour reads, so it runs only beside other subagents."""
+        return toolbox.is_independent(step[1]), step[1].name == DELEGATE
+
     results = []
-    for together, steps in groupby(enumerate(calls, 1), lambda s: toolbox.is_independent(s[1])):
+    for (together, _), steps in groupby(enumerate(calls, 1), kind):
         if not together:
             results += [await run(*step) for step in steps]
             continue

@@ -22,6 +22,7 @@ from skillyard.core.events import (
     StepStarted,
     TextDelta,
     Warned,
+    delegated_by,
 )
 from skillyard.core.jobs import Exec
 from skillyard.core.limits import format_size
@@ -85,6 +86,7 @@ class Presenter:
         self._streamed = ""
         self._quiet = False
         self._steps = 0
+        self._subagents: dict[str, int] = {}
 
     @property
     def saw_events(self) -> bool:
@@ -154,19 +156,27 @@ class Presenter:
             case RunStarted(job=Exec()):
                 self._quiet = True  # its stderr is the command's
             case Prepared(key=key, action=action) if not self._quiet:
+                if isinstance(action, ToolCall) and action.name == "delegate":
+                    self._subagents[key] = len(self._subagents) + 1
                 self._text.close()
                 self._streamed = ""
                 self._tail.follow(key)
                 if isinstance(action, ToolCall) and action.id != "code":
-                    terminal.note(f"• {describe_call(action)}", fg="cyan")
+                    terminal.note(f"{self._indent(event)}• {describe_call(action)}", fg="cyan")
             case Settled(result=ToolResult(is_error=True) as result):
-                terminal.note(f"  {describe_failure(result)}", fg="red")
+                terminal.note(f"{self._indent(event)}  {describe_failure(result)}", fg="red")
             case ProcessEnded(process_id=name, how=how):
                 self._text.close()
                 terminal.note(f"  Process {name} ended. {how}", dim=True)
             case Warned(text=text) if text not in self._yard.warnings:
                 self._text.close()
                 terminal.warn(text)
+
+    def _indent(self, event: Event) -> str:
+        """Set a subagent's lines in, with its number, since several may be at work at once."""
+        if not (call := delegated_by(event.step)):
+            return ""
+        return f"  {self._subagents.setdefault(call, len(self._subagents) + 1)} │ "
 
     def _show_result(self, result: RunResult) -> None:
         if isinstance(result, ExecResult) and result.exit_code is not None:

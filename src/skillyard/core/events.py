@@ -15,6 +15,8 @@ from skillyard.core.settings import Restrictions, Settings
 from skillyard.core.trust import Trust
 
 VERSION = 2
+SUBAGENT = "/subagent"
+"""Follows the key of a `delegate` call, in the `step` of its subagent's events."""
 
 F = TypeVar("F")
 Attribute: TypeAlias = str | int | float | bool | None
@@ -526,10 +528,15 @@ class Event(msgspec.Struct, frozen=True, omit_defaults=True):
     type: str
     data: Any
     step: str | None = None
-    """In a workflow, the path of the agent step that it belongs to."""
+    """The path of the workflow's agent step, or of the subagent, that it belongs to."""
 
 
 OnEvent: TypeAlias = Callable[[Event], None] | None
+
+
+def delegated_by(step: str | None) -> str | None:
+    """Return the key of the call that started the subagent `step`, or None if it is not one."""
+    return step.removesuffix(SUBAGENT) if step and step.endswith(SUBAGENT) else None
 
 
 def facts_of(events: Iterable[Event], kind: type[F]) -> Iterator[F]:

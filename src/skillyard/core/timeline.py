@@ -1,5 +1,7 @@
 """An event in words, for `runs show`, the progress of a run, and the pages."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -31,6 +33,17 @@ def describe_call(call: ToolCall) -> str:
 def describe_failure(result: ToolResult) -> str:
     """Return the last two lines, which is where a command says why it failed."""
     return shorten(" ".join(result.text.strip().splitlines()[-2:]), 2 * _WIDTH)
+
+
+def nested(events: Iterable[e.Event]) -> Iterator[tuple[str, e.Event]]:
+    """Yield each event with its indent. A subagent's come together, under the call that made it."""
+    by_call: defaultdict[str | None, list[e.Event]] = defaultdict(list)
+    for event in events:
+        by_call[e.delegated_by(event.step)].append(event)
+    for event in by_call[None]:
+        yield "", event
+        if isinstance(event.data, e.Prepared):
+            yield from (("│ ", each) for each in by_call[event.data.key])
 
 
 def describe(data: object) -> tuple[str, str] | None:

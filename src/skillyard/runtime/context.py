@@ -15,7 +15,7 @@ from skillyard.core.fs.faults import StorageFault
 from skillyard.core.jobs import Exec, OneCall, Turn
 from skillyard.core.settings import Restrictions
 from skillyard.core.states import state_of
-from skillyard.models.connect import connect, model_choice
+from skillyard.models.connect import connect, is_local, model_choice
 from skillyard.models.model import Model
 from skillyard.runtime.preflight import redactor_of
 from skillyard.runtime.services import Services
@@ -27,8 +27,10 @@ from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger
 from skillyard.storage.schedules import ScheduleRows
 from skillyard.tools.background import Background
-from skillyard.tools.built_in import PROCESS, bind_tools, newer_names
+from skillyard.tools.built_in import DELEGATE, PROCESS, bind_tools, newer_names
 from skillyard.tools.commands import Commands
+from skillyard.tools.delegate import Delegation
+from skillyard.tools.disclosure import DisclosureTools
 from skillyard.tools.guarding import GuardedSandboxes
 from skillyard.tools.packages import Packages
 from skillyard.tools.preview import with_preview
@@ -46,7 +48,7 @@ from skillyard.workspace.watch import recover
 
 @dataclass
 class RunContext:
-    """A run, or one agent step of a workflow, with all that it works with."""
+    """A run, an agent step of a workflow, or a subagent, with all that it works with."""
 
     services: Services
     session: OpenSession
@@ -90,8 +92,15 @@ class RunContext:
                 self.session_events,
                 self.keeps_processes,
             )
-        arguments = job.prompt if isinstance(job, Turn | Exec) else ""
-        tools = bind_tools(self.lock, self.commands, self.background, settings.limits, arguments)
+        self.arguments = job.prompt if isinstance(job, Turn | Exec) else ""
+        self.disclosure = DisclosureTools(
+            self.skills, self.workspace, settings.limits, self.arguments
+        )
+        can_delegate = DELEGATE in self.newer and isinstance(job, Turn) and not self.is_guided
+        self.delegation = Delegation() if can_delegate else None
+        tools = bind_tools(
+            self.disclosure, self.lock, self.commands, self.background, settings.limits
+        )
         tools += self._newer_tools()
         if bot := self.started.bot:
             self.memory = Memory(ledger.database, ledger.scope.key, bot.name, settings.limits)
@@ -108,19 +117,28 @@ class RunContext:
         added = tuple(t.spec.name for t in tools if t.spec.name not in self.started.offered)
         without_new_tools = settings.restricted(Restrictions(disable_tools=added))
         self.toolbox = RunToolbox(tools, self.gate, without_new_tools)
+        self.disclosure.offered = self.toolbox.offered
 
     @property
     def keeps_processes(self) -> bool:
         """Whether background commands go on between runs."""
         return bool(self.services.held) and not self.open_workspace.is_shared
 
+    @property
+    def is_guided(self) -> bool:
+        """Whether its model is a local one that is led through a task step by step."""
+        settings = self.started.settings
+        return is_local(model_choice(settings)) and settings.guided
+
     def _newer_tools(self) -> list[Tool]:
         """Make those of `self.newer` that this run has a use for, and import no others."""
         tools: list[Tool] = []
+        if self.delegation:
+            tools += Delegation.tools.bind(self.delegation)
         return tools
 
-    def for_step(self, path: str, started: RunStarted, submit: Submit) -> "RunContext":
-        """Return the context of an agent step, which `started` describes as if it were a turn."""
+    def for_step(self, path: str, started: RunStarted, submit: Submit | None) -> "RunContext":
+        """Return the context of an agent step or a subagent. `started` describes it as a turn."""
         journal = self.journal.at(path)
         lock = self.lock.at(journal)
         return replace(self, journal=journal, started=started, earlier=(), lock=lock, submit=submit)

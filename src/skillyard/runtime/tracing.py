@@ -81,11 +81,18 @@ class _Spans:
         self._common = {"gen_ai.conversation.id": session_id} if session_id else {}
         self._capture = os.environ.get(_CAPTURE, "").lower().startswith(("true", "span_"))
         self._run: Span | None = None
+        self._parent: Span | None = None
+        """Where a new span goes: in the run's, or in that of the call that started a subagent."""
         self._effects: dict[str, Span] = {}
         self._usage = Usage()
 
     def take(self, event: e.Event) -> None:
         run = self._run = self._run or self._open_run(event)
+        self._parent = run
+        if call_key := e.delegated_by(event.step):
+            if call_key not in self._effects:  # it began before an interruption
+                self._effects[call_key] = self._open("execute_tool", "delegate")
+            self._parent = self._effects[call_key]
         match event.data:
             case e.Prepared(key=key, action=e.ModelCall(model=name)):
                 run.set_attributes(model := _model(name))
@@ -115,7 +122,7 @@ class _Spans:
         if self._run:
             self._run.set_attributes(_tokens(self._usage) if self._usage != Usage() else {})
             self._end(self._run, error_type)
-            self._run = None
+            self._run = self._parent = None
 
     def _open_run(self, first: e.Event) -> "Span":
         self._common["skillyard.run.id"] = first.run_id
@@ -132,7 +139,7 @@ class _Spans:
     def _open(self, operation: str, target: str = "", more: dict[str, str] | None = None) -> "Span":
         return self._tracer.start_span(
             f"{operation} {target}".strip(),
-            self._api.set_span_in_context(self._run or self._caller),
+            self._api.set_span_in_context(self._parent or self._caller),
             self._api.SpanKind.CLIENT if operation == "chat" else self._api.SpanKind.INTERNAL,
             {"gen_ai.operation.name": operation, **self._common, **(more or {})},
         )

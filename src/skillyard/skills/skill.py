@@ -28,6 +28,8 @@ class Skill(msgspec.Struct, frozen=True):
     """What the skill wants. It never widens what the host allows."""
     offered: bool
     """False if only a person may choose it."""
+    forks: bool
+    """Whether it asks to be run by a subagent, with `context: fork`."""
     document: Document
     notes: list[Note]
 
@@ -49,6 +51,7 @@ def read_skill(data: bytes, folder_name: str, limits: Limits) -> Skill:
         compatibility=_text(fields.get("compatibility")),
         allowed_tools=_tools(fields["allowed-tools"].value) if "allowed-tools" in fields else [],
         offered=_text(fields.get("disable-model-invocation")).lower() not in ("true", "yes", "on"),
+        forks=_text(fields.get("context")).lower() == "fork",
         document=document,
         notes=notes,
     )

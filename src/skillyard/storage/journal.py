@@ -25,6 +25,7 @@ from skillyard.core.events import (
     Settled,
     TextDelta,
     Warned,
+    delegated_by,
 )
 from skillyard.core.fs.faults import StorageFault
 from skillyard.core.messages import ToolCall
@@ -87,7 +88,8 @@ class Journal:
         """Sees each fact of the run and of its steps first. It may raise, to refuse the append."""
         self.before_write: Callable[[], Awaitable[None]] | None = None
         """Comes before each effect that cannot be repeated, and so may write. It may raise."""
-        self._whole = self
+        self.whole = self
+        """The whole run's journal, also in a step."""
         self._steps: dict[str, Journal] = {}
         self._watchers: list[Callable[[Event], None]] = []
         self._prepared: dict[str, Prepared] = {}
@@ -103,14 +105,14 @@ class Journal:
     @property
     def started(self) -> RunStarted:
         """The run's first fact as it was given, with any secret's value back in what it runs."""
-        whole = self._whole
+        whole = self.whole
         whole._started = whole._started or self._restored(whole.events[0].data)
         return whole._started
 
     def at(self, step: str) -> "Journal":
-        """Return the view of this run that one agent step of a workflow has."""
+        """Return the view of this run that a workflow's agent step, or a subagent, has."""
         if step not in self._steps:
-            self._steps[step] = _StepJournal(self._whole, step)
+            self._steps[step] = _StepJournal(self.whole, step)
         return self._steps[step]
 
     def key(self, position: object) -> str:
@@ -136,15 +138,15 @@ class Journal:
     def _tell(self, data: msgspec.Struct) -> None:
         kind, data = TYPE_NAMES[type(data)], self.redactor.fact(data)
         event = Event(VERSION, self.run_id, None, iso(now_ms()), kind, data, self.step)
-        for watcher in self._whole._watchers:
+        for watcher in self.whole._watchers:
             watcher(event)
 
     async def append(self, *facts: msgspec.Struct, durable: bool = False) -> None:
         """Store all of `facts`, or none."""
         for fact in facts:
-            self._whole.before_append(self.step, fact)
+            self.whole.before_append(self.step, fact)
         redacted = [self.redactor.fact(fact) for fact in facts]
-        await uncancellable(self._whole._append(redacted, self.step, durable))
+        await uncancellable(self.whole._append(redacted, self.step, durable))
 
     async def warn(self, text: str) -> None:
         """Tell the user, once a run."""
@@ -174,8 +176,8 @@ class Journal:
         async def begin() -> str:
             if key not in self._prepared:
                 await self._check_marks(action, repeatable)
-                if self._whole.before_write and not repeatable:
-                    await self._whole.before_write()
+                if self.whole.before_write and not repeatable:
+                    await self.whole.before_write()
                 prepared = Prepared(key, action, repeatable, clock=self._clock())
                 await self.append(prepared, durable=not repeatable)
             return key
@@ -264,6 +266,8 @@ class Journal:
 
     def _take(self, event: Event) -> None:
         readers = [self, self.at(event.step)] if event.step else [self]
+        if parent := (delegated_by(event.step) or "").rpartition("/")[0]:
+            readers.append(self.at(parent))
         if isinstance(event.data, RunResumed):
             readers += self._steps.values()
         for reader in readers:
@@ -284,10 +288,10 @@ class Journal:
 
 
 class _StepJournal(Journal):
-    """One agent step's view: its own events and the run's resumes, with the whole run's effects."""
+    """One step's view: its events, its subagents' and the run's resumes, and all effects."""
 
     def __init__(self, whole: Journal, step: str) -> None:
         super().__init__(whole.lease, whole.run_id, redactor=whole.redactor)
-        self.step, self._whole, self._steps, self._opened = step, whole, whole._steps, whole._opened
+        self.step, self.whole, self._steps, self._opened = step, whole, whole._steps, whole._opened
         self.answers, self._warned = whole.answers, whole._warned
         self._prepared, self._settled = whole._prepared, whole._settled

@@ -49,14 +49,13 @@ def unbound_tools(
 
 
 def bind_tools(
+    disclosure: DisclosureTools,
     lock: WorkspaceLock,
     commands: Commands | None,
     background: Background | None,
     limits: Limits,
-    arguments: str,
 ) -> list[Tool]:
-    """Return the tools of one run. `arguments` replace `$ARGUMENTS` in a skill's instructions."""
-    disclosure = DisclosureTools(lock.skills, lock.workspace, limits, arguments)
+    """Return the tools of one run."""
     tools = DisclosureTools.tools.bind(disclosure) + FileTools.tools.bind(FileTools(lock, limits))
     if commands:
         tools += Background.tools.bind(background) if background else Commands.tools.bind(commands)

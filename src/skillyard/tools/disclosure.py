@@ -3,6 +3,7 @@
 import asyncio
 import io
 import posixpath
+from collections.abc import Awaitable, Callable, Collection
 from functools import cache
 from urllib.parse import unquote
 
@@ -16,7 +17,7 @@ from skillyard.tools.function import ToolSet
 from skillyard.tools.lookalikes import exact_name_note, lookalike_among
 from skillyard.tools.paging import Count, Offset, page
 from skillyard.tools.session_skills import Pinned, SessionSkills
-from skillyard.tools.tool import READ_ONLY, Output, Traits
+from skillyard.tools.tool import READ_ONLY, Output, ToolContext, Traits
 from skillyard.tools.toolbox import LOAD
 from skillyard.tools.viewing import view
 from skillyard.workspace.workspace import Workspace
@@ -35,6 +36,10 @@ class DisclosureTools:
     ) -> None:
         self._skills, self._workspace = skills, workspace
         self._limits, self._arguments = limits, arguments
+        self.offered: Collection[str] = ()
+        """The names of the tools that the model has."""
+        self.fork: Callable[[str, str], Awaitable[Output | None]] | None = None
+        """Gets a call's key and a skill, and has a subagent run it. None means: load it here."""
 
     @tools.add(READ_ONLY)
     async def skill_catalog(self, query: str | None = None, offset: Offset = 0) -> str:
@@ -66,21 +71,34 @@ class DisclosureTools:
         return msgspec.json.encode(manifest).decode()
 
     @tools.add(Traits(read_only=True, repeatable=True, ordered=True, uncut=True))
-    async def skill_read_instructions(self, skill_id: str) -> Output:
+    async def skill_read_instructions(self, context: ToolContext, skill_id: str) -> Output:
         """Load a skill: read its instructions. Do this before using its files or scripts."""
+        from skillyard.tools.other_hosts import tool_names_note
+
         await self._skills.require_allowed(LOAD, skill_id, skill_id)
         pinned = await self._skills.open(skill_id)
+        skill = pinned.skill
+        if skill.forks and self.fork and (forked := await self.fork(context.key, pinned.name)):
+            return forked
         analysis = await asyncio.to_thread(lambda: pinned.analysis)
         await self._skills.trust.on_load(pinned.name, analysis.needs)
-        text = fill_arguments(self._filled(pinned, pinned.skill.instructions), self._arguments)
+        text = fill_arguments(self._filled(pinned, skill.instructions), self._arguments)
+        text = text or skill.description
+        if names := tool_names_note(skill.instructions, skill.allowed_tools, self.offered):
+            text += f"\n\n{names}"
         if files := [path for path in pinned.files if path != pinned.snapshot.skill_file]:
             text += f"\n\nFiles of this skill, under $SKILL_DIR: {some_of(files, _FILES_LISTED)}"
         note = encoding_note(encoding_of(pinned.read(pinned.snapshot.skill_file)))
-        return Output(note + (text or pinned.skill.description), facts=self._skills.loading(pinned))
+        return Output(note + text, facts=self._skills.loading(pinned))
 
     @tools.add(Traits(read_only=True, repeatable=True, uncut=True))  # it may load a sibling
     async def skill_read_resource(
-        self, skill_id: str, resource_ref: str, offset: Offset = 0, limit: Count | None = None
+        self,
+        context: ToolContext,
+        skill_id: str,
+        resource_ref: str,
+        offset: Offset = 0,
+        limit: Count | None = None,
     ) -> Output:
         """Read a file of a loaded skill, by its path in the skill, as read_file does."""
         pinned = await self._skills.open_loaded(skill_id)
@@ -89,7 +107,8 @@ class DisclosureTools:
         match paths[-1].split("/", 2):
             case ["..", sibling, file] if sibling != ".." and file.lower() == "skill.md":
                 await self._skills.require_allowed(LOAD, sibling, skill_id)
-                return await self.skill_read_instructions((await self._skills.open(sibling)).name)
+                name = (await self._skills.open(sibling)).name
+                return await self.skill_read_instructions(context, name)
             case ["..", sibling, _] if sibling != "..":
                 pinned = await self._skills.open_loaded(sibling)
                 paths = [path.split("/", 2)[-1] for path in paths]

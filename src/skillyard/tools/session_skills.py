@@ -37,9 +37,10 @@ if TYPE_CHECKING:
 
 
 class Disclosure:
-    """Which skills are pinned and loaded, from a session's events. It decides what may be read."""
+    """Which skills a session has pinned, and its `step` loaded. It decides what may be read."""
 
-    def __init__(self, events: Iterable[Event]) -> None:
+    def __init__(self, events: Iterable[Event], step: str | None = None) -> None:
+        self._step = step
         self.pinned: dict[str, SkillPinned] = {}
         self.loaded: list[str] = []
         """In the order of their latest loading."""
@@ -50,7 +51,7 @@ class Disclosure:
         match event.data:
             case SkillPinned(name=name):
                 self.pinned[name] = event.data
-            case SkillLoaded(name=name):
+            case SkillLoaded(name=name) if event.step == self._step:
                 self.loaded = [*(other for other in self.loaded if other != name), name]
             case SkillReset(name=name):
                 self.pinned.pop(name, None)
@@ -223,11 +224,10 @@ class SessionSkills:
 
 
 class StepSkills(SessionSkills):
-    """An agent step's view of the run's skills: the same snapshots, but only its own loads."""
+    """A step's or a subagent's view of the skills: the same snapshots, but only its own loads."""
 
     def __init__(self, whole: SessionSkills, journal: Journal) -> None:
-        super().__init__(
-            whole.catalog, Disclosure(journal.events), whole.trust, journal, whole._limits
-        )
+        disclosure = Disclosure(journal.events, journal.step)
+        super().__init__(whole.catalog, disclosure, whole.trust, journal, whole._limits)
         self.disclosure.pinned = whole.disclosure.pinned
         self._journal, self._opened, self._pinning = whole._journal, whole._opened, whole._pinning

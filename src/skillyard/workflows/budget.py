@@ -10,7 +10,7 @@ import msgspec
 
 from skillyard.core.aio import uncancellable
 from skillyard.core.errors import SkillyardError
-from skillyard.core.events import Event, ModelCall, Prepared
+from skillyard.core.events import Event, ModelCall, Prepared, delegated_by
 from skillyard.core.json_text import measure
 from skillyard.core.limits import Limits
 from skillyard.core.messages import ToolCall
@@ -75,7 +75,7 @@ class Budget:
 
 def calls_in(step: str | None, fact: msgspec.Struct) -> Iterator[tuple[str, str]]:
     """Yield the limit's name and the key of each call that `fact` is part of."""
-    if step:
+    if step and not delegated_by(step):
         yield "agent_calls", step
     match fact:
         case Prepared(key, ModelCall(asked=asked)) if asked:

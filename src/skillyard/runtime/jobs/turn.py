@@ -2,29 +2,31 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, nullcontext, suppress
-from typing import Any
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from skillyard.agent import memories, prompt
+from skillyard.agent.budget import Budget
 from skillyard.agent.conversation import Conversation
-from skillyard.agent.guided import Brief, Guide
+from skillyard.agent.guided import Guide
 from skillyard.agent.loop import converse
 from skillyard.core import events as e
 from skillyard.core.errors import SkillyardError
 from skillyard.core.jobs import Turn
-from skillyard.core.messages import Image, ToolCall, UserMessage, as_image
-from skillyard.models.connect import is_local, model_choice
+from skillyard.core.messages import ToolCall
 from skillyard.models.model import Model
 from skillyard.runtime.context import RunContext
-from skillyard.skills.index import Entry
-from skillyard.tools import sandbox_notes
+from skillyard.runtime.jobs.opening import brief_for, opening_for
+from skillyard.tools.built_in import DELEGATE
 from skillyard.tools.submit import Review, Submissions
+from skillyard.tools.tool import Output
 from skillyard.tools.toolbox import LOAD
-from skillyard.workspace.instructions import Instructions, read_instructions
 
-_MOST_IMAGES = 10
+if TYPE_CHECKING:
+    from skillyard.runtime.jobs.subagents import Subagents
 
 
 async def take_turn(
@@ -33,40 +35,81 @@ async def take_turn(
     model: Model | None = None,
     review: Review | None = None,
     most_rejections: int | None = None,
+    slots: asyncio.Semaphore | None = None,
 ) -> Any:
-    """Return the model's answer. A workflow passes the `model` that all its steps share."""
-    journal, settings = run.journal, run.started.settings
-    conversation = Conversation([*run.earlier, *journal.events])
-    journal.watch(conversation.apply)
+    """Return the model's answer. A workflow passes the `model` and `slots` that its steps share."""
+    submissions = (
+        Submissions(run.submit, run.journal, review, most_rejections) if run.submit else None
+    )
+    async with AsyncExitStack() as stack:
+        return await _Turn(run, model, slots, stack).work(run, job, submissions)
 
-    async def catch_up() -> None:
-        await _withdraw_memories(run, conversation)
-        if run.background:
-            await run.background.record_ends()
 
-    async with within_time(run):
-        chosen = await load_chosen(run)
-    if (
-        conversation.opening is None
-    ):  # written once: a resumed run shows the model what it was shown before
-        await catch_up()
-        shown = "\n".join(message.text for message in conversation.messages) if run.memory else ""
-        recalled = await run.memory.recall(job.prompt, shown) if run.memory else ""
-        project = await _project_instructions(run, conversation.project)
-        opening = await asyncio.to_thread(
-            _opening, run, job, chosen, conversation, project, recalled
-        )
-        await journal.append(e.MessageAdded(opening))
-    submissions = Submissions(run.submit, journal, review, most_rejections) if run.submit else None
-    async with nullcontext(model) if model else run.model() as model:
-        if is_local(model_choice(settings)) and settings.guided:
+class _Turn:
+    """What an agent shares with its subagents: the model, the budget and the time."""
+
+    def __init__(
+        self,
+        run: RunContext,
+        model: Model | None,
+        slots: asyncio.Semaphore | None,
+        stack: AsyncExitStack,
+    ) -> None:
+        self._run, self._model, self._slots, self._stack = run, model, slots, stack
+        self._budget = Budget(run.started.settings.limits, run.journal.events)
+        run.journal.watch(self._budget.apply)
+        if run.delegation:
+            run.delegation.subagent = lambda *call: self._subagents.run(*call)
+            run.disclosure.fork = self._fork
+
+    async def work(self, run: RunContext, job: Turn, submissions: Submissions | None = None) -> Any:
+        """Take the turn of the agent itself, or of one of its subagents."""
+        journal, settings = run.journal, run.started.settings
+        conversation = Conversation([*run.earlier, *journal.events], journal.step)
+        journal.watch(conversation.apply)
+
+        async def catch_up() -> None:
+            await _withdraw_memories(run, conversation)
+            if run.background:
+                await run.background.record_ends()
+
+        async with within_time(run):
+            chosen = await load_chosen(run)
+        if conversation.opening is None:  # a resumed run shows the model what it was shown before
+            await catch_up()
+            await journal.append(e.MessageAdded(await opening_for(run, job, chosen, conversation)))
+        model = self._model = self._model or await self._stack.enter_async_context(run.model())
+        if run.is_guided:
             notes = await run.memory.recall(job.prompt, "") if run.memory else ""
-            brief = await asyncio.to_thread(_brief, run, job, chosen, notes)
+            brief = await asyncio.to_thread(brief_for, run, job, chosen, notes)
             model = Guide(model, brief, journal.warn)
         async with within_time(run):
             return await converse(
-                model, run.toolbox, conversation, journal, settings, submissions, catch_up
+                model,
+                run.toolbox,
+                conversation,
+                journal,
+                settings,
+                self._budget,
+                submissions,
+                catch_up,
             )
+
+    @cached_property
+    def _subagents(self) -> "Subagents":
+        from skillyard.runtime.jobs.subagents import Subagents
+
+        return Subagents(self._run, self.work, self._slots)
+
+    async def _fork(self, key: str, skill: str) -> Output | None:
+        """Delegate the task with a skill, through the gate, unless a step was made to follow it."""
+        run = self._run
+        if run.journal.step and skill in run.started.skills:
+            return None
+        arguments = msgspec.json.encode({"task": run.arguments, "skills": [skill]}).decode()
+        result = await run.toolbox.call(f"{key}.fork", ToolCall("fork", DELEGATE, arguments))
+        text = result.text if result.is_error else prompt.forked_block(skill, result.text)
+        return Output(text, result.is_error)
 
 
 @asynccontextmanager
@@ -108,82 +151,6 @@ async def _withdraw_memories(run: RunContext, conversation: Conversation) -> Non
         await run.journal.append(e.MemoriesWithdrawn(tuple(stale)))
 
 
-async def _project_instructions(run: RunContext, given: str) -> str:
-    """Return the block with the project's instructions, unless it is the one last `given`."""
-    settings, files = run.started.settings, list[Instructions]()
-    if settings.project_instructions and not run.workspace.is_private:
-        root = run.workspace.files.root
-        hidden = [root / path for path in run.workspace.guard.hidden]
-        files, warnings = await asyncio.to_thread(read_instructions, root, hidden, settings.limits)
-        for warning in warnings:
-            await run.journal.warn(warning)
-    block = run.journal.redactor.text(prompt.project_block(files)) if files or given else ""
-    return "" if block == given else block
-
-
-def _opening(
-    run: RunContext,
-    job: Turn,
-    chosen: dict[str, str],
-    conversation: Conversation,
-    project: str,
-    recalled: str,
-) -> UserMessage:
-    skills, budget = run.skills.catalog.skills, run.started.settings.limits.catalog_chars
-    skills = skills if LOAD in run.toolbox.offered else {}
-    catalog = prompt.catalog_block(skills, lambda: _best(run, job), budget)
-    changed = [reset.name for reset in e.facts_of(run.journal.events, e.SkillReset)]
-    limits = sandbox_notes.for_model(run.sandboxes.backend) if run.sandboxes else ""
-    said = [message.text for message in conversation.messages]
-    blocks = [
-        project,
-        *(once for once in (catalog, limits) if not any(once in text for text in said)),
-        prompt.reset_block([name for name in changed if name not in chosen]),
-        *(prompt.loaded_block(name, text) for name, text in chosen.items()),
-        prompt.withdrawn_block(e.facts_of(run.journal.events, e.MemoriesWithdrawn)),
-        *map(prompt.undone_block, e.facts_of(run.journal.events, e.RunUndone)),
-        recalled,
-        *map(_firing, e.facts_of(run.journal.events, e.ScheduleFired)),
-        prompt.mounts_block(run.started.settings.mounted),
-        prompt.files_block(run.started.inputs),
-        *(prompt.moved_block(each.moved) for each in e.facts_of(run.journal.events, e.InputStaged)),
-        job.prompt,
-    ]
-    return UserMessage("\n\n".join(filter(None, blocks)), _images(run))
-
-
-def _firing(fired: e.ScheduleFired) -> str:
-    from skillyard.bots.schedules import shown
-
-    return prompt.schedule_block(fired, shown(fired.due_at, fired.zone))
-
-
-def _images(run: RunContext) -> tuple[Image, ...]:
-    """Return the images among the first few inputs. The model can read the others as files."""
-    images = []
-    for given in run.started.inputs[:_MOST_IMAGES]:
-        with suppress(OSError), run.workspace.files.open(given.path) as file:
-            images.append(as_image(file, run.started.settings.limits.image_bytes))
-    return tuple(filter(None, images))
-
-
-def _brief(run: RunContext, job: Turn, chosen: dict[str, str], notes: str) -> Brief:
-    return Brief(
-        task=job.prompt,
-        files=[given.path for given in run.started.inputs],
-        candidates=[] if chosen else _best(run, job),
-        instructions=list(chosen.values())[-1] if chosen else None,
-        persona=run.started.bot.prompt if run.started.bot else "",
-        notes=notes,
-    )
-
-
-def _best(run: RunContext, job: Turn) -> list[Entry]:
-    """Rank the skills for the task and its file names: an extension often says the most."""
-    words = [*(given.path for given in run.started.inputs[:20]), job.prompt]
-    return [entry for entry, _ in run.skills.catalog.search(" ".join(words))]
-
-
 def _active_seconds(events: Sequence[e.Event]) -> float:
     """The time at work so far, and not that spent dead, waiting or loading a model."""
     seconds, last = 0.0, None
@@ -192,6 +159,6 @@ def _active_seconds(events: Sequence[e.Event]) -> float:
             case e.Prepared(clock=float(now)) | e.Settled(clock=float(now)):
                 seconds += 0 if last is None else max(0, now - last)
                 last = now
-            case e.RunResumed() | e.Answered() | e.MessageAdded():
+            case e.RunResumed() | e.Answered() | e.MessageAdded() if not e.delegated_by(event.step):
                 last = None
     return seconds

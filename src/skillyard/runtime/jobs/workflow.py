@@ -41,7 +41,7 @@ async def run_workflow(run: RunContext, job: WorkflowJob) -> Any:
         return name
 
     async with AsyncExitStack() as stack:
-        agents = _Agents(run, job.withheld, stack)
+        agents = _Agents(run, job.withheld, budget.slots, stack)
         if job.needs_model:
             await agents.model()  # before the clock starts, since it may have to be downloaded
         context = WorkflowContext(
@@ -69,8 +69,14 @@ async def run_workflow(run: RunContext, job: WorkflowJob) -> Any:
 class _Agents:
     """Answers a workflow's agent steps and questions. The model is connected at its first use."""
 
-    def __init__(self, run: RunContext, withheld: Sequence[str], stack: AsyncExitStack) -> None:
-        self._run, self._withheld, self._stack = run, withheld, stack
+    def __init__(
+        self,
+        run: RunContext,
+        withheld: Sequence[str],
+        slots: asyncio.Semaphore,
+        stack: AsyncExitStack,
+    ) -> None:
+        self._run, self._withheld, self._slots, self._stack = run, withheld, slots, stack
         self._model: Model | None = None
 
     async def model(self) -> Model:
@@ -88,7 +94,7 @@ class _Agents:
         run, job = self._run, Turn(step.prompt, step.schema)
         settings = run.started.settings
         lower = {name: getattr(settings.limits, own) for name, own in _AS_A_STEP.items()}
-        unwanted = [] if step.tools is None else run.toolbox.offered.keys() - {*step.tools, SUBMIT}
+        unwanted = [] if step.tools is None else set(run.started.offered) - {*step.tools, SUBMIT}
         settings = msgspec.structs.replace(
             settings,
             limits=msgspec.structs.replace(settings.limits, **lower),
@@ -102,7 +108,8 @@ class _Agents:
         submit = Submit(step.schema, None, settings.limits, prepared)
         turn = run.for_step(step.path, started, submit)
         try:
-            return await take_turn(turn, job, await self.model(), step.review, _MOST_REJECTIONS)
+            model = await self.model()
+            return await take_turn(turn, job, model, step.review, _MOST_REJECTIONS, self._slots)
         except SkillyardError as error:
             if error.code == "limit" and (own := _AS_A_STEP.get(error.details.get("reason", ""))):
                 raise run.started.settings.limits.exceeded(own, "The agent") from None

@@ -1,0 +1,108 @@
+"""Writes the message that opens a turn, and the brief that a guided model gets instead."""
+
+import asyncio
+from contextlib import suppress
+
+from skillyard.agent import prompt
+from skillyard.agent.conversation import Conversation
+from skillyard.agent.guided import Brief
+from skillyard.core import events as e
+from skillyard.core.jobs import Turn
+from skillyard.core.messages import Image, UserMessage, as_image
+from skillyard.runtime.context import RunContext
+from skillyard.skills.index import Entry
+from skillyard.tools import sandbox_notes
+from skillyard.tools.toolbox import LOAD
+from skillyard.workspace.instructions import Instructions, read_instructions
+
+_MOST_IMAGES = 10
+
+
+async def opening_for(
+    run: RunContext, job: Turn, chosen: dict[str, str], conversation: Conversation
+) -> UserMessage:
+    """`chosen` has what loading each of the user's skills gave."""
+    shown = "\n".join(message.text for message in conversation.messages) if run.memory else ""
+    recalled = await run.memory.recall(job.prompt, shown) if run.memory else ""
+    project = await _project_instructions(run, conversation.project)
+    return await asyncio.to_thread(_opening, run, job, chosen, conversation, project, recalled)
+
+
+async def _project_instructions(run: RunContext, given: str) -> str:
+    """Return the block with the project's instructions, unless it is the one last `given`."""
+    settings, files = run.started.settings, list[Instructions]()
+    if settings.project_instructions and not run.workspace.is_private:
+        root = run.workspace.files.root
+        hidden = [root / path for path in run.workspace.guard.hidden]
+        files, warnings = await asyncio.to_thread(read_instructions, root, hidden, settings.limits)
+        for warning in warnings:
+            await run.journal.warn(warning)
+    block = run.journal.redactor.text(prompt.project_block(files)) if files or given else ""
+    return "" if block == given else block
+
+
+def _opening(
+    run: RunContext,
+    job: Turn,
+    chosen: dict[str, str],
+    conversation: Conversation,
+    project: str,
+    recalled: str,
+) -> UserMessage:
+    skills, budget = run.skills.catalog.skills, run.started.settings.limits.catalog_chars
+    skills = skills if LOAD in run.toolbox.offered else {}
+    catalog = prompt.catalog_block(skills, lambda: _best(run, job), budget)
+    changed = [reset.name for reset in e.facts_of(run.journal.events, e.SkillReset)]
+    limits = sandbox_notes.for_model(run.sandboxes.backend) if run.sandboxes else ""
+    said = [message.text for message in conversation.messages]
+    blocks = [
+        project,
+        *(once for once in (catalog, limits) if not any(once in text for text in said)),
+        prompt.reset_block([name for name in changed if name not in chosen]),
+        *(
+            prompt.loaded_block(name, text) if name in run.skills.disclosure.loaded else text
+            for name, text in chosen.items()
+        ),
+        prompt.withdrawn_block(e.facts_of(run.journal.events, e.MemoriesWithdrawn)),
+        *map(prompt.undone_block, e.facts_of(run.journal.events, e.RunUndone)),
+        recalled,
+        *map(_firing, e.facts_of(run.journal.events, e.ScheduleFired)),
+        prompt.mounts_block(run.started.settings.mounted),
+        prompt.files_block(run.started.inputs),
+        *(prompt.moved_block(each.moved) for each in e.facts_of(run.journal.events, e.InputStaged)),
+        prompt.SUBAGENT if e.delegated_by(run.journal.step) else "",
+        job.prompt,
+    ]
+    return UserMessage("\n\n".join(filter(None, blocks)), _images(run))
+
+
+def _firing(fired: e.ScheduleFired) -> str:
+    from skillyard.bots.schedules import shown
+
+    return prompt.schedule_block(fired, shown(fired.due_at, fired.zone))
+
+
+def _images(run: RunContext) -> tuple[Image, ...]:
+    """Return the images among the first few inputs. The model can read the others as files."""
+    images = []
+    for given in run.started.inputs[:_MOST_IMAGES]:
+        with suppress(OSError), run.workspace.files.open(given.path) as file:
+            images.append(as_image(file, run.started.settings.limits.image_bytes))
+    return tuple(filter(None, images))
+
+
+def brief_for(run: RunContext, job: Turn, chosen: dict[str, str], notes: str) -> Brief:
+    return Brief(
+        task=job.prompt,
+        files=[given.path for given in run.started.inputs],
+        candidates=[] if chosen else _best(run, job),
+        instructions=list(chosen.values())[-1] if chosen else None,
+        persona=run.started.bot.prompt if run.started.bot else "",
+        notes=notes,
+    )
+
+
+def _best(run: RunContext, job: Turn) -> list[Entry]:
+    """Rank the skills for the task and its file names: an extension often says the most."""
+    words = [*(given.path for given in run.started.inputs[:20]), job.prompt]
+    return [entry for entry, _ in run.skills.catalog.search(" ".join(words))]
