@@ -24,7 +24,14 @@ from skillyard.sandbox.pool import Sandboxes
 from skillyard.sandbox.select import select_sandbox
 from skillyard.skills.catalog import scan
 from skillyard.storage.ledger import new_id
-from skillyard.tools.built_in import PROCESS, newer_names, unbound_tools
+from skillyard.tools.built_in import (
+    ASK_USER,
+    DELEGATE,
+    MCP_TOOLS,
+    PROCESS,
+    newer_names,
+    unbound_tools,
+)
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import offered
 from skillyard.workspace.folders import default_out
@@ -65,7 +72,11 @@ class Toolbox:
             lambda: (entry for entry, _ in bound.search(task)),
             settings.limits.catalog_chars,
         )
-        blocks = [prompt.SYSTEM, prompt.mounts_block(settings.mounted), block]
+        has_servers = settings.mcp_servers and any(
+            tool.spec.name == MCP_TOOLS for tool in self._tools()
+        )
+        servers = prompt.servers_block([*settings.mcp_servers] if has_servers else [])
+        blocks = [prompt.SYSTEM, prompt.mounts_block(settings.mounted), servers, block]
         return "\n\n".join(filter(None, blocks))
 
     async def acall(self, name: str, arguments: Mapping[str, Any] | str = "{}") -> str:
@@ -78,8 +89,11 @@ class Toolbox:
 
     def _tools(self) -> list[Tool]:
         services = self._services()
+        newer = newer_names(services.settings, [tool.spec.name for tool in services.tools])
         built_in = unbound_tools(
-            with_commands=runs_commands(services.settings), with_background=self._has_background
+            with_commands=runs_commands(services.settings),
+            with_background=self._has_background,
+            newer=newer - {DELEGATE, ASK_USER},  # the loop and its user are someone else's
         )
         return list(offered([*built_in, *services.tools], services.settings).values())
 
@@ -107,7 +121,7 @@ class Toolbox:
         self._options["files"] = ()  # they are in the workspace now
         self._artifacts |= {artifact.path: artifact for artifact in result.artifacts}
         self.out_dir = result.out_dir or self.out_dir
-        if result.status != "completed":
+        if result.status not in ("completed", "waiting"):  # an MCP client's question waits
             failure = result.error or CANCELLED
             raise SkillyardError(failure.code, failure.message, failure.fix)
         return result

@@ -203,9 +203,11 @@ class Workflows:
         settings = self._settings
         if len(rubric or "") > settings.limits.parse_bytes:
             raise settings.limits.exceeded("parse_bytes", "The rubric")
-        with_background = PROCESS in newer_names(settings, [t.spec.name for t in self._tools])
+        newer = newer_names(settings, [t.spec.name for t in self._tools])
         tools = [
-            *unbound_tools(with_commands=runs_commands(settings), with_background=with_background),
+            *unbound_tools(
+                with_commands=runs_commands(settings), with_background=PROCESS in newer, newer=newer
+            ),
             *self._tools,
         ]
         admission = Admission(

@@ -9,9 +9,10 @@ import click
 import msgspec
 
 from skillyard.api.yard import Skillyard
-from skillyard.cli import process, questions, terminal
-from skillyard.cli.changes import colour_diff, list_changes
+from skillyard.cli import process, terminal
+from skillyard.cli.changes import list_changes
 from skillyard.cli.progress import Bar, Tail
+from skillyard.cli.requests import ask, can_run, explain_wait
 from skillyard.core.events import (
     CommandOutput,
     Event,
@@ -27,22 +28,12 @@ from skillyard.core.events import (
 from skillyard.core.jobs import Exec
 from skillyard.core.limits import format_size
 from skillyard.core.messages import ToolCall, ToolResult
-from skillyard.core.results import ExecResult, Progress, RunResult, Wait
+from skillyard.core.results import ExecResult, Progress, RunResult
 from skillyard.core.text import counted
 from skillyard.core.timeline import describe_call, describe_failure
 
 Watcher = Callable[[Event], None]
 _EXIT_STATUS = {"completed": 0, "waiting": 3, "interrupted": 130}
-_HEADINGS = {
-    "approval": "{} needs your approval:",
-    "outcome_unknown": "{} was interrupted, and may or may not have taken effect:",
-    "escalation": "{} is escalated to you:",
-}
-_COMMANDS = {
-    "approval": ("approve {}", "deny {}"),
-    "escalation": ("approve {}", "deny {}"),
-    "outcome_unknown": ("resolve {} --retry", "resolve {} --fail", "resolve {} --result JSON"),
-}
 _UNDO_HINT = "To see them:  skillyard runs diff {0}\nTo undo them: skillyard runs undo {0}"
 _FILES_SHOWN = 20
 _STEPS_SHOWN = 200
@@ -110,9 +101,10 @@ class Presenter:
         """Call `run` and show its events. On a terminal, ask at once whatever it waits for."""
         try:
             result = run(self._show)
-            while result.waiting and terminal.is_interactive() and _can_run(result.waiting[0]):
+            while result.waiting and terminal.is_interactive() and can_run(result.waiting[0]):
+                self._run_id = result.run_id
                 self._text.close()
-                result = _ask(self._yard, result, self._show)
+                result = ask(self._yard.runs, result, self._show)
         except (KeyboardInterrupt, click.Abort):
             if self._run_id is None:
                 raise
@@ -233,47 +225,3 @@ def _one_screen() -> bool:
         return os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
     except (OSError, ValueError):
         return False
-
-
-def _ask(yard: Skillyard, result: RunResult, watcher: Watcher) -> RunResult:
-    """Show exactly what a run waits to do, and take the answer. Ctrl-C leaves the run waiting."""
-    request, runs, run_id = result.waiting[0], yard.runs, result.run_id
-    _show_request(request)
-    if request.reason == "outcome_unknown":
-        again = questions.confirm("Run it again?")
-        return runs.resolve(
-            run_id, "retry" if again else "fail", request_id=request.request_id, on_event=watcher
-        )
-    answer = runs.approve if questions.confirm("Allow it?") else runs.deny
-    return answer(run_id, request_id=request.request_id, on_event=watcher)
-
-
-def explain_wait(result: RunResult) -> None:
-    """Show what a run waits for, and the commands that answer it."""
-    for request in result.waiting:
-        _show_request(request)
-        which = f" --request {request.request_id}" if len(result.waiting) > 1 else ""
-        commands = _COMMANDS[request.reason]
-        if not _can_run(request):
-            terminal.note("Its standard input was not stored. To run it, use skillyard exec again.")
-            commands = commands[1:]
-        for command in commands:
-            terminal.note(f"skillyard runs {command.format(result.run_id)}{which}")
-
-
-def _can_run(request: Wait) -> bool:
-    """Whether an answer can have the call made. The input of an `exec` is gone by then."""
-    return not (request.key.startswith("exec") and "stdin" in (request.arguments or {}))
-
-
-def _show_request(request: Wait) -> None:
-    terminal.note(
-        _HEADINGS[request.reason].format(request.tool or request.stage), bold=True, fg="yellow"
-    )
-    for name, value in request.details.items():
-        text = terminal.escaped(terminal.as_text(value)).replace("\n", "\n  | ")
-        terminal.note(f"  {terminal.escaped(repr(name)[1:-1])}: {text}")
-    if request.diff:
-        colour_diff(request.diff, terminal.note, "  | ")
-    if request.changes:
-        list_changes("The run's changes so far:", request.changes, request.more_changes)

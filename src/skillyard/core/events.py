@@ -199,10 +199,10 @@ class Settled(Fact, frozen=True):
 
 
 class Answered(Fact, frozen=True):
-    """A person's answer to a `Wait`. `value` is a denial's reason, or the result given."""
+    """A person's answer to a `Wait`. `value` is a denial's reason, or the result or text given."""
 
     request_id: str
-    answer: Literal["approve", "deny", "retry", "result", "fail"]
+    answer: Literal["approve", "deny", "answer", "retry", "result", "fail"]
     value: Any = None
     by: str = ""
     """Who answered."""

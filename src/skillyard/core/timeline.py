@@ -86,6 +86,8 @@ def describe(data: object) -> tuple[str, str] | None:
             return "script", shorten(f"says {event} {attributes or ''}", _WIDTH)
         case e.ScriptRejected(line=line, reason=reason):
             return "script", f"line {line} of its events was rejected: {reason}"
+        case Wait(question=str(question), request_id=request_id):
+            return "question", f"{shorten(question, _WIDTH)} ({request_id})"
         case Wait(reason=reason, tool=tool, stage=stage, request_id=request_id):
             return "wait", f"{reason} of {tool or stage} ({request_id})"
         case e.StepStarted(path=path, node=node, label=label):
@@ -103,6 +105,8 @@ def describe(data: object) -> tuple[str, str] | None:
                 option, chance = max(answer.probabilities.items(), key=lambda pair: pair[1])
                 verdicts.append(f"{name}: {option} {chance:.2f}")
             return "judge", shorten(", ".join(verdicts), _WIDTH)
+        case e.Answered(answer="answer", value=text, by=by):
+            return "answer", shorten(text, _WIDTH) + (f", by {by}" if by else "")
         case e.Answered(answer=given, by=by):
             return "answer", f"{given}, by {by}" if by else given
         case e.RunQueued(background=background):

@@ -27,11 +27,11 @@ from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger
 from skillyard.storage.schedules import ScheduleRows
 from skillyard.tools.background import Background
-from skillyard.tools.built_in import DELEGATE, PROCESS, bind_tools, newer_names
+from skillyard.tools.built_in import ASK_USER, DELEGATE, PROCESS, bind_tools, newer_names
 from skillyard.tools.commands import Commands
 from skillyard.tools.delegate import Delegation
 from skillyard.tools.disclosure import DisclosureTools
-from skillyard.tools.guarding import GuardedSandboxes
+from skillyard.tools.guarded_sandboxes import GuardedSandboxes
 from skillyard.tools.packages import Packages
 from skillyard.tools.preview import with_preview
 from skillyard.tools.processes import Processes
@@ -41,9 +41,8 @@ from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import Gate, RunToolbox
 from skillyard.tools.trust import RunTrust
 from skillyard.tools.workspace_lock import WorkspaceLock
-from skillyard.workspace.guard import Guard, exposed_in_vain, guards_for
+from skillyard.workspace.guard import Guard, exposed_in_vain, guards_for, recover
 from skillyard.workspace.store import OpenWorkspace, workspace_store
-from skillyard.workspace.watch import recover
 
 
 @dataclass
@@ -135,6 +134,10 @@ class RunContext:
         tools: list[Tool] = []
         if self.delegation:
             tools += Delegation.tools.bind(self.delegation)
+        if ASK_USER in self.newer:
+            from skillyard.tools.ask_user import AskUser
+
+            tools += AskUser.tools.bind(AskUser())
         return tools
 
     def for_step(self, path: str, started: RunStarted, submit: Submit | None) -> "RunContext":

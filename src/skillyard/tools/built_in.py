@@ -12,6 +12,7 @@ from skillyard.core.limits import Limits
 from skillyard.core.settings import Settings
 from skillyard.tools.background import Background
 from skillyard.tools.commands import Commands
+from skillyard.tools.delegate import Delegation
 from skillyard.tools.disclosure import DisclosureTools
 from skillyard.tools.files import FileTools
 from skillyard.tools.function import FunctionTool
@@ -34,17 +35,23 @@ NEWER = (PROCESS, DELEGATE, ASK_USER, WEB_FETCH, MCP_TOOLS, MCP_CALL)
 
 def newer_names(settings: Settings, own: Collection[str]) -> set[str]:
     """Return those of `NEWER` that the settings, and the host's `own` tools, leave to us."""
-    names = set(NEWER) - {*own, *settings.disable_tools}
-    return names - {PROCESS} if "bash" in settings.disable_tools else names
+    is_wanted = {PROCESS: "bash" not in settings.disable_tools, ASK_USER: settings.questions}
+    return {name for name in NEWER if is_wanted.get(name, True)} - {*own, *settings.disable_tools}
 
 
 def unbound_tools(
-    *, with_commands: bool, with_background: bool = False
+    *, with_commands: bool, with_background: bool = False, newer: Collection[str] = ()
 ) -> list[FunctionTool[..., Any]]:
     """Return the tools for their definitions alone, before there is a run to call them in."""
     sets = [DisclosureTools.tools, FileTools.tools]
     if with_commands:
         sets += [Background.tools if with_background else Commands.tools, Packages.tools]
+    if DELEGATE in newer:
+        sets.append(Delegation.tools)
+    if ASK_USER in newer:
+        from skillyard.tools.ask_user import AskUser
+
+        sets.append(AskUser.tools)
     return [tool for each in sets for tool in each.unbound]
 
 
@@ -83,6 +90,6 @@ def check_names(mentioned: Iterable[str], own: Iterable[str]) -> None:
         names.append(name)
     names = tool_names(names)
     for name in mentioned:
-        if name not in names:
+        if name not in names and not name.startswith("mcp__"):
             fix = f"{did_you_mean(name, names)}The tools are: {', '.join(names)}."
             raise bad_input("tool_not_found", f"There is no tool '{name}'.", fix)

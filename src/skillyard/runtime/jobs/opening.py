@@ -12,6 +12,7 @@ from skillyard.core.messages import Image, UserMessage, as_image
 from skillyard.runtime.context import RunContext
 from skillyard.skills.index import Entry
 from skillyard.tools import sandbox_notes
+from skillyard.tools.built_in import MCP_TOOLS
 from skillyard.tools.toolbox import LOAD
 from skillyard.workspace.instructions import Instructions, read_instructions
 
@@ -54,10 +55,12 @@ def _opening(
     catalog = prompt.catalog_block(skills, lambda: _best(run, job), budget)
     changed = [reset.name for reset in e.facts_of(run.journal.events, e.SkillReset)]
     limits = sandbox_notes.for_model(run.sandboxes.backend) if run.sandboxes else ""
+    has_servers = MCP_TOOLS in run.newer and MCP_TOOLS in run.toolbox.offered
+    servers = prompt.servers_block([*run.started.settings.mcp_servers] if has_servers else [])
     said = [message.text for message in conversation.messages]
     blocks = [
         project,
-        *(once for once in (catalog, limits) if not any(once in text for text in said)),
+        *(once for once in (catalog, servers, limits) if not any(once in text for text in said)),
         prompt.reset_block([name for name in changed if name not in chosen]),
         *(
             prompt.loaded_block(name, text) if name in run.skills.disclosure.loaded else text
