@@ -118,6 +118,10 @@ class Skillyard:
         self._check_tool_names([*more.ask, *more.disable_tools])
         return _View(self, self.scope, replace(self.settings.restricted(more), limits=limits))
 
+    def with_questions(self, on: bool) -> "Skillyard":
+        """Return a view of this Skillyard whose runs may, or may not, ask the user."""
+        return _View(self, self.scope, replace(self.settings, questions=on))
+
     def with_open_session(self) -> "Skillyard":
         """Return a view that runs one task at a time, and keeps its connections open in between."""
         return _View(self, self.scope, self.settings, self._store.hold_session())
@@ -190,7 +194,7 @@ class Skillyard:
     def toolbox(self, **options: Unpack[ExecOptions]) -> Toolbox:
         """Return the skill tools, for an agent loop of your own."""
         check_options("toolbox", options, ExecOptions)
-        return Toolbox(self.with_open_session()._services, options)
+        return Toolbox(self.with_questions(False).with_open_session()._services, options)
 
     async def adoctor(self, skill: str | None = None) -> "DoctorReport":
         """Report what works on this machine, or what a skill lacks here."""

@@ -155,7 +155,6 @@ RESTRICTIONS = group(
     _limit_flag("--max-tool-calls", "tool_calls", "tool calls"),
     _limit_flag("--max-total-tokens", "tokens", "tokens, in and out"),
     seconds("run_seconds", "the run"),
-    QUESTIONS,
 )
 MODEL = group(
     click.option(

@@ -38,6 +38,7 @@ from skillyard.worker.loop import Worker
     10_000,
 )
 @options.RESTRICTIONS
+@options.QUESTIONS
 @click.option("--allow-code", is_flag=True, help="Let workflows have code nodes.")
 @click.option("--allow-shell", is_flag=True, help="Let workflows run shell commands.")
 @options.MODEL
@@ -157,6 +158,7 @@ def worker(slots: int, once: bool, as_json: bool) -> None:
 @options.FILES
 @click.option("--read-only", is_flag=True, help="Offer only the tools that read.")
 @options.DISABLE_TOOL
+@options.QUESTIONS
 @options.SANDBOX
 def mcp(files: tuple[str, ...], out: str | None, workspace: str | None, **settings: Any) -> None:
     """Lend your skills and the sandbox to an MCP client.

@@ -12,8 +12,11 @@ from skillyard.core.errors import bad_input
 VARIABLE = r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}"
 """`${NAME}` or `${NAME:-default}`. Editors write `${env:NAME}`."""
 
-PLUGIN_FOLDERS = ("CLAUDE_PLUGIN_ROOT", "PLUGIN_ROOT", "CLAUDE_PLUGIN_DATA", "PLUGIN_DATA")
-"""What a skill's server may name besides the host's variables. Whoever starts it fills them in."""
+PLUGIN_FOLDERS = (
+    *("SKILL_DIR", "PLUGIN_ROOT", "CLAUDE_PLUGIN_ROOT", "CODEX_PLUGIN_ROOT"),
+    *("PLUGIN_DATA", "CLAUDE_PLUGIN_DATA", "CLAUDE_PROJECT_DIR", "workspaceFolder"),
+)
+"""What a server may name besides the host's variables. Whoever starts it fills them in."""
 
 
 class OAuth(msgspec.Struct, frozen=True, omit_defaults=True):

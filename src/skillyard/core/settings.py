@@ -88,8 +88,8 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True):
     """The user's MCP servers by name, with those of `mcp_config`."""
     mcp_config: tuple[str, ...] = ()
     """Files of more servers."""
-    questions: bool = False
-    """Whether the model may ask the user."""
+    questions: bool | None = None
+    """Whether the model may ask the user. None: only where a person is present."""
     allow_code: bool = False
     allow_shell: bool = False
     rubric_sections: tuple[str, ...] = ()
@@ -275,7 +275,7 @@ def _restrictions(
         elif (
             name in ("skill_dirs", *_RESTRICTING_LISTS)
             or (name == "read_only" and wanted.read_only >= user.read_only)
-            or (name in _MAY_TURN_OFF and getattr(wanted, name) <= getattr(user, name))
+            or (name in _MAY_TURN_OFF and getattr(wanted, name) in (False, getattr(user, name)))
         ):
             allowed[name] = value
         else:
