@@ -16,6 +16,7 @@ from skillyard.core.fs.tree import links_out_of
 from skillyard.core.needs import Finding, Need, ReviewedNeed
 from skillyard.core.settings import Settings
 from skillyard.skills import lock
+from skillyard.skills.agent_plugin import SHARED
 from skillyard.skills.catalog import scan
 from skillyard.skills.findings import findings_in
 from skillyard.skills.needs import analyse
@@ -67,6 +68,7 @@ def review_source(source: str, names: Collection[str], settings: Settings) -> Re
     review = Review([], {}, [])
     for each in read_source(source, names, settings.limits, review.warnings):
         is_folder = isinstance(each.locked.source, lock.Local) and os.path.isdir(source)
+        is_folder = is_folder and not any(path.startswith(SHARED) for path in each.files)
         path = Path(os.path.abspath(source), each.locked.path) if is_folder else None
         skill = review_skill(each.name, each.files, settings, path, each.links_out)
         skill.findings.extend(findings_in(each.dotenv))

@@ -9,6 +9,7 @@ import msgspec
 
 from skillyard.core.needs import Need
 from skillyard.core.text import unix_lines
+from skillyard.skills.agent_plugin import SHARED
 from skillyard.skills.needs import known
 from skillyard.skills.needs.matching import Matcher
 from skillyard.skills.needs.scripts import language_of, read_command, read_script
@@ -35,18 +36,20 @@ def for_command(
     read_workspace: Callable[[str], bytes | None],
     *,
     skill_dir: str = "",
+    plugin_dir: str = "",
     workspace_dir: str = "",
 ) -> CommandNeeds:
     """Find the needs of a command, which has a skill if `analysis` is given.
 
-    `read_workspace` gives the bytes at a relative path, or None. The two folders are the absolute
+    `read_workspace` gives the bytes at a relative path, or None. The folders are the absolute
     paths that the command knows them by.
     """
     command = read_command(argv)
     if command == Script():
         return CommandNeeds()
     analysis = analysis or Analysis()
-    files = _Files(analysis, read_workspace, skill_dir, workspace_dir)
+    folders = {skill_dir: _SKILL, plugin_dir: _SKILL + SHARED, workspace_dir: ""}
+    files = _Files(analysis, read_workspace, folders)
     return _Search(analysis, files).run(command)
 
 
@@ -57,14 +60,11 @@ class _Files:
         self,
         analysis: Analysis,
         read_workspace: Callable[[str], bytes | None],
-        skill_dir: str,
-        workspace_dir: str,
+        folders: dict[str, str],
     ) -> None:
         self._analysis, self._read = analysis, read_workspace
         self._prefixes = {"$WORKSPACE/": "", "$PWD/": ""}
-        for folder, prefix in ((skill_dir, _SKILL), (workspace_dir, "")):
-            if folder:
-                self._prefixes[f"{folder}/"] = prefix
+        self._prefixes |= {f"{folder}/": prefix for folder, prefix in folders.items() if folder}
         self._tried: set[str] = set()
         self.scripts = {_SKILL + file: script for file, script in analysis.scripts.items()}
 
@@ -106,6 +106,7 @@ class _Files:
         return [found for path in paths if (found := self._find(path))]
 
     def _find(self, path: str) -> str | None:
+        path = posixpath.normpath(path) if path.startswith("/") else path
         for spelled, prefix in self._prefixes.items():
             if path.startswith(spelled):
                 path = prefix + path.removeprefix(spelled)
