@@ -12,6 +12,7 @@ import msgspec
 from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.limits import Limits
 from skillyard.core.text import decode, encoding_note, encoding_of, shorten, some_of
+from skillyard.skills.agent_plugin import file_named, fill_root, session_folders
 from skillyard.skills.placeholders import fill_arguments, fill_folder
 from skillyard.tools.function import ToolSet
 from skillyard.tools.lookalikes import exact_name_note, lookalike_among
@@ -102,8 +103,9 @@ class DisclosureTools:
     ) -> Output:
         """Read a file of a loaded skill, by its path in the skill, as read_file does."""
         pinned = await self._skills.open_loaded(skill_id)
-        folder = self._workspace.skill_folder(pinned.name)
-        paths = _candidate_paths(resource_ref.removeprefix(f"{folder}/"))
+        root, folder = self._folders(pinned)
+        reference = resource_ref.removeprefix(f"{folder}/").replace(f"{root}/", "$PLUGIN_ROOT/")
+        paths = [file_named(path, pinned.files) or path for path in _candidate_paths(reference)]
         match paths[-1].split("/", 2):
             case ["..", sibling, file] if sibling != ".." and file.lower() == "skill.md":
                 await self._skills.require_allowed(LOAD, sibling, skill_id)
@@ -125,19 +127,25 @@ class DisclosureTools:
         data = pinned.read(path)
         if path.lower().endswith(".md") and (text := decode(data)):
             note += encoding_note(encoding_of(data))
-            data = self._filled(pinned, text).encode()
+            data = self._filled(pinned, text, path).encode()
         return await asyncio.to_thread(
             view, io.BytesIO(data), path, note, offset, limit, self._limits, self._skills.catalog
         )
 
-    def _filled(self, pinned: Pinned, text: str) -> str:
+    def _filled(self, pinned: Pinned, text: str, file: str = "") -> str:
         """Replace the placeholders for a skill's folder with paths that work here."""
         names = {pinned.name, pinned.folder_name}
         # SKILL.md, README and the like more often mean the user's file than the skill's.
         own = {path for path in pinned.files if "/" in path or not path.lower().endswith(".md")}
         unlinked = () if self._workspace.is_private else own
-        folder = str(self._workspace.skill_folder(pinned.name))
-        return fill_folder(text, folder, names, unlinked, cache(self._catalog_name))
+        root, folder = self._folders(pinned)
+        text = fill_folder(text, folder, names, unlinked, cache(self._catalog_name))
+        return fill_root(text, root, pinned.files, file)
+
+    def _folders(self, pinned: Pinned) -> list[str]:
+        """Return the paths by which commands know the skill's plugin, and the skill."""
+        folders = session_folders(pinned.name, pinned.files)
+        return [str(self._workspace.skill_folder(folder)) for folder in folders]
 
     def _catalog_name(self, name: str) -> str | None:
         entry = self._skills.catalog.find(name)
