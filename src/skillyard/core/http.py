@@ -58,7 +58,7 @@ def _build(kind: Callable[..., _Client], url: str, read_seconds: float, uses_tls
     host = urlsplit(url).hostname or ""
     try:
         return kind(
-            verify=_trust_store() if uses_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            verify=trust_store() if uses_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             # A request to this machine skips the proxy, which would take it to mean its own.
             trust_env=not (is_loopback(host) or host in ("0.0.0.0", "::")),
             timeout=httpx2.Timeout(read_seconds, connect=15),
@@ -74,7 +74,7 @@ def _build(kind: Callable[..., _Client], url: str, read_seconds: float, uses_tls
 
 
 @functools.cache
-def _trust_store() -> ssl.SSLContext:
+def trust_store() -> ssl.SSLContext:
     """Load the system's certificates, once: that costs more than all the rest of a client."""
     import httpx2
 

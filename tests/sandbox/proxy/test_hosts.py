@@ -28,7 +28,7 @@ def test_a_pattern_is_read_however_it_is_spelled(text, host, port):
 @pytest.mark.parametrize(
     "text",
     [
-        *("", "*", "*.", "a.*.test", "*.10.0.0.1", "a b", "a,b", "a..b", "x" * 64),
+        *("", "**", "*.*", "*.", "a.*.test", "*.10.0.0.1", "a b", "a,b", "a..b", "x" * 64),
         *("a:0", "a:65536", "a:http", "10.0.0.0/8", "0x7f.1", "2130706433", "[::1", "fe80::1%lo"),
     ],
 )

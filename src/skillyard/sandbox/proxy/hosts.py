@@ -36,13 +36,15 @@ _INTERNAL = (
 
 class Pattern(msgspec.Struct, frozen=True):
     host: str
-    """A canonical host. With `*.` in front, every name below it."""
+    """A canonical host. With `*.` in front, every name below it. `*` alone is every public host."""
     port: int | None = None
     """None for every port."""
 
     def covers(self, host: str, port: int) -> bool:
         if self.port not in (None, port):
             return False
+        if self.host == "*":
+            return is_public(address) if (address := as_address(host)) else not is_local(host)
         return host.endswith(self.host[1:]) if self.host.startswith("*.") else host == self.host
 
 
@@ -111,14 +113,14 @@ def check_hosts(patterns: Iterable[str]) -> None:
 
 
 def parse_pattern(text: str) -> Pattern:
-    """Parse NAME, NAME:PORT, *.NAME or an address. Of a URL, only the host and port count."""
+    """Parse NAME, NAME:PORT, *.NAME, * or an address. Of a URL, only the host and port count."""
     text = text.strip()
     if address := as_address(text):
         return Pattern(str(address))
     try:
         parts = urlsplit(text if "://" in text else f"//{text}")
         name, port = parts.hostname or "", parts.port
-        host = canonical(name.removeprefix("*."))
+        host = name if name == "*" else canonical(name.removeprefix("*."))
         is_wild = name.startswith("*.")
         is_range = as_address(host) and "://" not in text and parts.path.strip("/")
         if port == 0 or is_range or (is_wild and as_address(host)):
@@ -128,8 +130,8 @@ def parse_pattern(text: str) -> Pattern:
         raise bad_input(
             "host_invalid",
             f"{shown!r} is not a host that can be allowed.",
-            "Give one --allow-host for each: example.com, example.com:8443, '*.example.com' or "
-            "an IP address.",
+            "Give one --allow-host for each: example.com, example.com:8443, '*.example.com', "
+            "an IP address, or '*' for every public host.",
         ) from None
     return Pattern(f"*.{host}" if is_wild else host, port)
 

@@ -17,7 +17,7 @@ import h11
 import msgspec
 
 from skillyard.sandbox.proxy.hosts import Address, Guard, Refused, as_address, authority, canonical
-from skillyard.sandbox.proxy.upstream import Upstream, upstream_for
+from skillyard.sandbox.proxy.upstream import Upstream, is_proxy_error, upstream_for
 
 CONNECT_S = 10
 """How long each address of a host gets to accept a connection."""
@@ -134,15 +134,7 @@ def _error(status: HTTPStatus, text: str) -> bytes:
 
 
 async def _connect(request: _Request, upstream: Upstream | None, guard: Guard) -> _Peer:
-    addresses: list[Address] = []
-    try:
-        async with asyncio.timeout(LOOKUP_S if upstream else None):
-            addresses = await resolve(request.host)
-    except OSError:
-        if not upstream:
-            guard.admit(request.host, request.port, ())
-            raise
-    usable = guard.admit(request.host, request.port, addresses)
+    usable = await admitted(request.host, request.port, upstream, guard)
     if upstream:
         return await _open(upstream.host, upstream.port, is_tls=upstream.is_tls)
     # By address: a second lookup of the name could give one that was never checked.
@@ -151,6 +143,19 @@ async def _connect(request: _Request, upstream: Upstream | None, guard: Guard) -
         with contextlib.suppress(OSError):
             return await _open(str(address), request.port)
     return await _open(str(last), request.port)
+
+
+async def admitted(host: str, port: int, upstream: Upstream | None, guard: Guard) -> list[Address]:
+    """Look an allowed name up, once, and return those of its addresses that may be reached."""
+    addresses: list[Address] = []
+    try:
+        async with asyncio.timeout(LOOKUP_S if upstream else None):
+            addresses = await resolve(host)
+    except OSError:
+        if not upstream:
+            guard.admit(host, port, ())
+            raise
+    return guard.admit(host, port, addresses)
 
 
 async def resolve(host: str) -> list[Address]:
@@ -216,8 +221,7 @@ async def _forward(
                     )
                 )
         status, headers = response.status_code, _passed_on(response)
-        # A proxy's own error page may quote the request, credentials and all.
-        if upstream and (status == 407 or b"x-squid-error" in dict(response.headers)):
+        if upstream and is_proxy_error(status, response.headers):
             raise ConnectionError(f"the host's own proxy answered {status}")
         with contextlib.suppress(*_BROKEN):  # Too late for an error: the client sees it cut short.
             await client.send(

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import ipaddress
+from collections.abc import Iterable
 from urllib.parse import unquote_to_bytes, urlsplit
 from urllib.request import getproxies_environment
 
@@ -37,6 +38,11 @@ def upstream_for(host: str, port: int, *, is_tunnel: bool) -> Upstream | None:
     login = (b"Proxy-Authorization", b"Basic " + base64.b64encode(pair))
     credentials = (login,) if parts.username else ()
     return Upstream(parts.hostname or "", proxy_port, parts.scheme == "https", credentials)
+
+
+def is_proxy_error(status: int, headers: Iterable[tuple[bytes, bytes]]) -> bool:
+    """Whether an answer is the proxy's own page, which may quote our credentials for it."""
+    return status == 407 or any(name.lower() == b"x-squid-error" for name, _ in headers)
 
 
 def _is_exempt(host: str, port: int, no_proxy: str) -> bool:
