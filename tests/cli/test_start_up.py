@@ -12,6 +12,12 @@ from tests.support.model_server import say
 HEAVY = {"chardet", "httpx2", "jsonschema_rs", "prompt_toolkit", "rich", "tomlkit", "yaml"}
 OWN = {"skillyard.admin.doctor.machine", "skillyard.workflows"}
 SERVING = {"skillyard.serving", "skillyard.worker"}
+ON_DEMAND = {
+    "mcp",
+    "skillyard.core.mcp_config",
+    "skillyard.runtime.jobs.subagents",
+    *(f"skillyard.tools.{name}" for name in ("ask_user", "mcp", "other_hosts", "web")),
+}
 PARTS = {
     f"skillyard.api.{name}"
     for name in ("cluster", "installer", "runs", "schedules", "skills", "tokens")
@@ -34,7 +40,7 @@ def test_a_run_imports_no_other_subcommand_and_no_part_that_it_does_not_use(rig)
     imported = imported_by("from skillyard.cli.main import main; main()", "run", "Go.", *rig.flags)
     others = {f"skillyard.cli.{name}" for name in ("admin", "chat", "runs", "schedule", "serve")}
     assert {"Done.", "skillyard.cli.run"} <= imported
-    assert imported & (others | PARTS | SERVING | OWN) == set()
+    assert imported & (others | PARTS | SERVING | OWN | ON_DEMAND) == set()
 
 
 def test_the_library_imports_a_part_at_its_first_use():

@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from skillyard.runtime.tracing import traced
 from tests.support.collector import exported_by_a_run
-from tests.support.model_server import call, error
+from tests.support.model_server import call, error, say
 from tests.workflows.building import flow, output, put
 
 WRITE = call("write_file", path="a.txt", text="private")
@@ -134,3 +134,17 @@ def test_a_workflows_call_has_a_span(start_tracing):
     spans = start_tracing()
     output(flow(put("word", "a")))
     assert errors(spans()) == [("execute_tool echo", None), ("skillyard workflow", None)]
+
+
+def test_a_subagents_spans_nest_in_its_call_also_after_a_wait(rig, start_tracing):
+    replies = call("delegate", task="Write."), WRITE, say("Written.")
+    run_id = rig.run(*replies, settings={"ask": ["write_file"]}).run_id
+    after = []
+    with rig.yard() as yard:
+        yard.runs.approve(run_id, on_event=after.append)
+    spans = start_tracing()
+    replay(rig.events)
+    replay(after)
+    calls = [span.context for span in spans() if span.name == "execute_tool delegate"]
+    inner = [span.name for span in spans() if span.parent in calls]
+    assert inner == ["chat test", "execute_tool write_file", "chat test"]

@@ -38,6 +38,11 @@ def test_each_bot_is_a_model(client):
         client.chat.completions.create(model="gpt", messages=[user("Hi")])
 
 
+def test_a_subagents_text_is_no_part_of_the_answer(rig, client):
+    rig.server.script(call("delegate", task="Look."), say("Aside."), say("Done."))
+    assert streamed(chat(client, user("Go."), stream=True)) == "Done."
+
+
 def test_a_conversation_goes_on_in_its_session_streamed_or_not(rig, served, client):
     rig.server.script(Turn("Let me see.", (("list_files", "{}"),)), say("Nothing there."))
     history = [{"role": "system", "content": "In English."}, user("Look around.")]

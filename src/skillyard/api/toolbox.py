@@ -26,7 +26,6 @@ from skillyard.skills.catalog import scan
 from skillyard.storage.ledger import new_id
 from skillyard.tools.built_in import (
     ASK_USER,
-    DELEGATE,
     MCP_TOOLS,
     PROCESS,
     newer_names,
@@ -93,7 +92,7 @@ class Toolbox:
         built_in = unbound_tools(
             with_commands=runs_commands(services.settings),
             with_background=self._has_background,
-            newer=newer - {DELEGATE, ASK_USER},  # the loop and its user are someone else's
+            newer=newer - {ASK_USER},  # the user is someone else's
         )
         return list(offered([*built_in, *services.tools], services.settings).values())
 

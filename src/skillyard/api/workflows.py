@@ -19,7 +19,7 @@ from skillyard.runtime.preflight import runs_commands
 from skillyard.runtime.request import ExecOptions, JobOptions, RunOptions, check_options
 from skillyard.runtime.services import Services
 from skillyard.skills.catalog import scan
-from skillyard.tools.built_in import PROCESS, newer_names, unbound_tools
+from skillyard.tools.built_in import DELEGATE, PROCESS, newer_names, unbound_tools
 from skillyard.tools.function import tool
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import offered
@@ -213,6 +213,7 @@ class Workflows:
         admission = Admission(
             limits=settings.limits,
             tools=list(offered(tools, settings)),
+            agent_tools=newer & {DELEGATE},
             skills=list(scan(settings.skill_dirs, settings.limits).skills),
             allow_code=settings.allow_code,
             allow_shell=settings.allow_shell,

@@ -12,7 +12,6 @@ from skillyard.core.limits import Limits
 from skillyard.core.settings import Settings
 from skillyard.tools.background import Background
 from skillyard.tools.commands import Commands
-from skillyard.tools.delegate import Delegation
 from skillyard.tools.disclosure import DisclosureTools
 from skillyard.tools.files import FileTools
 from skillyard.tools.function import FunctionTool
@@ -42,12 +41,10 @@ def newer_names(settings: Settings, own: Collection[str]) -> set[str]:
 def unbound_tools(
     *, with_commands: bool, with_background: bool = False, newer: Collection[str] = ()
 ) -> list[FunctionTool[..., Any]]:
-    """Return the tools for their definitions alone, before there is a run to call them in."""
+    """Return the definitions of the tools that need no agent, before there is a run."""
     sets = [DisclosureTools.tools, FileTools.tools]
     if with_commands:
         sets += [Background.tools if with_background else Commands.tools, Packages.tools]
-    if DELEGATE in newer:
-        sets.append(Delegation.tools)
     if ASK_USER in newer:
         from skillyard.tools.ask_user import AskUser
 

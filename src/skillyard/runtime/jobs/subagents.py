@@ -41,8 +41,9 @@ class Subagents:
         except StorageFault:
             raise
         except SkillyardError as error:
-            message = f"The subagent failed. {error.message}"
-            raise SkillyardError(error.code, message, error.fix) from None
+            message = f"A subagent failed. {error.message}"
+            await parent.journal.warn(message)  # its parent may answer as if all went well
+            raise SkillyardError("subagent_failed", message) from None
         return answer if answer.strip() else "The subagent ended without an answer."
 
     def _names_of(self, skills: Sequence[str]) -> tuple[str, ...]:

@@ -17,6 +17,8 @@ class Admission(msgspec.Struct, frozen=True):
 
     limits: Limits
     tools: Collection[str]
+    agent_tools: Collection[str] = ()
+    """More tools, which an agent step can have and no call can use."""
     skills: Collection[str] | None = None
     """None allows any name."""
     allow_code: bool = False
@@ -47,8 +49,9 @@ class HostCheck:
             case d.Deliver(is_report=False):
                 pass
             case d.Generative():
+                tools = [*self._admission.tools, *self._admission.agent_tools]
                 for index, tool in enumerate(node.tools or ()):
-                    self._check_tool(tool, (*place, "tools", index))
+                    self._found.unknown((*place, "tools", index), "tool", tool, tools)
                 for index, skill in enumerate(node.skills):
                     self._check_skill(skill, (*place, "skills", index))
                 self._check_sections(node.sections, (*place, "sopSection"))
@@ -69,10 +72,7 @@ class HostCheck:
             case "tool" if call.tool:
                 if call.tool == "bash":  # a shell call by another name
                     self._check_allowed((*place, "tool"), "shell", self._admission.allow_shell)
-                self._check_tool(call.tool, (*place, "tool"))
-
-    def _check_tool(self, name: str, place: Place) -> None:
-        self._found.unknown(place, "tool", name, self._admission.tools)
+                self._found.unknown((*place, "tool"), "tool", call.tool, self._admission.tools)
 
     def _check_skill(self, name: str, place: Place) -> None:
         if self._admission.skills is not None:
