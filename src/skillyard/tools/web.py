@@ -29,6 +29,7 @@ MOST_REDIRECTS = 10
 _MOST_KEPT = 4
 _HEADERS = {"accept": "text/markdown, text/html;q=0.9, */*;q=0.8"}
 _HTML = ("text/html", "application/xhtml+xml")
+_WORTH_A_RETRY = {"fetch_seconds": "timeout", "connection": "connection"}
 
 
 class Page(NamedTuple):
@@ -60,7 +61,8 @@ class Web:
                 notes = [str(refusal), *await trust.note_refused(self._skills.active, decisions)]
                 shown = Output("\n".join(notes), is_error=True, facts=tuple(map(Warned, notes)))
             except SkillyardError as error:
-                shown = Output(str(error), is_error=True, failure=error.details.get("kind"))
+                failure = _WORTH_A_RETRY.get(error.failure.reason or "")
+                shown = Output(str(error), is_error=True, failure=failure)
         invocation = f"inv_{secrets.token_hex(8)}"
         recorded = (NetworkDecided(invocation, *astuple(each)) for each in decisions)
         return replace(shown, facts=(*recorded, *shown.facts))
@@ -69,7 +71,7 @@ class Web:
         kept, note = await self._kept(), ""
         if not (page := kept.pop(url, None)) or not offset:
             page = await _fetch(url, guard, limits)
-            note = " Fetched anew, so it may have changed." if offset else ""
+            note = ", fetched anew, so it may have changed" if offset else ""
         kept[url] = page
         for old in list(kept)[:-_MOST_KEPT]:
             del kept[old]
@@ -90,13 +92,11 @@ async def _fetch(url: str, guard: Guard, limits: Limits) -> Page:
     except TimeoutError:
         raise limits.exceeded("fetch_seconds", "The fetch") from None
     except (httpx2.InvalidURL, UnicodeError) as error:
-        raise bad_input(
-            "url_invalid", f"That is not a URL: {shorten(str(error), 200)}", ""
-        ) from None
+        raise SkillyardError("url_invalid", f"Not a URL: {shorten(str(error), 200)}") from None
     except (httpx2.RequestError, OSError) as error:
         cause = shorten(str(error), 200).rstrip(".") or "the server did not answer"
         message = f"The fetch failed: {cause}."
-        raise SkillyardError("fetch_failed", message, kind="connection") from None
+        raise SkillyardError("fetch_failed", message, reason="connection") from None
     return Page(str(response.url), response.status_code, await _readable(response, body, limits))
 
 

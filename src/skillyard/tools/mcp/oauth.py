@@ -36,6 +36,7 @@ from skillyard.core.scope import Scope
 from skillyard.tools.mcp.tokens import folder_of
 
 LOGIN_S = 300
+_FOR_A_BROWSER = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")
 _NO_PROXY = dict.fromkeys(("all://localhost", "all://127.0.0.1", "all://[::1]"))
 
 
@@ -131,9 +132,7 @@ async def _visit(show: Callable[[str], None], paste: Callable[[], str] | None, s
         show(page := (await listener.get(start)).headers["location"])
         async with asyncio.TaskGroup() as tasks:
             # With no display, `webbrowser` would start a text browser over the prompt.
-            if sys.platform == "darwin" or {"BROWSER", "DISPLAY", "WAYLAND_DISPLAY"} & {
-                *os.environ
-            }:
+            if sys.platform == "darwin" or any(map(os.environ.get, _FOR_A_BROWSER)):
                 tasks.create_task(call_host(webbrowser.open, start))
             while paste and (line := await call_host(paste)):
                 if not await _hand_over(line, start, listener):
