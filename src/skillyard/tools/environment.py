@@ -79,10 +79,9 @@ def policy_for(
     }
     own = dict(variables)
     if skill:
-        folder = str(workspace.skills.root / skill)
-        own |= {"SKILL_DIR": folder, "CLAUDE_SKILL_DIR": folder}
+        own |= {name: str(folder) for name, folder in workspace.skills.variables(skill).items()}
         if not workspace.is_private:  # no skill file is linked there, and `python -m` needs them
-            own["PYTHONPATH"] = folder
+            own["PYTHONPATH"] = own["SKILL_DIR"]
     aliases = workspace.aliases.make((*workspace.ours, *provision.readable))
     environment, provided, own = (
         {name: respelled(value, aliases) for name, value in ours.items()}
