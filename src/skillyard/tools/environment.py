@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import reduce
 from pathlib import Path
@@ -67,6 +67,19 @@ def policy_for(
     provision: Provision,
     variables: Mapping[str, str],
 ) -> Policy:
+    policy = base_policy(workspace, skill, settings, timeout_s, provision, variables)
+    return with_folders(policy, settings.mounted, workspace.guards)
+
+
+def base_policy(
+    workspace: Workspace,
+    skill: str | None,
+    settings: Settings,
+    timeout_s: float,
+    provision: Provision,
+    variables: Mapping[str, str],
+) -> Policy:
+    """Build a policy that has no mounts or guards yet."""
     programs = host_programs()
     for name in ("python", "python3"):
         _link(workspace.bin / name, programs.python)
@@ -92,7 +105,7 @@ def policy_for(
             joins = name in _LISTS and name in environment
             environment[name] = _LISTS[name].join([environment[name], value]) if joins else value
     links = [workspace.aliases.root] if aliases else []
-    policy = Policy(
+    return Policy(
         cwd=root,
         readable=(*programs.readable, *provision.readable, workspace.bin, *links),
         writable=(root, workspace.skills.root, workspace.home),
@@ -104,7 +117,12 @@ def policy_for(
         secrets=settings.secrets,
         caches=provision.caches,
     )
-    return reduce(_with_guard, workspace.guards, reduce(_with_mount, settings.mounted, policy))
+
+
+def with_folders(
+    policy: Policy, mounts: Iterable[MountedFolder], guards: Iterable[Guard]
+) -> Policy:
+    return reduce(_with_guard, guards, reduce(_with_mount, mounts, policy))
 
 
 def standing_enforcement(sandbox: Sandbox) -> Enforcement:

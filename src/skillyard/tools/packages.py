@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from skillyard.core import trust
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Event, PackagesAdded, PackagesReady
+from skillyard.core.needs import Need
 from skillyard.core.scope import Scope
 from skillyard.core.settings import Settings
 from skillyard.core.text import decode, some_of
@@ -33,6 +34,7 @@ from skillyard.packages.names import Ecosystem, Package, parse_package
 from skillyard.packages.provision import Provision, provision_of
 from skillyard.sandbox.policy import Outcome
 from skillyard.skills import needs
+from skillyard.skills.agent_plugin import session_folders
 from skillyard.storage.journal import Journal
 from skillyard.tools.function import ToolSet
 from skillyard.tools.session_skills import Pinned, SessionSkills
@@ -82,11 +84,13 @@ class Packages:
     async def provide(self, argv: Sequence[str], skill: str | None, workspace: Workspace) -> Supply:
         """Install what a command needs. Only its Python or a package of the user's can fail it."""
         pinned = await self._skills.open(skill) if skill else None
+        top, folder = session_folders(pinned.name, pinned.files) if pinned else ("", "")
         command = needs.for_command(
             argv,
             await self._analysis(pinned) if pinned else None,
             partial(_read_script, workspace),
-            skill_dir=str(workspace.skills.root / skill) if skill else "",
+            skill_dir=str(workspace.skills.root / folder) if folder else "",
+            plugin_dir=str(workspace.skills.root / top) if top != folder else "",
             workspace_dir=str(workspace.files.root),
         )
         other_python = "" if _is_own_python(command.python) else command.python
@@ -140,9 +144,7 @@ class Packages:
             ecosystem, module = missing
             pinned = self._skills.disclosure.pinned[skill] if skill else None
             if pinned and module in self._analyses[pinned.digest].modules:
-                return (
-                    f"{module} is the skill's own. Run it from $SKILL_DIR, with python -m."
-                )
+                return f"{module} is the skill's own. Run it from $SKILL_DIR, with python -m."
             name = f"npm:{module}" if ecosystem == "node" else needs.distribution_of(module)
             how = _how_to_get(name, skill, can_install)
             return f"The module {module} is not installed. If its package is {name}, {how}"
@@ -245,6 +247,47 @@ class Packages:
                 await self._journal.warn(f"In the skill {skill.name}, {refusal}")
             self._analyses[skill.digest] = analysis
         return self._analyses[skill.digest]
+
+
+async def provision_for(
+    found: Sequence[Need], python: str, pins: Sequence[str], settings: Settings, journal: Journal
+) -> Provision:
+    """Install the packages of a program that gets none of the session's, such as an MCP server."""
+    other_python, limits = "" if _is_own_python(python) else python, settings.limits
+    needed = wanted.to_install(
+        found,
+        exact_versions(pins),
+        auto_install=settings.auto_install,
+        is_own_python=not other_python,
+    )
+
+    async def install(ecosystem: Ecosystem, requires_python: str = "") -> Environment:
+        required, optional, exact = (
+            tuple(package for package in each if package.ecosystem == ecosystem)
+            for each in (map(parse_package, settings.packages), needed, exact_versions(pins))
+        )
+        request = PackageRequest(
+            ecosystem,
+            required,
+            optional,
+            pins=exact,
+            unasked=tuple(package for package in optional if not wanted.is_approved(package)),
+            most_bytes=limits.install_bytes,
+            requires_python=requires_python,
+        )
+        ready = await environment_for(request, journal.announce)
+        large = (str(limits.exceeded("install_bytes", str(each))) for each in ready.too_large)
+        for warning in (*ready.warnings, *large):
+            await journal.warn(warning)
+        return ready
+
+    try:
+        async with asyncio.timeout(limits.run_seconds):
+            own = await install("python", other_python)
+            node, programs = await install("node"), await install("conda")
+    except TimeoutError:
+        raise limits.exceeded("run_seconds", "Installing the packages") from None
+    return await provision_of(own.folder, node.folder, programs.folder, own.interpreter)
 
 
 def _read_script(workspace: Workspace, path: str) -> bytes | None:

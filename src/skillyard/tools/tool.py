@@ -1,10 +1,11 @@
 """What a tool is: its traits, the context that it is called in, and its output."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
 import msgspec
 
-from skillyard.core.messages import Image, ToolSpec
+from skillyard.core.messages import Image, ToolCall, ToolSpec
 from skillyard.core.settings import Settings
 from skillyard.storage.journal import Journal
 
@@ -19,6 +20,17 @@ class Output(msgspec.Struct, frozen=True):
     is_json: bool = False
     failure: str | None = None
     """The kind of an error that is worth a retry: timeout, connection, http_429 or http_5xx."""
+    rest: str = "Ask for less at a time."
+    """How to get what is left out, if `text` has to be cut."""
+
+
+class Target(msgspec.Struct, frozen=True):
+    """What a call does, as `authorize` and a person are shown it."""
+
+    call: ToolCall
+    names: tuple[str, ...] = ()
+    """The other names by which the settings may ask for its approval."""
+    repeatable: bool = False
 
 
 class Traits(msgspec.Struct, frozen=True, kw_only=True):
@@ -34,6 +46,8 @@ class Traits(msgspec.Struct, frozen=True, kw_only=True):
     """Its output is not cut to `shown_bytes`, because it keeps to a limit of its own."""
     begins_itself: bool = False
     """It may wait or fail first, so it calls `begin_effect` itself, just before it acts."""
+    target: Callable[[ToolCall], Awaitable[Target]] | None = None
+    """It hands each call on to another tool, which this finds."""
 
 
 READ_ONLY = Traits(read_only=True, repeatable=True)

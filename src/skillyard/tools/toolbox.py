@@ -16,9 +16,10 @@ from skillyard.core.scope import Scope
 from skillyard.core.settings import Settings
 from skillyard.storage.approvals import answer_to, request_for
 from skillyard.storage.journal import Facts, Journal, OutcomeUnknown, R
+from skillyard.tools.mcp.names import MCP_CALL, PREFIX, as_mcp_call
 from skillyard.tools.paging import head_and_tail
 from skillyard.tools.submit import SUBMIT
-from skillyard.tools.tool import Tool, ToolContext, Traits
+from skillyard.tools.tool import Output, Target, Tool, ToolContext, Traits
 
 LOAD = "skill_read_instructions"
 
@@ -50,6 +51,8 @@ class RunToolbox:
     async def call(self, key: str, call: ToolCall, *, for_user: bool = False) -> ToolResult:
         """Make a call. One that is `for_user` may use a tool that the model is not offered."""
         tool = (self._all if for_user else self.offered).get(call.name)
+        if is_alias := tool is None and self._is_mcp_name(call.name):
+            tool = self.offered[MCP_CALL]
         if tool is None and call.name == "ask_user":
             reason = "Nobody can answer questions here. Choose, and say what you assumed."
             return await self.refuse(key, call, reason)
@@ -62,13 +65,16 @@ class RunToolbox:
             arguments = self._arguments(call)
         except SkillyardError as error:
             return await self.refuse(key, call, f"Nothing ran. {error}")
+        if is_alias:
+            arguments = as_mcp_call(call.name, arguments)
+            call = ToolCall(call.id, MCP_CALL, msgspec.json.encode(arguments).decode())
         # Before the gate, so that nobody is asked about a call that could only fail.
         if not self._journal.has_begun(key) and (fault := tool.argument_error(arguments)):
             return await self.refuse(key, call, fault)
 
         async def act() -> tuple[ToolResult, Facts]:
             output = await tool.run(arguments, ToolContext(self._journal, self._settings, key))
-            text = self._shown(output.text, cut=not tool.traits.uncut)
+            text = self._shown(output, cut=not tool.traits.uncut)
             return ToolResult(call.id, text, output.is_error, output.images), output.facts
 
         try:
@@ -81,7 +87,7 @@ class RunToolbox:
 
     async def refuse(self, key: str, call: ToolCall, reason: str) -> ToolResult:
         """Answer a call without making it."""
-        result = ToolResult(call.id, self._shown(reason, cut=True), is_error=True)
+        result = ToolResult(call.id, self._shown(Output(reason), cut=True), is_error=True)
         try:
             return await self._journal.skip(key, call, result)
         except OutcomeUnknown as unknown:
@@ -97,10 +103,15 @@ class RunToolbox:
         """Hide any secret in a user's schema. The model can submit the secret's mark instead."""
         return self._journal.redactor.restorably(spec) if spec.name == SUBMIT else spec
 
-    def _shown(self, text: str, *, cut: bool) -> str:
-        text = self._journal.redactor.text(text)  # before a cut can split a secret
+    def _is_mcp_name(self, name: str) -> bool:
+        """A host's own `mcp_call` has no other name."""
+        tool = self.offered.get(MCP_CALL)
+        return bool(tool and tool.traits.target) and name.startswith(PREFIX)
+
+    def _shown(self, output: Output, *, cut: bool) -> str:
+        text = self._journal.redactor.text(output.text)  # before a cut can split a secret
         most = self._settings.limits.shown_bytes
-        return head_and_tail(text, most, "Ask for less at a time.") if cut else text
+        return head_and_tail(text, most, output.rest) if cut else text
 
     def _arguments(self, call: ToolCall) -> dict[str, Any]:
         arguments = load_json(call.arguments or "{}", self._settings.limits, "The arguments' JSON")
@@ -159,8 +170,10 @@ class Gate(msgspec.Struct, frozen=True):
         """
         journal = self.journal
         attempt = f"{key}#1" if manual_result else key
+        target = await traits.target(call) if traits.target else Target(call)
         if not journal.has_begun(attempt):
-            await self._require_allowed(key, call, risky)
+            is_named = any(name in self.ask for name in (call.name, *target.names))
+            await self._require_allowed(key, target.call, risky or is_named)
         retries = count(2)
         while True:
             try:
@@ -168,13 +181,13 @@ class Gate(msgspec.Struct, frozen=True):
                     attempt,
                     call,
                     act,
-                    repeatable=traits.repeatable,
+                    repeatable=traits.repeatable or target.repeatable,
                     begins_itself=traits.begins_itself,
                 )
             except OutcomeUnknown as unknown:
                 if manual_result is None:
                     raise
-                request = request_for(journal, attempt, "outcome_unknown", call)
+                request = request_for(journal, attempt, "outcome_unknown", target.call)
                 answer = await self._answer_to(request)
                 if answer.answer == "result":
                     given = (
@@ -195,7 +208,7 @@ class Gate(msgspec.Struct, frozen=True):
         if verdict == "deny":
             raise Denied("The host does not allow this call, so it did not run.")
         request = request_for(self.journal, key, "approval", call)
-        wanted = verdict == "ask" or risky or call.name in self.ask
+        wanted = verdict == "ask" or risky
         if not wanted and request.request_id not in self.journal.answers:
             return
         if not self.can_wait:
