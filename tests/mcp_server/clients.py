@@ -11,24 +11,26 @@ from mcp.extensions.skills.client import SkillsClientExtension
 ERAS = {"sessions": "legacy", "stateless": "auto"}
 
 
-def over_stdio(rig, *flags, era="stateless", cwd=None):
+def over_stdio(rig, *flags, era="stateless", cwd=None, **more):
     program, *arguments = rig.command("mcp", "--skills-dir", rig.skills, *flags)
     server = StdioServerParameters(command=program, args=arguments, env=dict(os.environ), cwd=cwd)
-    return _client(server, era)
+    return _client(server, era, **more)
 
 
 @asynccontextmanager
-async def over_http(served, token=None, era="stateless"):
+async def over_http(served, token=None, era="stateless", **more):
     headers = {"authorization": f"Bearer {token or served.token}"}
     async with (
         httpx2.AsyncClient(headers=headers, timeout=60, trust_env=False) as http,
-        _client(streamable_http_client(f"{served.url}/mcp", http_client=http), era) as client,
+        _client(
+            streamable_http_client(f"{served.url}/mcp", http_client=http), era, **more
+        ) as client,
     ):
         yield client
 
 
-def _client(server, era):
-    return Client(server, mode=ERAS[era], extensions=[SkillsClientExtension()])
+def _client(server, era, **more):
+    return Client(server, mode=ERAS[era], extensions=[SkillsClientExtension()], **more)
 
 
 async def call(client, name, **arguments):

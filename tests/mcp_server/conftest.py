@@ -13,5 +13,5 @@ def connect(request, rig, served):
     """Opens a client, over each transport in each era of the protocol."""
     way, era = request.param
     if way == "stdio":
-        return lambda: over_stdio(rig, era=era)
-    return lambda: over_http(served.start(), era=era)
+        return lambda **more: over_stdio(rig, era=era, **more)
+    return lambda **more: over_http(served.start(), era=era, **more)

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import threading
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -85,6 +86,35 @@ def test_a_person_uploads_a_file_watches_the_run_approves_and_downloads(rig, ser
     with page.expect_download() as download:
         page.get_by_role("link", name="sorted.txt").click()
     assert download.value.path().read_text() == "1\n2\n3\n"
+
+
+def test_a_person_answers_questions_in_the_chat_and_the_inbox(rig, served, page):
+    hostile = '<img src=x onerror="boom()"> Which?'
+    asked = [call("ask_user", question=hostile, options=["PDF", '"<b>']) for _ in range(3)]
+    rig.server.script(*asked, say("Done."))
+    sign_in(page, served.start())
+    page.get_by_label("Your message").fill("Write it up.")
+    page.keyboard.press("Enter")
+    expect(page.locator(".request .question")).to_have_text(hostile)
+
+    @contextmanager
+    def answering():
+        card = page.locator(".request").get_attribute("id")
+        yield
+        expect(page.locator(f"#{card}")).to_have_count(0)
+
+    with answering():
+        press(page, '"<b>')
+    page.goto(f"{served.url}/inbox")
+    with answering():
+        page.get_by_label("Your answer").fill("As a poem")
+        page.keyboard.press("Enter")
+    with answering():
+        press(page, "Let it choose")
+    [run] = served.api.get("/v1/runs").json()["runs"]
+    assert served.api.get(f"/v1/runs/{run['run_id']}?wait=30").json()["output"] == "Done."
+    told = [each["messages"][-1]["content"] for each in rig.server.requests[1:]]
+    assert told[:2] == ['"<b>', "As a poem"] and "chose not to answer" in told[2]
 
 
 def test_a_link_or_a_pasted_token_signs_in_until_signing_out_or_revoking(rig, served, page):

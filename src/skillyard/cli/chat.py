@@ -32,6 +32,7 @@ _UNDO_HINT = "/diff shows them, and /undo puts them back."
 @click.command()
 @click.argument("prompt", required=False, default="")
 @TURN
+@options.QUESTIONS
 @options.JSON_OR_JSONL
 def chat(prompt: str, yes: bool, as_json: bool, jsonl: bool, **given: Any) -> int:
     """Talk with a model that has your skills.
@@ -56,8 +57,8 @@ class Chat:
     """One conversation. `task` has the next turn's options, and `status` the last exit status."""
 
     def __init__(self, given: dict[str, Any], yes: bool, as_json: bool, jsonl: bool) -> None:
-        self._base, self.task = open_turn(given)
-        self._yard = self._base.with_open_session()
+        yard, self.task = open_turn(given)
+        self._yard = yard.with_open_session()
         self._given, self._yes, self._as_json, self._jsonl = given, yes, as_json, jsonl
         self._opening_skills = self.task["skills"]
         self._undone: set[str] = set()
@@ -131,7 +132,9 @@ class Chat:
         result = presenter.watch(lambda show: yard.run(prompt, **task, on_event=show))
         self.task |= {"session": result.session_id, "files": (), "skills": ()}
         unfinished = result.status in ("interrupted", "waiting")
-        if unfinished and terminal.is_interactive():  # Ctrl-C: free the session for the next turn
+        # Ctrl-C frees the session for the next turn. A question is kept, to be answered later.
+        has_question = any(request.question for request in result.waiting)
+        if unfinished and terminal.is_interactive() and not has_question:
             terminal.note()
             result, unfinished = yard.runs.cancel(result.run_id), False
         self.status = presenter.finish(result)
@@ -166,8 +169,8 @@ class Chat:
             yard = options.open_yard(**self._given | {"model": name} | server)
             introduce_model(yard.settings, self._yes)
             self.task["model"] = name
-            self._base.close()
-            self._base, self._yard = yard, yard.with_open_session()
+            self._yard.close()
+            self._yard = yard.with_questions(bool(now.questions)).with_open_session()
         terminal.note(f"The model is {self._model()}.", dim=True)
 
     def _check_task(self) -> None:

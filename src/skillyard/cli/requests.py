@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from string import ascii_lowercase
+from typing import TYPE_CHECKING
 
-from skillyard.api.runs import Runs
 from skillyard.cli import questions, terminal
 from skillyard.cli.changes import colour_diff, list_changes
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import OnEvent
 from skillyard.core.results import RunResult, Wait
+
+if TYPE_CHECKING:
+    from skillyard.api.runs import Runs
 
 _HEADINGS = {
     "approval": "{} needs your approval:",
@@ -24,7 +27,7 @@ _COMMANDS = {
 }
 
 
-def ask(runs: Runs, result: RunResult, watcher: OnEvent) -> RunResult:
+def ask(runs: "Runs", result: RunResult, watcher: OnEvent) -> RunResult:
     """Show exactly what a run waits for, and take the answer. Ctrl-C leaves the run waiting."""
     request, run_id = result.waiting[0], result.run_id
     _show_request(request)
@@ -39,7 +42,7 @@ def ask(runs: Runs, result: RunResult, watcher: OnEvent) -> RunResult:
     return answer(run_id, request_id=request.request_id, on_event=watcher)
 
 
-def _answer_question(runs: Runs, run_id: str, request: Wait, watcher: OnEvent) -> RunResult:
+def _answer_question(runs: "Runs", run_id: str, request: Wait, watcher: OnEvent) -> RunResult:
     from skillyard.cli.line_editor import typed_answer
 
     how = "Pick one, or answer in your own words" if request.options else "Type your answer"

@@ -18,6 +18,7 @@ _NO_STDIN = click.option("--no-stdin", is_flag=True, help="Do not read standard 
 @click.command()
 @click.argument("prompt", required=False, default="")
 @TURN
+@options.QUESTIONS
 @_NO_STDIN
 @options.JSON_OR_JSONL
 def run(prompt: str, yes: bool, no_stdin: bool, as_json: bool, jsonl: bool, **given: Any) -> int:

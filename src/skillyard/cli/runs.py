@@ -11,8 +11,8 @@ from skillyard.cli.presenter import Presenter, show_artifacts
 from skillyard.cli.requests import chosen, explain_wait
 from skillyard.core.json_text import load_json
 from skillyard.core.results import ENDED, ExecResult, RunResult, WorkflowResult
-from skillyard.core.text import counted
-from skillyard.core.timeline import describe
+from skillyard.core.text import counted, shorten
+from skillyard.core.timeline import describe, nested
 
 _COLOURS = {"call": "cyan", "error": "red", "warning": "yellow", "file": "green"}
 _RUN_ID = options.argument("run_id", metavar="ID", completes="run")
@@ -31,13 +31,17 @@ def runs() -> None:
 @options.JSON
 def list_runs(limit: int, as_json: bool) -> None:
     """List runs, the newest first."""
-    found = options.open_yard().runs.list(limit=limit + 1)
+    yard = options.open_yard()
+    found = yard.runs.list(limit=limit + 1)
     shown, more = found[:limit], len(found) > limit
     if as_json:
         terminal.out_json({"runs": shown, "more": more})
         return
     rows = [(r.run_id, r.status, terminal.local_time(r.created_at), r.title) for r in shown]
     terminal.table(rows, "No runs yet.")
+    for run_id in (each.run_id for each in shown if each.status == "waiting"):
+        for question in filter(None, (each.question for each in yard.runs.result(run_id).waiting)):
+            terminal.note(f"{run_id} asks: {shorten(question, 200)}", fg="yellow")
     if more:
         terminal.note("There are older runs; raise --limit.", dim=True)
 
@@ -56,12 +60,12 @@ def show(run_id: str, as_json: bool) -> None:
     model, start = events[0].data.settings.model, datetime.fromisoformat(events[0].at)
     when = terminal.local_time(events[0].at)
     terminal.out(f"{when}, {model}, session {result.session_id}\n", dim=True)
-    for event in events:
+    for indent, event in nested(events):
         if described := describe(event.data):
             label, text = described
             elapsed = (datetime.fromisoformat(event.at) - start).total_seconds()
             terminal.out(f"{elapsed:7.1f}s  ", end="", dim=True)
-            terminal.out(f"{label:9}", end="", fg=_COLOURS.get(label), bold=True)
+            terminal.out(f"{indent}{label:9}", end="", fg=_COLOURS.get(label), bold=True)
             terminal.out(text)
     if result.output:
         terminal.out("\n" + terminal.as_text(result.output))

@@ -50,12 +50,17 @@ TURN = options.group(
 )
 
 
+def with_questions_if(is_present: bool, yard: Skillyard) -> Skillyard:
+    """Let the model ask a person who is present, unless a flag or a setting has decided."""
+    return yard.with_questions(True) if is_present and yard.settings.questions is None else yard
+
+
 def open_turn(given: dict[str, Any]) -> tuple[Skillyard, dict[str, Any]]:
     """Turn the options of `TURN` into a Skillyard, and the options for its `run`."""
     task = options.take(given, "files", "skills", "out", "workspace", "session", "bot")
     task["model"] = given["model"]
     latest, schema = given.pop("latest"), given.pop("schema")
-    yard = options.open_yard(**given)
+    yard = with_questions_if(bool(given.get("ask_trust")), options.open_yard(**given))
     if latest and task["session"]:
         raise click.UsageError("Give either -c or --session.")
     if latest:

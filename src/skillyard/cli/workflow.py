@@ -8,7 +8,8 @@ import click
 
 from skillyard.cli import options, terminal
 from skillyard.cli.presenter import Presenter
-from skillyard.cli.turn import introduce_model
+from skillyard.cli.trust import asker
+from skillyard.cli.turn import introduce_model, with_questions_if
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
 from skillyard.core.text import counted, decode
@@ -68,6 +69,7 @@ def graph(file: str, mermaid: bool, as_json: bool) -> None:
 )
 @options.FILES
 @options.ASK
+@options.QUESTIONS
 @options.seconds("run_seconds", "the run")
 @options.MODEL
 @options.SANDBOX
@@ -89,7 +91,8 @@ def run(
       echo '{"name": "Ada"}' | skillyard workflow run FLOW.yaml --input -
     """
     task = options.take(given, "files", "out", "workspace")
-    yard = options.open_yard(**given)
+    is_present = asker(yes, as_json, jsonl) is not None
+    yard = with_questions_if(is_present, options.open_yard(**given))
     sections = _text(rubric, yard.settings.limits)
     state: str | bytes | None = input
     if input == "-":

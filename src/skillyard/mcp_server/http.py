@@ -50,12 +50,15 @@ class Endpoint:
         return self._manager.run()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["method"] not in ("POST", "DELETE"):
-            # We send nothing unasked, and an open GET would keep its session from ever being idle.
-            refusal = _refusal(405, "Use POST.", allow="POST, DELETE")
-            return await refusal(scope, receive, send)
         self._forget_idle()
         token_id, name = key = scope["state"]["token_id"], _session_named(Headers(scope=scope))
+        known = self._sessions.get(key)
+        # An open GET keeps its session from being idle, so it is only for a client that we may ask.
+        if scope["method"] == "GET" and known and known.toolbox.has_forms:
+            return await self._stream(key, scope, receive, send)
+        if scope["method"] not in ("POST", "DELETE"):
+            refusal = _refusal(405, "Use POST.", allow="POST, DELETE")
+            return await refusal(scope, receive, send)
         if key not in self._sessions:
             if isinstance(name, str):
                 return await _refusal(404, "Session not found")(scope, receive, send)
@@ -65,6 +68,17 @@ class Endpoint:
                 McpToolbox(scope["state"]["yard"], {"out": False}, is_local=False)
             )
         return await self._serve(key, scope, receive, send)
+
+    async def _stream(
+        self, key: tuple[str, object], scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        """Serve the stream on which a client gets questions: a JSON answer cannot carry one."""
+        toolbox = self._sessions[key].toolbox
+        toolbox.channels += 1
+        try:
+            await self._serve(key, scope, receive, send)
+        finally:
+            toolbox.channels -= 1
 
     async def _serve(
         self, key: tuple[str, object], scope: Scope, receive: Receive, send: Send

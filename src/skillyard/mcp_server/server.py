@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from importlib.metadata import version
 from typing import Any, TypeAlias, TypeVar
 
@@ -13,7 +14,7 @@ from mcp.server.stdio import stdio_server
 
 from skillyard.api.mcp_toolbox import McpToolbox
 from skillyard.core.errors import SkillyardError
-from skillyard.mcp_server import resources, skills, tools
+from skillyard.mcp_server import questions, resources, skills, tools
 from skillyard.mcp_server.catalog import instructions
 from skillyard.mcp_server.tools import without_host_paths
 
@@ -41,9 +42,14 @@ def create_server(toolbox_of: Callable[[Context], McpToolbox]) -> Server[Any]:
 
         return handle
 
-    async def call_tool(ctx: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
-        result = await handler(tools.call)(ctx, params)
-        if ctx.protocol_version < _HAS_LINKS:
+    async def list_tools(ctx: Context, params: object) -> types.ListToolsResult:
+        return await handler(partial(tools.listing, session=ctx.session))(ctx, params)
+
+    async def call_tool(
+        ctx: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        result = await handler(partial(tools.call, session=ctx.session))(ctx, params)
+        if ctx.protocol_version < _HAS_LINKS and isinstance(result, types.CallToolResult):
             result.content = [each for each in result.content if each.type != "resource_link"]
         return result
 
@@ -54,13 +60,20 @@ def create_server(toolbox_of: Callable[[Context], McpToolbox]) -> Server[Any]:
             result["instructions"] = await asyncio.to_thread(instructions, toolbox_of(ctx))
         return result
 
+    async def note_forms(ctx: Context, call_next: CallNext) -> HandlerResult:
+        result = await call_next(ctx)
+        if ctx.method == "initialize":
+            given = types.InitializeRequestParams.model_validate(ctx.params)
+            toolbox_of(ctx).has_forms = questions.has_forms(given.capabilities)
+        return result
+
     server: Server[Any] = Server(
         "skillyard",
         version=version("skillyard"),
         title="Skillyard",
         # No tool has a parameter that travels as a header, so no call need list the tools first.
         get_tool_input_schema=lambda name: None,
-        on_list_tools=handler(tools.listing),
+        on_list_tools=list_tools,
         on_call_tool=call_tool,
         on_list_prompts=handler(skills.list_prompts),
         on_get_prompt=handler(skills.get_prompt),
@@ -68,7 +81,7 @@ def create_server(toolbox_of: Callable[[Context], McpToolbox]) -> Server[Any]:
         on_list_resource_templates=handler(resources.templates),
         on_read_resource=handler(resources.read),
     )
-    server.middleware.append(add_instructions)
+    server.middleware.extend([add_instructions, note_forms])
     extension = Skills(list_skills=handler(skills.list_skills), get_skill=handler(skills.get_skill))
     apply_extensions(server, [extension])
     return server
@@ -101,3 +114,4 @@ async def serve_stdio(toolbox: McpToolbox) -> None:
             await server.run(incoming, outgoing, server.create_initialization_options())
     except* BrokenPipeError:
         pass
+    await toolbox.withdraw_question()

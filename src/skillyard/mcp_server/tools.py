@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from mcp import types
+from mcp.server.session import ServerSession
 
 from skillyard.api.mcp_toolbox import Answer, McpToolbox
 from skillyard.core import trust
@@ -13,8 +14,10 @@ from skillyard.core.errors import SkillyardError
 from skillyard.core.paths import cache_dir, config_dir, data_dir
 from skillyard.core.settings import Settings
 from skillyard.core.text import some_of
+from skillyard.mcp_server import questions
 from skillyard.mcp_server.catalog import skill_names
 from skillyard.mcp_server.resources import artifact_uri, media_type
+from skillyard.tools.built_in import ASK_USER
 from skillyard.tools.function import FunctionTool
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import LOAD
@@ -23,24 +26,31 @@ _MOST_LINKS = 50
 _FOLDERS = re.compile(r"""(?<![^\s'"`(=])/(?:[^\s/]+/)+""")
 
 
-async def listing(
-    toolbox: McpToolbox, _: types.PaginatedRequestParams | None
-) -> types.ListToolsResult:
-    return await asyncio.to_thread(
-        lambda: types.ListToolsResult(tools=[_described(toolbox, tool) for tool in toolbox.tools])
-    )
+async def listing(toolbox: McpToolbox, _: object, session: ServerSession) -> types.ListToolsResult:
+    def described() -> list[types.Tool]:
+        tools = filter(None, [*toolbox.tools, questions.tool_for(toolbox, session)])
+        return [_described(toolbox, tool) for tool in tools]
+
+    return types.ListToolsResult(tools=await asyncio.to_thread(described))
 
 
-async def call(toolbox: McpToolbox, params: types.CallToolRequestParams) -> types.CallToolResult:
+async def call(
+    toolbox: McpToolbox, params: types.CallToolRequestParams, session: ServerSession
+) -> types.CallToolResult | types.InputRequiredResult:
     """Call a tool.
 
     Our own failure is a result too: a client may hide protocol errors from its model.
     """
     try:
-        answer = await toolbox.answer(params.name, params.arguments or {})
+        if params.name == ASK_USER and questions.tool_for(toolbox, session):
+            answer = await questions.ask(toolbox, params, session)
+        else:
+            answer = await toolbox.answer(params.name, params.arguments or {})
     except SkillyardError as error:
         text = types.TextContent(text=without_host_paths(toolbox, str(error)))
         return types.CallToolResult(content=[text], is_error=True)
+    if isinstance(answer, types.InputRequiredResult):
+        return answer
     return types.CallToolResult(content=_content(toolbox, answer), is_error=answer.shown.is_error)
 
 

@@ -32,8 +32,11 @@ class Asking(Restricting, frozen=True, forbid_unknown_fields=True, kw_only=True)
     session_id: Name | None = None
 
 
-async def narrowed(yard: Skillyard, asked: Restricting) -> Skillyard:
-    """Return a view of `yard` with the request's restrictions and lower limits."""
+async def narrowed(yard: Skillyard, asked: Restricting, questions: bool | None) -> Skillyard:
+    """Return a view of `yard` with the request's restrictions and lower limits.
+
+    The request says whether its run may ask `questions`, unless the host has turned them off.
+    """
     session_id = asked.session_id if isinstance(asked, Asking) else None
     if session_id is not None and await yard.sessions.auses_host_folder(session_id):
         raise forbidden("That session works in a folder of the host's.", "Start a new one.")
@@ -50,6 +53,8 @@ async def narrowed(yard: Skillyard, asked: Restricting) -> Skillyard:
         if value > getattr(limits, name):
             message = f"limits.{name} is {limits.describe(name)} on this server."
             raise forbidden(message, "A request can only lower it.")
+    if questions is not None and yard.settings.questions is not False:
+        yard = yard.with_questions(questions)
     return yard.restricted(more, replace(limits, **lower))
 
 

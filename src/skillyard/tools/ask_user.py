@@ -4,20 +4,26 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from skillyard.core.errors import bad_input
 from skillyard.core.results import Wait
 from skillyard.storage.approvals import answer_to, request_id
 from skillyard.tools.function import ToolSet
 from skillyard.tools.tool import Output, ToolContext, Traits
 
-Question = Annotated[str, Meta(min_length=1, max_length=4_000)]
-Options = Annotated[list[Annotated[str, Meta(min_length=1, max_length=300)]], Meta(max_length=20)]
+Question = Annotated[str, Meta(max_length=4_000)]
+Options = Annotated[list[Annotated[str, Meta(max_length=300)]], Meta(max_length=20)]
+
+
+def _require_text(question: str, options: list[str] | None) -> None:
+    if not all(text.strip() for text in [question, *(options or ())]):
+        raise bad_input("arguments_invalid", "The question or an option has no text.", "Give some.")
 
 
 class AskUser:
     tools = ToolSet()
 
     # It is ordered, so that the user gets one question at a time.
-    @tools.add(Traits(read_only=True, repeatable=True, ordered=True))
+    @tools.add(Traits(read_only=True, repeatable=True, ordered=True), check=_require_text)
     async def ask_user(
         self, context: ToolContext, question: Question, options: Options | None = None
     ) -> Output:

@@ -42,7 +42,7 @@ async def fire(services: Services, row: Stored, now: int) -> str | None:
     missed = f"This run was due at {shown(due, zone)}. Skipped {counted(skipped, 'later time')}."
     warnings = [missed] if skipped else []
     started = _without_disabled(services, out_dir_for(plan.run, run_id))
-    started = for_a_worker(started, run_id, blobs)
+    started = _without_questions(for_a_worker(started, run_id, blobs))
     last: msgspec.Struct = e.RunQueued(background=True)
     async with blobs.in_use():
         try:
@@ -92,6 +92,12 @@ def _without_disabled(services: Services, run: e.RunStarted) -> e.RunStarted:
         return run
     tools = tuple(each.spec.name for each in services.tools if each.spec.name in run.tools)
     return msgspec.structs.replace(run, settings=settings, tools=tools)
+
+
+def _without_questions(run: e.RunStarted) -> e.RunStarted:
+    """Nobody is there to answer, even if somebody was when the schedule was made."""
+    settings = msgspec.structs.replace(run.settings, questions=False)
+    return msgspec.structs.replace(run, settings=settings)
 
 
 async def _last_output(services: Services, row: Stored) -> str:

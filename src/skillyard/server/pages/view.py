@@ -148,6 +148,8 @@ def entries_of(events: Sequence[e.Event]) -> list[Entry]:
 def _note(data: object) -> tuple[str, str] | None:
     """Describe an event as the terminal does, without the ids that only commands need."""
     match data:
+        case Wait(question=str(question)):
+            return "wait", f"question: {shorten(question, 160)}"
         case Wait(reason=reason, tool=tool, stage=stage):
             return "wait", f"{reason.replace('_', ' ')}: {tool or stage}"
         case e.Answered(answer=answer, value=value, by=by):

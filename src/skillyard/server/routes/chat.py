@@ -83,7 +83,7 @@ async def _submit(yard: Skillyard, data: Completion, key: str | None, *, is_repe
     bot = (await yard.bots.ashow(data.model)).name
     prompt, session_id = await turn_of(yard, bot, data.messages, is_repeat)
     policy.check_prompt(yard, prompt)
-    asked = await policy.narrowed(yard, data)
+    asked = await policy.narrowed(yard, data, questions=False)
     found = attachments(data.messages[-1 if session_id else 0 :])
     sent = await asyncio.to_thread(list, islice(found, yard.settings.limits.request_files + 1))
     policy.check_files(yard, len(sent))
@@ -139,7 +139,7 @@ async def _pieces(yard: Skillyard, server: Server, run_id: str) -> AsyncIterator
     reply, result = _ReplyText(), None
     try:
         async for batch in server.feed.follow(yard, run_id, 0):
-            yield "".join(reply.added_by(event.data) for event in batch)
+            yield "".join(reply.added_by(event.data) for event in batch if not event.step)
             if batch and isinstance(batch[-1].data, RunResult):
                 yield (result := batch[-1].data)
     except (asyncio.CancelledError, GeneratorExit):

@@ -47,9 +47,10 @@ class Task(policy.Asking, frozen=True, kw_only=True):
 
 
 class NewRun(Task, frozen=True, kw_only=True):
-    """`files` are the ids of uploads."""
+    """`files` are the ids of uploads. With `questions`, the model may ask, and the run waits."""
 
     files: list[str] = []
+    questions: bool | None = None
 
 
 class RunPage(msgspec.Struct):
@@ -67,6 +68,10 @@ class Denial(Approval, frozen=True, kw_only=True):
     reason: str = ""
 
 
+class Reply(Approval, frozen=True, kw_only=True):
+    text: str
+
+
 class Resolution(Approval, frozen=True, kw_only=True):
     how: Literal["retry", "result", "fail"]
     result: Any = None
@@ -78,7 +83,7 @@ async def create_run(
 ) -> RunResult:
     """Queue a task."""
     options = data.options(yard)
-    narrowed = await policy.narrowed(yard, data)
+    narrowed = await policy.narrowed(yard, data, data.questions)
     files = await inputs(yard, data.files)
     queued = await narrowed.asubmit(data.prompt, idempotency_key=key, files=files, **options)
     return await wake_and_wait(yard, server, queued, wait)
@@ -147,9 +152,23 @@ async def deny_run(
     data: JSONBody[Denial | None] = None,
     wait: WaitSeconds = 0,
 ) -> RunResult:
-    """Refuse the call that a run waits for."""
+    """Refuse the call that a run waits for, or decline its question."""
     data = data or Denial()
     answer = Answered(data.request_id, "deny", data.reason, caller)
+    return await _answer(yard, server, run_id, answer, wait)
+
+
+@post("/runs/{run_id:str}/answer", status_code=202)
+async def answer_run(
+    yard: Yard,
+    caller: Caller,
+    server: Shared,
+    run_id: FromPath[str],
+    data: JSONBody[Reply],
+    wait: WaitSeconds = 0,
+) -> RunResult:
+    """Answer the question that a run waits on."""
+    answer = Answered(data.request_id, "answer", data.text, caller)
     return await _answer(yard, server, run_id, answer, wait)
 
 

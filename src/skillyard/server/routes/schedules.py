@@ -47,7 +47,7 @@ async def add_schedule(yard: Yard, data: JSONBody[NewSchedule]) -> AddedSchedule
     pending = [each for each in await yard.schedules.alist(all=True) if each.next_run_at]
     if len(pending) >= limits.queued_runs:  # each could have a run in the queue
         raise limits.exceeded("queued_runs", "The number of schedules")
-    return await (await policy.narrowed(yard, data)).schedules.aadd(
+    return await (await policy.narrowed(yard, data, questions=False)).schedules.aadd(
         data.prompt,
         at=data.at,
         every=data.every,

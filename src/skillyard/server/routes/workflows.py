@@ -32,6 +32,7 @@ class NewWorkflowRun(policy.Asking, frozen=True, kw_only=True):
     input: dict[str, Any] = {}
     rubric: str | None = None
     files: list[str] = []
+    questions: bool | None = None
 
 
 class WorkflowCheck(msgspec.Struct):
@@ -83,7 +84,7 @@ async def run_workflow(
     document = (
         offered(server, data.name or "") if data.document is None else _document(data.document)
     )
-    workflows = (await policy.narrowed(yard, data)).workflows
+    workflows = (await policy.narrowed(yard, data, data.questions)).workflows
     admitted = await asyncio.to_thread(workflows.admit, document, data.input, rubric=data.rubric)
     queued = await admitted.asubmit(
         idempotency_key=key,
