@@ -49,7 +49,7 @@ def streamed():
 
 @pytest.fixture
 def run(server, streamed, tmp_path, monkeypatch):
-    monkeypatch.setattr("skillyard.runtime.jobs.turn.is_local", lambda _: True)
+    monkeypatch.setattr("skillyard.runtime.context.is_local", lambda _: True)
     monkeypatch.chdir(tmp_path)
     for name, (description, body) in SKILLS.items():
         (tmp_path / "skills" / name / "scripts").mkdir(parents=True)

@@ -126,7 +126,7 @@ def mounts_block(mounts: Sequence[MountedFolder]) -> str:
     return f"<mounted_folders>\n{''.join(lines)}</mounted_folders>" if lines else ""
 
 
-def servers_block(names: Sequence[str]) -> str:
+def servers_block(names: list[str]) -> str:
     text = f"MCP servers: {escape(some_of(names, 20), False)}. mcp_tools lists their tools."
     return text if names else ""
 
