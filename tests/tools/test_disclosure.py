@@ -63,7 +63,8 @@ def test_a_skill_that_only_a_person_may_choose_does_not_exist_for_the_model(rig)
 def test_read_only_leaves_the_tools_that_read(rig):
     result = rig.run(bash("touch x"), settings={"read_only": True})
     names = {tool["function"]["name"] for tool in rig.server.requests[0]["tools"]}
-    assert {name for name in names if not name.startswith("skill_")} == {"list_files", "read_file"}
+    others = {name for name in names if not name.startswith("skill_")}
+    assert others == {"list_files", "read_file", "delegate"}
     assert (rig.results[0].is_error, result.artifacts) == (True, [])
 
 

@@ -22,6 +22,7 @@ from skillyard.core.events import (
     Settled,
     StepStarted,
     TextDelta,
+    ToolProgress,
     Warned,
     delegated_by,
 )
@@ -29,7 +30,7 @@ from skillyard.core.jobs import Exec
 from skillyard.core.limits import format_size
 from skillyard.core.messages import ToolCall, ToolResult
 from skillyard.core.results import ExecResult, Progress, RunResult
-from skillyard.core.text import counted
+from skillyard.core.text import counted, shorten
 from skillyard.core.timeline import describe_call, describe_failure
 
 Watcher = Callable[[Event], None]
@@ -121,10 +122,10 @@ class Presenter:
         if self._jsonl:
             terminal.out_json(event)
             return
-        if isinstance(event.data, CommandOutput):
+        if isinstance(event.data, CommandOutput | ToolProgress):
             if self._tail.follows(event.data.key):
                 self._bar.close()
-                self._tail.show(event.data)
+                self._tail.show(_as_output(event.data))
             return
         self._tail.clear()
         if not isinstance(event.data, Progress):
@@ -200,6 +201,14 @@ class Presenter:
         list_changes(f"\n{counted(len(result.changes), 'change')} in {folder}", result.changes)
         if started.settings.undo:
             terminal.note(self._undo_hint.format(result.run_id), dim=True)
+
+
+def _as_output(data: CommandOutput | ToolProgress) -> CommandOutput:
+    """Word a tool's progress as a line that redraws itself, as a command's progress bar does."""
+    if isinstance(data, CommandOutput):
+        return data
+    done = f"{data.progress:,g}" + (f" of {data.total:,g}" if data.total else "")
+    return CommandOutput(data.key, "stderr", f"\r{shorten(data.message, 200)} ({done})")
 
 
 def _exit_status(result: RunResult) -> int:

@@ -387,6 +387,15 @@ class CommandOutput(Fact, frozen=True):
     text: str
 
 
+class ToolProgress(Fact, frozen=True):
+    """How far the call `key` has come, as its MCP server says."""
+
+    key: str
+    progress: float
+    total: float | None = None
+    message: str = ""
+
+
 # These say what was chosen, checked and run. They are for people, and decide nothing.
 
 
@@ -512,6 +521,7 @@ STORED: dict[str, type[msgspec.Struct]] = {
 LIVE: dict[str, type[msgspec.Struct]] = {
     "text": TextDelta,
     "command.output": CommandOutput,
+    "tool.progress": ToolProgress,
     "progress": Progress,
     "result": RunResult,
 }

@@ -27,7 +27,7 @@ from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger
 from skillyard.storage.schedules import ScheduleRows
 from skillyard.tools.background import Background
-from skillyard.tools.built_in import ASK_USER, DELEGATE, PROCESS, bind_tools, newer_names
+from skillyard.tools.built_in import ASK_USER, DELEGATE, PROCESS, WEB_FETCH, bind_tools, newer_names
 from skillyard.tools.commands import Commands
 from skillyard.tools.delegate import Delegation
 from skillyard.tools.disclosure import DisclosureTools
@@ -68,7 +68,8 @@ class RunContext:
         """Make its tools. A run keeps the settings and the tools that it started with."""
         job, settings, ledger = self.started.job, self.started.settings, self.services.ledger
         self.workspace, self.skills = self.lock.workspace, self.lock.skills
-        self.newer = newer_names(settings, self.started.tools) & set(self.started.offered)
+        self.newer = newer_names(settings, self.started.tools, self.started.trusted)
+        self.newer &= set(self.started.offered)
         self.commands: Commands | None = None
         self.background: Background | None = None
         self.memory: Memory | None = None
@@ -138,6 +139,11 @@ class RunContext:
             from skillyard.tools.ask_user import AskUser
 
             tools += AskUser.tools.bind(AskUser())
+        if WEB_FETCH in self.newer:
+            from skillyard.tools.web import Web
+
+            pages = partial(self.session.keep, "fetched pages", lambda: nullcontext({}))
+            tools += Web.tools.bind(Web(self.skills, pages))
         return tools
 
     def for_step(self, path: str, started: RunStarted, submit: Submit | None) -> "RunContext":
@@ -217,7 +223,7 @@ async def _guards(journal: Journal, catalog: Catalog) -> list[Guard]:
     await _put_back_after_crash(journal)
     own = Path(started.workspace) if started.workspace else None
     skills = [*started.skill_roots, *(entry.path for entry in catalog.skills.values())]
-    guards = await asyncio.to_thread(guards_for, own, settings, skills)
+    guards = await asyncio.to_thread(guards_for, own, settings, [*skills, *settings.mcp_config])
     for warning in exposed_in_vain(guards, own, settings):
         await journal.warn(warning)
     return guards

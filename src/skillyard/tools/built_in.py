@@ -9,7 +9,7 @@ from typing import Any
 
 from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.limits import Limits
-from skillyard.core.settings import Settings
+from skillyard.core.settings import Grants, Settings
 from skillyard.tools.background import Background
 from skillyard.tools.commands import Commands
 from skillyard.tools.disclosure import DisclosureTools
@@ -32,9 +32,15 @@ NEWER = (PROCESS, DELEGATE, ASK_USER, WEB_FETCH, MCP_TOOLS, MCP_CALL)
 """These came after release 0.1, so a host's or a plugin's tool may have one's name, and wins."""
 
 
-def newer_names(settings: Settings, own: Collection[str]) -> set[str]:
+def newer_names(
+    settings: Settings, own: Collection[str], trusted: Iterable[Grants] = ()
+) -> set[str]:
     """Return those of `NEWER` that the settings, and the host's `own` tools, leave to us."""
-    is_wanted = {PROCESS: "bash" not in settings.disable_tools, ASK_USER: settings.questions}
+    is_wanted = {
+        PROCESS: "bash" not in settings.disable_tools,
+        ASK_USER: settings.questions,
+        WEB_FETCH: any(each.allow_hosts for each in (settings, *trusted)),
+    }
     return {name for name in NEWER if is_wanted.get(name, True)} - {*own, *settings.disable_tools}
 
 
@@ -49,6 +55,10 @@ def unbound_tools(
         from skillyard.tools.ask_user import AskUser
 
         sets.append(AskUser.tools)
+    if WEB_FETCH in newer:
+        from skillyard.tools.web import Web
+
+        sets.append(Web.tools)
     return [tool for each in sets for tool in each.unbound]
 
 
