@@ -20,6 +20,7 @@ from pathlib import Path
 
 from skillyard.core.settings import Settings
 from skillyard.sandbox.select import select_sandbox
+from skillyard.workspace.guard import guards_for
 from skillyard.workspace.undo.store import RecordStore
 
 FILES, REPEATS, MOST_RATIO = 50_000, 7, 3
@@ -45,7 +46,7 @@ def make_repository(root: Path) -> None:
 
 async def record_a_run(root: Path, session: Path) -> None:
     store = RecordStore(session, "run_1", Settings(), lambda: select_sandbox("auto"))
-    record = await store.open(str(root), [], None)
+    record = await store.open(guards_for(root, Settings())[0], None)
     (root / "new.py").write_text("print()\n")
     await store.close(record := store.so_far(record), is_held=False)
     assert [change.path for change in record.changes()] == ["new.py"]

@@ -56,7 +56,7 @@ class Recorder:
 
     def __init__(self, services: Services, journal: Journal, workspace: Workspace) -> None:
         self._journal, self._is_held = journal, bool(services.held)
-        self._root, self._hidden = str(workspace.files.root), workspace.guard.hidden
+        self._guard = workspace.guard
         self._store = store_of(services, journal.session_id, journal.events)
         self._record = self._store.read()
         self._seen: Record | None = None
@@ -77,7 +77,7 @@ class Recorder:
         if any(each.sha256 for each in started.inputs):
             await self._open()
         elif self._needs_a_glance(earlier):
-            await interruptible(self._store.glance, self._root)
+            await interruptible(self._store.glance, self._guard)
 
     def beat(self) -> None:
         if self._is_ours:
@@ -100,7 +100,7 @@ class Recorder:
     async def end(self, delivered: Sequence[Artifact]) -> list[msgspec.Struct]:
         """Close the record once the run's files are delivered. Return facts for the ledger."""
         files = self._seen.made() if self._seen else {}
-        is_in_place = self._journal.started.out_dir in (None, self._root)
+        is_in_place = self._journal.started.out_dir in (None, str(self._guard.root))
         if is_in_place and not all(files.get(each.path) for each in delivered):
             self._seen = None  # Delivery has brought a file into the folder, or replaced a link.
         try:
@@ -130,7 +130,7 @@ class Recorder:
                 raise self._refusal
             try:
                 if not self._is_ours:
-                    self._record = await self._store.open(self._root, self._hidden, self._record)
+                    self._record = await self._store.open(self._guard, self._record)
                     self._is_ours = True
             except SkillyardError as error:
                 self._refusal = None if isinstance(error, StorageFault) else error

@@ -1,8 +1,6 @@
 """Reads git's index: which files are tracked, and what git last saw of each."""
 
-import re
 import struct
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 Index = dict[bytes, dict[bytes, bytes]]
@@ -12,8 +10,6 @@ ENTRY = struct.Struct(">II16xI8xI20sH")
 ID = slice(40, -2)
 """Where an entry has its id, of whatever length."""
 
-# An entry, and its path with the one to eight NULs that make the whole a multiple of eight bytes.
-_VERSION_2 = re.compile(rb"(?s)(.{62})(.\0|..(?:[^\0]{8})*+.{8})")
 _HAS_MORE_FLAGS, _STAGE = 0x40, 0x3000
 _KINDS = (0x40, 0x81, 0xA0, 0xE0)  # the first byte of a mode
 
@@ -22,10 +18,8 @@ def parse_index(data: bytes, id_bytes: int = 20) -> Index:
     """Parse an index of version 2 to 4. Any other, or one with other ids, reads as empty."""
     with suppress(struct.error, ValueError, IndexError):
         magic, version, count = struct.unpack_from(">4sII", data)
-        if magic == b"DIRC" and (version, id_bytes) == (2, 20):  # the usual one, and quicker so
-            return _by_folder(_VERSION_2.findall(data, 12)[:count])
         if magic == b"DIRC" and version in (2, 3, 4):
-            return _by_folder(_entries(data, version, count, id_bytes))
+            return _entries(data, version, count, 42 + id_bytes)
     return {}
 
 
@@ -44,31 +38,28 @@ def is_staged_alike(one: bytes, other: bytes) -> bool:
     return first == second and has_names and (bool(first) or one[8:12] == other[8:12] == bytes(4))
 
 
-def _by_folder(rows: Iterable[tuple[bytes, bytes]]) -> Index:
+def _entries(data: bytes, version: int, count: int, size: int) -> Index:
+    """Read the entries, as gitformat-index(5) lays them out."""
     index, last, entries = Index(), None, dict[bytes, bytes]()
-    for entry, path in rows:
-        folder, _, name = path.rpartition(b"/")
-        if folder != last:
-            if entry[26] not in _KINDS:  # so the ids have another length
-                raise ValueError
-            last, entries = folder, index.setdefault(folder and folder + b"/", {})
-        entries[name.rstrip(b"\0")] = entry
-    return index
-
-
-def _entries(data: bytes, version: int, count: int, id_bytes: int) -> Iterator[tuple[bytes, bytes]]:
-    at, path = 12, b""
-    for _ in range(count):
-        entry = data[at : at + 42 + id_bytes]
-        start = at + len(entry) + (2 if entry[-2] & _HAS_MORE_FLAGS else 0)
+    at, path, find = 12, b"", data.index
+    for _entry in range(count):
+        entry = data[at : (start := at + size)]
+        if version > 2 and entry[-2] & _HAS_MORE_FLAGS:
+            start += 2
         if version == 4:  # A path says how much of the last one to drop, and what to add.
             dropped = data[start] & 0x7F
             while data[start] & 0x80:
                 start += 1
                 dropped = (dropped + 1) << 7 | data[start] & 0x7F
-            at = data.index(0, start + 1) + 1
+            at = find(0, start + 1) + 1
             path = path[: len(path) - dropped] + data[start + 1 : at - 1]
         else:
-            path = data[start : (end := data.index(0, start))]
+            path = data[start : (end := find(0, start))]
             at += end - at + 8 & ~7
-        yield entry, path
+        folder, _, name = path.rpartition(b"/")
+        if folder != last:
+            if entry[26] not in _KINDS:  # so the ids have another length
+                raise ValueError
+            last, entries = folder, index.setdefault(folder and folder + b"/", {})
+        entries[name] = entry
+    return index

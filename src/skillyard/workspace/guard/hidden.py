@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -18,10 +19,12 @@ from skillyard.workspace.git.repository import Repository, find_repository, read
 # Hidden at any depth, beside `.env` files, unless git tracks it.
 _KEY = re.compile(r"id_(rsa|dsa|ecdsa|ed25519)[\w-]*|.+\.(p12|pfx|ppk|jks)", re.I | re.S)
 _KEY_OR_NOT = (".pem", ".key", ".p8")  # also certificates and slides, so the text decides
-_PACKAGES = frozenset({"node_modules", "site-packages"})
-"""Folders that are not searched: the keys in an installed package are public."""
-_MAY_BE_SECRET = re.compile(r"id_|\.(?:env|p[ef8p1]|key|jks)", re.I).search
-"""A quick test, which every name that `is_secret` accepts passes."""
+_NOT_SEARCHED = (b".git", b"node_modules", b"site-packages")  # a package's keys are public
+_ENDINGS = re.compile(rb"\.(?:env|p[ef8p1]|key|jks|git)")
+SETTLED_NS = 2 * 10**9  # what is younger could change again and keep its times
+
+Listings = dict[tuple[bytes, int], bytes]
+"""The names in each folder, joined by slashes, by its path and change time."""
 
 
 def is_secret(name: str, start: bytes = b"PRIVATE KEY") -> bool:
@@ -38,25 +41,40 @@ def records_of(root: Path) -> SafeDir:
     return SafeDir(folder)
 
 
-def search(root: Path) -> tuple[list[str], list[str]]:
-    """Return the paths to hide, and each `.git` in the folder, relative to it."""
-    secrets, closed, gits, pending = set[str](), list[str](), list[str](), [""]
-    while pending:
-        folder = pending.pop()
+def search(root: Path) -> tuple[list[str], list[str], Listings]:
+    """Return the paths to hide and each `.git`, relative to the folder, and what the walk saw."""
+    secrets, closed, gits, listings = set[str](), list[str](), list[str](), Listings()
+    pending, settled = [os.fsencode(root)], time.time_ns() - SETTLED_NS
+
+    def inner(path: bytes) -> str:
+        return os.path.relpath(os.fsdecode(path), root)
+
+    for folder in pending:
         try:
-            with os.scandir(os.path.join(root, folder)) as entries:
-                for entry in entries:
-                    if (name := entry.name) == ".git":
-                        gits.append(folder + name)
-                    elif entry.is_dir(follow_symlinks=False):
-                        pending += [] if name in _PACKAGES else [f"{folder}{name}/"]
-                    elif _MAY_BE_SECRET(name):
-                        secrets.update(_secret_at(root, folder + name))
+            status, entries = os.lstat(folder), list(os.scandir(folder))
         except OSError:  # a command may have closed it, to open it again in a later run
             with suppress(OSError):
-                if folder and os.lstat(root / folder).st_uid == os.geteuid():
-                    closed.append(folder.rstrip("/"))
-    return sorted([*_untracked(root, secrets), *closed]), gits
+                if folder != pending[0] and os.lstat(folder).st_uid == os.geteuid():
+                    closed.append(inner(folder))
+            continue
+        names = b"/".join([each.name for each in entries])
+        if status.st_ctime_ns < settled:
+            listings[folder, status.st_ctime_ns] = names
+        for each in entries:
+            if each.is_dir(follow_symlinks=False) and each.name not in _NOT_SEARCHED:
+                pending.append(each.path)
+        if _is_of_note(names):
+            for each in entries:
+                if each.name == b".git":
+                    gits.append(inner(each.path))
+                elif _is_of_note(each.name):
+                    secrets.update(_secret_at(root, inner(each.path)))
+    return sorted([*_untracked(root, secrets), *closed]), gits, listings
+
+
+def _is_of_note(names: bytes) -> bool:
+    """A quick test, which `.git` and every name that `is_secret` accepts pass."""
+    return b"id_" in (lower := names.lower()) or bool(_ENDINGS.search(lower))
 
 
 def _secret_at(root: Path, path: str) -> Iterator[str]:

@@ -26,12 +26,11 @@ from skillyard.core.limits import format_size
 from skillyard.core.paths import data_dir
 from skillyard.core.text import some_of
 from skillyard.workspace.git.repository import read_small
-from skillyard.workspace.guard.hidden import records_of
+from skillyard.workspace.guard.hidden import SETTLED_NS, records_of
 from skillyard.workspace.guard.rules import WORK_TREES, Guard, is_under
 
 _GRACE_S = 10  # for a command to start, and to be ended
 _MOST_BYTES = 64 << 20
-_SETTLED_NS = 2 * 10**9  # a file that is younger could change again and keep its times
 # All that `git init` and `git clone` write in a config. None of it runs a program.
 _PLAIN_CONFIG = re.compile(
     rb'(\[(core|user|extensions|(remote|branch) "[\w./-]+")\]\n'
@@ -147,12 +146,12 @@ def _note_before(guard: Guard, has_mounts: bool, last: _Before | None) -> _Befor
                 f"Use {guard.flag(path)}, or a sandbox with namespaces.",
             )
         is_same = path in known and known[path].stamp == _stamp(status)
-        is_settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
+        is_settled = time.time_ns() - status.st_ctime_ns > SETTLED_NS
         data = known[path].data if is_same else _data(files, path, status)
         entries[path] = _Entry(status.st_mode, data, _stamp(status) if is_settled else ())
     folders = sorted({str(up) for path in paths for up in Path(path).parents})
     above = {up: found.st_mode for up in folders if (found := files.stat(up))}
-    return _Before(guard, paths, entries, above)
+    return _Before(replace(guard, listings={}), paths, entries, above)
 
 
 def _put_back(before: _Before, until: float) -> list[str]:

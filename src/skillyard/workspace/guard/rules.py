@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.settings import Settings
 from skillyard.core.text import well_formed
 from skillyard.workspace.git.repository import find_repository, read_small
-from skillyard.workspace.guard.hidden import search
+from skillyard.workspace.guard.hidden import Listings, search
 
 # Read-only, whether or not it exists: other programs run it or trust it.
 _READ_ONLY = (
@@ -44,6 +45,8 @@ class Guard(msgspec.Struct, frozen=True):
     exposed: tuple[str, ...] = ()
     """What `--expose` has lifted. It may lie inside a folder that is still read-only."""
     is_mount: bool = False
+    listings: Listings = {}
+    """What the search for hidden files saw, so that undo need not list those folders again."""
 
     def check(self, path: Path, *, to_write: bool = False) -> None:
         """Refuse a file tool a path, which has no link in it."""
@@ -88,8 +91,8 @@ def guards_for(
     exposed = exposed_paths(workspace, settings)
     guards = []
     if workspace:
-        hidden, gits = search(workspace)
-        guards.append(_guard(workspace, hidden, gits, skills, exposed))
+        hidden, gits, listings = search(workspace)
+        guards.append(replace(_guard(workspace, hidden, gits, skills, exposed), listings=listings))
         if len(left := guards[0].hidden) > _MOST_HIDDEN:
             raise bad_input(
                 "too_many_hidden",
@@ -100,7 +103,7 @@ def guards_for(
     for mount in settings.mounted:
         if mount.writable:
             guard = _guard(mount.host, [], [], [], exposed)
-            guards.append(msgspec.structs.replace(guard, is_mount=True))
+            guards.append(replace(guard, is_mount=True))
     return guards
 
 

@@ -1,10 +1,11 @@
 """The scan before a run writes. It also reads each repository's index, and what that ignores."""
 
+import math
 import os
 import re
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,23 +14,25 @@ from skillyard.core.fs.tree import is_virtual_environment
 from skillyard.workspace.git.config import user_config
 from skillyard.workspace.git.index import ENTRY, Index, parse_index
 from skillyard.workspace.git.repository import Repository, find_repository, read_small
+from skillyard.workspace.guard import Guard
 from skillyard.workspace.undo.patterns import Pattern, depth_of, matches, parse
 from skillyard.workspace.undo.scan import Place, Rules, Scan
 from skillyard.workspace.undo.snapshot import Folder, object_name
 
 # A filter's output can have the size of its input. Any other conversion shows in the size.
 _FILTERED = re.compile(rb"(?m)^[ \t]*(\S+).*[ \t]filter=(?!lfs\b)")
-_RULE_FILES = frozenset({".git", ".gitignore", ".gitattributes"})
+_RULE_FILES = frozenset({b".git", b".gitignore", b".gitattributes"})
 _SUBMODULE = 0o160000
 
 
 class FirstScan(Scan):
     """A run that goes on after a wait or a kill keeps its `settled` rules."""
 
-    def __init__(self, root: str, settled: Rules | None) -> None:
-        super().__init__([root], settled or Rules(), {})
+    def __init__(self, guard: Guard, settled: Rules | None) -> None:
+        super().__init__([str(guard.root)], settled or Rules(), {})
+        self._listings = guard.listings
         self.held: list[bytes] = []
-        """The entries of the files that are as git last saw them."""
+        """The entries of the files that are as git last saw them, joined by folder."""
         self.others: dict[str, bytes] = {}
         """Those of the other tracked files that are there."""
         self.may_differ = False
@@ -39,57 +42,66 @@ class FirstScan(Scan):
         self._indexed_at = time.time_ns()
         self._filtered: list[Pattern] = []
 
-    def walk(self) -> Iterator[None]:
+    def walk(self, most_folders: float = math.inf) -> None:
         root = Path(self.roots[0])
         if (found := find_repository(root)) and self._read_repository(found, root):
             outside = (each for each in (found.common, found.own) if not each.is_relative_to(root))
             self.roots += dict.fromkeys(map(str, outside))
-        yield from super().walk()
+        super().walk(most_folders)
         self._read.missing = [path + name for path, names in self._unseen.items() for name in names]
 
     def _folder(self, here: int, key: bytes, place: Place) -> Folder:
-        status, names, path = os.fstat(here), os.listdir(here), place.path
+        status = os.fstat(here)
+        listing = self._listings.get((key, status.st_ctime_ns))
+        names = set((listing or os.fsencode("/".join(os.listdir(here)))).split(b"/"))
+        names.discard(b"")
         if not _RULE_FILES.isdisjoint(names):
-            self._read_rules(Path(path), names)
+            self._read_rules(Path(place.path), names)
         self._add_rules(key, place)
         folder = Folder(status.st_mode, status.st_ctime_ns)
-        if entries := self._unseen.pop(key + b"/", None):
-            names = self._add_held(folder, here, names, key + b"/", entries)
+        if entries := self._unseen.pop(path := key + b"/", None):
+            if not names.issuperset(entries):
+                self._unseen[path] = {n: entries[n] for n in entries.keys() - names}
+                entries = {n: entry for n, entry in entries.items() if n in names}
+            names.difference_update(self._add_held(folder, here, path, entries))
         if names:
-            self._add(folder, here, names, place, Folder(0, 0))
+            self._add(folder, here, list(map(os.fsdecode, names)), place, Folder(0, 0))
         return folder
 
     def _add_held(
-        self, folder: Folder, here: int, names: list[str], path: bytes, entries: dict[bytes, bytes]
-    ) -> list[str]:
-        """Add the files that are as git last saw them, and return the other names."""
-        listed = set(os.fsencode("/".join(names)).split(b"/"))
-        if missing := entries.keys() - listed:
-            self._unseen[path] = {name: entries.pop(name) for name in missing}
-        lstat, files, indexed_at = os.lstat, [], self._indexed_at
-        try:
-            statuses = [lstat(name, dir_fd=here) for name in entries]
-        except FileNotFoundError:  # It went just now, which the slower way allows for.
-            return names
-        seen = ENTRY.iter_unpack(b"".join(entries.values()))
-        for name, status, (s, ns, mode, size, id, _) in zip(entries, statuses, seen, strict=True):
+        self, folder: Folder, here: int, path: bytes, entries: dict[bytes, bytes]
+    ) -> Iterable[bytes]:
+        """Add the files that are as git last saw them, and return their names."""
+        lstat, indexed_at, filtered, others = os.lstat, self._indexed_at, self._filtered, []
+        modes, stamps, ids = folder.modes, folder.stamps, folder.ids
+        seen = ENTRY.iter_unpack(held := b"".join(entries.values()))
+        for name, (s, ns, mode, size, id, _) in zip(entries, seen, strict=True):
+            try:
+                status = lstat(name, dir_fd=here)
+            except FileNotFoundError:  # It went just now.
+                others.append(name)
+                continue
             # A file that is no older than the index may have changed again, unseen.
             if (
                 s * 1_000_000_000 + ns == (stamp := status.st_ctime_ns) < indexed_at
                 and size == status.st_size
                 and mode != _SUBMODULE
-                and not (self._filtered and self._is_filtered(path + name))
+                and not (filtered and self._is_filtered(path + name))
             ):
-                files.append(name)
-                folder.modes.append(status.st_mode)
-                folder.stamps.append(stamp)
-                folder.ids.append(id)
+                modes.append(status.st_mode)
+                stamps.append(stamp)
+                ids.append(id)
             else:
-                self.others[inner := os.fsdecode(path + name)] = entries[name]
+                others.append(name)
+        if others:
+            entries = entries.copy()
+            for name in others:
+                self.others[inner := os.fsdecode(path + name)] = entries.pop(name)
                 self._tracked.add(inner)
-        folder.names = b"/".join([*files, b""])
-        self.held += map(entries.__getitem__, files)
-        return list(map(os.fsdecode, listed.difference(files, [b""])))
+            held = b"".join(entries.values())
+        folder.names = b"/".join([*entries, b""])
+        self.held.append(held)
+        return entries
 
     def _is_filtered(self, path: bytes) -> bool:
         return matches(self._filtered, os.fsdecode(path), is_folder=False)
@@ -105,8 +117,8 @@ class FirstScan(Scan):
             self.rules.left_out.add((status.st_ino, status.st_mtime_ns))
         return counts
 
-    def _read_rules(self, folder: Path, names: list[str]) -> None:
-        is_nested = ".git" in names and str(folder) != self.roots[0]
+    def _read_rules(self, folder: Path, names: set[bytes]) -> None:
+        is_nested = b".git" in names and str(folder) != self.roots[0]
         if is_nested and (found := find_repository(folder)):
             self._read_repository(found, folder)
         self._add_ignored(folder, read_small(folder / ".gitignore"), folder)

@@ -1,8 +1,9 @@
 """Notes the mode and change time of each file that counts, and reads none of them."""
 
+import math
 import os
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -82,23 +83,24 @@ class Scan:
         """What counts even if a pattern fits it."""
         self._track(map(os.fsdecode, rules.missing))
 
-    def walk(self) -> Iterator[None]:
-        """Yield after each folder, so that the caller can stop."""
-        yield from self._enter(None, self.roots[0], Place(self.roots[0]))
-        for root in self.roots[1:]:
-            place = Place(root, parse(_OUTSIDE, depth_of(root)), is_plain=False)
-            yield from self._enter(None, root, place)
+    def walk(self, most_folders: float = math.inf) -> None:
+        self._most_folders = most_folders
+        self._enter(None, root := os.fsencode(self.roots[0]), root, Place(self.roots[0]))
+        for path in self.roots[1:]:
+            place = Place(path, parse(_OUTSIDE, depth_of(path)), is_plain=False)
+            self._enter(None, root := os.fsencode(path), root, place)
 
-    def _enter(self, parent: int | None, name: str, place: Place) -> Iterator[None]:
-        key, here = os.fsencode(place.path), None
+    def _enter(self, parent: int | None, name: bytes, key: bytes, place: Place) -> None:
+        here = None
         try:
             here = os.open(name, FOLDER, dir_fd=parent)
             self.snapshot[key] = folder = self._folder(here, key, place)
-            yield
             if folder.folders and depth_of(place.path) < DEEPEST:
                 stop_if_cancelled()
-                for inner in names_in(folder.folders):
-                    yield from self._enter(here, inner, place.below(inner))
+                names = zip(folder.folders.split(b"/"), names_in(folder.folders), strict=False)
+                for inner, text in names:
+                    if len(self.snapshot) < self._most_folders:
+                        self._enter(here, inner, key + b"/" + inner, place.below(text))
         except OSError:  # A folder that cannot be read is taken to hold what it held.
             self.snapshot |= {k: v for k, v in self.before.items() if k.startswith(key + b"/")}
             with suppress(OSError):

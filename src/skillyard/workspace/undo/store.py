@@ -6,10 +6,8 @@ found dead. A run that goes on opens it again.
 
 import os
 import time
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -19,6 +17,7 @@ from skillyard.core.fs.faults import writing_to
 from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.settings import Settings
 from skillyard.workspace.git.repository import read_small
+from skillyard.workspace.guard import Guard
 from skillyard.workspace.undo import identify
 from skillyard.workspace.undo.contents import Contents, FindSandbox
 from skillyard.workspace.undo.first_scan import FirstScan
@@ -59,18 +58,18 @@ class RecordStore:
     def write(self, record: Record) -> None:
         self._files.write_value(self._run_id, record, durable=True)
 
-    def glance(self, root: str) -> None:
+    def glance(self, guard: Guard) -> None:
         """Refuse a folder that is plainly too large to record, after a short look."""
-        scan = FirstScan(root, None)
-        deque(islice(scan.walk(), _FOLDERS_AT_A_GLANCE), 0)
-        identify.check_size(identify.untracked_sizes(scan), root, self._settings.limits)
+        scan = FirstScan(guard, None)
+        scan.walk(_FOLDERS_AT_A_GLANCE)
+        identify.check_size(identify.untracked_sizes(scan), scan.roots[0], self._settings.limits)
 
-    async def open(self, root: str, hidden: Iterable[str], record: Record | None) -> Record:
+    async def open(self, guard: Guard, record: Record | None) -> Record:
         """Record the folder as it is now. `record` is the run's closed one, if it has any."""
-        scan = FirstScan(root, record.rules if record else None)
-        await interruptible(lambda: deque(scan.walk(), 0))
+        scan = FirstScan(guard, record.rules if record else None)
+        await interruptible(scan.walk)
         record = record or Record([], scan.rules)
-        record.hidden |= {os.fsencode(f"{root}/{path}") for path in hidden}
+        record.hidden |= {os.fsencode(guard.root / path) for path in guard.hidden}
         with writing_to(self._files.root):
             self.contents.prepare()
             self.contents.discard_scratch()
@@ -103,7 +102,7 @@ class RecordStore:
         if record.before is None:
             return record
         scan = Scan(record.folders, record.rules, record.before)
-        deque(scan.walk(), 0)
+        scan.walk()
         if self._settings.undo:
             exposed, limits = self._exposed(scan.roots[0]), self._settings.limits
             hidden = set(map(os.fsdecode, record.hidden))
@@ -119,7 +118,7 @@ class RecordStore:
         if not ((last := self.read(_LAST)) and last.before):
             return []
         scan = Scan(last.folders, last.rules, last.before)
-        deque(scan.walk(), 0)
+        scan.walk()
         identify.by_stamp(scan)
         self._files.write_value(_LAST, replace(last, before=scan.snapshot))
         return list(last.closed_with(edits_between(last.before, scan.snapshot)).made())
