@@ -51,8 +51,12 @@ def set_aside():
 def test_only_untracked_secrets_are_hidden(work):
     hidden = {".env": KEY, "a/b/.ENV.local": KEY, "id_ed25519": KEY, "tls/site.pem": PEM}
     hidden |= {"store.p12": KEY, "app.key": PEM, "push.p8": PEM, "vault/prod": KEY}
+    hidden |= dict.fromkeys([".netrc", "a/.pypirc", "b/.pgpass", "c/.git-credentials"], KEY)
+    hidden |= {"d/.dev.vars": KEY, "e/.npmrc": f"//r/:_authToken={KEY}", "#.env#": KEY}
+    hidden |= {".prod.env.swp": KEY, ".env.swp": KEY}
     plain = {".env.example": "", "id_rsa.pub": "", "ca.pem": "CERTIFICATE", "talk.key": "PK"}
     plain |= {"node_modules/x/.env": "", ".env.d/notes": "", "tests/.env.test": "", "sub/.env": ""}
+    plain |= {".npmrc": "//r/:_authToken=${TOKEN}", ".app.py.swp": "", ".env.example.swp": ""}
     write_files(work, hidden | plain)
     (work / "prod.env").symlink_to("vault/prod")
     git(work, "add", "tests")

@@ -1,5 +1,6 @@
 """What a run changes in the user's own folder is listed, shown as a patch, and put back."""
 
+import errno
 import os
 import shutil
 import time
@@ -217,9 +218,70 @@ def test_a_run_cannot_change_what_is_ignored(rig, project, runs):
     )
     assert kinds(result) == {".gitignore": "changed", "made": "added"}
     assert [each.path for each in result.artifacts] == [".gitignore", "made"]
+    assert "The run deleted or moved b.log. git ignores that" in result.warnings[-1]
     runs.undo(result.run_id)
     assert {"a.log", "moved", "build/out"} <= files_in(project).keys()
     assert not {"made", ".pytest_cache"} & files_in(project).keys()
+
+
+@pytest.mark.parametrize("can_link", [True, False])
+def test_undo_destroys_no_only_copy(rig, project, runs, monkeypatch, can_link):
+    write_files(project, {f"build/{name}": f"only {name}" for name in ("a", "b", "c", "d/e")})
+    result = do(
+        rig,
+        project,
+        "mv build/a made; mv build/b src/app.py; cp -r build/d copied; rm -r build/d;"
+        " mkdir node_modules; mv build/c node_modules; ln -s made link",
+    )
+    if not can_link:  # as on another file system
+        monkeypatch.setattr(os, "link", lambda *_, **__: os.stat("/nowhere"))
+    aside = Path(runs.undo(result.run_id).set_aside)
+    places = ("made", "src/app.py", "node_modules/c", "copied/e", "link")
+    assert [(aside / each).read_text()[5:] for each in places] == ["a", "b", "c", "d/e", "a"]
+    assert (aside / "link").is_symlink() and not (project / "made").exists()
+
+
+def test_gc_clears_what_was_set_aside_long_ago_and_notes_on_folders_that_are_gone(rig, runs, home):
+    stays, goes = (write_files(rig.folder / name, {".env": "KEY=1"}) for name in ("stays", "goes"))
+    write = call("write_file", path="made", text="12345")
+    results = [rig.run(write, workspace=folder) for folder in (stays, goes)]
+    old, new = (Path(runs.undo(each.run_id).set_aside) for each in results)
+    shutil.rmtree(goes)
+    with rig.yard() as yard:
+        assert yard.gc().workspaces == 0
+        for folder in (old, *home.glob("guarded/*")):
+            os.utime(folder, (0, time.time() - 31 * 24 * 3600))
+        assert yard.gc().workspaces > 5
+    assert list(home.glob("set-aside/*")) == [new]
+    [notes] = home.glob("guarded/*")
+    assert b"stays" in stored(notes)
+
+
+def test_a_new_file_that_cannot_be_read_is_named_and_the_run_ends(rig, project, monkeypatch):
+    def open_unless_closed(path, *rest, real=os.open, **options):  # A mode would not stop root.
+        if path == "closed":
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return real(path, *rest, **options)
+
+    monkeypatch.setattr(os, "open", open_unless_closed)
+    result = do(rig, project, "echo a > closed; echo b > open")
+    assert (result.status, kinds(result)) == ("completed", {"closed": "added", "open": "added"})
+    assert [each.path for each in result.artifacts] == ["open"]
+    assert "Could not be read, so not delivered: closed." in result.warnings
+
+
+def test_a_file_saved_between_the_start_and_the_first_write_is_the_users(rig, project, monkeypatch):
+    monkeypatch.setattr("skillyard.workspace.guard.hidden.SETTLED_NS", 0)
+    time.sleep(0.02)
+
+    def save(event):
+        if event.type == "effect.settled" and not (project / "src/mine").exists():
+            (project / "src/mine").touch()
+
+    rig.server.script(bash("rm notes/plan.md"), say("Done."))
+    with rig.yard() as yard:
+        result = yard.run("Go.", workspace=project, on_event=save)
+    assert kinds(result) == {"notes/plan.md": "deleted"} and (project / "src/mine").exists()
 
 
 def test_a_virtual_environment_outside_a_repository_is_left_alone(rig, runs):

@@ -22,7 +22,9 @@ from skillyard.storage import schedules, uploads, workspace_manifests
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Held, select
 from skillyard.storage.ledger import Ledger
+from skillyard.workspace import set_aside
 from skillyard.workspace.folders import remove_folders
+from skillyard.workspace.guard.hidden import sweep_notes
 from skillyard.workspace.snapshot import blobs_in
 from skillyard.workspace.store import workspace_store
 
@@ -41,6 +43,7 @@ async def sweep(ledger: Ledger) -> GcResult:
     database, blobs = ledger.database, ledger.blobs
     async with database.deleting(rewrite=True):
         workspaces = await _sweep_folders(ledger)
+        workspaces += await asyncio.to_thread(lambda: set_aside.sweep() + sweep_notes())
         with blobs.sweeping() as older_than:
             used = await recorded_blobs(ledger) | await uploads.expire(database)
             manifests = await workspace_manifests.every(database)

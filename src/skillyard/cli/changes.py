@@ -7,6 +7,7 @@ from skillyard.api.yard import Skillyard
 from skillyard.cli import terminal
 from skillyard.core.results import Change
 from skillyard.core.text import counted
+from skillyard.workspace.set_aside import KEPT_DAYS
 
 _MOST_SHOWN = 20
 _KINDS = {"added": "green", "changed": "yellow", "deleted": "red"}
@@ -57,6 +58,9 @@ def undo(yard: Skillyard, run_id: str, as_json: bool) -> int:
         if files != undone.restored:
             terminal.out("Put back git's own state.", bold=True)
         _list_paths("Left {} that changed again after the run:", undone.kept, len(undone.kept))
+        if undone.set_aside:
+            place = terminal.escaped(undone.set_aside, but="")
+            terminal.out(f"What this removed or replaced is kept for {KEPT_DAYS} days in {place}")
     return 1 if undone.kept else 0
 
 

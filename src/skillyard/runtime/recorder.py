@@ -15,6 +15,7 @@ from skillyard.core.errors import SkillyardError
 from skillyard.core.fs.faults import StorageFault
 from skillyard.core.jobs import Turn, WorkflowJob
 from skillyard.core.results import Artifact
+from skillyard.core.text import some_of, well_formed
 from skillyard.runtime.preflight import without_disabled
 from skillyard.runtime.services import Services
 from skillyard.sandbox.policy import Sandbox
@@ -104,7 +105,7 @@ class Recorder:
         if is_in_place and not all(files.get(each.path) for each in delivered):
             self._seen = None  # Delivery has brought a file into the folder, or replaced a link.
         try:
-            return [*await self.close()]
+            return [*await self.close(), *await asyncio.to_thread(self._warn_of_ignored)]
         except StorageFault as fault:  # Its record stays open, and an undo can still close it.
             return [e.Warned(f"The run's changes could not be listed. {fault.message}")]
 
@@ -117,6 +118,14 @@ class Recorder:
             self._record, self._is_ours = record, False
         undoable = bool(record.edits) and self._journal.started.settings.undo
         return [e.FilesChanged(tuple(record.changes()), undoable)]
+
+    def _warn_of_ignored(self) -> list[e.Warned]:
+        ignored = self._record.rules.ignored if self._record else ()
+        gone = sorted(os.fsdecode(path) for path in ignored if not os.path.lexists(path))
+        inside = (p for p in map(Path, gone) if p.is_relative_to(self._guard.root))
+        names = [well_formed(str(p.relative_to(self._guard.root))) for p in inside]
+        note = "The run deleted or moved {}. git ignores that, so undo cannot bring it back."
+        return [e.Warned(note.format(some_of(names)))] if names else []
 
     async def _so_far(self) -> Record | None:
         if not self._record or self._record.before is None:

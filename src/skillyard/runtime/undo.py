@@ -16,6 +16,7 @@ from skillyard.runtime.preflight import redactor_for, redactor_of, with_secrets_
 from skillyard.runtime.recorder import death_of, store_of
 from skillyard.runtime.services import Services
 from skillyard.workspace.folders import session_folder
+from skillyard.workspace.set_aside import aside_folder
 from skillyard.workspace.undo.patch import patch
 from skillyard.workspace.undo.record import Record
 from skillyard.workspace.undo.restore import Restore
@@ -67,10 +68,12 @@ async def undo(services: Services, run_id: str) -> Undone:
             await store.contents.extract(record.old_ids())
             # The session's copy of git would carry its old state back to the real one.
             remove_tree(session_folder(ledger.blobs, info.session_id) / "git")
-        restored, kept = await interruptible(Restore(record, store.contents).run)
+        aside = aside_folder(run_id)
+        restored, kept = await interruptible(Restore(record, store.contents, aside).run)
         record.is_undone, record.kept = True, kept
         await asyncio.to_thread(store.write, record)
-    return redactor_of(events[0].data).fact(Undone(run_id, restored, kept))
+    undone = Undone(run_id, restored, kept, str(aside) if aside.exists() else None)
+    return redactor_of(events[0].data).fact(undone)
 
 
 async def _so_far(store: RecordStore, info: RunInfo, events: Sequence[e.Event]) -> Record | None:

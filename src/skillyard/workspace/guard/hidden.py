@@ -9,36 +9,57 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from skillyard.core.fs.safe_dir import SafeDir
+from skillyard.core.fs.safe_dir import SafeDir, remove_tree
 from skillyard.core.fs.tree import is_dotenv
 from skillyard.core.fs.write import private_folder
 from skillyard.core.paths import data_dir
 from skillyard.workspace.git.index import ID, Index, parse_index
 from skillyard.workspace.git.repository import Repository, find_repository, read_small
+from skillyard.workspace.set_aside import is_old
 
 # Hidden at any depth, beside `.env` files, unless git tracks it.
-_KEY = re.compile(r"id_(rsa|dsa|ecdsa|ed25519)[\w-]*|.+\.(p12|pfx|ppk|jks)", re.I | re.S)
-_KEY_OR_NOT = (".pem", ".key", ".p8")  # also certificates and slides, so the text decides
+_BY_NAME = re.compile(
+    r"id_(rsa|dsa|ecdsa|ed25519)[\w-]*|.+\.(p12|pfx|ppk|jks)"
+    r"|\.(netrc|pypirc|pgpass|git-credentials|dev\.vars)",
+    re.I | re.S,
+)
+# These may also be certificates, slides or plain settings, so the text decides.
+_BY_TEXT = {
+    **dict.fromkeys((".pem", ".key", ".p8"), re.compile(rb"PRIVATE KEY")),
+    ".npmrc": re.compile(rb"""(_auth|_authToken|_password) *= *["']?[^\s$"']"""),
+}
+_EDITORS_COPY = re.compile(r"#(.+)#|\.(.+)\.sw[a-p]", re.S)
 _NOT_SEARCHED = (b".git", b"node_modules", b"site-packages")  # a package's keys are public
-_ENDINGS = re.compile(rb"\.(?:env|p[ef8p1]|key|jks|git)")
+_ENDINGS = re.compile(rb"\.(?:env|p[ef8p1g]|pypirc|key|jks|git|netrc|npmrc|dev)")
 SETTLED_NS = 2 * 10**9  # what is younger could change again and keep its times
 
 Listings = dict[tuple[bytes, int], bytes]
 """The names in each folder, joined by slashes, by its path and change time."""
 
 
-def is_secret(name: str, start: bytes = b"PRIVATE KEY") -> bool:
+def is_secret(name: str, start: bytes | None = None) -> bool:
     """Whether a file of this name is hidden. Without the `start` of its text, whether it may be."""
-    if name.lower().endswith(_KEY_OR_NOT):
-        return b"PRIVATE KEY" in start
-    return is_dotenv(name) or bool(_KEY.fullmatch(name))
+    if copy := _EDITORS_COPY.fullmatch(name):  # Vim adds a dot only to a name that has none
+        return any(is_secret(dot + (copy[1] or copy[2]), start) for dot in ("", "."))
+    if sign := _BY_TEXT.get(name[name.rfind(".") :].lower()):
+        return start is None or bool(sign.search(start))
+    return is_dotenv(name) or bool(_BY_NAME.fullmatch(name))
 
 
-def records_of(root: Path) -> SafeDir:
+def notes_on(root: Path) -> SafeDir:
     """Return the folder for what Skillyard notes of a user's folder, across sessions."""
     name = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
     private_folder(folder := data_dir() / "guarded" / name)
-    return SafeDir(folder)
+    if not (notes := SafeDir(folder)).stat("root"):
+        notes.write_value("root", os.fsencode(root))
+    return notes
+
+
+def sweep_notes() -> int:
+    """Remove the old notes on folders that are gone, and return the bytes freed."""
+    old = filter(is_old, (data_dir() / "guarded").glob("*"))
+    gone = (f for f in old if not os.path.lexists(SafeDir(f).read_value("root", bytes) or b""))
+    return sum(map(remove_tree, gone))
 
 
 def search(root: Path) -> tuple[list[str], list[str], Listings]:
@@ -93,8 +114,8 @@ def _untracked(root: Path, paths: set[str]) -> list[str]:
     """
     if not paths:
         return []
-    records, index_of = records_of(root), cache(_index)
-    before, hidden = records.read_value("hidden", list[bytes]) or [], []
+    notes, index_of = notes_on(root), cache(_index)
+    before, hidden = notes.read_value("hidden", list[bytes]) or [], []
     for path in sorted(paths):
         file, blob = root / path, None
         if repository := find_repository(file.parent):
@@ -103,7 +124,7 @@ def _untracked(root: Path, paths: set[str]) -> list[str]:
         if not blob or (os.fsencode(path) in before and blob != _blob_id(file, len(blob))):
             hidden.append(path)
     if (now := list(map(os.fsencode, hidden))) != before:
-        records.write_value("hidden", now)
+        notes.write_value("hidden", now)
     return hidden
 
 

@@ -23,11 +23,11 @@ from skillyard.core.errors import bad_input
 from skillyard.core.fs.locks import locked, try_lock
 from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.limits import format_size
-from skillyard.core.paths import data_dir
 from skillyard.core.text import some_of
 from skillyard.workspace.git.repository import read_small
-from skillyard.workspace.guard.hidden import SETTLED_NS, records_of
+from skillyard.workspace.guard.hidden import SETTLED_NS, notes_on
 from skillyard.workspace.guard.rules import WORK_TREES, Guard, is_under
+from skillyard.workspace.set_aside import KEPT_DAYS, aside_folder, make_room
 
 _GRACE_S = 10  # for a command to start, and to be ended
 _MOST_BYTES = 64 << 20
@@ -102,7 +102,7 @@ def recover(roots: Iterable[Path]) -> list[str]:
     """Put back what the commands of a killed run changed in these folders, and return the notes."""
     notes = []
     for root in roots:
-        records = records_of(root)
+        records = notes_on(root)
         for file in sorted(records.root.glob("*.before")):
             if not (lock := try_lock(file)):  # its run is alive
                 continue
@@ -118,7 +118,7 @@ def recover(roots: Iterable[Path]) -> list[str]:
 
 def _keep(record: _Before, stack: ExitStack) -> None:
     """Write a record, and hold its lock, until `stack` closes. JSON takes any file's name."""
-    file = records_of(record.guard.root).root / f"{secrets.token_hex(8)}.before"
+    file = notes_on(record.guard.root).root / f"{secrets.token_hex(8)}.before"
     stack.enter_context(locked(file))
     stack.callback(file.unlink, missing_ok=True)
     file.write_text(json.dumps(record, default=_plain))
@@ -157,7 +157,7 @@ def _note_before(guard: Guard, has_mounts: bool, last: _Before | None) -> _Befor
 def _put_back(before: _Before, until: float) -> list[str]:
     """Undo what has changed, and return a note on it. What changed after `until` is the user's."""
     guard, files = before.guard, SafeDir(before.guard.root)
-    aside = data_dir() / "set-aside" / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+    aside = aside_folder(f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
     changed, moved, failed = list[str](), list[str](), list[str]()
     _open_folders(before)
     for path, status in list(_scan(guard, before.paths)):
@@ -165,7 +165,7 @@ def _put_back(before: _Before, until: float) -> list[str]:
             continue
         moved.append(path)
         try:
-            _move(files, path, aside / path)
+            _move(files, path, make_room(aside, path))
         except OSError as error:
             failed.append(f"{guard.named(path)} ({error.strerror or 'it cannot be copied'})")
     for path, entry in before.entries.items():
@@ -182,10 +182,10 @@ def _notes(guard: Guard, paths: Sequence[str], failed: list[str], aside: Path | 
     if not paths:
         return []
     flags = " ".join(list(dict.fromkeys(map(guard.flag, paths)))[:10])
+    kept = f", and is kept for {KEPT_DAYS} days in {aside}" if aside else ""
     note = (
         f"The sandbox keeps {some_of(list(map(guard.named, paths)))} read-only, so what changed"
-        f" there during a command was undone{f', and is kept in {aside}' if aside else ''}."
-        f" To allow it, use {flags}."
+        f" there during a command was undone{kept}. To allow it, use {flags}."
     )
     return [note, f"Check what could not be put back: {some_of(failed)}."] if failed else [note]
 
@@ -230,8 +230,6 @@ def _open_folders(before: _Before) -> None:
 def _move(files: SafeDir, path: str, to: Path) -> None:
     """First give it a name that nothing else has, in case a folder above is swapped for a link."""
     files.rename(path, name := f".set-aside-{secrets.token_hex(8)}")
-    (data_dir() / "set-aside").mkdir(0o700, exist_ok=True)
-    to.parent.mkdir(parents=True, exist_ok=True)
     renamed = (files.root / path).with_name(name)
     if stat.S_ISDIR(mode := os.lstat(renamed).st_mode):  # only a writable folder can be moved
         os.chmod(renamed, mode | 0o700, follow_symlinks=False)

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from skillyard.core.fs.safe_dir import SafeDir
+from skillyard.core.fs.safe_dir import SafeDir, is_generated, is_partial
 from skillyard.core.fs.tree import is_virtual_environment
 from skillyard.workspace.git.config import user_config
 from skillyard.workspace.git.index import ENTRY, Index, parse_index
@@ -115,6 +115,8 @@ class FirstScan(Scan):
                     counts = False
         if not counts:
             self.rules.left_out.add((status.st_ino, status.st_mtime_ns))
+            if not (is_generated(os.path.basename(path)) or is_partial(path)):
+                self._read.ignored.add(os.fsencode(path))
         return counts
 
     def _read_rules(self, folder: Path, names: set[bytes]) -> None:

@@ -14,6 +14,7 @@ from skillyard.core.fs.write import PARTIAL
 from skillyard.core.text import well_formed
 from skillyard.workspace.git.index import is_staged_alike
 from skillyard.workspace.git.repository import read_small
+from skillyard.workspace.set_aside import set_aside
 from skillyard.workspace.undo.contents import Contents, id_of, reading
 from skillyard.workspace.undo.identify import locate
 from skillyard.workspace.undo.record import Record
@@ -25,7 +26,10 @@ _IN_GIT = re.compile(rb"(.*/\.git)/.+", re.S)
 
 
 class Restore:
-    def __init__(self, record: Record, contents: Contents) -> None:
+    """Each file that it removes or replaces goes to `aside`: the run may only have moved it."""
+
+    def __init__(self, record: Record, contents: Contents, aside: Path) -> None:
+        self._aside = aside
         self._record, self._contents, self._roots = record, contents, record.folders
         self._restored: list[Edit] = []
         self._kept: list[Edit] = []
@@ -130,6 +134,7 @@ class Restore:
             area.remove_folder(inner)
             self._modes.pop(edit.path, None)
         elif (there := area.stat(inner)) and not stat.S_ISDIR(there.st_mode):
+            self._set_aside(edit)
             area.unlink(inner)
 
     def _put_back(self, edit: Edit) -> None:
@@ -147,10 +152,17 @@ class Restore:
                 area.write(new, self._chunks(edit, old), 0o600, durable=True, mtime_ns=time)
                 area.chmod(new, old.mode)
             try:
+                self._set_aside(edit)
                 area.rename(new, os.path.basename(inner))
             finally:
                 area.unlink(new)
         self._restored.append(edit)
+
+    def _set_aside(self, edit: Edit) -> None:
+        area, inner = self._locate(edit.path)
+        name = inner if edit.path.startswith(self._inside[0]) else f".git-outside/{inner}"
+        if (there := area.stat(inner)) and not stat.S_ISDIR(there.st_mode):
+            set_aside(area.root / inner, self._aside, name)
 
     def _chunks(self, edit: Edit, old: State) -> Iterator[bytes]:
         if name := object_name(os.fsdecode(edit.path)):

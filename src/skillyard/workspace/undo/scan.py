@@ -34,6 +34,8 @@ class Rules(msgspec.Struct):
     """The virtual environments that are in no repository."""
     left_out: set[tuple[int, int]] = set()
     """The inode and time of each thing that was ignored, to know it under another name."""
+    ignored: set[bytes] = set()
+    """Their paths, but for packages and caches."""
 
 
 class Found(NamedTuple):

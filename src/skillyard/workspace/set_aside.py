@@ -1,0 +1,42 @@
+"""Keeps each file that Skillyard takes out of a user's folder, since it may be the only copy."""
+
+import os
+import shutil
+import time
+from pathlib import Path
+
+from skillyard.core.fs.safe_dir import remove_tree
+from skillyard.core.paths import data_dir
+
+KEPT_DAYS = 30
+
+
+def aside_folder(name: str) -> Path:
+    return data_dir() / "set-aside" / name
+
+
+def set_aside(file: Path, folder: Path, name: str) -> None:
+    """Give a file or a link a second name in an `aside_folder`, or else copy it there."""
+    place = make_room(folder, name)
+    try:
+        os.link(file, place, follow_symlinks=False)
+    except OSError:
+        shutil.copy2(file, place, follow_symlinks=False)
+
+
+def make_room(folder: Path, name: str) -> Path:
+    """Return a free place in an `aside_folder`, which is then kept for its full time."""
+    folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+    (place := folder / name).parent.mkdir(parents=True, exist_ok=True)
+    place.unlink(missing_ok=True)  # a killed undo left it, and the file is still in place
+    os.utime(folder)
+    return place
+
+
+def sweep() -> int:
+    """Remove what was set aside long ago, and return the bytes freed."""
+    return sum(map(remove_tree, filter(is_old, aside_folder("").glob("*"))))
+
+
+def is_old(folder: Path) -> bool:
+    return folder.lstat().st_mtime < time.time() - KEPT_DAYS * 24 * 3600
