@@ -1,3 +1,0 @@
-from skillyard.tools.guarded_sandboxes import GuardedSandboxes
-
-__all__ = ["GuardedSandboxes"]

@@ -1,3 +1,0 @@
-from skillyard.workspace.guard import recover
-
-__all__ = ["recover"]
