@@ -71,10 +71,11 @@ class WorkspaceLock(msgspec.Struct, frozen=True):
         """While locked, undo a command's changes to the skills' code. Return a note on each."""
         copies = self.workspace.skills
         moved = await asyncio.to_thread(copies.restore) if copies.pinned else {}
+        top = "$SKILL_DIR/.." + "/.." * copies.folder(self.skills.active or "").count("/")
         notes = [
-            f"{path} is pinned, and was put back. The changed one is $SKILL_DIR/../{kept}."
+            f"{path} is pinned, and was put back. The changed one is {top}/{kept}."
             if copies.stat(path)
-            else well_formed(f"{path} is not pinned code, so it was moved to $SKILL_DIR/../{kept}.")
+            else well_formed(f"{path} is not pinned code, so it was moved to {top}/{kept}.")
             for path, kept in list(moved.items())[:_MOST_NOTES]
         ]
         for note in notes:

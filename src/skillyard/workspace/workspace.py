@@ -10,7 +10,7 @@ from pathlib import Path
 
 from skillyard.core.errors import bad_input
 from skillyard.core.fs.faults import StorageFault, writing_to
-from skillyard.core.fs.safe_dir import SafeDir, remove_tree
+from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.fs.write import private_folder
 from skillyard.core.mounted import MountedFolder
 from skillyard.sandbox.short_tmp import making_links, short_name
@@ -105,7 +105,7 @@ class Workspace:
         variables = {"WORKSPACE": self.files.root, "PWD": self.files.root}
         variables |= {"HOME": self.home, "TMPDIR": self.tmp.root}
         if skill:
-            variables |= dict.fromkeys(["SKILL_DIR", "CLAUDE_SKILL_DIR"], self.skills.root / skill)
+            variables |= self.skills.variables(skill)
         starts = {"~": self.home}
         for name, folder in variables.items():
             starts[f"${name}"] = starts[f"${{{name}}}"] = folder
@@ -115,6 +115,8 @@ class Workspace:
             if len(path) > _LONGEST_PATH:
                 raise ValueError
             found = self._reach.follow(whole)
+            if not found and skill and first == ".." and self.skills.folder(skill) != skill:
+                found = self._reach.follow(variables["SKILL_DIR"] / path)  # its plugin's file
         except ValueError:
             raise bad_input("path_invalid", "That is not a path.", "Use plain text.") from None
         if not found:
@@ -130,8 +132,7 @@ class Workspace:
         return inner if area is self.files else str(area.root / inner)
 
     def forget_skill(self, name: str) -> None:
-        with suppress(OSError):
-            remove_tree(self.skills.root / name)
+        self.skills.forget(name)
 
     def recover(self) -> None:
         """Remove the files that the session's last owner was writing when it died."""
