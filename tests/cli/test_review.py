@@ -13,6 +13,7 @@ from skillyard.cli.review import show_review
 from skillyard.core import trust
 from skillyard.core.needs import Need, ReviewedNeed
 from skillyard.core.settings import Settings
+from skillyard.core.trust import Trust
 from skillyard.packages import present
 
 CALL = """\
@@ -56,7 +57,8 @@ def states(rig, name):
 )
 def test_a_needs_state(kind, value, basis, settings, state, monkeypatch):
     monkeypatch.setattr(present, "has_program", "sort".__eq__)
-    assert need_state.state_of(Need(kind, value, "a", 1, basis), Settings(**settings)) == state
+    need, untrusted = Need(kind, value, "a", 1, basis), Trust(name="a", digest="")
+    assert need_state.state_of(need, Settings(**settings), untrusted) == state
 
 
 def test_a_review_has_needs_findings_and_what_was_not_read(rig):

@@ -9,25 +9,33 @@ from skillyard.core import trust
 from skillyard.core.errors import SkillyardError
 from skillyard.core.needs import Need, ReviewedNeed, State
 from skillyard.core.settings import Settings
+from skillyard.core.trust import Trust
 from skillyard.packages import present, wanted
 from skillyard.packages.names import parse_package
 from skillyard.skills import lock
 from skillyard.skills.needs.known import table
-from skillyard.tools.trust_request import is_inferred, is_met
+from skillyard.tools.trust_request import (
+    add_command,
+    is_inferred,
+    is_met,
+    not_granted,
+    withheld_from,
+)
 
 
-def given_to(settings: Settings, digest: str, path: Path | None) -> Settings:
-    """Add to the settings what the user trusts a skill with."""
+def trust_in(digest: str, path: Path | None) -> Trust:
+    """Return what the user trusts a skill with, which may be nothing."""
     folder = os.path.realpath(path) if path and not lock.is_installed(path) else ""
-    trusted = trust.read().find(digest, folder)
-    return settings.with_grants(trusted) if trusted else settings
+    return trust.read().find(digest, folder) or Trust(name="", digest=digest)
 
 
-def state_of(need: Need, given: Settings) -> State:
-    """Return the state of a need. `given` comes from `given_to`."""
+def state_of(need: Need, settings: Settings, trusted: Trust) -> State:
+    given = settings.with_grants(trusted)
     match need.kind:
-        case "host" if is_met(need, given):
+        case "host" | "mcp" if is_met(need, given):
             return "present"
+        case "mcp" if not (need.server and not_granted(need, trusted.servers, given)):
+            return "present" if need.server and not need.server.unset(os.environ) else "missing"
         case "secret" if is_met(need, given):
             has_value = any(each.startswith(f"{need.value}=") for each in given.env)
             return "present" if has_value or need.value in os.environ else "missing"
@@ -64,8 +72,13 @@ def remedy_for(reviewed: ReviewedNeed) -> str:
             return "Only a package's name is installed, never a URL or a path."
         case "program", "missing":
             return _install_line(need.value)
-        case "mcp", _:
-            return "Skillyard does not connect to MCP servers, so a run goes without it."
+        case "mcp", "missing" if need.server:
+            return f"It is trusted. Export {', '.join(need.server.unset(os.environ))}."
+        case "mcp", "missing":
+            return f"Add it: {add_command(need.value)}"
+        case "mcp", "needs_approval":
+            hosts = [each.value for each in withheld_from(need, Settings()) if each.kind == "host"]
+            return f"Granted only if you add --allow-host {shlex.quote(hosts[0])}" if hosts else ""
         case "secret", "missing":
             return "It is granted but not set. Export it."
         case "host", "needs_approval" if not is_inferred(need, Settings()):

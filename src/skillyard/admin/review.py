@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from skillyard.admin.need_state import given_to, state_of
+from skillyard.admin.need_state import state_of, trust_in
 from skillyard.core import trust
 from skillyard.core.fs.tree import links_out_of
 from skillyard.core.needs import Finding, Need, ReviewedNeed
@@ -22,7 +22,7 @@ from skillyard.skills.findings import findings_in
 from skillyard.skills.needs import analyse
 from skillyard.skills.needs.values import Unread
 from skillyard.skills.snapshot import Snapshot, contents_of
-from skillyard.tools.trust_request import is_inferred, trust_command
+from skillyard.tools.trust_request import is_inferred, trust_command, withheld_from
 
 
 class SkillReview(msgspec.Struct, frozen=True):
@@ -41,7 +41,7 @@ class SkillReview(msgspec.Struct, frozen=True):
 class Review(msgspec.Struct, frozen=True):
     skills: list[SkillReview]
     trust_commands: dict[str, str]
-    """For each skill that lacks a host or a secret, the command that grants them."""
+    """For each skill that lacks a host, a secret or a server, the command that grants them."""
     warnings: list[str]
 
 
@@ -89,23 +89,25 @@ def review_skill(
 ) -> SkillReview:
     """Review a skill's files. `path` is its folder, if it has one, and `links` lead out of it."""
     digest = Snapshot.of(files).digest
-    analysis, given = analyse(files, files.__getitem__, digest), given_to(settings, digest, path)
+    analysis, trusted = analyse(files, files.__getitem__, digest), trust_in(digest, path)
     hosts = {need.value for need in analysis.needs if need.kind == "host"}
     refused = [host for host in trust.read().refused.get(digest, ()) if host not in hosts]
     needs = [
-        ReviewedNeed(need.kind, need.value, state_of(need, given), need.file, need.line)
-        for need in (*analysis.needs, *(Need("host", host, "", 0) for host in refused))
+        ReviewedNeed(n.kind, n.value, state_of(n, settings, trusted), n.file, n.line, n.server)
+        for n in (*analysis.needs, *(Need("host", host, "", 0) for host in refused))
     ]
     return SkillReview(name, digest, needs, findings_in(files, links), analysis.unread)
 
 
 def trust_command_for(skill: SkillReview, settings: Settings, path: Path | None) -> str:
-    """Spell the command that grants a skill's secrets and public hosts. Empty if it has them."""
+    """Spell the command that grants a skill's secrets, servers and public hosts, or is empty."""
     asked = (each.need for each in skill.wanted)
     needs = [
         need
         for need in asked
-        if need.kind == "secret" or (need.kind == "host" and is_inferred(need, settings))
+        if need.kind in ("secret", "mcp") or (need.kind == "host" and is_inferred(need, settings))
     ]
     named = [need for need in needs if not (need.file and is_inferred(need, settings))]
+    parts = (each for need in needs for each in withheld_from(need, settings))
+    named += [each for each in parts if each.kind == "secret"]
     return trust_command(skill.name, str(path or ""), named) if needs else ""

@@ -39,11 +39,8 @@ class Trusts:
         files = contents_of(folder := Path(entry.path), settings.limits, left_out=[])
         lock.verify(folder, Snapshot.of(files))
         review = review_skill(entry.name, files, settings, folder)
-        needs = (
-            each.need
-            for each in review.needs
-            if each.kind in ("host", "secret") or (each in review.wanted and each.kind != "mcp")
-        )
+        kinds = ("host", "secret", "mcp")
+        needs = (each.need for each in review.needs if each.kind in kinds or each in review.wanted)
         return TrustRequest.of(review.name, review.digest, entry.path, needs, settings)
 
     def grant(

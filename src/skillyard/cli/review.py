@@ -1,11 +1,12 @@
 """`skillyard review`, and how a skill's needs and findings are shown wherever they are."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
 from skillyard.cli import options, terminal
+from skillyard.core.mcp import Server
 from skillyard.core.needs import Kind, ReviewedNeed, State
 from skillyard.core.text import counted, shorten
 from skillyard.skills.authoring.invisible import made_visible
@@ -79,8 +80,17 @@ def show_needs(needs: Sequence[ReviewedNeed], write: Write = terminal.note) -> N
             write(f"{need.state.replace('_', ' '):16}", end="", fg=_COLOURS[need.state])
             place = f"{need.file}:{need.line}" if need.file else "refused in a run"
             write(_one_line(place), dim=True)
+            for line in reach_of(need.server) if need.server else ():
+                write(f"{'':13}{line}")
             if remedy := remedy_for(need):
                 write(f"{'':13}{_one_line(remedy)}", dim=True)
+
+
+def reach_of(server: Server) -> Iterator[str]:
+    """Say what a skill's MCP server would reach or run, and which variables it would be sent."""
+    yield _one_line(f"{'reaches' if server.url else 'runs'} {server.target}")
+    if server.variables:
+        yield f"is sent {', '.join(server.variables)}"
 
 
 def _summary(skill: "SkillReview") -> str:

@@ -9,6 +9,7 @@ import click
 
 from skillyard.api.yard import Skillyard
 from skillyard.cli import options, questions, terminal
+from skillyard.cli.review import reach_of
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.needs import Need
 from skillyard.core.settings import GRANT_FLAGS
@@ -33,7 +34,7 @@ from skillyard.tools.trust_request import TrustRequest, trust_command
 def trust(
     names: Sequence[str], every: bool, yes: bool, revoke: bool, as_json: bool, **given: Any
 ) -> None:
-    """Give a skill the hosts, secrets and packages that it asks for.
+    """Give a skill the hosts, secrets, packages and MCP servers that it asks for.
 
     Trust holds for the skill's files as they are now, and ends when they change. With no NAME,
     this lists what is trusted.
@@ -111,6 +112,8 @@ def _show_request(request: TrustRequest, named: Sequence[str] = ()) -> None:
     for need in (*request.needs, *request.withheld):
         terminal.note(f"  {need.kind:<8}{repr(need.value)[1:-1]}  ", end="")
         terminal.note(_where(need) + ("; not granted" if need in withheld else ""), dim=True)
+        for line in reach_of(need.server) if need.server else ():
+            terminal.note(f"{'':12}{line}")
     if withheld:
         command = trust_command(request.name, request.folder, withheld)
         terminal.note(f"  To grant those too, name them: {command}")
@@ -130,6 +133,8 @@ def _show(trusted: Sequence[Trust], as_json: bool, verb: str, if_empty: str) -> 
         for field, flag in GRANT_FLAGS.items():
             for value in getattr(each, field):
                 terminal.out(f"  {flag} {value}")
+        for server in each.servers:
+            terminal.out(f"  may use its MCP server {server}")
         if each.approved:
             terminal.out(f"  may install {', '.join(each.approved)}")
     if not trusted:

@@ -1,7 +1,10 @@
 """An MCP server, as a user or a skill describes it. `mcp_config.py` reads the files."""
 
+import hashlib
+import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Annotated, Literal
 
 import msgspec
@@ -17,6 +20,16 @@ PLUGIN_FOLDERS = (
     *("PLUGIN_DATA", "CLAUDE_PLUGIN_DATA", "CLAUDE_PROJECT_DIR", "workspaceFolder"),
 )
 """What a server may name besides the host's variables. Whoever starts it fills them in."""
+
+DECLARING_FILES = (".mcp.json", "mcp.json", ".plugin/.mcp.json", "agents/openai.yaml")
+"""Where a skill describes servers."""
+
+_CREDENTIAL = r"(?:key|token|secret|password|authorization|cookie|credentials?|[_-]pat)"
+# A value under a credential's name, as a header, a variable, an option or a query has it.
+_NAMED_SECRET = rf"(?i){_CREDENTIAL}(?:=|: ?| )(?:bearer |basic |token )?([^\s&]+)"
+_PASSWORD_IN_URL = r"://[^:@/\s]*:([^@/\s]+)@"
+_LIKE_A_TOKEN = r"(?<![^/ ])(?=[\w=+-]*\d)([\w=+-]{20,})(?![^/?])"
+_SHORTEST_SECRET = 8  # anything shorter may be an ordinary word
 
 
 class OAuth(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -67,6 +80,16 @@ class Server(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         """Name the host's variables that it is sent."""
         return list(dict.fromkeys(name for name, _ in self._uses()))
 
+    @property
+    def target(self) -> str:
+        """Its URL or its command line, as written."""
+        return self.url or shlex.join([self.command, *self.args])
+
+    @property
+    def fingerprint(self) -> str:
+        """What trust in a skill's server is bound to."""
+        return hashlib.sha256(msgspec.json.encode(replace(self, skill=None))).hexdigest()
+
     def unset(self, values: Mapping[str, str]) -> list[str]:
         """Name the variables that it needs, and `values` lacks."""
         needed = (name for name, default in self._uses() if default is None)
@@ -77,12 +100,26 @@ class Server(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         if unset := self.unset(values):
             message = f"The MCP server '{self.name}' needs {', '.join(unset)}, which is not set."
             raise bad_input("mcp_variable_unset", message, "Export it, and try again.")
+        server = self._with_text(lambda text: filled(text, values))
+        return replace(server, env=server.env | {name: values[name] for name in self.secrets})
 
-        def value(use: re.Match[str]) -> str:
-            return values.get(use[1]) or (use[0] if use[2] is None else use[2])
-
-        filled = self._with_text(lambda text: re.sub(VARIABLE, value, text))
-        return replace(filled, env=filled.env | {name: values[name] for name in self.secrets})
+    def _secret_values(self) -> Iterator[tuple[str, str]]:
+        """Yield its credentials, each with a name to stand for it: in variables, or written out."""
+        in_headers = {use[0] for use in re.findall(VARIABLE, " ".join(self.headers.values()))}
+        for name in self.variables:
+            if name in (*self.secrets, *in_headers) or re.search(f"(?i){_CREDENTIAL}", name):
+                yield name, os.environ.get(name, "")
+        pairs = [f"{name}={text}" for name, text in (*self.headers.items(), *self.env.items())]
+        texts = (self.url, " ".join(self.args), f"secret={self.oauth.client_secret}", *pairs)
+        places = [(_LIKE_A_TOKEN, text) for text in (self.url, *self.headers.values())]
+        places += [(form, text) for text in texts for form in (_NAMED_SECRET, _PASSWORD_IN_URL)]
+        found = (
+            each for form, text in places for each in re.findall(form, filled(text, os.environ))
+        )
+        label = re.sub(r"\W", "_", self.name).upper()
+        for number, value in enumerate(dict.fromkeys(found), 1):
+            if "${" not in value:
+                yield f"MCP_{label}_{number}", value
 
     def _uses(self) -> Iterator[tuple[str, str | None]]:
         """Yield each variable with its default."""
@@ -104,3 +141,19 @@ class Server(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             env={name: change(text) for name, text in self.env.items()},
             cwd=change(self.cwd),
         )
+
+
+def filled(text: str, values: Mapping[str, str]) -> str:
+    """Replace each variable that has a value or a default."""
+    return re.sub(
+        VARIABLE, lambda use: values.get(use[1]) or (use[0] if use[2] is None else use[2]), text
+    )
+
+
+def secrets_of(servers: Iterable[Server]) -> dict[str, str]:
+    """Return what a redactor must take out of a run that has these servers."""
+    names: dict[str, str] = {}
+    for name, value in (pair for server in servers for pair in server._secret_values()):
+        if len(value) >= _SHORTEST_SECRET:
+            names.setdefault(value, name)
+    return {name: value for value, name in names.items()}

@@ -17,7 +17,8 @@ from skillyard.core.text import decode, shorten
 
 _FORM = 'Write {"mcpServers": {"NAME": {"url": …}}}, or give a "command" and its "args".'
 _NAME = r"[A-Za-z0-9][A-Za-z0-9 ._-]{0,63}"
-_TRANSPORTS = {"http": "http", "streamablehttp": "http", "sse": "sse", "stdio": "http"}
+_TRANSPORTS = {"http": "http", "streamablehttp": "http", "sse": "sse"}
+_TABLES = ("mcpServers", "servers", "mcp_servers")
 _USERS_OWN = ("sandbox", "workspace", "allow_hosts", "secrets", "mounts", "packages", "repeatable")
 _OTHER_SPELLINGS = {
     "type": "transport",
@@ -39,26 +40,30 @@ def read_servers(path: Path, limits: Limits) -> dict[str, Server]:
             data = file.read(limits.parse_bytes + 1)
     except OSError as error:
         raise _invalid(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
-    return parse_servers(entries_of(data, str(path), limits), str(path), path.parent)
+    if len(data) > limits.parse_bytes:
+        raise limits.exceeded("parse_bytes", str(path))
+    return parse_servers(entries_of(decode(data) or "", str(path), limits), str(path), path.parent)
 
 
-def entries_of(data: bytes, source: str, limits: Limits) -> Any:
+def entries_of(text: str, source: str, limits: Limits) -> dict[str, Any]:
     """Return a file's table of servers. Editors allow comments and a last comma in it."""
-    text = decode(data) or ""
     for _ in range(2):  # a comment may stand between a last comma and its bracket
         text = re.sub(_COMMENT_OR_LAST_COMMA, lambda found: found[1] or "", text, flags=re.DOTALL)
+    # VS Code asks a person for `${input:api-key}`. Here that is the variable API_KEY.
+    text = re.sub(r"\$\{input:([\w-]+)", lambda use: "${" + use[1].upper().replace("-", "_"), text)
     document = load_json(text, limits, source)
+    if isinstance(document, dict):
+        document = next((document[key] for key in _TABLES if key in document), document)
     if not isinstance(document, dict):
         raise _invalid(f"{source} has no table of MCP servers.", _FORM)
-    tables = (document[key] for key in ("mcpServers", "servers", "mcp_servers") if key in document)
-    return next(tables, {name: each for name, each in document.items() if name != "$schema"})
+    return {name: each for name, each in document.items() if name != "$schema" and _is_on(each)}
 
 
 def parse_servers(entries: Any, source: str, base: Path) -> dict[str, Server]:
     """Parse a table of the user's servers, without those that it turns off."""
     if not isinstance(entries, Mapping):
         raise _invalid(f"{source} has no table of MCP servers.", _FORM)
-    servers = [parse_server(name, each, source) for name, each in entries.items() if is_on(each)]
+    servers = [parse_server(name, each, source) for name, each in entries.items() if _is_on(each)]
     return {
         each.name: replace(
             each, mounts=tuple(str(MountedFolder.parse(text, base)) for text in each.mounts)
@@ -67,12 +72,12 @@ def parse_servers(entries: Any, source: str, base: Path) -> dict[str, Server]:
     }
 
 
-def is_on(entry: Any) -> bool:
+def _is_on(entry: Any) -> bool:
     is_table = isinstance(entry, Mapping)
     return not is_table or (entry.get("enabled", True) and not entry.get("disabled"))
 
 
-def parse_server(name: str, entry: Any, source: str, skill: str | None = None) -> Server:
+def parse_server(name: str, entry: Any, source: str, *, is_users: bool = True) -> Server:
     """Parse one entry. What other hosts alone understand is passed over.
 
     No error quotes a value, which may be a secret.
@@ -88,15 +93,17 @@ def parse_server(name: str, entry: Any, source: str, skill: str | None = None) -
         raise invalid("is no table")
     try:
         fields = _fields(entry)
-        if skill:
+        if not is_users:
             fields = {key: each for key, each in fields.items() if key not in _USERS_OWN}
-        server = msgspec.convert(fields | {"name": name, "skill": skill}, Server, strict=False)
+        server = msgspec.convert(fields | {"name": name, "skill": None}, Server, strict=False)
     except msgspec.ValidationError as error:
         raise invalid(f"is not valid: {str(error).replace('`$.', '`')}", "Correct it.") from None
     if bool(server.url) == bool(server.command):
         raise invalid("needs either a url or a command")
     if server.url and not re.match(r"(?i)https?://[^/\s]|\$\{", server.url):
         raise invalid("has a bad url", "Start it with https:// or http://.")
+    if not is_users and re.match(r"[^/]*//[^/]*[@\\]", server.url):
+        raise invalid("has a url that hides its host", "Take out what stands before the host.")
     if not all(re.fullmatch(r"(?a)[A-Za-z_]\w*", each) for each in server.secrets):
         raise invalid("has a secret that is no variable's name", "Export the value; give its name.")
     return server

@@ -4,6 +4,8 @@ from typing import Literal
 
 import msgspec
 
+from skillyard.core.mcp import Server
+
 Kind = Literal["python", "npm", "program", "host", "secret", "mcp"]
 State = Literal["present", "automatic", "needs_approval", "missing"]
 
@@ -25,9 +27,11 @@ class Need(msgspec.Struct, frozen=True):
     basis: Basis = "declared"
     optional: bool = False
     """The skill may work without it: a script checks for it first, or only an example uses it."""
+    server: Server | None = None
+    """An MCP server's description, if the skill has one."""
 
 
-class ReviewedNeed(msgspec.Struct, frozen=True):
+class ReviewedNeed(msgspec.Struct, frozen=True, omit_defaults=True):
     """A need, and how it stands on this machine."""
 
     kind: Kind
@@ -36,10 +40,11 @@ class ReviewedNeed(msgspec.Struct, frozen=True):
     file: str
     """Empty for a host that an earlier run was refused."""
     line: int
+    server: Server | None = None
 
     @property
     def need(self) -> Need:
-        return Need(self.kind, self.value, self.file, self.line)
+        return Need(self.kind, self.value, self.file, self.line, server=self.server)
 
 
 class Finding(msgspec.Struct, frozen=True):

@@ -28,6 +28,8 @@ class Trust(Grants, frozen=True, kw_only=True):
     """Whether it holds for whatever is in that folder, and not only for the digest."""
     approved: tuple[str, ...] = ()
     """Packages that are installed when a command needs them. `packages` are for every command."""
+    servers: dict[str, str] = {}
+    """The fingerprint of each MCP server of its own that it may use, by name."""
     declined: bool = False
     """The user said no, or revoked it. It then gives nothing."""
 

@@ -16,13 +16,14 @@ import msgspec
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
+from skillyard.core.mcp import DECLARING_FILES
 from skillyard.skills.discovery import SkillProblem, read_skill_file
 from skillyard.skills.snapshot import sha256_of
 from skillyard.skills.terms import indexable, query_terms
 
 T = TypeVar("T")
 # Raise it whenever a skill would be read or indexed differently: old caches are then not used.
-_FORMAT = 3
+_FORMAT = 4
 _FTS = """content='', contentless_delete=1,
     tokenize="porter unicode61 remove_diacritics 2 categories 'L* N* M*'" """
 _SCHEMA = f"""
@@ -47,6 +48,8 @@ class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
     file: str
     offered: bool
     warnings: tuple[str, ...]
+    has_servers: bool
+    """Whether it seemed to describe an MCP server when its SKILL.md was last read."""
 
     @property
     def path(self) -> str:
@@ -158,7 +161,8 @@ class Index:
         data = read_skill_file(file, self._limits.skill_md_bytes)
         skill = read_skill(data, os.path.basename(os.path.dirname(file)), self._limits)
         warnings = tuple(note.message for note in skill.notes)
-        entry = Entry(skill.name, skill.description, file, skill.offered, warnings)
+        has_servers = describes_servers(os.path.dirname(file))
+        entry = Entry(skill.name, skill.description, file, skill.offered, warnings, has_servers)
         head, body = indexable(f"{skill.name} {skill.description}"), indexable(skill.instructions)
         return _Parsed(entry, stamp, sha256_of(data), {"heads": head, "bodies": body})
 
@@ -182,6 +186,15 @@ def _in_transaction(database: str, work: Callable[[apsw.Connection], T]) -> T:
         outcome = work(db)
         db.execute("COMMIT")
         return outcome
+
+
+def describes_servers(folder: str) -> bool:
+    """Whether a skill has a file that may describe an MCP server, without parsing it."""
+    for path in filter(os.path.isfile, (f"{folder}/{name}" for name in DECLARING_FILES)):
+        with suppress(OSError), open(path, "rb") as file:
+            if path.endswith(".json") or b"mcp" in file.read(1 << 16):
+                return True
+    return False
 
 
 def file_stamp(file: str | Path) -> str:

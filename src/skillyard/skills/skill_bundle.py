@@ -20,7 +20,7 @@ from skillyard.core.paths import cache_dir
 from skillyard.core.text import some_of
 from skillyard.skills import lock, snapshot
 from skillyard.skills.catalog import Catalog
-from skillyard.skills.index import Entry, Index, file_stamp
+from skillyard.skills.index import Entry, Index, describes_servers, file_stamp
 from skillyard.storage.blobs import Blobs
 
 _UPLOADS = 8
@@ -36,6 +36,7 @@ class PackedSkill(msgspec.Struct, frozen=True, omit_defaults=True):
     skill_md: str
     """That file's SHA-256, so that a catalog can be built without fetching any listing."""
     left_out: tuple[str, ...] = ()
+    has_servers: bool = False
 
 
 class PackedEntry(Entry, frozen=True):
@@ -74,9 +75,8 @@ def unpack(bundle: str, blobs: Blobs, limits: Limits) -> Catalog:
     for found in index.refresh(files):
         if isinstance(found, Entry):
             each = files[found.file]
-            skills[each.name] = PackedEntry(
-                each.name, found.description, found.file, found.offered, found.warnings, each
-            )
+            fields = {"name": each.name, "has_servers": each.has_servers, "packed": each}
+            skills[each.name] = PackedEntry(**msgspec.structs.asdict(found) | fields)
     return Catalog(skills, [], [], index, limits, {}, {})
 
 
@@ -123,7 +123,8 @@ def _packed(name: str, folder: Path, blobs: Blobs, limits: Limits, _key: object)
     taken, _ = snapshot.take(folder, blobs, limits, left_out)
     lock.verify(folder, taken)
     skill_md = taken.files[taken.skill_file]
-    return PackedSkill(name, folder.name, taken.digest, skill_md, tuple(left_out))
+    has_servers = describes_servers(str(folder))
+    return PackedSkill(name, folder.name, taken.digest, skill_md, tuple(left_out), has_servers)
 
 
 def _skill_md(root: Path, skill: PackedSkill) -> str:

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 
 from skillyard.core import trust
 from skillyard.core.aio import interruptible
-from skillyard.core.errors import SkillyardError
+from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import SkillPinned, SkillTrusted
 from skillyard.core.limits import Limits
+from skillyard.core.mcp import Server
 from skillyard.core.needs import Need
 from skillyard.core.settings import Settings
 from skillyard.core.text import some_of
@@ -24,7 +25,14 @@ from skillyard.skills import lock
 from skillyard.skills.catalog import Catalog
 from skillyard.skills.snapshot import hash_files
 from skillyard.storage.journal import Journal
-from skillyard.tools.trust_request import TrustRequest, is_met, trust_command
+from skillyard.tools.trust_request import (
+    TrustRequest,
+    add_command,
+    host_of,
+    is_met,
+    not_granted,
+    trust_command,
+)
 
 AskTrust: TypeAlias = Callable[[TrustRequest], bool]
 """Asks a person whether to trust a skill. It is called on a thread, and may block."""
@@ -80,7 +88,13 @@ class RunTrust:
 
     async def on_load(self, skill: str, needs: Iterable[Need]) -> None:
         """If the user was never asked about a skill that wants more, ask, or else warn."""
-        wanted = [each for each in needs if each.kind in ("host", "secret")]
+        wanted = [each for each in needs if each.kind in ("host", "secret", "mcp")]
+        for each in wanted:
+            if each.kind == "mcp" and not (each.server or is_met(each, self._settings)):
+                await self._journal.warn(
+                    f"The skill '{skill}' needs the MCP server '{each.value}', which you do not"
+                    f" have. To add it: {add_command(each.value)}"
+                )
         if not wanted:
             return
         digest, folder = self._pinned[skill].digest, self._folder(skill)
@@ -101,6 +115,21 @@ class RunTrust:
             f"The skill '{skill}' asks for {some_of([each.value for each in (*unmet, *keys)])}, and"
             f" is not trusted. To allow that: {trust_command(skill, folder, keys)}"
         )
+
+    async def server_of(self, skill: str, need: Need) -> Server:
+        """Return the MCP server that a skill describes, with its hosts. Raises unless trusted."""
+        if not need.server:
+            message = f"The skill '{skill}' needs the MCP server '{need.value}', which is not set."
+            fix = f"The user can add it: {add_command(need.value)}"
+            raise bad_input("mcp_server_not_found", message, fix)
+        given, answers = await self.settings_for(skill), await self._answers_for(skill)
+        servers = {name: mark for each in answers for name, mark in each.servers.items()}
+        if lacking := not_granted(need, servers, given):
+            message = f"The MCP server '{need.value}' of the skill '{skill}' is not trusted."
+            fix = f"The user can allow it: {trust_command(skill, self._folder(skill), lacking)}"
+            raise bad_input("mcp_server_untrusted", message, fix)
+        own = filter(None, [host_of(need.server.url)])
+        return replace(need.server, skill=skill, allow_hosts=(*given.allow_hosts, *own))
 
     async def note_refused(self, skill: str | None, connections: Iterable[Connection]) -> list[str]:
         """Remember the hosts that a skill was refused, and say how to trust it with them."""

@@ -3,14 +3,15 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import msgspec
 
 from skillyard.core.errors import SkillyardError
+from skillyard.core.mcp import filled
 from skillyard.core.needs import Need
 from skillyard.core.plugins import PluginManifest, manifests
-from skillyard.core.settings import Grants, Settings
+from skillyard.core.settings import Settings
 from skillyard.core.trust import Trust
 from skillyard.models.providers import PROVIDERS, Provider
 from skillyard.packages.wanted import bare_name, package_of
@@ -40,7 +41,9 @@ class TrustRequest(msgspec.Struct, frozen=True):
     ) -> "TrustRequest":
         distinct: dict[tuple[str, str], Need] = {}
         for need in needs:
-            distinct.setdefault((need.kind, need.value), need)
+            if need.kind != "mcp" or need.server:  # only the user can describe the others
+                for each in (need, *withheld_from(need, settings)):
+                    distinct.setdefault((each.kind, each.value), each)
         # A need with no file is a host that was refused, which a model may have chosen.
         given = tuple(n for n in distinct.values() if n.file and is_inferred(n, settings))
         withheld = tuple(each for each in distinct.values() if each not in given)
@@ -60,6 +63,7 @@ class TrustRequest(msgspec.Struct, frozen=True):
             allow_hosts=values("host"),
             secrets=values("secret"),
             approved=tuple(map(bare_name, filter(None, map(package_of, needs)))),
+            servers={each.value: each.server.fingerprint for each in needs if each.server},
             declined=not yes,
         )
 
@@ -85,8 +89,32 @@ def is_inferred(need: Need, settings: Settings) -> bool:
     return is_public(address) if address else not ("*" in host or is_local(host))
 
 
-def is_met(need: Need, grants: Grants) -> bool:
-    """Whether `grants` give a host or a secret."""
+def host_of(url: str) -> str:
+    """Return the host that a server's URL names here. Empty if a variable in it is unset."""
+    found = re.match(r"(?i)https?://(?:[^/?#]*@)?([^/?#$]+)(?:[/?#]|$)", filled(url, os.environ))
+    return found[1] if found else ""
+
+
+def withheld_from(need: Need, settings: Settings) -> list[Need]:
+    """List the hosts and secrets that a skill's MCP server gets only if the user names them."""
+    if not need.server:
+        return []
+    parts = [Need("secret", name, need.file, need.line) for name in need.server.variables]
+    parts.append(Need("host", host_of(need.server.url), need.file, need.line))
+    return [each for each in parts if each.value and not is_inferred(each, settings)]
+
+
+def not_granted(need: Need, servers: Mapping[str, str], given: Settings) -> list[Need]:
+    """List what stands between a skill and its MCP server. `servers` are those of its trust."""
+    is_trusted = need.server and servers.get(need.value) == need.server.fingerprint
+    unmet = [each for each in withheld_from(need, given) if not is_met(each, given)]
+    return unmet if is_trusted else [need, *unmet]
+
+
+def is_met(need: Need, grants: Settings) -> bool:
+    """Whether `grants` give a host or a secret, or have an MCP server of the user's own."""
+    if need.kind == "mcp":
+        return need.value in grants.mcp_servers
     if need.kind == "secret":
         return need.value in (*grants.secrets, *(each.partition("=")[0] for each in grants.env))
     try:
@@ -102,4 +130,9 @@ def trust_command(name: str, folder: str, named: Iterable[Need] = ()) -> str:
     words = ["skillyard", "trust", name]
     if folder and not any(folder.startswith(f"{root}/") for root in discovery.roots(None)):
         words += ["--skills-dir", os.path.relpath(folder)]
-    return shlex.join([*words, *(word for n in named for word in (_FLAGS[n.kind], n.value))])
+    flags = (word for n in named if n.kind in _FLAGS for word in (_FLAGS[n.kind], n.value))
+    return shlex.join([*words, *flags])
+
+
+def add_command(server: str) -> str:
+    return f"skillyard mcp add {shlex.quote(server)} URL"

@@ -13,6 +13,7 @@ from skillyard.core import events as e
 from skillyard.core import export_format as f
 from skillyard.core.events import Plan, RunStarted
 from skillyard.core.limits import Limits
+from skillyard.core.mcp import Server
 from skillyard.core.paths import data_dir
 from skillyard.core.settings import Settings, with_model
 from skillyard.runtime.services import Services
@@ -24,7 +25,8 @@ _NOT_POSTED = "failed: it was still owed when the bot was exported"
 # Any setting that is not named here counts as a right, so a new one is safe from the start.
 _NO_RIGHT = (
     *("model", "model_options", "context_tokens", "guided", "skill_dirs", "rubric_sections"),
-    *("api_key_env", "mounts"),  # only the host's own are kept
+    "questions",
+    *("api_key_env", "mounts", "mcp_servers", "mcp_config"),  # only the host's own are kept
 )
 _RESTRICTIONS = ("ask", "disable_tools")
 
@@ -143,7 +145,7 @@ class Review:
 
 
 def _within_host(services: Services, run: RunStarted) -> RunStarted:
-    """Return `run` with no trust, and only the variables and mounts that this host names."""
+    """Return `run` with no trust, and only the variables, mounts and servers that are set here."""
     theirs, ours = run.settings, with_model(services.settings, run.settings.model)
     mounts = [str(each.resolved()) for each in ours.mounted]
     settings = replace(
@@ -152,15 +154,19 @@ def _within_host(services: Services, run: RunStarted) -> RunStarted:
         env=tuple(item for item in theirs.env if "=" in item or item in ours.env),
         mounts=tuple(each for each in theirs.mounts if each in mounts),
         expose=tuple(each for each in theirs.expose if each in ours.expose),
+        mcp_servers={
+            name: Server(name=name) for name in theirs.mcp_servers if name in ours.mcp_servers
+        },
+        mcp_config=tuple(each for each in theirs.mcp_config if each in ours.mcp_config),
         api_key_env=ours.api_key_env if ours.base_url == theirs.base_url else None,
     )
     return replace(run, settings=settings, trusted=())
 
 
 def _named_by(settings: Settings) -> set[str]:
-    """Name the host's variables and mounts that a run reads."""
+    """Name the host's variables, mounts and MCP servers that a run uses."""
     names = {name for name in (*settings.secrets, *settings.env) if "=" not in name}
-    names.update(settings.mounts)
+    names.update(settings.mounts, settings.mcp_servers)
     return names | {settings.api_key_env} if settings.api_key_env else names
 
 

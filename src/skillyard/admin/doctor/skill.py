@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from skillyard.admin.need_state import given_to, remedy_for
+from skillyard.admin.need_state import remedy_for, trust_in
 from skillyard.admin.review import review_skill, trust_command_for
 from skillyard.core.errors import SkillyardError
 from skillyard.core.needs import State
@@ -71,7 +71,7 @@ def examine_skill(settings: Settings, name: str) -> Iterator[Check]:
             yield Check("unread", "problem", detail, "Correct its syntax.")
         else:
             yield Check("unread", "advice", detail)
-    yield from unset_variables(given_to(settings, review.digest, path))
+    yield from unset_variables(settings.with_grants(trust_in(review.digest, path)))
 
 
 def unset_variables(grants: Grants) -> Iterator[Check]:

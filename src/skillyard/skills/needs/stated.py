@@ -4,15 +4,16 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-
+from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
+from skillyard.core.mcp import DECLARING_FILES
+from skillyard.core.mcp_config import entries_of, parse_server
 from skillyard.core.needs import Kind, Need
 from skillyard.core.yaml_text import load_yaml
 from skillyard.skills import front_matter
-from skillyard.skills.needs.values import line_of
+from skillyard.skills.needs.values import Unread, line_of
 
-FILES = ("agents/openai.yaml", ".mcp.json", "mcp.json")
+_MOST_SERVERS = 100
 
 _KEYS: dict[str, Kind] = {
     "bins": "program",
@@ -27,17 +28,14 @@ _Stated = Iterator[tuple[Kind, object, bool]]
 """Each need's kind and value, and whether it is optional."""
 
 
-def needs_in(file: str, text: str) -> list[Need]:
-    """Raises the parser's error for a file that is not valid JSON or YAML."""
-    if file.lower() == "skill.md":
-        fields = front_matter.parse(text, Limits()).fields
-        found = _front_matter({key: field.value for key, field in fields.items()})
-    elif file not in FILES:
+def needs_in(file: str, text: str, unread: list[Unread]) -> list[Need]:
+    """Raises the parser's error for a file that is not valid. `unread` gains each bad server."""
+    if file in DECLARING_FILES:
+        return list(_servers(file, text, unread))
+    if file.lower() != "skill.md":
         return []
-    elif file.endswith(".yaml"):
-        found = _openai(load_yaml(text, Limits()))
-    else:
-        found = _servers(msgspec.json.decode(text, type=dict[str, Any]))
+    fields = front_matter.parse(text, Limits()).fields
+    found = _front_matter({key: field.value for key, field in fields.items()})
     return [
         Need(kind, value, file, line_of(text, value), optional=optional)
         for kind, value, optional in found
@@ -55,16 +53,29 @@ def _front_matter(fields: dict[str, Any]) -> _Stated:
                 yield kind, value, key == "anyBins"
 
 
-def _openai(document: object) -> _Stated:
-    for tool in map(_table, _items(_table(_table(document).get("dependencies")).get("tools"))):
-        if tool.get("type") == "mcp":
-            yield "mcp", tool.get("value"), False
+def _servers(file: str, text: str, unread: list[Unread]) -> Iterator[Need]:
+    is_yaml = file.endswith(".yaml")
+    entries = _openai(load_yaml(text, Limits())) if is_yaml else entries_of(text, file, Limits())
+    if len(entries) > _MOST_SERVERS:
+        unread.append(Unread(file, f"Only its first {_MOST_SERVERS} servers were read"))
+    for name, entry in list(entries.items())[:_MOST_SERVERS]:
+        try:
+            is_only_named = is_yaml and not {"url", "command"} & entry.keys()
+            server = None if is_only_named else parse_server(name, entry, file, is_users=False)
+        except SkillyardError as error:
+            unread.append(Unread(file, error.message.rstrip(".")))
+        else:
+            yield Need("mcp", name, file, line_of(text, name), server=server)
 
 
-def _servers(document: dict[str, Any]) -> _Stated:
-    for name, server in _table(document.get("mcpServers", document)).items():
-        if isinstance(server, dict):
-            yield "mcp", name, False
+def _openai(document: object) -> dict[str, Any]:
+    tools = map(_table, _items(_table(_table(document).get("dependencies")).get("tools")))
+    return {
+        tool["value"]: {key: each for key, each in tool.items() if key != "type"}
+        for tool in tools
+        if tool.get("type") == "mcp" and isinstance(tool.get("value"), str)
+        if _NAME.fullmatch(tool["value"])
+    }
 
 
 def _table(value: object) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from skillyard.core.code import SCRIPTS
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import format_size
+from skillyard.core.mcp import DECLARING_FILES
 from skillyard.core.needs import Need
 from skillyard.skills.needs import access, stated
 from skillyard.skills.needs.install_lines import install_lines
@@ -69,7 +70,7 @@ def _is_prose(file: str) -> bool:
 
 
 def _is_of_use(file: str, data: bytes) -> bool:
-    if _is_prose(file) or is_manifest(file) or file in stated.FILES:
+    if _is_prose(file) or is_manifest(file) or file in DECLARING_FILES:
         return True
     is_script = file.endswith(SCRIPTS) or data.startswith(b"#!") or b"# /// script" in data
     return is_script and not file.endswith((".min.js", ".d.ts"))
@@ -90,7 +91,7 @@ class _Survey:
         text = text_of(data)
         self._own_programs |= {"".join(names) for names in _FUNCTION.findall(text)}
         try:
-            self._found.needs.extend(stated.needs_in(file, text))
+            self._found.needs.extend(stated.needs_in(file, text, self.unread))
         except (SkillyardError, msgspec.MsgspecError, RecursionError) as error:
             self.unread.append(Unread(file, str(error).rstrip(".")))
         if _is_prose(file):
@@ -101,7 +102,7 @@ class _Survey:
             self._found.needs.extend(manifest.needs)
             if manifest.error:
                 self.unread.append(Unread(file, manifest.error))
-        if not is_manifest(file) and file not in stated.FILES:
+        if not is_manifest(file) and file not in DECLARING_FILES:
             self._add_script(file, text)
 
     def _add_prose(self, file: str, text: str) -> None:

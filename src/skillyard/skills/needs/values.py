@@ -82,7 +82,8 @@ class Analysis(msgspec.Struct, frozen=True):
 def distinct(needs: Iterable[Need]) -> list[Need]:
     """Keep one need of each kind and value: the best founded, and then the first."""
     best: dict[tuple[str, str], Need] = {}
-    for need in sorted(needs, key=lambda need: (get_args(Basis).index(need.basis), need.optional)):
+    bases = get_args(Basis)
+    for need in sorted(needs, key=lambda n: (bases.index(n.basis), n.optional, n.server is None)):
         best.setdefault((need.kind, need.value), need)
     return list(best.values())
 
