@@ -207,7 +207,7 @@ def _as_output(data: CommandOutput | ToolProgress) -> CommandOutput:
     """Word a tool's progress as a line that redraws itself, as a command's progress bar does."""
     if isinstance(data, CommandOutput):
         return data
-    done = f"{data.progress:,g}" + (f" of {data.total:,g}" if data.total else "")
+    done = f"{data.done:,g}" + (f" of {data.total:,g}" if data.total else "")
     return CommandOutput(data.key, "stderr", f"\r{shorten(data.message, 200)} ({done})")
 
 

@@ -391,7 +391,7 @@ class ToolProgress(Fact, frozen=True):
     """How far the call `key` has come, as its MCP server says."""
 
     key: str
-    progress: float
+    done: float
     total: float | None = None
     message: str = ""
 
