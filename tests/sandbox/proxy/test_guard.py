@@ -64,3 +64,28 @@ def test_decisions_are_bounded_and_a_refusal_is_not_crowded_out():
             guard.admit("a.test", port, [PUBLIC])
         guard.check_name("b.test", 80)
     assert [each.allowed for each in decisions] == [True] * MOST_DECISIONS + [False]
+
+
+def test_a_star_allows_every_public_host_and_port():
+    guard = Guard(["*"])
+    for host in ("example.test", "a.b.example.test", str(PUBLIC)):
+        guard.check_name(host, 2222)
+        assert guard.admit(host, 2222, [PRIVATE, PUBLIC, LOOPBACK]) == [PUBLIC]
+
+
+@pytest.mark.parametrize("host", ["localhost", "a.localhost", "127.0.0.1", "::1", "10.0.0.5"])
+def test_a_star_allows_no_private_host(host):
+    with pytest.raises(Refused):
+        Guard(["*"]).check_name(host, 80)
+
+
+def test_beside_a_star_a_private_address_must_be_named():
+    with pytest.raises(Refused, match=r"add --allow-host 10\.0\.0\.5 "):
+        Guard(["*"]).admit("wiki.test", 80, [PRIVATE])
+    assert Guard(["*", "10.0.0.5"]).admit("wiki.test", 80, [PRIVATE]) == [PRIVATE]
+
+
+def test_a_star_can_have_a_port():
+    Guard(["*:443"]).check_name("example.test", 443)
+    with pytest.raises(Refused):
+        Guard(["*:443"]).check_name("example.test", 22)
