@@ -1,5 +1,5 @@
 // The TypeScript SDK's MCP server behind its OAuth routes. It approves everyone, and rotates
-// tokens. It prints its URL, and then a line for each grant. The first token lasts two seconds.
+// tokens. It prints its URL, and then a line for each grant. The first token lasts four seconds.
 import { randomUUID } from "node:crypto";
 import { InvalidGrantError, InvalidTokenError } from "@modelcontextprotocol/sdk/server/auth/errors.js";
 import { requireBearerAuth } from "@modelcontextprotocol/sdk/server/auth/middleware/bearerAuth.js";
@@ -30,7 +30,7 @@ const provider = {
     response.redirect(`${redirectUri}?${new URLSearchParams({ code, state })}`);
   },
   challengeForAuthorizationCode: async (client, code) => challenges.get(code),
-  exchangeAuthorizationCode: async (client) => issue(client, "login", 2),
+  exchangeAuthorizationCode: async (client) => issue(client, "login", 4),
   async exchangeRefreshToken(client, token) {
     if (!refresh.delete(token)) throw new InvalidGrantError("It was used before.");
     return issue(client, "refresh", 3600);
