@@ -214,6 +214,14 @@ def test_an_answer_without_end_or_sense_is_an_error_result(rig, site):
         assert result.is_error and cause in result.text
 
 
+def test_what_could_not_be_converted_is_named(rig, site):
+    site.pages["/deep"] = 200, HTML, b"Top" + b"<div>" * 2000 + b"Bottom"
+    site.pages["/binary"] = 200, {"content-type": "text/html; charset=utf-8"}, b"a\0b" * 100
+    rig.run(*map(site.fetch, site.pages))
+    assert rig.texts[0].endswith("deeper nodes were skipped.]\nTop")
+    assert "[The page cannot be read." in rig.texts[1]
+
+
 def test_a_page_that_is_costly_to_convert_is_given_up(rig, site):
     site.pages["/"] = 200, HTML, b"<p>Hello <a href=/>there</a></p>" * 100_000
     rig.run(site.fetch("/"), settings={"limits": {"check_seconds": 0.05}})

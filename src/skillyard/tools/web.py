@@ -133,5 +133,4 @@ async def _readable(response: "httpx2.Response", body: bytes, limits: Limits) ->
             text = body.decode(charset).removeprefix("\ufeff")
     if kind in _HTML and (text := text or await asyncio.to_thread(decode, body)):
         text = await abounded(limits, "Converting the page", markdown_of, text, str(response.url))
-        text = text.strip() or "[The page has no text. It may need JavaScript, which is not run.]"
     return text.encode("utf-8-sig", "replace") if text else body
