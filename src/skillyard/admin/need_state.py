@@ -34,7 +34,7 @@ def state_of(need: Need, settings: Settings, trusted: Trust) -> State:
     match need.kind:
         case "host" | "mcp" if is_met(need, given):
             return "present"
-        case "mcp" if not (need.server and not_granted(need, trusted.servers, given)):
+        case "mcp" if not (need.server and not_granted(need, [trusted], given)):
             return "present" if need.server and not need.server.unset(os.environ) else "missing"
         case "secret" if is_met(need, given):
             has_value = any(each.startswith(f"{need.value}=") for each in given.env)

@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from skillyard.api.cluster import Cluster
     from skillyard.api.config import Config
     from skillyard.api.installer import Installer
+    from skillyard.api.mcp import McpServers
     from skillyard.api.memory import Memories
     from skillyard.api.plugins import Plugins
     from skillyard.api.runs import Runs
@@ -244,6 +245,12 @@ class Skillyard:
         from skillyard.api.trust import Trusts
 
         return Trusts(self._settings)
+
+    @property
+    def mcp(self) -> "McpServers":
+        from skillyard.api.mcp import McpServers
+
+        return McpServers(self._settings, self._scope)
 
     @property
     def runs(self) -> "Runs":

@@ -32,7 +32,7 @@ _SUBCOMMANDS = {
     "schedule": "schedule:schedule",
     "worker": "serve:worker",
     "cluster": "admin:cluster",
-    "mcp": "serve:mcp",
+    "mcp": "mcp:mcp",
     "serve": "serve:serve",
     "token": "serve:token",
     "plugin": "config:plugin",

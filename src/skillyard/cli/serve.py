@@ -1,4 +1,4 @@
-"""The commands that stay up (`serve`, `worker` and `mcp`), and the tokens that `serve` takes."""
+"""The commands that stay up (`serve` and `worker`), and the tokens that `serve` takes."""
 
 import asyncio
 import logging
@@ -14,7 +14,7 @@ import msgspec
 from skillyard import serving
 from skillyard.cli import options, terminal
 from skillyard.cli.turn import introduce_model
-from skillyard.core.errors import SkillyardError, extra_missing
+from skillyard.core.errors import SkillyardError
 from skillyard.core.events import Event
 from skillyard.core.results import ENDED
 from skillyard.core.scope import Scope
@@ -71,7 +71,7 @@ def serve(yes: bool, as_json: bool, **given: Any) -> None:
             )
         return terminal.note("For another token: skillyard token create", dim=True)
 
-    _log_to_stderr()
+    log_to_stderr()
     _run_until_signal(serving.serve(yard, on_ready=ready, **own))
 
 
@@ -144,39 +144,13 @@ def worker(slots: int, once: bool, as_json: bool) -> None:
             counts[status] += 1
 
     yard = options.open_yard()
-    _log_to_stderr()
+    log_to_stderr()
     own = Worker(yard, slots=slots, on_event=count if as_json else None)
     if not once:
         logging.getLogger("skillyard.worker").info("The worker is running.")
     _run_until_signal(own.drain() if once else own.run())
     if as_json:
         terminal.out_json({"advanced": counts})
-
-
-@click.command()
-@options.SKILLS
-@options.FILES
-@click.option("--read-only", is_flag=True, help="Offer only the tools that read.")
-@options.DISABLE_TOOL
-@options.QUESTIONS
-@options.SANDBOX
-def mcp(files: tuple[str, ...], out: str | None, workspace: str | None, **settings: Any) -> None:
-    """Lend your skills and the sandbox to an MCP client.
-
-    It speaks the protocol over stdin and stdout.
-    """
-    try:
-        from skillyard.api.mcp_toolbox import McpToolbox
-        from skillyard.mcp_server.server import serve_stdio
-    except ModuleNotFoundError as error:
-        raise extra_missing("MCP", "mcp") from error
-
-    yard = options.open_yard(**settings)
-    _log_to_stderr()
-    # The SDK reads stdin on a thread that cannot be cancelled, and Python would wait for that.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    toolbox = McpToolbox(yard, {"files": files, "out": out, "workspace": workspace}, is_local=True)
-    asyncio.run(serve_stdio(toolbox))
 
 
 def _run_until_signal(work: Coroutine[Any, Any, None]) -> None:
@@ -192,7 +166,7 @@ def _run_until_signal(work: Coroutine[Any, Any, None]) -> None:
     asyncio.run(main())
 
 
-def _log_to_stderr() -> None:
+def log_to_stderr() -> None:
     logger = logging.getLogger("skillyard")
     logger.setLevel(logging.INFO)
     logger.addHandler(_TerminalHandler())

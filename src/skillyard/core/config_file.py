@@ -15,7 +15,9 @@ import msgspec
 from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
 from skillyard.core.fs.locks import locked
 from skillyard.core.fs.write import write_file
+from skillyard.core.mcp import secrets_of
 from skillyard.core.mounted import MountedFolder
+from skillyard.core.redaction import Redactor
 from skillyard.core.settings import GRANTS_FIX, Settings, fix_for, read_toml, user_file
 from skillyard.core.text import well_formed
 
@@ -33,8 +35,14 @@ _ADDRESSES = {
 
 
 def in_force(settings: Settings, key: str | None) -> Any:
-    """Return one setting, or all, as plain data with defaults. A missing table entry is None."""
+    """Return one setting, or all, as plain data with defaults. A missing table entry is None.
+
+    An MCP server has only what was set, without its credentials.
+    """
     value = _plain(settings)
+    redactor = Redactor(secrets_of(settings.mcp_servers.values()))
+    servers = redactor.text(msgspec.json.encode(settings.mcp_servers).decode())
+    value["mcp_servers"] = msgspec.json.decode(servers)
     if key is not None:
         _type_of(key)
         for part in key.split("."):
@@ -89,6 +97,13 @@ def put(key: str, words: Sequence[str]) -> Any:
         except tomlkit.exceptions.ConvertError:
             raise _invalid(f"{key} cannot hold a null.", "Leave it out: TOML has none.") from None
     return value
+
+
+def put_table(document: Table, parent: str, name: str, value: dict[str, Any]) -> None:
+    """Write `[parent.name]` in a document that is being edited."""
+    import tomlkit
+
+    document.setdefault(parent, tomlkit.table(is_super_table=True))[name] = value
 
 
 def remove(key: str) -> bool:
@@ -178,7 +193,7 @@ def _parsed(key: str, words: Sequence[str]) -> Any:
 
 
 def _item(key: str, word: str) -> str:
-    if key == "skill_dirs" and not word.startswith("~"):
+    if key in ("skill_dirs", "mcp_config") and not word.startswith("~"):
         return os.path.abspath(word)  # in the file, it would be relative to the file
     if key == "mounts":
         return str(MountedFolder.parse(word, Path.cwd()))

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from skillyard.core import trust
 from skillyard.core.aio import interruptible
-from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.errors import SkillyardError
 from skillyard.core.events import SkillPinned, SkillTrusted
 from skillyard.core.limits import Limits
 from skillyard.core.mcp import Server
@@ -28,9 +28,8 @@ from skillyard.storage.journal import Journal
 from skillyard.tools.trust_request import (
     TrustRequest,
     add_command,
-    host_of,
+    granted_server,
     is_met,
-    not_granted,
     trust_command,
 )
 
@@ -118,18 +117,8 @@ class RunTrust:
 
     async def server_of(self, skill: str, need: Need) -> Server:
         """Return the MCP server that a skill describes, with its hosts. Raises unless trusted."""
-        if not need.server:
-            message = f"The skill '{skill}' needs the MCP server '{need.value}', which is not set."
-            fix = f"The user can add it: {add_command(need.value)}"
-            raise bad_input("mcp_server_not_found", message, fix)
         given, answers = await self.settings_for(skill), await self._answers_for(skill)
-        servers = {name: mark for each in answers for name, mark in each.servers.items()}
-        if lacking := not_granted(need, servers, given):
-            message = f"The MCP server '{need.value}' of the skill '{skill}' is not trusted."
-            fix = f"The user can allow it: {trust_command(skill, self._folder(skill), lacking)}"
-            raise bad_input("mcp_server_untrusted", message, fix)
-        own = filter(None, [host_of(need.server.url)])
-        return replace(need.server, skill=skill, allow_hosts=(*given.allow_hosts, *own))
+        return granted_server(skill, self._folder(skill), need, answers, given)
 
     async def note_refused(self, skill: str | None, connections: Iterable[Connection]) -> list[str]:
         """Remember the hosts that a skill was refused, and say how to trust it with them."""

@@ -3,12 +3,12 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import msgspec
 
-from skillyard.core.errors import SkillyardError
-from skillyard.core.mcp import filled
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.mcp import Server, filled
 from skillyard.core.needs import Need
 from skillyard.core.plugins import PluginManifest, manifests
 from skillyard.core.settings import Settings
@@ -89,7 +89,7 @@ def is_inferred(need: Need, settings: Settings) -> bool:
     return is_public(address) if address else not ("*" in host or is_local(host))
 
 
-def host_of(url: str) -> str:
+def _host_of(url: str) -> str:
     """Return the host that a server's URL names here. Empty if a variable in it is unset."""
     found = re.match(r"(?i)https?://(?:[^/?#]*@)?([^/?#$]+)(?:[/?#]|$)", filled(url, os.environ))
     return found[1] if found else ""
@@ -100,15 +100,32 @@ def withheld_from(need: Need, settings: Settings) -> list[Need]:
     if not need.server:
         return []
     parts = [Need("secret", name, need.file, need.line) for name in need.server.variables]
-    parts.append(Need("host", host_of(need.server.url), need.file, need.line))
+    parts.append(Need("host", _host_of(need.server.url), need.file, need.line))
     return [each for each in parts if each.value and not is_inferred(each, settings)]
 
 
-def not_granted(need: Need, servers: Mapping[str, str], given: Settings) -> list[Need]:
-    """List what stands between a skill and its MCP server. `servers` are those of its trust."""
-    is_trusted = need.server and servers.get(need.value) == need.server.fingerprint
+def not_granted(need: Need, answers: Iterable[Trust], given: Settings) -> list[Need]:
+    """List what stands between a skill and its MCP server."""
+    marks = [each.servers.get(need.value) for each in answers]
+    is_trusted = need.server and need.server.fingerprint in marks
     unmet = [each for each in withheld_from(need, given) if not is_met(each, given)]
     return unmet if is_trusted else [need, *unmet]
+
+
+def granted_server(
+    skill: str, folder: str, need: Need, answers: Iterable[Trust], given: Settings
+) -> Server:
+    """Return the MCP server that a skill describes, with its hosts. Raises unless it is trusted."""
+    if not need.server:
+        message = f"The skill '{skill}' needs the MCP server '{need.value}', which is not set."
+        fix = f"The user can add it: {add_command(need.value)}"
+        raise bad_input("mcp_server_not_found", message, fix)
+    if lacking := not_granted(need, answers, given):
+        message = f"The MCP server '{need.value}' of the skill '{skill}' is not trusted."
+        fix = f"The user can allow it: {trust_command(skill, folder, lacking)}"
+        raise bad_input("mcp_server_untrusted", message, fix)
+    own = filter(None, [_host_of(need.server.url)])
+    return msgspec.structs.replace(need.server, skill=skill, allow_hosts=(*given.allow_hosts, *own))
 
 
 def is_met(need: Need, grants: Settings) -> bool:

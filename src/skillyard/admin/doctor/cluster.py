@@ -6,7 +6,7 @@ from contextlib import closing
 from datetime import timedelta
 from typing import Any
 
-from skillyard.admin.doctor.skill import Check, problem
+from skillyard.admin.doctor.check import Check, problem
 from skillyard.core.config_file import check_address
 from skillyard.core.errors import SkillyardError, extra_missing
 from skillyard.core.paths import data_dir

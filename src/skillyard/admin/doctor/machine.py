@@ -11,8 +11,10 @@ from pathlib import Path
 
 import msgspec
 
+from skillyard.admin.doctor.check import Check, problem
 from skillyard.admin.doctor.cluster import examine_cluster
-from skillyard.admin.doctor.skill import Check, examine_skill, problem, unset_variables
+from skillyard.admin.doctor.servers import examine_servers
+from skillyard.admin.doctor.skill import examine_skill, unset_variables
 from skillyard.core import trust
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits, format_size
@@ -104,6 +106,7 @@ def _machine(settings: Settings) -> Iterator[Check]:
         problems = list(_lock(installation, settings.limits))
         yield from problems or [Check("lock", "ok", str(installation.lock))]
     yield from unset_variables(settings)
+    yield from examine_servers(settings.mcp_servers.values())
 
 
 def _grants(settings: Settings) -> Iterator[Check]:

@@ -3,13 +3,11 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
 
-import msgspec
-
+from skillyard.admin.doctor.check import Check, problem
+from skillyard.admin.doctor.servers import examine_servers
 from skillyard.admin.need_state import remedy_for, trust_in
 from skillyard.admin.review import review_skill, trust_command_for
-from skillyard.core.errors import SkillyardError
 from skillyard.core.needs import State
 from skillyard.core.settings import Grants, Settings
 from skillyard.core.text import shorten, some_of
@@ -19,18 +17,6 @@ from skillyard.skills.needs import analyse
 from skillyard.skills.snapshot import Snapshot, contents_of
 
 _MET: dict[State, str] = {"present": "Present", "automatic": "Installed on first use"}
-
-
-class Check(msgspec.Struct, frozen=True):
-    subject: str
-    status: Literal["ok", "advice", "problem"]
-    """A problem is something needed that does not work."""
-    detail: str
-    fix: str = ""
-
-
-def problem(subject: str, error: SkillyardError) -> Check:
-    return Check(subject, "problem", error.message, error.fix)
 
 
 def examine_skill(settings: Settings, name: str) -> Iterator[Check]:
@@ -64,6 +50,9 @@ def examine_skill(settings: Settings, name: str) -> Iterator[Check]:
             f"{source} uses {shorten(need.value, 200)}, which {lack}.",
             remedy_for(need) or command,
         )
+    present = [need for need in review.needs if (need.kind, need.state) == ("mcp", "present")]
+    servers = (settings.mcp_servers.get(need.value) or need.server for need in present)
+    yield from examine_servers(list(filter(None, servers)))
     invalid = {manifest.file for manifest in analysis.manifests if manifest.error}
     for each in review.unreadable:
         detail = f"{each.file} cannot be read: {shorten(each.reason, 200)}"
