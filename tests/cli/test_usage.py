@@ -55,9 +55,9 @@ def test_no_help_has_a_range_in_symbols():
     assert [line for text in helps for line in text.splitlines() if re.search("x[<>]", line)] == []
 
 
-def test_every_command_takes_json_but_the_one_whose_output_is_a_protocol():
+def test_every_command_takes_json():
     leaves = [each for each in every_command() if not isinstance(each, click.Group)]
-    assert [c.name for c in leaves if not any("--json" in p.opts for p in c.params)] == ["mcp"]
+    assert [c.name for c in leaves if not any("--json" in p.opts for p in c.params)] == []
 
 
 @pytest.mark.parametrize(

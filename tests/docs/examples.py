@@ -19,7 +19,7 @@ from tests.support.rig import bash, load, write_skill
 ONLY_PARSED = {
     r"://|-m local|^installing\.md|skillyard add ": "needs a network",
     r"^(deploy|moving)\.md": "needs a cluster",
-    r"skillyard (serve|worker|mcp)\b": "runs until it is stopped",
+    r"skillyard (serve|worker|mcp(?! (add|list|remove)))\b": "runs until it is stopped",
     r"plugin (en|dis)able": "needs pip, and tests/plugins runs it",
     r"tok_…": "names a token of the reader's",
     r"^commands\.md": "stands alone in a help text, with no page to set the scene",

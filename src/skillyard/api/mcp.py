@@ -55,6 +55,11 @@ class McpServers:
         [server] = parse_servers({name: entry}, "the options", Path.cwd()).values()
         check_grants(server)
         server = replace(server, **_with_whole_paths(server))
+        if re.match(r"[\w.:-]+/", server.command) and not server.cwd:
+            message = f"The command of the MCP server '{name}' is no file here."
+            raise bad_input(
+                "mcp_config_invalid", message, "If it is a URL, start it with https://."
+            )
         with config_file.editing() as document:
             if name in document.get("mcp_servers", {}):
                 fix = f"To replace it, first run: skillyard mcp remove {name}"

@@ -165,7 +165,8 @@ def _usage_failure(error: click.UsageError) -> Failure:
     elif unknown == "--max-tokens" and any(each.name == "tokens" for each in params):
         message, fix = error.message, "It is now --max-total-tokens."
     elif unknown and "argv" in arguments:
-        fix = f"If it is the command's, put -- before the command: {path} SKILL -- COMMAND ARG..."
+        first = "SKILL" if "skill" in arguments else "NAME"
+        fix = f"If it is the command's, put -- before the command: {path} {first} -- COMMAND ARG..."
     elif message.startswith("Got unexpected extra") and (text := arguments & {"prompt", "text"}):
         fix = f"Quote the {text.pop()}, so that it is one argument."
     return Failure("usage", message, fix)

@@ -46,7 +46,7 @@ def review(source: str, skills: tuple[str, ...], as_json: bool, **given: Any) ->
             terminal.out(f"{skill.digest[:19]}, {_summary(skill)}", dim=True)
             show_review(skill, terminal.out)
             if command := report.trust_commands.get(skill.name):
-                terminal.out("\n  To grant its hosts and secrets: ", end="")
+                terminal.out("\n  To grant what it asks for: ", end="")
                 terminal.out(_one_line(command), bold=True)
     terminal.warn(*report.warnings)
 

@@ -1,7 +1,9 @@
 """Reads MCP servers as the hosts in use write them: `.mcp.json`, `mcp.json`, a table of TOML."""
 
 import re
+import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from msgspec.structs import replace
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.json_text import load_json
 from skillyard.core.limits import Limits
-from skillyard.core.mcp import OAuth, Server
+from skillyard.core.mcp import Server
 from skillyard.core.mounted import MountedFolder
 from skillyard.core.text import decode, shorten
 
@@ -122,7 +124,11 @@ def _fields(entry: Mapping[str, Any]) -> dict[str, Any]:
     fields, codex = _respelled(entry), msgspec.convert(entry, _Codex)
     kind = re.sub(r"[-_]", "", str(fields.get("transport", "http")).lower())
     fields["transport"] = _TRANSPORTS.get(kind, "http" if "command" in fields else kind)
-    if isinstance(command := fields.get("command"), list) and command and "args" not in fields:
+    command = None if fields.get("args") else fields.get("command")
+    if isinstance(command, str) and re.match(r"[\w.-]+ ", command):  # a whole line
+        with suppress(ValueError):
+            command = shlex.split(command)
+    if isinstance(command, list) and command:
         fields["command"], *fields["args"] = command
     if isinstance(arguments := fields.get("args"), list | tuple):
         fields["args"] = list(map(_text, arguments))
@@ -133,10 +139,10 @@ def _fields(entry: Mapping[str, Any]) -> dict[str, Any]:
     for key, more in (("headers", headers), ("env", passed_on)):
         if isinstance(table := fields.get(key, {}), Mapping):
             fields[key] = more | {name: _text(each) for name, each in table.items()}
-    oauth = fields.get("oauth")
-    fields["oauth"] = oauth = _respelled(oauth) if isinstance(oauth, Mapping) else OAuth()
-    if isinstance(oauth, dict) and isinstance(scopes := oauth.get("scopes"), str):
-        oauth["scopes"] = scopes.split()
+    if isinstance(oauth := fields.pop("oauth", None), Mapping):
+        fields["oauth"] = _respelled(oauth)
+        if isinstance(scopes := oauth.get("scopes"), str):
+            fields["oauth"]["scopes"] = scopes.split()
     return fields
 
 

@@ -12,6 +12,7 @@ from skillyard.core import trust
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import RunStarted
 from skillyard.core.jobs import Turn, WorkflowJob
+from skillyard.core.mcp import secrets_of
 from skillyard.core.redaction import Redactor
 from skillyard.core.settings import Grants, Settings
 from skillyard.models.connect import check, model_choice
@@ -93,9 +94,10 @@ def redactor_of(run: RunStarted) -> Redactor:
 
 
 def redactor_for(settings: Settings) -> Redactor:
-    """Return a redactor for these secrets, those of trusted skills, and Skillyard's own keys."""
+    """Return a redactor for the secrets of these settings and of trusted skills, and our keys."""
     grants = (settings, *trust.read().skills)
     values = {name: os.environ.get(name, "") for each in grants for name in each.secrets}
+    values |= secrets_of(settings.mcp_servers.values())
     keys = {name: os.environ.get(name, "") for name in own_keys(settings)}
     if found := _PASSWORD.search(settings.database or os.environ.get("SKILLYARD_DATABASE", "")):
         keys["DATABASE_PASSWORD"] = unquote(found[1] or found[2] or "")
