@@ -30,8 +30,11 @@ class Install:
         self._operations, self._settings = operations, settings
         self._resolver = Resolver(settings.limits, operations.warnings, on_progress)
 
-    def add(self, source: str, names: Collection[str], confirm: Confirm | None) -> InstallReport:
-        return self._carry_out(self._operations.plan_add(source, names), confirm, describe_all=True)
+    def add(
+        self, source: str, names: Collection[str], plugins: Collection[str], confirm: Confirm | None
+    ) -> InstallReport:
+        plan = self._operations.plan_add(source, names, plugins)
+        return self._carry_out(plan, confirm, describe_all=True)
 
     def update(self, name: str | None, confirm: Confirm | None) -> InstallReport:
         return self._carry_out(self._operations.plan_update(name), confirm, describe_all=False)

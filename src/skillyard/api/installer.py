@@ -30,15 +30,16 @@ class Installer:
         source: str | os.PathLike[str],
         *,
         skills: Collection[str] = (),
+        agent_plugins: Collection[str] = (),
         globally: bool = False,
         force: bool = False,
         dry_run: bool = False,
         confirm: "Confirm | None" = None,
         on_progress: OnProgress | None = None,
     ) -> InstallReport:
-        """Install the named skills of a source, or all of them."""
+        """Install the named skills of a source, and those of the named plugins, or all of them."""
         install = self._install(self._operations(globally, force, dry_run), on_progress)
-        return install.add(os.fspath(source), skills, confirm)
+        return install.add(os.fspath(source), skills, agent_plugins, confirm)
 
     def remove(self, name: str, *, globally: bool = False, force: bool = False) -> InstallReport:
         return self._operations(globally, force).remove(name)

@@ -36,13 +36,17 @@ _COMMON = options.group(
 @click.command()
 @options.argument("source", completes="path")
 @options.many("--skill", "skills", metavar="NAME", help="Only this skill. [default: all]")
+@options.many(
+    "--agent-plugin", "agent_plugins", metavar="NAME", help="Only this plugin of a marketplace."
+)
 @_ASKING
 @_COMMON
 def add(source: str, **given: Any) -> None:
     """Install skills, and pin them in skillyard.lock.
 
     SOURCE is a folder, a zip or tar.gz (a path or a URL), a git URL,
-    owner/repo[/path][@skill][#ref], or a site that publishes skills. Nothing in it is run.
+    owner/repo[/path][@skill][#ref], or a site that publishes skills. It may be a Claude Code or
+    Codex plugin, or a marketplace of them. Nothing in it is run.
     """
     _install(partial(options.open_yard().installer.add, source), "Install", **given)
 
@@ -166,10 +170,29 @@ def _show(report: InstallReport, as_json: bool) -> None:
             terminal.out(f"  trusted with {', '.join(change.trusted_with)}")
     if not report.skills:
         terminal.note("Nothing changed.")
+    _show_offered(report)
     terminal.warn(*report.warnings)
     if report.trust_command and not report.dry_run:
         terminal.out(f"Not trusted yet. To grant the hosts and secrets: {report.trust_command}")
     return None
+
+
+def _show_offered(report: InstallReport) -> None:
+    """List a marketplace's plugins: in full after a dry run, and else in one line."""
+    if not (offered := report.agent_plugins):
+        return
+    terminal.note(f"The marketplace lists {counted(len(offered), 'plugin')}:", bold=True)
+    if report.dry_run:
+        for each in offered:
+            terminal.out(f"  {made_visible(each.name)}  ", end="", bold=True)
+            terminal.out(shorten(made_visible(each.description), 100), dim=True)
+    else:
+        terminal.note(f"  {made_visible(some_of([each.name for each in offered]))}")
+    terminal.note(
+        "--agent-plugin NAME takes just one, even from another repository."
+        + ("" if report.dry_run else " --dry-run describes them all."),
+        dim=True,
+    )
 
 
 def _origin(source: Source) -> str:

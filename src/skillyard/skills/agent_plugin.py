@@ -8,7 +8,8 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable
 
-MANIFESTS = (".claude-plugin/plugin.json", ".codex-plugin/plugin.json", "plugin.json")
+MANIFEST = "plugin.json"
+HOST_MANIFESTS = (f".claude-plugin/{MANIFEST}", f".codex-plugin/{MANIFEST}")
 SHARED = ".plugin/"
 SERVERS = f"{SHARED}.mcp.json"
 """All of the plugin's MCP servers, wherever it declared them."""

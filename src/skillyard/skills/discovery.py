@@ -4,8 +4,9 @@ Links that the user made are followed. One that came with a repository may not l
 """
 
 import os
+import shlex
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -14,6 +15,7 @@ from skillyard.core.errors import bad_input
 from skillyard.core.fs.tree import is_ignored, is_virtual_environment
 from skillyard.core.paths import project_dirs
 from skillyard.core.text import well_formed
+from skillyard.skills.agent_plugin import HOST_MANIFESTS, MANIFEST
 
 BUNDLED = Path(__file__).with_name("bundled")
 _LEADS_OUT = (
@@ -92,6 +94,21 @@ def discover(roots: Sequence[str], problems: list[SkillProblem]) -> Iterator[str
                 # A link inside a skill is one of its resources, not a way to more skills.
                 elif entry.is_symlink() and not in_skill:
                     pending += [(entry.path, to, False) for to in _follow(entry, real, problems)]
+
+
+def lacks_its_plugin(folder: Path, files: Collection[str], read_from: Path) -> list[str]:
+    """Warn if a skill lies in an agent plugin's folder, and is used without the plugin's files."""
+    above = Path(os.path.abspath(folder)).parent
+    root = above.parent
+    is_plugin = any(os.path.isfile(root / name) for name in (*HOST_MANIFESTS, MANIFEST))
+    if above.name != "skills" or not is_plugin or root.is_relative_to(os.path.abspath(read_from)):
+        return []
+    text = b"".join((folder / path).read_bytes() for path in files if path.lower() == "skill.md")
+    has_servers = any(os.path.isfile(root / name) for name in (".mcp.json", "mcp.json"))
+    if not (has_servers or b"PLUGIN_ROOT" in text or b"../../" in text):
+        return []
+    add = shlex.join(["skillyard", "add", str(root)])
+    return [f"the shared files and servers of its plugin are left out. To get them, run `{add}`."]
 
 
 def _follow(link: os.DirEntry[str], parent: str, problems: list[SkillProblem]) -> list[str]:

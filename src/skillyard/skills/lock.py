@@ -73,12 +73,22 @@ class Git(_Source, frozen=True, tag="git"):
 Source = Local | Download | Site | Git
 
 
+class AgentPlugin(msgspec.Struct, frozen=True, omit_defaults=True):
+    name: str
+    path: str = ""
+    """The plugin's folder within the skill's source."""
+    marketplace: Source | None = None
+    """The other source that listed it, whose choice of commit `update` follows."""
+
+
 class Locked(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     """One skill's entry in the lock file."""
 
     source: Source
     path: str = ""
     """The skill's folder within its source."""
+    agent_plugin: AgentPlugin | None = None
+    """Set if the skill carries files of its plugin, or came through a marketplace."""
     digest: str
     edited: bool = False
     """The user accepted edits, so the source does not have these files."""

@@ -15,7 +15,7 @@ import msgspec
 from skillyard.core.errors import bad_input
 from skillyard.core.fs.tree import files_of
 from skillyard.core.limits import Limits
-from skillyard.skills.discovery import read_skill_file, skill_file
+from skillyard.skills.discovery import lacks_its_plugin, read_skill_file, skill_file
 from skillyard.storage.blobs import Blobs
 
 T = TypeVar("T")
@@ -69,6 +69,7 @@ def contents_of(folder: Path, limits: Limits, left_out: list[str]) -> dict[str, 
 def take(folder: Path, blobs: Blobs, limits: Limits, left_out: list[str]) -> tuple[Snapshot, bool]:
     """Store a skill's files. Also say whether the store had this snapshot already."""
     snapshot = Snapshot(_read(folder, limits, left_out, lambda data: blobs.put(data).sha256))
+    left_out += lacks_its_plugin(folder, snapshot.files, folder)
     known = blobs.holds(sha256_of(snapshot.listing))
     blobs.put(snapshot.listing)
     return snapshot, known

@@ -53,14 +53,20 @@ _NO_PROMPTS = {
 
 
 class Remote:
-    """A repository to read. `typed` says that the user gave its URL, and no lock file did."""
+    """A repository to read. `typed` says that the user gave its URL, and no lock file did.
 
-    def __init__(self, source: Git, limits: Limits, deadline: Deadline, *, typed: bool) -> None:
+    `foreign` says that a marketplace on another server did. Then git sends it no credentials.
+    """
+
+    def __init__(
+        self, source: Git, limits: Limits, deadline: Deadline, *, typed: bool, foreign: bool = False
+    ) -> None:
         _check(source)
         self._source, self._limits, self._deadline = source, limits, deadline
         # An askpass program gives its password to any host, so the user must have chosen this one.
         is_chosen = typed or is_token_origin(source.location)
         self._askpass = os.environ.get("GIT_ASKPASS", "") if is_chosen else ""
+        self._anonymous = foreign and not is_chosen
 
     def existing(self, refs: Collection[str]) -> set[str]:
         """Return those of `refs` that are a branch or a tag."""
@@ -153,6 +159,7 @@ class Remote:
             errors.open("wb") as stderr,
             _start(
                 folder,
+                *(("-c", "credential.helper=") if self._anonymous else ()),
                 *arguments,
                 streams=(subprocess.DEVNULL, stdout, stderr),
                 askpass=self._askpass,
@@ -185,9 +192,11 @@ class Remote:
         ]
         source, reason = self._source, "; ".join(line.rstrip(".") for line in lines[-4:])
         fix = "Check the URL and the ref, and that `git clone` can reach it."
-        if "could not read" in reason and os.environ.get("GIT_ASKPASS", "") != self._askpass:
+        is_withheld = self._anonymous or os.environ.get("GIT_ASKPASS", "") != self._askpass
+        if "could not read" in reason and is_withheld:
             origin = "/".join(without_secrets(source.location).split("/")[:3])
-            fix = f"If this host may have the password of GIT_ASKPASS, set {TOKEN_ORIGIN}={origin}."
+            what = "your git credentials" if self._anonymous else "the password of GIT_ASKPASS"
+            fix = f"If this host may have {what}, set {TOKEN_ORIGIN}={origin}."
         message = (
             f"git cannot get {source.commit or source.ref or 'the default branch'}"
             f" of {without_secrets(source.location)}: {reason}."

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -14,13 +15,15 @@ from skillyard.core.limits import Limits
 from skillyard.core.paths import project_dirs
 from skillyard.core.text import shorten, some_of
 from skillyard.skills import lock
+from skillyard.skills.agent_plugin import SHARED
 from skillyard.skills.install import npx, sources, transaction
-from skillyard.skills.install.fetch import Fetcher
+from skillyard.skills.install.fetch import Fetcher, Wanted
 from skillyard.skills.install.report import Action, Change, InstallReport
 from skillyard.skills.install.tree import FetchedSkill, is_within
-from skillyard.skills.lock import LOCK_NAME, Git, Installation, Locked, Source
+from skillyard.skills.lock import LOCK_NAME, Installation, Locked
 from skillyard.skills.snapshot import Snapshot, contents_of, hash_files
 
+T = TypeVar("T")
 Record = Callable[[str, Mapping[str, bytes], Locked], Locked]
 """Adds needs and versions to a lock entry, given the skill's name and files."""
 
@@ -49,8 +52,8 @@ class Operations:
         self.locked: dict[str, Locked] = {}
         self._fetcher = Fetcher(self.target.base, limits, self.warnings)
 
-    def plan_add(self, source: str, names: Collection[str]) -> Plan:
-        return Plan(self._fetcher.requested(sources.parse(source), names))
+    def plan_add(self, source: str, names: Collection[str], plugins: Collection[str]) -> Plan:
+        return Plan(self._fetcher.requested(sources.parse(source), names, plugins))
 
     def plan_update(self, name: str | None) -> Plan:
         self.locked = lock.read(self.target)
@@ -58,11 +61,12 @@ class Operations:
         # Accepted edits would otherwise stand in the way of every update of the rest.
         kept = [each for each in chosen if chosen[each].edited and not (name or self._force)]
         self.warnings += [f"'{each}' keeps its edits. --force loses them." for each in kept]
-        wanted = {n: (_newest(e.source), e.path) for n, e in chosen.items() if n not in kept}
-        gone: list[str] = []
+        latest = {n: self._fetcher.latest(e) for n, e in chosen.items() if n not in kept}
+        wanted = {each: place for each, place in latest.items() if place}
+        gone = [each for each in latest if each not in wanted]
         skills = self._fetcher.recorded(wanted, None if name else gone)
         self.warnings += [
-            f"'{each}' is no longer at {chosen[each].source.location}, so it is kept as it is."
+            f"'{each}' is no longer at {_offered_at(chosen[each])}, so it is kept as it is."
             f" {self.target.command(f'remove {each}')} removes it."
             for each in gone
         ]
@@ -109,7 +113,11 @@ class Operations:
                 skills = [replace(s, locked=record(s.name, s.files, s.locked)) for s in skills]
                 return self._install(Plan(skills))
             intact = [name for name, e in self.locked.items() if self._on_disk(name) == e.files]
-            wanted = {n: (e.source, e.path) for n, e in self.locked.items() if n not in intact}
+            wanted = {
+                n: Wanted(e.source, e.path, e.agent_plugin)
+                for n, e in self.locked.items()
+                if n not in intact
+            }
             skills = [self._as_locked(skill) for skill in self._fetcher.recorded(wanted)]
             return self._install(Plan(skills, intact))
 
@@ -121,7 +129,13 @@ class Operations:
     def report(self, changes: Sequence[Change]) -> InstallReport:
         by_name = sorted(changes, key=lambda change: change.name)
         warnings = list(dict.fromkeys(self.warnings))
-        return InstallReport(by_name, str(self.target.lock), warnings, self.dry_run)
+        return InstallReport(
+            by_name,
+            str(self.target.lock),
+            warnings,
+            self.dry_run,
+            agent_plugins=self._fetcher.offered,
+        )
 
     @contextmanager
     def _exclusive(self, still: Mapping[str, Locked | None] = {}) -> Iterator[None]:
@@ -163,11 +177,14 @@ class Operations:
     def _made_by_npx(self, skill: FetchedSkill, files: dict[str, str]) -> bool:
         """Whether a folder's `files` are what `npx skills` copies of this skill."""
         is_clone = os.path.lexists(self.target.skills / skill.name / ".git")
-        return not is_clone and files == npx.copied(skill.locked.files)
+        return not is_clone and files == npx.copied(_own(skill.locked.files))
 
     def _as_locked(self, skill: FetchedSkill) -> FetchedSkill:
         """Give a fetched skill its present lock entry. Refuse it if its files differ."""
         locked = self.locked[skill.name]
+        if not locked.agent_plugin:  # locked without its plugin's files, which `update` adds
+            own = {path: skill.files[path] for path in skill.files if path in locked.files}
+            skill = skill.with_files(own | _own(skill.files))
         if skill.locked.digest == locked.digest:
             return replace(skill, locked=locked)
         fix = f"To take what it has now, run {self.target.command(f'update {skill.name}')}."
@@ -185,9 +202,9 @@ class Operations:
             fix = f"{self.target.command('add SOURCE')} starts one."
             raise bad_input("lock_not_found", message, fix)
         listed = npx.read(path, self.warnings)
-        skills = self._fetcher.recorded({n: (e.source, e.path) for n, e in listed.items()})
+        skills = self._fetcher.recorded({n: Wanted(e.source, e.path) for n, e in listed.items()})
         for skill in skills:
-            if npx.folder_hash(skill.files | skill.dotenv) != listed[skill.name].hash:
+            if npx.folder_hash(_own(skill.files) | skill.dotenv) != listed[skill.name].hash:
                 message = f"The source of '{skill.name}' does not match {npx.LOCK_NAME}."
                 if not self._force:
                     fix = "That file names no commit to go back to. --force takes what is there."
@@ -275,8 +292,13 @@ def _project() -> Path:
     return next((each for each in folders for name in names if (each / name).exists()), folders[-1])
 
 
-def _newest(source: Source) -> Source:
-    return replace(source, commit="") if isinstance(source, Git) else source
+def _offered_at(locked: Locked) -> str:
+    return ((locked.agent_plugin and locked.agent_plugin.marketplace) or locked.source).location
+
+
+def _own(files: Mapping[str, T]) -> dict[str, T]:
+    """Leave out what a skill carries of its plugin."""
+    return {path: each for path, each in files.items() if not path.startswith(SHARED)}
 
 
 def _would_lose(name: str, paths: list[str]) -> SkillyardError:

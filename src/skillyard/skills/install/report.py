@@ -40,6 +40,15 @@ class Change(msgspec.Struct, frozen=True):
     loses_trust: bool = False
 
 
+class Offered(msgspec.Struct, frozen=True):
+    """An agent plugin that a marketplace lists."""
+
+    name: str
+    description: str
+    repository: str | None
+    """Where it is, if not in the marketplace's own source."""
+
+
 class InstallReport(msgspec.Struct, frozen=True):
     skills: list[Change]
     lock: str
@@ -47,6 +56,8 @@ class InstallReport(msgspec.Struct, frozen=True):
     dry_run: bool = False
     trust_command: str | None = None
     """The one command that grants what these skills ask for and do not have."""
+    agent_plugins: list[Offered] = []
+    """What the source's marketplace lists, if `add` chose nothing by name."""
 
 
 class Mismatch(msgspec.Struct, frozen=True):

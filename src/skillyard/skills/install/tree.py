@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import cached_property
 
 import msgspec
+from msgspec.structs import replace
 
 from skillyard.core.code import SCRIPTS
 from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
@@ -49,6 +50,15 @@ class FetchedSkill(msgspec.Struct, frozen=True):
     links_out: tuple[str, ...] = ()
     """The links that lead out of the skill's folder, whether they were copied or left out."""
 
+    def with_files(
+        self, files: Mapping[str, bytes], executable: Iterable[str] = ()
+    ) -> "FetchedSkill":
+        """Return it with these files in place of its own. `executable` names more programs."""
+        files, programs = dict(sorted(files.items())), {*self.locked.executable, *executable}
+        snapshot, kept = Snapshot.of(files), tuple(path for path in files if path in programs)
+        locked = replace(self.locked, digest=snapshot.digest, files=dict(snapshot.files))
+        return replace(self, files=files, locked=replace(locked, executable=kept))
+
     @property
     def scripts(self) -> list[str]:
         return [
@@ -64,26 +74,20 @@ class SourceSkills:
     def __init__(
         self, source: Source, tree: Tree, label: str, limits: Limits, warnings: list[str]
     ) -> None:
-        self._source, self._label, self._limits, self._warnings = source, label, limits, warnings
+        self.source, self._label, self._limits, self._warnings = source, label, limits, warnings
         self._submodules = {path: each.submodule for path, each in tree.items() if each.submodule}
-        self._tree = _without_ignored({p: each for p, each in tree.items() if not each.submodule})
-        self._skill_mds: dict[str, list[str]] = {}
-        for path in self._tree:
+        self.tree = _without_ignored({p: each for p, each in tree.items() if not each.submodule})
+        self.skill_mds: dict[str, list[str]] = {}
+        for path in self.tree:
             if skill_file([posixpath.basename(path)]):
-                self._skill_mds.setdefault(posixpath.dirname(path), []).append(path)
+                self.skill_mds.setdefault(posixpath.dirname(path), []).append(path)
 
     def choose(self, names: Collection[str], under: str = "") -> list[FetchedSkill]:
         """Read the named skills, or with no names, each one that is not inside another."""
         submodules = self._warn_of_submodules(under)
         found = {folder: name for folder, name in self._names.items() if is_within(folder, under)}
-        chosen: dict[str, str] = {}
-        for name in names:
-            folder = _folder_named(name, found, submodules)
-            chosen[found[folder]] = folder
-        for folder, name in () if names else found.items():
-            is_part = any(other != folder and is_within(folder, other) for other in found)
-            if not is_part and (first := chosen.setdefault(name, folder)) != folder:
-                self._warnings.append(f"{folder!r} is left out: {first!r} has the same name.")
+        folders = [_folder_named(name, found, submodules) for name in names]
+        chosen = {found[folder]: folder for folder in folders} or self._outermost(found)
         if not chosen:
             where = f" under {under!r}" if under else ""
             notes = [*submodules[:20], *[w for w in self._warnings if w not in submodules][:3]]
@@ -91,15 +95,29 @@ class SourceSkills:
             raise bad_input("skill_not_found", f"The source has no skill{where}.", fix)
         return [self._read(name, folder) for name, folder in sorted(chosen.items())]
 
-    def has(self, name: str, folder: str) -> bool:
+    def within(self, folders: Collection[str]) -> list[FetchedSkill]:
+        """Read each skill that is in one of these folders, and not inside another."""
+        found = [at for at in self._names if any(is_within(at, folder) for folder in folders)]
+        return [self._read(name, at) for name, at in sorted(self._outermost(found).items())]
+
+    def has(self, name: str, folder: str | None = None) -> bool:
         """Whether `find` would find the skill."""
-        return folder in self._skill_mds or bool(_folders_named(name, self._names))
+        return folder in self.skill_mds or bool(_folders_named(name, self._names))
 
     def find(self, name: str, folder: str) -> FetchedSkill:
         """Read a skill that was installed from `folder`, even if it has moved since."""
-        if folder not in self._skill_mds:
+        if folder not in self.skill_mds:
             folder = _folder_named(name, self._names)
         return self._read(name, folder)
+
+    def _outermost(self, folders: Collection[str]) -> dict[str, str]:
+        """Give one folder for each name, of those that are not inside another."""
+        chosen: dict[str, str] = {}
+        for folder in folders:
+            is_part = any(other != folder and is_within(folder, other) for other in folders)
+            if not is_part and (first := chosen.setdefault(self._names[folder], folder)) != folder:
+                self._warnings.append(f"{folder!r} is left out: {first!r} has the same name.")
+        return chosen
 
     def _warn_of_submodules(self, folder: str) -> list[str]:
         """Warn of each submodule in a folder or around it, and return those warnings."""
@@ -113,7 +131,7 @@ class SourceSkills:
 
     def _lfs_note(self, path: str) -> str:
         return (
-            f"{path!r} is only a Git LFS pointer in {self._source.location}."
+            f"{path!r} is only a Git LFS pointer in {self.source.location}."
             " For the file itself, clone the repository with Git LFS and add that folder."
         )
 
@@ -122,8 +140,8 @@ class SourceSkills:
         """The name of each skill that can be read, by its folder."""
         names = {}
         # Hidden folders come last: they tend to hold copies for one agent or another.
-        for folder in sorted(self._skill_mds, key=lambda f: ("/." in f"/{f}", f.count("/"), f)):
-            skill_mds = dict(self._members(folder, self._skill_mds[folder]))
+        for folder in sorted(self.skill_mds, key=lambda f: ("/." in f"/{f}", f.count("/"), f)):
+            skill_mds = dict(self.members(folder, self.skill_mds[folder]))
             try:
                 names[folder] = self._parse(folder, skill_mds).name
             except SkillyardError as error:
@@ -144,7 +162,7 @@ class SourceSkills:
     def _read(self, name: str, folder: str) -> FetchedSkill:
         members: dict[str, Member] = {}
         size = 0
-        for path, member in self._members(folder, [p for p in self._tree if is_within(p, folder)]):
+        for path, member in self.members(folder, [p for p in self.tree if is_within(p, folder)]):
             members[path] = member
             size += member.size
             check_size(len(members), size, self._limits, f"The skill '{name}'")
@@ -157,7 +175,7 @@ class SourceSkills:
         self._warn_of_submodules(folder)
         snapshot = Snapshot.of(files)
         locked = Locked(
-            source=self._source,
+            source=self.source,
             path=folder,
             digest=snapshot.digest,
             files=dict(snapshot.files),
@@ -167,7 +185,7 @@ class SourceSkills:
         return FetchedSkill(name, description, files, locked, dotenv, self._links_out(folder))
 
     def _links_out(self, folder: str) -> tuple[str, ...]:
-        links = [p for p, member in self._tree.items() if member.is_link and is_within(p, folder)]
+        links = [p for p, member in self.tree.items() if member.is_link and is_within(p, folder)]
         return tuple(
             path.removeprefix(f"{folder}/")
             for path in links
@@ -177,21 +195,21 @@ class SourceSkills:
 
     def _target(self, link: str) -> str:
         """Return the path that a link leads to, from the top of the source."""
-        member = self._tree[link]
+        member = self.tree[link]
         text = member.read().decode(errors="replace") if member.size < 4 * KIB else "/"
         return posixpath.normpath(posixpath.join(posixpath.dirname(link), text))
 
-    def _members(self, folder: str, paths: list[str]) -> Iterator[tuple[str, Member]]:
+    def members(self, folder: str, paths: list[str]) -> Iterator[tuple[str, Member]]:
         """Yield the files by their paths in `folder`. A link becomes a copy of its target."""
         for path in paths:
-            member, inner = self._tree[path], path.removeprefix(f"{folder}/")
+            member, inner = self.tree[path], path.removeprefix(f"{folder}/")
             if not member.is_link:
                 yield inner, member
                 continue
             target = self._target(path)
             copies = [
                 (inner + other.removeprefix(target), copy)
-                for other, copy in self._tree.items()
+                for other, copy in self.tree.items()
                 if is_within(other, target)
                 and not (copy.is_link or is_dotenv(posixpath.basename(other)))
             ]
