@@ -119,7 +119,7 @@ class Install:
 
     def _trust_request(self, change: Change) -> TrustRequest:
         # A host with no file was only refused in a run, so the user must name it.
-        needs = [n.need for n in change.needs if n.file and n.kind in ("host", "secret")]
+        needs = [n.need for n in change.needs if n.file and n.kind in ("host", "secret", "mcp")]
         return TrustRequest.of(change.name, change.digest, change.path, needs, self._settings)
 
     def _trust(self, change: Change, skill: FetchedSkill) -> Change:

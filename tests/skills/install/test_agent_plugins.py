@@ -12,6 +12,7 @@ from skillyard.core.limits import Limits
 from skillyard.core.settings import Settings
 from skillyard.skills.authoring.pack import pack
 from skillyard.skills.install.marketplace import is_same_server
+from skillyard.skills.needs import analyse, for_command
 from tests.skills.install.origins import Repository, WebServer, contents, locked, refusal, skill_md
 from tests.support.files import write_files
 from tests.support.model_server import call
@@ -125,7 +126,8 @@ def test_an_older_lock_keeps_its_digest_until_an_update(installer, kit, skills):
     ],
 )
 def test_servers_of_each_format_are_pinned_in_one_file(installer, tmp_path, skills, files):
-    installer.add(write_files(tmp_path / "kit", {"skills/a/SKILL.md": skill_md("a"), **files}))
+    source = write_files(tmp_path / "kit", {"skills/a/SKILL.md": skill_md("a"), **files})
+    assert installer.add(source).skills[0].asks_trust == ["crm"]
     assert sorted(locked()["a"]["files"]) == [".plugin/.mcp.json", "SKILL.md"]
     assert json.loads((skills / "a/.plugin/.mcp.json").read_text()) == {"mcpServers": CRM}
 
@@ -255,6 +257,20 @@ def test_a_run_sees_the_skill_laid_out_as_its_plugin(installer, kit, rig):
     assert "was put back" in edit and "HELLO" in run
     assert f"Read {reference}, not ../alone/x.md." in notes
     assert not [each.path for each in result.artifacts if "changed" not in each.path]
+
+
+@pytest.mark.parametrize("root", ["/s/kit", "$CLAUDE_PLUGIN_ROOT", "/s/kit/skills/plan/../.."])
+def test_a_command_needs_what_a_shared_script_imports(installer, kit, skills, root):
+    installer.add(write_files(kit, {"scripts/a.py": "import b", "scripts/b.py": "import yaml"}))
+    files = contents(skills / "plan")
+    command = for_command(
+        ["bash", "-c", f"python {root}/scripts/a.py"],
+        analyse(files, files.__getitem__),
+        lambda path: None,
+        skill_dir="/s/kit/skills/plan",
+        plugin_dir="/s/kit",
+    )
+    assert [need.value.lower() for need in command.needs if need.kind == "python"] == ["pyyaml"]
 
 
 def test_a_checkout_of_a_plugin_says_how_to_get_its_shared_files(installer, kit, rig):
