@@ -56,6 +56,7 @@ def github(tmp_path, monkeypatch):
 
 def test_only_a_skill_that_uses_the_shared_files_carries_them(installer, kit, skills):
     write_files(kit, {"scripts/.env": "KEY=1", ".github/ci.yml": "on: push"})
+    write_files(kit, {"skills/alone/SKILL.md": skill_md("alone", "Edit ../scripts/yours.sh.")})
     installer.add(kit)
     assert list(contents(skills / "alone")) == ["SKILL.md"]
     assert sorted(contents(skills / "plan")) == [

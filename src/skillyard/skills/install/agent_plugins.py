@@ -36,7 +36,7 @@ _NOT_RUN = {
 _NOT_SHARED = re.compile(
     r"(?i)(readme|changelog)[^/]*|skillyard\.lock|\.(?!(claude|codex)-plugin/plugin\.json).*"
 )
-_WAY_UP = r"(?:\.\.|parents?(?:\[\d\])?|(?i:root))\W{1,8}"
+_REACHED_FROM_ABOVE = re.compile(r"(?:\.\.|parents?(?:\[\d\])?|(?i:root))\W{1,16}(\w[\w./-]*)")
 
 
 class Plugin(msgspec.Struct, frozen=True):
@@ -140,9 +140,9 @@ def uses_shared(plugin: Plugin, files: Mapping[str, bytes], shared: Collection[s
     if any("command" in server for server in plugin.servers.values()):
         return True
     text = b"\n".join(data for data in files.values() if b"\0" not in data).decode(errors="replace")
-    tops = {path.removeprefix("skills/").partition("/")[0] for path in shared}
-    way_up = rf"{_WAY_UP}(?:{'|'.join(map(re.escape, tops))})\b"
-    if re.search("PLUGIN_(?:ROOT|DATA)", text) or (tops and re.search(way_up, text)):
+    known = {*shared, *map(posixpath.dirname, shared)}
+    reached = (path.rstrip("./") for path in _REACHED_FROM_ABOVE.findall(text))
+    if re.search("PLUGIN_(ROOT|DATA)", text) or any({p, f"skills/{p}"} & known for p in reached):
         return True
     named = {word.removeprefix("./").rstrip(".") for word in re.findall(r"[\w./-]+", text)}
     return any("/" in path and path not in files for path in named.intersection(shared))
