@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -59,17 +59,17 @@ async def serve(
     server.wake = worker.wake
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(listening.bind(host, port))
-        app = create_app(server, addresses, await _mounts(stack))
+        stopping = ExitStack()
+        stopping.callback(server.feed.close)
+        app = create_app(server, addresses, await _mounts(stack, stopping))
         if on_ready:
             on_ready(listening.url_of(listener))
         async with asyncio.TaskGroup() as group:
             group.create_task(worker.run())
-            group.create_task(
-                listening.listen(app, listener, yard.settings.limits, server.feed.close)
-            )
+            group.create_task(listening.listen(app, listener, yard.settings.limits, stopping.close))
 
 
-async def _mounts(stack: AsyncExitStack) -> "dict[str, App]":
+async def _mounts(stack: AsyncExitStack, stopping: ExitStack) -> "dict[str, App]":
     try:
         from skillyard.mcp_server.http import Endpoint
     except ModuleNotFoundError:
@@ -77,6 +77,7 @@ async def _mounts(stack: AsyncExitStack) -> "dict[str, App]":
         return {}
     endpoint = Endpoint()
     await stack.enter_async_context(endpoint.running())
+    stopping.callback(endpoint.end_streams)
     return {"/mcp": endpoint}
 
 

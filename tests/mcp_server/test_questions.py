@@ -1,11 +1,13 @@
 """`ask_user` as elicitation, with the official client."""
 
+import asyncio
+
 import pytest
 from mcp import Client, types
 
 from skillyard.api.mcp_toolbox import McpToolbox
 from skillyard.mcp_server.server import create_server
-from tests.mcp_server.clients import call, text_of
+from tests.mcp_server.clients import call, over_http, text_of
 
 pytestmark = pytest.mark.anyio
 
@@ -49,3 +51,20 @@ async def test_it_is_not_offered_without_elicitation_or_against_the_host(rig, qu
         async with Client(server, elicitation_callback=person) as client:
             assert "ask_user" not in await names(client)
             assert "what you assumed" in text_of(await call(client, "ask_user", question="Which?"))
+
+
+async def test_a_client_that_gives_up_leaves_no_wait_and_does_not_hold_up_a_stop(rig, served):
+    async def person(*_):
+        asking.cancel()
+        await asyncio.sleep(60)
+
+    async with over_http(served.start(), era="sessions", elicitation_callback=person) as client:
+        await client.list_tools()
+        asking = asyncio.create_task(call(client, "ask_user", question="Which?"))
+        await asyncio.wait([asking])
+        with rig.yard() as yard:
+            async with asyncio.timeout(30):
+                while not await yard.runs.alist(status="cancelled"):
+                    await asyncio.sleep(0.02)
+        assert await asyncio.to_thread(served.stop) == 0
+    assert "graceful shutdown" not in served.log and "ASGI" not in served.log

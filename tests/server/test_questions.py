@@ -15,6 +15,8 @@ def test_a_run_waits_for_its_answer_and_a_chat_completion_does_not(rig, served):
     [request], address = run["waiting"], f"/v1/runs/{run['run_id']}"
     assert (request["question"], request["options"]) == ("Which <b>?", ["PDF", "HTML"])
     assert "Which &lt;b&gt;?" in api.get("/inbox").text
+    chat = api.get(f"/chat/{run['session_id']}").text
+    assert "Answer the question above" in chat and "outcome unknown" not in chat
     assert api.post(f"{address}/approve").json()["error"]["code"] == "answer_invalid"
     assert api.post(f"{address}/answer?wait=60", json={"text": "PDF"}).json()["output"] == "Done."
     events = api.get(f"{address}/trace").json()["events"]

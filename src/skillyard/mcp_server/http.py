@@ -37,6 +37,7 @@ class Endpoint:
     ) -> None:
         self._max_sessions, self._max_a_token, self._idle = sessions, sessions_a_token, idle_seconds
         self._sessions: dict[tuple[str, object], _Session] = {}
+        self._streams: set[asyncio.Task[None]] = set()
         self._manager = StreamableHTTPSessionManager(
             create_server(_toolbox_of),
             json_response=True,  # the official client refuses a streamed answer past 1 MiB
@@ -48,6 +49,11 @@ class Endpoint:
 
     def running(self) -> AbstractAsyncContextManager[None]:
         return self._manager.run()
+
+    def end_streams(self) -> None:
+        """End the open streams, which a server that is stopping would wait for."""
+        for task in self._streams:
+            task.cancel()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._forget_idle()
@@ -74,11 +80,15 @@ class Endpoint:
     ) -> None:
         """Serve the stream on which a client gets questions: a JSON answer cannot carry one."""
         toolbox = self._sessions[key].toolbox
+        self._streams.add(task := asyncio.create_task(self._serve(key, scope, receive, send)))
         toolbox.channels += 1
         try:
-            await self._serve(key, scope, receive, send)
+            await task
         finally:
             toolbox.channels -= 1
+            self._streams.discard(task)
+        if task.cancelling():
+            await send({"type": "http.response.body"})
 
     async def _serve(
         self, key: tuple[str, object], scope: Scope, receive: Receive, send: Send

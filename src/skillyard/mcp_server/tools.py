@@ -76,7 +76,7 @@ def _reaches_out(tool: Tool, settings: Settings) -> bool:
     if tool.spec.name == "bash":
         grants = (settings, *trust.read().skills)
         return settings.sandbox == "none" or any(each.allow_hosts for each in grants)
-    return tool.spec.name == "install_packages"
+    return tool.spec.name in ("install_packages", "web_fetch", "mcp_call", "mcp_tools")
 
 
 def _content(toolbox: McpToolbox, answer: Answer) -> list[types.ContentBlock]:

@@ -145,7 +145,9 @@ def _matched(answer: e.Answered | None, events: Sequence[e.Event]) -> list[e.Ans
     [request] = waiting
     fitting, fix = _ANSWERS[request.reason]
     if answer.answer not in fitting:
-        raise bad_input("answer_invalid", f"That is no answer to a wait for {request.reason}.", fix)
+        raise bad_input(
+            "answer_invalid", f"That is no answer to this request ({request.reason}).", fix
+        )
     value = answer.value
     if answer.answer == "result":
         value = _checked(value, events[0].data, request.key)

@@ -44,6 +44,7 @@ class Entry(msgspec.Struct, kw_only=True):
     text: str = ""
     """What came of it."""
     settled: bool = True
+    repeatable: bool = False
     failed: bool = False
     calls: int = 0
     usage: Usage | None = None
@@ -124,8 +125,9 @@ def entries_of(events: Sequence[e.Event]) -> list[Entry]:
     command: CommandEnded | None = None
     for event in events:
         match event.data:
-            case e.Prepared(key=key):
+            case e.Prepared(key=key, repeatable=repeatable):
                 begun[key] = _new_entry(event)
+                begun[key].repeatable = repeatable
                 entries.append(begun[key])
             case CommandEnded():  # it is committed with the result that follows it
                 command = event.data
