@@ -53,6 +53,7 @@ async def test_it_is_not_offered_without_elicitation_or_against_the_host(rig, qu
             assert "what you assumed" in text_of(await call(client, "ask_user", question="Which?"))
 
 
+@pytest.mark.slow
 async def test_a_client_that_gives_up_leaves_no_wait_and_does_not_hold_up_a_stop(rig, served):
     async def person(*_):
         asking.cancel()
@@ -64,7 +65,7 @@ async def test_a_client_that_gives_up_leaves_no_wait_and_does_not_hold_up_a_stop
         await asyncio.wait([asking])
         with rig.yard() as yard:
             async with asyncio.timeout(30):
-                while not await yard.runs.alist(status="cancelled"):
+                while not await yard.runs.alist(status="cancelled"):  # noqa: ASYNC110
                     await asyncio.sleep(0.02)
         assert await asyncio.to_thread(served.stop) == 0
     assert "graceful shutdown" not in served.log and "ASGI" not in served.log
