@@ -1,4 +1,4 @@
-"""Measures what it costs to record a clean repository of 50,000 files and list a run's changes.
+"""Measures what it costs to search a clean repository of 50,000 files, record it and list changes.
 
     python benchmarks/undo.py
 
@@ -20,6 +20,7 @@ from pathlib import Path
 
 from skillyard.core.settings import Settings
 from skillyard.sandbox.select import select_sandbox
+from skillyard.workspace.git import index
 from skillyard.workspace.guard import guards_for
 from skillyard.workspace.undo.store import RecordStore
 
@@ -46,7 +47,9 @@ def make_repository(root: Path) -> None:
 
 async def record_a_run(root: Path, session: Path) -> None:
     store = RecordStore(session, "run_1", Settings(), lambda: select_sandbox("auto"))
-    record = await store.open(guards_for(root, Settings())[0], None)
+    index._entries.cache_clear()  # as in a new process
+    store.glance(guard := guards_for(root, Settings())[0])
+    record = await store.open(guard, None)
     (root / "new.py").write_text("print()\n")
     await store.close(record := store.so_far(record), is_held=False)
     assert [change.path for change in record.changes()] == ["new.py"]

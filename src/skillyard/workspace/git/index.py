@@ -2,6 +2,7 @@
 
 import struct
 from contextlib import suppress
+from functools import lru_cache
 
 Index = dict[bytes, dict[bytes, bytes]]
 """Each entry by its folder, which is empty or ends in a slash, and by its name."""
@@ -15,7 +16,10 @@ _KINDS = (0x40, 0x81, 0xA0, 0xE0)  # the first byte of a mode
 
 
 def parse_index(data: bytes, id_bytes: int = 20) -> Index:
-    """Parse an index of version 2 to 4. Any other, or one with other ids, reads as empty."""
+    """Parse an index of version 2 to 4. Any other, or one with other ids, reads as empty.
+
+    The result may be shared, so do not change it.
+    """
     with suppress(struct.error, ValueError, IndexError):
         magic, version, count = struct.unpack_from(">4sII", data)
         if magic == b"DIRC" and version in (2, 3, 4):
@@ -38,6 +42,7 @@ def is_staged_alike(one: bytes, other: bytes) -> bool:
     return first == second and has_names and (bool(first) or one[8:12] == other[8:12] == bytes(4))
 
 
+@lru_cache(1)  # The search for hidden files, the glance and the first scan share it.
 def _entries(data: bytes, version: int, count: int, size: int) -> Index:
     """Read the entries, as gitformat-index(5) lays them out."""
     index, last, entries = Index(), None, dict[bytes, bytes]()

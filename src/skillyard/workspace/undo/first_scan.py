@@ -166,3 +166,12 @@ class FirstScan(Scan):
     def _add_attributes(self, text: bytes, base: Path) -> None:
         self.may_differ |= bool(text)
         self._filtered += parse(b"\n".join(_FILTERED.findall(text)), depth_of(str(base)))
+
+
+class Glance(FirstScan):
+    """Finds only what git does not track, and so looks at no tracked file."""
+
+    def _add_held(
+        self, folder: Folder, here: int, path: bytes, entries: dict[bytes, bytes]
+    ) -> Iterable[bytes]:
+        return entries

@@ -20,7 +20,7 @@ from skillyard.workspace.git.repository import read_small
 from skillyard.workspace.guard import Guard
 from skillyard.workspace.undo import identify
 from skillyard.workspace.undo.contents import Contents, FindSandbox
-from skillyard.workspace.undo.first_scan import FirstScan
+from skillyard.workspace.undo.first_scan import FirstScan, Glance
 from skillyard.workspace.undo.record import Record
 from skillyard.workspace.undo.scan import Scan
 from skillyard.workspace.undo.snapshot import (
@@ -60,7 +60,7 @@ class RecordStore:
 
     def glance(self, guard: Guard) -> None:
         """Refuse a folder that is plainly too large to record, after a short look."""
-        scan = FirstScan(guard, None)
+        scan = Glance(guard, None)
         scan.walk(_FOLDERS_AT_A_GLANCE)
         identify.check_size(identify.untracked_sizes(scan), scan.roots[0], self._settings.limits)
 
