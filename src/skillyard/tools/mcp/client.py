@@ -1,0 +1,161 @@
+"""One use of a server by a run: connects with the server's own rights, then lists or calls."""
+
+import os
+import re
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+
+import msgspec
+from mcp.shared.dispatcher import ProgressFnT
+from mcp_types import Tool
+from msgspec.structs import replace
+
+from skillyard.core.errors import NotStarted, SkillyardError, did_you_mean
+from skillyard.core.events import ToolProgress, Warned
+from skillyard.core.fs.faults import StorageFault
+from skillyard.core.mcp import Server
+from skillyard.core.settings import Settings
+from skillyard.core.text import shorten
+from skillyard.sandbox.proxy.hosts import Guard
+from skillyard.storage.journal import begin_effect
+from skillyard.tools.guarded_sandboxes import GuardedSandboxes
+from skillyard.tools.mcp.connection import Connection, Rejected
+from skillyard.tools.mcp.connections import Connections
+from skillyard.tools.mcp.launch import Launcher
+from skillyard.tools.mcp.link import Link
+from skillyard.tools.mcp.listing import listing
+from skillyard.tools.mcp.local import local
+from skillyard.tools.mcp.names import names_of
+from skillyard.tools.mcp.remote import remote
+from skillyard.tools.mcp.results import Results
+from skillyard.tools.tool import Output, ToolContext
+from skillyard.tools.workspace_lock import WorkspaceLock
+
+_PROGRESS_S = 0.1
+_UNKNOWN = "The call may have taken effect wholly, partly or not at all: check before repeating it."
+
+
+class ServerClient(msgspec.Struct, frozen=True):
+    server: Server
+    connections: Connections
+    lock: WorkspaceLock
+    sandboxes: GuardedSandboxes | None
+    context: ToolContext
+
+    async def listing(self, query: str, room: int) -> Output:
+        async with self._in_use():
+            try:
+                connection, tools = await self._tools(None)
+            except SkillyardError as error:
+                return self._failure(error)
+        return Output(listing(self.server.name, tools, connection.instructions, query, room))
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> Output:
+        if self._is_disabled(tool):
+            return Output("The user has turned this tool off, so it did not run.", is_error=True)
+        async with self._in_use():
+            try:
+                try:
+                    return await self._call(tool, arguments)
+                except NotStarted:  # the connection had gone stale, so a new one may do
+                    return await self._call(tool, arguments)
+            except SkillyardError as error:
+                return replace(self._failure(error, "The call was not sent."), failure="connection")
+
+    async def _call(self, tool: str, arguments: dict[str, Any]) -> Output:
+        """Raises only if the call has not reached the server."""
+        connection, tools = await self._tools(tool)
+        if tool not in tools:
+            fix = f"{did_you_mean(tool, tools)}mcp_tools lists them."
+            return Output(f"'{self.server.name}' has no tool '{tool}'. {fix}", is_error=True)
+        journal, limits = self.context.journal, self.context.settings.limits
+        seconds = self.server.timeout_s or limits.mcp_seconds
+        await begin_effect()
+        try:
+            with self._hiding_token(connection):
+                result = await connection.call(tool, arguments, seconds, self._on_progress())
+        except NotStarted:
+            raise
+        except Rejected as error:
+            return self._failure(error)
+        except SkillyardError as error:
+            return self._failure(error, _UNKNOWN)
+        except TimeoutError:
+            limit = "its time-out" if self.server.timeout_s else "mcp_seconds"
+            late = f"It did not answer within {seconds:g} s ({limit}), and the call was cancelled."
+            return self._failure(SkillyardError("limit", late), _UNKNOWN)
+        return Results(self.lock.workspace.tmp, journal.redactor, limits).output(result)
+
+    @asynccontextmanager
+    async def _in_use(self) -> AsyncIterator[None]:
+        """A local server works in the workspace as a command does, even while it only starts."""
+        if self.server.url:
+            yield
+            return
+        if self.lock.journal.before_write:
+            await self.lock.journal.before_write()
+        async with self.lock.locked(self.server.skill):
+            yield
+            for note in self.sandboxes.watch.take_notes() if self.sandboxes else ():
+                await self.context.journal.warn(note)
+
+    async def _tools(self, wanted: str | None) -> tuple[Connection, dict[str, Tool]]:
+        server, journal, settings = self.server, self.context.journal, self._own_settings()
+        launcher = Launcher(server, settings, self.lock, journal, self.sandboxes)
+
+        async def connect() -> Connection:
+            link = Link(settings.limits)
+            if server.url:
+                guard = Guard(server.allow_hosts) if server.skill else None
+                transport = remote(server.expanded(os.environ), journal.scope, guard, link)
+                return Connection(server, transport, link)
+            return Connection(server, local(await launcher.prepare(), link), link)
+
+        values = [os.environ.get(name) for name in server.variables]
+        terms = (server, values, None if server.url else launcher.terms())
+        connection = await self.connections.get(server.name, terms, connect)
+        with self._hiding_token(connection):
+            tools = await connection.tools(wanted)
+        return connection, {name: it for name, it in tools.items() if not self._is_disabled(name)}
+
+    @contextmanager
+    def _hiding_token(self, connection: Connection) -> Iterator[None]:
+        """Each run has its own redactor, and any request may renew the token."""
+        try:
+            yield
+        finally:
+            if token := connection.link.token:
+                name = re.sub(r"\W", "_", f"{self.server.name}_token").upper()
+                self.context.journal.redactor.add({name: token})
+
+    def _own_settings(self) -> Settings:
+        """Return the run's settings, with the server's grants in place of those for commands."""
+        own = {name: getattr(self.server, name) for name in ("allow_hosts", "packages", "mounts")}
+        return replace(self.context.settings, env=(), secrets=(), expose=(), **own)
+
+    def _is_disabled(self, tool: str) -> bool:
+        disabled = self.context.settings.disable_tools
+        return any(name in disabled for name in names_of(self.server.name, tool))
+
+    def _on_progress(self) -> ProgressFnT:
+        journal, told_at = self.context.journal, 0.0
+
+        async def tell(progress: float, total: float | None, message: str | None) -> None:
+            nonlocal told_at
+            if progress == total or time.monotonic() > told_at + _PROGRESS_S:
+                told_at, text = time.monotonic(), journal.redactor.text(message or "")
+                journal.announce(
+                    ToolProgress(self.context.key, progress, total, shorten(text, 200))
+                )
+
+        return tell
+
+    def _failure(self, error: SkillyardError, outcome: str = "") -> Output:
+        """Tell the user too: a model cannot mend a server, and may answer as if all went well."""
+        if isinstance(error, StorageFault):
+            raise error
+        text = f"The MCP server '{self.server.name}' failed. {error} {outcome}".strip()
+        facts = () if isinstance(error, Rejected) and not error.fix else (Warned(text),)
+        return Output(text, is_error=True, facts=facts)

@@ -1,0 +1,169 @@
+"""Starts a local server in a sandbox of its own, with its packages and only what it is given."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import aclosing
+from pathlib import Path
+
+import msgspec
+from mcp.client.stdio import get_default_environment
+from msgspec.structs import replace
+
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.mcp import Server
+from skillyard.core.settings import Settings
+from skillyard.core.text import shorten
+from skillyard.packages.provision import Provision
+from skillyard.sandbox.backends.unconfined import Unconfined
+from skillyard.sandbox.policy import Live, Outcome, Policy, Sandbox, StaysOpen
+from skillyard.sandbox.readable import exposed_folders, identity, is_within, with_hidden_folders
+from skillyard.sandbox.select import select_sandbox
+from skillyard.skills.agent_plugin import DATA_VARIABLES
+from skillyard.storage.journal import Journal
+from skillyard.tools.environment import base_policy, with_folders
+from skillyard.tools.git import Git
+from skillyard.tools.guarded_sandboxes import GuardedSandboxes, can_hide, refuse_unhidden
+from skillyard.tools.mcp.link import failed
+from skillyard.tools.mcp.program import Program, skills_program, users_program
+from skillyard.tools.packages import provision_for
+from skillyard.tools.workspace_lock import WorkspaceLock
+from skillyard.workspace.guard import Guard, guards_for
+
+Run = Callable[[Live], Awaitable[SkillyardError]]
+"""Runs a server to its end, and says how it ended."""
+
+_WORKSPACE = ("WORKSPACE", "CLAUDE_PROJECT_DIR", "workspaceFolder")
+_LIFE_S = 7 * 24 * 3600
+_KEPT_BYTES = 8_000
+_RIGHTS = "In its sandbox it has only the allow_hosts, mounts and packages that it is given."
+
+
+class Launcher(msgspec.Struct, frozen=True):
+    """For one server, whose `settings` are the run's with the server's own grants and mounts."""
+
+    server: Server
+    settings: Settings
+    lock: WorkspaceLock
+    journal: Journal
+    commands: GuardedSandboxes | None
+    """The sandboxes of the session's commands, which it never shares."""
+
+    def terms(self) -> object:
+        """Return what the guards of a running server were made from. A mount keeps its file."""
+        guard = self.lock.workspace.guard
+        return [identity(guard.root / path) for path in (*guard.hidden, *guard.read_only)]
+
+    async def prepare(self) -> Run:
+        """Install its packages, while the workspace is locked."""
+        server, workspace = self.server, self.lock.workspace
+        own = workspace.folder / "mcp" / server.name  # which no command can reach
+        for part in ("home", "tmp"):
+            (own / part).mkdir(0o700, parents=True, exist_ok=True)
+        folders = dict.fromkeys(_WORKSPACE if server.workspace else (), workspace.files.root)
+        if server.skill:
+            folders |= workspace.skills.variables(server.skill)
+            folders |= dict.fromkeys(DATA_VARIABLES, own / "home")
+        variables = {name: str(folder) for name, folder in folders.items()}
+        server = server.expanded(os.environ | variables)
+        start = folders.get("PLUGIN_ROOT") or Path(self.journal.started.project)
+        start = (start / os.path.expanduser(server.cwd)).resolve()
+        if not server.sandbox:
+            return self._unconfined(server, start, own)
+
+        backend = await self._backend()
+        sandboxes = GuardedSandboxes(backend)
+        sandboxes.guards = await self._guards(backend)
+        if self.commands:  # two watches would each put back what the other allows
+            sandboxes.watch = self.commands.watch
+        program = await self._program(server, start, folders)
+        provision = await self._provision(program)
+        policy = base_policy(workspace, server.skill, self.settings, _LIFE_S, provision, {})
+        shared = [workspace.files.root] if server.workspace else []
+        cwd = start if server.cwd or server.skill else [*shared, own / "home"][0]
+        given = [*program.files, *([] if server.skill else [cwd]), workspace.skills.root]
+        inside = (*policy.readable, *shared, own, Path("/usr"))
+        # What a command left in the workspace must not stand in for the server's packages.
+        apart = {"SKILLYARD_SERVER": "1"} | ({"PYTHONSAFEPATH": "1"} if "-m" in server.args else {})
+        places = {"HOME": str(own / "home"), "PWD": str(cwd), "WORKSPACE": str(cwd)}
+        policy = replace(
+            policy,
+            cwd=cwd,
+            readable=(*policy.readable, *(each for each in given if not is_within(each, inside))),
+            writable=(*shared, own / "home"),
+            tmp=own / "tmp",
+            environment={**policy.environment, **apart, **places, **variables, **server.env},
+            limits=replace(policy.limits, stream_bytes=_KEPT_BYTES),
+        )
+        started = self.journal.started
+        policy = with_hidden_folders(
+            with_folders(policy, self.settings.mounted, sandboxes.guards),
+            exposed_folders([started.project, started.out_dir or "", *started.skill_roots]),
+        )
+        if server.workspace:
+            git = Git(workspace, self.settings, self.journal.scope, sandboxes.has_namespaces)
+            policy, warnings = await asyncio.to_thread(git.give, policy, workspace.guard.hidden)
+            for warning in warnings:
+                await self.journal.warn(warning)
+        return _runner(sandboxes, program.argv, policy, _RIGHTS)
+
+    def _unconfined(self, server: Server, start: Path, own: Path) -> Run:
+        """The user's own programs and home, but still a process that ends when Skillyard does."""
+        policy = Policy(
+            cwd=start,
+            readable=(),
+            writable=(),
+            tmp=own / "tmp",
+            environment=get_default_environment() | server.env,
+            timeout_s=_LIFE_S,
+            limits=replace(self.settings.limits, stream_bytes=_KEPT_BYTES),
+        )
+        return _runner(GuardedSandboxes(Unconfined()), [server.command, *server.args], policy, "")
+
+    async def _backend(self) -> Sandbox:
+        backend = await select_sandbox(self.settings.sandbox, self.settings.plugins)
+        if not isinstance(backend, StaysOpen):
+            message = f"The sandbox '{backend.name}' cannot give a server standard input."
+            raise bad_input("stdin_unsupported", message, "Choose another with --sandbox.")
+        return backend
+
+    async def _guards(self, backend: Sandbox) -> list[Guard]:
+        workspace, roots = self.lock.workspace, self.journal.started.skill_roots
+        guards = await asyncio.to_thread(guards_for, None, self.settings, roots)
+        if self.server.workspace and not workspace.is_private:
+            guards.append(workspace.guard)
+            if not can_hide(backend):
+                refuse_unhidden(workspace.guard, backend)
+        return guards
+
+    async def _program(self, server: Server, start: Path, folders: dict[str, Path]) -> Program:
+        argv, workspace = [server.command, *server.args], self.lock.workspace
+        if server.skill:
+            pinned = await self.lock.skills.open(server.skill)
+            analysis = await asyncio.to_thread(lambda: pinned.analysis)
+            return skills_program(argv, analysis, folders["SKILL_DIR"], folders["PLUGIN_ROOT"])
+        writable = [workspace.files.root, *(guard.root for guard in workspace.guards)]
+        return await asyncio.to_thread(users_program, argv, start, writable)
+
+    async def _provision(self, program: Program) -> Provision:
+        skill = self.server.skill
+        pins = (await self.lock.skills.open(skill)).versions if skill else ()
+        return await provision_for(program.needs, program.python, pins, self.settings, self.journal)
+
+
+def _runner(sandboxes: GuardedSandboxes, argv: Sequence[str], policy: Policy, fix: str) -> Run:
+    async def run(live: Live) -> SkillyardError:
+        async with aclosing(sandboxes):
+            return failed(_ending(await sandboxes.run(argv, policy, live), policy), fix)
+
+    return run
+
+
+def _ending(outcome: Outcome, policy: Policy) -> str:
+    how = f"It ended with exit code {outcome.exit_code}."
+    if outcome.limit:
+        how = str(policy.limits.exceeded(outcome.limit, "It"))
+    refused = [each.host for each in outcome.connections if not each.allowed]
+    notes = [how, f"It was refused {shorten(', '.join(refused), 300)}." if refused else ""]
+    printed = outcome.stderr.last_text().strip()
+    return " ".join(filter(None, notes)) + (f" It printed:\n{printed}\n" if printed else "")

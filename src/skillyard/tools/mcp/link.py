@@ -1,0 +1,36 @@
+"""What a transport reports of one connection: how much has arrived, and why it is over."""
+
+import asyncio
+
+from skillyard.core.errors import SkillyardError
+from skillyard.core.limits import Limits
+
+
+class Link:
+    """The SDK drops or rewords a transport's errors, so the cause is kept here."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.received = 0
+        """The bytes since the last request."""
+        self.status: int | None = None
+        """The HTTP status of the last message, if that was refused."""
+        self.token = ""
+        """The login's token that was sent last. A server may echo it."""
+        self.fault: BaseException | None = None
+        self.is_over = asyncio.Event()
+
+    def count(self, data: bytes) -> None:
+        self.received += len(data)
+        if self.received > self.limits.mcp_bytes:
+            raise self.end(self.limits.exceeded("mcp_bytes", "What it sent"))
+
+    def end(self, fault: BaseException) -> BaseException:
+        """Close the connection. The first cause is the one that is told."""
+        self.fault = self.fault or fault
+        self.is_over.set()
+        return fault
+
+
+def failed(message: str, fix: str = "") -> SkillyardError:
+    return SkillyardError("mcp_failed", message, fix)
