@@ -1,3 +1,7 @@
+from pathlib import Path
+
+from skillyard import tool
+from tests.support.mcp_servers import TINY, tiny
 from tests.support.model_server import call, say
 
 
@@ -31,3 +35,39 @@ def test_a_new_skill_is_seen_on_the_next_turn_and_the_cached_prefix_stays_the_sa
     first, second = rig.server.requests
     assert "fresh" not in rig.sent(0) and "fresh" in rig.sent(1)
     assert (first["messages"][0], first["tools"]) == (second["messages"][0], second["tools"])
+
+
+def test_the_first_request_is_small_and_does_not_grow_with_a_servers_tools(rig):
+    def size(*replies, **settings):
+        first = len(rig.server.requests)
+        rig.run(*replies, settings={"skill_dirs": None} | settings)
+        assert "csv-report" in rig.sent(first)
+        return int(rig.server.headers[first]["content-length"])
+
+    source = (
+        Path(TINY).read_text().replace("\nSTARTED =", "\nnames += map(str, range(490))\nSTARTED =")
+    )
+    (large := rig.folder / "large.py").write_text(source)
+    everything = {"questions": True, "allow_hosts": ["example.com"]}
+    plain, small = size(), size(mcp_servers={"some": tiny()}, **everything)
+    servers = {"some": tiny(args=[str(large)])}
+    assert plain < small == size(call("mcp_tools"), mcp_servers=servers, **everything) < 7_500
+    assert "500" in rig.texts[0]
+    before, after = rig.server.requests[-2:]
+    assert (before["messages"][0], before["tools"]) == (after["messages"][0], after["tools"])
+    print(plain, small)
+
+
+def test_our_schemas_are_sent_short_and_a_hosts_as_it_is(rig):
+    @tool
+    def mine(limit: int | None = None) -> str:
+        return ""
+
+    rig.run(call("skill_catalog", query=None), settings={"tools": [mine]})
+    sent = {each["function"]["name"]: each["function"] for each in rig.server.requests[0]["tools"]}
+    assert sent["mine"]["parameters"] == mine.spec.parameters
+    assert sent["read_file"]["parameters"]["properties"]["limit"] == {
+        "type": "integer",
+        "minimum": 1,
+    }
+    assert not any(result.is_error for result in rig.results)

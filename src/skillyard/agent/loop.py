@@ -12,6 +12,7 @@ from typing import Any
 from skillyard.agent.asking import ask
 from skillyard.agent.budget import Budget
 from skillyard.agent.conversation import Conversation
+from skillyard.agent.specs import specs_for_model
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import ModelCall
 from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult
@@ -36,11 +37,11 @@ async def converse(
     before_asking: Callable[[], Awaitable[None]],
 ) -> Any:
     """Return the model's answer, or the value it submitted."""
-    action, rounds = ModelCall(model.name), count(1)
+    action, specs, rounds = ModelCall(model.name), specs_for_model(toolbox), count(1)
 
     async def act() -> tuple[AssistantMessage, Facts]:
         await before_asking()
-        return await ask(model, toolbox.specs, conversation, journal, settings.context_tokens)
+        return await ask(model, specs, conversation, journal, settings.context_tokens)
 
     while True:
         key = journal.key(round_ := next(rounds))

@@ -24,9 +24,6 @@ class Delegation:
     async def delegate(
         self, context: ToolContext, task: str, skills: list[str] | None = None
     ) -> str:
-        """Give a self-contained task to a subagent, and get its answer.
-
-        It has your tools, the workspace and the skills named, but not this conversation.
-        Several calls in one reply run at once.
-        """
+        """Have a subagent do a task, and get its answer. It has your tools and files, but not
+        this conversation. Several run at once."""
         return await self.subagent(context.key, task, skills or ())

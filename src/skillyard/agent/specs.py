@@ -1,0 +1,35 @@
+"""Shortens the built-in tools' schemas, which go to the model with every request. No I/O."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from skillyard.core.messages import ToolSpec
+from skillyard.tools.function import FunctionTool
+from skillyard.tools.toolbox import RunToolbox
+
+_FAR = 1 << 32
+
+
+def specs_for_model(toolbox: RunToolbox) -> list[ToolSpec]:
+    """A host's tool keeps its schema. A call of ours is still checked against the whole one."""
+    tools = toolbox.offered.items()
+    ours = {name for name, tool in tools if isinstance(tool, FunctionTool) and tool.is_built_in}
+    return [_short(spec) if spec.name in ours else spec for spec in toolbox.specs]
+
+
+def _short(spec: ToolSpec) -> ToolSpec:
+    properties = {name: _parameter(each) for name, each in spec.parameters["properties"].items()}
+    return replace(spec, parameters=spec.parameters | {"properties": properties})
+
+
+def _parameter(schema: dict[str, Any]) -> dict[str, Any]:
+    """Leave out that it may be null, a default that is empty, and a maximum that nobody nears."""
+    match schema:
+        case {"anyOf": [only, {"type": "null"}], **rest}:
+            schema = only | rest
+    return {
+        key: value
+        for key, value in schema.items()
+        if not ((key == "default" and not value) or (key == "maximum" and value > _FAR))
+    }
