@@ -200,3 +200,10 @@ def test_without_the_guide_a_local_model_gets_the_tools(run, server):
 
     assert result.output == "It said hi."
     assert "bash" in [tool["function"]["name"] for tool in server.requests[0]["tools"]]
+
+
+def test_the_guide_follows_a_skill_that_forks_by_itself(run, tmp_path):
+    path = tmp_path / "skills/count/SKILL.md"
+    path.write_text(path.read_text().replace("---\n", "---\ncontext: fork\n", 1))
+
+    assert run(choose("count"), COUNT, say("3 items.")).output == "3 items."

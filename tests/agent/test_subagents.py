@@ -326,6 +326,7 @@ def test_the_timeline_has_each_subagents_steps_under_its_call(yard_for):
         "delegate TWO []",
         "│ write_file a.txt A",
     ]
+    assert lines[lines.index(("", "call", "delegate TWO []")) - 1] == ("│ ", "result", "First.")
 
 
 def test_the_terminal_sets_a_subagents_calls_in_and_never_shows_its_text(rig):

@@ -39,7 +39,8 @@ def nested(events: Iterable[e.Event]) -> Iterator[tuple[str, e.Event]]:
     """Yield each event with its indent. A subagent's come together, under the call that made it."""
     by_call: defaultdict[str | None, list[e.Event]] = defaultdict(list)
     for event in events:
-        by_call[e.delegated_by(event.step)].append(event)
+        is_answer = isinstance(event.data, e.Settled) and event.data.key in by_call
+        by_call[event.data.key if is_answer else e.delegated_by(event.step)].append(event)
     for event in by_call[None]:
         yield "", event
         if isinstance(event.data, e.Prepared):
