@@ -31,6 +31,7 @@ from skillyard.tools.built_in import (
     newer_names,
     unbound_tools,
 )
+from skillyard.tools.servers import may_have_servers
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import offered
 from skillyard.workspace.folders import default_out
@@ -92,9 +93,15 @@ class Toolbox:
         built_in = unbound_tools(
             with_commands=runs_commands(services.settings),
             with_background=self._has_background,
+            has_servers=self._has_servers,
             newer=newer - {ASK_USER},  # the user is someone else's
         )
         return list(offered([*built_in, *services.tools], services.settings).values())
+
+    @cached_property
+    def _has_servers(self) -> bool:
+        settings = self._services().settings
+        return may_have_servers(settings, scan(settings.skill_dirs, settings.limits))
 
     @cached_property
     def _has_background(self) -> bool:

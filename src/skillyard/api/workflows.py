@@ -21,6 +21,7 @@ from skillyard.runtime.services import Services
 from skillyard.skills.catalog import scan
 from skillyard.tools.built_in import DELEGATE, PROCESS, newer_names, unbound_tools
 from skillyard.tools.function import tool
+from skillyard.tools.servers import may_have_servers
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import offered
 
@@ -203,10 +204,14 @@ class Workflows:
         settings = self._settings
         if len(rubric or "") > settings.limits.parse_bytes:
             raise settings.limits.exceeded("parse_bytes", "The rubric")
+        catalog = scan(settings.skill_dirs, settings.limits)
         newer = newer_names(settings, [t.spec.name for t in self._tools])
         tools = [
             *unbound_tools(
-                with_commands=runs_commands(settings), with_background=PROCESS in newer, newer=newer
+                with_commands=runs_commands(settings),
+                with_background=PROCESS in newer,
+                has_servers=may_have_servers(settings, catalog),
+                newer=newer,
             ),
             *self._tools,
         ]
@@ -214,7 +219,7 @@ class Workflows:
             limits=settings.limits,
             tools=list(offered(tools, settings)),
             agent_tools=newer & {DELEGATE},
-            skills=list(scan(settings.skill_dirs, settings.limits).skills),
+            skills=list(catalog.skills),
             allow_code=settings.allow_code,
             allow_shell=settings.allow_shell,
             rubric=rubric,

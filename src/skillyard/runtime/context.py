@@ -35,6 +35,7 @@ from skillyard.tools.guarded_sandboxes import GuardedSandboxes
 from skillyard.tools.packages import Packages
 from skillyard.tools.preview import with_preview
 from skillyard.tools.processes import Processes
+from skillyard.tools.servers import RunServers, may_have_servers
 from skillyard.tools.session_skills import Disclosure, SessionSkills
 from skillyard.tools.submit import Submit
 from skillyard.tools.tool import Tool
@@ -144,6 +145,13 @@ class RunContext:
 
             pages = partial(self.session.keep, "fetched pages", lambda: nullcontext({}))
             tools += Web.tools.bind(Web(self.skills, pages))
+        if may_have_servers(self.started.settings, self.skills.catalog, self.started.trusted):
+            from skillyard.tools.mcp.tools import McpTools
+
+            servers = RunServers(self.journal, self.services.settings, self.skills)
+            keep = partial(self.session.keep, f"servers of {self.journal.session_id}")
+            mcp = McpTools(servers, keep, self.lock, self.sandboxes)
+            tools += [tool for tool in mcp.bind() if tool.spec.name in self.newer]
         return tools
 
     def for_step(self, path: str, started: RunStarted, submit: Submit | None) -> "RunContext":

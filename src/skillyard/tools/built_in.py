@@ -45,7 +45,11 @@ def newer_names(
 
 
 def unbound_tools(
-    *, with_commands: bool, with_background: bool = False, newer: Collection[str] = ()
+    *,
+    with_commands: bool,
+    with_background: bool = False,
+    has_servers: bool = False,
+    newer: Collection[str] = (),
 ) -> list[FunctionTool[..., Any]]:
     """Return the definitions of the tools that need no agent, before there is a run."""
     sets = [DisclosureTools.tools, FileTools.tools]
@@ -59,7 +63,12 @@ def unbound_tools(
         from skillyard.tools.web import Web
 
         sets.append(Web.tools)
-    return [tool for each in sets for tool in each.unbound]
+    tools = [tool for each in sets for tool in each.unbound]
+    if has_servers:
+        from skillyard.tools.mcp.tools import McpTools
+
+        tools += [tool for tool in McpTools.tools.unbound if tool.signature.name in newer]
+    return tools
 
 
 def bind_tools(
