@@ -173,7 +173,7 @@ def _show(report: InstallReport, as_json: bool) -> None:
     _show_offered(report)
     terminal.warn(*report.warnings)
     if report.trust_command and not report.dry_run:
-        terminal.out(f"Not trusted yet. To grant the hosts and secrets: {report.trust_command}")
+        terminal.out(f"Not trusted yet. To grant what is asked for: {report.trust_command}")
     return None
 
 

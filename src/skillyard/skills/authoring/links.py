@@ -12,6 +12,7 @@ from posixpath import basename, dirname, join, normpath
 from urllib.parse import unquote
 
 from skillyard.core.text import shorten
+from skillyard.skills.agent_plugin import file_named
 from skillyard.skills.front_matter import Note
 from skillyard.skills.placeholders import fill_folder
 
@@ -42,6 +43,8 @@ def missing_files(
         if path in seen or any(os.path.exists(folder / target) for target in targets):
             continue
         seen.add(path)
+        if any(file_named(target, files) for target in targets):  # one of its plugin's
+            continue
         fix = _suggestion(path, files) + "Add the file, or correct the path."
         yield Note("file_missing", f"There is no {shorten(path, 200)}.", fix, line)
 

@@ -187,7 +187,8 @@ def _add_arguments(server: dict[str, Any]) -> list[str]:
 
     match server:
         case {"url": str(url)}:
-            return [url, *flags("--header", "headers", ": ")]
+            older = ["--sse"] if server.get("type") == "sse" else []
+            return [url, *older, *flags("--header", "headers", ": ")]
         case {"command": str(command)}:
             arguments = map(str, _items(server.get("args", [])))
             return [*flags("--env", "env", "="), "--", command, *arguments]
