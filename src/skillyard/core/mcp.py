@@ -116,10 +116,8 @@ class Server(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         found = (
             each for form, text in places for each in re.findall(form, filled(text, os.environ))
         )
-        label = re.sub(r"\W", "_", self.name).upper()
-        for number, value in enumerate(dict.fromkeys(found), 1):
-            if "${" not in value:
-                yield f"MCP_{label}_{number}", value
+        label = "MCP_" + re.sub(r"\W", "_", self.name).upper()
+        yield from ((label, value) for value in found if "${" not in value)
 
     def _uses(self) -> Iterator[tuple[str, str | None]]:
         """Yield each variable with its default."""
@@ -152,8 +150,8 @@ def filled(text: str, values: Mapping[str, str]) -> str:
 
 def secrets_of(servers: Iterable[Server]) -> dict[str, str]:
     """Return what a redactor must take out of a run that has these servers."""
-    names: dict[str, str] = {}
+    found: dict[str, str] = {}
     for name, value in (pair for server in servers for pair in server._secret_values()):
-        if len(value) >= _SHORTEST_SECRET:
-            names.setdefault(value, name)
-    return {name: value for value, name in names.items()}
+        if len(value) >= _SHORTEST_SECRET and value not in found.values():
+            found[f"{name}_{len(found)}" if name in found else name] = value
+    return found

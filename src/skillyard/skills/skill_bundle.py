@@ -75,8 +75,8 @@ def unpack(bundle: str, blobs: Blobs, limits: Limits) -> Catalog:
     for found in index.refresh(files):
         if isinstance(found, Entry):
             each = files[found.file]
-            fields = {"name": each.name, "has_servers": each.has_servers, "packed": each}
-            skills[each.name] = PackedEntry(**msgspec.structs.asdict(found) | fields)
+            read = (found.description, found.file, found.offered, found.warnings)
+            skills[each.name] = PackedEntry(each.name, *read, each.has_servers, each)
     return Catalog(skills, [], [], index, limits, {}, {})
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeAlias
 
 from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
 from skillyard.core.mcp import Server, secrets_of
@@ -13,6 +14,9 @@ from skillyard.skills.catalog import Catalog
 from skillyard.storage.journal import Journal
 from skillyard.tools.session_skills import SessionSkills
 from skillyard.tools.trust_request import add_command
+
+Found: TypeAlias = dict[str, Server | SkillyardError]
+"""Each server by name, or why it cannot be used."""
 
 
 def may_have_servers(settings: Settings, catalog: Catalog, trusted: Iterable[Trust] = ()) -> bool:
@@ -28,21 +32,22 @@ class RunServers:
     """`host` is the settings of this process, since the run has recorded only names."""
 
     def __init__(self, journal: Journal, host: Settings, skills: SessionSkills) -> None:
-        self._journal, self._host, self._skills = journal, host, skills
+        self._redactor, self._skills = journal.redactor, skills
+        self._own = _users_own(journal.started.settings, host)
+        self._redact(self._own)
 
-    async def all(self) -> dict[str, Server | SkillyardError]:
-        """Return each server by name, or why it cannot be used. Its variables are not filled in.
+    async def all(self) -> Found:
+        """Return the servers as they are written, with their variables not filled in.
 
         The user's own wins a clash of names, and then the skill that was loaded last.
         """
-        found: dict[str, Server | SkillyardError] = {}
+        found: Found = {}
         for name in self._skills.disclosure.loaded:
             for server, each in (await self._of_skill(name)).items():
                 if isinstance(each, Server) or not isinstance(found.get(server), Server):
                     found[server] = each
-        found |= await asyncio.to_thread(self._users_own)
-        servers = (each for each in found.values() if isinstance(each, Server))
-        self._journal.redactor.add(secrets_of(servers))
+        found = self._own | found | self._own  # first too, so its secrets keep their names
+        self._redact(found)
         return found
 
     async def require(self, name: str) -> Server:
@@ -55,9 +60,9 @@ class RunServers:
             raise server
         return server
 
-    async def _of_skill(self, name: str) -> dict[str, Server | SkillyardError]:
+    async def _of_skill(self, name: str) -> Found:
         pinned = await self._skills.open(name)
-        found: dict[str, Server | SkillyardError] = {}
+        found: Found = {}
         for need in await asyncio.to_thread(lambda: pinned.analysis.needs):
             if need.kind == "mcp":
                 try:
@@ -68,19 +73,23 @@ class RunServers:
                     found[need.value] = error
         return found
 
-    def _users_own(self) -> dict[str, Server | SkillyardError]:
-        """Look up the run's names in this process's settings, and in its `mcp_config`."""
+    def _redact(self, found: Found) -> None:
+        servers = (each for each in found.values() if isinstance(each, Server))
+        self._redactor.add(secrets_of(servers))
+
+
+def _users_own(recorded: Settings, host: Settings) -> Found:
+    """Look up a run's names in this process's settings, and in the run's `mcp_config`."""
+    known = dict(host.mcp_servers)
+    if not set(recorded.mcp_config) <= set(host.mcp_config):
         from skillyard.core.mcp_config import read_servers
 
-        recorded = self._journal.started.settings
-        known = dict(self._host.mcp_servers)
-        if not set(recorded.mcp_config) <= set(self._host.mcp_config):
-            try:
-                for file in recorded.mcp_config:
-                    known |= read_servers(Path(file), recorded.limits)
-            except SkillyardError as error:  # any of the names may have been that file's
-                return dict.fromkeys(recorded.mcp_servers, error)
-        return {name: known.get(name) or _gone(name) for name in recorded.mcp_servers}
+        try:
+            for file in recorded.mcp_config:
+                known |= read_servers(Path(file), recorded.limits)
+        except SkillyardError as error:  # any of the names may have been that file's
+            return dict.fromkeys(recorded.mcp_servers, error)
+    return {name: known.get(name) or _gone(name) for name in recorded.mcp_servers}
 
 
 def _gone(name: str) -> SkillyardError:

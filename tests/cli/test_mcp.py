@@ -1,0 +1,94 @@
+"""`skillyard mcp add`, `list` and `remove`, and what `doctor` says of servers."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from skillyard import SkillyardError
+from skillyard.admin.doctor import servers as doctor
+from skillyard.cli.main import cli
+from skillyard.core.mcp import Server
+from skillyard.core.settings import load_settings, user_file
+from skillyard.tools.mcp import tokens
+from tests.support.files import write_files
+
+URL = "https://crm.test/mcp"
+
+
+def skillyard(*words):
+    return CliRunner().invoke(cli, words, catch_exceptions=False)
+
+
+def test_servers_are_added_listed_and_removed(rig):
+    write_files(user_file().parent, {"config.toml": "# mine\n"})
+    write_files(rig.folder, {"server.py": "", "data/a": ""})
+    skillyard("mcp", "add", "crm", f"{URL}?key=written-out", "-H", "Authorization: Bearer ${CRM}")
+    flags = ["--secret", "HOME", "-e", "A=1", "-e", "PATH", "--allow-host", "a.test"]
+    skillyard("mcp", "add", "own", *flags, "--mount", "data:rw", "--", "python", "server.py", "-v")
+
+    assert load_settings({})[0].mcp_servers["own"] == Server(
+        name="own",
+        command="python",
+        args=(f"{rig.folder}/server.py", "-v"),
+        env={"A": "1", "PATH": "${PATH}"},
+        secrets=("HOME",),
+        allow_hosts=("a.test",),
+        mounts=(f"{rig.folder}/data:rw",),
+    )
+    crm, own = json.loads(skillyard("mcp", "list", "--json").stdout)["servers"]
+    assert (crm["state"], crm["variables"], own["state"]) == ("missing", ["CRM"], "present")
+    assert crm["target"] == f"{URL}?key=[redacted MCP_CRM]"
+    assert "written-out" not in skillyard("config", "get").stdout
+
+    write_files(tokens.folder_of("crm"), {"login": "x"})
+    skillyard("mcp", "remove", "crm")
+    assert list(load_settings({})[0].mcp_servers) == ["own"]
+    assert not tokens.folder_of("crm").exists()
+    assert user_file().read_text().startswith("# mine\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "entry", "cause"),
+    [
+        ("crm", {"url": f"{URL}/2"}, "mcp remove crm"),
+        ("new", {"command": "crm.test/mcp"}, "start it with https://"),
+        ("new", {"command": "x", "allow_hosts": ["a b"]}, "is not a host"),
+        ("new", {"command": "x", "mounts": ["absent"]}, "absent"),
+    ],
+)
+def test_a_bad_server_is_refused_and_nothing_is_written(rig, name, entry, cause):
+    with rig.yard() as yard:
+        yard.mcp.add("crm", url=URL)
+        before = user_file().read_text()
+        with pytest.raises(SkillyardError, match=cause):
+            yard.mcp.add(name, **entry)
+    assert user_file().read_text() == before
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("add", "a", URL, "--secret", "KEY"),
+        ("add", "a", "-H", "A: b", "--", "x"),
+        ("--read-only", "list"),
+    ],
+)
+def test_an_option_that_would_do_nothing_is_refused(rig, words):
+    assert skillyard("mcp", *words).exit_code == 2
+
+
+def test_doctor_says_what_a_server_lacks_without_starting_it(rig, monkeypatch):
+    servers = {
+        "good": {"command": "touch", "args": [str(rig.folder / "started")]},
+        "keyed": {"url": URL, "headers": {"X": "${UNSET_KEY}"}},
+        "absent": {"command": "no-such-program"},
+        "loose": {"command": "sh", "sandbox": False},
+    }
+    monkeypatch.setattr(doctor, "find_spec", lambda name: None)
+    with rig.yard(mcp_servers=servers) as yard:
+        checks = [each for each in yard.doctor().checks if each.subject == "mcp"]
+    assert [each.status for each in checks] == ["problem", "ok", "problem", "problem", "advice"]
+    assert 'pip install ".[mcp]"' in checks[0].fix
+    assert "UNSET_KEY" in checks[2].detail
+    assert not (rig.folder / "started").exists()
