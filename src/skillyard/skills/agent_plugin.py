@@ -46,6 +46,13 @@ def laid_out(files: Collection[str]) -> dict[str, str]:
     }
 
 
+def listed(files: Collection[str]) -> list[str]:
+    """List the files by their paths from the skill in a session: its own, then the shared ones."""
+    place = place_of(files)
+    paths = [posixpath.relpath(f"/{at}", f"/{place}") for at in laid_out(files)]
+    return sorted(paths, key=lambda path: path.startswith("../"))
+
+
 def file_named(reference: str, files: Collection[str]) -> str | None:
     """Find the skill's file that a path means: from the skill's folder, or else the plugin's."""
     layout, inner = laid_out(files), re.sub(f"^{_ROOT}", "", reference)
