@@ -55,7 +55,6 @@ def test_the_first_request_is_small_and_does_not_grow_with_a_servers_tools(rig):
     assert "500" in rig.texts[0]
     before, after = rig.server.requests[-2:]
     assert (before["messages"][0], before["tools"]) == (after["messages"][0], after["tools"])
-    print(plain, small)
 
 
 def test_our_schemas_are_sent_short_and_a_hosts_as_it_is(rig):

@@ -24,12 +24,12 @@ def _short(spec: ToolSpec) -> ToolSpec:
 
 
 def _parameter(schema: dict[str, Any]) -> dict[str, Any]:
-    """Leave out that it may be null, a default that is empty, and a maximum that nobody nears."""
+    """Leave out that it may be null, an empty default, and bounds that no model would pass."""
     match schema:
         case {"anyOf": [only, {"type": "null"}], **rest}:
             schema = only | rest
-    return {
-        key: value
-        for key, value in schema.items()
-        if not ((key == "default" and not value) or (key == "maximum" and value > _FAR))
-    }
+    return {key: value for key, value in schema.items() if not _goes_without_saying(key, value)}
+
+
+def _goes_without_saying(key: str, value: Any) -> bool:
+    return (key in ("default", "minimum") and not value) or (key == "maximum" and value > _FAR)

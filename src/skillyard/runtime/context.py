@@ -17,6 +17,7 @@ from skillyard.core.settings import Restrictions
 from skillyard.core.states import state_of
 from skillyard.models.connect import connect, is_local, model_choice
 from skillyard.models.model import Model
+from skillyard.runtime.optional_tools import bot_tools, newer_tools
 from skillyard.runtime.preflight import redactor_of
 from skillyard.runtime.services import Services
 from skillyard.runtime.session import OpenSession
@@ -25,9 +26,8 @@ from skillyard.skills.catalog import Catalog
 from skillyard.storage.append import Lease
 from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger
-from skillyard.storage.schedules import ScheduleRows
 from skillyard.tools.background import Background
-from skillyard.tools.built_in import ASK_USER, DELEGATE, PROCESS, WEB_FETCH, bind_tools, newer_names
+from skillyard.tools.built_in import DELEGATE, PROCESS, bind_tools, newer_names
 from skillyard.tools.commands import Commands
 from skillyard.tools.delegate import Delegation
 from skillyard.tools.disclosure import DisclosureTools
@@ -35,10 +35,8 @@ from skillyard.tools.guarded_sandboxes import GuardedSandboxes
 from skillyard.tools.packages import Packages
 from skillyard.tools.preview import with_preview
 from skillyard.tools.processes import Processes
-from skillyard.tools.servers import RunServers, may_have_servers
 from skillyard.tools.session_skills import Disclosure, SessionSkills
 from skillyard.tools.submit import Submit
-from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import Gate, RunToolbox
 from skillyard.tools.trust import RunTrust
 from skillyard.tools.workspace_lock import WorkspaceLock
@@ -102,10 +100,18 @@ class RunContext:
         tools = bind_tools(
             self.disclosure, self.lock, self.commands, self.background, settings.limits
         )
-        tools += self._newer_tools()
+        tools += Delegation.tools.bind(self.delegation) if self.delegation else []
+        tools += newer_tools(
+            self.newer,
+            self.journal,
+            self.lock,
+            self.session,
+            self.sandboxes,
+            self.services.settings,
+        )
         if bot := self.started.bot:
             self.memory = Memory(ledger.database, ledger.scope.key, bot.name, settings.limits)
-            tools += _bot_tools(ledger, bot.name, self.memory)
+            tools += bot_tools(ledger, bot.name, self.memory)
         tools += [tool for tool in self.services.tools if tool.spec.name in self.started.tools]
         tools += [self.submit] if self.submit else []
 
@@ -130,29 +136,6 @@ class RunContext:
         """Whether its model is a local one that is led through a task step by step."""
         settings = self.started.settings
         return is_local(model_choice(settings)) and settings.guided
-
-    def _newer_tools(self) -> list[Tool]:
-        """Make those of `self.newer` that this run has a use for, and import no others."""
-        tools: list[Tool] = []
-        if self.delegation:
-            tools += Delegation.tools.bind(self.delegation)
-        if ASK_USER in self.newer:
-            from skillyard.tools.ask_user import AskUser
-
-            tools += AskUser.tools.bind(AskUser())
-        if WEB_FETCH in self.newer:
-            from skillyard.tools.web import Web
-
-            pages = partial(self.session.keep, "fetched pages", lambda: nullcontext({}))
-            tools += Web.tools.bind(Web(self.skills, pages))
-        if may_have_servers(self.started.settings, self.skills.catalog, self.started.trusted):
-            from skillyard.tools.mcp.tools import McpTools
-
-            servers = RunServers(self.journal, self.services.settings, self.skills)
-            keep = partial(self.session.keep, f"servers of {self.journal.session_id}")
-            mcp = McpTools(servers, keep, self.lock, self.sandboxes)
-            tools += [tool for tool in mcp.bind() if tool.spec.name in self.newer]
-        return tools
 
     def for_step(self, path: str, started: RunStarted, submit: Submit | None) -> "RunContext":
         """Return the context of an agent step or a subagent. `started` describes it as a turn."""
@@ -242,10 +225,3 @@ async def _put_back_after_crash(journal: Journal) -> None:
     roots = [*([Path(own)] if own else []), *(each.host for each in mounts if each.writable)]
     for note in await asyncio.to_thread(recover, roots):
         await journal.warn(f"A run was killed during a command. {note}")
-
-
-def _bot_tools(ledger: Ledger, bot: str, memory: Memory) -> list[Tool]:
-    from skillyard.bots.tools import MemoryTools, ScheduleTools
-
-    schedules = ScheduleTools(ScheduleRows(ledger.database, ledger.scope), bot)
-    return MemoryTools.tools.bind(MemoryTools(memory)) + ScheduleTools.tools.bind(schedules)
