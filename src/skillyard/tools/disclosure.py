@@ -12,7 +12,7 @@ import msgspec
 from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.limits import Limits
 from skillyard.core.text import decode, encoding_note, encoding_of, shorten, some_of
-from skillyard.skills.agent_plugin import file_named, fill_root, session_folders
+from skillyard.skills.agent_plugin import file_named, fill_root, listed, session_folders
 from skillyard.skills.placeholders import fill_arguments, fill_folder
 from skillyard.tools.function import ToolSet
 from skillyard.tools.lookalikes import exact_name_note, lookalike_among
@@ -59,7 +59,7 @@ class DisclosureTools:
         """See what a skill is for, what it needs and which files it has, without loading it."""
         await self._skills.require_allowed("skill_read_manifest", skill_id, skill_id)
         pinned = await self._skills.open(skill_id)
-        files = list(pinned.files)
+        files = listed(pinned.files)
         manifest = {
             "name": pinned.name,
             "summary": shorten(pinned.skill.description, 4096),
@@ -87,7 +87,7 @@ class DisclosureTools:
         text = text or skill.description
         if names := tool_names_note(skill.instructions, skill.allowed_tools, self.offered):
             text += f"\n\n{names}"
-        if files := [path for path in pinned.files if path != pinned.snapshot.skill_file]:
+        if files := [path for path in listed(pinned.files) if path != pinned.snapshot.skill_file]:
             text += f"\n\nFiles of this skill, under $SKILL_DIR: {some_of(files, _FILES_LISTED)}"
         note = encoding_note(encoding_of(pinned.read(pinned.snapshot.skill_file)))
         return Output(note + text, facts=self._skills.loading(pinned))
@@ -121,7 +121,7 @@ class DisclosureTools:
             "skill_read_resource", pinned.name, skill_id, resource_ref=path
         )
         if path not in pinned.files:
-            files = list(pinned.files)
+            files = listed(pinned.files)
             fix = f"{did_you_mean(path, files)}It has: {some_of(files, 30)}."
             raise bad_input("file_not_found", f"The skill '{pinned.name}' has no such file.", fix)
         data = pinned.read(path)

@@ -19,6 +19,7 @@ from skillyard.core.text import some_of
 from skillyard.runtime.context import RunContext
 from skillyard.runtime.jobs.turn import load_chosen
 from skillyard.runtime.streams import Relay, Streams
+from skillyard.skills.agent_plugin import session_folders
 from skillyard.skills.index import Entry
 from skillyard.storage.journal import Facts
 from skillyard.tools.paging import head_and_tail
@@ -119,10 +120,14 @@ def _require_no_scripts(skill: Pinned) -> None:
         )
 
 
+def _folder_of(run: RunContext, skill: Pinned) -> Path:
+    return run.workspace.skills.root / session_folders(skill.name, skill.files)[1]
+
+
 def _resolved(run: RunContext, skill: Pinned, argv: tuple[str, ...]) -> list[str]:
     """Name the skill's files in full where the workspace lacks them, or has another such script."""
     workspace, script = run.workspace, script_in(argv)
-    folder = workspace.skills.root / skill.name
+    folder = _folder_of(run, skill)
     namesakes = Shadowing(skill, workspace).namesakes
 
     def resolved(index: int, word: str) -> str:
@@ -135,7 +140,7 @@ def _resolved(run: RunContext, skill: Pinned, argv: tuple[str, ...]) -> list[str
 
 def _workflow_script(run: RunContext, skill: Pinned, job: Exec) -> tuple[list[str], dict[str, str]]:
     """Return the command and the variables that skills written for ksadk expect."""
-    folder, here = run.workspace.skills.root / skill.name, run.workspace.files.root
+    folder, here = _folder_of(run, skill), run.workspace.files.root
     variables = {
         "KSADK_WORKFLOW_PROMPT": job.prompt,
         "KSADK_SKILL_WORKDIR": str(here),
@@ -148,7 +153,7 @@ def _workflow_script(run: RunContext, skill: Pinned, job: Exec) -> tuple[list[st
 
 def _hint_for(run: RunContext, skill: Pinned, argv: list[str], result: CommandResult) -> str:
     """Guess why a command failed, from the files that it names."""
-    line = " ".join(argv).replace(str(run.workspace.skills.root / skill.name), "$SKILL_DIR")
+    line = " ".join(argv).replace(str(_folder_of(run, skill)), "$SKILL_DIR")
     words = re.findall(r"[^\s;&|<>()'\"=]+", line)
     for word in dict.fromkeys([*argv, *words]):  # an argument may be a name with spaces
         path = re.sub(r"^(\.|\$SKILL_DIR|\$\{SKILL_DIR\})/", "", word)
