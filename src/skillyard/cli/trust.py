@@ -34,7 +34,7 @@ from skillyard.tools.trust_request import TrustRequest, trust_command
 def trust(
     names: Sequence[str], every: bool, yes: bool, revoke: bool, as_json: bool, **given: Any
 ) -> None:
-    """Give a skill the hosts, secrets, packages and MCP servers that it asks for.
+    """Give a skill the hosts, secrets and more that it asks for.
 
     Trust holds for the skill's files as they are now, and ends when they change. With no NAME,
     this lists what is trusted.
