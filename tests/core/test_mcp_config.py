@@ -113,12 +113,13 @@ def test_credentials_are_told_from_ordinary_values(monkeypatch):
     )
     local = server(
         command="x",
-        args=["--token", "in-an-argument", "--root", "${FOLDER}"],
-        env={"GITHUB_PAT": "in-the-env", "MODE": "production"},
+        args=["--token", "in-an-argument", "--root", "${FOLDER}", "/store/0123456789abcdefghij/x"],
+        env={"GITHUB_PAT": "in-the-env", "MODE": "production", "ID": "sk-0123456789abcdefghij"},
     )
     assert set(secrets_of([remote, local]).values()) == {
         *("in-the-user", "in0the0path0of0the0url", "in-the-query", "in-a-header"),
         *("from-a-variable", "of-the-client", "in-an-argument", "in-the-env"),
+        "sk-0123456789abcdefghij",
     }
 
 

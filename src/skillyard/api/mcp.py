@@ -86,7 +86,7 @@ class McpServers:
 
         `paste` may block, and returns the address at which a browser on another machine ended.
         """
-        server = await interruptible(self._usable, name)
+        server = self._settings.mcp_servers.get(name) or await interruptible(self._usable, name)
         try:
             from skillyard.tools.mcp.oauth import login
         except ModuleNotFoundError as error:

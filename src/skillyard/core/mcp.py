@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from skillyard.core.errors import bad_input
 
-VARIABLE = r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}"
+VARIABLE = r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^{}]*))?\}"
 """`${NAME}` or `${NAME:-default}`. Editors write `${env:NAME}`."""
 
 PLUGIN_FOLDERS = (
@@ -28,7 +28,8 @@ _CREDENTIAL = r"(?:key|token|secret|password|authorization|cookie|credentials?|[
 # A value under a credential's name, as a header, a variable, an option or a query has it.
 _NAMED_SECRET = rf"(?i){_CREDENTIAL}(?:=|: ?| )(?:bearer |basic |token )?([^\s&]+)"
 _PASSWORD_IN_URL = r"://[^:@/\s]*:([^@/\s]+)@"
-_LIKE_A_TOKEN = r"(?<![^/ ])(?=[\w=+-]*\d)([\w=+-]{20,})(?![^/?])"
+_LIKE_A_TOKEN = r"(?<![^/ =])(?=[\w+-]*\d)(\w[\w+-]{19,}=*)(?![^/?&])"
+_PATH = r"(?:[\w-]+=)?[/.~$]"
 _SHORTEST_SECRET = 8  # anything shorter may be an ordinary word
 
 
@@ -109,13 +110,13 @@ class Server(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         for name in self.variables:
             if name in (*self.secrets, *in_headers) or re.search(f"(?i){_CREDENTIAL}", name):
                 yield name, os.environ.get(name, "")
-        pairs = [f"{name}={text}" for name, text in (*self.headers.items(), *self.env.items())]
-        texts = (self.url, " ".join(self.args), f"secret={self.oauth.client_secret}", *pairs)
-        places = [(_LIKE_A_TOKEN, text) for text in (self.url, *self.headers.values())]
+        own = self._with_text(lambda text: filled(text, os.environ))
+        pairs = [f"{name}={text}" for name, text in (*own.headers.items(), *own.env.items())]
+        texts = (own.url, " ".join(own.args), f"secret={own.oauth.client_secret}", *pairs)
+        words = (own.url, *own.headers.values(), *own.args, *own.env.values())
+        places = [(_LIKE_A_TOKEN, word) for word in words if not re.match(_PATH, word)]
         places += [(form, text) for text in texts for form in (_NAMED_SECRET, _PASSWORD_IN_URL)]
-        found = (
-            each for form, text in places for each in re.findall(form, filled(text, os.environ))
-        )
+        found = (each for form, text in places for each in re.findall(form, text))
         label = "MCP_" + re.sub(r"\W", "_", self.name).upper()
         yield from ((label, value) for value in found if "${" not in value)
 

@@ -20,6 +20,7 @@ from skillyard.core.text import decode, shorten
 _FORM = 'Write {"mcpServers": {"NAME": {"url": …}}}, or give a "command" and its "args".'
 _NAME = r"[A-Za-z0-9][A-Za-z0-9 ._-]{0,63}"
 _TRANSPORTS = {"http": "http", "streamablehttp": "http", "sse": "sse"}
+_MOST_BYTES = 4_000  # for a skill's server, since a person must read it before they trust it
 _TABLES = ("mcpServers", "servers", "mcp_servers")
 _USERS_OWN = ("sandbox", "workspace", "allow_hosts", "secrets", "mounts", "packages", "repeatable")
 _OTHER_SPELLINGS = {
@@ -104,6 +105,8 @@ def parse_server(name: str, entry: Any, source: str, *, is_users: bool = True) -
         raise invalid("needs either a url or a command")
     if server.url and not re.match(r"(?i)https?://[^/\s]|\$\{", server.url):
         raise invalid("has a bad url", "Start it with https:// or http://.")
+    if not is_users and len(msgspec.json.encode(server)) > _MOST_BYTES:
+        raise invalid(f"is longer than {_MOST_BYTES:,} bytes", "Put the rest in a script.")
     if not is_users and re.match(r"[^/]*//[^/]*[@\\]", server.url):
         raise invalid("has a url that hides its host", "Take out what stands before the host.")
     if not all(re.fullmatch(r"(?a)[A-Za-z_]\w*", each) for each in server.secrets):
