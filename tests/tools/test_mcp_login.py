@@ -116,6 +116,19 @@ def test_a_login_is_for_one_scope_and_one_url(rig, sums):
     assert not sums.calls
 
 
+def test_removing_a_server_forgets_its_login(rig, sums):
+    del rig.settings["mcp_servers"]
+    with rig.yard() as yard:
+        yard.mcp.add("sums", {"url": sums.url})
+    with rig.yard() as yard:
+        yard.mcp.login("sums", print)
+        rig.run(ADD)
+        yard.mcp.remove("sums")
+        yard.mcp.add("sums", {"url": sums.url})
+    rig.run(ADD)
+    assert len(sums.calls) == 1 and NEEDS_LOGIN in rig.texts[0]
+
+
 def test_with_no_browser_the_last_address_is_pasted(rig, sums, monkeypatch, browsed):
     for name in ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"):
         monkeypatch.delenv(name, raising=False)
