@@ -98,7 +98,7 @@ def test_tokens_are_in_one_private_file_and_nowhere_else(rig, sums, home):
     log_in(sums.url)
     (store,) = home.glob("logins/*/*")
     rig.run(mcp_call("sums", "whoami"), bash(f"cat {store}"))
-    assert rig.texts[0].count("You sent [redacted") >= 1
+    assert "You sent [redacted" in rig.texts[0]
     assert "exit code 1" in rig.texts[1].lower()
     assert [path.stat().st_mode & 0o777 for path in (store, store.parent)] == [0o600, 0o700]
     files = [path for path in home.rglob("*") if path.is_file()]
@@ -119,12 +119,12 @@ def test_a_login_is_for_one_scope_and_one_url(rig, sums):
 def test_removing_a_server_forgets_its_login(rig, sums):
     del rig.settings["mcp_servers"]
     with rig.yard() as yard:
-        yard.mcp.add("sums", {"url": sums.url})
+        yard.mcp.add("sums", url=sums.url)
     with rig.yard() as yard:
         yard.mcp.login("sums", print)
         rig.run(ADD)
         yard.mcp.remove("sums")
-        yard.mcp.add("sums", {"url": sums.url})
+        yard.mcp.add("sums", url=sums.url)
     rig.run(ADD)
     assert len(sums.calls) == 1 and NEEDS_LOGIN in rig.texts[0]
 

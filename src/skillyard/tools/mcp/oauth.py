@@ -142,7 +142,9 @@ async def _visit(show: Callable[[str], None], paste: Callable[[], str] | None, s
 async def _hand_over(pasted: str, start: str, listener: httpx2.AsyncClient) -> bool:
     """Give a pasted address to the listener, as the browser would. False if it is another one."""
     try:
-        path = httpx2.URL("http://" + pasted.strip(" \r\n\t'\"").removeprefix("http://")).raw_path
-        return (await listener.get(httpx2.URL(start).copy_with(raw_path=path))).is_success
+        url = httpx2.URL("http://" + pasted.strip(" \r\n\t'\"").removeprefix("http://"))
     except httpx2.InvalidURL:
         return False
+    if not {"code", "error"} & set(url.params):  # the login page has the right `state` too
+        return False
+    return (await listener.get(httpx2.URL(start).copy_with(raw_path=url.raw_path))).is_success
