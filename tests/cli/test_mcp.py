@@ -1,7 +1,9 @@
 """`skillyard mcp add`, `list` and `remove`, and what `doctor` says of servers."""
 
 import json
+from functools import partial
 
+import httpx2
 import pytest
 from click.testing import CliRunner
 
@@ -11,7 +13,10 @@ from skillyard.cli.main import cli
 from skillyard.core.mcp import Server
 from skillyard.core.settings import load_settings, user_file
 from skillyard.tools.mcp import tokens
+from tests.support import oauth_server
 from tests.support.files import write_files
+from tests.support.mcp_servers import mcp_call
+from tests.support.rig import load
 
 URL = "https://crm.test/mcp"
 
@@ -92,3 +97,23 @@ def test_doctor_says_what_a_server_lacks_without_starting_it(rig, monkeypatch):
     assert 'pip install ".[mcp]"' in checks[0].fix
     assert "UNSET_KEY" in checks[2].detail
     assert not (rig.folder / "started").exists()
+
+
+def test_a_skills_server_is_logged_in_to_once_trusted_and_has_no_other_urls_login(rig, monkeypatch):
+    browse = partial(httpx2.get, follow_redirects=True, trust_env=False, verify=False)  # plain HTTP
+    monkeypatch.setenv("BROWSER", "true")
+    monkeypatch.setattr("webbrowser.open", browse)
+    skills, add = ("--skills-dir", str(rig.skills)), mcp_call("sums", "add", a=1, b=2)
+    with oauth_server.protected() as own, oauth_server.protected() as theirs:
+        rig.skill("sales", files={".mcp.json": json.dumps({"sums": {"url": theirs.url}})})
+        with pytest.raises(SkillyardError, match="skillyard trust sales"):
+            skillyard("mcp", "login", "sums", *skills)
+        with rig.yard(mcp_servers={"sums": {"url": own.url}}) as yard:
+            yard.mcp.login("sums", print)
+            yard.trust.grant("sales", allow_hosts=[theirs.url.split("/")[2]])
+        rig.run(load("sales"), add)
+        assert "skillyard mcp login sums" in rig.texts[1]
+
+        assert skillyard("mcp", "login", "sums", *skills).stdout == "Logged in to sums.\n"
+        rig.run(load("sales"), add)
+        assert (len(own.calls), len(theirs.calls)) == (0, 1)
