@@ -256,6 +256,7 @@ def test_a_run_sees_the_skill_laid_out_as_its_plugin(installer, kit, rig):
     assert root.endswith("/skills/plan+plugin") and script == f"sh {root}/scripts/t.sh"
     assert all("LIST" in text for text in reads) and "BESIDE\nBESIDE" in beside
     assert "was put back" in edit and "HELLO" in run
+    assert instructions.endswith("../../references/list.md, ../../scripts/t.sh")
     assert f"Read {reference}, not ../alone/x.md." in notes
     assert not [each.path for each in result.artifacts if "changed" not in each.path]
 
