@@ -154,6 +154,18 @@ def test_a_login_that_is_declined_or_left_says_so(sums, monkeypatch):
         log_in(sums.url, timeout_s=0.1)
 
 
+def test_a_skills_server_logs_in_at_no_private_address_that_is_not_trusted(sums):
+    def log_in_with(*hosts):
+        server = Server(name="sums", skill="adder", url=sums.url, allow_hosts=hosts)
+        asyncio.run(login(server, Scope(), print))
+
+    with pytest.raises(SkillyardError, match=r"not an allowed host.*skillyard trust adder"):
+        log_in_with()
+    assert not sums.clients
+    log_in_with("127.0.0.1")
+    assert sums.issued
+
+
 def test_a_configured_client_is_used_and_its_secret_is_not_stored(rig, home):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

@@ -17,7 +17,7 @@ import pytest
 from skillyard.core.http import trust_store
 from skillyard.sandbox.proxy import server as proxy
 from tests.support.model_server import call
-from tests.support.rig import load
+from tests.support.rig import bash, load
 
 HTML = {"content-type": "text/html"}
 
@@ -150,7 +150,9 @@ def test_each_redirect_is_decided_on_and_gets_no_cookie_or_password(rig, site, l
 
 def test_every_public_host_does_not_take_in_this_machine(rig, site):
     named = fetch(f"http://here.test:{site.server_port}/")
-    rig.run(site.fetch("/"), named, settings={"allow_hosts": ["*"]})
+    command = bash(f"curl -sS --noproxy '' http://{site.where}/")
+    rig.run(site.fetch("/"), named, command, settings={"allow_hosts": ["*"]})
+    assert [allowed for _, allowed in decisions(rig)] == [False] * 3
     assert "is not an allowed host" in rig.texts[0]
     assert "resolves to 127.0.0.1, which is not a public address" in rig.texts[1]
     assert not site.heard

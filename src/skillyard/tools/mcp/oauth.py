@@ -33,9 +33,12 @@ from skillyard.core.fs.write import private_folder
 from skillyard.core.http import async_client, trust_store
 from skillyard.core.mcp import Server
 from skillyard.core.scope import Scope
+from skillyard.sandbox.proxy.client import guarded_client
+from skillyard.sandbox.proxy.hosts import Guard, Refused
 from skillyard.tools.mcp.tokens import folder_of
 
 LOGIN_S = 300
+_READ_S = 30
 _FOR_A_BROWSER = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")
 _NO_PROXY = dict.fromkeys(("all://localhost", "all://127.0.0.1", "all://[::1]"))
 
@@ -80,6 +83,9 @@ async def login(
                 "oauth.callbackPort."
             )
             error = OAuthError(f"{error.issuer} does not register clients by itself")
+        if isinstance(error.__cause__, Refused):
+            error = OAuthError(str(error.__cause__).partition(";")[0])
+            fix = f"To allow that, name it: skillyard trust {server.skill} --allow-host ADDRESS"
         message = f"The login to the MCP server '{server.name}' failed: {error}."
         raise SkillyardError("mcp_login_failed", message, fix) from None
 
@@ -107,9 +113,16 @@ def _auth(
         "Skillyard",
         store=FileOAuthStore(folder_of(server.name), encryption_key=None),
         server_settings=settings,
-        http_client_factory=lambda: httpx2.AsyncClient(verify=trust_store(), mounts=_NO_PROXY),
+        http_client_factory=partial(_client, server),
     )
     return app.auth(server.url, user_id=scope.key)
+
+
+def _client(server: Server) -> httpx2.AsyncClient:
+    """A skill's server may log in at any public host, but at no private one that is not trusted."""
+    if server.skill:
+        return guarded_client(Guard(("*", *server.allow_hosts)), _READ_S)
+    return httpx2.AsyncClient(verify=trust_store(), mounts=_NO_PROXY)
 
 
 def _settings(server: Server, issuer: str) -> ServerSettings:
@@ -128,7 +141,7 @@ def _settings(server: Server, issuer: str) -> ServerSettings:
 
 async def _visit(show: Callable[[str], None], paste: Callable[[], str] | None, start: str) -> None:
     """Send the user to the login page, to which the SDK's listener at `start` redirects."""
-    async with async_client(start, 10) as listener:
+    async with async_client(start, _READ_S) as listener:
         show(page := (await listener.get(start)).headers["location"])
         async with asyncio.TaskGroup() as tasks:
             # With no display, `webbrowser` would start a text browser over the prompt.
