@@ -39,7 +39,7 @@ from skillyard.storage.journal import Journal
 from skillyard.tools.function import ToolSet
 from skillyard.tools.session_skills import Pinned, SessionSkills
 from skillyard.tools.tool import Output, Traits
-from skillyard.workspace.workspace import Workspace
+from skillyard.workspace.workspace import Workspace, respelled
 
 _MOST_SCRIPT_BYTES = 1 << 20
 _NOT_FOUND = re.compile(r"(?m)([\w.+-]+): (?:command )?not found$")
@@ -85,12 +85,13 @@ class Packages:
         """Install what a command needs. Only its Python or a package of the user's can fail it."""
         pinned = await self._skills.open(skill) if skill else None
         top, folder = session_folders(pinned.name, pinned.files) if pinned else ("", "")
+        alias = {str(workspace.skills.root): str(workspace.skill_folder(""))}  # as in instructions
         command = needs.for_command(
-            argv,
+            [respelled(word, alias) for word in argv],
             await self._analysis(pinned) if pinned else None,
             partial(_read_script, workspace),
-            skill_dir=str(workspace.skills.root / folder) if folder else "",
-            plugin_dir=str(workspace.skills.root / top) if top != folder else "",
+            skill_dir=str(workspace.skill_folder(folder)) if folder else "",
+            plugin_dir=str(workspace.skill_folder(top)) if top != folder else "",
             workspace_dir=str(workspace.files.root),
         )
         other_python = "" if _is_own_python(command.python) else command.python
