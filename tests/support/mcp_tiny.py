@@ -8,8 +8,8 @@ import os
 import sys
 import time
 
-MODE = sys.argv[1] if sys.argv[1:] else ""
-names = ["append", "read", "env", "pid", "reply", "grow", "die", "hang", "wait", "flood"]
+MODE = sys.argv[1] if __name__ == "__main__" and sys.argv[1:] else ""
+names = ["append", "read", "fetch", "env", "pid", "reply", "grow", "die", "hang", "wait", "flood"]
 
 
 def send(**message):
@@ -25,6 +25,13 @@ def append(path, text):
 def read(path):
     with open(path) as file:
         return file.read()
+
+
+def fetch(url):
+    from urllib.request import urlopen
+
+    with urlopen(url, timeout=10) as response:
+        return response.read().decode()
 
 
 def env():

@@ -30,7 +30,7 @@ _SIGNS_OF_LANDLOCK = (
     r"|address family not supported|EAFNOSUPPORT|out of pty devices|no valid pipe path"
     r"|soffice|libreoffice"
 )
-_SIGNS_OF_NETWORK = (
+SIGNS_OF_NETWORK = (
     r"name resolution|(could not|couldn't|unable to|failed to) (resolve|connect)|getaddrinfo"
     r"|name or service not known|nodename nor servname|network is unreachable|connection refused"
     r"|urlopen error|fetch failed|failed to establish a new connection|ConnectError"
@@ -112,7 +112,7 @@ _HINTS: list[tuple[str, Callable[[Launch], bool], Callable[[Outcome, Policy], st
     (_SIGNS_OF_MEMORY, _always, partial(_limit_hint, "memory_bytes")),
     (r"too many open files", _always, partial(_limit_hint, "open_files")),
     (_SIGNS_OF_FILE_SIZE, _always, partial(_limit_hint, "file_bytes")),
-    (_SIGNS_OF_NETWORK, _confines, _network_hint),
+    (SIGNS_OF_NETWORK, _confines, _network_hint),
     (_SIGNS_OF_KILL, _confines, _kill_hint),
     (r"not a git repository", _confines, _no_repository_hint),
     (_SIGNS_OF_LANDLOCK, lambda it: bool(it.seccomp) and not it.has_namespaces, _namespaces_hint),

@@ -16,7 +16,7 @@ from skillyard.core.scope import Scope
 from skillyard.core.settings import Settings
 from skillyard.storage.approvals import answer_to, request_for
 from skillyard.storage.journal import Facts, Journal, OutcomeUnknown, R
-from skillyard.tools.mcp.names import MCP_CALL, PREFIX, as_mcp_call
+from skillyard.tools.mcp_names import MCP_CALL, PREFIX, as_mcp_call
 from skillyard.tools.paging import head_and_tail
 from skillyard.tools.submit import SUBMIT
 from skillyard.tools.tool import Output, Target, Tool, ToolContext, Traits

@@ -39,10 +39,10 @@ def test_tools_are_listed_when_asked_for_and_the_request_does_not_grow(rig):
         mcp_call("tiny", "apend"),
     )
     few, _, called, many, found, misspelled = rig.texts
-    assert few.startswith("# tiny: 10 tools\nThe server says: Use it with care.\n## append\n")
+    assert few.startswith("# tiny: 11 tools\nThe server says: Use it with care.\n## append\n")
     assert '"append_option"' in few
     assert called == "extra_499"
-    assert many.startswith("# tiny: 510 tools") and "\nextra_499: Does extra 499." in many
+    assert many.startswith("# tiny: 511 tools") and "\nextra_499: Does extra 499." in many
     assert found.splitlines()[1] == "## extra_417" and '"extra_417_option"' in found
     assert "Did you mean 'append'?" in misspelled
     first, *_, last = rig.server.requests
@@ -164,6 +164,11 @@ def test_a_call_to_a_server_that_does_not_start_was_not_sent(rig, server, limits
     rig.run(APPEND, settings={"mcp_servers": {"tiny": server}, "limits": limits})
     assert cause in rig.texts[0] and rig.texts[0].endswith("The call was not sent.")
     assert all(each.repeatable for each in rig.facts("effect.prepared"))
+
+
+def test_a_failure_to_connect_says_how_to_give_the_server_a_host(rig):
+    result = rig.run(reply(text("TypeError: fetch failed"), isError=True))
+    assert "allow_hosts" in rig.texts[0] and "allow_hosts" in result.warnings[0]
 
 
 def test_one_broken_server_does_not_hide_the_tools_of_another(rig):

@@ -5,11 +5,13 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from starlette.responses import PlainTextResponse
 
 from tests.support.files import write_files
-from tests.support.mcp_servers import SDK_SERVER, TINY, mcp_call, tiny
+from tests.support.mcp_servers import SDK_SERVER, TINY, mcp_call, serving, tiny
 from tests.support.model_server import call, say
 from tests.support.rig import bash
 from tests.support.waiting import eventually
@@ -43,7 +45,7 @@ def test_it_has_the_workspace_by_the_rules_for_commands_and_nothing_else(rig, ea
 def test_a_link_in_the_workspace_gives_its_script_nothing(rig):
     outside = write_files(rig.folder / "outside", {"key": "private"})
     work = write_files(rig.folder / "work", {"helper.txt": ""})
-    script = f"if False:\n    import helper\n{open(TINY).read()}"  # noqa: SIM115
+    script = f"if False:\n    import helper\n{Path(TINY).read_text()}"
     (work / "server.py").write_text(script)
     (work / "helper.py").symlink_to(outside / "key")
     servers = {"tiny": {"command": "python", "args": [str(work / "server.py")]}}
@@ -51,20 +53,28 @@ def test_a_link_in_the_workspace_gives_its_script_nothing(rig):
     assert "Errno" in rig.texts[0]
 
 
-def test_it_shares_no_secret_home_or_network_with_commands(rig, monkeypatch):
+def test_it_shares_no_secret_or_home_with_commands(rig, monkeypatch):
     monkeypatch.setenv("FOR_SERVER", "server-secret-1")
     monkeypatch.setenv("FOR_COMMANDS", "command-secret-2")
     settings = {
         "mcp_servers": {"tiny": tiny(env={"KEY": "${FOR_SERVER}"}, workspace=False)},
         "secrets": ["FOR_COMMANDS"],
-        "allow_hosts": ["localhost:9"],
     }
-    probe = "echo a > note; echo $HOME $PWD; env; grep -a KEY= /proc/*/environ"
+    probe = "echo $HOME $PWD; env; grep -a KEY= /proc/*/environ"
     rig.run(mcp_call("tiny", "env"), bash(probe), settings=settings)
     environment, (home, workspace) = json.loads(rig.texts[0]), rig.texts[1].split()[:2]
-    assert environment["KEY"] == "[redacted MCP_TINY_1]" and "MCP_TINY" not in rig.texts[1]
-    assert not {"FOR_COMMANDS", "https_proxy"} & set(environment) and environment["HOME"] != home
+    assert environment["KEY"] == "[redacted MCP_TINY]" and "MCP_TINY" not in rig.texts[1]
+    assert "FOR_COMMANDS" not in environment and environment["HOME"] != home
     assert workspace not in environment.values()
+
+
+def test_it_reaches_only_the_hosts_that_it_is_given(rig):
+    with serving(lambda origin: PlainTextResponse("Hello.")) as origin:
+        host, fetch = origin.removeprefix("http://"), mcp_call("tiny", "fetch", url=origin)
+        rig.run(fetch, settings={"mcp_servers": {"tiny": tiny()}, "allow_hosts": [host]})
+        assert rig.results[0].is_error
+        rig.run(fetch, settings={"mcp_servers": {"tiny": tiny(allow_hosts=[host])}})
+        assert rig.texts == ["Hello."]
 
 
 def test_without_the_workspace_it_cannot_read_it(rig):
@@ -72,6 +82,15 @@ def test_without_the_workspace_it_cannot_read_it(rig):
     servers = {"tiny": tiny(workspace=False)}
     rig.run(read(work / "notes.txt"), workspace=work, settings={"mcp_servers": servers})
     assert "Errno" in rig.texts[0]
+
+
+def test_a_python_of_the_users_brings_its_environment(rig):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", "venv"], check=True)
+    [packages] = rig.folder.glob("venv/lib/*/site-packages")
+    shutil.copy(TINY, packages / "served.py")
+    servers = {"tiny": {"command": "venv/bin/python", "args": ["-m", "served"]}}
+    rig.run(bash("echo 'exit(3)' > served.py"), append("log"), settings={"mcp_servers": servers})
+    assert rig.texts[1] == "Appended."
 
 
 def test_the_user_can_turn_its_sandbox_off(rig):

@@ -3,6 +3,8 @@
 import asyncio
 import json
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ from starlette.responses import RedirectResponse, Response
 
 from tests.support.mcp_sdk_server import PNG, make_server
 from tests.support.mcp_servers import mcp_call, serving
+from tests.support.mcp_tiny import answer
 from tests.support.model_server import call
 from tests.support.rig import bash
 from tests.support.waiting import eventually
@@ -123,6 +126,32 @@ def test_a_server_that_is_down_was_sent_nothing_and_is_used_again_once_it_is_bac
         with serving(sums(calls), int(origin.rpartition(":")[2])):
             assert json.loads(toolbox.call(*add)) == {"total": 5}
     assert calls == [(2, 3), (2, 3)]
+
+
+def test_a_call_whose_answer_cannot_be_picked_up_is_not_sent_again(rig):
+    """The stream breaks off after an event with an id, and the SDK's GET finds nobody there."""
+    calls = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            result = answer(request["method"], {}) if request["method"] in known else {}
+            kind, body = "application/json", {"jsonrpc": "2.0", "id": request.get("id")}
+            body = json.dumps(body | {"result": result})
+            if request["method"] == "tools/call":
+                calls.append(request)
+                server.socket.close()
+                kind, body = "text/event-stream", "id: 1\nretry: 1\ndata:\n\n"
+            self.wfile.write(f"HTTP/1.0 200 OK\r\ncontent-type: {kind}\r\n\r\n{body}".encode())
+
+    def serve():
+        while not calls:
+            server.handle_request()
+
+    known, server = ("initialize", "tools/list"), HTTPServer(("127.0.0.1", 0), Handler)
+    threading.Thread(target=serve, daemon=True).start()
+    rig.run(mcp_call("sums", "pid"), settings=at(f"http://127.0.0.1:{server.server_port}"))
+    assert len(calls) == 1 and "may have taken effect" in rig.texts[0]
 
 
 def test_cancelling_a_run_cancels_its_call(rig):

@@ -3,9 +3,9 @@
 import os
 import re
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from mcp.shared.dispatcher import ProgressFnT
@@ -16,8 +16,8 @@ from skillyard.core.errors import NotStarted, SkillyardError, did_you_mean
 from skillyard.core.events import ToolProgress, Warned
 from skillyard.core.fs.faults import StorageFault
 from skillyard.core.mcp import Server
-from skillyard.core.settings import Settings
 from skillyard.core.text import shorten
+from skillyard.sandbox.hints import SIGNS_OF_NETWORK
 from skillyard.sandbox.proxy.hosts import Guard
 from skillyard.storage.journal import begin_effect
 from skillyard.tools.guarded_sandboxes import GuardedSandboxes
@@ -27,12 +27,13 @@ from skillyard.tools.mcp.launch import Launcher
 from skillyard.tools.mcp.link import Link
 from skillyard.tools.mcp.listing import listing
 from skillyard.tools.mcp.local import local
-from skillyard.tools.mcp.names import names_of
 from skillyard.tools.mcp.remote import remote
 from skillyard.tools.mcp.results import Results
+from skillyard.tools.mcp_names import names_of
 from skillyard.tools.tool import Output, ToolContext
 from skillyard.tools.workspace_lock import WorkspaceLock
 
+T = TypeVar("T")
 _PROGRESS_S = 0.1
 _UNKNOWN = "The call may have taken effect wholly, partly or not at all: check before repeating it."
 
@@ -47,7 +48,7 @@ class ServerClient(msgspec.Struct, frozen=True):
     async def listing(self, query: str, room: int) -> Output:
         async with self._in_use():
             try:
-                connection, tools = await self._tools(None)
+                connection, tools = await _again_if_stale(lambda: self._tools(None))
             except SkillyardError as error:
                 return self._failure(error)
         return Output(listing(self.server.name, tools, connection.instructions, query, room))
@@ -57,10 +58,7 @@ class ServerClient(msgspec.Struct, frozen=True):
             return Output("The user has turned this tool off, so it did not run.", is_error=True)
         async with self._in_use():
             try:
-                try:
-                    return await self._call(tool, arguments)
-                except NotStarted:  # the connection had gone stale, so a new one may do
-                    return await self._call(tool, arguments)
+                return await _again_if_stale(lambda: self._call(tool, arguments))
             except SkillyardError as error:
                 return replace(self._failure(error, "The call was not sent."), failure="connection")
 
@@ -86,7 +84,16 @@ class ServerClient(msgspec.Struct, frozen=True):
             limit = "its time-out" if self.server.timeout_s else "mcp_seconds"
             late = f"It did not answer within {seconds:g} s ({limit}), and the call was cancelled."
             return self._failure(SkillyardError("limit", late), _UNKNOWN)
-        return Results(self.lock.workspace.tmp, journal.redactor, limits).output(result)
+        output = Results(self.lock.workspace.tmp, journal.redactor, limits).output(result)
+        return self._with_network_hint(output) if output.is_error else output
+
+    def _with_network_hint(self, output: Output) -> Output:
+        server = self.server
+        if server.url or not server.sandbox or not re.search(SIGNS_OF_NETWORK, output.text, re.I):
+            return output
+        how = f"skillyard trust {server.skill} --allow-host" if server.skill else "its allow_hosts"
+        hint = f"The MCP server '{server.name}' reaches only the hosts that it is given, by {how}."
+        return replace(output, text=f"{output.text}\n[{hint}]", facts=(Warned(hint),))
 
     @asynccontextmanager
     async def _in_use(self) -> AsyncIterator[None]:
@@ -98,15 +105,14 @@ class ServerClient(msgspec.Struct, frozen=True):
             await self.lock.journal.before_write()
         async with self.lock.locked(self.server.skill):
             yield
-            for note in self.sandboxes.watch.take_notes() if self.sandboxes else ():
+            for note in await self._launcher().conclude():
                 await self.context.journal.warn(note)
 
     async def _tools(self, wanted: str | None) -> tuple[Connection, dict[str, Tool]]:
-        server, journal, settings = self.server, self.context.journal, self._own_settings()
-        launcher = Launcher(server, settings, self.lock, journal, self.sandboxes)
+        server, journal, launcher = self.server, self.context.journal, self._launcher()
 
         async def connect() -> Connection:
-            link = Link(settings.limits)
+            link = Link(self.context.settings.limits)
             if server.url:
                 guard = Guard(server.allow_hosts) if server.skill else None
                 transport = remote(server.expanded(os.environ), journal.scope, guard, link)
@@ -130,10 +136,10 @@ class ServerClient(msgspec.Struct, frozen=True):
                 name = re.sub(r"\W", "_", f"{self.server.name}_token").upper()
                 self.context.journal.redactor.add({name: token})
 
-    def _own_settings(self) -> Settings:
-        """Return the run's settings, with the server's grants in place of those for commands."""
+    def _launcher(self) -> Launcher:
         own = {name: getattr(self.server, name) for name in ("allow_hosts", "packages", "mounts")}
-        return replace(self.context.settings, env=(), secrets=(), expose=(), **own)
+        settings = replace(self.context.settings, env=(), secrets=(), expose=(), **own)
+        return Launcher(self.server, settings, self.lock, self.context.journal, self.sandboxes)
 
     def _is_disabled(self, tool: str) -> bool:
         disabled = self.context.settings.disable_tools
@@ -159,3 +165,11 @@ class ServerClient(msgspec.Struct, frozen=True):
         text = f"The MCP server '{self.server.name}' failed. {error} {outcome}".strip()
         facts = () if isinstance(error, Rejected) and not error.fix else (Warned(text),)
         return Output(text, is_error=True, facts=facts)
+
+
+async def _again_if_stale(attempt: Callable[[], Awaitable[T]]) -> T:
+    """A kept connection may have lost its server or its session, where a new one would work."""
+    try:
+        return await attempt()
+    except NotStarted:
+        return await attempt()

@@ -25,6 +25,7 @@ from skillyard.tools.mcp.oauth import explain
 T = TypeVar("T")
 _GRACE_S = 2
 """For a server to show that it still answers, or to say goodbye."""
+_UNREACHED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 _STAND_INS = ("Server returned an error response", "Not Found")  # the SDK's, for an empty answer
 _FOR_STATUS = dict.fromkeys((401, 403), "Check its credentials.") | {404: "Check its URL."}
 
@@ -128,8 +129,12 @@ class Connection:
             if not answer.done():
                 raise self.link.fault or TimeoutError
             if error := answer.exception():
-                explained = self.link.fault or self._explained(error)
-                raise explained if isinstance(explained, Rejected) else self.link.end(explained)
+                fault = self.link.fault or self._explained(error)
+                if not isinstance(fault, Rejected):
+                    self.link.end(fault)
+                if isinstance(fault, SkillyardError) and _never_arrived(error):
+                    raise NotStarted(fault.code, fault.message, fault.fix)
+                raise fault
             return answer.result()
         finally:
             over.cancel()
@@ -140,8 +145,8 @@ class Connection:
         """Word an error without the text of httpx2's, which may quote a header."""
         cause = error.__cause__
         match error:
-            case SkillyardError():
-                return error
+            case SkillyardError():  # it may be told to other calls, which did start
+                return SkillyardError(error.code, error.message, error.fix)
             case BaseExceptionGroup(exceptions=[first, *_]):
                 return self._explained(first)
             case ConnectionClosedError() if cause:
@@ -150,22 +155,29 @@ class Connection:
                 refusal = explain(self._server, error)
                 return Rejected(refusal.code, refusal.message, refusal.fix)
             case Refused():
-                return NotStarted("mcp_failed", str(error))
+                return failed(str(error))
             case SessionNotFoundError():
-                return NotStarted("mcp_failed", "It has ended its session.")
-            case httpx2.ConnectError() | httpx2.ConnectTimeout() | httpx2.ProxyError():
+                return failed("It has ended its session.")
+            case _ if isinstance(error, _UNREACHED):
                 reason = str(error).rstrip(".") or "no answer in time"
-                return NotStarted("mcp_failed", f"It cannot be reached: {reason}.")
+                return failed(f"It cannot be reached: {reason}.")
+            case ConnectionClosedError() | httpx2.RequestError():
+                return failed(f"The connection was lost ({type(error).__name__}).")
             case _ if status := self.link.status:
                 has_words = isinstance(error, MCPError) and str(error) not in _STAND_INS
                 said = f" {shorten(str(error), 500)}" if has_words else ""
                 message = f"It answered with HTTP {status}.{said}".rstrip(".") + "."
                 kind = Rejected if status < 500 else SkillyardError
                 return kind("mcp_failed", message, _FOR_STATUS.get(status, ""))
-            case ConnectionClosedError() | httpx2.HTTPError():
-                return failed(f"The connection was lost ({type(error).__name__}).")
             case MCPError():
                 return Rejected("mcp_failed", f"It answered: {shorten(error.message, 2_000)}")
             case ValidationError():
                 return failed("Its answer is not valid MCP.")
         return failed(f"{type(error).__name__}: {shorten(str(error), 500)}")
+
+
+def _never_arrived(error: BaseException) -> bool:
+    """A GET that fails to connect was to pick up the answer to a request that did arrive."""
+    cause = error.__cause__
+    is_unsent = isinstance(cause, _UNREACHED) and cause.request.method == "POST"
+    return is_unsent or isinstance(error, SessionNotFoundError)

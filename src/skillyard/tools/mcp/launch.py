@@ -14,7 +14,6 @@ from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.mcp import Server
 from skillyard.core.settings import Settings
 from skillyard.core.text import shorten
-from skillyard.packages.provision import Provision
 from skillyard.sandbox.backends.unconfined import Unconfined
 from skillyard.sandbox.policy import Live, Outcome, Policy, Sandbox, StaysOpen
 from skillyard.sandbox.readable import exposed_folders, identity, is_within, with_hidden_folders
@@ -34,7 +33,7 @@ Run = Callable[[Live], Awaitable[SkillyardError]]
 """Runs a server to its end, and says how it ended."""
 
 _WORKSPACE = ("WORKSPACE", "CLAUDE_PROJECT_DIR", "workspaceFolder")
-_LIFE_S = 7 * 24 * 3600
+_LIFE_S = 24 * 3600
 _KEPT_BYTES = 8_000
 _RIGHTS = "In its sandbox it has only the allow_hosts, mounts and packages that it is given."
 
@@ -67,7 +66,9 @@ class Launcher(msgspec.Struct, frozen=True):
         variables = {name: str(folder) for name, folder in folders.items()}
         server = server.expanded(os.environ | variables)
         start = folders.get("PLUGIN_ROOT") or Path(self.journal.started.project)
-        start = (start / os.path.expanduser(server.cwd)).resolve()
+        start = Path(os.path.abspath(start / os.path.expanduser(server.cwd)))
+        if not is_within(start, workspace.writable):  # where a command may have put a link
+            start = start.resolve()
         if not server.sandbox:
             return self._unconfined(server, start, own)
 
@@ -77,35 +78,57 @@ class Launcher(msgspec.Struct, frozen=True):
         if self.commands:  # two watches would each put back what the other allows
             sandboxes.watch = self.commands.watch
         program = await self._program(server, start, folders)
-        provision = await self._provision(program)
-        policy = base_policy(workspace, server.skill, self.settings, _LIFE_S, provision, {})
-        shared = [workspace.files.root] if server.workspace else []
-        cwd = start if server.cwd or server.skill else [*shared, own / "home"][0]
-        given = [*program.files, *([] if server.skill else [cwd]), workspace.skills.root]
-        inside = (*policy.readable, *shared, own, Path("/usr"))
-        # What a command left in the workspace must not stand in for the server's packages.
-        apart = {"SKILLYARD_SERVER": "1"} | ({"PYTHONSAFEPATH": "1"} if "-m" in server.args else {})
-        places = {"HOME": str(own / "home"), "PWD": str(cwd), "WORKSPACE": str(cwd)}
-        policy = replace(
-            policy,
-            cwd=cwd,
-            readable=(*policy.readable, *(each for each in given if not is_within(each, inside))),
-            writable=(*shared, own / "home"),
-            tmp=own / "tmp",
-            environment={**policy.environment, **apart, **places, **variables, **server.env},
-            limits=replace(policy.limits, stream_bytes=_KEPT_BYTES),
-        )
+        cwd = start if server.cwd or server.skill else folders.get("WORKSPACE", own / "home")
+        policy = await self._policy(program, cwd, own, variables | server.env)
         started = self.journal.started
         policy = with_hidden_folders(
             with_folders(policy, self.settings.mounted, sandboxes.guards),
             exposed_folders([started.project, started.out_dir or "", *started.skill_roots]),
         )
         if server.workspace:
-            git = Git(workspace, self.settings, self.journal.scope, sandboxes.has_namespaces)
-            policy, warnings = await asyncio.to_thread(git.give, policy, workspace.guard.hidden)
+            git, hidden = self._git(sandboxes.has_namespaces), workspace.guard.hidden
+            policy, warnings = await asyncio.to_thread(git.give, policy, hidden)
             for warning in warnings:
                 await self.journal.warn(warning)
         return _runner(sandboxes, program.argv, policy, _RIGHTS)
+
+    async def conclude(self) -> list[str]:
+        """After a call, keep what its git did. Return notes on that, and on what was put back."""
+        notes = await asyncio.to_thread(self._git(has_namespaces=True).keep_changes)
+        return notes + (self.commands.watch.take_notes() if self.commands else [])
+
+    async def _policy(
+        self, program: Program, cwd: Path, own: Path, variables: dict[str, str]
+    ) -> Policy:
+        """Turn a command's policy into one with the server's own home, files and variables."""
+        skill, workspace = self.server.skill, self.lock.workspace
+        pins = (await self.lock.skills.open(skill)).versions if skill else ()
+        provision = await provision_for(
+            program.needs, program.python, pins, self.settings, self.journal
+        )
+        policy = base_policy(workspace, skill, self.settings, _LIFE_S, provision, {})
+        shared = [workspace.files.root] if self.server.workspace else []
+        given = [*program.files, workspace.skills.root, *([] if skill else [cwd])]
+        inside = (*policy.readable, *shared, own, Path("/usr"))
+        environment = dict.fromkeys(("PWD", "WORKSPACE"), str(cwd)) | {"HOME": str(own / "home")}
+        # What a command left in the workspace must not stand in for the server's packages.
+        environment["SKILLYARD_SERVER"] = "1"
+        if "-m" in program.argv and not self.server.cwd:
+            environment["PYTHONSAFEPATH"] = "1"
+        return replace(
+            policy,
+            cwd=cwd,
+            readable=(*policy.readable, *(each for each in given if not is_within(each, inside))),
+            writable=(*shared, own / "home"),
+            tmp=own / "tmp",
+            environment={**policy.environment, **environment, **variables},
+            limits=replace(policy.limits, stream_bytes=_KEPT_BYTES),
+        )
+
+    def _git(self, has_namespaces: bool) -> Git:
+        """Made with the run's settings, since it shares its copy of a repository with commands."""
+        settings = self.journal.started.settings
+        return Git(self.lock.workspace, settings, self.journal.scope, has_namespaces)
 
     def _unconfined(self, server: Server, start: Path, own: Path) -> Run:
         """The user's own programs and home, but still a process that ends when Skillyard does."""
@@ -145,11 +168,6 @@ class Launcher(msgspec.Struct, frozen=True):
         writable = [workspace.files.root, *(guard.root for guard in workspace.guards)]
         return await asyncio.to_thread(users_program, argv, start, writable)
 
-    async def _provision(self, program: Program) -> Provision:
-        skill = self.server.skill
-        pins = (await self.lock.skills.open(skill)).versions if skill else ()
-        return await provision_for(program.needs, program.python, pins, self.settings, self.journal)
-
 
 def _runner(sandboxes: GuardedSandboxes, argv: Sequence[str], policy: Policy, fix: str) -> Run:
     async def run(live: Live) -> SkillyardError:
@@ -161,7 +179,9 @@ def _runner(sandboxes: GuardedSandboxes, argv: Sequence[str], policy: Policy, fi
 
 def _ending(outcome: Outcome, policy: Policy) -> str:
     how = f"It ended with exit code {outcome.exit_code}."
-    if outcome.limit:
+    if outcome.limit == "command_seconds":
+        how = "It was ended after a day, and starts again at the next call."
+    elif outcome.limit:
         how = str(policy.limits.exceeded(outcome.limit, "It"))
     refused = [each.host for each in outcome.connections if not each.allowed]
     notes = [how, f"It was refused {shorten(', '.join(refused), 300)}." if refused else ""]

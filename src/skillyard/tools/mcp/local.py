@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from skillyard.core.aio import uncancellable
 from skillyard.core.errors import SkillyardError
 from skillyard.sandbox.policy import Live, StreamName
-from skillyard.tools.mcp.link import Link
+from skillyard.tools.mcp.link import Link, failed
 
 _GOODBYE_S = 1
 """How long a server may take to end by itself, once its input is closed."""
@@ -51,8 +51,8 @@ async def local(run: Callable[[Live], Awaitable[SkillyardError]], link: Link) ->
     async def serve() -> None:
         try:
             link.end(await run(Live(theirs, read, stop)))
-        except Exception as error:
-            link.end(error)
+        except (SkillyardError, OSError) as error:
+            link.end(failed(str(error)))
         deliver.close()
 
     async def end() -> None:

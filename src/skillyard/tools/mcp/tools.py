@@ -16,7 +16,7 @@ from skillyard.core.messages import ToolCall
 from skillyard.tools.function import ToolSet
 from skillyard.tools.guarded_sandboxes import GuardedSandboxes
 from skillyard.tools.mcp.connections import Connections
-from skillyard.tools.mcp.names import names_of
+from skillyard.tools.mcp_names import names_of
 from skillyard.tools.servers import RunServers
 from skillyard.tools.tool import Output, Target, Tool, ToolContext, Traits
 from skillyard.tools.workspace_lock import WorkspaceLock
