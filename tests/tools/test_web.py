@@ -18,6 +18,7 @@ from skillyard.core.http import trust_store
 from skillyard.sandbox.proxy import server as proxy
 from tests.support.model_server import call
 from tests.support.rig import bash, load
+from tests.workflows.building import flow, use
 
 HTML = {"content-type": "text/html"}
 
@@ -250,3 +251,19 @@ def test_a_toolbox_has_it_too(rig, site):
         box = yard.toolbox()
         assert box.call("web_fetch", {"url": url}).endswith("one\ntwo\n")
         assert box.call("web_fetch", {"url": url, "offset": 1}) == f"[HTTP 200 from {url}]\ntwo\n"
+
+
+def test_a_workflow_retries_a_fetch_while_the_site_is_down(rig, site):
+    site.pages["/"] = 503, {}, b"later"
+    retry = {"attempts": 2, "backoff_s": 0, "on": ["http_5xx"]}
+    step = use("web_fetch", "page", args={"url": f"http://{site.where}/"}, retry=retry)
+    with rig.yard() as yard:
+        assert yard.workflows.run(flow(step, path="page"), {}).status == "failed"
+        assert len(site.heard) == 2
+        site.pages["/"] = 200, {}, b"news"
+        assert yard.workflows.run(flow(step, path="page"), {}).output.endswith("news")
+
+
+def test_nothing_is_fetched_before_an_approval(rig, site):
+    result = rig.run(site.fetch("/"), settings={"ask": ["web_fetch"]})
+    assert result.status == "waiting" and not site.heard
