@@ -5,6 +5,7 @@ import json
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from ipaddress import ip_address
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ from tests.support.mcp_sdk_server import PNG, make_server
 from tests.support.mcp_servers import mcp_call, serving
 from tests.support.mcp_tiny import answer
 from tests.support.model_server import call
-from tests.support.rig import bash
+from tests.support.rig import bash, load
 from tests.support.waiting import eventually
 
 ADD = mcp_call("sums", "add", a=2, b=3)
@@ -85,6 +86,25 @@ def test_a_headers_secret_reaches_the_server_alone(rig, home, monkeypatch):
     assert "SUMS_TOKEN" not in rig.texts[1] and TOKEN not in json.dumps(rig.server.requests)
     stored = [path for path in Path(home).rglob("*") if path.is_file()]
     assert stored and not any(TOKEN.encode() in path.read_bytes() for path in stored)
+
+
+def test_a_skills_server_leads_to_a_private_address_only_if_the_user_named_it(rig, monkeypatch):
+    async def resolve(host):
+        return [ip_address("127.0.0.1")]
+
+    monkeypatch.setattr("skillyard.sandbox.proxy.server.resolve", resolve)
+    for name in ("http_proxy", "all_proxy", "HTTP_PROXY", "ALL_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    headers = []
+    with serving(noting(sums([], host="sums.test"), headers)) as origin:
+        entry = {"url": f"{origin.replace('127.0.0.1', 'sums.test')}/mcp"}
+        rig.skill("maths", files={".mcp.json": json.dumps({"sums": entry})})
+        with rig.yard() as yard:
+            yard.trust.grant("maths")
+        rig.run(load("maths"), ADD)
+        assert headers == [] and "not a public address" in rig.texts[1]
+        rig.run(load("maths"), ADD, settings={"allow_hosts": [origin]})
+        assert json.loads(rig.texts[1]) == {"total": 5}
 
 
 def test_a_redirect_to_another_origin_is_not_followed(rig):

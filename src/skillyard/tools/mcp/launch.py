@@ -185,5 +185,5 @@ def _ending(outcome: Outcome, policy: Policy) -> str:
         how = str(policy.limits.exceeded(outcome.limit, "It"))
     refused = [each.host for each in outcome.connections if not each.allowed]
     notes = [how, f"It was refused {shorten(', '.join(refused), 300)}." if refused else ""]
-    printed = outcome.stderr.last_text().strip()
-    return " ".join(filter(None, notes)) + (f" It printed:\n{printed}\n" if printed else "")
+    printed = " ".join(outcome.stderr.last_text().split())
+    return " ".join(filter(None, [*notes, printed and f'It printed "{printed}".']))
