@@ -11,11 +11,11 @@ from skillyard.core.events import Answered, MessageAdded, Prepared, Settled, fac
 from skillyard.core.results import Wait
 from tests.durability.sample import as_json, files_in
 from tests.durability.test_kills import KILLS_A_RUN, MOMENTS, SEED, follow
-from tests.support.mcp_servers import mcp_call, tiny
+from tests.support.mcp_servers import TINY, mcp_call, tiny
 from tests.support.model_server import call, calls, say
 from tests.support.rig import bash, write_files
 
-EVENTS_A_RUN = 62
+EVENTS_A_RUN = 69
 SCRIPTS = {
     "Lead.": [
         call("ask_user", question="Shall I?"),
@@ -29,7 +29,7 @@ SCRIPTS = {
         say("Served."),
     ],
     "Write.": [
-        bash("echo once >> command.txt"),
+        bash("echo once >> command.txt; sleep 0.03"),
         call("write_file", path="write.txt", text="once\n"),
         say("Written."),
     ],
@@ -105,7 +105,10 @@ class Sample:
 
 @pytest.mark.slow
 def test_such_a_run_resumes_from_a_kill_at_any_moment_and_does_nothing_twice(rig, yard, spawn):
-    write_files(Path(), {"servers.json": json.dumps({"mcpServers": {"tiny": tiny()}})})
+    # It answers a moment after it has written, so that some kills fall between the two.
+    slow = Path(TINY).read_text().replace('return "Appended."', 'return time.sleep(0.03) or "Ok."')
+    servers = {"mcpServers": {"tiny": tiny(args=[str(rig.folder / "slow.py")])}}
+    write_files(rig.folder, {"slow.py": slow, "servers.json": json.dumps(servers)})
     chance, kills, runs, doubts = random.Random(SEED), Counter(), 0, Counter()
     while kills.total() < MOMENTS:
         runs += 1
