@@ -45,14 +45,16 @@ def test_the_first_request_is_small_and_does_not_grow_with_a_servers_tools(rig):
         return int(rig.server.headers[first]["content-length"])
 
     source = (
-        Path(TINY).read_text().replace("\nSTARTED =", "\nnames += map(str, range(490))\nSTARTED =")
+        Path(TINY)
+        .read_text()
+        .replace("\nSTARTED =", "\nnames = [*map(str, range(500))]\nSTARTED =")
     )
     (large := rig.folder / "large.py").write_text(source)
     everything = {"questions": True, "allow_hosts": ["example.com"]}
     plain, small = size(), size(mcp_servers={"some": tiny()}, **everything)
     servers = {"some": tiny(args=[str(large)])}
     assert plain < small == size(call("mcp_tools"), mcp_servers=servers, **everything) < 7_500
-    assert "500" in rig.texts[0]
+    assert "500 tools" in rig.texts[0]
     before, after = rig.server.requests[-2:]
     assert (before["messages"][0], before["tools"]) == (after["messages"][0], after["tools"])
 

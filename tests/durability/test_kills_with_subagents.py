@@ -8,12 +8,14 @@ from pathlib import Path
 import pytest
 
 from skillyard.core.events import Answered, MessageAdded, Prepared, Settled, facts_of
+from skillyard.core.paths import data_dir
 from skillyard.core.results import Wait
 from tests.durability.sample import as_json, files_in
-from tests.durability.test_kills import KILLS_A_RUN, MOMENTS, SEED, follow
+from tests.durability.test_kills import KILLS_A_RUN, MOMENTS, SEED, follow, kill
 from tests.support.mcp_servers import TINY, mcp_call, tiny
 from tests.support.model_server import call, calls, say
 from tests.support.rig import bash, write_files
+from tests.support.waiting import eventually
 
 EVENTS_A_RUN = 69
 SCRIPTS = {
@@ -103,12 +105,34 @@ class Sample:
         return unknown
 
 
-@pytest.mark.slow
-def test_such_a_run_resumes_from_a_kill_at_any_moment_and_does_nothing_twice(rig, yard, spawn):
-    # It answers a moment after it has written, so that some kills fall between the two.
-    slow = Path(TINY).read_text().replace('return "Appended."', 'return time.sleep(0.03) or "Ok."')
+def set_up_server(rig, seconds):
+    """It answers `seconds` after it has written, so that a kill can fall between the two."""
+    slow = Path(TINY).read_text().replace('"Appended."', f'time.sleep({seconds}) or "Appended."')
     servers = {"mcpServers": {"tiny": tiny(args=[str(rig.folder / "slow.py")])}}
     write_files(rig.folder, {"slow.py": slow, "servers.json": json.dumps(servers)})
+
+
+@pytest.mark.slow
+def test_an_mcp_call_that_a_kill_cut_short_is_not_made_again(rig, yard, spawn):
+    set_up_server(rig, 600)
+    sample, cut = Sample(rig, yard, "out"), ["serve.txt", "lead.txt"]
+    while words := sample.words():
+        process = spawn(rig.command(*words, "--jsonl"))
+        for line in process.stdout:
+            sample.see(event := json.loads(line))
+            if event["type"] == "effect.prepared" and '"mcp_call"' in line:
+                pattern = f"sessions/*/workspace/{cut.pop(0)}"
+                eventually(lambda p=pattern: any(f.read_text() for f in data_dir().glob(p)))
+                kill(process)
+                break
+        process.wait()
+    assert sample.check() >= {"2.1/subagent/1.1", "3.1"}
+    assert files_in(sample.out).items() >= {("serve.txt", "once\n"), ("lead.txt", "once\n")}
+
+
+@pytest.mark.slow
+def test_such_a_run_resumes_from_a_kill_at_any_moment_and_does_nothing_twice(rig, yard, spawn):
+    set_up_server(rig, 0.03)
     chance, kills, runs, doubts = random.Random(SEED), Counter(), 0, Counter()
     while kills.total() < MOMENTS:
         runs += 1
