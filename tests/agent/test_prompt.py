@@ -44,11 +44,8 @@ def test_the_first_request_is_small_and_does_not_grow_with_a_servers_tools(rig):
         assert "csv-report" in rig.sent(first)
         return int(rig.server.headers[first]["content-length"])
 
-    source = (
-        Path(TINY)
-        .read_text()
-        .replace("\nSTARTED =", "\nnames = [*map(str, range(500))]\nSTARTED =")
-    )
+    many = "\nnames = [*map(str, range(500))]\nSTARTED ="
+    source = Path(TINY).read_text().replace("\nSTARTED =", many)
     (large := rig.folder / "large.py").write_text(source)
     everything = {"questions": True, "allow_hosts": ["example.com"]}
     plain, small = size(), size(mcp_servers={"some": tiny()}, **everything)
