@@ -127,7 +127,7 @@ def _narrowed(started: RunStarted, bot: Bot, warnings: list[str]) -> Settings:
     ]
     lower = {}
     for name, value in bot.limits.items():
-        if value <= getattr(settings.limits, name):
+        if value <= settings.limits.most(name):
             lower[name] = value
         else:
             held = settings.limits.describe(name)

@@ -10,7 +10,7 @@ import msgspec
 from skillyard.api.yard import Skillyard
 from skillyard.cli import terminal
 from skillyard.core.limits import Limits
-from skillyard.core.settings import SANDBOXES
+from skillyard.core.settings import SANDBOXES, parse_headers
 
 if TYPE_CHECKING:
     from skillyard.cli.completion import Completed
@@ -37,11 +37,14 @@ def _whole(least: int, most: int) -> Callable[[str], int]:
     return convert
 
 
-def _seconds(value: str) -> float:
-    with suppress(ValueError):
-        if (number := float(value)) > 0:
-            return number
-    raise click.BadParameter(f"Give a number of seconds above 0, not {value!r}.")
+def _amount(unit: str) -> Callable[[str], float]:
+    def convert(value: str) -> float:
+        with suppress(ValueError):
+            if (number := float(value)) > 0:
+                return number
+        raise click.BadParameter(f"Give a number of {unit} above 0, not {value!r}.")
+
+    return convert
 
 
 def completing(kind: "Completed") -> Callable[[click.Context, click.Parameter, str], list[Any]]:
@@ -97,7 +100,7 @@ def limit(default: int) -> Decorator:
 
 def seconds(limit: str, what: str) -> Decorator:
     text = f"The most seconds for {what}. [default: {Limits().describe(limit)}]"
-    return click.option("--timeout", limit, type=_seconds, metavar="S", help=text)
+    return click.option("--timeout", limit, type=_amount("seconds"), metavar="S", help=text)
 
 
 def _key_values(_: click.Context, __: click.Parameter, items: tuple[str, ...]) -> dict[str, Any]:
@@ -147,6 +150,13 @@ QUESTIONS = click.option(
     default=None,
     help="Whether the model may ask you. [default: only where a person is present]",
 )
+MAX_COST = click.option(
+    "--max-cost",
+    "cost_usd",
+    type=_amount("US dollars"),
+    metavar="USD",
+    help="Start no model call once this much is spent.",
+)
 RESTRICTIONS = group(
     click.option("--read-only", is_flag=True, help="Leave the model only the tools that read."),
     DISABLE_TOOL,
@@ -154,6 +164,7 @@ RESTRICTIONS = group(
     _limit_flag("--max-rounds", "rounds", "model calls"),
     _limit_flag("--max-tool-calls", "tool_calls", "tool calls"),
     _limit_flag("--max-total-tokens", "tokens", "tokens, in and out"),
+    MAX_COST,
     seconds("run_seconds", "the run"),
 )
 MODEL = group(
@@ -173,6 +184,14 @@ MODEL = group(
         callback=_key_values,
         help="Sent with each request, such as temperature=0.",
     ),
+    many(
+        "--header",
+        "headers",
+        metavar="NAME=VALUE",
+        callback=lambda _, __, items: parse_headers(items),
+        help="Sent with each request too. Its value is not recorded.",
+    ),
+    click.option("--no-stream", is_flag=True, help="Ask for each reply whole."),
 )
 MCP_CONFIG = many(
     "--mcp-config", metavar="FILE", type=click.Path(), help="Use the MCP servers in this file too."

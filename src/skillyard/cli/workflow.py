@@ -72,6 +72,7 @@ def graph(file: str, mermaid: bool, as_json: bool) -> None:
 @options.QUESTIONS
 @options.seconds("run_seconds", "the run")
 @options.MODEL
+@options.MAX_COST
 @options.SANDBOX
 @options.YES
 @options.JSON_OR_JSONL

@@ -1,5 +1,6 @@
 """Every limit and its default. docs/limits.md has the same table, and a test keeps them equal."""
 
+import math
 from typing import Annotated
 
 import msgspec
@@ -10,6 +11,7 @@ KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
 Count = Annotated[int, msgspec.Meta(gt=0, lt=1 << 62)]
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
+Dollars = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
 
 
 class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -28,6 +30,7 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     rounds: Count = 50
     tool_calls: Count = 200
     tokens: Count = 100_000_000
+    cost_usd: Dollars | None = None
     disclosed_bytes: Count = 4 * MIB
     run_seconds: Seconds = 1_800
     shown_bytes: Count = 32 * KIB
@@ -114,8 +117,16 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             reason=name,
         )
 
+    def most(self, name: str) -> float:
+        """Return the limit `name` for comparing. One that is not set is infinite."""
+        return getattr(self, name) or math.inf
+
     def describe(self, name: str) -> str:
         value = getattr(self, name)
+        if value is None:
+            return "none"
+        if name.endswith("_usd"):
+            return format_cost(value)
         if name.endswith("_bytes"):
             return format_size(value)
         return f"{value:,g} s" if name.endswith("_seconds") else f"{value:,}"
@@ -125,8 +136,17 @@ _FLAGS = {
     "rounds": "--max-rounds",
     "tool_calls": "--max-tool-calls",
     "tokens": "--max-total-tokens",
+    "cost_usd": "--max-cost",
     "run_seconds": "--timeout",
 }
+
+
+def format_cost(usd: float) -> str:
+    """Give cents, or two significant digits of less than ten cents, so that only 0 reads as $0."""
+    if not usd:
+        return "$0"
+    whole, fraction = f"{usd:,.{max(2, 1 - math.floor(math.log10(usd)))}f}".split(".")
+    return f"${whole}.{fraction.rstrip('0'):0<2}"
 
 
 def format_size(size: float) -> str:

@@ -19,18 +19,31 @@ class Image(msgspec.Struct, frozen=True):
 
 
 class Usage(msgspec.Struct, frozen=True):
-    """Tokens, as the server counted them. `cached_tokens` are among the `input_tokens`."""
+    """Tokens, as the server counted them, and what they cost.
+
+    Those read from the cache (`cached_tokens`) and those written to it are among `input_tokens`.
+    """
 
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost_usd: float | None = None
+    """None if it is unknown, as is a sum with an unknown part. So start a sum at `NO_USAGE`."""
 
     def __add__(self, other: "Usage") -> "Usage":
+        mine, theirs = self.cost_usd, other.cost_usd
         return Usage(
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,
             self.cached_tokens + other.cached_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            None if mine is None or theirs is None else round(mine + theirs, 12),
         )
+
+
+NO_USAGE = Usage(cost_usd=0.0)
+"""That of no call at all."""
 
 
 class Tagged(msgspec.Struct, frozen=True, tag_field="kind", omit_defaults=True):

@@ -6,10 +6,11 @@ A project file arrives with a stranger's repository, so it can only restrict.
 """
 
 import os
+import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import msgspec
 from msgspec.structs import replace
@@ -58,6 +59,18 @@ class Restrictions(msgspec.Struct, frozen=True, omit_defaults=True):
     disable_tools: tuple[str, ...] = ()
 
 
+Rate = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+
+
+class Price(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """US dollars for a million tokens. A rate of the cache that is left out is that of `input`."""
+
+    input: Rate
+    output: Rate
+    cache_read: Rate | None = None
+    cache_write: Rate | None = None
+
+
 class Settings(Grants, frozen=True, forbid_unknown_fields=True):
     """All settings. A run stores what `recorded` returns, which may hold no secret."""
 
@@ -66,6 +79,12 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True):
     api_key_env: str | None = None
     """The variable whose value is the key for `base_url`."""
     model_options: dict[str, Any] = {}
+    headers: dict[str, str] = {}
+    """Sent to the model's server. A value may be a key, so a run records only the names."""
+    stream: bool = True
+    """Whether a reply is asked for in pieces."""
+    prices: dict[str, Price] = {}
+    """The user's own prices, by the name that `model` takes."""
     context_tokens: Count | None = None
     """The model's window, to compact before its server refuses a request."""
     guided: bool = True
@@ -105,9 +124,10 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True):
     temporal: str | None = None
 
     def recorded(self) -> "Settings":
-        """Drop the cluster's addresses, and all of an MCP server but its name."""
+        """Drop the cluster's addresses, and all of a header or an MCP server but its name."""
         servers = {name: Server(name=name) for name in self.mcp_servers}
-        return replace(self, mcp_servers=servers, **dict.fromkeys(CLUSTER))
+        headers = dict.fromkeys(self.headers, "")
+        return replace(self, mcp_servers=servers, headers=headers, **dict.fromkeys(CLUSTER))
 
     @property
     def mounted(self) -> list[MountedFolder]:
@@ -167,7 +187,17 @@ def with_model(settings: Settings, model: str) -> Settings:
     if settings.model.partition(":")[0] in (model.partition(":")[0], "local"):
         return replace(settings, model=model)
     unset = dict.fromkeys(("base_url", "api_key_env", "context_tokens"))
-    return replace(settings, model=model, model_options={}, **unset)
+    return replace(settings, model=model, model_options={}, headers={}, **unset)
+
+
+def parse_headers(items: Iterable[str]) -> dict[str, str]:
+    """Parse NAME=VALUE items. The error quotes none, since it may be a key."""
+    parts = [re.fullmatch(r"\s*([\w.-]+)\s*[=:](.*)", item, re.ASCII) for item in items]
+    if not all(parts):
+        raise bad_input(
+            "settings_invalid", "A header is not NAME=VALUE.", "Write X-Team=7."
+        )
+    return {part[1]: part[2].strip() for part in parts if part}
 
 
 def fix_for(error: msgspec.ValidationError, otherwise: str) -> str:
@@ -244,8 +274,9 @@ def _overlay(under: Settings, values: Mapping[str, Any], source: str, base: Path
         problem = str(error).replace("`$.", "`")
         message = f"A bad setting in {source}: {problem}."
         raise bad_input("settings_invalid", message, fix_for(error, "Correct it.")) from None
-    if not values.get("api_key_env") and _server(under) not in ("local", _server(settings)):
-        settings = replace(settings, api_key_env=None)  # it was named for another server
+    if _server(under) not in ("local", _server(settings)):  # the old ones were for another server
+        key, headers = values.get("api_key_env") or None, dict(values.get("headers") or {})
+        settings = replace(settings, api_key_env=key, headers=headers)
     settings = settings.restricted(replace(under.restrictions, read_only=False))
     if settings.skill_dirs is None:
         return settings
@@ -266,7 +297,7 @@ def _restrictions(
     for name, value in values.items():
         if name == "limits":
             for limit in value:
-                if getattr(wanted.limits, limit) <= getattr(user.limits, limit):
+                if wanted.limits.most(limit) <= user.limits.most(limit):
                     allowed["limits"][limit] = value[limit]
                 else:
                     refused.append(f"a higher limits.{limit}")
@@ -298,6 +329,8 @@ def _environment() -> dict[str, Any]:
     values = variables("SKILLYARD_", Settings.__struct_fields__)
     for name in _LIST_SEPARATORS.keys() & values.keys():
         values[name] = [item.strip() for item in values[name].split(_LIST_SEPARATORS[name])]
+    if "headers" in values:
+        values["headers"] = parse_headers(values["headers"].splitlines())
     return {"limits": variables("SKILLYARD_LIMITS_", Limits.__struct_fields__), **values}
 
 

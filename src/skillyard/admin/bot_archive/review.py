@@ -222,7 +222,7 @@ def _rights_of_settings(theirs: Settings, ours: Settings) -> Iterator[str]:
         match given:
             case Limits():
                 for limit in Limits.__struct_fields__:
-                    if getattr(given, limit) > getattr(own, limit):
+                    if given.most(limit) > own.most(limit):
                         yield f"limits.{limit} = {given.describe(limit)}"
             case tuple() if name in _RESTRICTIONS:
                 yield from (f"no {name} for {each}" for each in own if each not in given)
