@@ -27,6 +27,9 @@ class SkillyardError(Exception):
     `details` are the other fields of a `Failure`.
     """
 
+    retry_after: float | None = None
+    """How many seconds a server asked us to wait, if it did."""
+
     def __init__(
         self, code: str, message: str, fix: str = "", *, bad_input: bool = False, **details: Any
     ) -> None:
@@ -47,6 +50,14 @@ class SkillyardError(Exception):
 
 class NotStarted(SkillyardError):
     """A command could not be started, so it is certain to have done nothing."""
+
+
+class RunStopped(SkillyardError):
+    """It stops the whole run. No call, subagent or step takes it for its own outcome."""
+
+
+class Outage(RunStopped):
+    """The model's server cannot or will not serve just now, which is no fault of the run."""
 
 
 def bad_input(code: str, message: str, fix: str) -> SkillyardError:

@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 import msgspec
 
+from skillyard.core.clock import iso, now_ms
 from skillyard.core.errors import Failure
 from skillyard.core.messages import Usage
 
@@ -93,6 +94,21 @@ class Wait(msgspec.Struct, frozen=True, omit_defaults=True):
         return {name: value for name, value in arguments if name == "path" or not is_whole}
 
 
+class Retry(msgspec.Struct, frozen=True):
+    """A model call failed with `error`. The next attempt is `seconds` later, at the time `at`."""
+
+    error: Failure
+    seconds: float
+    at: str
+
+    @classmethod
+    def after(cls, error: Failure, seconds: float) -> "Retry":
+        return cls(error, round(seconds, 3), iso(now_ms() + int(1000 * seconds)))
+
+    def __str__(self) -> str:
+        return f"{self.error.message} Trying again in {self.seconds:,.1f} s"
+
+
 class RunResult(msgspec.Struct, frozen=True, kw_only=True):
     """A run that fails is a result too: look at `status` and `error`."""
 
@@ -148,11 +164,14 @@ class SessionInfo(msgspec.Struct, frozen=True):
 
 
 class Progress(msgspec.Struct, frozen=True):
-    """`done` of `total` bytes of the work called `label`; no `total` when it cannot be known."""
+    """`done` of `total` units of the work called `label`; no `total` when it cannot be known."""
 
     label: str
     done: int = 0
     total: int | None = None
+    unit: Literal["bytes", "tokens"] = "bytes"
+    retry: Retry | None = None
+    """Set if the work is a wait before another attempt."""
 
 
 OnProgress: TypeAlias = Callable[[Progress], None]

@@ -12,7 +12,7 @@ from skillyard.core.errors import bad_input
 from skillyard.core.events import SandboxApplied
 from skillyard.core.jobs import Exec, Turn, WorkflowJob
 from skillyard.core.judgement import Judgement
-from skillyard.core.messages import AssistantMessage, Usage
+from skillyard.core.messages import NO_USAGE, AssistantMessage
 from skillyard.core.results import (
     Artifact,
     ExecResult,
@@ -82,7 +82,7 @@ def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.E
         "changes": list([e.FilesChanged(), *e.facts_of(events, e.FilesChanged)][-1].changes),
         "skills": list(loaded.values()),
         "usage": sum(
-            (r.usage for r in results if isinstance(r, AssistantMessage | Judgement)), Usage()
+            (r.usage for r in results if isinstance(r, AssistantMessage | Judgement)), NO_USAGE
         ),
         "warnings": list(dict.fromkeys(each.text for each in e.facts_of(events, e.Warned))),
         "sandbox": _sandbox(events, ended, stage),

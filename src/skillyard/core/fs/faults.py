@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from skillyard.core.errors import SkillyardError
+from skillyard.core.errors import RunStopped, SkillyardError
 
 PASSING = (
     *("disk_full", "storage_unwritable", "database_busy"),
@@ -14,7 +14,7 @@ PASSING = (
 """The codes of the faults after which a run can be resumed as it is."""
 
 
-class StorageFault(SkillyardError):
+class StorageFault(RunStopped):
     """Our own storage failed. That is never a run's outcome: the run stays as it was, to resume."""
 
 
