@@ -56,6 +56,19 @@ def ready(rig):
     return [(fact.versions, fact.cached) for fact in rig.facts("packages.ready")]
 
 
+def test_a_script_named_by_its_folders_alias_gets_its_packages(rig, registry, home, monkeypatch):
+    monkeypatch.setenv("SKILLYARD_HOME", str(home / "Application Support"))
+    rig.skill(
+        "tool", files={"x.py": f'# /// script\n# dependencies = ["alpha"]\n# ///\n{FILES["x.py"]}'}
+    )
+
+    def run_by_alias(request):
+        return bash(f"python {request['messages'][-1]['content'].splitlines()[0]}/x.py")
+
+    rig.run(load("tool"), bash("echo $SKILL_DIR"), run_by_alias)
+    assert " " not in rig.texts[1].splitlines()[0] and rig.texts[2] == "1.0" + OK
+
+
 def test_declared_packages_are_installed_once_and_are_read_only(rig, registry, each_backend):
     rig.skill("tool", files=FILES)
     change = "echo >> $(python -c 'import alpha; print(alpha.__file__)') || touch $NODE_PATH/new"

@@ -202,19 +202,21 @@ def test_an_answer_without_end_or_sense_is_an_error_result(rig, site):
     site.pages = {
         "/flood": (200, {}, iter(lambda: bytes(9999), None)),
         "/bomb": (200, {"content-encoding": "gzip"}, gzip.compress(bytes(1 << 22))),
-        "/drip": (200, {}, drip()),
         "/loop": (302, {"location": "/loop"}, b""),
         "/file": (302, {"location": f"file://{rig.folder}/notes"}, b""),
         "/login": (302, {"location": f"http://me:pw@{site.where}/"}, b""),
         "/port": (302, {"location": "http://127.0.0.1:99999/"}, b""),
         "/broken": (200, {"content-encoding": "gzip"}, b"not gzip"),
     }
-    limits = {"fetch_bytes": 100_000, "fetch_seconds": 1}
+    limits = {"fetch_bytes": 100_000}
     rig.run(*map(site.fetch, site.pages), fetch("http://a:b"), settings={"limits": limits})
-    causes = ["(fetch_bytes)", "(fetch_bytes)", "(fetch_seconds)", "more than 10 times"]
+    causes = ["(fetch_bytes)", "(fetch_bytes)", "more than 10 times"]
     causes += ["is not fetched", "is not fetched", "not a port", "The fetch failed", "Not a URL"]
     for cause, result in zip(causes, rig.results, strict=True):
         assert result.is_error and cause in result.text
+    site.pages["/drip"] = 200, {}, drip()
+    rig.run(site.fetch("/drip"), settings={"limits": {"fetch_seconds": 0.3}})
+    assert rig.results[0].is_error and "(fetch_seconds)" in rig.texts[0]
 
 
 def test_what_could_not_be_converted_is_named(rig, site):

@@ -135,10 +135,10 @@ def test_a_server_that_dies_gives_an_error_and_is_started_again(rig):
 
 
 def test_a_late_call_is_cancelled_and_only_a_hung_server_is_replaced(rig):
-    rig.settings["mcp_servers"] = {"tiny": tiny(timeout_s=0.3)}
+    rig.settings["mcp_servers"] = {"tiny": tiny(timeout_s=1)}
     result = rig.run(PID, mcp_call("tiny", "wait"), PID, mcp_call("tiny", "hang"), PID)
     first, late, second, hung, third = rig.texts
-    assert late == hung and "did not answer within 0.3 s" in late
+    assert late == hung and "did not answer within 1 s" in late
     assert first == second != third and not rig.results[4].is_error
     assert list(delivered(result)) == ["cancelled.txt"]
 

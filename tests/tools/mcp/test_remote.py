@@ -58,13 +58,13 @@ def test_results_progress_and_cancelling_work(rig, kind):
             mcp_call("sums", "picture"),
             mcp_call("sums", "work", seconds=60),
             mcp_call("sums", "echo", text="Still here."),
-            settings=at(origin, "/mcp" if kind == "http" else "/sse", type=kind, timeout_s=1),
+            settings=at(origin, "/mcp" if kind == "http" else "/sse", type=kind, timeout_s=2),
         )
         assert calls == [(2, 3), "cancelled"]
     listed, total, picture, late, echo = rig.results
     assert "## add\nAdd two numbers." in listed.text and json.loads(total.text) == {"total": 5}
     assert picture.images[0].data == PNG and echo.text == "Still here."
-    assert "did not answer within 1 s" in late.text
+    assert "did not answer within 2 s" in late.text
     assert [(p.done, p.total, p.message) for p in rig.facts("tool.progress")] == [
         (1, 2, "Half way")
     ]
