@@ -100,23 +100,28 @@ def base_policy(
         {name: respelled(value, aliases) for name, value in ours.items()}
         for ours in (environment, provision.variables, own)
     )
-    for layer in (provided, own, granted_variables(settings)):
-        for name, value in layer.items():
-            joins = name in _LISTS and name in environment
-            environment[name] = _LISTS[name].join([environment[name], value]) if joins else value
     links = [workspace.aliases.root] if aliases else []
     return Policy(
         cwd=root,
         readable=(*programs.readable, *provision.readable, workspace.bin, *links),
         writable=(root, workspace.skills.root, workspace.home),
         tmp=workspace.tmp.root,
-        environment=environment,
+        environment=joined(environment, provided, own, granted_variables(settings)),
         hosts=settings.allow_hosts,
         timeout_s=timeout_s,
         limits=settings.limits,
         secrets=settings.secrets,
         caches=provision.caches,
     )
+
+
+def joined(*layers: Mapping[str, str]) -> dict[str, str]:
+    """Merge variables. A later one replaces an earlier one, unless it is a list such as `PATH`."""
+    merged: dict[str, str] = {}
+    for name, value in (item for layer in layers for item in layer.items()):
+        joins = name in _LISTS and name in merged
+        merged[name] = _LISTS[name].join([merged[name], value]) if joins else value
+    return merged
 
 
 def with_folders(

@@ -20,11 +20,18 @@ from skillyard.sandbox.readable import exposed_folders, identity, is_within, wit
 from skillyard.sandbox.select import select_sandbox
 from skillyard.skills.agent_plugin import DATA_VARIABLES
 from skillyard.storage.journal import Journal
-from skillyard.tools.environment import base_policy, with_folders
+from skillyard.tools.environment import base_policy, joined, with_folders
 from skillyard.tools.git import Git
 from skillyard.tools.guarded_sandboxes import GuardedSandboxes, can_hide, refuse_unhidden
 from skillyard.tools.mcp.link import failed
-from skillyard.tools.mcp.program import Program, skills_program, users_program
+from skillyard.tools.mcp.program import (
+    WORKSPACE_VARIABLES,
+    Program,
+    python_path,
+    skills_program,
+    start_of,
+    users_program,
+)
 from skillyard.tools.packages import provision_for
 from skillyard.tools.workspace_lock import WorkspaceLock
 from skillyard.workspace.guard import Guard, guards_for
@@ -32,7 +39,6 @@ from skillyard.workspace.guard import Guard, guards_for
 Run = Callable[[Live], Awaitable[SkillyardError]]
 """Runs a server to its end, and says how it ended."""
 
-_WORKSPACE = ("WORKSPACE", "CLAUDE_PROJECT_DIR", "workspaceFolder")
 _LIFE_S = 24 * 3600
 _KEPT_BYTES = 8_000
 _RIGHTS = "In its sandbox it has only the allow_hosts, mounts and packages that it is given."
@@ -57,29 +63,31 @@ class Launcher(msgspec.Struct, frozen=True):
         """Install its packages, while the workspace is locked."""
         server, workspace = self.server, self.lock.workspace
         own = workspace.folder / "mcp" / server.name  # which no command can reach
-        for part in ("home", "tmp"):
+        for part in ("home", "tmp", "modules"):
             (own / part).mkdir(0o700, parents=True, exist_ok=True)
-        folders = dict.fromkeys(_WORKSPACE if server.workspace else (), workspace.files.root)
+        named = WORKSPACE_VARIABLES if server.workspace else ()
+        folders = dict.fromkeys(named, workspace.files.root)
         if server.skill:
             folders |= workspace.skills.variables(server.skill)
             folders |= dict.fromkeys(DATA_VARIABLES, own / "home")
         variables = {name: str(folder) for name, folder in folders.items()}
         server = server.expanded(os.environ | variables)
-        start = folders.get("PLUGIN_ROOT") or Path(self.journal.started.project)
-        start = Path(os.path.abspath(start / os.path.expanduser(server.cwd)))
-        if not is_within(start, workspace.writable):  # where a command may have put a link
-            start = start.resolve()
-        if not server.sandbox:
-            return self._unconfined(server, start, own)
+        writable = [*workspace.writable, *(guard.root for guard in workspace.guards)]
+        base = folders.get("PLUGIN_ROOT") or Path(self.journal.started.project)
+        start = start_of(server, base, writable)
+        program = await self._program(server, start, folders, writable)
+        for_python = python_path(program, own / "modules", writable)
+        if not server.sandbox:  # a runner such as npx looks for code where it starts
+            cwd = start if server.cwd or not is_within(start, writable) else own / "home"
+            return self._unconfined(program, cwd, own, joined(for_python, server.env))
 
         backend = await self._backend()
         sandboxes = GuardedSandboxes(backend)
         sandboxes.guards = await self._guards(backend)
         if self.commands:  # two watches would each put back what the other allows
             sandboxes.watch = self.commands.watch
-        program = await self._program(server, start, folders)
         cwd = start if server.cwd or server.skill else folders.get("WORKSPACE", own / "home")
-        policy = await self._policy(program, cwd, own, variables | server.env)
+        policy = await self._policy(program, cwd, own, variables | joined(for_python, server.env))
         started = self.journal.started
         policy = with_hidden_folders(
             with_folders(policy, self.settings.mounted, sandboxes.guards),
@@ -109,19 +117,18 @@ class Launcher(msgspec.Struct, frozen=True):
         policy = base_policy(workspace, skill, self.settings, _LIFE_S, provision, {})
         shared = [workspace.files.root] if self.server.workspace else []
         given = [*program.files, workspace.skills.root, *([] if skill else [cwd])]
-        inside = (*policy.readable, *shared, own, Path("/usr"))
+        given.append(own / "modules")
+        inside = (*policy.readable, *shared, own / "home", Path("/usr"))
         environment = dict.fromkeys(("PWD", "WORKSPACE"), str(cwd)) | {"HOME": str(own / "home")}
         # What a command left in the workspace must not stand in for the server's packages.
         environment["SKILLYARD_SERVER"] = "1"
-        if "-m" in program.argv and not self.server.cwd:
-            environment["PYTHONSAFEPATH"] = "1"
         return replace(
             policy,
             cwd=cwd,
             readable=(*policy.readable, *(each for each in given if not is_within(each, inside))),
             writable=(*shared, own / "home"),
             tmp=own / "tmp",
-            environment={**policy.environment, **environment, **variables},
+            environment=joined(policy.environment, environment, variables),
             limits=replace(policy.limits, stream_bytes=_KEPT_BYTES),
         )
 
@@ -130,18 +137,18 @@ class Launcher(msgspec.Struct, frozen=True):
         settings = self.journal.started.settings
         return Git(self.lock.workspace, settings, self.journal.scope, has_namespaces)
 
-    def _unconfined(self, server: Server, start: Path, own: Path) -> Run:
+    def _unconfined(self, program: Program, cwd: Path, own: Path, variables: dict[str, str]) -> Run:
         """The user's own programs and home, but still a process that ends when Skillyard does."""
         policy = Policy(
-            cwd=start,
+            cwd=cwd,
             readable=(),
             writable=(),
             tmp=own / "tmp",
-            environment=get_default_environment() | server.env,
+            environment=get_default_environment() | variables,
             timeout_s=_LIFE_S,
             limits=replace(self.settings.limits, stream_bytes=_KEPT_BYTES),
         )
-        return _runner(GuardedSandboxes(Unconfined()), [server.command, *server.args], policy, "")
+        return _runner(GuardedSandboxes(Unconfined()), program.argv, policy, "")
 
     async def _backend(self) -> Sandbox:
         backend = await select_sandbox(self.settings.sandbox, self.settings.plugins)
@@ -159,14 +166,14 @@ class Launcher(msgspec.Struct, frozen=True):
                 refuse_unhidden(workspace.guard, backend)
         return guards
 
-    async def _program(self, server: Server, start: Path, folders: dict[str, Path]) -> Program:
-        argv, workspace = [server.command, *server.args], self.lock.workspace
+    async def _program(
+        self, server: Server, start: Path, folders: dict[str, Path], writable: Sequence[Path]
+    ) -> Program:
         if server.skill:
             pinned = await self.lock.skills.open(server.skill)
             analysis = await asyncio.to_thread(lambda: pinned.analysis)
-            return skills_program(argv, analysis, folders["SKILL_DIR"], folders["PLUGIN_ROOT"])
-        writable = [workspace.files.root, *(guard.root for guard in workspace.guards)]
-        return await asyncio.to_thread(users_program, argv, start, writable)
+            return skills_program(server, analysis, folders["SKILL_DIR"], folders["PLUGIN_ROOT"])
+        return await asyncio.to_thread(users_program, server, start, writable)
 
 
 def _runner(sandboxes: GuardedSandboxes, argv: Sequence[str], policy: Policy, fix: str) -> Run:

@@ -1,18 +1,31 @@
 """Finds what a local server's command needs: its packages, and its own files on the host."""
 
 import os
+import re
+import shutil
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
+from skillyard.core.errors import bad_input
+from skillyard.core.mcp import Server
 from skillyard.core.needs import Need
 from skillyard.sandbox.readable import is_within
 from skillyard.skills import needs
+from skillyard.skills.needs.scripts import read_command
 
 _RUNNERS = ("npx", "uvx", "uv")
 _FOR_NODE = (".js", ".mjs", ".cjs", ".ts")
+WORKSPACE_VARIABLES = ("WORKSPACE", "CLAUDE_PROJECT_DIR", "workspaceFolder")
+_OF_NODE = ("package.json", "node_modules")
+_PROJECT_FILES = dict.fromkeys(("npm", "npx"), (*_OF_NODE, ".npmrc")) | {
+    "uv": ("pyproject.toml", "uv.toml", "uv.lock", ".venv")
+}
+"""What tells a runner, in its folder, which code to run."""
+_SAFE_PATH = {"PYTHONSAFEPATH": "1"}
 _MOST_SCRIPT_BYTES = 1 << 20
 
 
@@ -23,56 +36,106 @@ class Program(msgspec.Struct, frozen=True):
     """The `requires-python` that holds for it."""
     files: Sequence[Path] = ()
     """What it must read of the host's, to run at all."""
+    sought: Sequence[Path] = ()
+    """Each path at which its code is looked for, whether or not any is there."""
+    imports_from: Path | None = None
+    """The folder in which Python finds its local modules."""
+    is_installed_module: bool = False
+    """Whether it is `python -m NAME` with no folder of its own, where NAME could lie."""
 
 
-def users_program(words: Sequence[str], folder: Path, writable: Sequence[Path]) -> Program:
-    """Read a command of the user's, whose relative paths start from `folder`.
+def start_of(server: Server, base: Path, writable: Sequence[Path]) -> Path:
+    """Return the folder from which a server's relative paths start."""
+    return _real(_whole(base, server.cwd), writable)
+
+
+def users_program(server: Server, start: Path, writable: Sequence[Path]) -> Program:
+    """Read a command of the user's.
 
     Of its script's folder it gets only what the script imports. It gets nothing through a link in
     a `writable` folder, where a command may have put one.
     """
-    argv, files = list(words), list[Path]()
-
-    def real(path: Path) -> Path:
-        return path if is_within(path, writable) else path.resolve()
-
-    def find(word: str) -> Path | None:
-        path = os.path.abspath(folder / os.path.expanduser(word))
-        return Path(path) if os.path.isfile(path) else None
+    argv = [server.command, *server.args]
+    if directory := argv[0] == "uv" and dict(pairwise(argv)).get("--directory"):
+        start = _real(_whole(start, directory), writable)
+    has_folder, is_module = bool(server.cwd or directory), _is_module(argv)
+    sought = _of_project(server, start, writable, has_folder)
+    is_installed, top = False, start
+    if "/" in argv[0]:
+        sought.append(command := _whole(start, argv[0]))
+        argv[0] = str(_real(command.parent, writable) / command.name)  # a venv is found by this
+        if is_installed := os.path.isfile((venv := command.parent.parent) / "pyvenv.cfg"):
+            sought += [venv] if is_within(venv, writable) else _environment(venv)
+    # Even a script that is missing gets its whole path, or one in the workspace would stand in.
+    started = read_command(argv).runs
+    for at, word in enumerate(argv):
+        is_file = word.endswith((".py", ".sh", *_FOR_NODE)) and os.path.isfile(_whole(start, word))
+        if is_file or (at and word in started):
+            script = _real(_whole(start, word), writable)
+            argv[at] = str(script)
+            top = next(filter(script.is_relative_to, writable), script.parent)
+            sought.append(_whole(start, word))
+            is_node = word.endswith(_FOR_NODE) or Path(argv[0]).name == "node"
+            sought += _node_project(script.parent, writable) if is_node else []
+            break
+    else:
+        loose = [path for path in started if not path.startswith(("/", "$", "~"))]
+        if loose and not (has_folder or is_module):
+            message = f"Its command line runs {loose[0]}, in a folder that it does not name."
+            raise bad_input("mcp_config_invalid", message, "Give the whole path, or set its cwd.")
 
     def read(word: str) -> bytes | None:
-        if not (path := find(word)):
+        if (is_module and not has_folder) or os.path.isdir(path := _whole(top, word)):
             return None
-        files.append(path)
+        sought.append(path)
+        if not os.path.isfile(path):
+            return None
         with path.open("rb") as file:
             return file.read(_MOST_SCRIPT_BYTES)
 
-    is_installed = False
-    if "/" in argv[0] and (command := find(argv[0])):
-        argv[0] = str(real(command.parent) / command.name)  # a Python finds its packages by this
-        is_installed = (command.parent.parent / "pyvenv.cfg").is_file()
-        files.append(command)
-        if is_installed and not is_within(command, writable):
-            files += _environment(command.parent.parent)
-    for at, word in enumerate(argv):
-        if word.endswith((".py", ".sh", *_FOR_NODE)) and (script := find(word)):
-            argv[at], folder = str(real(script)), real(script).parent
-            files += [script, *_node_project(folder)] if word.endswith(_FOR_NODE) else [script]
-            break
-    found = needs.for_command(argv, None, read, workspace_dir=str(folder))
-    given = [path for path in dict.fromkeys(map(real, files)) if path == path.resolve()]
-    return Program(argv, [] if is_installed else _named(argv, found.needs), found.python, given)
+    plain = [word for word in argv if word not in ("--directory", directory)]
+    found = needs.for_command(plain, None, read, workspace_dir=str(top))
+    real = dict.fromkeys(_real(path, writable) for path in sought)
+    files = [path for path in real if os.path.exists(path) and path == path.resolve()]
+    beside = next((path.parent for path in files if path.suffix == ".py"), None)
+    return Program(
+        argv,
+        [] if is_installed else _named(argv, found.needs),
+        found.python,
+        files,
+        sought,
+        imports_from=start if is_module and has_folder else beside,
+        is_installed_module=is_module and not has_folder,
+    )
 
 
-def skills_program(
-    argv: Sequence[str], analysis: needs.Analysis, folder: Path, plugin: Path
-) -> Program:
+def python_path(program: Program, links: Path, writable: Sequence[Path]) -> dict[str, str]:
+    """Return the variables that keep Python from importing what a command has planted.
+
+    Python would look first in the script's folder, or for `-m` in its own. Where commands can
+    write, it gets a folder of `links` in place of that, with only the program's own modules.
+    """
+    folder = program.imports_from
+    if folder is None or not is_within(folder, writable):
+        return _SAFE_PATH if program.is_installed_module else {}
+    shutil.rmtree(links)
+    links.mkdir()
+    for file in program.files:
+        if file.suffix == ".py" and file.is_relative_to(folder):
+            (link := links / file.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(file)
+    return _SAFE_PATH | {"PYTHONPATH": str(links)}
+
+
+def skills_program(server: Server, analysis: needs.Analysis, folder: Path, plugin: Path) -> Program:
     """Read a command that a skill declares. It gets nothing of the host's."""
+    argv = [server.command, *server.args]
     above = "" if plugin == folder else str(plugin)
     found = needs.for_command(
         argv, analysis, lambda path: None, skill_dir=str(folder), plugin_dir=above
     )
-    return Program(argv, _named(argv, found.needs), found.python)
+    is_module = _is_module(argv) and not server.cwd
+    return Program(argv, _named(argv, found.needs), found.python, is_installed_module=is_module)
 
 
 def _named(argv: Sequence[str], found: Sequence[Need]) -> list[Need]:
@@ -82,15 +145,36 @@ def _named(argv: Sequence[str], found: Sequence[Need]) -> list[Need]:
     return [need if need.file else replace(need, basis="declared") for need in found]
 
 
+def _is_module(argv: Sequence[str]) -> bool:
+    """Whether it starts Python with no script, so that Python would look in the current folder."""
+    return bool(re.search(r"(python[\d.]*|uv run)( (?!\S*\.py )\S+)* -[mc] ", " ".join(argv)))
+
+
+def _of_project(server: Server, start: Path, writable: Sequence[Path], is_own: bool) -> list[Path]:
+    """List the writable paths of its `PYTHONPATH`, and its runner's if `start` is its own."""
+    names = [*filter(None, server.env.get("PYTHONPATH", "").split(os.pathsep))]
+    names += _PROJECT_FILES.get(Path(server.command).name, ()) if is_own else ()
+    return [path for name in names if is_within(path := _whole(start, name), writable)]
+
+
 def _environment(venv: Path) -> Iterator[Path]:
     """Yield a virtual environment, and the Python behind it."""
     python = (venv / "bin/python").resolve()
     yield from (venv, python, *python.parent.parent.glob("lib/*python3*"))
 
 
-def _node_project(folder: Path) -> list[Path]:
-    """Return the nearest package.json, which says how to read a script, and its packages."""
+def _node_project(folder: Path, writable: Sequence[Path]) -> Iterator[Path]:
+    """Yield where Node looks for packages: up to a package.json, and wherever commands write."""
     for each in (folder, *folder.parents):
-        if (each / "package.json").is_file():
-            return list(filter(Path.exists, (each / "package.json", each / "node_modules")))
-    return []
+        yield from (each / name for name in _OF_NODE)
+        if (each / "package.json").is_file() and not is_within(each.parent, writable):
+            return
+
+
+def _whole(folder: Path, word: str) -> Path:
+    return Path(os.path.abspath(folder / os.path.expanduser(word)))
+
+
+def _real(path: Path, writable: Sequence[Path]) -> Path:
+    """Follow links, except in a folder where a command may have put one."""
+    return path if is_within(path, writable) else path.resolve()

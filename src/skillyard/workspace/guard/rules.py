@@ -85,14 +85,22 @@ class Guard(msgspec.Struct, frozen=True):
 
 
 def guards_for(
-    workspace: Path | None, settings: Settings, skills: Iterable[str] = ()
+    workspace: Path | None,
+    settings: Settings,
+    skills: Iterable[str] = (),
+    more: Sequence[Path] = (),
 ) -> list[Guard]:
-    """Search the user's own workspace, and return its guard and that of each writable mount."""
+    """Search the user's own workspace, and return its guard and that of each writable mount.
+
+    `more` is read-only in whichever of them it lies.
+    """
     exposed = exposed_paths(workspace, settings)
     guards = []
     if workspace:
         hidden, gits, listings = search(workspace)
-        guards.append(replace(_guard(workspace, hidden, gits, skills, exposed), listings=listings))
+        guards.append(
+            replace(_guard(workspace, hidden, gits, skills, more, exposed), listings=listings)
+        )
         if len(left := guards[0].hidden) > _MOST_HIDDEN:
             raise bad_input(
                 "too_many_hidden",
@@ -102,7 +110,7 @@ def guards_for(
             )
     for mount in settings.mounted:
         if mount.writable:
-            guard = _guard(mount.host, [], [], [], exposed)
+            guard = _guard(mount.host, [], [], [], more, exposed)
             guards.append(replace(guard, is_mount=True))
     return guards
 
@@ -144,10 +152,11 @@ def _guard(
     hidden: list[str],
     gits: list[str],
     skills: Iterable[str],
+    more: Sequence[Path],
     exposed: dict[str, set[Path]],
 ) -> Guard:
     in_git = (path for git in {".git", *gits} for path in _in_git(root / git))
-    listed = [*(root / each for each in _READ_ONLY), *in_git, *_named_in_config(root)]
+    listed = [*(root / each for each in _READ_ONLY), *in_git, *_named_in_config(root), *more]
     linked: list[str | Path] = [*listed, *_links_in(listed), *skills]
     targets = (Path(os.path.realpath(each)) for each in linked)
     inside = {str(p.relative_to(root)) for p in (*listed, *targets) if root in p.parents}
