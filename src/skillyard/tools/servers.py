@@ -1,14 +1,11 @@
 """The MCP servers in force in a run: the user's own, and those of its loaded, trusted skills."""
 
 import asyncio
-import os
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
 from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
-from skillyard.core.events import RunStarted
 from skillyard.core.mcp import Server, secrets_of
 from skillyard.core.settings import Settings
 from skillyard.core.text import some_of
@@ -36,7 +33,7 @@ class RunServers:
 
     def __init__(self, journal: Journal, host: Settings, skills: SessionSkills) -> None:
         self._redactor, self._skills = journal.redactor, skills
-        self._own = _users_own(journal.started.settings, host)
+        self._own = users_own(journal.started.settings, host)
         self._redact(self._own)
 
     async def all(self) -> Found:
@@ -81,26 +78,7 @@ class RunServers:
         self._redactor.add(secrets_of(servers))
 
 
-def files_of_servers(started: RunStarted, host: Settings) -> list[Path]:
-    """List the paths that decide what the user's servers run, which no command may change."""
-    settings = started.settings
-    paths = list(map(Path, (*settings.mcp_config, *host.mcp_config)))
-    own = [Path(started.workspace)] if started.workspace else []
-    writable = [*own, *(mount.host for mount in settings.mounted if mount.writable)]
-    for server in (host.mcp_servers | _users_own(settings, host)).values():
-        if isinstance(server, Server) and server.command:
-            from skillyard.tools.mcp.program import WORKSPACE_VARIABLES, start_of, users_program
-
-            values = os.environ | {name: str(each) for name in WORKSPACE_VARIABLES for each in own}
-            # It is guarded even while a variable is unset, since a later run may have that.
-            server = server.expanded(values | dict.fromkeys(server.unset(values), "-"))
-            with suppress(OSError, SkillyardError):  # then it does not start either
-                start = start_of(server, Path(started.project), writable)
-                paths += users_program(server, start, writable).sought
-    return paths
-
-
-def _users_own(recorded: Settings, host: Settings) -> Found:
+def users_own(recorded: Settings, host: Settings) -> Found:
     """Look up a run's names in this process's settings, and in the run's `mcp_config`."""
     known = dict(host.mcp_servers)
     if not set(recorded.mcp_config) <= set(host.mcp_config):
