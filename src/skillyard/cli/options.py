@@ -157,15 +157,18 @@ MAX_COST = click.option(
     metavar="USD",
     help="Start no model call once this much is spent.",
 )
-RESTRICTIONS = group(
-    click.option("--read-only", is_flag=True, help="Leave the model only the tools that read."),
-    DISABLE_TOOL,
-    ASK,
+LIMITS = group(
     _limit_flag("--max-rounds", "rounds", "model calls"),
     _limit_flag("--max-tool-calls", "tool_calls", "tool calls"),
     _limit_flag("--max-total-tokens", "tokens", "tokens, in and out"),
     MAX_COST,
     seconds("run_seconds", "the run"),
+)
+RESTRICTIONS = group(
+    click.option("--read-only", is_flag=True, help="Leave the model only the tools that read."),
+    DISABLE_TOOL,
+    ASK,
+    LIMITS,
 )
 MODEL = group(
     click.option(

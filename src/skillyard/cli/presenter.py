@@ -212,6 +212,8 @@ def _as_output(data: CommandOutput | ToolProgress) -> CommandOutput:
 
 
 def _exit_status(result: RunResult) -> int:
+    if result.status == "interrupted" and result.error:  # by an outage, and not by Ctrl-C
+        return 1
     if not isinstance(result, ExecResult) or result.status != "failed":
         return _EXIT_STATUS.get(result.status, 1)
     return 124 if result.timed_out else result.exit_code or 125

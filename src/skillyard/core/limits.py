@@ -33,6 +33,7 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     cost_usd: Dollars | None = None
     disclosed_bytes: Count = 4 * MIB
     run_seconds: Seconds = 1_800
+    outage_seconds: Annotated[float, msgspec.Meta(ge=0, le=1e9)] = 3_600
     shown_bytes: Count = 32 * KIB
     image_bytes: Count = 3 * MIB
     catalog_chars: Count = 8_000
@@ -119,7 +120,7 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def most(self, name: str) -> float:
         """Return the limit `name` for comparing. One that is not set is infinite."""
-        return getattr(self, name) or math.inf
+        return math.inf if (value := getattr(self, name)) is None else float(value)
 
     def describe(self, name: str) -> str:
         value = getattr(self, name)

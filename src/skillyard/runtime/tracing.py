@@ -110,6 +110,9 @@ class _Spans:
             case e.RunWaiting():
                 run.set_attribute("skillyard.run.status", "waiting")
                 self.close(None)
+            case e.RunInterrupted(error=error):
+                run.set_attribute("skillyard.run.status", "interrupted")
+                self.close(error.code)
             case e.RunEnded(status=status, output=output, error=error):
                 run.set_attribute("skillyard.run.status", status)
                 if status == "completed":

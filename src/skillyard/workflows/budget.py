@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from skillyard.core.aio import uncancellable
-from skillyard.core.errors import SkillyardError
+from skillyard.core.errors import Outage, SkillyardError
 from skillyard.core.events import Event, ModelCall, Prepared, delegated_by
 from skillyard.core.json_text import measure
 from skillyard.core.limits import Limits
@@ -91,17 +91,22 @@ async def fan_out(count: int, at_once: int, work: Callable[[int], Awaitable[T]])
     """Run `work` for each index below `count`, on `at_once` tasks. Return the results in order.
 
     The first failure cancels the rest. A piece that waits for a person does not hold up the
-    others: `MustWait` is raised once they have all gone as far as they can.
+    others: `MustWait` is raised once they have all gone as far as they can. So is an
+    `Outage`, which must not cut a command short, but no new piece starts after one.
     """
     results: dict[int, T] = {}
-    pending = iter(range(count))
+    pending, outages = iter(range(count)), list[Outage]()
 
     async def worker() -> None:
         for index in pending:
             try:
                 results[index] = await work(index)
             except MustWait:
-                continue
+                pass
+            except Outage as outage:
+                outages.append(outage)
+            if outages:
+                return
 
     # Not a TaskGroup: one that is winding up after a failure drops a cancellation from outside,
     # and a map that collects that failure would then go on past the run's deadline.
@@ -114,5 +119,5 @@ async def fan_out(count: int, at_once: int, work: Callable[[int], Awaitable[T]])
             each.cancel()
         await uncancellable(asyncio.gather(*workers, return_exceptions=True))
     if len(results) < count:
-        raise MustWait
+        raise outages[0] if outages else MustWait
     return [results[index] for index in range(count)]
