@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -90,9 +91,10 @@ class Rig:
         return [event.data for event in self.events if event.type == kind]
 
     def sent(self, number=0):
-        """The last user message of a request in Chat Completions."""
+        """The last user message of a request in Chat Completions, without the day's date."""
         messages = self.server.requests[number]["messages"]
-        return [message["content"] for message in messages if message["role"] == "user"][-1]
+        sent = [message["content"] for message in messages if message["role"] == "user"][-1]
+        return re.sub(r"(?m)^Today is .*\n\n", "", sent) if isinstance(sent, str) else sent
 
     @property
     def flags(self):

@@ -1,57 +1,111 @@
-"""Makes one model call, and compacts the conversation when it does not fit."""
+"""Makes a turn's model calls, and records what had to be left out for the server to take one."""
 
-from skillyard.agent.compaction import choose, size
+import re
+from collections.abc import Sequence
+from itertools import islice
+
 from skillyard.agent.conversation import Conversation
+from skillyard.agent.ladder import Ladder, compacted
 from skillyard.agent.prompt import system_text
+from skillyard.core import events as e
 from skillyard.core.errors import SkillyardError
-from skillyard.core.events import ImagesDropped, ResultsConsumed, TextDelta, delegated_by
-from skillyard.core.messages import AssistantMessage, ToolSpec
+from skillyard.core.messages import (
+    NO_USAGE,
+    AssistantMessage,
+    Message,
+    ToolResult,
+    ToolSpec,
+)
 from skillyard.models.model import Model, Request
 from skillyard.storage.journal import Facts, Journal
 
 _NEARLY_FULL = 0.8
+_WORD = re.compile(r"[^\W_]+")
+_SMALLEST_WINDOW = 1_000
+_CUT_PROMPT = (
+    "The model's server counted far fewer tokens than it was sent, so it seems to cut the prompt,"
+    " and the answer may miss part of the task. Give the server a larger context, or set"
+    " context_tokens to its size."
+)
 
 
-async def ask(
-    model: Model,
-    tools: list[ToolSpec],
-    conversation: Conversation,
-    journal: Journal,
-    window: int | None,
-) -> tuple[AssistantMessage, Facts]:
-    """Get the next reply. Without a `window` in tokens, compact only when the server refuses."""
+class Asker:
+    """Without a `window` in tokens, it compacts only when the server refuses."""
 
-    def on_text(text: str) -> None:
-        if not delegated_by(journal.step):  # a subagent's text would pass for the answer
-            journal.announce(TextDelta(text))
+    def __init__(
+        self,
+        model: Model,
+        tools: list[ToolSpec],
+        conversation: Conversation,
+        journal: Journal,
+        window: int | None,
+    ) -> None:
+        self._model, self._tools, self._window = model, tools, window
+        self._conversation, self._journal = conversation, journal
+        self._counted: tuple[list[Message], int] = [], 0
+        """The messages of the last request, and the tokens that the server counted in it."""
 
-    if window and conversation.tokens > _NEARLY_FULL * window:
-        await _compact(conversation, journal)
-    while True:
+    async def ask(self) -> tuple[AssistantMessage, Facts]:
+        conversation = self._conversation
+        if self._window and conversation.tokens > _NEARLY_FULL * self._window:
+            await self._leave_out([*islice(compacted(conversation), 1)])
+        reply, omissions = await Ladder(conversation, self._send).climb()
+        await self._leave_out(omissions)
+        if self._was_cut(conversation.messages, reply.usage.input_tokens):
+            await self._journal.warn(_CUT_PROMPT)
+        consumed = tuple(conversation.unconsumed)
+        return reply, [e.ResultsConsumed(consumed)] if consumed else []
+
+    async def _send(self, conversation: Conversation) -> AssistantMessage:
+        journal = self._journal
         messages = journal.redactor.for_provider(conversation.messages)
-        request = Request(system_text(journal.started.bot), messages, tools)
+        request = Request(system_text(journal.started.bot), messages, self._tools)
         try:
-            reply = await model.respond(request, on_text)
+            return await self._model.respond(request, self._on_text)
         except SkillyardError as error:
-            if error.code == "context_too_long" and await _compact(conversation, journal):
-                continue
-            if not (conversation.has_images and "image" in error.message.lower()):
+            if error.code != "call_malformed":
                 raise
-            await journal.append(ImagesDropped())
-            await journal.warn(f"The model is not shown the images. {error.message}")
-        else:
-            return reply, [
-                ResultsConsumed(tuple(conversation.unconsumed))
-            ] if conversation.unconsumed else []
+            await journal.warn(error.message)
+            return AssistantMessage(usage=NO_USAGE)  # which is asked again, as any empty reply is
+
+    def _on_text(self, text: str) -> None:
+        if not e.delegated_by(self._journal.step):  # a subagent's text would pass for the answer
+            self._journal.announce(e.TextDelta(text))
+
+    async def _leave_out(self, omissions: Sequence[e.Omission]) -> None:
+        for omission in omissions:
+            warnings = _warnings(omission, self._conversation.kept)
+            await self._journal.append(omission)
+            for warning in warnings:
+                await self._journal.warn(warning)
+
+    def _was_cut(self, messages: list[Message], tokens: int) -> bool:
+        """Whether the server counted well under one token a word, which no tokenizer needs.
+
+        Where only a round was added, it must show in the count, which notices a cut much sooner.
+        """
+        (before, counted), self._counted = self._counted, (messages, tokens)
+        if tokens < _SMALLEST_WINDOW:
+            return False
+        added = messages[len(before) + 1 :]
+        is_round = all(isinstance(each, ToolResult) for each in added)
+        if not (before and is_round and messages[: len(before)] == before):
+            added, counted = messages, 0
+        words = sum(len(_WORD.findall(each.text)) for each in added)
+        return words > 200 and tokens - counted < 0.7 * words
 
 
-async def _compact(conversation: Conversation, journal: Journal) -> bool:
-    """Halve the context, if that can be done."""
-    last = conversation.kept
-    if not (kept := choose(conversation.past(), last, size(conversation.messages))):
-        return False
-    await journal.append(kept)
-    await journal.warn("The context was full, so older messages were replaced by an outline.")
-    if (kept.words_from, kept.words_bytes) != (last.words_from, last.words_bytes):
-        await journal.warn("Your earlier messages had to be cut too. Repeat what still matters.")
-    return True
+def _warnings(omission: e.Omission, last: e.ContextCompacted) -> list[str]:
+    match omission:
+        case e.OpaqueDropped():
+            return ["The server refused the model's earlier reasoning, so it goes on without."]
+        case e.ImagesDropped(keep=0):
+            return ["The model is not shown the images, since its server refused them."]
+        case e.ImagesDropped():
+            return ["The server refused so many images, so the model no longer sees the oldest."]
+        case e.MessagesDropped():
+            return ["The server refused a message of an earlier turn, so it is left out."]
+        case e.ContextCompacted(words_from=start, words_bytes=most):
+            full = "The context was full, so older messages were replaced by an outline."
+            cut = "Your earlier messages had to be cut too. Repeat what still matters."
+            return [full] if (start, most) == (last.words_from, last.words_bytes) else [full, cut]

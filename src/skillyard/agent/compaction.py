@@ -30,8 +30,8 @@ class Past(msgspec.Struct, frozen=True):
     """The position of the task at hand, which always stays."""
     instructions: Mapping[str, str]
     """The instructions of each loaded skill, which always stay."""
-    project: str = ""
-    """So does the block with the project's instructions."""
+    standing: Mapping[str, str] = {}
+    """So do the project's instructions, the catalog, the list of servers and the date."""
 
 
 def size(messages: Sequence[Message]) -> int:
@@ -50,8 +50,8 @@ def show(past: Past, kept: ContextCompacted) -> list[Message]:
         for line in ([f"user: {words[at]}"] if at in words else _outline(past, at))
     ]
     parts = ["\n".join([_HEADING, *lines])] if kept.kept_from else []
-    if past.project and not any(message.text.startswith(past.project) for message in tail):
-        parts.append(past.project)
+    said = [message.text for message in tail if isinstance(message, UserMessage)]
+    parts += [block for block in past.standing.values() if not any(block in each for each in said)]
     for name, text in past.instructions.items():
         block = loaded_block(name, text)
         if not any(text in message.text or block in message.text for message in tail):

@@ -4,17 +4,20 @@ Each tool call gets a placeholder result at once, which says that it did not run
 fails or is cut short at any point leaves a history that every provider accepts.
 """
 
-from collections.abc import Iterable
+import copy
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from skillyard.agent import compaction, memories, prompt
 from skillyard.core import events as e
+from skillyard.core.errors import Failure
 from skillyard.core.jobs import Turn
 from skillyard.core.messages import AssistantMessage, Message, ToolCall, ToolResult
 from skillyard.storage.journal import OutcomeUnknown
 
 _NOT_RUN = "The turn ended before this call was made, so it did not run."
+_REFUSED = "[The provider refused this message, so it was removed.]"
 
 
 class Conversation:
@@ -32,8 +35,9 @@ class Conversation:
         """The size of the context, as the server last counted it."""
         self.kept = e.ContextCompacted()
         """The latest compaction."""
-        self.project = ""
-        """The project's instructions, as they were last given."""
+        self.standing: dict[str, str] = {}
+        """The latest of each block that outlasts its turn, such as the catalog."""
+        self._answered = 0
         self._prompt = ""
         self._words: dict[int, str] = {}
         self._instructions: dict[str, str] = {}
@@ -61,8 +65,17 @@ class Conversation:
         return self._shown + self.history[count:]
 
     @property
-    def has_images(self) -> bool:
-        return any(getattr(message, "images", ()) for message in self.messages)
+    def unanswered(self) -> list[int]:
+        """The positions of the messages that no server has accepted yet."""
+        rest = enumerate(self.history[self._answered :], self._answered)
+        return [at for at, message in rest if not message.text.endswith(_REFUSED)]
+
+    def after(self, omissions: Sequence[e.Omission]) -> "Conversation":
+        """Return the conversation as it would be after `omissions`, and leave this one as it is."""
+        trial = copy.copy(self) if omissions else self
+        for omission in omissions:
+            trial._omit(omission)
+        return trial
 
     def past(self) -> compaction.Past:
         return compaction.Past(
@@ -70,7 +83,7 @@ class Conversation:
             dict(self._words),
             self.opening,
             dict(self._instructions),
-            self.project,
+            dict(self.standing),
         )
 
     def apply(self, event: e.Event) -> None:
@@ -86,11 +99,13 @@ class Conversation:
                 if self.opening is None:
                     self.opening = len(self.history)
                     self._words[self.opening] = self._prompt
-                    self.project = prompt.project_block_in(message.text) or self.project
+                    self.standing |= prompt.standing_in(message.text.removesuffix(self._prompt))
                 self.history.append(message)
             case e.Settled(result=AssistantMessage(usage=usage) as reply):
                 self.history.append(reply)
                 self._is_asking = False
+                if reply.stop != "refusal":
+                    self._answered = len(self.history)
                 self._slots = {
                     call.id: at for at, call in enumerate(reply.calls, len(self.history))
                 }
@@ -116,15 +131,43 @@ class Conversation:
                 self._loading = name  # its text is the result that is committed with this event
             case e.SkillReset(name=name):
                 self._instructions.pop(name, None)
-            case e.ContextCompacted() as kept:
-                self.kept, self._compacted, self._shown, self.tokens = kept, self.past(), None, 0
-            case e.ImagesDropped():
-                self._rewrite([_without_images(message) for message in self.history])
-                self._shows_images = False
+            case e.RunEnded(error=Failure(code="model_refused")):
+                self._omit(e.MessagesDropped(tuple(self.unanswered)))
+            case omission if isinstance(omission, e.Omission):
+                self._omit(omission)
             case e.MemoriesWithdrawn(mentions=stale):
                 self._rewrite(memories.withdraw(self.history, set(stale)))
         if self._untold and self._is_asking and self.history:
             self._tell()
+
+    def _omit(self, omission: e.Omission) -> None:
+        """It replaces attributes and changes none in place, since a trial shares them."""
+        match omission:
+            case e.ContextCompacted():
+                self.kept, self._compacted, self.tokens = omission, self.past(), 0
+            case e.ImagesDropped(keep=keep):
+                self.history, self._shows_images = _with_latest_images(self.history, keep), keep > 0
+            case e.OpaqueDropped():
+                self.history = [
+                    replace(each, opaque=None) if isinstance(each, AssistantMessage) else each
+                    for each in self.history
+                ]
+            case e.MessagesDropped(positions=positions):
+                self._drop(set(positions))
+        self._shown = None
+
+    def _drop(self, positions: set[int]) -> None:
+        """Empty the messages. The blocks that are `standing` are ours, and stay."""
+        dropped = "\n".join(self.history[at].text for at in positions)
+        self.history = [
+            _emptied(each, self.standing.values()) if at in positions else each
+            for at, each in enumerate(self.history)
+        ]
+        self._words = {at: text for at, text in self._words.items() if at not in positions}
+        self._instructions = {n: it for n, it in self._instructions.items() if it not in dropped}
+        self._compacted = replace(
+            self._compacted, words=dict(self._words), instructions=dict(self._instructions)
+        )
 
     def _tell(self) -> None:
         """Add the notes to the last message, which the model has not answered yet."""
@@ -155,8 +198,28 @@ class Conversation:
                 self.history[at], self._shown = replace(reply, opaque=None), None
 
 
-def _without_images(message: Message) -> Message:
-    if isinstance(message, AssistantMessage) or not message.images:
+def _without_images(
+    message: Message, keep: int = 0, why: str = "You cannot see images here."
+) -> Message:
+    if isinstance(message, AssistantMessage) or len(message.images) <= keep:
         return message
-    text = f"{message.text}\n[You cannot see images here.]"
-    return replace(message, text=text, images=())
+    images = message.images[len(message.images) - keep :]
+    return replace(message, text=f"{message.text}\n[{why}]", images=images)
+
+
+def _with_latest_images(history: list[Message], keep: int) -> list[Message]:
+    if not keep:
+        return [_without_images(message) for message in history]
+    shown = []
+    for message in reversed(history):
+        shown.append(_without_images(message, keep, "Older images were removed to make room."))
+        keep -= len(getattr(shown[-1], "images", ()))
+    return shown[::-1]
+
+
+def _emptied(message: Message, standing: Iterable[str]) -> Message:
+    if not isinstance(message, AssistantMessage):
+        kept = [block for block in standing if block in message.text]
+        return replace(message, text="\n\n".join([*kept, _REFUSED]), images=())
+    calls = tuple(replace(call, arguments="{}") for call in message.calls)
+    return AssistantMessage(_REFUSED, calls)

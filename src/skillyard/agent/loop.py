@@ -9,11 +9,11 @@ from collections.abc import Awaitable, Callable
 from itertools import count, groupby
 from typing import Any
 
-from skillyard.agent.asking import ask
+from skillyard.agent.asking import Asker
 from skillyard.agent.budget import Budget
 from skillyard.agent.conversation import Conversation
+from skillyard.agent.corrections import Corrections
 from skillyard.agent.specs import specs_for_model
-from skillyard.core.errors import SkillyardError
 from skillyard.core.events import ModelCall
 from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult
 from skillyard.core.settings import Settings
@@ -37,34 +37,37 @@ async def converse(
     before_asking: Callable[[], Awaitable[None]],
 ) -> Any:
     """Return the model's answer, or the value it submitted."""
-    action, specs, rounds = ModelCall(model.name), specs_for_model(toolbox), count(1)
+    action, rounds, corrections = ModelCall(model.name), count(1), Corrections(toolbox, journal)
+    asker = Asker(model, specs_for_model(toolbox), conversation, journal, settings.context_tokens)
 
     async def act() -> tuple[AssistantMessage, Facts]:
         await before_asking()
-        return await ask(model, specs, conversation, journal, settings.context_tokens)
+        return await asker.ask()
 
     while True:
         key = journal.key(round_ := next(rounds))
         budget.take_round(key)
         reply = await journal.effect(key, action, act, repeatable=True)
 
-        if reply.stop == "refusal":
-            message = f"The model refused the task. {reply.text}".strip()
-            raise SkillyardError("model_refused", message, "Put it in other words.")
+        if await corrections.rejects(round_, reply):
+            continue
         if not reply.calls:
-            answer = await _answer(reply, journal)
+            if reply.stop == "length":
+                await journal.warn("The answer was cut at the model's token limit.")
             if submissions is None:
-                return answer
+                return reply.text
             await submissions.remind(round_)
             continue
 
         room = budget.take_calls([f"{key}.{n}" for n, _ in enumerate(reply.calls, 1)])
         allowed = reply.calls[:room]
         results = await _run_calls(toolbox, key, reply, allowed)
-        if submissions and await submissions.accepts(round_, zip(allowed, results, strict=True)):
+        steps = list(zip(map(toolbox.mended, allowed), results, strict=True))
+        if submissions and await submissions.accepts(round_, steps):
             return submissions.value
         if room < len(reply.calls):
             raise settings.limits.exceeded("tool_calls", "The number of tool calls")
+        await corrections.check_calls(round_, steps)
 
 
 async def _run_calls(
@@ -79,7 +82,8 @@ async def _run_calls(
 
     def kind(step: tuple[int, ToolCall]) -> tuple[bool, bool]:
         """A subagent may write what a neighbour reads, so it runs only beside other subagents."""
-        return toolbox.is_independent(step[1]), step[1].name == DELEGATE
+        call = toolbox.mended(step[1])
+        return toolbox.is_independent(call), call.name == DELEGATE
 
     results = []
     for (together, _), steps in groupby(enumerate(calls, 1), kind):
@@ -94,11 +98,3 @@ async def _run_calls(
                 raise outcome
             results.append(outcome)
     return results
-
-
-async def _answer(reply: AssistantMessage, journal: Journal) -> str:
-    if reply.stop == "length":
-        await journal.warn("The answer was cut at the model's token limit.")
-    elif not reply.text.strip():
-        await journal.warn("The model ended without an answer.")
-    return reply.text

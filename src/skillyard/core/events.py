@@ -153,7 +153,23 @@ class MemoriesWithdrawn(Fact, frozen=True):
 
 
 class ImagesDropped(Fact, frozen=True):
-    """The model's server refused images, so the rest of the run goes without."""
+    """The server refused the images so far, but for the latest few that the model may `keep`."""
+
+    keep: int = 0
+    """With none, the rest of the run goes without images too."""
+
+
+class OpaqueDropped(Fact, frozen=True):
+    """The server refused the opaque parts of the replies so far, such as signed reasoning."""
+
+
+class MessagesDropped(Fact, frozen=True):
+    """The server refused the messages at these positions, on which an earlier turn had failed."""
+
+    positions: tuple[int, ...]
+
+
+Omission: TypeAlias = ContextCompacted | ImagesDropped | OpaqueDropped | MessagesDropped
 
 
 class ModelCall(Tagged, frozen=True, tag="model"):
@@ -484,6 +500,8 @@ STORED: dict[str, type[msgspec.Struct]] = {
     "message.added": MessageAdded,
     "context.compacted": ContextCompacted,
     "context.images_dropped": ImagesDropped,
+    "context.opaque_dropped": OpaqueDropped,
+    "context.messages_dropped": MessagesDropped,
     "context.memories_withdrawn": MemoriesWithdrawn,
     "effect.prepared": Prepared,
     "effect.settled": Settled,

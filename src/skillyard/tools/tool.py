@@ -22,6 +22,8 @@ class Output(msgspec.Struct, frozen=True):
     """The kind of an error that is worth a retry: timeout, connection, http_429 or http_5xx."""
     rest: str = "Ask for less at a time."
     """How to get what is left out, if `text` has to be cut."""
+    meant: ToolCall | None = None
+    """Nothing ran, since the call was a misspelling of this one, which must pass the gate itself."""
 
 
 class Target(msgspec.Struct, frozen=True):

@@ -1,6 +1,7 @@
 """The one way in which a call is made: it passes the gate, and is recorded as an effect."""
 
 from collections.abc import Awaitable, Callable, Collection, Iterable
+from contextlib import suppress
 from itertools import count
 from typing import Any, Literal, TypeAlias
 
@@ -8,7 +9,7 @@ import msgspec
 
 from skillyard.core.aio import call_host
 from skillyard.core.errors import SkillyardError, did_you_mean
-from skillyard.core.events import Answered, CommandStopped, ValueResult, facts_of
+from skillyard.core.events import Answered, CommandStopped, Prepared, ValueResult, facts_of
 from skillyard.core.json_text import load_json
 from skillyard.core.messages import ToolCall, ToolResult, ToolSpec
 from skillyard.core.results import Wait
@@ -16,7 +17,9 @@ from skillyard.core.scope import Scope
 from skillyard.core.settings import Settings
 from skillyard.storage.approvals import answer_to, request_for
 from skillyard.storage.journal import Facts, Journal, OutcomeUnknown, R
+from skillyard.tools.function import FunctionTool
 from skillyard.tools.mcp_names import MCP_CALL, PREFIX, as_mcp_call
+from skillyard.tools.mending import OTHER_NAMES, Mender, name_meant
 from skillyard.tools.paging import head_and_tail
 from skillyard.tools.submit import SUBMIT
 from skillyard.tools.tool import Output, Target, Tool, ToolContext, Traits
@@ -34,6 +37,13 @@ def offered(tools: Iterable[Tool], settings: Settings) -> dict[str, Tool]:
     }
 
 
+class _Misspelled(Exception):
+    """Only the MCP server's list of tools showed what a call means, and nothing has run yet."""
+
+    def __init__(self, meant: ToolCall) -> None:
+        self.meant = meant
+
+
 class RunToolbox:
     """A run's tools, as a model calls them. Whatever goes wrong with a call is its result."""
 
@@ -42,6 +52,20 @@ class RunToolbox:
         self.offered = offered(self._all.values(), settings)
         self._gate, self._journal, self._settings = gate, gate.journal, settings
         self.specs = [self._redacted(tool.spec) for tool in self.offered.values()]
+        self._recorded = {p.key: p.action for p in facts_of(self._journal.events, Prepared)}
+
+    def mended(self, call: ToolCall) -> ToolCall:
+        """Return the call that is meant. A tool that is turned off is never taken for another."""
+        name = name_meant(call.name, {*self._all, *self._settings.disable_tools})
+        arguments, limits = call.arguments, self._settings.limits
+        if tool := self.offered.get(name):
+            is_ours = isinstance(tool, FunctionTool) and tool.is_built_in
+            mender = Mender(tool.spec.parameters, limits, OTHER_NAMES if is_ours else {})
+            with suppress(SkillyardError):  # making the call says what is wrong
+                given = load_json(arguments, limits, "The arguments' JSON")
+                if (meant := mender.arguments(given)) != given:
+                    arguments = msgspec.json.encode(meant).decode()
+        return ToolCall(call.id, name, arguments)
 
     def is_independent(self, call: ToolCall) -> bool:
         """Whether the call may run at the same time as other independent ones."""
@@ -50,6 +74,14 @@ class RunToolbox:
 
     async def call(self, key: str, call: ToolCall, *, for_user: bool = False) -> ToolResult:
         """Make a call. One that is `for_user` may use a tool that the model is not offered."""
+        recorded = self._recorded.get(key)  # a replay keeps to the call as it was understood then
+        call = recorded if isinstance(recorded, ToolCall) else self.mended(call)
+        try:
+            return await self._call(key, call, for_user)
+        except _Misspelled as error:
+            return await self._call(key, error.meant, for_user)
+
+    async def _call(self, key: str, call: ToolCall, for_user: bool) -> ToolResult:
         tool = (self._all if for_user else self.offered).get(call.name)
         if is_alias := tool is None and self._is_mcp_name(call.name):
             tool = self.offered[MCP_CALL]
@@ -74,6 +106,8 @@ class RunToolbox:
 
         async def act() -> tuple[ToolResult, Facts]:
             output = await tool.run(arguments, ToolContext(self._journal, self._settings, key))
+            if output.meant and not self._journal.has_begun(key):
+                raise _Misspelled(msgspec.structs.replace(output.meant, id=call.id))
             text = self._shown(output, cut=not tool.traits.uncut)
             return ToolResult(call.id, text, output.is_error, output.images), output.facts
 

@@ -2,11 +2,15 @@
 
 import asyncio
 from contextlib import suppress
+from datetime import datetime
 
 from skillyard.agent import prompt
 from skillyard.agent.conversation import Conversation
 from skillyard.agent.guided import Brief
+from skillyard.bots import zones
 from skillyard.core import events as e
+from skillyard.core.clock import now_ms
+from skillyard.core.errors import SkillyardError
 from skillyard.core.jobs import Turn
 from skillyard.core.messages import Image, UserMessage, as_image
 from skillyard.runtime.context import RunContext
@@ -25,7 +29,7 @@ async def opening_for(
     """`chosen` has what loading each of the user's skills gave."""
     shown = "\n".join(message.text for message in conversation.messages) if run.memory else ""
     recalled = await run.memory.recall(job.prompt, shown) if run.memory else ""
-    project = await _project_instructions(run, conversation.project)
+    project = await _project_instructions(run, conversation.standing.get("project", ""))
     return await asyncio.to_thread(_opening, run, job, chosen, conversation, project, recalled)
 
 
@@ -61,6 +65,7 @@ def _opening(
     blocks = [
         project,
         *(once for once in (catalog, servers, limits) if not any(once in text for text in said)),
+        "" if (date := today(run)) == conversation.standing.get("date") else date,
         prompt.reset_block([name for name in changed if name not in chosen]),
         *(
             prompt.loaded_block(name, text) if name in run.skills.disclosure.loaded else text
@@ -77,6 +82,17 @@ def _opening(
         job.prompt,
     ]
     return UserMessage("\n\n".join(filter(None, blocks)), _images(run))
+
+
+def today(run: RunContext) -> str:
+    """Word the date in the schedule's time zone, or else the user's."""
+    now, fired = now_ms(), next(e.facts_of(run.journal.whole.events, e.ScheduleFired), None)
+    try:
+        zone = fired.zone if fired else zones.local_zone(now)
+        return prompt.date_block(zones.local(now, zones.zone_named(zone)).date(), zone)
+    except SkillyardError:  # the zone has no name
+        here = datetime.fromtimestamp(now / 1000).astimezone()
+        return prompt.date_block(here.date(), f"UTC{here:%z}")
 
 
 def _firing(fired: e.ScheduleFired) -> str:

@@ -37,14 +37,13 @@ class Subagents:
         )
         try:
             async with self._slots():
-                answer = await self._work(parent.for_step(key + SUBAGENT, started, None), job)
+                return await self._work(parent.for_step(key + SUBAGENT, started, None), job)
         except StorageFault:
             raise
         except SkillyardError as error:
             message = f"A subagent failed. {error.message}"
             await parent.journal.warn(message)  # its parent may answer as if all went well
             raise SkillyardError("subagent_failed", message) from None
-        return answer if answer.strip() else "The subagent ended without an answer."
 
     def _names_of(self, skills: Sequence[str]) -> tuple[str, ...]:
         """Check that the parent could load each of the skills itself."""

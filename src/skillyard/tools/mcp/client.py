@@ -16,6 +16,7 @@ from skillyard.core.errors import NotStarted, SkillyardError, did_you_mean
 from skillyard.core.events import ToolProgress, Warned
 from skillyard.core.fs.faults import StorageFault
 from skillyard.core.mcp import Server
+from skillyard.core.messages import ToolCall
 from skillyard.core.text import shorten
 from skillyard.sandbox.hints import SIGNS_OF_NETWORK
 from skillyard.sandbox.proxy.hosts import Guard
@@ -29,7 +30,8 @@ from skillyard.tools.mcp.listing import listing
 from skillyard.tools.mcp.local import local
 from skillyard.tools.mcp.remote import remote
 from skillyard.tools.mcp.results import Results
-from skillyard.tools.mcp_names import names_of
+from skillyard.tools.mcp_names import MCP_CALL, names_of
+from skillyard.tools.mending import Mender, name_meant
 from skillyard.tools.tool import Output, ToolContext
 from skillyard.tools.workspace_lock import WorkspaceLock
 
@@ -65,6 +67,8 @@ class ServerClient(msgspec.Struct, frozen=True):
     async def _call(self, tool: str, arguments: dict[str, Any]) -> Output:
         """Raises only if the call has not reached the server."""
         connection, tools = await self._tools(tool)
+        if meant := self._meant(tool, arguments, tools):
+            return Output(f"Nothing ran. Did you mean {meant.arguments}?", True, meant=meant)
         if tool not in tools:
             fix = f"{did_you_mean(tool, tools)}mcp_tools lists them."
             return Output(f"'{self.server.name}' has no tool '{tool}'. {fix}", is_error=True)
@@ -86,6 +90,16 @@ class ServerClient(msgspec.Struct, frozen=True):
             return self._failure(SkillyardError("limit", late), _UNKNOWN)
         output = Results(self.lock.workspace.tmp, journal.redactor, limits).output(result)
         return self._with_network_hint(output) if output.is_error else output
+
+    def _meant(self, tool: str, given: dict[str, Any], tools: dict[str, Tool]) -> ToolCall | None:
+        """Return the `mcp_call` that is meant, if this one is misspelled."""
+        if (name := name_meant(tool, tools)) not in tools:
+            return None
+        arguments = Mender(tools[name].input_schema, self.context.settings.limits).arguments(given)
+        if (name, arguments) == (tool, given):
+            return None
+        meant = {"server": self.server.name, "tool": name, "arguments": arguments}
+        return ToolCall("", MCP_CALL, msgspec.json.encode(meant).decode())
 
     def _with_network_hint(self, output: Output) -> Output:
         server = self.server
