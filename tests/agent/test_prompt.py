@@ -1,6 +1,7 @@
 from pathlib import Path
 
 from skillyard import tool
+from skillyard.runtime.jobs import opening
 from tests.support.mcp_servers import TINY, tiny
 from tests.support.model_server import call, say
 
@@ -69,3 +70,18 @@ def test_our_schemas_are_sent_short_and_a_hosts_as_it_is(rig):
         "minimum": 1,
     }
     assert not any(result.is_error for result in rig.results)
+
+
+def test_the_date_is_told_in_the_users_zone_and_again_only_on_a_later_day(rig, monkeypatch):
+    monkeypatch.setenv("TZ", "Asia/Tokyo")
+    session = None
+    for hour in (16, 17, 40):  # of 1 January 1970, in UTC
+        monkeypatch.setattr(opening, "now_ms", lambda hour=hour: hour * 3_600_000)
+        session = rig.run(session=session).session_id
+    first, _, last = (request["messages"] for request in rig.server.requests)
+    assert last[: len(first)] == first
+    assert [message["content"] for message in last[1::2]] == [
+        "Today is Friday, 1970-01-02 (time zone Asia/Tokyo).\n\nDo it.",
+        "Do it.",
+        "Today is Saturday, 1970-01-03 (time zone Asia/Tokyo).\n\nDo it.",
+    ]

@@ -7,9 +7,7 @@ from skillyard.tools.mcp_names import MCP_CALL, PREFIX
 from skillyard.tools.mending import name_meant
 
 _NAME = r"([\w.-]{1,140})"
-_NAMED = (
-    rf"""["'](?:name|tool|tool_name|function|action|recipient_name)["']\s*:\s*["']{_NAME}["']"""
-)
+_NAMED = rf"""["'](?:name|tool|tool_name|function|action)["']\s*:\s*["']{_NAME}["']"""
 _ARGUMENTS = r"""["'](?:arguments|parameters|args|input|tool_input|action_input)["']\s*:"""
 _FORMS = [
     re.compile(form, re.M | re.I)
@@ -31,7 +29,9 @@ _FORMS = [
 ]
 _FENCE = re.compile(r"^ *(`{3,9}|~{3,9})(?!tool)[^`\n]*+\n(.*?)(?:^ *\1|\Z)", re.M | re.S)
 _QUOTED = re.compile(
-    r"(?<!`)(`{1,2})(?!`)[^`\n]++\1|^ {0,3}>.*|^ {4}(?<=\n\n {4}).*(?:\n {4}.*)*", re.M
+    r"(?<!`)(`{1,2})(?!`)[^`\n]++\1"  # in backticks
+    r"|^>.*|(?<=\n\n) {4}.*(?:\n {4}.*)*",  # a block quote, or an indented block
+    re.M,
 )
 _INTENT = re.compile(r"\b(?:I.ll|I will|I need to|I.m going to|let me|let.s)\b", re.I)
 _SHOWING = re.compile(r"\b(?:example|show|look|explain)", re.I)

@@ -17,6 +17,7 @@ from skillyard.core.messages import AssistantMessage, Message, ToolCall, ToolRes
 from skillyard.storage.journal import OutcomeUnknown
 
 _NOT_RUN = "The turn ended before this call was made, so it did not run."
+_NO_IMAGES = "You cannot see images here."
 _REFUSED = "[The provider refused this message, so it was removed.]"
 
 
@@ -165,9 +166,9 @@ class Conversation:
         ]
         self._words = {at: text for at, text in self._words.items() if at not in positions}
         self._instructions = {n: it for n, it in self._instructions.items() if it not in dropped}
-        self._compacted = replace(
-            self._compacted, words=dict(self._words), instructions=dict(self._instructions)
-        )
+        past = self._compacted
+        instructions = {n: it for n, it in past.instructions.items() if it not in dropped}
+        self._compacted = replace(past, words=dict(self._words), instructions=instructions)
 
     def _tell(self) -> None:
         """Add the notes to the last message, which the model has not answered yet."""
@@ -198,9 +199,7 @@ class Conversation:
                 self.history[at], self._shown = replace(reply, opaque=None), None
 
 
-def _without_images(
-    message: Message, keep: int = 0, why: str = "You cannot see images here."
-) -> Message:
+def _without_images(message: Message, keep: int = 0, why: str = _NO_IMAGES) -> Message:
     if isinstance(message, AssistantMessage) or len(message.images) <= keep:
         return message
     images = message.images[len(message.images) - keep :]

@@ -8,17 +8,15 @@ import msgspec
 
 from skillyard.agent.calls_in_text import call_in_text
 from skillyard.core.errors import SkillyardError
-from skillyard.core.events import MessageAdded
-from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
+from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult
 from skillyard.core.text import shorten
 from skillyard.storage.journal import Journal
+from skillyard.tools.submit import say_after
 from skillyard.tools.toolbox import RunToolbox
 
 _MOST_BAD_REPLIES = 3
 _TELL_AT, _STOP_AT = 3, 5
-_EMPTY = (
-    "Your reply was empty, or its tool call could not be read. Call a tool, or give the answer."
-)
+_EMPTY = "Your reply was empty, or its call could not be read. Call a tool, or give the answer."
 _IN_TEXT = (
     "You wrote a call of {} as text, so nothing ran. Make it as a real tool call. If it was only"
     " an example, say so, and put it in backticks."
@@ -90,9 +88,7 @@ class Corrections:
             return
         if failure:
             raise failure
-        added = MessageAdded(UserMessage(text), round_)
-        if not any(event.data == added and event.step == journal.step for event in journal.events):
-            await journal.append(added)
+        await say_after(round_, text, journal)
 
 
 def _in_order(arguments: str) -> bytes:

@@ -106,7 +106,7 @@ def project_block(files: Sequence[Instructions]) -> str:
 
 
 def standing_in(opening: str) -> dict[str, str]:
-    """Return those blocks of a turn's opening message that hold until a later turn's replace them."""
+    """Return the blocks of a turn's opening message that hold until a later turn replaces them."""
     return {name: found[0] for name, form in _STANDING.items() if (found := form.search(opening))}
 
 

@@ -9,7 +9,14 @@ from skillyard.core.clock import Timing
 from skillyard.core.errors import Failure
 from skillyard.core.jobs import Job
 from skillyard.core.judgement import Judgement
-from skillyard.core.messages import AssistantMessage, Tagged, ToolCall, ToolResult, UserMessage
+from skillyard.core.messages import (
+    AssistantMessage,
+    Tagged,
+    ToolCall,
+    ToolResult,
+    Usage,
+    UserMessage,
+)
 from skillyard.core.results import Artifact, Change, Progress, RunResult, Wait
 from skillyard.core.settings import Restrictions, Settings
 from skillyard.core.trust import Trust
@@ -212,6 +219,12 @@ class Settled(Fact, frozen=True):
     key: str
     result: Result
     clock: float | None = None
+
+
+class ReplyDiscarded(Fact, frozen=True):
+    """A reply that was paid for, and is in no result, such as a judge's unusable one."""
+
+    usage: Usage
 
 
 class Answered(Fact, frozen=True):
@@ -505,6 +518,7 @@ STORED: dict[str, type[msgspec.Struct]] = {
     "context.memories_withdrawn": MemoriesWithdrawn,
     "effect.prepared": Prepared,
     "effect.settled": Settled,
+    "reply.discarded": ReplyDiscarded,
     "request.opened": Wait,
     "request.answered": Answered,
     "step.started": StepStarted,

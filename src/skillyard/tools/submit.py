@@ -101,7 +101,7 @@ class Submissions:
             self.value = self._submit.prepared(msgspec.json.decode(call.arguments)["value"])
             objection = await self._review(self.value) if self._review else None
             if objection:
-                await self._say(round_, objection)
+                await say_after(round_, objection, self._journal)
             return objection is None
         return False
 
@@ -109,12 +109,14 @@ class Submissions:
         self._reminders += 1
         if self._reminders > _MOST_REMINDERS:
             raise _gave_up()
-        await self._say(round_, f"Give the result by calling {SUBMIT}.")
+        await say_after(round_, f"Give the result by calling {SUBMIT}.", self._journal)
 
-    async def _say(self, round_: int, text: str) -> None:
-        """Add a message to the conversation, only once however often the run is resumed."""
-        if all(each.after_round != round_ for each in facts_of(self._journal.events, MessageAdded)):
-            await self._journal.append(MessageAdded(UserMessage(text), round_))
+
+async def say_after(round_: int, text: str, journal: Journal) -> None:
+    """Add a message to the conversation, only once however often the run is resumed."""
+    own = (event for event in journal.events if event.step == journal.step)
+    if all(each.after_round != round_ for each in facts_of(own, MessageAdded)):
+        await journal.append(MessageAdded(UserMessage(text), round_))
 
 
 def _gave_up() -> SkillyardError:

@@ -23,7 +23,7 @@ class Output(msgspec.Struct, frozen=True):
     rest: str = "Ask for less at a time."
     """How to get what is left out, if `text` has to be cut."""
     meant: ToolCall | None = None
-    """Nothing ran, since the call was a misspelling of this one, which must pass the gate itself."""
+    """Nothing ran, since the call was a misspelling of this one, which has yet to pass the gate."""
 
 
 class Target(msgspec.Struct, frozen=True):
