@@ -17,7 +17,7 @@ from skillyard.core.messages import (
     Usage,
     UserMessage,
 )
-from skillyard.core.results import Artifact, Change, Progress, RunResult, Wait
+from skillyard.core.results import Artifact, Change, Progress, Retry, RunResult, Wait
 from skillyard.core.settings import Restrictions, Settings
 from skillyard.core.trust import Trust
 
@@ -333,6 +333,19 @@ class RunWaiting(Fact, frozen=True):
     """Nothing more can be done until a person answers. No process holds the run."""
 
 
+class RunInterrupted(Fact, frozen=True):
+    """Its model's server stopped it. No process holds the run, and no worker will take it up."""
+
+    error: Failure
+
+
+class RunChanged(Fact, frozen=True):
+    """It was resumed with another model or other limits. These replace what it started with."""
+
+    settings: Settings
+    own_model: bool = False
+
+
 class RunResumed(Fact, frozen=True):
     pass
 
@@ -504,6 +517,8 @@ STORED: dict[str, type[msgspec.Struct]] = {
     "run.queued": RunQueued,
     "run.dequeued": RunDequeued,
     "run.waiting": RunWaiting,
+    "run.interrupted": RunInterrupted,
+    "run.changed": RunChanged,
     "run.resumed": RunResumed,
     "run.ended": RunEnded,
     "input.staged": InputStaged,
@@ -519,6 +534,7 @@ STORED: dict[str, type[msgspec.Struct]] = {
     "effect.prepared": Prepared,
     "effect.settled": Settled,
     "reply.discarded": ReplyDiscarded,
+    "model.retry": Retry,
     "request.opened": Wait,
     "request.answered": Answered,
     "step.started": StepStarted,

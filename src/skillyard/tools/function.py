@@ -15,9 +15,8 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 import msgspec
 
 from skillyard.core.aio import call_host
-from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.errors import RunStopped, SkillyardError, bad_input
 from skillyard.core.events import Warned
-from skillyard.core.fs.faults import StorageFault
 from skillyard.core.json_text import dotted, fits_float, leaves
 from skillyard.core.messages import ToolSpec
 from skillyard.core.text import well_formed
@@ -144,7 +143,7 @@ class FunctionTool(Generic[P, R]):
             values = self.signature.parse(arguments) | self.signature.hidden_arguments(context)
             call: Any = self.function if self.is_built_in else partial(call_host, self.function)
             return _as_output(await call(**values))
-        except (StorageFault, MustWait):  # these stop the run, and are no result of the call
+        except (RunStopped, MustWait):  # these stop the run, and are no result of the call
             raise
         except SkillyardError as error:
             facts = (Warned(str(error)),) if error.code in _FOR_THE_USER else ()

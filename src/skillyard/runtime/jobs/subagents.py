@@ -5,13 +5,15 @@ from collections.abc import Awaitable, Callable, Sequence
 
 import msgspec
 
-from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.errors import RunStopped, SkillyardError, bad_input
 from skillyard.core.events import SUBAGENT
-from skillyard.core.fs.faults import StorageFault
 from skillyard.core.jobs import Turn
 from skillyard.runtime.context import RunContext
 from skillyard.tools.built_in import DELEGATE
 from skillyard.tools.toolbox import LOAD
+
+_STOPS_THE_PARENT = ("rounds", "tokens", "cost_usd", "disclosed_bytes")
+"""A subagent that meets one of these limits has not failed: it goes on if that is raised."""
 
 
 class Subagents:
@@ -38,9 +40,11 @@ class Subagents:
         try:
             async with self._slots():
                 return await self._work(parent.for_step(key + SUBAGENT, started, None), job)
-        except StorageFault:
+        except RunStopped:
             raise
         except SkillyardError as error:
+            if error.details.get("reason") in _STOPS_THE_PARENT and not parent.journal.step:
+                raise RunStopped(error.code, error.message, error.fix, **error.details) from None
             message = f"A subagent failed. {error.message}"
             await parent.journal.warn(message)  # its parent may answer as if all went well
             raise SkillyardError("subagent_failed", message) from None
