@@ -27,8 +27,8 @@ from skillyard.core.events import (
     delegated_by,
 )
 from skillyard.core.jobs import Exec
-from skillyard.core.limits import format_size
-from skillyard.core.messages import ToolCall, ToolResult
+from skillyard.core.limits import format_cost, format_size
+from skillyard.core.messages import ToolCall, ToolResult, Usage
 from skillyard.core.results import ExecResult, Progress, RunResult
 from skillyard.core.text import counted, shorten
 from skillyard.core.timeline import describe_call, describe_failure
@@ -189,6 +189,8 @@ class Presenter:
             terminal.note(f"Interrupted. To go on: skillyard runs resume {result.run_id}")
         elif result.status == "cancelled":
             terminal.note("The run was cancelled.")
+        if result.usage.cost_usd or (result.usage.input_tokens and sys.stderr.isatty()):
+            terminal.note(describe_usage(result.usage), dim=True)
 
     def _show_files(self, result: RunResult) -> None:
         if not result.changes or any(request.changes for request in result.waiting):
@@ -217,6 +219,14 @@ def _exit_status(result: RunResult) -> int:
     if not isinstance(result, ExecResult) or result.status != "failed":
         return _EXIT_STATUS.get(result.status, 1)
     return 124 if result.timed_out else result.exit_code or 125
+
+
+def describe_usage(usage: Usage) -> str:
+    cache = {"cached": usage.cached_tokens, "written to the cache": usage.cache_write_tokens}
+    parts = ", ".join(f"{count:,} {what}" for what, count in cache.items() if count)
+    cost = "cost unknown" if usage.cost_usd is None else format_cost(usage.cost_usd)
+    sent = f"{usage.input_tokens:,} tokens in{parts and f' ({parts})'}"
+    return f"{sent}, {usage.output_tokens:,} out, {cost}"
 
 
 def show_artifacts(result: RunResult) -> None:

@@ -18,7 +18,7 @@ from skillyard.core.fs.write import write_file
 from skillyard.core.mcp import secrets_of
 from skillyard.core.mounted import MountedFolder
 from skillyard.core.redaction import Redactor
-from skillyard.core.settings import GRANTS_FIX, Settings, fix_for, read_toml, user_file
+from skillyard.core.settings import GRANTS_FIX, Price, Settings, fix_for, read_toml, user_file
 from skillyard.core.text import well_formed
 
 Table = MutableMapping[str, Any]
@@ -45,15 +45,17 @@ def in_force(settings: Settings, key: str | None) -> Any:
     value["mcp_servers"] = msgspec.json.decode(servers)
     if key is not None:
         _type_of(key)
-        for part in key.split("."):
+        for part in _parts(key):
             value = value.get(part) if isinstance(value, dict) else None
     return value
 
 
 def shown(key: str | None, value: Any) -> Any:
-    """Return a value from `in_force` or `put` with the database's password masked."""
+    """Return a value from `in_force` or `put` with the database's password and headers masked."""
     if key is None:
-        return value | {"database": shown("database", value["database"])}
+        return value | {name: shown(name, value[name]) for name in ("database", "headers")}
+    if _parts(key)[0] == "headers" and value:
+        return dict.fromkeys(value, "***") if key == "headers" else "***"
     if key != "database" or not value:
         return value
     ending = r"[^&]*" if "://" in value else r"\s*(?:'(?:\\.|[^'])*'|(?:\\.|\S)*)"
@@ -86,7 +88,7 @@ def put(key: str, words: Sequence[str]) -> Any:
     import tomlkit
 
     value = _parsed(key, words)
-    *parents, name = key.split(".")
+    *parents, name = _parts(key)
     with editing() as table:
         for part in parents:
             if not isinstance(table.get(part), MutableMapping):
@@ -108,7 +110,7 @@ def put_table(document: Table, parent: str, name: str, value: dict[str, Any]) ->
 
 def remove(key: str) -> bool:
     """Remove a key, and return whether it was there. An unknown key can be removed too."""
-    *parents, name = key.split(".")
+    *parents, name = _parts(key)
     with editing() as document:
         table: Any = document
         for part in parents:
@@ -136,6 +138,12 @@ def editing() -> Iterator[Table]:
             write_file(path, after.encode(), 0o600, durable=True)
 
 
+def _parts(key: str) -> list[str]:
+    """Split a key at its dots, but for those within the name of a model that has a price."""
+    found = re.fullmatch(rf"(prices)\.\"?(.+?)\"?(?:\.({'|'.join(Price.__struct_fields__)}))?", key)
+    return list(filter(None, found.groups())) if found else key.split(".")
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, msgspec.Struct):
         value = msgspec.structs.asdict(value)
@@ -146,7 +154,7 @@ def _plain(value: Any) -> Any:
 
 def _type_of(key: str) -> Any:
     kind: Any = Settings
-    for part in key.split("."):
+    for part in _parts(key):
         fields = get_type_hints(kind, include_extras=True) if _is_struct(kind) else {}
         if part in fields:
             kind = fields[part]

@@ -17,6 +17,7 @@ from skillyard.core.redaction import Redactor
 from skillyard.core.settings import Grants, Settings
 from skillyard.models.connect import check, model_choice
 from skillyard.packages.names import check_packages
+from skillyard.runtime.metering import price_of
 from skillyard.runtime.mounts import check_mounts, require_namespaces
 from skillyard.runtime.services import Services
 from skillyard.sandbox.policy import Sandbox
@@ -53,6 +54,8 @@ async def check_and_select_sandbox(services: Services, started: RunStarted) -> S
     check_sandbox(settings.sandbox, settings.plugins)
     if _needs_model(started) and not started.own_model:
         check(model_choice(settings))
+    if _needs_model(started) and settings.limits.cost_usd:
+        await price_of(started, services.settings)
     granted_variables(settings)
     for grants in (settings, *started.trusted):
         check_hosts(grants.allow_hosts)

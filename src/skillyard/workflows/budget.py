@@ -63,6 +63,15 @@ class Budget:
             raise
 
     @contextmanager
+    def ending_on_cost(self) -> Iterator[None]:
+        """Make a call that the cost limit refuses end the workflow, and not just a map's item."""
+        try:
+            yield
+        except SkillyardError as error:
+            self.is_spent |= error.details.get("reason") == "cost_usd"
+            raise
+
+    @contextmanager
     def tasks(self, wanted: int) -> Iterator[int]:
         """Reserve from 1 to `wanted` tasks, out of a pool that nested maps share."""
         spare = max(0, min(wanted - 1, self._spare_tasks))

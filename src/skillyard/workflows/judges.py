@@ -10,7 +10,7 @@ from typing import Any, TypeGuard
 from skillyard.core.aio import call_host
 from skillyard.core.errors import SkillyardError
 from skillyard.core.judgement import Answer, HostJudge, Judgement, Question
-from skillyard.core.messages import AssistantMessage, Token, Usage, UserMessage
+from skillyard.core.messages import NO_USAGE, AssistantMessage, Token, UserMessage
 from skillyard.models.model import Model, Request
 from skillyard.models.wire.reply import to_json
 from skillyard.workflows.questions import option_for
@@ -40,7 +40,7 @@ async def ask_host(judge: HostJudge, state: Any, questions: Sequence[Question]) 
         problem = f"The host's judge raised {type(error).__name__}."
         raise SkillyardError("judge_failed", problem, "Fix the judge function.") from error
     try:
-        return Judgement(_host_answers(said, questions))
+        return Judgement(_host_answers(said, questions), NO_USAGE)
     except _UnusableReplyError as error:
         raise SkillyardError(
             "judge_failed",
@@ -87,7 +87,7 @@ def _is_weight(value: object) -> TypeGuard[float]:
 
 async def ask_model(model: Model, state: Any, questions: Sequence[Question]) -> Judgement:
     """Ask a model all the questions in one request. Retry once if the reply is unusable."""
-    usage, problem = Usage(), ""
+    usage, problem = NO_USAGE, ""
     for _ in range(_ATTEMPTS):
         reminder = problem and f"Your last reply {problem}. Answer every question, in JSON alone."
         reply = await model.respond(_request(state, questions, reminder), lambda _: None)

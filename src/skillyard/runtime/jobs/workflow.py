@@ -41,7 +41,7 @@ async def run_workflow(run: RunContext, job: WorkflowJob) -> Any:
         return name
 
     async with AsyncExitStack() as stack:
-        agents = _Agents(run, job.withheld, budget.slots, stack)
+        agents = _Agents(run, job.withheld, budget, stack)
         if job.needs_model:
             await agents.model()  # before the clock starts, since it may have to be downloaded
         context = WorkflowContext(
@@ -73,10 +73,10 @@ class _Agents:
         self,
         run: RunContext,
         withheld: Sequence[str],
-        slots: asyncio.Semaphore,
+        budget: Budget,
         stack: AsyncExitStack,
     ) -> None:
-        self._run, self._withheld, self._slots, self._stack = run, withheld, slots, stack
+        self._run, self._withheld, self._budget, self._stack = run, withheld, budget, stack
         self._model: Model | None = None
 
     async def model(self) -> Model:
@@ -87,7 +87,8 @@ class _Agents:
     async def judge(self, state: Any, questions: Sequence[Question]) -> Judgement:
         if judge := self._run.services.judge:
             return await ask_host(judge, state, questions)
-        return await ask_model(await self.model(), state, questions)
+        with self._budget.ending_on_cost():
+            return await ask_model(await self.model(), state, questions)
 
     async def agent(self, step: AgentStep) -> Any:
         """Do the step as an ordinary turn, with its own limits, tools and history."""
@@ -108,8 +109,9 @@ class _Agents:
         submit = Submit(step.schema, None, settings.limits, prepared)
         turn = run.for_step(step.path, started, submit)
         try:
-            model = await self.model()
-            return await take_turn(turn, job, model, step.review, _MOST_REJECTIONS, self._slots)
+            model, slots = await self.model(), self._budget.slots
+            with self._budget.ending_on_cost():
+                return await take_turn(turn, job, model, step.review, _MOST_REJECTIONS, slots)
         except SkillyardError as error:
             if error.code == "limit" and (own := _AS_A_STEP.get(error.details.get("reason", ""))):
                 raise run.started.settings.limits.exceeded(own, "The agent") from None

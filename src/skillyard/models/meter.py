@@ -1,0 +1,51 @@
+"""A `Model` that gives each reply its cost, and starts no call past `limits.cost_usd`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from skillyard.core.errors import SkillyardError
+from skillyard.core.limits import Limits, format_cost
+from skillyard.core.messages import NO_USAGE, AssistantMessage, Usage
+from skillyard.models.model import Model, Request
+from skillyard.models.price_list import Tier
+from skillyard.models.prices import cost_of
+
+
+@dataclass
+class Meter:
+    """One for each run, so that its subagents, steps and judges spend from the same amount."""
+
+    model: Model
+    tiers: Sequence[Tier]
+    limits: Limits
+    spent: Usage = NO_USAGE
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    async def respond(self, request: Request, on_text: Callable[[str], None]) -> AssistantMessage:
+        self._check()
+        reply = await self.model.respond(request, on_text)
+        if self.tiers:  # otherwise a plugin's or a host's model may state its own cost
+            usage = replace(reply.usage, cost_usd=cost_of(reply.usage, self.tiers))
+            reply = replace(reply, usage=usage)
+        self.spent += reply.usage
+        return reply
+
+    def _check(self) -> None:
+        if not (most := self.limits.cost_usd):
+            return
+        if (cost := self.spent.cost_usd) is None:
+            raise SkillyardError(
+                "cost_unknown",
+                "An earlier call of this run had no token counts or no price,"
+                " so --max-cost cannot be kept.",
+                "Limit a new run with --max-rounds instead. `skillyard doctor --live` shows"
+                " whether a server counts tokens.",
+                reason="cost_usd",
+            )
+        if cost >= most:
+            raise self.limits.exceeded("cost_usd", f"The cost, at {format_cost(cost)},")

@@ -1,0 +1,42 @@
+"""What a run has spent, the price of its model, and the meter on that model."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+
+from msgspec.structs import replace
+
+from skillyard.core.events import Event, RunStarted, Settled, facts_of
+from skillyard.core.judgement import Judgement
+from skillyard.core.messages import NO_USAGE, AssistantMessage, Usage
+from skillyard.core.settings import Settings
+from skillyard.models.meter import Meter
+from skillyard.models.model import Model
+from skillyard.models.price_list import Tier
+from skillyard.models.prices import tiers_for, unknown_price
+from skillyard.storage.journal import Journal
+
+
+def usage_of(events: Sequence[Event]) -> Usage:
+    """Add up a run's model calls, each at the cost that was recorded with it."""
+    results = (each.result for each in facts_of(events, Settled))
+    replies = [each for each in results if isinstance(each, AssistantMessage | Judgement)]
+    return sum((each.usage for each in replies), NO_USAGE)
+
+
+async def price_of(started: RunStarted, host: Settings) -> Sequence[Tier]:
+    """Return the prices of the run's model. Raises if it has a cost limit, and they are unknown."""
+    settings = replace(started.settings, prices=started.settings.prices | host.prices)
+    tiers = await asyncio.to_thread(tiers_for, settings, started.own_model)
+    if settings.limits.cost_usd and not tiers:
+        raise unknown_price(settings.model)
+    return tiers
+
+
+@asynccontextmanager
+async def metered(
+    connection: AbstractAsyncContextManager[Model], journal: Journal, host: Settings
+) -> AsyncIterator[Model]:
+    async with connection as model:
+        started, spent = journal.started, usage_of(journal.whole.events)
+        yield Meter(model, await price_of(started, host), started.settings.limits, spent)
