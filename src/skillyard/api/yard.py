@@ -20,7 +20,7 @@ from skillyard.core.events import VERSION, Event
 from skillyard.core.jobs import Exec
 from skillyard.core.judgement import HostJudge
 from skillyard.core.limits import Limits
-from skillyard.core.results import ExecResult, RunResult
+from skillyard.core.results import ExecResult, OnProgress, RunResult
 from skillyard.core.scope import Scope
 from skillyard.core.settings import Restrictions, Settings, load_settings
 from skillyard.core.text import well_formed
@@ -197,11 +197,21 @@ class Skillyard:
         check_options("toolbox", options, ExecOptions)
         return Toolbox(self.with_questions(False).with_open_session()._services, options)
 
-    async def adoctor(self, skill: str | None = None) -> "DoctorReport":
-        """Report what works on this machine, or what a skill lacks here."""
-        from skillyard.admin.doctor.machine import examine
+    async def adoctor(
+        self,
+        skill: str | None = None,
+        *,
+        live: bool = False,
+        on_progress: OnProgress = lambda _: None,
+    ) -> "DoctorReport":
+        """Report what works on this machine, what a skill lacks, or what the model does `live`."""
+        from skillyard.admin.doctor.live import examine_live
+        from skillyard.admin.doctor.machine import examine, report
 
-        return await examine(self.settings, skill)
+        checks = await examine(self.settings, skill) if skill is not None or not live else []
+        if live:
+            checks += await examine_live(self.settings, self._model, on_progress)
+        return report(checks)
 
     async def agc(self) -> "GcResult":
         """Remove what a crash left, and what nothing refers to, in every scope."""

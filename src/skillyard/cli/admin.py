@@ -9,6 +9,7 @@ from click.shell_completion import BashComplete, FishComplete, ZshComplete
 
 from skillyard.cli import options, terminal
 from skillyard.cli.progress import Bar
+from skillyard.cli.turn import confirm_download
 from skillyard.core.limits import format_size
 from skillyard.core.text import counted
 
@@ -18,17 +19,31 @@ _COLOURS = {"ok": "green", "advice": "yellow", "problem": "red"}
 
 @click.command()
 @options.argument("skill", required=False, completes="skill")
+@click.option(
+    "--live",
+    is_flag=False,
+    flag_value="",
+    metavar="[MODEL]",
+    help="Try this model, or the one that is set, with one real tool call.",
+)
 @options.MODEL
 @options.SKILLS
 @options.SANDBOX
+@options.YES
 @options.JSON
-def doctor(skill: str | None, as_json: bool, **given: Any) -> int:
+def doctor(skill: str | None, live: str | None, yes: bool, as_json: bool, **given: Any) -> int:
     """Say what works on this machine, and how to mend what does not.
 
     With a SKILL, look for the programs, packages and secrets that it needs. Nothing of the skill
-    is run, and nothing is installed or downloaded.
+    is run. Without --live, no model is contacted, and nothing is installed or downloaded.
     """
-    report = options.open_yard(**given).doctor(skill)
+    if live and given["model"] not in (None, live):
+        raise click.UsageError("Name the model after either --live or -m.")
+    yard = options.open_yard(**given | {"model": live or given["model"]})
+    if live is not None:
+        confirm_download(yard.settings, yes or as_json)
+    with closing(Bar()) as bar:
+        report = yard.doctor(skill, live=live is not None, on_progress=bar.show)
     if as_json:
         terminal.out_json(report)
         return 0 if report.ok else 1

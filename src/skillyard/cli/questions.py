@@ -4,7 +4,7 @@ import os
 import select
 import sys
 import termios
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 import click
@@ -23,17 +23,37 @@ set_aside: list[str] = []
 def confirm(question: str, *, default: bool = False) -> bool:
     """Ask for yes or no. Ctrl-C raises `KeyboardInterrupt`, and Ctrl-D `click.Abort`."""
     while True:
-        set_aside_typed_ahead()
-        with input_mode(lines=True):
-            terminal.note(f"{question} [{'Y/n' if default else 'y/N'}]: ", end="")
-            while not has_keys(_POLL_S):
-                stop_if_cancelled()  # Ctrl-C does not reach a run's thread
-            if not (line := sys.stdin.buffer.readline()):
-                raise click.Abort
-        word = line.decode(errors="replace").strip().lower()
+        word = _read(f"{question} [{'Y/n' if default else 'y/N'}]: ").lower()
         if (answer := _ANSWERS.get(word) if word else default) is not None:
             return answer
         terminal.note("Type y or n.")
+
+
+def choose(
+    question: str, offers: Mapping[str, str], *, default: str = "", takes_others: bool = False
+) -> str:
+    """List names with what is said of each, and ask for one, by its number or as it is."""
+    numbered = {str(number): name for number, name in enumerate(offers, 1)}
+    width = max(map(len, offers), default=0)
+    for number, name in numbered.items():
+        terminal.note(f"  {number:>2}  {name:{width}}  {offers[name]}".rstrip())
+    while True:
+        word = _read(f"{question}{default and f' [{default}]'}: ") or default
+        is_name = takes_others and len(word.split()) == 1 and not word.isdigit()
+        if word in numbered or word in offers or is_name:
+            return numbered.get(word, word)
+        terminal.note(f"Type a number from 1 to {len(offers)}." if offers else "Type a name.")
+
+
+def _read(prompt: str) -> str:
+    set_aside_typed_ahead()
+    with input_mode(lines=True):
+        terminal.note(prompt, end="")
+        while not has_keys(_POLL_S):
+            stop_if_cancelled()  # Ctrl-C does not reach a run's thread
+        if not (line := sys.stdin.buffer.readline()):
+            raise click.Abort
+    return line.decode(errors="replace").strip()
 
 
 @contextmanager

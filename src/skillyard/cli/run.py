@@ -6,6 +6,7 @@ import click
 from msgspec.structs import replace
 
 from skillyard.cli import options, process, streams
+from skillyard.cli.first_run import offer_models
 from skillyard.cli.presenter import Presenter
 from skillyard.cli.process import OwnFailure
 from skillyard.cli.trust import asker
@@ -29,13 +30,15 @@ def run(prompt: str, yes: bool, no_stdin: bool, as_json: bool, jsonl: bool, **gi
     \b
       skillyard run "Give me a report on this table" -f sales.csv
     """
+    if prompt.strip():
+        offer_models(given, yes, no_stdin, as_json, jsonl)
     yard, task = open_turn(given | {"ask_trust": asker(yes, no_stdin, as_json, jsonl)})
     if not no_stdin:
         prompt, piped_files = with_piped_input(prompt, yard.settings)
         task["files"] = [*task["files"], *piped_files]
     if not prompt.strip():
         raise click.UsageError("There is no task. Give a PROMPT, or pipe one in.")
-    introduce_model(yard.settings_for(**task), yes)
+    introduce_model(yard.settings_for(**task), yes or as_json or jsonl)
     presenter = Presenter(yard, as_json, jsonl)
     return presenter.follow(lambda show: yard.run(prompt, **task, on_event=show))
 

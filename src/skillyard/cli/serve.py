@@ -13,6 +13,7 @@ import msgspec
 
 from skillyard import serving
 from skillyard.cli import options, terminal
+from skillyard.cli.first_run import offer_models
 from skillyard.cli.turn import introduce_model
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import Event
@@ -52,9 +53,10 @@ def serve(yes: bool, as_json: bool, **given: Any) -> None:
     The first start prints a sign-in link. No request can loosen the options given here.
     """
     own = options.take(given, "host", "port", "urls", "workflows", "slots")
+    offer_models(given, yes, as_json)
     yard = options.open_yard(**given)
     try:
-        introduce_model(yard.settings, yes)
+        introduce_model(yard.settings, yes or as_json)
     except SkillyardError as error:  # bots and workflows may do without it
         terminal.warn(str(error))
 

@@ -86,7 +86,11 @@ def introduce_model(settings: Settings, yes: bool) -> None:
     check(choice)
     if is_local(choice) and (hint := key_hint()):
         terminal.note(hint, dim=True)
-    if size := pending_download(choice):
+    confirm_download(settings, yes)
+
+
+def confirm_download(settings: Settings, yes: bool) -> None:
+    if size := pending_download(model_choice(settings)):
         terminal.note(f"The local model needs a download of {format_size(size)}, once.")
         if terminal.is_interactive() and not yes and not questions.confirm("Go on?", default=True):
             raise click.UsageError("Nothing was downloaded. Name another model with -m.")

@@ -7,6 +7,7 @@ from typing import IO, Any
 import click
 
 from skillyard.cli import options, terminal
+from skillyard.cli.first_run import offer_models
 from skillyard.cli.presenter import Presenter
 from skillyard.cli.trust import asker
 from skillyard.cli.turn import introduce_model, with_questions_if
@@ -108,8 +109,11 @@ def run(
         if len(error.failure.problems) > 1 and not (as_json or jsonl):
             _list(error.failure.problems, terminal.note)
         raise
+    if admitted.needs_model and offer_models(given, yes, as_json, jsonl):
+        yard = with_questions_if(is_present, options.open_yard(**given))
+        admitted = yard.workflows.admit(file, state, rubric=sections)
     if admitted.needs_model:
-        introduce_model(yard.settings, yes)
+        introduce_model(yard.settings, yes or as_json or jsonl)
     return Presenter(yard, as_json, jsonl).follow(lambda show: admitted.run(**task, on_event=show))
 
 

@@ -41,7 +41,7 @@ class DoctorReport(msgspec.Struct, frozen=True):
     checks: list[Check]
 
 
-async def examine(settings: Settings, skill: str | None) -> DoctorReport:
+async def examine(settings: Settings, skill: str | None) -> list[Check]:
     """Check the machine or, given a skill, what that skill's commands need of it."""
     if skill is None:
         checks = [*await _backends(), *await _sandbox(settings)]
@@ -51,7 +51,10 @@ async def examine(settings: Settings, skill: str | None) -> DoctorReport:
         checks = await asyncio.to_thread(list, examine_skill(settings, skill))
         checks += await _sandbox(settings)
     checks += _grants(settings)
-    checks += await asyncio.to_thread(_mounts, settings)
+    return checks + await asyncio.to_thread(_mounts, settings)
+
+
+def report(checks: list[Check]) -> DoctorReport:
     checks = [msgspec.structs.replace(each, detail=well_formed(each.detail)) for each in checks]
     return DoctorReport(all(check.status != "problem" for check in checks), checks)
 
@@ -146,7 +149,7 @@ def _model(choice: connect.ModelChoice) -> Check:
         return problem("model", error)
     if size := connect.pending_download(choice):
         return Check("model", "ok", f"{choice.name}: its first run downloads {format_size(size)}.")
-    untried = "" if connect.is_local(choice) else " Its server was not contacted."
+    untried = "" if connect.is_local(choice) else " Its server was not contacted: --live does that."
     return Check("model", "ok", f"{choice.name} is set up.{untried}")
 
 
