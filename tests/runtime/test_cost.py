@@ -14,7 +14,7 @@ from skillyard.core.limits import format_cost
 from skillyard.core.settings import Settings
 from skillyard.models.price_list import read_entry
 from skillyard.models.prices import FREE, cost_of, tiers_for
-from tests.support.model_server import call, raw, say
+from tests.support.model_server import call, judged, raw, say
 from tests.workflows.building import agent, flow, node
 
 A_DOLLAR_A_CALL = {"openai-chat:test": {"input": 50_000, "output": 100_000}}
@@ -124,7 +124,9 @@ def test_a_turn_and_its_subagents_start_no_call_past_the_limit(rig):
 
 def test_a_workflows_steps_and_judges_share_the_limit_and_a_map_does_not_collect_it(rig):
     items = node("map", "all", itemsPath="names", maxConcurrency=1, onItemFailure="collect")
-    document = flow(agent(), items | {"body": node("judge", "said", state="{item}", out="Rating")})
+    document = flow(
+        agent(), items | {"body": node("judge", "said", state={"name": "{item}"}, out="Rating")}
+    )
     rig.server.script(call("submit", value={"text": "Hi"}), *[judged(urgent=True)] * 3)
     with rig.yard(**priced(2)) as yard:
         result = yard.workflows.run(document, {"names": ["a", "b", "c"]})
