@@ -134,6 +134,20 @@ def test_a_workflows_steps_and_judges_share_the_limit_and_a_map_does_not_collect
     assert result.usage.cost_usd == len(rig.server.requests) == 2
 
 
+def test_a_judge_that_fails_is_still_paid_for(rig):
+    rig.server.script(say("Hmm."), say("Well."))
+    with rig.yard(**priced()) as yard:
+        result = yard.workflows.run(flow(node("judge", "said", state={"a": "b"}, out="Rating")))
+    assert (result.error.code, result.usage.cost_usd) == ("judge_failed", 2)
+
+
+def test_a_resume_counts_what_was_spent_before_it(rig):
+    waiting = rig.run(LOOK, LOOK, settings=priced(1) | {"ask": ["list_files"]})
+    with rig.yard() as yard:
+        result = yard.runs.approve(waiting.run_id)
+    assert (result.error.reason, result.usage.cost_usd) == ("cost_usd", 1)
+
+
 def test_a_limit_needs_a_price_before_anything_starts(rig):
     with pytest.raises(SkillyardError, match="the setting `prices`") as refusal:
         rig.run(settings={"limits": {"cost_usd": 1}})

@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from msgspec.structs import replace
 
-from skillyard.core.events import Event, RunStarted, Settled, facts_of
+from skillyard.core.events import Event, ReplyDiscarded, RunStarted, Settled, facts_of
 from skillyard.core.judgement import Judgement
 from skillyard.core.messages import NO_USAGE, AssistantMessage, Usage
 from skillyard.core.settings import Settings
@@ -21,7 +21,7 @@ def usage_of(events: Sequence[Event]) -> Usage:
     """Add up a run's model calls, each at the cost that was recorded with it."""
     results = (each.result for each in facts_of(events, Settled))
     replies = [each for each in results if isinstance(each, AssistantMessage | Judgement)]
-    return sum((each.usage for each in replies), NO_USAGE)
+    return sum((each.usage for each in (*replies, *facts_of(events, ReplyDiscarded))), NO_USAGE)
 
 
 async def price_of(started: RunStarted, host: Settings) -> Sequence[Tier]:

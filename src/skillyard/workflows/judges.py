@@ -4,13 +4,13 @@ import copy
 import json
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeGuard
 
 from skillyard.core.aio import call_host
 from skillyard.core.errors import SkillyardError
 from skillyard.core.judgement import Answer, HostJudge, Judgement, Question
-from skillyard.core.messages import NO_USAGE, AssistantMessage, Token, UserMessage
+from skillyard.core.messages import NO_USAGE, AssistantMessage, Token, Usage, UserMessage
 from skillyard.models.model import Model, Request
 from skillyard.models.wire.reply import to_json
 from skillyard.workflows.questions import option_for
@@ -85,22 +85,35 @@ def _is_weight(value: object) -> TypeGuard[float]:
     return isinstance(value, int | float) and 0 <= value < math.inf
 
 
-async def ask_model(model: Model, state: Any, questions: Sequence[Question]) -> Judgement:
-    """Ask a model all the questions in one request. Retry once if the reply is unusable."""
+async def ask_model(
+    model: Model,
+    state: Any,
+    questions: Sequence[Question],
+    on_waste: Callable[[Usage], Awaitable[None]] | None = None,
+) -> Judgement:
+    """Ask a model all the questions in one request. Retry once if the reply is unusable.
+
+    If that ends in an error, `on_waste` is told what the replies had used.
+    """
     usage, problem = NO_USAGE, ""
-    for _ in range(_ATTEMPTS):
-        reminder = problem and f"Your last reply {problem}. Answer every question, in JSON alone."
-        reply = await model.respond(_request(state, questions, reminder), lambda _: None)
-        usage += reply.usage
-        try:
-            return Judgement(_model_answers(reply, questions), usage)
-        except _UnusableReplyError as error:
-            problem = str(error)
-    raise SkillyardError(
-        "judge_failed",
-        f"{model.name} was asked twice to judge, and its last reply {problem}.",
-        "Ask fewer or plainer questions, or use a stronger model.",
-    )
+    try:
+        for _ in range(_ATTEMPTS):
+            again = problem and f"Your last reply {problem}. Answer every question, in JSON alone."
+            reply = await model.respond(_request(state, questions, again), lambda _: None)
+            usage += reply.usage
+            try:
+                return Judgement(_model_answers(reply, questions), usage)
+            except _UnusableReplyError as error:
+                problem = str(error)
+        raise SkillyardError(
+            "judge_failed",
+            f"{model.name} was asked twice to judge, and its last reply {problem}.",
+            "Ask fewer or plainer questions, or use a stronger model.",
+        )
+    except SkillyardError:
+        if problem and on_waste:
+            await on_waste(usage)
+        raise
 
 
 def _request(state: Any, questions: Sequence[Question], reminder: str = "") -> Request:

@@ -12,6 +12,7 @@ from skillyard.core import events as e
 from skillyard.core.errors import SkillyardError
 from skillyard.core.jobs import Turn, WorkflowJob
 from skillyard.core.judgement import Judgement, Question
+from skillyard.core.messages import Usage
 from skillyard.models.model import Model
 from skillyard.runtime.context import RunContext
 from skillyard.runtime.jobs.turn import load, take_turn, within_time
@@ -88,7 +89,10 @@ class _Agents:
         if judge := self._run.services.judge:
             return await ask_host(judge, state, questions)
         with self._budget.ending_on_cost():
-            return await ask_model(await self.model(), state, questions)
+            return await ask_model(await self.model(), state, questions, self._record_waste)
+
+    async def _record_waste(self, usage: Usage) -> None:
+        await self._run.journal.append(e.ReplyDiscarded(usage))
 
     async def agent(self, step: AgentStep) -> Any:
         """Do the step as an ordinary turn, with its own limits, tools and history."""
