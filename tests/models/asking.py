@@ -19,10 +19,13 @@ def ignore(_):
     pass
 
 
-def with_model(server, provider, use, options=None, on_progress=ignore, **choices):
+def with_model(server, provider, use, options=None, on_progress=ignore, warnings=None, **choices):
+    async def warn(text):
+        warnings.append(text)
+
     async def main():
         choice = ModelChoice(f"{provider}:m", server.url, options or {}, **choices)
-        async with connect(choice, on_progress) as model:
+        async with connect(choice, on_progress, warn=None if warnings is None else warn) as model:
             return await use(model)
 
     return asyncio.run(main())
@@ -31,6 +34,15 @@ def with_model(server, provider, use, options=None, on_progress=ignore, **choice
 def ask(server, provider, *messages, options=None, on_text=ignore, on_progress=ignore, **fields):
     request = Request("Be brief.", messages or [HELLO], **{"tools": [BASH]} | fields)
     return with_model(server, provider, lambda m: m.respond(request, on_text), options, on_progress)
+
+
+def ask_each(server, provider, *requests, on_text=ignore, **keywords):
+    """Ask one model several times."""
+
+    async def use(model):
+        return [await model.respond(request, on_text) for request in requests]
+
+    return with_model(server, provider, use, **keywords)
 
 
 def failure(server, provider="openai-chat", **keywords):

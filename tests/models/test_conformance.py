@@ -20,6 +20,7 @@ from tests.models.asking import (
     EVENTS,
     HELLO,
     ask,
+    ask_each,
     failure,
     ignore,
     named,
@@ -35,6 +36,16 @@ def test_text_is_streamed_and_counted(server, provider):
     reply = ask(server, provider, on_text=pieces.append)
     assert pieces == ["Good", " day"]
     assert reply == AssistantMessage("Good day", usage=Usage(10, 5, 4))
+
+
+@pytest.mark.parametrize("provider", [*EVENTS, "ollama"])
+def test_without_streaming_a_reply_comes_whole(server, provider):
+    server.script(Turn("Good day", call("bash", line="ls").calls))
+    pieces = []
+    [reply] = ask_each(server, provider, Request("", [HELLO]), on_text=pieces.append, stream=False)
+    assert (pieces, reply.text, reply.usage.output_tokens) == (["Good day"], "Good day", 5)
+    assert [(name, json.loads(text)) for name, text in named(reply)] == [("bash", {"line": "ls"})]
+    assert server.requests[0]["stream"] is False and "stream_options" not in server.requests[0]
 
 
 def test_parallel_calls_keep_their_order_and_ids(server, provider):
@@ -106,9 +117,9 @@ def test_nothing_is_never_a_success(server, provider, body):
 def test_an_error_inside_a_stream_is_retried_only_if_it_may_pass(server, provider):
     overloaded = {"type": "error", "error": {"type": "overloaded_error", "message": "Busy"}}
     invalid = {"type": "error", "error": {"type": "invalid_request_error", "message": "Bad image"}}
-    server.script(sse(overloaded), sse(invalid))
-    assert failure(server, provider).message == f"{provider}:m refused the request: Bad image."
-    assert len(server.requests) == 2
+    server.script(sse(overloaded), sse(invalid), sse(invalid))
+    assert failure(server, provider).message == f"{provider}:m rejected the request: Bad image."
+    assert len(server.requests) == 3  # and once more in the plain form
 
 
 def test_a_connection_lost_after_the_end_costs_nothing(server, provider):

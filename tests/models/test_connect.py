@@ -102,8 +102,8 @@ def test_a_named_variable_is_the_key_in_place_of_the_providers(monkeypatch):
         ("openai", "OPENAI_BASE_URL", "https://h/v1/?v=2", "https://h/v1/responses?v=2"),
         ("anthropic", "ANTHROPIC_BASE_URL", "https://h/a", "https://h/a/v1/messages"),
         ("anthropic", "ANTHROPIC_BASE_URL", "https://h/v1/", "https://h/v1/messages"),
-        ("ollama", "OLLAMA_HOST", "box", "http://box:11434/v1/chat/completions"),
-        ("ollama", "OLLAMA_HOST", "", "http://127.0.0.1:11434/v1/chat/completions"),
+        ("ollama", "OLLAMA_HOST", "box", "http://box:11434/api/chat"),
+        ("ollama", "OLLAMA_HOST", "", "http://127.0.0.1:11434/api/chat"),
     ],
 )
 def test_a_url_variable_is_read_as_its_vendor_means_it(monkeypatch, provider, variable, value, url):

@@ -1,5 +1,7 @@
 """Each way a server says no becomes one line with a cause and a fix."""
 
+import json
+
 import pytest
 
 from tests.models.asking import failure
@@ -7,6 +9,14 @@ from tests.support.model_server import error, raw, sse
 
 KEY = "sk-test-0123456789abcdef"
 PAGE = b"<!DOCTYPE html>\n<html><body><h1>Welcome</h1></body></html>"
+
+
+def finish(reason):
+    return sse({"choices": [{"delta": {}, "finish_reason": reason}]})
+
+
+def upstream(body):
+    return error(400, "Provider returned error", metadata={"raw": json.dumps(body)})
 
 
 @pytest.mark.parametrize(
@@ -36,8 +46,13 @@ PAGE = b"<!DOCTYPE html>\n<html><body><h1>Welcome</h1></body></html>"
         ("base_url_invalid", raw(PAGE, 404)),
         ("base_url_invalid", raw({"detail": "Not Found"}, 404)),
         ("base_url_invalid", raw(b"", 301, {"location": "/elsewhere"})),
-        ("model_refused", error(400, "No.\n" * 70 + KEY * 99)),
-        ("model_refused", raw({"detail": [{"msg": "Bad", "input": "my context window"}]}, 422)),
+        ("model_quota", error(429, details=[{"quotaId": "GenerateRequestsPerDayPerProject"}])),
+        ("model_refused", error(400, "The response was filtered", code="content_filter")),
+        ("model_refused", error(403, "m requires moderation, and your input was flagged")),
+        ("call_malformed", error(400, code="tool_use_failed", failed_generation="context size")),
+        ("call_malformed", sse({"error": {"code": "tool_use_failed", "message": "Bad call"}})),
+        ("call_malformed", finish("function_call_filter: MALFORMED_FUNCTION_CALL")),
+        ("context_too_long", upstream({"error": {"message": "prompt is too long"}})),
     ],
 )
 def test_a_lasting_failure_is_named_at_once_without_the_key(server, monkeypatch, code, reply):
@@ -48,6 +63,32 @@ def test_a_lasting_failure_is_named_at_once_without_the_key(server, monkeypatch,
     assert (refusal.code, len(server.requests)) == (code, 1)
     assert refusal.fix and len(refusal.message) < 400
     assert not any(part in str(refusal) for part in ("\n", "<html", KEY[:10]))
+
+
+@pytest.mark.parametrize(
+    ("reply", "words", "reason"),
+    [
+        (error(400, "No.\n" * 70 + KEY * 99), "No. No.", None),
+        (raw({"detail": [{"msg": "Bad", "input": "my context window"}]}, 422), "Bad", None),
+        (upstream({"error": {"message": "Too hot"}}), "returned error: Too hot (HTTP 400)", None),
+        (error(400, "m is not a multimodal model"), "multimodal", "images"),
+        (error(400, "The block is bound to a different conversation"), "bound", "opaque"),
+        (error(400, "Unreadable", code="invalid_encrypted_content"), "Unreadable", "opaque"),
+    ],
+)
+def test_any_other_400_is_a_rejection_with_its_words(server, monkeypatch, reply, words, reason):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    server.script(reply, reply)
+    told = failure(server).failure
+    assert (told.code, told.reason, len(server.requests)) == ("request_rejected", reason, 2)
+    assert words in told.message and len(told.message) < 400 and KEY[:10] not in told.message
+
+
+def test_a_model_that_needs_responses_is_named_with_that_protocol(server):
+    server.script(error(400, "To use function tools, use /v1/responses"))
+    refusal = failure(server)
+    assert refusal.code == "tools_unsupported" and "-m openai:m" in refusal.fix
 
 
 def test_a_missing_key_names_the_flag_for_it(server):

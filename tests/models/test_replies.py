@@ -74,7 +74,7 @@ def test_the_framing_of_a_stream_does_not_count(rig):
 
 
 def test_only_the_start_of_an_endless_error_is_read(rig):
-    assert rig.run(Raw(repeat(b"No. " * 999), 400)).error.code == "model_refused"
+    assert rig.run(*[Raw(repeat(b"No. " * 999), 400)] * 2).error.code == "request_rejected"
 
 
 @pytest.mark.parametrize("status", [200, 500])

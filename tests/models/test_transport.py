@@ -1,14 +1,15 @@
-"""Retries, fields that a server refuses, and model options."""
+"""Retries, time-outs and model options."""
 
 import socket
+import threading
+import time
 from email.utils import formatdate
 from types import SimpleNamespace
 
 import pytest
 
-from skillyard.models.model import Request
-from tests.models.asking import BASH, HELLO, ask, failure, ignore, with_model
-from tests.support.model_server import ModelServer, error, raw, say
+from tests.models.asking import EVENTS, ask, failure
+from tests.support.model_server import ModelServer, Raw, error, raw, say, sse
 
 
 @pytest.mark.parametrize("fault", [408, 429, 500, 503, 529, raw(drop=True)])
@@ -16,7 +17,7 @@ def test_a_passing_failure_is_retried_and_reported(server, fault):
     server.script(fault, say("ok"))
     news = []
     assert ask(server, "openai-chat", on_progress=news.append).text == "ok"
-    assert ["Trying again" in progress.label for progress in news] == [True]
+    assert [progress.label for progress in news] == [str(news[0].retry)]
 
 
 def test_back_off_doubles_and_ends(server, waits):
@@ -47,6 +48,7 @@ def test_a_long_retry_after_is_passed_on_instead_of_waited_for(server, waits):
     server.script(error(429, headers={"retry-after": "3600"}))
     refusal = failure(server)
     assert (refusal.code, refusal.fix, waits) == ("rate_limited", "Try again in 3,600 s.", [])
+    assert refusal.retry_after == 3600
 
 
 def test_an_unreachable_server_is_named(waits):
@@ -58,38 +60,41 @@ def test_an_unreachable_server_is_named(waits):
     assert refusal.message.startswith(f"Cannot reach {url}: ")
 
 
-@pytest.mark.parametrize(
-    ("provider", "field", "words"),
-    [
-        ("openai-chat", "tool_choice", "This model does not support the tool_choice parameter"),
-        ("openai-chat", "parallel_tool_calls", "Unsupported parameter: 'parallel_tool_calls'"),
-        ("openai-chat", "stream_options", 'Unknown name "stream_options"'),
-        ("openai", "include", "Encrypted content is not supported with this model."),
-        ("anthropic", "cache_control", "cache_control: Extra inputs are not permitted"),
-    ],
-)
-def test_a_refused_field_is_left_out_from_then_on(server, waits, provider, field, words):
-    async def twice(model):
-        for _ in range(2):
-            await model.respond(Request("", [HELLO], [BASH]), ignore)
-
-    server.script(error(400, words), say("1"), say("2"))
-    with_model(server, provider, twice, {"tool_choice": "auto", "parallel_tool_calls": False})
-    assert [field in body for body in server.requests] == [True, False, False]
-    assert waits == []
+def test_a_429s_wait_is_kept_on_each_protocol(server, provider, waits):
+    server.script(error(429, headers={"retry-after": "7"}), say("ok"))
+    assert (ask(server, provider).text, waits) == ("ok", [7])
+    assert server.requests[0] == server.requests[1]
 
 
-def test_a_field_is_dropped_only_once(server):
-    server.script(*[error(400, "Bad stream_options")] * 3)
-    assert failure(server).code == "model_refused"
-    assert len(server.requests) == 2
+def test_a_wait_in_the_body_is_honoured(server, waits):
+    quota = {"violations": [{"quotaId": "GenerateRequestsPerMinutePerProjectPerModel"}]}
+    details = [quota, {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "21.5s"}]
+    server.script(error(429, "You exceeded your current quota", details=details), say("ok"))
+    assert (ask(server, "gemini").text, waits) == ("ok", [21.5])
 
 
-def test_the_token_limit_takes_its_newer_name_when_the_server_asks(server):
-    server.script(error(400, "Use 'max_completion_tokens' instead."), say("ok"))
-    ask(server, "openai-chat", max_output_tokens=99)
-    limits = [(b.get("max_tokens"), b.get("max_completion_tokens")) for b in server.requests]
-    assert limits == [(99, None), (None, 99)]
+def test_a_slow_stream_may_take_longer_than_one_silence(server, provider, monkeypatch):
+    monkeypatch.setattr("skillyard.models.connect.READ_SECONDS", 1)
+    stream = sse(*EVENTS[provider](say("Slow")))
+    pieces = (stream[len(stream) * n // 12 : len(stream) * (n + 1) // 12] for n in range(12))
+    server.script(Raw(time.sleep(0.1) or piece for piece in pieces))
+    assert (ask(server, provider).text, len(server.requests)) == ("Slow", 1)
+
+
+@pytest.mark.parametrize("begun", [False, True])
+def test_a_server_that_stays_silent_times_out(server, provider, monkeypatch, begun):
+    monkeypatch.setattr("skillyard.models.connect.READ_SECONDS", 0.03)
+    over, news = threading.Event(), []
+
+    def stream():
+        yield sse(next(EVENTS[provider](say("Never"))))
+        over.wait(30)
+
+    server.script(*[lambda _: Raw(stream()) if begun else over.wait(30) and 500] * 5)
+    timeout = failure(server, provider, on_progress=news.append)
+    over.set()
+    assert (timeout.code, len(news)) == ("model_unavailable", 4)
+    assert "ReadTimeout" in timeout.message
 
 
 def test_options_replace_defaults_and_merge_with_the_request(server):

@@ -1,4 +1,4 @@
-"""A scripted model server on loopback. It streams each of the three protocols, chosen by path.
+"""A scripted model server on loopback. It speaks each protocol, chosen by path.
 
     with ModelServer(call("bash", command="ls"), say("done")) as server:
         ...  # use server.url as the base URL
@@ -161,8 +161,14 @@ class ModelServer:
             reply = reply(body)
         match reply:
             case Turn():
-                stream = STREAMS.get(path.partition("?")[0].rpartition("/v1")[2])
-                return raw(sse(*stream(reply, number))) if stream else error(404, "No such path")
+                protocol = path.partition("?")[0].rpartition("/v1")[2]
+                if protocol == "/api/chat":
+                    return ollama_reply(reply, number, body["stream"])
+                if protocol not in STREAMS:
+                    return error(404, "No such path")
+                if not body.get("stream"):
+                    return raw(WHOLE[protocol](reply, number))
+                return raw(sse(*STREAMS[protocol](reply, number)))
             case bytes():
                 return raw(reply)
             case int():
@@ -302,6 +308,52 @@ def anthropic_events(turn, number=1):
     yield {"type": "message_stop"}
 
 
+def chat_whole(turn, number):
+    *_, last, counted, _ = chat_events(turn, number)
+    message = {"role": "assistant", "content": turn.text or None}
+    for index, (name, arguments) in enumerate(turn.calls):
+        made = {"id": f"call_{number}_{index}", "type": "function"}
+        made["function"] = {"name": name, "arguments": arguments}
+        message.setdefault("tool_calls", []).append(made)
+    choice = {"index": 0, "message": message, "finish_reason": last["choices"][0]["finish_reason"]}
+    return counted | {"object": "chat.completion", "choices": [choice]}
+
+
+def responses_whole(turn, number):
+    return list(responses_events(turn, number))[-1]["response"]
+
+
+def anthropic_whole(turn, number):
+    start, *_, end, _ = anthropic_events(turn, number)
+    content = [{"type": "text", "text": turn.text}] if turn.text else []
+    for index, (name, arguments) in enumerate(turn.calls):
+        block = {"type": "tool_use", "id": f"call_{number}_{index}", "name": name}
+        content.append(block | {"input": json.loads(arguments)})
+    usage = start["message"]["usage"] | end["usage"]
+    return start["message"] | end["delta"] | {"content": content, "usage": usage}
+
+
+def ollama_reply(turn, number, stream):
+    made = [
+        {"id": f"call_{number}_{index}", "function": {"name": name, "arguments": json.loads(text)}}
+        for index, (name, text) in enumerate(turn.calls)
+    ]
+    end = {"done": True, "done_reason": "length" if turn.cut else "stop"}
+    end |= {"prompt_eval_count": INPUT_TOKENS, "eval_count": OUTPUT_TOKENS}
+    if not stream:
+        return raw(end | {"message": {"content": turn.text, "tool_calls": made}})
+    pieces = [{"content": half} for half in _halves(turn.text)]
+    pieces += [{"content": "", "tool_calls": [each]} for each in made]
+    events = [*({"message": piece, "done": False} for piece in pieces), end]
+    lines = [json.dumps(event).encode() + b"\n" for event in events]
+    return raw(lines, headers={"content-type": "application/x-ndjson"})
+
+
+WHOLE = {
+    "/chat/completions": chat_whole,
+    "/responses": responses_whole,
+    "/messages": anthropic_whole,
+}
 STREAMS = {
     "/chat/completions": chat_events,
     "/responses": responses_events,

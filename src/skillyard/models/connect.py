@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from skillyard.core import plugins
 from skillyard.core.errors import bad_input
@@ -16,7 +17,8 @@ from skillyard.core.results import OnProgress
 from skillyard.core.settings import Settings
 from skillyard.models import providers
 from skillyard.models.local import server, starter
-from skillyard.models.model import Model, Request
+from skillyard.models.model import Model, Request, Warn
+from skillyard.models.wire import ollama
 
 READ_SECONDS = 600
 """How long a server may stay silent. A model can think, or read on a CPU, for minutes."""
@@ -31,7 +33,7 @@ Keep = Callable[[str, Callable[[], Any]], Awaitable[Any]]
 
 
 class ModelChoice(msgspec.Struct, frozen=True):
-    """A model as the user named it. It holds no key, so a run can record it."""
+    """A model as the user named it. It holds no key but those in `headers`."""
 
     name: str
     base_url: str | None = None
@@ -40,9 +42,17 @@ class ModelChoice(msgspec.Struct, frozen=True):
     """The ids of the enabled plugins, which may provide it."""
     api_key_env: str | None = None
     limits: Limits = Limits()
+    headers: dict[str, str] = {}
+    stream: bool = True
+    context_tokens: int | None = None
 
 
-def model_choice(settings: Settings) -> ModelChoice:
+def model_choice(settings: Settings, host: Settings | None = None) -> ModelChoice:
+    """Recorded settings lack the headers' values. `host` gives them if it has the same server."""
+    values = settings.headers
+    if host and _server(host) == _server(settings):
+        values = host.headers
+    by_name = {name.lower(): value.strip() for name, value in values.items()}
     return ModelChoice(
         settings.model,
         settings.base_url,
@@ -50,7 +60,14 @@ def model_choice(settings: Settings) -> ModelChoice:
         settings.plugins,
         settings.api_key_env,
         settings.limits,
+        {name: by_name.get(name.lower(), "") for name in settings.headers},
+        settings.stream,
+        settings.context_tokens,
     )
+
+
+def _server(settings: Settings) -> str:
+    return settings.base_url or settings.model.partition(":")[0]
 
 
 def check(choice: ModelChoice) -> None:
@@ -67,12 +84,16 @@ def check(choice: ModelChoice) -> None:
         problem = f"The model options are not JSON: {error}."
         raise bad_input("model_option_invalid", problem, "Use plain values.") from None
     if plugin_id := _plugin_for(choice):
+        if choice.headers:
+            problem = f"The plugin '{plugin_id}' makes its own requests, and takes no headers."
+            raise bad_input("header_invalid", problem, "Leave out --header.")
         if choice.base_url:
             providers.check_url(choice.base_url, "The base URL")
         _check_plugin_key(plugin_id, choice)
         plugins.load(plugin_id)
     elif not is_local(choice):
         providers.resolve(choice.name, choice.base_url, choice.api_key_env)
+        providers.check_headers(choice.headers)
     elif choice.base_url:
         fix = "For a server of your own, add --model openai-chat:NAME."
         raise bad_input("base_url_invalid", "The local model takes no base URL.", fix)
@@ -82,7 +103,7 @@ def check(choice: ModelChoice) -> None:
 
 @asynccontextmanager
 async def connect(
-    choice: ModelChoice, on_progress: OnProgress, keep: Keep | None = None
+    choice: ModelChoice, on_progress: OnProgress, keep: Keep | None = None, warn: Warn | None = None
 ) -> AsyncIterator[Model]:
     """Open the model for one run. A local one is downloaded and started first, and stays up."""
     check(choice)
@@ -96,13 +117,17 @@ async def connect(
 
     if is_local(choice):
         endpoint = await server.start(choice.name, choice.limits, on_progress)
-        options = {"temperature": 0} | choice.options
+        options = {"temperature": 0, "return_progress": True} | choice.options
     else:
         endpoint = providers.resolve(choice.name, choice.base_url, choice.api_key_env)
-        options = choice.options
+        headers = {name.lower(): value for name, value in choice.headers.items()}
+        endpoint, options = replace(endpoint, own_headers=headers), choice.options
+    if endpoint.codec is ollama:
+        options = ollama.native_options(options, choice.context_tokens)
+    endpoint = replace(endpoint, stream=choice.stream)
     url, open_client = endpoint.base_url, partial(async_client, endpoint.base_url, READ_SECONDS)
     async with nullcontext(await keep(url, open_client)) if keep else open_client() as client:
-        yield HttpModel(client, endpoint, options, choice.limits, on_progress)
+        yield HttpModel(client, endpoint, options, choice.limits, on_progress, warn)
 
 
 def is_local(choice: ModelChoice) -> bool:

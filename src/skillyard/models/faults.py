@@ -9,6 +9,7 @@ from typing import Any
 from skillyard.core.errors import SkillyardError
 from skillyard.core.http import retry_after
 from skillyard.models.providers import Endpoint
+from skillyard.models.wire import chat, ollama
 from skillyard.models.wire.reply import well_formed
 
 RETRIES = 4
@@ -33,6 +34,15 @@ _NO_TOOLS = re.compile(
     r"|(tools?\b|function[ _]call).{0,30}(not |un)supported"
     r"|enable-auto-tool-choice|--jinja|(unsupported|unknown|unrecognized) [a-z ]+:? \W*tools\W*$"
 )
+_FILTERED = re.compile(
+    r"content[ _](filter|policy|management|exists risk)|usage polic|moderation|prohibited_content"
+    r"|data_inspection"
+)
+# What a refusal seems to be about. It only chooses what the agent loop tries first.
+_REASONS = {
+    "images": r"image|multimodal|\bvision",
+    "opaque": "encrypted|signature|thinking|block is",
+}
 _INVALID = re.compile(r"invalid_(request|prompt|argument)|authentication_|permission_|not_found")
 
 
@@ -45,15 +55,12 @@ class Fault(SkillyardError):
 
 
 def from_status(endpoint: Endpoint, status: int, headers: Mapping[str, str], body: str) -> Fault:
-    try:
-        error = json.loads(body, object_hook=_without_echo)
-    except (ValueError, RecursionError):
-        error = body
+    error = _parsed(body)
     fault = _classify(endpoint, status, error, f"HTTP {status}")
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", milliseconds := headers.get("retry-after-ms", "")):
         fault.wait = float(milliseconds) / 1000
-    else:
-        fault.wait = retry_after(headers.get("retry-after", ""), time.time())
+    elif (wait := retry_after(headers.get("retry-after", ""), time.time())) is not None:
+        fault.wait = wait
     return fault
 
 
@@ -66,7 +73,7 @@ def from_reply(endpoint: Endpoint, error: Any) -> Fault:
             status = 400
         case _:
             status = 200
-    return _classify(endpoint, status, error)
+    return _classify(endpoint, status, _parsed(json.dumps(error)))
 
 
 def from_network(endpoint: Endpoint, error: Exception, *, connected: bool) -> Fault:
@@ -86,6 +93,14 @@ def from_network(endpoint: Endpoint, error: Exception, *, connected: bool) -> Fa
     return fault
 
 
+def joined(first: Fault, last: Fault) -> Fault:
+    """Report the rejections of a request's first and last forms: either may have the cause."""
+    if first.message == last.message:
+        return first
+    message = f"{first.message} In a plainer form: {last.message.partition('request: ')[2]}"
+    return Fault(first.code, message, first.fix, reason=first.failure.reason or last.failure.reason)
+
+
 def _classify(endpoint: Endpoint, status: int, error: Any, status_note: str = "") -> Fault:
     words = _message_of(error)
     is_page = words.lstrip().startswith("<")
@@ -98,20 +113,37 @@ def _classify(endpoint: Endpoint, status: int, error: Any, status_note: str = ""
     if status == 401:  # Its words are left out: they often quote a part of the key.
         problem = "refused the key" if endpoint.key else "needs a key"
         return Fault("model_auth", f"{endpoint.address} {problem} (HTTP 401).", set_key)
+    if status == 429 and re.search(r"per.?day|daily", said):
+        fix = "Go on tomorrow, raise the quota with the provider, or use another model."
+        return Fault("model_quota", f"The daily quota for {name} is used up: {detail}.", fix)
     if status == 402 or _NO_QUOTA.search(said):
         fix = "Add credit with the provider, or use another model."
         return Fault("model_quota", f"The quota for {name} is used up: {detail}.", fix)
+    if "tool_use_failed" in said:
+        fix = "Try again, or use a stronger model."
+        return Fault("call_malformed", f"{name} wrote a call that cannot be read: {detail}.", fix)
+    if status in (400, 403, 422) and _FILTERED.search(said):
+        message = f"The filter of {name} refused the message: {detail}."
+        return Fault("model_refused", message, "Put it in other words.")
+
     if status == 413 or (status != 429 and _TOO_LONG.search(said)):
         fix = "Start a new session, or use a model with a larger context."
-        return Fault("context_too_long", f"The conversation is too long for {name}: {detail}.", fix)
-
-    if not is_page and _NO_TOOLS.search(words.lower()):
+        if endpoint.codec is ollama:
+            fix = "Raise the setting context_tokens, or start a new session."
+        message = f"The conversation is too long for {name}: {detail}."
+        fault = Fault("context_too_long", message, fix, reason="size" if status == 413 else None)
+    elif endpoint.codec is chat and re.search(r"v1/responses|responses api", said):
+        fix = f"Use -m openai:{endpoint.model}, which speaks Responses."
+        return Fault("tools_unsupported", f"{name} needs another protocol: {detail}.", fix)
+    elif not is_page and _NO_TOOLS.search(words.lower()):
         fix = "Use a model that can, or turn on tool calling in its server."
         fault = Fault("tools_unsupported", f"{name} cannot call tools: {detail}.", fix)
     elif is_transient:
         code = "rate_limited" if status == 429 else "model_unavailable"
         fault = Fault(code, f"{name} failed: {detail}.", _LATER)
         fault.retries = RETRIES
+        if delay := re.search(r"retrydelay\W+([0-9]{1,9}(\.[0-9]+)?)s", said):  # Google's RetryInfo
+            fault.wait = float(delay[1])
     elif _NO_MODEL.search(said):
         fix = "Check its name against the server's list of models."
         fault = Fault(
@@ -124,7 +156,9 @@ def _classify(endpoint: Endpoint, status: int, error: Any, status_note: str = ""
         fault = Fault("model_auth", f"{endpoint.address} denied access: {detail}.", set_key)
     else:
         fix = "Check the model's name and any --model-option."
-        fault = Fault("model_refused", f"{name} refused the request: {detail}.", fix)
+        reason = next((each for each, about in _REASONS.items() if re.search(about, said)), None)
+        message = f"{name} rejected the request: {detail}."
+        fault = Fault("request_rejected", message, fix, reason=reason)
     if status in (400, 403, 404, 422):
         fault.said = said
     return fault
@@ -137,14 +171,24 @@ def _key_fix(endpoint: Endpoint) -> str:
     return f"Name the variable that holds its key with --api-key-env{usual}."
 
 
+def _parsed(body: str) -> Any:
+    try:
+        return json.loads(body, object_hook=_without_echo)
+    except (ValueError, RecursionError):
+        return body
+
+
 def _without_echo(fields: dict[str, Any]) -> dict[str, Any]:
     """Drop the fields that quote the conversation, which must not be read as the error."""
-    return {name: fields[name] for name in fields if name not in ("input", "failed_generation")}
+    echoes = ("input", "failed_generation", "flagged_input")
+    return {name: fields[name] for name in fields if name not in echoes}
 
 
 def _message_of(error: Any) -> str:
     """Find the error's message, in any of the shapes that servers give it."""
     match error:
+        case {"message": str(outer), "metadata": {"raw": raw}}:  # OpenRouter's, and its provider's
+            return f"{outer}: {_message_of(_parsed(raw) if isinstance(raw, str) else raw)}"
         case {"error": dict(inner)} | {"message": inner} | {"error": inner} | {"detail": inner}:
             return _message_of(inner)
         case [first, *_]:
@@ -155,5 +199,9 @@ def _message_of(error: Any) -> str:
 def _one_line(endpoint: Endpoint, text: str) -> str:
     if len(endpoint.key) >= 8:  # A shorter one is a placeholder, and may be part of any word.
         text = text.replace(endpoint.key, "[key]")
+    for name, value in endpoint.own_headers.items():
+        for secret in (value, value.split()[-1]):  # also without a scheme, such as Bearer
+            edge = r"\b" if len(secret) < 8 and secret.isalnum() else ""
+            text = re.sub(edge + re.escape(secret) + edge, f"[{name}]", text)
     text = " ".join(well_formed(text).split()).rstrip(".")
     return text if len(text) <= 300 else text[:300] + "…"

@@ -1,11 +1,14 @@
 """The `Model` protocol: what the agent loop asks of any model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Protocol
 
 import msgspec
 
 from skillyard.core.messages import AssistantMessage, Message, ToolSpec
+
+Warn = Callable[[str], Awaitable[None]]
+"""Gives the run a warning."""
 
 
 class Request(msgspec.Struct, frozen=True):

@@ -8,8 +8,9 @@ from urllib.parse import urlsplit
 import msgspec
 
 from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
-from skillyard.models.wire import anthropic, chat, responses
+from skillyard.models.wire import anthropic, chat, ollama, responses
 from skillyard.models.wire.codec import Codec, bearer
+from skillyard.models.wire.reply import Json
 
 
 class Provider(msgspec.Struct, frozen=True):
@@ -46,7 +47,7 @@ PROVIDERS = {
         chat, "https://openrouter.ai/api/v1", "OPENROUTER_BASE_URL", ("OPENROUTER_API_KEY",)
     ),
     "ollama": Provider(
-        chat, "http://127.0.0.1:11434/v1", "OLLAMA_HOST", ("OLLAMA_API_KEY",), needs_key=False
+        ollama, "http://127.0.0.1:11434/v1", "OLLAMA_HOST", ("OLLAMA_API_KEY",), needs_key=False
     ),
 }
 PREFIXES = (*PROVIDERS, "local")
@@ -64,6 +65,9 @@ class Endpoint(msgspec.Struct, frozen=True):
     key_variable: str = ""
     """Where its key is read from. Empty if no variable is meant for this server."""
     embedded: bool = False
+    own_headers: dict[str, str] = {}
+    """The user's, by lower-case name. Their values are secret."""
+    stream: bool = True
 
     def __repr__(self) -> str:
         return f"<Endpoint {self.name} at {self.address}>"
@@ -71,7 +75,15 @@ class Endpoint(msgspec.Struct, frozen=True):
     @property
     def url(self) -> str:
         base = urlsplit(self.base_url)
-        return base._replace(path=base.path.rstrip("/") + self.codec.PATH).geturl()
+        root = base.path.rstrip("/").removesuffix("/v1" if self.codec is ollama else "")
+        return base._replace(path=root + self.codec.PATH).geturl()
+
+    @property
+    def defaults(self) -> Json:
+        """The fields of a request that a model option may replace."""
+        if self.name.startswith("openrouter:") and "anthropic/" in self.model:
+            return self.codec.DEFAULTS | {"cache_control": anthropic.DEFAULTS["cache_control"]}
+        return self.codec.DEFAULTS
 
     @property
     def address(self) -> str:
@@ -88,8 +100,8 @@ class Endpoint(msgspec.Struct, frozen=True):
         if self.embedded:  # llama.cpp closes connections that it has offered to keep.
             return self.codec.headers(self.key) | {"connection": "close"}
         if self.key_variable == "ANTHROPIC_AUTH_TOKEN":
-            return self.codec.headers("") | bearer(self.key)
-        return self.codec.headers(self.key)
+            return self.codec.headers("") | bearer(self.key) | self.own_headers
+        return self.codec.headers(self.key) | self.own_headers
 
 
 def check_name(name: str, more_prefixes: Iterable[str] = ()) -> None:
@@ -172,6 +184,27 @@ def _url_in_environment(prefix: str) -> str:
     if prefix in ("anthropic", "ollama"):
         parts = parts._replace(path=parts.path.rstrip("/").removesuffix("/v1") + "/v1")
     return parts.geturl()
+
+
+def check_headers(headers: dict[str, str]) -> None:
+    """Refuse a header that cannot be sent, without quoting its value."""
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
+            fix = "Use letters, digits and hyphens, as in X-Team=7."
+            raise bad_input("header_invalid", "A header's name is not valid.", fix)
+        if name.lower() in ("content-length", "content-type", "transfer-encoding"):
+            problem = f"The header {name} would replace what Skillyard itself sends."
+            raise bad_input("header_invalid", problem, "Leave it out.")
+        if not value.strip():
+            raise bad_input(
+                "header_missing",
+                f"The header {name} has no value. A run or schedule records only its name.",
+                f"Give this process SKILLYARD_HEADERS='{name}=VALUE', or the setting headers,"
+                " with the run's model and base URL.",
+            )
+        if not (value.isascii() and value.isprintable()):
+            problem = f"The header {name} holds characters that cannot be sent."
+            raise bad_input("header_invalid", problem, "Use printable ASCII.")
 
 
 def check_url(url: str, source: str) -> None:

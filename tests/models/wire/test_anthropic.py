@@ -1,5 +1,7 @@
 """Anthropic Messages: signed thinking, caching, and strict turns."""
 
+import pytest
+
 from skillyard.core.messages import (
     AssistantMessage,
     Image,
@@ -8,7 +10,7 @@ from skillyard.core.messages import (
     Usage,
     UserMessage,
 )
-from tests.models.asking import HELLO, ask, named, sent_history
+from tests.models.asking import HELLO, ask, failure, named, sent_history
 from tests.support.model_server import raw, say, sse
 
 CALL = {"type": "tool_use", "id": "a", "name": "f", "input": {"n": 1}}
@@ -47,12 +49,29 @@ def test_plain_json_is_read_and_cache_tokens_count_as_input(server):
     usage = {"input_tokens": 1, "cache_creation_input_tokens": 20, "cache_read_input_tokens": 300}
     server.script(raw({"type": "message", "content": [CALL], "usage": usage}))
     reply = ask(server, "anthropic")
-    assert (named(reply), reply.usage) == ([("f", '{"n":1}')], Usage(321, 0, 300))
+    assert (named(reply), reply.usage) == ([("f", '{"n":1}')], Usage(321, 0, 300, 20))
 
 
-def test_a_refusal_is_marked(server):
-    server.script(raw({"type": "message", "content": [], "stop_reason": "refusal"}))
-    assert ask(server, "anthropic").stop == "refusal"
+@pytest.mark.parametrize(
+    ("details", "text"),
+    [(None, ""), ({"category": "cyber", "explanation": "Malware."}, "cyber: Malware.")],
+)
+def test_a_refusal_is_marked_and_gives_its_reason(server, details, text):
+    ending = {"stop_reason": "refusal", "stop_details": details}
+    server.script(raw({"type": "message", "content": [], **ending}))
+    assert ask(server, "anthropic") == AssistantMessage(text, stop="refusal")
+
+
+@pytest.mark.parametrize(
+    ("reason", "code"),
+    [
+        ("model_context_window_exceeded", "context_too_long"),
+        ("schema_enforcement_failed", "call_malformed"),
+    ],
+)
+def test_a_reply_that_could_not_be_finished_is_no_answer(server, reason, code):
+    server.script(sse({"type": "message_delta", "delta": {"stop_reason": reason}}))
+    assert (failure(server, "anthropic").code, len(server.requests)) == (code, 1)
 
 
 def test_the_system_text_and_the_conversation_are_marked_for_the_cache(server):

@@ -2,7 +2,14 @@
 
 import pytest
 
-from skillyard.core.messages import AssistantMessage, Image, ToolCall, ToolResult, UserMessage
+from skillyard.core.messages import (
+    AssistantMessage,
+    Image,
+    ToolCall,
+    ToolResult,
+    Usage,
+    UserMessage,
+)
 from tests.models.asking import HELLO, ask, named, sent_history
 from tests.support.model_server import raw, say, sse
 
@@ -122,3 +129,29 @@ def test_a_schema_is_strict_when_it_can_be(server, required, strict):
     ask(server, "openai-chat", schema=schema)
     sent = server.requests[0]["response_format"]["json_schema"]
     assert sent == {"name": "reply", "schema": schema, "strict": strict}
+
+
+def test_reasoning_in_the_total_alone_and_cache_writes_are_counted(server):
+    usage = {"prompt_tokens": 100, "completion_tokens": 5, "total_tokens": 905}
+    usage["prompt_tokens_details"] = {"cached_tokens": 30, "cache_write_tokens": 60}
+    server.script(sse({"usage": usage}) + stream({"content": "Hi"}))
+    assert ask(server, "gemini").usage == Usage(100, 805, 30, 60)
+
+
+@pytest.mark.parametrize(
+    ("model", "marker"), [("anthropic/claude-x", {"type": "ephemeral"}), ("qwen/q", None)]
+)
+def test_claude_through_openrouter_is_marked_for_the_cache(rig, model, marker):
+    rig.run(settings={"model": f"openrouter:{model}"})
+    assert rig.server.requests[0].get("cache_control") == marker
+
+
+def test_llama_cpps_progress_through_the_prompt_is_passed_on(server):
+    steps = ({"prompt_progress": {"total": 90, "cache": 10, "processed": n}} for n in (30, 90))
+    server.script(sse(*steps) + stream({"content": "Hi"}))
+    news = []
+    ask(server, "openai-chat", on_progress=news.append)
+    assert [(each.label, each.done, each.total) for each in news] == [
+        ("The model is reading", 20, 80),
+        ("The model is writing", 0, None),
+    ]

@@ -5,7 +5,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skillyard.models.transport import EventSplitter
+from skillyard.models.wire.events import EventSplitter
 
 STREAM = (
     "\ufeff\n: hi\n\nevent: a\ndata: é\u2028\x85🙂\n\ndata:one\ndata:two\n\nid: 1\n\ndata: last"

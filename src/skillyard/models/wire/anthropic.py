@@ -22,7 +22,9 @@ _THINKING = ("thinking", "redacted_thinking")
 
 PATH = "/messages"
 # At the top level, the cache marker follows the last block, so no encoded message has to change.
-DEFAULTS: Json = {"max_tokens": 16_384, "cache_control": _CACHE}
+# Thinking counts towards `max_tokens`. It is halved for a model that refuses so many.
+DEFAULTS: Json = {"max_tokens": 64_000, "cache_control": _CACHE}
+JSON_MODE: Json = {}
 
 
 def headers(key: str) -> dict[str, str]:
@@ -94,19 +96,19 @@ class Reader(Reply):
         index = event.get("index")
         match event:
             case {"type": "message_start", "message": message}:
-                self._read_outcome(None, message.get("usage"))
+                self._read_outcome({}, message.get("usage"))
             case {"type": "content_block_start", "content_block": block}:
                 self._start(index, block)
             case {"type": "content_block_delta", "delta": delta}:
                 self._extend(self._open[index], delta)
             case {"type": "message_delta", "delta": delta}:
-                self._read_outcome(delta.get("stop_reason"), event.get("usage"))
+                self._read_outcome(delta, event.get("usage"))
             case {"type": "message_stop"}:
                 self._end()
             case {"type": "message", "content": list(blocks)}:
                 for block in blocks:
                     self._start(None, block)
-                self._read_outcome(event.get("stop_reason"), event.get("usage"))
+                self._read_outcome(event, event.get("usage"))
                 self._end()
 
     def opaque(self) -> list[Json] | None:
@@ -129,13 +131,16 @@ class Reader(Reply):
                 block[field] = block.get(field, "") + piece
         self.say(delta.get("text"))
 
-    def _read_outcome(self, reason: str | None, usage: Json | None) -> None:
-        self.read_reason(reason)
+    def _read_outcome(self, ending: Json, usage: Json | None) -> None:
+        self.read_reason(ending.get("stop_reason"))
+        if self.refused and (details := ending.get("stop_details")):
+            why = ": ".join(filter(None, [details.get("category"), details.get("explanation")]))
+            self.say(why and f"\n({why})" if self.text else why)
         self._counts |= {name: value for name, value in (usage or {}).items() if value}
         cached = count(self._counts, "cache_read_input_tokens")
         written = count(self._counts, "cache_creation_input_tokens")
         total = count(self._counts, "input_tokens") + cached + written
-        self.usage = Usage(total, count(self._counts, "output_tokens"), cached)
+        self.usage = Usage(total, count(self._counts, "output_tokens"), cached, written)
 
     def _end(self) -> None:
         self.calls = [

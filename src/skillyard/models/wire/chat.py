@@ -11,9 +11,9 @@ from skillyard.core.messages import (
     Image,
     ToolCall,
     ToolResult,
-    Usage,
     UserMessage,
 )
+from skillyard.core.results import Progress
 from skillyard.models.model import Request
 from skillyard.models.wire.codec import (
     TOP_LOGPROBS,
@@ -22,7 +22,6 @@ from skillyard.models.wire.codec import (
     fit_arguments,
     fit_id,
     fit_name,
-    openai_format,
 )
 from skillyard.models.wire.reply import (
     Json,
@@ -30,12 +29,14 @@ from skillyard.models.wire.reply import (
     Reply,
     ReplyError,
     arguments_text,
-    count,
     read_tokens,
+    read_usage,
 )
+from skillyard.models.wire.schemas import openai_format
 
 PATH = "/chat/completions"
 DEFAULTS: Json = {"stream_options": {"include_usage": True}}
+JSON_MODE: Json = {"response_format": {"type": "json_object"}}
 headers = bearer
 _ID = r".{1,40}"
 
@@ -102,11 +103,9 @@ class Reader(Reply):
 
     def read(self, event: Json) -> None:
         if usage := event.get("usage"):
-            self.usage = Usage(
-                count(usage, "prompt_tokens"),
-                count(usage, "completion_tokens"),
-                count(usage.get("prompt_tokens_details"), "cached_tokens"),
-            )
+            self.usage = read_usage(usage, "prompt_tokens", "completion_tokens")
+        if reading := event.get("prompt_progress"):
+            self.progress.append(_progress(reading))
         for choice in event.get("choices") or ():
             if delta := choice.get("delta"):
                 self._read_delta(delta)
@@ -190,6 +189,14 @@ class Reader(Reply):
             return True
         is_echo = name == complete.name and (self._repeats_names or bool(call_id))
         return bool(name) and not is_echo
+
+
+def _progress(reading: Json) -> Progress:
+    """Read how far llama.cpp is through the prompt."""
+    done, total = (reading[name] - reading["cache"] for name in ("processed", "total"))
+    if done < total:
+        return Progress("The model is reading", done, total, "tokens")
+    return Progress("The model is writing")
 
 
 def _is_complete(call: PartialCall) -> bool:

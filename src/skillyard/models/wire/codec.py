@@ -1,4 +1,4 @@
-"""Encodes a conversation: the `Codec` that a wire protocol provides, and what all three share."""
+"""Encodes a conversation: the `Codec` that a wire protocol provides, and what they all share."""
 
 import base64
 import hashlib
@@ -6,9 +6,10 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence, Set
 from itertools import groupby
-from typing import Any, Protocol
+from typing import Protocol
 
 import msgspec
+from msgspec.structs import replace
 
 from skillyard.core.messages import (
     AssistantMessage,
@@ -26,11 +27,13 @@ TOP_LOGPROBS = 20
 
 
 class Codec(Protocol):
-    """One protocol. Each is a module: `chat`, `responses` and `anthropic`."""
+    """One protocol. Each is a module: `chat`, `responses`, `anthropic` and `ollama`."""
 
     PATH: str
     DEFAULTS: Json
     """The fields of a request that a model option may replace."""
+    JSON_MODE: Json
+    """The fields that ask for JSON of any shape."""
 
     def headers(self, key: str) -> dict[str, str]: ...
 
@@ -59,9 +62,14 @@ class _Sent(msgspec.Struct):
 
 
 class History:
-    """Encodes conversations for one server. Each turn is encoded once, and then remembered."""
+    """Encodes conversations for one server. Each turn is encoded once, and then remembered.
 
-    def __init__(self, codec: Codec, origin: str) -> None:
+    A `plain` history suits the strictest servers, such as Mistral's. Its ids have nine letters and
+    digits, a reply stands between a result and the user's words, and unsigned reasoning is gone.
+    """
+
+    def __init__(self, codec: Codec, origin: str, plain: bool = False) -> None:
+        self._plain = plain
         self._codec = codec
         self._origin = origin
         # The steps of a workflow share a model, so each conversation goes by its first message.
@@ -83,11 +91,44 @@ class History:
     def _encode(self, turn: list[Message]) -> list[Json]:
         if isinstance(reply := turn[0], AssistantMessage):
             if reply.opaque and reply.opaque.origin != self._origin:
-                reply = msgspec.structs.replace(reply, opaque=None)
-            return self._codec.encode_assistant(reply)
+                reply = replace(reply, opaque=None)
+            return self._codec.encode_assistant(_plain_reply(reply) if self._plain else reply)
         results = [message for message in turn if isinstance(message, ToolResult)]
         said = [message for message in turn if isinstance(message, UserMessage)]
+        if self._plain and results:
+            return self._encode_apart(results, said)
         return self._codec.encode_user(results, _joined(said) if said else None)
+
+    def _encode_apart(self, results: list[ToolResult], said: list[UserMessage]) -> list[Json]:
+        """Encode the results as text alone. Their images and the user's words follow a reply."""
+        texts, shown = [], []
+        for result in results:
+            texts.append(replace(result, call_id=_plain_id(result.call_id), images=()))
+            if result.images:
+                shown.append(UserMessage(f"From the tool call {texts[-1].call_id}:", result.images))
+        items = self._codec.encode_user(texts, None)
+        if shown or said:
+            items += self._codec.encode_assistant(AssistantMessage("I have the results."))
+            items += self._codec.encode_user([], _joined(shown + said))
+        return items
+
+
+def _plain_reply(reply: AssistantMessage) -> AssistantMessage:
+    opaque = reply.opaque
+    if opaque and isinstance(opaque.parts, dict):  # Chat Completions: a bare string is unsigned.
+        fields = opaque.parts.get("message", {}).items()
+        signed = {name: value for name, value in fields if not isinstance(value, str)}
+        opaque = replace(opaque, parts=opaque.parts | {"message": signed})
+    calls = tuple(replace(call, id=_plain_id(call.id)) for call in reply.calls)
+    return replace(reply, calls=calls, opaque=opaque)
+
+
+def _plain_id(call_id: str) -> str:
+    return call_id if re.fullmatch("[A-Za-z0-9]{9}", call_id) else _digest(call_id)[:9]
+
+
+def _digest(call_id: str) -> str:
+    return hashlib.sha256(well_formed(call_id).encode()).hexdigest()
 
 
 def _turns(messages: Sequence[Message]) -> Iterator[list[Message]]:
@@ -129,7 +170,7 @@ def fit_id(call_id: str, allowed: str) -> str:
     """Return an id that matches `allowed`, the same each time so a call and its result agree."""
     if re.fullmatch(allowed, call_id):
         return call_id
-    return "call_" + hashlib.sha256(well_formed(call_id).encode()).hexdigest()[:24]
+    return "call_" + _digest(call_id)[:24]
 
 
 def fit_name(call: ToolCall) -> str:
@@ -156,23 +197,3 @@ def fill_calls(items: list[Json], call_type: str, calls: list[Json]) -> list[Jso
         elif call := next(remaining, None):
             filled.append(item | call)
     return [*filled, *remaining]
-
-
-def openai_format(schema: Json) -> Json:
-    """Wrap a schema for OpenAI, in strict mode unless it has open objects, which that refuses."""
-    strict = all(
-        node.get("additionalProperties") is False
-        and set(node.get("required", ())) == set(node.get("properties", ()))
-        for node in _nodes(schema)
-        if node.get("type") == "object"
-    )
-    return {"name": "reply", "schema": schema, "strict": strict}
-
-
-def _nodes(value: Any) -> Iterator[Json]:
-    if isinstance(value, dict):
-        yield value
-        value = list(value.values())
-    if isinstance(value, list):
-        for child in value:
-            yield from _nodes(child)

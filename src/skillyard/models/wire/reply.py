@@ -13,6 +13,8 @@ from typing import Any, Literal, TypeAlias
 from msgspec.structs import replace
 
 from skillyard.core.messages import AssistantMessage, Opaque, Token, ToolCall, Usage
+from skillyard.core.results import Progress
+from skillyard.models.wire.reasoning import answer_in
 
 Json: TypeAlias = dict[str, Any]
 
@@ -47,6 +49,8 @@ class Reply(ABC):
         self.usage = Usage()
         self.ended = False
         self.tokens: list[Token] = []
+        self.progress: list[Progress] = []
+        """What the server has said of its work, until that is passed on."""
         self._text: list[str] = []
         # Some servers cut text between the two halves of a surrogate pair.
         self._halves = codecs.getincrementaldecoder("utf-16-le")("replace")
@@ -80,8 +84,12 @@ class Reply(ABC):
 
     def read_reason(self, reason: str | None) -> None:
         """Take in why the reply ended."""
-        if reason in ("length", "max_tokens", "model_context_window_exceeded"):
+        if reason in ("length", "max_tokens"):
             self.stop = "length"
+        elif reason in ("model_context_window_exceeded", "model_length"):
+            raise ReplyError({"code": 400, "message": "The reply filled the context window"})
+        elif re.search("malformed|schema_enforcement_failed", str(reason), re.I):
+            raise ReplyError({"code": "tool_use_failed", "message": reason})
         elif reason and _REFUSED.search(str(reason)):
             self.refused = True
 
@@ -105,7 +113,8 @@ class Reply(ABC):
             calls[call_id] = ToolCall(call_id, well_formed(call.name), arguments)
         parts = self.opaque()
         opaque = Opaque(origin, json.loads(to_json(parts))) if parts else None
-        reply = AssistantMessage(self.text, tuple(calls.values()), self.stop, self.usage, opaque)
+        text = answer_in(self.text, cut=self.stop == "length")
+        reply = AssistantMessage(text, tuple(calls.values()), self.stop, self.usage, opaque)
         return replace(reply, stop="refusal") if self.refused else reply
 
 
@@ -132,6 +141,14 @@ def _logprob(entry: Any) -> tuple[str, float] | None:
         case {"token": str(text), "logprob": int(logprob) | float(logprob)} if not isnan(logprob):
             return text, min(logprob, 0.0)
     return None
+
+
+def read_usage(usage: Json, given: str, written: str) -> Usage:
+    """Read OpenAI's counts, whose two protocols differ in the names."""
+    read, cache = count(usage, given), usage.get(f"{given}_details")
+    # Some servers count reasoning in the total alone, and still charge for it.
+    output = max(count(usage, written), count(usage, "total_tokens") - read)
+    return Usage(read, output, count(cache, "cached_tokens"), count(cache, "cache_write_tokens"))
 
 
 def count(usage: Json | None, name: str) -> int:

@@ -9,7 +9,6 @@ from skillyard.core.messages import (
     Image,
     ToolCall,
     ToolResult,
-    Usage,
     UserMessage,
 )
 from skillyard.models.model import Request
@@ -21,7 +20,6 @@ from skillyard.models.wire.codec import (
     fit_arguments,
     fit_id,
     fit_name,
-    openai_format,
 )
 from skillyard.models.wire.reply import (
     Json,
@@ -29,12 +27,14 @@ from skillyard.models.wire.reply import (
     Reply,
     ReplyError,
     arguments_text,
-    count,
     read_tokens,
+    read_usage,
 )
+from skillyard.models.wire.schemas import openai_format
 
 PATH = "/responses"
 DEFAULTS: Json = {"store": False, "include": ["reasoning.encrypted_content"]}
+JSON_MODE: Json = {"text": {"format": {"type": "json_object"}}}
 headers = bearer
 
 _ID = r".{1,64}"
@@ -150,7 +150,5 @@ class Reader(Reply):
         if response.get("status") == "incomplete":
             self.stop = "length"
         self.read_reason((response.get("incomplete_details") or {}).get("reason"))
-        usage = response.get("usage") or {}
-        cached = count(usage.get("input_tokens_details"), "cached_tokens")
-        self.usage = Usage(count(usage, "input_tokens"), count(usage, "output_tokens"), cached)
+        self.usage = read_usage(response.get("usage") or {}, "input_tokens", "output_tokens")
         self.ended = True

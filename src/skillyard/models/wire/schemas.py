@@ -1,0 +1,67 @@
+"""Rewrites a JSON Schema into what servers take."""
+
+from collections.abc import Iterator
+from itertools import count
+from typing import Any
+
+import msgspec
+
+from skillyard.models.wire.reply import Json
+
+MAX_INLINED = 1_000
+"""How many references of one schema are inlined. Nested ones can multiply without end."""
+
+
+def inlined(schema: Json) -> Json:
+    """Replace each `$ref` by what it names, since some servers drop it. One that recurses stays."""
+    if b'"$ref"' not in msgspec.json.encode(schema):
+        return schema
+    done = count()
+
+    def expand(node: Any, within: tuple[str, ...]) -> Any:
+        if isinstance(node, list):
+            return [expand(child, within) for child in node]
+        if not isinstance(node, dict):
+            return node
+        rest = {key: expand(child, within) for key, child in node.items()}
+        target = None if (ref := node.get("$ref")) in within else _target(schema, ref)
+        if target is None or len(within) > 20 or next(done) >= MAX_INLINED:
+            return rest
+        return expand(target, (*within, rest.pop("$ref"))) | rest
+
+    named = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+    whole: Json = expand({key: schema[key] for key in schema if key not in named}, ("#",))
+    return whole | named if any("$ref" in node for node in _nodes(whole)) else whole
+
+
+def _target(schema: Json, ref: Any) -> Json | None:
+    if not (isinstance(ref, str) and ref.startswith("#/")):
+        return None
+    node: Any = schema
+    try:
+        for step in ref.split("/")[1:]:
+            key = step.replace("~1", "/").replace("~0", "~")
+            node = node[int(key) if isinstance(node, list) else key]
+    except (LookupError, TypeError, ValueError):
+        return None
+    return node if isinstance(node, dict) else None
+
+
+def openai_format(schema: Json) -> Json:
+    """Wrap a schema for OpenAI, in strict mode unless it has open objects, which that refuses."""
+    strict = all(
+        node.get("additionalProperties") is False
+        and set(node.get("required", ())) == set(node.get("properties", ()))
+        for node in _nodes(schema)
+        if node.get("type") == "object"
+    )
+    return {"name": "reply", "schema": schema, "strict": strict}
+
+
+def _nodes(value: Any) -> Iterator[Json]:
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    if isinstance(value, list):
+        for child in value:
+            yield from _nodes(child)
