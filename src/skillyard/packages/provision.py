@@ -34,7 +34,7 @@ if sys.version_info < (3, 11):  # too old for the shims: ours runs them, on this
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     os.environ["SKILLYARD_PYTHON"] = platform.python_version()
     os.execv({python!r}, [{python!r}, "-S", *sys.argv])
-sys.path[0] = os.path.dirname(sys.path[0])
+sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.realpath(__file__))))
 from shims import {module}
 
 try:
