@@ -25,7 +25,7 @@ def statuses(checks):
     return {subject: check.status for subject, check in checks.items()}
 
 
-@pytest.mark.parametrize("model", ["openai:m", "openai-chat:m", "anthropic:m"])
+@pytest.mark.parametrize("model", ["openai:m", "openai-chat:m", "anthropic:m", "ollama:m"])
 def test_a_good_server_passes_each_check(rig, model):
     checks = examined(rig, OPEN, repeat, model=model, prices={model: {"input": 1e3, "output": 2e3}})
     subjects = ["model", "tool calls", "tool results", "streaming", "tokens", "price"]
@@ -43,6 +43,8 @@ def test_a_call_written_as_text_fails_the_command_and_names_the_fix(rig):
 
 def test_each_shortcoming_is_reported_under_its_own_subject(rig):
     assert examined(rig, call("get_code", room=1))["tool calls"].status == "problem"
+    plainer = examined(rig, error(400, "Nope"), OPEN, repeat)
+    assert (plainer["requests"].status, plainer["tool results"].status) == ("advice", "ok")
     refused = examined(rig, OPEN, error(401, "No"))
     assert statuses(refused) == {"model": "ok", "tool calls": "ok", "tool results": "problem"}
 

@@ -9,6 +9,7 @@ import msgspec
 from skillyard.core.http import async_client
 from skillyard.core.limits import Limits
 from skillyard.models.providers import Endpoint
+from skillyard.models.wire import ollama
 
 # A list does not say what a model is for, so these words in its name have to.
 _NOT_FOR_CHAT = re.compile(
@@ -30,7 +31,9 @@ class _Listing(msgspec.Struct):
 async def list_models(endpoint: Endpoint, limits: Limits, seconds: float) -> list[str]:
     """Return the names of its chat models, newest first. None at all, if it does not say."""
     url, body = httpx2.URL(endpoint.base_url), b""
-    url = url.copy_with(path=url.path.rstrip("/") + "/models")
+    root = url.path.rstrip("/")
+    root = root.removesuffix("/v1") + "/v1" if endpoint.codec is ollama else root
+    url = url.copy_with(path=f"{root}/models")
     try:
         async with (
             asyncio.timeout(seconds),

@@ -53,7 +53,7 @@ async def check_and_select_sandbox(services: Services, started: RunStarted) -> S
     settings = without_disabled(services, started.settings)
     check_sandbox(settings.sandbox, settings.plugins)
     if _needs_model(started) and not started.own_model:
-        check(model_choice(settings))
+        check(model_choice(settings, services.settings))
     if _needs_model(started) and settings.limits.cost_usd:
         await price_of(started, services.settings)
     granted_variables(settings)

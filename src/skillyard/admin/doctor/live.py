@@ -42,13 +42,18 @@ async def examine_live(
 ) -> list[Check]:
     """`own` is the host's object, if it has one for a model."""
     checks: list[Check] = []
+
+    async def warn(text: str) -> None:
+        checks.append(Check("requests", "advice", text))
+
+    opening = nullcontext(own) if own else connect(model_choice(settings), on_progress, warn=warn)
     try:
-        async with nullcontext(own) if own else connect(model_choice(settings), on_progress) as it:
+        async with opening as model:
             tiers = await asyncio.to_thread(tiers_for, settings, bool(own))
-            meter = Meter(it, tiers, msgspec.structs.replace(settings.limits, cost_usd=None))
+            meter = Meter(model, tiers, msgspec.structs.replace(settings.limits, cost_usd=None))
             await _converse(meter, settings.stream, checks)
     except SkillyardError as error:
-        if checks:
+        if any(check.subject == "model" for check in checks):
             return [*checks, problem("tool results", error)]
         return [problem("model", error), *await _other_models(settings, error)]
     return [*checks, _tokens(meter.spent), _price(settings.model, tiers, meter.spent)]
@@ -129,6 +134,7 @@ async def _other_models(settings: Settings, error: SkillyardError) -> list[Check
         return []
     with suppress(SkillyardError):  # a plugin's model has no endpoint
         endpoint = providers.resolve(settings.model, settings.base_url, settings.api_key_env)
+        endpoint = msgspec.structs.replace(endpoint, own_headers=settings.headers)
         if names := await list_models(endpoint, settings.limits, _LIST_SECONDS):
             detail = f"The server has {', '.join(names[:_NAMES_SHOWN])}."
             return [Check("models", "advice", detail, "Name one of those.")]
