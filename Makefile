@@ -25,7 +25,7 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 model: $(INSTALLED)
-	$(BIN)/python -c 'from skillyard.models.local.starter import SMOLLM2, install; list(install(SMOLLM2))'
+	$(BIN)/python -c 'from skillyard.models.local.starter import STARTER, install; list(install(STARTER))'
 
 # On one worker, since the model takes every core.
 test-model: $(INSTALLED)

@@ -5,35 +5,41 @@ import json
 import pytest
 
 from skillyard import Skillyard
+from skillyard.agent.guided import claims
 from skillyard.core.events import TextDelta
 from tests.support.model_server import ModelServer, Turn, call, say
 
 TASK = "Count the stock for 2031"
 PRINTED = "Stock: 1419.50 kg, down -3 since 2025-01-06."
-SKILLS = {
-    "count": ("Count the stock.", "Run `python scripts/count.py FILE`."),
-    "haiku": ("Write a haiku.", "Use three short lines."),
+FILES = {
+    "skills/count/SKILL.md": "---\nname: count\ndescription: Count the stock.\n---\n"
+    "Run `python scripts/count.py FILE`.",
+    "skills/count/scripts/count.py": "import sys\nprint(len([*open(sys.argv[1])]), 'items')",
+    "skills/rules/SKILL.md": "---\nname: rules\ndescription: Rules for travel.\n---\n"
+    "Read a file in `docs/`.",
+    "skills/rules/docs/hotels.md": "Up to 165 euros a night.",
+    "skills/rules/docs/meals.md": "Up to 47 euros a day.",
+    "stock list.txt": "nuts\nbolts\nwashers\n",
+    "big.txt": "a line of 9 things\n" * 500,
 }
 
 
-def choose(name):
-    return say(json.dumps({"skill": name}))
+def step(**kind):
+    return say(json.dumps(kind))
 
 
-def command(line):
-    return say(json.dumps({"command": line}))
+COUNT = step(skill="count"), step(run="python scripts/count.py stock list.txt")
+NONE = step(skill="none")
+THREE = step(answer="You have 3 items.")
 
 
-def printing(text):
-    return choose("count"), command(f"printf '%s\\n' '{text}'")
+def offered(request):
+    choices = request["response_format"]["json_schema"]["schema"]["anyOf"]
+    return {kind: schema for each in choices for kind, schema in each["properties"].items()}
 
 
 def asked(request):
     return "\n".join(message["content"] for message in request["messages"])
-
-
-def choices(request):
-    return request["response_format"]["json_schema"]["schema"]["properties"]["skill"]["enum"]
 
 
 @pytest.fixture
@@ -51,98 +57,139 @@ def streamed():
 def run(server, streamed, tmp_path, monkeypatch):
     monkeypatch.setattr("skillyard.runtime.context.is_local", lambda _: True)
     monkeypatch.chdir(tmp_path)
-    for name, (description, body) in SKILLS.items():
-        (tmp_path / "skills" / name / "scripts").mkdir(parents=True)
-        text = f"---\nname: {name}\ndescription: {description}\n---\n{body}\n"
-        (tmp_path / "skills" / name / "SKILL.md").write_text(text)
-    (tmp_path / "skills/count/scripts/count.py").write_text(
-        "import sys\nprint(len(open(sys.argv[1]).readlines()), 'items')\n"
-    )
-    (tmp_path / "stock list.txt").write_text("nuts\nbolts\nwashers\n")
+    for name, text in FILES.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
 
     def watch(event):
         if isinstance(event.data, TextDelta):
             streamed.append(event.data.text)
 
-    def run(*replies, task=TASK, files=("stock list.txt",), skills=(), **settings):
+    def run(*replies, task=TASK, files=("stock list.txt",), settings=(), **options):
         server.script(*replies)
-        settings |= {"base_url": server.url, "skill_dirs": ["skills"]}
+        settings = {"base_url": server.url, "skill_dirs": ["skills"], **dict(settings)}
         with Skillyard("openai-chat:small", **settings) as yard:
-            return yard.run(task, files=files, skills=skills, on_event=watch)
+            return yard.run(task, files=files, on_event=watch, **options)
 
     return run
 
 
-COUNT = command("python scripts/count.py 'stock list.txt'")
+def test_a_skills_script_is_run_before_an_answer_is_offered(run, server, streamed):
+    result = run(*COUNT, THREE)
 
-
-def about_figures(result):
-    return [warning for warning in result.warnings if "figure" in warning]
-
-
-def test_it_chooses_a_skill_writes_a_command_and_answers_from_the_output(run, server, streamed):
-    result = run(choose("count"), COUNT, say("You have 3 items."))
-
-    assert (result.status, result.output) == ("completed", "You have 3 items.")
-    assert [skill.name for skill in result.skills] == ["count"]
-    assert streamed == ["You have 3 items."]
-    assert result.usage.output_tokens == 15
+    assert (result.output, streamed) == ("You have 3 items.", ["You have 3 items."])
+    assert ([skill.name for skill in result.skills], result.usage.output_tokens) == (["count"], 15)
     first, second, third = server.requests
-    assert choices(first) == ["count"]
-    assert asked(second).endswith(f"{SKILLS['count'][1]}\n\nTask: {TASK}\nFiles: 'stock list.txt'")
-    assert asked(third).endswith("Output:\n3 items")
+    assert offered(first) == {"skill": {"enum": ["count", "none"]}}
+    assert list(offered(second)) == ["run"]
+    assert "answer" in offered(third)
+    assert third["messages"][:3] == second["messages"][:3]  # so that the prompt cache holds
     assert not any(request.get("tools") for request in server.requests)
 
 
-@pytest.mark.parametrize("name", ["stock list.txt", '"stock list.txt"', r"stock\ list.txt"])
-def test_a_file_name_with_a_space_reaches_the_script_whole(run, name):
-    result = run(choose("count"), command(f"python scripts/count.py {name}"), say("3 items."))
+def test_a_reference_is_read_before_the_answer_and_only_once(run, server):
+    replies = step(skill="rules"), step(read="docs/hotels.md"), step(answer="€165.")
+    result = run(*replies, task="Hotel rules for travel?", files=())
 
-    assert (result.output, about_figures(result)) == ("3 items.", [])
-
-
-def test_a_failed_command_gets_one_correction(run, server):
-    result = run(choose("count"), command("python scripts/count.py FILE"), COUNT, say("3 items."))
-
-    assert result.output == "3 items."
-    assert "No such file or directory: 'FILE'" in asked(server.requests[2])
+    assert result.output == "€165."
+    assert offered(server.requests[1]) == {"read": {"enum": ["docs/hotels.md", "docs/meals.md"]}}
+    assert offered(server.requests[2])["read"] == {"enum": ["docs/meals.md"]}
 
 
-def test_a_second_failure_is_reported_and_the_model_is_not_asked_to_explain(run, server):
-    result = run(choose("count"), command("false"), command("echo no stock; false"), say("Done!"))
-
-    assert (result.status, result.error.code, result.output) == ("failed", "command_failed", None)
-    assert "no stock" in result.error.message
-    assert len(server.requests) == 3
-
-
-def test_the_model_may_choose_no_skill_when_there_is_no_file(run, server):
-    result = run(choose("none"), say("Shares."), task="What is a stock?", files=())
-
-    assert choices(server.requests[0]) == ["count", "none"]
-    assert (result.output, result.skills, result.usage.output_tokens) == ("Shares.", [], 10)
-
-
-def test_a_task_that_matches_no_skill_is_put_straight_to_the_model(run):
-    assert run(say("Paris."), task="Capital of France?", files=()).output == "Paris."
-
-
-def test_a_preloaded_skill_is_not_chosen_again(run):
-    assert run(COUNT, say("3 items."), skills=["count"]).output == "3 items."
-
-
-def test_a_skill_with_no_command_is_followed_with_the_file_in_view(run, server):
-    result = run(choose("haiku"), say("Nuts and bolts at rest"), task="A haiku on this")
-
-    assert (result.output, result.sandbox) == ("Nuts and bolts at rest", None)
-    assert "Use three short lines." in asked(server.requests[1])
+def test_a_short_file_is_read_whole_without_asking(run, server):
+    assert run(NONE, step(answer="Washers."), task="What is last?").output == "Washers."
     assert "washers" in asked(server.requests[1])
 
 
-def test_figures_that_no_command_worked_out_come_with_a_warning(run):
-    result = run(choose("count"), say("You have 40 items."), read_only=True)
+def test_a_long_file_must_be_computed_over(run, server):
+    glances = step(run="head -2 big.txt"), step(run="cat big.txt")
+    count = step(python="print(len([*open('big.txt')]))")
+    result = run(*glances, count, step(answer="500."), task="How long?", files=["big.txt"])
 
-    assert about_figures(result) == ["The answer has figures that are not in the file. Check them."]
+    assert result.output == "500."
+    assert ["answer" in offered(each) for each in server.requests] == [False, False, False, True]
+
+
+def test_with_no_way_to_see_a_file_it_says_that_it_cannot(run, server):
+    result = run(task="How long?", files=["big.txt"], settings={"read_only": True})
+
+    assert (result.error.code, server.requests) == ("model_failed", [])
+    assert "could not read or compute over big.txt" in result.error.message
+
+
+def test_a_file_that_was_asked_for_is_written_first_and_its_figures_are_checked(run, server):
+    wrong, right = (step(write={"path": "a.md", "text": text}) for text in ("40 nuts", "nuts"))
+    result = run(NONE, wrong, right, step(answer="See a.md."), task="Put them in a.md", out="out")
+
+    assert (result.output, open("out/a.md").read()) == ("See a.md.", "nuts")  # noqa: SIM115
+    assert "answer" not in offered(server.requests[1])
+    assert offered(server.requests[1])["write"]["properties"]["path"] == {"enum": ["a.md"]}
+
+
+def test_a_figure_from_the_models_head_makes_it_compute(run, server, streamed):
+    replies = step(answer="It is 390."), step(python="print(17 * 23)"), step(answer="It is 391.")
+    run(*replies, task="17 times 23?", files=())
+
+    assert streamed == ["It is 391."]
+    assert "answer" not in offered(server.requests[1])
+
+
+def test_printing_a_figure_does_not_make_it_true(run):
+    guess, echo = step(answer="412."), step(python="print(412)")
+    result = run(guess, echo, guess, guess, echo, task="Today's price?", files=())
+
+    assert (result.error.code, result.output) == ("model_failed", None)
+
+
+@pytest.mark.parametrize("answer", ["40 items.", "I wrote stock.pdf.", "They are from Acme.", " "])
+def test_an_answer_that_rests_on_nothing_is_never_shown(run, streamed, answer):
+    result = run(*COUNT, step(answer=answer), step(answer=answer), COUNT[1])
+
+    assert (result.output, streamed) == ("3 items", ["3 items"])
+    assert any("did not hold" in warning for warning in result.warnings)
+
+
+def test_a_failed_command_is_not_repeated_and_ends_in_no_answer(run, server):
+    failures = [step(run=f"echo no stock; exit {code}") for code in (1, 1, 2, 3, 4)]
+    failures[2:3] = [step(python="exit(2)")]
+    result = run(step(skill="count"), *failures)
+
+    assert (result.error.code, result.output) == ("command_failed", None)
+    assert "no stock" in result.error.message
+    assert "run" not in offered(server.requests[3])
+    assert not any("answer" in offered(request) for request in server.requests)
+
+
+def test_each_note_of_a_command_is_in_the_answer_once(run):
+    printing = step(run="printf 'Note: Skipped a line.\\nNote: Read as Latin.'")
+    result = run(*COUNT, printing, step(answer="3 items. Read as Latin."))
+
+    assert result.output == "3 items. Read as Latin.\n\nNote: Skipped a line."
+
+
+def test_a_follow_up_sees_the_turn_before(run, server):
+    first = run(*COUNT, THREE)
+    result = run(step(answer="Still 3."), task="Sure?", files=(), session=first.session_id)
+
+    assert result.output == "Still 3."
+    assert "Output:\n3 items" in asked(server.requests[-1])
+
+
+def test_a_schema_is_filled_from_the_checked_answer(run):
+    result = run(COUNT[1], THREE, step(value=3), skills=["count"], schema={"type": "integer"})
+
+    assert result.output == 3
+
+
+def test_a_hosts_tool_is_a_step(run):
+    def price(part: str) -> int:
+        """Look up a part's price."""
+        return {"nut": 12}[part]
+
+    replies = step(price={"part": "nut"}), step(answer="12.")
+    result = run(*replies, task="A nut costs?", files=(), settings={"tools": [price]})
+
+    assert result.output == "12."
 
 
 @pytest.mark.parametrize("reply", [say("count"), say("{}"), Turn('{"skill": "co', cut=True)])
@@ -150,53 +197,8 @@ def test_a_reply_outside_the_schema_fails_the_run(run, reply):
     assert run(reply).error.code == "model_failed"
 
 
-@pytest.mark.parametrize(
-    "answer", ["1491.50 kg.", "About 1420 kg.", "419.50 kg.", "$1419.50.", "-3%.", "Up 3."]
-)
-def test_an_invented_figure_is_never_shown(run, streamed, answer):
-    result = run(*printing(PRINTED), say(answer))
-
-    assert (result.output, streamed) == (PRINTED, [PRINTED])
-    assert len(about_figures(result)) == 1
-
-
-@pytest.mark.parametrize(
-    "answer",
-    ["1,419.5 kg.", "Since January 6, 2025.", "For 2031: -3.", "1. 1419.50 kg\n2. Down -3"],
-)
-def test_a_figure_may_be_respelled_or_come_from_the_task(run, answer):
-    result = run(*printing(PRINTED), say(answer))
-
-    assert (result.output, about_figures(result)) == (answer, [])
-
-
-@pytest.mark.parametrize("reply", [say(" "), Turn("The stock is", cut=True)])
-def test_an_unfinished_answer_gives_way_to_the_output(run, reply):
-    assert run(*printing(PRINTED), reply).output == PRINTED
-
-
-def test_each_note_of_the_command_is_in_the_answer_once(run):
-    output = "3 items\nNote: Skipped a line.\nNote: Read as Latin."
-    result = run(*printing(output), say("3 items. Read as Latin."))
-
-    assert result.output == "3 items. Read as Latin.\n\nNote: Skipped a line."
-
-
-def test_a_silent_command_leaves_the_model_nothing_to_make_up(run):
-    result = run(choose("count"), command("true"), say("I counted them all."))
-
-    assert result.output == "The command succeeded, and printed nothing."
-
-
-def test_a_long_output_is_cut_with_a_warning_and_keeps_its_note(run):
-    result = run(*printing("nut " * 1500 + "\nNote: No bolts."), say("Nuts."))
-
-    assert result.output == "Nuts.\n\nNote: No bolts."
-    assert any("first 5,000 characters" in warning for warning in result.warnings)
-
-
-def test_without_the_guide_a_local_model_gets_the_tools(run, server):
-    result = run(call("bash", command="echo hi"), say("It said hi."), guided=False)
+def test_without_the_guide_the_model_gets_the_tools(run, server):
+    result = run(call("bash", command="echo hi"), say("It said hi."), settings={"guided": False})
 
     assert result.output == "It said hi."
     assert "bash" in [tool["function"]["name"] for tool in server.requests[0]["tools"]]
@@ -206,4 +208,27 @@ def test_the_guide_follows_a_skill_that_forks_by_itself(run, tmp_path):
     path = tmp_path / "skills/count/SKILL.md"
     path.write_text(path.read_text().replace("---\n", "---\ncontext: fork\n", 1))
 
-    assert run(choose("count"), COUNT, say("3 items.")).output == "3 items."
+    assert run(*COUNT, THREE).output == "You have 3 items."
+
+
+@pytest.mark.parametrize("text", ["1491.50", "About 1420", "419.50", "$1419.50", "-3%", "Up 3"])
+def test_a_changed_figure_is_new(text):
+    assert claims.new_figures(text, PRINTED)
+
+
+@pytest.mark.parametrize("text", ["1,419.5 kg", "January 6, 2025", "1. 1419.50 kg\n2. Down -3"])
+def test_a_figure_may_be_respelled(text):
+    assert not claims.new_figures(text, PRINTED)
+
+
+@pytest.mark.parametrize(
+    ("task", "files"),
+    [
+        ("Write a summary of a.txt to b.md.", ["b.md"]),
+        ("Convert a.csv into out/b.json", ["out/b.json"]),
+        ("What is in a.txt?", []),
+        ("Write about version 2.4 at example.com", []),
+    ],
+)
+def test_the_files_that_a_task_asks_for(task, files):
+    assert claims.files_to_make(task) == files

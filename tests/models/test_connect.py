@@ -118,7 +118,7 @@ def test_a_model_name_may_hold_colons():
 def test_only_the_starter_model_is_downloaded():
     choices = [ModelChoice(name) for name in ("local", "local:a.gguf", "ollama:local")]
     assert [is_local(choice) for choice in choices] == [True, True, False]
-    assert [pending_download(choice) for choice in choices] == [3_424_883_416, 0, 0]
+    assert [pending_download(choice) for choice in choices] == [6_167_445_742, 0, 0]
 
 
 def test_a_key_at_hand_earns_a_hint(monkeypatch):

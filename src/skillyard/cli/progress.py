@@ -34,7 +34,7 @@ class Bar:
             self._live.update(self._live.task_ids[0], completed=progress.done)
         elif (quarter := 4 * progress.done // (progress.total or sys.maxsize)) > self._quarter:
             self._quarter = quarter
-            of = f": {25 * quarter}% of {format_size(progress.total)}" if progress.total else ""
+            of = f": {25 * quarter}% of {_total(progress)}" if progress.total else ""
             terminal.note(progress.label + of)
 
     def close(self) -> None:
@@ -84,16 +84,24 @@ class Tail:
         sys.stderr.flush()
 
 
+def _total(progress: Progress) -> str:
+    total = progress.total or 0
+    return format_size(total) if progress.unit == "bytes" else f"{total:,} {progress.unit}"
+
+
 def _start(progress: Progress) -> "rich.progress.Progress":
     from rich import progress as bars
     from rich.console import Console
 
     label = bars.TextColumn("{task.description}", markup=False)
     columns: list[bars.ProgressColumn] = [bars.SpinnerColumn(), label]
-    if progress.total:
+    stays = bool(progress.total) and progress.unit == "bytes"
+    if stays:
         columns = [label, bars.BarColumn(), bars.DownloadColumn(True), bars.TimeRemainingColumn()]
+    elif progress.total:
+        columns += [bars.BarColumn(), bars.TaskProgressColumn()]
     live = bars.Progress(
-        *columns, console=Console(stderr=True), transient=not progress.total, redirect_stdout=False
+        *columns, console=Console(stderr=True), transient=not stays, redirect_stdout=False
     )
     live.add_task(terminal.plain(progress.label), total=progress.total, completed=progress.done)
     live.start()

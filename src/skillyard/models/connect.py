@@ -134,9 +134,13 @@ def is_local(choice: ModelChoice) -> bool:
     return choice.name.partition(":")[0] == "local"
 
 
+def is_starter(choice: ModelChoice) -> bool:
+    return choice.name == "local"
+
+
 def pending_download(choice: ModelChoice) -> int:
     """Return how many bytes `connect` would download first."""
-    return starter.pending_bytes(starter.SMOLLM2) if choice.name == "local" else 0
+    return starter.pending_bytes(starter.STARTER) if is_starter(choice) else 0
 
 
 def key_hint() -> str:

@@ -65,8 +65,8 @@ def checkpoint(weights):
         data += encoded
     header = json.dumps(index).encode()
     tokenizer = {
-        "added_tokens": [{"content": token} for token in SPECIAL],
-        "model": {"vocab": {token: n for n, token in enumerate(TOKENS)}, "merges": ["a b"]},
+        "added_tokens": [{"content": t, "id": n, "special": True} for n, t in enumerate(SPECIAL)],
+        "model": {"vocab": {token: n for n, token in enumerate(TOKENS)}, "merges": [["a", "b"]]},
     }
     return {
         "config.json": json.dumps(CONFIG).encode(),
@@ -89,7 +89,7 @@ def source(checkpoint, hub, monkeypatch):
     """The tiny model, standing in as the starter."""
     files = [RemoteFile(n, len(d), hashlib.sha256(d).hexdigest()) for n, d in checkpoint.items()]
     tiny = starter.Source("test/Tiny", "0" * 40, tuple(files), 100_000, 512)
-    monkeypatch.setattr(starter, "SMOLLM2", tiny)
+    monkeypatch.setattr(starter, "STARTER", tiny)
     yield tiny
     server.stop_all()
 

@@ -84,7 +84,7 @@ def test_a_damaged_file_is_named_with_the_cause(tiny_gguf, tmp_path):
     assert raised.value.code == "model_file_invalid"
 
 
-def test_without_tools_the_template_is_stock_chatml(source):
+def test_without_tools_the_template_is_chatml_with_thinking_off(source):
     endpoint = asyncio.run(server.start("local", Limits(), ignore))
 
     def render(*turns):
@@ -94,9 +94,12 @@ def test_without_tools_the_template_is_stock_chatml(source):
             "prompt"
         ]
 
-    def chatml(*turns):
+    def chatml(system, *turns):
+        header = "## Metadata\n\nReasoning Mode: /no_think\n\n## Custom Instructions\n\n"
+        turns = [("system", header + system[1]), *turns]
         text = "".join(f"<|im_start|>{role}\n{text}<|im_end|>\n" for role, text in turns)
-        return text + "<|im_start|>assistant\n"
+        start = "<|im_start|>assistant\n"
+        return (text + start).replace(start, f"{start}<think>\n\n</think>\n")
 
     turns = [("user", "Hi"), ("assistant", "Hello"), ("user", "Bye")]
     stock = ("system", "You are a helpful AI assistant named SmolLM, trained by Hugging Face")

@@ -18,6 +18,8 @@ def main() -> None:
     answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Whatever llama.cpp prints goes to the log.
 
+    # Its threads spin while they wait for each other, and on a busy machine starve the slowest.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     import xllamacpp
 
     params = xllamacpp.CommonParams()
@@ -30,6 +32,7 @@ def main() -> None:
     params.ui = params.endpoint_slots = params.warmup = False
     params.verbosity = 1  # Errors only.
     params.cache_ram_mib = 1024  # For the prompts of earlier requests. The default is 8 GiB.
+    params.n_batch = params.n_ubatch = 128  # Between batches it reports progress, and can stop.
     server = xllamacpp.Server(params)
     print(server.listening_address, file=answer, flush=True)
     os.read(0, 1)

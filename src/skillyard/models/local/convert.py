@@ -1,15 +1,16 @@
-"""Converts a SmolLM2 checkpoint (Llama architecture, bfloat16 safetensors) to 4-bit GGUF."""
+"""Converts a SmolLM3 checkpoint (bfloat16 safetensors) to 4-bit GGUF."""
 
 import json
 import math
 from contextlib import closing
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import gguf
 import msgspec
 import numpy as np
 from gguf import GGMLQuantizationType as Encoding
+from gguf import TokenType
 from numpy.typing import NDArray
 
 from skillyard.core.results import Progress
@@ -22,6 +23,7 @@ _ROWS_AT_ONCE = 256
 class _Tensor(msgspec.Struct, frozen=True):
     name: str
     shape: tuple[int, ...]
+    file: Path
     offset: int
 
     @property
@@ -38,11 +40,9 @@ class _Tensor(msgspec.Struct, frozen=True):
 
 def convert(folder: Path, target: Path, title: str) -> Steps[None]:
     config = json.loads((folder / "config.json").read_bytes())
-    with (
-        (folder / "model.safetensors").open("rb") as weights,
-        closing(gguf.GGUFWriter(target, "llama")) as writer,
-    ):
-        tensors = _list_tensors(weights, config["num_hidden_layers"])
+    files, layers = sorted(folder.glob("*.safetensors")), config["num_hidden_layers"]
+    tensors = [tensor for file in files for tensor in _list_tensors(file, layers)]
+    with closing(gguf.GGUFWriter(target, "smollm3")) as writer:
         writer.add_name(title)
         _describe_model(writer, config)
         _describe_tokenizer(writer, config, json.loads((folder / "tokenizer.json").read_bytes()))
@@ -55,20 +55,22 @@ def convert(folder: Path, target: Path, title: str) -> Steps[None]:
 
         done, total = 0, sum(tensor.source_bytes for tensor in tensors)
         for tensor in tensors:
-            writer.write_tensor_data(_encode(weights, tensor, config))
+            writer.write_tensor_data(_encode(tensor, config))
             done += tensor.source_bytes
             yield Progress(f"Converting {title}", done, total)
 
 
-def _list_tensors(weights: BinaryIO, layers: int) -> list[_Tensor]:
+def _list_tensors(file: Path, layers: int) -> list[_Tensor]:
     """Read the index of a safetensors file, which holds its length, the JSON, then the data."""
-    length = int.from_bytes(weights.read(8), "little")
-    index = json.loads(weights.read(length))
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
+    with file.open("rb") as weights:
+        length = int.from_bytes(weights.read(8), "little")
+        index = json.loads(weights.read(length))
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.SMOLLM3, layers)
     return [
         _Tensor(
             f"{names[name.removesuffix('.weight')]}.weight",
             tuple(entry["shape"]),
+            file,
             8 + length + entry["data_offsets"][0],
         )
         for name, entry in index.items()
@@ -76,9 +78,9 @@ def _list_tensors(weights: BinaryIO, layers: int) -> list[_Tensor]:
     ]
 
 
-def _encode(weights: BinaryIO, tensor: _Tensor, config: dict[str, Any]) -> NDArray[Any]:
-    weights.seek(tensor.offset)
-    rows = np.frombuffer(weights.read(tensor.source_bytes), "<u2").reshape(-1, tensor.shape[-1])
+def _encode(tensor: _Tensor, config: dict[str, Any]) -> NDArray[Any]:
+    flat = np.fromfile(tensor.file, "<u2", math.prod(tensor.shape), offset=tensor.offset)
+    rows = flat.reshape(-1, tensor.shape[-1])
     if tensor.name.endswith("attn_q.weight"):
         rows = _interleave(rows, config["num_attention_heads"])
     elif tensor.name.endswith("attn_k.weight"):
@@ -114,16 +116,18 @@ def _describe_model(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
 def _describe_tokenizer(
     writer: gguf.GGUFWriter, config: dict[str, Any], tokenizer: dict[str, Any]
 ) -> None:
-    vocabulary: dict[str, int] = tokenizer["model"]["vocab"]
+    added = tokenizer["added_tokens"]
+    vocabulary = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
     tokens = sorted(vocabulary, key=vocabulary.__getitem__)
-    special = {token["content"] for token in tokenizer["added_tokens"]}
+    kinds = {
+        token["content"]: TokenType.CONTROL if token["special"] else TokenType.USER_DEFINED
+        for token in added
+    }
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre("smaug-bpe")  # llama.cpp's name for the way that it splits text
     writer.add_token_list(tokens)
-    writer.add_token_types(
-        [gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens]
-    )
-    writer.add_token_merges(tokenizer["model"]["merges"])
+    writer.add_token_types([kinds.get(token, TokenType.NORMAL) for token in tokens])
+    writer.add_token_merges([" ".join(pair) for pair in tokenizer["model"]["merges"]])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)

@@ -57,7 +57,7 @@ def check(name: str) -> None:
 
 async def start(name: str, limits: Limits, on_progress: OnProgress) -> Endpoint:
     if name == "local":
-        source = starter.SMOLLM2
+        source = starter.STARTER
         await _install(source, limits, on_progress)
         template = Path(__file__).with_name("chat_template.jinja")
         config = ServerConfig(str(source.path.resolve()), source.context, str(template))

@@ -41,7 +41,7 @@ class RemoteFile(msgspec.Struct, frozen=True):
 
 
 class Source(msgspec.Struct, frozen=True):
-    """A Llama-architecture model on the Hugging Face Hub, pinned file by file."""
+    """A model on the Hugging Face Hub, pinned file by file."""
 
     repository: str
     revision: str
@@ -62,25 +62,30 @@ class Source(msgspec.Struct, frozen=True):
         return self.path.with_suffix(".parts")
 
 
-SMOLLM2 = Source(
-    "HuggingFaceTB/SmolLM2-1.7B-Instruct",
-    "31b70e2e869a7173562077fd711b654946d38674",
+STARTER = Source(
+    "HuggingFaceTB/SmolLM3-3B",
+    "fcdab600285a1a9288ed2b08a38e2499bb9cca79",
     (
         RemoteFile(
-            "config.json", 908, "994f50b16abb4ae00880baefe03c10260b5bd608d2bf586f7056ca05a534feea"
+            "config.json", 1_915, "c72b1031274ff4626e434d0019e88e95a767460135db9ee492eb80652b786af1"
         ),
         RemoteFile(
             "tokenizer.json",
-            2_104_556,
-            "9ca9acddb6525a194ec8ac7a87f24fbba7232a9a15ffa1af0c1224fcd888e47c",
+            17_208_819,
+            "7b6a500b662a34eb3f0374db856ba4ad7de4c81040571d78dc0d357238930005",
         ),
         RemoteFile(
-            "model.safetensors",
-            3_422_777_952,
-            "f55217be716b6a997b97b9d8d7eb6fad02e00858f5010ec24f64603c3a98a0e8",
+            "model-00001-of-00002.safetensors",
+            4_966_315_264,
+            "e5eed4113a925264c33e3cdf76cd9f547c06a207ef2270914a7274a2bf685ffd",
+        ),
+        RemoteFile(
+            "model-00002-of-00002.safetensors",
+            1_183_919_744,
+            "6c3ad90646457295723e4da5ee8afac47006e20407b122df5174693dd8d68a43",
         ),
     ),
-    converted_bytes=1_020_000_000,
+    converted_bytes=1_880_000_000,
     context=8_192,
 )
 

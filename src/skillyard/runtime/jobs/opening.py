@@ -1,4 +1,4 @@
-"""Writes the message that opens a turn, and the brief that a guided model gets instead."""
+"""Writes the message that opens a turn."""
 
 import asyncio
 from contextlib import suppress
@@ -6,7 +6,6 @@ from datetime import datetime
 
 from skillyard.agent import prompt
 from skillyard.agent.conversation import Conversation
-from skillyard.agent.guided import Brief
 from skillyard.bots import zones
 from skillyard.core import events as e
 from skillyard.core.clock import now_ms
@@ -56,7 +55,7 @@ def _opening(
 ) -> UserMessage:
     skills, budget = run.skills.catalog.skills, run.started.settings.limits.catalog_chars
     skills = skills if LOAD in run.toolbox.offered else {}
-    catalog = prompt.catalog_block(skills, lambda: _best(run, job), budget)
+    catalog = prompt.catalog_block(skills, lambda: best_skills(run, job), budget)
     changed = [reset.name for reset in e.facts_of(run.journal.events, e.SkillReset)]
     limits = sandbox_notes.for_model(run.sandboxes.backend) if run.sandboxes else ""
     has_servers = MCP_TOOLS in run.newer and MCP_TOOLS in run.toolbox.offered
@@ -110,18 +109,7 @@ def _images(run: RunContext) -> tuple[Image, ...]:
     return tuple(filter(None, images))
 
 
-def brief_for(run: RunContext, job: Turn, chosen: dict[str, str], notes: str) -> Brief:
-    return Brief(
-        task=job.prompt,
-        files=[given.path for given in run.started.inputs],
-        candidates=[] if chosen else _best(run, job),
-        instructions=list(chosen.values())[-1] if chosen else None,
-        persona=run.started.bot.prompt if run.started.bot else "",
-        notes=notes,
-    )
-
-
-def _best(run: RunContext, job: Turn) -> list[Entry]:
+def best_skills(run: RunContext, job: Turn) -> list[Entry]:
     """Rank the skills for the task and its file names: an extension often says the most."""
     words = [*(given.path for given in run.started.inputs[:20]), job.prompt]
     return [entry for entry, _ in run.skills.catalog.search(" ".join(words))]

@@ -11,7 +11,6 @@ import msgspec
 from skillyard.agent import memories, prompt
 from skillyard.agent.budget import Budget
 from skillyard.agent.conversation import Conversation
-from skillyard.agent.guided import Guide
 from skillyard.agent.loop import converse
 from skillyard.core import events as e
 from skillyard.core.errors import SkillyardError
@@ -19,7 +18,7 @@ from skillyard.core.jobs import Turn
 from skillyard.core.messages import ToolCall
 from skillyard.models.model import Model
 from skillyard.runtime.context import RunContext
-from skillyard.runtime.jobs.opening import brief_for, opening_for
+from skillyard.runtime.jobs.opening import opening_for
 from skillyard.tools.built_in import DELEGATE
 from skillyard.tools.submit import Review, Submissions
 from skillyard.tools.tool import Output
@@ -80,9 +79,9 @@ class _Turn:
             await journal.append(e.MessageAdded(await opening_for(run, job, chosen, conversation)))
         model = self._model = self._model or await self._stack.enter_async_context(run.model())
         if run.is_guided:
-            notes = await run.memory.recall(job.prompt, "") if run.memory else ""
-            brief = await asyncio.to_thread(brief_for, run, job, chosen, notes)
-            model = Guide(model, brief, journal.warn)
+            from skillyard.runtime.jobs.guided import guided
+
+            model = guided(model, run, job, conversation)
         async with within_time(run):
             return await converse(
                 model,

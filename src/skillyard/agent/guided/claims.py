@@ -1,0 +1,63 @@
+"""Finds the figures, names and file names in a text, so that they can be checked. No I/O."""
+
+import calendar
+import re
+from decimal import Decimal
+
+TEXT = "md txt csv tsv json jsonl yaml yml toml xml log ini"
+CODE = "py sh js mjs ts sql html css svg"
+BINARY = "pdf docx xlsx pptx png jpg jpeg gif zip mp3 mp4"
+
+_FILE = re.compile(
+    rf"(?<![\w./:-])\w[\w./-]*\.(?:{'|'.join(f'{TEXT} {CODE} {BINARY}'.split())})\b", re.IGNORECASE
+)
+_MAKES = re.compile(
+    r"\b(write|save|create|make|put|export|generate|produce|draft|store|convert|merge|turn)\b",
+    re.IGNORECASE,
+)
+_AS_SOURCE = re.compile(r"\b(of|from|about|for|on|using|with|convert|merge|and)\W*\Z", re.I)
+_FIGURE = re.compile(r"(?:(?<![\w-])-)?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?|[$€£¥%]")
+_SIGNS = {"$": "dollar|usd", "€": "euro|eur", "£": "pound|gbp", "¥": "yen|jpy", "%": "per ?cent"}
+_LIST_NUMBER = re.compile(r"^[ #*]*\d{1,2}[.)] (?=\S)", re.MULTILINE)
+_NAME = re.compile(r"""(?<=[a-z,] )["'*]*([A-Z][a-z]{2,})\b""")
+_DATES = " ".join([*calendar.day_name, *calendar.month_name])
+
+
+def is_kind(path: str, kinds: str) -> bool:
+    return path.rpartition(".")[2].lower() in kinds.split()
+
+
+def file_names(text: str) -> list[str]:
+    return list(dict.fromkeys(_FILE.findall(text)))
+
+
+def asks_to_make(text: str) -> bool:
+    return bool(_MAKES.search(text))
+
+
+def files_to_make(text: str) -> list[str]:
+    """Find the files that a text asks for: b.md, in "Write a summary of a.txt to b.md"."""
+    names = []
+    for found in _FILE.finditer(text):
+        before = text[: found.start()].rpartition("\n")[2]
+        if asks_to_make(before) and not _AS_SOURCE.search(before):
+            names.append(found[0])
+    return list(dict.fromkeys(names))
+
+
+def new_figures(text: str, shown: str) -> list[str]:
+    """Find the numbers and unit signs that are not in `shown`. 1,419 is the same as 1419.00."""
+    known = {_value(figure) for figure in _FIGURE.findall(shown)}
+    known |= {sign for sign, words in _SIGNS.items() if re.search(words, shown, re.IGNORECASE)}
+    figures = dict.fromkeys(_FIGURE.findall(_LIST_NUMBER.sub("", text)))
+    return [figure for figure in figures if _value(figure) not in known]
+
+
+def new_names(text: str, shown: str) -> list[str]:
+    """Find the capitalised words inside sentences that are not in `shown`."""
+    known = f"{shown} {_DATES}".lower()
+    return [name for name in dict.fromkeys(_NAME.findall(text)) if name.lower() not in known]
+
+
+def _value(figure: str) -> Decimal | str:
+    return Decimal(figure.replace(",", "")) if figure[-1].isdigit() else figure

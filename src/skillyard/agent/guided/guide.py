@@ -1,0 +1,156 @@
+"""The guide: a `Model` that has a small one pick each step, and makes it an ordinary tool call.
+
+It keeps no state. Each step follows from the history and the workspace, so the loop, the ledger
+and the sandbox are those of any other run, and a resumed run goes on in the same way.
+"""
+
+import json
+import re
+import secrets
+from collections.abc import Awaitable, Callable, Collection
+from typing import Any
+
+from skillyard.agent.guided import claims, steps, wording
+from skillyard.agent.guided.work import BASH, WRITE, Work
+from skillyard.core.errors import SkillyardError
+from skillyard.core.messages import NO_USAGE, AssistantMessage, ToolCall, ToolSpec
+from skillyard.core.text import shorten, some_of
+from skillyard.models.model import Model, Request
+from skillyard.tools.submit import SUBMIT
+
+_TRIES, _MOST_FAILURES, _MOST_STEPS = 3, 4, 14
+_NOTE = re.compile(r"^(?:note|warning): *(.+)", re.MULTILINE | re.IGNORECASE)
+_STRONGER = "Try again in other words, or name a stronger model with -m."
+
+Warn = Callable[[str], Awaitable[None]]
+
+
+class Guide:
+    def __init__(self, model: Model, look: Callable[[], Awaitable[Work]], warn: Warn) -> None:
+        self.name = model.name
+        self._model, self._look, self._warn = model, look, warn
+
+    async def respond(self, request: Request, on_text: Callable[[str], None]) -> AssistantMessage:
+        tools = {spec.name: spec for spec in request.tools}
+        round_ = _Round(self._model, await self._look(), self._warn)
+        step = await round_.next_step(tools)
+        if isinstance(step, str):
+            if SUBMIT not in tools:
+                on_text(step)
+                return AssistantMessage(step, usage=round_.usage)
+            step = SUBMIT, await round_.as_value(step, tools[SUBMIT])
+        call = ToolCall(f"call_{secrets.token_hex(8)}", step[0], json.dumps(step[1]))
+        return AssistantMessage(calls=(call,), usage=round_.usage)
+
+
+class _Round:
+    """The questions that it takes to get one step."""
+
+    def __init__(self, model: Model, work: Work, warn: Warn) -> None:
+        self._model, self._work, self._warn = model, work, warn
+        self.usage = NO_USAGE
+
+    async def next_step(self, tools: Collection[str]) -> steps.Call | str:
+        """Return a call, or the answer."""
+        work = self._work
+        if sum(s.failed for s in work.steps) >= _MOST_FAILURES or len(work.steps) >= _MOST_STEPS:
+            raise self._cannot("It did not finish in the steps that it has.")
+        if options := steps.skill_options(work, tools):
+            _, name = await self._choose(options, [])
+            if name != steps.NO_SKILL and name not in work.instructions:
+                return steps.call_for(work, "skill", name)
+        if look := steps.first_look(work, tools):
+            return look
+
+        options, objections = steps.options(work, tools), list[str]()
+        while options and len(objections) < _TRIES:
+            kind, value = await self._choose(options, objections)
+            if not (objection := self._objection(kind, value)):
+                return self._with_notes(value) if kind == "answer" else self._call(kind, value)
+            objections.append(objection)
+            if self._should_drop(kind, options, len(objections)):
+                del options[kind]
+        return await self._last_output()
+
+    async def as_value(self, answer: str, submit: ToolSpec) -> dict[str, Any]:
+        shape = shorten(json.dumps(submit.parameters), 1_500)
+        ask = f"Your answer: {answer}\nGive it as JSON of this schema: {shape}"
+        value = await self._ask(wording.request(self._work, ask, submit.parameters))
+        if new := claims.new_figures(json.dumps(value, ensure_ascii=False), self._work.evidence):
+            await self._warn(f"The local model chose these figures itself: {some_of(new)}.")
+        return value
+
+    def _call(self, kind: str, value: Any) -> steps.Call:
+        return steps.call_for(self._work, kind, value)
+
+    def _objection(self, kind: str, value: Any) -> str:
+        """Say why a step cannot be taken, if it cannot."""
+        work, new = self._work, []
+        if kind == "answer":
+            if not value.strip():
+                return "The answer was empty."
+            new = work.inventions(value)
+        elif self._call(kind, value) in [(step.tool, step.arguments) for step in work.steps]:
+            return "You have taken that step already. Do something else."
+        elif kind == "write":
+            path = value["path"]
+            if work.size_of(path) is not None and path not in [*work.unwritten, *work.given]:
+                return f"{path} is already there. Choose another name."
+            if not claims.is_kind(path, claims.CODE):
+                new = claims.new_figures(value["text"], work.evidence)
+        return f"Do not say {some_of(new)}: that is in nothing you were shown." if new else ""
+
+    def _should_drop(self, kind: str, options: Collection[str], tries: int) -> bool:
+        """Whether to take a step away. Told no, a small model mostly says the same again."""
+        if kind == "answer":
+            has_computed = any(step.tool == BASH for step in self._work.steps)
+            return "python" in options and (tries > 1 or not has_computed)
+        return len(options) > 1 and (kind != "write" or tries > 1)
+
+    def _with_notes(self, answer: str) -> str:
+        """Add the caveats that the commands printed, which the model tends to drop."""
+        printed = "\n".join(s.result for s in self._work.steps if s.tool == BASH and not s.failed)
+        dropped = dict.fromkeys(n[0] for n in _NOTE.finditer(printed) if n[1] not in answer)
+        return "\n".join([answer.strip(), "", *dropped]).strip()
+
+    async def _last_output(self) -> str:
+        """Give the last command's own words, for want of a true answer from the model."""
+        work = self._work
+        if work.unseen:
+            raise self._cannot(f"It could not read or compute over {some_of(work.unseen)}.")
+        if work.unwritten:
+            raise self._cannot(f"It could not make {some_of(work.unwritten)}.")
+        last = work.steps[-1] if work.steps else None
+        if not (last and last.tool in (BASH, WRITE) and last.is_whole and last.is_evidence):
+            raise self._cannot("It found nothing that bears out an answer.")
+        await self._warn("The local model's answer did not hold, so this is its last output.")
+        return last.result
+
+    async def _choose(
+        self, options: dict[str, steps.Option], objections: list[str]
+    ) -> tuple[str, Any]:
+        reply = await self._ask(wording.question(self._work, options, objections))
+        if len(reply) != 1 or not reply.keys() <= options.keys():
+            raise self._cannot("Its reply was not one of the steps.")
+        return reply.popitem()
+
+    async def _ask(self, question: Request) -> dict[str, Any]:
+        try:
+            reply = await self._model.respond(question, lambda _: None)
+        except SkillyardError as error:
+            if error.code != "context_too_long":
+                raise
+            # The loop would compact its own messages, which are not these.
+            raise self._cannot("The task and what it has read do not fit its context.") from None
+        self.usage += reply.usage
+        try:
+            return dict(json.loads(reply.text))
+        except (ValueError, TypeError):
+            raise self._cannot("It did not finish its reply.") from None
+
+    def _cannot(self, reason: str) -> SkillyardError:
+        code, message = "model_failed", f"The local model cannot do this. {reason}"
+        if (taken := self._work.steps) and taken[-1].failed:
+            code = "command_failed" if taken[-1].tool == BASH else "tool_failed"
+            message += f" Its last step failed: {shorten(taken[-1].result[-400:], 400)}"
+        return SkillyardError(code, message, _STRONGER)

@@ -1,0 +1,186 @@
+"""Decides which steps make sense now, and turns the one that the model takes into a tool call."""
+
+import re
+import shlex
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from skillyard.agent.guided import claims
+from skillyard.agent.guided.work import BASH, MOST_CHARS, READ, REFERENCE, WRITE, Step, Work
+from skillyard.core.text import shorten
+from skillyard.tools.toolbox import LOAD
+
+NO_SKILL = "none"
+PYTHON = "python - <<'PY'\n{}\nPY"
+_TEXT = {"type": "string"}
+_CANDIDATES, _MOST_LISTED, _MOST_OPENED = 4, 30, 4
+_GLANCE_BYTES, _GLANCE_LINES = 600, 4
+
+Call = tuple[str, dict[str, Any]]
+
+
+class Option(NamedTuple):
+    """A kind of step: the schema of its value, and the words that offer it."""
+
+    schema: dict[str, Any]
+    hint: str
+
+
+def skill_options(work: Work, tools: Collection[str]) -> dict[str, Option]:
+    """Offer the best matches for a turn that has no skill yet. It is a question of its own."""
+    entries = work.candidates[:_CANDIDATES]
+    if work.steps or work.skill or LOAD not in tools or not entries:
+        return {}
+    other = (
+        "A question on what the file says." if work.given else "Small talk, or plain arithmetic."
+    )
+    lines = [f"- {NO_SKILL}: {other}"]
+    lines += [f"- {entry.name}: {shorten(entry.description, 220)}" for entry in entries]
+    names = [*(entry.name for entry in entries), NO_SKILL]
+    ask = f"Which skill would know most about this? {shorten(work.task, 200)}"
+    hint = "\n".join(['"NAME"}. The skills:', *lines, ask])
+    return {"skill": Option({"enum": names}, hint)}
+
+
+def first_look(work: Work, tools: Collection[str]) -> Call | None:
+    """Open a given file: whole if it is short, or else just enough to show its format."""
+    has_script = bool(_scripts(work))
+    if READ not in tools or (has_script and BASH in tools and not _commands(work)):
+        return None
+    opened = [step.arguments.get("path") for step in work.steps if step.tool == READ]
+    for path in work.unseen[: max(0, _MOST_OPENED - len(opened))]:
+        if path not in opened:
+            is_short = (work.size_of(path) or 0) <= (_GLANCE_BYTES if has_script else MOST_CHARS)
+            is_whole = is_short or claims.is_kind(path, claims.BINARY)
+            return READ, {"path": path} | ({} if is_whole else {"limit": _GLANCE_LINES})
+    return None
+
+
+def options(work: Work, tools: Collection[str]) -> dict[str, Option]:
+    """Offer each kind of step that can help, and `answer` only once nothing is left undone."""
+    offered: dict[str, Option] = {}
+    references = list(_references(work)) if REFERENCE in tools else []
+    if references:
+        hint = f'"PATH"}} to read one of: {", ".join(references)}'
+        offered["read"] = Option({"enum": references}, hint)
+        if _must_read(work):
+            return offered
+    if BASH in tools:
+        if _scripts(work) and not _commands(work):
+            values = shlex.join(work.given[:3]) or "the task's values"
+            hint = f'"COMMAND"}} with the first command of the skill, and {values} in it'
+            return {"run": Option(_TEXT, hint)}
+        offered["run"] = Option(_TEXT, '"COMMAND"} to run a shell command')
+        if later := _scripts(work, unused=True):
+            offered["run"] = Option(_TEXT, f'"COMMAND"}} to go on with {", ".join(later[:3])}')
+        offered["python"] = Option(_TEXT, '"CODE"} to compute something, and print it')
+    offered |= _others(work, tools)
+    if work.unseen or _is_midway(work):
+        return offered
+    texts = [path for path in work.unwritten if not claims.is_kind(path, claims.BINARY)]
+    if WRITE in tools and (texts or _may_write(work)):
+        file = {"path": {"enum": texts} if texts else _TEXT, "text": _TEXT}
+        hint = f'{{"path": "{texts[0] if texts else "PATH"}", "text": "..."}}}} to write the file'
+        offered["write"] = Option(closed(file), hint)
+    if not work.unwritten:
+        offered["answer"] = Option(_TEXT, '"..."} to tell the user the result, in a sentence')
+    return offered
+
+
+def closed(properties: dict[str, Any]) -> dict[str, Any]:
+    schema = {"type": "object", "properties": properties, "required": list(properties)}
+    return schema | {"additionalProperties": False}
+
+
+def call_for(work: Work, kind: str, value: Any) -> Call:
+    match kind:
+        case "skill":
+            return LOAD, {"skill_id": value}
+        case "read":
+            return REFERENCE, {"skill_id": _references(work)[value], "resource_ref": value}
+        case "open":
+            return READ, {"path": value}
+        case "run":
+            return BASH, {"command": _with_quoted(work.given, value)}
+        case "python":
+            return BASH, {"command": PYTHON.format(value)}
+        case "write":
+            return WRITE, value
+    return kind, value
+
+
+def _others(work: Work, tools: Collection[str]) -> dict[str, Option]:
+    """Offer the files that can be read whole, another skill after a failure, and a host's tools."""
+    offered = {}
+    opened = [step.arguments.get("path") for step in work.all_steps if step.tool == READ]
+    known = dict.fromkeys(path for paths in [work.given, *work.inputs] for path in paths)
+    short = [p for p in known if p not in opened and 0 < (work.size_of(p) or 0) <= MOST_CHARS]
+    if short and READ in tools:
+        offered["open"] = Option({"enum": short[:_MOST_LISTED]}, '"FILE"} to read a given file')
+    skills = [e.name for e in work.candidates[:_CANDIDATES] if e.name not in work.instructions]
+    if skills and LOAD in tools and sum(step.failed for step in work.steps) > 1:
+        offered["skill"] = Option({"enum": skills}, f'"NAME"}} to try one of: {", ".join(skills)}')
+    for spec in work.own_tools:
+        hint = f"{{{', '.join(spec.parameters.get('properties', ()))}}}}} "
+        offered[spec.name] = Option(spec.parameters, hint + shorten(spec.description, 120))
+    return offered
+
+
+def _commands(work: Work) -> list[Step]:
+    return [step for step in work.steps if step.tool == BASH]
+
+
+def _scripts(work: Work, *, unused: bool = False) -> list[str]:
+    """Return the scripts that the turn's skill names in its instructions."""
+    instructions, ran = work.instructions.get(work.skill, ""), ""
+    if unused:
+        ran = " ".join(step.command for step in work.steps if not step.failed)
+    scripts = [p for p in work.skill_files.get(work.skill, ()) if claims.is_kind(p, "py sh js mjs")]
+    return [path for path in scripts if path in instructions and path not in ran]
+
+
+def _is_midway(work: Work) -> bool:
+    """Whether a skill's commands have all failed, or the last made a file that the next takes."""
+    if not (commands := _commands(work)):
+        return False
+    made = set(claims.file_names(commands[-1].command)) - set(work.given)
+    lines = work.instructions.get(work.skill, "").splitlines()
+    later = [line for line in lines if any(each in line for each in _scripts(work, unused=True))]
+    has_failed = bool(_scripts(work)) and all(step.failed for step in commands)
+    return has_failed or any(made.intersection(claims.file_names(line)) for line in later)
+
+
+def _references(work: Work) -> dict[str, str]:
+    """Return the unread documents that the loaded skills point to, each with its skill."""
+    read = [step.arguments.get("resource_ref") for step in work.all_steps if step.tool == REFERENCE]
+    found = {}
+    for skill, instructions in work.instructions.items():
+        for path in work.skill_files.get(skill, ()):
+            folder = path.rpartition("/")[0]
+            is_named = path in instructions or (folder and f"{folder}/" in instructions)
+            if is_named and claims.is_kind(path, claims.TEXT) and path not in [*read, "SKILL.md"]:
+                found[path] = skill
+    return dict(list(found.items())[:_MOST_LISTED])
+
+
+def _must_read(work: Work) -> bool:
+    """Whether the turn's skill is only prose, and none of its references has been read."""
+    is_prose = "```" not in work.instructions.get(work.skill, "```") and not _scripts(work)
+    has_read = any(step.tool == REFERENCE for step in work.steps)
+    return is_prose and not has_read and work.skill in _references(work).values()
+
+
+def _may_write(work: Work) -> bool:
+    """Whether the task speaks of a file or of changing one, and none has been written."""
+    if any(step.tool == WRITE and not step.failed for step in work.steps) or _scripts(work):
+        return False
+    return bool(re.search(r"\b(save|fix|edit|change|add|(a|to) (\w+ )?file)\b", work.task, re.I))
+
+
+def _with_quoted(files: list[str], command: str) -> str:
+    """Quote file names such as 'Q3 budget.csv', which the model always leaves bare."""
+    for file in sorted(files, key=len, reverse=True):
+        if file in command:
+            bare_or_quoted = rf"""(?<![^\s=<])({re.escape(file)})(?!\S)|"[^"]*"|'[^']*'"""
+            command = re.sub(bare_or_quoted, lambda m: shlex.quote(m[1]) if m[1] else m[0], command)
+    return command
