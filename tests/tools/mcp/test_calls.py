@@ -36,7 +36,7 @@ def test_tools_are_listed_when_asked_for_and_the_request_does_not_grow(rig):
         mcp_call("tiny", "extra_499"),
         call("mcp_tools", server="tiny"),
         call("mcp_tools", query="extra 417"),
-        mcp_call("tiny", "apend"),
+        mcp_call("tiny", "appent"),
     )
     few, _, called, many, found, misspelled = rig.texts
     assert few.startswith("# tiny: 11 tools\nThe server says: Use it with care.\n## append\n")
