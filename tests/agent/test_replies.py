@@ -42,6 +42,7 @@ def test_a_call_in_text_is_found(text):
 @pytest.mark.parametrize(
     "text",
     [
+        "```python\nfrom mine import write_file\nwrite_file(path=p)\n```",
         "I used write_file(path) to save it.",
         f"A call looks like `{JSON}`.",
         f"A model would send:\n```json\n{JSON}\n```",

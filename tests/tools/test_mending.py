@@ -5,6 +5,8 @@ import pytest
 from skillyard import tool
 from skillyard.core.limits import Limits
 from skillyard.tools.mending import Mender, name_meant
+from tests.mcp_server import clients
+from tests.support.mcp_servers import tiny
 from tests.support.model_server import call, calls
 
 NAMES = ["read_file", "set_user", "lock_door", "report1", "get_item", "get_items"]
@@ -79,3 +81,28 @@ def test_a_misspelling_does_not_reach_a_tool_that_is_turned_off(rig):
     off = rig.run(calls(("WriteFile", write)), settings={"disable_tools": ["write_file"]})
     assert not off.artifacts and "There is no tool 'write_file'" in rig.texts[0]
     assert [each.path for each in rig.run(calls(("WriteFile", write))).artifacts] == ["a.txt"]
+
+
+def test_an_mcp_call_is_mended_by_its_servers_list_and_asked_about_as_mended(rig):
+    settings = {"mcp_servers": {"tiny": tiny()}, "ask": ["mcp__tiny__append"]}
+    arguments = {"path": "log", "text": "once"}
+    misspelled = json.dumps(arguments | {"appendOption": "x"})
+    waiting = rig.run(
+        call("mcp_call", server="tiny", tool="Apend", arguments=misspelled), settings=settings
+    )
+    (asked,) = waiting.waiting
+    assert (asked.tool, asked.arguments) == (
+        "mcp__tiny__append",
+        arguments | {"append_option": "x"},
+    )
+    with rig.yard(**settings) as yard:
+        result = yard.runs.approve(waiting.run_id, on_event=rig.events.append)
+    assert [each.path for each in result.artifacts] == ["log"]
+    assert '"tool":"append"' in rig.facts("effect.prepared")[1].action.arguments
+
+
+@pytest.mark.anyio
+async def test_an_mcp_clients_call_is_mended(rig):
+    async with clients.over_stdio(rig) as client:
+        await clients.call(client, "writeFile", file_path="a.txt", content="hello")
+        assert "hello" in clients.text_of(await clients.call(client, "read_file", Path="a.txt"))

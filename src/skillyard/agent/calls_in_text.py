@@ -48,8 +48,10 @@ def call_in_text(text: str, tools: Collection[str]) -> str | None:
 
 
 def _unless_quoted(block: re.Match[str]) -> str:
-    """A code block is a quote, unless it ends a reply that is nothing else, or is about to act."""
+    """A code block is a quote, unless it is a call that is all of the reply, or is announced."""
     if block.end() < len(block.string):
         return ""
-    lead = block.string[: block.start()].strip().rpartition("\n")[2]
-    return block[2] if not lead or (_INTENT.search(lead) and not _SHOWING.search(lead)) else ""
+    code, lead = block[2].strip(), block.string[: block.start()].strip().rpartition("\n")[2]
+    is_call = code.startswith(("{", "[", "<")) or any(form.match(code) for form in _FORMS)
+    is_announced = _INTENT.search(lead) and not _SHOWING.search(lead)
+    return code if is_call and (is_announced or not lead) else ""
