@@ -132,9 +132,13 @@ def test_images_reach_the_model_from_files_and_from_read_file(rig, protocol):
 
 def test_a_server_that_refuses_images_is_asked_again_without(rig):
     write_files(rig.folder, {"a.png": PNG})
-    result = rig.run(error(400, "image_url is not supported"), files=["a.png"])
+
+    def blind(body):
+        return error(400, "Text only") if "image_url" in str(body) else say("Done.")
+
+    result = rig.run(*[blind] * 3, files=["a.png"])
     assert result.status == "completed"
-    assert rig.sent(1).endswith("[You cannot see images here.]")
+    assert rig.sent(-1).endswith("[You cannot see images here.]")
     assert "not shown the images" in result.warnings[0]
 
 

@@ -38,7 +38,9 @@ def test_a_new_skill_is_seen_on_the_next_turn_and_the_cached_prefix_stays_the_sa
     assert (first["messages"][0], first["tools"]) == (second["messages"][0], second["tools"])
 
 
-def test_the_first_request_is_small_and_does_not_grow_with_a_servers_tools(rig):
+def test_the_first_request_is_small_and_does_not_grow_with_a_servers_tools(rig, monkeypatch):
+    monkeypatch.setenv("TZ", "America/Argentina/Buenos_Aires")  # a long name
+
     def size(*replies, **settings):
         first = len(rig.server.requests)
         rig.run(*replies, settings={"skill_dirs": None} | settings)

@@ -86,18 +86,15 @@ def test_a_misspelling_does_not_reach_a_tool_that_is_turned_off(rig):
 def test_an_mcp_call_is_mended_by_its_servers_list_and_asked_about_as_mended(rig):
     settings = {"mcp_servers": {"tiny": tiny()}, "ask": ["mcp__tiny__append"]}
     arguments = {"path": "log", "text": "once"}
-    misspelled = json.dumps(arguments | {"appendOption": "x"})
-    waiting = rig.run(
-        call("mcp_call", server="tiny", tool="Apend", arguments=misspelled), settings=settings
-    )
-    (asked,) = waiting.waiting
-    assert (asked.tool, asked.arguments) == (
-        "mcp__tiny__append",
-        arguments | {"append_option": "x"},
-    )
+    first = call("mcp_call", server="tiny", tool="Apend", arguments=json.dumps(arguments))
+    waiting = rig.run(first, call("mcp__tiny__apend", appendOption="x"), settings=settings)
     with rig.yard(**settings) as yard:
-        result = yard.runs.approve(waiting.run_id, on_event=rig.events.append)
-    assert [each.path for each in result.artifacts] == ["log"]
+        again = yard.runs.approve(waiting.run_id, on_event=rig.events.append)
+    assert [(each.tool, each.arguments) for each in (*waiting.waiting, *again.waiting)] == [
+        ("mcp__tiny__append", arguments),
+        ("mcp__tiny__append", {"append_option": "x"}),
+    ]
+    assert rig.texts == ["Appended."]
     assert '"tool":"append"' in rig.facts("effect.prepared")[1].action.arguments
 
 

@@ -81,7 +81,7 @@ class Mender(msgspec.Struct, frozen=True):
         if isinstance(value, str) and not _allowing("string", options):
             value = self._structure(value, options)
         if isinstance(value, list) and (arrays := _allowing("array", options)):
-            items = [{} if "prefixItems" in each else each.get("items", {}) for each in arrays]
+            items = [None if "prefixItems" in each else each.get("items") for each in arrays]
             return [self._value(item, items) for item in value]
         if isinstance(value, dict) and (objects := _allowing("object", options)):
             return {
@@ -93,8 +93,8 @@ class Mender(msgspec.Struct, frozen=True):
     def _structure(self, text: str, options: list[Schema]) -> Any:
         with suppress(SkillyardError):
             value = load_json(text, self.limits, "An argument")
-            kind = {dict: "object", list: "array"}.get(type(value))
-            if kind and _allowing(kind, options):
+            kind = "object" if isinstance(value, dict) else "array"
+            if isinstance(value, dict | list) and _allowing(kind, options):
                 return value
         return text
 
@@ -121,7 +121,7 @@ class Mender(msgspec.Struct, frozen=True):
 
     def _options(self, schemas: Iterable[Any]) -> list[Schema]:
         """List the plain schemas that a value may fit, through references and alternatives."""
-        options, waiting, seen = [], [*schemas], set()
+        options, waiting, seen = list[Schema](), [*schemas], set[int]()
         while waiting:
             if (each := waiting.pop()) is False or id(each) in seen:
                 continue
