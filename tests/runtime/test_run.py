@@ -71,10 +71,10 @@ def test_run_works_inside_a_running_loop(rig):
 @pytest.mark.parametrize(
     ("mistake", "said"),
     [
-        (call("Bash", command="ls"), "Did you mean 'bash'?"),
+        (call("bush", command="ls"), "Did you mean 'bash'?"),
         (calls(("bash", '{"command": "touch x')), "JSON cannot be read"),
         (calls(("bash", "[]")), "not a JSON object"),
-        (call("bash", cmd="touch x"), "bash takes: command, skill_id, timeout_s"),
+        (call("bash", line="touch x"), "bash takes: command, skill_id, timeout_s"),
         (call("bash", command=["touch", "x"]), "Expected `str`"),
         (Turn(calls=(("bash", '{"command": "touch x"}'),), cut=True), "did not run"),
         (load("nope"), "There is no skill 'nope'"),
