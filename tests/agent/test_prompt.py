@@ -1,9 +1,12 @@
 from pathlib import Path
 
+import pytest
+
 from skillyard import tool
 from skillyard.runtime.jobs import opening
 from tests.support.mcp_servers import TINY, tiny
 from tests.support.model_server import call, say
+from tests.worker.test_schedules import ms, work
 
 
 def test_a_small_catalog_is_listed_whole_with_its_text_escaped(rig):
@@ -87,3 +90,12 @@ def test_the_date_is_told_in_the_users_zone_and_again_only_on_a_later_day(rig, m
         "Do it.",
         "Today is Saturday, 1970-01-03 (time zone Asia/Tokyo).\n\nDo it.",
     ]
+
+
+@pytest.mark.embedded
+def test_a_scheduled_run_is_told_the_date_in_its_schedules_zone(rig):
+    with rig.yard() as yard:
+        job = yard.schedules.add("Go.", cron="0 9 * * *", tz="Pacific/Kiritimati")
+        rig.server.script(say("Done."))
+        work(yard, ms(job.next_run_at))
+    assert "(time zone Pacific/Kiritimati)." in rig.server.requests[0]["messages"][1]["content"]
