@@ -62,13 +62,13 @@ def test_a_slash_loads_a_skill_with_its_arguments(rig):
 
 
 def test_the_model_changes_between_turns_and_mistakes_do_not_end_the_chat(rig):
-    rig.server.script(error(400), say("Two."), say("Three."))
+    rig.server.script(error(400), error(400), say("Two."), say("Three."))
     other = f"/model anthropic:c {rig.server.url}"
     done = piped(rig, "/model bad", "1", "/model openai-chat:b", "2", other, "3")
     assert (done.returncode, done.stdout) == (0, "Two.\nThree.\n")
     assert done.stderr.count("error:") == 2
-    assert [request["model"] for request in rig.server.requests] == ["test", "b", "c"]
-    assert "Two." in json.dumps(rig.server.requests[2]["messages"])
+    assert [request["model"] for request in rig.server.requests] == ["test", "test", "b", "c"]
+    assert "Two." in json.dumps(rig.server.requests[3]["messages"])
 
 
 def test_a_base_url_is_not_kept_for_another_provider(rig):

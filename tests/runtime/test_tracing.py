@@ -79,7 +79,7 @@ def test_content_is_there_when_asked_for(rig, start_tracing, monkeypatch):
 
 
 def test_failures_are_marked_with_their_type(rig, start_tracing):
-    code = rig.run(call("read_file", path="nope"), error(400)).error.code
+    code = rig.run(call("read_file", path="nope"), error(400), error(400)).error.code
     spans = start_tracing()
     replay(rig.events)
     assert errors(spans()) == [

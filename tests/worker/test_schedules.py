@@ -102,14 +102,14 @@ def test_a_run_gets_fresh_files_its_own_folder_and_the_last_answer(rig, yard):
     prices = rig.folder / "prices.csv"
     prices.write_text("old")
     due = ms(yard.schedules.add("What changed?", every="1h", files=["prices.csv"]).next_run_at)
-    rig.server.script(say("It is <b>old</b>."), 400, bash("cp prices.csv seen"), say("New."))
+    rig.server.script(say("It is <b>old</b>."), 400, 400, bash("cp prices.csv seen"), say("New."))
     work(yard, due), work(yard, due + HOUR)
     prices.write_text("new")
     [run] = work(yard, due + 2 * HOUR)
     assert delivered(run) == {"seen": "new"} and run.out_dir.endswith(
         f"/skillyard-out/{run.run_id}"
     )
-    assert "<last_result>\nIt is &lt;b&gt;old&lt;/b&gt;.\n" in rig.sent(2)
+    assert "<last_result>\nIt is &lt;b&gt;old&lt;/b&gt;.\n" in rig.sent(3)
 
     prices.unlink()
     [run] = work(yard, due + 3 * HOUR)

@@ -59,7 +59,7 @@ def body_for(
         schema=schema,
         logprobs=request.logprobs and form.logprobs,
     )
-    body = {"model": endpoint.model, "stream": endpoint.stream} | endpoint.defaults | options
+    body: Json = {"model": endpoint.model, "stream": endpoint.stream, **endpoint.defaults} | options
     fields = codec.encode_request(request, history)
     fields |= codec.JSON_MODE if form.schema_as == "json_object" else {}
     for name, value in fields.items():

@@ -113,11 +113,10 @@ class HttpModel:
             # That step makes two changes. Keep the likelier alone: optional fields bring token
             # counts and caching. If the other was needed too, the next request finds that out.
             usual, plain = (each.encode(request.messages)[0] for each in self._histories)
-            form = (
-                replace(form, plain=False)
-                if usual == plain
-                else replace(form, without=before.without)
-            )
+            if usual == plain:
+                form = replace(form, plain=False)
+            else:
+                form = replace(form, without=before.without)
         if self._warn and (how := form.describe()) != before.describe():
             await self._warn(f"{self.name} rejected the usual request, so it is sent {how}.")
         return form
