@@ -20,6 +20,7 @@ from skillyard.core.limits import Limits
 from skillyard.core.paths import this_project
 from skillyard.core.settings import Settings, with_model
 from skillyard.core.text import some_of, well_formed
+from skillyard.models.connect import model_choice
 from skillyard.runtime.bot_lookup import find_bot, managed_bot
 from skillyard.runtime.inputs import PathLike, listed, own_workspace, require_writable, store_inputs
 from skillyard.runtime.jobs.exec import check_command
@@ -185,7 +186,9 @@ async def settings_for(services: Services, options: TaskOptions) -> Settings:
     last = earlier[-1] if earlier else None
     bot = await _bot_for(services, session_id, job, options.get("bot"), last)
     asked = _of_host(services, job, model := options.get("model"))
-    return (as_bot(asked, bot, bool(model), []) if bot else asked).settings
+    settings = (as_bot(asked, bot, bool(model), []) if bot else asked).settings
+    headers = model_choice(settings, services.settings).headers
+    return msgspec.structs.replace(settings, headers=headers)
 
 
 async def given_session(services: Services, options: TaskOptions) -> str:
