@@ -43,13 +43,12 @@ def commands_in(line):
 def parse(arguments):
     """Raises on an unknown command or flag, and on a missing, spare or mistyped value."""
     context, words = click.Context(cli, **cli.context_settings), list(arguments)
-    while isinstance(context.command, click.Group):
-        command = context.command.commands[name := words.pop(0)]
-        if isinstance(command, click.Group):
-            context = click.Context(command, context, name)
-        else:
-            context = command.make_context(name, words, context)
-    context.close()
+    command = cli.commands[name := words.pop(0)]
+    while isinstance(command, click.Group) and words and not words[0].startswith("-"):
+        context = click.Context(command, context, name)
+        command = command.commands[name := words.pop(0)]
+    assert getattr(command, "invoke_without_command", True), f"{name} needs a command"
+    command.make_context(name, words, context).close()
 
 
 def run(arguments, variables, piped):

@@ -36,7 +36,7 @@ def test_every_route_needs_a_token_and_hides_another_scopes_things(rig, served):
     schedule = {"prompt": "secret", "every": "1d", "id": "secret-job"}
     api.post("/v1/schedules", json=schedule).raise_for_status()
     ids = run | {"name": "secret-bot", "schedule_id": "secret-job", "path": "secret.txt"}
-    bodies = {"resolve": {"how": "fail"}}
+    bodies = {"resolve": {"how": "fail"}, "answer": {"text": "Yes."}}
 
     def state():
         lists = ("runs", "sessions", "bots", "memory", "schedules")

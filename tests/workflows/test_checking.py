@@ -53,7 +53,7 @@ root:
           out: Text}]}}
     - {node: artifact, label: give, type: pdf, path: a.pdf}
 """
-HOST = Admission(Limits(), ["search"], ["pdf"], True, True, "## Tone\nKind.\n## Facts\nTrue.")
+HOST = Admission(Limits(), ["search"], [], ["pdf"], True, True, "## Tone\nKind.\n## Facts\nTrue.")
 
 
 def problems(text=TEXT, **host):
