@@ -11,6 +11,7 @@ from skillyard.api.yard import Skillyard, services_of
 from skillyard.core import events as e
 from skillyard.core.clock import iso, now_ms
 from skillyard.core.results import ACTIVE, RunResult
+from skillyard.core.states import status_after
 from skillyard.runtime.result import read_result
 from skillyard.storage import queue
 from skillyard.storage.ledger import Ledger
@@ -106,7 +107,7 @@ class Feed:
             self._live_events[event.run_id] = []
         if not isinstance(event.data, e.CommandOutput):  # it has no bound, so it is not replayed
             self._live_events.get(event.run_id, []).append(event)
-        if isinstance(event.data, e.RunWaiting | e.RunEnded):
+        if _lets_go(event):
             self._live_events.pop(event.run_id, None)
         for follower in self._followers.get(event.run_id, ()):
             follower.take(event)
@@ -131,7 +132,7 @@ class Feed:
             while not self.closed:
                 if batch := follower.next_batch():
                     yield batch
-                    if not isinstance(batch[-1].data, e.RunWaiting | e.RunEnded):
+                    if not _lets_go(batch[-1]):
                         await follower.wait(
                             _POLL_S if run_id not in self._live_events else _LIVE_POLL_S
                         )
@@ -166,6 +167,10 @@ class Feed:
             self._followers[run_id].remove(follower)
             if not self._followers[run_id]:
                 del self._followers[run_id]
+
+
+def _lets_go(event: e.Event) -> bool:
+    return status_after(event.data) not in (None, "running")
 
 
 async def _will_continue(ledger: Ledger, run_id: str) -> bool:

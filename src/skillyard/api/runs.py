@@ -6,7 +6,7 @@ import os
 import pwd
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 from skillyard.core.aio import blocking
 from skillyard.core.errors import bad_input, check_count
@@ -15,8 +15,9 @@ from skillyard.core.results import RunInfo, RunResult, Status, Undone
 from skillyard.core.text import shorten, well_formed
 from skillyard.runtime import resume, undo
 from skillyard.runtime.cancel import cancel
+from skillyard.runtime.changes import Changes
 from skillyard.runtime.deliver import contents, download
-from skillyard.runtime.request import schema_for
+from skillyard.runtime.request import check_options, schema_for
 from skillyard.runtime.result import read_result, summarize, typed
 from skillyard.runtime.services import Services
 from skillyard.storage import queue
@@ -73,8 +74,8 @@ class Runs:
     async def asnapshot(self, info: RunInfo) -> tuple[RunResult, builtins.list[Event]]:
         """Return a run's result together with exactly the events that it was made from."""
         events = await self.aevents(info.run_id)
-        # The events are newer than `info`. If they do not end in a wait, it has been answered.
-        status = "running" if info.status == "waiting" else info.status
+        # The events are newer than `info`. If they do not end as it says, the run has gone on.
+        status = "running" if info.status in ("waiting", "failed") else info.status
         result = await asyncio.to_thread(summarize, info.run_id, info.session_id, status, events)
         return result, events
 
@@ -103,10 +104,19 @@ class Runs:
         return await undo.undo(self._services(), run_id)
 
     async def aresume(
-        self, run_id: str, *, schema: Any = None, on_event: OnEvent = None
+        self,
+        run_id: str,
+        *,
+        schema: Any = None,
+        on_event: OnEvent = None,
+        **changes: Unpack[Changes],
     ) -> RunResult:
-        """Go on with an interrupted or queued run. Any other is left as it is."""
-        return await self._continue(run_id, None, schema, on_event)
+        """Go on with an interrupted or queued run, with another `model` or `limits` if given.
+
+        A run that a limit has failed goes on if that is raised. Any other is left as it is.
+        """
+        check_options("resume", changes, Changes)
+        return await self._continue(run_id, None, schema, on_event, changes)
 
     async def acancel(self, run_id: str) -> RunResult:
         return await cancel(self._services(), run_id)
@@ -172,16 +182,25 @@ class Runs:
         answer = Answered(request_id or "", how, result, _who(by))
         return await self._continue(run_id, answer, schema, on_event)
 
-    async def ahand_over(self, run_id: str, answer: Answered | None = None) -> RunResult:
+    async def ahand_over(
+        self, run_id: str, answer: Answered | None = None, **changes: Unpack[Changes]
+    ) -> RunResult:
         """Queue an interrupted run for a worker, or a waiting one with its `answer`."""
-        return await resume.hand_over(self._services(), run_id, answer)
+        return await resume.hand_over(self._services(), run_id, answer, changes)
 
     async def _continue(
-        self, run_id: str, answer: Answered | None, schema: Any, on_event: OnEvent
+        self,
+        run_id: str,
+        answer: Answered | None,
+        schema: Any,
+        on_event: OnEvent,
+        changes: Changes | None = None,
     ) -> RunResult:
         services = self._services()
         await schema_for(schema, services.settings.limits)
-        result = await resume.resume(services, run_id, on_event, answer, output_type=schema)
+        result = await resume.resume(
+            services, run_id, on_event, answer, output_type=schema, changes=changes
+        )
         return typed(result, schema)
 
     list = blocking(alist)

@@ -13,8 +13,9 @@ from skillyard.bots.webhook import WEBHOOK_SECRET, check_webhook
 from skillyard.core.aio import blocking
 from skillyard.core.clock import now_ms
 from skillyard.core.errors import Failure, bad_input, check_count, did_you_mean
-from skillyard.core.events import VERSION, Plan, RunEnded, Webhook, facts_of
+from skillyard.core.events import VERSION, Plan, Webhook
 from skillyard.core.results import Status
+from skillyard.core.states import state_of
 from skillyard.core.text import some_of
 from skillyard.runtime.bot_lookup import find_bot, managed_bot
 from skillyard.runtime.inputs import listed
@@ -216,9 +217,9 @@ async def _summary(services: Services, row: Stored) -> Schedule:
 
     ledger, timing, last = services.ledger, row.plan.timing, None
     if row.last_run and (events := await ledger.events(row.last_run)):  # unless it was deleted
-        info, ended = await ledger.run(row.last_run), next(facts_of(events, RunEnded), None)
+        info, state = await ledger.run(row.last_run), state_of(events)
         posted = await delivery_outcome(ledger.database, info.run_id)
-        error = ended.error if ended else None
+        error = state.retry.error if state.retry else state.error
         last = LastRun(info.run_id, info.status, info.created_at, error, posted)
     return Schedule(
         schedule_id=row.schedule_id,

@@ -5,28 +5,31 @@ import itertools
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from typing import Any
 
 import click
 
 from skillyard.cli import changes, options, process, questions, terminal
-from skillyard.cli.presenter import Presenter, TextStream
+from skillyard.cli.presenter import Presenter, TextStream, Watcher
 from skillyard.cli.trust import asker
 from skillyard.cli.turn import TURN, introduce_model, open_turn
 from skillyard.core.errors import Failure, SkillyardError, bad_input
 from skillyard.core.limits import Limits
+from skillyard.core.results import RunResult
 
 _COMMANDS = {
     "new": "Start a new session.",
     "diff": "Show what the last turn changed in the --workspace.",
     "undo": "Put that back. Again, it goes back a further turn.",
     "model": "Show the model. With NAME [BASE_URL], change it.",
+    "resume": "Go on with a turn that an outage interrupted, with the present model.",
     "help": "Show the commands.",
     "exit": "Leave. So does Ctrl-D.",
 }
 _UNDO_HINT = "/diff shows them, and /undo puts them back."
+_OUTAGE_HINT = "Here, /resume goes on, after /model if you want another. A new turn cancels it."
 
 
 @click.command()
@@ -90,7 +93,9 @@ class Chat:
                     changes.show_diff(self._yard, self._last_turn(), self._as_json or self._jsonl)
                 case ["/undo"]:
                     self._undo()
-                case ["/diff" | "/undo" as command, *_]:
+                case ["/resume"]:
+                    return self._resume()
+                case ["/diff" | "/undo" | "/resume" as command, *_]:
                     raise click.UsageError(f"{command} takes nothing after it.")
                 case ["/model", *words] if len(words) <= 2:
                     self._change_model(*words)
@@ -128,16 +133,31 @@ class Chat:
     def _turn(self, prompt: str, *skills: str) -> bool:
         yard = self._yard
         task: dict[str, Any] = self.task | {"skills": [*self.task["skills"], *skills]}
+        return self._follow(lambda show: yard.run(prompt, **task, on_event=show))
+
+    def _resume(self) -> bool:
+        runs, session = self._yard.runs, self.task["session"]
+        if not (found := session and runs.list(session=session, status="interrupted")):
+            raise bad_input("run_not_found", "This session has no interrupted turn.", "")
+        now = self._yard.settings_for(**self.task)
+        model = {name: getattr(now, name) for name in ("model", "base_url", "api_key_env")}
+        return self._follow(lambda show: runs.resume(found[0].run_id, on_event=show, **model))
+
+    def _follow(self, run: Callable[[Watcher], RunResult]) -> bool:
+        yard = self._yard
         presenter = Presenter(yard, self._as_json, self._jsonl, _markdown(), _UNDO_HINT)
-        result = presenter.watch(lambda show: yard.run(prompt, **task, on_event=show))
+        result = presenter.watch(run)
         self.task |= {"session": result.session_id, "files": (), "skills": ()}
-        unfinished = result.status in ("interrupted", "waiting")
+        is_outage = result.status == "interrupted" and result.error
+        unfinished = result.status in ("interrupted", "waiting") and not is_outage
         # Ctrl-C frees the session for the next turn. A question is kept, to be answered later.
         has_question = any(request.question for request in result.waiting)
         if unfinished and terminal.is_interactive() and not has_question:
             terminal.note()
             result, unfinished = yard.runs.cancel(result.run_id), False
         self.status = presenter.finish(result)
+        if is_outage:
+            terminal.note(_OUTAGE_HINT, dim=True)
         return not unfinished
 
     def _last_turn(self) -> str:

@@ -1,7 +1,7 @@
 """`skillyard runs` and `skillyard sessions`: the commands about what has run."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 import click
 import msgspec
@@ -10,7 +10,9 @@ from skillyard.cli import changes, options, terminal
 from skillyard.cli.presenter import Presenter, show_artifacts
 from skillyard.cli.requests import chosen, explain_wait
 from skillyard.core.json_text import load_json
+from skillyard.core.limits import Limits, format_cost
 from skillyard.core.results import ENDED, ExecResult, RunResult, WorkflowResult
+from skillyard.core.states import started_of
 from skillyard.core.text import counted, shorten
 from skillyard.core.timeline import describe, nested
 
@@ -57,9 +59,10 @@ def show(run_id: str, as_json: bool) -> None:
         terminal.out_json({**msgspec.structs.asdict(result), "events": events})
         return
     terminal.out(f"{run_id}  {result.status}", bold=True)
-    model, start = events[0].data.settings.model, datetime.fromisoformat(events[0].at)
+    model, start = started_of(events).settings.model, datetime.fromisoformat(events[0].at)
     when = terminal.local_time(events[0].at)
-    terminal.out(f"{when}, {model}, session {result.session_id}\n", dim=True)
+    cost = f", {format_cost(result.usage.cost_usd)}" if result.usage.cost_usd else ""
+    terminal.out(f"{when}, {model}{cost}, session {result.session_id}\n", dim=True)
     for indent, event in nested(events):
         if described := describe(event.data):
             label, text = described
@@ -71,6 +74,8 @@ def show(run_id: str, as_json: bool) -> None:
         terminal.out("\n" + terminal.as_text(result.output))
     if result.waiting:
         explain_wait(result)
+    if result.error and result.status == "interrupted":
+        terminal.out(f"\n{result.error.fix}")
     if result.changes and events[0].data.settings.undo:
         made = counted(len(result.changes), "change")
         terminal.out(f"\nTo see its {made}: skillyard runs diff {run_id}", dim=True)
@@ -124,17 +129,32 @@ def undo(run_id: str, as_json: bool) -> int:
 
 @runs.command()
 @_CONTINUING
-def resume(run_id: str, as_json: bool, jsonl: bool) -> int:
-    """Go on with an interrupted run. Nothing that had settled is done again."""
-    yard = options.open_yard()
+@options.LIMITS
+@options.MODEL
+def resume(run_id: str, as_json: bool, jsonl: bool, **given: Any) -> int:
+    """Go on with an interrupted run. Nothing that had settled is done again.
+
+    It keeps its model and its limits, but for those that you give here. A run that a limit has
+    failed goes on if you raise that.
+    """
+    yard, asked = options.open_yard(), _to_change(given)
     presenter = Presenter(yard, as_json, jsonl)
-    result = presenter.watch(lambda show: yard.runs.resume(run_id, on_event=show))
+    result = presenter.watch(lambda show: yard.runs.resume(run_id, on_event=show, **asked))
     status = presenter.finish(result)
     if result.status in ENDED and not presenter.saw_events:
         terminal.note(f"{run_id} had already ended ({result.status}), so nothing was tried now.")
-        if result.status != "completed":
+        if result.status != "completed" and run_id not in getattr(result.error, "fix", ""):
             terminal.note(_how_to_try_again(result))
     return status
+
+
+def _to_change(given: dict[str, Any]) -> dict[str, Any]:
+    asked = {name: value for name, value in given.items() if value}
+    if limits := {name: asked.pop(name) for name in Limits.__struct_fields__ if name in asked}:
+        asked["limits"] = limits
+    if asked.pop("no_stream", False):
+        asked["stream"] = False
+    return asked
 
 
 def _how_to_try_again(result: RunResult) -> str:

@@ -125,6 +125,8 @@ class RunResult(msgspec.Struct, frozen=True, kw_only=True):
     waiting: list[Wait] = []
     sandbox: SandboxReport | None = None
     error: Failure | None = None
+    retry: Retry | None = None
+    """Set while it waits for its model's server."""
 
 
 class ExecResult(RunResult, frozen=True, kw_only=True):

@@ -12,7 +12,7 @@ from skillyard.core.errors import Failure
 from skillyard.core.judgement import Judgement
 from skillyard.core.limits import format_size
 from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult
-from skillyard.core.results import Artifact, Wait
+from skillyard.core.results import Artifact, Retry, Wait
 from skillyard.core.text import counted, shorten, some_of
 
 _WIDTH = 160
@@ -124,6 +124,12 @@ def describe(data: object) -> tuple[str, str] | None:
             return "schedule", f"{name} cancelled"
         case e.ScheduleFired(schedule_id=name, due_at=due):
             return "schedule", f"{name} was due at {iso(due)}"
+        case Retry():
+            return "retry", str(data)
+        case e.RunInterrupted(error=error):
+            return "stopped", error.message
+        case e.RunChanged(settings=settings):
+            return "changed", f"its model or limits; it goes on with {settings.model}"
         case e.RunResumed():
             return "resumed", ""
         case e.ContextCompacted(kept_from=count):

@@ -1,8 +1,14 @@
 """Puts together the parts that one run works with."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, aclosing, nullcontext, suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import (
+    AbstractAsyncContextManager,
+    aclosing,
+    asynccontextmanager,
+    nullcontext,
+    suppress,
+)
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -10,14 +16,16 @@ from pathlib import Path
 from typing import Any
 
 from skillyard.bots.memory import Memory
-from skillyard.core.events import Event, RunStarted
+from skillyard.core.events import Event, RunChanged, RunStarted
 from skillyard.core.fs.faults import StorageFault
 from skillyard.core.jobs import Exec, OneCall, Turn
+from skillyard.core.results import OnProgress
 from skillyard.core.settings import Restrictions
-from skillyard.core.states import state_of
+from skillyard.core.states import changed_by, started_of, state_of
 from skillyard.models.connect import connect, is_local, model_choice
 from skillyard.models.model import Model
 from skillyard.runtime.optional_tools import bot_tools, newer_tools
+from skillyard.runtime.outage import Waits, WatchedModel
 from skillyard.runtime.preflight import redactor_of
 from skillyard.runtime.services import Services
 from skillyard.runtime.session import OpenSession
@@ -143,12 +151,20 @@ class RunContext:
         lock = self.lock.at(journal)
         return replace(self, journal=journal, started=started, earlier=(), lock=lock, submit=submit)
 
-    def model(self) -> AbstractAsyncContextManager[Model]:
+    @asynccontextmanager
+    async def model(self) -> AsyncIterator[Model]:
+        settings, breakers = self.started.settings, self.services.breakers
+        breaker = breakers.of(settings) if breakers and settings.limits.outage_seconds else None
+        waits = Waits(self.journal)
+        async with self._connected(waits.on_progress) as model:
+            yield WatchedModel(model, waits, breaker)
+
+    def _connected(self, on_progress: OnProgress) -> AbstractAsyncContextManager[Model]:
         """Connect to the run's model, unless that is an object of the host's."""
         if self.started.own_model and self.services.model:
             return nullcontext(self.services.model)
         choice = model_choice(self.started.settings)
-        return connect(choice, self.journal.announce, self.session.keep)
+        return connect(choice, on_progress, self.session.keep)
 
 
 async def context_for(
@@ -195,10 +211,15 @@ async def processes_of(session: OpenSession, session_id: str) -> Processes:
     return await session.keep(f"processes of {session_id}", lambda: aclosing(Processes()))
 
 
-async def reopen_journal(ledger: Ledger, lease: Lease, run_id: str) -> Journal:
-    """Read a run back, and tidy its workspace if its last owner died while at work."""
+async def reopen_journal(
+    ledger: Ledger, lease: Lease, run_id: str, changes: Sequence[RunChanged] = ()
+) -> Journal:
+    """Read a run back, and tidy its workspace if its last owner died while at work.
+
+    `changes` are about to be appended, and may name another key to redact.
+    """
     events = await ledger.events(run_id)
-    journal = Journal(lease, run_id, events, redactor_of(events[0].data))
+    journal = Journal(lease, run_id, events, redactor_of(changed_by(started_of(events), changes)))
     if state_of(events).status == "running":
         with suppress(OSError, StorageFault):  # a run must be cancellable whatever its folder is
             await _put_back_after_crash(journal)

@@ -6,6 +6,7 @@ import stat
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial, reduce
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -77,6 +78,57 @@ async def end_run(
     what they write from here on is the next run's to deliver.
     """
     baseline = await asyncio.to_thread(stamps, workspace) if in_use else None
+    delivered, warnings, failure = await _deliver(
+        ledger, journal, workspace, recorder, earlier, failure
+    )
+    try:
+        if not in_use:
+            await asyncio.to_thread(workspace.clean)
+        cleaned = True
+    except OSError as error:
+        warnings.append(f"Could not clean up {workspace.folder}: {error.strerror}.")
+        cleaned = False
+    ended = e.RunEnded("failed" if failure else "completed", output, failure, cleaned)
+    if failure is CANCELLED:
+        ended = e.RunEnded("cancelled", cleaned=cleaned)
+    facts = [*delivered, *map(e.Warned, [*journal.doubts(), *warnings]), ended]
+    await journal.append(*facts, durable=True)
+    unmark(workspace)
+    if baseline is not None:
+        await asyncio.to_thread(mark_as, workspace, baseline)
+
+
+async def leave_run(
+    ledger: Ledger,
+    journal: Journal,
+    workspace: Workspace,
+    recorder: "Recorder | None",
+    earlier: Sequence[e.Event],
+    outage: Failure,
+    last: Sequence[msgspec.Struct],
+) -> None:
+    """Deliver what the run has made so far, and append `last`. The workspace is left to resume."""
+    facts = (each.data for each in reversed(journal.events))
+    since_put_off = takewhile(lambda fact: not isinstance(fact, e.RunQueued), facts)
+    # A worker tries many times, and most attempts make nothing new.
+    has_news = any(isinstance(fact, e.Settled) for fact in since_put_off)
+    if has_news or isinstance(last[-1], e.RunInterrupted):
+        made, warnings, _ = await _deliver(ledger, journal, workspace, recorder, earlier, outage)
+        last = [*made, *map(e.Warned, warnings), *last]
+    elif recorder:
+        last = [*await recorder.close(), *last]
+    await journal.append(*last, durable=True)
+
+
+async def _deliver(
+    ledger: Ledger,
+    journal: Journal,
+    workspace: Workspace,
+    recorder: "Recorder | None",
+    earlier: Sequence[e.Event],
+    failure: Failure | None,
+) -> tuple[list[msgspec.Struct], list[str], Failure | None]:
+    """Return the facts of what was delivered, warnings, and the run's failure or else our own."""
     made: list[Artifact] = []
     warnings: list[str] = []
     try:
@@ -108,21 +160,7 @@ async def end_run(
         warnings += [f"{cause_of(error)} {fix}"] if failure else []
         failure = failure or Failure(code, cause_of(error), fix)
     changed = await recorder.end(made) if recorder else []
-    try:
-        if not in_use:
-            await asyncio.to_thread(workspace.clean)
-        cleaned = True
-    except OSError as error:
-        warnings.append(f"Could not clean up {workspace.folder}: {error.strerror}.")
-        cleaned = False
-    ended = e.RunEnded("failed" if failure else "completed", output, failure, cleaned)
-    if failure is CANCELLED:
-        ended = e.RunEnded("cancelled", cleaned=cleaned)
-    facts = [*made, *changed, *map(e.Warned, [*journal.doubts(), *warnings]), ended]
-    await journal.append(*facts, durable=True)
-    unmark(workspace)
-    if baseline is not None:
-        await asyncio.to_thread(mark_as, workspace, baseline)
+    return [*made, *changed], warnings, failure
 
 
 def is_local(error: SkillyardError | OSError) -> bool:

@@ -1,4 +1,4 @@
-"""Opens a run that we own, and takes it to its end or to a wait for a person."""
+"""Opens a run that we own, and takes it to its end, to a wait for a person, or to an outage."""
 
 import asyncio
 from collections.abc import Iterator, Sequence
@@ -12,13 +12,14 @@ from skillyard.core.aio import uncancellable
 from skillyard.core.errors import Failure, SkillyardError
 from skillyard.core.fs.faults import PASSING, StorageFault, lease_lost
 from skillyard.core.jobs import Exec, OneCall, Turn, WorkflowJob
-from skillyard.core.states import state_of
+from skillyard.core.states import changed_by, state_of, stopping_limit
 from skillyard.runtime.cancel import cancel_dead
 from skillyard.runtime.context import RunContext, context_for
-from skillyard.runtime.deliver import CANCELLED, end_run, recorder_for
+from skillyard.runtime.deliver import CANCELLED, end_run, leave_run, recorder_for
 from skillyard.runtime.inputs import own_workspace
 from skillyard.runtime.jobs.exec import execute
 from skillyard.runtime.jobs.turn import load_chosen, take_turn
+from skillyard.runtime.outage import facts_after
 from skillyard.runtime.pin_skills import bind_skills, skill_source
 from skillyard.runtime.preflight import check_and_select_sandbox
 from skillyard.runtime.request import Admitted
@@ -45,7 +46,8 @@ async def open_run(
     except for a run that has only been in the queue: that one fails, and this returns None.
     """
     ledger, is_new = services.ledger, state_of(journal.events).is_new
-    started, pins = admitted.started if admitted else journal.started, list[msgspec.Struct]()
+    started = admitted.started if admitted else changed_by(journal.started, opening)
+    pins = list[msgspec.Struct]()
     try:
         if admitted:
             sandbox, catalog = admitted.sandbox, admitted.catalog
@@ -63,7 +65,7 @@ async def open_run(
         elif started.bot:
             catalog = catalog.only(started.bot.skills)
     except SkillyardError as error:
-        if admitted or not is_new or isinstance(error, StorageFault):
+        if admitted or not is_new or started != journal.started or isinstance(error, StorageFault):
             raise
         await journal.append(e.RunEnded("failed", error=error.failure), durable=True)
         return None
@@ -79,6 +81,7 @@ async def advance(run: RunContext) -> None:
     """Do the run's job and end it. Ctrl-C or a storage fault leaves it to be resumed."""
     with _resumable(run.journal.run_id):
         recorder = await recorder_for(run.services, run.journal, run.workspace)
+        parts = (run.services.ledger, run.journal, run.workspace, recorder, run.earlier)
         try:
             output, failure = await _unless_cancelled(run, recorder)
         except MustWait:
@@ -88,13 +91,21 @@ async def advance(run: RunContext) -> None:
         except StorageFault:
             raise
         except SkillyardError as error:
-            output, failure = None, error.failure
+            if last := facts_after(error, run.journal, in_worker=bool(run.services.breakers)):
+                await run.open_workspace.save()
+                await leave_run(*parts, error.failure, last)
+                return
+            output, failure = None, _failure_of(run, error)
         if failure:  # a command may have been cut short
             await run.open_workspace.save()
-        ledger, in_use = run.services.ledger, bool(run.processes)
-        await end_run(
-            ledger, run.journal, run.workspace, recorder, run.earlier, output, failure, in_use
-        )
+        await end_run(*parts, output, failure, in_use=bool(run.processes))
+
+
+def _failure_of(run: RunContext, error: SkillyardError) -> Failure:
+    """Add to a limit's fix that the run need not start again."""
+    if stopping_limit(run.started, error.failure):
+        error.fix += f" To go on, give that to: skillyard runs resume {run.journal.run_id}"
+    return error.failure
 
 
 async def _unless_cancelled(

@@ -14,6 +14,8 @@ from skillyard.core.jobs import Exec, Turn, WorkflowJob
 from skillyard.core.judgement import Judgement
 from skillyard.core.messages import NO_USAGE, AssistantMessage
 from skillyard.core.results import (
+    ACTIVE,
+    ENDED,
     Artifact,
     ExecResult,
     RunResult,
@@ -67,11 +69,11 @@ def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.E
     """Fold the events. `status` tells an interrupted run from a live one, as they cannot."""
     started: e.RunStarted = events[0].data
     results = [settled.result for settled in e.facts_of(events, e.Settled)]
-    artifacts = list(e.facts_of(events, Artifact))
+    artifacts, state = _artifacts(events), state_of(events)
     loaded = {
         each.name: SkillRef(each.name, each.digest) for each in e.facts_of(events, e.SkillLoaded)
     }
-    ended = next(e.facts_of(events, e.RunEnded), None)
+    ended = list(e.facts_of(events, e.RunEnded))[-1] if state.status in ENDED else None
     stage = "model" if isinstance(started.job, Turn) else "execution"
     fields: dict[str, Any] = {
         "run_id": run_id,
@@ -89,8 +91,12 @@ def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.E
     }
     if ended:
         fields |= {"status": ended.status, "output": ended.output, "error": ended.error}
-    elif state_of(events).status == "waiting":
+    elif state.status == "waiting":
         fields |= {"status": "waiting", "waiting": unanswered(events)}
+    elif state.status == "interrupted":
+        fields |= {"status": "interrupted", "error": state.error}
+    elif state.retry and (state.status == "queued" or status in ACTIVE):
+        fields |= {"status": state.status, "retry": state.retry}
     if isinstance(started.job, WorkflowJob):
         return WorkflowResult(**fields, digest=started.job.digest, calls=_calls(events))
     if not isinstance(started.job, Exec):
@@ -102,6 +108,19 @@ def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.E
             fields |= {"exit_code": result.exit_code, "stdout": result.stdout}
             fields |= {"stderr": result.stderr, "timed_out": result.limit == "command_seconds"}
     return ExecResult(**fields)
+
+
+def _artifacts(events: Sequence[e.Event]) -> list[Artifact]:
+    """What was delivered at an outage stands until the next delivery. That of an end stays."""
+    kept, so_far, batch = dict[str, Artifact](), dict[str, Artifact](), dict[str, Artifact]()
+    for fact in (event.data for event in events):
+        if isinstance(fact, Artifact):
+            batch[fact.path] = fact
+        elif isinstance(fact, e.RunEnded):
+            kept, so_far, batch = kept | batch, {}, {}
+        elif batch and isinstance(fact, e.RunInterrupted | e.RunQueued):
+            so_far, batch = batch, {}
+    return list((kept | so_far).values())
 
 
 def _calls(events: Sequence[e.Event]) -> dict[str, int]:

@@ -14,11 +14,13 @@ from skillyard.core.errors import bad_input
 from skillyard.core.jobs import WorkflowJob
 from skillyard.core.limits import Limits
 from skillyard.core.results import ENDED, Progress, RunInfo, RunResult
-from skillyard.core.states import state_of
+from skillyard.core.states import changed_by, started_of, state_of
 from skillyard.core.text import well_formed
 from skillyard.runtime.cancel import cancel_dead
+from skillyard.runtime.changes import Changes, facts_for, with_headers
 from skillyard.runtime.context import reopen_journal
 from skillyard.runtime.drive import advance, open_run
+from skillyard.runtime.outage import seconds_to
 from skillyard.runtime.preflight import check_host
 from skillyard.runtime.result import read_result, result_of, summarize
 from skillyard.runtime.services import Services
@@ -50,6 +52,7 @@ async def resume(
     *,
     output_type: Any = None,
     in_order: bool = True,
+    changes: Changes | None = None,
 ) -> RunResult:
     """Advance a run here. An `answer` with no `request_id` is for its only open request."""
 
@@ -57,7 +60,9 @@ async def resume(
         info = await services.ledger.run(run_id)
         with traced(for_host(on_event), info.session_id) as watcher:
             async with services.ledger.database.hold(run_id):
-                return await take_up(services, run_id, watcher, output_type, answer, in_order)
+                return await take_up(
+                    services, run_id, watcher, output_type, answer, in_order, changes
+                )
 
     return await services.in_session(work)
 
@@ -69,6 +74,7 @@ async def take_up(
     output_type: Any,
     answer: e.Answered | None = None,
     in_order: bool = True,
+    changes: Changes | None = None,
 ) -> RunResult:
     """Advance a run whose id the caller holds.
 
@@ -76,53 +82,73 @@ async def take_up(
     """
     ledger = services.ledger
     info, events = await ledger.run(run_id), await ledger.events(run_id)
-    answers = _matched(answer, events)
-    if state_of(events).is_stopped and not answers:
+    answers, changed = _matched(answer, events), await facts_for(services, info, events, changes)
+    if not (answers or changed or _is_due(services, events)):
         return summarize(run_id, info.session_id, info.status, events)
-    check_host(services, events[0].data)
+    check_host(services, started := changed_by(started_of(events), changed))
+    services = with_headers(services, started.settings, changes)
 
     def say(label: str) -> None:
         if watcher:
             watcher(e.Event(e.VERSION, run_id, None, iso(now_ms()), "progress", Progress(label)))
 
     leasing: AbstractAsyncContextManager[Lease | None] = _lease_now(ledger, info)
-    if in_order and (info.bot or info.status == "queued"):
+    if in_order and (info.bot or info.status == "queued") and info.status not in ENDED:
         leasing = _lease_in_order(ledger, info, say)
     async with leasing as lease:
         if lease is None:
             return await read_result(ledger, run_id)
         await cancel_dead(services, lease, before=run_id)
-        journal = await reopen_journal(ledger, lease, run_id)
+        journal = await reopen_journal(ledger, lease, run_id, changed)
         journal.watch(watcher)
-        if _can_go_on(journal.events, answer, answers):
+        facts = await _confirmed(services, info, journal.events, answer, answers, changes)
+        if facts or _is_due(services, journal.events):
             was_queued = state_of(journal.events).status == "queued"
-            opening = [*answers, e.RunDequeued() if was_queued else e.RunResumed()]
+            opening = [*facts, e.RunDequeued() if was_queued else e.RunResumed()]
             if run := await open_run(services, journal, opening, output_type):
                 await advance(run)
     return result_of(journal)
 
 
-async def hand_over(services: Services, run_id: str, answer: e.Answered | None) -> RunResult:
-    """Record the answer, or that an interrupted run is to go on, and leave the rest to a worker."""
+async def hand_over(
+    services: Services, run_id: str, answer: e.Answered | None, changes: Changes | None = None
+) -> RunResult:
+    """Record the answer or the changes, or that the run is to go on. A worker does the rest."""
     ledger = services.ledger
     info, events = await ledger.run(run_id), await ledger.events(run_id)
-    if (answers := _matched(answer, events)) or info.status == "interrupted":
-        check_host(services, events[0].data)
+    answers, changed = _matched(answer, events), await facts_for(services, info, events, changes)
+    if answers or changed or "interrupted" in (info.status, state_of(events).status):
+        check_host(services, changed_by(started_of(events), changed))
         async with _lease_soon(ledger, info) as lease:
-            journal = await reopen_journal(ledger, lease, run_id)
-            if _can_go_on(journal.events, answer, answers):
-                await journal.append(*answers, e.RunQueued(background=True), durable=True)
+            journal = await reopen_journal(ledger, lease, run_id, changed)
+            facts = await _confirmed(services, info, journal.events, answer, answers, changes)
+            if facts or not state_of(journal.events).is_stopped:
+                await journal.append(*facts, e.RunQueued(background=True), durable=True)
     return await read_result(ledger, run_id)
 
 
-def _can_go_on(
-    events: Sequence[e.Event], answer: e.Answered | None, answers: list[e.Answered]
-) -> bool:
+def _is_due(services: Services, events: Sequence[e.Event]) -> bool:
+    """A worker leaves alone a run that an outage has interrupted, or has put off until later."""
+    state = state_of(events)
+    is_put_off = state.status == "queued" and state.retry and seconds_to(state.retry)
+    if services.breakers and (is_put_off or state.status == "interrupted"):
+        return False
+    return not state.is_stopped
+
+
+async def _confirmed(
+    services: Services,
+    info: RunInfo,
+    events: Sequence[e.Event],
+    answer: e.Answered | None,
+    answers: list[e.Answered],
+    changes: Changes | None,
+) -> list[msgspec.Struct]:
     """Look again under the lease. Of two who answer at once, the second answers nothing else."""
     if _matched(answer, events) != answers:
         message = f"Another process has answered that request of {events[0].run_id}."
         raise bad_input("not_waiting", message, f"See `skillyard runs show {events[0].run_id}`.")
-    return bool(answers) or not state_of(events).is_stopped
+    return [*answers, *await facts_for(services, info, events, changes)]
 
 
 def _matched(answer: e.Answered | None, events: Sequence[e.Event]) -> list[e.Answered]:
@@ -150,9 +176,9 @@ def _matched(answer: e.Answered | None, events: Sequence[e.Event]) -> list[e.Ans
         )
     value = answer.value
     if answer.answer == "result":
-        value = _checked(value, events[0].data, request.key)
+        value = _checked(value, started_of(events), request.key)
     elif answer.answer == "answer":
-        value = _checked_text(value, events[0].data.settings.limits)
+        value = _checked_text(value, started_of(events).settings.limits)
     return [msgspec.structs.replace(answer, request_id=request.request_id, value=value)]
 
 

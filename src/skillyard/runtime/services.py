@@ -14,6 +14,7 @@ from skillyard.core.paths import data_dir
 from skillyard.core.scope import Scope
 from skillyard.core.settings import CLUSTER, Settings
 from skillyard.models.model import Model
+from skillyard.runtime.outage import Breakers
 from skillyard.runtime.session import HeldSession, T
 from skillyard.runtime.streams import Streams
 from skillyard.storage.blobs import Blobs
@@ -40,6 +41,8 @@ class Services(msgspec.Struct, frozen=True):
     streams: Streams = Streams()
     """What the command of this one `exec` reads and writes."""
     ask_trust: AskTrust | None = None
+    breakers: Breakers | None = None
+    """Only a worker has them. It puts a run off during an outage, where others give up."""
 
     async def in_session(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Do `work` on the held session's loop if there is one, and else right here."""

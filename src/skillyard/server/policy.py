@@ -8,7 +8,14 @@ from msgspec.structs import replace
 
 from skillyard.api.yard import Skillyard
 from skillyard.core.errors import SkillyardError, bad_input
-from skillyard.core.events import Event, RunStarted, ScheduleCreated, ScheduleFired, SkillTrusted
+from skillyard.core.events import (
+    Event,
+    RunChanged,
+    RunStarted,
+    ScheduleCreated,
+    ScheduleFired,
+    SkillTrusted,
+)
 from skillyard.core.limits import Limits
 from skillyard.core.settings import Restrictions
 from skillyard.core.text import well_formed
@@ -37,25 +44,35 @@ async def narrowed(yard: Skillyard, asked: Restricting, questions: bool | None) 
 
     The request says whether its run may ask `questions`, unless the host has turned them off.
     """
-    session_id = asked.session_id if isinstance(asked, Asking) else None
-    if session_id is not None and await yard.sessions.auses_host_folder(session_id):
-        raise forbidden("That session works in a folder of the host's.", "Start a new one.")
+    if isinstance(asked, Asking) and asked.session_id is not None:
+        await check_session(yard, asked.session_id)
     more = Restrictions(asked.read_only, tuple(asked.ask), tuple(asked.disable_tools))
+    lower = checked_limits(yard, asked.limits)
+    if questions is not None and yard.settings.questions is not False:
+        yard = yard.with_questions(questions)
+    return yard.restricted(more, replace(yard.settings.limits, **lower))
+
+
+async def check_session(yard: Skillyard, session_id: str) -> None:
+    if await yard.sessions.auses_host_folder(session_id):
+        raise forbidden("That session works in a folder of the host's.", "Start a new one.")
+
+
+def checked_limits(yard: Skillyard, asked: dict[str, int | float]) -> dict[str, Any]:
+    """Refuse a limit that is above the server's own."""
     limits = yard.settings.limits
     try:
-        wanted = msgspec.convert(asked.limits, Limits)
+        wanted = msgspec.convert(asked, Limits)
     except msgspec.ValidationError as error:
         raise bad_input(
             "request_invalid", f"limits: {error}.", "docs/limits.md has them."
         ) from None
-    lower = {name: getattr(wanted, name) for name in asked.limits}
+    lower = {name: getattr(wanted, name) for name in asked}
     for name, value in lower.items():
-        if value > getattr(limits, name):
+        if value > limits.most(name):
             message = f"limits.{name} is {limits.describe(name)} on this server."
             raise forbidden(message, "A request can only lower it.")
-    if questions is not None and yard.settings.questions is not False:
-        yard = yard.with_questions(questions)
-    return yard.restricted(more, replace(limits, **lower))
+    return lower
 
 
 def check_model(yard: Skillyard, model: str | None) -> None:
@@ -95,6 +112,8 @@ def shown(event: Event) -> Event:
         case RunStarted(job=job, inputs=inputs, skills=skills, bot=bot, settings=settings):
             data = {"job": job, "inputs": inputs, "skills": skills}
             data |= {"bot": bot.name if bot else None, "model": settings.model}
+        case RunChanged(settings=settings):
+            data = {"model": settings.model}
         case SkillTrusted(trust=trust):
             data = {"name": trust.name, "digest": trust.digest}
         case ScheduleCreated(schedule_id=schedule_id, next_at=next_at):

@@ -13,7 +13,7 @@ import msgspec
 from skillyard.core import events as e
 from skillyard.core.fs.faults import lease_lost
 from skillyard.core.results import UNFINISHED
-from skillyard.core.states import status_after
+from skillyard.core.states import stored_status_after
 from skillyard.core.text import shorten
 from skillyard.storage import event_rows, memories, schedules, workspace_manifests
 from skillyard.storage.blobs import Blobs
@@ -54,19 +54,22 @@ class Append(msgspec.Struct, frozen=True):
             if isinstance(fact, e.RunStarted):
                 self._insert_run(db, fact)
             else:
-                status = status_after(fact) or status
+                status = stored_status_after(fact) or status
         background = any(isinstance(fact, e.RunQueued) and fact.background for fact in self.facts)
+        is_let_go = any(isinstance(fact, e.RunInterrupted) for fact in self.facts)
+        # A run that a limit has failed goes on once that is raised.
+        is_changed = any(isinstance(fact, e.RunChanged) for fact in self.facts)
         # Temporal is to hear of each change of status but the one that it brought about.
         is_news = status and not any(isinstance(fact, e.RunDequeued) for fact in self.facts)
         # A column that is set has its indexes rewritten, even if it stays as it was.
         changes = [
             *([f"status = '{status}'"] if status else []),
-            *(["background = 1"] if background else []),
+            *([f"background = {int(background)}"] if background or is_let_go else []),
             *(["dispatch_at = dispatch_at * 0"] if is_news else []),
         ]
         update = f"""
             UPDATE runs SET {", ".join(["last_seq = last_seq + ?", "updated_at = ?", *changes])}
-            WHERE id = ? AND status IN {UNFINISHED} AND (
+            WHERE id = ? AND status IN {(*UNFINISHED, "failed") if is_changed else UNFINISHED} AND (
                 SELECT fence = COALESCE(?, fence) FROM sessions WHERE id = session_id
                 {db.dialect.pinned}
             )
@@ -104,6 +107,8 @@ class Append(msgspec.Struct, frozen=True):
                 schedules.remove(db, self.scope, bot, fact.schedule_id)
             case e.ScheduleFired():
                 schedules.fire(db, self.scope, bot, self.run_id, fact)
+            case e.RunInterrupted() | e.RunEnded():
+                schedules.owe_delivery(db, self.run_id)
 
 
 class Lease:

@@ -18,8 +18,10 @@ from skillyard.core.events import (
     Action,
     Answered,
     Event,
+    ModelCall,
     Prepared,
     Result,
+    RunChanged,
     RunResumed,
     RunStarted,
     Settled,
@@ -32,6 +34,7 @@ from skillyard.core.messages import ToolCall
 from skillyard.core.redaction import MARK, Redactor
 from skillyard.core.results import Wait
 from skillyard.core.scope import Scope
+from skillyard.core.states import started_of
 from skillyard.core.text import shorten
 from skillyard.storage.append import Lease
 
@@ -104,9 +107,9 @@ class Journal:
 
     @property
     def started(self) -> RunStarted:
-        """The run's first fact as it was given, with any secret's value back in what it runs."""
+        """The run's first fact as it is in force, with any secret's value back in what it runs."""
         whole = self.whole
-        whole._started = whole._started or self._restored(whole.events[0].data)
+        whole._started = whole._started or self._restored(started_of(whole.events))
         return whole._started
 
     def at(self, step: str) -> "Journal":
@@ -174,7 +177,7 @@ class Journal:
             return cast(R, recorded)
 
         async def begin() -> str:
-            if key not in self._prepared:
+            if key not in self._prepared or _has_new_model(self._prepared[key].action, action):
                 await self._check_marks(action, repeatable)
                 if self.whole.before_write and not repeatable:
                     await self.whole.before_write()
@@ -241,7 +244,8 @@ class Journal:
     def _recorded(self, key: str, action: Action) -> Result | None:
         """Return the effect's result if it has settled. Raises if it may not be done again."""
         earlier = self._prepared.get(key)
-        if earlier and self.redactor.fact(earlier.action) != self.redactor.fact(action):
+        redact = self.redactor.fact
+        if earlier and redact(_any_model(earlier.action)) != redact(_any_model(action)):
             raise StorageFault(
                 "replay_mismatch",
                 f"Step {key} of {self.run_id} differs from what the ledger recorded.",
@@ -283,8 +287,19 @@ class Journal:
                 self.answers[request_id] = event.data
             case Warned(text=text):
                 self._warned.add(text)
+            case RunChanged():
+                self._started = None
         for watcher in (watcher for reader in readers for watcher in reader._watchers):
             watcher(event)
+
+
+def _any_model(action: Action) -> Action:
+    """Leave out a model's name: a run may be resumed with another one."""
+    return ModelCall("", action.asked) if isinstance(action, ModelCall) else action
+
+
+def _has_new_model(earlier: Action, action: Action) -> bool:
+    return isinstance(action, ModelCall) and action != earlier
 
 
 class _StepJournal(Journal):

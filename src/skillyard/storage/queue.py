@@ -36,6 +36,7 @@ class QueuedRun(NamedTuple):
     set_aside: int
     """Whether a worker of Temporal's lacked what it needs."""
     dispatch_at: int | None
+    last_seq: int
 
     @property
     def lanes(self) -> set[object]:
@@ -144,8 +145,8 @@ async def find(database: Database, run_id: str) -> QueuedRun | None:
 
 async def _unfinished(database: Database, test: str, *values: str) -> list[QueuedRun]:
     query = f"""
-        SELECT id, scope, session_id, bot, status, background, set_aside, dispatch_at FROM runs
-        WHERE status IN {UNFINISHED} AND {test} ORDER BY number
+        SELECT id, scope, session_id, bot, status, background, set_aside, dispatch_at, last_seq
+        FROM runs WHERE status IN {UNFINISHED} AND {test} ORDER BY number
     """
     return [QueuedRun(*row) for row in await select(database, query, *values)]
 

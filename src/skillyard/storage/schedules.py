@@ -18,6 +18,9 @@ _WEEK_MS = 7 * 24 * 3_600_000
 _SELECT = """
     SELECT s.scope, s.bot, s.id, plan, next_at, paused, last_run, skipped FROM schedules AS s
 """
+_IS_INTERRUPTED = """EXISTS (
+    SELECT 1 FROM events WHERE run = number AND seq = last_seq AND type = 'run.interrupted'
+)"""
 # One statement, so one instant: a run hands its bundle to a schedule, and that to another run.
 _TO_COME = f"""
     SELECT 0, plan, NULL FROM schedules UNION
@@ -76,12 +79,18 @@ def fire(db: Connection, scope: str, bot: str, run_id: str, fact: ScheduleFired)
         db.execute("INSERT INTO deliveries VALUES (?, ?, 0, 0, 'pending')", (run_id, scope))
 
 
+def owe_delivery(db: Connection, run_id: str) -> None:
+    """Post the run's result, if it has a webhook, even if an earlier result was posted."""
+    update = "UPDATE deliveries SET attempts = 0, next_at = 0, outcome = 'pending' WHERE run_id = ?"
+    db.execute(update, (run_id,))
+
+
 async def due(database: Database, now: int) -> list[Stored]:
-    """List the due schedules of every scope, but for those whose last run is unfinished."""
+    """List the due schedules of every scope, but for those whose last run is under way."""
     query = f"""
         {_SELECT} LEFT JOIN runs ON runs.id = last_run
         WHERE next_at <= ? AND paused = ''
-            AND COALESCE(status, '') NOT IN {UNFINISHED}
+            AND (COALESCE(status, '') NOT IN {UNFINISHED} OR {_IS_INTERRUPTED})
         ORDER BY next_at
     """
     return _decoded(await select(database, query, now))
@@ -154,7 +163,8 @@ async def due_deliveries(database: Database, now: int) -> list[Delivery]:
     """List every scope's. One put off beyond any retry is due too: a clock was wrong."""
     query = f"""
         SELECT run_id, runs.scope, attempts FROM deliveries JOIN runs ON runs.id = run_id
-        WHERE (next_at <= ? OR next_at > ?) AND status IN {ENDED} LIMIT 100
+        WHERE (next_at <= ? OR next_at > ?) AND (status IN {ENDED} OR {_IS_INTERRUPTED})
+        LIMIT 100
     """
     return [Delivery(*row) for row in await select(database, query, now, now + _WEEK_MS)]
 

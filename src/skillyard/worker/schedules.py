@@ -128,7 +128,10 @@ async def post(services: Services, delivery: schedules.Delivery, now: int) -> No
     body = {"type": f"run.{result.status}", "timestamp": events[-1].at, "data": data}
     if secret := os.environ.get(fired.webhook.secret):
         encoded = msgspec.json.encode(body)
-        attempt = await webhook.post(fired.webhook.url, secret, run_id, encoded, now)
+        # A receiver drops an id that it has seen, so only the run's first end has the plain one.
+        is_first_end = [*e.facts_of(events, e.RunEnded)] == [events[-1].data]
+        message_id = run_id if is_first_end else f"{run_id}_{len(events)}"
+        attempt = await webhook.post(fired.webhook.url, secret, message_id, encoded, now)
     else:
         attempt = webhook.Attempt(False, True, f"The worker lacks {fired.webhook.secret}.")
     delay = None

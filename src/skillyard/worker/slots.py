@@ -6,11 +6,15 @@ import time
 from collections.abc import Callable
 from typing import Literal, TypeAlias
 
+from msgspec.structs import replace
+
 from skillyard.core import events as e
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import OnEvent
 from skillyard.core.fs.faults import PASSING
+from skillyard.core.results import Retry
 from skillyard.core.scope import Scope
+from skillyard.runtime.outage import Breakers, seconds_to
 from skillyard.runtime.resume import resume
 from skillyard.runtime.services import Services
 from skillyard.storage import queue
@@ -21,8 +25,9 @@ log = logging.getLogger("skillyard.worker")
 _SET_ASIDE_S = 30
 _NO_FAULT_OF_THE_RUN = (*PASSING, "lease_lost")
 
-Outcome: TypeAlias = Literal["over", "held", "interrupted", "stuck"]
-"""A run is over when it has ended or waits, and stuck when this worker lacks what it needs."""
+Outcome: TypeAlias = Literal["over", "put_off", "held", "interrupted", "stuck"]
+"""A run is over when it has ended or needs a person, and put off while its model's server is down.
+It is stuck when this worker lacks what it needs."""
 
 
 class Slots:
@@ -31,7 +36,10 @@ class Slots:
     ) -> None:
         self.tasks: dict[str, asyncio.Task[Outcome]] = {}
         self.size = size
-        self._services, self._watcher, self._freed = services, watcher, freed
+        self._services = replace(services, breakers=Breakers())
+        self._watcher, self._freed = watcher, freed
+        self._put_off: dict[str, tuple[int, Retry]] = {}
+        """Each run's next attempt, which holds for as long as its last event has that `seq`."""
         self._set_aside: dict[str, float] = {}
         self._acting: dict[str, set[str]] = {}
         """The keys of each run's effects that are under way and could not be repeated."""
@@ -44,12 +52,19 @@ class Slots:
         runs = await queue.of_every_scope(database)
         owned = {run.run_id for run in runs if not run.background and await run.is_owned(database)}
         self._set_aside = {run: until for run, until in self._set_aside.items() if until > now}
+        for run in runs:  # a person may have resumed it with another model
+            if run.run_id in self._put_off and self._put_off[run.run_id][0] != run.last_seq:
+                del self._put_off[run.run_id]
         for run in queue.next_for_workers(runs, owned, self._set_aside):
             if len(self.tasks) >= self.size:
                 break
             is_ours_to_take = run.run_id not in self.tasks and run.run_id not in self._set_aside
-            if is_ours_to_take and not await run.is_owned(database):
+            if is_ours_to_take and not self.due_in(run.run_id) and not await run.is_owned(database):
                 self.take(run)
+
+    def due_in(self, run_id: str) -> float:
+        """Return the seconds for which the run is still put off."""
+        return seconds_to(self._put_off[run_id][1]) if run_id in self._put_off else 0
 
     def take(self, run: queue.QueuedRun) -> asyncio.Task[Outcome]:
         if run.run_id not in self.tasks:
@@ -73,7 +88,14 @@ class Slots:
         services, run_id = self._services.within(Scope.from_key(run.scope)), run.run_id
         try:
             result = await resume(services, run_id, self._watch, in_order=False)
+            if result.retry:
+                self._put_off = {k: v for k, v in self._put_off.items() if seconds_to(v[1])}
+                now = await queue.find(services.ledger.database, run_id)
+                self._put_off[run_id] = (now or run).last_seq, result.retry
+                return "put_off"
             why = f": {result.error.message}" if result.error else ""
+            if result.error and result.status == "interrupted":
+                why += f" {result.error.fix}"
             log.info("%s: %s%s", run_id, result.status, why)
             return "over"
         except Held:
@@ -92,6 +114,8 @@ class Slots:
         match event.data:
             case e.Prepared(key=key, repeatable=False):
                 self._acting.setdefault(event.run_id, set()).add(key)
+            case Retry():
+                log.warning("%s: %s", event.run_id, event.data)
             case e.Settled(key=key):
                 self._acting.get(event.run_id, set()).discard(key)
         if self._watcher:

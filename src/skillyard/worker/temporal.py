@@ -34,7 +34,8 @@ from skillyard.worker.slots import Slots
 
 log = logging.getLogger("skillyard.worker")
 NAME, WAKE, ADVANCE, CANCEL = "skillyard.run", "wake", "advance", "cancel"
-_UNTIL_DONE = RetryPolicy(backoff_coefficient=1.5, maximum_interval=timedelta(seconds=15))
+_LONGEST_DELAY = timedelta(seconds=15)
+_UNTIL_DONE = RetryPolicy(backoff_coefficient=1.5, maximum_interval=_LONGEST_DELAY)
 _CALL = timedelta(seconds=5)
 _CLAIM_MS = 10_000
 _REMIND_MS = 600_000  # in case Temporal has lost a workflow, or somebody has ended one
@@ -204,7 +205,7 @@ class Activities:
         return await self._with_heartbeats(run_id, self._cancel)
 
     async def _advance(self, services: Services, run: queue.QueuedRun) -> str:
-        if run.status == "waiting":
+        if run.status == "waiting" or not run.background:
             return "over"
         if not await is_next(services.ledger, run.run_id):
             return "behind"
@@ -227,7 +228,12 @@ class Activities:
                 activity.heartbeat()
         if (word := "stopping" if task.cancelled() else task.result()) in ("ended", "over"):
             return word == "ended"
-        raise ApplicationError(word, category=ApplicationErrorCategory.BENIGN)
+        delay = None
+        if word == "put_off":  # no signal ends this delay, so keep it short
+            delay = min(timedelta(seconds=self._slots.due_in(run_id) + 0.01), _LONGEST_DELAY)
+        raise ApplicationError(
+            word, category=ApplicationErrorCategory.BENIGN, next_retry_delay=delay
+        )
 
     async def _attempt(self, run_id: str, work: Work) -> str:
         """Do `work`, and report one word: an error's message could quote the run to Temporal."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from skillyard.core.errors import SkillyardError
+from skillyard.core.errors import RunStopped, SkillyardError
 from skillyard.core.events import ItemFailed, StepEnded, StepStarted
 from skillyard.core.fs.faults import StorageFault
 from skillyard.core.results import Wait
@@ -157,7 +157,7 @@ async def _map(node: d.Map, state: State, frame: Frame) -> State:
             budget.spend(result, f"The result of item {index}")
             return result
         except SkillyardError as error:
-            if node.on_item_failure == "fail" or isinstance(error, StorageFault) or budget.is_spent:
+            if node.on_item_failure == "fail" or isinstance(error, RunStopped) or budget.is_spent:
                 raise
             failures[index] = journal.redactor.fact(ItemFailed(inner.path, error.failure))
             await journal.append(failures[index])

@@ -183,9 +183,16 @@ class OpenWorkspace:
             await self._warn_of(moved := await interruptible(self._stage))
             await self.save()
             await self.journal.append(e.InputStaged(moved))
+        elif any(e.facts_of(self.journal.events, e.RunEnded)):  # it goes on with a higher limit
+            await interruptible(self._mark_again)
 
     async def save(self) -> None:
         """Keep what has changed. No command may be running. A local folder needs no saving."""
+
+    def _mark_again(self) -> None:
+        """A run's end drops its baseline, once all that differed from it is delivered."""
+        if not artifacts.marked_at(self.workspace):
+            artifacts.mark(self.workspace)
 
     def _is_staged(self) -> bool:
         return any(e.facts_of(self.journal.events, e.InputStaged))

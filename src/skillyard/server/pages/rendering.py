@@ -16,7 +16,7 @@ from markupsafe import Markup, escape
 
 from skillyard.api.yard import Skillyard
 from skillyard.core.events import STORED
-from skillyard.core.limits import format_size
+from skillyard.core.limits import format_cost, format_size
 from skillyard.core.results import ENDED, RunInfo
 from skillyard.core.text import counted, shorten, well_formed
 from skillyard.server.pages.markdown import markdown, time_limit
@@ -109,6 +109,10 @@ def moment(time: str) -> str:
     return datetime.fromisoformat(time).strftime("%a %d %b %Y, %H:%M %Z")
 
 
+def time_of_day(time: str) -> str:
+    return datetime.fromisoformat(time).strftime("%H:%M:%S %Z")
+
+
 def relative(time: str) -> str:
     ahead = seconds_between(datetime.now(UTC).isoformat(), time)
     for unit, size in _SPANS:
@@ -138,6 +142,7 @@ _templates.globals |= {
 }
 _templates.filters |= {
     "clipped": clipped,
+    "cost": format_cost,
     "counted": counted,
     "duration": duration,
     "exact": exact,
@@ -148,4 +153,5 @@ _templates.filters |= {
     "relative": relative,
     "shorten": shorten,
     "size": format_size,
+    "time_of_day": time_of_day,
 }

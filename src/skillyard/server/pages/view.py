@@ -18,7 +18,7 @@ from skillyard.core.events import CommandEnded
 from skillyard.core.jobs import WorkflowJob
 from skillyard.core.judgement import Judgement
 from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult, Usage
-from skillyard.core.results import ACTIVE, ENDED, RunInfo, RunResult, Wait
+from skillyard.core.results import ACTIVE, ENDED, Retry, RunInfo, RunResult, Wait
 from skillyard.core.text import counted, shorten
 from skillyard.core.timeline import describe, describe_call
 from skillyard.server.pages.rendering import as_text, seconds_between, url
@@ -125,6 +125,10 @@ def entries_of(events: Sequence[e.Event]) -> list[Entry]:
     command: CommandEnded | None = None
     for event in events:
         match event.data:
+            case e.Prepared(key=key, action=e.ModelCall(model=model)) if key in begun:
+                begun[key].title = model  # the run was resumed with another
+            case Retry() if entries and entries[-1].label == "retry":
+                entries[-1].at, entries[-1].title = event.at, str(event.data)
             case e.Prepared(key=key, repeatable=repeatable):
                 begun[key] = _new_entry(event)
                 begun[key].repeatable = repeatable

@@ -83,6 +83,8 @@ async def _submit(yard: Skillyard, data: Completion, key: str | None, *, is_repe
     bot = (await yard.bots.ashow(data.model)).name
     prompt, session_id = await turn_of(yard, bot, data.messages, is_repeat)
     policy.check_prompt(yard, prompt)
+    # Its client is waiting, and tries again by itself, so the worker does not wait out an outage.
+    data = msgspec.structs.replace(data, limits={"outage_seconds": 0} | data.limits)
     asked = await policy.narrowed(yard, data, questions=False)
     found = attachments(data.messages[-1 if session_id else 0 :])
     sent = await asyncio.to_thread(list, islice(found, yard.settings.limits.request_files + 1))

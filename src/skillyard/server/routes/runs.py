@@ -58,6 +58,13 @@ class RunPage(msgspec.Struct):
     next_cursor: str | None
 
 
+class Resumption(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """`limits` can go as high as the server's."""
+
+    model: policy.Name | None = None
+    limits: dict[str, int | float] = {}
+
+
 class Approval(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """`request_id` is needed only if the run waits for several answers."""
 
@@ -123,10 +130,22 @@ async def cancel_run(yard: Yard, run_id: FromPath[str]) -> RunResult:
 
 @post("/runs/{run_id:str}/resume", status_code=202)
 async def resume_run(
-    yard: Yard, server: Shared, run_id: FromPath[str], wait: WaitSeconds = 0
+    yard: Yard,
+    server: Shared,
+    run_id: FromPath[str],
+    data: JSONBody[Resumption | None] = None,
+    wait: WaitSeconds = 0,
 ) -> RunResult:
-    """Go on with an interrupted run. Any other is left as it is."""
-    return await wake_and_wait(yard, server, await yard.runs.ahand_over(run_id), wait)
+    """Go on with an interrupted run, or with one whose limit is raised here. Any other is left."""
+    data = data or Resumption()
+    policy.check_model(yard, data.model)
+    given: dict[str, Any] = {
+        "model": data.model,
+        "limits": policy.checked_limits(yard, data.limits),
+    }
+    if changes := {name: value for name, value in given.items() if value}:
+        await policy.check_session(yard, (await yard.runs.ainfo(run_id)).session_id)
+    return await wake_and_wait(yard, server, await yard.runs.ahand_over(run_id, **changes), wait)
 
 
 @post("/runs/{run_id:str}/approve", status_code=202)
