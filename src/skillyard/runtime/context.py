@@ -20,7 +20,7 @@ from skillyard.core.events import Event, RunChanged, RunStarted
 from skillyard.core.fs.faults import StorageFault
 from skillyard.core.jobs import Exec, OneCall, Turn
 from skillyard.core.results import OnProgress
-from skillyard.core.settings import Restrictions
+from skillyard.core.settings import Restrictions, Settings
 from skillyard.core.states import changed_by, started_of, state_of
 from skillyard.models.connect import connect, is_local, model_choice
 from skillyard.models.model import Model
@@ -178,7 +178,7 @@ async def context_for(
     """Restore a run's workspace and skills. `output_type` is what the host gave as `schema=`."""
     started, settings = journal.started, journal.started.settings
     opened = await workspace_store(services.ledger).open(journal)
-    opened.workspace.guards = await _guards(journal, catalog)
+    opened.workspace.guards = await _guards(journal, catalog, services.settings)
     disclosure = Disclosure([*earlier, *journal.events])
     listed = catalog.skills if started.bot and started.bot.skills else {}
     catalog = catalog.usable([*disclosure.pinned, *listed])
@@ -227,15 +227,18 @@ async def reopen_journal(
     return journal
 
 
-async def _guards(journal: Journal, catalog: Catalog) -> list[Guard]:
+async def _guards(journal: Journal, catalog: Catalog, host: Settings) -> list[Guard]:
     """Find what is hidden and read-only in the user's folders that the run works in."""
     started, settings = journal.started, journal.started.settings
     if not (started.workspace or settings.mounts):
         return []
+    from skillyard.tools.mcp.read_only import files_of_servers
+
     await _put_back_after_crash(journal)
     own = Path(started.workspace) if started.workspace else None
     skills = [*started.skill_roots, *(entry.path for entry in catalog.skills.values())]
-    guards = await asyncio.to_thread(guards_for, own, settings, [*skills, *settings.mcp_config])
+    servers = await asyncio.to_thread(files_of_servers, started, host)
+    guards = await asyncio.to_thread(guards_for, own, settings, skills, servers)
     for warning in exposed_in_vain(guards, own, settings):
         await journal.warn(warning)
     return guards
