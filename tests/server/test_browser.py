@@ -90,7 +90,7 @@ def test_a_person_uploads_a_file_watches_the_run_approves_and_downloads(rig, ser
 
 def test_a_person_answers_questions_in_the_chat_and_the_inbox(rig, served, page):
     hostile = '<img src=x onerror="boom()"> Which?'
-    asked = [call("ask_user", question=hostile, options=["PDF", '"<b>']) for _ in range(3)]
+    asked = [call("ask_user", question=hostile, options=["PDF", '"<b>']) for _ in range(4)]
     rig.server.script(*asked, say("Done."))
     sign_in(page, served.start())
     page.get_by_label("Your message").fill("Write it up.")
@@ -105,6 +105,9 @@ def test_a_person_answers_questions_in_the_chat_and_the_inbox(rig, served, page)
 
     with answering():
         press(page, '"<b>')
+    with answering():
+        page.get_by_label("Your message").fill("In the box")
+        page.keyboard.press("Enter")
     page.goto(f"{served.url}/inbox")
     with answering():
         page.get_by_label("Your answer").fill("As a poem")
@@ -114,7 +117,7 @@ def test_a_person_answers_questions_in_the_chat_and_the_inbox(rig, served, page)
     [run] = served.api.get("/v1/runs").json()["runs"]
     assert served.api.get(f"/v1/runs/{run['run_id']}?wait=30").json()["output"] == "Done."
     told = [each["messages"][-1]["content"] for each in rig.server.requests[1:]]
-    assert told[:2] == ['"<b>', "As a poem"] and "chose not to answer" in told[2]
+    assert told[:3] == ['"<b>', "In the box", "As a poem"] and "chose not to answer" in told[3]
 
 
 def test_a_link_or_a_pasted_token_signs_in_until_signing_out_or_revoking(rig, served, page):
