@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from skillyard.cli import changes, options, process, questions, terminal
+from skillyard.cli.first_run import offer_models
 from skillyard.cli.presenter import Presenter, TextStream, Watcher
 from skillyard.cli.trust import asker
 from skillyard.cli.turn import TURN, introduce_model, open_turn
@@ -42,6 +43,7 @@ def chat(prompt: str, yes: bool, as_json: bool, jsonl: bool, **given: Any) -> in
 
     Each line or paste is a turn of one session, and PROMPT is the first. /help lists the commands.
     """
+    offer_models(given, yes, as_json, jsonl)
     talk = Chat(given | {"ask_trust": asker(yes, as_json, jsonl)}, yes, as_json, jsonl)
     try:
         # Keys that come during an answer wait, unchanged, for the next prompt.
@@ -67,7 +69,7 @@ class Chat:
         self._undone: set[str] = set()
         self.status = 0
         self._check_task()
-        introduce_model(self._yard.settings_for(**self.task), yes)
+        introduce_model(self._yard.settings_for(**self.task), yes or as_json or jsonl)
 
     def lines(self) -> Iterable[str]:
         if not terminal.is_interactive():
@@ -139,8 +141,7 @@ class Chat:
         runs, session = self._yard.runs, self.task["session"]
         if not (found := session and runs.list(session=session, status="interrupted")):
             raise bad_input("run_not_found", "This session has no interrupted turn.", "")
-        now = self._yard.settings_for(**self.task)
-        model = {name: getattr(now, name) for name in ("model", "base_url", "api_key_env")}
+        model = self._server() | {"model": self._yard.settings_for(**self.task).model}
         return self._follow(lambda show: runs.resume(found[0].run_id, on_event=show, **model))
 
     def _follow(self, run: Callable[[Watcher], RunResult]) -> bool:
@@ -183,15 +184,21 @@ class Chat:
             now = self._yard.settings_for(**self.task)
             is_same = name.partition(":")[0] == now.model.partition(":")[0]
             if is_same and base_url in (None, now.base_url):
-                server = {"base_url": now.base_url, "api_key_env": now.api_key_env}
+                server = self._server()
             else:
-                server = {"base_url": base_url, "api_key_env": None}
+                server = {"base_url": base_url, "api_key_env": None, "headers": None}
             yard = options.open_yard(**self._given | {"model": name} | server)
-            introduce_model(yard.settings, self._yes)
+            introduce_model(yard.settings, self._yes or self._as_json or self._jsonl)
             self.task["model"] = name
             self._yard.close()
             self._yard = yard.with_questions(bool(now.questions)).with_open_session()
         terminal.note(f"The model is {self._model()}.", dim=True)
+
+    def _server(self) -> dict[str, Any]:
+        """Return the present server's settings. Only the host's own have its headers' values."""
+        now = self._yard.settings_for(**self.task)
+        headers = self._yard.settings.headers if now.headers else None
+        return {"base_url": now.base_url, "api_key_env": now.api_key_env, "headers": headers}
 
     def _check_task(self) -> None:
         """Refuse options now that would fail every turn."""

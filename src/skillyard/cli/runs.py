@@ -7,10 +7,11 @@ import click
 import msgspec
 
 from skillyard.cli import changes, options, terminal
-from skillyard.cli.presenter import Presenter, show_artifacts
+from skillyard.cli.presenter import Presenter, describe_usage, show_artifacts
 from skillyard.cli.requests import chosen, explain_wait
 from skillyard.core.json_text import load_json
-from skillyard.core.limits import Limits, format_cost
+from skillyard.core.limits import Limits
+from skillyard.core.messages import NO_USAGE
 from skillyard.core.results import ENDED, ExecResult, RunResult, WorkflowResult
 from skillyard.core.states import started_of
 from skillyard.core.text import counted, shorten
@@ -61,8 +62,7 @@ def show(run_id: str, as_json: bool) -> None:
     terminal.out(f"{run_id}  {result.status}", bold=True)
     model, start = started_of(events).settings.model, datetime.fromisoformat(events[0].at)
     when = terminal.local_time(events[0].at)
-    cost = f", {format_cost(result.usage.cost_usd)}" if result.usage.cost_usd else ""
-    terminal.out(f"{when}, {model}{cost}, session {result.session_id}\n", dim=True)
+    terminal.out(f"{when}, {model}, session {result.session_id}\n", dim=True)
     for indent, event in nested(events):
         if described := describe(event.data):
             label, text = described
@@ -72,6 +72,8 @@ def show(run_id: str, as_json: bool) -> None:
             terminal.out(text)
     if result.output:
         terminal.out("\n" + terminal.as_text(result.output))
+    if result.usage != NO_USAGE:
+        terminal.out("\n" + describe_usage(result.usage), dim=True)
     if result.waiting:
         explain_wait(result)
     if result.error and result.status == "interrupted":
@@ -180,7 +182,7 @@ def approve(run_id: str, request: str | None, as_json: bool, jsonl: bool) -> int
 @_REQUEST
 @click.option("--reason", default="", metavar="TEXT", help="What to tell the model.")
 def deny(run_id: str, request: str | None, reason: str, as_json: bool, jsonl: bool) -> int:
-    """Refuse the call that a run waits for, or decline its question, and go on."""
+    """Refuse a run's call or question, and go on."""
     yard = options.open_yard()
     return Presenter(yard, as_json, jsonl).follow(
         lambda show: yard.runs.deny(run_id, reason, request_id=request, on_event=show)

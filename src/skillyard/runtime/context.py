@@ -24,6 +24,7 @@ from skillyard.core.settings import Restrictions, Settings
 from skillyard.core.states import changed_by, started_of, state_of
 from skillyard.models.connect import connect, is_local, model_choice
 from skillyard.models.model import Model
+from skillyard.runtime.metering import metered
 from skillyard.runtime.optional_tools import bot_tools, newer_tools
 from skillyard.runtime.outage import Waits, WatchedModel
 from skillyard.runtime.preflight import redactor_of
@@ -156,15 +157,16 @@ class RunContext:
         settings, breakers = self.started.settings, self.services.breakers
         breaker = breakers.of(settings) if breakers and settings.limits.outage_seconds else None
         waits = Waits(self.journal)
-        async with self._connected(waits.on_progress) as model:
+        connection = self._connected(waits.on_progress)
+        async with metered(connection, self.journal, self.services.settings) as model:
             yield WatchedModel(model, waits, breaker)
 
     def _connected(self, on_progress: OnProgress) -> AbstractAsyncContextManager[Model]:
         """Connect to the run's model, unless that is an object of the host's."""
         if self.started.own_model and self.services.model:
             return nullcontext(self.services.model)
-        choice = model_choice(self.started.settings)
-        return connect(choice, on_progress, self.session.keep)
+        choice = model_choice(self.started.settings, self.services.settings)
+        return connect(choice, on_progress, self.session.keep, self.journal.warn)
 
 
 async def context_for(

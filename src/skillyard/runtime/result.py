@@ -11,8 +11,6 @@ from skillyard.core import events as e
 from skillyard.core.errors import bad_input
 from skillyard.core.events import SandboxApplied
 from skillyard.core.jobs import Exec, Turn, WorkflowJob
-from skillyard.core.judgement import Judgement
-from skillyard.core.messages import NO_USAGE, AssistantMessage
 from skillyard.core.results import (
     ACTIVE,
     ENDED,
@@ -26,6 +24,7 @@ from skillyard.core.results import (
 )
 from skillyard.core.states import state_of
 from skillyard.core.text import shorten
+from skillyard.runtime.metering import usage_of
 from skillyard.storage.approvals import unanswered
 from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger
@@ -83,9 +82,7 @@ def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.E
         "artifacts": artifacts,
         "changes": list([e.FilesChanged(), *e.facts_of(events, e.FilesChanged)][-1].changes),
         "skills": list(loaded.values()),
-        "usage": sum(
-            (r.usage for r in results if isinstance(r, AssistantMessage | Judgement)), NO_USAGE
-        ),
+        "usage": usage_of(events),
         "warnings": list(dict.fromkeys(each.text for each in e.facts_of(events, e.Warned))),
         "sandbox": _sandbox(events, ended, stage),
     }
