@@ -38,6 +38,8 @@ def answer(body):
         return bash("echo approved")
     if any(each.get("name") == "submit" for each in body.get("tools", ())):
         return call("submit", value={"reply": "On it."})
+    if "the red door" in said and "The code is" not in said:
+        return call("get_code", door="red")
     if "</state>" in said:
         return judged(urgent=False, team="billing")(body)
     return say("Done.")

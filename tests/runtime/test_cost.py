@@ -182,3 +182,15 @@ def test_config_sets_the_price_of_a_name_with_dots_and_hides_headers():
 def test_only_nothing_is_shown_as_nothing():
     shown = list(map(format_cost, (0, 0.0000942, 0.02, 0.0449, 0.5, 1234.567)))
     assert shown == ["$0", "$0.000094", "$0.02", "$0.045", "$0.50", "$1,234.57"]
+
+
+def test_a_resume_with_a_higher_limit_and_another_model_adds_each_call_at_its_own_price(rig):
+    stopped = rig.run(LOOK, settings=priced(1))
+    dearer = {"openai-chat:big": {"input": 500_000, "output": 1_000_000}}
+    with rig.yard(prices=dearer) as yard:
+        result = yard.runs.resume(stopped.run_id, model="openai-chat:big", limits={"cost_usd": 5})
+    assert (stopped.error.reason, result.status, result.usage.cost_usd) == (
+        "cost_usd",
+        "completed",
+        11,
+    )
