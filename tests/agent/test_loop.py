@@ -101,8 +101,7 @@ def test_a_rejected_submission_goes_back_to_the_model(rig):
     )
     parameters = rig.server.requests[0]["tools"][-1]["function"]["parameters"]
     assert parameters["$defs"] == SCHEMA["$defs"]
-    inlined = parameters["properties"]["value"]["properties"]["more"]
-    assert inlined["properties"]["more"] == {"$ref": "#/properties/value"}
+    assert parameters["properties"]["value"]["properties"]["more"] == {"$ref": "#/properties/value"}
 
 
 @pytest.mark.parametrize(("shape", "first"), [(Order, {}), (Even, {"total": 3})])

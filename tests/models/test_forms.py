@@ -119,3 +119,8 @@ def test_a_refused_schema_moves_to_the_prompt(server, words, taken):
     assert first == second and second.get("response_format") == taken
     assert json.dumps(SHAPE, separators=(",", ":")) in second["messages"][0]["content"]
     assert "stream_options" in other and "response_format" not in other
+
+
+def test_the_change_is_a_warning_of_the_run(rig):
+    [warning] = rig.run(error(400)).warnings
+    assert warning.endswith("so it is sent without stream_options.")

@@ -34,7 +34,7 @@ def test_one_that_recurses_or_leads_nowhere_stays(server):
     named = {"$defs": {"Node": having(next=ref("Node"))}}
     others = {"whole": {"$ref": "#"}, "lost": ref("Lost"), "$ref": TEXT}
     schema = having(first=ref("Node"), **others) | named
-    assert sent(server, schema) == having(first=having(next=ref("Node")), **others) | named
+    assert sent(server, schema) == schema
 
 
 def test_references_that_multiply_are_bounded(server):

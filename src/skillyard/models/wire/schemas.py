@@ -1,6 +1,7 @@
 """Rewrites a JSON Schema into what servers take."""
 
 from collections.abc import Iterator
+from functools import cache, partial
 from itertools import count
 from typing import Any
 
@@ -8,6 +9,7 @@ import msgspec
 
 from skillyard.models.wire.reply import Json
 
+MAX_DEPTH = 20
 MAX_INLINED = 1_000
 """How many references of one schema are inlined. Nested ones can multiply without end."""
 
@@ -16,22 +18,36 @@ def inlined(schema: Json) -> Json:
     """Replace each `$ref` by what it names, since some servers drop it. One that recurses stays."""
     if b'"$ref"' not in msgspec.json.encode(schema):
         return schema
-    done = count()
+    done, recurses = count(), cache(partial(_recurses, schema))
 
-    def expand(node: Any, within: tuple[str, ...]) -> Any:
+    def expand(node: Any, depth: int) -> Any:
         if isinstance(node, list):
-            return [expand(child, within) for child in node]
+            return [expand(child, depth) for child in node]
         if not isinstance(node, dict):
             return node
-        rest = {key: expand(child, within) for key, child in node.items()}
-        target = None if (ref := node.get("$ref")) in within else _target(schema, ref)
-        if target is None or len(within) > 20 or next(done) >= MAX_INLINED:
+        rest = {key: expand(child, depth) for key, child in node.items()}
+        target = _target(schema, ref := node.get("$ref"))
+        if target is None or depth >= MAX_DEPTH or next(done) >= MAX_INLINED or recurses(ref):
             return rest
-        return expand(target, (*within, rest.pop("$ref"))) | rest
+        del rest["$ref"]
+        return expand(target, depth + 1) | rest
 
     named = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
-    whole: Json = expand({key: schema[key] for key in schema if key not in named}, ("#",))
-    return whole | named if any("$ref" in node for node in _nodes(whole)) else whole
+    whole: Json = expand({key: schema[key] for key in schema if key not in named}, 0)
+    return whole | named if _refs(whole) else whole
+
+
+def _recurses(schema: Json, ref: str) -> bool:
+    reached: set[str] = set()
+    last = {ref}
+    while last:
+        last = _refs([_target(schema, each) for each in last]) - reached
+        reached |= last
+    return ref in reached
+
+
+def _refs(value: Any) -> set[str]:
+    return {node["$ref"] for node in _nodes(value) if isinstance(node.get("$ref"), str)}
 
 
 def _target(schema: Json, ref: Any) -> Json | None:
