@@ -38,7 +38,8 @@ def test_no_call_of_a_refused_reply_is_run(rig, provider, cut, old, new):
     result = rig.run(reply)
     assert (result.error.code, rig.results, list(result.artifacts)) == ("model_refused", [], [])
     assert rig.run(session=result.session_id).output == "Done."
-    assert "did not run" in json.dumps(rig.server.requests[-1])
+    sent = json.dumps(rig.server.requests[-1])
+    assert "refused this message" in sent and "made.txt" not in sent
 
 
 @pytest.mark.parametrize("turn", [say("x" * 30_000), call("bash", command="x" * 30_000)])
