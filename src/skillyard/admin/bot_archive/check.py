@@ -20,7 +20,7 @@ from skillyard.core.clock import Every
 from skillyard.core.errors import bad_input
 from skillyard.core.jobs import Turn
 from skillyard.core.results import Artifact
-from skillyard.core.states import status_after
+from skillyard.core.states import stored_status_after
 from skillyard.core.text import shorten
 from skillyard.storage.transfer import DiskSet
 
@@ -117,10 +117,13 @@ class Checker:
         for sha256 in blobs_of(fact, self._staging.snapshot):
             self._staging.require_blob(sha256)
         self._review.fact(run, fact)
-        self._status = status_after(fact) or self._status
-        if event.seq == run.events or isinstance(fact, e.RunEnded):
+        self._status = stored_status_after(fact) or self._status
+        # Only a run that a limit has failed can go on after its end.
+        is_over = isinstance(fact, e.RunEnded) and not (fact.error and fact.error.code == "limit")
+        if event.seq == run.events or is_over:
             if (event.seq, self._status) != (run.events, run.status):
                 raise ValueError(f"{run.id} differs from its events, in their number or its status")
+            self._review.end(run, fact)
             self._run = None
 
     def _schedule(self, schedule: f.Schedule) -> f.Schedule:

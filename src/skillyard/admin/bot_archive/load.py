@@ -21,7 +21,7 @@ from skillyard.bots.memory import Memory
 from skillyard.core import export_format as f
 from skillyard.core.aio import uncancellable
 from skillyard.core.errors import SkillyardError, bad_input
-from skillyard.core.events import VERSION, RunStarted
+from skillyard.core.events import VERSION, RunChanged, RunStarted
 from skillyard.core.fs.faults import writing_to
 from skillyard.core.limits import MIB
 from skillyard.core.text import shorten, well_formed
@@ -110,13 +110,21 @@ async def _reviewed_rows(
     starts = review.ended_starts | {key: await adopted(run) for key, run in review.starts.items()}
     encoded = {key: await event_rows.encode(run, blobs) for key, run in starts.items()}
 
+    changes = {  # or one would bring back what the review took away
+        key: await event_rows.encode(RunChanged(run.settings, run.own_model), blobs)
+        for key, run in starts.items()
+    }
+
     def rows() -> Iterator[f.Row]:
-        start = None
+        reviewed = {}
         for row in staging.rows():
             match row:
                 case f.Run():
-                    start = encoded.get(row.id)
-                case f.Event(seq=1) if start:
+                    reviewed = {
+                        "run.started": encoded.get(row.id),
+                        "run.changed": changes.get(row.id),
+                    }
+                case f.Event() if start := reviewed.get(row.event):
                     data = msgspec.Raw(start[0]) if start[0] else f.NO_DATA
                     row = replace(row, v=VERSION, data=data, blob=start[1])
                 case f.Schedule():

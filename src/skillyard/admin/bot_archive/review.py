@@ -16,6 +16,7 @@ from skillyard.core.limits import Limits
 from skillyard.core.mcp import Server
 from skillyard.core.paths import data_dir
 from skillyard.core.settings import Settings, with_model
+from skillyard.core.states import changed_by, stopping_limit
 from skillyard.runtime.services import Services
 from skillyard.skills import discovery
 from skillyard.storage.schedules import Pause
@@ -61,14 +62,26 @@ class Review:
                 self._workspaces.pop(run.session, None)
                 if fact.workspace:
                     self._workspaces[run.session] = fact.workspace
-                if run.is_unfinished:
-                    self._note_unfinished(run, fact)
-                elif fact.workspace or self._has_own_out(fact):
-                    self.ended_starts[run.id] = replace(fact, workspace=None, out_dir=None)
+                self._started = fact
+            case e.RunChanged():
+                self._started = changed_by(self._started, [fact])
             case e.InputStaged() if run.is_unfinished and run.session not in self._workspaces:
                 self.under_way.add(run.session)
             case e.PackagesAdded():
                 self._packages.setdefault(run.session, {}).update(dict.fromkeys(fact.names))
+
+    def end(self, run: f.Run, last: object) -> None:
+        """Review a run once its `last` fact is read. One that a limit failed can still go on."""
+        started = self._started
+        if run.is_unfinished:
+            self._note_unfinished(run, started)
+            return
+        if started.workspace or self._has_own_out(started):
+            self.ended_starts[run.id] = started = replace(started, workspace=None, out_dir=None)
+        if isinstance(last, e.RunEnded) and stopping_limit(started, last.error):
+            self.ended_starts[run.id] = _within_host(self._services, started)
+            if beyond := "; ".join(_rights_of_run(self._services, started, run.id)):
+                self.notes.append(f"{run.id} can resume with more than your settings: {beyond}.")
 
     def pause_for(self, schedule: f.Schedule, has_session: bool) -> Pause:
         """Review a schedule, and return why it is to be paused, if it is.
