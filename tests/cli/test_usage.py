@@ -129,7 +129,7 @@ def test_a_worker_counts_the_runs_that_it_advanced(rig):
     rig.server.script(say("Done."))
     with rig.yard() as yard:
         yard.submit("Go.")
-    counts = {"completed": 1, "failed": 0, "cancelled": 0, "waiting": 0}
+    counts = {"completed": 1, "failed": 0, "cancelled": 0, "waiting": 0, "interrupted": 0}
     assert rig.json("worker", "--once") == {"advanced": counts}
 
 

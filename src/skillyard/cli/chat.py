@@ -141,7 +141,8 @@ class Chat:
         runs, session = self._yard.runs, self.task["session"]
         if not (found := session and runs.list(session=session, status="interrupted")):
             raise bad_input("run_not_found", "This session has no interrupted turn.", "")
-        model = self._server() | {"model": self._yard.settings_for(**self.task).model}
+        model = self._server()
+        model["model"] = self._yard.settings_for(**self.task).model
         return self._follow(lambda show: runs.resume(found[0].run_id, on_event=show, **model))
 
     def _follow(self, run: Callable[[Watcher], RunResult]) -> bool:

@@ -139,7 +139,7 @@ def worker(slots: int, once: bool, as_json: bool) -> None:
     It works until SIGTERM or Ctrl-C. With --json it then prints how many runs it brought to each
     status.
     """
-    counts = dict.fromkeys((*ENDED, "waiting"), 0)
+    counts = dict.fromkeys((*ENDED, "waiting", "interrupted"), 0)
 
     def count(event: Event) -> None:
         if (status := status_after(event.data)) in counts:
