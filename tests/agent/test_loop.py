@@ -84,7 +84,8 @@ def test_independent_calls_run_at_once_and_their_results_keep_their_order(rig):
 
 def test_no_model_call_starts_past_the_token_limit(rig):
     result = rig.run(*[call("list_files")] * 5, settings={"limits": {"tokens": 20}})
-    assert (result.error.fix, len(rig.server.requests)) == ("Raise it with --max-total-tokens.", 2)
+    fix = "Raise it with --max-total-tokens. To go on, give that to: skillyard runs resume"
+    assert (result.error.fix, len(rig.server.requests)) == (f"{fix} {result.run_id}", 2)
 
 
 def test_a_rejected_submission_goes_back_to_the_model(rig):

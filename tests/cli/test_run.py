@@ -23,7 +23,7 @@ def test_json_is_one_document_and_runs_show_adds_the_events(rig):
     result = rig.json("run", "Go.", *rig.flags)
     assert list(result) == [
         *("run_id", "session_id", "status", "output", "out_dir", "artifacts", "changes", "skills"),
-        *("usage", "warnings", "waiting", "sandbox", "error"),
+        *("usage", "warnings", "waiting", "sandbox", "error", "retry"),
     ]
     assert list(result["sandbox"]) == [
         "backend",

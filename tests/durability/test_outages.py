@@ -141,14 +141,22 @@ def test_a_mistake_in_a_resume_loses_nothing(rig, yard):
     assert yard.runs.resume(run_id, model="openai-chat:right").output == "Done."
 
 
-@pytest.mark.parametrize("bot", [None, "ada"])
-@pytest.mark.parametrize("limit", [{"rounds": 1}, {"tool_calls": 1}, {"tokens": 15}])
+@pytest.mark.parametrize(
+    ("limit", "bot"),
+    [
+        ({"rounds": 1}, "ada"),
+        ({"tool_calls": 1}, None),
+        ({"tokens": 15}, None),
+        ({"cost_usd": 1e-6}, None),
+        ({"run_seconds": 1e-9}, None),
+    ],
+)
 def test_a_run_that_a_limit_failed_goes_on_once_that_is_raised(rig, limit, bot):
     [name] = limit
     if bot:
         rig.bot(bot)
     rig.server.script(write("a.txt"), write("b.txt", "B"), say("Done."))
-    with rig.yard(limits=limit) as yard:
+    with rig.yard(limits=limit, prices={"openai-chat:test": {"input": 1, "output": 1}}) as yard:
         failed = yard.run("Go.", bot=bot)
         assert (failed.status, failed.error.code, failed.error.reason) == ("failed", "limit", name)
         assert yard.runs.resume(failed.run_id) == failed

@@ -114,7 +114,8 @@ def test_the_time_limit_ends_a_run_whose_model_hangs(rig):
         lambda _: released.wait(60) and say(""), settings={"limits": {"run_seconds": 0.2}}
     )
     released.set()
-    assert (result.error.code, result.error.fix) == ("limit", "Raise it with --timeout.")
+    fix = f"Raise it with --timeout. To go on, give that to: skillyard runs resume {result.run_id}"
+    assert (result.error.code, result.error.fix) == ("limit", fix)
 
 
 @pytest.mark.parametrize(
