@@ -63,3 +63,28 @@ def test_one_that_cannot_be_sent_is_refused_without_its_value(headers):
     with pytest.raises(SkillyardError) as raised:
         check(ModelChoice("ollama:m", headers=headers))
     assert raised.value.code == "header_invalid" and SECRET not in str(raised.value)
+
+
+@pytest.mark.parametrize("model", ["openai-chat:b", "anthropic:b"])
+def test_a_resume_with_a_header_takes_no_key_to_another_server(rig, monkeypatch, model):
+    monkeypatch.setenv("OLD_KEY", SECRET)
+    run = rig.run(bash("true"), 402, settings={"api_key_env": "OLD_KEY"})
+    with ModelServer(say("Done.")) as other, rig.yard(api_key_env="OLD_KEY") as yard:
+        yard.runs.resume(run.run_id, model=model, base_url=other.url, headers={"X-Team": "7"})
+    [sent] = other.headers
+    assert sent["x-team"] == "7" and SECRET not in str(sent)
+
+
+def test_a_resume_that_gives_one_value_keeps_the_others(rig):
+    run = rig.run(bash("true"), 402, settings={"headers": HEADERS})
+    rig.server.script(say("Done."))
+    with rig.yard(headers=HEADERS) as yard:
+        yard.runs.resume(run.run_id, headers={"Authorization": "Bearer new"})
+    sent = rig.server.headers[-1]
+    assert (sent["authorization"], sent["x-team"]) == ("Bearer new", "7")
+
+
+def test_a_schedule_says_that_its_worker_needs_the_values(rig):
+    with rig.yard(headers=HEADERS) as yard:
+        [warning] = yard.schedules.add("Go.", every="1d").warnings
+    assert "X-Team" in warning and "worker" in warning and SECRET not in warning

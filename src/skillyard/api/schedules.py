@@ -27,6 +27,11 @@ from skillyard.storage import queue
 from skillyard.storage.ledger import new_id
 from skillyard.storage.schedules import Pause, ScheduleRows, Stored, delivery_outcome
 
+_ONLY_NAMES = (
+    "A schedule stores no header's value, so its worker needs {} in its own `headers` setting,"
+    " beside the same model and base URL."
+)
+
 
 class LastRun(msgspec.Struct, frozen=True):
     run_id: str
@@ -133,7 +138,9 @@ class Schedules:
         )
         await _rows(services).put(row)
         fields = msgspec.structs.asdict(await _summary(services, row))
-        return AddedSchedule(**fields, warnings=run.warnings)
+        headers = ", ".join(run.started.settings.headers)
+        warnings = [*run.warnings, _ONLY_NAMES.format(headers)] if headers else run.warnings
+        return AddedSchedule(**fields, warnings=warnings)
 
     async def alist(self, *, bot: str | None = None, all: bool = False) -> builtins.list[Schedule]:
         """List one bot's schedules, or with `all` those of every bot."""

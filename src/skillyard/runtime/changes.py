@@ -12,6 +12,7 @@ from skillyard.core.errors import bad_input
 from skillyard.core.results import ENDED, RunInfo
 from skillyard.core.settings import Settings, fix_for, with_model
 from skillyard.core.states import started_of, state_of, stopping_limit
+from skillyard.models.connect import model_choice
 from skillyard.runtime.services import Services
 
 _OF_A_SERVER = ("base_url", "api_key_env", "headers", "model_options", "stream", "context_tokens")
@@ -51,10 +52,16 @@ def changed(run: Settings, host: Settings, changes: Changes) -> Settings:
 
 
 def with_headers(services: Services, run: Settings, changes: Changes | None) -> Services:
-    """A run records no header's value. So make those in `changes` the host's own."""
+    """A run records no header's value. So make those in `changes` the host's own.
+
+    The result names the run's server beside the host's key, so it must not reach `changed`.
+    """
     if not (changes and (headers := changes.get("headers"))):
         return services
-    host = replace(services.settings, model=run.model, base_url=run.base_url, headers={**headers})
+    given = {name.lower(): value for name, value in headers.items()}
+    known = model_choice(run, services.settings).headers
+    values = {name: given.get(name.lower(), value) for name, value in known.items()}
+    host = replace(services.settings, model=run.model, base_url=run.base_url, headers=values)
     return replace(services, settings=host)
 
 

@@ -86,7 +86,6 @@ async def take_up(
     if not (answers or changed or _is_due(services, events)):
         return summarize(run_id, info.session_id, info.status, events)
     check_host(services, started := changed_by(started_of(events), changed))
-    services = with_headers(services, started.settings, changes)
 
     def say(label: str) -> None:
         if watcher:
@@ -105,6 +104,7 @@ async def take_up(
         if facts or _is_due(services, journal.events):
             was_queued = state_of(journal.events).status == "queued"
             opening = [*facts, e.RunDequeued() if was_queued else e.RunResumed()]
+            services = with_headers(services, started.settings, changes)
             if run := await open_run(services, journal, opening, output_type):
                 await advance(run)
     return result_of(journal)
