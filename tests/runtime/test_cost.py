@@ -14,7 +14,7 @@ from skillyard.core.limits import format_cost
 from skillyard.core.settings import Settings
 from skillyard.models.price_list import read_entry
 from skillyard.models.prices import FREE, cost_of, tiers_for
-from tests.support.model_server import call, judged, raw, say
+from tests.support.model_server import call, judged, raw, say, sse
 from tests.workflows.building import agent, flow, node
 
 A_DOLLAR_A_CALL = {"openai-chat:test": {"input": 50_000, "output": 100_000}}
@@ -194,3 +194,13 @@ def test_a_resume_with_a_higher_limit_and_another_model_adds_each_call_at_its_ow
         "completed",
         11,
     )
+
+
+@pytest.mark.parametrize("reason", ["MALFORMED_FUNCTION_CALL", "model_context_window_exceeded"])
+def test_a_reply_that_ends_in_an_error_is_paid_for_and_meets_the_limit(rig, reason):
+    counts = {"usage": {"prompt_tokens": 10, "completion_tokens": 5}}
+    unusable = sse({"choices": [{"delta": {}, "finish_reason": reason}]}, counts, "[DONE]")
+    write = call("write_file", path="a.txt", text="long " * 2_000)
+    result = rig.run(write, LOOK, *[unusable] * 3, settings=priced(3))
+    assert (result.error.reason, len(rig.server.requests)) == ("cost_usd", 3)
+    assert (result.usage.output_tokens, result.usage.cost_usd) == (15, 3)

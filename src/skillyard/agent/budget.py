@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from skillyard.core.events import Event, ModelCall, Prepared, Settled
+from skillyard.core.events import Event, ModelCall, Prepared, ReplyDiscarded, Settled
 from skillyard.core.limits import Limits
 from skillyard.core.messages import AssistantMessage, ToolResult
 
@@ -30,7 +30,7 @@ class Budget:
                 self._rounds.add(key)
             case Prepared(key=key) if _OF_A_REPLY.fullmatch(key):
                 self._calls.add(key)
-            case Settled(result=AssistantMessage(usage=usage)):
+            case Settled(result=AssistantMessage(usage=usage)) | ReplyDiscarded(usage=usage):
                 self._tokens += usage.input_tokens + usage.output_tokens
             case Settled(key=key, result=ToolResult(text=text)) if key in self._calls:
                 self._disclosed += len(text.encode())

@@ -8,6 +8,7 @@ from typing import Any
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.http import retry_after
+from skillyard.core.messages import Usage
 from skillyard.models.providers import Endpoint
 from skillyard.models.wire import chat, ollama
 from skillyard.models.wire.reply import well_formed
@@ -52,6 +53,8 @@ class Fault(SkillyardError):
     retries = 0
     said = ""
     wait: float | None = None
+    usage: Usage | None = None
+    """The counts of a reply that came whole, and was of no use."""
 
 
 def from_status(endpoint: Endpoint, status: int, headers: Mapping[str, str], body: str) -> Fault:
@@ -126,6 +129,8 @@ def _classify(endpoint: Endpoint, status: int, error: Any, status_note: str = ""
         message = f"The filter of {name} refused the message: {detail}."
         return Fault("model_refused", message, "Put it in other words.")
 
+    # A refusal of images may also speak of tools, or be a 404. The word in a model's name is none.
+    is_of_images = re.search(r"(?<![\w/-])images?\b(?!-)", words.lower()) and not is_page
     if status == 413 or (status != 429 and _TOO_LONG.search(said)):
         fix = "Start a new session, or use a model with a larger context."
         if endpoint.codec is ollama:
@@ -135,6 +140,8 @@ def _classify(endpoint: Endpoint, status: int, error: Any, status_note: str = ""
     elif endpoint.codec is chat and re.search(r"v1/responses|responses api", said):
         fix = f"Use -m openai:{endpoint.model}, which speaks Responses."
         return Fault("tools_unsupported", f"{name} needs another protocol: {detail}.", fix)
+    elif is_of_images and status in (400, 404, 422):
+        fault = _rejection(name, detail, said)
     elif not is_page and _NO_TOOLS.search(words.lower()):
         fix = "Use a model that can, or turn on tool calling in its server."
         fault = Fault("tools_unsupported", f"{name} cannot call tools: {detail}.", fix)
@@ -155,13 +162,16 @@ def _classify(endpoint: Endpoint, status: int, error: Any, status_note: str = ""
     elif status == 403 or re.search(r"api[ _-]key", said):
         fault = Fault("model_auth", f"{endpoint.address} denied access: {detail}.", set_key)
     else:
-        fix = "Check the model's name and any --model-option."
-        reason = next((each for each, about in _REASONS.items() if re.search(about, said)), None)
-        message = f"{name} rejected the request: {detail}."
-        fault = Fault("request_rejected", message, fix, reason=reason)
+        fault = _rejection(name, detail, said)
     if status in (400, 403, 404, 422):
         fault.said = said
     return fault
+
+
+def _rejection(name: str, detail: str, said: str) -> Fault:
+    fix = "Check the model's name and any --model-option."
+    reason = next((each for each, about in _REASONS.items() if re.search(about, said)), None)
+    return Fault("request_rejected", f"{name} rejected the request: {detail}.", fix, reason=reason)
 
 
 def _key_fix(endpoint: Endpoint) -> str:

@@ -1,14 +1,14 @@
 """A `Model` that gives each reply its cost, and starts no call past `limits.cost_usd`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits, format_cost
-from skillyard.core.messages import NO_USAGE, AssistantMessage, Usage
-from skillyard.models.model import Model, Request
+from skillyard.core.messages import AssistantMessage, Usage
+from skillyard.models.model import Model, Request, UnusableReply
 from skillyard.models.price_list import Tier
 from skillyard.models.prices import cost_of
 
@@ -20,7 +20,9 @@ class Meter:
     model: Model
     tiers: Sequence[Tier]
     limits: Limits
-    spent: Usage = NO_USAGE
+    spent: Usage
+    on_unusable: Callable[[Usage], Awaitable[None]]
+    """Records the usage of a reply that no result will hold."""
 
     @property
     def name(self) -> str:
@@ -28,12 +30,18 @@ class Meter:
 
     async def respond(self, request: Request, on_text: Callable[[str], None]) -> AssistantMessage:
         self._check()
-        reply = await self.model.respond(request, on_text)
+        try:
+            reply = await self.model.respond(request, on_text)
+        except UnusableReply as error:
+            await self.on_unusable(self._charge(error.usage))
+            raise
+        return replace(reply, usage=self._charge(reply.usage))
+
+    def _charge(self, usage: Usage) -> Usage:
         if self.tiers:  # otherwise a plugin's or a host's model may state its own cost
-            usage = replace(reply.usage, cost_usd=cost_of(reply.usage, self.tiers))
-            reply = replace(reply, usage=usage)
-        self.spent += reply.usage
-        return reply
+            usage = replace(usage, cost_usd=cost_of(usage, self.tiers))
+        self.spent += usage
+        return usage
 
     def _check(self) -> None:
         if not (most := self.limits.cost_usd):

@@ -5,7 +5,8 @@ from typing import Any, Protocol
 
 import msgspec
 
-from skillyard.core.messages import AssistantMessage, Message, ToolSpec
+from skillyard.core.errors import SkillyardError
+from skillyard.core.messages import AssistantMessage, Message, ToolSpec, Usage
 
 Warn = Callable[[str], Awaitable[None]]
 """Gives the run a warning."""
@@ -21,6 +22,12 @@ class Request(msgspec.Struct, frozen=True):
     max_output_tokens: int | None = None
     logprobs: bool = False
     """Ask for the reply's `tokens`. A server that has none to give answers without."""
+
+
+class UnusableReply(SkillyardError):
+    """A reply that ended in an error, and whose tokens are still charged for."""
+
+    usage: Usage
 
 
 class Model(Protocol):

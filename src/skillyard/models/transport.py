@@ -15,7 +15,7 @@ from skillyard.core.messages import AssistantMessage
 from skillyard.core.results import OnProgress, Progress, Retry
 from skillyard.models import faults
 from skillyard.models.forms import Form, body_for, next_form
-from skillyard.models.model import Request, Warn
+from skillyard.models.model import Request, UnusableReply, Warn
 from skillyard.models.providers import Endpoint
 from skillyard.models.wire.codec import History
 from skillyard.models.wire.events import EventSplitter
@@ -98,9 +98,11 @@ class HttpModel:
         except (ReplyError, faults.Fault) as error:
             if shown:  # It cannot be taken back, so the next attempt starts on a new line.
                 on_text("\n")
-            if isinstance(error, ReplyError):
-                raise faults.from_reply(self._endpoint, error.error) from None
-            raise
+            if isinstance(error, faults.Fault):
+                raise
+            fault = faults.from_reply(self._endpoint, error.error)
+            fault.usage = reply.usage if reply.ended and reply.usage.input_tokens else None
+            raise fault from None
         if message.text and not shown:
             on_text(message.text)
         # Nothing marks the start of such a model's reasoning, so its later replies are held.
@@ -147,6 +149,9 @@ class HttpModel:
             is_far = fault.retries and wait > MAX_WAIT_SECONDS
             fix = f"Try again in {wait:,.0f} s." if is_far else fault.fix
             error = SkillyardError(fault.code, fault.message, fix, **fault.details)
+            if fault.usage:
+                error = UnusableReply(*error.args, **error.details)
+                error.usage = fault.usage
             error.retry_after = fault.wait
             raise error from None
         retry = Retry.after(fault.failure, wait)

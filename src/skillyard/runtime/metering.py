@@ -39,4 +39,5 @@ async def metered(
 ) -> AsyncIterator[Model]:
     async with connection as model:
         started, spent = journal.started, usage_of(journal.whole.events)
-        yield Meter(model, await price_of(started, host), started.settings.limits, spent)
+        tiers, limits = await price_of(started, host), started.settings.limits
+        yield Meter(model, tiers, limits, spent, lambda used: journal.append(ReplyDiscarded(used)))

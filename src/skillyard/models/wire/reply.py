@@ -51,6 +51,8 @@ class Reply(ABC):
         self.tokens: list[Token] = []
         self.progress: list[Progress] = []
         """What the server has said of its work, until that is passed on."""
+        self._error: Json | None = None
+        """Why the reply is of no use. It is raised at the end, since the counts may follow it."""
         self._text: list[str] = []
         # Some servers cut text between the two halves of a surrogate pair.
         self._halves = codecs.getincrementaldecoder("utf-16-le")("replace")
@@ -87,9 +89,9 @@ class Reply(ABC):
         if reason in ("length", "max_tokens"):
             self.stop = "length"
         elif reason in ("model_context_window_exceeded", "model_length"):
-            raise ReplyError({"code": 400, "message": "The reply filled the context window"})
+            self._error = {"code": 400, "message": "The reply filled the context window"}
         elif re.search("malformed|schema_enforcement_failed", str(reason), re.I):
-            raise ReplyError({"code": "tool_use_failed", "message": reason})
+            self._error = {"code": "tool_use_failed", "message": reason}
         elif reason and _REFUSED.search(str(reason)):
             self.refused = True
 
@@ -102,8 +104,8 @@ class Reply(ABC):
         return "".join(self._text)
 
     def message(self, origin: str, used_ids: Set[str]) -> AssistantMessage:
-        if not self.ended:
-            raise ReplyError("the reply ended before it was complete")
+        if self._error or not self.ended:
+            raise ReplyError(self._error or "the reply ended before it was complete")
         calls: dict[str, ToolCall] = {}
         for call in self.calls:
             call_id = well_formed(call.id)
