@@ -30,6 +30,11 @@ MISSING = call("read_file", path="none.txt")
         "<|channel|>commentary to=functions.write_file <|constrain|>json<|message|>{}",
         "<start_function_call>call:write_file{path:<escape>a<escape>}",
         '[write_file(path="a", text="b")]',
+        '<|python_start|>[write_file(path="a")]<|python_end|>',
+        '<\uff5cDSML\uff5cinvoke name="write_file">',
+        "<\uff5ctool\u2581call\u2581begin\uff5c>write_file<\uff5ctool\u2581sep\uff5c>{}",
+        '[TOOL_CALLS]write_file[CALL_ID]a1b2c3d4e[ARGS]{"path": "a"}',
+        "<tool_call>write_file<arg_key>path</arg_key>",
         'So:\n```tool_code\nprint(default_api.write_file(path="a"))\n```',
         "<write_file>\n<path>a</path>\n</write_file>",
         'Thought: save it\nAction: write_file\nAction Input: {"path": "a"}',
@@ -98,6 +103,29 @@ def test_one_failing_call_is_pointed_out_and_then_stops_the_run(rig):
     assert result.error.code == "call_repeated" and "none.txt" in result.error.message
     assert ["This call of read_file" in rig.sent(n) for n in (6, 7)] == [False, True]
     assert len(rig.server.requests) == 11
+
+
+def test_a_failure_that_differs_only_in_its_timings_is_the_same(rig):
+    ticks = itertools.count(1)
+
+    @tool(read_only=True)
+    def check() -> str:
+        raise LookupError(
+            "[2030-01-02T10:00:0{0}.{0}Z] 1 failed in 0.{0}s ({0} ms)".format(next(ticks))
+        )
+
+    result = rig.run(*[call("check")] * 9, settings={"tools": [check]})
+    assert result.error.code == "call_repeated" and "in 0.5s" in result.error.message
+
+
+@pytest.mark.parametrize("stop", [402, "rounds"])
+def test_a_correction_is_said_once_across_a_stop(rig, stop):
+    limits = {"rounds": 1} if stop == "rounds" else {}
+    run = rig.run(say(JSON), *([] if limits else [stop]), settings={"limits": limits})
+    with rig.yard() as yard:
+        rig.server.script(say("Done."))
+        assert yard.runs.resume(run.run_id, limits={"rounds": 9}).output == "Done."
+    assert str(rig.server.requests[-1]).count("as text, so nothing ran") == 1
 
 
 def test_polling_that_moves_on_and_a_retry_after_an_edit_are_no_loop(rig):

@@ -237,8 +237,8 @@ def test_a_trusted_host_counts_once_its_skill_is_loaded(rig, site):
     del rig.settings["allow_hosts"]
     site.pages["/"] = 200, {}, b"news"
     rig.skill("reader")
-    rig.run()
-    assert "web_fetch" not in offered(rig)
+    rig.run(site.fetch("/"))
+    assert "web_fetch" not in offered(rig) and "--allow-host" in rig.texts[0]
     with rig.yard() as yard:
         yard.trust.grant("reader", allow_hosts=[site.where])
     rig.run(site.fetch("/"), load("reader"), site.fetch("/"))

@@ -13,11 +13,12 @@ _FORMS = [
     re.compile(form, re.M | re.I)
     for form in (
         rf"<function={_NAME}",  # Llama, Qwen3-Coder
-        rf"""<[^\s<>]{{0,20}}(?:invoke|function|tool\w*) name=["']{_NAME}""",  # Claude, MiniMax
+        rf"""<[^\s<>]{{0,20}}(?:invoke|function|tool\w*) name=["']{_NAME}""",  # Claude, DeepSeek
         rf"<tool_?(?:call|use|name)>\s*(?:<name>)?{_NAME}",  # GLM
         rf"(?:<tool_?call>|\[TOOL_CALLS\])[\s\[]*\{{\s*{_NAMED}",  # Hermes, Qwen, Mistral
         rf"\[TOOL_CALLS\]\s*{_NAME}",  # newer Mistral
-        rf"<\W(?:tool.sep|tool.call.begin|tool.call.start|python.tag)\W>[\s\[]*{_NAME}",  # DeepSeek
+        rf"<\W(?:tool.sep|tool.call.begin)\W>\s*{_NAME}",  # DeepSeek, Kimi
+        rf"<\|(?:python_tag|python_start|tool_call_start)\|>[\s\[]*{_NAME}",  # Llama, LFM
         rf"to=functions\.{_NAME}",  # gpt-oss
         rf"call:{_NAME}\{{",  # Gemma
         rf"{_NAMED}\s*,\s*{_ARGUMENTS}",  # JSON

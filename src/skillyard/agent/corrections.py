@@ -1,5 +1,6 @@
 """Tells a model what went wrong in a round, and fails the turn if it keeps going wrong."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
@@ -16,6 +17,9 @@ from skillyard.tools.toolbox import RunToolbox
 
 _MOST_BAD_REPLIES = 3
 _TELL_AT, _STOP_AT = 3, 5
+_TIMING = re.compile(
+    r"\d\d?:\d\d:\d\d(?:[.,]\d+)?|(?<![\w.])(?:\d+m)?\d+(?:\.\d+)? ?(?:[nµum]?s|sec(?:ond)?s?)\b"
+)
 _EMPTY = "Your reply was empty, or its call could not be read. Call a tool, or give the answer."
 _IN_TEXT = (
     "You wrote a call of {} as text, so nothing ran. Make it as a real tool call. If it was only"
@@ -61,20 +65,22 @@ class Corrections:
 
     async def check_calls(self, round_: int, steps: Iterable[tuple[ToolCall, ToolResult]]) -> None:
         """Count the same failure of the same call, since the last new result or write."""
-        failed = set()
+        failed: dict[tuple[str, bytes, str], str] = {}
         for call, result in steps:
-            step = (call.name, _in_order(call.arguments), result.text)
+            text = _TIMING.sub("", result.text) if result.is_error else result.text
+            step = (call.name, _in_order(call.arguments), text)
             tool = self._tools.get(call.name)
             may_have_written = tool and not (result.is_error or tool.traits.read_only)
             if may_have_written or step not in self._seen:
                 self._failures.clear()
             self._seen.add(step)
             if result.is_error and step not in failed:  # the model has not seen this round's yet
-                failed.add(step)
+                failed[step] = result.text
                 self._failures[step] += 1
-        for (name, _, text), count in self._failures.most_common(1):
-            if failed and count >= _TELL_AT:
-                cause = shorten(text[-300:], 300)
+        if worst := max(failed, key=self._failures.__getitem__, default=None):
+            name, count = worst[0], self._failures[worst]
+            if count >= _TELL_AT:
+                cause = shorten(failed[worst][-300:], 300)
                 message = f"The model made the same failing call of {name} {count} times: {cause}"
                 fix = "Mend what makes it fail, or use a stronger model."
                 failure = SkillyardError("call_repeated", message, fix)

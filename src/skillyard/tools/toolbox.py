@@ -85,13 +85,8 @@ class RunToolbox:
         tool = (self._all if for_user else self.offered).get(call.name)
         if is_alias := tool is None and self._is_mcp_name(call.name):
             tool = self.offered[MCP_CALL]
-        if tool is None and call.name == "ask_user":
-            reason = "Nobody can answer questions here. Choose, and say what you assumed."
-            return await self.refuse(key, call, reason)
         if tool is None:
-            hint, names = did_you_mean(call.name, self.offered), ", ".join(self.offered)
-            reason = f"There is no tool '{call.name}'. {hint}The tools are: {names}."
-            return await self.refuse(key, call, reason)
+            return await self.refuse(key, call, self._why_absent(call.name))
         try:
             call = self._journal.redactor.restored(call)
             arguments = self._arguments(call)
@@ -132,6 +127,14 @@ class RunToolbox:
         stops = facts_of(self._journal.events, CommandStopped)
         text = error.after(next((each.shown for each in stops if each.key == key), ""))
         return await self._journal.settle(key, ToolResult(call.id, text, is_error=True))
+
+    def _why_absent(self, name: str) -> str:
+        if name == "ask_user":
+            return "Nobody can answer questions here. Choose, and say what you assumed."
+        if name == "web_fetch" and name not in {*self._all, *self._settings.disable_tools}:
+            return "This run may reach no host. The user can allow one with --allow-host HOST."
+        hint, names = did_you_mean(name, self.offered), ", ".join(self.offered)
+        return f"There is no tool '{name}'. {hint}The tools are: {names}."
 
     def _redacted(self, spec: ToolSpec) -> ToolSpec:
         """Hide any secret in a user's schema. The model can submit the secret's mark instead."""
