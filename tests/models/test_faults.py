@@ -39,6 +39,7 @@ def upstream(body):
         ("model_not_found", error(404, "model: m", type="not_found_error")),
         ("model_not_found", raw({"error": "model 'm' not found"}, 404)),
         ("model_not_found", raw(b'[{"error": {"message": "models/m is not found"}}]', 404)),
+        ("model_not_found", error(404, "The model gpt-image-9 does not exist")),
         ("model_auth", error(401, f"Incorrect API key: {KEY[:12]}***")),
         ("model_auth", error(403, f"{KEY} may not do that")),
         ("model_auth", error(400, "API key not valid")),
@@ -72,13 +73,14 @@ def test_a_lasting_failure_is_named_at_once_without_the_key(server, monkeypatch,
         (raw({"detail": [{"msg": "Bad", "input": "my context window"}]}, 422), "Bad", None),
         (upstream({"error": {"message": "Too hot"}}), "returned error: Too hot (HTTP 400)", None),
         (error(400, "m is not a multimodal model"), "multimodal", "images"),
+        (error(500, "image input is not supported - hint: add the mmproj"), "mmproj", "images"),
         (error(404, "No endpoints found that support image input"), "endpoints", "images"),
         (error(400, "It does not support images in tool results"), "tool results", "images"),
         (error(400, "The block is bound to a different conversation"), "bound", "opaque"),
         (error(400, "Unreadable", code="invalid_encrypted_content"), "Unreadable", "opaque"),
     ],
 )
-def test_any_other_400_is_a_rejection_with_its_words(server, monkeypatch, reply, words, reason):
+def test_any_other_refusal_is_a_rejection_in_its_words(server, monkeypatch, reply, words, reason):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     server.script(reply, reply)

@@ -35,6 +35,7 @@ _NO_TOOLS = re.compile(
     r"|(tools?\b|function[ _]call).{0,30}(not |un)supported"
     r"|enable-auto-tool-choice|--jinja|(unsupported|unknown|unrecognized) [a-z ]+:? \W*tools\W*$"
 )
+_NO_IMAGES = "image input is not supported"  # llama.cpp sends it as a 500, but it is no outage
 _FILTERED = re.compile(
     r"content[ _](filter|policy|management|exists risk)|usage polic|moderation|prohibited_content"
     r"|data_inspection"
@@ -140,7 +141,7 @@ def _classify(endpoint: Endpoint, status: int, error: Any, status_note: str = ""
     elif endpoint.codec is chat and re.search(r"v1/responses|responses api", said):
         fix = f"Use -m openai:{endpoint.model}, which speaks Responses."
         return Fault("tools_unsupported", f"{name} needs another protocol: {detail}.", fix)
-    elif is_of_images and status in (400, 404, 422):
+    elif (is_of_images and status in (400, 404, 422)) or _NO_IMAGES in said:
         fault = _rejection(name, detail, said)
     elif not is_page and _NO_TOOLS.search(words.lower()):
         fix = "Use a model that can, or turn on tool calling in its server."

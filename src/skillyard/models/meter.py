@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits, format_cost
-from skillyard.core.messages import AssistantMessage, Usage
+from skillyard.core.messages import NO_USAGE, AssistantMessage, Usage
 from skillyard.models.model import Model, Request, UnusableReply
 from skillyard.models.price_list import Tier
 from skillyard.models.prices import cost_of
@@ -20,8 +20,8 @@ class Meter:
     model: Model
     tiers: Sequence[Tier]
     limits: Limits
-    spent: Usage
-    on_unusable: Callable[[Usage], Awaitable[None]]
+    spent: Usage = NO_USAGE
+    on_unusable: Callable[[Usage], Awaitable[None]] | None = None
     """Records the usage of a reply that no result will hold."""
 
     @property
@@ -33,7 +33,9 @@ class Meter:
         try:
             reply = await self.model.respond(request, on_text)
         except UnusableReply as error:
-            await self.on_unusable(self._charge(error.usage))
+            usage = self._charge(error.usage)
+            if self.on_unusable:
+                await self.on_unusable(usage)
             raise
         return replace(reply, usage=self._charge(reply.usage))
 
