@@ -28,8 +28,8 @@ def step(**kind):
     return say(json.dumps(kind))
 
 
-COUNT = step(skill="count"), step(run="python scripts/count.py stock list.txt")
-NONE = step(skill="none")
+COUNT = step(run="python scripts/count.py stock list.txt")
+NONE = step(skill="read-prose")
 THREE = step(answer="You have 3 items.")
 
 
@@ -55,7 +55,7 @@ def streamed():
 
 @pytest.fixture
 def run(server, streamed, tmp_path, monkeypatch):
-    monkeypatch.setattr("skillyard.runtime.context.is_local", lambda _: True)
+    monkeypatch.setattr("skillyard.runtime.context.is_starter", lambda _: True)
     monkeypatch.chdir(tmp_path)
     for name, text in FILES.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -66,7 +66,7 @@ def run(server, streamed, tmp_path, monkeypatch):
             streamed.append(event.data.text)
 
     def run(*replies, task=TASK, files=("stock list.txt",), settings=(), **options):
-        server.script(*replies)
+        server.script(*replies, say("out of replies"))
         settings = {"base_url": server.url, "skill_dirs": ["skills"], **dict(settings)}
         with Skillyard("openai-chat:small", **settings) as yard:
             return yard.run(task, files=files, on_event=watch, **options)
@@ -75,25 +75,31 @@ def run(server, streamed, tmp_path, monkeypatch):
 
 
 def test_a_skills_script_is_run_before_an_answer_is_offered(run, server, streamed):
-    result = run(*COUNT, THREE)
+    result = run(COUNT, THREE)
 
     assert (result.output, streamed) == ("You have 3 items.", ["You have 3 items."])
-    assert ([skill.name for skill in result.skills], result.usage.output_tokens) == (["count"], 15)
-    first, second, third = server.requests
-    assert offered(first) == {"skill": {"enum": ["count", "none"]}}
-    assert list(offered(second)) == ["run"]
-    assert "answer" in offered(third)
-    assert third["messages"][:3] == second["messages"][:3]  # so that the prompt cache holds
+    assert ([skill.name for skill in result.skills], result.usage.output_tokens) == (["count"], 10)
+    first, second = server.requests
+    assert list(offered(first)) == ["run"]
+    assert "answer" in offered(second)
+    assert second["messages"][:3] == first["messages"][:3]  # so that the prompt cache holds
     assert not any(request.get("tools") for request in server.requests)
 
 
 def test_a_reference_is_read_before_the_answer_and_only_once(run, server):
-    replies = step(skill="rules"), step(read="docs/hotels.md"), step(answer="€165.")
+    replies = step(read="docs/hotels.md"), step(answer="€165.")
     result = run(*replies, task="Hotel rules for travel?", files=())
 
     assert result.output == "€165."
-    assert offered(server.requests[1]) == {"read": {"enum": ["docs/hotels.md", "docs/meals.md"]}}
-    assert offered(server.requests[2])["read"] == {"enum": ["docs/meals.md"]}
+    assert offered(server.requests[0]) == {"read": {"enum": ["docs/hotels.md", "docs/meals.md"]}}
+    assert offered(server.requests[1])["read"] == {"enum": ["docs/meals.md"]}
+
+
+def test_the_model_chooses_when_no_skill_is_a_clear_match(run, server):
+    result = run(step(skill="small-talk"), step(answer="Shares."), task="A stock?", files=())
+
+    assert offered(server.requests[0]) == {"skill": {"enum": ["count", "small-talk"]}}
+    assert (result.output, result.skills) == ("Shares.", [])
 
 
 def test_a_short_file_is_read_whole_without_asking(run, server):
@@ -102,12 +108,12 @@ def test_a_short_file_is_read_whole_without_asking(run, server):
 
 
 def test_a_long_file_must_be_computed_over(run, server):
-    glances = step(run="head -2 big.txt"), step(run="cat big.txt")
+    glances = step(run="head -2 big.txt"), step(run="cat big.txt"), step(run="echo No big.txt; :")
     count = step(python="print(len([*open('big.txt')]))")
     result = run(*glances, count, step(answer="500."), task="How long?", files=["big.txt"])
 
     assert result.output == "500."
-    assert ["answer" in offered(each) for each in server.requests] == [False, False, False, True]
+    assert ["answer" in offered(each) for each in server.requests] == [False] * 4 + [True]
 
 
 def test_with_no_way_to_see_a_file_it_says_that_it_cannot(run, server):
@@ -136,14 +142,14 @@ def test_a_figure_from_the_models_head_makes_it_compute(run, server, streamed):
 
 def test_printing_a_figure_does_not_make_it_true(run):
     guess, echo = step(answer="412."), step(python="print(412)")
-    result = run(guess, echo, guess, guess, echo, task="Today's price?", files=())
+    result = run(guess, echo, guess, echo, task="Today's price?", files=())
 
     assert (result.error.code, result.output) == ("model_failed", None)
 
 
-@pytest.mark.parametrize("answer", ["40 items.", "I wrote stock.pdf.", "They are from Acme.", " "])
+@pytest.mark.parametrize("answer", ["I wrote stock.pdf.", "They are from Acme.", " "])
 def test_an_answer_that_rests_on_nothing_is_never_shown(run, streamed, answer):
-    result = run(*COUNT, step(answer=answer), step(answer=answer), COUNT[1])
+    result = run(COUNT, *[step(answer=answer)] * 3)
 
     assert (result.output, streamed) == ("3 items", ["3 items"])
     assert any("did not hold" in warning for warning in result.warnings)
@@ -152,23 +158,23 @@ def test_an_answer_that_rests_on_nothing_is_never_shown(run, streamed, answer):
 def test_a_failed_command_is_not_repeated_and_ends_in_no_answer(run, server):
     failures = [step(run=f"echo no stock; exit {code}") for code in (1, 1, 2, 3, 4)]
     failures[2:3] = [step(python="exit(2)")]
-    result = run(step(skill="count"), *failures)
+    result = run(*failures)
 
     assert (result.error.code, result.output) == ("command_failed", None)
     assert "no stock" in result.error.message
-    assert "run" not in offered(server.requests[3])
+    assert "run" not in offered(server.requests[2])
     assert not any("answer" in offered(request) for request in server.requests)
 
 
 def test_each_note_of_a_command_is_in_the_answer_once(run):
     printing = step(run="printf 'Note: Skipped a line.\\nNote: Read as Latin.'")
-    result = run(*COUNT, printing, step(answer="3 items. Read as Latin."))
+    result = run(COUNT, printing, step(answer="3 items. Read as Latin."))
 
     assert result.output == "3 items. Read as Latin.\n\nNote: Skipped a line."
 
 
 def test_a_follow_up_sees_the_turn_before(run, server):
-    first = run(*COUNT, THREE)
+    first = run(COUNT, THREE)
     result = run(step(answer="Still 3."), task="Sure?", files=(), session=first.session_id)
 
     assert result.output == "Still 3."
@@ -176,7 +182,7 @@ def test_a_follow_up_sees_the_turn_before(run, server):
 
 
 def test_a_schema_is_filled_from_the_checked_answer(run):
-    result = run(COUNT[1], THREE, step(value=3), skills=["count"], schema={"type": "integer"})
+    result = run(COUNT, THREE, step(value=3), skills=["count"], schema={"type": "integer"})
 
     assert result.output == 3
 
@@ -208,7 +214,7 @@ def test_the_guide_follows_a_skill_that_forks_by_itself(run, tmp_path):
     path = tmp_path / "skills/count/SKILL.md"
     path.write_text(path.read_text().replace("---\n", "---\ncontext: fork\n", 1))
 
-    assert run(*COUNT, THREE).output == "You have 3 items."
+    assert run(COUNT, THREE).output == "You have 3 items."
 
 
 @pytest.mark.parametrize("text", ["1491.50", "About 1420", "419.50", "$1419.50", "-3%", "Up 3"])

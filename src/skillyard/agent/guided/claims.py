@@ -12,10 +12,12 @@ _FILE = re.compile(
     rf"(?<![\w./:-])\w[\w./-]*\.(?:{'|'.join(f'{TEXT} {CODE} {BINARY}'.split())})\b", re.IGNORECASE
 )
 _MAKES = re.compile(
-    r"\b(write|save|create|make|put|export|generate|produce|draft|store|convert|merge|turn)\b",
+    r"\b(write|save|create|make|put|export|generate|produce|draft|store|convert|merge|turn|copy"
+    r"|extract|combine|add|append)\b",
     re.IGNORECASE,
 )
 _AS_SOURCE = re.compile(r"\b(of|from|about|for|on|using|with|convert|merge|and)\W*\Z", re.I)
+_AS_TARGET = re.compile(r"\b(into|called|named)\W*\Z", re.IGNORECASE)
 _FIGURE = re.compile(r"(?:(?<![\w-])-)?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?|[$€£¥%]")
 _SIGNS = {"$": "dollar|usd", "€": "euro|eur", "£": "pound|gbp", "¥": "yen|jpy", "%": "per ?cent"}
 _LIST_NUMBER = re.compile(r"^[ #*]*\d{1,2}[.)] (?=\S)", re.MULTILINE)
@@ -40,7 +42,7 @@ def files_to_make(text: str) -> list[str]:
     names = []
     for found in _FILE.finditer(text):
         before = text[: found.start()].rpartition("\n")[2]
-        if asks_to_make(before) and not _AS_SOURCE.search(before):
+        if _AS_TARGET.search(before) or (asks_to_make(before) and not _AS_SOURCE.search(before)):
             names.append(found[0])
     return list(dict.fromkeys(names))
 
@@ -51,6 +53,11 @@ def new_figures(text: str, shown: str) -> list[str]:
     known |= {sign for sign, words in _SIGNS.items() if re.search(words, shown, re.IGNORECASE)}
     figures = dict.fromkeys(_FIGURE.findall(_LIST_NUMBER.sub("", text)))
     return [figure for figure in figures if _value(figure) not in known]
+
+
+def without_new_figures(text: str, shown: str) -> str:
+    new = new_figures(text, shown)
+    return _FIGURE.sub(lambda found: "[?]" if found[0] in new else found[0], text)
 
 
 def new_names(text: str, shown: str) -> list[str]:

@@ -18,10 +18,11 @@ from skillyard.core.text import shorten, some_of
 from skillyard.models.model import Model, Request
 from skillyard.tools.submit import SUBMIT
 
-_TRIES, _MOST_FAILURES, _MOST_STEPS = 3, 4, 14
+_TRIES, _MOST_WASTED, _MOST_STEPS = 3, 4, 14
 _NOTE = re.compile(r"^(?:note|warning): *(.+)", re.MULTILINE | re.IGNORECASE)
 _STRONGER = "Try again in other words, or name a stronger model with -m."
 
+Options = dict[str, steps.Option]
 Warn = Callable[[str], Awaitable[None]]
 
 
@@ -53,11 +54,14 @@ class _Round:
     async def next_step(self, tools: Collection[str]) -> steps.Call | str:
         """Return a call, or the answer."""
         work = self._work
-        if sum(s.failed for s in work.steps) >= _MOST_FAILURES or len(work.steps) >= _MOST_STEPS:
+        wasted = [s for s in work.steps if s.failed or (steps.code_of(s) and not s.is_evidence)]
+        if len(wasted) >= _MOST_WASTED or len(work.steps) >= _MOST_STEPS:
             raise self._cannot("It did not finish in the steps that it has.")
         if options := steps.skill_options(work, tools):
-            _, name = await self._choose(options, [])
-            if name != steps.NO_SKILL and name not in work.instructions:
+            name, *rivals = options["skill"].schema["enum"]
+            if rivals:
+                _, name = await self._choose(options, [])
+            if name not in steps.NO_SKILL and name not in work.instructions:
                 return steps.call_for(work, "skill", name)
         if look := steps.first_look(work, tools):
             return look
@@ -65,11 +69,12 @@ class _Round:
         options, objections = steps.options(work, tools), list[str]()
         while options and len(objections) < _TRIES:
             kind, value = await self._choose(options, objections)
+            if kind == "write" and objections:
+                value = await self._without_new_figures(value)
             if not (objection := self._objection(kind, value)):
                 return self._with_notes(value) if kind == "answer" else self._call(kind, value)
             objections.append(objection)
-            if self._should_drop(kind, options, len(objections)):
-                del options[kind]
+            options = self._narrowed(options, kind, value)
         return await self._last_output()
 
     async def as_value(self, answer: str, submit: ToolSpec) -> dict[str, Any]:
@@ -85,27 +90,41 @@ class _Round:
 
     def _objection(self, kind: str, value: Any) -> str:
         """Say why a step cannot be taken, if it cannot."""
-        work, new = self._work, []
-        if kind == "answer":
-            if not value.strip():
-                return "The answer was empty."
-            new = work.inventions(value)
-        elif self._call(kind, value) in [(step.tool, step.arguments) for step in work.steps]:
+        work = self._work
+        if kind == "answer" and not value.strip():
+            return "The answer was empty."
+        if kind != "answer" and self._call(kind, value) in [step[:2] for step in work.steps]:
             return "You have taken that step already. Do something else."
-        elif kind == "write":
-            path = value["path"]
-            if work.size_of(path) is not None and path not in [*work.unwritten, *work.given]:
-                return f"{path} is already there. Choose another name."
-            if not claims.is_kind(path, claims.CODE):
-                new = claims.new_figures(value["text"], work.evidence)
+        if kind == "write" and work.size_of(path := value["path"]) is not None:
+            is_seen = any(step.shows(path) for step in work.all_steps)
+            if not is_seen:
+                return f"{path} is there already, and you have not read it."
+        new = work.inventions(value) if kind == "answer" else self._new_figures(kind, value)
         return f"Do not say {some_of(new)}: that is in nothing you were shown." if new else ""
 
-    def _should_drop(self, kind: str, options: Collection[str], tries: int) -> bool:
-        """Whether to take a step away. Told no, a small model mostly says the same again."""
-        if kind == "answer":
-            has_computed = any(step.tool == BASH for step in self._work.steps)
-            return "python" in options and (tries > 1 or not has_computed)
-        return len(options) > 1 and (kind != "write" or tries > 1)
+    def _new_figures(self, kind: str, value: Any) -> list[str]:
+        """Check an answer or a document. Code has numbers of its own."""
+        if kind == "write" and not claims.is_kind(value["path"], claims.CODE):
+            return claims.new_figures(value["text"], self._work.evidence)
+        return claims.new_figures(value, self._work.evidence) if kind == "answer" else []
+
+    async def _without_new_figures(self, file: dict[str, str]) -> dict[str, str]:
+        if not self._new_figures("write", file):
+            return file
+        await self._warn(f"{file['path']} has [?] where the local model made up a figure.")
+        return file | {"text": claims.without_new_figures(file["text"], self._work.evidence)}
+
+    def _narrowed(self, options: Options, kind: str, value: Any) -> Options:
+        """Take a refused step away where that helps: told no, a small model says the same again."""
+        work = self._work
+        if kind not in ("answer", "write"):
+            return {key: option for key, option in options.items() if key != kind}
+        has_computed = any(steps.code_of(step) and step.is_evidence for step in work.steps)
+        can_compute = "python" in options and (kind == "answer" or bool(work.given))
+        if not (can_compute and not has_computed and self._new_figures(kind, value)):
+            return options
+        spent = {kind, "answer", *(["run"] if any(step.command for step in work.steps) else [])}
+        return {key: option for key, option in options.items() if key not in spent}
 
     def _with_notes(self, answer: str) -> str:
         """Add the caveats that the commands printed, which the model tends to drop."""
@@ -126,9 +145,7 @@ class _Round:
         await self._warn("The local model's answer did not hold, so this is its last output.")
         return last.result
 
-    async def _choose(
-        self, options: dict[str, steps.Option], objections: list[str]
-    ) -> tuple[str, Any]:
+    async def _choose(self, options: Options, objections: list[str]) -> tuple[str, Any]:
         reply = await self._ask(wording.question(self._work, options, objections))
         if len(reply) != 1 or not reply.keys() <= options.keys():
             raise self._cannot("Its reply was not one of the steps.")

@@ -10,10 +10,17 @@ from skillyard.agent.guided.work import BASH, MOST_CHARS, READ, REFERENCE, WRITE
 from skillyard.core.text import shorten
 from skillyard.tools.toolbox import LOAD
 
-NO_SKILL = "none"
-PYTHON = "python - <<'PY'\n{}\nPY"
+NO_SKILL = {
+    "small-talk": "Greet, chat, joke, write a poem or do arithmetic.",
+    "read-prose": "Find out what a letter, notes or other prose says, or rewrite it.",
+    "follow-up": "Go on with what was said and done above.",
+}
+"""Stand-ins for no skill. Offered "none", the model mostly takes it."""
+_PYTHON = "python - <<'PY'\n{}\nPY"
 _TEXT = {"type": "string"}
 _CANDIDATES, _MOST_LISTED, _MOST_OPENED = 4, 30, 4
+_FAINT, _CLEAR, _CLOSE = 0.3, 2.0, 0.45
+"""A match below the first is chance, and above the second is not. The third marks a rival."""
 _GLANCE_BYTES, _GLANCE_LINES = 600, 4
 
 Call = tuple[str, dict[str, Any]]
@@ -28,18 +35,21 @@ class Option(NamedTuple):
 
 def skill_options(work: Work, tools: Collection[str]) -> dict[str, Option]:
     """Offer the best matches for a turn that has no skill yet. It is a question of its own."""
-    entries = work.candidates[:_CANDIDATES]
-    if work.steps or work.skill or LOAD not in tools or not entries:
+    if work.steps or work.skill or LOAD not in tools or not work.candidates:
         return {}
-    other = (
-        "A question on what the file says." if work.given else "Small talk, or plain arithmetic."
-    )
-    lines = [f"- {NO_SKILL}: {other}"]
-    lines += [f"- {entry.name}: {shorten(entry.description, 220)}" for entry in entries]
-    names = [*(entry.name for entry in entries), NO_SKILL]
+    best = work.candidates[0][1]
+    listed = {
+        entry.name: shorten(entry.description, 220)
+        for entry, strength in work.candidates[:_CANDIDATES]
+        if strength >= max(_FAINT, _CLOSE * best)
+    }
+    if best < _CLEAR:
+        other = "read-prose" if work.given else "follow-up" if work.turns[1:] else "small-talk"
+        listed[other] = NO_SKILL[other]
+    lines = [f"- {name}: {description}" for name, description in listed.items()]
     ask = f"Which skill would know most about this? {shorten(work.task, 200)}"
     hint = "\n".join(['"NAME"}. The skills:', *lines, ask])
-    return {"skill": Option({"enum": names}, hint)}
+    return {"skill": Option({"enum": list(listed)}, hint)}
 
 
 def first_look(work: Work, tools: Collection[str]) -> Call | None:
@@ -70,10 +80,7 @@ def options(work: Work, tools: Collection[str]) -> dict[str, Option]:
             values = shlex.join(work.given[:3]) or "the task's values"
             hint = f'"COMMAND"}} with the first command of the skill, and {values} in it'
             return {"run": Option(_TEXT, hint)}
-        offered["run"] = Option(_TEXT, '"COMMAND"} to run a shell command')
-        if later := _scripts(work, unused=True):
-            offered["run"] = Option(_TEXT, f'"COMMAND"}} to go on with {", ".join(later[:3])}')
-        offered["python"] = Option(_TEXT, '"CODE"} to compute something, and print it')
+        offered |= _command_options(work)
     offered |= _others(work, tools)
     if work.unseen or _is_midway(work):
         return offered
@@ -83,7 +90,7 @@ def options(work: Work, tools: Collection[str]) -> dict[str, Option]:
         hint = f'{{"path": "{texts[0] if texts else "PATH"}", "text": "..."}}}} to write the file'
         offered["write"] = Option(closed(file), hint)
     if not work.unwritten:
-        offered["answer"] = Option(_TEXT, '"..."} to tell the user the result, in a sentence')
+        offered["answer"] = Option(_TEXT, '"..."} to tell the user the result, briefly')
     return offered
 
 
@@ -103,10 +110,31 @@ def call_for(work: Work, kind: str, value: Any) -> Call:
         case "run":
             return BASH, {"command": _with_quoted(work.given, value)}
         case "python":
-            return BASH, {"command": PYTHON.format(value)}
+            return BASH, {"command": _PYTHON.format(value)}
         case "write":
             return WRITE, value
     return kind, value
+
+
+def code_of(step: Step) -> str:
+    """Return the code of a `python` step, and nothing for any other."""
+    start, end = _PYTHON.split("{}")
+    return step.command[len(start) : -len(end)] if step.command.startswith(start) else ""
+
+
+def _command_options(work: Work) -> dict[str, Option]:
+    files = work.given[:3] or [path for paths in work.inputs for path in paths][-1:]
+    purpose = "to run a shell command"
+    if later := _scripts(work, unused=True):
+        purpose = f"to go on with {', '.join(later[:3])}"
+    elif work.unseen and not claims.is_kind(work.unseen[0], claims.BINARY):
+        purpose = f"to search the file, as in: grep -i KEYWORD {shlex.quote(work.unseen[0])}"
+    opens = f"opens {', '.join(map(repr, files))}, " if files else ""
+    program = f"with a short Python program that {opens}does the work and prints the result"
+    return {
+        "run": Option(_TEXT, f'"COMMAND"}} {purpose}'),
+        "python": Option(_TEXT, f'"CODE"}} {program}'),
+    }
 
 
 def _others(work: Work, tools: Collection[str]) -> dict[str, Option]:
@@ -117,7 +145,7 @@ def _others(work: Work, tools: Collection[str]) -> dict[str, Option]:
     short = [p for p in known if p not in opened and 0 < (work.size_of(p) or 0) <= MOST_CHARS]
     if short and READ in tools:
         offered["open"] = Option({"enum": short[:_MOST_LISTED]}, '"FILE"} to read a given file')
-    skills = [e.name for e in work.candidates[:_CANDIDATES] if e.name not in work.instructions]
+    skills = [e.name for e, _ in work.candidates[:2] if e.name not in work.instructions]
     if skills and LOAD in tools and sum(step.failed for step in work.steps) > 1:
         offered["skill"] = Option({"enum": skills}, f'"NAME"}} to try one of: {", ".join(skills)}')
     for spec in work.own_tools:

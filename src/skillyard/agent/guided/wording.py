@@ -12,7 +12,7 @@ from typing import Any
 
 from skillyard.agent.guided import claims
 from skillyard.agent.guided import work as w
-from skillyard.agent.guided.steps import PYTHON, Option, closed
+from skillyard.agent.guided.steps import Option, closed, code_of
 from skillyard.core.messages import AssistantMessage, Message, UserMessage
 from skillyard.models.model import Request
 from skillyard.tools.toolbox import LOAD
@@ -22,7 +22,7 @@ SYSTEM = (
     " instructions. Never count or calculate in your head. Use only facts and figures that you were"
     " shown, exactly as written. If they do not hold the answer, say so."
 )
-_MOST_TOKENS, _ERROR_CHARS = 1_000, 500
+_MOST_TOKENS, _GLANCE_CHARS = 1_000, 500
 
 
 def question(work: w.Work, options: Mapping[str, Option], objections: Sequence[str]) -> Request:
@@ -78,9 +78,8 @@ def _said(kind: str, value: Any) -> AssistantMessage:
 
 def _spelled(step: w.Step) -> tuple[str, Any]:
     """Return a call as the step that the model took."""
-    start, end = PYTHON.split("{}")
-    if step.command.startswith(start):
-        return "python", step.command.removeprefix(start).removesuffix(end)
+    if code := code_of(step):
+        return "python", code
     return {
         LOAD: ("skill", step.arguments.get("skill_id")),
         w.REFERENCE: ("read", step.arguments.get("resource_ref")),
@@ -92,12 +91,13 @@ def _spelled(step: w.Step) -> tuple[str, Any]:
 
 def _result(step: w.Step) -> str:
     if step.failed:
-        return f"That failed:\n{step.result[-_ERROR_CHARS:]}"
+        return f"That failed:\n{step.result[-_GLANCE_CHARS:]}"
     if step.tool == LOAD:
         return _cut(step.result, w.MOST_SKILL_CHARS)
-    if step.tool == w.BASH:  # so long an output is of no use, but for its format
-        is_long = len(step.result) > w.MOST_CHARS
-        return f"Output:\n{_cut(step.result, _ERROR_CHARS) if is_long else step.result or '(none)'}"
+    if step.tool in (w.BASH, w.READ) and len(step.result) > w.MOST_CHARS:
+        return _cut(step.result, _GLANCE_CHARS)  # it is of no use, but for its format
+    if step.tool == w.BASH:
+        return f"Output:\n{step.result or '(none)'}"
     return _cut(step.result, w.MOST_CHARS)
 
 

@@ -38,11 +38,18 @@ class Step(NamedTuple):
         """Whether it succeeded, and the model is shown all that it gave."""
         return not (self.failed or len(self.result) > MOST_CHARS or _PARTIAL.search(self.result))
 
+    def shows(self, path: str) -> bool:
+        """Whether it read or wrote all of that file."""
+        return self.tool in (READ, WRITE) and self.arguments.get("path") == path and self.is_whole
+
     @property
     def is_evidence(self) -> bool:
         """Whether an answer may rest on it. An echo of the model's own words is no evidence."""
-        is_echo = self.result in self.command and not claims.file_names(self.command)
-        return self.is_whole if self.tool == READ else not (self.failed or is_echo)
+        may_be_chance = len(self.result) < 5 and re.search(r"\w\.\w", self.command)
+        is_echo = bool(self.command) and self.result in self.command and not may_be_chance
+        if self.tool in (BASH, READ):
+            return self.is_whole and not is_echo
+        return not self.failed
 
 
 class Turn(NamedTuple):
@@ -58,7 +65,8 @@ class Work:
     """The files that were given with each turn so far."""
     size_of: Callable[[str], int | None]
     """Gives the size of a file of the workspace, or None if it is not there."""
-    candidates: Sequence[Entry]
+    candidates: Sequence[tuple[Entry, float]]
+    """The skills that match the task, best first. A rare word in common is worth about 1."""
     skill_files: Mapping[str, Sequence[str]]
     own_tools: Sequence[ToolSpec]
     """The host's tools, and a bot's."""
@@ -121,8 +129,7 @@ class Work:
     def given(self) -> list[str]:
         """The files that this turn is about: those given with it, and those that it names."""
         named = [name for name in claims.file_names(self.task) if self.size_of(name) is not None]
-        made = claims.files_to_make(self.task)
-        return list(dict.fromkeys([*self.inputs[-1], *(n for n in named if n not in made)]))
+        return list(dict.fromkeys([*self.inputs[-1], *named]))
 
     @cached_property
     def unseen(self) -> list[str]:
@@ -170,11 +177,11 @@ class Work:
 
 def _covers(step: Step, path: str) -> bool:
     if step.tool != BASH:
-        return step.tool == READ and step.arguments.get("path") == path and step.is_whole
+        return step.shows(path)
     command, file = step.command.replace("\\ ", " "), PurePosixPath(path)
     spellings = [file.name, f"*{file.suffix}", *file.parts[:-1]]
     is_glance = re.match(r"(ls|head|stat|file|echo) [^|;&]*\Z", command)
-    return step.is_whole and not is_glance and any(each in command for each in spellings)
+    return step.is_evidence and not is_glance and any(each in command for each in spellings)
 
 
 def _parsed(arguments: str) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Gives the guide of a small model its view of a run."""
 
 import asyncio
+import math
 from contextlib import suppress
 from functools import partial
 
@@ -12,7 +13,6 @@ from skillyard.core.events import RunStarted, facts_of
 from skillyard.core.jobs import Turn
 from skillyard.models.model import Model
 from skillyard.runtime.context import RunContext
-from skillyard.runtime.jobs.opening import best_skills
 from skillyard.skills.agent_plugin import listed
 
 _BOT_TOOLS = ("memory_save", "memory_forget")
@@ -20,15 +20,18 @@ _BOT_TOOLS = ("memory_save", "memory_forget")
 
 def guided(model: Model, run: RunContext, job: Turn, conversation: Conversation) -> Model:
     turns = [each for each in facts_of(run.earlier, RunStarted) if isinstance(each.job, Turn)]
+    query = " ".join([*(given.path for given in run.started.inputs[:20]), job.prompt])
+    rare_word = math.log(len(run.skills.catalog.skills) + 1)
     own = [*run.started.tools, *_BOT_TOOLS]
 
     async def look() -> Work:
         past = conversation.past()
+        matches = await asyncio.to_thread(run.skills.catalog.search, query)
         return Work(
             past=past,
             inputs=[[given.path for given in each.inputs] for each in [*turns, run.started]],
             size_of=partial(_size_of, run),
-            candidates=await asyncio.to_thread(best_skills, run, job),
+            candidates=[(entry, score / rare_word) for entry, score in matches],
             skill_files={name: await _files_of(run, name) for name in past.instructions},
             own_tools=[spec for spec in run.toolbox.specs if spec.name in own],
             persona=run.started.bot.prompt if run.started.bot else "",
