@@ -20,6 +20,8 @@ FILES = {
     "skills/rules/docs/hotels.md": "Up to 165 euros a night.",
     "skills/rules/docs/meals.md": "Up to 47 euros a day.",
     "stock list.txt": "nuts\nbolts\nwashers\n",
+    "big.log": "a line of 9 things\n" * 500,
+    "t.csv": "name;n\na;40\nb;2\n",
     "big.txt": "a line of 9 things\n" * 500,
 }
 
@@ -108,12 +110,24 @@ def test_a_short_file_is_read_whole_without_asking(run, server):
 
 
 def test_a_long_file_must_be_computed_over(run, server):
-    glances = step(run="head -2 big.txt"), step(run="cat big.txt"), step(run="echo No big.txt; :")
-    count = step(python="print(len([*open('big.txt')]))")
-    result = run(*glances, count, step(answer="500."), task="How long?", files=["big.txt"])
+    replies = step(expression="9"), step(search="How"), step(expression="print(len(lines))")
+    result = run(*replies, step(answer="500."), task="How long?", files=["big.txt"])
 
     assert result.output == "500."
-    assert ["answer" in offered(each) for each in server.requests] == [False] * 4 + [True]
+    assert ["answer" in offered(each) for each in server.requests] == [False] * 3 + [True]
+
+
+@pytest.mark.parametrize("command", ["head -2 big.log", "cat big.log", "echo No big.log; :"])
+def test_a_glance_a_flood_or_an_echo_is_not_computing(run, server, command):
+    run(step(run=command), task="How long?", files=["big.log"])
+
+    assert "answer" not in offered(server.requests[1])
+
+
+def test_a_table_is_loaded_for_an_expression(run):
+    total = step(expression="sum(row['n'] for row in rows)")
+
+    assert run(total, step(answer="42."), task="Total?", files=["t.csv"]).output == "42."
 
 
 def test_with_no_way_to_see_a_file_it_says_that_it_cannot(run, server):
@@ -157,7 +171,7 @@ def test_an_answer_that_rests_on_nothing_is_never_shown(run, streamed, answer):
 
 def test_a_failed_command_is_not_repeated_and_ends_in_no_answer(run, server):
     failures = [step(run=f"echo no stock; exit {code}") for code in (1, 1, 2, 3, 4)]
-    failures[2:3] = [step(python="exit(2)")]
+    failures[2:3] = [step(expression="lines[9]")]
     result = run(*failures)
 
     assert (result.error.code, result.output) == ("command_failed", None)

@@ -22,7 +22,7 @@ from skillyard.core.jobs import Exec, OneCall, Turn
 from skillyard.core.results import OnProgress
 from skillyard.core.settings import Restrictions, Settings
 from skillyard.core.states import changed_by, started_of, state_of
-from skillyard.models.connect import connect, is_local, model_choice
+from skillyard.models.connect import connect, is_starter, model_choice
 from skillyard.models.model import Model
 from skillyard.runtime.metering import metered
 from skillyard.runtime.optional_tools import bot_tools, newer_tools
@@ -142,9 +142,9 @@ class RunContext:
 
     @property
     def is_guided(self) -> bool:
-        """Whether its model is a local one that is led through a task step by step."""
+        """Whether its model is the starter, whose steps are constrained."""
         settings = self.started.settings
-        return is_local(model_choice(settings)) and settings.guided
+        return is_starter(model_choice(settings)) and settings.guided
 
     def for_step(self, path: str, started: RunStarted, submit: Submit | None) -> "RunContext":
         """Return the context of an agent step or a subagent. `started` describes it as a turn."""

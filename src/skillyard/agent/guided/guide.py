@@ -10,7 +10,7 @@ import secrets
 from collections.abc import Awaitable, Callable, Collection
 from typing import Any
 
-from skillyard.agent.guided import claims, steps, wording
+from skillyard.agent.guided import claims, programs, steps, wording
 from skillyard.agent.guided.work import BASH, WRITE, Work
 from skillyard.core.errors import SkillyardError
 from skillyard.core.messages import NO_USAGE, AssistantMessage, ToolCall, ToolSpec
@@ -54,7 +54,9 @@ class _Round:
     async def next_step(self, tools: Collection[str]) -> steps.Call | str:
         """Return a call, or the answer."""
         work = self._work
-        wasted = [s for s in work.steps if s.failed or (steps.code_of(s) and not s.is_evidence)]
+        wasted = [
+            s for s in work.steps if s.failed or (s.command and not s.is_evidence and s.result)
+        ]
         if len(wasted) >= _MOST_WASTED or len(work.steps) >= _MOST_STEPS:
             raise self._cannot("It did not finish in the steps that it has.")
         if options := steps.skill_options(work, tools):
@@ -95,6 +97,8 @@ class _Round:
             return "The answer was empty."
         if kind != "answer" and self._call(kind, value) in [step[:2] for step in work.steps]:
             return "You have taken that step already. Do something else."
+        if steps.ignores_file(work, kind, value):
+            return "That does not compute anything from the file."
         if kind == "write" and work.size_of(path := value["path"]) is not None:
             is_seen = any(step.shows(path) for step in work.all_steps)
             if not is_seen:
@@ -118,9 +122,11 @@ class _Round:
         """Take a refused step away where that helps: told no, a small model says the same again."""
         work = self._work
         if kind not in ("answer", "write"):
+            if len(options) == 1:
+                return options
             return {key: option for key, option in options.items() if key != kind}
-        has_computed = any(steps.code_of(step) and step.is_evidence for step in work.steps)
-        can_compute = "python" in options and (kind == "answer" or bool(work.given))
+        has_computed = any(programs.step_of(s.command) and s.is_evidence for s in work.steps)
+        can_compute = steps.COMPUTING & options.keys() and (kind == "answer" or bool(work.given))
         if not (can_compute and not has_computed and self._new_figures(kind, value)):
             return options
         spent = {kind, "answer", *(["run"] if any(step.command for step in work.steps) else [])}

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from skillyard.agent.guided import claims
+from skillyard.agent.guided import claims, programs
 from skillyard.agent.guided.work import BASH, MOST_CHARS, READ, REFERENCE, WRITE, Step, Work
 from skillyard.core.text import shorten
 from skillyard.tools.toolbox import LOAD
@@ -16,7 +16,7 @@ NO_SKILL = {
     "follow-up": "Go on with what was said and done above.",
 }
 """Stand-ins for no skill. Offered "none", the model mostly takes it."""
-_PYTHON = "python - <<'PY'\n{}\nPY"
+COMPUTING = {"python", "expression"}
 _TEXT = {"type": "string"}
 _CANDIDATES, _MOST_LISTED, _MOST_OPENED = 4, 30, 4
 _FAINT, _CLEAR, _CLOSE = 0.3, 2.0, 0.45
@@ -110,44 +110,55 @@ def call_for(work: Work, kind: str, value: Any) -> Call:
         case "run":
             return BASH, {"command": _with_quoted(work.given, value)}
         case "python":
-            return BASH, {"command": _PYTHON.format(value)}
+            return BASH, {"command": programs.for_code(value)}
+        case "expression" if loaded := _loaded(work):
+            return BASH, {"command": programs.for_expression(value, *loaded)}
+        case "search":
+            return BASH, {"command": f"grep -i -- {value} {shlex.quote(work.unseen[0])}"}
         case "write":
             return WRITE, value
     return kind, value
 
 
-def code_of(step: Step) -> str:
-    """Return the code of a `python` step, and nothing for any other."""
-    start, end = _PYTHON.split("{}")
-    return step.command[len(start) : -len(end)] if step.command.startswith(start) else ""
-
-
 def _command_options(work: Work) -> dict[str, Option]:
-    files = work.given[:3] or [path for paths in work.inputs for path in paths][-1:]
-    purpose = "to run a shell command"
+    offered = {"run": Option(_TEXT, '"COMMAND"} to run a shell command')}
     if later := _scripts(work, unused=True):
-        purpose = f"to go on with {', '.join(later[:3])}"
-    elif work.unseen and not claims.is_kind(work.unseen[0], claims.BINARY):
-        purpose = f"to search the file, as in: grep -i KEYWORD {shlex.quote(work.unseen[0])}"
-    opens = f"opens {', '.join(map(repr, files))}, " if files else ""
-    program = f"with a short Python program that {opens}does the work and prints the result"
-    return {
-        "run": Option(_TEXT, f'"COMMAND"}} {purpose}'),
-        "python": Option(_TEXT, f'"CODE"}} {program}'),
-    }
+        offered["run"] = Option(_TEXT, f'"COMMAND"}} to go on with {", ".join(later[:3])}')
+    elif work.unseen and claims.is_kind(work.unseen[0], "txt md"):
+        searched = " ".join(step.command for step in work.steps)
+        words = [w for w in re.findall(r"\w{3,}", work.task) if f"-- {w} " not in searched]
+        hint = '"WORD"} to find the lines that have the rarest word of the task'
+        offered = {"search": Option({"enum": words[:_MOST_LISTED]}, hint)} if words else offered
+    if loaded := _loaded(work):
+        path, loader = loaded
+        hint = f'"..."}} to compute with one Python expression. `{loader.name}` is {path}, as '
+        return offered | {"expression": Option(_TEXT, hint + loader.meaning)}
+    hint = '"CODE"} with a short Python program that does the work and prints the result'
+    return offered | {"python": Option(_TEXT, hint)}
+
+
+def _loaded(work: Work) -> tuple[str, programs.Loader] | None:
+    """Return the one file that a question is about, if it can be loaded for the model."""
+    files = work.given or [path for paths in work.inputs for path in paths][-1:]
+    loader = programs.LOADERS.get(files[0].rpartition(".")[2].lower()) if len(files) == 1 else None
+    is_to_make = work.unwritten and (work.unseen or not claims.is_kind(work.unwritten[0], "md txt"))
+    return (files[0], loader) if loader and not is_to_make else None
+
+
+def ignores_file(work: Work, kind: str, value: Any) -> bool:
+    """Whether a step only pretends to compute."""
+    loaded = _loaded(work)
+    return kind == "expression" and loaded is not None and loaded[1].name not in value
 
 
 def _others(work: Work, tools: Collection[str]) -> dict[str, Option]:
-    """Offer the files that can be read whole, another skill after a failure, and a host's tools."""
+    """Offer the files that can be read whole and a host's tools."""
     offered = {}
     opened = [step.arguments.get("path") for step in work.all_steps if step.tool == READ]
     known = dict.fromkeys(path for paths in [work.given, *work.inputs] for path in paths)
     short = [p for p in known if p not in opened and 0 < (work.size_of(p) or 0) <= MOST_CHARS]
     if short and READ in tools:
         offered["open"] = Option({"enum": short[:_MOST_LISTED]}, '"FILE"} to read a given file')
-    skills = [e.name for e, _ in work.candidates[:2] if e.name not in work.instructions]
-    if skills and LOAD in tools and sum(step.failed for step in work.steps) > 1:
-        offered["skill"] = Option({"enum": skills}, f'"NAME"}} to try one of: {", ".join(skills)}')
     for spec in work.own_tools:
         hint = f"{{{', '.join(spec.parameters.get('properties', ()))}}}}} "
         offered[spec.name] = Option(spec.parameters, hint + shorten(spec.description, 120))
@@ -168,13 +179,14 @@ def _scripts(work: Work, *, unused: bool = False) -> list[str]:
 
 
 def _is_midway(work: Work) -> bool:
-    """Whether a skill's commands have all failed, or the last made a file that the next takes."""
+    """Whether the last command failed and is needed, or made a file that the next one takes."""
     if not (commands := _commands(work)):
         return False
     made = set(claims.file_names(commands[-1].command)) - set(work.given)
     lines = work.instructions.get(work.skill, "").splitlines()
     later = [line for line in lines if any(each in line for each in _scripts(work, unused=True))]
-    has_failed = bool(_scripts(work)) and all(step.failed for step in commands)
+    is_needed = programs.step_of(commands[-1].command) or all(step.failed for step in commands)
+    has_failed = bool(_scripts(work) and commands[-1].failed and is_needed)
     return has_failed or any(made.intersection(claims.file_names(line)) for line in later)
 
 

@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from skillyard.agent.guided import claims
+from skillyard.agent.guided import claims, programs
 from skillyard.agent.guided import work as w
-from skillyard.agent.guided.steps import Option, closed, code_of
+from skillyard.agent.guided.steps import COMPUTING, Option, closed
 from skillyard.core.messages import AssistantMessage, Message, UserMessage
 from skillyard.models.model import Request
 from skillyard.tools.toolbox import LOAD
@@ -29,7 +29,7 @@ def question(work: w.Work, options: Mapping[str, Option], objections: Sequence[s
     """Ask for the next step. `objections` say why the earlier tries at it were turned down."""
     lines = [f'{{"{kind}": {option.hint}' for kind, option in options.items()]
     undone = [f"You have not seen all of {path}, so compute over it." for path in work.unseen[:1]]
-    notes = [*(undone if "python" in options else ()), *objections]
+    notes = [*(undone if COMPUTING & options.keys() else ()), *objections]
     task = [f"The task: {work.task}"] if work.steps and len(work.task) < 400 else []
     ask = "\n".join([*notes, *task, "Reply with one of:" if lines[1:] else "Reply with", *lines])
     choices = [closed({kind: option.schema}) for kind, option in options.items()]
@@ -78,8 +78,8 @@ def _said(kind: str, value: Any) -> AssistantMessage:
 
 def _spelled(step: w.Step) -> tuple[str, Any]:
     """Return a call as the step that the model took."""
-    if code := code_of(step):
-        return "python", code
+    if computed := programs.step_of(step.command):
+        return computed
     return {
         LOAD: ("skill", step.arguments.get("skill_id")),
         w.REFERENCE: ("read", step.arguments.get("resource_ref")),
