@@ -12,7 +12,8 @@ from tests.support.model_server import ModelServer, Turn, call, say
 TASK = "Count the stock for 2031"
 PRINTED = "Stock: 1419.50 kg, down -3 since 2025-01-06."
 FILES = {
-    "skills/count/SKILL.md": "---\nname: count\ndescription: Count the stock.\n---\n"
+    "skills/count/SKILL.md": "---\nname: count\n"
+    "description: Count the stock on warehouse shelves.\n---\n"
     "Run `python scripts/count.py FILE`.",
     "skills/count/scripts/count.py": "import sys\nprint(len([*open(sys.argv[1])]), 'items')",
     "skills/rules/SKILL.md": "---\nname: rules\ndescription: Rules for travel.\n---\n"
@@ -31,6 +32,7 @@ def step(**kind):
 
 
 COUNT = step(run="python scripts/count.py stock list.txt")
+CHOOSE = step(skill="count")
 NONE = step(skill="read-prose")
 THREE = step(answer="You have 3 items.")
 
@@ -77,11 +79,11 @@ def run(server, streamed, tmp_path, monkeypatch):
 
 
 def test_a_skills_script_is_run_before_an_answer_is_offered(run, server, streamed):
-    result = run(COUNT, THREE)
+    result = run(CHOOSE, COUNT, THREE)
 
     assert (result.output, streamed) == ("You have 3 items.", ["You have 3 items."])
-    assert ([skill.name for skill in result.skills], result.usage.output_tokens) == (["count"], 10)
-    first, second = server.requests
+    assert ([skill.name for skill in result.skills], result.usage.output_tokens) == (["count"], 15)
+    _, first, second = server.requests
     assert list(offered(first)) == ["run"]
     assert "answer" in offered(second)
     assert second["messages"][:3] == first["messages"][:3]  # so that the prompt cache holds
@@ -89,12 +91,12 @@ def test_a_skills_script_is_run_before_an_answer_is_offered(run, server, streame
 
 
 def test_a_reference_is_read_before_the_answer_and_only_once(run, server):
-    replies = step(read="docs/hotels.md"), step(answer="€165.")
+    replies = step(skill="rules"), step(read="docs/hotels.md"), step(answer="€165.")
     result = run(*replies, task="Hotel rules for travel?", files=())
 
     assert result.output == "€165."
-    assert offered(server.requests[0]) == {"read": {"enum": ["docs/hotels.md", "docs/meals.md"]}}
-    assert offered(server.requests[1])["read"] == {"enum": ["docs/meals.md"]}
+    assert offered(server.requests[1]) == {"read": {"enum": ["docs/hotels.md", "docs/meals.md"]}}
+    assert offered(server.requests[2])["read"] == {"enum": ["docs/meals.md"]}
 
 
 def test_the_model_chooses_when_no_skill_is_a_clear_match(run, server):
@@ -102,6 +104,16 @@ def test_the_model_chooses_when_no_skill_is_a_clear_match(run, server):
 
     assert offered(server.requests[0]) == {"skill": {"enum": ["count", "small-talk"]}}
     assert (result.output, result.skills) == ("Shares.", [])
+
+
+def test_a_clear_match_is_loaded_unasked(run, tmp_path):
+    for name in "abcdefghij":
+        (tmp_path / "skills" / name).mkdir()
+        (tmp_path / "skills" / name / "SKILL.md").write_text(
+            f"---\nname: {name}\ndescription: Other.\n---\nOther."
+        )
+
+    assert run(COUNT, THREE, task="Count the warehouse shelves").output == "You have 3 items."
 
 
 def test_a_short_file_is_read_whole_without_asking(run, server):
@@ -139,7 +151,15 @@ def test_with_no_way_to_see_a_file_it_says_that_it_cannot(run, server):
 
 def test_a_file_that_was_asked_for_is_written_first_and_its_figures_are_checked(run, server):
     wrong, right = (step(write={"path": "a.md", "text": text}) for text in ("40 nuts", "nuts"))
-    result = run(NONE, wrong, right, step(answer="See a.md."), task="Put them in a.md", out="out")
+    result = run(
+        NONE,
+        wrong,
+        step(expression="len(lines)"),
+        right,
+        step(answer="See a.md."),
+        task="Put them in a.md",
+        out="out",
+    )
 
     assert (result.output, open("out/a.md").read()) == ("See a.md.", "nuts")  # noqa: SIM115
     assert "answer" not in offered(server.requests[1])
@@ -163,7 +183,7 @@ def test_printing_a_figure_does_not_make_it_true(run):
 
 @pytest.mark.parametrize("answer", ["I wrote stock.pdf.", "They are from Acme.", " "])
 def test_an_answer_that_rests_on_nothing_is_never_shown(run, streamed, answer):
-    result = run(COUNT, *[step(answer=answer)] * 3)
+    result = run(CHOOSE, COUNT, *[step(answer=answer)] * 3)
 
     assert (result.output, streamed) == ("3 items", ["3 items"])
     assert any("did not hold" in warning for warning in result.warnings)
@@ -172,26 +192,26 @@ def test_an_answer_that_rests_on_nothing_is_never_shown(run, streamed, answer):
 def test_a_failed_command_is_not_repeated_and_ends_in_no_answer(run, server):
     failures = [step(run=f"echo no stock; exit {code}") for code in (1, 1, 2, 3, 4)]
     failures[2:3] = [step(expression="lines[9]")]
-    result = run(*failures)
+    result = run(CHOOSE, *failures)
 
     assert (result.error.code, result.output) == ("command_failed", None)
     assert "no stock" in result.error.message
-    assert "run" not in offered(server.requests[2])
+    assert "run" not in offered(server.requests[3])
     assert not any("answer" in offered(request) for request in server.requests)
 
 
 def test_each_note_of_a_command_is_in_the_answer_once(run):
     printing = step(run="printf 'Note: Skipped a line.\\nNote: Read as Latin.'")
-    result = run(COUNT, printing, step(answer="3 items. Read as Latin."))
+    result = run(CHOOSE, COUNT, printing, step(answer="3 items. Read as Latin."))
 
     assert result.output == "3 items. Read as Latin.\n\nNote: Skipped a line."
 
 
 def test_a_follow_up_sees_the_turn_before(run, server):
-    first = run(COUNT, THREE)
-    result = run(step(answer="Still 3."), task="Sure?", files=(), session=first.session_id)
+    first = run(CHOOSE, COUNT, THREE, step(answer="Still 3."))
+    result = run(task="Sure?", files=(), session=first.session_id)
 
-    assert result.output == "Still 3."
+    assert (result.output, result.error) == ("Still 3.", None)
     assert "Output:\n3 items" in asked(server.requests[-1])
 
 
@@ -228,7 +248,7 @@ def test_the_guide_follows_a_skill_that_forks_by_itself(run, tmp_path):
     path = tmp_path / "skills/count/SKILL.md"
     path.write_text(path.read_text().replace("---\n", "---\ncontext: fork\n", 1))
 
-    assert run(COUNT, THREE).output == "You have 3 items."
+    assert run(CHOOSE, COUNT, THREE).output == "You have 3 items."
 
 
 @pytest.mark.parametrize("text", ["1491.50", "About 1420", "419.50", "$1419.50", "-3%", "Up 3"])

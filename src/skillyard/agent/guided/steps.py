@@ -19,8 +19,8 @@ NO_SKILL = {
 COMPUTING = {"python", "expression"}
 _TEXT = {"type": "string"}
 _CANDIDATES, _MOST_LISTED, _MOST_OPENED = 4, 30, 4
-_FAINT, _CLEAR, _CLOSE = 0.3, 2.0, 0.45
-"""A match below the first is chance, and above the second is not. The third marks a rival."""
+_CLEAR, _CLOSE = 2.0, 0.45
+"""The strength of a match that is not chance, and the share of the best that makes a rival."""
 _GLANCE_BYTES, _GLANCE_LINES = 600, 4
 
 Call = tuple[str, dict[str, Any]]
@@ -41,7 +41,7 @@ def skill_options(work: Work, tools: Collection[str]) -> dict[str, Option]:
     listed = {
         entry.name: shorten(entry.description, 220)
         for entry, strength in work.candidates[:_CANDIDATES]
-        if strength >= max(_FAINT, _CLOSE * best)
+        if strength >= _CLOSE * best
     }
     if best < _CLEAR:
         other = "read-prose" if work.given else "follow-up" if work.turns[1:] else "small-talk"

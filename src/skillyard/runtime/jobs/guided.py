@@ -15,13 +15,17 @@ from skillyard.models.model import Model
 from skillyard.runtime.context import RunContext
 from skillyard.skills.agent_plugin import listed
 
+_FAINT, _FEW = 0.3, 4
 _BOT_TOOLS = ("memory_save", "memory_forget")
 
 
 def guided(model: Model, run: RunContext, job: Turn, conversation: Conversation) -> Model:
     turns = [each for each in facts_of(run.earlier, RunStarted) if isinstance(each.job, Turn)]
     query = " ".join([*(given.path for given in run.started.inputs[:20]), job.prompt])
-    rare_word = math.log(len(run.skills.catalog.skills) + 1)
+    skills = len(run.skills.catalog.skills)
+    rare_word = math.log(skills + 1)
+    # Among very few skills no word is rare, so every score is near zero.
+    least = _FAINT * rare_word if skills > _FEW else 0
     own = [*run.started.tools, *_BOT_TOOLS]
 
     async def look() -> Work:
@@ -31,7 +35,7 @@ def guided(model: Model, run: RunContext, job: Turn, conversation: Conversation)
             past=past,
             inputs=[[given.path for given in each.inputs] for each in [*turns, run.started]],
             size_of=partial(_size_of, run),
-            candidates=[(entry, score / rare_word) for entry, score in matches],
+            candidates=[(entry, score / rare_word) for entry, score in matches if score >= least],
             skill_files={name: await _files_of(run, name) for name in past.instructions},
             own_tools=[spec for spec in run.toolbox.specs if spec.name in own],
             persona=run.started.bot.prompt if run.started.bot else "",
