@@ -141,9 +141,9 @@ async def _leave_processes(run: RunContext) -> None:
     """Stop the background commands that may not outlive the run, and record all that have ended."""
     if not run.keeps_processes:
         await run.processes.stop("the run ended or had to wait")
-    if run.background:
+    if run.tools.background:
         with suppress(StorageFault):  # the next append raises it again
-            await run.background.record_ends()
+            await run.tools.background.record_ends()
             await run.open_workspace.save()
 
 
@@ -151,8 +151,8 @@ async def _do_job(run: RunContext, recorder: "Recorder | None") -> Any:
     if recorder:
         await recorder.begin(run.earlier)
     await run.open_workspace.stage_inputs()
-    if run.background:
-        await run.background.record_lost()
+    if run.tools.background:
+        await run.tools.background.record_lost()
     if run.sandboxes and isinstance(run.started.job, Turn | WorkflowJob):  # before a token is spent
         await warn_of_machine(run.sandboxes.backend, run.journal)
     match run.started.job:

@@ -1,8 +1,7 @@
-"""What a run has spent, the price of its model, and the meter on that model."""
+"""What a run has spent, and the price of its model."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -10,11 +9,8 @@ from skillyard.core.events import Event, ReplyDiscarded, RunStarted, Settled, fa
 from skillyard.core.judgement import Judgement
 from skillyard.core.messages import NO_USAGE, AssistantMessage, Usage
 from skillyard.core.settings import Settings
-from skillyard.models.meter import Meter
-from skillyard.models.model import Model
 from skillyard.models.price_list import Tier
 from skillyard.models.prices import tiers_for, unknown_price
-from skillyard.storage.journal import Journal
 
 
 def usage_of(events: Sequence[Event]) -> Usage:
@@ -31,13 +27,3 @@ async def price_of(started: RunStarted, host: Settings) -> Sequence[Tier]:
     if settings.limits.cost_usd and not tiers:
         raise unknown_price(settings.model)
     return tiers
-
-
-@asynccontextmanager
-async def metered(
-    connection: AbstractAsyncContextManager[Model], journal: Journal, host: Settings
-) -> AsyncIterator[Model]:
-    async with connection as model:
-        started, spent = journal.started, usage_of(journal.whole.events)
-        tiers, limits = await price_of(started, host), started.settings.limits
-        yield Meter(model, tiers, limits, spent, lambda used: journal.append(ReplyDiscarded(used)))

@@ -1,7 +1,7 @@
 """The list of the built-in tools.
 
 To add one, write a method with `@tools.add(...)`, and put its name in `NEWER`. A new class is named
-in `unbound_tools`, and made in runtime/optional_tools.py. Both import it only if it is offered.
+in `unbound_tools`, and made in runtime/run_tools.py. Both import it only if it is offered.
 """
 
 from collections.abc import Collection, Iterable

@@ -48,7 +48,7 @@ async def execute(run: RunContext, job: Exec) -> str:
     if not job.argv and WORKFLOW_SCRIPT not in skill.files:
         _require_no_scripts(skill)
         return instructions
-    commands, limits = run.commands, run.started.settings.limits
+    commands, limits = run.tools.commands, run.started.settings.limits
     if commands is None:
         fix = "Turn off read_only, and take bash out of disable_tools."
         raise bad_input("commands_disabled", "The settings allow no commands.", fix)
@@ -73,7 +73,7 @@ async def execute(run: RunContext, job: Exec) -> str:
     piped = {"stdin": True} if job.stdin else {}  # whoever approves it must know: it may be code
     call = ToolCall("exec", "bash", msgspec.json.encode({**arguments, **piped}).decode())
     traits = Traits(begins_itself=True)
-    result = await run.gate.effect("exec", call, act, traits, manual_result=CommandResult)
+    result = await run.tools.gate.effect("exec", call, act, traits, manual_result=CommandResult)
     if relay.failure:
         raise relay.failure
     if result.limit == "command_seconds":

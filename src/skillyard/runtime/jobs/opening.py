@@ -58,7 +58,7 @@ def _opening(
     catalog = prompt.catalog_block(skills, lambda: best_skills(run, job), budget)
     changed = [reset.name for reset in e.facts_of(run.journal.events, e.SkillReset)]
     limits = sandbox_notes.for_model(run.sandboxes.backend) if run.sandboxes else ""
-    has_servers = MCP_TOOLS in run.newer and MCP_TOOLS in run.toolbox.offered
+    has_servers = MCP_TOOLS in run.tools.newer and MCP_TOOLS in run.toolbox.offered
     servers = prompt.servers_block([*run.started.settings.mcp_servers] if has_servers else [])
     said = [message.text for message in conversation.messages]
     blocks = [

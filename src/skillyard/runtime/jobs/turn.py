@@ -19,6 +19,7 @@ from skillyard.core.messages import ToolCall
 from skillyard.models.model import Model
 from skillyard.runtime.context import RunContext
 from skillyard.runtime.jobs.opening import opening_for
+from skillyard.runtime.run_model import open_model
 from skillyard.tools.built_in import DELEGATE
 from skillyard.tools.submit import Review, Submissions
 from skillyard.tools.tool import Output
@@ -57,9 +58,9 @@ class _Turn:
         self._run, self._model, self._slots, self._stack = run, model, slots, stack
         self._budget = Budget(run.started.settings.limits, run.journal.events)
         run.journal.watch(self._budget.apply)
-        if run.delegation:
-            run.delegation.subagent = lambda *call: self._subagents.run(*call)
-            run.disclosure.fork = self._fork
+        if run.tools.delegation:
+            run.tools.delegation.subagent = lambda *call: self._subagents.run(*call)
+            run.tools.disclosure.fork = self._fork
 
     async def work(self, run: RunContext, job: Turn, submissions: Submissions | None = None) -> Any:
         """Take the turn of the agent itself, or of one of its subagents."""
@@ -69,15 +70,16 @@ class _Turn:
 
         async def catch_up() -> None:
             await _withdraw_memories(run, conversation)
-            if run.background:
-                await run.background.record_ends()
+            if run.tools.background:
+                await run.tools.background.record_ends()
 
         async with within_time(run):
             chosen = await load_chosen(run)
         if conversation.opening is None:  # a resumed run shows the model what it was shown before
             await catch_up()
             await journal.append(e.MessageAdded(await opening_for(run, job, chosen, conversation)))
-        model = self._model = self._model or await self._stack.enter_async_context(run.model())
+        self._model = self._model or await self._stack.enter_async_context(open_model(run))
+        model = self._model
         if run.is_guided:
             from skillyard.runtime.jobs.guided import guided
 
@@ -105,7 +107,7 @@ class _Turn:
         run = self._run
         if run.journal.step and skill in run.started.skills:
             return None
-        arguments = msgspec.json.encode({"task": run.arguments, "skills": [skill]}).decode()
+        arguments = msgspec.json.encode({"task": run.tools.arguments, "skills": [skill]}).decode()
         result = await run.toolbox.call(f"{key}.fork", ToolCall("fork", DELEGATE, arguments))
         text = result.text if result.is_error else prompt.forked_block(skill, result.text)
         return Output(text, result.is_error)

@@ -16,6 +16,7 @@ from skillyard.core.messages import Usage
 from skillyard.models.model import Model
 from skillyard.runtime.context import RunContext
 from skillyard.runtime.jobs.turn import load, take_turn, within_time
+from skillyard.runtime.run_model import open_model
 from skillyard.tools.submit import SUBMIT, Submit
 from skillyard.workflows.budget import Budget
 from skillyard.workflows.context import AgentStep, WorkflowContext
@@ -50,11 +51,11 @@ async def run_workflow(run: RunContext, job: WorkflowJob) -> Any:
             limits=limits,
             budget=budget,
             agents=agents,
-            gate=run.gate,
+            gate=run.tools.gate,
             tools=run.toolbox.offered,
             workspace=run.workspace,
             sandbox=run.sandboxes.backend if run.sandboxes else None,
-            commands=run.commands,
+            commands=run.tools.commands,
             load_skill=load_skill,
             rubric=sections_of(job.rubric),
             recorded={
@@ -82,7 +83,7 @@ class _Agents:
 
     async def model(self) -> Model:
         if self._model is None:
-            self._model = await self._stack.enter_async_context(self._run.model())
+            self._model = await self._stack.enter_async_context(open_model(self._run))
         return self._model
 
     async def judge(self, state: Any, questions: Sequence[Question]) -> Judgement:
