@@ -164,6 +164,7 @@ def test_a_file_that_was_asked_for_is_written_first_and_its_figures_are_checked(
     assert (result.output, open("out/a.md").read()) == ("See a.md.", "nuts")  # noqa: SIM115
     assert "answer" not in offered(server.requests[1])
     assert offered(server.requests[1])["write"]["properties"]["path"] == {"enum": ["a.md"]}
+    assert list(offered(server.requests[-1])) == ["answer"]
 
 
 def test_a_figure_from_the_models_head_makes_it_compute(run, server, streamed):

@@ -91,6 +91,8 @@ def options(work: Work, tools: Collection[str]) -> dict[str, Option]:
         offered["write"] = Option(closed(file), hint)
     if not work.unwritten:
         offered["answer"] = Option(_TEXT, '"..."} to tell the user the result, briefly')
+        if _has_delivered(work):
+            return {"answer": offered["answer"]}
     return offered
 
 
@@ -208,6 +210,12 @@ def _must_read(work: Work) -> bool:
     is_prose = "```" not in work.instructions.get(work.skill, "```") and not _scripts(work)
     has_read = any(step.tool == REFERENCE for step in work.steps)
     return is_prose and not has_read and work.skill in _references(work).values()
+
+
+def _has_delivered(work: Work) -> bool:
+    """Whether it has just written a document. Given a command then, it writes the file again."""
+    written = [s.arguments["path"] for s in work.steps[-1:] if s.tool == WRITE and not s.failed]
+    return any(claims.is_kind(path, claims.TEXT) for path in written) and not _scripts(work)
 
 
 def _may_write(work: Work) -> bool:
