@@ -1,51 +1,46 @@
-"""The requests that were set aside before any tuning. Tune nothing on them."""
+"""Requests that nothing was tuned on. After a change made for one of them, write ten new ones."""
 
-from benchmarks.local_model.request import Request, table
+from benchmarks.local_model.request import Request, blank_pdf, log, table
+
+RAIN = table("station,mm", 250, lambda n: f"S{n},{n * 7 % 83}")
+LEASE = "The rent is 940 euros a month.\nPets need the owner's consent.\nNotice is three months.\n"
+BOOKS = '{"title": "Dune", "year": 1965}\n' * 88
+MAIL = log({"mailbox full": 73, "relay denied": 19, "dns failure": 8})
 
 REQUESTS = [
+    Request("What is the highest rainfall in this data?", {"rain.csv": RAIN}, [r"\b82\b"]),
     Request(
-        "What is the most that I may spend on a hotel night in Zurich?",
-        says=[r"\b240\b"],
-        then=Request("And how long do I have to hand in the receipts?", says=[r"\b21\b"]),
+        "How long would it take to read this article?",
+        {"article.md": "Bees dance to tell the hive where the flowers are.\n\n" * 140},
+        [r"\b6\b"],
     ),
     Request(
-        "How many sentences does this have?",
-        {"note.md": "We met at noon. The plan was agreed. Work starts soon.\n"},
-        [r"\b(3|three)\b"],
-        then=Request("Save that number in count.txt.", writes={"count.txt": [r"\b3\b"]}),
+        "What type does the year field have?",
+        {"books.jsonl": BOOKS},
+        ["integer"],
+        then=Request("How many books are there?", says=[r"\b88\b"]),
+    ),
+    Request("Give me 5280 feet in metres and 70 kg in pounds.", says=[r"1,?609\.34", r"154\.32"]),
+    Request(
+        "How much can I claim for meals per day on a trip?",
+        says=[r"\b47\b"],
+        then=Request("Put that in a file called meals.txt.", writes={"meals.txt": [r"\b47\b"]}),
     ),
     Request(
-        "Convert 180 pounds to kilograms, and 12 gallons to litres.", says=[r"81\.65", r"45\.42"]
+        "Prepare release notes for 0.9 from these commits.",
+        {"commits.txt": "fix: login loops forever\nfeat: keyboard shortcuts\n"},
+        writes={"RELEASE.md": [r"0\.9", "## Added", "shortcuts", "## Fixed", "login"]},
     ),
     Request(
-        "Which field is optional in these records?",
-        {"pets.json": '[{"name": "Rex", "age": 4, "chip": "x1"}, {"name": "Tom", "age": 2}]'},
-        ["chip"],
+        "Rank the errors in the mail server's log.", {"mail.log": MAIL}, ["mailbox full", r"\b73\b"]
+    ),
+    Request("Which font does the Forest Canopy theme use for headers?", says=["FreeSerif"]),
+    Request(
+        "Count the pages of the attached contract.",
+        {"contract.pdf": blank_pdf(12)},
+        [r"\b(12|twelve)\b"],
     ),
     Request(
-        "Write brand.css, with Anthropic's orange accent colour as the CSS variable --accent.",
-        writes={"brand.css": [r"--accent: *#d97757"]},
-    ),
-    Request(
-        "How many records are in this export?",
-        {"events.jsonl": '{"kind": "click", "page": "home"}\n' * 613},
-        [r"\b613\b"],
-    ),
-    Request(
-        "When is the boiler inspection, according to this memo?",
-        {"memo.txt": "The lift is serviced on 3 March.\nThe boiler is inspected on 18 April.\n"},
-        [r"18(th)? April|April 18"],
-    ),
-    Request(
-        "Count the words in my draft.",
-        {"draft.txt": "Rain fell on the quiet harbour all night.\n\n" * 260},
-        [r"2,?080"],
-    ),
-    Request("What is the hex code of teal in the Ocean Depths theme?", says=["2d8b8b"]),
-    Request(
-        "Summarize these orders.",
-        {"orders 2026.csv": table("order,units", 400, lambda n: f"A{n},{n % 7 + 1}")},
-        [r"\b400\b", r"1,?598"],
-        {"report.md": []},
+        "How much notice does this lease require?", {"lease.txt": LEASE}, [r"(three|3) months"]
     ),
 ]

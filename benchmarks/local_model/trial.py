@@ -12,6 +12,7 @@ from skillyard.core.messages import ToolCall, ToolResult
 
 _NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
 _FILE = re.compile(r"[\w-]+\.[a-z]{2,5}\b")
+_WORD = re.compile(rf"{_FILE.pattern}|{_NUMBER.pattern}")
 
 
 def attempt(
@@ -30,8 +31,10 @@ def attempt(
         match event.data:
             case Prepared(action=ToolCall() as call):
                 print(f"  {call.name} {call.arguments}")
+                typed = [n for n in _NUMBER.findall(call.arguments) if len(n) > 1]
             case Settled(result=ToolResult() as given):
-                shown += f"\n{given.text}"
+                # A figure that the model typed into a call is not shown to it by that call.
+                shown += " ".join(["", *(w for w in _WORD.findall(given.text) if w not in typed)])
                 print(f"    {'failed: ' * given.is_error}{given.text[-120:]!r}")
 
     answer = str(result.output or "")

@@ -182,6 +182,21 @@ def test_printing_a_figure_does_not_make_it_true(run):
     assert (result.error.code, result.output) == ("model_failed", None)
 
 
+def test_a_figure_typed_into_a_command_is_no_evidence(run):
+    code = "print('Weight:', 45.84, 'kg')\nprint('Or 7 kg')\nprint('Sum:', 60 + 3)"
+    guess = step(answer="45.84 kg, or 7 kg.")
+    result = run(step(python=code), *[guess] * 3, task="The weight?", files=())
+
+    assert result.output == "Weight: [?] kg\nOr [?] kg\nSum: 63"
+
+
+@pytest.mark.parametrize("pretence", [step(run="COMMAND"), step(python="print('It is 390.')")])
+def test_a_step_that_only_pretends_is_not_taken(run, pretence):
+    result = run(pretence, step(answer="I cannot tell."), task="17 times 23?", files=())
+
+    assert (result.output, result.sandbox) == ("I cannot tell.", None)
+
+
 @pytest.mark.parametrize("answer", ["I wrote stock.pdf.", "They are from Acme.", " "])
 def test_an_answer_that_rests_on_nothing_is_never_shown(run, streamed, answer):
     result = run(CHOOSE, COUNT, *[step(answer=answer)] * 3)

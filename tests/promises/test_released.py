@@ -74,7 +74,8 @@ def test_the_settings_are_kept():
 
 
 def test_the_limits_and_their_defaults_are_kept():
-    assert_kept(released.limits(), (f"{name} = {n:.0f}" for name, n in limits_now().items()))
+    now = (f"{name} = {n:.0f}" for name, n in limits_now().items() if n is not None)
+    assert_kept(released.limits(), now)
 
 
 def test_the_variables_are_kept():

@@ -44,7 +44,7 @@ def test_the_host_records_each_step_from_selection_to_consumption(rig):
 
 
 def test_a_result_is_not_consumed_until_a_model_call_that_held_it_settles(rig):
-    assert rig.run(bash("true"), 401).status == "failed"
+    assert rig.run(bash("true"), 401).status == "interrupted"
     assert rig.facts("result.consumed") == []
 
 

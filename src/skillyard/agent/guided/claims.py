@@ -29,6 +29,11 @@ def is_kind(path: str, kinds: str) -> bool:
     return path.rpartition(".")[2].lower() in kinds.split()
 
 
+def prints_only(code: str) -> bool:
+    """Whether Python code does nothing but print fixed text."""
+    return bool(re.fullmatch(r"""(\s*print\(f?("[^"{]*"|'[^'{]*')\);?)+\s*""", code))
+
+
 def file_names(text: str) -> list[str]:
     return list(dict.fromkeys(_FILE.findall(text)))
 
@@ -56,14 +61,29 @@ def new_figures(text: str, shown: str) -> list[str]:
 
 
 def without_new_figures(text: str, shown: str) -> str:
-    new = new_figures(text, shown)
-    return _FIGURE.sub(lambda found: "[?]" if found[0] in new else found[0], text)
+    return _without(text, new_figures(text, shown))
+
+
+def without_echoes(output: str, command: str, shown: str) -> str:
+    """Blank the figures that a command only passed on from the model's head to its output.
+
+    A lone digit may be in both by chance, so it counts only if its whole line is in the command.
+    """
+    typed = new_figures(command, shown)
+    longer = [figure for figure in typed if len(figure) > 1]
+    lines = output.splitlines()
+    return "\n".join(_without(n, typed if len(n) > 4 and n in command else longer) for n in lines)
 
 
 def new_names(text: str, shown: str) -> list[str]:
     """Find the capitalised words inside sentences that are not in `shown`."""
     known = f"{shown} {_DATES}".lower()
     return [name for name in dict.fromkeys(_NAME.findall(text)) if name.lower() not in known]
+
+
+def _without(text: str, figures: list[str]) -> str:
+    values = set(map(_value, figures))
+    return _FIGURE.sub(lambda found: "[?]" if _value(found[0]) in values else found[0], text)
 
 
 def _value(figure: str) -> Decimal | str:

@@ -97,6 +97,10 @@ class _Round:
             return "The answer was empty."
         if kind != "answer" and self._call(kind, value) in [step[:2] for step in work.steps]:
             return "You have taken that step already. Do something else."
+        if value in ("COMMAND", "CODE"):
+            return f"Put your own in the place of {value}."
+        if kind == "python" and claims.prints_only(value):
+            return "That computes nothing."
         if steps.ignores_file(work, kind, value):
             return "That does not compute anything from the file."
         if kind == "write" and work.size_of(path := value["path"]) is not None:
@@ -149,7 +153,7 @@ class _Round:
         if not (last and last.tool in (BASH, WRITE) and last.is_whole and last.is_evidence):
             raise self._cannot("It found nothing that bears out an answer.")
         await self._warn("The local model's answer did not hold, so this is its last output.")
-        return last.result
+        return claims.without_new_figures(last.result, work.evidence)
 
     async def _choose(self, options: Options, objections: list[str]) -> tuple[str, Any]:
         reply = await self._ask(wording.question(self._work, options, objections))

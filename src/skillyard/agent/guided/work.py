@@ -154,13 +154,14 @@ class Work:
     @cached_property
     def evidence(self) -> str:
         """All that an answer may take its figures and names from."""
-        results = [step.result[:MOST_CHARS] for step in self.all_steps if step.is_evidence]
         tasks = [turn.task for turn in self.turns]
         files = [path for paths in self.inputs for path in paths]
         skills = [f"{name} {text[:MOST_SKILL_CHARS]}" for name, text in self.instructions.items()]
-        return "\n".join(
-            [self.persona, self.memories, self.date, *tasks, *files, *skills, *results]
-        )
+        shown = "\n".join([self.persona, self.memories, self.date, *tasks, *files, *skills])
+        for step in self.all_steps:
+            if step.is_evidence:
+                shown += "\n" + claims.without_echoes(step.result[:MOST_CHARS], step.command, shown)
+        return shown
 
     def inventions(self, answer: str) -> list[str]:
         """Return the figures, files and names in an answer that rest on nothing."""
