@@ -1,46 +1,44 @@
 """Requests that nothing was tuned on. After a change made for one of them, write ten new ones."""
 
-from benchmarks.local_model.request import Request, blank_pdf, log, table
+from benchmarks.local_model.request import Request, log, table
 
-RAIN = table("station,mm", 250, lambda n: f"S{n},{n * 7 % 83}")
-LEASE = "The rent is 940 euros a month.\nPets need the owner's consent.\nNotice is three months.\n"
-BOOKS = '{"title": "Dune", "year": 1965}\n' * 88
-MAIL = log({"mailbox full": 73, "relay denied": 19, "dns failure": 8})
+SCORES = table("pupil,score", 320, lambda n: f"P{n},{20 + n * 11 % 71}")
+SPEECH = "Our town builds boats. Our boats cross seas.\n\n" * 190
+SHOPS = '[{"city": "Bern", "open": true}, {"city": "Graz", "open": false, "phone": "x"}]'
+DB = log({"deadlock found": 26, "too many connections": 64})
+INVITE = "The party is at Harbour Hall on 9 May.\nBring a salad. Ask Noor about parking.\n"
 
 REQUESTS = [
-    Request("What is the highest rainfall in this data?", {"rain.csv": RAIN}, [r"\b82\b"]),
     Request(
-        "How long would it take to read this article?",
-        {"article.md": "Bees dance to tell the hive where the flowers are.\n\n" * 140},
-        [r"\b6\b"],
+        "What was the lowest score?",
+        {"scores.csv": SCORES},
+        [r"\b20\b"],
+        then=Request("How many pupils took part?", says=[r"\b320\b"]),
+    ),
+    Request("Give me the length of my speech, in words.", {"speech.txt": SPEECH}, [r"1,?520"]),
+    Request(
+        "Generate a JSON Schema for this file.",
+        {"shops.json": SHOPS},
+        ["schema.json"],
+        {"schema.json": ["city", "phone"]},
+    ),
+    Request("A tank holds 300 litres. What is that in gallons?", says=[r"79\.25"]),
+    Request(
+        "Above what price must finance approve equipment?",
+        says=[r"\b850\b"],
+        then=Request("Note that down in limit.md.", writes={"limit.md": [r"\b850\b"]}),
     ),
     Request(
-        "What type does the year field have?",
-        {"books.jsonl": BOOKS},
-        ["integer"],
-        then=Request("How many books are there?", says=[r"\b88\b"]),
-    ),
-    Request("Give me 5280 feet in metres and 70 kg in pounds.", says=[r"1,?609\.34", r"154\.32"]),
-    Request(
-        "How much can I claim for meals per day on a trip?",
-        says=[r"\b47\b"],
-        then=Request("Put that in a file called meals.txt.", writes={"meals.txt": [r"\b47\b"]}),
+        "I need release notes for 3.1, please.",
+        {"log.txt": "feat: offline maps\nfix: wrong battery icon\n"},
+        writes={"RELEASE.md": [r"3\.1", "## Added", "offline maps", "## Fixed", "battery"]},
     ),
     Request(
-        "Prepare release notes for 0.9 from these commits.",
-        {"commits.txt": "fix: login loops forever\nfeat: keyboard shortcuts\n"},
-        writes={"RELEASE.md": [r"0\.9", "## Added", "shortcuts", "## Fixed", "login"]},
+        "What goes wrong most often in the database log, and how often?",
+        {"db.log": DB},
+        ["too many connections", r"\b64\b"],
     ),
-    Request(
-        "Rank the errors in the mail server's log.", {"mail.log": MAIL}, ["mailbox full", r"\b73\b"]
-    ),
-    Request("Which font does the Forest Canopy theme use for headers?", says=["FreeSerif"]),
-    Request(
-        "Count the pages of the attached contract.",
-        {"contract.pdf": blank_pdf(12)},
-        [r"\b(12|twelve)\b"],
-    ),
-    Request(
-        "How much notice does this lease require?", {"lease.txt": LEASE}, [r"(three|3) months"]
-    ),
+    Request("What is the hex code of the blue accent in Anthropic's brand?", says=["6a9bcc"]),
+    Request("What is the Golden Hour theme best used for?", says=["restaurant"]),
+    Request("Who should I ask about parking?", {"invite.txt": INVITE}, ["Noor"]),
 ]

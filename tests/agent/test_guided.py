@@ -197,6 +197,13 @@ def test_a_step_that_only_pretends_is_not_taken(run, pretence):
     assert (result.output, result.sandbox) == ("I cannot tell.", None)
 
 
+def test_the_size_of_a_written_file_is_no_finding(run):
+    write = step(write={"path": "note.md", "text": "A note of twenty-seven byte"})
+    result = run(write, *[step(answer="It costs 27.")] * 3, task="Write note.md", files=())
+
+    assert result.output == "Wrote note.md."
+
+
 @pytest.mark.parametrize("answer", ["I wrote stock.pdf.", "They are from Acme.", " "])
 def test_an_answer_that_rests_on_nothing_is_never_shown(run, streamed, answer):
     result = run(CHOOSE, COUNT, *[step(answer=answer)] * 3)

@@ -125,6 +125,8 @@ class _Round:
     def _narrowed(self, options: Options, kind: str, value: Any) -> Options:
         """Take a refused step away where that helps: told no, a small model says the same again."""
         work = self._work
+        if kind == "python" and claims.prints_only(value) and steps.has_script(work):
+            return {"run": steps.RUN_AGAIN}
         if kind not in ("answer", "write"):
             if len(options) == 1:
                 return options

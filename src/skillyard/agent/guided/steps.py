@@ -33,6 +33,13 @@ class Option(NamedTuple):
     hint: str
 
 
+RUN_AGAIN = Option(_TEXT, '"COMMAND"} with the command of the skill, for what is still missing')
+
+
+def has_script(work: Work) -> bool:
+    return bool(_scripts(work))
+
+
 def skill_options(work: Work, tools: Collection[str]) -> dict[str, Option]:
     """Offer the best matches for a turn that has no skill yet. It is a question of its own."""
     if work.steps or work.skill or LOAD not in tools or not work.candidates:
@@ -54,13 +61,13 @@ def skill_options(work: Work, tools: Collection[str]) -> dict[str, Option]:
 
 def first_look(work: Work, tools: Collection[str]) -> Call | None:
     """Open a given file: whole if it is short, or else just enough to show its format."""
-    has_script = bool(_scripts(work))
-    if READ not in tools or (has_script and BASH in tools and not _commands(work)):
+    if READ not in tools or (has_script(work) and BASH in tools and not _commands(work)):
         return None
     opened = [step.arguments.get("path") for step in work.steps if step.tool == READ]
     for path in work.unseen[: max(0, _MOST_OPENED - len(opened))]:
         if path not in opened:
-            is_short = (work.size_of(path) or 0) <= (_GLANCE_BYTES if has_script else MOST_CHARS)
+            most = _GLANCE_BYTES if has_script(work) else MOST_CHARS
+            is_short = (work.size_of(path) or 0) <= most
             is_whole = is_short or claims.is_kind(path, claims.BINARY)
             return READ, {"path": path} | ({} if is_whole else {"limit": _GLANCE_LINES})
     return None

@@ -20,6 +20,7 @@ MOST_CHARS = 6_000
 MOST_SKILL_CHARS = 10_000
 _HISTORY_CHARS = 8_000
 _PARTIAL = re.compile(r"\[There is more\. |\[… [^\]]* left out|which cannot be shown|^An image of")
+_SIZE = re.compile(r"\AWrote \S+ \w+ to")
 _FILE_LIST = re.compile(r"\n\nFiles of this skill, .*\Z")
 
 
@@ -91,6 +92,8 @@ class Work:
                 case ToolResult(call_id=key, text=text, is_error=failed):
                     text = _FILE_LIST.sub("", text).removesuffix("[exit code 0]").strip()
                     call = calls[key]
+                    if call.name == WRITE and not failed:  # it takes the size for a finding
+                        text = _SIZE.sub("Wrote", text)
                     turns[-1].steps.append(Step(call.name, _parsed(call.arguments), text, failed))
         while len(repr(turns[:-1])) > _HISTORY_CHARS:
             del turns[0]
@@ -141,12 +144,8 @@ class Work:
         """The files that the task asks for, or else its skill, and that have not been made."""
         wanted = claims.files_to_make(self.task)
         instructions = self.instructions.get(self.skill, "")
-        if (
-            instructions
-            and not wanted
-            and "```" not in instructions
-            and claims.asks_to_make(self.task)
-        ):
+        is_job = claims.asks_to_make(self.task) or "?" not in self.task
+        if instructions and is_job and not wanted and "```" not in instructions:
             named = set(claims.files_to_make(instructions)) - set(self.skill_files[self.skill])
             wanted = list(named) if len(named) == 1 else []
         return [path for path in wanted if path not in self.inputs[-1] and not self._made(path)]
