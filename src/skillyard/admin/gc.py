@@ -18,7 +18,7 @@ from skillyard.core.scope import Scope
 from skillyard.packages import cache as package_cache
 from skillyard.skills import skill_bundle
 from skillyard.skills.snapshot import Snapshot, restore
-from skillyard.storage import schedules, uploads, workspace_manifests
+from skillyard.storage import evals, schedules, uploads, workspace_manifests
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Held, select
 from skillyard.storage.ledger import Ledger
@@ -56,7 +56,7 @@ async def sweep(ledger: Ledger) -> GcResult:
 
 
 async def recorded_blobs(ledger: Ledger) -> set[str]:
-    """Find the blobs that the events and the bots of every scope need."""
+    """Find the blobs that the events, the bots and the evals of every scope need."""
 
     @cache
     def snapshot(digest: str) -> Snapshot | None:
@@ -67,7 +67,7 @@ async def recorded_blobs(ledger: Ledger) -> set[str]:
     used, events = await ledger.all_references()
     named = (sha256 for event in events for sha256 in blobs_of(event.data, snapshot))
     await asyncio.to_thread(used.update, named)
-    return used
+    return used | await evals.blobs_of_all(ledger.database)
 
 
 def blobs_of(fact: object, snapshot: Callable[[str], Snapshot | None]) -> Iterator[str]:

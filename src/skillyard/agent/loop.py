@@ -35,8 +35,9 @@ async def converse(
     budget: Budget,
     submissions: Submissions | None,
     before_asking: Callable[[], Awaitable[None]],
+    is_over: Callable[[], bool],
 ) -> Any:
-    """Return the model's answer, or the value it submitted."""
+    """Return the model's answer, or the value it submitted, or None once the turn `is_over`."""
     action, rounds, corrections = ModelCall(model.name), count(1), Corrections(toolbox, journal)
     asker = Asker(model, specs_for_model(toolbox), conversation, journal, settings.context_tokens)
 
@@ -44,7 +45,7 @@ async def converse(
         await before_asking()
         return await asker.ask()
 
-    while True:
+    while not is_over():
         key = journal.key(round_ := next(rounds))
         budget.take_round(key)
         reply = await journal.effect(key, action, act, repeatable=True)
@@ -68,6 +69,7 @@ async def converse(
         if room < len(reply.calls):
             raise settings.limits.exceeded("tool_calls", "The number of tool calls")
         await corrections.check_calls(round_, steps)
+    return None
 
 
 async def _run_calls(

@@ -73,7 +73,7 @@ class RunStarted(Fact, frozen=True):
     """The folder of the project that it was started in."""
     skill_roots: tuple[str, ...] = ()
     skill_bundle: str | None = None
-    """In a cluster, the blob that lists a snapshot of each of its skills. It outranks the roots."""
+    """In a cluster or an eval, the blob that lists its skills' snapshots. It outranks the roots."""
     tools: tuple[str, ...] = ()
     """The names of the host's own tools."""
     offered: tuple[str, ...] = ()
@@ -87,6 +87,8 @@ class RunStarted(Fact, frozen=True):
     bot: BotRef | None = None
     trusted: tuple[Trust, ...] = ()
     """What the user had given to single skills when it began."""
+    parent: str | None = None
+    """The eval that it is a part of."""
 
 
 class RunQueued(Fact, frozen=True):

@@ -11,6 +11,8 @@ class Turn(Tagged, frozen=True, tag="turn"):
 
     prompt: str
     schema: dict[str, Any] | None = None
+    until_loaded: tuple[str, ...] = ()
+    """It ends, with no answer, as soon as one of these skills is loaded."""
 
     @property
     def title(self) -> str:

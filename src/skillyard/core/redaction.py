@@ -34,7 +34,7 @@ _WHITE_SPACE = b" \t\r\n"
 _IDENTIFIERS = frozenset(
     """
     id call_id run_id session_id invocation_id request_id schedule_id key keys path step request
-    digest digests sha256 asked skill_bundle session
+    digest digests sha256 asked skill_bundle session parent until_loaded
     status stop answer by source reason code failure failure_stage cleanup limit node media_type
     origin backend applied unsupported zone expression stream
     name names folder_name skill skills tool tools offered withheld ask disable_tools model sandbox

@@ -171,7 +171,7 @@ class Progress(msgspec.Struct, frozen=True):
     label: str
     done: int = 0
     total: int | None = None
-    unit: Literal["bytes", "tokens"] = "bytes"
+    unit: Literal["bytes", "tokens", "attempts"] = "bytes"
     retry: Retry | None = None
     """Set if the work is a wait before another attempt."""
 

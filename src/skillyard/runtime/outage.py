@@ -25,9 +25,9 @@ FIRST_WAIT_SECONDS, MAX_WAIT_SECONDS = 2.0, 60.0
 REST_SECONDS = 5.0
 """How long a worker leaves a server alone after a call has failed."""
 
-_PASSING = ("model_unavailable", "model_unreachable", "rate_limited")
-_QUOTA = "model_quota"
-_MISSET = ("model_auth", "model_not_found", "base_url_invalid", "tools_unsupported")
+PASSING = ("model_unavailable", "model_unreachable", "rate_limited")
+QUOTA = "model_quota"
+MISSET = ("model_auth", "model_not_found", "base_url_invalid", "tools_unsupported")
 """At a run's first call these are the user's mistake. Later, the server has changed."""
 
 
@@ -50,7 +50,7 @@ class Breaker:
             try:
                 yield
             except SkillyardError as error:
-                self._fault = error if error.code in _PASSING else None
+                self._fault = error if error.code in PASSING else None
                 self._rests_until = time.monotonic() + REST_SECONDS
                 raise
             self._fault = None
@@ -98,7 +98,7 @@ class WatchedModel(msgspec.Struct, frozen=True):
             async with self.breaker.attempt() if self.breaker else nullcontext():
                 return await self.model.respond(request, on_text)
         except SkillyardError as error:
-            if error.code not in (*_PASSING, _QUOTA, *_MISSET):
+            if error.code not in (*PASSING, QUOTA, *MISSET):
                 raise
             raise _as_outage(error) from None
         finally:
@@ -119,7 +119,7 @@ def facts_after(error: SkillyardError, journal: Journal, in_worker: bool) -> lis
     if not (isinstance(error, Outage) or (is_changed and error.code == "request_rejected")):
         return []
     failure, is_patient = error.failure, in_worker and limits.outage_seconds > 0
-    if is_patient and error.code in _PASSING:
+    if is_patient and error.code in PASSING:
         lasted = _seconds_down(events)
         wait = min(max(lasted / 2, FIRST_WAIT_SECONDS), MAX_WAIT_SECONDS) * random.uniform(0.75, 1)
         left = limits.outage_seconds - lasted
@@ -128,7 +128,7 @@ def facts_after(error: SkillyardError, journal: Journal, in_worker: bool) -> lis
             return [e.RunQueued(background=True), retry]
         note = f"A worker waits for at most {limits.describe('outage_seconds')} (outage_seconds)."
         failure = msgspec.structs.replace(failure, fix=f"{note} {failure.fix}")
-    elif not (_has_work_to_lose(events) or (is_patient and error.code == _QUOTA)):
+    elif not (_has_work_to_lose(events) or (is_patient and error.code == QUOTA)):
         return []
     fix = f"{failure.fix} To go on: skillyard runs resume {journal.run_id}".strip()
     return [e.RunInterrupted(msgspec.structs.replace(failure, fix=fix))]

@@ -65,13 +65,18 @@ def with_trust(run: RunStarted, catalog: Catalog) -> RunStarted:
 
 
 def skill_source(blobs: Blobs) -> "SkillSource":
-    return BundledSkills(blobs) if blobs.is_shared else SkillSource()
+    return BundledSkills(blobs) if blobs.is_shared else SkillSource(blobs)
 
 
 class SkillSource:
-    """Reads skills from the folders that a run names. Its methods block."""
+    """Reads skills from the folders that a run names, or from its eval's bundle. All calls block."""
+
+    def __init__(self, blobs: Blobs) -> None:
+        self._blobs = blobs
 
     def catalog_of(self, run: RunStarted) -> Catalog:
+        if run.skill_bundle and (run.parent or self._blobs.is_shared):
+            return skill_bundle.unpack(run.skill_bundle, self._blobs, run.settings.limits)
         return _scan(run, run.settings.limits)
 
     def attach(self, run: RunStarted, catalog: Catalog, warnings: list[str]) -> RunStarted:
@@ -90,14 +95,9 @@ class BundledSkills(SkillSource):
     """Stores a run's skills in the bucket, since a worker may not have their folders."""
 
     def __init__(self, blobs: Blobs) -> None:
-        self._blobs = blobs
+        super().__init__(blobs)
         self.adopted: dict[tuple[str, ...], str] = {}
         """The bundles that `adopt` has made, by their skill folders."""
-
-    def catalog_of(self, run: RunStarted) -> Catalog:
-        if not run.skill_bundle:
-            return super().catalog_of(run)
-        return skill_bundle.unpack(run.skill_bundle, self._blobs, run.settings.limits)
 
     def attach(self, run: RunStarted, catalog: Catalog, warnings: list[str]) -> RunStarted:
         return replace(run, skill_bundle=skill_bundle.pack(catalog, self._blobs, warnings))

@@ -185,7 +185,7 @@ async def settings_for(services: Services, options: TaskOptions) -> Settings:
     earlier = await starts_in(services, session_id) if session_id else []
     last = earlier[-1] if earlier else None
     bot = await _bot_for(services, session_id, job, options.get("bot"), last)
-    asked = _of_host(services, job, model := options.get("model"))
+    asked = of_host(services, job, model := options.get("model"))
     settings = (as_bot(asked, bot, bool(model), []) if bot else asked).settings
     headers = model_choice(settings, services.settings).headers
     return msgspec.structs.replace(settings, headers=headers)
@@ -268,7 +268,7 @@ async def _bot_for(
     return await find_bot(services, own) if own else None
 
 
-def _of_host(services: Services, job: Job, model: str | None) -> RunStarted:
+def of_host(services: Services, job: Job, model: str | None) -> RunStarted:
     """Describe a run with the host's settings and tools, and none of the request's options."""
     return RunStarted(
         job=job,
@@ -288,7 +288,7 @@ def _describe(
     out = options.get("out")
     folder = Path(out or workspace or default_out(run_id))
     names, digests = split_digests(listed(options.get("skills", ())))
-    run = _of_host(services, job, options.get("model"))
+    run = of_host(services, job, options.get("model"))
     mounts = real_mounts(run.settings, workspace, catalog)
     return msgspec.structs.replace(
         run,

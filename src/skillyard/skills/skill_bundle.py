@@ -37,6 +37,8 @@ class PackedSkill(msgspec.Struct, frozen=True, omit_defaults=True):
     """That file's SHA-256, so that a catalog can be built without fetching any listing."""
     left_out: tuple[str, ...] = ()
     has_servers: bool = False
+    versions: tuple[str, ...] = ()
+    """What its lock file holds its packages to."""
 
 
 class PackedEntry(Entry, frozen=True):
@@ -57,7 +59,11 @@ def pack(catalog: Catalog, blobs: Blobs, warnings: list[str]) -> str:
         packed = list(threads.map(partial(_pack_skill, blobs, catalog.limits), entries))
     if failed := [entry.name for entry, each in zip(entries, packed, strict=True) if not each]:
         warnings.append(f"Workers go without {some_of(failed)}. `skillyard doctor NAME` says why.")
-    return blobs.put(msgspec.json.encode(_Bundle(1, list(filter(None, packed))))).sha256
+    return bundle_of(filter(None, packed), blobs)
+
+
+def bundle_of(skills: Iterable[PackedSkill], blobs: Blobs) -> str:
+    return blobs.put(msgspec.json.encode(_Bundle(1, list(skills)))).sha256
 
 
 def unpack(bundle: str, blobs: Blobs, limits: Limits) -> Catalog:
@@ -118,13 +124,18 @@ def _pack_skill(blobs: Blobs, limits: Limits, entry: Entry) -> PackedSkill | Non
 
 @lru_cache(maxsize=1 << 15)
 def _packed(name: str, folder: Path, blobs: Blobs, limits: Limits, _key: object) -> PackedSkill:
-    """Store a skill's files. `_key` serves only the cache."""
+    """`_key` serves only the cache."""
+    return pack_folder(name, folder, blobs, limits)
+
+
+def pack_folder(name: str, folder: Path, blobs: Blobs, limits: Limits) -> PackedSkill:
+    """Store a skill's files, and check them against its lock file."""
     left_out: list[str] = []
     taken, _ = snapshot.take(folder, blobs, limits, left_out)
     lock.verify(folder, taken)
     skill_md = taken.files[taken.skill_file]
-    has_servers = describes_servers(str(folder))
-    return PackedSkill(name, folder.name, taken.digest, skill_md, tuple(left_out), has_servers)
+    notes = tuple(left_out), describes_servers(str(folder)), lock.versions_for(folder)
+    return PackedSkill(name, folder.name, taken.digest, skill_md, *notes)
 
 
 def _skill_md(root: Path, skill: PackedSkill) -> str:

@@ -82,12 +82,12 @@ class Append(msgspec.Struct, frozen=True):
 
     def _insert_run(self, db: Connection, started: e.RunStarted) -> None:
         insert = """
-            INSERT INTO runs (id, scope, session_id, bot, kind, title, project, status, background,
-                last_seq, created_at, updated_at)
-            VALUES (?, ?, ?, ?, ?, ?, ?, 'running', 0, 0, ?, ?)
+            INSERT INTO runs (id, scope, session_id, bot, kind, title, project, parent, status,
+                background, last_seq, created_at, updated_at)
+            VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'running', 0, 0, ?, ?)
         """
         job, bot = started.job, started.bot.name if started.bot else ""
-        what = (job.__struct_config__.tag, shorten(job.title, 200), started.project)
+        what = (job.__struct_config__.tag, shorten(job.title, 200), started.project, started.parent)
         db.execute(insert, (self.run_id, self.scope, self.session_id, bot, *what, self.at, self.at))
 
     def _apply(self, db: Connection, bot: str, fact: msgspec.Struct) -> None:

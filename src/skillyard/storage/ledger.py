@@ -64,13 +64,14 @@ class Ledger(Rows):
         bot: str | None = None,
         before: str | None = None,
     ) -> list[RunInfo]:
-        """List the runs that match, the newest first."""
+        """List the runs that match, the newest first. An eval's are listed only by session."""
         wanted = {"session_id = ?": session_id, "bot = ?": bot}
         wanted["number < (SELECT number FROM runs WHERE id = ?)"] = before
         unstored = status in ("queued", "running", "interrupted")  # they depend on a live owner
         wanted["status = ?"] = None if unstored else status
         given = {f"AND {test}": value for test, value in wanted.items() if value is not None}
         clause, values = " ".join(given), list[str | int](given.values())
+        clause += "" if session_id else " AND parent IS NULL"
         if not unstored:
             return await self._runs(f"{clause} ORDER BY number DESC LIMIT ?", *values, limit)
         clause += f" AND status IN {UNFINISHED} ORDER BY number DESC"
@@ -119,7 +120,7 @@ class Ledger(Rows):
     async def sessions(
         self, limit: int, project: str | None = None, bot: str | None = None, offset: int = 0
     ) -> list[SessionInfo]:
-        """List sessions, the one used last first.
+        """List sessions, the one used last first, but for those of evals.
 
         With a `project`, only a person's conversations whose last turn was taken there. With a
         `bot`, only that one's; with "", only those of no bot.
@@ -131,6 +132,7 @@ class Ledger(Rows):
                 (SELECT title FROM runs WHERE session_id = last.session_id ORDER BY number LIMIT 1),
                 (SELECT count(*) FROM runs WHERE session_id = last.session_id)
             FROM runs AS last WHERE scope = ? {"".join(f" AND {column} = ?" for column in wanted)}
+                AND parent IS NULL
                 AND number = (SELECT max(number) FROM runs WHERE session_id = last.session_id)
             ORDER BY number DESC LIMIT ? OFFSET ?
         """

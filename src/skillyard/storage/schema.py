@@ -131,6 +131,31 @@ _MIGRATIONS = (
         created_at BIGINT NOT NULL
     );
     """,
+    """
+    ALTER TABLE runs ADD COLUMN parent TEXT;  -- the eval that it is a part of
+    CREATE INDEX runs_by_parent ON runs (parent) WHERE parent IS NOT NULL;
+
+    CREATE TABLE evals (
+        number {serial} PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        scope TEXT NOT NULL,
+        skill TEXT NOT NULL,
+        model TEXT NOT NULL,
+        planned BIGINT NOT NULL,  -- how many attempts
+        created_at BIGINT NOT NULL,
+        plan TEXT NOT NULL,  -- the blob that holds it
+        blobs TEXT NOT NULL,  -- all that it needs, with spaces between them
+        state TEXT NOT NULL  -- JSON: what a resume may change
+    );
+
+    CREATE TABLE eval_grades (
+        eval_id TEXT NOT NULL REFERENCES evals (id) ON DELETE CASCADE,
+        scope TEXT NOT NULL,
+        key TEXT NOT NULL,  -- the case, the arm and the attempt
+        data TEXT NOT NULL,  -- JSON
+        PRIMARY KEY (eval_id, key)
+    );
+    """,
 )
 
 

@@ -102,10 +102,10 @@ class Pinned:
 def pin(entry: Entry, blobs: Blobs, limits: Limits) -> list[msgspec.Struct]:
     """Snapshot a skill, check it against its lock file, and return the facts to record."""
     left_out: list[str] = []
-    versions: tuple[str, ...] = ()
     if isinstance(entry, PackedEntry):
         taken, known = snapshot.restore(entry.packed.digest, blobs), True
         left_out += entry.packed.left_out
+        versions = entry.packed.versions
     else:
         taken, known = snapshot.take(Path(entry.path), blobs, limits, left_out)
         lock.verify(Path(entry.path), taken)

@@ -173,7 +173,7 @@ def _within_host(services: Services, run: RunStarted) -> RunStarted:
         mcp_config=tuple(each for each in theirs.mcp_config if each in ours.mcp_config),
         api_key_env=ours.api_key_env if ours.base_url == theirs.base_url else None,
     )
-    return replace(run, settings=settings, trusted=())
+    return replace(run, settings=settings, trusted=(), parent=None)
 
 
 def _named_by(settings: Settings) -> set[str]:

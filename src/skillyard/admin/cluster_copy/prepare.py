@@ -108,6 +108,8 @@ class Preparation:
             yield from skill_bundle.blobs_in(bundle, self._bucket)
 
     def _packed(self, who: str, run: RunStarted, run_id: str, files: Collection[str]) -> RunStarted:
+        if run.parent:  # an eval has packed its skills already
+            return run
         warn = self._warnings.append
         if gone := [root for root in run.skill_roots if not os.path.isdir(root)]:
             warn(f"{who} lacks the skills in {', '.join(gone)}: there is none here.")

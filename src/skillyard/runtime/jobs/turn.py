@@ -94,7 +94,17 @@ class _Turn:
                 self._budget,
                 submissions,
                 catch_up,
+                self._is_over,
             )
+
+    def _is_over(self) -> bool:
+        """Whether the agent or a subagent has loaded a skill that ends the turn."""
+        job, loads = (
+            self._run.started.job,
+            e.facts_of(self._run.journal.whole.events, e.SkillLoaded),
+        )
+        names = job.until_loaded if isinstance(job, Turn) else ()
+        return bool(names) and any(each.name in names for each in loads)
 
     @cached_property
     def _subagents(self) -> "Subagents":

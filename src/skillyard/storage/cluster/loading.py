@@ -19,6 +19,7 @@ Row: TypeAlias = Sequence[Any]
 TABLES = (
     *("sessions", "runs", "events", "cancellations", "deliveries", "session_folders"),
     *("bots", "bot_folders", "memories", "memory_grams", "schedules", "tokens", "uploads"),
+    *("evals", "eval_grades"),
 )
 _UNCHANGED = ("sessions", "runs", "bots", "memories", "tokens", "uploads")
 _NUMBERED = """
