@@ -13,7 +13,7 @@ from skillyard.core.paths import project_dirs
 from skillyard.core.settings import Settings
 from skillyard.runtime.inputs import PathLike
 from skillyard.skills import lock
-from skillyard.skills.catalog import Catalog, scan
+from skillyard.skills.catalog import Catalog, catalog_for, scan
 from skillyard.skills.discovery import SkillProblem, read_skill_file, skill_file
 from skillyard.skills.snapshot import hash_files
 
@@ -57,7 +57,7 @@ class Skills:
         self._settings = settings
 
     def list(self) -> Listing:
-        catalog = self._scan()
+        catalog = catalog_for(self._settings)
         entries = catalog.skills.values()
         skills = [SkillSummary(e.name, e.description, e.path, e.warnings) for e in entries]
         return Listing(skills, catalog.problems)
@@ -65,13 +65,13 @@ class Skills:
     def search(self, query: str, *, limit: int = 10) -> builtins.list[SearchResult]:
         """Return the skills that best match some plain words, the best first."""
         check_count("limit", limit)
-        best = self._scan().search(query)[:limit]
+        best = catalog_for(self._settings).search(query)[:limit]
         return [SearchResult(e.name, e.description, e.path, score) for e, score in best]
 
     def show(self, name: str) -> SkillDetails:
         from skillyard.skills.skill import read_skill
 
-        entry, limits = self._scan().require(name), self._settings.limits
+        entry, limits = catalog_for(self._settings).require(name), self._settings.limits
         left_out: builtins.list[str] = []
         snapshot = hash_files(Path(entry.path), limits, left_out)
         if error := lock.error_for(Path(entry.path), snapshot):

@@ -22,7 +22,7 @@ from skillyard.runtime.services import Services
 from skillyard.runtime.start import start
 from skillyard.sandbox.pool import Sandboxes
 from skillyard.sandbox.select import select_sandbox
-from skillyard.skills.catalog import scan
+from skillyard.skills.catalog import catalog_for
 from skillyard.storage.ledger import new_id
 from skillyard.tools.built_in import (
     ASK_USER,
@@ -66,7 +66,7 @@ class Toolbox:
     def catalog(self, task: str = "") -> str:
         """Return text for the prompt: how to use skills, and which there are or best fit `task`."""
         settings = self._services().settings
-        bound = scan(settings.skill_dirs, settings.limits).usable(())
+        bound = catalog_for(settings).usable(())
         block = prompt.catalog_block(
             bound.skills,
             lambda: (entry for entry, _ in bound.search(task)),
@@ -101,7 +101,7 @@ class Toolbox:
     @cached_property
     def _has_servers(self) -> bool:
         settings = self._services().settings
-        return may_have_servers(settings, scan(settings.skill_dirs, settings.limits))
+        return may_have_servers(settings, catalog_for(settings))
 
     @cached_property
     def _has_background(self) -> bool:

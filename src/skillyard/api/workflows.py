@@ -18,7 +18,7 @@ from skillyard.runtime.inputs import PathLike
 from skillyard.runtime.preflight import runs_commands
 from skillyard.runtime.request import ExecOptions, JobOptions, RunOptions, check_options
 from skillyard.runtime.services import Services
-from skillyard.skills.catalog import scan
+from skillyard.skills.catalog import catalog_for
 from skillyard.tools.built_in import DELEGATE, PROCESS, newer_names, unbound_tools
 from skillyard.tools.function import tool
 from skillyard.tools.servers import may_have_servers
@@ -204,7 +204,7 @@ class Workflows:
         settings = self._settings
         if len(rubric or "") > settings.limits.parse_bytes:
             raise settings.limits.exceeded("parse_bytes", "The rubric")
-        catalog = scan(settings.skill_dirs, settings.limits)
+        catalog = catalog_for(settings)
         newer = newer_names(settings, [t.spec.name for t in self._tools])
         tools = [
             *unbound_tools(

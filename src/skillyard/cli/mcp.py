@@ -20,6 +20,7 @@ _STATES = {"present": "ready", "missing": "variable unset", "needs_approval": "n
 @options.FILES
 @click.option("--read-only", is_flag=True, help="Offer only the tools that read.")
 @options.DISABLE_TOOL
+@options.ONLY_SKILL
 @options.QUESTIONS
 @options.SANDBOX
 def mcp(**given: Any) -> None:

@@ -124,6 +124,13 @@ JSON_OR_JSONL = group(
 YES = click.option("-y", "--yes", is_flag=True, help="Download the local model without asking.")
 ASK = many("--ask", metavar="TOOL", help="Ask before each call of this tool.")
 DISABLE_TOOL = many("--disable-tool", "disable_tools", metavar="TOOL", help="Take this tool away.")
+ONLY_SKILL = many(
+    "--only-skill",
+    "only_skills",
+    metavar="NAME[@DIGEST]",
+    shell_complete=completing("skill"),
+    help="Offer this skill, and none that is not named. '' offers none.",
+)
 SKILLS = many(
     "--skills-dir",
     "skill_dirs",
@@ -167,6 +174,7 @@ LIMITS = group(
 RESTRICTIONS = group(
     click.option("--read-only", is_flag=True, help="Leave the model only the tools that read."),
     DISABLE_TOOL,
+    ONLY_SKILL,
     ASK,
     LIMITS,
 )

@@ -26,6 +26,7 @@ _ADMISSION = options.group(
     click.option("--allow-code", is_flag=True, help="Allow code nodes and executor calls."),
     click.option("--allow-shell", is_flag=True, help="Allow shell calls."),
     options.SKILLS,
+    options.ONLY_SKILL,
 )
 
 

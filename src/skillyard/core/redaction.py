@@ -39,7 +39,7 @@ _IDENTIFIERS = frozenset(
     origin backend applied unsupported zone expression stream
     name names folder_name skill skills tool tools offered withheld ask disable_tools model sandbox
     plugins secret secrets api_key_env packages allow_install versions mentions
-    project workspace out_dir skill_roots skill_dirs files url
+    project workspace out_dir skill_roots skill_dirs only_skills files url
     """.split()  # noqa: SIM905
 )
 # Fields that have one of those names, but hold free text.

@@ -52,11 +52,12 @@ class Grants(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Restrictions(msgspec.Struct, frozen=True, omit_defaults=True):
-    """The settings that take tools away or hold them back. They add up, and are never replaced."""
+    """The settings that take tools and skills away, or hold them back. They add up."""
 
     read_only: bool = False
     ask: tuple[str, ...] = ()
     disable_tools: tuple[str, ...] = ()
+    only_skills: tuple[str, ...] | None = None
 
 
 Rate = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
@@ -90,6 +91,8 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True):
     guided: bool = True
     """Whether a local model is led through fixed steps, or given the tools like any other."""
     skill_dirs: tuple[str, ...] | None = None
+    only_skills: tuple[str, ...] | None = None
+    """The only skills that exist for a run, each as `NAME[@DIGEST]`. None: all that are found."""
     sandbox: str = "auto"
     mounts: tuple[str, ...] = ()
     """The host's folders that commands are given, each as `HOST[:INSIDE][:rw]`."""
@@ -137,7 +140,7 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True):
 
     @property
     def restrictions(self) -> Restrictions:
-        return Restrictions(self.read_only, self.ask, self.disable_tools)
+        return Restrictions(self.read_only, self.ask, self.disable_tools, self.only_skills)
 
     def restricted(self, more: Restrictions) -> "Settings":
         return replace(
@@ -145,12 +148,26 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True):
             read_only=self.read_only or more.read_only,
             ask=tuple(dict.fromkeys(self.ask + more.ask)),
             disable_tools=tuple(dict.fromkeys(self.disable_tools + more.disable_tools)),
+            only_skills=_in_both(self.only_skills, more.only_skills),
         )
+
+
+def name_in(reference: str) -> str:
+    """Return the NAME of `NAME[@DIGEST]`."""
+    return reference.partition("@")[0]
+
+
+def _in_both(one: tuple[str, ...] | None, other: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    """Keep the skills that both lists name, with every digest that either gives."""
+    if one is None or other is None:
+        return other if one is None else one
+    names = {*map(name_in, one)} & {*map(name_in, other)}
+    return tuple(dict.fromkeys(each for each in one + other if name_in(each) in names))
 
 
 _RESTRICTING_LISTS = ("ask", "disable_tools")
 _MAY_TURN_OFF = ("auto_install", "project_instructions", "questions")
-_OTHER_LISTS = ("mounts", "expose", "allow_install", "rubric_sections", "plugins")
+_OTHER_LISTS = ("only_skills", "mounts", "expose", "allow_install", "rubric_sections", "plugins")
 _LIST_SEPARATORS = dict.fromkeys(("skill_dirs", "mcp_config"), os.pathsep) | dict.fromkeys(
     (*Grants.__struct_fields__, *_RESTRICTING_LISTS, *_OTHER_LISTS), ","
 )
@@ -194,9 +211,7 @@ def parse_headers(items: Iterable[str]) -> dict[str, str]:
     """Parse NAME=VALUE items. The error quotes none, since it may be a key."""
     parts = [re.fullmatch(r"\s*([\w.-]+)\s*[=:](.*)", item, re.ASCII) for item in items]
     if not all(parts):
-        raise bad_input(
-            "settings_invalid", "A header is not NAME=VALUE.", "Write X-Team=7."
-        )
+        raise bad_input("settings_invalid", "A header is not NAME=VALUE.", "Write X-Team=7.")
     return {part[1]: part[2].strip() for part in parts if part}
 
 
@@ -266,6 +281,8 @@ def _overlay(under: Settings, values: Mapping[str, Any], source: str, base: Path
             merged[name] = {**merged[name], **value}
         elif name == "mounts" and isinstance(value, list | tuple):
             merged[name] = [str(MountedFolder.parse(str(each), base)) for each in value]
+        elif name == "only_skills" and isinstance(value, list | tuple):
+            merged[name] = [each for each in value if each != ""]  # so a flag can say "none"
         elif value is not None:
             merged[name] = value
     try:
@@ -277,7 +294,7 @@ def _overlay(under: Settings, values: Mapping[str, Any], source: str, base: Path
     if _server(under) not in ("local", _server(settings)):  # the old ones were for another server
         key, headers = values.get("api_key_env") or None, dict(values.get("headers") or {})
         settings = replace(settings, api_key_env=key, headers=headers)
-    settings = settings.restricted(replace(under.restrictions, read_only=False))
+    settings = settings.restricted(replace(under.restrictions, read_only=False, only_skills=None))
     if settings.skill_dirs is None:
         return settings
     folders = (os.path.abspath(base / os.path.expanduser(path)) for path in settings.skill_dirs)
@@ -301,6 +318,8 @@ def _restrictions(
                     allowed["limits"][limit] = value[limit]
                 else:
                     refused.append(f"a higher limits.{limit}")
+        elif name == "only_skills":
+            allowed[name] = user.restricted(wanted.restrictions).only_skills
         elif name == "skill_dirs" and not all(map(_is_within_project, wanted.skill_dirs or ())):
             refused.append("skill_dirs that lie outside the project, or make a skill of all of it")
         elif (

@@ -15,7 +15,7 @@ from skillyard.api.mcp_toolbox import McpToolbox
 from skillyard.core.errors import bad_input
 from skillyard.core.settings import Settings
 from skillyard.core.text import counted, shorten, some_of
-from skillyard.skills.catalog import Catalog, scan
+from skillyard.skills.catalog import Catalog, catalog_for
 from skillyard.skills.index import Entry
 from skillyard.tools.toolbox import LOAD
 
@@ -35,12 +35,12 @@ _BY_TOOL = {
 
 
 def for_models(settings: Settings) -> Catalog:
-    return scan(settings.skill_dirs, settings.limits).usable(())
+    return catalog_for(settings).usable(())
 
 
 def for_people(settings: Settings) -> Catalog:
     """Like `for_models`, plus the skills that only a person may choose."""
-    catalog = scan(settings.skill_dirs, settings.limits)
+    catalog = catalog_for(settings)
     return catalog.usable(catalog.skills)
 
 

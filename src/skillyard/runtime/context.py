@@ -134,7 +134,8 @@ async def _guards(journal: Journal, catalog: Catalog, host: Settings) -> list[Gu
 
     await _put_back_after_crash(journal)
     own = Path(started.workspace) if started.workspace else None
-    skills = [*started.skill_roots, *(entry.path for entry in catalog.skills.values())]
+    found = (entry.path for entry in catalog.skills.values())
+    skills = [*started.skill_roots, *found, *catalog.excluded]
     servers = await asyncio.to_thread(files_of_servers, started, host)
     guards = await asyncio.to_thread(guards_for, own, settings, skills, servers)
     for warning in exposed_in_vain(guards, own, settings):

@@ -20,7 +20,7 @@ from skillyard.runtime.inputs import own_workspace
 from skillyard.runtime.jobs.exec import execute
 from skillyard.runtime.jobs.turn import load_chosen, take_turn
 from skillyard.runtime.outage import facts_after
-from skillyard.runtime.pin_skills import bind_skills, skill_source
+from skillyard.runtime.pin_skills import bind_skills, skill_source, skills_of
 from skillyard.runtime.preflight import check_and_select_sandbox
 from skillyard.runtime.request import Admitted
 from skillyard.runtime.services import Services
@@ -62,8 +62,8 @@ async def open_run(
             catalog, pins = await asyncio.to_thread(
                 bind_skills, started, catalog, earlier, ledger.blobs
             )
-        elif started.bot:
-            catalog = catalog.only(started.bot.skills)
+        else:
+            catalog = skills_of(started, catalog)
     except SkillyardError as error:
         if admitted or not is_new or started != journal.started or isinstance(error, StorageFault):
             raise

@@ -10,13 +10,20 @@ from skillyard.core import trust
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Event, RunStarted, SkillPinned, SkillSelected
 from skillyard.core.limits import Limits
+from skillyard.core.settings import name_in
 from skillyard.skills import skill_bundle
 from skillyard.skills.catalog import Catalog, scan
+from skillyard.skills.names import split_digests
 from skillyard.storage.blobs import Blobs
 from skillyard.tools.session_skills import Disclosure, pin, resets
 from skillyard.tools.trust import answers_about
 
 _LISTED = "Install it, or take it out of the manifest's `skills` and add the bot again."
+
+
+def skills_of(run: RunStarted, catalog: Catalog) -> Catalog:
+    """Narrow a catalog to the skills that both the run's settings and its bot allow."""
+    return catalog.only(run.settings.only_skills).only(run.bot.skills if run.bot else None)
 
 
 def bind_skills(
@@ -26,30 +33,41 @@ def bind_skills(
 
     One with a digest is snapshotted now, so that what is checked is what runs. Blocks on the disk.
     """
-    bot, limits = started.bot, started.settings.limits
-    if bot and bot.skills is not None:
-        try:
-            own = [catalog.require(name, _LISTED).name for name in bot.skills]
-        except SkillyardError as error:
-            message = f"The bot '{bot.name}' lists a skill that it cannot have. {error.message}"
-            raise bad_input(error.code, message, error.fix) from None
-        if outside := [name for name in started.skills if name not in own]:
-            message = f"The bot '{bot.name}' does not have the skill '{outside[0]}'."
-            raise bad_input("skill_not_found", message, "Add it to the manifest's `skills`.")
-        catalog = catalog.only(own)
+    limits, asked = started.settings.limits, [*started.digests.items()]
+    for reference in started.settings.only_skills or ():
+        catalog.require(name_in(reference))
+        asked += split_digests([reference])[1].items()
+    _check_bot(started, catalog)
+    catalog = skills_of(started, catalog)
     facts = resets(Disclosure(earlier), catalog, limits)
-    wanted = {e.name: text for name, text in started.digests.items() if (e := catalog.find(name))}
-    for name in dict.fromkeys([*started.skills, *wanted]):
+    wanted = [(entry.name, start) for name, start in asked if (entry := catalog.find(name))]
+    for name in dict.fromkeys([*started.skills, *dict(wanted)]):
         pinning = pin(catalog.require(name), blobs, limits)
         digest = next(fact for fact in pinning if isinstance(fact, SkillPinned)).digest
-        if not digest.startswith(f"sha256:{wanted.get(name, '')}"):
-            raise bad_input(
-                "digest_mismatch",
-                f"The skill '{name}' is {digest}, not {wanted[name]}.",
-                "Restore its files, or review them and give the new digest.",
-            )
+        for start in (start for each, start in wanted if each == name):
+            if not digest.startswith(f"sha256:{start}"):
+                raise bad_input(
+                    "digest_mismatch",
+                    f"The skill '{name}' is {digest}, not {start}.",
+                    "Restore its files, or review them and give the new digest.",
+                )
         facts += [SkillSelected(name, "user"), *pinning] if name in started.skills else pinning
     return catalog, facts
+
+
+def _check_bot(run: RunStarted, catalog: Catalog) -> None:
+    """Require the skills of the bot's list that the run may use, and refuse it any other."""
+    if not (bot := run.bot) or bot.skills is None:
+        return
+    listed = bot.skills if run.settings.only_skills is None else filter(catalog.find, bot.skills)
+    try:
+        own = [catalog.require(name, _LISTED).name for name in listed]
+    except SkillyardError as error:
+        message = f"The bot '{bot.name}' lists a skill that it cannot have. {error.message}"
+        raise bad_input(error.code, message, error.fix) from None
+    if outside := [name for name in run.skills if name not in own]:
+        message = f"The bot '{bot.name}' does not have the skill '{outside[0]}'."
+        raise bad_input("skill_not_found", message, "Add it to the manifest's `skills`.")
 
 
 def with_trust(run: RunStarted, catalog: Catalog) -> RunStarted:

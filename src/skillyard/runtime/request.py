@@ -143,6 +143,7 @@ async def admit(
         if last and last.workspace and not options.get("workspace"):
             asked = _with_workspace_settings(last.settings, asked, warnings)
         asked = as_restricted_as(earlier, asked, warnings)
+        catalog = catalog.only(asked.settings.only_skills)
         if isinstance(job, Exec):
             check_command(job, catalog.require(asked.skills[0]))
         asked = skill_source(services.ledger.blobs).attach(asked, catalog, warnings)
@@ -290,9 +291,13 @@ def _describe(
     names, digests = split_digests(listed(options.get("skills", ())))
     run = of_host(services, job, options.get("model"))
     mounts = real_mounts(run.settings, workspace, catalog)
+    if (only := run.settings.only_skills) is not None:  # by their real names, so lists can be met
+        parts = (reference.partition("@") for reference in only)
+        only = tuple(catalog.require(name).name + at + digest for name, at, digest in parts)
+    catalog = catalog.only(only)
     return msgspec.structs.replace(
         run,
-        settings=msgspec.structs.replace(run.settings, mounts=mounts),
+        settings=msgspec.structs.replace(run.settings, mounts=mounts, only_skills=only),
         out_dir=None if out is False else str(output_folder(folder)),
         workspace=str(workspace) if workspace else None,
         skills=tuple(dict.fromkeys(catalog.require(name).name for name in names)),

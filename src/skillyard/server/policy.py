@@ -17,8 +17,8 @@ from skillyard.core.events import (
     SkillTrusted,
 )
 from skillyard.core.limits import Limits
-from skillyard.core.settings import Restrictions
-from skillyard.core.text import well_formed
+from skillyard.core.settings import Restrictions, name_in
+from skillyard.core.text import shorten, well_formed
 
 _NAME_BYTES = 200
 
@@ -32,6 +32,7 @@ class Restricting(msgspec.Struct, frozen=True, kw_only=True):
     read_only: bool = False
     ask: Names = []
     disable_tools: Names = []
+    only_skills: Names | None = None
     limits: dict[str, int | float] = {}
 
 
@@ -46,11 +47,23 @@ async def narrowed(yard: Skillyard, asked: Restricting, questions: bool | None) 
     """
     if isinstance(asked, Asking) and asked.session_id is not None:
         await check_session(yard, asked.session_id)
-    more = Restrictions(asked.read_only, tuple(asked.ask), tuple(asked.disable_tools))
+    only = _checked_skills(yard, asked.only_skills)
+    more = Restrictions(asked.read_only, tuple(asked.ask), tuple(asked.disable_tools), only)
     lower = checked_limits(yard, asked.limits)
     if questions is not None and yard.settings.questions is not False:
         yard = yard.with_questions(questions)
     return yard.restricted(more, replace(yard.settings.limits, **lower))
+
+
+def _checked_skills(yard: Skillyard, asked: list[str] | None) -> tuple[str, ...] | None:
+    """Refuse a skill that is outside the server's own list."""
+    if asked is None:
+        return None
+    if (own := yard.settings.only_skills) is not None:
+        for name in sorted({*map(name_in, asked)} - {*map(name_in, own)}):
+            message = f"There is no skill '{shorten(name, 80)}'."
+            raise bad_input("skill_not_found", message, "GET /v1/skills lists them.")
+    return tuple(asked)
 
 
 async def check_session(yard: Skillyard, session_id: str) -> None:

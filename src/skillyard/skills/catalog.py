@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
 from skillyard.core.limits import Limits
 from skillyard.core.paths import cache_dir
+from skillyard.core.settings import Settings, name_in
 from skillyard.core.text import shorten
 from skillyard.skills import discovery, lock
 from skillyard.skills.discovery import SkillProblem
@@ -31,6 +32,8 @@ class Catalog(msgspec.Struct, frozen=True):
     """Locked names that have no skill to load. No other skill can take such a name."""
     withheld: dict[str, Entry]
     """Skills whose SKILL.md does not match their lock file. They are kept from models."""
+    excluded: tuple[str, ...] = ()
+    """The folders of the skills that `only` has taken out."""
 
     def usable(self, chosen: Collection[str]) -> "Catalog":
         """Narrow to what a run may use: skills offered to models, and those a person chose."""
@@ -39,11 +42,22 @@ class Catalog(msgspec.Struct, frozen=True):
             skills.pop(name, None)
         return replace(self, skills=skills)
 
-    def only(self, names: Collection[str] | None) -> "Catalog":
-        """Narrow to the named skills. None keeps them all."""
-        if names is None:
+    def only(self, references: Collection[str] | None) -> "Catalog":
+        """Narrow to these skills, so that not even an error tells of another. None keeps all."""
+        if references is None:
             return self
-        return replace(self, skills={e.name: e for name in names if (e := self.find(name))})
+        given = [*map(name_in, references)]
+        skills = {entry.name: entry for name in given if (entry := self.find(name))}
+        names = {*given, *map(usable_name, given), *skills}
+        others = (entry.path for name, entry in self.skills.items() if name not in skills)
+        return replace(
+            self,
+            skills=skills,
+            problems=[each for each in self.problems if os.path.basename(each.path) in names],
+            missing={name: error for name, error in self.missing.items() if name in names},
+            withheld={name: entry for name, entry in self.withheld.items() if name in names},
+            excluded=(*self.excluded, *others),
+        )
 
     def find(self, name: str) -> Entry | None:
         """Find a skill by its name, in any case or spacing, or else by its folder's name."""
@@ -87,6 +101,11 @@ class _LockConflicts(msgspec.Struct, frozen=True):
     """Each SKILL.md that has the name of another, locked skill."""
     withheld: dict[str, SkillProblem] = {}
     """Each SKILL.md that differs from its lock file, or whose lock file cannot be read."""
+
+
+def catalog_for(settings: Settings) -> Catalog:
+    """Build the catalog of the skills that exist under these settings."""
+    return scan(settings.skill_dirs, settings.limits).only(settings.only_skills)
 
 
 def scan(skill_dirs: Sequence[str] | None, limits: Limits) -> Catalog:

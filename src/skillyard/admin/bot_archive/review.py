@@ -237,6 +237,9 @@ def _rights_of_settings(theirs: Settings, ours: Settings) -> Iterator[str]:
                 for limit in Limits.__struct_fields__:
                     if given.most(limit) > own.most(limit):
                         yield f"limits.{limit} = {given.describe(limit)}"
+            case _ if name == "only_skills":
+                if own is not None:
+                    yield from ["every skill"] if given is None else _more(name, given, own)
             case tuple() if name in _RESTRICTIONS:
                 yield from (f"no {name} for {each}" for each in own if each not in given)
             case tuple():
