@@ -54,3 +54,9 @@ def counted(number: int, noun: str) -> str:
 def some_of(names: list[str], most: int = 10) -> str:
     rest = len(names) - most
     return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def first_match(pattern: str, text: str) -> tuple[int, int] | None:
+    """Where `pattern` first matches. Call it through `bounded` if the pattern is a stranger's."""
+    found = re.search(pattern, text)
+    return found.span() if found else None
