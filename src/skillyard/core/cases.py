@@ -42,7 +42,13 @@ class Command(_Check, frozen=True, tag="command"):
     command: str
 
 
-Check: TypeAlias = Judged | Phrase | Pattern | FileExists | Command
+class RanScript(_Check, frozen=True, tag="ran_script"):
+    """A command of the attempt's ran a script of this name, in any folder."""
+
+    script: str
+
+
+Check: TypeAlias = Judged | Phrase | Pattern | FileExists | Command | RanScript
 
 
 class Case(msgspec.Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""The checks that need no model: a phrase, a pattern, a file, and a command in the sandbox."""
+"""The checks that need no model: a phrase, a pattern, a file, a script's use, and a command."""
 
 import re
 import unicodedata
@@ -10,7 +10,8 @@ import msgspec
 from msgspec.structs import replace
 
 from skillyard.core.bounded import abounded
-from skillyard.core.cases import Command, FileExists, Pattern, Phrase
+from skillyard.core.cases import Command, FileExists, Pattern, Phrase, RanScript
+from skillyard.core.code import started_by
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import CommandEnded, Input, facts_of
 from skillyard.core.jobs import OneCall
@@ -65,6 +66,16 @@ def _fits(names: Sequence[str], glob: Sequence[str]) -> bool:
     if glob[0] == "**":
         return any(_fits(names[skipped:], glob[1:]) for skipped in range(len(names) + 1))
     return bool(names) and fnmatchcase(names[0], glob[0]) and _fits(names[1:], glob[1:])
+
+
+def check_script(check: RanScript, work: Work) -> CheckResult:
+    """Reading a script is not running it. Its ending may be left out, as `python -m` does."""
+    script = PurePosixPath(check.script)
+    for command in work.commands:
+        for path in (PurePosixPath(path) for path, _ in started_by(command)):
+            if script.name in (path.name, path.stem) or script.stem == path.name:
+                return CheckResult(check.text, True, f"It ran: {shorten(command, 300)}")
+    return CheckResult(check.text, False, f"No command ran {check.script}.")
 
 
 async def check_command(

@@ -7,7 +7,16 @@ from collections.abc import Sequence
 
 import msgspec
 
-from skillyard.core.cases import Case, Check, Command, FileExists, Judged, Pattern, Phrase
+from skillyard.core.cases import (
+    Case,
+    Check,
+    Command,
+    FileExists,
+    Judged,
+    Pattern,
+    Phrase,
+    RanScript,
+)
 from skillyard.core.errors import Failure
 from skillyard.core.events import Event, Input
 from skillyard.core.jobs import Job
@@ -62,6 +71,8 @@ async def grade(
                 return await checks.check_pattern(check, work, services.settings.limits)
             case FileExists():
                 return checks.check_file(check, work)
+            case RanScript():
+                return checks.check_script(check, work)
             case Command():
                 return await checks.check_command(check, work, case_folder, services, run, part)
             case Judged():
@@ -69,9 +80,7 @@ async def grade(
                 shown = shown or await show_to(judging, case, work)
                 return await check_judged(check, shown, judging, metered, part)
 
-    results = [
-        CheckResult(check.text, None, "Not graded, after an error.") for check in case.checks
-    ]
+    results = [CheckResult(check.text, None, "Skipped after an error.") for check in case.checks]
     error: Failure | None = None
     for at, check in sorted(enumerate(case.checks), key=lambda each: isinstance(each[1], Judged)):
         if error and isinstance(check, Judged):
@@ -79,8 +88,6 @@ async def grade(
         try:
             results[at] = await decide(check, f"check{at + 1}")
         except Ungraded as fault:
-            results[at], error = (
-                CheckResult(check.text, None, fault.message),
-                error or fault.failure,
-            )
+            results[at] = CheckResult(check.text, None, fault.message)
+            error = error or fault.failure
     return Grade(tuple(results), error, usage)

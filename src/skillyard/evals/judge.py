@@ -86,12 +86,10 @@ async def check_judged(
         raise Ungraded("judge_failed", f"The judge failed. {why}", fix)
     passed, evidence = result.output["passed"], result.output["evidence"][:_EVIDENCE_CHARS]
     quotes = [straight or curly for straight, curly in _QUOTE.findall(evidence)]
-    if not passed or _any_in(shown.work, quotes):
+    if not passed or _any_in(shown.work(check.text), quotes):
         return CheckResult(check.text, passed, evidence)
     if quotes and not (shown.images or _any_in(job.prompt, quotes)):
-        message = (
-            f"The judge passed a check on words that it was not shown: {shorten(evidence, 300)}"
-        )
+        message = f"The judge passed a check on a made-up quote: {shorten(evidence, 300)}"
         raise Ungraded("judge_failed", message, "Name a stronger judge.")
     # That something is absent, or is in an image, cannot be quoted.
     return CheckResult(check.text, True, f"{evidence} [Unverified: no quote from the attempt.]")
