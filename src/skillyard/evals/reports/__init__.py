@@ -1,0 +1,1 @@
+"""An eval's result in the forms that people and other tools read."""
