@@ -101,7 +101,8 @@ def _any_in(text: str, quotes: Sequence[str]) -> bool:
 
     def is_there(quote: str) -> bool:
         pieces = [_words(piece) for piece in re.split(r"\.\.\.|…", quote)]
-        return all(piece in words for piece in pieces) if any(pieces) else quote in text
+        found = (re.search(rf"(?<!\d){piece}(?!\d)", words) for piece in pieces if piece)
+        return all(found) if any(pieces) else quote in text
 
     return any(map(is_there, quotes))
 

@@ -16,12 +16,13 @@ from skillyard.core import events as e
 from skillyard.core.errors import SkillyardError
 from skillyard.core.jobs import Turn
 from skillyard.core.messages import ToolCall
+from skillyard.models.connect import is_local, model_choice
 from skillyard.models.model import Model
 from skillyard.runtime.context import RunContext
 from skillyard.runtime.jobs.opening import opening_for
 from skillyard.runtime.run_model import open_model
 from skillyard.tools.built_in import DELEGATE
-from skillyard.tools.submit import Review, Submissions
+from skillyard.tools.submit import SUBMIT, Review, Submissions
 from skillyard.tools.tool import Output
 from skillyard.tools.toolbox import LOAD
 
@@ -84,6 +85,10 @@ class _Turn:
             from skillyard.runtime.jobs.guided import guided
 
             model = guided(model, run, job, conversation)
+        elif is_local(model_choice(settings)) and [*run.toolbox.offered] == [SUBMIT]:
+            from skillyard.agent.guided.value import ValueModel
+
+            model = ValueModel(model)
         async with within_time(run):
             return await converse(
                 model,
