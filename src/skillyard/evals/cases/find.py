@@ -11,7 +11,7 @@ from skillyard.core.limits import Limits
 from skillyard.evals.cases.forms import holds_cases, read_file
 from skillyard.evals.cases.inputs import Inputs
 from skillyard.evals.cases.source import SUFFIXES, Source
-from skillyard.skills.case_files import CASE_FOLDERS
+from skillyard.skills.case_files import CASE_FOLDERS, is_case_file
 
 
 def read_cases(
@@ -21,34 +21,36 @@ def read_cases(
 
     A missing input file is refused, except in a `dry_run`, which warns of each one.
     """
+    root = path or folder
     cases: dict[str, Case] = {}
     warnings: list[str] = []
     try:
-        for file in (
-            [path] if path and not path.is_dir() else _search(path or folder, path, warnings)
-        ):
+        is_file = not root.is_dir()
+        for file in [root] if is_file else _search(root, path is not None, warnings):
             source = Source(file, limits)
-            if file == path or file.stem == "evals" or holds_cases(source.data):
+            if is_file or file.stem == "evals" or holds_cases(source.data):
                 for case in read_file(source, name, Inputs(source, folder, limits, dry_run)):
                     _add(cases, case, file)
             else:
                 source.warn((), "no case with a prompt is in this file, so it is ignored.")
+            if _is_shown_to_runs(file.resolve(), folder.resolve()):
+                source.warn((), "a run can read this file through the skill. Move it to evals/.")
             warnings += source.warnings
     except OSError as error:
         message = f"{error.filename} cannot be read: {error.strerror}."
         raise bad_input("unreadable", message, "Check the path, and its rights.") from None
     if not cases:
-        message = " ".join([f"There are no cases in {path or folder}.", *warnings])
+        message = " ".join([f"There are no cases in {root}.", *warnings])
         fix = f"Write evals/evals.json, or draft it with `skillyard eval init {name}`."
         raise bad_input("cases_missing", message, fix)
     return CaseSet(tuple(cases.values()), tuple(warnings))
 
 
-def _search(root: Path, given: Path | None, warnings: list[str]) -> list[Path]:
+def _search(root: Path, is_given: bool, warnings: list[str]) -> list[Path]:
     """List the case files in the usual places under `root`, with `evals.*` first."""
     folders = [each for each in sorted(root.iterdir()) if each.name.lower() in CASE_FOLDERS]
     folders = list(filter(Path.is_dir, folders))
-    if given and not (root / "SKILL.md").exists():
+    if is_given and not (root / "SKILL.md").exists():
         folders.insert(0, root)
     paths = [each for folder in folders for each in sorted(folder.iterdir())]
     files = [each for each in paths if each.suffix.lower() in SUFFIXES and not is_litter(each.name)]
@@ -62,6 +64,10 @@ def _search(root: Path, given: Path | None, warnings: list[str]) -> list[Path]:
         if each.stem in ("environment", "harbor", "grader"):
             warnings.append(f"{each}: custom environments and graders are not supported.")
     return sorted(filter(Path.is_file, files), key=lambda file: file.stem != "evals")
+
+
+def _is_shown_to_runs(file: Path, skill: Path) -> bool:
+    return file.is_relative_to(skill) and not is_case_file(file.relative_to(skill).as_posix())
 
 
 def _add(cases: dict[str, Case], case: Case, file: Path) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from skillyard.core.cases import Case, Check, Judged
+from skillyard.core.cases import Case, Check, Judged, RanScript
 from skillyard.core.errors import did_you_mean
 from skillyard.core.json_text import Place
 from skillyard.evals.cases.assertions import read_assertion
@@ -16,9 +16,13 @@ _ASSERTIONS = (
     *("assertions", "expectations", "expected_behavior", "expected_behaviors"),
     *("success_criteria", "checks"),
 )
+# Lists whose items become sentences for the judge.
+_REQUIRED = ("must_include", "must_contain", "expected_outputs", "expected_output_contains")
+_FORBIDDEN = ("must_not", "must_not_include", "must_not_contain", "failure_conditions")
 _ACCEPTABLE = ("acceptable_skills", "acceptable_alternates")
 _READ = (
-    *(*_EXPECTED, *_ASSERTIONS, *_ACCEPTABLE, "id", "name", "files", "input_files"),
+    *(*_EXPECTED, *_ASSERTIONS, *_REQUIRED, *_FORBIDDEN, *_ACCEPTABLE),
+    *("id", "files", "input_files"),
     *("should_trigger", "expected_skill", "expected_script", "model_written"),
 )
 # These describe a case or a file, and change nothing in how it runs.
@@ -38,7 +42,8 @@ def entries_of(data: Any) -> list[tuple[Any, Place]]:
 
 
 def holds_cases(data: Any) -> bool:
-    return any(_prompt_key(entry) for entry, _ in entries_of(data))
+    """Tell a case file from a fixture beside it, for which `input` and `task` mean other things."""
+    return any(_prompt_key(entry) in _PROMPTS[:-2] for entry, _ in entries_of(data))
 
 
 def read_file(source: Source, skill: str, inputs: Inputs) -> list[Case]:
@@ -54,7 +59,9 @@ def read_file(source: Source, skill: str, inputs: Inputs) -> list[Case]:
     for number, (entry, place) in enumerate(entries, 1):
         unnamed = f"{source.path.stem}-{number}" if place else source.path.stem
         case = _case(source, entry, place, unnamed, names, inputs)
-        if cases.setdefault(case.id, case) is not case:
+        if not case.prompt.strip():
+            source.warn(place, "the case is left out: a run cannot start from an empty prompt.")
+        elif cases.setdefault(case.id, case) is not case:
             problem = f"an earlier case has the id '{case.id}' too."
             raise source.error((*place, "id"), problem, "Give each case its own `id`.")
     expected = {as_text(entry.get("expected_skill")) for entry, _ in entries} - {""}
@@ -94,10 +101,13 @@ def _checks(source: Source, entry: dict[str, Any], place: Place, expected: str) 
         for key in _ASSERTIONS
         for given, at in each(entry.get(key), (*place, key))
     ]
+    for keys, start in ((_REQUIRED, "The result includes"), (_FORBIDDEN, "The result avoids")):
+        items = [item for key in keys for item, _ in each(entry.get(key), ())]
+        checks += [Judged(f"{start}: {as_text(item)}") for item in items]
     if not checks and expected.strip():
         checks.append(Judged(f"The result matches this description: {expected}"))
     scripts = each(entry.get("expected_script"), ())
-    return checks + [Judged(f"The script {as_text(name)} was run.") for name, _ in scripts]
+    return checks + [RanScript(f"The script {name} was run", as_text(name)) for name, _ in scripts]
 
 
 def _should_trigger(
@@ -116,10 +126,8 @@ def _should_trigger(
 
 
 def _prompt_key(entry: Any) -> str | None:
-    keys = _PROMPTS if isinstance(entry, dict) else ()
-    return next(
-        (key for key in keys if isinstance(entry.get(key), str) and entry[key].strip()), None
-    )
+    keys = [key for key in _PROMPTS if isinstance(entry, dict) and isinstance(entry.get(key), str)]
+    return max(keys, key=lambda key: bool(entry[key].strip()), default=None)
 
 
 def _lists_in(top: dict[str, Any]) -> list[str]:
@@ -133,5 +141,5 @@ def _warn_of_others(
 ) -> None:
     for key, value in given.items():
         if key not in known and value not in (None, "", [], {}):
-            guess = did_you_mean(key, set(_READ) - given.keys()) if place else ""
+            guess = did_you_mean(key, {"assertions", "files", "should_trigger"} - given.keys())
             source.warn((*place, key), f"`{key}` is not supported, and is ignored. {guess}".strip())
