@@ -109,3 +109,16 @@ async def test_many_skills_are_paged_and_told_of_within_the_budget(rig):
         assert len(rules) < 2000 > len(tools["skill_read_instructions"])
         lists = tag + catalog + tools["skill_read_instructions"].partition("\n\n")[2]
         assert 7500 < len(lists) <= 8000
+
+
+async def test_a_client_gets_no_case_file_and_no_skill_outside_the_list(rig, served):
+    rig.skill("greet", files={"evals/evals.json": "[]"})
+    rig.skill("other")
+    async with over_http(served.start("--only-skill", "greet")) as client:
+        skills = client.extension(SkillsClientExtension)
+        [skill] = (await skills.list_skills()).skills
+        assert [each.uri for each in skill.resources] == ["skill://greet/SKILL.md"]
+        assert (await skills.get_skill(skill.uri)).skill == skill
+        for uri in ("skill://greet/evals/evals.json", "skill://other/SKILL.md"):
+            with pytest.raises(MCPError):
+                await client.read_resource(uri)

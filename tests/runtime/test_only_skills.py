@@ -5,7 +5,7 @@ import json
 import pytest
 
 from skillyard import SkillyardError
-from tests.support.model_server import call
+from tests.support.model_server import call, say
 from tests.support.rig import bash, load
 
 
@@ -99,3 +99,21 @@ def test_a_toolbox_offers_only_those(rig):
         box = yard.toolbox()
         assert "cherry" in box.catalog()
         assert "apple" not in box.catalog() + box.call("skill_catalog")
+
+
+def test_a_subagent_has_only_those(rig):
+    task = call("delegate", task="Look.")
+    rig.run(task, call("skill_catalog"), say("Seen."), settings=only("cherry"))
+    assert rig.texts[0].startswith("cherry: ")
+    assert "apple" not in json.dumps(rig.server.requests)
+
+
+def test_a_request_can_only_narrow_a_servers_list(rig, served):
+    served.start("--only-skill", "apple", "--only-skill", "cherry")
+    rig.server.script(say("Done."))
+    assert served.run(only_skills=["cherry"])["status"] == "completed"
+    assert "cherry" in json.dumps(rig.server.requests)
+    assert "apple" not in json.dumps(rig.server.requests)
+    refused = served.api.post("/v1/runs", json={"prompt": "Go.", "only_skills": ["banana"]})
+    assert refused.json()["error"]["code"] == "skill_not_found"
+    assert "banana" not in served.api.get("/v1/skills").text

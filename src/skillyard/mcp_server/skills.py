@@ -20,6 +20,7 @@ from skillyard.core.text import shorten, some_of
 from skillyard.mcp_server.catalog import for_models, for_people, page_of
 from skillyard.mcp_server.resources import SKILL_MD, load_snapshot, skill_uri, split_uri
 from skillyard.skills import lock
+from skillyard.skills.case_files import without_cases
 from skillyard.skills.snapshot import Snapshot, contents_of
 from skillyard.tools.session_skills import Pinned
 
@@ -77,7 +78,8 @@ def _page(toolbox: McpToolbox, params: wire.ListSkillsRequestParams) -> wire.Lis
             # Nothing is stored, or a listing would copy every skill.
             contents = contents_of(Path(entry.path), settings.limits, [])
             lock.verify(Path(entry.path), snapshot := Snapshot.of(contents))
-            skills.append(_describe(entry.name, snapshot, contents))
+            shown = Snapshot(without_cases(snapshot.files, contents.__getitem__))
+            skills.append(_describe(entry.name, shown, contents))
         except SkillyardError:
             left_out.append(entry.name)
             continue
@@ -94,7 +96,7 @@ def _page(toolbox: McpToolbox, params: wire.ListSkillsRequestParams) -> wire.Lis
 
 def _describe_stored(skill: Pinned) -> wire.Skill:
     contents = {path: skill.read(path) for path in skill.files}
-    return _describe(skill.name, skill.snapshot, contents)
+    return _describe(skill.name, Snapshot(skill.files), contents)
 
 
 def _describe(name: str, snapshot: Snapshot, contents: dict[str, bytes]) -> wire.Skill:
@@ -104,7 +106,7 @@ def _describe(name: str, snapshot: Snapshot, contents: dict[str, bytes]) -> wire
     """
     files, skill_md = snapshot.files, contents[snapshot.skill_file]
     try:
-        size = sum(map(len, contents.values()))
+        size = sum(len(contents[path]) for path in files)
         if len(files) > wire.MAX_RESOURCES_PER_SKILL or size > wire.MAX_TOTAL_SIZE:
             raise ValueError("it has more than 512 files or 16 MiB")
         # The SDK's own reading, since a client compares each field with that.

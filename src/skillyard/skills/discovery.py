@@ -16,6 +16,7 @@ from skillyard.core.fs.tree import is_ignored, is_virtual_environment
 from skillyard.core.paths import project_dirs
 from skillyard.core.text import well_formed
 from skillyard.skills.agent_plugin import HOST_MANIFESTS, MANIFEST
+from skillyard.skills.case_files import CASE_FOLDERS
 
 BUNDLED = Path(__file__).with_name("bundled")
 _LEADS_OUT = (
@@ -87,7 +88,7 @@ def discover(roots: Sequence[str], problems: list[SkillProblem]) -> Iterator[str
                 )
             in_skill = in_skill or found is not None
             for name, entry in sorted(entries.items()):
-                if is_ignored(name):
+                if is_ignored(name) or (found and _is_case_folder(entry)):
                     continue
                 if entry.is_dir(follow_symlinks=False):
                     pending.append((entry.path, f"{real}/{name}", in_skill))
@@ -109,6 +110,12 @@ def lacks_its_plugin(folder: Path, files: Collection[str], read_from: Path) -> l
         return []
     add = shlex.join(["skillyard", "add", str(root)])
     return [f"the shared files and servers of its plugin are left out. To get them, run `{add}`."]
+
+
+def _is_case_folder(entry: os.DirEntry[str]) -> bool:
+    """A SKILL.md among a skill's cases is an input. But a skill may be named like their folder."""
+    is_named = entry.name.casefold() in CASE_FOLDERS
+    return is_named and not os.path.exists(os.path.join(entry.path, "SKILL.md"))
 
 
 def _follow(link: os.DirEntry[str], parent: str, problems: list[SkillProblem]) -> list[str]:

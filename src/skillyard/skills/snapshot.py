@@ -15,6 +15,7 @@ import msgspec
 from skillyard.core.errors import bad_input
 from skillyard.core.fs.tree import files_of
 from skillyard.core.limits import Limits
+from skillyard.skills.case_files import case_files
 from skillyard.skills.discovery import lacks_its_plugin, read_skill_file, skill_file
 from skillyard.storage.blobs import Blobs
 
@@ -96,6 +97,9 @@ def _read(
             paths[name] = path
             size += path.stat().st_size
             check_size(len(paths), size, limits, what)
+        for name in _links_to_cases(folder, paths):
+            notes.append(f"{name!r} is left out: it links to a case file.")
+            del paths[name]
         # SKILL.md alone may be a link out of its folder.
         files = {name: convert(path.read_bytes()) for name, path in paths.items() if name != main}
         files[main] = convert(read_skill_file(str(folder / main), limits.skill_md_bytes))
@@ -104,3 +108,10 @@ def _read(
         raise bad_input("unreadable", message, "Make its files readable.") from None
     left_out += [note for note in notes if not note.startswith(repr(main))]
     return dict(sorted(files.items()))
+
+
+def _links_to_cases(folder: Path, paths: Mapping[str, Path]) -> list[str]:
+    """Name the links that would show a case file under another path. `paths` are real ones."""
+    top, cases = folder.resolve(), case_files(paths, lambda name: paths[name].read_bytes())
+    targets = {top / name for name in cases}
+    return [name for name, path in paths.items() if path in targets and name not in cases]

@@ -25,10 +25,10 @@ from skillyard.core.settings import Settings
 from skillyard.core.text import some_of
 from skillyard.packages.provision import Provision
 from skillyard.sandbox.policy import Live, Outcome, Policy, Stream, StreamName
-from skillyard.sandbox.readable import exposed_folders, with_hidden_folders
+from skillyard.sandbox.readable import with_hidden_folders
 from skillyard.storage.journal import Facts, Journal, begin_effect
 from skillyard.tools import reports, sandbox_notes
-from skillyard.tools.environment import policy_for
+from skillyard.tools.environment import exposed_to, policy_for
 from skillyard.tools.function import ToolSet
 from skillyard.tools.git import Git
 from skillyard.tools.guarded_sandboxes import GuardedSandboxes
@@ -229,8 +229,7 @@ class Commands:
 
     @cached_property
     def _exposed(self) -> list[Path]:
-        started = self._journal.started
-        return exposed_folders([started.project, started.out_dir or "", *started.skill_roots])
+        return exposed_to(self._journal.started)
 
     async def _report_sandbox(self) -> None:
         """Record what the sandbox enforces. It comes before any install, which may fail."""

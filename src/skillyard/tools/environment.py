@@ -10,12 +10,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from skillyard.core.errors import bad_input
+from skillyard.core.events import RunStarted
 from skillyard.core.limits import Limits
 from skillyard.core.mounted import MountedFolder
 from skillyard.core.settings import Grants, Settings
 from skillyard.packages.provision import Provision
 from skillyard.sandbox.policy import Enforcement, Moved, Policy, Sandbox
-from skillyard.sandbox.readable import host_programs
+from skillyard.sandbox.readable import exposed_folders, host_programs
+from skillyard.skills.discovery import BUNDLED
 from skillyard.workspace.guard import Guard, is_under
 from skillyard.workspace.workspace import Workspace, respelled
 
@@ -172,3 +174,8 @@ def _link(link: Path, target: Path) -> None:
         link.unlink(missing_ok=True)  # its interpreter was upgraded away
         with suppress(FileExistsError):
             link.symlink_to(target)
+
+
+def exposed_to(run: RunStarted) -> list[Path]:
+    """Return the folders to hide: those of the user and of skills that lie in a system folder."""
+    return exposed_folders([run.project, run.out_dir or "", *run.skill_roots, str(BUNDLED)])

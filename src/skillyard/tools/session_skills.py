@@ -22,6 +22,7 @@ from skillyard.core.events import (
 from skillyard.core.limits import Limits
 from skillyard.core.text import decode
 from skillyard.skills import lock, snapshot
+from skillyard.skills.case_files import without_cases
 from skillyard.skills.catalog import Catalog
 from skillyard.skills.index import Entry
 from skillyard.skills.placeholders import siblings_named
@@ -65,8 +66,10 @@ class Pinned:
         self.name, self.digest, self.folder_name = pin.name, pin.digest, pin.folder_name
         self.versions = pin.versions
         self.snapshot = snapshot.restore(pin.digest, blobs)
-        self.files = self.snapshot.files
-        blobs.fetch(self.files.values())
+        stored = self.snapshot.files
+        blobs.fetch(stored.values())
+        self.files = without_cases(stored, lambda path: blobs.get(stored[path]))
+        """All that a run can reach of it."""
         self._blobs, self._limits = blobs, limits
 
     def read(self, path: str) -> bytes:

@@ -11,7 +11,7 @@ from skillyard.core.limits import Limits
 from skillyard.evals.cases.forms import holds_cases, read_file
 from skillyard.evals.cases.inputs import Inputs
 from skillyard.evals.cases.source import SUFFIXES, Source
-from skillyard.skills.case_files import CASE_FOLDERS, is_case_file
+from skillyard.skills.case_files import CASE_FOLDERS
 
 
 def read_cases(
@@ -67,7 +67,9 @@ def _search(root: Path, is_given: bool, warnings: list[str]) -> list[Path]:
 
 
 def _is_shown_to_runs(file: Path, skill: Path) -> bool:
-    return file.is_relative_to(skill) and not is_case_file(file.relative_to(skill).as_posix())
+    return (
+        file.is_relative_to(skill) and file.relative_to(skill).parts[0].lower() not in CASE_FOLDERS
+    )
 
 
 def _add(cases: dict[str, Case], case: Case, file: Path) -> None:

@@ -20,6 +20,7 @@ from skillyard.runtime.context import RunContext
 from skillyard.runtime.jobs.turn import load_chosen
 from skillyard.runtime.streams import Relay, Streams
 from skillyard.skills.agent_plugin import session_folders
+from skillyard.skills.case_files import case_files
 from skillyard.skills.index import Entry
 from skillyard.storage.journal import Facts
 from skillyard.tools.paging import head_and_tail
@@ -101,7 +102,9 @@ def check_command(job: Exec, skill: Entry) -> None:
     """Refuse an `exec` with nothing to run, before there is a run. Blocks on the disk."""
     if job.argv or job.prompt or os.path.isfile(os.path.join(skill.path, WORKFLOW_SCRIPT)):
         return
-    if scripts := _scripts(sorted(name for name, _ in files_of(Path(skill.path), []))):
+    files = dict(files_of(Path(skill.path), []))
+    hidden = case_files(files, lambda name: files[name].read_bytes())
+    if scripts := _scripts(sorted(files.keys() - hidden)):
         message = f"There is nothing to run. The scripts of {skill.name}: {some_of(scripts)}."
         raise bad_input("usage", message, _NAME_A_COMMAND.format(skill.name))
 

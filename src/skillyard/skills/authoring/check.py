@@ -15,6 +15,7 @@ from skillyard.core.text import well_formed
 from skillyard.skills.authoring import specification
 from skillyard.skills.authoring.invisible import invisible_characters
 from skillyard.skills.authoring.links import missing_files
+from skillyard.skills.case_files import case_files
 from skillyard.skills.discovery import SkillProblem, discover, read_skill_file, skill_file
 from skillyard.skills.front_matter import Note
 from skillyard.skills.needs import Read, analyse, text_of
@@ -97,6 +98,7 @@ def _check_files(folder: Path, name: str, contents: dict[str, bytes]) -> Iterato
     inner = tuple(posixpath.dirname(f) + "/" for f in contents if f.lower().endswith("/skill.md"))
     own = [file for file in contents if not file.startswith(inner)]
     yield from _undeclared_imports(own, contents.__getitem__)
+    yield from _named_case_files(contents)
     for file, data in contents.items():
         is_markdown = file.lower().endswith(".md")
         if not (is_markdown or _is_utf8(data)):
@@ -107,6 +109,17 @@ def _check_files(folder: Path, name: str, contents: dict[str, bytes]) -> Iterato
         is_template = file.startswith("assets/") or "template" in file.lower()
         if is_markdown and not (is_template or file.startswith(inner)):
             yield from ((file, note) for note in missing_files(file, text, folder, name, contents))
+
+
+def _named_case_files(contents: dict[str, bytes]) -> Iterator[tuple[str, Note]]:
+    """Note each file that the instructions name, and that a run will not find."""
+    main = skill_file(contents) or ""
+    text = text_of(contents[main])
+    for path in sorted(case_files(contents, contents.__getitem__)):
+        if path in text:
+            message = f"{path} is among the skill's cases, so no run can read it."
+            line = text.count("\n", 0, text.index(path)) + 1
+            yield main, Note("file_hidden", message, "If the skill needs it, move it.", line)
 
 
 def _is_utf8(data: bytes) -> bool:

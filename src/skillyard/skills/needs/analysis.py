@@ -9,6 +9,7 @@ import msgspec
 
 from skillyard.core.fs.write import private_folder, write_file
 from skillyard.core.paths import cache_dir
+from skillyard.skills.case_files import case_files
 from skillyard.skills.needs.known import TABLES
 from skillyard.skills.needs.values import Analysis, Read
 
@@ -23,7 +24,8 @@ def analyse(files: Collection[str], read: Read, digest: str | None = None) -> An
                 return analysis
     from skillyard.skills.needs.survey import TOO_SLOW, survey  # with its parsers
 
-    analysis = survey(files, read)
+    hidden = case_files(files, read)
+    analysis = survey([file for file in files if file not in hidden], read)
     if digest and not any(each.reason == TOO_SLOW for each in analysis.unread):
         with suppress(OSError, UnicodeError):  # the cache only saves time
             private_folder(path.parent)

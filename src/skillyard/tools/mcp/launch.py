@@ -16,11 +16,11 @@ from skillyard.core.settings import Settings
 from skillyard.core.text import shorten
 from skillyard.sandbox.backends.unconfined import Unconfined
 from skillyard.sandbox.policy import Live, Outcome, Policy, Sandbox, StaysOpen
-from skillyard.sandbox.readable import exposed_folders, identity, is_within, with_hidden_folders
+from skillyard.sandbox.readable import identity, is_within, with_hidden_folders
 from skillyard.sandbox.select import select_sandbox
 from skillyard.skills.agent_plugin import DATA_VARIABLES
 from skillyard.storage.journal import Journal
-from skillyard.tools.environment import base_policy, joined, with_folders
+from skillyard.tools.environment import base_policy, exposed_to, joined, with_folders
 from skillyard.tools.git import Git
 from skillyard.tools.guarded_sandboxes import GuardedSandboxes, can_hide, refuse_unhidden
 from skillyard.tools.mcp.link import failed
@@ -88,10 +88,9 @@ class Launcher(msgspec.Struct, frozen=True):
             sandboxes.watch = self.commands.watch
         cwd = start if server.cwd or server.skill else folders.get("WORKSPACE", own / "home")
         policy = await self._policy(program, cwd, own, variables | joined(for_python, server.env))
-        started = self.journal.started
         policy = with_hidden_folders(
             with_folders(policy, self.settings.mounted, sandboxes.guards),
-            exposed_folders([started.project, started.out_dir or "", *started.skill_roots]),
+            exposed_to(self.journal.started),
         )
         if server.workspace:
             git, hidden = self._git(sandboxes.has_namespaces), workspace.guard.hidden
