@@ -67,6 +67,7 @@ def test_a_clean_install_reports_on_a_table(source, tmp_path):
     assert json.loads((tmp_path / "out" / "report.json").read_text())["rows"] == 3
     (package,) = tmp_path.glob("venv/lib/*/site-packages/skillyard")
     assert (package / "py.typed").is_file()
+    assert (package / "skills/bundled/csv-report/evals/files/sales.csv").is_file()
     assert (package / "models" / "local" / "chat_template.jinja").is_file()
 
 

@@ -1,12 +1,15 @@
 """A new skill is valid, runs, and never replaces anything."""
 
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
+from skillyard.evals.cases.find import read_cases
 from skillyard.skills.authoring.check import check
 from skillyard.skills.authoring.starter import start
 from tests.support.rig import write_files
@@ -36,3 +39,9 @@ def test_nothing_is_overwritten(tmp_path):
     with pytest.raises(SkillyardError, match="already exists"):
         start("demo", tmp_path)
     assert (tmp_path / "demo/SKILL.md").read_text() == "Mine."
+
+
+def test_its_case_is_read_and_true(tmp_path):
+    [case] = read_cases(Path(start("demo", tmp_path).path), "demo", Limits()).cases
+    words = len(Path(case.files["notes.txt"]).read_text().split())
+    assert re.search(case.checks[0].pattern, f"It has {words} words.")

@@ -25,7 +25,8 @@ Make this skill your own, then delete this comment.
 
 A model chooses a skill by its description alone: say what it does and when to use it, in the
 words that a user would type. Below, write the steps. Put exact work in scripts/, and long
-background in references/, with a link from here that says when to read it.
+background in references/, with a link from here that says when to read it. Rewrite the cases in evals/ too:
+`skillyard eval run {name}` then tells whether the skill helps.
 -->
 
 ## Steps
@@ -74,6 +75,22 @@ if __name__ == "__main__":
     main()
 '''
 
+_CASES = r"""{
+  "skill_name": "NAME",
+  "evals": [
+    {
+      "id": "words",
+      "prompt": "How many words has notes.txt?",
+      "files": ["evals/files/notes.txt"],
+      "assertions": [
+        {"text": "It says 13", "type": "contains_pattern", "pattern": "(?i)\\b(13|thirteen)\\b"}
+      ]
+    }
+  ]
+}
+"""
+_NOTES = "Call the printer about the posters.\nBook a room for Friday at noon.\n"
+
 
 class NewSkill(msgspec.Struct, frozen=True):
     name: str
@@ -91,6 +108,8 @@ def start(name: str, parent: Path) -> NewSkill:
     files = {
         "SKILL.md": _SKILL_MD.format(name=name, name_field=name_field),
         "scripts/main.py": _SCRIPT,
+        "evals/evals.json": _CASES.replace("NAME", name),
+        "evals/files/notes.txt": _NOTES,
     }
     folder = Path(os.path.abspath(parent / name))
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -100,8 +119,8 @@ def start(name: str, parent: Path) -> NewSkill:
         fix = "Choose another name, or another folder to make it in."
         raise bad_input("skill_exists", f"{folder} already exists.", fix) from None
     try:
-        (folder / "scripts").mkdir()
         for path, text in files.items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).touch(0o777 if text.startswith("#!") else 0o666)
             (folder / path).write_text(text, encoding="utf-8")
     except BaseException:
