@@ -20,7 +20,8 @@ def test_the_judge_sees_the_work_and_neither_the_skill_nor_a_tool(rig):
     note = "echo Made by $SKILL_DIR/scripts/count.py > note.txt"
     answer = "With the `fruit-counter` skill I found 12."
     attempt(rig, load("fruit-counter"), bash(note), answer=answer)
-    grade = graded(rig, COUNTS, replies=[verdict(True, 'It says "I found 12".')])
+    replies = [verdict(True, 'It says "I found 12".')]
+    grade = graded(rig, COUNTS, replies=replies, only_skills=["fruit-counter"])
     assert (passes(grade), grade.checks[0].evidence) == ([True], 'It says "I found 12".')
     assert grade.usage.output_tokens == 5
     [request], sent = rig.server.requests, rig.sent()
