@@ -1,4 +1,5 @@
 import json
+import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -90,3 +91,11 @@ def test_a_viewer_folder_takes_the_same_eval_again_but_no_other(tmp_path):
     write_viewer(result, tmp_path, None)
     with pytest.raises(SkillyardError, match="not empty"):
         write_viewer(replace(result, eval_id="eval_2"), tmp_path, None)
+
+
+def test_the_viewer_is_given_no_script_tag_as_text_and_files_stay_whole(tmp_path):
+    result = result_with("<SCRIPT>a</script>b.html")
+    write_viewer(result, tmp_path, lambda *_: [MARKUP.encode()])
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    risky = [path for path in files if re.search("(?i)</?script", path.read_text())]
+    assert [(path.suffix, path.read_text()) for path in risky] == [(".download", MARKUP)]

@@ -1,20 +1,27 @@
-"""An eval as the folder that skill-creator's viewer reads."""
+"""An eval as the folder that skill-creator's viewer reads.
 
+The viewer pastes text into a script element as it is, and evidence into an attribute. So nothing
+that it shows as text may hold a script tag, and that evidence no double quote.
+"""
+
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, TypeAlias
 
 import msgspec
+from msgspec.structs import replace
 
 from skillyard.core.errors import bad_input
 from skillyard.core.fs.safe_dir import free_name
-from skillyard.core.fs.write import replacing, write_file
+from skillyard.core.fs.write import write_file
 from skillyard.evals.reports import wording
 from skillyard.evals.results import Attempt, EvalResult
 
 ReadArtifact: TypeAlias = Callable[[str, str], Iterable[bytes]]
 """Gives the chunks of a file, from its run's id and its path."""
+_SCRIPT_TAG = re.compile(rb"<(?=/?script)", re.IGNORECASE)
 _DELTAS = {"pass_rate": "+.2f", "time_seconds": "+.1f", "tokens": "+.0f"}
 
 
@@ -46,19 +53,21 @@ def write_viewer(result: EvalResult, folder: Path, read: ReadArtifact) -> None:
             _write(place / "grading.json", {"expectations": attempt.checks, "summary": figures})
             _write(place / "timing.json", timing)
             which = {"configuration": attempt.arm, "run_number": attempt.number}
-            runs.append(names | which | {"result": figures, "expectations": attempt.checks})
+            checks = [replace(c, evidence=c.evidence.replace('"', "'")) for c in attempt.checks]
+            runs.append(names | which | {"result": figures, "expectations": checks})
     _write(folder / "benchmark.json", _benchmark(result, runs))
 
 
 def _write_outputs(attempt: Attempt, folder: Path, read: ReadArtifact) -> None:
     """The viewer shows no subfolder, so each file goes under its base name."""
     folder.mkdir(parents=True, exist_ok=True)
-    write_file(folder / "answer.md", attempt.answer.encode())
+    write_file(folder / "answer.md", _defused(attempt.answer.encode()))
     taken = {"answer.md"}
     for artifact in attempt.artifacts:
-        taken.add(name := free_name(Path(artifact.path).name, taken.__contains__))
-        with replacing(folder / name) as file:
-            file.writelines(read(attempt.run_id, artifact.path))
+        content = b"".join(read(attempt.run_id, artifact.path))
+        name = Path(artifact.path).name + (".download" if _SCRIPT_TAG.search(content) else "")
+        taken.add(name := free_name(name, taken.__contains__))
+        write_file(folder / name, content)
 
 
 def _figures(attempt: Attempt) -> dict[str, Any]:
@@ -107,4 +116,8 @@ def _spread(values: list[float]) -> dict[str, float]:
 
 
 def _write(path: Path, document: object) -> None:
-    write_file(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+    write_file(path, _defused(msgspec.json.format(msgspec.json.encode(document))) + b"\n")
+
+
+def _defused(text: bytes) -> bytes:
+    return _SCRIPT_TAG.sub(b"< ", text)
