@@ -104,3 +104,13 @@ def test_the_evals_key_and_headers_go_only_to_its_own_server(rig, monkeypatch):
     with ModelServer() as other:
         assert sent_to(other, base_url=other.url) == set()
         assert sent_to(other, base_url=other.url, api_key_env="JUDGE_KEY") == {"JUDGE_KEY"}
+
+
+def test_a_local_judge_is_held_to_the_schema_and_calls_no_tool(rig, monkeypatch):
+    attempt(rig, answer="12 apples")
+    monkeypatch.setattr("skillyard.runtime.jobs.turn.is_local", lambda _: True)
+    reply = say(json.dumps({"value": {"evidence": '"12 apples"', "passed": True}}))
+    assert passes(graded(rig, COUNTS, replies=[reply])) == [True]
+    [request] = rig.server.requests
+    assert "tools" not in request
+    assert "evidence" in json.dumps(request["response_format"])
