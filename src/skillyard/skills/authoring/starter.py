@@ -25,8 +25,8 @@ Make this skill your own, then delete this comment.
 
 A model chooses a skill by its description alone: say what it does and when to use it, in the
 words that a user would type. Below, write the steps. Put exact work in scripts/, and long
-background in references/, with a link from here that says when to read it. Rewrite the cases in evals/ too:
-`skillyard eval run {name}` then tells whether the skill helps.
+background in references/, with a link from here that says when to read it. Rewrite the cases in
+evals/ too: `skillyard eval run {name}` then tells whether the skill helps.
 -->
 
 ## Steps
