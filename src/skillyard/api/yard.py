@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from skillyard.api.bots import Bots
     from skillyard.api.cluster import Cluster
     from skillyard.api.config import Config
+    from skillyard.api.evals import Evals
     from skillyard.api.installer import Installer
     from skillyard.api.mcp import McpServers
     from skillyard.api.memory import Memories
@@ -279,6 +280,12 @@ class Skillyard:
         from skillyard.api.workflows import Workflows
 
         return Workflows(self._settings, self._tools, self._judge is not None, self._services)
+
+    @property
+    def evals(self) -> "Evals":
+        from skillyard.api.evals import Evals
+
+        return Evals(self._services)
 
     @property
     def bots(self) -> "Bots":

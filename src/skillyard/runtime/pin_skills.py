@@ -87,7 +87,7 @@ def skill_source(blobs: Blobs) -> "SkillSource":
 
 
 class SkillSource:
-    """Reads skills from the folders that a run names, or from its eval's bundle. All calls block."""
+    """Reads skills from a run's folders, or from its eval's bundle. Its methods block."""
 
     def __init__(self, blobs: Blobs) -> None:
         self._blobs = blobs

@@ -104,12 +104,10 @@ class _Turn:
 
     def _is_over(self) -> bool:
         """Whether the agent or a subagent has loaded a skill that ends the turn."""
-        job, loads = (
-            self._run.started.job,
-            e.facts_of(self._run.journal.whole.events, e.SkillLoaded),
-        )
-        names = job.until_loaded if isinstance(job, Turn) else ()
-        return bool(names) and any(each.name in names for each in loads)
+        if not (isinstance(job := self._run.started.job, Turn) and job.until_loaded):
+            return False
+        loads = e.facts_of(self._run.journal.whole.events, e.SkillLoaded)
+        return any(each.name in job.until_loaded for each in loads)
 
     @cached_property
     def _subagents(self) -> "Subagents":
@@ -132,7 +130,7 @@ class _Turn:
 async def within_time(run: RunContext) -> AsyncIterator[None]:
     """Raise once the run has used up `limits.run_seconds`."""
     limits = run.started.settings.limits
-    seconds_left = limits.run_seconds - _active_seconds(run.journal.events)
+    seconds_left = limits.run_seconds - active_seconds(run.journal.events)
     try:
         async with asyncio.timeout(seconds_left) as clock:
             yield
@@ -167,7 +165,7 @@ async def _withdraw_memories(run: RunContext, conversation: Conversation) -> Non
         await run.journal.append(e.MemoriesWithdrawn(tuple(stale)))
 
 
-def _active_seconds(events: Sequence[e.Event]) -> float:
+def active_seconds(events: Sequence[e.Event]) -> float:
     """The time at work so far, and not that spent dead, waiting or loading a model."""
     seconds, last = 0.0, None
     for event in events:

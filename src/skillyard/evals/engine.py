@@ -1,0 +1,123 @@
+"""Makes the attempts that a stored eval still lacks, side by side."""
+
+import asyncio
+from collections import deque
+
+import msgspec
+from msgspec.structs import replace
+
+from skillyard.core import trust
+from skillyard.core.errors import Failure, SkillyardError, bad_input
+from skillyard.core.events import RunStarted
+from skillyard.core.limits import Dollars
+from skillyard.core.results import OnProgress, Progress
+from skillyard.evals.allowance import Allowance
+from skillyard.evals.attempt import Attempts, Graded
+from skillyard.evals.plan import Plan, Slot, State
+from skillyard.evals.runs import EvalRuns, has_workers
+from skillyard.evals.stored import Stored
+from skillyard.models.connect import is_local, model_choice
+from skillyard.runtime.preflight import check_host
+from skillyard.runtime.services import Services
+
+MOST_PARALLEL = 256
+_ON_WORKERS = 32
+_MOST_ERRORS_IN_A_ROW = 20
+
+
+async def advance(
+    services: Services,
+    eval_id: str,
+    max_cost: float | None,
+    parallel: int | None,
+    on_progress: OnProgress,
+) -> None:
+    """Go on with an eval, up to its end or a reason to stop. `max_cost` replaces its own."""
+    services = replace(services, ask_trust=None, held=None)
+    stored = await Stored.open(services.ledger, eval_id)
+    check_host(services, stored.plan.bare)
+    max_cost = stored.state.max_cost if max_cost is None else _checked(max_cost)
+    parallel = parallel or await _usual_parallel(services, stored.plan)
+    async with services.ledger.database.hold(eval_id):
+        await stored.set_state(State(max_cost))
+        spent = await stored.usage_by_run()
+        runs = EvalRuns(eval_id, spent, Allowance(max_cost, spent, parallel))
+        attempts = Attempts(services, await asyncio.to_thread(_still_trusted, stored.plan), runs)
+        work = _Work(stored, attempts, await stored.grades(), on_progress)
+        tasks = [asyncio.create_task(work.take_attempts()) for _ in range(parallel)]
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                if not task.cancelling():  # a second cancel would cut its run's tidying short
+                    task.cancel()
+            await asyncio.wait(tasks)
+        if error := work.error:
+            fix = f"{error.fix} To go on: skillyard eval resume {eval_id}".strip()
+            await stored.set_state(State(max_cost, replace(error, fix=fix)))
+
+
+class _Work:
+    """Once there is an `error`, no attempt is begun. Those under way end, so none is paid twice."""
+
+    def __init__(
+        self, stored: Stored, attempts: Attempts, grades: dict[str, Graded], on_progress: OnProgress
+    ) -> None:
+        self._stored, self._attempts, self._on_progress = stored, attempts, on_progress
+        slots = stored.plan.slots
+        again = [s for s in slots if s.key in grades and grades[s.key].attempt.is_error]
+        self._left = deque[Slot]([*(s for s in slots if s.key not in grades), *again])
+        self._total, self._done = len(slots), len(slots) - len(self._left)
+        self._errors_in_a_row = 0
+        self.error: Failure | None = None
+        self._report()
+
+    async def take_attempts(self) -> None:
+        while self._left and not self.error:
+            try:
+                graded = await self._attempts.make(slot := self._left.popleft())
+            except SkillyardError as error:
+                self.error = self.error or error.failure
+                return
+            await self._stored.put_grade(slot, graded)
+            self._done += 1
+            self._count(graded.attempt.error)
+            self._report()
+
+    def _count(self, error: Failure | None) -> None:
+        """Stop if a server stays down, or was never reached: its address may be wrong."""
+        self._errors_in_a_row = self._errors_in_a_row + 1 if error else 0
+        if error and self._left and not self.error:
+            is_misset = error.code == "model_unreachable" and self._errors_in_a_row == self._done
+            if is_misset or self._errors_in_a_row >= _MOST_ERRORS_IN_A_ROW:
+                self.error = replace(error, fix=error.fix.partition(" To go on")[0])
+
+    def _report(self) -> None:
+        self._on_progress(Progress(self._stored.eval_id, self._done, self._total, "attempts"))
+
+
+async def _usual_parallel(services: Services, plan: Plan) -> int:
+    """The local model answers one request at a time, and a run's clock would count its wait."""
+    if await has_workers(services):
+        return _ON_WORKERS
+    settings = plan.bare.settings
+    return 1 if is_local(model_choice(settings)) else settings.limits.concurrency
+
+
+def _still_trusted(plan: Plan) -> Plan:
+    """Take out the trust that the user has revoked since the eval began."""
+    names = {each.name for each in trust.read().skills if not each.declined}
+
+    def kept(run: RunStarted) -> RunStarted:
+        return replace(run, trusted=tuple(each for each in run.trusted if each.name in names))
+
+    arms = {arm: kept(run) for arm, run in plan.arms.items()}
+    return replace(plan, arms=arms, triggering=plan.triggering and kept(plan.triggering))
+
+
+def _checked(max_cost: float) -> float:
+    try:
+        return float(msgspec.convert(max_cost, Dollars))
+    except msgspec.ValidationError:
+        message = f"The most that it may cost is {max_cost!r}."
+        raise bad_input("settings_invalid", message, "Give dollars, above zero.") from None
