@@ -23,6 +23,7 @@ _OTHER_NAMES = {
 }
 _FOR_THE_JUDGE = ("", "judged", "judge", "llm", "llm_judge", "semantic", "qualitative", "rubric")
 _SENTENCES = ("text", "assertion", "description", "criterion", "check", "name")
+_WEIGHTS = ("weight", "severity", "critical", "priority")
 _LABELS = ("id", "type", "category", "note", "notes")
 
 
@@ -35,6 +36,9 @@ def read_assertion(source: Source, given: Any, place: Place) -> Check:
     said = {key: given[key] for key in _SENTENCES if isinstance(given.get(key), str)}
     text = next((said[key] for key in said if said[key].strip()), "")
     rest = {key: value for key, value in given.items() if key not in (*said, *_LABELS)}
+    for key in rest.keys() & _WEIGHTS:
+        source.warn((*place, key), f"`{key}` is ignored: all checks count the same.")
+        del rest[key]
     written = as_text(given.get("type"))
     positive = written.removeprefix("not_")
     kind = _OTHER_NAMES.get(positive, positive)

@@ -10,7 +10,17 @@ from skillyard.core.limits import Limits
 from skillyard.evals.cases.source import Source, each
 from skillyard.skills.case_files import CASE_FOLDERS
 
+FROM_RUNS = "runs"
+"""The folder, beside a case file, that has a folder of inputs for each case made from a run."""
+
+_NVIDIA_FIELDS = ("question", "ground_truth", "expected_skill")
+_NVIDIA_INPUTS = "/workspace/input/"
 _MOVE_IT = "Put it in evals/files/, and give its path from the skill's folder."
+
+
+def home_of(cases: Path) -> Path:
+    """Return the folder that paths start from, for the case files in the folder `cases`."""
+    return cases.parent if cases.name.lower() in CASE_FOLDERS else cases
 
 
 class Inputs:
@@ -19,18 +29,21 @@ class Inputs:
         here = source.path.parent.resolve()
         self._skill, self._shared = skill.resolve(), here / "files"
         # A file given by --cases may belong to another copy of the skill.
-        self._roots = (here.parent if here.name in CASE_FOLDERS else here, self._skill)
+        self._roots = (home_of(here), self._skill)
         self._bases = (self._roots[0], here, self._shared, self._skill)
 
     def of(self, entry: dict[str, Any], place: Place, prompt: str) -> dict[str, str]:
-        """A case that does not list its files gets all of `files/`, as in NVIDIA's format."""
+        """In NVIDIA's format, a case that does not list its files gets all of `files/`."""
         key = next((key for key in ("files", "input_files") if key in entry), None)
-        shared = [f"{self._shared.name}/"] if self._shared.is_dir() else []
+        is_nvidia = _NVIDIA_INPUTS in prompt or entry.keys() & _NVIDIA_FIELDS
+        shared = [str(self._shared)] if is_nvidia and self._shared.is_dir() else []
         found: dict[str, str] = {}
         for given, at in each(entry[key], (*place, key)) if key else each(shared, place):
             for name, path in self._files(given, at, prompt).items():
                 if found.setdefault(name, str(path)) != str(path):
                     raise self._source.error(at, f"two inputs are named '{name}'.", "Rename one.")
+        if found and _NVIDIA_INPUTS in prompt:
+            self._source.warn(place, f"the prompt says {_NVIDIA_INPUTS}; its files are in input/.")
         what = f"The input of a case in {self._source.path}"
         if len(found) > self._limits.input_files:
             raise self._limits.exceeded("input_files", what)
@@ -79,10 +92,12 @@ class Inputs:
         """Name an input as the prompt does, or else by its path in `files/`."""
         folders = (self._shared, self._shared.parent, *self._roots, path.parent)
         short = PurePosixPath(path.relative_to(next(filter(path.is_relative_to, folders))))
+        if short.parts[:1] == (FROM_RUNS,):
+            short = PurePosixPath(*short.parts[2:] or short.parts)
         is_plain = not written.is_absolute() and ".." not in written.parts
-        if is_plain and path != self._shared and str(written) in prompt:
+        if is_plain and str(written) in prompt:
             return written
-        return "input" / short if f"/workspace/{'input' / short}" in prompt else short
+        return "input" / short if _NVIDIA_INPUTS in prompt else short
 
     def _missing(self, place: Place, problem: str) -> dict[str, Path]:
         if not self._dry_run:
