@@ -24,7 +24,7 @@ from skillyard.runtime.preflight import check_and_select_sandbox, redactor_of
 from skillyard.runtime.request import of_host
 from skillyard.runtime.services import Services
 from skillyard.skills import skill_bundle, snapshot
-from skillyard.skills.case_files import is_case_file
+from skillyard.skills.case_files import in_case_folder
 from skillyard.skills.catalog import Catalog, catalog_for
 from skillyard.skills.index import Entry
 from skillyard.skills.skill_bundle import PackedSkill
@@ -158,7 +158,7 @@ def _case_folder(skill: PackedSkill, blobs: Blobs) -> tuple[Input, ...]:
     return tuple(
         Input(path, len(data), sha256, executable=data.startswith(b"#!"))
         for path, sha256 in files.items()
-        if is_case_file(path)
+        if in_case_folder(path)
         for data in [blobs.get(sha256)]
     )
 

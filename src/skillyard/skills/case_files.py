@@ -14,6 +14,11 @@ _DATA = (".json", ".jsonl", ".yaml", ".yml")
 _PROMPT_KEY = re.compile(rb"""\b(prompt|question|query|user_prompt|user_request)["']?\s*:""")
 
 
+def in_case_folder(path: str) -> bool:
+    """Whether a path in a skill lies where its own cases belong."""
+    return path.casefold().startswith(tuple(f"{name}/" for name in CASE_FOLDERS))
+
+
 def case_files(files: Collection[str], read: Callable[[str], bytes]) -> set[str]:
     """Return all files of each folder of cases, except a script that its SKILL.md names.
 
@@ -47,7 +52,7 @@ def _candidates(files: Collection[str]) -> Iterator[tuple[str, str | None, list[
     mains = (path for path in files if posixpath.basename(path).lower() == "skill.md")
     tops: dict[str, str | None] = {path[: -len("skill.md")]: path for path in mains}
     for top, skill_md in ({SHARED: tops.get("")} | tops).items():
-        inside = [path for path in files if path.startswith(top)]
+        inside = [p for p in files if p.startswith(top) and in_case_folder(p.removeprefix(top))]
         for name in CASE_FOLDERS:
             paths = [p for p in inside if p.removeprefix(top).casefold().startswith(f"{name}/")]
             yield top, skill_md, paths

@@ -11,7 +11,7 @@ from skillyard.core.limits import Limits
 from skillyard.evals.cases.forms import holds_cases, read_file
 from skillyard.evals.cases.inputs import Inputs
 from skillyard.evals.cases.source import SUFFIXES, Source
-from skillyard.skills.case_files import CASE_FOLDERS
+from skillyard.skills.case_files import CASE_FOLDERS, in_case_folder
 
 
 def read_cases(
@@ -67,9 +67,7 @@ def _search(root: Path, is_given: bool, warnings: list[str]) -> list[Path]:
 
 
 def _is_shown_to_runs(file: Path, skill: Path) -> bool:
-    return (
-        file.is_relative_to(skill) and file.relative_to(skill).parts[0].lower() not in CASE_FOLDERS
-    )
+    return file.is_relative_to(skill) and not in_case_folder(file.relative_to(skill).as_posix())
 
 
 def _add(cases: dict[str, Case], case: Case, file: Path) -> None:
