@@ -6,12 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypedDict, Unpack
 
+from skillyard.api.runs import Runs
 from skillyard.core.aio import blocking
 from skillyard.core.errors import check_count
 from skillyard.core.results import OnProgress
-from skillyard.evals import create, engine, stored
+from skillyard.evals import create, engine, stored, thresholds
 from skillyard.evals.create import DryRun
 from skillyard.evals.judge import Judge
+from skillyard.evals.reports import junit, page, viewer
 from skillyard.evals.results import EvalResult
 from skillyard.evals.stored import EvalInfo, Stored
 from skillyard.runtime.inputs import PathLike
@@ -85,6 +87,25 @@ class Evals:
     async def adelete(self, eval_id: str) -> None:
         """Delete an eval, with its runs and their workspaces. `gc` then frees its blobs."""
         await stored.delete(self._services().ledger, eval_id)
+
+    def shortfalls(
+        self, result: EvalResult, *, min_lift: float | None = None, min_pass: float | None = None
+    ) -> builtins.list[str]:
+        """Return each reason why `eval run` would exit 1."""
+        return thresholds.shortfalls(result, min_lift, min_pass)
+
+    def html(self, result: EvalResult) -> str:
+        """Return the report as one page. It has its own style, and no script."""
+        return page.page(result)
+
+    def junit(
+        self, result: EvalResult, *, min_lift: float | None = None, min_pass: float | None = None
+    ) -> str:
+        return junit.junit(result, thresholds.shortfalls(result, min_lift, min_pass))
+
+    def write_viewer(self, result: EvalResult, folder: PathLike) -> None:
+        """Fill a new folder with the files that skill-creator's viewer reads."""
+        viewer.write_viewer(result, Path(folder), Runs(self._services).artifact)
 
     run = blocking(arun)
     dry_run = blocking(adry_run)

@@ -1,4 +1,4 @@
-"""What a shell's Tab offers beyond commands and flags: skills, runs, sessions and bots."""
+"""What a shell's Tab offers beyond commands and flags: skills, runs, evals, sessions and bots."""
 
 import io
 from collections.abc import Iterable
@@ -14,7 +14,9 @@ from skillyard.core.paths import data_dir
 from skillyard.core.settings import SANDBOXES
 from skillyard.core.text import shorten
 
-Completed: TypeAlias = Literal["skill", "skill or path", "path", "run", "session", "bot", "sandbox"]
+Completed: TypeAlias = Literal[
+    "skill", "skill or path", "path", "run", "eval", "session", "bot", "sandbox"
+]
 _NEWEST = 200
 
 
@@ -46,6 +48,8 @@ def _candidates(kind: Completed, yard: Skillyard) -> Iterable[tuple[str, str]]:
         return []  # asking would create a ledger
     if kind == "run":
         return [(run.run_id, f"{run.status}: {run.title}") for run in yard.runs.list(limit=_NEWEST)]
+    if kind == "eval":
+        return [(e.eval_id, f"{e.status}: {e.skill}") for e in yard.evals.list(limit=_NEWEST)]
     if kind == "session":
         return [(each.session_id, each.title) for each in yard.sessions.list(limit=_NEWEST)]
     return [(bot.name, bot.description) for bot in yard.bots.list()]

@@ -48,6 +48,7 @@ _SUBCOMMANDS = {
     "review": "review:review",
     "check": "skills:check",
     "init": "skills:init",
+    "eval": "eval:eval_",
     "pack": "skills:pack",
     "trust": "trust:trust",
     "add": "install:add",

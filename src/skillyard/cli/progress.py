@@ -98,6 +98,8 @@ def _start(progress: Progress) -> "rich.progress.Progress":
     stays = bool(progress.total) and progress.unit == "bytes"
     if stays:
         columns = [label, bars.BarColumn(), bars.DownloadColumn(True), bars.TimeRemainingColumn()]
+    elif progress.unit == "attempts":
+        columns += [bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn()]
     elif progress.total:
         columns += [bars.BarColumn(), bars.TaskProgressColumn()]
     live = bars.Progress(
