@@ -24,9 +24,7 @@ def skill(tmp_path):
 
 
 def read(skill, files, path=None, limits=None, **more):
-    texts = {
-        k: v if isinstance(v, str | bytes) else json.dumps(v, indent=1) for k, v in files.items()
-    }
+    saved = {k: json.dumps(v, indent=1) for k, v in files.items() if isinstance(v, dict | list)}
     write_files(skill, files | saved)
     return read_cases(skill, "sums", limits or Limits(), path, **more)
 
