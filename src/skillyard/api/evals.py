@@ -1,5 +1,6 @@
 """`Skillyard.evals`: runs a skill's cases with and without it, and reads the results."""
 
+import asyncio
 import builtins
 import os
 from collections.abc import Callable
@@ -11,6 +12,9 @@ from skillyard.core.aio import blocking
 from skillyard.core.errors import check_count
 from skillyard.core.results import OnProgress
 from skillyard.evals import create, engine, stored, thresholds
+from skillyard.evals.cases.adding import AddedCases, CaseFile
+from skillyard.evals.cases.draft import draft
+from skillyard.evals.cases.from_run import add_run
 from skillyard.evals.create import DryRun
 from skillyard.evals.judge import Judge
 from skillyard.evals.reports import junit, page, viewer
@@ -19,6 +23,7 @@ from skillyard.evals.stored import EvalInfo, Stored
 from skillyard.runtime.inputs import PathLike
 from skillyard.runtime.request import check_options
 from skillyard.runtime.services import Services
+from skillyard.skills.catalog import catalog_for
 
 ATTEMPTS = 3
 
@@ -61,6 +66,18 @@ class Evals:
     async def adry_run(self, skill: str, **options: Unpack[EvalOptions]) -> DryRun:
         """Read the cases and count the runs, with no model."""
         return await create.dry_run(self._services(), _request("dry_run", skill, options))
+
+    async def ainit(
+        self, skill: str, *, from_run: str | None = None, cases: PathLike | None = None
+    ) -> AddedCases:
+        """Add cases that a model drafts, or one made `from_run`, to the skill or to `cases`."""
+        services = self._services()
+        entry = (await asyncio.to_thread(catalog_for, services.settings)).require(skill)
+        path = None if cases is None else Path(cases).expanduser()
+        into = CaseFile(Path(entry.path), entry.name, path, services.settings.limits)
+        if from_run is not None:
+            return await add_run(services, from_run, into)
+        return await draft(services, Path(entry.file), into)
 
     async def aresume(
         self,
@@ -109,6 +126,7 @@ class Evals:
 
     run = blocking(arun)
     dry_run = blocking(adry_run)
+    init = blocking(ainit)
     resume = blocking(aresume)
     show = blocking(ashow)
     list = blocking(alist)

@@ -66,6 +66,31 @@ def run(name: str, parallel: int | None, dry_run: bool, yes: bool, **given: Any)
 
 
 @eval_.command()
+@options.argument("name", completes="skill or path")
+@click.option("--from-run", metavar="ID", help="Make one case of this run. Call no model.")
+@options.path("--cases", "PATH", "The file or folder to add to. [default: the skill's evals/]")
+@options.MODEL
+@options.SKILLS
+@options.YES
+@options.JSON
+def init(name: str, from_run: str | None, yes: bool, as_json: bool, **given: Any) -> None:
+    """Add cases to a skill: a model's drafts, or one made from a run."""
+    where = options.take(given, "cases")
+    offer_models(given, yes, from_run is not None, as_json)
+    yard = options.open_yard(**given)
+    if from_run is None:
+        introduce_model(yard.settings, yes or as_json)
+    added = yard.evals.init(name, from_run=from_run, **where)
+    if as_json:
+        terminal.out_json(added)
+        return
+    terminal.table([(str(case["id"]), shorten(case["prompt"], 200)) for case in added.cases])
+    terminal.out(f"\nAdded {counted(len(added.cases), 'case')} to {added.path}.")
+    terminal.note("Read what the model wrote before you rely on it.", dim=True)
+    terminal.warn(*added.warnings)
+
+
+@eval_.command()
 @_EVAL_ID
 @_PARALLEL
 @options.MAX_COST

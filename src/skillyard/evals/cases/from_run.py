@@ -21,7 +21,7 @@ from skillyard.storage.blobs import Blobs
 _AGREES = "The result agrees with the expected output in substance. Its wording may differ."
 
 
-async def from_run(services: Services, run_id: str, into: CaseFile) -> AddedCases:
+async def add_run(services: Services, run_id: str, into: CaseFile) -> AddedCases:
     ledger = services.ledger
     result = await read_result(ledger, run_id)
     started: e.RunStarted = (await ledger.events(run_id))[0].data
