@@ -17,6 +17,7 @@ from skillyard.core.events import RunStarted, SkillPinned
 from skillyard.core.jobs import Turn
 from skillyard.core.mcp import DECLARING_FILES
 from skillyard.core.paths import this_project
+from skillyard.core.text import some_of
 from skillyard.runtime.mounts import real_mounts
 from skillyard.runtime.pin_skills import with_trust
 from skillyard.runtime.request import of_host
@@ -32,8 +33,10 @@ TRIGGER_ROUNDS = 6
 
 
 def bare_run(services: Services, catalog: Catalog, hidden: Sequence[Path]) -> RunStarted:
-    """Describe an attempt with no skill. It can change none of the user's folders, and cannot read
-    those that are `hidden`. Blocks on the disk."""
+    """Describe an attempt with no skill. Blocks on the disk.
+
+    It can change none of the user's folders, and cannot read the paths that are `hidden`.
+    """
     host = services.settings
     mounts = [replace(each, writable=False) for each in host.mounted]
     for mount, folder in ((m.resolved().host, f.resolve()) for m in mounts for f in hidden):
@@ -67,7 +70,9 @@ def among_others(
     bare: RunStarted, skill: PackedSkill, catalog: Catalog, blobs: Blobs, warnings: list[str]
 ) -> RunStarted:
     """Describe a run that tests triggering: it sees all of the user's skills, and is short."""
-    packed = skill_bundle.contents(skill_bundle.pack(catalog, blobs, warnings), blobs)
+    packed = skill_bundle.contents(skill_bundle.pack(catalog, blobs, []), blobs)
+    if broken := sorted(catalog.usable(()).skills.keys() - {each.name for each in packed}):
+        warnings.append(f"No attempt sees {some_of(broken)}. `skillyard doctor NAME` says why.")
     run = with_skills(bare, [skill if s.name == skill.name else s for s in packed], catalog, blobs)
     limits = replace(run.settings.limits, rounds=min(run.settings.limits.rounds, TRIGGER_ROUNDS))
     return replace(run, settings=replace(run.settings, limits=limits))

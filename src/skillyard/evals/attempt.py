@@ -1,6 +1,7 @@
 """Makes one attempt at a case, and grades it."""
 
 import asyncio
+from collections.abc import Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from skillyard.core.errors import Failure
 from skillyard.core.events import Event, RunStarted, facts_of
 from skillyard.core.jobs import Job, Turn
 from skillyard.core.results import RunResult, Wait
+from skillyard.core.states import is_reply, state_of
 from skillyard.evals.grading import Grade, grade
 from skillyard.evals.plan import Plan, Slot
 from skillyard.evals.results import Attempt, CheckResult
@@ -33,11 +35,19 @@ class Graded(msgspec.Struct, frozen=True):
     warnings: list[str]
 
 
-def error_of(result: RunResult) -> Failure | None:
+def error_of(events: Sequence[Event]) -> Failure | None:
     """Return what kept a run from being a fair attempt, if anything did."""
-    if result.status == "cancelled":
+    status, _, error, _ = state_of(events)
+    if error and error.reason == "run_seconds":  # was it the server that used up the time?
+        heard = [each.data for each in events if is_reply(each.data) or each.type == "model.retry"]
+        return None if heard and is_reply(heard[-1]) else error
+    if status == "cancelled":
         return CANCELLED
-    return result.error if result.error and result.error.code not in _OWN_FAULTS else None
+    return error if error and error.code not in _OWN_FAULTS else None
+
+
+def _is_unfinished(events: Sequence[Event]) -> bool:
+    return state_of(events).status != "completed"
 
 
 class Attempts:
@@ -92,9 +102,7 @@ class Attempts:
         self, slot: Slot, part: str, started: RunStarted
     ) -> tuple[Graded, RunResult, list[Event]]:
         started = replace(started, inputs=self._plan.inputs[slot.case])
-        result = await self._runs.run(
-            f"{slot.key}/{part}", self._services, started, lambda old: bool(error_of(old))
-        )
+        result = await self._runs.run(f"{slot.key}/{part}", self._services, started, error_of)
         events = await self._services.ledger.events(result.run_id)
         attempt = Attempt(
             arm=slot.arm,
@@ -102,7 +110,7 @@ class Attempts:
             number=slot.number,
             answer=result.output or "",
             artifacts=result.artifacts,
-            error=error_of(result),
+            error=error_of(events),
             usage=result.usage,
             seconds=round(active_seconds(events), 3),
         )
@@ -124,9 +132,7 @@ class Attempts:
             )
             files, blobs = options.get("files", ()), services.ledger.blobs
             started = await asyncio.to_thread(with_inputs, started, files, blobs, [])
-            return await self._runs.run(
-                f"{slot.key}/{part}", services, started, lambda old: old.status != "completed"
-            )
+            return await self._runs.run(f"{slot.key}/{part}", services, started, _is_unfinished)
 
         # Of the host's settings, only the headers' values count: no plan holds them.
         headers = model_choice(bare.settings, host.settings).headers

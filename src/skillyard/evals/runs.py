@@ -2,14 +2,14 @@
 
 import asyncio
 import hashlib
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from itertools import count
 
 from msgspec.structs import replace
 
 from skillyard.core.errors import RunStopped
-from skillyard.core.events import Answered, RunQueued, RunStarted
+from skillyard.core.events import Answered, Event, RunQueued, RunStarted
 from skillyard.core.jobs import Turn
 from skillyard.core.results import ENDED, RunResult
 from skillyard.core.states import state_of
@@ -39,7 +39,7 @@ class EvalRuns:
         key: str,
         services: Services,
         started: RunStarted,
-        is_void: Callable[[RunResult], bool],
+        is_void: Callable[[Sequence[Event]], object],
     ) -> RunResult:
         """Return the run of this key, once it has ended or an outage has interrupted it.
 
@@ -53,7 +53,7 @@ class EvalRuns:
                 started = replace(started, parent=self._eval_id)
                 await join(ledger, f"ses_{name}", run_id, started, [RunQueued()])
             result = await read_result(ledger, run_id)
-            if not (_is_over(result) and is_void(result)):
+            if not (_is_over(result) and is_void(await ledger.events(run_id))):
                 break
         result = await self._finish(services, started, result)
         if error := result.error:

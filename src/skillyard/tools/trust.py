@@ -23,6 +23,7 @@ from skillyard.sandbox.policy import Connection
 from skillyard.sandbox.proxy.hosts import authority
 from skillyard.skills import lock
 from skillyard.skills.catalog import Catalog
+from skillyard.skills.skill_bundle import PackedEntry
 from skillyard.skills.snapshot import hash_files
 from skillyard.storage.journal import Journal
 from skillyard.tools.trust_request import (
@@ -157,7 +158,9 @@ class RunTrust:
         return self._answers[skill]
 
     def _folder(self, skill: str) -> str:
-        return entry.path if (entry := self._catalog.find(skill)) else ""
+        """Return where the user could trust a skill. One from a bundle has no such folder."""
+        entry = self._catalog.find(skill)
+        return "" if entry is None or isinstance(entry, PackedEntry) else entry.path
 
 
 def _keep(answer: Trust) -> None:
