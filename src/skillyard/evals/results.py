@@ -130,7 +130,7 @@ class EvalResult(msgspec.Struct, frozen=True, kw_only=True):
     planned: int
     """How many attempts the whole eval has."""
     errors: int
-    """How many attempts are left out of every rate."""
+    """How many attempts are left out of the pass rates."""
     usage: Usage
     """Of all attempts and their judges."""
     weak_checks: list[WeakCheck]

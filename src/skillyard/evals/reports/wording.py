@@ -50,10 +50,12 @@ def lift(result: EvalResult) -> Estimate:
 def trigger_rates(result: EvalResult) -> list[Estimate]:
     if not (rates := result.triggers):
         return []
-    return [
-        Estimate("When it should", rates.recall, rates.recall_interval),
-        Estimate("When it should not", rates.false_rate, rates.false_rate_interval),
-    ]
+    both = {
+        True: Estimate("When it should", rates.recall, rates.recall_interval),
+        False: Estimate("When it should not", rates.false_rate, rates.false_rate_interval),
+    }
+    tested = {case.should_trigger for case in result.cases}
+    return [estimate for should, estimate in both.items() if should in tested]
 
 
 def costs(result: EvalResult, name: Arm) -> list[str]:
