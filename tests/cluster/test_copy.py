@@ -22,6 +22,7 @@ from skillyard.storage import queue, schedules, uploads
 from skillyard.storage import queue as cancellations
 from skillyard.storage.cluster import loading
 from skillyard.worker.schedules import fire
+from tests.evals.trial import add_skill, follows, in_turn, serve
 from tests.support.model_server import call, say
 from tests.support.rig import bash, load, write_files
 from tests.support.waiting import eventually
@@ -73,18 +74,21 @@ def test_every_table_and_scope_arrives_and_the_home_is_unchanged(rig, home, embe
         with rig.yard(scope=Scope(tenant="other")) as other, rig.yard() as yard:
             return (
                 *(other.runs.list(), other.tokens.list(), yard.runs.list(), yard.bots.list()),
-                *(yard.runs.events(first.run_id), files_of(yard, first)),
+                *(yard.runs.events(first.run_id), files_of(yard, first), yard.evals.show(eval_id)),
                 *(yard.schedules.list(all=True), yard.memory.search("抹茶", bot="ada")),
                 asyncio.run(uploads.find(services_of(yard).ledger, upload.upload_id)),
             )
 
     monkeypatch.setenv("SKILLYARD_WEBHOOK_SECRET", "c2VjcmV0" * 6)
     rig.skill("tidy")
+    add_skill(rig)
     with embedded():
         rig.bot("ada")
         first = rig.run(load("tidy"), bash("echo kept >a"), prompt="Long. " * 3000, bot="ada")
         rig.run(settings={"scope": Scope(tenant="other")}, prompt="Tab\t, \\N and\nline.")
         with rig.yard() as yard:
+            rig.server.script(follows, follows)
+            eval_id = yard.evals.run("door", attempts=1).eval_id
             ledger = services_of(yard).ledger
             yard.memory.set("tea", "Prefers 抹茶.", bot="ada")
             yard.tokens.create(scope=Scope(tenant="other"))
@@ -181,6 +185,21 @@ def test_an_interrupted_run_goes_on_with_what_it_had_made(rig, embedded, monkeyp
     rig.server.script(say("Done."))
     with rig.yard() as yard:
         assert files_of(yard, yard.runs.resume(run.run_id)) == {"early.txt": b"early\n"}
+
+
+def test_a_stopped_eval_goes_on_with_the_skills_that_it_began_with(rig, embedded, monkeypatch):
+    folder = add_skill(rig, 2)
+    serve(rig, lambda body: in_turn(body, call("list_files"), follows(body)))
+    rig.settings["prices"] = {"openai-chat:test": {"input": 0, "output": 2_000}}
+    with embedded(), rig.yard(limits={"cost_usd": 0.03}) as yard:
+        stopped = yard.evals.run("door", attempts=1, parallel=1)
+    shutil.rmtree(folder)
+    copy(rig)
+    monkeypatch.setenv("SKILLYARD_HOME", str(rig.folder / "another"))
+    with rig.yard() as yard:
+        result = yard.evals.resume(stopped.eval_id, max_cost=1)
+    assert (stopped.finished, result.finished, result.lift.value) == (1, 4, 1)
+    assert len(rig.server.requests) == 8
 
 
 def test_what_cannot_travel_is_named(rig, home, embedded):
