@@ -19,6 +19,11 @@ DRAFT = {
 MINE = {"id": 4, "prompt": "Größe?", "expected_output": "1", "owner": "me"}
 
 
+def answer(body):
+    is_judge = '"submit"' in json.dumps(body.get("tools"))
+    return call("submit", value={"evidence": '"7"', "passed": True}) if is_judge else say("7")
+
+
 def cases_of(rig):
     return read_cases(rig.skills / "sums", "sums", Limits()).cases
 
@@ -29,14 +34,17 @@ def init(rig, name="sums", **options):
         return yard.evals.init(name, **options)
 
 
-def test_drafts_are_marked_as_far_as_the_dry_run(rig):
+def test_drafts_are_marked_as_far_as_the_result(rig):
     rig.skill("sums", "Carry the one.")
     rig.server.script(call("submit", value=DRAFT))
     assert len(rig.json("eval", "init", "sums", *rig.flags)["cases"]) == 3
     assert "Carry the one." in rig.sent()
     assert [case.should_trigger for case in cases_of(rig)] == [None, True, False]
     with rig.yard() as yard:
-        assert [case.model_written for case in yard.evals.dry_run("sums").cases] == [True] * 3
+        rig.server.script(*[answer] * 20)
+        result = yard.evals.run("sums", attempts=1)
+    assert result.errors == 0
+    assert [case.model_written for case in result.cases] == [True] * 3
 
 
 @pytest.mark.parametrize("before", [{"evals": [MINE]}, {"cases": [MINE]}, [MINE], MINE])
