@@ -103,17 +103,23 @@ def seconds(limit: str, what: str) -> Decorator:
     return click.option("--timeout", limit, type=_amount("seconds"), metavar="S", help=text)
 
 
-def _key_values(_: click.Context, __: click.Parameter, items: tuple[str, ...]) -> dict[str, Any]:
-    """Parse KEY=VALUE items. A value is JSON where it can be, and text otherwise."""
+def _key_texts(items: tuple[str, ...]) -> dict[str, str]:
+    """Parse KEY=VALUE items."""
     values = {}
     for item in items:
         key, has_value, text = item.partition("=")
         if not (key and has_value):
             raise click.BadParameter(f"{item!r} is not KEY=VALUE.")
-        try:
+        values[key] = text
+    return values
+
+
+def _key_values(_: click.Context, __: click.Parameter, items: tuple[str, ...]) -> dict[str, Any]:
+    """Parse KEY=VALUE items. A value is JSON where it can be, and text otherwise."""
+    values: dict[str, Any] = _key_texts(items)
+    for key, text in values.items():
+        with suppress(msgspec.DecodeError):
             values[key] = msgspec.json.decode(text)
-        except msgspec.DecodeError:
-            values[key] = text
     return values
 
 
@@ -122,6 +128,12 @@ JSON_OR_JSONL = group(
     JSON, click.option("--jsonl", is_flag=True, help="Print events as JSON lines, then the result.")
 )
 YES = click.option("-y", "--yes", is_flag=True, help="Download the local model without asking.")
+METADATA = many(
+    "--metadata",
+    metavar="KEY=VALUE",
+    callback=lambda _, __, items: _key_texts(items),
+    help="Keep this text with it, for your own use. No model sees it.",
+)
 ASK = many("--ask", metavar="TOOL", help="Ask before each call of this tool.")
 DISABLE_TOOL = many("--disable-tool", "disable_tools", metavar="TOOL", help="Take this tool away.")
 ONLY_SKILL = many(
