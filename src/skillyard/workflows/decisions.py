@@ -86,7 +86,7 @@ async def pick(node: d.Pick, state: State, frame: Frame) -> State:
     question = Question("pick", "choice", node.instructions, options)
     answers = {question.id: Answer({_NONE: 1.0}, "host")}
     if items:
-        answers = await ask_judge(frame.fill(node.state, state), [question], frame)
+        answers = await ask_judge(frame.visible(node.state, state), [question], frame)
     picked: State = {"index": None, "item": None, "none": True, "option": None}
     if (option := str(value_of(question, answers[question.id]))) != _NONE:
         index = int(option.removeprefix("item_"))
@@ -108,7 +108,10 @@ async def sift(node: d.Sift, state: State, frame: Frame) -> State:
             for index in batch
             for q in questions
         ]
-        texts = {str(i): frame.describe(node.describe, with_item(state, items, i)) for i in batch}
+        texts = {
+            str(i): frame.describe(node.describe or "{item}", with_item(state, items, i))
+            for i in batch
+        }
         seen = context | {"items": texts}
         answers = await ask_judge(seen, asked, frame.at("batches", number))
         return [{q.id: answers[f"{index}.{q.id}"] for q in questions} for index in batch]

@@ -14,7 +14,17 @@ Seconds = Annotated[float, Meta(gt=0)]
 Probability = Annotated[float, Meta(ge=0, le=1)]
 Scalar: TypeAlias = str | int | float | bool | None
 Template: TypeAlias = dict[str, Any]
+Milliseconds = Annotated[int, Meta(ge=1, le=120_000)]
+JsonType = Literal["string", "number", "boolean", "array", "object", "null"]
+Evidence = Literal["off", "if_supported"]
 RetryClass = Literal["timeout", "http_5xx", "http_429", "connection", "exit"]
+RetryCode = Literal["effect_timeout", "effect_exit", "effect_transport"]
+
+_CLASSES_OF = {
+    "effect_timeout": ("timeout",),
+    "effect_exit": ("exit",),
+    "effect_transport": ("connection", "http_5xx", "http_429"),
+}
 
 
 class Part(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -62,6 +72,25 @@ class NoNewItems(_Predicate, frozen=True, tag="no_new_items"):
     key: str
 
 
+class FieldType(_Predicate, frozen=True, tag="field_type"):
+    """Holds if the value is of this type. An absent one has none."""
+
+    path: str
+    type: JsonType
+
+
+class QuoteMissing(_Predicate, frozen=True, tag="quote_missing"):
+    """Holds if a quote at `path`, or at `field` of a record there, is in none of the `pages`."""
+
+    path: str
+    pages: Annotated[list[Name], Meta(min_length=1)]
+    field: Name | None = None
+
+
+class Not(_Predicate, frozen=True, tag="not"):
+    of: "Mechanical"
+
+
 class Ask(_Predicate, frozen=True, tag="ask"):
     """A judge's yes or no. `criteria` says what `true` and `false` mean."""
 
@@ -69,9 +98,14 @@ class Ask(_Predicate, frozen=True, tag="ask"):
     state: Template | None = None
     criteria: dict[str, str] = {}
     gte: Probability = 0.6
+    timeout_ms: Milliseconds | None = field(default=None, name="timeoutMs")
+    evidence: Evidence = "off"
 
 
-Mechanical: TypeAlias = FieldEquals | FieldTrue | In | CountGte | Gte | Lt | Empty | NoNewItems
+Mechanical: TypeAlias = (
+    FieldEquals | FieldTrue | In | CountGte | Gte | Lt | Empty | NoNewItems | FieldType
+    | QuoteMissing | Not
+)  # fmt: skip
 """The predicates that need no judge."""
 Predicate: TypeAlias = Mechanical | Ask
 
@@ -140,6 +174,10 @@ class Submitting(Generative, frozen=True, kw_only=True):
 class Agent(Submitting, frozen=True, tag="agent"):
     """A fresh agent loop, which must submit a value that fits `out`."""
 
+    max_turns: Annotated[int, Meta(ge=1)] | None = None
+    budget_usd: Annotated[float, Meta(gt=0)] | None = None
+    context: Literal["fresh"] = "fresh"
+
 
 class Decide(Submitting, frozen=True, tag="decide"):
     """An agent that makes a decision."""
@@ -176,7 +214,11 @@ class Code(Step, frozen=True, kw_only=True, tag="code"):
 class Retry(Part, frozen=True, kw_only=True):
     attempts: Annotated[int, Meta(ge=1, le=5)]
     backoff_s: Annotated[float, Meta(ge=0)] = 1
-    on: list[RetryClass] | None = None
+    on: list[Literal[RetryClass, RetryCode]] | None = None
+
+    def covers(self, failure: str) -> bool:
+        """Whether a failure of this class is tried again."""
+        return self.on is None or any(failure in _CLASSES_OF.get(x, (x,)) for x in self.on)
 
 
 class Poll(Part, frozen=True, kw_only=True):
@@ -229,6 +271,8 @@ class Loop(Step, frozen=True, kw_only=True, tag="loop"):
     body: "Node"
     until: Predicate
     max_iters: Annotated[int, Meta(ge=1, le=20)] = field(name="maxIters")
+    on_max_iters: Literal["fail", "continue"] | None = field(default=None, name="onMaxIters")
+    expect_iters: int | float | None = None
 
 
 class Escalate(Step, frozen=True, kw_only=True, tag="escalate"):
@@ -240,7 +284,14 @@ class Escalate(Step, frozen=True, kw_only=True, tag="escalate"):
     summary: str
 
 
-class Judge(RequiringStep, frozen=True, kw_only=True, tag="judge"):
+class Judging(RequiringStep, frozen=True, kw_only=True):
+    """A step that asks the judge."""
+
+    timeout_ms: Milliseconds | None = field(default=None, name="timeoutMs")
+    evidence: Evidence = "off"
+
+
+class Judge(Judging, frozen=True, kw_only=True, tag="judge"):
     """Asks the questions of a flat schema about `state`."""
 
     state: Template
@@ -248,14 +299,14 @@ class Judge(RequiringStep, frozen=True, kw_only=True, tag="judge"):
     as_: Name = field(name="as")
 
 
-class Pick(RequiringStep, frozen=True, kw_only=True, tag="pick"):
+class Pick(Judging, frozen=True, kw_only=True, tag="pick"):
     """Chooses one item of a list."""
 
     items_path: Name = field(name="itemsPath")
     describe: str
     instructions: str
     as_: Name = field(name="as")
-    state: Template = {}
+    state: Template | None = None
     allow_none: bool = field(default=False, name="allowNone")
 
 
@@ -264,13 +315,13 @@ class Keep(Part, frozen=True):
     gte: float | None = None
 
 
-class Sift(RequiringStep, frozen=True, kw_only=True, tag="sift"):
+class Sift(Judging, frozen=True, kw_only=True, tag="sift"):
     """Asks the same questions about every item of a list, and keeps some."""
 
     items_path: Name = field(name="itemsPath")
     out: Name
     as_: Name = field(name="as")
-    describe: str = "{item}"
+    describe: str | None = None
     state: Template = {}
     keep: Keep | None = None
 
@@ -285,7 +336,7 @@ class Unsure(Part, frozen=True):
     gte: Probability
 
 
-class Route(RequiringStep, frozen=True, kw_only=True, tag="route"):
+class Route(Judging, frozen=True, kw_only=True, tag="route"):
     """Takes one branch: the one that a judge picks, or the one that `valuePath` names."""
 
     branches: dict[str, Branch]
