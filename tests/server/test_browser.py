@@ -63,6 +63,25 @@ def in_two_halves(text, release):
     return Raw(chunks(), headers={"content-type": "text/event-stream"})
 
 
+def test_a_page_says_that_the_model_is_thinking_until_it_answers(rig, served, page):
+    release = threading.Event()
+
+    def chunks():
+        yield sse({"choices": [{"delta": {"reasoning_content": "Hm."}}]})
+        release.wait(60)
+        yield sse(*chat_events(say("Four.")))
+
+    rig.server.script(Raw(chunks(), headers={"content-type": "text/event-stream"}))
+    sign_in(page, served.start())
+    page.get_by_label("Your message").fill("Two and two?")
+    press(page, "Send")
+    expect(page.locator(".draft")).to_have_text("Thinking…")
+    page.get_by_role("link", name="Timeline").click()
+    expect(page.locator(".timeline .draft")).to_have_text("Thinking…")
+    release.set()
+    expect(page.locator(".prose")).to_have_text("Four.")
+
+
 def test_a_person_uploads_a_file_watches_the_run_approves_and_downloads(rig, served, page):
     release, command = threading.Event(), "sort -n numbers.txt | tee sorted.txt"
     rig.server.script(bash(command), in_two_halves("They are in order.", release))

@@ -100,3 +100,63 @@ def test_past_the_budget_comes_one_rejection():
     assert (len(kept), last.line, last.reason) == (512, 513, "over_budget")
     first, last = read({"type": "x"}, "y" * MOST_BYTES)
     assert (first.event, last.reason) == ("x", "over_budget")
+
+
+def ksadk(**changes):
+    line = {"schema_version": 1, "event_id": "e1", "event_type": "skill.execution.completed"}
+    line |= {"status": "completed", "started_at": 10, "ended_at": None, "error_code": ""}
+    skill = {"skill_id": "tool", "version_id": "sha256:a", "tags": []}
+    return line | {"skill_invocation_id": "inv", "skill_ref": skill, "run_id": "r"} | changes
+
+
+def test_a_skill_written_for_ksadk_reports_with_its_variables_and_loads_nothing(rig):
+    script = """
+import json, os
+env = os.environ
+line = {"schema_version": 1, "event_type": "skill.load.completed", "status": "ok", "started_at": 1}
+line["skill_invocation_id"] = env["KSADK_SKILL_INVOCATION_ID"]
+line["skill_ref"] = json.loads(env["KSADK_SKILL_REF_JSON"])
+print(json.dumps(line), file=open(env["KSADK_SKILL_EVENT_FILE"], "a"))
+print(env["KSADK_SKILL_REF_JSON"])
+"""
+    rig.skill("tool", files={"report.py": script})
+    result = rig.run(bash("env | grep -c KSADK"), load("tool"), bash("python report.py"))
+    [reported], digest = rig.facts("script.reported"), result.skills[0].digest
+    assert (reported.event, reported.digest) == ("skill.load.completed", digest)
+    named = {"skill_id": "tool", "name": "tool", "version_id": digest, "content_hash": digest}
+    assert json.loads(rig.texts[2].splitlines()[0]) == named
+    assert (rig.texts[0][0], len(rig.facts("skill.loaded"))) == ("0", 1)
+
+
+def test_ksadks_fields_become_attributes():
+    given = {"artifact_name": "hush.md", "cache_hit": True, "count": 1, "status": "x", "key": "k"}
+    line = ksadk(ended_at=10.5, error_category="timeout", attributes=given)
+    full, bare = read(line, ksadk(), ksadk(event_id="e2"))
+    assert bare.attributes == {"status": "completed", "started_at": 10}
+    assert full.attributes_dropped == 1
+    assert full.attributes == bare.attributes | {
+        "artifact_name": "[redacted S].md", "cache_hit": True, "count": 1,
+        "ended_at": 10.5, "error_category": "timeout",
+    }
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        *(({"event_type": f"skill.{x}.y"}, None) for x in ("package", "manifest", "artifact")),
+        ({"event_type": "skill.result.consumed"}, "host_fact"),
+        ({"event_type": "skill.loaded"}, "host_fact"),
+        ({"event_type": "progress"}, "host_fact"),
+        ({"skill_invocation_id": "other"}, "other_invocation"),
+        ({"skill_ref": None}, "other_invocation"),
+        ({"skill_ref": {"skill_id": "tool", "version_id": "sha256:b"}}, "other_invocation"),
+        ({"skill_ref": {"skill_id": "other", "version_id": "sha256:a"}}, "other_invocation"),
+        ({"ended_at": 9}, "malformed"),
+        ({"started_at": "noon"}, "malformed"),
+        ({"status": None}, "malformed"),
+        ({"schema_version": 2}, "malformed"),
+    ],
+)
+def test_a_line_of_ksadk_is_held_to_its_rules(changes, reason):
+    [event] = read(ksadk(**changes))
+    assert getattr(event, "reason", None) == reason

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 
 from skillyard.agent.conversation import Conversation
 from skillyard.agent.ladder import Ladder, compacted
 from skillyard.agent.prompt import system_text
+from skillyard.agent.thinking import Thoughts
 from skillyard.core import events as e
 from skillyard.core.errors import SkillyardError
 from skillyard.core.messages import (
@@ -59,16 +61,18 @@ class Asker:
     async def _send(self, conversation: Conversation) -> AssistantMessage:
         journal = self._journal
         messages = journal.redactor.for_provider(conversation.messages)
-        request = Request(system_text(journal.started.bot), messages, self._tools)
+        request = Request(system_text(journal.started), messages, self._tools)
         try:
-            return await self._model.respond(request, self._on_text)
+            with Thoughts(journal) as thoughts:
+                return await self._model.respond(request, partial(self._on_text, thoughts))
         except SkillyardError as error:
             if error.code != "call_malformed":
                 raise
             await journal.warn(error.message)
             return AssistantMessage(usage=NO_USAGE)  # which is asked again, as any empty reply is
 
-    def _on_text(self, text: str) -> None:
+    def _on_text(self, thoughts: Thoughts, text: str) -> None:
+        thoughts.flush()
         if not e.delegated_by(self._journal.step):  # a subagent's text would pass for the answer
             self._journal.announce(e.TextDelta(text))
 

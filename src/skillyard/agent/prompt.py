@@ -10,10 +10,10 @@ from datetime import date
 from html import escape
 
 from skillyard.core.events import (
-    BotRef,
     Input,
     MemoriesWithdrawn,
     ProcessEnded,
+    RunStarted,
     RunUndone,
     ScheduleFired,
 )
@@ -56,8 +56,13 @@ _STANDING = {
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
-def system_text(bot: BotRef | None) -> str:
-    return f"{SYSTEM}\n\n{bot.prompt}".strip() if bot else SYSTEM
+def system_text(run: RunStarted) -> str:
+    return f"{SYSTEM}\n\n{persona(run)}".strip()
+
+
+def persona(run: RunStarted) -> str:
+    """Return what the host adds to the system text: its bot's prompt, and then `system`."""
+    return "\n\n".join(filter(None, [run.bot.prompt if run.bot else "", run.settings.system]))
 
 
 def catalog_block(

@@ -164,6 +164,7 @@ FILES = group(
     many("--expose", metavar="PATH", help="Treat this hidden or read-only path like any other."),
     click.option("--no-undo", is_flag=True, help="Do not record that folder first."),
 )
+SYSTEM = click.option("--system", metavar="TEXT", help="Add this to the end of the system text.")
 QUESTIONS = click.option(
     "--questions/--no-questions",
     default=None,

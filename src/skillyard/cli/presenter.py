@@ -22,6 +22,7 @@ from skillyard.core.events import (
     Settled,
     StepStarted,
     TextDelta,
+    Thinking,
     ToolProgress,
     Warned,
     delegated_by,
@@ -128,7 +129,7 @@ class Presenter:
                 self._tail.show(_as_output(event.data))
             return
         self._tail.clear()
-        if not isinstance(event.data, Progress):
+        if not isinstance(event.data, Progress | Thinking):
             self._bar.close()
         if isinstance(event.data, Settled):
             self._tail.forget(event.data.key)
@@ -136,6 +137,9 @@ class Presenter:
             case Progress():
                 self._text.close()
                 self._bar.show(event.data)
+            case Thinking() if not self._quiet:
+                self._text.close()
+                self._bar.show(Progress("The model is thinking"))
             case StepStarted(path=path, node=node, label=label):
                 self._steps += 1
                 if self._steps <= _STEPS_SHOWN:

@@ -38,6 +38,7 @@ from skillyard.worker.loop import Worker
     0,
     10_000,
 )
+@options.SYSTEM
 @options.RESTRICTIONS
 @options.QUESTIONS
 @click.option("--allow-code", is_flag=True, help="Let workflows have code nodes.")

@@ -42,6 +42,7 @@ TURN = options.group(
         shell_complete=options.completing("skill"),
         help="Load this skill before the model starts.",
     ),
+    options.SYSTEM,
     options.RESTRICTIONS,
     options.MODEL,
     options.SKILLS,

@@ -277,6 +277,15 @@ class SkillLoaded(Fact, frozen=True):
 
     name: str
     digest: str
+    path: str = "SKILL.md"
+
+
+class SkillRead(Fact, frozen=True):
+    """The model was shown another file of a loaded skill, or a part of one."""
+
+    name: str
+    digest: str
+    path: str
 
 
 class SkillReset(Fact, frozen=True):
@@ -325,6 +334,13 @@ class ProcessEnded(Fact, frozen=True):
     """What it printed after it was last read, as the model is shown it."""
     told: bool = False
     """Whether a call of `process` saw the end, so that the model needs no other word of it."""
+
+
+class ArtifactText(Fact, frozen=True):
+    """The text files that a skill's workflow script made, joined."""
+
+    text: str
+    truncated: bool = False
 
 
 class Warned(Fact, frozen=True):
@@ -420,6 +436,12 @@ class ScheduleFired(Fact, frozen=True):
 
 
 class TextDelta(Fact, frozen=True):
+    text: str
+
+
+class Thinking(Fact, frozen=True):
+    """The next piece of a model's reasoning. It is empty if the provider hides that."""
+
     text: str
 
 
@@ -545,6 +567,7 @@ STORED: dict[str, type[msgspec.Struct]] = {
     "skill.pinned": SkillPinned,
     "skill.trusted": SkillTrusted,
     "skill.loaded": SkillLoaded,
+    "skill.read": SkillRead,
     "skill.reset": SkillReset,
     "packages.added": PackagesAdded,
     "packages.ready": PackagesReady,
@@ -557,6 +580,7 @@ STORED: dict[str, type[msgspec.Struct]] = {
     "schedule.cancelled": ScheduleCancelled,
     "schedule.fired": ScheduleFired,
     "artifact.stored": Artifact,
+    "artifact.text": ArtifactText,
     "warning": Warned,
     "skill.selected": SkillSelected,
     "skill.verified": SkillVerified,
@@ -570,6 +594,7 @@ STORED: dict[str, type[msgspec.Struct]] = {
 }
 LIVE: dict[str, type[msgspec.Struct]] = {
     "text": TextDelta,
+    "thinking": Thinking,
     "command.output": CommandOutput,
     "tool.progress": ToolProgress,
     "progress": Progress,

@@ -50,7 +50,7 @@ _RESTORED = {
     *("AssistantMessage.calls", "AssistantMessage.opaque"),
     *("ValueResult.value", "Judgement.answers"),
 }
-_NEVER_RESTORED = ("Turn.prompt", "WorkflowJob.rubric")
+_NEVER_RESTORED = ("Turn.prompt", "Settings.system", "WorkflowJob.rubric")
 
 
 class Redactor:

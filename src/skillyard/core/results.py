@@ -53,6 +53,11 @@ class SkillRef(msgspec.Struct, frozen=True):
     digest: str
 
 
+class SkillUse(SkillRef, frozen=True):
+    files_read: list[str] = []
+    """The paths that the run's skill tools gave the model, once each, in order."""
+
+
 class SandboxReport(msgspec.Struct, frozen=True):
     """What confined the run's commands, and which protections and limits did and did not hold."""
 
@@ -119,7 +124,7 @@ class RunResult(msgspec.Struct, frozen=True, kw_only=True):
     out_dir: str | None = None
     artifacts: list[Artifact] = []
     changes: list[Change] = []
-    skills: list[SkillRef] = []
+    skills: list[SkillUse] = []
     usage: Usage = Usage()
     warnings: list[str] = []
     waiting: list[Wait] = []
@@ -136,6 +141,9 @@ class ExecResult(RunResult, frozen=True, kw_only=True):
     stdout: str = ""
     stderr: str = ""
     timed_out: bool = False
+    output_text: str = ""
+    """The text artifacts of a skill's workflow script, joined."""
+    output_text_truncated: bool = False
 
 
 class WorkflowResult(RunResult, frozen=True, kw_only=True):

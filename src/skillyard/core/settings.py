@@ -88,6 +88,8 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True):
     """The user's own prices, by the name that `model` takes."""
     context_tokens: Count | None = None
     """The model's window, to compact before its server refuses a request."""
+    system: str = ""
+    """It ends the system text, after a bot's prompt."""
     guided: bool = True
     """Whether a local model is led through fixed steps, or given the tools like any other."""
     skill_dirs: tuple[str, ...] | None = None

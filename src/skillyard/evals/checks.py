@@ -111,6 +111,6 @@ def _files(check: Command, work: Work, case_folder: Sequence[Input]) -> list[Inp
 
 
 def without_grants(settings: Settings) -> Settings:
-    """Take away the network, secrets, folders and skills. Restrictions and packages stay."""
+    """Take away the network, secrets, folders, skills and `system`. Restrictions stay."""
     nothing = dict.fromkeys(("allow_hosts", "secrets", "env", "mounts", "skill_dirs"), ())
-    return replace(settings, mcp_servers={}, only_skills=None, **nothing)
+    return replace(settings, mcp_servers={}, only_skills=None, system="", **nothing)

@@ -1,6 +1,7 @@
 """The `Model` protocol: what the agent loop asks of any model."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, Protocol
 
 import msgspec
@@ -10,6 +11,9 @@ from skillyard.core.messages import AssistantMessage, Message, ToolSpec, Usage
 
 Warn = Callable[[str], Awaitable[None]]
 """Gives the run a warning."""
+
+on_thinking = ContextVar[Callable[[str], None]]("on_thinking")
+"""Set around a call, it gets each piece of the model's reasoning, or "" where that is hidden."""
 
 
 class Request(msgspec.Struct, frozen=True):

@@ -15,12 +15,12 @@ from skillyard.core.messages import AssistantMessage
 from skillyard.core.results import OnProgress, Progress, Retry
 from skillyard.models import faults
 from skillyard.models.forms import Form, body_for, next_form
-from skillyard.models.model import Request, UnusableReply, Warn
+from skillyard.models.model import Request, UnusableReply, Warn, on_thinking
 from skillyard.models.providers import Endpoint
 from skillyard.models.wire.codec import History
 from skillyard.models.wire.events import EventSplitter
 from skillyard.models.wire.reasoning import AnswerFilter, lone_tag_end
-from skillyard.models.wire.reply import Json, Reply, ReplyError
+from skillyard.models.wire.reply import Json, Reply, ReplyError, well_formed
 
 FIRST_WAIT_SECONDS = 0.5
 MAX_WAIT_SECONDS = 60
@@ -83,14 +83,16 @@ class HttpModel:
         self, body: Json, used_ids: Set[str], on_text: Callable[[str], None]
     ) -> AssistantMessage:
         """Send one request, and pass on the text of its answer."""
-        reply, answer, shown = self._endpoint.codec.Reader(), AnswerFilter(), False
+        reply, answer, shown = self._endpoint.codec.Reader(), AnswerFilter(_think), False
         holds_text = self._holds_text
 
         def show(piece: str) -> None:
             nonlocal shown
-            if not holds_text and (text := answer.feed(piece)):
+            if (text := answer.feed(piece)) and not holds_text:
                 shown = True
                 on_text(text)
+            elif text and self._endpoint.stream:  # it is held as it may be reasoning
+                _think("")
 
         try:
             await self._exchange(body, reply, show)
@@ -170,7 +172,10 @@ async def _read_stream(
 
     def take(events: list[str]) -> None:
         for data in events:
-            if text := reply.feed(data):
+            text = reply.feed(data)
+            while reply.thoughts:
+                _think(well_formed(reply.thoughts.pop(0)))
+            if text:
                 on_text(text)
             while reply.progress:
                 on_progress(reply.progress.pop(0))
@@ -186,6 +191,11 @@ async def _read_stream(
                 raise limits.exceeded("reply_bytes", "The model's reply")
             room = max(room, limits.reply_bytes // 16)  # so that it is measured seldom
     take(splitter.close())
+
+
+def _think(piece: str) -> None:
+    if listener := on_thinking.get(None):
+        listener(piece)
 
 
 async def _error_text(response: httpx2.Response) -> str:

@@ -18,11 +18,12 @@ from skillyard.core.errors import Failure, SkillyardError
 from skillyard.core.events import RunStarted
 from skillyard.core.fs.faults import StorageFault, needing_room, unless_damaged
 from skillyard.core.fs.safe_dir import SafeDir, free_name
-from skillyard.core.jobs import OneCall
+from skillyard.core.jobs import Exec, OneCall
 from skillyard.core.redaction import Redactor
 from skillyard.core.results import Artifact, RunResult
 from skillyard.core.settings import Settings
 from skillyard.core.text import counted, some_of
+from skillyard.runtime.artifact_text import text_of
 from skillyard.runtime.preflight import redactor_for, with_secrets_of
 from skillyard.runtime.services import Services
 from skillyard.skills.snapshot import restore
@@ -160,7 +161,9 @@ async def _deliver(
         warnings += [f"{cause_of(error)} {fix}"] if failure else []
         failure = failure or Failure(code, cause_of(error), fix)
     changed = await recorder.end(made) if recorder else []
-    return [*made, *changed], warnings, failure
+    is_workflow_script = isinstance(job := journal.started.job, Exec) and not job.argv
+    text = [await asyncio.to_thread(text_of, made, journal)] if made and is_workflow_script else []
+    return [*made, *text, *changed], warnings, failure
 
 
 def is_local(error: SkillyardError | OSError) -> bool:

@@ -69,6 +69,8 @@ class TaskOptions(JobOptions, total=False):
     """Whose turn it is. A session keeps the bot that it began with."""
     model: str | None
     """For this run, in place of the host's or the bot's."""
+    system: str | None
+    """It ends the system text, after the bot's prompt and the host's own `system`."""
 
 
 class RunOptions(TaskOptions, ExecOptions, total=False):
@@ -294,10 +296,12 @@ def _describe(
     if (only := run.settings.only_skills) is not None:  # by their real names, so lists can be met
         parts = (reference.partition("@") for reference in only)
         only = tuple(catalog.require(name).name + at + digest for name, at, digest in parts)
-    catalog = catalog.only(only)
+    catalog, system = catalog.only(only), _system(run.settings, options.get("system"))
     return msgspec.structs.replace(
         run,
-        settings=msgspec.structs.replace(run.settings, mounts=mounts, only_skills=only),
+        settings=msgspec.structs.replace(
+            run.settings, mounts=mounts, only_skills=only, system=system
+        ),
         out_dir=None if out is False else str(output_folder(folder)),
         workspace=str(workspace) if workspace else None,
         skills=tuple(dict.fromkeys(catalog.require(name).name for name in names)),
@@ -305,6 +309,13 @@ def _describe(
         project=this_project(),
         skill_roots=tuple(catalog.roots),
     )
+
+
+def _system(host: Settings, more: str | None) -> str:
+    text = well_formed(f"{host.system}\n\n{more or ''}".strip())
+    if len(text.encode()) > host.limits.prompt_bytes:
+        raise host.limits.exceeded("prompt_bytes", "The system text")
+    return text
 
 
 def _problems(catalog: Catalog) -> list[str]:

@@ -18,7 +18,7 @@ from skillyard.core.results import (
     ExecResult,
     RunResult,
     SandboxReport,
-    SkillRef,
+    SkillUse,
     Status,
     WorkflowResult,
 )
@@ -69,9 +69,6 @@ def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.E
     started: e.RunStarted = events[0].data
     results = [settled.result for settled in e.facts_of(events, e.Settled)]
     artifacts, state = _artifacts(events), state_of(events)
-    loaded = {
-        each.name: SkillRef(each.name, each.digest) for each in e.facts_of(events, e.SkillLoaded)
-    }
     ended = list(e.facts_of(events, e.RunEnded))[-1] if state.status in ENDED else None
     stage = "model" if isinstance(started.job, Turn) else "execution"
     fields: dict[str, Any] = {
@@ -81,7 +78,7 @@ def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.E
         "out_dir": started.out_dir if artifacts else None,
         "artifacts": artifacts,
         "changes": list([e.FilesChanged(), *e.facts_of(events, e.FilesChanged)][-1].changes),
-        "skills": list(loaded.values()),
+        "skills": _skills(events, has_model=not isinstance(started.job, Exec)),
         "usage": usage_of(events),
         "warnings": list(dict.fromkeys(each.text for each in e.facts_of(events, e.Warned))),
         "sandbox": _sandbox(events, ended, stage),
@@ -104,7 +101,20 @@ def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.E
         if isinstance(result, e.CommandResult):
             fields |= {"exit_code": result.exit_code, "stdout": result.stdout}
             fields |= {"stderr": result.stderr, "timed_out": result.limit == "command_seconds"}
+    for made in e.facts_of(events, e.ArtifactText):
+        fields |= {"output_text": made.text, "output_text_truncated": made.truncated}
     return ExecResult(**fields)
+
+
+def _skills(events: Sequence[e.Event], has_model: bool) -> list[SkillUse]:
+    """List the skills that the run loaded, or read a file of."""
+    used: dict[str, SkillUse] = {}
+    for fact in (event.data for event in events):
+        if isinstance(fact, e.SkillLoaded | e.SkillRead):
+            paths = used.setdefault(fact.name, SkillUse(fact.name, fact.digest)).files_read
+            if has_model and fact.path not in paths:
+                paths.append(fact.path)
+    return list(used.values())
 
 
 def _artifacts(events: Sequence[e.Event]) -> list[Artifact]:

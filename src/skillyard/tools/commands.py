@@ -143,13 +143,8 @@ class Commands:
         with needing_room(self.workspace.folder):
             async with self._lock.locked(skill) as workspace:
                 await self._lock.refuse_shadowing(argv)
-                variables = {
-                    "SKILL_EVENT_FILE": str(workspace.tmp.root / f".{invocation.id}"),
-                    "SKILL_INVOCATION_ID": invocation.id,
-                    "SKILL_DIGEST": digest or "",
-                    **self._zone,
-                    **variables,
-                }
+                event_file = workspace.tmp.root / f".{invocation.id}"
+                variables = {**invocation.variables(event_file), **self._zone, **variables}
                 if not self._in_background:
                     set_aside_unfinished_profile(workspace.home)
                 if not self._sandbox_reported:

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 import msgspec
 
 from skillyard.core.errors import bad_input, did_you_mean
+from skillyard.core.events import SkillRead
 from skillyard.core.limits import Limits
 from skillyard.core.text import decode, encoding_note, encoding_of, shorten, some_of
 from skillyard.skills.agent_plugin import file_named, fill_root, listed, session_folders
@@ -128,9 +129,10 @@ class DisclosureTools:
         if path.lower().endswith(".md") and (text := decode(data)):
             note += encoding_note(encoding_of(data))
             data = self._filled(pinned, text, path).encode()
-        return await asyncio.to_thread(
+        shown = await asyncio.to_thread(
             view, io.BytesIO(data), path, note, offset, limit, self._limits, self._skills.catalog
         )
+        return msgspec.structs.replace(shown, facts=(SkillRead(pinned.name, pinned.digest, path),))
 
     def _filled(self, pinned: Pinned, text: str, file: str = "") -> str:
         """Replace the placeholders for a skill's folder with paths that work here."""

@@ -193,7 +193,7 @@ class SessionSkills:
         """Return the facts of loading a skill. One that the user chose is selected already."""
         chosen = skill.name in self._journal.started.skills
         selected = () if chosen else (SkillSelected(skill.name, "model"),)
-        return (*selected, SkillLoaded(skill.name, skill.digest))
+        return (*selected, SkillLoaded(skill.name, skill.digest, skill.snapshot.skill_file))
 
     async def open_loaded(self, skill_id: str) -> Pinned:
         name = self._name(skill_id)

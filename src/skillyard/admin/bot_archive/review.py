@@ -26,7 +26,7 @@ _NOT_POSTED = "failed: it was still owed when the bot was exported"
 # Any setting that is not named here counts as a right, so a new one is safe from the start.
 _NO_RIGHT = (
     *("model", "model_options", "context_tokens", "guided", "skill_dirs", "rubric_sections"),
-    *("questions", "stream"),
+    *("questions", "stream", "system"),
     *("api_key_env", "headers", "mounts", "mcp_servers", "mcp_config"),  # only the host's own
 )
 _RESTRICTIONS = ("ask", "disable_tools")

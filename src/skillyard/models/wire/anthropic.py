@@ -123,12 +123,16 @@ class Reader(Reply):
     def _start(self, index: int | None, block: Json) -> None:
         self._blocks.append(block)
         self._open[index] = block
+        if block.get("type") in _THINKING:
+            self.thoughts.append(block.get("thinking") or "")
         self.say(block.get("text"))
 
     def _extend(self, block: Json, delta: Json) -> None:
         for field in ("text", "thinking", "signature", "partial_json"):
             if piece := delta.get(field):
                 block[field] = block.get(field, "") + piece
+        if thought := delta.get("thinking"):
+            self.thoughts.append(thought)
         self.say(delta.get("text"))
 
     def _read_outcome(self, ending: Json, usage: Json | None) -> None:

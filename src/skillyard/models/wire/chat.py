@@ -136,6 +136,7 @@ class Reader(Reply):
         self.ended = self.ended or bool(reason)
 
     def _read_delta(self, delta: Json) -> None:
+        self.thoughts += _thoughts_in(delta)
         match delta.get("content"):
             case list(parts):
                 self.say("".join(part["text"] for part in parts if part.get("type") == "text"))
@@ -189,6 +190,15 @@ class Reader(Reply):
             return True
         is_echo = name == complete.name and (self._repeats_names or bool(call_id))
         return bool(name) and not is_echo
+
+
+def _thoughts_in(delta: Json) -> list[str]:
+    """Return a delta's reasoning once, though a gateway may send it under several names."""
+    for name in ("reasoning_content", "reasoning"):
+        if isinstance(thought := delta.get(name), str) and thought:
+            return [thought]
+    details = delta.get("reasoning_details") or ()
+    return [str(each.get("text") or each.get("summary") or "") for each in details]
 
 
 def _progress(reading: Json) -> Progress:

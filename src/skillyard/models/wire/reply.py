@@ -51,6 +51,8 @@ class Reply(ABC):
         self.tokens: list[Token] = []
         self.progress: list[Progress] = []
         """What the server has said of its work, until that is passed on."""
+        self.thoughts: list[str] = []
+        """Pieces of its reasoning, until they are passed on. An empty one is hidden reasoning."""
         self._error: Json | None = None
         """Why the reply is of no use. It is raised at the end, since the counts may follow it."""
         self._text: list[str] = []

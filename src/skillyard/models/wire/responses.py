@@ -38,6 +38,7 @@ JSON_MODE: Json = {"text": {"format": {"type": "json_object"}}}
 headers = bearer
 
 _ID = r".{1,64}"
+_REASONING_DELTAS = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
 
 
 def encode_request(request: Request, history: list[msgspec.Raw]) -> Json:
@@ -93,6 +94,11 @@ def _content(text: str, images: Sequence[Image]) -> str | list[Json]:
     return [{"type": "input_text", "text": text}, *shown] if shown else text
 
 
+def _thought(item: Json) -> str:
+    parts = item.get("content") or item.get("summary") or ()
+    return "\n\n".join(part.get("text") or "" for part in parts)
+
+
 class Reader(Reply):
     """Builds the reply from the finished items. Deltas only show the text early."""
 
@@ -106,6 +112,10 @@ class Reader(Reply):
                 self.say(text)
                 self.refused |= event["type"] == "response.refusal.delta"
                 self.tokens += read_tokens(event.get("logprobs"))
+            case {"type": "response.output_item.added", "item": {"type": "reasoning"}}:
+                self.thoughts.append("")
+            case {"type": kind, "delta": str(thought)} if kind in _REASONING_DELTAS:
+                self.thoughts.append(thought)
             case {"type": "response.output_item.done", "item": item}:
                 self._items.append(item)
             case {"type": "response.completed", "response": response}:
@@ -117,6 +127,7 @@ class Reader(Reply):
             case {"type": "error"}:
                 raise ReplyError(event)
             case {"output": list(), "status": "completed" | "incomplete"}:
+                self.thoughts += [_thought(i) for i in event["output"] if i["type"] == "reasoning"]
                 self._end(event)
 
     def opaque(self) -> list[Json] | None:

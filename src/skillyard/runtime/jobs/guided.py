@@ -8,6 +8,7 @@ from functools import partial
 from skillyard.agent.conversation import Conversation
 from skillyard.agent.guided.guide import Guide
 from skillyard.agent.guided.work import Work
+from skillyard.agent.prompt import persona
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import RunStarted, facts_of
 from skillyard.core.jobs import Turn
@@ -38,7 +39,7 @@ def guided(model: Model, run: RunContext, job: Turn, conversation: Conversation)
             candidates=[(entry, score / rare_word) for entry, score in matches if score >= least],
             skill_files={name: await _files_of(run, name) for name in past.instructions},
             own_tools=[spec for spec in run.toolbox.specs if spec.name in own],
-            persona=run.started.bot.prompt if run.started.bot else "",
+            persona=persona(run.started),
             memories=await run.memory.recall(job.prompt, "") if run.memory else "",
         )
 

@@ -37,12 +37,14 @@ class Task(policy.Asking, frozen=True, kw_only=True):
     bot: policy.Name | None = None
     model: policy.Name | None = None
     schema: dict[str, Any] | None = None
+    system: str = ""
 
     def options(self, yard: Skillyard) -> dict[str, Any]:
         """Check the model and the prompt, and return the options for the task's runs."""
         policy.check_model(yard, self.model)
         policy.check_prompt(yard, self.prompt)
         named = {name: getattr(self, name) for name in ("skills", "bot", "model", "schema")}
+        named |= {"system": self.system} if self.system else {}
         return named | {"session": self.session_id, "out": False}
 
 

@@ -10,6 +10,7 @@ const PAUSE_MS = 150;
 
 const calls = new Map(); // by workflow step, the key of its latest model call
 const drafts = new Map(); // by key, the text so far
+const thinking = new Set(); // the keys of the calls whose model has begun to think
 let main = null;
 let stream = null;
 let timer = null;
@@ -85,8 +86,9 @@ function follow() {
   if (!address) return;
   calls.clear();
   drafts.clear();
+  thinking.clear();
   stream = Object.assign(new EventSource(`${address}&after=${main.dataset.after}`), { address });
-  for (const type of [...main.dataset.types.split(" "), "text", "result"]) {
+  for (const type of [...main.dataset.types.split(" "), "text", "thinking", "result"]) {
     stream.addEventListener(type, (message) => hear(JSON.parse(message.data)));
   }
   // The next fetch starts a new stream where its page ends. Continuing this one would repeat text.
@@ -104,6 +106,10 @@ function hear({ type, data, step = "" }) {
     drafts.set(key, (drafts.get(key) ?? "") + data.text);
     return keepingToEnd(showDrafts);
   }
+  if (type === "thinking") {
+    thinking.add(calls.get(step));
+    return keepingToEnd(showDrafts);
+  }
   if (type === "effect.prepared") calls.set(step, data.key);
   if (type === "effect.settled") drafts.delete(data.key);
   if (type === "run.resumed") drafts.clear();
@@ -113,7 +119,10 @@ function hear({ type, data, step = "" }) {
 
 function showDrafts() {
   for (const slot of main.querySelectorAll("[data-draft]")) {
-    const text = drafts.get(slot.dataset.draft);
+    const key = slot.dataset.draft;
+    const isThinking = thinking.has(key) && !drafts.has(key);
+    const text = isThinking ? "Thinking…" : drafts.get(key);
+    slot.classList.toggle("muted", isThinking);
     if (!text) continue;
     if (text.startsWith(slot.textContent)) slot.append(text.slice(slot.textContent.length));
     else slot.textContent = text;
