@@ -20,10 +20,56 @@ def refusal(function, *arguments):
 
 
 @pytest.mark.parametrize(
-    "text", ["on", "no", "True", "~", "2026-01-02", "1:30", "010", "0x1F", ".nan", "1_0", "1e999"]
+    "text", ["on", "no", "tRUE", "+49", "2026-01-02", "1:30", "010", "0x1F", ".nan", "1_0", "1e999"]
 )
 def test_what_json_would_not_type_stays_text(text):
     assert parse(f"a: {text}", LIMITS).data == {"a": text}
+
+
+def test_booleans_and_null_are_spelt_as_in_yaml():
+    data = parse("[True, TRUE, False, FALSE, Null, NULL, ~, .5, -.5, 'True']", LIMITS).data
+    assert json.dumps(data) == '[true, true, false, false, null, null, null, 0.5, -0.5, "True"]'
+
+
+def test_a_merge_gives_the_keys_that_a_mapping_lacks():
+    text = "a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {x: 0, <<: [*a, *b]}\nd: {'<<': *a}"
+    data = parse(text, LIMITS).data
+    assert (data["c"], data["d"]) == ({"x": 0, "y": 1, "z": 2}, {"<<": {"x": 1, "y": 1}})
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("w.yaml", "\n```yaml\na: 1\n```\n"), ("w.json", '```\r\n{\r\n"a": 1}\r\n```')],
+)
+def test_a_code_fence_is_dropped_and_the_lines_stay(name, text):
+    source = parse(text, LIMITS, file=name)
+    assert (source.data, source.line_of(("a",))) == ({"a": 1}, 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "cause"),
+    [
+        ("a:\n\tb: 1", 2, "tab"),
+        ("a:\n\xa0\xa0b: 1", 2, "no-break space"),
+        ("a:\n  b:\xa0true", 2, "no-break space"),
+        ("a: 1\nb: true\xa0", 2, "no-break space"),
+        ("a: {b:\xa01}", 1, "no-break space"),
+        ("a:\n  -\xa0b", 2, "no-break space"),
+        ("a: 1\nb:\xa02\nc: 3", 3, "no-break space"),
+        ("Here it is:\n```yaml\na: 1\n```", 2, "code fence"),
+        ("a: {b} and {c}", 1, "in quotes"),
+        ("a: {b: Dear {c}}", 1, "in quotes"),
+        ("a: 1\n<<: 2", 2, "takes a mapping"),
+    ],
+)
+def test_a_slip_in_typing_is_named(text, line, cause):
+    said = str(refusal(parse, text, LIMITS))
+    assert f"line {line}:" in said and cause in said
+
+
+def test_a_no_break_space_inside_text_is_kept():
+    data = parse("a: 5\xa0kg\nb: '\xa0'\nc: |-\n  \xa0d", LIMITS).data
+    assert data == {"a": "5\xa0kg", "b": "\xa0", "c": "\xa0d"}
 
 
 def test_json_values_are_typed_unless_they_are_quoted_or_keys():

@@ -24,7 +24,7 @@ def load_yaml(
 ) -> Any:
     """Return strings, lists and dicts, or None if it is empty. Raises `yaml_invalid` or `limit`.
 
-    `unquoted` converts each value, but no key, that has no quotes or tag. It may refuse one with a
+    `unquoted` converts each value that has no quotes or tag. It may refuse a value or a key, with a
     `SkillyardError` whose message is a clause. `lines` is filled in, with the document as item 0.
     """
     if len(text) > limits.parse_bytes:
@@ -61,9 +61,7 @@ class _Builder:
     def _value(self, event: Any, depth: int, lines: Lines | None, is_key: bool = False) -> Any:
         if depth > self._limits.parse_depth:
             raise self._limits.exceeded("parse_depth", "The YAML's nesting")
-        self._values += 1
-        if self._values > self._limits.parse_values:
-            raise self._limits.exceeded("parse_values", "The YAML's number of values")
+        self._count(1)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise _invalid(event.start_mark, f"*{event.anchor} refers to nothing")
@@ -71,11 +69,11 @@ class _Builder:
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             raise _invalid(event.start_mark, f"the tag {event.tag} is not allowed")
         if isinstance(event, yaml.ScalarEvent):
-            is_text = is_key or event.style or event.tag
             try:
-                value = event.value if is_text else self._unquoted(event.value)
+                typed = self._unquoted(event.value) if _is_bare(event) else event.value
             except SkillyardError as error:
                 raise _invalid(event.start_mark, error.message, error.fix) from None
+            value = event.value if is_key else typed
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [
                 self._value(item, depth + 1, _note(lines, index, item))
@@ -89,6 +87,7 @@ class _Builder:
 
     def _mapping(self, depth: int, lines: Lines | None) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
+        merge = None
         for event in self._children():
             key = self._value(event, depth + 1, None, is_key=True)
             if not isinstance(key, str):
@@ -96,11 +95,31 @@ class _Builder:
             if key in mapping:
                 raise _invalid(event.start_mark, f"the key '{key}' is there twice")
             mapping[key] = self._value(next(self._events), depth + 1, _note(lines, key, event))
-        return mapping
+            merge = event if key == "<<" and _is_bare(event) else merge
+        return self._merged(mapping.pop("<<"), merge) | mapping if merge else mapping
+
+    def _merged(self, given: Any, key: Any) -> dict[str, Any]:
+        """Join the mappings that `<<` names. The first that has a key gives its value."""
+        merged: dict[str, Any] = {}
+        for each in reversed(given) if isinstance(given, list) else [given]:
+            if not isinstance(each, dict):
+                raise _invalid(key.start_mark, "<< takes a mapping, or a list of them")
+            self._count(len(each))
+            merged |= each
+        return merged
+
+    def _count(self, values: int) -> None:
+        self._values += values
+        if self._values > self._limits.parse_values:
+            raise self._limits.exceeded("parse_values", "The YAML's number of values")
 
     def _children(self) -> Iterator[Any]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield event
+
+
+def _is_bare(event: Any) -> bool:
+    return isinstance(event, yaml.ScalarEvent) and not (event.style or event.tag)
 
 
 def _note(lines: Lines | None, key: str | int, event: Any) -> Lines | None:

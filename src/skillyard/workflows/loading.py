@@ -13,7 +13,23 @@ from skillyard.core.limits import Limits
 from skillyard.core.text import decode, unix_lines
 from skillyard.core.yaml_text import Lines, load_yaml
 
-_TYPED = re.compile(r"true|false|null|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?")
+_WORDS = {
+    spelling: value
+    for word, value in {"true": True, "false": False, "null": None, "~": None, "": None}.items()
+    for spelling in (word, word.title(), word.upper())
+}
+_NUMBER = re.compile(r"(-?)((?:(?:0|[1-9]\d*)(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?)", re.ASCII)
+_FOR_A_SPACE = re.compile(r"^\xa0|\xa0$|^(?:-|[\w$-]+:)\xa0")
+_IN_A_FENCE = re.compile(r"(\s*+)```\w*+[^\S\n]*+(\n.*\n)```\s*+", re.DOTALL)
+_NO_BREAK_FIX = "Type a plain space there, or put the text in quotes."
+# What a line that does not parse may hold, and what to do about it.
+_CAUSES = {
+    r"^```": "Remove the code fence, and any text outside it.",
+    r"\xa0": f"It has a no-break space. {_NO_BREAK_FIX}",
+    r"^[ -]*\t": "It is indented with a tab. Use spaces.",
+    r"[“”]": 'It has curly quotes. Use ".',
+    r"""^[^"']*\{[\w$.?-]+\}""": "Put text that has a {placeholder} in quotes.",
+}
 _JSON_TOKEN = re.compile(r'\n|[\[\]{}]|"(?:[^"\\]++|\\.)*+"|[^\s\[\]{},:]+')
 _FENCE_OR_HEADING = re.compile(r"^(?:[^\S\n]*+```|## ++(.+))", re.MULTILINE)
 
@@ -24,6 +40,8 @@ class Source(msgspec.Struct, frozen=True):
     data: Any
     file: str | None = None
     lines: Lines = {}
+    yaml: str = ""
+    """The text, if it was YAML."""
 
     def line_of(self, place: Place) -> int | None:
         """Return the line of a place, or else that of the nearest place around it."""
@@ -71,13 +89,28 @@ def _from_bytes(content: bytes, limits: Limits, what: str, file: str | None) -> 
 
 def parse(text: str, limits: Limits, what: str = "workflow", file: str | None = None) -> Source:
     """Parse JSON or YAML. An error names the file."""
-    text = text.removeprefix("\ufeff")
+    text = unix_lines(text.removeprefix("\ufeff"))
+    if fenced := _IN_A_FENCE.fullmatch(text):
+        text = fenced[1] + fenced[2]  # each line keeps its number
     try:
         return _read(text, limits, file)
     except SkillyardError as error:
         code = "limit" if error.code == "limit" else f"{what}_invalid"
         message = f"{file}: {error.message}" if file else error.message
-        raise bad_input(code, message, error.fix) from None
+        raise bad_input(code, message, _cause(error, text) or error.fix) from None
+
+
+def _cause(error: SkillyardError, text: str) -> str | None:
+    """Name what is likely behind a syntax error, where the parser does not."""
+    number = re.search(r" on line (\d+): (?!the )", error.message)
+    if number is None or error.fix != "Correct it.":
+        return None
+    # A parser may notice a fault one line late.
+    lines = text.split("\n")[max(0, int(number[1]) - 2) : int(number[1])]
+    suspects = [*re.findall("^```", text, re.MULTILINE)[:1], *reversed(lines)]
+    return next(
+        (fix for x in suspects for sign, fix in _CAUSES.items() if re.search(sign, x)), None
+    )
 
 
 def _read(text: str, limits: Limits, file: str | None) -> Source:
@@ -93,14 +126,19 @@ def _read(text: str, limits: Limits, file: str | None) -> Source:
             problem = re.sub(r"^.*: | \(byte \d+\)|\.$", "", error.message)
             raise _invalid_json(read.count(b"\n") + 1, problem) from None
         lines: Lines = {}
-        return Source(load_yaml(text, limits, _typed, lines), file, lines)
+        return Source(load_yaml(text, limits, _typed, lines), file, lines, text)
     return Source(data, file, _json_lines(_json_tokens(text), is_object=False))
 
 
 def _typed(text: str) -> Any:
-    """Convert a bare YAML scalar. All but JSON's literals and the empty value stay text."""
+    """Convert a bare scalar as YAML 1.2 does, but keep 010, +49 and 0x1F, which may be names."""
+    if _FOR_A_SPACE.search(text):
+        raise bad_input("yaml_invalid", "a no-break space stands for a space", _NO_BREAK_FIX)
+    if not (number := _NUMBER.fullmatch(text)):
+        return _WORDS.get(text, text)
+    sign, digits = number.groups()
     try:
-        value = msgspec.json.decode(text) if _TYPED.fullmatch(text) else text or None
+        value = msgspec.json.decode(f"{sign}0{digits}" if digits[0] == "." else text)
     except msgspec.DecodeError:  # 12e4567 is more likely a hash than infinity
         return text
     if isinstance(value, float) and not fits_float(text):
