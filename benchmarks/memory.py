@@ -59,7 +59,7 @@ def fill_memories(db: apsw.Connection) -> None:
     for number in range(MEMORIES):
         key, text = f"{chance.choice(WORDS)}-{number}", NEEDLE if number == 7 else note(number)
         with db:
-            memories.save(db, Scope().key, BOT, key, text, number)
+            memories.save(db, Scope().key, BOT, key, text, number, {})
 
 
 def fill_messages(db: apsw.Connection) -> None:
@@ -75,7 +75,8 @@ def fill_messages(db: apsw.Connection) -> None:
         CREATE TEMP TABLE copies AS WITH RECURSIVE each (n) AS (
             SELECT 1 UNION ALL SELECT n + 1 FROM each WHERE n < {MESSAGES // (2 * ROUNDS + 2)}
         ) SELECT n FROM each;
-        INSERT INTO sessions SELECT DISTINCT {new["session_id"]}, scope, fence, created_at
+        INSERT INTO sessions (id, scope, fence, created_at, used)
+            SELECT DISTINCT {new["session_id"]}, scope, fence, created_at, used
             FROM sessions, copies;
         INSERT INTO runs SELECT {", ".join(new.get(name, name) for name in names)}
             FROM runs, copies;

@@ -149,7 +149,9 @@ def test_a_large_event_lives_in_a_blob_that_is_checked_when_read(ledger, home):
 def test_one_failing_change_does_not_undo_those_committed_with_it(database):
     def insert(name):
         def change(db):
-            db.execute("INSERT INTO sessions VALUES (?, '', 1, 0)", (name,))
+            db.execute(
+                "INSERT INTO sessions (id, scope, fence, created_at) VALUES (?, '', 1, 0)", (name,)
+            )
             if name == "7":
                 raise Crash
 

@@ -135,8 +135,11 @@ def test_ksadks_fields_become_attributes():
     assert bare.attributes == {"status": "completed", "started_at": 10}
     assert full.attributes_dropped == 1
     assert full.attributes == bare.attributes | {
-        "artifact_name": "[redacted S].md", "cache_hit": True, "count": 1,
-        "ended_at": 10.5, "error_category": "timeout",
+        "artifact_name": "[redacted S].md",
+        "cache_hit": True,
+        "count": 1,
+        "ended_at": 10.5,
+        "error_category": "timeout",
     }
 
 

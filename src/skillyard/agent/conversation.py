@@ -13,10 +13,11 @@ from skillyard.agent import compaction, memories, prompt
 from skillyard.core import events as e
 from skillyard.core.errors import Failure
 from skillyard.core.jobs import Turn
-from skillyard.core.messages import AssistantMessage, Message, ToolCall, ToolResult
+from skillyard.core.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from skillyard.storage.journal import OutcomeUnknown
 
 _NOT_RUN = "The turn ended before this call was made, so it did not run."
+_BEGINS = "[The conversation begins.]"
 _NO_IMAGES = "You cannot see images here."
 _REFUSED = "[The provider refused this message, so it was removed.]"
 
@@ -96,6 +97,8 @@ class Conversation:
                 self._prompt = job.prompt if isinstance(job, Turn) else ""
                 self._shows_images, self._is_asking = True, False
                 self._drop_stale_reasoning()
+            case e.MessageAppended(role=role, text=text):
+                self._append(role, text)
             case e.MessageAdded(message=message):
                 if self.opening is None:
                     self.opening = len(self.history)
@@ -140,6 +143,16 @@ class Conversation:
                 self._rewrite(memories.withdraw(self.history, set(stale)))
         if self._untold and self._is_asking and self.history:
             self._tell()
+
+    def _append(self, role: str, text: str) -> None:
+        if role != "assistant":
+            text = text if role == "user" else prompt.note_block(role, text)
+            self._words[len(self.history)] = text
+            self.history.append(UserMessage(text))
+            return
+        if not self.history:  # many servers require the user to speak first
+            self._append("user", _BEGINS)
+        self.history.append(AssistantMessage(text))
 
     def _omit(self, omission: e.Omission) -> None:
         """It replaces attributes and changes none in place, since a trial shares them."""

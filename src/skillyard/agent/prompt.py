@@ -44,7 +44,7 @@ SUBAGENT = (
 
 _TAGS = (
     "available_skills|loaded_skill|skill|files|memories|memory|schedule|last_result"
-    "|project_instructions|project_file|subagent_answer"
+    "|project_instructions|project_file|subagent_answer|added_note"
 )
 _OUR_TAGS = re.compile(rf"<(?=\s*/?\s*(?:{_TAGS})[\s/>])", re.I)
 _STANDING = {
@@ -92,6 +92,11 @@ def forked_block(name: str, answer: str) -> str:
     text = _OUR_TAGS.sub("&lt;", answer)
     said = f"The skill {name} was run on the task by a subagent. Go on from its answer."
     return f"{said}\n<subagent_answer>\n{text}\n</subagent_answer>"
+
+
+def note_block(role: str, text: str) -> str:
+    """Mark an appended `system` or `tool` message, which is sent among the user's."""
+    return f'<added_note role="{role}">\n{_OUR_TAGS.sub("&lt;", text)}\n</added_note>'
 
 
 def project_block(files: Sequence[Instructions]) -> str:

@@ -1,10 +1,12 @@
 """`Skillyard.memory`: what bots remember."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from skillyard.bots.memory import Memory, MemoryEntry
 from skillyard.core.aio import blocking
 from skillyard.core.errors import bad_input
+from skillyard.core.metadata import checked_metadata
 from skillyard.runtime.bot_lookup import find_bot
 from skillyard.runtime.services import Services
 
@@ -15,9 +17,16 @@ class Memories:
     def __init__(self, services: Callable[[], Services]) -> None:
         self._services = services
 
-    async def aset(self, key: str, text: str, *, bot: str | None = None) -> None:
-        """Save a memory, replacing any with the same key."""
-        await (await self._memory_of(bot)).save(key, text)
+    async def aset(
+        self,
+        key: str,
+        text: str,
+        *,
+        bot: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Save a memory, replacing any with the same key, and its metadata too."""
+        await (await self._memory_of(bot)).save(key, text, checked_metadata(metadata))
 
     async def asearch(
         self, query: str = "", *, bot: str | None = None, limit: int = 20, offset: int = 0

@@ -2,20 +2,29 @@
 
 import asyncio
 import builtins
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 
 from skillyard.admin.gc import forget_typed
+from skillyard.core import export_format as f
 from skillyard.core.aio import blocking
+from skillyard.core.clock import iso, now_ms
 from skillyard.core.errors import SkillyardError, check_count
 from skillyard.core.events import RunStarted, facts_of
 from skillyard.core.fs.faults import unless_damaged
+from skillyard.core.metadata import Metadata, checked_metadata
 from skillyard.core.paths import this_project
-from skillyard.core.results import RunInfo, RunResult, SessionInfo
+from skillyard.core.results import UNFINISHED, RunInfo, RunResult, SessionInfo, SessionMessage
+from skillyard.core.session_input import checked_message, checked_title
+from skillyard.runtime.bot_lookup import find_bot, managed_bot
+from skillyard.runtime.preflight import redactor_for
 from skillyard.runtime.result import summarize
 from skillyard.runtime.services import Services
+from skillyard.storage import queue
+from skillyard.storage.ledger import new_id, not_found
 from skillyard.tools.background import unfinished
 from skillyard.tools.processes import evict
 from skillyard.workspace.folders import bot_folder, remove_folders, session_folder
@@ -31,11 +40,53 @@ class Session(msgspec.Struct, frozen=True):
     session_id: str
     runs: list[SessionTurn]
     bot: str | None = None
+    title: str = ""
+    metadata: Metadata = {}
+    messages: list[SessionMessage] = []
+    """Those that were appended with no run, the oldest first."""
 
 
 class Sessions:
     def __init__(self, services: Callable[[], Services]) -> None:
         self._services = services
+
+    async def acreate(
+        self, *, bot: str | None = None, title: str = "", metadata: Mapping[str, Any] | None = None
+    ) -> SessionInfo:
+        """Make a session with no run. With no `title`, it gets that of its first run."""
+        services, session_id, now = self._services(), new_id("ses"), now_ms()
+        redact = redactor_for(services.settings).fact
+        title, kept = redact((checked_title(title), checked_metadata(metadata)))
+        found = managed_bot() if bot is None else await find_bot(services, bot)
+        name = found.name if found else None
+        await services.ledger.sessions.create(name or "", f.Session(session_id, now, title, kept))
+        return SessionInfo(session_id, title, 0, iso(now), name, kept)
+
+    async def aappend(
+        self,
+        session_id: str,
+        text: str,
+        *,
+        role: str = "user",
+        metadata: Mapping[str, Any] | None = None,
+    ) -> SessionMessage:
+        """Add a message for the session's next turn to see. No model is called.
+
+        `role` is `user`, `assistant`, `system` or `tool`.
+        """
+        services, now = self._services(), now_ms()
+        ledger, redact = services.ledger, redactor_for(services.settings).fact
+        role, text = checked_message(role, text)
+        text, kept = redact((text, checked_metadata(metadata)))
+        for run in await queue.in_session(ledger, session_id):
+            if (status := (await ledger.run(run.run_id)).status) in UNFINISHED:
+                message = f"Session {session_id} has a run that is {status}."
+                fix = f"Let it end, or cancel it. `skillyard runs show {run.run_id}` shows it."
+                raise SkillyardError("session_busy", message, fix)
+        added = f.Message(new_id("msg"), session_id, role, text, now, kept)
+        if not await ledger.sessions.append(added):
+            raise not_found("session", session_id)
+        return SessionMessage(added.id, role, text, kept, iso(now))
 
     async def alist(
         self, *, limit: int = 50, here: bool = False, bot: str | None = None, offset: int = 0
@@ -48,16 +99,27 @@ class Sessions:
         check_count("limit", limit)
         check_count("offset", offset, least=0)
         project = this_project() if here else None
-        return await self._services().ledger.sessions(limit, project, bot, offset)
+        return await self._services().ledger.sessions.latest(limit, project, bot, offset)
 
     async def ashow(self, session_id: str) -> Session:
         ledger, turns = self._services().ledger, []
-        for info in (runs := await ledger.runs_of(session_id)):
+        for info in await ledger.runs_of(session_id):
             events = await ledger.events(info.run_id)
             result = summarize(info.run_id, session_id, info.status, events)
             fields = {name: getattr(result, name) for name in RunResult.__struct_fields__}
             turns.append(SessionTurn(title=events[0].data.job.title, **fields))
-        return Session(session_id, turns, runs[0].bot if runs else None)
+        about, messages = await self.ainfo(session_id), await self.amessages(session_id)
+        return Session(session_id, turns, about.bot, about.title, about.metadata, messages)
+
+    async def ainfo(self, session_id: str) -> SessionInfo:
+        """Return what `list` says of one session."""
+        if found := await self._services().ledger.sessions.find(session_id):
+            return found
+        raise not_found("session", session_id)
+
+    async def amessages(self, session_id: str) -> builtins.list[SessionMessage]:
+        """List the messages that were appended to a session, the oldest first."""
+        return await self._services().ledger.sessions.messages(session_id)
 
     async def aruns(self, session_id: str) -> builtins.list[RunInfo]:
         """List a session's runs, the oldest first."""
@@ -91,6 +153,8 @@ class Sessions:
             await ledger.delete_session(session_id)
             await remove_folders([await evict(folder) if in_use else folder])
 
+    create = blocking(acreate)
+    append = blocking(aappend)
     list = blocking(alist)
     show = blocking(ashow)
     delete = blocking(adelete)

@@ -11,6 +11,7 @@ from skillyard.bots.search import Search, excerpt
 from skillyard.core.clock import iso, now_ms
 from skillyard.core.errors import SkillyardError, bad_input, check_count
 from skillyard.core.limits import Limits
+from skillyard.core.metadata import Metadata
 from skillyard.storage import memories
 from skillyard.storage.database import Connection, Database
 from skillyard.storage.memories import Row
@@ -29,16 +30,18 @@ class MemoryEntry(msgspec.Struct, frozen=True):
     key: str
     text: str
     saved_at: str
+    metadata: Metadata = {}
 
 
 class Memory:
     def __init__(self, database: Database, scope: str, bot: str, limits: Limits) -> None:
         self._database, self._owner, self.limits = database, (scope, bot), limits
 
-    async def save(self, key: str, text: str) -> None:
+    async def save(self, key: str, text: str, metadata: Metadata | None = None) -> None:
         self.check(key, text)
         await self._database.write(
-            lambda db: memories.save(db, *self._owner, key, text, now_ms()), durable=True
+            lambda db: memories.save(db, *self._owner, key, text, now_ms(), metadata or {}),
+            durable=True,
         )
 
     async def forget(self, key: str) -> bool:
@@ -73,7 +76,10 @@ class Memory:
             return list(islice(Search(db, *self._owner, query), offset, offset + limit))
 
         rows = await self._database.read(find)
-        return [MemoryEntry(row.key, row.text, iso(row.saved_at)) for row in rows]
+        return [
+            MemoryEntry(row.key, row.text, iso(row.saved_at), msgspec.json.decode(row.metadata))
+            for row in rows
+        ]
 
     async def recall(self, task: str, shown: str) -> str:
         """Return the block for a turn's opening message. `shown` is the conversation so far."""

@@ -17,7 +17,8 @@ from skillyard.core.messages import (
     Usage,
     UserMessage,
 )
-from skillyard.core.results import Artifact, Change, Progress, Retry, RunResult, Wait
+from skillyard.core.metadata import Metadata
+from skillyard.core.results import Artifact, Change, Progress, Retry, Role, RunResult, Wait
 from skillyard.core.settings import Restrictions, Settings
 from skillyard.core.trust import Trust
 
@@ -89,6 +90,7 @@ class RunStarted(Fact, frozen=True):
     """What the user had given to single skills when it began."""
     parent: str | None = None
     """The eval that it is a part of."""
+    metadata: Metadata = {}
 
 
 class RunQueued(Fact, frozen=True):
@@ -132,6 +134,14 @@ class RunUndone(Fact, frozen=True):
 class MessageAdded(Fact, frozen=True):
     message: UserMessage
     after_round: int = 0
+
+
+class MessageAppended(Fact, frozen=True):
+    """A message that was appended to the session before this turn. It is shown from here on."""
+
+    message_id: str
+    role: Role
+    text: str
 
 
 class ContextCompacted(Fact, frozen=True):
@@ -264,6 +274,8 @@ class SkillPinned(Fact, frozen=True):
     folder_name: str
     versions: tuple[str, ...] = ()
     """What its lock file holds its packages to."""
+    is_own: bool = False
+    """Whether it is from the bot's own workspace, and so can never be trusted."""
 
 
 class SkillTrusted(Fact, frozen=True):
@@ -550,6 +562,7 @@ STORED: dict[str, type[msgspec.Struct]] = {
     "workspace.changed": FilesChanged,
     "workspace.undone": RunUndone,
     "message.added": MessageAdded,
+    "message.appended": MessageAppended,
     "context.compacted": ContextCompacted,
     "context.images_dropped": ImagesDropped,
     "context.opaque_dropped": OpaqueDropped,

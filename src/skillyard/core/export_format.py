@@ -6,7 +6,8 @@ import msgspec
 from msgspec import Meta
 
 from skillyard.core.events import Plan
-from skillyard.core.results import UNFINISHED
+from skillyard.core.metadata import Metadata
+from skillyard.core.results import UNFINISHED, Role
 
 FORMAT, VERSION = "skillyard.bot", 1
 LAST_TIME = 250 * 10**12
@@ -21,6 +22,7 @@ Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
 # These name folders and locks. The prefix keeps each kind from taking another's lock.
 SessionId = Annotated[str, Meta(pattern=r"^ses_[0-9a-z_-]{1,80}\Z")]
 RunId = Annotated[str, Meta(pattern=r"^run_[0-9a-z_-]{1,80}\Z")]
+MessageId = Annotated[str, Meta(pattern=r"^msg_[0-9a-z_-]{1,80}\Z")]
 
 
 class Line(msgspec.Struct, frozen=True, tag_field="type", omit_defaults=True):
@@ -41,11 +43,23 @@ class Memory(Line, frozen=True, tag="memory"):
     key: str
     text: str
     saved_at: Time
+    metadata: Metadata = {}
 
 
 class Session(Line, frozen=True, tag="session"):
     id: SessionId
     created_at: Time
+    title: str = ""
+    metadata: Metadata = {}
+
+
+class Message(Line, frozen=True, tag="message"):
+    id: MessageId
+    session: SessionId
+    role: Role
+    text: str
+    created_at: Time
+    metadata: Metadata = {}
 
 
 class Run(Line, frozen=True, tag="run"):
@@ -61,6 +75,7 @@ class Run(Line, frozen=True, tag="run"):
     created_at: Time
     updated_at: Time
     webhook: str | None = None
+    metadata: Metadata = {}
 
     @property
     def is_unfinished(self) -> bool:
@@ -122,7 +137,7 @@ class End(Line, frozen=True, tag="end"):
     """How many records of each type came before it."""
 
 
-Row: TypeAlias = BotManifest | Memory | Session | Run | Event | Schedule
+Row: TypeAlias = BotManifest | Memory | Session | Message | Run | Event | Schedule
 """The records that go into the database."""
 Record: TypeAlias = Header | Row | Chunk | Blob | Folder | File | Link | End
 

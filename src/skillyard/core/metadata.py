@@ -32,6 +32,10 @@ def checked_metadata(given: object) -> Metadata:
     return copy
 
 
+def metadata_json(metadata: Metadata) -> str:
+    return msgspec.json.encode(metadata).decode()
+
+
 def _invalid(what: str) -> SkillyardError:
     fix = f"Give a JSON object of up to {format_size(_MOST_BYTES)} and {_MOST_DEPTH} levels."
     return bad_input("metadata_invalid", f"The metadata {what}.", fix)

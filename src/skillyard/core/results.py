@@ -8,6 +8,7 @@ import msgspec
 from skillyard.core.clock import iso, now_ms
 from skillyard.core.errors import Failure
 from skillyard.core.messages import Usage
+from skillyard.core.metadata import Metadata
 
 Status: TypeAlias = Literal[
     "queued", "running", "waiting", "completed", "failed", "interrupted", "cancelled"
@@ -15,6 +16,7 @@ Status: TypeAlias = Literal[
 ACTIVE: tuple[Status, ...] = ("queued", "running")
 UNFINISHED: tuple[Status, ...] = (*ACTIVE, "waiting")
 ENDED: tuple[Status, ...] = ("completed", "failed", "cancelled")
+Role: TypeAlias = Literal["user", "assistant", "system", "tool"]
 MODES = (None, 0o640, 0o600, 0o777, 0o750, 0o700)
 
 
@@ -132,6 +134,7 @@ class RunResult(msgspec.Struct, frozen=True, kw_only=True):
     error: Failure | None = None
     retry: Retry | None = None
     """Set while it waits for its model's server."""
+    metadata: Metadata = {}
 
 
 class ExecResult(RunResult, frozen=True, kw_only=True):
@@ -161,16 +164,28 @@ class RunInfo(msgspec.Struct, frozen=True):
     created_at: str
     updated_at: str
     bot: str | None = None
+    metadata: Metadata = {}
 
 
 class SessionInfo(msgspec.Struct, frozen=True):
-    """`title` is that of its first run."""
+    """`title` is the one that it was created with, or else that of its first run."""
 
     session_id: str
     title: str
     run_count: int
     updated_at: str
     bot: str | None = None
+    metadata: Metadata = {}
+
+
+class SessionMessage(msgspec.Struct, frozen=True):
+    """A message that was appended to a session with no run."""
+
+    message_id: str
+    role: Role
+    text: str
+    metadata: Metadata
+    created_at: str
 
 
 class Progress(msgspec.Struct, frozen=True):

@@ -53,6 +53,8 @@ def describe(data: object) -> tuple[str, str] | None:
         case e.RunStarted(job=job, inputs=inputs):
             files = f"  (with {some_of([given.path for given in inputs], 5)})" if inputs else ""
             return "task", shorten(job.title, _WIDTH) + files
+        case e.MessageAppended(role=role, text=text):
+            return "message", shorten(f"{role}: {text}", _WIDTH)
         case e.Settled(result=AssistantMessage(usage=usage) as reply):
             said = shorten(reply.text, _WIDTH) or counted(len(reply.calls), "call")
             tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"

@@ -17,6 +17,7 @@ from skillyard.core.events import Input, OnEvent, RunStarted, facts_of
 from skillyard.core.fs.safe_dir import free_name
 from skillyard.core.jobs import Exec, Job, Turn
 from skillyard.core.limits import Limits
+from skillyard.core.metadata import checked_metadata
 from skillyard.core.paths import this_project
 from skillyard.core.settings import Settings, with_model
 from skillyard.core.text import some_of, well_formed
@@ -49,6 +50,8 @@ class JobOptions(TypedDict, total=False):
     """A folder of your own to work in, and so to change, instead of a private one."""
     session: str | None
     """The id of a session to go on with."""
+    metadata: Mapping[str, Any] | None
+    """A JSON object of your own, to keep with the run. No model sees it."""
 
 
 class ExecOptions(JobOptions, total=False):
@@ -131,7 +134,7 @@ async def admit(
     check_names((*services.settings.ask, *services.settings.disable_tools), _own_tools(services))
     earlier = await starts_in(services, session_id)
     last = earlier[-1] if earlier else None
-    bot = await _bot_for(services, session_id, job, options.get("bot"), last)
+    bot = await _bot_for(services, job, options)
 
     def on_the_disk() -> Admitted:
         catalog = scan(services.settings.skill_dirs, services.settings.limits)
@@ -184,10 +187,9 @@ def for_a_worker(started: RunStarted, run_id: str, blobs: Blobs) -> RunStarted:
 
 async def settings_for(services: Services, options: TaskOptions) -> Settings:
     """Return the settings that `admit` would give a turn, to announce its model beforehand."""
-    job, session_id = Turn(""), await given_session(services, options)
-    earlier = await starts_in(services, session_id) if session_id else []
-    last = earlier[-1] if earlier else None
-    bot = await _bot_for(services, session_id, job, options.get("bot"), last)
+    job = Turn("")
+    await given_session(services, options)
+    bot = await _bot_for(services, job, options)
     asked = of_host(services, job, model := options.get("model"))
     settings = (as_bot(asked, bot, bool(model), []) if bot else asked).settings
     headers = model_choice(settings, services.settings).headers
@@ -257,14 +259,13 @@ def _own_tools(services: Services) -> tuple[str, ...]:
     return tuple(tool.spec.name for tool in services.tools)
 
 
-async def _bot_for(
-    services: Services, session_id: str, job: Job, name: str | None, last: RunStarted | None
-) -> Bot | None:
-    """Find the run's bot. A session keeps the one that its `last` run had."""
-    if last is None:
+async def _bot_for(services: Services, job: Job, options: TaskOptions) -> Bot | None:
+    """Find the run's bot. A session keeps the one that it began with."""
+    name, session_id = options.get("bot"), options.get("session")
+    if not (session_id and (session := await services.ledger.sessions.find(session_id))):
         default = managed_bot() if isinstance(job, Turn) else None
         return default if name is None else await find_bot(services, name)
-    own = last.bot.name if last.bot else None
+    own = session.bot
     if name not in (None, own):
         message = f"Session {session_id} belongs to {f'the bot {own!r}' if own else 'no bot'}."
         raise bad_input("bot_mismatch", message, f"Start a new session with '{name}'.")
@@ -307,6 +308,7 @@ def _describe(
         skills=tuple(dict.fromkeys(catalog.require(name).name for name in names)),
         digests={catalog.require(name).name: digest for name, digest in digests.items()},
         project=this_project(),
+        metadata=checked_metadata(options.get("metadata")),
         skill_roots=tuple(catalog.roots),
     )
 

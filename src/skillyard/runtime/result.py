@@ -80,6 +80,7 @@ def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.E
         "changes": list([e.FilesChanged(), *e.facts_of(events, e.FilesChanged)][-1].changes),
         "skills": _skills(events, has_model=not isinstance(started.job, Exec)),
         "usage": usage_of(events),
+        "metadata": started.metadata,
         "warnings": list(dict.fromkeys(each.text for each in e.facts_of(events, e.Warned))),
         "sandbox": _sandbox(events, ended, stage),
     }

@@ -11,6 +11,7 @@ from skillyard.core import events as e
 from skillyard.core.clock import now_ms
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.jobs import Job
+from skillyard.core.metadata import checked_metadata
 from skillyard.core.results import RunResult
 from skillyard.runtime.drive import advance, open_run
 from skillyard.runtime.pin_skills import bind_skills
@@ -81,9 +82,11 @@ async def _through_the_queue(
 async def submit(services: Services, job: Job, options: TaskOptions, key: str | None) -> RunResult:
     """Queue a run for a worker. A `key` decides its id, so two requests with it make one run."""
     session_id = await given_session(services, options) or new_id("ses")
+    metadata = checked_metadata(options.get("metadata"))
     ledger, run_id, queued = services.ledger, new_id("run"), e.RunQueued(background=True)
     if key is not None:
-        asked = {name: given for name, given in options.items() if name != "schema"}
+        asked = {n: given for n, given in options.items() if n not in ("schema", "metadata")}
+        asked |= {"metadata": metadata} if metadata else {}
         run_id, queued = f"run_{_hash(ledger.scope, key)}", e.RunQueued(True, _hash(job, asked))
     if key is None or not await ledger.trace(run_id, 0, 1):
         if await queue.length(ledger) >= (limits := services.settings.limits).queued_runs:

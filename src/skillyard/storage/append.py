@@ -12,10 +12,11 @@ import msgspec
 
 from skillyard.core import events as e
 from skillyard.core.fs.faults import lease_lost
+from skillyard.core.metadata import metadata_json
 from skillyard.core.results import UNFINISHED
 from skillyard.core.states import stored_status_after
 from skillyard.core.text import shorten
-from skillyard.storage import event_rows, memories, schedules, workspace_manifests
+from skillyard.storage import event_rows, memories, schedules, sessions, workspace_manifests
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Connection, Database
 
@@ -83,12 +84,14 @@ class Append(msgspec.Struct, frozen=True):
     def _insert_run(self, db: Connection, started: e.RunStarted) -> None:
         insert = """
             INSERT INTO runs (id, scope, session_id, bot, kind, title, project, parent, status,
-                background, last_seq, created_at, updated_at)
-            VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'running', 0, 0, ?, ?)
+                background, last_seq, created_at, updated_at, metadata)
+            VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'running', 0, 0, ?, ?, ?)
         """
         job, bot = started.job, started.bot.name if started.bot else ""
         what = (job.__struct_config__.tag, shorten(job.title, 200), started.project, started.parent)
-        db.execute(insert, (self.run_id, self.scope, self.session_id, bot, *what, self.at, self.at))
+        rest = (self.at, self.at, metadata_json(started.metadata))
+        db.execute(insert, (self.run_id, self.scope, self.session_id, bot, *what, *rest))
+        sessions.mark_used(db, self.scope, self.session_id, bot, self.at)
 
     def _apply(self, db: Connection, bot: str, fact: msgspec.Struct) -> None:
         """Update the table that `fact` is about. The bot is the run's: no fact can name another."""
@@ -98,7 +101,7 @@ class Append(msgspec.Struct, frozen=True):
             case _ if not bot:
                 pass
             case e.MemorySaved():
-                memories.save(db, self.scope, bot, fact.key, fact.text, self.at)
+                memories.save(db, self.scope, bot, fact.key, fact.text, self.at, {})
             case e.MemoryForgotten():
                 memories.forget(db, self.scope, bot, fact.key)
             case e.ScheduleCreated():

@@ -37,15 +37,12 @@ class BotRows(Rows):
         await self.database.write(change, durable=True)
 
     async def sessions(self, name: str) -> list[str]:
-        """Return a bot's sessions, the oldest first."""
-        query = """
-            SELECT session_id FROM runs WHERE scope = ? AND bot = ?
-            GROUP BY session_id ORDER BY min(number)
-        """
+        """Return the ids of a bot's sessions."""
+        query = "SELECT id FROM sessions WHERE scope = ? AND bot = ?"
         return [session_id for (session_id,) in await self._select(query, name)]
 
     async def has_data(self, name: str) -> bool:
-        tables = ("runs", "schedules", "memories")
+        tables = ("sessions", "schedules", "memories")
         queries = (f"SELECT 1 FROM {each} WHERE scope = ? AND bot = ? LIMIT 1" for each in tables)
         return any([await self._select(query, name) for query in queries])
 
@@ -54,8 +51,7 @@ class BotRows(Rows):
         own = (self.scope.key, name)
 
         def change(db: Connection) -> None:
-            sessions = "SELECT session_id FROM runs WHERE scope = ? AND bot = ?"
-            db.execute(f"DELETE FROM sessions WHERE id IN ({sessions})", own)
+            db.execute("DELETE FROM sessions WHERE scope = ? AND bot = ?", own)
             db.execute("DELETE FROM schedules WHERE scope = ? AND bot = ?", own)
             db.execute("DELETE FROM bot_folders WHERE scope = ? AND bot = ?", own)
             memories.forget_all(db, *own)

@@ -12,12 +12,13 @@ from skillyard.core.clock import iso, now_ms
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Event
 from skillyard.core.fs.faults import damaged, unless_damaged
-from skillyard.core.results import MODES, UNFINISHED, Artifact, RunInfo, SessionInfo, Status
+from skillyard.core.results import MODES, UNFINISHED, Artifact, RunInfo, Status
 from skillyard.core.scope import Scope
 from skillyard.storage import event_rows
 from skillyard.storage.append import Lease
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Database, Rows, select
+from skillyard.storage.sessions import SessionRows
 
 # All that a run needs of earlier ones when no model is to be shown them.
 _SESSION_STATE = """(
@@ -25,10 +26,6 @@ _SESSION_STATE = """(
     'process.started', 'process.ended'
 )"""
 _REFER_TO_BLOBS = "('run.started', 'skill.pinned', 'artifact.stored')"
-_BEGUN_BY_A_SCHEDULE = """EXISTS (
-    SELECT 1 FROM events WHERE seq = 2 AND type = 'schedule.fired'
-        AND run = (SELECT min(number) FROM runs WHERE session_id = last.session_id)
-)"""
 _EVENTS = f"SELECT runs.id, {event_rows.COLUMNS} FROM runs JOIN events ON run = number"
 
 
@@ -40,12 +37,13 @@ class Ledger(Rows):
     def __init__(self, database: Database, blobs: Blobs, scope: Scope) -> None:
         super().__init__(database, scope)
         self.blobs = blobs
+        self.sessions = SessionRows(database, scope)
 
     @asynccontextmanager
     async def lease(self, session_id: str) -> AsyncIterator[Lease]:
         """Own a session, making it if it is new. Any earlier owner can no longer append."""
         claim = """
-            INSERT INTO sessions VALUES (?, ?, 1, ?)
+            INSERT INTO sessions (id, scope, fence, created_at) VALUES (?, ?, 1, ?)
             ON CONFLICT (id) DO UPDATE SET fence = sessions.fence + 1
             WHERE sessions.scope = excluded.scope RETURNING fence
         """
@@ -53,7 +51,7 @@ class Ledger(Rows):
         async with self.database.hold(session_id) as lost, self.blobs.in_use():
             rows = await self.database.write(lambda db: list(db.execute(claim, values)))
             if not rows:
-                raise _not_found("session", session_id)
+                raise not_found("session", session_id)
             yield Lease(self.database, self.blobs, self.scope.key, session_id, rows[0][0], lost)
 
     async def runs(
@@ -89,7 +87,7 @@ class Ledger(Rows):
     async def run(self, run_id: str) -> RunInfo:
         if runs := await self._runs("AND id = ?", run_id):
             return runs[0]
-        raise _not_found("run", run_id)
+        raise not_found("run", run_id)
 
     async def events(self, run_id: str) -> list[Event]:
         """Return all of a run's events. Raises if one is missing."""
@@ -117,31 +115,9 @@ class Ledger(Rows):
         """
         return await self._decoded(await self._select(query, session_id, before))
 
-    async def sessions(
-        self, limit: int, project: str | None = None, bot: str | None = None, offset: int = 0
-    ) -> list[SessionInfo]:
-        """List sessions, the one used last first, but for those of evals.
-
-        With a `project`, only a person's conversations whose last turn was taken there. With a
-        `bot`, only that one's; with "", only those of no bot.
-        """
-        wanted = {f"kind = 'turn' AND NOT {_BEGUN_BY_A_SCHEDULE} AND project": project, "bot": bot}
-        wanted = {column: value for column, value in wanted.items() if value is not None}
-        query = f"""
-            SELECT session_id, updated_at, bot,
-                (SELECT title FROM runs WHERE session_id = last.session_id ORDER BY number LIMIT 1),
-                (SELECT count(*) FROM runs WHERE session_id = last.session_id)
-            FROM runs AS last WHERE scope = ? {"".join(f" AND {column} = ?" for column in wanted)}
-                AND parent IS NULL
-                AND number = (SELECT max(number) FROM runs WHERE session_id = last.session_id)
-            ORDER BY number DESC LIMIT ? OFFSET ?
-        """
-        rows = await self._select(query, *map(str, wanted.values()), limit, offset)
-        return [SessionInfo(id_, title, n, iso(at), of or None) for id_, at, of, title, n in rows]
-
     async def require_session(self, session_id: str) -> None:
         if not await self._select("SELECT 1 FROM sessions WHERE scope = ? AND id = ?", session_id):
-            raise _not_found("session", session_id)
+            raise not_found("session", session_id)
 
     async def delete_session(self, session_id: str) -> None:
         await self._change("DELETE FROM sessions WHERE scope = ? AND id = ?", session_id)
@@ -182,18 +158,22 @@ class Ledger(Rows):
         return bool(await self._select(query, *values))
 
     async def _runs(self, clause: str, *values: str | int) -> list[RunInfo]:
-        columns = "id, session_id, kind, title, status, created_at, updated_at, bot, background"
-        rows = await self._select(f"SELECT {columns} FROM runs WHERE scope = ? {clause}", *values)
+        query = f"""
+            SELECT id, session_id, kind, title, status, created_at, updated_at, bot, background,
+                metadata
+            FROM runs WHERE scope = ? {clause}
+        """
         runs = []
-        for run_id, session_id, kind, title, status, created, updated, bot, background in rows:
+        for row in await self._select(query, *values):
+            run_id, session_id, kind, title, status, created, updated, bot, background, data = row
             held = {"running": session_id, "queued": None if background else run_id}.get(status)
             if held and not await self.database.is_held(held):
                 # Its owner may have ended it and left since the row was read.
                 query = "SELECT status FROM runs WHERE scope = ? AND id = ?"
                 [(now,)] = await self._select(query, run_id) or [(status,)]
                 status = "interrupted" if now == status else now
-            times = iso(created), iso(updated)
-            runs.append(RunInfo(run_id, session_id, kind, title, status, *times, bot or None))
+            rest = iso(created), iso(updated), bot or None, msgspec.json.decode(data)
+            runs.append(RunInfo(run_id, session_id, kind, title, status, *rest))
         return runs
 
     async def _decoded(self, rows: list[Any]) -> list[Event]:
@@ -204,7 +184,7 @@ class Ledger(Rows):
         return decode() if is_quick else await asyncio.to_thread(decode)
 
 
-def _not_found(what: str, name: str) -> SkillyardError:
+def not_found(what: str, name: str) -> SkillyardError:
     return bad_input(
         f"{what}_not_found",
         f"There is no {what} '{name}'.",

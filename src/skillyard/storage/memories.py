@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from itertools import filterfalse
 from typing import NamedTuple, TypeAlias
 
+from skillyard.core.metadata import Metadata, metadata_json
 from skillyard.storage.database import Connection
 
 Wanted: TypeAlias = tuple[tuple[str, ...], ...]
@@ -18,7 +19,7 @@ Wanted: TypeAlias = tuple[tuple[str, ...], ...]
 END = 2**63 - 1
 """Above every memory's number."""
 COUNTED = 2_000
-_SELECT = "SELECT number, key, text, saved_at FROM memories WHERE scope = ? AND bot = ?"
+_SELECT = "SELECT number, key, text, saved_at, metadata FROM memories WHERE scope = ? AND bot = ?"
 _MOST_GRAMS = 12  # more would cost time and rule out next to nothing
 # Accents, Hebrew and Arabic vowel points, soft hyphens, joiners and variation selectors. The marks
 # of other scripts are letters to their readers.
@@ -42,15 +43,18 @@ class Row(NamedTuple):
     key: str
     text: str
     saved_at: int
+    metadata: str
 
 
-def save(db: Connection, scope: str, bot: str, key: str, text: str, at: int) -> None:
+def save(
+    db: Connection, scope: str, bot: str, key: str, text: str, at: int, metadata: Metadata
+) -> None:
     """Save a memory as the newest, in place of any with that key."""
     forget(db, scope, bot, key)
     [(number,)] = db.execute(
-        "INSERT INTO memories (scope, bot, key, saved_at, text) VALUES (?, ?, ?, ?, ?)"
-        " RETURNING number",
-        (scope, bot, key, at, text),
+        "INSERT INTO memories (scope, bot, key, saved_at, text, metadata)"
+        " VALUES (?, ?, ?, ?, ?, ?) RETURNING number",
+        (scope, bot, key, at, text, metadata_json(metadata)),
     )
     grams = " ".join(held_by(scope, bot, fold(f"{key} {text}")))
     insert = f"INSERT INTO memory_grams (rowid, grams) VALUES (?, {db.dialect.grams})"

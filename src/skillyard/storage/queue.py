@@ -96,7 +96,7 @@ async def join(
             return False
         # It locks the row, so that a session's runs appear in the order of their numbers.
         session = """
-            INSERT INTO sessions VALUES (?, ?, 0, ?)
+            INSERT INTO sessions (id, scope, fence, created_at) VALUES (?, ?, 0, ?)
             ON CONFLICT (id) DO UPDATE SET fence = sessions.fence
         """
         db.execute(session, (session_id, scope, at))

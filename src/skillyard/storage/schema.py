@@ -155,6 +155,33 @@ _MIGRATIONS = (
         data TEXT NOT NULL,  -- JSON
         PRIMARY KEY (eval_id, key)
     );
+
+    ALTER TABLE runs ADD COLUMN metadata TEXT NOT NULL DEFAULT '{{}}';  -- JSON, here and below
+    ALTER TABLE memories ADD COLUMN metadata TEXT NOT NULL DEFAULT '{{}}';
+    ALTER TABLE sessions ADD COLUMN metadata TEXT NOT NULL DEFAULT '{{}}';
+    ALTER TABLE sessions ADD COLUMN title TEXT NOT NULL DEFAULT '';  -- '' for its first run's
+    ALTER TABLE sessions ADD COLUMN bot TEXT NOT NULL DEFAULT '';
+    -- Orders them by their last use. It is 0 while a lease has made the row and no run has begun.
+    ALTER TABLE sessions ADD COLUMN used BIGINT NOT NULL DEFAULT 0;
+    UPDATE sessions SET (used, bot) = (
+        SELECT COALESCE(max(number), 0), COALESCE(max(runs.bot), '')
+        FROM runs WHERE session_id = sessions.id
+    );
+    CREATE INDEX sessions_by_use ON sessions (scope, used);
+    CREATE INDEX sessions_by_bot ON sessions (scope, bot, used);
+
+    -- Those that were appended to a session with no run.
+    CREATE TABLE messages (
+        number {serial} PRIMARY KEY,
+        scope TEXT NOT NULL,
+        session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        id TEXT NOT NULL,
+        role TEXT NOT NULL,
+        text TEXT NOT NULL,
+        created_at BIGINT NOT NULL,
+        metadata TEXT NOT NULL
+    );
+    CREATE INDEX messages_by_session ON messages (session_id, number);
     """,
 )
 

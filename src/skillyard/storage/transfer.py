@@ -9,32 +9,52 @@ import msgspec
 
 from skillyard.core import export_format as f
 from skillyard.core.errors import SkillyardError, bad_input
-from skillyard.storage import event_rows, memories, schedules
+from skillyard.core.metadata import metadata_json
+from skillyard.storage import event_rows, memories, schedules, sessions
 from skillyard.storage.database import Connection, Rows
 
 _PAGE = 200
+_SESSION = "sessions.id, sessions.created_at, sessions.title, sessions.metadata"
 
 
 class ExportRows(Rows):
     async def memories(self, bot: str) -> AsyncIterator[list[f.Memory]]:
         """Yield them oldest first."""
-        query = "SELECT number, key, text, saved_at FROM memories WHERE scope = ? AND bot = ?"
+        query = """
+            SELECT number, key, text, saved_at, metadata FROM memories WHERE scope = ? AND bot = ?
+        """
         async for rows in self._pages(query, "number", bot):
-            yield [f.Memory(*row) for row in rows]
+            yield [f.Memory(*_with_metadata(row)) for row in rows]
 
     async def runs(self, bot: str) -> AsyncIterator[tuple[f.Session, f.Run]]:
         """Yield them oldest first."""
-        query = """
-            SELECT number, sessions.created_at, runs.id, session_id, kind, title, project, status,
-                last_seq, runs.created_at, updated_at, outcome
+        query = f"""
+            SELECT number, {_SESSION}, runs.id, session_id, kind, runs.title, project, status,
+                last_seq, runs.created_at, updated_at, outcome, runs.metadata
             FROM runs JOIN sessions ON sessions.id = session_id
                 LEFT JOIN deliveries ON run_id = runs.id
-            WHERE runs.scope = ? AND bot = ?
+            WHERE runs.scope = ? AND runs.bot = ?
         """
         async for rows in self._pages(query, "number", bot):
-            for began, *columns in rows:
-                run = f.Run(*columns)
-                yield f.Session(run.session, began), run
+            for row in rows:
+                yield f.Session(*_with_metadata(row[:4])), f.Run(*_with_metadata(row[4:]))
+
+    async def sessions(self, bot: str) -> AsyncIterator[f.Session]:
+        query = f"SELECT id, {_SESSION} FROM sessions WHERE scope = ? AND bot = ?"
+        async for rows in self._pages(query, "id", bot, after=""):
+            for row in rows:
+                yield f.Session(*_with_metadata(row))
+
+    async def messages(self, bot: str) -> AsyncIterator[list[f.Message]]:
+        """Yield them oldest first."""
+        query = """
+            SELECT number, messages.id, session_id, role, text, messages.created_at,
+                messages.metadata
+            FROM messages JOIN sessions ON sessions.id = session_id
+            WHERE messages.scope = ? AND bot = ?
+        """
+        async for rows in self._pages(query, "number", bot):
+            yield [f.Message(*_with_metadata(row)) for row in rows]
 
     async def events(self, run: f.Run) -> AsyncIterator[list[Any]]:
         """Yield rows for `event_rows`, leaving out any appended since `run` was read."""
@@ -51,14 +71,21 @@ class ExportRows(Rows):
             fix = f"Try again. If it stays so, `skillyard sessions delete {run.session}`."
             raise SkillyardError("export_failed", message, fix)
 
-    async def _pages(self, query: str, key: str, *values: str | int) -> AsyncIterator[list[Any]]:
+    async def _pages(
+        self, query: str, key: str, *values: str | int, after: str | int = 0
+    ) -> AsyncIterator[list[Any]]:
         """Page by `key`, which must be the query's first column and is left out of the rows."""
-        query, after = f"{query} AND {key} > ? ORDER BY {key} LIMIT {_PAGE}", 0
+        query = f"{query} AND {key} > ? ORDER BY {key} LIMIT {_PAGE}"
         while rows := await self._select(query, *values, after):
             yield [row[1:] for row in rows]
             if len(rows) < _PAGE:
                 break
             after = rows[-1][0]
+
+
+def _with_metadata(row: Any) -> list[Any]:
+    """Parse a row's last column, which is its metadata."""
+    return [*row[:-1], msgspec.json.decode(row[-1])]
 
 
 def event_record(row: Any) -> f.Event:
@@ -73,7 +100,7 @@ def bot_exists(name: str) -> SkillyardError:
 
 def check_no_conflict(db: Connection, scope: str, bot: str, ids: Iterable[str]) -> None:
     """Refuse a bot that has data here, or an id of a session or run that any scope uses."""
-    for table in ("runs", "schedules", "memories"):
+    for table in ("sessions", "schedules", "memories"):
         query = f"SELECT 1 FROM {table} WHERE scope = ? AND bot = ? LIMIT 1"
         if list(db.execute(query, (scope, bot))):
             raise bot_exists(bot)
@@ -93,12 +120,18 @@ def insert(db: Connection, scope: str, bot: str, records: Iterable[f.Row]) -> No
                 row = (scope, bot, hashlib.sha256(record.data).hexdigest())
                 db.execute("INSERT INTO bots VALUES (?, ?, ?) ON CONFLICT DO NOTHING", row)
             case f.Memory():
-                memories.save(db, scope, bot, record.key, record.text, record.saved_at)
+                memories.save(
+                    db, scope, bot, record.key, record.text, record.saved_at, record.metadata
+                )
             case f.Session():
-                session = (record.id, scope, record.created_at)
-                db.execute("INSERT INTO sessions VALUES (?, ?, 0, ?)", session)
+                sessions.insert(db, scope, bot, record)
+                sessions.mark_imported(db, record.id, record.created_at)
+            case f.Message():
+                sessions.insert_message(db, scope, record)
+                sessions.mark_imported(db, record.session, record.created_at)
             case f.Run():
                 run = _insert_run(db, scope, bot, record)
+                sessions.mark_imported(db, record.session, record.created_at)
             case f.Event():
                 data = bytes(record.data).decode() or None
                 what = (record.v, record.event, record.step, data, record.blob)
@@ -111,12 +144,12 @@ def insert(db: Connection, scope: str, bot: str, records: Iterable[f.Row]) -> No
 def _insert_run(db: Connection, scope: str, bot: str, run: f.Run) -> int:
     statement = """
         INSERT INTO runs (id, scope, session_id, bot, kind, title, project, status, background,
-            last_seq, created_at, updated_at)
-        VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?) RETURNING number
+            last_seq, created_at, updated_at, metadata)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?) RETURNING number
     """
     what = (run.kind, run.title, run.project, run.status, run.events)
     values = (run.id, scope, run.session, bot, *what, run.created_at, run.updated_at)
-    [(number,)] = db.execute(statement, values)
+    [(number,)] = db.execute(statement, (*values, metadata_json(run.metadata)))
     if run.webhook is not None:
         db.execute("INSERT INTO deliveries VALUES (?, ?, 0, NULL, ?)", (run.id, scope, run.webhook))
     return int(number)

@@ -19,12 +19,14 @@ from skillyard.core import upgrade
 from skillyard.core.clock import Every
 from skillyard.core.errors import bad_input
 from skillyard.core.jobs import Turn
+from skillyard.core.metadata import checked_metadata
 from skillyard.core.results import Artifact
+from skillyard.core.session_input import checked_message, checked_title
 from skillyard.core.states import stored_status_after
 from skillyard.core.text import shorten
 from skillyard.storage.transfer import DiskSet
 
-_PARTS = "manifest", "memory", "session run event", "schedule", "folder file link", "end"
+_PARTS = "manifest", "memory", "session run event message", "schedule", "folder file link", "end"
 _PART_OF = {name: number for number, names in enumerate(_PARTS) for name in names.split()}
 
 
@@ -35,7 +37,6 @@ class Checker:
         self.manifest: bytes | None = None
         self._bot, self._memory, self._staging, self._review = bot, memory, staging, review
         self._ids, self._schedules = ids, set[str]()
-        self._last: f.Record | None = None
         self._part = 0
         self._run: f.Run | None = None
         """The run whose events are being read."""
@@ -63,7 +64,7 @@ class Checker:
                 staging.add_row(self._row(record))
 
     def _check_order(self, record: f.Record) -> None:
-        name, last, self._last = f.type_of(record), self._last, record
+        name = f.type_of(record)
         if (part := _PART_OF.get(name, self._part)) < self._part:
             raise ValueError(f"this {name} record is out of order")
         self._part = part
@@ -71,12 +72,10 @@ class Checker:
             raise ValueError("the chunks before it are of no blob or file")
         if self._run and name not in ("chunk", "blob", "event"):
             raise ValueError(f"events of {self._run.id} are missing")
-        if isinstance(last, f.Session) and not (
-            isinstance(record, f.Run) and record.session == last.id
-        ):
-            raise ValueError(f"the first run of {last.id} is missing")
 
     def _row(self, record: f.Row) -> f.Row:
+        if isinstance(record, f.Memory | f.Session | f.Message | f.Run):
+            checked_metadata(record.metadata)
         match record:
             case f.BotManifest():
                 manifest = read_manifest(record.data, "the manifest")
@@ -87,9 +86,13 @@ class Checker:
                 self._memory.check(record.key, record.text)
             case f.Session() | f.Run() if not self._ids.add(record.id):
                 raise ValueError(f"{record.id} came before")
+            case f.Session():
+                return replace(record, title=checked_title(record.title))
+            case f.Run() | f.Message() if record.session not in self._ids:
+                raise ValueError(f"its session {record.session} did not come before")
+            case f.Message():
+                checked_message(record.role, record.text)
             case f.Run():
-                if record.session not in self._ids:
-                    raise ValueError(f"its session {record.session} did not come before")
                 self._run, self._seq, self._status = record, 0, "running"
                 return self._review.run(record)
             case f.Event():
@@ -113,6 +116,8 @@ class Checker:
             raise ValueError("a run has run.started as its first event, and only there")
         if isinstance(fact, e.RunStarted) and not (fact.bot and fact.bot.name == self._bot):
             raise ValueError(f"the run is not one of '{self._bot}'")
+        if isinstance(fact, e.RunStarted) and fact.metadata != run.metadata:
+            raise ValueError(f"{run.id} differs from its events, in its metadata")
         _check_names(fact)
         for sha256 in blobs_of(fact, self._staging.snapshot):
             self._staging.require_blob(sha256)

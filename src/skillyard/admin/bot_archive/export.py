@@ -70,6 +70,10 @@ class _Export:
             await self._put([session, run] if self._seen.add(session.id) else [run])
             async for events in rows.events(run):
                 await self._put(self._events(run.id, events))
+        async for session in rows.sessions(bot):  # those with no run
+            await self._put([session] if self._seen.add(session.id) else [])
+        async for messages in rows.messages(bot):  # but for those of a session made just now
+            await self._put(each for each in messages if each.session in self._seen)
         for row in schedules:
             last = row.last_run if (row.last_run or "") in self._seen else None  # or it is deleted
             await self._put([f.Schedule(*row._replace(last_run=last)[2:])])

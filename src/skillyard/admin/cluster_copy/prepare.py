@@ -46,7 +46,7 @@ _SESSIONS = f"""
     ) ORDER BY number
 """
 _BOTS = """
-    SELECT scope, bot FROM runs WHERE bot != '' UNION SELECT scope, name FROM bots
+    SELECT scope, bot FROM sessions WHERE bot != '' UNION SELECT scope, name FROM bots
     UNION SELECT scope, bot FROM memories UNION SELECT scope, bot FROM schedules
 """
 _UNFINISHED_STARTS = f"""

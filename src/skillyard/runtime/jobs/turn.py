@@ -77,6 +77,7 @@ class _Turn:
         async with within_time(run):
             chosen = await load_chosen(run)
         if conversation.opening is None:  # a resumed run shows the model what it was shown before
+            await _add_appended(run)
             await catch_up()
             await journal.append(e.MessageAdded(await opening_for(run, job, chosen, conversation)))
         self._model = self._model or await self._stack.enter_async_context(open_model(run))
@@ -151,6 +152,16 @@ async def load(run: RunContext, name: str) -> str:
     if result.is_error:
         raise SkillyardError("skill_not_loaded", f"Cannot load {name}. {result.text}")
     return result.text
+
+
+async def _add_appended(run: RunContext) -> None:
+    """Bring in the messages that were appended to the session since its last turn."""
+    if run.journal.step:
+        return
+    seen = {each.message_id for each in e.facts_of(run.session_events(), e.MessageAppended)}
+    messages = await run.services.ledger.sessions.messages(run.journal.session_id)
+    if new := [each for each in messages if each.message_id not in seen]:
+        await run.journal.append(*(e.MessageAppended(m.message_id, m.role, m.text) for m in new))
 
 
 async def _withdraw_memories(run: RunContext, conversation: Conversation) -> None:

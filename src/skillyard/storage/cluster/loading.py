@@ -19,9 +19,9 @@ Row: TypeAlias = Sequence[Any]
 TABLES = (
     *("sessions", "runs", "events", "cancellations", "deliveries", "session_folders"),
     *("bots", "bot_folders", "memories", "memory_grams", "schedules", "tokens", "uploads"),
-    *("evals", "eval_grades"),
+    *("messages", "evals", "eval_grades"),
 )
-_UNCHANGED = ("sessions", "runs", "bots", "memories", "tokens", "uploads")
+_UNCHANGED = ("sessions", "messages", "runs", "bots", "memories", "tokens", "uploads")
 _NUMBERED = """
     SELECT table_name, column_name FROM information_schema.columns
     WHERE is_identity = 'YES' AND table_schema = current_schema()
