@@ -72,6 +72,7 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     workflow_nodes: Count = 200
     workflow_branches: Count = 8
     map_concurrency: Count = 8
+    map_copied_items: Count = 20
     concurrency: Count = 4
     agent_calls: Count = 50
     judge_calls: Count = 100

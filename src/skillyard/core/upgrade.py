@@ -59,6 +59,7 @@ def _to_format_2(type: str, data: Data) -> Data:
         case "run.started":  # It left out its defaults, and the tools that it was offered.
             settings = _SETTINGS_1 | data["settings"]
             settings["limits"] = _LIMITS_1 | settings["limits"]
+            settings["limits"]["map_copied_items"] = 1_000_000  # a map copied any list
             # Grants went by a skill's name, whatever its digest.
             grants = settings.pop("grants", {}).items()
             tools = (*_TOOLS_1, *data.get("tools", ()))

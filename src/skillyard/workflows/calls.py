@@ -24,6 +24,7 @@ from skillyard.tools.tool import ToolContext, Traits
 from skillyard.workflows import code, graph
 from skillyard.workflows import document as d
 from skillyard.workflows.context import Frame
+from skillyard.workflows.runners import exchange, result_in
 from skillyard.workflows.schemas import Schemas
 from skillyard.workflows.state import State, as_text, holds
 
@@ -173,7 +174,7 @@ def _tool(node: d.Call, arguments: dict[str, Any], frame: Frame) -> _Action:
             return ValueResult(error=output.text, failure=output.failure), output.facts
         if not output.is_json:
             return ValueResult(output.text), output.facts
-        return code.result_in(output.text, frame.context.limits, "workflow_bytes"), output.facts
+        return result_in(output.text, frame.context.limits, "workflow_bytes"), output.facts
 
     call = ToolCall("step", tool.spec.name, as_text(arguments))
     return _Action(call, perform, tool.traits, tool.needs_approval(arguments))
@@ -203,9 +204,9 @@ def _shell(node: d.Call, env: dict[str, Any], commands: Commands, skill: str | N
 def _executor(node: d.Call, given: Any, commands: Commands, skill: str | None) -> _Action:
     async def perform(context: ToolContext) -> _Attempt:
         folder, seconds = commands.workspace.tmp, _seconds(node, commands.limits)
-        with code.exchange(folder, "javascript", str(node.code), given) as (argv, read):
-            result, facts = await commands.run(argv, skill, seconds, _key_env(context))
-            return _failure(result, node, commands.limits) or read(commands.limits), facts
+        with exchange(folder, "javascript", str(node.code), given) as files:
+            result, facts = await commands.run(files.argv, skill, seconds, _key_env(context))
+            return _failure(result, node, commands.limits) or files.result(commands.limits), facts
 
     arguments = {"code": node.code, "input": given}
     return _Action(ToolCall("step", "executor", as_text(arguments)), perform)

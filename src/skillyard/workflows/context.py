@@ -10,14 +10,15 @@ from skillyard.core.events import StepEnded
 from skillyard.core.json_text import measure
 from skillyard.core.judgement import Judgement, Question
 from skillyard.core.limits import Limits
-from skillyard.sandbox.policy import Sandbox
 from skillyard.storage.journal import Journal
 from skillyard.tools.commands import Commands
 from skillyard.tools.submit import Review
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import Gate
 from skillyard.workflows.budget import Budget
+from skillyard.workflows.code_sandbox import CodeSandbox
 from skillyard.workflows.schemas import Schemas, does_not_fit
+from skillyard.workflows.sharing import Mapped, for_model
 from skillyard.workflows.state import State, describe, fill, inserted_values
 from skillyard.workspace.workspace import Workspace
 
@@ -49,10 +50,12 @@ class WorkflowContext(msgspec.Struct, frozen=True, kw_only=True):
     gate: Gate
     tools: Mapping[str, Tool]
     workspace: Workspace
-    sandbox: Sandbox | None
+    code: CodeSandbox | None
     commands: Commands | None
     load_skill: Callable[[str], Awaitable[str]]
     """Loads a skill, and returns its name."""
+    sop: str
+    """The whole rubric."""
     rubric: Mapping[str, str]
     recorded: Mapping[tuple[type, str], Any]
     """The step events from before a resume, by type and path."""
@@ -64,6 +67,8 @@ class Frame(NamedTuple):
     context: WorkflowContext
     schemas: Schemas
     path: str
+    maps: tuple[Mapped, ...] = ()
+    """The maps of its own workflow that it is inside."""
 
     def at(self, *parts: object) -> "Frame":
         """Return the frame of something inside this step, such as `at("steps", 0)`."""
@@ -92,6 +97,7 @@ class Frame(NamedTuple):
         """Return what a model is shown: the filled template, or else the whole state."""
         if template is not None:
             return self.fill(template, state)
+        state = for_model(state, self.maps)
         measure(state, self.context.limits, "The state")
         return state
 

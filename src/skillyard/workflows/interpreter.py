@@ -19,6 +19,7 @@ from skillyard.workflows import document as d
 from skillyard.workflows.budget import fan_out
 from skillyard.workflows.context import Frame, WorkflowContext
 from skillyard.workflows.schemas import Schemas
+from skillyard.workflows.sharing import Mapped, own_part
 from skillyard.workflows.state import (
     MISSING,
     State,
@@ -26,10 +27,19 @@ from skillyard.workflows.state import (
     items_at,
     lookup,
     state_invalid,
+    steps_of,
     with_item,
 )
 
 _STEP_BYTES = 1024  # about what its two events take
+_NOT_COPIED = (
+    "its results leave out the large values that all items share (limits.map_copied_items)."
+    " Choose what to keep with resultPath."
+)
+_NOT_SHOWN = (
+    "a model was shown its item, and not all of '{}' (limits.map_copied_items)."
+    " Choose what it sees with `state`."
+)
 
 
 async def interpret(
@@ -142,6 +152,9 @@ async def _map(node: d.Map, state: State, frame: Frame) -> State:
     budget, journal = frame.context.budget, frame.context.journal
     path = node.result_path or _result_key(node.body)
     failures: dict[int, ItemFailed] = {}
+    is_long = len(items) > frame.context.limits.map_copied_items
+    mapped = Mapped(tuple(steps_of(node.items_path, state)), items, is_long)
+    frame = frame._replace(maps=(*frame.maps, mapped))
 
     async def run_item(index: int) -> Any:
         inner = frame.at("items", index, "body")
@@ -154,6 +167,9 @@ async def _map(node: d.Map, state: State, frame: Frame) -> State:
             if (result := lookup(after, path)) is MISSING:
                 message = f"Item {index} left nothing at '{path}'."
                 raise state_invalid("missing_map_result", message, "Check resultPath.")
+            if not path and any(each.is_long for each in frame.maps):
+                result = own_part(after, state)
+                await journal.warn(f"Step '{node.label}': {_NOT_COPIED}")
             budget.spend(result, f"The result of item {index}")
             return result
         except SkillyardError as error:
@@ -170,6 +186,8 @@ async def _map(node: d.Map, state: State, frame: Frame) -> State:
             {"index": index, "item": items[index], "error": msgspec.json.decode(_json(each.error))}
             for index, each in sorted(failures.items())
         ]
+    if mapped.was_hidden:
+        await journal.warn(f"Step '{node.label}': {_NOT_SHOWN.format(node.items_path)}")
     if failures:
         text = f"Step '{node.label}': {len(failures):,} of {len(items):,} items failed."
         await journal.warn(text)

@@ -4,7 +4,7 @@ A state is never changed in place. Each step makes a new one, so branches can sh
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import msgspec
@@ -14,6 +14,8 @@ from skillyard.core.json_text import leaves
 from skillyard.workflows import document as d
 
 State: TypeAlias = dict[str, Any]
+Steps: TypeAlias = tuple[str, ...]
+"""A path that has been split."""
 
 MISSING: Any = object()
 
@@ -30,7 +32,11 @@ def steps_of(path: str, state: Any = ()) -> list[str]:
 
 def lookup(value: Any, path: str) -> Any:
     """Return the value at a path such as `a.b.0`, or `MISSING`."""
-    for step in steps_of(path, value if isinstance(value, dict) else ()):
+    return value_at(value, steps_of(path, value if isinstance(value, dict) else ()))
+
+
+def value_at(value: Any, steps: Iterable[str]) -> Any:
+    for step in steps:
         if isinstance(value, dict) and step in value:
             value = value[step]
         elif isinstance(value, list) and _INDEX.fullmatch(step) and int(step) < len(value):
@@ -38,6 +44,22 @@ def lookup(value: Any, path: str) -> Any:
         else:
             return MISSING
     return value
+
+
+def replaced(state: State, values: Mapping[Steps, Any]) -> State:
+    """Return the state with these values. Only what holds them is copied."""
+    state = dict(state)
+    for steps, value in values.items():
+        holder: Any = state
+        for step in steps[:-1]:
+            key = _key(holder, step)
+            holder[key] = holder = holder[key].copy()
+        holder[_key(holder, steps[-1])] = value
+    return state
+
+
+def _key(holder: Any, step: str) -> str | int:
+    return int(step) if isinstance(holder, list) else step
 
 
 def items_at(path: str, state: State) -> list[Any]:

@@ -19,6 +19,7 @@ from skillyard.runtime.jobs.turn import load, take_turn, within_time
 from skillyard.runtime.run_model import open_model
 from skillyard.tools.submit import SUBMIT, Submit
 from skillyard.workflows.budget import Budget
+from skillyard.workflows.code_sandbox import CodeSandbox
 from skillyard.workflows.context import AgentStep, WorkflowContext
 from skillyard.workflows.document import Workflow
 from skillyard.workflows.interpreter import interpret
@@ -46,6 +47,12 @@ async def run_workflow(run: RunContext, job: WorkflowJob) -> Any:
         agents = _Agents(run, job.withheld, budget, stack)
         if job.needs_model:
             await agents.model()  # before the clock starts, since it may have to be downloaded
+        code = None
+        if run.sandboxes:
+            code = CodeSandbox(
+                run.sandboxes.backend, run.workspace.folder, limits, run.started.project
+            )
+            stack.push_async_callback(code.aclose)
         context = WorkflowContext(
             journal=journal,
             limits=limits,
@@ -54,9 +61,10 @@ async def run_workflow(run: RunContext, job: WorkflowJob) -> Any:
             gate=run.tools.gate,
             tools=run.toolbox.offered,
             workspace=run.workspace,
-            sandbox=run.sandboxes.backend if run.sandboxes else None,
+            code=code,
             commands=run.tools.commands,
             load_skill=load_skill,
+            sop=job.rubric,
             rubric=sections_of(job.rubric),
             recorded={
                 (type(x.data), x.data.path): x.data
