@@ -157,7 +157,7 @@ def test_the_state_of_verify_can_read_the_submission():
         ("filled", 0.3, {}, "completed"),
         ("filled", 0.29, {}, "failed"),
         ("filled", 0.7, {"override": {"below": 0.8}}, "failed"),
-        ("", 0.4, {}, "failed"),
+        ("", 0.4, {}, "completed"),
     ],
 )
 def test_a_filled_field_falls_only_below_the_override(text, yes, more, status):

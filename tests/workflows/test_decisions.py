@@ -1,5 +1,7 @@
 """The nodes that a judge decides: judge, pick, sift, route, and the `ask` predicate."""
 
+import asyncio
+
 import pytest
 
 from tests.support.model_server import judged
@@ -65,6 +67,16 @@ def test_pick_may_choose_none_and_asks_nothing_about_an_empty_list(items):
     assert result.calls["judge"] == len(items)
 
 
+@pytest.mark.parametrize(
+    ("more", "seen"),
+    [({}, {"items": [{}], "t": 1}), ({"state": {"x": "{t}"}}, {"x": 1}), ({"state": {}}, {})],
+)
+def test_pick_shows_its_state_or_else_all(more, seen):
+    judge = Judge({"pick": "item_0"})
+    output(pick(**more), {"items": [{}], "t": 1}, judge=judge)
+    assert judge.asked[0][0] == seen
+
+
 def test_pick_takes_up_to_240_items():
     judge = Judge({"pick": "item_239"})
     assert output(pick(), {"items": [{}] * 240}, judge=judge)["p"]["index"] == 239
@@ -118,8 +130,14 @@ def test_the_items_of_a_sift_do_not_hide_its_state():
     assert judge.asked[0][0] == {"context": {"items": "in stock"}, "items": {"0": "a"}}
 
 
-def route(**fields):
-    branches = {name: {"criteria": f"If {name}", "body": put("went", name)} for name in "ab"}
+def test_a_sift_that_describes_its_items_also_shows_them_whole():
+    judge, item = Judge({"0.urgent": True, "0.team": "tech", "0.anger": 0}), {"a": "x", "b": 2}
+    output(sift(describe="{item.a}"), {"items": [item], "other": 1}, judge=judge)
+    assert judge.asked[0][0] == {"items": {"0": "x"}, "details": {"0": item}}
+
+
+def route(names="ab", **fields):
+    branches = {name: {"criteria": f"If {name}", "body": put("went", name)} for name in names}
     return flow(node("route", "r", branches=branches, **fields))
 
 
@@ -140,6 +158,58 @@ def test_a_route_by_value_needs_no_judge(given, taken):
         "r": written,
         "went": taken,
     }
+
+
+@pytest.mark.parametrize(
+    ("value", "otherwise", "outcome"),
+    [
+        ("a", None, "a"),
+        (True, None, "true"),
+        (2, "a", "2"),
+        (None, "a", "a"),
+        (None, None, "route_missing"),
+        (..., None, "route_missing"),
+        ("z", None, "route_unknown"),
+        (False, "a", "route_type"),
+        (3, None, "route_type"),
+        ([], "a", "route_type"),
+        ({}, "a", "route_type"),
+    ],
+)
+def test_a_route_by_value_takes_a_branch_or_says_why_not(value, otherwise, outcome):
+    document = route(["a", "true", "2", "null", "[]"], valuePath="x.v", otherwise=otherwise)
+    document["root"]["steps"].insert(0, put("x", {} if value is ... else {"v": value}))
+    result = run(document)
+    assert (result.error.reason if result.error else result.output["went"]) == outcome
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        flow(node("judge", "r", state={}, out="Rating", timeoutMs=5, evidence="off")),
+        pick(timeoutMs=5, evidence="if_supported"),
+        sift(timeoutMs=5),
+        route(state={}, instructions="Where?", timeoutMs=5),
+        flow(escalate({"predicate": "ask", "instructions": "Risky?", "timeoutMs": 5})),
+    ],
+)
+def test_a_judge_that_passes_its_timeout_fails(document):
+    async def never(state, questions):
+        await asyncio.Event().wait()
+
+    error = failure(document, {"items": [{}]}, judge=never)
+    assert error.code == "judge_failed" and "5 ms" in error.message
+
+
+def test_an_answer_that_stays_unclear_is_kept_with_a_warning(rig):
+    rig.server.script(*[judged(urgent=(False, 0.05), team="tech", anger=0)] * 2)
+    with rig.yard() as yard:
+        result = yard.workflows.run(RATE, {"note": "Invoice?"})
+    assert (result.output["r"]["urgent"], result.output["r$answers"]["min_confidence"]) == (
+        False,
+        0,
+    )
+    assert ["unclear on urgent," in warning for warning in result.warnings] == [True]
 
 
 @pytest.mark.parametrize(

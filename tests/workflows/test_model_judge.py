@@ -7,7 +7,7 @@ import pytest
 from skillyard.core.errors import SkillyardError
 from skillyard.core.judgement import Question
 from skillyard.workflows.judges import ask_model
-from skillyard.workflows.questions import value_of
+from skillyard.workflows.questions import confidence_of, value_of
 from tests.models.asking import with_model
 from tests.support.model_server import ModelServer, judged, say, weighed
 from tests.workflows.asking import ALL, TEAM, TONE, URGENT, probabilities, sources
@@ -35,10 +35,34 @@ def test_without_logprobs_the_model_states_its_probabilities(server, provider):
     assert sources(judgement) == {"stated"} and len(server.requests) == 1
 
 
-def test_a_stated_answer_stands_however_unsure(server):
-    server.script(judged({"3.urgent": (False, 0.1)}, team=("sales", 0), tone=(0, 0.2)))
-    answers = ask(server, ALL).answers
-    assert [value_of(question, answers[question.id]) for question in ALL] == [False, "sales", 0]
+@pytest.mark.parametrize(
+    ("question", "replies", "value", "confidence"),
+    [
+        (URGENT, [(True, 0.05)], False, 0.9),
+        (URGENT, [(True, 0.5)], True, 0),
+        (URGENT, [(False, 0.5)], False, 0.002),
+        (URGENT, [(False, 0.05), (False, 0.95)], False, 0.9),
+        (URGENT, [(False, 0.05), (False, 0.05)], False, 0),
+        (URGENT, [(False, 0.05), None], False, 0),
+        (URGENT, [None, (False, 0.05)], False, 0),
+        (TEAM, [("sales", 0.4)], "sales", 0.1),
+        (TEAM, [("sales", 0.3), ("bugs", 1)], "bugs", 1),
+        (TEAM, [("sales", 0), ("sales", 0)], "sales", 0),
+        (TONE, [(0, 0.2), (0, 0.2)], 0, 0),
+    ],
+)
+def test_an_unlikely_yes_is_no_and_an_unclear_answer_is_asked_again(
+    server, question, replies, value, confidence
+):
+    server.script(*(judged({question.id: each}) if each else say("Hmm.") for each in replies))
+    answer = ask(server, [question]).answers[question.id]
+    assert (value_of(question, answer), confidence_of(question, answer)) == (value, confidence)
+    assert len(server.requests) == len(replies)
+
+
+def test_a_clear_answer_stands_while_another_is_asked_again(server):
+    server.script(judged(team=("bugs", 1), tone=(2, 0)), judged(team=("sales", 0), tone=(2, 1)))
+    assert probabilities(ask(server, [TEAM, TONE])) == [[0, 1, 0], [0, 0, 1]]
 
 
 @pytest.mark.parametrize("provider", ["openai-chat", "openai"])

@@ -20,10 +20,12 @@ class Question(msgspec.Struct, frozen=True):
     options: dict[str, str]
 
 
-class Answer(msgspec.Struct, frozen=True):
+class Answer(msgspec.Struct, frozen=True, omit_defaults=True):
     probabilities: dict[str, float]
     """One for each option. They add up to 1."""
     source: Literal["logprobs", "stated", "host"]
+    is_unclear: bool = False
+    """The model's own figure spoke against its answer, so the answer has no confidence."""
 
 
 class Judgement(Tagged, frozen=True, tag="judgement"):

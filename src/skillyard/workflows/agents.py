@@ -9,6 +9,7 @@ from skillyard.core.errors import SkillyardError
 from skillyard.core.judgement import Question
 from skillyard.core.text import counted
 from skillyard.workflows import document as d
+from skillyard.workflows.blanks import is_blank
 from skillyard.workflows.context import AgentStep, Frame
 from skillyard.workflows.decisions import ask_judge
 from skillyard.workflows.questions import level_of, questions_of, record
@@ -59,7 +60,12 @@ async def _review(
     drive, questions = len(verdicts) + 1, questions_of(frame.schemas[verify.out])
     state = state | {node.as_ or node.label: submission, "submission": submission}
     seen = frame.fill(verify.state, state) | {"submission": submission}
-    answers = await ask_judge(seen, questions, frame.at("verify", drive), has_slot=True)
+    fields, inner = submission if isinstance(submission, dict) else {}, frame.at("verify", drive)
+    asked = [q for q in questions if not (q.id in fields and is_blank(fields[q.id]))]
+    answers = {}
+    if asked or frame.context.journal.has_begun(inner.path):
+        answers = await ask_judge(seen, asked, inner, has_slot=True)
+    questions = [q for q in questions if q.id in answers]  # a resumed run keeps its verdicts
     failed = {
         q.id: q.text
         for q in questions

@@ -1,5 +1,6 @@
 """Runs the steps that a judge decides: judge, pick, sift, route and the `ask` predicate."""
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -7,12 +8,13 @@ from typing import Any
 import msgspec
 
 from skillyard.core.errors import SkillyardError
-from skillyard.core.events import ModelCall
+from skillyard.core.events import ModelCall, Warned
 from skillyard.core.judgement import Answer, Judgement, Question
 from skillyard.storage.journal import Facts
 from skillyard.workflows import document as d
 from skillyard.workflows.budget import fan_out
 from skillyard.workflows.context import Frame
+from skillyard.workflows.predicates import holds, type_of
 from skillyard.workflows.questions import (
     MAX_OPTIONS,
     confidence_of,
@@ -25,7 +27,6 @@ from skillyard.workflows.state import (
     MISSING,
     State,
     as_text,
-    holds,
     items_at,
     lookup,
     state_invalid,
@@ -38,7 +39,12 @@ _Answers = dict[str, Answer]
 
 
 async def ask_judge(
-    seen: Any, questions: Sequence[Question], frame: Frame, *, has_slot: bool = False
+    seen: Any,
+    questions: Sequence[Question],
+    frame: Frame,
+    timeout_ms: int | None = None,
+    *,
+    has_slot: bool = False,
 ) -> _Answers:
     """Ask the judge about `seen`, with secrets redacted, as the effect at the frame's path."""
     context = frame.context
@@ -51,7 +57,17 @@ async def ask_judge(
             )
             for q in questions
         ]
-        return await context.agents.judge(hide.fact(seen), asked), ()
+        try:
+            async with asyncio.timeout(timeout_ms and timeout_ms / 1000) as clock:
+                judgement = await context.agents.judge(hide.fact(seen), asked)
+        except TimeoutError:
+            if not clock.expired():
+                raise
+            message = f"The judge did not answer within {timeout_ms:,} ms."
+            raise SkillyardError("judge_failed", message, "Raise timeoutMs.") from None
+        unclear = ", ".join(name for name, each in judgement.answers.items() if each.is_unclear)
+        text = f"Step {frame.path}: the judge was unclear on {unclear}, so the confidence is 0."
+        return judgement, [Warned(text)] if unclear else []
 
     async with nullcontext() if has_slot else context.budget.slots:
         action = ModelCall("judge", d.digest({"state": seen, "questions": questions}))
@@ -63,13 +79,14 @@ async def evaluate(predicate: d.Predicate, state: State, frame: Frame) -> bool:
         return holds(predicate, state)
     options = {side: predicate.criteria.get(side, "") for side in ("true", "false")}
     question = Question("holds", "boolean", predicate.instructions, options)
-    answers = await ask_judge(frame.visible(predicate.state, state), [question], frame)
+    seen = frame.visible(predicate.state, state)
+    answers = await ask_judge(seen, [question], frame, predicate.timeout_ms)
     return level_of(question, answers[question.id]) >= predicate.gte
 
 
 async def judge(node: d.Judge, state: State, frame: Frame) -> State:
     questions = questions_of(frame.schemas[node.out])
-    answers = await ask_judge(frame.fill(node.state, state), questions, frame)
+    answers = await ask_judge(frame.fill(node.state, state), questions, frame, node.timeout_ms)
     return _with_answers(node.as_, _values(questions, answers), questions, answers)
 
 
@@ -86,7 +103,8 @@ async def pick(node: d.Pick, state: State, frame: Frame) -> State:
     question = Question("pick", "choice", node.instructions, options)
     answers = {question.id: Answer({_NONE: 1.0}, "host")}
     if items:
-        answers = await ask_judge(frame.visible(node.state, state), [question], frame)
+        seen = frame.visible(node.state, state)
+        answers = await ask_judge(seen, [question], frame, node.timeout_ms)
     picked: State = {"index": None, "item": None, "none": True, "option": None}
     if (option := str(value_of(question, answers[question.id]))) != _NONE:
         index = int(option.removeprefix("item_"))
@@ -113,7 +131,9 @@ async def sift(node: d.Sift, state: State, frame: Frame) -> State:
             for i in batch
         }
         seen = context | {"items": texts}
-        answers = await ask_judge(seen, asked, frame.at("batches", number))
+        if node.describe:
+            seen["details"] = {str(index): items[index] for index in batch}
+        answers = await ask_judge(seen, asked, frame.at("batches", number), node.timeout_ms)
         return [{q.id: answers[f"{index}.{q.id}"] for q in questions} for index in batch]
 
     by_batch = await fan_out(len(batches), frame.context.limits.concurrency, ask_batch)
@@ -132,18 +152,35 @@ async def route(node: d.Route, state: State, frame: Frame) -> tuple[str, State]:
     """Return the name of the branch to take, and the keys to write before it runs."""
     if node.value_path:
         value = None if (found := lookup(state, node.value_path)) is MISSING else found
-        fallback = as_text(value) not in node.branches
-        taken = str(node.otherwise) if fallback else as_text(value)
-        written = {"value": value, "taken": taken, "fallback": fallback}
+        is_named = isinstance(value, str | int | float) and as_text(value) in node.branches
+        taken = as_text(value) if is_named else _otherwise(node, value, frame)
+        written = {"value": value, "taken": taken, "fallback": not is_named}
         return taken, {node.as_: written} if node.as_ else {}
     options = {name: branch.criteria for name, branch in node.branches.items()}
     question = Question("branch", "choice", node.instructions or "", options)
-    answers = await ask_judge(frame.visible(node.state, state), [question], frame)
+    answers = await ask_judge(frame.visible(node.state, state), [question], frame, node.timeout_ms)
     chosen = str(value_of(question, answers[question.id]))
     unsure = bool(node.unsure and confidence_of(question, answers[question.id]) < node.unsure.gte)
     taken = node.unsure.branch if node.unsure and unsure else chosen
     written = {"branch": chosen, "taken": taken, "unsure": unsure}
     return taken, _with_answers(node.as_, written, [question], answers) if node.as_ else {}
+
+
+def _otherwise(node: d.Route, value: Any, frame: Frame) -> str:
+    """Return the branch for a value that names none. A resumed run keeps to the one it took."""
+    path, can_fall_back = node.value_path, value is None or isinstance(value, str)
+    inside = frame.at("branches", node.otherwise, "body").path
+    was_taken = (step.startswith(inside) for _, step in frame.context.recorded)
+    if node.otherwise and (can_fall_back or any(was_taken)):
+        return node.otherwise
+    if not can_fall_back:
+        message = f"'{path}' is of type {type_of(value)}, and names no branch."
+        raise state_invalid("route_type", message, "Have an earlier step turn it into text.")
+    fix = "Name a branch for that case as `otherwise`."
+    if value is None:
+        raise state_invalid("route_missing", f"'{path}' is absent or null.", fix)
+    message = f"'{path}' names none of the branches: {', '.join(node.branches)}."
+    raise state_invalid("route_unknown", message, fix)
 
 
 def _keeps(keep: d.Keep | None, questions: Sequence[Question], answers: _Answers) -> bool:

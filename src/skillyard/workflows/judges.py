@@ -24,7 +24,7 @@ _PLAIN = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _PHRASE = re.compile(r"[A-Za-z][A-Za-z0-9 ,.'-]{0,63}")
 _MAX_ENUM_VALUES = 1_000  # In one schema. OpenAI refuses more.
 _ATTEMPTS = 2
-_LEAD = 0.001  # The given answer stays this far above a tie, however unsure the model is.
+_LEAD = 0.001  # How far above a tie an answer is put, where its own figure would not keep it.
 
 
 class _UnusableReplyError(Exception):
@@ -91,20 +91,31 @@ async def ask_model(
     questions: Sequence[Question],
     on_waste: Callable[[Usage], Awaitable[None]] | None = None,
 ) -> Judgement:
-    """Ask a model all the questions in one request. Retry once if the reply is unusable.
+    """Ask a model all the questions in one request. Retry once after an unusable or unclear reply.
 
     If that ends in an error, `on_waste` is told what the replies had used.
     """
     usage, problem = NO_USAGE, ""
+    answers: dict[str, Answer] = {}
     try:
         for _ in range(_ATTEMPTS):
             again = problem and f"Your last reply {problem}. Answer every question, in JSON alone."
             reply = await model.respond(_request(state, questions, again), lambda _: None)
             usage += reply.usage
             try:
-                return Judgement(_model_answers(reply, questions), usage)
+                given = _model_answers(reply, questions)
             except _UnusableReplyError as error:
                 problem = str(error)
+                continue
+            answers = given | {name: old for name, old in answers.items() if not old.is_unclear}
+            if not (unclear := [name for name, answer in answers.items() if answer.is_unclear]):
+                break
+            problem = (
+                f"gives its own answer to '{unclear[0]}' less chance than a guess. "
+                "Give the likeliest answer, and the probability that this answer is right"
+            )
+        if answers:
+            return Judgement(answers, usage)
         raise SkillyardError(
             "judge_failed",
             f"{model.name} was asked twice to judge, and its last reply {problem}.",
@@ -192,7 +203,7 @@ def _model_answers(reply: AssistantMessage, questions: Sequence[Question]) -> di
         if found := _from_logprobs(reply.tokens, key, label, options):
             answers[question.id] = Answer({options[x]: found[x] for x in options}, "logprobs")
         elif _is_weight(stated := entry.get("probability")) and stated <= 1:
-            answers[question.id] = Answer(_spread(question, options[label], stated), "stated")
+            answers[question.id] = _stated(question, options[label], stated)
         else:
             raise _UnusableReplyError(f"gives no probability from 0 to 1 for '{question.id}'")
     return answers
@@ -217,18 +228,23 @@ def _given_label(answer: object, options: dict[str, str]) -> str | None:
     return next(alike, None)
 
 
-def _spread(question: Question, given: str, stated: float) -> dict[str, float]:
+def _stated(question: Question, given: str, stated: float) -> Answer:
     """Give the stated probability to the answer, and the rest to the other options.
 
     For a score, the rest goes only to the next levels, so that it hardly moves the mean.
+
+    An unlikely yes is a no. Any other answer that is less likely than a guess is unclear: the
+    figure of a "no" may be meant as that of yes, and a choice's does not say what is likelier.
     """
     others = [option for option in question.options if option != given]
-    tie = 1 / len(question.options)
+    guess = tie = 1 / len(question.options)
+    is_yes = question.kind == "boolean" and given == "true"
     if question.kind == "score":
         others, tie = [level for level in others if abs(int(level) - int(given)) == 1], 0.5
-    kept = max(float(stated), tie + _LEAD) if others else 1.0
+    kept = max(float(stated), 0 if is_yes else tie + _LEAD) if others else 1.0
     doubt = {option: round((1 - kept) / len(others), 12) for option in others}
-    return dict.fromkeys(question.options, 0.0) | doubt | {given: kept}
+    probabilities = dict.fromkeys(question.options, 0.0) | doubt | {given: kept}
+    return Answer(probabilities, "stated", bool(others) and not is_yes and stated < guess)
 
 
 def _from_logprobs(

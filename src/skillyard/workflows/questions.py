@@ -129,6 +129,8 @@ def level_of(question: Question, answer: Answer) -> float:
 
 def confidence_of(question: Question, answer: Answer) -> float:
     """Scale the probability of an answer's value from a blind guess (0) to certainty (1)."""
+    if answer.is_unclear:
+        return 0.0
     if len(question.options) == 1:
         return 1.0
     guess = 1 / len(question.options)

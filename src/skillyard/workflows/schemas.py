@@ -12,6 +12,7 @@ from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
 from skillyard.core.text import shorten
 from skillyard.tools.submit import errors_in
+from skillyard.workflows.blanks import referred, with_nulls
 
 _REFERENCE = re.compile(r'"\$ref":"#/definitions/([^"/]+)')
 _MAY_ADD_KEYS = {"$ref", "patternProperties", "allOf", "anyOf", "oneOf", "if"}
@@ -67,6 +68,11 @@ def _applying(schema_id: str) -> str:
     return f"Applying the schema {schema_id}"
 
 
+def as_submitted(value: Any, schema: dict[str, Any]) -> Any:
+    """Return what an agent's submission counts as, before it is checked."""
+    return with_nulls(declared(value, schema), schema)
+
+
 def declared(value: Any, schema: dict[str, Any], root: dict[str, Any] | None = None) -> Any:
     """Return `value` without the keys that its schema does not name, at any depth."""
     root = root or schema
@@ -94,9 +100,7 @@ def _resolved(schema: Any, root: dict[str, Any]) -> dict[str, Any]:
         if "properties" in schema:
             return schema
         if str(schema.get("$ref")).partition("/")[0] == "#":
-            steps, schema = schema["$ref"].split("/")[1:], root
-            for step in steps:
-                schema = schema.get(step) if isinstance(schema, dict) else None
+            schema = referred(schema, root)
         elif len(others) == 1:
             schema = others[0]
         else:

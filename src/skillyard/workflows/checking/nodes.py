@@ -18,7 +18,7 @@ _CALLS: _Forms = {
 }
 _ROUTES: _Forms = {
     "a judge": (("state", "instructions"), ("unsure",)),
-    "valuePath": (("valuePath", "otherwise"), ()),
+    "valuePath": (("valuePath",), ("otherwise",)),
 }
 _ENV_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 

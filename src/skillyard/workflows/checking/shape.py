@@ -27,6 +27,19 @@ _KINDS: dict[type[t.Type], tuple[str, tuple[type, ...]]] = {
 }
 _BOUNDS = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
 
+# What AgentRun has and Skillyard does not, each with what to use instead.
+_JUDGED = ("judge", "pick", "sift", "route", "ask")
+_ONE_JUDGE = "Remove it. The judge is the run's model (--model), or the host's own function."
+_UNSUPPORTED_FIELDS = {(tag, name): _ONE_JUDGE for tag in _JUDGED for name in ("provider", "model")}
+_NEVER_RETRIED = (
+    "effect_not_granted", "effect_produces_missing", "effect_path_escape", "effect_code_unsafe",
+    "effect_unknown_transport", "output_invalid", "state_invalid",
+)  # fmt: skip
+_UNSUPPORTED_VALUES = {
+    ("context", "fork"): "Use `context: fresh`, and give the agent what it needs in `state`.",
+    ("evidence", "required"): "Use `if_supported`, or fetch the evidence in an earlier step.",
+} | {("on", x): "Use effect_timeout, effect_exit or effect_transport." for x in _NEVER_RETRIED}
+
 
 def read_workflow(data: Any, found: Findings) -> Workflow:
     workflow: Workflow = _read(data, _workflow_type(), (), found)
@@ -70,7 +83,9 @@ def _struct(value: dict[str, Any], struct: t.StructType, place: Place, found: Fi
     absent = [name for name in fields if name not in value]
     owner = f"The {struct.tag} {struct.tag_field}" if struct.tag else _name(place)
     for key in value:
-        if key not in fields and key != struct.tag_field:
+        if fix := _UNSUPPORTED_FIELDS.get((str(struct.tag), key)):
+            found.add((*place, key), "unsupported_field", f"'{key}' is not supported.", fix)
+        elif key not in fields and key != struct.tag_field:
             guess = did_you_mean(key, absent)
             fix = guess.strip() or "Remove it, or move it under a node's 'metadata'."
             found.add((*place, key), "unknown_field", f"{owner} has no field '{key}'.", fix)
@@ -106,6 +121,10 @@ def _fits(value: Any, expected: t.Type) -> bool:
 
 
 def _refuse(value: Any, options: tuple[t.Type, ...], place: Place, found: Findings) -> None:
+    key = next((step for step in reversed(place) if isinstance(step, str)), "")
+    if isinstance(value, str) and (fix := _UNSUPPORTED_VALUES.get((key, value))):
+        found.add(place, "unsupported_field", f"`{key}: {value}` is not supported.", fix)
+        return
     described = [_describe(each) for each in options if not isinstance(each, t.NoneType)]
     wanted = " or ".join(dict.fromkeys(described))
     fix = f"Write {wanted}."
