@@ -106,6 +106,7 @@ def test_a_date_with_the_day_or_the_month_first_is_refused_as_ambiguous(text):
         ("at", "span_invalid", ["in 0s", "in -5m", "in 10", "in a while"]),
         ("every", "span_invalid", ["", "0m", "10", "1.5h", "1M", "1y", "999w", "9" * 9999 + "s"]),
         ("cron", "cron_invalid", ["", "* * * *", "* * * * * *", "61 * * * *", "*/0 * * * *"]),
+        ("cron", "cron_invalid", ["0 9 * * 8-1", "0 9 * * FRI-MON/0", "0 9 * * SAT-"]),
         ("cron", "cron_invalid", ["@reboot", "0 9 * * FUNDAY", "0 0 30 2 *", "9" * 9999]),
         ("cron", "cron_invalid", ["0 0 */31 * 1#2", "0 0 * * ²L", "0 0 L,1/2/3- * *"]),
     ],
@@ -115,6 +116,26 @@ def test_what_cannot_be_read_is_refused_in_a_line_that_names_the_field(field, co
         error = refusal(**{field: text})
         assert (error.code, error.message.split(":")[0]) == (code, field), text
         assert len(error.message) < 140
+
+
+@pytest.mark.parametrize(
+    ("days", "fires_on"),
+    {
+        "SAT-SUN": "Sat Sun",
+        "mon-sun": "Mon Tue Wed Thu Fri Sat Sun",
+        "FRI-MON": "Mon Fri Sat Sun",
+        "6-0": "Sat Sun",
+        "6-7": "Sat Sun",
+        "7-2": "Mon Tue Sun",
+        "SUN-SUN": "Sun",
+        "WED,SAT-1": "Mon Wed Sat Sun",
+        "THU-TUE/2": "Mon Thu Sat",
+    }.items(),
+)
+def test_a_range_of_days_may_run_past_the_end_of_the_week(days, fires_on):
+    week = (NOW + day * 86_400_000 for day in range(7))
+    fired = {datetime.fromisoformat(first(now=now, cron=f"0 9 * * {days}")) for now in week}
+    assert {f"{each:%a}" for each in fired} == set(fires_on.split())
 
 
 def test_exactly_one_of_at_every_and_cron_is_needed():

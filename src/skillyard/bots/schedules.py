@@ -34,6 +34,8 @@ _CRON_ALIASES = {
 }
 _LONGEST_CRON = 500
 _DAY = timedelta(days=1)
+_DAY_NUMBERS = {name: n for n, name in enumerate(("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"))}
+_DAY_NUMBERS |= {str(n): n for n in range(8)}
 
 
 def next_after(timing: Timing, after: int) -> int | None:
@@ -122,6 +124,7 @@ class _CronTimes:
             raise cron_invalid(cron, f"is over {_LONGEST_CRON} characters long")
         if len(self._fields) != 5:
             raise cron_invalid(cron, "does not have five fields")
+        self._fields[4] = ",".join(map(_unwrapped, self._fields[4].split(",")))
         try:
             parsed = _cron_walls(self._fields, datetime.min)
         except CronSimError as error:
@@ -164,6 +167,17 @@ class _CronTimes:
         if len(self._hours) == 24:
             return showings(wall, self._zone)
         return (instant_of(wall, self._zone),)
+
+
+def _unwrapped(days: str) -> str:
+    """Spell out a range that runs past the week's end, such as FRI-MON, which cronsim refuses."""
+    parts = re.fullmatch(r"(\w+)-(\w+)(?:/([1-9]))?", days.upper())
+    if not parts or not {parts[1], parts[2]} <= _DAY_NUMBERS.keys():
+        return days
+    first, last = _DAY_NUMBERS[parts[1]], _DAY_NUMBERS[parts[2]]
+    if first <= last:
+        return days
+    return ",".join(str(day % 7) for day in range(first, last + 8, int(parts[3] or 1)))
 
 
 def cron_invalid(cron: Cron, problem: str) -> SkillyardError:
