@@ -64,7 +64,7 @@ async def deliver(node: d.Deliver, state: State, frame: Frame) -> State:
 
 async def _require_file(path: str, frame: Frame) -> None:
     """Raise unless the file exists. A replay does not look: a later step may have moved it."""
-    if frame.has_ended:
+    if frame.has_ended or frame.context.is_dry:
         return
     workspace = frame.context.workspace
     area, inner = workspace.locate(path, None)

@@ -59,6 +59,8 @@ class WorkflowContext(msgspec.Struct, frozen=True, kw_only=True):
     rubric: Mapping[str, str]
     recorded: Mapping[tuple[type, str], Any]
     """The step events from before a resume, by type and path."""
+    is_dry: bool = False
+    """In a dry run, a call's result is made up, a loop runs once, and nothing waits."""
 
 
 class Frame(NamedTuple):

@@ -27,6 +27,17 @@ def children(node: d.Node) -> list[tuple[Place, d.Node]]:
     return []
 
 
+def find(node: d.Node, path: str) -> tuple[Place, d.Node]:
+    """Follow an execution path that starts inside `node`. Return the last node, and its place."""
+    if isinstance(node, d.Map | d.Loop):
+        path = path.split("/", 2)[-1]  # past items/N or iterations/N
+    for place, child in children(node):
+        if f"{path}/".startswith(start := "".join(f"{step}/" for step in place)):
+            within, found = find(child, path[len(start) :])
+            return place + within, found
+    return (), node
+
+
 def pointer(place: Place) -> str:
     """Write a place as a JSON Pointer, such as `/root/steps/0`."""
     return "".join(f"/{str(step).replace('~', '~0').replace('/', '~1')}" for step in place)

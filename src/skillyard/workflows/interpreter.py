@@ -9,12 +9,13 @@ from typing import Any
 
 import msgspec
 
-from skillyard.core.errors import RunStopped, SkillyardError
+from skillyard.core.errors import Failure, RunStopped, SkillyardError
 from skillyard.core.events import ItemFailed, StepEnded, StepStarted
 from skillyard.core.fs.faults import StorageFault
 from skillyard.core.results import Wait
+from skillyard.core.text import shorten
 from skillyard.storage.approvals import answer_to, request_id
-from skillyard.workflows import agents, calls, code, decisions
+from skillyard.workflows import agents, calls, code, decisions, graph, made_up
 from skillyard.workflows import document as d
 from skillyard.workflows.budget import fan_out
 from skillyard.workflows.context import Frame, WorkflowContext
@@ -106,6 +107,8 @@ async def _step(node: d.Node, state: State, frame: Frame) -> State:
             written = await agents.generate(node, state, frame)
         case d.Code():
             written = await code.transform(node, state, frame)
+        case d.Call() if frame.context.is_dry:
+            written = {node.as_: await made_up.result_of(node, state, frame)}
         case d.Call():
             written = {node.as_: await calls.call(node, state, frame)}
         case d.Judge():
@@ -183,7 +186,7 @@ async def _map(node: d.Map, state: State, frame: Frame) -> State:
         written = {node.as_: await fan_out(len(items), at_once, run_item)}
     if node.on_item_failure == "collect":
         written[node.failed_as or f"{node.as_}$failed"] = [
-            {"index": index, "item": items[index], "error": msgspec.json.decode(_json(each.error))}
+            _failed_item(node, index, items[index], each.error, frame)
             for index, each in sorted(failures.items())
         ]
     if mapped.was_hidden:
@@ -192,6 +195,14 @@ async def _map(node: d.Map, state: State, frame: Frame) -> State:
         text = f"Step '{node.label}': {len(failures):,} of {len(items):,} items failed."
         await journal.warn(text)
     return written
+
+
+def _failed_item(node: d.Map, index: int, item: Any, error: Failure, frame: Frame) -> State:
+    """Describe a collected failure. The first four keys are AgentRun's."""
+    _, step = graph.find(node, (error.step or "").removeprefix(f"{frame.path}/"))
+    brief = {"item_index": index, "label": step.label, "code": error.code}
+    whole = {"index": index, "item": item, "error": msgspec.json.decode(_json(error))}
+    return brief | {"message": shorten(error.message, 300)} | whole
 
 
 def _result_key(node: d.Node) -> str:
@@ -207,7 +218,8 @@ def _json(value: Any) -> bytes:
 async def _loop(node: d.Loop, state: State, frame: Frame) -> State:
     for index in range(node.max_iters):
         state = await _run(node.body, state, frame.at("iterations", index, "body"))
-        if await decisions.evaluate(node.until, state, frame.at("iterations", index, "until")):
+        is_met = await decisions.evaluate(node.until, state, frame.at("iterations", index, "until"))
+        if is_met or frame.context.is_dry:
             return state
     text = f"Step '{node.label}' reached maxIters ({node.max_iters}) before `until` held."
     await frame.context.journal.warn(text)
@@ -215,7 +227,7 @@ async def _loop(node: d.Loop, state: State, frame: Frame) -> State:
 
 
 async def _escalate(node: d.Escalate, state: State, frame: Frame) -> None:
-    if not await decisions.evaluate(node.when, state, frame.at("when")):
+    if not await decisions.evaluate(node.when, state, frame.at("when")) or frame.context.is_dry:
         return
     journal, summary = frame.context.journal, frame.describe(node.summary, state)
     name = request_id(journal, frame.path, "escalation", summary)
