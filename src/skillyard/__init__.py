@@ -16,6 +16,7 @@ from skillyard.core.results import (
     RunResult,
     Status,
     Undone,
+    UnknownEffect,
     Wait,
     WorkflowResult,
 )
@@ -38,6 +39,7 @@ __all__ = [
     "Status",
     "Toolbox",
     "Undone",
+    "UnknownEffect",
     "Usage",
     "Verdict",
     "Wait",

@@ -197,8 +197,7 @@ def test_a_stuck_tool_is_left_behind_at_its_deadline_as_unknown(rig, how):
         result = yard.workflows.run(flow(how("names", step)), {"names": ["a"]})
     assert (ended, result.calls["tool"]) == ([], 1)
     release.set()
-    code = result.error.code if how is each else result.output["failed"][0]["error"]["code"]
-    assert code == "effect_deadline_exceeded"
+    assert result.error.code == "effect_deadline_exceeded"
     assert "items/0/body/attempts/1 is unknown: stuck" in result.warnings[0]
 
 

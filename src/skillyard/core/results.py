@@ -149,10 +149,21 @@ class ExecResult(RunResult, frozen=True, kw_only=True):
     output_text_truncated: bool = False
 
 
+class UnknownEffect(msgspec.Struct, frozen=True):
+    """A call that may have taken effect wholly, partly or not at all."""
+
+    step: str
+    """Its execution path."""
+    tool: str
+    idempotency_key: str
+    """The key that the call was given."""
+
+
 class WorkflowResult(RunResult, frozen=True, kw_only=True):
     digest: str
     calls: dict[str, int]
     """How many `agent` steps, `judge` calls and `tool` calls it has made."""
+    unknown_effects: list[UnknownEffect] = []
 
 
 class RunInfo(msgspec.Struct, frozen=True):

@@ -93,6 +93,10 @@ def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.E
     elif state.retry and (state.status == "queued" or status in ACTIVE):
         fields |= {"status": state.status, "retry": state.retry}
     if isinstance(started.job, WorkflowJob):
+        if fields["status"] not in ACTIVE:  # or its open calls are merely under way
+            from skillyard.workflows.outcomes import Outcomes
+
+            fields["unknown_effects"] = Outcomes(events).unknown
         return WorkflowResult(**fields, digest=started.job.digest, calls=_calls(events))
     if not isinstance(started.job, Exec):
         return RunResult(**fields)

@@ -50,6 +50,10 @@ async def begin_effect() -> str:
     return await _begin.get()()
 
 
+def idempotency_key(run_id: str, key: str) -> str:
+    return hashlib.sha256(f"{run_id} {key}".encode()).hexdigest()[:32]
+
+
 class OutcomeUnknown(SkillyardError):
     """An effect was prepared and never settled, and doing it again could do it twice."""
 
@@ -122,7 +126,7 @@ class Journal:
         return f"{self.step}/{position}" if self.step else str(position)
 
     def idempotency_key(self, key: str) -> str:
-        return hashlib.sha256(f"{self.run_id} {key}".encode()).hexdigest()[:32]
+        return idempotency_key(self.run_id, key)
 
     def watch(self, watcher: Callable[[Event], None] | None) -> None:
         """Pass each event from now on to `watcher`; a stored one, only once it is committed."""

@@ -77,7 +77,7 @@ class Commands:
         in_background: Collection[str],
     ) -> None:
         self.workspace, self.packages, self.limits = lock.workspace, packages, settings.limits
-        self._lock, self._journal, self._settings = lock, journal, settings
+        self.lock, self._journal, self._settings = lock, journal, settings
         self.sandboxes = sandboxes
         self._can_install = for_model and "install_packages" not in settings.disable_tools
         self._in_background, self._zone = in_background, time_zone(journal.whole.events)
@@ -107,7 +107,7 @@ class Commands:
         if "\0" in command or len(command.encode()) > _MAX_COMMAND:
             fix = "Put it in a file with write_file, and run that."
             raise bad_input("command_invalid", "The command is too long, or is not text.", fix)
-        skills = self._lock.skills
+        skills = self.lock.skills
         skill = (await skills.open_loaded(skill_id)).name if skill_id else skills.active
         return ["bash", "-c", command], skill
 
@@ -118,12 +118,13 @@ class Commands:
         seconds: float,
         variables: Mapping[str, str],
         live: Live | None = None,
+        announced: Collection[StreamName] = ("stdout", "stderr"),
     ) -> tuple[CommandResult, Facts]:
         """Run `argv`, inside an effect that has not begun. Commit the facts with its result."""
         live = live or Live()
         async with self.prepared(argv, skill, seconds, variables) as command:
-            outcome = await self._follow(await begin_effect(), command, live)
-            restored = await self._lock.restore_skill_files()
+            outcome = await self._follow(await begin_effect(), command, live, announced)
+            restored = await self.lock.restore_skill_files()
             notes, facts = await self.conclude(command, outcome)
         if not live.on_output:  # or the caller has had every byte
             notes += _output_notes(outcome, self.limits)
@@ -138,18 +139,18 @@ class Commands:
         self, argv: Sequence[str], skill: str | None, seconds: float, variables: Mapping[str, str]
     ) -> AsyncIterator[Command]:
         """Lock the workspace, get the packages, and yield the command with its policy."""
-        digest = self._lock.skills.disclosure.pinned[skill].digest if skill else None
+        digest = self.lock.skills.disclosure.pinned[skill].digest if skill else None
         invocation = Invocation(f"inv_{secrets.token_hex(8)}", skill, digest)
         with needing_room(self.workspace.folder):
-            async with self._lock.locked(skill) as workspace:
-                await self._lock.refuse_shadowing(argv)
+            async with self.lock.locked(skill) as workspace:
+                await self.lock.refuse_shadowing(argv)
                 event_file = workspace.tmp.root / f".{invocation.id}"
                 variables = {**invocation.variables(event_file), **self._zone, **variables}
                 if not self._in_background:
                     set_aside_unfinished_profile(workspace.home)
                 if not self._sandbox_reported:
                     await self._report_sandbox()
-                settings = await self._lock.skills.trust.settings_for(skill)
+                settings = await self.lock.skills.trust.settings_for(skill)
                 supply = await self.packages.provide(argv, skill, workspace)
                 policy = policy_for(
                     workspace, skill, settings, seconds, supply.provision, variables
@@ -164,9 +165,7 @@ class Commands:
     async def conclude(self, command: Command, outcome: Outcome) -> tuple[list[str], Facts]:
         """Return the notes on how a command ended, and its evidence for the ledger."""
         invocation, refusals = command.invocation, _refusals(outcome)
-        refusals += await self._lock.skills.trust.note_refused(
-            invocation.skill, outcome.connections
-        )
+        refusals += await self.lock.skills.trust.note_refused(invocation.skill, outcome.connections)
         refusals += self.sandboxes.watch.take_notes()
         refusals += await asyncio.to_thread(self._git.keep_changes)
         for refusal in refusals:
@@ -197,13 +196,16 @@ class Commands:
             printed = head_and_tail(printed, room, rest)
         return (printed + ending).lstrip("\n")
 
-    async def _follow(self, key: str, command: Command, live: Live) -> Outcome:
+    async def _follow(
+        self, key: str, command: Command, live: Live, announced: Collection[StreamName]
+    ) -> Outcome:
         """Run a command to its end and announce its output. If it is cancelled, record that."""
         stdout, stderr = (Unread(self.limits.stream_bytes, _NOT_KEPT) for _ in range(2))
 
         async def on_output(name: StreamName, chunk: bytes) -> None:
             (stdout if name == "stdout" else stderr).add(chunk)
-            announcer.add(name, chunk)
+            if name in announced:
+                announcer.add(name, chunk)
             if live.on_output:
                 await live.on_output(name, chunk)
 

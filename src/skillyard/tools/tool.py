@@ -19,7 +19,8 @@ class Output(msgspec.Struct, frozen=True):
     facts: tuple[msgspec.Struct, ...] = ()
     is_json: bool = False
     failure: str | None = None
-    """The kind of an error that is worth a retry: timeout, connection, http_429 or http_5xx."""
+    """The kind of an error that is worth a retry: timeout, connection, http_429 or http_5xx.
+    Or `cut_short`, if the call gave no outcome."""
     rest: str = "Ask for less at a time."
     """How to get what is left out, if `text` has to be cut."""
     meant: ToolCall | None = None

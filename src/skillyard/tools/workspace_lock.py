@@ -1,8 +1,8 @@
 """The lock around commands and file tools, which puts the loaded skills' files in place."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 
 import msgspec
 
@@ -25,6 +25,7 @@ class WorkspaceLock(msgspec.Struct, frozen=True):
     journal: Journal
     after_change: Callable[[], Awaitable[None]]
     _lock: asyncio.Lock = msgspec.field(default_factory=asyncio.Lock)
+    _borrowers: set[object] = msgspec.field(default_factory=set)
     _extracted: set[str] = msgspec.field(default_factory=set)
 
     def at(self, journal: Journal) -> "WorkspaceLock":
@@ -34,7 +35,7 @@ class WorkspaceLock(msgspec.Struct, frozen=True):
     @asynccontextmanager
     async def locked(self, skill: str | None) -> AsyncIterator[Workspace]:
         """Hold the workspace, with the skills' files in place. `skill` wins a clash of names."""
-        async with self._lock:
+        async with nullcontext() if asyncio.current_task() in self._borrowers else self._lock:
             if reached := await self.skills.in_reach():
                 await uncancellable(asyncio.to_thread(self._place_skills, reached, skill))
             if fresh := [each for each in reached if each.name not in self._extracted]:
@@ -42,6 +43,15 @@ class WorkspaceLock(msgspec.Struct, frozen=True):
                 await self.journal.append(*(SkillExtracted(s.name, s.digest) for s in fresh))
             yield self.workspace
             await self.after_change()
+
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        """Let this task use the workspace, for a command that holds it and waits for the task."""
+        self._borrowers.add(task := asyncio.current_task())
+        try:
+            yield
+        finally:
+            self._borrowers.remove(task)
 
     async def changes(self) -> list[Change]:
         """List what the run has changed so far."""

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from skillyard.core.events import ValueResult
 from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.limits import Limits
+from skillyard.sandbox.mounts import tmp_placeholders
 from skillyard.sandbox.policy import Policy, Sandbox
 from skillyard.sandbox.pool import Sandboxes
 from skillyard.sandbox.readable import exposed_folders, host_programs, with_hidden_folders
@@ -80,8 +81,9 @@ class CodeSandbox:
         """Yield a sandbox that runs nothing else, and whose folder is empty."""
         opened = self._idle.pop() if self._idle else self._open()
         yield opened
+        mount_points = {each.name for each in tmp_placeholders(opened.policy)}
         with suppress(OSError):
-            if not os.listdir(opened.policy.tmp):
+            if set(os.listdir(opened.policy.tmp)) <= mount_points:
                 self._idle.append(opened)
                 return
         await opened.stack.aclose()

@@ -17,6 +17,7 @@ from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import Gate
 from skillyard.workflows.budget import Budget
 from skillyard.workflows.code_sandbox import CodeSandbox
+from skillyard.workflows.outcomes import Outcomes
 from skillyard.workflows.schemas import Schemas, does_not_fit
 from skillyard.workflows.sharing import Mapped, for_model
 from skillyard.workflows.state import State, describe, fill, inserted_values
@@ -46,6 +47,7 @@ class WorkflowContext(msgspec.Struct, frozen=True, kw_only=True):
     journal: Journal
     limits: Limits
     budget: Budget
+    outcomes: Outcomes
     agents: Agents
     gate: Gate
     tools: Mapping[str, Tool]

@@ -33,6 +33,7 @@ from skillyard.workflows.code_sandbox import CodeSandbox
 from skillyard.workflows.context import AgentStep, WorkflowContext
 from skillyard.workflows.interpreter import interpret
 from skillyard.workflows.loading import Source, sections_of
+from skillyard.workflows.outcomes import Outcomes
 from skillyard.workflows.schemas import Schemas
 from skillyard.workflows.state import State
 from skillyard.workspace.workspace import Workspace
@@ -93,6 +94,7 @@ async def _interpret(
             journal=journal,
             limits=limits,
             budget=Budget(limits, ()),
+            outcomes=Outcomes(()),
             agents=_MadeUpAgents(limits),
             gate=Gate(journal, journal.scope, _unreachable, (), False, _unreachable),
             tools={},

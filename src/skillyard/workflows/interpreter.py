@@ -178,6 +178,9 @@ async def _map(node: d.Map, state: State, frame: Frame) -> State:
         except SkillyardError as error:
             if node.on_item_failure == "fail" or isinstance(error, RunStopped) or budget.is_spent:
                 raise
+            if frame.context.outcomes.in_doubt(inner.path):
+                await journal.warn(f"Step '{node.label}' cannot collect an unknown outcome.")
+                raise
             failures[index] = journal.redactor.fact(ItemFailed(inner.path, error.failure))
             await journal.append(failures[index])
             return None

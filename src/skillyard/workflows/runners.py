@@ -70,15 +70,15 @@ async function ask(request) {
   return reply.value;
 }
 const tools = new Proxy({}, { get: (_, tool) => async (args = {}) => ask({ tool, args }) });
-Object.assign(globalThis, ctx ? { ctx } : { tools });
+Object.assign(globalThis, asks ? { tools } : { ctx });
 const compile = (body) => new Async("state", "input", "require", body);
 (async () => {
-  const source = code ?? (await ask({}));
+  const source = asks ? await ask({}) : code;
   let run;
   try { run = compile(`return (${source.trim().replace(/;$/, "")}\\n)`); }
   catch { run = compile(source); }
   const first = await run(value, value, require);
-  const result = typeof first === "function" ? await first(value, ctx ?? tools) : first;
+  const result = typeof first === "function" ? await first(value, asks ? tools : ctx) : first;
   if (result === undefined) throw new Error("it returned nothing");
   fs.writeFileSync(file + ".out", pack(result, "result"));
 })().catch((error) => {
@@ -169,7 +169,8 @@ def exchange(
     With no `source`, the program asks for it, as it asks for an executor's tool calls.
     """
     name, python = f".code-{secrets.token_hex(8)}", str(host_programs().python)
-    program = [python, "-I", "-c", _PYTHON] if language == "python" else ["node", "-e", _JAVASCRIPT]
+    script = f"const asks = {int(source is None)};{_JAVASCRIPT}"
+    program = [python, "-I", "-c", _PYTHON] if language == "python" else ["node", "-e", script]
     folder.write(name, [packed(value, code=source, **more)])
     try:
         yield Exchange(folder, name, [*program, str(folder.root / name)])

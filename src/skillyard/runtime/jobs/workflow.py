@@ -25,6 +25,7 @@ from skillyard.workflows.document import Workflow
 from skillyard.workflows.interpreter import interpret
 from skillyard.workflows.judges import ask_host, ask_model
 from skillyard.workflows.loading import sections_of
+from skillyard.workflows.outcomes import Outcomes
 from skillyard.workflows.schemas import declared
 
 _AS_A_STEP = {"rounds": "agent_rounds", "run_seconds": "agent_seconds"}
@@ -35,6 +36,8 @@ async def run_workflow(run: RunContext, job: WorkflowJob) -> Any:
     limits, journal = run.started.settings.limits, run.journal
     budget, loading = Budget(limits, journal.events), asyncio.Lock()
     journal.before_append = budget.charge
+    outcomes = Outcomes(journal.events)
+    journal.watch(outcomes.apply)
     marks = (e.StepStarted, e.StepEnded, e.ItemFailed)
 
     async def load_skill(reference: str) -> str:
@@ -57,6 +60,7 @@ async def run_workflow(run: RunContext, job: WorkflowJob) -> Any:
             journal=journal,
             limits=limits,
             budget=budget,
+            outcomes=outcomes,
             agents=agents,
             gate=run.tools.gate,
             tools=run.toolbox.offered,

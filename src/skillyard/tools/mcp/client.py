@@ -83,11 +83,11 @@ class ServerClient(msgspec.Struct, frozen=True):
         except Rejected as error:
             return self._failure(error)
         except SkillyardError as error:
-            return self._failure(error, _UNKNOWN)
+            return self._cut_short(error)
         except TimeoutError:
             limit = "its time-out" if self.server.timeout_s else "mcp_seconds"
             late = f"It did not answer within {seconds:g} s ({limit}), and the call was cancelled."
-            return self._failure(SkillyardError("limit", late), _UNKNOWN)
+            return self._cut_short(SkillyardError("limit", late))
         output = Results(self.lock.workspace.tmp, journal.redactor, limits).output(result)
         return self._with_network_hint(output) if output.is_error else output
 
@@ -171,6 +171,9 @@ class ServerClient(msgspec.Struct, frozen=True):
                 )
 
         return tell
+
+    def _cut_short(self, error: SkillyardError) -> Output:
+        return replace(self._failure(error, _UNKNOWN), failure="cut_short")
 
     def _failure(self, error: SkillyardError, outcome: str = "") -> Output:
         """Tell the user too: a model cannot mend a server, and may answer as if all went well."""
