@@ -26,7 +26,7 @@ def ms(iso):
 
 def work(yard, at=None):
     """Gives the runs that were fired or advanced, the oldest first."""
-    before = set(yard.runs.list(limit=10_000))
+    before = yard.runs.list(limit=10_000)
     asyncio.run(Worker(yard, clock=lambda: at or now_ms()).drain())
     return [
         yard.runs.result(r.run_id) for r in yard.runs.list(limit=10_000)[::-1] if r not in before
@@ -260,11 +260,25 @@ def test_a_removed_bots_schedule_can_be_removed(rig, yard):
 def test_a_scheduled_run_cannot_chain_itself_or_cancel_a_persons_other_schedule(rig, yard):
     yard.schedules.add("Mine.", every="1w", schedule_id="mine")
     due = ms(yard.schedules.add("Go.", every="1h", schedule_id="job").next_run_at)
-    again = ("schedule_create", {"prompt": "Go.", "at": "in 1s"})
+    again = ("schedule_create", {"prompt": "Go on.", "at": "in 1s"})
     cancels = [("schedule_cancel", {"id": name}) for name in ("mine", "job")]
     rig.server.script(calls(again, *cancels), say("Done."))
-    work(yard, due)
+    [run] = work(yard, due)
     assert [each.schedule_id for each in yard.schedules.list()] == ["mine"]
+    assert "This run removed the schedule 'job'." in run.warnings
+
+
+def test_a_scheduled_run_may_add_one_follow_up_and_never_a_copy_of_itself(rig, yard):
+    def create(name, prompt, **when):
+        return "schedule_create", {"id": name, "prompt": prompt, **when}
+
+    due = ms(yard.schedules.add("Count crates.", every="1d", schedule_id="job").next_run_at)
+    copies = create("same", "count  Crates.", at="in 2d"), create("reworded", "Count.", every="1d")
+    rig.server.script(calls(*copies, create("later", "Recount.", at="in 1h")), say("Counted."))
+    rig.server.script(calls(create("chain", "Count once more.", at="in 2d")), say("Recounted."))
+    assert [run.output for run in work(yard, due) + work(yard, due)] == ["Counted.", "Recounted."]
+    assert [each.schedule_id for each in yard.schedules.list()] == ["job", "later"]
+    assert "do not schedule it again" in rig.sent(0)
 
 
 def test_a_bots_schedule_keeps_the_model_that_its_run_was_given(rig, yard):

@@ -155,7 +155,8 @@ def schedule_block(fired: ScheduleFired, due: str) -> str:
     last = f"<last_result>\n{escape(fired.output, False)}\n</last_result>\n" if fired.output else ""
     return (
         f'<schedule id="{fired.schedule_id}" due="{due}">\nThis is a scheduled run. Nobody is here'
-        f" to answer questions; your answer is read later.\n{last}</schedule>"
+        " to answer questions; your answer is read later. The task is already scheduled: do it"
+        f" now, and do not schedule it again.\n{last}</schedule>"
     )
 
 

@@ -11,7 +11,7 @@ from skillyard.bots import schedules, search
 from skillyard.bots.memory import Memory
 from skillyard.bots.schedules import shown
 from skillyard.bots.times import parse_timing
-from skillyard.core.clock import now_ms
+from skillyard.core.clock import Once, Timing, now_ms
 from skillyard.core.errors import bad_input
 from skillyard.core.events import (
     VERSION,
@@ -21,6 +21,7 @@ from skillyard.core.events import (
     ScheduleCancelled,
     ScheduleCreated,
     ScheduleFired,
+    Warned,
     facts_of,
 )
 from skillyard.core.jobs import Turn
@@ -122,8 +123,9 @@ class ScheduleTools:
         )
         first = schedules.next_after(timing, now) or now
         second = schedules.next_after(timing, first) or first + _SHORTEST_MS
-        # A scheduled run must wait too, or a chain of single runs would get round the limit.
-        if second - first < _SHORTEST_MS or (_firing_of(journal) and first - now < _SHORTEST_MS):
+        if fired := _firing_of(journal):
+            await self._check_follow_up(fired, journal.started.job.title, prompt, timing)
+        if second - first < _SHORTEST_MS or (fired and first - now < _SHORTEST_MS):
             message = f"{'at' if at else 'every' if every else 'cron'}: that is too soon."
             raise bad_input("span_invalid", message, "Leave a minute or more between runs.")
         await schedules.check_free(self._rows, self._bot, schedule_id)
@@ -132,7 +134,7 @@ class ScheduleTools:
             raise limits.exceeded("bot_schedules", "The number of schedules")
         run = msgspec.structs.replace(journal.started, job=Turn(prompt), inputs=(), skills=())
         run = schedules.out_dir_for(run, schedules.EACH_RUN)
-        plan = Plan(VERSION, now, timing, run, keeps_model=True)
+        plan = Plan(VERSION, now, timing, run, keeps_model=True, is_follow_up=bool(fired))
         text = f"Scheduled '{schedule_id}'. Its first run is at {shown(first, timing.zone)}."
         return Output(text, facts=(ScheduleCreated(schedule_id, plan, first),))
 
@@ -159,9 +161,28 @@ class ScheduleTools:
         if fired and not row.plan.run.bot and id != fired.schedule_id:
             message = f"A person made '{id}', and none is here to ask."
             raise bad_input("forbidden", message, "Say in your answer that it should be removed.")
-        return Output(f"Cancelled '{id}'.", facts=(ScheduleCancelled(id),))
+        told = [Warned(f"This run removed the schedule '{id}'.")] if fired else []
+        return Output(f"Cancelled '{id}'.", facts=(ScheduleCancelled(id), *told))
+
+    async def _check_follow_up(
+        self, fired: ScheduleFired, task: str, prompt: str, timing: Timing
+    ) -> None:
+        """Let a scheduled run schedule only another task, for one time, which can schedule none.
+
+        A model may reword its task, so comparing the two is not enough to stop copies piling up.
+        """
+        own = await self._rows.find(self._bot, fired.schedule_id)
+        if own and own.plan.is_follow_up:
+            problem = "A scheduled run made this run's schedule, so it cannot make another."
+        elif prompt.casefold().split() == task.casefold().split():
+            problem = f"This task is already scheduled, as '{fired.schedule_id}'."
+        elif not isinstance(timing, Once):
+            problem = "A scheduled run cannot make a schedule that repeats."
+        else:
+            return
+        raise bad_input("forbidden", problem, "Do the task now, and give your answer.")
 
 
 def _firing_of(journal: Journal) -> ScheduleFired | None:
     """Return the firing that started this run, if a schedule did."""
-    return next(facts_of(journal.events, ScheduleFired), None)
+    return next(facts_of(journal.whole.events, ScheduleFired), None)

@@ -422,6 +422,8 @@ class Plan(Fact, frozen=True):
     webhook: Webhook | None = None
     needs_manifest: bool = False
     """Whether the bot had one. The default bot exists without, but then with no restriction."""
+    is_follow_up: bool = False
+    """Whether a scheduled run made it."""
 
 
 class ScheduleCreated(Fact, frozen=True):

@@ -85,6 +85,7 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     remembered_bytes: Count = 64 * KIB
     recall_chars: Count = 4_000
     bot_schedules: Count = 50
+    schedule_failures: Count = 10
 
     # A server
     request_bytes: Count = 16 * MIB
