@@ -35,7 +35,7 @@ def test_set_search_and_forget_use_the_default_bot(rig):
     assert rig.cli("memory", "set", "notes", "-", stdin="One\nTwo\n").stdout == "Saved 'notes'.\n"
     newest = rig.json("memory", "search", "--limit", "1")
     [found] = newest["memories"]
-    assert (list(found), found["text"]) == (["key", "text", "saved_at"], "One\nTwo")
+    assert (list(found), found["text"]) == (["key", "text", "saved_at", "metadata"], "One\nTwo")
     assert newest["more"]
     assert re.fullmatch("office .* 钥匙在东京办公室\n", rig.cli("memory", "search", "东京").stdout)
     assert rig.json("memory", "forget", "office") == {"forgotten": "office"}

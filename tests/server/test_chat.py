@@ -128,3 +128,29 @@ def test_hanging_up_on_a_stream_cancels_the_turn(rig, served, client):
         eventually(lambda: rig.server.requests)
     assert served.api.get(f"/v1/runs/{run_id}?wait=30").json()["status"] == "cancelled"
     hold.set()
+
+
+def test_an_answer_links_to_its_files_and_still_matches_its_session(rig, served, client):
+    def write(path):
+        rig.server.script(call("write_file", path=path, text="Hi"), say('{"a": 1}'))
+
+    write("my_notes/a [1] (é).md")
+    reply = chat(client, user("Write."), metadata={"ticket": "7"})
+    text, url = reply.choices[0].message.content, f"/v1/runs/{reply.id}/artifacts"
+    url += "/my_notes/a%20%5B1%5D%20%28%C3%A9%29.md"
+    assert text == f'{{"a": 1}}\n\n- [my_notes/a \\[1\\] (é).md]({url})'
+    assert [each["path"] for each in reply.artifacts] == ["my_notes/a [1] (é).md"]
+    assert served.api.get(url).text == "Hi"
+    assert served.api.get(f"/v1/runs/{reply.id}").json()["metadata"] == {"ticket": "7"}
+
+    write("b.txt")
+    history = [user("Write."), {"role": "assistant", "content": text}, user("More.")]
+    chunks = list(chat(client, *history, stream=True))
+    assert streamed(chunks).endswith(f"[b.txt](/v1/runs/{chunks[0].id}/artifacts/b.txt)")
+    assert [each["path"] for each in chunks[-1].artifacts] == ["b.txt"]
+
+    rig.server.script(call("write_file", path="c.txt", text="Hi"), call("submit", a=1))
+    history += [{"role": "assistant", "content": streamed(chunks)}, user("As JSON.")]
+    reply = chat(client, *history, response_format={"type": "json_object"})
+    assert json.loads(reply.choices[0].message.content) == {"a": 1} and len(reply.artifacts) == 1
+    assert [each["run_count"] for each in served.api.get("/v1/sessions").json()["sessions"]] == [3]

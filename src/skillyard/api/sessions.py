@@ -157,4 +157,5 @@ class Sessions:
     append = blocking(aappend)
     list = blocking(alist)
     show = blocking(ashow)
+    runs = blocking(aruns)
     delete = blocking(adelete)

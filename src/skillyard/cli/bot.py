@@ -7,10 +7,8 @@ import click
 import msgspec
 
 from skillyard.admin.bot_archive.transfer import Transferred
-from skillyard.cli import options, terminal
-from skillyard.core.errors import bad_input
-from skillyard.core.limits import Limits
-from skillyard.core.text import counted, decode
+from skillyard.cli import options, streams, terminal
+from skillyard.core.text import counted
 
 _BOT = options.bot("Whose memory. [default: the default bot]")
 
@@ -132,11 +130,18 @@ def memory() -> None:
 @click.argument("key")
 @click.argument("text")
 @_BOT
+@options.METADATA
 @options.JSON
-def set_memory(key: str, text: str, bot: str | None, as_json: bool) -> None:
+def set_memory(
+    key: str, text: str, bot: str | None, metadata: dict[str, str], as_json: bool
+) -> None:
     """Save TEXT under KEY, in place of what was there. With - for TEXT, read it from stdin."""
     yard = options.open_yard()
-    yard.memory.set(key, _piped(yard.settings.limits) if text == "-" else text, bot=bot)
+    if text == "-":
+        limits = yard.settings.limits
+        too_long = limits.exceeded("remembered_bytes", "The piped input")
+        text = streams.piped_text(limits.remembered_bytes, too_long, "memory_invalid")
+    yard.memory.set(key, text, bot=bot, metadata=metadata)
     terminal.report(as_json, {"saved": key}, f"Saved '{key}'.")
 
 
@@ -155,7 +160,14 @@ def search(query: tuple[str, ...], bot: str | None, limit: int, as_json: bool) -
     if as_json:
         terminal.out_json({"memories": shown, "more": len(found) > limit})
         return
-    rows = [(each.key, terminal.local_time(each.saved_at), each.text) for each in shown]
+    rows = [
+        (
+            each.key,
+            terminal.local_time(each.saved_at),
+            terminal.with_metadata(each.text, each.metadata),
+        )
+        for each in shown
+    ]
     terminal.table(rows, "No memory matches." if query else "No memories.")
     if len(found) > limit:
         terminal.note("There are more; raise --limit.", dim=True)
@@ -169,13 +181,3 @@ def forget(key: str, bot: str | None, as_json: bool) -> None:
     """Delete the memory with this KEY."""
     options.open_yard().memory.forget(key, bot=bot)
     terminal.report(as_json, {"forgotten": key}, f"Forgot '{key}'.")
-
-
-def _piped(limits: Limits) -> str:
-    most = 4 * limits.remembered_bytes + 16  # as UTF-32; the text itself is measured when saved
-    if len(data := sys.stdin.buffer.read(most + 1)) > most:
-        raise limits.exceeded("remembered_bytes", "The piped input")
-    text = decode(data)
-    if text is None:
-        raise bad_input("memory_invalid", "The memory's text is binary.", "Pipe in text.")
-    return text.rstrip("\r\n")

@@ -37,7 +37,7 @@ _SUBCOMMANDS = {
     "token": "serve:token",
     "plugin": "config:plugin",
     "runs": "runs:runs",
-    "sessions": "runs:sessions",
+    "sessions": "sessions:sessions",
     "gc": "admin:gc",
     "doctor": "admin:doctor",
     "config": "config:config",

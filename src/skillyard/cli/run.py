@@ -49,6 +49,7 @@ def run(prompt: str, yes: bool, no_stdin: bool, as_json: bool, jsonl: bool, **gi
 @click.option("--shell", metavar="LINE", help="Run this line with bash.")
 @click.option("--prompt", metavar="TEXT", help="Run the skill's scripts/run-workflow.sh with this.")
 @options.FILES
+@options.METADATA
 @options.seconds("command_seconds", "the command, and for installing its packages")
 @options.SKILLS
 @options.SANDBOX
@@ -74,7 +75,7 @@ def exec_(
     """
     if sum([bool(argv), shell is not None, prompt is not None]) > 1:
         raise click.UsageError("Give only one of --shell, --prompt and -- ARG.")
-    task = options.take(given, "files", "out", "workspace")
+    task = options.take(given, "files", "out", "workspace", "metadata")
     given["run_seconds"] = given["command_seconds"]
     command = argv if shell is None else shell
     task["stdin"] = None if no_stdin else streams.piped_input()

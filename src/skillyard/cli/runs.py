@@ -1,4 +1,4 @@
-"""`skillyard runs` and `skillyard sessions`: the commands about what has run."""
+"""`skillyard runs`: the commands about what has run."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -19,7 +19,6 @@ from skillyard.core.timeline import describe, nested
 
 _COLOURS = {"call": "cyan", "error": "red", "warning": "yellow", "file": "green"}
 _RUN_ID = options.argument("run_id", metavar="ID", completes="run")
-_SESSION_ID = options.argument("session_id", metavar="ID", completes="session")
 _CONTINUING = options.group(_RUN_ID, options.JSON_OR_JSONL)
 _REQUEST = click.option("--request", metavar="ID", help="Which one, if the run waits for several.")
 
@@ -40,7 +39,15 @@ def list_runs(limit: int, as_json: bool) -> None:
     if as_json:
         terminal.out_json({"runs": shown, "more": more})
         return
-    rows = [(r.run_id, r.status, terminal.local_time(r.created_at), r.title) for r in shown]
+    rows = [
+        (
+            r.run_id,
+            r.status,
+            terminal.local_time(r.created_at),
+            terminal.with_metadata(r.title, r.metadata),
+        )
+        for r in shown
+    ]
     terminal.table(rows, "No runs yet.")
     for run_id in (each.run_id for each in shown if each.status == "waiting"):
         for question in filter(None, (each.question for each in yard.runs.result(run_id).waiting)):
@@ -62,7 +69,8 @@ def show(run_id: str, as_json: bool) -> None:
     terminal.out(f"{run_id}  {result.status}", bold=True)
     model, start = started_of(events).settings.model, datetime.fromisoformat(events[0].at)
     when = terminal.local_time(events[0].at)
-    terminal.out(f"{when}, {model}, session {result.session_id}\n", dim=True)
+    terminal.out(f"{when}, {model}, session {result.session_id}", dim=True)
+    terminal.out(terminal.as_pairs(result.metadata) + "\n" * bool(result.metadata), dim=True)
     for indent, event in nested(events):
         if described := describe(event.data):
             label, text = described
@@ -246,53 +254,3 @@ def cancel(run_id: str, as_json: bool) -> None:
         terminal.out(f"{run_id} will be cancelled as soon as its process responds.")
     else:
         terminal.out(f"{run_id} is {result.status}.")
-
-
-@click.group()
-def sessions() -> None:
-    """Look at conversations, and delete them."""
-
-
-@sessions.command("list")
-@options.limit(50)
-@options.JSON
-def list_sessions(limit: int, as_json: bool) -> None:
-    """List sessions, the one used last first."""
-    found = options.open_yard().sessions.list(limit=limit + 1)
-    shown, more = found[:limit], len(found) > limit
-    if as_json:
-        terminal.out_json({"sessions": shown, "more": more})
-        return
-    rows = [
-        (s.session_id, terminal.local_time(s.updated_at), counted(s.run_count, "run"), s.title)
-        for s in shown
-    ]
-    terminal.table(rows, "No sessions.")
-    if more:
-        terminal.note("There are older ones; raise --limit.", dim=True)
-
-
-@sessions.command("show")
-@_SESSION_ID
-@options.JSON
-def show_session(session_id: str, as_json: bool) -> None:
-    """Show a session's tasks and answers."""
-    session = options.open_yard().sessions.show(session_id)
-    if as_json:
-        terminal.out_json(session)
-        return
-    for run in session.runs:
-        terminal.out(f"{run.run_id}  {run.status}", dim=True)
-        terminal.out(f"> {run.title}", bold=True)
-        output = run.error.message if run.error else run.output or ""
-        terminal.out(terminal.as_text(output) + "\n")
-
-
-@sessions.command()
-@_SESSION_ID
-@options.JSON
-def delete(session_id: str, as_json: bool) -> None:
-    """Delete a session, its runs and its private workspace. Delivered files stay."""
-    options.open_yard().sessions.delete(session_id)
-    text = f"Deleted {session_id}. `skillyard gc` removes its stored files."
-    terminal.report(as_json, {"deleted": session_id}, text)

@@ -4,9 +4,12 @@ import codecs
 import io
 import os
 import select
+import sys
 from typing import IO, Any, cast
 
 from skillyard.cli import terminal
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.text import decode
 
 
 def piped_input() -> IO[bytes] | None:
@@ -43,3 +46,13 @@ class Output(io.FileIO):
             if self.fileno() != 2 or isinstance(error, BrokenPipeError):
                 raise
         return len(data)
+
+
+def piped_text(most_bytes: int, too_long: SkillyardError, code: str) -> str:
+    """Read stdin as text that may fit `most_bytes`. If it is binary, the error has this `code`."""
+    most = 4 * most_bytes + 16  # as UTF-32; the text itself is measured when it is stored
+    if len(data := sys.stdin.buffer.read(most + 1)) > most:
+        raise too_long
+    if (text := decode(data)) is None:
+        raise bad_input(code, "The piped input is binary.", "Pipe in text.")
+    return text.rstrip("\r\n")

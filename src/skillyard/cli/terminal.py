@@ -127,6 +127,15 @@ def local_time(iso: str) -> str:
     return datetime.fromisoformat(iso).astimezone().strftime("%Y-%m-%d %H:%M")
 
 
+def as_pairs(metadata: dict[str, Any]) -> str:
+    """Write metadata on one line, as KEY=VALUE."""
+    return " ".join(" ".join(f"{key}={as_text(it)}" for key, it in metadata.items()).split())
+
+
+def with_metadata(text: str, metadata: dict[str, Any]) -> str:
+    return f"{text}  [{as_pairs(metadata)}]".lstrip() if metadata else text
+
+
 def as_text(value: Any) -> str:
     """Return a string as it is, and any other value as JSON."""
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()

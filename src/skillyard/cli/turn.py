@@ -43,6 +43,7 @@ TURN = options.group(
         help="Load this skill before the model starts.",
     ),
     options.SYSTEM,
+    options.METADATA,
     options.RESTRICTIONS,
     options.MODEL,
     options.SKILLS,
@@ -58,7 +59,7 @@ def with_questions_if(is_present: bool, yard: Skillyard) -> Skillyard:
 
 def open_turn(given: dict[str, Any]) -> tuple[Skillyard, dict[str, Any]]:
     """Turn the options of `TURN` into a Skillyard, and the options for its `run`."""
-    task = options.take(given, "files", "skills", "out", "workspace", "session", "bot")
+    task = options.take(given, "files", "skills", "out", "workspace", "session", "bot", "metadata")
     task["model"] = given["model"]
     latest, schema = given.pop("latest"), given.pop("schema")
     yard = with_questions_if(bool(given.get("ask_trust")), options.open_yard(**given))

@@ -70,6 +70,7 @@ def graph(file: str, mermaid: bool, as_json: bool) -> None:
     help="The first state, as JSON or YAML; - reads it from stdin.",
 )
 @options.FILES
+@options.METADATA
 @options.ASK
 @options.QUESTIONS
 @options.seconds("run_seconds", "the run")
@@ -93,7 +94,7 @@ def run(
       skillyard workflow run FLOW.yaml --input INPUT.json
       echo '{"name": "Ada"}' | skillyard workflow run FLOW.yaml --input -
     """
-    task = options.take(given, "files", "out", "workspace")
+    task = options.take(given, "files", "out", "workspace", "metadata")
     is_present = asker(yes, as_json, jsonl) is not None
     yard = with_questions_if(is_present, options.open_yard(**given))
     sections = _text(rubric, yard.settings.limits)

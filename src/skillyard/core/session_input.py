@@ -28,8 +28,12 @@ def checked_message(role: str, text: str) -> tuple[Role, str]:
     if "\0" in text:
         raise _invalid("has a NUL character", "Take that out.")
     if len((text := well_formed(text)).encode()) > MESSAGE_BYTES:
-        raise _invalid(f"is over {format_size(MESSAGE_BYTES)}", "Split it into several.")
+        raise too_long()
     return cast(Role, role), text
+
+
+def too_long() -> SkillyardError:
+    return _invalid(f"is over {format_size(MESSAGE_BYTES)}", "Split it into several.")
 
 
 def _invalid(what: str, fix: str) -> SkillyardError:

@@ -6,17 +6,21 @@ session continues, with its skills loaded. Otherwise a new session is shown the 
 
 import base64
 import mimetypes
+import re
 from collections.abc import Iterator, Sequence
 from html import escape
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 
 from skillyard.api.yard import Skillyard
 from skillyard.core.errors import bad_input
+from skillyard.core.results import RunResult
 from skillyard.server import policy
 
 _SESSIONS_TRIED = 20
+_MARKUP = re.compile(r"[\\`*\[\]<>&~]|(?<![^\W_])_|_(?![^\W_])")  # `_` within a word is plain
 
 
 class Part(msgspec.Struct):
@@ -74,6 +78,24 @@ def attachments(messages: Sequence[ChatMessage]) -> Iterator[tuple[str, bytes]]:
                 yield policy.file_name(str(name)), data
 
 
+def file_links(result: RunResult) -> str:
+    """Return the end of an answer: a Markdown link to each file that its run made."""
+    lines = []
+    for path in (artifact.path for artifact in result.artifacts):
+        label = _MARKUP.sub(r"\\\g<0>", " ".join(path.split()))
+        lines.append(f"- [{label}](/v1/runs/{result.run_id}/artifacts/{quote(path)})")
+    return "\n\n" + "\n".join(lines) if lines else ""
+
+
+def _is_answer(text: str, run: RunResult) -> bool:
+    """Whether a client's copy of an answer is this run's, with its links or without.
+
+    A streamed answer also holds what the model said between its calls.
+    """
+    text = text.rstrip().removesuffix(file_links(run).strip()).rstrip()
+    return isinstance(run.output, str) and text.endswith(run.output.strip())
+
+
 def _with_transcript(earlier: Sequence[ChatMessage], prompt: str) -> str:
     lines = [
         f'<message role="{escape(each.role)}">{escape(each.text, False)}</message>\n'
@@ -101,12 +123,10 @@ async def _session_with(
         tasks = [_with_transcript(before, own[0].text), *(each.text for each in own[2::2])]
         if not " ".join(tasks[0].split()).startswith(info.title[:-1]):
             continue  # the title rules most out, without reading their events
-        runs = (await yard.sessions.ashow(info.session_id)).runs[:turns]
-        # A streamed answer also holds what the model said between its calls.
-        if [run.title for run in runs] == tasks and all(
-            isinstance(run.output, str) and answer.text.rstrip().endswith(run.output.strip())
-            for run, answer in zip(runs, own[1::2], strict=True)
-        ):
+        session = await yard.sessions.ashow(info.session_id)
+        runs = session.runs[:turns]
+        is_same = [run.title for run in runs] == tasks and not session.messages
+        if is_same and all(map(_is_answer, (each.text for each in own[1::2]), runs)):
             is_barred = await yard.sessions.auses_host_folder(info.session_id)
             return None if is_barred else info.session_id
     return None

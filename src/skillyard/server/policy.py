@@ -24,6 +24,10 @@ _NAME_BYTES = 200
 
 Name: TypeAlias = Annotated[str, msgspec.Meta(max_length=1_000)]
 Names: TypeAlias = Annotated[list[Name], msgspec.Meta(max_length=1_000)]
+GivenMetadata: TypeAlias = Annotated[
+    Any, msgspec.Meta(description="A JSON object of your own, up to 16 KiB. No model sees it.")
+]
+"""Of any type here, so that a wrong one is `metadata_invalid`, as it is everywhere else."""
 
 
 class Restricting(msgspec.Struct, frozen=True, kw_only=True):
@@ -38,6 +42,7 @@ class Restricting(msgspec.Struct, frozen=True, kw_only=True):
 
 class Asking(Restricting, frozen=True, forbid_unknown_fields=True, kw_only=True):
     session_id: Name | None = None
+    metadata: GivenMetadata = None
 
 
 async def narrowed(yard: Skillyard, asked: Restricting, questions: bool | None) -> Skillyard:
@@ -125,6 +130,7 @@ def shown(event: Event) -> Event:
         case RunStarted(job=job, inputs=inputs, skills=skills, bot=bot, settings=settings):
             data = {"job": job, "inputs": inputs, "skills": skills}
             data |= {"bot": bot.name if bot else None, "model": settings.model}
+            data["metadata"] = event.data.metadata
         case RunChanged(settings=settings):
             data = {"model": settings.model}
         case SkillTrusted(trust=trust):

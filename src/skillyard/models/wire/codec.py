@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from itertools import groupby
 from typing import Protocol
 
@@ -134,14 +134,23 @@ def _digest(call_id: str) -> str:
 def _turns(messages: Sequence[Message]) -> Iterator[list[Message]]:
     """Group messages into turns: each reply alone, and all between two replies together.
 
-    Servers refuse an empty reply, and many chat templates refuse two user messages in a row.
+    Servers refuse an empty reply, and many chat templates refuse two messages of one role in a row.
     """
     kept = (each for each in messages if _is_reply(each) or not isinstance(each, AssistantMessage))
     for is_reply, group in groupby(kept, _is_reply):
         if is_reply:
-            yield from ([reply] for reply in group)
+            yield from ([reply] for reply in _joined_replies(group))
         else:
             yield list(group)
+
+
+def _joined_replies(replies: Iterable[Message]) -> list[Message]:
+    """Join replies that follow each other, as an appended one may, if they hold only text."""
+    texts = list(replies)
+    is_text = (isinstance(it, AssistantMessage) and not (it.calls or it.opaque) for it in texts)
+    if len(texts) > 1 and all(is_text):
+        return [AssistantMessage("\n\n".join(each.text for each in texts))]
+    return texts
 
 
 def _is_reply(message: Message) -> bool:

@@ -59,7 +59,7 @@ async def chat_page(
         yard,
         "chat",
         session_id=session_id,
-        first=runs[0] if runs else None,
+        first=await yard.sessions.ainfo(session_id) if session_id else None,
         turns=[await read_view(yard, run, sign) for run in runs[start:end]],
         start=start,
         is_latest=end == len(runs),

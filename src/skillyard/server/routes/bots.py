@@ -24,6 +24,7 @@ class NewMemory(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     key: str
     text: str
     bot: str | None = None
+    metadata: policy.GivenMetadata = None
 
 
 class BotPage(msgspec.Struct):
@@ -79,7 +80,7 @@ async def search_memory(
 @put("/memory", status_code=204)
 async def save_memory(yard: Yard, data: JSONBody[NewMemory]) -> None:
     """It replaces any memory of that key."""
-    await yard.memory.aset(data.key, data.text, bot=data.bot)
+    await yard.memory.aset(data.key, data.text, bot=data.bot, metadata=data.metadata)
 
 
 @delete("/memory")

@@ -20,7 +20,7 @@ from skillyard.core.messages import AssistantMessage
 from skillyard.core.results import RunResult
 from skillyard.server import policy
 from skillyard.server.context import Server, Shared, Yard
-from skillyard.server.conversations import ChatMessage, attachments, turn_of
+from skillyard.server.conversations import ChatMessage, attachments, file_links, turn_of
 from skillyard.server.routes.events import event_stream, frame
 from skillyard.server.routes.runs import Key
 
@@ -35,6 +35,7 @@ class Completion(policy.Restricting, frozen=True, kw_only=True):
     response_format: dict[str, Any] | None = None
     n: int | None = None
     tools: list[Any] | None = None
+    metadata: policy.GivenMetadata = None
 
 
 @get("/models")
@@ -69,9 +70,10 @@ async def complete(
         raise _stopping(run_id)
     if failure := _failure(result):
         raise SkillyardError("run_failed", failure.message, failure.fix, reason=failure.code)
-    message = {"role": "assistant", "content": _answer(result) + _waiting_note(result)}
+    message = {"role": "assistant", "content": _answer(result) + _ending(result, data)}
     choices = [{"index": 0, "message": message, "finish_reason": "stop"}]
-    return Response(head | {"object": "chat.completion", "choices": choices} | _usage(result))
+    body = {"object": "chat.completion", "choices": choices, "artifacts": result.artifacts}
+    return Response(head | body | _usage(result))
 
 
 async def _submit(yard: Skillyard, data: Completion, key: str | None, *, is_repeat: bool) -> str:
@@ -98,6 +100,7 @@ async def _submit(yard: Skillyard, data: Completion, key: str | None, *, is_repe
         session=session_id,
         bot=bot,
         schema=_schema(data),
+        metadata=data.metadata,
         out=False,
     )
     return queued.run_id
@@ -128,8 +131,9 @@ async def _chunks(
         elif failure := _failure(piece):
             yield frame({"error": failure})
         else:
-            if rest := _answer(piece) if is_json else _waiting_note(piece):
+            if rest := _answer(piece) if is_json else _ending(piece, data):
                 yield chunk(content=rest)
+            head |= {"artifacts": piece.artifacts}
             yield chunk("stop")
             if (data.stream_options or {}).get("include_usage"):
                 yield frame(head | {"choices": []} | _usage(piece))
@@ -179,9 +183,10 @@ def _answer(result: RunResult) -> str:
     return msgspec.json.encode(result.output).decode()
 
 
-def _waiting_note(result: RunResult) -> str:
+def _ending(result: RunResult, data: Completion) -> str:
+    """Return what follows the model's own text."""
     if result.status != "waiting":
-        return ""
+        return file_links(result) if _schema(data) is None else ""
     return f"\n\nThis waits for a person. Answer it in Skillyard's inbox: {result.run_id}"
 
 

@@ -45,7 +45,7 @@ class Task(policy.Asking, frozen=True, kw_only=True):
         policy.check_prompt(yard, self.prompt)
         named = {name: getattr(self, name) for name in ("skills", "bot", "model", "schema")}
         named |= {"system": self.system} if self.system else {}
-        return named | {"session": self.session_id, "out": False}
+        return named | {"session": self.session_id, "metadata": self.metadata, "out": False}
 
 
 class NewRun(Task, frozen=True, kw_only=True):

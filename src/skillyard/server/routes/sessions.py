@@ -1,17 +1,39 @@
 """/v1/sessions."""
 
 import msgspec
-from litestar import delete, get
-from litestar.params import FromPath, FromQuery
+from litestar import delete, get, post
+from litestar.params import FromPath, FromQuery, JSONBody
 
 from skillyard.api.sessions import Session
-from skillyard.core.results import SessionInfo
+from skillyard.core.results import SessionInfo, SessionMessage
+from skillyard.server import policy
 from skillyard.server.context import Cursor, Limit, Yard, trimmed
+
+
+class NewSession(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    bot: policy.Name | None = None
+    title: str = ""
+    metadata: policy.GivenMetadata = None
+
+
+class NewMessage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """`role` is user, assistant, system or tool."""
+
+    text: str
+    role: str = "user"
+    metadata: policy.GivenMetadata = None
 
 
 class SessionPage(msgspec.Struct):
     sessions: list[SessionInfo]
     next_cursor: str | None
+
+
+@post("/sessions")
+async def create_session(yard: Yard, data: JSONBody[NewSession | None] = None) -> SessionInfo:
+    """Make a session with no run."""
+    data = data or NewSession()
+    return await yard.sessions.acreate(bot=data.bot, title=data.title, metadata=data.metadata)
 
 
 @get("/sessions")
@@ -25,8 +47,19 @@ async def list_sessions(
 
 @get("/sessions/{session_id:str}")
 async def get_session(yard: Yard, session_id: FromPath[str]) -> Session:
-    """A session's tasks and their results."""
+    """A session's tasks, their results, and the messages that were appended."""
     return await yard.sessions.ashow(session_id)
+
+
+@post("/sessions/{session_id:str}/messages")
+async def append_message(
+    yard: Yard, session_id: FromPath[str], data: JSONBody[NewMessage]
+) -> SessionMessage:
+    """Add a message for the next turn to see, with no run."""
+    await policy.check_session(yard, session_id)
+    return await yard.sessions.aappend(
+        session_id, data.text, role=data.role, metadata=data.metadata
+    )
 
 
 @delete("/sessions/{session_id:str}")

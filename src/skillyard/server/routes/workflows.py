@@ -90,6 +90,7 @@ async def run_workflow(
         idempotency_key=key,
         files=await inputs(yard, data.files),
         session=data.session_id,
+        metadata=data.metadata,
         out=False,
     )
     return await wake_and_wait(yard, server, queued, wait)
