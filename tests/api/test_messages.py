@@ -34,6 +34,7 @@ def test_metadata_is_kept_listed_and_shown_and_reaches_no_model(rig):
         holders = [made, added, run, shown, *shown.runs, *shown.messages, *yard.sessions.list()]
         holders += [*yard.runs.list(), yard.runs.result(run.run_id), *yard.memory.search("tea")]
         assert [each.metadata for each in holders] == [TAG] * 12
+        assert len({*yard.sessions.list(), *yard.runs.list(), *yard.memory.search()}) == 4
     sent = json.dumps(rig.server.requests)
     assert "Likes tea." in sent and "Tea?" in sent and "T-4711" not in sent
 

@@ -149,7 +149,7 @@ def test_an_answer_links_to_its_files_and_still_matches_its_session(rig, served,
     assert streamed(chunks).endswith(f"[b.txt](/v1/runs/{chunks[0].id}/artifacts/b.txt)")
     assert [each["path"] for each in chunks[-1].artifacts] == ["b.txt"]
 
-    rig.server.script(call("write_file", path="c.txt", text="Hi"), call("submit", a=1))
+    rig.server.script(call("write_file", path="c.txt", text="Hi"), call("submit", value={"a": 1}))
     history += [{"role": "assistant", "content": streamed(chunks)}, user("As JSON.")]
     reply = chat(client, *history, response_format={"type": "json_object"})
     assert json.loads(reply.choices[0].message.content) == {"a": 1} and len(reply.artifacts) == 1

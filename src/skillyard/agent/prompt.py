@@ -41,6 +41,10 @@ SUBAGENT = (
     "You are a subagent. Another agent gave you the task below, and sees only your last message,"
     " so put in it all that was asked for."
 )
+OWN_SKILLS = (
+    "Your workspace lasts. A skill that you write there as skills/NAME/SKILL.md, with a name and a"
+    " description in its front matter, is one of yours from the next turn on."
+)
 
 _TAGS = (
     "available_skills|loaded_skill|skill|files|memories|memory|schedule|last_result"

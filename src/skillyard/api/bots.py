@@ -26,6 +26,7 @@ from skillyard.runtime.bot_lookup import (
     read_file,
 )
 from skillyard.runtime.inputs import PathLike
+from skillyard.runtime.pin_skills import with_bots_own
 from skillyard.runtime.services import Services
 from skillyard.skills.catalog import scan
 from skillyard.skills.names import split_digests
@@ -58,9 +59,7 @@ class Bots:
         async with services.ledger.blobs.in_use():
             blob = await asyncio.to_thread(services.ledger.blobs.put, data)
             await bot_rows(services).put(bot.name, blob.sha256)
-        warnings = (
-            await asyncio.to_thread(_missing_skills, services, bot.name, skills) if skills else ()
-        )
+        warnings = await _missing_skills(services, bot.name, skills) if skills else ()
         return AddedBot(**asdict(bot), warnings=warnings)
 
     async def alist(self) -> builtins.list[Bot]:
@@ -114,10 +113,12 @@ class Bots:
     import_ = blocking(aimport)
 
 
-def _missing_skills(services: Services, bot: str, skills: Sequence[str]) -> tuple[str, ...]:
+async def _missing_skills(services: Services, bot: str, skills: Sequence[str]) -> tuple[str, ...]:
     """Warn of each skill that is not here. It may be installed later, or where the bot will run."""
     folders = services.settings.skill_dirs
-    catalog = scan(folders and list(filter(os.path.isdir, folders)), services.settings.limits)
+    folders = folders and tuple(filter(os.path.isdir, folders))
+    catalog = await asyncio.to_thread(scan, folders, services.settings.limits)
+    catalog = await with_bots_own(catalog, services.ledger, bot)
     return tuple(
         f"The bot '{bot}' lists the skill '{name}', which is not here."
         f" {did_you_mean(name, catalog.skills)}It cannot run without it."

@@ -2,16 +2,20 @@
 
 import builtins
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 
+from skillyard.core.aio import block_on
 from skillyard.core.errors import bad_input, check_count
 from skillyard.core.paths import project_dirs
 from skillyard.core.settings import Settings
+from skillyard.runtime.bot_lookup import find_bot
 from skillyard.runtime.inputs import PathLike
+from skillyard.runtime.pin_skills import with_bots_own
+from skillyard.runtime.services import Services
 from skillyard.skills import lock
 from skillyard.skills.catalog import Catalog, catalog_for, scan
 from skillyard.skills.discovery import SkillProblem, read_skill_file, skill_file
@@ -31,8 +35,13 @@ class SkillSummary(msgspec.Struct, frozen=True):
     warnings: tuple[str, ...]
 
 
+class ListedSkill(SkillSummary, frozen=True):
+    own: bool
+    """Whether it is from a bot's own workspace."""
+
+
 class Listing(msgspec.Struct, frozen=True):
-    skills: list[SkillSummary]
+    skills: list[ListedSkill]
     problems: list[SkillProblem]
 
 
@@ -53,19 +62,24 @@ class SkillDetails(SkillSummary, frozen=True):
 
 
 class Skills:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, services: Callable[[], Services]) -> None:
+        self._settings, self._services = settings, services
 
-    def list(self) -> Listing:
-        catalog = catalog_for(self._settings)
-        entries = catalog.skills.values()
-        skills = [SkillSummary(e.name, e.description, e.path, e.warnings) for e in entries]
+    def list(self, *, bot: str | None = None) -> Listing:
+        """List the skills. With a `bot`, those that it can use, its own among them."""
+        catalog = self._catalog(bot)
+        skills = [
+            ListedSkill(name, e.description, e.path, e.warnings, name in catalog.own)
+            for name, e in sorted(catalog.skills.items())
+        ]
         return Listing(skills, catalog.problems)
 
-    def search(self, query: str, *, limit: int = 10) -> builtins.list[SearchResult]:
+    def search(
+        self, query: str, *, limit: int = 10, bot: str | None = None
+    ) -> builtins.list[SearchResult]:
         """Return the skills that best match some plain words, the best first."""
         check_count("limit", limit)
-        best = catalog_for(self._settings).search(query)[:limit]
+        best = self._catalog(bot).search(query)[:limit]
         return [SearchResult(e.name, e.description, e.path, score) for e, score in best]
 
     def show(self, name: str) -> SkillDetails:
@@ -125,6 +139,14 @@ class Skills:
 
         folder = self._folder_of(os.fspath(skill))
         return pack(folder, os.fspath(out) if out else None, self._settings.limits)
+
+    def _catalog(self, bot: str | None) -> Catalog:
+        if bot is None:
+            return catalog_for(self._settings)
+        services = self._services()
+        found = block_on(find_bot(services, bot))
+        catalog = block_on(with_bots_own(self._scan(), services.ledger, found.name))
+        return catalog.only(self._settings.only_skills).only(found.skills)
 
     def _path_of(self, skill: str) -> str:
         """Resolve a name or a path to check. It finds a skill that fails to load too."""

@@ -243,7 +243,7 @@ class Skillyard:
     def skills(self) -> "Skills":
         from skillyard.api.skills import Skills
 
-        return Skills(self._settings)
+        return Skills(self._settings, self._services)
 
     @property
     def installer(self) -> "Installer":

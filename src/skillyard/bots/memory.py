@@ -32,6 +32,9 @@ class MemoryEntry(msgspec.Struct, frozen=True):
     saved_at: str
     metadata: Metadata = {}
 
+    def __hash__(self) -> int:
+        return hash(self.key)
+
 
 class Memory:
     def __init__(self, database: Database, scope: str, bot: str, limits: Limits) -> None:

@@ -14,20 +14,22 @@ if TYPE_CHECKING:
 
 
 @click.command("list")
+@options.bot("List those of this bot, with its own.")
 @options.SKILLS
 @options.JSON
-def list_skills(as_json: bool, **given: Any) -> None:
+def list_skills(bot: str | None, as_json: bool, **given: Any) -> None:
     """List the skills that a run can use."""
-    listing = options.open_yard(**given).skills.list()
+    listing = options.open_yard(**given).skills.list(bot=bot)
     if as_json:
         return terminal.out_json(listing)
     marks = {each.path: "[modified] " for each in listing.problems if each.code == "skill_modified"}
+    marks |= {each.path: "[own] " for each in listing.skills if each.own}
     terminal.table([(s.name, marks.get(s.path, "") + s.description) for s in listing.skills])
     if not listing.skills:
         terminal.note("No skills. A skill is a folder with a SKILL.md.")
     for problem in listing.problems:
         terminal.warn(f"skipped {terminal.nearby(problem.path)}: {problem.message}")
-    if warned := [skill.name for skill in listing.skills if skill.warnings]:
+    if warned := [skill.name for skill in listing.skills if skill.warnings and not skill.own]:
         terminal.note(
             f"{counted(len(warned), 'skill')} loaded with warnings ({some_of(warned, 3)})."
             " `skillyard show NAME` has them.",

@@ -177,6 +177,9 @@ class RunInfo(msgspec.Struct, frozen=True):
     bot: str | None = None
     metadata: Metadata = {}
 
+    def __hash__(self) -> int:
+        return hash(self.run_id)
+
 
 class SessionInfo(msgspec.Struct, frozen=True):
     """`title` is the one that it was created with, or else that of its first run."""
@@ -187,6 +190,9 @@ class SessionInfo(msgspec.Struct, frozen=True):
     updated_at: str
     bot: str | None = None
     metadata: Metadata = {}
+
+    def __hash__(self) -> int:
+        return hash(self.session_id)
 
 
 class SessionMessage(msgspec.Struct, frozen=True):

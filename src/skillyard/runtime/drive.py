@@ -20,7 +20,7 @@ from skillyard.runtime.inputs import own_workspace
 from skillyard.runtime.jobs.exec import execute
 from skillyard.runtime.jobs.turn import load_chosen, take_turn
 from skillyard.runtime.outage import facts_after
-from skillyard.runtime.pin_skills import bind_skills, skill_source, skills_of
+from skillyard.runtime.pin_skills import bind_skills, skill_source, skills_of, with_bots_own
 from skillyard.runtime.preflight import check_and_select_sandbox
 from skillyard.runtime.request import Admitted
 from skillyard.runtime.services import Services
@@ -56,6 +56,9 @@ async def open_run(
                 own_workspace(started.workspace)
             sandbox = await check_and_select_sandbox(services, started)
             catalog = await asyncio.to_thread(skill_source(ledger.blobs).catalog_of, started)
+            catalog = await with_bots_own(
+                catalog, ledger, started.bot.name if started.bot else None
+            )
         is_turn = isinstance(started.job, Turn)
         earlier = await ledger.history(journal.session_id, whole=is_turn, before=journal.run_id)
         if is_new:

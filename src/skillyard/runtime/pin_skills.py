@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from skillyard.core import trust
+from skillyard.core.aio import interruptible
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Event, RunStarted, SkillPinned, SkillSelected
 from skillyard.core.limits import Limits
@@ -14,11 +15,21 @@ from skillyard.core.settings import name_in
 from skillyard.skills import skill_bundle
 from skillyard.skills.catalog import Catalog, scan
 from skillyard.skills.names import split_digests
+from skillyard.skills.own import with_own
 from skillyard.storage.blobs import Blobs
+from skillyard.storage.ledger import Ledger
 from skillyard.tools.session_skills import Disclosure, pin, resets
 from skillyard.tools.trust import answers_about
+from skillyard.workspace.store import workspace_store
 
 _LISTED = "Install it, or take it out of the manifest's `skills` and add the bot again."
+
+
+async def with_bots_own(catalog: Catalog, ledger: Ledger, bot: str | None) -> Catalog:
+    """Add to the host's skills those in a bot's workspace, as that is now."""
+    if bot is None:
+        return catalog
+    return await interruptible(with_own, catalog, await workspace_store(ledger).files_of(bot))
 
 
 def skills_of(run: RunStarted, catalog: Catalog) -> Catalog:

@@ -32,10 +32,12 @@ from skillyard.runtime.services import Services
 from skillyard.sandbox.policy import Sandbox
 from skillyard.skills.catalog import Catalog, scan
 from skillyard.skills.names import split_digests
+from skillyard.skills.own import with_own
 from skillyard.storage.blobs import Blobs
 from skillyard.tools.built_in import check_names, tool_names
 from skillyard.tools.submit import schema_of
 from skillyard.workspace.folders import default_out, output_folder
+from skillyard.workspace.store import workspace_store
 
 
 class JobOptions(TypedDict, total=False):
@@ -135,9 +137,11 @@ async def admit(
     earlier = await starts_in(services, session_id)
     last = earlier[-1] if earlier else None
     bot = await _bot_for(services, job, options)
+    files = await workspace_store(services.ledger).files_of(bot.name) if bot else None
 
     def on_the_disk() -> Admitted:
         catalog = scan(services.settings.skill_dirs, services.settings.limits)
+        catalog = with_own(catalog, files) if files else catalog
         warnings = [*services.warnings, *_problems(catalog)]
         workspace = options.get("workspace") or (last.workspace if last else None)
         out = options.get("out")

@@ -1,5 +1,6 @@
 """The skills that exist at one moment, by name, checked against their lock files."""
 
+import math
 import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from skillyard.core.settings import Settings, name_in
 from skillyard.core.text import shorten
 from skillyard.skills import discovery, lock
 from skillyard.skills.discovery import SkillProblem
-from skillyard.skills.index import Entry, Index
+from skillyard.skills.index import Entry, Index, words_shared
 from skillyard.skills.lock import LOCK_NAME, Installation
 from skillyard.skills.names import usable_name
 from skillyard.skills.snapshot import hash_files
@@ -34,6 +35,8 @@ class Catalog(msgspec.Struct, frozen=True):
     """Skills whose SKILL.md does not match their lock file. They are kept from models."""
     excluded: tuple[str, ...] = ()
     """The folders of the skills that `only` has taken out."""
+    own: frozenset[str] = frozenset()
+    """The names of a bot's own skills, which are not in the index."""
 
     def usable(self, chosen: Collection[str]) -> "Catalog":
         """Narrow to what a run may use: skills offered to models, and those a person chose."""
@@ -85,9 +88,11 @@ class Catalog(msgspec.Struct, frozen=True):
     def search(self, query: str) -> list[tuple[Entry, float]]:
         """Return every skill that matches, with its score, best first."""
         by_file = {entry.file: entry for entry in self.skills.values()}
-        return [
-            (by_file[file], score) for file, score in self.index.search(query) if file in by_file
-        ]
+        found = [(by_file[at], score) for at, score in self.index.search(query) if at in by_file]
+        own = [self.skills[name] for name in sorted(self.own) if name in self.skills]
+        rare_word = math.log(len(self.skills) + 1)  # about what BM25 gives for one
+        found += [(entry, n * rare_word) for entry, n in words_shared(own, query).items()]
+        return sorted(found, key=lambda pair: -pair[1])
 
 
 class _LockConflicts(msgspec.Struct, frozen=True):

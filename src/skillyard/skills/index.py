@@ -5,7 +5,7 @@ one project's skills never affect another's ranking.
 """
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -186,6 +186,20 @@ def _in_transaction(database: str, work: Callable[[apsw.Connection], T]) -> T:
         outcome = work(db)
         db.execute("COMMIT")
         return outcome
+
+
+def words_shared(entries: Sequence[Entry], query: str) -> Counter[Entry]:
+    """Count the query's words in the name and description of each entry. Nothing is cached."""
+
+    def count(db: apsw.Connection) -> Counter[Entry]:
+        heads = [indexable(f"{entry.name} {entry.description}") for entry in entries]
+        db.executemany("INSERT INTO heads (rowid, text) VALUES (?, ?)", [*enumerate(heads)])
+        sql = "SELECT rowid FROM heads WHERE heads MATCH ?"
+        return Counter(
+            entries[row] for it in query_terms(query) for (row,) in db.execute(sql, (it,))
+        )
+
+    return _in_transaction(":memory:", count) if entries else Counter()
 
 
 def describes_servers(folder: str) -> bool:

@@ -53,8 +53,9 @@ class _Bundle(msgspec.Struct, frozen=True):
 
 
 def pack(catalog: Catalog, blobs: Blobs, warnings: list[str]) -> str:
-    """Store every skill that may run, and return the hash of the bundle that lists them."""
-    entries = list(catalog.usable(catalog.skills).skills.values())
+    """Store each of the host's skills that may run, and return their bundle's hash."""
+    usable = catalog.usable(catalog.skills).skills
+    entries = [entry for name, entry in usable.items() if name not in catalog.own]
     with ThreadPoolExecutor(_UPLOADS) as threads:
         packed = list(threads.map(partial(_pack_skill, blobs, catalog.limits), entries))
     if failed := [entry.name for entry, each in zip(entries, packed, strict=True) if not each]:

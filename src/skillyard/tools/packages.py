@@ -94,13 +94,16 @@ class Packages:
             plugin_dir=str(workspace.skill_folder(top)) if top != folder else "",
             workspace_dir=str(workspace.files.root),
         )
-        other_python = "" if _is_own_python(command.python) else command.python
+        is_bots = bool(pinned and pinned.is_own)
+        other_python = "" if is_bots or _is_own_python(command.python) else command.python
         needed = wanted.to_install(
             command.needs,
             exact_versions(pinned.versions if pinned else ()),
             auto_install=self._settings.auto_install,
             is_own_python=not other_python,
         )
+        if is_bots:  # a model wrote its manifests, so they get what it could install unasked
+            needed = list(filter(self._is_allowed, needed))
         python = await self._environment("python", skill, needed, requires_python=other_python)
         node = await self._environment("node", skill, needed)
         programs = await self._environment("conda", skill, needed)
@@ -141,9 +144,10 @@ class Packages:
 
     def hint(self, outcome: Outcome, skill: str | None, can_install: bool) -> str:
         """Say how to get a missing module or program. `can_install`: the reader has the tool."""
+        pinned = self._skills.disclosure.pinned[skill] if skill else None
+        skill = None if pinned and pinned.is_own else skill  # it cannot be trusted with a package
         if missing := signs.missing_module(outcome):
             ecosystem, module = missing
-            pinned = self._skills.disclosure.pinned[skill] if skill else None
             if pinned and module in self._analyses[pinned.digest].modules:
                 return f"{module} is the skill's own. Run it from $SKILL_DIR, with python -m."
             name = f"npm:{module}" if ecosystem == "node" else needs.distribution_of(module)

@@ -25,6 +25,7 @@ from skillyard.skills import lock, snapshot
 from skillyard.skills.case_files import without_cases
 from skillyard.skills.catalog import Catalog
 from skillyard.skills.index import Entry
+from skillyard.skills.own import OwnEntry
 from skillyard.skills.placeholders import siblings_named
 from skillyard.skills.skill_bundle import PackedEntry
 from skillyard.storage.blobs import Blobs
@@ -64,7 +65,7 @@ class Pinned:
 
     def __init__(self, pin: SkillPinned, blobs: Blobs, limits: Limits) -> None:
         self.name, self.digest, self.folder_name = pin.name, pin.digest, pin.folder_name
-        self.versions = pin.versions
+        self.versions, self.is_own = pin.versions, pin.is_own
         self.snapshot = snapshot.restore(pin.digest, blobs)
         stored = self.snapshot.files
         blobs.fetch(stored.values())
@@ -109,13 +110,23 @@ def pin(entry: Entry, blobs: Blobs, limits: Limits) -> list[msgspec.Struct]:
         taken, known = snapshot.restore(entry.packed.digest, blobs), True
         left_out += entry.packed.left_out
         versions = entry.packed.versions
+    elif isinstance(entry, OwnEntry):
+        taken, versions = entry.snapshot(limits, left_out, lambda it: blobs.put(it).sha256), ()
+        known = blobs.holds(snapshot.sha256_of(taken.listing))
+        blobs.put(taken.listing)
     else:
         taken, known = snapshot.take(Path(entry.path), blobs, limits, left_out)
         lock.verify(Path(entry.path), taken)
         versions = lock.versions_for(Path(entry.path))
     return [
         SkillVerified(entry.name, taken.digest, len(taken.files), known),
-        SkillPinned(entry.name, taken.digest, os.path.basename(entry.path), versions),
+        SkillPinned(
+            entry.name,
+            taken.digest,
+            os.path.basename(entry.path),
+            versions,
+            isinstance(entry, OwnEntry),
+        ),
         *(Warned(f"In the skill {entry.name}, {note}") for note in left_out),
     ]
 
@@ -127,6 +138,8 @@ def resets(disclosure: Disclosure, catalog: Catalog, limits: Limits) -> list[msg
         try:
             if isinstance(entry := catalog.require(name), PackedEntry):
                 return entry.packed.digest
+            if isinstance(entry, OwnEntry):
+                return entry.snapshot(limits, [], snapshot.sha256_of).digest
             return snapshot.hash_files(Path(entry.path), limits, []).digest
         except SkillyardError:
             return None
@@ -134,7 +147,7 @@ def resets(disclosure: Disclosure, catalog: Catalog, limits: Limits) -> list[msg
     return [
         SkillReset(name)
         for name, was in disclosure.pinned.items()
-        if digest_now(name) != was.digest
+        if (digest_now(name), name in catalog.own) != (was.digest, was.is_own)
     ]
 
 

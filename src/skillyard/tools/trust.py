@@ -95,7 +95,7 @@ class RunTrust:
                     f"The skill '{skill}' needs the MCP server '{each.value}', which you do not"
                     f" have. To add it: {add_command(each.value)}"
                 )
-        if not wanted:
+        if not wanted or self._pinned[skill].is_own:
             return
         digest, folder = self._pinned[skill].digest, self._folder(skill)
         request = TrustRequest.of(skill, digest, folder, wanted, self._settings)
@@ -128,7 +128,7 @@ class RunTrust:
             for each in connections
             if not each.allowed
         )
-        if not (skill and hosts):
+        if not (skill and hosts) or self._pinned[skill].is_own:
             return []
         settings = await self.settings_for(skill)
         # An allowed name that leads to a private address is refused too. Its reason has the fix.
@@ -143,6 +143,8 @@ class RunTrust:
 
     async def _answers_for(self, skill: str) -> list[Trust]:
         """Find the answers about the files that are pinned, and record any that is new."""
+        if self._pinned[skill].is_own:  # even if it is a copy of a trusted skill
+            return []
         if skill not in self._answers:
             digest, limits = self._pinned[skill].digest, self._settings.limits
             recorded = [

@@ -16,6 +16,7 @@ from skillyard.storage.database import Connection
 from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger
 from skillyard.workspace import artifacts, inputs, snapshot
+from skillyard.workspace.bot_files import LocalFiles, SavedFiles
 from skillyard.workspace.folders import bot_folder, scratch_folder, session_folder
 from skillyard.workspace.skill_copies import LinkedSkillFiles
 from skillyard.workspace.snapshot import WorkspaceManifest
@@ -45,6 +46,9 @@ class WorkspaceStore:
     async def recover(self, journal: Journal) -> None:
         """Remove the files that the run's last owner was writing when it died."""
         await asyncio.to_thread(self._workspace_of(journal, in_bot_folder=True).recover)
+
+    async def files_of(self, bot: str) -> LocalFiles | SavedFiles:
+        return LocalFiles(self._bot_folder(bot) / "workspace")
 
     async def has_files(self, bot: str) -> bool:
         folder = self._bot_folder(bot) / "workspace"
@@ -120,6 +124,10 @@ class ClusterStore(WorkspaceStore):
             await self._manifest_of(bot.name) if bot else None,
         )
         return opened
+
+    async def files_of(self, bot: str) -> SavedFiles:
+        root = self._bot_folder(bot) / "workspace"
+        return SavedFiles(root, await self._items_of(bot), self._blobs)
 
     async def has_files(self, bot: str) -> bool:
         return bool(await self._items_of(bot))

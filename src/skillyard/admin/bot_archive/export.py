@@ -18,7 +18,7 @@ from skillyard.admin.bot_archive.transfer import Transferred, bot_locked, report
 from skillyard.admin.gc import blobs_of
 from skillyard.core import export_format as f
 from skillyard.core.errors import SkillyardError, bad_input
-from skillyard.core.events import Input, RunStarted
+from skillyard.core.events import Input, RunStarted, SkillPinned
 from skillyard.core.fs.safe_dir import NotEntered, SafeDir
 from skillyard.core.fs.write import replacing
 from skillyard.core.results import Artifact
@@ -116,6 +116,9 @@ class _Export:
         elif isinstance(fact, Artifact):
             (self._had_secret.add if fact.redacted else self._had_secret.discard)(fact.path)
             named = () if fact.redacted else [fact]
+        elif isinstance(fact, SkillPinned) and fact.is_own:
+            files = restore(fact.digest, self._ledger.blobs).files.items()
+            named = [Input(f"{path} in the skill {fact.name}", 0, sha256) for path, sha256 in files]
         for each in named:
             if not each.sha256 or each.sha256 in self._seen:
                 continue

@@ -60,10 +60,15 @@ def _opening(
     limits = sandbox_notes.for_model(run.sandboxes.backend) if run.sandboxes else ""
     has_servers = MCP_TOOLS in run.tools.newer and MCP_TOOLS in run.toolbox.offered
     servers = prompt.servers_block([*run.started.settings.mcp_servers] if has_servers else [])
+    own = prompt.OWN_SKILLS if _may_write_skills(run) else ""
     said = [message.text for message in conversation.messages]
     blocks = [
         project,
-        *(once for once in (catalog, servers, limits) if not any(once in text for text in said)),
+        *(
+            once
+            for once in (catalog, own, servers, limits)
+            if not any(once in text for text in said)
+        ),
         "" if (date := today(run)) == conversation.standing.get("date") else date,
         prompt.reset_block([name for name in changed if name not in chosen]),
         *(
@@ -81,6 +86,14 @@ def _opening(
         job.prompt,
     ]
     return UserMessage("\n\n".join(filter(None, blocks)), _images(run))
+
+
+def _may_write_skills(run: RunContext) -> bool:
+    """Whether it is a bot that can write a skill of any name, and would then be offered it."""
+    bot, offered = run.started.bot, run.toolbox.offered
+    is_free = bot and bot.skills is None and run.started.settings.only_skills is None
+    has_tools = LOAD in offered and "write_file" in offered and not run.is_guided
+    return bool(is_free and has_tools and run.workspace.is_private and not run.journal.step)
 
 
 def today(run: RunContext) -> str:

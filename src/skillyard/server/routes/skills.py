@@ -1,4 +1,4 @@
-"""/v1/skills. Every scope sees the same skills, and none of their paths on the host."""
+"""/v1/skills. Every scope sees the same skills of the host's, and none of their paths."""
 
 import asyncio
 import os
@@ -19,6 +19,11 @@ class SkillItem(msgspec.Struct):
     warnings: tuple[str, ...]
 
 
+class ListedSkill(SkillItem):
+    own: bool
+    """Whether it is from the bot's own workspace."""
+
+
 class Skill(SkillItem):
     digest: str
     compatibility: str
@@ -35,7 +40,7 @@ class SkillProblem(msgspec.Struct):
 class SkillPage(msgspec.Struct):
     """`problems` are the folders that did not load, on the first page of the whole list."""
 
-    skills: list[SkillItem]
+    skills: list[ListedSkill]
     next_cursor: str | None
     problems: list[SkillProblem]
 
@@ -46,10 +51,14 @@ class Review(msgspec.Struct):
 
 @get("/skills")
 async def list_skills(
-    yard: Yard, q: FromQuery[str] = "", limit: Limit = 50, cursor: Cursor = "0"
+    yard: Yard,
+    q: FromQuery[str] = "",
+    bot: FromQuery[str | None] = None,
+    limit: Limit = 50,
+    cursor: Cursor = "0",
 ) -> SkillPage:
-    """By name, or with `q` the best matches first."""
-    return await asyncio.to_thread(find_skills, yard, q, limit, cursor)
+    """By name, or with `q` the best matches first. With `bot`, that one's, with its own."""
+    return await asyncio.to_thread(find_skills, yard, q, limit, cursor, bot)
 
 
 @get("/skills/{name:str}")
@@ -67,17 +76,19 @@ async def review_skill(yard: Yard, name: FromPath[str]) -> Review:
     return Review([replace(skill, needs=[need for need in skill.needs if need.file])])
 
 
-def find_skills(yard: Skillyard, query: str, limit: int, cursor: str) -> SkillPage:
+def find_skills(
+    yard: Skillyard, query: str, limit: int, cursor: str, bot: str | None = None
+) -> SkillPage:
     """Return a page of the skills, or of those that match `query`. It reads the disk."""
-    listing = yard.skills.list()
+    listing = yard.skills.list(bot=bot)
     skills, problems = listing.skills, listing.problems if not int(cursor) else []
     if query.strip():
         by_name, best = {each.name: each for each in skills}, int(cursor) + limit + 1
-        found = (by_name.get(each.name) for each in yard.skills.search(query, limit=best))
+        found = (by_name.get(each.name) for each in yard.skills.search(query, limit=best, bot=bot))
         skills, problems = list(filter(None, found)), []
     shown, next_cursor = page(skills, limit, cursor)
     return SkillPage(
-        [SkillItem(each.name, each.description, each.warnings) for each in shown],
+        [ListedSkill(each.name, each.description, each.warnings, each.own) for each in shown],
         next_cursor,
         [SkillProblem(os.path.basename(each.path), each.code) for each in problems],
     )
