@@ -76,6 +76,8 @@ def test_every_table_and_scope_arrives_and_the_home_is_unchanged(rig, home, embe
                 *(other.runs.list(), other.tokens.list(), yard.runs.list(), yard.bots.list()),
                 *(yard.runs.events(first.run_id), files_of(yard, first), yard.evals.show(eval_id)),
                 *(yard.schedules.list(all=True), yard.memory.search("抹茶", bot="ada")),
+                [yard.sessions.show(each.session_id) for each in yard.sessions.list()],
+                [each.name for each in yard.skills.list(bot="ada").skills if each.own],
                 asyncio.run(uploads.find(services_of(yard).ledger, upload.upload_id)),
             )
 
@@ -85,12 +87,15 @@ def test_every_table_and_scope_arrives_and_the_home_is_unchanged(rig, home, embe
     with embedded():
         rig.bot("ada")
         first = rig.run(load("tidy"), bash("echo kept >a"), prompt="Long. " * 3000, bot="ada")
+        rig.run(call("write_file", path="skills/tea/SKILL.md", text="Brew."), bot="ada")
         rig.run(settings={"scope": Scope(tenant="other")}, prompt="Tab\t, \\N and\nline.")
         with rig.yard() as yard:
             rig.server.script(follows, follows)
             eval_id = yard.evals.run("door", attempts=1).eval_id
             ledger = services_of(yard).ledger
-            yard.memory.set("tea", "Prefers 抹茶.", bot="ada")
+            yard.memory.set("tea", "Prefers 抹茶.", bot="ada", metadata={"a": 1})
+            empty = yard.sessions.create(bot="ada", title="Empty", metadata={"a": 1})
+            yard.sessions.append(empty.session_id, "Tab\t.", role="tool", metadata={"a": 1})
             yard.tokens.create(scope=Scope(tenant="other"))
             upload = asyncio.run(uploads.store(ledger, "in.txt", io.BytesIO(b"uploaded")))
             yard.schedules.add("Report.", every="1h", bot="ada", webhook=f"{rig.server.url}/hook")
