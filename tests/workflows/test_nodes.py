@@ -89,10 +89,8 @@ def test_a_loop_runs_its_body_then_tests():
     assert output(count_to(3, 5), {"n": 9}, tools=[plus]) == 10
 
 
-def test_a_loop_that_reaches_its_bound_warns():
-    result = run(count_to(3, 2), {"n": 0}, tools=[plus])
-    assert (result.status, result.output) == ("completed", 2)
-    assert "maxIters (2)" in result.warnings[0]
+def test_a_loop_may_meet_until_in_its_last_pass():
+    assert run(count_to(3, 2), {"n": 0}, tools=[plus]).error.code == "until_not_met"
     assert run(count_to(3, 3), {"n": 0}, tools=[plus]).warnings == []
 
 

@@ -225,6 +225,8 @@ class Prepared(Fact, frozen=True):
     repeatable: bool = False
     clock: float | None = None
     """Seconds since the run was taken up, by a clock that neither jumps nor counts sleep."""
+    is_compared: bool = True
+    """Whether a replay must come to the same action. An upgrade lifts that if it cannot."""
 
 
 class Settled(Fact, frozen=True):

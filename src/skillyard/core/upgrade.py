@@ -63,15 +63,42 @@ def _to_format_2(type: str, data: Data) -> Data:
             # Grants went by a skill's name, whatever its digest.
             grants = settings.pop("grants", {}).items()
             tools = (*_TOOLS_1, *data.get("tools", ()))
+            if (job := data["job"]).get("kind") == "workflow":
+                root = _with_loops_continuing(job["document"]["root"])
+                job = job | {"document": job["document"] | {"root": root}}
             return data | {
+                "job": job,
                 "settings": settings,
                 "trusted": [given | {"name": name, "digest": None} for name, given in grants],
                 "offered": [name for name in tools if name not in settings["disable_tools"]],
                 "kept": {name: settings[name] for name in ("read_only", "ask", "disable_tools")},
             }
+        case "effect.prepared" if data["key"].startswith("/root"):
+            # A workflow's steps showed a judge less, and filled `{a?}` in with the word null.
+            return data | {"is_compared": False}
         case "plan":
             return data | {"made_at": data["timing"].get("start", 0)}
     return data
+
+
+def _with_loops_continuing(node: Data) -> Data:
+    """In format 1, a workflow went on after a loop whose `until` never held."""
+    again = _with_loops_continuing
+    match node["node"]:
+        case "chain":
+            return node | {"steps": [*map(again, node["steps"])]}
+        case "parallel":
+            return node | {"branches": [*map(again, node["branches"])]}
+        case "route":
+            named = node["branches"].items()
+            return node | {"branches": {name: x | {"body": again(x["body"])} for name, x in named}}
+        case "map":
+            return node | {"body": again(node["body"])}
+        case "loop":
+            return node | {"body": again(node["body"]), "onMaxIters": "continue"}
+        case "workflow":
+            return node | {"workflow": node["workflow"] | {"root": again(node["workflow"]["root"])}}
+    return node
 
 
 STEPS: list[Callable[[str, Data], Data]] = [_to_format_2]

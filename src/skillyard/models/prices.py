@@ -58,11 +58,11 @@ def cost_of(usage: Usage, tiers: Sequence[Tier], now: datetime | None = None) ->
     return round(millionths / 1e6 + tier.per_call, 12)
 
 
-def unknown_price(model: str) -> SkillyardError:
+def unknown_price(model: str, limit: str = "--max-cost") -> SkillyardError:
     key = shlex.quote(f"prices.{model}.input")
     return bad_input(
         "price_unknown",
-        f"The price of {model} at this server is not known, so --max-cost cannot be used.",
+        f"The price of {model} at this server is not known, so {limit} cannot be used.",
         "Give your own in the setting `prices`, in US dollars for a million tokens:"
         f" `skillyard config set {key} N`, and the same for `output`.",
     )

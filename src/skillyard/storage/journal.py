@@ -249,7 +249,8 @@ class Journal:
         """Return the effect's result if it has settled. Raises if it may not be done again."""
         earlier = self._prepared.get(key)
         redact = self.redactor.fact
-        if earlier and redact(_any_model(earlier.action)) != redact(_any_model(action)):
+        expected = earlier.action if earlier and earlier.is_compared else None
+        if expected and redact(_any_model(expected)) != redact(_any_model(action)):
             raise StorageFault(
                 "replay_mismatch",
                 f"Step {key} of {self.run_id} differs from what the ledger recorded.",

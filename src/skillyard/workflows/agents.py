@@ -29,6 +29,8 @@ async def generate(node: d.Generative, state: State, frame: Frame) -> State:
     schema = frame.schemas[node.out] if isinstance(node, d.Submitting) else _REPORT
     prompt, review = _prompt(node, state, frame), partial(_review, node, state, frame, verdicts)
     step = AgentStep(frame.path, prompt, schema, node.tools, node.skills, review)
+    if isinstance(node, d.Agent):
+        step = msgspec.structs.replace(step, max_turns=node.max_turns, budget_usd=node.budget_usd)
     async with frame.context.budget.slots:
         value = await frame.context.agents.agent(step)
     if not isinstance(node, d.Submitting):

@@ -34,8 +34,9 @@ from skillyard.workflows.attempts import (
 )
 from skillyard.workflows.context import Frame
 from skillyard.workflows.outcomes import CUT_SHORT, DEADLINE
+from skillyard.workflows.predicates import holds
 from skillyard.workflows.schemas import Schemas
-from skillyard.workflows.state import State, as_text, holds
+from skillyard.workflows.state import State, as_text
 
 _FINAL = (None, CUT_SHORT, BAD_ARGUMENTS)
 """The failures that are never retried."""
@@ -44,7 +45,7 @@ _VARIABLE_BYTES = 128 << 10  # Linux's MAX_ARG_STRLEN
 
 async def call(node: d.Call, state: State, frame: Frame) -> Any:
     """Run a `call` step, and return its checked result."""
-    produces = [as_text(frame.fill(path, state)) for path in node.produces]
+    produces = [frame.fill_text(path, state) for path in node.produces]
     value = await _poll(node, await _action(node, state, frame), frame)
     if node.out:
         await frame.validate(node.out, value, "output")
@@ -55,7 +56,7 @@ async def call(node: d.Call, state: State, frame: Frame) -> Any:
 
 async def deliver(node: d.Deliver, state: State, frame: Frame) -> State:
     """Check that the file exists, and name it. It is delivered like any other artifact."""
-    path = as_text(frame.fill(node.path, state))
+    path = frame.fill_text(node.path, state)
     await _require_file(path, frame)
     return {"artifact": {"path": path, "filename": os.path.basename(path), "type": node.type}}
 
@@ -132,11 +133,13 @@ async def _action(node: d.Call, state: State, frame: Frame) -> Action:
     skill = await frame.context.load_skill(node.skill) if node.skill else None
     if node.via == "executor":
         return executor.action(node, frame.fill(node.input, state), commands, skill)
-    return _shell(node, frame.fill(node.env, state), commands, skill)
+    variables = {name: frame.fill_text(value, state) for name, value in node.env.items()}
+    return _shell(node, variables, commands, skill)
 
 
-def _shell(node: d.Call, env: dict[str, Any], commands: Commands, skill: str | None) -> Action:
-    variables = {name: as_text(value) for name, value in env.items()}
+def _shell(
+    node: d.Call, variables: dict[str, str], commands: Commands, skill: str | None
+) -> Action:
     for name, text in variables.items():
         if "\0" in text or len(f"{name}={text}".encode()) >= _VARIABLE_BYTES:
             message = f"The variable {name} holds a NUL, or more than 128 KiB."

@@ -20,7 +20,7 @@ from skillyard.workflows.code_sandbox import CodeSandbox
 from skillyard.workflows.outcomes import Outcomes
 from skillyard.workflows.schemas import Schemas, does_not_fit
 from skillyard.workflows.sharing import Mapped, for_model
-from skillyard.workflows.state import State, describe, fill, inserted_values
+from skillyard.workflows.state import State, describe, fill, fill_text, inserted_values
 from skillyard.workspace.workspace import Workspace
 
 
@@ -33,6 +33,8 @@ class AgentStep(msgspec.Struct, frozen=True):
     tools: list[str] | None
     skills: list[str]
     review: Review
+    max_turns: int | None = None
+    budget_usd: float | None = None
 
 
 class Agents(Protocol):
@@ -60,7 +62,7 @@ class WorkflowContext(msgspec.Struct, frozen=True, kw_only=True):
     """The whole rubric."""
     rubric: Mapping[str, str]
     recorded: Mapping[tuple[type, str], Any]
-    """The step events from before a resume, by type and path."""
+    """The step events and requests from before a resume, by type and path."""
     is_dry: bool = False
     """In a dry run, a call's result is made up, a loop runs once, and nothing waits."""
 
@@ -92,6 +94,10 @@ class Frame(NamedTuple):
     def fill(self, template: Any, state: State) -> Any:
         self._charge(template, state)
         return fill(template, state)
+
+    def fill_text(self, template: Any, state: State) -> str:
+        self._charge(template, state)
+        return fill_text(template, state)
 
     def describe(self, template: str, state: State) -> str:
         self._charge(template, state)

@@ -19,6 +19,7 @@ from skillyard.workflows import agents, calls, code, decisions, graph, made_up
 from skillyard.workflows import document as d
 from skillyard.workflows.budget import fan_out
 from skillyard.workflows.context import Frame, WorkflowContext
+from skillyard.workflows.predicates import doubt
 from skillyard.workflows.schemas import Schemas
 from skillyard.workflows.sharing import Mapped, own_part
 from skillyard.workflows.state import (
@@ -63,6 +64,8 @@ async def _run(node: d.Node, state: State, frame: Frame) -> State:
     await asyncio.sleep(0)  # a replay never waits, but a time-out must still be able to end it
     if isinstance(node, d.Chain):
         for index, step in enumerate(node.steps):
+            if isinstance(step, d.Loop):
+                step = _with_default_ending(step, node.steps[index + 1 :])
             state = await _run(step, state, frame.at("steps", index))
         return state
     frame.context.budget.spend(frame.path + node.label, "A step's name", _STEP_BYTES)
@@ -218,25 +221,43 @@ def _json(value: Any) -> bytes:
     return msgspec.json.encode(value, order="sorted")
 
 
+def _with_default_ending(loop: d.Loop, later: list[d.Node]) -> d.Loop:
+    """Let a loop continue at its bound if a later step decides what becomes of its result."""
+    if loop.on_max_iters or not any(isinstance(step, d.Escalate | d.Route) for step in later):
+        return loop
+    return msgspec.structs.replace(loop, on_max_iters="continue")
+
+
 async def _loop(node: d.Loop, state: State, frame: Frame) -> State:
     for index in range(node.max_iters):
         state = await _run(node.body, state, frame.at("iterations", index, "body"))
         is_met = await decisions.evaluate(node.until, state, frame.at("iterations", index, "until"))
         if is_met or frame.context.is_dry:
             return state
-    text = f"Step '{node.label}' reached maxIters ({node.max_iters}) before `until` held."
-    await frame.context.journal.warn(text)
+    text = f"reached maxIters ({node.max_iters}) before `until` held."
+    if node.on_max_iters != "continue":
+        fix = "Raise maxIters, or add `onMaxIters: continue` to go on with the last result."
+        raise SkillyardError("until_not_met", f"It {text}", fix)
+    await frame.context.journal.warn(f"Step '{node.label}' {text}")
     return state
 
 
 async def _escalate(node: d.Escalate, state: State, frame: Frame) -> None:
-    if not await decisions.evaluate(node.when, state, frame.at("when")) or frame.context.is_dry:
+    """Wait for a person, if the gate asks for one. A resumed run keeps to what it decided."""
+    if frame.has_ended:
         return
-    journal, summary = frame.context.journal, frame.describe(node.summary, state)
-    name = request_id(journal, frame.path, "escalation", summary)
-    request = Wait(
-        name, "escalation", frame.path, kind=node.kind, stage=node.stage, summary=summary
-    )
-    answer = await answer_to(journal, request)
-    if answer.answer != "approve":
+    request = frame.context.recorded.get((Wait, frame.path)) or await _request(node, state, frame)
+    if request and (answer := await answer_to(frame.context.journal, request)).answer != "approve":
         raise SkillyardError("denied", f"A person said no. {answer.value or ''}".strip())
+
+
+async def _request(node: d.Escalate, state: State, frame: Frame) -> Wait | None:
+    """Return what to ask a person, if `when` holds or its value cannot be compared."""
+    is_met = await decisions.evaluate(node.when, state, frame.at("when"))
+    why = "" if isinstance(node.when, d.Ask) else doubt(node.when, state)
+    if not (is_met or why) or frame.context.is_dry:
+        return None
+    summary = frame.describe(node.summary, state)
+    summary += f" (The gate cannot tell: {why}.)" if why else ""
+    name = request_id(frame.context.journal, frame.path, "escalation", summary)
+    return Wait(name, "escalation", frame.path, kind=node.kind, stage=node.stage, summary=summary)

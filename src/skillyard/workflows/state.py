@@ -11,7 +11,6 @@ import msgspec
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.json_text import leaves
-from skillyard.workflows import document as d
 
 State: TypeAlias = dict[str, Any]
 Steps: TypeAlias = tuple[str, ...]
@@ -78,33 +77,6 @@ def has_content(value: Any) -> bool:
     return bool(value.strip()) if isinstance(value, str) else value not in (MISSING, None)
 
 
-def holds(predicate: d.Mechanical, state: Any) -> bool:
-    value = lookup(state, predicate.key if isinstance(predicate, d.NoNewItems) else predicate.path)
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    match predicate:
-        case d.FieldEquals():
-            return _same(value, predicate.value)
-        case d.FieldTrue():
-            return value is True
-        case d.In():
-            return any(_same(value, each) for each in predicate.values)
-        case d.CountGte(n=n):
-            return (len(value) if isinstance(value, list) else value if is_number else 0) >= n
-        case d.Gte(n=n):
-            return is_number and value >= n
-        case d.Lt(n=n):
-            return is_number and value < n
-        case d.Empty():
-            return value in (MISSING, None, "", [])
-        case d.NoNewItems():
-            return value in (MISSING, None, "", [], 0)
-
-
-def _same(one: Any, other: Any) -> bool:
-    """Compare as JSON does: 1 equals 1.0, but not true."""
-    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
-
-
 def fill(template: Any, state: State) -> Any:
     """Replace a template's placeholders. One that is a whole string keeps its value's type."""
     if isinstance(template, dict):
@@ -115,15 +87,24 @@ def fill(template: Any, state: State) -> Any:
         return template
     if (whole := _PLACEHOLDER.fullmatch(template)) and whole[2]:
         return _placeholder_value(whole, state)
-    return _PLACEHOLDER.sub(lambda match: as_text(_placeholder_value(match, state)), template)
+    return fill_text(template, state)
+
+
+def fill_text(template: Any, state: State) -> str:
+    """Fill in a template that must give text. An absent `{a?}` is empty."""
+    if not isinstance(template, str):
+        return as_text(fill(template, state))
+    return _PLACEHOLDER.sub(lambda match: as_text(_placeholder_value(match, state, "")), template)
 
 
 def describe(template: str, state: State) -> str:
-    """Fill in a text for a person or a judge. A missing value is shown as unset."""
+    """Fill in a text for a person or a judge. A missing `{a}` is shown as unset."""
 
     def show(match: re.Match[str]) -> str:
         is_unset = match[2] and lookup(state, match[2]) is MISSING
-        return f"({match[2]}: unset)" if is_unset else as_text(_placeholder_value(match, state))
+        if is_unset and not match[3]:
+            return f"({match[2]}: unset)"
+        return as_text(_placeholder_value(match, state, ""))
 
     return _PLACEHOLDER.sub(show, template)
 
@@ -144,7 +125,7 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
-def _placeholder_value(match: re.Match[str], state: State) -> Any:
+def _placeholder_value(match: re.Match[str], state: State, if_absent: Any = None) -> Any:
     literal, path, optional = match.groups()
     if literal:
         return f"{{{literal}}}"
@@ -152,7 +133,7 @@ def _placeholder_value(match: re.Match[str], state: State) -> Any:
     if value is MISSING and not optional:
         fix = f"Have an earlier step write it, or write {{{path}?}} to allow that."
         raise state_invalid("missing_interpolation", f"The state has no '{path}'.", fix)
-    return None if value is MISSING else value
+    return if_absent if value is MISSING else value
 
 
 def state_invalid(reason: str, message: str, fix: str) -> SkillyardError:

@@ -12,21 +12,28 @@ from skillyard.core import events as e
 from skillyard.core.errors import SkillyardError
 from skillyard.core.jobs import Turn, WorkflowJob
 from skillyard.core.judgement import Judgement, Question
+from skillyard.core.limits import format_cost
 from skillyard.core.messages import Usage
+from skillyard.core.results import Wait
+from skillyard.models.meter import Meter
 from skillyard.models.model import Model
+from skillyard.models.price_list import Tier
+from skillyard.models.prices import unknown_price
 from skillyard.runtime.context import RunContext
 from skillyard.runtime.jobs.turn import load, take_turn, within_time
+from skillyard.runtime.metering import price_of, usage_of
 from skillyard.runtime.run_model import open_model
 from skillyard.tools.submit import SUBMIT, Submit
 from skillyard.workflows.budget import Budget
 from skillyard.workflows.code_sandbox import CodeSandbox
 from skillyard.workflows.context import AgentStep, WorkflowContext
-from skillyard.workflows.document import Workflow
+from skillyard.workflows.document import Agent, Workflow
+from skillyard.workflows.graph import walk
 from skillyard.workflows.interpreter import interpret
 from skillyard.workflows.judges import ask_host, ask_model
 from skillyard.workflows.loading import sections_of
 from skillyard.workflows.outcomes import Outcomes
-from skillyard.workflows.schemas import declared
+from skillyard.workflows.schemas import as_submitted
 
 _AS_A_STEP = {"rounds": "agent_rounds", "run_seconds": "agent_seconds"}
 _MOST_REJECTIONS = 3
@@ -38,7 +45,7 @@ async def run_workflow(run: RunContext, job: WorkflowJob) -> Any:
     journal.before_append = budget.charge
     outcomes = Outcomes(journal.events)
     journal.watch(outcomes.apply)
-    marks = (e.StepStarted, e.StepEnded, e.ItemFailed)
+    workflow = msgspec.convert(job.document, Workflow)
 
     async def load_skill(reference: str) -> str:
         name = (await run.skills.open(reference.partition("@")[0])).name
@@ -48,6 +55,8 @@ async def run_workflow(run: RunContext, job: WorkflowJob) -> Any:
 
     async with AsyncExitStack() as stack:
         agents = _Agents(run, job.withheld, budget, stack)
+        if any(isinstance(node, Agent) and node.budget_usd for _, node in walk(workflow)):
+            await agents.find_prices()
         if job.needs_model:
             await agents.model()  # before the clock starts, since it may have to be downloaded
         code = None
@@ -70,14 +79,18 @@ async def run_workflow(run: RunContext, job: WorkflowJob) -> Any:
             load_skill=load_skill,
             sop=job.rubric,
             rubric=sections_of(job.rubric),
-            recorded={
-                (type(x.data), x.data.path): x.data
-                for x in journal.events
-                if isinstance(x.data, marks)
-            },
+            recorded=_recorded(journal.events),
         )
         async with within_time(run):
-            return await interpret(msgspec.convert(job.document, Workflow), job.input, context)
+            return await interpret(workflow, job.input, context)
+
+
+def _recorded(events: Sequence[e.Event]) -> dict[tuple[type, str], Any]:
+    return {
+        (type(fact), fact.key if isinstance(fact, Wait) else fact.path): fact
+        for fact in (event.data for event in events)
+        if isinstance(fact, e.StepStarted | e.StepEnded | e.ItemFailed | Wait)
+    }
 
 
 class _Agents:
@@ -92,6 +105,14 @@ class _Agents:
     ) -> None:
         self._run, self._withheld, self._budget, self._stack = run, withheld, budget, stack
         self._model: Model | None = None
+        self._prices: Sequence[Tier] = ()
+
+    async def find_prices(self) -> None:
+        """Find the model's prices, for the steps that have a budget. Raises if they are unknown."""
+        started = self._run.journal.started
+        self._prices = await price_of(started, self._run.services.settings)
+        if not self._prices:
+            raise unknown_price(started.settings.model, "budget_usd")
 
     async def model(self) -> Model:
         if self._model is None:
@@ -112,6 +133,7 @@ class _Agents:
         run, job = self._run, Turn(step.prompt, step.schema)
         settings = run.started.settings
         lower = {name: getattr(settings.limits, own) for name, own in _AS_A_STEP.items()}
+        lower["rounds"] = min(lower["rounds"], step.max_turns or lower["rounds"])
         unwanted = [] if step.tools is None else set(run.started.offered) - {*step.tools, SUBMIT}
         settings = msgspec.structs.replace(
             settings,
@@ -122,14 +144,29 @@ class _Agents:
         started = msgspec.structs.replace(
             run.started, job=job, settings=settings, skills=tuple(skills)
         )
-        prepared = partial(declared, schema=step.schema)
+        prepared = partial(as_submitted, schema=step.schema)
         submit = Submit(step.schema, None, settings.limits, prepared)
         turn = run.for_step(step.path, started, submit)
+        limits = msgspec.structs.replace(settings.limits, cost_usd=step.budget_usd)
+        meter = Meter(await self.model(), self._prices, limits, usage_of(turn.journal.events))
         try:
-            model, slots = await self.model(), self._budget.slots
-            with self._budget.ending_on_cost():
-                return await take_turn(turn, job, model, step.review, _MOST_REJECTIONS, slots)
+            slots = self._budget.slots
+            return await take_turn(turn, job, meter, step.review, _MOST_REJECTIONS, slots)
         except SkillyardError as error:
-            if error.code == "limit" and (own := _AS_A_STEP.get(error.details.get("reason", ""))):
-                raise run.started.settings.limits.exceeded(own, "The agent") from None
-            raise
+            if error.code == "limit" and (own := self._own_limit(step, error, meter.spent)):
+                raise own from None
+            with self._budget.ending_on_cost():
+                raise
+
+    def _own_limit(
+        self, step: AgentStep, error: SkillyardError, spent: Usage
+    ) -> SkillyardError | None:
+        """Return the error in a step's terms, if the limit that it met is not the whole run's."""
+        limits, reason = self._run.started.settings.limits, error.details.get("reason", "")
+        if reason == "cost_usd" and step.budget_usd and (spent.cost_usd or 0) >= step.budget_usd:
+            message = f"The agent spent its budget_usd of {format_cost(step.budget_usd)}."
+            return SkillyardError("limit", message, "Raise budget_usd.", reason=reason)
+        if reason == "rounds" and step.max_turns and step.max_turns < limits.agent_rounds:
+            message = f"The agent used up its max_turns of {step.max_turns}."
+            return SkillyardError("limit", message, "Raise max_turns.", reason="agent_rounds")
+        return limits.exceeded(_AS_A_STEP[reason], "The agent") if reason in _AS_A_STEP else None
