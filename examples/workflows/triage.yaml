@@ -32,6 +32,7 @@ root:
     - node: judge
       label: rate
       state: {ticket: "{note}"}
+      requires: [note]
       out: Rating
       as: rating
     - node: escalate
@@ -44,7 +45,6 @@ root:
       label: write
       instructions: Write a two-sentence reply to the customer's ticket. Say which team will help.
       state: {ticket: "{note}", team: "{rating.team}"}
-      requires: [note]
       tools: []
       out: Reply
       as: draft

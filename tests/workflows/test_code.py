@@ -44,6 +44,20 @@ def test_a_result_lands_under_as_and_what_is_no_object_under_the_label():
     assert result.calls == {"agent": 0, "judge": 0, "tool": 0}
 
 
+@pytest.mark.parametrize(
+    ("step", "rubric", "given"),
+    [
+        (python("lambda s, c: c", "got"), "Be fair.\n## A\nB", {"sop": "Be fair.\n## A\nB"}),
+        (python("def f(s, ctx=None): return ctx", "got"), None, {"sop": ""}),
+        (python("lambda s, n=2: n", "got"), None, 2),
+        pytest.param(node("code", "got", code="(s, c) => c.sop"), "R", "R", marks=needs_node),
+        pytest.param(node("code", "got", code="return ctx.sop"), None, "", marks=needs_node),
+    ],
+)
+def test_the_second_argument_holds_the_whole_rubric(step, rubric, given):
+    assert output(flow(step, path="got"), rubric=rubric, allow_code=True) == given
+
+
 def test_code_reaches_no_file_or_secret_of_the_host(tmp_path, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "tok-1234567890")
     (mine := tmp_path / "mine.txt").write_text("private")

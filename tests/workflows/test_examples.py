@@ -3,11 +3,13 @@ from pathlib import Path
 
 import pytest
 
-from skillyard import Skillyard
+from skillyard import Skillyard, SkillyardError
 from tests.support.model_server import call, judged
 from tests.support.rig import write_files
+from tests.workflows.building import failure, run
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "workflows"
+ALLOWED = {"allow_shell": True, "allow_code": True, "skill_dirs": None}
 TRIAGE = ["workflow", "run", EXAMPLES / "triage.yaml", "--input", EXAMPLES / "ticket.json"]
 
 
@@ -37,17 +39,30 @@ def test_triage_runs_on_the_local_model(tmp_path, monkeypatch):
     assert len(done.output["reply"]) > 20
 
 
-def test_tables_reports_on_each_file_and_a_bad_one_costs_no_other(rig):
-    files = {"a.csv": "n\n1\n2\n", "$(b) c.csv": "n\n5\n6\n7\n", "empty.csv": ""}
+def test_tables_reports_on_each_file_and_names_those_that_it_cannot_read(rig):
+    files = {"a.CSV": "n\n1\n2\n", "$(b) c.csv": "n\n5\n6\n7\n", "empty.csv": "", "z.xlsx": "PK"}
     write_files(rig.folder, files)
     given = [word for name in files for word in ("-f", name)]
     result = rig.json(
         "workflow", "run", EXAMPLES / "tables.yaml", "--allow-shell", "--allow-code", *given
     )
-    assert [entry["file"] for entry in result["output"]] == ["$(b) c.csv", "a.csv"]
-    assert "sum 18" in result["output"][0]["summary"]
-    assert "reports/a.csv/chart.svg" in [artifact["path"] for artifact in result["artifacts"]]
+    assert [entry["file"] for entry in result["output"]] == sorted(files)
+    summed, _, empty, other = result["output"]
+    assert "sum 18" in summed["summary"]
+    assert "empty.csv" in empty["error"] and "not a .csv" in other["error"]
+    assert "reports/a.CSV/chart.svg" in [artifact["path"] for artifact in result["artifacts"]]
     assert "Step 'each': 1 of 3 items failed." in result["warnings"]
+
+
+def test_a_run_with_no_input_says_so_and_calls_no_model():
+    assert "No table was given" in failure(EXAMPLES / "tables.yaml", **ALLOWED).message
+    rubric = (EXAMPLES / "style.md").read_text()
+    for name, key, blank in [("triage", "note", " "), ("release-note", "changes", [])]:
+        with pytest.raises(SkillyardError, match=f"{key}.* is a required"):
+            run(EXAMPLES / f"{name}.yaml", rubric=rubric)
+        result = run(EXAMPLES / f"{name}.yaml", {key: blank}, rubric=rubric)
+        assert f"'{key}' is required" in result.error.message
+        assert not any(result.calls.values())
 
 
 def test_a_release_note_goes_back_until_it_keeps_to_the_rubric(rig, monkeypatch):
