@@ -24,6 +24,7 @@ from skillyard.core.events import (
     RunChanged,
     RunResumed,
     RunStarted,
+    ScheduleFired,
     Settled,
     TextDelta,
     Warned,
@@ -90,6 +91,8 @@ class Journal:
         self.events: list[Event] = []
         self.answers: dict[str, Answered | None] = {}
         """The answer, if any, to each request that was opened."""
+        self.fired: ScheduleFired | None = None
+        """Set in the whole run's journal, if a schedule started the run."""
         self.step: str | None = None
         self.before_append: Callable[[str | None, msgspec.Struct], None] = lambda step, fact: None
         """Sees each fact of the run and of its steps first. It may raise, to refuse the append."""
@@ -292,6 +295,8 @@ class Journal:
                 self.answers[request_id] = event.data
             case Warned(text=text):
                 self._warned.add(text)
+            case ScheduleFired():
+                self.fired = event.data
             case RunChanged():
                 self._started = None
         for watcher in (watcher for reader in readers for watcher in reader._watchers):

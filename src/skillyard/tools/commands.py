@@ -80,7 +80,7 @@ class Commands:
         self.lock, self._journal, self._settings = lock, journal, settings
         self.sandboxes = sandboxes
         self._can_install = for_model and "install_packages" not in settings.disable_tools
-        self._in_background, self._zone = in_background, time_zone(journal.whole.events)
+        self._in_background, self._zone = in_background, time_zone(journal.whole.fired)
         self._sandbox_reported = False
         self._git = Git(lock.workspace, settings, journal.scope, sandboxes.has_namespaces)
 

@@ -3,20 +3,19 @@
 import os
 import re
 import secrets
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from skillyard.core.events import Event, ScheduleFired, facts_of
+from skillyard.core.events import ScheduleFired
 from skillyard.core.fs.safe_dir import SafeDir
 
 _PROFILES = (".config/libreoffice/4/user", "Library/Application Support/LibreOffice/4/user")
 _MOST_SETTINGS_BYTES = 16 << 20
 
 
-def time_zone(events: Sequence[Event]) -> dict[str, str]:
+def time_zone(fired: ScheduleFired | None) -> dict[str, str]:
     """Return `TZ` for a run: its schedule's zone, or the user's. Without it, /etc says."""
-    for fired in facts_of(events, ScheduleFired):
+    if fired:
         if offset := re.fullmatch(r"([+-])(\d\d):(\d\d)", fired.zone):
             sign, hours, minutes = offset.groups()
             west = "-" if sign == "+" else "+"  # POSIX counts the other way

@@ -98,7 +98,7 @@ def _may_write_skills(run: RunContext) -> bool:
 
 def today(run: RunContext) -> str:
     """Word the date in the schedule's time zone, or else the user's."""
-    now, fired = now_ms(), next(e.facts_of(run.journal.whole.events, e.ScheduleFired), None)
+    now, fired = now_ms(), run.journal.whole.fired
     try:
         zone = fired.zone if fired else zones.local_zone(now)
         return prompt.date_block(zones.local(now, zones.zone_named(zone)).date(), zone)
