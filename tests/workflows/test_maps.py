@@ -87,7 +87,7 @@ def test_the_results_of_a_long_map_keep_all_but_the_large_values_that_they_share
 
 
 def test_a_run_of_the_first_release_goes_on_as_it_began():
-    started = upgrade(1, "run.started", {"settings": {}})
+    started = upgrade(1, "run.started", {"settings": {}, "job": {}})
     assert started["settings"]["limits"]["map_copied_items"] >= 1_000_000
 
 
@@ -161,6 +161,15 @@ def test_an_error_does_not_quote_a_shared_value_that_the_code_read():
     step = python("lambda s: int(s['rows'][0]['id'])", "n")
     message = run(flow(each(step)), {"rows": rows(1, 2000)}, allow_code=True).error.message
     assert "ValueError" in message and "row-0000" not in message
+
+
+def test_the_items_use_one_sandbox_in_turn(monkeypatch):
+    opened, make = [], code_sandbox.Sandboxes
+    monkeypatch.setattr(
+        code_sandbox, "Sandboxes", lambda backend: opened.append(1) or make(backend)
+    )
+    document = flow(each(python("lambda s: s['item']", "n"), maxConcurrency=1), path="all")
+    assert (output(document, {"rows": [1, 2]}, allow_code=True), opened) == ([1, 2], [1])
 
 
 def test_no_item_finds_a_file_that_another_left():

@@ -190,15 +190,25 @@ def test_cancelling_a_run_cancels_its_call(rig):
         eventually(lambda: calls == ["cancelled"], 10)
 
 
-def test_a_workflow_gets_a_structured_result_as_a_value(rig):
-    arguments = {"server": "sums", "tool": "add", "arguments": {"a": 2, "b": 3}}
+def workflow_calling(tool, **given):
+    arguments = {"server": "sums", "tool": tool, "arguments": given}
     step = {"node": "call", "label": "add", "via": "tool", "tool": "mcp_call", "args": arguments}
     step |= {"out": "Sum", "as": "sum", "deadline_s": 30}
     schemas = {"Sum": {"type": "object"}}
     document = {"v": 2, "name": "add", "schemas": schemas, "root": step}
-    document["output"] = {"schemaId": "Sum", "path": "sum"}
+    return document | {"output": {"schemaId": "Sum", "path": "sum"}}
+
+
+def test_a_workflow_gets_a_structured_result_as_a_value(rig):
     with serving(sums([])) as origin, rig.yard(**at(origin)) as yard:
-        assert yard.workflows.run(document).output == {"total": 5}
+        assert yard.workflows.run(workflow_calling("add", a=2, b=3)).output == {"total": 5}
+
+
+def test_a_workflows_call_that_the_server_never_answers_is_unknown(rig):
+    limits = {"mcp_seconds": 0.1}
+    with serving(sums([])) as origin, rig.yard(**at(origin), limits=limits) as yard:
+        result = yard.workflows.run(workflow_calling("work", seconds=60))
+    assert [(each.step, each.tool) for each in result.unknown_effects] == [("/root", "mcp_call")]
 
 
 TYPESCRIPT = """
