@@ -245,8 +245,8 @@ def test_a_schedule_does_not_outlive_the_manifest_that_restricted_it(rig, yard):
     due = ms(yard.schedules.add("Go.", every="1h", schedule_id="job").next_run_at)
     yard.bots.remove("default")
     assert work(yard, due) == []
-    yard.schedules.resume("job")
-    assert [run.error.code for run in work(yard, due)] == ["bot_not_found"]
+    with pytest.raises(SkillyardError, match="was removed"):
+        yard.schedules.resume("job")
 
 
 def test_a_removed_bots_schedule_can_be_removed(rig, yard):
@@ -323,3 +323,37 @@ def test_commands_have_the_schedules_time_zone(rig, yard, zone, offset):
     rig.server.script(bash("date +%z > zone"), say("Rang."))
     (result,) = work(yard, ms(added.next_run_at))
     assert delivered(result) == {"zone": f"{offset}\n"}
+
+
+def test_a_replaced_schedule_keeps_its_last_run_and_pause_and_a_bad_one_changes_nothing(rig, yard):
+    rig.server.script(say("Went."))
+    work(
+        yard,
+        ms(yard.schedules.add("Old.", every="1h", schedule_id="job", replace=True).next_run_at),
+    )
+    old = yard.schedules.pause("job")
+    for bad, code in (
+        ({"schedule_id": "job"}, "schedule_exists"),
+        ({"replace": True}, "usage"),
+        ({"schedule_id": "job", "replace": True, "files": ["absent"]}, "file_not_found"),
+        ({"schedule_id": "job", "replace": True, "metadata": [1]}, "metadata_invalid"),
+    ):
+        with pytest.raises(SkillyardError) as refused:
+            yard.schedules.add("New.", every="1d", **bad)
+        assert (refused.value.code, yard.schedules.list()) == (code, [old])
+    new = yard.schedules.add("New.", every="1d", schedule_id="job", replace=True)
+    assert (new.prompt, new.paused, new.last_run) == ("New.", "by_user", old.last_run)
+    assert ms(new.next_run_at) > now_ms() + 23 * HOUR
+
+
+def test_a_schedules_runs_inherit_its_metadata_and_no_model_sees_it(rig, yard, served):
+    when = ("--every", "1h", "--id", "job", "--replace", "--metadata", "team=heron")
+    added = rig.json("schedule", "add", "Go.", *when, *rig.flags)
+    rig.server.script(call("schedule_list"), say("Went."))
+    [run] = work(yard, ms(added["next_run_at"]))
+    assert added["metadata"] == run.metadata == {"team": "heron"}
+    assert "heron" not in json.dumps(rig.server.requests)
+
+    body = {"prompt": "Go.", "every": "1d", "metadata": {"n": [1]}}
+    put = served.start().api.put("/v1/schedules/job", json=body).json()
+    assert (put["metadata"], put["last_run"]["run_id"]) == ({"n": [1]}, run.run_id)

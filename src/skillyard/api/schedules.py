@@ -9,23 +9,28 @@ from typing import Any, Unpack, cast
 import msgspec
 
 from skillyard.bots import schedules
+from skillyard.bots.manifest import check_id
+from skillyard.bots.notices import Notice
 from skillyard.bots.webhook import WEBHOOK_SECRET, check_webhook
 from skillyard.core.aio import blocking
 from skillyard.core.clock import now_ms
 from skillyard.core.errors import Failure, bad_input, check_count, did_you_mean
 from skillyard.core.events import VERSION, Plan, Webhook
+from skillyard.core.metadata import Metadata
 from skillyard.core.results import Status
+from skillyard.core.schedule_health import Pause
 from skillyard.core.states import state_of
 from skillyard.core.text import some_of
-from skillyard.runtime.bot_lookup import find_bot, managed_bot
+from skillyard.runtime.bot_lookup import bot_of_schedule, find_bot, managed_bot
 from skillyard.runtime.inputs import listed
 from skillyard.runtime.pin_skills import bind_skills
 from skillyard.runtime.preflight import redactor_for
 from skillyard.runtime.request import TaskOptions, admit, check_options, given_session, turn_for
+from skillyard.runtime.schedule_notices import read_notices
 from skillyard.runtime.services import Services
-from skillyard.storage import queue
+from skillyard.storage import deliveries, queue
 from skillyard.storage.ledger import new_id
-from skillyard.storage.schedules import Pause, ScheduleRows, Stored, delivery_outcome
+from skillyard.storage.schedules import ScheduleRows, Stored
 
 _ONLY_NAMES = (
     "A schedule stores no header's value, so its worker needs {} in its own `headers` setting,"
@@ -50,10 +55,13 @@ class Schedule(msgspec.Struct, frozen=True):
     next_run_at: str | None
     """None once it has no time left."""
     paused: str | None
-    """Why: `by_user`, `bot_removed` or `imported`."""
+    """Why: `by_user`, `failing`, `bot_removed` or `imported`."""
     last_run: LastRun | None
     skipped: int
     """How many of its times have passed with no run of their own."""
+    notices: list[Notice]
+    """Why it is not doing its job. Empty if all is well."""
+    metadata: Metadata
 
 
 class AddedSchedule(Schedule, frozen=True):
@@ -76,6 +84,7 @@ class Schedules:
         cron: str | None = None,
         tz: str | None = None,
         schedule_id: str | None = None,
+        replace: bool = False,
         webhook: str | None = None,
         webhook_secret: str = WEBHOOK_SECRET,
         **options: Unpack[TaskOptions],
@@ -83,12 +92,17 @@ class Schedules:
         """Schedule a task.
 
         Each run gets this Skillyard's settings as they are now, and reads its `files` when it
-        starts. `webhook_secret` is the name of the variable that holds the secret.
+        starts. `webhook_secret` is the name of the variable that holds the secret. With
+        `replace`, it replaces the bot's schedule of that id, whose last run and pause stay.
         """
         from skillyard.bots.times import parse_timing
 
         services, now = self._services(), now_ms()
+        if replace and schedule_id is None:
+            fix = "Name it with --id (in Python, schedule_id)."
+            raise bad_input("usage", "There is no id of a schedule to replace.", fix)
         schedule_id = new_id("sch") if schedule_id is None else schedule_id
+        check_id("id", schedule_id)
         check_options("schedules.add", options, TaskOptions)
         job = await turn_for(prompt, options, services.settings.limits)
         schedules.check_prompt(job.prompt, services.settings.limits)
@@ -99,13 +113,12 @@ class Schedules:
                 message = "The webhook's URL holds the value of a secret, and a schedule stores it."
                 raise bad_input("secret_invalid", message, "Rely on the post's signature instead.")
         session = await given_session(services, options)
-        last = await services.ledger.last_run(session) if session else None
-        if last and not last.bot:
+        about = await services.ledger.sessions.find(session) if session else None
+        if about and not about.bot:
             message = f"A schedule is a bot's, and session {session} belongs to none."
             raise bad_input("bot_mismatch", message, "Name a session that was begun with --bot.")
-        found = await find_bot(services, options.get("bot") or (last.bot if last else None))
+        found = await find_bot(services, options.get("bot") or (about.bot if about else None))
         bot = found.name
-        await schedules.check_free(_rows(services), bot, schedule_id)
         # Check it as a run is checked, to refuse now what would fail later.
         async with services.ledger.blobs.in_use():
             run = await admit(
@@ -136,8 +149,9 @@ class Schedules:
         row = Stored(
             services.ledger.scope.key, bot, schedule_id, plan, schedules.next_after(timing, now)
         )
-        await _rows(services).put(row)
-        fields = msgspec.structs.asdict(await _summary(services, row))
+        if not await _rows(services).add(row, replacing=replace):
+            raise schedules.id_taken(schedule_id)
+        fields = msgspec.structs.asdict(await _as_stored(services, row))
         headers = ", ".join(run.started.settings.headers)
         warnings = [*run.warnings, _ONLY_NAMES.format(headers)] if headers else run.warnings
         return AddedSchedule(**fields, warnings=warnings)
@@ -146,7 +160,12 @@ class Schedules:
         """List one bot's schedules, or with `all` those of every bot."""
         services = self._services()
         rows = await _rows(services).of(None if all else await _owner(services, bot))
-        return [await _summary(services, row) for row in rows]
+        notices = await read_notices(services.ledger)
+        return [await _summary(services, row, notices) for row in rows]
+
+    async def anotices(self) -> builtins.list[Notice]:
+        """List the reasons why schedules of any bot are not doing their job."""
+        return await read_notices(self._services().ledger)
 
     async def apause_reason(self, schedule_id: str, *, bot: str | None = None) -> Pause:
         """Return why a schedule is paused, or "" if it is not."""
@@ -171,19 +190,19 @@ class Schedules:
         await _rows(self._services()).remove((await self._find(schedule_id, bot)).bot, schedule_id)
 
     async def apause(self, schedule_id: str, *, bot: str | None = None) -> Schedule:
-        return await self._pause(schedule_id, bot, "by_user")
+        services, row = self._services(), await self._find(schedule_id, bot)
+        await _rows(services).pause(row.bot, schedule_id)
+        return await _as_stored(services, row)
 
     async def aresume(self, schedule_id: str, *, bot: str | None = None) -> Schedule:
-        """Let a paused schedule fire again. If it missed any times, it runs once to catch up."""
-        return await self._pause(schedule_id, bot, "")
+        """Let a schedule fire again, and forget its failures. One run catches up if it is due."""
+        services, row = self._services(), await self._find(schedule_id, bot)
+        await bot_of_schedule(services, row)
+        await _rows(services).resume(row.bot, schedule_id)
+        return await _as_stored(services, row)
 
     async def ahas_worker(self) -> bool:
         return await self._services().ledger.database.is_held(queue.WORKER)
-
-    async def _pause(self, schedule_id: str, bot: str | None, reason: Pause) -> Schedule:
-        services, row = self._services(), await self._find(schedule_id, bot)
-        await _rows(services).pause(row.bot, schedule_id, reason)
-        return await _summary(services, row._replace(paused=reason))
 
     async def _find(self, schedule_id: str, bot: str | None) -> Stored:
         """Look in other bots too, unless one was named or the deployment manages one."""
@@ -208,6 +227,7 @@ class Schedules:
 
     add = blocking(aadd)
     list = blocking(alist)
+    notices = blocking(anotices)
     next = blocking(anext)
     remove = blocking(aremove)
     pause = blocking(apause)
@@ -220,12 +240,17 @@ async def _owner(services: Services, bot: str | None) -> str:
     return bot if bot and await _rows(services).of(bot) else (await find_bot(services, bot)).name
 
 
-async def _summary(services: Services, row: Stored) -> Schedule:
+async def _as_stored(services: Services, row: Stored) -> Schedule:
+    """Read a schedule back after a change."""
+    row = await _rows(services).find(row.bot, row.schedule_id) or row
+    return await _summary(services, row, await read_notices(services.ledger))
 
+
+async def _summary(services: Services, row: Stored, notices: list[Notice]) -> Schedule:
     ledger, timing, last = services.ledger, row.plan.timing, None
     if row.last_run and (events := await ledger.events(row.last_run)):  # unless it was deleted
         info, state = await ledger.run(row.last_run), state_of(events)
-        posted = await delivery_outcome(ledger.database, info.run_id)
+        posted = await deliveries.outcome_of(ledger.database, info.run_id)
         error = state.retry.error if state.retry else state.error
         last = LastRun(info.run_id, info.status, info.created_at, error, posted)
     return Schedule(
@@ -237,6 +262,8 @@ async def _summary(services: Services, row: Stored) -> Schedule:
         paused=row.paused or None,
         last_run=last,
         skipped=row.skipped,
+        notices=[each for each in notices if (each.bot, each.schedule_id) == row[1:3]],
+        metadata=row.plan.run.metadata,
     )
 
 

@@ -208,8 +208,13 @@ class Skillyard:
         """Report what works on this machine, what a skill lacks, or what the model does `live`."""
         from skillyard.admin.doctor.live import examine_live
         from skillyard.admin.doctor.machine import examine, report
+        from skillyard.admin.doctor.schedules import examine_schedules
 
         checks = await examine(self.settings, skill) if skill is not None or not live else []
+        if skill is None and not live:
+            checks += await examine_schedules(
+                self.settings, lambda: self._services().ledger, checks
+            )
         if live:
             checks += await examine_live(self.settings, self._model, on_progress)
         return report(checks)

@@ -214,8 +214,14 @@ async def check_free(rows: ScheduleRows, bot: str, schedule_id: str) -> None:
     """Raise if the id is invalid or taken. That of a finished schedule may be used again."""
     check_id("id", schedule_id)
     if (taken := await rows.find(bot, schedule_id)) and taken.next_at is not None:
-        message = f"id: there is a schedule '{schedule_id}' already."
-        raise bad_input("schedule_exists", message, "Choose another id, or remove that one first.")
+        raise id_taken(schedule_id)
+
+
+def id_taken(schedule_id: str) -> SkillyardError:
+    message = f"id: there is a schedule '{schedule_id}' already."
+    return bad_input(
+        "schedule_exists", message, "Choose another id, or replace or remove that one."
+    )
 
 
 async def require(rows: ScheduleRows, bot: str, schedule_id: str, where_to_look: str) -> Stored:

@@ -3,8 +3,10 @@
 from typing import Any
 
 import click
+import msgspec
 
 from skillyard.api.schedules import Schedule
+from skillyard.bots.notices import NO_WORKER
 from skillyard.bots.webhook import WEBHOOK_SECRET
 from skillyard.cli import options, terminal
 from skillyard.cli.turn import TURN, introduce_model, open_turn, with_piped_input
@@ -12,8 +14,17 @@ from skillyard.core.errors import bad_input
 
 _BOT = options.bot("Whose schedule. [default: the default bot]")
 _ONE = options.group(click.argument("schedule_id", metavar="ID"), _BOT, options.JSON)
-_NO_WORKER = "No worker is running, so nothing fires. Start one: skillyard worker"
-_SCHEDULE_OPTIONS = ("at", "every", "cron", "tz", "schedule_id", "webhook", "webhook_secret")
+_NO_WORKER = " ".join(NO_WORKER)
+_SCHEDULE_OPTIONS = (
+    "at",
+    "every",
+    "cron",
+    "tz",
+    "schedule_id",
+    "replace",
+    "webhook",
+    "webhook_secret",
+)
 
 
 @click.group()
@@ -28,7 +39,8 @@ def schedule() -> None:
 @click.option("--cron", metavar="EXPR", help="By a cron expression: '0 9 * * 1-5'.")
 @click.option("--tz", metavar="ZONE", help="Such as Europe/Paris. [default: this machine's]")
 @click.option("--id", "schedule_id", metavar="ID", help="A name for the schedule.")
-@click.option("--webhook", metavar="URL", help="Post each result here, signed.")
+@click.option("--replace", is_flag=True, help="Take the place of the schedule with this --id.")
+@click.option("--webhook", metavar="URL", help="Post each result and notice here, signed.")
 @click.option(
     "--webhook-secret",
     metavar="NAME",
@@ -58,7 +70,10 @@ def add(prompt: str, yes: bool, as_json: bool, **given: Any) -> None:
     for warning in added.warnings:
         if warning not in yard.warnings:  # those were shown when it was opened
             terminal.warn(warning)
-    text = f"Added {added.schedule_id}: {added.when}. Next run: {added.next_run_at}"
+    following = "It stays paused." if added.paused else f"Next run: {added.next_run_at}"
+    text = (
+        f"{'Saved' if own['replace'] else 'Added'} {added.schedule_id}: {added.when}. {following}"
+    )
     terminal.report(as_json, added, text)
     if not yard.schedules.has_worker():
         terminal.warn(_NO_WORKER)
@@ -69,11 +84,14 @@ def add(prompt: str, yes: bool, as_json: bool, **given: Any) -> None:
 @click.option("--all", "everyone", is_flag=True, help="Those of every bot.")
 @options.JSON
 def list_schedules(bot: str | None, everyone: bool, as_json: bool) -> None:
-    """List schedules, each with its next time and its last outcome."""
+    """List schedules, each with its next time, its last outcome and what is wrong with it."""
     schedules = options.open_yard().schedules
     found, has_worker = schedules.list(bot=bot, all=everyone), schedules.has_worker()
     pending = any(each.next_run_at and not each.paused for each in found)
     warnings = [_NO_WORKER] if pending and not has_worker else []
+    if not (bot or everyone):  # trouble is not hidden by belonging to another bot
+        shown = {each.bot for each in found}
+        warnings += [str(each) for each in schedules.notices() if each.bot not in shown]
     if as_json:
         terminal.out_json({"schedules": found, "worker": has_worker, "warnings": warnings})
         return
@@ -121,7 +139,7 @@ def pause(schedule_id: str, bot: str | None, as_json: bool) -> None:
 @schedule.command()
 @_ONE
 def resume(schedule_id: str, bot: str | None, as_json: bool) -> None:
-    """Let a paused schedule fire again."""
+    """Let a paused schedule fire again, and forget its failures."""
     changed = options.open_yard().schedules.resume(schedule_id, bot=bot)
     terminal.out_json(changed) if as_json else _show(changed)
 
@@ -132,8 +150,12 @@ def _show(each: Schedule, with_bot: bool = False) -> None:
     paused = each.paused and f"paused ({each.paused.replace('_', ' ')})"
     rows = [("  task", each.prompt), ("  next", paused or each.next_run_at or "none")]
     if last := each.last_run:
-        why = f": {last.error.message}" if last.error else ""
+        is_noticed = any(notice.code and notice.run_id == last.run_id for notice in each.notices)
+        why = f": {last.error.message}" if last.error and not is_noticed else ""
         rows.append(("  last", f"{last.run_id} {last.status}{why}"))
         rows += [("  webhook", last.webhook)] if last.webhook else []
     rows += [("  skipped", f"{each.skipped:,}")] if each.skipped else []
+    rows += [("  metadata", msgspec.json.encode(each.metadata).decode())] if each.metadata else []
+    for notice in each.notices:
+        rows += [("  notice", notice.message), *([("  fix", notice.fix)] if notice.fix else [])]
     terminal.table(rows)

@@ -8,6 +8,7 @@ from msgspec import Meta
 from skillyard.core.events import Plan
 from skillyard.core.metadata import Metadata
 from skillyard.core.results import UNFINISHED, Role
+from skillyard.core.schedule_health import Health, Pause
 
 FORMAT, VERSION = "skillyard.bot", 1
 LAST_TIME = 250 * 10**12
@@ -98,9 +99,10 @@ class Schedule(Line, frozen=True, tag="schedule"):
     id: str
     plan: Plan
     next_at: Time | None
-    paused: Literal["", "by_user", "bot_removed", "imported"] = ""
+    paused: Pause = ""
     last_run: RunId | None = None
     skipped: Number = 0
+    health: Health = Health()
 
 
 class Chunk(Line, frozen=True, tag="chunk"):

@@ -12,6 +12,7 @@ from skillyard.core.limits import MIB
 from skillyard.runtime.inputs import PathLike
 from skillyard.runtime.services import Services
 from skillyard.storage.bots import BotRows
+from skillyard.storage.schedules import Stored
 from skillyard.workspace.store import workspace_store
 
 PATH_VARIABLE, HASH_VARIABLE = "SKILLYARD_BOT_MANIFEST", "SKILLYARD_BOT_SHA256"
@@ -30,6 +31,17 @@ async def find_bot(services: Services, name: str | None) -> Bot:
         return Bot(VERSION, DEFAULT)
     fix = f"{did_you_mean(name, await bot_rows(services).all())}`skillyard bot list` shows them."
     raise bad_input("bot_not_found", f"There is no bot '{name}'.", fix)
+
+
+async def bot_of_schedule(services: Services, row: Stored) -> Bot:
+    """Find a schedule's bot. The default bot will not do without the manifest that it had."""
+    managed = managed_bot()
+    has_manifest = (managed and managed.name == row.bot) or await bot_rows(services).find(row.bot)
+    if not has_manifest and (row.plan.needs_manifest or row.bot != DEFAULT):
+        message = f"The schedule's bot '{row.bot}' was removed, or its manifest is not here."
+        fix = f"Add it again with `skillyard bot add`. For a managed bot, set {PATH_VARIABLE}."
+        raise bad_input("bot_not_found", message, fix)
+    return await find_bot(services, row.bot)
 
 
 async def manifest_of(services: Services, name: str) -> bytes | None:

@@ -16,7 +16,15 @@ from skillyard.core.metadata import metadata_json
 from skillyard.core.results import UNFINISHED
 from skillyard.core.states import stored_status_after
 from skillyard.core.text import shorten
-from skillyard.storage import event_rows, memories, schedules, sessions, workspace_manifests
+from skillyard.storage import (
+    deliveries,
+    event_rows,
+    memories,
+    schedule_states,
+    schedules,
+    sessions,
+    workspace_manifests,
+)
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Connection, Database
 
@@ -111,7 +119,8 @@ class Append(msgspec.Struct, frozen=True):
             case e.ScheduleFired():
                 schedules.fire(db, self.scope, bot, self.run_id, fact)
             case e.RunInterrupted() | e.RunEnded():
-                schedules.owe_delivery(db, self.run_id)
+                schedule_states.count_outcome(db, self.scope, bot, self.run_id, fact)
+                deliveries.owe_result(db, self.run_id)
 
 
 class Lease:

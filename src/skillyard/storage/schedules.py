@@ -1,26 +1,26 @@
-"""The tables of schedules, and of the results that are owed to their webhooks."""
+"""The table of schedules."""
 
 import asyncio
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from skillyard.core import upgrade
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import Plan, ScheduleCreated, ScheduleFired
-from skillyard.core.results import ENDED, UNFINISHED
+from skillyard.core.results import UNFINISHED
+from skillyard.core.schedule_health import HELD, Health, Pause
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Connection, Database, Rows, change, select
+from skillyard.storage.schedule_states import IS_INTERRUPTED, THE_ONE, change_health, read_health
 
-Pause: TypeAlias = Literal["", "by_user", "bot_removed", "imported"]
 _SPENT_KEPT = 20
-_WEEK_MS = 7 * 24 * 3_600_000
+_INSERT = "INSERT INTO schedules VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, '')"
 _SELECT = """
-    SELECT s.scope, s.bot, s.id, plan, next_at, paused, last_run, skipped FROM schedules AS s
+    SELECT s.scope, s.bot, s.id, plan, next_at, paused, last_run, skipped, health
+    FROM schedules AS s
 """
-_IS_INTERRUPTED = """EXISTS (
-    SELECT 1 FROM events WHERE run = number AND seq = last_seq AND type = 'run.interrupted'
-)"""
 # One statement, so one instant: a run hands its bundle to a schedule, and that to another run.
 _TO_COME = f"""
     SELECT 0, plan, NULL FROM schedules UNION
@@ -38,6 +38,7 @@ class Stored(NamedTuple):
     paused: Pause = ""
     last_run: str | None = None
     skipped: int = 0
+    health: Health = Health()
 
 
 class FiredAlready(SkillyardError):
@@ -45,9 +46,13 @@ class FiredAlready(SkillyardError):
 
 
 def put(db: Connection, row: Stored) -> None:
-    remove(db, row.scope, row.bot, row.schedule_id)
-    values = (*row[:3], msgspec.json.encode(row.plan).decode(), *row[4:])
-    db.execute("INSERT INTO schedules VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values)
+    remove(db, *row[:3])
+    db.execute(_INSERT, _encoded(row))
+
+
+def _encoded(row: Stored) -> tuple[Any, ...]:
+    plan, health = (msgspec.json.encode(each).decode() for each in (row.plan, row.health))
+    return *row[:3], plan, *row[4:8], health
 
 
 def create(db: Connection, scope: str, bot: str, fact: ScheduleCreated) -> None:
@@ -62,27 +67,23 @@ def create(db: Connection, scope: str, bot: str, fact: ScheduleCreated) -> None:
 
 
 def remove(db: Connection, scope: str, bot: str, schedule_id: str) -> None:
-    delete = "DELETE FROM schedules WHERE scope = ? AND bot = ? AND id = ?"
-    db.execute(delete, (scope, bot, schedule_id))
+    db.execute(f"DELETE FROM schedules WHERE {THE_ONE}", (scope, bot, schedule_id))
 
 
 def fire(db: Connection, scope: str, bot: str, run_id: str, fact: ScheduleFired) -> None:
     """Move a schedule past the time that the run is for. Only one worker succeeds for a time."""
-    update = """
+    key = scope, bot, fact.schedule_id
+    update = f"""
         UPDATE schedules SET next_at = ?, last_run = ?, skipped = skipped + ?
-        WHERE scope = ? AND bot = ? AND id = ? AND next_at = ? AND paused = '' RETURNING 1
+        WHERE {THE_ONE} AND next_at = ? AND paused = '' RETURNING told
     """
-    values = (fact.next_at, run_id, fact.skipped, scope, bot, fact.schedule_id, fact.due_at)
-    if not list(db.execute(update, values)):
+    values = (fact.next_at, run_id, fact.skipped, *key, fact.due_at)
+    if not (rows := list(db.execute(update, values))):
         raise FiredAlready("fired_already", f"The schedule '{fact.schedule_id}' has moved on.")
+    missed = 0 if HELD in rows[0][0].split() else fact.skipped
+    change_health(db, key, lambda health: replace(health, refusal=None, missed=missed))
     if fact.webhook:
-        db.execute("INSERT INTO deliveries VALUES (?, ?, 0, 0, 'pending')", (run_id, scope))
-
-
-def owe_delivery(db: Connection, run_id: str) -> None:
-    """Post the run's result, if it has a webhook, even if an earlier result was posted."""
-    update = "UPDATE deliveries SET attempts = 0, next_at = 0, outcome = 'pending' WHERE run_id = ?"
-    db.execute(update, (run_id,))
+        db.execute("INSERT INTO deliveries VALUES (?, ?, 0, 0, 'pending', NULL)", (run_id, scope))
 
 
 async def due(database: Database, now: int) -> list[Stored]:
@@ -90,7 +91,7 @@ async def due(database: Database, now: int) -> list[Stored]:
     query = f"""
         {_SELECT} LEFT JOIN runs ON runs.id = last_run
         WHERE next_at <= ? AND paused = ''
-            AND (COALESCE(status, '') NOT IN {UNFINISHED} OR {_IS_INTERRUPTED})
+            AND (COALESCE(status, '') NOT IN {UNFINISHED} OR {IS_INTERRUPTED})
         ORDER BY next_at
     """
     return _decoded(await select(database, query, now))
@@ -122,21 +123,44 @@ class ScheduleRows(Rows):
         query = f"{_SELECT} WHERE scope = ? AND bot = ? AND id = ?"
         return next(iter(_decoded(await self._select(query, bot, schedule_id))), None)
 
-    async def put(self, row: Stored) -> None:
-        await self.database.write(lambda db: put(db, row), durable=True)
+    async def add(self, row: Stored, *, replacing: bool) -> bool:
+        """Add a schedule, or give the one of that id another plan. False if the id is taken."""
+        spent = f"DELETE FROM schedules WHERE {THE_ONE} AND next_at IS NULL"
+        if_taken = "UPDATE SET plan = excluded.plan, next_at = excluded.next_at"
+        insert = f"""
+            {_INSERT} ON CONFLICT (scope, bot, id) DO {if_taken if replacing else "NOTHING"}
+            RETURNING 1
+        """
+
+        def change(db: Connection) -> bool:
+            if not replacing:
+                db.execute(spent, row[:3])
+            elif not row.plan.webhook:
+                change_health(db, row[:3], lambda health: replace(health, webhook=""))
+            return bool(list(db.execute(insert, _encoded(row))))
+
+        return await self.database.write(change, durable=True)
 
     async def remove(self, bot: str, schedule_id: str) -> None:
         scope = self.scope.key
         await self.database.write(lambda db: remove(db, scope, bot, schedule_id), durable=True)
 
-    async def pause(self, bot: str, schedule_id: str, reason: Pause) -> None:
-        update = "UPDATE schedules SET paused = ? WHERE scope = ? AND bot = ? AND id = ?"
-        values = (reason, self.scope.key, bot, schedule_id)
-        await self.database.write(lambda db: list(db.execute(update, values)), durable=True)
+    async def pause(self, bot: str, schedule_id: str) -> None:
+        await self._change(
+            f"UPDATE schedules SET paused = 'by_user' WHERE {THE_ONE}", bot, schedule_id
+        )
+
+    async def resume(self, bot: str, schedule_id: str) -> None:
+        """Lift any pause, and forget what has gone wrong so far."""
+        update = f"UPDATE schedules SET paused = '', health = '{{}}' WHERE {THE_ONE}"
+        await self._change(update, bot, schedule_id)
 
 
 def _decoded(rows: list[Any]) -> list[Stored]:
-    return [row._replace(plan=upgrade.read_plan(str(row.plan))) for row in map(Stored._make, rows)]
+    return [
+        Stored._make((*row[:3], upgrade.read_plan(row[3]), *row[4:8], read_health(row[8])))
+        for row in rows
+    ]
 
 
 async def skill_bundles(database: Database, blobs: Blobs) -> set[str]:
@@ -149,42 +173,3 @@ async def skill_bundles(database: Database, blobs: Blobs) -> set[str]:
 
     rows = await select(database, _TO_COME)
     return await asyncio.to_thread(lambda: {found for row in rows if (found := bundle_of(*row))})
-
-
-class Delivery(NamedTuple):
-    """A run's result that is owed to its schedule's webhook."""
-
-    run_id: str
-    scope: str
-    attempts: int
-
-
-async def due_deliveries(database: Database, now: int) -> list[Delivery]:
-    """List every scope's. One put off beyond any retry is due too: a clock was wrong."""
-    query = f"""
-        SELECT run_id, runs.scope, attempts FROM deliveries JOIN runs ON runs.id = run_id
-        WHERE (next_at <= ? OR next_at > ?) AND (status IN {ENDED} OR {_IS_INTERRUPTED})
-        LIMIT 100
-    """
-    return [Delivery(*row) for row in await select(database, query, now, now + _WEEK_MS)]
-
-
-async def claim_delivery(database: Database, delivery: Delivery, until: int) -> bool:
-    """Take the next attempt. If it is not reported by `until`, another follows."""
-    update = """
-        UPDATE deliveries SET attempts = attempts + 1, next_at = ?
-        WHERE run_id = ? AND attempts = ? RETURNING 1
-    """
-    return bool(await change(database, update, until, delivery.run_id, delivery.attempts))
-
-
-async def report_delivery(
-    database: Database, run_id: str, outcome: str, next_at: int | None
-) -> None:
-    update = "UPDATE deliveries SET outcome = ?, next_at = ? WHERE run_id = ?"
-    await change(database, update, outcome, next_at, run_id)
-
-
-async def delivery_outcome(database: Database, run_id: str) -> str | None:
-    rows = await select(database, "SELECT outcome FROM deliveries WHERE run_id = ?", run_id)
-    return rows[0][0] if rows else None

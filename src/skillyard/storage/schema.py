@@ -182,6 +182,24 @@ _MIGRATIONS = (
         metadata TEXT NOT NULL
     );
     CREATE INDEX messages_by_session ON messages (session_id, number);
+
+    ALTER TABLE schedules ADD COLUMN health TEXT NOT NULL DEFAULT '{{}}';  -- JSON
+    -- The keys of the notices that its owner has had, sorted, with spaces between them.
+    ALTER TABLE schedules ADD COLUMN told TEXT NOT NULL DEFAULT '';
+    ALTER TABLE deliveries ADD COLUMN notice TEXT;  -- JSON, to be posted with the result
+
+    -- The notices that are owed to a webhook by themselves.
+    CREATE TABLE notice_deliveries (
+        id TEXT PRIMARY KEY,
+        scope TEXT NOT NULL,
+        bot TEXT NOT NULL,
+        schedule_id TEXT NOT NULL,
+        notice TEXT NOT NULL,  -- JSON
+        created_at BIGINT NOT NULL,
+        attempts INTEGER NOT NULL,
+        next_at BIGINT NOT NULL,
+        FOREIGN KEY (scope, bot, schedule_id) REFERENCES schedules ON DELETE CASCADE
+    );
     """,
 )
 

@@ -151,7 +151,8 @@ def _insert_run(db: Connection, scope: str, bot: str, run: f.Run) -> int:
     values = (run.id, scope, run.session, bot, *what, run.created_at, run.updated_at)
     [(number,)] = db.execute(statement, (*values, metadata_json(run.metadata)))
     if run.webhook is not None:
-        db.execute("INSERT INTO deliveries VALUES (?, ?, 0, NULL, ?)", (run.id, scope, run.webhook))
+        delivery = (run.id, scope, run.webhook)
+        db.execute("INSERT INTO deliveries VALUES (?, ?, 0, NULL, ?, NULL)", delivery)
     return int(number)
 
 

@@ -12,7 +12,7 @@ from skillyard.core.errors import SkillyardError, extra_missing
 from skillyard.core.events import OnEvent
 from skillyard.core.scope import Scope
 from skillyard.runtime.services import Services
-from skillyard.storage import queue, schedules
+from skillyard.storage import deliveries, queue, schedule_states, schedules
 from skillyard.worker.slots import Slots
 
 if TYPE_CHECKING:
@@ -86,7 +86,8 @@ class Worker:
         await asyncio.gather(*self._posts, return_exceptions=True)
 
     async def _look(self, dispatcher: "Dispatcher | None" = None, fires: bool = True) -> None:
-        from skillyard.worker.schedules import correct, fire, post
+        from skillyard.worker.schedules import correct, fire
+        from skillyard.worker.webhooks import post, tell
 
         database, now = self._services.ledger.database, self._clock()
         for row in await schedules.fired_after(database, now + _CLOCK_STEP_MS) if fires else ():
@@ -97,7 +98,10 @@ class Worker:
             dispatcher.wake()
         else:
             await self._slots.fill()
-        for delivery in await schedules.due_deliveries(database, now):
+        results = await deliveries.due_results(database, now)  # first, so that each has its notice
+        for state in await schedule_states.to_watch(database, now):
+            await _logged(tell(database, state, now))
+        for delivery in results + await deliveries.due_notices(database, now):
             task = asyncio.create_task(_logged(post(self._services, delivery, now)))
             self._posts.add(task)
             task.add_done_callback(self._posts.discard)

@@ -1,24 +1,20 @@
-"""A worker's part in schedules: queues the runs that are due, and posts their results."""
+"""A worker's part in schedules: queues the runs that are due."""
 
 import logging
-import os
 
 import msgspec
 
-from skillyard.bots import webhook
-from skillyard.bots.manifest import Bot, as_bot
+from skillyard.bots.manifest import as_bot
 from skillyard.bots.schedules import catch_up, next_after, out_dir_for, shown
 from skillyard.core import events as e
 from skillyard.core.aio import interruptible
-from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.errors import SkillyardError
 from skillyard.core.fs.faults import StorageFault
-from skillyard.core.scope import Scope
 from skillyard.core.text import counted
-from skillyard.runtime.bot_lookup import find_bot
+from skillyard.runtime.bot_lookup import bot_of_schedule
 from skillyard.runtime.pin_skills import skill_source, with_trust
 from skillyard.runtime.preflight import without_disabled
 from skillyard.runtime.request import as_restricted_as, for_a_worker, starts_in, with_inputs
-from skillyard.runtime.result import read_result
 from skillyard.runtime.services import Services
 from skillyard.runtime.start import join
 from skillyard.storage import schedules
@@ -50,7 +46,8 @@ async def fire(services: Services, row: Stored, now: int) -> str | None:
                 await services.ledger.require_session(plan.session)
                 session_id = plan.session
                 started = as_restricted_as(await starts_in(services, session_id), started, warnings)
-            started = as_bot(started, await _bot(services, row), plan.keeps_model, warnings)
+            bot = await bot_of_schedule(services, row)
+            started = as_bot(started, bot, plan.keeps_model, warnings)
             catalog = await interruptible(skill_source(blobs).catalog_of, started)
             started = await interruptible(with_trust, started, catalog)
             started = await interruptible(with_inputs, started, plan.files, blobs, warnings)
@@ -78,14 +75,6 @@ async def correct(services: Services, row: Stored, now: int) -> None:
             await schedules.move(services.ledger.database, row, next_at)
 
 
-async def _bot(services: Services, row: Stored) -> Bot:
-    bot = await find_bot(services, row.bot)
-    if row.plan.needs_manifest and not bot.digest:
-        message = f"The schedule was made under a manifest for '{bot.name}', which is not here."
-        raise bad_input("bot_not_found", message, "Add it, or give the worker its variables.")
-    return bot
-
-
 def _without_disabled(services: Services, run: e.RunStarted) -> e.RunStarted:
     """A plugin that was disabled since the schedule was made is off for it too."""
     if (settings := without_disabled(services, run.settings)) == run.settings:
@@ -111,34 +100,3 @@ async def _last_output(services: Services, row: Stored) -> str:
                 output = msgspec.json.encode(value).decode()
     most = row.plan.run.settings.limits.recall_chars
     return output if len(output) <= most else f"{output[: most - 1]}…"
-
-
-async def post(services: Services, delivery: schedules.Delivery, now: int) -> None:
-    """Try once to post a result to its webhook, unless another worker has claimed the attempt."""
-    ledger, run_id = services.within(Scope.from_key(delivery.scope)).ledger, delivery.run_id
-    until = now + 2000 * int(webhook.TIMEOUT_SECONDS)
-    if not await schedules.claim_delivery(ledger.database, delivery, until):
-        return
-    events, result = await ledger.events(run_id), await read_result(ledger, run_id)
-    fired = next(e.facts_of(events, e.ScheduleFired))
-    assert fired.webhook, "the delivery was made for it"
-    about = {"schedule_id": fired.schedule_id, "bot": events[0].data.bot.name}
-    about |= {"due_at": shown(fired.due_at, fired.zone), "skipped": fired.skipped}
-    data = about | msgspec.structs.asdict(result)
-    body = {"type": f"run.{result.status}", "timestamp": events[-1].at, "data": data}
-    if secret := os.environ.get(fired.webhook.secret):
-        encoded = msgspec.json.encode(body)
-        # A receiver drops an id that it has seen, so only the run's first end has the plain one.
-        is_first_end = [*e.facts_of(events, e.RunEnded)] == [events[-1].data]
-        message_id = run_id if is_first_end else f"{run_id}_{len(events)}"
-        attempt = await webhook.post(fired.webhook.url, secret, message_id, encoded, now)
-    else:
-        attempt = webhook.Attempt(False, True, f"The worker lacks {fired.webhook.secret}.")
-    delay = None
-    if attempt.retry:
-        delay = webhook.retry_delay(delivery.attempts + 1, attempt.retry_after)
-    problem = f"{'retrying' if delay else 'failed'}: {attempt.detail}"
-    outcome = "delivered" if attempt.ok else problem
-    log.log(logging.INFO if attempt.ok else logging.WARNING, "%s: webhook %s", run_id, outcome)
-    next_at = now + int(delay * 1000) if delay else None
-    await schedules.report_delivery(ledger.database, run_id, outcome, next_at)

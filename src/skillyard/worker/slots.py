@@ -4,21 +4,24 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Literal, TypeAlias
 
 from msgspec.structs import replace
 
 from skillyard.core import events as e
-from skillyard.core.errors import SkillyardError
+from skillyard.core.errors import Failure, SkillyardError
 from skillyard.core.events import OnEvent
 from skillyard.core.fs.faults import PASSING
 from skillyard.core.results import Retry
 from skillyard.core.scope import Scope
 from skillyard.runtime.outage import Breakers, seconds_to
+from skillyard.runtime.preflight import redactor_for
 from skillyard.runtime.resume import resume
 from skillyard.runtime.services import Services
 from skillyard.storage import queue
 from skillyard.storage.database import Held
+from skillyard.storage.schedule_states import record_refusal
 
 log = logging.getLogger("skillyard.worker")
 
@@ -104,7 +107,10 @@ class Slots:
             is_bug = not isinstance(error, SkillyardError)
             log.warning("%s is set aside for now. %s", run_id, error, exc_info=is_bug)
             self._set_aside[run_id] = time.monotonic() + _SET_ASIDE_S
-            return "interrupted" if getattr(error, "code", "") in _NO_FAULT_OF_THE_RUN else "stuck"
+            if getattr(error, "code", "") in _NO_FAULT_OF_THE_RUN:
+                return "interrupted"
+            await _record_refusal(services, run, error)
+            return "stuck"
         finally:
             self.tasks.pop(run_id, None)
             self._acting.pop(run_id, None)
@@ -120,3 +126,12 @@ class Slots:
                 self._acting.get(event.run_id, set()).discard(key)
         if self._watcher:
             self._watcher(event)
+
+
+async def _record_refusal(services: Services, run: queue.QueuedRun, error: Exception) -> None:
+    """Let the run's schedule, if it has one, say why it is stuck."""
+    failure = Failure("internal", f"It met a {type(error).__name__}.", "See the worker's log.")
+    if isinstance(error, SkillyardError):
+        failure = redactor_for(services.settings).fact(error.failure)
+    with suppress(SkillyardError):  # the next attempt records it
+        await record_refusal(services.ledger.database, run.scope, run.bot, run.run_id, failure)

@@ -15,11 +15,11 @@ from skillyard.core.events import Plan, RunStarted
 from skillyard.core.limits import Limits
 from skillyard.core.mcp import Server
 from skillyard.core.paths import data_dir
+from skillyard.core.schedule_health import Pause
 from skillyard.core.settings import Settings, with_model
 from skillyard.core.states import changed_by, stopping_limit
 from skillyard.runtime.services import Services
 from skillyard.skills import discovery
-from skillyard.storage.schedules import Pause
 from skillyard.workspace.folders import default_out
 
 _NOT_POSTED = "failed: it was still owed when the bot was exported"
@@ -91,6 +91,8 @@ class Review:
         plan, name = schedule.plan, f"The schedule '{schedule.id}'"
         # A file cannot name one of the host's variables or mounts, for a run or for a webhook.
         webhook = replace(plan.webhook, secret=WEBHOOK_SECRET) if plan.webhook else None
+        if schedule.next_at is None:  # it is not reviewed, and a notice could still be posted
+            webhook = None
         run = _within_host(self._services, plan.run)
         self.plans[schedule.id] = replace(plan, run=run, webhook=webhook)
         if schedule.next_at is None:

@@ -15,6 +15,7 @@ from litestar import Response
 from markupsafe import Markup, escape
 
 from skillyard.api.yard import Skillyard
+from skillyard.bots.notices import Notice
 from skillyard.core.events import STORED
 from skillyard.core.limits import format_cost, format_size
 from skillyard.core.results import ENDED, RunInfo
@@ -37,7 +38,8 @@ _BLANK = re.compile("[\u034f\u115f\u1160\u2800\u3164\ufe00-\ufe0f\uffa0\U000e010
 
 async def render(yard: Skillyard, template: str, /, **values: Any) -> Html:
     """Render a whole page, with the inbox's count in its navigation."""
-    waiting = len(await needing_a_person(yard, _MOST_COUNTED))
+    runs = await needing_a_person(yard, _MOST_COUNTED)
+    waiting = len(runs) + len(apart_from(runs, await yard.schedules.anotices()))
     text = await asyncio.to_thread(html, template, waiting=waiting, **values)
     return Response(text, media_type="text/html")
 
@@ -52,6 +54,12 @@ async def needing_a_person(yard: Skillyard, most: int) -> list[RunInfo]:
     waiting = await yard.runs.alist(limit=most, status="waiting")
     interrupted = await yard.runs.alist(limit=most, status="interrupted")
     return sorted([*waiting, *interrupted], key=lambda run: run.updated_at)
+
+
+def apart_from(runs: list[RunInfo], notices: list[Notice]) -> list[Notice]:
+    """Leave out the notices that the inbox shows with one of these runs."""
+    run_ids = {run.run_id for run in runs}
+    return [notice for notice in notices if notice.run_id not in run_ids]
 
 
 def url(path: str, *parts: str, **query: object) -> str:

@@ -11,7 +11,7 @@ from litestar.params import FromPath, FromQuery, QueryParameter
 from litestar.response import Redirect
 
 from skillyard.api.yard import Skillyard
-from skillyard.core.results import Status
+from skillyard.core.results import RunInfo, Status
 from skillyard.server import credentials
 from skillyard.server.context import AnyRequest, Cursor, Sign, Yard, page, trimmed
 from skillyard.server.pages.rendering import (
@@ -19,6 +19,7 @@ from skillyard.server.pages.rendering import (
     STATIC_FILES,
     STATIC_TYPES,
     Html,
+    apart_from,
     html,
     needing_a_person,
     render,
@@ -112,9 +113,17 @@ async def run_page(
 
 @get("/inbox")
 async def inbox_page(yard: Yard, sign: Sign, cursor: Cursor = "0") -> Html:
-    runs, more = page(await needing_a_person(yard, 1 << 31), _INBOX_RUNS, cursor)
-    views = [await read_view(yard, run, sign) for run in runs]
-    return await render(yard, "inbox", runs=views, cursor=cursor, more=more)
+    runs, notices = await needing_a_person(yard, 1 << 31), await yard.schedules.anotices()
+    shown, more = page([*runs, *apart_from(runs, notices)], _INBOX_RUNS, cursor)
+    return await render(
+        yard,
+        "inbox",
+        runs=[await read_view(yard, each, sign) for each in shown if isinstance(each, RunInfo)],
+        apart=[each for each in shown if not isinstance(each, RunInfo)],
+        notices=notices,
+        cursor=cursor,
+        more=more,
+    )
 
 
 @get("/skills")

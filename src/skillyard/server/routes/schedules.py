@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import msgspec
-from litestar import delete, get, post
+from litestar import delete, get, post, put
 from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 
 from skillyard.api.schedules import AddedSchedule, Schedule
@@ -12,13 +12,16 @@ from skillyard.server.context import Cursor, Limit, Yard, page
 from skillyard.server.routes.runs import Task
 
 
-class NewSchedule(Task, frozen=True, kw_only=True):
+class ScheduledTask(Task, frozen=True, kw_only=True):
     """Give one of `at`, `every` and `cron`. There is no webhook: a request cannot name a URL."""
 
     at: str | None = None
     every: str | None = None
     cron: str | None = None
     tz: str | None = None
+
+
+class NewSchedule(ScheduledTask, frozen=True, kw_only=True):
     id: str | None = None
 
 
@@ -43,19 +46,15 @@ async def list_schedules(
 @post("/schedules")
 async def add_schedule(yard: Yard, data: JSONBody[NewSchedule]) -> AddedSchedule:
     """Have a task run later, once or again and again."""
-    options, limits = data.options(yard), yard.settings.limits
-    pending = [each for each in await yard.schedules.alist(all=True) if each.next_run_at]
-    if len(pending) >= limits.queued_runs:  # each could have a run in the queue
-        raise limits.exceeded("queued_runs", "The number of schedules")
-    return await (await policy.narrowed(yard, data, questions=False)).schedules.aadd(
-        data.prompt,
-        at=data.at,
-        every=data.every,
-        cron=data.cron,
-        tz=data.tz,
-        schedule_id=data.id,
-        **options,
-    )
+    return await _save(yard, data, data.id, replace=False)
+
+
+@put("/schedules/{schedule_id:str}")
+async def replace_schedule(
+    yard: Yard, schedule_id: FromPath[str], data: JSONBody[ScheduledTask]
+) -> AddedSchedule:
+    """Add it, or replace the one of this id and the body's bot, whose last run and pause stay."""
+    return await _save(yard, data, schedule_id, replace=True)
 
 
 @get("/schedules/{schedule_id:str}/next")
@@ -83,7 +82,7 @@ async def pause_schedule(
 async def resume_schedule(
     yard: Yard, schedule_id: FromPath[str], bot: FromQuery[str | None] = None
 ) -> Schedule:
-    """Let it fire again."""
+    """Let it fire again, and forget its failures."""
     await _check_not_imported(yard, schedule_id, bot)
     return await yard.schedules.aresume(schedule_id, bot=bot)
 
@@ -94,6 +93,30 @@ async def remove_schedule(
 ) -> None:
     """Its runs stay."""
     await yard.schedules.aremove(schedule_id, bot=bot)
+
+
+async def _save(
+    yard: Yard, data: ScheduledTask, schedule_id: str | None, *, replace: bool
+) -> AddedSchedule:
+    options, limits = data.options(yard), yard.settings.limits
+    replaced = (data.bot or (await yard.bots.ashow()).name, schedule_id) if replace else None
+    others = [
+        each
+        for each in await yard.schedules.alist(all=True)
+        if each.next_run_at and (each.bot, each.schedule_id) != replaced
+    ]
+    if len(others) >= limits.queued_runs:  # each could have a run in the queue
+        raise limits.exceeded("queued_runs", "The number of schedules")
+    return await (await policy.narrowed(yard, data, questions=False)).schedules.aadd(
+        data.prompt,
+        at=data.at,
+        every=data.every,
+        cron=data.cron,
+        tz=data.tz,
+        schedule_id=schedule_id,
+        replace=replace,
+        **options,
+    )
 
 
 async def _check_not_imported(yard: Yard, schedule_id: str, bot: str | None) -> None:
