@@ -1,6 +1,7 @@
 """Keeps every test away from the user's own files, settings and keys."""
 
 import os
+import signal
 from contextlib import closing
 
 import pytest
@@ -18,6 +19,9 @@ REAL_MODELS = cache_dir() / "models"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A shell's background job ignores Ctrl-C, and so would each program that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
