@@ -48,7 +48,9 @@ def limit_of(function, *arguments, **options):
 
 
 def loop(body):
-    return node("loop", body=body, until=when("field_true", "never"), maxIters=20)
+    return node(
+        "loop", body=body, until=when("field_true", "never"), maxIters=20, onMaxIters="continue"
+    )
 
 
 @pytest.mark.parametrize(
