@@ -18,7 +18,7 @@ from skillyard.core.scope import Scope
 from skillyard.packages import cache as package_cache
 from skillyard.skills import skill_bundle
 from skillyard.skills.snapshot import Snapshot, restore
-from skillyard.storage import evals, schedules, uploads, workspace_manifests
+from skillyard.storage import ephemeral, evals, schedules, uploads, workspace_manifests
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Held, select
 from skillyard.storage.ledger import Ledger
@@ -41,8 +41,9 @@ class GcResult(msgspec.Struct, frozen=True):
 
 async def sweep(ledger: Ledger) -> GcResult:
     database, blobs = ledger.database, ledger.blobs
+    workspaces = await asyncio.to_thread(ephemeral.sweep)
     async with database.deleting(rewrite=True):
-        workspaces = await _sweep_folders(ledger)
+        workspaces += await _sweep_folders(ledger)
         workspaces += await asyncio.to_thread(lambda: set_aside.sweep() + sweep_notes())
         with blobs.sweeping() as older_than:
             used = await recorded_blobs(ledger) | await uploads.expire(database)

@@ -17,7 +17,7 @@ from skillyard.core.results import Artifact, RunResult
 from skillyard.core.text import well_formed
 from skillyard.runtime.deliver import CANCELLED
 from skillyard.runtime.preflight import runs_commands
-from skillyard.runtime.request import ExecOptions, RunOptions
+from skillyard.runtime.request import RunOptions, ToolboxOptions
 from skillyard.runtime.services import Services
 from skillyard.runtime.start import start
 from skillyard.sandbox.pool import Sandboxes
@@ -45,7 +45,7 @@ class Toolbox:
     Calls are made one at a time, in order of arrival, from any thread or event loop.
     """
 
-    def __init__(self, services: Callable[[], Services], options: ExecOptions) -> None:
+    def __init__(self, services: Callable[[], Services], options: ToolboxOptions) -> None:
         self._services = services
         self.session_id = options.get("session") or new_id("ses")
         self._options = cast(RunOptions, dict(options))

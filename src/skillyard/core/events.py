@@ -90,6 +90,8 @@ class RunStarted(Fact, frozen=True):
     """What the user had given to single skills when it began."""
     parent: str | None = None
     """The eval that it is a part of."""
+    ephemeral: bool = False
+    """Whether its ledger goes with its process, so that it can neither wait nor be resumed."""
     metadata: Metadata = {}
 
 

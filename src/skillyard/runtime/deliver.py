@@ -158,6 +158,8 @@ async def _deliver(
             raise  # to be resumed; cancelling is the way out if the folder never has room
         code = error.code if isinstance(error, SkillyardError) else "delivery_incomplete"
         fix = f"The files that were not delivered are still in {workspace.files.root}."
+        if journal.started.ephemeral and workspace.is_private:
+            fix = "The files that were not delivered are lost, since the run is ephemeral."
         warnings += [f"{cause_of(error)} {fix}"] if failure else []
         failure = failure or Failure(code, cause_of(error), fix)
     changed = await recorder.end(made) if recorder else []

@@ -76,13 +76,13 @@ async def open_run(
         await cancel_dead(services, journal.lease, before=journal.run_id)
         pins += map(e.Warned, admitted.warnings)
     await journal.append(*opening, *pins, durable=not is_new)
-    with _resumable(journal.run_id):
+    with _resumable(journal):
         return await context_for(services, journal, earlier, catalog, sandbox, output_type)
 
 
 async def advance(run: RunContext) -> None:
     """Do the run's job and end it. Ctrl-C or a storage fault leaves it to be resumed."""
-    with _resumable(run.journal.run_id):
+    with _resumable(run.journal):
         recorder = await recorder_for(run.services, run.journal, run.workspace)
         parts = (run.services.ledger, run.journal, run.workspace, recorder, run.earlier)
         try:
@@ -106,7 +106,7 @@ async def advance(run: RunContext) -> None:
 
 def _failure_of(run: RunContext, error: SkillyardError) -> Failure:
     """Add to a limit's fix that the run need not start again."""
-    if stopping_limit(run.started, error.failure):
+    if stopping_limit(run.started, error.failure) and not run.started.ephemeral:
         error.fix += f" To go on, give that to: skillyard runs resume {run.journal.run_id}"
     return error.failure
 
@@ -174,12 +174,12 @@ async def _do_job(run: RunContext, recorder: "Recorder | None") -> Any:
 
 
 @contextmanager
-def _resumable(run_id: str) -> Iterator[None]:
+def _resumable(journal: Journal) -> Iterator[None]:
     """Add to a storage fault that may pass, such as a full disk, how to go on afterwards."""
     try:
         yield
     except StorageFault as fault:
-        if fault.code not in PASSING:
+        if fault.code not in PASSING or journal.started.ephemeral:
             raise
-        fix = f"{fault.fix} To go on: skillyard runs resume {run_id}"
+        fix = f"{fault.fix} To go on: skillyard runs resume {journal.run_id}"
         raise StorageFault(fault.code, fault.message, fix) from fault

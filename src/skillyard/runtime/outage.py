@@ -113,6 +113,8 @@ def _as_outage(error: SkillyardError) -> Outage:
 
 def facts_after(error: SkillyardError, journal: Journal, in_worker: bool) -> list[msgspec.Struct]:
     """Return the facts that put the run off or interrupt it, or none if `error` is to fail it."""
+    if journal.started.ephemeral:
+        return []
     events, limits = journal.events, journal.started.settings.limits
     since_reply = list(takewhile(lambda fact: not is_reply(fact), (x.data for x in events[::-1])))
     is_changed = any(isinstance(fact, e.RunChanged) for fact in since_reply)

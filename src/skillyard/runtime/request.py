@@ -56,11 +56,18 @@ class JobOptions(TypedDict, total=False):
     """A JSON object of your own, to keep with the run. No model sees it."""
 
 
-class ExecOptions(JobOptions, total=False):
-    """For a job that is done now."""
+class ToolboxOptions(JobOptions, total=False):
+    """For any work that is done now."""
 
     on_event: OnEvent
     """Gets each event as it happens."""
+
+
+class ExecOptions(ToolboxOptions, total=False):
+    """For one job that is done now."""
+
+    ephemeral: bool
+    """Keep nothing of the run, once its files are delivered."""
 
 
 class TaskOptions(JobOptions, total=False):
@@ -268,12 +275,19 @@ async def _bot_for(services: Services, job: Job, options: TaskOptions) -> Bot | 
     name, session_id = options.get("bot"), options.get("session")
     if not (session_id and (session := await services.ledger.sessions.find(session_id))):
         default = managed_bot() if isinstance(job, Turn) else None
+        if services.ephemeral and (default or name is not None):
+            raise not_ephemeral("be a bot's")
         return default if name is None else await find_bot(services, name)
     own = session.bot
     if name not in (None, own):
         message = f"Session {session_id} belongs to {f'the bot {own!r}' if own else 'no bot'}."
         raise bad_input("bot_mismatch", message, f"Start a new session with '{name}'.")
     return await find_bot(services, own) if own else None
+
+
+def not_ephemeral(what: str) -> SkillyardError:
+    message = f"An ephemeral run keeps nothing, so it cannot {what}."
+    return bad_input("usage", message, "Leave out one of the two.")
 
 
 def of_host(services: Services, job: Job, model: str | None) -> RunStarted:
@@ -286,6 +300,7 @@ def of_host(services: Services, job: Job, model: str | None) -> RunStarted:
         offered=tuple(tool_names(_own_tools(services))),
         authorized=services.authorize is not None,
         own_model=services.model is not None and not model,
+        ephemeral=services.ephemeral,
     )
 
 

@@ -28,6 +28,7 @@ class RunTools:
         started, lock = run.started, run.lock
         job, settings, limits = started.job, started.settings, started.settings.limits
         self.newer = newer_names(settings, started.tools, started.trusted) & set(started.offered)
+        self.newer -= {ASK_USER} if started.ephemeral else set()
         self.commands = _commands(run)
         self.background = _background(run, self.commands) if PROCESS in self.newer else None
         self.arguments = job.prompt if isinstance(job, Turn | Exec) else ""
@@ -104,6 +105,9 @@ def _gate(run: RunResources) -> Gate:
     started, authorize = run.started, run.services.authorize
     if started.authorized and not authorize:  # resumed elsewhere, so a person decides
         authorize = lambda call: "ask"  # noqa: E731
-    settings, can_wait = started.settings, not isinstance(started.job, OneCall)
+    settings, can_wait = (
+        started.settings,
+        not (isinstance(started.job, OneCall) or started.ephemeral),
+    )
     preview = partial(with_preview, run.lock, settings.limits)
     return Gate(run.journal, run.services.ledger.scope, authorize, settings.ask, can_wait, preview)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Coroutine, Sequence
+from contextlib import ExitStack
 from typing import Any
 from weakref import WeakSet
 
@@ -19,6 +20,7 @@ from skillyard.runtime.session import HeldSession, T
 from skillyard.runtime.streams import Streams
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Database
+from skillyard.storage.ephemeral import ephemeral_folder
 from skillyard.storage.ledger import Ledger
 from skillyard.storage.sqlite import SqliteDatabase
 from skillyard.tools.tool import Tool
@@ -43,6 +45,8 @@ class Services(msgspec.Struct, frozen=True):
     ask_trust: AskTrust | None = None
     breakers: Breakers | None = None
     """Only a worker has them. It puts a run off during an outage, where others give up."""
+    ephemeral: bool = False
+    """Whether the ledger is an `EphemeralStore`'s."""
 
     async def in_session(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Do `work` on the held session's loop if there is one, and else right here."""
@@ -70,7 +74,7 @@ class Store:
 
     def ledger(self, scope: Scope) -> Ledger:
         with self._opening:
-            self._open = self._open or _open_storage(self._settings)
+            self._open = self._open or self._connect()
             return Ledger(*self._open, scope)
 
     def close(self) -> None:
@@ -82,6 +86,25 @@ class Store:
             if self._open:
                 self._open[0].close()
                 self._open = None
+
+    def _connect(self) -> tuple[Database, Blobs]:
+        return _open_storage(self._settings)
+
+
+class EphemeralStore(Store):
+    """A store of its own on this machine, also in a cluster. Closing it removes all of it."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._folders = ExitStack()
+
+    def close(self) -> None:
+        with self._folders:
+            super().close()
+
+    def _connect(self) -> tuple[Database, Blobs]:
+        folder = self._folders.enter_context(ephemeral_folder())
+        return SqliteDatabase(folder), Blobs(folder / "blobs")
 
 
 def _open_storage(settings: Settings) -> tuple[Database, Blobs]:

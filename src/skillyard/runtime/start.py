@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from skillyard.core import events as e
+from skillyard.core.aio import uncancellable
 from skillyard.core.clock import now_ms
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.jobs import Job
@@ -23,10 +24,11 @@ from skillyard.runtime.request import (
     admit,
     for_a_worker,
     given_session,
+    not_ephemeral,
 )
 from skillyard.runtime.result import result_of, summarize
 from skillyard.runtime.resume import take_up
-from skillyard.runtime.services import Services
+from skillyard.runtime.services import EphemeralStore, Services
 from skillyard.runtime.tracing import for_host, traced
 from skillyard.storage import queue
 from skillyard.storage.journal import Journal
@@ -40,6 +42,8 @@ async def start(
 
     `new_session` is the id of its session, if the options name none.
     """
+    if options.get("ephemeral"):
+        return await _ephemerally(services, job, options | {"ephemeral": False})
 
     async def work() -> RunResult:
         session_id = await given_session(services, options) or new_session or new_id("ses")
@@ -52,6 +56,18 @@ async def start(
                 return await begin(services, admitted, watcher, options.get("schema"))
 
     return await services.in_session(work)
+
+
+async def _ephemerally(services: Services, job: Job, options: RunOptions) -> RunResult:
+    if options.get("session"):
+        raise not_ephemeral("go on with a session")
+    store = EphemeralStore(services.settings)
+    try:
+        ledger = await uncancellable(asyncio.to_thread(store.ledger, services.ledger.scope))
+        own = msgspec.structs.replace(services, ledger=ledger, held=None, ephemeral=True)
+        return await start(own, job, options)
+    finally:
+        await uncancellable(asyncio.to_thread(store.close))
 
 
 async def _at_once(
@@ -81,6 +97,8 @@ async def _through_the_queue(
 
 async def submit(services: Services, job: Job, options: TaskOptions, key: str | None) -> RunResult:
     """Queue a run for a worker. A `key` decides its id, so two requests with it make one run."""
+    if services.ephemeral:
+        raise not_ephemeral("be left to a worker")
     session_id = await given_session(services, options) or new_id("ses")
     metadata = checked_metadata(options.get("metadata"))
     ledger, run_id, queued = services.ledger, new_id("run"), e.RunQueued(background=True)

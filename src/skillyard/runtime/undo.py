@@ -68,7 +68,7 @@ async def undo(services: Services, run_id: str) -> Undone:
             await store.contents.extract(record.old_ids())
             # The session's copy of git would carry its old state back to the real one.
             remove_tree(session_folder(ledger.blobs, info.session_id) / "git")
-        aside = aside_folder(run_id)
+        aside = aside_folder(run_id, ledger.blobs.home)
         restored, kept = await interruptible(Restore(record, store.contents, aside).run)
         record.is_undone, record.kept = True, kept
         await asyncio.to_thread(store.write, record)

@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from skillyard.core.errors import SkillyardError
 from skillyard.core.events import Answered, Event, ItemFailed, facts_of
 from skillyard.core.messages import ToolCall
 from skillyard.core.results import Wait
@@ -33,6 +34,10 @@ async def answer_to(journal: Journal, request: Wait) -> Answered:
     """The recorded answer. If there is none yet, the request is opened and `MustWait` is raised."""
     if answer := journal.answers.get(request.request_id):
         return answer
+    if journal.started.ephemeral:
+        about = f" {request.summary}" if request.summary else ""
+        message = f"This needs a person, and an ephemeral run cannot wait for one.{about}"
+        raise SkillyardError("denied", message, "Use a run that is not ephemeral.")
     if request.request_id not in journal.answers:
         await journal.append(request)
     raise MustWait

@@ -20,6 +20,7 @@ _ATTRIBUTES = frozenset(
 )
 _SHARED_TOPICS = {"progress", "thinking", "warning"}
 _HOST_TOPICS = {name.partition(".")[0] for name in (*STORED, *LIVE)} - _SHARED_TOPICS
+_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 _Seconds = Annotated[float, msgspec.Meta(ge=0)]
 
@@ -127,9 +128,10 @@ def reports(
 
 
 def _parsed(text: bytes) -> _Line | _KsadkLine | None:
-    for kind in (_Line, _KsadkLine):
-        with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
-            return msgspec.json.decode(text, type=kind)
+    with suppress(*_UNREADABLE):
+        return msgspec.json.decode(text, type=_Line)
+    with suppress(*_UNREADABLE):
+        return msgspec.json.decode(text, type=_KsadkLine)
     return None
 
 

@@ -11,8 +11,8 @@ from skillyard.core.paths import data_dir
 KEPT_DAYS = 30
 
 
-def aside_folder(name: str) -> Path:
-    return data_dir() / "set-aside" / name
+def aside_folder(name: str, home: Path | None = None) -> Path:
+    return (home or data_dir()) / "set-aside" / name
 
 
 def set_aside(file: Path, folder: Path, name: str) -> None:
