@@ -97,7 +97,10 @@ async def pick(node: d.Pick, state: State, frame: Frame) -> State:
     if len(items) > MAX_OPTIONS:
         message = f"There are {len(items):,} items to pick from, and {MAX_OPTIONS} is the most."
         raise SkillyardError("limit", message, "Narrow them with a sift first.")
-    texts = [frame.describe(node.describe, with_item(state, items, i)) for i in range(len(items))]
+    texts = [
+        frame.describe(node.describe, with_item(state, items, index)) or f"item {index}"
+        for index in range(len(items))
+    ]
     options = {f"item_{index}": text for index, text in enumerate(texts)}
     options |= {_NONE: "None of these."} if node.allow_none else {}
     question = Question("pick", "choice", node.instructions, options)

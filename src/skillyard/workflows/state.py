@@ -20,7 +20,7 @@ MISSING: Any = object()
 
 _PATH = r"[^\W\d][\w$-]*(?:\.[\w$-]+)*+"
 _PLACEHOLDER = re.compile(rf"\{{\{{({_PATH}\??)\}}\}}|\{{({_PATH})(\?)?\}}")
-_INDEX = re.compile(r"\d{1,9}")
+_INDEX = re.compile(r"0|[1-9][0-9]{0,8}")
 
 
 def steps_of(path: str, state: Any = ()) -> list[str]:
