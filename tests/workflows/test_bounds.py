@@ -49,7 +49,11 @@ def limit_of(function, *arguments, **options):
 
 def loop(body):
     return node(
-        "loop", body=body, until=when("field_true", "never"), maxIters=20, onMaxIters="continue"
+        "loop",
+        body=body,
+        until=when("field_type", "never", type="null"),
+        maxIters=20,
+        onMaxIters="continue",
     )
 
 

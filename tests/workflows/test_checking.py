@@ -49,7 +49,7 @@ root:
                   b: {body: {node: chain, steps: []}}}}
     - {node: loop, label: again, maxIters: 2, until: {predicate: ask, instructions: Done?},
        body: {node: parallel, label: both, branches: [{node: chain, steps: []},
-         {node: decide, label: d, instructions: Go., requires: [any], sopSection: Tone,
+         {node: decide, label: d, instructions: Go., requires: [best], sopSection: Tone,
           out: Text}]}}
     - {node: artifact, label: give, type: pdf, path: a.pdf}
 """
@@ -100,6 +100,13 @@ MISTAKES = [
     ("path: a.pdf", "path: b.pdf", "no_producer", "11/path", "'a.pdf'"),
     ("{state.note}", "{nte}", "no_producer", "0/state/text", "'note'"),
     ("rating.urgent", "rating.urgnt", "no_producer", "1/when/path", "'urgent'"),
+    ('"{item}"', "{item}", "invalid_value", "8/body/state/text", 'quotes: "{item}"'),
+    ("as: rating", "as: rating, metadata: {a: }}\n    - {node: code, label: a$b, code: x",
+     "invalid_value", "1/label", "Rename"),
+    ("as: made", "as: $made", "invalid_value", "4/as", "Rename"),
+    ("as: all", "as: all, onItemFailure: collect, failedAs: a$b", "invalid_value",
+     "8/failedAs", "Rename"),
+    ('{n: "{best}"}', '{m: "{best}"}', "missing_field", "7/input", "Add"),
     ("{item}", "{itm}", "no_producer", "8/body/state/text", "'item'"),
     ("requires: [n]", "requires: [note]", "no_producer", "7/workflow/root/requires/0", "n"),
     (" input: {schemaId: N},", "", "missing_field", "7/workflow/input", "schemaId"),

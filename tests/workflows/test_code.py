@@ -80,9 +80,7 @@ def test_checking_runs_no_code(tmp_path):
     ("step", "cause"),
     [
         (python("lambda s: s['gone']"), "KeyError: 'gone'"),
-        (python("def f(:"), "SyntaxError"),
         (python("def f(s): raise ValueError('No total.\\nAdd one.')"), "ValueError: No total. Add"),
-        (python("x = 1"), "defines no function"),
         (python("lambda s: float('nan')"), "not JSON compliant"),
         (python("lambda s: exit(0)"), "without returning"),
         (python("import os\ndef f(s): os._exit(3)"), "exit code 3"),

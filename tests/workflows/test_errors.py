@@ -36,16 +36,16 @@ def assert_names_its_step(error, step="/root/steps/0"):
     ("reason", "step"),
     [
         ("required_nonempty", put("a", 1, requires=["none"])),
-        ("missing_interpolation", put("a", "{note} {gone}")),
+        ("missing_interpolation", put("a", "{note} {note.gone}")),
         ("expected_list", node("map", "a", itemsPath="note", body=chain())),
         ("expected_list", node("sift", "a", itemsPath="note", out="Rating")),
         ("empty_selection", node("pick", "a", itemsPath="none", describe="", instructions="?")),
         ("missing_map_result", node("map", "a", itemsPath="notes", body=chain(), resultPath="x")),
-        ("parallel_write_conflict", node("parallel", branches=[put("a", "{note}")] * 2)),
+        ("parallel_write_conflict", node("parallel", branches=[python("lambda s: {'a': 1}")] * 2)),
     ],
 )
 def test_state_invalid_gives_its_reason(reason, step):
-    error = failure(flow(step), GIVEN)
+    error = failure(flow(step), GIVEN, allow_code=True)
     assert (error.code, error.reason) == ("state_invalid", reason)
     assert_names_its_step(error)
 
@@ -74,7 +74,7 @@ def test_an_agents_misfit_is_not_quoted():
     assert_names_its_step(error)
 
 
-@pytest.mark.parametrize("output", [{"schemaId": "Reply"}, {"schemaId": "Any", "path": "gone"}])
+@pytest.mark.parametrize("output", [{"schemaId": "Reply"}, {"schemaId": "Any", "path": "text.1"}])
 def test_an_output_that_is_absent_or_does_not_fit_is_invalid(output):
     error = failure(flow(output=output), {"text": [PRIVATE]})
     assert (error.code, error.step) == ("output_invalid", "/root")

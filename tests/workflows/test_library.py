@@ -132,7 +132,7 @@ def test_a_model_can_run_a_workflow_that_it_wrote():
 
 def test_a_model_can_check_without_running():
     said = tool_says(workflow=flow(put("b", 1)), check_only=True)
-    assert json.loads(said) == {"valid": True, "problems": []}
+    assert json.loads(said) == {"valid": True, "problems": [], "warnings": []}
 
 
 def test_a_model_is_told_of_a_bad_input():

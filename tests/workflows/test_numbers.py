@@ -83,9 +83,10 @@ def test_a_tool_never_gets_a_rounded_argument(number):
         """Give it back."""
         return amount
 
-    steps = [use(name, "out", args={"amount": number}) for name in ("rough", "exact")]
-    assert "`amount` would not stay exact" in failure(flow(steps[0]), tools=[rough]).message
-    assert output(flow(steps[1], path="out"), tools=[exact]) == str(number)
+    steps = [use(name, "out", args={"amount": "{n}"}) for name in ("rough", "exact")]
+    error = failure(flow(steps[0]), {"n": number}, tools=[rough])
+    assert "`amount` would not stay exact" in error.message
+    assert output(flow(steps[1], path="out"), {"n": number}, tools=[exact]) == str(number)
 
 
 def test_a_tools_nan_is_not_null():

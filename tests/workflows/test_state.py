@@ -54,4 +54,5 @@ def test_requires_takes_something_at_any_depth(value):
 
 @pytest.mark.parametrize("given", [{}, *({"v": v} for v in (None, "", [], [None], {"a": ""}))])
 def test_requires_refuses_what_holds_nothing(given):
-    assert failure(flow(put("got", 1, requires=["v"])), given).reason == "required_nonempty"
+    error = failure(flow(put("got", 1, requires=["a.v"])), {"a": given})
+    assert error.reason == "required_nonempty"

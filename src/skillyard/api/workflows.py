@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack, cast
 
 import msgspec
 
-from skillyard.core.aio import blocking
+from skillyard.core.aio import block_on, blocking
 from skillyard.core.bounded import bounded
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.jobs import WorkflowJob
@@ -26,7 +27,7 @@ from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import offered
 
 if TYPE_CHECKING:  # the package is imported at its point of use, so other runs do not pay for it
-    from skillyard.workflows.checking import WorkflowProblem
+    from skillyard.workflows.checking import CheckResult
     from skillyard.workflows.loading import Source
 
 Document: TypeAlias = PathLike | bytes | Mapping[str, Any]
@@ -80,8 +81,11 @@ class Workflows:
         self._settings, self._tools = settings, tools
         self._has_judge, self._services = has_judge, services
 
-    def check(self, document: Document, *, rubric: str | None = None) -> "list[WorkflowProblem]":
-        """List every problem that would keep a workflow from running here. Nothing is executed."""
+    def check(self, document: Document, *, rubric: str | None = None) -> "CheckResult":
+        """List every problem that would keep a workflow from running here. Nothing is executed.
+
+        The list also has `warnings`.
+        """
         return self._check(self._load(document), rubric, host_known=rubric is not None)
 
     def inspect(self, document: Document) -> Inspection:
@@ -136,21 +140,24 @@ class Workflows:
         withheld: tuple[str, ...] = (),
     ) -> CheckedWorkflow:
         """Read and check a workflow and its input. Its agents do not get the `withheld` tools."""
+        from skillyard.workflows.checking import check_input
         from skillyard.workflows.document import Workflow, digest
         from skillyard.workflows.graph import needs_of
         from skillyard.workflows.schemas import Schemas, does_not_fit
 
-        source = self._load(document)
-        if problems := self._check(source, rubric, host_known=True):
-            raise _invalid(problems)
+        source, limits = self._load(document), self._settings.limits
+        if checked := self._check(source, rubric, host_known=True):
+            raise _invalid(checked)
         workflow = msgspec.convert(source.data, Workflow)
         given = {} if input is None else self._load(input, "input").data
         if not isinstance(given, dict):
             raise bad_input("input_invalid", "The input is not an object.", "Write {key: value}.")
         if workflow.input:
             name = workflow.input.schema_id
-            if why := Schemas(workflow.schemas, self._settings.limits).misfit(name, given):
+            if why := Schemas(workflow.schemas, limits).misfit(name, given):
                 raise does_not_fit(name, why, "input")
+        if with_input := bounded(limits, "Checking the input", check_input, source, given, limits):
+            raise _invalid(with_input)
         needs = needs_of(workflow)
         job = WorkflowJob(
             document=source.data,
@@ -161,7 +168,8 @@ class Workflows:
             needs_judge=needs.judge and self._has_judge,
             withheld=withheld,
         )
-        return CheckedWorkflow(job, needs.skills, self._services)
+        warnings = checked.joined(with_input).warnings
+        return CheckedWorkflow(job, needs.skills, partial(self._services_warning, warnings))
 
     def tool(self, *, rubric: str | None = None) -> Tool:
         """Return a tool with which a model checks and runs its own workflows, by these settings."""
@@ -179,7 +187,7 @@ class Workflows:
             """
             problems = await asyncio.to_thread(self.check, workflow, rubric=rubric or "")
             if problems or check_only:
-                return {"valid": not problems, "problems": problems}
+                return {"valid": not problems, "problems": problems, "warnings": problems.warnings}
             # Otherwise a model with no shell could write an agent step that has one.
             withheld = () if self._settings.allow_shell else ("bash", "install_packages")
             admitted = await asyncio.to_thread(
@@ -191,14 +199,17 @@ class Workflows:
 
         return tool(run_workflow)
 
+    def _services_warning(self, warnings: list[str]) -> Services:
+        """Return the services for a run that starts with these warnings."""
+        services = self._services()
+        return msgspec.structs.replace(services, warnings=[*services.warnings, *warnings])
+
     def _load(self, document: Document, what: str = "workflow") -> "Source":
         from skillyard.workflows.loading import load
 
         return load(document, self._settings.limits, what)
 
-    def _check(
-        self, source: "Source", rubric: str | None, *, host_known: bool
-    ) -> "list[WorkflowProblem]":
+    def _check(self, source: "Source", rubric: str | None, *, host_known: bool) -> "CheckResult":
         from skillyard.workflows.checking import Admission, check
 
         settings = self._settings
@@ -215,9 +226,10 @@ class Workflows:
             ),
             *self._tools,
         ]
+        by_name = offered(tools, settings)
         admission = Admission(
             limits=settings.limits,
-            tools=list(offered(tools, settings)),
+            tools=list(by_name),
             agent_tools=newer & {DELEGATE},
             skills=list(catalog.skills),
             allow_code=settings.allow_code,
@@ -225,11 +237,30 @@ class Workflows:
             rubric=rubric,
             required_sections=settings.rubric_sections,
             host_known=host_known,
+            runs_commands=runs_commands(settings),
         )
-        return bounded(settings.limits, "Checking the workflow", check, source, admission)
+        checked = bounded(settings.limits, "Checking the workflow", check, source, admission)
+        return checked.joined(self._check_calls_and_code(source, by_name))
+
+    def _check_calls_and_code(self, source: "Source", tools: Mapping[str, Tool]) -> "CheckResult":
+        """Do the checks that need this process's tools or its sandbox."""
+        from skillyard.workflows.checking.arguments import check_arguments
+        from skillyard.workflows.checking.findings import Findings
+        from skillyard.workflows.checking.syntax import check_syntax
+        from skillyard.workflows.document import Workflow
+
+        found = Findings(source)
+        try:
+            workflow = msgspec.convert(source.data, Workflow)
+        except msgspec.ValidationError:  # its problems are known already
+            return found.result
+        check_arguments(workflow, tools, found)
+        if self._settings.allow_code and runs_commands(self._settings):
+            block_on(check_syntax(workflow, self._settings, found))
+        return found.result
 
 
-def _invalid(problems: "list[WorkflowProblem]") -> SkillyardError:
+def _invalid(problems: "CheckResult") -> SkillyardError:
     first = problems[0]
     place = f"line {first.line}" if first.line else first.path
     message = f"The workflow has {counted(len(problems), 'problem')}. At {place}: {first.message}"

@@ -184,6 +184,15 @@ class Signature:
             fix = f"{self.name} takes: {', '.join(self._shown) or 'no arguments'}."
             raise bad_input("arguments_invalid", f"Bad arguments: {error}.", fix) from None
 
+    def misfit(self, name: str, value: Any) -> str:
+        """Say why one parameter cannot take a value, or return ""."""
+        types = {field.name: field.type for field in msgspec.structs.fields(self._struct)}
+        try:
+            convert(value, types[name])
+        except ValueError as error:
+            return str(error)
+        return ""
+
     def hidden_arguments(self, context: ToolContext) -> dict[str, Any]:
         return {name: context.idempotency_key if name == _KEY else context for name in self._hidden}
 

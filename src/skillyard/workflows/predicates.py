@@ -73,13 +73,14 @@ def doubt(predicate: d.Mechanical, state: Any) -> str:
     if isinstance(predicate, d.QuoteMissing):
         is_text = all(isinstance(quote, str) for quote in _quotes(predicate, value))
         return "" if is_text else f"a quote at '{path}' is absent, or is not text"
-    wanted = _compared_types(predicate)
+    wanted = compared_types(predicate)
     if type_of(value) in wanted or wanted == ["null"]:  # any value may be tested for null
         return ""
     return f"'{path}' is of type {type_of(value)}, not {' or '.join(wanted)}"
 
 
-def _compared_types(predicate: d.Mechanical) -> list[str]:
+def compared_types(predicate: d.Mechanical) -> list[str]:
+    """Return the types of value that a comparison can hold for."""
     match predicate:
         case d.FieldEquals():
             return [str(type_of(predicate.value))]

@@ -31,6 +31,7 @@ class Checked(msgspec.Struct, frozen=True):
     graph: Step | None = None
     input: dict[str, Any] = {}
     """A blank for each field of its input, to fill in."""
+    warnings: Sequence[str] = ()
 
 
 @get("/workflows")
@@ -67,7 +68,7 @@ def _check(yard: Skillyard, source: bytes, rubric: str) -> Checked:
         whole = WorkflowProblem(None, None, "", error.code, error.message, error.fix)
         return Checked(error.failure.problems or [whole])
     blanks = {} if problems else _blank_input(load(source, yard.settings.limits).data)
-    return Checked(problems, shape.name, step_tree(shape.root, {}), blanks)
+    return Checked(problems, shape.name, step_tree(shape.root, {}), blanks, problems.warnings)
 
 
 def _blank_input(document: dict[str, Any]) -> dict[str, Any]:

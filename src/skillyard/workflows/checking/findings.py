@@ -1,6 +1,6 @@
 """Collects the problems that the checks find."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import msgspec
 
@@ -19,24 +19,43 @@ class WorkflowProblem(msgspec.Struct, frozen=True):
     fix: str
 
 
+class CheckResult(list[WorkflowProblem]):
+    """A workflow's problems, by line. `warnings` do not keep it from running."""
+
+    def __init__(self, problems: Iterable[WorkflowProblem] = (), warnings: Iterable[str] = ()):
+        super().__init__(sorted(problems, key=lambda problem: problem.line or 0))
+        self.warnings = list(warnings)
+
+    def joined(self, other: "CheckResult") -> "CheckResult":
+        """Add another check's findings, except at a place that already has a problem."""
+        known = {problem.path for problem in self}
+        added = [problem for problem in other if problem.path not in known]
+        return CheckResult([*self, *added], dict.fromkeys([*self.warnings, *other.warnings]))
+
+
 class Findings:
     """The problems so far. An unreadable place gets no more, so a mistake is reported once."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
         self._problems: dict[WorkflowProblem, None] = {}
+        self._warnings: dict[str, None] = {}
         self._unreadable: set[Place] = set()
         self._holding_unreadable: set[Place] = set()
 
     @property
-    def problems(self) -> list[WorkflowProblem]:
-        return sorted(self._problems, key=lambda problem: problem.line or 0)
+    def result(self) -> CheckResult:
+        return CheckResult(self._problems, self._warnings)
 
     def add(self, place: Place, code: str, message: str, fix: str) -> None:
         if self.is_readable(place):
             file, line = self._source.file, self._source.line_of(place)
             problem = WorkflowProblem(file, line, pointer(place) or "/", code, message, fix)
             self._problems[problem] = None
+
+    def warn(self, place: Place, text: str) -> None:
+        line = self._source.line_of(place)
+        self._warnings[f"{f'Line {line}' if line else pointer(place)}: {text}"] = None
 
     def unknown(self, place: Place, kind: str, name: str, choices: Collection[str]) -> None:
         """Add the problem `unknown_<kind>`, unless `name` is one of `choices`."""

@@ -27,6 +27,7 @@ class Admission(msgspec.Struct, frozen=True):
     required_sections: Sequence[str] = ()
     host_known: bool = True
     """False when the host that runs the workflow may have a rubric that this check lacks."""
+    runs_commands: bool = True
 
 
 class HostCheck:
@@ -96,6 +97,10 @@ class HostCheck:
             message = f"This step needs {what}, which the host has not allowed."
             fix = f"If you trust the workflow, pass --allow-{what} (in Python, allow_{what}=True)."
             self._found.add(place, f"{what}_not_allowed", message, fix)
+        elif not self._admission.runs_commands:
+            message = f"This step needs {what}, and the settings allow no commands."
+            fix = "Turn off read_only, and take bash out of disable_tools."
+            self._found.add(place, "commands_disabled", message, fix)
 
     def _check_limit(self, place: Place, limit: str, amount: int, what: str) -> None:
         if amount > getattr(self.limits, limit):

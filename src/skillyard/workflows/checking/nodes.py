@@ -71,6 +71,8 @@ def _check_route(route: d.Route, place: Place, found: Findings) -> None:
     is_judged = route.value_path is None
     if found.is_readable((*place, "valuePath")):
         _check_fields("A route by", _ROUTES, "a judge" if is_judged else "valuePath", place, found)
+    if route.value_path and route.value_path.isspace():
+        found.add((*place, "valuePath"), "invalid_value", "'valuePath' is blank.", "Give a path.")
     if not found.is_readable(at := (*place, "branches")):
         return
     if len(route.branches) < (2 if is_judged else 1):

@@ -29,6 +29,8 @@ class SchemaCheck:
         """Check the schemas themselves. Call this first: `check_use` skips invalid ones."""
         local = [name for name in self._workflow.schemas if self._check_references(name)]
         self._valid = {name for name in local if self._check_compiles(name)}
+        for name in self._workflow.schemas.keys() - self._valid:
+            self._found.give_up_on((*self._at, "schemas", name))
         for key, spec in (("input", self._workflow.input), ("output", self._workflow.output)):
             if spec:
                 self._check_name(spec.schema_id, (*self._at, key, "schemaId"))
@@ -39,7 +41,16 @@ class SchemaCheck:
         match node:
             case d.Submitting(verify=d.Verify(out=name)):
                 self._check_name(name, (*place, "verify", "out"))
-                self._check_questions(name, (*place, "verify", "out"))
+                questions = self._check_questions(name, at := (*place, "verify", "out"))
+                if questions and all(question.kind != "boolean" for question in questions):
+                    message = f"'{name}' has no boolean, so it would accept every submission."
+                    self._found.add(at, "invalid_questions", message, "Add a yes-or-no question.")
+            case d.Child(workflow=d.Workflow(input=d.InputSpec(schema_id=name), schemas=schemas)):
+                needed = schemas.get(name, {}).get("required")
+                for key in needed if isinstance(needed, list) else ():
+                    if isinstance(key, str) and key not in node.input:
+                        message = f"The child's input schema requires '{key}'."
+                        self._found.add((*place, "input"), "missing_field", message, "Add it.")
             case d.Judge() | d.Sift():
                 questions = self._check_questions(node.out, (*place, "out"))
                 if questions and isinstance(node, d.Sift) and node.keep:

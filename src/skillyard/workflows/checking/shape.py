@@ -133,8 +133,6 @@ def _refuse(value: Any, options: tuple[t.Type, ...], place: Place, found: Findin
             fix = did_you_mean(value, map(str, choices)) + fix
         case t.StrType(), int() | float():
             fix = "Put it in quotes."
-        case t.StrType(), dict() if list(value.values()) == [None]:
-            fix = "Put it in quotes: YAML reads a bare {name} as a mapping."
     found.add(place, "invalid_value", f"{_name(place)} must be {wanted}.", fix)
 
 
