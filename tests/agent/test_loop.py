@@ -89,11 +89,11 @@ def test_no_model_call_starts_past_the_token_limit(rig):
 
 
 def test_a_rejected_submission_goes_back_to_the_model(rig):
-    (rig.folder / "schema.json").write_text(json.dumps(SCHEMA))
+    (rig.folder / "schema.yaml").write_text(f"# As YAML\n{json.dumps(SCHEMA)}")
     rig.server.script(
         say("It is 3."), call("submit", value={"total": "3"}), call("submit", value={"total": 3})
     )
-    done = rig.cli("run", "Go.", *rig.flags, "--schema", "schema.json")
+    done = rig.cli("run", "Go.", *rig.flags, "--schema", "schema.yaml")
     assert (done.returncode, json.loads(done.stdout)) == (0, {"total": 3})
     assert rig.sent(1) == "Give the result by calling submit."
     assert (

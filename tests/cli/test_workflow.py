@@ -85,6 +85,10 @@ def test_a_workflow_can_come_through_a_pipe(rig):
 
 def test_a_sound_workflow_is_checked_and_drawn(rig):
     write_first_example(rig.folder)
-    assert rig.json("workflow", "check", "w.yaml") == {"valid": True, "problems": []}
+    with open(rig.folder / "w.yaml", "a") as file:
+        file.write("\nbudget: {usd: 1}\n")
+    checked = rig.json("workflow", "check", "w.yaml")
+    assert (checked["valid"], checked["problems"]) == (True, [])
+    assert re.fullmatch(r"Line \d+: 'budget' has no effect.*--max-cost.*", *checked["warnings"])
     assert re.search("rate.*gate.*write", rig.cli("workflow", "graph", "w.yaml").stdout, re.S)
     assert rig.cli("workflow", "graph", "w.yaml", "--mermaid").stdout.startswith("flowchart")

@@ -126,7 +126,8 @@ def test_a_workflow_is_checked_and_drawn_with_the_state_of_each_step(rig, served
     (rig.folder / "a.json").write_text(json.dumps(document))
     api = served.start("--workflow", "a.json").api
     assert re.search("Run test.*Start both.*read_file.*gate.*End", read(api, "/workflows").text)
-    pasted = read(api, "/workflows/draft", form={"document": json.dumps(document)})
+    pasted = read(api, "/workflows/draft", form={"document": json.dumps(document | {"budget": 1})})
+    assert "'budget' has no effect" in pasted.text
     assert "no problem" in pasted.text and "POST /v1/workflows/runs" in pasted.values("data-api")
     for text in ("v: [", "v: 2", json.dumps(flow(use("absent")))):
         refused = read(api, "/workflows/draft", form={"document": text})

@@ -57,7 +57,8 @@ def test_a_workflow_is_checked_drawn_and_run_by_name_or_as_sent(rig, served):
     (rig.folder / "look.json").write_text(json.dumps(WORKFLOW))
     api = served.start("--workflow", "look.json").api
     assert [each["name"] for each in api.get("/v1/workflows").json()["workflows"]] == ["look"]
-    assert api.post("/v1/workflows/check", json={"document": WORKFLOW}).json()["problems"] == []
+    checked = api.post("/v1/workflows/check", json={"document": WORKFLOW | {"budget": 1}}).json()
+    assert checked["problems"] == [] and "'budget' has no effect" in checked["warnings"][0]
     assert "look" in api.post("/v1/workflows/graph", json={"document": WORKFLOW}).json()["mermaid"]
     upload = api.post("/v1/uploads", files={"file": ("a.csv", b"x")}).json()["upload_id"]
     for which in ({"name": "look"}, {"document": json.dumps(WORKFLOW)}):

@@ -80,6 +80,7 @@ MISTAKES = [
     ("field_true", "is_true", "unknown_predicate", "1/when/predicate", "field_true"),
     ('"{unset}"', "{unset}", "invalid_value", "1/summary", "quotes"),
     ("maxIters: 2", "maxIters: 21", "invalid_value", "10/maxIters", "at most 20"),
+    ("maxIters: 2", "maxIters: '2'", "invalid_value", "10/maxIters", "Remove the quotes"),
     ("[timeout]", "[slow]", "invalid_value", "3/retry/on/0", "http_429"),
     ("schemaId: In", "schemaId: Inn", "unknown_schema", "/input/schemaId", "'In'"),
     ("out: N}", "out: Text}", "unknown_schema", "7/workflow/root/out", "N"),

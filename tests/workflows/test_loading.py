@@ -59,6 +59,7 @@ def test_a_code_fence_is_dropped_and_the_lines_stay(name, text):
         ("Here it is:\n```yaml\na: 1\n```", 2, "code fence"),
         ("a: {b} and {c}", 1, "in quotes"),
         ("a: {b: Dear {c}}", 1, "in quotes"),
+        ('// Notes\n{"a": 1}', 2, "no comments"),
         ("a: 1\n<<: 2", 2, "takes a mapping"),
     ],
 )

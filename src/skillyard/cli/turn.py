@@ -11,7 +11,6 @@ import click
 from skillyard.api.yard import Skillyard
 from skillyard.cli import options, questions, terminal
 from skillyard.core.errors import bad_input
-from skillyard.core.json_text import load_json
 from skillyard.core.limits import MIB, format_size
 from skillyard.core.settings import Settings
 from skillyard.core.text import decode, encoding_note, encoding_of
@@ -74,9 +73,11 @@ def open_turn(given: dict[str, Any]) -> tuple[Skillyard, dict[str, Any]]:
             raise bad_input("session_not_found", message, "Leave out -c.")
         task["session"] = sessions[0].session_id
     if schema:
+        from skillyard.workflows.loading import from_bytes
+
         limits = yard.settings.limits
-        text = decode(schema.read(limits.parse_bytes + 1)) or ""
-        task["schema"] = load_json(text, limits, f"The schema in {schema.name}")
+        content = schema.read(limits.parse_bytes + 1)
+        task["schema"] = from_bytes(content, limits, "schema", schema.name).data
         if not isinstance(task["schema"], dict):
             raise bad_input("schema_invalid", f"{schema.name} is no JSON object.", "Give a schema.")
     return yard, task

@@ -43,8 +43,12 @@ def check(file: str, rubric: IO[bytes] | None, as_json: bool, **given: Any) -> i
     yard = options.open_yard(**given)
     problems = yard.workflows.check(file, rubric=_text(rubric, yard.settings.limits))
     if as_json:
-        terminal.out_json({"valid": not problems, "problems": problems})
+        terminal.out_json(
+            {"valid": not problems, "problems": problems, "warnings": problems.warnings}
+        )
     else:
+        for warning in problems.warnings:
+            terminal.warn(warning)
         _list(problems)
         terminal.note(f"{counted(len(problems), 'problem')}." if problems else "No problems.")
     return 2 if problems else 0

@@ -27,6 +27,8 @@ _CAUSES = {
     r"^```": "Remove the code fence, and any text outside it.",
     r"\xa0": f"It has a no-break space. {_NO_BREAK_FIX}",
     r"^[ -]*\t": "It is indented with a tab. Use spaces.",
+    r"^\s*(//|/\*)": "JSON has no comments, and those of YAML start with #.",
+    r":\s*-?(NaN|Infinity)\b": "JSON has no NaN or Infinity. Write null, or put it in quotes.",
     r"[“”]": 'It has curly quotes. Use ".',
     r"""^[^"']*\{[\w$.?-]+\}""": "Put text that has a {placeholder} in quotes.",
 }
@@ -67,7 +69,7 @@ def load(
             fix = "Use only text, finite numbers, booleans, None, lists and dicts."
             raise bad_input(f"{what}_invalid", message, fix) from None
     if isinstance(source, bytes):
-        return _from_bytes(source, limits, what, None)
+        return from_bytes(source, limits, what, None)
     file = os.fspath(source)
     try:
         with open(file, "rb") as stream:
@@ -76,10 +78,10 @@ def load(
         message = f"Cannot read {file}: {getattr(error, 'strerror', error)}."
         fix = f"Give the path of the {what}'s JSON or YAML file."
         raise bad_input("file_not_found", message, fix) from None
-    return _from_bytes(content, limits, what, file)
+    return from_bytes(content, limits, what, file)
 
 
-def _from_bytes(content: bytes, limits: Limits, what: str, file: str | None) -> Source:
+def from_bytes(content: bytes, limits: Limits, what: str, file: str | None) -> Source:
     if len(content) > limits.parse_bytes:
         raise limits.exceeded("parse_bytes", file or f"The {what}")
     if (text := decode(content)) is None:
@@ -90,6 +92,8 @@ def _from_bytes(content: bytes, limits: Limits, what: str, file: str | None) -> 
 def parse(text: str, limits: Limits, what: str = "workflow", file: str | None = None) -> Source:
     """Parse JSON or YAML. An error names the file."""
     text = unix_lines(text.removeprefix("\ufeff"))
+    if not text.strip() and what != "input":
+        raise bad_input(f"{what}_invalid", f"{file or what}: It is empty.", f"Write the {what}.")
     if fenced := _IN_A_FENCE.fullmatch(text):
         text = fenced[1] + fenced[2]  # each line keeps its number
     try:

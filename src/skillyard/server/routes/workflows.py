@@ -38,6 +38,7 @@ class NewWorkflowRun(policy.Asking, frozen=True, kw_only=True):
 class WorkflowCheck(msgspec.Struct):
     valid: bool
     problems: list[WorkflowProblem]
+    warnings: list[str]
 
 
 class WorkflowPage(msgspec.Struct):
@@ -61,7 +62,7 @@ async def check_workflow(yard: Yard, data: JSONBody[Draft]) -> WorkflowCheck:
     """All that would keep a workflow from running here."""
     document = _document(data.document)
     problems = await asyncio.to_thread(yard.workflows.check, document, rubric=data.rubric)
-    return WorkflowCheck(not problems, problems)
+    return WorkflowCheck(not problems, problems, problems.warnings)
 
 
 @post("/workflows/graph", status_code=200)

@@ -5,6 +5,7 @@ An unreadable value is replaced with a dummy of the right type, so the other che
 
 import functools
 import operator
+import re
 import sys
 from typing import Any
 
@@ -25,6 +26,7 @@ _KINDS: dict[type[t.Type], tuple[str, tuple[type, ...]]] = {
     t.DictType: ("a mapping", (dict,)),
     t.StructType: ("a mapping", (dict,)),
 }
+_NUMBER = re.compile(r"-?[\d.]+")
 _BOUNDS = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
 
 # What AgentRun has and Skillyard does not, each with what to use instead.
@@ -126,9 +128,11 @@ def _refuse(value: Any, options: tuple[t.Type, ...], place: Place, found: Findin
         found.add(place, "unsupported_field", f"`{key}: {value}` is not supported.", fix)
         return
     described = [_describe(each) for each in options if not isinstance(each, t.NoneType)]
-    wanted = " or ".join(dict.fromkeys(described))
+    wanted = " or ".join(dict.fromkeys(described)).replace("a whole number or a number", "a number")
     fix = f"Write {wanted}."
     match options[0], value:
+        case t.IntType() | t.FloatType() | t.LiteralType(), str() if _NUMBER.fullmatch(value):
+            fix = "Remove the quotes."
         case t.LiteralType(values=choices), str():
             fix = did_you_mean(value, map(str, choices)) + fix
         case t.StrType(), int() | float():
