@@ -9,6 +9,7 @@ from tests.workflows.building import (
     agent,
     child,
     escalate,
+    failure,
     flow,
     node,
     open_yard,
@@ -50,6 +51,19 @@ def test_a_misspelt_gate_is_refused_with_its_line_before_the_first_call(tmp_path
         with pytest.raises(SkillyardError, match=r"line 11.*'urgnet'.*'urgent'") as caught:
             yard.workflows.run(file, {"urgent": True})
         assert (caught.value.code, yard.runs.list()) == ("workflow_invalid", [])
+
+
+def test_a_gate_fails_on_an_absent_path_that_the_check_could_not_know():
+    steps = python("lambda s: {'urgent': True}"), escalate(when("field_true", "urgnet"))
+    error = failure(flow(*steps), allow_code=True)
+    assert (error.code, error.reason) == ("state_invalid", "missing_predicate_path")
+    assert (error.step, "'urgnet'" in error.message) == ("/root/steps/1", True)
+
+
+def test_a_gate_waits_on_an_absent_path_that_a_schema_declares():
+    gate = node("map", "all", itemsPath="one", body=escalate(when("field_true", "rating.urgent")))
+    inner = child(put("rating", {}, out="Rating"), gate, input={"one": [1]})
+    assert run(flow(inner)).status == "waiting"
 
 
 @pytest.mark.parametrize(

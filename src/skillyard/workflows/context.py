@@ -17,6 +17,7 @@ from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import Gate
 from skillyard.workflows.budget import Budget
 from skillyard.workflows.code_sandbox import CodeSandbox
+from skillyard.workflows.document import Workflow
 from skillyard.workflows.outcomes import Outcomes
 from skillyard.workflows.schemas import Schemas, does_not_fit
 from skillyard.workflows.sharing import Mapped, for_model
@@ -68,9 +69,10 @@ class WorkflowContext(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Frame(NamedTuple):
-    """One step's execution path, and the schemas of the workflow that it belongs to."""
+    """One step's execution path, and the workflow that it belongs to, with its schemas."""
 
     context: WorkflowContext
+    workflow: Workflow
     schemas: Schemas
     path: str
     maps: tuple[Mapped, ...] = ()

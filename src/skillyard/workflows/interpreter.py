@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from skillyard.core.bounded import abounded
 from skillyard.core.errors import Failure, RunStopped, SkillyardError
 from skillyard.core.events import ItemFailed, StepEnded, StepStarted
 from skillyard.core.fs.faults import StorageFault
@@ -18,8 +19,9 @@ from skillyard.storage.approvals import answer_to, request_id
 from skillyard.workflows import agents, calls, code, decisions, graph, made_up
 from skillyard.workflows import document as d
 from skillyard.workflows.budget import fan_out
+from skillyard.workflows.checking.paths import is_declared
 from skillyard.workflows.context import Frame, WorkflowContext
-from skillyard.workflows.predicates import doubt
+from skillyard.workflows.predicates import absent_path, doubt
 from skillyard.workflows.schemas import Schemas
 from skillyard.workflows.sharing import Mapped, own_part
 from skillyard.workflows.state import (
@@ -48,7 +50,7 @@ async def interpret(
     workflow: d.Workflow, given: State, context: WorkflowContext, path: str = "/root"
 ) -> Any:
     """Run a workflow on the input `given`, and return its output."""
-    frame = Frame(context, Schemas(workflow.schemas, context.limits), path)
+    frame = Frame(context, workflow, Schemas(workflow.schemas, context.limits), path)
     if workflow.input:
         await frame.validate(workflow.input.schema_id, given, "input")
     output = lookup(await _run(workflow.root, given, frame), workflow.output.path)
@@ -257,7 +259,19 @@ async def _request(node: d.Escalate, state: State, frame: Frame) -> Wait | None:
     why = "" if isinstance(node.when, d.Ask) else doubt(node.when, state)
     if not (is_met or why) or frame.context.is_dry:
         return None
+    await _require_known_path(node, state, frame)
     summary = frame.describe(node.summary, state)
     summary += f" (The gate cannot tell: {why}.)" if why else ""
     name = request_id(frame.context.journal, frame.path, "escalation", summary)
     return Wait(name, "escalation", frame.path, kind=node.kind, stage=node.stage, summary=summary)
+
+
+async def _require_known_path(node: d.Escalate, state: State, frame: Frame) -> None:
+    """Fail if the gate's value is absent and no schema declares it, which is likely a slip."""
+    if isinstance(node.when, d.Ask) or (path := absent_path(node.when, state)) is None:
+        return
+    limits = frame.context.limits
+    if not await abounded(limits, "Checking a gate", is_declared, frame.workflow, node, limits):
+        message = f"The gate tests '{path}', which is absent, and which no schema declares."
+        fix = "Correct the path, or have an earlier step always write it."
+        raise state_invalid("missing_predicate_path", message, fix)
