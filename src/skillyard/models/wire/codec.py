@@ -58,7 +58,8 @@ class _Sent(msgspec.Struct):
         """Whether `messages` go on from these with a reply. Anything else joins the last turn."""
         count = len(self.messages)
         is_whole = all(map(_is_reply, messages[count : count + 1]))
-        return is_whole and self.messages == messages[:count]
+        may_be_joined = any(isinstance(last, AssistantMessage) for last in self.messages[-1:])
+        return is_whole and not may_be_joined and self.messages == messages[:count]
 
 
 class History:
