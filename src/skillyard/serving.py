@@ -57,6 +57,7 @@ async def serve(
         slots = 0 if yard.settings.temporal else SLOTS
     worker = Worker(yard, slots=slots, on_event=watch)
     server.wake = worker.wake
+    server.ephemeral_slots = asyncio.Semaphore(slots) if slots else None
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(listening.bind(host, port))
         stopping = ExitStack()

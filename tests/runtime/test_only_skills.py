@@ -7,6 +7,7 @@ import pytest
 from skillyard import SkillyardError
 from tests.support.model_server import call, say
 from tests.support.rig import bash, load
+from tests.workflows.building import agent, flow
 
 
 @pytest.fixture(autouse=True)
@@ -117,3 +118,16 @@ def test_a_request_can_only_narrow_a_servers_list(rig, served):
     refused = served.api.post("/v1/runs", json={"prompt": "Go.", "only_skills": ["banana"]})
     assert refused.json()["error"]["code"] == "skill_not_found"
     assert "banana" not in served.api.get("/v1/skills").text
+
+
+def test_exec_and_a_workflow_have_only_those(rig):
+    flags = ["--skills-dir", rig.skills, "--only-skill", "apple"]
+    look = rig.json("exec", "apple", *flags, "--shell", "ls $SKILL_DIR/..")
+    assert look["stdout"].split() == ["apple"]
+    with rig.yard(**only("apple")) as yard:
+        with pytest.raises(SkillyardError) as raised:
+            yard.exec("banana", "true")
+        assert raised.value.code == "skill_not_found"
+        [problem] = yard.workflows.check(flow(agent(skills=["banana"])))
+        assert "banana" in problem.message
+        assert yard.workflows.check(flow(agent(skills=["apple"]))) == []

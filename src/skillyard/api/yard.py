@@ -29,9 +29,16 @@ from skillyard.runtime import request, start
 from skillyard.runtime.inputs import PathLike, listed
 from skillyard.runtime.plugins import plugin_tools
 from skillyard.runtime.preflight import redactor_for
-from skillyard.runtime.request import ExecOptions, RunOptions, TaskOptions, check_options, turn_for
+from skillyard.runtime.request import (
+    ExecOptions,
+    RunOptions,
+    TaskOptions,
+    ToolboxOptions,
+    check_options,
+    turn_for,
+)
 from skillyard.runtime.result import typed
-from skillyard.runtime.services import Services, Store
+from skillyard.runtime.services import EphemeralStore, Services, Store
 from skillyard.runtime.session import HeldSession
 from skillyard.runtime.streams import Streams
 from skillyard.storage.database import select
@@ -110,6 +117,18 @@ class Skillyard:
     @property
     def scope(self) -> Scope:
         return self._scope
+
+    @property
+    def is_ephemeral(self) -> bool:
+        return isinstance(self._store, EphemeralStore)
+
+    def ephemeral(self) -> "Skillyard":
+        """Return a view whose runs and sessions are its own, and are gone once it is closed."""
+        return _Ephemeral(self)
+
+    def with_settings(self, settings: Settings) -> "Skillyard":
+        """Return a view of this Skillyard with another's settings. It keeps its own database."""
+        return _View(self, self.scope, settings)
 
     def with_scope(self, scope: Scope) -> "Skillyard":
         """Return a view of this Skillyard for another scope. It shares the database."""
@@ -193,9 +212,9 @@ class Skillyard:
         result = run.result()
         yield Event(VERSION, result.run_id, None, iso(now_ms()), "result", result)
 
-    def toolbox(self, **options: Unpack[ExecOptions]) -> Toolbox:
+    def toolbox(self, **options: Unpack[ToolboxOptions]) -> Toolbox:
         """Return the skill tools, for an agent loop of your own."""
-        check_options("toolbox", options, ExecOptions)
+        check_options("toolbox", options, ToolboxOptions)
         return Toolbox(self.with_questions(False).with_open_session()._services, options)
 
     async def adoctor(
@@ -369,6 +388,7 @@ class Skillyard:
             self._model,
             self._held,
             ask_trust=self._ask_trust,
+            ephemeral=self.is_ephemeral,
         )
 
 
@@ -387,6 +407,15 @@ class _View(Skillyard):
         """Close only the open session: the database belongs to the base."""
         if self._held:
             self._held.close()
+
+
+class _Ephemeral(_View):
+    def __init__(self, base: Skillyard) -> None:
+        super().__init__(base, base.scope, base.settings)
+        self._store = EphemeralStore(base.settings)
+
+    def close(self) -> None:
+        self._store.close()
 
 
 def services_of(yard: Skillyard) -> Services:

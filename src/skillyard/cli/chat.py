@@ -36,6 +36,7 @@ _OUTAGE_HINT = "Here, /resume goes on, after /model if you want another. A new t
 @click.command()
 @click.argument("prompt", required=False, default="")
 @TURN
+@options.EPHEMERAL
 @options.QUESTIONS
 @options.JSON_OR_JSONL
 def chat(prompt: str, yes: bool, as_json: bool, jsonl: bool, **given: Any) -> int:
@@ -53,7 +54,7 @@ def chat(prompt: str, yes: bool, as_json: bool, jsonl: bool, **given: Any) -> in
                     break
                 process.check_stdout()
     finally:
-        if session := talk.task["session"]:
+        if (session := talk.task["session"]) and not given["ephemeral"]:
             terminal.note(f"To go on: skillyard chat --session {session}", dim=True)
     return 0 if terminal.is_interactive() else talk.status
 
@@ -77,7 +78,7 @@ class Chat:
         from skillyard.cli.line_editor import typed_lines
 
         terminal.note(f"Chatting with {self._model()}. /help lists the commands.", dim=True)
-        return typed_lines(self._names, self._yard.redact)
+        return typed_lines(self._names, self._yard.redact, is_kept=not self._yard.is_ephemeral)
 
     def take(self, line: str) -> bool:
         """Carry out a line, and return whether the chat goes on."""
@@ -192,6 +193,7 @@ class Chat:
             introduce_model(yard.settings, self._yes or self._as_json or self._jsonl)
             self.task["model"] = name
             self._yard.close()
+            yard = self._yard.with_settings(yard.settings)
             self._yard = yard.with_questions(bool(now.questions)).with_open_session()
         terminal.note(f"The model is {self._model()}.", dim=True)
 

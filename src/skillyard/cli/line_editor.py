@@ -27,12 +27,12 @@ Names = Callable[[], Mapping[str, str]]
 """What can follow a `/`, each with its description."""
 
 
-def typed_lines(names: Names, redact: Callable[[str], str]) -> Iterator[str]:
+def typed_lines(names: Names, redact: Callable[[str], str], is_kept: bool) -> Iterator[str]:
     """Yield each line that is typed, until Ctrl-D. Ctrl-C drops the line."""
     completer = _SlashCompleter()
     editor: PromptSession[str] = PromptSession(
         [("bold", "> ")],
-        history=_History(redact),
+        history=_History(redact, is_kept),
         key_bindings=_keys,
         completer=completer,
         reserve_space_for_menu=5,
@@ -113,9 +113,9 @@ class _SlashCompleter(Completer):
 
 
 class _History(History):
-    def __init__(self, redact: Callable[[str], str]) -> None:
+    def __init__(self, redact: Callable[[str], str], is_kept: bool) -> None:
         super().__init__()
-        self._redact = redact
+        self._redact, self._is_kept = redact, is_kept
 
     async def load(self) -> AsyncGenerator[str, None]:
         for keys in reversed(questions.set_aside):
@@ -130,6 +130,8 @@ class _History(History):
             return []
 
     def store_string(self, string: str) -> None:
+        if not self._is_kept:  # Up still finds it, until the chat ends
+            return
         try:
             chat_history.add(self._redact(string))
         except OSError as error:

@@ -165,6 +165,9 @@ FILES = group(
     click.option("--no-undo", is_flag=True, help="Do not record that folder first."),
 )
 SYSTEM = click.option("--system", metavar="TEXT", help="Add this to the end of the system text.")
+EPHEMERAL = click.option(
+    "--ephemeral", is_flag=True, help="Keep nothing once the result and its files are delivered."
+)
 QUESTIONS = click.option(
     "--questions/--no-questions",
     default=None,
@@ -261,9 +264,10 @@ def open_yard(**options: Any) -> Skillyard:
     for flag in [name for name in given if name.startswith("no_")]:
         given[flag.removeprefix("no_")] = not given.pop(flag)
     limits = {name: given.pop(name) for name in Limits.__struct_fields__ if name in given}
-    yard = Skillyard(limits=limits, **given)
+    context, is_ephemeral = click.get_current_context(), given.pop("ephemeral", False)
+    yard = context.with_resource(Skillyard(limits=limits, **given))
     terminal.warn(*yard.warnings)
-    return click.get_current_context().with_resource(yard)
+    return context.with_resource(yard.ephemeral()) if is_ephemeral else yard
 
 
 def take(given: dict[str, Any], *names: str) -> dict[str, Any]:

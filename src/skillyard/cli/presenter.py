@@ -91,13 +91,16 @@ class Presenter:
 
     def finish(self, result: RunResult) -> int:
         """Show the result, and return the exit status."""
+        status = _exit_status(result)
+        if result.status == "interrupted" and self._yard.is_ephemeral:
+            result = self._yard.runs.cancel(result.run_id)  # which delivers what it has made
         if self._jsonl:
             terminal.out_json({"type": "result", **msgspec.structs.asdict(result)})
         elif self._as_json:
             terminal.out_json(result)
         else:
             self._show_result(result)
-        return _exit_status(result)
+        return status
 
     def watch(self, run: Callable[[Watcher], RunResult]) -> RunResult:
         """Call `run` and show its events. On a terminal, ask at once whatever it waits for."""
@@ -205,7 +208,8 @@ class Presenter:
             show_artifacts(result)
         folder = terminal.nearby(started.workspace or "")
         list_changes(f"\n{counted(len(result.changes), 'change')} in {folder}", result.changes)
-        if started.settings.undo:
+        # A chat, which has its own hint, can undo for as long as it lasts.
+        if started.settings.undo and not (started.ephemeral and self._undo_hint == _UNDO_HINT):
             terminal.note(self._undo_hint.format(result.run_id), dim=True)
 
 

@@ -19,6 +19,7 @@ _NO_STDIN = click.option("--no-stdin", is_flag=True, help="Do not read standard 
 @click.command()
 @click.argument("prompt", required=False, default="")
 @TURN
+@options.EPHEMERAL
 @options.QUESTIONS
 @_NO_STDIN
 @options.JSON_OR_JSONL
@@ -49,9 +50,11 @@ def run(prompt: str, yes: bool, no_stdin: bool, as_json: bool, jsonl: bool, **gi
 @click.option("--shell", metavar="LINE", help="Run this line with bash.")
 @click.option("--prompt", metavar="TEXT", help="Run the skill's scripts/run-workflow.sh with this.")
 @options.FILES
+@options.EPHEMERAL
 @options.METADATA
 @options.seconds("command_seconds", "the command, and for installing its packages")
 @options.SKILLS
+@options.ONLY_SKILL
 @options.SANDBOX
 @_NO_STDIN
 @options.JSON_OR_JSONL

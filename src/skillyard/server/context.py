@@ -3,6 +3,7 @@
 Every list takes `limit` and `cursor`, and gives `next_cursor`, which is null at its end.
 """
 
+import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any, TypeAlias, TypeVar
@@ -38,6 +39,8 @@ class Server:
         self.feed, self.metrics = Feed(), Metrics()
         self.wake: Callable[[], None] = lambda: None
         """Tells the worker that a run was queued."""
+        self.ephemeral_slots: asyncio.Semaphore | None = None
+        """Bounds the runs that requests advance themselves. None if this process advances none."""
 
 
 Shared: TypeAlias = NamedDependency[SkipValidation[Server]]

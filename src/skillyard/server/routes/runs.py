@@ -11,7 +11,7 @@ from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody, Quer
 from skillyard.api.yard import Skillyard
 from skillyard.core.events import Answered, Input
 from skillyard.core.results import RunInfo, RunResult, Status
-from skillyard.server import policy
+from skillyard.server import ephemeral, policy
 from skillyard.server.context import Caller, Limit, Server, Shared, Yard
 
 Key: TypeAlias = Annotated[
@@ -53,6 +53,7 @@ class NewRun(Task, frozen=True, kw_only=True):
 
     files: list[str] = []
     questions: bool | None = None
+    ephemeral: bool = False
 
 
 class RunPage(msgspec.Struct):
@@ -90,9 +91,15 @@ class Resolution(Approval, frozen=True, kw_only=True):
 async def create_run(
     yard: Yard, server: Shared, data: JSONBody[NewRun], key: Key = None, wait: WaitSeconds = 0
 ) -> RunResult:
-    """Queue a task."""
+    """Queue a task. An ephemeral one is done at once, and its files are in the answer."""
     options = data.options(yard)
     narrowed = await policy.narrowed(yard, data, data.questions)
+    if data.ephemeral:
+        ephemeral.check_request(data, data.files, key)
+        options["on_event"] = server.metrics.count
+        return await ephemeral.run_now(
+            narrowed, server, lambda own: own.arun(data.prompt, **options)
+        )
     files = await inputs(yard, data.files)
     queued = await narrowed.asubmit(data.prompt, idempotency_key=key, files=files, **options)
     return await wake_and_wait(yard, server, queued, wait)
