@@ -68,6 +68,14 @@ def run_for(arguments):
         return yard.run("Need approval.").run_id
 
 
+def filled_in(word, arguments):
+    """What a reader would have for `ID`, or in `$session`."""
+    if word == "$session":
+        with Skillyard() as yard:
+            return yard.sessions.list(limit=1)[0].session_id
+    return run_for(arguments) if word == "ID" else word
+
+
 def try_shell(page, block, monkeypatch):
     for line in shell.lines_of(block):
         line = line.replace("=…", "=a-made-up-secret")
@@ -77,7 +85,7 @@ def try_shell(page, block, monkeypatch):
         for arguments, variables, piped in shell.commands_in(line):
             shell.parse(arguments)
             if is_run:
-                arguments = [run_for(arguments) if word == "ID" else word for word in arguments]
+                arguments = [filled_in(word, arguments) for word in arguments]
                 shell.run(arguments, variables, piped)
 
 
