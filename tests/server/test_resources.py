@@ -70,6 +70,13 @@ def test_a_workflow_is_checked_drawn_and_run_by_name_or_as_sent(rig, served):
     assert code(refused) == (400, "workflow_invalid") and "--allow-code" in refused.text
     assert code(api.post("/v1/workflows/runs", json={"name": "lok"})) == (404, "workflow_not_found")
 
+    runs = api.get("/v1/runs").json()["runs"]
+    dry = api.post("/v1/workflows/dry-run", json={"name": "look"}).json()
+    assert dry == {"status": "passed", "problems": [], "skipped": []}
+    dry = api.post("/v1/workflows/dry-run", json={"document": with_code}).json()
+    assert (dry["status"], dry["problems"][0]["code"]) == ("failed", "code_not_allowed")
+    assert api.get("/v1/runs").json()["runs"] == runs
+
 
 def test_a_bot_gets_memories_and_a_schedule_that_the_server_fires(rig, served):
     api = served.start().api

@@ -28,6 +28,7 @@ from skillyard.tools.toolbox import offered
 
 if TYPE_CHECKING:  # the package is imported at its point of use, so other runs do not pay for it
     from skillyard.workflows.checking import CheckResult
+    from skillyard.workflows.dry_run import DryRun
     from skillyard.workflows.loading import Source
 
 Document: TypeAlias = PathLike | bytes | Mapping[str, Any]
@@ -128,8 +129,23 @@ class Workflows:
         admitted = await asyncio.to_thread(self.admit, document, input, rubric=rubric)
         return await admitted.asubmit(idempotency_key=idempotency_key, **options)
 
+    async def adry_run(
+        self, document: Document, input: Document | None = None, *, rubric: str | None = None
+    ) -> "DryRun":
+        """Go through a workflow with made-up answers. Only `code` nodes run. Nothing is kept."""
+        from skillyard.workflows.dry_run import DryRun, dry_run
+
+        source = await asyncio.to_thread(self._load, document)
+        given = None if input is None else await asyncio.to_thread(self._input, input)
+        settings = msgspec.structs.replace(self._settings, allow_shell=True)  # none will run
+        check = Workflows(settings, self._tools, self._has_judge, self._services)._check
+        if problems := await asyncio.to_thread(check, source, rubric, host_known=True):
+            return DryRun("failed", list(problems))
+        return await dry_run(source, given, rubric or "", settings, runs_commands(settings))
+
     run = blocking(arun)
     submit = blocking(asubmit)
+    dry_run = blocking(adry_run)
 
     def admit(
         self,
@@ -149,9 +165,7 @@ class Workflows:
         if checked := self._check(source, rubric, host_known=True):
             raise _invalid(checked)
         workflow = msgspec.convert(source.data, Workflow)
-        given = {} if input is None else self._load(input, "input").data
-        if not isinstance(given, dict):
-            raise bad_input("input_invalid", "The input is not an object.", "Write {key: value}.")
+        given = {} if input is None else self._input(input)
         if workflow.input:
             name = workflow.input.schema_id
             if why := Schemas(workflow.schemas, limits).misfit(name, given):
@@ -208,6 +222,11 @@ class Workflows:
         from skillyard.workflows.loading import load
 
         return load(document, self._settings.limits, what)
+
+    def _input(self, input: Document) -> dict[str, Any]:
+        if not isinstance(given := self._load(input, "input").data, dict):
+            raise bad_input("input_invalid", "The input is not an object.", "Write {key: value}.")
+        return given
 
     def _check(self, source: "Source", rubric: str | None, *, host_known: bool) -> "CheckResult":
         from skillyard.workflows.checking import Admission, check

@@ -15,6 +15,11 @@ from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
 from skillyard.core.text import counted, decode
 
+_DRY_RUN_ENDS = {
+    "passed": "The dry run passed.",
+    "failed": "The dry run failed. Its answers were made up from their schemas.",
+    "not_run": "The dry run could not go on, so it shows nothing about the steps after that.",
+}
 _ADMISSION = options.group(
     click.argument("file", type=click.Path()),
     click.option(
@@ -73,6 +78,11 @@ def graph(file: str, mermaid: bool, as_json: bool) -> None:
     metavar="FILE",
     help="The first state, as JSON or YAML; - reads it from stdin.",
 )
+@click.option(
+    "--dry-run",
+    is_flag=True,
+    help="Go through it with made-up answers. Only code nodes run, and nothing is stored.",
+)
 @options.FILES
 @options.METADATA
 @options.ASK
@@ -87,6 +97,7 @@ def run(
     file: str,
     input: str | None,
     rubric: IO[bytes] | None,
+    dry_run: bool,
     yes: bool,
     as_json: bool,
     jsonl: bool,
@@ -107,6 +118,8 @@ def run(
         state = sys.stdin.buffer.read(yard.settings.limits.parse_bytes + 1) if sys.stdin else b""
     elif input is None and file != "/dev/stdin" and terminal.has_piped_input():
         terminal.warn("Piped input is not read. To make it the first state, add --input -.")
+    if dry_run:
+        return _show_dry_run(yard.workflows.dry_run(file, state, rubric=sections), as_json or jsonl)
     try:
         admitted = yard.workflows.admit(file, state, rubric=sections)
     except SkillyardError as error:
@@ -121,6 +134,17 @@ def run(
     if admitted.needs_model:
         introduce_model(yard.settings, yes or as_json or jsonl)
     return Presenter(yard, as_json, jsonl).follow(lambda show: admitted.run(**task, on_event=show))
+
+
+def _show_dry_run(result: Any, as_json: bool) -> int:
+    if as_json:
+        terminal.out_json(result)
+    else:
+        _list(result.problems)
+        for why in result.skipped:
+            terminal.out(why)
+        terminal.note(_DRY_RUN_ENDS[result.status])
+    return 1 if result.status == "failed" else 0
 
 
 def _list(problems: Sequence[Any], show: Any = terminal.out) -> None:

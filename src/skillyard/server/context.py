@@ -39,6 +39,8 @@ class Server:
         self.feed, self.metrics = Feed(), Metrics()
         self.wake: Callable[[], None] = lambda: None
         """Tells the worker that a run was queued."""
+        self.dry_runs = asyncio.Semaphore(yard.settings.limits.concurrency)
+        """Held by a workflow's dry run, which joins no queue."""
         self.ephemeral_slots: asyncio.Semaphore | None = None
         """Bounds the runs that requests advance themselves. None if this process advances none."""
 

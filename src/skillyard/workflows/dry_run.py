@@ -9,6 +9,7 @@ from typing import Any, Literal, NoReturn
 
 import msgspec
 
+from skillyard.core.bounded import abounded
 from skillyard.core.errors import Failure, SkillyardError
 from skillyard.core.events import RunStarted
 from skillyard.core.fs.faults import StorageFault
@@ -28,13 +29,13 @@ from skillyard.tools.toolbox import Gate
 from skillyard.workflows import document as d
 from skillyard.workflows import graph, made_up
 from skillyard.workflows.budget import Budget
-from skillyard.workflows.checking import WorkflowProblem
+from skillyard.workflows.checking import WorkflowProblem, check_input
 from skillyard.workflows.code_sandbox import CodeSandbox
 from skillyard.workflows.context import AgentStep, WorkflowContext
 from skillyard.workflows.interpreter import interpret
 from skillyard.workflows.loading import Source, sections_of
 from skillyard.workflows.outcomes import Outcomes
-from skillyard.workflows.schemas import Schemas
+from skillyard.workflows.schemas import Schemas, does_not_fit
 from skillyard.workflows.state import State
 from skillyard.workspace.workspace import Workspace
 
@@ -51,15 +52,15 @@ async def dry_run(
     source: Source, given: State | None, rubric: str, settings: Settings, may_run_code: bool
 ) -> DryRun:
     """Go through a checked workflow, as far as its first failure."""
-    workflow = msgspec.convert(source.data, d.Workflow)
+    workflow, limits = msgspec.convert(source.data, d.Workflow), settings.limits
     try:
-        if given is None and workflow.input:
-            schema = Schemas(workflow.schemas, settings.limits)[workflow.input.schema_id]
-            given = await made_up.value_for(
-                schema | {"type": "object"}, settings.limits, "The input"
-            )
+        given = await _first_state(workflow, given, limits)
+        if found := await abounded(
+            limits, "Checking the input", check_input, source, given, limits
+        ):
+            return DryRun("failed", list(found))
         digest = d.digest(source.data)
-        job = WorkflowJob(document=source.data, digest=digest, input=given or {}, rubric=rubric)
+        job = WorkflowJob(document=source.data, digest=digest, input=given, rubric=rubric)
         await _interpret(workflow, job, settings, may_run_code)
     except made_up.CannotMakeUp as why:
         return DryRun("not_run", skipped=[str(why)])
@@ -70,6 +71,17 @@ async def dry_run(
         where = (source.file, source.line_of(place), graph.pointer(place))
         return DryRun("failed", [WorkflowProblem(*where, error.code, error.message, error.fix)])
     return DryRun("passed")
+
+
+async def _first_state(workflow: d.Workflow, given: State | None, limits: Limits) -> State:
+    """Return the input if it fits its schema. If there is none, make one up."""
+    if workflow.input:
+        schemas, name = Schemas(workflow.schemas, limits), workflow.input.schema_id
+        if given is None:
+            given = await made_up.value_for(schemas[name] | {"type": "object"}, limits, "The input")
+        if why := await schemas.amisfit(name, given):
+            raise does_not_fit(name, why, "input")
+    return given or {}
 
 
 def _place_of(failure: Failure, workflow: d.Workflow) -> Place:

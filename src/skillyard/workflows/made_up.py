@@ -69,7 +69,7 @@ def judgement_of(questions: Sequence[Question]) -> Judgement:
 def _checked_value(schema: dict[str, Any]) -> tuple[Any, str]:
     try:
         value = _Maker(schema).make(schema, ())
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         return None, str(error)
     why = misfit(schema, value)
     return value, why and f"a plain value does not fit ({why}), so give the schema `examples`"

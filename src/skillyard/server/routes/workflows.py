@@ -15,12 +15,22 @@ from skillyard.server import policy
 from skillyard.server.context import Cursor, Limit, Server, Shared, Yard, page
 from skillyard.server.routes.runs import Key, WaitSeconds, inputs, wake_and_wait
 from skillyard.workflows.checking import WorkflowProblem
+from skillyard.workflows.dry_run import DryRun
 
 
 class Draft(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """`document` is a workflow, or its text in JSON or YAML."""
 
     document: dict[str, Any] | str
+    rubric: str | None = None
+
+
+class NewDryRun(policy.Restricting, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """Give a `name` or a `document`, as for a run. Without `input`, one is made up."""
+
+    name: str | None = None
+    document: dict[str, Any] | str | None = None
+    input: dict[str, Any] | None = None
     rubric: str | None = None
 
 
@@ -71,6 +81,15 @@ async def graph_workflow(yard: Yard, data: JSONBody[Draft]) -> Inspection:
     return await asyncio.to_thread(yard.workflows.inspect, _document(data.document))
 
 
+@post("/workflows/dry-run", status_code=200)
+async def dry_run_workflow(yard: Yard, server: Shared, data: JSONBody[NewDryRun]) -> DryRun:
+    """Go through a workflow with made-up answers. Only `code` nodes run, and nothing is stored."""
+    document = _asked_for(server, data)
+    workflows = (await policy.narrowed(yard, data, None)).workflows
+    async with server.dry_runs:
+        return await workflows.adry_run(document, data.input, rubric=data.rubric)
+
+
 @post("/workflows/runs", status_code=202)
 async def run_workflow(
     yard: Yard,
@@ -80,11 +99,7 @@ async def run_workflow(
     wait: WaitSeconds = 0,
 ) -> RunResult:
     """Queue a workflow. It is then a run like any other."""
-    if (data.name is None) == (data.document is None):
-        raise bad_input("request_invalid", "Which workflow?", "Give either name or document.")
-    document = (
-        offered(server, data.name or "") if data.document is None else _document(data.document)
-    )
+    document = _asked_for(server, data)
     workflows = (await policy.narrowed(yard, data, data.questions)).workflows
     admitted = await asyncio.to_thread(workflows.admit, document, data.input, rubric=data.rubric)
     queued = await admitted.asubmit(
@@ -95,6 +110,12 @@ async def run_workflow(
         out=False,
     )
     return await wake_and_wait(yard, server, queued, wait)
+
+
+def _asked_for(server: Server, data: NewDryRun | NewWorkflowRun) -> Document:
+    if (data.name is None) == (data.document is None):
+        raise bad_input("request_invalid", "Which workflow?", "Give either name or document.")
+    return offered(server, data.name or "") if data.document is None else _document(data.document)
 
 
 def offered(server: Server, name: str) -> bytes:
