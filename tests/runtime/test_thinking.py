@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.model_server import raw, sse
+from tests.support.model_server import judged, raw, say, sse
+from tests.workflows.building import flow, node
 
 STOP = {"choices": [{"delta": {}, "finish_reason": "stop"}]}
 SAID = {"type": "message", "content": [{"type": "output_text", "text": "Hi."}]}
@@ -76,3 +77,14 @@ def test_the_terminal_says_once_that_the_model_is_thinking(rig):
     assert (done.stdout, done.stderr.count("The model is thinking")) == ("Hi.\n", 1)
     assert "ponder" not in done.stderr
     assert rig.server.requests[0]["messages"][0]["content"].endswith("\n\nBe brief.")
+
+
+def test_a_judges_reasoning_is_announced_too(rig):
+    def reply(body):
+        return say(f"<think>Hm</think>{judged(urgent=True)(body).text}")
+
+    rig.server.script(reply)
+    with rig.yard() as yard:
+        document = flow(node("judge", "rated", state={"text": "Now!"}, out="Rating"))
+        result = yard.workflows.run(document, on_event=rig.events.append)
+    assert (result.status, live(rig)) == ("completed", [("thinking", "Hm")])

@@ -61,6 +61,8 @@ def open_turn(given: dict[str, Any]) -> tuple[Skillyard, dict[str, Any]]:
     task = options.take(given, "files", "skills", "out", "workspace", "session", "bot", "metadata")
     task["model"] = given["model"]
     latest, schema = given.pop("latest"), given.pop("schema")
+    if given.get("ephemeral") and (latest or task["session"] or task["bot"]):
+        raise click.UsageError("--ephemeral keeps nothing, so it takes no --session, -c or --bot.")
     yard = with_questions_if(bool(given.get("ask_trust")), options.open_yard(**given))
     if latest and task["session"]:
         raise click.UsageError("Give either -c or --session.")

@@ -84,6 +84,8 @@ def graph(file: str, mermaid: bool, as_json: bool) -> None:
     help="Go through it with made-up answers. Only code nodes run, and nothing is stored.",
 )
 @options.FILES
+@options.EPHEMERAL
+@options.SYSTEM
 @options.METADATA
 @options.ASK
 @options.QUESTIONS

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from skillyard.agent.thinking import Thoughts
 from skillyard.core import events as e
 from skillyard.core.errors import SkillyardError
 from skillyard.core.jobs import Turn, WorkflowJob
@@ -122,7 +123,7 @@ class _Agents:
     async def judge(self, state: Any, questions: Sequence[Question]) -> Judgement:
         if judge := self._run.services.judge:
             return await ask_host(judge, state, questions)
-        with self._budget.ending_on_cost():
+        with self._budget.ending_on_cost(), Thoughts(self._run.journal):
             return await ask_model(await self.model(), state, questions, self._record_waste)
 
     async def _record_waste(self, usage: Usage) -> None:

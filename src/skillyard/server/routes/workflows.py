@@ -11,7 +11,7 @@ from skillyard.api.workflows import Document, Inspection
 from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.results import RunResult
 from skillyard.core.text import shorten
-from skillyard.server import policy
+from skillyard.server import ephemeral, policy
 from skillyard.server.context import Cursor, Limit, Server, Shared, Yard, page
 from skillyard.server.routes.runs import Key, WaitSeconds, inputs, wake_and_wait
 from skillyard.workflows.checking import WorkflowProblem
@@ -43,6 +43,7 @@ class NewWorkflowRun(policy.Asking, frozen=True, kw_only=True):
     rubric: str | None = None
     files: list[str] = []
     questions: bool | None = None
+    ephemeral: bool = False
 
 
 class WorkflowCheck(msgspec.Struct):
@@ -100,7 +101,15 @@ async def run_workflow(
 ) -> RunResult:
     """Queue a workflow. It is then a run like any other."""
     document = _asked_for(server, data)
-    workflows = (await policy.narrowed(yard, data, data.questions)).workflows
+    narrowed = await policy.narrowed(yard, data, data.questions)
+    if data.ephemeral:
+        ephemeral.check_request(data, data.files, key)
+        options: dict[str, Any] = {"rubric": data.rubric, "metadata": data.metadata}
+        options |= {"out": False, "on_event": server.metrics.count}
+        return await ephemeral.run_now(
+            narrowed, server, lambda own: own.workflows.arun(document, data.input, **options)
+        )
+    workflows = narrowed.workflows
     admitted = await asyncio.to_thread(workflows.admit, document, data.input, rubric=data.rubric)
     queued = await admitted.asubmit(
         idempotency_key=key,
