@@ -10,6 +10,7 @@ import random
 import tracemalloc
 from collections import Counter
 from pathlib import Path
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -327,6 +328,28 @@ def test_a_result_that_was_owed_to_a_webhook_is_not_posted(rig, move):
     assert warning == f"The result of {run['id']} will not be posted to its webhook."
     work(rig, hours=1)
     assert find(records(exported(rig, "default")), type="run")["webhook"].startswith("failed: it")
+
+
+def test_a_schedules_notices_arrive_and_none_is_posted_to_the_files_webhook(rig, move, monkeypatch):
+    monkeypatch.setenv("SKILLYARD_WEBHOOK_SECRET", "c2VjcmV0" * 6)
+    rig.server.script(401, call("list_files"))
+    with rig.yard(limits={"schedule_failures": 1}, ask=["list_files"]) as yard:
+        yard.schedules.add("Go.", every="1h", schedule_id="failing", metadata={"n": 1})
+        work(rig, hours=2)
+        yard.schedules.add("Go.", at="in 1h", schedule_id="spent", webhook=rig.server.url)
+        yard.schedules.add("Go.", every="1d", schedule_id="later", webhook=rig.server.url)
+        monkeypatch.setattr("skillyard.bots.webhook.post", post := AsyncMock(side_effect=OSError))
+        work(rig, hours=2)
+        before = yard.schedules.list()[0]
+    data = exported(rig, "default")
+    assert post.call_count == 1
+    move()
+    imported(rig, data)
+    work(rig, hours=3)
+    with rig.yard() as yard:
+        assert yard.schedules.list()[0] == before
+        reasons = [each.reason for each in yard.schedules.notices()]
+    assert (reasons, post.call_count) == (["failing", "imported", "waiting"], 1)
 
 
 def test_what_is_here_already_is_never_replaced(rig, ada):

@@ -18,10 +18,11 @@ from skillyard import Scope, SkillyardError, Worker
 from skillyard.api.yard import services_of
 from skillyard.core.clock import now_ms
 from skillyard.core.settings import CLUSTER
-from skillyard.storage import queue, schedules, uploads
+from skillyard.storage import queue, schedule_states, schedules, uploads
 from skillyard.storage import queue as cancellations
 from skillyard.storage.cluster import loading
 from skillyard.worker.schedules import fire
+from skillyard.worker.webhooks import tell
 from tests.evals.trial import add_skill, follows, in_turn, serve
 from tests.support.model_server import call, say
 from tests.support.rig import bash, load, write_files
@@ -102,6 +103,8 @@ def test_every_table_and_scope_arrives_and_the_home_is_unchanged(rig, home, embe
             [row] = asyncio.run(schedules.due(ledger.database, now_ms() + 3_700_000))
             fired = asyncio.run(fire(services_of(yard), row, row.next_at))
             asyncio.run(cancellations.request_cancel(ledger, fired))
+            [state] = asyncio.run(schedule_states.to_watch(ledger.database, now_ms()))
+            asyncio.run(tell(ledger.database, state._replace(status="waiting"), now_ms()))
         before = seen()
     untouched = state_of(home)
 

@@ -57,7 +57,7 @@ def load(language, text, yard: Skillyard, is_released):
         case "json", {"error": error}:
             assert error == _written(error, Failure)
         case "json", {"timestamp": _, "data": data}:
-            assert data.keys() - {"schedule_id", "bot", "due_at", "skipped"} <= set(
+            assert data.keys() - {"schedule_id", "bot", "due_at", "skipped", "notice"} <= set(
                 RunResult.__struct_fields__
             )
         case "json", {"mcpServers": {"skillyard": {"args": arguments}}}:

@@ -210,6 +210,7 @@ def test_a_removed_bots_schedule_cannot_be_resumed(rig, bot):
             yard.schedules.pause("job")
 
 
+@pytest.mark.slow
 def test_the_list_and_the_inbox_show_notices_of_every_bot(rig, served):
     rig.bot("ada")
     rig.server.script(call("list_files"), 401)

@@ -29,6 +29,7 @@ Reason: TypeAlias = Literal[
 ]
 NO_WORKER = "No worker is running, so nothing fires.", "Start one: skillyard worker"
 _LATE_MINUTES = 30
+_LATE_MS = _LATE_MINUTES * 60_000
 _HOLDS_IT_UP = ("waiting", "stuck", "late")
 _NEVER_POSTED = ("webhook", "imported")  # an import names a URL that nobody has accepted yet
 
@@ -94,16 +95,15 @@ def _why_paused(state: ScheduleState) -> Iterator[Notice]:
 
 def _why_held_up(state: ScheduleState, now: int, has_worker: bool) -> Iterator[Notice]:
     notice, run_id = partial(Notice, state.schedule_id, state.bot), state.last_run
-    long_ago, refusal = now - _LATE_MINUTES * 60_000, state.health.refusal
-    is_active, is_idle = state.status in ACTIVE, state.idle_ms >= _LATE_MINUTES * 60_000
-    is_refused = refusal and refusal.last_seq == state.last_seq
+    is_idle, is_late = state.idle_ms >= _LATE_MS, state.is_due(now - _LATE_MS)
+    refusal = state.health.refusal
+    # One worker's refusal is no trouble at once, since another may have what the run needs.
+    is_stuck = refusal and refusal.last_seq == state.last_seq and (is_idle or state.is_due(now))
     see_the_run = f"See `skillyard runs show {run_id}`."
     if state.status == "waiting":
         message = "Its run waits for a person, and it does not fire until that is answered."
         yield notice("waiting", message, see_the_run, run_id)
-    elif (
-        refusal and is_refused and (is_idle or state.is_due(now))
-    ):  # till then, another may take it
+    elif refusal and is_stuck:
         message = f"No worker can go on with its run. {refusal.error.message}"
         yield notice("stuck", message, refusal.error.fix, run_id, refusal.error.code)
     elif not has_worker and (state.is_due(now) or state.status == "queued"):
@@ -111,10 +111,10 @@ def _why_held_up(state: ScheduleState, now: int, has_worker: bool) -> Iterator[N
     elif state.status == "queued" and is_idle:
         message = f"Its run has been in the queue for over {_LATE_MINUTES} minutes."
         yield notice("late", message, see_the_run, run_id)
-    elif state.is_due(long_ago) and is_active:
+    elif is_late and state.status in ACTIVE:
         message = f"It is over {_LATE_MINUTES} minutes late, since its last run has not ended."
         yield notice("late", message, see_the_run, run_id)
-    elif state.is_due(long_ago):
+    elif is_late:
         message = f"It is over {_LATE_MINUTES} minutes late, since no worker has made its run."
         yield notice("late", message, "The worker's log says why.")
 

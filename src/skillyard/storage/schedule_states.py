@@ -135,4 +135,5 @@ async def record_refusal(
 
 def _brief(error: Failure) -> Failure:
     """Cut an error down to what a notice shows."""
-    return Failure(error.code, *(shorten(x, _LONGEST_MESSAGE) for x in (error.message, error.fix)))
+    message, fix = (shorten(text, _LONGEST_MESSAGE) for text in (error.message, error.fix))
+    return Failure(error.code, message, fix)

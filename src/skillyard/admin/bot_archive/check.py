@@ -141,6 +141,7 @@ class Checker:
             raise ValueError(f"its last run {schedule.last_run} did not come before")
         if not isinstance(plan.run.job, Turn):
             raise ValueError("its job is not a turn")
+        checked_metadata(plan.run.metadata)
         msgspec.convert(plan.session, f.SessionId | None)
         if isinstance(timing, Every) and timing.seconds < 1:
             raise ValueError("its interval is under a second")
