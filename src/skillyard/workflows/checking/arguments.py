@@ -15,8 +15,8 @@ from skillyard.workflows.state import fill, inserted_values
 
 def check_arguments(workflow: d.Workflow, tools: Mapping[str, Tool], found: Findings) -> None:
     for place, node in graph.walk(workflow):
-        if isinstance(node, d.Call) and node.via == "tool" and node.tool in tools:
-            _check(node.args, tools[node.tool], (*place, "args"), found)
+        if isinstance(node, d.Call) and node.via == "tool" and (tool := tools.get(node.tool or "")):
+            _check(node.args, tool, (*place, "args"), found)
 
 
 def _check(given: dict[str, Any], tool: Tool, place: Place, found: Findings) -> None:

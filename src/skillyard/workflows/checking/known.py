@@ -1,7 +1,7 @@
 """What is known of a value before the run: its keys, its types and what it can be. No I/O."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
-from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from skillyard.workflows.predicates import type_of
@@ -160,8 +160,17 @@ def list_of(item: Any) -> Known:
 
 
 def is_slip(word: str, meant: Iterable[str]) -> bool:
-    """Whether a word is so close to another that it is likely a misspelling."""
-    return bool(get_close_matches(word.lower(), [each.lower() for each in meant], 1, 0.75))
+    """Whether a word is one letter off another, or the same but for case, `_` and `-`."""
+    spellings, unnumbered = _less_a_letter(word), word.rstrip("0123456789")
+    others = (each for each in meant if each.rstrip("0123456789") != unnumbered)
+    return any(not spellings.isdisjoint(_less_a_letter(each)) for each in others)
+
+
+def _less_a_letter(word: str) -> set[str]:
+    """Return a word, and each way to drop a letter from it unless it is very short or long."""
+    word = re.sub("[_-]", "", word.lower())
+    places = range(len(word)) if 4 <= len(word) <= 64 else ()
+    return {word, *(word[:index] + word[index + 1 :] for index in places)}
 
 
 def _options(part: Any, root: dict[str, Any], is_exact: bool) -> Iterator[_Schema | _Value]:

@@ -59,10 +59,9 @@ class _Flow:
         schemas = Schemas(workflow.schemas, self._limits)
 
         def schema_of(name: str | None) -> dict[str, Any]:
-            is_valid = name in workflow.schemas and self._found.is_whole(
-                (*at, "schemas", str(name))
-            )
-            return schemas[str(name)] if is_valid else {}
+            if name in workflow.schemas and self._found.is_whole((*at, "schemas", str(name))):
+                return schemas[str(name)]
+            return {}
 
         schema = schema_of(workflow.input.schema_id if workflow.input else None)
         state = KnownState({}, given or Known.fitting(schema))
@@ -88,7 +87,7 @@ class _Flow:
         return state if is_whole else KnownState({}, ANYTHING)
 
     def _step(
-        self, node: d.Step, place: Place, state: KnownState, schema_of: SchemaOf
+        self, node: d.Node, place: Place, state: KnownState, schema_of: SchemaOf
     ) -> KnownState:
         inner = ANYTHING
         for within, path in _reads(node):
@@ -120,10 +119,11 @@ class _Flow:
                     self._read(path, place + within, seen)
             case d.Call(poll=d.Poll() as poll) if not self._is_real:
                 result, at = KnownState({}, written.get(node.as_, ANYTHING)), (*place, "poll")
-                self._test(node, poll.until, (*at, "until"), result)
-                if poll.fail_when:  # `out` is for the last result, and a failed one may differ
-                    is_loose = node.via != "shell"
-                    self._test(node, poll.fail_when, (*at, "fail_when"), result, is_loose)
+                # `out` describes only the last result. These two may speak of another.
+                is_typed, is_negated = node.via != "shell", isinstance(poll.until, d.Not)
+                self._test(node, poll.until, (*at, "until"), result, is_typed and is_negated)
+                if poll.fail_when:
+                    self._test(node, poll.fail_when, (*at, "fail_when"), result, is_typed)
         return state | written
 
     def _map(self, node: d.Map, place: Place, state: KnownState, schema_of: SchemaOf) -> Known:
@@ -135,7 +135,7 @@ class _Flow:
         return state.follow(node.result_path or key_of(node.body) or "").known or ANYTHING
 
     def _parallel(
-        self, node: d.Step, place: Place, state: KnownState, schema_of: SchemaOf
+        self, node: d.Parallel, place: Place, state: KnownState, schema_of: SchemaOf
     ) -> KnownState:
         ends = [self._after(x, place + at, state, schema_of) for at, x in graph.children(node)]
         merged = either(state, *ends)
@@ -238,7 +238,7 @@ class _Flow:
         return ANYTHING
 
 
-def _reads(node: d.Step) -> Iterator[tuple[Place, str]]:
+def _reads(node: d.Node) -> Iterator[tuple[Place, str]]:
     for index, path in enumerate(getattr(node, "requires", ())):
         yield ("requires", index), path
     for name in ("state", "args", "input", "env", "produces"):
