@@ -107,6 +107,7 @@ def test_what_must_be_stored_is_refused(rig, home):
     assert (refused["error"]["code"], is_clean(home)) == ("usage", True)
 
 
+@pytest.mark.slow
 def test_a_chat_remembers_through_a_change_of_model_and_keeps_no_line(rig, home):
     rig.server.script(say(OUTPUT), say("Second."))
     screen = Screen(rig.command("chat", "--ephemeral", "-f", "in.txt", *rig.flags))
@@ -131,6 +132,7 @@ def signalled(rig, home, number):
     return process.returncode
 
 
+@pytest.mark.slow
 def test_ctrl_c_delivers_what_was_made(rig, home):
     assert signalled(rig, home, signal.SIGINT) == 130
     assert ((rig.folder / "out/out.txt").read_text(), is_clean(home)) == (OUTPUT, True)
@@ -160,6 +162,7 @@ def test_a_cluster_never_sees_it(rig, home, servers):
     assert all(now > then for now, then in zip(in_the_cluster(), before, strict=True))
 
 
+@pytest.mark.slow
 def test_over_http_the_answer_holds_the_files(rig, home, served, monkeypatch):
     monkeypatch.setenv("SKILLYARD_LIMITS_REQUEST_BYTES", "2000")
     rig.server.script(bash(f"printf {OUTPUT} > a.txt; printf %2000s > b.txt"), say(OUTPUT))

@@ -39,6 +39,7 @@ def test_it_has_a_limit(rig):
         rig.run(settings={"limits": {"prompt_bytes": 10}}, system="x" * 11)
 
 
+@pytest.mark.slow
 def test_a_request_adds_to_the_servers_own(rig, served):
     rig.server.script(say("Done."))
     served.start("--system", "Host.").run(system="Request.")
