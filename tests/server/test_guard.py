@@ -37,6 +37,8 @@ def test_every_route_needs_a_token_and_hides_another_scopes_things(rig, served):
     api.post("/v1/schedules", json=schedule).raise_for_status()
     ids = run | {"name": "secret-bot", "schedule_id": "secret-job", "path": "secret.txt"}
     bodies = {"resolve": {"how": "fail"}, "answer": {"text": "Yes."}}
+    bodies["messages"] = {"text": "Hello."}
+    bodies["secret-job"] = {"prompt": "Go.", "every": "1d", "bot": "secret-bot"}
 
     def state():
         lists = ("runs", "sessions", "bots", "memory", "schedules")
@@ -58,6 +60,7 @@ def test_every_route_needs_a_token_and_hides_another_scopes_things(rig, served):
                 assert "secret" not in answer.text and run["run_id"] not in answer.text, path
     for named in ({"files": [upload]}, {"session_id": run["session_id"]}, {"bot": "secret-bot"}):
         assert other.post("/v1/runs", json={"prompt": "Go.", **named}).status_code == 404
+    assert other.put("/v1/schedules/secret-job", json={"prompt": "Go.", "every": "1h"}).is_success
     assert other.delete("/v1/memory?key=secret").status_code == 404
     assert state() == before
 

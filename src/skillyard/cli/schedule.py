@@ -84,7 +84,7 @@ def add(prompt: str, yes: bool, as_json: bool, **given: Any) -> None:
 @click.option("--all", "everyone", is_flag=True, help="Those of every bot.")
 @options.JSON
 def list_schedules(bot: str | None, everyone: bool, as_json: bool) -> None:
-    """List schedules, each with its next time, its last outcome and what is wrong with it."""
+    """List schedules, with their next times, outcomes and notices."""
     schedules = options.open_yard().schedules
     found, has_worker = schedules.list(bot=bot, all=everyone), schedules.has_worker()
     pending = any(each.next_run_at and not each.paused for each in found)
