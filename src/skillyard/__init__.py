@@ -22,6 +22,7 @@ from skillyard.core.results import (
 )
 from skillyard.core.scope import Scope
 from skillyard.tools.function import tool
+from skillyard.tools.tool import ToolContext
 from skillyard.tools.toolbox import Call, Verdict
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "Skillyard",
     "SkillyardError",
     "Status",
+    "ToolContext",
     "Toolbox",
     "Undone",
     "UnknownEffect",

@@ -39,7 +39,7 @@ from skillyard.sandbox.policy import (
     Stream,
 )
 from skillyard.tools.function import tool
-from skillyard.tools.tool import Tool
+from skillyard.tools.tool import Tool, ToolContext
 
 __all__ = [
     "HOST_API",
@@ -62,6 +62,7 @@ __all__ = [
     "Stream",
     "Token",
     "ToolCall",
+    "ToolContext",
     "ToolResult",
     "ToolSpec",
     "Usage",

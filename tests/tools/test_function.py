@@ -12,7 +12,7 @@ from skillyard.core.messages import ToolCall
 from skillyard.storage.approvals import answer_to, request_for
 from skillyard.testing import ScriptedModel, call
 from skillyard.tools.built_in import FOR_BOTS
-from skillyard.tools.tool import ToolContext
+from skillyard.tools.tool import CallContext
 
 
 class Line(pydantic.BaseModel):
@@ -63,7 +63,7 @@ def test_a_parameter_that_json_cannot_carry_is_refused():
 
 def test_a_tool_gets_its_context_and_can_wait_for_a_person():
     @tool(repeatable=True)
-    async def confirm(context: ToolContext):
+    async def confirm(context: CallContext):
         journal, question = context.journal, ToolCall("", "confirm", "{}")
         answer = await answer_to(journal, request_for(journal, context.key, "approval", question))
         return f"{answer.answer} in {journal.run_id} at {context.key}"

@@ -147,8 +147,12 @@ def test_code_and_shell_stay_off_for_a_model():
 @pytest.mark.parametrize("allow_shell", [False, True])
 def test_an_agent_that_a_model_wrote_has_a_shell_only_if_the_host_allowed_one(allow_shell):
     model = ScriptedModel(call("submit", value={"text": "Hi"}))
-    with open_yard(model, allow_shell=allow_shell) as host:
-        asyncio.run(host.workflows.tool().run({"workflow": flow(agent())}, "key"))
+    author = ScriptedModel(call("run_workflow", workflow=flow(agent())), "Done.")
+    with (
+        open_yard(model, allow_shell=allow_shell) as host,
+        open_yard(author, [host.workflows.tool()]) as yard,
+    ):
+        yard.run("Write a workflow.")
     assert ("bash" in [spec.name for spec in model.requests[0].tools]) == allow_shell
 
 

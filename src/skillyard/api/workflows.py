@@ -12,6 +12,7 @@ from skillyard.core.bounded import bounded
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.jobs import WorkflowJob
 from skillyard.core.results import WorkflowResult
+from skillyard.core.scope import Scope
 from skillyard.core.settings import Settings
 from skillyard.core.text import counted
 from skillyard.runtime import start
@@ -23,7 +24,7 @@ from skillyard.skills.catalog import catalog_for
 from skillyard.tools.built_in import DELEGATE, PROCESS, newer_names, unbound_tools
 from skillyard.tools.function import tool
 from skillyard.tools.servers import may_have_servers
-from skillyard.tools.tool import Tool
+from skillyard.tools.tool import Tool, ToolContext
 from skillyard.tools.toolbox import offered
 
 if TYPE_CHECKING:  # the package is imported at its point of use, so other runs do not pay for it
@@ -186,10 +187,16 @@ class Workflows:
         return CheckedWorkflow(job, needs.skills, partial(self._services_warning, warnings))
 
     def tool(self, *, rubric: str | None = None) -> Tool:
-        """Return a tool with which a model checks and runs its own workflows, by these settings."""
+        """Return a tool with which a model checks and runs its own workflows, by these settings.
+
+        A workflow runs in the scope of the run that calls the tool, if that has one.
+        """
 
         async def run_workflow(
-            workflow: dict[str, Any], input: dict[str, Any] | None = None, check_only: bool = False
+            context: ToolContext,
+            workflow: dict[str, Any],
+            input: dict[str, Any] | None = None,
+            check_only: bool = False,
         ) -> Any:
             """Check and run a workflow (AgentRun DSL v2). Each problem comes back with a fix.
 
@@ -204,14 +211,19 @@ class Workflows:
                 return {"valid": not problems, "problems": problems, "warnings": problems.warnings}
             # Otherwise a model with no shell could write an agent step that has one.
             withheld = () if self._settings.allow_shell else ("bash", "install_packages")
+            own = self if context.scope == Scope() else self._within(context.scope)
             admitted = await asyncio.to_thread(
-                self.admit, workflow, input, rubric=rubric, withheld=withheld
+                own.admit, workflow, input, rubric=rubric, withheld=withheld
             )
             result = await admitted.arun()
             kept = ("run_id", "status", "output", "error", "waiting", "artifacts", "warnings")
             return {name: getattr(result, name) for name in kept}
 
         return tool(run_workflow)
+
+    def _within(self, scope: Scope) -> "Workflows":
+        services = msgspec.structs.replace(self._services().within(scope), held=None)
+        return Workflows(self._settings, self._tools, self._has_judge, lambda: services)
 
     def _services_warning(self, warnings: list[str]) -> Services:
         """Return the services for a run that starts with these warnings."""

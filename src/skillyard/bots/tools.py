@@ -29,7 +29,7 @@ from skillyard.core.text import shorten
 from skillyard.storage.journal import Journal
 from skillyard.storage.schedules import ScheduleRows
 from skillyard.tools.function import ToolSet
-from skillyard.tools.tool import READ_ONLY, Output, ToolContext, Traits
+from skillyard.tools.tool import READ_ONLY, CallContext, Output, Traits
 
 Offset = Annotated[int, msgspec.Meta(ge=0)]
 _PAGE = 10
@@ -100,7 +100,7 @@ class ScheduleTools:
     @tools.add(_CHANGES)
     async def schedule_create(
         self,
-        context: ToolContext,
+        context: CallContext,
         prompt: str,
         at: str | None = None,
         every: str | None = None,
@@ -154,7 +154,7 @@ class ScheduleTools:
         return {"schedules": listed}
 
     @tools.add(_CHANGES)
-    async def schedule_cancel(self, context: ToolContext, id: str) -> Output:
+    async def schedule_cancel(self, context: CallContext, id: str) -> Output:
         """Delete one of your schedules."""
         row = await schedules.require(self._rows, self._bot, id, "schedule_list shows them.")
         fired = _firing_of(context.journal)

@@ -48,7 +48,7 @@ class RunTools:
         lock.skills.allows = self.gate.allows
         added = tuple(tool.spec.name for tool in tools if tool.spec.name not in started.offered)
         without_new_tools = settings.restricted(Restrictions(disable_tools=added))
-        self.toolbox = RunToolbox(tools, self.gate, without_new_tools)
+        self.toolbox = RunToolbox(tools, self.gate, without_new_tools, lock.workspace.files.root)
         self.disclosure.offered = self.toolbox.offered
 
 

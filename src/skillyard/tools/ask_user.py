@@ -8,7 +8,7 @@ from skillyard.core.errors import bad_input
 from skillyard.core.results import Wait
 from skillyard.storage.approvals import answer_to, request_id
 from skillyard.tools.function import ToolSet
-from skillyard.tools.tool import Output, ToolContext, Traits
+from skillyard.tools.tool import CallContext, Output, Traits
 
 Question = Annotated[str, Meta(max_length=4_000)]
 Options = Annotated[list[Annotated[str, Meta(max_length=300)]], Meta(max_length=20)]
@@ -25,7 +25,7 @@ class AskUser:
     # It is ordered, so that the user gets one question at a time.
     @tools.add(Traits(read_only=True, repeatable=True, ordered=True), check=_require_text)
     async def ask_user(
-        self, context: ToolContext, question: Question, options: Options | None = None
+        self, context: CallContext, question: Question, options: Options | None = None
     ) -> Output:
         """Ask the user one question that only they can answer, and wait. They may pick one of the
         options, or answer in their own words."""

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from skillyard.core.errors import bad_input
 from skillyard.tools.function import ToolSet
-from skillyard.tools.tool import READ_ONLY, ToolContext
+from skillyard.tools.tool import READ_ONLY, CallContext
 
 
 def _check(task: str, skills: list[str] | None) -> None:
@@ -22,7 +22,7 @@ class Delegation:
     # parent's restrictions, so making the call again goes on where the subagent stopped.
     @tools.add(READ_ONLY, check=_check)
     async def delegate(
-        self, context: ToolContext, task: str, skills: list[str] | None = None
+        self, context: CallContext, task: str, skills: list[str] | None = None
     ) -> str:
         """Have a subagent do a task, and get its answer. It has your tools and files, but not
         this conversation. Several run at once."""

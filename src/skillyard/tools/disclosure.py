@@ -19,7 +19,7 @@ from skillyard.tools.function import ToolSet
 from skillyard.tools.lookalikes import exact_name_note, lookalike_among
 from skillyard.tools.paging import Count, Offset, page
 from skillyard.tools.session_skills import Pinned, SessionSkills
-from skillyard.tools.tool import READ_ONLY, Output, ToolContext, Traits
+from skillyard.tools.tool import READ_ONLY, CallContext, Output, Traits
 from skillyard.tools.toolbox import LOAD
 from skillyard.tools.viewing import view
 from skillyard.workspace.workspace import Workspace
@@ -73,7 +73,7 @@ class DisclosureTools:
         return msgspec.json.encode(manifest).decode()
 
     @tools.add(Traits(read_only=True, repeatable=True, ordered=True, uncut=True))
-    async def skill_read_instructions(self, context: ToolContext, skill_id: str) -> Output:
+    async def skill_read_instructions(self, context: CallContext, skill_id: str) -> Output:
         """Load a skill: read its instructions. Do this before using its files or scripts."""
         from skillyard.tools.other_hosts import tool_names_note
 
@@ -96,7 +96,7 @@ class DisclosureTools:
     @tools.add(Traits(read_only=True, repeatable=True, uncut=True))  # it may load a sibling
     async def skill_read_resource(
         self,
-        context: ToolContext,
+        context: CallContext,
         skill_id: str,
         resource_ref: str,
         offset: Offset = 0,

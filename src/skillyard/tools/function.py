@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path, PurePath
-from types import MethodType
+from types import MethodType, UnionType
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 import msgspec
@@ -21,7 +21,7 @@ from skillyard.core.json_text import dotted, fits_float, leaves
 from skillyard.core.messages import ToolSpec
 from skillyard.core.text import well_formed
 from skillyard.storage.approvals import MustWait
-from skillyard.tools.tool import Output, Tool, ToolContext, Traits
+from skillyard.tools.tool import CallContext, Output, Tool, ToolContext, Traits
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -58,7 +58,8 @@ def tool(function: Any = None, /, *, repeatable: bool = False, read_only: bool =
     After a crash in the middle of a call, a `repeatable` tool is called again; for any other, the
     model is told that the outcome is unknown. Repeatable calls in one reply run at the same time.
     A `read_only` tool is repeatable too, and is the only kind that a read-only run keeps.
-    A parameter called `idempotency_key` is filled in by Skillyard, and hidden from the model.
+    Skillyard fills in a parameter of the type `ToolContext`, and one called `idempotency_key`.
+    Both are hidden from the model.
     """
     if function is None:
         return partial(tool, repeatable=repeatable, read_only=read_only)
@@ -138,7 +139,7 @@ class FunctionTool(Generic[P, R]):
             return str(error)
         return ""
 
-    async def run(self, arguments: dict[str, Any], context: ToolContext) -> Output:
+    async def run(self, arguments: dict[str, Any], context: CallContext) -> Output:
         try:
             values = self.signature.parse(arguments) | self.signature.hidden_arguments(context)
             call: Any = self.function if self.is_built_in else partial(call_host, self.function)
@@ -161,8 +162,7 @@ class Signature:
         self.name: str = getattr(function, "__name__", "")
         self._function = function
         parameters = list(inspect.signature(function).parameters.values())[1 if is_method else 0 :]
-        self._hidden = [each.name for each in parameters if _is_hidden(each)]
-        self._shown = {each.name: each for each in parameters if not _is_hidden(each)}
+        self._parameters = {each.name: each for each in parameters}
 
     @cached_property
     def spec(self) -> ToolSpec:
@@ -193,22 +193,41 @@ class Signature:
             return str(error)
         return ""
 
-    def hidden_arguments(self, context: ToolContext) -> dict[str, Any]:
-        return {name: context.idempotency_key if name == _KEY else context for name in self._hidden}
+    def hidden_arguments(self, context: CallContext) -> dict[str, Any]:
+        return {name: fill(context) for name, fill in self._hidden.items()}
+
+    @cached_property
+    def _hints(self) -> dict[str, Any]:
+        return typing.get_type_hints(self._function, include_extras=True)
+
+    @cached_property
+    def _hidden(self) -> dict[str, Callable[[CallContext], Any]]:
+        fillers = {name: _filler(name, self._hints.get(name)) for name in self._parameters}
+        return {name: fill for name, fill in fillers.items() if fill}
+
+    @cached_property
+    def _shown(self) -> dict[str, inspect.Parameter]:
+        return {name: each for name, each in self._parameters.items() if name not in self._hidden}
 
     @cached_property
     def _struct(self) -> type[msgspec.Struct]:
-        hints = typing.get_type_hints(self._function, include_extras=True)
         fields: list[Any] = []
         for name, parameter in self._shown.items():
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise TypeError(f"the parameter '{parameter}' cannot be given by name")
-            fields.append((name, hints.get(name, Any), *_default(parameter)))
+            fields.append((name, self._hints.get(name, Any), *_default(parameter)))
         return msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
 
 
-def _is_hidden(parameter: inspect.Parameter) -> bool:
-    return parameter.name == _KEY or parameter.annotation is ToolContext
+def _filler(name: str, hint: Any) -> Callable[[CallContext], Any] | None:
+    """Return what gives a parameter its value, or None if the model does."""
+    if name == _KEY:
+        return lambda context: context.idempotency_key
+    if hint is CallContext:
+        return lambda context: context
+    is_wrapped = typing.get_origin(hint) in (UnionType, typing.Union, typing.Annotated)
+    kinds = typing.get_args(hint) if is_wrapped else (hint,)
+    return CallContext.for_host if ToolContext in kinds else None
 
 
 def _default(parameter: inspect.Parameter) -> tuple[Any, ...]:

@@ -16,7 +16,7 @@ from skillyard.core.messages import ToolCall, ToolResult, ToolSpec, UserMessage
 from skillyard.core.text import shorten
 from skillyard.storage.journal import Journal
 from skillyard.tools.function import convert, object_schema
-from skillyard.tools.tool import READ_ONLY, Output, ToolContext
+from skillyard.tools.tool import READ_ONLY, CallContext, Output
 
 SUBMIT = "submit"
 _SHARED = ("$defs", "definitions")
@@ -60,7 +60,7 @@ class Submit:
     def needs_approval(self, arguments: dict[str, Any]) -> bool:
         return False
 
-    async def run(self, arguments: dict[str, Any], context: ToolContext) -> Output:
+    async def run(self, arguments: dict[str, Any], context: CallContext) -> Output:
         if "value" not in arguments:
             return Output('Rejected: put the result under "value".', is_error=True)
         value, what = arguments["value"], "Checking the result against its schema"

@@ -1,11 +1,13 @@
 """What a tool is: its traits, the context that it is called in, and its output."""
 
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Any, Protocol
 
 import msgspec
 
 from skillyard.core.messages import Image, ToolCall, ToolSpec
+from skillyard.core.scope import Scope
 from skillyard.core.settings import Settings
 from skillyard.storage.journal import Journal
 
@@ -56,12 +58,27 @@ class Traits(msgspec.Struct, frozen=True, kw_only=True):
 READ_ONLY = Traits(read_only=True, repeatable=True)
 
 
-class ToolContext(msgspec.Struct, frozen=True):
-    """Where a call is made. A function gets it by declaring a parameter of this type."""
+class ToolContext:
+    """Who a call is for. A tool gets it by declaring a parameter of this type.
+
+    It is no struct or dataclass, so that no JSON, which a model writes, can be parsed into one.
+    """
+
+    def __init__(self, *, scope: Scope, run_id: str, session_id: str, workspace: Path) -> None:
+        self.scope, self.run_id, self.session_id = scope, run_id, session_id
+        self.workspace = workspace
+
+    def __repr__(self) -> str:
+        return f"ToolContext({', '.join(f'{name}={it!r}' for name, it in vars(self).items())})"
+
+
+class CallContext(msgspec.Struct, frozen=True):
+    """Where a call is made, as a built-in tool sees it. It is declared like a `ToolContext`."""
 
     journal: Journal
     """The run's events, with its `run_id`, `session_id` and `scope`."""
     settings: Settings
+    workspace: Path
     key: str
     """The call's position in the run, and the key of any child step: `journal.at(key)`."""
 
@@ -69,6 +86,15 @@ class ToolContext(msgspec.Struct, frozen=True):
     def idempotency_key(self) -> str:
         """The same for each attempt at one call, and different for each call."""
         return self.journal.idempotency_key(self.key)
+
+    def for_host(self) -> ToolContext:
+        journal = self.journal
+        return ToolContext(
+            scope=journal.scope,
+            run_id=journal.run_id,
+            session_id=journal.session_id,
+            workspace=self.workspace,
+        )
 
 
 class Tool(Protocol):
@@ -82,7 +108,7 @@ class Tool(Protocol):
 
     def needs_approval(self, arguments: dict[str, Any]) -> bool: ...
 
-    async def run(self, arguments: dict[str, Any], context: ToolContext) -> Output:
+    async def run(self, arguments: dict[str, Any], context: CallContext) -> Output:
         """Make the call. A mistake of the model's is an error `Output`, never an exception.
 
         To wait for a person, raise `MustWait`: the call is made again once there is an answer.

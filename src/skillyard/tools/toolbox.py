@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import suppress
 from itertools import count
+from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 import msgspec
@@ -22,7 +23,7 @@ from skillyard.tools.mcp_names import MCP_CALL, PREFIX, as_mcp_call
 from skillyard.tools.mending import OTHER_NAMES, Mender, name_meant
 from skillyard.tools.paging import head_and_tail
 from skillyard.tools.submit import SUBMIT
-from skillyard.tools.tool import Output, Target, Tool, ToolContext, Traits
+from skillyard.tools.tool import CallContext, Output, Target, Tool, Traits
 
 LOAD = "skill_read_instructions"
 
@@ -47,7 +48,10 @@ class _Misspelled(Exception):
 class RunToolbox:
     """A run's tools, as a model calls them. Whatever goes wrong with a call is its result."""
 
-    def __init__(self, tools: Iterable[Tool], gate: "Gate", settings: Settings) -> None:
+    def __init__(
+        self, tools: Iterable[Tool], gate: "Gate", settings: Settings, workspace: Path
+    ) -> None:
+        self._workspace = workspace
         self._all = {tool.spec.name: tool for tool in tools}
         self.offered = offered(self._all.values(), settings)
         self._gate, self._journal, self._settings = gate, gate.journal, settings
@@ -100,7 +104,8 @@ class RunToolbox:
             return await self.refuse(key, call, fault)
 
         async def act() -> tuple[ToolResult, Facts]:
-            output = await tool.run(arguments, ToolContext(self._journal, self._settings, key))
+            context = CallContext(self._journal, self._settings, self._workspace, key)
+            output = await tool.run(arguments, context)
             if output.meant and not self._journal.has_begun(key):
                 raise _Misspelled(msgspec.structs.replace(output.meant, id=call.id))
             text = self._shown(output, cut=not tool.traits.uncut)

@@ -10,7 +10,7 @@ from skillyard.core.limits import Limits
 from skillyard.core.messages import ToolCall
 from skillyard.core.text import shorten
 from skillyard.storage.journal import Facts, OutcomeUnknown, begin_effect
-from skillyard.tools.tool import ToolContext, Traits
+from skillyard.tools.tool import CallContext, Traits
 from skillyard.workflows import document as d
 from skillyard.workflows.context import Frame
 from skillyard.workflows.outcomes import CUT_SHORT, DEADLINE
@@ -27,7 +27,7 @@ class Action(NamedTuple):
     """What each attempt of a step does. `call` is what is authorized and recorded."""
 
     call: ToolCall
-    perform: Callable[[ToolContext, Frame], Awaitable[Attempt]]
+    perform: Callable[[CallContext, Frame], Awaitable[Attempt]]
     traits: Traits = _COMMAND_TRAITS
     risky: bool = False
     misfit: str = ""
@@ -41,10 +41,10 @@ async def attempt_once(action: Action, key: str, frame: Frame) -> ValueResult:
         raise bad_arguments(action.misfit, "Correct the step, or what it is given.")
 
     async def act() -> Attempt:
+        folder = frame.context.workspace.files.root
+        context = CallContext(journal, journal.started.settings, folder, key)
         try:
-            result, facts = await action.perform(
-                ToolContext(journal, journal.started.settings, key), frame
-            )
+            result, facts = await action.perform(context, frame)
         except NotStarted as error:
             if has_begun(frame):  # so that the ledger, too, holds no doubt
                 await journal.settle(await begin_effect(), ValueResult(error=str(error)))
@@ -76,7 +76,7 @@ def tool_action(name: str, arguments: dict[str, Any], seconds: float, frame: Fra
         fix = did_you_mean(name, frame.context.tools) + "Check its name, and --sandbox."
         raise SkillyardError("tool_unavailable", message, fix)
 
-    async def perform(context: ToolContext, frame: Frame) -> Attempt:
+    async def perform(context: CallContext, frame: Frame) -> Attempt:
         try:
             async with asyncio.timeout(seconds):
                 output = await tool.run(arguments, context)
@@ -94,7 +94,7 @@ def tool_action(name: str, arguments: dict[str, Any], seconds: float, frame: Fra
     return Action(call, perform, tool.traits, risky, misfit)
 
 
-def key_env(context: ToolContext) -> dict[str, str]:
+def key_env(context: CallContext) -> dict[str, str]:
     return {"IDEMPOTENCY_KEY": context.idempotency_key}
 
 

@@ -17,7 +17,7 @@ from skillyard.core.limits import Limits
 from skillyard.core.messages import ToolCall
 from skillyard.core.text import shorten
 from skillyard.tools.commands import Commands
-from skillyard.tools.tool import ToolContext
+from skillyard.tools.tool import CallContext
 from skillyard.workflows import code, executor, graph
 from skillyard.workflows import document as d
 from skillyard.workflows.attempts import (
@@ -145,7 +145,7 @@ def _shell(
             message = f"The variable {name} holds a NUL, or more than 128 KiB."
             raise bad_arguments(message, "Pass it in a file, with write_file.")
 
-    async def perform(context: ToolContext, frame: Frame) -> Attempt:
+    async def perform(context: CallContext, frame: Frame) -> Attempt:
         argv, seconds = ["bash", "-c", str(node.command)], command_seconds(node, commands.limits)
         result, facts = await commands.run(argv, skill, seconds, key_env(context) | variables)
         if failure := command_failure(result, node, commands.limits):

@@ -23,7 +23,7 @@ from skillyard.core.limits import Limits
 from skillyard.core.messages import ToolCall
 from skillyard.sandbox.policy import Live, StreamName
 from skillyard.tools.commands import Commands
-from skillyard.tools.tool import ToolContext, Traits
+from skillyard.tools.tool import CallContext, Traits
 from skillyard.workflows import document as d
 from skillyard.workflows.attempts import (
     Action,
@@ -59,7 +59,7 @@ def action(node: d.Call, given: Any, commands: Commands, skill: str | None) -> A
     source, limits = str(node.code), commands.limits
     seconds, has_tools = command_seconds(node, limits), bool(_TOOLS.search(source))
 
-    async def perform(context: ToolContext, frame: Frame) -> Attempt:
+    async def perform(context: CallContext, frame: Frame) -> Attempt:
         numbers = count(1)
 
         async def call_tool(request: _Request) -> Any:

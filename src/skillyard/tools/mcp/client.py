@@ -32,7 +32,7 @@ from skillyard.tools.mcp.remote import remote
 from skillyard.tools.mcp.results import Results
 from skillyard.tools.mcp_names import MCP_CALL, names_of
 from skillyard.tools.mending import Mender, name_meant
-from skillyard.tools.tool import Output, ToolContext
+from skillyard.tools.tool import CallContext, Output
 from skillyard.tools.workspace_lock import WorkspaceLock
 
 T = TypeVar("T")
@@ -45,7 +45,7 @@ class ServerClient(msgspec.Struct, frozen=True):
     connections: Connections
     lock: WorkspaceLock
     sandboxes: GuardedSandboxes | None
-    context: ToolContext
+    context: CallContext
 
     async def listing(self, query: str, room: int) -> Output:
         async with self._in_use():

@@ -18,7 +18,7 @@ from skillyard.tools.guarded_sandboxes import GuardedSandboxes
 from skillyard.tools.mcp.connections import Connections
 from skillyard.tools.mcp_names import names_of
 from skillyard.tools.servers import RunServers
-from skillyard.tools.tool import Output, Target, Tool, ToolContext, Traits
+from skillyard.tools.tool import CallContext, Output, Target, Tool, Traits
 from skillyard.tools.workspace_lock import WorkspaceLock
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class McpTools(msgspec.Struct, frozen=True):
     sandboxes: GuardedSandboxes | None
 
     @tools.add(Traits(repeatable=True))
-    async def mcp_tools(self, context: ToolContext, server: str = "", query: str = "") -> Output:
+    async def mcp_tools(self, context: CallContext, server: str = "", query: str = "") -> Output:
         """List the tools of MCP servers, with their arguments. query is a name or keywords."""
         names = [server] if server else list(await self.servers.all())
         room = context.settings.limits.shown_bytes // max(1, len(names)) - 2
@@ -57,7 +57,7 @@ class McpTools(msgspec.Struct, frozen=True):
 
     @tools.add(Traits(begins_itself=True))
     async def mcp_call(
-        self, context: ToolContext, server: str, tool: str, arguments: dict[str, Any] | None = None
+        self, context: CallContext, server: str, tool: str, arguments: dict[str, Any] | None = None
     ) -> Output:
         """Call a tool of an MCP server. Look it up with mcp_tools first."""
         return await (await self._client(server, context)).call(tool, arguments or {})
@@ -75,7 +75,7 @@ class McpTools(msgspec.Struct, frozen=True):
         is_repeatable = isinstance(found, Server) and bool({tool, "*"} & set(found.repeatable))
         return Target(ToolCall(call.id, names[0], arguments), names, is_repeatable)
 
-    async def _client(self, name: str, context: ToolContext) -> "ServerClient":
+    async def _client(self, name: str, context: CallContext) -> "ServerClient":
         server = await self.servers.require(name)
         if not find_spec("mcp"):
             error = extra_missing("Using an MCP server", "mcp")
