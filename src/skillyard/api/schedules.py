@@ -3,7 +3,7 @@
 import asyncio
 import builtins
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Unpack, cast
 
 import msgspec
@@ -104,6 +104,9 @@ class Schedules:
         schedule_id = new_id("sch") if schedule_id is None else schedule_id
         check_id("id", schedule_id)
         check_options("schedules.add", options, TaskOptions)
+        if isinstance(options.get("files"), Mapping):
+            message = "A schedule reads its files each time that it fires, so they cannot be bytes."
+            raise bad_input("file_invalid", message, "Give their paths.")
         job = await turn_for(prompt, options, services.settings.limits)
         schedules.check_prompt(job.prompt, services.settings.limits)
         timing = parse_timing(at=at, every=every, cron=cron, tz=tz, now=now)

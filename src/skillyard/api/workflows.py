@@ -18,7 +18,13 @@ from skillyard.core.text import counted
 from skillyard.runtime import start
 from skillyard.runtime.inputs import PathLike
 from skillyard.runtime.preflight import runs_commands
-from skillyard.runtime.request import ExecOptions, JobOptions, RunOptions, check_options
+from skillyard.runtime.request import (
+    ExecOptions,
+    JobOptions,
+    RunOptions,
+    check_options,
+    with_limits,
+)
 from skillyard.runtime.services import Services
 from skillyard.skills.catalog import catalog_for
 from skillyard.tools.built_in import DELEGATE, PROCESS, newer_names, unbound_tools
@@ -114,7 +120,9 @@ class Workflows:
         **options: Unpack[ExecOptions],
     ) -> WorkflowResult:
         """Run a workflow. A bad document or input raises before any step starts."""
-        admitted = await asyncio.to_thread(self.admit, document, input, rubric=rubric)
+        admitted = await asyncio.to_thread(
+            self._limited(options).admit, document, input, rubric=rubric
+        )
         return await admitted.arun(**options)
 
     async def asubmit(
@@ -127,7 +135,9 @@ class Workflows:
         **options: Unpack[JobOptions],
     ) -> WorkflowResult:
         """Queue a workflow for a worker, and return at once. A repeated key gives the same run."""
-        admitted = await asyncio.to_thread(self.admit, document, input, rubric=rubric)
+        admitted = await asyncio.to_thread(
+            self._limited(options).admit, document, input, rubric=rubric
+        )
         return await admitted.asubmit(idempotency_key=idempotency_key, **options)
 
     async def adry_run(
@@ -220,6 +230,10 @@ class Workflows:
             return {name: getattr(result, name) for name in kept}
 
         return tool(run_workflow)
+
+    def _limited(self, options: JobOptions) -> "Workflows":
+        settings = with_limits(self._settings, options)
+        return Workflows(settings, self._tools, self._has_judge, self._services)
 
     def _within(self, scope: Scope) -> "Workflows":
         services = msgspec.structs.replace(self._services().within(scope), held=None)

@@ -7,7 +7,7 @@ import select
 import stat
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from io import FileIO
 from pathlib import Path
@@ -20,7 +20,7 @@ from skillyard.core.fs.safe_dir import CHUNK, chunks_of, free_name
 from skillyard.core.fs.tree import files_of
 from skillyard.core.limits import Limits
 from skillyard.core.paths import cache_dir, config_dir, data_dir
-from skillyard.core.text import some_of, well_formed
+from skillyard.core.text import shorten, some_of, well_formed
 from skillyard.storage.blobs import Blobs
 from skillyard.workspace.folders import output_folder
 from skillyard.workspace.inputs import copy_mode
@@ -28,6 +28,7 @@ from skillyard.workspace.inputs import copy_mode
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _WRITER_S = 2
+_NAME_BYTES, _PATH_BYTES = 255, 1_000
 
 
 def listed(given: PathLike | Iterable[PathLike]) -> list[str]:
@@ -125,6 +126,59 @@ def store_inputs(
                 name = well_formed(str(path.resolve().relative_to(workspace)))
                 inputs.append(Input(name, path.stat().st_size))
     return tuple(inputs)
+
+
+def store_bytes(
+    files: Mapping[str, bytes],
+    workspace: Path | None,
+    blobs: Blobs,
+    read_only: bool,
+    limits: Limits,
+) -> tuple[Input, ...]:
+    """Store files that were given by name and contents. Nothing in `workspace` is replaced."""
+    check_bytes(files, limits)
+    if workspace and read_only and files:
+        message = f"A read-only run cannot put files into {workspace}."
+        raise bad_input("workspace_read_only", message, "Write them there, or drop `workspace`.")
+
+    def free(top: str) -> str:
+        if not (workspace and os.path.lexists(workspace / top)):
+            return top
+        return free_name(top, lambda name: name in tops or os.path.lexists(workspace / name))
+
+    inputs, tops = list[Input](), {name.partition("/")[0] for name in files}
+    for name, data in files.items():
+        top, slash, rest = name.partition("/")
+        blob, origin = blobs.put(bytes(data)), hashlib.sha256(name.encode()).hexdigest()[:16]
+        inputs.append(Input(free(top) + slash + rest, blob.size, blob.sha256, origin=origin))
+    return tuple(inputs)
+
+
+def check_bytes(files: Mapping[str, bytes], limits: Limits) -> None:
+    """Refuse a name that is no plain relative path, contents that are no bytes, or too much."""
+    if len(files) > limits.input_files:
+        raise limits.exceeded("input_files", "The number of inputs")
+    for name, data in files.items():
+        shown = shorten(repr(name), 80)
+        if not _is_file_name(name):
+            fix = f"Give a path such as 'data/a.csv', of at most {_PATH_BYTES:,} bytes."
+            raise bad_input("file_invalid", f"A file cannot be named {shown}.", fix)
+        if any(str(folder) in files for folder in Path(name).parents):
+            message = f"The folder of {shown} has the name of another file."
+            raise bad_input("file_invalid", message, "Rename one.")
+        if not isinstance(data, bytes | bytearray):
+            message = f"The contents of {shown} are a {type(data).__name__}, and not bytes."
+            raise bad_input("file_invalid", message, "Encode text. Give paths as a list.")
+    if sum(map(len, files.values())) > limits.input_bytes:
+        raise limits.exceeded("input_bytes", "The size of the inputs")
+
+
+def _is_file_name(name: object) -> bool:
+    if not isinstance(name, str) or name != well_formed(name) or min(name, default="") < " ":
+        return False
+    parts = name.encode().split(b"/")
+    is_short = len(name.encode()) <= _PATH_BYTES and max(map(len, parts)) <= _NAME_BYTES
+    return is_short and {b"", b".", b".."}.isdisjoint(parts)
 
 
 def _within_limits(

@@ -1,12 +1,13 @@
 """A request for a run: its options, and all that is checked and stored before the run exists."""
 
 import asyncio
+import math
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypeAlias, TypedDict
 
 import msgspec
 
@@ -19,11 +20,18 @@ from skillyard.core.jobs import Exec, Job, Turn
 from skillyard.core.limits import Limits
 from skillyard.core.metadata import checked_metadata
 from skillyard.core.paths import this_project
-from skillyard.core.settings import Settings, with_model
+from skillyard.core.settings import Settings, fix_for, with_model
 from skillyard.core.text import some_of, well_formed
 from skillyard.models.connect import model_choice
 from skillyard.runtime.bot_lookup import find_bot, managed_bot
-from skillyard.runtime.inputs import PathLike, listed, own_workspace, require_writable, store_inputs
+from skillyard.runtime.inputs import (
+    PathLike,
+    listed,
+    own_workspace,
+    require_writable,
+    store_bytes,
+    store_inputs,
+)
 from skillyard.runtime.jobs.exec import check_command
 from skillyard.runtime.mounts import real_mounts
 from skillyard.runtime.pin_skills import skill_source, with_trust
@@ -39,12 +47,15 @@ from skillyard.tools.submit import schema_of
 from skillyard.workspace.folders import default_out, output_folder
 from skillyard.workspace.store import workspace_store
 
+Files: TypeAlias = Sequence[PathLike | Input] | Mapping[str, bytes]
+
 
 class JobOptions(TypedDict, total=False):
     """What a host can say about any run, even one that is left to a worker."""
 
-    files: Sequence[PathLike | Input]
-    """Files or folders to copy into the workspace. An `Input` is one that is stored already."""
+    files: Files
+    """Files or folders to copy into the workspace, or each file's name with its contents.
+    An `Input` is one that is stored already."""
     out: PathLike | Literal[False] | None
     """Where artifacts go; by default `skillyard-out/<run id>`, or where the session's first went.
     False leaves them in the store."""
@@ -54,6 +65,10 @@ class JobOptions(TypedDict, total=False):
     """The id of a session to go on with."""
     metadata: Mapping[str, Any] | None
     """A JSON object of your own, to keep with the run. No model sees it."""
+    limits: Mapping[str, float | None] | None
+    """For this run, in place of the host's limits of these names."""
+    max_cost: float | None
+    """In US dollars. No model call starts past it."""
 
 
 class ToolboxOptions(JobOptions, total=False):
@@ -94,6 +109,25 @@ def check_options(call: str, options: Mapping[str, object], kind: type) -> None:
     if unknown := options.keys() - kind.__annotations__.keys():
         known = ", ".join(sorted(kind.__annotations__))
         raise TypeError(f"{call}() has no option {min(unknown)!r}. It takes {known}.")
+
+
+def with_limits(settings: Settings, options: JobOptions) -> Settings:
+    """Apply a call's `limits` and `max_cost`. If both limit its cost, the lower holds."""
+    given, cost = options.get("limits") or {}, options.get("max_cost")
+    if not given and cost is None:
+        return settings
+    try:
+        given = msgspec.convert(given, dict[str, Any])
+        limits = msgspec.convert(msgspec.structs.asdict(settings.limits) | given, Limits)
+        if cost is not None:
+            most = limits.most("cost_usd") if "cost_usd" in given else math.inf
+            cost = min(most, msgspec.convert({"cost_usd": cost}, Limits).most("cost_usd"))
+            limits = msgspec.structs.replace(limits, cost_usd=cost)
+    except msgspec.ValidationError as error:
+        message = f"A bad limit: {str(error).replace('`$.', '`')}."
+        fix = fix_for(error, "docs/limits.md has them.")
+        raise bad_input("settings_invalid", message, fix) from None
+    return msgspec.structs.replace(settings, limits=limits)
 
 
 class Admitted(msgspec.Struct, frozen=True):
@@ -140,6 +174,7 @@ async def admit(
     inherits_out: bool = True,
 ) -> Admitted:
     """Check a request and store its inputs. Call it inside `blobs.in_use()`."""
+    services = msgspec.structs.replace(services, settings=with_limits(services.settings, options))
     check_names((*services.settings.ask, *services.settings.disable_tools), _own_tools(services))
     earlier = await starts_in(services, session_id)
     last = earlier[-1] if earlier else None
@@ -172,14 +207,15 @@ async def admit(
     return msgspec.structs.replace(admitted, sandbox=sandbox)
 
 
-def with_inputs(
-    started: RunStarted, files: Sequence[PathLike | Input], blobs: Blobs, warnings: list[str]
-) -> RunStarted:
+def with_inputs(started: RunStarted, files: Files, blobs: Blobs, warnings: list[str]) -> RunStarted:
     """Check the run's folders, and store `files` as its inputs. Blocks on the disk."""
     read_only = started.settings.read_only
     workspace = own_workspace(started.workspace) if started.workspace else None
     if started.out_dir and not read_only:
         require_writable(Path(started.out_dir))
+    if isinstance(files, Mapping):
+        inputs = store_bytes(files, workspace, blobs, read_only, started.settings.limits)
+        return msgspec.structs.replace(started, inputs=inputs)
     files = [files] if isinstance(files, str | os.PathLike) else files
     paths = [each for each in files if not isinstance(each, Input)]
     inputs = store_inputs(paths, workspace, blobs, warnings, read_only, started.settings.limits)

@@ -16,7 +16,7 @@ from skillyard.core.events import (
     ScheduleFired,
     SkillTrusted,
 )
-from skillyard.core.limits import Limits
+from skillyard.core.limits import Dollars, Limits
 from skillyard.core.settings import Restrictions, name_in
 from skillyard.core.text import shorten, well_formed
 
@@ -30,14 +30,20 @@ GivenMetadata: TypeAlias = Annotated[
 """Of any type here, so that a wrong one is `metadata_invalid`, as it is everywhere else."""
 
 
-class Restricting(msgspec.Struct, frozen=True, kw_only=True):
-    """What any request that makes a run can take away. `limits` can only go below the server's."""
+class Limiting(msgspec.Struct, frozen=True, kw_only=True):
+    """Limits of one run, none above the server's. `max_cost` is in US dollars."""
+
+    limits: dict[str, int | float] = {}
+    max_cost: Dollars | None = None
+
+
+class Restricting(Limiting, frozen=True, kw_only=True):
+    """What any request that makes a run can take away."""
 
     read_only: bool = False
     ask: Names = []
     disable_tools: Names = []
     only_skills: Names | None = None
-    limits: dict[str, int | float] = {}
 
 
 class Asking(Restricting, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -54,7 +60,7 @@ async def narrowed(yard: Skillyard, asked: Restricting, questions: bool | None) 
         await check_session(yard, asked.session_id)
     only = _checked_skills(yard, asked.only_skills)
     more = Restrictions(asked.read_only, tuple(asked.ask), tuple(asked.disable_tools), only)
-    lower = checked_limits(yard, asked.limits)
+    lower = checked_limits(yard, asked)
     if questions is not None and yard.settings.questions is not False:
         yard = yard.with_questions(questions)
     return yard.restricted(more, replace(yard.settings.limits, **lower))
@@ -76,16 +82,18 @@ async def check_session(yard: Skillyard, session_id: str) -> None:
         raise forbidden("That session works in a folder of the host's.", "Start a new one.")
 
 
-def checked_limits(yard: Skillyard, asked: dict[str, int | float]) -> dict[str, Any]:
+def checked_limits(yard: Skillyard, asked: Limiting) -> dict[str, Any]:
     """Refuse a limit that is above the server's own."""
     limits = yard.settings.limits
     try:
-        wanted = msgspec.convert(asked, Limits)
+        wanted = msgspec.convert(asked.limits, Limits)
     except msgspec.ValidationError as error:
         raise bad_input(
             "request_invalid", f"limits: {error}.", "docs/limits.md has them."
         ) from None
-    lower = {name: getattr(wanted, name) for name in asked}
+    lower = {name: getattr(wanted, name) for name in asked.limits}
+    if asked.max_cost:
+        lower["cost_usd"] = min(asked.max_cost, wanted.most("cost_usd"))
     for name, value in lower.items():
         if value > limits.most(name):
             message = f"limits.{name} is {limits.describe(name)} on this server."

@@ -61,11 +61,10 @@ class RunPage(msgspec.Struct):
     next_cursor: str | None
 
 
-class Resumption(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """`limits` can go as high as the server's."""
+class Resumption(policy.Limiting, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """`limits` and `max_cost` can go as high as the server's."""
 
     model: policy.Name | None = None
-    limits: dict[str, int | float] = {}
 
 
 class Approval(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -150,7 +149,7 @@ async def resume_run(
     policy.check_model(yard, data.model)
     given: dict[str, Any] = {
         "model": data.model,
-        "limits": policy.checked_limits(yard, data.limits),
+        "limits": policy.checked_limits(yard, data),
     }
     if changes := {name: value for name, value in given.items() if value}:
         await policy.check_session(yard, (await yard.runs.ainfo(run_id)).session_id)
