@@ -58,7 +58,7 @@ async def completed(at_least: int = 0) -> int:
 
 async def throughput(servers: Servers, folder: Path, count: int) -> int:
     """The runs of 3 slow rounds that end in the window, once every slot has finished one."""
-    os.environ.update(servers.new_cluster())
+    os.environ.update(servers.new_cluster(pooled=False))
     await queue(count * SLOTS * (WINDOW_S // (3 * SLOW_S) + 6), 3, SLOW_S)
     with closing(Workers(Path(tempfile.mkdtemp(dir=folder)))) as workers:
         for _ in range(count):
@@ -70,7 +70,7 @@ async def throughput(servers: Servers, folder: Path, count: int) -> int:
 
 async def costs(servers: Servers, folder: Path) -> None:
     """A round's is the difference between long runs and runs of one round."""
-    os.environ.update(servers.new_cluster())
+    os.environ.update(servers.new_cluster(pooled=False))
     with closing(Workers(Path(tempfile.mkdtemp(dir=folder)))) as workers:
         worker = workers.start("--slots", SLOTS)
         parts = {"worker": worker, "PostgreSQL": servers.postgres.process}

@@ -76,6 +76,8 @@ def test_every_run_ends_with_its_files_and_no_command_runs_twice(
     rig, servers, workers, tally, monkeypatch
 ):
     monkeypatch.setenv("SKILLYARD_LIMITS_LEASE_SECONDS", str(LEASE_S))
+    standby = servers.new_standby()
+    servers.postgres.wait_for_standby()
     rig.skill("step", files={"step.sh": STEP})
     rig.bot("ada")
     rig.server.script(*[model(tally)] * 20 * RUNS)
@@ -106,8 +108,7 @@ def test_every_run_ends_with_its_files_and_no_command_runs_twice(
         once_commands_pass(before + 10)
 
         assert len(tally.seen) < 1.6 * RUNS, "the rest of the failures would come too late"
-        servers.postgres.stop()
-        servers.postgres.start()
+        servers.fail_over(standby)
         once_commands_pass(len(tally.seen) + 10)
         pause_in_a_command(third).kill()
         start()

@@ -13,8 +13,9 @@ from skillyard.api.yard import services_of
 from skillyard.core.clock import now_ms
 from skillyard.core.events import Warned
 from skillyard.storage.append import Append
-from skillyard.storage.database import Held
+from skillyard.storage.database import POSTGRES, Held
 from skillyard.storage.schedules import due
+from skillyard.storage.schema import migrations
 from skillyard.worker.schedules import fire
 from tests.storage.test_ledger import owning
 from tests.support.waiting import eventually
@@ -99,7 +100,8 @@ def test_newcomers_migrate_once_and_a_newer_format_is_refused():
 
     with ThreadPoolExecutor(6) as threads:
         assert list(threads.map(open_it, range(6))) == [[]] * 6
-    assert sql("UPDATE cluster SET format = format + 1 RETURNING format") == [(2,)]
+    assert sql("SELECT format FROM cluster") == [(len(migrations(POSTGRES)),)]
+    sql("UPDATE cluster SET format = format + 1")
     with pytest.raises(SkillyardError, match="newer Skillyard"):
         open_it(0)
 
@@ -118,7 +120,7 @@ def test_requests_with_one_key_make_one_run_and_a_schedule_fires_once(rig):
 
 
 def test_a_run_records_no_setting_of_the_clusters(rig):
-    rig.settings["database"] = os.environ["SKILLYARD_DATABASE"].replace("yard@", "yard:hunter2@")
+    rig.settings["database"] = os.environ["SKILLYARD_DATABASE"].replace("@", ":hunter2@")
     assert rig.run().status == "completed"
     assert "hunter2" not in str(sql("SELECT data FROM events"))
 

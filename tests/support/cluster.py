@@ -1,4 +1,7 @@
-"""Real PostgreSQL, SeaweedFS and Temporal on loopback. `make test-cluster` installs them."""
+"""Real PostgreSQL, PgBouncer, SeaweedFS and Temporal on loopback.
+
+`make test-cluster` installs all but PgBouncer, which is the system's.
+"""
 
 import os
 import pwd
@@ -9,6 +12,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import httpx2
@@ -16,9 +20,12 @@ import psycopg
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
+from tests.support.waiting import eventually
+
 PROGRAMS = Path(os.environ.get("CLUSTER_PROGRAMS") or Path(__file__).parents[2] / ".cluster/bin")
 # With no keys, an S3 client would ask a cloud's metadata address for some.
 KEYS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_REGION": "us-east-1"}
+NOT_ROOT = pwd.getpwnam("nobody").pw_uid if os.getuid() == 0 else None
 
 
 def free_ports(count):
@@ -39,7 +46,9 @@ class Server:
     def __init__(self, folder):
         self.folder, self.process = folder, None
         [self.port] = free_ports(1)
-        folder.mkdir()
+        folder.mkdir(0o700)
+        if self.user:
+            os.chown(folder, self.user, -1)
 
     def start(self, wait=True):
         with self.folder.with_suffix(".log").open("a") as log:
@@ -70,13 +79,15 @@ class Server:
 
 class Postgres(Server):
     gently = signal.SIGQUIT  # it skips the checkpoint, and recovers from its log
+    user = NOT_ROOT
 
-    def __init__(self, folder):
+    def __init__(self, folder, primary=None):
+        """With a `primary`, it is a streaming standby of that."""
         super().__init__(folder)
-        if os.getuid() == 0:  # which it refuses
-            self.user = pwd.getpwnam("nobody").pw_uid
-            os.chown(folder, self.user, -1)
+        self.url = f"postgresql://yard@127.0.0.1:{self.port}/postgres"
         make = [PROGRAMS / "initdb", "--no-sync", "-A", "trust", "-U", "yard", "-E", "UTF8", "."]
+        if primary:
+            make = [PROGRAMS / "pg_basebackup", "-NR", "-cfast", "-D.", "-d", primary.url]
         subprocess.run(make, cwd=folder, user=self.user, check=True, capture_output=True)
 
     def command(self):
@@ -87,12 +98,71 @@ class Postgres(Server):
         probe = [PROGRAMS / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(self.port)]
         return subprocess.run([*probe, "-U", "yard", "-d", "postgres"]).returncode == 0
 
-    def new_database(self):
-        """A schema stands in for one, since it is much quicker to make."""
-        url = f"postgresql://yard@127.0.0.1:{self.port}/postgres"
-        with psycopg.connect(url, autocommit=True) as connection:
-            connection.execute(f"CREATE SCHEMA {(name := 'yard_' + secrets.token_hex(6))}")
-        return f"{url}?options=-csearch_path%3D{name}"
+    def sql(self, statement):
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            cursor = connection.execute(statement)
+            return cursor.description and cursor.fetchall()
+
+    def new_database(self, port=None):
+        """A role with a schema of its name stands in for one, since it is much quicker to make."""
+        name = f"yard_{secrets.token_hex(6)}"
+        self.sql(f"CREATE ROLE {name} LOGIN; CREATE SCHEMA AUTHORIZATION {name}")
+        return f"postgresql://{name}@127.0.0.1:{port or self.port}/postgres"
+
+    def wait_for_standby(self):
+        """From now on, each commit waits until the standby has it."""
+        self.sql("ALTER SYSTEM SET synchronous_standby_names = '*'")
+        self.sql("SELECT pg_reload_conf()")
+        eventually(lambda: self.sql("SELECT 1 FROM pg_stat_replication WHERE sync_state = 'sync'"))
+
+    def promote(self):
+        assert self.sql("SELECT pg_promote()") == [(True,)]
+
+
+class PgBouncer(Server):
+    """In transaction mode, and it wipes the session after each, so none can be relied on."""
+
+    user = NOT_ROOT
+    SETTINGS = """
+[databases]
+* = host=127.0.0.1 port={target}
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {port}
+unix_socket_dir =
+auth_type = trust
+auth_file = users.txt
+auth_user = yard
+pool_mode = transaction
+server_reset_query_always = 1
+server_login_retry = 0.2
+default_pool_size = 8
+max_db_connections = 40
+max_client_conn = 500
+log_connections = 0
+log_disconnections = 0
+"""
+
+    def __init__(self, folder, postgres):
+        super().__init__(folder)
+        (folder / "users.txt").write_text('"yard" ""\n')
+        self.point_at(postgres)
+
+    def point_at(self, postgres):
+        text = self.SETTINGS.format(target=postgres.port, port=self.port)
+        (self.folder / "pgbouncer.ini").write_text(text)
+        if self.process:
+            self.process.send_signal(signal.SIGHUP)
+
+    def command(self):
+        program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+        assert program, "Install PgBouncer. On Debian or Ubuntu: sudo apt install pgbouncer"
+        return [program, "pgbouncer.ini"]
+
+    def answers(self):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+            return True
+        return False
 
 
 class Seaweed(Server):
@@ -154,6 +224,7 @@ class Servers:
             for kind in (Seaweed, Temporal, Postgres):
                 self._all.append(kind(self._folder / kind.__name__).start(wait=False))
             self.seaweed, self.temporal, self.postgres = (each.wait() for each in self._all)
+            self.pooler = self._started(PgBouncer, self.postgres)
         except BaseException:
             self.__exit__()
             raise
@@ -164,10 +235,24 @@ class Servers:
             server.stop()
         shutil.rmtree(self._folder)
 
-    def new_cluster(self):
+    def new_standby(self):
+        return self._started(Postgres, self.postgres)
+
+    def fail_over(self, standby):
+        """Kill the primary, and put the standby in its place for good."""
+        self.postgres.stop()
+        standby.promote()
+        self.postgres = standby
+        self.pooler.point_at(standby)
+
+    def _started(self, kind, postgres):
+        self._all.append(kind(self._folder / f"{kind.__name__}-{len(self._all)}", postgres))
+        return self._all[-1].start()
+
+    def new_cluster(self, pooled=True):
         """The variables that name an empty one."""
         return {
-            "SKILLYARD_DATABASE": self.postgres.new_database(),
+            "SKILLYARD_DATABASE": self.postgres.new_database(pooled and self.pooler.port),
             "SKILLYARD_BLOBS": "s3://yard/tests",
             "SKILLYARD_TEMPORAL": self.temporal.address,
             "AWS_ENDPOINT_URL": self.seaweed.endpoint,

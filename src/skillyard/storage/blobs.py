@@ -4,6 +4,7 @@ import hashlib
 import io
 import os
 import secrets
+import tempfile
 import time
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
@@ -15,6 +16,7 @@ from skillyard.core.fs.faults import writing_to
 from skillyard.core.fs.locks import try_lock, wait_for_lock
 from skillyard.core.fs.safe_dir import chunks_of
 from skillyard.core.fs.write import private_folder, sync
+from skillyard.core.limits import KIB
 
 GRACE_S = 24 * 3600
 """How long a sweep spares an unreferenced blob, when others may be storing some."""
@@ -45,6 +47,11 @@ class Blobs:
     def put_chunks(self, chunks: Iterable[bytes]) -> Blob:
         with self._writing(chunks) as (blob, _):
             return blob
+
+    def check(self) -> None:
+        """Raise a `StorageFault` unless blobs can be stored now. It does not wait out an outage."""
+        with writing_to(self.home), tempfile.TemporaryFile(dir=self.home) as file:
+            file.write(bytes(64 * KIB))
 
     def fetch(self, hashes: Iterable[str]) -> None:
         """Download any of these that are not on this machine's disk yet."""

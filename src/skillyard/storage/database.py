@@ -74,6 +74,9 @@ class Database(Protocol):
 
     async def is_held(self, name: str) -> bool: ...
 
+    async def check(self) -> None:
+        """Raise a `StorageFault` unless it takes writes now. It does not wait out an outage."""
+
     def deleting(self, *, rewrite: bool = False) -> AbstractAsyncContextManager[None]:
         """Wrap a deletion: make room for it on a full disk, then erase the rows' traces.
 

@@ -77,6 +77,9 @@ class SqliteDatabase:
         with (lock := try_lock(self._locks / name, shared=True)) or nullcontext():
             return not lock
 
+    async def check(self) -> None:
+        await self.write(lambda _: None)
+
     @asynccontextmanager
     async def deleting(self, *, rewrite: bool = False) -> AsyncIterator[None]:
         self._reserve.release()

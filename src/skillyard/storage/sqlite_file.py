@@ -18,6 +18,8 @@ _LEAST_ROOM = 64 * KIB
 _INDEX_BYTES = 32 * KIB  # SQLite's index of the log grows by this much
 _MOST_REWRITTEN = 512 * MIB  # other processes must not wait `_BUSY_MS` for it
 _LEAST, _MOST = 256 * KIB, 64 * MIB
+_MOUNTS = Path("/proc/self/mountinfo")
+_NETWORKED = ("nfs", "cifs", "smb", "afs", "ceph", "lustre", "gpfs", "fuse.sshfs", "fuse.glusterfs")
 
 
 class SqliteConnection(apsw.Connection):
@@ -39,6 +41,21 @@ def connect(path: Path, *, was_used: bool) -> SqliteConnection:
             fault = explain(error, path)
             if not (fault.code == "disk_full" and Reserve(path).release(_INDEX_BYTES)):
                 raise fault from error
+
+
+def network_warning(folder: Path) -> str:
+    """Say so if the folder is on a network file system, where WAL is unsafe. Only Linux tells."""
+    with suppress(OSError):
+        number = folder.stat().st_dev
+        device = f"{os.major(number)}:{os.minor(number)}"
+        for mount in _MOUNTS.read_text("latin-1").split("\n"):
+            kind = mount.partition(" - ")[2].partition(" ")[0]
+            if kind.startswith(_NETWORKED) and mount.split(" ")[2] == device:
+                return (
+                    f"{folder} is on a network file system ({kind}), which can damage the ledger."
+                    " Set SKILLYARD_HOME to a folder on a local disk."
+                )
+    return ""
 
 
 def erase(path: Path, *, rewrite: bool) -> None:

@@ -1,6 +1,7 @@
 """Tries each of a cluster's three servers. It makes no table, and leaves no object behind."""
 
 import asyncio
+import os
 from collections.abc import Callable
 from contextlib import closing
 from datetime import timedelta
@@ -13,6 +14,13 @@ from skillyard.core.paths import data_dir
 from skillyard.core.settings import CLUSTER, Settings
 
 _TIMEOUT = timedelta(seconds=5)
+_HAS_ONLY_LAGGING_STANDBYS = b"""
+    SELECT 1 FROM pg_stat_replication WHERE current_setting('synchronous_standby_names') = ''
+"""
+_LAGGING = (
+    "PostgreSQL waits for none of its standbys, so a failover can lose runs or repeat a command."
+    " Set synchronous_standby_names."
+)
 
 
 async def examine_cluster(settings: Settings) -> list[Check]:
@@ -20,7 +28,8 @@ async def examine_cluster(settings: Settings) -> list[Check]:
         return []
     servers = _Servers()
     tries = zip(CLUSTER, (servers.database, servers.blobs, _temporal), strict=True)
-    return [await asyncio.to_thread(_check, name, getattr(settings, name), f) for name, f in tries]
+    checks = [await asyncio.to_thread(_check, n, getattr(settings, n), f) for n, f in tries]
+    return checks + [Check("warning", "advice", each) for each in servers.warnings if each]
 
 
 def _check(name: str, address: str | None, attempt: Callable[[str], str]) -> Check:
@@ -43,6 +52,7 @@ class _Servers:
     def __init__(self) -> None:
         self._cluster_id: str | None = None
         """Set if the database already has a bucket."""
+        self.warnings: list[str] = []
 
     def database(self, url: str) -> str:
         from skillyard.storage.cluster.postgres import has_tables, read_cluster
@@ -50,6 +60,8 @@ class _Servers:
 
         with closing(Transactions(url, 1, 1)) as server, server.connect() as raw:
             where = f"{raw.info.dbname} at {raw.info.host}:{raw.info.port}"
+            if raw.execute(_HAS_ONLY_LAGGING_STANDBYS).fetchall():
+                self.warnings.append(_LAGGING)
             if not has_tables(raw):
                 may = b"SELECT has_schema_privilege(current_schema(), 'CREATE')"
                 if raw.execute(may).fetchall() != [(True,)]:
@@ -61,14 +73,15 @@ class _Servers:
         return f"{where} holds the cluster {name}."
 
     def blobs(self, url: str) -> str:
-        from skillyard.storage.cluster.bucket import Bucket
+        from skillyard.storage.cluster.bucket import Bucket, profile_warning
 
+        self.warnings.append(profile_warning(os.environ))
         url = "/".join(filter(None, [url.rstrip("/"), self._cluster_id]))
         bucket = Bucket(url, data_dir() / "blobs", _TIMEOUT)
         if self._cluster_id:
             bucket.claim(is_new=False)
         bucket.probe()
-        return f"{url} can be written, read and deleted from."
+        return f"{url} can be written, read, listed and deleted from."
 
 
 def _temporal(address: str) -> str:

@@ -8,13 +8,14 @@ import hashlib
 import os
 import secrets
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
 
-from obstore.exceptions import BaseError
+from obstore.exceptions import BaseError, PermissionDeniedError
 from obstore.store import S3Store
 
 from skillyard.core.errors import bad_input
@@ -24,6 +25,9 @@ from skillyard.storage.blobs import GRACE_S, Blob, Blobs
 
 _MARK = "cluster"
 _AT_ONCE = 16
+_PARTS_AT_ONCE = 2  # each 5 MiB of an upload must be answered within the read time-out
+_PERMISSIONS = "s3:GetObject, s3:PutObject, s3:DeleteObject and s3:ListBucket"
+_CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_")
 
 
 class Bucket(Blobs):
@@ -34,12 +38,18 @@ class Bucket(Blobs):
     def __init__(self, url: str, folder: Path, patience: timedelta = timedelta(seconds=30)) -> None:
         super().__init__(folder)
         self._url = url
+        self._has_failed = False
         try:
             if not url.startswith("s3://"):
                 raise ValueError
             self._store = S3Store.from_url(
                 url,
-                client_options={"allow_http": True},  # only an endpoint that says so uses it
+                disable_bulk_delete=True,  # some S3 clones lack that call
+                client_options={
+                    "allow_http": True,  # only an endpoint that says so uses it
+                    "read_timeout": patience,
+                    "timeout": timedelta(days=1),  # it covers the body, however large
+                },
                 retry_config={"retry_timeout": patience},
             )
         except (BaseError, ValueError):
@@ -58,11 +68,25 @@ class Bucket(Blobs):
             self._store.put(_MARK, b"Skillyard keeps a cluster's blobs here.\n")
 
     def probe(self) -> None:
-        """Make sure that an object can be written, read and deleted."""
+        """Make sure that an object can be written, read, deleted and then found missing."""
         with self._explaining():
             self._store.put(key := f"probe-{secrets.token_hex(8)}", b"probe")
             self._store.get(key).bytes()
             self._store.delete(key)
+            self._time_of(key)  # without the right to list, S3 answers 403 for a missing key
+            self._store.list_with_delimiter(key)
+
+    def check(self) -> None:
+        """Read the bucket's mark. Only after a failure does it write too, since that costs more."""
+        super().check()
+        self._impatient.claim(is_new=False)
+        if self._has_failed:
+            self._impatient.probe()
+            self._has_failed = False
+
+    @cached_property
+    def _impatient(self) -> "Bucket":
+        return Bucket(self._url, self._folder, timedelta(seconds=1))
 
     def confirm(self, sha256: str) -> None:
         """Verify a blob in the bucket. A bad one leaves the cache, so the next put uploads it."""
@@ -84,7 +108,7 @@ class Bucket(Blobs):
         with self._writing(chunks) as (blob, file):
             if (sent_at := self._recently_sent(blob.sha256)) is None:
                 with self._explaining():
-                    self._store.put(_key(blob.sha256), file)
+                    self._store.put(_key(blob.sha256), file, max_concurrency=_PARTS_AT_ONCE)
             else:
                 os.utime(file, (sent_at, sent_at))
             return blob
@@ -152,13 +176,26 @@ class Bucket(Blobs):
         try:
             yield
         except (BaseError, FileNotFoundError) as error:
+            self._has_failed = True
             reason = str(error).partition("\n")[0].rstrip(".")
             fix = "Check the `blobs` setting, AWS_ENDPOINT_URL and the AWS_ keys."
+            if isinstance(error, PermissionDeniedError):
+                fix = f"Check that the AWS_ keys are right, and allow {_PERMISSIONS}."
             message = f"Cannot use {self._url}: {reason}."
             raise StorageFault("blobs_unreachable", message, fix) from None
 
     def _location(self, sha256: str) -> str:
         return f"{self._url}/{_key(sha256)}"
+
+
+def profile_warning(variables: Mapping[str, str]) -> str:
+    """Say so if a profile is set with no keys: the S3 client then uses the instance's role."""
+    if not variables.get("AWS_PROFILE") or any(name.startswith(_CREDENTIALS) for name in variables):
+        return ""
+    return (
+        "AWS_PROFILE is ignored, so S3 is used with this instance's role, if it has one."
+        " `aws configure export-credentials --format env` prints the profile's keys."
+    )
 
 
 def _key(sha256: str) -> str:

@@ -10,7 +10,7 @@ import msgspec
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import VERSION
 from skillyard.storage import memories as grams
-from skillyard.storage.cluster.transactions import Raw, Statements, without_zero_bytes
+from skillyard.storage.cluster.transactions import Raw, Statements, escaped
 from skillyard.storage.database import Connection
 
 Row: TypeAlias = Sequence[Any]
@@ -82,14 +82,14 @@ def load(
 
 
 def _rows(source: Connection, table: str, changes: Changes) -> Iterator[Row]:
-    return map(without_zero_bytes, _changed(source, table, changes))
+    return (list(map(escaped, row)) for row in _changed(source, table, changes))
 
 
 def _changed(source: Connection, table: str, changes: Changes) -> Iterable[Row]:
     if table == "memory_grams":  # SQLite's index cannot be read back
         memories = source.execute("SELECT number, scope, bot, key || ' ' || text FROM memories")
         return (
-            (number, sorted(grams.held_by(scope, bot, grams.fold(text))))
+            (number, sorted(map(escaped, grams.held_by(scope, bot, grams.fold(text)))))
             for number, scope, bot, text in memories
         )
     rows = source.execute(f"SELECT * FROM {table}")
@@ -134,4 +134,4 @@ def _has_data(table: str) -> SkillyardError:
 
 def _differs(table: str) -> SkillyardError:
     message = f"PostgreSQL gave back other rows of '{table}' than it was given, so none were kept."
-    return SkillyardError("copy_failed", message, "Check that the database's encoding is UTF8.")
+    return SkillyardError("copy_failed", message, "Name an empty database, with no tables.")

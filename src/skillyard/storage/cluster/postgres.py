@@ -1,6 +1,7 @@
 """A cluster's database on PostgreSQL, with a thread for each connection of a pool."""
 
 import asyncio
+import os
 import secrets
 import threading
 from collections.abc import AsyncIterator, Callable
@@ -11,9 +12,9 @@ from pathlib import Path
 from skillyard.core.aio import uncancellable
 from skillyard.core.fs.faults import closed, too_new, writing_to
 from skillyard.core.fs.write import private_folder
-from skillyard.storage.cluster.bucket import Bucket
+from skillyard.storage.cluster.bucket import Bucket, profile_warning
 from skillyard.storage.cluster.holds import IS_HELD, Holds
-from skillyard.storage.cluster.transactions import Raw, Transactions
+from skillyard.storage.cluster.transactions import Raw, Transactions, log
 from skillyard.storage.database import POSTGRES, Connection, Held, T
 from skillyard.storage.schema import migrations
 
@@ -68,6 +69,12 @@ class PostgresDatabase:
     async def is_held(self, name: str) -> bool:
         return bool(await self.read(lambda db: db.execute(IS_HELD, (name,))))
 
+    async def check(self) -> None:
+        def touch(db: Connection) -> None:
+            db.execute("UPDATE cluster SET id = id")  # its commit waits for a synchronous standby
+
+        await self._submit(lambda: self.transactions.attempt(touch, writes=True, patience_s=1))
+
     @asynccontextmanager
     async def deleting(self, *, rewrite: bool = False) -> AsyncIterator[None]:
         """Do nothing: the server's administrator looks after its disk."""
@@ -121,6 +128,8 @@ def open_cluster(
     database_url: str, blobs_url: str, lease_seconds: float, home: Path
 ) -> tuple[PostgresDatabase, Bucket]:
     """Open a database and its bucket. This machine keeps only a cache, in a folder of its own."""
+    if warning := profile_warning(os.environ):
+        log.warning("%s", warning)
     database = PostgresDatabase(database_url, lease_seconds)
     try:
         own = home / f"cluster-{database.cluster_id}"

@@ -1,6 +1,10 @@
-"""Statements and transactions on PostgreSQL, through a restart of its server. It blocks."""
+"""Statements and transactions on PostgreSQL, through a restart or a failover. It blocks.
+
+Nothing here outlasts a transaction on the server, so a pooler may give each to another session.
+"""
 
 import logging
+import os
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -34,6 +38,9 @@ _OPTIONS = {
     "keepalives_interval": 5,
     "tcp_user_timeout": 30_000,
 }
+# PostgreSQL's text cannot hold a zero byte. Unicode sets U+FDD0 aside for a program's own use.
+_ESCAPE = "\ufdd0"
+_ESCAPED = re.compile(f"{_ESCAPE}([0{_ESCAPE}])")
 
 
 class Statements:
@@ -43,8 +50,9 @@ class Statements:
         self.raw = raw
 
     def execute(self, sql: str, values: Sequence[Any] = (), /) -> Iterable[Any]:
-        cursor = self.raw.execute(_numbered(sql), without_zero_bytes(values))
-        return cursor.fetchall() if cursor.rownumber is not None else ()
+        cursor = self.raw.execute(_numbered(sql), list(map(escaped, values)))
+        rows = cursor.fetchall() if cursor.rownumber is not None else ()
+        return [tuple(map(_unescaped, row)) for row in rows]
 
     def executemany(self, sql: str, rows: Iterable[Sequence[Any]], /) -> None:
         """Run them one by one: a client that stalls in a pipeline would keep its locks."""
@@ -61,15 +69,19 @@ class Transactions:
         except psycopg.Error:  # whose message may quote the password
             fix = "Write it as postgresql://USER@HOST:PORT/NAME."
             raise bad_input("settings_invalid", "The database setting is no URL.", fix) from None
+        # Only to choose among hosts: PgBouncer goes on calling a promoted server a standby.
+        if "," in str(given.get("host") or os.environ.get("PGHOST")):
+            given.setdefault("target_session_attrs", "read-write")
         self._options: dict[str, Any] = {**_OPTIONS, **given, "autocommit": True}
-        self._options["cursor_factory"] = psycopg.RawCursor
+        self._options |= {"cursor_factory": psycopg.RawCursor, "prepare_threshold": None}
         self._begin = (
-            "BEGIN ISOLATION LEVEL READ COMMITTED;"
+            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on;"
             f" SET LOCAL idle_in_transaction_session_timeout = {int(min(idle_s, 1e6) * 1000)}"
         ).encode()
         self._quiet_until = 0.0
         self._pool: ConnectionPool[Raw] = ConnectionPool(
             kwargs=self._options,
+            configure=_require_writable,
             min_size=0,
             max_size=connections,
             timeout=2,
@@ -82,6 +94,8 @@ class Transactions:
         """Connect directly, since the pool would not say why it fails."""
         try:
             with psycopg.connect(**self._options) as raw:
+                _require_utf8(raw)
+                _require_writable(raw)
                 yield raw
         except psycopg.Error as error:
             raise _explain(error) from None
@@ -93,7 +107,7 @@ class Transactions:
         deadline, races = time.monotonic() + patience_s, 0
         while True:
             try:
-                with self._pool.connection() as raw:
+                with self._connection() as raw:
                     return self._write(raw, work) if writes else work(Statements(raw))
             except PoolClosed:
                 raise closed() from None
@@ -111,14 +125,23 @@ class Transactions:
     def close(self) -> None:
         self._pool.close(timeout=1)
 
+    @contextmanager
+    def _connection(self) -> Iterator[Raw]:
+        """Lend a connection. A read-only one is closed mid-transaction, so a pooler drops it."""
+        with self._pool.connection() as raw:
+            try:
+                yield raw
+            except errors.ReadOnlySqlTransaction:
+                raw.close()
+                raise
+            except BaseException:
+                with suppress(psycopg.Error):
+                    raw.rollback()
+                raise
+
     def _write(self, raw: Raw, change: Callable[[Connection], T]) -> T:
-        raw.execute(self._begin, prepare=False)
-        try:
-            outcome = change(Statements(raw))
-        except BaseException:
-            with suppress(psycopg.Error):
-                raw.rollback()
-            raise
+        raw.execute(self._begin)
+        outcome = change(Statements(raw))
         try:
             raw.commit()
         except psycopg.Error as error:
@@ -126,9 +149,33 @@ class Transactions:
         return outcome
 
 
-def without_zero_bytes(values: Iterable[Any]) -> list[Any]:
-    """Replace what PostgreSQL's text cannot hold. Only a title or a name could have it."""
-    return [each.replace("\0", "\ufffd") if isinstance(each, str) else each for each in values]
+def escaped(value: Any) -> Any:
+    """Return a value as it is stored. Different texts stay different, as two scopes must."""
+    if isinstance(value, str):
+        return value.replace(_ESCAPE, _ESCAPE * 2).replace("\0", f"{_ESCAPE}0")
+    return value
+
+
+def _unescaped(value: Any) -> Any:
+    if isinstance(value, str) and _ESCAPE in value:
+        return _ESCAPED.sub(lambda found: found[1].replace("0", "\0"), value)
+    return value
+
+
+def _require_utf8(raw: Raw) -> None:
+    if (encoding := raw.info.parameter_status("server_encoding")) != "UTF8":
+        message = f"The database {raw.info.dbname} has the encoding {encoding}, and not UTF8."
+        fix = "Make one with `createdb -E UTF8 -T template0`, and move any data with `pg_dump`."
+        raise StorageFault("database_failed", message, fix)
+
+
+def _require_writable(raw: Raw) -> None:
+    """Refuse a standby for reads too: one that lags could hide that a command has run."""
+    raw.execute(b"BEGIN")
+    if raw.execute(b"SHOW transaction_read_only").fetchall() == [("on",)]:
+        raw.close()
+        raise errors.ReadOnlySqlTransaction("it is read-only")
+    raw.commit()
 
 
 def _explain(error: psycopg.Error) -> StorageFault:
@@ -141,10 +188,10 @@ def _explain(error: psycopg.Error) -> StorageFault:
 
 
 def _is_outage(error: psycopg.Error) -> bool:
-    """Whether the connection failed, the server is restarting, or it cut us off as idle."""
+    """Whether the connection failed, or the server is restarting, read-only or cut us off."""
     if error.sqlstate is None:
         return isinstance(error, psycopg.OperationalError)
-    return error.sqlstate.startswith(("08", "57P", "25P03"))
+    return error.sqlstate.startswith(("08", "57P", "25006", "25P03"))
 
 
 @lru_cache(maxsize=1024)
