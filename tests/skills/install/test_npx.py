@@ -63,6 +63,19 @@ def test_a_source_that_has_moved_on_is_taken_only_by_force(installer, commit, re
     assert list(locked()["pdf"]["files"]) == ["SKILL.md", "new.txt"]
 
 
+@pytest.mark.parametrize("kind", ["git", "local"])
+def test_the_hash_covers_files_that_are_not_installed(kind, installer, repository, skills):
+    files = {"SKILL.md": PDF, ".DS_Store": b"a", "__pycache__/a.pyc": b"b", ".env": b"c"}
+    write_files(repository.folder / "pdf", files | {"node_modules/a.js": b"d"})
+    (repository.folder / "pdf/link").symlink_to("SKILL.md")
+    repository.commit({})
+    source = repository.url if kind == "git" else str(repository.folder)
+    entry = {"source": source, "sourceType": kind, "computedHash": folder_hash(files)}
+    Path("skills-lock.json").write_text(json.dumps({"version": 1, "skills": {"pdf": entry}}))
+    installer.sync()
+    assert contents(skills / "pdf") == {"SKILL.md": PDF, "link": PDF}
+
+
 def test_sync_with_no_lock_says_how_to_start_one(installer):
     assert "skillyard add" in refusal(installer.sync).fix
 

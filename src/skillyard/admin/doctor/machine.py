@@ -33,6 +33,7 @@ from skillyard.skills import lock
 from skillyard.skills.catalog import scan
 from skillyard.skills.snapshot import hash_files
 from skillyard.storage.sqlite import SqliteDatabase
+from skillyard.storage.sqlite_file import network_warning
 from skillyard.tools.environment import granted_variables, standing_enforcement
 
 
@@ -172,4 +173,6 @@ def _data_folder(folder: Path, settings: Settings) -> Check:
             SqliteDatabase(folder).close()
     except SkillyardError as error:
         return problem("data", error)
+    if not settings.database and (warning := network_warning(nearest)):
+        return Check("data", "advice", warning)
     return Check("data", "ok", str(folder))

@@ -16,7 +16,7 @@ from skillyard.core.fs.tree import files_of, links_out_of
 from skillyard.core.limits import Limits
 from skillyard.core.text import shorten
 from skillyard.skills.discovery import lacks_its_plugin
-from skillyard.skills.install import archives, git, site
+from skillyard.skills.install import archives, git, npx, site
 from skillyard.skills.install.marketplace import Listing, inside, is_same_server
 from skillyard.skills.install.plugin_skills import PluginSkills
 from skillyard.skills.install.report import Offered
@@ -40,6 +40,7 @@ class Wanted(msgspec.Struct, frozen=True):
     source: Source
     path: str
     plugin: AgentPlugin | None = None
+    from_npx: bool = False
 
 
 class Fetcher:
@@ -195,7 +196,10 @@ class Fetcher:
                             listing = Listing(plugin.name, plugin.path, {"skills": place})
                             found.plugins.adopt(listing, marketplace)
                         if gone is None or found.has(name, folder):
-                            skills.append(found.find(name, folder))
+                            skill = found.find(name, folder)
+                            if wanted[name].from_npx:
+                                skill = self._with_npx_hash(skill, found.whole)
+                            skills.append(skill)
                         else:
                             gone.append(name)
             except SkillyardError as error:
@@ -207,6 +211,12 @@ class Fetcher:
                 else:
                     gone += folders
         return skills
+
+    def _with_npx_hash(self, skill: FetchedSkill, tree: Tree) -> FetchedSkill:
+        source, folder = skill.locked.source, skill.locked.path
+        if isinstance(source, Local) and (top := self._base / source.location).is_dir():
+            tree, folder = dict(_plain_files(top / folder)), ""  # its own tree leaves some out
+        return replace(skill, npx_hash=npx.source_hash(tree, folder, self._limits))
 
     @contextmanager
     def _open(
@@ -275,6 +285,14 @@ def _newest(source: Source) -> Source:
 def _on_disk(file: Path) -> Member:
     status = file.stat()
     return Member(status.st_size, file.read_bytes, bool(status.st_mode & stat.S_IXUSR))
+
+
+def _plain_files(top: Path) -> Iterator[tuple[str, Member]]:
+    for parent, folders, names in os.walk(top):
+        folders[:] = set(folders) - npx.UNHASHED
+        for file in (Path(parent, name) for name in names):
+            if file.is_file() and not file.is_symlink() and os.access(file, os.R_OK):
+                yield str(file.relative_to(top)), _on_disk(file)
 
 
 def _label(location: str) -> str:

@@ -8,11 +8,14 @@ from pathlib import Path
 import msgspec
 
 from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.limits import Limits
 from skillyard.skills.install.sources import folder_of, parse_remote
+from skillyard.skills.install.tree import Tree, is_within
 from skillyard.skills.lock import Git, Local, Site, Source
 from skillyard.skills.names import usable_name
 
 LOCK_NAME = "skills-lock.json"
+UNHASHED = frozenset({".git", "node_modules"})
 # The order of JavaScript's `localeCompare` in English. All of these come before digits and letters.
 _PUNCTUATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
 
@@ -55,10 +58,24 @@ def read(path: Path, warnings: list[str]) -> dict[str, NpxSkill]:
     return skills
 
 
+def source_hash(tree: Tree, folder: str, limits: Limits) -> str:
+    """Hash a folder of a source, litter included. Returns "" if it is too large to be a skill."""
+    members = {
+        path.removeprefix(f"{folder}/"): member
+        for path, member in tree.items()
+        if is_within(path, folder) and not (member.is_link or member.submodule)
+    }
+    files = {p: each for p, each in members.items() if UNHASHED.isdisjoint(p.split("/")[:-1])}
+    size = sum(each.size for each in files.values())
+    if len(files) > limits.skill_files or size > limits.skill_bytes:
+        return ""
+    return folder_hash({path: each.read() for path, each in files.items()})
+
+
 def folder_hash(files: Mapping[str, bytes]) -> str:
     digest = hashlib.sha256()
     for path in sorted(files, key=_collated):
-        digest.update(path.encode() + files[path])
+        digest.update(path.encode(errors="replace") + files[path])
     return digest.hexdigest()
 
 

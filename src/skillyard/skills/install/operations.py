@@ -202,9 +202,10 @@ class Operations:
             fix = f"{self.target.command('add SOURCE')} starts one."
             raise bad_input("lock_not_found", message, fix)
         listed = npx.read(path, self.warnings)
-        skills = self._fetcher.recorded({n: Wanted(e.source, e.path) for n, e in listed.items()})
+        wanted = {name: Wanted(e.source, e.path, from_npx=True) for name, e in listed.items()}
+        skills = self._fetcher.recorded(wanted)
         for skill in skills:
-            if npx.folder_hash(_own(skill.files) | skill.dotenv) != listed[skill.name].hash:
+            if skill.npx_hash != listed[skill.name].hash:
                 message = f"The source of '{skill.name}' does not match {npx.LOCK_NAME}."
                 if not self._force:
                     fix = "That file names no commit to go back to. --force takes what is there."

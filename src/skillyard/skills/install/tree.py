@@ -46,9 +46,11 @@ class FetchedSkill(msgspec.Struct, frozen=True):
     files: dict[str, bytes]
     locked: Locked
     dotenv: dict[str, bytes]
-    """The `.env` files, which are not installed. The hash of `npx skills` covers them."""
+    """The `.env` files, which are not installed."""
     links_out: tuple[str, ...] = ()
     """The links that lead out of the skill's folder, whether they were copied or left out."""
+    npx_hash: str = ""
+    """Its folder's hash as `npx skills` gives it, if that was asked for."""
 
     def with_files(
         self, files: Mapping[str, bytes], executable: Iterable[str] = ()
@@ -76,6 +78,8 @@ class SourceSkills:
     ) -> None:
         self.source, self._label, self._limits, self._warnings = source, label, limits, warnings
         self._submodules = {path: each.submodule for path, each in tree.items() if each.submodule}
+        self.whole = tree
+        """With the files that are never installed."""
         self.tree = _without_ignored({p: each for p, each in tree.items() if not each.submodule})
         self.skill_mds: dict[str, list[str]] = {}
         for path in self.tree:
