@@ -11,6 +11,8 @@ from tests.support.model_server import Turn, call, say
 from tests.support.rig import bash
 from tests.support.waiting import eventually
 
+TASKS = "skillyard:tasks"
+
 
 @pytest.fixture
 def client(rig, served):
@@ -32,7 +34,7 @@ def streamed(chunks):
 
 
 def test_each_bot_is_a_model(client):
-    assert [model.id for model in client.models.list()] == ["ada", "default"]
+    assert [model.id for model in client.models.list()] == ["ada", "default", TASKS]
     assert client.models.retrieve("ada").id == "ada"
     with pytest.raises(openai.NotFoundError, match="no bot 'gpt'"):
         client.chat.completions.create(model="gpt", messages=[user("Hi")])
@@ -49,7 +51,7 @@ def test_a_conversation_goes_on_in_its_session_streamed_or_not(rig, served, clie
     chunks = list(chat(client, *history, stream=True, stream_options={"include_usage": True}))
     assert streamed(chunks) == "Let me see.\n\nNothing there."
     assert (chunks[-2].choices[0].finish_reason, chunks[-1].usage.total_tokens) == ("stop", 30)
-    assert "In English." in rig.sent()
+    assert rig.server.requests[0]["messages"][0]["content"].endswith("Ada.\n\nIn English.")
 
     rig.server.script(say("Sure."), say("Edited."))
     history += [{"role": "assistant", "content": streamed(chunks)}, user("Sure?")]

@@ -4,7 +4,6 @@ import asyncio
 import builtins
 import os
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
 from typing import IO
 
 from msgspec.structs import asdict
@@ -72,25 +71,27 @@ class Bots:
         return await find_bot(self._services(), name)
 
     async def aremove(self, name: str, *, delete_data: bool = False) -> None:
-        """Remove a bot, and pause its schedules. Its data stays, unless `delete_data` is set."""
+        """Remove a bot, and pause its schedules. Its data stays, unless `delete_data` is set.
+
+        That deletes its users' copies too. One copy is deleted by its own name, `BOT@USER`.
+        """
         services = self._services()
         rows, ledger = bot_rows(services), services.ledger
         _check_unmanaged(name)
-        if (
-            not (delete_data and await has_data(services, name))
-            and not (await find_bot(services, name)).digest
-        ):
-            message = f"The bot '{name}' has no manifest to remove."
-            raise bad_input("bot_not_found", message, "--delete-data deletes what it has.")
-        async with ledger.database.deleting(), AsyncExitStack() as stack:
-            if delete_data:  # none of the bot's runs may be at work
-                await stack.enter_async_context(
-                    ledger.database.hold(bot_lock_name(ledger.scope, name))
-                )
-                await forget_typed(ledger, sessions := await rows.sessions(name))
-                folders = [session_folder(ledger.blobs, each) for each in sessions]
-                await rows.delete_data(name)
-                await remove_folders([*folders, bot_folder(ledger.blobs, ledger.scope, name)])
+        names = [name, *await rows.copies(name)] if delete_data else []
+        if not any([await has_data(services, each) for each in names]):
+            await find_bot(services, name)
+            if not await rows.find(name):
+                message = f"The bot '{name}' has no manifest to remove."
+                raise bad_input("bot_not_found", message, "--delete-data deletes what it has.")
+        async with ledger.database.deleting():
+            for each in names:
+                # None of its runs may be at work.
+                async with ledger.database.hold(bot_lock_name(ledger.scope, each)):
+                    await forget_typed(ledger, sessions := await rows.sessions(each))
+                    folders = [session_folder(ledger.blobs, session) for session in sessions]
+                    await rows.delete_data(each)
+                    await remove_folders([*folders, bot_folder(ledger.blobs, ledger.scope, each)])
             await rows.remove(name)
 
     async def aexport(self, name: str, file: PathLike | IO[bytes]) -> Transferred:

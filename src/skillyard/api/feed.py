@@ -120,12 +120,12 @@ class Feed:
             follower.wake()
 
     async def follow(
-        self, yard: Skillyard, run_id: str, after: int
+        self, yard: Skillyard, run_id: str, after: int, *, is_eager: bool = False
     ) -> AsyncGenerator[list[e.Event]]:
         """Yield batches of the stored events past `after`, in order, with the live ones between.
 
-        An empty batch means that nothing has happened for a moment. When the run has ended, or
-        needs a person, the last event has the type `result`.
+        An empty batch means that nothing has happened for a moment: half a second if `is_eager`.
+        When the run has ended, or needs a person, the last event has the type `result`.
         """
         ledger = services_of(yard).ledger
         with self._following(run_id, after) as follower:
@@ -133,9 +133,8 @@ class Feed:
                 if batch := follower.next_batch():
                     yield batch
                     if not _lets_go(batch[-1]):
-                        await follower.wait(
-                            _POLL_S if run_id not in self._live_events else _LIVE_POLL_S
-                        )
+                        can_rest = run_id in self._live_events and not is_eager
+                        await follower.wait(_LIVE_POLL_S if can_rest else _POLL_S)
                 elif follower.pending:  # there is a gap before them
                     yield await follower.read(ledger, run_id)
                 else:

@@ -19,6 +19,7 @@ from skillyard.tools.submit import SUBMIT
 VERSION = 1
 DEFAULT = "default"
 """The bot that needs no manifest."""
+_USER = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,127}|_[0-9a-f]{32}")
 
 
 class BotManifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -76,6 +77,23 @@ def check_id(field: str, value: str) -> None:
     if not (isinstance(value, str) and re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", value)):
         fix = "Use 1 to 64 letters, digits, dots, hyphens or underscores, with no mark first."
         raise bad_input("id_invalid", f"{field}: {shorten(str(value), 80)!r} is not usable.", fix)
+
+
+def copy_for(bot: str, user: str) -> str:
+    """Name a user's copy of a bot, which has the bot's manifest and none of its data.
+
+    A user that would need quoting, or that looks like a hash, is named by its hash.
+    """
+    if user.startswith("_") or not _USER.fullmatch(user):
+        user = f"_{hashlib.sha256(user.encode()).hexdigest()[:32]}"
+    return f"{bot}@{user}"
+
+
+def original_of(name: str) -> str:
+    """Check the name of a bot or of a user's copy, and return that of the bot."""
+    bot, _, user = name.partition("@") if isinstance(name, str) else (name, "", "")
+    check_id("bot", original := bot if _USER.fullmatch(user) else name)
+    return original
 
 
 def _check_keys(values: dict[str, Any], source: str) -> None:

@@ -76,6 +76,7 @@ class Run(Line, frozen=True, tag="run"):
     created_at: Time
     updated_at: Time
     webhook: str | None = None
+    chat_key: Annotated[str, Meta(pattern=r"^[0-9a-f]{1,64}\Z")] | None = None
     metadata: Metadata = {}
 
     @property

@@ -13,6 +13,8 @@ class Turn(Tagged, frozen=True, tag="turn"):
     schema: dict[str, Any] | None = None
     until_loaded: tuple[str, ...] = ()
     """It ends, with no answer, as soon as one of these skills is loaded."""
+    chat_key: str = ""
+    """What a chat client's later requests find the run by."""
 
     @property
     def title(self) -> str:

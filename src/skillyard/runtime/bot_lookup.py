@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from skillyard.bots.manifest import DEFAULT, VERSION, Bot, check_id, read_manifest
+from skillyard.bots.manifest import DEFAULT, VERSION, Bot, original_of, read_manifest
 from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.limits import MIB
 from skillyard.runtime.inputs import PathLike
@@ -23,7 +23,8 @@ async def find_bot(services: Services, name: str | None) -> Bot:
     if (managed := managed_bot()) and name in (None, managed.name):
         return managed
     name = DEFAULT if name is None else name
-    check_id("bot", name)
+    if (original := original_of(name)) != name:
+        return replace(await find_bot(services, original), name=name)
     if sha256 := await bot_rows(services).find(name):
         data = await asyncio.to_thread(services.ledger.blobs.get, sha256)
         return read_manifest(data, f"the manifest of '{name}'")
@@ -35,10 +36,10 @@ async def find_bot(services: Services, name: str | None) -> Bot:
 
 async def bot_of_schedule(services: Services, row: Stored) -> Bot:
     """Find a schedule's bot. The default bot will not do without the manifest that it had."""
-    managed = managed_bot()
-    has_manifest = (managed and managed.name == row.bot) or await bot_rows(services).find(row.bot)
-    if not has_manifest and (row.plan.needs_manifest or row.bot != DEFAULT):
-        message = f"The schedule's bot '{row.bot}' was removed, or its manifest is not here."
+    managed, name = managed_bot(), original_of(row.bot)
+    has_manifest = (managed and managed.name == name) or await bot_rows(services).find(name)
+    if not has_manifest and (row.plan.needs_manifest or name != DEFAULT):
+        message = f"The schedule's bot '{name}' was removed, or its manifest is not here."
         fix = f"Add it again with `skillyard bot add`. For a managed bot, set {PATH_VARIABLE}."
         raise bad_input("bot_not_found", message, fix)
     return await find_bot(services, row.bot)
@@ -54,7 +55,7 @@ async def manifest_of(services: Services, name: str) -> bytes | None:
 
 async def has_data(services: Services, name: str) -> bool:
     """Whether the bot has stored anything, be it only files that outlasted their sessions."""
-    check_id("bot", name)
+    original_of(name)
     has_rows = await bot_rows(services).has_data(name)
     return has_rows or await workspace_store(services.ledger).has_files(name)
 

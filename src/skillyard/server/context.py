@@ -7,6 +7,7 @@ import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any, TypeAlias, TypeVar
+from weakref import WeakValueDictionary
 
 from litestar import Request
 from litestar.di import NamedDependency
@@ -43,6 +44,8 @@ class Server:
         """Held by a workflow's dry run, which joins no queue."""
         self.ephemeral_slots: asyncio.Semaphore | None = None
         """Bounds the runs that requests advance themselves. None if this process advances none."""
+        self.chat_locks = WeakValueDictionary[object, asyncio.Lock]()
+        """One is held while a chat's turn is queued, so that a retry waits and then finds it."""
 
 
 Shared: TypeAlias = NamedDependency[SkipValidation[Server]]

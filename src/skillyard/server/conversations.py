@@ -1,10 +1,12 @@
 """Turns a chat client's messages into a prompt, a session and files.
 
-Such a client sends the whole conversation each time. If that is a session's own history, the
-session continues, with its skills loaded. Otherwise a new session is shown the transcript.
+Such a client sends the whole conversation each time, and no id. So a turn is stored with a hash of
+the conversation up to its prompt. A later request that begins the same way, and has the turn's
+answer next, continues that session. The messages that a session lacks are shown as a transcript.
 """
 
 import base64
+import hashlib
 import mimetypes
 import re
 from collections.abc import Iterator, Sequence
@@ -14,12 +16,16 @@ from urllib.parse import quote
 
 import msgspec
 
+from skillyard.api import chats
 from skillyard.api.yard import Skillyard
 from skillyard.core.errors import bad_input
 from skillyard.core.results import RunResult
 from skillyard.server import policy
 
-_SESSIONS_TRIED = 20
+_SYSTEM_ROLES = ("system", "developer")
+_ANSWERS_TRIED = 5
+"""The later ones may be another model's, or have been given with no tools."""
+_SEE_FILES = "See the attached files."
 _MARKUP = re.compile(r"[\\`*\[\]<>&~]|(?<![^\W_])_|_(?![^\W_])")  # `_` within a word is plain
 
 
@@ -41,21 +47,38 @@ class ChatMessage(msgspec.Struct):
         return self.content or ""
 
 
-async def turn_of(
-    yard: Skillyard, bot: str, messages: Sequence[ChatMessage], is_repeat: bool
-) -> tuple[str, str | None]:
-    """Return the prompt, and the session to continue, if any.
+class Conversation:
+    """A request's messages. Its `system` text is no part of its identity: clients change that."""
 
-    `is_repeat` says that the request was sent before, so the session already has it as its last
-    turn.
-    """
-    if not messages or messages[-1].role != "user":
-        raise bad_input("request_invalid", "messages: the last is not the user's.", "Add one.")
-    *earlier, task = messages
-    prompt = task.text or ("See the attached files." if task.content else "")
-    if session_id := await _session_with(yard, bot, earlier, is_repeat):
-        return prompt, session_id
-    return _with_transcript(earlier, prompt), None
+    def __init__(self, messages: Sequence[ChatMessage], owner: object) -> None:
+        """Only conversations of the same `owner` can continue each other."""
+        self.system = "\n\n".join(each.text for each in messages if each.role in _SYSTEM_ROLES)
+        self.said = [each for each in messages if each.role not in _SYSTEM_ROLES]
+        if not self.said or self.said[-1].role != "user":
+            raise bad_input("request_invalid", "messages: the last is not the user's.", "Add one.")
+        self._owner = owner
+
+    def key(self, count: int | None = None) -> str:
+        """Hash the text of the first `count` messages, or of all."""
+        return digest(self._owner, [(each.role, each.text.strip()) for each in self.said[:count]])
+
+    async def find_session(self, yard: Skillyard) -> tuple[str | None, int]:
+        """Return the session to continue, if there is one, and how many messages it has had."""
+        answers = [n for n, each in enumerate(self.said) if each.role == "assistant"]
+        for n in reversed(answers[-_ANSWERS_TRIED:]):
+            async for run in chats.last_turns(yard, self.key(n)):
+                if _is_answer(self.said[n].text, run):
+                    return run.session_id, n + 1
+        return None, 0
+
+    def prompt(self, known: int) -> str:
+        """Return the last message, after a transcript of those that follow the `known` ones."""
+        *earlier, task = self.said[known:]
+        return _with_transcript(earlier, task.text or (_SEE_FILES if task.content else ""))
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:32]
 
 
 def attachments(messages: Sequence[ChatMessage]) -> Iterator[tuple[str, bytes]]:
@@ -87,13 +110,24 @@ def file_links(result: RunResult) -> str:
     return "\n\n" + "\n".join(lines) if lines else ""
 
 
+def answer_of(result: RunResult) -> str:
+    if result.status != "completed" or isinstance(result.output, str):
+        return result.output or ""
+    return msgspec.json.encode(result.output).decode()
+
+
+def waiting_note(result: RunResult) -> str:
+    return f"\n\nThis waits for a person. Answer it in Skillyard's inbox: {result.run_id}"
+
+
 def _is_answer(text: str, run: RunResult) -> bool:
     """Whether a client's copy of an answer is this run's, with its links or without.
 
-    A streamed answer also holds what the model said between its calls.
+    A streamed answer also holds what the model said between its calls. Of a run that waited for
+    a person, the client has only the note that said so.
     """
     text = text.rstrip().removesuffix(file_links(run).strip()).rstrip()
-    return isinstance(run.output, str) and text.endswith(run.output.strip())
+    return text.endswith((answer_of(run).strip(), waiting_note(run).strip()))
 
 
 def _with_transcript(earlier: Sequence[ChatMessage], prompt: str) -> str:
@@ -107,26 +141,3 @@ def _with_transcript(earlier: Sequence[ChatMessage], prompt: str) -> str:
         if lines and prompt
         else prompt
     )
-
-
-async def _session_with(
-    yard: Skillyard, bot: str, earlier: Sequence[ChatMessage], is_repeat: bool
-) -> str | None:
-    """Find a recent session of the bot whose turns are the `earlier` messages."""
-    if len(earlier) < 2:
-        return None
-    for info in await yard.sessions.alist(limit=_SESSIONS_TRIED, bot=bot):
-        turns = info.run_count - 1 if is_repeat else info.run_count
-        if not 0 < 2 * turns <= len(earlier):
-            continue
-        own, before = earlier[-2 * turns :], earlier[: -2 * turns]
-        tasks = [_with_transcript(before, own[0].text), *(each.text for each in own[2::2])]
-        if not " ".join(tasks[0].split()).startswith(info.title[:-1]):
-            continue  # the title rules most out, without reading their events
-        session = await yard.sessions.ashow(info.session_id)
-        runs = session.runs[:turns]
-        is_same = [run.title for run in runs] == tasks and not session.messages
-        if is_same and all(map(_is_answer, (each.text for each in own[1::2]), runs)):
-            is_barred = await yard.sessions.auses_host_folder(info.session_id)
-            return None if is_barred else info.session_id
-    return None

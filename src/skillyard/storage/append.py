@@ -12,6 +12,7 @@ import msgspec
 
 from skillyard.core import events as e
 from skillyard.core.fs.faults import lease_lost
+from skillyard.core.jobs import Turn
 from skillyard.core.metadata import metadata_json
 from skillyard.core.results import UNFINISHED
 from skillyard.core.states import stored_status_after
@@ -92,12 +93,13 @@ class Append(msgspec.Struct, frozen=True):
     def _insert_run(self, db: Connection, started: e.RunStarted) -> None:
         insert = """
             INSERT INTO runs (id, scope, session_id, bot, kind, title, project, parent, status,
-                background, last_seq, created_at, updated_at, metadata)
-            VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'running', 0, 0, ?, ?, ?)
+                background, last_seq, created_at, updated_at, metadata, chat_key)
+            VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'running', 0, 0, ?, ?, ?, ?)
         """
         job, bot = started.job, started.bot.name if started.bot else ""
         what = (job.__struct_config__.tag, shorten(job.title, 200), started.project, started.parent)
-        rest = (self.at, self.at, metadata_json(started.metadata))
+        chat_key = job.chat_key if isinstance(job, Turn) else ""
+        rest = (self.at, self.at, metadata_json(started.metadata), chat_key or None)
         db.execute(insert, (self.run_id, self.scope, self.session_id, bot, *what, *rest))
         sessions.mark_used(db, self.scope, self.session_id, bot, self.at)
 

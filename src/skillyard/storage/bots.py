@@ -3,6 +3,7 @@
 from skillyard.storage import memories
 from skillyard.storage.database import Connection, Rows
 
+_DATA = ("sessions", "schedules", "memories")
 _PAUSE = "UPDATE schedules SET paused = ? WHERE scope = ? AND bot = ? AND paused = ?"
 
 
@@ -22,19 +23,33 @@ class BotRows(Rows):
             INSERT INTO bots VALUES (?, ?, ?)
             ON CONFLICT (scope, name) DO UPDATE SET sha256 = excluded.sha256
         """
+        names = [name, *await self.copies(name)]
 
         def change(db: Connection) -> None:
             db.execute(upsert, (self.scope.key, name, sha256))
-            db.execute(_PAUSE, ("", self.scope.key, name, "bot_removed"))
+            for each in names:
+                db.execute(_PAUSE, ("", self.scope.key, each, "bot_removed"))
 
         await self.database.write(change, durable=True)
 
     async def remove(self, name: str) -> None:
+        names = [name, *await self.copies(name)]
+
         def change(db: Connection) -> None:
             db.execute("DELETE FROM bots WHERE scope = ? AND name = ?", (self.scope.key, name))
-            db.execute(_PAUSE, ("bot_removed", self.scope.key, name, ""))
+            for each in names:
+                db.execute(_PAUSE, ("bot_removed", self.scope.key, each, ""))
 
         await self.database.write(change, durable=True)
+
+    async def copies(self, name: str) -> list[str]:
+        """List the users' copies of a bot that have data. A copy has none of its own."""
+        if "@" in name:
+            return []
+        query = "SELECT DISTINCT bot FROM {} WHERE scope = ? AND bot > ? AND bot < ?"
+        bounds = f"{name}@", f"{name}A"  # A is the character after @
+        found = [await self._select(query.format(table), *bounds) for table in _DATA]
+        return sorted({bot for rows in found for (bot,) in rows})
 
     async def sessions(self, name: str) -> list[str]:
         """Return the ids of a bot's sessions."""
@@ -42,8 +57,7 @@ class BotRows(Rows):
         return [session_id for (session_id,) in await self._select(query, name)]
 
     async def has_data(self, name: str) -> bool:
-        tables = ("sessions", "schedules", "memories")
-        queries = (f"SELECT 1 FROM {each} WHERE scope = ? AND bot = ? LIMIT 1" for each in tables)
+        queries = (f"SELECT 1 FROM {each} WHERE scope = ? AND bot = ? LIMIT 1" for each in _DATA)
         return any([await self._select(query, name) for query in queries])
 
     async def delete_data(self, name: str) -> None:

@@ -80,6 +80,12 @@ class Ledger(Rows):
         await self.require_session(session_id)
         return await self._runs("AND session_id = ? ORDER BY number", session_id)
 
+    async def chat_turns(self, start: str, limit: int) -> list[RunInfo]:
+        """List the runs whose chat key, which is in hex, begins with `start`, the newest first."""
+        # `+ 0` keeps the planner from walking all the scope's runs in order.
+        clause = "AND chat_key >= ? AND chat_key < ? ORDER BY number + 0 DESC LIMIT ?"
+        return await self._runs(clause, start, f"{start}g", limit)
+
     async def last_run(self, session_id: str) -> RunInfo | None:
         runs = await self._runs("AND session_id = ? ORDER BY number DESC LIMIT 1", session_id)
         return runs[0] if runs else None

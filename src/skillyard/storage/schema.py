@@ -134,6 +134,8 @@ _MIGRATIONS = (
     """
     ALTER TABLE runs ADD COLUMN parent TEXT;  -- the eval that it is a part of
     CREATE INDEX runs_by_parent ON runs (parent) WHERE parent IS NOT NULL;
+    ALTER TABLE runs ADD COLUMN chat_key TEXT;  -- what a chat client's later requests find it by
+    CREATE INDEX runs_by_chat_key ON runs (scope, chat_key) WHERE chat_key IS NOT NULL;
 
     CREATE TABLE evals (
         number {serial} PRIMARY KEY,

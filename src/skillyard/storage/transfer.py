@@ -30,7 +30,7 @@ class ExportRows(Rows):
         """Yield them oldest first."""
         query = f"""
             SELECT number, {_SESSION}, runs.id, session_id, kind, runs.title, project, status,
-                last_seq, runs.created_at, updated_at, outcome, runs.metadata
+                last_seq, runs.created_at, updated_at, outcome, chat_key, runs.metadata
             FROM runs JOIN sessions ON sessions.id = session_id
                 LEFT JOIN deliveries ON run_id = runs.id
             WHERE runs.scope = ? AND runs.bot = ?
@@ -144,12 +144,12 @@ def insert(db: Connection, scope: str, bot: str, records: Iterable[f.Row]) -> No
 def _insert_run(db: Connection, scope: str, bot: str, run: f.Run) -> int:
     statement = """
         INSERT INTO runs (id, scope, session_id, bot, kind, title, project, status, background,
-            last_seq, created_at, updated_at, metadata)
-        VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?) RETURNING number
+            last_seq, created_at, updated_at, metadata, chat_key)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?) RETURNING number
     """
     what = (run.kind, run.title, run.project, run.status, run.events)
     values = (run.id, scope, run.session, bot, *what, run.created_at, run.updated_at)
-    [(number,)] = db.execute(statement, (*values, metadata_json(run.metadata)))
+    [(number,)] = db.execute(statement, (*values, metadata_json(run.metadata), run.chat_key))
     if run.webhook is not None:
         delivery = (run.id, scope, run.webhook)
         db.execute("INSERT INTO deliveries VALUES (?, ?, 0, NULL, ?, NULL)", delivery)

@@ -23,7 +23,7 @@ from skillyard.core.fs.safe_dir import NotEntered, SafeDir
 from skillyard.core.fs.write import replacing
 from skillyard.core.results import Artifact
 from skillyard.core.text import shorten, some_of
-from skillyard.runtime.bot_lookup import find_bot, has_data, manifest_of
+from skillyard.runtime.bot_lookup import bot_rows, find_bot, has_data, manifest_of
 from skillyard.runtime.inputs import PathLike
 from skillyard.runtime.preflight import redactor_for, with_secrets_of
 from skillyard.runtime.services import Services
@@ -40,9 +40,10 @@ async def export(services: Services, bot: str, target: PathLike | IO[bytes]) -> 
     if not await has_data(services, bot):  # a removed bot's data is exported too
         await find_bot(services, bot)
     ledger, manifest = services.ledger, await manifest_of(services, bot)
+    copies = await bot_rows(services).copies(bot)
     async with bot_locked(ledger, bot):
         with _opened(target, bot) as file, closing(DiskSet()) as seen:
-            return await _Export(services, bot, file, seen).write(manifest)
+            return await _Export(services, bot, file, seen).write(manifest, copies)
 
 
 class _Export:
@@ -55,7 +56,7 @@ class _Export:
         self._counts = Counter[str]()
         self._left_out, self._redacted = list[str](), list[str]()
 
-    async def write(self, manifest: bytes | None) -> Transferred:
+    async def write(self, manifest: bytes | None, copies: list[str]) -> Transferred:
         ledger, bot = self._ledger, self._bot
         rows, unfinished = ExportRows(ledger.database, ledger.scope), set[str]()
         # Before the runs: a worker can queue one meanwhile, and a last run must be in the file.
@@ -83,6 +84,7 @@ class _Export:
         self._file.flush()
         unset = [name for name in self._settings.secrets if not os.environ.get(name)]
         said = {
+            "Its users' copies are left out, and each is exported by its own name": copies,
             "Left out of the workspace": self._left_out,
             "A secret's value is redacted in": self._redacted,
             "Files could not be searched for these secrets, which are not set here": unset,

@@ -16,7 +16,7 @@ from skillyard.admin.bot_archive.check import Checker
 from skillyard.admin.bot_archive.review import Review
 from skillyard.admin.bot_archive.staging import Staging
 from skillyard.admin.bot_archive.transfer import Transferred, bot_locked, report, work_through
-from skillyard.bots.manifest import check_id
+from skillyard.bots.manifest import original_of
 from skillyard.bots.memory import Memory
 from skillyard.core import export_format as f
 from skillyard.core.aio import uncancellable
@@ -49,7 +49,8 @@ async def load(services: Services, source: PathLike | IO[bytes]) -> Transferred:
         async with bot_locked(ledger, bot):
             if await has_data(services, bot):
                 raise transfer.bot_exists(bot)
-            here = await find_bot(services, bot) if await manifest_of(services, bot) else None
+            has_manifest = await manifest_of(services, original_of(bot))
+            here = await find_bot(services, bot) if has_manifest else None
             review = Review(services, bot, here)
             async with scratch_folder(bot_folder(ledger.blobs, ledger.scope, bot)) as scratch:
                 with (
@@ -179,7 +180,7 @@ class _Reader:
                 message = f"it is of version {found.version}, and this Skillyard reads {f.VERSION}."
                 raise bad_input("export_invalid", message, "Upgrade Skillyard.")
             header = msgspec.json.decode(line, type=f.Header)
-            check_id("bot", header.bot)
+            original_of(header.bot)
         self.counts["header"] += 1
         return header
 

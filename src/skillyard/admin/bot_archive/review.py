@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from skillyard.bots.manifest import DEFAULT, Bot
+from skillyard.bots.manifest import DEFAULT, Bot, original_of
 from skillyard.bots.schedules import EACH_RUN
 from skillyard.bots.webhook import WEBHOOK_SECRET
 from skillyard.core import events as e
@@ -113,7 +113,7 @@ class Review:
         if beyond:
             self.paused[schedule.id] = beyond
             return "imported"
-        if not (schedule.paused or self.manifest or self._bot == DEFAULT):
+        if not (schedule.paused or self.manifest or original_of(self._bot) == DEFAULT):
             return "bot_removed"
         if not schedule.paused and model != self._services.settings.model:
             self.notes.append(f"{name} will run with the model {model}.")
@@ -125,10 +125,8 @@ class Review:
             f" {'; '.join(beyond)}. `skillyard schedule resume {name} --bot {self._bot}` starts it."
             for name, beyond in self.paused.items()
         ]
-        if not (self.manifest or self._bot == DEFAULT):
-            found.append(
-                f"'{self._bot}' had been removed. `skillyard bot add FILE` brings it back."
-            )
+        if not (self.manifest or (name := original_of(self._bot)) == DEFAULT):
+            found.append(f"'{name}' had been removed. `skillyard bot add FILE` brings it back.")
         for session, folder in self._workspaces.items():
             found.append(f"{session} worked in {folder}. To go on there, give --workspace.")
         for session, names in self._packages.items():

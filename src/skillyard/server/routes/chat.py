@@ -4,106 +4,183 @@ import asyncio
 import io
 import time
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import Annotated, Any, TypeAlias
 
-import msgspec
 from litestar import Response, get, post
-from litestar.params import FromPath, JSONBody
+from litestar.params import FromPath, HeaderParameter, JSONBody
+from msgspec.structs import replace
 
+from skillyard.api import chats
 from skillyard.api.yard import Skillyard
-from skillyard.bots.manifest import DEFAULT
+from skillyard.bots.manifest import DEFAULT, check_id, copy_for
 from skillyard.core import events as e
 from skillyard.core.aio import uncancellable
 from skillyard.core.errors import Failure, SkillyardError, bad_input
 from skillyard.core.messages import AssistantMessage
 from skillyard.core.results import RunResult
 from skillyard.server import policy
-from skillyard.server.context import Server, Shared, Yard
-from skillyard.server.conversations import ChatMessage, attachments, file_links, turn_of
+from skillyard.server.context import AnyRequest, Server, Shared, Yard
+from skillyard.server.conversations import (
+    ChatMessage,
+    Conversation,
+    answer_of,
+    attachments,
+    digest,
+    file_links,
+    waiting_note,
+)
 from skillyard.server.routes.events import event_stream, frame
 from skillyard.server.routes.runs import Key
 
+_TASK_MODEL = "skillyard:tasks"
+"""For a client's titles and tags. No bot's name has a colon."""
+_RETRY_S = 15 * 60
+"""How long after its end a run may be a retry's. OpenAI's SDKs wait 10 minutes for an answer."""
+
+Retries: TypeAlias = Annotated[
+    int,
+    HeaderParameter(
+        name="X-Stainless-Retry-Count", description="Above 0, it joins the first try's run."
+    ),
+]
+WebUser: TypeAlias = Annotated[
+    str | None,
+    HeaderParameter(name="X-OpenWebUI-User-Id", description="Stands in for a missing `user`."),
+]
+
 
 class Completion(policy.Restricting, frozen=True, kw_only=True):
-    """Other fields, such as `temperature`, are accepted and have no effect."""
+    """Each `user` gets a copy of the bot. Other fields, such as `temperature`, have no effect."""
 
     model: str
     messages: list[ChatMessage]
+    user: str | int | dict[str, Any] | None = None
+    safety_identifier: str | None = None
     stream: bool | None = None
     stream_options: dict[str, Any] | None = None
     response_format: dict[str, Any] | None = None
     n: int | None = None
+    tool_choice: str | dict[str, Any] | None = None
     tools: list[Any] | None = None
     metadata: policy.GivenMetadata = None
+
+    @property
+    def has_tools(self) -> bool:
+        return self.tool_choice != "none" and self.model != _TASK_MODEL
 
 
 @get("/models")
 async def list_models(yard: Yard) -> dict[str, Any]:
-    """Each bot."""
-    names = dict.fromkeys([*(bot.name for bot in await yard.bots.alist()), DEFAULT])
+    """Each bot, and the task model."""
+    names = dict.fromkeys([*(bot.name for bot in await yard.bots.alist()), DEFAULT, _TASK_MODEL])
     return {"object": "list", "data": [*map(_model, names)]}
 
 
 @get("/models/{name:str}")
 async def get_model(yard: Yard, name: FromPath[str]) -> dict[str, Any]:
-    """One bot."""
-    return _model((await yard.bots.ashow(name)).name)
+    """One of them."""
+    await _bot_for(yard, name, None)
+    return _model(name)
 
 
 @post("/chat/completions", status_code=200)
 async def complete(
-    yard: Yard, server: Shared, data: JSONBody[Completion], key: Key = None
+    request: AnyRequest,
+    yard: Yard,
+    server: Shared,
+    data: JSONBody[Completion],
+    key: Key = None,
+    retries: Retries = 0,
+    web_user: WebUser = None,
 ) -> Response[Any]:
     """A bot's turn, streamed or not."""
-    try:
-        run_id = await _submit(yard, data, key, is_repeat=False)
-    except SkillyardError as error:
-        if error.code != "idempotency_conflict":
-            raise
-        run_id = await _submit(yard, data, key, is_repeat=True)
+    _check(data)
+    users = (data.user, data.safety_identifier, web_user)
+    bot = await _bot_for(yard, data.model, next((u for u in users if u not in (None, "")), None))
+    # A session keeps its restrictions, so a turn with no tools is kept apart from the others.
+    conversation = Conversation(data.messages, owner=(bot, data.has_tools))
+    chat_key = conversation.key() + digest(key, replace(data, stream=None, stream_options=None))
+    async with server.chat_locks.setdefault((yard.scope, bot or chat_key), asyncio.Lock()):
+        run_id = None
+        if key or retries:
+            run_id = await chats.latest_run(yard, chat_key, None if key else _RETRY_S)
+        run_id = run_id or await _submit(yard, data, bot, conversation, chat_key, key)
     server.wake()
     head = {"id": run_id, "created": int(time.time()), "model": data.model}
-    if data.stream:
-        return event_stream(_chunks(yard, server, head, data))
+    if await _has_hung_up(request):  # too early to know of the run, which is left for its retry
+        return Response(head)
+    if data.stream:  # comments keep a client with a short time-out waiting
+        return event_stream(_chunks(yard, server, head, data), quiet_s=0)
     if not (result := await server.feed.result(yard, run_id)):
         raise _stopping(run_id)
     if failure := _failure(result):
         raise SkillyardError("run_failed", failure.message, failure.fix, reason=failure.code)
-    message = {"role": "assistant", "content": _answer(result) + _ending(result, data)}
-    choices = [{"index": 0, "message": message, "finish_reason": "stop"}]
-    body = {"object": "chat.completion", "choices": choices, "artifacts": result.artifacts}
+    message = {"role": "assistant", "content": answer_of(result) + _ending(result, data)}
+    choice = {"index": 0, "message": message, "finish_reason": await _finish_reason(yard, result)}
+    body = {"object": "chat.completion", "choices": [choice], "artifacts": result.artifacts}
     return Response(head | body | _usage(result))
 
 
-async def _submit(yard: Skillyard, data: Completion, key: str | None, *, is_repeat: bool) -> str:
-    if data.tools or data.n not in (None, 1):
-        message = (
-            f"{'tools' if data.tools else 'n'}: a bot has its own tools, and gives one answer."
-        )
-        raise bad_input("request_invalid", message, "Leave that out.")
-    bot = (await yard.bots.ashow(data.model)).name
-    prompt, session_id = await turn_of(yard, bot, data.messages, is_repeat)
-    policy.check_prompt(yard, prompt)
+def _check(data: Completion) -> None:
+    if data.n not in (None, 1):
+        raise bad_input("request_invalid", "n: a bot gives one answer.", "Leave that out.")
+    if data.tools and data.tool_choice not in (None, "auto", "none"):
+        message = "tool_choice: a bot has its own tools, and calls none of a client's."
+        raise bad_input("request_invalid", message, "For JSON, give a response_format.")
+
+
+async def _bot_for(yard: Skillyard, model: str, user: object) -> str | None:
+    """Name the bot, or the user's copy of it. The task model has none, unless one is managed."""
+    if model != _TASK_MODEL:
+        check_id("model", model)  # so that nobody names another user's copy
+        bot = await yard.bots.ashow(model)
+    elif not (bot := await yard.bots.ashow()).managed:
+        return None
+    if user is None or str(user) == yard.scope.user:  # then the scope is that user's already
+        return bot.name
+    return copy_for(bot.name, digest(user) if isinstance(user, dict) else str(user))
+
+
+async def _submit(
+    yard: Skillyard,
+    data: Completion,
+    bot: str | None,
+    conversation: Conversation,
+    chat_key: str,
+    key: str | None,
+) -> str:
+    session_id, known = await conversation.find_session(yard) if data.has_tools else (None, 0)
+    policy.check_prompt(yard, prompt := conversation.prompt(known))
     # Its client is waiting, and tries again by itself, so the worker does not wait out an outage.
-    data = msgspec.structs.replace(data, limits={"outage_seconds": 0} | data.limits)
+    data = replace(data, limits={"outage_seconds": 0} | data.limits)
     asked = await policy.narrowed(yard, data, questions=False)
-    found = attachments(data.messages[-1 if session_id else 0 :])
+    found = attachments(conversation.said[known:])
     sent = await asyncio.to_thread(list, islice(found, yard.settings.limits.request_files + 1))
     policy.check_files(yard, len(sent))
     stored = [await yard.uploads.astore(name, io.BytesIO(content)) for name, content in sent]
-    files = await yard.uploads.ainputs(each.upload_id for each in stored)
-    queued = await asked.asubmit(
+    return await chats.submit(
+        asked if data.has_tools else chats.without_tools(asked),
         prompt,
-        idempotency_key=key,
-        files=files,
+        chat_key,
+        key,
+        files=await yard.uploads.ainputs(each.upload_id for each in stored),
         session=session_id,
         bot=bot,
+        system=conversation.system,
         schema=_schema(data),
         metadata=data.metadata,
         out=False,
     )
-    return queued.run_id
+
+
+async def _has_hung_up(request: AnyRequest) -> bool:
+    """The body has been read, so only a disconnection can be there to receive."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(0):
+            return (await request.receive())["type"] == "http.disconnect"
+    return False
 
 
 def _schema(data: Completion) -> dict[str, Any] | None:
@@ -131,10 +208,10 @@ async def _chunks(
         elif failure := _failure(piece):
             yield frame({"error": failure})
         else:
-            if rest := _answer(piece) if is_json else _ending(piece, data):
+            if rest := answer_of(piece) if is_json else _ending(piece, data):
                 yield chunk(content=rest)
             head |= {"artifacts": piece.artifacts}
-            yield chunk("stop")
+            yield chunk(await _finish_reason(yard, piece))
             if (data.stream_options or {}).get("include_usage"):
                 yield frame(head | {"choices": []} | _usage(piece))
             yield b"data: [DONE]\n\n"
@@ -144,7 +221,7 @@ async def _pieces(yard: Skillyard, server: Server, run_id: str) -> AsyncIterator
     """Yield all that the model says, then the result. If the client hangs up, cancel the run."""
     reply, result = _ReplyText(), None
     try:
-        async for batch in server.feed.follow(yard, run_id, 0):
+        async for batch in server.feed.follow(yard, run_id, 0, is_eager=True):
             yield "".join(reply.added_by(event.data) for event in batch if not event.step)
             if batch and isinstance(batch[-1].data, RunResult):
                 yield (result := batch[-1].data)
@@ -177,17 +254,19 @@ class _ReplyText:
         return ""
 
 
-def _answer(result: RunResult) -> str:
-    if result.status != "completed" or isinstance(result.output, str):
-        return result.output or ""
-    return msgspec.json.encode(result.output).decode()
-
-
 def _ending(result: RunResult, data: Completion) -> str:
     """Return what follows the model's own text."""
-    if result.status != "waiting":
-        return file_links(result) if _schema(data) is None else ""
-    return f"\n\nThis waits for a person. Answer it in Skillyard's inbox: {result.run_id}"
+    if result.status == "waiting":
+        return waiting_note(result)
+    return file_links(result) if _schema(data) is None else ""
+
+
+async def _finish_reason(yard: Skillyard, result: RunResult) -> str:
+    own = [event for event in await yard.runs.aevents(result.run_id) if not event.step]
+    results = (settled.result for settled in e.facts_of(own, e.Settled))
+    stops = [each.stop for each in results if isinstance(each, AssistantMessage) and not each.calls]
+    is_text = result.status == "completed" and isinstance(result.output, str)
+    return "length" if is_text and stops[-1:] == ["length"] else "stop"
 
 
 def _failure(result: RunResult) -> Failure | None:

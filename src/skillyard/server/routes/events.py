@@ -61,18 +61,18 @@ def frame(data: object) -> bytes:
     return b"data: " + msgspec.json.encode(data) + b"\n\n"
 
 
-def event_stream(frames: AsyncIterator[bytes]) -> Stream:
+def event_stream(frames: AsyncIterator[bytes], quiet_s: float = _KEEP_ALIVE_S) -> Stream:
     """Send frames as server-sent events.
 
-    An empty frame means that there is no news. After a while it becomes a comment, since proxies
-    drop a silent stream.
+    An empty frame means that there is no news. After `quiet_s` it becomes a comment, since
+    proxies drop a silent stream.
     """
 
     async def kept_alive() -> AsyncIterator[bytes]:
         last = time.monotonic()
         try:
             async for each in frames:
-                if each or time.monotonic() - last > _KEEP_ALIVE_S:
+                if each or time.monotonic() - last > quiet_s:
                     last = time.monotonic()
                     yield each or b":\n\n"
         except SkillyardError as error:
