@@ -25,6 +25,7 @@ from skillyard.core.settings import Settings, user_file
 from skillyard.skills.catalog import scan
 from skillyard.skills.snapshot import contents_of
 from skillyard.tools.mcp import tokens
+from skillyard.tools.run_secrets import GetSecret, variables_of
 from skillyard.tools.trust_request import granted_server
 
 
@@ -42,8 +43,8 @@ class ListedServer(msgspec.Struct, frozen=True):
 class McpServers:
     """`add` and `remove` edit the user's `config.toml`, so they apply to the next Skillyard."""
 
-    def __init__(self, settings: Settings, scope: Scope) -> None:
-        self._settings, self._scope = settings, scope
+    def __init__(self, settings: Settings, scope: Scope, get_secret: GetSecret | None) -> None:
+        self._settings, self._scope, self._get_secret = settings, scope, get_secret
 
     def list(self) -> builtins.list[ListedServer]:
         """List the user's servers, and then those that skills describe. None is contacted."""
@@ -91,7 +92,9 @@ class McpServers:
             from skillyard.tools.mcp.oauth import login
         except ModuleNotFoundError as error:
             raise extra_missing("MCP", "mcp") from error
-        await login(server.expanded(os.environ), self._scope, show, paste)
+        secrets, limits = self._settings.secrets, self._settings.limits
+        plain, hidden = await variables_of(server, secrets, self._get_secret, self._scope, limits)
+        await login(server.expanded(plain | hidden), self._scope, show, paste)
 
     login = blocking(alogin)
 

@@ -44,6 +44,7 @@ from skillyard.runtime.streams import Streams
 from skillyard.storage.database import select
 from skillyard.tools.built_in import check_names
 from skillyard.tools.function import tool
+from skillyard.tools.run_secrets import GetSecret
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import Authorize
 from skillyard.tools.trust import AskTrust
@@ -86,17 +87,22 @@ class Skillyard:
         authorize: Authorize | None = None,
         judge: HostJudge | None = None,
         ask_trust: AskTrust | None = None,
+        get_secret: GetSecret | None = None,
         **settings: Any,
     ) -> None:
         folders = None if skill_dirs is None else listed(skill_dirs)
         self._model = None if model is None or isinstance(model, str) else model
         self._authorize, self._judge, self._ask_trust = authorize, judge, ask_trust
+        if not (get_secret is None or callable(get_secret)):
+            raise TypeError("get_secret must be a function of a scope and a name")
+        self._get_secret = get_secret
         given = {
             "model": self._model.name if self._model else model,
             "skill_dirs": folders,
             **settings,
         }
         self._settings, self.warnings = load_settings(given)
+        self._host_limits = self._settings.limits
         self._tools = [_as_tool(each) for each in tools]
         taken = [each.spec.name for each in self._tools]
         plugged, skipped = plugin_tools(self.settings, taken)
@@ -229,7 +235,8 @@ class Skillyard:
         from skillyard.admin.doctor.machine import examine, report
         from skillyard.admin.doctor.schedules import examine_schedules
 
-        checks = await examine(self.settings, skill) if skill is not None or not live else []
+        settings = replace(self.settings, secrets=()) if self._get_secret else self.settings
+        checks = await examine(settings, skill) if skill is not None or not live else []
         if skill is None and not live:
             checks += await examine_schedules(
                 self.settings, lambda: self._services().ledger, checks
@@ -285,7 +292,7 @@ class Skillyard:
     def mcp(self) -> "McpServers":
         from skillyard.api.mcp import McpServers
 
-        return McpServers(self._settings, self._scope)
+        return McpServers(self._settings, self._scope, self._get_secret)
 
     @property
     def runs(self) -> "Runs":
@@ -386,8 +393,10 @@ class Skillyard:
             self._authorize,
             self._judge,
             self._model,
+            self._host_limits,
             self._held,
             ask_trust=self._ask_trust,
+            get_secret=self._get_secret,
             ephemeral=self.is_ephemeral,
         )
 
@@ -401,7 +410,8 @@ class _View(Skillyard):
         self._scope, self._settings, self._held = scope, settings, held
         self._store, self._tools, self.warnings = base._store, base._tools, base.warnings
         self._model, self._judge, self._authorize = base._model, base._judge, base._authorize
-        self._ask_trust = base._ask_trust
+        self._ask_trust, self._get_secret = base._ask_trust, base._get_secret
+        self._host_limits = base._host_limits
 
     def close(self) -> None:
         """Close only the open session: the database belongs to the base."""

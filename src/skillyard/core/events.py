@@ -85,6 +85,8 @@ class RunStarted(Fact, frozen=True):
     """Whether the host had an `authorize` function."""
     own_model: bool = False
     """Whether the model is an object of the host's, which no other program can stand in for."""
+    own_secrets: bool = False
+    """Whether the host had a `get_secret` function, which no environment can stand in for."""
     bot: BotRef | None = None
     trusted: tuple[Trust, ...] = ()
     """What the user had given to single skills when it began."""
@@ -101,6 +103,8 @@ class RunQueued(Fact, frozen=True):
     background: bool = False
     request: str = ""
     """A hash of what was asked for, if that came with an idempotency key."""
+    terms: str = ""
+    """A hash of that request's restrictions and limits. Without one, they are not compared."""
 
 
 class InputStaged(Fact, frozen=True):

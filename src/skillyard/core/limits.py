@@ -61,6 +61,7 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     background_seconds: Seconds = 3_600
     unread_bytes: Count = MIB
     install_bytes: Count = GIB
+    secret_seconds: Seconds = 30
 
     # An MCP server
     mcp_start_seconds: Seconds = 60

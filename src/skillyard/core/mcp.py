@@ -82,6 +82,16 @@ class Server(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return list(dict.fromkeys(name for name, _ in self._uses()))
 
     @property
+    def credentials(self) -> list[str]:
+        """Name those of its variables that are secret: by their place, or by their name."""
+        in_headers = {use[0] for use in re.findall(VARIABLE, " ".join(self.headers.values()))}
+        return [
+            name
+            for name in self.variables
+            if name in (*self.secrets, *in_headers) or re.search(f"(?i){_CREDENTIAL}", name)
+        ]
+
+    @property
     def target(self) -> str:
         """Its URL or its command line, as written."""
         return self.url or shlex.join([self.command, *self.args])
@@ -106,10 +116,7 @@ class Server(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def _secret_values(self) -> Iterator[tuple[str, str]]:
         """Yield its credentials, each with a name to stand for it: in variables, or written out."""
-        in_headers = {use[0] for use in re.findall(VARIABLE, " ".join(self.headers.values()))}
-        for name in self.variables:
-            if name in (*self.secrets, *in_headers) or re.search(f"(?i){_CREDENTIAL}", name):
-                yield name, os.environ.get(name, "")
+        yield from ((name, os.environ.get(name, "")) for name in self.credentials)
         own = self._with_text(lambda text: filled(text, os.environ))
         pairs = [f"{name}={text}" for name, text in (*own.headers.items(), *own.env.items())]
         texts = (own.url, " ".join(own.args), f"secret={own.oauth.client_secret}", *pairs)

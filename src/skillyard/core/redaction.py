@@ -13,7 +13,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache, partial
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 from urllib.parse import quote, quote_plus
 
 import msgspec
@@ -27,6 +27,7 @@ Change = Callable[[str], str]
 MARK = re.compile(r"\[redacted (\w+)(#[0-9a-f]{12})?\]")
 _CUT = re.compile(r"(\n\[… [^\]\n]*\]\n|…)")
 _SHORTEST_FRAGMENT = 6
+_VALUES_OF_A_NAME = 8
 _WHITE_SPACE = b" \t\r\n"
 
 # Every string of an event is redacted except in these fields, which a short secret must not
@@ -53,30 +54,46 @@ _RESTORED = {
 _NEVER_RESTORED = ("Turn.prompt", "Settings.system", "WorkflowJob.rubric")
 
 
+class _Secret(NamedTuple):
+    name: str
+    value: str
+
+
 class Redactor:
     """Finds each secret as it is written, and in its JSON, URL and base64 encodings."""
 
     def __init__(self, secrets: Mapping[str, str]) -> None:
-        self._values: dict[str, str] = {}
         self._originals: dict[str, str] = {}
-        self.add(secrets)
+        self._look_for([_Secret(name, value.strip()) for name, value in secrets.items()])
 
     def add(self, secrets: Mapping[str, str]) -> None:
-        """Redact these too from now on."""
-        self._values = self._values | {name: value.strip() for name, value in secrets.items()}
-        found = [(*pair, name) for name, value in self._values.items() for pair in _forms(value)]
+        """Redact these too from now on. A name's last few values stay redacted."""
+        new = [_Secret(name, value.strip()) for name, value in secrets.items()]
+        if not set(new) <= set(self._secrets):
+            every = [*self._secrets, *(each for each in new if each not in self._secrets)]
+            by_name = ([each for each in every if each.name == name] for name in secrets)
+            outdated = {each for values in by_name for each in values[:-_VALUES_OF_A_NAME]}
+            self._look_for([each for each in every if each in new or each not in outdated])
+
+    def include(self, older: "Redactor") -> None:
+        """Also redact all that another one does."""
+        if more := [each for each in older._secrets if each not in self._secrets]:
+            self._look_for([*more, *self._secrets])
+
+    def _look_for(self, secrets: list[_Secret]) -> None:
+        found = [(*pair, secret) for secret in secrets for pair in _forms(secret.value)]
         found.sort(key=lambda each: len(each[0]), reverse=True)
-        self._forms = [(form, name) for form, _, name in found]
+        self._secrets, self._forms = secrets, [(form, secret) for form, _, secret in found]
         # A mark is matched too, so that redacting twice changes nothing.
         self._pattern = re.compile("|".join([MARK.pattern, *(f"({each[1]})" for each in found)]))
 
     def text(self, text: str) -> str:
         """Redact `text`, and any part of a value that a cut, marked with "…", has left in it."""
-        if not self._values:
+        if not self._secrets:
             return text
         parts = _CUT.split(self._pattern.sub(self._mark, text))
         for at in range(1, len(parts), 2):
-            for form, name in self._forms:
+            for form, (name, _) in self._forms:
                 if size := _overlap(parts[at - 1], form, _SHORTEST_FRAGMENT):
                     parts[at - 1] = f"{parts[at - 1][:-size]}[redacted {name}]"
                 if size := _overlap(form, parts[at + 1], _SHORTEST_FRAGMENT):
@@ -119,7 +136,7 @@ class Redactor:
         """The name of a secret whose value is in this stream of bytes, if there is one."""
         wanted = {
             form.encode(encoding, "replace").translate(None, _WHITE_SPACE): name
-            for form, name in self._forms
+            for form, (name, _) in self._forms
             for encoding in ("utf-8", "utf-16-le")
         }
         window, longest = b"", max(map(len, wanted), default=0)
@@ -162,29 +179,29 @@ class Redactor:
                     return type(value)(walk(item, change) for item in value)
             return value
 
-        return cast(T, walk(value, change)) if self._values else value
+        return cast(T, walk(value, change)) if self._secrets else value
 
-    def _name(self, match: re.Match[str]) -> str:
-        """Name the matched secret. Groups 1 and 2 are a mark's, and then each form has one."""
-        return match[1] or self._forms[(match.lastindex or 0) - 3][1]
+    def _secret(self, match: re.Match[str]) -> _Secret:
+        """Find the matched secret. Groups 1 and 2 are a mark's, and then each form has one."""
+        return self._forms[(match.lastindex or 0) - 3][1]
 
     def _mark(self, match: re.Match[str]) -> str:
-        return f"[redacted {self._name(match)}]"
+        return f"[redacted {match[1] or self._secret(match).name}]"
 
     def _tagged(self, text: str) -> str:
-        return self._pattern.sub(lambda m: m[0] if m[1] else self._tag(m[0], self._name(m)), text)
+        return self._pattern.sub(lambda m: m[0] if m[1] else self._tag(m[0], self._secret(m)), text)
 
-    def _tag(self, original: str, name: str) -> str:
-        key = _key(name, self._values[name])
+    def _tag(self, original: str, secret: _Secret) -> str:
+        key = _key(*secret)
         tag = hmac.digest(key, original.encode(errors="replace"), "sha256").hex()[:12]
-        self._originals[mark := f"[redacted {name}#{tag}]"] = original
+        self._originals[mark := f"[redacted {secret.name}#{tag}]"] = original
         return mark
 
     def _find(self, mark: re.Match[str]) -> str | None:
         if mark[2] and mark[0] not in self._originals:  # another process may have made it
-            for form, name in self._forms:
-                if name == mark[1]:
-                    self._tag(form, name)
+            for form, secret in self._forms:
+                if secret.name == mark[1]:
+                    self._tag(form, secret)
         return self._originals.get(mark[0])
 
     def _original(self, mark: re.Match[str]) -> str:

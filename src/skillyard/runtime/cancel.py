@@ -1,6 +1,7 @@
 """Cancels runs: one that somebody names, or those that a session's dead owner left."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
 
 from skillyard.core import events as e
@@ -11,11 +12,13 @@ from skillyard.core.results import ENDED, RunResult
 from skillyard.core.states import state_of
 from skillyard.runtime.context import processes_of, reopen_journal
 from skillyard.runtime.deliver import CANCELLED, cause_of, end_run, is_local, recorder_for
+from skillyard.runtime.preflight import check_get_secret, scope_secrets
 from skillyard.runtime.result import read_result
 from skillyard.runtime.services import Services
 from skillyard.storage import queue
 from skillyard.storage.append import Lease
 from skillyard.storage.database import Held
+from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger
 from skillyard.workspace.store import workspace_store
 
@@ -67,6 +70,7 @@ async def _cancel(services: Services, lease: Lease, run_id: str) -> None:
     journal = await reopen_journal(ledger, lease, run_id)
     try:
         earlier = await ledger.history(journal.session_id, whole=False, before=run_id)
+        await _find_secrets(services, journal, earlier)
         opened = await workspace_store(ledger).open(journal, has_bot_lock=False)
     except (SkillyardError, OSError) as error:
         if not is_local(error):
@@ -78,6 +82,17 @@ async def _cancel(services: Services, lease: Lease, run_id: str) -> None:
         in_use = bool(held and await processes_of(held.open, journal.session_id))
         recorder = await recorder_for(services, journal, opened.workspace)
         await end_run(ledger, journal, opened.workspace, recorder, earlier, None, CANCELLED, in_use)
+
+
+async def _find_secrets(services: Services, journal: Journal, earlier: Sequence[e.Event]) -> None:
+    """Have the journal redact the scope's secrets, or raise: the run's files may hold one."""
+    try:
+        check_get_secret(services, journal.started)
+        runs = [journal.started, *e.facts_of(earlier, e.RunStarted)]
+        journal.redactor.add(await scope_secrets(services, runs))
+    except SkillyardError as error:
+        message = f"No files were delivered, since they may hold a secret. {error.message}"
+        raise SkillyardError(error.code, message) from None
 
 
 async def _readable_events(ledger: Ledger, run_id: str) -> list[e.Event]:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import (
     aclosing,
+    nullcontext,
     suppress,
 )
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from skillyard.bots.memory import Memory
 from skillyard.core.events import Event, RunChanged, RunStarted
 from skillyard.core.fs.faults import StorageFault
 from skillyard.core.jobs import Turn
+from skillyard.core.redaction import Redactor
 from skillyard.core.settings import Settings
 from skillyard.core.states import changed_by, started_of, state_of
 from skillyard.models.connect import is_starter, model_choice
@@ -31,6 +33,7 @@ from skillyard.storage.ledger import Ledger
 from skillyard.tools.guarded_sandboxes import GuardedSandboxes
 from skillyard.tools.packages import Packages
 from skillyard.tools.processes import Processes
+from skillyard.tools.run_secrets import RunSecrets
 from skillyard.tools.session_skills import Disclosure, SessionSkills
 from skillyard.tools.submit import Submit
 from skillyard.tools.trust import RunTrust
@@ -80,10 +83,12 @@ async def context_for(
     disclosure = Disclosure([*earlier, *journal.events])
     listed = catalog.skills if started.bot and started.bot.skills else {}
     catalog = catalog.usable([*disclosure.pinned, *listed])
-    trust = RunTrust(journal, catalog, disclosure.pinned, services.ask_trust)
+    secrets = RunSecrets(journal, services.get_secret)
+    trust = RunTrust(journal, catalog, disclosure.pinned, services.ask_trust, secrets)
     skills = SessionSkills(catalog, disclosure, trust, journal, settings.limits)
     schema = started.job.schema if isinstance(started.job, Turn) else None
     session, sandboxes = services.held.open if services.held else OpenSession(), None
+    await _redact_as_before(session, journal)
     if sandbox:
         sandboxes = await session.keep(sandbox.name, lambda: aclosing(GuardedSandboxes(sandbox)))
         sandboxes.guards = opened.workspace.guards
@@ -107,6 +112,15 @@ async def context_for(
 
 async def processes_of(session: OpenSession, session_id: str) -> Processes:
     return await session.keep(f"processes of {session_id}", lambda: aclosing(Processes()))
+
+
+async def _redact_as_before(session: OpenSession, journal: Journal) -> None:
+    """Redact what an open session's last run did: a background command may have an older value."""
+    name = f"redactor of {journal.session_id}"
+    last = await session.keep(name, lambda: nullcontext(list[Redactor]()))
+    if last:
+        journal.redactor.include(last.pop())
+    last.append(journal.redactor)
 
 
 async def reopen_journal(

@@ -194,6 +194,7 @@ def _collect(
     # A file may have got its secret in an earlier turn.
     turns = [started, *e.facts_of(events, e.RunStarted)]
     redactor = redactor_for(reduce(with_secrets_of, turns, started.settings))
+    redactor.include(journal.redactor)
     is_in_place = bool(started.workspace) and started.out_dir in (None, started.workspace)
     found = collect(workspace, started.settings.limits, redactor, own, is_in_place=is_in_place)
     found.warnings.extend(warnings if found.artifacts else [])

@@ -21,7 +21,7 @@ from skillyard.runtime.jobs.exec import execute
 from skillyard.runtime.jobs.turn import load_chosen, take_turn
 from skillyard.runtime.outage import facts_after
 from skillyard.runtime.pin_skills import bind_skills, skill_source, skills_of, with_bots_own
-from skillyard.runtime.preflight import check_and_select_sandbox
+from skillyard.runtime.preflight import check_and_select_sandbox, scope_secrets
 from skillyard.runtime.request import Admitted
 from skillyard.runtime.services import Services
 from skillyard.storage import queue
@@ -47,7 +47,7 @@ async def open_run(
     """
     ledger, is_new = services.ledger, state_of(journal.events).is_new
     started = admitted.started if admitted else changed_by(journal.started, opening)
-    pins = list[msgspec.Struct]()
+    pins, secrets = list[msgspec.Struct](), dict[str, str]()
     try:
         if admitted:
             sandbox, catalog = admitted.sandbox, admitted.catalog
@@ -61,6 +61,9 @@ async def open_run(
             )
         is_turn = isinstance(started.job, Turn)
         earlier = await ledger.history(journal.session_id, whole=is_turn, before=journal.run_id)
+        has_older_files = earlier or started.bot or started.workspace or started.settings.mounts
+        if has_older_files or not is_new:
+            secrets = await scope_secrets(services, [started, *e.facts_of(earlier, e.RunStarted)])
         if is_new:
             catalog, pins = await asyncio.to_thread(
                 bind_skills, started, catalog, earlier, ledger.blobs
@@ -76,6 +79,7 @@ async def open_run(
         await cancel_dead(services, journal.lease, before=journal.run_id)
         pins += map(e.Warned, admitted.warnings)
     await journal.append(*opening, *pins, durable=not is_new)
+    journal.redactor.add(secrets)  # only now, so that its start can be read back without them
     with _resumable(journal):
         return await context_for(services, journal, earlier, catalog, sandbox, output_type)
 

@@ -3,6 +3,8 @@
 import asyncio
 import os
 import re
+from collections.abc import Iterable
+from functools import reduce
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -23,8 +25,9 @@ from skillyard.runtime.services import Services
 from skillyard.sandbox.policy import Sandbox
 from skillyard.sandbox.proxy.hosts import check_hosts
 from skillyard.sandbox.select import check_sandbox, select_sandbox
-from skillyard.tools.environment import granted_variables
+from skillyard.tools.environment import from_environment, granted_variables
 from skillyard.tools.guarded_sandboxes import can_hide, refuse_unhidden
+from skillyard.tools.run_secrets import ask
 from skillyard.tools.trust_request import own_keys
 from skillyard.workspace.guard import exposed_paths, guards_for
 
@@ -41,10 +44,17 @@ def check_host(services: Services, started: RunStarted) -> None:
     if isinstance(started.job, WorkflowJob) and started.job.needs_judge and not services.judge:
         message = "The run was started with a judge of the host's own, which is not here."
         raise SkillyardError("tool_unavailable", message, "Resume it from a program that has it.")
+    check_get_secret(services, started)
     model, own = started.settings.model, services.model.name if services.model else None
     if _needs_model(started) and started.own_model and own != model:
         message = f"The run was started with the model {model}, an object that is not here."
         raise bad_input("model_unavailable", message, "Resume it from a program that has that.")
+
+
+def check_get_secret(services: Services, started: RunStarted) -> None:
+    if started.own_secrets and not services.get_secret:
+        message = "The run was started with a get_secret of the host's, which is not here."
+        raise SkillyardError("tool_unavailable", message, "Resume it from a program that has it.")
 
 
 async def check_and_select_sandbox(services: Services, started: RunStarted) -> Sandbox | None:
@@ -57,6 +67,8 @@ async def check_and_select_sandbox(services: Services, started: RunStarted) -> S
     if _needs_model(started) and settings.limits.cost_usd:
         await price_of(started, services.settings)
     granted_variables(settings)
+    if not services.get_secret:
+        from_environment(settings.secrets)
     for grants in (settings, *started.trusted):
         check_hosts(grants.allow_hosts)
         check_packages(grants.packages)
@@ -90,6 +102,16 @@ def _needs_model(started: RunStarted) -> bool:
 def with_secrets_of(settings: Settings, run: RunStarted) -> Settings:
     names = [name for each in (run.settings, *run.trusted) for name in each.secrets]
     return settings.with_grants(Grants(secrets=tuple(names)))
+
+
+async def scope_secrets(services: Services, runs: Iterable[RunStarted]) -> dict[str, str]:
+    """Ask `get_secret`, if there is one, for each value that these runs may have left in a file."""
+    if not services.get_secret:
+        return {}
+    settings = reduce(with_secrets_of, runs, services.settings)
+    local = (each for each in settings.mcp_servers.values() if not each.url)
+    names = [*settings.secrets, *(name for server in local for name in server.credentials)]
+    return await ask(services.get_secret, services.ledger.scope, names, settings.limits)
 
 
 def redactor_of(run: RunStarted) -> Redactor:

@@ -336,6 +336,7 @@ def of_host(services: Services, job: Job, model: str | None) -> RunStarted:
         offered=tuple(tool_names(_own_tools(services))),
         authorized=services.authorize is not None,
         own_model=services.model is not None and not model,
+        own_secrets=services.get_secret is not None,
         ephemeral=services.ephemeral,
     )
 

@@ -11,6 +11,7 @@ import msgspec
 from skillyard.core.config_file import check_address
 from skillyard.core.errors import bad_input, extra_missing
 from skillyard.core.judgement import HostJudge
+from skillyard.core.limits import Limits
 from skillyard.core.paths import data_dir
 from skillyard.core.scope import Scope
 from skillyard.core.settings import CLUSTER, Settings
@@ -23,6 +24,7 @@ from skillyard.storage.database import Database
 from skillyard.storage.ephemeral import ephemeral_folder
 from skillyard.storage.ledger import Ledger
 from skillyard.storage.sqlite import SqliteDatabase
+from skillyard.tools.run_secrets import GetSecret
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import Authorize
 from skillyard.tools.trust import AskTrust
@@ -38,11 +40,14 @@ class Services(msgspec.Struct, frozen=True):
     judge: HostJudge | None
     model: Model | None
     """A model object of the host's, in place of the one that the settings name."""
+    host_limits: Limits
+    """The limits of the Skillyard itself, before a request changed any."""
     held: HeldSession | None = None
     """The session that a chat or a toolbox keeps open between its runs."""
     streams: Streams = Streams()
     """What the command of this one `exec` reads and writes."""
     ask_trust: AskTrust | None = None
+    get_secret: GetSecret | None = None
     breakers: Breakers | None = None
     """Only a worker has them. It puts a run off during an outage, where others give up."""
     ephemeral: bool = False

@@ -1,7 +1,6 @@
 """Starts a run: at once, from the queue, or by leaving it to a worker."""
 
 import asyncio
-import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,10 +9,10 @@ import msgspec
 from skillyard.core import events as e
 from skillyard.core.aio import uncancellable
 from skillyard.core.clock import now_ms
-from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.errors import SkillyardError
 from skillyard.core.jobs import Job
-from skillyard.core.metadata import checked_metadata
 from skillyard.core.results import RunResult
+from skillyard.runtime import idempotency
 from skillyard.runtime.drive import advance, open_run
 from skillyard.runtime.pin_skills import bind_skills
 from skillyard.runtime.preflight import redactor_of
@@ -100,24 +99,22 @@ async def submit(services: Services, job: Job, options: TaskOptions, key: str | 
     if services.ephemeral:
         raise not_ephemeral("be left to a worker")
     session_id = await given_session(services, options) or new_id("ses")
-    metadata = checked_metadata(options.get("metadata"))
     ledger, run_id, queued = services.ledger, new_id("run"), e.RunQueued(background=True)
     if key is not None:
-        asked = {n: given for n, given in options.items() if n not in ("schema", "metadata")}
-        asked |= {"metadata": metadata} if metadata else {}
-        run_id, queued = f"run_{_hash(ledger.scope, key)}", e.RunQueued(True, _hash(job, asked))
-    if key is None or not await ledger.trace(run_id, 0, 1):
+        run_id = idempotency.run_id_for(ledger.scope, key)
+        queued = idempotency.queued_for(services, job, options)
+    if is_new := key is None or not await ledger.trace(run_id, 0, 1):
         if await queue.length(ledger) >= (limits := services.settings.limits).queued_runs:
             raise limits.exceeded("queued_runs", "The number of unfinished runs")
         async with ledger.blobs.in_use():
             is_here = not ledger.blobs.is_shared  # a cluster's worker has other folders
             admitted = await admit(services, session_id, run_id, job, options, inherits_out=is_here)
             started = for_a_worker(admitted.started, run_id, ledger.blobs)
-            await _enqueue(ledger, msgspec.structs.replace(admitted, started=started), queued)
+            admitted = msgspec.structs.replace(admitted, started=started)
+            is_new = await _enqueue(ledger, admitted, queued)
     info, events = await ledger.run(run_id), await ledger.events(run_id)
-    if next(e.facts_of(events, e.RunQueued)) != queued:
-        message = f"That idempotency key made {run_id}, from another request."
-        raise bad_input("idempotency_conflict", message, "Give each request a key of its own.")
+    if not is_new:
+        await idempotency.require_same(services, events, queued, options.get("files", ()))
     return summarize(run_id, info.session_id, info.status, events)
 
 
@@ -127,23 +124,18 @@ async def join(
     run_id: str,
     started: e.RunStarted,
     facts: Sequence[msgspec.Struct],
-) -> None:
-    """Store a new run in the queue, with its secrets redacted."""
+) -> bool:
+    """Store a new run in the queue, with its secrets redacted. False if its id is taken."""
     redact = redactor_of(started).fact
-    await queue.join(ledger, session_id, run_id, [*map(redact, [started, *facts])], now_ms())
+    return await queue.join(ledger, session_id, run_id, [*map(redact, [started, *facts])], now_ms())
 
 
-async def _enqueue(ledger: Ledger, admitted: Admitted, queued: e.RunQueued) -> None:
+async def _enqueue(ledger: Ledger, admitted: Admitted, queued: e.RunQueued) -> bool:
     # Its skills are pinned when it leaves the queue. This is to refuse now what would fail then.
     if (started := admitted.started).skills or started.bot:
         await asyncio.to_thread(bind_skills, started, admitted.catalog, (), ledger.blobs)
     facts = [*map(e.Warned, admitted.warnings), queued]
-    await join(ledger, admitted.session_id, admitted.run_id, started, facts)
-
-
-def _hash(*parts: object) -> str:
-    encoded = msgspec.json.encode(parts, enc_hook=str, order="sorted")
-    return hashlib.sha256(encoded).hexdigest()[:24]
+    return await join(ledger, admitted.session_id, admitted.run_id, started, facts)
 
 
 async def _check_free(ledger: Ledger, session_id: str, *statuses: str) -> None:

@@ -9,6 +9,7 @@ import io
 import os
 import select
 import threading
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import IO
@@ -17,7 +18,7 @@ import msgspec
 
 from skillyard.core.aio import call_host
 from skillyard.core.errors import NotStarted, SkillyardError
-from skillyard.core.redaction import Redactor
+from skillyard.core.redaction import RedactedStream, Redactor
 from skillyard.sandbox.policy import Live, StreamName
 
 _CHUNK_BYTES = 1 << 16
@@ -47,7 +48,9 @@ class Relay:
             "stdout": streams.stdout,
             "stderr": streams.stderr,
         }
-        self._outputs = {name: (file, redactor.stream()) for name, file in files.items() if file}
+        self._outputs = {name: file for name, file in files.items() if file}
+        # Each is made at its first output, since the command's secrets are known only by then.
+        self._redacted = defaultdict[StreamName, RedactedStream](redactor.stream)
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[Live]:
@@ -88,7 +91,7 @@ class Relay:
     async def _write(self, name: StreamName, chunk: bytes, final: bool = False) -> None:
         if name not in self._outputs:
             return
-        file, redacted = self._outputs[name]
+        file, redacted = self._outputs[name], self._redacted[name]
         try:
             if data := redacted.feed(chunk, final):
                 await call_host(_write_all, file, data)

@@ -12,7 +12,7 @@ from skillyard.core.fs.safe_dir import remove_tree
 from skillyard.core.results import ACTIVE, ENDED, Change, RunInfo, Undone
 from skillyard.runtime.cancel import cancel
 from skillyard.runtime.inputs import own_workspace
-from skillyard.runtime.preflight import redactor_for, redactor_of, with_secrets_of
+from skillyard.runtime.preflight import redactor_for, redactor_of, scope_secrets, with_secrets_of
 from skillyard.runtime.recorder import death_of, store_of
 from skillyard.runtime.services import Services
 from skillyard.workspace.folders import session_folder
@@ -39,8 +39,10 @@ async def diff(services: Services, run_id: str) -> str:
     if not (record := _required(await _so_far(store, info, events), events)):
         return ""
     # A file may have got its secret in an earlier turn.
-    turns = e.facts_of([*await ledger.history(info.session_id, whole=False), *events], e.RunStarted)
+    earlier = await ledger.history(info.session_id, whole=False)
+    turns = list(e.facts_of([*earlier, *events], e.RunStarted))
     redactor = redactor_for(reduce(with_secrets_of, turns, services.settings))
+    redactor.add(await scope_secrets(services, turns))
     with writing_to(store.contents.copies):
         await store.contents.extract(record.old_ids())
     return await interruptible(patch, record, store.contents, redactor, services.settings.limits)

@@ -28,7 +28,7 @@ from skillyard.sandbox.policy import Live, Outcome, Policy, Stream, StreamName
 from skillyard.sandbox.readable import with_hidden_folders
 from skillyard.storage.journal import Facts, Journal, begin_effect
 from skillyard.tools import reports, sandbox_notes
-from skillyard.tools.environment import exposed_to, policy_for
+from skillyard.tools.environment import exposed_to, policy_for, with_secrets
 from skillyard.tools.function import ToolSet
 from skillyard.tools.git import Git
 from skillyard.tools.guarded_sandboxes import GuardedSandboxes
@@ -150,11 +150,13 @@ class Commands:
                     set_aside_unfinished_profile(workspace.home)
                 if not self._sandbox_reported:
                     await self._report_sandbox()
-                settings = await self.lock.skills.trust.settings_for(skill)
+                trust = self.lock.skills.trust
+                settings = await trust.settings_for(skill)
                 supply = await self.packages.provide(argv, skill, workspace)
                 policy = policy_for(
                     workspace, skill, settings, seconds, supply.provision, variables
                 )
+                policy = with_secrets(policy, await trust.secrets.for_command(settings.secrets))
                 policy = with_hidden_folders(policy, self._exposed)
                 hidden = workspace.guard.hidden
                 policy, warnings = await asyncio.to_thread(self._git.give, policy, hidden)

@@ -50,15 +50,25 @@ def check_variables(grants: Grants) -> None:
 
 
 def granted_variables(grants: Grants) -> dict[str, str]:
-    """Return the granted variables. A bare `NAME` or a secret takes its value from our own."""
+    """Return the granted variables that are no secrets. A bare `NAME` has our own value."""
     check_variables(grants)
     variables = {}
-    for item in (*grants.env, *grants.secrets):
-        name, has_value, value = item.partition("=")
-        if not has_value and name not in os.environ:
-            raise bad_input("env_not_found", f"The variable {name} is not set.", "Export it first.")
-        variables[name] = value if has_value else os.environ[name]
+    for name, has_value, value in (item.partition("=") for item in grants.env):
+        if name not in grants.secrets:
+            variables |= {name: value} if has_value else from_environment([name])
     return variables
+
+
+def from_environment(names: Iterable[str]) -> dict[str, str]:
+    try:
+        return {name: os.environ[name] for name in names}
+    except KeyError as error:
+        message = f"The variable {error.args[0]} is not set."
+        raise bad_input("env_not_found", message, "Export it first.") from None
+
+
+def with_secrets(policy: Policy, values: Mapping[str, str]) -> Policy:
+    return replace(policy, environment=joined(policy.environment, values))
 
 
 def policy_for(
@@ -81,7 +91,7 @@ def base_policy(
     provision: Provision,
     variables: Mapping[str, str],
 ) -> Policy:
-    """Build a policy that has no mounts or guards yet."""
+    """Build a policy that has no mounts, guards or values of secrets yet."""
     programs = host_programs()
     for name in ("python", "python3"):
         _link(workspace.bin / name, programs.python)

@@ -34,6 +34,7 @@ _FOR_THE_USER = frozenset(
         "install_failed",
         "sandbox_failed",
         "env_not_found",
+        "secret_unavailable",
         "limit",
     }
 )

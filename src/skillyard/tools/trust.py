@@ -26,6 +26,7 @@ from skillyard.skills.catalog import Catalog
 from skillyard.skills.skill_bundle import PackedEntry
 from skillyard.skills.snapshot import hash_files
 from skillyard.storage.journal import Journal
+from skillyard.tools.run_secrets import RunSecrets
 from skillyard.tools.trust_request import (
     TrustRequest,
     add_command,
@@ -64,7 +65,9 @@ class RunTrust:
         catalog: Catalog,
         pinned: Mapping[str, SkillPinned],
         ask: AskTrust | None,
+        secrets: RunSecrets,
     ) -> None:
+        self.secrets = secrets
         self._journal, self._catalog, self._pinned, self._ask = journal, catalog, pinned, ask
         self._settings = journal.started.settings
         self._answers: dict[str, list[Trust]] = {}
@@ -74,9 +77,8 @@ class RunTrust:
         """Return the settings for a skill's commands. A variable that is not set is left out."""
         settings = self._settings
         for given in await self._answers_for(skill) if skill else ():
-            unset = [
-                n for n in (*given.secrets, *given.env) if "=" not in n and n not in os.environ
-            ]
+            ours = given.env if self.secrets.get_secret else (*given.secrets, *given.env)
+            unset = [name for name in ours if "=" not in name and name not in os.environ]
             if unset:
                 await self._journal.warn(
                     f"The skill '{skill}' is trusted with {some_of(unset)}, which is not set."

@@ -34,7 +34,7 @@ from skillyard.skills.catalog import scan
 from skillyard.skills.snapshot import hash_files
 from skillyard.storage.sqlite import SqliteDatabase
 from skillyard.storage.sqlite_file import network_warning
-from skillyard.tools.environment import granted_variables, standing_enforcement
+from skillyard.tools.environment import from_environment, granted_variables, standing_enforcement
 
 
 class DoctorReport(msgspec.Struct, frozen=True):
@@ -115,7 +115,10 @@ def _machine(settings: Settings) -> Iterator[Check]:
 
 def _grants(settings: Settings) -> Iterator[Check]:
     """Check the grants as a run does, but leave unset variables to `unset_variables`."""
-    checks: list[Callable[[], object]] = [partial(granted_variables, settings)]
+    checks: list[Callable[[], object]] = [
+        partial(granted_variables, settings),
+        partial(from_environment, settings.secrets),
+    ]
     for grants in (settings, *trust.read().skills):
         checks += partial(check_hosts, grants.allow_hosts), partial(check_packages, grants.packages)
     for check in checks:

@@ -59,7 +59,6 @@ async def execute(run: RunContext, job: Exec) -> str:
         argv, variables = _workflow_script(run, skill, job)
 
     streams = run.services.streams
-    await run.skills.trust.settings_for(name)  # a relay redacts only the secrets known by now
     relay = Relay(streams, run.journal.redactor)
 
     async def act() -> tuple[CommandResult, Facts]:

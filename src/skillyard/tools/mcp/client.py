@@ -1,6 +1,5 @@
 """One use of a server by a run: connects with the server's own rights, then lists or calls."""
 
-import os
 import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -124,16 +123,16 @@ class ServerClient(msgspec.Struct, frozen=True):
 
     async def _tools(self, wanted: str | None) -> tuple[Connection, dict[str, Tool]]:
         server, journal, launcher = self.server, self.context.journal, self._launcher()
+        values = await self.lock.skills.trust.secrets.for_server(server)
 
         async def connect() -> Connection:
             link = Link(self.context.settings.limits)
             if server.url:
                 guard = Guard(server.allow_hosts) if server.skill else None
-                transport = remote(server.expanded(os.environ), journal.scope, guard, link)
+                transport = remote(server.expanded(values), journal.scope, guard, link)
                 return Connection(server, transport, link)
-            return Connection(server, local(await launcher.prepare(), link), link)
+            return Connection(server, local(await launcher.prepare(values), link), link)
 
-        values = [os.environ.get(name) for name in server.variables]
         terms = (server, values, None if server.url else launcher.terms())
         connection = await self.connections.get(server.name, terms, connect)
         with self._hiding_token(connection):

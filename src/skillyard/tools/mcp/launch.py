@@ -1,7 +1,6 @@
 """Starts a local server in a sandbox of its own, with its packages and only what it is given."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
 from pathlib import Path
@@ -59,8 +58,8 @@ class Launcher(msgspec.Struct, frozen=True):
         guard = self.lock.workspace.guard
         return [identity(guard.root / path) for path in (*guard.hidden, *guard.read_only)]
 
-    async def prepare(self) -> Run:
-        """Install its packages, while the workspace is locked."""
+    async def prepare(self, values: dict[str, str]) -> Run:
+        """Install its packages, while the workspace is locked. `values` fill in its variables."""
         server, workspace = self.server, self.lock.workspace
         own = workspace.folder / "mcp" / server.name  # which no command can reach
         for part in ("home", "tmp", "modules"):
@@ -71,7 +70,7 @@ class Launcher(msgspec.Struct, frozen=True):
             folders |= workspace.skills.variables(server.skill)
             folders |= dict.fromkeys(DATA_VARIABLES, own / "home")
         variables = {name: str(folder) for name, folder in folders.items()}
-        server = server.expanded(os.environ | variables)
+        server = server.expanded(values | variables)
         writable = [*workspace.writable, *(guard.root for guard in workspace.guards)]
         base = folders.get("PLUGIN_ROOT") or Path(self.journal.started.project)
         start = start_of(server, base, writable)
