@@ -34,15 +34,16 @@ def host(made):
     return lambda **settings: open_yard(tools=[send], allow_code=True, **settings)
 
 
-def test_a_call_gives_what_a_tool_step_would_and_is_recorded_and_counted(host, made):
+@pytest.mark.parametrize("read", ["fs.readFileSync('a.txt', 'utf8')", "printed.slice(0, 2)"])
+def test_a_call_gives_what_a_tool_step_would_and_is_recorded_and_counted(host, made, read):
     code = """
         console.log("noise");
         const sent = await Promise.all(["a", "b"].map((to) => tools.send({ to })));
         await tools.write_file({ path: "a.txt", text: "H" });
-        await tools.bash({ command: "printf i >> a.txt" });
+        const printed = await tools.bash({ command: "printf i >> a.txt; cat a.txt" });
         const value = [2n ** 70n, "é\\n\\u2028".repeat(50000)], back = await tools.echo({ value });
-        return [sent, require("fs").readFileSync("a.txt", "utf8"), back[0], back[1] === value[1]];
-    """
+        return [sent, READ, back[0], back[1] === value[1]];
+    """.replace("READ", read)
     events = []
     with host(allow_shell=True) as yard:
         result = yard.workflows.run(executor(code), on_event=events.append)
@@ -100,6 +101,14 @@ def test_code_that_acts_by_itself_too_starts_again_only_if_a_person_says_so(host
         [request] = yard.runs.approve(waiting.run_id).waiting
         assert (request.reason, request.tool) == ("outcome_unknown", "executor")
         assert (yard.runs.resolve(waiting.run_id, "retry").output, len(made)) == (1, 1)
+
+
+def test_code_that_starts_again_unasked_cannot_act_by_itself(host, made):
+    code = f"this['f' + 's'].appendFileSync('log', 'x'); {ASKS}"
+    with host(ask=["echo"]) as yard:
+        result = yard.workflows.run(executor(code))
+    assert (result.status, result.artifacts, made) == ("failed", [], [])
+    assert "open 'log'" in result.error.message
 
 
 def test_a_call_under_way_at_the_deadline_is_unknown(host, made):

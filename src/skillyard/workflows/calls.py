@@ -128,11 +128,12 @@ async def _pause(seconds: float, following: Frame) -> None:
 async def _action(node: d.Call, state: State, frame: Frame) -> Action:
     if node.via == "tool":
         return tool_action(str(node.tool), frame.fill(node.args, state), node.deadline_s, frame)
-    if (commands := frame.context.commands) is None:
+    commands, sandbox = frame.context.commands, frame.context.code
+    if commands is None or sandbox is None:
         raise SkillyardError("commands_disabled", "The settings allow no commands.", code.ALLOW_FIX)
     skill = await frame.context.load_skill(node.skill) if node.skill else None
     if node.via == "executor":
-        return executor.action(node, frame.fill(node.input, state), commands, skill)
+        return executor.action(node, frame.fill(node.input, state), commands, sandbox, skill)
     variables = {name: frame.fill_text(value, state) for name, value in node.env.items()}
     return _shell(node, variables, commands, skill)
 

@@ -1,22 +1,28 @@
-"""Runs the code of `code` steps, with no workspace, network or secret."""
+"""Runs `code` steps, and executors that use only `tools`, with no workspace, network or secret."""
 
 import os
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from skillyard.core.events import ValueResult
+from msgspec.structs import replace
+
+from skillyard.core.events import CommandResult, ValueResult
 from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.limits import Limits
+from skillyard.core.redaction import Redactor
 from skillyard.sandbox.mounts import tmp_placeholders
-from skillyard.sandbox.policy import Policy, Sandbox
+from skillyard.sandbox.policy import Live, Policy, Sandbox
 from skillyard.sandbox.pool import Sandboxes
 from skillyard.sandbox.readable import exposed_folders, host_programs, with_hidden_folders
+from skillyard.storage.journal import Facts
 from skillyard.workflows.runners import exchange, packed
 from skillyard.workflows.state import State, Steps, replaced, value_at
+
+RunCommand = Callable[[list[str], Live], Awaitable[tuple[CommandResult, Facts]]]
 
 
 class Ran(NamedTuple):
@@ -58,6 +64,25 @@ class CodeSandbox:
                 else:
                     result = files.result(limits)
                 return Ran(result, [rest, *map(self._stored.get, set(files.files_read(limits)))])
+
+    @asynccontextmanager
+    async def for_executor(
+        self, seconds: float, redactor: Redactor
+    ) -> AsyncIterator[tuple[SafeDir, RunCommand]]:
+        """Yield a folder for an executor's input and result, and what runs it.
+
+        It starts in a read-only folder, so that a file meant for the workspace is not lost unseen.
+        """
+        async with self._borrowed() as (sandboxes, policy, _):
+            policy = replace(policy, cwd=self._root / "state", timeout_s=seconds)
+
+            async def run(argv: list[str], live: Live) -> tuple[CommandResult, Facts]:
+                outcome = await sandboxes.run(argv, policy, live)
+                said, limit = redactor.text(outcome.stderr.last_text()), outcome.limit
+                notes = (str(self._limits.exceeded(limit, "It")),) if limit else ()
+                return CommandResult(outcome.exit_code, "", said, limit, notes), ()
+
+            yield SafeDir(policy.tmp), run
 
     async def aclose(self) -> None:
         await self._stack.aclose()

@@ -2,26 +2,31 @@
 
 It asks on its standard output, and is answered on its input. No file is used, since any command in
 the workspace could write to one. For the same reason the first answer is the code itself.
+
+After a wait or a crash the code starts again. That is safe only in the sandbox of `code` steps,
+where it can act through nothing but `tools`, whose calls are recorded. One that has the workspace
+is never repeated unless a person says so.
 """
 
 import asyncio
 import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
-from functools import partial
 from itertools import count
 from typing import Any
 
 import msgspec
 
 from skillyard.core.errors import Failure, RunStopped, SkillyardError
-from skillyard.core.events import ValueResult
+from skillyard.core.events import CommandResult, ValueResult
+from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.json_text import load_json
 from skillyard.core.limits import Limits
 from skillyard.core.messages import ToolCall
 from skillyard.sandbox.policy import Live, StreamName
+from skillyard.storage.journal import Facts
 from skillyard.tools.commands import Commands
 from skillyard.tools.tool import CallContext, Traits
 from skillyard.workflows import document as d
@@ -35,14 +40,15 @@ from skillyard.workflows.attempts import (
     key_env,
     tool_action,
 )
+from skillyard.workflows.code_sandbox import CodeSandbox, RunCommand
 from skillyard.workflows.context import Frame
 from skillyard.workflows.outcomes import CUT_SHORT, DEADLINE
 from skillyard.workflows.runners import exchange, packed
 from skillyard.workflows.state import as_text
 
 _TOOLS = re.compile(r"(?<![\w.])tools\b|\.\.\.tools\b")
-# The names that reach files, programs or the network, in a script that `node -e` runs.
-_ACTS = re.compile(
+# Code with none of these names is given no workspace. If it finds another way to act, that fails.
+_NEEDS_WORKSPACE = re.compile(
     r"(?<![^.]\.)\b(require|import|module|process|global|globalThis|eval|Function|fetch|WebSocket"
     r"|fs|child_process|cluster|worker_threads|https?|http2|net|tls|dgram)\b(?!:)"
 )
@@ -55,36 +61,45 @@ class _Request(msgspec.Struct, frozen=True):
     args: Any = None
 
 
-def action(node: d.Call, given: Any, commands: Commands, skill: str | None) -> Action:
+def action(
+    node: d.Call, given: Any, commands: Commands, sandbox: CodeSandbox, skill: str | None
+) -> Action:
     source, limits = str(node.code), commands.limits
     seconds, has_tools = command_seconds(node, limits), bool(_TOOLS.search(source))
+    is_confined = has_tools and not _NEEDS_WORKSPACE.search(source)
 
     async def perform(context: CallContext, frame: Frame) -> Attempt:
+        async def in_workspace(argv: list[str], live: Live) -> tuple[CommandResult, Facts]:
+            shown: list[StreamName] = ["stderr"] if has_tools else ["stdout", "stderr"]
+            return await commands.run(argv, skill, seconds, key_env(context), live, shown)
+
+        if not is_confined:
+            return await run_in(commands.workspace.tmp, in_workspace, context, frame)
+        async with sandbox.for_executor(seconds, context.journal.redactor) as (folder, confined):
+            return await run_in(folder, confined, context, frame)
+
+    async def run_in(
+        folder: SafeDir, run: RunCommand, context: CallContext, frame: Frame
+    ) -> Attempt:
         numbers = count(1)
 
         async def call_tool(request: _Request) -> Any:
             number, left = next(numbers), min(seconds, seconds - request.seconds)
-            with commands.lock.lent():
+            with nullcontext() if is_confined else commands.lock.lent():
                 key = f"{context.key}/tools/{number}"
                 return await _call_tool(request, left, key, frame.at("tools", number))
 
-        written = None if has_tools else source
-        with exchange(commands.workspace.tmp, "javascript", written, given) as files:
-            run = partial(commands.run, files.argv, skill, seconds, key_env(context))
-            if not has_tools:
-                result, facts = await run()
-            else:
-                try:
-                    async with _answering(source, files.argv[-1], call_tool, limits) as live:
-                        result, facts = await run(live, announced=["stderr"])
-                except _Stopped as stopped:
-                    return stopped.result, ()
+        with exchange(folder, "javascript", None if has_tools else source, given) as files:
+            answering = _answering(source, files.argv[-1], call_tool, limits)
+            try:
+                async with answering if has_tools else nullcontext(Live()) as live:
+                    result, facts = await run(files.argv, live)
+            except _Stopped as stopped:
+                return stopped.result, ()
             return command_failure(result, node, limits) or files.result(limits), facts
 
     call = ToolCall("step", "executor", as_text({"code": source, "input": given}))
-    # Code that acts only through `tools` can start again: each of its calls is recorded.
-    traits = Traits(begins_itself=True, repeatable=has_tools and not _ACTS.search(source))
-    return Action(call, perform, traits)
+    return Action(call, perform, Traits(repeatable=is_confined, begins_itself=not is_confined))
 
 
 @dataclass
