@@ -32,6 +32,7 @@ SCHEMAS = {
     "Either": {"anyOf": [{"$ref": "#/definitions/Job"}, {"$ref": "#/definitions/Reply"}]},
     "Tree": {"properties": {"kids": {"items": {"$ref": "#/definitions/Tree"}}}},
     "Order": {"properties": {"start_date": {}, "line1": {}, "id": {}}},
+    "Closed": {"properties": {"id": {}}, "additionalProperties": False},
     "Counts": {"properties": {}, "additionalProperties": {"type": "integer"}},
     "In": {"properties": {"urgent": {"type": "boolean"}, "notes": {"type": "array"}}},
 }
@@ -76,7 +77,8 @@ def polls(until, fail_when=None):
 
 def checked(*steps, **more):
     source = Source(flow(*steps, schemas=SCHEMAS, **more))
-    return check(source, HOST) or check_input(source, GIVEN, HOST.limits)
+    found = check(source, HOST)
+    return found or found.joined(check_input(source, GIVEN, HOST.limits))
 
 
 def summary(*steps, **more):
@@ -116,20 +118,15 @@ def test_what_is_known_is_kept_past_each_kind_of_node(between):
         ([loop(reads("acted"), ACT)], "0/body/steps/0/args/value"),
         ([loop(RATE, until=when("field_true", "rating.done"))], "0/until/path"),
         ([loop(ACT, until=when("field_true", "done"))], "0/until/path"),
-        ([RATE, python("lambda s: {'a': 1}"), gate("rating.urgnt")], "2/when/path"),
         ([RATE, route(gate("rating.urgnt"))], "1/branches/a/body/when/path"),
-        ([ACT, route(ACT, valuePath="ticket.knid", otherwise="a")], "1/valuePath"),
         ([RATE, gate("rating$answers.confidence.urgnt", "lt", n=0.5)], "1/when/path"),
         ([RATE, escalate({"predicate": "not", "of": when("field_true", "x")})], "1/when/of/path"),
         ([JOBS, reads("jobs.all.0.owner")], "1/args/value"),
         ([JOBS, reads("jobs$verify")], "1/args/value"),
         ([JOBS, escalate(QUOTES | {"field": "quote"})], "1/when/field"),
         ([JOBS, escalate(QUOTES | {"pages": ["jobs.pages"]})], "1/when/pages/0"),
-        ([put("job", 1, out="Job"), reads("job.stauts")], "1/args/value"),
-        ([put("x", 1, out="Order"), reads("x.startDate")], "1/args/value"),
+        ([put("x", 1, out="Closed"), reads("x.owner")], "1/args/value"),
         ([shell("true"), reads("ran.output")], "1/args/value"),
-        ([polls(DONE | {"path": "stauts"})], "0/poll/until/path"),
-        ([polls(DONE, DONE | {"path": "stauts"})], "0/poll/fail_when/path"),
         ([child(reads("b"), input={"a": 1})], "0/workflow/root/steps/0/args/value"),
         ([child(RATE, input={}, path="rating"), gate("inner.urgnt")], "1/when/path"),
     ],
@@ -147,6 +144,7 @@ def test_the_output_path_needs_a_producer():
     [
         [python("lambda s: {'a': 1}"), gate("anything")],
         [RATE, python("lambda s: {'rating': {'more': True}}"), gate("rating.more")],
+        [RATE, python("lambda s: s['patch']"), gate("rating.more"), gate("rating", "gte", n=1)],
         [python("lambda s: 1", "one"), gate("one.anything")],
         [route(ACT, reads("order"))],
         [route(ACT, chain()), reads("acted")],
@@ -173,6 +171,26 @@ def test_the_output_path_needs_a_producer():
 )
 def test_what_may_work_is_not_refused(steps):
     assert summary(*steps) == []
+
+
+@pytest.mark.parametrize(
+    ("steps", "place", "meant"),
+    [
+        ([loop(ACT, until=when("empty", "ntoes"))], "0/until/path", "notes"),
+        ([RATE, python("lambda s: {'a': 1}"), gate("rating.urgnt")], "2/when/path", "urgent"),
+        ([ACT, route(ACT, valuePath="ticket.knid", otherwise="a")], "1/valuePath", "kind"),
+        ([put("job", 1, out="Job"), reads("job.stauts")], "1/args/value", "status"),
+        ([put("x", 1, out="Order"), reads("x.startDate")], "1/args/value", "start_date"),
+        ([polls(DONE | {"path": "stauts"})], "0/poll/until/path", "status"),
+        ([polls(DONE, DONE | {"path": "stauts"})], "0/poll/fail_when/path", "status"),
+        ([polls(DONE, DONE | {"value": "faild"})], "0/poll/fail_when/value", "failed"),
+    ],
+)
+def test_a_near_miss_that_may_work_is_a_warning(steps, place, meant):
+    found = checked(*steps)
+    [warning] = found.warnings
+    assert found == [] and warning.startswith(f"/root/steps/{place}: ")
+    assert f"Did you mean '{meant}'?" in warning
 
 
 def test_an_optional_input_may_be_tested_but_not_read_when_it_is_absent():
@@ -208,19 +226,10 @@ def test_a_condition_that_cannot_hold_is_refused(condition, field, said):
 
 def test_until_and_poll_must_be_able_to_hold():
     slip = when("field_equals", "status", value="faild")
-    assert summary(loop(GRADE, until=when("field_true", "grade.tier")), polls(slip, slip)) == [
+    assert summary(loop(GRADE, until=when("field_true", "grade.tier")), polls(slip)) == [
         ("invalid_value", "0/until/path"),
         ("invalid_value", "1/poll/until/value"),
-        ("invalid_value", "1/poll/fail_when/value"),
     ]
-
-
-def test_a_likely_slip_in_a_path_that_may_be_absent_is_a_warning():
-    found = checked(loop(ACT, until=when("empty", "ntoes")))
-    assert (found, found.warnings) == (
-        [],
-        ["/root/steps/0/until/path: Nothing gives 'ntoes'. Did you mean 'notes'?"],
-    )
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,9 @@ from skillyard.workflows.state import as_text
 
 
 def check_condition(
-    predicate: d.Mechanical, place: Place, known: Known, found: Findings, *, slips_only: bool
+    predicate: d.Mechanical, place: Place, known: Known, found: Findings, *, is_loose: bool
 ) -> None:
-    """With `slips_only`, the value may be other than `known`, so only a misspelling is refused."""
+    """If it `is_loose`, the value may be other than `known`, so a near miss only gets a warning."""
 
     def refuse(field: str, why: str, fix: str) -> None:
         found.add((*place, field), "invalid_value", f"This condition cannot hold: {why}.", fix)
@@ -24,7 +24,7 @@ def check_condition(
     match predicate:
         case d.In(values=[]):
             refuse("values", "'values' is empty", "List the values to look for.")
-        case _ if types and types.isdisjoint(wanted) and not slips_only:
+        case _ if types and types.isdisjoint(wanted) and not is_loose:
             is_text = "string" in types and isinstance(predicate, d.FieldEquals | d.In)
             why = f"'{path}' is of type {' or '.join(sorted(types))}, not {' or '.join(wanted)}"
             refuse("path", why, "Put the value in quotes." if is_text else "Test another path.")
@@ -32,12 +32,14 @@ def check_condition(
             field = "values" if isinstance(predicate, d.In) else "value"
             listed = [as_text(value) for value in known.values]
             for value in _never_met(predicate, known.values):
-                if not slips_only or is_slip(value, listed):
-                    fix = did_you_mean(value, listed) + one_of(listed)
+                fix = did_you_mean(value, listed) + one_of(listed)
+                if not is_loose:
                     refuse(field, f"'{path}' is never {value}", fix)
-        case d.Gte(n=n) if n > most and not slips_only:
+                elif is_slip(value, listed):
+                    found.warn((*place, field), f"No schema lists {value} for '{path}'. {fix}")
+        case d.Gte(n=n) if n > most and not is_loose:
             refuse("n", f"'{path}' is at most {most}", "Lower 'n'.")
-        case d.Lt(n=n) if n <= least and not slips_only:
+        case d.Lt(n=n) if n <= least and not is_loose:
             refuse("n", f"'{path}' is at least {least}", "Raise 'n'.")
 
 

@@ -51,8 +51,7 @@ class _Schema(NamedTuple):
             return ANYTHING
         if (others := self.part.get("additionalProperties")) is not None:
             return self._of(others) if others else NOTHING if others is False else ANYTHING
-        is_closed = self.is_exact and "properties" in self.part
-        return NOTHING if is_closed or is_slip(step, self.names) else ANYTHING
+        return NOTHING if self.is_exact and "properties" in self.part else ANYTHING
 
     def _of(self, part: Any) -> "Known":
         return Known(_options(part, self.root, self.is_exact))

@@ -8,7 +8,7 @@ from skillyard.workflows.state import steps_of
 
 
 class End(NamedTuple):
-    """Where a path leads. If that is nowhere, `step` is the one that is not among `names`."""
+    """Where a path leads. `step` is the one, if any, that is not among the known `names`."""
 
     known: Known
     step: str = ""
@@ -17,7 +17,7 @@ class End(NamedTuple):
 
     @property
     def is_slip(self) -> bool:
-        return not self.known and is_slip(self.step, self.names)
+        return is_slip(self.step, self.names)
 
 
 class KnownState(NamedTuple):
@@ -39,17 +39,20 @@ class KnownState(NamedTuple):
         known = self.rest
         if self.keys and not steps:
             known = record({key: self.at(key) for key in names}, bool(self.rest.at("")))
+        unlisted = End(ANYTHING)
         for depth, step in enumerate(steps):
+            beside = known.names if depth else names
             if not (inner := known.at(step) if depth else self.at(step)):
-                return End(NOTHING, step, known.names if depth else names, depth)
+                return End(NOTHING, step, beside, depth)
+            if known.names and step not in beside:
+                unlisted = End(ANYTHING, step, beside, depth)
             known = inner
-        return End(known)
+        return unlisted._replace(known=known)
 
-    def after_code(self, source: str) -> "KnownState":
-        """Code without `as` may add any key, and replace those that it names."""
-        keys = {key: self.at(key) for key in [*self.keys, *self.rest.names]}
-        named = {key: known | ANYTHING for key, known in keys.items() if key in source}
-        return KnownState(keys | named, ANYTHING)
+    def after_code(self) -> "KnownState":
+        """Code without `as` may add any key, and replace any."""
+        names = [*self.keys, *self.rest.names]
+        return KnownState({key: self.at(key) | ANYTHING for key in names}, ANYTHING)
 
 
 def either(*states: KnownState) -> KnownState:

@@ -15,7 +15,7 @@ from skillyard.workflows import graph
 from skillyard.workflows.checking.conditions import check_condition
 from skillyard.workflows.checking.findings import Findings, one_of
 from skillyard.workflows.checking.known import ANYTHING, NOTHING, Known, record
-from skillyard.workflows.checking.known_state import KnownState, either
+from skillyard.workflows.checking.known_state import End, KnownState, either
 from skillyard.workflows.checking.results import SchemaOf, key_of, results_of
 from skillyard.workflows.loading import Source
 from skillyard.workflows.schemas import Schemas
@@ -96,7 +96,7 @@ class _Flow:
             inner = self._read(node.items_path, (*place, "itemsPath"), state).item
         match node:
             case d.Code(as_=None):
-                return state.after_code(f"{node.label} {node.code}")
+                return state.after_code()
             case d.Escalate():
                 return self._test(node, node.when, (*place, "when"), state)
             case d.Loop():
@@ -150,7 +150,7 @@ class _Flow:
     ) -> KnownState:
         if node.value_path:
             may_lack = self._is_real and node.otherwise is not None
-            self._read(node.value_path, (*place, "valuePath"), state, slips_only=may_lack)
+            self._read(node.value_path, (*place, "valuePath"), state, may_lack)
         self._has_acted |= node.value_path is None
         state = state._replace(later=frozenset()) | results_of(node, ANYTHING, schema_of)
         ends = [self._perhaps(x, place + at, state, schema_of) for at, x in graph.children(node)]
@@ -199,11 +199,9 @@ class _Flow:
         if end.known.is_declared and not self._is_real:
             self.declared.add(id(node))
         if isinstance(test, d.Empty | d.NoNewItems | d.FieldType):
-            if end.is_slip and not self._is_quiet:
-                guess = did_you_mean(end.step, end.names).strip()
-                self._found.warn((*place, field), f"Nothing gives '{path}'. {guess}")
+            self._warn_of_slip(path, (*place, field), end)
         elif not (self._is_real and id(node) in self.declared):
-            self._read(path, (*place, field), any_round, slips_only=is_loose)
+            self._read(path, (*place, field), any_round, is_loose)
         if isinstance(test, d.QuoteMissing):
             for index, pages in enumerate(test.pages if not self._is_real else ()):
                 self._read(pages, (*place, "pages", index), any_round)
@@ -212,18 +210,19 @@ class _Flow:
                 is_one_kind = end.known.types in ({"array"}, {"object"})
                 self._read(test.field, (*place, "field"), KnownState({}, records), not is_one_kind)
         if not (self._is_real or self._is_quiet):
-            check_condition(test, place, end.known or ANYTHING, self._found, slips_only=is_loose)
+            check_condition(test, place, end.known or ANYTHING, self._found, is_loose=is_loose)
         if self._is_real and not end.known:  # a person may stop the run here, for that reason
             return state | {steps_of(path)[0]: ANYTHING} if steps_of(path) else state
         return state
 
-    def _read(self, path: str, place: Place, state: KnownState, slips_only: bool = False) -> Known:
-        """Return what is at a path. It is a problem if there is surely nothing."""
+    def _read(self, path: str, place: Place, state: KnownState, may_lack: bool = False) -> Known:
+        """Return what is at a path. Surely nothing is a problem, unless the step `may_lack` it."""
         end = state.follow(path)
         if not state.later.isdisjoint(steps_of(path, state.keys)[:1]):
             message = f"'{path}' is only written later, so the loop's first round lacks it."
             fix = f"Write it before the loop. In a placeholder, {{{path}?}} allows that."
-        elif end.known or (slips_only and not end.is_slip):
+        elif end.known or may_lack:
+            self._warn_of_slip(path, place, end)
             return end.known or ANYTHING
         elif self._is_real and end.depth and not self._has_acted:
             return ANYTHING  # the step itself fails before any effect, with the exact reason
@@ -236,6 +235,11 @@ class _Flow:
         if not self._is_quiet:
             self._found.add(place, "no_producer", message, fix.strip())
         return ANYTHING
+
+    def _warn_of_slip(self, path: str, place: Place, end: End) -> None:
+        if end.is_slip and not self._is_quiet:
+            guess = did_you_mean(end.step, end.names).strip()
+            self._found.warn(place, f"Nothing is known to give '{path}'. {guess}".strip())
 
 
 def _reads(node: d.Node) -> Iterator[tuple[Place, str]]:
