@@ -1,11 +1,13 @@
 """A model as a judge, over each protocol."""
 
+import asyncio
 import math
 
 import pytest
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.judgement import Question
+from skillyard.core.messages import AssistantMessage, Usage
 from skillyard.workflows.judges import ask_model
 from skillyard.workflows.questions import confidence_of, value_of
 from tests.models.asking import with_model
@@ -58,6 +60,24 @@ def test_an_unlikely_yes_is_no_and_an_unclear_answer_is_asked_again(
     answer = ask(server, [question]).answers[question.id]
     assert (value_of(question, answer), confidence_of(question, answer)) == (value, confidence)
     assert len(server.requests) == len(replies)
+
+
+def test_a_judge_that_is_cut_off_still_pays_for_its_first_reply():
+    wasted = []
+
+    class Slow:
+        async def respond(self, request, on_text):
+            if "last reply" in request.messages[0].text:
+                asyncio.current_task().cancel()
+                await asyncio.Event().wait()
+            return AssistantMessage("Hmm.", usage=Usage(10, 5))
+
+    async def on_waste(usage):
+        wasted.append(usage)
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(ask_model(Slow(), "a note", [URGENT], on_waste))
+    assert [each.input_tokens for each in wasted] == [10]
 
 
 def test_a_clear_answer_stands_while_another_is_asked_again(server):

@@ -7,7 +7,7 @@ import pytest
 from skillyard import testing
 from skillyard.testing import ScriptedModel
 from skillyard.workflows.document import Retry, RetryClass
-from tests.support.model_server import call
+from tests.support.model_server import call, judged
 from tests.workflows.building import (
     agent,
     escalate,
@@ -93,6 +93,18 @@ def test_a_steps_budget_counts_what_it_spent_before_a_resume(rig):
         "cost_usd",
         1,
     )
+
+
+@pytest.mark.parametrize("ask", [[], ["list_files"]])
+def test_a_steps_budget_counts_its_verify_also_after_a_resume(rig, ask):
+    step = agent(budget_usd=2.5, verify={"out": "Rating"})
+    each = node("map", "all", itemsPath="one", onItemFailure="collect", body=step)
+    rig.server.script(call("submit", value={"text": "Hi"}), judged(urgent=False), LOOK, LOOK)
+    with rig.yard(prices=A_DOLLAR_A_CALL, ask=ask) as yard:
+        result = yard.workflows.run(flow(each), {"one": [1]})
+        result = yard.runs.approve(result.run_id) if ask else result
+    assert result.usage.cost_usd == 3
+    assert "budget_usd" in result.output["all$failed"][0]["message"]
 
 
 def test_a_budget_with_no_price_fails_before_any_call():

@@ -66,7 +66,7 @@ async def _review(
     asked = [q for q in questions if not (q.id in fields and is_blank(fields[q.id]))]
     answers = {}
     if asked or frame.context.journal.has_begun(inner.path):
-        answers = await ask_judge(seen, asked, inner, has_slot=True)
+        answers = await ask_judge(seen, asked, inner, for_step=frame.path)
     questions = [q for q in questions if q.id in answers]  # a resumed run keeps its verdicts
     failed = {
         q.id: q.text

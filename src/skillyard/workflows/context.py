@@ -43,7 +43,8 @@ class Agents(Protocol):
 
     async def agent(self, step: AgentStep) -> Any: ...
 
-    async def judge(self, state: Any, questions: Sequence[Question]) -> Judgement: ...
+    async def judge(self, state: Any, questions: Sequence[Question], step: str | None) -> Judgement:
+        """`step` is the path of the agent step that is being verified, and which pays."""
 
 
 class WorkflowContext(msgspec.Struct, frozen=True, kw_only=True):

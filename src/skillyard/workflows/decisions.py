@@ -44,9 +44,12 @@ async def ask_judge(
     frame: Frame,
     timeout_ms: int | None = None,
     *,
-    has_slot: bool = False,
+    for_step: str | None = None,
 ) -> _Answers:
-    """Ask the judge about `seen`, with secrets redacted, as the effect at the frame's path."""
+    """Ask the judge about `seen`, with secrets redacted, as the effect at the frame's path.
+
+    With `for_step`, the path of an agent step, it uses that one's slot and budget.
+    """
     context = frame.context
 
     async def act() -> tuple[Judgement, Facts]:
@@ -59,7 +62,7 @@ async def ask_judge(
         ]
         try:
             async with asyncio.timeout(timeout_ms and timeout_ms / 1000) as clock:
-                judgement = await context.agents.judge(hide.fact(seen), asked)
+                judgement = await context.agents.judge(hide.fact(seen), asked, for_step)
         except TimeoutError:
             if not clock.expired():
                 raise
@@ -69,7 +72,7 @@ async def ask_judge(
         text = f"Step {frame.path}: the judge was unclear on {unclear}, so the confidence is 0."
         return judgement, [Warned(text)] if unclear else []
 
-    async with nullcontext() if has_slot else context.budget.slots:
+    async with nullcontext() if for_step else context.budget.slots:
         action = ModelCall("judge", d.digest({"state": seen, "questions": questions}))
         return (await context.journal.effect(frame.path, action, act, repeatable=True)).answers
 

@@ -148,7 +148,7 @@ class _MadeUpAgents:
         await step.review(value)  # the made-up judge accepts it
         return value
 
-    async def judge(self, state: Any, questions: Sequence[Question]) -> Judgement:
+    async def judge(self, state: Any, questions: Sequence[Question], step: str | None) -> Judgement:
         return made_up.judgement_of(questions)
 
 

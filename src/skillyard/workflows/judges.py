@@ -1,5 +1,6 @@
 """Asks a judge, which is the host's function or a model, and reads its reply as probabilities."""
 
+import asyncio
 import copy
 import json
 import math
@@ -93,7 +94,7 @@ async def ask_model(
 ) -> Judgement:
     """Ask a model all the questions in one request. Retry once after an unusable or unclear reply.
 
-    If that ends in an error, `on_waste` is told what the replies had used.
+    If that fails or is cut off, `on_waste` is told what the replies had used.
     """
     usage, problem = NO_USAGE, ""
     answers: dict[str, Answer] = {}
@@ -121,7 +122,7 @@ async def ask_model(
             f"{model.name} was asked twice to judge, and its last reply {problem}.",
             "Ask fewer or plainer questions, or use a stronger model.",
         )
-    except SkillyardError:
+    except (SkillyardError, asyncio.CancelledError):
         if problem and on_waste:
             await on_waste(usage)
         raise

@@ -94,6 +94,15 @@ def _recorded(events: Sequence[e.Event]) -> dict[tuple[type, str], Any]:
     }
 
 
+def _verdicts(events: Sequence[e.Event]) -> dict[str, list[e.Event]]:
+    """Find what the judge of each step's `verify` answered before a resume, by the step's path."""
+    found: dict[str, list[e.Event]] = {}
+    for event in events:
+        if isinstance(event.data, e.Settled) and isinstance(event.data.result, Judgement):
+            found.setdefault(event.data.key.rpartition("/verify/")[0], []).append(event)
+    return found
+
+
 class _Agents:
     """Answers a workflow's agent steps and questions. The model is connected at its first use."""
 
@@ -107,6 +116,9 @@ class _Agents:
         self._run, self._withheld, self._budget, self._stack = run, withheld, budget, stack
         self._model: Model | None = None
         self._prices: Sequence[Tier] = ()
+        self._meters: dict[str, Meter] = {}
+        """That of each agent step under way, by its path."""
+        self._verdicts = _verdicts(run.journal.events)
 
     async def find_prices(self) -> None:
         """Find the model's prices, for the steps that have a budget. Raises if they are unknown."""
@@ -120,14 +132,19 @@ class _Agents:
             self._model = await self._stack.enter_async_context(open_model(self._run))
         return self._model
 
-    async def judge(self, state: Any, questions: Sequence[Question]) -> Judgement:
+    async def judge(self, state: Any, questions: Sequence[Question], step: str | None) -> Judgement:
         if judge := self._run.services.judge:
             return await ask_host(judge, state, questions)
-        with self._budget.ending_on_cost(), Thoughts(self._run.journal):
-            return await ask_model(await self.model(), state, questions, self._record_waste)
+        journal = self._run.journal.at(step) if step else self._run.journal
 
-    async def _record_waste(self, usage: Usage) -> None:
-        await self._run.journal.append(e.ReplyDiscarded(usage))
+        async def record_waste(usage: Usage) -> None:
+            await journal.append(e.ReplyDiscarded(usage))
+
+        with Thoughts(journal):
+            if step:  # `agent` tells whether the step's budget or the run's was spent
+                return await ask_model(self._meters[step], state, questions, record_waste)
+            with self._budget.ending_on_cost():
+                return await ask_model(await self.model(), state, questions, record_waste)
 
     async def agent(self, step: AgentStep) -> Any:
         """Do the step as an ordinary turn, with its own limits, tools and history."""
@@ -149,7 +166,8 @@ class _Agents:
         submit = Submit(step.schema, None, settings.limits, prepared)
         turn = run.for_step(step.path, started, submit)
         limits = msgspec.structs.replace(settings.limits, cost_usd=step.budget_usd)
-        meter = Meter(await self.model(), self._prices, limits, usage_of(turn.journal.events))
+        spent = usage_of([*turn.journal.events, *self._verdicts.get(step.path, ())])
+        meter = self._meters[step.path] = Meter(await self.model(), self._prices, limits, spent)
         try:
             slots = self._budget.slots
             return await take_turn(turn, job, meter, step.review, _MOST_REJECTIONS, slots)
@@ -158,6 +176,8 @@ class _Agents:
                 raise own from None
             with self._budget.ending_on_cost():
                 raise
+        finally:
+            del self._meters[step.path]
 
     def _own_limit(
         self, step: AgentStep, error: SkillyardError, spent: Usage
