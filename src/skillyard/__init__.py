@@ -21,6 +21,7 @@ from skillyard.core.results import (
     WorkflowResult,
 )
 from skillyard.core.scope import Scope
+from skillyard.core.usage import UsageReport
 from skillyard.tools.function import tool
 from skillyard.tools.tool import ToolContext
 from skillyard.tools.toolbox import Call, Verdict
@@ -43,6 +44,7 @@ __all__ = [
     "Undone",
     "UnknownEffect",
     "Usage",
+    "UsageReport",
     "Verdict",
     "Wait",
     "Worker",

@@ -77,6 +77,7 @@ def test_every_table_and_scope_arrives_and_the_home_is_unchanged(rig, home, embe
                 *(other.runs.list(), other.tokens.list(), yard.runs.list(), yard.bots.list()),
                 *(yard.runs.events(first.run_id), files_of(yard, first), yard.evals.show(eval_id)),
                 *(yard.schedules.list(all=True), yard.memory.search("抹茶", bot="ada")),
+                yard.usage(by="skill"),
                 [yard.sessions.show(each.session_id) for each in yard.sessions.list()],
                 [each.name for each in yard.skills.list(bot="ada").skills if each.own],
                 asyncio.run(uploads.find(services_of(yard).ledger, upload.upload_id)),
@@ -117,7 +118,7 @@ def test_every_table_and_scope_arrives_and_the_home_is_unchanged(rig, home, embe
         tables = {name for (name,) in listed if not name.startswith("sqlite_")}
     counts = {name: sql(f"SELECT count(*) FROM {name}")[0][0] for name in tables}
     assert counts == {name: table["rows"] for name, table in done["tables"].items()}
-    assert all(counts.values())
+    assert [name for name, count in counts.items() if not count] == ["unbilled"]  # for format 1
     assert "The cluster already had" in rig.cli("cluster", "copy", "--from", home).stdout
 
     monkeypatch.setenv("SKILLYARD_HOME", str(rig.folder / "another"))

@@ -7,6 +7,7 @@ import httpx2
 import pytest
 
 from skillyard import Skillyard, SkillyardError, Worker
+from skillyard.core.states import is_reply
 from skillyard.testing import ScriptedModel, call
 from skillyard.tools.files import FileTools
 from skillyard.tools.tool import READ_ONLY
@@ -69,6 +70,19 @@ def test_everything_reads_as_it_did(stored):
     with Skillyard() as yard:
         assert as_known(everything(yard), stored["everything"]) == stored["everything"]
         assert b"".join(yard.runs.artifact(stored["ids"]["completed"], "tally.txt")) == b"2\n"
+
+
+def test_its_model_calls_are_billed_once_and_outlast_their_sessions(stored):
+    with Skillyard(ScriptedModel("Approved.")) as yard:
+        events = [each for run in yard.runs.list() for each in yard.runs.events(run.run_id)]
+        replies = sum(is_reply(each.data) for each in events)
+        yard.runs.approve(stored["ids"]["waiting"])
+        yard.sessions.delete(yard.runs.result(stored["ids"]["completed"]).session_id)
+        yard.bots.remove("ada", delete_data=True)
+        report = yard.usage(by="skill", only_own=True)
+        assert (report.total.calls, report.total.cost_usd) == (replies + 1, None)
+        assert [row.key for row in report.rows if row.key] == ["tally"]
+        assert yard.usage(by="skill", only_own=True) == report
 
 
 def test_each_unfinished_run_goes_on_and_repeats_no_command(stored):

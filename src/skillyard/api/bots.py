@@ -29,6 +29,7 @@ from skillyard.runtime.pin_skills import with_bots_own
 from skillyard.runtime.services import Services
 from skillyard.skills.catalog import scan
 from skillyard.skills.names import split_digests
+from skillyard.storage import spending
 from skillyard.tools.built_in import check_names
 from skillyard.workspace.folders import bot_folder, bot_lock_name, remove_folders, session_folder
 
@@ -90,6 +91,8 @@ class Bots:
                 async with ledger.database.hold(bot_lock_name(ledger.scope, each)):
                     await forget_typed(ledger, sessions := await rows.sessions(each))
                     folders = [session_folder(ledger.blobs, session) for session in sessions]
+                    for session in sessions:
+                        await spending.count_earlier(ledger.database, ledger.blobs, session)
                     await rows.delete_data(each)
                     await remove_folders([*folders, bot_folder(ledger.blobs, ledger.scope, each)])
             await rows.remove(name)

@@ -23,7 +23,7 @@ from skillyard.runtime.bot_lookup import find_bot, managed_bot
 from skillyard.runtime.preflight import redactor_for
 from skillyard.runtime.result import summarize
 from skillyard.runtime.services import Services
-from skillyard.storage import queue
+from skillyard.storage import queue, spending
 from skillyard.storage.ledger import new_id, not_found
 from skillyard.tools.background import unfinished
 from skillyard.tools.processes import evict
@@ -150,6 +150,7 @@ class Sessions:
             in_use = True
             with unless_damaged():
                 in_use = bool(unfinished(await ledger.history(session_id, whole=False)))
+            await spending.count_earlier(ledger.database, ledger.blobs, session_id)
             await ledger.delete_session(session_id)
             await remove_folders([await evict(folder) if in_use else folder])
 

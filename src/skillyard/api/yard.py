@@ -8,6 +8,8 @@ import asyncio
 import io
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import suppress
+from datetime import date
+from functools import partial
 from typing import IO, TYPE_CHECKING, Any, Self, Unpack, cast
 
 from msgspec.structs import replace
@@ -24,8 +26,10 @@ from skillyard.core.results import ExecResult, OnProgress, RunResult
 from skillyard.core.scope import Scope
 from skillyard.core.settings import Restrictions, Settings, load_settings
 from skillyard.core.text import well_formed
+from skillyard.core.usage import By, UsageReport
 from skillyard.models.model import Model
 from skillyard.runtime import request, start
+from skillyard.runtime.billing import read_usage
 from skillyard.runtime.inputs import PathLike, listed
 from skillyard.runtime.plugins import plugin_tools
 from skillyard.runtime.preflight import redactor_for
@@ -113,7 +117,7 @@ class Skillyard:
         if not skipped:
             self._check_tool_names([*self.settings.disable_tools, *self.settings.ask])
         self._scope = Scope() if scope is None else _checked(scope)
-        self._store = Store(self.settings)
+        self._store = self._lasting = Store(self.settings)
         self._held: HeldSession | None = None
 
     @property
@@ -245,6 +249,16 @@ class Skillyard:
             checks += await examine_live(self.settings, self._model, on_progress)
         return report(checks)
 
+    async def ausage(
+        self, *, since: date | str | None = None, by: By = "day", only_own: bool = False
+    ) -> UsageReport:
+        """Add up the scope's model calls, from the day `since` on. Days are in UTC.
+
+        A Skillyard with no scope reports those of every scope, unless it is told `only_own`.
+        """
+        scope = self.scope if only_own or self.scope != Scope() else None
+        return await read_usage(self._lasting.ledger(self.scope), scope, since, by)
+
     async def agc(self) -> "GcResult":
         """Remove what a crash left, and what nothing refers to, in every scope."""
         from skillyard.admin.gc import sweep
@@ -267,6 +281,7 @@ class Skillyard:
     submit = blocking(asubmit)
     exec = blocking(aexec)
     doctor = blocking(adoctor)
+    usage = blocking(ausage)
     gc = blocking(agc)
     settings_for = blocking(asettings_for)
 
@@ -397,7 +412,7 @@ class Skillyard:
             self._held,
             ask_trust=self._ask_trust,
             get_secret=self._get_secret,
-            ephemeral=self.is_ephemeral,
+            open_lasting=partial(self._lasting.ledger, self.scope) if self.is_ephemeral else None,
         )
 
 
@@ -408,7 +423,8 @@ class _View(Skillyard):
         self, base: Skillyard, scope: Scope, settings: Settings, held: HeldSession | None = None
     ) -> None:
         self._scope, self._settings, self._held = scope, settings, held
-        self._store, self._tools, self.warnings = base._store, base._tools, base.warnings
+        self._store, self._lasting = base._store, base._lasting
+        self._tools, self.warnings = base._tools, base.warnings
         self._model, self._judge, self._authorize = base._model, base._judge, base._authorize
         self._ask_trust, self._get_secret = base._ask_trust, base._get_secret
         self._host_limits = base._host_limits

@@ -38,6 +38,7 @@ _SUBCOMMANDS = {
     "plugin": "config:plugin",
     "runs": "runs:runs",
     "sessions": "sessions:sessions",
+    "usage": "usage:usage",
     "gc": "admin:gc",
     "doctor": "admin:doctor",
     "config": "config:config",

@@ -9,7 +9,6 @@ from contextlib import suppress
 from typing import Any
 
 import click
-import msgspec
 
 from skillyard import serving
 from skillyard.cli import options, terminal
@@ -111,7 +110,7 @@ def list_tokens(as_json: bool) -> None:
         terminal.out_json({"tokens": tokens})
         return
     rows = [
-        (t.token_id, terminal.local_time(t.created_at), _scope(t.scope), t.name) for t in tokens
+        (t.token_id, terminal.local_time(t.created_at), str(t.scope) or "-", t.name) for t in tokens
     ]
     terminal.table(rows, "No tokens.")
 
@@ -123,11 +122,6 @@ def revoke(token_id: str, as_json: bool) -> None:
     """Refuse a token from now on. What was made with it stays."""
     options.open_yard().tokens.revoke(token_id)
     terminal.report(as_json, {"revoked": token_id}, f"Revoked {token_id}.")
-
-
-def _scope(scope: Scope) -> str:
-    parts = msgspec.structs.asdict(scope).items()
-    return " ".join(f"{part}={value}" for part, value in parts if value) or "-"
 
 
 @click.command()

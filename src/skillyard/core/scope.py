@@ -11,6 +11,11 @@ class Scope(msgspec.Struct, frozen=True, kw_only=True):
     user: str = ""
     agent: str = ""
 
+    def __str__(self) -> str:
+        """The parts that are set, such as `tenant=acme user=7`."""
+        parts = msgspec.structs.asdict(self).items()
+        return " ".join(f"{part}={value}" for part, value in parts if value)
+
     @property
     def key(self) -> str:
         """The four parts as one string for the database. Different scopes have different keys."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -11,6 +12,12 @@ from skillyard.core.messages import NO_USAGE, AssistantMessage, Usage
 from skillyard.models.model import Model, Request, UnusableReply
 from skillyard.models.price_list import Tier
 from skillyard.models.prices import cost_of
+
+
+class Account(Protocol):
+    """Where the calls of many runs are added up."""
+
+    async def add(self, usage: Usage) -> None: ...
 
 
 @dataclass
@@ -23,6 +30,7 @@ class Meter:
     spent: Usage = NO_USAGE
     on_unusable: Callable[[Usage], Awaitable[None]] | None = None
     """Records the usage of a reply that no result will hold."""
+    account: Account | None = None
 
     @property
     def name(self) -> str:
@@ -33,16 +41,18 @@ class Meter:
         try:
             reply = await self.model.respond(request, on_text)
         except UnusableReply as error:
-            usage = self._charge(error.usage)
+            usage = await self._charge(error.usage)
             if self.on_unusable:
                 await self.on_unusable(usage)
             raise
-        return replace(reply, usage=self._charge(reply.usage))
+        return replace(reply, usage=await self._charge(reply.usage))
 
-    def _charge(self, usage: Usage) -> Usage:
+    async def _charge(self, usage: Usage) -> Usage:
         if self.tiers:  # otherwise a plugin's or a host's model may state its own cost
             usage = replace(usage, cost_usd=cost_of(usage, self.tiers))
         self.spent += usage
+        if self.account:
+            await self.account.add(usage)
         return usage
 
     def _check(self) -> None:

@@ -8,6 +8,7 @@ from skillyard.core.results import OnProgress
 from skillyard.models.connect import connect, model_choice
 from skillyard.models.meter import Meter
 from skillyard.models.model import Model
+from skillyard.runtime.billing import Bill
 from skillyard.runtime.metering import price_of, usage_of
 from skillyard.runtime.outage import Waits, WatchedModel
 from skillyard.runtime.resources import RunResources
@@ -26,6 +27,7 @@ async def open_model(run: RunResources) -> AsyncIterator[Model]:
             journal.started.settings.limits,
             spent=usage_of(journal.whole.events),
             on_unusable=lambda usage: journal.append(ReplyDiscarded(usage)),
+            account=Bill(run.services.lasting_ledger, settings.model),
         )
         yield WatchedModel(meter, waits, breaker)
 

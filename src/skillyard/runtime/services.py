@@ -50,8 +50,16 @@ class Services(msgspec.Struct, frozen=True):
     get_secret: GetSecret | None = None
     breakers: Breakers | None = None
     """Only a worker has them. It puts a run off during an outage, where others give up."""
-    ephemeral: bool = False
-    """Whether the ledger is an `EphemeralStore`'s."""
+    open_lasting: Callable[[], Ledger] | None = None
+    """Set if `ledger` is an `EphemeralStore`'s. It gives the usual one, which has the bill."""
+
+    @property
+    def ephemeral(self) -> bool:
+        return self.open_lasting is not None
+
+    @property
+    def lasting_ledger(self) -> Ledger:
+        return self.open_lasting() if self.open_lasting else self.ledger
 
     async def in_session(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Do `work` on the held session's loop if there is one, and else right here."""

@@ -63,7 +63,9 @@ async def _ephemerally(services: Services, job: Job, options: RunOptions) -> Run
     store = EphemeralStore(services.settings)
     try:
         ledger = await uncancellable(asyncio.to_thread(store.ledger, services.ledger.scope))
-        own = msgspec.structs.replace(services, ledger=ledger, held=None, ephemeral=True)
+        own = msgspec.structs.replace(
+            services, ledger=ledger, held=None, open_lasting=lambda: services.lasting_ledger
+        )
         return await start(own, job, options)
     finally:
         await uncancellable(asyncio.to_thread(store.close))

@@ -38,6 +38,7 @@ from skillyard.server.routes import (
     schedules,
     sessions,
     skills,
+    usage,
     workflows,
 )
 
@@ -52,6 +53,7 @@ _V1 = {
     "bots": [bots],
     "schedules": [schedules],
     "chat": [chat],
+    "usage": [usage],
 }
 """The modules with the routes under /v1, by their tag in the OpenAPI description."""
 

@@ -7,6 +7,7 @@ import asyncio
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from datetime import datetime
 
 import msgspec
 
@@ -14,7 +15,7 @@ from skillyard.core import events as e
 from skillyard.core.fs.faults import lease_lost
 from skillyard.core.jobs import Turn
 from skillyard.core.metadata import metadata_json
-from skillyard.core.results import UNFINISHED
+from skillyard.core.results import UNFINISHED, Retry
 from skillyard.core.states import stored_status_after
 from skillyard.core.text import shorten
 from skillyard.storage import (
@@ -71,9 +72,10 @@ class Append(msgspec.Struct, frozen=True):
         is_changed = any(isinstance(fact, e.RunChanged) for fact in self.facts)
         # Temporal is to hear of each change of status but the one that it brought about.
         is_news = status and not any(isinstance(fact, e.RunDequeued) for fact in self.facts)
+        due_at = _due_at(self.facts) or "NULL"
         # A column that is set has its indexes rewritten, even if it stays as it was.
         changes = [
-            *([f"status = '{status}'"] if status else []),
+            *([f"status = '{status}'", f"due_at = {due_at}"] if status else []),
             *([f"background = {int(background)}"] if background or is_let_go else []),
             *(["dispatch_at = dispatch_at * 0"] if is_news else []),
         ]
@@ -123,6 +125,12 @@ class Append(msgspec.Struct, frozen=True):
             case e.RunInterrupted() | e.RunEnded():
                 schedule_states.count_outcome(db, self.scope, bot, self.run_id, fact)
                 deliveries.owe_result(db, self.run_id)
+
+
+def _due_at(facts: Sequence[msgspec.Struct]) -> int | None:
+    """Return the time until which these facts put their run off, if they do."""
+    retries = (datetime.fromisoformat(fact.at) for fact in facts if isinstance(fact, Retry))
+    return next((round(at.timestamp() * 1000) for at in retries), None)
 
 
 class Lease:

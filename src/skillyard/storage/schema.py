@@ -202,6 +202,28 @@ _MIGRATIONS = (
         next_at BIGINT NOT NULL,
         FOREIGN KEY (scope, bot, schedule_id) REFERENCES schedules ON DELETE CASCADE
     );
+
+    -- Sums of model calls. They refer to no run, and are never deleted.
+    CREATE TABLE spending (
+        scope TEXT NOT NULL,
+        day TEXT NOT NULL,  -- YYYY-MM-DD, in UTC
+        sha256 TEXT NOT NULL,  -- of the next two, which may be too long for an index
+        model TEXT NOT NULL,
+        skills TEXT NOT NULL,  -- JSON
+        calls BIGINT NOT NULL,
+        input_tokens BIGINT NOT NULL,
+        output_tokens BIGINT NOT NULL,
+        cached_tokens BIGINT NOT NULL,
+        cache_write_tokens BIGINT NOT NULL,
+        cost_usd DOUBLE PRECISION NOT NULL,  -- of all but the unpriced calls
+        unpriced_calls BIGINT NOT NULL,
+        PRIMARY KEY (scope, day, sha256)
+    );
+    -- The sessions whose calls of format 1 are not yet in those sums.
+    CREATE TABLE unbilled (session_id TEXT PRIMARY KEY REFERENCES sessions ON DELETE CASCADE);
+    INSERT INTO unbilled SELECT id FROM sessions;
+
+    ALTER TABLE runs ADD COLUMN due_at BIGINT;  -- of a run that is put off
     """,
 )
 

@@ -18,6 +18,7 @@ from skillyard.core.jobs import Turn
 from skillyard.core.messages import ToolCall
 from skillyard.models.connect import is_local, model_choice
 from skillyard.models.model import Model
+from skillyard.runtime.billing import charged_to
 from skillyard.runtime.context import RunContext
 from skillyard.runtime.jobs.opening import opening_for
 from skillyard.runtime.run_model import open_model
@@ -91,17 +92,18 @@ class _Turn:
 
             model = ValueModel(model)
         async with within_time(run):
-            return await converse(
-                model,
-                run.toolbox,
-                conversation,
-                journal,
-                settings,
-                self._budget,
-                submissions,
-                catch_up,
-                self._is_over,
-            )
+            with charged_to(lambda: run.skills.disclosure.loaded):
+                return await converse(
+                    model,
+                    run.toolbox,
+                    conversation,
+                    journal,
+                    settings,
+                    self._budget,
+                    submissions,
+                    catch_up,
+                    self._is_over,
+                )
 
     def _is_over(self) -> bool:
         """Whether the agent or a subagent has loaded a skill that ends the turn."""

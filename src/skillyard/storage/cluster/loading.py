@@ -19,7 +19,7 @@ Row: TypeAlias = Sequence[Any]
 TABLES = (
     *("sessions", "runs", "events", "cancellations", "deliveries", "session_folders"),
     *("bots", "bot_folders", "memories", "memory_grams", "schedules", "tokens", "uploads"),
-    *("messages", "evals", "eval_grades", "notice_deliveries"),
+    *("messages", "evals", "eval_grades", "notice_deliveries", "spending", "unbilled"),
 )
 _UNCHANGED = ("sessions", "messages", "runs", "bots", "memories", "tokens", "uploads")
 _NUMBERED = """
