@@ -104,6 +104,14 @@ def test_a_value_left_in_a_file_is_redacted_in_a_later_turn_and_in_a_diff(rig, v
         assert f"+{MARK}" in yard.runs.diff(first.run_id)
 
 
+def test_an_export_is_searched_for_the_scopes_secrets(rig, vault):
+    rig.bot()
+    rig.run(bash('echo "$CRM_TOKEN" > a.txt'), bot="ada")
+    with rig.yard() as yard:
+        exported = yard.bots.export("ada", io.BytesIO())
+    assert exported.warnings == ["A secret's value is redacted in: a.txt."]
+
+
 def waiting_after_a_command(rig):
     rig.settings["ask"] = ["read_file"]
     result = rig.run(bash('echo "$CRM_TOKEN" > a.txt'), call("read_file", path="a.txt"))

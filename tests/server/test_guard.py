@@ -1,11 +1,14 @@
 """Who gets in, what they can see, and what they can ask for."""
 
+import asyncio
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from skillyard import SkillyardError
+from skillyard.server import policy
 from skillyard.server.app import create_routes
 from skillyard.server.guard import Addresses, Rates
 from skillyard.server.policy import file_name
@@ -141,6 +144,7 @@ def test_a_request_can_tighten_the_policy_and_cannot_loosen_it(rig, served):
         ({"allow_hosts": ["a.example"]}, 400),
         ({"files": [str(rig.folder / "server.log")]}, 404),
         ({"limits": {"rounds": 6}}, 403),
+        ({"max_cost": 0}, 400),
         ({"model": "anthropic:other"}, 403),
         ({"model": "local:/a/file.gguf"}, 403),
         ({"session_id": on_the_host}, 403),
@@ -160,6 +164,25 @@ def test_a_request_can_tighten_the_policy_and_cannot_loosen_it(rig, served):
     sent = rig.server.requests[-1]
     assert not {"bash", "write_file"} & {each["function"]["name"] for each in sent["tools"]}
     assert (sent["model"], run["error"]["reason"]) == ("small", "rounds")
+
+
+@pytest.mark.parametrize(
+    ("fields", "outcome"),
+    [
+        ({"max_cost": 0.5}, 0.5),
+        ({"max_cost": 0.5, "limits": {"cost_usd": 0.25}}, 0.25),
+        ({"max_cost": 1.5}, "forbidden"),
+        ({}, 1),
+    ],
+)
+def test_a_requests_max_cost_can_only_lower_the_servers(rig, fields, outcome):
+    with rig.yard(limits={"cost_usd": 1}) as yard:
+        try:
+            view = asyncio.run(policy.narrowed(yard, policy.Asking(**fields), None))
+        except SkillyardError as error:
+            assert error.code == outcome
+        else:
+            assert view.settings.limits.cost_usd == outcome
 
 
 def test_bodies_and_the_queue_are_bounded(rig, served, monkeypatch):

@@ -52,7 +52,7 @@ def check_variables(grants: Grants) -> None:
 def granted_variables(grants: Grants) -> dict[str, str]:
     """Return the granted variables that are no secrets. A bare `NAME` has our own value."""
     check_variables(grants)
-    variables = {}
+    variables: dict[str, str] = {}
     for name, has_value, value in (item.partition("=") for item in grants.env):
         if name not in grants.secrets:
             variables |= {name: value} if has_value else from_environment([name])

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from starlette.responses import RedirectResponse, Response
 
+from skillyard import Scope
 from tests.support.mcp_sdk_server import PNG, make_server
 from tests.support.mcp_servers import mcp_call, serving
 from tests.support.mcp_tiny import answer
@@ -86,6 +87,26 @@ def test_a_headers_secret_reaches_the_server_alone(rig, home, monkeypatch):
     assert "SUMS_TOKEN" not in rig.texts[1] and TOKEN not in json.dumps(rig.server.requests)
     stored = [path for path in Path(home).rglob("*") if path.is_file()]
     assert stored and not any(TOKEN.encode() in path.read_bytes() for path in stored)
+
+
+def test_each_scope_connects_with_its_own_secret_and_again_once_that_changes(rig, monkeypatch):
+    monkeypatch.setenv("SUMS_TOKEN", TOKEN)
+    headers, header = [], {"Authorization": "Bearer ${SUMS_TOKEN}"}
+    vault = {"ada": "value-of-ada", "bob": "value-of-bob"}
+
+    def sent_by(user):
+        headers.clear()
+        return toolboxes[user].call("mcp__sums__add", {"a": 2, "b": 3}), headers[-1:]
+
+    with (
+        serving(noting(sums([]), headers)) as origin,
+        rig.yard(**at(origin, headers=header), get_secret=lambda it, _: vault.get(it.user)) as yard,
+    ):
+        toolboxes = {user: yard.with_scope(Scope(user=user)).toolbox() for user in (*vault, "eve")}
+        assert "which this scope lacks" in sent_by("eve")[0] and headers == []
+        for user in ("ada", "bob", "ada"):
+            assert sent_by(user)[1] == [f"Bearer {vault[user]}"]
+            vault["ada"] += "-new"
 
 
 def test_a_skills_server_leads_to_a_private_address_only_if_the_user_named_it(rig, monkeypatch):

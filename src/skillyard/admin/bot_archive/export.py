@@ -17,15 +17,17 @@ import msgspec
 from skillyard.admin.bot_archive.transfer import Transferred, bot_locked, report, work_through
 from skillyard.admin.gc import blobs_of
 from skillyard.core import export_format as f
+from skillyard.core import trust
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Input, RunStarted, SkillPinned
 from skillyard.core.fs.safe_dir import NotEntered, SafeDir
 from skillyard.core.fs.write import replacing
 from skillyard.core.results import Artifact
+from skillyard.core.settings import Grants
 from skillyard.core.text import shorten, some_of
 from skillyard.runtime.bot_lookup import bot_rows, find_bot, has_data, manifest_of
 from skillyard.runtime.inputs import PathLike
-from skillyard.runtime.preflight import redactor_for, with_secrets_of
+from skillyard.runtime.preflight import redactor_for, scope_secrets, with_secrets_of
 from skillyard.runtime.services import Services
 from skillyard.skills.snapshot import Snapshot, restore
 from skillyard.storage import event_rows
@@ -41,16 +43,28 @@ async def export(services: Services, bot: str, target: PathLike | IO[bytes]) -> 
         await find_bot(services, bot)
     ledger, manifest = services.ledger, await manifest_of(services, bot)
     copies = await bot_rows(services).copies(bot)
+    secrets = await _scope_secrets(services)
     async with bot_locked(ledger, bot):
         with _opened(target, bot) as file, closing(DiskSet()) as seen:
-            return await _Export(services, bot, file, seen).write(manifest, copies)
+            return await _Export(services, bot, file, seen, secrets).write(manifest, copies)
+
+
+async def _scope_secrets(services: Services) -> dict[str, str]:
+    """Ask for the host's secrets, and for those that any skill is trusted with."""
+    names = tuple(name for each in trust.read().skills for name in each.secrets)
+    settings = services.settings.with_grants(Grants(secrets=names))
+    return await scope_secrets(msgspec.structs.replace(services, settings=settings), ())
 
 
 class _Export:
-    def __init__(self, services: Services, bot: str, file: IO[bytes], seen: DiskSet) -> None:
+    def __init__(
+        self, services: Services, bot: str, file: IO[bytes], seen: DiskSet, secrets: dict[str, str]
+    ) -> None:
         self._ledger, self._bot, self._file, self._seen = services.ledger, bot, file, seen
         self._settings, self._redactor = services.settings, redactor_for(services.settings)
         """It gains the secrets of each run as that is written."""
+        self._redactor.add(secrets)
+        self._known = os.environ | secrets
         self._had_secret: set[str] = set()
         """The files that held a secret's value when a run last changed them."""
         self._counts = Counter[str]()
@@ -82,7 +96,7 @@ class _Export:
             await self._put(self._workspace(files, linked))
         await self._put([f.End(dict(self._counts))])
         self._file.flush()
-        unset = [name for name in self._settings.secrets if not os.environ.get(name)]
+        unset = [name for name in self._settings.secrets if not self._known.get(name)]
         said = {
             "Its users' copies are left out, and each is exported by its own name": copies,
             "Left out of the workspace": self._left_out,
@@ -113,7 +127,8 @@ class _Export:
         named: Sequence[Input | Artifact] = ()
         if isinstance(fact, RunStarted):
             if (settings := with_secrets_of(self._settings, fact)) != self._settings:
-                self._settings, self._redactor = settings, redactor_for(settings)
+                self._settings = settings
+                self._redactor.include(redactor_for(settings))
             named = fact.inputs
         elif isinstance(fact, Artifact):
             (self._had_secret.add if fact.redacted else self._had_secret.discard)(fact.path)
