@@ -38,7 +38,9 @@ def server(**entry):
 )
 def test_a_file_is_read_however_an_editor_saved_it(form, encoding):
     text = form.replace("ENTRY", json.dumps({"url": f"{URL}?a=/*,]"}))
-    assert read(text.encode(encoding)) == {"crm": Server(name="crm", url=f"{URL}?a=/*,]")}
+    assert read(text.encode(encoding)) == {
+        "crm": Server(name="crm", shared=True, url=f"{URL}?a=/*,]")
+    }
 
 
 @pytest.mark.parametrize(
@@ -68,7 +70,7 @@ def test_a_file_is_read_however_an_editor_saved_it(form, encoding):
     ],
 )
 def test_each_hosts_spelling_is_understood(entry, fields):
-    assert server(**entry) == Server(name="crm", **fields)
+    assert server(**entry) == Server(name="crm", shared=True, **fields)
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,13 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from skillyard import SkillyardError
+from skillyard import Scope, SkillyardError
 from skillyard.core.paths import data_dir
 from skillyard.core.settings import Settings
 from skillyard.server.routes.runs import Task
 from skillyard.tools.trust_request import granted_server
 from tests.support.mcp_servers import TINY, mcp_call, tiny
-from tests.support.model_server import say
+from tests.support.model_server import call, say
 from tests.support.rig import bash, load
 
 URL = "https://crm.test/mcp"
@@ -201,3 +201,19 @@ def test_a_command_that_prints_the_users_config_shows_no_token(rig):
 def test_a_request_cannot_add_a_server(more):
     with pytest.raises(msgspec.ValidationError, match="unknown field"):
         msgspec.convert({"prompt": "Go.", **more}, Task)
+
+
+def test_another_scope_has_only_the_servers_that_are_shared_or_named_for_the_process(rig):
+    with rig.yard() as yard:
+        yard.mcp.add("mine", command="python")
+        yard.mcp.add("ours", command="python", shared=True)
+    (rig.folder / "more.json").write_text('{"filed": {"command": "python"}}')
+    named = {"mcp_servers": {"given": {"command": "python"}}, "mcp_config": "more.json"}
+
+    def servers_of(scope):
+        rig.run(call("mcp_call", server="mine", tool="t", arguments={}), settings=named | scope)
+        return set(rig.facts("run.started")[0].settings.mcp_servers)
+
+    assert servers_of({"scope": Scope(user="ada")}) == {"ours", "given", "filed"}
+    assert "There is no MCP server 'mine'" in rig.texts[0]
+    assert servers_of({"ask": ["mcp_call"]}) == {"mine", "ours", "given", "filed"}

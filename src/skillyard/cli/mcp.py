@@ -78,6 +78,7 @@ def _variables(_: click.Context, __: click.Parameter, items: tuple[str, ...]) ->
 @options.many("--mount", "mounts", metavar="HOST[:INSIDE][:rw]", help="Let it use this folder.")
 @options.many("--with", "packages", metavar="PACKAGE", help="Give it this package.")
 @click.option("--no-sandbox", is_flag=True, help="Run it unconfined, with your own rights.")
+@click.option("--shared", is_flag=True, help="Let runs of every scope use it, as you.")
 @options.many("--repeatable", metavar="TOOL", help="After a crash, call this tool again.")
 @click.option(
     "--timeout", "timeout_s", type=float, metavar="S", help="The most seconds for one call."

@@ -75,6 +75,8 @@ class Server(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     packages: tuple[str, ...] = ()
     repeatable: tuple[str, ...] = ()
     """The tools that may be called again after a crash, or `*`."""
+    shared: bool = False
+    """Whether runs that have a scope may use it too. Only `config.toml` has any that is not."""
 
     @property
     def variables(self) -> list[str]:

@@ -22,7 +22,16 @@ _NAME = r"[A-Za-z0-9][A-Za-z0-9 ._-]{0,63}"
 _TRANSPORTS = {"http": "http", "streamablehttp": "http", "sse": "sse"}
 _MOST_BYTES = 4_000  # for a skill's server, since a person must read it before they trust it
 _TABLES = ("mcpServers", "servers", "mcp_servers")
-_USERS_OWN = ("sandbox", "workspace", "allow_hosts", "secrets", "mounts", "packages", "repeatable")
+_USERS_OWN = (
+    "sandbox",
+    "workspace",
+    "allow_hosts",
+    "secrets",
+    "mounts",
+    "packages",
+    "repeatable",
+    "shared",
+)
 _OTHER_SPELLINGS = {
     "type": "transport",
     "serverUrl": "url",

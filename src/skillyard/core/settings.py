@@ -20,6 +20,7 @@ from skillyard.core.limits import Count, Limits
 from skillyard.core.mcp import Server
 from skillyard.core.mounted import MountedFolder
 from skillyard.core.paths import config_dir, project_dirs
+from skillyard.core.scope import Scope
 
 SANDBOXES = ("auto", "bubblewrap", "landlock", "seatbelt", "none")
 """The sandboxes that need no plugin."""
@@ -134,6 +135,11 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True):
         headers = dict.fromkeys(self.headers, "")
         return replace(self, mcp_servers=servers, headers=headers, **dict.fromkeys(CLUSTER))
 
+    def for_scope(self, scope: Scope) -> "Settings":
+        """Drop the MCP servers that the user keeps to themselves, if the scope is another's."""
+        shared = {name: each for name, each in self.mcp_servers.items() if each.shared}
+        return self if scope == Scope() else replace(self, mcp_servers=shared)
+
     @property
     def mounted(self) -> list[MountedFolder]:
         """The mounts in force: with `read_only`, none is writable."""
@@ -191,6 +197,7 @@ def load_settings(given: Mapping[str, Any]) -> tuple[Settings, list[str]]:
             f"{path} cannot set {name}, so it is ignored. Use a flag, or {user_file()}."
             for name in refused
         ]
+    personal, personal_files = settings.mcp_servers, settings.mcp_config
     settings = _overlay(settings, _environment(), "a SKILLYARD_ variable", Path.cwd())
     settings = _overlay(settings, given, "the options", Path.cwd())
     for file in settings.mcp_config:
@@ -198,7 +205,12 @@ def load_settings(given: Mapping[str, Any]) -> tuple[Settings, list[str]]:
 
         more = read_servers(Path(file), settings.limits)
         settings = replace(settings, mcp_servers=settings.mcp_servers | more)
-    return settings, warnings
+        personal = personal | more if file in personal_files else personal
+    servers = {
+        name: each if each == personal.get(name) else replace(each, shared=True)
+        for name, each in settings.mcp_servers.items()
+    }
+    return replace(settings, mcp_servers=servers), warnings
 
 
 def with_model(settings: Settings, model: str) -> Settings:

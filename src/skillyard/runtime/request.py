@@ -328,9 +328,10 @@ def not_ephemeral(what: str) -> SkillyardError:
 
 def of_host(services: Services, job: Job, model: str | None) -> RunStarted:
     """Describe a run with the host's settings and tools, and none of the request's options."""
+    settings = with_model(services.settings, model) if model else services.settings
     return RunStarted(
         job=job,
-        settings=(with_model(services.settings, model) if model else services.settings).recorded(),
+        settings=settings.for_scope(services.ledger.scope).recorded(),
         out_dir=None,
         tools=_own_tools(services),
         offered=tuple(tool_names(_own_tools(services))),
