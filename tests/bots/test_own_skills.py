@@ -30,12 +30,15 @@ def test_a_skill_that_a_bot_writes_is_pinned_and_used_from_its_next_turn(rig):
     session = rig.run(write("tea"), script, bot="ada").session_id
     assert OWN_SKILLS in rig.sent()
     assert listed(rig) == ({"tea": True, "tidy": False}, [])
+    with rig.yard() as yard:
+        shown = yard.skills.show("tea", bot="ada")
+    assert (shown.files, shown.instructions) == (["SKILL.md", "brew.sh"], "Brew for three minutes.")
 
     edit = bash("echo 'echo changed' > skills/tea/brew.sh; sh $SKILL_DIR/brew.sh")
     search = call("skill_catalog", query="making teas")
     result = rig.run(search, load("tea"), edit, session=session)
     assert "Makes tea." in rig.texts[0] and "three minutes" in rig.texts[1]
-    assert rig.texts[2].startswith("brewed") and result.skills[0].name == "tea"
+    assert rig.texts[2].startswith("brewed") and result.skills[0].digest == shown.digest
 
     rig.run(bash("sh $SKILL_DIR/brew.sh"), session=session, skills=["tea"])
     assert rig.facts("skill.reset") and rig.texts[-1].startswith("changed")

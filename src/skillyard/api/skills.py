@@ -19,7 +19,8 @@ from skillyard.runtime.services import Services
 from skillyard.skills import lock
 from skillyard.skills.catalog import Catalog, catalog_for, scan
 from skillyard.skills.discovery import SkillProblem, read_skill_file, skill_file
-from skillyard.skills.snapshot import hash_files
+from skillyard.skills.own import OwnEntry
+from skillyard.skills.snapshot import hash_files, sha256_of
 
 if TYPE_CHECKING:
     from skillyard.admin.review import Review
@@ -82,15 +83,20 @@ class Skills:
         best = self._catalog(bot).search(query)[:limit]
         return [SearchResult(e.name, e.description, e.path, score) for e, score in best]
 
-    def show(self, name: str) -> SkillDetails:
+    def show(self, name: str, *, bot: str | None = None) -> SkillDetails:
+        """Read a skill. With a `bot`, one that it can use, which may be its own."""
         from skillyard.skills.skill import read_skill
 
-        entry, limits = catalog_for(self._settings).require(name), self._settings.limits
+        entry, limits = self._catalog(bot).require(name), self._settings.limits
         left_out: builtins.list[str] = []
-        snapshot = hash_files(Path(entry.path), limits, left_out)
-        if error := lock.error_for(Path(entry.path), snapshot):
-            left_out.append(str(error))
-        skill = read_skill(read_skill_file(entry.file, limits.skill_md_bytes), entry.name, limits)
+        if isinstance(entry, OwnEntry):
+            snapshot, skill_md = entry.snapshot(limits, left_out, sha256_of), entry.skill_md(limits)
+        else:
+            snapshot = hash_files(Path(entry.path), limits, left_out)
+            skill_md = read_skill_file(entry.file, limits.skill_md_bytes)
+            if error := lock.error_for(Path(entry.path), snapshot):
+                left_out.append(str(error))
+        skill = read_skill(skill_md, entry.name, limits)
         return SkillDetails(
             name=entry.name,
             description=entry.description,

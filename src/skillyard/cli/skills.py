@@ -29,10 +29,11 @@ def list_skills(bot: str | None, as_json: bool, **given: Any) -> None:
         terminal.note("No skills. A skill is a folder with a SKILL.md.")
     for problem in listing.problems:
         terminal.warn(f"skipped {terminal.nearby(problem.path)}: {problem.message}")
-    if warned := [skill.name for skill in listing.skills if skill.warnings and not skill.own]:
+    if warned := [skill.name for skill in listing.skills if skill.warnings]:
+        command = f"skillyard show NAME --bot {bot}" if bot else "skillyard show NAME"
         terminal.note(
             f"{counted(len(warned), 'skill')} loaded with warnings ({some_of(warned, 3)})."
-            " `skillyard show NAME` has them.",
+            f" `{command}` has them.",
             dim=True,
         )
     return None
@@ -41,11 +42,14 @@ def list_skills(bot: str | None, as_json: bool, **given: Any) -> None:
 @click.command()
 @click.argument("query", nargs=-1, required=True)
 @options.limit(10)
+@options.bot("Search those of this bot, with its own.")
 @options.SKILLS
 @options.JSON
-def search(query: tuple[str, ...], limit: int, as_json: bool, **given: Any) -> None:
+def search(
+    query: tuple[str, ...], limit: int, bot: str | None, as_json: bool, **given: Any
+) -> None:
     """Find the skills that fit a task, best first."""
-    results = options.open_yard(**given).skills.search(" ".join(query), limit=limit)
+    results = options.open_yard(**given).skills.search(" ".join(query), limit=limit, bot=bot)
     if as_json:
         terminal.out_json({"results": results})
     elif results:
@@ -56,11 +60,12 @@ def search(query: tuple[str, ...], limit: int, as_json: bool, **given: Any) -> N
 
 @click.command()
 @options.argument("name", completes="skill")
+@options.bot("Look among those of this bot, with its own.")
 @options.SKILLS
 @options.JSON
-def show(name: str, as_json: bool, **given: Any) -> None:
+def show(name: str, bot: str | None, as_json: bool, **given: Any) -> None:
     """Show a skill: its digest, files and instructions."""
-    skill = options.open_yard(**given).skills.show(name)
+    skill = options.open_yard(**given).skills.show(name, bot=bot)
     if as_json:
         return terminal.out_json(skill)
     terminal.out(skill.name, bold=True)

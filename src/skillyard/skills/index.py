@@ -1,4 +1,4 @@
-"""A cache of what each SKILL.md says, with search _ranked by BM25. It is safe to delete.
+"""A cache of what each SKILL.md says, with search ranked by BM25. It is safe to delete.
 
 A file is read again only when its stamp changes. Each list of roots has a database of its own, so
 one project's skills never affect another's ranking.
@@ -34,7 +34,7 @@ _SCHEMA = f"""
     INSERT INTO bodies (bodies, rank) VALUES ('hashsize', {8 << 20});  -- halves the first indexing
 """
 _BATCH = 200  # parsing and indexing each run faster when they do not take turns at every file
-# A body says much that is beside the point, so it is _ranked apart, and counts for less.
+# A body says much that is beside the point, so it is ranked apart, and counts for less.
 _WEIGHTS = {"heads": 1.0, "bodies": 0.3}
 _FEW = 8
 _COMMON_SHARE = 0.15

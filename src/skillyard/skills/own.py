@@ -40,6 +40,11 @@ class OwnEntry(Entry, frozen=True):
     files: SkillFiles
     folder: str
 
+    def skill_md(self, limits: Limits) -> bytes:
+        return _read(
+            self.files, f"{self.folder}/{posixpath.basename(self.file)}", limits.skill_md_bytes
+        )
+
     def snapshot(
         self, limits: Limits, left_out: list[str], hash_of: Callable[[bytes], str]
     ) -> Snapshot:

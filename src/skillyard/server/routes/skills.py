@@ -62,9 +62,9 @@ async def list_skills(
 
 
 @get("/skills/{name:str}")
-async def get_skill(yard: Yard, name: FromPath[str]) -> Skill:
-    """A skill's instructions, files and digest."""
-    details = await asyncio.to_thread(yard.skills.show, name)
+async def get_skill(yard: Yard, name: FromPath[str], bot: FromQuery[str | None] = None) -> Skill:
+    """A skill's instructions, files and digest. With `bot`, it may be one of that bot's own."""
+    details = await asyncio.to_thread(yard.skills.show, name, bot=bot)
     return msgspec.convert(details, Skill, from_attributes=True)
 
 
