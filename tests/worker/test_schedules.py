@@ -275,9 +275,10 @@ def test_a_scheduled_run_may_add_one_follow_up_and_never_a_copy_of_itself(rig, y
     due = ms(yard.schedules.add("Count crates.", every="1d", schedule_id="job").next_run_at)
     copies = create("same", "count  Crates.", at="in 2d"), create("reworded", "Count.", every="1d")
     rig.server.script(calls(*copies, create("later", "Recount.", at="in 1h")), say("Counted."))
-    rig.server.script(calls(create("chain", "Count once more.", at="in 2d")), say("Recounted."))
+    chain, forget = create("chain", "Count once more.", at="in 2d"), {"id": "later"}
+    rig.server.script(calls(chain, ("schedule_cancel", forget), chain), say("Recounted."))
     assert [run.output for run in work(yard, due) + work(yard, due)] == ["Counted.", "Recounted."]
-    assert [each.schedule_id for each in yard.schedules.list()] == ["job", "later"]
+    assert [each.schedule_id for each in yard.schedules.list()] == ["job"]
     assert "do not schedule it again" in rig.sent(0)
 
 

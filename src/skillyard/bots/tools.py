@@ -22,11 +22,9 @@ from skillyard.core.events import (
     ScheduleCreated,
     ScheduleFired,
     Warned,
-    facts_of,
 )
 from skillyard.core.jobs import Turn
 from skillyard.core.text import shorten
-from skillyard.storage.journal import Journal
 from skillyard.storage.schedules import ScheduleRows
 from skillyard.tools.function import ToolSet
 from skillyard.tools.tool import READ_ONLY, CallContext, Output, Traits
@@ -123,8 +121,8 @@ class ScheduleTools:
         )
         first = schedules.next_after(timing, now) or now
         second = schedules.next_after(timing, first) or first + _SHORTEST_MS
-        if fired := _firing_of(journal):
-            await self._check_follow_up(fired, journal.started.job.title, prompt, timing)
+        if fired := journal.whole.fired:
+            _check_follow_up(fired, journal.started.job.title, prompt, timing)
         if second - first < _SHORTEST_MS or (fired and first - now < _SHORTEST_MS):
             message = f"{'at' if at else 'every' if every else 'cron'}: that is too soon."
             raise bad_input("span_invalid", message, "Leave a minute or more between runs.")
@@ -157,32 +155,25 @@ class ScheduleTools:
     async def schedule_cancel(self, context: CallContext, id: str) -> Output:
         """Delete one of your schedules."""
         row = await schedules.require(self._rows, self._bot, id, "schedule_list shows them.")
-        fired = _firing_of(context.journal)
+        fired = context.journal.whole.fired
         if fired and not row.plan.run.bot and id != fired.schedule_id:
             message = f"A person made '{id}', and none is here to ask."
             raise bad_input("forbidden", message, "Say in your answer that it should be removed.")
         told = [Warned(f"This run removed the schedule '{id}'.")] if fired else []
         return Output(f"Cancelled '{id}'.", facts=(ScheduleCancelled(id), *told))
 
-    async def _check_follow_up(
-        self, fired: ScheduleFired, task: str, prompt: str, timing: Timing
-    ) -> None:
-        """Let a scheduled run schedule only another task, for one time, which can schedule none.
 
-        A model may reword its task, so comparing the two is not enough to stop copies piling up.
-        """
-        own = await self._rows.find(self._bot, fired.schedule_id)
-        if own and own.plan.is_follow_up:
-            problem = "A scheduled run made this run's schedule, so it cannot make another."
-        elif prompt.casefold().split() == task.casefold().split():
-            problem = f"This task is already scheduled, as '{fired.schedule_id}'."
-        elif not isinstance(timing, Once):
-            problem = "A scheduled run cannot make a schedule that repeats."
-        else:
-            return
-        raise bad_input("forbidden", problem, "Do the task now, and give your answer.")
+def _check_follow_up(fired: ScheduleFired, task: str, prompt: str, timing: Timing) -> None:
+    """Let a scheduled run schedule only another task, for one time, which can schedule none.
 
-
-def _firing_of(journal: Journal) -> ScheduleFired | None:
-    """Return the firing that started this run, if a schedule did."""
-    return next(facts_of(journal.whole.events, ScheduleFired), None)
+    A model may reword its task, so comparing the two is not enough to stop copies piling up.
+    """
+    if fired.is_follow_up:
+        problem = "A scheduled run made this run's schedule, so it cannot make another."
+    elif prompt.casefold().split() == task.casefold().split():
+        problem = f"This task is already scheduled, as '{fired.schedule_id}'."
+    elif not isinstance(timing, Once):
+        problem = "A scheduled run cannot make a schedule that repeats."
+    else:
+        return
+    raise bad_input("forbidden", problem, "Do the task now, and give your answer.")

@@ -455,6 +455,8 @@ class ScheduleFired(Fact, frozen=True):
     output: str = ""
     """Of the schedule's last run that completed."""
     webhook: Webhook | None = None
+    is_follow_up: bool = False
+    """As its plan said, which the run may outlive."""
 
 
 class TextDelta(Fact, frozen=True):

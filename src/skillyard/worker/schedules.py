@@ -34,7 +34,9 @@ async def fire(services: Services, row: Stored, now: int) -> str | None:
     zone, blobs = plan.timing.zone, services.ledger.blobs
     skipped, next_at = catch_up(plan.timing, due, now)
     output = await _last_output(services, row)
-    fired = e.ScheduleFired(row.schedule_id, due, next_at, zone, skipped, output, plan.webhook)
+    fired = e.ScheduleFired(
+        row.schedule_id, due, next_at, zone, skipped, output, plan.webhook, plan.is_follow_up
+    )
     missed = f"This run was due at {shown(due, zone)}. Skipped {counted(skipped, 'later time')}."
     warnings = [missed] if skipped else []
     started = _without_disabled(services, out_dir_for(plan.run, run_id))
