@@ -4,10 +4,11 @@ import asyncio
 import base64
 import glob
 import os
+from pathlib import Path
 
 import pytest
 
-from tests.mcp_server.clients import call, links_of, text_of
+from tests.mcp_server.clients import call, links_of, over_stdio, text_of
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.anyio
@@ -62,6 +63,37 @@ async def test_a_call_that_is_given_up_is_cancelled_and_its_command_ended(rig, h
             await asyncio.to_thread(eventually, lambda: yard.runs.list(status="cancelled"))
         assert not _has_reader(pipe)
         assert "pipe" in text_of(await call(client, "bash", command="ls"))
+
+
+async def test_no_read_waits_behind_a_command_and_a_skill_loaded_meanwhile_stays_loaded(rig, home):
+    rig.skill("greet", "Greet.", {"words.txt": "Hello"})
+    rig.skill("manual", "By hand.", front="disable-model-invocation: true\n")
+    reads = [
+        ("skill_catalog", {}, "greet"),
+        ("skill_read_manifest", {"skill_id": "greet"}, "words.txt"),
+        ("skill_read_instructions", {"skill_id": "greet"}, "Greet."),
+        ("skill_read_resource", {"skill_id": "greet", "resource_ref": "words.txt"}, "Hello"),
+        ("read_file", {"path": "log"}, "begun"),
+        ("list_files", {}, "There is no tool"),
+    ]
+    async with over_stdio(rig, "--disable-tool", "list_files") as client, asyncio.timeout(120):
+        command = "echo begun > log; until [ -e stop ]; do sleep 0.05; done; echo over"
+        slow = asyncio.create_task(call(client, "bash", command=command))
+        behind = asyncio.create_task(
+            call(client, "bash", command="cat words.txt", skill_id="greet")
+        )
+        await asyncio.sleep(0)
+        assert not (await call(client, "skill_catalog")).is_error  # before the command has begun
+        pattern = f"{home}/**/sessions/*/*/log"
+        [log] = await asyncio.to_thread(eventually, lambda: glob.glob(pattern, recursive=True))
+        for name, arguments, expected in reads:
+            assert expected in text_of(await call(client, name, **arguments))
+        assert "By hand." in (await client.get_prompt("manual")).messages[0].content.text
+        assert (await client.read_resource("skill://greet/words.txt")).contents[0].text == "Hello"
+        assert not (slow.done() or behind.done())
+        Path(log).with_name("stop").touch()
+        assert text_of(await slow).startswith("over") and "log" in links_of(await slow)
+        assert text_of(await behind).startswith("Hello")
 
 
 def _has_reader(pipe):

@@ -1,43 +1,54 @@
 """The toolbox behind an MCP session, whose client takes images and files, and may hang up."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
 from skillyard.api.toolbox import Toolbox
 from skillyard.api.yard import Skillyard, services_of
 from skillyard.core.aio import uncancellable
-from skillyard.core.errors import SkillyardError
-from skillyard.core.events import Answered, Event, Input, Settled, SkillPinned, facts_of
+from skillyard.core.errors import SkillyardError, bad_input
+from skillyard.core.events import Answered, Event, Input, Settled, SkillPinned, Warned, facts_of
 from skillyard.core.jobs import OneCall
 from skillyard.core.messages import ToolCall, ToolResult
 from skillyard.core.results import RunResult, Wait
+from skillyard.runtime import side_reads
 from skillyard.runtime.cancel import cancel
+from skillyard.runtime.context import RunContext
 from skillyard.runtime.inputs import require_writable
 from skillyard.runtime.request import ExecOptions, admit
 from skillyard.runtime.resume import resume
 from skillyard.runtime.services import Services
+from skillyard.runtime.side_reads import SideReads
+from skillyard.skills.catalog import catalog_for
 from skillyard.storage.ledger import new_id
 from skillyard.tools.ask_user import AskUser
-from skillyard.tools.built_in import ASK_USER, newer_names
-from skillyard.tools.session_skills import Pinned
+from skillyard.tools.built_in import ASK_USER, newer_names, unbound_tools
+from skillyard.tools.session_skills import Pinned, pin
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import LOAD
 from skillyard.workspace.folders import default_out
 
+T = TypeVar("T")
+
 
 class Answer(msgspec.Struct, frozen=True):
     shown: ToolResult
-    run: RunResult
+    warnings: Sequence[str]
+    run: RunResult | None = None
+    """None for a read that was answered during another call's run."""
 
 
 class McpToolbox(Toolbox):
-    """A toolbox for one MCP client, which sees the host's paths only if it `is_local`."""
+    """A toolbox for one MCP client, which sees the host's paths only if it `is_local`.
+
+    Calls take turns, but a read passes any call that may be long.
+    """
 
     def __init__(self, yard: Skillyard, options: ExecOptions, *, is_local: bool) -> None:
         held = yard.with_questions(False).with_open_session()  # `_asking` turns them on
@@ -57,6 +68,10 @@ class McpToolbox(Toolbox):
         """The arguments and the run of the call of `ask_user` that waits, if one does."""
         self._chooses_out = options.get("out") is None and not self.workspace
         self._warned: set[str] = set()
+        self.is_used = False
+        """Whether any call has been made."""
+        self._long_calls: list[SideReads[RunContext]] = []
+        """One for each such call that is under way or waits its turn, in order."""
 
     @property
     def tools(self) -> list[Tool]:
@@ -81,13 +96,24 @@ class McpToolbox(Toolbox):
         self.workspace, self.inputs = admitted.started.workspace, admitted.started.inputs
 
     async def answer(self, name: str, arguments: Mapping[str, Any]) -> Answer:
-        run, events = await self._run_or_cancel(self._services(), name, arguments)
-        return Answer(_tool_result(events), run)
+        services, call = self._services(), _call_of(name, arguments)
+
+        async def read(run: RunContext, key: str) -> Answer:
+            with run.lock.reading():
+                shown = await run.toolbox.call(key, call)
+            return Answer(shown, [each.text for each in facts_of(run.journal.events, Warned)])
+
+        quick = _quick_tools(services).get(name)
+        if quick and quick.traits.read_only and (answer := await self._beside(read)):
+            return answer
+        with nullcontext(services) if quick else self._open_to_reads(services) as services:
+            run, events = await self._run_or_cancel(services, name, arguments)
+        return _answer(run, events)
 
     async def open_question(self, arguments: Mapping[str, Any]) -> Wait | Answer:
         """Call `ask_user`, and leave its run waiting. A call that is refused has its answer."""
         run, events = await self._run_or_cancel(self._asking(), ASK_USER, arguments)
-        return run.waiting[0] if run.waiting else Answer(_tool_result(events), run)
+        return run.waiting[0] if run.waiting else _answer(run, events)
 
     async def answer_question(self, arguments: Mapping[str, Any], given: Answered) -> Answer:
         """Finish a call of `ask_user`. If another call has withdrawn it since, make it again."""
@@ -105,7 +131,7 @@ class McpToolbox(Toolbox):
                 await uncancellable(self._withdraw(services))
 
         run = await services.in_session(call)
-        return Answer(_tool_result(await services.ledger.events(run.run_id)), run)
+        return _answer(run, await services.ledger.events(run.run_id))
 
     async def withdraw_question(self) -> None:
         if self._question:
@@ -114,16 +140,39 @@ class McpToolbox(Toolbox):
 
     async def load(self, name: str, digest: str = "") -> tuple[str, Pinned]:
         """Load a skill as a user's choice, which works even if the loading tool is disabled."""
+        if loaded := await self._beside(partial(_load_in, name, digest)):
+            return loaded
         services, chosen = self._services(), [f"{name}@{digest}" if digest else name]
         run, events = await self._run_or_cancel(services, LOAD, {"skill_id": name}, chosen)
-        pin, limits = next(facts_of(events, SkillPinned)), services.settings.limits
-        return run.output, await asyncio.to_thread(Pinned, pin, services.ledger.blobs, limits)
+        pinned, limits = next(facts_of(events, SkillPinned)), services.settings.limits
+        return run.output, await asyncio.to_thread(Pinned, pinned, services.ledger.blobs, limits)
+
+    async def close(self) -> None:
+        """End its background commands and connections, once the calls before have ended."""
+        if self.is_used and (held := self._services().held):
+            await held.call(held.open.aclose)
 
     def new_warnings(self, warnings: Sequence[str]) -> list[str]:
         """Return the warnings not yet sent. Each call is a run, and would repeat most."""
         fresh = [warning for warning in warnings if warning not in self._warned]
         self._warned.update(fresh)
         return fresh
+
+    @contextmanager
+    def _open_to_reads(self, services: Services) -> Iterator[Services]:
+        self._long_calls.append(reads := SideReads[RunContext]())
+        try:
+            yield msgspec.structs.replace(services, side_reads=reads)
+        finally:
+            self._long_calls.remove(reads)
+            reads.close()
+
+    async def _beside(self, read: Callable[[RunContext, str], Awaitable[T]]) -> T | None:
+        """Do `read` in the run of a long call. Return None if there is none to wait behind."""
+        while ahead := next((each for each in self._long_calls if not each.is_over), None):
+            if result := await ahead.join(read):
+                return result
+        return None
 
     async def _run_or_cancel(
         self,
@@ -143,6 +192,9 @@ class McpToolbox(Toolbox):
         skills: Sequence[str] = (),
     ) -> RunResult:
         """Make a call. If the client gives up, cancel the run: nobody would resume it."""
+        if not self.is_used:  # a named workspace's earlier client may have left a question
+            self.is_used = True
+            await self._cancel_last(services)
         await self._withdraw(services)  # a session whose run waits takes no other
         try:
             run = await self._run(services, name, arguments, skills)
@@ -168,9 +220,35 @@ class McpToolbox(Toolbox):
             await cancel(services, last.run_id)
 
 
-def _tool_result(events: Sequence[Event]) -> ToolResult:
-    results = (settled.result for settled in facts_of(events, Settled))
-    return next(result for result in results if isinstance(result, ToolResult))
+def _quick_tools(services: Services) -> dict[str, Tool]:
+    """Return the tools that run nothing and wait for nobody, and the host's that only read."""
+    own = (tool for tool in services.tools if tool.traits.read_only)
+    return {tool.spec.name: tool for tool in (*unbound_tools(with_commands=False), *own)}
+
+
+def _call_of(name: str, arguments: Mapping[str, Any]) -> ToolCall:
+    return ToolCall(new_id("call"), name, msgspec.json.encode(arguments).decode())
+
+
+async def _load_in(name: str, digest: str, run: RunContext, key: str) -> tuple[str, Pinned]:
+    """Load a user's choice in a run that has begun, whose catalog has only the models' skills."""
+    settings = run.started.settings
+    if name not in run.skills.catalog.skills and name not in run.skills.disclosure.pinned:
+        entry = (await asyncio.to_thread(catalog_for, settings)).require(name)
+        facts = await asyncio.to_thread(pin, entry, run.journal.blobs, settings.limits)
+        await run.journal.append(*facts)
+    if not (skill := await run.skills.open(name)).digest.startswith(digest):
+        raise bad_input("digest_mismatch", f"The skill '{name}' has changed.", "Get it again.")
+    result = await run.toolbox.call(key, _call_of(LOAD, {"skill_id": name}), for_user=True)
+    if result.is_error:
+        raise SkillyardError("skill_not_loaded", f"Cannot load {name}. {result.text}")
+    return result.text, skill
+
+
+def _answer(run: RunResult, events: Sequence[Event]) -> Answer:
+    settled = facts_of(events, Settled)
+    results = (each.result for each in settled if not each.key.startswith(side_reads.KEY))
+    return Answer(next(each for each in results if isinstance(each, ToolResult)), run.warnings, run)
 
 
 def _default_out(session_id: str) -> Path | Literal[False]:

@@ -14,14 +14,13 @@ from mcp.server.stdio import stdio_server
 
 from skillyard.api.mcp_toolbox import McpToolbox
 from skillyard.core.errors import SkillyardError
-from skillyard.mcp_server import questions, resources, skills, tools
+from skillyard.mcp_server import progress, questions, resources, skills, tools
 from skillyard.mcp_server.catalog import instructions
 from skillyard.mcp_server.tools import without_host_paths
 
 Context: TypeAlias = ServerRequestContext[Any, Any]
 P = TypeVar("P")
 R = TypeVar("R")
-_HEARTBEAT_S = 10
 # Before this revision a client refuses a result that has one.
 _HAS_LINKS = "2025-06-18"
 
@@ -64,7 +63,7 @@ def create_server(toolbox_of: Callable[[Context], McpToolbox]) -> Server[Any]:
         result = await call_next(ctx)
         if ctx.method == "initialize":
             given = types.InitializeRequestParams.model_validate(ctx.params)
-            toolbox_of(ctx).has_forms = questions.has_forms(given.capabilities)
+            toolbox_of(ctx).has_forms |= questions.has_forms(given.capabilities)
         return result
 
     server: Server[Any] = Server(
@@ -94,10 +93,10 @@ async def _in_own_task(ctx: Context, work: Awaitable[R]) -> R:
     """
     task = asyncio.ensure_future(work)
     try:
-        waited = 0
-        while not (await asyncio.wait([task], timeout=_HEARTBEAT_S))[0]:
-            waited += _HEARTBEAT_S
-            await ctx.session.report_progress(waited, message=f"Still at work after {waited} s.")
+        waited = 0.0
+        while not (await asyncio.wait([task], timeout=progress.HEARTBEAT_S))[0]:
+            waited += progress.HEARTBEAT_S
+            await ctx.session.report_progress(waited, message=progress.still_at_work(waited))
         return task.result()
     finally:
         if task.cancel():

@@ -17,6 +17,7 @@ from skillyard.core.text import some_of
 from skillyard.mcp_server import questions
 from skillyard.mcp_server.catalog import skill_names
 from skillyard.mcp_server.resources import artifact_uri, media_type
+from skillyard.mcp_server.schemas import portable
 from skillyard.tools.built_in import ASK_USER
 from skillyard.tools.function import FunctionTool
 from skillyard.tools.tool import Tool
@@ -65,7 +66,10 @@ def _described(toolbox: McpToolbox, tool: Tool) -> types.Tool:
         open_world_hint=_reaches_out(tool, toolbox.yard.settings),
     )
     return types.Tool(
-        name=name, description=description, input_schema=tool.spec.parameters, annotations=hints
+        name=name,
+        description=description,
+        input_schema=portable(tool.spec.parameters),
+        annotations=hints,
     )
 
 
@@ -81,27 +85,24 @@ def _reaches_out(tool: Tool, settings: Settings) -> bool:
 
 def _content(toolbox: McpToolbox, answer: Answer) -> list[types.ContentBlock]:
     shown, run = answer.shown, answer.run
-    text = shown.text
     # A tool's error that is also a warning is our own sentence, and may name a folder.
-    if is_ours := text in run.warnings:
-        text = without_host_paths(toolbox, text)
-    warnings = [each for each in run.warnings if not (is_ours and each == shown.text)]
+    is_ours = shown.text in answer.warnings
+    text = without_host_paths(toolbox, shown.text) if is_ours else shown.text
+    images = [
+        types.ImageContent(data=base64.b64encode(each.data).decode(), mime_type=each.media_type)
+        for each in shown.images
+    ]
     notes = [
         f"Warning: {without_host_paths(toolbox, warning)}"
-        for warning in toolbox.new_warnings(warnings)
+        for warning in toolbox.new_warnings(answer.warnings)
+        if warning != shown.text
     ]
-    if run.artifacts:
+    links = []
+    if run and run.artifacts:
         where = f", in {run.out_dir}" if run.out_dir else ""
         paths = some_of([artifact.path for artifact in run.artifacts], _MOST_LINKS)
         notes.append(f"Files made or changed{where}: {paths}")
-    return [
-        types.TextContent(text=text),
-        *(
-            types.ImageContent(data=base64.b64encode(each.data).decode(), mime_type=each.media_type)
-            for each in shown.images
-        ),
-        *([types.TextContent(text="\n".join(notes))] if notes else []),
-        *(
+        links = [
             types.ResourceLink(
                 uri=artifact_uri(run.run_id, artifact.path),
                 name=artifact.path,
@@ -109,8 +110,9 @@ def _content(toolbox: McpToolbox, answer: Answer) -> list[types.ContentBlock]:
                 mime_type=media_type(artifact.path),
             )
             for artifact in run.artifacts[:_MOST_LINKS]
-        ),
-    ]
+        ]
+    noted = [types.TextContent(text="\n".join(notes))] if notes else []
+    return [types.TextContent(text=text), *images, *noted, *links]
 
 
 def without_host_paths(toolbox: McpToolbox, text: str) -> str:

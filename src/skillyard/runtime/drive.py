@@ -174,7 +174,9 @@ async def _do_job(run: RunContext, recorder: "Recorder | None") -> Any:
         case OneCall() if run.started.skills:  # a person chose the skill that the call loads
             return "".join((await load_chosen(run)).values())
         case OneCall(call=call):
-            return (await run.toolbox.call("1", call)).text
+            reads = run.services.side_reads
+            async with reads.taken_by(run) if reads else nullcontext():
+                return (await run.toolbox.call("1", call)).text
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from skillyard.core.settings import CLUSTER, Settings
 from skillyard.models.model import Model
 from skillyard.runtime.outage import Breakers
 from skillyard.runtime.session import HeldSession, T
+from skillyard.runtime.side_reads import SideReads
 from skillyard.runtime.streams import Streams
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Database
@@ -46,6 +47,8 @@ class Services(msgspec.Struct, frozen=True):
     """The session that a chat or a toolbox keeps open between its runs."""
     streams: Streams = Streams()
     """What the command of this one `exec` reads and writes."""
+    side_reads: SideReads[Any] | None = None
+    """The reads that may join the run of this one call."""
     ask_trust: AskTrust | None = None
     get_secret: GetSecret | None = None
     breakers: Breakers | None = None

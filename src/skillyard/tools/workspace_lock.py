@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, nullcontext
 
 import msgspec
 
@@ -26,6 +26,9 @@ class WorkspaceLock(msgspec.Struct, frozen=True):
     after_change: Callable[[], Awaitable[None]]
     _lock: asyncio.Lock = msgspec.field(default_factory=asyncio.Lock)
     _borrowers: set[object] = msgspec.field(default_factory=set)
+    _readers: set[object] = msgspec.field(default_factory=set)
+    _placing: asyncio.Lock = msgspec.field(default_factory=asyncio.Lock)
+    _is_placed: asyncio.Event = msgspec.field(default_factory=asyncio.Event)
     _extracted: set[str] = msgspec.field(default_factory=set)
 
     def at(self, journal: Journal) -> "WorkspaceLock":
@@ -35,23 +38,22 @@ class WorkspaceLock(msgspec.Struct, frozen=True):
     @asynccontextmanager
     async def locked(self, skill: str | None) -> AsyncIterator[Workspace]:
         """Hold the workspace, with the skills' files in place. `skill` wins a clash of names."""
-        async with nullcontext() if asyncio.current_task() in self._borrowers else self._lock:
-            if reached := await self.skills.in_reach():
-                await uncancellable(asyncio.to_thread(self._place_skills, reached, skill))
-            if fresh := [each for each in reached if each.name not in self._extracted]:
-                self._extracted.update(each.name for each in fresh)
-                await self.journal.append(*(SkillExtracted(s.name, s.digest) for s in fresh))
+        is_reader = (task := asyncio.current_task()) in self._readers
+        async with nullcontext() if is_reader or task in self._borrowers else self._lock:
+            async with self._placing:
+                if not (is_reader and self._is_placed.is_set()):  # a command may be using them
+                    await self._place(skill)
             yield self.workspace
-            await self.after_change()
+            if not is_reader:
+                await self.after_change()
 
-    @contextmanager
-    def lent(self) -> Iterator[None]:
+    def lent(self) -> AbstractContextManager[None]:
         """Let this task use the workspace, for a command that holds it and waits for the task."""
-        self._borrowers.add(task := asyncio.current_task())
-        try:
-            yield
-        finally:
-            self._borrowers.remove(task)
+        return _among(self._borrowers)
+
+    def reading(self) -> AbstractContextManager[None]:
+        """Let this task read the workspace as it is, even while a command holds it."""
+        return _among(self._readers)
 
     async def changes(self) -> list[Change]:
         """List what the run has changed so far."""
@@ -92,6 +94,14 @@ class WorkspaceLock(msgspec.Struct, frozen=True):
             await self.journal.warn(note)
         return notes
 
+    async def _place(self, skill: str | None) -> None:
+        if reached := await self.skills.in_reach():
+            await uncancellable(asyncio.to_thread(self._place_skills, reached, skill))
+        if fresh := [each for each in reached if each.name not in self._extracted]:
+            self._extracted.update(each.name for each in fresh)
+            await self.journal.append(*(SkillExtracted(s.name, s.digest) for s in fresh))
+        self._is_placed.set()
+
     def _place_skills(self, reached: list[Pinned], skill: str | None) -> None:
         copies = self.workspace.skills
         for pinned in reached:
@@ -101,3 +111,12 @@ class WorkspaceLock(msgspec.Struct, frozen=True):
         if self.workspace.is_private:
             order = sorted(self.skills.disclosure.loaded, key=lambda name: name == skill)
             self.workspace.links.link(copies, order)
+
+
+@contextmanager
+def _among(tasks: set[object]) -> Iterator[None]:
+    tasks.add(task := asyncio.current_task())
+    try:
+        yield
+    finally:
+        tasks.remove(task)
