@@ -1,66 +1,21 @@
 """The pages in the system's Chromium, used as a person would."""
 
 import json
-import os
-import shutil
 import threading
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.durability.workflow_parts import both, flow, gate, use
+from tests.support.browsing import in_two_halves, press, sign_in
 from tests.support.model_server import ModelServer, Raw, call, chat_events, say, sse
 from tests.support.rig import bash
 from tests.workflows.building import shell
 
 pytestmark = pytest.mark.slow
 
-PATIENCE_MS = 30_000
 PIXEL = "R0lGODlhAQABAAAAACH5BAEKAAEALAAAAAABAAEAAAICTAEAOw=="
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("This needs Chromium.")
-    expect.set_options(timeout=PATIENCE_MS)
-    env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path_factory.mktemp("browser"))}
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, env=env)
-
-
-@pytest.fixture
-def page(browser, served):
-    """It must ask nothing of another server, break no rule of the CSP, and throw no error."""
-    asked, faults = [], []
-    with browser.new_context() as context:
-        context.on("request", lambda request: asked.append(request.url))
-        context.on("weberror", lambda thrown: faults.append(thrown.error))
-        context.on("console", lambda said: "Security Policy" in said.text and faults.append(said))
-        yield context.new_page()
-    assert [
-        url for url in asked if not url.removeprefix("blob:").startswith(f"{served.url}/")
-    ] == []
-    assert faults == []
-
-
-def sign_in(page, served):
-    page.goto(f"{served.url}/signin#token={served.token}")
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def in_two_halves(text, release):
-    def chunks():
-        events = list(chat_events(say(text)))
-        yield sse(*events[:2])
-        release.wait(60)
-        yield sse(*events[2:])
-
-    return Raw(chunks(), headers={"content-type": "text/event-stream"})
 
 
 def test_a_page_says_that_the_model_is_thinking_until_it_answers(rig, served, page):
