@@ -131,6 +131,11 @@ def library(tmp_path):
         "ru": "Создаёт отчёты",
         "hi": "हिन्दी अनुवाद",
         "fr": "Rédige un résumé.",
+        "postgresql-tables": "Configuration for Kubernetes.",
+        "postgres": "Backups.",
+        "native": "Builds C++17 code.",
+        "dotnet": "用C#写 code.",
+        "plain": "Builds C code, as in page.c#top.",
     }
     for name, description in descriptions.items():
         write_skill(tmp_path, name, description=description)
@@ -153,6 +158,16 @@ def library(tmp_path):
         ("ＰＤＦ", ["merge"]),
         ('pdf" NOT (text:* ^-', ["merge"]),
         ("", []),
+        ("postgres", ["postgres", "postgresql-tables"]),
+        ("kuber", ["postgresql-tables"]),
+        ("configura", ["postgresql-tables"]),
+        ("ku", []),
+        ("kuber one two three four five six seven eight nine", []),
+        ("c++", ["native"]),
+        ("C#", ["dotnet"]),
+        ("Ｃ＃", ["dotnet"]),
+        ("csharp", ["dotnet"]),
+        ("C", ["plain"]),
     ],
 )
 def test_search_stems_ranks_and_reads_any_script(library, query, names):

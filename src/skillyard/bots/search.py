@@ -15,7 +15,7 @@ from itertools import chain, islice
 import msgspec
 
 from skillyard.core.text import well_formed
-from skillyard.skills.terms import query_terms
+from skillyard.skills.terms import query_words
 from skillyard.storage import memories
 from skillyard.storage.database import Connection
 from skillyard.storage.memories import Row, Wanted, at_start, fold
@@ -169,7 +169,7 @@ def excerpt(query: Query, text: str, width: int) -> str:
 
 def _words(folded: str) -> list[str]:
     symbols = [char for char in dict.fromkeys(folded) if unicodedata.category(char) == "So"]
-    return [term.strip('"*') for term in query_terms(folded)] + symbols
+    return query_words(folded) + symbols
 
 
 def _stem(word: str) -> str:

@@ -5,7 +5,7 @@ one project's skills never affect another's ranking.
 """
 
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -23,19 +23,21 @@ from skillyard.skills.terms import indexable, query_terms
 
 T = TypeVar("T")
 # Raise it whenever a skill would be read or indexed differently: old caches are then not used.
-_FORMAT = 4
-_FTS = """content='', contentless_delete=1,
-    tokenize="porter unicode61 remove_diacritics 2 categories 'L* N* M*'" """
+_FORMAT = 5
+_FTS = "text, content='', contentless_delete=1"
+_WORDS = "unicode61 remove_diacritics 2 categories 'L* N* M*'"
 _SCHEMA = f"""
     CREATE TABLE files (id INTEGER PRIMARY KEY, path UNIQUE, stamp, entry, sha256);
     CREATE TABLE derived (stamp, value);
-    CREATE VIRTUAL TABLE heads USING fts5(text, {_FTS});
-    CREATE VIRTUAL TABLE bodies USING fts5(text, {_FTS});
+    CREATE VIRTUAL TABLE heads USING fts5({_FTS}, tokenize="porter {_WORDS}");
+    CREATE VIRTUAL TABLE unstemmed_heads USING fts5({_FTS}, tokenize="{_WORDS}");
+    CREATE VIRTUAL TABLE bodies USING fts5({_FTS}, tokenize="porter {_WORDS}");
     INSERT INTO bodies (bodies, rank) VALUES ('hashsize', {8 << 20});  -- halves the first indexing
 """
 _BATCH = 200  # parsing and indexing each run faster when they do not take turns at every file
 # A body says much that is beside the point, so it is ranked apart, and counts for less.
-_WEIGHTS = {"heads": 1.0, "bodies": 0.3}
+# A word's beginning is looked for in unstemmed text: "configura" does not begin "configur".
+_WEIGHTS = {"heads": 1.0, "unstemmed_heads": 0.5, "bodies": 0.3}
 _FEW = 8
 _COMMON_SHARE = 0.15
 
@@ -106,7 +108,7 @@ class Index:
 
     def search(self, query: str) -> list[tuple[str, float]]:
         """Return the files that match, with their scores, best first."""
-        terms = query_terms(query)
+        terms = _terms_by_table(query)
 
         def rank(db: apsw.Connection) -> list[tuple[str, float]]:
             if not db.execute("SELECT 1 FROM files LIMIT 1").get:  # deleted since the refresh
@@ -163,8 +165,17 @@ class Index:
         warnings = tuple(note.message for note in skill.notes)
         has_servers = describes_servers(os.path.dirname(file))
         entry = Entry(skill.name, skill.description, file, skill.offered, warnings, has_servers)
-        head, body = indexable(f"{skill.name} {skill.description}"), indexable(skill.instructions)
-        return _Parsed(entry, stamp, sha256_of(data), {"heads": head, "bodies": body})
+        return _Parsed(entry, stamp, sha256_of(data), _texts_by_table(entry, skill.instructions))
+
+
+def _texts_by_table(entry: Entry, body: str = "") -> dict[str, str]:
+    head = indexable(f"{entry.name} {entry.description}")
+    return {"heads": head, "unstemmed_heads": head, "bodies": indexable(body)}
+
+
+def _terms_by_table(query: str) -> dict[str, list[str]]:
+    whole, beginnings = query_terms(query)
+    return {"heads": whole, "unstemmed_heads": beginnings, "bodies": whole}
 
 
 def _insert(db: apsw.Connection, skills: list[_Parsed]) -> None:
@@ -172,9 +183,12 @@ def _insert(db: apsw.Connection, skills: list[_Parsed]) -> None:
         values = (entry.file, stamp, msgspec.msgpack.encode(entry), sha256)
         # Not RETURNING: its savepoint would make FTS5 write out its buffer for every skill.
         db.execute("INSERT INTO files VALUES (NULL, ?, ?, ?, ?)", values)
-        row = db.last_insert_rowid()
-        for table, text in texts.items():
-            db.execute(f"INSERT INTO {table} (rowid, text) VALUES (?, ?)", (row, text))
+        _insert_texts(db, db.last_insert_rowid(), texts)
+
+
+def _insert_texts(db: apsw.Connection, row: int, texts: dict[str, str]) -> None:
+    for table, text in texts.items():
+        db.execute(f"INSERT INTO {table} (rowid, text) VALUES (?, ?)", (row, text))
 
 
 def _in_transaction(database: str, work: Callable[[apsw.Connection], T]) -> T:
@@ -188,18 +202,20 @@ def _in_transaction(database: str, work: Callable[[apsw.Connection], T]) -> T:
         return outcome
 
 
-def words_shared(entries: Sequence[Entry], query: str) -> Counter[Entry]:
-    """Count the query's words in the name and description of each entry. Nothing is cached."""
+def words_shared(entries: Sequence[Entry], query: str) -> dict[Entry, float]:
+    """Count the query's words in each entry's name and description, by weight. Nothing is cached."""
 
-    def count(db: apsw.Connection) -> Counter[Entry]:
-        heads = [indexable(f"{entry.name} {entry.description}") for entry in entries]
-        db.executemany("INSERT INTO heads (rowid, text) VALUES (?, ?)", [*enumerate(heads)])
-        sql = "SELECT rowid FROM heads WHERE heads MATCH ?"
-        return Counter(
-            entries[row] for it in query_terms(query) for (row,) in db.execute(sql, (it,))
-        )
+    def count(db: apsw.Connection) -> dict[Entry, float]:
+        for row, entry in enumerate(entries):
+            _insert_texts(db, row, _texts_by_table(entry))
+        shared: dict[Entry, float] = defaultdict(float)
+        for table, terms in _terms_by_table(query).items():
+            for term in terms:
+                for (row,) in db.execute(f"SELECT rowid FROM {table}(?)", (term,)):
+                    shared[entries[row]] += _WEIGHTS[table]
+        return shared
 
-    return _in_transaction(":memory:", count) if entries else Counter()
+    return _in_transaction(":memory:", count) if entries else {}
 
 
 def describes_servers(folder: str) -> bool:
@@ -225,11 +241,13 @@ def _delete(db: apsw.Connection, row: int) -> None:
         db.execute(f"DELETE FROM {table} WHERE rowid = ?", (row,))
 
 
-def _ranked(db: apsw.Connection, terms: list[str], skills: int) -> list[tuple[int, float]]:
+def _ranked(
+    db: apsw.Connection, terms: dict[str, list[str]], skills: int
+) -> list[tuple[int, float]]:
     """Score the rows that match, best first. `skills` is how many there are in all."""
     scores: dict[int, float] = defaultdict(float)
     for table, weight in _WEIGHTS.items():
-        if match := " OR ".join(_distinctive(db, table, terms, skills)):
+        if match := " OR ".join(_distinctive(db, table, terms[table], skills)):
             sql = f"SELECT rowid, rank FROM {table} WHERE {table} MATCH ?"
             for row, score in db.execute(sql, (match,)):
                 scores[row] -= weight * score

@@ -15,6 +15,11 @@ _UNSPACED = re.compile(
 # the scripts above.
 _PLAIN = bytes(set(range(256)) - {0xCC, 0xE0, 0xE1, *range(0xE3, 0xF0)})
 _EMOJI_STYLE = "\ufe0f".encode()
+# After a lone letter. Each pattern starts with its sign, which makes it much faster to look for.
+_PLUS_PLUS = re.compile(r"\+\+(?<=\b[a-zA-Z]\+\+)", re.ASCII)
+_SHARP = re.compile(r"#(?<=\b[a-zA-Z]#)(?![a-zA-Z])", re.ASCII)
+_SHORTEST_BEGINNING = 3
+_TYPED_WORDS = 8  # people cut words short in a search box; in a task, beginnings only add noise
 _MOST_TERMS = 300  # a task says what it is about well before that; the rest is pasted material
 _STOP_WORDS = frozenset(
     """
@@ -29,23 +34,36 @@ _STOP_WORDS = frozenset(
 
 
 def indexable(text: str) -> str:
-    """Split each run of an unspaced script into overlapping pairs, then its last character."""
-    if text.isascii() or not text.encode().replace(_EMOJI_STYLE, b"").translate(None, _PLAIN):
-        return text
-    # By line: most of a skill is ASCII even when some of it is not, and normalising is slow.
-    return "\n".join(line if line.isascii() else _spaced(line) for line in text.split("\n"))
+    """Spell out names such as C++, and split each run of an unspaced script.
+
+    A run becomes overlapping pairs, then its last character.
+    """
+    if not text.isascii() and text.encode().replace(_EMOJI_STYLE, b"").translate(None, _PLAIN):
+        # By line: most of a skill is ASCII even when some of it is not, and normalising is slow.
+        text = "\n".join(line if line.isascii() else _spaced(line) for line in text.split("\n"))
+    return _spelled_out(text)
 
 
-def query_terms(query: str) -> list[str]:
-    """Make distinct FTS5 terms. Each is quoted and holds only letters, so none can be syntax."""
+def query_words(query: str) -> list[str]:
+    """List the distinct words that say what a query is about. Each holds only letters or digits."""
     text = _UNSPACED.sub(lambda run: f" {' '.join(_pairs(run[0])) or run[0]} ", _normal(query))
     spaced = (char if unicodedata.category(char)[0] in "LNM" else " " for char in text.lower())
     words = list(dict.fromkeys("".join(spaced).split()))
-    kept = ([word for word in words if word not in _STOP_WORDS] or words)[:_MOST_TERMS]
+    return ([word for word in words if word not in _STOP_WORDS] or words)[:_MOST_TERMS]
+
+
+def query_terms(query: str) -> tuple[list[str], list[str]]:
+    """Make FTS5 terms for a query's words: each whole, and each as the beginning of a word."""
+    words = query_words(_spelled_out(_normal(query)))
     # A lone character of an unspaced script is indexed as the start of a pair.
-    return [
-        f'"{word}"' + ("*" if len(word) == 1 and _UNSPACED.match(word) else "") for word in kept
-    ]
+    whole = [f'"{word}"' + "*" * (len(word) == 1 and bool(_UNSPACED.match(word))) for word in words]
+    begun = words if len(words) <= _TYPED_WORDS else []
+    return whole, [f'"{word}"*' for word in begun if len(word) >= _SHORTEST_BEGINNING]
+
+
+def _spelled_out(text: str) -> str:
+    """Write C++ as cpp and C# as csharp, since the index drops punctuation."""
+    return _SHARP.sub("sharp ", _PLUS_PLUS.sub("pp ", text))
 
 
 def _spaced(text: str) -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from skillyard.core.text import counted, shorten
-from skillyard.skills.terms import query_terms
+from skillyard.skills.terms import query_words
 
 if TYPE_CHECKING:
     from mcp_types import Tool
@@ -36,7 +36,7 @@ def listing(server: str, tools: Mapping[str, "Tool"], about: str, query: str, ro
 
 
 def _best(tools: list["Tool"], query: str) -> list["Tool"]:
-    words = [term.strip('"*') for term in query_terms(query)]
+    words = query_words(query)
 
     def score(tool: "Tool") -> int:
         name, description = tool.name.lower(), (tool.description or "").lower()
