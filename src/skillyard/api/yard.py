@@ -45,7 +45,6 @@ from skillyard.runtime.result import typed
 from skillyard.runtime.services import EphemeralStore, Services, Store
 from skillyard.runtime.session import HeldSession
 from skillyard.runtime.streams import Streams
-from skillyard.storage.database import select
 from skillyard.tools.built_in import check_names
 from skillyard.tools.function import tool
 from skillyard.tools.run_secrets import GetSecret
@@ -266,8 +265,10 @@ class Skillyard:
         return await sweep(self._services().ledger)
 
     async def aping(self) -> None:
-        """Return once the database has answered a query."""
-        await select(self._services().ledger.database, "SELECT 1")
+        """Raise unless the database and the blobs can be written to."""
+        ledger = self._services().ledger
+        await ledger.database.check()
+        await asyncio.to_thread(ledger.blobs.check)
 
     async def asettings_for(self, **options: Unpack[TaskOptions]) -> Settings:
         """Return the settings that a task would run with: its bot may choose the model."""

@@ -1,5 +1,6 @@
 """What the program that uses Skillyard brings to all its runs."""
 
+import logging
 import threading
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import ExitStack
@@ -25,6 +26,7 @@ from skillyard.storage.database import Database
 from skillyard.storage.ephemeral import ephemeral_folder
 from skillyard.storage.ledger import Ledger
 from skillyard.storage.sqlite import SqliteDatabase
+from skillyard.storage.sqlite_file import network_warning
 from skillyard.tools.run_secrets import GetSecret
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import Authorize
@@ -125,7 +127,10 @@ class EphemeralStore(Store):
 
 def _open_storage(settings: Settings) -> tuple[Database, Blobs]:
     if not (given := [name for name in CLUSTER if getattr(settings, name)]):
-        return SqliteDatabase(data_dir()), Blobs(data_dir() / "blobs")
+        database = SqliteDatabase(home := data_dir())
+        if warning := network_warning(home):
+            logging.getLogger("skillyard.storage").warning("%s", warning)
+        return database, Blobs(home / "blobs")
     if not (settings.database and settings.blobs):
         missing = "blobs" if settings.database else "database"
         message = f"`{given[0]}` is set, and `{missing}` is not."
