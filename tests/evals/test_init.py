@@ -103,3 +103,13 @@ def test_a_run_becomes_a_case_with_its_inputs_and_without_its_secrets(rig, monke
     assert len(rig.server.requests) == asked
     with pytest.raises(SkillyardError, match="already"):
         init(rig, from_run=run.run_id)
+
+
+def test_a_case_from_a_run_names_what_else_that_run_was_told(rig):
+    rig.skill("sums")
+    with rig.yard() as yard:
+        session = yard.sessions.create().session_id
+        yard.sessions.append(session, "Prices are in euros.")
+    run = rig.run(say("Seven."), session=session, system="Spell numbers out.")
+    first, second = init(rig, from_run=run.run_id).warnings
+    assert "appended messages" in first and "--system" in second

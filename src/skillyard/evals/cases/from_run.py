@@ -24,18 +24,22 @@ _AGREES = "The result agrees with the expected output in substance. Its wording 
 async def add_run(services: Services, run_id: str, into: CaseFile) -> AddedCases:
     ledger = services.ledger
     result = await read_result(ledger, run_id)
-    started: e.RunStarted = (await ledger.events(run_id))[0].data
+    events = await ledger.events(run_id)
+    started: e.RunStarted = events[0].data
     if not isinstance(started.job, Turn):
         fix = "Give the id of a run that had a prompt: `skillyard runs list` shows them."
         raise bad_input("run_invalid", f"Run {run_id} was not a task for a model.", fix)
     if any(entry.get("id") == run_id for entry in into.entries()):
         message = f"{into.path} has the case {run_id} already."
         raise bad_input("case_exists", message, "Edit it there, or remove it first.")
-    warnings = []
-    if started.workspace or (await ledger.runs_of(result.session_id))[0].run_id != run_id:
-        warnings.append("The run had a workspace or earlier turns, which the case does not have.")
-    if started.job.schema:
-        warnings.append("The run had a schema, which the case does not have.")
+    is_first = (await ledger.runs_of(result.session_id))[0].run_id == run_id
+    had = {
+        "a workspace or earlier turns": started.workspace or not is_first,
+        "appended messages": any(e.facts_of(events, e.MessageAppended)),
+        "a schema": started.job.schema,
+        "a bot or --system": started.bot or started.settings.system,
+    }
+    warnings = [f"The run had {what}, which the case does not have." for what in had if had[what]]
     redactor = redactor_for(started.settings)
     files = await asyncio.to_thread(_copy, started, run_id, into, ledger.blobs, redactor, warnings)
     prompt = started.job.prompt
