@@ -56,7 +56,8 @@ def test_every_route_needs_a_token_and_hides_another_scopes_things(rig, served):
         for stranger in strangers:
             assert code(stranger.request(method, path)) == (401, "unauthorized"), (method, path)
         if template != "/mcp":
-            answer = other.request(method, path, json=bodies.get(path.rpartition("/")[2], {}))
+            body = {} if method == "PATCH" else bodies.get(path.rpartition("/")[2], {})
+            answer = other.request(method, path, json=body)
             if "{" in template:
                 assert answer.status_code == 404, (method, path, answer.text)
             elif template != "/v1/openapi.json":

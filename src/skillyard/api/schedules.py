@@ -4,6 +4,7 @@ import asyncio
 import builtins
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, Unpack, cast
 
 import msgspec
@@ -14,11 +15,10 @@ from skillyard.bots.notices import Notice
 from skillyard.bots.webhook import WEBHOOK_SECRET, check_webhook
 from skillyard.core.aio import blocking
 from skillyard.core.clock import now_ms
-from skillyard.core.errors import Failure, bad_input, check_count, did_you_mean
+from skillyard.core.errors import Failure, SkillyardError, bad_input, check_count, did_you_mean
 from skillyard.core.events import VERSION, Plan, Webhook
 from skillyard.core.metadata import Metadata
 from skillyard.core.results import Status
-from skillyard.core.schedule_health import Pause
 from skillyard.core.states import state_of
 from skillyard.core.text import some_of
 from skillyard.runtime.bot_lookup import bot_of_schedule, find_bot, managed_bot
@@ -62,6 +62,13 @@ class Schedule(msgspec.Struct, frozen=True):
     notices: list[Notice]
     """Why it is not doing its job. Empty if all is well."""
     metadata: Metadata
+    timing: dict[str, str]
+    """`when`, as it is given: one of `at`, `every` and `cron`, and then `tz`."""
+    model: str | None
+    """That of its next run. None if its bot was removed."""
+    keeps_model: bool
+    """Whether that model was named for it, and so outranks its bot's."""
+    skills: list[str]
 
 
 class AddedSchedule(Schedule, frozen=True):
@@ -159,6 +166,56 @@ class Schedules:
         warnings = [*run.warnings, _ONLY_NAMES.format(headers)] if headers else run.warnings
         return AddedSchedule(**fields, warnings=warnings)
 
+    async def aedit(
+        self,
+        schedule_id: str,
+        *,
+        bot: str | None = None,
+        prompt: str | None = None,
+        at: str | None = None,
+        every: str | None = None,
+        cron: str | None = None,
+        tz: str | None = None,
+        model: str | None = None,
+    ) -> Schedule:
+        """Change a schedule's task, time or model, and keep all else.
+
+        A `model` of "" stands for the bot's, or else this Skillyard's.
+        """
+        from skillyard.runtime import schedule_edits
+
+        services, row, now = self._services(), await self._find(schedule_id, bot), now_ms()
+        given = {"at": at, "every": every, "cron": cron, "tz": tz}
+        timing = {name: text for name, text in given.items() if text is not None}
+        plan = schedule_edits.with_timing(row.plan, timing, now)
+        next_at = None if plan is row.plan else schedules.next_after(plan.timing, now)
+        if prompt is not None:
+            plan = schedule_edits.with_prompt(services, plan, prompt)
+        if model is not None:
+            owner = await bot_of_schedule(services, row)
+            plan = await schedule_edits.with_model(services, plan, owner, model)
+        await _rows(services).edit(row, plan, next_at)
+        return await _as_stored(services, row)
+
+    async def ashow(self, schedule_id: str, *, bot: str | None = None) -> Schedule:
+        services, row = self._services(), await self._find(schedule_id, bot)
+        return await _summary(services, row, await read_notices(services.ledger))
+
+    async def ahas_more_rights(self, schedule_id: str, *, bot: str | None = None) -> bool:
+        """Whether a schedule's runs may do what this Skillyard's own may not.
+
+        The files and the webhook of a spent one count too: nobody expects it to use them again.
+        """
+        from skillyard.admin import rights
+
+        services, row = self._services(), await self._find(schedule_id, bot)
+        plan = row.plan
+        if row.next_at is not None:
+            plan = msgspec.structs.replace(plan, files=(), webhook=None)
+        own = rights.within_host(services, plan.run).settings
+        named = rights.named_by(plan.run.settings) - rights.named_by(own)
+        return bool(named or rights.rights_of_plan(services, plan, own.model))
+
     async def alist(self, *, bot: str | None = None, all: bool = False) -> builtins.list[Schedule]:
         """List one bot's schedules, or with `all` those of every bot."""
         services = self._services()
@@ -169,10 +226,6 @@ class Schedules:
     async def anotices(self) -> builtins.list[Notice]:
         """List the reasons why schedules of any bot are not doing their job."""
         return await read_notices(self._services().ledger)
-
-    async def apause_reason(self, schedule_id: str, *, bot: str | None = None) -> Pause:
-        """Return why a schedule is paused, or "" if it is not."""
-        return (await self._find(schedule_id, bot)).paused
 
     async def anext(
         self, schedule_id: str, *, bot: str | None = None, after: str | None = None, count: int = 5
@@ -229,12 +282,15 @@ class Schedules:
         return found[0]
 
     add = blocking(aadd)
+    edit = blocking(aedit)
+    show = blocking(ashow)
     list = blocking(alist)
     notices = blocking(anotices)
     next = blocking(anext)
     remove = blocking(aremove)
     pause = blocking(apause)
     resume = blocking(aresume)
+    has_more_rights = blocking(ahas_more_rights)
     has_worker = blocking(ahas_worker)
 
 
@@ -267,7 +323,18 @@ async def _summary(services: Services, row: Stored, notices: list[Notice]) -> Sc
         skipped=row.skipped,
         notices=[each for each in notices if (each.bot, each.schedule_id) == row[1:3]],
         metadata=row.plan.run.metadata,
+        timing=schedules.as_options(timing),
+        model=await _model_of(services, row),
+        keeps_model=row.plan.keeps_model,
+        skills=list(row.plan.run.skills),
     )
+
+
+async def _model_of(services: Services, row: Stored) -> str | None:
+    with suppress(SkillyardError):
+        bot, run = await bot_of_schedule(services, row), row.plan.run
+        return (None if row.plan.keeps_model or run.own_model else bot.model) or run.settings.model
+    return None
 
 
 def _absolute(path: str) -> str:

@@ -83,6 +83,18 @@ def describe(timing: Timing) -> str:
             return f"cron {timing.expression} ({timing.zone})"
 
 
+def as_options(timing: Timing) -> dict[str, str]:
+    """Write a timing as it is given: one of `at`, `every` and `cron`, and then `tz`."""
+    match timing:
+        case Once():
+            when = {"at": str(wall_at(timing.at, zone_named(timing.zone)))}
+        case Every():
+            when = {"every": _span(timing.seconds)}
+        case Cron():
+            when = {"cron": timing.expression}
+    return when | {"tz": timing.zone}
+
+
 def _firing(every: Every, index: int) -> int:
     """Return firing number `index`, from 1. Whole days keep their time across a clock change."""
     if every.seconds % DAY_SECONDS:

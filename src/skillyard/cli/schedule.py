@@ -14,6 +14,11 @@ from skillyard.core.errors import bad_input
 
 _BOT = options.bot("Whose schedule. [default: the default bot]")
 _ONE = options.group(click.argument("schedule_id", metavar="ID"), _BOT, options.JSON)
+_WHEN = options.group(
+    click.option("--at", metavar="TIME", help="Once: '2027-03-01 09:00', or 'in 10m'."),
+    click.option("--every", metavar="SPAN", help="At an interval: 30m, 6h, 1d."),
+    click.option("--cron", metavar="EXPR", help="By a cron expression: '0 9 * * 1-5'."),
+)
 _NO_WORKER = " ".join(NO_WORKER)
 _SCHEDULE_OPTIONS = (
     "at",
@@ -34,9 +39,7 @@ def schedule() -> None:
 
 @schedule.command()
 @click.argument("prompt")
-@click.option("--at", metavar="TIME", help="Once: '2027-03-01 09:00', or 'in 10m'.")
-@click.option("--every", metavar="SPAN", help="At an interval: 30m, 6h, 1d.")
-@click.option("--cron", metavar="EXPR", help="By a cron expression: '0 9 * * 1-5'.")
+@_WHEN
 @click.option("--tz", metavar="ZONE", help="Such as Europe/Paris. [default: this machine's]")
 @click.option("--id", "schedule_id", metavar="ID", help="A name for the schedule.")
 @click.option("--replace", is_flag=True, help="Take the place of the schedule with this --id.")
@@ -77,6 +80,18 @@ def add(prompt: str, yes: bool, as_json: bool, **given: Any) -> None:
     terminal.report(as_json, added, text)
     if not yard.schedules.has_worker():
         terminal.warn(_NO_WORKER)
+
+
+@schedule.command()
+@_ONE
+@click.option("--prompt", metavar="TEXT", help="Its task.")
+@_WHEN
+@click.option("--tz", metavar="ZONE", help="Such as Europe/Paris.")
+@click.option("--model", metavar="MODEL", help="Its model. With '', the bot's or else your own.")
+def edit(schedule_id: str, as_json: bool, **given: Any) -> None:
+    """Change a schedule's task, time or model, and keep all else."""
+    changed = options.open_yard().schedules.edit(schedule_id, **given)
+    terminal.out_json(changed) if as_json else _show(changed)
 
 
 @schedule.command("list")
@@ -149,6 +164,7 @@ def _show(each: Schedule, with_bot: bool = False) -> None:
     terminal.out(f"{each.schedule_id}{whose}  {each.when}", bold=True)
     paused = each.paused and f"paused ({each.paused.replace('_', ' ')})"
     rows = [("  task", each.prompt), ("  next", paused or each.next_run_at or "none")]
+    rows += [("  model", each.model)] if each.model else []
     if last := each.last_run:
         is_noticed = any(notice.code and notice.run_id == last.run_id for notice in each.notices)
         why = f": {last.error.message}" if last.error and not is_noticed else ""

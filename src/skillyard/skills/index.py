@@ -203,7 +203,7 @@ def _in_transaction(database: str, work: Callable[[apsw.Connection], T]) -> T:
 
 
 def words_shared(entries: Sequence[Entry], query: str) -> dict[Entry, float]:
-    """Count the query's words in each entry's name and description, by weight. Nothing is cached."""
+    """Weigh the query's words in the name and description of each entry. Nothing is cached."""
 
     def count(db: apsw.Connection) -> dict[Entry, float]:
         for row, entry in enumerate(entries):

@@ -141,6 +141,14 @@ class ScheduleRows(Rows):
 
         return await self.database.write(change, durable=True)
 
+    async def edit(self, row: Stored, plan: Plan, next_at: int | None) -> None:
+        """Give a schedule another plan. With no `next_at`, its next time stays."""
+        update = f"""
+            UPDATE schedules SET plan = ?, next_at = COALESCE(?, next_at) WHERE {THE_ONE}
+        """
+        values = (msgspec.json.encode(plan).decode(), next_at, *row[:3])
+        await change(self.database, update, *values)
+
     async def remove(self, bot: str, schedule_id: str) -> None:
         scope = self.scope.key
         await self.database.write(lambda db: remove(db, scope, bot, schedule_id), durable=True)

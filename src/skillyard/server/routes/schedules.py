@@ -3,10 +3,11 @@
 from typing import Annotated
 
 import msgspec
-from litestar import delete, get, post, put
+from litestar import delete, get, patch, post, put
 from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 
 from skillyard.api.schedules import AddedSchedule, Schedule
+from skillyard.api.yard import Skillyard
 from skillyard.server import policy
 from skillyard.server.context import Cursor, Limit, Yard, page
 from skillyard.server.routes.runs import Task
@@ -23,6 +24,17 @@ class ScheduledTask(Task, frozen=True, kw_only=True):
 
 class NewSchedule(ScheduledTask, frozen=True, kw_only=True):
     id: str | None = None
+
+
+class ScheduleEdit(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What is left out stays. A `model` of "" stands for the bot's, or else the server's."""
+
+    prompt: str | None = None
+    at: str | None = None
+    every: str | None = None
+    cron: str | None = None
+    tz: str | None = None
+    model: policy.Name | None = None
 
 
 class SchedulePage(msgspec.Struct):
@@ -55,6 +67,33 @@ async def replace_schedule(
 ) -> AddedSchedule:
     """Add it, or replace the one of this id and the body's bot, whose last run and pause stay."""
     return await _save(yard, data, schedule_id, replace=True)
+
+
+@get("/schedules/{schedule_id:str}")
+async def get_schedule(
+    yard: Yard, schedule_id: FromPath[str], bot: FromQuery[str | None] = None
+) -> Schedule:
+    """Its task, time and model, its last run and its notices."""
+    return await yard.schedules.ashow(schedule_id, bot=bot)
+
+
+@patch("/schedules/{schedule_id:str}")
+async def edit_schedule(
+    yard: Yard,
+    schedule_id: FromPath[str],
+    data: JSONBody[ScheduleEdit],
+    bot: FromQuery[str | None] = None,
+) -> Schedule:
+    """Change its task, time or model, and keep all else."""
+    old = await yard.schedules.ashow(schedule_id, bot=bot)
+    if await yard.schedules.ahas_more_rights(schedule_id, bot=bot):
+        message = "That schedule has more rights than this server gives."
+        raise policy.forbidden(message, "On the server, `skillyard schedule edit` can change it.")
+    policy.check_prompt(yard, data.prompt or "")
+    if data.model and data.model != old.model:
+        policy.check_model(yard, data.model)
+    await _check_room(yard, (old.bot, schedule_id))
+    return await yard.schedules.aedit(schedule_id, bot=bot, **msgspec.structs.asdict(data))
 
 
 @get("/schedules/{schedule_id:str}/next")
@@ -98,15 +137,9 @@ async def remove_schedule(
 async def _save(
     yard: Yard, data: ScheduledTask, schedule_id: str | None, *, replace: bool
 ) -> AddedSchedule:
-    options, limits = data.options(yard), yard.settings.limits
+    options = data.options(yard)
     replaced = (data.bot or (await yard.bots.ashow()).name, schedule_id) if replace else None
-    others = [
-        each
-        for each in await yard.schedules.alist(all=True)
-        if each.next_run_at and (each.bot, each.schedule_id) != replaced
-    ]
-    if len(others) >= limits.queued_runs:  # each could have a run in the queue
-        raise limits.exceeded("queued_runs", "The number of schedules")
+    await _check_room(yard, replaced)
     return await (await policy.narrowed(yard, data, questions=False)).schedules.aadd(
         data.prompt,
         at=data.at,
@@ -119,7 +152,18 @@ async def _save(
     )
 
 
+async def _check_room(yard: Skillyard, replaced: tuple[str, str | None] | None) -> None:
+    """Refuse one schedule too many, since each could have a run in the queue."""
+    others = [
+        each
+        for each in await yard.schedules.alist(all=True)
+        if each.next_run_at and (each.bot, each.schedule_id) != replaced
+    ]
+    if len(others) >= yard.settings.limits.queued_runs:
+        raise yard.settings.limits.exceeded("queued_runs", "The number of schedules")
+
+
 async def _check_not_imported(yard: Yard, schedule_id: str, bot: str | None) -> None:
-    if await yard.schedules.apause_reason(schedule_id, bot=bot) == "imported":
+    if (await yard.schedules.ashow(schedule_id, bot=bot)).paused == "imported":
         message = "That schedule was imported with more rights than this host gives."
         raise policy.forbidden(message, "Only `skillyard schedule resume` can start it.")
