@@ -1,0 +1,42 @@
+"""Words an error for a page, whose reader has no flags, commands or API."""
+
+import re
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from skillyard.core.errors import Failure
+from skillyard.workflows.checking import WorkflowProblem
+
+Said = TypeVar("Said", Failure, WorkflowProblem)
+
+_ASK_THE_HOST = "Whoever runs the server can allow it."
+_FIXES = {
+    "limit": "Whoever runs the server can raise it.",
+    "rubric_missing": "Paste one under Rubric.",
+    "schedule_exists": "Choose another name, or edit or remove that one.",
+    "shell_not_allowed": _ASK_THE_HOST,
+    "code_not_allowed": _ASK_THE_HOST,
+}
+_TECHNICAL = re.compile(r"(?<![\w-])--[a-z]|/v1/|`skillyard |[Ii]n Python|\blimits\.[a-z]")
+
+
+def for_page(error: Said) -> Said:
+    """Return an error with a fix that can be followed on a page."""
+    said = error.message
+    fix = _FIXES.get(error.code) or without_flags(error.fix)
+    if isinstance(error, WorkflowProblem):
+        return replace(error, fix=fix)
+    if error.code == "limit":
+        said = said.replace(f" ({error.reason})", "")
+    problems = tuple(
+        for_page(each) if isinstance(each, WorkflowProblem) else each for each in error.problems
+    )
+    if problems and isinstance(problems[0], WorkflowProblem):
+        fix = problems[0].fix
+    return replace(error, message=said, fix=fix, problems=problems)
+
+
+def without_flags(text: str) -> str:
+    """Leave out each sentence that names a flag, a command, a setting or the API."""
+    return " ".join(each for each in re.split(r"(?<=[.?]) ", text) if not _TECHNICAL.search(each))
