@@ -21,6 +21,7 @@ from skillyard.core.limits import format_cost, format_size
 from skillyard.core.results import ENDED, RunInfo
 from skillyard.core.text import counted, shorten, well_formed
 from skillyard.server.pages.markdown import markdown, time_limit
+from skillyard.server.pages.wording import for_page, without_flags
 
 Html: TypeAlias = Response[str]
 _MOST_COUNTED = 100
@@ -40,7 +41,7 @@ async def render(yard: Skillyard, template: str, /, **values: Any) -> Html:
     """Render a whole page, with the inbox's count in its navigation."""
     runs = await needing_a_person(yard, _MOST_COUNTED)
     waiting = len(runs) + len(apart_from(runs, await yard.schedules.anotices()))
-    text = await asyncio.to_thread(html, template, waiting=waiting, **values)
+    text = await asyncio.to_thread(html, template, waiting=waiting, scope=yard.scope.key, **values)
     return Response(text, media_type="text/html")
 
 
@@ -154,6 +155,7 @@ _templates.filters |= {
     "counted": counted,
     "duration": duration,
     "exact": exact,
+    "for_page": for_page,
     "json": as_text,
     "markdown": markdown,
     "message": message,
@@ -162,4 +164,5 @@ _templates.filters |= {
     "shorten": shorten,
     "size": format_size,
     "time_of_day": time_of_day,
+    "without_flags": without_flags,
 }
