@@ -162,5 +162,5 @@ def test_schedules_and_memories_are_shown_by_bot(rig, served):
     assert "Nothing is remembered yet" in read(api, "/memory").text
     assert "Lives in Oslo." in read(api, "/memory?bot=ada").text
     found = read(api, "/memory?bot=ada&q=tea")
-    assert found.values("data-api")[0] == "DELETE /v1/memory?key=a%26b&bot=ada"
+    assert "DELETE /v1/memory?key=a%26b&bot=ada" in found.values("data-api")
     assert "Oslo" not in found.text

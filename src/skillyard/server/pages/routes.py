@@ -47,6 +47,7 @@ async def chat_page(
     sign: Sign,
     session_id: FromPath[str | None] = None,
     skill: FromQuery[str] = "",
+    bot: FromQuery[str] = "",
     until: Annotated[int | None, QueryParameter(ge=1)] = None,
     cursor: Cursor = "0",
 ) -> Html:
@@ -67,7 +68,8 @@ async def chat_page(
         sessions=sessions,
         cursor=cursor,
         older=older,
-        bots=await _bot_names(yard),
+        bot=bot,
+        bots=await _bot_names(yard, bot or None),
         skill=skill,
     )
 
@@ -126,6 +128,11 @@ async def inbox_page(yard: Yard, sign: Sign, cursor: Cursor = "0") -> Html:
     )
 
 
+@get("/inbox/count")
+async def inbox_count(yard: Yard) -> Html:
+    return await render(yard, "count")
+
+
 @get("/skills")
 async def skills_page(yard: Yard, q: FromQuery[str] = "", cursor: Cursor = "0") -> Html:
     found = await asyncio.to_thread(find_skills, yard, q, _SKILLS, cursor)
@@ -182,7 +189,7 @@ async def sign_out(request: AnyRequest) -> Html:
     return answer
 
 
-async def _bot_names(yard: Skillyard) -> list[str]:
-    """List the bots' names, starting with the default bot, which needs no manifest."""
-    bots = [await yard.bots.ashow(), *await yard.bots.alist()]
+async def _bot_names(yard: Skillyard, first: str | None = None) -> list[str]:
+    """List the bots' names, starting with `first` or the default bot, which needs no manifest."""
+    bots = [await yard.bots.ashow(first), await yard.bots.ashow(), *await yard.bots.alist()]
     return list(dict.fromkeys(bot.name for bot in bots))

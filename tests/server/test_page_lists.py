@@ -1,0 +1,31 @@
+"""How the pages' lists are paged and searched, read without a browser."""
+
+from tests.server.reading import read
+from tests.support.model_server import say
+
+
+def test_lists_are_paged_searched_and_never_wrongly_called_empty(rig, served):
+    (rig.folder / "work").mkdir()
+    rig.server.script(say("Done."))
+    with rig.yard() as yard:
+        run = yard.run("Count the zebras.")
+        for number in range(30):
+            yard.sessions.create(title=f"Notes {number}")
+    api = served.start().api
+
+    assert "/chat?bot=default" in read(api, "/schedules").values("href")
+    assert "'absent'" in read(api, "/chat?bot=absent", 404).text
+    later = read(api, read(api, "/chat").link("next"))
+    assert f"/chat/{run.session_id}?cursor=30" in later.values("href")
+    lists = [f"/{name}?cursor=999" for name in ("chat", "inbox", "skills", "schedules", "memory")]
+    for address in (*lists, f"/runs?cursor={run.run_id}", "/skills?q=x&cursor=999"):
+        text = read(api, address).text
+        assert "past the end of the list" in text and "First page" in text, address
+        assert not any(words in text for words in ("Nothing is", " yet", " matches")), address
+
+    with rig.yard() as yard:
+        yard.schedules.add("Tidy.", every="1d", schedule_id="own", workspace=rig.folder / "work")
+        yard.schedules.add("Ring.", every="1d", schedule_id="plain")
+    assert api.patch("/v1/schedules/own", json={"prompt": "Mine."}).status_code == 403
+    assert api.patch("/v1/schedules/plain", json={"model": "anthropic:x"}).status_code == 403
+    assert api.patch("/v1/schedules/plain", json={"prompt": "Mine."}).json()["prompt"] == "Mine."
