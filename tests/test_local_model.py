@@ -38,3 +38,14 @@ REQUESTS = {
 def test_a_request_is_done_and_nothing_is_invented(name, tmp_path):
     with Skillyard("local", skill_dirs=[BUNDLED, ROOT / "benchmarks/local_model/skills"]) as yard:
         assert attempt(yard, REQUESTS[name], tmp_path / "request") == ([], [])
+
+
+def test_a_new_chat_with_a_bot_uses_a_saved_memory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with Skillyard("local") as yard:
+        bot = yard.bots.show().name
+        yard.memory.set("locker", "The user's locker number is 7351.", bot=bot)
+        result = yard.run("What is my locker number?", bot=bot)
+    print(result.output)
+    assert result.status == "completed"
+    assert "7351" in result.output
