@@ -43,6 +43,7 @@ async def serve(
         from skillyard.server.app import create_app
         from skillyard.server.context import Server
         from skillyard.server.guard import Addresses
+        from skillyard.server.turns import FairSlots
     except ModuleNotFoundError as error:
         raise extra_missing("Serving", "server") from error
 
@@ -57,7 +58,7 @@ async def serve(
         slots = 0 if yard.settings.temporal else SLOTS
     worker = Worker(yard, slots=slots, on_event=watch)
     server.wake = worker.wake
-    server.ephemeral_slots = asyncio.Semaphore(slots) if slots else None
+    server.ephemeral_slots = FairSlots(slots) if slots else None
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(listening.bind(host, port))
         stopping = ExitStack()

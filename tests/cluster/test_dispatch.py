@@ -77,19 +77,19 @@ def test_a_sessions_turns_run_in_order_and_a_bots_see_each_others_files(rig, wor
 @pytest.mark.parametrize("by", ["skillyard", "temporal"])
 def test_cancelling_ends_a_command_and_a_wait_and_their_workflows(rig, workers, by):
     rig.server.script(bash("true"), bash("echo kept >a.txt"), bash("sleep 600"))
-    workers.start()
+    workers.start("--slots", 1)  # which the command takes, so that a cancel finds none free
     with rig.yard(ask=["bash"]) as asking, rig.yard() as yard:
         waiting = reaching(yard, asking.submit("Go."), "waiting")
         running = yard.submit("Go.")
         eventually(lambda: "sleep 600" in str(yard.runs.events(running.run_id)))
-        for run in (waiting, running):
+        for run in (running, waiting):
             if by == "temporal":
                 with_workflow(run, lambda own: own.cancel())
             else:
                 yard.runs.cancel(run.run_id)
-            ended = reaching(yard, run, "cancelled")
+            reaching(yard, run, "cancelled")
             eventually(lambda run=run: has_closed(run))
-        assert files_of(yard, ended) == {"a.txt": b"kept\n"}
+        assert files_of(yard, yard.runs.result(running.run_id)) == {"a.txt": b"kept\n"}
 
 
 def test_a_worker_stops_while_temporal_is_down_and_what_was_queued_then_is_run(

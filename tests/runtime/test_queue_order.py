@@ -7,7 +7,7 @@ from skillyard.storage.queue import QueuedRun, next_for_workers
 
 def run(run_id, status="queued", background=True, bot="ada"):
     """The letter of its id names its session."""
-    return QueuedRun(run_id, "", run_id[0], bot, status, background, 0, None, 1)
+    return QueuedRun(run_id, "", run_id[0], bot, status, background, 0, None, 1, 1, None)
 
 
 @pytest.mark.parametrize(

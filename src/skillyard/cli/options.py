@@ -185,6 +185,13 @@ LIMITS = group(
     _limit_flag("--max-tool-calls", "tool_calls", "tool calls"),
     _limit_flag("--max-total-tokens", "tokens", "tokens, in and out"),
     MAX_COST,
+    click.option(
+        "--max-daily-cost",
+        "daily_cost_usd",
+        type=_amount("US dollars"),
+        metavar="USD",
+        help="The same, for all that the scope spends in a day.",
+    ),
     seconds("run_seconds", "the run"),
 )
 RESTRICTIONS = group(

@@ -7,6 +7,8 @@ from typing import TypeAlias
 
 from skillyard.core.messages import Tagged
 
+_DAY_MS = 86_400_000
+
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
@@ -15,6 +17,11 @@ def now_ms() -> int:
 @functools.lru_cache(64)  # events come in bursts
 def iso(ms: int) -> str:
     return datetime.fromtimestamp(ms / 1000, UTC).isoformat(timespec="milliseconds")
+
+
+def next_midnight(ms: int) -> int:
+    """Return the start of the next day in UTC."""
+    return ms - ms % _DAY_MS + _DAY_MS
 
 
 class Once(Tagged, frozen=True, tag="once"):

@@ -9,6 +9,9 @@ from skillyard.core.errors import SkillyardError
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
+DAILY_CAP = "daily_cap"
+"""The code of the error for a scope that has spent its `daily_cost_usd`."""
+
 Count = Annotated[int, msgspec.Meta(gt=0, lt=1 << 62)]
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
 Dollars = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
@@ -87,6 +90,9 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     recall_chars: Count = 4_000
     bot_schedules: Count = 50
     schedule_failures: Count = 10
+
+    # A scope
+    daily_cost_usd: Dollars | None = None
 
     # A server
     request_bytes: Count = 16 * MIB

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from skillyard.core.errors import RunStopped
 from skillyard.core.events import Answered, Event, RunQueued, RunStarted
 from skillyard.core.jobs import Turn
+from skillyard.core.limits import DAILY_CAP
 from skillyard.core.results import ENDED, RunResult
 from skillyard.core.states import state_of
 from skillyard.evals.allowance import Allowance
@@ -24,7 +25,7 @@ from skillyard.storage import queue
 from skillyard.storage.database import Held
 
 _NOBODY = "Nobody is here to approve it."
-_STOP_AT_ONCE = (*MISSET, QUOTA, "cost_unknown")
+_STOP_AT_ONCE = (*MISSET, QUOTA, DAILY_CAP, "cost_unknown")
 """Every other run would fail in the same way."""
 
 

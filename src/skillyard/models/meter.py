@@ -17,6 +17,9 @@ from skillyard.models.prices import cost_of
 class Account(Protocol):
     """Where the calls of many runs are added up."""
 
+    async def check(self) -> None:
+        """Raise if no call may start."""
+
     async def add(self, usage: Usage) -> None: ...
 
 
@@ -38,6 +41,8 @@ class Meter:
 
     async def respond(self, request: Request, on_text: Callable[[str], None]) -> AssistantMessage:
         self._check()
+        if self.account:
+            await self.account.check()
         try:
             reply = await self.model.respond(request, on_text)
         except UnusableReply as error:

@@ -1,14 +1,23 @@
-"""A scope's bill: each model call is added to it as soon as its reply has come."""
+"""A scope's bill, which each model call adds to, and the cap on one day of it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import date
 
 from skillyard.core import usage as reports
-from skillyard.core.clock import iso, now_ms
+from skillyard.core.clock import iso, next_midnight, now_ms
+from skillyard.core.errors import Outage, RunStopped
+from skillyard.core.events import RunStarted
+from skillyard.core.limits import DAILY_CAP, format_cost
 from skillyard.core.messages import Usage
 from skillyard.core.scope import Scope
+from skillyard.core.settings import Settings
+from skillyard.models.price_list import Tier
+from skillyard.models.prices import FREE
+from skillyard.runtime.metering import daily_cap, price_of
+from skillyard.runtime.preflight import needs_model
+from skillyard.runtime.services import Services
 from skillyard.storage import spending
 from skillyard.storage.ledger import Ledger
 
@@ -26,15 +35,51 @@ def charged_to(skills: Callable[[], Iterable[str]]) -> Iterator[None]:
 
 
 class Bill:
-    """The bill of a ledger's scope, as a run with this `model` adds to it."""
+    """A scope's bill, as one run adds to it. `tiers` are the prices of the run's model."""
 
-    def __init__(self, ledger: Ledger, model: str) -> None:
-        self._database, self._scope, self._model = ledger.database, ledger.scope.key, model
+    def __init__(self, services: Services, run: Settings, tiers: Sequence[Tier]) -> None:
+        ledger = services.lasting_ledger
+        self._database, self._scope, self._model = ledger.database, ledger.scope.key, run.model
+        self._cap = None if tiers == FREE else daily_cap(run, services.settings)
+        self._has_unpriced = False
+
+    async def check(self) -> None:
+        """Raise if the scope has reached its cap. Like an outage, that leaves the run to go on."""
+        if self._cap is None:
+            return
+        if self._has_unpriced:
+            message = "The model's server counted no tokens, so daily_cost_usd cannot be kept."
+            fix = "`skillyard doctor --live` shows whether a server counts tokens."
+            raise RunStopped("cost_unknown", message, fix, reason="daily_cost_usd")
+        now = now_ms()
+        if (spent := await spending.spent_on(self._database, self._scope, _day(now))) >= self._cap:
+            lifts = next_midnight(now)
+            error = Outage(
+                DAILY_CAP,
+                f"{format_cost(spent)} has been spent today, and the daily cap is"
+                f" {format_cost(self._cap)} (daily_cost_usd).",
+                f"It lifts at {_day(lifts)} 00:00 UTC.",
+                reason="daily_cost_usd",
+            )
+            error.retry_after = (lifts - now) / 1000
+            raise error
 
     async def add(self, usage: Usage) -> None:
-        day = iso(now_ms())[:10]
-        charge = spending.Charge(self._scope, day, self._model, [*_skills.get()()], usage)
+        self._has_unpriced |= usage.cost_usd is None
+        charge = spending.Charge(
+            self._scope, _day(now_ms()), self._model, [*_skills.get()()], usage
+        )
         await self._database.write(lambda db: spending.add(db, charge))
+
+
+async def check_cap(services: Services, started: RunStarted) -> None:
+    """Refuse a new run whose first model call the cap would stop."""
+    if needs_model(started) and daily_cap(started.settings, services.settings):
+        await Bill(services, started.settings, await price_of(started, services.settings)).check()
+
+
+def _day(ms: int) -> str:
+    return iso(ms)[:10]
 
 
 async def read_usage(

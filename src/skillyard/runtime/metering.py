@@ -20,10 +20,17 @@ def usage_of(events: Sequence[Event]) -> Usage:
     return sum((each.usage for each in (*replies, *facts_of(events, ReplyDiscarded))), NO_USAGE)
 
 
+def daily_cap(run: Settings, host: Settings) -> float | None:
+    """Return the lower of the run's own cap and this process's, so that neither lifts the other."""
+    return min(filter(None, (run.limits.daily_cost_usd, host.limits.daily_cost_usd)), default=None)
+
+
 async def price_of(started: RunStarted, host: Settings) -> Sequence[Tier]:
-    """Return the prices of the run's model. Raises if it has a cost limit, and they are unknown."""
+    """Return the prices of the run's model. Raises if its cost is limited, and they are unknown."""
     settings = replace(started.settings, prices=started.settings.prices | host.prices)
     tiers = await asyncio.to_thread(tiers_for, settings, started.own_model)
     if settings.limits.cost_usd and not tiers:
         raise unknown_price(settings.model)
+    if daily_cap(settings, host) and not tiers:
+        raise unknown_price(settings.model, "limits.daily_cost_usd")
     return tiers

@@ -1,4 +1,7 @@
-"""What becomes of a run whose model's server is down: it fails, is interrupted, or is put off."""
+"""What becomes of a run whose model's server is down: it fails, is interrupted, or is put off.
+
+A run whose scope has reached its daily cap is stopped in the same ways.
+"""
 
 import asyncio
 import random
@@ -13,6 +16,7 @@ import msgspec
 
 from skillyard.core import events as e
 from skillyard.core.errors import Outage, SkillyardError
+from skillyard.core.limits import DAILY_CAP
 from skillyard.core.messages import AssistantMessage
 from skillyard.core.results import Progress, Retry
 from skillyard.core.settings import Settings
@@ -121,7 +125,10 @@ def facts_after(error: SkillyardError, journal: Journal, in_worker: bool) -> lis
     if not (isinstance(error, Outage) or (is_changed and error.code == "request_rejected")):
         return []
     failure, is_patient = error.failure, in_worker and limits.outage_seconds > 0
-    if is_patient and error.code in PASSING:
+    if error.code == DAILY_CAP:
+        if is_patient and not journal.started.parent:  # an eval stops, and says so
+            return [e.RunQueued(background=True), Retry.after(failure, error.retry_after or 0)]
+    elif is_patient and error.code in PASSING:
         lasted = _seconds_down(events)
         wait = min(max(lasted / 2, FIRST_WAIT_SECONDS), MAX_WAIT_SECONDS) * random.uniform(0.75, 1)
         left = limits.outage_seconds - lasted
@@ -148,12 +155,14 @@ def _has_work_to_lose(events: Sequence[e.Event]) -> bool:
 
 
 def _seconds_down(events: Sequence[e.Event]) -> float:
-    """Count from the first retry since the model last answered, or a person stepped in."""
+    """Count from the first retry since the model last answered, or the run was held back."""
     first = now = datetime.now(UTC)
     for event in reversed(events):
         if is_reply(event.data) or isinstance(event.data, e.RunInterrupted | e.RunChanged):
             break
         if isinstance(event.data, Retry):
+            if event.data.error.code == DAILY_CAP:
+                break
             first = datetime.fromisoformat(event.at)
     return (now - first).total_seconds()
 

@@ -19,7 +19,7 @@ from skillyard.core.redaction import Redactor
 from skillyard.core.settings import Grants, Settings
 from skillyard.models.connect import check, model_choice
 from skillyard.packages.names import check_packages
-from skillyard.runtime.metering import price_of
+from skillyard.runtime.metering import daily_cap, price_of
 from skillyard.runtime.mounts import check_mounts, require_namespaces
 from skillyard.runtime.services import Services
 from skillyard.sandbox.policy import Sandbox
@@ -46,7 +46,7 @@ def check_host(services: Services, started: RunStarted) -> None:
         raise SkillyardError("tool_unavailable", message, "Resume it from a program that has it.")
     check_get_secret(services, started)
     model, own = started.settings.model, services.model.name if services.model else None
-    if _needs_model(started) and started.own_model and own != model:
+    if needs_model(started) and started.own_model and own != model:
         message = f"The run was started with the model {model}, an object that is not here."
         raise bad_input("model_unavailable", message, "Resume it from a program that has that.")
 
@@ -62,9 +62,11 @@ async def check_and_select_sandbox(services: Services, started: RunStarted) -> S
     started = redactor_of(started).restored(started)
     settings = without_disabled(services, started.settings)
     check_sandbox(settings.sandbox, settings.plugins)
-    if _needs_model(started) and not started.own_model:
+    if needs_model(started) and not started.own_model:
         check(model_choice(settings, services.settings))
-    if _needs_model(started) and settings.limits.cost_usd:
+    if needs_model(started) and (
+        settings.limits.cost_usd or daily_cap(settings, services.settings)
+    ):
         await price_of(started, services.settings)
     granted_variables(settings)
     if not services.get_secret:
@@ -94,7 +96,7 @@ def without_disabled(services: Services, recorded: Settings) -> Settings:
     return msgspec.structs.replace(recorded, plugins=plugins)
 
 
-def _needs_model(started: RunStarted) -> bool:
+def needs_model(started: RunStarted) -> bool:
     job = started.job
     return job.needs_model if isinstance(job, WorkflowJob) else isinstance(job, Turn)
 

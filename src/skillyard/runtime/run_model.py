@@ -21,13 +21,14 @@ async def open_model(run: RunResources) -> AsyncIterator[Model]:
     breaker = breakers.of(settings) if breakers and settings.limits.outage_seconds else None
     waits = Waits(journal)
     async with _connection(run, waits.on_progress) as model:
+        tiers = await price_of(journal.started, run.services.settings)
         meter = Meter(
             model,
-            await price_of(journal.started, run.services.settings),
+            tiers,
             journal.started.settings.limits,
             spent=usage_of(journal.whole.events),
             on_unusable=lambda usage: journal.append(ReplyDiscarded(usage)),
-            account=Bill(run.services.lasting_ledger, settings.model),
+            account=Bill(run.services, settings, tiers),
         )
         yield WatchedModel(meter, waits, breaker)
 

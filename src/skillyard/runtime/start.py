@@ -13,6 +13,7 @@ from skillyard.core.errors import SkillyardError
 from skillyard.core.jobs import Job
 from skillyard.core.results import RunResult
 from skillyard.runtime import idempotency
+from skillyard.runtime.billing import check_cap
 from skillyard.runtime.drive import advance, open_run
 from skillyard.runtime.pin_skills import bind_skills
 from skillyard.runtime.preflight import redactor_of
@@ -49,6 +50,7 @@ async def start(
         with traced(for_host(options.get("on_event")), session_id) as watcher:
             async with services.ledger.blobs.in_use():
                 admitted = await admit(services, session_id, new_id("run"), job, options)
+                await check_cap(services, admitted.started)
                 # A bot's sessions share a workspace, so its runs queue for it. Any other run needs
                 # only its session's lease, and is spared the queue's writes.
                 begin = _through_the_queue if admitted.started.bot else _at_once
@@ -111,6 +113,7 @@ async def submit(services: Services, job: Job, options: TaskOptions, key: str | 
         async with ledger.blobs.in_use():
             is_here = not ledger.blobs.is_shared  # a cluster's worker has other folders
             admitted = await admit(services, session_id, run_id, job, options, inherits_out=is_here)
+            await check_cap(services, admitted.started)
             started = for_a_worker(admitted.started, run_id, ledger.blobs)
             admitted = msgspec.structs.replace(admitted, started=started)
             is_new = await _enqueue(ledger, admitted, queued)

@@ -135,7 +135,7 @@ def _error_response(request: AnyRequest, error: Exception) -> Response[Any]:
     if not is_api and "text/html" in request.headers.get("accept", ""):
         page = html("error", status=status, failure=failure, waiting=0)
         return Response(page, status_code=status, media_type="text/html")
-    headers = errors.headers_for(status) | (getattr(error, "headers", None) or {})
+    headers = errors.headers_for(status, failure.code) | (getattr(error, "headers", None) or {})
     return Response(
         errors.Problem(failure), status_code=status, headers=headers, media_type="application/json"
     )

@@ -17,6 +17,7 @@ from skillyard.api.feed import Feed
 from skillyard.api.yard import Skillyard
 from skillyard.server import credentials
 from skillyard.server.metrics import Metrics
+from skillyard.server.turns import FairSlots
 
 AnyRequest: TypeAlias = Request[Any, Any, Any]
 Yard: TypeAlias = NamedDependency[SkipValidation[Skillyard]]
@@ -40,9 +41,9 @@ class Server:
         self.feed, self.metrics = Feed(), Metrics()
         self.wake: Callable[[], None] = lambda: None
         """Tells the worker that a run was queued."""
-        self.dry_runs = asyncio.Semaphore(yard.settings.limits.concurrency)
+        self.dry_runs = FairSlots(yard.settings.limits.concurrency)
         """Held by a workflow's dry run, which joins no queue."""
-        self.ephemeral_slots: asyncio.Semaphore | None = None
+        self.ephemeral_slots: FairSlots | None = None
         """Bounds the runs that requests advance themselves. None if this process advances none."""
         self.chat_locks = WeakValueDictionary[object, asyncio.Lock]()
         """One is held while a chat's turn is queued, so that a retry waits and then finds it."""

@@ -35,7 +35,7 @@ async def run_now(
     """Do `run` in this process, since no worker can see it."""
     if not server.ephemeral_slots:
         raise policy.forbidden("This server leaves all runs to workers.", "Leave out `ephemeral`.")
-    async with server.ephemeral_slots, yard.ephemeral() as own:
+    async with server.ephemeral_slots.slot(yard.scope), yard.ephemeral() as own:
         return await _with_contents(own, await run(own))
 
 

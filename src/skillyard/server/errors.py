@@ -1,6 +1,7 @@
 """Turns an error into an HTTP status and body."""
 
 import logging
+import math
 import traceback
 from http import HTTPStatus
 from typing import Any
@@ -8,8 +9,10 @@ from typing import Any
 import msgspec
 from litestar.exceptions import HTTPException
 
+from skillyard.core.clock import next_midnight, now_ms
 from skillyard.core.errors import Failure, SkillyardError
 from skillyard.core.fs.faults import StorageFault
+from skillyard.core.limits import DAILY_CAP
 
 log = logging.getLogger("skillyard.server")
 
@@ -46,6 +49,8 @@ def explain(error: Exception) -> tuple[int, Failure]:
         case StorageFault(code=code) | SkillyardError(code="blob_damaged" as code):
             log.error("%s", error)  # its message says where the host keeps its data
             return 503, Failure(code, "The server's storage failed.", "Its log says why.")
+        case SkillyardError() if DAILY_CAP in (error.code, error.details.get("reason")):
+            return 429, Failure(DAILY_CAP, error.message, error.fix, reason="daily_cost_usd")
         case SkillyardError(code="limit"):
             return _BY_LIMIT.get(error.details.get("reason", ""), 400), error.failure
         case SkillyardError(code=code):
@@ -62,8 +67,11 @@ def explain(error: Exception) -> tuple[int, Failure]:
     return 500, Failure("internal", "Skillyard has a bug.", "The server's log has the traceback.")
 
 
-def headers_for(status: int) -> dict[str, str]:
+def headers_for(status: int, code: str = "") -> dict[str, str]:
     """Return an error's headers. OpenAI's clients would retry a 409 or 5xx, and repeat a run."""
+    if code == DAILY_CAP:
+        seconds = math.ceil((next_midnight(now := now_ms()) - now) / 1000)
+        return {"retry-after": str(seconds), "x-should-retry": "false"}
     if status == 429:
         return {"retry-after": "1"}
     return {"www-authenticate": "Bearer"} if status == 401 else {"x-should-retry": "false"}

@@ -36,7 +36,19 @@ class QueuedRun(NamedTuple):
     set_aside: int
     """Whether a worker of Temporal's lacked what it needs."""
     dispatch_at: int | None
-    last_seq: int
+    created_at: int
+    updated_at: int
+    due_at: int | None
+
+    @property
+    def is_put_off(self) -> bool:
+        """Whether it must wait until `due_at`. If the clock was set back, the wait is over."""
+        return self.due_at is not None and self.updated_at - 60_000 <= now_ms() < self.due_at
+
+    @property
+    def is_handed_out(self) -> bool:
+        """Whether it has begun, or Temporal is taking it to a worker."""
+        return self.status == "running" or bool(self.dispatch_at)
 
     @property
     def lanes(self) -> set[object]:
@@ -145,7 +157,8 @@ async def find(database: Database, run_id: str) -> QueuedRun | None:
 
 async def _unfinished(database: Database, test: str, *values: str) -> list[QueuedRun]:
     query = f"""
-        SELECT id, scope, session_id, bot, status, background, set_aside, dispatch_at, last_seq
+        SELECT id, scope, session_id, bot, status, background, set_aside, dispatch_at, created_at,
+            updated_at, due_at
         FROM runs WHERE status IN {UNFINISHED} AND {test} ORDER BY number
     """
     return [QueuedRun(*row) for row in await select(database, query, *values)]
@@ -201,21 +214,24 @@ class OutboxEntry(NamedTuple):
     until: int
 
 
-async def claim_outbox(database: Database, now: int, until: int) -> list[OutboxEntry]:
-    """Claim the due entries of every scope. Each is due again at `until` unless it is reported."""
-    runs = await of_every_scope(database)
-    ready = next_for_workers(runs, (), {run.run_id for run in runs if run.set_aside})
-    fresh = [run.run_id for run in ready if run.dispatch_at is None][:BATCH] or [""]
+async def claim_outbox(
+    database: Database, run_ids: Sequence[str], now: int, until: int
+) -> list[OutboxEntry]:
+    """Claim these runs, whose turn it is, and the due entries of those that need no turn.
+
+    Each is due again at `until` unless it is reported.
+    """
     update = f"""
         UPDATE runs SET dispatch_at = ? WHERE COALESCE(dispatch_at, 0) <= ? AND number IN (
-            SELECT number FROM runs WHERE id IN ({", ".join("?" * len(fresh))})
+            SELECT number FROM runs WHERE id IN ({", ".join("?" * len(run_ids)) or "''"})
             UNION ALL SELECT number FROM (
                 SELECT number FROM runs WHERE dispatch_at <= ? AND status != 'waiting'
+                    AND NOT (dispatch_at = 0 AND status = 'queued' AND background = 1)
                 ORDER BY dispatch_at LIMIT {BATCH}
             ) AS again
         ) RETURNING id, status
     """
-    rows = await change(database, update, until, now, *fresh, now)
+    rows = await change(database, update, until, now, *run_ids, now)
     return [OutboxEntry(run_id, status not in ACTIVE, until) for run_id, status in rows]
 
 

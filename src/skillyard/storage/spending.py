@@ -6,7 +6,7 @@ The rows refer to no run. So they outlive a deleted session, and an import adds 
 import asyncio
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -52,6 +52,11 @@ def add(db: Connection, charge: Charge) -> None:
     db.execute(_ADD, (charge.scope, charge.day, sha256, charge.model, skills, *sums))
 
 
+async def spent_on(database: Database, scope: str, day: str) -> float:
+    query = "SELECT COALESCE(sum(cost_usd), 0) FROM spending WHERE scope = ? AND day = ?"
+    return round(float((await select(database, query, scope, day))[0][0]), 9)
+
+
 async def grouped(
     database: Database, scope: Scope | None, since: str, by: By
 ) -> list[tuple[Sequence[str], Sums]]:
@@ -84,13 +89,14 @@ async def count_earlier(database: Database, blobs: Blobs, session_id: str | None
         ORDER BY number, seq
     """
     for (name,) in await select(database, listing, *filter(None, [session_id])):
-        charges = _charges_in(await select(database, query, name), blobs)
-        await database.write(partial(_add_once, name, await asyncio.to_thread(list, charges)))
+        charges = await asyncio.to_thread(_charges_in, await select(database, query, name), blobs)
+        await database.write(partial(_add_once, name, charges))
 
 
-def _charges_in(rows: Iterable[Any], blobs: Blobs) -> Iterator[Charge]:
-    """Yield the model calls among a session's events. A damaged one is passed over."""
+def _charges_in(rows: Iterable[Any], blobs: Blobs) -> list[Charge]:
+    """List the model calls among a session's events. A damaged one is passed over."""
     model, loaded = "", defaultdict[object, frozenset[str]](frozenset)
+    charges = []
     for scope, run_id, *row in rows:
         try:
             event = event_rows.decode(run_id, row, blobs)
@@ -107,7 +113,9 @@ def _charges_in(rows: Iterable[Any], blobs: Blobs) -> Iterator[Charge]:
                 case e.SkillReset(name=name):
                     loaded[agent] -= {name}
                 case fact if is_reply(fact):
-                    yield Charge(scope, event.at[:10], model, loaded[agent], fact.result.usage)
+                    day, usage = event.at[:10], fact.result.usage
+                    charges.append(Charge(scope, day, model, loaded[agent], usage))
+    return charges
 
 
 def _add_once(session_id: str, charges: Iterable[Charge], db: Connection) -> None:

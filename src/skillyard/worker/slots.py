@@ -3,34 +3,36 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from typing import Literal, TypeAlias
 
 from msgspec.structs import replace
 
 from skillyard.core import events as e
+from skillyard.core.clock import now_ms
 from skillyard.core.errors import Failure, SkillyardError
 from skillyard.core.events import OnEvent
 from skillyard.core.fs.faults import PASSING
 from skillyard.core.results import Retry
 from skillyard.core.scope import Scope
-from skillyard.runtime.outage import Breakers, seconds_to
+from skillyard.runtime.outage import Breakers
 from skillyard.runtime.preflight import redactor_for
 from skillyard.runtime.resume import resume
 from skillyard.runtime.services import Services
 from skillyard.storage import queue
 from skillyard.storage.database import Held
 from skillyard.storage.schedule_states import record_refusal
+from skillyard.worker.turns import in_turn
 
 log = logging.getLogger("skillyard.worker")
 
 _SET_ASIDE_S = 30
 _NO_FAULT_OF_THE_RUN = (*PASSING, "lease_lost")
 
-Outcome: TypeAlias = Literal["over", "put_off", "held", "interrupted", "stuck"]
-"""A run is over when it has ended or needs a person, and put off while its model's server is down.
-It is stuck when this worker lacks what it needs."""
+Outcome: TypeAlias = Literal["over", "held", "interrupted", "stuck"]
+"""A run is over when it has ended, needs a person, or is put off. It is stuck when this worker
+lacks what it needs."""
 
 
 class Slots:
@@ -41,33 +43,42 @@ class Slots:
         self.size = size
         self._services = replace(services, breakers=Breakers())
         self._watcher, self._freed = watcher, freed
-        self._put_off: dict[str, tuple[int, Retry]] = {}
-        """Each run's next attempt, which holds for as long as its last event has that `seq`."""
+        self._freed_at: dict[str, int] = {}
+        """When each scope that has runs in the queue last gave a slot back."""
         self._set_aside: dict[str, float] = {}
         self._acting: dict[str, set[str]] = {}
         """The keys of each run's effects that are under way and could not be repeated."""
 
+    @property
+    def free(self) -> int:
+        return max(0, self.size - len(self.tasks))
+
     async def fill(self) -> None:
-        """Take the first run of each session and of each bot, unless somebody has it."""
-        database, now = self._services.ledger.database, time.monotonic()
-        if len(self.tasks) >= self.size:
+        """Take the runs whose turn it is, unless somebody has them."""
+        if not self.free:
             return
+        database, now = self._services.ledger.database, time.monotonic()
         runs = await queue.of_every_scope(database)
-        owned = {run.run_id for run in runs if not run.background and await run.is_owned(database)}
         self._set_aside = {run: until for run, until in self._set_aside.items() if until > now}
-        for run in runs:  # a person may have resumed it with another model
-            if run.run_id in self._put_off and self._put_off[run.run_id][0] != run.last_seq:
-                del self._put_off[run.run_id]
-        for run in queue.next_for_workers(runs, owned, self._set_aside):
-            if len(self.tasks) >= self.size:
+        for run in await self.next_among(runs, self._set_aside):
+            if not self.free:
                 break
-            is_ours_to_take = run.run_id not in self.tasks and run.run_id not in self._set_aside
-            if is_ours_to_take and not self.due_in(run.run_id) and not await run.is_owned(database):
+            if run.run_id not in self.tasks and not await run.is_owned(database):
                 self.take(run)
 
-    def due_in(self, run_id: str) -> float:
-        """Return the seconds for which the run is still put off."""
-        return seconds_to(self._put_off[run_id][1]) if run_id in self._put_off else 0
+    async def next_among(
+        self, runs: Sequence[queue.QueuedRun], set_aside: Container[str]
+    ) -> list[queue.QueuedRun]:
+        """List the runs that have a slot or could take one, in the order of their turns."""
+        database = self._services.ledger.database
+        wanted = {lane for run in runs if run.background for lane in run.lanes}
+        rivals = [run for run in runs if not run.background and run.lanes & wanted]
+        owned = {run.run_id for run in rivals if await run.is_owned(database)}
+        scopes = {run.scope for run in runs}
+        self._freed_at = {scope: at for scope, at in self._freed_at.items() if scope in scopes}
+        first = queue.next_for_workers(runs, owned, set_aside)
+        ready = (run for run in first if not (run.is_put_off or run.run_id in set_aside))
+        return in_turn(ready, self._freed_at)
 
     def take(self, run: queue.QueuedRun) -> asyncio.Task[Outcome]:
         if run.run_id not in self.tasks:
@@ -92,10 +103,7 @@ class Slots:
         try:
             result = await resume(services, run_id, self._watch, in_order=False)
             if result.retry:
-                self._put_off = {k: v for k, v in self._put_off.items() if seconds_to(v[1])}
-                now = await queue.find(services.ledger.database, run_id)
-                self._put_off[run_id] = (now or run).last_seq, result.retry
-                return "put_off"
+                return "over"
             why = f": {result.error.message}" if result.error else ""
             if result.error and result.status == "interrupted":
                 why += f" {result.error.fix}"
@@ -114,6 +122,7 @@ class Slots:
         finally:
             self.tasks.pop(run_id, None)
             self._acting.pop(run_id, None)
+            self._freed_at[run.scope] = now_ms()
             self._freed()
 
     def _watch(self, event: e.Event) -> None:

@@ -7,10 +7,10 @@ given up on its activity, and the next attempt finds it held, or over.
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from temporalio import activity, workflow
@@ -34,8 +34,9 @@ from skillyard.worker.slots import Slots
 
 log = logging.getLogger("skillyard.worker")
 NAME, WAKE, ADVANCE, CANCEL = "skillyard.run", "wake", "advance", "cancel"
-_LONGEST_DELAY = timedelta(seconds=15)
-_UNTIL_DONE = RetryPolicy(backoff_coefficient=1.5, maximum_interval=_LONGEST_DELAY)
+_UNTIL_DONE = RetryPolicy(backoff_coefficient=1.5, maximum_interval=timedelta(seconds=15))
+_CANCEL_SLOTS = 32
+_ARRIVES_S = 3
 _CALL = timedelta(seconds=5)
 _CLAIM_MS = 10_000
 _REMIND_MS = 600_000  # in case Temporal has lost a workflow, or somebody has ended one
@@ -70,6 +71,7 @@ class RunWorkflow:
         has_ended: bool = await workflow.execute_activity(
             activity,
             workflow.info().workflow_id,
+            task_queue=_queue_for(activity, workflow.info().task_queue),
             start_to_close_timeout=timedelta(days=365),  # a run has its own limit
             heartbeat_timeout=timedelta(seconds=lease_seconds),
             retry_policy=_UNTIL_DONE,
@@ -77,13 +79,24 @@ class RunWorkflow:
         return has_ended
 
 
+def _queue_for(activity: str, task_queue: str) -> str:
+    """Cancels have a queue and slots of their own, so that they never wait for a run to end."""
+    return f"{task_queue}-cancel" if activity == CANCEL else task_queue
+
+
 class Dispatcher:
-    """Tells Temporal of the runs in the outbox, and takes those that it hands out."""
+    """Tells Temporal of the runs in the outbox, and takes those that it hands out.
+
+    Temporal's queue is first come, first served. So a backlog stays in the ledger, where scopes can
+    take turns, and Temporal hears of a run only once that is next.
+    """
 
     def __init__(self, services: Services, slots: Slots) -> None:
         self._services, self._slots, self._bell = services, slots, asyncio.Event()
         self._client: Client | None = None
         self._lease_s = services.settings.limits.lease_seconds
+        self._coming: dict[str, float] = {}
+        """The runs that Temporal has yet to deliver, and since when a slot is free for each."""
 
     def wake(self) -> None:
         self._bell.set()
@@ -93,7 +106,8 @@ class Dispatcher:
         async with asyncio.TaskGroup() as group:
             group.create_task(_retrying(self._tell))
             if self._slots.size:
-                group.create_task(_retrying(self._take))
+                group.create_task(_retrying(partial(self._take, ADVANCE, self._slots.size)))
+                group.create_task(_retrying(partial(self._take, CANCEL, _CANCEL_SLOTS)))
 
     async def _tell(self) -> None:
         """Send the outbox. Any number of processes do this: at worst a workflow is woken twice."""
@@ -116,23 +130,42 @@ class Dispatcher:
 
         while await self._bell.wait():
             self._bell.clear()
-            entries = await queue.claim_outbox(database, now_ms(), now_ms() + _CLAIM_MS)
+            run_ids = await self._next_runs()
+            entries = await queue.claim_outbox(database, run_ids, now_ms(), now_ms() + _CLAIM_MS)
             for failure in await asyncio.gather(*map(tell, entries), return_exceptions=True):
                 if failure:
                     raise failure
             if len(entries) >= queue.BATCH:
                 self.wake()
 
-    async def _take(self) -> None:
+    async def _next_runs(self) -> list[str]:
+        """Choose a run for each scope that has none out, and more while this worker has room."""
+        runs = await queue.of_every_scope(self._services.ledger.database)
+        # Temporal goes on offering these to other workers.
+        stuck = {run.run_id for run in runs if run.set_aside and run.dispatch_at}
+        ready = await self._slots.next_among(runs, stuck)
+        waiting = [run for run in ready if not run.dispatch_at]
+        idle = {run.scope for run in waiting} - {run.scope for run in ready if run.dispatch_at}
+        count = min(max(len(idle), self._room(ready)), queue.BATCH)
+        return [run.run_id for run in waiting[:count]]
+
+    def _room(self, runs: Sequence[queue.QueuedRun]) -> int:
+        """Count the free slots that no run is coming for. One that is late may have been lost."""
+        now, free = time.monotonic(), self._slots.free
+        sent = {run.run_id for run in runs if free and run.dispatch_at and run.status == "queued"}
+        self._coming = {each: self._coming.get(each, now) for each in sent - {*self._slots.tasks}}
+        return free - sum(now - since < _ARRIVES_S for since in self._coming.values())
+
+    async def _take(self, activity: str, slots: int) -> None:
         client, task_queue = await self._connected()
         own = Activities(self._services, self._slots)
         worker = Worker(
             client,
-            task_queue=task_queue,
-            workflows=[RunWorkflow],
+            task_queue=_queue_for(activity, task_queue),
+            workflows=[RunWorkflow] if activity == ADVANCE else [],
             activities=[own.advance, own.cancel],
             workflow_runner=UnsandboxedWorkflowRunner(),
-            max_concurrent_activities=self._slots.size,
+            max_concurrent_activities=slots,
             max_cached_workflows=0,  # a history is short, and no task waits for a dead worker
             disable_eager_activity_execution=True,
             max_heartbeat_throttle_interval=timedelta(seconds=self._lease_s / 4),
@@ -207,6 +240,8 @@ class Activities:
     async def _advance(self, services: Services, run: queue.QueuedRun) -> str:
         if run.status == "waiting" or not run.background:
             return "over"
+        if run.is_put_off:  # it is woken in its turn, unless a clock that is ahead did that already
+            return "early" if run.dispatch_at else "over"
         if not await is_next(services.ledger, run.run_id):
             return "behind"
         if self.is_stopping:
@@ -228,12 +263,7 @@ class Activities:
                 activity.heartbeat()
         if (word := "stopping" if task.cancelled() else task.result()) in ("ended", "over"):
             return word == "ended"
-        delay = None
-        if word == "put_off":  # no signal ends this delay, so keep it short
-            delay = min(timedelta(seconds=self._slots.due_in(run_id) + 0.01), _LONGEST_DELAY)
-        raise ApplicationError(
-            word, category=ApplicationErrorCategory.BENIGN, next_retry_delay=delay
-        )
+        raise ApplicationError(word, category=ApplicationErrorCategory.BENIGN)
 
     async def _attempt(self, run_id: str, work: Work) -> str:
         """Do `work`, and report one word: an error's message could quote the run to Temporal."""

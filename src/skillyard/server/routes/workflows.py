@@ -87,7 +87,7 @@ async def dry_run_workflow(yard: Yard, server: Shared, data: JSONBody[NewDryRun]
     """Go through a workflow with made-up answers. Only `code` nodes run, and nothing is stored."""
     document = _asked_for(server, data)
     workflows = (await policy.narrowed(yard, data, None)).workflows
-    async with server.dry_runs:
+    async with server.dry_runs.slot(yard.scope):
         return await workflows.adry_run(document, data.input, rubric=data.rubric)
 
 
