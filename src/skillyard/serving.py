@@ -57,7 +57,7 @@ async def serve(
     if slots is None:
         slots = 0 if yard.settings.temporal else SLOTS
     worker = Worker(yard, slots=slots, on_event=watch)
-    server.wake = worker.wake
+    server.wake, server.health.can_dispatch = worker.wake, worker.can_dispatch
     server.ephemeral_slots = FairSlots(slots) if slots else None
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(listening.bind(host, port))

@@ -3,7 +3,6 @@
 import os
 import signal
 import threading
-import time
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -12,6 +11,7 @@ import pytest
 
 from skillyard.core.events import RunResumed, Settled, facts_of
 from tests.cluster.test_dispatch import files_of, has_closed
+from tests.cluster.test_leases import sql
 from tests.support.model_server import say
 from tests.support.rig import bash, load
 from tests.support.waiting import eventually
@@ -86,6 +86,9 @@ def test_every_run_ends_with_its_files_and_no_command_runs_twice(
     def once_commands_pass(count):
         eventually(lambda: len(tally.seen) > count, 120)
 
+    def holders():
+        return set(sql("SELECT id FROM holders"))
+
     def start():
         return workers.start("--slots", 4)
 
@@ -98,10 +101,11 @@ def test_every_run_ends_with_its_files_and_no_command_runs_twice(
         first, second, third = start(), start(), start()
         eventually(lambda: all("completed" in w.log.read_text() for w in (first, second, third)))
 
+        present = holders()
         pause_in_a_command(first).kill()
         start()
         pause_in_a_command(second)
-        time.sleep(3 * LEASE_S)
+        eventually(lambda: len(present - holders()) >= 2, 120)  # both have lost their leases
         second.send_signal(signal.SIGCONT)
         before = len(tally.seen)
         runs += [submit(n) for n in range(RUNS // 2, RUNS)]

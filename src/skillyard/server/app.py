@@ -1,6 +1,5 @@
 """Builds the ASGI application: every route behind the guard, and the OpenAPI description."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
@@ -14,7 +13,6 @@ from litestar.handlers import HTTPRouteHandler
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.spec import Components, SecurityScheme
 
-from skillyard.core.fs.faults import StorageFault
 from skillyard.server import errors, policy
 from skillyard.server.context import (
     AnyRequest,
@@ -26,6 +24,7 @@ from skillyard.server.context import (
     callers_yard,
 )
 from skillyard.server.guard import Addresses, App, Guard, Message, Receive, Send
+from skillyard.server.health import HealthStatus
 from skillyard.server.pages import routes as pages
 from skillyard.server.pages import workflows as workflow_pages
 from skillyard.server.pages.rendering import html
@@ -42,7 +41,6 @@ from skillyard.server.routes import (
     workflows,
 )
 
-_HEALTH_S = 3
 _PROMETHEUS = "text/plain; version=0.0.4"
 _V1 = {
     "runs": [runs, events],
@@ -101,15 +99,9 @@ def create_routes(server: Server) -> Litestar:
 
 
 @get("/health", security=[{}])
-async def health(server: Shared) -> dict[str, str]:
-    """Whether the database answers. It needs no token."""
-    try:
-        async with asyncio.timeout(_HEALTH_S):
-            await server.yard.aping()
-    except TimeoutError:
-        message = f"The database has not answered in {_HEALTH_S} s."
-        raise StorageFault("database_unreachable", message) from None
-    return {"status": "ok"}
+async def health(server: Shared) -> HealthStatus:
+    """Whether the server can do its work: 503 if it cannot store a run. It needs no token."""
+    return await server.health.status()
 
 
 @get("/metrics", media_type=_PROMETHEUS)

@@ -16,6 +16,7 @@ from litestar.params import QueryParameter, SkipValidation
 from skillyard.api.feed import Feed
 from skillyard.api.yard import Skillyard
 from skillyard.server import credentials
+from skillyard.server.health import Health
 from skillyard.server.metrics import Metrics
 from skillyard.server.turns import FairSlots
 
@@ -39,6 +40,7 @@ class Server:
         self.workflows = workflows
         """The documents that the host offers, by name."""
         self.feed, self.metrics = Feed(), Metrics()
+        self.health = Health(yard)
         self.wake: Callable[[], None] = lambda: None
         """Tells the worker that a run was queued."""
         self.dry_runs = FairSlots(yard.settings.limits.concurrency)

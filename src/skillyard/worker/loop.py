@@ -79,6 +79,10 @@ class Worker:
         """Look for work now, and not at the next poll. For the worker's own event loop."""
         self._bell.set()
 
+    async def can_dispatch(self) -> bool:
+        """Whether queued runs can reach a worker, which with Temporal needs its server."""
+        return not self._dispatcher or await self._dispatcher.is_answered()
+
     async def _wind_up(self) -> None:
         for task in self._posts:
             task.cancel()

@@ -14,6 +14,7 @@ from functools import cache, partial
 from typing import Any
 
 from temporalio import activity, workflow
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.common import RetryPolicy
 from temporalio.envconfig import ClientConfig
@@ -38,6 +39,7 @@ _UNTIL_DONE = RetryPolicy(backoff_coefficient=1.5, maximum_interval=timedelta(se
 _CANCEL_SLOTS = 32
 _ARRIVES_S = 3
 _CALL = timedelta(seconds=5)
+_PROBE_S = 2
 _CLAIM_MS = 10_000
 _REMIND_MS = 600_000  # in case Temporal has lost a workflow, or somebody has ended one
 Work = Callable[[Services, queue.QueuedRun], Awaitable[str]]
@@ -108,6 +110,16 @@ class Dispatcher:
             if self._slots.size:
                 group.create_task(_retrying(partial(self._take, ADVANCE, self._slots.size)))
                 group.create_task(_retrying(partial(self._take, CANCEL, _CANCEL_SLOTS)))
+
+    async def is_answered(self) -> bool:
+        """Whether Temporal is up and has our namespace."""
+        with suppress(SkillyardError, RPCError, TimeoutError):
+            async with asyncio.timeout(_PROBE_S):
+                client, _ = await self._connected()
+                request = DescribeNamespaceRequest(namespace=client.namespace)
+                await client.workflow_service.describe_namespace(request)
+                return True
+        return False
 
     async def _tell(self) -> None:
         """Send the outbox. Any number of processes do this: at worst a workflow is woken twice."""
