@@ -8,7 +8,7 @@ from tests.server.reading import read
 from tests.support.model_server import call, calls, say
 from tests.support.rig import bash, load, write_files
 
-SECTIONS = ("chat", "runs", "inbox", "skills", "workflows", "schedules", "memory")
+SECTIONS = ("chat", "runs", "inbox", "skills", "workflows", "schedules", "memory", "usage")
 
 
 def test_a_new_server_has_every_page_and_each_file_that_they_load(served):

@@ -26,6 +26,7 @@ from skillyard.server.context import (
 from skillyard.server.guard import Addresses, App, Guard, Message, Receive, Send
 from skillyard.server.health import HealthStatus
 from skillyard.server.pages import routes as pages
+from skillyard.server.pages import usage as usage_page
 from skillyard.server.pages import workflows as workflow_pages
 from skillyard.server.pages.rendering import html
 from skillyard.server.routes import (
@@ -89,7 +90,7 @@ def create_routes(server: Server) -> Litestar:
         return described()
 
     return Litestar(
-        [*api, description, *_handlers(pages, workflow_pages)],
+        [*api, description, *_handlers(pages, workflow_pages, usage_page)],
         dependencies=dependencies,
         exception_handlers={Exception: _error_response},
         openapi_config=None,
