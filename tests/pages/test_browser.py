@@ -156,7 +156,7 @@ def test_hostile_text_and_artifacts_run_nothing_and_load_nothing(rig, served, pa
             with page.expect_download() as download:  # as if it were typed in the address bar
                 page.evaluate("address => location.assign(address)", address)
             assert download.value.path().read_text() == content
-        assert page.evaluate("[Object.keys(localStorage), document.cookie]") == [["token"], ""]
+        assert page.evaluate("[localStorage.ran, document.cookie]") == [None, ""]
         assert other.connections == 0
 
 

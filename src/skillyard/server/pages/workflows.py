@@ -1,7 +1,8 @@
-"""/workflows: one that the host offers, or one that is pasted, checked and step_tree."""
+"""/workflows: one that the host offers, or one that is pasted, checked and drawn."""
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -13,11 +14,11 @@ from skillyard.core.errors import SkillyardError
 from skillyard.server.context import Server, Shared, Yard
 from skillyard.server.pages.rendering import Html, render
 from skillyard.server.pages.view import Step, step_tree
+from skillyard.server.pages.wording import for_page
 from skillyard.server.routes.workflows import offered
+from skillyard.workflows import made_up
 from skillyard.workflows.checking import WorkflowProblem
 from skillyard.workflows.loading import load
-
-_BLANKS: dict[str, Any] = {"string": "", "array": [], "object": {}, "boolean": False}
 
 
 class Pasted(msgspec.Struct, frozen=True):
@@ -29,8 +30,8 @@ class Checked(msgspec.Struct, frozen=True):
     problems: Sequence[WorkflowProblem]
     name: str = ""
     graph: Step | None = None
-    input: dict[str, Any] = {}
-    """A blank for each field of its input, to fill in."""
+    schema: dict[str, Any] | None = None
+    """That of its input."""
     warnings: Sequence[str] = ()
 
 
@@ -49,33 +50,30 @@ async def draft_page(yard: Yard, server: Shared) -> Html:
 @post("/workflows/draft", status_code=200)
 async def draw_draft(yard: Yard, server: Shared, data: JSONBody[Pasted]) -> Html:
     """Check and draw a pasted workflow. It is a POST only because the document is long."""
-    source = data.document.encode()
-    return await _page(yard, server, source, document=data.document, rubric=data.rubric)
+    return await _page(yard, server, data.document.encode(), rubric=data.rubric)
 
 
-async def _page(yard: Skillyard, server: Server, source: bytes | None, **given: str) -> Html:
-    fields = {"name": "", "document": "", "rubric": ""} | given
-    checked = await asyncio.to_thread(_check, yard, source, fields["rubric"]) if source else None
+async def _page(
+    yard: Skillyard, server: Server, source: bytes | None, name: str = "", rubric: str = ""
+) -> Html:
+    checked = await asyncio.to_thread(_check, yard, source, rubric) if source else None
+    example = None
+    if checked and checked.schema:
+        with suppress(made_up.CannotMakeUp):
+            example = await made_up.value_for(checked.schema, yard.settings.limits, "The input")
     names = sorted(server.workflows)
-    return await render(yard, "workflows", names=names, checked=checked, **fields)
+    return await render(yard, "workflows", names=names, name=name, checked=checked, example=example)
 
 
 def _check(yard: Skillyard, source: bytes, rubric: str) -> Checked:
     try:
-        problems = yard.workflows.check(source, rubric=rubric or None)
+        found = yard.workflows.check(source, rubric=rubric or None)
         shape = yard.workflows.inspect(source)
     except SkillyardError as error:
         whole = WorkflowProblem(None, None, "", error.code, error.message, error.fix)
-        return Checked(error.failure.problems or [whole])
-    blanks = {} if problems else _blank_input(load(source, yard.settings.limits).data)
-    return Checked(problems, shape.name, step_tree(shape.root, {}), blanks, problems.warnings)
-
-
-def _blank_input(document: dict[str, Any]) -> dict[str, Any]:
-    match document.get("input") and document["schemas"].get(document["input"]["schemaId"]):
-        case {"properties": dict(fields)}:
-            return {
-                name: _BLANKS.get(str(field.get("type"))) if isinstance(field, dict) else None
-                for name, field in fields.items()
-            }
-    return {}
+        return Checked([for_page(each) for each in error.failure.problems or [whole]])
+    document, schema = load(source, yard.settings.limits).data, None
+    if document.get("input") and all(each.code == "rubric_missing" for each in found):
+        schema = document["schemas"][document["input"]["schemaId"]] | {"type": "object"}
+    problems = [for_page(each) for each in found]
+    return Checked(problems, shape.name, step_tree(shape.root, {}), schema, found.warnings)

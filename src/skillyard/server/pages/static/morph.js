@@ -2,9 +2,15 @@
 // typed text survive. Children are matched by id, and otherwise in order.
 
 // These say what the person is doing, and the server does not know of it.
-const THEIRS = new Set(["open", "aria-busy"]);
+const THEIRS = new Set(["open", "aria-busy", "aria-invalid", "data-settling"]);
 
+// Fires "redrawn" on the document when it is done.
 export function morph(node, fresh) {
+  morphNode(node, fresh);
+  document.dispatchEvent(new Event("redrawn"));
+}
+
+function morphNode(node, fresh) {
   if (node.nodeType !== Node.ELEMENT_NODE) {
     if (node.nodeValue !== fresh.nodeValue) node.nodeValue = fresh.nodeValue;
     return;
@@ -36,7 +42,7 @@ function morphChildren(parent, wanted) {
     }
     if (node && node === next) next = next.nextSibling;
     else parent.insertBefore(node ?? fresh, next);
-    if (node) morph(node, fresh);
+    if (node) morphNode(node, fresh);
   }
 }
 
