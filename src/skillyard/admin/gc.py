@@ -10,7 +10,7 @@ import msgspec
 
 from skillyard.core import chat_history
 from skillyard.core.errors import SkillyardError
-from skillyard.core.events import RunStarted, SkillPinned, facts_of
+from skillyard.core.events import CommandPrinted, RunStarted, SkillPinned, facts_of
 from skillyard.core.fs.faults import unless_damaged
 from skillyard.core.paths import cache_dir
 from skillyard.core.results import Artifact
@@ -76,7 +76,7 @@ def blobs_of(fact: object, snapshot: Callable[[str], Snapshot | None]) -> Iterat
     match fact:
         case RunStarted():
             yield from (given.sha256 for given in fact.inputs if given.sha256)
-        case Artifact():
+        case Artifact() | CommandPrinted():
             yield fact.sha256
         case SkillPinned():
             yield fact.digest.removeprefix("sha256:")

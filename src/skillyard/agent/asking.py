@@ -8,6 +8,7 @@ from itertools import islice
 from skillyard.agent.conversation import Conversation
 from skillyard.agent.ladder import Ladder, compacted
 from skillyard.agent.prompt import system_text
+from skillyard.agent.reply_text import ReplyText
 from skillyard.agent.thinking import Thoughts
 from skillyard.core import events as e
 from skillyard.core.errors import SkillyardError
@@ -64,17 +65,13 @@ class Asker:
         request = Request(system_text(journal.started), messages, self._tools)
         try:
             with Thoughts(journal) as thoughts:
-                return await self._model.respond(request, partial(self._on_text, thoughts))
+                async with ReplyText(journal) as reply:
+                    return await self._model.respond(request, partial(_on_text, thoughts, reply))
         except SkillyardError as error:
             if error.code != "call_malformed":
                 raise
             await journal.warn(error.message)
             return AssistantMessage(usage=NO_USAGE)  # which is asked again, as any empty reply is
-
-    def _on_text(self, thoughts: Thoughts, text: str) -> None:
-        thoughts.flush()
-        if not e.delegated_by(self._journal.step):  # a subagent's text would pass for the answer
-            self._journal.announce(e.TextDelta(text))
 
     async def _leave_out(self, omissions: Sequence[e.Omission]) -> None:
         for omission in omissions:
@@ -97,6 +94,11 @@ class Asker:
             added, counted = messages, 0
         words = sum(len(_WORD.findall(each.text)) for each in added)
         return words > 200 and tokens - counted < 0.7 * words
+
+
+def _on_text(thoughts: Thoughts, reply: ReplyText, text: str) -> None:
+    thoughts.flush()
+    reply.add(text)
 
 
 def _warnings(omission: e.Omission, last: e.ContextCompacted) -> list[str]:

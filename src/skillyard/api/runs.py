@@ -10,13 +10,14 @@ from typing import Any, Literal, Unpack
 
 from skillyard.core.aio import blocking
 from skillyard.core.errors import bad_input, check_count
-from skillyard.core.events import Answered, Event, OnEvent
-from skillyard.core.results import RunInfo, RunResult, Status, Undone
+from skillyard.core.events import Answered, CommandPrinted, Event, OnEvent
+from skillyard.core.results import Artifact, RunInfo, RunResult, Status, Undone
 from skillyard.core.text import shorten, well_formed
 from skillyard.runtime import resume, undo
 from skillyard.runtime.cancel import cancel
 from skillyard.runtime.changes import Changes
 from skillyard.runtime.deliver import contents, download
+from skillyard.runtime.idempotency import run_id_for
 from skillyard.runtime.request import check_options, schema_for
 from skillyard.runtime.result import read_result, summarize, typed
 from skillyard.runtime.services import Services
@@ -50,6 +51,16 @@ class Runs:
     async def ainfo(self, run_id: str) -> RunInfo:
         """Return a run's entry in the list."""
         return await self._services().ledger.run(run_id)
+
+    async def amade_by(self, idempotency_key: str) -> str | None:
+        """Return the id of the run that a request with this key made, if there is one."""
+        ledger = self._services().ledger
+        run_id = run_id_for(ledger.scope, idempotency_key)
+        return run_id if await ledger.trace(run_id, 0, 1) else None
+
+    async def afirst_ahead(self, info: RunInfo) -> RunInfo | None:
+        """Return the run of its session or its bot that a queued run waits for, if any."""
+        return await resume.first_ahead(self._services().ledger, info)
 
     async def acount_unfinished(self) -> dict[str, int]:
         """Count the unfinished runs of every scope, by status."""
@@ -87,6 +98,17 @@ class Runs:
                 return await contents(run_id, artifact, services.ledger, services.settings)
         message = f"{run_id} has no artifact '{path}'."
         raise bad_input("artifact_not_found", message, f"See `skillyard runs show {run_id}`.")
+
+    async def aearlier_artifacts(self, info: RunInfo) -> dict[str, str]:
+        """Map each path that the session's earlier runs made to the last run that did."""
+        events = await self._services().ledger.artifacts_before(info)
+        return {event.data.path: event.run_id for event in events}
+
+    async def aprinted(self, run_id: str, printed: CommandPrinted) -> str:
+        """Return the output that one of a run's `command.printed` events names."""
+        services, file = self._services(), Artifact("output", printed.size, printed.sha256)
+        chunks = await contents(run_id, file, services.ledger, services.settings)
+        return (await asyncio.to_thread(b"".join, chunks)).decode(errors="replace")
 
     async def adownload(self, run_id: str, out: str | Path | None = None) -> RunResult:
         """Copy a run's artifacts to a folder, by default `skillyard-out/<run id>`."""

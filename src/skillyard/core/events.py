@@ -247,6 +247,12 @@ class ReplyDiscarded(Fact, frozen=True):
     usage: Usage
 
 
+class ReplyStopped(Fact, frozen=True):
+    """What the model had written when its call was cut short. No model is shown it."""
+
+    text: str
+
+
 class Answered(Fact, frozen=True):
     """A person's answer to a `Wait`. `value` is a denial's reason, or the result or text given."""
 
@@ -336,6 +342,14 @@ class CommandStopped(Fact, frozen=True):
     stderr: str
     shown: str
     """Both, as the model is shown them."""
+
+
+class CommandPrinted(Fact, frozen=True):
+    """The blob with all that the command of the effect `key` printed. Its result has a part."""
+
+    key: str
+    size: int
+    sha256: str
 
 
 class ProcessStarted(Fact, frozen=True):
@@ -463,6 +477,10 @@ class TextDelta(Fact, frozen=True):
     text: str
 
 
+class TextDiscarded(Fact, frozen=True):
+    """The reply broke off, so its text so far is void. Another attempt starts from nothing."""
+
+
 class Thinking(Fact, frozen=True):
     """The next piece of a model's reasoning. It is empty if the provider hides that."""
 
@@ -583,6 +601,7 @@ STORED: dict[str, type[msgspec.Struct]] = {
     "effect.prepared": Prepared,
     "effect.settled": Settled,
     "reply.discarded": ReplyDiscarded,
+    "reply.stopped": ReplyStopped,
     "model.retry": Retry,
     "request.opened": Wait,
     "request.answered": Answered,
@@ -597,6 +616,7 @@ STORED: dict[str, type[msgspec.Struct]] = {
     "packages.added": PackagesAdded,
     "packages.ready": PackagesReady,
     "command.stopped": CommandStopped,
+    "command.printed": CommandPrinted,
     "process.started": ProcessStarted,
     "process.ended": ProcessEnded,
     "memory.saved": MemorySaved,
@@ -619,6 +639,7 @@ STORED: dict[str, type[msgspec.Struct]] = {
 }
 LIVE: dict[str, type[msgspec.Struct]] = {
     "text": TextDelta,
+    "text.discarded": TextDiscarded,
     "thinking": Thinking,
     "command.output": CommandOutput,
     "tool.progress": ToolProgress,

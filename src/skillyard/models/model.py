@@ -15,6 +15,9 @@ Warn = Callable[[str], Awaitable[None]]
 on_thinking = ContextVar[Callable[[str], None]]("on_thinking")
 """Set around a call, it gets each piece of the model's reasoning, or "" where that is hidden."""
 
+on_discard = ContextVar[Callable[[], None]]("on_discard")
+"""Set around a call, it is told when an attempt breaks off after some of its text was passed on."""
+
 
 class Request(msgspec.Struct, frozen=True):
     """One call. `schema` constrains the reply's text to JSON of that shape."""

@@ -15,7 +15,7 @@ from skillyard.core.messages import AssistantMessage
 from skillyard.core.results import OnProgress, Progress, Retry
 from skillyard.models import faults
 from skillyard.models.forms import Form, body_for, next_form
-from skillyard.models.model import Request, UnusableReply, Warn, on_thinking
+from skillyard.models.model import Request, UnusableReply, Warn, on_discard, on_thinking
 from skillyard.models.providers import Endpoint
 from skillyard.models.wire.codec import History
 from skillyard.models.wire.events import EventSplitter
@@ -100,6 +100,8 @@ class HttpModel:
         except (ReplyError, faults.Fault) as error:
             if shown:  # It cannot be taken back, so the next attempt starts on a new line.
                 on_text("\n")
+                if listener := on_discard.get(None):
+                    listener()
             if isinstance(error, faults.Fault):
                 raise
             fault = faults.from_reply(self._endpoint, error.error)

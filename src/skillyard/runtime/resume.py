@@ -262,6 +262,12 @@ async def is_next(ledger: Ledger, run_id: str) -> bool:
     return not ahead
 
 
+async def first_ahead(ledger: Ledger, run: RunInfo) -> RunInfo | None:
+    """Return the first of the runs that keep a queued one from its session or its bot."""
+    ahead, _ = await _ahead(ledger, run, is_patient=True)
+    return await ledger.run(ahead[0]) if ahead else None
+
+
 async def _ahead(ledger: Ledger, run: RunInfo, is_patient: bool) -> tuple[list[str], bool]:
     """Return the ids of the runs to wait for, and whether a process is advancing any of them.
 

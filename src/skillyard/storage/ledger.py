@@ -25,7 +25,7 @@ _SESSION_STATE = """(
     'run.started', 'skill.pinned', 'skill.loaded', 'skill.reset', 'packages.added',
     'process.started', 'process.ended'
 )"""
-_REFER_TO_BLOBS = "('run.started', 'skill.pinned', 'artifact.stored')"
+_REFER_TO_BLOBS = "('run.started', 'skill.pinned', 'artifact.stored', 'command.printed')"
 _EVENTS = f"SELECT runs.id, {event_rows.COLUMNS} FROM runs JOIN events ON run = number"
 
 
@@ -113,7 +113,14 @@ class Ledger(Rows):
 
     async def history(self, session_id: str, *, whole: bool, before: str = "") -> list[Event]:
         """The session's events, or with `before` only those of the runs before that one."""
-        only = "" if whole else f"AND type IN {_SESSION_STATE}"
+        return await self._history(session_id, before, "" if whole else _SESSION_STATE)
+
+    async def artifacts_before(self, run: RunInfo) -> list[Event]:
+        """The `artifact.stored` events of the session's earlier runs."""
+        return await self._history(run.session_id, run.run_id, "('artifact.stored')")
+
+    async def _history(self, session_id: str, before: str, types: str) -> list[Event]:
+        only = f"AND type IN {types}" if types else ""
         query = f"""
             {_EVENTS} WHERE runs.scope = ? AND session_id = ? {only}
             AND number < COALESCE((SELECT number FROM runs WHERE id = ?), number + 1)

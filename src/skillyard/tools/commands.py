@@ -14,6 +14,7 @@ from msgspec.structs import astuple, replace
 from skillyard.core.errors import bad_input
 from skillyard.core.events import (
     CommandEnded,
+    CommandPrinted,
     CommandResult,
     CommandStopped,
     NetworkDecided,
@@ -99,7 +100,10 @@ class Commands:
         )
         result, facts = await self.run(argv, skill, seconds, {})
         notes = [*result.notes, f"exit code {result.exit_code}"]
-        text = self.describe(result.stdout, result.stderr, notes)
+        printed = self._plain(result.stdout, result.stderr)
+        text = self._fitted(printed, notes)
+        if not text.startswith(printed.lstrip("\n")):
+            await self._record_whole(printed)
         return Output(text, result.exit_code != 0, facts=tuple(facts))
 
     async def parse(self, command: str, skill_id: str | None) -> tuple[list[str], str | None]:
@@ -183,9 +187,14 @@ class Commands:
 
     def describe(self, stdout: str, stderr: str, notes: Sequence[str]) -> str:
         """Word a command's output for the model. If long it is cut, and saved whole in $TMPDIR."""
+        return self._fitted(self._plain(stdout, stderr), notes)
+
+    def _plain(self, stdout: str, stderr: str) -> str:
         stdout, stderr = last_frame(stdout).rstrip(), last_frame(stderr).rstrip()
         printed = "\n".join(filter(None, [stdout, stderr and f"[stderr]\n{stderr}"]))
-        printed = self._journal.redactor.text(printed)  # colour codes may have split a secret
+        return self._journal.redactor.text(printed)  # colour codes may have split a secret
+
+    def _fitted(self, printed: str, notes: Sequence[str]) -> str:
         ending = "".join(f"\n[{note}]" for note in notes)
         room = self.limits.shown_bytes - len(ending.encode())
         if len(printed.encode()) > room:
@@ -197,6 +206,14 @@ class Commands:
                 rest = f"It could not be saved: {error.strerror}."
             printed = head_and_tail(printed, room, rest)
         return (printed + ending).lstrip("\n")
+
+    async def _record_whole(self, printed: str) -> None:
+        """Keep for people an output that is too long for the model. Commands can alter $TMPDIR."""
+        journal = self._journal
+        with suppress(StorageFault):  # the command has run, and its result must not be lost
+            async with journal.blobs.in_use():
+                blob = await asyncio.to_thread(journal.blobs.put, printed.encode())
+                await journal.append(CommandPrinted(await begin_effect(), blob.size, blob.sha256))
 
     async def _follow(
         self, key: str, command: Command, live: Live, announced: Collection[StreamName]

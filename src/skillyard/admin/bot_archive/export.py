@@ -19,7 +19,7 @@ from skillyard.admin.gc import blobs_of
 from skillyard.core import export_format as f
 from skillyard.core import trust
 from skillyard.core.errors import SkillyardError, bad_input
-from skillyard.core.events import Input, RunStarted, SkillPinned
+from skillyard.core.events import CommandPrinted, Input, RunStarted, SkillPinned
 from skillyard.core.fs.safe_dir import NotEntered, SafeDir
 from skillyard.core.fs.write import replacing
 from skillyard.core.results import Artifact
@@ -133,6 +133,8 @@ class _Export:
         elif isinstance(fact, Artifact):
             (self._had_secret.add if fact.redacted else self._had_secret.discard)(fact.path)
             named = () if fact.redacted else [fact]
+        elif isinstance(fact, CommandPrinted):
+            named = [Input(f"with the output of step {fact.key}", fact.size, fact.sha256)]
         elif isinstance(fact, SkillPinned) and fact.is_own:
             files = restore(fact.digest, self._ledger.blobs).files.items()
             named = [Input(f"{path} in the skill {fact.name}", 0, sha256) for path, sha256 in files]
