@@ -25,7 +25,7 @@ from skillyard.server.pages.rendering import (
     render,
     seconds_between,
 )
-from skillyard.server.pages.view import read_view
+from skillyard.server.pages.view import by_turn, in_full, read_view
 from skillyard.server.routes.skills import Skill, find_skills
 
 # How many of each fit on a page.
@@ -63,6 +63,7 @@ async def chat_page(
         session_id=session_id,
         first=await yard.sessions.ainfo(session_id) if session_id else None,
         turns=[await read_view(yard, run, sign) for run in runs[start:end]],
+        messages=by_turn(await yard.sessions.amessages(session_id) if session_id else [], runs),
         start=start,
         is_latest=end == len(runs),
         sessions=sessions,
@@ -107,7 +108,7 @@ async def run_page(
     run = await read_view(yard, await yard.runs.ainfo(run_id), sign)
     end = min(until or len(run.entries), len(run.entries))
     start = max(0, end - _ENTRIES)
-    entries = [each for each in run.entries if each.seq == only] if only else run.entries[start:end]
+    entries = await in_full(yard, run, only) if only else run.entries[start:end]
     return await render(
         yard, "run", run=run, entries=entries, start=start, end=end, size=_ENTRIES, only=only
     )

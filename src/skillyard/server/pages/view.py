@@ -1,55 +1,34 @@
-"""Folds a run's events into what the pages show: its timeline, and a workflow's steps.
+"""Gathers what the pages show of a run: its timeline, what it waits for, and a workflow's steps.
 
 A view holds none of the host's settings, so no template can reveal them.
 """
 
 import asyncio
 import re
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
-from typing import Any, Literal
+from typing import Any
+from urllib.parse import unquote
 
 import msgspec
+from msgspec.structs import replace
 
 from skillyard.api.yard import Skillyard
 from skillyard.core import events as e
-from skillyard.core.events import CommandEnded
+from skillyard.core.clock import iso, now_ms
 from skillyard.core.jobs import WorkflowJob
-from skillyard.core.judgement import Judgement
-from skillyard.core.messages import AssistantMessage, ToolCall, ToolResult, Usage
-from skillyard.core.results import ACTIVE, ENDED, Retry, RunInfo, RunResult, Wait
-from skillyard.core.text import counted, shorten
-from skillyard.core.timeline import describe, describe_call
-from skillyard.server.pages.rendering import as_text, seconds_between, url
+from skillyard.core.results import ACTIVE, ENDED, RunInfo, RunResult, SessionMessage
+from skillyard.core.states import started_of, stopping_limit
+from skillyard.server.pages.entries import Entry, entries_of
+from skillyard.server.pages.rendering import seconds_between, url
+from skillyard.server.pages.wording import for_page, warning_for_page
+from skillyard.server.retry import can_retry, retried_as
 
 _REPEAT = re.compile(r"/(?:items|iterations)/\d+(?=/body)")
 # A step that runs many times shows the first of these that any of its repeats is in.
 _STATES = ("waiting", "running", "interrupted", "failed", "stopped", "done")
-
-
-class Entry(msgspec.Struct, kw_only=True):
-    """A model call or a tool call with its outcome, or a note of anything else."""
-
-    seq: int
-    at: str
-    kind: Literal["model", "command", "tool", "note"]
-    label: str
-    title: str = ""
-    key: str = ""
-    step: str = ""
-    """The path of the agent step that it belongs to."""
-    asked: str = ""
-    """Its arguments, where the title does not say all of them."""
-    text: str = ""
-    """What came of it."""
-    settled: bool = True
-    repeatable: bool = False
-    failed: bool = False
-    calls: int = 0
-    usage: Usage | None = None
-    seconds: float | None = None
-    exit_code: int | None = None
 
 
 class Step(msgspec.Struct, frozen=True):
@@ -65,6 +44,20 @@ class Step(msgspec.Struct, frozen=True):
     """For each state, how many of the step's repeats are in it."""
 
 
+class Queued(msgspec.Struct, frozen=True):
+    behind: RunInfo | None
+    has_worker: bool
+
+
+class WayOn(msgspec.Struct, frozen=True):
+    """What can be done about a run that failed or was stopped."""
+
+    retried_as: str | None
+    limits: dict[str, float] = {}
+    """The higher limit with which it can be resumed, if there is one."""
+    limit_shown: str = ""
+
+
 class RunView(msgspec.Struct, frozen=True, kw_only=True):
     info: RunInfo
     result: RunResult
@@ -73,13 +66,17 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
     inputs: tuple[e.Input, ...]
     entries: list[Entry]
     files: dict[str, str]
-    """The address of each artifact."""
+    """The address of each artifact, and of each file of an earlier turn that it names."""
     stream: str
     """The address of its events."""
     graph: Step | None
     seq: int
     """The last event that is shown, which is where the page's stream starts."""
     seconds: float
+    now: str
+    workflow: WorkflowJob | None
+    queued: Queued | None = None
+    way_on: WayOn | None = None
 
     @property
     def goes_on(self) -> bool:
@@ -93,122 +90,92 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
     def replies(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.kind == "model"]
 
+    @property
+    def awaited(self) -> Entry | None:
+        """The model call that it waits for, unless it waits for the time to make that again."""
+        retry = self.result.retry
+        if self.status != "running" or (retry and seconds_between(self.now, retry.at) > 0):
+            return None
+        return next((entry for entry in reversed(self.replies) if not entry.settled), None)
+
+    def seconds_since(self, entry: Entry) -> float:
+        return seconds_between(self.result.retry.at if self.result.retry else entry.at, self.now)
+
 
 async def read_view(yard: Skillyard, info: RunInfo, sign: Callable[[str], str]) -> RunView:
     result, events = await yard.runs.asnapshot(info)
-    return await asyncio.to_thread(_view, info, result, events, sign)
+    view = await asyncio.to_thread(_view, info, result, events, sign)
+    if linking := unquote(" ".join(each.text for each in view.replies if "]" in each.text)):
+        for path, run_id in (await yard.runs.aearlier_artifacts(info)).items():
+            if path in linking:
+                view.files.setdefault(path, sign(_address(run_id, path)))
+    if view.status == "queued" and not result.retry:
+        behind, has_worker = await yard.runs.afirst_ahead(info), await yard.schedules.ahas_worker()
+        return replace(view, queued=Queued(behind, has_worker))
+    started = started_of(events)
+    if can_retry(started, view.status) and not started.workspace:
+        return replace(view, way_on=await _way_on(yard, result, started))
+    return view
+
+
+async def in_full(yard: Skillyard, run: RunView, seq: int) -> list[Entry]:
+    """Return the one entry `seq`, with all of its output."""
+    entries = [each for each in run.entries if each.seq == seq]
+    for entry in entries:
+        if entry.whole:
+            entry.text = await yard.runs.aprinted(run.info.run_id, entry.whole)
+    return entries
+
+
+def by_turn(
+    messages: Iterable[SessionMessage], runs: Sequence[RunInfo]
+) -> defaultdict[int, list[SessionMessage]]:
+    """Group a session's appended messages by how many of its runs came before them."""
+    groups = defaultdict[int, list[SessionMessage]](list)
+    for each in messages:
+        groups[bisect_left(runs, each.created_at, key=lambda run: run.created_at)].append(each)
+    return groups
+
+
+async def _way_on(yard: Skillyard, result: RunResult, started: e.RunStarted) -> WayOn:
+    """Offer twice the limit that failed the run, as far as the server's own allows."""
+    way = WayOn(await retried_as(yard, result.run_id))
+    own, name = started.settings.limits, stopping_limit(started, result.error)
+    if way.retried_as or not name or own.most(name) >= yard.settings.limits.most(name):
+        return way
+    [last] = await yard.runs.alist(limit=1, session=result.session_id)
+    if last.run_id != result.run_id:
+        return way
+    twice = 2 * getattr(own, name) or 1
+    higher = min(twice, getattr(yard.settings.limits, name) or twice)
+    return WayOn(None, {name: higher}, replace(own, **{name: higher}).describe(name))
 
 
 def _view(
     info: RunInfo, result: RunResult, events: Sequence[e.Event], sign: Callable[[str], str]
 ) -> RunView:
-    started = events[0].data
-    job, base = started.job, url("/v1/runs", info.run_id, "artifacts")
+    started, now = events[0].data, iso(now_ms())
+    workflow = started.job if isinstance(started.job, WorkflowJob) else None
+    error = for_page(result.error) if result.error else None
     return RunView(
         info=info,
-        result=result,
+        result=replace(result, error=error, warnings=[*map(warning_for_page, result.warnings)]),
         status=result.status,
-        task=job.title,
+        task=started.job.title,
         inputs=started.inputs,
         entries=entries_of(events),
-        files={each.path: sign(url(base, *each.path.split("/"))) for each in result.artifacts},
+        files={each.path: sign(_address(info.run_id, each.path)) for each in result.artifacts},
         stream=sign(url("/v1/runs", info.run_id, "events")),
-        graph=steps_of(job, result, events) if isinstance(job, WorkflowJob) else None,
+        graph=steps_of(workflow, result, events) if workflow else None,
         seq=len(events),
-        seconds=seconds_between(events[0].at, events[-1].at),
+        seconds=seconds_between(events[0].at, events[-1].at if result.status in ENDED else now),
+        now=now,
+        workflow=workflow,
     )
 
 
-def entries_of(events: Sequence[e.Event]) -> list[Entry]:
-    entries: list[Entry] = []
-    begun: dict[str, Entry] = {}
-    command: CommandEnded | None = None
-    for event in events:
-        match event.data:
-            case e.Prepared(key=key, action=e.ModelCall(model=model)) if key in begun:
-                begun[key].title = model  # the run was resumed with another
-            case Retry() if entries and entries[-1].label == "retry":
-                entries[-1].at, entries[-1].title = event.at, str(event.data)
-            case e.Prepared(key=key, repeatable=repeatable):
-                begun[key] = _new_entry(event)
-                begun[key].repeatable = repeatable
-                entries.append(begun[key])
-            case CommandEnded():  # it is committed with the result that follows it
-                command = event.data
-            case e.Settled(key=key) if key in begun:
-                _settle(begun.pop(key), event, command)
-                command = None
-            case e.RunStarted() | e.RunQueued() | e.RunDequeued() | e.RunResumed():
-                pass
-            case _ if note := _note(event.data):
-                label, title = note
-                seq, failed = event.seq or 0, label == "error"
-                entries.append(
-                    Entry(
-                        seq=seq, at=event.at, kind="note", label=label, title=title, failed=failed
-                    )
-                )
-    return entries
-
-
-def _note(data: object) -> tuple[str, str] | None:
-    """Describe an event as the terminal does, without the ids that only commands need."""
-    match data:
-        case Wait(question=str(question)):
-            return "wait", f"question: {shorten(question, 160)}"
-        case Wait(reason=reason, tool=tool, stage=stage):
-            return "wait", f"{reason.replace('_', ' ')}: {tool or stage}"
-        case e.Answered(answer=answer, value=value, by=by):
-            said = f"{answer}, by {by}" if by else answer
-            return "person", said + (f": {shorten(as_text(value), 160)}" if value else "")
-        case e.RunEnded(status=status):
-            return "end", status
-    return describe(data)
-
-
-def _new_entry(event: e.Event) -> Entry:
-    entry = Entry(seq=event.seq or 0, at=event.at, kind="model", label="model", settled=False)
-    entry.key, entry.step = event.data.key, event.step or ""
-    match event.data.action:
-        case e.ModelCall(model=model, asked=asked):
-            entry.label, entry.title = "judge" if asked else "model", model
-        case ToolCall() as call:
-            entry.kind, entry.title, entry.asked = _describe_tool_call(call)
-            entry.label = entry.kind
-    return entry
-
-
-def _describe_tool_call(call: ToolCall) -> tuple[Literal["command", "tool"], str, str]:
-    try:
-        arguments = msgspec.json.decode(call.arguments or "{}", type=dict[str, Any])
-    except (msgspec.DecodeError, RecursionError):
-        return "tool", call.name, call.arguments
-    if call.name != "bash" or not isinstance(command := arguments.get("command"), str):
-        return "tool", describe_call(call), as_text(arguments) if arguments else ""
-    title = shorten(command, 160)
-    asked = ["" if command.strip() == title else command.strip()]
-    asked.append(f"env: {as_text(arguments['env'])}" if arguments.get("env") else "")
-    return "command", title, "\n".join(filter(None, asked))
-
-
-def _settle(entry: Entry, event: e.Event, command: CommandEnded | None) -> None:
-    entry.settled, entry.seconds = True, seconds_between(entry.at, event.at)
-    match event.data.result:
-        case AssistantMessage(text=text, calls=calls, usage=usage):
-            entry.text, entry.calls, entry.usage = text, len(calls), usage
-        case Judgement(answers=answers, usage=usage):
-            said = describe(event.data)
-            entry.title, entry.usage = said[1] if said else counted(len(answers), "answer"), usage
-        case ToolResult(text=text, is_error=failed):
-            entry.text, entry.failed = text, failed
-        case e.CommandResult(stdout=stdout, stderr=stderr, notes=notes, exit_code=code):
-            entry.text = "\n".join(filter(None, [stdout, stderr, *notes]))
-            entry.failed = code != 0
-        case e.ValueResult(value=value, error=error):
-            entry.text, entry.failed = error or as_text(value), error is not None
-    if command:
-        entry.exit_code = command.exit_code
-        entry.text = entry.text.removesuffix(f"[exit code {command.exit_code}]")
+def _address(run_id: str, path: str) -> str:
+    return url("/v1/runs", run_id, "artifacts", *path.split("/"))
 
 
 def step_tree(

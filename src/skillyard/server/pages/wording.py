@@ -13,17 +13,25 @@ Said = TypeVar("Said", Failure, WorkflowProblem)
 _ASK_THE_HOST = "Whoever runs the server can allow it."
 _FIXES = {
     "limit": "Whoever runs the server can raise it.",
+    "model_auth": "Whoever runs the server can check its key for the model.",
+    "request_rejected": "Whoever runs the server can check the model's name and options.",
     "rubric_missing": "Paste one under Rubric.",
     "schedule_exists": "Choose another name, or edit or remove that one.",
     "shell_not_allowed": _ASK_THE_HOST,
     "code_not_allowed": _ASK_THE_HOST,
 }
-_TECHNICAL = re.compile(r"(?<![\w-])--[a-z]|/v1/|`skillyard |[Ii]n Python|\blimits\.[a-z]")
+_IN_WORDS = {
+    r"; add --allow-host \S+ to allow it": "",
+    r"\bso --max-cost\b": "so the limit on cost",
+    r"\bneeds --allow-shell\b": "needs a server that lets workflows run commands",
+    r"--api-key-env names\b": "The model's key is read from",
+}
+_TECHNICAL = re.compile(r"(?<![\w-])--[a-z]|/v1/|(`|: )skillyard |[Ii]n Python|\blimits\.[a-z]")
 
 
 def for_page(error: Said) -> Said:
     """Return an error with a fix that can be followed on a page."""
-    said = error.message
+    said = _in_words(error.message)
     fix = _FIXES.get(error.code) or without_flags(error.fix)
     if isinstance(error, WorkflowProblem):
         return replace(error, fix=fix)
@@ -35,6 +43,18 @@ def for_page(error: Said) -> Said:
     if problems and isinstance(problems[0], WorkflowProblem):
         fix = problems[0].fix
     return replace(error, message=said, fix=fix, problems=problems)
+
+
+def warning_for_page(text: str) -> str:
+    """Reword a run's warning. Its first sentence stays, since it may quote a user's command."""
+    first, gap, rest = _in_words(text).partition(". ")
+    return f"{first}{gap}{without_flags(rest)}".rstrip()
+
+
+def _in_words(text: str) -> str:
+    for pattern, words in _IN_WORDS.items():
+        text = re.sub(pattern, words, text)
+    return text
 
 
 def without_flags(text: str) -> str:

@@ -11,7 +11,7 @@ from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody, Quer
 from skillyard.api.yard import Skillyard
 from skillyard.core.events import Answered, Input
 from skillyard.core.results import RunInfo, RunResult, Status
-from skillyard.server import ephemeral, policy
+from skillyard.server import ephemeral, policy, retry
 from skillyard.server.context import Caller, Limit, Server, Shared, Yard
 
 Key: TypeAlias = Annotated[
@@ -154,6 +154,14 @@ async def resume_run(
     if changes := {name: value for name, value in given.items() if value}:
         await policy.check_session(yard, (await yard.runs.ainfo(run_id)).session_id)
     return await wake_and_wait(yard, server, await yard.runs.ahand_over(run_id, **changes), wait)
+
+
+@post("/runs/{run_id:str}/retry", status_code=202)
+async def retry_run(
+    yard: Yard, server: Shared, run_id: FromPath[str], wait: WaitSeconds = 0
+) -> RunResult:
+    """Queue a failed or cancelled run's request again. A second call gives the same new run."""
+    return await wake_and_wait(yard, server, await retry.retry(yard, run_id), wait)
 
 
 @post("/runs/{run_id:str}/approve", status_code=202)
