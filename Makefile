@@ -3,6 +3,7 @@ PYTHON ?= python3
 WORKERS ?= auto
 BIN := .venv/bin
 INSTALLED := .venv/installed
+AXE := .axe/node_modules/axe-core/axe.min.js
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 # Bytecode is made as it is needed, which is much quicker than for all that is installed.
 unexport PYTHONDONTWRITEBYTECODE
@@ -15,8 +16,11 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n $(WORKERS)
 
-test-slow: $(INSTALLED)
+test-slow: $(INSTALLED) $(AXE)
 	$(BIN)/pytest -q -n $(WORKERS) -m slow
+
+$(AXE):
+	npm install --silent --prefix .axe --no-save --ignore-scripts axe-core@4.14.1
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
