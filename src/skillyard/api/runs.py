@@ -99,6 +99,18 @@ class Runs:
         message = f"{run_id} has no artifact '{path}'."
         raise bad_input("artifact_not_found", message, f"See `skillyard runs show {run_id}`.")
 
+    async def ainput(self, run_id: str, path: str) -> Iterator[bytes]:
+        """Return the contents of a file that was copied into a run, in chunks."""
+        services = self._services()
+        await self.ainfo(run_id)
+        [first] = await services.ledger.trace(run_id, 0, 1)
+        for given in first.data.inputs:
+            if given.path == path and given.sha256:
+                file = Artifact(path, given.size, given.sha256)
+                return await contents(run_id, file, services.ledger, services.settings)
+        message = f"{run_id} keeps no input '{shorten(path, 200)}'."
+        raise bad_input("input_not_found", message, "Its first event lists them.")
+
     async def aearlier_artifacts(self, info: RunInfo) -> dict[str, str]:
         """Map each path that the session's earlier runs made to the last run that did."""
         events = await self._services().ledger.artifacts_before(info)
@@ -229,6 +241,7 @@ class Runs:
     result = blocking(aresult)
     events = blocking(aevents)
     artifact = blocking(aartifact)
+    input = blocking(ainput)
     download = blocking(adownload)
     diff = blocking(adiff)
     undo = blocking(aundo)

@@ -29,6 +29,7 @@ from skillyard.server.pages import routes as pages
 from skillyard.server.pages import usage as usage_page
 from skillyard.server.pages import workflows as workflow_pages
 from skillyard.server.pages.rendering import html
+from skillyard.server.pages.wording import for_page
 from skillyard.server.routes import (
     bots,
     chat,
@@ -124,10 +125,11 @@ def _error_response(request: AnyRequest, error: Exception) -> Response[Any]:
     status, failure = errors.explain(error)
     if failure.code == "request_invalid" and (fix := request.route_handler.opt.get("fix")):
         failure = msgspec.structs.replace(failure, fix=fix)
-    is_api = request.scope["path"].startswith("/v1/")
-    if not is_api and "text/html" in request.headers.get("accept", ""):
-        page = html("error", status=status, failure=failure, waiting=0)
-        return Response(page, status_code=status, media_type="text/html")
+    if "text/html" in request.headers.get("accept", ""):
+        failure = for_page(failure)
+        if not request.scope["path"].startswith("/v1/"):
+            page = html("error", status=status, failure=failure, waiting=0)
+            return Response(page, status_code=status, media_type="text/html")
     headers = errors.headers_for(status, failure.code) | (getattr(error, "headers", None) or {})
     return Response(
         errors.Problem(failure), status_code=status, headers=headers, media_type="application/json"

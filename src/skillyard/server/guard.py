@@ -16,6 +16,7 @@ from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.json_text import load_json
 from skillyard.server import credentials, errors
 from skillyard.server.credentials import Revocations
+from skillyard.server.pages.wording import for_page
 
 _PORTS = {"http": 80, "https": 443}
 Message: TypeAlias = MutableMapping[str, Any]
@@ -198,7 +199,8 @@ class Guard:
 
     async def _refuse(self, error: SkillyardError, asked: Mapping[str, str], send: Send) -> None:
         status, failure = errors.explain(error)
-        kind, body = "application/json", msgspec.json.encode(errors.Problem(failure))
+        said = for_page(failure) if _wants_a_page(asked) else failure
+        kind, body = "application/json", msgspec.json.encode(errors.Problem(said))
         if status == 401 and _wants_a_page(asked):
             kind, body = "text/html; charset=utf-8", self._sign_in
         headers = errors.headers_for(status) | {"content-type": kind}

@@ -63,7 +63,8 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
     result: RunResult
     status: str
     task: str
-    inputs: tuple[e.Input, ...]
+    inputs: dict[str, str | None]
+    """The address of each file that it was given. One that was never copied has none."""
     entries: list[Entry]
     files: dict[str, str]
     """The address of each artifact, and of each file of an earlier turn that it names."""
@@ -162,7 +163,10 @@ def _view(
         result=replace(result, error=error, warnings=[*map(warning_for_page, result.warnings)]),
         status=result.status,
         task=started.job.title,
-        inputs=started.inputs,
+        inputs={
+            each.path: each.sha256 and sign(_address(info.run_id, each.path, "inputs"))
+            for each in started.inputs
+        },
         entries=entries_of(events),
         files={each.path: sign(_address(info.run_id, each.path)) for each in result.artifacts},
         stream=sign(url("/v1/runs", info.run_id, "events")),
@@ -174,8 +178,8 @@ def _view(
     )
 
 
-def _address(run_id: str, path: str) -> str:
-    return url("/v1/runs", run_id, "artifacts", *path.split("/"))
+def _address(run_id: str, path: str, kind: str = "artifacts") -> str:
+    return url("/v1/runs", run_id, kind, *path.split("/"))
 
 
 def step_tree(

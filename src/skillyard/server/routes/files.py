@@ -1,7 +1,8 @@
-"""Files in and out: uploads, and a run's artifacts."""
+"""Files in and out: uploads, and a run's inputs and artifacts."""
 
 import mimetypes
 import posixpath
+from collections.abc import Iterator
 from urllib.parse import quote
 
 import msgspec
@@ -56,7 +57,16 @@ async def list_artifacts(
 @get("/runs/{run_id:str}/artifacts/{path:path}", media_type=_BYTES)
 async def download_artifact(yard: Yard, run_id: FromPath[str], path: FromPath[str]) -> Stream:
     """One of them, as a download."""
-    chunks = await yard.runs.aartifact(run_id, path.removeprefix("/"))
+    return _download(path, await yard.runs.aartifact(run_id, path.removeprefix("/")))
+
+
+@get("/runs/{run_id:str}/inputs/{path:path}", media_type=_BYTES)
+async def download_input(yard: Yard, run_id: FromPath[str], path: FromPath[str]) -> Stream:
+    """A file that a run was given, as a download."""
+    return _download(path, await yard.runs.ainput(run_id, path.removeprefix("/")))
+
+
+def _download(path: str, chunks: Iterator[bytes]) -> Stream:
     kind, packing = mimetypes.guess_type(path)
     name = quote(posixpath.basename(path), safe="")
     headers = {
