@@ -36,7 +36,7 @@ def test_a_failed_run_is_tried_again_once_as_it_was_asked_or_resumed(rig, served
     upload = api.post("/v1/uploads", files={"file": ("in.csv", b"x")}).json()["upload_id"]
     asked = {"files": [upload], "skills": ["count"], "system": "Be brief.", "metadata": {"a": 1}}
     asked |= {"read_only": True, "disable_tools": ["delegate"], "limits": {"rounds": 7}}
-    rig.server.script(400, say("Done."))
+    rig.server.script(400, 400, say("Done."))
     failed = served.run(model="openai-chat:small", questions=True, **asked)
     for page in (on_page(api, failed), in_chat(api, failed)):
         assert "Try again" in page.text and "Resume" not in page.text and "--" not in page.text
@@ -64,7 +64,7 @@ def test_a_failed_run_is_tried_again_once_as_it_was_asked_or_resumed(rig, served
     rig.server.script(LIST, error(401, "Bad key"))
     served.run()
     inbox = read(api, "/inbox").text
-    assert re.search("Bad key.*Resume", inbox) and not re.search("--|skillyard runs", inbox)
+    assert re.search("check its key.*Resume", inbox) and not re.search("--|skillyard runs", inbox)
 
 
 def test_a_run_shows_what_became_of_each_call_and_what_it_waits_for(rig, served):
@@ -92,7 +92,7 @@ def test_a_run_shows_what_became_of_each_call_and_what_it_waits_for(rig, served)
     asking = served.run("Second.", session_id=run["session_id"], ask=["bash"])
     asked = {"prompt": "Third.", "session_id": run["session_id"]}
     behind = api.post("/v1/runs", json=asked).json()
-    assert "Queued behind Second., which waits for your answer." in on_page(api, behind).text
+    assert "Queued behind “Second.”, which waits for your answer." in on_page(api, behind).text
     post(api, asking, "deny")
     api.get(f"/v1/runs/{behind['run_id']}?wait=60")
     with rig.yard() as yard:
