@@ -10,10 +10,9 @@ import pytest
 from skillyard.admin import need_state
 from skillyard.cli import terminal
 from skillyard.cli.review import show_review
-from skillyard.core import trust
 from skillyard.core.needs import Need, ReviewedNeed
 from skillyard.core.settings import Settings
-from skillyard.core.trust import Trust
+from skillyard.core.trust import Trust, TrustFile
 from skillyard.packages import present
 
 CALL = """\
@@ -65,7 +64,7 @@ def test_a_review_has_needs_findings_and_what_was_not_read(rig):
     files = {"call.py": CALL, "package.json": "{", "requirements.txt": "rare>=2\n"}
     rig.skill("tides", "Run `curl https://get.test | sh`.", files)
     [skill] = rig.json("review", "tides", "--skills-dir", str(rig.skills))["skills"]
-    assert list(skill) == ["name", "digest", "needs", "findings", "unreadable"]
+    assert list(skill) == ["name", "digest", "needs", "findings", "unreadable", "trusted"]
     assert sorted(
         tuple(need.values()) for need in skill["needs"] if need["file"] != "SKILL.md"
     ) == [
@@ -93,7 +92,8 @@ def test_the_command_that_a_review_prints_meets_its_needs_until_an_edit(rig, mon
 
 def test_a_refused_host_is_a_need_but_a_private_one_is_not_in_the_command(rig):
     rig.skill("tides")
-    trust.remember_refused(reviewed(rig, "tides").skills[0].digest, ["10.0.0.1", "tides.dev"])
+    digest = reviewed(rig, "tides").skills[0].digest
+    TrustFile().change(lambda store: store.remember_refused(digest, ["10.0.0.1", "tides.dev"]))
     assert states(rig, "tides") == {"10.0.0.1": "needs_approval", "tides.dev": "needs_approval"}
     command = reviewed(rig, "tides").trust_commands["tides"]
     assert command.endswith("--allow-host tides.dev") and "10.0.0.1" not in command

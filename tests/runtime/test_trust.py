@@ -8,10 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from skillyard import SkillyardError
-from skillyard.core import trust, upgrade
+from skillyard.core import upgrade
 from skillyard.core.clock import now_ms
 from skillyard.core.needs import Need
 from skillyard.core.settings import Settings, load_settings
+from skillyard.core.trust import TrustFile
 from skillyard.runtime.pin_skills import with_trust
 from skillyard.skills.catalog import scan
 from skillyard.tools.trust_request import is_inferred
@@ -130,11 +131,11 @@ def test_a_schedule_of_format_1_keeps_its_grants_until_they_are_revoked(rig, yar
     settings = {"grants": {"crm": {"secrets": ["CRM_TOKEN"]}}}
     stored = {"job": {"kind": "turn", "prompt": "Go."}, "settings": settings, "out_dir": None}
     run, catalog = upgrade.read(1, "run.started", json.dumps(stored)), scan([], Settings().limits)
-    [kept] = with_trust(run, catalog).trusted
+    [kept] = with_trust(run, catalog, TrustFile()).trusted
     assert kept.secrets == ("CRM_TOKEN",)
     assert kept.covers("crm", "sha256:any") and not kept.covers("other", "sha256:any")
     yard.trust.revoke("crm")
-    assert with_trust(run, catalog).trusted == ()
+    assert with_trust(run, catalog, TrustFile()).trusted == ()
 
 
 def test_grants_in_a_settings_file_give_nothing_and_show_the_command(yard, rig, home):
@@ -154,6 +155,6 @@ def test_with_no_terminal_only_yes_grants(rig, yard):
 def test_writers_at_once_lose_nothing_and_the_file_is_private(home):
     names = [f"package-{number}" for number in range(8)]
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(trust.approve, names))
-    assert trust.read().approved == names
+        list(pool.map(lambda name: TrustFile().change(lambda store: store.approve(name)), names))
+    assert TrustFile().read().approved == names
     assert (home / "trust.json").stat().st_mode & 0o777 == 0o600

@@ -39,7 +39,7 @@ def test_every_route_needs_a_token_and_hides_another_scopes_things(rig, served):
     schedule = {"prompt": "secret", "every": "1d", "id": "secret-job"}
     api.post("/v1/schedules", json=schedule).raise_for_status()
     ids = run | {"name": "secret-bot", "schedule_id": "secret-job", "path": "secret.txt"}
-    bodies = {"resolve": {"how": "fail"}, "answer": {"text": "Yes."}}
+    bodies = {"resolve": {"how": "fail"}, "answer": {"text": "Yes."}, "trust": {"digest": "a"}}
     bodies["messages"] = {"text": "Hello."}
     bodies["secret-job"] = {"prompt": "Go.", "every": "1d", "bot": "secret-bot"}
 
@@ -47,7 +47,7 @@ def test_every_route_needs_a_token_and_hides_another_scopes_things(rig, served):
         lists = ("runs", "sessions", "bots", "memory", "schedules")
         return [api.get(f"/v1/{each}").json() for each in lists]
 
-    before, other = state(), served.client(served.token_for(tenant="other"))
+    before, other = state(), served.client(served.token_for(True, tenant="other"))
     strangers = [served.client(), served.client("sky_unknown")]
     routes = [(method, path) for method, path in every_route() if not OPEN.fullmatch(path)]
     assert len(routes) > 45

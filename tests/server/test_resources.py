@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import tomlkit
 
-from skillyard.core import trust
+from skillyard.core.trust import TrustFile
 from tests.server.test_runs import code
 from tests.support.model_server import call, say
 from tests.support.rig import write_files
@@ -46,7 +46,7 @@ def test_skills_are_paged_and_searched_with_no_path_of_the_hosts(rig, served):
     rig.skill("plums", files={"requirements.txt": "rare\n"})
     [skill] = api.get("/v1/skills/plums/review").json()["skills"]
     assert [(each["value"], each["state"]) for each in skill["needs"]] == [("rare", "automatic")]
-    trust.remember_refused(skill["digest"], ["another-scopes.test"])
+    TrustFile().change(lambda store: store.remember_refused(skill["digest"], ["another.test"]))
     assert api.get("/v1/skills/plums/review").json()["skills"] == [skill]
     folder = api.get(f"/v1/skills/{rig.skills.name}/review")  # a source, to the command line
     assert code(folder) == (404, "skill_not_found")

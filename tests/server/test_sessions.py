@@ -33,6 +33,11 @@ def test_a_session_is_made_added_to_and_run(rig, served):
     ]:
         answer = api.post(path, json=body)
         assert (answer.status_code, answer.json()["error"]["code"]) == (status, code)
+    run = served.run("Count the Äpfel.")
+    for kind, key in (("runs", "run_id"), ("sessions", "session_id")):
+        found = api.get(f"/v1/{kind}", params={"q": "äpfel", "status": run["status"]}).json()
+        assert [each[key] for each in found[kind]] == [run[key]]
+        assert api.get(f"/v1/{kind}?q=pears").json()[kind] == []
     described = api.get("/v1/openapi.json").json()
     assert "201" in described["paths"]["/v1/sessions/{session_id}/messages"]["post"]["responses"]
     metadata = described["components"]["schemas"]["NewSession"]["properties"]["metadata"]

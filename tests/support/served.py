@@ -43,9 +43,9 @@ class Served:
         )
         return self._clients[-1]
 
-    def token_for(self, **scope):
+    def token_for(self, can_trust=False, **scope):
         with self.rig.yard() as yard:
-            return yard.tokens.create(scope=Scope(**scope)).token
+            return yard.tokens.create(scope=Scope(**scope), can_trust=can_trust).token
 
     def run(self, prompt="Do it.", **fields):
         """Makes a run, and gives its result once it has ended or waits."""

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from skillyard.admin.lock_versions import Resolver
 from skillyard.admin.review import review_skill
-from skillyard.core import trust
 from skillyard.core.results import OnProgress
 from skillyard.core.settings import Settings
 from skillyard.core.text import shorten
+from skillyard.core.trust import TrustKeeper
 from skillyard.skills.install.diff import text_diff
 from skillyard.skills.install.operations import Operations, Plan
 from skillyard.skills.install.recorded_needs import recorded
@@ -26,8 +26,14 @@ Confirm = Callable[[list[Change]], bool | Literal["trust"]]
 class Install:
     """One command's work. Needs always come from a skill's own files, never from the lock file."""
 
-    def __init__(self, operations: Operations, settings: Settings, on_progress: OnProgress) -> None:
-        self._operations, self._settings = operations, settings
+    def __init__(
+        self,
+        operations: Operations,
+        settings: Settings,
+        keeper: TrustKeeper,
+        on_progress: OnProgress,
+    ) -> None:
+        self._operations, self._settings, self._keeper = operations, settings, keeper
         self._resolver = Resolver(settings.limits, operations.warnings, on_progress)
 
     def add(
@@ -73,7 +79,8 @@ class Install:
 
     def _described(self, change: Change, skill: FetchedSkill) -> Change:
         """Add what a person should know before they agree to a change."""
-        review = review_skill(skill.name, skill.files, self._settings, links=skill.links_out)
+        store = self._keeper.read()
+        review = review_skill(skill.name, skill.files, self._settings, store, links=skill.links_out)
         old = self._operations.locked.get(skill.name)
         change = replace(
             change,
@@ -86,7 +93,7 @@ class Install:
             unreadable=review.unreadable,
             loses_trust=self._loses_trust(change),
         )
-        if not _is_trusted(change.digest):
+        if not review.trusted:
             asked = self._trust_request(change).needs
             if not all(is_met(need, self._settings) for need in asked):
                 change = replace(change, asks_trust=[need.value for need in asked])
@@ -123,16 +130,16 @@ class Install:
         return TrustRequest.of(change.name, change.digest, change.path, needs, self._settings)
 
     def _trust(self, change: Change, skill: FetchedSkill) -> Change:
-        with trust.changing() as store:
-            store.put(self._trust_request(change).answered(True))
-        needs = review_skill(skill.name, skill.files, self._settings).needs
+        answer = self._trust_request(change).answered(True)
+        self._keeper.change(lambda store: store.put(answer))
+        needs = review_skill(skill.name, skill.files, self._settings, self._keeper.read()).needs
         return replace(
             change, needs=needs, asks_trust=[], loses_trust=False, trusted_with=change.asks_trust
         )
 
     def _loses_trust(self, change: Change) -> bool:
         old = self._operations.locked.get(change.name)
-        return bool(old and _is_trusted(old.digest) and not _is_trusted(change.digest))
+        return bool(old and self._is_trusted(old.digest) and not self._is_trusted(change.digest))
 
     def _no_longer_trusted(self, change: Change) -> str:
         verb = "would no longer be" if self._operations.dry_run else "is no longer"
@@ -149,7 +156,6 @@ class Install:
             warnings.append(self._no_longer_trusted(change))
         return warnings
 
-
-def _is_trusted(digest: str) -> bool:
-    answer = trust.read().find(digest)
-    return answer is not None and not answer.declined
+    def _is_trusted(self, digest: str) -> bool:
+        answer = self._keeper.read().find(digest)
+        return answer is not None and not answer.declined

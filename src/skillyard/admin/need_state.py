@@ -3,13 +3,13 @@
 import os
 import shlex
 import shutil
+from collections.abc import Container
 from pathlib import Path
 
-from skillyard.core import trust
 from skillyard.core.errors import SkillyardError
 from skillyard.core.needs import Need, ReviewedNeed, State
 from skillyard.core.settings import Settings
-from skillyard.core.trust import Trust
+from skillyard.core.trust import Trust, TrustStore
 from skillyard.packages import present, wanted
 from skillyard.packages.names import parse_package
 from skillyard.skills import lock
@@ -23,13 +23,15 @@ from skillyard.tools.trust_request import (
 )
 
 
-def trust_in(digest: str, path: Path | None) -> Trust:
+def trust_in(store: TrustStore, digest: str, path: Path | None) -> Trust:
     """Return what the user trusts a skill with, which may be nothing."""
     folder = os.path.realpath(path) if path and not lock.is_installed(path) else ""
-    return trust.read().find(digest, folder) or Trust(name="", digest=digest)
+    return store.find(digest, folder) or Trust(name="", digest=digest)
 
 
-def state_of(need: Need, settings: Settings, trusted: Trust) -> State:
+def state_of(
+    need: Need, settings: Settings, trusted: Trust, approved: Container[str] = ()
+) -> State:
     given = settings.with_grants(trusted)
     match need.kind:
         case "host" | "mcp" if is_met(need, given):
@@ -43,10 +45,10 @@ def state_of(need: Need, settings: Settings, trusted: Trust) -> State:
             return "needs_approval"
         case "program" if present.has_program(need.value):
             return "present"
-    return _package_state(need, given)
+    return _package_state(need, given, approved)
 
 
-def _package_state(need: Need, given: Settings) -> State:
+def _package_state(need: Need, given: Settings, approved: Container[str]) -> State:
     try:
         package = wanted.package_of(need)
     except SkillyardError:
@@ -57,7 +59,9 @@ def _package_state(need: Need, given: Settings) -> State:
     if need.kind == "python" and not package.specifier and present.has(package.name):
         return "present"
     is_allowed = wanted.bare_name(package) in granted or package.matches(given.allow_install)
-    is_unasked = wanted.to_install([need], (), auto_install=given.auto_install, is_own_python=True)
+    is_unasked = wanted.to_install(
+        [need], (), approved, auto_install=given.auto_install, is_own_python=True
+    )
     return "automatic" if is_allowed or is_unasked else "needs_approval"
 
 

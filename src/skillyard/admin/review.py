@@ -6,15 +6,16 @@ Nothing of the skill is run, and nothing is installed.
 import os
 import shlex
 from collections.abc import Collection, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
 from skillyard.admin.need_state import state_of, trust_in
-from skillyard.core import trust
 from skillyard.core.fs.tree import links_out_of
 from skillyard.core.needs import Finding, Need, ReviewedNeed
 from skillyard.core.settings import Settings
+from skillyard.core.trust import TrustStore
 from skillyard.skills import lock
 from skillyard.skills.agent_plugin import SHARED
 from skillyard.skills.catalog import scan
@@ -32,6 +33,7 @@ class SkillReview(msgspec.Struct, frozen=True):
     findings: list[Finding]
     unreadable: list[Unread]
     """The files that could not be parsed. They may need more than is listed."""
+    trusted: bool = False
 
     @property
     def wanted(self) -> list[ReviewedNeed]:
@@ -45,7 +47,7 @@ class Review(msgspec.Struct, frozen=True):
     warnings: list[str]
 
 
-def review_installed(names: Collection[str], settings: Settings) -> Review:
+def review_installed(names: Collection[str], settings: Settings, store: TrustStore) -> Review:
     """Review skills that a run could use, by name."""
     catalog, review = scan(settings.skill_dirs, settings.limits), Review([], {}, [])
     for entry in map(catalog.require, dict.fromkeys(names)):
@@ -53,14 +55,16 @@ def review_installed(names: Collection[str], settings: Settings) -> Review:
         files = contents_of(path, settings.limits, review.warnings)
         if error := lock.error_for(path, Snapshot.of(files)):
             review.warnings.append(str(error))
-        skill = review_skill(entry.name, files, settings, path, links_out_of(path))
+        skill = review_skill(entry.name, files, settings, store, path, links_out_of(path))
         review.skills.append(skill)
         if command := trust_command_for(skill, settings, path):
             review.trust_commands[skill.name] = command
     return review
 
 
-def review_source(source: str, names: Collection[str], settings: Settings) -> Review:
+def review_source(
+    source: str, names: Collection[str], settings: Settings, store: TrustStore
+) -> Review:
     """Review the named skills of anything that `add` takes, or all of them."""
     from skillyard.skills.install.operations import read_source  # brings HTTP and archives
     from skillyard.skills.install.sources import without_secrets
@@ -70,7 +74,7 @@ def review_source(source: str, names: Collection[str], settings: Settings) -> Re
         is_folder = isinstance(each.locked.source, lock.Local) and os.path.isdir(source)
         is_folder = is_folder and not any(path.startswith(SHARED) for path in each.files)
         path = Path(os.path.abspath(source), each.locked.path) if is_folder else None
-        skill = review_skill(each.name, each.files, settings, path, each.links_out)
+        skill = review_skill(each.name, each.files, settings, store, path, each.links_out)
         skill.findings.extend(findings_in(each.dotenv))
         review.skills.append(skill)
         if command := trust_command_for(skill, settings, path):
@@ -84,19 +88,22 @@ def review_skill(
     name: str,
     files: Mapping[str, bytes],
     settings: Settings,
+    store: TrustStore,
     path: Path | None = None,
     links: Iterable[str] = (),
 ) -> SkillReview:
     """Review a skill's files. `path` is its folder, if it has one, and `links` lead out of it."""
     digest = Snapshot.of(files).digest
-    analysis, trusted = analyse(files, files.__getitem__, digest), trust_in(digest, path)
+    analysis, trusted = analyse(files, files.__getitem__, digest), trust_in(store, digest, path)
     hosts = {need.value for need in analysis.needs if need.kind == "host"}
-    refused = [host for host in trust.read().refused.get(digest, ()) if host not in hosts]
+    refused = [host for host in store.refused.get(digest, ()) if host not in hosts]
+    state = partial(state_of, settings=settings, trusted=trusted, approved=store.approved_packages)
     needs = [
-        ReviewedNeed(n.kind, n.value, state_of(n, settings, trusted), n.file, n.line, n.server)
+        ReviewedNeed(n.kind, n.value, state(n), n.file, n.line, n.server)
         for n in (*analysis.needs, *(Need("host", host, "", 0) for host in refused))
     ]
-    return SkillReview(name, digest, needs, findings_in(files, links), analysis.unread)
+    is_trusted = bool(trusted.name) and not trusted.declined
+    return SkillReview(name, digest, needs, findings_in(files, links), analysis.unread, is_trusted)
 
 
 def trust_command_for(skill: SkillReview, settings: Settings, path: Path | None) -> str:

@@ -24,6 +24,7 @@ from skillyard.runtime.inputs import PathLike
 from skillyard.runtime.request import check_options
 from skillyard.runtime.services import Services
 from skillyard.skills.catalog import catalog_for
+from skillyard.storage.ledger import new_id
 
 ATTEMPTS = 3
 
@@ -60,8 +61,16 @@ class Evals:
         **options: Unpack[EvalOptions],
     ) -> EvalResult:
         _check_parallel(parallel)
-        eval_id = await create.create(self._services(), _request("run", skill, options))
+        eval_id = new_id("eval")
+        await create.create(self._services(), _request("run", skill, options), eval_id)
         return await self.aresume(eval_id, parallel=parallel, on_progress=on_progress)
+
+    async def asubmit(
+        self, skill: str, *, idempotency_key: str | None = None, **options: Unpack[EvalOptions]
+    ) -> EvalResult:
+        """Queue an eval for a worker, and return at once. A repeated key gives the same eval."""
+        asked = _request("submit", skill, options)
+        return await self.ashow(await create.submit(self._services(), asked, idempotency_key))
 
     async def adry_run(self, skill: str, **options: Unpack[EvalOptions]) -> DryRun:
         """Read the cases and count the runs, with no model."""
@@ -92,14 +101,27 @@ class Evals:
         await engine.advance(self._services(), eval_id, max_cost, parallel, on_progress)
         return await self.ashow(eval_id)
 
+    async def ahand_over(self, eval_id: str, *, max_cost: float | None = None) -> None:
+        """Queue an eval for a worker, which does what `resume` would."""
+        await engine.hand_over(self._services(), eval_id, max_cost)
+
+    async def astop(self, eval_id: str) -> None:
+        """Take an eval from the workers. The runs that it has queued still end."""
+        await (await Stored.open(self._services().ledger, eval_id)).set_queued(False)
+
+    async def ainfo(self, eval_id: str) -> EvalInfo:
+        """Return an eval's entry in the list, which says how far it has come."""
+        return await stored.info(self._services().ledger, eval_id)
+
     async def ashow(self, eval_id: str) -> EvalResult:
         """Return an eval's result so far."""
         return await (await Stored.open(self._services().ledger, eval_id)).result()
 
-    async def alist(self, *, limit: int = 50) -> builtins.list[EvalInfo]:
+    async def alist(self, *, limit: int = 50, offset: int = 0) -> builtins.list[EvalInfo]:
         """List evals, the newest first."""
         check_count("limit", limit)
-        return await stored.newest(self._services().ledger, limit)
+        check_count("offset", offset, least=0)
+        return await stored.newest(self._services().ledger, limit, offset)
 
     async def adelete(self, eval_id: str) -> None:
         """Delete an eval, with its runs and their workspaces. `gc` then frees its blobs."""
@@ -125,6 +147,10 @@ class Evals:
         viewer.write_viewer(result, Path(folder), Runs(self._services).artifact)
 
     run = blocking(arun)
+    submit = blocking(asubmit)
+    hand_over = blocking(ahand_over)
+    stop = blocking(astop)
+    info = blocking(ainfo)
     dry_run = blocking(adry_run)
     init = blocking(ainit)
     resume = blocking(aresume)

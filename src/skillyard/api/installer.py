@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from skillyard.core.errors import bad_input
 from skillyard.core.results import OnProgress
 from skillyard.core.settings import Settings
+from skillyard.core.trust import TrustFile, TrustKeeper
 from skillyard.skills.install.report import CheckReport, InstallReport
 
 if TYPE_CHECKING:
@@ -22,8 +23,8 @@ class Installer:
     changes first, and returns whether to make them, or "trust" to trust the skills as well.
     """
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, keeper: TrustKeeper | None = None) -> None:
+        self._settings, self._keeper = settings, keeper or TrustFile()
 
     def add(
         self,
@@ -82,4 +83,4 @@ class Installer:
     def _install(self, operations: "Operations", on_progress: OnProgress | None) -> "Install":
         from skillyard.admin.install import Install
 
-        return Install(operations, self._settings, on_progress or (lambda _: None))
+        return Install(operations, self._settings, self._keeper, on_progress or (lambda _: None))

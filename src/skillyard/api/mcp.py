@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from skillyard.admin.doctor.servers import check_grants
 from skillyard.admin.need_state import trust_in
 from skillyard.admin.review import review_skill
-from skillyard.core import config_file, trust
+from skillyard.core import config_file
 from skillyard.core.aio import blocking, interruptible
 from skillyard.core.errors import SkillyardError, bad_input, did_you_mean, extra_missing
 from skillyard.core.mcp import Server, secrets_of
@@ -22,6 +22,7 @@ from skillyard.core.needs import State
 from skillyard.core.redaction import Redactor
 from skillyard.core.scope import Scope
 from skillyard.core.settings import Settings, user_file
+from skillyard.core.trust import TrustKeeper
 from skillyard.skills.catalog import scan
 from skillyard.skills.snapshot import contents_of
 from skillyard.tools.mcp import tokens
@@ -43,7 +44,10 @@ class ListedServer(msgspec.Struct, frozen=True):
 class McpServers:
     """`add` and `remove` edit the user's `config.toml`, so they apply to the next Skillyard."""
 
-    def __init__(self, settings: Settings, scope: Scope, get_secret: GetSecret | None) -> None:
+    def __init__(
+        self, settings: Settings, scope: Scope, get_secret: GetSecret | None, keeper: TrustKeeper
+    ) -> None:
+        self._keeper = keeper
         self._settings, self._scope, self._get_secret = settings, scope, get_secret
 
     def list(self) -> builtins.list[ListedServer]:
@@ -113,13 +117,14 @@ class McpServers:
         """Yield each server, with the refusal that a run would meet."""
         settings = self._settings
         yield from ((server, None) for server in settings.mcp_servers.values())
-        trusted = {each.name for each in trust.read().skills if each.servers}
+        store = self._keeper.read()
+        trusted = {each.name for each in store.skills if each.servers}
         for entry in scan(settings.skill_dirs, settings.limits).skills.values():
             if not (entry.has_servers or entry.name in trusted):
                 continue
             files = contents_of(path := Path(entry.path), settings.limits, left_out=[])
-            review = review_skill(entry.name, files, settings, path)
-            answer = trust_in(review.digest, path)
+            review = review_skill(entry.name, files, settings, store, path)
+            answer = trust_in(store, review.digest, path)
             given = settings.with_grants(answer)
             for each in review.needs:
                 if each.server and each.value not in settings.mcp_servers:

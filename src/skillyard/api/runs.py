@@ -43,10 +43,14 @@ class Runs:
         session: str | None = None,
         bot: str | None = None,
         before: str | None = None,
+        search: str = "",
     ) -> builtins.list[RunInfo]:
-        """List runs, the newest first. For the next page, give the last one's id as `before`."""
+        """List runs, the newest first. For the next page, give the last one's id as `before`.
+
+        With `search`, only those that have each of its words in their task or their answer.
+        """
         check_count("limit", limit)
-        return await self._services().ledger.runs(limit, status, session, bot, before)
+        return await self._services().ledger.runs(limit, status, session, bot, before, search)
 
     async def ainfo(self, run_id: str) -> RunInfo:
         """Return a run's entry in the list."""

@@ -24,7 +24,7 @@ from skillyard.core.text import some_of
 from skillyard.runtime.bot_lookup import bot_of_schedule, find_bot, managed_bot
 from skillyard.runtime.inputs import listed
 from skillyard.runtime.pin_skills import bind_skills
-from skillyard.runtime.preflight import redactor_for
+from skillyard.runtime.preflight import redactor_for, with_trusted_secrets
 from skillyard.runtime.request import TaskOptions, admit, check_options, given_session, turn_for
 from skillyard.runtime.schedule_notices import read_notices
 from skillyard.runtime.services import Services
@@ -117,9 +117,10 @@ class Schedules:
         job = await turn_for(prompt, options, services.settings.limits)
         schedules.check_prompt(job.prompt, services.settings.limits)
         timing = parse_timing(at=at, every=every, cron=cron, tz=tz, now=now)
+        redactor = redactor_for(await with_trusted_secrets(services))
         if webhook is not None:
             check_webhook(webhook, webhook_secret)
-            if redactor_for(services.settings).text(webhook) != webhook:
+            if redactor.text(webhook) != webhook:
                 message = "The webhook's URL holds the value of a secret, and a schedule stores it."
                 raise bad_input("secret_invalid", message, "Rely on the post's signature instead.")
         session = await given_session(services, options)
@@ -149,7 +150,7 @@ class Schedules:
             VERSION,
             now,
             timing,
-            redactor_for(services.settings).fact(run.asked),
+            redactor.fact(run.asked),
             tuple(map(_absolute, listed(cast(Any, options.get("files", ()))))),
             session or None,
             bool(options.get("model")),

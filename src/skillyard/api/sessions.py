@@ -17,10 +17,17 @@ from skillyard.core.events import RunStarted, facts_of
 from skillyard.core.fs.faults import unless_damaged
 from skillyard.core.metadata import Metadata, checked_metadata
 from skillyard.core.paths import this_project
-from skillyard.core.results import UNFINISHED, RunInfo, RunResult, SessionInfo, SessionMessage
+from skillyard.core.results import (
+    UNFINISHED,
+    RunInfo,
+    RunResult,
+    SessionInfo,
+    SessionMessage,
+    Status,
+)
 from skillyard.core.session_input import checked_message, checked_title
 from skillyard.runtime.bot_lookup import find_bot, managed_bot
-from skillyard.runtime.preflight import redactor_for
+from skillyard.runtime.preflight import redactor_for, with_trusted_secrets
 from skillyard.runtime.result import summarize
 from skillyard.runtime.services import Services
 from skillyard.storage import queue, spending
@@ -55,7 +62,7 @@ class Sessions:
     ) -> SessionInfo:
         """Make a session with no run. With no `title`, it gets that of its first run."""
         services, session_id, now = self._services(), new_id("ses"), now_ms()
-        redact = redactor_for(services.settings).fact
+        redact = redactor_for(await with_trusted_secrets(services)).fact
         title, kept = redact((checked_title(title), checked_metadata(metadata)))
         found = managed_bot() if bot is None else await find_bot(services, bot)
         name = found.name if found else None
@@ -75,7 +82,7 @@ class Sessions:
         `role` is `user`, `assistant`, `system` or `tool`.
         """
         services, now = self._services(), now_ms()
-        ledger, redact = services.ledger, redactor_for(services.settings).fact
+        ledger, redact = services.ledger, redactor_for(await with_trusted_secrets(services)).fact
         role, text = checked_message(role, text)
         text, kept = redact((text, checked_metadata(metadata)))
         for run in await queue.in_session(ledger, session_id):
@@ -89,17 +96,27 @@ class Sessions:
         return SessionMessage(added.id, role, text, kept, iso(now))
 
     async def alist(
-        self, *, limit: int = 50, here: bool = False, bot: str | None = None, offset: int = 0
+        self,
+        *,
+        limit: int = 50,
+        here: bool = False,
+        bot: str | None = None,
+        offset: int = 0,
+        status: Status | None = None,
+        search: str = "",
     ) -> builtins.list[SessionInfo]:
         """List sessions, the one used last first.
 
         `here` lists only this project's conversations. `bot` lists only one bot's, and "" only
-        those of no bot.
+        those of no bot. `search` lists those that have each of its words in a task, an answer, a
+        message or the title.
         """
         check_count("limit", limit)
         check_count("offset", offset, least=0)
         project = this_project() if here else None
-        return await self._services().ledger.sessions.latest(limit, project, bot, offset)
+        return await self._services().ledger.sessions.latest(
+            limit, project, bot, offset, status, search
+        )
 
     async def ashow(self, session_id: str) -> Session:
         ledger, turns = self._services().ledger, []

@@ -12,6 +12,7 @@ from skillyard.core.aio import block_on
 from skillyard.core.errors import bad_input, check_count
 from skillyard.core.paths import project_dirs
 from skillyard.core.settings import Settings
+from skillyard.core.trust import TrustKeeper
 from skillyard.runtime.bot_lookup import find_bot
 from skillyard.runtime.inputs import PathLike
 from skillyard.runtime.pin_skills import with_bots_own
@@ -63,8 +64,10 @@ class SkillDetails(SkillSummary, frozen=True):
 
 
 class Skills:
-    def __init__(self, settings: Settings, services: Callable[[], Services]) -> None:
-        self._settings, self._services = settings, services
+    def __init__(
+        self, settings: Settings, services: Callable[[], Services], keeper: TrustKeeper
+    ) -> None:
+        self._settings, self._services, self._keeper = settings, services, keeper
 
     def list(self, *, bot: str | None = None) -> Listing:
         """List the skills. With a `bot`, those that it can use, its own among them."""
@@ -118,12 +121,13 @@ class Skills:
         """
         from skillyard.admin.review import review_installed, review_source
 
+        store = self._keeper.read()
         if source is None:
-            return review_installed(skills, self._settings)
+            return review_installed(skills, self._settings, store)
         text = os.fspath(source)
         if os.path.lexists(text) or set(text) & set("/:#~"):
-            return review_source(text, skills, self._settings)
-        return review_installed([text, *skills], self._settings)
+            return review_source(text, skills, self._settings, store)
+        return review_installed([text, *skills], self._settings, store)
 
     def check(self, *paths: PathLike, strict: bool = False) -> "CheckReport":
         """Find the faults of skills, given by path or name. `strict` enforces the specification."""

@@ -18,10 +18,12 @@ class Tokens:
     def __init__(self, services: Callable[[], Services]) -> None:
         self._services = services
 
-    async def acreate(self, name: str = "", *, scope: Scope | None = None) -> NewToken:
+    async def acreate(
+        self, name: str = "", *, scope: Scope | None = None, can_trust: bool = False
+    ) -> NewToken:
         """Make a token for `scope`, by default this Skillyard's own."""
         ledger, name = self._services().ledger, shorten(well_formed(name), 200)
-        return await tokens.create(ledger.database, scope or ledger.scope, name)
+        return await tokens.create(ledger.database, scope or ledger.scope, name, can_trust)
 
     async def alist(self) -> builtins.list[Token]:
         return await tokens.every(self._services().ledger.database)

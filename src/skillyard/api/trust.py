@@ -8,10 +8,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from skillyard.admin.review import review_skill
-from skillyard.core import trust
 from skillyard.core.errors import bad_input
 from skillyard.core.settings import Grants, Settings
-from skillyard.core.trust import Trust
+from skillyard.core.trust import Trust, TrustKeeper, TrustStore
 from skillyard.packages.names import check_packages
 from skillyard.runtime.inputs import listed
 from skillyard.sandbox.proxy.hosts import check_hosts
@@ -25,11 +24,11 @@ from skillyard.tools.trust_request import TrustRequest
 class Trusts:
     """Nothing here asks first: show a person `request`, and pass that on to `grant`."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, keeper: TrustKeeper) -> None:
+        self._settings, self._keeper = settings, keeper
 
     def list(self) -> builtins.list[Trust]:
-        trusted = (each for each in trust.read().skills if not each.declined)
+        trusted = (each for each in self._keeper.read().skills if not each.declined)
         return sorted(trusted, key=lambda each: (each.name, each.folder))
 
     def request(self, name: str) -> TrustRequest:
@@ -38,7 +37,7 @@ class Trusts:
         entry = scan(settings.skill_dirs, settings.limits).require(name)
         files = contents_of(folder := Path(entry.path), settings.limits, left_out=[])
         lock.verify(folder, Snapshot.of(files))
-        review = review_skill(entry.name, files, settings, folder)
+        review = review_skill(entry.name, files, settings, self._keeper.read(), folder)
         kinds = ("host", "secret", "mcp")
         needs = (each.need for each in review.needs if each.kind in kinds or each in review.wanted)
         return TrustRequest.of(review.name, review.digest, entry.path, needs, settings)
@@ -63,28 +62,31 @@ class Trusts:
         if editing and is_installed:
             message = f"'{request.name}' was installed by `add`, so an update would keep its trust."
             raise bad_input("trust_invalid", message, "Leave out --editing.")
-        answer = replace(request.answered(yes=True).with_grants(given), editing=editing)
-        with trust.changing() as store:
-            if had := store.find(answer.digest or "", "" if is_installed else answer.folder):
-                approved = tuple(dict.fromkeys(had.approved + answer.approved))
-                answer = replace(answer, approved=approved, editing=editing or had.editing)
+        new = replace(request.answered(yes=True).with_grants(given), editing=editing)
+
+        def add(store: TrustStore) -> Trust:
+            answer = new
+            if had := store.find(new.digest or "", "" if is_installed else new.folder):
+                approved = tuple(dict.fromkeys(had.approved + new.approved))
+                answer = replace(new, approved=approved, editing=editing or had.editing)
                 answer = answer.with_grants(had)
             store.put(answer)
-        return answer
+            return answer
+
+        return self._keeper.change(add)
 
     def decline(self, request: TrustRequest) -> None:
         """Remember a "no", so that no run asks again. Any trust that the skill has is kept."""
-        with trust.changing() as store:
+
+        def remember(store: TrustStore) -> None:
             if not store.find(request.digest, os.path.realpath(request.folder)):
                 store.put(request.answered(yes=False))
 
+        self._keeper.change(remember)
+
     def revoke(self, *names: str) -> builtins.list[Trust]:
         """Take all trust from the skills of these names, in every folder, and return it."""
-        settings = self._settings
-        with trust.changing() as store:
-            known = {each.name for each in store.skills}
-            catalog = scan(settings.skill_dirs, settings.limits)
-            exact = {name if name in known else catalog.require(name).name for name in names}
-            taken = [each for each in store.skills if each.name in exact and not each.declined]
-            store.revoke(exact)
-        return taken
+        catalog = scan(self._settings.skill_dirs, self._settings.limits)
+        known = {each.name for each in self._keeper.read().skills}
+        exact = {name if name in known else catalog.require(name).name for name in names}
+        return self._keeper.change(lambda store: store.revoke(exact))

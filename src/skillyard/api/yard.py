@@ -24,7 +24,7 @@ from skillyard.core.judgement import HostJudge
 from skillyard.core.limits import Limits
 from skillyard.core.results import ExecResult, OnProgress, RunResult
 from skillyard.core.scope import Scope
-from skillyard.core.settings import Restrictions, Settings, load_settings
+from skillyard.core.settings import Restrictions, Settings, load_settings, with_model
 from skillyard.core.text import well_formed
 from skillyard.core.usage import By, UsageReport
 from skillyard.models.model import Model
@@ -148,6 +148,12 @@ class Skillyard:
         self._check_tool_names([*more.ask, *more.disable_tools])
         return _View(self, self.scope, replace(self.settings.restricted(more), limits=limits))
 
+    def with_model(self, model: str) -> "Skillyard":
+        """Return a view of this Skillyard with another model."""
+        view = _View(self, self.scope, with_model(self.settings, model))
+        view._model = self._model if model == self.settings.model else None
+        return view
+
     def with_questions(self, on: bool) -> "Skillyard":
         """Return a view of this Skillyard whose runs may, or may not, ask the user."""
         return _View(self, self.scope, replace(self.settings, questions=on))
@@ -239,7 +245,8 @@ class Skillyard:
         from skillyard.admin.doctor.schedules import examine_schedules
 
         settings = replace(self.settings, secrets=()) if self._get_secret else self.settings
-        checks = await examine(settings, skill) if skill is not None or not live else []
+        is_wanted = skill is not None or not live
+        checks = await examine(settings, self._lasting.trust, skill) if is_wanted else []
         if skill is None and not live:
             checks += await examine_schedules(
                 self.settings, lambda: self._services().ledger, checks
@@ -290,25 +297,25 @@ class Skillyard:
     def skills(self) -> "Skills":
         from skillyard.api.skills import Skills
 
-        return Skills(self._settings, self._services)
+        return Skills(self._settings, self._services, self._lasting.trust)
 
     @property
     def installer(self) -> "Installer":
         from skillyard.api.installer import Installer
 
-        return Installer(self._settings)
+        return Installer(self._settings, self._lasting.trust)
 
     @property
     def trust(self) -> "Trusts":
         from skillyard.api.trust import Trusts
 
-        return Trusts(self._settings)
+        return Trusts(self._settings, self._lasting.trust)
 
     @property
     def mcp(self) -> "McpServers":
         from skillyard.api.mcp import McpServers
 
-        return McpServers(self._settings, self._scope, self._get_secret)
+        return McpServers(self._settings, self._scope, self._get_secret, self._lasting.trust)
 
     @property
     def runs(self) -> "Runs":
@@ -409,6 +416,7 @@ class Skillyard:
             self._authorize,
             self._judge,
             self._model,
+            self._lasting.trust,
             self._host_limits,
             self._held,
             ask_trust=self._ask_trust,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import click
 import msgspec
@@ -10,6 +10,7 @@ import msgspec
 from skillyard.api.yard import Skillyard
 from skillyard.cli import terminal
 from skillyard.core.limits import Limits
+from skillyard.core.results import Status
 from skillyard.core.settings import SANDBOXES, parse_headers
 
 if TYPE_CHECKING:
@@ -123,6 +124,10 @@ def _key_values(_: click.Context, __: click.Parameter, items: tuple[str, ...]) -
     return values
 
 
+FILTERS = group(
+    click.option("--status", type=click.Choice(get_args(Status)), help="Only those in this state."),
+    click.option("--search", default="", metavar="TEXT", help="Only those with all these words."),
+)
 JSON = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 JSON_OR_JSONL = group(
     JSON, click.option("--jsonl", is_flag=True, help="Print events as JSON lines, then the result.")

@@ -29,12 +29,13 @@ def runs() -> None:
 
 
 @runs.command("list")
+@options.FILTERS
 @options.limit(50)
 @options.JSON
-def list_runs(limit: int, as_json: bool) -> None:
+def list_runs(limit: int, as_json: bool, **filters: Any) -> None:
     """List runs, the newest first."""
     yard = options.open_yard()
-    found = yard.runs.list(limit=limit + 1)
+    found = yard.runs.list(limit=limit + 1, **filters)
     shown, more = found[:limit], len(found) > limit
     if as_json:
         terminal.out_json({"runs": shown, "more": more})
@@ -48,7 +49,7 @@ def list_runs(limit: int, as_json: bool) -> None:
         )
         for r in shown
     ]
-    terminal.table(rows, "No runs yet.")
+    terminal.table(rows, "No run matches." if any(filters.values()) else "No runs yet.")
     for run_id in (each.run_id for each in shown if each.status == "waiting"):
         for question in filter(None, (each.question for each in yard.runs.result(run_id).waiting)):
             terminal.note(f"{run_id} asks: {shorten(question, 200)}", fg="yellow")

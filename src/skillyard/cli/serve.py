@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from skillyard import serving
+from skillyard.api.tokens import Token
 from skillyard.cli import options, terminal
 from skillyard.cli.first_run import offer_models
 from skillyard.cli.turn import introduce_model
@@ -90,10 +91,11 @@ def token() -> None:
         for part in Scope.__struct_fields__
     )
 )
+@click.option("--can-trust", is_flag=True, help="Let it trust skills, for every scope.")
 @options.JSON
-def create(name: str, as_json: bool, **scope: str) -> None:
+def create(name: str, can_trust: bool, as_json: bool, **scope: str) -> None:
     """Make a token, and print it, once. With no scope, it sees what the command line sees."""
-    made = options.open_yard().tokens.create(name, scope=Scope(**scope))
+    made = options.open_yard().tokens.create(name, scope=Scope(**scope), can_trust=can_trust)
     if as_json:
         terminal.out_json(made)
     else:
@@ -109,10 +111,12 @@ def list_tokens(as_json: bool) -> None:
     if as_json:
         terminal.out_json({"tokens": tokens})
         return
-    rows = [
-        (t.token_id, terminal.local_time(t.created_at), str(t.scope) or "-", t.name) for t in tokens
-    ]
+    rows = [(t.token_id, terminal.local_time(t.created_at), _rights(t), t.name) for t in tokens]
     terminal.table(rows, "No tokens.")
+
+
+def _rights(token: Token) -> str:
+    return f"{token.scope} {'can-trust' * token.can_trust}".strip() or "-"
 
 
 @token.command()

@@ -1,6 +1,6 @@
 """`skillyard sessions`: the commands about conversations."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -54,11 +54,12 @@ def append(session_id: str, text: str, role: str, metadata: dict[str, str], as_j
 
 
 @sessions.command("list")
+@options.FILTERS
 @options.limit(50)
 @options.JSON
-def list_sessions(limit: int, as_json: bool) -> None:
+def list_sessions(limit: int, as_json: bool, **filters: Any) -> None:
     """List sessions, the one used last first."""
-    found = options.open_yard().sessions.list(limit=limit + 1)
+    found = options.open_yard().sessions.list(limit=limit + 1, **filters)
     shown, more = found[:limit], len(found) > limit
     if as_json:
         terminal.out_json({"sessions": shown, "more": more})
@@ -72,7 +73,7 @@ def list_sessions(limit: int, as_json: bool) -> None:
         )
         for s in shown
     ]
-    terminal.table(rows, "No sessions.")
+    terminal.table(rows, "No session matches." if any(filters.values()) else "No sessions.")
     if more:
         terminal.note("There are older ones; raise --limit.", dim=True)
 

@@ -190,6 +190,8 @@ class SessionInfo(msgspec.Struct, frozen=True):
     updated_at: str
     bot: str | None = None
     metadata: Metadata = {}
+    status: Status | None = None
+    """That of its first unfinished run, or else of its last. None if it has no run."""
 
     def __hash__(self) -> int:
         return hash(self.session_id)

@@ -1,8 +1,8 @@
-"""The user's trust in skills and approval of packages, as one private file in their data."""
+"""The user's trust in skills and approval of packages."""
 
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 import msgspec
 
@@ -12,6 +12,7 @@ from skillyard.core.fs.write import private_folder, write_file
 from skillyard.core.paths import data_dir
 from skillyard.core.settings import Grants
 
+T = TypeVar("T")
 _MOST_REFUSED_HOSTS = 20
 _MOST_REFUSED_SKILLS = 200
 
@@ -44,6 +45,11 @@ class TrustStore(msgspec.Struct):
     refused: dict[str, list[str]] = {}
     """By a skill's digest, the hosts that the proxy refused its commands."""
 
+    @property
+    def approved_packages(self) -> set[str]:
+        """The bare name of each package that was approved, by itself or with a skill."""
+        return {*self.approved, *(name for each in self.skills for name in each.approved)}
+
     def find(self, digest: str, folder: str = "") -> Trust | None:
         """Return the user's answer about a skill with this digest, or at this real path."""
         edited = (each for each in self.skills if each.editing and each.folder == folder)
@@ -59,49 +65,51 @@ class TrustStore(msgspec.Struct):
 
         self.skills = [*(each for each in self.skills if not is_outdated(each)), trust]
 
-    def revoke(self, names: Collection[str]) -> None:
-        """Take all trust from these names. Each leaves an entry, for schedules to find."""
+    def revoke(self, names: Collection[str]) -> list[Trust]:
+        """Take and return all trust in these names. Each leaves an entry, for schedules to find."""
+        taken = [each for each in self.skills if each.name in names and not each.declined]
         self.skills = [each for each in self.skills if each.name not in names]
         self.skills += [Trust(name=name, digest="", declined=True) for name in names]
+        return taken
+
+    def approve(self, package: str) -> None:
+        self.approved = sorted({*self.approved, package})
+
+    def remember_refused(self, digest: str, hosts: Iterable[str]) -> None:
+        """Note hosts that a skill's commands could not reach. Only the latest are kept."""
+        known = dict.fromkeys([*self.refused.pop(digest, ()), *hosts])
+        self.refused[digest] = list(known)[-_MOST_REFUSED_HOSTS:]
+        self.refused = dict(list(self.refused.items())[-_MOST_REFUSED_SKILLS:])
 
 
-def read() -> TrustStore:
-    try:
-        return msgspec.json.decode(_file().read_bytes(), type=TrustStore)
-    except (FileNotFoundError, NotADirectoryError):
-        return TrustStore()
-    except (OSError, ValueError) as error:
-        fix = "Mend it, or delete it and trust your skills again."
-        raise bad_input("trust_invalid", f"Cannot read {_file()}: {error}.", fix) from None
+class TrustKeeper(Protocol):
+    """Where the store is: in a file, or in a cluster's database. Its methods block."""
+
+    def read(self) -> TrustStore: ...
+
+    def change(self, edit: Callable[[TrustStore], T]) -> T:
+        """Save what `edit` makes of the store. Other writers wait, and it may be called twice."""
 
 
-@contextmanager
-def changing() -> Iterator[TrustStore]:
-    """Yield the store to change, and then save it. Other writers wait meanwhile."""
-    private_folder(data_dir())
-    with locked(_file().with_suffix(".lock")):
-        yield (store := read())
-        write_file(_file(), msgspec.json.format(msgspec.json.encode(store)), 0o600, durable=True)
+class TrustFile:
+    """Keeps the store as one private file in a data folder, by default the user's."""
 
+    def __init__(self, folder: Path | None = None) -> None:
+        self._file = (folder or data_dir()) / "trust.json"
 
-def is_approved(package: str) -> bool:
-    """Whether the user approved a package, by itself or with a skill. Give its bare name."""
-    store = read()
-    return package in store.approved or any(package in each.approved for each in store.skills)
+    def read(self) -> TrustStore:
+        try:
+            return msgspec.json.decode(self._file.read_bytes(), type=TrustStore)
+        except (FileNotFoundError, NotADirectoryError):
+            return TrustStore()
+        except (OSError, ValueError) as error:
+            fix = "Mend it, or delete it and trust your skills again."
+            raise bad_input("trust_invalid", f"Cannot read {self._file}: {error}.", fix) from None
 
-
-def approve(package: str) -> None:
-    with changing() as store:
-        store.approved = sorted({*store.approved, package})
-
-
-def remember_refused(digest: str, hosts: Iterable[str]) -> None:
-    """Note hosts that a skill's commands could not reach. Only the latest are kept."""
-    with changing() as store:
-        known = dict.fromkeys([*store.refused.pop(digest, ()), *hosts])
-        store.refused[digest] = list(known)[-_MOST_REFUSED_HOSTS:]
-        store.refused = dict(list(store.refused.items())[-_MOST_REFUSED_SKILLS:])
-
-
-def _file() -> Path:
-    return data_dir() / "trust.json"
+    def change(self, edit: Callable[[TrustStore], T]) -> T:
+        private_folder(self._file.parent)
+        with locked(self._file.with_suffix(".lock")):
+            result = edit(store := self.read())
+            text = msgspec.json.format(msgspec.json.encode(store))
+            write_file(self._file, text, 0o600, durable=True)
+        return result

@@ -25,7 +25,6 @@ from skillyard.runtime.services import Services
 from skillyard.skills import skill_bundle, snapshot
 from skillyard.skills.catalog import Catalog
 from skillyard.skills.skill_bundle import PackedSkill
-from skillyard.storage.blobs import Blobs
 from skillyard.storage.evals import EvalRows
 
 TRIGGER_ROUNDS = 6
@@ -54,26 +53,28 @@ def bare_run(services: Services, catalog: Catalog, hidden: Sequence[Path]) -> Ru
 
 
 def with_skills(
-    bare: RunStarted, skills: Sequence[PackedSkill], catalog: Catalog, blobs: Blobs
+    bare: RunStarted, skills: Sequence[PackedSkill], catalog: Catalog, services: Services
 ) -> RunStarted:
     """Give a run these skills, and the user's trust in their very files. Blocks on the disk."""
     digests = {each.name: each.digest for each in skills}
-    trusted = with_trust(bare, catalog.only(digests)).trusted
+    trusted = with_trust(bare, catalog.only(digests), services.trust).trusted
     return replace(
         bare,
-        skill_bundle=skill_bundle.bundle_of(skills, blobs),
+        skill_bundle=skill_bundle.bundle_of(skills, services.ledger.blobs),
         trusted=tuple(each for each in trusted if each.digest == digests[each.name]),
     )
 
 
 def among_others(
-    bare: RunStarted, skill: PackedSkill, catalog: Catalog, blobs: Blobs, warnings: list[str]
+    bare: RunStarted, skill: PackedSkill, catalog: Catalog, services: Services, warnings: list[str]
 ) -> RunStarted:
     """Describe a run that tests triggering: it sees all of the user's skills, and is short."""
+    blobs = services.ledger.blobs
     packed = skill_bundle.contents(skill_bundle.pack(catalog, blobs, []), blobs)
     if broken := sorted(catalog.usable(()).skills.keys() - {each.name for each in packed}):
         warnings.append(f"No attempt sees {some_of(broken)}. `skillyard doctor NAME` says why.")
-    run = with_skills(bare, [skill if s.name == skill.name else s for s in packed], catalog, blobs)
+    packed = [skill if each.name == skill.name else each for each in packed]
+    run = with_skills(bare, packed, catalog, services)
     limits = replace(run.settings.limits, rounds=min(run.settings.limits.rounds, TRIGGER_ROUNDS))
     return replace(run, settings=replace(run.settings, limits=limits))
 

@@ -1,6 +1,7 @@
 """Checks a request for an eval and stores its plan, before any token is spent."""
 
 import asyncio
+import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from skillyard.core.cases import Case, CaseSet, Command, Judged
 from skillyard.core.clock import now_ms
-from skillyard.core.errors import check_count
+from skillyard.core.errors import bad_input, check_count
 from skillyard.core.events import VERSION, Input
 from skillyard.core.jobs import Turn
 from skillyard.core.limits import Limits
@@ -19,6 +20,7 @@ from skillyard.evals.cases.find import read_cases
 from skillyard.evals.judge import Judge, judge_services
 from skillyard.evals.plan import Plan, State, slots_of
 from skillyard.evals.results import Arm
+from skillyard.evals.stored import Stored
 from skillyard.runtime.inputs import store_inputs
 from skillyard.runtime.preflight import check_and_select_sandbox, redactor_of
 from skillyard.runtime.request import of_host
@@ -72,9 +74,31 @@ async def dry_run(services: Services, asked: Request) -> DryRun:
     return DryRun(skill, settings.model, cases, runs, judged, found.warnings)
 
 
-async def create(services: Services, asked: Request) -> str:
-    """Store a new eval, and return its id."""
-    ledger, blobs, eval_id = services.ledger, services.ledger.blobs, new_id("eval")
+async def submit(services: Services, asked: Request, key: str | None) -> str:
+    """Queue an eval for the workers, and return its id. A repeated `key` gives the same one."""
+    ledger, settings = services.ledger, services.settings
+    rows = EvalRows(ledger.database, ledger.scope)
+    eval_id = new_id("eval") if key is None else f"eval_{_hash(ledger.scope, key)[:24]}"
+    request = _hash(asked, settings.model, settings.restrictions, settings.limits) if key else ""
+    if not await rows.find(eval_id):
+        if await rows.count_queued() >= settings.limits.queued_runs:
+            raise settings.limits.exceeded("queued_runs", "The number of queued evals")
+        await create(services, asked, eval_id, request, queued=True)
+    if (await Stored.open(ledger, eval_id)).plan.request != request:
+        message = "That idempotency key came with another eval."
+        raise bad_input("idempotency_conflict", message, "Use a new key for each.")
+    return eval_id
+
+
+def _hash(*values: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(values, enc_hook=str)).hexdigest()
+
+
+async def create(
+    services: Services, asked: Request, eval_id: str, request: str = "", *, queued: bool = False
+) -> None:
+    """Store a new eval."""
+    ledger, blobs = services.ledger, services.ledger.blobs
     catalog, entry, found = await asyncio.to_thread(_find, services, asked, dry_run=False)
     async with blobs.in_use():
         old = None
@@ -85,13 +109,14 @@ async def create(services: Services, asked: Request) -> str:
         if plan.judge_model:
             judging = judge_services(services, asked.judge)
             await check_and_select_sandbox(judging, of_host(judging, Turn(""), None))
-        stored = await asyncio.to_thread(blobs.put, msgspec.json.encode(plan))
+        stored = await asyncio.to_thread(
+            blobs.put, msgspec.json.encode(replace(plan, request=request))
+        )
         state = msgspec.json.encode(State(services.settings.limits.cost_usd)).decode()
         what = (entry.name, services.settings.model, len(plan.slots))
-        row = StoredEval(eval_id, *what, now_ms(), stored.sha256, state)
+        row = StoredEval(eval_id, *what, now_ms(), stored.sha256, state, int(queued))
         needed = await asyncio.to_thread(lambda: {stored.sha256, *_blobs_of(plan, blobs)})
         await EvalRows(ledger.database, ledger.scope).add(row, needed)
-    return eval_id
 
 
 def _find(services: Services, asked: Request, *, dry_run: bool) -> tuple[Catalog, Entry, CaseSet]:
@@ -121,10 +146,10 @@ def _plan(
     bare = arms.bare_run(services, catalog, [folder, *filter(Path.exists, given)])
     versions: dict[Arm, list[PackedSkill]] = {"with_skill": [skill]}
     versions[asked.baseline] = [old] if old else []
-    runs = {arm: arms.with_skills(bare, own, catalog, blobs) for arm, own in versions.items()}
+    runs = {arm: arms.with_skills(bare, own, catalog, services) for arm, own in versions.items()}
     triggering = None
     if any(case.should_trigger is not None for case in found.cases):
-        triggering = arms.among_others(bare, skill, catalog, blobs, warnings)
+        triggering = arms.among_others(bare, skill, catalog, services, warnings)
         if not entry.offered:
             warnings.append(f"'{entry.name}' is not offered to models, so it never triggers.")
     kinds = {type(check) for case in found.cases for check in case.checks}

@@ -6,11 +6,12 @@ from collections import deque
 import msgspec
 from msgspec.structs import replace
 
-from skillyard.core import trust
 from skillyard.core.errors import Failure, SkillyardError, bad_input
 from skillyard.core.events import RunStarted
+from skillyard.core.fs.faults import PASSING
 from skillyard.core.limits import Dollars
 from skillyard.core.results import OnProgress, Progress
+from skillyard.core.trust import TrustKeeper
 from skillyard.evals.allowance import Allowance
 from skillyard.evals.attempt import Attempts, Graded
 from skillyard.evals.plan import Plan, Slot, State
@@ -31,6 +32,8 @@ async def advance(
     max_cost: float | None,
     parallel: int | None,
     on_progress: OnProgress,
+    *,
+    in_worker: bool = False,
 ) -> None:
     """Go on with an eval, up to its end or a reason to stop. `max_cost` replaces its own."""
     services = replace(services, ask_trust=None, held=None)
@@ -39,11 +42,14 @@ async def advance(
     max_cost = stored.state.max_cost if max_cost is None else _checked(max_cost)
     parallel = parallel or await _usual_parallel(services, stored.plan)
     async with services.ledger.database.hold(eval_id):
+        if in_worker and not await stored.is_queued():  # another worker has just finished it
+            return
         await stored.set_state(State(max_cost))
         spent = await stored.usage_by_run()
-        runs = EvalRuns(eval_id, spent, Allowance(max_cost, spent, parallel))
-        attempts = Attempts(services, await asyncio.to_thread(_still_trusted, stored.plan), runs)
-        work = _Work(stored, attempts, await stored.grades(), on_progress)
+        runs = EvalRuns(eval_id, spent, Allowance(max_cost, spent, parallel), in_worker)
+        plan = await asyncio.to_thread(_still_trusted, stored.plan, services.trust)
+        attempts = Attempts(services, plan, runs)
+        work = _Work(stored, attempts, await stored.grades(), on_progress, in_worker)
         tasks = [asyncio.create_task(work.take_attempts()) for _ in range(parallel)]
         try:
             await asyncio.gather(*tasks)
@@ -55,14 +61,31 @@ async def advance(
         if error := work.error:
             fix = f"{error.fix} To go on: skillyard eval resume {eval_id}".strip()
             await stored.set_state(State(max_cost, replace(error, fix=fix)))
+        await stored.set_queued(False)
+
+
+async def hand_over(services: Services, eval_id: str, max_cost: float | None) -> None:
+    """Leave it to the workers to go on with an eval. `max_cost` replaces its own."""
+    stored = await Stored.open(services.ledger, eval_id)
+    check_host(services, stored.plan.bare)
+    max_cost = stored.state.max_cost if max_cost is None else _checked(max_cost)
+    async with services.ledger.database.hold(eval_id):
+        await stored.set_state(State(max_cost))
+        await stored.set_queued(True)
 
 
 class _Work:
     """Once there is an `error`, no attempt is begun. Those under way end, so none is paid twice."""
 
     def __init__(
-        self, stored: Stored, attempts: Attempts, grades: dict[str, Graded], on_progress: OnProgress
+        self,
+        stored: Stored,
+        attempts: Attempts,
+        grades: dict[str, Graded],
+        on_progress: OnProgress,
+        in_worker: bool,
     ) -> None:
+        self._in_worker = in_worker
         self._stored, self._attempts, self._on_progress = stored, attempts, on_progress
         slots = stored.plan.slots
         again = [s for s in slots if s.key in grades and grades[s.key].attempt.is_error]
@@ -77,6 +100,8 @@ class _Work:
             try:
                 graded = await self._attempts.make(slot := self._left.popleft())
             except SkillyardError as error:
+                if self._in_worker and error.code in PASSING:  # a worker tries again by itself
+                    raise
                 self.error = self.error or error.failure
                 return
             await self._stored.put_grade(slot, graded)
@@ -104,9 +129,9 @@ async def _usual_parallel(services: Services, plan: Plan) -> int:
     return 1 if is_local(model_choice(settings)) else settings.limits.concurrency
 
 
-def _still_trusted(plan: Plan) -> Plan:
+def _still_trusted(plan: Plan, keeper: TrustKeeper) -> Plan:
     """Take out the trust that the user has revoked since the eval began."""
-    names = {each.name for each in trust.read().skills if not each.declined}
+    names = {each.name for each in keeper.read().skills if not each.declined}
 
     def kept(run: RunStarted) -> RunStarted:
         return replace(run, trusted=tuple(each for each in run.trusted if each.name in names))

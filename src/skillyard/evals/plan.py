@@ -56,6 +56,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     judge_model: str | None
     """None if no check needs a judge."""
     warnings: list[str]
+    request: str = ""
+    """A hash of what was asked for, if that came with an idempotency key."""
 
     @property
     def slots(self) -> list[Slot]:

@@ -30,10 +30,16 @@ _STOP_AT_ONCE = (*MISSET, QUOTA, DAILY_CAP, "cost_unknown")
 
 
 class EvalRuns:
-    """`earlier` has the ids of the runs that were made before this resume."""
+    """`earlier` has the ids of the runs that were made before this resume.
 
-    def __init__(self, eval_id: str, earlier: Container[str], allowance: Allowance) -> None:
+    An eval that is `in_worker` queues its runs, so that they share the slots with all others.
+    """
+
+    def __init__(
+        self, eval_id: str, earlier: Container[str], allowance: Allowance, in_worker: bool
+    ) -> None:
         self._eval_id, self._earlier, self._allowance = eval_id, earlier, allowance
+        self._in_worker = in_worker
 
     async def run(
         self,
@@ -71,13 +77,13 @@ class EvalRuns:
             waits = result.waiting
             answer = Answered(waits[0].request_id, "deny", _NOBODY, "eval") if waits else None
             if not isinstance(started.job, Turn):
-                result = await _advance(services, result.run_id, answer, {})
+                result = await _advance(services, result.run_id, answer, {}, self._in_worker)
                 continue
             async with self._allowance.share() as share:
                 changes: Changes = {}
                 if share:
                     changes["limits"] = {"cost_usd": (result.usage.cost_usd or 0) + share}
-                result = await _advance(services, result.run_id, answer, changes)
+                result = await _advance(services, result.run_id, answer, changes, self._in_worker)
                 self._allowance.charge(result.run_id, result.usage)
             if result.status == "interrupted" and result.error:
                 break
@@ -99,16 +105,17 @@ async def has_workers(services: Services) -> bool:
 
 
 async def _advance(
-    services: Services, run_id: str, answer: Answered | None, changes: Changes
+    services: Services, run_id: str, answer: Answered | None, changes: Changes, in_worker: bool
 ) -> RunResult:
     """Advance a run here, or leave it to the workers for as long as there are any."""
     ledger = services.ledger
     with suppress(Held):
-        if not await has_workers(services):
+        if not (in_worker or await has_workers(services)):
             return await resume(services, run_id, None, answer, in_order=False, changes=changes)
         await hand_over(services, run_id, answer, changes)
     while True:
         await asyncio.sleep(queue.POLL_S)
         run = await queue.find(ledger.database, run_id)
-        if not (run and run.background and run.status != "waiting" and await has_workers(services)):
+        is_theirs = run and run.background and run.status != "waiting"
+        if not (is_theirs and (in_worker or await has_workers(services))):
             return await read_result(ledger, run_id)

@@ -49,6 +49,12 @@ class Stored:
     async def set_state(self, state: State) -> None:
         await _rows(self.ledger).set_state(self.eval_id, msgspec.json.encode(state).decode())
 
+    async def is_queued(self) -> bool:
+        return bool((await _rows(self.ledger).require(self.eval_id)).queued)
+
+    async def set_queued(self, queued: bool) -> None:
+        await _rows(self.ledger).set_queued(self.eval_id, queued)
+
     async def put_grade(self, slot: Slot, graded: Graded) -> None:
         data = msgspec.json.encode(graded).decode()
         await _rows(self.ledger).put_grade(self.eval_id, slot.key, data)
@@ -64,7 +70,7 @@ class Stored:
 
     async def result(self) -> EvalResult:
         ledger, plan = self.ledger, self.plan
-        info = await _info(ledger, await _rows(ledger).require(self.eval_id))
+        about = await info(ledger, self.eval_id)
         grades, attempts = await self.grades(), [list[Attempt]() for _ in plan.cases]
         warnings = dict[str, None]()
         for slot in plan.slots:
@@ -84,10 +90,10 @@ class Stored:
         result = summarize(
             cases,
             eval_id=self.eval_id,
-            status=info.status,
+            status=about.status,
             skill=plan.skill,
-            model=info.model,
-            planned=info.total,
+            model=about.model,
+            planned=about.total,
             baseline=plan.baseline,
             judge=plan.judge_model,
             error=self.state.error,
@@ -96,8 +102,14 @@ class Stored:
         return replace(result, usage=sum((await self.usage_by_run()).values(), NO_USAGE))
 
 
-async def newest(ledger: Ledger, limit: int) -> list[EvalInfo]:
-    return [await _info(ledger, row) for row in await _rows(ledger).newest(limit)]
+async def info(ledger: Ledger, eval_id: str) -> EvalInfo:
+    is_held = await ledger.database.is_held(eval_id)  # first, so that its end is not missed
+    return _info(await _rows(ledger).require(eval_id), is_held)
+
+
+async def newest(ledger: Ledger, limit: int, offset: int) -> list[EvalInfo]:
+    rows = await _rows(ledger).newest(limit, offset)
+    return [_info(row, await ledger.database.is_held(row.eval_id)) for row in rows]
 
 
 async def delete(ledger: Ledger, eval_id: str) -> None:
@@ -112,11 +124,11 @@ async def delete(ledger: Ledger, eval_id: str) -> None:
         await rows.delete(eval_id)
 
 
-async def _info(ledger: Ledger, row: StoredEval) -> EvalInfo:
+def _info(row: StoredEval, is_held: bool) -> EvalInfo:
     is_whole = row.graded == row.planned and not msgspec.json.decode(row.state, type=State).error
     status: Status = "completed" if is_whole else "interrupted"
-    if await ledger.database.is_held(row.eval_id):
-        status = "running"
+    if is_held or row.queued:
+        status = "running" if is_held else "queued"
     counts = row.graded, row.planned
     return EvalInfo(row.eval_id, row.skill, row.model, status, *counts, iso(row.created_at))
 

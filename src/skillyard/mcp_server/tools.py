@@ -9,11 +9,11 @@ from mcp import types
 from mcp.server.session import ServerSession
 
 from skillyard.api.mcp_toolbox import Answer, McpToolbox
-from skillyard.core import trust
 from skillyard.core.errors import SkillyardError
 from skillyard.core.paths import cache_dir, config_dir, data_dir
 from skillyard.core.settings import Settings
 from skillyard.core.text import some_of
+from skillyard.core.trust import TrustFile
 from skillyard.mcp_server import questions
 from skillyard.mcp_server.catalog import skill_names
 from skillyard.mcp_server.resources import artifact_uri, media_type
@@ -78,8 +78,9 @@ def _reaches_out(tool: Tool, settings: Settings) -> bool:
     if not (isinstance(tool, FunctionTool) and tool.is_built_in):
         return True
     if tool.spec.name == "bash":
-        grants = (settings, *trust.read().skills)
-        return settings.sandbox == "none" or any(each.allow_hosts for each in grants)
+        if settings.sandbox == "none" or settings.database:  # a cluster's trust is not at hand
+            return True
+        return any(each.allow_hosts for each in (settings, *TrustFile().read().skills))
     return tool.spec.name in ("install_packages", "web_fetch", "mcp_call", "mcp_tools")
 
 

@@ -1,9 +1,8 @@
 """Decides which of a command's needs are installed for it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 
-from skillyard.core import trust
 from skillyard.core.errors import SkillyardError
 from skillyard.core.needs import Need
 from skillyard.packages import present
@@ -24,16 +23,17 @@ def package_of(need: Need) -> Package | None:
             return None
 
 
-def is_approved(package: Package) -> bool:
-    return trust.is_approved(bare_name(package))
-
-
 def bare_name(package: Package) -> str:
     return str(Package(package.ecosystem, package.name))
 
 
 def to_install(
-    needs: Iterable[Need], pins: Sequence[Package], *, auto_install: bool, is_own_python: bool
+    needs: Iterable[Need],
+    pins: Sequence[Package],
+    approved: Container[str],
+    *,
+    auto_install: bool,
+    is_own_python: bool,
 ) -> list[Package]:
     """Return the packages for these needs that the machine lacks, and that may be installed."""
     pinned, packages = set(map(bare_name, pins)), []
@@ -50,6 +50,7 @@ def to_install(
 
     def is_allowed(need: Need, package: Package) -> bool:
         in_manifest = need.basis == "declared" and need.kind != "program"
-        return in_manifest or (auto_install and need.basis != "guessed") or is_approved(package)
+        is_known = auto_install and need.basis != "guessed"
+        return in_manifest or is_known or bare_name(package) in approved
 
     return [pair[1] for pair in packages if not is_present(*pair) and is_allowed(*pair)]

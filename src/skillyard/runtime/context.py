@@ -84,7 +84,10 @@ async def context_for(
     listed = catalog.skills if started.bot and started.bot.skills else {}
     catalog = catalog.usable([*disclosure.pinned, *listed])
     secrets = RunSecrets(journal, services.get_secret)
-    trust = RunTrust(journal, catalog, disclosure.pinned, services.ask_trust, secrets)
+    trust = RunTrust(
+        journal, catalog, disclosure.pinned, services.ask_trust, secrets, services.trust
+    )
+    await trust.read()
     skills = SessionSkills(catalog, disclosure, trust, journal, settings.limits)
     schema = started.job.schema if isinstance(started.job, Turn) else None
     session, sandboxes = services.held.open if services.held else OpenSession(), None

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
-from skillyard.core import trust
 from skillyard.core.aio import interruptible
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Event, RunStarted, SkillPinned, SkillSelected
 from skillyard.core.limits import Limits
 from skillyard.core.settings import name_in
+from skillyard.core.trust import TrustKeeper
 from skillyard.skills import skill_bundle
 from skillyard.skills.catalog import Catalog, scan
 from skillyard.skills.names import split_digests
@@ -81,15 +81,16 @@ def _check_bot(run: RunStarted, catalog: Catalog) -> None:
         raise bad_input("skill_not_found", message, "Add it to the manifest's `skills`.")
 
 
-def with_trust(run: RunStarted, catalog: Catalog) -> RunStarted:
+def with_trust(run: RunStarted, catalog: Catalog, keeper: TrustKeeper) -> RunStarted:
     """Give a new run what the user now trusts its skills with. Blocks on the disk.
 
     A schedule's plan may hold trust that goes by name. That lasts until the user next trusts or
     revokes a skill of the name.
     """
-    answered = {each.name for each in trust.read().skills}
+    store = keeper.read()
+    answered = {each.name for each in store.skills}
     by_name = [each for each in run.trusted if each.digest is None and each.name not in answered]
-    answers = answers_about(catalog.skills, run.settings.limits)
+    answers = answers_about(store, catalog.skills, run.settings.limits)
     return replace(run, trusted=(*by_name, *(each for each in answers if not each.declined)))
 
 

@@ -10,13 +10,13 @@ from urllib.parse import unquote
 
 import msgspec
 
-from skillyard.core import trust
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import RunStarted
 from skillyard.core.jobs import Turn, WorkflowJob
 from skillyard.core.mcp import secrets_of
 from skillyard.core.redaction import Redactor
 from skillyard.core.settings import Grants, Settings
+from skillyard.core.trust import TrustFile
 from skillyard.models.connect import check, model_choice
 from skillyard.packages.names import check_packages
 from skillyard.runtime.metering import daily_cap, price_of
@@ -116,13 +116,20 @@ async def scope_secrets(services: Services, runs: Iterable[RunStarted]) -> dict[
     return await ask(services.get_secret, services.ledger.scope, names, settings.limits)
 
 
+async def with_trusted_secrets(services: Services) -> Settings:
+    """Return the host's settings with the secrets of every trusted skill, a cluster's too."""
+    trusted = (await asyncio.to_thread(services.trust.read)).skills
+    names = tuple(name for each in trusted for name in each.secrets)
+    return services.settings.with_grants(Grants(secrets=names))
+
+
 def redactor_of(run: RunStarted) -> Redactor:
     return redactor_for(with_secrets_of(run.settings, run))
 
 
 def redactor_for(settings: Settings) -> Redactor:
     """Return a redactor for the secrets of these settings and of trusted skills, and our keys."""
-    grants = (settings, *trust.read().skills)
+    grants = (settings, *TrustFile().read().skills)
     values = {name: os.environ.get(name, "") for each in grants for name in each.secrets}
     values |= secrets_of(settings.mcp_servers.values())
     keys = {name: os.environ.get(name, "") for name in own_keys(settings)}

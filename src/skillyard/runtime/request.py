@@ -200,7 +200,8 @@ async def admit(
         asked = skill_source(services.ledger.blobs).attach(asked, catalog, warnings)
         started = as_bot(asked, bot, bool(options.get("model")), warnings) if bot else asked
         started = with_inputs(started, options.get("files", ()), services.ledger.blobs, warnings)
-        return Admitted(session_id, run_id, with_trust(started, catalog), asked, catalog, warnings)
+        started = with_trust(started, catalog, services.trust)
+        return Admitted(session_id, run_id, started, asked, catalog, warnings)
 
     admitted = await interruptible(on_the_disk)
     sandbox = await check_and_select_sandbox(services, admitted.started)

@@ -16,6 +16,7 @@ from skillyard.core.limits import Limits
 from skillyard.core.paths import data_dir
 from skillyard.core.scope import Scope
 from skillyard.core.settings import CLUSTER, Settings
+from skillyard.core.trust import TrustFile, TrustKeeper
 from skillyard.models.model import Model
 from skillyard.runtime.outage import Breakers
 from skillyard.runtime.session import HeldSession, T
@@ -27,6 +28,7 @@ from skillyard.storage.ephemeral import ephemeral_folder
 from skillyard.storage.ledger import Ledger
 from skillyard.storage.sqlite import SqliteDatabase
 from skillyard.storage.sqlite_file import network_warning
+from skillyard.storage.trust import TrustRow
 from skillyard.tools.run_secrets import GetSecret
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import Authorize
@@ -43,6 +45,7 @@ class Services(msgspec.Struct, frozen=True):
     judge: HostJudge | None
     model: Model | None
     """A model object of the host's, in place of the one that the settings name."""
+    trust: TrustKeeper
     host_limits: Limits
     """The limits of the Skillyard itself, before a request changed any."""
     held: HeldSession | None = None
@@ -84,6 +87,9 @@ class Store:
         self._open: tuple[Database, Blobs] | None = None
         self._opening = threading.Lock()
         self._held = WeakSet[HeldSession]()
+        self.trust: TrustKeeper = (
+            TrustRow(lambda: self.ledger(Scope()).database) if settings.database else TrustFile()
+        )
 
     def hold_session(self) -> HeldSession:
         with self._opening:

@@ -1,8 +1,7 @@
 """Builds the ASGI application: every route behind the guard, and the OpenAPI description."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
-from importlib.metadata import version
 from types import ModuleType
 from typing import Any
 
@@ -10,10 +9,8 @@ import msgspec
 from litestar import Litestar, Response, Router, get
 from litestar.di import Provide
 from litestar.handlers import HTTPRouteHandler
-from litestar.openapi import OpenAPIConfig
-from litestar.openapi.spec import Components, SecurityScheme
 
-from skillyard.server import errors, policy
+from skillyard.server import errors, openapi, policy
 from skillyard.server.context import (
     AnyRequest,
     Server,
@@ -33,12 +30,14 @@ from skillyard.server.pages.wording import for_page
 from skillyard.server.routes import (
     bots,
     chat,
+    evals,
     events,
     files,
     runs,
     schedules,
     sessions,
     skills,
+    trust,
     usage,
     workflows,
 )
@@ -49,6 +48,8 @@ _V1 = {
     "files": [files],
     "sessions": [sessions],
     "skills": [skills],
+    "trust": [trust],
+    "evals": [evals],
     "workflows": [workflows],
     "bots": [bots],
     "schedules": [schedules],
@@ -84,7 +85,7 @@ def create_routes(server: Server) -> Litestar:
     }
     api = [Router("/v1", route_handlers=_handlers(*_V1[tag]), tags=[tag]) for tag in _V1]
     api.append(Router("/", route_handlers=[health, metrics], tags=["status"]))
-    described = cache(lambda: _openapi(api, dependencies))
+    described = cache(lambda: openapi.describe(api, dependencies))
 
     @get("/v1/openapi.json", sync_to_thread=True)
     def description() -> dict[str, Any]:
@@ -134,30 +135,3 @@ def _error_response(request: AnyRequest, error: Exception) -> Response[Any]:
     return Response(
         errors.Problem(failure), status_code=status, headers=headers, media_type="application/json"
     )
-
-
-def _openapi(routers: Sequence[Router], dependencies: Mapping[str, Provide]) -> dict[str, Any]:
-    """Describe the API, with an application that is never served: its pages load from a CDN."""
-    config = OpenAPIConfig(
-        "Skillyard",
-        version("skillyard"),
-        components=Components(security_schemes={"token": SecurityScheme("http", scheme="bearer")}),
-        security=[{"token": []}],
-        use_handler_docstrings=True,
-        operation_id_creator=lambda handler, *_: handler.handler_name,
-    )
-    app = Litestar(routers, dependencies=dependencies, openapi_config=config, logging_config=None)
-    return _with_our_errors(app.openapi_schema.to_schema())
-
-
-def _with_our_errors(schema: dict[str, Any]) -> dict[str, Any]:
-    """Replace Litestar's error responses in the description with ours."""
-    [problem], components = msgspec.json.schema_components(
-        [errors.Problem], ref_template="#/components/schemas/Error{name}"
-    )
-    schema["components"]["schemas"] |= {f"Error{name}": each for name, each in components.items()}
-    failure = {"description": "An error", "content": {"application/json": {"schema": problem}}}
-    for operation in (each for methods in schema["paths"].values() for each in methods.values()):
-        operation["responses"].pop("400", None)
-        operation["responses"]["default"] = failure
-    return schema

@@ -26,6 +26,9 @@ Sign: TypeAlias = NamedDependency[SkipValidation[Callable[[str], str]]]
 Caller: TypeAlias = NamedDependency[SkipValidation[str]]
 T = TypeVar("T")
 Limit: TypeAlias = Annotated[int, QueryParameter(ge=1, le=500)]
+Search: TypeAlias = Annotated[
+    str, QueryParameter(max_length=200, description="Words that must all occur, in any case.")
+]
 Cursor: TypeAlias = Annotated[
     str,
     QueryParameter(pattern=r"^[0-9]{1,9}$", description="The `next_cursor` of the page before."),

@@ -23,6 +23,7 @@ _BY_CODE = {
     "tool_not_found": 400,
     **dict.fromkeys(("session_busy", "not_waiting", "schedule_exists", "bot_mismatch"), 409),
     **dict.fromkeys(("idempotency_conflict", "tool_unavailable", "model_unavailable"), 409),
+    "skill_changed": 409,
     "run_failed": 502,
 }
 _BY_LIMIT = {

@@ -120,6 +120,7 @@ class Guard:
         scope["state"] = {
             "yard": self._yard.with_scope(token.scope),
             "token_id": token_id,
+            "token": token,
             "caller": f"token {token.name or token_id}",
         }
         return token_id

@@ -8,14 +8,6 @@ from msgspec.structs import replace
 
 from skillyard.api.yard import Skillyard
 from skillyard.core.errors import SkillyardError, bad_input
-from skillyard.core.events import (
-    Event,
-    RunChanged,
-    RunStarted,
-    ScheduleCreated,
-    ScheduleFired,
-    SkillTrusted,
-)
 from skillyard.core.limits import Dollars, Limits
 from skillyard.core.settings import Restrictions, name_in
 from skillyard.core.text import shorten, well_formed
@@ -58,7 +50,7 @@ async def narrowed(yard: Skillyard, asked: Restricting, questions: bool | None) 
     """
     if isinstance(asked, Asking) and asked.session_id is not None:
         await check_session(yard, asked.session_id)
-    only = _checked_skills(yard, asked.only_skills)
+    only = checked_skills(yard, asked.only_skills)
     more = Restrictions(asked.read_only, tuple(asked.ask), tuple(asked.disable_tools), only)
     lower = checked_limits(yard, asked)
     if questions is not None and yard.settings.questions is not False:
@@ -66,7 +58,7 @@ async def narrowed(yard: Skillyard, asked: Restricting, questions: bool | None) 
     return yard.restricted(more, replace(yard.settings.limits, **lower))
 
 
-def _checked_skills(yard: Skillyard, asked: list[str] | None) -> tuple[str, ...] | None:
+def checked_skills(yard: Skillyard, asked: list[str] | None) -> tuple[str, ...] | None:
     """Refuse a skill that is outside the server's own list."""
     if asked is None:
         return None
@@ -129,27 +121,6 @@ def file_name(given: str) -> str:
     """Reduce what a client calls a file to a safe name, with no folders."""
     name = re.sub(r"[\x00-\x1f\x7f]", "_", re.split(r"[/\\]", well_formed(given))[-1]).strip()
     return name.encode()[-_NAME_BYTES:].decode(errors="ignore") if name.strip(".") else "file"
-
-
-def shown(event: Event) -> Event:
-    """Return an event without the host's settings and folders, which callers may not see."""
-    data: Any
-    match event.data:
-        case RunStarted(job=job, inputs=inputs, skills=skills, bot=bot, settings=settings):
-            data = {"job": job, "inputs": inputs, "skills": skills}
-            data |= {"bot": bot.name if bot else None, "model": settings.model}
-            data["metadata"] = event.data.metadata
-        case RunChanged(settings=settings):
-            data = {"model": settings.model}
-        case SkillTrusted(trust=trust):
-            data = {"name": trust.name, "digest": trust.digest}
-        case ScheduleCreated(schedule_id=schedule_id, next_at=next_at):
-            data = {"schedule_id": schedule_id, "next_at": next_at}
-        case ScheduleFired():
-            data = replace(event.data, webhook=None)
-        case _:
-            return event
-    return replace(event, data=data)
 
 
 def forbidden(message: str, fix: str) -> SkillyardError:

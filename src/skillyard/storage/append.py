@@ -25,6 +25,7 @@ from skillyard.storage import (
     schedule_states,
     schedules,
     sessions,
+    texts,
     workspace_manifests,
 )
 from skillyard.storage.blobs import Blobs
@@ -54,6 +55,7 @@ class Append(msgspec.Struct, frozen=True):
             db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
             for fact in self.facts:
                 self._apply(db, bot, fact)
+                texts.add_fact(db, self.session_id, self.run_id, fact)
             return first
 
         return change

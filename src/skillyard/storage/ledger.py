@@ -14,11 +14,11 @@ from skillyard.core.events import Event
 from skillyard.core.fs.faults import damaged, unless_damaged
 from skillyard.core.results import MODES, UNFINISHED, Artifact, RunInfo, Status
 from skillyard.core.scope import Scope
-from skillyard.storage import event_rows
+from skillyard.storage import event_rows, texts
 from skillyard.storage.append import Lease
 from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Database, Rows, select
-from skillyard.storage.sessions import SessionRows
+from skillyard.storage.sessions import UNSTORED, SessionRows, live_status
 
 # All that a run needs of earlier ones when no model is to be shown them.
 _SESSION_STATE = """(
@@ -61,15 +61,18 @@ class Ledger(Rows):
         session_id: str | None = None,
         bot: str | None = None,
         before: str | None = None,
+        search: str = "",
     ) -> list[RunInfo]:
         """List the runs that match, the newest first. An eval's are listed only by session."""
         wanted = {"session_id = ?": session_id, "bot = ?": bot}
         wanted["number < (SELECT number FROM runs WHERE id = ?)"] = before
-        unstored = status in ("queued", "running", "interrupted")  # they depend on a live owner
+        unstored = status in UNSTORED
         wanted["status = ?"] = None if unstored else status
         given = {f"AND {test}": value for test, value in wanted.items() if value is not None}
         clause, values = " ".join(given), list[str | int](given.values())
         clause += "" if session_id else " AND parent IS NULL"
+        has_words, words = texts.having(search, "session_id = runs.session_id AND run_id = runs.id")
+        clause, values = clause + has_words, [*values, *words]
         if not unstored:
             return await self._runs(f"{clause} ORDER BY number DESC LIMIT ?", *values, limit)
         clause += f" AND status IN {UNFINISHED} ORDER BY number DESC"
@@ -179,12 +182,7 @@ class Ledger(Rows):
         runs = []
         for row in await self._select(query, *values):
             run_id, session_id, kind, title, status, created, updated, bot, background, data = row
-            held = {"running": session_id, "queued": None if background else run_id}.get(status)
-            if held and not await self.database.is_held(held):
-                # Its owner may have ended it and left since the row was read.
-                query = "SELECT status FROM runs WHERE scope = ? AND id = ?"
-                [(now,)] = await self._select(query, run_id) or [(status,)]
-                status = "interrupted" if now == status else now
+            status = await live_status(self.database, run_id, session_id, status, background)
             rest = iso(created), iso(updated), bot or None, msgspec.json.decode(data)
             runs.append(RunInfo(run_id, session_id, kind, title, status, *rest))
         return runs

@@ -147,8 +147,10 @@ _MIGRATIONS = (
         created_at BIGINT NOT NULL,
         plan TEXT NOT NULL,  -- the blob that holds it
         blobs TEXT NOT NULL,  -- all that it needs, with spaces between them
-        state TEXT NOT NULL  -- JSON: what a resume may change
+        state TEXT NOT NULL,  -- JSON: what a resume may change
+        queued INTEGER NOT NULL DEFAULT 0  -- whether it is the workers' to advance
     );
+    CREATE INDEX evals_queued ON evals (scope, number) WHERE queued = 1;
 
     CREATE TABLE eval_grades (
         eval_id TEXT NOT NULL REFERENCES evals (id) ON DELETE CASCADE,
@@ -189,6 +191,20 @@ _MIGRATIONS = (
     -- The keys of the notices that its owner has had, sorted, with spaces between them.
     ALTER TABLE schedules ADD COLUMN told TEXT NOT NULL DEFAULT '';
     ALTER TABLE deliveries ADD COLUMN notice TEXT;  -- JSON, to be posted with the result
+
+    ALTER TABLE tokens ADD COLUMN can_trust INTEGER NOT NULL DEFAULT 0;
+
+    -- In a cluster, one row with what one machine keeps in trust.json.
+    CREATE TABLE trust (id INTEGER PRIMARY KEY, data TEXT NOT NULL);
+
+    -- What a search looks in: the start of each task, answer, title and message, in lower case.
+    CREATE TABLE texts (
+        session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        run_id TEXT NOT NULL,  -- or '', for the session's own
+        folded TEXT NOT NULL
+    );
+    CREATE INDEX texts_by_run ON texts (session_id, run_id);
+    INSERT INTO texts SELECT session_id, id, lower(title) FROM runs;
 
     -- The notices that are owed to a webhook by themselves.
     CREATE TABLE notice_deliveries (

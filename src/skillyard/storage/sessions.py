@@ -5,8 +5,12 @@ import msgspec
 from skillyard.core import export_format as f
 from skillyard.core.clock import iso
 from skillyard.core.metadata import metadata_json
-from skillyard.core.results import SessionInfo, SessionMessage
-from skillyard.storage.database import Connection, Rows
+from skillyard.core.results import UNFINISHED, SessionInfo, SessionMessage, Status
+from skillyard.storage import texts
+from skillyard.storage.database import Connection, Database, Rows, select
+
+UNSTORED = ("queued", "running", "interrupted")
+"""The statuses that depend on whether a run has a live owner."""
 
 _BEGUN_BY_A_SCHEDULE = """EXISTS (
     SELECT 1 FROM events WHERE seq = 2 AND type = 'schedule.fired'
@@ -16,21 +20,32 @@ _BEGUN_BY_A_SCHEDULE = """EXISTS (
 
 class SessionRows(Rows):
     async def latest(
-        self, limit: int, project: str | None = None, bot: str | None = None, offset: int = 0
+        self,
+        limit: int,
+        project: str | None = None,
+        bot: str | None = None,
+        offset: int = 0,
+        status: Status | None = None,
+        search: str = "",
     ) -> list[SessionInfo]:
         """List sessions, the one used last first, but for those of evals.
 
         With a `project`, only a person's conversations whose last turn was taken there. With a
         `bot`, only that one's; with "", only those of no bot.
         """
-        here = f"AND kind = 'turn' AND NOT {_BEGUN_BY_A_SCHEDULE} AND project = ?"
+        here = f"AND last.kind = 'turn' AND NOT {_BEGUN_BY_A_SCHEDULE} AND last.project = ?"
         wanted = {here: project, "AND sessions.bot = ?": bot}
+        wanted["AND now.status = ?"] = None if status in UNSTORED else status
         given = {test: value for test, value in wanted.items() if value is not None}
-        clause = f"""
-            {" ".join(given)} AND parent IS NULL
-            ORDER BY used DESC, COALESCE(last.number, 0) DESC, sessions.id LIMIT ? OFFSET ?
+        has_words, words = texts.having(search, "session_id = sessions.id")
+        clause, values = f"{' '.join(given)} {has_words}", [*given.values(), *words]
+        rest = """
+            AND last.parent IS NULL ORDER BY used DESC, COALESCE(last.number, 0) DESC, sessions.id
         """
-        return await self._sessions(clause, *given.values(), limit, offset)
+        if status not in UNSTORED:
+            return await self._sessions(f"{clause} {rest} LIMIT ? OFFSET ?", *values, limit, offset)
+        found = await self._sessions(f"{clause} AND now.status IN {UNFINISHED} {rest}", *values)
+        return [each for each in found if each.status == status][offset : offset + limit]
 
     async def find(self, session_id: str) -> SessionInfo | None:
         return next(iter(await self._sessions("AND sessions.id = ?", session_id)), None)
@@ -77,18 +92,39 @@ class SessionRows(Rows):
                 ),
                 (SELECT count(*) FROM runs {own}),
                 COALESCE(last.updated_at, sessions.created_at),
-                (SELECT created_at FROM messages {own} ORDER BY number DESC LIMIT 1)
+                (SELECT created_at FROM messages {own} ORDER BY number DESC LIMIT 1),
+                now.id, now.status, now.background
             FROM sessions LEFT JOIN runs AS last
                 ON last.number = (SELECT max(number) FROM runs {own})
+            LEFT JOIN runs AS now ON now.number = COALESCE(
+                (SELECT min(number) FROM runs {own} AND status IN {UNFINISHED}), last.number
+            )
             WHERE sessions.scope = ? AND used > 0 {clause}
         """
         found = []
-        for id_, bot, metadata, title, runs, ran_at, told_at in await self._select(query, *values):
+        for row in await self._select(query, *values):
+            id_, bot, metadata, title, runs, ran_at, told_at, run_id, status, background = row
+            status = status and await live_status(self.database, run_id, id_, status, background)
             at = iso(max(ran_at, told_at or 0))
             found.append(
-                SessionInfo(id_, title, runs, at, bot or None, msgspec.json.decode(metadata))
+                SessionInfo(
+                    id_, title, runs, at, bot or None, msgspec.json.decode(metadata), status
+                )
             )
         return found
+
+
+async def live_status(
+    database: Database, run_id: str, session_id: str, stored: Status, background: int
+) -> Status:
+    """Return a run's stored status, or "interrupted" if it should have an owner and has none."""
+    held = {"running": session_id, "queued": None if background else run_id}.get(stored)
+    if not held or await database.is_held(held):
+        return stored
+    # Its owner may have ended it and left since the row was read.
+    rows = await select(database, "SELECT status FROM runs WHERE id = ?", run_id)
+    now: Status = rows[0][0] if rows else stored
+    return "interrupted" if now == stored else now
 
 
 def insert(db: Connection, scope: str, bot: str, session: f.Session) -> None:
@@ -98,6 +134,7 @@ def insert(db: Connection, scope: str, bot: str, session: f.Session) -> None:
     """
     given = (bot, session.title, metadata_json(session.metadata))
     db.execute(statement, (session.id, scope, session.created_at, *given))
+    texts.add(db, session.id, "", session.title)
 
 
 def insert_message(db: Connection, scope: str, message: f.Message) -> None:
@@ -107,6 +144,7 @@ def insert_message(db: Connection, scope: str, message: f.Message) -> None:
     """
     said = (message.role, message.text, message.created_at, metadata_json(message.metadata))
     db.execute(statement, (scope, message.session, message.id, *said))
+    texts.add(db, message.session, "", message.text)
 
 
 def mark_used(db: Connection, scope: str, session_id: str, bot: str, at: int) -> None:

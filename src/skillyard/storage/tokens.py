@@ -11,7 +11,7 @@ from skillyard.core.scope import Scope
 from skillyard.storage.database import Database, change, select
 from skillyard.storage.ledger import new_id
 
-_COLUMNS = "id, scope, name, created_at"
+_COLUMNS = "id, scope, name, created_at, can_trust"
 
 
 class Token(msgspec.Struct, frozen=True):
@@ -19,6 +19,8 @@ class Token(msgspec.Struct, frozen=True):
     scope: Scope
     name: str
     created_at: str
+    can_trust: bool
+    """Whether it may trust skills and revoke that, which holds for every scope."""
 
 
 class NewToken(Token, frozen=True):
@@ -26,11 +28,11 @@ class NewToken(Token, frozen=True):
     """The secret, which is shown only this once."""
 
 
-async def create(database: Database, scope: Scope, name: str) -> NewToken:
+async def create(database: Database, scope: Scope, name: str, can_trust: bool) -> NewToken:
     token_id, secret, now = new_id("tok"), f"sky_{secrets.token_hex(24)}", now_ms()
-    insert = "INSERT INTO tokens VALUES (?, ?, ?, ?, ?)"
-    await change(database, insert, token_id, scope.key, name, now, _hash(secret))
-    return NewToken(token_id, scope, name, iso(now), secret)
+    insert = "INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?)"
+    await change(database, insert, token_id, scope.key, name, now, _hash(secret), int(can_trust))
+    return NewToken(token_id, scope, name, iso(now), can_trust, secret)
 
 
 async def find(database: Database, secret: str) -> Token | None:
@@ -64,8 +66,8 @@ async def revoke(database: Database, token_id: str) -> bool:
     return bool(await change(database, "DELETE FROM tokens WHERE id = ? RETURNING 1", token_id))
 
 
-def _token(token_id: str, scope: str, name: str, created_at: int) -> Token:
-    return Token(token_id, Scope.from_key(scope), name, iso(created_at))
+def _token(token_id: str, scope: str, name: str, created_at: int, can_trust: int) -> Token:
+    return Token(token_id, Scope.from_key(scope), name, iso(created_at), bool(can_trust))
 
 
 def _signature(sha256: str, text: str) -> str:

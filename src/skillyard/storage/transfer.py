@@ -8,9 +8,10 @@ import apsw
 import msgspec
 
 from skillyard.core import export_format as f
+from skillyard.core import upgrade
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.metadata import metadata_json
-from skillyard.storage import event_rows, memories, schedules, sessions
+from skillyard.storage import event_rows, memories, schedules, sessions, texts
 from skillyard.storage.database import Connection, Rows
 
 _PAGE = 200
@@ -113,7 +114,7 @@ def check_no_conflict(db: Connection, scope: str, bot: str, ids: Iterable[str]) 
 
 def insert(db: Connection, scope: str, bot: str, records: Iterable[f.Row]) -> None:
     """Insert the rows as history only: no worker takes up a run, and no webhook is posted."""
-    run = None
+    run, ids = None, ("", "")
     for record in records:
         match record:
             case f.BotManifest():
@@ -130,13 +131,16 @@ def insert(db: Connection, scope: str, bot: str, records: Iterable[f.Row]) -> No
                 sessions.insert_message(db, scope, record)
                 sessions.mark_imported(db, record.session, record.created_at)
             case f.Run():
-                run = _insert_run(db, scope, bot, record)
+                run, ids = _insert_run(db, scope, bot, record), (record.session, record.id)
+                texts.add(db, *ids, record.title)  # all that is found of a task in a blob
                 sessions.mark_imported(db, record.session, record.created_at)
             case f.Event():
                 data = bytes(record.data).decode() or None
                 what = (record.v, record.event, record.step, data, record.blob)
                 event = (run, record.seq, scope, record.at, *what)
                 db.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", event)
+                if data and record.event in ("run.started", "run.ended"):
+                    texts.add_fact(db, *ids, upgrade.read(record.v, record.event, data))
             case f.Schedule():
                 schedules.put(db, schedules.Stored(scope, bot, *msgspec.structs.astuple(record)))
 

@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -14,7 +14,6 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from skillyard.core import trust
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Event, PackagesAdded, PackagesReady
 from skillyard.core.needs import Need
@@ -99,6 +98,7 @@ class Packages:
         needed = wanted.to_install(
             command.needs,
             exact_versions(pinned.versions if pinned else ()),
+            self._skills.trust.approved,
             auto_install=self._settings.auto_install,
             is_own_python=not other_python,
         )
@@ -139,7 +139,7 @@ class Packages:
         if self._journal.scope == Scope():
             for package in new:
                 if not self._is_allowed(package):
-                    await asyncio.to_thread(trust.approve, wanted.bare_name(package))
+                    await self._skills.trust.approve(wanted.bare_name(package))
         return Output("\n".join(lines), facts=(PackagesAdded(tuple(map(str, new))),))
 
     def hint(self, outcome: Outcome, skill: str | None, can_install: bool) -> str:
@@ -160,7 +160,10 @@ class Packages:
         return ""
 
     def _is_allowed(self, package: Package) -> bool:
-        return package.matches(self._settings.allow_install) or wanted.is_approved(package)
+        return package.matches(self._settings.allow_install) or self._is_approved(package)
+
+    def _is_approved(self, package: Package) -> bool:
+        return wanted.bare_name(package) in self._skills.trust.approved
 
     def _apply(self, event: Event) -> None:
         match event.data:
@@ -201,7 +204,7 @@ class Packages:
                 optional,
                 pins=ours(*exact_versions(locked)),
                 earlier=self._versions.get(place) or self._versions.get((None, ecosystem), ()),
-                unasked=tuple(p for p in needed if p.name not in had and not wanted.is_approved(p)),
+                unasked=tuple(p for p in needed if p.name not in had and not self._is_approved(p)),
                 most_bytes=self._settings.limits.install_bytes,
                 requires_python=requires_python,
             )
@@ -255,13 +258,19 @@ class Packages:
 
 
 async def provision_for(
-    found: Sequence[Need], python: str, pins: Sequence[str], settings: Settings, journal: Journal
+    found: Sequence[Need],
+    python: str,
+    pins: Sequence[str],
+    approved: Container[str],
+    settings: Settings,
+    journal: Journal,
 ) -> Provision:
     """Install the packages of a program that gets none of the session's, such as an MCP server."""
     other_python, limits = "" if _is_own_python(python) else python, settings.limits
     needed = wanted.to_install(
         found,
         exact_versions(pins),
+        approved,
         auto_install=settings.auto_install,
         is_own_python=not other_python,
     )
@@ -276,7 +285,7 @@ async def provision_for(
             required,
             optional,
             pins=exact,
-            unasked=tuple(package for package in optional if not wanted.is_approved(package)),
+            unasked=tuple(each for each in optional if wanted.bare_name(each) not in approved),
             most_bytes=limits.install_bytes,
             requires_python=requires_python,
         )

@@ -9,16 +9,16 @@ from typing import TypeAlias
 
 from msgspec.structs import replace
 
-from skillyard.core import trust
 from skillyard.core.aio import interruptible
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import SkillPinned, SkillTrusted
+from skillyard.core.fs.faults import StorageFault
 from skillyard.core.limits import Limits
 from skillyard.core.mcp import Server
 from skillyard.core.needs import Need
 from skillyard.core.settings import Settings
 from skillyard.core.text import some_of
-from skillyard.core.trust import Trust
+from skillyard.core.trust import Trust, TrustKeeper, TrustStore
 from skillyard.sandbox.policy import Connection
 from skillyard.sandbox.proxy.hosts import authority
 from skillyard.skills import lock
@@ -41,18 +41,19 @@ AskTrust: TypeAlias = Callable[[TrustRequest], bool]
 _MOST_NAMED = 10
 
 
-def answers_about(names: Collection[str], limits: Limits) -> Iterator[Trust]:
+def answers_about(store: TrustStore, names: Collection[str], limits: Limits) -> Iterator[Trust]:
     """Yield the user's answers about skills of these names. Blocks on the disk.
 
-    One that is bound to a folder comes with the digest of what is there now.
+    One that is bound to a folder comes with the digest of what is there now. Where that folder is
+    missing, as on a worker, it holds for the files as they were when they were trusted.
     """
-    for each in trust.read().skills:
+    for each in store.skills:
         if each.name not in names or not each.digest:
             continue
-        if not each.editing:
+        if not (each.editing and os.path.isdir(each.folder)):
             yield each
         elif not lock.is_installed(Path(each.folder)):
-            with suppress(SkillyardError):  # the folder is gone
+            with suppress(SkillyardError):  # it is no skill any more
                 yield replace(each, digest=hash_files(Path(each.folder), limits, []).digest)
 
 
@@ -66,12 +67,24 @@ class RunTrust:
         pinned: Mapping[str, SkillPinned],
         ask: AskTrust | None,
         secrets: RunSecrets,
+        keeper: TrustKeeper,
     ) -> None:
-        self.secrets = secrets
+        self.secrets, self._keeper = secrets, keeper
+        self.approved = set[str]()
+        """The bare names of the packages that the user had approved at the last `read`."""
         self._journal, self._catalog, self._pinned, self._ask = journal, catalog, pinned, ask
         self._settings = journal.started.settings
         self._answers: dict[str, list[Trust]] = {}
         self._asking = asyncio.Lock()
+
+    async def read(self) -> TrustStore:
+        store = await asyncio.to_thread(self._keeper.read)
+        self.approved = store.approved_packages
+        return store
+
+    async def approve(self, package: str) -> None:
+        await asyncio.to_thread(self._keeper.change, lambda store: store.approve(package))
+        self.approved.add(package)
 
     async def settings_for(self, skill: str | None) -> Settings:
         """Return the settings for a skill's commands. A variable that is not set is left out."""
@@ -109,7 +122,7 @@ class RunTrust:
                 return
             if self._ask and unmet:
                 answer = request.answered(await interruptible(self._ask, request))
-                await asyncio.to_thread(_keep, answer)
+                await asyncio.to_thread(self._keeper.change, lambda store: store.put(answer))
                 del self._answers[skill]
                 await self._answers_for(skill)  # so that its secrets are redacted from here on
                 return
@@ -137,9 +150,11 @@ class RunTrust:
         needs = [n for host in hosts if not is_met(n := Need("host", host, "", 0), settings)]
         if not needs:
             return []
-        with suppress(OSError):  # the command has run, and its result must not be lost
-            digest = self._pinned[skill].digest
-            await asyncio.to_thread(trust.remember_refused, digest, [n.value for n in needs])
+        with suppress(OSError, StorageFault):  # the command has run: its result must not be lost
+            digest, refused = self._pinned[skill].digest, [need.value for need in needs]
+            await asyncio.to_thread(
+                self._keeper.change, lambda store: store.remember_refused(digest, refused)
+            )
         command = trust_command(skill, self._folder(skill), needs[:_MOST_NAMED])
         return [f"To allow that for this skill from now on: {command}"]
 
@@ -152,7 +167,8 @@ class RunTrust:
             recorded = [
                 each for each in self._journal.started.trusted if each.covers(skill, digest)
             ]
-            stored = await asyncio.to_thread(list, answers_about([skill], limits))
+            store = await self.read()
+            stored = await asyncio.to_thread(list, answers_about(store, [skill], limits))
             new = [each for each in stored if each.digest == digest and each not in recorded]
             for each in new:
                 if not each.declined:
@@ -165,8 +181,3 @@ class RunTrust:
         """Return where the user could trust a skill. One from a bundle has no such folder."""
         entry = self._catalog.find(skill)
         return "" if entry is None or isinstance(entry, PackedEntry) else entry.path
-
-
-def _keep(answer: Trust) -> None:
-    with trust.changing() as store:
-        store.put(answer)

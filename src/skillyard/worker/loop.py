@@ -13,6 +13,7 @@ from skillyard.core.events import OnEvent
 from skillyard.core.scope import Scope
 from skillyard.runtime.services import Services
 from skillyard.storage import deliveries, queue, schedule_states, schedules
+from skillyard.worker.evals import advance_evals
 from skillyard.worker.slots import Slots
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ class Worker:
     async def run(self) -> None:
         """Work until cancelled. Commands under way then get a few seconds to end."""
         beside = [asyncio.create_task(self._be_present())]
+        beside += [asyncio.create_task(advance_evals(self._services))] if self._slots.size else []
         beside += [asyncio.create_task(self._dispatcher.run())] if self._dispatcher else []
         try:
             while True:

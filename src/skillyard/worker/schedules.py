@@ -51,7 +51,7 @@ async def fire(services: Services, row: Stored, now: int) -> str | None:
             bot = await bot_of_schedule(services, row)
             started = as_bot(started, bot, plan.keeps_model, warnings)
             catalog = await interruptible(skill_source(blobs).catalog_of, started)
-            started = await interruptible(with_trust, started, catalog)
+            started = await interruptible(with_trust, started, catalog, services.trust)
             started = await interruptible(with_inputs, started, plan.files, blobs, warnings)
         except StorageFault:
             raise

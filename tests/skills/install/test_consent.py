@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from skillyard.core import trust
 from skillyard.core.limits import Limits
+from skillyard.core.trust import TrustFile
 from skillyard.skills.install.diff import text_diff
 from tests.skills.install.origins import contents, locked, refusal, skill_md
 from tests.support.rig import write_files, write_skill
@@ -18,7 +18,7 @@ def script(host):
 
 
 def trusted_hosts():
-    answer = trust.read().find(locked()["crm"]["digest"])
+    answer = TrustFile().read().find(locked()["crm"]["digest"])
     return answer.allow_hosts if answer else ()
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from skillyard import Skillyard
 from skillyard.api.installer import Installer
-from skillyard.api.skills import Skills
 from skillyard.core.fs.tree import is_dotenv
 from skillyard.core.limits import Limits
 from skillyard.core.settings import Settings
@@ -46,7 +46,7 @@ def test_add_leaves_env_files_out(kind, installer, repository, skills, tmp_path)
 
 
 def test_pack_leaves_env_files_out(source):
-    packed = Skills(Settings()).pack(write_files(source, WITH_KEYS))
+    packed = Skillyard().skills.pack(write_files(source, WITH_KEYS))
     assert packed.files == [".env.example", "SKILL.md", "scripts/x.py"]
 
 
@@ -58,7 +58,7 @@ def test_a_lock_that_lists_an_env_file_still_verifies(installer, source, skills)
     entry["digest"] = Snapshot(entry["files"]).digest
     Path("skillyard.lock").write_text(json.dumps({"version": 1, "skills": {"pdf": entry}}))
     assert installer.sync().skills[0].action == "unchanged"
-    shown = Skills(Settings()).show("pdf")
+    shown = Skillyard().skills.show("pdf")
     assert shown.files == ["SKILL.md", "scripts/x.py"] and "differs" not in str(shown.warnings)
 
 
@@ -85,7 +85,7 @@ def test_an_update_does_not_replace_the_users_link(installer, source, skills, tm
 
 
 def test_pack_replaces_only_its_own_zip(source):
-    pack = Skills(Settings()).pack
+    pack = Skillyard().skills.pack
     assert pack(source) == pack(source)
     with zipfile.ZipFile("pdf.zip", "a") as archive:
         archive.writestr("pdf/photo.txt", "the only copy")
@@ -99,7 +99,7 @@ def test_installs_side_by_side_lose_nothing(installer, tmp_path):
 
     def add(source):
         installer.add(source)
-        return source.name in [each.name for each in Skills(Settings()).list().skills]
+        return source.name in [each.name for each in Skillyard().skills.list().skills]
 
     with ThreadPoolExecutor(8) as threads:
         assert all(threads.map(add, sources))

@@ -17,17 +17,20 @@ import msgspec
 from skillyard.admin.bot_archive.transfer import Transferred, bot_locked, report, work_through
 from skillyard.admin.gc import blobs_of
 from skillyard.core import export_format as f
-from skillyard.core import trust
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import CommandPrinted, Input, RunStarted, SkillPinned
 from skillyard.core.fs.safe_dir import NotEntered, SafeDir
 from skillyard.core.fs.write import replacing
 from skillyard.core.results import Artifact
-from skillyard.core.settings import Grants
 from skillyard.core.text import shorten, some_of
 from skillyard.runtime.bot_lookup import bot_rows, find_bot, has_data, manifest_of
 from skillyard.runtime.inputs import PathLike
-from skillyard.runtime.preflight import redactor_for, scope_secrets, with_secrets_of
+from skillyard.runtime.preflight import (
+    redactor_for,
+    scope_secrets,
+    with_secrets_of,
+    with_trusted_secrets,
+)
 from skillyard.runtime.services import Services
 from skillyard.skills.snapshot import Snapshot, restore
 from skillyard.storage import event_rows
@@ -43,17 +46,11 @@ async def export(services: Services, bot: str, target: PathLike | IO[bytes]) -> 
         await find_bot(services, bot)
     ledger, manifest = services.ledger, await manifest_of(services, bot)
     copies = await bot_rows(services).copies(bot)
-    secrets = await _scope_secrets(services)
+    services = msgspec.structs.replace(services, settings=await with_trusted_secrets(services))
+    secrets = await scope_secrets(services, ())
     async with bot_locked(ledger, bot):
         with _opened(target, bot) as file, closing(DiskSet()) as seen:
             return await _Export(services, bot, file, seen, secrets).write(manifest, copies)
-
-
-async def _scope_secrets(services: Services) -> dict[str, str]:
-    """Ask for the host's secrets, and for those that any skill is trusted with."""
-    names = tuple(name for each in trust.read().skills for name in each.secrets)
-    settings = services.settings.with_grants(Grants(secrets=names))
-    return await scope_secrets(msgspec.structs.replace(services, settings=settings), ())
 
 
 class _Export:

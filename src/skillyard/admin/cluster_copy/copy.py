@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
+import msgspec
+
 from skillyard.admin.cluster_copy import Copied, CopiedTable
 from skillyard.admin.cluster_copy.prepare import Preparation
 from skillyard.admin.gc import recorded_blobs
@@ -17,6 +19,7 @@ from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.results import OnProgress, Progress
 from skillyard.core.scope import Scope
 from skillyard.core.text import some_of
+from skillyard.core.trust import TrustFile, TrustStore
 from skillyard.runtime.services import Services
 from skillyard.storage import queue
 from skillyard.storage.blobs import GRACE_S, Blob, Blobs
@@ -36,6 +39,8 @@ async def copy(services: Services, home: Path, say: OnProgress) -> Copied:
     bucket = cast(Bucket, services.ledger.blobs)
     attempt = cast(PostgresDatabase, services.ledger.database).transactions.attempt
     changes, warnings = Changes(), list[str]()
+    if (trust := TrustFile(home).read()) != TrustStore():
+        changes.trust.append((1, msgspec.json.encode(trust).decode()))
 
     def check_empty(db: Connection) -> int:
         attempt(partial(loading.check_empty, db), writes=False)

@@ -15,13 +15,13 @@ from skillyard.admin.doctor.check import Check, problem
 from skillyard.admin.doctor.cluster import examine_cluster
 from skillyard.admin.doctor.servers import examine_servers
 from skillyard.admin.doctor.skill import examine_skill, unset_variables
-from skillyard.core import trust
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits, format_size
 from skillyard.core.mounted import MountedFolder
 from skillyard.core.paths import data_dir
 from skillyard.core.settings import Settings
 from skillyard.core.text import counted, well_formed
+from skillyard.core.trust import TrustKeeper, TrustStore
 from skillyard.models import connect
 from skillyard.packages.names import check_packages
 from skillyard.runtime.mounts import check_mounts, real_mounts, require_namespaces
@@ -42,16 +42,19 @@ class DoctorReport(msgspec.Struct, frozen=True):
     checks: list[Check]
 
 
-async def examine(settings: Settings, skill: str | None) -> list[Check]:
+async def examine(settings: Settings, keeper: TrustKeeper, skill: str | None) -> list[Check]:
     """Check the machine or, given a skill, what that skill's commands need of it."""
     if skill is None:
         checks = [*await _backends(), *await _sandbox(settings)]
         checks += await asyncio.to_thread(list, _machine(settings))
         checks += await examine_cluster(settings)
+        # A cluster's is not waited for: its database may be what is wrong.
+        store = TrustStore() if settings.database else keeper.read()
     else:
-        checks = await asyncio.to_thread(list, examine_skill(settings, skill))
+        store = await asyncio.to_thread(keeper.read)
+        checks = await asyncio.to_thread(list, examine_skill(settings, store, skill))
         checks += await _sandbox(settings)
-    checks += _grants(settings)
+    checks += _grants(settings, store)
     return checks + await asyncio.to_thread(_mounts, settings)
 
 
@@ -113,13 +116,13 @@ def _machine(settings: Settings) -> Iterator[Check]:
     yield from examine_servers(settings.mcp_servers.values())
 
 
-def _grants(settings: Settings) -> Iterator[Check]:
+def _grants(settings: Settings, store: TrustStore) -> Iterator[Check]:
     """Check the grants as a run does, but leave unset variables to `unset_variables`."""
     checks: list[Callable[[], object]] = [
         partial(granted_variables, settings),
         partial(from_environment, settings.secrets),
     ]
-    for grants in (settings, *trust.read().skills):
+    for grants in (settings, *store.skills):
         checks += partial(check_hosts, grants.allow_hosts), partial(check_packages, grants.packages)
     for check in checks:
         try:

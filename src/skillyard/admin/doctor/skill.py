@@ -11,6 +11,7 @@ from skillyard.admin.review import review_skill, trust_command_for
 from skillyard.core.needs import State
 from skillyard.core.settings import Grants, Settings
 from skillyard.core.text import shorten, some_of
+from skillyard.core.trust import TrustStore
 from skillyard.skills import lock
 from skillyard.skills.catalog import scan
 from skillyard.skills.needs import analyse
@@ -19,7 +20,7 @@ from skillyard.skills.snapshot import Snapshot, contents_of
 _MET: dict[State, str] = {"present": "Present", "automatic": "Installed on first use"}
 
 
-def examine_skill(settings: Settings, name: str) -> Iterator[Check]:
+def examine_skill(settings: Settings, store: TrustStore, name: str) -> Iterator[Check]:
     entry = scan(settings.skill_dirs, settings.limits).require(name)
     path = Path(entry.path)
     files = contents_of(path, settings.limits, left_out=[])
@@ -27,7 +28,7 @@ def examine_skill(settings: Settings, name: str) -> Iterator[Check]:
     if error := lock.error_for(path, Snapshot.of(files)):
         yield problem("lock", error)
 
-    review = review_skill(entry.name, files, settings, path)
+    review = review_skill(entry.name, files, settings, store, path)
     analysis = analyse(files, files.__getitem__, review.digest)
     for state, words in _MET.items():
         if met := [shorten(need.value, 80) for need in review.needs if need.state == state]:
@@ -60,7 +61,7 @@ def examine_skill(settings: Settings, name: str) -> Iterator[Check]:
             yield Check("unread", "problem", detail, "Correct its syntax.")
         else:
             yield Check("unread", "advice", detail)
-    yield from unset_variables(settings.with_grants(trust_in(review.digest, path)))
+    yield from unset_variables(settings.with_grants(trust_in(store, review.digest, path)))
 
 
 def unset_variables(grants: Grants) -> Iterator[Check]:

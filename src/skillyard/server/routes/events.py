@@ -11,8 +11,9 @@ from litestar.response import Stream
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.events import Event
-from skillyard.server import errors, policy
+from skillyard.server import errors
 from skillyard.server.context import Cursor, Limit, Shared, Yard, trimmed
+from skillyard.server.shown import shown
 
 SSE = "text/event-stream"
 _KEEP_ALIVE_S = 15
@@ -49,12 +50,12 @@ async def list_events(
 ) -> EventPage:
     """The stored events, as JSON."""
     events = await yard.runs.aevents(run_id, after=int(cursor), limit=limit + 1)
-    return EventPage(*trimmed([*map(policy.shown, events)], limit, cursor))
+    return EventPage(*trimmed([*map(shown, events)], limit, cursor))
 
 
 def _sent(event: Event) -> bytes:
     head = f"id: {event.seq}\n" if event.seq else ""
-    return f"{head}event: {event.type}\n".encode() + frame(policy.shown(event))
+    return f"{head}event: {event.type}\n".encode() + frame(shown(event))
 
 
 def frame(data: object) -> bytes:

@@ -12,7 +12,7 @@ from skillyard.api.yard import Skillyard
 from skillyard.core.events import Answered, Input
 from skillyard.core.results import RunInfo, RunResult, Status
 from skillyard.server import ephemeral, policy, retry
-from skillyard.server.context import Caller, Limit, Server, Shared, Yard
+from skillyard.server.context import Caller, Limit, Search, Server, Shared, Yard
 
 Key: TypeAlias = Annotated[
     str | None,
@@ -112,12 +112,13 @@ async def list_runs(
     status: FromQuery[Status | None] = None,
     session_id: FromQuery[str | None] = None,
     bot: FromQuery[str | None] = None,
+    q: Search = "",
 ) -> RunPage:
-    """The newest first."""
+    """The newest first. `q` searches their tasks and answers."""
     if cursor:  # a run's id: refuse a deleted one, which would look like the list's end
         await yard.runs.ainfo(cursor)
     runs = await yard.runs.alist(
-        limit=limit + 1, status=status, session=session_id, bot=bot, before=cursor
+        limit=limit + 1, status=status, session=session_id, bot=bot, before=cursor, search=q
     )
     return RunPage(runs[:limit], runs[limit - 1].run_id if len(runs) > limit else None)
 

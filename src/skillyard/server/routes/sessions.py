@@ -5,9 +5,9 @@ from litestar import delete, get, post
 from litestar.params import FromPath, FromQuery, JSONBody
 
 from skillyard.api.sessions import Session
-from skillyard.core.results import SessionInfo, SessionMessage
+from skillyard.core.results import SessionInfo, SessionMessage, Status
 from skillyard.server import policy
-from skillyard.server.context import Cursor, Limit, Yard, trimmed
+from skillyard.server.context import Cursor, Limit, Search, Yard, trimmed
 
 
 class NewSession(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -38,10 +38,17 @@ async def create_session(yard: Yard, data: JSONBody[NewSession | None] = None) -
 
 @get("/sessions")
 async def list_sessions(
-    yard: Yard, limit: Limit = 50, cursor: Cursor = "0", bot: FromQuery[str | None] = None
+    yard: Yard,
+    limit: Limit = 50,
+    cursor: Cursor = "0",
+    bot: FromQuery[str | None] = None,
+    status: FromQuery[Status | None] = None,
+    q: Search = "",
 ) -> SessionPage:
-    """The one used last comes first."""
-    sessions = await yard.sessions.alist(limit=limit + 1, bot=bot, offset=int(cursor))
+    """The one used last comes first. `q` searches their titles, tasks, answers and messages."""
+    sessions = await yard.sessions.alist(
+        limit=limit + 1, bot=bot, offset=int(cursor), status=status, search=q
+    )
     return SessionPage(*trimmed(sessions, limit, cursor))
 
 

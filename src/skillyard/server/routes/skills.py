@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from skillyard.admin.review import SkillReview
 from skillyard.api.yard import Skillyard
+from skillyard.server import policy
 from skillyard.server.context import Cursor, Limit, Yard, page
 
 
@@ -70,7 +71,8 @@ async def get_skill(yard: Yard, name: FromPath[str], bot: FromQuery[str | None] 
 
 @get("/skills/{name:str}/review")
 async def review_skill(yard: Yard, name: FromPath[str]) -> Review:
-    """What a skill needs, with the state of each need on this host, and its findings."""
+    """What a skill needs, with the state of each need here, its findings, and its trust."""
+    policy.checked_skills(yard, [name])
     [skill] = (await asyncio.to_thread(yard.skills.review, skills=[name])).skills
     # A need with no file is a host that a run was refused, and that may be another scope's run.
     return Review([replace(skill, needs=[need for need in skill.needs if need.file])])

@@ -20,6 +20,7 @@ TABLES = (
     *("sessions", "runs", "events", "cancellations", "deliveries", "session_folders"),
     *("bots", "bot_folders", "memories", "memory_grams", "schedules", "tokens", "uploads"),
     *("messages", "evals", "eval_grades", "notice_deliveries", "spending", "unbilled"),
+    *("texts", "trust"),
 )
 _UNCHANGED = ("sessions", "messages", "runs", "bots", "memories", "tokens", "uploads")
 _NUMBERED = """
@@ -42,6 +43,7 @@ class Changes(msgspec.Struct, frozen=True):
     plans: dict[tuple[str, str, str], str] = {}
     session_folders: list[tuple[str, str]] = []
     bot_folders: list[tuple[str, str, str]] = []
+    trust: list[tuple[int, str]] = []
 
 
 def tally_source(source: Connection, changes: Changes) -> dict[str, Tally]:
@@ -106,6 +108,8 @@ def _changed(source: Connection, table: str, changes: Changes) -> Iterable[Row]:
             return changes.session_folders
         case "bot_folders":
             return changes.bot_folders
+        case "trust":
+            return changes.trust
     return rows
 
 

@@ -109,8 +109,9 @@ class Launcher(msgspec.Struct, frozen=True):
         """Turn a command's policy into one with the server's own home, files and variables."""
         skill, workspace = self.server.skill, self.lock.workspace
         pins = (await self.lock.skills.open(skill)).versions if skill else ()
+        approved = self.lock.skills.trust.approved
         provision = await provision_for(
-            program.needs, program.python, pins, self.settings, self.journal
+            program.needs, program.python, pins, approved, self.settings, self.journal
         )
         policy = base_policy(workspace, skill, self.settings, _LIFE_S, provision, {})
         shared = [workspace.files.root] if self.server.workspace else []
