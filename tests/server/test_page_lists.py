@@ -17,6 +17,12 @@ def test_lists_are_paged_searched_and_never_wrongly_called_empty(rig, served):
     assert "'absent'" in read(api, "/chat?bot=absent", 404).text
     later = read(api, read(api, "/chat").link("next"))
     assert f"/chat/{run.session_id}?cursor=30" in later.values("href")
+    found = read(api, "/chat?q=zebra")
+    assert f"/chat/{run.session_id}?q=zebra" in found.values("href") and "Notes" not in found.text
+    assert "No session matches" in read(api, "/chat?q=yak").text
+    assert "Count the zebras." in read(api, "/runs?q=zebra").text
+    none = read(api, "/runs?q=yak")
+    assert "No run matches" in none.text and "/runs?status=failed&q=yak" in none.values("href")
     lists = [f"/{name}?cursor=999" for name in ("chat", "inbox", "skills", "schedules", "memory")]
     for address in (*lists, f"/runs?cursor={run.run_id}", "/skills?q=x&cursor=999"):
         text = read(api, address).text

@@ -38,10 +38,9 @@ _BLANK = re.compile("[\u034f\u115f\u1160\u2800\u3164\ufe00-\ufe0f\uffa0\U000e010
 
 
 async def render(yard: Skillyard, template: str, /, **values: Any) -> Html:
-    """Render a whole page, with the inbox's count and the sessions that need a person."""
+    """Render a whole page, with the inbox's count in its navigation."""
     runs = await needing_a_person(yard, _MOST_COUNTED)
     waiting = len(runs) + len(apart_from(runs, await yard.schedules.anotices()))
-    values["needing"] = {run.session_id: run.status for run in runs}
     text = await asyncio.to_thread(html, template, waiting=waiting, scope=yard.scope.key, **values)
     return Response(text, media_type="text/html")
 

@@ -48,14 +48,15 @@ async def chat_page(
     session_id: FromPath[str | None] = None,
     skill: FromQuery[str] = "",
     bot: FromQuery[str] = "",
+    q: FromQuery[str] = "",
     until: Annotated[int | None, QueryParameter(ge=1)] = None,
     cursor: Cursor = "0",
 ) -> Html:
-    """Show the latest turns, or those up to number `until`. `cursor` pages the sessions."""
+    """Show the latest turns, or those up to number `until`. `q` and `cursor` pick the sessions."""
     runs = await yard.sessions.aruns(session_id) if session_id else []
     end = min(until or len(runs), len(runs))
     start = max(0, end - _TURNS)
-    found = await yard.sessions.alist(limit=_ROWS + 1, offset=int(cursor))
+    found = await yard.sessions.alist(limit=_ROWS + 1, search=q, offset=int(cursor))
     sessions, older = trimmed(found, _ROWS, cursor)
     return await render(
         yard,
@@ -67,6 +68,7 @@ async def chat_page(
         start=start,
         is_latest=end == len(runs),
         sessions=sessions,
+        q=q,
         cursor=cursor,
         older=older,
         bot=bot,
@@ -80,15 +82,19 @@ async def runs_page(
     yard: Yard,
     status: FromQuery[Status | None] = None,
     bot: FromQuery[str] = "",
+    q: FromQuery[str] = "",
     cursor: FromQuery[str | None] = None,
 ) -> Html:
-    runs = await yard.runs.alist(limit=_ROWS + 1, status=status, bot=bot or None, before=cursor)
+    runs = await yard.runs.alist(
+        limit=_ROWS + 1, status=status, bot=bot or None, search=q, before=cursor
+    )
     return await render(
         yard,
         "runs",
         runs=[(run, seconds_between(run.created_at, run.updated_at)) for run in runs[:_ROWS]],
         cursor=cursor,
         older=runs[_ROWS - 1].run_id if len(runs) > _ROWS else None,
+        q=q,
         status=status,
         statuses=get_args(Status),
         bot=bot,

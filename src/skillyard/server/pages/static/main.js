@@ -1,5 +1,6 @@
 // Starts a page's script: signing in, its forms, and keeping it up to date.
 import { noteActions } from "./clicks.js";
+import { watchCount } from "./count.js";
 import "./editor.js";
 import { prepareForms } from "./forms.js";
 import { start } from "./live.js";
@@ -9,3 +10,4 @@ await enter();
 prepareForms();
 noteActions();
 start();
+watchCount();
