@@ -236,3 +236,17 @@ def test_an_error_names_the_pages_field_and_saving_is_confirmed(served, page):
     press(page, "Add")
     expect(page.locator("#saved")).to_be_visible()
     expect(form.get_by_label("Task")).to_be_empty()
+
+    follows = {
+        "node": "agent",
+        "label": "a",
+        "instructions": "Go.",
+        "sopSection": "A",
+        "out": "Any",
+    }
+    page.goto(f"{served.url}/workflows")
+    page.get_by_label("Document").fill(json.dumps(flow(follows)))
+    press(page, "Check and draw")
+    press(page, "Run")
+    expect(page.locator(".problem")).to_contain_text("Paste one under Rubric.")
+    expect(page.get_by_label("Rubric")).to_be_focused()

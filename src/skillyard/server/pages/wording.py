@@ -19,6 +19,7 @@ _FIXES = {
     "schedule_exists": "Choose another name, or edit or remove that one.",
     "shell_not_allowed": _ASK_THE_HOST,
     "code_not_allowed": _ASK_THE_HOST,
+    "commands_disabled": _ASK_THE_HOST,
 }
 _IN_WORDS = {
     r"; add --allow-host \S+ to allow it": "",

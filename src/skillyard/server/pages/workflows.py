@@ -73,7 +73,7 @@ def _check(yard: Skillyard, source: bytes, rubric: str) -> Checked:
         whole = WorkflowProblem(None, None, "", error.code, error.message, error.fix)
         return Checked([for_page(each) for each in error.failure.problems or [whole]])
     document, schema = load(source, yard.settings.limits).data, None
-    if document.get("input") and all(each.code == "rubric_missing" for each in found):
+    if document.get("input") and not found:
         schema = document["schemas"][document["input"]["schemaId"]] | {"type": "object"}
     problems = [for_page(each) for each in found]
     return Checked(problems, shape.name, step_tree(shape.root, {}), schema, found.warnings)
