@@ -116,8 +116,9 @@ class _Timeline:
             case e.Answered(answer="deny", request_id=name) if request := self._requests.get(name):
                 self._refusals[request.key] = "not answered" if request.question else "denied"
             case e.RunResumed() | e.RunQueued() | e.RunWaiting() | e.RunEnded():
-                for entry in (each for each in begun.values() if not each.repeatable):
-                    entry.outcome = self._refusals[entry.key] = _UNKNOWN
+                for key, cut_short in begun.items():
+                    if not cut_short.repeatable:
+                        cut_short.outcome = self._refusals[key] = _UNKNOWN
             case e.CommandStopped(key=key, shown=shown) if key in begun:
                 begun[key].text = shown
             case e.CommandPrinted(key=key) if key in begun:
