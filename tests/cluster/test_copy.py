@@ -77,7 +77,7 @@ def test_every_table_and_scope_arrives_and_the_home_is_unchanged(rig, home, embe
                 *(other.runs.list(), other.tokens.list(), yard.runs.list(), yard.bots.list()),
                 *(yard.runs.events(first.run_id), files_of(yard, first), yard.evals.show(eval_id)),
                 *(yard.schedules.list(all=True), yard.memory.search("抹茶", bot="ada")),
-                yard.usage(by="skill"),
+                *(yard.usage(by="skill"), yard.trust.list(), yard.runs.list(search="long")),
                 [yard.sessions.show(each.session_id) for each in yard.sessions.list()],
                 [each.name for each in yard.skills.list(bot="ada").skills if each.own],
                 asyncio.run(uploads.find(services_of(yard).ledger, upload.upload_id)),
@@ -98,7 +98,8 @@ def test_every_table_and_scope_arrives_and_the_home_is_unchanged(rig, home, embe
             yard.memory.set("tea", "Prefers 抹茶.", bot="ada", metadata={"a": 1})
             empty = yard.sessions.create(bot="ada", title="Empty", metadata={"a": 1})
             yard.sessions.append(empty.session_id, "Tab\t.", role="tool", metadata={"a": 1})
-            yard.tokens.create(scope=Scope(tenant="other"))
+            yard.tokens.create(scope=Scope(tenant="other"), can_trust=True)
+            yard.trust.grant("tidy", env=["MARK=1"])
             upload = asyncio.run(uploads.store(ledger, "in.txt", io.BytesIO(b"uploaded")))
             yard.schedules.add("Report.", every="1h", bot="ada", webhook=f"{rig.server.url}/hook")
             [row] = asyncio.run(schedules.due(ledger.database, now_ms() + 3_700_000))
