@@ -98,3 +98,7 @@ def test_a_schedule_is_edited_and_its_notices_are_shown_until_they_end(rig, serv
     open_page(page, "Schedules")
     expect(row).to_contain_text("its bot was removed")
     expect(row.get_by_role("button", name="Resume")).to_have_count(0)
+    open_page(page, "Inbox")
+    page.on("dialog", lambda question: question.accept())
+    press(page, "Remove job")
+    expect(page.get_by_text("Nothing is waiting for you")).to_be_visible()
