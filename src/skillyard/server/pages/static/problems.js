@@ -23,7 +23,9 @@ export function showProblem(form, { message, code = "", fix = "", problems = [] 
   const fields = [...form.querySelectorAll("textarea, select, input:not([type=hidden])")];
   const [field] = names.flatMap((name) => fields.filter((it) => name && [nameOf(it), it.id].includes(name)));
   const others = problems.slice(1).map((each) => make("p", `${each.message} ${each.fix}`));
-  form.querySelector(".problem").append(make("strong", field ? about(field, message) : message), " ", fix, ...others);
+  const slot = form.querySelector(".problem");
+  slot.append(make("strong", field ? about(field, message) : message), " ", make("span", fix), ...others);
+  slot.scrollIntoView({ block: "nearest" });
   pointAt(field);
 }
 
