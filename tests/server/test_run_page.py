@@ -7,7 +7,7 @@ import pytest
 
 from skillyard.core.errors import Failure
 from skillyard.core.events import RunStarted, facts_of
-from skillyard.server.pages.wording import for_page, warning_for_page
+from skillyard.server.wording import for_page, warning_for_page
 from tests.server.reading import read
 from tests.support.model_server import call, error, say
 from tests.support.rig import bash

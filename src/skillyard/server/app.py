@@ -26,7 +26,6 @@ from skillyard.server.pages import routes as pages
 from skillyard.server.pages import usage as usage_page
 from skillyard.server.pages import workflows as workflow_pages
 from skillyard.server.pages.rendering import html
-from skillyard.server.pages.wording import for_page
 from skillyard.server.routes import (
     bots,
     chat,
@@ -41,6 +40,7 @@ from skillyard.server.routes import (
     usage,
     workflows,
 )
+from skillyard.server.wording import for_page
 
 _PROMETHEUS = "text/plain; version=0.0.4"
 _V1 = {

@@ -16,7 +16,7 @@ from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.json_text import load_json
 from skillyard.server import credentials, errors
 from skillyard.server.credentials import Revocations
-from skillyard.server.pages.wording import for_page
+from skillyard.server.wording import for_page
 
 _PORTS = {"http": 80, "https": 443}
 Message: TypeAlias = MutableMapping[str, Any]

@@ -12,7 +12,7 @@ from skillyard.core.results import Retry, Wait
 from skillyard.core.text import counted, shorten
 from skillyard.core.timeline import describe, describe_call
 from skillyard.server.pages.rendering import as_text, seconds_between
-from skillyard.server.pages.wording import warning_for_page
+from skillyard.server.wording import warning_for_page
 from skillyard.tools.screen import last_frame
 
 _UNKNOWN = "outcome unknown"

@@ -21,7 +21,7 @@ from skillyard.core.limits import format_cost, format_size
 from skillyard.core.results import ENDED, RunInfo
 from skillyard.core.text import counted, shorten, well_formed
 from skillyard.server.pages.markdown import markdown, time_limit
-from skillyard.server.pages.wording import for_page, without_flags
+from skillyard.server.wording import for_page, without_flags
 
 Html: TypeAlias = Response[str]
 _MOST_COUNTED = 100

@@ -23,8 +23,8 @@ from skillyard.core.results import ACTIVE, ENDED, RunInfo, RunResult, SessionMes
 from skillyard.core.states import started_of, stopping_limit
 from skillyard.server.pages.entries import Entry, entries_of
 from skillyard.server.pages.rendering import seconds_between, url
-from skillyard.server.pages.wording import for_page, warning_for_page
 from skillyard.server.retry import can_retry, retried_as
+from skillyard.server.wording import for_page, warning_for_page
 
 _REPEAT = re.compile(r"/(?:items|iterations)/\d+(?=/body)")
 # A step that runs many times shows the first of these that any of its repeats is in.

@@ -14,8 +14,8 @@ from skillyard.core.errors import SkillyardError
 from skillyard.server.context import Server, Shared, Yard
 from skillyard.server.pages.rendering import Html, render
 from skillyard.server.pages.view import Step, step_tree
-from skillyard.server.pages.wording import for_page
 from skillyard.server.routes.workflows import offered
+from skillyard.server.wording import for_page
 from skillyard.workflows import made_up
 from skillyard.workflows.checking import WorkflowProblem
 from skillyard.workflows.loading import load
