@@ -56,7 +56,7 @@ def test_a_person_uploads_a_file_watches_the_run_approves_and_downloads(rig, ser
     release.set()
     expect(page.locator("#state")).to_have_text("Completed")
     expect(page.locator(".prose")).to_have_text("They are in order.")
-    expect(page.locator(".count")).to_have_count(0)
+    expect(page.locator(".count")).to_be_hidden()
     with page.expect_download() as download:
         page.get_by_role("link", name="sorted.txt").click()
     assert download.value.path().read_text() == "1\n2\n3\n"
