@@ -8,13 +8,13 @@ from tests.server.reading import read
 from tests.support.model_server import call, calls, say
 from tests.support.rig import bash, load, write_files
 
-SECTIONS = ("chat", "runs", "inbox", "skills", "workflows", "schedules", "memory", "usage")
+SECTIONS = "chat runs inbox skills evals workflows schedules memory usage"
 
 
 def test_a_new_server_has_every_page_and_each_file_that_they_load(served):
     api = served.start().api
     assert api.get("/").headers["location"] == "/chat"
-    for name in SECTIONS:
+    for name in SECTIONS.split():
         page = read(api, f"/{name}")
         assert page.text.startswith(f"{name.capitalize()} · Skillyard")
         assert ("a", {"href": f"/{name}", "aria-current": "page"}) in page.tags

@@ -22,7 +22,9 @@ from skillyard.server.context import (
 )
 from skillyard.server.guard import Addresses, App, Guard, Message, Receive, Send
 from skillyard.server.health import HealthStatus
+from skillyard.server.pages import evals as eval_pages
 from skillyard.server.pages import routes as pages
+from skillyard.server.pages import skill as skill_page
 from skillyard.server.pages import usage as usage_page
 from skillyard.server.pages import workflows as workflow_pages
 from skillyard.server.pages.rendering import html
@@ -57,6 +59,7 @@ _V1 = {
     "usage": [usage],
 }
 """The modules with the routes under /v1, by their tag in the OpenAPI description."""
+_PAGES = (pages, skill_page, workflow_pages, eval_pages, usage_page)
 
 
 def create_app(server: Server, addresses: Addresses, mounts: Mapping[str, App]) -> App:
@@ -92,7 +95,7 @@ def create_routes(server: Server) -> Litestar:
         return described()
 
     return Litestar(
-        [*api, description, *_handlers(pages, workflow_pages, usage_page)],
+        [*api, description, *_handlers(*_PAGES)],
         dependencies=dependencies,
         exception_handlers={Exception: _error_response},
         openapi_config=None,

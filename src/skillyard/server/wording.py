@@ -17,6 +17,7 @@ _FIXES = {
     "request_rejected": "Whoever runs the server can check the model's name and options.",
     "rubric_missing": "Paste one under Rubric.",
     "schedule_exists": "Choose another name, or edit or remove that one.",
+    "skill_changed": "Reload the page, to see what it asks for now.",
     "shell_not_allowed": _ASK_THE_HOST,
     "code_not_allowed": _ASK_THE_HOST,
     "commands_disabled": _ASK_THE_HOST,

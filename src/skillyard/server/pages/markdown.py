@@ -38,6 +38,8 @@ def _check_time(*_: object) -> bool:
 
 _parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 _parser.block.ruler.before("table", "time", _check_time)
+# A wide table scrolls, so the keyboard must be able to reach it.
+_parser.add_render_rule("table_open", lambda *_: '<table tabindex="0">\n')
 _parser.inline.ruler.before("text", "time", _check_time)
 
 

@@ -20,6 +20,7 @@ from skillyard.core.events import STORED
 from skillyard.core.limits import format_cost, format_size
 from skillyard.core.results import ENDED, RunInfo
 from skillyard.core.text import counted, shorten, well_formed
+from skillyard.evals.reports.page import STYLE as REPORT_STYLE
 from skillyard.server.pages.markdown import markdown, time_limit
 from skillyard.server.wording import for_page, without_flags
 
@@ -30,7 +31,7 @@ STATIC_FILES = {
     path.name: path.read_bytes()
     for path in sorted(Path(__file__).with_name("static").iterdir())
     if path.suffix in STATIC_TYPES
-}
+} | {"report.css": REPORT_STYLE.encode()}
 STATIC_DIGEST = hashlib.sha256(b"".join(STATIC_FILES.values())).hexdigest()[:12]
 _SPANS = (("d", 86400), ("h", 3600), ("min", 60))
 # Python calls these printable, and a browser draws nothing for them.

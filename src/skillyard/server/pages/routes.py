@@ -4,7 +4,6 @@ import asyncio
 from pathlib import Path
 from typing import Annotated, get_args
 
-import msgspec
 from litestar import Response, get, post
 from litestar.exceptions import NotFoundException
 from litestar.params import FromPath, FromQuery, QueryParameter
@@ -26,7 +25,7 @@ from skillyard.server.pages.rendering import (
     seconds_between,
 )
 from skillyard.server.pages.view import by_turn, in_full, read_view
-from skillyard.server.routes.skills import Skill, find_skills
+from skillyard.server.routes.skills import find_skills
 
 # How many of each fit on a page.
 _ROWS = 30
@@ -144,12 +143,6 @@ async def inbox_count(yard: Yard) -> Html:
 async def skills_page(yard: Yard, q: FromQuery[str] = "", cursor: Cursor = "0") -> Html:
     found = await asyncio.to_thread(find_skills, yard, q, _SKILLS, cursor)
     return await render(yard, "skills", found=found, q=q, cursor=cursor)
-
-
-@get("/skills/{name:str}")
-async def skill_page(yard: Yard, name: FromPath[str]) -> Html:
-    details = await asyncio.to_thread(yard.skills.show, name)
-    return await render(yard, "skill", skill=msgspec.convert(details, Skill, from_attributes=True))
 
 
 @get("/schedules")

@@ -89,7 +89,7 @@ async def create_eval(yard: Yard, data: JSONBody[NewEval], key: Key = None, wait
     """Queue an eval of a skill, with the skill's own cases."""
     async with _asked_of(yard, data) as own:
         queued = await own.evals.asubmit(data.skill, idempotency_key=key, **data.options)
-    return await _shown(yard, queued.eval_id, wait)
+    return await eval_so_far(yard, queued.eval_id, wait)
 
 
 @post("/evals/dry-run", status_code=200)
@@ -112,13 +112,13 @@ async def list_evals(yard: Yard, limit: Limit = 50, cursor: Cursor = "0") -> Eva
 @get("/evals/{eval_id:str}")
 async def get_eval(yard: Yard, eval_id: FromPath[str], wait: Wait = 0) -> Eval:
     """An eval as it stands."""
-    return await _shown(yard, eval_id, wait)
+    return await eval_so_far(yard, eval_id, wait)
 
 
 @get("/evals/{eval_id:str}/report", media_type="text/html")
 async def report_eval(yard: Yard, eval_id: FromPath[str]) -> Response[str]:
     """Its report, as one page with no script."""
-    html = await asyncio.to_thread(yard.evals.html, await _shown(yard, eval_id))
+    html = await asyncio.to_thread(yard.evals.html, await eval_so_far(yard, eval_id))
     headers = {"content-security-policy": _REPORT_POLICY}
     return Response(html, media_type="text/html", headers=headers)
 
@@ -128,7 +128,7 @@ async def junit_of_eval(
     yard: Yard, eval_id: FromPath[str], min_lift: Threshold = None, min_pass: Threshold = None
 ) -> str:
     """Its result as JUnit XML, with a failure for each threshold that it misses."""
-    result = await _shown(yard, eval_id)
+    result = await eval_so_far(yard, eval_id)
     return await asyncio.to_thread(yard.evals.junit, result, min_lift=min_lift, min_pass=min_pass)
 
 
@@ -136,7 +136,7 @@ async def junit_of_eval(
 async def stop_eval(yard: Yard, eval_id: FromPath[str], wait: Wait = 0) -> Eval:
     """Begin no more attempts. It is then interrupted, and can be resumed."""
     await yard.evals.astop(eval_id)
-    return await _shown(yard, eval_id, wait)
+    return await eval_so_far(yard, eval_id, wait)
 
 
 @post("/evals/{eval_id:str}/resume", status_code=202)
@@ -147,7 +147,7 @@ async def resume_eval(
     if max_cost := (data or EvalResumption()).max_cost:
         policy.checked_limits(yard, policy.Limiting(max_cost=max_cost))
     await yard.evals.ahand_over(eval_id, max_cost=max_cost)
-    return await _shown(yard, eval_id, wait)
+    return await eval_so_far(yard, eval_id, wait)
 
 
 @delete("/evals/{eval_id:str}")
@@ -171,7 +171,8 @@ async def _asked_of(yard: Skillyard, data: NewEval) -> AsyncIterator[Skillyard]:
         raise bad_input(error.code, message, fix) from None
 
 
-async def _shown(yard: Skillyard, eval_id: str, wait: int = 0) -> Eval:
+async def eval_so_far(yard: Skillyard, eval_id: str, wait: int = 0) -> Eval:
+    """Read an eval, after waiting up to `wait` seconds for its end."""
     with suppress(TimeoutError):
         async with asyncio.timeout(wait):
             while wait and (await yard.evals.ainfo(eval_id)).status in ("queued", "running"):  # noqa: ASYNC110

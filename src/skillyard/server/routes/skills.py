@@ -72,10 +72,15 @@ async def get_skill(yard: Yard, name: FromPath[str], bot: FromQuery[str | None] 
 @get("/skills/{name:str}/review")
 async def review_skill(yard: Yard, name: FromPath[str]) -> Review:
     """What a skill needs, with the state of each need here, its findings, and its trust."""
+    return Review([await asyncio.to_thread(review_of, yard, name)])
+
+
+def review_of(yard: Skillyard, name: str) -> SkillReview:
+    """Review a skill, as any scope may see it. It reads the disk."""
     policy.checked_skills(yard, [name])
-    [skill] = (await asyncio.to_thread(yard.skills.review, skills=[name])).skills
+    [skill] = yard.skills.review(skills=[name]).skills
     # A need with no file is a host that a run was refused, and that may be another scope's run.
-    return Review([replace(skill, needs=[need for need in skill.needs if need.file])])
+    return replace(skill, needs=[need for need in skill.needs if need.file])
 
 
 def find_skills(
