@@ -4,6 +4,7 @@ import os
 import zipfile
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -45,7 +46,9 @@ async def next_run(home, settings, earlier=()):
         async with Ledger(database, Blobs(home / "blobs"), Scope()).lease("session") as lease:
             journal = Journal(lease, "run")
             await journal.append(RunStarted(Turn("task"), settings, "/out"))
-            yield Packages(None, journal, settings, earlier)
+            yield Packages(
+                SimpleNamespace(trust=SimpleNamespace(approved=())), journal, settings, earlier
+            )
 
 
 def install(*names):
