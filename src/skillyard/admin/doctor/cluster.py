@@ -14,6 +14,7 @@ from skillyard.core.paths import data_dir
 from skillyard.core.settings import CLUSTER, Settings
 
 _TIMEOUT = timedelta(seconds=5)
+_EMPTY = "is empty. Its first use makes the tables."
 _HAS_ONLY_LAGGING_STANDBYS = b"""
     SELECT 1 FROM pg_stat_replication WHERE current_setting('synchronous_standby_names') = ''
 """
@@ -30,6 +31,11 @@ async def examine_cluster(settings: Settings) -> list[Check]:
     tries = zip(CLUSTER, (servers.database, servers.blobs, _temporal), strict=True)
     checks = [await asyncio.to_thread(_check, n, getattr(settings, n), f) for n, f in tries]
     return checks + [Check("warning", "advice", each) for each in servers.warnings if each]
+
+
+def found_tables(checks: list[Check]) -> bool:
+    """Whether these checks found a cluster's database that is not empty."""
+    return any(each.subject == "database" and not each.detail.endswith(_EMPTY) for each in checks)
 
 
 def _check(name: str, address: str | None, attempt: Callable[[str], str]) -> Check:
@@ -67,7 +73,7 @@ class _Servers:
                 if raw.execute(may).fetchall() != [(True,)]:
                     message = f"{raw.info.user} may not make tables in {where}."
                     raise SkillyardError("database_failed", message, "Make it the owner.")
-                return f"{where} is empty. Its first use makes the tables."
+                return f"{where} {_EMPTY}"
             name, _, has_bucket = read_cluster(raw)
         self._cluster_id = name if has_bucket else None
         return f"{where} holds the cluster {name}."

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from skillyard.admin.doctor.check import Check, problem
+from skillyard.admin.doctor.cluster import found_tables
 from skillyard.bots.notices import NO_WORKER
 from skillyard.core.errors import SkillyardError
 from skillyard.core.paths import data_dir
@@ -19,7 +20,7 @@ async def examine_schedules(
 ) -> list[Check]:
     """Check the scope's schedules, if there is a store and the checks `so_far` found it sound."""
     faulty = {check.subject for check in so_far if check.status == "problem"}
-    has_store = settings.database or (data_dir() / "ledger.db").exists()
+    has_store = found_tables(so_far) if settings.database else (data_dir() / "ledger.db").exists()
     if not has_store or faulty & {"data", "database", "blobs"}:
         return []
     try:
