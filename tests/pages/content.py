@@ -8,6 +8,7 @@ from tests.evals.trial import add_skill, follows
 from tests.support.files import write_files
 from tests.support.model_server import call, say
 from tests.support.rig import bash, load
+from tests.support.waiting import eventually
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 WIDE = "a_word_with_no_place_to_break_" * 4
@@ -61,6 +62,11 @@ def fill(rig, served):
 
     rig.server.script(*[follows] * 4)
     result = made("evals?wait=60", skill="door", attempts=1)
+    rig.server.script(bash("echo Working; sleep 600"))
+    running = made("runs", prompt="Take your time.")
+    eventually(lambda: "Take your time." in str(rig.server.requests[-1]))
+    stopped = made("evals", skill="door", attempts=20)
+    made(f"evals/{stopped['eval_id']}/stop?wait=60")
     served.api.put(
         "/v1/memory", json={"key": "units", "text": f"Metric. {WIDE}"}
     ).raise_for_status()
@@ -69,11 +75,11 @@ def fill(rig, served):
     assert states == ["completed", "waiting", "failed", "waiting", "completed"]
 
     plain = ("chat", "runs", "inbox", "skills", "workflows", "evals", "schedules", "memory")
-    runs = (done, waiting, failed, workflow)
+    runs = (done, running, failed, workflow)
     return {f"/{name}": [f"/{name}"] for name in (*plain, "workflows/draft", "signin")} | {
         "/chat/{session_id:str}": [f"/chat/{done['session_id']}"],
         "/runs/{run_id:str}": [*(f"/runs/{each['run_id']}" for each in runs), "/runs/absent"],
         "/skills/{name:str}": ["/skills/crm"],
-        "/evals/{eval_id:str}": [f"/evals/{result['eval_id']}"],
+        "/evals/{eval_id:str}": [f"/evals/{each['eval_id']}" for each in (result, stopped)],
         "/usage": ["/usage", "/usage?by=skill"],
     }

@@ -45,9 +45,9 @@ def test_the_page_shows_the_tokens_own_scope_by_day_model_and_skill(rig, served)
     page = read(api, "/usage")
     assert "Today$2.00 of a daily cap of $2.00" in page.text and "cap is reached" in page.text
     assert page.values("height", "rect").count("100.00%") == 1
-    assert "openai-chat:test 22010 $2.00" in read(api, "/usage?by=model").text
-    assert "No skill 1105 $1.00 count 1105 $1.00" in read(api, "/usage?by=skill").text
+    assert "openai-chat:test $2.00 22010" in read(api, "/usage?by=model").text
+    assert "No skill $1.00 1105 count $1.00 1105" in read(api, "/usage?by=skill").text
     hers = read(served.client(served.token_for(user="ada")), "/usage?by=skill").text
-    assert "Total 1105 $1.00" in hers and "count 1" not in hers and "is reached" not in hers
+    assert "Total $1.00 1105" in hers and "count $" not in hers and "is reached" not in hers
     for address in ("/usage?by=scope", "/usage?days=0", "/usage?days=367"):
         read(api, address, 400)

@@ -58,11 +58,12 @@ def chart_of(report: UsageReport, period: Sequence[date], cap: float | None) -> 
         return format_cost(value) if in_dollars else f"{value:,.0f}"
 
     amounts = {row.key: amount(row) for row in report.rows}
+    top = max(amounts.values(), default=0) or 1
     if report.by == "day":
         shown = [(str(day), amounts.get(str(day), 0)) for day in period]
+        top = _rounded_up(top)
     else:
         shown = sorted(amounts.items(), key=lambda each: -each[1])[:_MOST_BARS]
-    top = _rounded_up(max(amounts.values(), default=0) or 1)
     bars = [Bar(key, figure(value), value / top) for key, value in shown]
     line = cap / top if cap and cap <= top and in_dollars and report.by == "day" else None
     return Chart("Cost" if in_dollars else "Tokens", bars, figure(top), line)
