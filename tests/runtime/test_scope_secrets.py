@@ -201,3 +201,16 @@ def test_a_local_server_gets_the_scopes_secret_and_the_hosts_other_variables(
     assert vault.asked == [("ada", "CRM_TOKEN")]
     rig.run(mcp_call("crm", "env"), settings={"scope": Scope(user="eve")})
     assert "needs CRM_TOKEN, which this scope lacks" in rig.texts[0]
+
+
+def test_the_list_and_doctor_look_for_no_secret_in_the_environment(rig, vault, monkeypatch):
+    monkeypatch.delenv("CRM_TOKEN")
+    servers = {
+        name: {"command": "sh", "env": {"GIVEN": f"${{{variable}}}"}}
+        for name, variable in (("crm", "CRM_TOKEN"), ("wiki", "WIKI_KEY"), ("map", "MAP_REGION"))
+    }
+    with rig.yard(mcp_servers=servers) as yard:
+        states = {each.name: each.state for each in yard.mcp.list()}
+        details = [each.detail for each in yard.doctor().checks if "not set" in each.detail]
+    assert states == {"crm": "present", "wiki": "present", "map": "missing"}
+    assert details == ["The MCP server 'map' needs MAP_REGION, which is not set."]

@@ -26,7 +26,7 @@ from skillyard.core.trust import TrustKeeper
 from skillyard.skills.catalog import scan
 from skillyard.skills.snapshot import contents_of
 from skillyard.tools.mcp import tokens
-from skillyard.tools.run_secrets import GetSecret, variables_of
+from skillyard.tools.run_secrets import GetSecret, assumed_variables, variables_of
 from skillyard.tools.trust_request import granted_server
 
 
@@ -52,7 +52,7 @@ class McpServers:
 
     def list(self) -> builtins.list[ListedServer]:
         """List the user's servers, and then those that skills describe. None is contacted."""
-        return [_listed(server, not refusal) for server, refusal in self._all()]
+        return [self._listed(server, not refusal) for server, refusal in self._all()]
 
     def add(self, name: str, **entry: Any) -> ListedServer:
         """Add a server, with the keys of an entry in `mcp_servers`: `url=` or `command=`."""
@@ -72,7 +72,7 @@ class McpServers:
             plain = msgspec.json.decode(msgspec.json.encode(server))
             del plain["name"]
             config_file.put_table(document, "mcp_servers", name, plain)
-        return _listed(server, is_trusted=True)
+        return self._listed(server, is_trusted=True)
 
     def remove(self, name: str) -> None:
         """Take a server out of `config.toml`, and forget its logins."""
@@ -115,7 +115,7 @@ class McpServers:
 
     def _all(self) -> Iterator[tuple[Server, SkillyardError | None]]:
         """Yield each server, with the refusal that a run would meet."""
-        settings = self._settings
+        settings = self._settings.for_scope(self._scope)
         yield from ((server, None) for server in settings.mcp_servers.values())
         store = self._keeper.read()
         trusted = {each.name for each in store.skills if each.servers}
@@ -136,12 +136,12 @@ class McpServers:
                     except SkillyardError as refusal:
                         yield replace(each.server, skill=entry.name), refusal
 
-
-def _listed(server: Server, is_trusted: bool) -> ListedServer:
-    state: State = "missing" if server.unset(os.environ) else "present"
-    target = Redactor(secrets_of([server])).text(server.target)
-    state = state if is_trusted else "needs_approval"
-    return ListedServer(server.name, server.skill, target, server.variables, state)
+    def _listed(self, server: Server, is_trusted: bool) -> ListedServer:
+        values = assumed_variables(server, self._settings.secrets, self._get_secret is not None)
+        state: State = "missing" if server.unset(values) else "present"
+        target = Redactor(secrets_of([server])).text(server.target)
+        state = state if is_trusted else "needs_approval"
+        return ListedServer(server.name, server.skill, target, server.variables, state)
 
 
 def _with_whole_paths(server: Server) -> Mapping[str, Any]:

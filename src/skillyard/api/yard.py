@@ -244,9 +244,9 @@ class Skillyard:
         from skillyard.admin.doctor.machine import examine, report
         from skillyard.admin.doctor.schedules import examine_schedules
 
-        settings = replace(self.settings, secrets=()) if self._get_secret else self.settings
+        trust, has_get_secret = self._lasting.trust, self._get_secret is not None
         is_wanted = skill is not None or not live
-        checks = await examine(settings, self._lasting.trust, skill) if is_wanted else []
+        checks = await examine(self.settings, trust, skill, has_get_secret) if is_wanted else []
         if skill is None and not live:
             checks += await examine_schedules(
                 self.settings, lambda: self._services().ledger, checks

@@ -62,7 +62,7 @@ async def variables_of(
     limits: Limits,
 ) -> tuple[dict[str, str], dict[str, str]]:
     """Return a server's variables: those from the environment, and those from `get_secret`."""
-    hidden = {*server.credentials, *secrets} if get_secret else set()
+    hidden = _secret_names(server, secrets) if get_secret else set()
     asked = [name for name in server.variables if name in hidden]
     plain = from_environment(n for n in server.variables if n in os.environ and n not in hidden)
     values = await ask(get_secret, scope, asked, limits) if get_secret else {}
@@ -72,6 +72,18 @@ async def variables_of(
         )
         raise bad_input("mcp_variable_unset", message, "Have get_secret give it.")
     return plain, values
+
+
+def assumed_variables(
+    server: Server, secrets: Collection[str], has_get_secret: bool
+) -> dict[str, str]:
+    """Return what to check a server's set-up against. `get_secret` is taken to have its secrets."""
+    hidden = _secret_names(server, secrets) if has_get_secret else set()
+    return os.environ | dict.fromkeys(hidden, "assumed")
+
+
+def _secret_names(server: Server, secrets: Collection[str]) -> set[str]:
+    return {*server.credentials, *secrets}
 
 
 async def ask(

@@ -42,19 +42,23 @@ class DoctorReport(msgspec.Struct, frozen=True):
     checks: list[Check]
 
 
-async def examine(settings: Settings, keeper: TrustKeeper, skill: str | None) -> list[Check]:
+async def examine(
+    settings: Settings, keeper: TrustKeeper, skill: str | None, has_get_secret: bool
+) -> list[Check]:
     """Check the machine or, given a skill, what that skill's commands need of it."""
     if skill is None:
         checks = [*await _backends(), *await _sandbox(settings)]
-        checks += await asyncio.to_thread(list, _machine(settings))
+        checks += await asyncio.to_thread(list, _machine(settings, has_get_secret))
         checks += await examine_cluster(settings)
         # A cluster's is not waited for: its database may be what is wrong.
         store = TrustStore() if settings.database else keeper.read()
     else:
         store = await asyncio.to_thread(keeper.read)
-        checks = await asyncio.to_thread(list, examine_skill(settings, store, skill))
+        checks = await asyncio.to_thread(
+            list, examine_skill(settings, store, skill, has_get_secret)
+        )
         checks += await _sandbox(settings)
-    checks += _grants(settings, store)
+    checks += _grants(settings, store, has_get_secret)
     return checks + await asyncio.to_thread(_mounts, settings)
 
 
@@ -96,7 +100,7 @@ def _mounts(settings: Settings) -> list[Check]:
     return [Check("mount", "ok", each) for each in mounts]
 
 
-def _machine(settings: Settings) -> Iterator[Check]:
+def _machine(settings: Settings, has_get_secret: bool) -> Iterator[Check]:
     yield _model(connect.model_choice(settings))
     yield from map(_plugin, enabled_plugins(settings.plugins))
     yield _data_folder(data_dir(), settings)
@@ -112,15 +116,15 @@ def _machine(settings: Settings) -> Iterator[Check]:
     for installation in lock.installations_with_lock(settings.skill_dirs):
         problems = list(_lock(installation, settings.limits))
         yield from problems or [Check("lock", "ok", str(installation.lock))]
-    yield from unset_variables(settings)
-    yield from examine_servers(settings.mcp_servers.values())
+    yield from unset_variables(settings, has_get_secret)
+    yield from examine_servers(settings.mcp_servers.values(), settings.secrets, has_get_secret)
 
 
-def _grants(settings: Settings, store: TrustStore) -> Iterator[Check]:
+def _grants(settings: Settings, store: TrustStore, has_get_secret: bool) -> Iterator[Check]:
     """Check the grants as a run does, but leave unset variables to `unset_variables`."""
     checks: list[Callable[[], object]] = [
         partial(granted_variables, settings),
-        partial(from_environment, settings.secrets),
+        partial(from_environment, () if has_get_secret else settings.secrets),
     ]
     for grants in (settings, *store.skills):
         checks += partial(check_hosts, grants.allow_hosts), partial(check_packages, grants.packages)

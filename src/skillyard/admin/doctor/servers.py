@@ -12,17 +12,20 @@ from skillyard.core.mounted import MountedFolder
 from skillyard.packages.names import check_packages
 from skillyard.runtime.mounts import check_mounts
 from skillyard.sandbox.proxy.hosts import check_hosts
+from skillyard.tools.run_secrets import assumed_variables
 
 _PROVIDED = ("python", "uv", "uvx", "npx")
 
 
-def examine_servers(servers: Collection[Server]) -> Iterator[Check]:
+def examine_servers(
+    servers: Collection[Server], secrets: Collection[str], has_get_secret: bool
+) -> Iterator[Check]:
     if servers and not find_spec("mcp"):
         yield problem("mcp", extra_missing("An MCP server", "mcp"))
     for server in servers:
         try:
             check_grants(server)
-            _check_command(server.expanded(os.environ))
+            _check_command(server.expanded(assumed_variables(server, secrets, has_get_secret)))
         except SkillyardError as error:
             yield problem("mcp", error)
             continue

@@ -20,7 +20,9 @@ from skillyard.skills.snapshot import Snapshot, contents_of
 _MET: dict[State, str] = {"present": "Present", "automatic": "Installed on first use"}
 
 
-def examine_skill(settings: Settings, store: TrustStore, name: str) -> Iterator[Check]:
+def examine_skill(
+    settings: Settings, store: TrustStore, name: str, has_get_secret: bool
+) -> Iterator[Check]:
     entry = scan(settings.skill_dirs, settings.limits).require(name)
     path = Path(entry.path)
     files = contents_of(path, settings.limits, left_out=[])
@@ -41,8 +43,9 @@ def examine_skill(settings: Settings, store: TrustStore, name: str) -> Iterator[
     }
     command = trust_command_for(review, settings, path)
     for need in review.needs:
-        if need.state in _MET or (need.kind, need.state) == ("secret", "missing"):
-            continue  # `unset_variables` has the secret
+        is_unset = need.state == "missing" and (need.kind == "secret" or need.server)
+        if need.state in _MET or is_unset:
+            continue  # `unset_variables` and `examine_servers` have those
         source = f"{need.file}:{need.line}" if need.file else "An earlier run"
         lack = "is missing" if need.state == "missing" else "needs approval"
         yield Check(
@@ -51,9 +54,12 @@ def examine_skill(settings: Settings, store: TrustStore, name: str) -> Iterator[
             f"{source} uses {shorten(need.value, 200)}, which {lack}.",
             remedy_for(need) or command,
         )
-    present = [need for need in review.needs if (need.kind, need.state) == ("mcp", "present")]
-    servers = (settings.mcp_servers.get(need.value) or need.server for need in present)
-    yield from examine_servers(list(filter(None, servers)))
+    given = settings.with_grants(trust_in(store, review.digest, path))
+    granted = [
+        need for need in review.needs if need.kind == "mcp" and need.state != "needs_approval"
+    ]
+    servers = (settings.mcp_servers.get(need.value) or need.server for need in granted)
+    yield from examine_servers(list(filter(None, servers)), given.secrets, has_get_secret)
     invalid = {manifest.file for manifest in analysis.manifests if manifest.error}
     for each in review.unreadable:
         detail = f"{each.file} cannot be read: {shorten(each.reason, 200)}"
@@ -61,11 +67,12 @@ def examine_skill(settings: Settings, store: TrustStore, name: str) -> Iterator[
             yield Check("unread", "problem", detail, "Correct its syntax.")
         else:
             yield Check("unread", "advice", detail)
-    yield from unset_variables(settings.with_grants(trust_in(store, review.digest, path)))
+    yield from unset_variables(given, has_get_secret)
 
 
-def unset_variables(grants: Grants) -> Iterator[Check]:
-    for subject, items in (("secret", grants.secrets), ("env", grants.env)):
+def unset_variables(grants: Grants, has_get_secret: bool) -> Iterator[Check]:
+    secrets = () if has_get_secret else grants.secrets
+    for subject, items in (("secret", secrets), ("env", grants.env)):
         for name in dict.fromkeys(items):
             if "=" not in name and name not in os.environ:
                 yield Check(subject, "problem", f"{name} is granted but not set.", "Export it.")
