@@ -137,6 +137,17 @@ def test_a_users_copy_is_moved_paused_and_deleted_like_a_bot(rig, yard, client):
     assert not (yard.runs.list() or yard.schedules.list(all=True))
 
 
+def test_a_copy_that_has_only_files_left_is_deleted_with_its_bot(rig, yard, home):
+    other = yard.with_scope(Scope(user="other"))
+    for own, bot in ((yard, "ada@sam"), (yard, "default@sam"), (other, "default@sam")):
+        rig.server.script(call("write_file", path="diary.txt", text="mine"), say("Kept."))
+        own.sessions.delete(own.run("Keep it.", bot=bot, out=False).session_id)
+    assert "ada@sam" in yard.bots.export("ada", io.BytesIO()).warnings[0]
+    for left, bot in ((2, "ada"), (1, "default")):
+        yard.bots.remove(bot, delete_data=True)
+        assert len([*home.glob("bots/*/workspace/diary.txt")]) == left
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_the_sdks_retries_join_a_run_that_is_slow_to_begin(rig, yard, client, monkeypatch, stream):
     tries, submit = [], chats.submit

@@ -19,6 +19,7 @@ from skillyard.runtime.bot_lookup import (
     HASH_VARIABLE,
     PATH_VARIABLE,
     bot_rows,
+    copies_of,
     find_bot,
     has_data,
     managed_bot,
@@ -79,7 +80,7 @@ class Bots:
         services = self._services()
         rows, ledger = bot_rows(services), services.ledger
         _check_unmanaged(name)
-        names = [name, *await rows.copies(name)] if delete_data else []
+        names = [name, *await copies_of(services, name)] if delete_data else []
         if not any([await has_data(services, each) for each in names]):
             await find_bot(services, name)
             if not await rows.find(name):

@@ -60,6 +60,13 @@ async def has_data(services: Services, name: str) -> bool:
     return has_rows or await workspace_store(services.ledger).has_files(name)
 
 
+async def copies_of(services: Services, name: str) -> list[str]:
+    """List the users' copies of a bot that have stored anything, be it only files."""
+    with_files = await workspace_store(services.ledger).bots()
+    own = (each for each in with_files if each != name == original_of(each))
+    return sorted({*await bot_rows(services).copies(name), *own})
+
+
 def managed_bot() -> Bot | None:
     """Read the bot that the environment names. A changed file is refused at its next use."""
     path, sha256 = os.environ.get(PATH_VARIABLE), os.environ.get(HASH_VARIABLE)

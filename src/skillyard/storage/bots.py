@@ -43,7 +43,7 @@ class BotRows(Rows):
         await self.database.write(change, durable=True)
 
     async def copies(self, name: str) -> list[str]:
-        """List the users' copies of a bot that have data. A copy has none of its own."""
+        """List the users' copies of a bot that have rows. A copy has none of its own."""
         if "@" in name:
             return []
         query = "SELECT DISTINCT bot FROM {} WHERE scope = ? AND bot > ? AND bot < ?"

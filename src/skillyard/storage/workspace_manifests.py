@@ -39,3 +39,9 @@ async def of_bot(database: Database, scope: str, bot: str) -> str | None:
 async def every(database: Database) -> set[str]:
     query = "SELECT manifest FROM session_folders UNION SELECT manifest FROM bot_folders"
     return {manifest for (manifest,) in await select(database, query)}
+
+
+async def bots(database: Database, scope: str) -> list[str]:
+    """Name the scope's bots that have a saved workspace."""
+    rows = await select(database, "SELECT bot FROM bot_folders WHERE scope = ?", scope)
+    return [bot for (bot,) in rows]

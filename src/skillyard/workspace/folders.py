@@ -4,18 +4,19 @@ import asyncio
 import hashlib
 import os
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from skillyard.core.aio import uncancellable
 from skillyard.core.errors import bad_input
 from skillyard.core.fs.faults import writing_to
-from skillyard.core.fs.safe_dir import remove_tree
+from skillyard.core.fs.safe_dir import SafeDir, remove_tree
 from skillyard.core.fs.write import private_folder
 from skillyard.core.scope import Scope
 from skillyard.storage.blobs import Blobs
 
 _OUT = "skillyard-out"
+_OWNER = "owner"  # in a bot's folder, whose name is a hash: the bot's name, and then its scope
 
 
 def default_out(name: str) -> Path:
@@ -45,6 +46,22 @@ def bot_lock_name(scope: Scope, bot: str) -> str:
 
 def bot_folder(blobs: Blobs, scope: Scope, bot: str) -> Path:
     return blobs.home / "bots" / bot_lock_name(scope, bot)
+
+
+def name_owner(folder: Path, scope: Scope, bot: str) -> None:
+    """Note whose a bot's folder is. It can outlast every row that names the bot."""
+    if not (folder / _OWNER).exists():
+        SafeDir(folder).write(_OWNER, [f"{bot} {scope.key}".encode()], durable=True)
+
+
+def folder_owners(blobs: Blobs) -> list[tuple[str, str]]:
+    """List the scope's key and the name of each bot that has a folder here. Blocks on the disk."""
+    owners = []
+    for path in blobs.home.glob(f"bots/*/{_OWNER}"):
+        with suppress(FileNotFoundError):  # it has just been deleted
+            bot, _, scope = path.read_bytes().decode().partition(" ")
+            owners.append((scope, bot))
+    return owners
 
 
 async def remove_folders(folders: Iterable[Path]) -> int:

@@ -17,7 +17,13 @@ from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger
 from skillyard.workspace import artifacts, inputs, snapshot
 from skillyard.workspace.bot_files import LocalFiles, SavedFiles
-from skillyard.workspace.folders import bot_folder, scratch_folder, session_folder
+from skillyard.workspace.folders import (
+    bot_folder,
+    folder_owners,
+    name_owner,
+    scratch_folder,
+    session_folder,
+)
 from skillyard.workspace.skill_copies import LinkedSkillFiles
 from skillyard.workspace.snapshot import WorkspaceManifest
 from skillyard.workspace.workspace import Workspace
@@ -54,6 +60,11 @@ class WorkspaceStore:
         folder = self._bot_folder(bot) / "workspace"
         return folder.is_dir() and any(folder.iterdir())
 
+    async def bots(self) -> list[str]:
+        """Name the scope's bots that have a workspace."""
+        owners = await asyncio.to_thread(folder_owners, self._blobs)
+        return [bot for scope, bot in owners if scope == self._ledger.scope.key]
+
     @asynccontextmanager
     async def read_bot(
         self, bot: str, sessions: Collection[str]
@@ -76,6 +87,7 @@ class WorkspaceStore:
             add_rows(db)
             # Last, so that the files and the rows appear as nearly together as they can.
             folder.mkdir(0o700, exist_ok=True)
+            name_owner(folder, self._ledger.scope, bot)
             files.replace(folder / "workspace")
 
         def pause(session: str) -> None:
@@ -131,6 +143,9 @@ class ClusterStore(WorkspaceStore):
 
     async def has_files(self, bot: str) -> bool:
         return bool(await self._items_of(bot))
+
+    async def bots(self) -> list[str]:
+        return await workspace_manifests.bots(self._ledger.database, self._ledger.scope.key)
 
     @asynccontextmanager
     async def read_bot(
@@ -229,6 +244,8 @@ class OpenWorkspace:
             other.links.unlink()
         with writing_to(shared):
             SafeDir(shared).write(_LAST, [own.encode()], durable=True)
+            if bot := self.journal.started.bot:
+                name_owner(shared, self.journal.scope, bot.name)
         moved = {}
         if (changed := artifacts.own_while_paused(workspace)) is not None:
             # Another turn may have brought a file with an input's name.

@@ -23,7 +23,7 @@ from skillyard.core.fs.safe_dir import NotEntered, SafeDir
 from skillyard.core.fs.write import replacing
 from skillyard.core.results import Artifact
 from skillyard.core.text import shorten, some_of
-from skillyard.runtime.bot_lookup import bot_rows, find_bot, has_data, manifest_of
+from skillyard.runtime.bot_lookup import copies_of, find_bot, has_data, manifest_of
 from skillyard.runtime.inputs import PathLike
 from skillyard.runtime.preflight import (
     redactor_for,
@@ -45,7 +45,7 @@ async def export(services: Services, bot: str, target: PathLike | IO[bytes]) -> 
     if not await has_data(services, bot):  # a removed bot's data is exported too
         await find_bot(services, bot)
     ledger, manifest = services.ledger, await manifest_of(services, bot)
-    copies = await bot_rows(services).copies(bot)
+    copies = await copies_of(services, bot)
     services = msgspec.structs.replace(services, settings=await with_trusted_secrets(services))
     secrets = await scope_secrets(services, ())
     async with bot_locked(ledger, bot):

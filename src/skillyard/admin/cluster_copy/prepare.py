@@ -33,7 +33,7 @@ from skillyard.storage.database import select
 from skillyard.storage.ledger import Ledger
 from skillyard.tools.session_skills import Disclosure
 from skillyard.workspace import artifacts, snapshot
-from skillyard.workspace.folders import bot_folder, bot_lock_name, session_folder
+from skillyard.workspace.folders import bot_folder, bot_lock_name, folder_owners, session_folder
 from skillyard.workspace.snapshot import WorkspaceManifest
 from skillyard.workspace.workspace import Workspace
 
@@ -140,6 +140,7 @@ class Preparation:
         database, root = self._source.database, self._source.blobs.home / "bots"
         scopes = {Scope().key, *(scope for (scope,) in await select(database, _SCOPES))}
         named = [*await select(database, _BOTS), *((scope, DEFAULT) for scope in scopes)]
+        named += await asyncio.to_thread(folder_owners, self._source.blobs)
         bots = {
             bot_lock_name(Scope.from_key(scope), bot): (scope, bot) for scope, bot in sorted(named)
         }
