@@ -17,6 +17,7 @@ from tests.worker.test_schedules import HOUR, ms, work
 from tests.workflows.building import agent, flow, node
 
 WRITE = call("write_file", path="a.txt", text="paid for")
+PRICES = '[prices."openai-chat:test"]\ninput = 50_000\noutput = 100_000'
 HERE_AND_IN_A_CLUSTER = ["alone", pytest.param("temporal", marks=pytest.mark.cluster)]
 
 
@@ -97,7 +98,7 @@ def test_a_worker_with_no_cap_keeps_the_runs_own_and_goes_on_when_it_lifts(rig, 
     set_clock(NOON + DAY // 2 - 500)
     rig.server.script(WRITE, say("Done."))
     with rig.yard(**cap(1)) as server, rig.yard() as host:
-        run = server.submit("Go.")
+        run = server.submit("Go.") if host.settings.database else host.submit("Go.", **cap(1))
         working(host, story)
         assert host.runs.result(run.run_id).output == "Done."
 
@@ -112,6 +113,29 @@ def test_a_workers_cap_holds_an_older_schedule_which_neither_fails_nor_piles_up(
         assert work(yard, due + HOUR) == []
         assert yard.schedules.list()[0].last_run.status == "queued"
     assert len(rig.server.requests) == 1
+
+
+@pytest.mark.parametrize("now", [9, None])
+def test_waiting_runs_and_schedules_follow_the_hosts_present_cap_but_keep_their_own(rig, now):
+    rig.server.script(WRITE, say("Done."), say("Fired."))
+    with rig.yard(**cap(1)) as yard:
+        due = ms(yard.schedules.add("Go.", every="1h").next_run_at)
+        yard.schedules.add("Go.", every="2h", **cap(0.5))
+        yard.submit("Go.")
+        [run] = work(yard)
+        assert run.retry.error.code == "daily_cap"
+        assert work(yard) == []
+    with rig.yard(**cap(now) if now else {}) as yard:
+        assert [each.output for each in work(yard)] == ["Done."]
+        runs = work(yard, due + HOUR + 60_000)
+        assert [each.output or each.retry.error.code for each in runs] == ["Fired.", "daily_cap"]
+
+
+def test_a_schedule_from_before_the_cap_has_no_more_rights_than_the_host(rig):
+    with rig.yard() as yard:
+        yard.schedules.add("Go.", every="1h", schedule_id="job", out=False)
+    with rig.yard(**cap(1)) as yard:
+        assert not yard.schedules.has_more_rights("job")
 
 
 def test_an_eval_stops_and_a_resume_pays_for_nothing_twice(rig, set_clock):
@@ -148,8 +172,7 @@ def test_a_projects_file_can_only_lower_it(rig, home):
 
 @pytest.mark.slow
 def test_over_http_it_is_a_429_that_says_when_and_no_request_lifts_it(rig, home, served):
-    prices = '[prices."openai-chat:test"]\ninput = 50_000\noutput = 100_000'
-    (home / "config.toml").write_text(prices)
+    (home / "config.toml").write_text(PRICES)
     rig.server.script(LOOK, say("Ada's."))
     api = served.start("--max-daily-cost", 1).api
     chat = {"model": "default", "messages": [{"role": "user", "content": "Go."}]}
@@ -167,3 +190,20 @@ def test_over_http_it_is_a_429_that_says_when_and_no_request_lifts_it(rig, home,
     assert api.post("/v1/runs", json={"prompt": "Go.", **cap(2)}).status_code == 403
     ada = served.client(served.token_for(user="ada"))
     assert ada.post("/v1/runs?wait=60", json={"prompt": "Go."}).json()["output"] == "Ada's."
+
+
+def test_an_evals_key_outlasts_a_change_of_the_hosts_cap(rig):
+    add_skill(rig, 2)
+    with rig.yard(**cap(1)) as before, rig.yard(**cap(2)) as after:
+        first, again = (each.evals.submit("door", idempotency_key="k") for each in (before, after))
+    assert first.eval_id == again.eval_id
+
+
+@pytest.mark.slow
+def test_the_flag_of_schedule_add_stays_with_its_schedule(rig, home):
+    (home / "config.toml").write_text(PRICES)
+    rig.run()
+    rig.json("schedule", "add", "Go.", "--every", "1h", "--max-daily-cost", "1", *rig.flags)
+    with rig.yard(**cap(9)) as yard:
+        [run] = work(yard, ms(yard.schedules.list()[0].next_run_at))
+    assert run.retry.error.code == "daily_cap"

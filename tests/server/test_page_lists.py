@@ -35,3 +35,19 @@ def test_lists_are_paged_searched_and_never_wrongly_called_empty(rig, served):
     assert api.patch("/v1/schedules/own", json={"prompt": "Mine."}).status_code == 403
     assert api.patch("/v1/schedules/plain", json={"model": "anthropic:x"}).status_code == 403
     assert api.patch("/v1/schedules/plain", json={"prompt": "Mine."}).json()["prompt"] == "Mine."
+
+
+def test_a_schedule_that_is_sent_again_with_its_key_is_made_once(served):
+    api, task = served.start().api, {"prompt": "Go.", "at": "in 2h"}
+
+    def post(key, client=api, **more):
+        return client.post("/v1/schedules", json=task | more, headers={"idempotency-key": key})
+
+    made = post("one").json()["schedule_id"]
+    assert post("one").json()["schedule_id"] == made
+    for other in ({"at": "in 3h"}, {"prompt": "No."}, {"read_only": True}, {"id": "job"}):
+        assert post("one", **other).json()["error"]["code"] == "idempotency_conflict"
+    assert [post(key, id="job").status_code for key in ("two", "two")] == [201, 201]
+    assert post("three", id="job").json()["error"]["code"] == "schedule_exists"
+    assert post("one", served.client(served.token_for(user="ada"))).json()["schedule_id"] != made
+    assert len(api.get("/v1/schedules").json()["schedules"]) == 2

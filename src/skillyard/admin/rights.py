@@ -104,7 +104,8 @@ def _rights_of_settings(theirs: Settings, ours: Settings) -> Iterator[str]:
         match given:
             case Limits():
                 for limit in Limits.__struct_fields__:
-                    if given.most(limit) > own.most(limit):
+                    # The host's daily cap holds for every run, whatever that has stored.
+                    if limit != "daily_cost_usd" and given.most(limit) > own.most(limit):
                         yield f"limits.{limit} = {given.describe(limit)}"
             case _ if name == "only_skills":
                 if own is not None:

@@ -17,7 +17,7 @@ from skillyard.runtime import resume, undo
 from skillyard.runtime.cancel import cancel
 from skillyard.runtime.changes import Changes
 from skillyard.runtime.deliver import contents, download
-from skillyard.runtime.idempotency import run_id_for
+from skillyard.runtime.idempotency import id_for
 from skillyard.runtime.request import check_options, schema_for
 from skillyard.runtime.result import read_result, summarize, typed
 from skillyard.runtime.services import Services
@@ -59,7 +59,7 @@ class Runs:
     async def amade_by(self, idempotency_key: str) -> str | None:
         """Return the id of the run that a request with this key made, if there is one."""
         ledger = self._services().ledger
-        run_id = run_id_for(ledger.scope, idempotency_key)
+        run_id = id_for("run", ledger.scope, idempotency_key)
         return run_id if await ledger.trace(run_id, 0, 1) else None
 
     async def afirst_ahead(self, info: RunInfo) -> RunInfo | None:

@@ -21,6 +21,7 @@ from skillyard.core.metadata import Metadata
 from skillyard.core.results import Status
 from skillyard.core.states import state_of
 from skillyard.core.text import some_of
+from skillyard.runtime import idempotency
 from skillyard.runtime.bot_lookup import bot_of_schedule, find_bot, managed_bot
 from skillyard.runtime.inputs import listed
 from skillyard.runtime.pin_skills import bind_skills
@@ -92,6 +93,7 @@ class Schedules:
         tz: str | None = None,
         schedule_id: str | None = None,
         replace: bool = False,
+        idempotency_key: str | None = None,
         webhook: str | None = None,
         webhook_secret: str = WEBHOOK_SECRET,
         **options: Unpack[TaskOptions],
@@ -101,6 +103,7 @@ class Schedules:
         Each run gets this Skillyard's settings as they are now, and reads its `files` when it
         starts. `webhook_secret` is the name of the variable that holds the secret. With
         `replace`, it replaces the bot's schedule of that id, whose last run and pause stay.
+        A request that is sent again with its `idempotency_key` gives the same schedule.
         """
         from skillyard.bots.times import parse_timing
 
@@ -108,6 +111,8 @@ class Schedules:
         if replace and schedule_id is None:
             fix = "Name it with --id (in Python, schedule_id)."
             raise bad_input("usage", "There is no id of a schedule to replace.", fix)
+        if schedule_id is None and idempotency_key is not None:
+            schedule_id = idempotency.id_for("sch", services.ledger.scope, idempotency_key)
         schedule_id = new_id("sch") if schedule_id is None else schedule_id
         check_id("id", schedule_id)
         check_options("schedules.add", options, TaskOptions)
@@ -116,6 +121,12 @@ class Schedules:
             raise bad_input("file_invalid", message, "Give their paths.")
         job = await turn_for(prompt, options, services.settings.limits)
         schedules.check_prompt(job.prompt, services.settings.limits)
+        request = ""
+        if idempotency_key is not None:
+            asked = idempotency_key, at, every, cron, tz, webhook, webhook_secret
+            request = idempotency.schedule_request(services, job, options, *asked)
+            if made := await _made_by(services, idempotency_key, schedule_id, request):
+                return made
         timing = parse_timing(at=at, every=every, cron=cron, tz=tz, now=now)
         redactor = redactor_for(await with_trusted_secrets(services))
         if webhook is not None:
@@ -156,11 +167,16 @@ class Schedules:
             bool(options.get("model")),
             Webhook(webhook, webhook_secret) if webhook else None,
             needs_manifest=found.digest is not None,
+            request=request,
         )
         row = Stored(
             services.ledger.scope.key, bot, schedule_id, plan, schedules.next_after(timing, now)
         )
         if not await _rows(services).add(row, replacing=replace):
+            if idempotency_key is not None and (
+                made := await _made_by(services, idempotency_key, schedule_id, request)
+            ):
+                return made
             raise schedules.id_taken(schedule_id)
         fields = msgspec.structs.asdict(await _as_stored(services, row))
         headers = ", ".join(run.started.settings.headers)
@@ -191,7 +207,7 @@ class Schedules:
         plan = schedule_edits.with_timing(row.plan, timing, now)
         next_at = None if plan is row.plan else schedules.next_after(plan.timing, now)
         if prompt is not None:
-            plan = schedule_edits.with_prompt(services, plan, prompt)
+            plan = await schedule_edits.with_prompt(services, plan, prompt)
         if model is not None:
             owner = await bot_of_schedule(services, row)
             plan = await schedule_edits.with_model(services, plan, owner, model)
@@ -298,6 +314,19 @@ class Schedules:
 async def _owner(services: Services, bot: str | None) -> str:
     """Resolve a bot's name. A removed bot counts, for as long as it has schedules."""
     return bot if bot and await _rows(services).of(bot) else (await find_bot(services, bot)).name
+
+
+async def _made_by(
+    services: Services, key: str, schedule_id: str, request: str
+) -> AddedSchedule | None:
+    """Find the schedule that this very request has made. Raises if its key made another."""
+    for row in await _rows(services).of(None):
+        if (row.schedule_id, row.plan.request) == (schedule_id, request):
+            fields = msgspec.structs.asdict(await _as_stored(services, row))
+            return AddedSchedule(**fields, warnings=[])
+        if row.schedule_id == idempotency.id_for("sch", services.ledger.scope, key):
+            raise idempotency.conflict(row.schedule_id)
+    return None
 
 
 async def _as_stored(services: Services, row: Stored) -> Schedule:

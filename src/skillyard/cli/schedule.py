@@ -62,7 +62,9 @@ def add(prompt: str, yes: bool, as_json: bool, **given: Any) -> None:
     if sum(own[name] is not None for name in ("at", "every", "cron")) != 1:
         fix = "Give exactly one of --at, --every and --cron."
         raise bad_input("timing_invalid", "A schedule needs one way to say when.", fix)
-    yard, task = open_turn(given)
+    yard, task = open_turn(given | {"daily_cost_usd": None})
+    if cap := given["daily_cost_usd"]:  # its own, since the host's is not kept with a schedule
+        task["limits"] = {"daily_cost_usd": cap}
     prompt, too_much = with_piped_input(prompt, yard.settings)
     if too_much:
         message = "The piped input is too long for a prompt, or is not text."

@@ -87,6 +87,8 @@ class RunStarted(Fact, frozen=True):
     """Whether the model is an object of the host's, which no other program can stand in for."""
     own_secrets: bool = False
     """Whether the host had a `get_secret` function, which no environment can stand in for."""
+    host_cap: float | None = None
+    """The host's daily cap when it began. One in `settings` is the request's or the bot's own."""
     bot: BotRef | None = None
     trusted: tuple[Trust, ...] = ()
     """What the user had given to single skills when it began."""
@@ -446,6 +448,8 @@ class Plan(Fact, frozen=True):
     """Whether the bot had one. The default bot exists without, but then with no restriction."""
     is_follow_up: bool = False
     """Whether a scheduled run made it."""
+    request: str = ""
+    """A hash of what was asked for, if that came with an idempotency key."""
 
 
 class ScheduleCreated(Fact, frozen=True):

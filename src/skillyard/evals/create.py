@@ -1,7 +1,6 @@
 """Checks a request for an eval and stores its plan, before any token is spent."""
 
 import asyncio
-import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from msgspec.structs import replace
 
 from skillyard.core.cases import Case, CaseSet, Command, Judged
 from skillyard.core.clock import now_ms
-from skillyard.core.errors import bad_input, check_count
+from skillyard.core.errors import check_count
 from skillyard.core.events import VERSION, Input
 from skillyard.core.jobs import Turn
 from skillyard.core.limits import Limits
@@ -21,6 +20,7 @@ from skillyard.evals.judge import Judge, judge_services
 from skillyard.evals.plan import Plan, State, slots_of
 from skillyard.evals.results import Arm
 from skillyard.evals.stored import Stored
+from skillyard.runtime import idempotency
 from skillyard.runtime.inputs import store_inputs
 from skillyard.runtime.preflight import check_and_select_sandbox, redactor_of
 from skillyard.runtime.request import of_host
@@ -78,20 +78,16 @@ async def submit(services: Services, asked: Request, key: str | None) -> str:
     """Queue an eval for the workers, and return its id. A repeated `key` gives the same one."""
     ledger, settings = services.ledger, services.settings
     rows = EvalRows(ledger.database, ledger.scope)
-    eval_id = new_id("eval") if key is None else f"eval_{_hash(ledger.scope, key)[:24]}"
-    request = _hash(asked, settings.model, settings.restrictions, settings.limits) if key else ""
+    eval_id = new_id("eval") if key is None else idempotency.id_for("eval", ledger.scope, key)
+    terms = idempotency.terms_of(services, settings)
+    request = idempotency.hash_of(asked, settings.model, terms) if key else ""
     if not await rows.find(eval_id):
         if await rows.count_queued() >= settings.limits.queued_runs:
             raise settings.limits.exceeded("queued_runs", "The number of queued evals")
         await create(services, asked, eval_id, request, queued=True)
     if (await Stored.open(ledger, eval_id)).plan.request != request:
-        message = "That idempotency key came with another eval."
-        raise bad_input("idempotency_conflict", message, "Use a new key for each.")
+        raise idempotency.conflict(eval_id)
     return eval_id
-
-
-def _hash(*values: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(values, enc_hook=str)).hexdigest()
 
 
 async def create(

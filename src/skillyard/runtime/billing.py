@@ -12,7 +12,6 @@ from skillyard.core.events import RunStarted
 from skillyard.core.limits import DAILY_CAP, format_cost
 from skillyard.core.messages import Usage
 from skillyard.core.scope import Scope
-from skillyard.core.settings import Settings
 from skillyard.models.price_list import Tier
 from skillyard.models.prices import FREE
 from skillyard.runtime.metering import daily_cap, price_of
@@ -37,9 +36,10 @@ def charged_to(skills: Callable[[], Iterable[str]]) -> Iterator[None]:
 class Bill:
     """A scope's bill, as one run adds to it. `tiers` are the prices of the run's model."""
 
-    def __init__(self, services: Services, run: Settings, tiers: Sequence[Tier]) -> None:
+    def __init__(self, services: Services, run: RunStarted, tiers: Sequence[Tier]) -> None:
         ledger = services.lasting_ledger
-        self._database, self._scope, self._model = ledger.database, ledger.scope.key, run.model
+        self._database, self._scope = ledger.database, ledger.scope.key
+        self._model = run.settings.model
         self._cap = None if tiers == FREE else daily_cap(run, services.settings)
         self._has_unpriced = False
 
@@ -74,8 +74,8 @@ class Bill:
 
 async def check_cap(services: Services, started: RunStarted) -> None:
     """Refuse a new run whose first model call the cap would stop."""
-    if needs_model(started) and daily_cap(started.settings, services.settings):
-        await Bill(services, started.settings, await price_of(started, services.settings)).check()
+    if needs_model(started) and daily_cap(started, services.settings):
+        await Bill(services, started, await price_of(started, services.settings)).check()
 
 
 def _day(ms: int) -> str:

@@ -12,6 +12,7 @@ from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.jobs import Job
 from skillyard.core.metadata import checked_metadata
 from skillyard.core.scope import Scope
+from skillyard.core.settings import Settings
 from skillyard.runtime.inputs import check_bytes
 from skillyard.runtime.request import Files, TaskOptions, with_inputs, with_limits
 from skillyard.runtime.services import Services
@@ -19,9 +20,14 @@ from skillyard.runtime.services import Services
 _HASHED_APART = ("schema", "metadata", "limits", "max_cost")
 
 
-def run_id_for(scope: Scope, key: str) -> str:
-    """The key decides the run's id, so of two requests with one key only one can make a run."""
-    return f"run_{_hash(scope, key)}"
+def id_for(kind: str, scope: Scope, key: str) -> str:
+    """The key decides the id, so of two requests with one key only one can make anything."""
+    return f"{kind}_{hash_of(scope, key)}"
+
+
+def schedule_request(services: Services, job: Job, options: TaskOptions, *more: object) -> str:
+    """Hash all that a schedule asks for. `more` is what a run's request would not have."""
+    return hash_of(queued_for(services, job, options), more)
 
 
 def queued_for(services: Services, job: Job, options: TaskOptions) -> e.RunQueued:
@@ -33,13 +39,17 @@ def queued_for(services: Services, job: Job, options: TaskOptions) -> e.RunQueue
     if isinstance(files := options.get("files"), Mapping):
         check_bytes(files, settings.limits)
         asked["files"] = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+    return e.RunQueued(True, hash_of(job, asked), terms_of(services, settings))
+
+
+def terms_of(services: Services, settings: Settings) -> str:
+    """Hash a request's restrictions and limits."""
     # Only limits of its own count, so a retry is not refused because the host has changed one.
     hosts, limits = map(msgspec.structs.asdict, (services.host_limits, settings.limits))
     own_limits = {name: float(it or 0) for name, it in limits.items() if it != hosts[name]}
     lists = (settings.ask, settings.disable_tools, settings.only_skills)
     names = [None if each is None else sorted({*each}) for each in lists]
-    terms = _hash(settings.read_only, names, bool(settings.questions), own_limits)
-    return e.RunQueued(True, _hash(job, asked), terms)
+    return hash_of(settings.read_only, names, bool(settings.questions), own_limits)
 
 
 async def require_same(
@@ -48,11 +58,11 @@ async def require_same(
     """Refuse a request that is not the one which made the run of these events."""
     first = next(e.facts_of(events, e.RunQueued))
     if first.request != queued.request:
-        raise _conflict(events, "")
+        raise conflict(events[0].run_id)
     if first.terms not in ("", queued.terms):
-        raise _conflict(events, ", with other restrictions or limits")
+        raise conflict(events[0].run_id, ", with other restrictions or limits")
     if first.terms and await _have_changed(services, events[0].data, files):
-        raise _conflict(events, ", whose files had other contents")
+        raise conflict(events[0].run_id, ", whose files had other contents")
 
 
 async def _have_changed(services: Services, started: e.RunStarted, files: Files) -> bool:
@@ -70,11 +80,11 @@ async def _have_changed(services: Services, started: e.RunStarted, files: Files)
     return [each.sha256 for each in now.inputs] != [each.sha256 for each in started.inputs]
 
 
-def _conflict(events: Sequence[e.Event], how: str) -> SkillyardError:
-    message = f"That idempotency key made {events[0].run_id}, from another request{how}."
+def conflict(made: str, how: str = "") -> SkillyardError:
+    message = f"That idempotency key made {made}, from another request{how}."
     return bad_input("idempotency_conflict", message, "Give each request a key of its own.")
 
 
-def _hash(*parts: object) -> str:
+def hash_of(*parts: object) -> str:
     encoded = msgspec.json.encode(parts, enc_hook=str, order="sorted")
     return hashlib.sha256(encoded).hexdigest()[:24]

@@ -20,9 +20,13 @@ def usage_of(events: Sequence[Event]) -> Usage:
     return sum((each.usage for each in (*replies, *facts_of(events, ReplyDiscarded))), NO_USAGE)
 
 
-def daily_cap(run: Settings, host: Settings) -> float | None:
-    """Return the lower of the run's own cap and this process's, so that neither lifts the other."""
-    return min(filter(None, (run.limits.daily_cost_usd, host.limits.daily_cost_usd)), default=None)
+def daily_cap(run: RunStarted, host: Settings) -> float | None:
+    """Return the lower of the run's own cap and the host's present one.
+
+    A cluster's worker need not be told the cap: with none, it keeps the one the run began under.
+    """
+    hosts = host.limits.daily_cost_usd or (run.host_cap if host.database else None)
+    return min(filter(None, (run.settings.limits.daily_cost_usd, hosts)), default=None)
 
 
 async def price_of(started: RunStarted, host: Settings) -> Sequence[Tier]:
@@ -31,6 +35,6 @@ async def price_of(started: RunStarted, host: Settings) -> Sequence[Tier]:
     tiers = await asyncio.to_thread(tiers_for, settings, started.own_model)
     if settings.limits.cost_usd and not tiers:
         raise unknown_price(settings.model)
-    if daily_cap(settings, host) and not tiers:
+    if daily_cap(started, host) and not tiers:
         raise unknown_price(settings.model, "limits.daily_cost_usd")
     return tiers

@@ -64,9 +64,7 @@ async def check_and_select_sandbox(services: Services, started: RunStarted) -> S
     check_sandbox(settings.sandbox, settings.plugins)
     if needs_model(started) and not started.own_model:
         check(model_choice(settings, services.settings))
-    if needs_model(started) and (
-        settings.limits.cost_usd or daily_cap(settings, services.settings)
-    ):
+    if needs_model(started) and (settings.limits.cost_usd or daily_cap(started, services.settings)):
         await price_of(started, services.settings)
     granted_variables(settings)
     if not services.get_secret:

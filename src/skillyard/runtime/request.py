@@ -330,6 +330,9 @@ def not_ephemeral(what: str) -> SkillyardError:
 def of_host(services: Services, job: Job, model: str | None) -> RunStarted:
     """Describe a run with the host's settings and tools, and none of the request's options."""
     settings = with_model(services.settings, model) if model else services.settings
+    host_cap = services.host_limits.daily_cost_usd
+    if settings.limits.daily_cost_usd == host_cap:  # not the run's own, so it follows the host's
+        settings = with_limits(settings, {"limits": {"daily_cost_usd": None}})
     return RunStarted(
         job=job,
         settings=settings.for_scope(services.ledger.scope).recorded(),
@@ -339,6 +342,7 @@ def of_host(services: Services, job: Job, model: str | None) -> RunStarted:
         authorized=services.authorize is not None,
         own_model=services.model is not None and not model,
         own_secrets=services.get_secret is not None,
+        host_cap=host_cap,
         ephemeral=services.ephemeral,
     )
 

@@ -28,7 +28,7 @@ async def open_model(run: RunResources) -> AsyncIterator[Model]:
             journal.started.settings.limits,
             spent=usage_of(journal.whole.events),
             on_unusable=lambda usage: journal.append(ReplyDiscarded(usage)),
-            account=Bill(run.services, settings, tiers),
+            account=Bill(run.services, journal.started, tiers),
         )
         yield WatchedModel(meter, waits, breaker)
 

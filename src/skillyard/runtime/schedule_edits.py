@@ -8,12 +8,12 @@ from skillyard.bots.times import parse_timing
 from skillyard.core.events import Plan
 from skillyard.core.text import well_formed
 from skillyard.runtime.changes import changed
-from skillyard.runtime.preflight import check_and_select_sandbox, redactor_for
+from skillyard.runtime.preflight import check_and_select_sandbox, redactor_for, with_trusted_secrets
 from skillyard.runtime.services import Services
 
 
-def with_prompt(services: Services, plan: Plan, prompt: str) -> Plan:
-    prompt = redactor_for(services.settings).text(well_formed(prompt))
+async def with_prompt(services: Services, plan: Plan, prompt: str) -> Plan:
+    prompt = redactor_for(await with_trusted_secrets(services)).text(well_formed(prompt))
     schedules.check_prompt(prompt, services.settings.limits)
     return replace(plan, run=replace(plan.run, job=replace(plan.run.job, prompt=prompt)))
 

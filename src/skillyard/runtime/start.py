@@ -105,7 +105,7 @@ async def submit(services: Services, job: Job, options: TaskOptions, key: str | 
     session_id = await given_session(services, options) or new_id("ses")
     ledger, run_id, queued = services.ledger, new_id("run"), e.RunQueued(background=True)
     if key is not None:
-        run_id = idempotency.run_id_for(ledger.scope, key)
+        run_id = idempotency.id_for("run", ledger.scope, key)
         queued = idempotency.queued_for(services, job, options)
     if is_new := key is None or not await ledger.trace(run_id, 0, 1):
         if await queue.length(ledger) >= (limits := services.settings.limits).queued_runs:

@@ -13,6 +13,7 @@ from skillyard.core.events import OnEvent
 from skillyard.core.scope import Scope
 from skillyard.runtime.services import Services
 from skillyard.storage import deliveries, queue, schedule_states, schedules
+from skillyard.worker.capped import wake_capped
 from skillyard.worker.evals import advance_evals
 from skillyard.worker.slots import Slots
 
@@ -54,6 +55,7 @@ class Worker:
         beside += [asyncio.create_task(advance_evals(self._services))] if self._slots.size else []
         beside += [asyncio.create_task(self._dispatcher.run())] if self._dispatcher else []
         try:
+            await _logged(wake_capped(self._services))
             while True:
                 self._bell.clear()
                 await _logged(self._look(self._dispatcher))
@@ -70,6 +72,7 @@ class Worker:
     async def drain(self) -> None:
         """Do all that is due now, and return. It goes by the ledger, and not by Temporal."""
         try:
+            await wake_capped(self._services)
             await self._look()
             while under_way := [*self._slots.tasks.values(), *self._posts]:
                 await asyncio.wait(under_way, return_when=asyncio.FIRST_COMPLETED)

@@ -10,7 +10,7 @@ from skillyard.api.schedules import AddedSchedule, Schedule
 from skillyard.api.yard import Skillyard
 from skillyard.server import policy
 from skillyard.server.context import Cursor, Limit, Yard, page
-from skillyard.server.routes.runs import Task
+from skillyard.server.routes.runs import Key, Task
 
 
 class ScheduledTask(Task, frozen=True, kw_only=True):
@@ -56,9 +56,9 @@ async def list_schedules(
 
 
 @post("/schedules")
-async def add_schedule(yard: Yard, data: JSONBody[NewSchedule]) -> AddedSchedule:
+async def add_schedule(yard: Yard, data: JSONBody[NewSchedule], key: Key = None) -> AddedSchedule:
     """Have a task run later, once or again and again."""
-    return await _save(yard, data, data.id, replace=False)
+    return await _save(yard, data, data.id, replace=False, key=key)
 
 
 @put("/schedules/{schedule_id:str}")
@@ -135,7 +135,12 @@ async def remove_schedule(
 
 
 async def _save(
-    yard: Yard, data: ScheduledTask, schedule_id: str | None, *, replace: bool
+    yard: Yard,
+    data: ScheduledTask,
+    schedule_id: str | None,
+    *,
+    replace: bool,
+    key: str | None = None,
 ) -> AddedSchedule:
     options = data.options(yard)
     replaced = (data.bot or (await yard.bots.ashow()).name, schedule_id) if replace else None
@@ -148,6 +153,7 @@ async def _save(
         tz=data.tz,
         schedule_id=schedule_id,
         replace=replace,
+        idempotency_key=key,
         **options,
     )
 
