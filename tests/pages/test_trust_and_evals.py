@@ -10,6 +10,7 @@ from tests.pages.content import CRM
 from tests.server.reading import read
 from tests.server.test_page_safety import HOSTILE
 from tests.support.browsing import drop_answer, press, sign_in
+from tests.support.files import write_files
 
 pytestmark = pytest.mark.slow
 
@@ -46,10 +47,12 @@ def test_a_token_with_the_right_trusts_the_version_that_its_page_showed(rig, ser
         assert yard.trust.list() == []
 
 
-def test_an_eval_is_started_once_stopped_resumed_and_read(rig, served, page):
+def test_an_eval_is_started_once_stopped_resumed_and_read(rig, home, served, page):
     release = threading.Event()
     add_skill(rig, prompt=HOSTILE)
     serve(rig, lambda body: release.wait(60) and follows(body))
+    price = '[prices."openai-chat:test"]\ninput = 50_000\noutput = 100_000\n'  # a dollar a call
+    write_files(home, {"config.toml": price})
     sign_in(page, served.start())
     page.goto(f"{served.url}/skills/door")
     page.get_by_role("link", name="Evaluate").click()
@@ -73,6 +76,15 @@ def test_an_eval_is_started_once_stopped_resumed_and_read(rig, served, page):
     address = page.url.removeprefix(served.url)
     page.locator(".case article a").first.click()
     expect(page.locator(".prose")).to_have_text("It is swordfish.")
+
+    page.goto(f"{served.url}/evals")
+    page.get_by_label("Cost limit").fill("0.5")
+    press(page, "Start")
+    page.locator("#evals li a", has_text="of 6").click()
+    expect(page.locator(".caveat")).to_contain_text("past the limit of $0.50.")
+    page.get_by_label("the new total").fill("10")
+    press(page, "Resume")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Unclear whether door helps")
 
     other = served.client(served.token_for(user="bob"))
     assert "No evals yet" in read(other, "/evals").text

@@ -83,7 +83,7 @@ def _figures(result: EvalResult) -> list[Element]:
     if rates := wording.trigger_rates(result):
         cards.append(_card("Triggering", "How often the skill was loaded.", chart(rates)))
     legend = "A dot is the mean of the cases, and a bar its 95% interval."
-    parts = [tag("div.panels", *cards), tag("p.muted", legend)]
+    parts = [tag("div.panels", *cards), tag("p.muted", legend)] if cards else []
     if result.weak_checks:
         items = [tag("li", tag("b", f"{c.case_id}: "), c.text) for c in result.weak_checks]
         title = f"{counted(len(items), 'check')} passed in both arms every time"

@@ -8,6 +8,7 @@ from xml.etree.ElementTree import tostring
 from litestar import get
 from litestar.params import FromPath, FromQuery
 from markupsafe import Markup
+from msgspec.structs import replace
 
 from skillyard.api.evals import ATTEMPTS
 from skillyard.api.yard import Skillyard
@@ -17,6 +18,7 @@ from skillyard.evals.results import EvalResult
 from skillyard.server.context import Cursor, Yard, trimmed
 from skillyard.server.pages.rendering import Html, render, url
 from skillyard.server.routes.evals import eval_so_far
+from skillyard.server.wording import for_page, warning_for_page
 from skillyard.skills.case_files import CASE_FOLDERS
 
 _ROWS = 30
@@ -57,5 +59,10 @@ def _skills_with_cases(yard: Skillyard) -> list[str]:
 
 
 def _report(result: EvalResult) -> Markup:
-    """It is built as a tree, so its text is escaped already."""
+    """Write the report in a page's words. It is built as a tree, which escapes its text."""
+    error, warnings = (
+        result.error and for_page(result.error),
+        map(warning_for_page, result.warnings),
+    )
+    result = replace(result, error=error, warnings=list(warnings))
     return Markup(tostring(report(result, partial(url, "/runs")), "unicode", method="html"))
