@@ -98,7 +98,7 @@ def test_a_worker_with_no_cap_keeps_the_runs_own_and_goes_on_when_it_lifts(rig, 
     set_clock(NOON + DAY // 2 - 500)
     rig.server.script(WRITE, say("Done."))
     with rig.yard(**cap(1)) as server, rig.yard() as host:
-        run = server.submit("Go.") if host.settings.database else host.submit("Go.", **cap(1))
+        run = server.submit("Go.")
         working(host, story)
         assert host.runs.result(run.run_id).output == "Done."
 
@@ -115,8 +115,7 @@ def test_a_workers_cap_holds_an_older_schedule_which_neither_fails_nor_piles_up(
     assert len(rig.server.requests) == 1
 
 
-@pytest.mark.parametrize("now", [9, None])
-def test_waiting_runs_and_schedules_follow_the_hosts_present_cap_but_keep_their_own(rig, now):
+def test_waiting_runs_and_schedules_follow_the_hosts_present_cap_but_keep_their_own(rig):
     rig.server.script(WRITE, say("Done."), say("Fired."))
     with rig.yard(**cap(1)) as yard:
         due = ms(yard.schedules.add("Go.", every="1h").next_run_at)
@@ -125,7 +124,7 @@ def test_waiting_runs_and_schedules_follow_the_hosts_present_cap_but_keep_their_
         [run] = work(yard)
         assert run.retry.error.code == "daily_cap"
         assert work(yard) == []
-    with rig.yard(**cap(now) if now else {}) as yard:
+    with rig.yard(**cap(9)) as yard:
         assert [each.output for each in work(yard)] == ["Done."]
         runs = work(yard, due + HOUR + 60_000)
         assert [each.output or each.retry.error.code for each in runs] == ["Fired.", "daily_cap"]

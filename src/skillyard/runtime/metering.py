@@ -23,9 +23,9 @@ def usage_of(events: Sequence[Event]) -> Usage:
 def daily_cap(run: RunStarted, host: Settings) -> float | None:
     """Return the lower of the run's own cap and the host's present one.
 
-    A cluster's worker need not be told the cap: with none, it keeps the one the run began under.
+    A worker need not be told the cap: with none, it keeps the one the run began under.
     """
-    hosts = host.limits.daily_cost_usd or (run.host_cap if host.database else None)
+    hosts = host.limits.daily_cost_usd or run.host_cap
     return min(filter(None, (run.settings.limits.daily_cost_usd, hosts)), default=None)
 
 
