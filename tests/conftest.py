@@ -1,5 +1,6 @@
 """Keeps every test away from the user's own files, settings and keys."""
 
+import gc
 import os
 import signal
 from contextlib import closing
@@ -38,6 +39,12 @@ def pytest_xdist_auto_num_workers():
 def pytest_collection_modifyitems(config, items):
     if config.getoption("cluster"):
         items[:] = [item for item in items if not item.get_closest_marker("embedded")]
+
+
+def pytest_collection_finish():
+    """Keep the collector from searching every module and test, again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
 
 
 @pytest.fixture(scope="session")

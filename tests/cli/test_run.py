@@ -23,7 +23,7 @@ def test_json_is_one_document_and_runs_show_adds_the_events(rig):
     result = rig.json("run", "Go.", *rig.flags)
     assert list(result) == [
         *("run_id", "session_id", "status", "output", "out_dir", "artifacts", "changes", "skills"),
-        *("usage", "warnings", "waiting", "sandbox", "error", "retry"),
+        *("usage", "warnings", "waiting", "sandbox", "error", "retry", "metadata"),
     ]
     assert list(result["sandbox"]) == [
         "backend",
@@ -109,6 +109,7 @@ def test_list_and_show_describe_skills(rig):
                 "description": "The notes skill.",
                 "path": str(folder),
                 "warnings": [],
+                "own": False,
             }
         ],
         "problems": [],

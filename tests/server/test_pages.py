@@ -89,7 +89,7 @@ def test_the_inbox_counts_what_waits_and_shows_a_command_exactly(rig, served):
     assert run["waiting"][0]["request_id"] in page.values("value")
     assert "Inbox 2 waiting" in read(api, "/skills").text
     other = read(served.client(served.token_for(user="other")), "/inbox")
-    assert "Nothing is waiting for you" in other.text and "count" not in other.values("class")
+    assert "Nothing is waiting for you" in other.text and "Inbox Skills" in other.text
 
 
 def test_a_request_shows_its_diff_or_the_changes_and_then_who_answered(rig, served):

@@ -169,7 +169,8 @@ def test_the_items_use_one_sandbox_in_turn(monkeypatch):
         code_sandbox, "Sandboxes", lambda backend: opened.append(1) or make(backend)
     )
     document = flow(each(python("lambda s: s['item']", "n"), maxConcurrency=1), path="all")
-    assert (output(document, {"rows": [1, 2]}, allow_code=True), opened) == ([1, 2], [1])
+    assert output(document, {"rows": [1, 2, 3]}, allow_code=True) == [1, 2, 3]
+    assert len(opened) == 2  # the other is the check's, which parses the code
 
 
 def test_no_item_finds_a_file_that_another_left():
