@@ -4,6 +4,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.model_server import say
 from tests.support.rig import bash
 
@@ -26,6 +28,7 @@ print(*sys.modules)
 """
 
 
+@pytest.mark.slow
 def test_a_server_that_does_a_run_imports_nothing_of_the_cluster_extra(rig):
     rig.server.script(bash("true"), say("Done."))
     command = [sys.executable, "-c", SERVE_ONE_RUN, rig.server.url]

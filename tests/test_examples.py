@@ -33,6 +33,7 @@ def whole(text=None, *pairs):
     return raw(head | {"choices": [choice]})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "model"), [("openai_loop.py", "test"), ("pydantic_ai_agent.py", "openai-chat:test")]
 )

@@ -103,6 +103,7 @@ def test_another_scope_sees_and_changes_nothing(rig):
                     action(name)
 
 
+@pytest.mark.slow
 @pytest.mark.embedded
 def test_gc_frees_what_a_deleted_session_held_and_nothing_else(rig, home):
     rig.skill("notes", "x" * 20_000, files={"ref.md": "text"})

@@ -22,6 +22,7 @@ def test_get_prints_the_value_in_force(rig, file, monkeypatch):
     assert "limits.tool_calls = 200" in rig.cli("config", "get").stdout.splitlines()
 
 
+@pytest.mark.slow
 def test_set_writes_typed_values_privately_and_keeps_comments(rig, file):
     file.write_text("# mine\n[limits]\nrounds = 7  # enough\n")
     rig.json("config", "set", "limits.rounds", "9")

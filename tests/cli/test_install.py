@@ -27,6 +27,7 @@ def test_on_a_terminal_add_asks_first(rig, pdf, flags, installs):
     assert (rig.folder / ".agents/skills/pdf").exists() == installs
 
 
+@pytest.mark.slow
 def test_one_answer_installs_and_trusts(rig):
     crm = rig.skill("crm", files={"get.sh": "curl https://api.acme.io/v1"})
     with Screen(rig.command("add", crm)) as screen:
@@ -37,6 +38,7 @@ def test_one_answer_installs_and_trusts(rig):
         screen.finish()
 
 
+@pytest.mark.slow
 def test_a_skill_is_added_updated_restored_and_removed(rig, pdf):
     def actions(*arguments):
         return [(skill["name"], skill["action"]) for skill in rig.json(*arguments)["skills"]]
@@ -52,6 +54,7 @@ def test_a_skill_is_added_updated_restored_and_removed(rig, pdf):
     assert actions("remove", "pdf") == [("pdf", "removed")]
 
 
+@pytest.mark.slow
 def test_an_edited_skill_runs_only_once_it_is_accepted(rig, pdf):
     rig.json("add", pdf)
     installed = write_files(rig.folder / ".agents/skills/pdf", {"scripts/fill.py": "print(2)"})

@@ -4,6 +4,8 @@ import asyncio
 import json
 import re
 
+import pytest
+
 from skillyard.api.feed import Feed
 from skillyard.core.events import VERSION, CommandOutput, Event
 from tests.cli.screen import Screen
@@ -26,6 +28,7 @@ def test_a_terminal_shows_the_last_lines_and_then_clears_them(rig):
     assert "\x1b[5F\x1b[J" in screen.raw.rpartition("  new")[2].partition("Done.")[0]
 
 
+@pytest.mark.slow
 def test_a_pipe_gets_it_only_with_jsonl_and_input_can_be_left_unread(rig):
     rig.server.script(*[bash("echo $((6 * 7))nd"), say("Done.")] * 2)
     plain = rig.cli("run", "Go", "--no-stdin", *rig.flags, stdin="Not for the model.")
@@ -39,6 +42,7 @@ def test_the_end_of_a_background_command_is_said(rig):
     assert re.search(r"^  Process \w+ ended\. ", rig.cli("run", "Go", *rig.flags).stderr, re.M)
 
 
+@pytest.mark.slow
 def test_the_event_stream_has_it_while_the_command_runs(rig, served):
     api = served.start().api
     rig.server.script(bash("while sleep 0.05; do echo tick; done"))

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.support.model_server import call, say
 
 
@@ -15,6 +17,7 @@ def from_the_prompt(request):
     return say(code[1] if code else "I do not know.")
 
 
+@pytest.mark.slow
 def test_a_fact_saved_in_one_process_is_used_in_a_new_session_of_another_by_that_bot_alone(rig):
     add_bot(rig, "ada")
     add_bot(rig, "bob")
@@ -30,6 +33,7 @@ def test_a_fact_saved_in_one_process_is_used_in_a_new_session_of_another_by_that
     assert "4711" in rig.cli("memory", "search", "vault", "--bot", "ada").stdout
 
 
+@pytest.mark.slow
 def test_set_search_and_forget_use_the_default_bot(rig):
     assert rig.json("memory", "set", "office", "钥匙在东京办公室") == {"saved": "office"}
     assert rig.cli("memory", "set", "notes", "-", stdin="One\nTwo\n").stdout == "Saved 'notes'.\n"

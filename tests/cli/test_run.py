@@ -86,6 +86,7 @@ def test_no_sandbox_means_no_run(rig, monkeypatch):
     assert (error["code"], rig.server.requests) == ("sandbox_unavailable", [])
 
 
+@pytest.mark.slow
 def test_no_control_sequence_reaches_the_terminal(rig):
     rig.skill("notes", ESCAPES, description='"\\e[2Jsafe"')
     rig.server.script(bash(f"echo '{ESCAPES}'; false"), say(ESCAPES))

@@ -1,8 +1,11 @@
 """`skillyard runs`, on runs that have ended."""
 
+import pytest
+
 from tests.support.rig import bash
 
 
+@pytest.mark.slow
 def test_download_copies_stored_files_and_harms_none_of_the_users(rig):
     run = rig.run(bash("mkdir sub; echo made | tee a.txt >sub/b.txt"), out=False)
     assert f"runs download {run.run_id}" in rig.cli("runs", "show", run.run_id).stdout

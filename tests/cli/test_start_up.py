@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import click
+import pytest
 
 from skillyard.cli.main import cli
 from tests.support.model_server import say
@@ -35,6 +36,7 @@ def test_no_subcommand_starts_with_what_only_some_of_its_uses_need():
     assert imported & (HEAVY | OWN) == set()
 
 
+@pytest.mark.slow
 def test_a_run_imports_no_other_subcommand_and_no_part_that_it_does_not_use(rig):
     rig.server.script(say("Done."))
     imported = imported_by("from skillyard.cli.main import main; main()", "run", "Go.", *rig.flags)
@@ -48,6 +50,7 @@ def test_the_library_imports_a_part_at_its_first_use():
     assert imported & (PARTS | SERVING) == {"skillyard.api.tokens"}
 
 
+@pytest.mark.slow
 def test_help_and_completion_know_every_subcommand(rig):
     listing = rig.cli("--help").stdout.partition("Commands:")[2]
     asking = {"_SKILLYARD_COMPLETE": "bash_complete", "COMP_WORDS": "skillyard ", "COMP_CWORD": "1"}

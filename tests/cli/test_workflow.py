@@ -4,6 +4,8 @@ import json
 import re
 from pathlib import Path
 
+import pytest
+
 from tests.support.model_server import call, judged
 from tests.support.rig import write_files
 from tests.workflows.building import agent, flow, python, shell
@@ -62,6 +64,7 @@ def test_a_failed_run_exits_1_and_names_its_step(rig):
     assert (error["code"], error["step"]) == ("call_failed", "/root/steps/0")
 
 
+@pytest.mark.slow
 def test_check_and_run_list_every_problem_with_its_line(rig):
     write_files(rig.folder, {"w.yaml": BROKEN})
     checked, ran = rig.cli("workflow", "check", "w.yaml"), rig.cli("workflow", "run", "w.yaml")

@@ -59,6 +59,7 @@ def test_doctor_names_a_setting_that_is_missing_or_has_the_wrong_form(rig):
     assert "percent-encoded" in found["database"].fix and "sh@" not in str(found)
 
 
+@pytest.mark.slow
 @pytest.mark.embedded
 def test_config_prints_no_password(rig, home, monkeypatch):
     for given, shown in PASSWORDS.items():

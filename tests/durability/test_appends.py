@@ -22,6 +22,7 @@ def newest(yard, known):
     return next((run.run_id for run in yard.runs.list(limit=1) if run.run_id not in known), None)
 
 
+@pytest.mark.slow
 @both_sides
 def test_a_turn_resumes_after_a_fault_at_any_append(rig, yard, appends, commits):
     known, doubted = set(), []

@@ -45,6 +45,7 @@ def disk(rig, spawn):
     return Disk(rig, holder, path)
 
 
+@pytest.mark.slow
 def test_a_run_whose_disk_fills_resumes_once_there_is_room(rig, disk, monkeypatch):
     def filling(_):
         disk.fill()

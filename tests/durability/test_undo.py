@@ -69,6 +69,7 @@ def start(rig, folder, line):
     return subprocess.Popen(rig.command(*words, "--shell", f"{line}; sleep 20"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", range(CASES))
 def test_random_changes_are_undone(rig, case):
     chance = random.Random(f"{SEED} {case}")

@@ -31,6 +31,7 @@ def short_waits(monkeypatch):
     monkeypatch.setattr(transport, "FIRST_WAIT_SECONDS", 0)
 
 
+@pytest.mark.slow
 def test_an_eval_that_is_killed_and_interrupted_asks_again_only_what_was_unanswered(rig):
     add_skill(rig, 3, assertions=[SAYS_IT, "It is polite."])
     answers, answered, gone = threading.Semaphore(0), [], threading.Event()

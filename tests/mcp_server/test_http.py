@@ -61,6 +61,7 @@ async def on_client(http, token, era="stateless", query=""):
             yield client
 
 
+@pytest.mark.slow
 def test_a_session_is_its_tokens_alone(served):
     own, other = served.start().api, served.client(served.token_for())
     assert post(served.client(), "initialize", HELLO).status_code == 401
@@ -71,6 +72,7 @@ def test_a_session_is_its_tokens_alone(served):
     assert own.get("/mcp", headers={"mcp-session-id": session}).status_code == 405
 
 
+@pytest.mark.slow
 async def test_a_workspace_is_a_sessions_or_else_a_tokens_and_an_artifact_a_scopes(served):
     async def sees_it(token, era):
         async with over_http(served, token, era) as client:
@@ -89,6 +91,7 @@ async def test_a_workspace_is_a_sessions_or_else_a_tokens_and_an_artifact_a_scop
             await client.read_resource(link.uri)
 
 
+@pytest.mark.slow
 @pytest.mark.embedded
 async def test_a_background_command_lasts_as_long_as_its_session(served):
     sleep, runs = sleeper()
@@ -99,6 +102,7 @@ async def test_a_background_command_lasts_as_long_as_its_session(served):
     assert not runs()
 
 
+@pytest.mark.slow
 async def test_nothing_goes_to_the_hosts_folders_and_none_of_them_is_named(rig, home, served):
     write_files(rig.skills, {"two words/broken/SKILL.md": ""})
     async with over_http(served.start()) as client:
@@ -113,6 +117,7 @@ async def test_nothing_goes_to_the_hosts_folders_and_none_of_them_is_named(rig, 
     assert not list(rig.folder.rglob("a.txt"))
 
 
+@pytest.mark.slow
 async def test_a_server_that_stops_cancels_a_call_and_says_so(rig, home, served):
     async with over_http(served.start()) as client:
         slow = asyncio.create_task(call(client, "bash", command="touch begun; sleep 600"))

@@ -16,6 +16,7 @@ async def names(client):
     return {tool.name for tool in (await client.list_tools()).tools}
 
 
+@pytest.mark.slow
 async def test_a_question_is_put_to_the_user_as_a_form(rig, connect):
     forms = []
 

@@ -13,6 +13,7 @@ FILES = {"scripts/hi.sh": "echo one", "notes/a b+é.md": "\ufeffOne.\r\n", "logo
 RUN = {"command": "bash scripts/hi.sh", "skill_id": "greet"}
 
 
+@pytest.mark.slow
 async def test_each_file_matches_its_digest_and_reading_a_skill_loads_it(rig, served):
     folder = rig.skill("greet", "Say hello.", FILES, front="metadata:\n  since: 2026-01-01\n")
     async with over_http(served.start()) as client:
@@ -26,6 +27,7 @@ async def test_each_file_matches_its_digest_and_reading_a_skill_loads_it(rig, se
         assert (await skills.get_skill(skill.uri)).skill == skill
 
 
+@pytest.mark.slow
 async def test_an_edit_alters_no_file_that_was_promised_and_never_runs_unread(rig):
     folder = rig.skill("greet", "Say hello.", FILES)
     async with over_stdio(rig) as client:
@@ -46,6 +48,7 @@ async def test_an_edit_alters_no_file_that_was_promised_and_never_runs_unread(ri
         assert "two" in text_of(await call(client, "bash", **RUN))
 
 
+@pytest.mark.slow
 async def test_a_prompt_loads_its_skill_even_one_that_no_model_may_choose(rig):
     rig.skill("greet", "Say hello.", FILES, front="disable-model-invocation: true\n")
     async with over_stdio(rig, "--disable-tool", "skill_read_instructions") as client:
@@ -71,6 +74,7 @@ async def test_a_skill_that_bends_the_format_is_named_as_left_out_and_still_read
         assert "in doubt" in (await client.read_resource("skill://loose/SKILL.md")).contents[0].text
 
 
+@pytest.mark.slow
 async def test_what_does_not_exist_or_is_too_large_is_refused_as_invalid(rig):
     rig.skill("greet")
     async with over_stdio(rig) as client:
@@ -88,6 +92,7 @@ async def test_what_does_not_exist_or_is_too_large_is_refused_as_invalid(rig):
             assert refused.value.code == -32602
 
 
+@pytest.mark.slow
 async def test_many_skills_are_paged_and_told_of_within_the_budget(rig):
     names = [f"skill-{n:04}" for n in range(1_100)]
     for name in names:
@@ -111,6 +116,7 @@ async def test_many_skills_are_paged_and_told_of_within_the_budget(rig):
         assert 7500 < len(lists) <= 8000
 
 
+@pytest.mark.slow
 async def test_a_client_gets_no_case_file_and_no_skill_outside_the_list(rig, served):
     rig.skill("greet", files={"evals/evals.json": "[]"})
     rig.skill("other")

@@ -21,6 +21,7 @@ async def hints_of(client):
     return {tool.name: tool.annotations for tool in (await client.list_tools()).tools}
 
 
+@pytest.mark.slow
 async def test_annotations_say_what_each_tool_can_do(rig):
     async with over_stdio(rig) as client:
         hints = await hints_of(client)
@@ -33,6 +34,7 @@ async def test_annotations_say_what_each_tool_can_do(rig):
         assert (await hints_of(client))["bash"].open_world_hint
 
 
+@pytest.mark.slow
 async def test_a_tool_that_is_taken_away_is_neither_listed_nor_run(rig):
     write_files(rig.folder, {"in.txt": "given"})
     flags = ("--read-only", "--disable-tool", "list_files", "-f", "in.txt")
@@ -44,6 +46,7 @@ async def test_a_tool_that_is_taken_away_is_neither_listed_nor_run(rig):
         assert "given" in text_of(await call(client, "read_file", path="in.txt"))
 
 
+@pytest.mark.slow
 async def test_files_go_where_the_options_say_and_the_model_is_told_where(rig):
     (own := rig.folder / "own").mkdir()
     for flags, cwd, place in [
@@ -79,6 +82,7 @@ def test_without_its_extra_it_says_what_to_install(rig, monkeypatch):
     assert done.returncode == 1 and "'mcp' extra" in cause and 'pip install ".[mcp]"' in fix
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["hang up", "ctrl-c"])
 def test_stdout_has_only_answers_and_the_process_ends_when_told(rig, ending):
     write_files(rig.skills, {"broken/SKILL.md": ""})

@@ -24,6 +24,7 @@ PNG = base64.b64decode(
 )
 
 
+@pytest.mark.slow
 async def test_a_client_loads_a_skill_runs_its_script_and_reads_what_it_made(rig, connect):
     rig.skill("greet", "Run `python scripts/greet.py NAME`.", {"scripts/greet.py": SCRIPT})
     script = {"command": "python scripts/greet.py name.txt", "skill_id": "greet"}
@@ -52,6 +53,7 @@ async def test_a_client_loads_a_skill_runs_its_script_and_reads_what_it_made(rig
         assert (await call(client, "bash", command="exit 3")).is_error
 
 
+@pytest.mark.slow
 async def test_a_call_that_is_given_up_is_cancelled_and_its_command_ended(rig, home, connect):
     async with connect() as client:
         slow = asyncio.create_task(call(client, "bash", command="mkfifo pipe; sleep 600 <> pipe"))
@@ -65,6 +67,7 @@ async def test_a_call_that_is_given_up_is_cancelled_and_its_command_ended(rig, h
         assert "pipe" in text_of(await call(client, "bash", command="ls"))
 
 
+@pytest.mark.slow
 async def test_no_read_waits_behind_a_command_and_a_skill_loaded_meanwhile_stays_loaded(rig, home):
     rig.skill("greet", "Greet.", {"words.txt": "Hello"})
     rig.skill("manual", "By hand.", front="disable-model-invocation: true\n")

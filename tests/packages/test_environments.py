@@ -73,6 +73,7 @@ def test_a_dependency_on_a_url_is_refused(registry):
         assert "/files/beta-1.0-py3-none-any.whl" not in other.requests
 
 
+@pytest.mark.slow
 def test_a_dependency_on_a_repository_is_refused(registry, tmp_path):
     prepare = f'"scripts": {{"prepare": "mkdir {tmp_path}/ran"}}'
     write_files(tmp_path, {"package.json": f'{{"name": "delta", "version": "1.0.0", {prepare}}}'})
@@ -141,6 +142,7 @@ def test_what_cannot_be_installed_is_left_out_and_not_asked_for_again(registry):
     assert (second.folder, second.warnings, registry.requests) == (first.folder, first.warnings, [])
 
 
+@pytest.mark.slow
 def test_two_ranges_for_one_node_package_both_hold(registry):
     for version in ("1.0.0", "2.0.0", "3.0.0"):
         registry.npm("gamma", version)

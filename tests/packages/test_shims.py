@@ -24,6 +24,7 @@ def outputs(rig, registry):
     return run
 
 
+@pytest.mark.slow
 def test_an_install_of_what_is_there_succeeds(outputs, each_backend):
     expected = {
         "pip install -U pip alpha": SATISFIED,
@@ -44,6 +45,7 @@ def test_an_install_of_what_is_there_succeeds(outputs, each_backend):
     assert outputs(expected) == {line: f"{text}\n[exit code 0]" for line, text in expected.items()}
 
 
+@pytest.mark.slow
 def test_an_install_of_what_is_not_there_names_the_ways_to_get_it(outputs):
     expected = {
         "pip install alpha absent": "absent",

@@ -100,6 +100,7 @@ def test_a_plugins_key_goes_to_a_base_url_only_when_it_is_named(rig, parrot, mon
     assert rig.json(*command, "--api-key-env", "PARROT_KEY")["status"] == "completed"
 
 
+@pytest.mark.slow
 def test_a_waiting_run_does_not_bring_back_a_disabled_plugin(rig, parrot, site):
     run_id = rig.json("run", "Add.", "-m", "parrot:grey", "--ask", "bash", status=3)["run_id"]
     rig.json("plugin", "disable", "bird")
@@ -110,6 +111,7 @@ def test_a_waiting_run_does_not_bring_back_a_disabled_plugin(rig, parrot, site):
     assert rig.json("runs", "approve", run_id)["status"] == "completed"
 
 
+@pytest.mark.slow
 def test_a_plugins_model_and_sandbox_can_be_set_once_it_is_enabled(rig, parrot, jail, enabled):
     jail()
     for status, ids in [(2, ()), (0, ("bird", "cell"))]:
@@ -139,6 +141,7 @@ def test_a_sandbox_that_confines_nothing_is_refused(rig, jail):
     assert rig.server.requests == []
 
 
+@pytest.mark.slow
 @needs_bubblewrap
 def test_a_sandboxs_mistyped_report_does_not_reach_the_ledger(rig, jail, _):
     jail("Jail.enforcement = lambda self, policy: Enforcement(None, None)")

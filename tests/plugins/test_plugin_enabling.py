@@ -4,6 +4,8 @@ import subprocess
 import sys
 import tomllib
 
+import pytest
+
 from tests.support.model_server import call, say
 
 KEEPS_NOTES = """
@@ -27,6 +29,7 @@ def offered(rig):
     return {each["function"]["name"] for each in rig.server.requests[-1]["tools"]}
 
 
+@pytest.mark.slow
 def test_a_plugin_is_off_until_enabled(rig, site):
     site.install("loud")
     shout(rig)
@@ -52,6 +55,7 @@ def test_with_none_enabled_a_run_does_not_even_look_for_plugins(rig, site):
     assert site.imported == set()
 
 
+@pytest.mark.slow
 def test_only_the_enabled_plugin_is_imported(rig, site, enabled):
     site.install("loud")
     site.install("other")
@@ -70,6 +74,7 @@ def test_a_project_file_cannot_enable_a_plugin(rig, site):
     assert site.imported == set()
 
 
+@pytest.mark.slow
 def test_disabling_deletes_no_data(rig, site, home):
     def files():
         found = (path for top in (home, site.folder, rig.folder) for path in top.rglob("*"))
@@ -91,6 +96,7 @@ def test_disabling_deletes_no_data(rig, site, home):
     assert shout(rig, " two")["output"] == "one two"
 
 
+@pytest.mark.slow
 def test_a_broken_or_uninstalled_plugin_is_disabled_without_importing_it(rig, site, enabled):
     site.install("bad", "raise SystemExit(3)")
     enabled("bad", "gone")
@@ -107,6 +113,7 @@ def test_an_id_from_the_variable_does_not_become_lasting(rig, site, home, monkey
     assert tomllib.loads((home / "config.toml").read_text()) == {"plugins": ["loud"]}
 
 
+@pytest.mark.slow
 def test_a_mistyped_id_is_refused_with_the_nearest(rig, site):
     site.install("loud")
     for verb in ("enable", "disable"):

@@ -43,6 +43,7 @@ def test_installed_into_a_clean_environment_it_adds_a_working_tool(tmp_path):
     assert json.loads(answer) == ["2026-03-09T14:00:00+01:00"]  # only New York is on summer time
 
 
+@pytest.mark.slow
 def test_the_tool_and_the_model_in_the_docs_work(rig, site, enabled):
     page = (CHECKOUT / "docs" / "plugins.md").read_text()
     tool, model = re.findall(r"```python\n(.*?)```", page, re.DOTALL)

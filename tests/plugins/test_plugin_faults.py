@@ -69,6 +69,7 @@ def test_code_must_load_and_hold_just_what_the_manifest_declares(rig, site, enab
         assert said in found[plugin_id]["problem"]["message"]
 
 
+@pytest.mark.slow
 def test_a_run_and_the_doctor_report_a_bad_plugin_and_use_the_good(rig, site, enabled):
     site.install("newer", host_api=2)
     site.install("exits", "raise SystemExit(3)", capabilities={})

@@ -11,6 +11,7 @@ def told(rig):
     return rig.server.requests[-1]["messages"][-1]["content"]
 
 
+@pytest.mark.slow
 def test_a_run_waits_with_no_process_and_another_approves_it(rig):
     rig.server.script(COUNT, say("Done."))
     waiting = rig.json("run", "Go.", *rig.flags, "--ask", "bash", status=3)

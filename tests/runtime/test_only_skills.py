@@ -109,6 +109,7 @@ def test_a_subagent_has_only_those(rig):
     assert "apple" not in json.dumps(rig.server.requests)
 
 
+@pytest.mark.slow
 def test_a_request_can_only_narrow_a_servers_list(rig, served):
     served.start("--only-skill", "apple", "--only-skill", "cherry")
     rig.server.script(say("Done."))

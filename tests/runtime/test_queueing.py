@@ -129,6 +129,7 @@ def test_a_run_that_waited_gets_its_own_input_back(rig):
         assert delivered(yard.runs.approve(first.run_id)) == {"seen": "first"}
 
 
+@pytest.mark.slow
 def test_a_run_that_no_worker_takes_does_not_hold_up_another_session(rig):
     async def main(yard):
         worker = asyncio.create_task(Worker(yard).run())

@@ -57,6 +57,7 @@ def test_a_skills_own_secret_reaches_only_its_commands(rig, home):
     assert rig.texts[2:] == ["[redacted TOKEN]\n[exit code 0]", "[exit code 0]"]
 
 
+@pytest.mark.slow
 def test_a_resumed_run_reads_the_secret_again(rig, monkeypatch):
     rig.server.script(bash("echo $TOKEN"), say("Done."))
     run_id = rig.json("run", "Go.", *rig.flags, "--secret", "TOKEN", "--ask", "bash", status=3)[
@@ -116,6 +117,7 @@ def test_a_long_secret_is_redacted_however_its_lines_are_broken(rig, monkeypatch
     assert len(rig.texts[1]) < 40
 
 
+@pytest.mark.slow
 def test_a_call_runs_as_written_after_an_approval_in_another_process(rig, home, monkeypatch):
     monkeypatch.setenv("TOKEN", "c4nary")
     rig.server.script(

@@ -3,9 +3,13 @@
 import json
 import socket
 
+import pytest
+
 from tests.server.test_runs import code
 from tests.support.model_server import say
 from tests.support.rig import bash
+
+pytestmark = pytest.mark.slow
 
 
 def limit_of(answer):

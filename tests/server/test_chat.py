@@ -11,6 +11,8 @@ from tests.support.model_server import Turn, call, say
 from tests.support.rig import bash
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 TASKS = "skillyard:tasks"
 
 

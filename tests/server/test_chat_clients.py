@@ -169,6 +169,7 @@ def test_the_sdks_retries_join_a_run_that_is_slow_to_begin(rig, yard, client, mo
     assert tries == ["0", "1"] and len(yard.runs.list()) == 1
 
 
+@pytest.mark.slow
 def test_a_client_that_gives_up_has_made_one_run(rig, yard, client):
     hold = threading.Event()
     rig.server.script(bash("echo sent"), lambda _: hold.wait(60) and say("Sent."))

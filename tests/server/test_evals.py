@@ -12,6 +12,7 @@ from tests.support.waiting import eventually
 ASKED = {"skill": "door", "attempts": 1}
 
 
+@pytest.mark.slow
 def test_an_eval_is_queued_read_and_deleted_within_its_scope(rig, served):
     add_skill(rig, 2, files={"evals/notes.json": "{}"}), rig.skill("bare")
     serve(rig)

@@ -29,6 +29,7 @@ def every_route():
     yield from (("POST", "/mcp"), ("GET", "/mcp"), ("DELETE", "/mcp"))
 
 
+@pytest.mark.slow
 def test_every_route_needs_a_token_and_hides_another_scopes_things(rig, served):
     rig.bot("secret-bot")
     api = served.start().api
@@ -69,6 +70,7 @@ def test_every_route_needs_a_token_and_hides_another_scopes_things(rig, served):
     assert state() == before
 
 
+@pytest.mark.slow
 def test_a_token_is_shown_once_stored_hashed_and_can_be_revoked(rig, served, home):
     first = served.start().token
     served.stop()
@@ -86,6 +88,7 @@ def test_a_token_is_shown_once_stored_hashed_and_can_be_revoked(rig, served, hom
     assert served.client(first).get("/v1/runs").status_code == 200
 
 
+@pytest.mark.slow
 def test_revoking_a_token_ends_its_open_requests_and_no_others(rig, served):
     made, hold = rig.json("token", "create"), threading.Event()
     api, doomed = served.start().client(served.token_for()), served.client(made["token"])
@@ -127,6 +130,7 @@ def test_an_origin_is_the_servers_own(origin, known):
     assert Addresses(["https://yard.example"]).has_origin(origin, "localhost:8765") == known
 
 
+@pytest.mark.slow
 def test_the_server_applies_those_checks(served):
     api = served.start().api
     assert code(api.get("/v1/runs", headers={"host": "evil.example"})) == (403, "host_refused")
@@ -136,6 +140,7 @@ def test_the_server_applies_those_checks(served):
     )
 
 
+@pytest.mark.slow
 def test_a_request_can_tighten_the_policy_and_cannot_loosen_it(rig, served):
     (rig.folder / "own").mkdir()
     on_the_host = rig.run(workspace=rig.folder / "own").session_id
@@ -186,6 +191,7 @@ def test_a_requests_max_cost_can_only_lower_the_servers(rig, fields, outcome):
             assert view.settings.limits.cost_usd == outcome
 
 
+@pytest.mark.slow
 def test_bodies_and_the_queue_are_bounded(rig, served, monkeypatch):
     for name, value in {"REQUEST_BYTES": 1000, "UPLOAD_BYTES": 5000, "QUEUED_RUNS": 2}.items():
         monkeypatch.setenv(f"SKILLYARD_LIMITS_{name}", str(value))
@@ -209,6 +215,7 @@ def test_bodies_and_the_queue_are_bounded(rig, served, monkeypatch):
     assert answers[2].headers["retry-after"] and "limits.queued_runs" in answers[2].text
 
 
+@pytest.mark.slow
 def test_each_token_has_its_own_rate(served, monkeypatch):
     monkeypatch.setenv("SKILLYARD_LIMITS_REQUESTS_A_MINUTE", "2")
     answers = [served.api.get("/v1/runs") for served in [served.start()] * 3]

@@ -1,5 +1,7 @@
 """What a server's clients see while its model is down, and what they can do about it."""
 
+import pytest
+
 from tests.support.model_server import call, error, say
 from tests.support.served import events_in
 from tests.support.waiting import eventually
@@ -11,6 +13,7 @@ def down(seconds):
     return error(503, "Overloaded", {"retry-after": str(seconds)})
 
 
+@pytest.mark.slow
 def test_clients_are_told_of_an_outage_and_can_resume_within_their_rights(rig, served):
     api = served.start().api
     rig.server.script(WRITE, down(600))

@@ -1,9 +1,12 @@
 """How the pages' lists are paged and searched, read without a browser."""
 
+import pytest
+
 from tests.server.reading import read
 from tests.support.model_server import say
 
 
+@pytest.mark.slow
 def test_lists_are_paged_searched_and_never_wrongly_called_empty(rig, served):
     (rig.folder / "work").mkdir()
     rig.server.script(say("Done."))

@@ -20,6 +20,7 @@ def cookie_of(answer):
     return cookie
 
 
+@pytest.mark.slow
 def test_the_cookie_and_a_signed_link_open_one_file_together_and_nothing_apart(rig, served):
     api = served.start("--url", "https://yard.example").api
     rig.server.script(
@@ -50,6 +51,7 @@ def test_the_cookie_and_a_signed_link_open_one_file_together_and_nothing_apart(r
     assert browser.get(link).status_code == 401
 
 
+@pytest.mark.slow
 def test_no_text_becomes_markup_and_no_page_has_inline_script_or_style(rig, served):
     rig.skill("odd", HOSTILE, {"<x-bad>": ""}, description=json.dumps(HOSTILE))
     api = served.start("--ask", "bash").api

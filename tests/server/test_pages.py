@@ -3,10 +3,14 @@
 import json
 import re
 
+import pytest
+
 from tests.durability.workflow_parts import both, chain, collecting, flow, gate, use
 from tests.server.reading import read
 from tests.support.model_server import call, calls, say
 from tests.support.rig import bash, load, write_files
+
+pytestmark = pytest.mark.slow
 
 SECTIONS = "chat runs inbox skills evals workflows schedules memory usage"
 

@@ -2,12 +2,15 @@
 
 import asyncio
 
+import pytest
+
 from skillyard.server import policy
 from tests.support.model_server import call, say
 
 WHICH = call("ask_user", question="Which <b>?", options=["PDF", "HTML"])
 
 
+@pytest.mark.slow
 def test_a_run_waits_for_its_answer_and_a_chat_completion_does_not(rig, served):
     api = served.start("--questions").api
     rig.server.script(WHICH, say("Done."), WHICH, say("Assumed."))

@@ -25,6 +25,7 @@ WORKFLOW = {
 }
 
 
+@pytest.mark.slow
 def test_skills_are_paged_and_searched_with_no_path_of_the_hosts(rig, served):
     for name in ("apples", "pears", "plums"):
         rig.skill(name)
@@ -53,6 +54,7 @@ def test_skills_are_paged_and_searched_with_no_path_of_the_hosts(rig, served):
     assert str(rig.folder) not in str([skill, folder.text, api.get("/v1/skills/empty/review").text])
 
 
+@pytest.mark.slow
 def test_a_workflow_is_checked_drawn_and_run_by_name_or_as_sent(rig, served):
     (rig.folder / "look.json").write_text(json.dumps(WORKFLOW))
     api = served.start("--workflow", "look.json").api
@@ -78,6 +80,7 @@ def test_a_workflow_is_checked_drawn_and_run_by_name_or_as_sent(rig, served):
     assert api.get("/v1/runs").json()["runs"] == runs
 
 
+@pytest.mark.slow
 def test_a_bot_gets_memories_and_a_schedule_that_the_server_fires(rig, served):
     api = served.start().api
     assert api.post("/v1/bots", json={"manifest": "version: 1\nname: ada"}).status_code == 201
@@ -103,6 +106,7 @@ def test_a_bot_gets_memories_and_a_schedule_that_the_server_fires(rig, served):
     assert api.get("/v1/schedules").json()["schedules"] == []
 
 
+@pytest.mark.slow
 def test_the_api_is_described_by_one_document_and_no_page_of_litestars(served):
     api = served.start().api
     paths = api.get("/v1/openapi.json").json()["paths"]

@@ -28,6 +28,7 @@ def post(api, run, action, **body):
     return api.post(f"/v1/runs/{run['run_id']}/{action}?wait=60", json=body or None)
 
 
+@pytest.mark.slow
 def test_a_failed_run_is_tried_again_once_as_it_was_asked_or_resumed(rig, served):
     rig.skill("count")
     with rig.yard(allow_shell=True) as yard:
@@ -67,6 +68,7 @@ def test_a_failed_run_is_tried_again_once_as_it_was_asked_or_resumed(rig, served
     assert re.search("check its key.*Resume", inbox) and not re.search("--|skillyard runs", inbox)
 
 
+@pytest.mark.slow
 def test_a_run_shows_what_became_of_each_call_and_what_it_waits_for(rig, served):
     api = served.start("--allow-shell").api
     red = r"printf '\033[31mred\033[0m\n'"
@@ -112,6 +114,7 @@ def test_a_run_shows_what_became_of_each_call_and_what_it_waits_for(rig, served)
     assert again["status"] == "failed" and again["session_id"] != workflow["session_id"]
 
 
+@pytest.mark.slow
 def test_a_command_that_a_crash_cut_short_has_an_unknown_outcome(rig, served):
     rig.interrupt_a_command()
     rig.server.script(say("Done."))

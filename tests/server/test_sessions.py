@@ -1,8 +1,11 @@
 """Empty sessions, appended messages and metadata, over HTTP."""
 
+import pytest
+
 from tests.support.model_server import say
 
 
+@pytest.mark.slow
 def test_a_session_is_made_added_to_and_run(rig, served):
     api, tag = served.start().api, {"ticket": [7]}
     assert api.post("/v1/sessions").status_code == 201

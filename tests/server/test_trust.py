@@ -1,5 +1,7 @@
 """Trust over HTTP: only a token with that right gives it, and only what the skill asks for."""
 
+import pytest
+
 from tests.runtime.test_trust import ECHO, GIVEN, NOT_GIVEN, VALUE
 from tests.server.test_openapi import described
 from tests.server.test_runs import code
@@ -9,6 +11,7 @@ ASKING = {"get.py": 'import os\nos.environ["CRM_TOKEN"], os.environ["OPENAI_API_
 ADDRESS = "/v1/skills/crm/trust"
 
 
+@pytest.mark.slow
 def test_a_token_with_the_right_trusts_the_files_that_it_was_shown(rig, served, monkeypatch):
     monkeypatch.setenv("CRM_TOKEN", VALUE)
     rig.skill("crm", files=ASKING), rig.skill("hidden")

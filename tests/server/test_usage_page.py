@@ -2,6 +2,8 @@
 
 from datetime import date
 
+import pytest
+
 from skillyard import Scope
 from skillyard.core.usage import report
 from skillyard.server.pages.usage import chart_of
@@ -32,6 +34,7 @@ def test_a_chart_shows_tokens_where_the_cost_is_nothing_or_partly_unknown():
         assert (drawn.measure, drawn.bars[0].figure, drawn.cap) == ("Tokens", "100", None)
 
 
+@pytest.mark.slow
 def test_the_page_shows_the_tokens_own_scope_by_day_model_and_skill(rig, served):
     rig.skill("count")
     rig.settings["prices"] = A_DOLLAR_A_CALL

@@ -68,6 +68,7 @@ def test_it_has_limits_and_cannot_change_a_skill(rig, each_backend):
     assert "There is no process 'p9'" in rig.texts[10]
 
 
+@pytest.mark.slow
 @pytest.mark.embedded
 def test_in_a_toolbox_it_keeps_its_skill_between_calls_and_its_files_arrive(rig):
     sleep, runs = sleeper()
@@ -99,6 +100,7 @@ def test_a_waiting_run_holds_no_process_and_says_so_on_waking(rig):
     assert f"p1 (`{sleep}`) has ended. Stopped, as the run ended or had to wait." in shown(rig)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT])
 def test_after_a_signal_nothing_is_left_or_repeated_and_the_model_is_told(rig, sent):
     sleep, runs = sleeper()
@@ -125,6 +127,7 @@ def test_what_a_command_printed_before_the_run_timed_out_is_shown_in_the_next_tu
     assert "half way\n[The run was interrupted" in shown(rig)
 
 
+@pytest.mark.slow
 def test_a_cancelled_exec_has_what_it_printed(rig):
     rig.skill("tool")
 
@@ -142,6 +145,7 @@ def test_a_cancelled_exec_has_what_it_printed(rig):
     assert (result.status, result.stdout) == ("cancelled", "half way\n")
 
 
+@pytest.mark.slow
 def test_live_output_is_whole_characters_with_no_secret_and_no_flood(rig, monkeypatch):
     monkeypatch.setenv("KEY", "s3cret-value")
     halves = r"printf '\303'; sleep .2; printf '\251 %s' ${KEY:0:5}; sleep .2; echo ${KEY:5}"

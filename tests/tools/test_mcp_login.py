@@ -71,6 +71,7 @@ def test_a_login_is_renewed_until_the_server_takes_it_back(rig, sums):
     assert len(sums.calls) == 4
 
 
+@pytest.mark.slow
 def test_two_later_processes_share_one_refresh(sums):
     program = """if True:
         import asyncio, sys

@@ -98,6 +98,7 @@ def test_an_mcp_call_is_mended_by_its_servers_list_and_asked_about_as_mended(rig
     assert '"tool":"append"' in rig.facts("effect.prepared")[1].action.arguments
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_an_mcp_clients_call_is_mended(rig):
     async with clients.over_stdio(rig) as client:

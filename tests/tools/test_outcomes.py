@@ -13,6 +13,7 @@ def tool(rig):
     return ["exec", "tool", "--skills-dir", rig.skills]
 
 
+@pytest.mark.slow
 def test_piped_output_is_unchanged_and_what_cannot_be_kept_is_warned_of(rig, tool, monkeypatch):
     command = rig.command(*tool, "--shell", r"printf 'a\r\n\f'")
     done = subprocess.run(command, input=b"", capture_output=True)
@@ -22,6 +23,7 @@ def test_piped_output_is_unchanged_and_what_cannot_be_kept_is_warned_of(rig, too
     assert "limits.stream_bytes" in rig.json(*tool, "--shell", "seq 10000")["warnings"][-1]
 
 
+@pytest.mark.slow
 def test_a_package_that_cannot_be_installed_names_its_stage(rig, tool, monkeypatch):
     with configured(monkeypatch):
         result = rig.json(*tool, "--with", "no-such-package", "--", "true", status=125)

@@ -72,6 +72,7 @@ def test_a_script_named_by_its_folders_alias_gets_its_packages(rig, registry, ho
     assert " " not in rig.texts[1].splitlines()[0] and rig.texts[2] == "1.0" + OK
 
 
+@pytest.mark.slow
 def test_declared_packages_are_installed_once_and_are_read_only(rig, registry, each_backend):
     rig.skill("tool", files=FILES)
     change = "echo >> $(python -c 'import alpha; print(alpha.__file__)') || touch $NODE_PATH/new"
@@ -132,6 +133,7 @@ def test_a_script_that_no_python_fits_is_refused_with_its_specifier(rig):
         assert "<2" in yard.exec("tool", "python x").error.message
 
 
+@pytest.mark.slow
 def test_in_the_users_folder_modules_are_found_and_its_own_win(rig, registry, each_backend):
     rig.skill("tool", files=FILES)
     own = {"app/node_modules/gamma/index.js": "exports.version = 'own';"}
@@ -144,6 +146,7 @@ def test_in_the_users_folder_modules_are_found_and_its_own_win(rig, registry, ea
     assert sorted(folder.rglob("*")) == before
 
 
+@pytest.mark.slow
 def test_a_skills_own_sources_are_warned_of_and_never_contacted(rig, registry):
     with serving() as own:
         block = f'# dependencies = ["alpha"]\n# [[tool.uv.index]]\n# url = "{own.index}"\n'

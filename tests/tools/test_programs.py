@@ -61,6 +61,7 @@ def test_a_document_is_converted(rig, each_backend):
     assert delivered(result)["letter.txt"].strip() == "Pay in 60 days"
 
 
+@pytest.mark.slow
 @needs("chromium")
 def test_a_browser_reads_a_served_page(rig, each_backend):
     rig.skill("web", files={"serve.sh": SERVE})

@@ -147,6 +147,7 @@ def test_the_users_server_wins_a_clash_of_names(rig):
     assert '"WHOSE": "mine"' in rig.texts[1]
 
 
+@pytest.mark.slow
 def test_no_part_of_a_server_is_stored_and_a_run_still_resumes_elsewhere(rig):
     remote = {"url": f"{URL}/hush1?q=hush2", "headers": {"X": "hush3"}}
     local = tiny(env={"API_KEY": "hush4-and-longer"}) | {"args": ["-Xhush5", TINY]}

@@ -191,6 +191,7 @@ KEYS = st.sampled_from(
 EDITS = st.tuples(st.integers(0, 999), st.sampled_from(["set", "add", "drop"]), KEYS, VALUES)
 
 
+@pytest.mark.slow
 @settings(max_examples=300, deadline=None, database=None)
 @given(st.lists(EDITS, min_size=1, max_size=3))
 def test_check_never_raises_and_what_it_admits_converts(edits):

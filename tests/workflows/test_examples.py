@@ -13,6 +13,7 @@ ALLOWED = {"allow_shell": True, "allow_code": True, "skill_dirs": None}
 TRIAGE = ["workflow", "run", EXAMPLES / "triage.yaml", "--input", EXAMPLES / "ticket.json"]
 
 
+@pytest.mark.slow
 def test_triage_stops_for_a_person_and_then_drafts_a_reply(rig):
     rig.server.script(
         judged(urgent=True, team="technical"), call("submit", value={"reply": "On it."})
@@ -39,6 +40,7 @@ def test_triage_runs_on_the_local_model(tmp_path, monkeypatch):
     assert len(done.output["reply"]) > 20
 
 
+@pytest.mark.slow
 def test_tables_reports_on_each_file_and_names_those_that_it_cannot_read(rig):
     files = {"a.CSV": "n\n1\n2\n", "$(b) c.csv": "n\n5\n6\n7\n", "empty.csv": "", "z.xlsx": "PK"}
     write_files(rig.folder, files)

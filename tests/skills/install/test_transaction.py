@@ -47,6 +47,7 @@ def finishes(action, fault, step):
     return process.exitcode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [die, run_out_of_space])
 @pytest.mark.parametrize("command", ["add", "remove"])
 def test_a_fault_at_any_step_leaves_one_whole_state(command, fault, installer, project, tmp_path):

@@ -134,6 +134,7 @@ def test_a_server_that_dies_gives_an_error_and_is_started_again(rig):
     assert result.status == "completed" and death in result.warnings
 
 
+@pytest.mark.slow
 def test_a_late_call_is_cancelled_and_only_a_hung_server_is_replaced(rig):
     rig.settings["mcp_servers"] = {"tiny": tiny(timeout_s=1)}
     result = rig.run(PID, mcp_call("tiny", "wait"), PID, mcp_call("tiny", "hang"), PID)

@@ -110,6 +110,7 @@ def test_what_it_changes_can_be_undone(rig):
     assert (work / "notes.txt").read_text() == "Notes."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("repeatable", "times"), [([], 1), (["hang"], 2)])
 def test_a_kill_ends_it_and_its_call_is_sent_again_only_if_the_user_allows(rig, repeatable, times):
     work, mark = write_files(rig.folder / "work", {"log": ""}), f"mark-{os.getpid()}"

@@ -48,6 +48,7 @@ def at(origin, path="/mcp", **more):
     return {"mcp_servers": {"sums": {"url": origin + path, **more}}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["http", "sse"])
 def test_results_progress_and_cancelling_work(rig, kind):
     calls = []
