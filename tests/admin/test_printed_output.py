@@ -12,6 +12,7 @@ from tests.support.rig import bash
 SECRET = "s3cret-3f9c27d1"
 
 
+@pytest.mark.embedded
 def test_it_is_redacted_outlasts_gc_moves_with_its_bot_and_goes_with_it(rig, home, monkeypatch):
     def copies():
         files = (each for each in (home / "blobs").rglob("*") if each.is_file())

@@ -27,7 +27,8 @@ def start_worker(rig):
         process.wait()
 
 
-def test_two_workers_and_sigkill_give_one_run_for_each_due_time(rig, start_worker):
+def test_two_workers_and_sigkill_give_one_run_for_each_due_time(rig, start_worker, monkeypatch):
+    monkeypatch.setenv("SKILLYARD_LIMITS_LEASE_SECONDS", "4")  # a cluster waits it out
     rig.server.script(*[lambda _: time.sleep(0.3) or say("Went.")] * 500)
     chance, workers = random.Random(7), [start_worker(), start_worker()]
     with rig.yard() as yard:

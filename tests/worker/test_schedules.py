@@ -323,7 +323,7 @@ def test_commands_have_the_schedules_time_zone(rig, yard, zone, offset):
     added = yard.schedules.add("Ring.", at="in 1h", tz=zone)
     rig.server.script(bash("date +%z > zone"), say("Rang."))
     (result,) = work(yard, ms(added.next_run_at))
-    assert delivered(result) == {"zone": f"{offset}\n"}
+    assert b"".join(yard.runs.artifact(result.run_id, "zone")) == f"{offset}\n".encode()
 
 
 def test_a_replaced_schedule_keeps_its_last_run_and_pause_and_a_bad_one_changes_nothing(rig, yard):
