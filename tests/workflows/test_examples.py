@@ -37,7 +37,7 @@ def test_triage_runs_on_the_local_model(tmp_path, monkeypatch):
         done = yard.runs.approve(waiting.run_id)
     print(waiting.waiting[0].summary, done.output)
     assert done.status == "completed"
-    assert len(done.output["reply"]) > 20
+    assert "technical" in done.output["reply"].lower()
 
 
 @pytest.mark.slow

@@ -32,8 +32,8 @@ def test_the_local_model_judges_with_its_logprobs():
 
     for answer in (*praise.values(), *complaint.values()):
         assert answer.source == "logprobs"
-        assert all(0 < p < 1 for p in answer.probabilities.values())
+        assert all(0 <= p <= 1 for p in answer.probabilities.values())  # 0 if it is no candidate
         assert sum(answer.probabilities.values()) == pytest.approx(1)
-    assert level_of(HAPPY, complaint["happy"]) < 0.5 < level_of(HAPPY, praise["happy"])
+    assert 0 < level_of(HAPPY, complaint["happy"]) < 0.5 < level_of(HAPPY, praise["happy"]) < 1
     assert [value_of(TOPIC, each["topic"]) for each in (praise, complaint)] == ["food", "software"]
     assert level_of(RATING, complaint["rating"]) < 1 < level_of(RATING, praise["rating"])

@@ -83,14 +83,14 @@ class _Turn:
             await journal.append(e.MessageAdded(await opening_for(run, job, chosen, conversation)))
         self._model = self._model or await self._stack.enter_async_context(open_model(run))
         model = self._model
-        if run.is_guided:
+        if is_local(model_choice(settings)) and [*run.toolbox.offered] == [SUBMIT]:
+            from skillyard.agent.guided.value import ValueModel
+
+            model = ValueModel(model)  # with no step to choose, a guide only gets in the way
+        elif run.is_guided:
             from skillyard.runtime.jobs.guided import guided
 
             model = guided(model, run, job, conversation)
-        elif is_local(model_choice(settings)) and [*run.toolbox.offered] == [SUBMIT]:
-            from skillyard.agent.guided.value import ValueModel
-
-            model = ValueModel(model)
         async with within_time(run):
             with charged_to(lambda: run.skills.disclosure.loaded):
                 return await converse(
