@@ -14,6 +14,7 @@ from skillyard.core.events import CommandResult, ValueResult
 from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.limits import Limits
 from skillyard.core.redaction import Redactor
+from skillyard.sandbox.launch import SUPERVISOR
 from skillyard.sandbox.mounts import tmp_placeholders
 from skillyard.sandbox.policy import Live, Policy, Sandbox
 from skillyard.sandbox.pool import Sandboxes
@@ -106,7 +107,8 @@ class CodeSandbox:
         """Yield a sandbox that runs nothing else, and whose folder is empty."""
         opened = self._idle.pop() if self._idle else self._open()
         yield opened
-        mount_points = {each.name for each in tmp_placeholders(opened.policy)}
+        mounted = replace(opened.policy, readable=(*opened.policy.readable, SUPERVISOR))
+        mount_points = {each.name for each in tmp_placeholders(mounted)}
         with suppress(OSError):
             if set(os.listdir(opened.policy.tmp)) <= mount_points:
                 self._idle.append(opened)
