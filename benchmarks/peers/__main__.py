@@ -1,9 +1,9 @@
-"""Measures Skillyard beside its peers. docs/performance.md has the method.
+"""Measures Skillyard beside its peers. docs/explanation/performance.md has the method.
 
     python -m benchmarks.peers                  all of it, as `make bench` does
     python -m benchmarks.peers start sandbox    some of: start, rounds, skills, sandbox, growth
     python -m benchmarks.peers rounds --ours    only Skillyard and the floor, which is quick
-    python -m benchmarks.peers --docs           all of it, and then into docs/performance.md
+    python -m benchmarks.peers --docs           all of it, and then into the manual
 
 Run it from the root of the clone. Skillyard is installed afresh from the working tree each time.
 The exit status is 1 if a target is not met, and 2 if a contender did not do the work.

@@ -1,4 +1,4 @@
-"""Puts a full run's figures, with the machine and the versions, into docs/performance.md."""
+"""Puts a full run's figures, with the machine and the versions, into the page on performance."""
 
 import os
 import platform
@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.peers.contenders import ROOT, versions
 from benchmarks.peers.figures import Figure, table
 
-PAGE = ROOT / "docs/performance.md"
+PAGE = ROOT / "docs/explanation/performance.md"
 
 
 def publish(figures: Sequence[Figure], svg: str) -> None:

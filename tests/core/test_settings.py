@@ -7,7 +7,7 @@ from skillyard import SkillyardError
 from skillyard.core.limits import Limits
 from skillyard.core.settings import Settings, load_settings
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs/reference"
 
 
 @pytest.fixture

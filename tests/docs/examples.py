@@ -1,7 +1,11 @@
 """Tries the blocks of a page as a reader would: from the top, in a folder with `examples`.
 
-A block is run unless it is `text`, or a table here says otherwise. Of a shell block, that means its
-`skillyard` commands. Every hosted model is the scripted server, and so is the default one.
+A block is run unless it is `text`. Of a shell block, that means its `skillyard` commands. Every
+hosted model is the scripted server, and so is the default one. Comments before a block change this:
+
+    <!-- not run: REASON -->    commands are only parsed, Python is only compiled, data is skipped
+    <!-- file: PATH -->         the block is written to that file, for later blocks to use
+    <!-- before: PYTHON -->     sets the scene, with `write_skill`, `write_files` and `rig`
 """
 
 import asyncio
@@ -12,8 +16,9 @@ from contextlib import suppress
 from skillyard import Skillyard
 from skillyard.models.providers import PROVIDERS
 from tests.docs import data, shell
+from tests.docs.pages import name_of, notes
 from tests.support.model_server import call, judged, say
-from tests.support.rig import bash, load, write_skill
+from tests.support.rig import bash, load, write_files, write_skill
 
 # These are parsed and not run. Each is searched for in "page: line".
 ONLY_PARSED = {
@@ -22,7 +27,7 @@ ONLY_PARSED = {
     r"skillyard (serve|worker|mcp(?! (add|list|remove)))\b": "runs until it is stopped",
     r"plugin (en|dis)able": "needs pip, and tests/plugins runs it",
     r"tok_…": "names a token of the reader's",
-    r"^commands\.md": "stands alone in a help text, with no page to set the scene",
+    r"commands\.md:": "stands alone in a help text, with no page to set the scene",
 }
 ADDRESS = "http://127.0.0.1:8765"
 
@@ -76,10 +81,11 @@ def filled_in(word, arguments):
     return run_for(arguments) if word == "ID" else word
 
 
-def try_shell(page, block, monkeypatch):
+def try_shell(page, block, monkeypatch, is_exempt):
     for line in shell.lines_of(block):
         line = line.replace("=…", "=a-made-up-secret")
-        is_run = not any(re.search(pattern, f"{page.name}: {line}") for pattern in ONLY_PARSED)
+        place = f"{name_of(page)}: {line}"
+        is_run = not is_exempt and not any(re.search(each, place) for each in ONLY_PARSED)
         if is_run and (exported := re.match(r"export (\w+)=(\S+)", line)):
             monkeypatch.setenv(*exported.groups())
         for arguments, variables, piped in shell.commands_in(line):
@@ -108,16 +114,23 @@ def try_python(page, block, names, request):
 
 def try_blocks(page, blocks, request, is_released=False):
     monkeypatch = request.getfixturevalue("monkeypatch")
-    script_every_model(request.getfixturevalue("rig"), monkeypatch)
-    if page.name == "running.md":  # it speaks of skills of the reader's own
+    script_every_model(rig := request.getfixturevalue("rig"), monkeypatch)
+    if name_of(page) == "running.md":  # it speaks of skills of the reader's own
         write_skill(".agents/skills", "code-review")
         write_skill(".agents/skills", "my-skill", files={"scripts/run-workflow.sh": "true\n"})
     names = {"__name__": "__main__", "briefly": briefly}
+    scene = {"write_skill": write_skill, "write_files": write_files, "rig": rig}
     with Skillyard() as yard:
         for block in blocks:
-            print(f"{page.name}:{block.map[0] + 1}")
-            if block.info in ("sh", "console"):
-                try_shell(page, block, monkeypatch)
+            print(f"{name_of(page)}:{block.map[0] + 1}")
+            note = notes(page).get(block.map[0], {})
+            exec(note.get("before", ""), scene)
+            if "file" in note:
+                write_files(".", {note["file"]: block.content})
+            elif block.info in ("sh", "console"):
+                try_shell(page, block, monkeypatch, "not run" in note)
+            elif "not run" in note:
+                compile(block.content if block.info == "python" else "", name_of(page), "exec")
             elif block.info == "python":
                 try_python(page, block, names, request)
             elif block.info != "text":

@@ -7,7 +7,12 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+
+
+def name_of(page):
+    """Return a page's path under docs/, such as `guides/deploy.md`, or `README.md`."""
+    return re.sub(r".*/docs/", "", str(page)) if "/docs/" in str(page) else page.name
 
 
 @cache
@@ -22,6 +27,21 @@ def _inline(page):
 def blocks(page):
     """Each has its language as `info`, its `content`, and its lines as `map`."""
     return [token for token in _tokens(page) if token.type in ("fence", "code_block")]
+
+
+def notes(page):
+    """Return the comments that stand right before each block, by the block's first line.
+
+    `<!-- file: a.txt -->` gives `{"file": "a.txt"}`.
+    """
+    found, waiting = {}, {}
+    for token in _tokens(page):
+        if token.type == "html_block":
+            waiting |= re.findall(r"<!-- (not run|file|before):\s(.*?)\s*-->", token.content, re.S)
+        elif waiting:
+            assert token.type == "fence", f"{name_of(page)}: no block follows {waiting}"
+            found[token.map[0]], waiting = waiting, {}
+    return found
 
 
 def spans(page):

@@ -1,4 +1,4 @@
-"""Makes docs/commands.md from the commands' own help: `python -m tests.docs.reference`."""
+"""Makes the reference of commands from their help: `python -m tests.docs.reference`."""
 
 import inspect
 import re
@@ -9,7 +9,7 @@ import click
 
 from skillyard.cli.main import cli
 
-PAGE = Path(__file__).parents[2] / "docs" / "commands.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/commands.md"
 RENEW = "python -m tests.docs.reference"
 # An option that this many top-level commands have, in the same words, is described once.
 SHARED_BY = 5
@@ -19,7 +19,7 @@ OPENING = f"""\
 
 <!-- Made from the commands' help. To renew it: {RENEW} -->
 
-`skillyard COMMAND --help` says the same in a terminal. [Running](running.md#output) has the exit
+`skillyard COMMAND --help` says the same in a terminal. [Running](../running.md#output) has the exit
 statuses, and [Settings](settings.md) the variables and files that can stand in for a flag."""
 
 

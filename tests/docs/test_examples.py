@@ -7,7 +7,7 @@ import pytest
 
 from tests.docs import shell
 from tests.docs.examples import answer, script_every_model, try_blocks
-from tests.docs.pages import PAGES, ROOT, blocks
+from tests.docs.pages import PAGES, ROOT, blocks, name_of
 from tests.support.model_server import ModelServer, say
 
 
@@ -16,7 +16,7 @@ def clone(rig):
     shutil.copytree(ROOT / "examples", "examples")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=name_of)
 def test_the_examples_work(page, request):
     try_blocks(page, blocks(page), request)
 

@@ -5,7 +5,7 @@ import re
 import click
 
 from skillyard.cli.main import cli
-from tests.docs.pages import PAGES, ROOT, anchors, links, spans
+from tests.docs.pages import PAGES, ROOT, anchors, links, name_of, spans
 
 
 def leads_somewhere(page, link):
@@ -27,21 +27,26 @@ def is_a_command(span):
 def test_every_relative_link_leads_to_a_file_and_its_heading():
     relative = [(page, link) for page in PAGES for link in links(page) if "://" not in link]
     assert relative
-    assert not [(page.name, link) for page, link in relative if not leads_somewhere(page, link)]
+    assert not [(name_of(page), link) for page, link in relative if not leads_somewhere(page, link)]
 
 
-def test_the_readme_links_to_every_page():
-    linked = {ROOT / link.partition("#")[0] for link in ["README.md", *links(ROOT / "README.md")]}
-    assert not set(PAGES) - linked
+def test_every_page_is_linked_from_another():
+    paths = ((page, link.partition("#")[0]) for page in PAGES for link in links(page))
+    linked = {(page.parent / path).resolve() for page, path in paths if path}
+    assert not set(PAGES) - linked - {ROOT / "README.md"}
 
 
 def test_a_command_that_is_named_in_prose_exists_with_its_flags():
-    named = [(page.name, s) for page in PAGES for s in spans(page) if s.startswith("skillyard ")]
-    named.remove(("tracing.md", "skillyard call"))  # the name of a span
+    named = [
+        (name_of(page), s) for page in PAGES for s in spans(page) if s.startswith("skillyard ")
+    ]
+    named = [(page, span) for page, span in named if span != "skillyard call"]  # a trace's span
     assert not [(page, span) for page, span in named if not is_a_command(span)]
 
 
 def test_the_files_that_the_architecture_names_exist():
-    files = [span for span in spans(ROOT / "docs/architecture.md") if span.endswith(".py")]
+    files = [
+        span for span in spans(ROOT / "docs/explanation/architecture.md") if span.endswith(".py")
+    ]
     assert files
     assert not [file for file in files if not (ROOT / "src/skillyard" / file).exists()]

@@ -12,13 +12,13 @@ from tests.docs.reference import PAGE, RENEW, reference
 def test_the_command_reference_is_the_real_help_at_any_width(columns, monkeypatch):
     monkeypatch.setenv("COLUMNS", columns)
     is_current = PAGE.read_text() == reference()
-    assert is_current, f"docs/commands.md is stale. Renew it: {RENEW}"
+    assert is_current, f"docs/reference/commands.md is stale. Renew it: {RENEW}"
 
 
 def test_each_type_of_event_is_described_once():
     tables = [
-        PAGE.with_name(page).read_text().partition(heading)[2].partition("\n## ")[0]
-        for page, heading in [("events.md", "## Types"), ("evidence.md", "# Evidence")]
+        (PAGE.parent / page).read_text().partition(heading)[2].partition("\n## ")[0]
+        for page, heading in [("events.md", "## Types"), ("../evidence.md", "# Evidence")]
     ]
     first_cells = re.findall(r"^\| (`.*?) \|", "".join(tables), re.M)
     assert sorted(re.findall(r"`(.*?)`", "".join(first_cells))) == sorted(STORED | LIVE)

@@ -2,7 +2,7 @@
 
 The archive is made at a release, and never edited:
 
-    git archive -o tests/promises/manual-VERSION.zip HEAD README.md ':(glob)docs/*.md' examples
+    git archive -o tests/promises/manual-VERSION.zip HEAD README.md ':(glob)docs/**/*.md' examples
 """
 
 import re

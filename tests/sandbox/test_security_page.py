@@ -1,4 +1,4 @@
-"""docs/security.md claims only what a test checks, and leaves no protection out."""
+"""docs/explanation/security.md claims only what a test checks, and leaves no protection out."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from skillyard.sandbox.policy import PROTECTIONS, SUPERVISED
 
 HERE = Path(__file__).parent
-PAGE = (HERE.parents[1] / "docs/security.md").read_text()
+PAGE = (HERE.parents[1] / "docs/explanation/security.md").read_text()
 
 
 def test_every_test_that_it_cites_exists():

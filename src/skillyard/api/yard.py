@@ -76,8 +76,9 @@ if TYPE_CHECKING:
 class Skillyard:
     """Runs tasks with skills. One can serve many runs at once, from any thread or event loop.
 
-    `settings` are those of docs/settings.md. What is not given comes from the environment and the
-    settings files. Bad input raises `SkillyardError`; a run that fails is a result.
+    `settings` are those of docs/reference/settings.md. What is not given comes from the
+    environment and the settings files. Bad input raises `SkillyardError`; a run that fails is a
+    result.
     """
 
     def __init__(

@@ -107,7 +107,9 @@ def _check_keys(values: dict[str, Any], source: str) -> None:
             raise _invalid(source, f"There is no key '{key}'.", fix)
     for key in limits if isinstance(limits, dict) else ():
         if key not in Limits.__struct_fields__:
-            fix = f"{did_you_mean(key, Limits.__struct_fields__)}docs/limits.md lists them."
+            fix = (
+                f"{did_you_mean(key, Limits.__struct_fields__)}docs/reference/limits.md lists them."
+            )
             raise _invalid(source, f"There is no key 'limits.{key}'.", fix)
 
 

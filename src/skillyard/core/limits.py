@@ -1,4 +1,4 @@
-"""Every limit and its default. docs/limits.md has the same table, and a test keeps them equal."""
+"""Every limit and its default."""
 
 import math
 from typing import Annotated

@@ -282,7 +282,7 @@ def _overlay(under: Settings, values: Mapping[str, Any], source: str, base: Path
             raise bad_input(
                 "settings_invalid",
                 f"There is no setting '{name}' (in {source}).",
-                f"{hint}docs/settings.md lists them.",
+                f"{hint}docs/reference/settings.md lists them.",
             )
         if name == "mcp_servers" and value:
             from skillyard.core.mcp_config import parse_servers

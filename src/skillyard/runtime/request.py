@@ -125,7 +125,7 @@ def with_limits(settings: Settings, options: JobOptions) -> Settings:
             limits = msgspec.structs.replace(limits, cost_usd=cost)
     except msgspec.ValidationError as error:
         message = f"A bad limit: {str(error).replace('`$.', '`')}."
-        fix = fix_for(error, "docs/limits.md has them.")
+        fix = fix_for(error, "docs/reference/limits.md has them.")
         raise bad_input("settings_invalid", message, fix) from None
     return msgspec.structs.replace(settings, limits=limits)
 

@@ -14,7 +14,7 @@ PROTECTIONS = (
     *("reads", "writes", "protected", "file_metadata", "network", "environment"),
     *("signals", "process_list", "shared_memory", "privileges"),
 )
-"""What a backend may confine. docs/security.md says what each name means."""
+"""What a backend may confine. docs/explanation/security.md says what each name means."""
 
 SUPERVISED = (
     *("descendants", "command_seconds", "processes"),

@@ -81,7 +81,7 @@ def checked_limits(yard: Skillyard, asked: Limiting) -> dict[str, Any]:
         wanted = msgspec.convert(asked.limits, Limits)
     except msgspec.ValidationError as error:
         raise bad_input(
-            "request_invalid", f"limits: {error}.", "docs/limits.md has them."
+            "request_invalid", f"limits: {error}.", "docs/reference/limits.md has them."
         ) from None
     lower = {name: getattr(wanted, name) for name in asked.limits}
     if asked.max_cost:
