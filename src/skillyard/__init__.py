@@ -57,7 +57,7 @@ if TYPE_CHECKING:
     from skillyard.serving import serve
     from skillyard.worker.loop import Worker
 else:
-    # Most programs neither serve nor work off a queue, and should not pay for importing that.
+    # Imported at first use, since most programs need neither a server nor a worker.
     _LAZY = {"serve": "skillyard.serving", "Worker": "skillyard.worker.loop"}
 
     def __getattr__(name: str) -> object:

@@ -1,4 +1,4 @@
-"""All that a plugin imports. docs/plugins.md says how to write one.
+"""Everything that a plugin imports. docs/reference/plugins.md says how to write one.
 
 @tool(read_only=True)
 def shout(text: str) -> str: ...
@@ -74,9 +74,17 @@ _Connect = Callable[[str, str | None, dict[str, Any]], AbstractAsyncContextManag
 
 
 class Plugin(msgspec.Struct, frozen=True, kw_only=True):
-    """What an entry point names. It holds exactly what the manifest's capabilities declare."""
+    """What a plugin adds to Skillyard: tools, model providers and sandbox backends.
+
+    The package's entry point names an instance, which must hold exactly the capabilities that the
+    plugin's manifest declares.
+    """
 
     tools: Sequence[Tool] = ()
     models: Mapping[str, _Connect] = {}
-    """A connector by prefix. It gets the rest of the name, the base URL and the model options."""
+    """Maps a model prefix to a function that connects to such a model.
+
+    The function gets the rest of the model's name, the base URL and the model options.
+    """
     sandboxes: Mapping[str, Callable[[], Sandbox]] = {}
+    """Maps a backend's name to a function that makes it."""

@@ -32,11 +32,11 @@ async def serve(
     slots: int | None = None,
     on_ready: Callable[[str], object] | None = None,
 ) -> None:
-    """Serve until cancelled. Clients need one of `yard.tokens`.
+    """Serve the HTTP API, the pages and MCP, and do a worker's job, until cancelled.
 
-    `on_ready` gets the server's URL. `urls` are its addresses as clients know them, and `workflows`
-    the files that it offers. It advances `slots` runs at once: by default 256, or with Temporal
-    none.
+    Clients need a token from `yard.tokens`. `on_ready` is called with the server's URL. `urls` are
+    its public addresses, as behind a proxy, and `workflows` are the files that it offers by name.
+    `slots` is how many runs it advances at once: by default 256, or none with Temporal.
     """
     try:
         from skillyard.server import listening
@@ -72,6 +72,7 @@ async def serve(
 
 
 async def _mounts(stack: AsyncExitStack, stopping: ExitStack) -> "dict[str, App]":
+    """Start the MCP endpoint, if its extra is installed, and return it by its path."""
     try:
         from skillyard.mcp_server.http import Endpoint
     except ModuleNotFoundError:

@@ -21,12 +21,16 @@ Reply: TypeAlias = str | ToolCall | Sequence[ToolCall]
 
 
 def call(name: str, /, **arguments: Any) -> ToolCall:
-    """Make a reply that calls one tool."""
+    """Make a scripted reply that calls one tool with these arguments."""
     return ToolCall("", name, msgspec.json.encode(arguments).decode())
 
 
 class ScriptedModel:
-    """Gives its replies in order: a text, a `call`, a list of calls, or a function giving one."""
+    """A model for tests, which gives the replies that it was made with, in order.
+
+    A reply is a text, a `call`, a list of calls, or a function that gets the `Request` and returns
+    one of those. `requests` holds everything that the model was sent.
+    """
 
     name = "scripted"
 

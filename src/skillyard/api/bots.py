@@ -37,15 +37,20 @@ from skillyard.workspace.folders import bot_folder, bot_lock_name, remove_folder
 
 class AddedBot(Bot, frozen=True):
     warnings: tuple[str, ...] = ()
-    """What would stop its runs on this machine now."""
+    """Problems that would stop its runs on this machine, such as a missing skill."""
 
 
 class Bots:
+    """Adds, moves and removes bots: assistants with their own memory, schedules and workspace."""
+
     def __init__(self, services: Callable[[], Services]) -> None:
         self._services = services
 
     async def aadd(self, manifest: PathLike | bytes, *, sha256: str | None = None) -> AddedBot:
-        """Add a bot from its manifest's path or bytes. This replaces a manifest of that name."""
+        """Add a bot from its manifest's path or bytes, or give an existing bot a new manifest.
+
+        With `sha256`, a manifest that has another digest is refused.
+        """
         services = self._services()
         if isinstance(manifest, bytes):
             data, source = manifest, "the manifest"
@@ -64,18 +69,20 @@ class Bots:
         return AddedBot(**asdict(bot), warnings=warnings)
 
     async def alist(self) -> builtins.list[Bot]:
-        """List the bots that have a manifest, by name."""
+        """List the bots that have a manifest, sorted by name."""
         services, managed = self._services(), managed_bot()
         names = {*await bot_rows(services).all(), *([managed.name] if managed else [])}
         return [await find_bot(services, name) for name in sorted(names)]
 
     async def ashow(self, name: str | None = None) -> Bot:
+        """Return a bot's manifest. With no `name`, return the default bot's."""
         return await find_bot(self._services(), name)
 
     async def aremove(self, name: str, *, delete_data: bool = False) -> None:
         """Remove a bot, and pause its schedules. Its data stays, unless `delete_data` is set.
 
-        That deletes its users' copies too. One copy is deleted by its own name, `BOT@USER`.
+        `delete_data` also deletes the copies of the bot that chat users were given. To delete one
+        copy alone, name it as `BOT@USER`.
         """
         services = self._services()
         rows, ledger = bot_rows(services), services.ledger
@@ -99,13 +106,16 @@ class Bots:
             await rows.remove(name)
 
     async def aexport(self, name: str, file: PathLike | IO[bytes]) -> Transferred:
-        """Write a bot and its data as JSON Lines. A path is written whole or not at all."""
+        """Write a bot and all its data as JSON Lines. A path is written whole or not at all."""
         from skillyard.admin.bot_archive.export import export
 
         return await export(self._services(), name, file)
 
     async def aimport(self, file: PathLike | IO[bytes]) -> Transferred:
-        """Import what `export` wrote: all of it, or none. Read the result's `warnings`."""
+        """Add a bot from a file that `export` wrote, completely or not at all.
+
+        The result's `warnings` say what needs attention on this machine.
+        """
         from skillyard.admin.bot_archive.load import load
 
         return await load(self._services(), file)
@@ -119,7 +129,7 @@ class Bots:
 
 
 async def _missing_skills(services: Services, bot: str, skills: Sequence[str]) -> tuple[str, ...]:
-    """Warn of each skill that is not here. It may be installed later, or where the bot will run."""
+    """Warn of each skill that is missing. It is no error, since it may be installed later."""
     folders = services.settings.skill_dirs
     folders = folders and tuple(filter(os.path.isdir, folders))
     catalog = await asyncio.to_thread(scan, folders, services.settings.limits)

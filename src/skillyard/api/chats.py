@@ -1,4 +1,8 @@
-"""The turns of chat clients, which know no ids: each is stored with a key, and found by it."""
+"""Stores and finds the turns of OpenAI-style chat clients.
+
+Such a client sends no session id. So each turn is stored with a chat key, which the server makes by
+hashing the conversation, and a later request finds the turn by that key.
+"""
 
 from collections.abc import AsyncIterator
 from typing import Unpack
@@ -15,7 +19,7 @@ from skillyard.tools.built_in import tool_names
 from skillyard.tools.submit import SUBMIT
 
 _MOST_ALIKE = 100
-"""How many chats that began with the very same words are told apart."""
+"""The most chats with an identical beginning that are searched for a match."""
 
 
 async def submit(
@@ -40,7 +44,7 @@ async def latest_run(yard: Skillyard, chat_key: str, within_s: int | None) -> st
 
 
 async def last_turns(yard: Skillyard, key_start: str) -> AsyncIterator[RunResult]:
-    """Yield the completed turns whose keys begin so, and that nothing follows in their sessions."""
+    """Yield each completed turn whose key starts with `key_start` and that ends its session."""
     ledger = services_of(yard).ledger
     for run in await ledger.chat_turns(key_start, _MOST_ALIKE):
         if run.status == "completed" and await ledger.last_run(run.session_id) == run:
@@ -48,7 +52,7 @@ async def last_turns(yard: Skillyard, key_start: str) -> AsyncIterator[RunResult
 
 
 def without_tools(yard: Skillyard) -> Skillyard:
-    """Return a view whose model can only answer."""
+    """Return a view whose model has no tools and no skills, and so can only answer."""
     names = tool_names(tool.spec.name for tool in services_of(yard).tools)
     off = tuple(name for name in names if name != SUBMIT)
     return yard.restricted(Restrictions(disable_tools=off, only_skills=()), yard.settings.limits)

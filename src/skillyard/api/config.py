@@ -10,10 +10,13 @@ from skillyard.sandbox.select import check_sandbox
 
 
 class Config:
-    """Changes go to the user's `config.toml`, so they apply to the next Skillyard, not this one."""
+    """Reads and writes settings by a dotted key, such as `limits.rounds`.
+
+    Changes go to the user's `config.toml`, so they apply to the next Skillyard, not to this one.
+    """
 
     def get(self, key: str | None = None) -> Any:
-        """Return the value in force of one setting, or of all, as plain data."""
+        """Return the current value of one setting, or of all, as plain data."""
         return config_file.shown(key, config_file.in_force(load_settings({})[0], key))
 
     def set(self, key: str, value: Any) -> None:
@@ -26,7 +29,7 @@ class Config:
 
 
 def write(key: str, words: Sequence[str]) -> Any:
-    """Check and write the value that `words` spell, and return it."""
+    """Parse a setting's value from command-line words, check it, write it, and return it."""
     _check_grants(key, words)
     if key in ("model", "base_url") and len(words) == 1:
         _check_model(key, words[0])
@@ -45,7 +48,7 @@ def _check_grants(name: str, words: Sequence[str]) -> None:
 
 
 def _check_model(key: str, value: str) -> None:
-    """Check only this value: the key, the extra and the other setting may be supplied later."""
+    """Check this one value. The API key, the extra and the other setting may be set later."""
     from skillyard.models import connect
 
     if key == "model":

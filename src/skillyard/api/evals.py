@@ -30,23 +30,27 @@ ATTEMPTS = 3
 
 
 class EvalOptions(TypedDict, total=False):
+    """The options of an eval."""
+
     cases: PathLike | None
-    """A file or folder of cases, in place of the skill's own."""
+    """A file or folder of cases to use instead of the skill's own."""
     attempts: int
-    """How often each case is tried in each arm."""
+    """How many times to try each case with the skill, and without it. The default is 3."""
     against: PathLike | None
-    """The folder or the digest of an older version, to compare with in place of no skill."""
+    """The folder or digest of an older version, to compare with instead of no skill."""
     judge: str | None
-    """The model that decides the checks in words. By default, the one that is tested."""
+    """The model that grades the checks written in words. The default is the tested model."""
     judge_base_url: str | None
+    """The address of the judge's server."""
     judge_api_key_env: str | None
+    """The variable that holds the judge's API key."""
 
 
 class Evals:
-    """`limits.cost_usd` holds for a whole eval, and every other limit for each attempt.
+    """Measures whether a skill helps, by running its cases with it and without it.
 
-    An eval that stops early is a result too: look at `status` and `error`. `parallel` is how many
-    attempts are under way at once. The label that `on_progress` gets is the eval's id.
+    `limits.cost_usd` applies to a whole eval, and every other limit to each attempt. An eval that
+    stops early does not raise: look at its result's `status` and `error`.
     """
 
     def __init__(self, services: Callable[[], Services]) -> None:
@@ -60,6 +64,11 @@ class Evals:
         on_progress: OnProgress = lambda _: None,
         **options: Unpack[EvalOptions],
     ) -> EvalResult:
+        """Run an eval of a skill, and return its result.
+
+        `parallel` is how many attempts run at once. The label that `on_progress` gets is the eval's
+        id.
+        """
         _check_parallel(parallel)
         eval_id = new_id("eval")
         await create.create(self._services(), _request("run", skill, options), eval_id)
@@ -79,7 +88,10 @@ class Evals:
     async def ainit(
         self, skill: str, *, from_run: str | None = None, cases: PathLike | None = None
     ) -> AddedCases:
-        """Add cases that a model drafts, or one made `from_run`, to the skill or to `cases`."""
+        """Add cases to a skill: a model's drafts, or one case made from the run `from_run`.
+
+        With `cases`, they go to that file or folder instead.
+        """
         services = self._services()
         entry = (await asyncio.to_thread(catalog_for, services.settings)).require(skill)
         path = None if cases is None else Path(cases).expanduser()
@@ -96,21 +108,24 @@ class Evals:
         parallel: int | None = None,
         on_progress: OnProgress = lambda _: None,
     ) -> EvalResult:
-        """Make the attempts that are missing or ended in an error. `max_cost` is the new total."""
+        """Run the attempts that are missing or ended in an error.
+
+        `max_cost` is the new limit for the whole eval, including what it has already spent.
+        """
         _check_parallel(parallel)
         await engine.advance(self._services(), eval_id, max_cost, parallel, on_progress)
         return await self.ashow(eval_id)
 
     async def ahand_over(self, eval_id: str, *, max_cost: float | None = None) -> None:
-        """Queue an eval for a worker, which does what `resume` would."""
+        """Internal: queue an eval for a worker, which does what `resume` would."""
         await engine.hand_over(self._services(), eval_id, max_cost)
 
     async def astop(self, eval_id: str) -> None:
-        """Take an eval from the workers. The runs that it has queued still end."""
+        """Internal: have workers start no more attempts. Those already queued still finish."""
         await (await Stored.open(self._services().ledger, eval_id)).set_queued(False)
 
     async def ainfo(self, eval_id: str) -> EvalInfo:
-        """Return an eval's entry in the list, which says how far it has come."""
+        """Return an eval's status and progress, as `list` gives them."""
         return await stored.info(self._services().ledger, eval_id)
 
     async def ashow(self, eval_id: str) -> EvalResult:
@@ -130,26 +145,25 @@ class Evals:
     def shortfalls(
         self, result: EvalResult, *, min_lift: float | None = None, min_pass: float | None = None
     ) -> builtins.list[str]:
-        """Return each reason why `eval run` would exit 1."""
+        """List the reasons why a result fails, such as a missed minimum. Empty if it passes."""
         return thresholds.shortfalls(result, min_lift, min_pass)
 
     def html(self, result: EvalResult) -> str:
-        """Return the report as one page. It has its own style, and no script."""
+        """Return the report as one self-contained HTML page."""
         return page.page(result)
 
     def junit(
         self, result: EvalResult, *, min_lift: float | None = None, min_pass: float | None = None
     ) -> str:
+        """Return the result as JUnit XML, with a failure for each minimum that it misses."""
         return junit.junit(result, thresholds.shortfalls(result, min_lift, min_pass))
 
     def write_viewer(self, result: EvalResult, folder: PathLike) -> None:
-        """Fill a new folder with the files that skill-creator's viewer reads."""
+        """Write the files that skill-creator's viewer reads to a new folder."""
         viewer.write_viewer(result, Path(folder), Runs(self._services).artifact)
 
     run = blocking(arun)
     submit = blocking(asubmit)
-    hand_over = blocking(ahand_over)
-    stop = blocking(astop)
     info = blocking(ainfo)
     dry_run = blocking(adry_run)
     init = blocking(ainit)

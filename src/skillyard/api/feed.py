@@ -1,4 +1,7 @@
-"""Follows a run: live while this process advances it, and from the ledger otherwise."""
+"""Streams a run's events to those who follow it.
+
+The events come from memory while this process advances the run, and from the ledger otherwise.
+"""
 
 import asyncio
 from collections import deque
@@ -7,9 +10,8 @@ from contextlib import aclosing, contextmanager
 
 from msgspec.structs import replace
 
-from skillyard.api.yard import Skillyard, services_of
+from skillyard.api.yard import Skillyard, result_event, services_of
 from skillyard.core import events as e
-from skillyard.core.clock import iso, now_ms
 from skillyard.core.results import ACTIVE, RunResult
 from skillyard.core.states import status_after
 from skillyard.runtime.result import read_result
@@ -21,7 +23,7 @@ _LIVE_POLL_S = 5
 _BURST_S = 0.03
 _PAGE = 500
 _MOST_OUTPUTS = 64
-"""How many pieces of commands' output may wait for one reader."""
+"""The most pieces of command output that are buffered for one reader."""
 _SKIPPED = "\n[… some not shown]\n"
 
 
@@ -51,7 +53,7 @@ class _Follower:
         return batch
 
     async def read(self, ledger: Ledger, run_id: str) -> list[e.Event]:
-        """Read the next page of the ledger, up to the first pending event."""
+        """Read the next page of events from the ledger, stopping before the first pending one."""
         page = await ledger.trace(run_id, self._after, _PAGE)
         if first := next((event.seq for event in self.pending if event.seq), None):
             if not page and first > self._after + 1:  # the run was deleted
@@ -61,6 +63,7 @@ class _Follower:
         return page
 
     async def wait(self, seconds: float) -> None:
+        """Wait until there is an event or the feed closes, for at most `seconds`."""
         if self.pending or self.closed:
             return
         loop = asyncio.get_running_loop()
@@ -72,10 +75,9 @@ class _Follower:
             timer.cancel()
 
     def take(self, event: e.Event) -> None:
-        """Add an event, and wake the reader soon.
+        """Add an event, and wake the reader after a short delay, so that a burst is sent at once.
 
-        Events come in bursts, which one write can send. A reader who has fallen behind misses
-        some of what commands print, and is told so.
+        A reader that has fallen behind misses some command output, and gets a note that says so.
         """
         if isinstance(event.data, e.CommandOutput):
             if self._outputs > _MOST_OUTPUTS:
@@ -107,7 +109,7 @@ class Feed:
             self._live_events[event.run_id] = []
         if not isinstance(event.data, e.CommandOutput):  # it has no bound, so it is not replayed
             self._live_events.get(event.run_id, []).append(event)
-        if _lets_go(event):
+        if _stops_run(event):
             self._live_events.pop(event.run_id, None)
         for follower in self._followers.get(event.run_id, ()):
             follower.take(event)
@@ -122,17 +124,18 @@ class Feed:
     async def follow(
         self, yard: Skillyard, run_id: str, after: int, *, is_eager: bool = False
     ) -> AsyncGenerator[list[e.Event]]:
-        """Yield batches of the stored events past `after`, in order, with the live ones between.
+        """Yield a run's events after the `seq` `after`, in batches, with live events in between.
 
-        An empty batch means that nothing has happened for a moment: half a second if `is_eager`.
-        When the run has ended, or needs a person, the last event has the type `result`.
+        An empty batch means that nothing has happened for a while: half a second if `is_eager`, and
+        otherwise up to five. When the run has ended or waits for a person, the last event has the
+        type `result`.
         """
         ledger = services_of(yard).ledger
         with self._following(run_id, after) as follower:
             while not self.closed:
                 if batch := follower.next_batch():
                     yield batch
-                    if not _lets_go(batch[-1]):
+                    if not _stops_run(batch[-1]):
                         can_rest = run_id in self._live_events and not is_eager
                         await follower.wait(_LIVE_POLL_S if can_rest else _POLL_S)
                 elif follower.pending:  # there is a gap before them
@@ -143,8 +146,7 @@ class Feed:
                     if len(page) == _PAGE or follower.pending:
                         continue
                     if not continues:
-                        result = await read_result(ledger, run_id)
-                        yield [e.Event(e.VERSION, run_id, None, iso(now_ms()), "result", result)]
+                        yield [result_event(await read_result(ledger, run_id))]
                         return
                     await follower.wait(_POLL_S)
 
@@ -168,7 +170,8 @@ class Feed:
                 del self._followers[run_id]
 
 
-def _lets_go(event: e.Event) -> bool:
+def _stops_run(event: e.Event) -> bool:
+    """Whether this event ends the run, or pauses it."""
     return status_after(event.data) not in (None, "running")
 
 

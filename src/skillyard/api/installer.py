@@ -16,11 +16,12 @@ if TYPE_CHECKING:
 
 
 class Installer:
-    """Each method makes all of its changes, or none.
+    """Installs skills in `.agents/skills`, and pins them in `skillyard.lock`.
 
-    `globally` acts on the home folder, not the project. `force` allows the loss of local edits, or
-    of a folder that Skillyard did not install. `dry_run` only reports. `confirm` is shown the
-    changes first, and returns whether to make them, or "trust" to trust the skills as well.
+    Each method makes all of its changes, or none. `globally` acts on the home folder instead of the
+    project. `force` allows the loss of local edits, or of a folder that Skillyard did not install.
+    `dry_run` only reports. `confirm` is called with the changes first, and returns whether to make
+    them, or "trust" to trust the skills as well.
     """
 
     def __init__(self, settings: Settings, keeper: TrustKeeper | None = None) -> None:
@@ -38,11 +39,15 @@ class Installer:
         confirm: "Confirm | None" = None,
         on_progress: OnProgress | None = None,
     ) -> InstallReport:
-        """Install the named skills of a source, and those of the named plugins, or all of them."""
+        """Install skills from a folder, an archive, a git repository or a site.
+
+        `skills` and `agent_plugins` choose among those of the source. The default is all of them.
+        """
         install = self._install(self._operations(globally, force, dry_run), on_progress)
         return install.add(os.fspath(source), skills, agent_plugins, confirm)
 
     def remove(self, name: str, *, globally: bool = False, force: bool = False) -> InstallReport:
+        """Remove an installed skill, and its entry in the lock file."""
         return self._operations(globally, force).remove(name)
 
     def update(
@@ -56,7 +61,10 @@ class Installer:
         confirm: "Confirm | None" = None,
         on_progress: OnProgress | None = None,
     ) -> InstallReport:
-        """Update skills from their sources. With `accept`, lock one skill's local edits instead."""
+        """Update one skill, or all, from their sources.
+
+        With `accept`, fetch nothing, and pin the named skill as it has been edited here.
+        """
         install = self._install(self._operations(globally, force, dry_run), on_progress)
         if not accept:
             return install.update(name, confirm)
@@ -66,11 +74,14 @@ class Installer:
         return install.accept(name)
 
     def sync(self, *, globally: bool = False, force: bool = False) -> InstallReport:
-        """Restore exactly the locked files. With no lock, start from that of `npx skills`."""
+        """Restore exactly the files that the lock file pins.
+
+        If there is no `skillyard.lock`, the lock file of `npx skills` is used.
+        """
         return self._install(self._operations(globally, force), None).sync()
 
     def check(self, *, globally: bool = False) -> CheckReport:
-        """Compare the installed skills with the lock file. It changes and fetches nothing."""
+        """Compare the installed skills with the lock file, and change nothing."""
         from skillyard.skills.install.check import check
 
         return check(self._operations(globally, force=False).target, self._settings.limits)

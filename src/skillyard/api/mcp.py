@@ -33,7 +33,7 @@ from skillyard.tools.trust_request import granted_server
 class ListedServer(msgspec.Struct, frozen=True):
     name: str
     skill: str | None
-    """The skill that describes it. None for the user's own."""
+    """The skill that brings this server, or None for one of the user's own."""
     target: str
     """Its URL or its command line, without any credential."""
     variables: list[str]
@@ -42,7 +42,10 @@ class ListedServer(msgspec.Struct, frozen=True):
 
 
 class McpServers:
-    """`add` and `remove` edit the user's `config.toml`, so they apply to the next Skillyard."""
+    """Manages the MCP servers whose tools runs can use.
+
+    `add` and `remove` edit the user's `config.toml`, so they apply to the next Skillyard.
+    """
 
     def __init__(
         self, settings: Settings, scope: Scope, get_secret: GetSecret | None, keeper: TrustKeeper
@@ -51,15 +54,15 @@ class McpServers:
         self._settings, self._scope, self._get_secret = settings, scope, get_secret
 
     def list(self) -> builtins.list[ListedServer]:
-        """List the user's servers, and then those that skills describe. None is contacted."""
+        """List the user's servers, and then those that skills bring. None is contacted."""
         return [self._listed(server, not refusal) for server, refusal in self._all()]
 
     def add(self, name: str, **entry: Any) -> ListedServer:
-        """Add a server, with the keys of an entry in `mcp_servers`: `url=` or `command=`."""
+        """Add a server, with the keys of an `mcp_servers` entry, such as `url` or `command`."""
         entry = {key: value for key, value in entry.items() if value is not None}
         [server] = parse_servers({name: entry}, "the options", Path.cwd()).values()
         check_grants(server)
-        server = replace(server, **_with_whole_paths(server))
+        server = replace(server, **_with_absolute_paths(server))
         if re.match(r"[\w.:-]+/", server.command) and not server.cwd:
             message = f"The command of the MCP server '{name}' is no file here."
             raise bad_input(
@@ -87,9 +90,10 @@ class McpServers:
     async def alogin(
         self, name: str, show: Callable[[str], None], paste: Callable[[], str] | None = None
     ) -> None:
-        """Log in to a remote server, for this scope. `show` gets the URL that the user must open.
+        """Log in to a remote server with OAuth, for this scope.
 
-        `paste` may block, and returns the address at which a browser on another machine ended.
+        `show` is called with the URL that the user must open. If the browser is on another machine,
+        `paste` returns the address that it was redirected to. `paste` may block.
         """
         server = self._settings.mcp_servers.get(name) or await interruptible(self._usable, name)
         try:
@@ -103,6 +107,7 @@ class McpServers:
     login = blocking(alogin)
 
     def _usable(self, name: str) -> Server:
+        """Find a server by name. Raise the error that a run would get if it may not use it."""
         found = builtins.list(self._all())
         for server, refusal in sorted(found, key=lambda each: bool(each[1])):
             if server.name == name:
@@ -114,7 +119,7 @@ class McpServers:
         raise bad_input("mcp_server_not_found", f"There is no MCP server '{name}'.", fix)
 
     def _all(self) -> Iterator[tuple[Server, SkillyardError | None]]:
-        """Yield each server, with the refusal that a run would meet."""
+        """Yield each server, with the error that a run would get if it may not use it."""
         settings = self._settings.for_scope(self._scope)
         yield from ((server, None) for server in settings.mcp_servers.values())
         store = self._keeper.read()
@@ -144,11 +149,11 @@ class McpServers:
         return ListedServer(server.name, server.skill, target, server.variables, state)
 
 
-def _with_whole_paths(server: Server) -> Mapping[str, Any]:
-    """A run may start anywhere, so each file that the command names gets its whole path."""
+def _with_absolute_paths(server: Server) -> Mapping[str, Any]:
+    """Make the paths in a server's command absolute, since a run may start in any folder."""
 
-    def whole(word: str) -> str:
+    def absolute(word: str) -> str:
         is_path = re.search(r"^\.\.?(/|$)|/.|.\.\w+$", word) and os.path.exists(word)
         return os.path.abspath(word) if is_path else word
 
-    return {"command": whole(server.command), "args": tuple(map(whole, server.args))}
+    return {"command": absolute(server.command), "args": tuple(map(absolute, server.args))}

@@ -1,4 +1,8 @@
-"""The toolbox behind an MCP session, whose client takes images and files, and may hang up."""
+"""The toolbox behind one client of Skillyard's MCP server.
+
+Unlike a plain toolbox, it returns images and files, can ask the client's user a question, and
+cancels a call whose client has given up.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
@@ -38,16 +42,19 @@ T = TypeVar("T")
 
 
 class Answer(msgspec.Struct, frozen=True):
+    """The outcome of one tool call."""
+
     shown: ToolResult
     warnings: Sequence[str]
     run: RunResult | None = None
-    """None for a read that was answered during another call's run."""
+    """The call's own run. None for a read that was done inside another call's run."""
 
 
 class McpToolbox(Toolbox):
     """A toolbox for one MCP client, which sees the host's paths only if it `is_local`.
 
-    Calls take turns, but a read passes any call that may be long.
+    Calls are made one at a time. So that a read need not wait behind a long call, such as a
+    command, it is done inside that call's run.
     """
 
     def __init__(self, yard: Skillyard, options: ExecOptions, *, is_local: bool) -> None:
@@ -61,17 +68,17 @@ class McpToolbox(Toolbox):
         self.has_digests = False
         """Whether the client has seen digests. Its reads then come from `snapshots`, to match."""
         self.has_forms = False
-        """Whether the client said in a handshake that it has elicitation."""
+        """Whether the client can show its user a form, which MCP calls elicitation."""
         self.channels = int(is_local)
-        """How many ways a request has to reach the client: stdout, or its open HTTP streams."""
+        """The number of open ways to send the client a request: stdout, or HTTP streams."""
         self._question: tuple[Mapping[str, Any], str] | None = None
-        """The arguments and the run of the call of `ask_user` that waits, if one does."""
+        """The arguments and the run id of the `ask_user` call that is waiting, if any."""
         self._chooses_out = options.get("out") is None and not self.workspace
         self._warned: set[str] = set()
         self.is_used = False
         """Whether any call has been made."""
         self._long_calls: list[SideReads[RunContext]] = []
-        """One for each such call that is under way or waits its turn, in order."""
+        """For each long call that is running or waiting, in order, the way to read in its run."""
 
     @property
     def tools(self) -> list[Tool]:
@@ -79,14 +86,14 @@ class McpToolbox(Toolbox):
 
     @property
     def ask_user(self) -> Tool | None:
-        """The tool for a client that can put a question, unless the host has ruled it out."""
+        """The `ask_user` tool, or None if the host has turned questions off."""
         services = self._asking()
         names = newer_names(services.settings, [tool.spec.name for tool in services.tools])
         is_on = self.yard.settings.questions is not False and ASK_USER in names
         return AskUser.tools.unbound[0] if is_on else None
 
     async def prepare(self) -> None:
-        """Raise now what every call would raise: a missing file, a bad folder, no sandbox."""
+        """Check the options now, to report a missing file or sandbox before the first call."""
         services = await asyncio.to_thread(self._services)
         if self._chooses_out:
             self._options["out"] = await asyncio.to_thread(_default_out, self.session_id)
@@ -96,6 +103,7 @@ class McpToolbox(Toolbox):
         self.workspace, self.inputs = admitted.started.workspace, admitted.started.inputs
 
     async def answer(self, name: str, arguments: Mapping[str, Any]) -> Answer:
+        """Call a tool."""
         services, call = self._services(), _call_of(name, arguments)
 
         async def read(run: RunContext, key: str) -> Answer:
@@ -104,19 +112,19 @@ class McpToolbox(Toolbox):
             return Answer(shown, [each.text for each in facts_of(run.journal.events, Warned)])
 
         quick = _quick_tools(services).get(name)
-        if quick and quick.traits.read_only and (answer := await self._beside(read)):
+        if quick and quick.traits.read_only and (answer := await self._read_in_long_call(read)):
             return answer
         with nullcontext(services) if quick else self._open_to_reads(services) as services:
             run, events = await self._run_or_cancel(services, name, arguments)
         return _answer(run, events)
 
     async def open_question(self, arguments: Mapping[str, Any]) -> Wait | Answer:
-        """Call `ask_user`, and leave its run waiting. A call that is refused has its answer."""
+        """Call `ask_user`, and return what its run waits for, or the refusal of the call."""
         run, events = await self._run_or_cancel(self._asking(), ASK_USER, arguments)
         return run.waiting[0] if run.waiting else _answer(run, events)
 
     async def answer_question(self, arguments: Mapping[str, Any], given: Answered) -> Answer:
-        """Finish a call of `ask_user`. If another call has withdrawn it since, make it again."""
+        """Give `ask_user` its answer. If another call has cancelled it since, call it again."""
         services = self._asking()
 
         async def call() -> RunResult:
@@ -134,13 +142,14 @@ class McpToolbox(Toolbox):
         return _answer(run, await services.ledger.events(run.run_id))
 
     async def withdraw_question(self) -> None:
+        """Cancel the run of the question that is waiting, if there is one."""
         if self._question:
             services = self._services()
             await services.in_session(lambda: self._withdraw(services))
 
     async def load(self, name: str, digest: str = "") -> tuple[str, Pinned]:
-        """Load a skill as a user's choice, which works even if the loading tool is disabled."""
-        if loaded := await self._beside(partial(_load_in, name, digest)):
+        """Load a skill that the user chose. It works even if the model may not load skills."""
+        if loaded := await self._read_in_long_call(partial(_load_in, name, digest)):
             return loaded
         services, chosen = self._services(), [f"{name}@{digest}" if digest else name]
         run, events = await self._run_or_cancel(services, LOAD, {"skill_id": name}, chosen)
@@ -148,7 +157,7 @@ class McpToolbox(Toolbox):
         return run.output, await asyncio.to_thread(Pinned, pinned, services.ledger.blobs, limits)
 
     async def close(self) -> None:
-        """End its background commands and connections, once the calls before have ended."""
+        """Wait for earlier calls, then end the session's background commands and connections."""
         if self.is_used and (held := self._services().held):
             await held.call(held.open.aclose)
 
@@ -160,6 +169,7 @@ class McpToolbox(Toolbox):
 
     @contextmanager
     def _open_to_reads(self, services: Services) -> Iterator[Services]:
+        """Yield the services for a long call, whose run then accepts reads from other calls."""
         self._long_calls.append(reads := SideReads[RunContext]())
         try:
             yield msgspec.structs.replace(services, side_reads=reads)
@@ -167,8 +177,8 @@ class McpToolbox(Toolbox):
             self._long_calls.remove(reads)
             reads.close()
 
-    async def _beside(self, read: Callable[[RunContext, str], Awaitable[T]]) -> T | None:
-        """Do `read` in the run of a long call. Return None if there is none to wait behind."""
+    async def _read_in_long_call(self, read: Callable[[RunContext, str], Awaitable[T]]) -> T | None:
+        """Do `read` inside the run of a long call. Return None if no long call is under way."""
         while ahead := next((each for each in self._long_calls if not each.is_over), None):
             if result := await ahead.join(read):
                 return result
@@ -205,6 +215,7 @@ class McpToolbox(Toolbox):
         return run
 
     def _asking(self) -> Services:
+        """Return the services with questions turned on."""
         services = self._services()
         settings = msgspec.structs.replace(services.settings, questions=True)
         return msgspec.structs.replace(services, settings=settings)
@@ -221,7 +232,7 @@ class McpToolbox(Toolbox):
 
 
 def _quick_tools(services: Services) -> dict[str, Tool]:
-    """Return the tools that run nothing and wait for nobody, and the host's that only read."""
+    """Return the tools that never take long: no commands, and of the host's only read-only ones."""
     own = (tool for tool in services.tools if tool.traits.read_only)
     return {tool.spec.name: tool for tool in (*unbound_tools(with_commands=False), *own)}
 
@@ -231,7 +242,11 @@ def _call_of(name: str, arguments: Mapping[str, Any]) -> ToolCall:
 
 
 async def _load_in(name: str, digest: str, run: RunContext, key: str) -> tuple[str, Pinned]:
-    """Load a user's choice in a run that has begun, whose catalog has only the models' skills."""
+    """Load a skill that the user chose into a run that has begun.
+
+    That run's catalog holds only the skills that are offered to models, so this one may have to be
+    pinned first.
+    """
     settings = run.started.settings
     if name not in run.skills.catalog.skills and name not in run.skills.disclosure.pinned:
         entry = (await asyncio.to_thread(catalog_for, settings)).require(name)

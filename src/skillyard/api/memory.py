@@ -12,7 +12,7 @@ from skillyard.runtime.services import Services
 
 
 class Memories:
-    """With no `bot`, each method means the default one."""
+    """Saves, searches and forgets what a bot remembers. With no `bot`, it is the default bot."""
 
     def __init__(self, services: Callable[[], Services]) -> None:
         self._services = services
@@ -25,7 +25,7 @@ class Memories:
         bot: str | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
-        """Save a memory, replacing any with the same key, and its metadata too."""
+        """Save a memory. It replaces any memory with the same key, including its metadata."""
         await (await self._memory_of(bot)).save(key, text, checked_metadata(metadata))
 
     async def asearch(
@@ -35,6 +35,7 @@ class Memories:
         return await (await self._memory_of(bot)).search(query, limit, offset)
 
     async def aforget(self, key: str, *, bot: str | None = None) -> None:
+        """Delete the memory with this key."""
         async with self._services().ledger.database.deleting():
             was_there = await (await self._memory_of(bot)).forget(key)
         if not was_there:

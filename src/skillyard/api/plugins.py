@@ -11,13 +11,16 @@ from skillyard.runtime.plugins import PluginInfo, enabled_plugins, plugin_info
 
 
 class Plugins:
-    """`enable` and `disable` edit the user's `config.toml`, so they apply to the next Skillyard."""
+    """Turns installed plugins on and off.
+
+    `enable` and `disable` edit the user's `config.toml`, so they apply to the next Skillyard.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
     def list(self) -> builtins.list[PluginInfo]:
-        """List the installed and the enabled plugins, without importing those that are off."""
+        """List the plugins that are installed or enabled. Those that are off are not imported."""
         enabled = self._settings.plugins
         off = (plugin_info(each, False) for each in plugins.installed() if each not in enabled)
         return sorted([*enabled_plugins(enabled), *off], key=lambda info: info.id)
@@ -34,7 +37,7 @@ class Plugins:
         return info
 
     def disable(self, plugin_id: str) -> bool:
-        """Turn a plugin off without importing it, and return whether the file had it on."""
+        """Turn a plugin off without importing it, and return whether it was on in the file."""
         with config_file.editing() as document:
             if plugin_id in (before := _in_user_file()):
                 document["plugins"] = [each for each in before if each != plugin_id]
@@ -46,7 +49,7 @@ class Plugins:
 
 
 def _in_user_file() -> list[str]:
-    """Read the ids from the file alone, so that one from a variable is never saved to it."""
+    """Read the enabled ids from the file alone, so that no id from a variable is saved to it."""
     try:
         return msgspec.convert(read_toml(user_file()).get("plugins", []), list[str])
     except msgspec.ValidationError as error:

@@ -26,10 +26,12 @@ from skillyard.workspace.folders import default_out, output_folder
 
 
 class Runs:
-    """A method that continues a run returns when the run ends or waits again.
+    """Reads runs, answers what they wait for, and resumes, cancels and undoes them.
 
-    The ledger keeps no Python type. Pass a run's `schema` again to get its output as an instance.
-    `by` is who gave an answer, for the ledger. By default it is this process's login name.
+    A method that continues a run returns when the run ends or waits again. If a run waits for
+    several answers, `request_id` says which is meant. `by` records who answered, and by default is
+    this process's login name. Python types are not stored, so pass a run's `schema` again to get
+    its output as an instance.
     """
 
     def __init__(self, services: Callable[[], Services]) -> None:
@@ -47,27 +49,27 @@ class Runs:
     ) -> builtins.list[RunInfo]:
         """List runs, the newest first. For the next page, give the last one's id as `before`.
 
-        With `search`, only those that have each of its words in their task or their answer.
+        `search` keeps only the runs that have all of its words in their task or their answer.
         """
         check_count("limit", limit)
         return await self._services().ledger.runs(limit, status, session, bot, before, search)
 
     async def ainfo(self, run_id: str) -> RunInfo:
-        """Return a run's entry in the list."""
+        """Internal: return a run's status and title, as `list` gives them."""
         return await self._services().ledger.run(run_id)
 
     async def amade_by(self, idempotency_key: str) -> str | None:
-        """Return the id of the run that a request with this key made, if there is one."""
+        """Internal: return the id of the run that was submitted with this key, if any."""
         ledger = self._services().ledger
         run_id = id_for("run", ledger.scope, idempotency_key)
         return run_id if await ledger.trace(run_id, 0, 1) else None
 
     async def afirst_ahead(self, info: RunInfo) -> RunInfo | None:
-        """Return the run of its session or its bot that a queued run waits for, if any."""
+        """Internal: return the run of the same session or bot that a queued run waits behind."""
         return await resume.first_ahead(self._services().ledger, info)
 
     async def acount_unfinished(self) -> dict[str, int]:
-        """Count the unfinished runs of every scope, by status."""
+        """Internal: count the unfinished runs of every scope, by status."""
         return await queue.census(self._services().ledger.database)
 
     async def aresult(self, run_id: str, *, schema: Any = None) -> RunResult:
@@ -78,24 +80,25 @@ class Runs:
     async def aevents(
         self, run_id: str, *, after: int = 0, limit: int | None = None
     ) -> builtins.list[Event]:
-        """Return a run's events whose `seq` is past `after`: all of them, or up to `limit`."""
+        """Return a run's stored events whose `seq` is greater than `after`, up to `limit`."""
+        check_count("after", after, least=0)
         ledger = self._services().ledger
-        await ledger.run(run_id)
+        await ledger.run(run_id)  # refuses an unknown id
         if limit is None:
             return (await ledger.events(run_id))[after:]
         check_count("limit", limit)
         return await ledger.trace(run_id, after, limit)
 
     async def asnapshot(self, info: RunInfo) -> tuple[RunResult, builtins.list[Event]]:
-        """Return a run's result together with exactly the events that it was made from."""
+        """Internal: return a run's result, with exactly the events that it was made from."""
         events = await self.aevents(info.run_id)
-        # The events are newer than `info`. If they do not end as it says, the run has gone on.
+        # The run may have been resumed since `info` was read, so the events decide if it waits.
         status = "running" if info.status in ("waiting", "failed") else info.status
         result = await asyncio.to_thread(summarize, info.run_id, info.session_id, status, events)
         return result, events
 
     async def aartifact(self, run_id: str, path: str) -> Iterator[bytes]:
-        """Return the contents of one of a run's artifacts, in chunks."""
+        """Return the contents of a file that a run made, in chunks."""
         services = self._services()
         for artifact in (await self.aresult(run_id)).artifacts:
             if artifact.path == path:
@@ -116,18 +119,18 @@ class Runs:
         raise bad_input("input_not_found", message, "Its first event lists them.")
 
     async def aearlier_artifacts(self, info: RunInfo) -> dict[str, str]:
-        """Map each path that the session's earlier runs made to the last run that did."""
+        """Internal: map each file that the session's earlier runs made to the last such run."""
         events = await self._services().ledger.artifacts_before(info)
         return {event.data.path: event.run_id for event in events}
 
     async def aprinted(self, run_id: str, printed: CommandPrinted) -> str:
-        """Return the output that one of a run's `command.printed` events names."""
+        """Internal: return the output that a `command.printed` event refers to."""
         services, file = self._services(), Artifact("output", printed.size, printed.sha256)
         chunks = await contents(run_id, file, services.ledger, services.settings)
         return (await asyncio.to_thread(b"".join, chunks)).decode(errors="replace")
 
     async def adownload(self, run_id: str, out: str | Path | None = None) -> RunResult:
-        """Copy a run's artifacts to a folder, by default `skillyard-out/<run id>`."""
+        """Copy the files that a run made to a folder, by default `skillyard-out/<run id>`."""
         services, folder = self._services(), output_folder(Path(out or default_out(run_id)))
         return await download(
             await self.aresult(run_id), folder, services.ledger, services.settings
@@ -138,7 +141,7 @@ class Runs:
         return await undo.diff(self._services(), run_id)
 
     async def aundo(self, run_id: str) -> Undone:
-        """Put back what a run changed in its `workspace`, except files that changed again since."""
+        """Undo what a run changed in its `workspace`. Files that changed again since are kept."""
         return await undo.undo(self._services(), run_id)
 
     async def aresume(
@@ -149,18 +152,20 @@ class Runs:
         on_event: OnEvent = None,
         **changes: Unpack[Changes],
     ) -> RunResult:
-        """Go on with an interrupted or queued run, with another `model` or `limits` if given.
+        """Continue an interrupted or queued run, with another `model` or `limits` if given.
 
-        A run that a limit has failed goes on if that is raised. Any other is left as it is.
+        A run that failed at a limit continues if you raise that limit. Any other run is returned
+        unchanged.
         """
         check_options("resume", changes, Changes)
         return await self._continue(run_id, None, schema, on_event, changes)
 
     async def acancel(self, run_id: str) -> RunResult:
+        """End a run for good, whichever process it is in. The files that it made are delivered."""
         return await cancel(self._services(), run_id)
 
     async def arequest_cancel(self, run_id: str) -> None:
-        """Ask the run's owner to cancel it, and do not wait for that."""
+        """Internal: ask the process that owns a run to cancel it, and return at once."""
         await queue.request_cancel(self._services().ledger, run_id)
 
     async def aapprove(
@@ -172,6 +177,7 @@ class Runs:
         schema: Any = None,
         on_event: OnEvent = None,
     ) -> RunResult:
+        """Allow the call that a run waits for, and continue the run."""
         answer = Answered(request_id or "", "approve", by=_who(by))
         return await self._continue(run_id, answer, schema, on_event)
 
@@ -185,7 +191,7 @@ class Runs:
         schema: Any = None,
         on_event: OnEvent = None,
     ) -> RunResult:
-        """Refuse a call, or decline to answer a question. The model is told, and goes on."""
+        """Refuse the call or question that a run waits on. The model is told, and continues."""
         answer = Answered(request_id or "", "deny", reason, _who(by))
         return await self._continue(run_id, answer, schema, on_event)
 
@@ -214,7 +220,11 @@ class Runs:
         schema: Any = None,
         on_event: OnEvent = None,
     ) -> RunResult:
-        """Say what to do about a command whose outcome is unknown."""
+        """Say what became of a call that was interrupted, and continue the run.
+
+        "retry" makes the call again, "result" records `result` as its outcome, and "fail" gives it
+        up.
+        """
         if how not in ("retry", "result", "fail"):
             raise ValueError(f"how must be 'retry', 'result' or 'fail', not {how!r}")
         answer = Answered(request_id or "", how, result, _who(by))
@@ -223,7 +233,7 @@ class Runs:
     async def ahand_over(
         self, run_id: str, answer: Answered | None = None, **changes: Unpack[Changes]
     ) -> RunResult:
-        """Queue an interrupted run for a worker, or a waiting one with its `answer`."""
+        """Internal: queue an interrupted run for a worker, or a waiting one with its `answer`."""
         return await resume.hand_over(self._services(), run_id, answer, changes)
 
     async def _continue(
@@ -258,6 +268,7 @@ class Runs:
 
 
 def _who(by: str | None) -> str:
+    """Name who gave an answer: `by`, or else this process's user."""
     try:
         return shorten(well_formed(by or pwd.getpwuid(os.getuid()).pw_name), 200)
     except KeyError:  # a container's user may have no name

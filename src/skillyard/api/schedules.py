@@ -45,7 +45,7 @@ class LastRun(msgspec.Struct, frozen=True):
     at: str
     error: Failure | None
     webhook: str | None
-    """The outcome of posting its result."""
+    """The outcome of posting its result to the schedule's webhook."""
 
 
 class Schedule(msgspec.Struct, frozen=True):
@@ -53,22 +53,23 @@ class Schedule(msgspec.Struct, frozen=True):
     bot: str
     prompt: str
     when: str
+    """Its timing, in words."""
     next_run_at: str | None
-    """None once it has no time left."""
+    """None if it will not fire again."""
     paused: str | None
-    """Why: `by_user`, `failing`, `bot_removed` or `imported`."""
+    """Why it is paused: `by_user`, `failing`, `bot_removed` or `imported`. None if it is not."""
     last_run: LastRun | None
     skipped: int
-    """How many of its times have passed with no run of their own."""
+    """How many times it was due, and no run was started."""
     notices: list[Notice]
-    """Why it is not doing its job. Empty if all is well."""
+    """Problems that keep it from doing its job. Empty if all is well."""
     metadata: Metadata
     timing: dict[str, str]
-    """`when`, as it is given: one of `at`, `every` and `cron`, and then `tz`."""
+    """The options that give its timing: one of `at`, `every` and `cron`, and `tz`."""
     model: str | None
-    """That of its next run. None if its bot was removed."""
+    """The model of its next run. None if its bot was removed."""
     keeps_model: bool
-    """Whether that model was named for it, and so outranks its bot's."""
+    """Whether the schedule names that model itself, and so does not follow its bot's."""
     skills: list[str]
 
 
@@ -78,7 +79,11 @@ class AddedSchedule(Schedule, frozen=True):
 
 
 class Schedules:
-    """With no `bot`, an id is looked up in the default bot, and then in all the others."""
+    """Manages tasks that a worker runs later, once or repeatedly.
+
+    Each schedule belongs to a bot. With no `bot`, an id is looked up in the default bot, and then
+    in all the others.
+    """
 
     def __init__(self, services: Callable[[], Services]) -> None:
         self._services = services
@@ -98,12 +103,12 @@ class Schedules:
         webhook_secret: str = WEBHOOK_SECRET,
         **options: Unpack[TaskOptions],
     ) -> AddedSchedule:
-        """Schedule a task.
+        """Schedule a task. Give one of `at`, `every` and `cron`.
 
         Each run gets this Skillyard's settings as they are now, and reads its `files` when it
-        starts. `webhook_secret` is the name of the variable that holds the secret. With
-        `replace`, it replaces the bot's schedule of that id, whose last run and pause stay.
-        A request that is sent again with its `idempotency_key` gives the same schedule.
+        starts. `webhook_secret` names the variable that holds the webhook's signing secret.
+        `replace` replaces the bot's schedule with this id, and keeps its last run and whether it is
+        paused. A repeated `idempotency_key` gives the same schedule.
         """
         from skillyard.bots.times import parse_timing
 
@@ -125,8 +130,8 @@ class Schedules:
         if idempotency_key is not None:
             asked = idempotency_key, at, every, cron, tz, webhook, webhook_secret
             request = idempotency.schedule_request(services, job, options, *asked)
-            if made := await _made_by(services, idempotency_key, schedule_id, request):
-                return made
+        if made := await _made_by(services, idempotency_key, schedule_id, request):
+            return made
         timing = parse_timing(at=at, every=every, cron=cron, tz=tz, now=now)
         redactor = redactor_for(await with_trusted_secrets(services))
         if webhook is not None:
@@ -173,10 +178,8 @@ class Schedules:
             services.ledger.scope.key, bot, schedule_id, plan, schedules.next_after(timing, now)
         )
         if not await _rows(services).add(row, replacing=replace):
-            if idempotency_key is not None and (
-                made := await _made_by(services, idempotency_key, schedule_id, request)
-            ):
-                return made
+            if made := await _made_by(services, idempotency_key, schedule_id, request):
+                return made  # by the same request, sent twice at once
             raise schedules.id_taken(schedule_id)
         fields = msgspec.structs.asdict(await _as_stored(services, row))
         headers = ", ".join(run.started.settings.headers)
@@ -195,9 +198,9 @@ class Schedules:
         tz: str | None = None,
         model: str | None = None,
     ) -> Schedule:
-        """Change a schedule's task, time or model, and keep all else.
+        """Change a schedule's task, time or model, and keep everything else.
 
-        A `model` of "" stands for the bot's, or else this Skillyard's.
+        With `model=""`, it uses its bot's model, or else this Skillyard's.
         """
         from skillyard.runtime import schedule_edits
 
@@ -215,13 +218,14 @@ class Schedules:
         return await _as_stored(services, row)
 
     async def ashow(self, schedule_id: str, *, bot: str | None = None) -> Schedule:
-        services, row = self._services(), await self._find(schedule_id, bot)
-        return await _summary(services, row, await read_notices(services.ledger))
+        """Return a schedule, with its next time, its last run and its notices."""
+        return await _as_stored(self._services(), await self._find(schedule_id, bot))
 
     async def ahas_more_rights(self, schedule_id: str, *, bot: str | None = None) -> bool:
-        """Whether a schedule's runs may do what this Skillyard's own may not.
+        """Whether a schedule's runs have rights that this Skillyard's own runs lack.
 
-        The files and the webhook of a spent one count too: nobody expects it to use them again.
+        For a schedule that will not fire again, its files and webhook count as such rights, since
+        an edit would bring them back into use.
         """
         from skillyard.admin import rights
 
@@ -241,7 +245,7 @@ class Schedules:
         return [await _summary(services, row, notices) for row in rows]
 
     async def anotices(self) -> builtins.list[Notice]:
-        """List the reasons why schedules of any bot are not doing their job."""
+        """List the problems that keep any bot's schedules from doing their job."""
         return await read_notices(self._services().ledger)
 
     async def anext(
@@ -259,26 +263,31 @@ class Schedules:
         return times
 
     async def aremove(self, schedule_id: str, *, bot: str | None = None) -> None:
-        """Delete a schedule. A run that it has started goes on."""
+        """Delete a schedule. A run that it has already started continues."""
         await _rows(self._services()).remove((await self._find(schedule_id, bot)).bot, schedule_id)
 
     async def apause(self, schedule_id: str, *, bot: str | None = None) -> Schedule:
+        """Stop a schedule from firing, and keep it."""
         services, row = self._services(), await self._find(schedule_id, bot)
         await _rows(services).pause(row.bot, schedule_id)
         return await _as_stored(services, row)
 
     async def aresume(self, schedule_id: str, *, bot: str | None = None) -> Schedule:
-        """Let a schedule fire again, and forget its failures. One run catches up if it is due."""
+        """Let a paused schedule fire again, and forget its failures.
+
+        If it is overdue, it runs once to catch up.
+        """
         services, row = self._services(), await self._find(schedule_id, bot)
         await bot_of_schedule(services, row)
         await _rows(services).resume(row.bot, schedule_id)
         return await _as_stored(services, row)
 
     async def ahas_worker(self) -> bool:
+        """Whether a worker is running. Without one, no schedule fires."""
         return await self._services().ledger.database.is_held(queue.WORKER)
 
     async def _find(self, schedule_id: str, bot: str | None) -> Stored:
-        """Look in other bots too, unless one was named or the deployment manages one."""
+        """Find a schedule by id. Other bots are searched too, unless a bot is named or managed."""
         services = self._services()
         rows, name = _rows(services), await _owner(services, bot)
         if row := await rows.find(name, schedule_id):
@@ -317,9 +326,11 @@ async def _owner(services: Services, bot: str | None) -> str:
 
 
 async def _made_by(
-    services: Services, key: str, schedule_id: str, request: str
+    services: Services, key: str | None, schedule_id: str, request: str
 ) -> AddedSchedule | None:
-    """Find the schedule that this very request has made. Raises if its key made another."""
+    """Find the schedule that an identical request made. Raise if the key was used for another."""
+    if key is None:
+        return None
     for row in await _rows(services).of(None):
         if (row.schedule_id, row.plan.request) == (schedule_id, request):
             fields = msgspec.structs.asdict(await _as_stored(services, row))
@@ -330,7 +341,7 @@ async def _made_by(
 
 
 async def _as_stored(services: Services, row: Stored) -> Schedule:
-    """Read a schedule back after a change."""
+    """Describe a schedule as it is stored now."""
     row = await _rows(services).find(row.bot, row.schedule_id) or row
     return await _summary(services, row, await read_notices(services.ledger))
 
@@ -351,7 +362,7 @@ async def _summary(services: Services, row: Stored, notices: list[Notice]) -> Sc
         paused=row.paused or None,
         last_run=last,
         skipped=row.skipped,
-        notices=[each for each in notices if (each.bot, each.schedule_id) == row[1:3]],
+        notices=[n for n in notices if (n.bot, n.schedule_id) == (row.bot, row.schedule_id)],
         metadata=row.plan.run.metadata,
         timing=schedules.as_options(timing),
         model=await _model_of(services, row),

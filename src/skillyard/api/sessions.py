@@ -50,17 +50,19 @@ class Session(msgspec.Struct, frozen=True):
     title: str = ""
     metadata: Metadata = {}
     messages: list[SessionMessage] = []
-    """Those that were appended with no run, the oldest first."""
+    """The messages that were added with `append`, the oldest first."""
 
 
 class Sessions:
+    """Manages sessions: conversations, each with its runs and its workspace."""
+
     def __init__(self, services: Callable[[], Services]) -> None:
         self._services = services
 
     async def acreate(
         self, *, bot: str | None = None, title: str = "", metadata: Mapping[str, Any] | None = None
     ) -> SessionInfo:
-        """Make a session with no run. With no `title`, it gets that of its first run."""
+        """Make an empty session. With no `title`, it takes the title of its first run."""
         services, session_id, now = self._services(), new_id("ses"), now_ms()
         redact = redactor_for(await with_trusted_secrets(services)).fact
         title, kept = redact((checked_title(title), checked_metadata(metadata)))
@@ -105,10 +107,10 @@ class Sessions:
         status: Status | None = None,
         search: str = "",
     ) -> builtins.list[SessionInfo]:
-        """List sessions, the one used last first.
+        """List sessions, the most recently used first.
 
-        `here` lists only this project's conversations. `bot` lists only one bot's, and "" only
-        those of no bot. `search` lists those that have each of its words in a task, an answer, a
+        `here` keeps only this project's sessions. `bot` keeps only one bot's, and `bot=""` only
+        those with no bot. `search` keeps those that have all of its words in a task, an answer, a
         message or the title.
         """
         check_count("limit", limit)
@@ -119,6 +121,7 @@ class Sessions:
         )
 
     async def ashow(self, session_id: str) -> Session:
+        """Return a session with the result of each of its runs, and its appended messages."""
         ledger, turns = self._services().ledger, []
         for info in await ledger.runs_of(session_id):
             events = await ledger.events(info.run_id)
@@ -129,13 +132,13 @@ class Sessions:
         return Session(session_id, turns, about.bot, about.title, about.metadata, messages)
 
     async def ainfo(self, session_id: str) -> SessionInfo:
-        """Return what `list` says of one session."""
+        """Internal: return one session's entry, as `list` gives it."""
         if found := await self._services().ledger.sessions.find(session_id):
             return found
         raise not_found("session", session_id)
 
     async def amessages(self, session_id: str) -> builtins.list[SessionMessage]:
-        """List the messages that were appended to a session, the oldest first."""
+        """Internal: list the messages that were appended to a session, the oldest first."""
         return await self._services().ledger.sessions.messages(session_id)
 
     async def aruns(self, session_id: str) -> builtins.list[RunInfo]:
@@ -143,7 +146,7 @@ class Sessions:
         return await self._services().ledger.runs_of(session_id)
 
     async def auses_host_folder(self, session_id: str) -> bool:
-        """Whether a run of the session was given a `workspace`, which its next turn inherits."""
+        """Internal: whether the session works in a `workspace`, which its next turn inherits."""
         ledger = self._services().ledger
         await ledger.require_session(session_id)
         earlier = await ledger.history(session_id, whole=False)
@@ -152,7 +155,7 @@ class Sessions:
     async def adelete(self, session_id: str) -> None:
         """Delete a session, with its runs and its private workspace.
 
-        Delivered files stay, and `gc` frees its blobs.
+        Files that were delivered stay. `gc` then frees the space of its stored files.
         """
         ledger = self._services().ledger
         folder = session_folder(ledger.blobs, session_id)

@@ -39,7 +39,7 @@ class SkillSummary(msgspec.Struct, frozen=True):
 
 class ListedSkill(SkillSummary, frozen=True):
     own: bool
-    """Whether it is from a bot's own workspace."""
+    """Whether the skill is in a bot's own workspace."""
 
 
 class Listing(msgspec.Struct, frozen=True):
@@ -64,13 +64,15 @@ class SkillDetails(SkillSummary, frozen=True):
 
 
 class Skills:
+    """Finds, reads and reviews the skills on this machine, and helps to write one."""
+
     def __init__(
         self, settings: Settings, services: Callable[[], Services], keeper: TrustKeeper
     ) -> None:
         self._settings, self._services, self._keeper = settings, services, keeper
 
     def list(self, *, bot: str | None = None) -> Listing:
-        """List the skills. With a `bot`, those that it can use, its own among them."""
+        """List the skills that a run can use. With `bot`, list that bot's, including its own."""
         catalog = self._catalog(bot)
         skills = [
             ListedSkill(name, e.description, e.path, e.warnings, name in catalog.own)
@@ -87,7 +89,7 @@ class Skills:
         return [SearchResult(e.name, e.description, e.path, score) for e, score in best]
 
     def show(self, name: str, *, bot: str | None = None) -> SkillDetails:
-        """Read a skill. With a `bot`, one that it can use, which may be its own."""
+        """Return a skill's instructions, files and digest. With `bot`, look among that bot's."""
         from skillyard.skills.skill import read_skill
 
         entry, limits = self._catalog(bot).require(name), self._settings.limits
@@ -114,10 +116,11 @@ class Skills:
         )
 
     def review(self, source: PathLike | None = None, *, skills: Collection[str] = ()) -> "Review":
-        """Show what skills need, and what to see before trusting them. Nothing is run or installed.
+        """Report what skills need, and any risks found in them. Nothing is run or installed.
 
         `source` is a skill's name, or anything that `installer.add` takes, and `skills` chooses
-        among its skills. With no `source`, `skills` are only ever the names of skills here.
+        among the skills of that source. With no `source`, `skills` are names of installed skills,
+        and are never taken for paths or URLs.
         """
         from skillyard.admin.review import review_installed, review_source
 
@@ -130,7 +133,7 @@ class Skills:
         return review_installed([text, *skills], self._settings, store)
 
     def check(self, *paths: PathLike, strict: bool = False) -> "CheckReport":
-        """Find the faults of skills, given by path or name. `strict` enforces the specification."""
+        """Find mistakes in skills, given by path or name. `strict` enforces the specification."""
         from skillyard.skills.authoring.check import check
 
         return check(
@@ -138,7 +141,7 @@ class Skills:
         )
 
     def init(self, name: str, parent: PathLike | None = None) -> "NewSkill":
-        """Write a new skill in `parent`, by default the project's `.agents/skills`."""
+        """Create a new skill in `parent`, by default the project's `.agents/skills`."""
         from skillyard.skills.authoring.starter import start
 
         return start(name, Path(parent or project_dirs()[-1] / ".agents" / "skills"))

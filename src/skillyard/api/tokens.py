@@ -15,17 +15,23 @@ __all__ = ["Token", "Tokens"]
 
 
 class Tokens:
+    """Manages the tokens that the server accepts, for every scope."""
+
     def __init__(self, services: Callable[[], Services]) -> None:
         self._services = services
 
     async def acreate(
         self, name: str = "", *, scope: Scope | None = None, can_trust: bool = False
     ) -> NewToken:
-        """Make a token for `scope`, by default this Skillyard's own."""
+        """Make a token for `scope`, by default this Skillyard's. Its secret is returned only now.
+
+        With `can_trust`, its holder may trust skills, which affects every scope.
+        """
         ledger, name = self._services().ledger, shorten(well_formed(name), 200)
         return await tokens.create(ledger.database, scope or ledger.scope, name, can_trust)
 
     async def alist(self) -> builtins.list[Token]:
+        """List the tokens, without their secrets."""
         return await tokens.every(self._services().ledger.database)
 
     async def arevoke(self, token_id: str) -> None:
@@ -35,17 +41,19 @@ class Tokens:
             raise bad_input("token_not_found", "No token has that id.", fix)
 
     async def afind(self, secret: str) -> Token | None:
+        """Internal: return the token that has this secret, if any."""
         return await tokens.find(self._services().ledger.database, secret)
 
     async def aexists(self, token_id: str) -> bool:
+        """Internal: whether a token has not been revoked."""
         return await tokens.exists(self._services().ledger.database, token_id)
 
     def sign(self, secret: str, text: str) -> str:
-        """Return a signature of `text` that is valid until the token is revoked."""
+        """Internal: sign `text` with a token. The signature is valid until that is revoked."""
         return tokens.sign(secret, text)
 
     async def afind_signer(self, token_id: str, text: str, signature: str) -> Token | None:
-        """Return the token with this id, if it made that signature of `text`."""
+        """Internal: return the token with this id, if it made that signature of `text`."""
         return await tokens.find_signer(self._services().ledger.database, token_id, text, signature)
 
     create = blocking(acreate)

@@ -1,4 +1,4 @@
-"""`Skillyard.toolbox()`: the skill tools, for someone else's agent loop."""
+"""`Skillyard.toolbox()`: the skill tools, for use in another agent loop."""
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
@@ -40,9 +40,10 @@ Format = Literal["openai", "openai-chat", "anthropic"]
 
 
 class Toolbox:
-    """One session in which each call is a run, with the sandbox and ledger that a turn has.
+    """The skill tools, for an agent loop of your own.
 
-    Calls are made one at a time, in order of arrival, from any thread or event loop.
+    Each call is a run in one session, with the same sandbox and ledger as any other run. Calls are
+    made one at a time, in order of arrival, from any thread or event loop.
     """
 
     def __init__(self, services: Callable[[], Services], options: ToolboxOptions) -> None:
@@ -60,11 +61,17 @@ class Toolbox:
         return list(self._artifacts.values())
 
     def definitions(self, format: Format) -> list[dict[str, Any]]:
-        """Describe the tools, for `tools=` in a request. `openai` is the Responses API."""
+        """Describe the tools, for `tools=` in a request to a model.
+
+        `format` is "anthropic", "openai" (the Responses API) or "openai-chat".
+        """
         return [_define(tool.spec, format) for tool in self._tools()]
 
     def catalog(self, task: str = "") -> str:
-        """Return text for the prompt: how to use skills, and which there are or best fit `task`."""
+        """Return text for your system prompt, which lists the skills and says how to use them.
+
+        If there are too many to list, it has those that best fit `task`.
+        """
         settings = self._services().settings
         bound = catalog_for(settings).usable(())
         block = prompt.catalog_block(
@@ -80,7 +87,7 @@ class Toolbox:
         return "\n\n".join(filter(None, blocks))
 
     async def acall(self, name: str, arguments: Mapping[str, Any] | str = "{}") -> str:
-        """Call a tool, and return the text for the model. The model's mistakes are text too."""
+        """Call a tool, and return the text to send to the model. A bad call gives text too."""
         services = self._services()
         result = await services.in_session(lambda: self._run(services, name, arguments))
         return str(result.output)
@@ -94,7 +101,7 @@ class Toolbox:
             with_commands=runs_commands(services.settings),
             with_background=self._has_background,
             has_servers=self._has_servers,
-            newer=newer - {ASK_USER},  # the user is someone else's
+            newer=newer - {ASK_USER},  # the caller's own loop talks to the user
         )
         return list(offered([*built_in, *services.tools], services.settings).values())
 

@@ -1,4 +1,4 @@
-"""`Skillyard.trust`: what single skills are given, beyond what every command gets."""
+"""`Skillyard.trust`: the hosts, secrets and packages that individual skills are given."""
 
 import builtins
 import os
@@ -22,12 +22,17 @@ from skillyard.tools.trust_request import TrustRequest
 
 
 class Trusts:
-    """Nothing here asks first: show a person `request`, and pass that on to `grant`."""
+    """Gives individual skills the hosts, secrets and packages that they ask for.
+
+    No method asks for confirmation. To get it, show a person what `request` returns, and then pass
+    that to `grant`.
+    """
 
     def __init__(self, settings: Settings, keeper: TrustKeeper) -> None:
         self._settings, self._keeper = settings, keeper
 
     def list(self) -> builtins.list[Trust]:
+        """List the trusted skills, and what each was given."""
         trusted = (each for each in self._keeper.read().skills if not each.declined)
         return sorted(trusted, key=lambda each: (each.name, each.folder))
 
@@ -52,7 +57,11 @@ class Trusts:
         packages: Sequence[str] = (),
         editing: bool = False,
     ) -> Trust:
-        """Trust a skill with what it asks for, what is given here, and what it has already."""
+        """Trust a skill with what it asks for, and with anything named here.
+
+        What it was given before stays. The trust ends when the skill's files change, unless
+        `editing` binds it to the skill's folder instead.
+        """
         request = self.request(skill) if isinstance(skill, str) else skill
         given = Grants(*(tuple(listed(each)) for each in (allow_hosts, env, secrets, packages)))
         check_hosts(given.allow_hosts)
@@ -76,7 +85,7 @@ class Trusts:
         return self._keeper.change(add)
 
     def decline(self, request: TrustRequest) -> None:
-        """Remember a "no", so that no run asks again. Any trust that the skill has is kept."""
+        """Remember a refusal, so that no run asks again. Any trust that the skill has is kept."""
 
         def remember(store: TrustStore) -> None:
             if not store.find(request.digest, os.path.realpath(request.folder)):
@@ -85,7 +94,7 @@ class Trusts:
         self._keeper.change(remember)
 
     def revoke(self, *names: str) -> builtins.list[Trust]:
-        """Take all trust from the skills of these names, in every folder, and return it."""
+        """Take all trust from the skills with these names, and return what they had."""
         catalog = scan(self._settings.skill_dirs, self._settings.limits)
         known = {each.name for each in self._keeper.read().skills}
         exact = {name if name in known else catalog.require(name).name for name in names}

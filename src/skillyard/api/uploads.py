@@ -10,6 +10,8 @@ from skillyard.storage import uploads
 
 
 class Uploads:
+    """Internal: stores the files that the server's clients upload for later runs."""
+
     def __init__(self, services: Callable[[], Services]) -> None:
         self._services = services
 

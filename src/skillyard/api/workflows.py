@@ -42,6 +42,8 @@ Document: TypeAlias = PathLike | bytes | Mapping[str, Any]
 
 
 class Inspection(msgspec.Struct, frozen=True):
+    """A workflow's name and digest, and its shape as data, as a text tree and in Mermaid."""
+
     name: str
     digest: str
     needs_model: bool
@@ -60,6 +62,7 @@ class CheckedWorkflow:
         self._job, self._skills, self._services = job, skills, services
 
     async def arun(self, **options: Unpack[ExecOptions]) -> WorkflowResult:
+        """Run the workflow."""
         check_options("workflows.run", options, ExecOptions)
         with_skills = cast(RunOptions, {**options, "skills": self._skills})
         return cast(WorkflowResult, await start.start(self._services(), self._job, with_skills))
@@ -67,6 +70,7 @@ class CheckedWorkflow:
     async def asubmit(
         self, *, idempotency_key: str | None = None, **options: Unpack[JobOptions]
     ) -> WorkflowResult:
+        """Queue the workflow for a worker, and return at once."""
         check_options("workflows.submit", options, JobOptions)
         with_skills = cast(RunOptions, {**options, "skills": self._skills})
         queued = await start.submit(self._services(), self._job, with_skills, idempotency_key)
@@ -77,7 +81,11 @@ class CheckedWorkflow:
 
 
 class Workflows:
-    """A document is the path of a JSON or YAML file, its bytes, or data. A rubric is Markdown."""
+    """Checks, draws and runs workflows.
+
+    A document or an input is the path of a JSON or YAML file, its bytes, or the same as data. A
+    rubric is Markdown text.
+    """
 
     def __init__(
         self,
@@ -97,10 +105,9 @@ class Workflows:
         return self._check(self._load(document), rubric, host_known=rubric is not None)
 
     def inspect(self, document: Document) -> Inspection:
-        """Describe a workflow's shape, whether or not it may run here."""
+        """Describe and draw a workflow, whether or not it is allowed to run here."""
         from skillyard.workflows import graph
         from skillyard.workflows.document import Workflow, digest
-        from skillyard.workflows.graph import needs_of
 
         source = self._load(document)
         try:
@@ -108,7 +115,7 @@ class Workflows:
         except msgspec.ValidationError:
             raise _invalid(self._check(source, None, host_known=False)) from None
         drawn = bounded(self._settings.limits, "Drawing the workflow", graph.drawings, workflow)
-        needs_model = needs_of(workflow).model(has_own_judge=self._has_judge)
+        needs_model = graph.needs_of(workflow).model(has_own_judge=self._has_judge)
         return Inspection(workflow.name, digest(source.data), needs_model, *drawn)
 
     async def arun(
@@ -143,13 +150,13 @@ class Workflows:
     async def adry_run(
         self, document: Document, input: Document | None = None, *, rubric: str | None = None
     ) -> "DryRun":
-        """Go through a workflow with made-up answers. Only `code` nodes run. Nothing is kept."""
+        """Try a workflow with made-up answers. Only `code` nodes run, and nothing is stored."""
         from skillyard.workflows.dry_run import DryRun, dry_run
 
         source = await asyncio.to_thread(self._load, document)
         given = None if input is None else await asyncio.to_thread(self._input, input)
         settings = msgspec.structs.replace(self._settings, allow_shell=True)  # none will run
-        check = Workflows(settings, self._tools, self._has_judge, self._services)._check
+        check = self._with_settings(settings)._check
         if problems := await asyncio.to_thread(check, source, rubric, host_known=True):
             return DryRun("failed", list(problems))
         return await dry_run(source, given, rubric or "", settings, runs_commands(settings))
@@ -166,7 +173,10 @@ class Workflows:
         rubric: str | None = None,
         withheld: tuple[str, ...] = (),
     ) -> CheckedWorkflow:
-        """Read and check a workflow and its input. Its agents do not get the `withheld` tools."""
+        """Check a workflow and its input as `run` does, and return it ready to run or submit.
+
+        Its agents do not get the tools that `withheld` names.
+        """
         from skillyard.workflows.checking import check_input
         from skillyard.workflows.document import Workflow, digest
         from skillyard.workflows.graph import needs_of
@@ -194,12 +204,12 @@ class Workflows:
             withheld=withheld,
         )
         warnings = checked.joined(with_input).warnings
-        return CheckedWorkflow(job, needs.skills, partial(self._services_warning, warnings))
+        return CheckedWorkflow(job, needs.skills, partial(self._services_with_warnings, warnings))
 
     def tool(self, *, rubric: str | None = None) -> Tool:
-        """Return a tool with which a model checks and runs its own workflows, by these settings.
+        """Return a tool with which a model can check and run workflows that it writes.
 
-        A workflow runs in the scope of the run that calls the tool, if that has one.
+        They run with this Skillyard's settings, in the scope of the run that calls the tool.
         """
 
         async def run_workflow(
@@ -232,14 +242,17 @@ class Workflows:
         return tool(run_workflow)
 
     def _limited(self, options: JobOptions) -> "Workflows":
-        settings = with_limits(self._settings, options)
+        """Return these workflows with one call's limits."""
+        return self._with_settings(with_limits(self._settings, options))
+
+    def _with_settings(self, settings: Settings) -> "Workflows":
         return Workflows(settings, self._tools, self._has_judge, self._services)
 
     def _within(self, scope: Scope) -> "Workflows":
         services = msgspec.structs.replace(self._services().within(scope), held=None)
         return Workflows(self._settings, self._tools, self._has_judge, lambda: services)
 
-    def _services_warning(self, warnings: list[str]) -> Services:
+    def _services_with_warnings(self, warnings: list[str]) -> Services:
         """Return the services for a run that starts with these warnings."""
         services = self._services()
         return msgspec.structs.replace(services, warnings=[*services.warnings, *warnings])

@@ -74,11 +74,14 @@ if TYPE_CHECKING:
 
 
 class Skillyard:
-    """Runs tasks with skills. One can serve many runs at once, from any thread or event loop.
+    """Runs tasks with skills. One instance serves many runs at once, from any thread or event loop.
 
-    `settings` are those of docs/reference/settings.md. What is not given comes from the
-    environment and the settings files. Bad input raises `SkillyardError`; a run that fails is a
-    result.
+    It takes any setting by name. Those not given come from the environment and the settings files.
+    `tools` are your own functions, for the model to call. `scope` says whose runs these are.
+    `authorize` is asked before each tool call, `judge` answers a workflow's questions, `ask_trust`
+    asks a person whether to trust a skill, and `get_secret` supplies a scope's secrets.
+
+    Bad input raises `SkillyardError`. A run that fails does not raise: its result says why.
     """
 
     def __init__(
@@ -117,54 +120,61 @@ class Skillyard:
         if not skipped:
             self._check_tool_names([*self.settings.disable_tools, *self.settings.ask])
         self._scope = Scope() if scope is None else _checked(scope)
-        self._store = self._lasting = Store(self.settings)
+        # They differ only in an ephemeral view, whose trust and usage must outlive it.
+        self._store = self._durable = Store(self.settings)
         self._held: HeldSession | None = None
 
     @property
     def settings(self) -> Settings:
+        """The settings in force. They are read-only."""
         return self._settings
 
     @property
     def scope(self) -> Scope:
+        """Whose runs, sessions and bots this Skillyard sees."""
         return self._scope
 
     @property
     def is_ephemeral(self) -> bool:
+        """Internal: whether this view came from `ephemeral`."""
         return isinstance(self._store, EphemeralStore)
 
     def ephemeral(self) -> "Skillyard":
-        """Return a view whose runs and sessions are its own, and are gone once it is closed."""
+        """Return a view whose runs and sessions are stored apart, and deleted when it is closed."""
         return _Ephemeral(self)
 
     def with_settings(self, settings: Settings) -> "Skillyard":
-        """Return a view of this Skillyard with another's settings. It keeps its own database."""
+        """Internal: return a view with these settings. The database stays the same."""
         return _View(self, self.scope, settings)
 
     def with_scope(self, scope: Scope) -> "Skillyard":
-        """Return a view of this Skillyard for another scope. It shares the database."""
+        """Return a view for another scope. It shares the database, and is cheap to make."""
         return _View(self, _checked(scope), self.settings)
 
     def restricted(self, more: Restrictions, limits: Limits) -> "Skillyard":
-        """Return a view of this Skillyard with more restrictions, and with these limits."""
+        """Internal: return a view with more restrictions, and with these limits."""
         self._check_tool_names([*more.ask, *more.disable_tools])
         return _View(self, self.scope, replace(self.settings.restricted(more), limits=limits))
 
     def with_model(self, model: str) -> "Skillyard":
-        """Return a view of this Skillyard with another model."""
+        """Internal: return a view with another model."""
         view = _View(self, self.scope, with_model(self.settings, model))
         view._model = self._model if model == self.settings.model else None
         return view
 
     def with_questions(self, on: bool) -> "Skillyard":
-        """Return a view of this Skillyard whose runs may, or may not, ask the user."""
+        """Return a view whose runs may, or may not, ask the user questions."""
         return _View(self, self.scope, replace(self.settings, questions=on))
 
     def with_open_session(self) -> "Skillyard":
-        """Return a view that runs one task at a time, and keeps its connections open in between."""
+        """Internal: return a view that keeps its sandbox and connections open between runs.
+
+        It runs one task at a time.
+        """
         return _View(self, self.scope, self.settings, self._store.hold_session())
 
     async def arun(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult:
-        """Do a task. It returns when the run has ended, or waits for a person."""
+        """Do a task, and return its result when the run has ended or waits for a person."""
         check_options("run", options, RunOptions)
         job = await turn_for(prompt, options, self.settings.limits)
         return typed(await start.start(self._services(), job, options), options.get("schema"))
@@ -188,11 +198,11 @@ class Skillyard:
         stderr: IO[bytes] | None = None,
         **options: Unpack[ExecOptions],
     ) -> ExecResult:
-        """Run a shell line or an argument list with a skill loaded, and no model.
+        """Run a shell line or an argument list in the sandbox, with a skill's files and no model.
 
-        With no command, the skill's `scripts/run-workflow.sh` gets `prompt`. The command reads
-        `stdin`. What it prints also goes to the binary files `stdout` and `stderr`, whole and as
-        it comes.
+        With no command, it runs the skill's `scripts/run-workflow.sh` with `prompt`. The command
+        reads `stdin`. Everything that it prints is also written to the binary files `stdout` and
+        `stderr`, as it comes.
         """
         check_options("exec", options, ExecOptions)
         argv = ("bash", "-c", command) if isinstance(command, str) else tuple(listed(command))
@@ -225,8 +235,7 @@ class Skillyard:
             if run.cancel():
                 with suppress(asyncio.CancelledError):
                     await run
-        result = run.result()
-        yield Event(VERSION, result.run_id, None, iso(now_ms()), "result", result)
+        yield result_event(run.result())
 
     def toolbox(self, **options: Unpack[ToolboxOptions]) -> Toolbox:
         """Return the skill tools, for an agent loop of your own."""
@@ -240,14 +249,17 @@ class Skillyard:
         live: bool = False,
         on_progress: OnProgress = lambda _: None,
     ) -> "DoctorReport":
-        """Report what works on this machine, what a skill lacks, or what the model does `live`."""
+        """Report what works on this machine, or what a `skill` lacks here.
+
+        With `live`, try the model with one real tool call.
+        """
         from skillyard.admin.doctor.live import examine_live
         from skillyard.admin.doctor.machine import examine, report
         from skillyard.admin.doctor.schedules import examine_schedules
 
-        trust, has_get_secret = self._lasting.trust, self._get_secret is not None
-        is_wanted = skill is not None or not live
-        checks = await examine(self.settings, trust, skill, has_get_secret) if is_wanted else []
+        trust, has_get_secret = self._durable.trust, self._get_secret is not None
+        only_live = live and skill is None
+        checks = [] if only_live else await examine(self.settings, trust, skill, has_get_secret)
         if skill is None and not live:
             checks += await examine_schedules(
                 self.settings, lambda: self._services().ledger, checks
@@ -259,12 +271,12 @@ class Skillyard:
     async def ausage(
         self, *, since: date | str | None = None, by: By = "day", only_own: bool = False
     ) -> UsageReport:
-        """Add up the scope's model calls, from the day `since` on. Days are in UTC.
+        """Add up the scope's model calls and their cost, from the day `since` (in UTC) on.
 
-        A Skillyard with no scope reports those of every scope, unless it is told `only_own`.
+        A Skillyard with no scope reports on every scope, unless `only_own` is set.
         """
         scope = self.scope if only_own or self.scope != Scope() else None
-        return await read_usage(self._lasting.ledger(self.scope), scope, since, by)
+        return await read_usage(self._durable.ledger(self.scope), scope, since, by)
 
     async def agc(self) -> "GcResult":
         """Remove what a crash left, and what nothing refers to, in every scope."""
@@ -273,17 +285,17 @@ class Skillyard:
         return await sweep(self._services().ledger)
 
     async def aping(self) -> None:
-        """Raise unless the database and the blobs can be written to."""
+        """Internal: raise unless the database and the blobs can be written to."""
         ledger = self._services().ledger
         await ledger.database.check()
         await asyncio.to_thread(ledger.blobs.check)
 
     async def asettings_for(self, **options: Unpack[TaskOptions]) -> Settings:
-        """Return the settings that a task would run with: its bot may choose the model."""
+        """Internal: return the settings that a task would run with. Its bot may set the model."""
         return await request.settings_for(self._services(), options)
 
     def redact(self, text: str) -> str:
-        """Return `text` with the value of every secret and key taken out."""
+        """Internal: return `text` with the value of every secret and API key removed."""
         return redactor_for(self.settings).text(text)
 
     run = blocking(arun)
@@ -298,25 +310,25 @@ class Skillyard:
     def skills(self) -> "Skills":
         from skillyard.api.skills import Skills
 
-        return Skills(self._settings, self._services, self._lasting.trust)
+        return Skills(self._settings, self._services, self._durable.trust)
 
     @property
     def installer(self) -> "Installer":
         from skillyard.api.installer import Installer
 
-        return Installer(self._settings, self._lasting.trust)
+        return Installer(self._settings, self._durable.trust)
 
     @property
     def trust(self) -> "Trusts":
         from skillyard.api.trust import Trusts
 
-        return Trusts(self._settings, self._lasting.trust)
+        return Trusts(self._settings, self._durable.trust)
 
     @property
     def mcp(self) -> "McpServers":
         from skillyard.api.mcp import McpServers
 
-        return McpServers(self._settings, self._scope, self._get_secret, self._lasting.trust)
+        return McpServers(self._settings, self._scope, self._get_secret, self._durable.trust)
 
     @property
     def runs(self) -> "Runs":
@@ -391,6 +403,7 @@ class Skillyard:
         return Uploads(self._services)
 
     def close(self) -> None:
+        """Close the database and any open connections. A `with` block does this at its end."""
         self._store.close()
 
     def __enter__(self) -> Self:
@@ -417,12 +430,12 @@ class Skillyard:
             self._authorize,
             self._judge,
             self._model,
-            self._lasting.trust,
+            self._durable.trust,
             self._host_limits,
             self._held,
             ask_trust=self._ask_trust,
             get_secret=self._get_secret,
-            open_lasting=partial(self._lasting.ledger, self.scope) if self.is_ephemeral else None,
+            open_lasting=partial(self._durable.ledger, self.scope) if self.is_ephemeral else None,
         )
 
 
@@ -433,19 +446,21 @@ class _View(Skillyard):
         self, base: Skillyard, scope: Scope, settings: Settings, held: HeldSession | None = None
     ) -> None:
         self._scope, self._settings, self._held = scope, settings, held
-        self._store, self._lasting = base._store, base._lasting
+        self._store, self._durable = base._store, base._durable
         self._tools, self.warnings = base._tools, base.warnings
         self._model, self._judge, self._authorize = base._model, base._judge, base._authorize
         self._ask_trust, self._get_secret = base._ask_trust, base._get_secret
         self._host_limits = base._host_limits
 
     def close(self) -> None:
-        """Close only the open session: the database belongs to the base."""
+        """Close only this view's open session, since the database belongs to the original."""
         if self._held:
             self._held.close()
 
 
 class _Ephemeral(_View):
+    """A view with a temporary store of its own."""
+
     def __init__(self, base: Skillyard) -> None:
         super().__init__(base, base.scope, base.settings)
         self._store = EphemeralStore(base.settings)
@@ -457,6 +472,11 @@ class _Ephemeral(_View):
 def services_of(yard: Skillyard) -> Services:
     """Return what the runtime needs from `yard`. Only `api` and `worker` may use it."""
     return yard._services()
+
+
+def result_event(result: RunResult) -> Event:
+    """Wrap a result as the last event of a stream."""
+    return Event(VERSION, result.run_id, None, iso(now_ms()), "result", result)
 
 
 def _checked(scope: Scope) -> Scope:
