@@ -1,13 +1,15 @@
 """Real processes that no test leaves behind, and faults in the ledger."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from skillyard.core.fs.faults import disk_full
 from skillyard.storage.append import Lease
 
-pytest.register_assert_rewrite("tests.durability.sample")
+_SAMPLES = Path(__file__).parent.glob("*sample.py")
+pytest.register_assert_rewrite(*(f"tests.durability.{each.stem}" for each in _SAMPLES))
 
 
 @pytest.fixture
@@ -15,6 +17,9 @@ def spawn():
     started = []
 
     def start(command):
+        for process in [each for each in started if each.returncode is not None]:
+            with process:  # a thousand of them would use up the file descriptors
+                started.remove(process)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         if "run" in command:  # it would read its input to the end
             pipes["stdin"] = subprocess.DEVNULL

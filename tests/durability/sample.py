@@ -56,6 +56,8 @@ def _reply(body):
 class Sample:
     """`seen` is for the stored events that a process reported before it died."""
 
+    events, seconds_between = 55, 0.02
+
     def __init__(self, rig, name="out"):
         rig.skill("tally", files={"scripts/tally.sh": TALLY, "notes.md": "Notes.\n"})
         write_files(rig.folder, {"data.csv": "a,b\n1,2\n"})
@@ -63,6 +65,10 @@ class Sample:
         self.prompt = f"Count for {name}."
         self.out = write_files(rig.folder / name, {"tally.txt": "The user's own.\n"})
         rig.server.script(*[_reply] * 50)
+
+    @staticmethod
+    def host(rig):
+        return rig.yard(ask=["edit_file"])
 
     def see(self, event):
         if event.get("seq"):
@@ -84,6 +90,10 @@ class Sample:
             return ["runs", verb, self.run_id, "--jsonl"]
         task = [self.prompt, "-f", "data.csv", "--out", self.out, "--ask", "edit_file"]
         return ["run", *task, *self.rig.flags, "--jsonl"]
+
+    def command(self, yard):
+        verb = self.verb(yard)
+        return verb and self.rig.command(*self.words(verb))
 
     def step(self, yard, verb):
         def watch(event):

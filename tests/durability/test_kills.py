@@ -1,23 +1,33 @@
-"""SIGKILL to real processes. KILL_MOMENTS says how many times, and KILL_SEED which."""
+"""SIGKILL to real processes. KILLS says how many for each sample, and KILL_SEED which.
+
+A sample has `command(yard)`, which a user would give next, or None at the end; `see(event)`, for
+what that prints; and `check(yard)`, which gives the steps whose outcome is unknown.
+"""
 
 import json
 import os
 import random
-import select
 import signal
 import sys
-import time
-from collections import Counter
 from pathlib import Path
 
 import pytest
 
+from skillyard.core.paths import data_dir
+from tests.durability import background_sample, eval_sample, subagent_sample, workflow_sample
+from tests.durability.killing import SEED, follow, kill
 from tests.durability.sample import Sample, files_in
+from tests.support.waiting import eventually
 
-MOMENTS = int(os.environ.get("KILL_MOMENTS", "12"))
-SEED = int(os.environ.get("KILL_SEED", "1"))
+KILLS = int(os.environ.get("KILLS", "4"))
 KILLS_A_RUN = 4
-EVENTS_A_RUN = 55
+SAMPLES = {
+    "turns": Sample,
+    "workflows": workflow_sample.Sample,
+    "background commands": background_sample.Sample,
+    "subagents": subagent_sample.Sample,
+    "evals": eval_sample.Sample,
+}
 
 # The command line, killed once it has written a file and before that has its name.
 DIES_AT_RENAME = """
@@ -29,46 +39,42 @@ main()
 """
 
 
-def kill(process):
-    """Returns once its sandbox has gone too, which takes a moment and would race with a resume."""
-    os.kill(process.pid, signal.SIGSTOP)
-    os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-    lists = Path(f"/proc/{process.pid}/task").glob("*/children")
-    children = [os.pidfd_open(int(pid)) for each in lists for pid in each.read_text().split()]
-    os.kill(process.pid, signal.SIGKILL)
-    for child in children:
-        select.select([child], [], [])
-        os.close(child)
-
-
-def follow(process, sample, kill_at=None, delay=0):
-    """Whether it was killed, `delay` after it reported the event numbered `kill_at`."""
-    for line in process.stdout:
-        if line.endswith("\n"):
-            sample.see(event := json.loads(line))
-            if kill_at and (event.get("seq") or 0) >= kill_at:
-                time.sleep(delay)
-                kill(process)
-                kill_at = None
-    assert process.wait() in (0, 3, -signal.SIGKILL), process.stderr.read()
-    return process.returncode == -signal.SIGKILL
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", SAMPLES)
+def test_work_that_is_killed_at_any_moment_loses_nothing_and_repeats_nothing(
+    rig, spawn, monkeypatch, kind
+):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    chance, kills, runs, unknown = random.Random(SEED), 0, 0, 0
+    with SAMPLES[kind].host(rig) as yard:
+        while kills < KILLS:
+            runs += 1
+            sample = SAMPLES[kind](rig, f"out{runs}")
+            moments = chance.sample(range(1, sample.events), min(KILLS_A_RUN, KILLS - kills))
+            while command := sample.command(yard):
+                moment, delay = min(moments, default=0), chance.uniform(0, sample.seconds_between)
+                if follow(spawn(command), sample, moment, delay):
+                    moments.remove(moment)
+                    kills += bool(sample.command(yard))  # one after the end does not count
+            unknown += len(sample.check(yard))
+    print(f"{kind}: {kills} kills in {runs} runs, which left {unknown} outcomes unknown")
 
 
 @pytest.mark.slow
-def test_a_run_that_is_killed_at_any_moment_resumes_to_its_end(rig, yard, spawn):
-    chance, kills, runs, doubts = random.Random(SEED), Counter(), 0, 0
-    while kills.total() < MOMENTS:
-        runs += 1
-        sample = Sample(rig, f"out{runs}")
-        wanted = min(KILLS_A_RUN, MOMENTS - kills.total())
-        moments = sorted(chance.sample(range(1, EVENTS_A_RUN), wanted))
-        while moments and (verb := sample.verb(yard)):
-            process = spawn(rig.command(*sample.words(verb)))
-            if follow(process, sample, moments[0], chance.uniform(0, 0.02)):
-                del moments[0]
-                kills[verb] += bool(sample.verb(yard))  # one after the end does not count
-        doubts += len(sample.finish(yard))
-    print(f"{kills.total()} kills {dict(kills)} in {runs} runs; {doubts} outcomes unknown")
+def test_an_mcp_call_that_a_kill_cut_short_is_not_made_again(rig, yard, spawn):
+    sample, cut = subagent_sample.Sample(rig, "out", seconds=600), ["serve.txt", "lead.txt"]
+    while command := sample.command(yard):
+        process = spawn(command)
+        for line in process.stdout:
+            sample.see(event := json.loads(line))
+            if event["type"] == "effect.prepared" and '"mcp_call"' in line:
+                pattern = f"sessions/*/workspace/{cut.pop(0)}"
+                eventually(lambda p=pattern: any(f.read_text() for f in data_dir().glob(p)))
+                kill(process)
+                break
+        process.wait()
+    assert sample.check(yard) >= {"2.1/subagent/1.1", "3.1"}
+    assert files_in(sample.out).items() >= {("serve.txt", "once\n"), ("lead.txt", "once\n")}
 
 
 @pytest.mark.parametrize(

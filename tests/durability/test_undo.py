@@ -13,7 +13,7 @@ import time
 
 import pytest
 
-from tests.durability.test_kills import SEED, kill
+from tests.durability.killing import SEED, kill
 from tests.support.repository import git, repository, state_of
 from tests.support.waiting import eventually
 

@@ -68,8 +68,12 @@ async def note(name: str, idempotency_key: str):
     return "noted"
 
 
-def host(**settings):
+def _host(**settings):
     return Skillyard(tools=[fetch, status, note], allow_code=True, **settings)
+
+
+def _settings(rig):
+    return rig.settings | {"base_url": rig.server.url, "skill_dirs": [str(rig.skills)]}
 
 
 def go_on(yard, run_id, on_event=None):
@@ -91,11 +95,21 @@ def _reply(body):
 
 
 class Sample:
-    def __init__(self, rig):
-        self.server, self.run_id = rig.server, None
+    events, seconds_between = 55, 0.003
+
+    def __init__(self, rig, name=None):
+        self.rig, self.server, self.run_id = rig, rig.server, None
         self.server.requests.clear()
         self.server.script(*[_reply] * 30)
         LOG.write_text("")
+
+    @staticmethod
+    def host(rig):
+        return _host(**_settings(rig))
+
+    def command(self, yard):
+        arguments = [json.dumps(_settings(self.rig)), *filter(None, [self.run_id])]
+        return None if self.is_over(yard) else [sys.executable, "-m", __name__, *arguments]
 
     def see(self, event):
         self.run_id = event["run_id"]
@@ -107,9 +121,12 @@ class Sample:
         )
 
     def finish(self, yard):
-        """Gives the tools whose outcome a person was asked about."""
         while not self.is_over(yard):
             self.run_id = go_on(yard, self.run_id).run_id
+        return self.check(yard)
+
+    def check(self, yard):
+        """Gives the tools whose outcome a person was asked about."""
         result, events = yard.runs.result(self.run_id), yard.runs.events(self.run_id)
         assert (result.status, result.error, result.output) == ("completed", None, OUTPUT)
         assert (result.calls["agent"], result.calls["judge"]) == (1, 3)
@@ -147,7 +164,7 @@ def _check_tools(events):
 
 
 if __name__ == "__main__":
-    with host(**json.loads(sys.argv[1])) as yard:
+    with _host(**json.loads(sys.argv[1])) as yard:
         go_on(
             yard,
             next(iter(sys.argv[2:]), None),
