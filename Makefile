@@ -8,7 +8,7 @@ CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 # Bytecode is made as it is needed, which is much quicker than for all that is installed.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow lint model test-model test-packaging test-cluster bench constraints
+.PHONY: demo test test-slow lint model test-model test-packaging test-cluster bench bench-kills constraints
 
 demo: $(INSTALLED)
 	$(BIN)/skillyard run "Give me a report on this table" -f examples/sales.csv -y </dev/null
@@ -52,6 +52,10 @@ test-cluster: $(INSTALLED) .cluster/bin/temporal
 # Beside the peers, which are installed in .bench. For one measure: make bench ARGS="start --ours"
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.peers $(ARGS)
+
+# 200 seeded kills in each of five kinds of work. For others: make bench-kills KILL_SEED=2
+bench-kills: $(INSTALLED)
+	KILLS=200 $(BIN)/pytest -q -rP -n $(WORKERS) -m slow tests/durability/test_kills.py -k any_moment
 
 # Pins the newest versions that suit every supported Python.
 constraints: | $(BIN)/pip
