@@ -10,7 +10,7 @@ from tests.support.model_server import call, judged
 from tests.support.rig import write_files
 from tests.workflows.building import agent, flow, python, shell
 
-MANUAL = Path(__file__).parents[2] / "docs" / "workflows.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/workflows.md"
 BROKEN = """\
 v: 2
 name: broken

@@ -45,7 +45,7 @@ def test_installed_into_a_clean_environment_it_adds_a_working_tool(tmp_path):
 
 @pytest.mark.slow
 def test_the_tool_and_the_model_in_the_docs_work(rig, site, enabled):
-    page = (CHECKOUT / "docs" / "plugins.md").read_text()
+    page = (CHECKOUT / "docs/reference/plugins.md").read_text()
     tool, model = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     site.install("loud", tool)
     site.install("echo", model, capabilities={"models": ["echo"]})

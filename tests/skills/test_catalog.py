@@ -191,7 +191,7 @@ def test_the_digest_is_what_the_documented_shell_line_prints(tmp_path):
     clean = hash_files(folder, Limits(), []).digest
     for litter in (".DS_Store", "a b/Thumbs.db", "._a-b", "desktop.ini"):
         (folder / litter).write_text("litter")
-    page = (Path(__file__).parents[2] / "docs/skills.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/skills.md").read_text()
     [line] = [line for line in page.splitlines() if line.startswith("find ")]
     printed = subprocess.check_output(line, shell=True, cwd=folder, text=True)
     assert hash_files(folder, Limits(), []).digest == clean == f"sha256:{printed[:64]}"
