@@ -1,1 +1,1 @@
-"""Measures the local model on varied requests. See docs/local-model.md."""
+"""Measures the local model on varied requests. See docs/reference/models.md."""

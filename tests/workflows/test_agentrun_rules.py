@@ -1,6 +1,6 @@
 """The rules of AgentRun's specification that no other test shows, and our differences from them.
 
-Each row is named for its rule. docs/workflows.md lists the differences.
+Each row is named for its rule. docs/reference/workflows.md lists the differences.
 """
 
 import pytest

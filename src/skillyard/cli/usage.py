@@ -35,7 +35,9 @@ def usage(since: str | None, by: By, as_json: bool) -> None:
     if sum(row.calls for row in report.rows) > report.total.calls:
         terminal.note("A call with several skills is in the row of each, and once in the total.")
     if unpriced := report.total.unpriced_calls:
-        terminal.note(f"The cost of {counted(unpriced, 'call')} is unknown. See docs/cost.md.")
+        terminal.note(
+            f"The cost of {counted(unpriced, 'call')} is unknown. See docs/reference/models.md."
+        )
     return None
 
 

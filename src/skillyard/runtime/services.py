@@ -140,7 +140,9 @@ def _open_storage(settings: Settings) -> tuple[Database, Blobs]:
     if not (settings.database and settings.blobs):
         missing = "blobs" if settings.database else "database"
         message = f"`{given[0]}` is set, and `{missing}` is not."
-        raise bad_input("settings_invalid", message, "A cluster needs both: see docs/deploy.md.")
+        raise bad_input(
+            "settings_invalid", message, "A cluster needs both: see docs/reference/cluster.md."
+        )
     for name in given:
         check_address(name, getattr(settings, name))
     try:

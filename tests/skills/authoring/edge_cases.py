@@ -90,7 +90,8 @@ CASES = {
     "tab in quotes": Case(text('license: "a\tb"\n')),
     "control character": Case(text("license: a\x07\n"), "yaml_invalid"),
     "escape past Unicode": Case(text('license: "\\U99999999"\n'), "yaml_invalid"),
-    # `skills-ref` gives the other verdict on these. docs/authoring.md says why.
+    # `skills-ref` gives the other verdict on these. It ends the block at the first `---`, even in
+    # a value, refuses uneven indents as a matter of style, and reads `null` as a word.
     "dashes in quotes": Case(text(description='"Does it --- well."')),
     "uneven indents": Case(text("metadata:\n  a:\n    b: c\n  d:\n      e: f\n")),
     "description null": Case(text(description="null"), "description_missing"),

@@ -39,7 +39,7 @@ def found_tables(checks: list[Check]) -> bool:
 
 
 def _check(name: str, address: str | None, attempt: Callable[[str], str]) -> Check:
-    fix = f"Set `{name}`: see docs/deploy.md."
+    fix = f"Set `{name}`: see docs/reference/cluster.md."
     if not address and name == "temporal":
         return Check(name, "advice", "Not set, so workers poll the database for runs.", fix)
     if not address:
