@@ -108,7 +108,7 @@ class TrustFile:
 
     def change(self, edit: Callable[[TrustStore], T]) -> T:
         private_folder(self._file.parent)
-        with locked(self._file.with_suffix(".lock")):
+        with locked(self._file.with_suffix(".lock"), temporary=True):
             result = edit(store := self.read())
             text = msgspec.json.format(msgspec.json.encode(store))
             write_file(self._file, text, 0o600, durable=True)

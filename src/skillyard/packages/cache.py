@@ -37,7 +37,7 @@ async def ensure(folder: Path, build: Callable[[Path], Awaitable[None]]) -> bool
     """Have `build` fill a draft that then becomes `folder`. False if it was built already."""
     if use(folder):
         return False
-    with await wait_for_lock(_lock_of(folder)):
+    with await wait_for_lock(_lock_of(folder), temporary=True):
         if use(folder):
             return False
         with writing_to(folder.parent), _draft(folder) as draft:
@@ -68,24 +68,25 @@ async def downloads(installer: str) -> AsyncIterator[tuple[Path, Path]]:
     Not the user's own cache, where uv would reuse a wheel that it once built from source.
     """
     folder = root() / f"{installer}-downloads"
-    lock = await wait_for_lock(_lock_of(folder), shared=True)
+    lock = await wait_for_lock(_lock_of(folder), shared=True, temporary=True)
     with lock, writing_to(folder.parent), _draft(folder) as scratch:
         folder.mkdir(exist_ok=True)
         use(folder)
         yield folder, scratch
 
 
-def sweep(older_than_seconds: float) -> int:
+def sweep(older_than_seconds: float, *, dry_run: bool = False) -> int:
     """Remove what was unused for that long, or left half built. Return the bytes freed."""
     freed = 0
     for entry in sorted(root().glob("[!.]*")):
-        lock = try_lock(_lock_of(entry))
+        lock = try_lock(_lock_of(entry), temporary=True)
         if lock is None:
             continue
         with lock, suppress(OSError):  # another sweep was first, or it is left for the next
             if entry.suffix or time.time() - entry.stat().st_mtime >= older_than_seconds:
                 # Renamed first, so that a kill cannot leave part of it under its name.
-                freed += remove_tree(entry.rename(_draft_name(entry)))
+                doomed = entry if dry_run else entry.rename(_draft_name(entry))
+                freed += remove_tree(doomed, dry_run=dry_run)
     return freed
 
 

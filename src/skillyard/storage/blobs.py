@@ -35,7 +35,6 @@ class Blobs:
         self.home = folder.parent
         """The folder that also holds those of sessions and bots."""
         self._folder = folder
-        self._lock = folder.with_suffix(".lock")
 
     def put(self, data: bytes) -> Blob:
         blob = Blob(hashlib.sha256(data).hexdigest(), len(data))
@@ -75,15 +74,18 @@ class Blobs:
     @asynccontextmanager
     async def in_use(self) -> AsyncIterator[None]:
         """Keep `gc` from removing new blobs that no event refers to yet."""
-        with writing_to(self._lock):
-            lock = await wait_for_lock(self._lock, shared=True)
+        with writing_to(self._folder):
+            private_folder(self._folder)
+            lock = await wait_for_lock(self._folder, shared=True)
         with lock:
             yield
 
     @contextmanager
     def sweeping(self) -> Iterator[float]:
         """Yield the time before which a blob that nothing refers to is certainly unused."""
-        with (lock := try_lock(self._lock)) or nullcontext():
+        with writing_to(self._folder):
+            private_folder(self._folder)
+        with (lock := try_lock(self._folder)) or nullcontext():
             yield time.time() + (1 if lock else -GRACE_S)
 
     def sweep(self, used: Collection[str], older_than: float) -> int:

@@ -5,7 +5,6 @@ changes that are waiting as one transaction, so many runs share each fsync.
 """
 
 import asyncio
-import os
 import queue
 import threading
 from collections import defaultdict
@@ -13,11 +12,12 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
+from urllib.parse import quote
 
 import apsw
 
 from skillyard.core.fs.faults import closed, writing_to
-from skillyard.core.fs.locks import locked, try_lock, wait_for_lock
+from skillyard.core.fs.locks import is_locked, locked, wait_for_lock
 from skillyard.core.fs.write import private_folder
 from skillyard.storage.database import Connection, Held, T
 from skillyard.storage.sqlite_file import Reserve, connect, erase, explain, skip_checkpoint
@@ -45,10 +45,8 @@ class SqliteDatabase:
             folder.mkdir(0o700, parents=True, exist_ok=True)
             private_folder(self._locks)
             # Switching to WAL ignores the busy time-out, so newcomers take turns.
-            with locked(self._locks / "schema"):
-                with os.scandir(self._locks) as locks:  # each session leaves its own
-                    was_used = any(lock.name != "schema" for lock in locks)
-                self._connection = connect(self._path, was_used=was_used)
+            with locked(self._locks):
+                self._connection = connect(self._path)
         self._reserve = Reserve(self._path)
         self._reserve.fill()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
@@ -67,15 +65,14 @@ class SqliteDatabase:
     async def hold(self, name: str) -> AsyncIterator[threading.Event]:
         with writing_to(self._locks):
             try:  # several times, since `is_held` takes the lock for an instant
-                lock = await wait_for_lock(self._locks / name, tries=20)
+                lock = await wait_for_lock(self._lock_file(name), temporary=True, tries=20)
             except BlockingIOError:
                 raise Held(name) from None
         with lock:
             yield _NEVER
 
     async def is_held(self, name: str) -> bool:
-        with (lock := try_lock(self._locks / name, shared=True)) or nullcontext():
-            return not lock
+        return is_locked(self._lock_file(name))
 
     async def check(self) -> None:
         await self.write(lambda _: None)
@@ -93,6 +90,9 @@ class SqliteDatabase:
         self._closed = True
         self._jobs.put(None)
         self._thread.join()
+
+    def _lock_file(self, name: str) -> Path:
+        return self._locks / quote(name, safe="")
 
     def _submit(
         self, work: Callable[[Connection], T], *, writes: bool, durable: bool

@@ -16,7 +16,11 @@ from skillyard.storage.schema import migrations
 _BUSY_MS = 30_000
 _LEAST_ROOM = 64 * KIB
 _INDEX_BYTES = 32 * KIB  # SQLite's index of the log grows by this much
-_MOST_REWRITTEN = 512 * MIB  # other processes must not wait `_BUSY_MS` for it
+_MOST_REWRITTEN = 512 * MIB  # other processes must not wait `_BUSY_MS` for a rewrite
+_PAGES_AT_ONCE = 4096
+_CHECKPOINT = "PRAGMA wal_checkpoint(TRUNCATE)"
+_SHRINKABLE = "PRAGMA auto_vacuum=INCREMENTAL"  # it applies to a new file, or at the next VACUUM
+_OPTIMIZE = "INSERT INTO memory_grams (memory_grams) VALUES ('optimize')"
 _LEAST, _MOST = 256 * KIB, 64 * MIB
 _MOUNTS = Path("/proc/self/mountinfo")
 _NETWORKED = ("nfs", "cifs", "smb", "afs", "ceph", "lustre", "gpfs", "fuse.sshfs", "fuse.glusterfs")
@@ -26,12 +30,12 @@ class SqliteConnection(apsw.Connection):
     dialect = SQLITE
 
 
-def connect(path: Path, *, was_used: bool) -> SqliteConnection:
+def connect(path: Path) -> SqliteConnection:
     """Open the ledger, creating or migrating it. A file that is refused is not written to."""
     if not path.exists():
         path.touch(0o600)  # SQLite gives its other files the same mode
-    elif was_used and not path.stat().st_size:  # SQLite would take it for new, and drop its log
-        raise damaged(path, "it is empty")
+    elif not path.stat().st_size and path.with_name("sessions").exists():
+        raise damaged(path, "it is empty")  # SQLite would take it for new, and drop its log
     for each in path.parent.glob(f"{path.name}*"):
         close_to_others(each)
     while True:
@@ -61,19 +65,26 @@ def network_warning(folder: Path) -> str:
 def erase(path: Path, *, rewrite: bool) -> None:
     """Empty the log, which still holds deleted rows. A step that lacks room or time is skipped.
 
-    `rewrite` also clears them out of the index of memories, and of pages that were rearranged.
+    `rewrite` also shrinks the file, and clears the rows out of the index of memories and out of
+    pages that were rearranged.
     """
-    steps = ["PRAGMA wal_checkpoint(TRUNCATE)"]
-    if rewrite and path.stat().st_size <= _MOST_REWRITTEN:
-        steps += ["INSERT INTO memory_grams (memory_grams) VALUES ('optimize')", "VACUUM", *steps]
-    with closing(connect(path, was_used=True)) as connection:
-        for step in steps:
+    with closing(connect(path)) as connection:
+        for step in [_CHECKPOINT, *(_shrinking_steps(connection) if rewrite else [])]:
             try:
                 connection.execute(step).fetchall()
             except apsw.Error as error:
                 if (fault := explain(error, path)).code not in PASSING:
                     skip_checkpoint(connection)
                     raise fault from error
+
+
+def _shrinking_steps(connection: apsw.Connection) -> list[str]:
+    """Rewrite the whole file if that is quick. Otherwise give back its free pages, in batches."""
+    pages, free, size = map(connection.pragma, ("page_count", "freelist_count", "page_size"))
+    if (pages - free) * size <= _MOST_REWRITTEN:
+        return [_OPTIMIZE, _SHRINKABLE, "VACUUM", _CHECKPOINT]
+    batches = len(range(0, free, _PAGES_AT_ONCE))
+    return [f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})", _CHECKPOINT] * batches
 
 
 def skip_checkpoint(connection: apsw.Connection) -> None:
@@ -118,6 +129,8 @@ def _prepare(connection: apsw.Connection, path: Path) -> None:
         raise too_new(path, version, "set SKILLYARD_HOME to another folder")
     if version < 1 and (version or connection.execute("SELECT count(*) FROM sqlite_schema").get):
         raise damaged(path, "it is not a ledger")
+    if not version:
+        connection.execute(_SHRINKABLE)
     connection.pragma("journal_mode", "wal")
     connection.pragma("foreign_keys", True)
     connection.pragma("secure_delete", True)
@@ -136,11 +149,13 @@ class Reserve:
         self._ledger, self._file = ledger, ledger.with_name("reserve")
 
     def fill(self) -> None:
-        """Grow it as far as there is room, with random bytes in case the disk compresses."""
+        """Give it its size as far as there is room. It is random, in case the disk compresses."""
         with suppress(OSError):
             descriptor = os.open(self._file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
             with open(descriptor, "ab") as file:
-                file.write(os.urandom(max(0, self._wanted() - file.tell())))
+                if (missing := self._wanted() - file.tell()) < 0:
+                    file.truncate(file.tell() + missing)
+                file.write(os.urandom(max(0, missing)))
 
     def release(self, size: int = _MOST) -> bool:
         """Free up to `size` bytes if the disk is short of room. Returns whether it did."""

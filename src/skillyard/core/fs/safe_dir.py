@@ -250,11 +250,15 @@ def free_name(path: str, taken: Callable[[str], object]) -> str:
     return path
 
 
-def remove_tree(path: Path) -> int:
+def remove_tree(path: Path, *, dry_run: bool = False) -> int:
     """Remove whatever is there, at any depth and with any modes, following no link.
 
-    No command may be using it. Returns the bytes freed.
+    No command may be using it. Returns the bytes freed, or with `dry_run` only counts them.
     """
+    if dry_run:
+        parent = SafeDir(Path(os.path.realpath(path.parent)))
+        inside = (status for _, status in parent.walk(path.name, skip=None))
+        return sum(map(_bytes_freed, filter(None, [parent.stat(path.name), *inside])))
     try:
         here = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
     except (FileNotFoundError, NotADirectoryError):
@@ -283,7 +287,12 @@ def remove_tree(path: Path) -> int:
                     names.append(name)
                 else:
                     os.unlink(name, dir_fd=here)
-                    size += status.st_size
+                    size += _bytes_freed(status)
     finally:
         os.close(here)
     return size
+
+
+def _bytes_freed(status: os.stat_result) -> int:
+    """Count a file's size, unless another hard link keeps it on the disk."""
+    return status.st_size if status.st_nlink == 1 and not stat.S_ISDIR(status.st_mode) else 0

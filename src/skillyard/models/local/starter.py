@@ -103,7 +103,7 @@ def install(source: Source) -> Steps[None]:
     total = sum(file.size for file in source.files)
     try:
         source.path.parent.mkdir(parents=True, exist_ok=True)
-        while not (lock := try_lock(source.path.with_suffix(".lock"))):
+        while not (lock := try_lock(source.path.with_suffix(".lock"), temporary=True)):
             label = f"Waiting for another run to prepare {source.name}"
             yield Progress(label, total - pending_bytes(source), total)
             sleep(0.1)
