@@ -1,4 +1,4 @@
-"""The one error type: a stable code, the cause, and the fix."""
+"""The one error type: a stable code, the cause, and the fix. error_codes.toml lists the codes."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -10,11 +10,15 @@ class Failure(msgspec.Struct, frozen=True):
     """An error as data, in a result or an event."""
 
     code: str
+    """A stable name for the kind of error."""
     message: str
+    """What happened."""
     fix: str = ""
+    """What to do about it."""
     step: str | None = None
     """In a workflow, the execution path of the step that failed."""
     reason: str | None = None
+    """A finer cause, for some codes. For `limit`, the name of the limit."""
     problems: tuple[Any, ...] = ()
     """Everything that is wrong with a document."""
 

@@ -58,7 +58,10 @@ class BotRef(Fact, frozen=True):
 
 
 class RunStarted(Fact, frozen=True):
-    """All that is needed to do the run, or to go on with it in another process."""
+    """The run began, with its job, inputs, settings and tools. `parent` is its eval, if any.
+
+    This is all that is needed to do the run, or to go on with it in another process.
+    """
 
     job: Job
     settings: Settings
@@ -100,7 +103,10 @@ class RunStarted(Fact, frozen=True):
 
 
 class RunQueued(Fact, frozen=True):
-    """It waits its turn: for a worker if in the `background`, else in the process that made it."""
+    """The run waits for its turn.
+
+    It waits for a worker if it is in the `background`, and otherwise in the process that made it.
+    """
 
     background: bool = False
     request: str = ""
@@ -117,14 +123,17 @@ class InputStaged(Fact, frozen=True):
 
 
 class WorkspaceSaved(Fact, frozen=True):
-    """In a cluster, the blobs that list its files. Only the latest ones are kept."""
+    """In a cluster, the workspace's files were stored for the next worker.
+
+    Each field names the blob that lists the files. Only the latest blobs are kept.
+    """
 
     session: str
     bot: str | None = None
 
 
 class FilesChanged(Fact, frozen=True):
-    """All that the run has changed in the user's own workspace, by its end or by a wait."""
+    """All that the run has changed in a `--workspace`, by its end or by a wait."""
 
     changes: tuple[Change, ...] = ()
     undoable: bool = False
@@ -140,6 +149,8 @@ class RunUndone(Fact, frozen=True):
 
 
 class MessageAdded(Fact, frozen=True):
+    """A message for the model joined the conversation."""
+
     message: UserMessage
     after_round: int = 0
 
@@ -153,9 +164,10 @@ class MessageAppended(Fact, frozen=True):
 
 
 class ContextCompacted(Fact, frozen=True):
-    """What the model is shown, from here on, of the messages so far. By default, all of them.
+    """The conversation was shortened: from here on the model is shown less of it.
 
-    A position counts every message of the session, whatever earlier compactions left out.
+    With the defaults, every message stays. A position counts every message of the session, whatever
+    earlier compactions left out.
     """
 
     kept_from: int = 0
@@ -173,25 +185,25 @@ class ContextCompacted(Fact, frozen=True):
 
 
 class MemoriesWithdrawn(Fact, frozen=True):
-    """These memories were forgotten or replaced, so the model is no longer shown their old text."""
+    """Some memories were forgotten or replaced, so the model is no longer shown their old text."""
 
     mentions: tuple[tuple[int, str], ...]
     """The position of a message in the session, and the key of a memory that it holds."""
 
 
 class ImagesDropped(Fact, frozen=True):
-    """The server refused the images so far, but for the latest few that the model may `keep`."""
+    """The server refused the images so far, so all but the latest few are left out."""
 
     keep: int = 0
     """With none, the rest of the run goes without images too."""
 
 
 class OpaqueDropped(Fact, frozen=True):
-    """The server refused the opaque parts of the replies so far, such as signed reasoning."""
+    """The server refused opaque parts of replies, such as signed reasoning. They are left out."""
 
 
 class MessagesDropped(Fact, frozen=True):
-    """The server refused the messages at these positions, on which an earlier turn had failed."""
+    """The server refused the messages on which an earlier turn had failed, so they are left out."""
 
     positions: tuple[int, ...]
 
@@ -228,6 +240,12 @@ Result: TypeAlias = AssistantMessage | ToolResult | CommandResult | ValueResult 
 
 
 class Prepared(Fact, frozen=True):
+    """A call is about to be made.
+
+    For a tool, `action` has `name` and `arguments`, as JSON text. For a model it has `model`. A
+    workflow's call that was stored in format 1 has `is_compared: false`.
+    """
+
     key: str
     action: Action
     repeatable: bool = False
@@ -238,25 +256,33 @@ class Prepared(Fact, frozen=True):
 
 
 class Settled(Fact, frozen=True):
+    """The call with this `key` has ended.
+
+    A tool's `result` has `text` and `is_error`. A model's has `text`, `calls` and `usage`.
+    """
+
     key: str
     result: Result
     clock: float | None = None
 
 
 class ReplyDiscarded(Fact, frozen=True):
-    """A reply that was paid for, and is in no result, such as a judge's unusable one."""
+    """The `usage` of a paid reply that is in no result, such as a judge's unusable one."""
 
     usage: Usage
 
 
 class ReplyStopped(Fact, frozen=True):
-    """What the model had written when its call was cut short. No model is shown it."""
+    """The `text` that the model had written when its call was cut short. No model is shown it."""
 
     text: str
 
 
 class Answered(Fact, frozen=True):
-    """A person's answer to a `Wait`. `value` is a denial's reason, or the result or text given."""
+    """A person answered a request. `by` says who.
+
+    `value` is a denial's reason, or the result or text that was given.
+    """
 
     request_id: str
     answer: Literal["approve", "deny", "answer", "retry", "result", "fail"]
@@ -266,24 +292,28 @@ class Answered(Fact, frozen=True):
 
 
 class StepStarted(Fact, frozen=True):
+    """A workflow's step began."""
+
     path: str
     node: str
     label: str
 
 
 class StepEnded(Fact, frozen=True):
+    """A workflow's step ended."""
+
     path: str
 
 
 class ItemFailed(Fact, frozen=True):
-    """An item of a map that collects its failures."""
+    """An item failed, in a `map` that collects its failures."""
 
     path: str
     error: Failure
 
 
 class SkillPinned(Fact, frozen=True):
-    """From here on, this name means this snapshot for the whole session."""
+    """A snapshot of a skill was taken for the session. `is_own` marks a bot's own skill."""
 
     name: str
     digest: str
@@ -295,13 +325,13 @@ class SkillPinned(Fact, frozen=True):
 
 
 class SkillTrusted(Fact, frozen=True):
-    """The user trusted a skill after the run began. It is evidence, and grants nothing."""
+    """The user trusted a skill after the run began. The event itself grants nothing."""
 
     trust: Trust
 
 
 class SkillLoaded(Fact, frozen=True):
-    """Its instructions were read, which opens its resources and scripts."""
+    """A skill's instructions were read, which opens its resources and scripts."""
 
     name: str
     digest: str
@@ -323,7 +353,7 @@ class SkillReset(Fact, frozen=True):
 
 
 class PackagesAdded(Fact, frozen=True):
-    """By `install_packages`, for the rest of the session."""
+    """The model installed packages, for the rest of the session."""
 
     names: tuple[str, ...]
 
@@ -337,7 +367,7 @@ class PackagesReady(Fact, frozen=True):
 
 
 class CommandStopped(Fact, frozen=True):
-    """What the command of the effect `key` had printed when it was cut short."""
+    """What a command had printed when a cancel, Ctrl-C or `run_seconds` cut it short."""
 
     key: str
     stdout: str
@@ -347,7 +377,10 @@ class CommandStopped(Fact, frozen=True):
 
 
 class CommandPrinted(Fact, frozen=True):
-    """The blob with all that the command of the effect `key` printed. Its result has a part."""
+    """A command printed more than `shown_bytes`. The blob `sha256` has all of it.
+
+    The blob is kept as long as its run, for the pages.
+    """
 
     key: str
     size: int
@@ -355,13 +388,15 @@ class CommandPrinted(Fact, frozen=True):
 
 
 class ProcessStarted(Fact, frozen=True):
-    """A background command. Its id is unique in the session."""
+    """A background command began. Its id is unique in the session."""
 
     process_id: str
     command: str
 
 
 class ProcessEnded(Fact, frozen=True):
+    """A background command ended, with its unread output."""
+
     process_id: str
     how: str
     exit_code: int | None = None
@@ -373,13 +408,15 @@ class ProcessEnded(Fact, frozen=True):
 
 
 class ArtifactText(Fact, frozen=True):
-    """The text files that a skill's workflow script made, joined."""
+    """The text files that a skill's workflow script made, joined: the result's `output_text`."""
 
     text: str
     truncated: bool = False
 
 
 class Warned(Fact, frozen=True):
+    """A warning for the user. It is among the result's `warnings` too."""
+
     text: str
 
 
@@ -388,20 +425,23 @@ class RunWaiting(Fact, frozen=True):
 
 
 class RunInterrupted(Fact, frozen=True):
-    """Its model's server stopped it. No process holds the run, and no worker will take it up."""
+    """An outage of the model's server stopped the run, with this `error`.
+
+    No process holds the run, and no worker will take it up.
+    """
 
     error: Failure
 
 
 class RunChanged(Fact, frozen=True):
-    """It was resumed with another model or other limits. These replace what it started with."""
+    """The run was resumed with another model or other limits, which are in `settings`."""
 
     settings: Settings
     own_model: bool = False
 
 
 class RunResumed(Fact, frozen=True):
-    pass
+    """The run goes on after a wait or an interruption."""
 
 
 class RunDequeued(RunResumed, frozen=True):
@@ -409,6 +449,8 @@ class RunDequeued(RunResumed, frozen=True):
 
 
 class RunEnded(Fact, frozen=True):
+    """The run ended, with its `status`, and its `output` or `error`."""
+
     status: Literal["completed", "failed", "cancelled"]
     output: Any = None
     error: Failure | None = None
@@ -416,11 +458,15 @@ class RunEnded(Fact, frozen=True):
 
 
 class MemorySaved(Fact, frozen=True):
+    """The bot saved a memory."""
+
     key: str
     text: str
 
 
 class MemoryForgotten(Fact, frozen=True):
+    """The bot forgot a memory."""
+
     key: str
 
 
@@ -453,17 +499,21 @@ class Plan(Fact, frozen=True):
 
 
 class ScheduleCreated(Fact, frozen=True):
+    """The bot added a schedule."""
+
     schedule_id: str
     plan: Plan
     next_at: int
 
 
 class ScheduleCancelled(Fact, frozen=True):
+    """The bot removed a schedule."""
+
     schedule_id: str
 
 
 class ScheduleFired(Fact, frozen=True):
-    """This run is the one for `due_at`, and for `skipped` later times that had passed too."""
+    """A schedule started this run, for `due_at` and for `skipped` later times that had passed."""
 
     schedule_id: str
     due_at: int
@@ -478,21 +528,30 @@ class ScheduleFired(Fact, frozen=True):
 
 
 class TextDelta(Fact, frozen=True):
+    """The next piece of the model's reply. A subagent gives none."""
+
     text: str
 
 
 class TextDiscarded(Fact, frozen=True):
-    """The reply broke off, so its text so far is void. Another attempt starts from nothing."""
+    """The reply broke off. Drop its text so far: another attempt starts from nothing."""
 
 
 class Thinking(Fact, frozen=True):
-    """The next piece of a model's reasoning. It is empty if the provider hides that."""
+    """The next piece of a model's reasoning, redacted.
+
+    It is empty if the provider hides that, and it never joins the answer.
+    """
 
     text: str
 
 
 class CommandOutput(Fact, frozen=True):
-    """A piece of what the command of the effect `key` is printing."""
+    """The next piece of what the command of the call `key` prints on `stdout` or `stderr`.
+
+    Each stream gives at most 8 KiB in 0.1 s, and the text says how much it left out. A background
+    command gives none.
+    """
 
     key: str
     stream: Literal["stdout", "stderr"]
@@ -500,7 +559,7 @@ class CommandOutput(Fact, frozen=True):
 
 
 class ToolProgress(Fact, frozen=True):
-    """How far the call `key` has come, as its MCP server says."""
+    """How far the call `key` has come, as its MCP server says. At most ten come in a second."""
 
     key: str
     done: float
@@ -512,12 +571,17 @@ class ToolProgress(Fact, frozen=True):
 
 
 class SkillSelected(Fact, frozen=True):
+    """A skill was chosen. `by` is `user` or `model`."""
+
     name: str
     by: Literal["user", "model"]
 
 
 class SkillVerified(Fact, frozen=True):
-    """Its files were hashed, and held to a lock file or a given digest where there is one."""
+    """A skill's files were hashed, and compared with any lock file or given digest.
+
+    `cache_hit` says that the store had them already.
+    """
 
     name: str
     digest: str
@@ -527,19 +591,23 @@ class SkillVerified(Fact, frozen=True):
 
 
 class SkillExtracted(Fact, frozen=True):
-    """A copy for commands was made from the store, each file checked against its hash."""
+    """A copy of a skill was made for commands, each file checked against its hash."""
 
     name: str
     digest: str
 
 
 class SandboxApplied(Fact, frozen=True):
+    """Which backend confines commands, and which protections and limits hold."""
+
     backend: str
     applied: tuple[str, ...]
     unsupported: tuple[str, ...]
 
 
 class CommandEnded(Fact, frozen=True):
+    """A command ended. `limit` names the limit that ended it, if one did."""
+
     invocation_id: str
     exit_code: int
     seconds: float
@@ -549,6 +617,8 @@ class CommandEnded(Fact, frozen=True):
 
 
 class NetworkDecided(Fact, frozen=True):
+    """The proxy allowed or refused a host."""
+
     invocation_id: str
     host: str
     port: int
@@ -557,7 +627,7 @@ class NetworkDecided(Fact, frozen=True):
 
 
 class ScriptReported(Fact, frozen=True):
-    """What a script says of itself, unverified. Skillyard adds which command it came from."""
+    """A script reported an event of its own. It is unverified."""
 
     source: Literal["sandbox"]
     invocation_id: str
@@ -577,11 +647,22 @@ class ScriptRejected(Fact, frozen=True):
 
 
 class ResultsConsumed(Fact, frozen=True):
-    """A model call that held the results of these effects has settled."""
+    """A model call that was shown the results of these calls has ended."""
 
     keys: tuple[str, ...]
 
 
+EVIDENCE: dict[str, type[msgspec.Struct]] = {
+    "skill.selected": SkillSelected,
+    "skill.verified": SkillVerified,
+    "skill.extracted": SkillExtracted,
+    "sandbox.applied": SandboxApplied,
+    "command.ended": CommandEnded,
+    "network.decided": NetworkDecided,
+    "script.reported": ScriptReported,
+    "script.rejected": ScriptRejected,
+    "result.consumed": ResultsConsumed,
+}
 STORED: dict[str, type[msgspec.Struct]] = {
     "run.started": RunStarted,
     "run.queued": RunQueued,
@@ -631,15 +712,7 @@ STORED: dict[str, type[msgspec.Struct]] = {
     "artifact.stored": Artifact,
     "artifact.text": ArtifactText,
     "warning": Warned,
-    "skill.selected": SkillSelected,
-    "skill.verified": SkillVerified,
-    "skill.extracted": SkillExtracted,
-    "sandbox.applied": SandboxApplied,
-    "command.ended": CommandEnded,
-    "network.decided": NetworkDecided,
-    "script.reported": ScriptReported,
-    "script.rejected": ScriptRejected,
-    "result.consumed": ResultsConsumed,
+    **EVIDENCE,
 }
 LIVE: dict[str, type[msgspec.Struct]] = {
     "text": TextDelta,
@@ -654,16 +727,23 @@ TYPE_NAMES = {kind: name for name, kind in (STORED | LIVE).items()}
 
 
 class Event(msgspec.Struct, frozen=True, omit_defaults=True):
-    """`seq` counts a run's stored events from 1. A live event is not stored, and has none."""
+    """One thing that happened in a run."""
 
     v: int
+    """The format that it was stored in: 2, or 1 by release 0.1. `data` always has today's shape."""
     run_id: str
+    """Its run."""
     seq: int | None
+    """Its place among the run's stored events, from 1. A live event is not stored, and has none."""
     at: str
+    """Its time."""
     type: str
+    """What happened."""
     data: Any
+    """The details, which depend on the type."""
     step: str | None = None
-    """The path of the workflow's agent step, or of the subagent, that it belongs to."""
+    """In a workflow's agent step, that step's path. In a subagent, its call's key and `/subagent`.
+    Otherwise it is absent."""
 
 
 OnEvent: TypeAlias = Callable[[Event], None] | None

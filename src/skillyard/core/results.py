@@ -21,7 +21,11 @@ MODES = (None, 0o640, 0o600, 0o777, 0o750, 0o700)
 
 
 class Artifact(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A file that a run made or changed. `path` is relative to the result's `out_dir`."""
+    """A file that a run made or changed.
+
+    `path` is relative to the result's `out_dir`. It has a `mode` if it is private or executable,
+    and is `redacted` if it held a secret.
+    """
 
     path: str
     size: int
@@ -33,14 +37,18 @@ class Artifact(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Change(msgspec.Struct, frozen=True):
-    """What a run did to one file of the user's own workspace. `path` is relative to that."""
+    """A file of a `workspace` that a run has `added`, `changed` or `deleted`."""
 
     path: str
     kind: Literal["added", "changed", "deleted"]
 
 
 class Undone(msgspec.Struct, frozen=True):
-    """Paths are relative to the workspace. Those of git's own state start with its folder."""
+    """What an undo has `restored`, and what it `kept` because it was changed again since.
+
+    The folder `set_aside` holds what it removed or replaced. Paths are relative to the workspace,
+    and those of git's own state start with its folder.
+    """
 
     run_id: str
     restored: list[str]
@@ -71,7 +79,12 @@ class SandboxReport(msgspec.Struct, frozen=True):
 
 
 class Wait(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What a person is asked: about a call, about an escalation's `summary`, or a `question`."""
+    """What a person is asked. `reason` says which fields are set.
+
+    An `approval` or an `outcome_unknown` has the call's `tool` and `arguments`, with the `diff` of
+    an edit, or for a command the `changes` so far and a count of `more_changes`. An `escalation`
+    has `kind`, `stage` and `summary`. A `question` has `question` and `options`.
+    """
 
     request_id: str
     reason: Literal["approval", "outcome_unknown", "escalation", "question"]
@@ -117,40 +130,62 @@ class Retry(msgspec.Struct, frozen=True):
 
 
 class RunResult(msgspec.Struct, frozen=True, kw_only=True):
-    """A run that fails is a result too: look at `status` and `error`."""
+    """The result of a run. One that fails has a result too: look at `status` and `error`."""
 
     run_id: str
+    """The run."""
     session_id: str
+    """Its session. Give that as `session` to go on with the conversation."""
     status: Status
+    """`queued`, `running`, `waiting`, `completed`, `failed`, `interrupted` or `cancelled`."""
     output: Any = None
+    """The answer: text, or a value that fits the run's schema."""
     out_dir: str | None = None
+    """The folder that the artifacts were delivered to."""
     artifacts: list[Artifact] = []
+    """Each `Artifact`."""
     changes: list[Change] = []
+    """With a `workspace`, each `Change` to it."""
     skills: list[SkillUse] = []
+    """The skills that it loaded or read from, each with `name`, `digest` and `files_read`: the
+    paths that the skill tools gave the model, once each and in order."""
     usage: Usage = Usage()
+    """Its tokens and their cost, as a `Usage`."""
     warnings: list[str] = []
+    """Each warning, as text."""
     waiting: list[Wait] = []
+    """Each `Wait` that a person has yet to answer."""
     sandbox: SandboxReport | None = None
+    """What confined its commands, or None if none ran: the `backend`, the protections that were
+    `applied` or `unsupported`, and the state of the `cleanup`. After a failure, `failure_stage` is
+    `packages`, `sandbox`, `execution`, `model`, `delivery` or `cleanup`."""
     error: Failure | None = None
+    """The `Failure` that ended or interrupted it."""
     retry: Retry | None = None
-    """Set while it waits for its model's server."""
+    """While it waits for its model's server, the `error` and the time `at` which it tries again."""
     metadata: Metadata = {}
+    """The JSON object that the caller gave it."""
 
 
 class ExecResult(RunResult, frozen=True, kw_only=True):
-    """`exit_code` is None if no command ran to an end."""
+    """The result of `exec`."""
 
     exit_code: int | None = None
+    """The command's exit code, or None if no command ran to an end."""
     stdout: str = ""
+    """What it printed, cut at `stream_bytes`."""
     stderr: str = ""
+    """The same for its standard error."""
     timed_out: bool = False
+    """Whether it was stopped for taking too long."""
     output_text: str = ""
     """The text artifacts of a skill's workflow script, joined."""
     output_text_truncated: bool = False
+    """Whether that text was cut."""
 
 
 class UnknownEffect(msgspec.Struct, frozen=True):
-    """A call that may have taken effect wholly, partly or not at all."""
+    """A workflow's call that may have taken effect wholly, partly or not at all."""
 
     step: str
     """Its execution path."""
@@ -160,10 +195,14 @@ class UnknownEffect(msgspec.Struct, frozen=True):
 
 
 class WorkflowResult(RunResult, frozen=True, kw_only=True):
+    """The result of a workflow."""
+
     digest: str
+    """The digest of its document."""
     calls: dict[str, int]
     """How many `agent` steps, `judge` calls and `tool` calls it has made."""
     unknown_effects: list[UnknownEffect] = []
+    """Each `UnknownEffect`."""
 
 
 class RunInfo(msgspec.Struct, frozen=True):
@@ -208,7 +247,10 @@ class SessionMessage(msgspec.Struct, frozen=True):
 
 
 class Progress(msgspec.Struct, frozen=True):
-    """`done` of `total` units of the work called `label`; no `total` when it cannot be known."""
+    """Some work, such as a download, has `done` of `total` units.
+
+    `total` is None if it cannot be known. In a wait to try again, `retry` is as in `model.retry`.
+    """
 
     label: str
     done: int = 0

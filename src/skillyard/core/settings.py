@@ -40,12 +40,14 @@ class Grants(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What commands are given beyond their workspace."""
 
     allow_hosts: tuple[str, ...] = ()
+    """Hosts that commands may reach. See docs/reference/sandbox.md#network."""
     env: tuple[str, ...] = ()
-    """`NAME=VALUE`, or `NAME` to pass on the host's value."""
+    """Variables for commands, each as `NAME=VALUE`, or as `NAME` to pass on the host's value."""
     secrets: tuple[str, ...] = ()
-    """Names of the host's variables. Their values are never stored or shown."""
+    """Variables for commands whose values are never stored or shown. See
+    docs/reference/sandbox.md#secrets."""
     packages: tuple[str, ...] = ()
-    """Python requirements, or `npm:NAME`."""
+    """More packages for commands. See docs/reference/sandbox.md#packages."""
 
     def with_grants(self, more: "Grants") -> Self:
         added = {name: getattr(self, name) + getattr(more, name) for name in GRANT_FLAGS}
@@ -77,57 +79,75 @@ class Settings(Grants, frozen=True, forbid_unknown_fields=True):
     """All settings. A run stores what `recorded` returns, which may hold no secret."""
 
     model: str = "local"
+    """The model, as `PROVIDER:NAME`. See docs/reference/models.md#naming-a-model."""
     base_url: str | None = None
+    """The address of the model's server."""
     api_key_env: str | None = None
-    """The variable whose value is the key for `base_url`."""
+    """The variable that holds the key for `base_url`."""
     model_options: dict[str, Any] = {}
+    """A table of options that are sent with each request to the model."""
     headers: dict[str, str] = {}
-    """Sent to the model's server. A value may be a key, so a run records only the names."""
+    """A table of headers for the model's server. A run records only their names."""
     stream: bool = True
     """Whether a reply is asked for in pieces."""
     prices: dict[str, Price] = {}
-    """The user's own prices, by the name that `model` takes."""
+    """Your own prices, by the name that `model` takes. See docs/reference/models.md#cost."""
     context_tokens: Count | None = None
-    """The model's window, to compact before its server refuses a request."""
+    """The model's context window, so that a conversation is compacted before it is full."""
     system: str = ""
-    """It ends the system text, after a bot's prompt."""
+    """Text for the end of the system prompt, after a bot's prompt."""
     guided: bool = True
-    """Whether a local model is led through fixed steps, or given the tools like any other."""
+    """Whether the local model is led through fixed steps. See
+    docs/reference/models.md#guided-mode."""
     skill_dirs: tuple[str, ...] | None = None
+    """The folders in which to look for skills, in place of the usual ones."""
     only_skills: tuple[str, ...] | None = None
-    """The only skills that exist for a run, each as `NAME[@DIGEST]`. None: all that are found."""
+    """The only skills that exist for a run, each as `NAME[@DIGEST]`."""
     sandbox: str = "auto"
+    """What confines commands: a built-in backend, or a plugin's."""
     mounts: tuple[str, ...] = ()
-    """The host's folders that commands are given, each as `HOST[:INSIDE][:rw]`."""
+    """Folders that commands are given, each as `HOST[:INSIDE][:rw]`. See
+    docs/reference/sandbox.md#mounts."""
     expose: tuple[str, ...] = ()
-    """Hidden or read-only paths of the user's own workspace that are treated like any other."""
+    """Hidden or read-only paths of a `--workspace` that are treated like any other."""
     undo: bool = True
-    """Whether the user's own workspace is recorded before a run changes it."""
+    """Whether a `--workspace` is recorded before a run changes it. See
+    docs/reference/runs.md#undo."""
     project_instructions: bool = True
-    """Whether the model is given that workspace's `AGENTS.md` or `CLAUDE.md`."""
+    """Whether the model is given the `AGENTS.md` or `CLAUDE.md` of a `--workspace`."""
     allow_install: tuple[str, ...] = ()
     """Patterns of the packages that a model may add without asking."""
     auto_install: bool = True
-    """Whether a package that a skill names, or a well-known one, is installed unasked."""
+    """Whether packages beyond a skill's manifests are installed unasked."""
     mcp_servers: dict[str, Server] = {}
-    """The user's MCP servers by name, with those of `mcp_config`."""
+    """A table of MCP servers by name, which `skillyard mcp add` writes. See
+    docs/reference/tools.md#mcp-servers."""
     mcp_config: tuple[str, ...] = ()
-    """Files of more servers."""
+    """Files of more MCP servers. These win a clash of names."""
     questions: bool | None = None
-    """Whether the model may ask the user. None: only where a person is present."""
+    """Whether the model may ask the user. By default it may only where a person is present."""
     allow_code: bool = False
+    """Whether a workflow may have code."""
     allow_shell: bool = False
+    """Whether a workflow may have shell calls."""
     rubric_sections: tuple[str, ...] = ()
-    """The rubric's sections that every agent step of a workflow must name."""
+    """The sections of the rubric that every agent step of a workflow must follow."""
     ask: tuple[str, ...] = ()
+    """Tools whose calls need approval. See docs/reference/runs.md#approvals."""
     read_only: bool = False
+    """Whether the model gets only the tools that read."""
     disable_tools: tuple[str, ...] = ()
+    """Tools that the model does not get."""
     plugins: tuple[str, ...] = ()
     """The ids of the enabled plugins."""
     limits: Limits = Limits()
+    """A table of limits. See docs/reference/limits.md."""
     database: str | None = None
+    """A cluster's PostgreSQL, as a URL. See docs/reference/cluster.md."""
     blobs: str | None = None
+    """A cluster's bucket, as `s3://BUCKET/PREFIX`."""
     temporal: str | None = None
+    """A cluster's Temporal, as `HOST:PORT`."""
 
     def recorded(self) -> "Settings":
         """Drop the cluster's addresses, and all of a header or an MCP server but its name."""
