@@ -19,7 +19,7 @@ from skillyard.core.messages import (
     ToolResult,
     ToolSpec,
 )
-from skillyard.models.model import Model, Request
+from skillyard.models.model import Model, Request, conversation_memo
 from skillyard.storage.journal import Facts, Journal
 
 _NEARLY_FULL = 0.8
@@ -61,8 +61,11 @@ class Asker:
 
     async def _send(self, conversation: Conversation) -> AssistantMessage:
         journal = self._journal
-        messages = journal.redactor.for_provider(conversation.messages)
+        messages = conversation.messages
+        if conversation.has_redacted_reasoning:
+            messages = journal.redactor.for_provider(messages)
         request = Request(system_text(journal.started), messages, self._tools)
+        token = conversation_memo.set(conversation.memo)
         try:
             with Thoughts(journal) as thoughts:
                 async with ReplyText(journal) as reply:
@@ -72,6 +75,8 @@ class Asker:
                 raise
             await journal.warn(error.message)
             return AssistantMessage(usage=NO_USAGE)  # which is asked again, as any empty reply is
+        finally:
+            conversation_memo.reset(token)
 
     async def _leave_out(self, omissions: Sequence[e.Omission]) -> None:
         for omission in omissions:
@@ -88,12 +93,16 @@ class Asker:
         (before, counted), self._counted = self._counted, (messages, tokens)
         if tokens < _SMALLEST_WINDOW:
             return False
-        added = messages[len(before) + 1 :]
-        is_round = all(isinstance(each, ToolResult) for each in added)
+        start = len(before) + 1
+        is_round = all(isinstance(each, ToolResult) for each in messages[start:])
         if not (before and is_round and messages[: len(before)] == before):
-            added, counted = messages, 0
-        words = sum(len(_WORD.findall(each.text)) for each in added)
+            start, counted = 0, 0
+        words = sum(self._conversation.derived(_count_words, messages)[start:])
         return words > 200 and tokens - counted < 0.7 * words
+
+
+def _count_words(messages: Sequence[Message], start: int) -> list[int]:
+    return [len(_WORD.findall(each.text)) for each in messages[start:]]
 
 
 def _on_text(thoughts: Thoughts, reply: ReplyText, text: str) -> None:

@@ -5,7 +5,8 @@ fails or is cut short at any point leaves a history that every provider accepts.
 """
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -14,7 +15,10 @@ from skillyard.core import events as e
 from skillyard.core.errors import Failure
 from skillyard.core.jobs import Turn
 from skillyard.core.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
+from skillyard.core.redaction import MARK
 from skillyard.storage.journal import OutcomeUnknown
+
+T = TypeVar("T")
 
 _NOT_RUN = "The turn ended before this call was made, so it did not run."
 _BEGINS = "[The conversation begins.]"
@@ -25,7 +29,7 @@ _REFUSED = "[The provider refused this message, so it was removed.]"
 class Conversation:
     """It reads the events of its own `step` alone, so a subagent's messages stay its own."""
 
-    def __init__(self, events: Iterable[e.Event], step: str | None = None) -> None:
+    def __init__(self, events: Iterable[e.Event] = (), step: str | None = None) -> None:
         self._step = step
         self.history: list[Message] = []
         """Every message of the session, whatever compaction leaves out."""
@@ -39,6 +43,10 @@ class Conversation:
         """The latest compaction."""
         self.standing: dict[str, str] = {}
         """The latest of each block that outlasts its turn, such as the catalog."""
+        self.has_redacted_reasoning = False
+        """Whether a secret was redacted in a part of a reply that its provider wants back."""
+        self.memo: dict[object, Any] = {}
+        """What has been worked out from the messages, such as their encoding. Copies share it."""
         self._answered = 0
         self._prompt = ""
         self._words: dict[int, str] = {}
@@ -71,6 +79,27 @@ class Conversation:
         """The positions of the messages that no server has accepted yet."""
         rest = enumerate(self.history[self._answered :], self._answered)
         return [at for at, message in rest if not message.text.endswith(_REFUSED)]
+
+    def continued(self, events: Iterable[e.Event]) -> "Conversation":
+        """Return a copy that has read `events` too, and leave this one as it is."""
+        later = copy.copy(self)
+        vars(later).update(
+            {name: _own(value) for name, value in vars(self).items()}, memo=self.memo
+        )
+        for event in events:
+            later.apply(event)
+        return later
+
+    def derived(
+        self, read: Callable[[Sequence[Message], int], Iterable[T]], messages: Sequence[Message]
+    ) -> list[T]:
+        """Return what `read(messages, 0)` gives, but have it start at the first new message."""
+        before, values = self.memo.get(read, ([], []))
+        if messages[: len(before)] != before:
+            before, values = [], []
+        values = [*values, *read(messages, len(before))]
+        self.memo[read] = list(messages), values
+        return list(values)
 
     def after(self, omissions: Sequence[e.Omission]) -> "Conversation":
         """Return the conversation as it would be after `omissions`, and leave this one as it is."""
@@ -107,6 +136,7 @@ class Conversation:
                 self.history.append(message)
             case e.Settled(result=AssistantMessage(usage=usage) as reply):
                 self.history.append(reply)
+                self.has_redacted_reasoning |= bool(MARK.search(repr(reply.opaque)))
                 self._is_asking = False
                 if reply.stop != "refusal":
                     self._answered = len(self.history)
@@ -210,6 +240,10 @@ class Conversation:
             reply, is_over = self.history[at], self.opening is None or at < self.opening
             if isinstance(reply, AssistantMessage) and reply.opaque and is_over:
                 self.history[at], self._shown = replace(reply, opaque=None), None
+
+
+def _own(value: object) -> object:
+    return value.copy() if isinstance(value, list | dict | set) else value
 
 
 def _without_images(message: Message, keep: int = 0, why: str = _NO_IMAGES) -> Message:

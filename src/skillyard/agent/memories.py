@@ -32,9 +32,9 @@ class Mention(NamedTuple):
         return saved is not None and (self.text in saved if self.is_part else self.text == saved)
 
 
-def mentions(history: Sequence[Message]) -> list[Mention]:
-    """Return the mentions in a history that have not been withdrawn."""
-    return [mention for mention in _mentions(history) if mention.text != WITHDRAWN]
+def mentions(history: Sequence[Message], start: int = 0) -> list[Mention]:
+    """Return the mentions that have not been withdrawn, from a round's `start` on."""
+    return [mention for mention in _mentions(history, start) if mention.text != WITHDRAWN]
 
 
 def withdraw(history: Sequence[Message], stale: Collection[tuple[int, str]]) -> list[Message]:
@@ -53,9 +53,9 @@ def withdraw(history: Sequence[Message], stale: Collection[tuple[int, str]]) -> 
     return messages
 
 
-def _mentions(history: Sequence[Message]) -> Iterator[Mention]:
+def _mentions(history: Sequence[Message], start: int) -> Iterator[Mention]:
     calls: dict[str, tuple[int, ToolCall]] = {}
-    for at, message in enumerate(history):
+    for at, message in enumerate(history[start:], start):
         match message:
             case UserMessage(text=text):
                 for _, key, is_part, shown in _RECALLED.findall(text):

@@ -432,6 +432,7 @@ class Skillyard:
             self._model,
             self._durable.trust,
             self._host_limits,
+            self._store.history,
             self._held,
             ask_trust=self._ask_trust,
             get_secret=self._get_secret,

@@ -18,6 +18,9 @@ on_thinking = ContextVar[Callable[[str], None]]("on_thinking")
 on_discard = ContextVar[Callable[[], None]]("on_discard")
 """Set around a call, it is told when an attempt breaks off after some of its text was passed on."""
 
+conversation_memo = ContextVar[dict[object, Any]]("conversation_memo")
+"""Set around a call, it is a cache that lasts as long as the conversation, across its turns."""
+
 
 class Request(msgspec.Struct, frozen=True):
     """One call. `schema` constrains the reply's text to JSON of that shape."""

@@ -15,7 +15,14 @@ from skillyard.core.messages import AssistantMessage
 from skillyard.core.results import OnProgress, Progress, Retry
 from skillyard.models import faults
 from skillyard.models.forms import Form, body_for, next_form
-from skillyard.models.model import Request, UnusableReply, Warn, on_discard, on_thinking
+from skillyard.models.model import (
+    Request,
+    UnusableReply,
+    Warn,
+    conversation_memo,
+    on_discard,
+    on_thinking,
+)
 from skillyard.models.providers import Endpoint
 from skillyard.models.wire.codec import History
 from skillyard.models.wire.events import EventSplitter
@@ -43,7 +50,8 @@ class HttpModel:
         self._limits = limits
         self._on_progress = on_progress
         self._warn = warn
-        self._histories = [History(endpoint.codec, endpoint.origin, p) for p in (False, True)]
+        self._memo: dict[object, History] = {}
+        """For the calls that come with no `conversation_memo`."""
         self._forms = {False: Form(), True: Form()}
         """The form that last worked, by whether the request has a schema."""
         self._holds_text = not endpoint.stream
@@ -57,7 +65,7 @@ class HttpModel:
         form = usual = self._forms[has_schema := request.schema is not None]
         retried, first_rejection = 0, None
         while True:
-            history, used_ids = self._histories[form.plain].encode(request.messages)
+            history, used_ids = self._history(form.plain).encode(request.messages)
             body = body_for(self._endpoint, self._options, request, history, form)
             try:
                 message = await self._attempt(body, used_ids, on_text)
@@ -78,6 +86,12 @@ class HttpModel:
                     self._forms[has_schema] = await self._kept(usual, form, request)
                 # Unasked, tokens would be stored with the conversation, at many times its size.
                 return message if request.logprobs else replace(message, tokens=())
+
+    def _history(self, plain: bool) -> History:
+        """Return the encoder that remembers this conversation as this server was last sent it."""
+        key = (self._endpoint.codec, self._endpoint.origin, plain)
+        history: History = conversation_memo.get(self._memo).setdefault(key, History(*key))
+        return history
 
     async def _attempt(
         self, body: Json, used_ids: Set[str], on_text: Callable[[str], None]
@@ -118,7 +132,7 @@ class HttpModel:
         if form.plain and not before.plain:
             # That step makes two changes. Keep the likelier alone: optional fields bring token
             # counts and caching. If the other was needed too, the next request finds that out.
-            usual, plain = (each.encode(request.messages)[0] for each in self._histories)
+            usual, plain = (self._history(p).encode(request.messages)[0] for p in (False, True))
             if usual == plain:
                 form = replace(form, plain=False)
             else:

@@ -1,7 +1,6 @@
 """Cancels runs: one that somebody names, or those that a session's dead owner left."""
 
 import asyncio
-from collections.abc import Sequence
 from contextlib import suppress
 
 from skillyard.core import events as e
@@ -12,6 +11,7 @@ from skillyard.core.results import ENDED, RunResult
 from skillyard.core.states import state_of
 from skillyard.runtime.context import processes_of, reopen_journal
 from skillyard.runtime.deliver import CANCELLED, cause_of, end_run, is_local, recorder_for
+from skillyard.runtime.history import Earlier
 from skillyard.runtime.preflight import check_get_secret, scope_secrets
 from skillyard.runtime.result import read_result
 from skillyard.runtime.services import Services
@@ -69,7 +69,7 @@ async def _cancel(services: Services, lease: Lease, run_id: str) -> None:
         return
     journal = await reopen_journal(ledger, lease, run_id)
     try:
-        earlier = await ledger.history(journal.session_id, whole=False, before=run_id)
+        earlier = await services.history.read(ledger, journal.session_id, before=run_id)
         await _find_secrets(services, journal, earlier)
         opened = await workspace_store(ledger).open(journal, has_bot_lock=False)
     except (SkillyardError, OSError) as error:
@@ -84,11 +84,11 @@ async def _cancel(services: Services, lease: Lease, run_id: str) -> None:
         await end_run(ledger, journal, opened.workspace, recorder, earlier, None, CANCELLED, in_use)
 
 
-async def _find_secrets(services: Services, journal: Journal, earlier: Sequence[e.Event]) -> None:
+async def _find_secrets(services: Services, journal: Journal, earlier: Earlier) -> None:
     """Have the journal redact the scope's secrets, or raise: the run's files may hold one."""
     try:
         check_get_secret(services, journal.started)
-        runs = [journal.started, *e.facts_of(earlier, e.RunStarted)]
+        runs = [journal.started, *earlier.starts.values()]
         journal.redactor.add(await scope_secrets(services, runs))
     except SkillyardError as error:
         message = f"No files were delivered, since they may hold a secret. {error.message}"

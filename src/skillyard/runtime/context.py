@@ -12,14 +12,16 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from skillyard.agent.conversation import Conversation
 from skillyard.bots.memory import Memory
-from skillyard.core.events import Event, RunChanged, RunStarted
+from skillyard.core.events import RunChanged, RunStarted
 from skillyard.core.fs.faults import StorageFault
 from skillyard.core.jobs import Turn
 from skillyard.core.redaction import Redactor
 from skillyard.core.settings import Settings
 from skillyard.core.states import changed_by, started_of, state_of
 from skillyard.models.connect import is_starter, model_choice
+from skillyard.runtime.history import Earlier
 from skillyard.runtime.preflight import redactor_of
 from skillyard.runtime.resources import RunResources
 from skillyard.runtime.run_tools import RunTools
@@ -64,14 +66,16 @@ class RunContext(RunResources):
     def for_step(self, path: str, started: RunStarted, submit: Submit | None) -> "RunContext":
         """Return the context of an agent step or a subagent. `started` describes it as a turn."""
         journal = self.journal.at(path)
-        lock = self.lock.at(journal)
-        return replace(self, journal=journal, started=started, earlier=(), lock=lock, submit=submit)
+        lock, earlier = self.lock.at(journal), Earlier(conversation=Conversation(step=path))
+        return replace(
+            self, journal=journal, started=started, earlier=earlier, lock=lock, submit=submit
+        )
 
 
 async def context_for(
     services: Services,
     journal: Journal,
-    earlier: Sequence[Event],
+    earlier: Earlier,
     catalog: Catalog,
     sandbox: Sandbox | None,
     output_type: Any,
@@ -80,7 +84,7 @@ async def context_for(
     started, settings = journal.started, journal.started.settings
     opened = await workspace_store(services.ledger).open(journal)
     opened.workspace.guards = await _guards(journal, catalog, services.settings)
-    disclosure = Disclosure([*earlier, *journal.events])
+    disclosure = Disclosure([*earlier.events, *journal.events])
     listed = catalog.skills if started.bot and started.bot.skills else {}
     catalog = catalog.usable([*disclosure.pinned, *listed])
     secrets = RunSecrets(journal, services.get_secret)
@@ -105,10 +109,10 @@ async def context_for(
         earlier=earlier,
         sandboxes=sandboxes,
         processes=await processes_of(session, journal.session_id),
-        session_events=lambda: chain(earlier, journal.events),
+        session_events=lambda: chain(earlier.events, journal.events),
         open_workspace=opened,
         lock=WorkspaceLock(opened.workspace, skills, journal, opened.save),
-        packages=Packages(skills, journal, settings, earlier),
+        packages=Packages(skills, journal, settings, earlier.events),
         submit=None if schema is None else Submit(schema, output_type, settings.limits),
     )
 

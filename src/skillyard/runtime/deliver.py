@@ -5,7 +5,7 @@ import os
 import stat
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial, reduce
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,6 +24,7 @@ from skillyard.core.results import Artifact, RunResult
 from skillyard.core.settings import Settings
 from skillyard.core.text import counted, some_of
 from skillyard.runtime.artifact_text import text_of
+from skillyard.runtime.history import Earlier
 from skillyard.runtime.preflight import redactor_for, with_secrets_of
 from skillyard.runtime.services import Services
 from skillyard.skills.snapshot import restore
@@ -67,7 +68,7 @@ async def end_run(
     journal: Journal,
     workspace: Workspace,
     recorder: "Recorder | None",
-    earlier: Sequence[e.Event],
+    earlier: Earlier,
     output: Any,
     failure: Failure | None,
     in_use: bool,
@@ -104,7 +105,7 @@ async def leave_run(
     journal: Journal,
     workspace: Workspace,
     recorder: "Recorder | None",
-    earlier: Sequence[e.Event],
+    earlier: Earlier,
     outage: Failure,
     last: Sequence[msgspec.Struct],
 ) -> None:
@@ -126,7 +127,7 @@ async def _deliver(
     journal: Journal,
     workspace: Workspace,
     recorder: "Recorder | None",
-    earlier: Sequence[e.Event],
+    earlier: Earlier,
     failure: Failure | None,
 ) -> tuple[list[msgspec.Struct], list[str], Failure | None]:
     """Return the facts of what was delivered, warnings, and the run's failure or else our own."""
@@ -142,7 +143,7 @@ async def _deliver(
         else:
             out = SafeDir(Path(out_dir), journal.session_id)
             # A toolbox's calls are one piece of work, though each is a run.
-            is_follow_up = earlier and not isinstance(journal.started.job, OneCall)
+            is_follow_up = earlier.starts and not isinstance(journal.started.job, OneCall)
             only = journal.session_id if is_follow_up else None
             pairs = list(zip(found.artifacts, named, strict=True))
             made = [new for old, new in pairs if old.path in found.in_place]
@@ -180,20 +181,19 @@ def cause_of(error: SkillyardError | OSError) -> str:
 
 
 def _collect(
-    workspace: Workspace, journal: Journal, earlier: Sequence[e.Event], own: Iterable[str]
+    workspace: Workspace, journal: Journal, earlier: Earlier, own: Iterable[str]
 ) -> Collected:
-    started, events, warnings = journal.started, [*earlier, *journal.events], list[str]()
+    started, events, warnings = journal.started, [*earlier.events, *journal.events], list[str]()
     for pinned in Disclosure(events).pinned.values():
         with unless_damaged():
             workspace.skills.add(pinned.name, restore(pinned.digest, journal.blobs).files)
             continue
         warnings.append(f"The snapshot of {pinned.name} is lost, so its files count as the run's.")
     steps = e.facts_of(journal.events, e.Prepared)
-    if all(step.repeatable for step in steps) and not unfinished(earlier):
+    if all(step.repeatable for step in steps) and not unfinished(earlier.events):
         return Collected([], [], [])
     # A file may have got its secret in an earlier turn.
-    turns = [started, *e.facts_of(events, e.RunStarted)]
-    redactor = redactor_for(reduce(with_secrets_of, turns, started.settings))
+    redactor = redactor_for(with_secrets_of(started.settings, started, *earlier.starts.values()))
     redactor.include(journal.redactor)
     is_in_place = bool(started.workspace) and started.out_dir in (None, started.workspace)
     found = collect(workspace, started.settings.limits, redactor, own, is_in_place=is_in_place)

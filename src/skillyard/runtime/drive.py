@@ -60,13 +60,17 @@ async def open_run(
                 catalog, ledger, started.bot.name if started.bot else None
             )
         is_turn = isinstance(started.job, Turn)
-        earlier = await ledger.history(journal.session_id, whole=is_turn, before=journal.run_id)
-        has_older_files = earlier or started.bot or started.workspace or started.settings.mounts
+        earlier = await services.history.read(
+            ledger, journal.session_id, whole=is_turn, before=journal.run_id
+        )
+        has_older_files = (
+            earlier.starts or started.bot or started.workspace or started.settings.mounts
+        )
         if has_older_files or not is_new:
-            secrets = await scope_secrets(services, [started, *e.facts_of(earlier, e.RunStarted)])
+            secrets = await scope_secrets(services, [started, *earlier.starts.values()])
         if is_new:
             catalog, pins = await asyncio.to_thread(
-                bind_skills, started, catalog, earlier, ledger.blobs
+                bind_skills, started, catalog, earlier.events, ledger.blobs
             )
         else:
             catalog = skills_of(started, catalog)

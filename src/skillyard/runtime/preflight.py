@@ -4,7 +4,6 @@ import asyncio
 import os
 import re
 from collections.abc import Iterable
-from functools import reduce
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -99,8 +98,9 @@ def needs_model(started: RunStarted) -> bool:
     return job.needs_model if isinstance(job, WorkflowJob) else isinstance(job, Turn)
 
 
-def with_secrets_of(settings: Settings, run: RunStarted) -> Settings:
-    names = [name for each in (run.settings, *run.trusted) for name in each.secrets]
+def with_secrets_of(settings: Settings, *runs: RunStarted) -> Settings:
+    grants = (each for run in runs for each in (run.settings, *run.trusted))
+    names = dict.fromkeys(name for each in grants for name in each.secrets)
     return settings.with_grants(Grants(secrets=tuple(names)))
 
 
@@ -108,7 +108,7 @@ async def scope_secrets(services: Services, runs: Iterable[RunStarted]) -> dict[
     """Ask `get_secret`, if there is one, for each value that these runs may have left in a file."""
     if not services.get_secret:
         return {}
-    settings = reduce(with_secrets_of, runs, services.settings)
+    settings = with_secrets_of(services.settings, *runs)
     local = (each for each in settings.mcp_servers.values() if not each.url)
     names = [*settings.secrets, *(name for server in local for name in server.credentials)]
     return await ask(services.get_secret, services.ledger.scope, names, settings.limits)

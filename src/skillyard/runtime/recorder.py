@@ -16,6 +16,7 @@ from skillyard.core.fs.faults import StorageFault
 from skillyard.core.jobs import Turn, WorkflowJob
 from skillyard.core.results import Artifact
 from skillyard.core.text import some_of, well_formed
+from skillyard.runtime.history import Earlier
 from skillyard.runtime.preflight import without_disabled
 from skillyard.runtime.services import Services
 from skillyard.sandbox.policy import Sandbox
@@ -66,7 +67,7 @@ class Recorder:
         self._opening = asyncio.Lock()
         self._refusal: SkillyardError | None = None
 
-    async def begin(self, earlier: Sequence[e.Event]) -> None:
+    async def begin(self, earlier: Earlier) -> None:
         """Get ready for the run's job, before any token is spent."""
         journal, started = self._journal, self._journal.started
         await self.close()
@@ -90,11 +91,13 @@ class Recorder:
         if self._refusal:
             raise self._refusal
 
-    async def made(self, earlier: Sequence[e.Event]) -> list[str]:
+    async def made(self, earlier: Earlier) -> list[str]:
         """Name the files that the run has made or changed. It must have stopped writing."""
         self._seen = await self._so_far()
         made = set(self._seen.made() if self._seen else ())
-        if unfinished(earlier):  # What a background command wrote between runs is delivered too.
+        if unfinished(
+            earlier.events
+        ):  # What a background command wrote between runs is delivered too.
             made.update(await interruptible(self._store.made_since_last))
         return sorted(made)
 
@@ -145,20 +148,20 @@ class Recorder:
                 self._refusal = None if isinstance(error, StorageFault) else error
                 raise
 
-    def _needs_a_glance(self, earlier: Sequence[e.Event]) -> bool:
+    def _needs_a_glance(self, earlier: Earlier) -> bool:
         """Whether tokens may be spent before a write, in a folder that was not recorded before."""
         settings, job = self._journal.started.settings, self._journal.started.job
-        if settings.read_only or not settings.undo or any(e.facts_of(earlier, e.FilesChanged)):
+        was_recorded = any(e.facts_of(earlier.events, e.FilesChanged))
+        if settings.read_only or not settings.undo or was_recorded:
             return False
         return job.needs_model if isinstance(job, WorkflowJob) else isinstance(job, Turn)
 
-    def _undone(self, earlier: Sequence[e.Event]) -> list[e.RunUndone]:
+    def _undone(self, earlier: Earlier) -> list[e.RunUndone]:
         """Find the session's runs that were undone, and that the model has not been told of."""
-        told = {each.run_id for each in e.facts_of([*earlier, *self._journal.events], e.RunUndone)}
-        runs = (each for each in earlier if isinstance(each.data, e.RunStarted))
+        told = e.facts_of([*earlier.events, *self._journal.events], e.RunUndone)
+        untold = self._store.run_ids() - {each.run_id for each in told}
         return [
-            e.RunUndone(run.run_id, run.data.job.title, tuple(record.kept))
-            for run in runs
-            if run.run_id not in told and (record := self._store.read(run.run_id))
-            if record.is_undone
+            e.RunUndone(run_id, started.job.title, tuple(record.kept))
+            for run_id, started in earlier.starts.items()
+            if run_id in untold and (record := self._store.read(run_id)) and record.is_undone
         ]

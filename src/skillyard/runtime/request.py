@@ -14,7 +14,7 @@ import msgspec
 from skillyard.bots.manifest import Bot, as_bot
 from skillyard.core.aio import interruptible
 from skillyard.core.errors import SkillyardError, bad_input
-from skillyard.core.events import Input, OnEvent, RunStarted, facts_of
+from skillyard.core.events import Input, OnEvent, RunStarted
 from skillyard.core.fs.safe_dir import free_name
 from skillyard.core.jobs import Exec, Job, Turn
 from skillyard.core.limits import Limits
@@ -252,7 +252,7 @@ async def given_session(services: Services, options: TaskOptions) -> str:
 
 
 async def starts_in(services: Services, session_id: str) -> list[RunStarted]:
-    return list(facts_of(await services.ledger.history(session_id, whole=False), RunStarted))
+    return list((await services.history.read(services.ledger, session_id)).starts.values())
 
 
 def as_restricted_as(

@@ -1,9 +1,10 @@
 """What a run has open, from which its tools and its model are made."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from skillyard.core.events import Event, RunStarted
+from skillyard.runtime.history import Earlier
 from skillyard.runtime.services import Services
 from skillyard.runtime.session import OpenSession
 from skillyard.storage.journal import Journal
@@ -21,12 +22,11 @@ class RunResources:
     session: OpenSession
     journal: Journal
     started: RunStarted
-    earlier: Sequence[Event]
-    """The events of the session's earlier runs."""
+    earlier: Earlier
     sandboxes: GuardedSandboxes | None
     processes: Processes
     session_events: Callable[[], Iterable[Event]]
-    """Gives `earlier` and the whole run's events, also in an agent step."""
+    """Gives `earlier.events` and the whole run's events, also in an agent step."""
     open_workspace: OpenWorkspace
     lock: WorkspaceLock
     packages: Packages

@@ -18,6 +18,7 @@ from skillyard.core.scope import Scope
 from skillyard.core.settings import CLUSTER, Settings
 from skillyard.core.trust import TrustFile, TrustKeeper
 from skillyard.models.model import Model
+from skillyard.runtime.history import HistoryCache
 from skillyard.runtime.outage import Breakers
 from skillyard.runtime.session import HeldSession, T
 from skillyard.runtime.side_reads import SideReads
@@ -48,6 +49,7 @@ class Services(msgspec.Struct, frozen=True):
     trust: TrustKeeper
     host_limits: Limits
     """The limits of the Skillyard itself, before a request changed any."""
+    history: HistoryCache
     held: HeldSession | None = None
     """The session that a chat or a toolbox keeps open between its runs."""
     streams: Streams = Streams()
@@ -87,6 +89,7 @@ class Store:
         self._open: tuple[Database, Blobs] | None = None
         self._opening = threading.Lock()
         self._held = WeakSet[HeldSession]()
+        self.history = HistoryCache()
         self.trust: TrustKeeper = (
             TrustRow(lambda: self.ledger(Scope()).database) if settings.database else TrustFile()
         )

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from functools import reduce
 
 from skillyard.core import events as e
 from skillyard.core.aio import interruptible
@@ -39,9 +38,9 @@ async def diff(services: Services, run_id: str) -> str:
     if not (record := _required(await _so_far(store, info, events), events)):
         return ""
     # A file may have got its secret in an earlier turn.
-    earlier = await ledger.history(info.session_id, whole=False)
-    turns = list(e.facts_of([*earlier, *events], e.RunStarted))
-    redactor = redactor_for(reduce(with_secrets_of, turns, services.settings))
+    earlier = await services.history.read(ledger, info.session_id)
+    turns = list(earlier.starts.values())
+    redactor = redactor_for(with_secrets_of(services.settings, *turns))
     redactor.add(await scope_secrets(services, turns))
     with writing_to(store.contents.copies):
         await store.contents.extract(record.old_ids())

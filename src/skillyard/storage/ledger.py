@@ -4,7 +4,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -25,12 +25,20 @@ _SESSION_STATE = """(
     'run.started', 'skill.pinned', 'skill.loaded', 'skill.reset', 'packages.added',
     'process.started', 'process.ended'
 )"""
+_LAST_RUN = 2**63 - 1
 _REFER_TO_BLOBS = "('run.started', 'skill.pinned', 'artifact.stored', 'command.printed')"
 _EVENTS = f"SELECT runs.id, {event_rows.COLUMNS} FROM runs JOIN events ON run = number"
 
 
 def new_id(prefix: str) -> str:
     return f"{prefix}_{secrets.token_hex(8)}"
+
+
+class Position(NamedTuple):
+    """How far a session's history goes: its last run's number, and its count of events."""
+
+    run: int = 0
+    events: int = 0
 
 
 class Ledger(Rows):
@@ -114,22 +122,37 @@ class Ledger(Rows):
         query = f"{_EVENTS} WHERE runs.scope = ? AND id = ? AND seq > ? ORDER BY seq LIMIT ?"
         return await self._decoded(await self._select(query, run_id, after, limit))
 
-    async def history(self, session_id: str, *, whole: bool, before: str = "") -> list[Event]:
-        """The session's events, or with `before` only those of the runs before that one."""
-        return await self._history(session_id, before, "" if whole else _SESSION_STATE)
+    async def history(
+        self, session_id: str, *, whole: bool, after: int = 0, until: int = _LAST_RUN
+    ) -> list[Event]:
+        """Return a session's events. `after` and `until` are the numbers of runs."""
+        only = "" if whole else f"AND type IN {_SESSION_STATE}"
+        return await self._history(f"number > ? AND number <= ? {only}", session_id, after, until)
+
+    async def position(
+        self, session_id: str, known: Position, before: str = ""
+    ) -> tuple[Position, bool]:
+        """Return where the session's history ends, and whether it is as it was up to `known`.
+
+        Events are only ever added, so the same count means the same events.
+        """
+        query = """
+            SELECT max(number), sum(last_seq), sum(CASE WHEN number <= ? THEN last_seq END)
+            FROM runs WHERE scope = ? AND session_id = ?
+            AND number < COALESCE((SELECT number FROM runs WHERE id = ?), number + 1)
+        """
+        [row] = await select(self.database, query, known.run, self.scope.key, session_id, before)
+        run, events, up_to_known = (int(each or 0) for each in row)
+        return Position(run, events), up_to_known == known.events
 
     async def artifacts_before(self, run: RunInfo) -> list[Event]:
-        """The `artifact.stored` events of the session's earlier runs."""
-        return await self._history(run.session_id, run.run_id, "('artifact.stored')")
+        """Return the `artifact.stored` events of the session's earlier runs."""
+        test = "type = 'artifact.stored' AND number < (SELECT number FROM runs WHERE id = ?)"
+        return await self._history(test, run.session_id, run.run_id)
 
-    async def _history(self, session_id: str, before: str, types: str) -> list[Event]:
-        only = f"AND type IN {types}" if types else ""
-        query = f"""
-            {_EVENTS} WHERE runs.scope = ? AND session_id = ? {only}
-            AND number < COALESCE((SELECT number FROM runs WHERE id = ?), number + 1)
-            ORDER BY number, seq
-        """
-        return await self._decoded(await self._select(query, session_id, before))
+    async def _history(self, test: str, session_id: str, *values: str | int) -> list[Event]:
+        query = f"{_EVENTS} WHERE runs.scope = ? AND session_id = ? AND {test} ORDER BY number, seq"
+        return await self._decoded(await self._select(query, session_id, *values))
 
     async def require_session(self, session_id: str) -> None:
         if not await self._select("SELECT 1 FROM sessions WHERE scope = ? AND id = ?", session_id):

@@ -63,7 +63,7 @@ class _Sent(msgspec.Struct):
 
 
 class History:
-    """Encodes conversations for one server. Each turn is encoded once, and then remembered.
+    """Encodes a conversation for one server. While it only grows, each message is encoded once.
 
     A `plain` history suits the strictest servers, such as Mistral's. Its ids have nine letters and
     digits, a reply stands between a result and the user's words, and unsigned reasoning is gone.
@@ -73,18 +73,17 @@ class History:
         self._plain = plain
         self._codec = codec
         self._origin = origin
-        # The steps of a workflow share a model, so each conversation goes by its first message.
-        self._sent: dict[tuple[int, ...], _Sent] = {}
+        self._sent = _Sent()
 
     def encode(self, messages: Sequence[Message]) -> tuple[list[msgspec.Raw], Set[str]]:
         """Return the encoded messages, and the ids of their tool calls."""
-        sent = self._sent.get(key := tuple(map(id, messages[:1])))
-        if not (sent and sent.is_continued_by(messages)):
-            sent = self._sent[key] = _Sent()
+        if not self._sent.is_continued_by(messages):
+            self._sent = _Sent()
+        sent = self._sent
         new = messages[len(sent.messages) :]
         items = [item for turn in _turns(new) for item in self._encode(turn)]
         sent.encoded += [msgspec.Raw(to_json(item).encode()) for item in items]
-        sent.messages += new
+        sent.messages = list(messages)  # the very objects, which compare fastest next time
         replies = (each for each in new if isinstance(each, AssistantMessage))
         sent.call_ids.update(call.id for reply in replies for call in reply.calls)
         return list(sent.encoded), sent.call_ids

@@ -10,7 +10,6 @@ from skillyard.agent.guided.guide import Guide
 from skillyard.agent.guided.work import Work
 from skillyard.agent.prompt import persona
 from skillyard.core.errors import SkillyardError
-from skillyard.core.events import RunStarted, facts_of
 from skillyard.core.jobs import Turn
 from skillyard.models.model import Model
 from skillyard.runtime.context import RunContext
@@ -21,7 +20,7 @@ _BOT_TOOLS = ("memory_save", "memory_forget")
 
 
 def guided(model: Model, run: RunContext, job: Turn, conversation: Conversation) -> Model:
-    turns = [each for each in facts_of(run.earlier, RunStarted) if isinstance(each.job, Turn)]
+    turns = [each for each in run.earlier.starts.values() if isinstance(each.job, Turn)]
     query = " ".join([*(given.path for given in run.started.inputs[:20]), job.prompt])
     skills = len(run.skills.catalog.skills)
     rare_word = math.log(skills + 1)

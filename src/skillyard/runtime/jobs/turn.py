@@ -67,7 +67,7 @@ class _Turn:
     async def work(self, run: RunContext, job: Turn, submissions: Submissions | None = None) -> Any:
         """Take the turn of the agent itself, or of one of its subagents."""
         journal, settings = run.journal, run.started.settings
-        conversation = Conversation([*run.earlier, *journal.events], journal.step)
+        conversation = run.earlier.conversation.continued(journal.events)
         journal.watch(conversation.apply)
 
         async def catch_up() -> None:
@@ -168,7 +168,9 @@ async def _add_appended(run: RunContext) -> None:
 
 async def _withdraw_memories(run: RunContext, conversation: Conversation) -> None:
     """Take out of the conversation each memory that has been forgotten or replaced."""
-    if not (run.memory and (shown := memories.mentions(conversation.history))):
+    if not (
+        run.memory and (shown := conversation.derived(memories.mentions, conversation.history))
+    ):
         return
     redact = run.journal.redactor.text  # so that a secret is spelt the same on both sides
     shown = [mention._replace(text=redact(mention.text)) for mention in shown]

@@ -55,6 +55,10 @@ class RecordStore:
     def read(self, name: str | None = None) -> Record | None:
         return self._files.read_value(name or self._run_id, Record)
 
+    def run_ids(self) -> set[str]:
+        """Name the session's runs that have a record."""
+        return {path.name for path in self._files.root.glob("run_*")}
+
     def write(self, record: Record) -> None:
         self._files.write_value(self._run_id, record, durable=True)
 
