@@ -1,7 +1,7 @@
 """Measures Skillyard beside its peers. docs/explanation/performance.md has the method.
 
     python -m benchmarks.peers                  all of it, as `make bench` does
-    python -m benchmarks.peers start sandbox    some of: start, rounds, skills, sandbox, growth
+    python -m benchmarks.peers start sandbox    only these measures
     python -m benchmarks.peers rounds --ours    only Skillyard and the floor, which is quick
     python -m benchmarks.peers --docs           all of it, and then into the manual
 

@@ -22,9 +22,9 @@ _SYSTEM_PACKAGES = {
 _PIN = re.compile(r"(?m)^(\S*(?:agents|pydantic-ai-slim|checkpoint-sqlite|runtime))(?:==|@)(\S+)")
 
 
-def program(name: str) -> list[str | Path]:
+def program(name: str, variant: str = "") -> list[str | Path]:
     """The start of the command line of its program in `programs/`."""
-    script = f"with_{_folder(name).name.replace('-', '_')}"
+    script = f"with_{_folder(name).name.replace('-', '_')}_{variant}".rstrip("_")
     if name == SANDBOX_PEER:
         return ["node", _folder(name) / f"{script}.mjs"]
     return [_folder(name) / "bin/python", HERE / "programs" / f"{script}.py"]

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from functools import partial
-from statistics import median
+from statistics import mean, median
 from typing import NamedTuple
 
 from benchmarks.peers import trials
@@ -15,6 +15,7 @@ from benchmarks.peers.trials import Cost, scratch
 REPEATS, ENOUGH_CPU_S = 7, 20
 ROUNDS, MANY_ROUNDS, SKILLS = 500, 5_000, 10_000
 FEW_COMMANDS, MANY_COMMANDS = 5, 105
+EARLY_TURN, LATE_TURN, TURNS_AROUND, SESSIONS = 100, 1_000, 25, 3
 
 Trial = Callable[[], Awaitable[Cost]]
 
@@ -26,8 +27,8 @@ async def start(names: Sequence[str]) -> list[Figure]:
     cpu = {name: cost.cpu for name, cost in costs.items()}
     memory = {name: cost.memory for name, cost in costs.items()}
     return [
-        Figure("One turn: CPU", "s", cpu, _share(cpu, PEERS, 4)),
-        Figure("One turn: peak memory", "MB", memory, [Target("", 55e6)]),
+        Figure("One turn: CPU", "s", cpu, _share(cpu, PEERS, 5.5)),
+        Figure("One turn: peak memory", "MB", memory, [Target("", 50e6)]),
     ]
 
 
@@ -35,11 +36,24 @@ async def rounds(names: Sequence[str]) -> list[Figure]:
     short, long = await _at_sizes(trials.rounds, names, 1, ROUNDS)
     cpu = {name: (long[name].cpu - short[name].cpu) / (ROUNDS - 1) for name in names}
     stored = {name: long[name].stored for name in names if name == OURS or long[name].stored}
-    targets = [*_share(cpu, PEERS, 10), Target(f"(2 × {FLOOR})", 2 * cpu[FLOOR])]
+    targets = [*_share(cpu, PEERS, 14), Target(f"(2 × {FLOOR})", 2 * cpu[FLOOR])]
     return [
         Figure(f"CPU a round, over {ROUNDS}", "ms", cpu, targets),
         Figure(f"Database after {ROUNDS} rounds", "MB", stored, [Target("", 1e6)]),
     ]
+
+
+async def session(_: Sequence[str]) -> list[Figure]:
+    """Each figure is a mean over the turns around it, so that garbage collections count."""
+    sessions = [await trials.session(LATE_TURN + TURNS_AROUND) for _ in range(SESSIONS)]
+
+    def cost_of(turn: int) -> float:
+        return median(mean(cpu[turn - TURNS_AROUND : turn + TURNS_AROUND]) for cpu in sessions)
+
+    early = f"turn {EARLY_TURN}"
+    cpu = {OURS: cost_of(LATE_TURN), early: cost_of(EARLY_TURN)}
+    target = Target(f"(1.5 × {early})", 1.5 * cpu[early])
+    return [Figure(f"Turn {LATE_TURN:,} of a session: CPU", "ms", cpu, [target])]
 
 
 async def skills(_: Sequence[str]) -> list[Figure]:
@@ -51,7 +65,7 @@ async def skills(_: Sequence[str]) -> list[Figure]:
             "bare start": partial(trials.turn, OURS, folder / "bare"),
         }
         cpu = {name: cost.cpu for name, cost in (await _medians(turns, warm=True)).items()}
-    target = Target("(3 × bare start)", 3 * cpu["bare start"])
+    target = Target("(1.5 × bare start)", 1.5 * cpu["bare start"])
     return [Figure(f"One turn with {SKILLS:,} skills: CPU", "s", cpu, [target])]
 
 
@@ -102,13 +116,14 @@ class Measure(NamedTuple):
 MEASURES = {
     "start": Measure(start, PEERS, [FLOOR]),
     "rounds": Measure(rounds, PEERS, [FLOOR]),
+    "session": Measure(session),
     "skills": Measure(skills),
     "sandbox": Measure(sandbox, [SANDBOX_PEER], [SANDBOX_FLOOR]),
     "growth": Measure(growth),
 }
 
 
-def _share(values: Mapping[str, float], peers: Sequence[str], parts: int) -> list[Target]:
+def _share(values: Mapping[str, float], peers: Sequence[str], parts: float) -> list[Target]:
     """A share of the fastest peer's value, if the peers were measured."""
     fastest = min(values.keys() & peers, key=values.__getitem__, default=None)
     return [Target(f"({fastest} ÷ {parts})", values[fastest] / parts)] if fastest else []

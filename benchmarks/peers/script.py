@@ -44,6 +44,15 @@ class Script:
         return self.calls[done] if done < len(self.calls) else self.answer
 
 
+class Turns(Script):
+    """A session, in which each turn is one call and then the answer."""
+
+    def _reply(self, done: int, request: bytes) -> Call | str:
+        super()._reply(done, request)
+        is_first_round = len(self.results_by_round) % 2
+        return _call("lookup_order", number=done) if is_first_round else self.answer
+
+
 def lookups(rounds: int) -> Script:
     return Script(_call("lookup_order", number=number) for number in range(rounds - 1))
 

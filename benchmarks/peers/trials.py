@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from benchmarks.peers.contenders import HERE, OURS, our_command, program
 from benchmarks.peers.programs.task import TASK, lookup_order
-from benchmarks.peers.script import Script, lookups, shell
+from benchmarks.peers.script import Script, Turns, lookups, shell
 
 _NO_TELEMETRY = {
     "LANGSMITH_TRACING": "false",
@@ -60,6 +60,19 @@ async def rounds(name: str, count: int) -> Cost:
     wanted = [lookup_order(number) for number in range(count - 1)]
     _check(name, script.results() == wanted, "did not send the tool's results")
     return cost
+
+
+async def session(count: int) -> list[float]:
+    """The CPU seconds of each of so many turns, in one session and one process."""
+    script = Turns()
+    with scratch() as home:
+        async with script.served() as url:
+            _, printed = await _metered(OURS, [*program(OURS, "session"), str(count), url], home)
+    answers, cpu = zip(*json.loads(printed), strict=True)
+    _check(OURS, answers == (script.answer,) * count, f"gave wrong answers: {set(answers)}")
+    wanted = [lookup_order(number) for number in range(count)]
+    _check(OURS, script.results() == wanted, "did not send the results of all earlier turns")
+    return list(cpu)
 
 
 async def commands(name: str, count: int) -> Cost:
