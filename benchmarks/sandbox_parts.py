@@ -41,13 +41,12 @@ def spawned() -> None:
         os.waitpid(os.posix_spawn(TRUE[0], TRUE, {}), 0)
 
 
-def forked_twice() -> None:
+def forked() -> None:
     code = f"""if True:
         import os
         for _ in range({COMMANDS}):
             if not os.fork():
-                os.wait() if os.fork() else os.execve({TRUE[0]!r}, {TRUE}, {{}})
-                os._exit(0)
+                os.execve({TRUE[0]!r}, {TRUE}, {{}})
             os.wait()
     """
     subprocess.run([host_programs().python, "-I", "-S", "-c", code], check=True)
@@ -75,7 +74,7 @@ def main(folder: Path) -> None:
     with_cache = replace(policy, caches=(cache,))
     layers: dict[str, Callable[[], object]] = {
         "bash -c true": spawned,
-        "forked twice by a bare Python": forked_twice,
+        "forked by a bare Python": forked,
         "under a supervisor": lambda: asyncio.run(supervised("none", policy)),
         "in bubblewrap, with mounts of its own": lambda: asyncio.run(
             supervised("bubblewrap", with_cache)

@@ -1,15 +1,20 @@
 """What the host does about a command that cannot be run, or a supervisor that goes quiet."""
 
+import asyncio
 import os
+import select
+import signal
 import subprocess
+from functools import partial
 
 import pytest
 
 from skillyard.core.errors import SkillyardError
 from skillyard.sandbox import process
 from skillyard.sandbox.launch import Launch
+from skillyard.sandbox.policy import Live
 from skillyard.sandbox.supervisor import descendants
-from tests.support.boxes import Box, printed
+from tests.support.boxes import Box, printed, wait_until
 
 
 @pytest.mark.parametrize(
@@ -35,6 +40,19 @@ def test_a_silent_supervisor_is_given_up_on(tmp_path, monkeypatch, line):
     )
     with pytest.raises(SkillyardError, match="stopped answering"):
         Box("none", tmp_path).run("true", timeout_s=0.01)
+
+
+def test_an_idle_supervisor_that_was_killed_is_replaced(tmp_path):
+    box = Box("none", tmp_path)
+
+    async def main():
+        async with box.sandbox.open(policy := box.policy()) as sandbox:
+            ask = partial(sandbox.run, ["sh", "-c", "echo $PPID"], policy, Live())
+            os.kill(first := int(printed(await ask())), signal.SIGKILL)
+            wait_until(lambda: select.select([*sandbox._idle.values()], [], [], 0)[0])
+            assert int(printed(await ask())) != first
+
+    asyncio.run(main())
 
 
 def test_a_command_leaves_no_descriptor_open(tmp_path):

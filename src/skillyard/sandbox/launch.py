@@ -107,7 +107,6 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
                 "cwd": policy.cwd,
                 "timeout_s": policy.timeout_s,
                 "processes": limits.processes,
-                "mounts": own.mounts,
                 "confined": bool(self.seccomp),
                 "rlimits": rlimits,
             }

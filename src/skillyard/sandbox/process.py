@@ -4,12 +4,11 @@ import asyncio
 import os
 import socket
 import stat
-import struct
 import subprocess
 import time
 import weakref
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -30,16 +29,16 @@ PATIENCE_S = 20
 _PIPE_BYTES = 1 << 20
 """The most that a pipe holds."""
 
-_controls = weakref.WeakSet[socket.socket]()
+_sockets = weakref.WeakSet[socket.socket]()
 
 
-def _close_controls() -> None:
-    """A sandbox ends when its socket closes, so no fork of ours may hold that past our death."""
-    for control in _controls:
-        control.close()
+def _close_sockets() -> None:
+    """Close our sockets in a fork of this process: a sandbox ends only when they have closed."""
+    for each in _sockets:
+        each.close()
 
 
-os.register_at_fork(after_in_child=_close_controls)
+os.register_at_fork(after_in_child=_close_sockets)
 
 
 class Supervised(msgspec.Struct, frozen=True):
@@ -85,7 +84,7 @@ class Supervised(msgspec.Struct, frozen=True):
 
 
 class Server:
-    """One open sandbox: the process in it that forks a supervisor for each command."""
+    """One open sandbox: the process in it that forks the supervisors of its commands."""
 
     def __init__(
         self,
@@ -98,9 +97,11 @@ class Server:
         self._listener: ProxyListener | None = None
         self._launch, self._confinement, self._tmpdir = launch, confinement, tmpdir
         self._views: dict[object, tuple[Confinement, bytes]] = {}
+        self._idle: dict[bytes, socket.socket] = {}
+        """The channel to at most one idle supervisor, by the request that made it."""
         self._control, far_end = socket.socketpair()
         self._control.settimeout(PATIENCE_S)
-        _controls.add(self._control)
+        _sockets.add(self._control)
         try:
             with far_end:
                 self._process = subprocess.Popen(
@@ -144,21 +145,52 @@ class Server:
             raise ValueError("stdin must be a pipe: a command could reopen a file, and change it")
         own, request = self._view_for(policy)
         plan = self._launch.plan(argv, policy, own, self._tmpdir)
-        with ExitStack() as held:
-            decisions = held.enter_context(self._guard.watch())
-            try:
-                command = _Command(policy, live, held, lambda fds: self._send(request, fds))
-            except OSError as error:
-                raise _failed(str(error), may_have_run=False) from error
-            try:
-                outcome = await command.follow(plan)
-            finally:
-                if command.is_stuck:
-                    self._process.kill()
+        with self._guard.watch() as decisions:
+            outcome = await self._supervised(plan, request, _Command(policy, live))
         if self._listener and not self._guard.is_watched:
             await self._listener.hang_up()
         outcome = msgspec.structs.replace(outcome, connections=tuple(decisions))
         return with_hints(outcome, policy, self._launch)
+
+    async def _supervised(self, plan: bytes, request: bytes, command: "_Command") -> Outcome:
+        """Run a command under a supervisor, and keep that for the next if all went well."""
+        with ExitStack() as held:
+            try:
+                channel = held.enter_context(self._idle_channel(request) or self._fork(request))
+                outcome = await command.run(channel, plan)
+            finally:
+                if command.is_stuck:
+                    self._process.kill()
+            if not command.was_stopped and self._control.fileno() != -1:
+                held.pop_all()
+                self._dismiss_idle()
+                self._idle[request] = channel
+            return outcome
+
+    def _idle_channel(self, request: bytes) -> socket.socket | None:
+        """Take the idle supervisor, if it was made for this request and has not been killed."""
+        if channel := self._idle.pop(request, None):
+            try:
+                channel.recv(1)
+            except BlockingIOError:
+                return channel
+            channel.close()
+        return None
+
+    def _fork(self, request: bytes) -> socket.socket:
+        """Have the server fork a supervisor, and return the channel to it."""
+        with _starting(), ExitStack() as on_error:
+            channel, far_end = socket.socketpair()
+            on_error.enter_context(channel).setblocking(False)
+            with far_end:
+                self._send(request, [far_end.fileno()])
+            on_error.pop_all()
+        _sockets.add(channel)
+        return channel
+
+    def _dismiss_idle(self) -> None:
+        while self._idle:
+            self._idle.popitem()[1].close()
 
     def _view_for(self, policy: Policy) -> tuple[Confinement, bytes]:
         """Return a command's confinement, and the request for it, which the server also caches.
@@ -168,12 +200,13 @@ class Server:
         view = (*map(identity, policy.readable), policy.read_only, system(cached=True).scanned_at)
         if view not in self._views:
             own = self._confinement(policy)
-            self._views[view] = own, encoded((own.ruleset, len(self._views)))
+            self._views[view] = own, encoded((own.ruleset, own.mounts, len(self._views)))
         return self._views[view]
 
     async def aclose(self) -> str:
         """End it by closing its socket, just as our own death would. Return what it printed."""
         self._control.close()
+        self._dismiss_idle()
         if self._listener:
             await uncancellable(self._listener.aclose())
         return await uncancellable(asyncio.to_thread(self._wait))
@@ -186,29 +219,51 @@ class Server:
         return ""
 
     def _send(self, message: bytes, fds: list[int]) -> None:
-        socket.send_fds(self._control, [struct.pack("=I", len(message))], fds)
+        socket.send_fds(self._control, [len(message).to_bytes(4)], fds)
         self._control.sendall(message)
 
 
 class _Command:
-    """One command's streams, and the channel to its supervisor."""
+    """One command: its streams, and what its supervisor reports."""
 
-    def __init__(
-        self, policy: Policy, live: Live, held: ExitStack, send: Callable[[list[int]], None]
-    ) -> None:
+    def __init__(self, policy: Policy, live: Live) -> None:
         self._policy, self._live = policy, live
         self._started = time.monotonic()
         self._give_up_at = self._started + policy.timeout_s + PATIENCE_S
         self._report = b""
-        self._is_over = self.is_stuck = False
+        self._is_over = self.is_stuck = self.was_stopped = False
         self._has_plan = False
         """Until the supervisor has read its plan, the command cannot have started."""
         self._pipes: dict[int, StreamName] = {}
         self._kept = {name: Capture(policy.limits.stream_bytes) for name in ("stdout", "stderr")}
+
+    async def run(self, channel: socket.socket, plan: bytes) -> Outcome:
+        """Send the plan, and read until the supervisor has reported."""
+        self._channel = channel
+        with ExitStack() as held:
+            with _starting():
+                self._send_streams(len(plan), held)
+            if self._live.stop:
+                stopping = asyncio.create_task(self._live.stop.wait())
+                stopping.add_done_callback(lambda _: self._stop())
+                held.callback(stopping.cancel)
+            held.callback(self._stop_and_wait)
+            with suppress(OSError):
+                await asyncio.get_running_loop().sock_sendall(channel, plan)
+                self._has_plan = True
+            while not self._is_over:
+                fds = [channel.fileno(), *self._pipes]
+                if not await _readable(fds, self._give_up_at - time.monotonic()):
+                    self._is_over = self.is_stuck = True
+                    raise _failed("its supervisor stopped answering", self._has_plan)
+                self._read_report()
+                await self._read_output()
+        return self._outcome()
+
+    def _send_streams(self, plan_bytes: int, held: ExitStack) -> None:
+        """Make the pipes, and send the command's ends of them with the size of the plan."""
         with ExitStack() as sent:
-            self._channel, far_end = socket.socketpair()
-            held.enter_context(self._channel).setblocking(False)
-            fds = [sent.enter_context(far_end).fileno()]
+            fds = []
             for name in ("stdout", "stderr"):
                 ours, theirs = os.pipe()
                 held.callback(os.close, ours)
@@ -216,42 +271,23 @@ class _Command:
                 os.set_blocking(ours, False)
                 self._pipes[ours] = name
                 fds.append(theirs)
-            send(fds if live.stdin is None else [*fds, live.stdin])
-        if live.stop:
-            stopping = asyncio.create_task(live.stop.wait())
-            stopping.add_done_callback(lambda _: self._stop())
-            held.callback(stopping.cancel)
-
-    async def follow(self, plan: bytes) -> Outcome:
-        """Send the plan, and read until the supervisor has reported."""
-        try:
-            with suppress(OSError):
-                await asyncio.get_running_loop().sock_sendall(
-                    self._channel, len(plan).to_bytes(4) + plan
-                )
-                self._has_plan = True
-            channel = self._channel.fileno()
-            while not self._is_over:
-                ready = await _readable(
-                    [channel, *self._pipes], self._give_up_at - time.monotonic()
-                )
-                if not ready:
-                    self._is_over = self.is_stuck = True
-                    raise _failed("its supervisor stopped answering", self._has_plan)
-                self._read_report()
-                await self._read_output()
-        finally:
-            if not self._is_over:  # This blocks, so that a second cancellation leaves no process.
-                self._stop()
-                self._channel.settimeout(PATIENCE_S)
-                while not self._is_over:
-                    self._read_report()
-        return self._outcome()
+            fds += [] if self._live.stdin is None else [self._live.stdin]
+            with suppress(BrokenPipeError):  # The supervisor has exited, and its report says why.
+                socket.send_fds(self._channel, [plan_bytes.to_bytes(4)], fds)
 
     def _stop(self) -> None:
-        self._give_up_at = min(self._give_up_at, time.monotonic() + PATIENCE_S)
-        with suppress(OSError):  # It has ended.
-            self._channel.shutdown(socket.SHUT_WR)
+        if not self._is_over:
+            self.was_stopped = True
+            self._give_up_at = min(self._give_up_at, time.monotonic() + PATIENCE_S)
+            with suppress(OSError):  # It has ended.
+                self._channel.shutdown(socket.SHUT_WR)
+
+    def _stop_and_wait(self) -> None:
+        """End a command that still runs. It blocks, so a second cancellation leaves no process."""
+        self._stop()
+        while not self._is_over:
+            self._channel.settimeout(PATIENCE_S)
+            self._read_report()
 
     def _read_report(self) -> None:
         try:
@@ -330,6 +366,15 @@ def needs_namespaces(policy: Policy) -> NotStarted:
     host, inside = policy.moved[0].host, policy.moved[0].inside
     message = f"This sandbox has no namespaces, so it cannot show {host} as {inside}."
     return NotStarted("mount_unsupported", message, f"Use --mount {host}.", bad_input=True)
+
+
+@contextmanager
+def _starting() -> Iterator[None]:
+    """Report an `OSError` in the block as a failure that came before the command could start."""
+    try:
+        yield
+    except OSError as error:
+        raise _failed(str(error), may_have_run=False) from error
 
 
 def _failed(cause: str, may_have_run: bool) -> SkillyardError:

@@ -162,8 +162,7 @@ class Commands:
                 )
                 policy = with_secrets(policy, await trust.secrets.for_command(settings.secrets))
                 policy = with_hidden_folders(policy, self._exposed)
-                hidden = workspace.guard.hidden
-                policy, warnings = await asyncio.to_thread(self._git.give, policy, hidden)
+                policy, warnings = await self._git.give(policy, workspace.guard.hidden)
                 for warning in warnings:
                     await self._journal.warn(warning)
                 yield Command(argv, policy, invocation, lacking=supply.lacking)
@@ -173,7 +172,7 @@ class Commands:
         invocation, refusals = command.invocation, _refusals(outcome)
         refusals += await self.lock.skills.trust.note_refused(invocation.skill, outcome.connections)
         refusals += self.sandboxes.watch.take_notes()
-        refusals += await asyncio.to_thread(self._git.keep_changes)
+        refusals += await self._git.keep_changes()
         for refusal in refusals:
             await self._journal.warn(refusal)
         missing = self.packages.hint(outcome, invocation.skill, self._can_install)

@@ -1,5 +1,6 @@
 """Makes git in the user's own folder work as theirs does, without their credentials or helpers."""
 
+import asyncio
 import os
 import re
 import shlex
@@ -87,13 +88,20 @@ class Git:
         self._workspace, self._root, self._settings = workspace, workspace.files.root, settings
         self._personal, self._has_namespaces = scope == Scope(), has_namespaces
 
-    def give(self, policy: Policy, hidden: Iterable[str]) -> tuple[Policy, list[str]]:
+    async def give(self, policy: Policy, hidden: Iterable[str]) -> tuple[Policy, list[str]]:
         """Add to a command's policy what its git needs. Return it, and any warnings.
 
         git is told to ignore the `hidden` files of the workspace, which it could not read.
         """
         if self._workspace.is_private or not git_program():
             return policy, []
+        return await asyncio.to_thread(self._give, policy, hidden)
+
+    async def keep_changes(self) -> list[str]:
+        """After a command, carry what its git did to the repository. Return notes on a failure."""
+        return [] if self._workspace.is_private else (await asyncio.to_thread(self._sync))[1]
+
+    def _give(self, policy: Policy, hidden: Iterable[str]) -> tuple[Policy, list[str]]:
         top = self._repository.top if self._repository else self._root
         unread = (f"\n/{_literal((self._root / path).relative_to(top))}" for path in hidden)
         self._write("gitignore", self._config.excludes + os.fsencode("".join(unread)))
@@ -107,10 +115,6 @@ class Git:
         if self._config.problem:
             warnings.append(f"Commands' git has none of your settings: {self._config.problem}")
         return self._with_copy(policy, is_given), [*warnings, *notes]
-
-    def keep_changes(self) -> list[str]:
-        """After a command, carry what its git did to the repository. Return notes on a failure."""
-        return self._sync()[1]
 
     def _sync(self) -> tuple[bool, list[str]]:
         try:
@@ -126,7 +130,7 @@ class Git:
 
     @cached_property
     def _repository(self) -> Repository | None:
-        return None if self._workspace.is_private else find_repository(self._root)
+        return find_repository(self._root)
 
     @cached_property
     def _copy(self) -> GitCopy | None:

@@ -9,6 +9,7 @@ from contextlib import aclosing, asynccontextmanager
 import pytest
 
 from skillyard.core.errors import SkillyardError
+from skillyard.core.limits import Limits
 from skillyard.sandbox.policy import Live, Moved
 from skillyard.sandbox.pool import Sandboxes
 from skillyard.sandbox.supervisor.descendants import children, name_of
@@ -104,6 +105,17 @@ async def test_a_new_part_of_a_cache_is_given_in_the_same_sandbox_and_to_one_com
         probe = f'cat "$OUTSIDE/part/file" "$OUTSIDE/canary"; ls /proc/{supervisor}/stat >&2'
         assert printed(await session.bash(probe, **given(part))) == "new"
         assert printed(await session.bash(probe, **given())) == ""
+
+
+@in_session
+async def test_a_supervisor_runs_the_next_command_and_passes_nothing_on(session, box):
+    state = 'echo $PPID; echo "${FIRST-unset}"; ulimit -n; ls /proc/self/fd; cat'
+    fresh = printed(await session.bash(state))
+    first = {"environment": {**box.policy().environment, "FIRST": "1"}}
+    few_files = Limits(open_files=50)
+    assert (await session.bash("sleep 50", **first, limits=few_files, timeout_s=0.01)).limit
+    assert printed(await session.bash(state, Live(stop=asyncio.Event()))) == fresh
+    assert printed(await session.bash(state)) == fresh
 
 
 @in_session

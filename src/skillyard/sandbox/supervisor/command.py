@@ -1,56 +1,72 @@
-"""A supervisor: it starts one command, watches it, ends all that it started, and reports.
+"""A supervisor: it starts a command, watches it, ends all that it started, and reports.
 
-Its channel is a socket to Skillyard. The plan comes in on it, and the report goes out on it as
-NUL-terminated keys and values. When it reaches its end, the command is no longer wanted: Skillyard
-has stopped it, or is dead.
+Its standard input, the channel, is a socket to Skillyard. A command's plan comes in on it, and the
+report goes out on it as NUL-terminated keys and values. The supervisor then waits for another plan,
+since a fork of Python costs more than most commands. When the channel reaches its end, Skillyard
+has stopped the command or is dead, and the supervisor exits.
 """
 
 import _signal as signal  # type: ignore[import-not-found]  # `signal` without its enums
+import _socket
 import marshal
 import os
 import select
+import struct
 
 from . import namespaces, restrict
 from .group import GroupWatch
 from .watch import Watch
 
-SHRUGGED_OFF = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
-"""We must outlive the command, whatever a `pkill python` or a closing terminal sends us."""
-
-STDIN, RULESET = 3, 4
-"""Where a supervisor keeps these. Its channel is 0, and the command's output is 1 and 2."""
+TYPE_CHECKING = False  # `typing` is slow to import.
+if TYPE_CHECKING:
+    from typing import Any
 
 
-def supervise(fds: list[int], ruleset: int | None, by_group: bool) -> None:
-    """`fds` are the channel, and the command's stdout, stderr and, if it has one, stdin."""
-    if len(fds) == STDIN:
-        fds.append(os.open(os.devnull, os.O_RDONLY))
-    keep_only([*fds, ruleset] if ruleset else fds)
-    plan = marshal.loads(read_message(0))
-    watch = GroupWatch() if by_group else Watch()
-    if select.select([0], [], [], 0)[0]:  # Skillyard died meanwhile: the command must not begin.
-        return report(0, "error", "the command was stopped before it began")
+def supervise(
+    channel: _socket.socket, ruleset: int | None, mounts: list[namespaces.Mount], by_group: bool
+) -> None:
+    """Run one command after another, all with these mounts and this ruleset."""
+    try:
+        watch = GroupWatch() if by_group else Watch()
+        if mounts:
+            namespaces.narrow(mounts)
+    except OSError as error:
+        return report(0, "error", str(error))
+    while True:
+        plan, streams = receive(channel)
+        if not plan:
+            return None
+        if select.select([0], [], [], 0)[0]:  # The channel has reached its end meanwhile.
+            return report(0, "error", "the command was stopped before it began")
+        run(marshal.loads(plan), streams, ruleset, watch)
 
+
+def run(
+    plan: "dict[str, Any]", streams: list[int], ruleset: int | None, watch: Watch | GroupWatch
+) -> None:
+    """Run one command and report on it. `streams` are its stdout, stderr and perhaps stdin."""
+    stdout, stderr = streams[:2]
+    stdin = streams[2] if streams[2:] else os.open(os.devnull, os.O_RDONLY)
+    argv = restrict.c_strings(plan["argv"])
     try:
         command = os.fork()
     except OSError as error:
-        return report(0, "error", str(error))
+        report(0, "error", str(error))
+        os._exit(0)
     if command == 0:
         reports = os.dup(0)  # Closed by exec, so the command can never write a report.
         try:
-            if plan["mounts"]:
-                namespaces.narrow(plan["mounts"])
-            prepare(plan["cwd"], plan["environment"])
+            prepare((stdin, stdout, stderr), plan["cwd"], plan["environment"])
             if plan["confined"]:
-                restrict.confine_command(RULESET if ruleset else None)
+                restrict.confine_command(ruleset)
             restrict.set_limits(plan["rlimits"])
-            os._exit(restrict.execute(plan["argv"]))
+            os._exit(restrict.execute(argv))
         except BaseException as error:
             report(reports, "error", str(error) or repr(error))
         finally:
             os._exit(125)
 
-    os.close(STDIN)
+    os.close(stdin)
     try:
         limit = watch.until_done(command, plan["timeout_s"], plan["processes"])
         names = watch.leftovers(command)
@@ -60,35 +76,34 @@ def supervise(fds: list[int], ruleset: int | None, by_group: bool) -> None:
         report(0, "ended", name)
     if limit:
         report(0, "limit", limit)
-    return report(0, "exit_code", str(exit_code))
+    report(0, "exit_code", str(exit_code))
+    os.close(stdout)  # Only now, so that Skillyard wakes once for a command that prints nothing.
+    os.close(stderr)
 
 
-def read_message(fd: int) -> bytes:
-    """Read a size, and then that many bytes. Python's buffered files cost a fork far more."""
-    size, message = int.from_bytes(os.read(fd, 4)), b""
-    while len(message) < size and (chunk := os.read(fd, size - len(message))):
-        message += chunk
-    return message
-
-
-def keep_only(fds: list[int]) -> None:
-    """Number these descriptors from 0, and close the server's others."""
-    signal.set_wakeup_fd(-1)
-    spare = max(*fds, RULESET) + 1
-    for number, fd in enumerate([os.dup2(fd, spare + at) for at, fd in enumerate(fds)]):
-        os.dup2(fd, number, inheritable=number < STDIN)
-    os.closerange(len(fds), os.sysconf("SC_OPEN_MAX"))
-
-
-def prepare(cwd: bytes, environment: dict[bytes, bytes]) -> None:
-    """Leave the command nothing of ours: no session, terminal, signal state or variable."""
+def prepare(streams: tuple[int, int, int], cwd: bytes, environment: dict[bytes, bytes]) -> None:
+    """Give the command its own session, streams and variables, and default signal handling."""
     os.setsid()
-    os.dup2(STDIN, 0)
+    for number, fd in enumerate(streams):
+        os.dup2(fd, number)
+        os.close(fd)
     os.chdir(cwd)
     for name, value in environment.items():
         os.putenv(name, value)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+
+def receive(source: _socket.socket) -> tuple[bytes, list[int]]:
+    """Read one message, which follows its size, and its descriptors. It is empty at the end."""
+    header, rights, _, _ = source.recvmsg(4, _socket.CMSG_SPACE(16))
+    fds = [fd for _, _, data in rights for (fd,) in struct.iter_unpack("i", data)]
+    size, message = int.from_bytes(header), b""
+    while len(message) < size:
+        if not (chunk := source.recv(size - len(message))):
+            return b"", fds
+        message += chunk
+    return message, fds
 
 
 def report(channel: int, key: str, value: str) -> None:

@@ -16,7 +16,7 @@ class GroupWatch:
         self.status: int | None = None
 
     def until_done(self, command: int, timeout_s: float, processes: int) -> str | None:
-        deadline = time.monotonic() + timeout_s
+        deadline, self.status = time.monotonic() + timeout_s, None
         while time.monotonic() < deadline:
             reaped, status = os.waitpid(command, os.WNOHANG)
             if reaped:

@@ -1,4 +1,4 @@
-"""The server: it sets a sandbox up, then forks a supervisor for each command.
+"""The server: it sets a sandbox up, then forks a supervisor whenever Skillyard asks for one.
 
 Standard input is a socket to Skillyard. When it reaches its end, Skillyard has closed the sandbox
 or is dead, and everything is ended. The server never sees a command's words or variables.
@@ -13,19 +13,19 @@ import select
 import struct
 
 from . import namespaces, restrict
-from .command import SHRUGGED_OFF, report, supervise
+from .command import receive, report, supervise
 from .descendants import children, kill_child
 from .watch import Watch
 
-HEADER = struct.Struct("=I")
-"""The size of the message that follows. A message's descriptors come with its header."""
+BLOCKED_SIGNALS = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
+"""We must outlive the commands, whatever a `pkill python` or a closing terminal sends us."""
 
 
 def main() -> None:
-    signal.pthread_sigmask(signal.SIG_SETMASK, SHRUGGED_OFF)
+    signal.pthread_sigmask(signal.SIG_SETMASK, BLOCKED_SIGNALS)
     # Every command starts from this state, so it is made clean once.
     os.environ.clear()
-    for number in (signal.SIGXFSZ, *SHRUGGED_OFF):
+    for number in (signal.SIGXFSZ, *BLOCKED_SIGNALS):
         signal.signal(number, signal.SIG_DFL)
     control = _socket.socket(fileno=0)
     setup = marshal.loads(receive(control)[0])
@@ -46,7 +46,7 @@ def main() -> None:
 
 
 def serve(control: _socket.socket, watch: Watch | None) -> None:
-    """Fork a supervisor for each request, which is a Landlock ruleset and a command's streams."""
+    """Fork a supervisor for each request, which has a Landlock ruleset, mounts and a channel."""
     channels: dict[int, int | None] = {}  # of each supervisor, by its pid
     rulesets: dict[bytes, int | None] = {}  # one can take milliseconds to make
     while True:
@@ -54,28 +54,43 @@ def serve(control: _socket.socket, watch: Watch | None) -> None:
             request, fds = receive(control)
             if not request:
                 break
+            (wanted, mounts, _), (channel,) = marshal.loads(request), fds
             try:
                 if request not in rulesets:
-                    rulesets[request] = restrict.make_ruleset(marshal.loads(request)[0])
-                pid = fork_supervisor(fds, rulesets[request], by_group=watch is None)
+                    rulesets[request] = restrict.make_ruleset(wanted)
+                pid = fork_supervisor(channel, rulesets[request], mounts, by_group=watch is None)
             except OSError as error:
-                report(fds[0], "error", str(error))
+                report(channel, "error", str(error))
+                os.close(channel)
             else:
-                channels[pid] = fds.pop(0) if watch else None
-            for fd in fds:
-                os.close(fd)
+                channels[pid] = channel if watch else None
+                if not watch:  # With no subreaper, `reap` has nothing to end before it closes.
+                    os.close(channel)
         reap(channels, watch)
     if watch:
         watch.end_everything(0)
 
 
-def fork_supervisor(fds: list[int], ruleset: int | None, by_group: bool) -> int:
-    if (pid := os.fork()) == 0:
-        try:
-            supervise(fds, ruleset, by_group)
-        finally:
-            os._exit(0)
-    return pid
+def fork_supervisor(
+    channel: int, ruleset: int | None, mounts: list[namespaces.Mount], by_group: bool
+) -> int:
+    if pid := os.fork():
+        return pid
+    try:
+        signal.set_wakeup_fd(-1)
+        nothing = os.open(os.devnull, os.O_WRONLY)
+        keep_only([channel, nothing, nothing, *([ruleset] if ruleset else [])])
+        supervise(_socket.socket(fileno=0), 3 if ruleset else None, mounts, by_group)
+    finally:
+        os._exit(0)
+
+
+def keep_only(fds: list[int]) -> None:
+    """Renumber these descriptors from 0, to be closed by exec, and close all the others."""
+    spare = max(fds) + len(fds)
+    for number, fd in enumerate([os.dup2(fd, spare + at) for at, fd in enumerate(fds)]):
+        os.dup2(fd, number, inheritable=False)
+    os.closerange(len(fds), os.sysconf("SC_OPEN_MAX"))
 
 
 def reap(channels: dict[int, int | None], watch: Watch | None) -> None:
@@ -96,13 +111,6 @@ def reap(channels: dict[int, int | None], watch: Watch | None) -> None:
                     os.waitpid(orphan, 0)
             if channel:
                 os.close(channel)
-
-
-def receive(control: _socket.socket) -> tuple[bytes, list[int]]:
-    """Read one message and its descriptors. It is empty once Skillyard is gone."""
-    header, rights, _, _ = control.recvmsg(HEADER.size, _socket.CMSG_SPACE(16))
-    fds = [fd for _, _, data in rights for (fd,) in struct.iter_unpack("i", data)]
-    return header and control.recv(HEADER.unpack(header)[0], _socket.MSG_WAITALL), fds
 
 
 def listen(address: tuple[str, int]) -> int:

@@ -68,10 +68,15 @@ def set_limits(rlimits: dict[int, int]) -> None:
         resource.setrlimit(which, (value, value))
 
 
-def execute(argv: list[bytes]) -> int:
+def c_strings(words: list[bytes]) -> "ctypes.Array[ctypes.c_char_p]":
+    """Build the `argv` for `execute`. Call it before the fork, after which it costs far more."""
+    return (ctypes.c_char_p * (len(words) + 1))(*words)
+
+
+def execute(argv: "ctypes.Array[ctypes.c_char_p]") -> int:
     """Become the command. If that fails, say why and return the status that a shell would."""
     # `os.execvp` imports a module, which by now we may not be allowed to read.
-    libc.execvp(argv[0], (ctypes.c_char_p * (len(argv) + 1))(*argv))
+    libc.execvp(argv[0], argv)
     code = ctypes.get_errno()
     reason = "command not found" if code == errno.ENOENT else os.strerror(code)
     os.write(2, b"%s: %s\n" % (argv[0], reason.encode()))

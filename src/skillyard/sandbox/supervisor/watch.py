@@ -29,7 +29,7 @@ class Watch:
     def until_done(self, command: int, timeout_s: float, processes: int) -> str | None:
         """Wait until the command is done, cancelled or past a limit. Return that limit's name."""
         deadline = time.monotonic() + timeout_s
-        exited = False
+        exited = self.is_alone = False
         while not self.sleep(TICK_S, 0):
             if not exited and os.waitid(os.P_PID, command, os.WEXITED | os.WNOHANG | os.WNOWAIT):
                 exited, deadline = True, time.monotonic() + GRACE_S
