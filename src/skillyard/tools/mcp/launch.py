@@ -93,14 +93,14 @@ class Launcher(msgspec.Struct, frozen=True):
         )
         if server.workspace:
             git, hidden = self._git(sandboxes.has_namespaces), workspace.guard.hidden
-            policy, warnings = await asyncio.to_thread(git.give, policy, hidden)
+            policy, warnings = await git.give(policy, hidden)
             for warning in warnings:
                 await self.journal.warn(warning)
         return _runner(sandboxes, program.argv, policy, _RIGHTS)
 
     async def conclude(self) -> list[str]:
         """After a call, keep what its git did. Return notes on that, and on what was put back."""
-        notes = await asyncio.to_thread(self._git(has_namespaces=True).keep_changes)
+        notes = await self._git(has_namespaces=True).keep_changes()
         return notes + (self.commands.watch.take_notes() if self.commands else [])
 
     async def _policy(
