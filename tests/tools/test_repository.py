@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from skillyard import Scope
+from skillyard import Scope, SkillyardError
 from skillyard.tools.git import Git
+from tests.support.backends import NO_NAMESPACES
 from tests.support.files import write_files
 from tests.support.rig import bash
 
@@ -147,15 +148,27 @@ def test_commits_work_without_the_hosts_identity(case, rig, main, home):
     assert rig.texts == ["Skillyard skillyard@localhost, Skillyard\n[exit code 1]"]
 
 
-def test_a_token_in_the_config_is_hidden_or_else_named(rig, main, each_set_up):
+def test_a_token_in_the_config_is_hidden_or_else_the_run_is_refused(rig, main, each_set_up):
     git(main, "config", "http.https://localhost/.extraHeader", "Authorization: TOKEN")
-    result = rig.run(bash("cat .git/config; git remote get-url origin"), workspace=main)
-    if any("holds a credential" in warning for warning in result.warnings):
-        assert any("namespaces" in each for each in result.warnings if "credential" not in each)
+    look = bash("cat .git/config; git remote get-url origin")
+    if each_set_up == NO_NAMESPACES:
+        with pytest.raises(SkillyardError, match=r"cannot hide .*--expose \.git/config"):
+            rig.run(look, workspace=main)
+        rig.run(look, workspace=main, settings={"expose": [".git/config"]})
+        assert "TOKEN" in rig.texts[0]
     else:
+        rig.run(look, workspace=main)
         assert "PASSWORD" not in rig.texts[0] and "TOKEN" not in rig.texts[0]
         assert rig.texts[0].endswith(f"\nhttps://localhost/a\n{DONE}")
     assert "PASSWORD" in Path(main, ".git/config").read_text()
+
+
+def test_a_token_in_the_config_is_hidden_where_git_is_not_installed(rig, main, monkeypatch):
+    git(main, "config", "user.name", "Not yet parsed")
+    monkeypatch.setattr("skillyard.tools.git.git_program", lambda: None)
+    monkeypatch.setattr("skillyard.workspace.git.config.git_program", lambda: str(main / "no-git"))
+    rig.run(bash("cat .git/config"), workspace=main)
+    assert rig.texts == [DONE]
 
 
 @pytest.mark.parametrize("where", ["main", "tree/sub"])

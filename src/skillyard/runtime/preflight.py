@@ -22,10 +22,11 @@ from skillyard.runtime.metering import daily_cap, price_of
 from skillyard.runtime.mounts import check_mounts, require_namespaces
 from skillyard.runtime.services import Services
 from skillyard.sandbox.policy import Sandbox
+from skillyard.sandbox.pool import has_namespaces
 from skillyard.sandbox.proxy.hosts import check_hosts
 from skillyard.sandbox.select import check_sandbox, select_sandbox
 from skillyard.tools.environment import from_environment, granted_variables
-from skillyard.tools.guarded_sandboxes import can_hide, refuse_unhidden
+from skillyard.tools.guarded_sandboxes import refuse_unhidden
 from skillyard.tools.run_secrets import ask
 from skillyard.tools.trust_request import own_keys
 from skillyard.workspace.guard import exposed_paths, guards_for
@@ -78,8 +79,8 @@ async def check_and_select_sandbox(services: Services, started: RunStarted) -> S
         return None
     sandbox = await select_sandbox(settings.sandbox, settings.plugins)
     require_namespaces(settings.mounted, sandbox)
-    if own and not can_hide(sandbox):
-        refuse_unhidden((await asyncio.to_thread(guards_for, own, settings))[0], sandbox)
+    if own and not has_namespaces(sandbox):
+        await asyncio.to_thread(lambda: refuse_unhidden(guards_for(own, settings)[0], sandbox))
     return sandbox
 
 

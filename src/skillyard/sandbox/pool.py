@@ -12,6 +12,11 @@ from skillyard.sandbox.process import Supervised
 from skillyard.sandbox.readable import identity, is_within, system
 
 
+def has_namespaces(backend: Sandbox) -> bool:
+    """Whether a command has mounts of its own, so that its /tmp is `Policy.tmp`."""
+    return isinstance(backend, Supervised) and backend.has_namespaces
+
+
 class _Kept(msgspec.Struct):
     sandbox: OpenSandbox
     stack: AsyncExitStack
@@ -34,8 +39,7 @@ class Sandboxes:
 
     @property
     def has_namespaces(self) -> bool:
-        """Whether a command has mounts of its own, so that its /tmp is `Policy.tmp`."""
-        return isinstance(self.backend, Supervised) and self.backend.has_namespaces
+        return has_namespaces(self.backend)
 
     async def run(self, argv: Sequence[str], policy: Policy, live: Live | None = None) -> Outcome:
         """Run a command to its end. Several can run at once."""

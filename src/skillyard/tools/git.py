@@ -93,7 +93,7 @@ class Git:
 
         git is told to ignore the `hidden` files of the workspace, which it could not read.
         """
-        if self._workspace.is_private or not git_program():
+        if self._workspace.is_private:
             return policy, []
         return await asyncio.to_thread(self._give, policy, hidden)
 
@@ -102,6 +102,9 @@ class Git:
         return [] if self._workspace.is_private else (await asyncio.to_thread(self._sync))[1]
 
     def _give(self, policy: Policy, hidden: Iterable[str]) -> tuple[Policy, list[str]]:
+        policy, warnings = self._without_credentials(policy)
+        if not git_program():
+            return policy, warnings
         top = self._repository.top if self._repository else self._root
         unread = (f"\n/{_literal((self._root / path).relative_to(top))}" for path in hidden)
         self._write("gitignore", self._config.excludes + os.fsencode("".join(unread)))
@@ -110,7 +113,6 @@ class Git:
             if not any(name == item.partition("=")[0] for item in self._settings.env):
                 environment.pop(name, None)
         policy = replace(policy, environment=self._variables | environment)
-        policy, warnings = self._without_credentials(policy)
         is_given, notes = self._sync()
         if self._config.problem:
             warnings.append(f"Commands' git has none of your settings: {self._config.problem}")
@@ -166,7 +168,11 @@ class Git:
         return variables | {"GIT_CONFIG_COUNT": str(len(folders)), "GIT_EDITOR": "true"}
 
     def _without_credentials(self, policy: Policy) -> tuple[Policy, list[str]]:
-        """Cover each config that holds a credential with one that does not."""
+        """Mount a copy with no credentials over each git config that holds one.
+
+        That needs namespaces. Without them, `refuse_unhidden` has refused the run, so the warning
+        is only for `--sandbox none`, or for a credential that was added since the run began.
+        """
         found, exposes = without_credentials(self._root), self._workspace.guard.exposes
         cleaned = {file: clean for file, clean in found.items() if not exposes(file)}
         if not self._has_namespaces:

@@ -8,8 +8,10 @@ from skillyard.core.aio import uncancellable
 from skillyard.core.errors import bad_input
 from skillyard.core.text import some_of
 from skillyard.sandbox.backends.seatbelt import Seatbelt
+from skillyard.sandbox.backends.unconfined import Unconfined
 from skillyard.sandbox.policy import Live, Outcome, Policy, Sandbox
-from skillyard.sandbox.pool import Sandboxes
+from skillyard.sandbox.pool import Sandboxes, has_namespaces
+from skillyard.workspace.git.config import without_credentials
 from skillyard.workspace.guard import Guard, Watch
 
 _REFUSED = re.compile(
@@ -61,18 +63,22 @@ def _hints(guard: Guard, refusals: str) -> Iterator[str]:
             yield str(guard.refusal(path))
 
 
-def can_hide(backend: Sandbox) -> bool:
-    return Sandboxes(backend).has_namespaces or isinstance(backend, Seatbelt)
-
-
 def refuse_unhidden(guard: Guard, backend: Sandbox) -> None:
-    """Refuse a run whose sandbox would let commands read these hidden files."""
-    if guard.hidden:
+    """Refuse a run whose sandbox cannot hide the keys in a folder. It blocks on the disk.
+
+    Seatbelt can deny a file, but only a mount can show git a config without its credentials.
+    """
+    if has_namespaces(backend):
+        return
+    hidden = [] if isinstance(backend, Seatbelt) else list(guard.hidden)
+    configs = [] if isinstance(backend, Unconfined) else without_credentials(guard.root)
+    logins = [str(each.relative_to(guard.root)) for each in configs if not guard.exposes(each)]
+    if paths := hidden or logins:
         raise bad_input(
             "hidden_unsupported",
             f"The sandbox '{backend.name}' has no namespaces here, so it cannot hide"
-            f" {some_of(list(map(guard.named, guard.hidden)))}, which may hold keys.",
-            f"Move that out of the workspace, or let commands and the model read it with"
-            f" {' '.join(map(guard.flag, guard.hidden[:10]))}."
+            f" {some_of(list(map(guard.named, paths)))}, which may hold keys.",
+            f"Move {'that' if hidden else 'its credentials'} out of the workspace, or let commands"
+            f" and the model read it with {' '.join(map(guard.flag, paths[:10]))}."
             " `skillyard doctor` says how to get namespaces.",
         )

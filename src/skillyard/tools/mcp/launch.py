@@ -21,7 +21,7 @@ from skillyard.skills.agent_plugin import DATA_VARIABLES
 from skillyard.storage.journal import Journal
 from skillyard.tools.environment import base_policy, exposed_to, joined, with_folders
 from skillyard.tools.git import Git
-from skillyard.tools.guarded_sandboxes import GuardedSandboxes, can_hide, refuse_unhidden
+from skillyard.tools.guarded_sandboxes import GuardedSandboxes, refuse_unhidden
 from skillyard.tools.mcp.link import failed
 from skillyard.tools.mcp.program import (
     WORKSPACE_VARIABLES,
@@ -161,8 +161,7 @@ class Launcher(msgspec.Struct, frozen=True):
         guards = await asyncio.to_thread(guards_for, None, self.settings, roots)
         if self.server.workspace and not workspace.is_private:
             guards.append(workspace.guard)
-            if not can_hide(backend):
-                refuse_unhidden(workspace.guard, backend)
+            await asyncio.to_thread(refuse_unhidden, workspace.guard, backend)
         return guards
 
     async def _program(

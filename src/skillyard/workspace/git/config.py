@@ -108,8 +108,10 @@ def _clean(config: bytes) -> bytes | None:
     words = ("config", "--list", "-z", "--no-includes", "--file", "-")
     try:
         listed = run_git(*words, cwd=Path("/"), variables={}, stdin=config)
-    except (OSError, subprocess.SubprocessError):
-        return None
+    except (OSError, subprocess.SubprocessError):  # git is missing, or cannot parse it
+        text = os.fsdecode(config).lower()
+        may_hold_one = any(map(_CREDENTIAL.match, text.splitlines())) or _LOGIN_IN_URL.search(text)
+        return b"" if may_hold_one else None
     settings = list(map(_setting, os.fsdecode(listed).split("\0")[:-1]))
     cleaned = _cleaned(settings)
     return None if cleaned == settings else config_text(cleaned)
