@@ -1,13 +1,10 @@
 import re
-from pathlib import Path
 
 import pytest
 
 from skillyard import SkillyardError
 from skillyard.core.limits import Limits
 from skillyard.core.settings import Settings, load_settings
-
-DOCS = Path(__file__).parents[2] / "docs/reference"
 
 
 @pytest.fixture
@@ -64,15 +61,3 @@ def test_a_bad_setting_is_named_with_its_file(home, text, said):
     with pytest.raises(SkillyardError, match=re.escape("config.toml")) as caught:
         load_settings({})
     assert said in str(caught.value)
-
-
-def documented(page):
-    return dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", (DOCS / page).read_text(), re.MULTILINE))
-
-
-def test_the_docs_have_every_limit_with_its_default():
-    assert documented("limits.md") == {n: Limits().describe(n) for n in Limits.__struct_fields__}
-
-
-def test_the_docs_have_every_setting():
-    assert documented("settings.md").keys() == set(Settings.__struct_fields__)

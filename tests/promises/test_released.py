@@ -3,19 +3,20 @@
 import re
 from functools import reduce
 from importlib import import_module
-from pathlib import Path
 
 import msgspec
 import pytest
 
-import skillyard
+from manual import http
+from manual.commands import reference
+from manual.source import names_in
 from skillyard import Skillyard
 from skillyard.cli.main import cli
 from skillyard.core.events import LIVE, STORED
+from skillyard.models.providers import PROVIDERS
 from skillyard.testing import ScriptedModel, call
 from tests.docs.examples import try_blocks
 from tests.docs.pages import ROOT, blocks
-from tests.docs.reference import reference
 from tests.promises import released
 from tests.promises.released import (
     ARCHIVE,
@@ -41,12 +42,6 @@ def assert_kept(then, now, old_names=OLD_NAMES):
 def assert_commands_kept(old_names):
     then = released.commands_in((MANUAL / "docs/commands.md").read_text("utf-8"))
     assert_kept(then, released.commands_in(reference()), old_names)
-
-
-def quoted_in_source():
-    """The source has no list of its codes or variables, so this shows only that each is used."""
-    files = Path(skillyard.__file__).parent.rglob("*.py")
-    return {word for file in files for word in re.findall(r'"(\w+)"', file.read_text())}
 
 
 def settings_now():
@@ -80,12 +75,15 @@ def test_the_limits_and_their_defaults_are_kept():
 
 def test_the_variables_are_kept():
     names = [*settings_now(), *(f"limits_{name}" for name in limits_now())]
-    now = quoted_in_source() | {f"SKILLYARD_{name.upper()}" for name in names}
+    now = [*names_in("variables"), *(f"SKILLYARD_{name.upper()}" for name in names)]
+    now += [
+        name for each in PROVIDERS.values() for name in (each.url_variable, *each.key_variables)
+    ]
     assert_kept((name for name in released.variables() if not NOT_OURS.match(name)), now)
 
 
-def test_the_routes_are_kept(served):
-    paths = served.start().api.get("/v1/openapi.json").json()["paths"]
+def test_the_routes_are_kept():
+    paths = http.description()["paths"]
     now = (released.route(method, path) for path in paths for method in paths[path])
     assert_kept(released.routes(), now)
 
@@ -102,11 +100,8 @@ def test_the_events_are_kept():
     assert_kept(released.events(), STORED | LIVE)
 
 
-def test_the_error_codes_are_kept(rig):
-    """One is put together from parts, so it is provoked."""
-    skill = rig.skill("long", front=f"compatibility: {'x' * 501}\n")
-    provoked = re.findall(r'"code": ?"(\w+)"', rig.cli("check", skill, "--json").stdout)
-    assert_kept(released.error_codes(), [*quoted_in_source(), *provoked])
+def test_the_error_codes_are_kept():
+    assert_kept(released.error_codes(), names_in("error_codes"))
 
 
 def test_the_librarys_names_are_kept():

@@ -81,11 +81,11 @@ class Worker:
             await self._wind_up()
 
     def wake(self) -> None:
-        """Look for work now, and not at the next poll. For the worker's own event loop."""
+        """Internal: look for work now. Call it on the worker's own event loop."""
         self._bell.set()
 
     async def can_dispatch(self) -> bool:
-        """Whether queued runs can reach a worker, which with Temporal needs its server."""
+        """Internal: whether queued runs can reach a worker. With Temporal, that needs its server."""
         return not self._dispatcher or await self._dispatcher.is_answered()
 
     async def _wind_up(self) -> None:

@@ -1,30 +1,20 @@
-"""Makes the reference of commands from their help: `python -m tests.docs.reference`."""
+"""The reference of commands, from their own help."""
 
 import inspect
 import re
 from collections import defaultdict
-from pathlib import Path
 
 import click
 
+from manual.markdown import joined, prose, table
 from skillyard.cli.main import cli
 
-PAGE = Path(__file__).parents[2] / "docs/reference/commands.md"
-RENEW = "python -m tests.docs.reference"
 # An option that this many top-level commands have, in the same words, is described once.
 SHARED_BY = 5
 
-OPENING = f"""\
-# Commands
-
-<!-- Made from the commands' help. To renew it: {RENEW} -->
-
-`skillyard COMMAND --help` says the same in a terminal. [Running](../running.md#output) has the exit
-statuses, and [Settings](settings.md) the variables and files that can stand in for a flag."""
-
 
 def reference():
-    """Nothing is wrapped, so the terminal's width has no part in it."""
+    """Describe every command. Nothing is wrapped, so the terminal's width does not matter."""
     root = click.Context(cli, info_name="skillyard", **cli.context_settings)
     commands = list(_below(root))
     takers = defaultdict(list)
@@ -40,7 +30,6 @@ def reference():
         if each.parent is root
     ]
     parts = [
-        OPENING,
         _table("Command", index),
         "## Shared options",
         f"Every command takes {_flags(everywhere)}. Its section lists which others it takes.",
@@ -50,7 +39,7 @@ def reference():
     ]
     for context in commands:
         parts += _section(context, shared, everywhere)
-    return "\n\n".join(filter(None, parts)) + "\n"
+    return joined(parts)
 
 
 def _below(context):
@@ -79,7 +68,7 @@ def _paragraphs(text):
             lines = inspect.cleandoc("\n" + paragraph.replace("\b", ""))
             yield f"```{'sh' if 'skillyard ' in lines else 'text'}\n{lines}\n```"
         else:
-            yield _escaped(paragraph)
+            yield prose(paragraph)
 
 
 def _options(context):
@@ -96,15 +85,4 @@ def _option_table(options):
 
 
 def _table(heading, rows):
-    cells = [(name, _escaped(" ".join(text.split()))) for name, text in rows]
-    lines = [" | ".join(cell.replace("|", r"\|") for cell in row) for row in cells]
-    return "\n".join(f"| {line} |" for line in [f"{heading} | Does", "--- | ---", *lines] if rows)
-
-
-def _escaped(text):
-    """Outside backticks, so that Markdown takes nothing for a tag or for emphasis."""
-    return re.sub(r"(`[^`]*`)|([<*])", lambda found: found[1] or f"\\{found[2]}", text)
-
-
-if __name__ == "__main__":
-    PAGE.write_text(reference())
+    return table([heading, "Does"], [(name, prose(text)) for name, text in rows])
