@@ -41,6 +41,7 @@ from skillyard.tools.submit import Submit
 from skillyard.tools.trust import RunTrust
 from skillyard.tools.workspace_lock import WorkspaceLock
 from skillyard.workspace.guard import Guard, exposed_in_vain, guards_for, recover
+from skillyard.workspace.open_lock import OpenLock
 from skillyard.workspace.store import workspace_store
 
 
@@ -95,6 +96,9 @@ async def context_for(
     skills = SessionSkills(catalog, disclosure, trust, journal, settings.limits)
     schema = started.job.schema if isinstance(started.job, Turn) else None
     session, sandboxes = services.held.open if services.held else OpenSession(), None
+    if services.held:  # first, so that it is closed last
+        lock = await session.keep("open lock", lambda: aclosing(OpenLock(services.ledger.database)))
+        await lock.take(journal.session_id, opened.workspace)
     await _redact_as_before(session, journal)
     if sandbox:
         sandboxes = await session.keep(sandbox.name, lambda: aclosing(GuardedSandboxes(sandbox)))

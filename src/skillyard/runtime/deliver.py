@@ -33,6 +33,7 @@ from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger
 from skillyard.tools.background import unfinished
 from skillyard.tools.session_skills import Disclosure
+from skillyard.workspace import input_copies
 from skillyard.workspace.artifacts import (
     Collected,
     HoldsSecret,
@@ -42,7 +43,7 @@ from skillyard.workspace.artifacts import (
     unmark,
     without_secrets,
 )
-from skillyard.workspace.folders import output_folder
+from skillyard.workspace.folders import open_lock_name, output_folder
 from skillyard.workspace.strays import stray_warnings
 from skillyard.workspace.workspace import Workspace
 
@@ -86,6 +87,7 @@ async def end_run(
     try:
         if not in_use:
             await asyncio.to_thread(workspace.clean)
+            await _drop_inputs(ledger, journal, workspace, earlier)
         cleaned = True
     except OSError as error:
         warnings.append(f"Could not clean up {workspace.folder}: {error.strerror}.")
@@ -98,6 +100,16 @@ async def end_run(
     unmark(workspace)
     if baseline is not None:
         await asyncio.to_thread(mark_as, workspace, baseline)
+
+
+async def _drop_inputs(
+    ledger: Ledger, journal: Journal, workspace: Workspace, earlier: Sequence[e.Event]
+) -> None:
+    """Free the space of the inputs' copies. Whoever has the session open does that on closing."""
+    if not (earlier or journal.started.inputs) or journal.started.ephemeral:
+        return
+    if not await ledger.database.is_held(open_lock_name(journal.session_id)):
+        await interruptible(input_copies.drop, workspace)
 
 
 async def leave_run(

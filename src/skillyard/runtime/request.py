@@ -42,6 +42,7 @@ from skillyard.skills.catalog import Catalog, scan
 from skillyard.skills.names import split_digests
 from skillyard.skills.own import with_own
 from skillyard.storage.blobs import Blobs
+from skillyard.storage.ledger import not_found
 from skillyard.tools.built_in import check_names, tool_names
 from skillyard.tools.submit import schema_of
 from skillyard.workspace.folders import default_out, output_folder
@@ -246,8 +247,9 @@ async def settings_for(services: Services, options: TaskOptions) -> Settings:
 
 async def given_session(services: Services, options: TaskOptions) -> str:
     """The session that the options name, which must exist, or else ""."""
-    if session_id := options.get("session") or "":
-        await services.ledger.require_session(session_id)
+    session_id = options.get("session") or ""
+    if session_id and not await services.ledger.sessions.ask_for(session_id):
+        raise not_found("session", session_id)
     return session_id
 
 

@@ -171,6 +171,8 @@ _MIGRATIONS = (
         SELECT COALESCE(max(number), 0), COALESCE(max(runs.bot), '')
         FROM runs WHERE session_id = sessions.id
     );
+    -- When a request last named it, which keeps `gc` from it until that request has its run.
+    ALTER TABLE sessions ADD COLUMN asked_at BIGINT NOT NULL DEFAULT 0;
     CREATE INDEX sessions_by_use ON sessions (scope, used);
     CREATE INDEX sessions_by_bot ON sessions (scope, bot, used);
 

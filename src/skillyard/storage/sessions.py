@@ -3,7 +3,7 @@
 import msgspec
 
 from skillyard.core import export_format as f
-from skillyard.core.clock import iso
+from skillyard.core.clock import iso, now_ms
 from skillyard.core.metadata import metadata_json
 from skillyard.core.results import UNFINISHED, SessionInfo, SessionMessage, Status
 from skillyard.storage import texts
@@ -56,6 +56,12 @@ class SessionRows(Rows):
             mark_used(db, self.scope.key, session.id, bot, session.created_at)
 
         await self.database.write(change, durable=True)
+
+    async def ask_for(self, session_id: str) -> bool:
+        """Note that a session is about to be continued. Returns False if there is none."""
+        update = "UPDATE sessions SET asked_at = ? WHERE scope = ? AND id = ? RETURNING 1"
+        values = (now_ms(), self.scope.key, session_id)
+        return await self.database.write(lambda db: bool(list(db.execute(update, values))))
 
     async def append(self, message: f.Message) -> bool:
         """Store a message. Returns False if its session is gone."""

@@ -61,6 +61,13 @@ def mark_as(workspace: Workspace, baseline: set[bytes]) -> None:
     _write(workspace, _BASELINE, baseline)
 
 
+def add_to_baseline(workspace: Workspace, paths: Iterable[str]) -> None:
+    """Keep files that we have just written from counting as an unfinished run's work."""
+    if (before := _read(workspace, _BASELINE)) is not None:
+        ours = {_stamp(path, status) for path in paths if (status := workspace.files.stat(path))}
+        _write(workspace, _BASELINE, before | ours)
+
+
 def made(workspace: Workspace) -> list[bytes]:
     """Name the files that differ from the baseline so far."""
     if (before := _read(workspace, _BASELINE)) is None:

@@ -39,6 +39,11 @@ def session_folder(blobs: Blobs, session_id: str) -> Path:
     return blobs.home / "sessions" / session_id
 
 
+def open_lock_name(session_id: str) -> str:
+    """Name the lock that a process holds while it keeps a session open between runs."""
+    return f"open_{session_id}"
+
+
 def bot_lock_name(scope: Scope, bot: str) -> str:
     """Name the lock that a bot's run holds while it works in the bot's workspace."""
     return f"bot_{hashlib.sha256(f'{scope.key} {bot}'.encode()).hexdigest()[:24]}"
@@ -64,12 +69,12 @@ def folder_owners(blobs: Blobs) -> list[tuple[str, str]]:
     return owners
 
 
-async def remove_folders(folders: Iterable[Path]) -> int:
-    """Remove these folders, and return the bytes freed."""
+async def remove_folders(folders: Iterable[Path], *, dry_run: bool = False) -> int:
+    """Remove these folders, and return the bytes freed. With `dry_run`, only count those."""
     freed = 0
     for folder in folders:
         with writing_to(folder):
-            freed += await uncancellable(asyncio.to_thread(remove_tree, folder))
+            freed += await uncancellable(asyncio.to_thread(remove_tree, folder, dry_run=dry_run))
     return freed
 
 

@@ -144,6 +144,18 @@ def restore(area: SafeDir, blobs: Blobs, items: list[Item]) -> None:
     _write_cache(area, _Cache(items, stamped))
 
 
+def note_rewritten(area: SafeDir, items: list[Item]) -> None:
+    """Update the cache for files that were written again as they were, to spare a full restore."""
+    if not (cache := _read_cache(area)).hashes:
+        return
+    stamps = {stamp.split(b") ", 1)[1]: stamp for stamp in cache.hashes}
+    for item in items:
+        path, old = os.fsdecode(item.path), stamps.get(item.path, b"")
+        if cache.hashes.get(old) == item.sha256 and (status := area.stat(path)):
+            cache.hashes[_stamp(path, status)] = cache.hashes.pop(old)
+    _write_cache(area, cache)
+
+
 def _scan(area: SafeDir, ours: Collection[str], unreadable: list[str]) -> dict[str, os.stat_result]:
     """Find the files, links and folders that are worth saving, shallowest first."""
     found, not_entered = {}, NotEntered()

@@ -15,7 +15,7 @@ from skillyard.storage import workspace_manifests
 from skillyard.storage.database import Connection
 from skillyard.storage.journal import Journal
 from skillyard.storage.ledger import Ledger
-from skillyard.workspace import artifacts, inputs, snapshot
+from skillyard.workspace import artifacts, input_copies, inputs, snapshot
 from skillyard.workspace.bot_files import LocalFiles, SavedFiles
 from skillyard.workspace.folders import (
     bot_folder,
@@ -47,7 +47,7 @@ class WorkspaceStore:
 
     async def open(self, journal: Journal, *, has_bot_lock: bool = True) -> "OpenWorkspace":
         """Make a run's folders ready for it on this machine."""
-        return OpenWorkspace(journal, self._workspace_of(journal, in_bot_folder=True))
+        return OpenWorkspace(journal, await self._with_inputs(journal, in_bot_folder=True))
 
     async def recover(self, journal: Journal) -> None:
         """Remove the files that the run's last owner was writing when it died."""
@@ -112,6 +112,12 @@ class WorkspaceStore:
     def _bot_folder(self, bot: str) -> Path:
         return bot_folder(self._blobs, self._ledger.scope, bot)
 
+    async def _with_inputs(self, journal: Journal, *, in_bot_folder: bool) -> Workspace:
+        workspace = self._workspace_of(journal, in_bot_folder=in_bot_folder)
+        if input_copies.dropped(workspace):
+            await interruptible(input_copies.restore, workspace)
+        return workspace
+
     def _workspace_of(self, journal: Journal, *, in_bot_folder: bool) -> Workspace:
         started, folder = journal.started, session_folder(self._blobs, journal.session_id)
         if started.workspace:
@@ -130,7 +136,9 @@ class ClusterStore(WorkspaceStore):
         if journal.started.workspace:  # the user's own folder stays put, and its session with it
             return await super().open(journal)
         bot = journal.started.bot
-        opened = SyncedWorkspace(journal, self._workspace_of(journal, in_bot_folder=has_bot_lock))
+        opened = SyncedWorkspace(
+            journal, await self._with_inputs(journal, in_bot_folder=has_bot_lock)
+        )
         await opened.restore(
             await workspace_manifests.of_session(self._ledger.database, journal.session_id),
             await self._manifest_of(bot.name) if bot else None,

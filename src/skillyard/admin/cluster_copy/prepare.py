@@ -32,7 +32,7 @@ from skillyard.storage.cluster.loading import Changes
 from skillyard.storage.database import select
 from skillyard.storage.ledger import Ledger
 from skillyard.tools.session_skills import Disclosure
-from skillyard.workspace import artifacts, snapshot
+from skillyard.workspace import artifacts, input_copies, snapshot
 from skillyard.workspace.folders import bot_folder, bot_lock_name, folder_owners, session_folder
 from skillyard.workspace.snapshot import WorkspaceManifest
 from skillyard.workspace.workspace import Workspace
@@ -165,6 +165,8 @@ class Preparation:
             if not (workspace.shared and area is workspace.files)
             and (items := self._save(area, ours, f"The {name} of {session.id}"))
         }
+        if dropped := input_copies.dropped(workspace):
+            folders["workspace"] = [*folders.get("workspace", []), *dropped]
         if (own := artifacts.own_while_paused(workspace)) is not None:
             # What has changed in the bot's workspace since then is the work of other runs.
             made = [name for name in made if not name.startswith(b"workspace/")]

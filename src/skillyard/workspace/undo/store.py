@@ -185,6 +185,13 @@ class RecordStore:
         return {os.path.normpath(os.path.join(root, path)) for path in self._settings.expose}
 
 
+def has_undo_records(session: Path) -> bool:
+    """Whether some run of the session with this folder made changes that are not undone."""
+    files = SafeDir(session / "undo")
+    records = (files.read_value(path.name, Record) for path in files.root.glob("run_*"))
+    return any(record and record.edits and not record.is_undone for record in records)
+
+
 def _of_other_work_trees(record: Record) -> Iterator[bytes]:
     """Yield their git folders and branches. The user may be at work there, and the run is not."""
     for head in Path(record.folders[0]).glob(".git/worktrees/*/HEAD"):
