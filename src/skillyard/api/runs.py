@@ -10,8 +10,9 @@ from typing import Any, Literal, Unpack
 
 from skillyard.core.aio import blocking
 from skillyard.core.errors import bad_input, check_count
-from skillyard.core.events import Answered, CommandPrinted, Event, OnEvent
+from skillyard.core.events import Answered, CommandPrinted, Event, OnEvent, RunStarted
 from skillyard.core.results import Artifact, RunInfo, RunResult, Status, Undone
+from skillyard.core.states import started_of
 from skillyard.core.text import shorten, well_formed
 from skillyard.runtime import resume, undo
 from skillyard.runtime.cancel import cancel
@@ -57,6 +58,10 @@ class Runs:
     async def ainfo(self, run_id: str) -> RunInfo:
         """Internal: return a run's status and title, as `list` gives them."""
         return await self._services().ledger.run(run_id)
+
+    async def astarted(self, run_id: str) -> RunStarted:
+        """Internal: return the data of a run's first event: its job, inputs and settings."""
+        return started_of(await self.aevents(run_id, limit=1))
 
     async def amade_by(self, idempotency_key: str) -> str | None:
         """Internal: return the id of the run that was submitted with this key, if any."""
@@ -109,9 +114,7 @@ class Runs:
     async def ainput(self, run_id: str, path: str) -> Iterator[bytes]:
         """Return the contents of a file that was copied into a run, in chunks."""
         services = self._services()
-        await self.ainfo(run_id)
-        [first] = await services.ledger.trace(run_id, 0, 1)
-        for given in first.data.inputs:
+        for given in (await self.astarted(run_id)).inputs:
             if given.path == path and given.sha256:
                 file = Artifact(path, given.size, given.sha256)
                 return await contents(run_id, file, services.ledger, services.settings)
@@ -252,6 +255,7 @@ class Runs:
         return typed(result, schema)
 
     list = blocking(alist)
+    started = blocking(astarted)
     result = blocking(aresult)
     events = blocking(aevents)
     artifact = blocking(aartifact)

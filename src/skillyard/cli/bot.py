@@ -7,10 +7,11 @@ import click
 import msgspec
 
 from skillyard.admin.bot_archive.transfer import Transferred
+from skillyard.bots.memory import MemoryEntry
 from skillyard.cli import options, streams, terminal
 from skillyard.core.text import counted
 
-_BOT = options.bot("Whose memory. [default: the default bot]")
+_BOT = options.bot("The bot whose memory it is. [default: the default bot]")
 
 
 @click.group()
@@ -28,7 +29,7 @@ def bot() -> None:
 def add(file: str, sha256: str | None, as_json: bool) -> None:
     """Add the bot that the manifest FILE describes.
 
-    A bot of that name gets the new manifest.
+    If a bot of that name exists, it gets the new manifest.
     """
     added = options.open_yard().bots.add(file, sha256=sha256)
     if as_json:
@@ -53,10 +54,10 @@ def list_bots(as_json: bool) -> None:
 
 @bot.command()
 @options.argument("name", completes="bot")
-@click.option("--delete-data", is_flag=True, help="Also its memory, schedules, sessions and files.")
+@click.option("--delete-data", is_flag=True, help="Delete its memory, sessions and files too.")
 @options.JSON
 def remove(name: str, delete_data: bool, as_json: bool) -> None:
-    """Remove a bot. Its data stays, and is its own again if it is added again."""
+    """Remove a bot. Its data is kept, and comes back if the bot is added again."""
     options.open_yard().bots.remove(name, delete_data=delete_data)
     kept = ". Its data is kept, and its schedules are paused."
     text = f"Removed {name}{' and its data.' if delete_data else kept}"
@@ -75,10 +76,7 @@ def remove(name: str, delete_data: bool, as_json: bool) -> None:
 )
 @options.JSON
 def export(name: str, output: str, as_json: bool) -> None:
-    """Write a bot and all that it has, as JSON Lines.
-
-    That is its memory, schedules, sessions and files.
-    """
+    """Write a bot, with its memory, schedules, sessions and files, as JSON Lines."""
     if as_json and output == "-":
         raise click.UsageError("With --json, name a file for the export with -o.")
     stdout = cast(IO[bytes], _EscapingStdout()) if sys.stdout.isatty() else sys.stdout.buffer
@@ -94,7 +92,7 @@ def export(name: str, output: str, as_json: bool) -> None:
 @click.argument("file", type=click.Path(allow_dash=True))
 @options.JSON
 def import_bot(file: str, as_json: bool) -> None:
-    """Add a bot from the FILE that `export` wrote, or with - from stdin."""
+    """Add a bot from a FILE that `export` wrote. With -, read stdin."""
     done = options.open_yard().bots.import_(sys.stdin.buffer if file == "-" else file)
     if as_json:
         terminal.out_json(done)
@@ -105,7 +103,7 @@ def import_bot(file: str, as_json: bool) -> None:
 
 
 class _EscapingStdout:
-    """A binary file for whole lines of JSON, which escapes what would drive a terminal."""
+    """A binary file that prints lines of JSON to a terminal, with control characters escaped."""
 
     def write(self, line: bytes) -> int:
         terminal.out_json(msgspec.Raw(line.rstrip()))
@@ -135,7 +133,7 @@ def memory() -> None:
 def set_memory(
     key: str, text: str, bot: str | None, metadata: dict[str, str], as_json: bool
 ) -> None:
-    """Save TEXT under KEY, in place of what was there. With - for TEXT, read it from stdin."""
+    """Save TEXT under KEY, replacing what was there. With - for TEXT, read stdin."""
     yard = options.open_yard()
     if text == "-":
         limits = yard.settings.limits
@@ -156,21 +154,13 @@ def search(query: tuple[str, ...], bot: str | None, limit: int, as_json: bool) -
     With no QUERY, it lists the newest.
     """
     found = options.open_yard().memory.search(" ".join(query), bot=bot, limit=limit + 1)
-    shown = found[:limit]
-    if as_json:
-        terminal.out_json({"memories": shown, "more": len(found) > limit})
-        return
-    rows = [
-        (
-            each.key,
-            terminal.local_time(each.saved_at),
-            terminal.with_metadata(each.text, each.metadata),
-        )
-        for each in shown
-    ]
-    terminal.table(rows, "No memory matches." if query else "No memories.")
-    if len(found) > limit:
-        terminal.note("There are more; raise --limit.", dim=True)
+    if_empty = "No memory matches." if query else "No memories."
+    terminal.listing(as_json, "memories", found, limit, _row, if_empty)
+
+
+def _row(entry: MemoryEntry) -> tuple[str, ...]:
+    text = terminal.with_metadata(entry.text, entry.metadata)
+    return entry.key, terminal.local_time(entry.saved_at), text
 
 
 @memory.command()

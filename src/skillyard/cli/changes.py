@@ -1,4 +1,4 @@
-"""Shows what a run changed in the user's folder: as a list, as a patch, and once it is undone."""
+"""Shows what a run changed in the user's folder, as a list or a patch, and undoes it."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ _SIGNS = {"+": "green", "-": "red", "@": "cyan", "!": "yellow"}
 
 
 def list_changes(heading: str, changes: Sequence[Change], more: int = 0) -> None:
-    """Of a long list, the deletions are the last to be left out."""
+    """List changes. If there are too many to show, deletions are shown before the others."""
     terminal.note(heading, bold=True)
     shown = sorted(changes, key=lambda each: each.kind != "deleted")[:_MOST_SHOWN]
     for change in sorted(shown, key=lambda each: each.path):
@@ -26,13 +26,14 @@ def list_changes(heading: str, changes: Sequence[Change], more: int = 0) -> None
 
 
 def colour_diff(diff: str, write: Callable[..., None], indent: str = "") -> None:
+    """Write a diff in colour, with unprintable characters as escapes."""
     for line in diff.removesuffix("\n").split("\n"):
         colour = _SIGNS.get(line[:1])
         write(indent + terminal.escaped(line, but="\t"), **{"fg": colour} if colour else {})
 
 
 def show_diff(yard: Skillyard, run_id: str, as_json: bool) -> None:
-    """To a file or a pipe, the patch goes byte for byte."""
+    """Print a run's patch: in colour on a terminal, and otherwise byte for byte."""
     patch = yard.runs.diff(run_id)
     if as_json:
         changes = yard.runs.result(run_id).changes

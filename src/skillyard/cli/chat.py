@@ -23,11 +23,11 @@ from skillyard.core.results import RunResult
 _COMMANDS = {
     "new": "Start a new session.",
     "diff": "Show what the last turn changed in the --workspace.",
-    "undo": "Put that back. Again, it goes back a further turn.",
+    "undo": "Undo those changes. Repeat it to go back further.",
     "model": "Show the model. With NAME [BASE_URL], change it.",
-    "resume": "Go on with a turn that an outage interrupted, with the present model.",
+    "resume": "Continue a turn that an outage interrupted, with the current model.",
     "help": "Show the commands.",
-    "exit": "Leave. So does Ctrl-D.",
+    "exit": "Leave the chat. Ctrl-D does too.",
 }
 _UNDO_HINT = "/diff shows them, and /undo puts them back."
 _OUTAGE_HINT = "Here, /resume goes on, after /model if you want another. A new turn cancels it."
@@ -81,7 +81,7 @@ class Chat:
         return typed_lines(self._names, self._yard.redact, is_kept=not self._yard.is_ephemeral)
 
     def take(self, line: str) -> bool:
-        """Carry out a line, and return whether the chat goes on."""
+        """Handle one line, and return whether the chat continues."""
         try:
             match line.split() if line.startswith("/") and _is_one_line(line) else None:
                 case ["/exit" | "/quit"]:
@@ -117,8 +117,8 @@ class Chat:
     def _prompt_and_skill(self, line: str) -> tuple[str, ...]:
         """Split `/SKILL TASK` into a prompt and a skill. Any other line is only a prompt.
 
-        A `/name` that looks misspelt, or stands alone, counts as a skill too, so that it is
-        refused.
+        A `/name` that stands alone, or is close to a skill's name, is taken for a skill too. The
+        user then gets an error for the typo, instead of an answer from the model.
         """
         if not (found := re.fullmatch(r"(?s)/((\w[\w.:-]*)(?:@\S+)?)(?:\s+(.*))?", line)):
             return (line,)
@@ -147,6 +147,7 @@ class Chat:
         return self._follow(lambda show: runs.resume(found[0].run_id, on_event=show, **model))
 
     def _follow(self, run: Callable[[Watcher], RunResult]) -> bool:
+        """Show a run and its result, and return whether the chat continues."""
         yard = self._yard
         presenter = Presenter(yard, self._as_json, self._jsonl, _markdown(), _UNDO_HINT)
         result = presenter.watch(run)
@@ -174,7 +175,7 @@ class Chat:
 
     def _undo(self) -> None:
         run_id = self._last_turn()
-        started = self._yard.runs.events(run_id, limit=1)[0].data
+        started = self._yard.runs.started(run_id)
         if started.workspace and started.settings.undo:
             self._yard.close()  # a background command could write again
         self.status = changes.undo(self._yard, run_id, self._as_json or self._jsonl)
@@ -198,7 +199,10 @@ class Chat:
         terminal.note(f"The model is {self._model()}.", dim=True)
 
     def _server(self) -> dict[str, Any]:
-        """Return the present server's settings. Only the host's own have its headers' values."""
+        """Return the settings of the current model's server.
+
+        The headers come from this Skillyard, since a session stores only their names.
+        """
         now = self._yard.settings_for(**self.task)
         headers = self._yard.settings.headers if now.headers else None
         return {"base_url": now.base_url, "api_key_env": now.api_key_env, "headers": headers}

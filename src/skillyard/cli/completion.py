@@ -1,4 +1,4 @@
-"""What a shell's Tab offers beyond commands and flags: skills, runs, evals, sessions and bots."""
+"""Completes the names of skills, runs, evals, sessions and bots when Tab is pressed in a shell."""
 
 import io
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ _NEWEST = 200
 
 
 def offers(kind: Completed, context: click.Context, start: str) -> list[CompletionItem]:
-    """List the completions, or none on an error, whose message would land in the user's line."""
+    """List the completions. An error gives none, since its message would garble the user's line."""
     if kind == "path":
         return [CompletionItem(start, type="file")]
     found: list[CompletionItem] = []

@@ -29,7 +29,7 @@ def config() -> None:
 @click.argument("key", required=False)
 @options.JSON
 def get(key: str | None, as_json: bool) -> None:
-    """Print the value of KEY that is in force here, or every setting."""
+    """Print the current value of the setting KEY, or of every setting."""
     terminal.warn(*load_settings({})[1])
     value = Config().get(key)
     if as_json:
@@ -60,9 +60,9 @@ def set_(key: str, words: tuple[str, ...], as_json: bool) -> None:
         terminal.note(f"Set {key} = {_json(said)} in {user_file()}.")
     try:
         now = config_file.in_force(load_settings({})[0], key)
-    except SkillyardError as error:  # about another setting: this one is written
+    except SkillyardError as error:  # another setting is bad; this one was written
         return terminal.warn(str(error))
-    if now != value and not key.startswith("skill_dirs"):  # whose `~` is expanded by now
+    if now != value and not key.startswith("skill_dirs"):  # those differ once `~` is expanded
         instead = _json(config_file.shown(key, now))
         terminal.warn(f"A SKILLYARD_ variable or skillyard.toml makes it {instead} here.")
     return None
@@ -72,7 +72,7 @@ def set_(key: str, words: tuple[str, ...], as_json: bool) -> None:
 @click.argument("key")
 @options.JSON
 def unset(key: str, as_json: bool) -> None:
-    """Take KEY out of your config.toml."""
+    """Remove KEY from your config.toml."""
     removed = Config().unset(key)
     if as_json:
         terminal.out_json({"key": key, "removed": removed, "path": str(user_file())})

@@ -18,9 +18,10 @@ from skillyard.evals.results import EvalResult
 
 if TYPE_CHECKING:
     from skillyard.evals.create import DryRun
+    from skillyard.evals.stored import EvalInfo
 
 _EVAL_ID = options.argument("eval_id", metavar="ID", completes="eval")
-_PARALLEL = options.number("--parallel", "How many attempts run side by side.")
+_PARALLEL = options.number("--parallel", "How many attempts to run at once.")
 
 
 @click.group("eval")
@@ -31,11 +32,13 @@ def eval_() -> None:
 @eval_.command()
 @options.argument("name", completes="skill")
 @options.path("--cases", "PATH", "A file or folder of cases. [default: the skill's own]")
-@options.number("--attempts", "How often to try each case in each arm. [default: 3]", default=3)
+@options.number("--attempts", "Tries of each case, on each side. [default: 3]", default=3)
 @options.path("--against", "PATH|DIGEST", "Compare with this older version, not with no skill.")
 @click.option("--judge", metavar="MODEL", help="The model that grades. [default: the same]")
 @click.option("--judge-base-url", metavar="URL", help="The judge's server, with its /v1.")
-@click.option("--judge-api-key-env", metavar="NAME", help="The variable that holds its key.")
+@click.option(
+    "--judge-api-key-env", metavar="NAME", help="The variable that holds the judge's key."
+)
 @_PARALLEL
 @options.MAX_COST
 @click.option("--dry-run", is_flag=True, help="List the cases and count the runs. Call no model.")
@@ -47,7 +50,7 @@ def eval_() -> None:
 def run(name: str, parallel: int | None, dry_run: bool, yes: bool, **given: Any) -> int:
     """Run a skill's cases with it and without it, and compare.
 
-    Exits 1 if the eval is not complete, a case has only errors in an arm, or a minimum is missed.
+    Exits 1 if the eval is not complete, a case has only errors on one side, or a minimum is missed.
 
     \b
       skillyard eval run csv-report --report report.html
@@ -74,7 +77,7 @@ def run(name: str, parallel: int | None, dry_run: bool, yes: bool, **given: Any)
 @options.YES
 @options.JSON
 def init(name: str, from_run: str | None, yes: bool, as_json: bool, **given: Any) -> None:
-    """Add cases to a skill: a model's drafts, or one made from a run."""
+    """Add cases to a skill: drafted by a model, or made from a run."""
     where = options.take(given, "cases")
     offer_models(given, yes, from_run is not None, as_json)
     yard = options.open_yard(**given)
@@ -96,9 +99,9 @@ def init(name: str, from_run: str | None, yes: bool, as_json: bool, **given: Any
 @options.MAX_COST
 @eval_output.OPTIONS
 def resume(eval_id: str, parallel: int | None, cost_usd: float | None, **given: Any) -> int:
-    """Go on with an eval, and try its errors again. Nothing is paid for twice.
+    """Continue an eval, and retry the attempts that ended in an error.
 
-    --max-cost is the new total, with what is already spent.
+    --max-cost is the new total, including what is already spent.
     """
     output, yard = Output.take(given, eval_id), options.open_yard()
     asked: dict[str, Any] = {"max_cost": cost_usd, "parallel": parallel}
@@ -120,17 +123,12 @@ def show(eval_id: str, **given: Any) -> int:
 def list_evals(limit: int, as_json: bool) -> None:
     """List evals, the newest first."""
     found = options.open_yard().evals.list(limit=limit + 1)
-    shown, more = found[:limit], len(found) > limit
-    if as_json:
-        terminal.out_json({"evals": shown, "more": more})
-        return
-    rows = [
-        (e.eval_id, e.status, terminal.local_time(e.created_at), f"{e.skill} on {e.model}")
-        for e in shown
-    ]
-    terminal.table(rows, "No evals yet.")
-    if more:
-        terminal.note("There are older ones; raise --limit.", dim=True)
+    terminal.listing(as_json, "evals", found, limit, _row, "No evals yet.")
+
+
+def _row(info: "EvalInfo") -> tuple[str, ...]:
+    when = terminal.local_time(info.created_at)
+    return info.eval_id, info.status, when, f"{info.skill} on {info.model}"
 
 
 @eval_.command()
@@ -143,7 +141,7 @@ def delete(eval_id: str, as_json: bool) -> None:
 
 
 def _follow(yard: Skillyard, output: Output, start: Callable[[OnProgress], EvalResult]) -> int:
-    """Show a bar while the eval runs, and then its result. After Ctrl-C, that is what is done."""
+    """Show a progress bar while the eval runs, then its result. After Ctrl-C, the result so far."""
     eval_id = None
 
     def show_progress(progress: Progress) -> None:

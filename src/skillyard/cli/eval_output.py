@@ -1,4 +1,4 @@
-"""Gives out an eval's result: the table, the report files and the exit status."""
+"""Outputs an eval's result: the table, the report files and the exit status."""
 
 import math
 import os
@@ -44,7 +44,7 @@ OPTIONS = options.group(
 
 
 class Output(msgspec.Struct, frozen=True):
-    """What `OPTIONS` ask for."""
+    """The values of `OPTIONS`: the minimums to reach, and the reports to write."""
 
     min_lift: float | None
     min_pass: float | None

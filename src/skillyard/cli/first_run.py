@@ -1,4 +1,4 @@
-"""Lets a person who has set no model choose one of those that are within reach."""
+"""Lets a person who has set no model choose among those that are available here."""
 
 import asyncio
 import os
@@ -19,7 +19,10 @@ _OLLAMA_SECONDS, _VENDOR_SECONDS = 1, 10
 
 
 def offer_models(given: Mapping[str, Any], *is_scripted: bool) -> bool:
-    """Ask which model to use, if there is more than the local one. Return whether one was saved."""
+    """Ask which model to use, if there is more than the local one. Return whether one was saved.
+
+    It asks nothing if any of `is_scripted`, the flags that mark a script, is set.
+    """
     if any(is_scripted) or not terminal.is_interactive() or _is_decided(given):
         return False
     offers = {f"ollama:{name}": "in your Ollama" for name in _models_of("ollama")[:_SHOWN]}
@@ -61,7 +64,7 @@ def _keys() -> dict[str, str]:
 
 
 def _ask_for_name(prefix: str) -> str:
-    """Only now is the vendor contacted, since a person has chosen it."""
+    """Ask which of a provider's models to use. The provider is contacted only once chosen."""
     if names := _models_of(prefix):
         terminal.note(f"\nThe newest of {prefix}:", bold=True)
     else:

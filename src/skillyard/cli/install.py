@@ -9,6 +9,7 @@ import click
 import msgspec
 
 from skillyard.cli import options, questions, terminal
+from skillyard.cli.changes import colour_diff
 from skillyard.cli.progress import Bar
 from skillyard.cli.review import Write, show_review
 from skillyard.core.errors import bad_input
@@ -17,17 +18,16 @@ from skillyard.skills.authoring.invisible import made_visible
 from skillyard.skills.install.report import Change, CheckReport, InstallReport
 from skillyard.skills.lock import LOCK_NAME, Git, Source
 
-_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan", "!": "yellow"}
 _ASKING = options.group(
     click.option("-y", "--yes", is_flag=True, help="Do not ask first. Nothing is trusted."),
     click.option("--dry-run", is_flag=True, help="Only show what would change."),
 )
 _COMMON = options.group(
     click.option(
-        "-g", "--global", "globally", is_flag=True, help="In the home folder, not the project."
+        "-g", "--global", "globally", is_flag=True, help="Use the home folder, not the project."
     ),
     click.option(
-        "--force", is_flag=True, help="Even if it loses edits, or a folder that is not locked."
+        "--force", is_flag=True, help="Allow the loss of local edits, or of an unpinned folder."
     ),
     options.JSON,
 )
@@ -35,9 +35,9 @@ _COMMON = options.group(
 
 @click.command()
 @options.argument("source", completes="path")
-@options.many("--skill", "skills", metavar="NAME", help="Only this skill. [default: all]")
+@options.many("--skill", "skills", metavar="NAME", help="Install only this skill. [default: all]")
 @options.many(
-    "--agent-plugin", "agent_plugins", metavar="NAME", help="Only this plugin of a marketplace."
+    "--agent-plugin", "agent_plugins", metavar="NAME", help="Install only this marketplace plugin."
 )
 @_ASKING
 @_COMMON
@@ -61,7 +61,7 @@ def remove(name: str, as_json: bool, **given: Any) -> None:
 
 @click.command()
 @options.argument("name", required=False, completes="skill")
-@click.option("--accept", is_flag=True, help="Leave its source alone: pin the skill as it is here.")
+@click.option("--accept", is_flag=True, help="Fetch nothing, and pin the skill as edited here.")
 @_ASKING
 @_COMMON
 def update(name: str | None, **given: Any) -> None:
@@ -70,7 +70,7 @@ def update(name: str | None, **given: Any) -> None:
 
 
 @click.command()
-@click.option("--check", is_flag=True, help="Change and fetch nothing. Exit 1 if any differs.")
+@click.option("--check", is_flag=True, help="Only compare, and exit 1 if a skill differs.")
 @_COMMON
 def sync(check: bool, as_json: bool, globally: bool, force: bool) -> int:
     """Restore exactly the skills in skillyard.lock."""
@@ -127,8 +127,8 @@ def _preview(skill: Change, write: Write) -> None:
     write(f"  {shorten(made_visible(skill.description), 300)}")
     scripts = f"scripts: {some_of(skill.scripts, 5)}" if skill.scripts else "no scripts"
     write(f"  {counted(skill.file_count, 'file')}, {scripts}", dim=True)
-    for line in skill.diff.split("\n") if skill.diff else ():
-        write(f"  {line}", fg=_DIFF_COLOURS.get(line[:1]))
+    if skill.diff:
+        colour_diff(skill.diff, write, "  ")
     review = SkillReview(skill.name, skill.digest, skill.needs, skill.findings, skill.unreadable)
     show_review(review, write)
     for need in skill.needs_added:

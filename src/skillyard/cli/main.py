@@ -16,7 +16,7 @@ import click
 from skillyard.cli import process, terminal
 from skillyard.core.errors import Failure, SkillyardError
 
-# Every command takes it, wherever the user puts it. `report` is what reads it.
+# Every command and group accepts it. `report` reads it from sys.argv.
 _VERBOSE = click.option(
     "-v", "--verbose", is_flag=True, expose_value=False, help="Show a traceback with an error."
 )
@@ -147,13 +147,13 @@ def _explain(error: BaseException) -> tuple[Failure, int]:
             return failure, process.BROKEN_PIPE if error.errno == errno.EPIPE else 1
         case OSError(filename=path, strerror=str(reason)):
             where = f"{os.fsdecode(path)}: " if isinstance(path, str | bytes | os.PathLike) else ""
-            return Failure("system_error", f"{where}{reason}.", "Mend that, and try again."), 1
+            return Failure("system_error", f"{where}{reason}.", "Fix that, and try again."), 1
     message = f"Skillyard has a bug: {type(error).__name__}: {error}"
     return Failure("internal", message, "Please report it, with the traceback that -v shows."), 1
 
 
 def _usage_failure(error: click.UsageError) -> Failure:
-    """Describe a usage error, with a hint if the command's shape suggests the likely slip."""
+    """Describe a usage error, with a hint for the usual mistakes."""
     path = error.ctx.command_path if error.ctx else "skillyard"
     command = error.ctx.command if error.ctx else None
     params = command.params if command else []

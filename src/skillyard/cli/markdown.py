@@ -41,10 +41,7 @@ class MarkdownStream:
         self._live, self._open_block = None, ""
 
     def _print_finished(self) -> None:
-        """Print every block but the last.
-
-        The partial line is ignored, as it may join that block.
-        """
+        """Print every block but the last. The unfinished line is left, since it may join that."""
         *whole, partial = self._open_block.split("\n")
         whole = [terminal.plain(line) for line in whole]
         tokens = _PARSER.parse("\n".join(whole))

@@ -1,4 +1,4 @@
-"""`skillyard mcp`: alone it is an MCP server, and its commands manage the servers that runs use."""
+"""`skillyard mcp`: runs an MCP server. Its subcommands manage the servers that runs use."""
 
 import asyncio
 import os
@@ -24,9 +24,9 @@ _STATES = {"present": "ready", "missing": "variable unset", "needs_approval": "n
 @options.QUESTIONS
 @options.SANDBOX
 def mcp(**given: Any) -> None:
-    """Be an MCP server, or manage those that runs use.
+    """Serve your skills over MCP, or manage the MCP servers that runs use.
 
-    With no COMMAND, it lends your skills and the sandbox to an MCP client, over stdin and stdout.
+    With no COMMAND, it offers your skills and the sandbox to an MCP client, over stdin and stdout.
     """
     if command := click.get_current_context().invoked_subcommand:
         if any(given.values()):
@@ -67,19 +67,19 @@ def _variables(_: click.Context, __: click.Parameter, items: tuple[str, ...]) ->
     "headers",
     metavar="'NAME: VALUE'",
     callback=_headers,
-    help="Send this to a remote server. VALUE may hold ${VARIABLE}.",
+    help="Send this header to a remote server. VALUE may hold ${VARIABLE}.",
 )
-@click.option("--sse", is_flag=True, help="It has only the older transport, SSE.")
+@click.option("--sse", is_flag=True, help="Connect with the older SSE transport.")
 @options.many(
-    "-e", "--env", metavar="NAME[=VALUE]", callback=_variables, help="Give a local one this."
+    "-e", "--env", metavar="NAME[=VALUE]", callback=_variables, help="Give it this variable."
 )
-@options.many("--secret", "secrets", metavar="NAME", help="The same, and redact its value.")
+@options.many("--secret", "secrets", metavar="NAME", help="Give it this variable, and redact it.")
 @options.many("--allow-host", "allow_hosts", metavar="HOST", help="Let it reach this host.")
 @options.many("--mount", "mounts", metavar="HOST[:INSIDE][:rw]", help="Let it use this folder.")
 @options.many("--with", "packages", metavar="PACKAGE", help="Give it this package.")
 @click.option("--no-sandbox", is_flag=True, help="Run it unconfined, with your own rights.")
 @click.option("--shared", is_flag=True, help="Let runs of every scope use it, as you.")
-@options.many("--repeatable", metavar="TOOL", help="After a crash, call this tool again.")
+@options.many("--repeatable", metavar="TOOL", help="This tool is safe to call again after a crash.")
 @click.option(
     "--timeout", "timeout_s", type=float, metavar="S", help="The most seconds for one call."
 )
@@ -89,7 +89,7 @@ def add(
 ) -> None:
     """Add a server to your config.toml.
 
-    A local one gets a sandbox of its own, with no host, secret or folder but those given here.
+    A local server runs in its own sandbox, with only the hosts, secrets and folders given here.
 
     \b
       skillyard mcp add crm https://crm.example.com/mcp -H 'Authorization: Bearer ${CRM_TOKEN}'
@@ -119,7 +119,7 @@ def add(
 @options.MCP_CONFIG
 @options.JSON
 def list_servers(as_json: bool, **given: Any) -> None:
-    """List your servers and your skills', and contact none."""
+    """List your servers, and those that your skills bring. None is contacted."""
     servers = options.open_yard(**given).mcp.list()
     if as_json:
         return terminal.out_json({"servers": servers})
@@ -134,7 +134,7 @@ def list_servers(as_json: bool, **given: Any) -> None:
 @click.argument("name")
 @options.JSON
 def remove(name: str, as_json: bool) -> None:
-    """Take a server out of your config.toml, with its logins."""
+    """Remove a server from your config.toml, and forget its logins."""
     options.open_yard().mcp.remove(name)
     terminal.report(as_json, {"removed": name}, f"Removed {name}.")
 
@@ -147,7 +147,7 @@ def remove(name: str, as_json: bool) -> None:
 def login(name: str, as_json: bool, **given: Any) -> None:
     """Log in to a remote server, in your browser.
 
-    If the browser is on another machine, paste the address at which it ends.
+    If the browser is on another machine, paste the address that it is redirected to.
     """
 
     def show(url: str) -> None:

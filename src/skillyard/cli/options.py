@@ -1,6 +1,6 @@
 """The options that commands share. Each is named for the setting or the limit that it sets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
@@ -22,10 +22,7 @@ _LARGEST = (1 << 63) - 1
 
 
 def _whole(least: int, most: int) -> Callable[[str], int]:
-    """Return an option's `type` for a whole number.
-
-    Click's ranges would put `[x>=1]` in the help.
-    """
+    """Return an option's `type` for a whole number. `IntRange` would put `[x>=1]` in the help."""
 
     def convert(value: str) -> int:
         with suppress(ValueError):
@@ -71,6 +68,7 @@ def group(*options: Decorator) -> Callable[[F], F]:
 
 
 def many(*names: str, metavar: str, help: str, **more: Any) -> Decorator:
+    """Declare an option that can be given several times."""
     return click.option(*names, metavar=metavar, help=help, multiple=True, **more)
 
 
@@ -125,8 +123,8 @@ def _key_values(_: click.Context, __: click.Parameter, items: tuple[str, ...]) -
 
 
 FILTERS = group(
-    click.option("--status", type=click.Choice(get_args(Status)), help="Only those in this state."),
-    click.option("--search", default="", metavar="TEXT", help="Only those with all these words."),
+    click.option("--status", type=click.Choice(get_args(Status)), help="List only this status."),
+    click.option("--search", default="", metavar="TEXT", help="List only those with these words."),
 )
 JSON = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 JSON_OR_JSONL = group(
@@ -137,16 +135,16 @@ METADATA = many(
     "--metadata",
     metavar="KEY=VALUE",
     callback=lambda _, __, items: _key_texts(items),
-    help="Keep this text with it, for your own use. No model sees it.",
+    help="Store this for your own use. No model sees it.",
 )
 ASK = many("--ask", metavar="TOOL", help="Ask before each call of this tool.")
-DISABLE_TOOL = many("--disable-tool", "disable_tools", metavar="TOOL", help="Take this tool away.")
+DISABLE_TOOL = many("--disable-tool", "disable_tools", metavar="TOOL", help="Turn this tool off.")
 ONLY_SKILL = many(
     "--only-skill",
     "only_skills",
     metavar="NAME[@DIGEST]",
     shell_complete=completing("skill"),
-    help="Offer this skill, and none that is not named. '' offers none.",
+    help="Offer only the skills named with this option. '' offers none.",
 )
 SKILLS = many(
     "--skills-dir",
@@ -164,19 +162,19 @@ FILES = group(
         type=click.Path(),
         help="A file or folder to work on. It is copied in under its base name.",
     ),
-    path("--out", "DIR", "Where the files that it makes go. [default: skillyard-out/RUN]"),
-    path("--workspace", "DIR", "Work in this folder, and change it, instead of in a private one."),
-    many("--expose", metavar="PATH", help="Treat this hidden or read-only path like any other."),
-    click.option("--no-undo", is_flag=True, help="Do not record that folder first."),
+    path("--out", "DIR", "Where to deliver the run's files. [default: skillyard-out/RUN]"),
+    path("--workspace", "DIR", "Work directly in this folder, instead of in a private one."),
+    many("--expose", metavar="PATH", help="Unprotect this hidden or read-only workspace path."),
+    click.option("--no-undo", is_flag=True, help="Do not record the workspace for `runs undo`."),
 )
-SYSTEM = click.option("--system", metavar="TEXT", help="Add this to the end of the system text.")
+SYSTEM = click.option("--system", metavar="TEXT", help="Add this to the end of the system prompt.")
 EPHEMERAL = click.option(
     "--ephemeral", is_flag=True, help="Keep nothing once the result and its files are delivered."
 )
 QUESTIONS = click.option(
     "--questions/--no-questions",
     default=None,
-    help="Whether the model may ask you. [default: only where a person is present]",
+    help="Whether the model may ask you questions. [default: if a person is present]",
 )
 MAX_COST = click.option(
     "--max-cost",
@@ -195,12 +193,12 @@ LIMITS = group(
         "daily_cost_usd",
         type=_amount("US dollars"),
         metavar="USD",
-        help="The same, for all that the scope spends in a day.",
+        help="Start no model call once the scope has spent this much today.",
     ),
     seconds("run_seconds", "the run"),
 )
 RESTRICTIONS = group(
-    click.option("--read-only", is_flag=True, help="Leave the model only the tools that read."),
+    click.option("--read-only", is_flag=True, help="Give the model only the tools that read."),
     DISABLE_TOOL,
     ONLY_SKILL,
     ASK,
@@ -215,22 +213,22 @@ MODEL = group(
         " [default: local]",
     ),
     click.option("--base-url", metavar="URL", help="The model's server, with its /v1."),
-    click.option("--api-key-env", metavar="NAME", help="The variable that holds its key."),
+    click.option("--api-key-env", metavar="NAME", help="The variable that holds the API key."),
     many(
         "--model-option",
         "model_options",
         metavar="KEY=VALUE",
         callback=_key_values,
-        help="Sent with each request, such as temperature=0.",
+        help="Send this with each model request, such as temperature=0.",
     ),
     many(
         "--header",
         "headers",
         metavar="NAME=VALUE",
         callback=lambda _, __, items: parse_headers(items),
-        help="Sent with each request too. Its value is not recorded.",
+        help="Send this header to the model. Its value is not recorded.",
     ),
-    click.option("--no-stream", is_flag=True, help="Ask for each reply whole."),
+    click.option("--no-stream", is_flag=True, help="Do not stream the model's replies."),
 )
 MCP_CONFIG = many(
     "--mcp-config", metavar="FILE", type=click.Path(), help="Use the MCP servers in this file too."
@@ -240,7 +238,7 @@ SANDBOX = group(
         "--sandbox",
         metavar="NAME",
         shell_complete=completing("sandbox"),
-        help=f"What confines commands: {', '.join(SANDBOXES)}, or a plugin's. [default: auto]",
+        help=f"The sandbox backend: {', '.join(SANDBOXES)}, or a plugin's. [default: auto]",
     ),
     many(
         "--mount",
@@ -249,37 +247,43 @@ SANDBOX = group(
         shell_complete=completing("path"),
         help="Let commands read this folder or, with :rw, change it.",
     ),
-    many("--env", metavar="NAME[=VALUE]", help="Give them this variable."),
-    many("--secret", "secrets", metavar="NAME", help="Give them this one, and redact its value."),
-    many("--allow-host", "allow_hosts", metavar="HOST", help="Let them reach this host."),
+    many("--env", metavar="NAME[=VALUE]", help="Give commands this variable."),
+    many("--secret", "secrets", metavar="NAME", help="Give commands this variable, and redact it."),
+    many("--allow-host", "allow_hosts", metavar="HOST", help="Let commands reach this host."),
     many(
         "--with",
         "packages",
         metavar="PACKAGE",
-        help="Give them this package; npm:NAME for Node, conda:NAME for a program.",
+        help="Give commands this Python package; npm:NAME for Node, conda:NAME for a program.",
     ),
     click.option(
         "--no-auto-install",
         is_flag=True,
-        help="Install unasked only what a skill's manifests declare.",
+        help="Install without asking only the packages that a skill declares.",
     ),
-    many("--allow-install", metavar="PATTERN", help="Let the model add such packages unasked."),
+    many("--allow-install", metavar="PATTERN", help="Let the model install matching packages."),
     MCP_CONFIG,
 )
 
 
-def open_yard(**options: Any) -> Skillyard:
-    """Open a Skillyard with the options that were given. It is closed when the command ends."""
+def settings_from(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn the options that were given into settings, with the limits nested in `limits`."""
     given = {name: value for name, value in options.items() if value}
     if options.get("questions") is False:
         given["questions"] = False
     for flag in [name for name in given if name.startswith("no_")]:
         given[flag.removeprefix("no_")] = not given.pop(flag)
-    limits = {name: given.pop(name) for name in Limits.__struct_fields__ if name in given}
-    context, is_ephemeral = click.get_current_context(), given.pop("ephemeral", False)
-    yard = context.with_resource(Skillyard(limits=limits, **given))
+    if limits := {name: given.pop(name) for name in Limits.__struct_fields__ if name in given}:
+        given["limits"] = limits
+    return given
+
+
+def open_yard(*, ephemeral: bool = False, **options: Any) -> Skillyard:
+    """Open a Skillyard with the options that were given. It is closed when the command ends."""
+    context = click.get_current_context()
+    yard = context.with_resource(Skillyard(**settings_from(options)))
     terminal.warn(*yard.warnings)
-    return context.with_resource(yard.ephemeral()) if is_ephemeral else yard
+    return context.with_resource(yard.ephemeral()) if ephemeral else yard
 
 
 def take(given: dict[str, Any], *names: str) -> dict[str, Any]:

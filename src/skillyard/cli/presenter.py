@@ -51,6 +51,8 @@ class TextStream(Protocol):
 
 
 class PlainStream:
+    """A `TextStream` that prints the text as it is."""
+
     _mid_line = False
 
     def write(self, text: str) -> None:
@@ -64,6 +66,8 @@ class PlainStream:
 
 
 class Presenter:
+    """Shows one run as text, as JSON or as JSON lines."""
+
     def __init__(
         self,
         yard: Skillyard,
@@ -103,7 +107,7 @@ class Presenter:
         return status
 
     def watch(self, run: Callable[[Watcher], RunResult]) -> RunResult:
-        """Call `run` and show its events. On a terminal, ask at once whatever it waits for."""
+        """Call `run` and show its events. On a terminal, ask for any answer that it waits for."""
         try:
             result = run(self._show)
             while result.waiting and terminal.is_interactive() and can_run(result.waiting[0]):
@@ -173,7 +177,7 @@ class Presenter:
                 terminal.warn(text)
 
     def _indent(self, event: Event) -> str:
-        """Set a subagent's lines in, with its number, since several may be at work at once."""
+        """Return the prefix of a subagent's lines, numbered since several may run at once."""
         if not (call := delegated_by(event.step)):
             return ""
         return f"  {self._subagents.setdefault(call, len(self._subagents) + 1)} │ "
@@ -203,18 +207,18 @@ class Presenter:
         if not result.changes or any(request.changes for request in result.waiting):
             show_artifacts(result)
             return
-        started: RunStarted = self._yard.runs.events(result.run_id, limit=1)[0].data
+        started = self._yard.runs.started(result.run_id)
         if result.out_dir != started.workspace:
             show_artifacts(result)
         folder = terminal.nearby(started.workspace or "")
         list_changes(f"\n{counted(len(result.changes), 'change')} in {folder}", result.changes)
-        # A chat, which has its own hint, can undo for as long as it lasts.
+        # An ephemeral run can be undone only from its chat, which has a hint of its own.
         if started.settings.undo and not (started.ephemeral and self._undo_hint == _UNDO_HINT):
             terminal.note(self._undo_hint.format(result.run_id), dim=True)
 
 
 def _as_output(data: CommandOutput | ToolProgress) -> CommandOutput:
-    """Word a tool's progress as a line that redraws itself, as a command's progress bar does."""
+    """Turn a tool's progress into a line of output that overwrites the one before."""
     if isinstance(data, CommandOutput):
         return data
     done = f"{data.done:,g}" + (f" of {data.total:,g}" if data.total else "")
@@ -249,7 +253,7 @@ def show_artifacts(result: RunResult) -> None:
 
 
 def _one_screen() -> bool:
-    """Whether the answer, having been streamed to stderr, is already where stdout goes."""
+    """Whether stdout and stderr are the same file, so that a streamed answer is already shown."""
     try:
         return os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
     except (OSError, ValueError):

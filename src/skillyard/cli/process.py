@@ -54,7 +54,7 @@ def export_traces() -> None:
 
 
 class OwnFailure(Exception):
-    """Wraps an error of Skillyard's in `exec`, whose status must differ from the command's."""
+    """Wraps Skillyard's own error in `exec`, so that it exits with 125 and not with 1."""
 
 
 class OutputLost(OSError):
@@ -62,7 +62,7 @@ class OutputLost(OSError):
 
 
 class _Sink(io.FileIO):
-    """Remembers its first failure, and writes nothing after it."""
+    """A file that remembers its first failed write, and discards everything after it."""
 
     error: OSError | None = None
 
@@ -88,7 +88,7 @@ def protect_streams() -> None:
 
 
 def drop_if_stalled(stream: TextIO) -> None:
-    """Treat a reader that takes nothing as gone, so that Ctrl-C need not wait for it."""
+    """Discard a stream's output if nobody reads it, so that Ctrl-C need not wait to write."""
     sink = getattr(stream.buffer, "raw", None)
     if isinstance(sink, _Sink) and not select.select([], [sink], [], 0.5)[1]:
         sink.error = OSError(errno.EPIPE, os.strerror(errno.EPIPE))

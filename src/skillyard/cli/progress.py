@@ -18,7 +18,7 @@ _NO_WRAP, _WRAP = "\x1b[?7l", "\x1b[?7h"
 
 
 class Bar:
-    """A bar on a terminal, and elsewhere a line now and then. A new label ends the one before."""
+    """Shows progress: as a bar on a terminal, and otherwise as a line at each quarter."""
 
     def __init__(self) -> None:
         self._label = ""

@@ -1,4 +1,4 @@
-"""Asks a person at the terminal. Only keys that are pressed after a question shows answer it."""
+"""Asks a person at the terminal. Keys that were typed before a question never answer it."""
 
 import os
 import select
@@ -32,7 +32,7 @@ def confirm(question: str, *, default: bool = False) -> bool:
 def choose(
     question: str, offers: Mapping[str, str], *, default: str = "", takes_others: bool = False
 ) -> str:
-    """List names with what is said of each, and ask for one, by its number or as it is."""
+    """List the `offers` with their descriptions, and ask for one, by number or by name."""
     numbered = {str(number): name for number, name in enumerate(offers, 1)}
     width = max(map(len, offers), default=0)
     for number, name in numbered.items():
@@ -76,7 +76,10 @@ def has_keys(within_s: float) -> bool:
 
 
 def set_aside_typed_ahead() -> None:
-    """Read until the keys stop. A flush would miss the rest of a long paste, or of a sentence."""
+    """Move what was typed before a question to `set_aside`.
+
+    It reads until the keys stop, since a flush would miss the rest of a long paste.
+    """
     keys = bytearray()
     with input_mode(lines=False):
         while has_keys(_QUIET_S) and (more := os.read(sys.stdin.fileno(), 1 << 16)):

@@ -84,7 +84,7 @@ def explain_wait(result: RunResult) -> None:
 
 
 def can_run(request: Wait) -> bool:
-    """Whether an answer can have the call made. The input of an `exec` is gone by then."""
+    """Whether the waiting call can still be made. An `exec` with piped input has lost that."""
     return not (request.key.startswith("exec") and "stdin" in (request.arguments or {}))
 
 

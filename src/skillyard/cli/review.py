@@ -29,11 +29,11 @@ _MOST_ROWS = 20  # of findings, and of unread files, so that they cannot push th
 
 @click.command()
 @options.argument("source", metavar="SOURCE|NAME", completes="skill or path")
-@options.many("--skill", "skills", metavar="NAME", help="Only this skill of the source.")
+@options.many("--skill", "skills", metavar="NAME", help="Review only this skill of the source.")
 @options.SKILLS
 @options.JSON
 def review(source: str, skills: tuple[str, ...], as_json: bool, **given: Any) -> None:
-    """Show what a skill needs, and what to see before you trust it.
+    """Show what a skill needs, and any risks found in it, before you trust it.
 
     Give a skill's name, or any SOURCE that `add` takes. Nothing is run or installed.
     """

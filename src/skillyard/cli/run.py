@@ -90,7 +90,7 @@ def exec_(
         result = presenter.watch(lambda show: yard.exec(skill, command, **task, on_event=show))
         if result.error and result.error.code == "output_closed":
             return process.BROKEN_PIPE
-        if any(each.was_used for each in outputs.values()):  # not after an approval, which resumes
+        if any(each.was_used for each in outputs.values()):  # it is printed already
             result = replace(cast(ExecResult, result), stdout="", stderr="")
         status = presenter.finish(result)
         process.check_stdout()

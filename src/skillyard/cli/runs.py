@@ -1,4 +1,4 @@
-"""`skillyard runs`: the commands about what has run."""
+"""`skillyard runs`: the commands that read, continue and undo runs."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -10,9 +10,8 @@ from skillyard.cli import changes, options, terminal
 from skillyard.cli.presenter import Presenter, describe_usage, show_artifacts
 from skillyard.cli.requests import chosen, explain_wait
 from skillyard.core.json_text import load_json
-from skillyard.core.limits import Limits
 from skillyard.core.messages import NO_USAGE
-from skillyard.core.results import ENDED, ExecResult, RunResult, WorkflowResult
+from skillyard.core.results import ENDED, ExecResult, RunInfo, RunResult, WorkflowResult
 from skillyard.core.states import started_of
 from skillyard.core.text import counted, shorten
 from skillyard.core.timeline import describe, nested
@@ -20,12 +19,14 @@ from skillyard.core.timeline import describe, nested
 _COLOURS = {"call": "cyan", "error": "red", "warning": "yellow", "file": "green"}
 _RUN_ID = options.argument("run_id", metavar="ID", completes="run")
 _CONTINUING = options.group(_RUN_ID, options.JSON_OR_JSONL)
-_REQUEST = click.option("--request", metavar="ID", help="Which one, if the run waits for several.")
+_REQUEST = click.option(
+    "--request", metavar="ID", help="The request to answer, if there are several."
+)
 
 
 @click.group()
 def runs() -> None:
-    """Look at runs, go on with them, and undo them."""
+    """Inspect, continue and undo runs."""
 
 
 @runs.command("list")
@@ -36,25 +37,18 @@ def list_runs(limit: int, as_json: bool, **filters: Any) -> None:
     """List runs, the newest first."""
     yard = options.open_yard()
     found = yard.runs.list(limit=limit + 1, **filters)
-    shown, more = found[:limit], len(found) > limit
+    if_empty = "No run matches." if any(filters.values()) else "No runs yet."
+    terminal.listing(as_json, "runs", found, limit, _row, if_empty)
     if as_json:
-        terminal.out_json({"runs": shown, "more": more})
         return
-    rows = [
-        (
-            r.run_id,
-            r.status,
-            terminal.local_time(r.created_at),
-            terminal.with_metadata(r.title, r.metadata),
-        )
-        for r in shown
-    ]
-    terminal.table(rows, "No run matches." if any(filters.values()) else "No runs yet.")
-    for run_id in (each.run_id for each in shown if each.status == "waiting"):
+    for run_id in (each.run_id for each in found[:limit] if each.status == "waiting"):
         for question in filter(None, (each.question for each in yard.runs.result(run_id).waiting)):
             terminal.note(f"{run_id} asks: {shorten(question, 200)}", fg="yellow")
-    if more:
-        terminal.note("There are older runs; raise --limit.", dim=True)
+
+
+def _row(run: RunInfo) -> tuple[str, ...]:
+    title = terminal.with_metadata(run.title, run.metadata)
+    return run.run_id, run.status, terminal.local_time(run.created_at), title
 
 
 @runs.command()
@@ -98,12 +92,7 @@ def show(run_id: str, as_json: bool) -> None:
 
 @runs.command()
 @_RUN_ID
-@click.option(
-    "--out",
-    metavar="DIR",
-    shell_complete=options.completing("path"),
-    help="Where they go. [default: skillyard-out/RUN]",
-)
+@options.path("--out", "DIR", "Where to put them. [default: skillyard-out/RUN]")
 @options.JSON
 def download(run_id: str, out: str | None, as_json: bool) -> None:
     """Copy the files that a run made from the store to a folder."""
@@ -131,9 +120,9 @@ def diff(run_id: str, as_json: bool) -> None:
 @_RUN_ID
 @options.JSON
 def undo(run_id: str, as_json: bool) -> int:
-    """Put back what a run changed in its --workspace.
+    """Undo what a run changed in its --workspace.
 
-    A file that has changed again since the run is left as it is, and the exit status is then 1.
+    A file that has changed again since the run is kept, and the exit status is then 1.
     """
     return changes.undo(options.open_yard(), run_id, as_json)
 
@@ -143,12 +132,12 @@ def undo(run_id: str, as_json: bool) -> int:
 @options.LIMITS
 @options.MODEL
 def resume(run_id: str, as_json: bool, jsonl: bool, **given: Any) -> int:
-    """Go on with an interrupted run. Nothing that had settled is done again.
+    """Continue an interrupted run. No finished step is done again.
 
-    It keeps its model and its limits, but for those that you give here. A run that a limit has
-    failed goes on if you raise that.
+    It keeps its model and limits, unless you give others. A run that failed at a limit continues if
+    you raise that limit.
     """
-    yard, asked = options.open_yard(), _to_change(given)
+    yard, asked = options.open_yard(), options.settings_from(given)
     presenter = Presenter(yard, as_json, jsonl)
     result = presenter.watch(lambda show: yard.runs.resume(run_id, on_event=show, **asked))
     status = presenter.finish(result)
@@ -157,15 +146,6 @@ def resume(run_id: str, as_json: bool, jsonl: bool, **given: Any) -> int:
         if result.status != "completed" and run_id not in getattr(result.error, "fix", ""):
             terminal.note(_how_to_try_again(result))
     return status
-
-
-def _to_change(given: dict[str, Any]) -> dict[str, Any]:
-    asked = {name: value for name, value in given.items() if value}
-    if limits := {name: asked.pop(name) for name in Limits.__struct_fields__ if name in asked}:
-        asked["limits"] = limits
-    if asked.pop("no_stream", False):
-        asked["stream"] = False
-    return asked
 
 
 def _how_to_try_again(result: RunResult) -> str:
@@ -179,7 +159,7 @@ def _how_to_try_again(result: RunResult) -> str:
 @_CONTINUING
 @_REQUEST
 def approve(run_id: str, request: str | None, as_json: bool, jsonl: bool) -> int:
-    """Allow the call that a run waits for, and go on."""
+    """Allow the call that a run waits for, and continue the run."""
     yard = options.open_yard()
     return Presenter(yard, as_json, jsonl).follow(
         lambda show: yard.runs.approve(run_id, request_id=request, on_event=show)
@@ -191,7 +171,7 @@ def approve(run_id: str, request: str | None, as_json: bool, jsonl: bool) -> int
 @_REQUEST
 @click.option("--reason", default="", metavar="TEXT", help="What to tell the model.")
 def deny(run_id: str, request: str | None, reason: str, as_json: bool, jsonl: bool) -> int:
-    """Refuse a run's call or question, and go on."""
+    """Refuse the call or question that a run waits on, and continue the run."""
     yard = options.open_yard()
     return Presenter(yard, as_json, jsonl).follow(
         lambda show: yard.runs.deny(run_id, reason, request_id=request, on_event=show)
@@ -203,9 +183,9 @@ def deny(run_id: str, request: str | None, reason: str, as_json: bool, jsonl: bo
 @click.argument("text")
 @_REQUEST
 def answer(run_id: str, text: str, request: str | None, as_json: bool, jsonl: bool) -> int:
-    """Answer the question that a run waits on, and go on.
+    """Answer the question that a run waits on, and continue the run.
 
-    TEXT is your own words, or the number or letter that an option is shown with.
+    TEXT is your own words, or the number or letter of one of the options.
     """
     yard = options.open_yard()
     waiting = yard.runs.result(run_id).waiting
@@ -222,7 +202,7 @@ def answer(run_id: str, text: str, request: str | None, as_json: bool, jsonl: bo
 @_REQUEST
 @click.option("--retry", is_flag=True, help="It did not happen: do it again.")
 @click.option("--result", metavar="JSON", help="It happened, with this result.")
-@click.option("--fail", is_flag=True, help="Give up.")
+@click.option("--fail", is_flag=True, help="Count it as failed.")
 def resolve(
     run_id: str,
     request: str | None,
@@ -232,7 +212,7 @@ def resolve(
     as_json: bool,
     jsonl: bool,
 ) -> int:
-    """Say what became of a step whose outcome is unknown, and go on."""
+    """Say what became of a step whose outcome is unknown, and continue the run."""
     if retry + fail + (result is not None) != 1:
         raise click.UsageError("Give one of --retry, --result and --fail.")
     yard = options.open_yard()
@@ -247,7 +227,7 @@ def resolve(
 @_RUN_ID
 @options.JSON
 def cancel(run_id: str, as_json: bool) -> None:
-    """End a run for good, in whichever process it is. What it made is delivered."""
+    """End a run for good, whichever process it is in. Its files are delivered."""
     result = options.open_yard().runs.cancel(run_id)
     if as_json:
         terminal.out_json(result)

@@ -12,7 +12,7 @@ from skillyard.cli import options, terminal
 from skillyard.cli.turn import TURN, introduce_model, open_turn, with_piped_input
 from skillyard.core.errors import bad_input
 
-_BOT = options.bot("Whose schedule. [default: the default bot]")
+_BOT = options.bot("The bot whose schedule it is. [default: the default bot]")
 _ONE = options.group(click.argument("schedule_id", metavar="ID"), _BOT, options.JSON)
 _WHEN = options.group(
     click.option("--at", metavar="TIME", help="Once: '2027-03-01 09:00', or 'in 10m'."),
@@ -20,29 +20,20 @@ _WHEN = options.group(
     click.option("--cron", metavar="EXPR", help="By a cron expression: '0 9 * * 1-5'."),
 )
 _NO_WORKER = " ".join(NO_WORKER)
-_SCHEDULE_OPTIONS = (
-    "at",
-    "every",
-    "cron",
-    "tz",
-    "schedule_id",
-    "replace",
-    "webhook",
-    "webhook_secret",
-)
+_TIMINGS = ("at", "every", "cron")
 
 
 @click.group()
 def schedule() -> None:
-    """Have tasks run later, once or again and again."""
+    """Run tasks later, once or repeatedly."""
 
 
 @schedule.command()
 @click.argument("prompt")
 @_WHEN
-@click.option("--tz", metavar="ZONE", help="Such as Europe/Paris. [default: this machine's]")
+@click.option("--tz", metavar="ZONE", help="A time zone, such as Europe/Paris. [default: local]")
 @click.option("--id", "schedule_id", metavar="ID", help="A name for the schedule.")
-@click.option("--replace", is_flag=True, help="Take the place of the schedule with this --id.")
+@click.option("--replace", is_flag=True, help="Replace the schedule that has this --id.")
 @click.option("--webhook", metavar="URL", help="Post each result and notice here, signed.")
 @click.option(
     "--webhook-secret",
@@ -58,12 +49,13 @@ def add(prompt: str, yes: bool, as_json: bool, **given: Any) -> None:
     \b
       skillyard schedule add "What changed?" -f sales.csv --cron "0 9 * * 1-5"
     """
-    own = options.take(given, *_SCHEDULE_OPTIONS)
-    if sum(own[name] is not None for name in ("at", "every", "cron")) != 1:
+    own = options.take(given, *_TIMINGS, "tz", "schedule_id", "replace")
+    own |= options.take(given, "webhook", "webhook_secret")
+    if sum(own[name] is not None for name in _TIMINGS) != 1:
         fix = "Give exactly one of --at, --every and --cron."
         raise bad_input("timing_invalid", "A schedule needs one way to say when.", fix)
     yard, task = open_turn(given | {"daily_cost_usd": None})
-    if cap := given["daily_cost_usd"]:  # its own, since the host's is not kept with a schedule
+    if cap := given["daily_cost_usd"]:  # as a setting, it would not be stored with the schedule
         task["limits"] = {"daily_cost_usd": cap}
     prompt, too_much = with_piped_input(prompt, yard.settings)
     if too_much:
@@ -86,19 +78,19 @@ def add(prompt: str, yes: bool, as_json: bool, **given: Any) -> None:
 
 @schedule.command()
 @_ONE
-@click.option("--prompt", metavar="TEXT", help="Its task.")
+@click.option("--prompt", metavar="TEXT", help="The new task.")
 @_WHEN
-@click.option("--tz", metavar="ZONE", help="Such as Europe/Paris.")
-@click.option("--model", metavar="MODEL", help="Its model. With '', the bot's or else your own.")
+@click.option("--tz", metavar="ZONE", help="The new time zone, such as Europe/Paris.")
+@click.option("--model", metavar="MODEL", help="The new model. '' means the bot's, or else yours.")
 def edit(schedule_id: str, as_json: bool, **given: Any) -> None:
-    """Change a schedule's task, time or model, and keep all else."""
+    """Change a schedule's task, time or model, and keep everything else."""
     changed = options.open_yard().schedules.edit(schedule_id, **given)
     terminal.out_json(changed) if as_json else _show(changed)
 
 
 @schedule.command("list")
 @_BOT
-@click.option("--all", "everyone", is_flag=True, help="Those of every bot.")
+@click.option("--all", "everyone", is_flag=True, help="List the schedules of every bot.")
 @options.JSON
 def list_schedules(bot: str | None, everyone: bool, as_json: bool) -> None:
     """List schedules, with their next times, outcomes and notices."""
@@ -106,7 +98,7 @@ def list_schedules(bot: str | None, everyone: bool, as_json: bool) -> None:
     found, has_worker = schedules.list(bot=bot, all=everyone), schedules.has_worker()
     pending = any(each.next_run_at and not each.paused for each in found)
     warnings = [_NO_WORKER] if pending and not has_worker else []
-    if not (bot or everyone):  # trouble is not hidden by belonging to another bot
+    if not (bot or everyone):  # also warn of problems in other bots' schedules
         shown = {each.bot for each in found}
         warnings += [str(each) for each in schedules.notices() if each.bot not in shown]
     if as_json:
@@ -123,7 +115,7 @@ def list_schedules(bot: str | None, everyone: bool, as_json: bool) -> None:
 @schedule.command("next")
 @_ONE
 @click.option("--after", metavar="TIME", help="Start from this time. [default: now]")
-@options.number("--count", "How many. [default: 5]", default=5)
+@options.number("--count", "How many times to show. [default: 5]", default=5)
 def next_times(
     schedule_id: str, bot: str | None, after: str | None, count: int, as_json: bool
 ) -> None:

@@ -1,4 +1,4 @@
-"""The commands that stay up (`serve` and `worker`), and the tokens that `serve` takes."""
+"""The long-running commands, `serve` and `worker`, and the tokens that `serve` accepts."""
 
 import asyncio
 import logging
@@ -26,9 +26,9 @@ from skillyard.worker.loop import Worker
 @click.command()
 @click.option("--host", default="127.0.0.1", help="The address to bind. [default: 127.0.0.1]")
 @options.number(
-    "--port", f"0 takes any that is free. [default: {serving.PORT}]", 0, 65535, default=serving.PORT
+    "--port", f"0 picks a free port. [default: {serving.PORT}]", 0, 65535, default=serving.PORT
 )
-@options.many("--url", "urls", metavar="URL", help="Where clients reach it, as behind a proxy.")
+@options.many("--url", "urls", metavar="URL", help="Its public address, as behind a proxy.")
 @options.many(
     "--workflow", "workflows", metavar="FILE", type=click.Path(), help="Offer this workflow."
 )
@@ -94,7 +94,7 @@ def token() -> None:
 @click.option("--can-trust", is_flag=True, help="Let it trust skills, for every scope.")
 @options.JSON
 def create(name: str, can_trust: bool, as_json: bool, **scope: str) -> None:
-    """Make a token, and print it, once. With no scope, it sees what the command line sees."""
+    """Make a token, and print it once. With no scope, it sees what the command line sees."""
     made = options.open_yard().tokens.create(name, scope=Scope(**scope), can_trust=can_trust)
     if as_json:
         terminal.out_json(made)
@@ -135,7 +135,7 @@ def revoke(token_id: str, as_json: bool) -> None:
 def worker(slots: int, once: bool, as_json: bool) -> None:
     """Fire schedules, and advance queued runs.
 
-    It works until SIGTERM or Ctrl-C. With --json it then prints how many runs it brought to each
+    It runs until SIGTERM or Ctrl-C. With --json it then prints how many runs it brought to each
     status.
     """
     counts = dict.fromkeys((*ENDED, "waiting", "interrupted"), 0)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from skillyard.cli import options, streams, terminal
-from skillyard.core.results import SessionMessage
+from skillyard.core.results import SessionInfo, SessionMessage
 from skillyard.core.session_input import MESSAGE_BYTES, too_long
 from skillyard.core.text import counted
 
@@ -17,12 +17,12 @@ _SESSION_ID = options.argument("session_id", metavar="ID", completes="session")
 
 @click.group()
 def sessions() -> None:
-    """Make, read, add to and delete conversations."""
+    """Create, read, append to and delete conversations."""
 
 
 @sessions.command()
 @options.bot("The bot that it belongs to.")
-@click.option("--title", default="", metavar="TEXT", help="[default: its first task]")
+@click.option("--title", default="", metavar="TEXT", help="Its title. [default: its first task]")
 @options.METADATA
 @options.JSON
 def create(bot: str | None, title: str, metadata: dict[str, str], as_json: bool) -> None:
@@ -43,9 +43,9 @@ def create(bot: str | None, title: str, metadata: dict[str, str], as_json: bool)
 @options.METADATA
 @options.JSON
 def append(session_id: str, text: str, role: str, metadata: dict[str, str], as_json: bool) -> None:
-    """Add a message for the next turn to see, with no run.
+    """Add a message for the next turn to see. No model is called.
 
-    With - for TEXT, read it from stdin.
+    With - for TEXT, read stdin.
     """
     if text == "-":
         text = streams.piped_text(MESSAGE_BYTES, too_long(), "message_invalid")
@@ -58,24 +58,15 @@ def append(session_id: str, text: str, role: str, metadata: dict[str, str], as_j
 @options.limit(50)
 @options.JSON
 def list_sessions(limit: int, as_json: bool, **filters: Any) -> None:
-    """List sessions, the one used last first."""
+    """List sessions, the most recently used first."""
     found = options.open_yard().sessions.list(limit=limit + 1, **filters)
-    shown, more = found[:limit], len(found) > limit
-    if as_json:
-        terminal.out_json({"sessions": shown, "more": more})
-        return
-    rows = [
-        (
-            s.session_id,
-            terminal.local_time(s.updated_at),
-            counted(s.run_count, "run"),
-            terminal.with_metadata(s.title, s.metadata),
-        )
-        for s in shown
-    ]
-    terminal.table(rows, "No session matches." if any(filters.values()) else "No sessions.")
-    if more:
-        terminal.note("There are older ones; raise --limit.", dim=True)
+    if_empty = "No session matches." if any(filters.values()) else "No sessions."
+    terminal.listing(as_json, "sessions", found, limit, _row, if_empty)
+
+
+def _row(info: SessionInfo) -> tuple[str, ...]:
+    when, runs = terminal.local_time(info.updated_at), counted(info.run_count, "run")
+    return info.session_id, when, runs, terminal.with_metadata(info.title, info.metadata)
 
 
 @sessions.command()

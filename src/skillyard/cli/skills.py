@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @click.command("list")
-@options.bot("List those of this bot, with its own.")
+@options.bot("List the skills that this bot can use.")
 @options.SKILLS
 @options.JSON
 def list_skills(bot: str | None, as_json: bool, **given: Any) -> None:
@@ -42,7 +42,7 @@ def list_skills(bot: str | None, as_json: bool, **given: Any) -> None:
 @click.command()
 @click.argument("query", nargs=-1, required=True)
 @options.limit(10)
-@options.bot("Search those of this bot, with its own.")
+@options.bot("Search the skills that this bot can use.")
 @options.SKILLS
 @options.JSON
 def search(
@@ -60,7 +60,7 @@ def search(
 
 @click.command()
 @options.argument("name", completes="skill")
-@options.bot("Look among those of this bot, with its own.")
+@options.bot("Look among the skills that this bot can use.")
 @options.SKILLS
 @options.JSON
 def show(name: str, bot: str | None, as_json: bool, **given: Any) -> None:
@@ -100,9 +100,9 @@ def show(name: str, bot: str | None, as_json: bool, **given: Any) -> None:
 @options.SKILLS
 @options.JSON
 def check(paths: tuple[str, ...], strict: bool, as_json: bool, **given: Any) -> int:
-    """Say what is wrong with skills, and how to mend it.
+    """Find mistakes in skills, and say how to fix them.
 
-    A PATH is a skill's folder, its SKILL.md, or a folder of skills. A skill's name will do too.
+    A PATH is a skill's folder, its SKILL.md, a folder of skills, or a skill's name.
     """
     report = options.open_yard(**given).skills.check(*paths, strict=strict)
     if as_json:
@@ -130,7 +130,7 @@ def _print_finding(finding: "Finding") -> None:
 )
 @options.JSON
 def init(name: str, dir: str | None, as_json: bool) -> None:
-    """Start a new skill."""
+    """Create a new skill from a template."""
     made = options.open_yard().skills.init(name, dir)
     if as_json:
         return terminal.out_json(made)

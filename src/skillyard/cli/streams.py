@@ -1,4 +1,4 @@
-"""Our standard streams, as `exec` hands them to its command."""
+"""Reads piped input, and passes a sandboxed command's output on to our own streams."""
 
 import codecs
 import io
@@ -24,7 +24,7 @@ def piped_input() -> IO[bytes] | None:
 
 
 class Output(io.FileIO):
-    """Takes a command's bytes: unchanged for a file or a pipe, and as plain text for a terminal.
+    """Stdout or stderr, for a command's bytes. On a terminal, control characters are removed.
 
     It has no buffer, so a write that is stuck holds no lock that our exit would wait for.
     """
@@ -42,14 +42,14 @@ class Output(io.FileIO):
                 if (written := super().write(rest)) is None:  # it was made non-blocking
                     select.select([], [self], [])
                 rest = rest[written:]
-        except OSError as error:  # as everywhere, we can do without stderr
+        except OSError as error:  # a failed write to stderr is ignored, but for a closed pipe
             if self.fileno() != 2 or isinstance(error, BrokenPipeError):
                 raise
         return len(data)
 
 
 def piped_text(most_bytes: int, too_long: SkillyardError, code: str) -> str:
-    """Read stdin as text that may fit `most_bytes`. If it is binary, the error has this `code`."""
+    """Read stdin as text, or raise `too_long`. If it is binary, the error has this `code`."""
     most = 4 * most_bytes + 16  # as UTF-32; the text itself is measured when it is stored
     if len(data := sys.stdin.buffer.read(most + 1)) > most:
         raise too_long

@@ -1,14 +1,14 @@
-"""Writes to the user. Text from a skill, a model or a command never gets to drive the terminal."""
+"""Writes to the terminal. Control characters in text from a skill, model or command are removed."""
 
 import fcntl
 import os
 import re
 import sys
 import termios
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeVar
 
 import click
 import msgspec
@@ -16,21 +16,22 @@ import msgspec
 from skillyard.core.errors import Failure
 from skillyard.core.text import shorten, well_formed
 
-# Whole sequences where they are whole; any other control or direction-changing character alone.
+# An escape sequence, or any single control or direction-changing character.
 _CONTROL = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
     "|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 )
+T = TypeVar("T")
 _STATUS_COLOURS = {"completed": "green", "failed": "red", "running": "cyan", "cancelled": None}
 
 
 def plain(text: str) -> str:
-    """Remove the characters that could drive a terminal."""
+    """Remove escape sequences and control characters."""
     return _CONTROL.sub("", well_formed(text))
 
 
 def escaped(text: str, but: str = "\n") -> str:
-    """Spell each character that a terminal would not show as an escape, so nothing is hidden."""
+    """Write each unprintable character as an escape, so that nothing is hidden. `but` are kept."""
     return "".join(
         char if char.isprintable() or char in but else ascii(char)[1:-1] for char in text
     )
@@ -72,7 +73,7 @@ def fail(failure: Failure) -> None:
 
 
 def out_json(value: Any) -> None:
-    """Write one line of JSON, with every character that could drive a terminal escaped."""
+    """Write one line of JSON, with every control character escaped."""
     text = msgspec.json.encode(value).decode()
     line = _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
     sys.stdout.buffer.write(line.encode())  # JSON is UTF-8, whatever the locale
@@ -104,11 +105,31 @@ def table(rows: Sequence[Sequence[str]], if_empty: str = "") -> None:
         print(f"{line}  {shorten(last, room)}")
 
 
+def listing(
+    as_json: bool,
+    name: str,
+    found: Sequence[T],
+    limit: int,
+    row: Callable[[T], Sequence[str]],
+    if_empty: str,
+) -> None:
+    """Print a command's list. `found` was fetched with `limit + 1`, to know if there are more."""
+    shown, more = found[:limit], len(found) > limit
+    if as_json:
+        out_json({name: shown, "more": more})
+        return
+    table([row(each) for each in shown], if_empty)
+    if more:
+        note("There are more; raise --limit.", dim=True)
+
+
 def is_interactive() -> bool:
+    """Whether a person can be asked: stdin and stderr are both terminals."""
     return sys.stdin.isatty() and sys.stderr.isatty()
 
 
 def has_piped_input() -> bool:
+    """Whether bytes are waiting on stdin."""
     if sys.stdin.isatty():
         return False
     # Counted and not read, since a shell loop around us may be reading it too.

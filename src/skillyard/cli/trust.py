@@ -21,14 +21,14 @@ from skillyard.tools.trust_request import TrustRequest, trust_command
 
 @click.command()
 @options.argument("names", nargs=-1, metavar="[NAME]...", completes="skill")
-@click.option("--all", "every", is_flag=True, help="Every skill that asks for something.")
+@click.option("--all", "every", is_flag=True, help="Trust every skill that asks for something.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 @click.option("--revoke", is_flag=True, help="Take the trust away.")
 @options.many("--allow-host", "allow_hosts", metavar="HOST", help="Let it reach this host too.")
 @options.many("--secret", "secrets", metavar="NAME", help="Give it this secret too.")
 @options.many("--env", metavar="NAME[=VALUE]", help="Give it this variable.")
 @options.many("--with", "packages", metavar="PACKAGE", help="Give its commands this package.")
-@click.option("--editing", is_flag=True, help="Bind it to the folder, so that your edits keep it.")
+@click.option("--editing", is_flag=True, help="Keep the trust while you edit the skill's files.")
 @options.SKILLS
 @options.JSON
 def trust(
@@ -65,7 +65,10 @@ def trust(
 
 
 def asker(*is_scripted: bool) -> AskTrust | None:
-    """Return the question for a run, if a person is there and no flag says that it is a script."""
+    """Return the function with which a run asks for trust, or None if no person is there.
+
+    `is_scripted` are the flags that mark a script, such as --json.
+    """
     return (
         _ask if terminal.is_interactive() and sys.stdout.isatty() and not any(is_scripted) else None
     )
@@ -105,7 +108,7 @@ def _grant(
 
 
 def _show_request(request: TrustRequest, named: Sequence[str] = ()) -> None:
-    """Show what a skill asks for, and how to give it what trust alone does not."""
+    """Show what a skill asks for, and the command that grants what must be named explicitly."""
     withheld = [need for need in request.withheld if need.value not in named]
     asks = "asks for:" if request.needs or request.withheld else "asks for nothing."
     terminal.note(f"{request.name} ({terminal.nearby(request.folder)}) {asks}", bold=True)

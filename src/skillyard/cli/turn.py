@@ -22,10 +22,10 @@ TURN = options.group(
         "--session",
         metavar="ID",
         shell_complete=options.completing("session"),
-        help="Go on with this session.",
+        help="Continue this session.",
     ),
     click.option(
-        "-c", "--continue", "latest", is_flag=True, help="Go on with this project's last session."
+        "-c", "--continue", "latest", is_flag=True, help="Continue this project's last session."
     ),
     options.bot("Run as this bot, with its memory and workspace."),
     click.option(
@@ -52,7 +52,7 @@ TURN = options.group(
 
 
 def with_questions_if(is_present: bool, yard: Skillyard) -> Skillyard:
-    """Let the model ask a person who is present, unless a flag or a setting has decided."""
+    """Let the model ask questions if a person is present, unless a setting says otherwise."""
     return yard.with_questions(True) if is_present and yard.settings.questions is None else yard
 
 

@@ -1,4 +1,4 @@
-"""`skillyard usage`."""
+"""`skillyard usage`: reports model calls and their cost."""
 
 from typing import get_args
 
@@ -17,7 +17,7 @@ from skillyard.core.usage import By, UsageRow
     type=click.Choice(get_args(By)),
     default="day",
     show_default=True,
-    help="What a row stands for.",
+    help="What to group the calls by.",
 )
 @options.JSON
 def usage(since: str | None, by: By, as_json: bool) -> None:

@@ -1,8 +1,8 @@
 """`skillyard workflow`: the commands that check, draw and run workflows."""
 
 import sys
-from collections.abc import Sequence
-from typing import IO, Any
+from collections.abc import Callable, Sequence
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
@@ -15,6 +15,9 @@ from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
 from skillyard.core.text import counted, decode
 
+if TYPE_CHECKING:
+    from skillyard.workflows.dry_run import DryRun
+
 _DRY_RUN_ENDS = {
     "passed": "The dry run passed.",
     "failed": "The dry run failed. Its answers were made up from their schemas.",
@@ -26,7 +29,7 @@ _ADMISSION = options.group(
         "--rubric",
         type=click.File("rb"),
         metavar="FILE",
-        help="Markdown with the sections that sopSection names.",
+        help="A Markdown file with the sections that steps name in sopSection.",
     ),
     click.option("--allow-code", is_flag=True, help="Allow code nodes and executor calls."),
     click.option("--allow-shell", is_flag=True, help="Allow shell calls."),
@@ -52,8 +55,7 @@ def check(file: str, rubric: IO[bytes] | None, as_json: bool, **given: Any) -> i
             {"valid": not problems, "problems": problems, "warnings": problems.warnings}
         )
     else:
-        for warning in problems.warnings:
-            terminal.warn(warning)
+        terminal.warn(*problems.warnings)
         _list(problems)
         terminal.note(f"{counted(len(problems), 'problem')}." if problems else "No problems.")
     return 2 if problems else 0
@@ -76,12 +78,12 @@ def graph(file: str, mermaid: bool, as_json: bool) -> None:
     "--input",
     type=click.Path(allow_dash=True),
     metavar="FILE",
-    help="The first state, as JSON or YAML; - reads it from stdin.",
+    help="The workflow's input, as JSON or YAML; - reads stdin.",
 )
 @click.option(
     "--dry-run",
     is_flag=True,
-    help="Go through it with made-up answers. Only code nodes run, and nothing is stored.",
+    help="Try it with made-up answers. Only code nodes run, and nothing is stored.",
 )
 @options.FILES
 @options.EPHEMERAL
@@ -138,7 +140,7 @@ def run(
     return Presenter(yard, as_json, jsonl).follow(lambda show: admitted.run(**task, on_event=show))
 
 
-def _show_dry_run(result: Any, as_json: bool) -> int:
+def _show_dry_run(result: "DryRun", as_json: bool) -> int:
     if as_json:
         terminal.out_json(result)
     else:
@@ -149,7 +151,7 @@ def _show_dry_run(result: Any, as_json: bool) -> int:
     return 1 if result.status == "failed" else 0
 
 
-def _list(problems: Sequence[Any], show: Any = terminal.out) -> None:
+def _list(problems: Sequence[Any], show: Callable[[str], None] = terminal.out) -> None:
     for problem in problems:
         show(f"{problem.file}:{problem.line}: {problem.message} {problem.fix}")
 
