@@ -42,8 +42,8 @@ async def serve(
         from skillyard.server import listening
         from skillyard.server.app import create_app
         from skillyard.server.context import Server
+        from skillyard.server.fair_slots import FairSlots
         from skillyard.server.guard import Addresses
-        from skillyard.server.turns import FairSlots
     except ModuleNotFoundError as error:
         raise extra_missing("Serving", "server") from error
 

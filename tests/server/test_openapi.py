@@ -1,6 +1,7 @@
 """The OpenAPI document is valid, and has every route, field and event."""
 
 import json
+import re
 
 import msgspec
 import pytest
@@ -13,7 +14,6 @@ from skillyard.server.context import Server
 from tests.server.test_resources import WORKFLOW
 from tests.support.model_server import call, say
 from tests.support.rig import bash, load
-from tests.support.served import events_in
 
 
 def nodes(value):
@@ -32,8 +32,8 @@ class Described:
         for schema in self._document["components"]["schemas"].values():
             schema.setdefault("additionalProperties", False)
 
-    def check(self, value, part):
-        [content] = part["content"].values()
+    def check(self, value, part, kind="application/json"):
+        content = part["content"][kind]
         Draft202012Validator(self._document | content["schema"]).validate(value)
 
     def hook(self, answer):
@@ -48,8 +48,8 @@ class Described:
         if answer.headers.get("content-type") == "application/json":
             self.check(answer.json(), response)
         elif "text/event-stream" in response.get("content", ()):
-            for _, event in events_in(answer):
-                self.check(event, response)
+            for data in re.findall(r"(?m)^data: (\{.*)", answer.text):
+                self.check(json.loads(data), response, "text/event-stream")
 
     def _operation(self, request):
         asked, method = request.url.path.split("/"), request.method.lower()
@@ -94,6 +94,8 @@ def test_it_has_every_route_and_event_and_each_schema_that_it_names(app, documen
     named = {node["$ref"].rpartition("/")[2] for node in nodes(document) if "$ref" in node}
     assert named == schemas.keys()
     assert "Settings" not in schemas
+    answers = (node["content"] for node in nodes(paths) if "content" in node)
+    assert all("$ref" in str(each.get("application/json", "$ref")) for each in answers)
 
 
 @pytest.mark.slow
@@ -121,6 +123,11 @@ def test_it_has_every_field_of_real_requests_answers_and_events(rig, served):
         command = yard.exec("one", "true", out=False)
     assert api.get(f"/v1/runs/{command.run_id}").json()["exit_code"] == 0
     api.post("/v1/schedules", json={"prompt": "Go.", "every": "1d"}).raise_for_status()
+    chat = {"model": "ada", "messages": [{"role": "user", "content": "Go."}]}
+    for more in ({}, {"stream": True, "stream_options": {"include_usage": True}}):
+        rig.server.script(bash("date +%N > b"), say("Done."))
+        assert "total_tokens" in api.post("/v1/chat/completions", json=chat | more).text
+    api.get("/v1/models").raise_for_status(), api.get("/v1/models/ada").raise_for_status()
     lists = ("runs", "sessions", "skills", "bots", "memory", "schedules", "workflows", "skills/one")
     for path in (*lists, "skills/one/review", f"sessions/{run['session_id']}"):
         api.get(f"/v1/{path}").raise_for_status()

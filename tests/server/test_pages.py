@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 SECTIONS = "chat runs inbox skills evals workflows schedules memory usage"
 
 
-def test_a_new_server_has_every_page_and_each_file_that_they_load(served):
+def test_a_new_server_has_every_page_and_each_file_that_they_load(rig, served):
     api = served.start().api
     assert api.get("/").headers["location"] == "/chat"
     for name in SECTIONS.split():
@@ -30,6 +30,14 @@ def test_a_new_server_has_every_page_and_each_file_that_they_load(served):
         assert "'absent'" in read(api, address, 404).text
     for address in ("/runs?status=odd", "/inbox?cursor=-1", "/chat?until=0"):
         assert "Error 400" in read(api, address, 400).text
+    assert ("option", {"selected": None}) in read(api, "/runs?bot=default@sam").tags
+    current = {"href": "/memory?bot=default%40sam", "aria-current": "true"}
+    assert ("a", current) in read(api, "/memory?bot=default@sam").tags
+
+    rig.server.script(bash("true"))
+    waiting = served.run(ask=["bash"])
+    for address in ("/absent", "/runs/absent", f"/runs/{waiting['run_id']}?only=999"):
+        assert "Inbox 1 waiting" in read(api, address, 404).text
 
 
 def test_a_run_is_a_timeline_a_turn_of_its_chat_and_a_row_of_the_list(rig, served):

@@ -9,7 +9,7 @@ from skillyard.api.yard import services_of
 from skillyard.core.clock import now_ms
 from skillyard.core.events import RunQueued
 from skillyard.core.messages import AssistantMessage
-from skillyard.server.turns import FairSlots
+from skillyard.server.fair_slots import FairSlots
 from skillyard.storage import queue
 from skillyard.storage.ledger import new_id
 from skillyard.worker.turns import in_turn

@@ -63,7 +63,7 @@ _PAGES = (pages, skill_page, workflow_pages, eval_pages, usage_page)
 
 
 def create_app(server: Server, addresses: Addresses, mounts: Mapping[str, App]) -> App:
-    """Build the application. `mounts` are other ones, by path, and are behind the guard too."""
+    """Build the application. `mounts` are other ASGI applications by path, also guarded."""
     own = create_routes(server)
 
     async def route(scope: Message, receive: Receive, send: Send) -> None:
@@ -106,13 +106,13 @@ def create_routes(server: Server) -> Litestar:
 
 @get("/health", security=[{}])
 async def health(server: Shared) -> HealthStatus:
-    """Whether the server can do its work: 503 if it cannot store a run. It needs no token."""
+    """Report whether the server can work: 503 if it cannot store a run. It needs no token."""
     return await server.health.status()
 
 
 @get("/metrics", media_type=_PROMETHEUS)
 async def metrics(yard: Yard, server: Shared) -> Response[bytes]:
-    """For Prometheus. They count every scope, so the token must be of the server's own."""
+    """Get the Prometheus metrics. They count every scope, so the token must have none."""
     if yard.scope != server.yard.scope:
         raise policy.forbidden("The metrics count every scope.", "Use a token that has none.")
     unfinished = await yard.runs.acount_unfinished()
@@ -132,8 +132,7 @@ def _error_response(request: AnyRequest, error: Exception) -> Response[Any]:
     if "text/html" in request.headers.get("accept", ""):
         failure = for_page(failure)
         if not request.scope["path"].startswith("/v1/"):
-            page = html("error", status=status, failure=failure, waiting=0)
-            return Response(page, status_code=status, media_type="text/html")
+            return pages.error_page(request, status, failure)
     headers = errors.headers_for(status, failure.code) | (getattr(error, "headers", None) or {})
     return Response(
         errors.Problem(failure), status_code=status, headers=headers, media_type="application/json"

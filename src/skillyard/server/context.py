@@ -16,9 +16,9 @@ from litestar.params import QueryParameter, SkipValidation
 from skillyard.api.feed import Feed
 from skillyard.api.yard import Skillyard
 from skillyard.server import credentials
+from skillyard.server.fair_slots import FairSlots
 from skillyard.server.health import Health
 from skillyard.server.metrics import Metrics
-from skillyard.server.turns import FairSlots
 
 AnyRequest: TypeAlias = Request[Any, Any, Any]
 Yard: TypeAlias = NamedDependency[SkipValidation[Skillyard]]
@@ -36,7 +36,7 @@ Cursor: TypeAlias = Annotated[
 
 
 class Server:
-    """What all requests share. `yard` is the host's own: routes use the caller's."""
+    """The state that all requests share. Its `yard` is the host's: routes use the caller's."""
 
     def __init__(self, yard: Skillyard, workflows: Mapping[str, bytes]) -> None:
         self.yard = yard
@@ -47,11 +47,11 @@ class Server:
         self.wake: Callable[[], None] = lambda: None
         """Tells the worker that a run was queued."""
         self.dry_runs = FairSlots(yard.settings.limits.concurrency)
-        """Held by a workflow's dry run, which joins no queue."""
+        """Limits how many dry runs of workflows run at once, since they join no queue."""
         self.ephemeral_slots: FairSlots | None = None
-        """Bounds the runs that requests advance themselves. None if this process advances none."""
+        """Limits how many ephemeral runs go at once. None if this process does no runs."""
         self.chat_locks = WeakValueDictionary[object, asyncio.Lock]()
-        """One is held while a chat's turn is queued, so that a retry waits and then finds it."""
+        """Held while a chat's turn is queued, so that a retry waits and then finds that turn."""
 
 
 Shared: TypeAlias = NamedDependency[SkipValidation[Server]]

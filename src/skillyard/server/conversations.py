@@ -24,7 +24,7 @@ from skillyard.server import policy
 
 _SYSTEM_ROLES = ("system", "developer")
 _ANSWERS_TRIED = 5
-"""The later ones may be another model's, or have been given with no tools."""
+"""How many of the last answers are looked up, since the latest may not be from our session."""
 _SEE_FILES = "See the attached files."
 _MARKUP = re.compile(r"[\\`*\[\]<>&~]|(?<![^\W_])_|_(?![^\W_])")  # `_` within a word is plain
 
@@ -48,7 +48,7 @@ class ChatMessage(msgspec.Struct):
 
 
 class Conversation:
-    """A request's messages. Its `system` text is no part of its identity: clients change that."""
+    """A request's messages. The `system` text is left out of its key, since clients change it."""
 
     def __init__(self, messages: Sequence[ChatMessage], owner: object) -> None:
         """Only conversations of the same `owner` can continue each other."""
@@ -78,6 +78,7 @@ class Conversation:
 
 
 def digest(*parts: object) -> str:
+    """Hash some values."""
     return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:32]
 
 
@@ -111,6 +112,7 @@ def file_links(result: RunResult) -> str:
 
 
 def answer_of(result: RunResult) -> str:
+    """Return a run's output as text."""
     if result.status != "completed" or isinstance(result.output, str):
         return result.output or ""
     return msgspec.json.encode(result.output).decode()

@@ -26,7 +26,7 @@ def bearer(headers: Mapping[str, str]) -> str:
 async def identify(
     tokens: Tokens, method: str, path: str, query: bytes, headers: Mapping[str, str]
 ) -> Token:
-    """Return the token that the request has, or that signed its link. Or raise `unauthorized`."""
+    """Return the token that the request carries, or that signed its link. Else raise."""
     token = None
     if secret := bearer(headers):
         token = await tokens.afind(secret)
@@ -62,7 +62,10 @@ def unauthorized(*, has_token: bool) -> SkillyardError:
 
 
 class Revocations:
-    """Polls the database for each token with open requests, as any process may revoke one."""
+    """Cancels the open requests of a token that is revoked.
+
+    Any process may revoke one, so the database is polled for each token that has open requests.
+    """
 
     def __init__(self, tokens: Tokens) -> None:
         self._tokens = tokens

@@ -14,11 +14,11 @@ from skillyard.server.context import Server
 
 class Inlined(Artifact, frozen=True):
     content: bytes | None = None
-    """As base64. It is absent if it would take the answer's files past `request_bytes`."""
+    """The file in base64. Null if it would take the answer's files past `request_bytes`."""
 
 
 def check_request(asked: policy.Asking, uploads: list[str], key: str | None) -> None:
-    """Refuse what relies on something stored."""
+    """Refuse the fields that need storage, which an ephemeral run does not have."""
     for name, given in {
         "files": uploads,
         "session_id": asked.session_id,

@@ -19,19 +19,15 @@ log = logging.getLogger("skillyard.server")
 _BY_CODE = {
     "unauthorized": 401,
     **dict.fromkeys(("forbidden", "host_refused", "origin_refused", "bot_managed"), 403),
-    "model_not_found": 400,
-    "tool_not_found": 400,
+    **dict.fromkeys(("model_not_found", "tool_not_found"), 400),
     **dict.fromkeys(("session_busy", "not_waiting", "schedule_exists", "bot_mismatch"), 409),
     **dict.fromkeys(("idempotency_conflict", "tool_unavailable", "model_unavailable"), 409),
     "skill_changed": 409,
     "run_failed": 502,
 }
 _BY_LIMIT = {
-    "request_bytes": 413,
-    "upload_bytes": 413,
-    "scope_upload_bytes": 413,
-    "prompt_bytes": 413,
-    "request_files": 413,
+    **dict.fromkeys(("request_bytes", "request_files", "prompt_bytes"), 413),
+    **dict.fromkeys(("upload_bytes", "scope_upload_bytes"), 413),
     "request_seconds": 408,
     "header_bytes": 431,
     "requests_a_minute": 429,
@@ -46,6 +42,7 @@ class Problem(msgspec.Struct, frozen=True):
 
 
 def explain(error: Exception) -> tuple[int, Failure]:
+    """Return the status for an error, and the failure that the client may see."""
     match error:
         case StorageFault(code=code) | SkillyardError(code="blob_damaged" as code):
             log.error("%s", error)  # its message says where the host keeps its data
@@ -69,7 +66,10 @@ def explain(error: Exception) -> tuple[int, Failure]:
 
 
 def headers_for(status: int, code: str = "") -> dict[str, str]:
-    """Return an error's headers. OpenAI's clients would retry a 409 or 5xx, and repeat a run."""
+    """Return an error's headers.
+
+    `x-should-retry` stops OpenAI's clients from retrying a 409 or a 5xx, which would repeat a run.
+    """
     if code == DAILY_CAP:
         seconds = math.ceil((next_midnight(now := now_ms()) - now) / 1000)
         return {"retry-after": str(seconds), "x-should-retry": "false"}

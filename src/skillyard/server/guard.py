@@ -67,7 +67,7 @@ class Addresses:
 
 
 class Rates:
-    """Limits each token's requests, with a bucket that holds a minute's worth."""
+    """Limits each token's rate of requests, with a bucket that holds a minute's allowance."""
 
     def __init__(self, a_minute: int) -> None:
         self._size, self._a_second = a_minute, a_minute / 60
@@ -82,7 +82,7 @@ class Rates:
 
 
 class Guard:
-    """ASGI middleware that puts the caller's `yard` and `token_id` in the request's state."""
+    """ASGI middleware that checks a request, and adds the caller's `yard` and token to it."""
 
     def __init__(self, app: App, yard: Skillyard, addresses: Addresses, sign_in: bytes) -> None:
         self._app, self._yard, self._addresses, self._sign_in = app, yard, addresses, sign_in
@@ -223,7 +223,7 @@ def _is_public(path: str) -> bool:
 
 
 def _with_headers(send: Send, more: Mapping[str, str]) -> Send:
-    """Add headers to a response. Its own win over `_HEADERS`, and `more` wins over its own."""
+    """Add headers to a response: `_HEADERS` as defaults, and `more` as overrides."""
 
     async def sending(message: Message) -> None:
         if message["type"] == "http.response.start":

@@ -15,14 +15,17 @@ _FRESH_S = 1
 
 
 class HealthStatus(msgspec.Struct, frozen=True, omit_defaults=True):
-    """`degraded` means that runs are taken and kept, and none starts."""
+    """`degraded` means that runs are accepted and stored, but cannot start."""
 
     status: Literal["ok", "degraded"]
     reason: str | None = None
 
 
 class Health:
-    """Callers need no token, so they share one probe, and start at most one a second."""
+    """Probes the storage and Temporal.
+
+    Callers need no token, so they share one probe, and at most one starts each second.
+    """
 
     def __init__(self, yard: Skillyard) -> None:
         self.can_dispatch: Callable[[], Awaitable[bool]] | None = None
@@ -31,7 +34,7 @@ class Health:
         self._stale_at = 0.0
 
     async def status(self) -> HealthStatus:
-        """Raises a `StorageFault` if a run could not be stored now."""
+        """Return the status, or raise a `StorageFault` if a run could not be stored now."""
         if not self._probe or (self._probe.done() and time.monotonic() > self._stale_at):
             self._probe = asyncio.create_task(self._look())
             self._probe.add_done_callback(lambda done: done.cancelled() or done.exception())

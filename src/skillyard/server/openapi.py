@@ -15,7 +15,6 @@ from litestar.openapi import OpenAPIConfig
 from litestar.openapi.spec import Components, SecurityScheme
 from litestar.routes import HTTPRoute
 
-from skillyard.core.events import Event
 from skillyard.core.limits import Limits
 from skillyard.core.results import Artifact, ExecResult, RunResult, WorkflowResult
 from skillyard.server.ephemeral import Inlined
@@ -26,11 +25,15 @@ Json: TypeAlias = dict[str, Any]
 
 _JSON = "application/json"
 _STAND_IN_FOR = {WorkflowResult: RunResult, ExecResult: RunResult, Inlined: Artifact}
-"""Each has more fields than the type that a route declares, and may come in its place."""
+"""Subclasses that a route may return in place of the type that it declares."""
 
 
 def describe(routers: Sequence[Router], dependencies: Mapping[str, Provide]) -> Json:
-    """Describe the API, with an application that is never served: its pages load from a CDN."""
+    """Build the document.
+
+    Litestar needs an application for that. It is never served, since Litestar's own documentation
+    pages would load scripts from a CDN.
+    """
     config = OpenAPIConfig(
         "Skillyard",
         version("skillyard"),
@@ -65,7 +68,11 @@ def describe(routers: Sequence[Router], dependencies: Mapping[str, Provide]) -> 
 
 
 def _bodies(app: Litestar, document: Json) -> Iterator[tuple[Json, Any]]:
-    """Yield each place in the document where there is JSON, with the type of that JSON."""
+    """Yield each place in the document where there is JSON, with the type of that JSON.
+
+    A route whose annotation cannot say what it returns names the types in its `opt`: `json` for a
+    whole answer, and `events` for each event of a stream.
+    """
     for route in app.routes:
         for handler in route.route_handlers if isinstance(route, HTTPRoute) else ():
             [method] = handler.http_methods
@@ -76,10 +83,10 @@ def _bodies(app: Litestar, document: Json) -> Iterator[tuple[Json, Any]]:
                 yield body, hints["data"]
                 operation["requestBody"]["required"] = type(None) not in get_args(hints["data"])
             success = responses[str(handler.status_code)].get("content", {})
-            if isinstance(hints["return"], type(msgspec.Struct)):
-                yield success[_JSON], hints["return"]
-            elif stream := success.get("text/event-stream"):
-                yield stream, Event
+            if isinstance(whole := handler.opt.get("json", hints["return"]), type(msgspec.Struct)):
+                yield success[_JSON], whole
+            if event := handler.opt.get("events"):
+                yield success.setdefault("text/event-stream", {}), event
             responses.pop("400", None)  # Litestar's own
             failure: Json = {}
             responses["default"] = {"description": "An error", "content": {_JSON: failure}}

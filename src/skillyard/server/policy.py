@@ -1,4 +1,4 @@
-"""What a request may ask of a run. It can take rights away, and can never add one."""
+"""Checks what a request asks of a run. A request can take rights away, and can never add one."""
 
 import re
 from typing import Annotated, Any, TypeAlias
@@ -19,7 +19,7 @@ Names: TypeAlias = Annotated[list[Name], msgspec.Meta(max_length=1_000)]
 GivenMetadata: TypeAlias = Annotated[
     Any, msgspec.Meta(description="A JSON object of your own, up to 16 KiB. No model sees it.")
 ]
-"""Of any type here, so that a wrong one is `metadata_invalid`, as it is everywhere else."""
+"""Any type is accepted here, so that a wrong one is `metadata_invalid` as it is elsewhere."""
 
 
 class Limiting(msgspec.Struct, frozen=True, kw_only=True):
@@ -30,7 +30,7 @@ class Limiting(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Restricting(Limiting, frozen=True, kw_only=True):
-    """What any request that makes a run can take away."""
+    """The restrictions that any request for a run can add."""
 
     read_only: bool = False
     ask: Names = []
@@ -39,6 +39,8 @@ class Restricting(Limiting, frozen=True, kw_only=True):
 
 
 class Asking(Restricting, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """A request for a run that can continue a session."""
+
     session_id: Name | None = None
     metadata: GivenMetadata = None
 
@@ -70,12 +72,13 @@ def checked_skills(yard: Skillyard, asked: list[str] | None) -> tuple[str, ...] 
 
 
 async def check_session(yard: Skillyard, session_id: str) -> None:
+    """Refuse a session that works in one of the host's folders."""
     if await yard.sessions.auses_host_folder(session_id):
         raise forbidden("That session works in a folder of the host's.", "Start a new one.")
 
 
 def checked_limits(yard: Skillyard, asked: Limiting) -> dict[str, Any]:
-    """Refuse a limit that is above the server's own."""
+    """Return the limits that a request sets. Refuse one that is above the server's own."""
     limits = yard.settings.limits
     try:
         wanted = msgspec.convert(asked.limits, Limits)

@@ -1,4 +1,4 @@
-"""Makes a failed or cancelled run's request again, with no right that a new request would lack."""
+"""Queues a failed or cancelled run's request again, with only the rights of a new request."""
 
 import asyncio
 from typing import Any
@@ -76,9 +76,10 @@ def _terms(yard: Skillyard, started: RunStarted) -> policy.Restricting:
 
 
 async def _session(yard: Skillyard, info: RunInfo, started: RunStarted) -> str | None:
-    """A workflow that began its session gets a new one, free of its half-made files.
+    """Choose the session for a workflow's retry, or None for a new one.
 
-    One that the host's `authorize` watched stays, since only its session keeps that rule.
+    A workflow that began its session gets a new one, without its half-made files. But if the host's
+    `authorize` checked its calls it stays, since only the session remembers that rule.
     """
     first, *_ = await yard.sessions.aruns(info.session_id)
     return None if first.run_id == info.run_id and not started.authorized else info.session_id

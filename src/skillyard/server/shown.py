@@ -1,4 +1,4 @@
-"""Events as callers see them: without the host's settings and folders."""
+"""Removes the host's settings and folders from the events that clients see."""
 
 from typing import Any
 

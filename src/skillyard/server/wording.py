@@ -1,4 +1,4 @@
-"""Words an error for a page, whose reader has no flags, commands or API."""
+"""Rewords errors and warnings for a page, whose reader cannot use flags, commands or the API."""
 
 import re
 from typing import TypeVar

@@ -32,11 +32,11 @@ class Entry(msgspec.Struct, kw_only=True):
     under: int = 0
     """For a subagent's entry, the `seq` of the call that started the subagent."""
     asked: str = ""
-    """Its arguments, where the title does not say all of them."""
+    """Its arguments, if the title does not show all of them."""
     text: str = ""
-    """What came of it."""
+    """Its output, or the model's reply."""
     whole: e.CommandPrinted | None = None
-    """Where all of its output is, if `text` has only a part."""
+    """The event that refers to its whole output, if `text` has only a part."""
     outcome: str = ""
     """What became of a call that neither succeeded nor failed, such as "denied"."""
     settled: bool = True
@@ -49,7 +49,7 @@ class Entry(msgspec.Struct, kw_only=True):
 
     @property
     def is_in_chat(self) -> bool:
-        """Leave out notes, and a subagent's replies, which would pass for the answer."""
+        """Whether the chat shows it. Notes are left out, and so are a subagent's replies."""
         return self.kind != "note" and not (self.under and self.kind == "model")
 
 
@@ -68,7 +68,7 @@ class _Timeline:
         self._processes: dict[str, Entry] = {}
         self._requests: dict[str, Wait] = {}
         self._refusals: dict[str, str] = {}
-        """By key, the outcome of a call if it turns out an error."""
+        """By key, the outcome to show instead of "failed" if the call's result is an error."""
         self._command: e.CommandEnded | None = None
 
     def take(self, event: e.Event) -> None:
@@ -108,7 +108,7 @@ class _Timeline:
         return entry
 
     def _mark(self, event: e.Event) -> None:
-        """Take what an event says about another entry than its own."""
+        """Update the earlier entry that an event is about."""
         begun = self._begun
         match event.data:
             case Wait(request_id=request_id):

@@ -26,7 +26,7 @@ _ROWS = 30
 
 @get("/evals")
 async def evals_page(yard: Yard, skill: FromQuery[str] = "", cursor: Cursor = "0") -> Html:
-    """`skill` is the one that the form has chosen."""
+    """List the evals. `skill` is preselected in the form."""
     found = await yard.evals.alist(limit=_ROWS + 1, offset=int(cursor))
     evals, more = trimmed(found, _ROWS, cursor)
     return await render(
@@ -60,9 +60,6 @@ def _skills_with_cases(yard: Skillyard) -> list[str]:
 
 def _report(result: EvalResult) -> Markup:
     """Write the report in a page's words. It is built as a tree, which escapes its text."""
-    error, warnings = (
-        result.error and for_page(result.error),
-        map(warning_for_page, result.warnings),
-    )
-    result = replace(result, error=error, warnings=list(warnings))
+    warnings = [*map(warning_for_page, result.warnings)]
+    result = replace(result, error=result.error and for_page(result.error), warnings=warnings)
     return Markup(tostring(report(result, partial(url, "/runs")), "unicode", method="html"))

@@ -30,7 +30,7 @@ def time_limit() -> Iterator[None]:
 
 
 def _check_time(*_: object) -> bool:
-    """A rule that matches nothing. The parser tries it before every block and inline element."""
+    """A parser rule that only checks the time, before every block and inline element."""
     if time.thread_time() > _deadline.get():
         raise TimeoutError
     return False
@@ -44,10 +44,7 @@ _parser.inline.ruler.before("text", "time", _check_time)
 
 
 def markdown(text: str, files: Mapping[str, str] | None = None) -> Markup:
-    """Render `text`.
-
-    A relative link works only if `files` has its address, and is text otherwise.
-    """
+    """Render `text`. A relative link works only if `files` has its address, and is else text."""
     if (blocks := _parsed(text)) is None:
         return Markup('<pre class="unformatted">{}</pre>').format(text)
     for block in blocks:

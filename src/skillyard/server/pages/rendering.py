@@ -22,7 +22,7 @@ from skillyard.core.results import ENDED, RunInfo
 from skillyard.core.text import counted, shorten, well_formed
 from skillyard.evals.reports.page import STYLE as REPORT_STYLE
 from skillyard.server.pages.markdown import markdown, time_limit
-from skillyard.server.wording import for_page, without_flags
+from skillyard.server.wording import for_page, warning_for_page, without_flags
 
 Html: TypeAlias = Response[str]
 _MOST_COUNTED = 100
@@ -40,8 +40,7 @@ _BLANK = re.compile("[\u034f\u115f\u1160\u2800\u3164\ufe00-\ufe0f\uffa0\U000e010
 
 async def render(yard: Skillyard, template: str, /, **values: Any) -> Html:
     """Render a whole page, with the inbox's count in its navigation."""
-    runs = await needing_a_person(yard, _MOST_COUNTED)
-    waiting = len(runs) + len(apart_from(runs, await yard.schedules.anotices()))
+    waiting = await inbox_size(yard)
     text = await asyncio.to_thread(html, template, waiting=waiting, scope=yard.scope.key, **values)
     return Response(text, media_type="text/html")
 
@@ -49,6 +48,11 @@ async def render(yard: Skillyard, template: str, /, **values: Any) -> Html:
 def html(template: str, /, **values: Any) -> str:
     with time_limit():
         return well_formed(_templates.get_template(f"{template}.html").render(values))
+
+
+async def inbox_size(yard: Skillyard) -> int:
+    runs = await needing_a_person(yard, _MOST_COUNTED)
+    return len(runs) + len(apart_from(runs, await yard.schedules.anotices()))
 
 
 async def needing_a_person(yard: Skillyard, most: int) -> list[RunInfo]:
@@ -65,10 +69,7 @@ def apart_from(runs: list[RunInfo], notices: list[Notice]) -> list[Notice]:
 
 
 def url(path: str, *parts: str, **query: object) -> str:
-    """Build an address.
-
-    Each of `parts` becomes one segment, and empty query values are left out.
-    """
+    """Build an address. Each of `parts` is one segment, and empty query values are left out."""
     given = urlencode({name: value for name, value in query.items() if value})
     return "/".join([path, *(quote(part, safe="") for part in parts)]) + (given and f"?{given}")
 
@@ -165,5 +166,6 @@ _templates.filters |= {
     "shorten": shorten,
     "size": format_size,
     "time_of_day": time_of_day,
+    "warning_for_page": warning_for_page,
     "without_flags": without_flags,
 }

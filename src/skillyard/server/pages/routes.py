@@ -1,15 +1,18 @@
 """The routes of the pages. They only read: the pages' script makes every change through /v1."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, get_args
 
 from litestar import Response, get, post
 from litestar.exceptions import NotFoundException
 from litestar.params import FromPath, FromQuery, QueryParameter
-from litestar.response import Redirect
+from litestar.response import Redirect, Stream
 
 from skillyard.api.yard import Skillyard
+from skillyard.core.errors import Failure, SkillyardError
 from skillyard.core.results import RunInfo, Status
 from skillyard.server import credentials
 from skillyard.server.context import AnyRequest, Cursor, Sign, Yard, page, trimmed
@@ -20,6 +23,7 @@ from skillyard.server.pages.rendering import (
     Html,
     apart_from,
     html,
+    inbox_size,
     needing_a_person,
     render,
     seconds_between,
@@ -71,7 +75,7 @@ async def chat_page(
         cursor=cursor,
         older=older,
         bot=bot,
-        bots=await _bot_names(yard, bot or None),
+        bots=await _bot_names(yard, (await yard.bots.ashow(bot or None)).name),
         skill=skill,
     )
 
@@ -97,7 +101,7 @@ async def runs_page(
         status=status,
         statuses=get_args(Status),
         bot=bot,
-        bots=await _bot_names(yard),
+        bots=await _bot_names(yard, bot),
     )
 
 
@@ -114,6 +118,8 @@ async def run_page(
     end = min(until or len(run.entries), len(run.entries))
     start = max(0, end - _ENTRIES)
     entries = await in_full(yard, run, only) if only else run.entries[start:end]
+    if only and not entries:
+        raise NotFoundException
     return await render(
         yard, "run", run=run, entries=entries, start=start, end=end, size=_ENTRIES, only=only
     )
@@ -156,7 +162,7 @@ async def schedules_page(yard: Yard, cursor: Cursor = "0") -> Html:
 async def memory_page(
     yard: Yard, bot: FromQuery[str] = "", q: FromQuery[str] = "", cursor: Cursor = "0"
 ) -> Html:
-    bots = await _bot_names(yard)
+    bots = await _bot_names(yard, bot)
     bot = bot or bots[0]
     found = await yard.memory.asearch(q, bot=bot, limit=_ROWS + 1, offset=int(cursor))
     memories, more = trimmed(found, _ROWS, cursor)
@@ -189,7 +195,23 @@ async def sign_out(request: AnyRequest) -> Html:
     return answer
 
 
-async def _bot_names(yard: Skillyard, first: str | None = None) -> list[str]:
-    """List the bots' names, starting with `first` or the default bot, which needs no manifest."""
-    bots = [await yard.bots.ashow(first), await yard.bots.ashow(), *await yard.bots.alist()]
-    return list(dict.fromkeys(bot.name for bot in bots))
+def error_page(request: AnyRequest, status: int, failure: Failure) -> Stream:
+    """Show an error. It is a stream only because Litestar's error handlers cannot await."""
+
+    async def body() -> AsyncIterator[str]:
+        waiting = 0
+        if yard := request.state.get("yard"):  # a public address has no caller
+            with suppress(SkillyardError):  # the error may be the database's own
+                waiting = await inbox_size(yard)
+        yield html("error", status=status, failure=failure, waiting=waiting)
+
+    return Stream(body(), status_code=status, media_type="text/html")
+
+
+async def _bot_names(yard: Skillyard, chosen: str = "") -> list[str]:
+    """List the bots that a page offers, the default one first.
+
+    The `chosen` one is always among them, even if it is a user's copy and so has no manifest.
+    """
+    names = [bot.name for bot in (await yard.bots.ashow(), *await yard.bots.alist())]
+    return list(dict.fromkeys([*names, chosen] if chosen else names))

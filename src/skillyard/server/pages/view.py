@@ -32,6 +32,8 @@ _STATES = ("waiting", "running", "interrupted", "failed", "stopped", "done")
 
 
 class Step(msgspec.Struct, frozen=True):
+    """One step of a workflow's graph."""
+
     node: str
     label: str
     detail: str
@@ -45,12 +47,14 @@ class Step(msgspec.Struct, frozen=True):
 
 
 class Queued(msgspec.Struct, frozen=True):
+    """Why a run is queued."""
+
     behind: RunInfo | None
     has_worker: bool
 
 
-class WayOn(msgspec.Struct, frozen=True):
-    """What can be done about a run that failed or was stopped."""
+class Recovery(msgspec.Struct, frozen=True):
+    """How a run that failed or was cancelled can be continued."""
 
     retried_as: str | None
     limits: dict[str, float] = {}
@@ -64,7 +68,7 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
     status: str
     task: str
     inputs: dict[str, str | None]
-    """The address of each file that it was given. One that was never copied has none."""
+    """The address of each file that it was given. None for one that was not copied."""
     entries: list[Entry]
     files: dict[str, str]
     """The address of each artifact, and of each file of an earlier turn that it names."""
@@ -77,7 +81,7 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
     now: str
     workflow: WorkflowJob | None
     queued: Queued | None = None
-    way_on: WayOn | None = None
+    recovery: Recovery | None = None
 
     @property
     def goes_on(self) -> bool:
@@ -93,7 +97,7 @@ class RunView(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def awaited(self) -> Entry | None:
-        """The model call that it waits for, unless it waits for the time to make that again."""
+        """The model call that is under way. None while the run waits to retry one."""
         retry = self.result.retry
         if self.status != "running" or (retry and seconds_between(self.now, retry.at) > 0):
             return None
@@ -115,7 +119,7 @@ async def read_view(yard: Skillyard, info: RunInfo, sign: Callable[[str], str]) 
         return replace(view, queued=Queued(behind, has_worker))
     started = started_of(events)
     if can_retry(started, view.status) and not started.workspace:
-        return replace(view, way_on=await _way_on(yard, result, started))
+        return replace(view, recovery=await _recovery(yard, result, started))
     return view
 
 
@@ -138,9 +142,9 @@ def by_turn(
     return groups
 
 
-async def _way_on(yard: Skillyard, result: RunResult, started: e.RunStarted) -> WayOn:
+async def _recovery(yard: Skillyard, result: RunResult, started: e.RunStarted) -> Recovery:
     """Offer twice the limit that failed the run, as far as the server's own allows."""
-    way = WayOn(await retried_as(yard, result.run_id))
+    way = Recovery(await retried_as(yard, result.run_id))
     own, name = started.settings.limits, stopping_limit(started, result.error)
     if way.retried_as or not name or own.most(name) >= yard.settings.limits.most(name):
         return way
@@ -149,7 +153,7 @@ async def _way_on(yard: Skillyard, result: RunResult, started: e.RunStarted) -> 
         return way
     twice = 2 * getattr(own, name) or 1
     higher = min(twice, getattr(yard.settings.limits, name) or twice)
-    return WayOn(None, {name: higher}, replace(own, **{name: higher}).describe(name))
+    return Recovery(None, {name: higher}, replace(own, **{name: higher}).describe(name))
 
 
 def _view(

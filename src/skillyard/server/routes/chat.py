@@ -1,12 +1,13 @@
-"""OpenAI's Chat Completions, with each bot as a model."""
+"""/v1/chat/completions and /v1/models: OpenAI's chat API, with each bot as a model."""
 
 import asyncio
 import io
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 from litestar import Response, get, post
 from litestar.params import FromPath, HeaderParameter, JSONBody
@@ -21,6 +22,17 @@ from skillyard.core.errors import Failure, SkillyardError, bad_input
 from skillyard.core.messages import AssistantMessage
 from skillyard.core.results import RunResult
 from skillyard.server import policy
+from skillyard.server.chat_answers import (
+    ChatChoice,
+    ChatChunk,
+    ChatCompletion,
+    ChatModel,
+    ChatModels,
+    ChatText,
+    ChatUsage,
+    ChunkChoice,
+    FinishReason,
+)
 from skillyard.server.context import AnyRequest, Server, Shared, Yard
 from skillyard.server.conversations import (
     ChatMessage,
@@ -31,23 +43,25 @@ from skillyard.server.conversations import (
     file_links,
     waiting_note,
 )
+from skillyard.server.errors import Problem
 from skillyard.server.routes.events import event_stream, frame
 from skillyard.server.routes.runs import Key
 
 _TASK_MODEL = "skillyard:tasks"
-"""For a client's titles and tags. No bot's name has a colon."""
+"""A model with no tools or memory, for a client's titles and tags. No bot's name has a colon."""
 _RETRY_S = 15 * 60
-"""How long after its end a run may be a retry's. OpenAI's SDKs wait 10 minutes for an answer."""
+"""For how long after its end a retry can join a run. OpenAI's SDKs wait for 10 minutes."""
 
 Retries: TypeAlias = Annotated[
     int,
     HeaderParameter(
-        name="X-Stainless-Retry-Count", description="Above 0, it joins the first try's run."
+        name="X-Stainless-Retry-Count",
+        description="If above 0, the request joins its first try's run.",
     ),
 ]
 WebUser: TypeAlias = Annotated[
     str | None,
-    HeaderParameter(name="X-OpenWebUI-User-Id", description="Stands in for a missing `user`."),
+    HeaderParameter(name="X-OpenWebUI-User-Id", description="Used if the body has no `user`."),
 ]
 
 
@@ -72,20 +86,20 @@ class Completion(policy.Restricting, frozen=True, kw_only=True):
 
 
 @get("/models")
-async def list_models(yard: Yard) -> dict[str, Any]:
-    """Each bot, and the task model."""
+async def list_models(yard: Yard) -> ChatModels:
+    """List the bots as OpenAI models, and `skillyard:tasks`, which has no tools."""
     names = dict.fromkeys([*(bot.name for bot in await yard.bots.alist()), DEFAULT, _TASK_MODEL])
-    return {"object": "list", "data": [*map(_model, names)]}
+    return ChatModels([*map(ChatModel, names)])
 
 
 @get("/models/{name:str}")
-async def get_model(yard: Yard, name: FromPath[str]) -> dict[str, Any]:
-    """One of them."""
+async def get_model(yard: Yard, name: FromPath[str]) -> ChatModel:
+    """Get one of those models."""
     await _bot_for(yard, name, None)
-    return _model(name)
+    return ChatModel(name)
 
 
-@post("/chat/completions", status_code=200)
+@post("/chat/completions", status_code=200, opt={"json": ChatCompletion, "events": ChatChunk})
 async def complete(
     request: AnyRequest,
     yard: Yard,
@@ -95,7 +109,7 @@ async def complete(
     retries: Retries = 0,
     web_user: WebUser = None,
 ) -> Response[Any]:
-    """A bot's turn, streamed or not."""
+    """Run a turn of the bot that `model` names, as an OpenAI chat completion, streamed or not."""
     _check(data)
     users = (data.user, data.safety_identifier, web_user)
     bot = await _bot_for(yard, data.model, next((u for u in users if u not in (None, "")), None))
@@ -108,19 +122,20 @@ async def complete(
             run_id = await chats.latest_run(yard, chat_key, None if key else _RETRY_S)
         run_id = run_id or await _submit(yard, data, bot, conversation, chat_key, key)
     server.wake()
-    head = {"id": run_id, "created": int(time.time()), "model": data.model}
-    if await _has_hung_up(request):  # too early to know of the run, which is left for its retry
-        return Response(head)
+    created = int(time.time())
+    if await _has_hung_up(request):  # the run is not cancelled, since the client's retry joins it
+        return Response(None)
     if data.stream:  # comments keep a client with a short time-out waiting
-        return event_stream(_chunks(yard, server, head, data), quiet_s=0)
+        return event_stream(_chunks(yard, server, run_id, created, data), quiet_s=0)
     if not (result := await server.feed.result(yard, run_id)):
         raise _stopping(run_id)
     if failure := _failure(result):
         raise SkillyardError("run_failed", failure.message, failure.fix, reason=failure.code)
-    message = {"role": "assistant", "content": answer_of(result) + _ending(result, data)}
-    choice = {"index": 0, "message": message, "finish_reason": await _finish_reason(yard, result)}
-    body = {"object": "chat.completion", "choices": [choice], "artifacts": result.artifacts}
-    return Response(head | body | _usage(result))
+    message = ChatText("assistant", answer_of(result) + _ending(result, data))
+    choices = [ChatChoice(message, await _finish_reason(yard, result))]
+    return Response(
+        ChatCompletion(run_id, created, data.model, choices, result.artifacts, _usage(result))
+    )
 
 
 def _check(data: Completion) -> None:
@@ -132,7 +147,10 @@ def _check(data: Completion) -> None:
 
 
 async def _bot_for(yard: Skillyard, model: str, user: object) -> str | None:
-    """Name the bot, or the user's copy of it. The task model has none, unless one is managed."""
+    """Return the name of the bot, or of the user's copy of it.
+
+    The task model runs with no bot, unless the deployment manages one.
+    """
     if model != _TASK_MODEL:
         check_id("model", model)  # so that nobody names another user's copy
         bot = await yard.bots.ashow(model)
@@ -176,7 +194,7 @@ async def _submit(
 
 
 async def _has_hung_up(request: AnyRequest) -> bool:
-    """The body has been read, so only a disconnection can be there to receive."""
+    """Whether the client has disconnected. The body has been read, so no other message can come."""
     with suppress(TimeoutError):
         async with asyncio.timeout(0):
             return (await request.receive())["type"] == "http.disconnect"
@@ -193,27 +211,27 @@ def _schema(data: Completion) -> dict[str, Any] | None:
 
 
 async def _chunks(
-    yard: Skillyard, server: Server, head: dict[str, Any], data: Completion
+    yard: Skillyard, server: Server, run_id: str, created: int, data: Completion
 ) -> AsyncIterator[bytes]:
-    head = head | {"object": "chat.completion.chunk"}
+    chunk = partial(ChatChunk, run_id, created, data.model)
 
-    def chunk(finish: str | None = None, **delta: str) -> bytes:
-        return frame(head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
+    def text(content: str, role: Literal["assistant"] | None = None) -> bytes:
+        return frame(chunk([ChunkChoice(ChatText(role, content), None)]))
 
-    yield chunk(role="assistant", content="")
+    yield text("", "assistant")
     is_json = _schema(data) is not None
-    async for piece in _pieces(yard, server, head["id"]):
+    async for piece in _pieces(yard, server, run_id):
         if not isinstance(piece, RunResult):
-            yield chunk(content=piece) if piece and not is_json else b""
+            yield text(piece) if piece and not is_json else b""
         elif failure := _failure(piece):
-            yield frame({"error": failure})
+            yield frame(Problem(failure))
         else:
             if rest := answer_of(piece) if is_json else _ending(piece, data):
-                yield chunk(content=rest)
-            head |= {"artifacts": piece.artifacts}
-            yield chunk(await _finish_reason(yard, piece))
+                yield text(rest)
+            last = ChunkChoice(ChatText(), await _finish_reason(yard, piece))
+            yield frame(chunk([last], piece.artifacts))
             if (data.stream_options or {}).get("include_usage"):
-                yield frame(head | {"choices": []} | _usage(piece))
+                yield frame(chunk([], piece.artifacts, _usage(piece)))
             yield b"data: [DONE]\n\n"
 
 
@@ -238,7 +256,10 @@ def _stopping(run_id: str) -> SkillyardError:
 
 
 class _ReplyText:
-    """Joins a model's replies into one text. Another process's worker sends no deltas."""
+    """Joins a model's replies into one text.
+
+    It takes the text from deltas, or from whole replies if another process advances the run.
+    """
 
     _so_far = _gap = ""
 
@@ -255,13 +276,13 @@ class _ReplyText:
 
 
 def _ending(result: RunResult, data: Completion) -> str:
-    """Return what follows the model's own text."""
+    """Return the text to add to the model's answer: links to its files, or that the run waits."""
     if result.status == "waiting":
         return waiting_note(result)
     return file_links(result) if _schema(data) is None else ""
 
 
-async def _finish_reason(yard: Skillyard, result: RunResult) -> str:
+async def _finish_reason(yard: Skillyard, result: RunResult) -> FinishReason:
     own = [event for event in await yard.runs.aevents(result.run_id) if not event.step]
     results = (settled.result for settled in e.facts_of(own, e.Settled))
     stops = [each.stop for each in results if isinstance(each, AssistantMessage) and not each.calls]
@@ -275,10 +296,6 @@ def _failure(result: RunResult) -> Failure | None:
     return result.error or Failure(result.status, f"{result.run_id} is {result.status}.")
 
 
-def _usage(result: RunResult) -> dict[str, Any]:
+def _usage(result: RunResult) -> ChatUsage:
     sent, got = result.usage.input_tokens, result.usage.output_tokens
-    return {"usage": {"prompt_tokens": sent, "completion_tokens": got, "total_tokens": sent + got}}
-
-
-def _model(name: str) -> dict[str, Any]:
-    return {"id": name, "object": "model", "created": 0, "owned_by": "skillyard"}
+    return ChatUsage(sent, got, sent + got)

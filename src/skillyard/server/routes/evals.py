@@ -37,7 +37,8 @@ Threshold: TypeAlias = Annotated[float | None, QueryParameter(ge=-1, le=1)]
 class NewEval(policy.Restricting, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """`against` is the digest of an older version that one of the caller's runs has used.
 
-    `model` and `judge` are of the server's provider. The limit on cost holds for the whole eval.
+    `model` and `judge` must be of the server's provider. The limit on cost applies to the whole
+    eval.
     """
 
     skill: policy.Name
@@ -69,7 +70,7 @@ class CaseOutline(msgspec.Struct):
 
 
 class EvalSize(msgspec.Struct):
-    """It would make `runs` attempts, and a judge would decide `judge_runs` checks."""
+    """The eval would make `runs` attempts, and a judge would decide `judge_runs` checks."""
 
     skill: SkillRef
     model: str
@@ -94,7 +95,7 @@ async def create_eval(yard: Yard, data: JSONBody[NewEval], key: Key = None, wait
 
 @post("/evals/dry-run", status_code=200)
 async def dry_run_eval(yard: Yard, data: JSONBody[NewEval]) -> EvalSize:
-    """Read the cases and count the runs, with no model."""
+    """Read an eval's cases and count its runs, with no model."""
     async with _asked_of(yard, data) as own:
         dry = await own.evals.adry_run(data.skill, **data.options)
     cases = [CaseOutline(case.id, case.prompt) for case in dry.cases]
@@ -104,20 +105,20 @@ async def dry_run_eval(yard: Yard, data: JSONBody[NewEval]) -> EvalSize:
 
 @get("/evals")
 async def list_evals(yard: Yard, limit: Limit = 50, cursor: Cursor = "0") -> EvalPage:
-    """The newest first, each with how far it has come."""
+    """List evals with their progress, the newest first."""
     evals = await yard.evals.alist(limit=limit + 1, offset=int(cursor))
     return EvalPage(*trimmed(evals, limit, cursor))
 
 
 @get("/evals/{eval_id:str}")
 async def get_eval(yard: Yard, eval_id: FromPath[str], wait: Wait = 0) -> Eval:
-    """An eval as it stands."""
+    """Get an eval's result so far."""
     return await eval_so_far(yard, eval_id, wait)
 
 
 @get("/evals/{eval_id:str}/report", media_type="text/html")
 async def report_eval(yard: Yard, eval_id: FromPath[str]) -> Response[str]:
-    """Its report, as one page with no script."""
+    """Get an eval's report as one HTML page."""
     html = await asyncio.to_thread(yard.evals.html, await eval_so_far(yard, eval_id))
     headers = {"content-security-policy": _REPORT_POLICY}
     return Response(html, media_type="text/html", headers=headers)
@@ -127,14 +128,14 @@ async def report_eval(yard: Yard, eval_id: FromPath[str]) -> Response[str]:
 async def junit_of_eval(
     yard: Yard, eval_id: FromPath[str], min_lift: Threshold = None, min_pass: Threshold = None
 ) -> str:
-    """Its result as JUnit XML, with a failure for each threshold that it misses."""
+    """Get an eval's result as JUnit XML, with a failure for each minimum that it misses."""
     result = await eval_so_far(yard, eval_id)
     return await asyncio.to_thread(yard.evals.junit, result, min_lift=min_lift, min_pass=min_pass)
 
 
 @post("/evals/{eval_id:str}/stop", status_code=202)
 async def stop_eval(yard: Yard, eval_id: FromPath[str], wait: Wait = 0) -> Eval:
-    """Begin no more attempts. It is then interrupted, and can be resumed."""
+    """Start no more of an eval's attempts. It is then interrupted, and can be resumed."""
     await yard.evals.astop(eval_id)
     return await eval_so_far(yard, eval_id, wait)
 
@@ -143,7 +144,7 @@ async def stop_eval(yard: Yard, eval_id: FromPath[str], wait: Wait = 0) -> Eval:
 async def resume_eval(
     yard: Yard, eval_id: FromPath[str], data: JSONBody[EvalResumption | None] = None, wait: Wait = 0
 ) -> Eval:
-    """Queue the attempts that are missing, or ended in an error."""
+    """Queue an eval's attempts that are missing or ended in an error."""
     if max_cost := (data or EvalResumption()).max_cost:
         policy.checked_limits(yard, policy.Limiting(max_cost=max_cost))
     await yard.evals.ahand_over(eval_id, max_cost=max_cost)
@@ -152,7 +153,7 @@ async def resume_eval(
 
 @delete("/evals/{eval_id:str}")
 async def delete_eval(yard: Yard, eval_id: FromPath[str]) -> None:
-    """With its runs. Stop one that is under way first."""
+    """Delete an eval and its runs. One that is running must be stopped first."""
     await yard.evals.adelete(eval_id)
 
 
@@ -183,7 +184,7 @@ async def eval_so_far(yard: Skillyard, eval_id: str, wait: int = 0) -> Eval:
 
 
 async def _without_folders(yard: Skillyard, *texts: str) -> list[str]:
-    """Name each case file from its skill's own folder on, and not by where the host keeps that."""
+    """Remove the host's part of each path, so that a case file is named from its skill on."""
     skills = (await asyncio.to_thread(yard.skills.list)).skills if "/" in "".join(texts) else []
     for folder in sorted({os.path.dirname(each.path) for each in skills}, reverse=True):
         texts = tuple(text.replace(f"{folder}/", "") for text in texts)

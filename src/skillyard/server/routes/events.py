@@ -1,4 +1,4 @@
-"""A run's events: as a stream that can be continued, or a page at a time."""
+"""/v1/runs/ID/events and /trace: a run's events, as a stream or a page at a time."""
 
 import time
 from collections.abc import AsyncIterator
@@ -29,11 +29,14 @@ class EventPage(msgspec.Struct):
     next_cursor: str | None
 
 
-@get("/runs/{run_id:str}/events", media_type=SSE)
+@get("/runs/{run_id:str}/events", media_type=SSE, opt={"events": Event})
 async def stream_events(
     yard: Yard, server: Shared, run_id: FromPath[str], after: After = 0, last_id: LastId = None
 ) -> Stream:
-    """Server-sent events. They end with `result`, when the run has ended or needs a person."""
+    """Stream a run's events. The last is `result`, when the run has ended or waits for a person.
+
+    To reconnect without a gap, send the last `id` as `Last-Event-ID` or `after`.
+    """
     await yard.runs.ainfo(run_id)  # refuses an unknown run before the stream begins
 
     async def frames() -> AsyncIterator[bytes]:
@@ -48,7 +51,7 @@ async def stream_events(
 async def list_events(
     yard: Yard, run_id: FromPath[str], limit: Limit = 100, cursor: Cursor = "0"
 ) -> EventPage:
-    """The stored events, as JSON."""
+    """List a run's stored events as JSON."""
     events = await yard.runs.aevents(run_id, after=int(cursor), limit=limit + 1)
     return EventPage(*trimmed([*map(shown, events)], limit, cursor))
 

@@ -41,7 +41,7 @@ class ArtifactPage(msgspec.Struct):
 
 @post("/uploads", opt={"fix": "Send one file, as in `curl -F file=@PATH`."})
 async def upload(yard: Yard, data: MultipartBody[Form]) -> Upload:
-    """Store a file for a day, for the `files` of runs."""
+    """Store the multipart field `file` for a day. Its `upload_id` goes in a run's `files`."""
     stored = await yard.uploads.astore(policy.file_name(data.file.filename), data.file.file)
     return Upload(stored.upload_id, stored.name, stored.size, stored.sha256)
 
@@ -50,19 +50,19 @@ async def upload(yard: Yard, data: MultipartBody[Form]) -> Upload:
 async def list_artifacts(
     yard: Yard, run_id: FromPath[str], limit: Limit = 100, cursor: Cursor = "0"
 ) -> ArtifactPage:
-    """The files that a run made or changed."""
+    """List the files that a run made or changed."""
     return ArtifactPage(*page((await yard.runs.aresult(run_id)).artifacts, limit, cursor))
 
 
 @get("/runs/{run_id:str}/artifacts/{path:path}", media_type=_BYTES)
 async def download_artifact(yard: Yard, run_id: FromPath[str], path: FromPath[str]) -> Stream:
-    """One of them, as a download."""
+    """Download one of those files."""
     return _download(path, await yard.runs.aartifact(run_id, path.removeprefix("/")))
 
 
 @get("/runs/{run_id:str}/inputs/{path:path}", media_type=_BYTES)
 async def download_input(yard: Yard, run_id: FromPath[str], path: FromPath[str]) -> Stream:
-    """A file that a run was given, as a download."""
+    """Download a file that a run was given."""
     return _download(path, await yard.runs.ainput(run_id, path.removeprefix("/")))
 
 

@@ -49,7 +49,7 @@ class Task(policy.Asking, frozen=True, kw_only=True):
 
 
 class NewRun(Task, frozen=True, kw_only=True):
-    """`files` are the ids of uploads. With `questions`, the model may ask, and the run waits."""
+    """`files` are the ids of uploads. With `questions`, the model may ask the user, and wait."""
 
     files: list[str] = []
     questions: bool | None = None
@@ -90,7 +90,7 @@ class Resolution(Approval, frozen=True, kw_only=True):
 async def create_run(
     yard: Yard, server: Shared, data: JSONBody[NewRun], key: Key = None, wait: WaitSeconds = 0
 ) -> RunResult:
-    """Queue a task. An ephemeral one is done at once, and its files are in the answer."""
+    """Queue a task. With `ephemeral`, do it now, return its files inline, and store nothing."""
     options = data.options(yard)
     narrowed = await policy.narrowed(yard, data, data.questions)
     if data.ephemeral:
@@ -114,7 +114,7 @@ async def list_runs(
     bot: FromQuery[str | None] = None,
     q: Search = "",
 ) -> RunPage:
-    """The newest first. `q` searches their tasks and answers."""
+    """List runs, the newest first. `q` searches their tasks and answers."""
     if cursor:  # a run's id: refuse a deleted one, which would look like the list's end
         await yard.runs.ainfo(cursor)
     runs = await yard.runs.alist(
@@ -127,7 +127,7 @@ async def list_runs(
 async def get_run(
     yard: Yard, server: Shared, run_id: FromPath[str], wait: WaitSeconds = 0
 ) -> RunResult:
-    """A run as it stands."""
+    """Get a run's result so far."""
     return await _wait_for(yard, server, await yard.runs.aresult(run_id), wait)
 
 
@@ -145,7 +145,7 @@ async def resume_run(
     data: JSONBody[Resumption | None] = None,
     wait: WaitSeconds = 0,
 ) -> RunResult:
-    """Go on with an interrupted run, or with one whose limit is raised here. Any other is left."""
+    """Continue an interrupted run, or one that failed at a limit which this request raises."""
     data = data or Resumption()
     policy.check_model(yard, data.model)
     given: dict[str, Any] = {
@@ -203,7 +203,7 @@ async def answer_run(
     data: JSONBody[Reply],
     wait: WaitSeconds = 0,
 ) -> RunResult:
-    """Answer the question that a run waits on."""
+    """Answer the question that a run waits on, with `text`."""
     answer = Answered(data.request_id, "answer", data.text, caller)
     return await _answer(yard, server, run_id, answer, wait)
 
@@ -217,12 +217,13 @@ async def resolve_run(
     data: JSONBody[Resolution],
     wait: WaitSeconds = 0,
 ) -> RunResult:
-    """Say what became of a command whose outcome is unknown."""
+    """Say what became of a call whose outcome is unknown: `how` is retry, result or fail."""
     answer = Answered(data.request_id, data.how, data.result, caller)
     return await _answer(yard, server, run_id, answer, wait)
 
 
 async def inputs(yard: Skillyard, upload_ids: list[str]) -> list[Input]:
+    """Turn the ids of uploads into a run's files."""
     policy.check_files(yard, len(upload_ids))
     return await yard.uploads.ainputs(upload_ids)
 

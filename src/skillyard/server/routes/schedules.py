@@ -1,4 +1,4 @@
-"""/v1/schedules. With no `bot`, an id is the default bot's, or else the only one of that name."""
+"""/v1/schedules. With no `bot`, an id is looked up in the default bot, and then in the others."""
 
 from typing import Annotated
 
@@ -27,7 +27,7 @@ class NewSchedule(ScheduledTask, frozen=True, kw_only=True):
 
 
 class ScheduleEdit(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What is left out stays. A `model` of "" stands for the bot's, or else the server's."""
+    """Fields that are left out do not change. A `model` of "" means the bot's or the server's."""
 
     prompt: str | None = None
     at: str | None = None
@@ -50,14 +50,14 @@ class Times(msgspec.Struct):
 async def list_schedules(
     yard: Yard, bot: FromQuery[str | None] = None, limit: Limit = 50, cursor: Cursor = "0"
 ) -> SchedulePage:
-    """Those of every bot, unless one is named."""
+    """List the schedules of every bot, or of one `bot`."""
     schedules = await yard.schedules.alist(bot=bot, all=bot is None)
     return SchedulePage(*page(schedules, limit, cursor))
 
 
 @post("/schedules")
 async def add_schedule(yard: Yard, data: JSONBody[NewSchedule], key: Key = None) -> AddedSchedule:
-    """Have a task run later, once or again and again."""
+    """Schedule a task. Give one of `at`, `every` and `cron`."""
     return await _save(yard, data, data.id, replace=False, key=key)
 
 
@@ -65,7 +65,7 @@ async def add_schedule(yard: Yard, data: JSONBody[NewSchedule], key: Key = None)
 async def replace_schedule(
     yard: Yard, schedule_id: FromPath[str], data: JSONBody[ScheduledTask]
 ) -> AddedSchedule:
-    """Add it, or replace the one of this id and the body's bot, whose last run and pause stay."""
+    """Add a schedule with this id, or replace it and keep its last run and whether it is paused."""
     return await _save(yard, data, schedule_id, replace=True)
 
 
@@ -73,7 +73,7 @@ async def replace_schedule(
 async def get_schedule(
     yard: Yard, schedule_id: FromPath[str], bot: FromQuery[str | None] = None
 ) -> Schedule:
-    """Its task, time and model, its last run and its notices."""
+    """Get a schedule, with its last run and its notices."""
     return await yard.schedules.ashow(schedule_id, bot=bot)
 
 
@@ -84,7 +84,7 @@ async def edit_schedule(
     data: JSONBody[ScheduleEdit],
     bot: FromQuery[str | None] = None,
 ) -> Schedule:
-    """Change its task, time or model, and keep all else."""
+    """Change a schedule's task, time or model. One with more rights than the server is refused."""
     old = await yard.schedules.ashow(schedule_id, bot=bot)
     if await yard.schedules.ahas_more_rights(schedule_id, bot=bot):
         message = "That schedule has more rights than this server gives."
@@ -104,7 +104,7 @@ async def next_times(
     after: FromQuery[str | None] = None,
     count: Annotated[int, QueryParameter(ge=1, le=100)] = 5,
 ) -> Times:
-    """When a schedule will fire."""
+    """List the next times at which a schedule fires."""
     return Times(await yard.schedules.anext(schedule_id, bot=bot, after=after, count=count))
 
 
@@ -112,7 +112,7 @@ async def next_times(
 async def pause_schedule(
     yard: Yard, schedule_id: FromPath[str], bot: FromQuery[str | None] = None
 ) -> Schedule:
-    """Stop it from firing, and keep it."""
+    """Stop a schedule from firing, and keep it."""
     await _check_not_imported(yard, schedule_id, bot)
     return await yard.schedules.apause(schedule_id, bot=bot)
 
@@ -121,7 +121,7 @@ async def pause_schedule(
 async def resume_schedule(
     yard: Yard, schedule_id: FromPath[str], bot: FromQuery[str | None] = None
 ) -> Schedule:
-    """Let it fire again, and forget its failures."""
+    """Let a paused schedule fire again, and forget its failures."""
     await _check_not_imported(yard, schedule_id, bot)
     return await yard.schedules.aresume(schedule_id, bot=bot)
 
@@ -130,7 +130,7 @@ async def resume_schedule(
 async def remove_schedule(
     yard: Yard, schedule_id: FromPath[str], bot: FromQuery[str | None] = None
 ) -> None:
-    """Its runs stay."""
+    """Delete a schedule. Its runs stay."""
     await yard.schedules.aremove(schedule_id, bot=bot)
 
 
@@ -159,7 +159,7 @@ async def _save(
 
 
 async def _check_room(yard: Skillyard, replaced: tuple[str, str | None] | None) -> None:
-    """Refuse one schedule too many, since each could have a run in the queue."""
+    """Limit the schedules to `queued_runs`, since each could have a run in the queue."""
     others = [
         each
         for each in await yard.schedules.alist(all=True)

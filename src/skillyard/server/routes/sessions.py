@@ -1,4 +1,4 @@
-"""/v1/sessions."""
+"""/v1/sessions: conversations, and the messages that are appended to them."""
 
 import msgspec
 from litestar import delete, get, post
@@ -31,7 +31,7 @@ class SessionPage(msgspec.Struct):
 
 @post("/sessions")
 async def create_session(yard: Yard, data: JSONBody[NewSession | None] = None) -> SessionInfo:
-    """Make a session with no run."""
+    """Make an empty session."""
     data = data or NewSession()
     return await yard.sessions.acreate(bot=data.bot, title=data.title, metadata=data.metadata)
 
@@ -45,7 +45,7 @@ async def list_sessions(
     status: FromQuery[Status | None] = None,
     q: Search = "",
 ) -> SessionPage:
-    """The one used last comes first. `q` searches their titles, tasks, answers and messages."""
+    """List sessions, the most recently used first. `q` searches their titles and texts."""
     sessions = await yard.sessions.alist(
         limit=limit + 1, bot=bot, offset=int(cursor), status=status, search=q
     )
@@ -54,7 +54,7 @@ async def list_sessions(
 
 @get("/sessions/{session_id:str}")
 async def get_session(yard: Yard, session_id: FromPath[str]) -> Session:
-    """A session's tasks, their results, and the messages that were appended."""
+    """Get a session, with its runs' results and its appended messages."""
     return await yard.sessions.ashow(session_id)
 
 
@@ -62,7 +62,7 @@ async def get_session(yard: Yard, session_id: FromPath[str]) -> Session:
 async def append_message(
     yard: Yard, session_id: FromPath[str], data: JSONBody[NewMessage]
 ) -> SessionMessage:
-    """Add a message for the next turn to see, with no run."""
+    """Add a message for the session's next turn to see. No model is called."""
     await policy.check_session(yard, session_id)
     return await yard.sessions.aappend(
         session_id, data.text, role=data.role, metadata=data.metadata
@@ -71,5 +71,5 @@ async def append_message(
 
 @delete("/sessions/{session_id:str}")
 async def delete_session(yard: Yard, session_id: FromPath[str]) -> None:
-    """With its runs and its private workspace."""
+    """Delete a session, with its runs and its private workspace."""
     await yard.sessions.adelete(session_id)

@@ -1,4 +1,4 @@
-"""/v1/skills. Every scope sees the same skills of the host's, and none of their paths."""
+"""/v1/skills: the host's skills. Every scope sees the same ones, and never their paths."""
 
 import asyncio
 import os
@@ -39,7 +39,7 @@ class SkillProblem(msgspec.Struct):
 
 
 class SkillPage(msgspec.Struct):
-    """`problems` are the folders that did not load, on the first page of the whole list."""
+    """`problems` are the folders that did not load. Only the first page, with no `q`, has them."""
 
     skills: list[ListedSkill]
     next_cursor: str | None
@@ -58,20 +58,20 @@ async def list_skills(
     limit: Limit = 50,
     cursor: Cursor = "0",
 ) -> SkillPage:
-    """By name, or with `q` the best matches first. With `bot`, that one's, with its own."""
+    """List skills by name, or the best matches for `q`. With `bot`, list that bot's."""
     return await asyncio.to_thread(find_skills, yard, q, limit, cursor, bot)
 
 
 @get("/skills/{name:str}")
 async def get_skill(yard: Yard, name: FromPath[str], bot: FromQuery[str | None] = None) -> Skill:
-    """A skill's instructions, files and digest. With `bot`, it may be one of that bot's own."""
+    """Get a skill's instructions, files and digest. With `bot`, look among that bot's."""
     details = await asyncio.to_thread(yard.skills.show, name, bot=bot)
     return msgspec.convert(details, Skill, from_attributes=True)
 
 
 @get("/skills/{name:str}/review")
 async def review_skill(yard: Yard, name: FromPath[str]) -> Review:
-    """What a skill needs, with the state of each need here, its findings, and its trust."""
+    """Get what a skill needs, any risks found in it, and whether it is trusted."""
     return Review([await asyncio.to_thread(review_of, yard, name)])
 
 

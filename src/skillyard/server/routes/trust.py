@@ -29,7 +29,7 @@ class TrustOffer(msgspec.Struct):
 
 
 class Consent(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """`digest` is that of the files which the person was shown."""
+    """`digest` is that of the skill's files when the person was shown what it asks for."""
 
     digest: policy.Name
 
@@ -55,7 +55,7 @@ class TrustPage(msgspec.Struct):
 
 @get("/token")
 async def get_token(request: AnyRequest) -> Token:
-    """The caller's own token: its scope, and whether it may trust skills."""
+    """Get the caller's own token: its scope, and whether it may trust skills."""
     token: Token = request.state.token
     return token
 
@@ -64,7 +64,7 @@ async def get_token(request: AnyRequest) -> Token:
 async def list_trust(
     request: AnyRequest, yard: Yard, limit: Limit = 50, cursor: Cursor = "0"
 ) -> TrustPage:
-    """The skills that are trusted, and with what."""
+    """List the trusted skills, and what each was given. The token needs `can_trust`."""
     _check_right(request)
     trusted, next_cursor = page(await asyncio.to_thread(yard.trust.list), limit, cursor)
     return TrustPage([*map(_shown, trusted)], next_cursor)
@@ -72,7 +72,7 @@ async def list_trust(
 
 @get("/skills/{name:str}/trust")
 async def offer_trust(request: AnyRequest, yard: Yard, name: FromPath[str]) -> TrustOffer:
-    """What trusting a skill would give it, to show a person first."""
+    """Get what trust would give a skill, and its `digest`. The token needs `can_trust`."""
     _check_right(request)
     return msgspec.convert(await _asked_by(yard, name), TrustOffer, from_attributes=True)
 
@@ -81,7 +81,7 @@ async def offer_trust(request: AnyRequest, yard: Yard, name: FromPath[str]) -> T
 async def grant_trust(
     request: AnyRequest, yard: Yard, name: FromPath[str], data: JSONBody[Consent]
 ) -> TrustedSkill:
-    """Trust a skill with what it asks for, for as long as its files stay the same."""
+    """Trust the skill with this `digest`, until its files change. The token needs `can_trust`."""
     _check_right(request)
     if (asked := await _asked_by(yard, name)).digest != data.digest:
         message = f"The files of '{asked.name}' are not those of that digest."
@@ -91,7 +91,7 @@ async def grant_trust(
 
 @delete("/skills/{name:str}/trust")
 async def revoke_trust(request: AnyRequest, yard: Yard, name: FromPath[str]) -> None:
-    """Take all trust from the skills of this name."""
+    """Take all trust from the skills with this name. The token needs `can_trust`."""
     _check_right(request)
     await asyncio.to_thread(yard.trust.revoke, name)
 

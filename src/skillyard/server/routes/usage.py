@@ -1,4 +1,4 @@
-"""/v1/usage."""
+"""/v1/usage: model calls and their cost."""
 
 from litestar import get
 from litestar.params import FromQuery
@@ -11,5 +11,5 @@ from skillyard.server.context import Yard
 async def get_usage(
     yard: Yard, since: FromQuery[str | None] = None, by: FromQuery[By] = "day"
 ) -> UsageReport:
-    """The model calls of the token's own scope, from the day `since` (YYYY-MM-DD, in UTC) on."""
+    """Add up the scope's model calls and their cost, from the day `since` (in UTC) on."""
     return await yard.ausage(since=since, by=by, only_own=True)

@@ -61,7 +61,7 @@ class WorkflowPage(msgspec.Struct):
 async def list_workflows(
     yard: Yard, server: Shared, limit: Limit = 50, cursor: Cursor = "0"
 ) -> WorkflowPage:
-    """Those that `serve` was given with --workflow."""
+    """List the workflows that `serve` was given with `--workflow`."""
     names, next_cursor = page(sorted(server.workflows), limit, cursor)
     documents = [server.workflows[name] for name in names]
     shapes = await asyncio.to_thread(lambda: [*map(yard.workflows.inspect, documents)])
@@ -70,7 +70,7 @@ async def list_workflows(
 
 @post("/workflows/check", status_code=200)
 async def check_workflow(yard: Yard, data: JSONBody[Draft]) -> WorkflowCheck:
-    """All that would keep a workflow from running here."""
+    """List every problem that would keep a `document` from running here."""
     document = _document(data.document)
     problems = await asyncio.to_thread(yard.workflows.check, document, rubric=data.rubric)
     return WorkflowCheck(not problems, problems, problems.warnings)
@@ -78,13 +78,13 @@ async def check_workflow(yard: Yard, data: JSONBody[Draft]) -> WorkflowCheck:
 
 @post("/workflows/graph", status_code=200)
 async def graph_workflow(yard: Yard, data: JSONBody[Draft]) -> Inspection:
-    """A workflow's shape."""
+    """Describe and draw a `document`."""
     return await asyncio.to_thread(yard.workflows.inspect, _document(data.document))
 
 
 @post("/workflows/dry-run", status_code=200)
 async def dry_run_workflow(yard: Yard, server: Shared, data: JSONBody[NewDryRun]) -> DryRun:
-    """Go through a workflow with made-up answers. Only `code` nodes run, and nothing is stored."""
+    """Try a workflow with made-up answers. Only `code` nodes run, and nothing is stored."""
     document = _asked_for(server, data)
     workflows = (await policy.narrowed(yard, data, None)).workflows
     async with server.dry_runs.slot(yard.scope):
@@ -99,25 +99,18 @@ async def run_workflow(
     key: Key = None,
     wait: WaitSeconds = 0,
 ) -> RunResult:
-    """Queue a workflow. It is then a run like any other."""
+    """Queue a workflow, by `name` or as a `document`. It is then a run like any other."""
     document = _asked_for(server, data)
     narrowed = await policy.narrowed(yard, data, data.questions)
+    options: dict[str, Any] = {"rubric": data.rubric, "metadata": data.metadata, "out": False}
     if data.ephemeral:
         ephemeral.check_request(data, data.files, key)
-        options: dict[str, Any] = {"rubric": data.rubric, "metadata": data.metadata}
-        options |= {"out": False, "on_event": server.metrics.count}
+        options["on_event"] = server.metrics.count
         return await ephemeral.run_now(
             narrowed, server, lambda own: own.workflows.arun(document, data.input, **options)
         )
-    workflows = narrowed.workflows
-    admitted = await asyncio.to_thread(workflows.admit, document, data.input, rubric=data.rubric)
-    queued = await admitted.asubmit(
-        idempotency_key=key,
-        files=await inputs(yard, data.files),
-        session=data.session_id,
-        metadata=data.metadata,
-        out=False,
-    )
+    options |= {"files": await inputs(yard, data.files), "session": data.session_id}
+    queued = await narrowed.workflows.asubmit(document, data.input, idempotency_key=key, **options)
     return await wake_and_wait(yard, server, queued, wait)
 
 

@@ -1,4 +1,4 @@
-"""Slots for the work that requests do themselves, which joins no queue."""
+"""Limits the work that requests do themselves, outside the worker's queue."""
 
 import asyncio
 from collections import Counter, deque
@@ -9,7 +9,7 @@ from skillyard.core.scope import Scope
 
 
 class FairSlots:
-    """A free slot goes to the scope that holds the fewest. Equals take turns."""
+    """A semaphore that gives a free slot to the scope that holds the fewest. Equals take turns."""
 
     def __init__(self, size: int) -> None:
         self._size, self._held = size, Counter[Scope]()
