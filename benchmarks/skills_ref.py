@@ -57,7 +57,7 @@ def main() -> None:
     parser.add_argument("corpus")
     parser.add_argument("--python", default=sys.executable)
     given = parser.parse_args()
-    skills = {file: Path(file).parent for file in discover([given.corpus], [])}
+    skills = {file: Path(file).parent for file in discover([given.corpus]).files}
     if not skills:
         parser.error(f"There is no SKILL.md under {given.corpus}. Give a folder of skills.")
     compare("corpus", skills, given.python)

@@ -1,5 +1,7 @@
 import os
+import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -108,6 +110,69 @@ def test_an_unchanged_file_is_not_read_again(tmp_path, monkeypatch):
     catalog(tmp_path)
     monkeypatch.delattr("skillyard.skills.index.read_skill_file")
     assert list(catalog(tmp_path).skills) == ["one"]
+
+
+@pytest.fixture
+def saved(tmp_path, monkeypatch):
+    """Return a root whose scan is saved, with a link that leads through another."""
+    monkeypatch.setattr("skillyard.skills.index.SETTLED_NS", -(10**9))
+    root = tmp_path / "root"
+    write_skill(root / "group", "one")
+    write_files(root, {"group/one/scripts/run.py": "", "group/one/evals/case.md": ""})
+    write_skill(tmp_path / "v1", "linked", description="old")
+    write_skill(tmp_path / "v2", "linked", description="new")
+    (tmp_path / "current").symlink_to("v1")
+    (root / "link").symlink_to(tmp_path / "current")
+    (root / "dangling").symlink_to(tmp_path / "later")
+    catalog(root)
+    time.sleep(0.011)  # one tick of the slowest kernel's clock, in place of SETTLED_NS
+    return root
+
+
+def test_no_folder_is_listed_while_nothing_changes(saved, monkeypatch):
+    before = catalog(saved)
+    monkeypatch.delattr("skillyard.skills.index.discover")
+    after = catalog(saved)
+    assert (after.skills, after.problems) == (before.skills, before.problems)
+    assert search(saved, "old") == ["linked"]
+
+
+def relink(root):
+    (root.parent / "current").unlink()
+    (root.parent / "current").symlink_to("v2")
+
+
+CHANGES = {
+    "edited": lambda root: (root / "group/one/SKILL.md").write_text("Edited."),
+    "removed": lambda root: (root / "group/one/SKILL.md").unlink(),
+    "added": lambda root: write_skill(root, "two"),
+    "added deep in a skill": lambda root: write_skill(root / "group/one/scripts", "two"),
+    "added as evals": lambda root: write_skill(root / "group/one", "evals"),
+    "renamed": lambda root: (root / "group").rename(root / "team"),
+    "made a virtual environment": lambda root: (root / "group/pyvenv.cfg").touch(),
+    "a link's target appears": lambda root: write_skill(root.parent / "later", "two"),
+    "a link leads elsewhere": relink,
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_is_seen_at_once_after_a_scan_was_saved(saved, home, change):
+    before = catalog(saved).skills
+    CHANGES[change](saved)
+    after = catalog(saved).skills
+    shutil.rmtree(home / "cache/index")
+    assert before != after == catalog(saved).skills
+
+
+def test_a_scan_is_not_saved_while_a_second_change_could_leave_the_same_stamp(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("skillyard.skills.index.SETTLED_NS", 3600 * 10**9)
+    monkeypatch.setattr("skillyard.skills.index.file_stamp", lambda path: 1)
+    write_skill(tmp_path, "one")
+    catalog(tmp_path)
+    write_skill(tmp_path, "two")
+    assert list(catalog(tmp_path).skills) == ["one", "two"]
 
 
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("junk" * 999)])

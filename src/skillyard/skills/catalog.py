@@ -3,6 +3,8 @@
 import math
 import os
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
 import msgspec
@@ -24,6 +26,8 @@ _MODIFIED = f"Its SKILL.md differs from {LOCK_NAME}, so it is not offered to a m
 
 
 class Catalog(msgspec.Struct, frozen=True):
+    """The skills that were found, by name, and the problems of those that cannot be used."""
+
     skills: dict[str, Entry]
     problems: list[SkillProblem]
     roots: list[str]
@@ -46,7 +50,7 @@ class Catalog(msgspec.Struct, frozen=True):
         return replace(self, skills=skills)
 
     def only(self, references: Collection[str] | None) -> "Catalog":
-        """Narrow to these skills, so that not even an error tells of another. None keeps all."""
+        """Keep only these skills, and only the errors that concern them. None keeps all."""
         if references is None:
             return self
         given = [*map(name_in, references)]
@@ -71,6 +75,7 @@ class Catalog(msgspec.Struct, frozen=True):
         return next((e for e in self.skills.values() if e.path.endswith(f"/{name}")), None)
 
     def require(self, name: str, where_to_look: str = "`skillyard list` shows them.") -> Entry:
+        """Find a skill, or raise an error that says why there is none of that name."""
         if entry := self.find(name):
             return entry
         if absent := self.missing.get(usable_name(name)):
@@ -88,15 +93,16 @@ class Catalog(msgspec.Struct, frozen=True):
     def search(self, query: str) -> list[tuple[Entry, float]]:
         """Return every skill that matches, with its score, best first."""
         by_file = {entry.file: entry for entry in self.skills.values()}
-        found = [(by_file[at], score) for at, score in self.index.search(query) if at in by_file]
+        scores = self.index.search(query)
+        found = [(by_file[file], score) for file, score in scores.items() if file in by_file]
         own = [self.skills[name] for name in sorted(self.own) if name in self.skills]
         rare_word = math.log(len(self.skills) + 1)  # about what BM25 gives for one
         found += [(entry, n * rare_word) for entry, n in words_shared(own, query).items()]
-        return sorted(found, key=lambda pair: -pair[1])
+        return sorted(found, key=itemgetter(1), reverse=True)
 
 
 class _LockConflicts(msgspec.Struct, frozen=True):
-    """Where the skills on disk and the lock files disagree. It is cached in the index."""
+    """Where the skills on disk and the lock files disagree."""
 
     missing: dict[str, str] = {}
     """Each locked name that has no loadable folder, and the base of its installation."""
@@ -108,6 +114,15 @@ class _LockConflicts(msgspec.Struct, frozen=True):
     """Each SKILL.md that differs from its lock file, or whose lock file cannot be read."""
 
 
+class _Scan(msgspec.Struct, frozen=True):
+    """The part of a catalog that the index caches."""
+
+    skills: dict[str, Entry]
+    problems: list[SkillProblem]
+    missing: dict[str, str]
+    withheld: dict[str, Entry]
+
+
 def catalog_for(settings: Settings) -> Catalog:
     """Build the catalog of the skills that exist under these settings."""
     return scan(settings.skill_dirs, settings.limits).only(settings.only_skills)
@@ -117,28 +132,31 @@ def scan(skill_dirs: Sequence[str] | None, limits: Limits) -> Catalog:
     """Build the catalog from the disk. Only files that changed since the last scan are read."""
     roots, installations = discovery.roots(skill_dirs), lock.installations_with_lock(skill_dirs)
     index = Index(cache_dir() / "index", roots, limits)
-    problems: list[SkillProblem] = []
-    everything, encoded = index.refresh_and_derive(
-        discovery.discover(roots, problems),
-        [path for each in installations for path in (each.lock, each.next_lock)],
-        lambda *found: msgspec.msgpack.encode(_compare(installations, roots, *found)),
-    )
-    conflicts = msgspec.msgpack.decode(encoded, type=_LockConflicts)
-    if conflicts.renamed or conflicts.hidden:
-        everything = [_as_locked(found, conflicts) for found in everything]
-    skills: dict[str, Entry] = {}
-    for found in everything:
+    locks = [str(path) for each in installations for path in (each.lock, each.next_lock)]
+    found = index.scan(locks, _Scan, partial(_by_name, installations, roots))
+    missing, problems = _missing(found.missing, found.problems)
+    return Catalog(found.skills, problems, roots, index, limits, missing, found.withheld)
+
+
+def _by_name(
+    installations: Sequence[Installation],
+    roots: Sequence[str],
+    everything: Sequence[Entry | SkillProblem],
+    hashes: Mapping[str, str],
+) -> _Scan:
+    """Decide which skill gets each name: the locked one, or else the first that was found."""
+    entries = [found for found in everything if isinstance(found, Entry)]
+    conflicts = _compare(installations, roots, entries, hashes)
+    skills, problems = dict[str, Entry](), list[SkillProblem]()
+    for found in (_as_locked(each, conflicts) for each in everything):
         if isinstance(found, SkillProblem):
             problems.append(found)
         elif (first := skills.setdefault(found.name, found)) is not found:
             message = f"'{found.name}' is hidden by the skill of that name in {first.path}."
             problems.append(SkillProblem(found.path, "shadowed", message))
-    withheld = {}
-    if conflicts.withheld:
-        withheld = {name: e for name, e in skills.items() if e.file in conflicts.withheld}
-        problems += [conflicts.withheld[entry.file] for entry in withheld.values()]
-    missing, problems = _missing(conflicts, problems)
-    return Catalog(dict(sorted(skills.items())), problems, roots, index, limits, missing, withheld)
+    withheld = {name: entry for name, entry in skills.items() if entry.file in conflicts.withheld}
+    problems += [conflicts.withheld[entry.file] for entry in withheld.values()]
+    return _Scan(dict(sorted(skills.items())), problems, conflicts.missing, withheld)
 
 
 def _as_locked(found: Entry | SkillProblem, conflicts: _LockConflicts) -> Entry | SkillProblem:
@@ -151,12 +169,12 @@ def _as_locked(found: Entry | SkillProblem, conflicts: _LockConflicts) -> Entry 
 
 
 def _missing(
-    conflicts: _LockConflicts, problems: list[SkillProblem]
+    bases: Mapping[str, str], problems: list[SkillProblem]
 ) -> tuple[dict[str, SkillyardError], list[SkillProblem]]:
-    """Make an error for each missing name. It replaces its folder's own among `problems`."""
+    """Make an error for each locked name that has no skill, in place of its folder's problem."""
     reasons = {problem.path: problem.message for problem in problems}
     errors, absent = {}, {}
-    for name, base in conflicts.missing.items():
+    for name, base in bases.items():
         installation = Installation(Path(base))
         folder = str(installation.skills / name)
         error = errors[name] = lock.missing(installation, name, reasons.get(folder, ""))
@@ -221,7 +239,7 @@ def _within(installation: Installation, entries: Sequence[Entry]) -> dict[tuple[
 
 
 def _project_names(roots: Sequence[str], entries: Sequence[Entry]) -> set[str]:
-    """Name the skills in roots before the home folder's. The global lock cannot hide them."""
+    """Name the skills of the roots that come before the home's. The global lock hides none."""
     home = os.path.realpath(Installation(Path.home()).skills)
     real = [os.path.realpath(root) for root in roots]
     if home in real:

@@ -1,12 +1,12 @@
 """Finds the SKILL.md files under a list of roots.
 
-Links that the user made are followed. One that came with a repository may not lead out of it.
+Links that the user made are followed. A link that came with a repository must stay inside it.
 """
 
 import os
 import shlex
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -33,6 +33,25 @@ class SkillProblem(msgspec.Struct, frozen=True):
     message: str
 
 
+class Walk(msgspec.Struct, frozen=True):
+    """What `discover` found, and everything that it looked at to find it."""
+
+    files: list[str] = []
+    """The path of each SKILL.md, by root and then shallowest first."""
+    problems: list[SkillProblem] = []
+    folders: list[str] = []
+    roots: dict[str, str | SkillProblem] = {}
+    """The real path of each root, or why it was not entered."""
+    links: dict[str, str | SkillProblem | None] = {}
+    """The same for each link. None for a link to a file."""
+
+    def has_same_targets(self) -> bool:
+        """Whether each root and link still leads where it did, and may still be followed."""
+        return all(_enter(root) == was for root, was in self.roots.items()) and all(
+            _follow(link) == was for link, was in self.links.items()
+        )
+
+
 def roots(given: Sequence[str] | None) -> list[str]:
     """List the folders to look in. Of two skills with one name, the earlier folder's wins."""
     if given is None:
@@ -54,47 +73,58 @@ def skill_file(names: Iterable[str]) -> str | None:
     return min((name for name in names if name.lower() == "skill.md"), default=None)
 
 
-def discover(roots: Sequence[str], problems: list[SkillProblem]) -> Iterator[str]:
-    """Yield the path of each SKILL.md, by root and then shallowest first.
+def discover(roots: Sequence[str]) -> Walk:
+    """Find each SKILL.md under these folders.
 
     A folder that is reached twice, as through `.claude/skills/x -> .agents/skills/x`, counts once.
     """
-    seen: set[str] = set()
+    walk, seen = Walk(), set[str]()
+    pending = deque[tuple[str, str, bool]]()
+
+    def visit(folder: str, real: str | SkillProblem | None, in_skill: bool = False) -> None:
+        if isinstance(real, SkillProblem):
+            walk.problems.append(real)
+        elif real:
+            pending.append((folder, real, in_skill))
+
     for root in roots:
-        path = Path(os.path.abspath(root))
-        if any(each.is_symlink() and _leads_out(str(each)) for each in (path, *path.parents)):
-            problems.append(SkillProblem(root, "link_outside", _LEADS_OUT))
-            continue
-        pending = deque([(root, os.path.realpath(root), False)])
+        visit(root, walk.roots.setdefault(root, _enter(root)))
         while pending:
             folder, real, in_skill = pending.popleft()
             if real in seen:
                 continue
             seen.add(real)
-            try:
-                with os.scandir(folder) as listing:
-                    entries = {entry.name: entry for entry in listing}
-            except OSError as error:
-                problems.append(SkillProblem(folder, "unreadable", f"{error.strerror}."))
-                continue
+            entries = _list(folder, walk)
             if is_virtual_environment(entries):
                 continue
             found = skill_file(entries)
             if found and folder == well_formed(folder):
-                yield entries.pop(found).path
+                walk.files.append(entries.pop(found).path)
             elif found:
-                problems.append(
-                    SkillProblem(well_formed(folder), "unreadable", "Its path is not UTF-8.")
-                )
+                problem = SkillProblem(well_formed(folder), "unreadable", "Its path is not UTF-8.")
+                walk.problems.append(problem)
             in_skill = in_skill or found is not None
             for name, entry in sorted(entries.items()):
-                if is_ignored(name) or (found and _is_case_folder(entry)):
+                if is_ignored(name):
                     continue
-                if entry.is_dir(follow_symlinks=False):
-                    pending.append((entry.path, f"{real}/{name}", in_skill))
+                if found and _is_case_folder(entry):
+                    walk.folders.append(entry.path)
+                elif entry.is_dir(follow_symlinks=False):
+                    visit(entry.path, f"{real}/{name}", in_skill)
                 # A link inside a skill is one of its resources, not a way to more skills.
                 elif entry.is_symlink() and not in_skill:
-                    pending += [(entry.path, to, False) for to in _follow(entry, real, problems)]
+                    visit(entry.path, walk.links.setdefault(entry.path, _follow(entry.path)))
+    return walk
+
+
+def _list(folder: str, walk: Walk) -> dict[str, os.DirEntry[str]]:
+    walk.folders.append(folder)
+    try:
+        with os.scandir(folder) as listing:
+            return {entry.name: entry for entry in listing}
+    except OSError as error:
+        walk.problems.append(SkillProblem(folder, "unreadable", f"{error.strerror}."))
+        return {}
 
 
 def lacks_its_plugin(folder: Path, files: Collection[str], read_from: Path) -> list[str]:
@@ -113,22 +143,29 @@ def lacks_its_plugin(folder: Path, files: Collection[str], read_from: Path) -> l
 
 
 def _is_case_folder(entry: os.DirEntry[str]) -> bool:
-    """A SKILL.md among a skill's cases is an input. But a skill may be named like their folder."""
+    """Whether it holds a skill's eval cases, and is not a skill that is itself named `evals`."""
     is_named = entry.name.casefold() in CASE_FOLDERS
     return is_named and not os.path.exists(os.path.join(entry.path, "SKILL.md"))
 
 
-def _follow(link: os.DirEntry[str], parent: str, problems: list[SkillProblem]) -> list[str]:
-    target = os.path.realpath(link)
+def _enter(root: str) -> str | SkillProblem:
+    """Return a root's real path, or why it must not be entered."""
+    path = Path(os.path.abspath(root))
+    if any(each.is_symlink() and _leads_out(str(each)) for each in (path, *path.parents)):
+        return SkillProblem(root, "link_outside", _LEADS_OUT)
+    return os.path.realpath(root)
+
+
+def _follow(link: str) -> str | SkillProblem | None:
+    """Return the folder that a link leads to, or why it must not be followed. None for a file."""
+    target, parent = os.path.realpath(link), os.path.realpath(os.path.dirname(link))
     if os.path.islink(target) or Path(parent).is_relative_to(target):
-        problems.append(SkillProblem(link.path, "link_loop", "The link leads back to itself."))
-    elif not os.path.exists(target):
-        problems.append(SkillProblem(link.path, "link_dangling", "The link leads to nothing."))
-    elif os.path.isdir(target):
-        if not _leads_out(link.path):
-            return [target]
-        problems.append(SkillProblem(link.path, "link_outside", _LEADS_OUT))
-    return []
+        return SkillProblem(link, "link_loop", "The link leads back to itself.")
+    if not os.path.exists(target):
+        return SkillProblem(link, "link_dangling", "The link leads to nothing.")
+    if not os.path.isdir(target):
+        return None
+    return SkillProblem(link, "link_outside", _LEADS_OUT) if _leads_out(link) else target
 
 
 def read_skill_file(path: str, most: int) -> bytes:

@@ -1,10 +1,12 @@
 """A cache of what each SKILL.md says, with search ranked by BM25. It is safe to delete.
 
-A file is read again only when its stamp changes. Each list of roots has a database of its own, so
-one project's skills never affect another's ranking.
+A stamp is a digest of a file's or a folder's `stat`. A SKILL.md is read again only when its stamp
+changes, and if no stamp at all has changed, the last scan's result is used whole. Each list of
+roots has a database of its own, so one project's skills never affect another's ranking.
 """
 
 import os
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
@@ -17,28 +19,34 @@ import msgspec
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits
 from skillyard.core.mcp import DECLARING_FILES
-from skillyard.skills.discovery import SkillProblem, read_skill_file
+from skillyard.skills.discovery import SkillProblem, Walk, discover, read_skill_file
 from skillyard.skills.snapshot import sha256_of
 from skillyard.skills.terms import indexable, query_terms
 
 T = TypeVar("T")
 # Raise it whenever a skill would be read or indexed differently: old caches are then not used.
-_FORMAT = 5
+_FORMAT = 6
+SETTLED_NS = 2 * 10**9
+"""How old every change must be for a scan to be saved.
+
+A second change within one tick of the file system's clock leaves the same stamp. FAT's is 2 s.
+"""
+_MAY_PASS = ("unreadable", "link_outside")  # problems that can end with no change to a stamp
 _FTS = "text, content='', contentless_delete=1"
 _WORDS = "unicode61 remove_diacritics 2 categories 'L* N* M*'"
 _SCHEMA = f"""
     CREATE TABLE files (id INTEGER PRIMARY KEY, path UNIQUE, stamp, entry, sha256);
-    CREATE TABLE derived (stamp, value);
+    CREATE TABLE last_scan (inputs, walk, stamps, result);
     CREATE VIRTUAL TABLE heads USING fts5({_FTS}, tokenize="porter {_WORDS}");
     CREATE VIRTUAL TABLE unstemmed_heads USING fts5({_FTS}, tokenize="{_WORDS}");
     CREATE VIRTUAL TABLE bodies USING fts5({_FTS}, tokenize="porter {_WORDS}");
     INSERT INTO bodies (bodies, rank) VALUES ('hashsize', {8 << 20});  -- halves the first indexing
 """
 _BATCH = 200  # parsing and indexing each run faster when they do not take turns at every file
-# A body says much that is beside the point, so it is ranked apart, and counts for less.
+# A "head" is a name and a description. A body is less to the point, so it counts for less.
 # A word's beginning is looked for in unstemmed text: "configura" does not begin "configur".
 _WEIGHTS = {"heads": 1.0, "unstemmed_heads": 0.5, "bodies": 0.3}
-_FEW = 8
+_FEWEST_TERMS = 8
 _COMMON_SHARE = 0.15
 
 
@@ -60,19 +68,22 @@ class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 class _Parsed(NamedTuple):
     entry: Entry
-    stamp: str
+    stamp: int
     sha256: str
     texts: dict[str, str]
 
 
 _ENTRY = msgspec.msgpack.Decoder(Entry)
+_encode = msgspec.msgpack.encode
 
 
 class Index:
+    """The cache of one list of roots. All methods block."""
+
     def __init__(self, folder: Path, roots: Sequence[str], limits: Limits) -> None:
         key = repr((_FORMAT, list(roots), limits.skill_md_bytes)).encode(errors="replace")
         self._path = folder / f"{sha256_of(key)[:16]}.db"
-        self._limits = limits
+        self._roots, self._limits = roots, limits
         self._files: list[str] = []
 
     def refresh(self, files: Iterable[str]) -> list[Entry | SkillProblem]:
@@ -80,43 +91,59 @@ class Index:
         self._files = list(files)
         return self._with_database(self._update)
 
-    def refresh_and_derive(
+    def scan(
         self,
-        files: Iterable[str],
-        inputs: Iterable[Path],
-        derive: Callable[[list[Entry], dict[str, str]], bytes],
-    ) -> tuple[list[Entry | SkillProblem], bytes]:
-        """Refresh, and also return what `derive` makes of the entries and their files' hashes.
+        inputs: Sequence[str],
+        kind: type[T],
+        summarise: Callable[[list[Entry | SkillProblem], dict[str, str]], T],
+    ) -> T:
+        """Index the skills under the roots, and return what `summarise` makes of them.
 
-        That is cached until one of the entries, or of the files in `inputs`, changes.
+        It gets each entry or problem, and the SHA-256 of each SKILL.md. Its result is reused until
+        something under the roots changes, or one of the other files that it reads, its `inputs`.
         """
-        self._files = list(files)
-        stamp = ascii([(str(path), file_stamp(path)) for path in inputs])
 
-        def work(db: apsw.Connection) -> tuple[list[Entry | SkillProblem], bytes]:
-            found = self._update(db)
-            value = db.execute("SELECT value FROM derived WHERE stamp = ?", (stamp,)).get
-            if value is None:
-                hashes = dict(db.execute("SELECT path, sha256 FROM files"))
-                value = derive([each for each in found if isinstance(each, Entry)], hashes)
-                db.execute(
-                    "REPLACE INTO derived (rowid, stamp, value) VALUES (1, ?, ?)", (stamp, value)
-                )
-            return found, value
+        def reuse(db: apsw.Connection) -> T | None:
+            sql = "SELECT walk, stamps, result FROM last_scan WHERE inputs = ?"
+            for encoded, stamps, result in db.execute(sql, (ascii(inputs),)):
+                walk = msgspec.msgpack.decode(encoded, type=Walk)
+                if _stamps(walk, inputs) == stamps and walk.has_same_targets():
+                    self._files = walk.files
+                    return msgspec.msgpack.decode(result, type=kind)
+            return None
 
-        return self._with_database(work)
+        def scan_again(db: apsw.Connection) -> T:
+            settled, walk = time.time_ns() - SETTLED_NS, discover(self._roots)
+            self._files = walk.files
+            found = [*walk.problems, *self._update(db)]
+            result = summarise(found, dict(db.execute("SELECT path, sha256 FROM files")))
+            stamps = _stamps(walk, inputs)
+            may_pass = any(isinstance(p, SkillProblem) and p.code in _MAY_PASS for p in found)
+            if not may_pass and _last_change(walk, inputs) < settled:
+                with suppress(UnicodeError):  # a folder's name is not UTF-8
+                    row = ascii(inputs), _encode(walk), stamps, _encode(result)
+                    db.execute("DELETE FROM last_scan")
+                    db.execute("INSERT INTO last_scan VALUES (?, ?, ?, ?)", row)
+            return result
 
-    def search(self, query: str) -> list[tuple[str, float]]:
-        """Return the files that match, with their scores, best first."""
+        return self._with_database(lambda db: reuse(db) or scan_again(db))
+
+    def search(self, query: str) -> dict[str, float]:
+        """Return the score of each file that matches. Higher is better."""
         terms = _terms_by_table(query)
 
-        def rank(db: apsw.Connection) -> list[tuple[str, float]]:
+        def score(db: apsw.Connection) -> dict[str, float]:
             if not db.execute("SELECT 1 FROM files LIMIT 1").get:  # deleted since the refresh
                 self._update(db)
             paths = dict(db.execute("SELECT id, path FROM files"))
-            return [(paths[row], score) for row, score in _ranked(db, terms, len(paths))]
+            scores: dict[str, float] = defaultdict(float)
+            for table, weight in _WEIGHTS.items():
+                if match := " OR ".join(_distinctive(db, table, terms[table], len(paths))):
+                    for row, rank in db.execute(f"SELECT rowid, rank FROM {table}(?)", (match,)):
+                        scores[paths[row]] -= weight * rank
+            return scores
 
-        return self._with_database(rank)
+        return self._with_database(score)
 
     def _with_database(self, work: Callable[[apsw.Connection], T]) -> T:
         """Run `work` on the cache, or in memory if the cache is damaged or cannot be written."""
@@ -154,10 +181,10 @@ class Index:
         for row, _, _ in stale.values():
             _delete(db, row)
         if db.total_changes():
-            db.execute("DELETE FROM derived")
+            db.execute("DELETE FROM last_scan")
         return found
 
-    def _read(self, file: str, stamp: str) -> _Parsed:
+    def _read(self, file: str, stamp: int) -> _Parsed:
         from skillyard.skills.skill import read_skill  # YAML is not imported until a file changes
 
         data = read_skill_file(file, self._limits.skill_md_bytes)
@@ -180,7 +207,7 @@ def _terms_by_table(query: str) -> dict[str, list[str]]:
 
 def _insert(db: apsw.Connection, skills: list[_Parsed]) -> None:
     for entry, stamp, sha256, texts in skills:
-        values = (entry.file, stamp, msgspec.msgpack.encode(entry), sha256)
+        values = (entry.file, stamp, _encode(entry), sha256)
         # Not RETURNING: its savepoint would make FTS5 write out its buffer for every skill.
         db.execute("INSERT INTO files VALUES (NULL, ?, ?, ?, ?)", values)
         _insert_texts(db, db.last_insert_rowid(), texts)
@@ -227,13 +254,26 @@ def describes_servers(folder: str) -> bool:
     return False
 
 
-def file_stamp(file: str | Path) -> str:
-    """Return text that changes when a file does, even if its modification time is set back."""
+def file_stamp(file: str | Path) -> int:
+    """Return a number that changes when a file does, even if its modification time is set back."""
     try:
         stat = os.stat(file)
     except OSError:
-        return ""
-    return f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+        return 0
+    return hash((stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+
+
+def _stamps(walk: Walk, inputs: Sequence[str]) -> bytes:
+    """Stamp all that a scan depends on. A folder's stamp changes when it gains or loses a name."""
+    return _encode([*map(file_stamp, (*walk.folders, *walk.files, *inputs))])
+
+
+def _last_change(walk: Walk, inputs: Sequence[str]) -> int:
+    latest = 0
+    for path in (*walk.folders, *walk.files, *inputs):
+        with suppress(OSError):
+            latest = max(latest, os.stat(path).st_ctime_ns)
+    return latest
 
 
 def _delete(db: apsw.Connection, row: int) -> None:
@@ -241,26 +281,13 @@ def _delete(db: apsw.Connection, row: int) -> None:
         db.execute(f"DELETE FROM {table} WHERE rowid = ?", (row,))
 
 
-def _ranked(
-    db: apsw.Connection, terms: dict[str, list[str]], skills: int
-) -> list[tuple[int, float]]:
-    """Score the rows that match, best first. `skills` is how many there are in all."""
-    scores: dict[int, float] = defaultdict(float)
-    for table, weight in _WEIGHTS.items():
-        if match := " OR ".join(_distinctive(db, table, terms[table], skills)):
-            sql = f"SELECT rowid, rank FROM {table} WHERE {table} MATCH ?"
-            for row, score in db.execute(sql, (match,)):
-                scores[row] -= weight * score
-    return sorted(scores.items(), key=lambda pair: -pair[1])
-
-
 def _distinctive(db: apsw.Connection, table: str, terms: list[str], skills: int) -> list[str]:
     """Pick the rarest few terms, and any others that are not common in this catalog.
 
     In a long task, words that many skills share drown the few that matter, and cost the most time.
     """
-    common = max(_FEW, int(skills * _COMMON_SHARE))
+    common = max(_FEWEST_TERMS, int(skills * _COMMON_SHARE))
     sql = f"SELECT count(*) FROM (SELECT 1 FROM {table} WHERE {table} MATCH ? LIMIT {common + 1})"
     counts = {term: db.execute(sql, (term,)).get for term in terms}
     found = sorted(filter(counts.get, terms), key=counts.__getitem__)
-    return [term for rank, term in enumerate(found) if rank < _FEW or counts[term] <= common]
+    return found[:_FEWEST_TERMS] + [t for t in found[_FEWEST_TERMS:] if counts[t] <= common]

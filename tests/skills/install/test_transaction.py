@@ -73,7 +73,7 @@ def test_a_fault_at_any_step_leaves_one_whole_state(command, fault, installer, p
         reset()
         if finishes(action, fault, step):
             break
-        found = {Path(file).parent.parent for file in discover([str(project)], [])}
+        found = {Path(file).parent.parent for file in discover([str(project)]).files}
         assert found <= {project / ".agents/skills"}
         is_made = Path("skillyard.lock").read_bytes() == new["skillyard.lock"]
         if fault is die or is_made:

@@ -70,7 +70,9 @@ def _skill_files(given: str, problems: list[SkillProblem]) -> list[str]:
     elif main := skill_file(os.listdir(path)):
         files = [os.path.join(path, main)]
     else:
-        files = list(discover([path], problems))
+        walk = discover([path])
+        files = walk.files
+        problems += walk.problems
     if not files and not problems:
         raise bad_input("skill_not_found", f"There is no skill at {well_formed(given)}.", fix)
     return files
