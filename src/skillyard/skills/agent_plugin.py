@@ -48,7 +48,8 @@ def laid_out(files: Collection[str]) -> dict[str, str]:
 
 def listed(files: Collection[str]) -> list[str]:
     """List the files by their paths from the skill in a session: its own, then the shared ones."""
-    place = place_of(files)
+    if not (place := place_of(files)):
+        return list(files)
     paths = [posixpath.relpath(f"/{at}", f"/{place}") for at in laid_out(files)]
     return sorted(paths, key=lambda path: path.startswith("../"))
 

@@ -62,7 +62,7 @@ class Blobs:
         """Yield the contents, and raise `blob_damaged` at the end if their hash is wrong."""
         digest = hashlib.sha256()
         try:
-            with self._path(sha256).open("rb") as file:
+            with open(self._path(sha256), "rb", buffering=0) as file:
                 for chunk in chunks_of(file):
                     digest.update(chunk)
                     yield chunk
@@ -140,7 +140,7 @@ class Blobs:
         return is_here
 
     def _path(self, sha256: str) -> Path:
-        return self._folder / sha256[:2] / sha256[2:]
+        return self._folder / f"{sha256[:2]}/{sha256[2:]}"
 
     def _location(self, sha256: str) -> str:
         return str(self._path(sha256))

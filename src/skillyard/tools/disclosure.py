@@ -88,9 +88,10 @@ class DisclosureTools:
         text = text or skill.description
         if names := tool_names_note(skill.instructions, skill.allowed_tools, self.offered):
             text += f"\n\n{names}"
-        if files := [path for path in listed(pinned.files) if path != pinned.snapshot.skill_file]:
+        skill_md = pinned.snapshot.skill_file
+        if files := [path for path in listed(pinned.files) if path != skill_md]:
             text += f"\n\nFiles of this skill, under $SKILL_DIR: {some_of(files, _FILES_LISTED)}"
-        note = encoding_note(encoding_of(pinned.read(pinned.snapshot.skill_file)))
+        note = encoding_note(encoding_of(pinned.read(skill_md)))
         return Output(note + text, facts=self._skills.loading(pinned))
 
     @tools.add(Traits(read_only=True, repeatable=True, uncut=True))  # it may load a sibling

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from skillyard.core.code import is_script
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import (
     Event,
@@ -19,6 +20,7 @@ from skillyard.core.events import (
     SkillVerified,
     Warned,
 )
+from skillyard.core.fs.safe_dir import CHUNK
 from skillyard.core.limits import Limits
 from skillyard.core.text import decode
 from skillyard.skills import lock, snapshot
@@ -90,16 +92,26 @@ class Pinned:
         return analyse(self.files, self.read, self.digest)
 
     @cached_property
+    def scripts(self) -> list[str]:
+        """The paths of the files that are meant to be run. The first use blocks on the disk."""
+        return [path for path in self.files if is_script(path, self._start(path))]
+
+    @cached_property
     def siblings(self) -> set[str]:
+        """The names by which its files may refer to other skills."""
         return {name for path in self.files for name in siblings_named(self._text(path))}
 
+    def _start(self, path: str) -> bytes:
+        """Return a file's first chunk, which is all of a small file."""
+        return next(self._blobs.chunks(self.files[path]), b"")
+
     def _text(self, path: str) -> str:
-        """Return a file's text if it may name another skill. A binary file is not read."""
+        """Return a file's text if it may name another skill. A binary file is not read whole."""
         if path.lower().endswith(".md"):
             return decode(self.read(path)) or ""
-        if b"\0" in next(self._blobs.chunks(self.files[path]), b""):
+        if b"\0" in (start := self._start(path)):
             return ""
-        data = self.read(path)
+        data = start if len(start) < CHUNK else self.read(path)
         return data.decode(errors="replace") if b"../" in data or b"skills/" in data else ""
 
 

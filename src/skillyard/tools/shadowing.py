@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterator
 
-from skillyard.core.code import SHELL, is_script, started_by
+from skillyard.core.code import SHELL, started_by
 from skillyard.core.errors import bad_input
 from skillyard.tools.session_skills import Pinned
 from skillyard.workspace.workspace import Workspace
@@ -20,11 +20,7 @@ class Shadowing:
 
     def __init__(self, skill: Pinned, workspace: Workspace) -> None:
         self._skill, self._workspace = skill, workspace
-        self.namesakes = [
-            path
-            for path in skill.files
-            if self._is_foreign(path) and is_script(path, skill.read(path))
-        ]
+        self.namesakes = list(filter(self._is_foreign, skill.scripts))
         """The workspace's own files that have the path of one of the skill's scripts."""
 
     def check(self, line: str) -> None:

@@ -6,13 +6,14 @@ import re
 import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 
 import msgspec
 
 from skillyard.core.code import LOADABLE, is_script
 from skillyard.core.fs.faults import needing_room
-from skillyard.core.fs.safe_dir import SafeDir, free_name, remove_tree
+from skillyard.core.fs.safe_dir import SafeDir, chunks_of, free_name, remove_tree
 from skillyard.core.fs.tree import is_virtual_environment
 from skillyard.skills.agent_plugin import DATA_VARIABLES, ROOT_VARIABLES, laid_out, session_folders
 from skillyard.storage.blobs import Blobs
@@ -40,11 +41,15 @@ class SkillCopies(SafeDir):
         self._blobs = blobs
         self._aliases: dict[str, str] = {}
         self._folders: dict[str, str] = {}
+        self._pinned_folders: set[str] = set()
         self._verified: dict[str, tuple[int, ...]] = {}
 
     def add(self, name: str, files: Mapping[str, str]) -> None:
+        """Note a skill's files, by their hashes. `restore` writes them."""
         top, self._folders[name] = session_folders(name, files)
         self.pinned.update({f"{top}/{at}": files[path] for at, path in laid_out(files).items()})
+        for folder in {path.rpartition("/")[0] for path in self.pinned}:
+            self._pinned_folders.update(_with_parents(folder))
         self._aliases[name] = name
 
     def folder(self, name: str) -> str:
@@ -89,7 +94,7 @@ class SkillCopies(SafeDir):
 
     def _links(self) -> dict[str, str]:
         """Return the target of each link by which `../NAME` leads from one skill to another."""
-        taken = {*self.pinned, *self._pinned_folders()}
+        taken = {*self.pinned, *self._pinned_folders}
         return {
             path: posixpath.relpath(f"/{self.folder(name)}", f"/{beside}")
             for beside in {"", *map(posixpath.dirname, self._folders.values())}
@@ -97,28 +102,33 @@ class SkillCopies(SafeDir):
             if (path := posixpath.join(beside, alias)) not in taken
         }
 
-    def _pinned_folders(self) -> set[str]:
-        return {path[:end] for path in self.pinned for end in _slashes(path)}
-
     def _put_back(self) -> dict[str, str]:
+        """Write each pinned file that is missing or changed. Return where the changed ones went."""
         moved = {}
-        for path, sha256 in self.pinned.items():
-            status = self.stat(path)
-            if status and self._verified.get(path) == _stamp(status):
-                continue
-            content, mode = _runnable(path, self._blobs.get(sha256))
-            if (obstacle := self.in_the_way(path)) and not self._has_content(path, content):
-                stem, extension = os.path.splitext(obstacle)
-                moved[obstacle] = self._move(obstacle, f"{stem}.changed{extension}")
-            with needing_room(self.root):
-                self.write(path, [content], mode)
-            if status := self.stat(path):
-                self._verified[path] = _stamp(status)
+
+        def set_aside(path: str) -> None:
+            stem, extension = os.path.splitext(path)
+            moved[path] = self._move(path, f"{stem}.changed{extension}")
+
+        for folder in sorted(self._pinned_folders):
+            if (status := self.stat(folder)) and not stat.S_ISDIR(status.st_mode):
+                set_aside(folder)
+        with self.in_bulk() as copies, needing_room(self.root):
+            for path, sha256 in self.pinned.items():
+                status = copies.stat(path)
+                if status and self._verified.get(path) == _stamp(status):
+                    continue
+                content, mode = _runnable(path, self._blobs.get(sha256))
+                if status and not self._has_content(path, content):
+                    set_aside(path)
+                copies.write(path, [content], mode)
+                if status := copies.stat(path):
+                    self._verified[path] = _stamp(status)
         return moved
 
     def _added_code(self) -> Iterator[str]:
         """Find what commands left in the skills' folders that pinned code could load or run."""
-        folders = self._pinned_folders()
+        folders = self._pinned_folders
         modules = {os.path.splitext(path)[0] for path in self.pinned if path.endswith(LOADABLE)}
         yield from filter(self.stat, _AUTO_LOADED - folders)
         pending = [folder for folder in folders if "/" not in folder]
@@ -152,9 +162,9 @@ class SkillCopies(SafeDir):
 
     def _move(self, path: str, wanted: str) -> str:
         """Move a file or a folder, replacing nothing. Returns its new path."""
-        for end in _slashes(wanted):
-            if (status := self.stat(wanted[:end])) and not stat.S_ISDIR(status.st_mode):
-                self._move(wanted[:end], wanted[:end])
+        for folder in _with_parents(wanted)[:-1]:
+            if (status := self.stat(folder)) and not stat.S_ISDIR(status.st_mode):
+                self._move(folder, folder)
         new = free_name(wanted, self.stat)
         with self._parent(path) as (source, name), self._parent(new, create=True) as (target, to):
             os.rename(name, to, src_dir_fd=source, dst_dir_fd=target)
@@ -195,53 +205,62 @@ class LinkedSkillFiles:
             if path.startswith(f"{copies.folder(name)}/")
         }
         recorded, links = self._read(), self.untouched()
-        due = {
-            path: LinkedFile(name)
-            for path, name in wanted.items()
-            if not _NEVER_LINKED.fullmatch(path)
-            and (links[path].skill != name if path in links else not self._workspace.stat(path))
-        }
-        if due:
-            self._session.write_value(_LINKS, links | due, durable=True)
-        for path, link in due.items():
-            with suppress(FileExistsError, NotADirectoryError), needing_room(self._workspace.root):
-                self._place(path, copies, f"{copies.folder(link.skill)}/{path}")
-                links[path] = LinkedFile(link.skill, self._stamp(path))
+        with self._workspace.in_bulk() as workspace, copies.in_bulk() as sources:
+            due = {
+                path: LinkedFile(name)
+                for path, name in wanted.items()
+                if not _NEVER_LINKED.fullmatch(path)
+                and (links[path].skill != name if path in links else not workspace.stat(path))
+            }
+            if due:
+                self._session.write_value(_LINKS, links | due, durable=True)
+            with needing_room(workspace.root):
+                for path, link in due.items():
+                    with suppress(FileExistsError, NotADirectoryError):
+                        _place(workspace, path, sources, f"{copies.folder(link.skill)}/{path}")
+                        links[path] = LinkedFile(link.skill, _link_stamp(workspace, path))
         if due or links != recorded:
             self._session.write_value(_LINKS, links, durable=True)
 
     def untouched(self) -> dict[str, LinkedFile]:
-        return {
-            path: LinkedFile(link.skill, stamp)
-            for path, link in self._read().items()
-            if (stamp := self._stamp(path)) and link.stamp in (None, stamp)
-        }
+        """Return the linked files that are still as `link` left them, by path."""
+        with self._workspace.in_bulk() as workspace:
+            return {
+                path: LinkedFile(link.skill, stamp)
+                for path, link in self._read().items()
+                if (stamp := _link_stamp(workspace, path)) and link.stamp in (None, stamp)
+            }
 
     def unlink(self) -> None:
         """Remove the files that nothing has touched."""
-        for path in self.untouched():
-            self._workspace.unlink(path)
+        with self._workspace.in_bulk() as workspace:
+            for path in self.untouched():
+                workspace.unlink(path)
         self._session.unlink(_LINKS)
-
-    def _place(self, path: str, copies: SafeDir, source: str) -> None:
-        with copies.open(source) as file:
-            if is_script(path, os.pread(file.fileno(), 4, 0)):
-                self._workspace.unlink(path)
-                self._workspace.link(path, str(copies.root / source))
-            else:
-                self._workspace.write(path, file, os.fstat(file.fileno()).st_mode & 0o777)
-
-    def _stamp(self, path: str) -> tuple[int, int, int] | None:
-        """It omits the change time, so that `chmod -R` does not count as touching a file."""
-        status = self._workspace.stat(path)
-        return (status.st_ino, status.st_size, status.st_mtime_ns) if status else None
 
     def _read(self) -> dict[str, LinkedFile]:
         return self._session.read_value(_LINKS, dict[str, LinkedFile]) or {}
 
 
-def _slashes(path: str) -> list[int]:
-    return [index for index, char in enumerate(path) if char == "/"]
+def _place(workspace: SafeDir, path: str, copies: SafeDir, source: str) -> None:
+    """Put a skill's file in the workspace: a script as a link, and any other as a copy."""
+    with copies.open(source) as file:
+        if is_script(path, os.pread(file.fileno(), 4, 0)):
+            workspace.unlink(path)
+            workspace.link(path, str(copies.root / source))
+        else:
+            workspace.write(path, chunks_of(file), os.fstat(file.fileno()).st_mode & 0o777)
+
+
+def _link_stamp(workspace: SafeDir, path: str) -> tuple[int, int, int] | None:
+    """Stamp a linked file without its change time, so that `chmod -R` does not touch it."""
+    status = workspace.stat(path)
+    return (status.st_ino, status.st_size, status.st_mtime_ns) if status else None
+
+
+def _with_parents(path: str) -> list[str]:
+    """Return `a`, `a/b` and `a/b/c` for `a/b/c`."""
+    return list(accumulate(path.split("/"), posixpath.join))
 
 
 def _stamp(status: os.stat_result) -> tuple[int, ...]:

@@ -145,8 +145,9 @@ class Workspace:
         """Remove what can be made again. What the session made stays for its next turn."""
         self.aliases.remove()
         self.links.unlink()
-        for path in self.skills.pinned:
-            self.skills.unlink(path)
+        with self.skills.in_bulk() as skills:
+            for path in self.skills.pinned:
+                skills.unlink(path)
 
 
 class Aliases:

@@ -84,5 +84,6 @@ def test_an_invalid_lock_offers_none_of_its_folder(pdf):
 
 def test_an_unchanged_lock_is_not_read_again(pdf, monkeypatch):
     monkeypatch.setattr("skillyard.skills.index.SETTLED_NS", -(10**9))
+    catalog()
     monkeypatch.delattr(lock, "read")
     assert "pdf" in catalog().usable(()).skills

@@ -10,7 +10,7 @@ import os
 import secrets
 import stat
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -213,6 +213,12 @@ class SafeDir:
         return digest.hexdigest()
 
     @contextmanager
+    def in_bulk(self) -> Iterator["SafeDir"]:
+        """Yield a faster view, for one thread that goes through many paths, folder by folder."""
+        with ExitStack() as held:
+            yield _BulkDir(self, held)
+
+    @contextmanager
     def _parent(self, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
         *parts, name = [part for part in path.split("/") if part] or ["."]
         if ".." in (*parts, name):
@@ -228,6 +234,27 @@ class SafeDir:
             yield folder, name
         finally:
             os.close(folder)
+
+
+class _BulkDir(SafeDir):
+    """Keeps the last path's folder open, so that its neighbours need not open it again."""
+
+    def __init__(self, whole: SafeDir, held: ExitStack) -> None:
+        self.root, self._partial = whole.root, whole._partial
+        self._whole, self._held = whole, held
+        self._open: dict[str, int] = {}
+
+    @contextmanager
+    def _parent(self, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+        folder, _, name = path.rpartition("/")
+        if name == "..":
+            raise OSError(errno.EINVAL, "Leads out of its folder")
+        if folder not in self._open:
+            self._open.clear()
+            self._held.close()
+            opening = self._whole._parent(f"{folder}/.", create=create)
+            self._open[folder], _ = self._held.enter_context(opening)
+        yield self._open[folder], name or "."
 
 
 def chunks_of(file: IO[bytes]) -> Iterator[bytes]:

@@ -11,6 +11,7 @@ _BULKY = frozenset({".git", "node_modules"})
 # What a file manager leaves in a folder that was only looked at.
 _JUNK = frozenset({".ds_store", "thumbs.db", "desktop.ini"})
 _DOTENV = re.compile(r"\.env(rc)?([-._~ ].*)?|.+\.env(\.(local|bak|old|orig)|~)?", re.I | re.S)
+_NOT_TEXT = re.compile("[\x00-\x1f\ud800-\udfff]")
 _EXAMPLE = re.compile(r"(^|[-._])(examples?|sample|template|tmpl|tpl|dist|schema)($|[-._])", re.I)
 DOTENV_REASON = "a .env file may hold keys (give a command one with --secret or --env)"
 
@@ -47,20 +48,20 @@ def files_of(
     pending: list[tuple[str, Path, bool]] = [("", top, False)]
     while pending:
         prefix, folder, linked = pending.pop()
-        names = sorted(os.listdir(folder))
-        if prefix and is_virtual_environment(names):
+        with os.scandir(folder) as listing:
+            entries = {entry.name: entry for entry in listing}
+        if prefix and is_virtual_environment(entries):
             bulky.append(prefix.rstrip("/"))
             continue
-        for name in names:
-            path = folder / name
-            is_link = path.is_symlink()
-            real = Path(os.path.realpath(path)) if is_link else path
+        for name, entry in sorted(entries.items()):
             if is_ignored(name):
                 bulky += [prefix + name] if name in _BULKY else []
                 continue
-            if reason := _unusable(name, real, top):
+            is_link = entry.is_symlink()
+            real = Path(os.path.realpath(entry)) if is_link else folder / name
+            if reason := _unusable(entry, real, top):
                 left_out.append(f"{prefix + name!r} is left out: {reason}.")
-            elif real.is_file():
+            elif entry.is_file():
                 yield prefix + name, real
             elif is_link and (linked or folder.is_relative_to(real)):
                 # One linked folder deep at most: links to links can multiply without end.
@@ -82,13 +83,15 @@ def links_out_of(root: Path) -> list[str]:
     return sorted(well_formed(str(link.relative_to(top))) for link in links)
 
 
-def _unusable(name: str, real: Path, top: Path) -> str:
-    if any(char < " " or "\ud800" <= char <= "\udfff" for char in name):
+def _unusable(entry: os.DirEntry[str], real: Path, top: Path) -> str:
+    """Say why an entry must be left out, if it must. `real` is where it leads."""
+    if _NOT_TEXT.search(entry.name):
         return "its name is not plain text"
-    if not real.is_relative_to(top) or ".git" in real.relative_to(top).parts:
-        return "it links out of its folder"
-    if not os.path.exists(real):
-        return "it links to nothing"
-    if (is_dotenv(name) or is_dotenv(real.name)) and real.is_file():
+    if entry.is_symlink():
+        if not real.is_relative_to(top) or ".git" in real.relative_to(top).parts:
+            return "it links out of its folder"
+        if not os.path.exists(entry):
+            return "it links to nothing"
+    if (is_dotenv(entry.name) or is_dotenv(real.name)) and entry.is_file():
         return DOTENV_REASON
-    return "" if real.is_file() or real.is_dir() else "it is not a regular file"
+    return "" if entry.is_file() or entry.is_dir() else "it is not a regular file"
