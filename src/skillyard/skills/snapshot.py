@@ -69,14 +69,21 @@ def contents_of(folder: Path, limits: Limits, left_out: list[str]) -> dict[str, 
 
 def take(folder: Path, blobs: Blobs, limits: Limits, left_out: list[str]) -> tuple[Snapshot, bool]:
     """Store a skill's files. Also say whether the store had this snapshot already."""
-    snapshot = Snapshot(_read(folder, limits, left_out, lambda data: blobs.put(data).sha256))
+    with blobs.batch() as put:
+        snapshot = Snapshot(_read(folder, limits, left_out, put))
     left_out += lacks_its_plugin(folder, snapshot.files, folder)
-    known = blobs.holds(sha256_of(snapshot.listing))
-    blobs.put(snapshot.listing)
-    return snapshot, known
+    return snapshot, store_listing(snapshot, blobs)
+
+
+def store_listing(snapshot: Snapshot, blobs: Blobs) -> bool:
+    """Store the listing of a snapshot whose files are stored. Return whether it was there."""
+    was_there = blobs.holds(sha256_of(listing := snapshot.listing))
+    blobs.put(listing)
+    return was_there
 
 
 def restore(digest: str, blobs: Blobs) -> Snapshot:
+    """Read a stored snapshot's listing."""
     lines = blobs.get(digest.removeprefix("sha256:")).decode().split("\n")[:-1]
     return Snapshot({line[66:]: line[:64] for line in lines})
 

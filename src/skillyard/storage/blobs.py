@@ -6,7 +6,7 @@ import os
 import secrets
 import tempfile
 import time
-from collections.abc import AsyncIterator, Collection, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -15,7 +15,7 @@ from skillyard.core.errors import SkillyardError
 from skillyard.core.fs.faults import writing_to
 from skillyard.core.fs.locks import try_lock, wait_for_lock
 from skillyard.core.fs.safe_dir import chunks_of
-from skillyard.core.fs.write import private_folder, sync
+from skillyard.core.fs.write import private_folder, sync, sync_path
 from skillyard.core.limits import KIB
 
 GRACE_S = 24 * 3600
@@ -25,6 +25,10 @@ GRACE_S = 24 * 3600
 class Blob(NamedTuple):
     sha256: str
     size: int
+
+
+def _create(partial: Path) -> IO[bytes]:
+    return open(os.open(partial, os.O_WRONLY | os.O_CREAT, 0o400), "wb")
 
 
 class Blobs:
@@ -47,6 +51,38 @@ class Blobs:
         with self._writing(chunks) as (blob, _):
             return blob
 
+    @contextmanager
+    def batch(self) -> Iterator[Callable[[bytes], str]]:
+        """Yield a function that stores bytes and returns their hash. They appear as the block ends.
+
+        To write many files and then sync them costs a fraction of syncing each as it is written.
+        """
+        if self.is_shared:  # each is uploaded by itself
+            yield lambda data: self.put(data).sha256
+            return
+        written: dict[str, Path] = {}
+
+        def put(data: bytes) -> str:
+            sha256 = hashlib.sha256(data).hexdigest()
+            if sha256 not in written and not self._renew(sha256):
+                written[sha256] = partial = self._partial()
+                with writing_to(self._folder), _create(partial) as file:
+                    file.write(data)
+            return sha256
+
+        with writing_to(self._folder):
+            private_folder(self._folder)
+        try:
+            yield put
+            with writing_to(self._folder):
+                for partial in written.values():
+                    sync_path(partial)
+                while written:
+                    self._move_into_place(*written.popitem())
+        finally:
+            for partial in written.values():
+                partial.unlink(missing_ok=True)
+
     def check(self) -> None:
         """Raise a `StorageFault` unless blobs can be stored now. It does not wait out an outage."""
         with writing_to(self.home), tempfile.TemporaryFile(dir=self.home) as file:
@@ -62,7 +98,7 @@ class Blobs:
         """Yield the contents, and raise `blob_damaged` at the end if their hash is wrong."""
         digest = hashlib.sha256()
         try:
-            with open(self._path(sha256), "rb", buffering=0) as file:
+            with open(self._file(sha256), "rb", buffering=0) as file:
                 for chunk in chunks_of(file):
                     digest.update(chunk)
                     yield chunk
@@ -115,11 +151,11 @@ class Blobs:
     def _writing(self, chunks: Iterable[bytes]) -> Iterator[tuple[Blob, Path]]:
         """Write a temporary file and yield it. It becomes the blob unless the block raises."""
         digest = hashlib.sha256()
-        partial = self._folder / f"partial-{secrets.token_hex(8)}"
+        partial = self._partial()
         with writing_to(self._folder):
             private_folder(self._folder)
             try:
-                with open(os.open(partial, os.O_WRONLY | os.O_CREAT, 0o400), "wb") as file:
+                with _create(partial) as file:
                     for chunk in chunks:
                         digest.update(chunk)
                         file.write(chunk)
@@ -127,23 +163,33 @@ class Blobs:
                     sync(file.fileno())  # before any event can refer to it
                     blob = Blob(digest.hexdigest(), file.tell())
                 yield blob, partial
-                path = self._path(blob.sha256)
-                path.parent.mkdir(0o700, exist_ok=True)
-                partial.replace(path)
+                self._move_into_place(blob.sha256, partial)
             finally:
                 partial.unlink(missing_ok=True)
+
+    def _partial(self) -> Path:
+        return self._folder / f"partial-{secrets.token_hex(8)}"
+
+    def _move_into_place(self, sha256: str, partial: Path) -> None:
+        with suppress(FileExistsError):
+            os.mkdir(os.path.dirname(file := self._file(sha256)), 0o700)
+        os.replace(partial, file)
 
     def _renew(self, sha256: str) -> bool:
         """Return whether the blob is here. If so, touch it, so that a sweep takes it for new."""
         if is_here := self.holds(sha256):
-            os.utime(self._path(sha256))
+            os.utime(self._file(sha256))
         return is_here
 
+    def _file(self, sha256: str) -> str:
+        """Return a blob's path as text: to make a `Path` costs as much as to read a small file."""
+        return f"{self._folder}/{sha256[:2]}/{sha256[2:]}"
+
     def _path(self, sha256: str) -> Path:
-        return self._folder / f"{sha256[:2]}/{sha256[2:]}"
+        return Path(self._file(sha256))
 
     def _location(self, sha256: str) -> str:
-        return str(self._path(sha256))
+        return self._file(sha256)
 
     def _damaged(self, sha256: str) -> SkillyardError:
         return SkillyardError(

@@ -5,7 +5,7 @@ import os
 from collections.abc import Awaitable, Callable, Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -62,6 +62,13 @@ class Disclosure:
                 self.loaded = [other for other in self.loaded if other != name]
 
 
+class Outline(NamedTuple):
+    scripts: list[str]
+    """The paths of the files that are meant to be run."""
+    siblings: set[str]
+    """The names by which the files may refer to other skills."""
+
+
 class Pinned:
     """A pinned skill, read from its snapshot and never from its folder."""
 
@@ -92,27 +99,19 @@ class Pinned:
         return analyse(self.files, self.read, self.digest)
 
     @cached_property
-    def scripts(self) -> list[str]:
-        """The paths of the files that are meant to be run. The first use blocks on the disk."""
-        return [path for path in self.files if is_script(path, self._start(path))]
-
-    @cached_property
-    def siblings(self) -> set[str]:
-        """The names by which its files may refer to other skills."""
-        return {name for path in self.files for name in siblings_named(self._text(path))}
-
-    def _start(self, path: str) -> bytes:
-        """Return a file's first chunk, which is all of a small file."""
-        return next(self._blobs.chunks(self.files[path]), b"")
-
-    def _text(self, path: str) -> str:
-        """Return a file's text if it may name another skill. A binary file is not read whole."""
-        if path.lower().endswith(".md"):
-            return decode(self.read(path)) or ""
-        if b"\0" in (start := self._start(path)):
-            return ""
-        data = start if len(start) < CHUNK else self.read(path)
-        return data.decode(errors="replace") if b"../" in data or b"skills/" in data else ""
+    def outline(self) -> Outline:
+        """Its scripts, and the skills that it names. The first use reads every file's start."""
+        found = Outline([], set())
+        for path, sha256 in self.files.items():
+            start, is_prose = next(self._blobs.chunks(sha256), b""), path.lower().endswith(".md")
+            if is_script(path, start):
+                found.scripts.append(path)
+            if is_prose or b"\0" not in start:
+                data = start if len(start) < CHUNK else self.read(path)
+                if b"../" in data or b"skills/" in data or b"\0" in data:  # as UTF-16 has
+                    text = decode(data) if is_prose else data.decode(errors="replace")
+                    found.siblings.update(siblings_named(text or ""))
+        return found
 
 
 def pin(entry: Entry, blobs: Blobs, limits: Limits) -> list[msgspec.Struct]:
@@ -123,9 +122,9 @@ def pin(entry: Entry, blobs: Blobs, limits: Limits) -> list[msgspec.Struct]:
         left_out += entry.packed.left_out
         versions = entry.packed.versions
     elif isinstance(entry, OwnEntry):
-        taken, versions = entry.snapshot(limits, left_out, lambda it: blobs.put(it).sha256), ()
-        known = blobs.holds(snapshot.sha256_of(taken.listing))
-        blobs.put(taken.listing)
+        with blobs.batch() as put:
+            taken = entry.snapshot(limits, left_out, put)
+        known, versions = snapshot.store_listing(taken, blobs), ()
     else:
         taken, known = snapshot.take(Path(entry.path), blobs, limits, left_out)
         lock.verify(Path(entry.path), taken)
@@ -232,7 +231,7 @@ class SessionSkills:
         reached = {name: await self.open(name) for name in self.disclosure.loaded}
         pending = list(reached.values())
         for skill in pending:
-            for entry in filter(None, map(self.catalog.find, sorted(skill.siblings))):
+            for entry in filter(None, map(self.catalog.find, sorted(skill.outline.siblings))):
                 if entry.name not in reached:
                     try:
                         await self.require_allowed(LOAD, entry.name, skill.name)

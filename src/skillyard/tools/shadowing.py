@@ -20,7 +20,7 @@ class Shadowing:
 
     def __init__(self, skill: Pinned, workspace: Workspace) -> None:
         self._skill, self._workspace = skill, workspace
-        self.namesakes = list(filter(self._is_foreign, skill.scripts))
+        self.namesakes = list(filter(self._is_foreign, skill.outline.scripts))
         """The workspace's own files that have the path of one of the skill's scripts."""
 
     def check(self, line: str) -> None:
