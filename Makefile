@@ -8,7 +8,7 @@ CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 # Bytecode is made as it is needed, which is much quicker than for all that is installed.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow lint model test-model test-packaging test-cluster bench bench-kills constraints
+.PHONY: demo test test-slow lint docs model test-model test-packaging test-cluster bench bench-kills constraints
 
 demo: $(INSTALLED)
 	$(BIN)/skillyard run "Give me a report on this table" -f examples/sales.csv -y </dev/null
@@ -27,6 +27,16 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Renews the pages that are made from the code, and builds the site. To read it:
+# python3 -m http.server --bind 127.0.0.1 --directory build/manual/site
+docs: $(INSTALLED) $(BIN)/zensical
+	$(BIN)/python -m manual
+	$(BIN)/python -m manual.site
+
+$(BIN)/zensical: $(INSTALLED)
+	$(BIN)/python -m pip install -q --disable-pip-version-check --no-compile -c constraints.txt zensical
+	@touch $@
 
 model: $(INSTALLED)
 	$(BIN)/python -c 'from skillyard.models.local.starter import STARTER, install; list(install(STARTER))'
@@ -60,8 +70,8 @@ bench-kills: $(INSTALLED)
 # Pins the newest versions that suit every supported Python.
 constraints: | $(BIN)/pip
 	$(BIN)/python -m pip install -q --disable-pip-version-check uv
-	$(BIN)/uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 \
-		--upgrade --no-header --no-annotate -o constraints.txt
+	$(BIN)/uv pip compile -q pyproject.toml --all-extras --group docs --universal \
+		--python-version 3.11 --upgrade --no-header --no-annotate -o constraints.txt
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/python -m pip install -q --disable-pip-version-check --no-compile -c constraints.txt \

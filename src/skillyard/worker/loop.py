@@ -85,7 +85,7 @@ class Worker:
         self._bell.set()
 
     async def can_dispatch(self) -> bool:
-        """Internal: whether queued runs can reach a worker. With Temporal, that needs its server."""
+        """Internal: whether queued runs can reach a worker. With Temporal, that must be up."""
         return not self._dispatcher or await self._dispatcher.is_answered()
 
     async def _wind_up(self) -> None:
