@@ -19,7 +19,7 @@ from skillyard.skills.catalog import Catalog, catalog_for
 from skillyard.skills.index import Entry
 from skillyard.tools.toolbox import LOAD
 
-# Large, since each page looks at every skill's folder again.
+# Large, since each page scans every skill's folder again.
 _PAGE_SIZE = 1_000
 # The official client gives up on a list with more.
 _MOST_PAGES = 100
@@ -35,6 +35,7 @@ _BY_TOOL = {
 
 
 def for_models(settings: Settings) -> Catalog:
+    """Return the skills that a model may load by itself."""
     return catalog_for(settings).usable(())
 
 
@@ -47,9 +48,9 @@ def for_people(settings: Settings) -> Catalog:
 def page_of(
     catalog: Catalog, params: types.PaginatedRequestParams | None
 ) -> tuple[list[Entry], str | None]:
-    """Return a page of skills and the next cursor.
+    """Return a page of skills, and the next cursor.
 
-    That is a name, so a new skill shifts no page.
+    The cursor holds a skill's name, so that adding a skill does not shift the later pages.
     """
     cursor = (params and params.cursor) or _AFTER
     if not cursor.startswith(_AFTER):
@@ -61,6 +62,7 @@ def page_of(
 
 
 def instructions(toolbox: McpToolbox) -> str:
+    """Write the server's instructions for a client's model: the rules, then the skills."""
     entries, offered = _entries(toolbox), {tool.spec.name for tool in toolbox.tools}
     rules = [
         f"This server has {counted(len(entries), 'skill')}: instructions, often with scripts.",
@@ -115,6 +117,7 @@ def _line(entry: Entry, width: int) -> str:
 
 
 def _fitting(texts: Iterable[str], room: int) -> list[str]:
+    """Take texts from the start for as long as they fit in `room` characters."""
     kept = []
     for text in texts:
         if (room := room - len(text)) < 0:

@@ -1,8 +1,8 @@
-"""MCP over streamable HTTP, behind a guard that has put `yard` and `token_id` in the state.
+"""Serves MCP over streamable HTTP. The server's guard has put `yard` and `token_id` in the state.
 
 A client that makes the handshake gets a session, which only its token can use. All stateless
-requests of one token share one session. Those of a token's clients that name the same workspace
-share that instead, and it outlasts their sessions.
+requests of one token share one session. Clients of one token that name the same workspace share
+that workspace instead, and it outlasts their sessions.
 """
 
 import asyncio
@@ -35,6 +35,8 @@ class _Key(NamedTuple):
 
 
 class _Stateless(NamedTuple):
+    """Stands in for a session id, in a revision of MCP that has no handshake."""
+
     workspace: str
 
 
@@ -46,6 +48,8 @@ class _Session:
 
 
 class Endpoint:
+    """The ASGI application at /mcp. It keeps a toolbox for each session, and ends idle ones."""
+
     def __init__(
         self, *, sessions: int = 1_000, sessions_a_token: int = 100, idle_seconds: float = 4 * 3600
     ) -> None:
@@ -57,7 +61,7 @@ class Endpoint:
             json_response=True,  # progress.py says why
             json_cancel_on_disconnect=True,
             session_idle_timeout=idle_seconds,
-            max_sessions=None,  # ours to count, by token
+            max_sessions=None,  # counted here, for each token
             max_request_body_size=1 << 62,  # the guard's job
         )
         self._answer = with_progress(self._handle)
@@ -76,7 +80,7 @@ class Endpoint:
         workspace = query.get("workspace") or headers.get("skillyard-workspace", "")
         key = _Key(scope["state"]["token_id"], _session_named(headers, workspace))
         known = self._sessions.get(key)
-        # An open GET keeps its session from being idle, so it is only for a client that we may ask.
+        # An open GET keeps a session from expiring, so only a client that takes questions gets one.
         if scope["method"] == "GET" and known and known.toolbox.has_forms:
             return await self._stream(key, scope, receive, send)
         if scope["method"] not in ("POST", "DELETE"):
@@ -89,7 +93,11 @@ class Endpoint:
         return await self._serve(key, scope, receive, send, is_new=not known)
 
     def _toolbox_for(self, scope: Scope, token_id: str, workspace: str) -> McpToolbox:
-        """A named workspace's session id follows from the name, so it is found again."""
+        """Make a session's toolbox, or find the one that already works in this `workspace`.
+
+        A named workspace's session id is a hash of the token and the name, so it is found again
+        after a restart.
+        """
         digest = hashlib.sha256(f"{token_id} {workspace}".encode()).hexdigest()
         toolbox = McpToolbox(scope["state"]["yard"], {"out": False}, is_local=False)
         if workspace:
@@ -102,7 +110,7 @@ class Endpoint:
         return next((each for each in in_use if each.session_id == toolbox.session_id), None)
 
     async def _stream(self, key: _Key, scope: Scope, receive: Receive, send: Send) -> None:
-        """Serve the stream on which a client gets questions: a JSON answer cannot carry one."""
+        """Serve the GET stream that carries questions to a client, as a JSON answer cannot."""
         toolbox = self._sessions[key].toolbox
         self._streams.add(task := asyncio.create_task(self._serve(key, scope, receive, send)))
         toolbox.channels += 1
@@ -117,6 +125,7 @@ class Endpoint:
     async def _serve(
         self, key: _Key, scope: Scope, receive: Receive, send: Send, *, is_new: bool = False
     ) -> None:
+        """Pass a request to the SDK, and record the session that its answer starts or ends."""
         session, is_accepted = self._sessions[key], False
 
         async def watching(message: Message) -> None:
@@ -151,32 +160,35 @@ class Endpoint:
         try:
             await self._manager.handle_request(scope, receive, watching)
         except asyncio.CancelledError:
-            # Only a server that is stopping cancels a request. It would log this as a fault.
+            # Only a stopping server cancels a request. Uvicorn would log that as an error.
             if not has_answered:
                 await _refusal(503, "The server is stopping.")(scope, receive, send)
 
     def _refusal_of_new(self, key: _Key, workspace: str) -> JSONResponse | None:
+        """Return the error for a request that cannot start a session, if it cannot."""
         if isinstance(key.name, str):
             return _refusal(404, "Session not found")
         if len(workspace) > _NAME_CHARS:
             return _refusal(400, f"A workspace's name has at most {_NAME_CHARS:,} characters.")
-        if (full := self._crowd(key.token_id, 1)) and all(each.requests for each in full.values()):
+        if (full := self._over_limit(key.token_id, 1)) and all(
+            each.requests for each in full.values()
+        ):
             message = f"There is room for {len(full):,} MCP sessions, and all are in use. End one."
             return _refusal(429, message, **{"retry-after": "5"})
         return None
 
-    def _crowd(self, token_id: str, more: int = 0) -> dict[_Key, _Session]:
-        """Return the token's sessions, or else all, if with `more` they are too many."""
+    def _over_limit(self, token_id: str, more: int = 0) -> dict[_Key, _Session]:
+        """Return the sessions that `more` would take past a limit: the token's, all, or none."""
         own = {key: each for key, each in self._sessions.items() if key.token_id == token_id}
         if len(own) + more > self._max_a_token:
             return own
         return self._sessions if len(self._sessions) + more > self._max_sessions else {}
 
     async def _make_room(self, token_id: str) -> None:
-        """End the session that has been idle longest, those that have made no call first."""
+        """End idle sessions until the limits hold: unused ones first, then the longest idle."""
         while idle := {
             key: (each.toolbox.is_used, each.used_at)
-            for key, each in self._crowd(token_id).items()
+            for key, each in self._over_limit(token_id).items()
             if not each.requests
         }:
             await self._end(min(idle, key=idle.__getitem__))
@@ -188,7 +200,7 @@ class Endpoint:
                 await self._end(key)
 
     async def _end(self, key: _Key) -> None:
-        """End a session for its client. The SDK lets go of its own part only for a DELETE."""
+        """End a session as its client would, since the SDK frees its state only on a DELETE."""
         await self._forget(key)
         if isinstance(key.name, str):
             headers = [(_SESSION_HEADER.encode(), key.name.encode())]

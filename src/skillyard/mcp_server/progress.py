@@ -28,6 +28,8 @@ def still_at_work(seconds: float) -> str:
 
 
 def with_progress(app: ASGIApp) -> ASGIApp:
+    """Wrap an application, so that a long tool call that asks for progress gets it."""
+
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         if request.method != "POST" or "text/event-stream" not in request.headers.get("accept", ""):
@@ -91,7 +93,7 @@ def _event(message: object) -> dict[str, Any]:
 
 
 def _cut(reply: dict[str, Any]) -> dict[str, Any]:
-    """Keep a result's links, and as much of its text as fits even if all of it needs escapes."""
+    """Shorten a result to fit one event: keep its links, and the start and end of its text."""
     blocks = reply.get("result", {}).get("content", [])
     text = "\n".join(each["text"] for each in blocks if each["type"] == "text")
     text = f"{head_and_tail(text, _EVENT_BYTES // 8, 'Ask for less at a time.')}\n{_TOO_LARGE}"

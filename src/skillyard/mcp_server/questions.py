@@ -1,7 +1,7 @@
-"""`ask_user` for a client that has elicitation, where a question is a form.
+"""The `ask_user` tool over MCP, which shows a question as a form (MCP's elicitation).
 
 A client that made the handshake is sent a request. A stateless one gets the form as the call's
-result, and makes the call again with the answer.
+result, and repeats the call with the answer.
 """
 
 import asyncio
@@ -58,7 +58,7 @@ async def ask(
 async def _elicit(
     toolbox: McpToolbox, session: ServerSession, form: types.ElicitRequestFormParams
 ) -> types.ElicitResult:
-    """Ask the client. One that fails, or that takes too long, has given no answer."""
+    """Show the client a form. An error or a timeout counts as no answer."""
     with suppress(MCPError, TimeoutError, ValidationError):
         if toolbox.channels:
             async with asyncio.timeout(toolbox.yard.settings.limits.run_seconds):

@@ -20,7 +20,7 @@ from skillyard.tools.session_skills import Pinned
 SKILL_MD = "SKILL.md"
 # A client makes these URIs from the links in a SKILL.md too, so no more is escaped than must be.
 _PLAIN = "/!$&'()*+,;=:@"
-# Python's own table, and not this machine's.
+# Python's built-in table, so that the types do not depend on the machine.
 _TYPES = mimetypes.MimeTypes().types_map[True] | {
     ".md": "text/markdown",
     ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
@@ -74,13 +74,14 @@ async def read(
 
 
 async def _read_skill_file(toolbox: McpToolbox, name: str, path: str) -> Iterator[bytes]:
+    """Read a skill's file: from the snapshot whose digests the client has, or else as it is now."""
     if not (toolbox.has_digests and (skill := toolbox.snapshots.get(name))):
         skill = await load_snapshot(toolbox, name)
     elif path == SKILL_MD:
         try:
             await toolbox.load(name, skill.digest)
         except SkillyardError as error:
-            # These instructions are not for the scripts that are there now, so it stays unloaded.
+            # If the skill has changed, the old instructions are sent, but it is not loaded.
             if error.code != "digest_mismatch":
                 raise
     file = skill.snapshot.skill_file if path == SKILL_MD else path

@@ -19,17 +19,18 @@ _KEPT = {
 _DROPPED = {"title", "$schema", "$id", "$defs", "definitions", "discriminator"}
 _NULL = {"type": "null"}
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number"}
-_FAR = 1 << 32
+_HUGE = 1 << 32
 
 
 def portable(schema: Json) -> Json:
+    """Rewrite a tool's input schema so that every major provider accepts it."""
     return {"type": "object", "properties": {}} | _rewritten(inlined(schema))
 
 
 def _rewritten(given: Any, *, is_optional: bool = False) -> Json:
     node = dict(given) if isinstance(given, dict) else {}
     if branches := _pop_union(node):
-        if is_optional:  # to leave it out says as much as null
+        if is_optional:  # the model can leave it out, so it needs no null
             branches = [each for each in branches if each != _NULL] or branches
         parts = [_rewritten(each | node) for each in branches]
         return parts[0] if len(parts) == 1 else {"anyOf": parts}
@@ -46,7 +47,7 @@ def _rewritten(given: Any, *, is_optional: bool = False) -> Json:
         }
     if node.get("type") == "array":
         node["items"] = _rewritten(node.get("items") or {"anyOf": node.get("prefixItems")})
-    return _in_subset({key: value for key, value in node.items() if not _is_idle(key, value)})
+    return _in_subset({key: value for key, value in node.items() if not _is_noise(key, value)})
 
 
 def _pop_union(node: Json) -> list[Json]:
@@ -58,13 +59,13 @@ def _pop_union(node: Json) -> list[Json]:
     return [each for each in branches if isinstance(each, dict)]
 
 
-def _is_idle(key: str, value: Any) -> bool:
+def _is_noise(key: str, value: Any) -> bool:
     """Whether a keyword tells a model nothing."""
     match key, value:
         case ("default", None) | ("required", []) | ("additionalProperties", bool()):
             return True
         case "maximum", int():
-            return bool(value > _FAR)
+            return bool(value > _HUGE)
     return key in _DROPPED
 
 

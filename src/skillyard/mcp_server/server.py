@@ -21,11 +21,13 @@ from skillyard.mcp_server.tools import without_host_paths
 Context: TypeAlias = ServerRequestContext[Any, Any]
 P = TypeVar("P")
 R = TypeVar("R")
-# Before this revision a client refuses a result that has one.
+# A client of an earlier revision of MCP refuses a result that has a resource link.
 _HAS_LINKS = "2025-06-18"
 
 
 def create_server(toolbox_of: Callable[[Context], McpToolbox]) -> Server[Any]:
+    """Build the server. `toolbox_of` finds the toolbox of the session that a request is in."""
+
     def handler(
         method: Callable[[McpToolbox, P], Awaitable[R]],
     ) -> Callable[[Context, P], Awaitable[R]]:

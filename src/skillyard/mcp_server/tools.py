@@ -9,11 +9,10 @@ from mcp import types
 from mcp.server.session import ServerSession
 
 from skillyard.api.mcp_toolbox import Answer, McpToolbox
+from skillyard.api.yard import Skillyard
 from skillyard.core.errors import SkillyardError
 from skillyard.core.paths import cache_dir, config_dir, data_dir
-from skillyard.core.settings import Settings
 from skillyard.core.text import some_of
-from skillyard.core.trust import TrustFile
 from skillyard.mcp_server import questions
 from skillyard.mcp_server.catalog import skill_names
 from skillyard.mcp_server.resources import artifact_uri, media_type
@@ -40,7 +39,8 @@ async def call(
 ) -> types.CallToolResult | types.InputRequiredResult:
     """Call a tool.
 
-    Our own failure is a result too: a client may hide protocol errors from its model.
+    Skillyard's own errors are returned as results too, since a client may hide protocol errors from
+    its model.
     """
     try:
         if params.name == ASK_USER and questions.tool_for(toolbox, session):
@@ -63,7 +63,7 @@ def _described(toolbox: McpToolbox, tool: Tool) -> types.Tool:
         read_only_hint=tool.traits.read_only,
         destructive_hint=not tool.traits.read_only and name != "install_packages",
         idempotent_hint=tool.traits.repeatable or name == "write_file",
-        open_world_hint=_reaches_out(tool, toolbox.yard.settings),
+        open_world_hint=_reaches_out(tool, toolbox.yard),
     )
     return types.Tool(
         name=name,
@@ -73,20 +73,19 @@ def _described(toolbox: McpToolbox, tool: Tool) -> types.Tool:
     )
 
 
-def _reaches_out(tool: Tool, settings: Settings) -> bool:
+def _reaches_out(tool: Tool, yard: Skillyard) -> bool:
     """Whether a tool can reach the network. A host's or a plugin's tool is assumed to."""
     if not (isinstance(tool, FunctionTool) and tool.is_built_in):
         return True
     if tool.spec.name == "bash":
-        if settings.sandbox == "none" or settings.database:  # a cluster's trust is not at hand
-            return True
-        return any(each.allow_hosts for each in (settings, *TrustFile().read().skills))
+        has_hosts = any(each.allow_hosts for each in (yard.settings, *yard.trust.list()))
+        return has_hosts or yard.settings.sandbox == "none"
     return tool.spec.name in ("install_packages", "web_fetch", "mcp_call", "mcp_tools")
 
 
 def _content(toolbox: McpToolbox, answer: Answer) -> list[types.ContentBlock]:
     shown, run = answer.shown, answer.run
-    # A tool's error that is also a warning is our own sentence, and may name a folder.
+    # A result that is also a warning was written by Skillyard, and may name a host folder.
     is_ours = shown.text in answer.warnings
     text = without_host_paths(toolbox, shown.text) if is_ours else shown.text
     images = [

@@ -1,1 +1,1 @@
-"""Does the work that nobody waits at a terminal for: schedules, queued runs, webhooks."""
+"""Does the background work: fires schedules, advances queued runs and evals, posts webhooks."""

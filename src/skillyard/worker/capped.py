@@ -1,4 +1,4 @@
-"""Wakes the runs that were put off until midnight by a daily cap which has since been raised."""
+"""Queues again the runs that a daily cost cap put off until midnight, if the cap was raised."""
 
 from contextlib import suppress
 
@@ -14,7 +14,7 @@ from skillyard.storage import queue
 
 
 async def wake_capped(services: Services) -> None:
-    """A process's cap never changes, so a worker does this once, when it starts."""
+    """Wake each such run. A process's cap never changes, so a worker does this once, at start."""
     for run in await queue.of_every_scope(services.ledger.database):
         if run.is_put_off:
             with suppress(SkillyardError):  # it is still at the cap, or another process has it

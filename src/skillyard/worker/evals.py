@@ -1,4 +1,4 @@
-"""A worker's part in evals: queues and grades the attempts of those that are left to workers."""
+"""Advances the evals that were queued for workers."""
 
 import asyncio
 import logging
@@ -17,7 +17,7 @@ _SET_ASIDE_S = 30
 
 
 async def advance_evals(services: Services) -> None:
-    """Work on one eval of each scope, until cancelled. One that is taken back is interrupted."""
+    """Work on one eval of each scope, until cancelled. An eval that is stopped is interrupted."""
     database, tasks = services.ledger.database, dict[str, asyncio.Task[None]]()
     try:
         while True:
@@ -37,7 +37,7 @@ async def advance_evals(services: Services) -> None:
 
 def _cancel(tasks: list[asyncio.Task[None]]) -> None:
     for task in tasks:
-        if not task.cancelling():  # a second cancel would cut its tidying short
+        if not task.cancelling():  # a second cancel would interrupt its clean-up
             task.cancel()
 
 

@@ -1,4 +1,4 @@
-"""The worker: fire what is due, take up what is queued, post what has ended, and again."""
+"""The worker's loop: it fires due schedules, starts queued runs, and posts to webhooks."""
 
 import asyncio
 import logging
@@ -25,13 +25,15 @@ log = logging.getLogger("skillyard.worker")
 _POLL_S = 0.25
 _PAUSE_S = 0.02
 _GRACE_S = 8
-_CLOCK_STEP_MS = 3_600_000  # a clock that is set back by less is waited out, so nothing fires twice
+_CLOCK_STEP_MS = 3_600_000
+"""If the clock is set back by less than this, schedules just wait, so that none fires twice."""
 
 
 class Worker:
-    """Works for every scope, with the tools of `yard`. Any number can run side by side.
+    """Fires schedules and advances queued runs, for every scope, with the tools of `yard`.
 
-    `clock` gives the milliseconds since the epoch that schedules and webhooks go by.
+    Any number of workers can run side by side. `slots` is how many runs this one advances at once.
+    `clock` returns the time for schedules and webhooks, in milliseconds since the epoch.
     """
 
     def __init__(
@@ -42,7 +44,7 @@ class Worker:
         on_event: OnEvent = None,
         clock: Callable[[], int] = now_ms,
     ) -> None:
-        self._services, self._clock, self._bell = services_of(yard), clock, asyncio.Event()
+        self._services, self._clock, self._woken = services_of(yard), clock, asyncio.Event()
         self._slots = Slots(self._services, slots, on_event, self.wake)
         self._posts: set[asyncio.Task[None]] = set()
         self._dispatcher = (
@@ -51,58 +53,59 @@ class Worker:
 
     async def run(self) -> None:
         """Work until cancelled. Commands under way then get a few seconds to end."""
-        beside = [asyncio.create_task(self._be_present())]
+        beside = [asyncio.create_task(self._announce())]
         beside += [asyncio.create_task(advance_evals(self._services))] if self._slots.size else []
         beside += [asyncio.create_task(self._dispatcher.run())] if self._dispatcher else []
         try:
             await _logged(wake_capped(self._services))
             while True:
-                self._bell.clear()
-                await _logged(self._look(self._dispatcher))
-                await asyncio.sleep(_PAUSE_S)  # so that one look serves a burst of new runs
+                self._woken.clear()
+                await _logged(self._poll(self._dispatcher))
+                await asyncio.sleep(_PAUSE_S)  # so that one poll serves a burst of new runs
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_POLL_S):
-                        await self._bell.wait()
+                        await self._woken.wait()
         finally:
             for task in beside:
                 task.cancel()
-            await self._wind_up()
+            await self._stop()
             await asyncio.wait(beside)
 
     async def drain(self) -> None:
-        """Do all that is due now, and return. It goes by the ledger, and not by Temporal."""
+        """Do everything that is due now, and return. It reads the queue, and not Temporal."""
         try:
             await wake_capped(self._services)
-            await self._look()
+            await self._poll()
             while under_way := [*self._slots.tasks.values(), *self._posts]:
                 await asyncio.wait(under_way, return_when=asyncio.FIRST_COMPLETED)
-                await self._look(fires=False)
+                await self._poll(fires=False)
         finally:
-            await self._wind_up()
+            await self._stop()
 
     def wake(self) -> None:
-        """Internal: look for work now. Call it on the worker's own event loop."""
-        self._bell.set()
+        """Internal: look for work now, before the next poll. Call it on the worker's event loop."""
+        self._woken.set()
 
     async def can_dispatch(self) -> bool:
-        """Internal: whether queued runs can reach a worker. With Temporal, that must be up."""
+        """Internal: whether queued runs can reach a worker. Temporal, if used, must be up."""
         return not self._dispatcher or await self._dispatcher.is_answered()
 
-    async def _wind_up(self) -> None:
+    async def _stop(self) -> None:
         for task in self._posts:
             task.cancel()
         await self._slots.empty(_GRACE_S)
         await asyncio.gather(*self._posts, return_exceptions=True)
 
-    async def _look(self, dispatcher: "Dispatcher | None" = None, fires: bool = True) -> None:
-        from skillyard.worker.schedules import correct, fire
+    async def _poll(self, dispatcher: "Dispatcher | None" = None, fires: bool = True) -> None:
+        """Make one pass: fire schedules if `fires`, start queued runs, and post to webhooks."""
+        from skillyard.worker.schedules import correct_clock, fire
         from skillyard.worker.webhooks import post, tell
 
         database, now = self._services.ledger.database, self._clock()
         for row in await schedules.fired_after(database, now + _CLOCK_STEP_MS) if fires else ():
-            await _logged(correct(self._services.within(Scope.from_key(row.scope)), row, now))
+            await _logged(correct_clock(self._within(row.scope), row, now))
         for row in await schedules.due(database, now) if fires else ():
-            await _logged(fire(self._services.within(Scope.from_key(row.scope)), row, now))
+            await _logged(fire(self._within(row.scope), row, now))
         if dispatcher:
             dispatcher.wake()
         else:
@@ -115,8 +118,11 @@ class Worker:
             self._posts.add(task)
             task.add_done_callback(self._posts.discard)
 
-    async def _be_present(self) -> None:
-        """Hold the name by which other processes know that there is a worker."""
+    def _within(self, scope_key: str) -> Services:
+        return self._services.within(Scope.from_key(scope_key))
+
+    async def _announce(self) -> None:
+        """Hold the lock that tells other processes that a worker is running."""
         while self._slots.size:
             with suppress(SkillyardError):
                 async with self._services.ledger.database.hold(queue.WORKER) as lost:

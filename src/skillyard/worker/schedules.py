@@ -1,4 +1,4 @@
-"""A worker's part in schedules: queues the runs that are due."""
+"""Fires the schedules that are due, by queuing their runs."""
 
 import logging
 
@@ -25,10 +25,10 @@ log = logging.getLogger("skillyard.worker")
 
 
 async def fire(services: Services, row: Stored, now: int) -> str | None:
-    """Queue a schedule's run. Returns its id, or None if another worker was first.
+    """Queue a schedule's run. Return its id, or None if another worker fired it first.
 
-    The run and the schedule's next time are one transaction. A run that cannot be made, as when
-    its file is gone, is made as a failed one, so that somebody hears of it.
+    The run and the schedule's next time are written in one transaction. A run that cannot start, as
+    when its file is gone, is stored as a failed run, so that its owner is told.
     """
     plan, due, run_id, session_id = row.plan, row.next_at or now, new_id("run"), new_id("ses")
     zone, blobs = plan.timing.zone, services.ledger.blobs
@@ -67,18 +67,18 @@ async def fire(services: Services, row: Stored, now: int) -> str | None:
     return run_id
 
 
-async def correct(services: Services, row: Stored, now: int) -> None:
-    """Bring back a schedule that was fired while the clock was wrongly ahead."""
+async def correct_clock(services: Services, row: Stored, now: int) -> None:
+    """Move a schedule's next time back, if it last fired while the clock was wrongly ahead."""
     events = await services.ledger.trace(row.last_run or "", 1, 1)
     for fired in e.facts_of(events, e.ScheduleFired):
         next_at = next_after(row.plan.timing, min(fired.due_at, now))
-        # A clock that reads earlier than the schedule's making is the one that is wrong.
+        # If it is now earlier than when the schedule was made, it is today's clock that is wrong.
         if next_at and next_at < (row.next_at or 0) and now >= row.plan.made_at:
             await schedules.move(services.ledger.database, row, next_at)
 
 
 def _without_disabled(services: Services, run: e.RunStarted) -> e.RunStarted:
-    """A plugin that was disabled since the schedule was made is off for it too."""
+    """Remove the plugins that were disabled after the schedule was made."""
     if (settings := without_disabled(services, run.settings)) == run.settings:
         return run
     tools = tuple(each.spec.name for each in services.tools if each.spec.name in run.tools)
@@ -86,7 +86,7 @@ def _without_disabled(services: Services, run: e.RunStarted) -> e.RunStarted:
 
 
 def _without_questions(run: e.RunStarted) -> e.RunStarted:
-    """Nobody is there to answer, even if somebody was when the schedule was made."""
+    """Turn questions off, since nobody is present when a schedule fires."""
     settings = msgspec.structs.replace(run.settings, questions=False)
     return msgspec.structs.replace(run, settings=settings)
 

@@ -31,11 +31,17 @@ _SET_ASIDE_S = 30
 _NO_FAULT_OF_THE_RUN = (*PASSING, "lease_lost")
 
 Outcome: TypeAlias = Literal["over", "held", "interrupted", "stuck"]
-"""A run is over when it has ended, needs a person, or is put off. It is stuck when this worker
-lacks what it needs."""
+"""How an attempt at a run came out.
+
+`over`: it has ended, waits for a person, or is put off. `held`: another worker has it.
+`interrupted`: the storage failed, or the lease was lost. `stuck`: this worker lacks something that
+it needs.
+"""
 
 
 class Slots:
+    """Advances up to `size` runs at once, and calls `freed` whenever a slot becomes free."""
+
     def __init__(
         self, services: Services, size: int, watcher: OnEvent, freed: Callable[[], None]
     ) -> None:
@@ -54,7 +60,7 @@ class Slots:
         return max(0, self.size - len(self.tasks))
 
     async def fill(self) -> None:
-        """Take the runs whose turn it is, unless somebody has them."""
+        """Fill the free slots with the next runs in turn that no other process owns."""
         if not self.free:
             return
         database, now = self._services.ledger.database, time.monotonic()
@@ -81,12 +87,13 @@ class Slots:
         return in_turn(ready, self._freed_at)
 
     def take(self, run: queue.QueuedRun) -> asyncio.Task[Outcome]:
+        """Start to advance a run, unless this worker is doing so already."""
         if run.run_id not in self.tasks:
             self.tasks[run.run_id] = asyncio.create_task(self._advance(run))
         return self.tasks[run.run_id]
 
     async def empty(self, grace_s: float) -> None:
-        """Interrupt each run as soon as that loses nothing, and the rest after `grace_s`."""
+        """Interrupt each run once no unrepeatable call is under way, or else after `grace_s`."""
         deadline, cancelled = time.monotonic() + grace_s, set()
         while self.tasks:
             for run_id, task in self.tasks.items():
@@ -138,7 +145,7 @@ class Slots:
 
 
 async def _record_refusal(services: Services, run: queue.QueuedRun, error: Exception) -> None:
-    """Let the run's schedule, if it has one, say why it is stuck."""
+    """Record why a run is stuck, for the notices of its schedule if it has one."""
     failure = Failure("internal", f"It met a {type(error).__name__}.", "See the worker's log.")
     if isinstance(error, SkillyardError):
         failure = redactor_for(services.settings).fact(error.failure)

@@ -43,12 +43,15 @@ _PROBE_S = 2
 _CLAIM_MS = 10_000
 _REMIND_MS = 600_000  # in case Temporal has lost a workflow, or somebody has ended one
 Work = Callable[[Services, queue.QueuedRun], Awaitable[str]]
-"""Gives "over", or a word for why it is to be tried again."""
+"""Returns "over", or one word that says why it must be tried again."""
 
 
 @workflow.defn(name=NAME)
 class RunWorkflow:
-    """Follows one run, whose id it has. It is replayed, so a change needs `workflow.patched`."""
+    """The Temporal workflow for one run, which has the run's id.
+
+    Temporal replays it, so any change to it needs `workflow.patched`.
+    """
 
     def __init__(self) -> None:
         self._is_woken = False
@@ -64,7 +67,7 @@ class RunWorkflow:
                 await workflow.wait_condition(lambda: self._is_woken)
                 if workflow.info().is_continue_as_new_suggested():
                     workflow.continue_as_new(lease_seconds)
-        except (asyncio.CancelledError, ActivityError):  # by Temporal's own command or page
+        except (asyncio.CancelledError, ActivityError):  # cancelled from Temporal's CLI or UI
             await self._has_ended_after(CANCEL, lease_seconds)
             raise
 
@@ -87,26 +90,26 @@ def _queue_for(activity: str, task_queue: str) -> str:
 
 
 class Dispatcher:
-    """Tells Temporal of the runs in the outbox, and takes those that it hands out.
+    """Sends the runs in the outbox to Temporal, and advances those that Temporal hands back.
 
-    Temporal's queue is first come, first served. So a backlog stays in the ledger, where scopes can
-    take turns, and Temporal hears of a run only once that is next.
+    Temporal's queue is first come, first served. So the backlog stays in the ledger, where scopes
+    can take turns, and a run is sent to Temporal only when it is next.
     """
 
     def __init__(self, services: Services, slots: Slots) -> None:
-        self._services, self._slots, self._bell = services, slots, asyncio.Event()
+        self._services, self._slots, self._woken = services, slots, asyncio.Event()
         self._client: Client | None = None
         self._lease_s = services.settings.limits.lease_seconds
         self._coming: dict[str, float] = {}
         """The runs that Temporal has yet to deliver, and since when a slot is free for each."""
 
     def wake(self) -> None:
-        self._bell.set()
+        self._woken.set()
 
     async def run(self) -> None:
         """Run until cancelled, through any outage. With no slots it takes no runs."""
         async with asyncio.TaskGroup() as group:
-            group.create_task(_retrying(self._tell))
+            group.create_task(_retrying(self._send_outbox))
             if self._slots.size:
                 group.create_task(_retrying(partial(self._take, ADVANCE, self._slots.size)))
                 group.create_task(_retrying(partial(self._take, CANCEL, _CANCEL_SLOTS)))
@@ -121,7 +124,7 @@ class Dispatcher:
                 return True
         return False
 
-    async def _tell(self) -> None:
+    async def _send_outbox(self) -> None:
         """Send the outbox. Any number of processes do this: at worst a workflow is woken twice."""
         client, task_queue = await self._connected()
         database = self._services.ledger.database
@@ -140,8 +143,8 @@ class Dispatcher:
                 )
             await queue.report_sent(database, entry, now_ms() + _REMIND_MS)
 
-        while await self._bell.wait():
-            self._bell.clear()
+        while await self._woken.wait():
+            self._woken.clear()
             run_ids = await self._next_runs()
             entries = await queue.claim_outbox(database, run_ids, now_ms(), now_ms() + _CLAIM_MS)
             for failure in await asyncio.gather(*map(tell, entries), return_exceptions=True):
@@ -151,7 +154,7 @@ class Dispatcher:
                 self.wake()
 
     async def _next_runs(self) -> list[str]:
-        """Choose a run for each scope that has none out, and more while this worker has room."""
+        """Choose runs to send: one for each scope that has none there, more if slots are free."""
         runs = await queue.of_every_scope(self._services.ledger.database)
         # Temporal goes on offering these to other workers.
         stuck = {run.run_id for run in runs if run.set_aside and run.dispatch_at}
@@ -162,13 +165,14 @@ class Dispatcher:
         return [run.run_id for run in waiting[:count]]
 
     def _room(self, runs: Sequence[queue.QueuedRun]) -> int:
-        """Count the free slots that no run is coming for. One that is late may have been lost."""
+        """Count the free slots, less the runs on their way here. A late one is taken for lost."""
         now, free = time.monotonic(), self._slots.free
         sent = {run.run_id for run in runs if free and run.dispatch_at and run.status == "queued"}
         self._coming = {each: self._coming.get(each, now) for each in sent - {*self._slots.tasks}}
         return free - sum(now - since < _ARRIVES_S for since in self._coming.values())
 
     async def _take(self, activity: str, slots: int) -> None:
+        """Run a Temporal worker for one kind of activity, until cancelled."""
         client, task_queue = await self._connected()
         own = Activities(self._services, self._slots)
         worker = Worker(
@@ -223,6 +227,7 @@ async def _wake_if_open(client: Client, run_id: str) -> None:
 
 
 async def _retrying(work: Callable[[], Awaitable[None]]) -> None:
+    """Run `work` again whenever it ends, and log its failures at most every 30 seconds."""
     quiet_until = 0.0
     while True:
         try:
@@ -252,7 +257,7 @@ class Activities:
     async def _advance(self, services: Services, run: queue.QueuedRun) -> str:
         if run.status == "waiting" or not run.background:
             return "over"
-        if run.is_put_off:  # it is woken in its turn, unless a clock that is ahead did that already
+        if run.is_put_off:  # it is sent again when due, unless a fast clock has sent it early
             return "early" if run.dispatch_at else "over"
         if not await is_next(services.ledger, run.run_id):
             return "behind"
@@ -267,6 +272,7 @@ class Activities:
         return "held" if await queue.find(services.ledger.database, run.run_id) else "over"
 
     async def _with_heartbeats(self, run_id: str, work: Work) -> bool:
+        """Do `work`, and return whether the run has ended. Raise if Temporal should try again."""
         task = asyncio.create_task(self._attempt(run_id, work))
         interval = self._services.settings.limits.lease_seconds / 10
         while not task.done():
@@ -278,7 +284,7 @@ class Activities:
         raise ApplicationError(word, category=ApplicationErrorCategory.BENIGN)
 
     async def _attempt(self, run_id: str, work: Work) -> str:
-        """Do `work`, and report one word: an error's message could quote the run to Temporal."""
+        """Do `work`, and return one word, since an error's message could leak a run's text."""
         database = self._services.ledger.database
         try:
             if run := await queue.find(database, run_id):

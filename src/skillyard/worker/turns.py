@@ -1,4 +1,4 @@
-"""The order in which scopes get a worker's slots. No I/O."""
+"""Decides the order in which scopes get a worker's slots. No I/O."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping

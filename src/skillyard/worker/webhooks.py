@@ -1,4 +1,4 @@
-"""Tells schedules' owners: finds the notices that are news, and posts those and runs' results."""
+"""Posts the results and new notices of schedules to their webhooks."""
 
 import logging
 import os
@@ -34,7 +34,7 @@ class _Message(NamedTuple):
 
 
 async def tell(database: Database, state: ScheduleState, now: int) -> None:
-    """Owe the schedule's webhook each notice that is news. Of several workers, one does it."""
+    """Queue each new notice of a schedule for its webhook. Of several workers, only one does."""
     news, told = news_of(state, now)
     if told == state.told:
         return
@@ -85,6 +85,7 @@ async def _send(message: _Message, now: int) -> webhook.Attempt:
 
 
 async def _result(ledger: Ledger, run_id: str) -> _Message:
+    """Make the message for a run's result."""
     events, result = await ledger.events(run_id), await read_result(ledger, run_id)
     fired = next(e.facts_of(events, e.ScheduleFired))
     assert fired.webhook, "the delivery was made for it"
@@ -93,7 +94,7 @@ async def _result(ledger: Ledger, run_id: str) -> _Message:
     data |= msgspec.structs.asdict(result)
     if notice := await deliveries.notice_with(ledger.database, run_id):
         data["notice"] = msgspec.Raw(notice)
-    # A receiver drops an id that it has seen, so only the run's first end has the plain one.
+    # A receiver drops an id that it has seen, so a run that ends again needs a new one.
     is_first_end = [*e.facts_of(events, e.RunEnded)] == [events[-1].data]
     message_id = run_id if is_first_end else f"{run_id}_{len(events)}"
     return _Message(fired.webhook, message_id, f"run.{result.status}", events[-1].at, data)
