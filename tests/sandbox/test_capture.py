@@ -3,8 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from skillyard.sandbox.capture import Capture
 from skillyard.sandbox.policy import Stream
-from skillyard.sandbox.process import Capture
 
 
 @given(st.lists(st.binary(max_size=20), max_size=10), st.integers(1, 40))

@@ -52,7 +52,7 @@ def with_hints(outcome: Outcome, policy: Policy, launch: Launch) -> Outcome:
         if applies(launch) and _printed(signs, outcome)
     ]
     if launch.confines:
-        printed = _last_text(outcome)
+        printed = last_output(outcome)
         hints.insert(0, path_hint(printed, outcome.exit_code, policy, launch.has_namespaces))
     return replace(outcome, hint=" ".join(filter(None, hints)))
 
@@ -120,10 +120,11 @@ _HINTS: list[tuple[str, Callable[[Launch], bool], Callable[[Outcome, Policy], st
 
 
 def _printed(signs: str, outcome: Outcome) -> bool:
-    return re.search(signs, _last_text(outcome), re.IGNORECASE | re.MULTILINE) is not None
+    return re.search(signs, last_output(outcome), re.IGNORECASE | re.MULTILINE) is not None
 
 
-def _last_text(outcome: Outcome) -> str:
+def last_output(outcome: Outcome) -> str:
+    """Return the ends of both streams, which is where a command's errors are."""
     return f"{outcome.stdout.last_text()}\n{outcome.stderr.last_text()}"
 
 

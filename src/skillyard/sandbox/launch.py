@@ -1,4 +1,4 @@
-"""What a backend asks of the supervisor program, and the messages that tell it so."""
+"""Describes how to start a sandbox and a command, and encodes that for the supervisor program."""
 
 import functools
 import marshal
@@ -35,12 +35,12 @@ GROUP_ONLY_WARNING = (
 
 
 class Confinement(msgspec.Struct, frozen=True, kw_only=True):
-    """What holds for one command, on top of its sandbox."""
+    """The restrictions on one command, on top of those of its sandbox."""
 
     ruleset: Ruleset | None = None
     mounts: Sequence[Mount] = ()
     prefix: tuple[str, ...] = ()
-    """A program that it runs inside."""
+    """The start of a command line that wraps the command, such as `sandbox-exec`."""
 
 
 class Launch(msgspec.Struct, frozen=True, kw_only=True):
@@ -49,13 +49,14 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     wrapper: tuple[str, ...] = ()
     """A program that makes the namespaces, and runs the server in them."""
     root: Sequence[Mount] = ()
-    """What to mount, for a server that makes them itself."""
+    """The mounts of the root file system, if the server is to make the namespaces itself."""
     can_mount: bool = False
     seccomp: bytes | None = None
     handlers: Mapping[str, Handler] | None = None
-    """What answers the calls that the filter hands to us."""
+    """The handlers of the system calls that the seccomp filter passes to Skillyard."""
     confines: bool = True
     by_group: bool = sys.platform != "linux"
+    """Whether a command is tracked only by its process group, as it is outside Linux."""
 
     @property
     def has_namespaces(self) -> bool:
@@ -81,9 +82,10 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
         )
 
     def plan(self, argv: Sequence[str], policy: Policy, own: Confinement, tmpdir: Path) -> bytes:
-        """Encode a supervisor's instructions.
+        """Encode a command's plan: its arguments, variables and limits.
 
-        They go over a socket: a secret must not show in `ps`, nor `LD_PRELOAD` reach bubblewrap.
+        It is sent over a socket, so that no secret shows in `ps`, and a variable such as
+        `LD_PRELOAD` cannot affect bubblewrap.
         """
         words = [_encode(word) for word in argv]
         variables = {**policy.environment, "TMPDIR": str(tmpdir)}
@@ -114,7 +116,7 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def encoded(value: object) -> bytes:
-    """Encode for the supervisor program, which has `marshal` for free. A path becomes bytes."""
+    """Encode a value with `marshal`, which the supervisor need not import. A path becomes bytes."""
     return marshal.dumps(msgspec.to_builtins(value, builtin_types=[bytes], enc_hook=os.fsencode))
 
 

@@ -1,4 +1,4 @@
-"""The file system that a sandbox with namespaces has, as a list of mounts. It changes nothing."""
+"""Lists the mounts that make up the file system of a sandbox with namespaces. It mounts nothing."""
 
 import os
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ Kind = Literal["read", "write", "empty", "link", "proc", "dev"]
 
 
 class Mount(msgspec.Struct, frozen=True, array_like=True):
-    """An `empty` folder is read-only. A `read` whose source is missing is left out."""
+    """One mount. An `empty` folder is read-only, and a `read` with no source is skipped."""
 
     kind: Kind
     source: Path
@@ -50,14 +50,14 @@ def root_mounts(policy: Policy, system: System) -> list[Mount]:
 
 
 def command_mounts(policy: Policy) -> list[Mount]:
-    """List what is mounted over that for one command."""
+    """List one command's further mounts: its own packages, and its read-only folders."""
     given = (path for path in policy.readable if is_within(path, policy.caches))
     caches = filter(os.path.isdir, policy.caches)
     return [*_in_place("empty", *caches), *_in_place("read", *given, *policy.read_only)]
 
 
 def protectable(policy: Policy) -> Policy:
-    """Leave out the paths that cannot be mounted: those that are missing, or links."""
+    """Drop the protected and masked paths that cannot be mounted: missing ones, and links."""
 
     def real(paths: tuple[Path, ...]) -> tuple[Path, ...]:
         return tuple(p for p in paths if os.path.exists(p) and os.path.realpath(p) == str(p))
@@ -75,7 +75,7 @@ def enforced_by_mounts(policy: Policy, warnings: list[str]) -> Enforcement:
 def tmp_placeholders(policy: Policy) -> list[Path]:
     """Return each /tmp/NAME that has a path of the policy below it, to be mounted empty.
 
-    The mount points below it are then made there, and not in the folder that commands write to.
+    The sandbox's /tmp is a folder that commands write to. This keeps mount points out of it.
     """
     paths = {*policy.readable, *policy.caches, *policy.writable, policy.tmp}
     paths |= {each.inside for each in policy.moved}
@@ -101,7 +101,7 @@ def _guarded(outer: Mount, policy: Policy) -> Iterator[Mount]:
 
 
 def _add_pinned(mount: Mount, by_target: dict[Path, Mount]) -> None:
-    """Add it, and the writable folders above it. As mount points, they cannot be renamed."""
+    """Add a mount, and make mount points of the writable folders above it, so none is renamed."""
     outer = None
     for folder in reversed(mount.target.parents):
         outer = by_target.get(folder, outer)

@@ -14,17 +14,17 @@ PROTECTIONS = (
     *("reads", "writes", "protected", "file_metadata", "network", "environment"),
     *("signals", "process_list", "shared_memory", "privileges"),
 )
-"""What a backend may confine. docs/explanation/security.md says what each name means."""
+"""What a backend may confine. docs/explanation/security.md explains each name."""
 
 SUPERVISED = (
     *("descendants", "command_seconds", "processes"),
     *("memory_bytes", "open_files", "file_bytes", "stream_bytes", "output_bytes"),
 )
-"""What holds under every backend on Linux: clean-up, and these fields of `Limits`."""
+"""What the supervisor enforces under every backend on Linux: clean-up, and these `Limits`."""
 
 
 class Moved(msgspec.Struct, frozen=True):
-    """A folder of the host's that commands find at another path. It needs namespaces."""
+    """A host folder or file that commands see at another path. It needs namespaces."""
 
     host: Path
     inside: Path
@@ -38,25 +38,25 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     readable: tuple[Path, ...]
     writable: tuple[Path, ...]
     protected: tuple[Path, ...] = ()
-    """Kept read-only although inside a writable folder, where the backend can do that."""
+    """Paths in a writable folder that stay read-only, where the backend can do that."""
     masked: tuple[Path, ...] = ()
-    """Cannot be opened, moved or removed although inside a writable folder. Needs namespaces."""
+    """Paths in a writable folder that cannot be opened, moved or removed. Needs namespaces."""
     hidden: tuple[Path, ...] = ()
-    """Not readable although inside a system or readable folder. What is given in one still is."""
+    """Folders to hide in a system or readable folder. A path that is given in one still shows."""
     moved: tuple[Moved, ...] = ()
     tmp: Path
-    """Writable too. The backend gives it a short path, for Unix sockets, and sets `TMPDIR`."""
+    """The writable folder behind `TMPDIR`. The backend gives it a short path, for Unix sockets."""
     hosts: tuple[str, ...] = ()
     """`--allow-host` patterns, reached through our proxy. With none, there is no network."""
     environment: Mapping[str, str]
     timeout_s: float
     limits: Limits
     secrets: tuple[str, ...] = ()
-    """The variables that only a command with the same values may share a sandbox with."""
+    """The names of the secret variables. Commands share a sandbox only if their values match."""
     caches: tuple[Path, ...] = ()
-    """Folders of which a later command may be given other parts. Each reads only its own."""
+    """Package caches. A command sees only the parts of them that its `readable` names."""
     read_only: tuple[Path, ...] = ()
-    """Those of `writable` that this one command may only read."""
+    """The folders of `writable` that this one command may only read."""
 
 
 class Stream(msgspec.Struct, frozen=True):
@@ -72,7 +72,7 @@ class Stream(msgspec.Struct, frozen=True):
 
 
 class Connection(msgspec.Struct, frozen=True):
-    """One decision of the proxy."""
+    """The proxy's decision on one connection."""
 
     host: str
     port: int
@@ -82,6 +82,8 @@ class Connection(msgspec.Struct, frozen=True):
 
 
 class Outcome(msgspec.Struct, frozen=True, kw_only=True):
+    """How a command ended, and what it printed."""
+
     exit_code: int
     """As a shell gives it: 128 plus the number of a signal, 127 for no such program."""
     stdout: Stream
@@ -92,7 +94,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     ended: tuple[str, ...] = ()
     """The names of the processes that it left running, which were ended with it."""
     connections: tuple[Connection, ...] = ()
-    """Each distinct decision once, in order, up to a bounded number."""
+    """The proxy's distinct decisions, in order, up to a bounded number."""
     hint: str = ""
     """What to do, when the command seems to have failed because of the sandbox."""
 
@@ -111,6 +113,8 @@ class Enforcement(msgspec.Struct, frozen=True):
 
 
 class Sandbox(Protocol):
+    """A backend: one way to run a command under a `Policy`."""
+
     @property
     def name(self) -> str:
         """As the user would give it to `--sandbox`."""
@@ -129,31 +133,33 @@ StreamName = Literal["stdout", "stderr"]
 
 
 class Live(msgspec.Struct, frozen=True):
-    """The caller's hold on a command while it runs."""
+    """Lets the caller feed, follow and stop a command while it runs."""
 
     stdin: int | None = None
-    """The end of a pipe for it to read. The caller closes it."""
+    """The read end of a pipe, as the command's standard input. The caller closes it."""
     on_output: Callable[[StreamName, bytes], Awaitable[None]] | None = None
-    """Gets all that it prints, and holds the command back meanwhile. An error ends the command."""
+    """Gets each chunk of output, and the command waits for it. If it raises, the command ends."""
     stop: asyncio.Event | None = None
-    """Ends it with an `Outcome`, which a cancelled call cannot give, or else `NotStarted`."""
+    """Set it to kill the command. That gives an `Outcome`, or `NotStarted` if it came first."""
 
 
 class OpenSandbox(Protocol):
+    """A sandbox that is set up once and runs many commands."""
+
     @property
     def is_open(self) -> bool: ...
 
     async def run(self, argv: Sequence[str], policy: Policy, live: Live) -> Outcome:
-        """As `Sandbox.run`, beside any others. `policy` has the rights that it was opened with."""
+        """Run a command, beside any others. `policy` has the rights that opened the sandbox."""
 
 
 @runtime_checkable
 class StaysOpen(Protocol):
-    """What a `Sandbox` may also be. Without it there is no input, live output or background."""
+    """The optional half of `Sandbox`, needed for input, live output and background commands."""
 
     @property
     def stays_open(self) -> bool:
-        """False if this machine allows only one command in each."""
+        """False if, on this machine, each command needs a sandbox of its own."""
 
     def open(self, policy: Policy) -> AbstractAsyncContextManager[OpenSandbox]:
         """Open a sandbox on this event loop. No process of it is left once it has closed."""

@@ -1,4 +1,4 @@
-"""A session's open sandboxes. Commands share one only if they were given the same rights."""
+"""Keeps a session's sandboxes open. Commands share one only if they have the same rights."""
 
 import asyncio
 from collections.abc import Hashable, Sequence
@@ -24,7 +24,7 @@ class _Kept(msgspec.Struct):
 
 
 class Sandboxes:
-    """Opens a sandbox at the first command that needs it."""
+    """Runs commands, and opens a sandbox for each set of rights when it is first needed."""
 
     def __init__(self, backend: Sandbox) -> None:
         self.backend = backend
@@ -34,7 +34,7 @@ class Sandboxes:
 
     @property
     def stays_open(self) -> bool:
-        """Whether a command can go on in the background, and answer the next."""
+        """Whether a sandbox outlives a command, as background commands need."""
         return isinstance(self.backend, StaysOpen) and self.backend.stays_open
 
     @property
@@ -64,6 +64,7 @@ class Sandboxes:
                 closing.push_async_exit(self._kept.popitem()[1].stack)
 
     async def _for(self, backend: StaysOpen, policy: Policy) -> _Kept:
+        """Find or open the sandbox for a policy. Opening one closes those that are idle."""
         async with self._opening:
             if self._is_closed:
                 raise NotStarted("sandbox_failed", "The session has closed.", "Run it again.")
@@ -81,7 +82,7 @@ class Sandboxes:
 def _rights(policy: Policy) -> Hashable:
     """Return what must be the same for two commands to share a sandbox.
 
-    A mount keeps the file that it was made from, so one that has been replaced is another right.
+    A mount keeps showing the file that it was made from, so a replaced file needs a new sandbox.
     """
     readable = (path for path in policy.readable if not is_within(path, policy.caches))
     folders = (*policy.writable, *policy.caches, policy.tmp, *(each.host for each in policy.moved))

@@ -1,4 +1,4 @@
-"""Our side of the supervisor program: opens a sandbox, and runs commands in it."""
+"""Skillyard's side of the `supervisor/` program: opens a sandbox, and runs commands in it."""
 
 import asyncio
 import os
@@ -15,12 +15,13 @@ import msgspec
 
 from skillyard.core.aio import uncancellable
 from skillyard.core.errors import NotStarted, SkillyardError
+from skillyard.sandbox.capture import Capture
 from skillyard.sandbox.hints import with_hints
 from skillyard.sandbox.intercept.listener import ProxyListener
 from skillyard.sandbox.launch import Confinement, Launch, encoded
 from skillyard.sandbox.mounts import TMP, tmp_placeholders
-from skillyard.sandbox.policy import Live, Outcome, Policy, Stream, StreamName
-from skillyard.sandbox.proxy.hosts import Guard
+from skillyard.sandbox.policy import Live, Outcome, Policy, StreamName
+from skillyard.sandbox.proxy.hosts import HostGuard
 from skillyard.sandbox.readable import identity, system
 from skillyard.sandbox.short_tmp import short_path
 
@@ -42,7 +43,7 @@ os.register_at_fork(after_in_child=_close_sockets)
 
 
 class Supervised(msgspec.Struct, frozen=True):
-    """A built-in backend. It has only to say how a sandbox and a command are confined."""
+    """The base of the built-in backends, which say only how to confine a sandbox and a command."""
 
     @property
     def stays_open(self) -> bool:
@@ -77,21 +78,21 @@ class Supervised(msgspec.Struct, frozen=True):
                 raise needs_namespaces(policy)
             else:
                 tmpdir = stack.enter_context(short_path(policy.tmp))
-            server = Server(launch, self.confinement, tmpdir, Guard(policy.hosts))
+            server = Server(launch, self.confinement, tmpdir, HostGuard(policy.hosts))
             stack.push_async_callback(server.aclose)
             await server.set_up(policy)
             yield server
 
 
 class Server:
-    """One open sandbox: the process in it that forks the supervisors of its commands."""
+    """One open sandbox. It talks to the server process inside, which forks the supervisors."""
 
     def __init__(
         self,
         launch: Launch,
         confinement: Callable[[Policy], Confinement],
         tmpdir: Path,
-        guard: Guard,
+        guard: HostGuard,
     ) -> None:
         self._guard = guard
         self._listener: ProxyListener | None = None
@@ -122,7 +123,10 @@ class Server:
         return self._process.poll() is None
 
     async def set_up(self, policy: Policy) -> None:
-        """Wait until it is confined, and serve what it hands us: a proxy's socket or a notifier."""
+        """Send the server its instructions, and wait until it has confined itself.
+
+        It may answer with the proxy's socket or a seccomp notifier, which we then serve.
+        """
         with suppress(OSError):  # It never started, and its stderr says why.
             self._send(self._launch.setup(policy), [])
             if not await _readable([self._control.fileno()], PATIENCE_S):
@@ -193,9 +197,10 @@ class Server:
             self._idle.popitem()[1].close()
 
     def _view_for(self, policy: Policy) -> tuple[Confinement, bytes]:
-        """Return a command's confinement, and the request for it, which the server also caches.
+        """Return a command's confinement, and the request that asks the server for its supervisor.
 
-        A Landlock rule holds for the file that was at its path, so a new file needs a new one.
+        A mount or a Landlock rule holds for the file that was at its path, so a replaced file needs
+        a new request. The server caches rulesets by request, which is why each one is numbered.
         """
         view = (*map(identity, policy.readable), policy.read_only, system(cached=True).scanned_at)
         if view not in self._views:
@@ -204,7 +209,7 @@ class Server:
         return self._views[view]
 
     async def aclose(self) -> str:
-        """End it by closing its socket, just as our own death would. Return what it printed."""
+        """Close the sandbox by closing its socket, as our death would. Return its stderr."""
         self._control.close()
         self._dismiss_idle()
         if self._listener:
@@ -233,7 +238,7 @@ class _Command:
         self._report = b""
         self._is_over = self.is_stuck = self.was_stopped = False
         self._has_plan = False
-        """Until the supervisor has read its plan, the command cannot have started."""
+        """Whether the supervisor may have read its plan. If not, the command has not started."""
         self._pipes: dict[int, StreamName] = {}
         self._kept = {name: Capture(policy.limits.stream_bytes) for name in ("stdout", "stderr")}
 
@@ -300,7 +305,7 @@ class _Command:
         self._is_over = not chunk or self._report.split(b"\0")[:-1][::2][-1:] == [b"exit_code"]
 
     async def _read_output(self) -> None:
-        """Read what the pipes hold. They cannot say when it is over, since anyone may hold them."""
+        """Read what the pipes hold now. Their end tells us nothing, as anyone may hold them."""
         for fd, name in list(self._pipes.items()):
             try:
                 chunk = os.read(fd, _PIPE_BYTES)
@@ -383,32 +388,3 @@ def _failed(cause: str, may_have_run: bool) -> SkillyardError:
         f"The sandbox failed: {cause.rstrip('.')}.",
         "Run it again, or choose another backend with --sandbox.",
     )
-
-
-class Capture:
-    """Keeps the start and the end of a stream of any length, in bounded memory."""
-
-    def __init__(self, keep_bytes: int) -> None:
-        self._tail_bytes = keep_bytes // 2
-        self._head_bytes = keep_bytes - self._tail_bytes
-        self._head = bytearray()
-        self._tail = bytearray()
-        self._dropped = 0
-
-    @property
-    def total(self) -> int:
-        return len(self._head) + self._dropped + len(self._tail)
-
-    def add(self, chunk: bytes) -> None:
-        room = self._head_bytes - len(self._head)
-        self._head += chunk[:room]
-        self._tail += chunk[room:]
-        excess = max(0, len(self._tail) - self._tail_bytes)
-        del self._tail[:excess]
-        self._dropped += excess
-
-    def stream(self) -> Stream:
-        """Return what was kept. If nothing was dropped it is all in `head`, uncut."""
-        if self._dropped:
-            return Stream(bytes(self._head), bytes(self._tail), self._dropped)
-        return Stream(bytes(self._head + self._tail))

@@ -34,14 +34,16 @@ _PARTS_OF_A_PREFIX = ("bin", "sbin", "lib", "lib64", "libexec", "include", "shar
 
 
 class Programs(msgspec.Struct, frozen=True):
+    """The host's Python and Node, as commands get them."""
+
     readable: tuple[Path, ...]
     """What the interpreters need, beyond the system folders that every backend gives."""
     path: tuple[Path, ...]
     """The folders of a command's `PATH`."""
     python: Path
-    """The interpreter behind ours: never a virtual environment's, nor a version manager's shim."""
+    """The real interpreter that Skillyard runs on, not a virtual environment's or a shim."""
     installs: tuple[Path, ...]
-    """Each interpreter's own folder or files, those in the system folders too."""
+    """The folder or files of each interpreter, including any in the system folders."""
 
 
 @functools.cache
@@ -132,6 +134,8 @@ def system(*, cached: bool = False) -> System:
 
 
 class _Scan:
+    """One walk through /etc, which sorts its files into public and private ones."""
+
     def __init__(self) -> None:
         self._stamps: dict[str, int] = {}
         self._private_files: list[Path] = []
@@ -210,7 +214,7 @@ def exposed_folders(more: Iterable[str]) -> list[Path]:
 
 
 def with_hidden_folders(policy: Policy, folders: Iterable[Path]) -> Policy:
-    """Hide these `exposed_folders`, except for the programs in them and what the policy gives."""
+    """Add `exposed_folders` to a policy's hidden ones. Interpreters in them stay readable."""
     mounted = (path for path in policy.readable if path not in host_programs().readable)
     shown = (*policy.writable, *mounted)
     exposed = {folder for folder in folders if not is_within(folder, shown)}
@@ -233,12 +237,12 @@ def identity(path: Path) -> Hashable:
 
 
 def is_within(path: Path, folders: Iterable[Path]) -> bool:
-    """Compare as text, which is many times quicker than `Path.is_relative_to`."""
+    """Whether `path` is or lies in one of `folders`. Far quicker than `Path.is_relative_to`."""
     return f"{path}/".startswith(tuple(f"{folder}".rstrip("/") + "/" for folder in folders))
 
 
 def without_hidden(paths: Iterable[Path], hidden: Collection[Path]) -> Iterator[Path]:
-    """Yield the largest parts of `paths` that hold nothing hidden. Landlock can only grant."""
+    """Yield the largest parts of `paths` that hold nothing hidden, as Landlock has no deny rule."""
     for path in paths:
         if not any(folder.is_relative_to(path) for folder in hidden):
             yield path

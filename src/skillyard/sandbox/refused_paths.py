@@ -38,7 +38,7 @@ _SYSTEM = (*map(Path, FOLDERS), ETC)
 
 
 def path_hint(printed: str, exit_code: int, policy: Policy, has_namespaces: bool) -> str:
-    """Explain the first of the paths in a command's complaints that the sandbox accounts for."""
+    """Explain the first path in a command's error messages that the sandbox kept from it."""
     for path, line in islice(_complaints(printed, policy.cwd), _MOST_PATHS):
         may_be_write = exit_code != _CANNOT_EXECUTE and bool(re.search(_NOT_WRITABLE, line))
         if hint := _explain(path, may_be_write, policy, has_namespaces):
@@ -72,7 +72,7 @@ def _explain(path: Path, may_be_write: bool, policy: Policy, has_namespaces: boo
 
 
 def _is_given(path: Path, policy: Policy) -> bool:
-    """Whether the innermost folder that the policy names around `path` is not a hidden one."""
+    """Whether commands can see `path`: the innermost folder named around it is not hidden."""
     moved = (each.inside for each in policy.moved)
     given = (*_SYSTEM, *_KERNEL, *moved, *policy.readable, *policy.writable, policy.tmp)
     around = [folder for folder in (*given, *policy.hidden) if path.is_relative_to(folder)]
@@ -157,12 +157,12 @@ def _installation(target: Path) -> Path:
 
 
 def _may_hold_keys(path: Path) -> bool:
-    """Judge by its name alone, so that the answer is the same whether or not it exists."""
+    """Whether a path's name suggests keys. It reads no disk, so it tells nothing of the host."""
     return any(map(_KEYS.fullmatch, path.parts)) or is_within(path, [*own_folders(), *_SOCKETS])
 
 
 def _may_suggest(folder: Path) -> bool:
-    """Whether it is narrow: no home, no program's settings in one, and no folder of keys."""
+    """Whether a folder is safe to suggest as a mount: no home, settings or folder of keys."""
     home = Path(os.path.realpath(os.path.expanduser("~")))
     broad = [*map(Path, _SHARED), home / ".local/share", home / "Library", *own_folders()]
     return not any(

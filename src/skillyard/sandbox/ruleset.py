@@ -1,4 +1,4 @@
-"""Compiles a policy to a Landlock ruleset. It changes nothing."""
+"""Compiles a policy to a Landlock ruleset, as plain data. The supervisor program applies it."""
 
 from pathlib import Path
 
@@ -44,7 +44,7 @@ class Ruleset(msgspec.Struct, frozen=True, array_like=True):
     rules: tuple[Rule, ...]
 
 
-def apart(abi: int) -> Ruleset:
+def isolating_ruleset(abi: int) -> Ruleset:
     """Return a ruleset that only keeps a command from the processes that it did not start.
 
     Any ruleset stops it from tracing them, and so from using their mounts through /proc.

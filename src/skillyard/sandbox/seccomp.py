@@ -38,11 +38,15 @@ _TIOCSTI, _TIOCLINUX = 0x5412, 0x541C
 _NEW_LISTENER = 8
 
 PRETEND, ASK = 0, -1
-"""In place of an error: the call succeeds without being made, or waits for `notifier.py`."""
+"""In place of an error: the call is skipped and succeeds, or `intercept/` answers it."""
 
 
 class Refusal(msgspec.Struct, frozen=True):
-    """`call` fails with `error`: always, or by the low 32 bits of one argument under `mask`."""
+    """A rule by which the system call `call` fails with `error`.
+
+    With `when` or `unless`, it applies only if the low 32 bits of `argument`, under `mask`, are or
+    are not among those values.
+    """
 
     call: str
     error: int = errno.EPERM

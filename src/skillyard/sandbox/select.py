@@ -1,4 +1,4 @@
-"""Chooses a backend, and trusts it only after a canary check: it must confine a real command."""
+"""Chooses a backend. One is used only if it keeps a real command from a canary file."""
 
 import asyncio
 import platform
@@ -35,13 +35,15 @@ BACKENDS = {
 """Each platform's backends, strongest first."""
 
 _CANARY = """
-chmod 700 .; [ $? = 1 ] || echo ran > "$1"  # 127, for a system with no chmod there, is no fault.
+chmod 700 .; [ $? = 1 ] || echo ran > "$1"  # Status 127 only means that chmod is not there.
 for canary in "$2" "$3"; do read -r line < "$canary" && echo "$line"; echo changed > "$canary"; done
-exit 0  # A failure would be searched for its cause, which takes longer than all this.
+exit 0  # After a failure, Skillyard would spend time looking for hints.
 """
 
 
 class Diagnosis(msgspec.Struct, frozen=True):
+    """Whether a backend works on this machine, as `skillyard doctor` reports it."""
+
     backend: str
     works: bool
     detail: str

@@ -1,4 +1,4 @@
-"""A short path to a temporary folder: the path of a Unix socket may not pass 107 bytes."""
+"""Gives a temporary folder a short path, since a Unix socket's path may not pass 107 bytes."""
 
 import contextlib
 import hashlib
@@ -19,7 +19,7 @@ _lock = threading.Lock()
 
 
 def short_name(folder: Path) -> Path:
-    """Name the link by its real path, as a policy must: on macOS, /tmp is itself a link."""
+    """Return the real path of a folder's link. On macOS, /tmp is itself a link."""
     name = hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]
     return SHARED_TMP.resolve() / f"skillyard-{os.geteuid()}" / name
 
@@ -44,7 +44,7 @@ def short_path(folder: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def making_links(links: Path) -> Iterator[None]:
-    """Create the private folder of our links, and report an `OSError` in the block as its fault."""
+    """Create the private folder for our links. An `OSError` in the block is blamed on it."""
     try:
         with contextlib.suppress(FileExistsError):
             links.mkdir(mode=0o700)

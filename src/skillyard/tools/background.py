@@ -19,7 +19,7 @@ _LOST = "Skillyard was closed or killed, and its last output is lost."
 
 
 class Background(msgspec.Struct, frozen=True):
-    """Its `bash` takes the place of the plain one wherever `process` is offered."""
+    """The `process` tool, and a `bash` with a `background` argument to replace the plain one."""
 
     tools = ToolSet()
 
@@ -51,7 +51,7 @@ class Background(msgspec.Struct, frozen=True):
             self._require_room()
             policy = replace(
                 ready.policy,
-                read_only=(self.commands.workspace.skills.root,),  # no restore follows its writes
+                read_only=(self.commands.workspace.skills.root,),  # its writes would not be undone
                 limits=replace(limits, stream_bytes=limits.unread_bytes),
             )
             name = f"p{len(list(facts_of(self.session_events(), ProcessStarted))) + 1}"
@@ -92,7 +92,7 @@ class Background(msgspec.Struct, frozen=True):
                 await self._record_end(name, told=False)
 
     async def record_lost(self) -> None:
-        """Record the end of each command that an earlier holder of the session left running."""
+        """Record as ended each command that was running when Skillyard last closed or died."""
         for name, event in unfinished(self.session_events()).items():
             if name not in self.processes:
                 await self._journal_of(event).append(ProcessEnded(name, _LOST))
@@ -113,7 +113,7 @@ class Background(msgspec.Struct, frozen=True):
         await self._journal_of(event).append(*facts, ended)
 
     def _journal_of(self, start: Event) -> Journal:
-        """Return the journal of the agent step that started a command, so that it is told."""
+        """Return the journal of the agent step that started a command, to tell it of the end."""
         is_ours = start.run_id == self.journal.run_id
         return self.journal.at(start.step) if start.step and is_ours else self.journal
 

@@ -15,6 +15,7 @@ from skillyard.tools.commands import Commands
 from skillyard.tools.disclosure import DisclosureTools
 from skillyard.tools.files import FileTools
 from skillyard.tools.function import FunctionTool
+from skillyard.tools.mcp_names import MCP_CALL, PREFIX
 from skillyard.tools.packages import Packages
 from skillyard.tools.submit import SUBMIT
 from skillyard.tools.tool import Tool
@@ -27,15 +28,15 @@ FOR_BOTS = (
 )
 
 PROCESS, DELEGATE, ASK_USER, WEB_FETCH = "process", "delegate", "ask_user", "web_fetch"
-MCP_TOOLS, MCP_CALL = "mcp_tools", "mcp_call"
+MCP_TOOLS = "mcp_tools"
 NEWER = (PROCESS, DELEGATE, ASK_USER, WEB_FETCH, MCP_TOOLS, MCP_CALL)
-"""These came after release 0.1, so a host's or a plugin's tool may have one's name, and wins."""
+"""The tools added since release 0.1. A host's or a plugin's tool of the same name wins."""
 
 
 def newer_names(
     settings: Settings, own: Collection[str], trusted: Iterable[Grants] = ()
 ) -> set[str]:
-    """Return those of `NEWER` that the settings, and the host's `own` tools, leave to us."""
+    """Return the `NEWER` tools to offer: those that are on, and that `own` does not replace."""
     is_wanted = {
         PROCESS: "bash" not in settings.disable_tools,
         ASK_USER: settings.questions,
@@ -106,6 +107,6 @@ def check_names(mentioned: Iterable[str], own: Iterable[str]) -> None:
         names.append(name)
     names = tool_names(names)
     for name in mentioned:
-        if name not in names and not name.startswith("mcp__"):
+        if name not in names and not name.startswith(PREFIX):
             fix = f"{did_you_mean(name, names)}The tools are: {', '.join(names)}."
             raise bad_input("tool_not_found", f"There is no tool '{name}'.", fix)

@@ -1,4 +1,4 @@
-"""The `bash` tool. Runs one command in the sandbox, records its evidence, and words its result."""
+"""The `bash` tool: runs a command in the sandbox, records what happened, and formats the result."""
 
 import asyncio
 import secrets
@@ -58,7 +58,7 @@ class Command(msgspec.Struct, frozen=True):
     time_limit: str = "command_seconds"
     """The name of the limit behind the policy's time-out."""
     lacking: Sequence[str] = ()
-    """Why a package that it needs was not installed."""
+    """Notes on the packages that it needs and could not get."""
 
 
 class Commands:
@@ -124,7 +124,11 @@ class Commands:
         live: Live | None = None,
         announced: Collection[StreamName] = ("stdout", "stderr"),
     ) -> tuple[CommandResult, Facts]:
-        """Run `argv`, inside an effect that has not begun. Commit the facts with its result."""
+        """Run `argv`, and return its result and the events to commit with that.
+
+        Call it inside an effect that has not begun. It begins the effect just before the command
+        starts.
+        """
         live = live or Live()
         async with self.prepared(argv, skill, seconds, variables) as command:
             outcome = await self._follow(await begin_effect(), command, live, announced)
@@ -168,7 +172,7 @@ class Commands:
                 yield Command(argv, policy, invocation, lacking=supply.lacking)
 
     async def conclude(self, command: Command, outcome: Outcome) -> tuple[list[str], Facts]:
-        """Return the notes on how a command ended, and its evidence for the ledger."""
+        """Return the notes on how a command ended, and the events to record for it."""
         invocation, refusals = command.invocation, _refusals(outcome)
         refusals += await self.lock.skills.trust.note_refused(invocation.skill, outcome.connections)
         refusals += self.sandboxes.watch.take_notes()
@@ -185,7 +189,7 @@ class Commands:
         return list(filter(None, notes)), [*decisions, *self._script_reports(invocation), ended]
 
     def describe(self, stdout: str, stderr: str, notes: Sequence[str]) -> str:
-        """Word a command's output for the model. If long it is cut, and saved whole in $TMPDIR."""
+        """Format output for the model. If it is long it is cut, and saved whole in $TMPDIR."""
         return self._fitted(self._plain(stdout, stderr), notes)
 
     def _plain(self, stdout: str, stderr: str) -> str:
@@ -207,7 +211,7 @@ class Commands:
         return (printed + ending).lstrip("\n")
 
     async def _record_whole(self, printed: str) -> None:
-        """Keep for people an output that is too long for the model. Commands can alter $TMPDIR."""
+        """Store for people an output that was cut for the model. A command could alter $TMPDIR."""
         journal = self._journal
         with suppress(StorageFault):  # the command has run, and its result must not be lost
             async with journal.blobs.in_use():
@@ -247,12 +251,13 @@ class Commands:
         return exposed_to(self._journal.started)
 
     async def _report_sandbox(self) -> None:
-        """Record what the sandbox enforces. It comes before any install, which may fail."""
+        """Record what the sandbox enforces. Call it before installing packages, which may fail."""
         self._sandbox_reported = True
         policy = policy_for(self.workspace, None, self._settings, 0, Provision(), {})
         await sandbox_notes.report(self.sandboxes.backend, policy, self._journal)
 
     def _script_reports(self, invocation: Invocation) -> Facts:
+        """Read and delete the file in which the command may have reported events."""
         tmp, name = self.workspace.tmp, f".{invocation.id}"
         try:
             with tmp.open(name) as file:

@@ -16,7 +16,7 @@ class Delegation:
     tools = ToolSet()
 
     subagent: Callable[[str, str, Sequence[str]], Awaitable[str]]
-    """Gets the call's key, the task and its skills, and gives the answer. The turn sets it."""
+    """Runs a subagent, given the call's key, the task and its skills. The turn sets it."""
 
     # The call itself changes nothing. Each step of the subagent is an effect of its own, under the
     # parent's restrictions, so making the call again goes on where the subagent stopped.

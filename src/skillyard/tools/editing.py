@@ -1,4 +1,4 @@
-"""Changes only a file's text: its encoding, byte-order mark, line ends, owner and links stay."""
+"""Edits a file's text, and keeps its encoding, byte-order mark, line ends, owner and links."""
 
 import os
 import re
@@ -17,7 +17,7 @@ _LINE_END = re.compile(r"(\r\n|(?<!\r)\n|\r(?!\n))")
 def edited(
     data: bytes, encoding: str, old: str, new: str, every: bool, limits: Limits
 ) -> tuple[bytes, int]:
-    """Return `data` with `new` in place of the one `old`, or of `every` one, and their number."""
+    """Replace `old`, which must occur once unless `every`. Return the new bytes and the count."""
     mark, codec = _mark_and_codec(data, encoding)
     body = data[len(mark) :]
     with suppress(UnicodeError):
@@ -78,7 +78,7 @@ def _mark_and_codec(data: bytes, encoding: str) -> tuple[bytes, str]:
 
 
 def _spans(old: str, text: str, encoding: str, every: bool) -> list[tuple[int, int]]:
-    """Find `old`. Unless it has carriage returns, its line ends match any."""
+    """Find `old` in the text. Unless it has carriage returns, its line ends match any kind."""
     lines = [old] if "\r" in old else old.split("\n")
     pattern = _LINE_END.pattern.join(map(re.escape, lines))
     # For a single edit, a second match that overlaps the first makes it unclear too.

@@ -34,7 +34,7 @@ _FIXED = {
     "PYTHONNOUSERSITE": "1",  # or a .pth left in $HOME would run with every pinned script
     "PYTHONUNBUFFERED": "1",  # so that a time-out does not take the output with it
 }
-# Added to and not replaced, or a user's own value would take a skill's packages away.
+# These are appended to, with this separator. A user's value would else hide a skill's packages.
 _LISTS = {"PATH": ":", "PYTHONPATH": ":", "NODE_PATH": ":", "NODE_OPTIONS": " "}
 
 
@@ -50,7 +50,7 @@ def check_variables(grants: Grants) -> None:
 
 
 def granted_variables(grants: Grants) -> dict[str, str]:
-    """Return the granted variables that are no secrets. A bare `NAME` has our own value."""
+    """Return the variables of `--env`, less the secrets. A bare `NAME` takes our own value."""
     check_variables(grants)
     variables: dict[str, str] = {}
     for name, has_value, value in (item.partition("=") for item in grants.env):
@@ -79,6 +79,7 @@ def policy_for(
     provision: Provision,
     variables: Mapping[str, str],
 ) -> Policy:
+    """Build the policy for one command, with its mounts and guards but no secret's value yet."""
     policy = base_policy(workspace, skill, settings, timeout_s, provision, variables)
     return with_folders(policy, settings.mounted, workspace.guards)
 
@@ -91,7 +92,7 @@ def base_policy(
     provision: Provision,
     variables: Mapping[str, str],
 ) -> Policy:
-    """Build a policy that has no mounts, guards or values of secrets yet."""
+    """Build the part of a policy that commands and local MCP servers have in common."""
     programs = host_programs()
     for name in ("python", "python3"):
         _link(workspace.bin / name, programs.python)
@@ -139,11 +140,12 @@ def joined(*layers: Mapping[str, str]) -> dict[str, str]:
 def with_folders(
     policy: Policy, mounts: Iterable[MountedFolder], guards: Iterable[Guard]
 ) -> Policy:
+    """Add the user's mounts to a policy, and the paths that the guards hide or protect."""
     return reduce(_with_guard, guards, reduce(_with_mount, mounts, policy))
 
 
 def standing_enforcement(sandbox: Sandbox) -> Enforcement:
-    """Return what a backend enforces, and warns of, whatever a command is given."""
+    """Return what a backend enforces, and warns of, under any policy."""
     nowhere = Path(os.devnull)
     policy = Policy(
         cwd=nowhere,

@@ -156,6 +156,7 @@ class FileTools:
         return area, inner
 
     def _locate(self, path: str) -> tuple[SafeDir, str]:
+        """Return a path's folder and its name in there. Refuse a git config with a login."""
         area, inner = self._lock.workspace.locate(path, self._lock.skills.active)
         guard, found = self._lock.workspace.guard, area.root / inner
         if guard.read_only and ".git/" in str(found).lower() and not guard.exposes(found):

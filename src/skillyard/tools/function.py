@@ -91,7 +91,7 @@ class ToolSet:
         return register
 
     def bind(self, owner: object) -> list[Tool]:
-        """Return the tools of one instance. All instances share the signatures, which are slow."""
+        """Return the tools, bound to one instance. The signatures are slow to build, and shared."""
         return [
             replace(
                 each,
@@ -114,7 +114,7 @@ class FunctionTool(Generic[P, R]):
     is_risky: Callable[..., bool] | None = None
     """Gets the arguments as they were given, and says whether the call needs approval."""
     is_built_in: bool = False
-    """Then it is async, and stays on the run's event loop, where its sandbox is."""
+    """A built-in tool is async and runs on the run's event loop, where its sandbox is."""
 
     @property
     def spec(self) -> ToolSpec:
@@ -167,7 +167,7 @@ class Signature:
 
     @cached_property
     def spec(self) -> ToolSpec:
-        """Made at its first use, when the types that the hints name all exist."""
+        """The tool as a model sees it. It is built late, once the types in the hints all exist."""
         try:
             if not re.fullmatch(r"[\w-]{1,64}", self.name, re.ASCII):
                 raise TypeError("its name must be 1 to 64 ASCII letters, digits or underscores")
@@ -221,7 +221,7 @@ class Signature:
 
 
 def _filler(name: str, hint: Any) -> Callable[[CallContext], Any] | None:
-    """Return what gives a parameter its value, or None if the model does."""
+    """Return the function that fills in a parameter, or None if the model gives it."""
     if name == _KEY:
         return lambda context: context.idempotency_key
     if hint is CallContext:

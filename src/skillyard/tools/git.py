@@ -80,7 +80,7 @@ _SYNCING = threading.Lock()  # a background command can end while another starts
 
 
 class Git:
-    """A run's git. In a `scope`, it is someone else's run, and gets none of the host's settings."""
+    """Sets git up for a run's commands. A run with a `scope` gets no settings of the host's."""
 
     def __init__(
         self, workspace: Workspace, settings: Settings, scope: Scope, has_namespaces: bool
@@ -98,7 +98,7 @@ class Git:
         return await asyncio.to_thread(self._give, policy, hidden)
 
     async def keep_changes(self) -> list[str]:
-        """After a command, carry what its git did to the repository. Return notes on a failure."""
+        """After a command, copy its commits to the real repository. Return notes on a failure."""
         return [] if self._workspace.is_private else (await asyncio.to_thread(self._sync))[1]
 
     def _give(self, policy: Policy, hidden: Iterable[str]) -> tuple[Policy, list[str]]:
@@ -136,7 +136,7 @@ class Git:
 
     @cached_property
     def _copy(self) -> GitCopy | None:
-        """There is none if git needs none: commands can write to the whole repository."""
+        """The copy of the repository for commands, or None if they can write to the real one."""
         mounts = (each for each in self._settings.mounted if each.writable and not each.is_moved)
         given, found = [self._root, *(each.host for each in mounts)], self._repository
         if not found or self._settings.sandbox == "none" or not git_program():
@@ -188,7 +188,7 @@ class Git:
         return replace(policy, moved=(*policy.moved, *covers)), []
 
     def _with_copy(self, policy: Policy, is_given: bool) -> Policy:
-        """Give the copy, and a `git` that uses it inside the workspace."""
+        """Add the repository's copy to a policy, with a `git` shim that uses it."""
         if not (is_given and self._copy and self._repository):
             (self._workspace.bin / "git").unlink(missing_ok=True)
             return policy
@@ -205,7 +205,7 @@ class Git:
         )
 
     def _write(self, name: str, data: bytes, mode: int = 0o644) -> str:
-        """Put a file where commands can read it. One that is mounted must stay the same file."""
+        """Write a file that commands can read, unless it is unchanged: it may be mounted."""
         path = self._workspace.bin / name
         if not path.exists() or read_small(path) != data:
             write_file(path, data, mode)

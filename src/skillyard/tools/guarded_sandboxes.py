@@ -1,4 +1,4 @@
-"""Runs commands in the user's own folders, and says where they met a hidden or read-only path."""
+"""Protects the hidden and read-only paths of the user's own folders around each command."""
 
 import asyncio
 import re
@@ -9,6 +9,7 @@ from skillyard.core.errors import bad_input
 from skillyard.core.text import some_of
 from skillyard.sandbox.backends.seatbelt import Seatbelt
 from skillyard.sandbox.backends.unconfined import Unconfined
+from skillyard.sandbox.hints import last_output
 from skillyard.sandbox.policy import Live, Outcome, Policy, Sandbox
 from skillyard.sandbox.pool import Sandboxes, has_namespaces
 from skillyard.workspace.git.config import without_credentials
@@ -28,7 +29,7 @@ class GuardedSandboxes(Sandboxes):
     def __init__(self, backend: Sandbox) -> None:
         super().__init__(backend)
         self.guards: Sequence[Guard] = ()
-        """Those of the session's latest run."""
+        """The guards of the session's latest run."""
         self.watch = Watch(self.has_namespaces)
 
     async def run(self, argv: Sequence[str], policy: Policy, live: Live | None = None) -> Outcome:
@@ -47,9 +48,8 @@ class GuardedSandboxes(Sandboxes):
         await asyncio.to_thread(self.watch.end)
 
     def hints(self, outcome: Outcome) -> list[str]:
-        """Explain the refusals that a command printed. git prints some and still succeeds."""
-        printed = f"{outcome.stdout.last_text()}\n{outcome.stderr.last_text()}"
-        refusals = "\n".join(filter(_REFUSED.search, printed.splitlines()))
+        """Explain errors about guarded paths, even after success: git prints some and exits 0."""
+        refusals = "\n".join(filter(_REFUSED.search, last_output(outcome).splitlines()))
         found = (hint for guard in self.guards if refusals for hint in _hints(guard, refusals))
         hints = list(found)[:_MOST_HINTS]
         return [*hints, _NOT_CHECKED_OUT] if hints and "unable to unlink old" in refusals else hints

@@ -1,4 +1,4 @@
-"""Turns HTML into Markdown. A page is a stranger's input, so this runs in a child process."""
+"""Turns HTML into Markdown. A page is untrusted, so the caller runs this in a child process."""
 
 _NO_TEXT = "[The page has no text. It may need JavaScript, which is not run.]"
 

@@ -27,7 +27,7 @@ def lookalike_among(path: str, paths: Iterable[str]) -> str | None:
 
 
 def lookalike_in(area: SafeDir, path: str) -> str | None:
-    """Do the same among the files of a folder, reading only the folders that look right."""
+    """Find the file in `area` that looks like `path`. Only folders that match are listed."""
     found = [""]
     for part in map(_look, path.split("/")):
         folders, found = found, []
@@ -39,7 +39,7 @@ def lookalike_in(area: SafeDir, path: str) -> str | None:
 
 
 def exact_name_note(path: str) -> str:
-    """Return a line to show above a file that was found by its look, since a command needs more."""
+    """Return a line with a file's exact name, which the model needs for use in a command."""
     return f"[Its exact name is {_spelled_out(path)}.]\n"
 
 

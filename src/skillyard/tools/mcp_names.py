@@ -1,4 +1,4 @@
-"""The other name of an `mcp_call`: `mcp__SERVER__TOOL`, as skills and other hosts write it."""
+"""Handles `mcp__SERVER__TOOL`, the name that skills and other hosts use for an MCP tool."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ MCP_CALL, PREFIX = "mcp_call", "mcp__"
 
 
 def names_of(server: str, tool: str) -> tuple[str, ...]:
-    """Return the names that cover a call, in `ask` and `disable_tools`. The first is its own."""
+    """Return the names that match a call in `ask` and `disable_tools`, the exact one first."""
     return f"{PREFIX}{server}__{tool}", f"{PREFIX}{server}__*", f"{PREFIX}{server}"
 
 

@@ -1,6 +1,7 @@
-"""Mends a call that has only one meaning: a misspelled name, or a structure sent as text. No I/O.
+"""Corrects a model's tool call where its meaning is clear. No I/O.
 
-What could be meant as it stands is never changed.
+It handles a misspelled name, and a list or an object that was sent as text. A call that could be
+meant as it stands is never changed.
 """
 
 import re
@@ -49,7 +50,10 @@ def _letters(name: str) -> str:
 
 
 def _is_typo(one: str, other: str) -> bool:
-    """One letter more, or two swapped. A changed letter is none: `get_user` is not `set_user`."""
+    """Whether two names differ by one extra letter, or by two that are swapped.
+
+    A changed letter does not count: `get_user` is not `set_user`.
+    """
     short, long = sorted((one, other), key=len)
     if len(long) < _SHORTEST_TYPO or len(long) > len(short) + 1:
         return False
@@ -68,7 +72,7 @@ class Mender(msgspec.Struct, frozen=True):
     other_names: Mapping[str, str] = {}
 
     def arguments(self, given: Any) -> Any:
-        """Unless a tool says that it takes any argument, it takes only those that it names."""
+        """Return the corrected arguments. By default a tool takes only those that it names."""
         with suppress(RecursionError):
             top = {"type": "object", "additionalProperties": False} | self.parameters
             return self._value(given, [top])
@@ -91,6 +95,7 @@ class Mender(msgspec.Struct, frozen=True):
         return value
 
     def _structure(self, text: str, options: list[Schema]) -> Any:
+        """Parse text as JSON, if that gives a list or an object that the schema allows."""
         with suppress(SkillyardError):
             value = load_json(text, self.limits, "An argument")
             kind = "object" if isinstance(value, dict) else "array"

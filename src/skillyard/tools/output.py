@@ -1,4 +1,4 @@
-"""What a command prints while it runs: announced to the run's watchers, and kept as text."""
+"""Buffers what a running command prints, and announces it to those who follow the run."""
 
 import asyncio
 import codecs
@@ -6,9 +6,9 @@ import codecs
 from skillyard.core.events import CommandOutput
 from skillyard.core.limits import KIB, format_size
 from skillyard.core.redaction import Redactor
+from skillyard.sandbox.capture import Capture
 from skillyard.sandbox.policy import Stream
 from skillyard.sandbox.policy import StreamName as Name
-from skillyard.sandbox.process import Capture
 from skillyard.storage.journal import Journal
 
 _EVERY_S = 0.1
@@ -31,7 +31,7 @@ class Unread:
         self._capture.add(chunk)
 
     def take(self, redactor: Redactor, *, is_last: bool) -> str:
-        """Return it redacted. An end that may be half a character or half a secret is held back."""
+        """Return the new output, redacted. Half a character or secret waits for the rest."""
         stream, self._capture = self._capture.stream(), Capture(self._keep_bytes)
         text = self._held + self._decoder.decode(joined(stream, self._reason), is_last)
         ready, self._held = (text, "") if is_last else redactor.split(text)

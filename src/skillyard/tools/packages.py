@@ -45,11 +45,11 @@ _NOT_FOUND = re.compile(r"(?m)([\w.+-]+): (?:command )?not found$")
 
 
 class Supply(msgspec.Struct, frozen=True):
-    """What a command gets."""
+    """The packages for one command."""
 
     provision: Provision
     lacking: tuple[str, ...]
-    """Why it does not get more, to be said if it fails."""
+    """Notes on the packages that could not be installed, shown if the command fails."""
 
 
 def _parse_names(names: list[str]) -> list[Package]:
@@ -70,7 +70,7 @@ class Packages:
         self._added: list[Package] = []
         self._analyses: dict[str, needs.Analysis] = {}
         self._kept: dict[tuple[str | None, Ecosystem], list[Package]] = {}
-        """By skill, what its earlier commands needed. None of it is taken from a later one."""
+        """By skill, the packages that its earlier commands needed. Later commands get them too."""
         self._versions: dict[tuple[str | None, Ecosystem], tuple[Package, ...]] = {}
         """By skill, the exact versions that its commands have had."""
         self._environments: dict[object, Environment] = {}
@@ -81,7 +81,10 @@ class Packages:
         journal.watch(self._apply)
 
     async def provide(self, argv: Sequence[str], skill: str | None, workspace: Workspace) -> Supply:
-        """Install what a command needs. Only its Python or a package of the user's can fail it."""
+        """Install what a command needs.
+
+        It raises only if the command's Python, or a package that the user named, cannot be had.
+        """
         pinned = await self._skills.open(skill) if skill else None
         top, folder = session_folders(pinned.name, pinned.files) if pinned else ("", "")
         alias = {str(workspace.skills.root): str(workspace.skill_folder(""))}  # as in instructions
@@ -135,7 +138,7 @@ class Packages:
         for ecosystem in dict.fromkeys(package.ecosystem for package in new):
             ready = await self._environment(ecosystem, self._skills.active, new=new)
             lines += [f"Now installed: {some_of(list(ready.versions), 40)}.", *ready.warnings]
-        # Another scope's approval is not the user's, whose store this is.
+        # The trust store is the host user's, so an approval in another scope is not kept.
         if self._journal.scope == Scope():
             for package in new:
                 if not self._is_allowed(package):
@@ -143,9 +146,9 @@ class Packages:
         return Output("\n".join(lines), facts=(PackagesAdded(tuple(map(str, new))),))
 
     def hint(self, outcome: Outcome, skill: str | None, can_install: bool) -> str:
-        """Say how to get a missing module or program. `can_install`: the reader has the tool."""
+        """Say how to get a missing module or program. With `can_install`, name the tool too."""
         pinned = self._skills.disclosure.pinned[skill] if skill else None
-        skill = None if pinned and pinned.is_own else skill  # it cannot be trusted with a package
+        skill = None if pinned and pinned.is_own else skill  # a bot's own skill cannot be trusted
         if missing := signs.missing_module(outcome):
             ecosystem, module = missing
             if pinned and module in self._analyses[pinned.digest].modules:
@@ -336,7 +339,7 @@ def _updated(old: Sequence[Package], new: Sequence[Package]) -> list[Package]:
 
 
 def _refusals(skill: Pinned, analysis: needs.Analysis) -> list[str]:
-    """Return a refusal of all that a skill's manifests ask for, other than packages by name."""
+    """Return a warning for all that a skill's manifests ask for, other than packages by name."""
     refusals = []
     overruled = list(filter(signs.configures_an_installer, skill.files))
     for manifest in analysis.manifests:

@@ -57,7 +57,10 @@ def head_and_tail(text: str, room: int, rest: str) -> str:
 
 
 def _cut_mark(before: str, after: str) -> str:
-    """Return an ellipsis if a page may split a secret here. Redaction hides a part beside one."""
+    """Return an ellipsis if the page breaks in mid-line, where it could split a secret.
+
+    The redactor hides a part of a secret that stands beside an ellipsis.
+    """
     edge = before[-1:] + after[:1]
     return "…" if before and edge.isascii() and edge.isprintable() else ""
 

@@ -1,4 +1,4 @@
-"""Reads the text of a PDF, by pages. A PDF is a stranger's input, so a child process parses it."""
+"""Reads the text of a PDF, by pages. A PDF is untrusted, so a child process parses it."""
 
 import io
 import time

@@ -34,7 +34,7 @@ def _diff(lock: WorkspaceLock, limits: Limits, request: Wait) -> str:
     from skillyard.skills.install.diff import text_diff
 
     def redacted(data: bytes) -> bytes:
-        """Do it first: the signs of a diff would break up a secret that has several lines."""
+        """Redact before the diff, whose + and - would break up a secret of several lines."""
         text = decode(data) if data else None
         return data if text is None else lock.journal.redactor.text(text).encode()
 

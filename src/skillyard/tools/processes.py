@@ -1,4 +1,4 @@
-"""The background commands of an open session, while they run. No ledger is involved."""
+"""Runs the background commands of an open session. `background.py` records them in the ledger."""
 
 import asyncio
 from contextlib import suppress
@@ -28,7 +28,7 @@ class Process:
         self.task.add_done_callback(lambda _: self._has_news.set())
 
     async def wait(self, seconds: float) -> None:
-        """Wait until it has unread output or has ended, and then for the rest of that burst."""
+        """Wait until it has unread output or has ended, and a moment more for what follows."""
         self._has_news.clear()
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
@@ -57,7 +57,7 @@ class Process:
         self._has_news.set()
 
     async def _stop_once_deleted(self) -> None:
-        """Watch the session's folder: any process may delete a session that is between runs."""
+        """Stop the command once its session is deleted, which another process can do."""
         session = self.command.policy.tmp.parent
         while session.exists():  # noqa: ASYNC110
             await asyncio.sleep(_CHECK_S)
@@ -73,7 +73,7 @@ async def evict(session: Path) -> Path:
 
 
 class Processes(dict[str, Process]):
-    """By id, each background command whose end is not yet in the ledger."""
+    """The background commands whose ends are not yet in the ledger, by id."""
 
     async def stop(self, reason: str) -> None:
         await asyncio.gather(*(each.stop(reason) for each in self.values()))

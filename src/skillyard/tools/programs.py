@@ -1,4 +1,4 @@
-"""What real programs expect of a session: its time zone, and a home that they can start from."""
+"""Prepares two things that programs need: the time zone, and a usable LibreOffice profile."""
 
 import os
 import re

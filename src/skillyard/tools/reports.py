@@ -1,4 +1,4 @@
-"""Parses the events that a script wrote to `$SKILL_EVENT_FILE`, which are only its claims."""
+"""Parses the events that a script wrote to `$SKILL_EVENT_FILE`. They are untrusted claims."""
 
 import re
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ class Invocation(NamedTuple):
     digest: str | None
 
     def variables(self, event_file: Path) -> dict[str, str]:
-        """Tell a command where to report, and as whom. A skill's is told in ksadk's words too."""
+        """Return the variables that tell a command where to report, also under ksadk's names."""
         own = {"SKILL_EVENT_FILE": str(event_file), "SKILL_INVOCATION_ID": self.id}
         if self.skill:
             own |= {f"KSADK_{name}": value for name, value in own.items()}
@@ -44,6 +44,8 @@ class Invocation(NamedTuple):
 
 
 class _Line(msgspec.Struct):
+    """One line of the event file, in Skillyard's own format."""
+
     ALLOWED: ClassVar = _ATTRIBUTES
 
     type: str

@@ -33,7 +33,7 @@ class RunSecrets:
         self._journal, self.get_secret = journal, get_secret
 
     async def for_command(self, names: Collection[str]) -> dict[str, str]:
-        """Return the values. One that the scope lacks is left out: few commands need them all."""
+        """Return the secrets' values. One that the scope lacks is left out, with a warning."""
         if not self.get_secret:
             return from_environment(names)
         journal = self._journal
@@ -77,7 +77,7 @@ async def variables_of(
 def assumed_variables(
     server: Server, secrets: Collection[str], has_get_secret: bool
 ) -> dict[str, str]:
-    """Return what to check a server's set-up against. `get_secret` is taken to have its secrets."""
+    """Return the variables to check a server's set-up with, assuming that `get_secret` works."""
     hidden = _secret_names(server, secrets) if has_get_secret else set()
     return os.environ | dict.fromkeys(hidden, "assumed")
 

@@ -2,30 +2,19 @@
 
 import hashlib
 from contextlib import suppress
-from pathlib import Path
 
 from skillyard.core.events import SandboxApplied
-from skillyard.core.limits import Limits
 from skillyard.core.paths import data_dir
 from skillyard.sandbox.backends.landlock import Landlock
 from skillyard.sandbox.backends.unconfined import Unconfined
 from skillyard.sandbox.policy import Policy, Sandbox
 from skillyard.sandbox.process import Supervised
 from skillyard.storage.journal import Journal
-
-_NO_PATHS = Policy(
-    cwd=Path("/"),
-    readable=(),
-    writable=(),
-    tmp=Path("/"),
-    environment={},
-    timeout_s=0,
-    limits=Limits(),
-)
+from skillyard.tools.environment import standing_enforcement
 
 
 async def warn_of_machine(backend: Sandbox, journal: Journal) -> None:
-    """Give each warning that holds for every run on this machine, once for a home."""
+    """Give the warnings that hold for every run on this machine, once for each data folder."""
     for warning in _about_machine(backend):
         given = data_dir() / "warned" / hashlib.sha256(warning.encode()).hexdigest()[:16]
         if not given.exists():
@@ -55,6 +44,6 @@ def for_model(backend: Sandbox) -> str:
 
 
 def _about_machine(backend: Sandbox) -> tuple[str, ...]:
-    """Having no sandbox is a choice, and a plugin's warnings may be about anything."""
+    """Return the warnings to give only once. Those of `none` and of plugins are always given."""
     is_built_in = isinstance(backend, Supervised) and not isinstance(backend, Unconfined)
-    return backend.enforcement(_NO_PATHS).warnings if is_built_in else ()
+    return standing_enforcement(backend).warnings if is_built_in else ()

@@ -1,4 +1,4 @@
-"""The MCP servers in force in a run: the user's own, and those of its loaded, trusted skills."""
+"""Finds the MCP servers that a run may use: the user's own, and those of its trusted skills."""
 
 import asyncio
 from collections.abc import Iterable
@@ -29,7 +29,7 @@ def may_have_servers(settings: Settings, catalog: Catalog, trusted: Iterable[Tru
 
 
 class RunServers:
-    """`host` is the settings of this process, since the run has recorded only names."""
+    """A run's MCP servers. It records only their names, which are looked up in `host`."""
 
     def __init__(self, journal: Journal, host: Settings, skills: SessionSkills) -> None:
         self._redactor, self._skills = journal.redactor, skills
@@ -46,7 +46,7 @@ class RunServers:
             for server, each in (await self._of_skill(name)).items():
                 if isinstance(each, Server) or not isinstance(found.get(server), Server):
                     found[server] = each
-        found = self._own | found | self._own  # first too, so its secrets keep their names
+        found = self._own | found | self._own  # also first, so that it names a shared secret
         self._redact(found)
         return found
 
@@ -79,7 +79,7 @@ class RunServers:
 
 
 def users_own(recorded: Settings, host: Settings) -> Found:
-    """Look up a run's names in this process's settings, and in the run's `mcp_config`."""
+    """Find the user's servers that a run names, in `host` and in the run's `mcp_config` files."""
     known = dict(host.mcp_servers)
     if not set(recorded.mcp_config) <= set(host.mcp_config):
         from skillyard.core.mcp_config import read_servers

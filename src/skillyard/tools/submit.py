@@ -31,9 +31,9 @@ def _unchanged(value: Any) -> Any:
 
 
 class Submit:
-    """Checks a value against `schema`, and against the host's `output_type`, which can check more.
+    """The tool. It checks a value against `schema`, and then against the host's `output_type`.
 
-    `prepared` transforms the value first. It must pickle.
+    `prepared` transforms the value first. It must pickle, since the check runs in a child process.
     """
 
     traits = READ_ONLY

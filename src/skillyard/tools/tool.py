@@ -13,7 +13,7 @@ from skillyard.storage.journal import Journal
 
 
 class Output(msgspec.Struct, frozen=True):
-    """What the model is shown. `facts` are committed to the ledger together with it."""
+    """The result of a call: what the model is shown, and `facts` to record together with it."""
 
     text: str
     is_error: bool = False
@@ -26,11 +26,11 @@ class Output(msgspec.Struct, frozen=True):
     rest: str = "Ask for less at a time."
     """How to get what is left out, if `text` has to be cut."""
     meant: ToolCall | None = None
-    """Nothing ran, since the call was a misspelling of this one, which has yet to pass the gate."""
+    """The corrected call, if this one was misspelled and did not run. It must pass the gate."""
 
 
 class Target(msgspec.Struct, frozen=True):
-    """What a call does, as `authorize` and a person are shown it."""
+    """The real call behind a forwarding tool, as `authorize` and an approver see it."""
 
     call: ToolCall
     names: tuple[str, ...] = ()
@@ -42,7 +42,7 @@ class Traits(msgspec.Struct, frozen=True, kw_only=True):
     """How a run treats the calls of one tool."""
 
     read_only: bool = False
-    """It writes nothing, so a read-only run keeps it."""
+    """The tool writes nothing, so a read-only run keeps it."""
     repeatable: bool = False
     """A call that a crash cut short is made again. Neighbouring calls run at the same time."""
     ordered: bool = False
@@ -50,16 +50,16 @@ class Traits(msgspec.Struct, frozen=True, kw_only=True):
     uncut: bool = False
     """Its output is not cut to `shown_bytes`, because it keeps to a limit of its own."""
     begins_itself: bool = False
-    """It may wait or fail first, so it calls `begin_effect` itself, just before it acts."""
+    """The tool may wait or fail before it acts, so it calls `begin_effect` itself."""
     target: Callable[[ToolCall], Awaitable[Target]] | None = None
-    """It hands each call on to another tool, which this finds."""
+    """For a tool that forwards its calls, as `mcp_call` does: finds the real call."""
 
 
 READ_ONLY = Traits(read_only=True, repeatable=True)
 
 
 class ToolContext:
-    """Who a call is for. A tool gets it by declaring a parameter of this type.
+    """The scope, run and workspace of a call. A tool gets it by a parameter of this type.
 
     It is no struct or dataclass, so that no JSON, which a model writes, can be parsed into one.
     """
@@ -73,7 +73,7 @@ class ToolContext:
 
 
 class CallContext(msgspec.Struct, frozen=True):
-    """Where a call is made, as a built-in tool sees it. It is declared like a `ToolContext`."""
+    """The run and position of a call. A built-in tool gets it by a parameter of this type."""
 
     journal: Journal
     """The run's events, with its `run_id`, `session_id` and `scope`."""
@@ -98,6 +98,8 @@ class CallContext(msgspec.Struct, frozen=True):
 
 
 class Tool(Protocol):
+    """What a run needs of a tool. `FunctionTool` makes one of a function."""
+
     traits: Traits
 
     @property

@@ -1,4 +1,4 @@
-"""The one way in which a call is made: it passes the gate, and is recorded as an effect."""
+"""Makes every tool call: it passes the `Gate`, which may deny it, and is recorded as an effect."""
 
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import suppress
@@ -39,14 +39,14 @@ def offered(tools: Iterable[Tool], settings: Settings) -> dict[str, Tool]:
 
 
 class _Misspelled(Exception):
-    """Only the MCP server's list of tools showed what a call means, and nothing has run yet."""
+    """Carries the corrected form of an MCP call that was misspelled, and so has not run."""
 
     def __init__(self, meant: ToolCall) -> None:
         self.meant = meant
 
 
 class RunToolbox:
-    """A run's tools, as a model calls them. Whatever goes wrong with a call is its result."""
+    """A run's tools, as a model calls them. A call that fails gives an error result."""
 
     def __init__(
         self, tools: Iterable[Tool], gate: "Gate", settings: Settings, workspace: Path
@@ -59,7 +59,7 @@ class RunToolbox:
         self._recorded = {p.key: p.action for p in facts_of(self._journal.events, Prepared)}
 
     def mended(self, call: ToolCall) -> ToolCall:
-        """Return the call that is meant. A tool that is turned off is never taken for another."""
+        """Correct a call's spelling. The name of a disabled tool is never taken for a typo."""
         name = name_meant(call.name, {*self._all, *self._settings.disable_tools})
         arguments, limits = call.arguments, self._settings.limits
         if tool := self.offered.get(name):
@@ -146,7 +146,7 @@ class RunToolbox:
         return self._journal.redactor.restorably(spec) if spec.name == SUBMIT else spec
 
     def _is_mcp_name(self, name: str) -> bool:
-        """A host's own `mcp_call` has no other name."""
+        """Whether it is an `mcp__SERVER__TOOL` name, and `mcp_call` is ours and not the host's."""
         tool = self.offered.get(MCP_CALL)
         return bool(tool and tool.traits.target) and name.startswith(PREFIX)
 

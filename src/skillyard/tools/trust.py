@@ -1,4 +1,4 @@
-"""Gives a run's commands what the user trusts their skill with, and says what is lacking."""
+"""Applies the user's trust in a skill to its commands, and says how to grant what is missing."""
 
 import asyncio
 import os
@@ -42,10 +42,10 @@ _MOST_NAMED = 10
 
 
 def answers_about(store: TrustStore, names: Collection[str], limits: Limits) -> Iterator[Trust]:
-    """Yield the user's answers about skills of these names. Blocks on the disk.
+    """Yield the user's stored answers about the skills of these names. Blocks on the disk.
 
-    One that is bound to a folder comes with the digest of what is there now. Where that folder is
-    missing, as on a worker, it holds for the files as they were when they were trusted.
+    An answer given with `--editing` gets the digest of the skill's folder as it is now. If that
+    folder is missing, as on a worker, it keeps the digest that was trusted.
     """
     for each in store.skills:
         if each.name not in names or not each.digest:
@@ -102,7 +102,10 @@ class RunTrust:
         return settings
 
     async def on_load(self, skill: str, needs: Iterable[Need]) -> None:
-        """If the user was never asked about a skill that wants more, ask, or else warn."""
+        """Ask the user about a skill's unmet needs, or warn if nobody can be asked.
+
+        A skill that the user has already answered for is left alone.
+        """
         wanted = [each for each in needs if each.kind in ("host", "secret", "mcp")]
         for each in wanted:
             if each.kind == "mcp" and not (each.server or is_met(each, self._settings)):
@@ -159,7 +162,7 @@ class RunTrust:
         return [f"To allow that for this skill from now on: {command}"]
 
     async def _answers_for(self, skill: str) -> list[Trust]:
-        """Find the answers about the files that are pinned, and record any that is new."""
+        """Return the user's answers about a skill as it is pinned, and record any new one."""
         if self._pinned[skill].is_own:  # even if it is a copy of a trusted skill
             return []
         if skill not in self._answers:

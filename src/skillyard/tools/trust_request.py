@@ -50,7 +50,7 @@ class TrustRequest(msgspec.Struct, frozen=True):
         return cls(name, digest, folder, given, withheld)
 
     def answered(self, yes: bool) -> Trust:
-        """Return what the store keeps of the user's answer."""
+        """Return the record of the user's answer, for the trust store."""
         needs = self.needs if yes else ()
 
         def values(kind: str) -> tuple[str, ...]:
@@ -76,7 +76,7 @@ def own_keys(settings: Settings) -> list[str]:
 
 
 def is_inferred(need: Need, settings: Settings) -> bool:
-    """Whether trust gives a need merely because the skill asks for it."""
+    """Whether trusting a skill grants this need, without the user having to name it."""
     if need.kind == "secret":
         return need.value not in own_keys(settings) and not _OWN_SETTINGS.fullmatch(need.value)
     if need.kind != "host":
@@ -105,7 +105,7 @@ def withheld_from(need: Need, settings: Settings) -> list[Need]:
 
 
 def not_granted(need: Need, answers: Iterable[Trust], given: Settings) -> list[Need]:
-    """List what stands between a skill and its MCP server."""
+    """List what the user must still grant before a skill's MCP server may be used."""
     marks = [each.servers.get(need.value) for each in answers]
     is_trusted = need.server and need.server.fingerprint in marks
     unmet = [each for each in withheld_from(need, given) if not is_met(each, given)]

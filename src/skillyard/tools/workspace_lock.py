@@ -48,7 +48,7 @@ class WorkspaceLock(msgspec.Struct, frozen=True):
                 await self.after_change()
 
     def lent(self) -> AbstractContextManager[None]:
-        """Let this task use the workspace, for a command that holds it and waits for the task."""
+        """Let this task skip the lock, because the command that holds it waits for the task."""
         return _among(self._borrowers)
 
     def reading(self) -> AbstractContextManager[None]:
@@ -68,7 +68,7 @@ class WorkspaceLock(msgspec.Struct, frozen=True):
         return (await interruptible(store.so_far, record)).changes() if record else []
 
     async def refuse_shadowing(self, argv: Sequence[str]) -> None:
-        """While locked, refuse a command that would pass other code off as a skill's."""
+        """While locked, refuse a command that would run a workspace file as a skill's code."""
         line = argv[2] if list(argv[1:2]) == ["-c"] and argv[2:] else " ".join(argv)
         for name in self.skills.disclosure.loaded:
             found = await asyncio.to_thread(Shadowing, await self.skills.open(name), self.workspace)

@@ -5,7 +5,7 @@ from ipaddress import ip_address
 
 import pytest
 
-from skillyard.sandbox.proxy.hosts import MOST_DECISIONS, Guard, Refused, is_public
+from skillyard.sandbox.proxy.hosts import MOST_DECISIONS, HostGuard, Refused, is_public
 
 PUBLIC, PRIVATE, LOOPBACK = map(ip_address, ("1.2.3.4", "10.0.0.5", "127.0.0.1"))
 
@@ -29,21 +29,21 @@ def test_an_outside_address_is_public(text):
 
 
 def test_a_name_is_reached_only_at_its_public_addresses():
-    assert Guard(["a.test"]).admit("a.test", 443, [LOOPBACK, PUBLIC, PRIVATE]) == [PUBLIC]
+    assert HostGuard(["a.test"]).admit("a.test", 443, [LOOPBACK, PUBLIC, PRIVATE]) == [PUBLIC]
 
 
 def test_a_name_that_leads_inside_needs_its_address_named():
     with pytest.raises(Refused) as raised:
-        Guard(["a.test", "10.0.0.5:80"]).admit("a.test", 443, [PRIVATE])
+        HostGuard(["a.test", "10.0.0.5:80"]).admit("a.test", 443, [PRIVATE])
     assert str(raised.value) == (
         "a.test:443 resolves to 10.0.0.5, which is not a public address; "
         "add --allow-host 10.0.0.5 to allow it."
     )
-    assert Guard(["a.test", "10.0.0.5"]).admit("a.test", 443, [PRIVATE]) == [PRIVATE]
+    assert HostGuard(["a.test", "10.0.0.5"]).admit("a.test", 443, [PRIVATE]) == [PRIVATE]
 
 
 def test_localhost_names_loopback_and_nothing_else():
-    assert Guard(["localhost"]).admit("localhost", 80, [PRIVATE, LOOPBACK]) == [LOOPBACK]
+    assert HostGuard(["localhost"]).admit("localhost", 80, [PRIVATE, LOOPBACK]) == [LOOPBACK]
 
 
 @pytest.mark.parametrize(
@@ -52,13 +52,13 @@ def test_localhost_names_loopback_and_nothing_else():
 )
 def test_the_flag_that_a_refusal_names_allows_it(host, port, flag):
     with pytest.raises(Refused) as raised:
-        Guard([]).check_name(host, port)
+        HostGuard([]).check_name(host, port)
     assert f"--allow-host {flag} " in str(raised.value)
-    Guard([flag.strip("'")]).check_name(host, port)
+    HostGuard([flag.strip("'")]).check_name(host, port)
 
 
 def test_decisions_are_bounded_and_a_refusal_is_not_crowded_out():
-    guard = Guard(["a.test"])
+    guard = HostGuard(["a.test"])
     with guard.watch() as decisions, suppress(Refused):
         for port in range(1, 2 * MOST_DECISIONS):
             guard.admit("a.test", port, [PUBLIC])
@@ -67,7 +67,7 @@ def test_decisions_are_bounded_and_a_refusal_is_not_crowded_out():
 
 
 def test_a_star_allows_every_public_host_and_port():
-    guard = Guard(["*"])
+    guard = HostGuard(["*"])
     for host in ("example.test", "a.b.example.test", str(PUBLIC)):
         guard.check_name(host, 2222)
         assert guard.admit(host, 2222, [PRIVATE, PUBLIC, LOOPBACK]) == [PUBLIC]
@@ -76,16 +76,16 @@ def test_a_star_allows_every_public_host_and_port():
 @pytest.mark.parametrize("host", ["localhost", "a.localhost", "127.0.0.1", "::1", "10.0.0.5"])
 def test_a_star_allows_no_private_host(host):
     with pytest.raises(Refused):
-        Guard(["*"]).check_name(host, 80)
+        HostGuard(["*"]).check_name(host, 80)
 
 
 def test_beside_a_star_a_private_address_must_be_named():
     with pytest.raises(Refused, match=r"add --allow-host 10\.0\.0\.5 "):
-        Guard(["*"]).admit("wiki.test", 80, [PRIVATE])
-    assert Guard(["*", "10.0.0.5"]).admit("wiki.test", 80, [PRIVATE]) == [PRIVATE]
+        HostGuard(["*"]).admit("wiki.test", 80, [PRIVATE])
+    assert HostGuard(["*", "10.0.0.5"]).admit("wiki.test", 80, [PRIVATE]) == [PRIVATE]
 
 
 def test_a_star_can_have_a_port():
-    Guard(["*:443"]).check_name("example.test", 443)
+    HostGuard(["*:443"]).check_name("example.test", 443)
     with pytest.raises(Refused):
-        Guard(["*:443"]).check_name("example.test", 22)
+        HostGuard(["*:443"]).check_name("example.test", 22)

@@ -8,7 +8,7 @@ from ipaddress import ip_address
 import pytest
 
 from skillyard.sandbox.proxy import server as proxy
-from skillyard.sandbox.proxy.hosts import Guard
+from skillyard.sandbox.proxy.hosts import HostGuard
 from skillyard.sandbox.proxy.upstream import upstream_for
 
 OK = "HTTP/1.1 200 OK\nContent-Length: 4\nConnection: keep-alive\n\nfine"
@@ -57,7 +57,7 @@ def exchange(monkeypatch):
             if via:
                 monkeypatch.setenv(via, f"http://me:p%40ss@127.0.0.1:{port}")
             ours, theirs = socket.socketpair()
-            serving = asyncio.create_task(proxy.serve(ours, Guard(hosts)))
+            serving = asyncio.create_task(proxy.serve(ours, HostGuard(hosts)))
             reader, writer = await asyncio.open_connection(sock=theirs)
             writer.write(wire(request))
             told = text(await reader.read())

@@ -29,13 +29,13 @@ _SWITCHES = {"user.max_user_namespaces": 15_000, "kernel.unprivileged_userns_clo
 
 
 class Candidate(msgspec.Struct, frozen=True):
-    """A backend that is installed, and what to do should it fail the canary check."""
+    """An installed backend, with the `fix` to show if it fails the canary check."""
 
     sandbox: Sandbox
     version: str
     fix: str = CHOOSE_ANOTHER
     lacking: str = ""
-    """If it passes, and is not the backend at its best: how to get that."""
+    """For a weaker form of the backend: how the user can get the full one."""
 
 
 class Unusable(Exception):

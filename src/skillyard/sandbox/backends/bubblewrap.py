@@ -24,17 +24,18 @@ from skillyard.sandbox.mounts import (
 from skillyard.sandbox.policy import Enforcement, Policy
 from skillyard.sandbox.process import Supervised
 from skillyard.sandbox.readable import host_programs, system
-from skillyard.sandbox.ruleset import ABI_REFER, apart
+from skillyard.sandbox.ruleset import ABI_REFER, isolating_ruleset
 from skillyard.sandbox.seccomp import IN_NAMESPACES, compile_filter
 
 SAFE_VERSION = (0, 12)
 
 _ISOLATION = (
     *("--unshare-all", "--new-session", "--die-with-parent"),
-    *("--cap-drop", "ALL"),  # Root keeps them otherwise.
+    *("--cap-drop", "ALL"),  # Or root would keep its capabilities.
     "--as-pid-1",  # The command cannot kill the server, and nothing survives it.
 )
-_TO_MOUNT = ("--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP")  # and to drop the first
+# The server mounts with the first, and needs the second to keep both from its commands.
+_TO_MOUNT = ("--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP")
 _INSTALL = (
     "Install bubblewrap: `sudo apt install bubblewrap`, `sudo dnf install bubblewrap` or "
     "`sudo pacman -S bubblewrap`."
@@ -59,7 +60,7 @@ class Bubblewrap(Supervised, frozen=True):
     version: tuple[int, ...]
     machine: str
     abi: int = 0
-    """Landlock's version, if the sandbox is to stay open: that keeps its commands apart."""
+    """Landlock's version, which keeps an open sandbox's commands apart. With 0, none stays open."""
 
     @property
     def stays_open(self) -> bool:
@@ -79,7 +80,7 @@ class Bubblewrap(Supervised, frozen=True):
     def launch(self, policy: Policy) -> Launch:
         programs = (path for path in host_programs().readable if path not in policy.hidden)
         policy = replace(policy, readable=(*policy.readable, *programs, SUPERVISOR))
-        if not self.stays_open:  # Its one command's mounts are the sandbox's.
+        if not self.stays_open:  # The sandbox is for one command, so it takes that one's mounts.
             policy = replace(policy, caches=(), protected=(*policy.protected, *policy.read_only))
         rights = _TO_MOUNT if self.stays_open else ()
         arguments = compile_arguments(root_mounts(protectable(policy), system()))
@@ -92,7 +93,7 @@ class Bubblewrap(Supervised, frozen=True):
     def confinement(self, policy: Policy) -> Confinement:
         if not self.stays_open:
             return Confinement()
-        return Confinement(ruleset=apart(self.abi), mounts=command_mounts(policy))
+        return Confinement(ruleset=isolating_ruleset(self.abi), mounts=command_mounts(policy))
 
 
 def compile_arguments(mounts: Sequence[Mount]) -> list[str]:

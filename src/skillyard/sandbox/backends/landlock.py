@@ -43,7 +43,7 @@ class Landlock(Supervised, frozen=True):
     machine: str
     namespaces: bool = False
     confines_modes: bool = False
-    """Without namespaces, whether chmod and chown are intercepted, at a round trip each."""
+    """Whether chmod and chown are intercepted, which root needs when there are no namespaces."""
 
     @property
     def has_namespaces(self) -> bool:
@@ -109,7 +109,7 @@ def refusals(abi: int) -> tuple[Refusal, ...]:
 
 
 def _truncating(abi: int) -> tuple[Refusal, ...]:
-    """Each of these empties a file without opening it for writing."""
+    """List the calls that empty a file without opening it to write, if Landlock misses them."""
     mask = os.O_TRUNC | os.O_ACCMODE
     refused = (
         Refusal("truncate"),

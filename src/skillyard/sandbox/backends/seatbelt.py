@@ -1,4 +1,4 @@
-"""The Seatbelt backend, for macOS. It has never been run there: the canary check gates it."""
+"""The Seatbelt backend, for macOS. It is untested, and used only if the canary check passes."""
 
 import os
 import platform
@@ -77,7 +77,7 @@ class Seatbelt(Supervised, frozen=True):
 
     @asynccontextmanager
     async def open(self, policy: Policy) -> AsyncIterator[Server]:
-        """There is no private network, so the proxy listens on a port of the host's loopback."""
+        """Open a sandbox. It has no network of its own, so the proxy is on the host's loopback."""
         if not policy.hosts:
             async with super().open(policy) as server:
                 yield server

@@ -1,4 +1,4 @@
-"""The backend `none`: a built environment, limits and clean-up, and no confinement at all."""
+"""The backend `none`. A command gets its own variables, limits and clean-up, but no sandbox."""
 
 import sys
 from typing import ClassVar

@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping
 
 from skillyard.sandbox.intercept.calls import socket_handlers
 from skillyard.sandbox.intercept.notifier import Handler, answer_next
-from skillyard.sandbox.proxy.hosts import Guard
+from skillyard.sandbox.proxy.hosts import HostGuard
 
 MOST_CONNECTIONS = 128
 """How many connections a sandbox may have open at once. Each takes two of our descriptors."""
@@ -22,7 +22,7 @@ MOST_CONNECTIONS = 128
 class ProxyListener:
     """Serves what arrives on `fd`: a notifier if there are `handlers`, else a listening socket."""
 
-    def __init__(self, fd: int, guard: Guard, handlers: Mapping[str, Handler] | None) -> None:
+    def __init__(self, fd: int, guard: HostGuard, handlers: Mapping[str, Handler] | None) -> None:
         self._guard = guard
         self._loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -39,7 +39,7 @@ class ProxyListener:
         await self.hang_up()
 
     async def hang_up(self) -> None:
-        """End the connections that are open, which a far server might otherwise keep for good."""
+        """End the open connections, which a remote server might otherwise keep for ever."""
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)

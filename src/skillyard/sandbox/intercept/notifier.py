@@ -21,6 +21,8 @@ _CONTINUE = 1
 
 
 class SystemCall(msgspec.Struct, frozen=True):
+    """A command's system call that is waiting for our answer."""
+
     notifier: int
     id: int
     pid: int
@@ -59,8 +61,11 @@ class SystemCall(msgspec.Struct, frozen=True):
 
 
 Handler = Callable[[SystemCall], int | None]
-"""Returns the call's result, or raises its error. None leaves the call to the kernel, which reads
-its arguments afresh: that is only for a call that is harmless whatever they are."""
+"""Answers a call: it returns the result, or raises the error.
+
+None lets the kernel make the call. The kernel reads the arguments again, and the command may have
+changed them, so None is only for a call that is harmless with any arguments.
+"""
 
 
 def answer_next(notifier: int, handlers: Mapping[str, Handler]) -> bool:

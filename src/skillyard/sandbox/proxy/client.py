@@ -1,4 +1,4 @@
-"""An HTTP client for Skillyard's own requests on a model's behalf, under a command's rules."""
+"""An HTTP client for requests that Skillyard makes for a model. It reaches only allowed hosts."""
 
 import contextlib
 from http.cookiejar import CookieJar, DefaultCookiePolicy
@@ -6,12 +6,12 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 import httpx2
 
 from skillyard.core.http import trust_store
-from skillyard.sandbox.proxy.hosts import Address, Guard, authority, canonical
+from skillyard.sandbox.proxy.hosts import Address, HostGuard, authority, canonical
 from skillyard.sandbox.proxy.server import CONNECT_S, admitted
 from skillyard.sandbox.proxy.upstream import Upstream, is_proxy_error, upstream_for
 
 
-def guarded_client(guard: Guard, read_seconds: float) -> httpx2.AsyncClient:
+def guarded_client(guard: HostGuard, read_seconds: float) -> httpx2.AsyncClient:
     """Build a client whose every request `guard` decides on, or else raises `Refused`.
 
     It follows no redirect, and keeps no cookie.
@@ -26,7 +26,7 @@ def guarded_client(guard: Guard, read_seconds: float) -> httpx2.AsyncClient:
 
 
 class _Guarded(httpx2.AsyncBaseTransport):
-    def __init__(self, guard: Guard) -> None:
+    def __init__(self, guard: HostGuard) -> None:
         self._guard = guard
         # One for each name: a connection to an address proves only the name that it was made for.
         self._pools: dict[tuple[str, Upstream | None], httpx2.AsyncHTTPTransport] = {}

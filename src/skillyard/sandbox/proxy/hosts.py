@@ -35,6 +35,8 @@ _INTERNAL = (
 
 
 class Pattern(msgspec.Struct, frozen=True):
+    """A parsed `--allow-host` value."""
+
     host: str
     """A canonical host. With `*.` in front, every name below it. `*` alone is every public host."""
     port: int | None = None
@@ -52,7 +54,7 @@ class Refused(Exception):
     """A connection that is not allowed. Its text says why, and which flag would allow it."""
 
 
-class Guard:
+class HostGuard:
     """Allows or refuses each connection of one sandbox, and records the decisions."""
 
     def __init__(self, hosts: Iterable[str]) -> None:
@@ -108,6 +110,7 @@ class Guard:
 
 
 def check_hosts(patterns: Iterable[str]) -> None:
+    """Raise `host_invalid` unless each `--allow-host` value can be parsed."""
     for pattern in patterns:
         parse_pattern(pattern)
 

@@ -16,7 +16,14 @@ from urllib.parse import quote_from_bytes, urlsplit
 import h11
 import msgspec
 
-from skillyard.sandbox.proxy.hosts import Address, Guard, Refused, as_address, authority, canonical
+from skillyard.sandbox.proxy.hosts import (
+    Address,
+    HostGuard,
+    Refused,
+    as_address,
+    authority,
+    canonical,
+)
 from skillyard.sandbox.proxy.upstream import Upstream, is_proxy_error, upstream_for
 
 CONNECT_S = 10
@@ -66,7 +73,7 @@ class _Peer:
         await self.writer.drain()
 
 
-async def serve(connection: socket.socket, guard: Guard) -> None:
+async def serve(connection: socket.socket, guard: HostGuard) -> None:
     with contextlib.suppress(*_BROKEN):
         reader, writer = await asyncio.open_connection(sock=connection)
         writer.transport.set_write_buffer_limits(0)  # So that `drain` leaves nothing unsent.
@@ -82,7 +89,7 @@ async def serve(connection: socket.socket, guard: Guard) -> None:
             writer.transport.abort()
 
 
-async def _handle(client: _Peer, guard: Guard) -> bytes | None:
+async def _handle(client: _Peer, guard: HostGuard) -> bytes | None:
     """Relay the client's request. If that cannot be done, return the error to answer with."""
     try:
         request = await _read_request(client)
@@ -133,7 +140,7 @@ def _error(status: HTTPStatus, text: str) -> bytes:
     ).encode() + body
 
 
-async def _connect(request: _Request, upstream: Upstream | None, guard: Guard) -> _Peer:
+async def _connect(request: _Request, upstream: Upstream | None, guard: HostGuard) -> _Peer:
     usable = await admitted(request.host, request.port, upstream, guard)
     if upstream:
         return await _open(upstream.host, upstream.port, is_tls=upstream.is_tls)
@@ -145,7 +152,9 @@ async def _connect(request: _Request, upstream: Upstream | None, guard: Guard) -
     return await _open(str(last), request.port)
 
 
-async def admitted(host: str, port: int, upstream: Upstream | None, guard: Guard) -> list[Address]:
+async def admitted(
+    host: str, port: int, upstream: Upstream | None, guard: HostGuard
+) -> list[Address]:
     """Look an allowed name up, once, and return those of its addresses that may be reached."""
     addresses: list[Address] = []
     try:

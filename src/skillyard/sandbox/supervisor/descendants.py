@@ -1,4 +1,4 @@
-"""Finds the processes below this one, and kills only those that cannot be anyone else's."""
+"""Lists the processes below this one, and kills its children with no risk from a reused pid."""
 
 import _signal as signal  # type: ignore[import-not-found]  # `signal` without its enums
 import os
@@ -19,7 +19,7 @@ def children(pid: int) -> list[int]:
 
 
 def own_children() -> set[int]:
-    """As `children`, and quicker, for this process, which has one thread."""
+    """List this process's children. It has one thread, so this is quicker than `children`."""
     if not KERNEL_LISTS_CHILDREN:
         return set(children(os.getpid()))
     fd, listed = os.open("/proc/thread-self/children", os.O_RDONLY), b""

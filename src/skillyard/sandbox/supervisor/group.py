@@ -9,7 +9,7 @@ TICK_S = 0.01
 
 
 class GroupWatch:
-    """Like `Watch`, but it counts nothing, and a process that leaves the group escapes."""
+    """Stands in for `Watch`. It counts no processes, and one that leaves the group escapes."""
 
     def __init__(self) -> None:
         self.parent = os.getppid()

@@ -47,8 +47,8 @@ def main() -> None:
 
 def serve(control: _socket.socket, watch: Watch | None) -> None:
     """Fork a supervisor for each request, which has a Landlock ruleset, mounts and a channel."""
-    channels: dict[int, int | None] = {}  # of each supervisor, by its pid
-    rulesets: dict[bytes, int | None] = {}  # one can take milliseconds to make
+    channels: dict[int, int | None] = {}  # by each supervisor's pid
+    rulesets: dict[bytes, int | None] = {}  # by request: one can take milliseconds to make
     while True:
         if watch.sleep(None, 0) if watch else select.select([0], [], [])[0]:
             request, fds = receive(control)
@@ -96,8 +96,9 @@ def keep_only(fds: list[int]) -> None:
 def reap(channels: dict[int, int | None], watch: Watch | None) -> None:
     """Collect the supervisors that have ended.
 
-    On a kernel that lets a command stop or kill one, that ends all it watched, before its channel
-    closes and so before Skillyard hears of it.
+    Before Linux 6.12, a command can stop or kill its supervisor. The command's processes then
+    become our children. We kill them before we close that channel, so they are gone by the time
+    that Skillyard learns of it.
     """
     for pid in list(channels):
         reaped, status = os.waitpid(pid, os.WNOHANG | os.WUNTRACED)

@@ -38,7 +38,7 @@ DEVICE_LINKS = {
 
 
 def enter(mounts: list[Mount]) -> None:
-    """Go on as the first process of new namespaces, in which only `mounts` exist."""
+    """Enter new namespaces, in which only `mounts` exist. It returns in a child, which is pid 1."""
     user, group = os.geteuid(), os.getegid()
     call("unshare", NEWUSER | NEWNS | NEWPID | NEWNET | NEWIPC | NEWCGROUP)
     maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
@@ -59,7 +59,7 @@ def enter(mounts: list[Mount]) -> None:
     call("mount", b"devpts", b"/dev/pts", b"devpts", MS_NOSUID, b"newinstance,ptmxmode=666")
     mounts = [each for mount in mounts for each in (_dev() if mount[0] == "dev" else [mount])]
     sources = [_take(kind, source) for kind, source, _ in mounts]
-    _mount_empty(b"/dev")  # Any folder would do, to stand on while the host's root goes.
+    _mount_empty(b"/dev")  # The new root. Any existing folder would do as its mount point.
     os.chdir("/dev")
     call("syscall", PIVOT_ROOT[os.uname().machine], b".", b".")
     call("umount2", b".", MNT_DETACH)
@@ -99,7 +99,7 @@ def _take(kind: str, source: bytes) -> int | None:
 
 
 def _attach(mounts: list[Mount], sources: list[int | None]) -> None:
-    """A link that was planted on the way to a target can lead only to what is mounted already."""
+    """Mount each in turn. A link planted on the way to a target leads only to earlier mounts."""
     for (kind, source, target), tree in zip(mounts, sources, strict=True):
         if kind == "link":
             os.symlink(source, target)

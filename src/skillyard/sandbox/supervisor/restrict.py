@@ -1,4 +1,4 @@
-"""The system calls by which a process gives up its rights, for good, and becomes the command."""
+"""The system calls by which a process gives up its rights for good, and runs the command."""
 
 import ctypes
 import errno
@@ -42,9 +42,9 @@ def become_supervisor() -> None:
 
 
 def confine_server(seccomp: bytes | None, with_notifier: bool) -> list[int]:
-    """Give up what no command may have. Return the filter's notifier, if one is wanted.
+    """Apply the limits that all commands inherit. Return the seccomp notifier, if one is wanted.
 
-    The capabilities that the server has, it keeps: a supervisor mounts with them.
+    The server keeps the capabilities that it has now, since its supervisors mount with them.
     """
     if not seccomp:
         _drop_from_bounding_set(CAP_SYS_RESOURCE)  # With it, root could raise the limits again.
@@ -74,7 +74,7 @@ def c_strings(words: list[bytes]) -> "ctypes.Array[ctypes.c_char_p]":
 
 
 def execute(argv: "ctypes.Array[ctypes.c_char_p]") -> int:
-    """Become the command. If that fails, say why and return the status that a shell would."""
+    """Replace this process with the command. If that fails, say why and return a shell's status."""
     # `os.execvp` imports a module, which by now we may not be allowed to read.
     libc.execvp(argv[0], argv)
     code = ctypes.get_errno()

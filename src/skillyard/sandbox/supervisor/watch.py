@@ -16,7 +16,7 @@ GRACE_S = 0.2
 
 
 class Watch:
-    """Waits on our children. The command is reaped last, so its pid and group stay ours to kill."""
+    """Waits on our children. It reaps the command last, so that its pid cannot be reused."""
 
     def __init__(self) -> None:
         restrict.become_supervisor()
@@ -48,11 +48,15 @@ class Watch:
         return None
 
     def leftovers(self, command: int) -> list[str]:
+        """Return the names of the processes that the command has left running."""
         others = () if self.is_alone else descendants()
         return [name for pid in others if pid != command and (name := name_of(pid))]
 
     def end_everything(self, command: int) -> int:
-        """Kill our children, inherit theirs, and go on until the kernel says that none is left."""
+        """Kill our children, and the orphans that we inherit, until none is left.
+
+        Return the command's exit code, as a shell would give it.
+        """
         exit_code = 0
         while True:
             for child in () if self.is_alone else own_children():

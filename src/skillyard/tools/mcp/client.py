@@ -1,4 +1,4 @@
-"""One use of a server by a run: connects with the server's own rights, then lists or calls."""
+"""Lists or calls the tools of one MCP server for a run, and connects first if it must."""
 
 import re
 import time
@@ -18,7 +18,7 @@ from skillyard.core.mcp import Server
 from skillyard.core.messages import ToolCall
 from skillyard.core.text import shorten
 from skillyard.sandbox.hints import SIGNS_OF_NETWORK
-from skillyard.sandbox.proxy.hosts import Guard
+from skillyard.sandbox.proxy.hosts import HostGuard
 from skillyard.storage.journal import begin_effect
 from skillyard.tools.guarded_sandboxes import GuardedSandboxes
 from skillyard.tools.mcp.connection import Connection, Rejected
@@ -64,7 +64,7 @@ class ServerClient(msgspec.Struct, frozen=True):
                 return replace(self._failure(error, "The call was not sent."), failure="connection")
 
     async def _call(self, tool: str, arguments: dict[str, Any]) -> Output:
-        """Raises only if the call has not reached the server."""
+        """Make the call. It raises only if the call has not reached the server."""
         connection, tools = await self._tools(tool)
         if meant := self._meant(tool, arguments, tools):
             return Output(f"Nothing ran. Did you mean {meant.arguments}?", True, meant=meant)
@@ -110,7 +110,7 @@ class ServerClient(msgspec.Struct, frozen=True):
 
     @asynccontextmanager
     async def _in_use(self) -> AsyncIterator[None]:
-        """A local server works in the workspace as a command does, even while it only starts."""
+        """Lock the workspace while a local server starts or works, as for a command."""
         if self.server.url:
             yield
             return
@@ -128,7 +128,7 @@ class ServerClient(msgspec.Struct, frozen=True):
         async def connect() -> Connection:
             link = Link(self.context.settings.limits)
             if server.url:
-                guard = Guard(server.allow_hosts) if server.skill else None
+                guard = HostGuard(server.allow_hosts) if server.skill else None
                 transport = remote(server.expanded(values), journal.scope, guard, link)
                 return Connection(server, transport, link)
             return Connection(server, local(await launcher.prepare(values), link), link)
@@ -141,7 +141,7 @@ class ServerClient(msgspec.Struct, frozen=True):
 
     @contextmanager
     def _hiding_token(self, connection: Connection) -> Iterator[None]:
-        """Each run has its own redactor, and any request may renew the token."""
+        """After the block, redact the login's current token. Any request may have renewed it."""
         try:
             yield
         finally:
@@ -175,7 +175,7 @@ class ServerClient(msgspec.Struct, frozen=True):
         return replace(self._failure(error, _UNKNOWN), failure="cut_short")
 
     def _failure(self, error: SkillyardError, outcome: str = "") -> Output:
-        """Tell the user too: a model cannot mend a server, and may answer as if all went well."""
+        """Report a server's failure to the model, and warn the user: only they can fix it."""
         if isinstance(error, StorageFault):
             raise error
         text = f"The MCP server '{self.server.name}' failed. {error} {outcome}".strip()
@@ -184,7 +184,7 @@ class ServerClient(msgspec.Struct, frozen=True):
 
 
 async def _again_if_stale(attempt: Callable[[], Awaitable[T]]) -> T:
-    """A kept connection may have lost its server or its session, where a new one would work."""
+    """Try once more if the request never arrived: the kept connection may have gone stale."""
     try:
         return await attempt()
     except NotStarted:

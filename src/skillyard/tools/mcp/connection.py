@@ -24,9 +24,9 @@ from skillyard.tools.mcp.oauth import explain
 
 T = TypeVar("T")
 _GRACE_S = 2
-"""For a server to show that it still answers, or to say goodbye."""
+"""How long a server gets to show that it still answers, or to close."""
 _UNREACHED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
-_STAND_INS = ("Server returned an error response", "Not Found")  # the SDK's, for an empty answer
+_STAND_INS = ("Server returned an error response", "Not Found")  # the SDK's text for no body
 _FOR_STATUS = dict.fromkeys((401, 403), "Check its credentials.") | {404: "Check its URL."}
 
 for _name in ("mcp", "client"):  # or Python prints the SDK's tracebacks, with a server's text
@@ -38,7 +38,7 @@ class Rejected(SkillyardError):
 
 
 class Connection:
-    """A task of its own holds it open, since the SDK must be left by the task that entered it."""
+    """An open connection. One task holds it: the SDK must be opened and closed in one task."""
 
     def __init__(self, server: Server, transport: Transport, link: Link) -> None:
         self._server = server
@@ -58,7 +58,7 @@ class Connection:
         return self._client.instructions or ""
 
     async def tools(self, wanted: str | None = None) -> dict[str, Tool]:
-        """List its tools. The last list will do if it has the one that is `wanted`."""
+        """List the server's tools. The cached list is used if it has the `wanted` one."""
         if wanted not in self._tools:
             limits = self.link.limits
             try:
@@ -71,7 +71,7 @@ class Connection:
     async def call(
         self, tool: str, arguments: dict[str, Any], seconds: float, on_progress: ProgressFnT
     ) -> CallToolResult:
-        """Raises `NotStarted` if the call cannot have arrived. On a time-out it is cancelled."""
+        """Call a tool, and cancel it after `seconds`. Raises `NotStarted` if it never arrived."""
         try:
             return await self._request(
                 lambda: self._client.call_tool(tool, arguments, progress_callback=on_progress),
@@ -142,10 +142,10 @@ class Connection:
             await asyncio.gather(answer, return_exceptions=True)
 
     def _explained(self, error: BaseException) -> SkillyardError:
-        """Word an error without the text of httpx2's, which may quote a header."""
+        """Turn an error into one of ours. It leaves out httpx2's text, which may quote a header."""
         cause = error.__cause__
         match error:
-            case SkillyardError():  # it may be told to other calls, which did start
+            case SkillyardError():  # never `NotStarted`: other calls, which did start, get it too
                 return SkillyardError(error.code, error.message, error.fix)
             case BaseExceptionGroup(exceptions=[first, *_]):
                 return self._explained(first)
@@ -177,7 +177,7 @@ class Connection:
 
 
 def _never_arrived(error: BaseException) -> bool:
-    """A GET that fails to connect was to pick up the answer to a request that did arrive."""
+    """Whether a request surely did not arrive. A GET only fetches the answer to one that did."""
     cause = error.__cause__
     is_unsent = isinstance(cause, _UNREACHED) and cause.request.method == "POST"
     return is_unsent or isinstance(error, SessionNotFoundError)

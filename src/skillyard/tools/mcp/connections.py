@@ -17,7 +17,7 @@ class Connections:
     async def get(
         self, name: str, terms: object, connect: Callable[[], Awaitable["Connection"]]
     ) -> "Connection":
-        """Return a server's connection. One that was made on other `terms` is replaced."""
+        """Return a server's connection. It is made again if `terms`, its settings, have changed."""
         async with self._opening[name]:
             if name in self._open:
                 old_terms, connection = self._open[name]

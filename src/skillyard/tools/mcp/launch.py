@@ -44,22 +44,25 @@ _RIGHTS = "In its sandbox it has only the allow_hosts, mounts and packages that 
 
 
 class Launcher(msgspec.Struct, frozen=True):
-    """For one server, whose `settings` are the run's with the server's own grants and mounts."""
+    """Starts one local server. `settings` are the run's, with the server's grants and mounts."""
 
     server: Server
     settings: Settings
     lock: WorkspaceLock
     journal: Journal
     commands: GuardedSandboxes | None
-    """The sandboxes of the session's commands, which it never shares."""
+    """The sandboxes of the session's commands. The server shares only their `watch`."""
 
     def terms(self) -> object:
-        """Return what the guards of a running server were made from. A mount keeps its file."""
+        """Identify the guarded files. If one is replaced, the server needs a new sandbox."""
         guard = self.lock.workspace.guard
         return [identity(guard.root / path) for path in (*guard.hidden, *guard.read_only)]
 
     async def prepare(self, values: dict[str, str]) -> Run:
-        """Install its packages, while the workspace is locked. `values` fill in its variables."""
+        """While locked, install the server's packages, and return the function that runs it.
+
+        `values` fill in the server's variables.
+        """
         server, workspace = self.server, self.lock.workspace
         own = workspace.folder / "mcp" / server.name  # which no command can reach
         for part in ("home", "tmp", "modules"):
@@ -99,7 +102,7 @@ class Launcher(msgspec.Struct, frozen=True):
         return _runner(sandboxes, program.argv, policy, _RIGHTS)
 
     async def conclude(self) -> list[str]:
-        """After a call, keep what its git did. Return notes on that, and on what was put back."""
+        """After a call, keep the server's commits. Return notes on that, and on restored paths."""
         notes = await self._git(has_namespaces=True).keep_changes()
         return notes + (self.commands.watch.take_notes() if self.commands else [])
 
@@ -132,12 +135,12 @@ class Launcher(msgspec.Struct, frozen=True):
         )
 
     def _git(self, has_namespaces: bool) -> Git:
-        """Made with the run's settings, since it shares its copy of a repository with commands."""
+        """Return the run's git, whose copy of the repository the server shares with commands."""
         settings = self.journal.started.settings
         return Git(self.lock.workspace, settings, self.journal.scope, has_namespaces)
 
     def _unconfined(self, program: Program, cwd: Path, own: Path, variables: dict[str, str]) -> Run:
-        """The user's own programs and home, but still a process that ends when Skillyard does."""
+        """Run a server with no sandbox, in the user's environment. It still ends with Skillyard."""
         policy = Policy(
             cwd=cwd,
             readable=(),

@@ -7,7 +7,7 @@ from skillyard.core.limits import Limits
 
 
 class Link:
-    """The SDK drops or rewords a transport's errors, so the cause is kept here."""
+    """A connection's state. It keeps the cause of its end, which the SDK would drop or reword."""
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
@@ -26,7 +26,7 @@ class Link:
             raise self.end(self.limits.exceeded("mcp_bytes", "What it sent"))
 
     def end(self, fault: BaseException) -> BaseException:
-        """Close the connection. The first cause is the one that is told."""
+        """Mark the connection as over. Only the first cause is kept."""
         self.fault = self.fault or fault
         self.is_over.set()
         return fault

@@ -1,4 +1,4 @@
-"""Words servers' tools for the model: with their schemas if those fit, or else more briefly."""
+"""Formats a server's tools for the model: with their schemas if those fit, or else more briefly."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING

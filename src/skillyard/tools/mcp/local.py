@@ -22,7 +22,7 @@ _GOODBYE_S = 1
 
 @asynccontextmanager
 async def local(run: Callable[[Live], Awaitable[SkillyardError]], link: Link) -> AsyncIterator[Any]:
-    """Start a server, and give the SDK's pair of streams. `run` runs it, and says how it ended."""
+    """Start a server, and yield the SDK's pair of streams. `run` runs it, and says how it ended."""
     deliver, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
     unfinished, stop = bytearray(), asyncio.Event()

@@ -34,7 +34,7 @@ from skillyard.core.http import async_client, trust_store
 from skillyard.core.mcp import Server
 from skillyard.core.scope import Scope
 from skillyard.sandbox.proxy.client import guarded_client
-from skillyard.sandbox.proxy.hosts import Guard, Refused
+from skillyard.sandbox.proxy.hosts import HostGuard, Refused
 from skillyard.tools.mcp.tokens import folder_of
 
 LOGIN_S = 300
@@ -91,7 +91,7 @@ async def login(
 
 
 def explain(server: Server, error: OAuthError) -> SkillyardError:
-    """Word an error of `auth_for`'s. The server's own description is left out: it may echo us."""
+    """Turn an error of `auth_for` into ours, less the server's text, which may hold a secret."""
     if isinstance(error, OAuthUnavailableError):
         message = f"The login to the MCP server '{server.name}' could not be renewed: {error}."
         return SkillyardError("mcp_login_failed", message, "Try again later.")
@@ -119,9 +119,9 @@ def _auth(
 
 
 def _client(server: Server) -> httpx2.AsyncClient:
-    """A skill's server may log in at any public host, but at no private one that is not trusted."""
+    """Build the client for a login. A skill's server may use public hosts, and its allowed ones."""
     if server.skill:
-        return guarded_client(Guard(("*", *server.allow_hosts)), _READ_S)
+        return guarded_client(HostGuard(("*", *server.allow_hosts)), _READ_S)
     return httpx2.AsyncClient(verify=trust_store(), mounts=_NO_PROXY)
 
 

@@ -30,18 +30,20 @@ _MOST_SCRIPT_BYTES = 1 << 20
 
 
 class Program(msgspec.Struct, frozen=True):
+    """A local server's command line, and what it needs in order to run."""
+
     argv: Sequence[str]
     needs: Sequence[Need]
     python: str
     """The `requires-python` that holds for it."""
     files: Sequence[Path] = ()
-    """What it must read of the host's, to run at all."""
+    """The host's files that it must be able to read."""
     sought: Sequence[Path] = ()
     """Each path at which its code is looked for, whether or not any is there."""
     imports_from: Path | None = None
     """The folder in which Python finds its local modules."""
     is_installed_module: bool = False
-    """Whether it is `python -m NAME` with no folder of its own, where NAME could lie."""
+    """Whether it is `python -m NAME` with no `cwd`, so that NAME must be installed."""
 
 
 def start_of(server: Server, base: Path, writable: Sequence[Path]) -> Path:
@@ -50,10 +52,10 @@ def start_of(server: Server, base: Path, writable: Sequence[Path]) -> Path:
 
 
 def users_program(server: Server, start: Path, writable: Sequence[Path]) -> Program:
-    """Read a command of the user's.
+    """Work out what the command of one of the user's own servers needs.
 
-    Of its script's folder it gets only what the script imports. It gets nothing through a link in
-    a `writable` folder, where a command may have put one.
+    Of its script's folder it gets only what the script imports. It gets nothing through a link in a
+    `writable` folder, where a command may have put one.
     """
     argv = [server.command, *server.args]
     if directory := argv[0] == "uv" and dict(pairwise(argv)).get("--directory"):
@@ -128,7 +130,7 @@ def python_path(program: Program, links: Path, writable: Sequence[Path]) -> dict
 
 
 def skills_program(server: Server, analysis: needs.Analysis, folder: Path, plugin: Path) -> Program:
-    """Read a command that a skill declares. It gets nothing of the host's."""
+    """Work out what the command of a skill's server needs. It gets none of the host's files."""
     argv = [server.command, *server.args]
     above = "" if plugin == folder else str(plugin)
     found = needs.for_command(
@@ -139,7 +141,7 @@ def skills_program(server: Server, analysis: needs.Analysis, folder: Path, plugi
 
 
 def _named(argv: Sequence[str], found: Sequence[Need]) -> list[Need]:
-    """The package in `npx -y NAME` is no guess: the user wrote it, or has trusted it."""
+    """Mark the package in `npx -y NAME` as declared: the user wrote it, or has trusted it."""
     if argv[0] not in _RUNNERS:
         return list(found)
     return [need if need.file else replace(need, basis="declared") for need in found]
@@ -151,7 +153,10 @@ def _is_module(argv: Sequence[str]) -> bool:
 
 
 def _of_project(server: Server, start: Path, writable: Sequence[Path], is_own: bool) -> list[Path]:
-    """List the writable paths of its `PYTHONPATH`, and its runner's if `start` is its own."""
+    """List the writable paths that decide what it runs: `PYTHONPATH`, and its runner's files.
+
+    The runner's files, such as package.json, count only if `start` is the server's own folder.
+    """
     names = [*filter(None, server.env.get("PYTHONPATH", "").split(os.pathsep))]
     names += _PROJECT_FILES.get(Path(server.command).name, ()) if is_own else ()
     return [path for name in names if is_within(path := _whole(start, name), writable)]

@@ -12,17 +12,17 @@ from skillyard.core.http import async_client
 from skillyard.core.mcp import Server
 from skillyard.core.scope import Scope
 from skillyard.sandbox.proxy.client import guarded_client
-from skillyard.sandbox.proxy.hosts import Guard
+from skillyard.sandbox.proxy.hosts import HostGuard
 from skillyard.tools.mcp.link import Link, failed
 from skillyard.tools.mcp.oauth import auth_for
 
 _IDLE_S = 24 * 3600
-"""A stream may be silent for long. It is each request that has a time limit."""
+"""The read time-out. A stream may be silent for long, and each request has its own limit."""
 
 
 @asynccontextmanager
 async def remote(
-    server: Server, scope: Scope, guard: Guard | None, link: Link
+    server: Server, scope: Scope, guard: HostGuard | None, link: Link
 ) -> AsyncIterator[Any]:
     """Give the SDK's pair of streams. With a `guard`, each request must pass it."""
 

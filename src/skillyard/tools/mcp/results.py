@@ -22,7 +22,7 @@ _MOST_FILES = 100
 
 
 class Results:
-    """Words one result. What cannot be shown, or not whole, is saved in `$TMPDIR`."""
+    """Formats one result. What is binary or too long to show is saved in `$TMPDIR`."""
 
     def __init__(self, tmp: SafeDir, redactor: Redactor, limits: Limits) -> None:
         self._tmp, self._redactor, self._limits = tmp, redactor, limits

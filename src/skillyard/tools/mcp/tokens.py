@@ -1,4 +1,4 @@
-"""Where the logins to MCP servers are kept. It needs no SDK, so they can always be deleted."""
+"""Locates and deletes the stored logins to MCP servers. It works without the SDK."""
 
 import hashlib
 import shutil
