@@ -28,8 +28,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Renews the pages that are made from the code, and builds the site. To read it:
-# python3 -m http.server --bind 127.0.0.1 --directory build/manual/site
+# Renews the pages that are made from the code, and builds the site in build/manual/site.
 docs: $(INSTALLED) $(BIN)/zensical
 	$(BIN)/python -m manual
 	$(BIN)/python -m manual.site
