@@ -115,7 +115,7 @@ def test_gc_frees_what_a_deleted_session_held_and_nothing_else(rig, home):
     gone = rig.run(bash("echo gone > a; mkdir d; chmod 0 d"))
     write_files(home, {"blobs/partial-1": "12", "sessions/ses_dead/workspace/x": "123"})
     rig.json("sessions", "delete", gone.session_id)
-    assert rig.json("gc") == {"freed_bytes": {"blobs": 7, "workspaces": 3, "caches": 0}}
+    assert rig.json("gc")["freed_bytes"] == {"blobs": 7, "workspaces": 3, "caches": 0, "events": 0}
     assert set(home.glob("blobs/*/*")) == blobs
     assert [path.name for path in (home / "sessions").iterdir()] == [kept.session_id]
     assert delivered(gone) == {"a": "gone\n"}

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from skillyard import Scope, SkillyardError, Worker
+from skillyard.admin import gc
 from skillyard.api.yard import services_of
 from skillyard.core.clock import now_ms
 from skillyard.core.fs.faults import StorageFault
@@ -51,6 +52,18 @@ def test_the_latest_files_of_sessions_and_bots_stay_and_earlier_ones_go(rig, hom
     assert "late" in rig.texts[0]
     rig.run(bash("cat .git/b"), bot="default")
     assert "hers" in rig.texts[0]
+
+
+def test_old_sessions_go_with_their_saved_files_and_a_dry_run_leaves_them(rig, monkeypatch):
+    ended = rig.run(bash("printf mine >$HOME/a"), files={"in": b"given"}).session_id
+    monkeypatch.setattr(gc, "now_ms", lambda: now_ms() + 7_200_000)
+    with rig.yard() as yard:
+        queued = yard.submit("Later.").session_id
+        planned = yard.gc(older_than="1h", dry_run=True)
+        assert (planned.sessions, planned.kept) == ([ended], {"unfinished": [queued]})
+        assert is_kept(yard, "mine") and is_kept(yard, "given")
+        assert yard.gc(older_than="1h") == planned
+        assert not is_kept(yard, "mine") and not is_kept(yard, "given")
 
 
 def test_a_skill_bundle_stays_while_a_run_or_a_schedule_needs_it(rig, home):

@@ -1,63 +1,83 @@
-"""`gc`: removes what a crash left behind, and what nothing refers to. It spans every scope."""
+"""`gc`: frees what a crash left, what nothing refers to, unused caches, and old sessions.
+
+Each step takes `dry_run`, with which it only counts the bytes that it would free.
+"""
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import nullcontext, suppress
 from functools import cache
+from pathlib import Path
 
 import msgspec
 
-from skillyard.core import chat_history
-from skillyard.core.errors import SkillyardError
+from skillyard.admin.deleting import Expired, Reason, expire
+from skillyard.bots.times import parse_span
+from skillyard.core.clock import now_ms
 from skillyard.core.events import CommandPrinted, RunStarted, SkillPinned, facts_of
 from skillyard.core.fs.faults import unless_damaged
-from skillyard.core.paths import cache_dir
+from skillyard.core.fs.locks import is_locked, try_lock
+from skillyard.core.paths import cache_dir, data_dir
 from skillyard.core.results import Artifact
 from skillyard.core.scope import Scope
+from skillyard.models.local.starter import STARTER
 from skillyard.packages import cache as package_cache
 from skillyard.skills import skill_bundle
 from skillyard.skills.snapshot import Snapshot, restore
-from skillyard.storage import ephemeral, evals, schedules, uploads, workspace_manifests
+from skillyard.storage import ephemeral, evals, schedules, sweeping, uploads, workspace_manifests
 from skillyard.storage.blobs import Blobs
-from skillyard.storage.database import Held, select
+from skillyard.storage.database import Held
 from skillyard.storage.ledger import Ledger
 from skillyard.workspace import set_aside
 from skillyard.workspace.folders import remove_folders
-from skillyard.workspace.guard.hidden import sweep_notes
+from skillyard.workspace.guard.hidden import outdated_notes
 from skillyard.workspace.snapshot import blobs_in
 from skillyard.workspace.store import workspace_store
 
 _UNUSED_CACHE_S = 30 * 24 * 3600
+_CACHES = ("index/*", "needs/*", "prices/*", "models/*")
 
 
 class GcResult(msgspec.Struct, frozen=True):
-    """The bytes that were freed, by what held them."""
+    """What `gc` removed, or in a dry run would remove. The first four fields are bytes."""
 
     blobs: int
     workspaces: int
     caches: int
+    events: int
+    """The size of the deleted sessions' events in the database."""
+    sessions: list[str]
+    """The sessions that were deleted."""
+    undoable: list[str]
+    """Those of them with a run that could still have been undone."""
+    kept: dict[Reason, list[str]]
+    """The sessions that were old enough and stay, by the reason."""
+    other_scopes: int
+    """How many old sessions were passed over, since they are of another scope."""
 
 
-async def sweep(ledger: Ledger) -> GcResult:
-    database, blobs = ledger.database, ledger.blobs
-    workspaces = await asyncio.to_thread(ephemeral.sweep)
-    async with database.deleting(rewrite=True):
-        workspaces += await _sweep_folders(ledger)
-        workspaces += await asyncio.to_thread(lambda: set_aside.sweep() + sweep_notes())
-        with blobs.sweeping() as older_than:
-            used = await recorded_blobs(ledger) | await uploads.expire(database)
-            manifests = await workspace_manifests.every(database)
-            bundles = await schedules.skill_bundles(database, blobs) if blobs.is_shared else set()
-            listed, skills = await asyncio.to_thread(_listed_blobs, manifests, bundles, blobs)
-            freed = await asyncio.to_thread(blobs.sweep, used | listed, older_than)
-        caches = await asyncio.to_thread(_sweep_caches)
-        caches += await asyncio.to_thread(skill_bundle.sweep, skills, blobs, older_than)
-    return GcResult(freed, workspaces, caches)
+async def sweep(
+    ledger: Ledger, older_than: str | None, *, all_scopes: bool, dry_run: bool
+) -> GcResult:
+    before = None if older_than is None else now_ms() - 1000 * parse_span(str(older_than), "age")
+    workspaces = await asyncio.to_thread(ephemeral.sweep, dry_run=dry_run)
+    async with nullcontext() if dry_run else ledger.database.deleting(rewrite=True):
+        old = Expired()
+        if before is not None:
+            old = await expire(ledger, before, all_scopes=all_scopes, dry_run=dry_run)
+        workspaces += old.folder_bytes + await _sweep_folders(ledger, set(old.sessions), dry_run)
+        blobs, caches = await _sweep_blobs(ledger, set(old.sessions), dry_run)
+        caches += await remove_folders(await asyncio.to_thread(_unused_caches), dry_run=dry_run)
+        caches += await asyncio.to_thread(package_cache.sweep, _UNUSED_CACHE_S, dry_run=dry_run)
+        if not dry_run:
+            await asyncio.to_thread(_sweep_locks)
+    sessions = old.sessions, old.undoable, old.kept, old.other_scopes
+    return GcResult(blobs, workspaces, caches, old.event_bytes, *sessions)
 
 
-async def recorded_blobs(ledger: Ledger) -> set[str]:
-    """Find the blobs that the events, the bots and the evals of every scope need."""
+async def recorded_blobs(ledger: Ledger, without: Collection[str] = ()) -> set[str]:
+    """Find the blobs that every scope's events, bots and evals need, `without` some sessions."""
 
     @cache
     def snapshot(digest: str) -> Snapshot | None:
@@ -65,7 +85,7 @@ async def recorded_blobs(ledger: Ledger) -> set[str]:
             return restore(digest, ledger.blobs)
         return None
 
-    used, events = await ledger.all_references()
+    used, events = await sweeping.references(ledger.database, ledger.blobs, without)
     named = (sha256 for event in events for sha256 in blobs_of(event.data, snapshot))
     await asyncio.to_thread(used.update, named)
     return used | await evals.blobs_of_all(ledger.database)
@@ -82,6 +102,21 @@ def blobs_of(fact: object, snapshot: Callable[[str], Snapshot | None]) -> Iterat
             yield fact.digest.removeprefix("sha256:")
             if pinned := snapshot(fact.digest):
                 yield from pinned.files.values()
+
+
+async def _sweep_blobs(ledger: Ledger, deleted: set[str], dry_run: bool) -> tuple[int, int]:
+    """Remove the blobs that nothing needs, and the skills that were unpacked from them."""
+    database, blobs = ledger.database, ledger.blobs
+    if not dry_run:
+        await uploads.expire(database)
+    with blobs.sweeping() as older_than:
+        used = await recorded_blobs(ledger, deleted) | await uploads.unexpired_blobs(database)
+        manifests = await workspace_manifests.every(database, deleted)
+        bundles = await schedules.skill_bundles(database, blobs) if blobs.is_shared else set()
+        listed, skills = await asyncio.to_thread(_listed_blobs, manifests, bundles, blobs)
+        freed = await asyncio.to_thread(blobs.sweep, used | listed, older_than, dry_run=dry_run)
+    unpacked = await asyncio.to_thread(skill_bundle.unneeded_folders, skills, blobs, older_than)
+    return freed, await remove_folders(unpacked, dry_run=dry_run)
 
 
 def _listed_blobs(
@@ -102,46 +137,50 @@ def _listed_blobs(
     return used, skills
 
 
-async def _sweep_folders(ledger: Ledger) -> int:
-    """Remove the folders of deleted sessions, and the disposable ones that nobody is using."""
-    home, patterns = ledger.blobs.home, workspace_store(ledger).disposable
+async def _sweep_folders(ledger: Ledger, counted: set[str], dry_run: bool) -> int:
+    """Remove the folders that have no session, that are outdated, or that are only a cache."""
+    home, database = ledger.blobs.home, ledger.database
     # Folders before rows: a session's row is made before its folder, so none is taken for dead.
-    folders, sessions = list(home.glob("sessions/*")), await ledger.all_sessions()
-    freed = await remove_folders(each for each in folders if each.name not in sessions)
-    for folder in [folder for pattern in patterns for folder in home.glob(pattern)]:
-        with suppress(Held):  # a folder is named after its user's lock
-            async with ledger.database.hold(folder.stem):
-                if not await _works_in_users_folder(ledger, folder.name):
-                    freed += await remove_folders([folder])
+    folders, scopes = list(home.glob("sessions/*")), await sweeping.session_scopes(database)
+    dead = {each for each in folders if each.name not in scopes}
+    outdated = await asyncio.to_thread(lambda: [*set_aside.outdated(home), *outdated_notes()])
+    freed = await remove_folders([*dead, *outdated], dry_run=dry_run)
+    disposable = {each for name in workspace_store(ledger).disposable for each in home.glob(name)}
+    for folder in disposable - dead:
+        if folder.name in counted or await _is_only_copy(ledger, folder.name, scopes):
+            continue
+        with suppress(Held):  # a folder is named after the lock that its user holds
+            async with database.hold(folder.stem):
+                freed += await remove_folders([folder], dry_run=dry_run)
     return freed
 
 
-async def _works_in_users_folder(ledger: Ledger, session_id: str) -> bool:
-    """Such a session is never saved, so no other machine has its files."""
-    query = "SELECT scope FROM sessions WHERE id = ?"
-    for (scope,) in await select(ledger.database, query, session_id):
-        own = Ledger(ledger.database, ledger.blobs, Scope.from_key(scope))
-        history = await own.history(session_id, whole=False)
-        return any(started.workspace for started in facts_of(history, RunStarted))
-    return False
+async def _is_only_copy(ledger: Ledger, session_id: str, scopes: dict[str, str]) -> bool:
+    """Whether a session works in a user's folder. A cluster never saves such a one's files."""
+    if session_id not in scopes:
+        return False
+    own = Ledger(ledger.database, ledger.blobs, Scope.from_key(scopes[session_id]))
+    history = await own.history(session_id, whole=False)
+    return any(started.workspace for started in facts_of(history, RunStarted))
 
 
-def _sweep_caches() -> int:
-    freed = package_cache.sweep(_UNUSED_CACHE_S)
-    for index in (cache_dir() / "index").glob("*.db"):
+def _unused_caches() -> list[Path]:
+    """List the long unused entries of the cache. The starter model stays, since it is large."""
+    unused, since = [], time.time() - _UNUSED_CACHE_S
+    is_downloading = is_locked(STARTER.path.with_suffix(".lock"))
+    for path in (each for pattern in _CACHES for each in cache_dir().glob(pattern)):
+        if path == STARTER.path or (is_downloading and path.stem == STARTER.path.stem):
+            continue
         with suppress(FileNotFoundError):
-            if (status := index.stat()).st_mtime < time.time() - _UNUSED_CACHE_S:
-                index.unlink()
-                freed += status.st_size
-    return freed
+            status = path.stat()  # listing a folder, as a dry run does, would count as a use
+            if max(status.st_mtime, status.st_atime if path.is_file() else 0) < since:
+                unused.append(path)
+    return unused
 
 
-async def forget_typed(ledger: Ledger, sessions: Iterable[str]) -> None:
-    """Remove these sessions' prompts from `chat`'s history. Errors must not stop a deletion."""
-    prompts = set[str]()
-    for session_id in sessions:
-        with suppress(SkillyardError):
-            history = await ledger.history(session_id, whole=False)
-            prompts.update(started.job.title for started in facts_of(history, RunStarted))
-    with suppress(OSError):
-        await asyncio.to_thread(chat_history.forget, prompts)
+def _sweep_locks() -> None:
+    """Remove the lock files that nobody holds. A killed process left them, or an older release."""
+    home = data_dir()
+    for path in (*home.glob("locks/*"), *home.glob("blobs.lock"), *package_cache.lock_files()):
+        if lock := try_lock(path, temporary=True):
+            lock.close()

@@ -9,7 +9,7 @@ from typing import IO
 from msgspec.structs import asdict
 
 from skillyard.admin.bot_archive.transfer import Transferred
-from skillyard.admin.gc import forget_typed
+from skillyard.admin.deleting import forget_typed
 from skillyard.bots.manifest import Bot, read_manifest
 from skillyard.core import plugins
 from skillyard.core.aio import blocking

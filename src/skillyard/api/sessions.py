@@ -1,20 +1,17 @@
 """`Skillyard.sessions`: conversations, each with its workspace."""
 
-import asyncio
 import builtins
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from skillyard.admin.gc import forget_typed
+from skillyard.admin.deleting import delete_session
 from skillyard.core import export_format as f
 from skillyard.core.aio import blocking
 from skillyard.core.clock import iso, now_ms
 from skillyard.core.errors import SkillyardError, check_count
 from skillyard.core.events import RunStarted, facts_of
-from skillyard.core.fs.faults import unless_damaged
 from skillyard.core.metadata import Metadata, checked_metadata
 from skillyard.core.paths import this_project
 from skillyard.core.results import (
@@ -30,12 +27,8 @@ from skillyard.runtime.bot_lookup import find_bot, managed_bot
 from skillyard.runtime.preflight import redactor_for, with_trusted_secrets
 from skillyard.runtime.result import summarize
 from skillyard.runtime.services import Services
-from skillyard.storage import queue, spending
+from skillyard.storage import queue
 from skillyard.storage.ledger import new_id, not_found
-from skillyard.tools.background import unfinished
-from skillyard.tools.processes import evict
-from skillyard.workspace.folders import bot_folder, remove_folders, session_folder
-from skillyard.workspace.workspace import Workspace
 
 
 class SessionTurn(RunResult, frozen=True, kw_only=True):
@@ -158,21 +151,9 @@ class Sessions:
         Files that were delivered stay. `gc` then frees the space of its stored files.
         """
         ledger = self._services().ledger
-        folder = session_folder(ledger.blobs, session_id)
         await ledger.require_session(session_id)
-        async with ledger.database.deleting(), ledger.lease(session_id):
-            if (last := await ledger.last_run(session_id)) and last.bot:
-                shared = bot_folder(ledger.blobs, ledger.scope, last.bot)
-                # The session may still have skill files linked into its bot's workspace.
-                with suppress(OSError, SkillyardError):
-                    await asyncio.to_thread(Workspace(folder, None, ledger.blobs, shared).clean)
-            await forget_typed(ledger, [session_id])
-            in_use = True
-            with unless_damaged():
-                in_use = bool(unfinished(await ledger.history(session_id, whole=False)))
-            await spending.count_earlier(ledger.database, ledger.blobs, session_id)
-            await ledger.delete_session(session_id)
-            await remove_folders([await evict(folder) if in_use else folder])
+        async with ledger.database.deleting():
+            await delete_session(ledger, session_id)
 
     create = blocking(acreate)
     append = blocking(aappend)

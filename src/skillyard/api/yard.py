@@ -278,11 +278,18 @@ class Skillyard:
         scope = self.scope if only_own or self.scope != Scope() else None
         return await read_usage(self._durable.ledger(self.scope), scope, since, by)
 
-    async def agc(self) -> "GcResult":
-        """Remove what a crash left, and what nothing refers to, in every scope."""
+    async def agc(
+        self, *, older_than: str | None = None, all_scopes: bool = False, dry_run: bool = False
+    ) -> "GcResult":
+        """Remove what a crash left, and what nothing refers to, in every scope.
+
+        With `older_than`, such as "30d", also delete the ended sessions that were last used that
+        long ago: this scope's, or with `all_scopes` everyone's. A `dry_run` changes nothing.
+        """
         from skillyard.admin.gc import sweep
 
-        return await sweep(self._services().ledger)
+        ledger = self._services().ledger
+        return await sweep(ledger, older_than, all_scopes=all_scopes, dry_run=dry_run)
 
     async def aping(self) -> None:
         """Internal: raise unless the database and the blobs can be written to."""

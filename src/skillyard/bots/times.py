@@ -42,7 +42,7 @@ def parse_timing(
     if field == "every":
         zone_named(zone)
         # Counted from now, not from the first firing, whose time of day a clock change may move.
-        return Every(_parse_span(text, "every"), _whole_second(now), zone)
+        return Every(parse_span(text, "every"), _whole_second(now), zone)
     timing = Cron(" ".join(text.split()), zone)
     if next_after(timing, now) is None:
         raise cron_invalid(timing, "never fires")
@@ -55,7 +55,7 @@ def parse_time(text: str, zone: str, now: int, field: str) -> int:
     if words.lower() == "now":
         return now
     if words.lower().startswith("in "):
-        return _whole_second(now) + _parse_span(words[3:], field) * 1000
+        return _whole_second(now) + parse_span(words[3:], field) * 1000
     if _DAY_OR_MONTH_FIRST.match(words):
         raise _time_invalid(field, text, "is ambiguous: the day or the month could be first")
     if not (parts := _ISO.fullmatch(words.upper())):
@@ -72,7 +72,8 @@ def parse_time(text: str, zone: str, now: int, field: str) -> int:
     return instant_of(time.replace(tzinfo=None), time.tzinfo or clock)
 
 
-def _parse_span(text: str, field: str) -> int:
+def parse_span(text: str, field: str) -> int:
+    """Parse a span such as 30d or 1h30m into seconds. `field` names it in an error."""
     words = " ".join(text.split())
     if re.fullmatch(rf"(?:{_PART} ?)+", words):
         seconds = sum(int(n) * UNIT_SECONDS[unit[0]] for n, unit in re.findall(_PART, words))

@@ -1,7 +1,7 @@
 """The commands that look after an installation: `doctor`, `cluster`, `gc` and `completion`."""
 
 from contextlib import closing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
@@ -11,10 +11,22 @@ from skillyard.cli import options, terminal
 from skillyard.cli.progress import Bar
 from skillyard.cli.turn import confirm_download
 from skillyard.core.limits import format_size
-from skillyard.core.text import counted
+from skillyard.core.text import counted, some_of
+
+if TYPE_CHECKING:
+    from skillyard.admin.gc import GcResult
 
 _SHELLS = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}
 _COLOURS = {"ok": "green", "advice": "yellow", "problem": "red"}
+_KEPT_FOR = {
+    "unfinished": "with a run that waits, runs, is queued or was interrupted",
+    "resumable": "whose last run can be resumed with a higher limit",
+    "open": "that a process has open",
+    "unread": "with a message that no turn has read",
+    "schedule": "that a schedule continues, or last ran in",
+    "webhook": "with a result that is still to be posted to a webhook",
+    "eval": "of evals, which `eval delete` removes",
+}
 
 
 @click.command()
@@ -93,18 +105,50 @@ def copy(home: str | None, as_json: bool) -> None:
 
 
 @click.command()
+@click.option(
+    "--older-than",
+    metavar="AGE",
+    help="Also delete the ended sessions that were last used this long ago, such as 30d.",
+)
+@click.option("--all-scopes", is_flag=True, help="Delete the old sessions of every scope.")
+@click.option("--dry-run", is_flag=True, help="Say what would be removed, and change nothing.")
 @options.JSON
-def gc(as_json: bool) -> None:
+def gc(older_than: str | None, all_scopes: bool, dry_run: bool, as_json: bool) -> None:
     """Free the space of what is no longer needed.
 
-    That is what a crash left, what no run refers to, and caches unused for 30 days.
+    That is what a crash left, what no run refers to, and caches unused for 30 days. Sessions are
+    deleted only with --older-than, and never one that waits, runs, can be resumed or is open.
     """
-    swept = msgspec.structs.asdict(options.open_yard().gc())
+    if all_scopes and older_than is None:
+        raise click.UsageError("--all-scopes needs --older-than.")
+    done = options.open_yard().gc(older_than=older_than, all_scopes=all_scopes, dry_run=dry_run)
+    rest = msgspec.structs.asdict(done)
+    freed = {name: rest.pop(name) for name in ("blobs", "workspaces", "caches", "events")}
     if as_json:
-        terminal.out_json({"freed_bytes": swept})
-    else:
-        parts = ", ".join(f"{name} {format_size(size)}" for name, size in swept.items())
-        terminal.out(f"Freed {format_size(sum(swept.values()))}: {parts}.")
+        return terminal.out_json({"dry_run": dry_run, "freed_bytes": freed, **rest})
+    if older_than is not None:
+        _show_sessions(done, dry_run)
+    parts = ", ".join(f"{name} {format_size(size)}" for name, size in freed.items())
+    total = format_size(sum(freed.values()))
+    return terminal.out(f"{'Would free' if dry_run else 'Freed'} {total}: {parts}.")
+
+
+def _show_sessions(done: "GcResult", dry_run: bool) -> None:
+    def listed(ids: list[str]) -> str:
+        return f"{counted(len(ids), 'session')}{f' ({some_of(ids, 3)})' if ids else ''}"
+
+    delete, keep = ("Would delete", "Would keep") if dry_run else ("Deleted", "Kept")
+    terminal.out(f"{delete} {listed(done.sessions)}.")
+    if done.sessions:
+        terminal.out("  Their conversations, private workspaces and stored artifacts go with them.")
+        terminal.out("  Delivered files, bots' memories and workspaces, and the usage report stay.")
+    if done.undoable:
+        terminal.out(f"  `runs undo` will no longer work for {listed(done.undoable)}.")
+    for reason, ids in done.kept.items():
+        terminal.out(f"{keep} {listed(ids)} {_KEPT_FOR[reason]}.")
+    if done.other_scopes:
+        others = counted(done.other_scopes, "session")
+        terminal.out(f"{keep} {others} of other scopes. --all-scopes includes those.")
 
 
 @click.command()

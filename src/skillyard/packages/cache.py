@@ -90,6 +90,10 @@ def sweep(older_than_seconds: float, *, dry_run: bool = False) -> int:
     return freed
 
 
+def lock_files() -> list[Path]:
+    return list((root() / _LOCKS).glob("*"))
+
+
 def root() -> Path:
     return Path(os.path.realpath(cache_dir() / "packages"))
 

@@ -12,7 +12,6 @@ import msgspec
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.fs.faults import StorageFault, writing_to
-from skillyard.core.fs.safe_dir import remove_tree
 from skillyard.core.fs.tree import files_of
 from skillyard.core.fs.write import write_file
 from skillyard.core.limits import Limits
@@ -98,15 +97,13 @@ def blobs_in(bundle: str, blobs: Blobs) -> Iterator[str]:
         yield from snapshot.restore(each.digest, blobs).files.values()
 
 
-def sweep(needed: Iterable[PackedSkill], blobs: Blobs, older_than: float) -> int:
-    """Remove what `unpack` wrote on this machine for any other skill. Return the bytes freed."""
-    root, freed = blobs.home / "carried", 0
-    kept = {Path(_skill_md(root, each)).parents[1] for each in needed}
-    for folder in set(root.glob("*")) - kept:
+def unneeded_folders(needed: Iterable[PackedSkill], blobs: Blobs, older_than: float) -> list[Path]:
+    """List the old folders that `unpack` wrote on this machine for any other skill."""
+    root, old = blobs.home / "carried", []
+    for folder in set(root.glob("*")) - {Path(_skill_md(root, each)).parents[1] for each in needed}:
         with suppress(FileNotFoundError):
-            if folder.stat().st_mtime < older_than:
-                freed += remove_tree(folder)
-    return freed
+            old += [folder] if folder.stat().st_mtime < older_than else []
+    return old
 
 
 def _pack_skill(blobs: Blobs, limits: Limits, entry: Entry) -> PackedSkill | None:

@@ -124,14 +124,15 @@ class Blobs:
         with (lock := try_lock(self._folder)) or nullcontext():
             yield time.time() + (1 if lock else -GRACE_S)
 
-    def sweep(self, used: Collection[str], older_than: float) -> int:
+    def sweep(self, used: Collection[str], older_than: float, *, dry_run: bool) -> int:
         """Remove old blobs that are not `used`, and half-written ones. Returns the bytes freed."""
         freed = 0
         for path in (*self._folder.glob("??/*"), *self._folder.glob("partial-*")):
             with suppress(FileNotFoundError):
                 status = path.stat()
                 if path.parent.name + path.name not in used and status.st_mtime < older_than:
-                    path.unlink()
+                    if not dry_run:
+                        path.unlink()
                     freed += status.st_size
         return freed
 

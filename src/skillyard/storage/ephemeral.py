@@ -33,7 +33,7 @@ def ephemeral_folder() -> Iterator[Path]:
                 remove_tree(folder)
 
 
-def sweep() -> int:
+def sweep(*, dry_run: bool) -> int:
     """Remove the folders whose process was killed, and return the bytes freed."""
     if not (root := data_dir() / "ephemeral").is_dir():
         return 0
@@ -43,5 +43,5 @@ def sweep() -> int:
             with suppress(FileNotFoundError):  # its owner has just removed it
                 if lock := try_lock(folder):
                     with lock:
-                        freed += remove_tree(folder)
+                        freed += remove_tree(folder, dry_run=dry_run)
     return freed

@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import msgspec
 from skillyard.core.clock import iso, now_ms
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import Event
-from skillyard.core.fs.faults import damaged, unless_damaged
+from skillyard.core.fs.faults import damaged
 from skillyard.core.results import MODES, UNFINISHED, Artifact, RunInfo, Status
 from skillyard.core.scope import Scope
 from skillyard.storage import event_rows, texts
@@ -26,7 +26,6 @@ _SESSION_STATE = """(
     'process.started', 'process.ended'
 )"""
 _LAST_RUN = 2**63 - 1
-_REFER_TO_BLOBS = "('run.started', 'skill.pinned', 'artifact.stored', 'command.printed')"
 _EVENTS = f"SELECT runs.id, {event_rows.COLUMNS} FROM runs JOIN events ON run = number"
 
 
@@ -160,25 +159,6 @@ class Ledger(Rows):
 
     async def delete_session(self, session_id: str) -> None:
         await self._change("DELETE FROM sessions WHERE scope = ? AND id = ?", session_id)
-
-    async def all_sessions(self) -> set[str]:
-        """Return the ids of the sessions of every scope."""
-        return {name for (name,) in await select(self.database, "SELECT id FROM sessions")}
-
-    async def all_references(self) -> tuple[set[str], list[Event]]:
-        """Of every scope: the blobs that rows hold, and the events that name other blobs."""
-        query = f"{_EVENTS} WHERE blob IS NOT NULL OR type IN {_REFER_TO_BLOBS}"
-        rows = await select(self.database, query)
-        manifests = await select(self.database, "SELECT sha256 FROM bots")
-
-        def readable() -> Iterator[Event]:
-            for run_id, *row in rows:
-                if f"'{row[3]}'" in _REFER_TO_BLOBS:
-                    with unless_damaged():
-                        yield event_rows.decode(run_id, row, self.blobs)
-
-        held = {row[-1] for row in (*rows, *manifests) if row[-1]}
-        return held, await asyncio.to_thread(lambda: list(readable()))
 
     async def has_artifact(self, artifact: Artifact, session_id: str | None = None) -> bool:
         """Whether some run, of this session if one is given, made these contents at this path."""

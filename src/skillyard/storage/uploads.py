@@ -45,7 +45,11 @@ async def stored_today(ledger: Ledger) -> int:
     return int(size)
 
 
-async def expire(database: Database) -> set[str]:
-    """Delete every scope's old uploads, and return the blobs of the rest."""
+async def expire(database: Database) -> None:
+    """Delete every scope's old uploads."""
     await change(database, "DELETE FROM uploads WHERE created_at < ?", now_ms() - _KEPT_MS)
-    return {sha256 for (sha256,) in await select(database, "SELECT sha256 FROM uploads")}
+
+
+async def unexpired_blobs(database: Database) -> set[str]:
+    query = "SELECT sha256 FROM uploads WHERE created_at >= ?"
+    return {sha256 for (sha256,) in await select(database, query, now_ms() - _KEPT_MS)}

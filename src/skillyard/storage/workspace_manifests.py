@@ -1,5 +1,7 @@
 """Which manifest lists the files of each session and each bot, in a cluster."""
 
+from collections.abc import Container
+
 from skillyard.core.events import WorkspaceSaved
 from skillyard.storage.database import Connection, Database, select
 
@@ -36,9 +38,12 @@ async def of_bot(database: Database, scope: str, bot: str) -> str | None:
     return next((manifest for (manifest,) in await select(database, query, scope, bot)), None)
 
 
-async def every(database: Database) -> set[str]:
-    query = "SELECT manifest FROM session_folders UNION SELECT manifest FROM bot_folders"
-    return {manifest for (manifest,) in await select(database, query)}
+async def every(database: Database, without: Container[str]) -> set[str]:
+    """Return the manifests of all bots, and of all sessions but those in `without`."""
+    query = """
+        SELECT session_id, manifest FROM session_folders UNION SELECT '', manifest FROM bot_folders
+    """
+    return {manifest for owner, manifest in await select(database, query) if owner not in without}
 
 
 async def bots(database: Database, scope: str) -> list[str]:

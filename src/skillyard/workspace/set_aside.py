@@ -5,7 +5,6 @@ import shutil
 import time
 from pathlib import Path
 
-from skillyard.core.fs.safe_dir import remove_tree
 from skillyard.core.paths import data_dir
 
 KEPT_DAYS = 30
@@ -33,9 +32,9 @@ def make_room(folder: Path, name: str) -> Path:
     return place
 
 
-def sweep() -> int:
-    """Remove what was set aside long ago, and return the bytes freed."""
-    return sum(map(remove_tree, filter(is_old, aside_folder("").glob("*"))))
+def outdated(home: Path) -> set[Path]:
+    """List what was set aside long ago. In a cluster, `home` is not the data folder."""
+    return set(filter(is_old, [*aside_folder("").glob("*"), *aside_folder("", home).glob("*")]))
 
 
 def is_old(folder: Path) -> bool:

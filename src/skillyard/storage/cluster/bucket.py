@@ -132,8 +132,8 @@ class Bucket(Blobs):
         """Always allow the grace period, since no lock reaches the other machines."""
         yield time.time() - GRACE_S
 
-    def sweep(self, used: Collection[str], older_than: float) -> int:
-        freed = super().sweep((), older_than)
+    def sweep(self, used: Collection[str], older_than: float, *, dry_run: bool) -> int:
+        freed = super().sweep((), older_than, dry_run=dry_run)
         with self._explaining():
             for found in (each for page in self._store.list() for each in page):
                 key = found["path"]
@@ -141,7 +141,8 @@ class Bucket(Blobs):
                     continue
                 # The listing may be old, and the object sent anew since.
                 if found["last_modified"].timestamp() < older_than > (self._time_of(key) or 0):
-                    self._store.delete(key)
+                    if not dry_run:
+                        self._store.delete(key)
                     freed += found["size"]
         return freed
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from skillyard.core.fs.safe_dir import SafeDir, remove_tree
+from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.fs.tree import is_dotenv
 from skillyard.core.fs.write import private_folder
 from skillyard.core.paths import data_dir
@@ -55,11 +55,10 @@ def notes_on(root: Path) -> SafeDir:
     return notes
 
 
-def sweep_notes() -> int:
-    """Remove the old notes on folders that are gone, and return the bytes freed."""
+def outdated_notes() -> list[Path]:
+    """List the old notes on folders that are gone."""
     old = filter(is_old, (data_dir() / "guarded").glob("*"))
-    gone = (f for f in old if not os.path.lexists(SafeDir(f).read_value("root", bytes) or b""))
-    return sum(map(remove_tree, gone))
+    return [f for f in old if not os.path.lexists(SafeDir(f).read_value("root", bytes) or b"")]
 
 
 def search(root: Path) -> tuple[list[str], list[str], Listings]:
