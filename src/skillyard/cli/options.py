@@ -278,12 +278,12 @@ def settings_from(options: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
-def open_yard(*, ephemeral: bool = False, **options: Any) -> Skillyard:
+def open_yard(**options: Any) -> Skillyard:
     """Open a Skillyard with the options that were given. It is closed when the command ends."""
-    context = click.get_current_context()
+    context, is_ephemeral = click.get_current_context(), options.pop("ephemeral", False)
     yard = context.with_resource(Skillyard(**settings_from(options)))
     terminal.warn(*yard.warnings)
-    return context.with_resource(yard.ephemeral()) if ephemeral else yard
+    return context.with_resource(yard.ephemeral()) if is_ephemeral else yard
 
 
 def take(given: dict[str, Any], *names: str) -> dict[str, Any]:
