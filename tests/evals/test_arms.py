@@ -175,6 +175,15 @@ def test_an_attempt_that_runs_into_its_own_limit_fails(rig):
     assert ([each.score for each in attempts(result)], result.errors) == ([1, 0], 0)
 
 
+@pytest.mark.parametrize("step", [{}, {"python": "1 / 0"}])
+def test_an_attempt_that_the_local_model_gives_up_on_fails(rig, monkeypatch, step):
+    monkeypatch.setattr("skillyard.runtime.context.is_starter", lambda _: True)
+    add_skill(rig)
+    serve(rig, lambda body: in_turn(body, say(json.dumps(step)), say("{}")))
+    result = run(rig)
+    assert ([each.score for each in attempts(result)], result.errors) == ([0, 0], 0)
+
+
 def test_a_dry_run_counts_and_neither_calls_a_model_nor_stores_an_eval(rig):
     add_skill(rig, 2, assertions=["It is polite."])
     with rig.yard(model="openai:gpt-5", base_url=None) as yard:

@@ -26,6 +26,7 @@ from skillyard.runtime.services import Services
 _OWN_FAULTS = (
     *("limit", "context_too_long", "model_refused"),
     *("reply_cut", "reply_invalid", "call_malformed", "call_repeated"),
+    *("model_failed", "command_failed", "tool_failed"),  # the guided local model gave up
 )
 """The ways in which a run fails by what its model did. Any other failure is an error."""
 
