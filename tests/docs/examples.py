@@ -6,11 +6,17 @@ hosted model is the scripted server, and so is the default one. Comments before 
     <!-- not run: REASON -->    commands are only parsed, Python is only compiled, data is skipped
     <!-- file: PATH -->         the block is written to that file, for later blocks to use
     <!-- before: PYTHON -->     sets the scene, with `write_skill`, `write_files` and `rig`
+    <!-- check: exit N -->      every line is run, the last exits with N, and the output shown is
+                                really printed. Before `text`, that is the last block's output.
+
+In output, `…` stands for any text. In a command, `RUN` is the last id of a run that was printed.
 """
 
 import asyncio
 import json
+import os
 import re
+import subprocess
 from contextlib import suppress
 
 from skillyard import Skillyard
@@ -30,6 +36,10 @@ ONLY_PARSED = {
     r"commands\.md:": "stands alone in a help text, with no page to set the scene",
 }
 ADDRESS = "http://127.0.0.1:8765"
+REPORT = re.compile(r"sales\.csv has .*?chart\.svg\.")
+GIT_USER = {
+    f"GIT_{who}_{what}": "x" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
+}
 
 
 def answer(body):
@@ -39,8 +49,12 @@ def answer(body):
         return load("csv-report")
     if "a report on this table" in said and "24 rows" not in said:
         return bash("python scripts/report.py sales.csv")
+    if "a report on this table" in said and "Wrote report.md" in said:
+        return say(REPORT.search(said)[0].replace("\\n", " "))  # as the local model does
     if "Need approval" in said and "echo approved" not in said:
         return bash("echo approved")
+    if "the total revenue, in one sentence" in said:
+        return call("submit", value={"text": "The total revenue is 13,787.50."})
     if any(each.get("name") == "submit" for each in body.get("tools", ())):
         return call("submit", value={"reply": "On it."})
     if "the red door" in said and "The code is" not in said:
@@ -95,6 +109,28 @@ def try_shell(page, block, monkeypatch, is_exempt):
                 shell.run(arguments, variables, piped)
 
 
+def try_checked(block, status, printed):
+    """Run all of a shell block, with the status that its last command must have."""
+    for line in (lines := shell.lines_of(block)):
+        if not (commands := list(shell.commands_in(line))):
+            subprocess.run(["bash", "-ec", line], env=os.environ | GIT_USER, check=True)
+        for arguments, variables, piped in commands:
+            run_ids = re.findall(r"run_[0-9a-f]+", printed)
+            arguments = [run_ids[-1] if word == "RUN" else word for word in arguments]
+            shell.run(arguments, variables, piped, status if line == lines[-1] else 0)
+
+
+def assert_printed(block, printed):
+    """Check that each line of a block's output was printed, whatever its ids and spaces."""
+
+    def plain(text):
+        return re.sub(r"\b(run|ses|tok|eval)_[0-9a-f]+", r"\1_", " ".join(text.split()))
+
+    for line in block.content.replace("\\\n", " ").splitlines():
+        pattern = ".*".join(re.escape(part.strip()) for part in plain(line).split("…"))
+        assert line.startswith("$ ") or re.search(pattern, plain(printed)), f"{line}\n{printed}"
+
+
 def briefly(endless):
     with suppress(TimeoutError):
         asyncio.run(asyncio.wait_for(endless, 1))
@@ -120,6 +156,7 @@ def try_blocks(page, blocks, request, is_released=False):
         write_skill(".agents/skills", "my-skill", files={"scripts/run-workflow.sh": "true\n"})
     names = {"__name__": "__main__", "briefly": briefly}
     scene = {"write_skill": write_skill, "write_files": write_files, "rig": rig}
+    capture, printed, meant_to_fail = request.getfixturevalue("capfd"), [], set()
     with Skillyard() as yard:
         for block in blocks:
             print(f"{name_of(page)}:{block.map[0] + 1}")
@@ -127,6 +164,9 @@ def try_blocks(page, blocks, request, is_released=False):
             exec(note.get("before", ""), scene)
             if "file" in note:
                 write_files(".", {note["file"]: block.content})
+            elif "check" in note and block.info != "text":
+                try_checked(block, status := int(note["check"].split()[1]), "".join(printed))
+                meant_to_fail |= {run.run_id for run in yard.runs.list(limit=1) if status}
             elif block.info in ("sh", "console"):
                 try_shell(page, block, monkeypatch, "not run" in note)
             elif "not run" in note:
@@ -136,5 +176,8 @@ def try_blocks(page, blocks, request, is_released=False):
             elif block.info != "text":
                 assert block.info in data.READERS, "Name its language, or `text` if it is output."
                 data.load(block.info, block.content, yard, is_released)
-        failed = [run.run_id for run in yard.runs.list() if run.status == "failed"]
-        assert not [yard.runs.result(run_id).error for run_id in failed]
+            printed.append("".join(capture.readouterr()))
+            if "check" in note and block.info != "sh":
+                assert_printed(block, printed[-2 if block.info == "text" else -1])
+        failed = {run.run_id for run in yard.runs.list() if run.status == "failed"}
+        assert not [yard.runs.result(run_id).error for run_id in failed - meant_to_fail]

@@ -37,7 +37,9 @@ def notes(page):
     found, waiting = {}, {}
     for token in _tokens(page):
         if token.type == "html_block":
-            waiting |= re.findall(r"<!-- (not run|file|before):\s(.*?)\s*-->", token.content, re.S)
+            waiting |= re.findall(
+                r"<!-- (not run|file|before|check):\s(.*?)\s*-->", token.content, re.S
+            )
         elif waiting:
             assert token.type == "fence", f"{name_of(page)}: no block follows {waiting}"
             found[token.map[0]], waiting = waiting, {}

@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 import click
 
-from skillyard.cli.main import cli
+from skillyard.cli.main import cli, report
 
 VARIABLE = re.compile(r"[A-Z_]+=")
 
@@ -51,10 +51,13 @@ def parse(arguments):
     command.make_context(name, words, context).close()
 
 
-def run(arguments, variables, piped):
+def run(arguments, variables, piped, expected=0):
     """Its input is a real file, since a command waits on that with `select`."""
     with TemporaryFile("w+") as stdin, patch("sys.stdin", stdin), patch.dict(os.environ, variables):
         stdin.write(piped)
         stdin.seek(0)
-        status = cli.main(arguments, "skillyard", standalone_mode=False)
-    assert not status, f"skillyard {shlex.join(arguments)} exited with {status}"
+        try:
+            status = cli.main(arguments, "skillyard", standalone_mode=False)
+        except Exception as error:
+            status = report(error)
+    assert (status or 0) == expected, f"skillyard {shlex.join(arguments)} exited with {status}"
