@@ -8,10 +8,10 @@ from skillyard.server.errors import explain
 
 def codes(section):
     rows = [
-        (names(key.split()), prose(means), prose(fix), *_statuses(key.split(), *status))
+        (names(key.split()), prose(f"{means} {fix}"), *_statuses(key.split(), *status))
         for key, (*status, means, fix) in read_table("error_codes")[section].items()
     ]
-    return table(["Code", "Means", "What to do", "Exit", "HTTP"], rows)
+    return table(["Code", "What it means, and what to do", "Exit", "HTTP"], rows)
 
 
 def _statuses(codes, exit_status=None):
