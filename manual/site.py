@@ -38,12 +38,21 @@ def relinked(page):
     return _CODE_OR_LINK.sub(link, page.read_text())
 
 
+def unescaped(text):
+    r"""Write `\|` in a table's code as `|`. GitHub needs the backslash, and the site shows it."""
+
+    def row(line):
+        return re.sub(r"`[^`]*`", lambda code: code[0].replace(r"\|", "|"), line[0])
+
+    return re.sub(r"^\|.*", row, text, flags=re.M)
+
+
 def build():
     shutil.rmtree(BUILD, ignore_errors=True)
     shutil.copytree(DOCS, BUILD / "docs")
     (BUILD / "docs/project").mkdir()
     for page in (*DOCS.rglob("*.md"), *FROM_THE_ROOT):
-        (BUILD / "docs" / place_of(page)).write_text(relinked(page))
+        (BUILD / "docs" / place_of(page)).write_text(unescaped(relinked(page)))
     shutil.copy(ROOT / "manual/zensical.toml", BUILD)
     shutil.copy(ROOT / "manual/site.css", BUILD / "docs")
     return subprocess.call([sys.executable, "-m", "zensical", "build", "--strict"], cwd=BUILD)

@@ -1,9 +1,12 @@
 """What a page refers to exists: files, headings, commands and their flags."""
 
 import re
+import tomllib
 
 import click
 
+from manual import site
+from manual.source import PACKAGE
 from skillyard.cli.main import cli
 from tests.docs.pages import PAGES, ROOT, anchors, links, name_of, spans
 
@@ -28,6 +31,20 @@ def test_every_relative_link_leads_to_a_file_and_its_heading():
     relative = [(page, link) for page in PAGES for link in links(page) if "://" not in link]
     assert relative
     assert not [(name_of(page), link) for page, link in relative if not leads_somewhere(page, link)]
+
+
+def test_a_page_that_the_source_names_exists_with_its_heading():
+    files = [*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.toml"), *ROOT.glob("benchmarks/**/*.py")]
+    text = "".join(file.read_text() for file in files)
+    named = set(re.findall(r"(?<![\w/])docs/[\w/-]+\.md(?:#[\w-]+)?", text))
+    assert named
+    assert not [link for link in named if not leads_somewhere(ROOT / "README.md", link)]
+
+
+def test_the_sites_navigation_has_every_page_once():
+    parts = tomllib.loads((ROOT / "manual/zensical.toml").read_text())["project"]["nav"]
+    listed = [page for part in parts for pages in part.values() for page in pages]
+    assert sorted(listed) == sorted(filter(None, map(site.place_of, PAGES)))
 
 
 def test_every_page_is_linked_from_another():
