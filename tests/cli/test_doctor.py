@@ -24,6 +24,12 @@ def test_a_working_machine_passes_without_asking_the_model(rig):
     assert rig.server.requests == []
 
 
+def test_a_cap_on_cost_is_a_problem_if_the_models_price_is_unknown(rig):
+    with rig.yard(limits={"daily_cost_usd": 1}) as yard:
+        [model] = [each for each in yard.doctor().checks if each.subject == "model"]
+    assert model.status == "problem" and "limits.daily_cost_usd" in model.detail
+
+
 def test_a_missing_bubblewrap_is_advice_unless_it_was_chosen(rig, monkeypatch):
     monkeypatch.setenv("PATH", str(rig.folder))
     assert (

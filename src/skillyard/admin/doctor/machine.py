@@ -23,6 +23,7 @@ from skillyard.core.settings import Settings
 from skillyard.core.text import counted, well_formed
 from skillyard.core.trust import TrustKeeper, TrustStore
 from skillyard.models import connect
+from skillyard.models.prices import tiers_for, unknown_price
 from skillyard.packages.names import check_packages
 from skillyard.runtime.mounts import check_mounts, real_mounts, require_namespaces
 from skillyard.runtime.plugins import PluginInfo, enabled_plugins, explained
@@ -101,7 +102,7 @@ def _mounts(settings: Settings) -> list[Check]:
 
 
 def _machine(settings: Settings, has_get_secret: bool) -> Iterator[Check]:
-    yield _model(connect.model_choice(settings))
+    yield _model(settings)
     yield from map(_plugin, enabled_plugins(settings.plugins))
     yield _data_folder(data_dir(), settings)
     yield Check("python", "ok", f"{host_programs().python} ({platform.python_version()})")
@@ -153,9 +154,13 @@ def _lock(installation: lock.Installation, limits: Limits) -> Iterator[Check]:
             yield problem("lock", edits)
 
 
-def _model(choice: connect.ModelChoice) -> Check:
+def _model(settings: Settings) -> Check:
+    choice = connect.model_choice(settings)
     try:
         connect.check(choice)
+        for name in ("cost_usd", "daily_cost_usd"):
+            if getattr(settings.limits, name) and not tiers_for(settings):
+                raise unknown_price(settings.model, f"limits.{name}")
     except SkillyardError as error:
         return problem("model", error)
     if size := connect.pending_download(choice):
