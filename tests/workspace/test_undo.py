@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillyard import SkillyardError
-from skillyard.workspace.undo import contents, patterns, store
+from skillyard.workspace.undo import contents, ignored, patterns, store
 from tests.support.files import write_files
 from tests.support.model_server import call, say
 from tests.support.repository import files_in, git, repository, state_of
@@ -218,10 +218,29 @@ def test_a_run_cannot_change_what_is_ignored(rig, project, runs):
     )
     assert kinds(result) == {".gitignore": "changed", "made": "added"}
     assert [each.path for each in result.artifacts] == [".gitignore", "made"]
-    assert "The run deleted or moved b.log. git ignores that" in result.warnings[-1]
+    assert "The run deleted or moved b.log, which git ignores" in result.warnings[-1]
     runs.undo(result.run_id)
     assert {"a.log", "moved", "build/out"} <= files_in(project).keys()
     assert not {"made", ".pytest_cache"} & files_in(project).keys()
+
+
+@pytest.mark.parametrize("can_link", [True, False])
+def test_ignored_files_that_a_run_deletes_come_back(rig, project, runs, monkeypatch, can_link):
+    many = {f"build/many/{number}": "" for number in range(10)}
+    cache = {"cache.log/CACHEDIR.TAG": ""}
+    write_files(project, {"build/data.csv": "mine\n", "z.log": "last\n", **many, **cache})
+    (project / "z.log").chmod(0o750)
+    monkeypatch.setattr(ignored, "MOST_FILES", 5)
+    if not can_link:  # as on another file system
+        monkeypatch.setattr(os, "link", lambda *_, **__: os.stat("/nowhere"))
+    result = do(rig, project, "git clean -qfdX")
+    assert "deleted or moved a.log, z.log, build/data.csv" in result.warnings[-2]
+    assert "cache.log. git ignores that, and undo cannot" in result.warnings[-1]
+    assert {"a.log", "build/data.csv", "z.log"} < set(runs.undo(result.run_id).restored)
+    assert (project / "build/data.csv").read_text() == "mine\n"
+    assert (project / "z.log").stat().st_mode & 0o777 == 0o750
+    do(rig, project, "touch other")
+    assert (project / "z.log").stat().st_nlink == 1
 
 
 @pytest.mark.parametrize("can_link", [True, False])

@@ -24,6 +24,8 @@ from skillyard.sandbox.select import select_sandbox
 from skillyard.storage.journal import Journal
 from skillyard.tools.background import unfinished
 from skillyard.workspace.folders import session_folder
+from skillyard.workspace.set_aside import KEPT_DAYS
+from skillyard.workspace.undo import ignored
 from skillyard.workspace.undo.record import Record
 from skillyard.workspace.undo.store import RecordStore
 from skillyard.workspace.workspace import Workspace
@@ -123,12 +125,23 @@ class Recorder:
         return [e.FilesChanged(tuple(record.changes()), undoable)]
 
     def _warn_of_ignored(self) -> list[e.Warned]:
-        ignored = self._record.rules.ignored if self._record else ()
-        gone = sorted(os.fsdecode(path) for path in ignored if not os.path.lexists(path))
-        inside = (p for p in map(Path, gone) if p.is_relative_to(self._guard.root))
-        names = [well_formed(str(p.relative_to(self._guard.root))) for p in inside]
-        note = "The run deleted or moved {}. git ignores that, so undo cannot bring it back."
-        return [e.Warned(note.format(some_of(names)))] if names else []
+        """Say which ignored files the run removed, and whether they were rescued."""
+        if not self._record:
+            return []
+        root, run_id, notes = self._guard.root, self._journal.run_id, []
+        if rescued := ignored.rescued(run_id):
+            notes.append(
+                f"The run deleted or moved {some_of(rescued)}, which git ignores. Undo brings that"
+                f" back. It is kept for {KEPT_DAYS} days in {ignored.rescued_folder(run_id)}."
+            )
+        paths = (Path(os.fsdecode(path)) for path in sorted(self._record.rules.ignored))
+        gone = (p.relative_to(root) for p in paths if root in p.parents and not os.path.lexists(p))
+        if lost := [str(p) for p in gone if not (ignored.rescued_folder(run_id) / p).exists()]:
+            notes.append(
+                f"The run deleted or moved {some_of(lost)}. git ignores that, and undo cannot"
+                " bring it back."
+            )
+        return [e.Warned(well_formed(note)) for note in notes]
 
     async def _so_far(self) -> Record | None:
         if not self._record or self._record.before is None:

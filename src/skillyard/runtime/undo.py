@@ -9,6 +9,7 @@ from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.fs.faults import writing_to
 from skillyard.core.fs.safe_dir import remove_tree
 from skillyard.core.results import ACTIVE, ENDED, Change, RunInfo, Undone
+from skillyard.core.text import well_formed
 from skillyard.runtime.cancel import cancel
 from skillyard.runtime.inputs import own_workspace
 from skillyard.runtime.preflight import redactor_for, redactor_of, scope_secrets, with_secrets_of
@@ -16,6 +17,7 @@ from skillyard.runtime.recorder import death_of, store_of
 from skillyard.runtime.services import Services
 from skillyard.workspace.folders import session_folder
 from skillyard.workspace.set_aside import aside_folder
+from skillyard.workspace.undo import ignored
 from skillyard.workspace.undo.patch import patch
 from skillyard.workspace.undo.record import Record
 from skillyard.workspace.undo.restore import Restore
@@ -56,24 +58,25 @@ async def undo(services: Services, run_id: str) -> Undone:
         raise SkillyardError("session_busy", f"{run_id} is still {info.status}.", fix)
     store = store_of(services, info.session_id, events)
     _required(await asyncio.to_thread(store.read), events)
-    own_workspace(events[0].data.workspace)
+    root = own_workspace(events[0].data.workspace)
     if info.status not in ENDED:  # or it could be resumed onto files that are not as it left them
         await cancel(services, run_id)
+    aside = aside_folder(run_id, ledger.blobs.home)
+    restored, kept = list[str](), list[str]()
     async with ledger.lease(info.session_id):
-        record = await _so_far(store, info, events)
-        if not (record and record.edits):
-            return Undone(run_id, [], [])
-        with writing_to(store.contents.copies):
-            if not record.is_undone:
-                await asyncio.to_thread(store.write, record)  # in case its run never closed it
-            await store.contents.extract(record.old_ids())
-            # The session's copy of git would carry its old state back to the real one.
-            remove_tree(session_folder(ledger.blobs, info.session_id) / "git")
-        aside = aside_folder(run_id, ledger.blobs.home)
-        restored, kept = await interruptible(Restore(record, store.contents, aside).run)
-        record.is_undone, record.kept = True, kept
-        await asyncio.to_thread(store.write, record)
-    undone = Undone(run_id, restored, kept, str(aside) if aside.exists() else None)
+        if (record := await _so_far(store, info, events)) and record.edits:
+            with writing_to(store.contents.copies):
+                if not record.is_undone:
+                    await asyncio.to_thread(store.write, record)  # its run may not have closed it
+                await store.contents.extract(record.old_ids())
+                # The session's copy of git would carry its old state back to the real one.
+                remove_tree(session_folder(ledger.blobs, info.session_id) / "git")
+            restored, kept = await interruptible(Restore(record, store.contents, aside).run)
+            record.is_undone, record.kept = True, kept
+            await asyncio.to_thread(store.write, record)
+        with writing_to(root):
+            restored += map(well_formed, await interruptible(ignored.put_back, root, run_id))
+    undone = Undone(run_id, sorted(restored), kept, str(aside) if aside.exists() else None)
     return redactor_of(events[0].data).fact(undone)
 
 

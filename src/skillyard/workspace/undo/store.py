@@ -18,7 +18,7 @@ from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.settings import Settings
 from skillyard.workspace.git.repository import read_small
 from skillyard.workspace.guard import Guard
-from skillyard.workspace.undo import identify
+from skillyard.workspace.undo import identify, ignored
 from skillyard.workspace.undo.contents import Contents, FindSandbox
 from skillyard.workspace.undo.first_scan import FirstScan, Glance
 from skillyard.workspace.undo.record import Record
@@ -49,6 +49,7 @@ class RecordStore:
         self._session, self._files = folder, SafeDir(folder / "undo")
         self._run_id, self._settings = run_id, settings
         self.contents = Contents(self._files.root, find_sandbox)
+        self._ignored = self._files.root / f"ignored-{run_id}"
         self._last: Snapshot = {}
         self._partials: list[str] = []
 
@@ -84,6 +85,7 @@ class RecordStore:
                 await identify.keep_before(
                     scan, self.contents, (last and last.before) or {}, hidden, limits
                 )
+                await interruptible(ignored.keep, guard, record.rules.ignored, self._ignored)
             else:
                 identify.by_stamp(scan)
         record.roots = list(dict.fromkeys([*record.roots, *map(os.fsencode, scan.roots)]))
@@ -140,6 +142,7 @@ class RecordStore:
     def _close(self, record: Record, is_held: bool) -> None:
         area = SafeDir(Path(record.folders[0]), self._session.name)
         area.discard_partials(os.path.relpath(path, area.root) for path in self._partials)
+        ignored.rescue(area.root, self._ignored, self._run_id)
         objects = record.objects
         if all(map(self.contents.has, record.old_ids())):
             record.objects = {n for e in record.edits if (n := object_name(os.fsdecode(e.path)))}
