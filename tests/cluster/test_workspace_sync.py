@@ -62,8 +62,25 @@ def test_a_machine_that_is_up_to_date_keeps_what_is_not_saved_and_the_run_says_s
     rig.settings["limits"] = {"saved_bytes": 100}
     first = rig.run(bash("mkdir node_modules; touch node_modules/a; seq 1000 >large"))
     assert any("without large" in each and "saved_bytes" in each for each in first.warnings)
+    with rig.yard() as yard:
+        yard.gc()
     rig.run(bash("ls node_modules/a large"), session=first.session_id)
     assert rig.texts[-1].endswith("[exit code 0]")
+
+
+def test_a_machine_that_is_up_to_date_is_not_restored_because_of_a_dropped_input(rig):
+    first = rig.run(bash("mkdir node_modules; touch node_modules/a"), files={"in": b"given"})
+    rig.run(bash("ls node_modules/a in"), session=first.session_id)
+    assert rig.texts[-1].endswith("[exit code 0]")
+
+
+def test_a_run_does_not_go_on_elsewhere_without_its_files(rig, move):
+    rig.settings |= {"limits": {"saved_bytes": 100}, "ask": ["write_file"]}
+    run = rig.run(bash("seq 1000 >large"), call("write_file", path="a", text=""))
+    move("second")
+    with rig.yard() as yard:
+        error = yard.runs.approve(run.run_id).error
+    assert error.code == "workspace_incomplete" and "lacks large" in error.message
 
 
 def test_a_run_keeps_its_skills_as_they_were_when_it_was_queued(rig, move):

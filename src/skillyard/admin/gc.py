@@ -18,6 +18,7 @@ from skillyard.core.clock import now_ms
 from skillyard.core.events import CommandPrinted, RunStarted, SkillPinned, facts_of
 from skillyard.core.fs.faults import unless_damaged
 from skillyard.core.fs.locks import is_locked, try_lock
+from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.paths import cache_dir, data_dir
 from skillyard.core.results import Artifact
 from skillyard.core.scope import Scope
@@ -32,7 +33,7 @@ from skillyard.storage.ledger import Ledger
 from skillyard.workspace import set_aside
 from skillyard.workspace.folders import remove_folders
 from skillyard.workspace.guard.hidden import outdated_notes
-from skillyard.workspace.snapshot import blobs_in
+from skillyard.workspace.snapshot import blobs_in, has_unsaved
 from skillyard.workspace.store import workspace_store
 
 _UNUSED_CACHE_S = 30 * 24 * 3600
@@ -147,7 +148,7 @@ async def _sweep_folders(ledger: Ledger, counted: set[str], dry_run: bool) -> in
     freed = await remove_folders([*dead, *outdated], dry_run=dry_run)
     disposable = {each for name in workspace_store(ledger).disposable for each in home.glob(name)}
     for folder in disposable - dead:
-        if folder.name in counted or await _is_only_copy(ledger, folder.name, scopes):
+        if folder.name in counted or await _is_only_copy(ledger, folder, scopes):
             continue
         with suppress(Held):  # a folder is named after the lock that its user holds
             async with database.hold(folder.stem):
@@ -155,9 +156,14 @@ async def _sweep_folders(ledger: Ledger, counted: set[str], dry_run: bool) -> in
     return freed
 
 
-async def _is_only_copy(ledger: Ledger, session_id: str, scopes: dict[str, str]) -> bool:
-    """Whether a session works in a user's folder. A cluster never saves such a one's files."""
-    if session_id not in scopes:
+async def _is_only_copy(ledger: Ledger, folder: Path, scopes: dict[str, str]) -> bool:
+    """Whether a folder has files that a cluster did not save.
+
+    Those are the ones past its limits, and all of a session that works in a user's folder.
+    """
+    if not folder.suffix and await asyncio.to_thread(has_unsaved, SafeDir(folder / "workspace")):
+        return True
+    if (session_id := folder.name) not in scopes:
         return False
     own = Ledger(ledger.database, ledger.blobs, Scope.from_key(scopes[session_id]))
     history = await own.history(session_id, whole=False)

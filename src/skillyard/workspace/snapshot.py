@@ -45,6 +45,8 @@ class WorkspaceManifest(msgspec.Struct, frozen=True):
     """The hash of the bot's manifest as the session last saw it."""
     given: dict[str, Input] = {}
     """The inputs that its workspace has had."""
+    unsaved: str = ""
+    """Some names, if files of the workspace were left out and so are on one machine only."""
 
     @staticmethod
     def read(sha256: str | None, blobs: Blobs) -> "WorkspaceManifest":
@@ -121,7 +123,10 @@ def not_saved(opening: str, left_out: list[str], limits: Limits) -> str:
 
 
 def restore(area: SafeDir, blobs: Blobs, items: list[Item]) -> None:
-    """Make a folder hold exactly these items. No command may be running in it."""
+    """Make a folder hold exactly these items. No command may be running in it.
+
+    One that is still as it was saved is left alone, and so keeps the files that were left out.
+    """
     cache = _read_cache(area)
     if cache.items == items and cache.hashes.keys() == {
         _stamp(*each) for each in _scan(area, (), []).items()
@@ -142,6 +147,12 @@ def restore(area: SafeDir, blobs: Blobs, items: list[Item]) -> None:
     hashes = {os.fsdecode(item.path): item.sha256 for item in items}
     stamped = {_stamp(path, now): hashes.get(path, "") for path, now in _scan(area, (), []).items()}
     _write_cache(area, _Cache(items, stamped))
+
+
+def has_unsaved(area: SafeDir) -> bool:
+    """Whether a folder has files that its last `save` left out."""
+    cache = _read_cache(area)
+    return len(cache.hashes) > len(cache.items)
 
 
 def note_rewritten(area: SafeDir, items: list[Item]) -> None:

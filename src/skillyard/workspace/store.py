@@ -7,10 +7,11 @@ from pathlib import Path
 
 from skillyard.core import events as e
 from skillyard.core.aio import interruptible, uncancellable
+from skillyard.core.errors import SkillyardError
 from skillyard.core.fs.faults import StorageFault, writing_to
 from skillyard.core.fs.safe_dir import SafeDir, remove_tree
 from skillyard.core.limits import Limits
-from skillyard.core.text import some_of
+from skillyard.core.text import some_of, well_formed
 from skillyard.storage import workspace_manifests
 from skillyard.storage.database import Connection
 from skillyard.storage.journal import Journal
@@ -277,6 +278,17 @@ class SyncedWorkspace(OpenWorkspace):
         moved = await uncancellable(asyncio.to_thread(self._restore, of_session, of_bot))
         await self._warn_of(moved)
 
+    async def stage_inputs(self) -> None:
+        """Fail a run that has moved here without some of its files: its result could be wrong."""
+        unsaved = self._session.unsaved
+        if unsaved and self._is_staged() and not snapshot.has_unsaved(self.workspace.files):
+            raise SkillyardError(
+                "workspace_incomplete",
+                f"The run cannot go on at this worker, which lacks {unsaved}.",
+                "Start a new run with a higher limits.saved_files or limits.saved_bytes.",
+            )
+        await super().stage_inputs()
+
     async def save(self) -> None:
         limits, left_out = self.journal.started.settings.limits, list[str]()
         if saved := await uncancellable(asyncio.to_thread(self._save, limits, left_out)):
@@ -307,18 +319,22 @@ class SyncedWorkspace(OpenWorkspace):
 
     def _save(self, limits: Limits, left_out: list[str]) -> e.WorkspaceSaved | None:
         workspace, blobs = self.workspace, self.workspace.blobs
-        folders = {
-            name: items
-            for name, area, ours in workspace.areas()
-            if (items := snapshot.save(area, ours, blobs, limits, left_out))
-        }
+        folders, unsaved = {}, ""
+        for name, area, ours in workspace.areas():
+            if items := snapshot.save(area, ours, blobs, limits, skipped := list[str]()):
+                folders[name] = items
+            if skipped and area is workspace.files:
+                unsaved = well_formed(some_of(skipped))
+            left_out += skipped
         bot, given = WorkspaceManifest(), inputs.given_so_far(workspace)
         if workspace.shared and "workspace" in folders:
             bot = WorkspaceManifest(folders={"workspace": folders.pop("workspace")}, given=given)
             given = {}
         changed = bot.put(blobs) if bot != self._bot else None
         made, of_bot = artifacts.made(workspace), changed or self._bot_sha256
-        session = WorkspaceManifest(folders=folders, made=made, bot=of_bot, given=given)
+        session = WorkspaceManifest(
+            folders=folders, made=made, bot=of_bot, given=given, unsaved=unsaved
+        )
         if session == self._session:
             return None
         saved = e.WorkspaceSaved(session.put(blobs), changed)
