@@ -27,6 +27,7 @@ from tests.support.model_server import call, judged, say
 from tests.support.rig import bash, load, write_files, write_skill
 
 # These are parsed and not run. Each is searched for in "page: line".
+# A page that is named here without a folder is one of the released manual, which cannot be edited.
 ONLY_PARSED = {
     r"://|-m local|^installing\.md|skillyard add ": "needs a network",
     r"^(deploy|moving)\.md": "needs a cluster",
@@ -151,7 +152,7 @@ def try_python(page, block, names, request):
 def try_blocks(page, blocks, request, is_released=False):
     monkeypatch = request.getfixturevalue("monkeypatch")
     script_every_model(rig := request.getfixturevalue("rig"), monkeypatch)
-    if name_of(page) == "running.md":  # it speaks of skills of the reader's own
+    if name_of(page) == "running.md":  # a released page, on the reader's own skills
         write_skill(".agents/skills", "code-review")
         write_skill(".agents/skills", "my-skill", files={"scripts/run-workflow.sh": "true\n"})
     names = {"__name__": "__main__", "briefly": briefly}
