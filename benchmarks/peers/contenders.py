@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
@@ -14,6 +15,7 @@ ENVIRONMENTS = ROOT / ".bench"
 OURS, FLOOR = "Skillyard", "bare loop"
 PEERS = ("openai-agents", "pydantic-ai", "deepagents")
 SANDBOX_PEER, SANDBOX_FLOOR = "sandbox-runtime", "bare bubblewrap"
+FIRST_RELEASE, FIRST_COMMIT = "first release", "e8194b9"
 
 _SYSTEM_PACKAGES = {
     SANDBOX_FLOOR: {"bwrap": "bubblewrap"},
@@ -30,8 +32,8 @@ def program(name: str, variant: str = "") -> list[str | Path]:
     return [_folder(name) / "bin/python", HERE / "programs" / f"{script}.py"]
 
 
-def our_command() -> Path:
-    return _folder(OURS) / "bin/skillyard"
+def our_command(name: str = OURS) -> Path:
+    return _folder(name) / "bin/skillyard"
 
 
 def versions() -> list[str]:
@@ -56,6 +58,11 @@ def _install_python(name: str) -> None:
     pip = (uv, "pip", "install", "-q", "--exact", "--compile-bytecode", "--python", folder)
     if name == OURS:
         _run(*pip, "--reinstall-package", "skillyard", "-c", ROOT / "constraints.txt", ROOT)
+    elif name == FIRST_RELEASE:  # from this clone's history, with the versions that it pinned
+        with tempfile.TemporaryDirectory() as source:
+            _run("git", "-C", ROOT, "archive", f"--output={source}/all.tar", FIRST_COMMIT)
+            _run("tar", "-C", source, "-xf", f"{source}/all.tar")
+            _run(*pip, "-c", f"{source}/constraints.txt", source)
     elif name != SANDBOX_FLOOR:
         _run(*pip, "-r", _pins(name))
 

@@ -3,18 +3,27 @@
 import sys
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from functools import partial
+from itertools import product
 from statistics import mean, median
 from typing import NamedTuple
 
 from benchmarks.peers import trials
-from benchmarks.peers.contenders import FLOOR, OURS, PEERS, SANDBOX_FLOOR, SANDBOX_PEER
+from benchmarks.peers.contenders import (
+    FIRST_RELEASE,
+    FLOOR,
+    OURS,
+    PEERS,
+    SANDBOX_FLOOR,
+    SANDBOX_PEER,
+)
 from benchmarks.peers.figures import Figure, Target
-from benchmarks.peers.many_skills import BEST, write_skills
+from benchmarks.peers.many_skills import BEST, write_large_skill, write_skills
 from benchmarks.peers.trials import Cost, scratch
 
 REPEATS, ENOUGH_CPU_S = 7, 20
 ROUNDS, MANY_ROUNDS, SKILLS = 500, 5_000, 10_000
 FEW_COMMANDS, MANY_COMMANDS = 5, 105
+SKILL_FILES = 4_900
 EARLY_TURN, LATE_TURN, TURNS_AROUND, SESSIONS = 100, 1_000, 25, 3
 
 Trial = Callable[[], Awaitable[Cost]]
@@ -69,6 +78,28 @@ async def skills(_: Sequence[str]) -> list[Figure]:
     return [Figure(f"One turn with {SKILLS:,} skills: CPU", "s", cpu, [target])]
 
 
+async def load(names: Sequence[str]) -> list[Figure]:
+    """The first load stores and analyses the files. A later one, in a new session, finds that done.
+
+    What the same run costs with a skill of one file is taken off.
+    """
+    figures = []
+    with scratch() as folder:
+        skills = {count: folder / str(count) / "atlas" for count in (1, SKILL_FILES)}
+        hashes = {count: write_large_skill(skills[count], count) for count in skills}
+        for which in ("First", "Later"):
+            runs: dict[str, Trial] = {}
+            for name, count in product(names, skills):
+                home = folder / name.replace(" ", "-") if which == "Later" else None
+                run = partial(trials.load, name, skills[count], hashes[count], home)
+                runs[f"{name} {count}"] = run
+            costs = await _medians(runs, warm=which == "Later")
+            cpu = {n: costs[f"{n} {SKILL_FILES}"].cpu - costs[f"{n} 1"].cpu for n in names}
+            title = f"{which} load of {SKILL_FILES:,} files: CPU"
+            figures.append(Figure(title, "s", cpu, _share(cpu, [FIRST_RELEASE], 2.5)))
+    return figures
+
+
 async def sandbox(names: Sequence[str]) -> list[Figure]:
     few, many = await _at_sizes(trials.commands, names, FEW_COMMANDS, MANY_COMMANDS)
     more = MANY_COMMANDS - FEW_COMMANDS
@@ -118,6 +149,7 @@ MEASURES = {
     "rounds": Measure(rounds, PEERS, [FLOOR]),
     "session": Measure(session),
     "skills": Measure(skills),
+    "load": Measure(load, [FIRST_RELEASE]),
     "sandbox": Measure(sandbox, [SANDBOX_PEER], [SANDBOX_FLOOR]),
     "growth": Measure(growth),
 }

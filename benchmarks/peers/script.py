@@ -61,6 +61,11 @@ def shell(commands: Iterable[str]) -> Script:
     return Script(_call("bash", command=command) for command in commands)
 
 
+def loading(skill: str, command: str) -> Script:
+    load = _call("skill_read_instructions", skill_id=skill)
+    return Script([load, _call("bash", command=command)])
+
+
 def _call(name: str, **arguments: object) -> Call:
     return {"name": name, "arguments": json.dumps(arguments)}
 

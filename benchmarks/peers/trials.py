@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from benchmarks.peers.contenders import HERE, OURS, our_command, program
 from benchmarks.peers.programs.task import TASK, lookup_order
-from benchmarks.peers.script import Script, Turns, lookups, shell
+from benchmarks.peers.script import Script, Turns, loading, lookups, shell
 
 _NO_TELEMETRY = {
     "LANGSMITH_TRACING": "false",
@@ -50,6 +50,19 @@ async def turn(name: str, home: Path, *options: str | Path, mentions: str = TASK
     script = Script()
     cost = await _converse(name, command if name == OURS else program(name), script, home)
     _check(name, mentions in json.dumps(script.messages()), f"did not send {mentions!r}")
+    return cost
+
+
+async def load(name: str, skill: Path, sha256: str, home: Path | None) -> Cost:
+    """A new session loads a skill, and a command hashes its files. With no `home`, in a new one."""
+    command = [our_command(name), "run", TASK, "-m", "openai-chat:mock", "--skills-dir", skill]
+    hashing = "cd $SKILL_DIR && find . -type f | LC_ALL=C sort | xargs cat | sha256sum"
+    script = loading(skill.name, hashing)
+    with scratch() as new:
+        cost = await _converse(name, [*command, "--base-url"], script, home or new)
+    instructions, hashed = script.results()
+    _check(name, "Read the files." in instructions, f"did not load the skill: {instructions}")
+    _check(name, sha256 in hashed, f"did not give a command the skill's files: {hashed}")
     return cost
 
 
