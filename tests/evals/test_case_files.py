@@ -203,6 +203,12 @@ def test_a_dry_run_lists_every_missing_input(skill):
     assert ["A real run will refuse" in each for each in found.warnings] == [True, True]
 
 
+@pytest.mark.parametrize("name", ["tests/cases.json", "evals/tasks.json"])
+def test_a_case_file_that_runs_could_read_is_refused(skill, name):
+    with pytest.raises(SkillyardError, match=f"could read the answers, in its file {name}"):
+        read(skill, {name: [{"task": "Sum it.", "expected": "7"}]}, skill / name)
+
+
 def test_a_case_file_may_not_link_out_of_the_skill(skill):
     write_files(skill.parent, {"evals/evals.json": json.dumps([OLDER])})
     (skill / "evals").symlink_to(skill.parent / "evals")

@@ -1,6 +1,7 @@
 """No run can read a skill's case files through its skill."""
 
 import json
+import shutil
 import zipfile
 
 import pytest
@@ -67,17 +68,41 @@ def test_every_form_is_hidden(rig, files):
     assert seen(rig) == ["SKILL.md"]
 
 
-def test_a_link_does_not_show_them_before_or_after_add(rig):
+@pytest.fixture
+def linked(rig):
+    """A skill with links to its cases, and one from its cases to a file of its own."""
     folder = rig.skill("quiz", files=FILES)
     (folder / "answers.json").symlink_to("evals/evals.json")
-    with rig.yard() as yard:
-        yard.installer.add(str(folder))
     (folder / "more").symlink_to("evals")
     (folder / "key.txt").symlink_to("evals/files/key.txt")
-    assert seen(rig) == ["SKILL.md", "notes.txt"]
+    (folder / "evals/files/notes.txt").symlink_to("../../notes.txt")
+    return folder
+
+
+def test_a_link_does_not_show_them(rig, linked):
+    assert {*seen(rig)} - {"more/files/notes.txt"} == {"SKILL.md", "notes.txt"}
+
+
+@pytest.mark.parametrize("is_archive", [False, True])
+def test_add_makes_no_copy_of_a_link_to_them(rig, linked, is_archive):
+    source = shutil.make_archive(rig.folder / "quiz", "tar", linked) if is_archive else linked
     rig.settings["skill_dirs"] = None
-    assert seen(rig) == ["SKILL.md", "notes.txt"]
-    assert (rig.folder / ".agents/skills/quiz/evals/evals.json").read_text() == CASES
+    with rig.yard() as yard:
+        report = yard.installer.add(str(source))
+    assert "'key.txt' is left out: it links to a case file." in report.warnings
+    installed = rig.folder / ".agents/skills/quiz"
+    found = {str(path.relative_to(installed)) for path in installed.rglob("*.*")}
+    assert found - {"more/files/notes.txt"} == {"SKILL.md", "evals/files/notes.txt", *FILES}
+
+
+def test_sync_restores_such_a_copy_if_the_lock_file_lists_it(rig):
+    folder = rig.skill("quiz", files=FILES | {"key.txt": FILES["evals/files/key.txt"]})
+    with rig.yard() as yard:
+        yard.installer.add(str(folder))
+        (folder / "key.txt").unlink()
+        (folder / "key.txt").symlink_to("evals/files/key.txt")
+        shutil.rmtree(rig.folder / ".agents/skills/quiz")
+        assert [each.action for each in yard.installer.sync().skills] == ["restored"]
 
 
 def test_those_of_an_inner_skill_and_of_a_plugin_are_hidden(rig):

@@ -8,6 +8,7 @@ from skillyard.core.code import SCRIPTS
 from skillyard.skills.agent_plugin import SHARED
 
 CASE_FOLDERS = ("evals", "evaluations")
+LINKS_TO_CASE = "it links to a case file"
 
 _KNOWN_NAME = re.compile(r"(?i)/(evals\.(jsonl?|ya?ml)|prompt\.md|case\.ya?ml)$")
 _DATA = (".json", ".jsonl", ".yaml", ".yml")
@@ -15,14 +16,14 @@ _PROMPT_KEY = re.compile(rb"""\b(prompt|question|query|user_prompt|user_request)
 
 
 def in_case_folder(path: str) -> bool:
-    """Whether a path in a skill lies where its own cases belong."""
+    """Whether a path in a skill is under `evals/` or `evaluations/`."""
     return path.casefold().startswith(tuple(f"{name}/" for name in CASE_FOLDERS))
 
 
 def case_files(files: Collection[str], read: Callable[[str], bytes]) -> set[str]:
-    """Return all files of each folder of cases, except a script that its SKILL.md names.
+    """Return the files of each folder of eval cases, except a script that the SKILL.md names.
 
-    A folder of such a name that states no case is the skill's own material.
+    A folder that is named `evals` but holds no case is an ordinary part of the skill.
     """
     found: set[str] = set()
     for top, skill_md, paths in _candidates(files):
@@ -36,7 +37,7 @@ def case_files(files: Collection[str], read: Callable[[str], bytes]) -> set[str]
 def without_cases(files: Mapping[str, str], read: Callable[[str], bytes]) -> dict[str, str]:
     """Return what a run sees of a skill, as the hash of each file by its path.
 
-    A copy of a file that states cases goes too, since `add` makes a copy of each link.
+    A copy of a file that states cases is hidden too, wherever it lies.
     """
     hidden = case_files(files, read)
     beside = (path for path in hidden if path.split("/")[-2].casefold() in CASE_FOLDERS)
@@ -45,9 +46,9 @@ def without_cases(files: Mapping[str, str], read: Callable[[str], bytes]) -> dic
 
 
 def _candidates(files: Collection[str]) -> Iterator[tuple[str, str | None, list[str]]]:
-    """Yield each folder of such a name in the skill, a skill inside it, or its plugin's root.
+    """Yield each folder that may hold cases: the skill's, an inner skill's, or its plugin's.
 
-    Each comes as the prefix of the folder above it, the SKILL.md there, and its files.
+    Each comes as the path of its parent, the SKILL.md there, and its own files.
     """
     mains = (path for path in files if posixpath.basename(path).lower() == "skill.md")
     tops: dict[str, str | None] = {path[: -len("skill.md")]: path for path in mains}
@@ -65,5 +66,5 @@ def _states_cases(path: str, read: Callable[[str], bytes]) -> bool:
 
 
 def _ascii(data: bytes) -> bytes:
-    """Make a text's ASCII searchable, even if it was saved as UTF-16."""
+    """Drop the zero bytes, so that ASCII can be searched for even in UTF-16."""
     return data.replace(b"\0", b"")

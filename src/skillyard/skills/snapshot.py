@@ -15,7 +15,7 @@ import msgspec
 from skillyard.core.errors import bad_input
 from skillyard.core.fs.tree import files_of
 from skillyard.core.limits import Limits
-from skillyard.skills.case_files import case_files
+from skillyard.skills.case_files import LINKS_TO_CASE, case_files
 from skillyard.skills.discovery import lacks_its_plugin, read_skill_file, skill_file
 from skillyard.storage.blobs import Blobs
 
@@ -105,7 +105,7 @@ def _read(
             size += path.stat().st_size
             check_size(len(paths), size, limits, what)
         for name in _links_to_cases(folder, paths):
-            notes.append(f"{name!r} is left out: it links to a case file.")
+            notes.append(f"{name!r} is left out: {LINKS_TO_CASE}.")
             del paths[name]
         # SKILL.md alone may be a link out of its folder.
         files = {name: convert(path.read_bytes()) for name, path in paths.items() if name != main}

@@ -11,7 +11,8 @@ from skillyard.core.limits import Limits
 from skillyard.evals.cases.forms import holds_cases, read_file
 from skillyard.evals.cases.inputs import Inputs
 from skillyard.evals.cases.source import SUFFIXES, Source
-from skillyard.skills.case_files import CASE_FOLDERS, in_case_folder
+from skillyard.skills.case_files import CASE_FOLDERS, without_cases
+from skillyard.skills.snapshot import hash_files, sha256_of
 
 
 def read_cases(
@@ -31,10 +32,9 @@ def read_cases(
             if is_file or file.stem == "evals" or holds_cases(source.data):
                 for case in read_file(source, name, Inputs(source, folder, limits, dry_run)):
                     _add(cases, case, file)
+                _refuse_if_shown_to_runs(source, folder, limits)
             else:
                 source.warn((), "no case with a prompt is in this file, so it is ignored.")
-            if _is_shown_to_runs(file.resolve(), folder.resolve()):
-                source.warn((), "a run can read this file through the skill. Move it to evals/.")
             warnings += source.warnings
     except OSError as error:
         message = f"{error.filename} cannot be read: {error.strerror}."
@@ -66,8 +66,14 @@ def _search(root: Path, is_given: bool, warnings: list[str]) -> list[Path]:
     return sorted(filter(Path.is_file, files), key=lambda file: file.stem != "evals")
 
 
-def _is_shown_to_runs(file: Path, skill: Path) -> bool:
-    return file.is_relative_to(skill) and not in_case_folder(file.relative_to(skill).as_posix())
+def _refuse_if_shown_to_runs(source: Source, skill: Path, limits: Limits) -> None:
+    """Refuse a case file that only the arm with the skill could read: it holds the answers."""
+    files = hash_files(skill, limits, []).files
+    shown = without_cases(files, lambda path: (skill / path).read_bytes())
+    sha256 = sha256_of(source.path.read_bytes())
+    if path := next((path for path in shown if shown[path] == sha256), None):
+        problem = f"a run with the skill could read the answers, in its file {path}."
+        raise source.error((), problem, "Move that to evals/evals.json, or out of the skill.")
 
 
 def _add(cases: dict[str, Case], case: Case, file: Path) -> None:

@@ -269,7 +269,8 @@ class Fetcher:
 
     def _read_path(self, path: Path) -> Tree:
         if path.is_dir():
-            return {name: _on_disk(file) for name, file in files_of(path, self._warnings)}
+            top = path.resolve()
+            return {name: _on_disk(file, top) for name, file in files_of(top, self._warnings)}
         if not path.is_file():
             fix = "Put it back, or add the skill from where it is now."
             raise bad_input("source_not_found", f"There is no file or folder {path}.", fix)
@@ -282,9 +283,10 @@ def _newest(source: Source) -> Source:
     return replace(source, commit="") if isinstance(source, Git) else source
 
 
-def _on_disk(file: Path) -> Member:
-    status = file.stat()
-    return Member(status.st_size, file.read_bytes, bool(status.st_mode & stat.S_IXUSR))
+def _on_disk(file: Path, top: Path) -> Member:
+    status, real_path = file.stat(), str(file.relative_to(top))
+    executable = bool(status.st_mode & stat.S_IXUSR)
+    return Member(status.st_size, file.read_bytes, executable, real_path=real_path)
 
 
 def _plain_files(top: Path) -> Iterator[tuple[str, Member]]:
@@ -292,7 +294,7 @@ def _plain_files(top: Path) -> Iterator[tuple[str, Member]]:
         folders[:] = set(folders) - npx.UNHASHED
         for file in (Path(parent, name) for name in names):
             if file.is_file() and not file.is_symlink() and os.access(file, os.R_OK):
-                yield str(file.relative_to(top)), _on_disk(file)
+                yield str(file.relative_to(top)), _on_disk(file, top)
 
 
 def _label(location: str) -> str:

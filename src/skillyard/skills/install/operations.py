@@ -182,6 +182,9 @@ class Operations:
     def _as_locked(self, skill: FetchedSkill) -> FetchedSkill:
         """Give a fetched skill its present lock entry. Refuse it if its files differ."""
         locked = self.locked[skill.name]
+        # An older lock file lists a link to a case file as a copy of that file.
+        copies = {p: data for p, data in skill.links_to_cases.items() if p in locked.files}
+        skill = skill.with_files(skill.files | copies)
         if not locked.agent_plugin:  # locked without its plugin's files, which `update` adds
             own = {path: skill.files[path] for path in skill.files if path in locked.files}
             skill = skill.with_files(own | _own(skill.files))

@@ -13,6 +13,7 @@ from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
 from skillyard.core.fs.tree import DOTENV_REASON, is_dotenv, is_ignored, is_virtual_environment
 from skillyard.core.limits import KIB, Limits
 from skillyard.core.text import shorten, some_of
+from skillyard.skills.case_files import LINKS_TO_CASE, case_files
 from skillyard.skills.discovery import skill_file
 from skillyard.skills.lock import Locked, Source
 from skillyard.skills.names import usable_name
@@ -30,9 +31,11 @@ class Member(msgspec.Struct, frozen=True):
     """Call it only after `size` is checked against the limits."""
     executable: bool = False
     is_link: bool = False
-    """Then its bytes are the path that it points to."""
+    """A link's bytes are the path that it points to."""
     submodule: str = ""
-    """The address of the repository that belongs here. Then it is no file."""
+    """For a git submodule, which is no file: the address of its repository."""
+    real_path: str = ""
+    """For a file that may have been reached through a link: its own path in the source."""
 
 
 Tree = Mapping[str, Member]
@@ -47,6 +50,8 @@ class FetchedSkill(msgspec.Struct, frozen=True):
     locked: Locked
     dotenv: dict[str, bytes]
     """The `.env` files, which are not installed."""
+    links_to_cases: dict[str, bytes]
+    """What each link to an eval case leads to. A copy would show it to runs, so none is made."""
     links_out: tuple[str, ...] = ()
     """The links that lead out of the skill's folder, whether they were copied or left out."""
     npx_hash: str = ""
@@ -174,6 +179,10 @@ class SourceSkills:
         files = {path: members[path].read() for path in sorted(members)}
         dotenv = {p: files.pop(p) for p in members if is_dotenv(posixpath.basename(p))}
         self._warnings += [f"{path!r} is left out: {DOTENV_REASON}." for path in dotenv]
+        cases = {posixpath.join(folder, p) for p in case_files(files, files.__getitem__)}
+        linked = (p for p in members if members[p].real_path in cases and p in files)
+        to_cases = {p: files.pop(p) for p in linked if posixpath.join(folder, p) not in cases}
+        self._warnings += [f"{path!r} is left out: {LINKS_TO_CASE}." for path in to_cases]
         pointers = [path for path in files if files[path].startswith(_LFS_POINTER)]
         self._warnings += [self._lfs_note(posixpath.join(folder, path)) for path in pointers]
         self._warn_of_submodules(folder)
@@ -186,7 +195,8 @@ class SourceSkills:
             executable=tuple(path for path in files if members[path].executable),
         )
         description = self._parse(folder, members).description
-        return FetchedSkill(name, description, files, locked, dotenv, self._links_out(folder))
+        links_out = self._links_out(folder)
+        return FetchedSkill(name, description, files, locked, dotenv, to_cases, links_out)
 
     def _links_out(self, folder: str) -> tuple[str, ...]:
         links = [p for p, member in self.tree.items() if member.is_link and is_within(p, folder)]
@@ -212,7 +222,7 @@ class SourceSkills:
                 continue
             target = self._target(path)
             copies = [
-                (inner + other.removeprefix(target), copy)
+                (inner + other.removeprefix(target), replace(copy, real_path=other))
                 for other, copy in self.tree.items()
                 if is_within(other, target)
                 and not (copy.is_link or is_dotenv(posixpath.basename(other)))
