@@ -21,7 +21,7 @@ REPODATA = "/conda-forge/noarch/repodata.json"
 
 
 def publish(channel, name, files, depends=()):
-    """Add version 1.0 of a package whose files are all programs. Return its size."""
+    """Add version 1.0 of a package whose files are all programs."""
     index = {"name": name, "version": "1.0", "build": "0", "build_number": 0, "depends": depends}
     index |= {"subdir": "noarch", "noarch": "generic"}
     patched = {"path_type": "hardlink", "file_mode": "text", "prefix_placeholder": PLACEHOLDER}
@@ -39,7 +39,6 @@ def publish(channel, name, files, depends=()):
     digest = hashlib.sha256(content).hexdigest()
     listed["packages"][file] = index | {"size": len(content), "sha256": digest}
     channel.files[REPODATA] = json.dumps(listed).encode()
-    return len(content)
 
 
 def resolve(name):
@@ -57,11 +56,10 @@ def test_a_program_runs_from_its_final_folder_and_nothing_ran_to_install_it(tmp_
             "share/data": "found",
             "bin/.tool-post-link.sh": f"mkdir {tmp_path}/ran",
         }
-        size = publish(channel, "tool", files, ["runtimes"])
-        size += publish(channel, "runtimes", {"bin/python3": "", "bin/node": ""})
+        publish(channel, "tool", files, ["runtimes"])
+        publish(channel, "runtimes", {"bin/python3": "", "bin/node": ""})
         lock = resolve("conda:tool")
         assert conda.versions(lock, None) == ("conda:runtimes==1.0", "conda:tool==1.0")
-        assert conda.download_bytes(lock) == size
         assert not any(path.endswith(".tar.bz2") for path in channel.requests)
 
         folder = cache.folder_for("conda")

@@ -1,4 +1,4 @@
-"""Shares an eval's cost limit among its runs, each of which holds itself to its share."""
+"""Divides an eval's cost limit into shares, one for each run that is under way."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
@@ -11,8 +11,9 @@ _NOTHING_USD = 1e-9
 
 
 class Allowance:
-    """The shares never add up to more than is left, and a run starts no call past its own.
+    """What an eval may still spend.
 
+    The shares never add up to more than is left, and a run starts no call past its share.
     So an eval passes its limit by at most one call for each of the `parallel` runs.
     """
 

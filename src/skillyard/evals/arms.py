@@ -1,6 +1,7 @@
 """Describes the runs of an eval's arms, which differ only in their skills.
 
-Each names a bundle of snapshots, so no later edit of a folder reaches it.
+An arm is one side of the comparison: with the skill, without it, or with an older version. Its runs
+take their skills from a bundle of snapshots, so a later edit of a folder does not change them.
 """
 
 import asyncio
@@ -55,7 +56,7 @@ def bare_run(services: Services, catalog: Catalog, hidden: Sequence[Path]) -> Ru
 def with_skills(
     bare: RunStarted, skills: Sequence[PackedSkill], catalog: Catalog, services: Services
 ) -> RunStarted:
-    """Give a run these skills, and the user's trust in their very files. Blocks on the disk."""
+    """Give a run these skills, and the trust granted to these digests. Blocks on the disk."""
     digests = {each.name: each.digest for each in skills}
     trusted = with_trust(bare, catalog.only(digests), services.trust).trusted
     return replace(

@@ -69,7 +69,7 @@ def _fits(names: Sequence[str], glob: Sequence[str]) -> bool:
 
 
 def check_script(check: RanScript, work: Work) -> CheckResult:
-    """Reading a script is not running it. Its ending may be left out, as `python -m` does."""
+    """Check that a command ran the script, with or without its extension, as in `python -m`."""
     script = PurePosixPath(check.script)
     for command in work.commands:
         for path in (PurePosixPath(path) for path, _ in started_by(command)):
@@ -81,7 +81,7 @@ def check_script(check: RanScript, work: Work) -> CheckResult:
 async def check_command(
     check: Command, work: Work, case_folder: Sequence[Input], host: Services, run: Run, part: str
 ) -> CheckResult:
-    """Run it on a new copy of the attempt's files. Raises if it does not get to an exit code."""
+    """Run a check's command on a copy of the attempt's files. Raise if it gives no exit code."""
     arguments = msgspec.json.encode({"command": check.command}).decode()
     job, files = OneCall(ToolCall("check", "bash", arguments)), _files(check, work, case_folder)
     services = replace(host, settings=without_grants(host.settings))
@@ -96,9 +96,10 @@ async def check_command(
 
 
 def _files(check: Command, work: Work, case_folder: Sequence[Input]) -> list[Input]:
-    """Add a folder of cases only if the command names it, or `grep -r` would find the answers.
+    """Choose the files for a check's command: the attempt's, and any folder of cases it names.
 
-    It takes the place of any folder of its name, so no attempt can supply its own checker.
+    An unnamed folder of cases is left out, or `grep -r` would find the answers in it. A named one
+    replaces the attempt's folder of that name, so no attempt can supply its own checker.
     """
 
     def top(file: Input) -> str:

@@ -39,6 +39,8 @@ _UNCONFINED = "With no sandbox, a command in either arm can read the skill and i
 
 
 class Request(msgspec.Struct, frozen=True):
+    """What the user asked for. `against` names an older version to compare with."""
+
     skill: str
     cases: Path | None
     attempts: int
@@ -51,6 +53,8 @@ class Request(msgspec.Struct, frozen=True):
 
 
 class DryRun(msgspec.Struct, frozen=True):
+    """What an eval would do, found without running it."""
+
     skill: SkillRef
     model: str
     cases: tuple[Case, ...]

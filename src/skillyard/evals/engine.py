@@ -1,4 +1,4 @@
-"""Makes the attempts that a stored eval still lacks, side by side."""
+"""Runs a stored eval: it makes the attempts that have no grade yet, several at a time."""
 
 import asyncio
 from collections import deque
@@ -37,9 +37,7 @@ async def advance(
 ) -> None:
     """Go on with an eval, up to its end or a reason to stop. `max_cost` replaces its own."""
     services = replace(services, ask_trust=None, held=None)
-    stored = await Stored.open(services.ledger, eval_id)
-    check_host(services, stored.plan.bare)
-    max_cost = stored.state.max_cost if max_cost is None else _checked(max_cost)
+    stored, max_cost = await _open(services, eval_id, max_cost)
     parallel = parallel or await _usual_parallel(services, stored.plan)
     async with services.ledger.database.hold(eval_id):
         if in_worker and not await stored.is_queued():  # another worker has just finished it
@@ -49,8 +47,8 @@ async def advance(
         runs = EvalRuns(eval_id, spent, Allowance(max_cost, spent, parallel), in_worker)
         plan = await asyncio.to_thread(_still_trusted, stored.plan, services.trust)
         attempts = Attempts(services, plan, runs)
-        work = _Work(stored, attempts, await stored.grades(), on_progress, in_worker)
-        tasks = [asyncio.create_task(work.take_attempts()) for _ in range(parallel)]
+        backlog = _Backlog(stored, attempts, await stored.grades(), on_progress, in_worker)
+        tasks = [asyncio.create_task(backlog.take_attempts()) for _ in range(parallel)]
         try:
             await asyncio.gather(*tasks)
         finally:
@@ -58,7 +56,7 @@ async def advance(
                 if not task.cancelling():  # a second cancel would cut its run's tidying short
                     task.cancel()
             await asyncio.wait(tasks)
-        if error := work.error:
+        if error := backlog.error:
             fix = f"{error.fix} To go on: skillyard eval resume {eval_id}".strip()
             await stored.set_state(State(max_cost, replace(error, fix=fix)))
         await stored.set_queued(False)
@@ -66,16 +64,30 @@ async def advance(
 
 async def hand_over(services: Services, eval_id: str, max_cost: float | None) -> None:
     """Leave it to the workers to go on with an eval. `max_cost` replaces its own."""
-    stored = await Stored.open(services.ledger, eval_id)
-    check_host(services, stored.plan.bare)
-    max_cost = stored.state.max_cost if max_cost is None else _checked(max_cost)
+    stored, max_cost = await _open(services, eval_id, max_cost)
     async with services.ledger.database.hold(eval_id):
         await stored.set_state(State(max_cost))
         await stored.set_queued(True)
 
 
-class _Work:
-    """Once there is an `error`, no attempt is begun. Those under way end, so none is paid twice."""
+async def _open(
+    services: Services, eval_id: str, max_cost: float | None
+) -> tuple[Stored, float | None]:
+    """Open an eval that this host can run. Return it with its cost limit, the new or the old."""
+    stored = await Stored.open(services.ledger, eval_id)
+    check_host(services, stored.plan.bare)
+    try:
+        return stored, msgspec.convert(max_cost, Dollars | None) or stored.state.max_cost
+    except msgspec.ValidationError:
+        message = f"The most that it may cost is {max_cost!r}."
+        raise bad_input("settings_invalid", message, "Give dollars, above zero.") from None
+
+
+class _Backlog:
+    """The attempts that are left, which several tasks take from.
+
+    Once there is an `error`, no more begin. Those under way finish, so none is paid for twice.
+    """
 
     def __init__(
         self,
@@ -113,8 +125,10 @@ class _Work:
         """Stop if a server stays down, or was never reached: its address may be wrong."""
         self._errors_in_a_row = self._errors_in_a_row + 1 if error else 0
         if error and self._left and not self.error:
-            is_misset = error.code == "model_unreachable" and self._errors_in_a_row == self._done
-            if is_misset or self._errors_in_a_row >= _MOST_ERRORS_IN_A_ROW:
+            never_answered = (
+                error.code == "model_unreachable" and self._errors_in_a_row == self._done
+            )
+            if never_answered or self._errors_in_a_row >= _MOST_ERRORS_IN_A_ROW:
                 self.error = replace(error, fix=error.fix.partition(" To go on")[0])
 
     def _report(self) -> None:
@@ -122,7 +136,7 @@ class _Work:
 
 
 async def _usual_parallel(services: Services, plan: Plan) -> int:
-    """The local model answers one request at a time, and a run's clock would count its wait."""
+    """Choose how many attempts to make at once. The local model answers only one at a time."""
     if await has_workers(services):
         return _ON_WORKERS
     settings = plan.bare.settings
@@ -138,11 +152,3 @@ def _still_trusted(plan: Plan, keeper: TrustKeeper) -> Plan:
 
     arms = {arm: kept(run) for arm, run in plan.arms.items()}
     return replace(plan, arms=arms, triggering=plan.triggering and kept(plan.triggering))
-
-
-def _checked(max_cost: float) -> float:
-    try:
-        return float(msgspec.convert(max_cost, Dollars))
-    except msgspec.ValidationError:
-        message = f"The most that it may cost is {max_cost!r}."
-        raise bad_input("settings_invalid", message, "Give dollars, above zero.") from None

@@ -32,7 +32,7 @@ from skillyard.runtime.services import Services
 
 
 class Grade(msgspec.Struct, frozen=True):
-    """The checks are in the case's order. `usage` is the judge's."""
+    """The results of an attempt's checks, in the case's order. `usage` is the judge's."""
 
     checks: tuple[CheckResult, ...]
     error: Failure | None = None

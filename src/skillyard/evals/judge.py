@@ -33,7 +33,7 @@ _QUOTE = re.compile(r'"([^"]+)"|“([^“”]+)”')
 
 
 class Judge(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Who judges. What is left out is the eval's own."""
+    """The judge's model and server. A field that is None is as for the eval's own model."""
 
     model: str | None = None
     base_url: str | None = None
@@ -77,7 +77,7 @@ async def show_to(services: Services, case: Case, work: Work) -> Shown:
 async def check_judged(
     check: Judged, shown: Shown, services: Services, run: Run, part: str
 ) -> CheckResult:
-    """Raises if the judge fails, or passes the check on a quote that it made up."""
+    """Have the judge decide a check. Raise if it fails, or passes the check on a made-up quote."""
     job = Turn(shown.prompt(check.text), VERDICT)
     result = await run(part, services, job, {"files": shown.images, "out": False})
     if result.status != "completed":
@@ -96,7 +96,7 @@ async def check_judged(
 
 
 def _any_in(text: str, quotes: Sequence[str]) -> bool:
-    """Compare words alone: a judge drops Markdown, moves a full stop, and leaves out a middle."""
+    """Whether any quote is in the text. Only words count, and `...` may stand for others."""
     words = _words(text)
 
     def is_there(quote: str) -> bool:

@@ -41,16 +41,16 @@ class Shown(msgspec.Struct, frozen=True):
     own: str
     """The answer and the made files, as they are in `text`."""
     commands: str
-    """They hint at the arm, so they are only for a statement that speaks of running something."""
+    """The commands run. They hint at the arm, so only a check about commands is shown them."""
     images: list[Input]
 
     def prompt(self, statement: str) -> str:
-        """The statement comes last, so that a server can cache all the rest."""
+        """Build the judge's prompt. The statement comes last, so a server can cache the rest."""
         parts = [self.text, self._commands_for(statement), _QUESTION.format(statement=statement)]
         return "\n\n".join(filter(None, parts))
 
     def work(self, statement: str) -> str:
-        """All that a quote can prove the statement by."""
+        """Return the text from which the judge's quotes must come."""
         return f"{self.own}\n{self._commands_for(statement)}"
 
     def _commands_for(self, statement: str) -> str:

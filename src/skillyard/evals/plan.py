@@ -14,7 +14,7 @@ from skillyard.evals.results import Arm
 
 
 class Slot(NamedTuple):
-    """The place of one attempt. `case` counts from 0, and `number` from 1."""
+    """Identifies one attempt. `case` counts from 0, and `number` from 1."""
 
     case: int
     arm: Arm
@@ -28,7 +28,7 @@ class Slot(NamedTuple):
 def slots_of(cases: Sequence[Case], attempts: int, baseline: Arm) -> Iterator[Slot]:
     """Yield the attempts in pairs, and each case's first before any second.
 
-    So the arms meet the same server at the same hour, and an eval that stops early is still fair.
+    So both arms use the server under the same conditions, and an eval that stops early is fair.
     """
     for number in range(1, attempts + 1):
         for index, case in enumerate(cases):
@@ -38,6 +38,8 @@ def slots_of(cases: Sequence[Case], attempts: int, baseline: Arm) -> Iterator[Sl
 
 
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
+    """All that an eval needs to make and grade its attempts."""
+
     v: int
     """The version of the format of its runs."""
     skill: SkillRef

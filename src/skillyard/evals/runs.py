@@ -1,4 +1,4 @@
-"""Makes an eval's runs, each once for its key, and takes them to their end with nobody present."""
+"""Starts an eval's runs, or finds those that were started before, and runs them unattended."""
 
 import asyncio
 import hashlib
@@ -26,11 +26,11 @@ from skillyard.storage.database import Held
 
 _NOBODY = "Nobody is here to approve it."
 _STOP_AT_ONCE = (*MISSET, QUOTA, DAILY_CAP, "cost_unknown")
-"""Every other run would fail in the same way."""
+"""The errors that stop the whole eval, since every other run would meet them too."""
 
 
 class EvalRuns:
-    """`earlier` has the ids of the runs that were made before this resume.
+    """The runs of one eval. `earlier` has the ids of the runs made before this resume.
 
     An eval that is `in_worker` queues its runs, so that they share the slots with all others.
     """
@@ -46,11 +46,11 @@ class EvalRuns:
         key: str,
         services: Services,
         started: RunStarted,
-        is_void: Callable[[Sequence[Event]], object],
+        should_redo: Callable[[Sequence[Event]], object],
     ) -> RunResult:
         """Return the run of this key, once it has ended or an outage has interrupted it.
 
-        One that ended before this resume, in a way that `is_void`, is replaced by a new one.
+        If it ended before this resume and `should_redo` says so, a new run replaces it.
         Raises if the whole eval is to stop.
         """
         ledger = services.ledger
@@ -60,7 +60,7 @@ class EvalRuns:
                 started = replace(started, parent=self._eval_id)
                 await join(ledger, f"ses_{name}", run_id, started, [RunQueued()])
             result = await read_result(ledger, run_id)
-            if not (_is_over(result) and is_void(await ledger.events(run_id))):
+            if not (_is_over(result) and should_redo(await ledger.events(run_id))):
                 break
         result = await self._finish(services, started, result)
         if error := result.error:
@@ -72,7 +72,7 @@ class EvalRuns:
     async def _finish(
         self, services: Services, started: RunStarted, result: RunResult
     ) -> RunResult:
-        """Deny what the run asks a person, and give it another share when it has spent its own."""
+        """Run it to its end. Deny what it asks a person, and top up its share of the cost."""
         while not _is_over(result):
             waits = result.waiting
             answer = Answered(waits[0].request_id, "deny", _NOBODY, "eval") if waits else None

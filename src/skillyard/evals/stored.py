@@ -34,6 +34,8 @@ class EvalInfo(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Stored:
+    """An eval in the ledger: its plan, its state and its grades."""
+
     ledger: Ledger
     eval_id: str
     plan: Plan
@@ -64,7 +66,7 @@ class Stored:
         return {key: msgspec.json.decode(data, type=Graded) for key, data in rows.items()}
 
     async def usage_by_run(self) -> dict[str, Usage]:
-        """Of all its runs: also those that are unfinished, or were replaced."""
+        """Return the usage of each of its runs, even those that are unfinished or replaced."""
         runs = await _rows(self.ledger).runs(self.eval_id)
         return {run_id: usage_of(await self.ledger.events(run_id)) for run_id in runs}
 
@@ -113,7 +115,7 @@ async def newest(ledger: Ledger, limit: int, offset: int) -> list[EvalInfo]:
 
 
 async def delete(ledger: Ledger, eval_id: str) -> None:
-    """Delete an eval with its runs. It goes last, so a deletion that was cut short can go on."""
+    """Delete an eval with its runs. Its row goes last, so a killed deletion can be repeated."""
     rows = _rows(ledger)
     await rows.require(eval_id)
     async with ledger.database.hold(eval_id), ledger.database.deleting():

@@ -1,4 +1,4 @@
-"""Fold an eval's graded attempts into its result. Nothing here does I/O.
+"""Folds an eval's graded attempts into its result. No I/O.
 
 Attempts on one case are not independent, so every rate is a mean of the means of cases.
 """

@@ -24,6 +24,8 @@ class Ungraded(SkillyardError):
 
 
 class Work(msgspec.Struct, frozen=True):
+    """What an attempt answered, made and ran."""
+
     answer: str
     made: list[e.Input]
     """The files that it made or changed."""
@@ -49,7 +51,7 @@ class Work(msgspec.Struct, frozen=True):
 
 
 def _commands(events: Sequence[e.Event]) -> Iterator[str]:
-    """A call that was refused is recorded too, so look for a command's end just before a result."""
+    """Yield each shell line that ran. A refused call has a result too, but no `CommandEnded`."""
     actions = {each.key: each.action for each in e.facts_of(events, e.Prepared)}
     for facts in pairwise(event.data for event in events):
         match facts:

@@ -31,7 +31,7 @@ def identity() -> tuple[str, ...]:
 
 
 async def resolve(packages: Sequence[Package], preferred: Sequence[Package] = ()) -> str:
-    """Return a line for each package: its name, version, build, and the bytes to download."""
+    """Return a line for each package: its name, version and build."""
     return await _rattler(specs=_specs(packages), constraints=_specs(preferred))
 
 
@@ -39,7 +39,7 @@ async def install(lock: str, folder: Path) -> None:
     (folder / "bin").mkdir()
     if not lock:
         return
-    exact = [f"{name} =={version} {build}" for name, version, build, _ in _rows(lock)]
+    exact = [f"{name} =={version} {build}" for name, version, build in _rows(lock)]
     await _rattler(
         specs=exact, draft=str(folder / PREFIX), prefix=str(cache.destination(folder) / PREFIX)
     )
@@ -54,17 +54,13 @@ async def install(lock: str, folder: Path) -> None:
 
 
 def versions(lock: str, folder: Path | None) -> tuple[str, ...]:
-    return tuple(f"conda:{name}=={version}" for name, version, _, _ in _rows(lock))
-
-
-def download_bytes(lock: str) -> int:
-    return sum(int(size) for *_, size in _rows(lock))
+    return tuple(f"conda:{name}=={version}" for name, version, _ in _rows(lock))
 
 
 def version_in(folder: Path, name: str) -> str:
     """Return the version of a package that is installed in an environment."""
     rows = _rows((folder / _CONTENTS).read_text("utf-8"))
-    return next(version for each, version, _, _ in rows if each == name)
+    return next(version for each, version, _ in rows if each == name)
 
 
 def _specs(packages: Sequence[Package]) -> list[str]:

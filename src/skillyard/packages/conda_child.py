@@ -43,7 +43,7 @@ async def main(library: str, downloads: str, job: dict[str, Any]) -> None:
             config=config,
         )
     for record in sorted(records, key=lambda each: each.name.normalized):
-        print(record.name.normalized, record.version, record.build, record.size or 0)
+        print(record.name.normalized, record.version, record.build)
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ def _read() -> _Condarc:
             merged |= {key: value for key, value in found.items() if value is not None}
             msgspec.convert(merged, _Condarc)
         except (OSError, TypeError, ValueError, yaml.YAMLError):
-            # Going on would mean the public channel, which the file may be there to keep us from.
+            # Do not fall back to the public channel: the file may be there to forbid it.
             reason = f"Conda's settings file {file.name} cannot be read."
             raise InstallFailed(reason, "`conda config --validate` says why.") from None
     return msgspec.convert(merged, _Condarc)

@@ -27,6 +27,8 @@ _EXACT = re.compile(r"(==)?\d[\w.!+-]*")
 
 
 class PackageRequest(msgspec.Struct, frozen=True):
+    """The packages of one ecosystem that a command is to have."""
+
     ecosystem: Ecosystem
     required: tuple[Package, ...] = ()
     optional: tuple[Package, ...] = ()
@@ -42,8 +44,10 @@ class PackageRequest(msgspec.Struct, frozen=True):
 
 
 class Environment(msgspec.Struct, frozen=True):
+    """A folder of installed packages, and what became of those that are not in it."""
+
     folder: Path | None
-    """None with no packages. But Python always has one, for the sake of `python -m pip`."""
+    """None if there are no packages. Python always has a folder, so that `python -m pip` works."""
     versions: tuple[str, ...] = ()
     cached: bool = True
     warnings: tuple[str, ...] = ()
@@ -87,7 +91,7 @@ async def resolve_versions(packages: Sequence[Package]) -> tuple[str, ...]:
         except InstallFailed as error:
             if not error.unsatisfiable:
                 raise
-            faults = await _sift((), wanted, installer.resolve)
+            faults = await _failing((), wanted, installer.resolve)
             if not (kept := [package for package in wanted if package not in faults]):
                 continue
             lock = await installer.resolve(kept)
@@ -112,7 +116,7 @@ def _installer(ecosystem: Ecosystem, interpreter: python.Python) -> Installer:
 
 
 class _NotInstalled(InstallFailed):
-    """Packages that do resolve could not be installed."""
+    """The packages' versions were resolved, but installing them failed."""
 
 
 class _TooLarge(_NotInstalled):
@@ -122,6 +126,8 @@ class _TooLarge(_NotInstalled):
 
 
 class _Builder:
+    """Builds the environment for one request."""
+
     def __init__(
         self, request: PackageRequest, installer: Installer, on_progress: OnProgress
     ) -> None:
@@ -130,6 +136,7 @@ class _Builder:
         self._warnings: list[str] = []
 
     async def best(self) -> Environment:
+        """Install the required packages, and as many of the optional ones as can be."""
         request = self._request
         everything = (*request.required, *request.optional)
         if set(request.optional) <= set(request.required) or self._folder(everything).is_dir():
@@ -146,29 +153,29 @@ class _Builder:
             except InstallFailed as error:
                 if not kept:
                     raise
-                faults = await self._at_fault(kept, error)
+                faults = await self._optional_at_fault(kept, error)
                 if faults is None and known.keys() <= left_out.keys():
-                    return await self._without(kept, error)
+                    return await self._without_index(kept, error)
             left_out = left_out | (known if faults is None else _reasons(faults))
             if faults and all(fault.unsatisfiable for fault in faults.values()):
                 _write(memo, msgspec.json.encode(left_out).decode())
 
-    async def _at_fault(
+    async def _optional_at_fault(
         self, optional: Sequence[Package], error: InstallFailed
     ) -> dict[Package, InstallFailed] | None:
-        """Find the optional packages behind a failure. None if it is not down to any."""
+        """Find the optional packages that cause a failure. None if its cause is another."""
         request, base = self._request, list(self._request.required)
         if isinstance(error, _TooLarge):  # what was approved does not count
             base += (package for package in optional if package not in request.unasked)
             folder = (await self._build(base)).folder
             self._most_bytes = request.most_bytes + (size.of(folder) if folder else 0)
         if isinstance(error, _NotInstalled):
-            return await _sift(base, optional, self._build)
+            return await _failing(base, optional, self._build)
         if not error.unsatisfiable:
             return None
         if base:
             await self._resolve(base)
-        return await _sift(base, optional, self._resolve) or None
+        return await _failing(base, optional, self._resolve) or None
 
     def _explained(
         self, built: Environment, kept: Sequence[Package], left_out: dict[str, str]
@@ -186,8 +193,10 @@ class _Builder:
         warnings = tuple(self._warnings)
         return replace(built, warnings=warnings, replaced=(*replaced,), too_large=(*too_large,))
 
-    async def _without(self, optional: Sequence[Package], error: InstallFailed) -> Environment:
-        """Do without the index: take the last command's packages if they are built, else none."""
+    async def _without_index(
+        self, optional: Sequence[Package], error: InstallFailed
+    ) -> Environment:
+        """Go on when the index fails: with the last command's packages if those are built."""
         required, had = self._request.required, {each.name for each in self._request.earlier}
         kept = [package for package in optional if package.name in had]
         if not self._folder((*required, *kept)).is_dir():
@@ -200,7 +209,7 @@ class _Builder:
         if not packages and self._request.ecosystem != "python":
             return Environment(None, warnings=tuple(self._warnings))
         built = await self._fill(self._folder(packages), packages)
-        # One that was built at another time may not have this session's versions.
+        # A cached environment may not have this session's versions.
         if built.cached and (differing := _unmet(self._preferred(), built.versions)):
             built = await self._fill(self._folder(packages, differing), packages)
         for pin in _unmet(self._request.pins, built.versions):
@@ -222,6 +231,7 @@ class _Builder:
         return Environment(folder, versions, not built, tuple(self._warnings))
 
     async def _install(self, packages: Sequence[Package], draft: Path, record: Path) -> str:
+        """Install the versions in `record`, or new ones if they are gone. Return the lock."""
         if not packages:
             await self._installer.install("", draft)
             return ""
@@ -277,7 +287,7 @@ class _Builder:
         return cache.folder_for(self._request.ecosystem, identity, wanted, *pins, *more)
 
 
-async def _sift(
+async def _failing(
     base: Sequence[Package],
     candidates: Sequence[Package],
     attempt: Callable[[Sequence[Package]], Awaitable[object]],
@@ -299,7 +309,7 @@ def _reasons(faults: dict[Package, InstallFailed]) -> dict[str, str]:
 
 
 def _unmet(wanted: Sequence[Package], versions: Sequence[str]) -> list[Package]:
-    """Return the exact versions whose package is there, but only in a version not wanted."""
+    """Return the `wanted` versions of those packages that are installed in another version."""
     if not wanted:
         return []
     present = exact_versions(versions)

@@ -30,12 +30,14 @@ BROWSERS = (
 
 
 class Host(msgspec.Struct, frozen=True):
+    """The fonts and browsers of this machine."""
+
     fonts: tuple[Path, ...]
     """The user's own folders of fonts."""
     downloads: tuple[Path, ...]
     """The browsers in Playwright's cache."""
     chromium: Path | None
-    """What stands in for every revision that is not among them."""
+    """The browser to use when Playwright asks for a revision that is not among the downloads."""
 
     @property
     def readable(self) -> tuple[Path, ...]:

@@ -1,4 +1,4 @@
-"""Tells uv which index the user has configured: its own, or else pip's, which it does not read."""
+"""Passes pip's settings for the package index on to uv, unless the user has set uv's own."""
 
 import configparser
 import os
@@ -77,7 +77,7 @@ def _pip_settings() -> dict[str, str]:
     try:
         parser.read(_pip_files(), "utf-8")
     except (configparser.Error, ValueError):
-        # Going on would mean the public index, which the file may be there to keep us from.
+        # Do not fall back to the public index: the file may be there to forbid it.
         fix = "`pip config debug` says which."
         raise InstallFailed("One of pip's configuration files cannot be parsed.", fix) from None
     items = [

@@ -25,7 +25,7 @@ _NODE = re.compile(
 # No colon, slash or bracket fits, which rules out URLs, paths and other channels.
 _CONDA_BOUND = r"(?:[<>]=?|[=!~]=|=)\d[\w.!+]*(?:\.\*)?"
 _CONDA = re.compile(rf"(\w[\w.-]*)((?:{_CONDA_BOUND}(?:,{_CONDA_BOUND})*)?)", re.ASCII)
-# Installers take a bare word that ends so for a file.
+# Installers take a name with one of these endings for a local file.
 _ARCHIVE = re.compile(r"(?i)\.(whl|conda|zip|tar|tgz|tbz|txz|tlz|gz|bz2|xz|zst|lz|lzma)\s*$")
 _MISSING: dict[Ecosystem, re.Pattern[str]] = {
     # Not a dotted name: its package is there, or Python would have named that.

@@ -1,4 +1,4 @@
-"""What a command has on this machine with nothing installed for it."""
+"""Tells which packages and programs this machine has already, so that none is installed twice."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""What a command is given so that it finds its packages."""
+"""Gives a command the folders, `PATH` and variables with which it finds its packages."""
 
 import functools
 import hashlib
@@ -51,7 +51,7 @@ class Provision(msgspec.Struct, frozen=True):
     """Folders for the front of its `PATH`."""
     variables: Mapping[str, str] = {}
     caches: tuple[Path, ...] = ()
-    """Where those lie, and where a later command's will."""
+    """The caches that hold those folders, and will hold those of later commands."""
 
 
 async def provision_of(

@@ -1,7 +1,7 @@
 """The installer of Python packages: uv unpacks wheels, and we make a virtual environment of them.
 
-In that order, so that the environment has no interpreter while anything runs on the host. To start
-one would run the `.pth` files of its packages.
+The order matters. The environment has no interpreter while uv runs on the host, since starting one
+would run the `.pth` files of its packages outside the sandbox.
 """
 
 import os
@@ -19,7 +19,7 @@ from skillyard.packages.installer import InstallFailed, run
 from skillyard.packages.names import Package
 from skillyard.sandbox.readable import host_programs
 
-# These would bring in a project's settings, another target, or leave to build from source.
+# Variables that would bring in a project's settings, change the target, or allow source builds.
 _WITHHELD = re.compile(
     r"PYTHON.*|VIRTUAL_ENV|CONDA_PREFIX"
     r"|UV_(PROJECT.*|WORKING_DIR.*|.*PYTHON.*|NO_BINARY.*|NO_BUILD.*|COMPILE_BYTECODE|.*HASHES)"
@@ -44,7 +44,7 @@ class Python(msgspec.Struct, frozen=True):
     version: str
     """Such as `3.12.4`."""
     folder: Path | None = None
-    """For a downloaded one, which only commands ever run: the folder that they must read."""
+    """The folder of a downloaded interpreter. It is never run outside the sandbox."""
     universal: bool = False
     """It resolves for every platform and every later Python, so a package may get two versions."""
 
@@ -142,7 +142,7 @@ def for_any_machine() -> Python:
 
 
 async def _compile(site: Path) -> None:
-    """Write the bytecode that commands cannot. That runs nothing, and -I -S imports nothing."""
+    """Compile the packages, since commands cannot write there. None of their code is run."""
     compile_all = ("-I", "-S", "-m", "compileall", "-qq", "-j0", "-x", "/tests/", site)
     with suppress(InstallFailed):  # wheels do hold files that are not valid Python
         await run((host_programs().python, *compile_all), Path("/"), {})

@@ -37,7 +37,7 @@ async def stays_within(most_bytes: int, install: Coroutine[Any, Any, None], draf
 
 
 def of(folder: Path | str, since: float = 0) -> int:
-    """Return the bytes of a folder's files. What last changed before `since` is not entered."""
+    """Return the bytes of a folder's files. What last changed before `since` is skipped."""
     total = 0
     with suppress(OSError), os.scandir(folder) as entries:  # an installer is moving files about
         for entry in entries:

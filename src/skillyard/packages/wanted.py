@@ -24,6 +24,7 @@ def package_of(need: Need) -> Package | None:
 
 
 def bare_name(package: Package) -> str:
+    """Return a package's name without its versions, such as `pandas` or `npm:docx`."""
     return str(Package(package.ecosystem, package.name))
 
 

@@ -1,7 +1,8 @@
 """How a skill carries the files of its agent plugin, and where they lie when it runs. No I/O.
 
-`add` copies what a plugin's skills share into the `.plugin` folder of each skill that uses it. So
-a skill is still one folder with one digest. An empty file there marks the skill's own place.
+`add` copies the files that a plugin's skills share into the `.plugin` folder of each skill that
+uses them, so a skill is still one folder with one digest. In there, an empty marker file stands at
+the skill's "place": the path that its folder had in the plugin, such as `skills/pdf`.
 """
 
 import posixpath
@@ -25,13 +26,13 @@ _PATH = (
 
 
 def place_of(files: Iterable[str]) -> str:
-    """Return a skill's folder within its plugin. Empty if it has none, or is all of it."""
+    """Return a skill's path in its plugin. Empty if it has no plugin, or is the plugin's root."""
     marks = (path for path in files if path.startswith(SHARED) and path.endswith(f"/{MARK}"))
     return posixpath.dirname(min(marks, default="").removeprefix(SHARED))
 
 
 def session_folders(name: str, files: Iterable[str]) -> tuple[str, str]:
-    """Name the folders of the plugin and of the skill, among a session's copies of its skills."""
+    """Return the paths of the plugin's folder and the skill's, in a session's `skills/`."""
     place = place_of(files)
     return (f"{name}+plugin", f"{name}+plugin/{place}") if place else (name, name)
 
@@ -47,7 +48,7 @@ def laid_out(files: Collection[str]) -> dict[str, str]:
 
 
 def listed(files: Collection[str]) -> list[str]:
-    """List the files by their paths from the skill in a session: its own, then the shared ones."""
+    """List the files as a command sees them from $SKILL_DIR: the skill's, then its plugin's."""
     if not (place := place_of(files)):
         return list(files)
     paths = [posixpath.relpath(f"/{at}", f"/{place}") for at in laid_out(files)]
@@ -63,7 +64,7 @@ def file_named(reference: str, files: Collection[str]) -> str | None:
 
 
 def fill_root(text: str, root: str, files: Collection[str], file: str = "") -> str:
-    """Spell in full each path to one of the plugin's files, in the text of the skill's `file`.
+    """Make each path to one of the plugin's files absolute, in the text of the skill's `file`.
 
     Any other path stays as it is, since many skills are about how to write a plugin.
     """

@@ -184,7 +184,11 @@ def read_skill_file(path: str, most: int) -> bytes:
 
 
 def _leads_out(link: str) -> bool:
-    """Whether a link to a SKILL.md, a skill or a folder of skills must not be followed."""
+    """Whether a link to a SKILL.md, a skill or a folder of skills must not be followed.
+
+    A link that git tracks came with the repository, so it may lead only to what did too, or to a
+    skill inside the repository or in the user's own folders. An untracked link is the user's.
+    """
     target = Path(os.path.realpath(link))
     real_link = Path(os.path.realpath(os.path.dirname(link)), os.path.basename(link))
     repository = next((up for up in real_link.parents if os.path.exists(up / ".git")), None)

@@ -1,6 +1,7 @@
 """Finds what a person should see in a skill before they trust it. No I/O.
 
-There are few kinds, and each is matched narrowly: after one false alarm, people skip the rest.
+There are few kinds of finding, and each is matched narrowly, since people who meet a false alarm
+ignore the true ones.
 """
 
 import re
@@ -16,7 +17,7 @@ _HARMLESS = re.compile("""^\ufeff|(?<=["'])\ufeff(?=["'])|^[\u200b\u200e](?=```)
 
 # The rest of one command. The bound keeps a search linear on a hostile line.
 _ARGUMENTS = r"(?:\\\r?\n|[^\n|;`]){0,400}"
-# It must name what it fetches, so that a warning against "curl | sh" is no finding.
+# A download must name its URL, so that prose which warns against "curl | sh" is not reported.
 _DOWNLOAD = (
     rf"\b(?:curl|wget|iwr|irm|Invoke-WebRequest|Invoke-RestMethod)(?=\s)(?>{_ARGUMENTS}?"
     r"""(?:https?://[\w$]|(?<=[\s"'])(?:\$[\w{]|[\w-]+\.[a-z]{2,}\b)))"""
@@ -81,7 +82,7 @@ def _keys(file: str, text: str) -> Iterator[Finding]:
 
 
 def _is_placeholder(key: str) -> bool:
-    """Whether a person typed it: it has a telling word, or its letters run like `xxx` or `abc`."""
+    """Whether a key is made up: it has a word like `example`, or runs like `xxx` or `abc`."""
     letters = filter(str.isalpha, key.lower())
     steps = [ord(after) - ord(before) for before, after in pairwise(letters)]
     is_run = steps.count(0) + steps.count(1) >= len(steps) * 3 / 4

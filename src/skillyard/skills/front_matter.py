@@ -1,7 +1,7 @@
 """Splits a SKILL.md into its fields and its body, as its author meant them. No I/O.
 
 Valid YAML is read as YAML. Otherwise each field is read alone, and one that is still not valid is
-taken as the text that was typed, so a broken field never costs another.
+taken as the text that was typed, so one broken field does not lose the others.
 """
 
 import re
@@ -31,6 +31,8 @@ class Note(msgspec.Struct, frozen=True):
 
 
 class Field(msgspec.Struct, frozen=True):
+    """One key of the front matter."""
+
     value: Any
     typed: str
     """The text after the colon as it was typed, joined into one line."""
@@ -38,6 +40,8 @@ class Field(msgspec.Struct, frozen=True):
 
 
 class Document(msgspec.Struct, frozen=True):
+    """A parsed SKILL.md. `body_line` is the line on which its body starts."""
+
     fields: dict[str, Field]
     body: str
     body_line: int
@@ -65,7 +69,13 @@ def parse(text: str, limits: Limits) -> Document:
     return Document(fields, text[body:], text.count("\n", 0, body) + 1, notes)
 
 
+def as_list(value: object) -> list[Any]:
+    """Read a field that may hold a list, or one item."""
+    return value if isinstance(value, list) else [value]
+
+
 def _fields(source: str, first_line: int, limits: Limits, notes: list[Note]) -> dict[str, Field]:
+    """Read the front matter as YAML, or else field by field. `notes` gains each fault."""
     entries = _entries(textwrap.dedent(source), first_line)
     try:
         whole = load_yaml(source, limits)

@@ -44,7 +44,7 @@ _SCHEMA = f"""
 """
 _BATCH = 200  # parsing and indexing each run faster when they do not take turns at every file
 # A "head" is a name and a description. A body is less to the point, so it counts for less.
-# A word's beginning is looked for in unstemmed text: "configura" does not begin "configur".
+# A prefix is looked for in unstemmed text: "configura" does not begin "configur".
 _WEIGHTS = {"heads": 1.0, "unstemmed_heads": 0.5, "bodies": 0.3}
 _FEWEST_TERMS = 8
 _COMMON_SHARE = 0.15
@@ -201,8 +201,8 @@ def _texts_by_table(entry: Entry, body: str = "") -> dict[str, str]:
 
 
 def _terms_by_table(query: str) -> dict[str, list[str]]:
-    whole, beginnings = query_terms(query)
-    return {"heads": whole, "unstemmed_heads": beginnings, "bodies": whole}
+    whole, prefixes = query_terms(query)
+    return {"heads": whole, "unstemmed_heads": prefixes, "bodies": whole}
 
 
 def _insert(db: apsw.Connection, skills: list[_Parsed]) -> None:
@@ -230,7 +230,7 @@ def _in_transaction(database: str, work: Callable[[apsw.Connection], T]) -> T:
 
 
 def words_shared(entries: Sequence[Entry], query: str) -> dict[Entry, float]:
-    """Weigh the query's words in the name and description of each entry. Nothing is cached."""
+    """Score entries that are not in any index, by the query's words in their heads."""
 
     def count(db: apsw.Connection) -> dict[Entry, float]:
         for row, entry in enumerate(entries):

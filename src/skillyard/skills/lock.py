@@ -43,7 +43,7 @@ class Installation(msgspec.Struct, frozen=True):
         return self.lock.with_name(f"{LOCK_NAME}.new")
 
     def command(self, words: str) -> str:
-        """Spell a command that acts on these skills, for an error's fix."""
+        """Format a command for an error's fix, with `-g` if these skills are the global ones."""
         return f"`skillyard {words}{' -g' if self.is_global else ''}`"
 
 
@@ -78,7 +78,7 @@ class AgentPlugin(msgspec.Struct, frozen=True, omit_defaults=True):
     path: str = ""
     """The plugin's folder within the skill's source."""
     marketplace: Source | None = None
-    """The other source that listed it, whose choice of commit `update` follows."""
+    """The marketplace that listed it, if that is another source. `update` takes its commit."""
 
 
 class Locked(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -91,7 +91,7 @@ class Locked(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     """Set if the skill carries files of its plugin, or came through a marketplace."""
     digest: str
     edited: bool = False
-    """The user accepted edits, so the source does not have these files."""
+    """Whether the user has edited it and accepted that, so that the source has other files."""
     needs: dict[str, tuple[str, ...]] | None = None
     """What the skill asks for, by kind. It grants nothing. None in an older lock file."""
     versions: tuple[str, ...] = ()
@@ -101,6 +101,8 @@ class Locked(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
 
 
 class Difference(msgspec.Struct, frozen=True):
+    """The paths at which two versions of a skill differ."""
+
     changed: list[str]
     added: list[str]
     missing: list[str]
@@ -199,6 +201,7 @@ def error_for(folder: Path, snapshot: Snapshot) -> SkillyardError | None:
 
 
 def modified(installation: Installation, name: str, edits: Difference) -> SkillyardError:
+    """Make the error for a skill whose files are not the locked ones."""
     message = f"The skill '{name}' differs from {LOCK_NAME} ({edits})."
     return bad_input("skill_modified", message, fix_for_edits(installation, name))
 
@@ -226,7 +229,8 @@ def missing(installation: Installation, name: str, why: str = "") -> SkillyardEr
 def installations_with_lock(skill_dirs: Sequence[str] | None) -> list[Installation]:
     """List the installations that have a lock file and whose skills are searched, in order."""
     installations = [Installation(base) for base in dict.fromkeys([*project_dirs(), Path.home()])]
-    # The usual roots count even where a fresh clone lacks the folder. A resumed run names them.
+    # A resumed run passes the default roots as `skill_dirs`. Those keep every lock file, even one
+    # whose skills a fresh clone has not installed yet.
     if skill_dirs is not None and list(skill_dirs) != discovery.roots(None):
         real = [Path(os.path.realpath(root)) for root in skill_dirs]
         known = {Path(os.path.realpath(each.skills)): each for each in installations}

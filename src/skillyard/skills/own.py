@@ -31,12 +31,14 @@ class SkillFiles(Protocol):
     root: str
 
     def under(self, folder: str) -> dict[str, bool]:
-        """Return each path beneath a folder, but for folders, and whether it is a regular file."""
+        """Map each file or link beneath a folder to whether it is a regular file."""
 
     def chunks(self, path: str) -> Iterator[bytes]: ...
 
 
 class OwnEntry(Entry, frozen=True):
+    """A catalog's entry for a bot's own skill, which is at `folder` among its `files`."""
+
     files: SkillFiles
     folder: str
 
@@ -64,7 +66,7 @@ class OwnEntry(Entry, frozen=True):
 
 
 def with_own(catalog: Catalog, files: SkillFiles) -> Catalog:
-    """Add a bot's own skills after the host's. None can take a name that the host's answer to."""
+    """Add a bot's own skills to the host's. One that has the name of a host's skill is hidden."""
     own, problems = dict[str, Entry](), list[SkillProblem]()
     for number, (path, is_regular) in enumerate(_skill_files(files)):
         folder = well_formed(f"{files.root}/{posixpath.dirname(path)}")
@@ -89,7 +91,7 @@ def with_own(catalog: Catalog, files: SkillFiles) -> Catalog:
 
 
 def _skill_files(files: SkillFiles) -> list[tuple[str, bool]]:
-    """List each SKILL.md, shallowest first, but for those among another skill's cases."""
+    """List each SKILL.md, shallowest first, except those among a skill's eval cases."""
     found = [
         (path, is_regular)
         for path, is_regular in files.under(FOLDER).items()

@@ -1,9 +1,10 @@
-"""Fills in a skill's text: its arguments, and its folder, however it names that. No I/O."""
+"""Fills in the placeholders of a skill's text: `$ARGUMENTS`, and its folder's path. No I/O."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
 
-# Not `{base_dir}`, which is Python's, nor a bare `<skill-path>`, which is some other skill's.
+# Not `{base_dir}`, which is usually in a Python f-string, nor a bare `<skill-path>`, which usually
+# stands for some other skill.
 _DIR = (
     r"(?:(?-i:baseDir)|(?:claude_|this[-_])?skill[-_]?"
     r"(?:dir(?:ectory)?|root|(?:path|folder)(?=[>}]+/)))"
@@ -44,9 +45,9 @@ def fill_folder(
 ) -> str:
     """Put `folder` in place of placeholders, and of `…/skills/NAME` for any of the skill's `names`.
 
-    A path that needs no quotes works in every language and in any quotes, as no variable does.
-    A bare path that is among `files` gets `folder` in front. That is for a workspace that has no
-    links to them. `sibling` gives the name of a skill that lies beside this one.
+    It writes the path itself, since a variable would not work in every language or in every kind
+    of quotes. A relative path that is among `files` gets `folder` in front, for a workspace that
+    has no links to them. `sibling` gives the catalog's name for another skill, if there is one.
     """
 
     def resolve_inside(expansion: re.Match[str]) -> str:
@@ -72,6 +73,7 @@ def fill_folder(
 
 
 def fill_arguments(text: str, arguments: str) -> str:
+    """Replace `$ARGUMENTS` with the arguments, and `$ARGUMENTS[N]` with their Nth word."""
     # Not shlex, which takes quadratic time over a long word and refuses an apostrophe.
     words = [
         re.sub(_QUOTED, r"\1\2\3", word[0])
@@ -85,7 +87,7 @@ def fill_arguments(text: str, arguments: str) -> str:
 
 
 def siblings_named(text: str) -> set[str]:
-    """Find the folder names that follow a `../`, or that may be installed skills'."""
+    """Find the names by which a text may refer to other skills: `../NAME` or `skills/NAME`."""
     lines = (line for line in text.split("\n") if "skills/" in line)
     paths = (match[2] for line in lines for match in _PATH.finditer(line.replace('"', " ")))
     installed = {name for path in paths for name, _ in _installed(path)}

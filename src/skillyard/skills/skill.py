@@ -9,7 +9,7 @@ from skillyard.core.errors import bad_input
 from skillyard.core.limits import Limits
 from skillyard.core.text import decode, shorten, unix_lines
 from skillyard.skills import front_matter
-from skillyard.skills.front_matter import Document, Field, Note
+from skillyard.skills.front_matter import Document, Field, Note, as_list
 from skillyard.skills.names import usable_name
 
 MAX_DESCRIPTION = 1024
@@ -20,6 +20,8 @@ _HEADING = re.compile(r"^#+(?: +|$)(.*)$|^[-=*_]{3,} *$", re.MULTILINE)
 
 
 class Skill(msgspec.Struct, frozen=True):
+    """What a SKILL.md says. `notes` are the faults that reading it worked around."""
+
     name: str
     description: str
     instructions: str
@@ -104,5 +106,6 @@ def _first_paragraph(body: str) -> str:
 
 
 def _tools(value: Any) -> list[str]:
-    items = value if isinstance(value, list) else [value]
-    return [tool for item in items if isinstance(item, str) for tool in _TOOL.findall(item)]
+    return [
+        tool for item in as_list(value) if isinstance(item, str) for tool in _TOOL.findall(item)
+    ]

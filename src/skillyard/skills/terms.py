@@ -18,8 +18,8 @@ _EMOJI_STYLE = "\ufe0f".encode()
 # After a lone letter. Each pattern starts with its sign, which makes it much faster to look for.
 _PLUS_PLUS = re.compile(r"\+\+(?<=\b[a-zA-Z]\+\+)", re.ASCII)
 _SHARP = re.compile(r"#(?<=\b[a-zA-Z]#)(?![a-zA-Z])", re.ASCII)
-_SHORTEST_BEGINNING = 3
-_TYPED_WORDS = 8  # people cut words short in a search box; in a task, beginnings only add noise
+_SHORTEST_PREFIX = 3
+_TYPED_WORDS = 8  # people cut words short in a search box; in a task, prefixes only add noise
 _MOST_TERMS = 300  # a task says what it is about well before that; the rest is pasted material
 _STOP_WORDS = frozenset(
     """
@@ -53,12 +53,12 @@ def query_words(query: str) -> list[str]:
 
 
 def query_terms(query: str) -> tuple[list[str], list[str]]:
-    """Make FTS5 terms for a query's words: each whole, and each as the beginning of a word."""
+    """Make two lists of FTS5 terms from a query's words: as whole words, and as prefixes."""
     words = query_words(_spelled_out(_normal(query)))
     # A lone character of an unspaced script is indexed as the start of a pair.
     whole = [f'"{word}"' + "*" * (len(word) == 1 and bool(_UNSPACED.match(word))) for word in words]
     begun = words if len(words) <= _TYPED_WORDS else []
-    return whole, [f'"{word}"*' for word in begun if len(word) >= _SHORTEST_BEGINNING]
+    return whole, [f'"{word}"*' for word in begun if len(word) >= _SHORTEST_PREFIX]
 
 
 def _spelled_out(text: str) -> str:

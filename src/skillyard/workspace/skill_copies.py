@@ -103,7 +103,7 @@ class SkillCopies(SafeDir):
         }
 
     def _put_back(self) -> dict[str, str]:
-        """Write each pinned file that is missing or changed. Return where the changed ones went."""
+        """Write each pinned file that is missing or changed. Return where each changed one went."""
         moved = {}
 
         def set_aside(path: str) -> None:

@@ -43,13 +43,15 @@ def read_assertion(source: Source, given: Any, place: Place) -> Check:
     positive = written.removeprefix("not_")
     kind = _OTHER_NAMES.get(positive, positive)
     if kind in _NEEDS:
-        if check := _exact(source, place, kind, text, dict(rest), negated=written != positive):
+        if check := _exact_check(
+            source, place, kind, text, dict(rest), negated=written != positive
+        ):
             return check
         if not rest and (written in _NEEDS or not text):
             field = _NEEDS[kind]
             raise source.error(place, f"a `{written}` check has no `{field}`.", "Add it.")
     elif written not in _FOR_THE_JUDGE:
-        _refuse_if_no_label(source, (*place, "type"), written, text, rest)
+        _refuse_misspelt_type(source, (*place, "type"), written, text, rest)
     if not (text or rest):
         raise source.error(place, "the assertion says nothing to check.", "Give it a `text`.")
     if written not in _FOR_THE_JUDGE:
@@ -62,17 +64,17 @@ def read_assertion(source: Source, given: Any, place: Place) -> Check:
     return Judged(f"{text} {as_text(rest or None)}".strip())
 
 
-def _refuse_if_no_label(
+def _refuse_misspelt_type(
     source: Source, place: Place, written: str, text: str, rest: dict[str, Any]
 ) -> None:
-    """Many files use `type` to label a sentence. A slip in the name of a real type is refused."""
+    """Refuse a misspelt `type`. Any other is allowed, since many files use it as a label."""
     guess = did_you_mean(written, [kind for kind, field in _NEEDS.items() if field in rest])
     if guess or not text:
         fix = f"{guess}Use one of {', '.join(_NEEDS)}, or write a sentence for the judge."
         raise source.error(place, f"there is no check of type `{written}`.", fix)
 
 
-def _exact(
+def _exact_check(
     source: Source, place: Place, kind: str, text: str, rest: dict[str, Any], *, negated: bool
 ) -> Check | None:
     """Build a check that needs no judge. None if `rest` asks for something that it cannot do."""

@@ -42,7 +42,7 @@ def entries_of(data: Any) -> list[tuple[Any, Place]]:
 
 
 def holds_cases(data: Any) -> bool:
-    """Tell a case file from a fixture beside it, for which `input` and `task` mean other things."""
+    """Whether a file holds cases. The keys `input` and `task` do not count: fixtures have them."""
     return any(_prompt_key(entry) in _PROMPTS[:-2] for entry, _ in entries_of(data))
 
 

@@ -24,6 +24,8 @@ def home_of(cases: Path) -> Path:
 
 
 class Inputs:
+    """Finds the input files for the cases of one case file."""
+
     def __init__(self, source: Source, skill: Path, limits: Limits, dry_run: bool) -> None:
         self._source, self._limits, self._dry_run = source, limits, dry_run
         here = source.path.parent.resolve()
@@ -33,7 +35,7 @@ class Inputs:
         self._bases = (self._roots[0], here, self._shared, self._skill)
 
     def of(self, entry: dict[str, Any], place: Place, prompt: str) -> dict[str, str]:
-        """In NVIDIA's format, a case that does not list its files gets all of `files/`."""
+        """Return a case's inputs by name. In NVIDIA's format, to list none means all `files/`."""
         key = next((key for key in ("files", "input_files") if key in entry), None)
         is_nvidia = _NVIDIA_INPUTS in prompt or entry.keys() & _NVIDIA_FIELDS
         shared = [str(self._shared)] if is_nvidia and self._shared.is_dir() else []

@@ -1,4 +1,4 @@
-"""One case file, parsed, which can say on what line a fault is."""
+"""Parses a case file, and keeps the line of each value for error messages."""
 
 import json
 import re
@@ -18,7 +18,7 @@ _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s\[\]{}",:]+')
 
 
 class Source:
-    """`data` is what the file holds. JSON Lines gives a list."""
+    """A parsed case file. `data` is what it holds: a list, for JSON Lines."""
 
     def __init__(self, path: Path, limits: Limits) -> None:
         self.path = path

@@ -8,7 +8,7 @@ from skillyard.evals.reports.wording import Estimate, percent
 
 
 def chart(estimates: Sequence[Estimate]) -> Element:
-    """Places are percentages, so the chart fits any width and its text keeps its size."""
+    """Draw the chart. Positions are percentages, so it fits any width without scaling its text."""
     is_signed = estimates[0].is_signed
     low = -1.0 if is_signed else 0.0
     ticks = [low + (1 - low) * step / 4 for step in range(5)]

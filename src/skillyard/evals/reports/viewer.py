@@ -26,7 +26,7 @@ _DELTAS = {"pass_rate": "+.2f", "time_seconds": "+.1f", "tokens": "+.0f"}
 
 
 def check_folder(folder: Path, eval_id: str | None) -> None:
-    """Refuse a folder that holds anything but this eval, which an empty file there names."""
+    """Refuse a folder that is not empty, unless a marker file says that it has this eval."""
     if folder.exists() and any(folder.iterdir()) and not (eval_id and (folder / eval_id).exists()):
         message = f"{folder} is not empty, and the viewer would mix its files with this eval's."
         raise bad_input("folder_not_empty", message, "Name a new folder.")
@@ -59,7 +59,7 @@ def write_viewer(result: EvalResult, folder: Path, read: ReadArtifact) -> None:
 
 
 def _write_outputs(attempt: Attempt, folder: Path, read: ReadArtifact) -> None:
-    """The viewer shows no subfolder, so each file goes under its base name."""
+    """Write an attempt's files side by side, since the viewer shows no subfolder."""
     folder.mkdir(parents=True, exist_ok=True)
     write_file(folder / "answer.md", _defused(attempt.answer.encode()))
     taken = {"answer.md"}

@@ -101,7 +101,7 @@ def _declared() -> list[str]:
 
 
 def _module_folders() -> list[Path]:
-    """An MCP server has secrets, so it runs nothing that a command left in the workspace."""
+    """List the `node_modules` to look in. An MCP server has secrets, so it gets only ours."""
     near = () if "SKILLYARD_SERVER" in os.environ else (Path.cwd(), *Path.cwd().parents)
     own = [folder / "node_modules" for folder in near]
     return list(filter(os.path.isdir, [*own, Path(_MODULES)] if _MODULES else own))

@@ -46,6 +46,7 @@ class CheckReport(msgspec.Struct, frozen=True):
 
 
 def check(paths: Sequence[str], limits: Limits, *, strict: bool) -> CheckReport:
+    """Check the skills at these paths. With `strict`, a breach of the specification is an error."""
     problems: list[SkillProblem] = []
     files = list(dict.fromkeys(file for path in paths for file in _skill_files(path, problems)))
     found = {_finding(p.path, Note(p.code, p.message, _FIX_PATH), "error") for p in problems}

@@ -31,7 +31,7 @@ _RIGHT_TO_LEFT = re.compile("[\u0590-\u061b\u061d-\u08ff]")
 
 
 def invisible_characters(text: str) -> Iterator["Note"]:
-    """Note each line that has any."""
+    """Yield a note for each line that has invisible characters."""
     from skillyard.skills.front_matter import Note  # brings YAML
 
     for number, line in enumerate(_FLAG.sub("\U0001f3f4", text).split("\n"), 1):
@@ -50,7 +50,7 @@ def invisible_characters(text: str) -> Iterator["Note"]:
 
 
 def made_visible(text: str) -> str:
-    """Spell out each such character, and each carriage return, as `<U+200B>`."""
+    """Spell out each invisible character, and each carriage return, as `<U+200B>`."""
 
     def spelled(match: re.Match[str]) -> str:
         return match[0] if _belongs(text, match.start()) else f"<U+{ord(match[0]):04X}>"
@@ -59,7 +59,7 @@ def made_visible(text: str) -> str:
 
 
 def _belongs(line: str, at: int) -> bool:
-    """Whether the character is part of how its neighbours are properly written."""
+    """Whether an invisible character is needed there, as a joiner is in an emoji or in Persian."""
     before, char, after = line[at - 1 : at], line[at], line[at + 1 : at + 2]
     if _SELECTOR.match(char):  # one picks a form of a symbol; a run of them can carry a message
         return after == "\u20e3" or not (before.isascii() or _HIDDEN.match(before))
@@ -69,7 +69,7 @@ def _belongs(line: str, at: int) -> bool:
         return bool(_JOINING.match(before))
     if char == "\u200b":  # marks the end of a word in scripts that have no spaces
         return bool(_UNSPACED.match(before))
-    # A mark only settles which side punctuation goes on. An override is never excused.
+    # Direction marks are normal near right-to-left text. Direction overrides are always reported.
     return char in "\u200e\u200f\u061c" and bool(
         _RIGHT_TO_LEFT.search(line[max(0, at - 80) : at + 80])
     )

@@ -52,6 +52,7 @@ def missing_files(
 def _paths(
     file: str, text: str, names: set[str], files: Collection[str]
 ) -> Iterator[tuple[int, str]]:
+    """Yield each path in a Markdown file that seems to be the skill's own, with its line."""
     is_main = file.lower() == "skill.md"
     folders = {path.partition("/")[0] for path in files}
     for number, line, language in _lines(text):

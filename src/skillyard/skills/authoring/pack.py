@@ -32,6 +32,7 @@ class Packed(msgspec.Struct, frozen=True):
 
 
 def pack(folder: Path, out: str | None, limits: Limits) -> Packed:
+    """Zip the skill in `folder`. `out` is the zip, or a folder for it."""
     warnings: list[str] = []
     contents = contents_of(folder, limits, warnings)
     name = read_skill(contents[skill_file(contents) or ""], folder.name, limits).name

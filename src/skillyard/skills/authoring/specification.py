@@ -46,6 +46,7 @@ def nearest_valid_name(text: str) -> str:
 
 
 def violations(skill: Skill, data: bytes, file_name: str, folder_name: str) -> Iterator[Note]:
+    """Note all that `skills-ref` would refuse."""
     fields = skill.document.fields
     yield from (note for note in skill.notes if note.code.startswith(_READER_VIOLATIONS))
     if file_name not in ("SKILL.md", "skill.md"):
@@ -69,6 +70,7 @@ def violations(skill: Skill, data: bytes, file_name: str, folder_name: str) -> I
 
 
 def advice(skill: Skill, file_name: str) -> Iterator[Note]:
+    """Note what the author should fix, although `skills-ref` accepts it."""
     document = skill.document
     yield from (n for n in skill.notes if not n.code.startswith(_READER_VIOLATIONS + _CHECKED_HERE))
     if file_name == "skill.md":

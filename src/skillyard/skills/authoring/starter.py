@@ -99,6 +99,7 @@ class NewSkill(msgspec.Struct, frozen=True):
 
 
 def start(name: str, parent: Path) -> NewSkill:
+    """Write a new skill in a folder of that name, under `parent`."""
     name = unicodedata.normalize("NFKC", name)
     if not is_valid_name(name):
         message = f"The name {shorten(name, 80)!r} is not {NAME_RULE}."

@@ -13,6 +13,7 @@ import msgspec
 
 from skillyard.core.text import shorten
 from skillyard.skills.agent_plugin import HOST_MANIFESTS, MANIFEST, SHARED
+from skillyard.skills.front_matter import as_list
 from skillyard.skills.install.marketplace import MARKETPLACES, Listing, inside, listings
 from skillyard.skills.lock import AgentPlugin, Source
 
@@ -32,7 +33,7 @@ _NOT_RUN = {
     "settings": ("userConfig", r"settings\.json"),
     "extensions": ("extensions", r"(com|dev|io|org)\.[\w.-]+/.+"),
 }
-# What serves the repository and not the skills. A change to it should not end the user's trust.
+# Files that no skill uses. If skills carried them, a change to one would end the user's trust.
 _NOT_SHARED = re.compile(
     r"(?i)(readme|changelog)[^/]*|skillyard\.lock|\.(?!(claude|codex)-plugin/plugin\.json).*"
 )
@@ -53,7 +54,7 @@ class Plugin(msgspec.Struct, frozen=True):
 
     @property
     def without_skills(self) -> list[str]:
-        """Say what can be done with it, if it has no skill to carry its servers."""
+        """Notes for a plugin that has no skill, with the commands that add its MCP servers."""
         notes = [f"The plugin '{self.origin.name}' has no skill."]
         for name, server in list(self.servers.items())[:20]:
             if words := _add_arguments(server):
@@ -80,7 +81,7 @@ class Plugins:
         self.all = [self._plugin(each) for each in (*here, *(Listing("", at) for at in unlisted))]
 
     def adopt(self, listing: Listing, marketplace: Source | None) -> Plugin:
-        """Take a folder for the plugin that another source's marketplace says it is."""
+        """Register a folder as the plugin that another source's marketplace lists there."""
         fields = {key: listing.fields[key] for key in listing.fields if key != "mcpServers"}
         plugin = self._plugin(Listing(listing.name, listing.path, fields), marketplace)
         if "mcpServers" in listing.fields:  # `sync` does not read the marketplace
@@ -104,10 +105,10 @@ class Plugins:
         root, manifest = listing.path, self._manifest(listing.path)
         name = listing.name or shorten(str(manifest.get("name") or root or "plugin"), 80)
         skills = _folders(root, listing.fields.get("skills")) or _folders(
-            root, ["skills", *_items(manifest.get("skills"))]
+            root, ["skills", *as_list(manifest.get("skills"))]
         )
         servers: dict[str, Any] = {}
-        declared = (_items(each.get("mcpServers")) for each in (manifest, listing.fields))
+        declared = (as_list(each.get("mcpServers")) for each in (manifest, listing.fields))
         for item in ("mcp.json", ".mcp.json", *(item for items in declared for item in items)):
             path = inside(root, item) if isinstance(item, str) else None
             match self._read(path) if path else item:
@@ -165,16 +166,12 @@ def _named(paths: Collection[str], names: Collection[str]) -> list[tuple[str, st
 
 
 def _is_portable(manifest: dict[str, Any]) -> bool:
-    """Many other programs have a bare `plugin.json` too."""
+    """Whether a `plugin.json` is of Agent Plugins 1.0. Many other programs use that name too."""
     return "agent-plugins" in str(manifest.get("$schema"))
 
 
-def _items(value: object) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
 def _folders(root: str, given: object) -> tuple[str, ...]:
-    found = (inside(root, each) for each in _items(given) if isinstance(each, str))
+    found = (inside(root, each) for each in as_list(given) if isinstance(each, str))
     return tuple(folder for folder in found if folder is not None)
 
 
@@ -190,6 +187,6 @@ def _add_arguments(server: dict[str, Any]) -> list[str]:
             older = ["--sse"] if server.get("type") == "sse" else []
             return [url, *older, *flags("--header", "headers", ": ")]
         case {"command": str(command)}:
-            arguments = map(str, _items(server.get("args", [])))
+            arguments = map(str, as_list(server.get("args", [])))
             return [*flags("--env", "env", "="), "--", command, *arguments]
     return []

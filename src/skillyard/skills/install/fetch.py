@@ -21,12 +21,7 @@ from skillyard.skills.install.marketplace import Listing, inside, is_same_server
 from skillyard.skills.install.plugin_skills import PluginSkills
 from skillyard.skills.install.report import Offered
 from skillyard.skills.install.sources import SourceSpec, folder_of, without_secrets
-from skillyard.skills.install.tree import (
-    FetchedSkill,
-    Member,
-    Tree,
-    in_memory,
-)
+from skillyard.skills.install.tree import FetchedSkill, Member, Tree, in_memory
 from skillyard.skills.install.web import Deadline, Web
 from skillyard.skills.lock import AgentPlugin, Download, Git, Local, Locked, Site, Source
 
@@ -57,7 +52,7 @@ class Fetcher:
         self, spec: SourceSpec, names: Collection[str], plugins: Collection[str] = ()
     ) -> list[FetchedSkill]:
         """Fetch the skills that the user asked for, by their own names or their plugins'."""
-        spec = self._meant(spec)
+        spec = self._disambiguated(spec)
         source = spec.source
         names = [*names, spec.skill] if spec.skill else names
         try:
@@ -71,7 +66,7 @@ class Fetcher:
     def _chosen(
         self, found: PluginSkills, names: Collection[str], plugins: Collection[str], under: str = ""
     ) -> list[FetchedSkill]:
-        """Take a name for a plugin's only if no skill has it. With no names, take every skill."""
+        """Read the named skills and plugins, or else every skill. A skill wins a clash of names."""
         plugins = [*plugins, *(n for n in names if n in found.plugin_names and not found.has(n))]
         if not (names or plugins):
             self.offered = found.offered(under)
@@ -115,7 +110,7 @@ class Fetcher:
         return Wanted(listing.repository, path, replace(plugin, path=listing.path))
 
     def _with_links_on_disk(self, skill: FetchedSkill) -> FetchedSkill:
-        """Name a local folder's links out. Its tree has none: they were followed or dropped."""
+        """Note the links that lead out of a skill in a local folder. Its tree holds no links."""
         source = skill.locked.source
         if isinstance(source, Local) and (top := self._base / source.location).is_dir():
             notes = lacks_its_plugin(top / skill.locked.path, skill.files, top)
@@ -123,7 +118,7 @@ class Fetcher:
             return replace(skill, links_out=tuple(links_out_of(top / skill.locked.path)))
         return skill
 
-    def _meant(self, spec: SourceSpec) -> SourceSpec:
+    def _disambiguated(self, spec: SourceSpec) -> SourceSpec:
         """Choose among the readings of a URL, by asking its repository which refs it has."""
         readings = {r.source.ref: r for r in spec.other_readings if isinstance(r.source, Git)}
         if not readings:
@@ -146,7 +141,7 @@ class Fetcher:
     def _not_a_site(
         self, url: str, names: Collection[str], plugins: Collection[str], first: SkillyardError
     ) -> list[FetchedSkill]:
-        """A plain URL gave no index of skills: try it as a download, then as a repository."""
+        """Try a URL that has no index of skills as a download, and then as a repository."""
         public = without_secrets(url)
         try:
             data = self._web.get(url)[0]
@@ -215,7 +210,10 @@ class Fetcher:
     def _with_npx_hash(self, skill: FetchedSkill, tree: Tree) -> FetchedSkill:
         source, folder = skill.locked.source, skill.locked.path
         if isinstance(source, Local) and (top := self._base / source.location).is_dir():
-            tree, folder = dict(_plain_files(top / folder)), ""  # its own tree leaves some out
+            tree, folder = (
+                dict(_plain_files(top / folder)),
+                "",
+            )  # npx hashes more files than we read
         return replace(skill, npx_hash=npx.source_hash(tree, folder, self._limits))
 
     @contextmanager
@@ -227,6 +225,10 @@ class Fetcher:
         typed: bool,
         listed_by: Source | None = None,
     ) -> Iterator[PluginSkills]:
+        """Open a source. From a site, only the skills in `names` are downloaded, if any are.
+
+        `typed` says that the user gave its address, and `listed_by` that this marketplace did.
+        """
         location = source.location
         is_path = isinstance(source, Local) or location.startswith(("./", "/"))
         if is_path:

@@ -53,9 +53,9 @@ _NO_PROMPTS = {
 
 
 class Remote:
-    """A repository to read. `typed` says that the user gave its URL, and no lock file did.
+    """A repository to read. `typed` says that its URL came from the user, not from a lock file.
 
-    `foreign` says that a marketplace on another server did. Then git sends it no credentials.
+    `foreign` says that it came from a marketplace on another server. Then git sends no credentials.
     """
 
     def __init__(

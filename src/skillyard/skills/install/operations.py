@@ -33,7 +33,7 @@ class Plan(msgspec.Struct, frozen=True):
 
     skills: list[FetchedSkill]
     kept: Sequence[str] = ()
-    """Skills that are only reported."""
+    """The skills that stay as they are, and are only named in the report."""
 
 
 class Operations:
@@ -74,11 +74,11 @@ class Operations:
 
     def preview(self, plan: Plan) -> list[Change]:
         """Say what `apply` would do, or raise the error that it would."""
-        with self._exclusive(still=self.locked):
+        with self._exclusive(expected=self.locked):
             return self._changes(plan)[0]
 
     def apply(self, plan: Plan) -> None:
-        with self._exclusive(still={s.name: self.locked.get(s.name) for s in plan.skills}):
+        with self._exclusive(expected={s.name: self.locked.get(s.name) for s in plan.skills}):
             self._install(plan)
 
     def remove(self, name: str) -> InstallReport:
@@ -138,11 +138,11 @@ class Operations:
         )
 
     @contextmanager
-    def _exclusive(self, still: Mapping[str, Locked | None] = {}) -> Iterator[None]:
-        """Keep other installs out, and read the lock file. It must `still` have these entries."""
+    def _exclusive(self, expected: Mapping[str, Locked | None] = {}) -> Iterator[None]:
+        """Lock out other installs, and read the lock file. It must have the `expected` entries."""
         with nullcontext() if self.dry_run else transaction.exclusive(self.target):
             self.locked = lock.read(self.target)
-            if changed := [name for name in still if self.locked.get(name) != still[name]]:
+            if changed := [name for name in expected if self.locked.get(name) != expected[name]]:
                 message = f"Another command changed {some_of(changed)} in {LOCK_NAME} meanwhile."
                 raise SkillyardError("lock_changed", message, "Run this one again.")
             yield
@@ -157,7 +157,7 @@ class Operations:
         return self.report(changes)
 
     def _changes(self, plan: Plan) -> tuple[list[Change], dict[str, list[str]]]:
-        """Check a plan. Also give each folder to write, with the user's own files to keep in it."""
+        """Check a plan. Return its changes, and the user's files in each folder to write."""
         kept = {name: locked for name, locked in self.locked.items() if name in plan.kept}
         changes = [self._change(name, "unchanged", e, e.files) for name, e in kept.items()]
         extras = {}

@@ -30,7 +30,7 @@ _MOST_NAMES = 500
 
 
 class PluginSkills(SourceSkills):
-    """A source's skills, and its plugins. A skill that uses nothing of its plugin gains nothing."""
+    """A source's skills and plugins. A skill gets its plugin's files only if it uses some."""
 
     @cached_property
     def plugins(self) -> Plugins:
@@ -86,7 +86,7 @@ class PluginSkills(SourceSkills):
             for each in self.plugins.all
             if folder == each.origin.path or any(is_within(folder, at) for at in each.skills)
         )
-        # One with a place was installed before, and has its plugin's files already.
+        # A skill with a place is a copy of an installed one, and has its plugin's files already.
         if not (plugin := next(owners, None)) or place_of(skill.files):
             return skill
         self._warnings += plugin.warnings
@@ -138,6 +138,6 @@ class PluginSkills(SourceSkills):
 
 
 def _may_be_carried(path: str) -> bool:
-    """A linked folder may bring a SKILL.md, which would be found as one more skill."""
+    """Whether a shared file may be copied into a skill. A SKILL.md would be a second skill."""
     name = posixpath.basename(path)
     return not is_dotenv(name) and name.lower() not in ("skill.md", MARK)

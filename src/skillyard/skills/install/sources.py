@@ -1,4 +1,4 @@
-"""Parses what a person types after `add`, a path, a shorthand of `npx skills` or a pasted URL."""
+"""Parses what a person types after `add`: a path, a shorthand of `npx skills`, or a URL."""
 
 import os
 import re
@@ -46,6 +46,8 @@ _GIT_URL = re.compile(r"(?:ssh|git|file)://.+|https?://.+/.+\.git/?|\w[\w.-]*@\w
 
 
 class SourceSpec(msgspec.Struct, frozen=True):
+    """A parsed source, with the folder or the skill in it that was asked for."""
+
     source: Source
     path: str = ""
     """Look only under this folder of the source."""
@@ -53,7 +55,7 @@ class SourceSpec(msgspec.Struct, frozen=True):
     other_readings: tuple["SourceSpec", ...] = ()
     """What else a URL may mean. The first whose ref the repository has is meant instead."""
     fragment: str = ""
-    """What followed `#` and is taken for a place on the page, unless it proves to be a ref."""
+    """What followed `#`: an anchor on the page, unless the repository has a ref of that name."""
 
 
 def parse(text: str) -> SourceSpec:
@@ -72,6 +74,7 @@ def parse(text: str) -> SourceSpec:
 
 
 def parse_remote(text: str) -> SourceSpec:
+    """Parse a URL, or a shorthand such as `owner/repo/path@skill#ref`."""
     address, _, fragment = _as_url(text).partition("#")
     ref, _, skill = map(unquote, fragment.partition("@"))
     if address.startswith(("https://", "http://")):

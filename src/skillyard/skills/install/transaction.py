@@ -1,8 +1,8 @@
 """Changes skills' folders and the lock file together, or not at all.
 
-New folders are written aside, and the next lock file beside the present one. Folders then move by
-renames, and one last rename puts the lock in place. So while the next lock exists, the change is
-not made, and whoever finds it there moves the folders back.
+The new folders are written to a staging folder, and the new lock file as `skillyard.lock.new`. The
+folders are then renamed into place, and the lock file last. So a `skillyard.lock.new` that is left
+over means an unfinished change, and the next install moves the old folders back.
 """
 
 import os

@@ -60,7 +60,7 @@ class FetchedSkill(msgspec.Struct, frozen=True):
     def with_files(
         self, files: Mapping[str, bytes], executable: Iterable[str] = ()
     ) -> "FetchedSkill":
-        """Return it with these files in place of its own. `executable` names more programs."""
+        """Return it with these files in place of its own. `executable` marks more of them so."""
         files, programs = dict(sorted(files.items())), {*self.locked.executable, *executable}
         snapshot, kept = Snapshot.of(files), tuple(path for path in files if path in programs)
         locked = replace(self.locked, digest=snapshot.digest, files=dict(snapshot.files))
@@ -84,7 +84,7 @@ class SourceSkills:
         self.source, self._label, self._limits, self._warnings = source, label, limits, warnings
         self._submodules = {path: each.submodule for path, each in tree.items() if each.submodule}
         self.whole = tree
-        """With the files that are never installed."""
+        """The whole tree, even the files that are never installed."""
         self.tree = _without_ignored({p: each for p, each in tree.items() if not each.submodule})
         self.skill_mds: dict[str, list[str]] = {}
         for path in self.tree:

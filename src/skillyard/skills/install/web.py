@@ -35,6 +35,8 @@ class Deadline:
 
 
 class Web:
+    """Downloads for one command. `limit` names the limit on the size of each."""
+
     def __init__(self, limits: Limits, deadline: Deadline) -> None:
         self._limits, self._deadline = limits, deadline
 

@@ -37,6 +37,7 @@ _CREDENTIAL = re.compile(
 
 
 def needs_in(file: str, code: str, language: str | None, *, is_example: bool) -> Iterator[Need]:
+    """Yield the hosts and secrets in some code. `is_example` marks a code block of a SKILL.md."""
     in_shell, calls_out = language == "shell", bool(_CALLS_OUT.search(code))
     urls = _URL_IN_SHELL if in_shell else _URL_IN_CODE
     variables = _VARIABLE_IN_SHELL if in_shell else _VARIABLE_IN_CODE

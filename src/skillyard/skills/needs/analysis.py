@@ -19,8 +19,8 @@ def analyse(files: Collection[str], read: Read, digest: str | None = None) -> An
     path = cache_dir() / "needs" / f"{digest}.json"
     if digest:
         with suppress(OSError, msgspec.MsgspecError):
-            edition, analysis = msgspec.json.decode(path.read_bytes(), type=tuple[int, Analysis])
-            if edition == _edition():
+            version, analysis = msgspec.json.decode(path.read_bytes(), type=tuple[int, Analysis])
+            if version == _code_version():
                 return analysis
     from skillyard.skills.needs.survey import TOO_SLOW, survey  # with its parsers
 
@@ -29,12 +29,12 @@ def analyse(files: Collection[str], read: Read, digest: str | None = None) -> An
     if digest and not any(each.reason == TOO_SLOW for each in analysis.unread):
         with suppress(OSError, UnicodeError):  # the cache only saves time
             private_folder(path.parent)
-            write_file(path, msgspec.json.encode((_edition(), analysis)))
+            write_file(path, msgspec.json.encode((_code_version(), analysis)))
     return analysis
 
 
 @cache
-def _edition() -> int:
+def _code_version() -> int:
     """Return a number that changes with this code and its tables, which outdates the cache."""
     entries = [*os.scandir(TABLES.parent), *os.scandir(TABLES)]
     stats = [entry.stat() for entry in entries if entry.is_file()]

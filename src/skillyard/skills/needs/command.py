@@ -16,7 +16,7 @@ from skillyard.skills.needs.scripts import language_of, read_command, read_scrip
 from skillyard.skills.needs.values import FILE_BYTES, Analysis, Import, Script, distinct, is_sample
 
 _SKILL = "$SKILL_DIR/"
-"""How the path of a skill's file starts. That of a workspace's file is relative."""
+"""The prefix that tells a skill's file from a workspace's, whose path is relative."""
 _MOST_SCRIPTS = 500
 _NODE_ENDINGS = ("", ".js", ".mjs", ".cjs", ".ts", "/index.js", "/index.ts")
 
@@ -130,6 +130,8 @@ def _workspace_script(path: str, data: bytes) -> Script:
 
 
 class _Search:
+    """Follows a command through the scripts that it runs or imports, and gathers their needs."""
+
     def __init__(self, analysis: Analysis, files: _Files) -> None:
         self._analysis, self._files = analysis, files
         self._matcher = Matcher(analysis.needs)
@@ -179,13 +181,13 @@ class _Search:
         if need.basis == "guessed":
             if not may_go_unused:
                 yield need
-                yield from self._little_known if each.kind == "python" else ()
+                yield from self._uncommon_packages if each.kind == "python" else ()
         elif need.basis == "declared" or not (may_go_unused and _is_large(need)):
             yield need
 
     @cached_property
-    def _little_known(self) -> list[Need]:
-        """The first few named packages that no table has. One may hold a module of another name."""
+    def _uncommon_packages(self) -> list[Need]:
+        """The first few packages that the skill names and no table has. Any may hold the module."""
         named = (n for n in self._analysis.needs if (n.kind, n.basis) == ("python", "named"))
         rare = (n for n in named if not known.is_known("python", known.name_of(n.kind, n.value)))
         return list(islice(rare, 3))

@@ -37,7 +37,8 @@ _PROSE = (
     r"a|an|and|as|before|commands?|failed|fails|first|for|from|if|in|includes|is|it|on|or|the|then"
     r"|to|via|when|will|with|without|[-—–]"
 )
-# Said just before the command, or anywhere in its line or the comment above it.
+# Signs that a command is shown as what not to do: just before it, or else anywhere in its line or
+# in the comment above it.
 _AGAINST = (
     r"(?i)(?:\bnot|n't|\bnever|\bavoid|instead of|rather than|no need to)"
     r"(?: (?:ever|run|running|use|using|do|try|call|type|install (?:with|via)))*[\s*:`'\"]*$"
@@ -87,14 +88,14 @@ def _arguments(
 
 
 def _npx_package(tools: list[str]) -> list[str]:
-    """Name each tool's package. That of `tsc` is typescript, and the package `tsc` another's."""
+    """Name each tool's package: `tsc` is in typescript, and the package `tsc` is unrelated."""
     packages = map(known.package_with, tools)
     pairs = zip(tools, packages, strict=True)
     return [package[1] if package and package[0] == "npm" else tool for tool, package in pairs]
 
 
 def _system_package(text: str) -> tuple[Kind, str] | None:
-    """Take a package of conda, apt or Homebrew for the well-known program or library it has."""
+    """Map a package of conda, apt or Homebrew to the well-known program or library in it."""
     name = re.split(r"[=<>@]", text)[0]
     if program := known.program_in(name):
         return "program", program
@@ -122,7 +123,8 @@ def install_lines(file: str, text: str) -> Iterator[Need]:
             for following in lines[index + 1 : index + 50]:
                 if command.endswith("\\") and len(command) < _LONGEST:
                     command = command[:-1] + following
-            # In a sentence, any word could follow. With another index, the name is not ours.
+            # In mid-sentence the next word may be prose, and on another index a name may mean
+            # another package. Then only well-known packages count.
             in_doubt = re.search(r"(?<!sudo)(?<=[a-z]) $", before) or re.search(_OTHER_INDEX, line)
             for kind, value in installed_by(_words(command)):
                 if not in_doubt or kind == "program" or _is_known(kind, value):

@@ -24,6 +24,7 @@ class Matcher:
                 self._by_module.setdefault(module, []).append(name)
 
     def for_import(self, each: Import, file: str) -> Need:
+        """Return the package that provides an import of `file`."""
         usual = known.packages_of(each.kind, each.module)
         top = known.top_module(each.kind, each.module)
         if named := self._first_named(each.kind, usual or self._named_like(each)):
@@ -47,7 +48,7 @@ class Matcher:
         return replace(call, basis="guessed")
 
     def for_request(self, asked: Need) -> Need:
-        """Judge a package that the model or the workspace asks for, whose word is not enough."""
+        """Find the basis of a package that a command asks for. Asking alone gives it none."""
         kind: Ecosystem = "npm" if asked.kind == "npm" else "python"
         name = known.name_of(kind, asked.value)
         if named := self._first_named(kind, [name]):

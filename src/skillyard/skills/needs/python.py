@@ -10,7 +10,7 @@ from skillyard.core.needs import Need
 from skillyard.skills.needs.manifests import read_manifest
 from skillyard.skills.needs.values import Import, Script, line_at
 
-# With the modules of Pythons newer than the oldest that we run on.
+# The standard library, with the modules that Pythons after 3.11 add.
 STANDARD = sys.stdlib_module_names | {"__main__", "annotationlib", "compression"}
 
 _IMPORT = re.compile(r"\s*(?:from ([\w.]+) import |import ([\w.]+)(?:$|,| as ))")

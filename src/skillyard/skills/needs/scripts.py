@@ -18,11 +18,11 @@ _NODE_SUFFIXES = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")
 _SHEBANG = re.compile(r"#! *\S*/(?:env +(?:-\S+ +)*)?([\w.-]+)")
 _PROGRAM = re.compile(r"(?!mcp__)[a-z0-9][a-z0-9_+-]*[a-z0-9+]|Rscript")
 _INSTALLERS = frozenset({"pip", "pip3", "uv", "uvx", "npm", "npx"})
-"""Those that commands get a shim for. No other would use what was installed for it."""
+"""The installers that commands get a shim for. Any other would not find what Skillyard installs."""
 _WRAPPERS = frozenset({"env", "exec", "nice", "nohup", "sudo", "time", "timeout", "xargs"})
 # Options of wrappers, `uv run` and npx whose value is not what is run.
 _WITH_VALUE = frozenset({"--with", "--python", "--project", "--package", "-p", "-u", "-I"})
-# The shell's own, what any machine has, what commands get a shim for, and what sets a machine up.
+# Never needs: the shell's built-ins, what any machine has, our shims, and system package managers.
 _NO_NEED = frozenset(
     """
     alias bg break builtin case cd command compgen complete continue declare dirs disown do done

@@ -11,6 +11,7 @@ from skillyard.core.mcp_config import entries_of, parse_server
 from skillyard.core.needs import Kind, Need
 from skillyard.core.yaml_text import load_yaml
 from skillyard.skills import front_matter
+from skillyard.skills.front_matter import as_list
 from skillyard.skills.needs.values import Unread, line_of
 
 _MOST_SERVERS = 100
@@ -29,7 +30,7 @@ _Stated = Iterator[tuple[Kind, object, bool]]
 
 
 def needs_in(file: str, text: str, unread: list[Unread]) -> list[Need]:
-    """Raises the parser's error for a file that is not valid. `unread` gains each bad server."""
+    """List the needs that a file states. An invalid file raises; `unread` gains a bad server."""
     if file in DECLARING_FILES:
         return list(_servers(file, text, unread))
     if file.lower() != "skill.md":
@@ -49,7 +50,7 @@ def _front_matter(fields: dict[str, Any]) -> _Stated:
     for section in (fields, metadata, *map(_table, metadata.values())):
         yield "secret", section.get("primaryEnv"), False
         for key, kind in _KEYS.items():
-            for value in _items(_table(section.get("requires")).get(key)):
+            for value in as_list(_table(section.get("requires")).get(key)):
                 yield kind, value, key == "anyBins"
 
 
@@ -69,7 +70,7 @@ def _servers(file: str, text: str, unread: list[Unread]) -> Iterator[Need]:
 
 
 def _openai(document: object) -> dict[str, Any]:
-    tools = map(_table, _items(_table(_table(document).get("dependencies")).get("tools")))
+    tools = map(_table, as_list(_table(_table(document).get("dependencies")).get("tools")))
     return {
         tool["value"]: {key: each for key, each in tool.items() if key != "type"}
         for tool in tools
@@ -80,7 +81,3 @@ def _openai(document: object) -> dict[str, Any]:
 
 def _table(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
-
-
-def _items(value: object) -> list[Any]:
-    return value if isinstance(value, list) else [value]

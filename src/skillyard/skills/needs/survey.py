@@ -52,6 +52,7 @@ _FUNCTION = re.compile(r"(?m)^[ \t]*(?:function +([\w-]+)|([\w-]+) *\(\) *\{)")
 
 
 def survey(files: Collection[str], read: Read) -> Analysis:
+    """Analyse a skill's files. Those that are left after `SECONDS` are listed as unread."""
     found = _Survey(files)
     deadline = time.thread_time() + SECONDS
     # Documents come last, since they matter least if time runs out.
@@ -60,7 +61,7 @@ def survey(files: Collection[str], read: Read) -> Analysis:
             continue
         if time.thread_time() > deadline:
             found.unread.append(Unread(file, TOO_SLOW))
-        elif _is_of_use(file, data := read(file)):
+        elif _may_show_needs(file, data := read(file)):
             found.add(file, data)
     return found.analysis()
 
@@ -69,7 +70,7 @@ def _is_prose(file: str) -> bool:
     return file.lower().endswith((".md", ".mdx", ".rst"))
 
 
-def _is_of_use(file: str, data: bytes) -> bool:
+def _may_show_needs(file: str, data: bytes) -> bool:
     if _is_prose(file) or is_manifest(file) or file in DECLARING_FILES:
         return True
     is_script = file.endswith(SCRIPTS) or data.startswith(b"#!") or b"# /// script" in data
@@ -114,7 +115,7 @@ class _Survey:
                 code, above = textwrap.dedent(block[3]), line_at(text, block.start())
                 for need in access.needs_in(file, code, language, is_example=True):
                     self._found.needs.append(replace(need, line=need.line + above))
-                code = _as_typed(code, block[2]) if language == "shell" else code
+                code = _runnable_shell(code, block[2]) if language == "shell" else code
                 self._examples.append((file, above, read_script(file, code, language)))
 
     def _add_script(self, file: str, text: str) -> None:
@@ -160,14 +161,14 @@ def _one_per_package(needs: list[Need]) -> Iterator[Need]:
 
 
 def _own_modules(files: Collection[str]) -> set[str]:
-    """Scripts edit sys.path, so any folder may be on it, but hardly one that is a package."""
+    """Name the skill's own Python modules. Scripts put any folder on sys.path, except a package."""
     paths = [PurePosixPath(file) for file in files if file.endswith(".py")]
     packages = {path.parent for path in paths if path.stem == "__init__"}
     folders = {folder.name for path in paths for folder in path.parents}
     return folders | {path.stem for path in paths if path.parent not in packages}
 
 
-def _as_typed(block: str, label: str) -> str:
+def _runnable_shell(block: str, label: str) -> str:
     """Blank out `<placeholders>`, `a|b` choices, lines of other languages, prompts and output."""
     if label == "console" or re.search(r"(?m)^[ \t]*\$ ", block):
         block = _PROMPT.sub(lambda line: line[1] or "", block)

@@ -1,4 +1,4 @@
-"""What the analysis makes of a skill's files."""
+"""The values that the analysis of a skill produces, and small helpers for them."""
 
 import posixpath
 import re
@@ -55,11 +55,15 @@ class Manifest(msgspec.Struct, frozen=True):
 
 
 class Unread(msgspec.Struct, frozen=True):
+    """A file that the analysis could not read in full."""
+
     file: str
     reason: str
 
 
 class Analysis(msgspec.Struct, frozen=True):
+    """All that a skill needs, and what each of its scripts uses."""
+
     needs: list[Need] = []
     unread: list[Unread] = []
     manifests: list[Manifest] = []
@@ -80,7 +84,7 @@ class Analysis(msgspec.Struct, frozen=True):
 
 
 def distinct(needs: Iterable[Need]) -> list[Need]:
-    """Keep one need of each kind and value: the best founded, and then the first."""
+    """Keep one need of each kind and value: that with the surest basis, and then the first."""
     best: dict[tuple[str, str], Need] = {}
     bases = get_args(Basis)
     for need in sorted(needs, key=lambda n: (bases.index(n.basis), n.optional, n.server is None)):
