@@ -124,6 +124,23 @@ def test_a_package_past_the_size_limit_needs_approval_once(rig, registry):
         assert yard.exec("tool", "python x.py").status == "completed"
 
 
+@pytest.mark.parametrize("answer", [False, True])
+def test_a_user_who_is_there_is_asked_once_about_a_large_package(rig, registry, answer):
+    registry.wheel("tabulate", files={"tabulate/data": os.urandom(50_000).hex()})
+    rig.skill("tool", files={"x.py": "import tabulate"})
+    asked = []
+    rig.settings |= {"limits": {"install_bytes": 50_000}}
+    rig.settings |= {"ask_trust": lambda request: asked.append(request) or answer}
+    result = rig.run(load("tool"), bash("python x.py"), bash("python x.py"))
+    with rig.yard() as yard:
+        assert yard.trust.list() == []
+    [request] = asked
+    assert [(need.value, need.file) for need in request.needs] == [("tabulate", "x.py")]
+    assert "install_bytes" in request.reason
+    assert ("exit code 0" in rig.texts[1]) == answer
+    assert any("install_bytes" in warning for warning in result.warnings) != answer
+
+
 def test_a_script_that_no_python_fits_is_refused_with_its_specifier(rig):
     rig.skill(
         "tool",

@@ -32,6 +32,8 @@ _OWN_FAULTS = (
 
 
 class Graded(msgspec.Struct, frozen=True):
+    """What is stored of one attempt."""
+
     attempt: Attempt
     warnings: list[str]
 
@@ -52,11 +54,13 @@ def _is_unfinished(events: Sequence[Event]) -> bool:
 
 
 class Attempts:
+    """Makes the attempts of one plan."""
+
     def __init__(self, services: Services, plan: Plan, runs: EvalRuns) -> None:
         self._services, self._plan, self._runs = services, plan, runs
 
     async def make(self, slot: Slot) -> Graded:
-        """A case with checks and `should_trigger` takes two runs: triggering needs other skills."""
+        """Make and grade an attempt. To test triggering takes a second run, among other skills."""
         case = self._plan.cases[slot.case]
         checked = await self._check(slot, case) if case.checks else None
         if checked and (case.should_trigger is None or slot.arm != "with_skill"):

@@ -23,6 +23,16 @@ def package_of(need: Need) -> Package | None:
             return None
 
 
+def with_packages(needs: Iterable[Need]) -> list[tuple[Need, Package]]:
+    """Pair each need with the package that meets it, if there is one."""
+    pairs = []
+    for need in needs:
+        with suppress(SkillyardError):  # a manifest's invalid name is warned of elsewhere
+            if package := package_of(need):
+                pairs.append((need, package))
+    return pairs
+
+
 def bare_name(package: Package) -> str:
     """Return a package's name without its versions, such as `pandas` or `npm:docx`."""
     return str(Package(package.ecosystem, package.name))
@@ -37,11 +47,7 @@ def to_install(
     is_own_python: bool,
 ) -> list[Package]:
     """Return the packages for these needs that the machine lacks, and that may be installed."""
-    pinned, packages = set(map(bare_name, pins)), []
-    for need in needs:
-        with suppress(SkillyardError):  # a manifest's invalid name is warned of elsewhere
-            if package := package_of(need):
-                packages.append((need, package))
+    pinned = set(map(bare_name, pins))
 
     def is_present(need: Need, package: Package) -> bool:
         if need.kind == "program":
@@ -54,4 +60,4 @@ def to_install(
         is_known = auto_install and need.basis != "guessed"
         return in_manifest or is_known or bare_name(package) in approved
 
-    return [pair[1] for pair in packages if not is_present(*pair) and is_allowed(*pair)]
+    return [pair[1] for pair in with_packages(needs) if not is_present(*pair) and is_allowed(*pair)]

@@ -37,7 +37,7 @@ class PackedSkill(msgspec.Struct, frozen=True, omit_defaults=True):
     left_out: tuple[str, ...] = ()
     has_servers: bool = False
     versions: tuple[str, ...] = ()
-    """What its lock file holds its packages to."""
+    """The versions of its packages that its lock file pins."""
 
 
 class PackedEntry(Entry, frozen=True):
@@ -63,6 +63,7 @@ def pack(catalog: Catalog, blobs: Blobs, warnings: list[str]) -> str:
 
 
 def bundle_of(skills: Iterable[PackedSkill], blobs: Blobs) -> str:
+    """Store a list of packed skills, which is a bundle, and return its hash."""
     return blobs.put(msgspec.json.encode(_Bundle(1, list(skills)))).sha256
 
 
@@ -91,6 +92,7 @@ def contents(bundle: str, blobs: Blobs) -> list[PackedSkill]:
 
 
 def blobs_in(bundle: str, blobs: Blobs) -> Iterator[str]:
+    """Yield the hash of every blob that a bundle needs."""
     yield bundle
     for each in contents(bundle, blobs):
         yield each.digest.removeprefix("sha256:")
@@ -122,7 +124,7 @@ def _pack_skill(blobs: Blobs, limits: Limits, entry: Entry) -> PackedSkill | Non
 
 @lru_cache(maxsize=1 << 15)
 def _packed(name: str, folder: Path, blobs: Blobs, limits: Limits, _key: object) -> PackedSkill:
-    """`_key` serves only the cache."""
+    """Cache `pack_folder`, until `_key` changes."""
     return pack_folder(name, folder, blobs, limits)
 
 

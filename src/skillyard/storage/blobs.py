@@ -57,9 +57,6 @@ class Blobs:
 
         To write many files and then sync them costs a fraction of syncing each as it is written.
         """
-        if self.is_shared:  # each is uploaded by itself
-            yield lambda data: self.put(data).sha256
-            return
         written: dict[str, Path] = {}
 
         def put(data: bytes) -> str:

@@ -107,9 +107,9 @@ class Packages:
         )
         if is_bots:  # a model wrote its manifests, so they get what it could install unasked
             needed = list(filter(self._is_allowed, needed))
-        python = await self._environment("python", skill, needed, requires_python=other_python)
-        node = await self._environment("node", skill, needed)
-        programs = await self._environment("conda", skill, needed)
+        environment = partial(self._environment, skill=skill, needed=needed, causes=command.needs)
+        python = await environment("python", requires_python=other_python)
+        node, programs = await environment("node"), await environment("conda")
         folders = (python.folder, node.folder, programs.folder, python.interpreter)
         known = self._provisions.get(folders)
         if not (known and all(map(os.path.exists, known.readable))):
@@ -181,10 +181,14 @@ class Packages:
         skill: str | None,
         needed: Sequence[Package] = (),
         *,
+        causes: Sequence[Need] = (),
         new: Sequence[Package] = (),
         requires_python: str = "",
     ) -> Environment:
-        """Return the environment with what a command `needed`, or with the model's `new` ones."""
+        """Return the environment with what a command `needed`, or with the model's `new` ones.
+
+        `causes` are the command's needs, which the user is shown if a package needs approval.
+        """
 
         def ours(*packages: Package) -> tuple[Package, ...]:
             return tuple(package for package in packages if package.ecosystem == ecosystem)
@@ -212,6 +216,9 @@ class Packages:
                 requires_python=requires_python,
             )
             ready = await self._install(request)
+            if skill and await self._approve_large(ready.too_large, skill, causes):
+                unasked = tuple(each for each in request.unasked if not self._is_approved(each))
+                ready = await self._install(replace(request, unasked=unasked))
             whose = dict.fromkeys(added, "the model's") | dict.fromkeys(granted, "your")
             notes = [_replacement(*pair, whose) for pair in ready.replaced]
             notes += (self._too_large(package, skill) for package in ready.too_large)
@@ -223,6 +230,17 @@ class Packages:
             lost = {old for old, _ in ready.replaced}
             self._kept[place] = [p for p in kept if p.name in installed and p not in lost]
         return ready
+
+    async def _approve_large(
+        self, large: Sequence[Package], skill: str, causes: Sequence[Need]
+    ) -> bool:
+        """Ask the user about each package that is past `install_bytes`. Whether any is approved."""
+        most = self._settings.limits.describe("install_bytes")
+        for need, package in wanted.with_packages(causes) if large else ():
+            if package in large:
+                why = f"{package} takes more than {most} (install_bytes)."
+                await self._skills.trust.ask_to_install(skill, need, wanted.bare_name(package), why)
+        return any(map(self._is_approved, large))
 
     def _too_large(self, package: Package, skill: str | None) -> str:
         most = self._settings.limits.describe("install_bytes")

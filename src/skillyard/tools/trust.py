@@ -16,6 +16,7 @@ from skillyard.core.fs.faults import StorageFault
 from skillyard.core.limits import Limits
 from skillyard.core.mcp import Server
 from skillyard.core.needs import Need
+from skillyard.core.scope import Scope
 from skillyard.core.settings import Settings
 from skillyard.core.text import some_of
 from skillyard.core.trust import Trust, TrustKeeper, TrustStore
@@ -75,6 +76,7 @@ class RunTrust:
         self._journal, self._catalog, self._pinned, self._ask = journal, catalog, pinned, ask
         self._settings = journal.started.settings
         self._answers: dict[str, list[Trust]] = {}
+        self._asked_to_install = set[str]()
         self._asking = asyncio.Lock()
 
     async def read(self) -> TrustStore:
@@ -133,6 +135,19 @@ class RunTrust:
             f"The skill '{skill}' asks for {some_of([each.value for each in (*unmet, *keys)])}, and"
             f" is not trusted. To allow that: {trust_command(skill, folder, keys)}"
         )
+
+    async def ask_to_install(self, skill: str, need: Need, package: str, why: str) -> None:
+        """Ask the user, if one is there and was not asked before, to approve a skill's package."""
+        async with self._asking:
+            is_new = package not in self._asked_to_install | self.approved
+            # The trust store is the host user's, so another scope cannot add to it.
+            if not (self._ask and is_new and self._journal.scope == Scope()):
+                return
+            self._asked_to_install.add(package)
+            digest, folder = self._pinned[skill].digest, self._folder(skill)
+            request = TrustRequest(skill, digest, folder, (need,), (), why)
+            if await interruptible(self._ask, request):
+                await self.approve(package)
 
     async def server_of(self, skill: str, need: Need) -> Server:
         """Return the MCP server that a skill describes, with its hosts. Raises unless trusted."""

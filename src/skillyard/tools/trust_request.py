@@ -34,6 +34,8 @@ class TrustRequest(msgspec.Struct, frozen=True):
     """What trusting it gives."""
     withheld: tuple[Need, ...]
     """The hosts and secrets that it gets only if the user names them."""
+    reason: str = ""
+    """Set if it asks only to install a large package. A yes then approves just that package."""
 
     @classmethod
     def of(

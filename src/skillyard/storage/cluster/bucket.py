@@ -8,7 +8,7 @@ import hashlib
 import os
 import secrets
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -112,6 +112,10 @@ class Bucket(Blobs):
             else:
                 os.utime(file, (sent_at, sent_at))
             return blob
+
+    @contextmanager
+    def batch(self) -> Iterator[Callable[[bytes], str]]:
+        yield lambda data: self.put(data).sha256
 
     def chunks(self, sha256: str) -> Iterator[bytes]:
         if not self._is_intact(sha256):
