@@ -29,7 +29,7 @@ _FILES_LISTED = 100
 
 
 class DisclosureTools:
-    """`arguments` replace `$ARGUMENTS` in a skill's instructions."""
+    """The tools of one run. `arguments` replace `$ARGUMENTS` in a skill's instructions."""
 
     tools = ToolSet()
 
@@ -41,7 +41,7 @@ class DisclosureTools:
         self.offered: Collection[str] = ()
         """The names of the tools that the model has."""
         self.fork: Callable[[str, str], Awaitable[Output | None]] | None = None
-        """Gets a call's key and a skill, and has a subagent run it. None means: load it here."""
+        """Runs a skill in a subagent, given the call's key. If it returns None, load it here."""
 
     @tools.add(READ_ONLY)
     async def skill_catalog(self, query: str | None = None, offset: Offset = 0) -> str:

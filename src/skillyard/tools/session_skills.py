@@ -1,4 +1,8 @@
-"""The skills of one session: which are pinned and which loaded, as its ledger says."""
+"""Tracks a session's skills, from its ledger.
+
+A skill is pinned when the session first uses it, which stores a snapshot of its files. It is loaded
+once the model has read its instructions.
+"""
 
 import asyncio
 import os
@@ -41,7 +45,7 @@ if TYPE_CHECKING:
 
 
 class Disclosure:
-    """Which skills a session has pinned, and its `step` loaded. It decides what may be read."""
+    """The skills that a session has pinned, and those that one `step` of it has loaded."""
 
     def __init__(self, events: Iterable[Event], step: str | None = None) -> None:
         self._step = step
@@ -79,7 +83,7 @@ class Pinned:
         stored = self.snapshot.files
         blobs.fetch(stored.values())
         self.files = without_cases(stored, lambda path: blobs.get(stored[path]))
-        """All that a run can reach of it."""
+        """The hash of each file that a run may read, by path. Eval cases are left out."""
         self._blobs, self._limits = blobs, limits
 
     def read(self, path: str) -> bytes:
@@ -93,7 +97,7 @@ class Pinned:
 
     @cached_property
     def analysis(self) -> "Analysis":
-        """What it needs. The first use blocks on the disk."""
+        """The skill's needs, found by reading its files. The first use blocks on the disk."""
         from skillyard.skills.needs import analyse
 
         return analyse(self.files, self.read, self.digest)
@@ -214,7 +218,7 @@ class SessionSkills:
             raise bad_input("denied", message, f'Call {tool} with skill_id "{name}".')
 
     def loading(self, skill: Pinned) -> tuple[msgspec.Struct, ...]:
-        """Return the facts of loading a skill. One that the user chose is selected already."""
+        """Return the events that record a load. A skill that the user chose is already selected."""
         chosen = skill.name in self._journal.started.skills
         selected = () if chosen else (SkillSelected(skill.name, "model"),)
         return (*selected, SkillLoaded(skill.name, skill.digest, skill.snapshot.skill_file))
@@ -227,7 +231,7 @@ class SessionSkills:
         return await self.open(name)
 
     async def in_reach(self) -> list[Pinned]:
-        """Return the loaded skills, and those they name as `../name` that need no approval."""
+        """Return the loaded skills, and any they name as `../name` that needs no approval."""
         reached = {name: await self.open(name) for name in self.disclosure.loaded}
         pending = list(reached.values())
         for skill in pending:

@@ -24,6 +24,7 @@ class Shadowing:
         """The workspace's own files that have the path of one of the skill's scripts."""
 
     def check(self, line: str) -> None:
+        """Raise `script_shadowed` if the command line would run a workspace file as the skill's."""
         for path, is_module in started_by(line):
             if is_module:
                 rivals = self._imported_by(path)
