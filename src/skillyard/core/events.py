@@ -48,13 +48,13 @@ class Input(Fact, frozen=True):
 
 
 class BotRef(Fact, frozen=True):
-    """What a run keeps of a bot's manifest. The rest of that is in its settings."""
+    """The part of a bot's manifest that a run keeps, beyond what went into its settings."""
 
     name: str
     digest: str | None = None
     prompt: str = ""
     skills: tuple[str, ...] | None = None
-    """The only ones that exist for it, or None for all."""
+    """The only skills that exist for the bot, or None for all."""
 
 
 class RunStarted(Fact, frozen=True):
@@ -70,9 +70,9 @@ class RunStarted(Fact, frozen=True):
     inputs: tuple[Input, ...] = ()
     workspace: str | None = None
     skills: tuple[str, ...] = ()
-    """Those that the user chose, to be loaded first."""
+    """The skills that the user chose, which are loaded first."""
     digests: dict[str, str] = {}
-    """What these skills must be, each as the start of its digest."""
+    """By a skill's name, the start of the digest that it must have."""
     project: str = ""
     """The folder of the project that it was started in."""
     skill_roots: tuple[str, ...] = ()
@@ -83,7 +83,7 @@ class RunStarted(Fact, frozen=True):
     offered: tuple[str, ...] = ()
     """The only tools that it may be offered, whichever are added to Skillyard later."""
     kept: Restrictions = Restrictions()
-    """What its session keeps for later runs. A bot's manifest is not part of it."""
+    """The restrictions that its session keeps for later runs. A manifest's are not among them."""
     authorized: bool = False
     """Whether the host had an `authorize` function."""
     own_model: bool = False
@@ -94,7 +94,7 @@ class RunStarted(Fact, frozen=True):
     """The host's daily cap when it began. One in `settings` is the request's or the bot's own."""
     bot: BotRef | None = None
     trusted: tuple[Trust, ...] = ()
-    """What the user had given to single skills when it began."""
+    """The skills that the user trusted when the run began."""
     parent: str | None = None
     """The eval that it is a part of."""
     ephemeral: bool = False
@@ -173,15 +173,15 @@ class ContextCompacted(Fact, frozen=True):
     kept_from: int = 0
     """The messages from this position on stay."""
     result_bytes: int | None = None
-    """What each tool result among them is cut to."""
+    """The size that each tool result among them is cut to."""
     outlined_from: int = 0
     """Those from this position up to `kept_from` stay as an outline."""
     words_from: int = 0
     """The user's own words stay from this position on."""
     words_bytes: int | None = None
-    """What each message of those is cut to."""
+    """The size that each of the user's messages is cut to."""
     chars: int = 0
-    """The size that it aimed at. It is only shown, so an event with nothing else keeps all."""
+    """The size that it aimed at, for display. It has no effect on what stays."""
 
 
 class MemoriesWithdrawn(Fact, frozen=True):
@@ -195,7 +195,7 @@ class ImagesDropped(Fact, frozen=True):
     """The server refused the images so far, so all but the latest few are left out."""
 
     keep: int = 0
-    """With none, the rest of the run goes without images too."""
+    """How many images stay. With 0, the rest of the run goes without images too."""
 
 
 class OpaqueDropped(Fact, frozen=True):
@@ -288,7 +288,6 @@ class Answered(Fact, frozen=True):
     answer: Literal["approve", "deny", "answer", "retry", "result", "fail"]
     value: Any = None
     by: str = ""
-    """Who answered."""
 
 
 class StepStarted(Fact, frozen=True):
@@ -319,7 +318,7 @@ class SkillPinned(Fact, frozen=True):
     digest: str
     folder_name: str
     versions: tuple[str, ...] = ()
-    """What its lock file holds its packages to."""
+    """The versions of its packages that its lock file pins."""
     is_own: bool = False
     """Whether it is from the bot's own workspace, and so can never be trusted."""
 
@@ -404,7 +403,7 @@ class ProcessEnded(Fact, frozen=True):
     output: str = ""
     """What it printed after it was last read, as the model is shown it."""
     told: bool = False
-    """Whether a call of `process` saw the end, so that the model needs no other word of it."""
+    """Whether a call of `process` saw the end, so that the model need not be told again."""
 
 
 class ArtifactText(Fact, frozen=True):
@@ -521,10 +520,10 @@ class ScheduleFired(Fact, frozen=True):
     zone: str
     skipped: int = 0
     output: str = ""
-    """Of the schedule's last run that completed."""
+    """The output of the schedule's last run that completed."""
     webhook: Webhook | None = None
     is_follow_up: bool = False
-    """As its plan said, which the run may outlive."""
+    """Copied from the plan, which may be deleted while the run goes on."""
 
 
 class TextDelta(Fact, frozen=True):
@@ -587,7 +586,6 @@ class SkillVerified(Fact, frozen=True):
     digest: str
     files: int
     cache_hit: bool
-    """Whether the store had this very snapshot already."""
 
 
 class SkillExtracted(Fact, frozen=True):

@@ -25,7 +25,7 @@ class Answer(msgspec.Struct, frozen=True, omit_defaults=True):
     """One for each option. They add up to 1."""
     source: Literal["logprobs", "stated", "host"]
     is_unclear: bool = False
-    """The model's own figure spoke against its answer, so the answer has no confidence."""
+    """Whether the model gave its own answer less chance than a guess. Its confidence is then 0."""
 
 
 class Judgement(Tagged, frozen=True, tag="judgement"):

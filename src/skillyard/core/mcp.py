@@ -19,7 +19,7 @@ PLUGIN_FOLDERS = (
     *("SKILL_DIR", "PLUGIN_ROOT", "CLAUDE_PLUGIN_ROOT", "CODEX_PLUGIN_ROOT"),
     *("PLUGIN_DATA", "CLAUDE_PLUGIN_DATA", "CLAUDE_PROJECT_DIR", "workspaceFolder"),
 )
-"""What a server may name besides the host's variables. Whoever starts it fills them in."""
+"""Variables for folders, which are filled in when the server starts and not by the host."""
 
 DECLARING_FILES = (".mcp.json", "mcp.json", ".plugin/.mcp.json", "agents/openai.yaml")
 """Where a skill describes servers."""
@@ -76,7 +76,7 @@ class Server(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     repeatable: tuple[str, ...] = ()
     """The tools that may be called again after a crash, or `*`."""
     shared: bool = False
-    """Whether runs that have a scope may use it too. Only `config.toml` has any that is not."""
+    """Whether runs that have a scope may use it. Only one from `config.toml` can be private."""
 
     @property
     def variables(self) -> list[str]:

@@ -132,7 +132,7 @@ class _Codex(msgspec.Struct, frozen=True):
 
 
 def _fields(entry: Mapping[str, Any]) -> dict[str, Any]:
-    """Put an entry in `Server`'s words."""
+    """Convert an entry from any host's spelling to the fields of `Server`."""
     fields, codex = _respelled(entry), msgspec.convert(entry, _Codex)
     kind = re.sub(r"[-_]", "", str(fields.get("transport", "http")).lower())
     fields["transport"] = _TRANSPORTS.get(kind, "http" if "command" in fields else kind)
@@ -163,7 +163,7 @@ def _respelled(table: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _text(value: Any) -> Any:
-    """People leave the quotes off a port or a `true`."""
+    """Turn a number or a boolean into text: people leave the quotes off a port or a `true`."""
     return str(value).lower() if isinstance(value, int | float) else value
 
 

@@ -29,7 +29,7 @@ class Usage(msgspec.Struct, frozen=True):
     cached_tokens: int = 0
     cache_write_tokens: int = 0
     cost_usd: float | None = None
-    """None if it is unknown, as is a sum with an unknown part. So start a sum at `NO_USAGE`."""
+    """None if it is unknown, or if any part of a sum is. So start a sum at `NO_USAGE`."""
 
     def __add__(self, other: "Usage") -> "Usage":
         mine, theirs = self.cost_usd, other.cost_usd
@@ -43,7 +43,7 @@ class Usage(msgspec.Struct, frozen=True):
 
 
 NO_USAGE = Usage(cost_usd=0.0)
-"""That of no call at all."""
+"""The usage of no calls, whose cost is known to be 0."""
 
 
 class Tagged(msgspec.Struct, frozen=True, tag_field="kind", omit_defaults=True):

@@ -1,4 +1,4 @@
-"""What a run gives back, and what is said of runs and sessions."""
+"""The result of a run, and the summaries of runs and sessions."""
 
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
@@ -33,7 +33,6 @@ class Artifact(msgspec.Struct, frozen=True, omit_defaults=True):
     mode: int | None = None
     """One of `MODES`, before the umask. None unless it is private or executable."""
     redacted: bool = False
-    """Whether a secret's value was taken out of it."""
 
 
 class Change(msgspec.Struct, frozen=True):
@@ -53,9 +52,7 @@ class Undone(msgspec.Struct, frozen=True):
     run_id: str
     restored: list[str]
     kept: list[str]
-    """Left alone, because they were changed again after the run."""
     set_aside: str | None = None
-    """The folder that holds each file that the undo removed or replaced."""
 
 
 class SkillRef(msgspec.Struct, frozen=True):
@@ -230,7 +227,7 @@ class SessionInfo(msgspec.Struct, frozen=True):
     bot: str | None = None
     metadata: Metadata = {}
     status: Status | None = None
-    """That of its first unfinished run, or else of its last. None if it has no run."""
+    """The status of its first unfinished run, or else of its last. None if it has no run."""
 
     def __hash__(self) -> int:
         return hash(self.session_id)

@@ -8,7 +8,7 @@ from skillyard.core.errors import Failure
 
 Pause: TypeAlias = Literal["", "by_user", "bot_removed", "imported", "failing"]
 HELD = "held"
-"""Among what an owner was told: why the schedule's times pass. That they do is then no news."""
+"""Marks that the owner was told why the schedule is held up, and needs no notice of lateness."""
 
 
 class Failing(msgspec.Struct, frozen=True):

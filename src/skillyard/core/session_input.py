@@ -20,7 +20,7 @@ def checked_title(title: str) -> str:
 
 
 def checked_message(role: str, text: str) -> tuple[Role, str]:
-    """Raises `message_invalid`."""
+    """Return the role and the text to store. Raises `message_invalid`."""
     if role not in (roles := get_args(Role)):
         raise _invalid(f"has the role {shorten(repr(role), 80)}", f"Use one of {', '.join(roles)}.")
     if not isinstance(text, str) or not text.strip():

@@ -49,7 +49,7 @@ def status_after(fact: object) -> Status | None:
 
 
 def stored_status_after(fact: object) -> Status | None:
-    """The same for the run's row, where an interrupted run is a running one with no owner."""
+    """Return the status for the run's row, where an interrupted run is stored as running."""
     return "running" if (status := status_after(fact)) == "interrupted" else status
 
 

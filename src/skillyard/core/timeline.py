@@ -1,4 +1,4 @@
-"""An event in words, for `runs show`, the progress of a run, and the pages."""
+"""Describes events in words, for `runs show`, the progress of a run, and the pages."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -48,7 +48,7 @@ def nested(events: Iterable[e.Event]) -> Iterator[tuple[str, e.Event]]:
 
 
 def describe(data: object) -> tuple[str, str] | None:
-    """A label and a line, or nothing for an event that only the runtime cares about."""
+    """Return a label and a line, or None for an event that only the runtime cares about."""
     match data:
         case e.RunStarted(job=job, inputs=inputs):
             files = f"  (with {some_of([given.path for given in inputs], 5)})" if inputs else ""

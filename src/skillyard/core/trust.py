@@ -57,7 +57,7 @@ class TrustStore(msgspec.Struct):
         return next(edited, None) or next(same, None)
 
     def put(self, trust: Trust) -> None:
-        """Add an answer, in place of any about the same files. A yes also ends its folder's."""
+        """Add an answer, replacing any about the same files. A yes replaces its folder's too."""
 
         def is_outdated(old: Trust) -> bool:
             is_same = old.digest == trust.digest and not (old.editing or trust.editing)
@@ -66,7 +66,7 @@ class TrustStore(msgspec.Struct):
         self.skills = [*(each for each in self.skills if not is_outdated(each)), trust]
 
     def revoke(self, names: Collection[str]) -> list[Trust]:
-        """Take and return all trust in these names. Each leaves an entry, for schedules to find."""
+        """Remove and return all trust in these names. A marker stays, so schedules lose it too."""
         taken = [each for each in self.skills if each.name in names and not each.declined]
         self.skills = [each for each in self.skills if each.name not in names]
         self.skills += [Trust(name=name, digest="", declined=True) for name in names]
