@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillyard.core.limits import Limits
-from skillyard.workflows import graph
+from skillyard.workflows import drawing
 from skillyard.workflows.checking import Admission, check
 from skillyard.workflows.document import Workflow
 from skillyard.workflows.loading import Source, parse
@@ -207,7 +207,7 @@ def test_check_never_raises_and_what_it_admits_converts(edits):
     found = check(Source(data), HOST)
     assert all(each.message and each.fix for each in found)
     if not found:
-        assert graph.mermaid(msgspec.convert(data, Workflow))
+        assert drawing.mermaid(msgspec.convert(data, Workflow))
 
 
 @pytest.mark.parametrize("data", [None, [], "text"])

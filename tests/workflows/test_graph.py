@@ -3,7 +3,7 @@
 import msgspec
 
 from skillyard.core.limits import Limits
-from skillyard.workflows import graph
+from skillyard.workflows import drawing, graph
 from skillyard.workflows.document import Workflow
 from skillyard.workflows.loading import parse
 
@@ -52,7 +52,7 @@ def test_the_walk_reaches_every_node_in_order():
 
 
 def test_the_tree_shows_what_is_inside_what():
-    assert graph.tree(workflow()).splitlines() == [
+    assert drawing.tree(workflow()).splitlines() == [
         "sort",
         "└─ chain",
         "   ├─ route which (by size)",
@@ -65,7 +65,7 @@ def test_the_tree_shows_what_is_inside_what():
 
 
 def test_the_outline_is_plain_data():
-    assert graph.outline(workflow())["children"][0]["children"][0] == {
+    assert drawing.outline(workflow())["children"][0]["children"][0] == {
         "path": "/root/steps/0/branches/few/body",
         "node": "code",
         "label": "count",
@@ -77,7 +77,7 @@ def test_the_outline_is_plain_data():
 
 
 def test_mermaid_follows_the_order_of_execution():
-    assert [line.strip() for line in graph.mermaid(workflow()).splitlines() if "->" in line] == [
+    assert [line.strip() for line in drawing.mermaid(workflow()).splitlines() if "->" in line] == [
         'n0 -->|"few"| n1',
         'n0 -->|"many"| n2',
         "n2 --> n3",
@@ -90,5 +90,5 @@ def test_mermaid_follows_the_order_of_execution():
 
 def test_a_label_stays_text():
     odd = workflow(TEXT.replace("label: count", r'label: "a\"]\n<b>\e"'))
-    assert '  n1["code a#34;#93; #60;b#62;  (javascript)"]' in graph.mermaid(odd).splitlines()
-    assert "\x1b" not in graph.tree(odd)
+    assert '  n1["code a#34;#93; #60;b#62;  (javascript)"]' in drawing.mermaid(odd).splitlines()
+    assert "\x1b" not in drawing.tree(odd)

@@ -106,7 +106,7 @@ class Workflows:
 
     def inspect(self, document: Document) -> Inspection:
         """Describe and draw a workflow, whether or not it is allowed to run here."""
-        from skillyard.workflows import graph
+        from skillyard.workflows import drawing, graph
         from skillyard.workflows.document import Workflow, digest
 
         source = self._load(document)
@@ -114,7 +114,7 @@ class Workflows:
             workflow = msgspec.convert(source.data, Workflow)
         except msgspec.ValidationError:
             raise _invalid(self._check(source, None, host_known=False)) from None
-        drawn = bounded(self._settings.limits, "Drawing the workflow", graph.drawings, workflow)
+        drawn = bounded(self._settings.limits, "Drawing the workflow", drawing.drawings, workflow)
         needs_model = graph.needs_of(workflow).model(has_own_judge=self._has_judge)
         return Inspection(workflow.name, digest(source.data), needs_model, *drawn)
 

@@ -44,7 +44,7 @@ class Notice(msgspec.Struct, frozen=True):
     fix: str = ""
     run_id: str | None = None
     code: str | None = None
-    """That of the error behind it."""
+    """The code of the error that caused it."""
 
     def __str__(self) -> str:
         return f"The schedule '{self.schedule_id}' of '{self.bot}': {self.message}"
@@ -69,7 +69,7 @@ def news_of(state: ScheduleState, now: int) -> tuple[list[Notice], frozenset[str
 
 
 def _key(notice: Notice, state: ScheduleState) -> str:
-    """Each wait needs an answer of its own. A failure is the same one while its code is."""
+    """Name a notice, so that it is posted once. Each wait is new, and so is each error code."""
     if notice.reason == "waiting":
         return f"waiting:{state.last_run}:{state.last_seq}"
     return f"{notice.reason}:{notice.code}" if notice.code else notice.reason

@@ -5,7 +5,6 @@ import os
 import re
 import stat
 import time
-from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
@@ -18,8 +17,8 @@ from skillyard.core.messages import ToolCall
 from skillyard.core.text import shorten
 from skillyard.tools.commands import Commands
 from skillyard.tools.tool import CallContext
-from skillyard.workflows import code, executor, graph
 from skillyard.workflows import document as d
+from skillyard.workflows import executor, graph
 from skillyard.workflows.attempts import (
     BAD_ARGUMENTS,
     Action,
@@ -32,6 +31,7 @@ from skillyard.workflows.attempts import (
     key_env,
     tool_action,
 )
+from skillyard.workflows.checking.host import ALLOW_FIX
 from skillyard.workflows.context import Frame
 from skillyard.workflows.outcomes import CUT_SHORT, DEADLINE
 from skillyard.workflows.predicates import holds
@@ -130,7 +130,7 @@ async def _action(node: d.Call, state: State, frame: Frame) -> Action:
         return tool_action(str(node.tool), frame.fill(node.args, state), node.deadline_s, frame)
     commands, sandbox = frame.context.commands, frame.context.code
     if commands is None or sandbox is None:
-        raise SkillyardError("commands_disabled", "The settings allow no commands.", code.ALLOW_FIX)
+        raise SkillyardError("commands_disabled", "The settings allow no commands.", ALLOW_FIX)
     skill = await frame.context.load_skill(node.skill) if node.skill else None
     if node.via == "executor":
         return executor.action(node, frame.fill(node.input, state), commands, sandbox, skill)
@@ -174,7 +174,7 @@ def checked_result(document: dict[str, Any], key: str, value: Any, limits: Limit
     if re.search(r"/tools/\d+#\d+$", key):  # an executor's call of a tool, which has no schema
         return value
     workflow = msgspec.convert(document, d.Workflow)
-    node, owner = next(_calls_on(key.removeprefix("/root/"), workflow.root, workflow))
+    node, owner = _call_at(key, workflow)
     if node.via == "shell":
         try:
             value = msgspec.to_builtins(msgspec.convert(value, _ShellResult))
@@ -191,15 +191,11 @@ def checked_result(document: dict[str, Any], key: str, value: Any, limits: Limit
     return value
 
 
-def _calls_on(path: str, node: d.Node, owner: d.Workflow) -> Iterator[tuple[d.Call, d.Workflow]]:
-    """Yield the call that an execution path leads to, and the workflow that it belongs to."""
-    match node:
-        case d.Call():
-            yield node, owner
-        case d.Map() | d.Loop():
-            path = path.split("/", 2)[-1]  # past items/N or iterations/N
-        case d.Child():
-            owner = node.workflow
-    for place, child in graph.children(node):
-        if path.startswith(start := "".join(f"{step}/" for step in place)):
-            yield from _calls_on(path.removeprefix(start), child, owner)
+def _call_at(path: str, workflow: d.Workflow) -> tuple[d.Call, d.Workflow]:
+    """Return the call that an execution path leads to, and the workflow that it belongs to."""
+    place, node = graph.find(workflow.root, path.removeprefix("/root/"))
+    assert isinstance(node, d.Call), "only a call's outcome can be unknown"
+    for at, outer in graph.walk(workflow):
+        if isinstance(outer, d.Child) and ("root", *place)[: len(at)] == at:
+            workflow = outer.workflow
+    return node, workflow

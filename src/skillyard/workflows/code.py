@@ -7,11 +7,11 @@ from skillyard.core.messages import ToolCall
 from skillyard.core.text import shorten
 from skillyard.storage.journal import Facts
 from skillyard.workflows import document as d
+from skillyard.workflows.checking.host import ALLOW_FIX
 from skillyard.workflows.context import Frame
 from skillyard.workflows.sharing import large_parts
 from skillyard.workflows.state import State, without_values
 
-ALLOW_FIX = "Turn off read_only, and take bash out of disable_tools."
 _ACTION = ToolCall("code", "code", "{}")
 
 

@@ -95,7 +95,10 @@ class CodeSandbox:
         return root
 
     def _file_of(self, value: Any) -> str:
-        """A state is never changed in place, so a value that is kept here is known by its id."""
+        """Write a value to a file once, and return its path.
+
+        A state is never changed in place, so the value's `id` can name the file.
+        """
         path = self._root / "state" / str(id(value))
         if str(path) not in self._stored:
             path.write_bytes(packed(value))

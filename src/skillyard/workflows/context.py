@@ -44,7 +44,7 @@ class Agents(Protocol):
     async def agent(self, step: AgentStep) -> Any: ...
 
     async def judge(self, state: Any, questions: Sequence[Question], step: str | None) -> Judgement:
-        """`step` is the path of the agent step that is being verified, and which pays."""
+        """Ask the judge. If it verifies an agent step, `step` is that one's path, and pays."""
 
 
 class WorkflowContext(msgspec.Struct, frozen=True, kw_only=True):

@@ -20,6 +20,7 @@ from skillyard.workflows import agents, calls, code, decisions, graph, made_up
 from skillyard.workflows import document as d
 from skillyard.workflows.budget import fan_out
 from skillyard.workflows.checking.paths import is_declared
+from skillyard.workflows.checking.results import key_of
 from skillyard.workflows.context import Frame, WorkflowContext
 from skillyard.workflows.predicates import absent_path, doubt
 from skillyard.workflows.schemas import Schemas
@@ -158,7 +159,7 @@ async def _map(node: d.Map, state: State, frame: Frame) -> State:
     """Run the body for each item, and return the keys to write."""
     items = items_at(node.items_path, state)
     budget, journal = frame.context.budget, frame.context.journal
-    path = node.result_path or _result_key(node.body)
+    path = node.result_path or key_of(node.body) or ""  # the empty path is the whole state
     failures: dict[int, ItemFailed] = {}
     is_long = len(items) > frame.context.limits.map_copied_items
     mapped = Mapped(tuple(steps_of(node.items_path, state)), items, is_long)
@@ -213,12 +214,6 @@ def _failed_item(node: d.Map, index: int, item: Any, error: Failure, frame: Fram
     return brief | {"message": shorten(error.message, 300)} | whole
 
 
-def _result_key(node: d.Node) -> str:
-    """Return the key that `node` writes, or else the empty path, which is the whole state."""
-    default = node.label if isinstance(node, d.Submitting) else ""
-    return getattr(node, "as_", None) or default
-
-
 def _json(value: Any) -> bytes:
     return msgspec.json.encode(value, order="sorted")
 
@@ -267,7 +262,7 @@ async def _request(node: d.Escalate, state: State, frame: Frame) -> Wait | None:
 
 
 async def _require_known_path(node: d.Escalate, state: State, frame: Frame) -> None:
-    """Fail if the gate's value is absent and no schema declares it, which is likely a slip."""
+    """Fail if the gate's value is absent and no schema declares it, which is likely a typo."""
     if isinstance(node.when, d.Ask) or (path := absent_path(node.when, state)) is None:
         return
     limits = frame.context.limits

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import reduce
 from typing import Any
 
 import msgspec
@@ -13,6 +12,7 @@ from skillyard.core.errors import SkillyardError
 from skillyard.core.judgement import Answer, Judgement, Question
 from skillyard.core.limits import Limits
 from skillyard.workflows import document as d
+from skillyard.workflows.blanks import referred
 from skillyard.workflows.context import Frame
 from skillyard.workflows.schemas import misfit
 from skillyard.workflows.state import State
@@ -117,7 +117,7 @@ class _Maker:
             if reference in references:
                 raise _EndlessError("its schema contains itself")
             references += (reference,)
-            parts.append(reduce(_part_of, reference.split("/")[1:], self._root))
+            parts.append(referred({"$ref": reference}, self._root))
         for each in parts:
             part, references = self._flattened(each, references)
             both = {
@@ -157,10 +157,6 @@ class _Maker:
         if self._values > MOST_VALUES or self._characters > MOST_CHARACTERS:
             most = f"{MOST_VALUES:,} values or {MOST_CHARACTERS:,} characters"
             raise ValueError(f"its schema asks for more than {most}")
-
-
-def _part_of(schema: Any, key: str) -> Any:
-    return schema.get(key) if isinstance(schema, dict) else None
 
 
 def _type_of(schema: dict[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""Keeps what a map's items share from being copied for each, which costs the square. No I/O."""
+"""Avoids copying a map's shared state for each item, which would take quadratic time. No I/O."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -56,7 +56,7 @@ def large_parts(state: State, maps: Sequence[Mapped]) -> list[Steps]:
 
 
 def _is_large(value: Any) -> bool:
-    """It looks at no more of a value than a small one can have."""
+    """Whether a value has many parts or much text. It stops looking once it knows."""
     parts = list(islice(_parts(value), _LARGE_VALUES + 2))
     texts = (each for each in parts if isinstance(each, str))
     return len(parts) > _LARGE_VALUES + 1 or sum(map(len, texts)) > _LARGE_CHARS

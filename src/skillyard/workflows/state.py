@@ -1,4 +1,4 @@
-"""Reads a workflow's state: paths, predicates and `{placeholders}`. No I/O.
+"""Reads a workflow's state: its paths and `{placeholders}`. No I/O.
 
 A state is never changed in place. Each step makes a new one, so branches can share it.
 """

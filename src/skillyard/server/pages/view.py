@@ -189,7 +189,7 @@ def _address(run_id: str, path: str, kind: str = "artifacts") -> str:
 def step_tree(
     node: Mapping[str, Any], times: Mapping[str, Counter[str]], unreached: str | None = None
 ) -> Step:
-    """Turn a node of `graph.outline` into steps, each with its state from `times`."""
+    """Turn a node of `drawing.outline` into steps, each with its state from `times`."""
     path = node["path"].replace("~1", "/").replace("~0", "~")  # a run's paths are not escaped
     counts = times.get(_REPEAT.sub("", path), Counter())
     own = {state: counts[state] for state in _STATES if counts[state]}
@@ -207,7 +207,7 @@ def step_tree(
 
 def steps_of(job: WorkflowJob, result: RunResult, events: Sequence[e.Event]) -> Step:
     from skillyard.workflows.document import Workflow
-    from skillyard.workflows.graph import outline
+    from skillyard.workflows.drawing import outline
 
     items = list(e.facts_of(events, e.ItemFailed))
     errors = [result.error, *(item.error for item in items)]

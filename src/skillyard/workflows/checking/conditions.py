@@ -4,7 +4,7 @@ from skillyard.core.errors import did_you_mean
 from skillyard.core.json_text import Place
 from skillyard.workflows import document as d
 from skillyard.workflows.checking.findings import Findings, one_of
-from skillyard.workflows.checking.known import Known, is_slip
+from skillyard.workflows.checking.known import Known, is_typo
 from skillyard.workflows.predicates import compared_types, holds
 from skillyard.workflows.state import as_text
 
@@ -12,7 +12,10 @@ from skillyard.workflows.state import as_text
 def check_condition(
     predicate: d.Mechanical, place: Place, known: Known, found: Findings, *, is_loose: bool
 ) -> None:
-    """If it `is_loose`, the value may be other than `known`, so a near miss only gets a warning."""
+    """Report a predicate that can never hold.
+
+    With `is_loose`, the value may differ from `known`, so only a likely typo gets a warning.
+    """
 
     def refuse(field: str, why: str, fix: str) -> None:
         found.add((*place, field), "invalid_value", f"This condition cannot hold: {why}.", fix)
@@ -35,7 +38,7 @@ def check_condition(
                 fix = did_you_mean(value, listed) + one_of(listed)
                 if not is_loose:
                     refuse(field, f"'{path}' is never {value}", fix)
-                elif is_slip(value, listed):
+                elif is_typo(value, listed):
                     found.warn((*place, field), f"No schema lists {value} for '{path}'. {fix}")
         case d.Gte(n=n) if n > most and not is_loose:
             refuse("n", f"'{path}' is at most {most}", "Lower 'n'.")

@@ -11,6 +11,8 @@ from skillyard.workflows import graph
 from skillyard.workflows.checking.findings import Findings
 from skillyard.workflows.loading import sections_of
 
+ALLOW_FIX = "Turn off read_only, and take bash out of disable_tools."
+
 
 class Admission(msgspec.Struct, frozen=True):
     """What the host offers and allows."""
@@ -99,8 +101,7 @@ class HostCheck:
             self._found.add(place, f"{what}_not_allowed", message, fix)
         elif not self._admission.runs_commands:
             message = f"This step needs {what}, and the settings allow no commands."
-            fix = "Turn off read_only, and take bash out of disable_tools."
-            self._found.add(place, "commands_disabled", message, fix)
+            self._found.add(place, "commands_disabled", message, ALLOW_FIX)
 
     def _check_limit(self, place: Place, limit: str, amount: int, what: str) -> None:
         if amount > getattr(self.limits, limit):

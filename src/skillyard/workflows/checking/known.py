@@ -75,7 +75,7 @@ _UNDECLARED = _Schema({}, {}, False)
 
 
 class Known:
-    """A value that is one of some options. With none it is surely absent, and false."""
+    """The options for one value. With none, the value is surely absent and this object is false."""
 
     def __init__(self, options: Iterable[_Schema | _Value]) -> None:
         self.options = list({id(each.part): each for each in options}.values())
@@ -158,7 +158,7 @@ def list_of(item: Any) -> Known:
     return Known.fitting({"type": "array", "items": item})
 
 
-def is_slip(word: str, meant: Iterable[str]) -> bool:
+def is_typo(word: str, meant: Iterable[str]) -> bool:
     """Whether a word is one letter off another, or the same but for case, `_` and `-`."""
     spellings, unnumbered = _less_a_letter(word), word.rstrip("0123456789")
     others = (each for each in meant if each.rstrip("0123456789") != unnumbered)
@@ -173,7 +173,7 @@ def _less_a_letter(word: str) -> set[str]:
 
 
 def _options(part: Any, root: dict[str, Any], is_exact: bool) -> Iterator[_Schema | _Value]:
-    """Follow references and joins. To take `allOf` for a choice only allows more."""
+    """Follow references and joins. `allOf` is read like `anyOf`, which refuses nothing valid."""
     pending, seen = [part], set()
     for each in pending:
         if isinstance(each, Known):

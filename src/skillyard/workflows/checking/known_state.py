@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from skillyard.workflows.checking.known import ANYTHING, NOTHING, Known, is_slip, record
+from skillyard.workflows.checking.known import ANYTHING, NOTHING, Known, is_typo, record
 from skillyard.workflows.state import steps_of
 
 
@@ -16,8 +16,8 @@ class End(NamedTuple):
     depth: int = 0
 
     @property
-    def is_slip(self) -> bool:
-        return is_slip(self.step, self.names)
+    def is_typo(self) -> bool:
+        return is_typo(self.step, self.names)
 
 
 class KnownState(NamedTuple):

@@ -199,7 +199,7 @@ class _Flow:
         if end.known.is_declared and not self._is_real:
             self.declared.add(id(node))
         if isinstance(test, d.Empty | d.NoNewItems | d.FieldType):
-            self._warn_of_slip(path, (*place, field), end)
+            self._warn_of_typo(path, (*place, field), end)
         elif not (self._is_real and id(node) in self.declared):
             self._read(path, (*place, field), any_round, is_loose)
         if isinstance(test, d.QuoteMissing):
@@ -222,7 +222,7 @@ class _Flow:
             message = f"'{path}' is only written later, so the loop's first round lacks it."
             fix = f"Write it before the loop. In a placeholder, {{{path}?}} allows that."
         elif end.known or may_lack:
-            self._warn_of_slip(path, place, end)
+            self._warn_of_typo(path, place, end)
             return end.known or ANYTHING
         elif self._is_real and end.depth and not self._has_acted:
             return ANYTHING  # the step itself fails before any effect, with the exact reason
@@ -236,8 +236,8 @@ class _Flow:
             self._found.add(place, "no_producer", message, fix.strip())
         return ANYTHING
 
-    def _warn_of_slip(self, path: str, place: Place, end: End) -> None:
-        if end.is_slip and not self._is_quiet:
+    def _warn_of_typo(self, path: str, place: Place, end: End) -> None:
+        if end.is_typo and not self._is_quiet:
             guess = did_you_mean(end.step, end.names).strip()
             self._found.warn(place, f"Nothing is known to give '{path}'. {guess}".strip())
 
