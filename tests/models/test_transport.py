@@ -55,7 +55,7 @@ def test_an_unreachable_server_is_named(waits):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}/v1"
-        refusal = failure(SimpleNamespace(url=url + "?key=hunter2"))
+        refusal = failure(SimpleNamespace(url=url + "?tenant=hunter2"))
     assert refusal.code == "model_unreachable" and len(waits) == 2
     assert refusal.message.startswith(f"Cannot reach {url}: ")
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from skillyard import SkillyardError
 from skillyard.core.settings import user_file
 from tests.admin.test_bot_archive import exported, find, imported, move, records, work
 from tests.support.model_server import call, say
@@ -94,3 +95,16 @@ def test_a_key_that_is_set_for_one_server_does_not_follow_a_flag_to_another(rig)
     assert "--api-key-env" in rig.json("run", "Go.", *rig.flags, status=1)["error"]["fix"]
     rig.json("run", "Go.", *rig.flags, "--api-key-env", "HOOK")
     assert [each.get("authorization") for each in rig.server.headers] == [None, "Bearer HOOK0123"]
+
+
+@pytest.mark.parametrize("query", ["key=hunter2", "v=1&api-key=hunter2", "access_token=hunter2"])
+def test_a_key_in_a_query_is_taken_only_from_a_variable_which_no_run_records(
+    rig, monkeypatch, query
+):
+    url = f"{rig.server.url}?{query}"
+    with pytest.raises(SkillyardError, match="OPENAI_BASE_URL") as refused:
+        rig.run(settings={"base_url": url})
+    assert refused.value.code == "base_url_invalid" and "hunter2" not in str(refused.value)
+    monkeypatch.setenv("OPENAI_BASE_URL", url)
+    assert rig.run(settings={"base_url": None}).output == "Done."
+    assert "hunter2" not in repr(rig.events)

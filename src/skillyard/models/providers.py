@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import msgspec
 
@@ -124,6 +124,7 @@ def resolve(name: str, base_url: str | None, api_key_env: str | None = None) -> 
     provider = PROVIDERS[prefix]
     if base_url:
         check_url(base_url, "The base URL")
+        _refuse_key_in(base_url, provider)
     given_url = base_url or _url_in_environment(prefix)
     url = given_url or provider.base_url
     if api_key_env:
@@ -156,6 +157,14 @@ def _named_key(variable: str) -> str:
     which = variable if re.fullmatch(r"[A-Z_][A-Z0-9_]*", variable) else "a variable"
     fix = "Put the key in a variable, and give the name of that."
     raise bad_input("key_missing", f"--api-key-env names {which}, which is not set.", fix)
+
+
+def _refuse_key_in(base_url: str, provider: Provider) -> None:
+    """Refuse a key in a base URL's query: a run records that URL, but not a URL variable."""
+    names = parse_qs(urlsplit(base_url).query)
+    if any(re.search(r"(key|token|secret|password|signature)$", each, re.I) for each in names):
+        fix = f"A run records its base URL. Give this one in {provider.url_variable} instead."
+        raise bad_input("base_url_invalid", "The base URL holds a key in its query.", fix)
 
 
 def _server(url: str) -> tuple[str, str | None, int]:
