@@ -204,3 +204,13 @@ def test_a_reply_that_ends_in_an_error_is_paid_for_and_meets_the_limit(rig, reas
     result = rig.run(write, LOOK, *[unusable] * 3, settings=priced(3))
     assert (result.error.reason, len(rig.server.requests)) == ("cost_usd", 3)
     assert (result.usage.output_tokens, result.usage.cost_usd) == (15, 3)
+
+
+def test_an_attempt_that_breaks_off_is_paid_for_as_far_as_the_server_counted(rig, monkeypatch):
+    monkeypatch.setattr("skillyard.models.transport.FIRST_WAIT_SECONDS", 0)
+    counted = {"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 5}}
+    result = rig.run(raw(sse(counted), drop=True), raw(sse(counted)), settings=priced())
+    assert (result.output, result.usage.cost_usd) == ("Done.", 3)
+    assert [each.usage.cost_usd for each in rig.facts("reply.discarded")] == [1, 1]
+    with rig.yard() as yard:
+        assert yard.usage().total.cost_usd == 3

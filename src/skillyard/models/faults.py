@@ -8,7 +8,6 @@ from typing import Any
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.http import retry_after
-from skillyard.core.messages import Usage
 from skillyard.models.providers import Endpoint
 from skillyard.models.wire import chat, ollama
 from skillyard.models.wire.reply import well_formed
@@ -17,7 +16,7 @@ RETRIES = 4
 
 _LATER = "Try again later."
 
-# Servers agree on no codes, so their words are all there is to go by.
+# Servers share no error codes, so a failure is recognised by its message.
 _TOO_LONG = re.compile(
     r"context[ _](length|window|size|limit)|(prompt|input) is too long|maximum prompt length"
     r"|input token count.*exceeds|max(imum)?[ _]model[ _]len|request_too_large"
@@ -54,8 +53,6 @@ class Fault(SkillyardError):
     retries = 0
     said = ""
     wait: float | None = None
-    usage: Usage | None = None
-    """The counts of a reply that came whole, and was of no use."""
 
 
 def from_status(endpoint: Endpoint, status: int, headers: Mapping[str, str], body: str) -> Fault:
@@ -114,7 +111,7 @@ def _classify(endpoint: Endpoint, status: int, error: Any, status_note: str = ""
     detail = f"{detail} ({status_note})" if detail and status_note else detail or status_note
     name, set_key = endpoint.name, _key_fix(endpoint)
 
-    if status == 401:  # Its words are left out: they often quote a part of the key.
+    if status == 401:  # The server's message is left out: it often quotes part of the key.
         problem = "refused the key" if endpoint.key else "needs a key"
         return Fault("model_auth", f"{endpoint.address} {problem} (HTTP 401).", set_key)
     if status == 429 and re.search(r"per.?day|daily", said):
@@ -130,7 +127,7 @@ def _classify(endpoint: Endpoint, status: int, error: Any, status_note: str = ""
         message = f"The filter of {name} refused the message: {detail}."
         return Fault("model_refused", message, "Put it in other words.")
 
-    # A refusal of images may also speak of tools, or be a 404. The word in a model's name is none.
+    # A refusal of images may also speak of tools, or be a 404. A model's name does not count.
     is_of_images = re.search(r"(?<![\w/-])images?\b(?!-)", words.lower()) and not is_page
     if status == 413 or (status != 429 and _TOO_LONG.search(said)):
         fix = "Start a new session, or use a model with a larger context."

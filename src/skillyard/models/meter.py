@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits, format_cost
 from skillyard.core.messages import NO_USAGE, AssistantMessage, Usage
-from skillyard.models.model import Model, Request, UnusableReply
+from skillyard.models.model import Model, Request, wasted_usage
 from skillyard.models.price_list import Tier
 from skillyard.models.prices import cost_of
 
@@ -25,14 +25,14 @@ class Account(Protocol):
 
 @dataclass
 class Meter:
-    """One for each run, so that its subagents, steps and judges spend from the same amount."""
+    """Prices a model's calls. A run has one, so its subagents, steps and judges share the limit."""
 
     model: Model
     tiers: Sequence[Tier]
     limits: Limits
     spent: Usage = NO_USAGE
-    on_unusable: Callable[[Usage], Awaitable[None]] | None = None
-    """Records the usage of a reply that no result will hold."""
+    on_wasted: Callable[[Usage], Awaitable[None]] | None = None
+    """Records the usage of an attempt that broke off, failed or was cancelled."""
     account: Account | None = None
 
     @property
@@ -43,13 +43,17 @@ class Meter:
         self._check()
         if self.account:
             await self.account.check()
+        outer, wasted = wasted_usage.get([]), list[Usage]()
+        token = wasted_usage.set(wasted)
         try:
             reply = await self.model.respond(request, on_text)
-        except UnusableReply as error:
-            usage = await self._charge(error.usage)
-            if self.on_unusable:
-                await self.on_unusable(usage)
-            raise
+        finally:
+            wasted_usage.reset(token)
+            outer += wasted  # a workflow step's meter is around the run's
+            for usage in wasted:
+                charged = await self._charge(usage)
+                if self.on_wasted:
+                    await self.on_wasted(charged)
         return replace(reply, usage=await self._charge(reply.usage))
 
     async def _charge(self, usage: Usage) -> Usage:

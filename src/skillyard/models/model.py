@@ -6,7 +6,6 @@ from typing import Any, Protocol
 
 import msgspec
 
-from skillyard.core.errors import SkillyardError
 from skillyard.core.messages import AssistantMessage, Message, ToolSpec, Usage
 
 Warn = Callable[[str], Awaitable[None]]
@@ -17,6 +16,9 @@ on_thinking = ContextVar[Callable[[str], None]]("on_thinking")
 
 on_discard = ContextVar[Callable[[], None]]("on_discard")
 """Set around a call, it is told when an attempt breaks off after some of its text was passed on."""
+
+wasted_usage = ContextVar[list[Usage]]("wasted_usage")
+"""Set around a call, it gets the server's token counts of each attempt that gave no reply."""
 
 conversation_memo = ContextVar[dict[object, Any]]("conversation_memo")
 """Set around a call, it is a cache that lasts as long as the conversation, across its turns."""
@@ -32,12 +34,6 @@ class Request(msgspec.Struct, frozen=True):
     max_output_tokens: int | None = None
     logprobs: bool = False
     """Ask for the reply's `tokens`. A server that has none to give answers without."""
-
-
-class UnusableReply(SkillyardError):
-    """A reply that ended in an error, and whose tokens are still charged for."""
-
-    usage: Usage
 
 
 class Model(Protocol):

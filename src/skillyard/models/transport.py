@@ -4,6 +4,7 @@ import pickle
 import random
 from asyncio import sleep
 from collections.abc import Callable, Set
+from functools import cache
 
 import httpx2
 import msgspec
@@ -17,11 +18,11 @@ from skillyard.models import faults
 from skillyard.models.forms import Form, body_for, next_form
 from skillyard.models.model import (
     Request,
-    UnusableReply,
     Warn,
     conversation_memo,
     on_discard,
     on_thinking,
+    wasted_usage,
 )
 from skillyard.models.providers import Endpoint
 from skillyard.models.wire.codec import History
@@ -46,6 +47,7 @@ class HttpModel:
     ) -> None:
         self._client = client
         self._endpoint = endpoint
+        self._url = cache(lambda: httpx2.URL(endpoint.url))
         self._options = options
         self._limits = limits
         self._on_progress = on_progress
@@ -111,16 +113,16 @@ class HttpModel:
         try:
             await self._exchange(body, reply, show)
             message = reply.message(self._endpoint.origin, used_ids)
-        except (ReplyError, faults.Fault) as error:
-            if shown:  # It cannot be taken back, so the next attempt starts on a new line.
-                on_text("\n")
+        except BaseException as error:
+            if reply.usage.input_tokens:
+                wasted_usage.get([]).append(reply.usage)
+            if shown and isinstance(error, ReplyError | faults.Fault):
+                on_text("\n")  # It cannot be taken back, so the next attempt starts a new line.
                 if listener := on_discard.get(None):
                     listener()
-            if isinstance(error, faults.Fault):
-                raise
-            fault = faults.from_reply(self._endpoint, error.error)
-            fault.usage = reply.usage if reply.ended and reply.usage.input_tokens else None
-            raise fault from None
+            if isinstance(error, ReplyError):
+                raise faults.from_reply(self._endpoint, error.error) from None
+            raise
         if message.text and not shown:
             on_text(message.text)
         # Nothing marks the start of such a model's reasoning, so its later replies are held.
@@ -146,7 +148,7 @@ class HttpModel:
         headers = {"content-type": "application/json"} | endpoint.headers
         try:
             async with self._client.stream(
-                "POST", endpoint.url, headers=headers, content=msgspec.json.encode(body)
+                "POST", self._url(), headers=headers, content=msgspec.json.encode(body)
             ) as response:
                 if not response.is_success:
                     text = await _error_text(response)
@@ -167,9 +169,6 @@ class HttpModel:
             is_far = fault.retries and wait > MAX_WAIT_SECONDS
             fix = f"Try again in {wait:,.0f} s." if is_far else fault.fix
             error = SkillyardError(fault.code, fault.message, fix, **fault.details)
-            if fault.usage:
-                error = UnusableReply(*error.args, **error.details)
-                error.usage = fault.usage
             error.retry_after = fault.wait
             raise error from None
         retry = Retry.after(fault.failure, wait)

@@ -16,7 +16,7 @@ from skillyard.runtime.resources import RunResources
 
 @asynccontextmanager
 async def open_model(run: RunResources) -> AsyncIterator[Model]:
-    """Open it once for a run. Its subagents, steps and judges share it."""
+    """Open a run's model, once. Its subagents, steps and judges share it."""
     journal, settings, breakers = run.journal, run.started.settings, run.services.breakers
     breaker = breakers.of(settings) if breakers and settings.limits.outage_seconds else None
     waits = Waits(journal)
@@ -27,7 +27,7 @@ async def open_model(run: RunResources) -> AsyncIterator[Model]:
             tiers,
             journal.started.settings.limits,
             spent=usage_of(journal.whole.events),
-            on_unusable=lambda usage: journal.append(ReplyDiscarded(usage)),
+            on_wasted=lambda usage: journal.append(ReplyDiscarded(usage)),
             account=Bill(run.services, journal.started, tiers),
         )
         yield WatchedModel(meter, waits, breaker)
