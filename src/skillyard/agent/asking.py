@@ -33,7 +33,10 @@ _CUT_PROMPT = (
 
 
 class Asker:
-    """Without a `window` in tokens, it compacts only when the server refuses."""
+    """Calls the model with the conversation, and compacts that when it nears `window` tokens.
+
+    With no `window`, it compacts only when the server refuses a request.
+    """
 
     def __init__(
         self,
@@ -74,7 +77,7 @@ class Asker:
             if error.code != "call_malformed":
                 raise
             await journal.warn(error.message)
-            return AssistantMessage(usage=NO_USAGE)  # which is asked again, as any empty reply is
+            return AssistantMessage(usage=NO_USAGE)  # after an empty reply, it is asked again
         finally:
             conversation_memo.reset(token)
 
@@ -86,9 +89,10 @@ class Asker:
                 await self._journal.warn(warning)
 
     def _was_cut(self, messages: list[Message], tokens: int) -> bool:
-        """Whether the server counted well under one token a word, which no tokenizer needs.
+        """Whether the server seems to have cut the prompt: it counted under 0.7 tokens a word.
 
-        Where only a round was added, it must show in the count, which notices a cut much sooner.
+        If only a round was added since the last call, just the growth is compared. That shows a
+        cut much sooner.
         """
         (before, counted), self._counted = self._counted, (messages, tokens)
         if tokens < _SMALLEST_WINDOW:

@@ -7,13 +7,14 @@ from skillyard.core.events import Event, ModelCall, Prepared, ReplyDiscarded, Se
 from skillyard.core.limits import Limits
 from skillyard.core.messages import AssistantMessage, ToolResult
 
-_OF_A_REPLY = re.compile(r"(?:.*/)?\d+\.\d+")
+_CALL_KEY = re.compile(r"(?:.*/)?\d+\.\d+")
 
 
 class Budget:
-    """Counts from the ledger, since in a replay one subagent can act before another has replayed.
+    """Counts a turn's rounds, calls and tokens, and holds them to its limits.
 
-    A round or a call is counted by its key, so one that is replayed costs nothing more.
+    It counts from the ledger, since after a resume one subagent can act before another has
+    replayed its steps. Rounds and calls go by their keys, so a replayed one is not counted twice.
     """
 
     def __init__(self, limits: Limits, events: Iterable[Event]) -> None:
@@ -28,7 +29,7 @@ class Budget:
         match event.data:
             case Prepared(key=key, action=ModelCall()):
                 self._rounds.add(key)
-            case Prepared(key=key) if _OF_A_REPLY.fullmatch(key):
+            case Prepared(key=key) if _CALL_KEY.fullmatch(key):
                 self._calls.add(key)
             case Settled(result=AssistantMessage(usage=usage)) | ReplyDiscarded(usage=usage):
                 self._tokens += usage.input_tokens + usage.output_tokens

@@ -49,7 +49,7 @@ def call_in_text(text: str, tools: Collection[str]) -> str | None:
 
 
 def _unless_quoted(block: re.Match[str]) -> str:
-    """A code block is a quote, unless it is a call that is all of the reply, or is announced."""
+    """Keep a reply's last code block if it is a call that stands alone or is announced."""
     if block.end() < len(block.string):
         return ""
     code, lead = block[2].strip(), block.string[: block.start()].strip().rpartition("\n")[2]

@@ -1,4 +1,4 @@
-"""Makes a history smaller. It uses no model, which could not read so long a history either.
+"""Shortens a history that no longer fits the context. No model is used: none could read it.
 
 `choose` decides what stays, and its choice is stored. `show` only carries a choice out, so a better
 `choose` leaves stored histories as they are.
@@ -31,7 +31,7 @@ class Past(msgspec.Struct, frozen=True):
     instructions: Mapping[str, str]
     """The instructions of each loaded skill, which always stay."""
     standing: Mapping[str, str] = {}
-    """So do the project's instructions, the catalog, the list of servers and the date."""
+    """The project's instructions, the catalog, the servers and the date, which stay too."""
 
 
 def size(messages: Sequence[Message]) -> int:
@@ -120,7 +120,7 @@ def _words(past: Past, kept: ContextCompacted) -> dict[int, str]:
 
 
 def _outline(past: Past, at: int) -> list[str]:
-    """Sum up one message. Results get the least room, since the model can look again."""
+    """Sum up one message. Tool results get the least room, since the model can repeat a call."""
     match past.messages[at]:
         case AssistantMessage(text=text, calls=calls):
             called = [f"you called {shorten(f'{c.name} {c.arguments}', 200)}" for c in calls]

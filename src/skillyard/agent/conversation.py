@@ -27,7 +27,7 @@ _REFUSED = "[The provider refused this message, so it was removed.]"
 
 
 class Conversation:
-    """It reads the events of its own `step` alone, so a subagent's messages stay its own."""
+    """The messages of one agent. It reads only the events of its `step`, not a subagent's."""
 
     def __init__(self, events: Iterable[e.Event] = (), step: str | None = None) -> None:
         self._step = step
@@ -36,13 +36,13 @@ class Conversation:
         self.opening: int | None = None
         """The position of the latest run's first message."""
         self.unconsumed: list[str] = []
-        """The keys of this run's results that no model call has held yet."""
+        """The keys of this run's tool results that have not been sent to the model yet."""
         self.tokens = 0
         """The size of the context, as the server last counted it."""
         self.kept = e.ContextCompacted()
         """The latest compaction."""
         self.standing: dict[str, str] = {}
-        """The latest of each block that outlasts its turn, such as the catalog."""
+        """By kind, the latest block of text that holds for later turns too, such as the catalog."""
         self.has_redacted_reasoning = False
         """Whether a secret was redacted in a part of a reply that its provider wants back."""
         self.memo: dict[object, Any] = {}
@@ -55,7 +55,7 @@ class Conversation:
         self._slots: dict[str, int] = {}
         self._running: dict[str, ToolCall] = {}
         self._commands: dict[str, str] = {}
-        self._untold: list[str] = []
+        self._notes: list[str] = []
         self._is_asking = False
         self._shows_images = True
         self._stale_reasoning: set[int] = set()
@@ -109,6 +109,7 @@ class Conversation:
         return trial
 
     def past(self) -> compaction.Past:
+        """Return a snapshot of the whole history, as compaction reads it."""
         return compaction.Past(
             list(self.history),
             dict(self._words),
@@ -155,7 +156,7 @@ class Conversation:
             case e.ProcessStarted(process_id=name, command=command):
                 self._commands[name] = command
             case e.ProcessEnded(process_id=name, told=False) as ended:
-                self._untold.append(prompt.ended_note(ended, self._commands.get(name, "")))
+                self._notes.append(prompt.ended_note(ended, self._commands.get(name, "")))
             case e.Settled(key=key, result=ToolResult() as result):
                 self._fill(result)
                 self.unconsumed.append(key)
@@ -171,8 +172,8 @@ class Conversation:
                 self._omit(omission)
             case e.MemoriesWithdrawn(mentions=stale):
                 self._rewrite(memories.withdraw(self.history, set(stale)))
-        if self._untold and self._is_asking and self.history:
-            self._tell()
+        if self._notes and self._is_asking and self.history:
+            self._add_notes()
 
     def _append(self, role: str, text: str) -> None:
         if role != "assistant":
@@ -185,7 +186,7 @@ class Conversation:
         self.history.append(AssistantMessage(text))
 
     def _omit(self, omission: e.Omission) -> None:
-        """It replaces attributes and changes none in place, since a trial shares them."""
+        """Apply an omission. It changes nothing in place, since the copies of `after` share it."""
         match omission:
             case e.ContextCompacted():
                 self.kept, self._compacted, self.tokens = omission, self.past(), 0
@@ -201,7 +202,7 @@ class Conversation:
         self._shown = None
 
     def _drop(self, positions: set[int]) -> None:
-        """Empty the messages. The blocks that are `standing` are ours, and stay."""
+        """Empty the messages at these positions, but keep the `standing` blocks in them."""
         dropped = "\n".join(self.history[at].text for at in positions)
         self.history = [
             _emptied(each, self.standing.values()) if at in positions else each
@@ -213,11 +214,11 @@ class Conversation:
         instructions = {n: it for n, it in past.instructions.items() if it not in dropped}
         self._compacted = replace(past, words=dict(self._words), instructions=instructions)
 
-    def _tell(self) -> None:
-        """Add the notes to the last message, which the model has not answered yet."""
+    def _add_notes(self) -> None:
+        """Add the notes on background commands that ended to the last, unanswered message."""
         last = self.history[-1]
-        self.history[-1] = replace(last, text="\n".join([last.text, *self._untold]))
-        self._untold, self._shown = [], None
+        self.history[-1] = replace(last, text="\n".join([last.text, *self._notes]))
+        self._notes, self._shown = [], None
 
     def _fill_unknown(self, key: str, printed: str) -> None:
         if call := self._running.get(key):

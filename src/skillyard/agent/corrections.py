@@ -32,7 +32,7 @@ _REPEATED = (
 
 
 class Corrections:
-    """It sees each round in order, also in a replay, so its counts need no storing."""
+    """Counts a turn's bad replies and repeated failures. A replay counts them afresh."""
 
     def __init__(self, toolbox: RunToolbox, journal: Journal) -> None:
         self._tools, self._journal = toolbox.offered, journal
@@ -64,11 +64,11 @@ class Corrections:
         return True
 
     async def check_calls(self, round_: int, steps: Iterable[tuple[ToolCall, ToolResult]]) -> None:
-        """Count the same failure of the same call, since the last new result or write."""
+        """Correct a model that repeats a failing call, with no new result or write in between."""
         failed: dict[tuple[str, bytes, str], str] = {}
         for call, result in steps:
             text = _TIMING.sub("", result.text) if result.is_error else result.text
-            step = (call.name, _in_order(call.arguments), text)
+            step = (call.name, _normalized(call.arguments), text)
             tool = self._tools.get(call.name)
             may_have_written = tool and not (result.is_error or tool.traits.read_only)
             if may_have_written or step not in self._seen:
@@ -88,7 +88,7 @@ class Corrections:
                 await self._correct(round_, said, failure if count >= _STOP_AT else None)
 
     async def _correct(self, round_: int, text: str, failure: SkillyardError | None) -> None:
-        """In a replay, the ledger has settled what followed the round."""
+        """Tell the model `text`, or raise `failure`. Neither, if a replay is past this round."""
         journal = self._journal
         if journal.has_begun(journal.key(round_ + 1)):
             return
@@ -97,7 +97,7 @@ class Corrections:
         await say_after(round_, text, journal)
 
 
-def _in_order(arguments: str) -> bytes:
+def _normalized(arguments: str) -> bytes:
     with suppress(ValueError, RecursionError):
         return msgspec.json.encode(msgspec.json.decode(arguments), order="sorted")
     return arguments.encode()

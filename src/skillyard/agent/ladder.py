@@ -1,6 +1,8 @@
-"""Finds what to leave out of a conversation that a server refuses, whatever its words are.
+"""Finds what to leave out of a conversation that a server refuses, by trial.
 
-Each rung is tried on a copy, so one that does not help leaves no trace.
+Servers word their refusals in many ways, so the words only decide what is tried first. Each rung of
+the ladder leaves out one kind of thing: reasoning, images, a failed turn, or old messages. It is
+tried on a copy of the conversation, so one that does not help leaves no trace.
 """
 
 import re
@@ -35,12 +37,13 @@ def _without_images(conversation: Conversation) -> Iterator[e.Omission]:
 
 
 def _without_unanswered(conversation: Conversation) -> Iterator[e.Omission]:
-    """An earlier turn may have failed on a filter that did not say that it was one."""
+    """Drop an earlier turn's unanswered messages, which a content filter may be refusing."""
     if positions := [at for at in conversation.unanswered if at < (conversation.opening or 0)]:
         yield e.MessagesDropped(tuple(positions))
 
 
 def compacted(conversation: Conversation) -> Iterator[e.Omission]:
+    """Yield compactions, each to about half the size of the one before."""
     for _ in range(_MOST_HALVINGS):
         kept = choose(conversation.past(), conversation.kept, size(conversation.messages))
         if not kept:
@@ -59,7 +62,7 @@ _HINTS: dict[str, Rung] = {
 
 
 class Ladder:
-    """One request. `send` makes it with a conversation, and raises if it is refused."""
+    """Gets one reply, leaving out more until `send` no longer raises a refusal."""
 
     def __init__(
         self,
@@ -88,7 +91,7 @@ class Ladder:
                 outcome = await self._try(steps := [*taken, step])
                 if isinstance(outcome, AssistantMessage):
                     return outcome, steps
-                # Other words mean that the step has mended one fault, and another is left.
+                # A refusal in other words: this step mended one fault, and another is left.
                 if outcome and _words(outcome) != _words(refusal):
                     others = [each for each in rungs if each is not rung]
                     if found := await self._from(steps, outcome, others):
@@ -96,7 +99,7 @@ class Ladder:
         return None
 
     async def _all_at_once(self) -> Found | None:
-        """Some servers refuse every fault in the same words."""
+        """Try all the rungs together, for a server that refuses every fault in the same words."""
         steps = [step for rung in _RUNGS[:-1] for step in [*rung(self._conversation)][-1:]]
         for more in ([], [*islice(compacted(self._conversation.after(steps)), 1)]):
             if isinstance(reply := await self._try(steps + more), AssistantMessage):
@@ -117,5 +120,5 @@ class Ladder:
 
 
 def _words(refusal: SkillyardError) -> list[str]:
-    """Leave out counts and ids, which differ from one request to the next."""
+    """Return a refusal's words without counts and ids, which differ with each request."""
     return [word for word in refusal.message.split() if not re.search(r"\d", word)]

@@ -61,9 +61,9 @@ async def converse(
             continue
 
         room = budget.take_calls([f"{key}.{n}" for n, _ in enumerate(reply.calls, 1)])
-        allowed = reply.calls[:room]
+        allowed = tuple(map(toolbox.mended, reply.calls[:room]))
         results = await _run_calls(toolbox, key, reply, allowed)
-        steps = list(zip(map(toolbox.mended, allowed), results, strict=True))
+        steps = list(zip(allowed, results, strict=True))
         if submissions and await submissions.accepts(round_, steps):
             return submissions.value
         if room < len(reply.calls):
@@ -75,26 +75,26 @@ async def converse(
 async def _run_calls(
     toolbox: RunToolbox, round_: str, reply: AssistantMessage, calls: tuple[ToolCall, ...]
 ) -> list[ToolResult]:
-    """Run a reply's calls in order. Neighbours that are independent run at the same time."""
+    """Run the mended `calls` in order. Neighbours that are independent run at the same time."""
 
-    async def run(position: int, call: ToolCall) -> ToolResult:
+    async def run(position: int) -> ToolResult:
+        call = reply.calls[position - 1]  # as the model wrote it, since the toolbox mends it too
         if reply.stop == "length" and position == len(reply.calls):
             return await toolbox.refuse(f"{round_}.{position}", call, _CUT)
         return await toolbox.call(f"{round_}.{position}", call)
 
     def kind(step: tuple[int, ToolCall]) -> tuple[bool, bool]:
         """A subagent may write what a neighbour reads, so it runs only beside other subagents."""
-        call = toolbox.mended(step[1])
-        return toolbox.is_independent(call), call.name == DELEGATE
+        return toolbox.is_independent(step[1]), step[1].name == DELEGATE
 
     results = []
     for (together, _), steps in groupby(enumerate(calls, 1), kind):
         if not together:
-            results += [await run(*step) for step in steps]
+            results += [await run(position) for position, _ in steps]
             continue
         # If one must wait for a person, the others still settle first.
         for outcome in await asyncio.gather(
-            *(run(*step) for step in steps), return_exceptions=True
+            *(run(position) for position, _ in steps), return_exceptions=True
         ):
             if isinstance(outcome, BaseException):
                 raise outcome

@@ -29,6 +29,7 @@ class Mention(NamedTuple):
     is_part: bool = False
 
     def agrees_with(self, saved: str | None) -> bool:
+        """Whether it still matches the memory as that is saved now."""
         return saved is not None and (self.text in saved if self.is_part else self.text == saved)
 
 

@@ -12,7 +12,7 @@ _FAR = 1 << 32
 
 
 def specs_for_model(toolbox: RunToolbox) -> list[ToolSpec]:
-    """A host's tool keeps its schema. A call of ours is still checked against the whole one."""
+    """Return the tools' specs, the built-in ones shortened. Calls are checked against the full."""
     tools = toolbox.offered.items()
     ours = {name for name, tool in tools if isinstance(tool, FunctionTool) and tool.is_built_in}
     return [_short(spec) if spec.name in ours else spec for spec in toolbox.specs]

@@ -48,7 +48,9 @@ class ModelChoice(msgspec.Struct, frozen=True):
 
 
 def model_choice(settings: Settings, host: Settings | None = None) -> ModelChoice:
-    """Recorded settings lack the headers' values. `host` gives them if it has the same server."""
+    """Read the choice from settings. A run's record lacks the values of headers, so those come
+    from `host` if it names the same server.
+    """
     values = settings.headers
     if host and _server(host) == _server(settings):
         values = host.headers

@@ -1,4 +1,4 @@
-"""One model's entry in the list that genai-prices comes with. Nothing is fetched.
+"""Looks a model up in the price list that genai-prices comes with. Nothing is fetched.
 
 That package is slow to import and large in memory, so each entry is kept in a file of its own.
 """
@@ -26,10 +26,10 @@ class Tier(msgspec.Struct, frozen=True):
     price: Price
     per_call: float = 0
     from_tokens: int = 0
-    """Of input."""
+    """The least input tokens that it is for."""
     from_date: date = date.min
     hours: tuple[time, time] | None = None
-    """In UTC. They may span midnight."""
+    """The times of day that it is for, in UTC. They may span midnight."""
 
     def covers(self, input_tokens: int, now: datetime) -> bool:
         start, end = self.hours or (time.min, time.max)

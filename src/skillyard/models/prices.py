@@ -1,4 +1,4 @@
-"""Whose price a model has, and what one call of it costs."""
+"""Finds a model's price, and works out what one call of it costs."""
 
 import ipaddress
 import shlex

@@ -25,7 +25,7 @@ _skills = ContextVar[Callable[[], Iterable[str]]]("skills", default=tuple)
 
 @contextmanager
 def charged_to(skills: Callable[[], Iterable[str]]) -> Iterator[None]:
-    """Put the calls that are made inside down to the skills that `skills` then gives."""
+    """Bill the model calls in this block to the skills that `skills` returns at each call."""
     token = _skills.set(skills)
     try:
         yield
@@ -44,7 +44,7 @@ class Bill:
         self._has_unpriced = False
 
     async def check(self) -> None:
-        """Raise if the scope has reached its cap. Like an outage, that leaves the run to go on."""
+        """Raise if the scope has reached its cap. As after an outage, the run can be resumed."""
         if self._cap is None:
             return
         if self._has_unpriced:

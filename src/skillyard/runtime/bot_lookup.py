@@ -35,7 +35,7 @@ async def find_bot(services: Services, name: str | None) -> Bot:
 
 
 async def bot_of_schedule(services: Services, row: Stored) -> Bot:
-    """Find a schedule's bot. The default bot will not do without the manifest that it had."""
+    """Find a schedule's bot. Raises if its manifest is gone, even if it is the default bot."""
     managed, name = managed_bot(), original_of(row.bot)
     has_manifest = (managed and managed.name == name) or await bot_rows(services).find(name)
     if not has_manifest and (row.plan.needs_manifest or name != DEFAULT):
@@ -54,14 +54,14 @@ async def manifest_of(services: Services, name: str) -> bytes | None:
 
 
 async def has_data(services: Services, name: str) -> bool:
-    """Whether the bot has stored anything, be it only files that outlasted their sessions."""
+    """Whether the bot has stored anything: rows, or files in its workspace."""
     original_of(name)
     has_rows = await bot_rows(services).has_data(name)
     return has_rows or await workspace_store(services.ledger).has_files(name)
 
 
 async def copies_of(services: Services, name: str) -> list[str]:
-    """List the users' copies of a bot that have stored anything, be it only files."""
+    """List the users' copies of a bot that have stored rows or files."""
     with_files = await workspace_store(services.ledger).bots()
     own = (each for each in with_files if each != name == original_of(each))
     return sorted({*await bot_rows(services).copies(name), *own})

@@ -1,4 +1,4 @@
-"""Cancels runs: one that somebody names, or those that a session's dead owner left."""
+"""Cancels a run on request, and the runs that a killed process left in a session."""
 
 import asyncio
 from contextlib import suppress

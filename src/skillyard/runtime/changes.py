@@ -1,4 +1,4 @@
-"""What a run may be resumed with: another model, and other limits."""
+"""Applies the changes that a run may be resumed with: another model, or other limits."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,14 @@ from skillyard.core.states import started_of, state_of, stopping_limit
 from skillyard.models.connect import model_choice
 from skillyard.runtime.services import Services
 
-_OF_A_SERVER = ("base_url", "api_key_env", "headers", "model_options", "stream", "context_tokens")
+_SERVER_SETTINGS = (
+    "base_url",
+    "api_key_env",
+    "headers",
+    "model_options",
+    "stream",
+    "context_tokens",
+)
 
 
 class Changes(TypedDict, total=False):
@@ -37,7 +44,7 @@ def changed(run: Settings, host: Settings, changes: Changes) -> Settings:
     if (model := given.get("model", run.model)) != run.model:
         is_near = model.partition(":")[0] == run.model.partition(":")[0]
         source = replace(run, context_tokens=None) if is_near else with_model(host, model)
-        run = replace(run, **{name: getattr(source, name) for name in _OF_A_SERVER})
+        run = replace(run, **{name: getattr(source, name) for name in _SERVER_SETTINGS})
     if (address := given.get("base_url", run.base_url)) != run.base_url:
         source = host if address == host.base_url else Settings()
         run = replace(run, api_key_env=source.api_key_env, headers=source.headers)
@@ -52,9 +59,9 @@ def changed(run: Settings, host: Settings, changes: Changes) -> Settings:
 
 
 def with_headers(services: Services, run: Settings, changes: Changes | None) -> Services:
-    """A run records no header's value. So make those in `changes` the host's own.
+    """Return services whose settings have the headers in `changes`: a run records no values.
 
-    The result names the run's server beside the host's key, so it must not reach `changed`.
+    Those settings pair the run's server with the host's key, so never pass them to `changed`.
     """
     if not (changes and (headers := changes.get("headers"))):
         return services

@@ -126,7 +126,7 @@ async def processes_of(session: OpenSession, session_id: str) -> Processes:
 
 
 async def _redact_as_before(session: OpenSession, journal: Journal) -> None:
-    """Redact what an open session's last run did: a background command may have an older value."""
+    """Also redact the secrets of an open session's last run, which its commands may still print."""
     name = f"redactor of {journal.session_id}"
     last = await session.keep(name, lambda: nullcontext(list[Redactor]()))
     if last:

@@ -1,10 +1,7 @@
-"""Ends a run, and copies its artifacts to its output folder without harming what is there."""
+"""Ends a run: collects the files that it made, delivers them, and records the end."""
 
 import asyncio
-import os
-import stat
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -16,7 +13,7 @@ from skillyard.core import events as e
 from skillyard.core.aio import interruptible
 from skillyard.core.errors import Failure, SkillyardError
 from skillyard.core.events import RunStarted
-from skillyard.core.fs.faults import StorageFault, needing_room, unless_damaged
+from skillyard.core.fs.faults import StorageFault, unless_damaged
 from skillyard.core.fs.safe_dir import SafeDir, free_name
 from skillyard.core.jobs import Exec, OneCall
 from skillyard.core.redaction import Redactor
@@ -25,6 +22,7 @@ from skillyard.core.settings import Settings
 from skillyard.core.text import counted, some_of
 from skillyard.runtime.artifact_text import text_of
 from skillyard.runtime.history import Earlier
+from skillyard.runtime.out_folder import copy_out
 from skillyard.runtime.preflight import redactor_for, with_secrets_of
 from skillyard.runtime.services import Services
 from skillyard.skills.snapshot import restore
@@ -43,7 +41,7 @@ from skillyard.workspace.artifacts import (
     unmark,
     without_secrets,
 )
-from skillyard.workspace.folders import open_lock_name, output_folder
+from skillyard.workspace.folders import open_lock_name
 from skillyard.workspace.strays import stray_warnings
 from skillyard.workspace.workspace import Workspace
 
@@ -56,7 +54,7 @@ CANCELLED = Failure("cancelled", "The run was cancelled.", "Start a new one.")
 async def recorder_for(
     services: Services, journal: Journal, workspace: Workspace
 ) -> "Recorder | None":
-    """Only a run in the user's own folder has one."""
+    """Return what records the run's changes for undo, if it works in the user's own folder."""
     if workspace.is_private:
         return None
     from skillyard.runtime.recorder import Recorder
@@ -142,7 +140,7 @@ async def _deliver(
     earlier: Earlier,
     failure: Failure | None,
 ) -> tuple[list[msgspec.Struct], list[str], Failure | None]:
-    """Return the facts of what was delivered, warnings, and the run's failure or else our own."""
+    """Deliver the artifacts. Return facts, warnings, and the run's failure or the delivery's."""
     made: list[Artifact] = []
     warnings: list[str] = []
     try:
@@ -160,7 +158,7 @@ async def _deliver(
             pairs = list(zip(found.artifacts, named, strict=True))
             made = [new for old, new in pairs if old.path in found.in_place]
             rest = [new for old, new in pairs if old.path not in found.in_place]
-            async for artifact in _placed(rest, out, journal.started, ledger, warnings, only):
+            async for artifact in copy_out(rest, out, journal.started, ledger, warnings, only):
                 made.append(artifact)  # one by one, so that those before a failure are recorded
         if lost := found.lost:
             message = f"Could not deliver {counted(len(lost), 'file')}: {some_of(lost)}."
@@ -224,13 +222,15 @@ async def download(
     async with ledger.blobs.in_use():
         for each in result.artifacts:
             try:
-                artifacts.append(await interruptible(_cleared, each, ledger.blobs, redactor))
+                artifacts.append(
+                    await interruptible(_without_secrets, each, ledger.blobs, redactor)
+                )
             except SkillyardError as error:
                 refusals.append(error)
             else:
                 if artifacts[-1] != each:
                     warnings.append(f"A secret's value is redacted in {each.path}.")
-        placed = [each async for each in _placed(artifacts, out, started, ledger, warnings)]
+        placed = [each async for each in copy_out(artifacts, out, started, ledger, warnings)]
     if refusals:
         raise refusals[0]
     out_dir = str(folder) if placed else None
@@ -241,7 +241,7 @@ async def contents(
     run_id: str, artifact: Artifact, ledger: Ledger, settings: Settings
 ) -> Iterator[bytes]:
     _, redactor = await _start_of(run_id, ledger, settings)
-    artifact = await interruptible(_cleared, artifact, ledger.blobs, redactor)
+    artifact = await interruptible(_without_secrets, artifact, ledger.blobs, redactor)
     return ledger.blobs.chunks(artifact.sha256)
 
 
@@ -250,7 +250,7 @@ async def _start_of(run_id: str, ledger: Ledger, host: Settings) -> tuple[RunSta
     return first.data, redactor_for(with_secrets_of(host, first.data))
 
 
-def _cleared(artifact: Artifact, blobs: Blobs, redactor: Redactor) -> Artifact:
+def _without_secrets(artifact: Artifact, blobs: Blobs, redactor: Redactor) -> Artifact:
     """Redact a stored artifact, which may hold a value that was not a secret then."""
     try:
         read = partial(blobs.chunks, artifact.sha256)
@@ -265,102 +265,9 @@ def _cleared(artifact: Artifact, blobs: Blobs, redactor: Redactor) -> Artifact:
     return Artifact(artifact.path, blob.size, blob.sha256, artifact.mode, redacted=True)
 
 
-async def _placed(
-    artifacts: list[Artifact],
-    out: SafeDir,
-    run: RunStarted,
-    ledger: Ledger,
-    warnings: list[str],
-    session_id: str | None = None,
-) -> AsyncIterator[Artifact]:
-    """Write each to `out`, and yield it under the name that it got. A retry gives the same name.
-
-    A file is replaced only if it is another run's artifact, untouched, and not an input. With a
-    `session_id`, that run must be of this session.
-    """
-    inputs = {given.sha256 for given in run.inputs}
-    if artifacts:
-        output_folder(out.root)  # a link may have appeared since the run began
-    artifacts = await asyncio.to_thread(_unblocked, out, artifacts, warnings)
-    names = {artifact.path for artifact in artifacts}
-    await asyncio.to_thread(_discard_partials, out, names)
-    for artifact in artifacts:
-        there = await asyncio.to_thread(_as_artifact, out, artifact.path)
-        # In the user's own workspace, the file that a redacted artifact was made from is in place.
-        is_original = artifact.redacted and str(out.root) == run.workspace
-        if there and (there.sha256 == artifact.sha256 or is_original):
-            yield artifact
-            continue
-        if there and (there.sha256 in inputs or not await ledger.has_artifact(there, session_id)):
-            name = await asyncio.to_thread(_name_beside, out, artifact, names)
-            warnings.append(f"{artifact.path} was there already, so the new one is {name}.")
-            names.add(name)
-            artifact = msgspec.structs.replace(artifact, path=name)
-        await interruptible(_write, out, artifact, ledger)
-        yield artifact
-
-
 def _redacted(artifacts: list[Artifact], redactor: Redactor) -> list[Artifact]:
     named: dict[str, Artifact] = {}
     for artifact in artifacts:
         name = free_name(redactor.text(artifact.path), named.get)
         named[name] = msgspec.structs.replace(artifact, path=name)
     return list(named.values())
-
-
-def _unblocked(out: SafeDir, artifacts: list[Artifact], warnings: list[str]) -> list[Artifact]:
-    """Rename each folder whose name is that of a file, in `out` or among the artifacts."""
-    files = {artifact.path for artifact in artifacts}
-    folders = {str(folder) for path in files for folder in Path(path).parents}
-    places = {"": ""}
-
-    def blocked(name: str) -> bool:
-        return name in files or bool((there := out.stat(name)) and not stat.S_ISDIR(there.st_mode))
-
-    def placed(path: str) -> str:
-        above, name = os.path.split(path)
-        return os.path.join(places[above], name)
-
-    for folder in sorted(folders - {"."}):  # A folder sorts before all that is in it.
-        wanted = places[folder] = placed(folder)
-        if blocked(wanted):
-            places[folder] = free_name(wanted, lambda name: blocked(name) or name in folders)
-            folders.add(places[folder])
-            warnings.append(f"{wanted} is a file, so the folder of that name is {places[folder]}.")
-    return [msgspec.structs.replace(each, path=placed(each.path)) for each in artifacts]
-
-
-def _discard_partials(out: SafeDir, names: set[str]) -> None:
-    for folder in set(map(os.path.dirname, names)):
-        with suppress(OSError):
-            out.discard_partials(os.path.join(folder, name) for name in out.listing(folder))
-
-
-def _name_beside(out: SafeDir, artifact: Artifact, names: set[str]) -> str:
-    def taken(name: str) -> bool:
-        there = None if name in names else _as_artifact(out, name)
-        return name in names or (there is not None and there.sha256 != artifact.sha256)
-
-    return free_name(artifact.path, taken)
-
-
-def _as_artifact(out: SafeDir, path: str) -> Artifact | None:
-    """Describe what is at `path` now. If that is no readable file, it equals no artifact."""
-    if not (status := out.stat(path)):
-        return None
-    try:
-        return Artifact(path, status.st_size, out.sha256(path))
-    except OSError:
-        return Artifact(path, 0, "")
-
-
-def _write(out: SafeDir, artifact: Artifact, ledger: Ledger) -> None:
-    try:
-        with needing_room(out.root):
-            out.root.mkdir(parents=True, exist_ok=True)
-            old = out.stat(artifact.path)  # its owner may have closed it to others
-            mode = (artifact.mode or 0o666) & (old.st_mode | 0o700 if old else 0o777) & 0o777
-            out.write(artifact.path, ledger.blobs.chunks(artifact.sha256), mode, durable=True)
-    except OSError as error:
-        message = f"Cannot write {out.root / artifact.path}: {error.strerror}."
-        raise SkillyardError("folder_unwritable", message, "Make it writable.") from None

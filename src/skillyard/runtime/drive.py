@@ -1,4 +1,4 @@
-"""Opens a run that we own, and takes it to its end, to a wait for a person, or to an outage."""
+"""Takes a run whose lease is held to its end, to a wait for a person, or to an outage."""
 
 import asyncio
 from collections.abc import Iterator, Sequence
@@ -83,7 +83,7 @@ async def open_run(
         await cancel_dead(services, journal.lease, before=journal.run_id)
         pins += map(e.Warned, admitted.warnings)
     await journal.append(*opening, *pins, durable=not is_new)
-    journal.redactor.add(secrets)  # only now, so that its start can be read back without them
+    journal.redactor.add(secrets)  # after the append: the start must be readable without them
     with _resumable(journal):
         return await context_for(services, journal, earlier, catalog, sandbox, output_type)
 
@@ -113,7 +113,7 @@ async def advance(run: RunContext) -> None:
 
 
 def _failure_of(run: RunContext, error: SkillyardError) -> Failure:
-    """Add to a limit's fix that the run need not start again."""
+    """Return the error's failure. If a limit stopped the run, its fix says how to resume."""
     if stopping_limit(run.started, error.failure) and not run.started.ephemeral:
         error.fix += f" To go on, give that to: skillyard runs resume {run.journal.run_id}"
     return error.failure
@@ -185,7 +185,7 @@ async def _do_job(run: RunContext, recorder: "Recorder | None") -> Any:
 
 @contextmanager
 def _resumable(journal: Journal) -> Iterator[None]:
-    """Add to a storage fault that may pass, such as a full disk, how to go on afterwards."""
+    """Add the command to resume to the fix of a temporary storage fault, such as a full disk."""
     try:
         yield
     except StorageFault as fault:

@@ -21,7 +21,7 @@ _HASHED_APART = ("schema", "metadata", "limits", "max_cost")
 
 
 def id_for(kind: str, scope: Scope, key: str) -> str:
-    """The key decides the id, so of two requests with one key only one can make anything."""
+    """Derive an id from a key, so that two requests with that key cannot both make something."""
     return f"{kind}_{hash_of(scope, key)}"
 
 

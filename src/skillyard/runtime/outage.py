@@ -1,4 +1,4 @@
-"""What becomes of a run whose model's server is down: it fails, is interrupted, or is put off.
+"""Decides whether a run whose model's server is down fails, is interrupted, or is put off.
 
 A run whose scope has reached its daily cap is stopped in the same ways.
 """
@@ -32,11 +32,11 @@ REST_SECONDS = 5.0
 PASSING = ("model_unavailable", "model_unreachable", "rate_limited")
 QUOTA = "model_quota"
 MISSET = ("model_auth", "model_not_found", "base_url_invalid", "tools_unsupported")
-"""At a run's first call these are the user's mistake. Later, the server has changed."""
+"""Wrong settings. They fail a run at its first call. Later they mean that the server changed."""
 
 
 class Breaker:
-    """Spares a server that is down: a worker's runs try it one at a time, with a rest between."""
+    """A circuit breaker: while a server is down, a worker's runs try it in turn, with pauses."""
 
     def __init__(self) -> None:
         self._fault: SkillyardError | None = None
@@ -144,7 +144,7 @@ def facts_after(error: SkillyardError, journal: Journal, in_worker: bool) -> lis
 
 
 def _has_work_to_lose(events: Sequence[e.Event]) -> bool:
-    """A run that has been put off or interrupted before was promised that it can go on."""
+    """Whether the run has had a reply or acted, or was told before that it can be resumed."""
     queued = sum(isinstance(each.data, e.RunQueued) for each in events)
     return queued > 1 or any(
         is_reply(fact)
@@ -155,7 +155,7 @@ def _has_work_to_lose(events: Sequence[e.Event]) -> bool:
 
 
 def _seconds_down(events: Sequence[e.Event]) -> float:
-    """Count from the first retry since the model last answered, or the run was held back."""
+    """Return how long the outage has lasted: since the first retry after the last reply."""
     first = now = datetime.now(UTC)
     for event in reversed(events):
         if is_reply(event.data) or isinstance(event.data, e.RunInterrupted | e.RunChanged):

@@ -100,6 +100,7 @@ def needs_model(started: RunStarted) -> bool:
 
 
 def with_secrets_of(settings: Settings, *runs: RunStarted) -> Settings:
+    """Add to `settings` the secrets that these runs, or their trusted skills, were granted."""
     grants = (each for run in runs for each in (run.settings, *run.trusted))
     names = dict.fromkeys(name for each in grants for name in each.secrets)
     return settings.with_grants(Grants(secrets=tuple(names)))

@@ -1,4 +1,4 @@
-"""Opens a run's record of the user's own folder before its first write, and closes it after."""
+"""Records what a run changes in the user's own folder, for `runs diff` and `runs undo`."""
 
 import asyncio
 import os
@@ -56,7 +56,7 @@ def death_of(events: Sequence[e.Event], store: RecordStore) -> int:
 
 
 class Recorder:
-    """For the owner of a run with a `workspace`."""
+    """Opens a run's record before its first write, and closes it when the run ends or waits."""
 
     def __init__(self, services: Services, journal: Journal, workspace: Workspace) -> None:
         self._journal, self._is_held = journal, bool(services.held)
@@ -162,7 +162,7 @@ class Recorder:
                 raise
 
     def _needs_a_glance(self, earlier: Earlier) -> bool:
-        """Whether tokens may be spent before a write, in a folder that was not recorded before."""
+        """Whether to check, before tokens are spent, that the folder is not too large to record."""
         settings, job = self._journal.started.settings, self._journal.started.job
         was_recorded = any(e.facts_of(earlier.events, e.FilesChanged))
         if settings.read_only or not settings.undo or was_recorded:

@@ -189,7 +189,7 @@ async def admit(
         workspace = options.get("workspace") or (last.workspace if last else None)
         out = options.get("out")
         if out is None and inherits_out and not workspace:
-            out = _first_out(earlier, warnings)
+            out = _inherited_out(earlier, warnings)
         folders: TaskOptions = {"workspace": workspace, "out": out}
         asked = _describe(services, run_id, job, options | folders, catalog)
         if last and last.workspace and not options.get("workspace"):
@@ -275,7 +275,7 @@ def as_restricted_as(
     )
 
 
-def _first_out(earlier: Sequence[RunStarted], warnings: list[str]) -> str | None:
+def _inherited_out(earlier: Sequence[RunStarted], warnings: list[str]) -> str | None:
     """Find the session's first output folder that can still be used.
 
     One that is missing is made again, unless the project that it was for has gone too.

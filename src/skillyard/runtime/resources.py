@@ -1,4 +1,4 @@
-"""What a run has open, from which its tools and its model are made."""
+"""The open parts of a run. Its tools and its model's connection are made from them."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

@@ -48,7 +48,7 @@ async def read_result(ledger: Ledger, run_id: str) -> RunResult:
 
 
 def result_of(journal: Journal) -> RunResult:
-    """Return the result for an owner who is letting go: a run under way is `interrupted`."""
+    """Return the result as this process stops work on a run. If unfinished, it is `interrupted`."""
     return summarize(journal.run_id, journal.session_id, "interrupted", journal.events)
 
 
@@ -93,7 +93,7 @@ def summarize(run_id: str, session_id: str, status: Status, events: Sequence[e.E
     elif state.retry and (state.status == "queued" or status in ACTIVE):
         fields |= {"status": state.status, "retry": state.retry}
     if isinstance(started.job, WorkflowJob):
-        if fields["status"] not in ACTIVE:  # or its open calls are merely under way
+        if fields["status"] not in ACTIVE:  # while it runs, an unsettled call is just under way
             from skillyard.workflows.outcomes import Outcomes
 
             fields["unknown_effects"] = Outcomes(events).unknown
@@ -123,7 +123,7 @@ def _skills(events: Sequence[e.Event], has_model: bool) -> list[SkillUse]:
 
 
 def _artifacts(events: Sequence[e.Event]) -> list[Artifact]:
-    """What was delivered at an outage stands until the next delivery. That of an end stays."""
+    """List the run's artifacts. Those delivered at an outage give way to the next delivery."""
     kept, so_far, batch = dict[str, Artifact](), dict[str, Artifact](), dict[str, Artifact]()
     for fact in (event.data for event in events):
         if isinstance(fact, Artifact):

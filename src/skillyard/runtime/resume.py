@@ -1,4 +1,4 @@
-"""Goes on with a run in the ledger: in its turn, and with a person's answer if it waits."""
+"""Resumes a stored run: waits for its place in the queue, and records a person's answer."""
 
 import asyncio
 import time
@@ -76,7 +76,7 @@ async def take_up(
     in_order: bool = True,
     changes: Changes | None = None,
 ) -> RunResult:
-    """Advance a run whose id the caller holds.
+    """Advance a run. The caller holds the lock on the run's id.
 
     A bot's run, or a queued one, waits for those ahead of it. Without `in_order` it raises `Held`.
     """
@@ -128,7 +128,7 @@ async def hand_over(
 
 
 def _is_due(services: Services, events: Sequence[e.Event]) -> bool:
-    """A worker leaves alone a run that an outage has interrupted, or has put off until later."""
+    """Whether to advance the run now. A worker skips one that an outage interrupted or put off."""
     state = state_of(events)
     is_put_off = state.status == "queued" and state.retry and seconds_to(state.retry)
     if services.breakers and (is_put_off or state.status == "interrupted"):
@@ -144,7 +144,7 @@ async def _confirmed(
     answers: list[e.Answered],
     changes: Changes | None,
 ) -> list[msgspec.Struct]:
-    """Look again under the lease. Of two who answer at once, the second answers nothing else."""
+    """Check the answer again under the lease: another process may have answered meanwhile."""
     if _matched(answer, events) != answers:
         message = f"Another process has answered that request of {events[0].run_id}."
         raise bad_input("not_waiting", message, f"See `skillyard runs show {events[0].run_id}`.")
@@ -176,7 +176,7 @@ def _matched(answer: e.Answered | None, events: Sequence[e.Event]) -> list[e.Ans
         )
     value = answer.value
     if answer.answer == "result":
-        value = _checked(value, started_of(events), request.key)
+        value = _checked_result(value, started_of(events), request.key)
     elif answer.answer == "answer":
         value = _checked_text(value, started_of(events).settings.limits)
     return [msgspec.structs.replace(answer, request_id=request.request_id, value=value)]
@@ -193,7 +193,7 @@ def _checked_text(text: object, limits: Limits) -> str:
     return text
 
 
-def _checked(result: Any, started: e.RunStarted, key: str) -> Any:
+def _checked_result(result: Any, started: e.RunStarted, key: str) -> Any:
     """Refuse a result that its step cannot use. Once recorded, it would fail the run for good."""
     if isinstance(job := started.job, WorkflowJob):
         from skillyard.workflows.calls import checked_result
@@ -271,7 +271,7 @@ async def first_ahead(ledger: Ledger, run: RunInfo) -> RunInfo | None:
 async def _ahead(ledger: Ledger, run: RunInfo, is_patient: bool) -> tuple[list[str], bool]:
     """Return the ids of the runs to wait for, and whether a process is advancing any of them.
 
-    Another session's run that is left to a worker counts only while we are patient.
+    Another session's run that is left to a worker counts only if `is_patient`.
     """
     database, earlier = ledger.database, await queue.before(ledger, run)
     owned = {each.run_id for each in earlier if await each.is_owned(database)}

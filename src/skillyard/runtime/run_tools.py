@@ -105,9 +105,7 @@ def _gate(run: RunResources) -> Gate:
     started, authorize = run.started, run.services.authorize
     if started.authorized and not authorize:  # resumed elsewhere, so a person decides
         authorize = lambda call: "ask"  # noqa: E731
-    settings, can_wait = (
-        started.settings,
-        not (isinstance(started.job, OneCall) or started.ephemeral),
-    )
+    settings = started.settings
+    can_wait = not (isinstance(started.job, OneCall) or started.ephemeral)
     preview = partial(with_preview, run.lock, settings.limits)
     return Gate(run.journal, run.services.ledger.scope, authorize, settings.ask, can_wait, preview)

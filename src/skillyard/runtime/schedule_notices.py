@@ -1,4 +1,4 @@
-"""Reads the notices that stand for a scope's schedules."""
+"""Reads the current notices about a scope's schedules."""
 
 from skillyard.bots.notices import Notice, notices_of
 from skillyard.core.clock import now_ms

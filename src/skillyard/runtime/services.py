@@ -1,4 +1,4 @@
-"""What the program that uses Skillyard brings to all its runs."""
+"""What the host program gives to all its runs: the ledger, settings, tools and callbacks."""
 
 import logging
 import threading
@@ -55,11 +55,11 @@ class Services(msgspec.Struct, frozen=True):
     streams: Streams = Streams()
     """What the command of this one `exec` reads and writes."""
     side_reads: SideReads[Any] | None = None
-    """The reads that may join the run of this one call."""
+    """Lets an MCP client's reads be answered while this call is under way."""
     ask_trust: AskTrust | None = None
     get_secret: GetSecret | None = None
     breakers: Breakers | None = None
-    """Only a worker has them. It puts a run off during an outage, where others give up."""
+    """Set only in a worker, which puts a run off during an outage instead of giving up."""
     open_lasting: Callable[[], Ledger] | None = None
     """Set if `ledger` is an `EphemeralStore`'s. It gives the usual one, which has the bill."""
 
@@ -82,7 +82,7 @@ class Services(msgspec.Struct, frozen=True):
 
 
 class Store:
-    """What a Skillyard closes: its held sessions, and its database, which opens at first use."""
+    """A Skillyard's database, which opens at first use, its held sessions and its cache."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

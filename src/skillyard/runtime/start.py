@@ -38,7 +38,7 @@ from skillyard.storage.ledger import Ledger, new_id
 async def start(
     services: Services, job: Job, options: RunOptions, new_session: str = ""
 ) -> RunResult:
-    """Do a run here. Raises if it cannot begin. Once it has, a failure is in its result.
+    """Do a run in this process. Raises if it cannot begin. A later failure is in its result.
 
     `new_session` is the id of its session, if the options name none.
     """

@@ -8,7 +8,7 @@ from skillyard.core.aio import interruptible
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.fs.faults import writing_to
 from skillyard.core.fs.safe_dir import remove_tree
-from skillyard.core.results import ACTIVE, ENDED, Change, RunInfo, Undone
+from skillyard.core.results import ACTIVE, ENDED, RunInfo, Undone
 from skillyard.core.text import well_formed
 from skillyard.runtime.cancel import cancel
 from skillyard.runtime.inputs import own_workspace
@@ -22,14 +22,6 @@ from skillyard.workspace.undo.patch import patch
 from skillyard.workspace.undo.record import Record
 from skillyard.workspace.undo.restore import Restore
 from skillyard.workspace.undo.store import MOST_RECORDS, RecordStore
-
-
-async def changes_so_far(services: Services, run_id: str) -> list[Change]:
-    """List what a run has changed, whether it is live, waits, was killed or has ended."""
-    info, events = await services.ledger.run(run_id), await services.ledger.events(run_id)
-    if record := await _so_far(store_of(services, info.session_id, events), info, events):
-        return list(map(redactor_of(events[0].data).fact, record.changes()))
-    return list([e.FilesChanged(), *e.facts_of(events, e.FilesChanged)][-1].changes)
 
 
 async def diff(services: Services, run_id: str) -> str:

@@ -65,7 +65,7 @@ def without_new_figures(text: str, shown: str) -> str:
 
 
 def without_echoes(output: str, command: str, shown: str) -> str:
-    """Blank the figures that a command only passed on from the model's head to its output.
+    """Blank the figures in a command's output that the model made up and typed into the command.
 
     A lone digit may be in both by chance, so it counts only if its whole line is in the command.
     """

@@ -15,7 +15,7 @@ from skillyard.agent.guided.work import BASH, WRITE, Work
 from skillyard.core.errors import SkillyardError
 from skillyard.core.messages import NO_USAGE, AssistantMessage, ToolCall, ToolSpec
 from skillyard.core.text import shorten, some_of
-from skillyard.models.model import Model, Request
+from skillyard.models.model import Model, Request, Warn
 from skillyard.tools.submit import SUBMIT
 
 _TRIES, _MOST_WASTED, _MOST_STEPS = 3, 4, 14
@@ -23,7 +23,6 @@ _NOTE = re.compile(r"^(?:note|warning): *(.+)", re.MULTILINE | re.IGNORECASE)
 _STRONGER = "Try again in other words, or name a stronger model with -m."
 
 Options = dict[str, steps.Option]
-Warn = Callable[[str], Awaitable[None]]
 
 
 class Guide:
@@ -45,7 +44,7 @@ class Guide:
 
 
 class _Round:
-    """The questions that it takes to get one step."""
+    """Asks the model as many questions as it takes to get one valid step."""
 
     def __init__(self, model: Model, work: Work, warn: Warn) -> None:
         self._model, self._work, self._warn = model, work, warn
@@ -111,7 +110,7 @@ class _Round:
         return f"Do not say {some_of(new)}: that is in nothing you were shown." if new else ""
 
     def _new_figures(self, kind: str, value: Any) -> list[str]:
-        """Check an answer or a document. Code has numbers of its own."""
+        """Find made-up figures in an answer or a document. Code is not checked."""
         if kind == "write" and not claims.is_kind(value["path"], claims.CODE):
             return claims.new_figures(value["text"], self._work.evidence)
         return claims.new_figures(value, self._work.evidence) if kind == "answer" else []
@@ -123,7 +122,7 @@ class _Round:
         return file | {"text": claims.without_new_figures(file["text"], self._work.evidence)}
 
     def _narrowed(self, options: Options, kind: str, value: Any) -> Options:
-        """Take a refused step away where that helps: told no, a small model says the same again."""
+        """Withdraw a refused kind of step where that helps, or a small model would repeat it."""
         work = self._work
         if kind == "python" and claims.prints_only(value) and steps.has_script(work):
             return {"run": steps.RUN_AGAIN}
@@ -145,7 +144,7 @@ class _Round:
         return "\n".join([answer.strip(), "", *dropped]).strip()
 
     async def _last_output(self) -> str:
-        """Give the last command's own words, for want of a true answer from the model."""
+        """Answer with the last command's output, since the model gave no answer that holds."""
         work = self._work
         if work.unseen:
             raise self._cannot(f"It could not read or compute over {some_of(work.unseen)}.")

@@ -1,4 +1,4 @@
-"""Makes commands of a small model's Python, which is far more often right as one expression."""
+"""Wraps a small model's Python in a command. It does best with a single expression."""
 
 import re
 from typing import NamedTuple

@@ -15,12 +15,12 @@ NO_SKILL = {
     "read-prose": "Find out what a letter, notes or other prose says, or rewrite it.",
     "follow-up": "Go on with what was said and done above.",
 }
-"""Stand-ins for no skill. Offered "none", the model mostly takes it."""
+"""Choices that mean "no skill". If "none" is offered, the model nearly always takes it."""
 COMPUTING = {"python", "expression"}
 _TEXT = {"type": "string"}
 _CANDIDATES, _MOST_LISTED, _MOST_OPENED = 4, 30, 4
 _CLEAR, _CLOSE = 2.0, 0.45
-"""The strength of a match that is not chance, and the share of the best that makes a rival."""
+"""The least score that is no chance match, and the share of the best score that a rival needs."""
 _GLANCE_BYTES, _GLANCE_LINES = 600, 4
 
 Call = tuple[str, dict[str, Any]]
@@ -104,6 +104,7 @@ def options(work: Work, tools: Collection[str]) -> dict[str, Option]:
 
 
 def closed(properties: dict[str, Any]) -> dict[str, Any]:
+    """Return the schema of an object with exactly these properties."""
     schema = {"type": "object", "properties": properties, "required": list(properties)}
     return schema | {"additionalProperties": False}
 
@@ -155,7 +156,7 @@ def _loaded(work: Work) -> tuple[str, programs.Loader] | None:
 
 
 def ignores_file(work: Work, kind: str, value: Any) -> bool:
-    """Whether a step only pretends to compute."""
+    """Whether a step is an expression that does not use the file that was loaded for it."""
     loaded = _loaded(work)
     return kind == "expression" and loaded is not None and loaded[1].name not in value
 
@@ -220,7 +221,7 @@ def _must_read(work: Work) -> bool:
 
 
 def _has_delivered(work: Work) -> bool:
-    """Whether it has just written a document. Given a command then, it writes the file again."""
+    """Whether it has just written a document. If offered a command now, it would write it again."""
     written = [s.arguments["path"] for s in work.steps[-1:] if s.tool == WRITE and not s.failed]
     return any(claims.is_kind(path, claims.TEXT) for path in written) and not _scripts(work)
 

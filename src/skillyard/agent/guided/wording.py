@@ -1,4 +1,4 @@
-"""Words the work so far for a small model, as steps in JSON and their results. No I/O.
+"""Describes the work so far to a small model, as steps in JSON and their results. No I/O.
 
 A CPU reads a few dozen tokens a second. So this is short, and all but its last lines stay the same
 from one step to the next, which lets llama.cpp keep what it has read.

@@ -92,7 +92,7 @@ class Work:
                 case ToolResult(call_id=key, text=text, is_error=failed):
                     text = _FILE_LIST.sub("", text).removesuffix("[exit code 0]").strip()
                     call = calls[key]
-                    if call.name == WRITE and not failed:  # it takes the size for a finding
+                    if call.name == WRITE and not failed:  # or it reports the size as a result
                         text = _SIZE.sub("Wrote", text)
                     turns[-1].steps.append(Step(call.name, _parsed(call.arguments), text, failed))
         while len(repr(turns[:-1])) > _HISTORY_CHARS:
@@ -118,7 +118,7 @@ class Work:
 
     @cached_property
     def instructions(self) -> dict[str, str]:
-        """Of each loaded skill. Shown a list of scripts, a small model runs any that sounds fit."""
+        """Each loaded skill's text, less its list of files: a small model would run any of them."""
         return {name: _FILE_LIST.sub("", text) for name, text in self.past.instructions.items()}
 
     @cached_property
@@ -185,7 +185,7 @@ def _covers(step: Step, path: str) -> bool:
 
 
 def _parsed(arguments: str) -> dict[str, Any]:
-    """Another model may have taken the earlier turns, and written anything."""
+    """Parse a call's arguments. Another model may have written them, so they may be anything."""
     try:
         parsed = json.loads(arguments)
     except ValueError:

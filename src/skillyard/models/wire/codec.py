@@ -51,11 +51,12 @@ class Codec(Protocol):
 
 class _Sent(msgspec.Struct):
     messages: list[Message] = []
-    encoded: list[msgspec.Raw] = []
+    encoded: bytes = b""
+    """Their JSON, joined by commas."""
     call_ids: set[str] = set()
 
     def is_continued_by(self, messages: Sequence[Message]) -> bool:
-        """Whether `messages` go on from these with a reply. Anything else joins the last turn."""
+        """Whether `messages` are these and then a reply. Anything else changes the last turn."""
         count = len(self.messages)
         is_whole = all(map(_is_reply, messages[count : count + 1]))
         may_be_joined = any(isinstance(last, AssistantMessage) for last in self.messages[-1:])
@@ -76,17 +77,19 @@ class History:
         self._sent = _Sent()
 
     def encode(self, messages: Sequence[Message]) -> tuple[list[msgspec.Raw], Set[str]]:
-        """Return the encoded messages, and the ids of their tool calls."""
+        """Return JSON to splice into the request's list of messages, and the ids of its calls."""
         if not self._sent.is_continued_by(messages):
             self._sent = _Sent()
         sent = self._sent
         new = messages[len(sent.messages) :]
         items = [item for turn in _turns(new) for item in self._encode(turn)]
-        sent.encoded += [msgspec.Raw(to_json(item).encode()) for item in items]
+        sent.encoded = b",".join(
+            filter(None, [sent.encoded, *(to_json(x).encode() for x in items)])
+        )
         sent.messages = list(messages)  # the very objects, which compare fastest next time
         replies = (each for each in new if isinstance(each, AssistantMessage))
         sent.call_ids.update(call.id for reply in replies for call in reply.calls)
-        return list(sent.encoded), sent.call_ids
+        return [msgspec.Raw(sent.encoded)] if sent.encoded else [], sent.call_ids
 
     def _encode(self, turn: list[Message]) -> list[Json]:
         if isinstance(reply := turn[0], AssistantMessage):

@@ -33,7 +33,7 @@ def native_options(options: Json, context_tokens: int | None) -> Json:
 
 
 def encode_request(request: Request, history: list[msgspec.Raw]) -> Json:
-    messages = [msgspec.json.decode(each) for each in history]
+    messages = msgspec.json.decode(msgspec.json.encode(history))
     calls = (call for message in messages for call in message.get("tool_calls", ()))
     names = {call["id"]: call["function"]["name"] for call in calls}
     for message in messages:

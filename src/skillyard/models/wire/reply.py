@@ -50,9 +50,9 @@ class Reply(ABC):
         self.ended = False
         self.tokens: list[Token] = []
         self.progress: list[Progress] = []
-        """What the server has said of its work, until that is passed on."""
+        """The server's reports of progress that have not been passed on yet."""
         self.thoughts: list[str] = []
-        """Pieces of its reasoning, until they are passed on. An empty one is hidden reasoning."""
+        """Pieces of reasoning not yet passed on. An empty one is hidden reasoning."""
         self._error: Json | None = None
         """Why the reply is of no use. It is raised at the end, since the counts may follow it."""
         self._text: list[str] = []

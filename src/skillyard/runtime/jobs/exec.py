@@ -127,7 +127,7 @@ def _folder_of(run: RunContext, skill: Pinned) -> Path:
 
 
 def _resolved(run: RunContext, skill: Pinned, argv: tuple[str, ...]) -> list[str]:
-    """Name the skill's files in full where the workspace lacks them, or has another such script."""
+    """Give a skill's file its full path if the workspace lacks it, or has a namesake script."""
     workspace, script = run.workspace, script_in(argv)
     folder = _folder_of(run, skill)
     namesakes = Shadowing(skill, workspace).namesakes

@@ -1,4 +1,4 @@
-"""Gives the guide of a small model its view of a run."""
+"""Connects guided mode to a run: its conversation, skills, files and memories."""
 
 import asyncio
 import math
@@ -13,6 +13,7 @@ from skillyard.core.errors import SkillyardError
 from skillyard.core.jobs import Turn
 from skillyard.models.model import Model
 from skillyard.runtime.context import RunContext
+from skillyard.runtime.jobs.opening import best_skills
 from skillyard.skills.agent_plugin import listed
 
 _FAINT, _FEW = 0.3, 4
@@ -20,8 +21,8 @@ _BOT_TOOLS = ("memory_save", "memory_forget")
 
 
 def guided(model: Model, run: RunContext, job: Turn, conversation: Conversation) -> Model:
+    """Wrap a small model in a `Guide`, which looks at the run afresh before each step."""
     turns = [each for each in run.earlier.starts.values() if isinstance(each.job, Turn)]
-    query = " ".join([*(given.path for given in run.started.inputs[:20]), job.prompt])
     skills = len(run.skills.catalog.skills)
     rare_word = math.log(skills + 1)
     # Among very few skills no word is rare, so every score is near zero.
@@ -30,7 +31,7 @@ def guided(model: Model, run: RunContext, job: Turn, conversation: Conversation)
 
     async def look() -> Work:
         past = conversation.past()
-        matches = await asyncio.to_thread(run.skills.catalog.search, query)
+        matches = await asyncio.to_thread(best_skills, run, job)
         return Work(
             past=past,
             inputs=[[given.path for given in each.inputs] for each in [*turns, run.started]],

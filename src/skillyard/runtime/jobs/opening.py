@@ -1,6 +1,7 @@
 """Writes the message that opens a turn."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 
@@ -25,7 +26,7 @@ _MOST_IMAGES = 10
 async def opening_for(
     run: RunContext, job: Turn, chosen: dict[str, str], conversation: Conversation
 ) -> UserMessage:
-    """`chosen` has what loading each of the user's skills gave."""
+    """Return the opening message. `chosen` has the instructions of the skills the user named."""
     shown = "\n".join(message.text for message in conversation.messages) if run.memory else ""
     recalled = await run.memory.recall(job.prompt, shown) if run.memory else ""
     project = await _project_instructions(run, conversation.standing.get("project", ""))
@@ -55,7 +56,9 @@ def _opening(
 ) -> UserMessage:
     skills, budget = run.skills.catalog.skills, run.started.settings.limits.catalog_chars
     skills = skills if LOAD in run.toolbox.offered else {}
-    catalog = prompt.catalog_block(skills, lambda: best_skills(run, job), budget)
+    catalog = prompt.catalog_block(
+        skills, lambda: (entry for entry, _ in best_skills(run, job)), budget
+    )
     changed = [reset.name for reset in e.facts_of(run.journal.events, e.SkillReset)]
     limits = sandbox_notes.for_model(run.sandboxes.backend) if run.sandboxes else ""
     has_servers = MCP_TOOLS in run.tools.newer and MCP_TOOLS in run.toolbox.offered
@@ -97,7 +100,7 @@ def _may_write_skills(run: RunContext) -> bool:
 
 
 def today(run: RunContext) -> str:
-    """Word the date in the schedule's time zone, or else the user's."""
+    """Return the block with today's date, in the schedule's time zone, or else the user's."""
     now, fired = now_ms(), run.journal.whole.fired
     try:
         zone = fired.zone if fired else zones.local_zone(now)
@@ -122,7 +125,7 @@ def _images(run: RunContext) -> tuple[Image, ...]:
     return tuple(filter(None, images))
 
 
-def best_skills(run: RunContext, job: Turn) -> list[Entry]:
-    """Rank the skills for the task and its file names: an extension often says the most."""
+def best_skills(run: RunContext, job: Turn) -> Sequence[tuple[Entry, float]]:
+    """Score the skills for the task and its file names: an extension often says the most."""
     words = [*(given.path for given in run.started.inputs[:20]), job.prompt]
-    return [entry for entry, _ in run.skills.catalog.search(" ".join(words))]
+    return run.skills.catalog.search(" ".join(words))

@@ -17,7 +17,7 @@ _STOPS_THE_PARENT = ("rounds", "tokens", "cost_usd", "disclosed_bytes")
 
 
 class Subagents:
-    """`work` takes a subagent's turn. In a workflow's step, `shared` are the workflow's slots."""
+    """Runs subagents with `work`, a few at once. `shared` are a workflow's slots, if in one."""
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class Subagents:
         return tuple(names)
 
     def _slots(self) -> asyncio.Semaphore:
-        """A step lends its own slot, and takes others only while they are free: no deadlock."""
+        """Choose where to wait. A step takes only a free shared slot, to avoid a deadlock."""
         if self._own.locked() and self._shared and not self._shared.locked():
             return self._shared
         return self._own

@@ -181,7 +181,7 @@ async def _withdraw_memories(run: RunContext, conversation: Conversation) -> Non
 
 
 def active_seconds(events: Sequence[e.Event]) -> float:
-    """The time at work so far, and not that spent dead, waiting or loading a model."""
+    """Return how long a run has worked, less the time it was interrupted, waiting or loading."""
     seconds, last = 0.0, None
     for event in events:
         match event.data:

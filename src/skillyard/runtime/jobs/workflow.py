@@ -117,7 +117,7 @@ class _Agents:
         self._model: Model | None = None
         self._prices: Sequence[Tier] = ()
         self._meters: dict[str, Meter] = {}
-        """That of each agent step under way, by its path."""
+        """The meter of each agent step under way, by its path."""
         self._verdicts = _verdicts(run.journal.events)
 
     async def find_prices(self) -> None:
