@@ -94,6 +94,7 @@ def _add_verbose(command: click.Command) -> None:
 @_VERBOSE
 def cli() -> None:
     """Run Agent Skills with any model: sandboxed, pinned by hash, safe to kill."""
+    process.imports_done()
     process.export_traces()
 
 

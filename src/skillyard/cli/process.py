@@ -27,6 +27,14 @@ def tune() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     # By default a fifth of a busy server's time goes to collections that find next to nothing.
     gc.set_threshold(50_000, 20, 20)
+    gc.disable()  # until `imports_done`: importing leaves next to no garbage
+
+
+def imports_done() -> None:
+    """Start the garbage collector that `tune` stopped, and have it skip all that exists by now."""
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
 
 
 def export_traces() -> None:
