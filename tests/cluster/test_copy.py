@@ -292,3 +292,11 @@ def test_the_check_reads_the_cluster_and_a_failed_copy_can_be_run_again(rig, emb
     assert not copy(rig).already_there
     with rig.yard() as yard:
         assert files_of(yard, run) == {"a": b"kept\n"}
+
+
+def test_a_session_arrives_with_the_inputs_whose_copies_were_dropped(rig, embedded):
+    with embedded():
+        session = rig.run(files={"data/in.txt": b"given"}).session_id
+    copy(rig)
+    assert rig.run(bash("cat data/in.txt"), session=session).artifacts == []
+    assert rig.texts[0].startswith("given")

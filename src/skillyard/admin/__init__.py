@@ -1,1 +1,1 @@
-"""Maintenance: doctor, gc, a bot's export and import, and the copy to a cluster."""
+"""The work that is not a run: install, review, doctor, gc, export, import and cluster copy."""

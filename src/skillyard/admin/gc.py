@@ -5,35 +5,30 @@ Each step takes `dry_run`, with which it only counts the bytes that it would fre
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Iterator
 from contextlib import nullcontext, suppress
-from functools import cache
 from pathlib import Path
 
 import msgspec
 
 from skillyard.admin.deleting import Expired, Reason, expire
+from skillyard.admin.used_blobs import listed_blobs, recorded_blobs
 from skillyard.bots.times import parse_span
 from skillyard.core.clock import now_ms
-from skillyard.core.events import CommandPrinted, RunStarted, SkillPinned, facts_of
-from skillyard.core.fs.faults import unless_damaged
+from skillyard.core.events import RunStarted, facts_of
 from skillyard.core.fs.locks import is_locked, try_lock
 from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.core.paths import cache_dir, data_dir
-from skillyard.core.results import Artifact
 from skillyard.core.scope import Scope
 from skillyard.models.local.starter import STARTER
 from skillyard.packages import cache as package_cache
 from skillyard.skills import skill_bundle
-from skillyard.skills.snapshot import Snapshot, restore
-from skillyard.storage import ephemeral, evals, schedules, sweeping, uploads, workspace_manifests
-from skillyard.storage.blobs import Blobs
+from skillyard.storage import ephemeral, schedules, sweeping, uploads, workspace_manifests
 from skillyard.storage.database import Held
 from skillyard.storage.ledger import Ledger
 from skillyard.workspace import set_aside
 from skillyard.workspace.folders import remove_folders
 from skillyard.workspace.guard.hidden import outdated_notes
-from skillyard.workspace.snapshot import blobs_in, has_unsaved
+from skillyard.workspace.snapshot import has_unsaved
 from skillyard.workspace.store import workspace_store
 
 _UNUSED_CACHE_S = 30 * 24 * 3600
@@ -77,34 +72,6 @@ async def sweep(
     return GcResult(blobs, workspaces, caches, old.event_bytes, *sessions)
 
 
-async def recorded_blobs(ledger: Ledger, without: Collection[str] = ()) -> set[str]:
-    """Find the blobs that every scope's events, bots and evals need, `without` some sessions."""
-
-    @cache
-    def snapshot(digest: str) -> Snapshot | None:
-        with unless_damaged():
-            return restore(digest, ledger.blobs)
-        return None
-
-    used, events = await sweeping.references(ledger.database, ledger.blobs, without)
-    named = (sha256 for event in events for sha256 in blobs_of(event.data, snapshot))
-    await asyncio.to_thread(used.update, named)
-    return used | await evals.blobs_of_all(ledger.database)
-
-
-def blobs_of(fact: object, snapshot: Callable[[str], Snapshot | None]) -> Iterator[str]:
-    """Yield the blobs that an event needs. `snapshot` is called after a listing is yielded."""
-    match fact:
-        case RunStarted():
-            yield from (given.sha256 for given in fact.inputs if given.sha256)
-        case Artifact() | CommandPrinted():
-            yield fact.sha256
-        case SkillPinned():
-            yield fact.digest.removeprefix("sha256:")
-            if pinned := snapshot(fact.digest):
-                yield from pinned.files.values()
-
-
 async def _sweep_blobs(ledger: Ledger, deleted: set[str], dry_run: bool) -> tuple[int, int]:
     """Remove the blobs that nothing needs, and the skills that were unpacked from them."""
     database, blobs = ledger.database, ledger.blobs
@@ -114,28 +81,10 @@ async def _sweep_blobs(ledger: Ledger, deleted: set[str], dry_run: bool) -> tupl
         used = await recorded_blobs(ledger, deleted) | await uploads.unexpired_blobs(database)
         manifests = await workspace_manifests.every(database, deleted)
         bundles = await schedules.skill_bundles(database, blobs) if blobs.is_shared else set()
-        listed, skills = await asyncio.to_thread(_listed_blobs, manifests, bundles, blobs)
+        listed, skills = await asyncio.to_thread(listed_blobs, manifests, bundles, blobs)
         freed = await asyncio.to_thread(blobs.sweep, used | listed, older_than, dry_run=dry_run)
     unpacked = await asyncio.to_thread(skill_bundle.unneeded_folders, skills, blobs, older_than)
     return freed, await remove_folders(unpacked, dry_run=dry_run)
-
-
-def _listed_blobs(
-    manifests: set[str], bundles: set[str], blobs: Blobs
-) -> tuple[set[str], set[skill_bundle.PackedSkill]]:
-    """Find the blobs of a cluster's workspaces and skill bundles, and the skills in the latter."""
-    used, skills = set(bundles), set[skill_bundle.PackedSkill]()
-    for sha256 in manifests:
-        with unless_damaged():
-            used.update(blobs_in(sha256, blobs))
-    for sha256 in bundles:
-        with unless_damaged():
-            skills.update(skill_bundle.contents(sha256, blobs))
-    for skill in skills:
-        used |= {skill.digest.removeprefix("sha256:"), skill.skill_md}
-        with unless_damaged():
-            used.update(restore(skill.digest, blobs).files.values())
-    return used, skills
 
 
 async def _sweep_folders(ledger: Ledger, counted: set[str], dry_run: bool) -> int:

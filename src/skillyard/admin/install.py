@@ -24,7 +24,7 @@ Confirm = Callable[[list[Change]], bool | Literal["trust"]]
 
 
 class Install:
-    """One command's work. Needs always come from a skill's own files, never from the lock file."""
+    """Carries out `add`, `update` or `sync`. Needs come from a skill's files, never from a lock."""
 
     def __init__(
         self,

@@ -32,6 +32,7 @@ def trust_in(store: TrustStore, digest: str, path: Path | None) -> Trust:
 def state_of(
     need: Need, settings: Settings, trusted: Trust, approved: Container[str] = ()
 ) -> State:
+    """Say whether a need is present, met automatically, in need of approval, or missing."""
     given = settings.with_grants(trusted)
     match need.kind:
         case "host" | "mcp" if is_met(need, given):

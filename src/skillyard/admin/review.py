@@ -107,7 +107,7 @@ def review_skill(
 
 
 def trust_command_for(skill: SkillReview, settings: Settings, path: Path | None) -> str:
-    """Spell the command that grants a skill's secrets, servers and public hosts, or is empty."""
+    """Return the command that grants a skill's secrets, servers and public hosts, or ""."""
     asked = (each.need for each in skill.wanted)
     needs = [
         need

@@ -17,7 +17,7 @@ from skillyard.runtime.services import Services
 from skillyard.skills import discovery
 from skillyard.workspace.folders import default_out
 
-# Any setting that is not named here counts as a right, so a new one is safe from the start.
+# A setting that is not named here counts as a right, so that a new one is checked by default.
 _NO_RIGHT = (
     *("model", "model_options", "context_tokens", "guided", "skill_dirs", "rubric_sections"),
     *("questions", "stream", "system"),
@@ -64,6 +64,7 @@ def rights_of_plan(services: Services, plan: Plan, model: str) -> list[str]:
 
 
 def rights_of_run(services: Services, run: RunStarted, run_id: str) -> list[str]:
+    """Describe each right that a stored run has and this host's settings do not give."""
     roots = discovery.roots(services.settings.skill_dirs)
     own, tools = services.settings.recorded(), {tool.spec.name for tool in services.tools}
     rights = list(_rights_of_settings(run.settings, with_model(own, run.settings.model)))
@@ -76,7 +77,7 @@ def rights_of_run(services: Services, run: RunStarted, run_id: str) -> list[str]
 
 
 def is_in_reach(root: str) -> bool:
-    """Whether it is there, or could be made by the import or by the bot."""
+    """Whether a folder of skills exists, or could be made by the import or by the bot."""
     return os.path.exists(root) or _may_be_redirected(root)
 
 
@@ -86,7 +87,7 @@ def _may_be_redirected(path: str) -> bool:
 
 
 def is_usual(out_dir: str, run_id: str, roots: list[str]) -> bool:
-    """Whether it is a run's default folder, away from any skills and programs' settings."""
+    """Whether `out_dir` is a run's default one, away from any skills and programs' settings."""
     real = Path(os.path.realpath(out_dir))
     if real.parts[-2:] != default_out(run_id).parts or _may_be_redirected(out_dir):
         return False

@@ -30,6 +30,10 @@ class Snapshot(msgspec.Struct, frozen=True):
     def of(cls, contents: Mapping[str, bytes]) -> "Snapshot":
         return cls({path: sha256_of(data) for path, data in contents.items()})
 
+    @classmethod
+    def parse(cls, listing: bytes) -> "Snapshot":
+        return cls({line[66:]: line[:64] for line in listing.decode().split("\n")[:-1]})
+
     @property
     def listing(self) -> bytes:
         return "".join(f"{self.files[path]}  {path}\n" for path in sorted(self.files)).encode()
@@ -84,8 +88,7 @@ def store_listing(snapshot: Snapshot, blobs: Blobs) -> bool:
 
 def restore(digest: str, blobs: Blobs) -> Snapshot:
     """Read a stored snapshot's listing."""
-    lines = blobs.get(digest.removeprefix("sha256:")).decode().split("\n")[:-1]
-    return Snapshot({line[66:]: line[:64] for line in lines})
+    return Snapshot.parse(blobs.get(digest.removeprefix("sha256:")))
 
 
 def _read(

@@ -1,1 +1,1 @@
-"""What lasts: the ledger of runs, the effects recorded in it, and blobs."""
+"""All SQL and all stored files: the ledger of runs, the other tables, and the blobs."""

@@ -33,6 +33,8 @@ from skillyard.storage.database import Connection, Database
 
 
 class Append(msgspec.Struct, frozen=True):
+    """Facts to add to one run, all in one transaction."""
+
     scope: str
     session_id: str
     run_id: str
@@ -40,7 +42,7 @@ class Append(msgspec.Struct, frozen=True):
     at: int
     step: str | None = None
     fence: int | None = None
-    """The lease's, without which the append fails. None for a run that is only in the queue."""
+    """The lease's fence, which must still be the session's. None for a run that is only queued."""
 
     async def encoded(self, blobs: Blobs) -> Callable[[Connection], int]:
         """Return the change to make in a transaction. That returns the first fact's seq."""
@@ -70,9 +72,9 @@ class Append(msgspec.Struct, frozen=True):
                 status = stored_status_after(fact) or status
         background = any(isinstance(fact, e.RunQueued) and fact.background for fact in self.facts)
         is_let_go = any(isinstance(fact, e.RunInterrupted) for fact in self.facts)
-        # A run that a limit has failed goes on once that is raised.
+        # A run that failed on a limit may go on once that limit is raised.
         is_changed = any(isinstance(fact, e.RunChanged) for fact in self.facts)
-        # Temporal is to hear of each change of status but the one that it brought about.
+        # Temporal must be told of each change of status, except that a worker took the run.
         is_news = status and not any(isinstance(fact, e.RunDequeued) for fact in self.facts)
         due_at = _due_at(self.facts) or "NULL"
         # A column that is set has its indexes rewritten, even if it stays as it was.
@@ -130,7 +132,7 @@ class Append(msgspec.Struct, frozen=True):
 
 
 def _due_at(facts: Sequence[msgspec.Struct]) -> int | None:
-    """Return the time until which these facts put their run off, if they do."""
+    """Return the time of the retry that these facts schedule, if they have one."""
     retries = (datetime.fromisoformat(fact.at) for fact in facts if isinstance(fact, Retry))
     return next((round(at.timestamp() * 1000) for at in retries), None)
 
@@ -163,7 +165,7 @@ class Lease:
         *,
         durable: bool,
     ) -> int:
-        """Append `facts` to a run, in one transaction. Gives the first one's seq."""
+        """Append `facts` to a run, in one transaction. Returns the first one's seq."""
         append = Append(self.scope, self.session_id, run_id, facts, at, step, self.fence)
         change = await append.encoded(self.blobs)
         async with self._in_order:

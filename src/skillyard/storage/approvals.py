@@ -1,4 +1,4 @@
-"""Asking a person. The question and its answer are events, so a run can wait with no process."""
+"""Records requests to a person, and their answers, as events. So a run can wait with no process."""
 
 import hashlib
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ def request_for(journal: Journal, key: str, reason: Reason, call: ToolCall) -> W
 
 
 async def answer_to(journal: Journal, request: Wait) -> Answered:
-    """The recorded answer. If there is none yet, the request is opened and `MustWait` is raised."""
+    """Return the recorded answer. If there is none, open the request and raise `MustWait`."""
     if answer := journal.answers.get(request.request_id):
         return answer
     if journal.started.ephemeral:
@@ -44,7 +44,7 @@ async def answer_to(journal: Journal, request: Wait) -> Answered:
 
 
 def unanswered(events: Sequence[Event]) -> list[Wait]:
-    """List the open requests, but for those of a map's item that has failed since."""
+    """List the open requests, except those of a map's item that has failed since."""
     answered = {answer.request_id for answer in facts_of(events, Answered)}
     failed = tuple(f"{item.path}/" for item in facts_of(events, ItemFailed))
     return [

@@ -1,4 +1,4 @@
-"""The bots table: which manifest each name stands for."""
+"""The bots table, which maps each name to a manifest, and the queries on a bot's data."""
 
 from skillyard.storage import memories
 from skillyard.storage.database import Connection, Rows
@@ -43,7 +43,7 @@ class BotRows(Rows):
         await self.database.write(change, durable=True)
 
     async def copies(self, name: str) -> list[str]:
-        """List the users' copies of a bot that have rows. A copy has none of its own."""
+        """List the per-user copies of a bot, named `BOT@USER`, that have data."""
         if "@" in name:
             return []
         query = "SELECT DISTINCT bot FROM {} WHERE scope = ? AND bot > ? AND bot < ?"

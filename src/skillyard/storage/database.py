@@ -13,7 +13,7 @@ Choices: TypeAlias = Sequence[Sequence[str]]
 
 
 class Held(SkillyardError):
-    """Another holds the lock of this name."""
+    """Another process or task holds the lock of this name."""
 
     def __init__(self, name: str) -> None:
         holders = {"ses_": f"Session {name} has a run", "bot_": "The bot has a run"}
@@ -23,6 +23,8 @@ class Held(SkillyardError):
 
 
 class Dialect(NamedTuple):
+    """The pieces of SQL that differ between the two databases."""
+
     text: str
     """The type of a column of text, which sorts by its bytes."""
     serial: str
@@ -32,6 +34,7 @@ class Dialect(NamedTuple):
     pinned: str
     """Ends a SELECT whose rows must not change until this transaction ends."""
     gram_table: str
+    """Creates `memory_grams`, the search index of memories. See `storage/memories.py`."""
     grams: str
     """The value of that table's column, from one parameter with spaces between the grams."""
     having_grams: Callable[[Choices], tuple[str, list[str]]]

@@ -1,4 +1,4 @@
-"""What is owed to schedules' webhooks: the results of runs, and notices."""
+"""The posts that are still to be made to schedules' webhooks: the results of runs, and notices."""
 
 from typing import Literal, NamedTuple
 
@@ -7,7 +7,7 @@ from skillyard.storage.database import Connection, Database, change, select
 from skillyard.storage.schedule_states import IS_INTERRUPTED, ScheduleState
 
 _WEEK_MS = 7 * 24 * 3_600_000
-# One that is put off beyond any retry is due too: a clock was wrong.
+# One that is later than any retry could be is due too, since a clock must have been wrong.
 _IS_DUE = "(next_at <= ? OR next_at > ?)"
 _KEYS = {"deliveries": "run_id", "notice_deliveries": "id"}
 
@@ -15,13 +15,13 @@ _KEYS = {"deliveries": "run_id", "notice_deliveries": "id"}
 class Delivery(NamedTuple):
     table: Literal["deliveries", "notice_deliveries"]
     id: str
-    """For a result, its run's."""
+    """The id of the run, for a result, or of the notice."""
     scope: str
     attempts: int
 
 
 def owe_result(db: Connection, run_id: str) -> None:
-    """Post the run's result, if it has a webhook, even if an earlier result was posted."""
+    """Queue a post of the run's result, if it has a webhook, even if an earlier one was posted."""
     update = """
         UPDATE deliveries SET attempts = 0, next_at = 0, outcome = 'pending', notice = NULL
         WHERE run_id = ?
@@ -39,7 +39,7 @@ def owe_notice(db: Connection, notice_id: str, state: ScheduleState, notice: str
 
 
 async def due_results(database: Database, now: int) -> list[Delivery]:
-    """List those of every scope, as `due_notices` does."""
+    """List the results that are due to be posted, of every scope."""
     query = f"""
         SELECT run_id, runs.scope, attempts FROM deliveries JOIN runs ON runs.id = run_id
         WHERE {_IS_DUE} AND (status IN {ENDED} OR {IS_INTERRUPTED}) LIMIT 100
@@ -55,7 +55,7 @@ async def due_notices(database: Database, now: int) -> list[Delivery]:
 
 
 async def claim(database: Database, delivery: Delivery, until: int) -> bool:
-    """Take the next attempt. If it is not reported by `until`, another follows."""
+    """Claim the next attempt for this worker. If it is not reported by `until`, another follows."""
     update = f"""
         UPDATE {delivery.table} SET attempts = attempts + 1, next_at = ?
         WHERE {_KEYS[delivery.table]} = ? AND attempts = ? RETURNING 1

@@ -82,7 +82,7 @@ class EvalRows(Rows):
         await self._change("DELETE FROM evals WHERE scope = ? AND id = ?", eval_id)
 
     async def pins(self, digest_start: str) -> list[str]:
-        """Find what the scope's runs recorded on pinning a skill whose digest starts so."""
+        """Return the data of the scope's `skill.pinned` events whose digest has this start."""
         query = """
             SELECT DISTINCT data FROM events
             WHERE scope = ? AND type = 'skill.pinned' AND data LIKE ?

@@ -1,4 +1,4 @@
-"""An event as a row, and back. A large one keeps its data in a blob."""
+"""Converts an event to a row and back. A large one keeps its data in a blob."""
 
 import asyncio
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ COLUMNS = "seq, at, v, type, step, data, blob"
 
 
 async def encode(fact: msgspec.Struct, blobs: Blobs) -> tuple[str | None, str | None]:
-    """The `data` and `blob` columns."""
+    """Return the `data` and `blob` columns."""
     data = msgspec.json.encode(fact)
     if len(data) <= _INLINE_BYTES:
         return data.decode(), None

@@ -1,4 +1,4 @@
-"""A run's events as its owner reads and appends them, and effects that happen at most once."""
+"""The journal, through which a run appends its events and does each effect at most once."""
 
 import hashlib
 import time
@@ -52,6 +52,7 @@ async def begin_effect() -> str:
 
 
 def idempotency_key(run_id: str, key: str) -> str:
+    """Return a key by which another system can tell a repeat of this effect from a new one."""
     return hashlib.sha256(f"{run_id} {key}".encode()).hexdigest()[:32]
 
 
@@ -69,7 +70,7 @@ class OutcomeUnknown(SkillyardError):
         self.warning = f"The outcome of step {key} is unknown: {shorten(what, 200)}"
 
     def after(self, printed: str) -> str:
-        """Word it for the model, below what the call's command had `printed`."""
+        """Return the text for the model: what the command had `printed`, and then this error."""
         return f"{printed}\n[{self}]" if printed else str(self)
 
 
@@ -97,7 +98,7 @@ class Journal:
         self.before_append: Callable[[str | None, msgspec.Struct], None] = lambda step, fact: None
         """Sees each fact of the run and of its steps first. It may raise, to refuse the append."""
         self.before_write: Callable[[], Awaitable[None]] | None = None
-        """Comes before each effect that cannot be repeated, and so may write. It may raise."""
+        """Is called before each unrepeatable effect, since that may write files. It may raise."""
         self.whole = self
         """The whole run's journal, also in a step."""
         self._steps: dict[str, Journal] = {}
@@ -114,7 +115,7 @@ class Journal:
 
     @property
     def started(self) -> RunStarted:
-        """The run's first fact as it is in force, with any secret's value back in what it runs."""
+        """The run's `RunStarted`, with later changes applied and redacted secrets restored."""
         whole = self.whole
         whole._started = whole._started or self._restored(started_of(whole.events))
         return whole._started
@@ -137,7 +138,7 @@ class Journal:
             self._watchers.append(watcher)
 
     def announce(self, data: msgspec.Struct) -> None:
-        """Tell the watchers something that is not stored."""
+        """Send the watchers an event that is not stored, such as a piece of streamed text."""
         if isinstance(data, TextDelta):  # a value may come in several pieces
             ready, self._held_text = self.redactor.split(self._held_text + data.text)
             if not ready:
@@ -159,7 +160,7 @@ class Journal:
         await uncancellable(self.whole._append(redacted, self.step, durable))
 
     async def warn(self, text: str) -> None:
-        """Tell the user, once a run."""
+        """Record a warning for the user, unless the run has had the same one."""
         if text not in self._warned:
             await self.append(Warned(text))
 
@@ -206,12 +207,13 @@ class Journal:
         return await self.settle(key, result, [*self._unprepared(key, action), *facts])
 
     async def skip(self, key: str, action: Action, result: R) -> R:
-        """Settle `key` without acting. In one append, so no crash can leave it cleared to act."""
+        """Record a result for `key` without acting. It is one append, so a resume never acts."""
         if recorded := self._recorded(key, action):
             return cast(R, recorded)
         return await self.settle(key, result, self._unprepared(key, action))
 
     async def settle(self, key: str, result: R, facts: Facts = ()) -> R:
+        """Record an effect's result, together with `facts`."""
         if held := self._held_text:
             self._held_text = ""
             self._tell(TextDelta(held))
@@ -222,7 +224,7 @@ class Journal:
         return key in self._prepared
 
     def doubts(self) -> list[str]:
-        """A warning for each effect that may or may not have happened."""
+        """Return a warning for each effect that may or may not have happened."""
         steps = (step for step in self._prepared.values() if step.key not in self._settled)
         return [OutcomeUnknown(s.key, s.action).warning for s in steps if not s.repeatable]
 
@@ -230,7 +232,7 @@ class Journal:
         return round(time.monotonic() - self._opened, 3)
 
     def _restored(self, stored: T) -> T:
-        """Put secrets' values back. One that has changed is an error only when it is needed."""
+        """Put secrets' values back. A changed secret fails only the call that uses it."""
         with suppress(SkillyardError):
             return self.redactor.restored(stored)
         return stored
@@ -245,7 +247,7 @@ class Journal:
             )
 
     def _unprepared(self, key: str, action: Action) -> Facts:
-        """The `Prepared` that an effect still lacks if it is settled without having acted."""
+        """Return the `Prepared` that an effect lacks if it is settled without having acted."""
         return [] if key in self._prepared else [Prepared(key, action, repeatable=True)]
 
     def _recorded(self, key: str, action: Action) -> Result | None:

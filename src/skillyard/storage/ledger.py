@@ -1,4 +1,4 @@
-"""One scope's sessions and runs: reading them, and taking the lease to write."""
+"""Reads one scope's sessions, runs and events, and takes the lease that writing them needs."""
 
 import asyncio
 import secrets
@@ -20,7 +20,7 @@ from skillyard.storage.blobs import Blobs
 from skillyard.storage.database import Database, Rows, select
 from skillyard.storage.sessions import UNSTORED, SessionRows, live_status
 
-# All that a run needs of earlier ones when no model is to be shown them.
+# The events that a run needs of earlier ones, if it does not show a model the conversation.
 _SESSION_STATE = """(
     'run.started', 'skill.pinned', 'skill.loaded', 'skill.reset', 'packages.added',
     'process.started', 'process.ended'
@@ -41,6 +41,8 @@ class Position(NamedTuple):
 
 
 class Ledger(Rows):
+    """One scope's view of the database, with the blobs that its rows refer to."""
+
     def __init__(self, database: Database, blobs: Blobs, scope: Scope) -> None:
         super().__init__(database, scope)
         self.blobs = blobs
@@ -48,7 +50,7 @@ class Ledger(Rows):
 
     @asynccontextmanager
     async def lease(self, session_id: str) -> AsyncIterator[Lease]:
-        """Own a session, making it if it is new. Any earlier owner can no longer append."""
+        """Become a session's only writer, creating it if it is new. Raises `Held` if it has one."""
         claim = """
             INSERT INTO sessions (id, scope, fence, created_at) VALUES (?, ?, 1, ?)
             ON CONFLICT (id) DO UPDATE SET fence = sessions.fence + 1
@@ -117,7 +119,7 @@ class Ledger(Rows):
         return await self._decoded([row[1:] for row in rows])
 
     async def trace(self, run_id: str, after: int, limit: int) -> list[Event]:
-        """A page of a run's events."""
+        """Return a page of a run's events."""
         query = f"{_EVENTS} WHERE runs.scope = ? AND id = ? AND seq > ? ORDER BY seq LIMIT ?"
         return await self._decoded(await self._select(query, run_id, after, limit))
 

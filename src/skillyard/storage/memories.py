@@ -15,10 +15,11 @@ from skillyard.core.metadata import Metadata, metadata_json
 from skillyard.storage.database import Connection
 
 Wanted: TypeAlias = tuple[tuple[str, ...], ...]
-"""Alternatives. A memory matches one if it holds all of that one's pieces of folded text."""
+"""A search, as alternatives. A memory matches one if it contains each of its folded strings."""
 END = 2**63 - 1
 """Above every memory's number."""
 COUNTED = 2_000
+"""How many memories `rough_count` counts exactly."""
 _SELECT = "SELECT number, key, text, saved_at, metadata FROM memories WHERE scope = ? AND bot = ?"
 _MOST_GRAMS = 12  # more would cost time and rule out next to nothing
 # Accents, Hebrew and Arabic vowel points, soft hyphens, joiners and variation selectors. The marks
@@ -27,7 +28,7 @@ _OPTIONAL = re.compile(
     "[\u00ad\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0640\u064b-\u065f\u0670"
     "\u200b-\u200f\ufe00-\ufe0f]"
 )
-# Unicode does not take these apart.
+# Letters that Unicode's decomposition leaves as they are.
 _PLAINER = {"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe", "\u2019": "'"}
 # An index would split a gram at a space or at ASCII punctuation, so Braille stands in for those.
 _UNSPLIT = {code: code if chr(code).isalnum() else 0x2800 + code for code in range(128)}
@@ -128,7 +129,7 @@ def fold(text: str) -> str:
 
 
 def at_start(word: str) -> str:
-    """Return the piece that finds words with this start, or a whole word of one or two letters."""
+    """Mark a word to match only at a word's start. One of 1 or 2 letters must match whole."""
     return _START + word if re.fullmatch(_WORD, word) else word
 
 

@@ -1,4 +1,4 @@
-"""The queue of unfinished runs: who is next, what Temporal has yet to hear, and requests to cancel.
+"""The queue of unfinished runs: which is next, the outbox for Temporal, and requests to cancel.
 
 A run joins the queue, or is cancelled in it, without the lease: the run ahead of it has that.
 """
@@ -18,7 +18,7 @@ from skillyard.storage.database import Connection, Database, change, select
 from skillyard.storage.ledger import Ledger
 
 WORKER = "worker"
-"""Some worker holds this name for as long as there is one."""
+"""The name of a lock that one of the running workers holds, which shows that there is one."""
 BATCH = 100
 POLL_S = 0.25
 _seen: WeakKeyDictionary[Database, tuple[float, set[str]]] = WeakKeyDictionary()
@@ -34,7 +34,7 @@ class QueuedRun(NamedTuple):
     status: str
     background: int
     set_aside: int
-    """Whether a worker of Temporal's lacked what it needs."""
+    """Whether a worker under Temporal could not run it, so that later runs may pass it."""
     dispatch_at: int | None
     created_at: int
     updated_at: int
@@ -52,7 +52,7 @@ class QueuedRun(NamedTuple):
 
     @property
     def lanes(self) -> set[object]:
-        """What it needs to itself: its session, and its bot's workspace."""
+        """What only one run can use at a time: its session, and its bot's workspace."""
         return {self.session_id, *([(self.scope, self.bot)] if self.bot else [])}
 
     async def is_owned(self, database: Database) -> bool:
@@ -66,8 +66,8 @@ def lanes_taken(
     """Pair each of `runs`, the oldest first, with the lanes that it closes to later ones.
 
     This is the queue's one rule. A run that a process or a worker will advance closes both its
-    lanes. From a run that waits for a person, or is set aside, its session gives up the bot's lane.
-    A run that died in a person's terminal closes none.
+    lanes. A session with a run that waits for a person, or is set aside, closes only its own lane,
+    so the bot's other sessions go on. A foreground run whose process has died closes none.
     """
     waiting, stalled = set[str](), set[str]()
     for run in runs:
@@ -145,7 +145,7 @@ async def before(ledger: Ledger, run: RunInfo) -> list[QueuedRun]:
 
 
 async def of_every_scope(database: Database) -> list[QueuedRun]:
-    """List the unfinished runs, but for the sessions in which all of them wait for a person."""
+    """List the unfinished runs, except in sessions where all of them wait for a person."""
     active = f"SELECT session_id FROM runs WHERE status IN {UNFINISHED} AND status != 'waiting'"
     return await _unfinished(database, f"session_id IN ({active})")
 
@@ -165,7 +165,7 @@ async def _unfinished(database: Database, test: str, *values: str) -> list[Queue
 
 
 async def length(ledger: Ledger) -> int:
-    """How many of the scope's runs the workers have yet to finish."""
+    """Count the scope's runs that the workers have yet to finish."""
     query = f"""
         SELECT count(*) FROM runs WHERE scope = ? AND status IN {UNFINISHED}
             AND status != 'waiting' AND background = 1
@@ -174,7 +174,7 @@ async def length(ledger: Ledger) -> int:
 
 
 async def census(database: Database) -> dict[str, int]:
-    """Of every scope: how many unfinished runs have each status."""
+    """Count the unfinished runs of every scope, by status."""
     query = f"SELECT status, count(*) FROM runs WHERE status IN {UNFINISHED} GROUP BY status"
     return dict(await select(database, query))
 
@@ -204,7 +204,7 @@ async def is_cancelled_cached(database: Database, run_id: str) -> bool:
 
 
 class OutboxEntry(NamedTuple):
-    """A run that Temporal has yet to hear of, in the state that it is in.
+    """A run whose current status has yet to be sent to Temporal.
 
     The outbox is the column `dispatch_at`, so the write that changes a run also puts it there.
     """
@@ -217,7 +217,7 @@ class OutboxEntry(NamedTuple):
 async def claim_outbox(
     database: Database, run_ids: Sequence[str], now: int, until: int
 ) -> list[OutboxEntry]:
-    """Claim these runs, whose turn it is, and the due entries of those that need no turn.
+    """Claim the entries of these runs, which are next in the queue, and any other that is due.
 
     Each is due again at `until` unless it is reported.
     """
@@ -236,15 +236,16 @@ async def claim_outbox(
 
 
 async def report_sent(database: Database, entry: OutboxEntry, again_at: int) -> None:
-    """Record that Temporal has heard. If the run has changed since the claim, it stays due."""
+    """Record that an entry was sent. If the run has changed since the claim, it stays due."""
     update = "UPDATE runs SET dispatch_at = ? WHERE id = ? AND dispatch_at = ?"
     await change(database, update, None if entry.has_ended else again_at, entry.run_id, entry.until)
 
 
 async def leave_outbox(database: Database, run_id: str) -> None:
-    """Take out a run that has ended, once its workflow knows."""
+    """Take an ended run out of the outbox, once its Temporal workflow knows of the end."""
     await change(database, "UPDATE runs SET dispatch_at = NULL WHERE id = ?", run_id)
 
 
 async def set_aside(database: Database, run_id: str) -> None:
+    """Let the later runs of its bot pass a run that a worker could not advance."""
     await change(database, "UPDATE runs SET set_aside = 1 WHERE id = ? AND set_aside = 0", run_id)

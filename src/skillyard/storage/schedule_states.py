@@ -1,4 +1,4 @@
-"""How each schedule stands: its health, its last run's status, and what its owner was told."""
+"""Reads and updates each schedule's health, and which notices its owner has been sent."""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,7 +19,7 @@ from skillyard.storage.database import Connection, Database, select
 IS_INTERRUPTED = """EXISTS (
     SELECT 1 FROM events WHERE run = number AND seq = last_seq AND type = 'run.interrupted'
 )"""
-"""A test on a row of `runs`, whose status is then `running`."""
+"""SQL that is true of a row of `runs` that an outage stopped. Its stored status is `running`."""
 THE_ONE = "scope = ? AND bot = ? AND id = ?"
 # It leaves out the plan, which is large, and the schedules with which all is well.
 _SELECT = f"""
@@ -42,10 +42,10 @@ class ScheduleState(NamedTuple):
     paused: Pause
     last_run: str | None
     status: str | None
-    """This and the rest are the last run's."""
+    """The last run's status. The fields below are of that run too."""
     last_seq: int
     idle_ms: int
-    """Since its last event, by the ledger's clock, which a worker's may not be."""
+    """The time since its last event, by the clock that stamps events, and not by a worker's own."""
 
     def is_due(self, at: int) -> bool:
         return self.next_at is not None and self.next_at <= at

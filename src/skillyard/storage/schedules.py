@@ -21,7 +21,7 @@ _SELECT = """
     SELECT s.scope, s.bot, s.id, plan, next_at, paused, last_run, skipped, health
     FROM schedules AS s
 """
-# One statement, so one instant: a run hands its bundle to a schedule, and that to another run.
+# Read in one statement, or a bundle could be missed as it passes between a run and a schedule.
 _TO_COME = f"""
     SELECT 0, plan, NULL FROM schedules UNION
     SELECT v, data, blob FROM runs JOIN events ON run = number AND seq = 1
@@ -30,6 +30,8 @@ _TO_COME = f"""
 
 
 class Stored(NamedTuple):
+    """A schedule's row. It is spent if it has no `next_at`."""
+
     scope: str
     bot: str
     schedule_id: str
@@ -87,7 +89,7 @@ def fire(db: Connection, scope: str, bot: str, run_id: str, fact: ScheduleFired)
 
 
 async def due(database: Database, now: int) -> list[Stored]:
-    """List the due schedules of every scope, but for those whose last run is under way."""
+    """List the due schedules of every scope, except those whose last run is under way."""
     query = f"""
         {_SELECT} LEFT JOIN runs ON runs.id = last_run
         WHERE next_at <= ? AND paused = ''
@@ -98,7 +100,7 @@ async def due(database: Database, now: int) -> list[Stored]:
 
 
 async def fired_after(database: Database, instant: int) -> list[Stored]:
-    """Those of every scope whose last run was made after `instant`, by the clock of that moment."""
+    """List every scope's schedules that last fired after `instant`, as when the clock went back."""
     query = f"""
         {_SELECT} JOIN runs ON runs.id = last_run WHERE created_at > ? AND next_at IS NOT NULL
     """
@@ -106,7 +108,7 @@ async def fired_after(database: Database, instant: int) -> list[Stored]:
 
 
 async def move(database: Database, row: Stored, next_at: int) -> None:
-    """Give it another next time, unless it has changed since `row` was read."""
+    """Change a schedule's next time, unless it has changed since `row` was read."""
     update = (
         "UPDATE schedules SET next_at = ? WHERE scope = ? AND bot = ? AND id = ? AND next_at = ?"
     )
@@ -115,7 +117,7 @@ async def move(database: Database, row: Stored, next_at: int) -> None:
 
 class ScheduleRows(Rows):
     async def of(self, bot: str | None) -> list[Stored]:
-        """A bot's, or with None every bot's."""
+        """List a bot's schedules, or with None every bot's."""
         query = f"{_SELECT} WHERE scope = ? AND ? IN ('', bot) ORDER BY bot, id"
         return _decoded(await self._select(query, bot or ""))
 

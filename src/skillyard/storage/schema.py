@@ -176,7 +176,7 @@ _MIGRATIONS = (
     CREATE INDEX sessions_by_use ON sessions (scope, used);
     CREATE INDEX sessions_by_bot ON sessions (scope, bot, used);
 
-    -- Those that were appended to a session with no run.
+    -- The messages that were appended to a session without starting a run.
     CREATE TABLE messages (
         number {serial} PRIMARY KEY,
         scope TEXT NOT NULL,
@@ -247,5 +247,6 @@ _MIGRATIONS = (
 
 
 def migrations(dialect: Dialect) -> list[str]:
+    """Return the scripts for one kind of database. The one at index N makes format N + 1."""
     spelled = (script.replace(" TEXT", " {text}") for script in _MIGRATIONS)
     return [script.format_map(dialect._asdict()) for script in spelled]

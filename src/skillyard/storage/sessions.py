@@ -1,4 +1,4 @@
-"""The sessions table, and the messages that are appended to a session with no run."""
+"""The sessions table, and the messages that are appended to a session without starting a run."""
 
 import msgspec
 
@@ -28,7 +28,7 @@ class SessionRows(Rows):
         status: Status | None = None,
         search: str = "",
     ) -> list[SessionInfo]:
-        """List sessions, the one used last first, but for those of evals.
+        """List sessions, the most recently used first. Those of evals are left out.
 
         With a `project`, only a person's conversations whose last turn was taken there. With a
         `bot`, only that one's; with "", only those of no bot.
@@ -161,6 +161,6 @@ def mark_used(db: Connection, scope: str, session_id: str, bot: str, at: int) ->
 
 
 def mark_imported(db: Connection, session_id: str, at: int) -> None:
-    """Give an imported session the place in the list that its latest use earns it."""
+    """Order an imported session by when it was last used, and not by when it was imported."""
     at = max(at, 1)
     db.execute("UPDATE sessions SET used = ? WHERE id = ? AND used < ?", (at, session_id, at))

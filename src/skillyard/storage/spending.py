@@ -77,9 +77,9 @@ def _keys(by: By, value: str) -> Sequence[str]:
 
 
 async def count_earlier(database: Database, blobs: Blobs, session_id: str | None = None) -> None:
-    """Add the calls of the sessions that are older than this table, or of just one of them.
+    """Add to the sums the calls that were made in format 1, by all sessions or by one.
 
-    The migration could only list them, since a long reply is in a blob.
+    The migration could only list those sessions, since SQL cannot read a reply that is in a blob.
     """
     listing = f"SELECT session_id FROM unbilled {'WHERE session_id = ?' if session_id else ''}"
     query = f"""

@@ -36,6 +36,8 @@ class _Job(NamedTuple):
 
 
 class SqliteDatabase:
+    """A `Database` in `folder`. Its named locks are the kernel's, on files in `locks`."""
+
     keeps_order = True
 
     def __init__(self, folder: Path) -> None:
@@ -44,7 +46,7 @@ class SqliteDatabase:
         with writing_to(folder):
             folder.mkdir(0o700, parents=True, exist_ok=True)
             private_folder(self._locks)
-            # Switching to WAL ignores the busy time-out, so newcomers take turns.
+            # Switching to WAL ignores the busy time-out, so processes open the file in turn.
             with locked(self._locks):
                 self._connection = connect(self._path)
         self._reserve = Reserve(self._path)
@@ -135,7 +137,7 @@ class SqliteDatabase:
         return outcomes
 
     def _attempt(self, job: _Job, is_alone: bool) -> Any:
-        """Run a job, and undo it if it fails. Only one among others needs a costly savepoint."""
+        """Run a job, and undo it if it fails. A savepoint is costly, so a lone job gets none."""
         try:
             with nullcontext() if is_alone or not job.writes else self._connection:
                 return job.work(self._connection)

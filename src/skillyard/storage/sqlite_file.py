@@ -48,7 +48,7 @@ def connect(path: Path) -> SqliteConnection:
 
 
 def network_warning(folder: Path) -> str:
-    """Say so if the folder is on a network file system, where WAL is unsafe. Only Linux tells."""
+    """Return a warning if the folder is on a network file system, where WAL is unsafe (Linux)."""
     with suppress(OSError):
         number = folder.stat().st_dev
         device = f"{os.major(number)}:{os.minor(number)}"
@@ -93,6 +93,7 @@ def skip_checkpoint(connection: apsw.Connection) -> None:
 
 
 def explain(error: Exception, path: Path) -> StorageFault:
+    """Turn an error of SQLite into one that names its cause and its fix."""
     match error:
         case apsw.FullError():
             return disk_full(path)

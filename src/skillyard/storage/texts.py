@@ -20,7 +20,7 @@ def add(db: Connection, session_id: str, run_id: str, text: str) -> None:
 
 
 def add_fact(db: Connection, session_id: str, run_id: str, fact: object) -> None:
-    """Keep a run's task or its answer. Any other fact is passed over."""
+    """Index a run's task or its answer. Any other fact is ignored."""
     match fact:
         case RunStarted(job=job):
             add(db, session_id, run_id, job.title)
@@ -44,5 +44,5 @@ def having(search: str, whose: str) -> tuple[str, list[str]]:
 
 
 def _folded(text: str) -> str:
-    """Fold case here, since the databases do so only for ASCII. Neither can search past a zero."""
+    """Fold case here, since the databases do so only for ASCII. Neither searches past a NUL."""
     return unicodedata.normalize("NFKC", text).casefold().replace("\0", " ")

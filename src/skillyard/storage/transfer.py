@@ -20,7 +20,7 @@ _SESSION = "sessions.id, sessions.created_at, sessions.title, sessions.metadata"
 
 class ExportRows(Rows):
     async def memories(self, bot: str) -> AsyncIterator[list[f.Memory]]:
-        """Yield them oldest first."""
+        """Yield pages of a bot's memories, the oldest first."""
         query = """
             SELECT number, key, text, saved_at, metadata FROM memories WHERE scope = ? AND bot = ?
         """
@@ -28,7 +28,7 @@ class ExportRows(Rows):
             yield [f.Memory(*_with_metadata(row)) for row in rows]
 
     async def runs(self, bot: str) -> AsyncIterator[tuple[f.Session, f.Run]]:
-        """Yield them oldest first."""
+        """Yield a bot's runs, each with its session, the oldest first."""
         query = f"""
             SELECT number, {_SESSION}, runs.id, session_id, kind, runs.title, project, status,
                 last_seq, runs.created_at, updated_at, outcome, chat_key, runs.metadata
@@ -47,7 +47,7 @@ class ExportRows(Rows):
                 yield f.Session(*_with_metadata(row))
 
     async def messages(self, bot: str) -> AsyncIterator[list[f.Message]]:
-        """Yield them oldest first."""
+        """Yield pages of the messages appended to a bot's sessions, the oldest first."""
         query = """
             SELECT number, messages.id, session_id, role, text, messages.created_at,
                 messages.metadata
@@ -132,7 +132,7 @@ def insert(db: Connection, scope: str, bot: str, records: Iterable[f.Row]) -> No
                 sessions.mark_imported(db, record.session, record.created_at)
             case f.Run():
                 run, ids = _insert_run(db, scope, bot, record), (record.session, record.id)
-                texts.add(db, *ids, record.title)  # all that is found of a task in a blob
+                texts.add(db, *ids, record.title)  # a task that is in a blob is found only by this
                 sessions.mark_imported(db, record.session, record.created_at)
             case f.Event():
                 data = bytes(record.data).decode() or None

@@ -1,4 +1,4 @@
-"""Which manifest lists the files of each session and each bot, in a cluster."""
+"""The tables that name the current manifest of each session's and bot's files, in a cluster."""
 
 from collections.abc import Container
 

@@ -40,7 +40,7 @@ class _Source(NamedTuple):
 
 
 def mark(workspace: Workspace, but: Collection[bytes] = ()) -> None:
-    """Record the baseline, reading no file. Those in `but` (see `made`) stay the run's work."""
+    """Record the baseline. The files in `but`, named as by `made`, still count as changed."""
     unmark(workspace)
     files = (each for each in _files(workspace, []) if name_in(*each[:2]) not in but)
     _write(workspace, _BASELINE, {_stamp(path, status) for _, path, status in files})
@@ -93,10 +93,12 @@ def changed(workspace: Workspace) -> list[Change]:
 
 
 def name_in(area: SafeDir, path: str) -> bytes:
+    """Name a file together with its area, as in `workspace/report.md`."""
     return os.fsencode(f"{area.root.name}/{path}")
 
 
 def unmark(workspace: Workspace) -> None:
+    """Remove the baseline."""
     for name in (_BASELINE, _PAUSED):
         with suppress(OSError):
             (workspace.folder / name).unlink()
@@ -150,7 +152,7 @@ def collect(
     *,
     is_in_place: bool,
 ) -> Collected:
-    """Store the run's files, of which `own` names those in the user's own folder.
+    """Store the files that the run made or changed. In the user's own folder, `own` names them.
 
     `is_in_place` says that the workspace is also the output folder.
     """

@@ -1,4 +1,4 @@
-"""Reads a bot's lasting workspace without its lock, and follows no link. It all blocks."""
+"""Reads a bot's lasting workspace without its lock, and follows no link. All calls block."""
 
 import os
 import stat
@@ -17,6 +17,7 @@ class LocalFiles:
         self.root, self._folder = str(root), SafeDir(root)
 
     def under(self, folder: str) -> dict[str, bool]:
+        """List the files and links in a folder. Each is True if it is a regular file."""
         found = self._folder.walk_files(folder)
         return {path: stat.S_ISREG(it.st_mode) for path, it in found if not is_partial(path)}
 

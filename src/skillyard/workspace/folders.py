@@ -54,7 +54,7 @@ def bot_folder(blobs: Blobs, scope: Scope, bot: str) -> Path:
 
 
 def name_owner(folder: Path, scope: Scope, bot: str) -> None:
-    """Note whose a bot's folder is. It can outlast every row that names the bot."""
+    """Write a bot's name and scope into its folder, which can outlast every row that names it."""
     if not (folder / _OWNER).exists():
         SafeDir(folder).write(_OWNER, [f"{bot} {scope.key}".encode()], durable=True)
 

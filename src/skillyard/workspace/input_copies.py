@@ -1,4 +1,4 @@
-"""Drops an idle session's copies of its inputs, and restores them for its next run. It all blocks.
+"""Drops an idle session's copies of its inputs, and restores them for its next run.
 
 Each input is a blob already, so many sessions on one file would otherwise each keep a copy. A hard
 link would not do: a command that wrote to it would change the blob.
@@ -50,7 +50,7 @@ def dropped(workspace: Workspace) -> list[Item]:
 
 
 def _is_the_sessions_own(workspace: Workspace) -> bool:
-    """A user's folder and a bot's are also read between runs."""
+    """Whether only this session's runs read the workspace, which is not so of a user's or bot's."""
     return workspace.is_private and not workspace.shared
 
 

@@ -58,6 +58,7 @@ def copy_mode(file: int, folders: Sequence[int]) -> int:
 
 
 def runnable(mode: int) -> int:
+    """Let whoever may read a file also execute it."""
     return mode | (mode & 0o444) >> 2
 
 
@@ -66,7 +67,7 @@ def _source(given: Input) -> tuple[str, str]:
 
 
 def _holds(files: SafeDir, given: Input, other: Input | None = None) -> bool:
-    """Whether the file at its path has its contents, or those of `other`."""
+    """Whether the file at `given.path` has the contents of `given`, or of `other`."""
     with suppress(OSError):
         return files.sha256(given.path) in (given.sha256, other and other.sha256)
     return False

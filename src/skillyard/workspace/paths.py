@@ -18,7 +18,7 @@ _MOST_LINKS = 40  # as in Linux
 
 
 class MountedDir(SafeDir):
-    """A mounted folder, less Skillyard's own folders in it."""
+    """A mounted folder. Any of Skillyard's own folders inside it are refused."""
 
     def __init__(self, mount: MountedFolder, writer: str) -> None:
         super().__init__(mount.host, writer)
@@ -39,7 +39,7 @@ class Reach(msgspec.Struct, frozen=True):
     links: Mapping[Path, Path]
     """Our own links to them, which exist only while commands need them."""
     tmp: SafeDir | None
-    """The one that is /tmp, if the sandbox has its own."""
+    """The folder that commands see as /tmp, if the sandbox has its own."""
 
     def follow(self, path: Path) -> tuple[SafeDir, str] | None:
         """Resolve an absolute path part by part, since a link holds a path as commands see it."""
@@ -60,7 +60,7 @@ class Reach(msgspec.Struct, frozen=True):
         if holders:
             innermost = max(holders)
             return self.areas[innermost], "/".join(path.relative_to(innermost).parts)
-        # In /tmp, the sandbox keeps each name that leads to one of the others for that alone.
+        # A name in /tmp that leads to another area is a mount point, and so is not part of `tmp`.
         is_kept = any(each.parts[:3] == path.parts[:3] for each in (*self.areas, *self.links))
         if self.tmp and is_within(path, [TMP]) and not is_kept:
             return self.tmp, "/".join(path.relative_to(TMP).parts)

@@ -24,7 +24,7 @@ def set_aside(file: Path, folder: Path, name: str) -> None:
 
 
 def make_room(folder: Path, name: str) -> Path:
-    """Return a free place in an `aside_folder`, which is then kept for its full time."""
+    """Return a free path in an `aside_folder`, and restart the time that the folder is kept."""
     folder.parent.mkdir(0o700, parents=True, exist_ok=True)
     (place := folder / name).parent.mkdir(parents=True, exist_ok=True)
     place.unlink(missing_ok=True)  # a killed undo left it, and the file is still in place

@@ -1,4 +1,4 @@
-"""A workspace as data: each folder as a list of items, whose contents are blobs. It all blocks.
+"""Saves a folder as a list of items whose contents are blobs, and restores it. All calls block.
 
 A cache beside each folder holds the list that it last matched, and each file's hash by its stamp.
 So an unchanged file is not read again, and a folder that is up to date is not written again.
@@ -26,9 +26,11 @@ _UPLOADS = 8
 
 
 class Item(msgspec.Struct, frozen=True, array_like=True):
+    """A file, a folder or a link."""
+
     path: bytes
     mode: int
-    """As `st_mode`, so it tells a file from a folder or a link. Only a file must have rights."""
+    """As `st_mode`, so it tells a file from a folder or a link. Only a file needs its rights."""
     mtime_ns: int = 0
     sha256: str = ""
     target: bytes = b""
@@ -115,6 +117,7 @@ def save(
 
 
 def not_saved(opening: str, left_out: list[str], limits: Limits) -> str:
+    """Word the warning about the files that `save` left out."""
     return (
         f"{opening} without {well_formed(some_of(left_out))}. A workspace is saved up to"
         f" {limits.saved_files:,} readable files (limits.saved_files) and"

@@ -92,7 +92,7 @@ class WorkspaceStore:
             files.replace(folder / "workspace")
 
         def pause(session: str) -> None:
-            """Only what the run makes once it is resumed will be its artifacts."""
+            """Record a baseline, so that the imported files do not count as the run's artifacts."""
             with suppress(OSError, StorageFault):  # the run will report what it cannot deliver
                 own = session_folder(self._blobs, session)
                 artifacts.mark(workspace := Workspace(own, None, self._blobs, folder))
@@ -133,7 +133,7 @@ class ClusterStore(WorkspaceStore):
     disposable = ("sessions/*", "bots/*")
 
     async def open(self, journal: Journal, *, has_bot_lock: bool = True) -> "OpenWorkspace":
-        """Without the bot's lock, its files are restored into the session's own folder."""
+        """Restore a run's folders. Without the bot's lock, its files go in the session's own."""
         if journal.started.workspace:  # the user's own folder stays put, and its session with it
             return await super().open(journal)
         bot = journal.started.bot
@@ -160,7 +160,7 @@ class ClusterStore(WorkspaceStore):
     async def read_bot(
         self, bot: str, sessions: Collection[str]
     ) -> AsyncIterator[tuple[SafeDir, set[str]]]:
-        """Restore a fresh copy: this machine's may be old, or have files that no other has."""
+        """Yield a fresh copy of a bot's workspace, since this machine's may be out of date."""
         items = await self._items_of(bot)
         async with scratch_folder(self._bot_folder(bot)) as scratch:
             files = SafeDir(scratch / "workspace")
@@ -219,10 +219,10 @@ class OpenWorkspace:
             await interruptible(self._mark_again)
 
     async def save(self) -> None:
-        """Keep what has changed. No command may be running. A local folder needs no saving."""
+        """Save what has changed, which only a cluster needs. No command may be running."""
 
     def _mark_again(self) -> None:
-        """A run's end drops its baseline, once all that differed from it is delivered."""
+        """Record a new baseline for a run that is resumed after its end, which removed the old."""
         if not artifacts.marked_at(self.workspace):
             artifacts.mark(self.workspace)
 
@@ -231,7 +231,7 @@ class OpenWorkspace:
 
     def _stage(self) -> dict[str, str]:
         for reset in e.facts_of(self.journal.events, e.SkillReset):
-            self.workspace.forget_skill(reset.name)
+            self.workspace.skills.forget(reset.name)
         # A baseline is left only if background commands went on after the last run.
         undelivered = [] if self.is_shared else artifacts.made(self.workspace)
         moved = inputs.stage(self.workspace, self.journal.started.inputs)

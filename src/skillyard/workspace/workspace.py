@@ -47,7 +47,7 @@ class Workspace:
         self.aliases = Aliases(self.folder)
         self.blobs = blobs
         self.guards: Sequence[Guard] = ()
-        """Those of the user's own folder and of the writable mounts, once a run has found them."""
+        """The guards of the user's own folder and of the writable mounts. A run sets them."""
         self._home = SafeDir(self.home, folder.name)
         self.see_as_commands_do([], has_own_tmp=False)
         with writing_to(self.folder):
@@ -90,7 +90,7 @@ class Workspace:
         return self.aliases.of(self.folder) / "skills" / name
 
     def see_as_commands_do(self, mounts: Iterable[MountedFolder], *, has_own_tmp: bool) -> None:
-        """Let `locate` reach the mounted folders, and take /tmp for `tmp` if the sandbox does."""
+        """Make `locate` find the mounted folders, and map /tmp to `tmp` if the sandbox does."""
         areas: dict[Path, SafeDir] = {m.inside: MountedDir(m, self.folder.name) for m in mounts}
         areas |= {area.root: area for area in (self.files, self.skills, self.tmp, self._home)}
         links = {self.aliases.of(ours): ours for ours in self.ours if self.aliases.of(ours) != ours}
@@ -131,9 +131,6 @@ class Workspace:
             return str(area.mount.inside / inner)
         return inner if area is self.files else str(area.root / inner)
 
-    def forget_skill(self, name: str) -> None:
-        self.skills.forget(name)
-
     def recover(self) -> None:
         """Remove the files that the session's last owner was writing when it died."""
         files = [self.files] if self.is_private else []  # the user's own is tidied with its record
@@ -142,7 +139,7 @@ class Workspace:
         self.records.discard_partials(self.records.listing(""))
 
     def clean(self) -> None:
-        """Remove what can be made again. What the session made stays for its next turn."""
+        """Remove the aliases and the skills' files. What the session made stays."""
         self.aliases.remove()
         self.links.unlink()
         with self.skills.in_bulk() as skills:
@@ -177,6 +174,7 @@ class Aliases:
 
 
 def respelled(text: str, aliases: Mapping[str, str]) -> str:
+    """Replace each folder's path in a text with its alias."""
     for folder, alias in aliases.items():
         text = text.replace(folder, alias)
     return text

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from skillyard.admin.bot_archive.review import Review
 from skillyard.admin.bot_archive.staging import Staging, check_path
-from skillyard.admin.gc import blobs_of
+from skillyard.admin.used_blobs import blobs_of
 from skillyard.bots import schedules
 from skillyard.bots.manifest import check_id, read_manifest
 from skillyard.bots.memory import Memory
@@ -31,6 +31,8 @@ _PART_OF = {name: number for number, names in enumerate(_PARTS) for name in name
 
 
 class Checker:
+    """Takes an export's records in their order."""
+
     def __init__(
         self, bot: str, memory: Memory, staging: Staging, review: Review, ids: DiskSet
     ) -> None:
@@ -123,7 +125,7 @@ class Checker:
             self._staging.require_blob(sha256)
         self._review.fact(run, fact)
         self._status = stored_status_after(fact) or self._status
-        # Only a run that a limit has failed can go on after its end.
+        # Only a run that failed on a limit can have events after its end.
         is_over = isinstance(fact, e.RunEnded) and not (fact.error and fact.error.code == "limit")
         if event.seq == run.events or is_over:
             if (event.seq, self._status) != (run.events, run.status):

@@ -15,7 +15,7 @@ from urllib.parse import quote
 import msgspec
 
 from skillyard.admin.bot_archive.transfer import Transferred, bot_locked, report, work_through
-from skillyard.admin.gc import blobs_of
+from skillyard.admin.used_blobs import blobs_of
 from skillyard.core import export_format as f
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.events import CommandPrinted, Input, RunStarted, SkillPinned
@@ -59,7 +59,7 @@ class _Export:
     ) -> None:
         self._ledger, self._bot, self._file, self._seen = services.ledger, bot, file, seen
         self._settings, self._redactor = services.settings, redactor_for(services.settings)
-        """It gains the secrets of each run as that is written."""
+        """The secrets of each run are added to it when that run is written."""
         self._redactor.add(secrets)
         self._known = os.environ | secrets
         self._had_secret: set[str] = set()
@@ -120,7 +120,7 @@ class _Export:
             yield event
 
     def _check_secrets(self, run_id: str, fact: object) -> None:
-        """Refuse a file that holds a secret. Its event names it by hash, so it cannot change."""
+        """Refuse a file that holds a secret. It cannot be redacted: its event names it by hash."""
         named: Sequence[Input | Artifact] = ()
         if isinstance(fact, RunStarted):
             if (settings := with_secrets_of(self._settings, fact)) != self._settings:

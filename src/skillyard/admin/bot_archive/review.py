@@ -25,6 +25,8 @@ _NOT_POSTED = "failed: it was still owed when the bot was exported"
 
 
 class Review:
+    """Sees each run and schedule of an import, and collects what to change and to warn of."""
+
     def __init__(self, services: Services, bot: str, manifest: Bot | None) -> None:
         self.manifest = manifest
         self.paused: dict[str, list[str]] = {}
@@ -33,7 +35,7 @@ class Review:
         self.starts: dict[str, e.RunStarted] = {}
         """The first event of each unfinished run, as it is to be stored."""
         self.ended_starts: dict[str, e.RunStarted] = {}
-        """The same for ended runs, without the user's folders, which a new turn would inherit."""
+        """The same for ended runs. Their folders are removed, or a new turn would inherit them."""
         self.plans: dict[str, e.Plan] = {}
         """Each schedule's plan, as it is to be stored."""
         self.notes: list[str] = []
@@ -63,7 +65,7 @@ class Review:
                 self._packages.setdefault(run.session, {}).update(dict.fromkeys(fact.names))
 
     def end(self, run: f.Run, last: object) -> None:
-        """Review a run once its `last` fact is read. One that a limit failed can still go on."""
+        """Review a run once its `last` fact is read. One that hit a limit can be resumed."""
         started = self._started
         if run.is_unfinished:
             self._note_unfinished(run, started)
@@ -78,7 +80,7 @@ class Review:
     def pause_for(self, schedule: f.Schedule, has_session: bool) -> Pause:
         """Review a schedule, and return why it is to be paused, if it is.
 
-        `imported` wins over `bot_removed`, which adding the bot again would lift.
+        `imported` comes before `bot_removed`, since adding the bot again would lift the latter.
         """
         plan, name = schedule.plan, f"The schedule '{schedule.id}'"
         # A file cannot name one of the host's variables or mounts, for a run or for a webhook.

@@ -29,7 +29,7 @@ class Staging:
         self.workspace.mkdir(0o700)
         self._files = SafeDir(self.workspace)
         self._late_modes: list[tuple[Path, int]] = []
-        """Of the folders whose mode would keep us from filling them."""
+        """The modes to set at the end, of folders that could not be filled with them."""
         self._rows, self._chunks = (folder / "rows").open("w+b"), (folder / "chunks").open("w+b")
         self._digest = hashlib.sha256()
 
@@ -66,7 +66,7 @@ class Staging:
             file.writelines(self._take_chunks(sha256))
 
     def require_blob(self, sha256: str) -> Path:
-        """Demand it of the export itself: a hash must give no access to another scope's blob."""
+        """Find a blob of the export itself. One that is stored here may be another scope's."""
         if not (re.fullmatch("[0-9a-f]{64}", sha256) and (self._blobs / sha256).exists()):
             raise ValueError(f"it needs the blob {shorten(sha256, 80)!r}, which did not come first")
         return self._blobs / sha256
@@ -77,8 +77,7 @@ class Staging:
         return path.read_bytes()
 
     def snapshot(self, digest: str) -> Snapshot:
-        lines = self.read_blob(digest.removeprefix("sha256:")).decode().split("\n")[:-1]
-        snapshot = Snapshot({line[66:]: line[:64] for line in lines})
+        snapshot = Snapshot.parse(self.read_blob(digest.removeprefix("sha256:")))
         if snapshot.digest != digest:
             raise ValueError("its digest is not that of a skill's listing")
         for path in snapshot.files:

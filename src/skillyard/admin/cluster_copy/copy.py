@@ -13,7 +13,7 @@ import msgspec
 
 from skillyard.admin.cluster_copy import Copied, CopiedTable
 from skillyard.admin.cluster_copy.prepare import Preparation
-from skillyard.admin.gc import recorded_blobs
+from skillyard.admin.used_blobs import recorded_blobs
 from skillyard.core.aio import uncancellable
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.results import OnProgress, Progress
@@ -145,7 +145,7 @@ async def _in_parallel(
 
 @asynccontextmanager
 async def _open_home(home: Path, bucket: Blobs) -> AsyncIterator[tuple[Ledger, _Relay]]:
-    """Open an idle home. Holding the lock of a sweep makes any run that starts there wait."""
+    """Open an idle home, and hold the lock that `gc` takes, so that no run can start there."""
     if not (home / "ledger.db").is_file():
         fix = "Give --from the folder that has ledger.db."
         raise bad_input("home_not_found", f"There is no ledger in {home}.", fix)

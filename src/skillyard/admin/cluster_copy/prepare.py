@@ -37,7 +37,7 @@ from skillyard.workspace.folders import bot_folder, bot_lock_name, folder_owners
 from skillyard.workspace.snapshot import WorkspaceManifest
 from skillyard.workspace.workspace import Workspace
 
-# With each session, the run that its files are of: the first that is unfinished, or else the last.
+# Each session, with the run that worked in it last: the first unfinished one, or else the newest.
 _SESSIONS = f"""
     SELECT scope, bot, session_id, id FROM runs WHERE number IN (
         SELECT COALESCE(
@@ -64,7 +64,7 @@ class _Session(NamedTuple):
 
 
 class Preparation:
-    """Fills in `changes`. Whatever is put into the blobs of `source` must go to the cluster."""
+    """Saves workspaces and packs skills into the bucket, and notes the new rows in `changes`."""
 
     def __init__(
         self, source: Ledger, bucket: Blobs, limits: Limits, changes: Changes, warnings: list[str]

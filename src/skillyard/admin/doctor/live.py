@@ -40,7 +40,7 @@ _LIST_SECONDS, _NAMES_SHOWN = 5, 8
 async def examine_live(
     settings: Settings, own: Model | None, on_progress: OnProgress
 ) -> list[Check]:
-    """`own` is the host's object, if it has one for a model."""
+    """Check the model of the settings, or the host's `own` model object if it has one."""
     checks: list[Check] = []
 
     async def warn(text: str) -> None:
@@ -60,7 +60,7 @@ async def examine_live(
 
 
 async def _converse(model: Model, streams: bool, checks: list[Check]) -> None:
-    """Add to `checks` as it goes, so that a failure loses none."""
+    """Hold the test conversation. It adds to `checks` as it goes, so a failure loses none."""
     pieces: list[str] = []
     began = time.monotonic()
     first = await model.respond(Request(_SYSTEM, [_TASK], [_TOOL]), pieces.append)

@@ -51,7 +51,7 @@ async def examine(
         checks = [*await _backends(), *await _sandbox(settings)]
         checks += await asyncio.to_thread(list, _machine(settings, has_get_secret))
         checks += await examine_cluster(settings)
-        # A cluster's is not waited for: its database may be what is wrong.
+        # A cluster's trust is not read, since its database may be what is wrong.
         store = TrustStore() if settings.database else keeper.read()
     else:
         store = await asyncio.to_thread(keeper.read)

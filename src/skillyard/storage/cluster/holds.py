@@ -1,4 +1,4 @@
-"""Locks by name, held as long as their process renews one row by the database's clock. It blocks.
+"""Named locks in PostgreSQL, which a process holds as long as it renews its row. All calls block.
 
 A holder whose row has expired keeps its locks until somebody wants one, so an outage of the
 database costs no lease. Then it loses them all, and the fence of each of its sessions rises.
@@ -36,7 +36,7 @@ class Holds:
         self._holder: _Holder | None = None
         self._joining = threading.Lock()
         self._tickets: dict[str, str] = {}
-        """The ticket of each name that is in use here, even if its lock is lost."""
+        """For each name in use here, a random id of that use. It stays even if the lock is lost."""
         self._unreleased: set[tuple[str, str]] = set()
         self._closing = threading.Event()
         self._thread = threading.Thread(
@@ -125,6 +125,7 @@ def _evict_expired(db: Connection, which: str, *values: str) -> None:
 
 
 def _evict(db: Connection, holders: list[str]) -> None:
+    """Take all locks from these holders, and stop them from appending to their sessions."""
     for holder in holders:
         names = "SELECT name FROM holds WHERE holder = ?"
         db.execute(f"UPDATE sessions SET fence = fence + 1 WHERE id IN ({names})", (holder,))

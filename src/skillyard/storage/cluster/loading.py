@@ -1,4 +1,4 @@
-"""Loads an embedded ledger's rows into an empty cluster, and reads them back. It blocks."""
+"""Loads an embedded ledger's rows into an empty cluster, and reads them back. All calls block."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -30,6 +30,8 @@ _NUMBERED = """
 
 
 class Tally(NamedTuple):
+    """A table's count of rows and its checksum."""
+
     rows: int
     digest: str
     """The sum of the rows' SHA-256, so that neither side has to sort."""

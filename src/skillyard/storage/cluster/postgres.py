@@ -35,7 +35,7 @@ _OWN_TABLES = b"""
 
 
 class PostgresDatabase:
-    """Every write is durable, since a worker outlives a crash of the server and carries on."""
+    """A `Database`. Every write is durable, since a worker goes on after the server has crashed."""
 
     keeps_order = False
 
@@ -117,7 +117,7 @@ def has_tables(raw: Raw) -> bool:
 
 
 def read_cluster(raw: Raw) -> tuple[str, int, bool]:
-    """Return the id that sets its blobs and queue apart, its format, and if it has a bucket."""
+    """Return the cluster's id, its format, and whether it has marked a bucket as its own."""
     [(cluster_id, version, has_bucket)] = raw.execute(b"SELECT id, format, has_bucket FROM cluster")
     if version > len(migrations(POSTGRES)):
         raise too_new("The database", version, "name another one")

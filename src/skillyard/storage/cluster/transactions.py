@@ -1,4 +1,4 @@
-"""Statements and transactions on PostgreSQL, through a restart or a failover. It blocks.
+"""Runs transactions on PostgreSQL, and retries through a restart or a failover. All calls block.
 
 Nothing here outlasts a transaction on the server, so a pooler may give each to another session.
 """
@@ -44,6 +44,8 @@ _ESCAPED = re.compile(f"{_ESCAPE}([0{_ESCAPE}])")
 
 
 class Statements:
+    """A `Connection` over psycopg's."""
+
     dialect = POSTGRES
 
     def __init__(self, raw: Raw) -> None:
@@ -150,7 +152,7 @@ class Transactions:
 
 
 def escaped(value: Any) -> Any:
-    """Return a value as it is stored. Different texts stay different, as two scopes must."""
+    """Escape the zero bytes in a text. Different texts stay different, as two scopes must."""
     if isinstance(value, str):
         return value.replace(_ESCAPE, _ESCAPE * 2).replace("\0", f"{_ESCAPE}0")
     return value

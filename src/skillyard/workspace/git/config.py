@@ -15,7 +15,7 @@ from skillyard.workspace.git.repository import read_small
 
 Setting = tuple[str, str]
 
-# A filter is not given. If it is required, git must fail, or it would commit a file unencrypted.
+# A filter's command is not passed on, but `required` is, so git fails and commits no plain text.
 _HARMLESS = re.compile(
     r"(user|author|committer)\.(name|email)|init\.defaultbranch|safe\.directory|filter\..+\.required"
     r"|core\.(autocrlf|eol|safecrlf|whitespace|commentchar|quotepath|precomposeunicode)"
@@ -32,9 +32,9 @@ _VARIABLES = re.compile(r"HOME|XDG_CONFIG_HOME|GIT_CONFIG_.+")
 
 class UserConfig(msgspec.Struct, frozen=True):
     settings: tuple[Setting, ...] = ()
-    """Those that say who commits and what a commit holds. The last of a name wins."""
+    """The settings that say who commits and what a commit holds. The last of a name wins."""
     repository: tuple[Setting, ...] = ()
-    """Those that describe the repository: its format, and which branch follows which."""
+    """The settings that describe the repository: its format, and which branch follows which."""
     excludes: bytes = b""
     attributes: bytes = b""
     problem: str = ""
@@ -60,7 +60,7 @@ def git_program() -> str | None:
 
 
 def cause(error: Exception) -> str:
-    """Return git's own last words, or else the error's."""
+    """Return the first line that git wrote to stderr, or else the error's own text."""
     said = os.fsdecode(getattr(error, "stderr", None) or b"").strip()
     return said.splitlines()[0] if said else str(error)
 

@@ -62,7 +62,7 @@ class GitCopy:
         """What the repository's names for the workspace's files start with."""
 
     def sync(self) -> tuple[bool, str]:
-        """Return whether the copy is the workspace's, and a note if its changes were refused."""
+        """Sync both ways. Returns whether git tracks the workspace, and a note on any refusal."""
         last, note = self._records.read_value("synced", _Synced), ""
         if not last or last.root != os.fsencode(self._root):
             last = self._start()
@@ -267,7 +267,7 @@ def _renewed(old: Stamps, new: Stamps, written: Collection[str]) -> Stamps:
 
 
 def _copy(source: SafeDir, target: SafeDir, name: str) -> None:
-    """Copy a file, or its absence. By an index's time, git knows what it may have missed."""
+    """Copy a file, or remove the target if there is none. git relies on the file's time."""
     if (status := source.stat(name)) and stat.S_ISREG(status.st_mode):
         if (there := target.stat(name)) and stat.S_ISDIR(there.st_mode):
             os.rmdir(target.root / name)  # left by a deleted branch `name/…`

@@ -22,7 +22,7 @@ class Repository(msgspec.Struct, frozen=True):
 
 
 def find_repository(root: Path) -> Repository | None:
-    """Find the repository as git would. A command may have planted `.git`, so believe none alone.
+    """Find the repository as git would, but verify `.git`, which a command may have planted.
 
     A repository of the whole home folder is not the workspace's, nor is another user's.
     """

@@ -1,4 +1,4 @@
-"""Keeps secrets hidden, and what other programs trust read-only, in the user's own folder.
+"""Protects the user's own folder: hides secrets, and keeps files that programs trust read-only.
 
 `hidden` finds the secrets, and `rules` adds the read-only paths to make a `Guard`. The sandbox
 mounts what it can, and `revert` puts back the rest after each command.

@@ -17,7 +17,7 @@ from skillyard.workspace.git.index import ID, Index, parse_index
 from skillyard.workspace.git.repository import Repository, find_repository, read_small
 from skillyard.workspace.set_aside import is_old
 
-# Hidden at any depth, beside `.env` files, unless git tracks it.
+# These are hidden at any depth, as `.env` files are, unless git tracks them.
 _BY_NAME = re.compile(
     r"id_(rsa|dsa|ecdsa|ed25519)[\w-]*|.+\.(p12|pfx|ppk|jks)"
     r"|\.(netrc|pypirc|pgpass|git-credentials|dev\.vars)",

@@ -1,4 +1,4 @@
-"""Reverts what a command did to the read-only paths that no mount held, even after a crash.
+"""Reverts a command's changes to read-only paths that could not be mounted, even after a crash.
 
 We cannot tell a command's change from one that the user made meanwhile, so nothing is deleted.
 """
@@ -59,7 +59,7 @@ class _Before(msgspec.Struct, frozen=True):
 
 
 class Watch:
-    """Looks only while a command runs, so what the user changes between commands stays."""
+    """Reverts the changes made while a command runs. What the user changes in between stays."""
 
     def __init__(self, has_mounts: bool) -> None:
         self._has_mounts, self._running, self._until = has_mounts, 0, 0.0
@@ -131,7 +131,7 @@ def _plain(value: object) -> object:
 
 
 def _note_before(guard: Guard, has_mounts: bool, last: _Before | None) -> _Before:
-    """Note the paths that the sandbox will not hold. Only what changed since `last` is read."""
+    """Record the paths that are not mounted. Only what changed since `last` is read."""
     files, known = SafeDir(guard.root), last.entries if last else {}
     held = guard.mountable(guard.read_only) if has_mounts else []
     mounted = [str(each.relative_to(guard.root)) for each in held]
@@ -217,7 +217,7 @@ def _may_stay(before: _Before, path: str, status: os.stat_result) -> bool:
 
 
 def _open_folders(before: _Before) -> None:
-    """Give back what a command took from the modes of the folders above, to keep us out."""
+    """Restore our access to the parent folders, in case a command took it away."""
     files = SafeDir(before.guard.root)
     for folder in sorted({str(up) for path in before.paths for up in Path(path).parents}):
         path, wanted = files.root / folder, before.above.get(folder, 0o700) & 0o700
@@ -228,7 +228,7 @@ def _open_folders(before: _Before) -> None:
 
 
 def _move(files: SafeDir, path: str, to: Path) -> None:
-    """First give it a name that nothing else has, in case a folder above is swapped for a link."""
+    """Move a path. It first gets a unique name, in case a folder above is swapped for a link."""
     files.rename(path, name := f".set-aside-{secrets.token_hex(8)}")
     renamed = (files.root / path).with_name(name)
     if stat.S_ISDIR(mode := os.lstat(renamed).st_mode):  # only a writable folder can be moved

@@ -26,12 +26,12 @@ _READ_ONLY = (
 # The same, in each git folder: the workspace's, a submodule's, a work tree's or a nested one.
 _IN_GIT = ("hooks", "config", "config.worktree", "commondir", "info/attributes")
 WORK_TREES = ".git/worktrees"
-"""Read-only where a mount holds it. It is never put back: the user may be at work in another."""
+"""Read-only where it can be mounted. It is never reverted: the user may work in another tree."""
 _MOST_HIDDEN = 500  # each is a mount, and bubblewrap takes 9,000 arguments
 
 
 def is_under(path: str, others: Iterable[str]) -> bool:
-    """Whether it is one of `others` or inside one, in any case: some file systems ignore that."""
+    """Whether a path is one of `others` or inside one. It ignores case, as some file systems do."""
     return f"{path}/".casefold().startswith(tuple(f"{each}/".casefold() for each in others))
 
 
@@ -49,7 +49,7 @@ class Guard(msgspec.Struct, frozen=True):
     """What the search for hidden files saw, so that undo need not list those folders again."""
 
     def check(self, path: Path, *, to_write: bool = False) -> None:
-        """Refuse a file tool a path, which has no link in it."""
+        """Raise if a file tool may not use this path. Its links must be resolved already."""
         inner = os.path.relpath(path, self.root)
         is_kept = to_write and is_under(inner, self.read_only) and not self.exposes(path)
         if is_kept or is_under(inner, self.hidden):
@@ -67,9 +67,9 @@ class Guard(msgspec.Struct, frozen=True):
         return any(path.is_relative_to(self.root / each) for each in self.exposed)
 
     def mountable(self, paths: Iterable[str]) -> list[Path]:
-        """Keep those that a sandbox can mount: they exist, with no link on the way.
+        """Return the paths that a sandbox can mount: they exist, with no link on the way.
 
-        Of one inside `.git`, it keeps `.git` itself if that is a file.
+        If `.git` is a file, it stands in for the paths inside it.
         """
         files = SafeDir(self.root)
         found = dict.fromkeys(filter(None, map(files.in_the_way, paths)))

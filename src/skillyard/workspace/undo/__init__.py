@@ -2,4 +2,5 @@
 
 `scan` notes each file's mode and change time, and `contents` keeps what git does not hold.
 `store` keeps two scans' difference as a `record`. `patch` shows that, and `restore` undoes it.
+`ignored` rescues the files that the scans leave out.
 """

@@ -1,4 +1,4 @@
-"""Keeps what files held, for a session's records: as copies, or as hard links to git's objects.
+"""Keeps files' old contents for a session's records, as copies or as hard links to git's objects.
 
 git is asked only about those links, in a git folder of ours, and in the sandbox.
 """
@@ -75,7 +75,7 @@ class Contents:
             return (lines.read_bytes().split(b"\n") + [b""] * len(ids))[: len(ids)]
 
     async def extract(self, ids: Collection[bytes]) -> None:
-        """Make copies of those that only git's objects hold."""
+        """Make a plain copy of each of these contents that only git's objects hold."""
         if not (wanted := [id for id in set(ids) if not self.has(id)]):
             return
         with self._scratch() as scratch:
@@ -92,7 +92,7 @@ class Contents:
         return copies.chunks(name)
 
     def takes_space(self) -> bool:
-        """Whether a pack is here alone: it was copied, or the repository has dropped it."""
+        """Whether we have the only link to a pack: it was copied, or the repository dropped it."""
         return any(each.stat().st_nlink == 1 for each in self.objects.glob("pack/*.pack"))
 
     def prune(self, ids: Collection[bytes], objects: Collection[str]) -> None:

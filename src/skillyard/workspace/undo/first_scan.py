@@ -26,7 +26,7 @@ _SUBMODULE = 0o160000
 
 
 class FirstScan(Scan):
-    """A run that goes on after a wait or a kill keeps its `settled` rules."""
+    """Reads the ignore rules, unless a run that is resumed brings those that it has `settled`."""
 
     def __init__(self, guard: Guard, settled: Rules | None) -> None:
         super().__init__([str(guard.root)], settled or Rules(), {})
@@ -34,7 +34,7 @@ class FirstScan(Scan):
         self.held: list[bytes] = []
         """The entries of the files that are as git last saw them, joined by folder."""
         self.others: dict[str, bytes] = {}
-        """Those of the other tracked files that are there."""
+        """The index entries of the other tracked files that exist."""
         self.may_differ = False
         """Whether git may hold a file in another form than it has here, or in another place."""
         self._read = Rules() if settled else self.rules

@@ -1,6 +1,6 @@
-"""Rescues the files that git ignores and a run deletes. No record holds those. It all blocks.
+"""Rescues the files that git ignores and a run deletes. No record holds those.
 
-Each gets a second name before the run writes, which costs no space. If its first name is gone when
+Each is hard-linked before the run writes, which costs no space. If the original is gone when
 the record closes, the file is set aside, and an undo puts it back.
 """
 

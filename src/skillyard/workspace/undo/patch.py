@@ -19,7 +19,7 @@ class _NotShown(Exception):
 
 
 def patch(record: Record, contents: Contents, redactor: Redactor, limits: Limits) -> str:
-    """Each file that is not in it is named first, on a line that starts with "!"."""
+    """Return the patch. Each file that it leaves out is named first, on a line after a "!"."""
     notes, parts, room = [], [], limits.patch_bytes
     too_large = f"is past the limit of {limits.describe('patch_bytes')} (patch_bytes)"
 

@@ -31,10 +31,11 @@ class Record(msgspec.Struct):
     """The names of git's objects that it needs."""
     is_undone: bool = False
     kept: list[str] = []
-    """What the undo left alone."""
+    """The names of the files that the undo left alone."""
 
     @property
     def folders(self) -> list[str]:
+        """The workspace, and then any folders of its repository that lie outside it."""
         return [os.fsdecode(root) for root in self.roots]
 
     def name_of(self, edit: Edit) -> str:
@@ -62,7 +63,7 @@ class Record(msgspec.Struct):
         ]
 
     def closed_with(self, later: Iterable[Edit]) -> "Record":
-        """Add the edits since it was last opened. What the user did before that is the start."""
+        """Return the record closed, with `later` edits. A user's change in between is kept."""
         edits = {edit.path: edit for edit in self.edits}
         for edit in later:
             earlier = edits.pop(edit.path, None)

@@ -26,7 +26,7 @@ _IN_GIT = re.compile(rb"(.*/\.git)/.+", re.S)
 
 
 class Restore:
-    """Each file that it removes or replaces goes to `aside`: the run may only have moved it."""
+    """One undo. A file that it removes or replaces goes to `aside`, as it may be the only copy."""
 
     def __init__(self, record: Record, contents: Contents, aside: Path) -> None:
         self._aside = aside
@@ -78,7 +78,7 @@ class Restore:
         ]
 
     def _bound_to(self, theirs: list[Edit]) -> tuple[bytes, ...]:
-        """Return the starts of the paths in git's state that make sense only with the user's."""
+        """Return the prefixes of git's files that must stay because of the user's own changes."""
         edits, bound = {edit.path: edit for edit in self._record.edits}, list[bytes]()
         changed = {edit.path for edit in theirs}
         folders = {m[1] for path in edits if (m := _IN_GIT.fullmatch(path))}
@@ -95,7 +95,7 @@ class Restore:
         return tuple(bound)
 
     def _is_new_object(self, edit: Edit) -> bool:
-        """These stay, unless their repository goes: the user's later commits may need them."""
+        """Whether it is a new git object in an old repository. Later commits may need it."""
         store = edit.path.rpartition(b"/objects/")[0] + b"/objects"
         return bool(edit.new and edit.new.id == AN_OBJECT) and store not in self._made
 
@@ -197,7 +197,7 @@ class Restore:
         return locate(self._roots, os.fsdecode(path))
 
     def _names(self, edits: Iterable[Edit]) -> list[str]:
-        """Name the files, and each folder that has nothing else to stand for it."""
+        """Name the edited files, and each edited folder that has no edit inside it."""
         parents = {os.path.dirname(edit.path) for edit in self._record.edits}
         return sorted(
             well_formed(self._record.name_of(edit)) + ("" if any(edit.files) else "/")

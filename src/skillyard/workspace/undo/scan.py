@@ -1,4 +1,4 @@
-"""Notes the mode and change time of each file that counts, and reads none of them."""
+"""Notes the mode and change time of each file that is not ignored, and reads none of them."""
 
 import math
 import os
@@ -35,7 +35,7 @@ class Rules(msgspec.Struct):
     left_out: set[tuple[int, int]] = set()
     """The inode and time of each thing that was ignored, to know it under another name."""
     ignored: set[bytes] = set()
-    """Their paths, but for packages and caches."""
+    """The paths of what was ignored, except packages and caches."""
 
 
 class Found(NamedTuple):
@@ -55,7 +55,7 @@ class Place:
     patterns: tuple[Pattern, ...] = ()
     above: "Place | None" = None
     is_plain: bool = True
-    """It is in no repository."""
+    """Whether it is outside any repository."""
 
     def below(self, name: str) -> "Place":
         path = f"{self.path}/{name}"
@@ -68,7 +68,7 @@ class Place:
 
     @cached_property
     def _is_ignored(self) -> bool:
-        """Such a folder is entered only for its tracked files."""
+        """Whether the folder itself is ignored. Then it is entered only for its tracked files."""
         return bool(self.above and self.above.ignores(self.path, is_folder=True))
 
 
@@ -82,7 +82,7 @@ class Scan:
         self.found: list[Found] = []
         self.partials: list[str] = []
         self._tracked: set[str] = set()
-        """What counts even if a pattern fits it."""
+        """The paths that git tracks, which are recorded even if a pattern ignores them."""
         self._track(map(os.fsdecode, rules.missing))
 
     def walk(self, most_folders: float = math.inf) -> None:

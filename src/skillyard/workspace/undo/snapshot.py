@@ -12,7 +12,7 @@ _OBJECT = re.compile(
 )
 """A file of git's, or of Git LFS, that is named by its contents and never rewritten."""
 AN_OBJECT = b"object"
-"""What stands for the id of each such file."""
+"""The id that every such file gets, since it is never read."""
 
 
 class Folder(msgspec.Struct, array_like=True, gc=False):
@@ -39,7 +39,7 @@ Snapshot = dict[bytes, Folder]
 class State(msgspec.Struct, frozen=True, array_like=True):
     mode: int
     id: bytes = b""
-    """What git would call its contents, or a link's target. A folder has none."""
+    """git's object id of the contents, or of a link's target. A folder has none."""
     stamp: int = 0
 
     @property
@@ -56,7 +56,7 @@ class Edit(msgspec.Struct, frozen=True, array_like=True):
     is_listed: bool = True
     """False for git's own state, and for a new folder of packages or caches."""
     is_late: bool = False
-    """It changed after the run had died, so it is the user's now."""
+    """Whether it changed after the run had died, which makes it the user's change."""
 
     @property
     def files(self) -> tuple[State | None, State | None]:

@@ -1,4 +1,4 @@
-"""Opens, closes and stores a session's records. They are in its folder, and go with that.
+"""Opens, closes and stores a session's records. They are in its folder, and are deleted with it.
 
 A record opens with a snapshot before a run's first write. It closes when the run ends, waits or is
 found dead. A run that goes on opens it again.
@@ -101,6 +101,7 @@ class RecordStore:
             os.utime(self._files.root / self._run_id)
 
     def last_beat(self) -> int:
+        """Return when the run was last known to be alive, in nanoseconds."""
         return (self._files.root / self._run_id).stat().st_mtime_ns
 
     def so_far(self, record: Record, died_at: int | None = None) -> Record:
@@ -120,7 +121,7 @@ class RecordStore:
         return record.closed_with(self._the_runs(record, scan.snapshot, died_at))
 
     def made_since_last(self) -> list[str]:
-        """Name the files made or changed since a held session's last look, and look anew."""
+        """Name the files made or changed since a held session's last scan, and keep a new scan."""
         if not ((last := self.read(_LAST)) and last.before):
             return []
         scan = Scan(last.folders, last.rules, last.before)
@@ -168,7 +169,7 @@ class RecordStore:
         self.contents.prune(ids, objects)
 
     def _the_runs(self, record: Record, after: Snapshot, died_at: int | None) -> Iterator[Edit]:
-        """Yield the edits since the record was opened, but for what git did in other work trees."""
+        """Yield the edits since the record was opened, except what git did in other work trees."""
         written, inside = list[bytes](), record.roots[0] + b"/"
         with suppress(FileNotFoundError):
             written = (self._session / _WRITTEN).read_bytes().split(b"\0")
@@ -196,7 +197,7 @@ def has_undo_records(session: Path) -> bool:
 
 
 def _of_other_work_trees(record: Record) -> Iterator[bytes]:
-    """Yield their git folders and branches. The user may be at work there, and the run is not."""
+    """Yield the git folders and branches of other work trees, where only the user is at work."""
     for head in Path(record.folders[0]).glob(".git/worktrees/*/HEAD"):
         if (folder := os.fsencode(head.parent)) in (record.before or ()):
             branch = read_small(head).removeprefix(b"ref: ").strip()
