@@ -5,13 +5,10 @@ import re
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Hidden from chardet, which would call a coloured log binary.
 _TERMINAL_CODES = bytes.maketrans(b"\a\x1b", b"  ")
-_PLAIN = bytes(range(0x20, 0x7F)) + b"\t\n\r"
 
 
 def encoding_of(data: bytes) -> str | None:
     """The name of the codec that `data` was saved with, or None when it is binary."""
-    if not data.translate(None, _PLAIN):
-        return "utf-8"
     import chardet  # slow to import
 
     found = chardet.detect(

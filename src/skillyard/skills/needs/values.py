@@ -98,7 +98,9 @@ def is_sample(file: str) -> bool:
 
 
 def text_of(data: bytes) -> str:
-    return unix_lines(decode(data) or "")
+    """Decode a document or a script. ASCII skips the slow detection of its encoding."""
+    is_ascii = data.isascii() and b"\0" not in data
+    return unix_lines(data.decode() if is_ascii else decode(data) or "")
 
 
 def line_at(text: str, offset: int) -> int:
