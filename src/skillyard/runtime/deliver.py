@@ -42,6 +42,7 @@ from skillyard.workspace.artifacts import (
     without_secrets,
 )
 from skillyard.workspace.folders import open_lock_name
+from skillyard.workspace.inputs import given_so_far
 from skillyard.workspace.strays import stray_warnings
 from skillyard.workspace.workspace import Workspace
 
@@ -85,7 +86,7 @@ async def end_run(
     try:
         if not in_use:
             await asyncio.to_thread(workspace.clean)
-            await _drop_inputs(ledger, journal, workspace, earlier)
+            await _drop_inputs(ledger, journal, workspace)
         cleaned = True
     except OSError as error:
         warnings.append(f"Could not clean up {workspace.folder}: {error.strerror}.")
@@ -100,11 +101,9 @@ async def end_run(
         await asyncio.to_thread(mark_as, workspace, baseline)
 
 
-async def _drop_inputs(
-    ledger: Ledger, journal: Journal, workspace: Workspace, earlier: Sequence[e.Event]
-) -> None:
+async def _drop_inputs(ledger: Ledger, journal: Journal, workspace: Workspace) -> None:
     """Free the space of the inputs' copies. Whoever has the session open does that on closing."""
-    if not (earlier or journal.started.inputs) or journal.started.ephemeral:
+    if journal.started.ephemeral or not given_so_far(workspace):
         return
     if not await ledger.database.is_held(open_lock_name(journal.session_id)):
         await interruptible(input_copies.drop, workspace)
