@@ -13,10 +13,9 @@ from skillyard.core.text import shorten
 from skillyard.core.trust import TrustKeeper
 from skillyard.skills.install.diff import text_diff
 from skillyard.skills.install.operations import Operations, Plan
-from skillyard.skills.install.recorded_needs import recorded
 from skillyard.skills.install.report import Change, InstallReport
 from skillyard.skills.install.tree import FetchedSkill
-from skillyard.skills.lock import Locked
+from skillyard.skills.lock import Locked, recorded_needs
 from skillyard.skills.needs import analyse
 from skillyard.tools.trust_request import TrustRequest, is_met
 
@@ -119,7 +118,7 @@ class Install:
     def _record(self, name: str, files: Mapping[str, bytes], entry: Locked) -> Locked:
         old = self._operations.locked.get(name)
         needs = analyse(files, files.__getitem__, entry.digest).needs
-        entry = replace(entry, needs=recorded(needs))
+        entry = replace(entry, needs=recorded_needs(needs))
         if self._operations.dry_run:
             return entry
         return replace(entry, versions=self._resolver.versions(name, needs, old))

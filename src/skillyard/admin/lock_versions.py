@@ -13,8 +13,7 @@ from skillyard.core.results import OnProgress, Progress
 from skillyard.core.text import some_of
 from skillyard.packages.environments import exact_versions, resolve_versions
 from skillyard.packages.names import Package, parse_package
-from skillyard.skills.install.recorded_needs import recorded
-from skillyard.skills.lock import LOCK_NAME, Locked
+from skillyard.skills.lock import LOCK_NAME, Locked, recorded_needs
 
 _PREFIXES: dict[Kind, str] = {"npm": "npm:", "python": ""}
 
@@ -29,7 +28,7 @@ class Resolver:
 
     def versions(self, name: str, needs: Iterable[Need], old: Locked | None) -> tuple[str, ...]:
         """Resolve a skill's packages. `old` keeps its versions while it asks for the same ones."""
-        wanted = recorded(needs)
+        wanted = recorded_needs(needs)
         versions: list[str] = []
         for kind, prefix in _PREFIXES.items():
             kept = []

@@ -1,7 +1,7 @@
 """`skillyard.lock`: where each installed skill came from, and the check that it is still that."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from posixpath import basename
 
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.fs.tree import is_dotenv
+from skillyard.core.needs import Need
 from skillyard.core.paths import project_dirs
 from skillyard.core.text import shorten, some_of
 from skillyard.skills import discovery
@@ -126,6 +127,16 @@ def difference(old: Mapping[str, str], new: Mapping[str, str]) -> Difference:
         added=sorted(new.keys() - old.keys()),
         missing=sorted(old.keys() - new.keys()),
     )
+
+
+def recorded_needs(needs: Iterable[Need]) -> dict[str, tuple[str, ...]]:
+    """Return a skill's needs as a lock file records them: by kind, sorted, with no file or line."""
+    values: dict[str, set[str]] = {}
+    for need in needs:
+        # Whether an import is a guess depends on the standard library of the Python at hand.
+        if not (need.kind in ("python", "npm") and need.basis == "guessed"):
+            values.setdefault(need.kind, set()).add(need.value)
+    return {kind: tuple(sorted(values[kind])) for kind in sorted(values)}
 
 
 def read(installation: Installation) -> dict[str, Locked]:

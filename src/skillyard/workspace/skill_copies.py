@@ -6,7 +6,6 @@ import re
 import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import accumulate
 from pathlib import Path
 
 import msgspec
@@ -14,7 +13,7 @@ import msgspec
 from skillyard.core.code import LOADABLE, is_script
 from skillyard.core.fs.faults import needing_room
 from skillyard.core.fs.safe_dir import SafeDir, chunks_of, free_name, remove_tree
-from skillyard.core.fs.tree import is_virtual_environment
+from skillyard.core.fs.tree import is_virtual_environment, with_parents
 from skillyard.skills.agent_plugin import DATA_VARIABLES, ROOT_VARIABLES, laid_out, session_folders
 from skillyard.storage.blobs import Blobs
 
@@ -49,7 +48,7 @@ class SkillCopies(SafeDir):
         top, self._folders[name] = session_folders(name, files)
         self.pinned.update({f"{top}/{at}": files[path] for at, path in laid_out(files).items()})
         for folder in {path.rpartition("/")[0] for path in self.pinned}:
-            self._pinned_folders.update(_with_parents(folder))
+            self._pinned_folders.update(with_parents(folder))
         self._aliases[name] = name
 
     def folder(self, name: str) -> str:
@@ -162,7 +161,7 @@ class SkillCopies(SafeDir):
 
     def _move(self, path: str, wanted: str) -> str:
         """Move a file or a folder, replacing nothing. Returns its new path."""
-        for folder in _with_parents(wanted)[:-1]:
+        for folder in with_parents(wanted)[:-1]:
             if (status := self.stat(folder)) and not stat.S_ISDIR(status.st_mode):
                 self._move(folder, folder)
         new = free_name(wanted, self.stat)
@@ -256,11 +255,6 @@ def _link_stamp(workspace: SafeDir, path: str) -> tuple[int, int, int] | None:
     """Stamp a linked file without its change time, so that `chmod -R` does not touch it."""
     status = workspace.stat(path)
     return (status.st_ino, status.st_size, status.st_mtime_ns) if status else None
-
-
-def _with_parents(path: str) -> list[str]:
-    """Return `a`, `a/b` and `a/b/c` for `a/b/c`."""
-    return list(accumulate(path.split("/"), posixpath.join))
 
 
 def _stamp(status: os.stat_result) -> tuple[int, ...]:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterator
+from itertools import accumulate
 from pathlib import Path
 
 from skillyard.core.text import well_formed
@@ -33,6 +34,11 @@ def is_dotenv(name: str) -> bool:
 def is_virtual_environment(names: Collection[str]) -> bool:
     """Judge a folder by the names in it, since a virtual environment can have any name."""
     return "pyvenv.cfg" in names or "conda-meta" in names
+
+
+def with_parents(path: str) -> list[str]:
+    """Return `a`, `a/b` and `a/b/c` for `a/b/c`."""
+    return list(accumulate(path.split("/"), os.path.join))
 
 
 def files_of(

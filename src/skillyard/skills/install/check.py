@@ -7,9 +7,8 @@ import msgspec
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.limits import Limits
 from skillyard.skills import lock
-from skillyard.skills.install.recorded_needs import recorded
 from skillyard.skills.install.report import CheckReport, Mismatch
-from skillyard.skills.lock import LOCK_NAME, Installation, Locked
+from skillyard.skills.lock import LOCK_NAME, Installation, Locked, recorded_needs
 from skillyard.skills.needs import analyse
 from skillyard.skills.snapshot import Snapshot, contents_of
 
@@ -41,7 +40,7 @@ def _mismatches(
             for path in paths:
                 yield Mismatch(name, "skill_modified", f"The file {path} is {kind}.", fix)
     elif locked.needs is not None:
-        asked = _each(recorded(analyse(files, files.__getitem__).needs))
+        asked = _each(recorded_needs(analyse(files, files.__getitem__).needs))
         listed = _each(locked.needs)
         fix = f"Record its needs again with {target.command(f'update {name} --accept')}."
         for need in sorted(asked - listed):

@@ -3,10 +3,11 @@
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate, islice
+from itertools import islice
 
 import msgspec
 
+from skillyard.core.fs.tree import with_parents
 from skillyard.core.needs import Need
 from skillyard.core.text import unix_lines
 from skillyard.skills.agent_plugin import SHARED
@@ -96,12 +97,12 @@ class _Files:
         if module.partition(".")[0] not in self._analysis.modules:
             return None
         # Scripts edit sys.path, so any folder of the skill may be on it.
-        folders = {folder for file in self._analysis.scripts for folder in _prefixes(file)[:-1]}
+        folders = {folder for file in self._analysis.scripts for folder in with_parents(file)[:-1]}
         roots = (_SKILL + folder for folder in ("", *sorted(folders)))
         return [path for root in roots for path in self._modules(root, module)]
 
     def _modules(self, folder: str, module: str) -> list[str]:
-        stems = (posixpath.join(folder, stem) for stem in _prefixes(module.replace(".", "/")))
+        stems = (posixpath.join(folder, stem) for stem in with_parents(module.replace(".", "/")))
         paths = (stem + ending for stem in stems for ending in ("/__init__.py", ".py"))
         return [found for path in paths if (found := self._find(path))]
 
@@ -117,10 +118,6 @@ class _Files:
                 self.scripts[path] = _workspace_script(path, data)
         # A skill's files also appear in the workspace, wherever the name is free.
         return next((each for each in (path, _SKILL + path) if each in self.scripts), None)
-
-
-def _prefixes(path: str) -> list[str]:
-    return list(accumulate(path.split("/"), posixpath.join))
 
 
 def _workspace_script(path: str, data: bytes) -> Script:
