@@ -44,10 +44,10 @@ _KEPT_FOR = {
 @options.YES
 @options.JSON
 def doctor(skill: str | None, live: str | None, yes: bool, as_json: bool, **given: Any) -> int:
-    """Say what works on this machine, and how to mend what does not.
+    """Say what works on this machine, and how to fix what does not.
 
-    With a SKILL, look for the programs, packages and secrets that it needs. Nothing of the skill
-    is run. Without --live, no model is contacted, and nothing is installed or downloaded.
+    With a SKILL, look for the programs, packages and secrets that it needs. Nothing of the skill is
+    run. Without --live, no model is contacted, and nothing is installed or downloaded.
     """
     if live and given["model"] not in (None, live):
         raise click.UsageError("Name the model after either --live or -m.")
@@ -86,9 +86,10 @@ def cluster() -> None:
 )
 @options.JSON
 def copy(home: str | None, as_json: bool) -> None:
-    """Copy an embedded home into an empty cluster, and verify it.
+    """Copy this machine's data into an empty cluster, and verify it.
 
-    The settings name the cluster. The home is left as it is. Stop its workers and servers first.
+    The settings name the cluster. The home folder is left as it is. Stop its workers and servers
+    first.
     """
     with options.open_yard() as yard, closing(Bar()) as bar:
         done = yard.cluster.copy(home, on_progress=None if as_json else bar.show)

@@ -76,7 +76,10 @@ def remove(name: str, delete_data: bool, as_json: bool) -> None:
 )
 @options.JSON
 def export(name: str, output: str, as_json: bool) -> None:
-    """Write a bot, with its memory, schedules, sessions and files, as JSON Lines."""
+    """Write a bot and all its data as JSON Lines.
+
+    That includes its memory, schedules, sessions and files.
+    """
     if as_json and output == "-":
         raise click.UsageError("With --json, name a file for the export with -o.")
     stdout = cast(IO[bytes], _EscapingStdout()) if sys.stdout.isatty() else sys.stdout.buffer

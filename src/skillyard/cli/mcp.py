@@ -24,7 +24,7 @@ _STATES = {"present": "ready", "missing": "variable unset", "needs_approval": "n
 @options.QUESTIONS
 @options.SANDBOX
 def mcp(**given: Any) -> None:
-    """Serve your skills over MCP, or manage the MCP servers that runs use.
+    """Run an MCP server, or manage the servers that runs use.
 
     With no COMMAND, it offers your skills and the sandbox to an MCP client, over stdin and stdout.
     """

@@ -33,7 +33,7 @@ _MOST_ROWS = 20  # of findings, and of unread files, so that they cannot push th
 @options.SKILLS
 @options.JSON
 def review(source: str, skills: tuple[str, ...], as_json: bool, **given: Any) -> None:
-    """Show what a skill needs, and any risks found in it, before you trust it.
+    """Show what a skill needs, and any risks found in it.
 
     Give a skill's name, or any SOURCE that `add` takes. Nothing is run or installed.
     """

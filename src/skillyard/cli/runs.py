@@ -171,7 +171,7 @@ def approve(run_id: str, request: str | None, as_json: bool, jsonl: bool) -> int
 @_REQUEST
 @click.option("--reason", default="", metavar="TEXT", help="What to tell the model.")
 def deny(run_id: str, request: str | None, reason: str, as_json: bool, jsonl: bool) -> int:
-    """Refuse the call or question that a run waits on, and continue the run."""
+    """Refuse a run's call or question, and continue the run."""
     yard = options.open_yard()
     return Presenter(yard, as_json, jsonl).follow(
         lambda show: yard.runs.deny(run_id, reason, request_id=request, on_event=show)
@@ -212,7 +212,10 @@ def resolve(
     as_json: bool,
     jsonl: bool,
 ) -> int:
-    """Say what became of a step whose outcome is unknown, and continue the run."""
+    """Say what became of an interrupted step, and continue the run.
+
+    Use it when a run waits because the step's outcome is unknown.
+    """
     if retry + fail + (result is not None) != 1:
         raise click.UsageError("Give one of --retry, --result and --fail.")
     yard = options.open_yard()
