@@ -3,29 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from skillyard.api.toolbox import Toolbox
-from skillyard.api.yard import Skillyard
-from skillyard.core.errors import Failure, SkillyardError
-from skillyard.core.events import Event
-from skillyard.core.judgement import Question
-from skillyard.core.messages import Usage
-from skillyard.core.results import (
-    Artifact,
-    Change,
-    ExecResult,
-    RunResult,
-    Status,
-    Undone,
-    UnknownEffect,
-    Wait,
-    WorkflowResult,
-)
-from skillyard.core.scope import Scope
-from skillyard.core.usage import UsageReport
-from skillyard.tools.function import tool
-from skillyard.tools.tool import ToolContext
-from skillyard.tools.toolbox import Call, Verdict
-
 __all__ = [
     "Artifact",
     "Call",
@@ -54,16 +31,55 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from skillyard.api.toolbox import Toolbox
+    from skillyard.api.yard import Skillyard
+    from skillyard.core.errors import Failure, SkillyardError
+    from skillyard.core.events import Event
+    from skillyard.core.judgement import Question
+    from skillyard.core.messages import Usage
+    from skillyard.core.results import (
+        Artifact,
+        Change,
+        ExecResult,
+        RunResult,
+        Status,
+        Undone,
+        UnknownEffect,
+        Wait,
+        WorkflowResult,
+    )
+    from skillyard.core.scope import Scope
+    from skillyard.core.usage import UsageReport
     from skillyard.serving import serve
+    from skillyard.tools.function import tool
+    from skillyard.tools.tool import ToolContext
+    from skillyard.tools.toolbox import Call, Verdict
     from skillyard.worker.loop import Worker
 else:
-    # Imported at first use, since most programs need neither a server nor a worker.
-    _LAZY = {"serve": "skillyard.serving", "Worker": "skillyard.worker.loop"}
+    # Each name is imported at its first use, so that a process loads only the parts that it needs.
+    _NAMES_IN = {
+        "api.toolbox": "Toolbox",
+        "api.yard": "Skillyard",
+        "core.errors": "Failure SkillyardError",
+        "core.events": "Event",
+        "core.judgement": "Question",
+        "core.messages": "Usage",
+        "core.results": "Artifact Change ExecResult RunResult Status Undone UnknownEffect Wait"
+        " WorkflowResult",
+        "core.scope": "Scope",
+        "core.usage": "UsageReport",
+        "serving": "serve",
+        "tools.function": "tool",
+        "tools.tool": "ToolContext",
+        "tools.toolbox": "Call Verdict",
+        "worker.loop": "Worker",
+    }
 
     def __getattr__(name: str) -> object:
-        if name not in _LAZY:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(_LAZY[name]), name)
+        for module, names in _NAMES_IN.items():
+            if name in names.split():
+                return getattr(import_module(f"skillyard.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return [*globals(), *_LAZY]
+        return [*globals(), *__all__]

@@ -7,6 +7,7 @@ import sys
 import click
 import pytest
 
+import skillyard
 from skillyard.cli.main import cli
 from tests.support.model_server import say
 
@@ -15,7 +16,12 @@ OWN = {"skillyard.admin.doctor.machine", "skillyard.workflows"}
 SERVING = {"skillyard.serving", "skillyard.worker"}
 ON_DEMAND = {
     "mcp",
+    "skillyard.bots.memory",
+    "skillyard.cli.review",
     "skillyard.core.mcp_config",
+    "skillyard.models.local",
+    "skillyard.runtime.resume",
+    "skillyard.runtime.spans",
     "skillyard.runtime.jobs.subagents",
     *(f"skillyard.tools.{name}" for name in ("ask_user", "mcp", "other_hosts", "web")),
 }
@@ -43,6 +49,11 @@ def test_a_run_imports_no_other_subcommand_and_no_part_that_it_does_not_use(rig)
     others = {f"skillyard.cli.{name}" for name in ("admin", "chat", "runs", "schedule", "serve")}
     assert {"Done.", "skillyard.cli.run"} <= imported
     assert imported & (others | PARTS | SERVING | OWN | ON_DEMAND) == set()
+
+
+def test_the_package_imports_each_public_name_at_its_first_use():
+    assert {each for each in imported_by("import skillyard") if "skillyard." in each} == set()
+    assert all(getattr(skillyard, name) for name in skillyard.__all__)
 
 
 def test_the_library_imports_a_part_at_its_first_use():

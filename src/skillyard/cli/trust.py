@@ -9,7 +9,6 @@ import click
 
 from skillyard.api.yard import Skillyard
 from skillyard.cli import options, questions, terminal
-from skillyard.cli.review import reach_of
 from skillyard.core.errors import SkillyardError, bad_input
 from skillyard.core.needs import Need
 from skillyard.core.settings import GRANT_FLAGS
@@ -111,6 +110,8 @@ def _grant(
 
 def _show_request(request: TrustRequest, named: Sequence[str] = ()) -> None:
     """Show what a skill asks for, and the command that grants what must be named explicitly."""
+    from skillyard.cli.review import reach_of
+
     withheld = [need for need in request.withheld if need.value not in named]
     asks = "asks for:" if request.needs or request.withheld else "asks for nothing."
     terminal.note(f"{request.name} ({terminal.nearby(request.folder)}) {asks}", bold=True)

@@ -16,7 +16,6 @@ from skillyard.core.messages import AssistantMessage
 from skillyard.core.results import OnProgress
 from skillyard.core.settings import Settings
 from skillyard.models import providers
-from skillyard.models.local import server, starter
 from skillyard.models.model import Model, Request, Warn
 from skillyard.models.wire import ollama
 
@@ -100,6 +99,8 @@ def check(choice: ModelChoice) -> None:
         fix = "For a server of your own, add --model openai-chat:NAME."
         raise bad_input("base_url_invalid", "The local model takes no base URL.", fix)
     else:
+        from skillyard.models.local import server
+
         server.check(choice.name)
 
 
@@ -118,6 +119,8 @@ async def connect(
     from skillyard.models.transport import HttpModel
 
     if is_local(choice):
+        from skillyard.models.local import server
+
         endpoint = await server.start(choice.name, choice.limits, on_progress)
         options = {"temperature": 0, "return_progress": True} | choice.options
     else:
@@ -142,7 +145,11 @@ def is_starter(choice: ModelChoice) -> bool:
 
 def pending_download(choice: ModelChoice) -> int:
     """Return how many bytes `connect` would download first."""
-    return starter.pending_bytes(starter.STARTER) if is_starter(choice) else 0
+    if not is_starter(choice):
+        return 0
+    from skillyard.models.local import starter
+
+    return starter.pending_bytes(starter.STARTER)
 
 
 def key_hint() -> str:

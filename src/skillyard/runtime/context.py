@@ -10,10 +10,9 @@ from contextlib import (
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skillyard.agent.conversation import Conversation
-from skillyard.bots.memory import Memory
 from skillyard.core.events import RunChanged, RunStarted
 from skillyard.core.fs.faults import StorageFault
 from skillyard.core.jobs import Turn
@@ -44,6 +43,9 @@ from skillyard.workspace.guard import Guard, exposed_in_vain, guards_for, recove
 from skillyard.workspace.open_lock import OpenLock
 from skillyard.workspace.store import workspace_store
 
+if TYPE_CHECKING:
+    from skillyard.bots.memory import Memory
+
 
 @dataclass
 class RunContext(RunResources):
@@ -53,8 +55,10 @@ class RunContext(RunResources):
         self.workspace, self.skills = self.lock.workspace, self.lock.skills
         self.memory: Memory | None = None
         if bot := self.started.bot:
+            from skillyard.bots import memory
+
             ledger, limits = self.services.ledger, self.started.settings.limits
-            self.memory = Memory(ledger.database, ledger.scope.key, bot.name, limits)
+            self.memory = memory.Memory(ledger.database, ledger.scope.key, bot.name, limits)
         self.tools = RunTools(self, self.memory, self.is_guided)
         self.toolbox = self.tools.toolbox
 

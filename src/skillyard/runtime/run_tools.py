@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from contextlib import nullcontext
 from functools import partial
+from typing import TYPE_CHECKING
 
-from skillyard.bots.memory import Memory
 from skillyard.core.jobs import Exec, OneCall, Turn
 from skillyard.core.settings import Restrictions
 from skillyard.runtime.resources import RunResources
@@ -20,11 +20,14 @@ from skillyard.tools.servers import RunServers, may_have_servers
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import Gate, RunToolbox
 
+if TYPE_CHECKING:
+    from skillyard.bots.memory import Memory
+
 
 class RunTools:
     """The toolbox, and the objects behind it. A run keeps the tools that it started with."""
 
-    def __init__(self, run: RunResources, memory: Memory | None, is_guided: bool) -> None:
+    def __init__(self, run: RunResources, memory: "Memory | None", is_guided: bool) -> None:
         started, lock = run.started, run.lock
         job, settings, limits = started.job, started.settings, started.settings.limits
         self.newer = newer_names(settings, started.tools, started.trusted) & set(started.offered)
@@ -94,7 +97,7 @@ def _outward_tools(run: RunResources, names: Collection[str]) -> list[Tool]:
     return tools
 
 
-def _bot_tools(ledger: Ledger, bot: str, memory: Memory) -> list[Tool]:
+def _bot_tools(ledger: Ledger, bot: str, memory: "Memory") -> list[Tool]:
     from skillyard.bots.tools import MemoryTools, ScheduleTools
 
     schedules = ScheduleTools(ScheduleRows(ledger.database, ledger.scope), bot)

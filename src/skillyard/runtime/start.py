@@ -27,7 +27,6 @@ from skillyard.runtime.request import (
     not_ephemeral,
 )
 from skillyard.runtime.result import result_of, summarize
-from skillyard.runtime.resume import take_up
 from skillyard.runtime.services import EphemeralStore, Services
 from skillyard.runtime.tracing import for_host, traced
 from skillyard.storage import queue
@@ -88,6 +87,8 @@ async def _at_once(
 async def _through_the_queue(
     services: Services, admitted: Admitted, watcher: e.OnEvent, output_type: Any
 ) -> RunResult:
+    from skillyard.runtime.resume import take_up
+
     ledger, run_id = services.ledger, admitted.run_id
     await _check_free(ledger, admitted.session_id, "waiting")
     async with ledger.database.hold(run_id):
