@@ -242,6 +242,8 @@ _MIGRATIONS = (
     INSERT INTO unbilled SELECT id FROM sessions;
 
     ALTER TABLE runs ADD COLUMN due_at BIGINT;  -- of a run that is put off
+    CREATE INDEX runs_unfinished_by_session ON runs (session_id, scope, number)
+        WHERE status IN ('queued', 'running', 'waiting');
     """,
 )
 
