@@ -214,3 +214,14 @@ def test_the_list_and_doctor_look_for_no_secret_in_the_environment(rig, vault, m
         details = [each.detail for each in yard.doctor().checks if "not set" in each.detail]
     assert states == {"crm": "present", "wiki": "present", "map": "missing"}
     assert details == ["The MCP server 'map' needs MAP_REGION, which is not set."]
+
+
+def test_a_review_asks_the_vault_and_not_the_environment(rig, vault):
+    rig.skill("crm", files={"scripts/a.py": "import os\nos.environ['CRM_TOKEN']\n"})
+
+    def state(scope):
+        with rig.yard(scope=scope) as yard:
+            [need] = yard.skills.review("crm").skills[0].needs
+        return need.state
+
+    assert (state(ADA), state(Scope(user="eve"))) == ("present", "missing")

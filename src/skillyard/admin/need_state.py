@@ -3,7 +3,7 @@
 import os
 import shlex
 import shutil
-from collections.abc import Container
+from collections.abc import Callable, Container
 from pathlib import Path
 
 from skillyard.core.errors import SkillyardError
@@ -22,6 +22,9 @@ from skillyard.tools.trust_request import (
     withheld_from,
 )
 
+FindSecret = Callable[[str], str | None]
+"""Returns the value that a run would get for a secret's name, if any."""
+
 
 def trust_in(store: TrustStore, digest: str, path: Path | None) -> Trust:
     """Return what the user trusts a skill with, which may be nothing."""
@@ -30,7 +33,11 @@ def trust_in(store: TrustStore, digest: str, path: Path | None) -> Trust:
 
 
 def state_of(
-    need: Need, settings: Settings, trusted: Trust, approved: Container[str] = ()
+    need: Need,
+    settings: Settings,
+    trusted: Trust,
+    approved: Container[str] = (),
+    secret: FindSecret = os.getenv,
 ) -> State:
     """Say whether a need is present, met automatically, in need of approval, or missing."""
     given = settings.with_grants(trusted)
@@ -38,10 +45,13 @@ def state_of(
         case "host" | "mcp" if is_met(need, given):
             return "present"
         case "mcp" if not (need.server and not_granted(need, [trusted], given)):
-            return "present" if need.server and not need.server.unset(os.environ) else "missing"
+            if not (server := need.server):
+                return "missing"
+            own = {} if server.url else {name: secret(name) or "" for name in server.credentials}
+            return "missing" if server.unset(os.environ | own) else "present"
         case "secret" if is_met(need, given):
             has_value = any(each.startswith(f"{need.value}=") for each in given.env)
-            return "present" if has_value or need.value in os.environ else "missing"
+            return "present" if has_value or secret(need.value) is not None else "missing"
         case "host" | "secret" | "mcp":
             return "needs_approval"
         case "program" if present.has_program(need.value):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from skillyard.admin.need_state import state_of, trust_in
+from skillyard.admin.need_state import FindSecret, state_of, trust_in
 from skillyard.core.fs.tree import links_out_of
 from skillyard.core.needs import Finding, Need, ReviewedNeed
 from skillyard.core.settings import Settings
@@ -47,7 +47,9 @@ class Review(msgspec.Struct, frozen=True):
     warnings: list[str]
 
 
-def review_installed(names: Collection[str], settings: Settings, store: TrustStore) -> Review:
+def review_installed(
+    names: Collection[str], settings: Settings, store: TrustStore, secret: FindSecret
+) -> Review:
     """Review skills that a run could use, by name."""
     catalog, review = scan(settings.skill_dirs, settings.limits), Review([], {}, [])
     for entry in map(catalog.require, dict.fromkeys(names)):
@@ -55,7 +57,7 @@ def review_installed(names: Collection[str], settings: Settings, store: TrustSto
         files = contents_of(path, settings.limits, review.warnings)
         if error := lock.error_for(path, Snapshot.of(files)):
             review.warnings.append(str(error))
-        skill = review_skill(entry.name, files, settings, store, path, links_out_of(path))
+        skill = review_skill(entry.name, files, settings, store, path, links_out_of(path), secret)
         review.skills.append(skill)
         if command := trust_command_for(skill, settings, path):
             review.trust_commands[skill.name] = command
@@ -63,7 +65,7 @@ def review_installed(names: Collection[str], settings: Settings, store: TrustSto
 
 
 def review_source(
-    source: str, names: Collection[str], settings: Settings, store: TrustStore
+    source: str, names: Collection[str], settings: Settings, store: TrustStore, secret: FindSecret
 ) -> Review:
     """Review the named skills of anything that `add` takes, or all of them."""
     from skillyard.skills.install.operations import read_source  # brings HTTP and archives
@@ -74,7 +76,7 @@ def review_source(
         is_folder = isinstance(each.locked.source, lock.Local) and os.path.isdir(source)
         is_folder = is_folder and not any(path.startswith(SHARED) for path in each.files)
         path = Path(os.path.abspath(source), each.locked.path) if is_folder else None
-        skill = review_skill(each.name, each.files, settings, store, path, each.links_out)
+        skill = review_skill(each.name, each.files, settings, store, path, each.links_out, secret)
         skill.findings.extend(findings_in(each.dotenv))
         review.skills.append(skill)
         if command := trust_command_for(skill, settings, path):
@@ -91,13 +93,20 @@ def review_skill(
     store: TrustStore,
     path: Path | None = None,
     links: Iterable[str] = (),
+    secret: FindSecret = os.getenv,
 ) -> SkillReview:
     """Review a skill's files. `path` is its folder, if it has one, and `links` lead out of it."""
     digest = Snapshot.of(files).digest
     analysis, trusted = analyse(files, files.__getitem__, digest), trust_in(store, digest, path)
     hosts = {need.value for need in analysis.needs if need.kind == "host"}
     refused = [host for host in store.refused.get(digest, ()) if host not in hosts]
-    state = partial(state_of, settings=settings, trusted=trusted, approved=store.approved_packages)
+    state = partial(
+        state_of,
+        settings=settings,
+        trusted=trusted,
+        approved=store.approved_packages,
+        secret=secret,
+    )
     needs = [
         ReviewedNeed(n.kind, n.value, state(n), n.file, n.line, n.server)
         for n in (*analysis.needs, *(Need("host", host, "", 0) for host in refused))

@@ -67,9 +67,14 @@ class Skills:
     """Finds, reads and reviews the skills on this machine, and helps to write one."""
 
     def __init__(
-        self, settings: Settings, services: Callable[[], Services], keeper: TrustKeeper
+        self,
+        settings: Settings,
+        services: Callable[[], Services],
+        keeper: TrustKeeper,
+        find_secret: Callable[[str], str | None],
     ) -> None:
         self._settings, self._services, self._keeper = settings, services, keeper
+        self._find_secret = find_secret
 
     def list(self, *, bot: str | None = None) -> Listing:
         """List the skills that a run can use. With `bot`, list that bot's, including its own."""
@@ -126,11 +131,11 @@ class Skills:
 
         store = self._keeper.read()
         if source is None:
-            return review_installed(skills, self._settings, store)
+            return review_installed(skills, self._settings, store, self._find_secret)
         text = os.fspath(source)
         if os.path.lexists(text) or set(text) & set("/:#~"):
-            return review_source(text, skills, self._settings, store)
-        return review_installed([text, *skills], self._settings, store)
+            return review_source(text, skills, self._settings, store, self._find_secret)
+        return review_installed([text, *skills], self._settings, store, self._find_secret)
 
     def check(self, *paths: PathLike, strict: bool = False) -> "CheckReport":
         """Find mistakes in skills, given by path or name. `strict` enforces the specification."""

@@ -6,6 +6,7 @@ use, to keep start-up fast.
 
 import asyncio
 import io
+import os
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import date
@@ -15,7 +16,7 @@ from typing import IO, TYPE_CHECKING, Any, Self, Unpack, cast
 from msgspec.structs import replace
 
 from skillyard.api.toolbox import Toolbox
-from skillyard.core.aio import blocking
+from skillyard.core.aio import block_on, blocking
 from skillyard.core.clock import iso, now_ms
 from skillyard.core.errors import bad_input
 from skillyard.core.events import VERSION, Event
@@ -47,7 +48,7 @@ from skillyard.runtime.session import HeldSession
 from skillyard.runtime.streams import Streams
 from skillyard.tools.built_in import check_names
 from skillyard.tools.function import tool
-from skillyard.tools.run_secrets import GetSecret
+from skillyard.tools.run_secrets import GetSecret, ask
 from skillyard.tools.tool import Tool
 from skillyard.tools.toolbox import Authorize
 from skillyard.tools.trust import AskTrust
@@ -317,7 +318,7 @@ class Skillyard:
     def skills(self) -> "Skills":
         from skillyard.api.skills import Skills
 
-        return Skills(self._settings, self._services, self._durable.trust)
+        return Skills(self._settings, self._services, self._durable.trust, self._find_secret)
 
     @property
     def installer(self) -> "Installer":
@@ -427,6 +428,12 @@ class Skillyard:
 
     def _check_tool_names(self, names: Sequence[str]) -> None:
         check_names(names, [each.spec.name for each in self._tools])
+
+    def _find_secret(self, name: str) -> str | None:
+        """Return the value that a command of this scope would get for a secret."""
+        if self._get_secret is None:
+            return os.getenv(name)
+        return block_on(ask(self._get_secret, self.scope, [name], self.settings.limits)).get(name)
 
     def _services(self) -> Services:
         return Services(
