@@ -138,7 +138,7 @@ def test_a_user_who_is_there_is_asked_once_about_a_large_package(rig, registry, 
     assert [(need.value, need.file) for need in request.needs] == [("tabulate", "x.py")]
     assert "install_bytes" in request.reason
     assert ("exit code 0" in rig.texts[1]) == answer
-    assert any("install_bytes" in warning for warning in result.warnings) != answer
+    assert any("is not installed" in warning for warning in result.warnings) != answer
 
 
 def test_a_script_that_no_python_fits_is_refused_with_its_specifier(rig):

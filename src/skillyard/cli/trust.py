@@ -76,7 +76,7 @@ def asker(*is_scripted: bool) -> AskTrust | None:
 def _ask(request: TrustRequest) -> bool:
     _show_request(request)
     if request.reason:
-        return questions.confirm(f"{request.reason} Install it?")
+        return questions.confirm("Install it?")
     return questions.confirm(f"Trust {request.name} with that?")
 
 

@@ -144,6 +144,7 @@ class RunTrust:
             if not (self._ask and is_new and self._journal.scope == Scope()):
                 return
             self._asked_to_install.add(package)
+            await self._journal.warn(why)  # it also ends a terminal's display of the install
             digest, folder = self._pinned[skill].digest, self._folder(skill)
             request = TrustRequest(skill, digest, folder, (need,), (), why)
             if await interruptible(self._ask, request):
