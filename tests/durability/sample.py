@@ -151,7 +151,7 @@ class Sample:
         kept = files_in(session / "workspace") | files_in(session / "skills")
         if "tally.txt" in kept:
             kept["tally-2.txt"] = kept.pop("tally.txt")
-        assert kept == {"data.csv": "a,b\n1,2\n"} | made
+        assert kept == made  # the input's copy is dropped until the next run
         assert not [name for name in os.listdir(session) if name.startswith(".")]
 
         for key, (path, text) in WRITES.items():

@@ -192,7 +192,7 @@ def test_a_dry_run_counts_and_neither_calls_a_model_nor_stores_an_eval(rig):
         assert yard.evals.list() == []
 
 
-def test_its_runs_stay_out_of_the_lists_and_are_deleted_with_it(rig, home):
+def test_its_runs_stay_out_of_the_lists_and_are_deleted_with_it(rig, home, monkeypatch):
     write_files(add_skill(rig, assertions=["It is polite."]), {"notes.md": "A rare note."})
     serve(rig)
     result = run(rig)
@@ -202,6 +202,9 @@ def test_its_runs_stay_out_of_the_lists_and_are_deleted_with_it(rig, home):
         assert yard.runs.result(run_id).output == "It is swordfish."
         [info] = yard.evals.list()
         assert (info.eval_id, info.status, info.done) == (result.eval_id, "completed", 2)
+        monkeypatch.setattr("skillyard.admin.gc.now_ms", lambda: 1 << 50)
+        swept = yard.gc(older_than="1d")
+        assert (swept.sessions, list(swept.kept)) == ([], ["eval"])
         assert yard.evals.show(result.eval_id) == result
         yard.evals.delete(result.eval_id)
         yard.gc()
