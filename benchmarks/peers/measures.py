@@ -32,7 +32,7 @@ Trial = Callable[[], Awaitable[Cost]]
 async def start(names: Sequence[str]) -> list[Figure]:
     with scratch() as homes:
         turns = {name: partial(trials.turn, name, homes / name) for name in names}
-        costs = await _medians(turns, warm=True)
+        costs = await medians(turns, warm=True)
     cpu = {name: cost.cpu for name, cost in costs.items()}
     memory = {name: cost.memory for name, cost in costs.items()}
     return [
@@ -42,7 +42,7 @@ async def start(names: Sequence[str]) -> list[Figure]:
 
 
 async def rounds(names: Sequence[str]) -> list[Figure]:
-    short, long = await _at_sizes(trials.rounds, names, 1, ROUNDS)
+    short, long = await at_sizes(trials.rounds, names, 1, ROUNDS)
     cpu = {name: (long[name].cpu - short[name].cpu) / (ROUNDS - 1) for name in names}
     stored = {name: long[name].stored for name in names if name == OURS or long[name].stored}
     targets = [*_share(cpu, PEERS, 14), Target(f"(2 × {FLOOR})", 2 * cpu[FLOOR])]
@@ -73,7 +73,7 @@ async def skills(_: Sequence[str]) -> list[Figure]:
             OURS: partial(trials.turn, OURS, folder / "full", *options, mentions=BEST),
             "bare start": partial(trials.turn, OURS, folder / "bare"),
         }
-        cpu = {name: cost.cpu for name, cost in (await _medians(turns, warm=True)).items()}
+        cpu = {name: cost.cpu for name, cost in (await medians(turns, warm=True)).items()}
     target = Target("(1.5 × bare start)", 1.5 * cpu["bare start"])
     return [Figure(f"One turn with {SKILLS:,} skills: CPU", "s", cpu, [target])]
 
@@ -93,7 +93,7 @@ async def load(names: Sequence[str]) -> list[Figure]:
                 home = folder / name.replace(" ", "-") if which == "Later" else None
                 run = partial(trials.load, name, skills[count], hashes[count], home)
                 runs[f"{name} {count}"] = run
-            costs = await _medians(runs, warm=which == "Later")
+            costs = await medians(runs, warm=which == "Later")
             cpu = {n: costs[f"{n} {SKILL_FILES}"].cpu - costs[f"{n} 1"].cpu for n in names}
             title = f"{which} load of {SKILL_FILES:,} files: CPU"
             figures.append(Figure(title, "s", cpu, _share(cpu, [FIRST_RELEASE], 2.5)))
@@ -101,7 +101,7 @@ async def load(names: Sequence[str]) -> list[Figure]:
 
 
 async def sandbox(names: Sequence[str]) -> list[Figure]:
-    few, many = await _at_sizes(trials.commands, names, FEW_COMMANDS, MANY_COMMANDS)
+    few, many = await at_sizes(trials.commands, names, FEW_COMMANDS, MANY_COMMANDS)
     more = MANY_COMMANDS - FEW_COMMANDS
     wall = {name: (many[name].wall - few[name].wall) / more for name in names}
     cpu = {name: (many[name].cpu - few[name].cpu) / more for name in names}
@@ -116,7 +116,7 @@ async def growth(_: Sequence[str]) -> list[Figure]:
 
     The factors of two straight lines are then equal, so the target leaves a tenth for noise.
     """
-    sizes = await _at_sizes(trials.rounds, [OURS], 1, ROUNDS, MANY_ROUNDS)
+    sizes = await at_sizes(trials.rounds, [OURS], 1, ROUNDS, MANY_ROUNDS)
 
     def factor(field: str) -> float:
         one, some, many = (float(getattr(costs[OURS], field)) for costs in sizes)
@@ -161,14 +161,14 @@ def _share(values: Mapping[str, float], peers: Sequence[str], parts: float) -> l
     return [Target(f"({fastest} ÷ {parts})", values[fastest] / parts)] if fastest else []
 
 
-async def _at_sizes(
+async def at_sizes(
     trial: Callable[[str, int], Awaitable[Cost]], names: Sequence[str], *sizes: int
 ) -> list[dict[str, Cost]]:
-    costs = await _medians({f"{n} {s}": partial(trial, n, s) for n in names for s in sizes})
+    costs = await medians({f"{n} {s}": partial(trial, n, s) for n in names for s in sizes})
     return [{name: costs[f"{name} {size}"] for name in names} for size in sizes]
 
 
-async def _medians(runs: Mapping[str, Trial], warm: bool = False) -> dict[str, Cost]:
+async def medians(runs: Mapping[str, Trial], warm: bool = False) -> dict[str, Cost]:
     """They take turns, so that a busy moment falls on all. A long one is repeated less."""
     if warm:
         for run in runs.values():

@@ -75,12 +75,19 @@ async def rounds(name: str, count: int) -> Cost:
     return cost
 
 
+async def scripted_rounds(count: int) -> Cost:
+    with scratch() as home:
+        cost, printed = await metered(OURS, [*program(OURS, "scripted"), str(count)], home)
+    _check(OURS, printed == "Done.", f"gave the wrong answer: {printed}")
+    return cost
+
+
 async def session(count: int) -> list[float]:
     """The CPU seconds of each of so many turns, in one session and one process."""
     script = Turns()
     with scratch() as home:
         async with script.served() as url:
-            _, printed = await _metered(OURS, [*program(OURS, "session"), str(count), url], home)
+            _, printed = await metered(OURS, [*program(OURS, "session"), str(count), url], home)
     answers, cpu = zip(*json.loads(printed), strict=True)
     _check(OURS, answers == (script.answer,) * count, f"gave wrong answers: {set(answers)}")
     wanted = [lookup_order(number) for number in range(count)]
@@ -98,7 +105,7 @@ async def commands(name: str, count: int) -> Cost:
             script = shell(lines)
             cost, results = await _converse(name, program(name), script, home), script.results()
         else:
-            cost, printed = await _metered(name, [*program(name), *lines], home)
+            cost, printed = await metered(name, [*program(name), *lines], home)
             results = json.loads(printed)
         _check(name, not outside.exists(), "let a command write outside its workspace")
     succeeded = sum(result.endswith("[exit code 0]") for result in results)
@@ -110,14 +117,14 @@ async def commands(name: str, count: int) -> Cost:
 
 async def _converse(name: str, argv: Sequence[str | Path], script: Script, home: Path) -> Cost:
     async with script.served() as url:
-        cost, printed = await _metered(name, [*argv, url], home)
+        cost, printed = await metered(name, [*argv, url], home)
     _check(name, printed == script.answer, f"gave the wrong answer: {printed}")
     in_order = script.results_by_round == list(range(len(script.calls) + 1))
     _check(name, in_order, "did not ask once a round, with all the results so far")
     return cost._replace(transcript=len(json.dumps(script.messages(), separators=(",", ":"))))
 
 
-async def _metered(name: str, argv: Sequence[str | Path], home: Path) -> tuple[Cost, str]:
+async def metered(name: str, argv: Sequence[str | Path], home: Path) -> tuple[Cost, str]:
     """It gets none of the caller's variables but PATH, so no key, proxy or setting."""
     (work := home / "work").mkdir(parents=True, exist_ok=True)
     variables = {"PATH": os.environ["PATH"], "LANG": "C.UTF-8", **_NO_TELEMETRY}
