@@ -2,10 +2,11 @@
 
 import json
 import os
-import select
 import signal
 import time
 from pathlib import Path
+
+from tests.support.waiting import eventually, has_ended
 
 SEED = int(os.environ.get("KILL_SEED", "1"))
 
@@ -15,11 +16,9 @@ def kill(process):
     os.kill(process.pid, signal.SIGSTOP)
     os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
     lists = Path(f"/proc/{process.pid}/task").glob("*/children")
-    children = [os.pidfd_open(int(pid)) for each in lists for pid in each.read_text().split()]
+    children = [pid for each in lists for pid in each.read_text().split()]
     os.kill(process.pid, signal.SIGKILL)
-    for child in children:
-        select.select([child], [], [])
-        os.close(child)
+    eventually(lambda: all(map(has_ended, children)))
 
 
 def follow(process, sample, kill_at=None, delay=0):

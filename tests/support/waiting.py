@@ -3,6 +3,8 @@
 import os
 import subprocess
 import time
+from contextlib import suppress
+from pathlib import Path
 
 
 def eventually(check, seconds=60):
@@ -12,6 +14,13 @@ def eventually(check, seconds=60):
         assert time.monotonic() < deadline, "it never came about"
         time.sleep(0.02)
     return value
+
+
+def has_ended(pid):
+    """Whether a process is gone, or only waits for its parent to reap it."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("Z")
+    return True
 
 
 def sleeper():

@@ -1,8 +1,6 @@
 """The llama.cpp child process, run for real on a tiny model."""
 
 import asyncio
-import os
-import select
 import signal
 import subprocess
 import sys
@@ -17,6 +15,7 @@ from skillyard.models.connect import ModelChoice, connect
 from skillyard.models.local import server
 from skillyard.models.model import Request
 from tests.models.asking import HELLO, ignore
+from tests.support.waiting import eventually, has_ended
 
 
 @pytest.fixture(autouse=True)
@@ -70,10 +69,9 @@ input()
 """
     command = [sys.executable, "-c", program, f"local:{tiny_gguf}"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
-        child = os.pidfd_open(int(parent.stdout.readline()))
+        child = int(parent.stdout.readline())
         parent.send_signal(signal.SIGKILL)
-    assert select.select([child], [], [], 30)[0] == [child]
-    os.close(child)
+    eventually(lambda: has_ended(child))
 
 
 def test_a_damaged_file_is_named_with_the_cause(tiny_gguf, tmp_path):
