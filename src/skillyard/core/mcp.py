@@ -53,6 +53,9 @@ class Server(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The skill that declares it. None for the user's own."""
     timeout_s: Annotated[float, msgspec.Meta(gt=0)] | None = None
     """For one call, in place of the limit."""
+    enabled_tools: tuple[str, ...] | None = None
+    """The only tools of the server that a run gets, or None for all."""
+    disabled_tools: tuple[str, ...] = ()
 
     url: str = ""
     transport: Literal["http", "sse"] = "http"

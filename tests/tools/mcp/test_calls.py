@@ -172,6 +172,15 @@ def test_a_failure_to_connect_says_how_to_give_the_server_a_host(rig):
     assert "allow_hosts" in rig.texts[0] and "allow_hosts" in result.warnings[0]
 
 
+@pytest.mark.parametrize(
+    "entry", [{"enabled_tools": ["hang"]}, {"includeTools": ["hang"]}, {"excludeTools": ["append"]}]
+)
+def test_a_tool_that_the_servers_entry_leaves_out_is_neither_listed_nor_called(rig, entry):
+    result = rig.run(call("mcp_tools"), APPEND, settings={"mcp_servers": {"tiny": tiny(**entry)}})
+    assert "## hang" in rig.texts[0] and "## append" not in rig.texts[0]
+    assert "turned this tool off" in rig.texts[1] and not result.artifacts
+
+
 def test_one_broken_server_does_not_hide_the_tools_of_another(rig):
     rig.run(call("mcp_tools"), settings={"mcp_servers": {"bad": tiny("crash"), "tiny": tiny()}})
     assert "'bad' failed" in rig.texts[0] and "## append" in rig.texts[0]

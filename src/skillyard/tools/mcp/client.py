@@ -155,8 +155,12 @@ class ServerClient(msgspec.Struct, frozen=True):
         return Launcher(self.server, settings, self.lock, self.context.journal, self.sandboxes)
 
     def _is_disabled(self, tool: str) -> bool:
-        disabled = self.context.settings.disable_tools
-        return any(name in disabled for name in names_of(self.server.name, tool))
+        server, disabled = self.server, self.context.settings.disable_tools
+        return (
+            tool in server.disabled_tools
+            or (server.enabled_tools is not None and tool not in server.enabled_tools)
+            or any(name in disabled for name in names_of(server.name, tool))
+        )
 
     def _on_progress(self) -> ProgressFnT:
         journal, told_at = self.context.journal, 0.0
