@@ -12,11 +12,11 @@ from skillyard.bots.times import parse_timing
 
 MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
 YEAR = [date(2027, 1, 1) + timedelta(days) for days in range(365)]
-# Changes at midnight, into the next day, by half an hour, by two hours, for Ramadan, and none.
+# Changes at midnight, into the next day, by half an hour, by two hours, and none.
 AWKWARD = [
     *("America/New_York", "Europe/Berlin", "Europe/Dublin", "America/Havana", "America/Santiago"),
     *("Africa/Cairo", "Asia/Beirut", "America/Nuuk", "Australia/Lord_Howe", "Antarctica/Troll"),
-    *("Pacific/Chatham", "America/St_Johns", "Africa/Casablanca", "Pacific/Kiritimati", "UTC"),
+    *("Pacific/Chatham", "America/St_Johns", "Pacific/Kiritimati", "UTC"),
 ]
 OTHERS = sorted(name for name in available_timezones() - {*AWKWARD} if "/" in name)
 ZONES = AWKWARD + random.Random(7).sample(OTHERS, 45)

@@ -110,7 +110,7 @@ class SkillCopies(SafeDir):
             moved[path] = self._move(path, f"{stem}.changed{extension}")
 
         for folder in sorted(self._pinned_folders):
-            if (status := self.stat(folder)) and not stat.S_ISDIR(status.st_mode):
+            if (status := self._make_usable(folder)) and not stat.S_ISDIR(status.st_mode):
                 set_aside(folder)
         with self.in_bulk() as copies, needing_room(self.root):
             for path, sha256 in self.pinned.items():
@@ -132,7 +132,8 @@ class SkillCopies(SafeDir):
         yield from filter(self.stat, _AUTO_LOADED - folders)
         pending = [folder for folder in folders if "/" not in folder]
         for folder in pending:
-            listing = self._force_listing(folder)
+            self._make_usable(folder)
+            listing = self.listing(folder)
             if folder not in folders and is_virtual_environment(listing):
                 yield folder
                 continue
@@ -151,13 +152,13 @@ class SkillCopies(SafeDir):
                 elif name not in _OUTPUT_FOLDERS or path in modules:
                     pending.append(path)
 
-    def _force_listing(self, folder: str) -> dict[str, os.stat_result]:
-        """List a folder, even if a command took away the right to list or change it."""
+    def _make_usable(self, folder: str) -> os.stat_result | None:
+        """Give back any right to a folder that a command took away, and return its status."""
         status = self.stat(folder)
         if status and stat.S_ISDIR(status.st_mode) and ~status.st_mode & stat.S_IRWXU:
             with self._parent(folder) as (parent, name):
                 os.chmod(name, status.st_mode | stat.S_IRWXU, dir_fd=parent)
-        return self.listing(folder)
+        return status
 
     def _move(self, path: str, wanted: str) -> str:
         """Move a file or a folder, replacing nothing. Returns its new path."""
