@@ -169,7 +169,13 @@ def test_over_http_the_answer_holds_the_files(rig, home, served, monkeypatch):
     result = served.start().run(PROMPT, ephemeral=True)
     small, large = result["artifacts"]
     assert (base64.b64decode(small["content"]).decode(), "content" in large) == (OUTPUT, False)
-    assert "b.txt is lost" in result["warnings"][-1]
+    assert (result["status"], result["error"]["code"]) == ("failed", "delivery_incomplete")
+    assert "b.txt" in result["error"]["message"] and result["output"] == OUTPUT
+    rig.server.script(bash("printf %2000s > b.txt"), say(OUTPUT))
+    assert served.run(PROMPT, ephemeral=True)["status"] == "completed"
+    rig.server.script(bash("printf %2001s > b.txt"), bash("true"))
+    stopped = served.run(PROMPT, ephemeral=True, limits={"rounds": 1})
+    assert stopped["error"]["code"] == "limit" and "b.txt" in stopped["warnings"][-1]
     assert served.api.get(f"/v1/runs/{result['run_id']}").status_code == 404
     asked = {"document": flow(gate(PROMPT)), "ephemeral": True}
     assert served.api.post("/v1/workflows/runs", json=asked).json()["error"]["code"] == "denied"

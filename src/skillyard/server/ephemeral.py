@@ -6,8 +6,9 @@ from collections.abc import Awaitable, Callable
 from msgspec.structs import asdict, replace
 
 from skillyard.api.yard import Skillyard
-from skillyard.core.errors import bad_input
+from skillyard.core.errors import Failure, bad_input
 from skillyard.core.results import Artifact, RunResult
+from skillyard.core.text import counted, some_of
 from skillyard.server import policy
 from skillyard.server.context import Server
 
@@ -40,7 +41,8 @@ async def run_now(
 
 
 async def _with_contents(yard: Skillyard, result: RunResult) -> RunResult:
-    artifacts, warnings = list[Artifact](), list(result.warnings)
+    """Put each file's content in the result. The run fails if they do not all fit."""
+    artifacts, lost = list[Artifact](), list[str]()
     room = yard.settings.limits.request_bytes
     for artifact in result.artifacts:
         content = None
@@ -48,6 +50,21 @@ async def _with_contents(yard: Skillyard, result: RunResult) -> RunResult:
             chunks = await yard.runs.aartifact(result.run_id, artifact.path)
             content, room = await asyncio.to_thread(b"".join, chunks), room - artifact.size
         else:
-            warnings.append(f"{artifact.path} is lost: the files are past limits.request_bytes.")
+            lost.append(artifact.path)
         artifacts.append(Inlined(**asdict(artifact), content=content))
-    return replace(result, artifacts=artifacts, warnings=warnings)
+    result = replace(result, artifacts=artifacts)
+    return _with_loss(result, lost) if lost else result
+
+
+def _with_loss(result: RunResult, lost: list[str]) -> RunResult:
+    """Fail a run whose files are lost. One that failed already keeps its error, and warns."""
+    message = (
+        f"Lost {counted(len(lost), 'file')} that would take the answer past"
+        f" limits.request_bytes: {some_of(lost)}."
+    )
+    if result.status != "completed":
+        return replace(result, warnings=[*result.warnings, message])
+    fix = "Leave out `ephemeral`, and download the files."
+    error = Failure("delivery_incomplete", message, fix, reason="request_bytes")
+    sandbox = result.sandbox and replace(result.sandbox, failure_stage="delivery")
+    return replace(result, status="failed", error=error, sandbox=sandbox)
