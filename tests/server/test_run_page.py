@@ -144,3 +144,20 @@ def test_a_warning_loses_our_flags_and_keeps_a_commands_own(said, shown):
 def test_an_error_does_not_name_the_command_that_resumes():
     failure = Failure("model_quota", "No credit.", "Add some. To go on: skillyard runs resume r")
     assert for_page(failure).fix == "Add some."
+
+
+@pytest.mark.slow
+def test_a_bots_run_links_to_its_own_skills_and_to_the_servers(rig, served):
+    rig.skill("count")
+    api = served.start().api
+    text = "---\nname: mine\ndescription: Mine.\n---\nHum a tune."
+    rig.server.script(call("write_file", path="skills/mine/SKILL.md", text=text), say("Done."))
+    served.run(bot="default")
+    rig.server.script(say("Done."))
+    run = served.run(bot="default", skills=["count", "mine"])
+    servers, own = sorted(each for each in on_page(api, run).values("href") if "/skills/" in each)
+    assert "Not trusted" in read(api, servers).text
+    page = read(api, own)
+    assert "Hum a tune." in page.text and "/chat?skill=mine&bot=default" in page.values("href")
+    assert str(rig.folder) not in page.markup
+    read(served.client(served.token_for(user="b")), own, 404)

@@ -4,7 +4,7 @@ import asyncio
 
 import msgspec
 from litestar import get
-from litestar.params import FromPath
+from litestar.params import FromPath, FromQuery
 
 from skillyard.api.yard import Skillyard
 from skillyard.core.errors import SkillyardError
@@ -16,8 +16,17 @@ from skillyard.tools.trust_request import TrustRequest
 
 
 @get("/skills/{name:str}")
-async def skill_page(request: AnyRequest, yard: Yard, name: FromPath[str]) -> Html:
-    skill = await asyncio.to_thread(yard.skills.show, name)
+async def skill_page(
+    request: AnyRequest, yard: Yard, name: FromPath[str], bot: FromQuery[str] = ""
+) -> Html:
+    """Show the server's skill of this name, or if it has none, the one that `bot` wrote."""
+    try:
+        skill = await asyncio.to_thread(yard.skills.show, name)
+    except SkillyardError as error:
+        if not (bot and error.code == "skill_not_found"):
+            raise
+        own = await asyncio.to_thread(yard.skills.show, name, bot=bot)
+        return await render(yard, "skill", skill=own, bot=bot, has_cases=False)
     review = await asyncio.to_thread(review_of, yard, name)
     can_trust = request.state.token.can_trust
     offer = await asyncio.to_thread(_offer, yard, name) if can_trust else None
@@ -25,6 +34,7 @@ async def skill_page(request: AnyRequest, yard: Yard, name: FromPath[str]) -> Ht
         yard,
         "skill",
         skill=msgspec.convert(skill, Skill, from_attributes=True),
+        bot=None,
         has_cases=has_cases(skill.path),
         review=review,
         can_trust=can_trust,
