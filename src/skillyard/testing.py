@@ -13,6 +13,7 @@ import msgspec
 from skillyard.core.errors import SkillyardError
 from skillyard.core.messages import AssistantMessage, ToolCall
 from skillyard.models.model import Request
+from skillyard.models.prices import SCRIPTED
 from skillyard.storage.ledger import new_id
 
 __all__ = ["Request", "ScriptedModel", "call"]
@@ -32,7 +33,7 @@ class ScriptedModel:
     one of those. `requests` holds everything that the model was sent.
     """
 
-    name = "scripted"
+    name = SCRIPTED
 
     def __init__(self, *replies: Reply | Callable[[Request], Reply]) -> None:
         self.requests: list[Request] = []

@@ -14,6 +14,7 @@ from skillyard.core.limits import format_cost
 from skillyard.core.settings import Settings
 from skillyard.models.price_list import read_entry
 from skillyard.models.prices import FREE, cost_of, tiers_for
+from skillyard.testing import ScriptedModel
 from tests.support.model_server import call, judged, raw, say, sse
 from tests.workflows.building import agent, flow, node
 
@@ -156,6 +157,12 @@ def test_a_limit_needs_a_price_before_anything_starts(rig):
         assert not (rig.server.requests or yard.runs.list())
 
 
+def test_a_scripted_model_is_free_so_a_program_with_limits_on_cost_can_be_tested():
+    with Skillyard(ScriptedModel("Done."), limits={"daily_cost_usd": 20}) as yard:
+        result = yard.run("Go.", max_cost=0.5)
+    assert (result.output, result.usage.cost_usd) == ("Done.", 0)
+
+
 def test_a_project_and_a_bot_can_only_lower_the_limit(rig, home):
     (rig.folder / "skillyard.toml").write_text(
         "limits.cost_usd = 3\nprices.a = {input=0, output=0}"
@@ -172,6 +179,8 @@ def test_a_project_and_a_bot_can_only_lower_the_limit(rig, home):
 def test_config_sets_the_price_of_a_name_with_dots_and_hides_headers():
     config = Skillyard().config
     config.set("prices.openai-chat:m-4.1.input", 1)
+    with pytest.raises(SkillyardError, match="Set `output` too"):
+        config.get()
     config.set("prices.openai-chat:m-4.1.output", 2.5)
     config.set("headers.X-Key", "a-made-up-key")
     assert config.get("prices")["openai-chat:m-4.1"]["output"] == 2.5

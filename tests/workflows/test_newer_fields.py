@@ -108,7 +108,9 @@ def test_a_steps_budget_counts_its_verify_also_after_a_resume(rig, ask):
 
 
 def test_a_budget_with_no_price_fails_before_any_call():
-    result = run(flow(put("a", 1), agent(budget_usd=1)))
+    model = ScriptedModel()
+    model.name = "unlisted"
+    result = run(flow(put("a", 1), agent(budget_usd=1)), model=model)
     assert (result.error.code, result.calls["tool"]) == ("price_unknown", 0)
 
 

@@ -39,7 +39,8 @@ def check_webhook(url: str, secret_name: str) -> None:
         raise bad_input("webhook_invalid", message, fix)
     if not os.environ.get(secret_name):
         message = f"webhook secret: the variable {secret_name} is not set."
-        raise bad_input("webhook_invalid", message, "Set it here, and for the worker.")
+        fix = "Make one with `openssl rand -base64 32`, and set it here and for the worker."
+        raise bad_input("webhook_invalid", message, fix)
     _key(os.environ[secret_name])
 
 

@@ -250,7 +250,9 @@ def parse_headers(items: Iterable[str]) -> dict[str, str]:
 
 
 def fix_for(error: msgspec.ValidationError, otherwise: str) -> str:
-    """Say what to give in place of a value of the wrong type."""
+    """Say what to give for a value that is missing, or of the wrong type."""
+    if str(error).startswith("Object missing required field"):
+        return f"Set `{str(error).split('`')[1]}` too."
     wanted = {"bool": "true or false", "int": "a whole number", "float": "a number"}
     kind, has_type, _ = str(error).removeprefix("Expected `").partition("`, got ")
     plain = wanted.get(kind.removesuffix(" | null")) if has_type else None

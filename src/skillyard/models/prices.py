@@ -15,6 +15,8 @@ from skillyard.models import providers
 from skillyard.models.price_list import Tier, look_up
 
 FREE = (Tier(Price(0, 0)),)
+SCRIPTED = "scripted"
+"""The name of `testing.ScriptedModel`, which costs nothing."""
 
 
 def tiers_for(settings: Settings, own_model: bool = False) -> Sequence[Tier]:
@@ -22,7 +24,9 @@ def tiers_for(settings: Settings, own_model: bool = False) -> Sequence[Tier]:
     prefix, _, model = settings.model.partition(":")
     if price := settings.prices.get(settings.model):
         return (Tier(price),)
-    if own_model or prefix not in providers.PREFIXES:
+    if own_model:
+        return FREE if settings.model == SCRIPTED else ()
+    if prefix not in providers.PREFIXES:
         return ()
     if prefix == "local":
         return FREE
@@ -58,7 +62,7 @@ def cost_of(usage: Usage, tiers: Sequence[Tier], now: datetime | None = None) ->
     return round(millionths / 1e6 + tier.per_call, 12)
 
 
-def unknown_price(model: str, limit: str = "--max-cost") -> SkillyardError:
+def unknown_price(model: str, limit: str = "a limit on cost") -> SkillyardError:
     key = shlex.quote(f"prices.{model}.input")
     return bad_input(
         "price_unknown",

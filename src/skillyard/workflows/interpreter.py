@@ -245,7 +245,8 @@ async def _escalate(node: d.Escalate, state: State, frame: Frame) -> None:
         return
     request = frame.context.recorded.get((Wait, frame.path)) or await _request(node, state, frame)
     if request and (answer := await answer_to(frame.context.journal, request)).answer != "approve":
-        raise SkillyardError("denied", f"A person said no. {answer.value or ''}".strip())
+        why = f": {answer.value}" if answer.value else "."
+        raise SkillyardError("denied", f"A person said no{why}")
 
 
 async def _request(node: d.Escalate, state: State, frame: Frame) -> Wait | None:
