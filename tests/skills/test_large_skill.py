@@ -8,6 +8,7 @@ import pytest
 from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.skills import snapshot
 from skillyard.storage import blobs
+from skillyard.workspace.skill_copies import LinkedSkillFiles, SkillCopies
 from tests.support.rig import bash, load
 
 
@@ -71,3 +72,30 @@ def test_a_bulk_view_follows_no_link_even_one_swapped_in_meanwhile(tmp_path):
             with pytest.raises(OSError, match=r"Not a directory|Leads out|symbolic links"):
                 bulk.write(path, [b""])
     assert os.listdir(outside) == []
+
+
+@pytest.mark.parametrize("area", ["skills", "workspace"])
+def test_a_copy_that_a_kill_cut_short_is_made_again(tmp_path, monkeypatch, area):
+    store, create = blobs.Blobs(tmp_path / "blobs"), SafeDir.create
+    for name in ("skills", "workspace"):
+        (tmp_path / name).mkdir()
+
+    def place():
+        copies = SkillCopies(tmp_path / "skills", "writer", store)
+        copies.add("one", {"data.txt": store.put(b"whole").sha256})
+        moved = copies.restore()
+        LinkedSkillFiles(tmp_path, SafeDir(tmp_path / "workspace")).link(copies, ["one"])
+        return moved
+
+    def killed(self, path, chunks, mode):
+        if self.root.name != area:
+            return create(self, path, chunks, mode)
+        create(self, path, [b"wh"], mode)
+        raise SystemExit
+
+    with monkeypatch.context() as patch:
+        patch.setattr(SafeDir, "create", killed)
+        with pytest.raises(SystemExit):
+            place()
+    assert place() == {}
+    assert [file.read_bytes() for file in tmp_path.rglob("data*")] == [b"whole"] * 2

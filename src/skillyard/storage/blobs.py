@@ -28,7 +28,7 @@ class Blob(NamedTuple):
 
 
 def _create(partial: Path) -> IO[bytes]:
-    return open(os.open(partial, os.O_WRONLY | os.O_CREAT, 0o400), "wb")
+    return open(os.open(partial, os.O_WRONLY | os.O_CREAT, 0o400), "wb", io.DEFAULT_BUFFER_SIZE)
 
 
 class Blobs:
@@ -169,9 +169,12 @@ class Blobs:
         return self._folder / f"partial-{secrets.token_hex(8)}"
 
     def _move_into_place(self, sha256: str, partial: Path) -> None:
-        with suppress(FileExistsError):
-            os.mkdir(os.path.dirname(file := self._file(sha256)), 0o700)
-        os.replace(partial, file)
+        file = self._file(sha256)
+        try:
+            os.replace(partial, file)
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(file), 0o700, exist_ok=True)
+            os.replace(partial, file)
 
     def _renew(self, sha256: str) -> bool:
         """Return whether the blob is here. If so, touch it, so that a sweep takes it for new."""

@@ -118,7 +118,10 @@ class SkillCopies(SafeDir):
                 if status and self._verified.get(path) == _stamp(status):
                     continue
                 content, mode = _runnable(path, self._blobs.get(sha256))
-                if status and not self._has_content(path, content):
+                if not status:
+                    self._verified[path] = _stamp(copies.create(path, [content], mode))
+                    continue
+                if not self._has_content(path, content):
                     set_aside(path)
                 copies.write(path, [content], mode)
                 if status := copies.stat(path):
@@ -171,8 +174,10 @@ class SkillCopies(SafeDir):
         return new
 
     def _has_content(self, path: str, content: bytes) -> bool:
+        """Whether a file is as pinned, or is the start of that, as a killed run may have left."""
         with suppress(OSError), self.open(path) as file:
-            return file.read(len(content) + 1) == content
+            found = file.read(len(content) + 1)
+            return found == content if path in self._verified else content.startswith(found)
         return False
 
 
@@ -205,6 +210,9 @@ class LinkedSkillFiles:
             if path.startswith(f"{copies.folder(name)}/")
         }
         recorded, links = self._read(), self.untouched()
+        for path in [path for path in links if recorded[path].stamp is None]:
+            self._workspace.unlink(path)  # a killed run may have written only part of it
+            del links[path]
         with self._workspace.in_bulk() as workspace, copies.in_bulk() as sources:
             due = {
                 path: LinkedFile(name)
@@ -217,6 +225,8 @@ class LinkedSkillFiles:
             with needing_room(workspace.root):
                 for path, link in due.items():
                     with suppress(FileExistsError, NotADirectoryError):
+                        if path in links:  # another skill's
+                            workspace.unlink(path)
                         _place(workspace, path, sources, f"{copies.folder(link.skill)}/{path}")
                         links[path] = LinkedFile(link.skill, _link_stamp(workspace, path))
         if due or links != recorded:
@@ -246,10 +256,9 @@ def _place(workspace: SafeDir, path: str, copies: SafeDir, source: str) -> None:
     """Put a skill's file in the workspace: a script as a link, and any other as a copy."""
     with copies.open(source) as file:
         if is_script(path, os.pread(file.fileno(), 4, 0)):
-            workspace.unlink(path)
             workspace.link(path, str(copies.root / source))
         else:
-            workspace.write(path, chunks_of(file), os.fstat(file.fileno()).st_mode & 0o777)
+            workspace.create(path, chunks_of(file), os.fstat(file.fileno()).st_mode & 0o777)
 
 
 def _link_stamp(workspace: SafeDir, path: str) -> tuple[int, int, int] | None:

@@ -11,6 +11,7 @@ import secrets
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from io import DEFAULT_BUFFER_SIZE
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -83,6 +84,20 @@ class SafeDir:
             except BaseException:
                 with suppress(OSError):
                     os.unlink(partial, dir_fd=folder)
+                raise
+
+    def create(self, path: str, chunks: Iterable[bytes], mode: int) -> os.stat_result:
+        """Write a file whose name is free. Faster than `write`, but a kill may cut it short."""
+        with self._parent(path, create=True) as (folder, name):
+            descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
+            try:
+                with open(descriptor, "wb", DEFAULT_BUFFER_SIZE) as file:
+                    file.writelines(chunks)
+                    file.flush()
+                    return os.fstat(descriptor)
+            except BaseException:
+                with suppress(OSError):
+                    os.unlink(name, dir_fd=folder)
                 raise
 
     def read_value(self, path: str, kind: type[T]) -> T | None:
