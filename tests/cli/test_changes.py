@@ -36,7 +36,7 @@ def test_a_chat_asks_with_a_diff_and_undoes_a_turn_at_a_time(rig):
             ("Put back 1 file:\n  b", "/diff"),
             ("-zero\n+one\\x1b[2K", "/undo"),
             ("Put back 1 file:\n  a", "/undo"),
-            ("no earlier turn", "/exit"),
+            ("undone every turn", "/exit"),
         ]:
             screen.expect(before)
             screen.expect("\n>")

@@ -91,6 +91,8 @@ def test_a_script_that_cannot_be_found_or_started_earns_a_hint(rig, tool):
     bare = rig.cli(*tool, "--", "scripts/args.py")
     assert bare.returncode == 126
     assert "python scripts/args.py" in bare.stderr
+    with rig.yard() as yard:
+        assert "use --shell" in yard.exec("tool", ["python scripts/args.py"]).error.fix
 
 
 def test_a_host_file_that_a_failed_command_names_earns_a_hint(rig, tool):

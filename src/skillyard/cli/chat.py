@@ -171,6 +171,8 @@ class Chat:
         for run in self._yard.runs.list(session=session, limit=limit) if session else ():
             if run.run_id not in self._undone:
                 return run.run_id
+        if self._undone:
+            raise bad_input("run_not_found", "You have undone every turn of this session.", "")
         raise bad_input("run_not_found", "This session has no earlier turn.", "")
 
     def _undo(self) -> None:

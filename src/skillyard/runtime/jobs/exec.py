@@ -39,7 +39,7 @@ INTERPRETERS = {
     ".pl": "perl",
     **dict.fromkeys((".js", ".mjs", ".cjs", ".ts"), "node"),
 }
-_CANNOT_EXECUTE = 126
+_CANNOT_EXECUTE, _NOT_FOUND = 126, 127
 
 
 async def execute(run: RunContext, job: Exec) -> str:
@@ -154,7 +154,11 @@ def _workflow_script(run: RunContext, skill: Pinned, job: Exec) -> tuple[list[st
 
 
 def _hint_for(run: RunContext, skill: Pinned, argv: list[str], result: CommandResult) -> str:
-    """Guess why a command failed, from the files that it names."""
+    """Guess why a command failed, from its quoting and the files that it names."""
+    if result.exit_code == _NOT_FOUND and len(argv) == 1 and " " in argv[0]:
+        return (
+            "The whole line was taken for a program's name. Leave out its quotes, or use --shell."
+        )
     line = " ".join(argv).replace(str(_folder_of(run, skill)), "$SKILL_DIR")
     words = re.findall(r"[^\s;&|<>()'\"=]+", line)
     for word in dict.fromkeys([*argv, *words]):  # an argument may be a name with spaces
