@@ -65,6 +65,16 @@ def test_a_missed_minimum_exits_1_and_says_which(rig, run, skillyard):
     assert (status, "5 checks passed in both arms" in out) == (1, True)
     assert "The lift is 0, and must be at least 0.2." in err
     assert "pass rate is" not in err
+    assert "failed with the skill" not in out
+
+
+def test_each_case_that_failed_with_the_skill_is_named_with_its_run(rig, run, skillyard):
+    rig.server.script(*[lambda body: say("Hi." if "guest 3" in str(body) else "Ahoy.")] * 10)
+    out = " ".join(skillyard(*run)[1].split())
+    with rig.yard() as yard:
+        result = yard.evals.show(yard.evals.list()[0].eval_id)
+    [attempt] = result.cases[3].attempts_in("with_skill")
+    assert f"1 case failed with the skill at least once: {attempt.run_id} 3: Says ahoy" in out
 
 
 def test_an_eval_of_errors_exits_1_until_a_resume_mends_them(rig, run, skillyard):
@@ -97,7 +107,7 @@ def test_a_bad_path_or_minimum_is_refused_before_any_model_call(rig, run, skilly
 
 
 def test_a_dry_run_counts_the_runs_and_calls_no_model(rig, run, skillyard):
-    assert "5 cases: 10 runs." in skillyard(*run, "--dry-run")[1]
+    assert "5 cases, 10 attempts: 10 runs." in skillyard(*run, "--dry-run")[1]
     assert rig.server.requests == []
 
 

@@ -72,6 +72,11 @@ def test_only_a_check_that_always_passes_in_both_arms_is_pointed_out():
     assert result.weak_checks == [WeakCheck("a", "check 1")]
 
 
+def test_a_check_that_an_old_version_passes_too_is_not_weak():
+    attempts = [attempt("with_skill", "p"), attempt("old_skill", "p")]
+    assert result_of(CaseResult(id="a", prompt="", attempts=attempts)).weak_checks == []
+
+
 def test_trigger_rates_are_means_of_cases_and_stay_out_of_the_arms():
     def trigger(should, *seen):
         attempts = [attempt("with_skill", "", triggered=each, usage=Usage(7)) for each in seen]

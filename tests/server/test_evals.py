@@ -29,7 +29,7 @@ def test_an_eval_is_queued_read_and_deleted_within_its_scope(rig, served):
         answer = api.post("/v1/evals", json=ASKED | more)
         assert code(answer) == refusal and str(rig.folder) not in answer.text
     dry = api.post("/v1/evals/dry-run", json=ASKED).json()
-    assert (dry["runs"], rig.server.requests) == (4, [])
+    assert (dry["attempts"], dry["runs"], rig.server.requests) == (4, 4, [])
     assert dry["warnings"][0].startswith("door/evals/notes.json")
 
     key, asked = {"Idempotency-Key": "k"}, ASKED | {"model": "openai-chat:other"}

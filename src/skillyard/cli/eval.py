@@ -167,7 +167,8 @@ def _show_plan(plan: "DryRun", as_json: bool) -> None:
         return
     terminal.table([(case.id, shorten(case.prompt, 200)) for case in plan.cases])
     judged = f", and {plan.judge_runs:,} short ones for the judge" if plan.judge_runs else ""
-    terminal.out(f"\n{counted(len(plan.cases), 'case')}: {counted(plan.runs, 'run')}{judged}.")
+    scope = f"{counted(len(plan.cases), 'case')}, {counted(plan.attempts, 'attempt')}"
+    terminal.out(f"\n{scope}: {counted(plan.runs, 'run')}{judged}.")
     if written := sum(case.model_written for case in plan.cases):
         terminal.warn(f"A model wrote {written:,} of them.")
     terminal.warn(*plan.warnings)

@@ -3,6 +3,7 @@
 import math
 import os
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from skillyard.evals.reports import viewer, wording
 from skillyard.evals.results import EvalResult
 
 _COLOURS = {"helps": "green", "hurts": "red", "unclear": "yellow"}
-_WEAK_CHECKS_SHOWN = 5
+_MOST_LISTED = 5
 
 
 def _threshold(flag: str, what: str, least: int) -> options.Decorator:
@@ -126,13 +127,24 @@ def _print(result: EvalResult) -> None:
         terminal.table([["", "Loaded", "95% interval"], *map(_cells, rates)])
     terminal.out(f"\nVerdict: {result.verdict}. ", end="", fg=_COLOURS[result.verdict], bold=True)
     terminal.out(result.reason)
-    if weak := result.weak_checks:
-        terminal.out(f"\n{counted(len(weak), 'check')} passed in both arms, which proves nothing:")
-        for check in weak[:_WEAK_CHECKS_SHOWN]:
-            terminal.out("  " + shorten(f"{check.case_id}: {check.text}", 96))
-        if len(weak) > _WEAK_CHECKS_SHOWN:
-            terminal.out("  --report and --json list them all.", dim=True)
+    failed = [
+        f"{attempt.run_id}  {case.id}: {fault}"
+        for case in result.cases
+        for attempt, fault in islice(wording.faults(case), 1)
+    ]
+    _list(f"{counted(len(failed), 'case')} failed with the skill at least once:", failed)
+    weak = [f"{check.case_id}: {check.text}" for check in result.weak_checks]
+    _list(f"{counted(len(weak), 'check')} passed in both arms, which proves nothing:", weak)
     terminal.warn(*wording.caveats(result))
+
+
+def _list(heading: str, lines: list[str]) -> None:
+    if lines:
+        terminal.out(f"\n{heading}")
+    for line in lines[:_MOST_LISTED]:
+        terminal.out("  " + shorten(line, 160))
+    if len(lines) > _MOST_LISTED:
+        terminal.out("  --report and --json list them all.", dim=True)
 
 
 def _cells(estimate: wording.Estimate) -> list[str]:

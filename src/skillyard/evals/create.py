@@ -58,8 +58,9 @@ class DryRun(msgspec.Struct, frozen=True):
     skill: SkillRef
     model: str
     cases: tuple[Case, ...]
+    attempts: int
     runs: int
-    """How many attempts it would make."""
+    """One for each attempt, and a second if that tests both the answer and triggering."""
     judge_runs: int
     """How many checks a judge would decide, each in a short run."""
     warnings: tuple[str, ...]
@@ -75,7 +76,7 @@ async def dry_run(services: Services, asked: Request) -> DryRun:
     both = sum(bool(case.checks) and case.should_trigger is not None for case in cases)
     judged = sum(isinstance(check, Judged) for case in tried for check in case.checks)
     skill, runs = SkillRef(entry.name, files.digest), len(tried) + both * asked.attempts
-    return DryRun(skill, settings.model, cases, runs, judged, found.warnings)
+    return DryRun(skill, settings.model, cases, len(tried), runs, judged, found.warnings)
 
 
 async def submit(services: Services, asked: Request, key: str | None) -> str:

@@ -109,7 +109,7 @@ class Triggers(msgspec.Struct, frozen=True):
 
 
 class WeakCheck(msgspec.Struct, frozen=True):
-    """A check that passed in every attempt of both arms, and so says nothing of the skill."""
+    """A check that passed in every attempt, with the skill and with none, and so proves nothing."""
 
     case_id: str | int
     text: str

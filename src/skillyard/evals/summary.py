@@ -119,8 +119,9 @@ def _triggers(cases: Sequence[CaseResult]) -> Triggers | None:
 
 
 def _weak_checks(case: CaseResult) -> list[WeakCheck]:
+    """Find the checks that pass with no skill too. To pass with an old version is no weakness."""
     graded = [attempt for attempt in case.attempts if attempt.score is not None]
-    if len({attempt.arm for attempt in graded}) < 2:
+    if {attempt.arm for attempt in graded} != {"with_skill", "without_skill"}:
         return []
     passed = [{check.text for check in attempt.checks if check.passed} for attempt in graded]
     always = set.intersection(*passed)

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, indent, tostring
 from skillyard.core.text import shorten
 from skillyard.evals.reports import wording
 from skillyard.evals.reports.markup import tag
-from skillyard.evals.results import Attempt, CaseResult, EvalResult
+from skillyard.evals.results import CaseResult, EvalResult
 
 
 def junit(result: EvalResult, shortfalls: Sequence[str]) -> str:
@@ -29,22 +29,15 @@ def junit(result: EvalResult, shortfalls: Sequence[str]) -> str:
 
 def _test(result: EvalResult, case: CaseResult) -> Element:
     attempts = case.attempts_in("with_skill")
-    graded = [attempt for attempt in attempts if not attempt.is_error]
-    if graded:
-        outcome = _problem("failure", [line for each in graded for line in _faults(case, each)])
+    if not all(attempt.is_error for attempt in attempts):
+        lines = [f"Attempt {a.number}, {a.run_id}: {fault}" for a, fault in wording.faults(case)]
+        outcome = _problem("failure", lines)
     elif attempts:
         outcome = _problem("error", [wording.cause_of(attempt) for attempt in attempts])
     else:
         outcome = tag("skipped", message="The eval did not reach it.")
     name, seconds = f"{case.id}: {shorten(case.prompt, 80)}", sum(a.seconds for a in attempts)
     return tag("testcase", outcome, classname=result.skill.name, name=name, time=f"{seconds:.3f}")
-
-
-def _faults(case: CaseResult, attempt: Attempt) -> list[str]:
-    faults = [f"{check.text} ({check.evidence})" for check in attempt.checks if not check.passed]
-    if {case.should_trigger, attempt.triggered} == {True, False}:
-        faults.append(f"The skill was {'' if attempt.triggered else 'not '}loaded.")
-    return [f"Attempt {attempt.number}, {attempt.run_id}: {fault}" for fault in faults]
 
 
 def _problem(kind: str, lines: Sequence[str]) -> Element | None:

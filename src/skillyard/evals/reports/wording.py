@@ -1,12 +1,13 @@
 """The figures and sentences that the terminal and the page share."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 import msgspec
 
 from skillyard.core.limits import format_cost
 from skillyard.core.text import counted, shorten
-from skillyard.evals.results import Arm, Attempt, EvalResult, Interval
+from skillyard.evals.results import Arm, Attempt, CaseResult, EvalResult, Interval
 
 ARMS: dict[Arm, str] = {
     "with_skill": "With the skill",
@@ -73,6 +74,18 @@ def scope(result: EvalResult) -> str:
     if result.finished < result.planned:
         attempts = f"{result.finished:,} of {attempts}"
     return f"{counted(len(result.cases), 'case')}, {attempts}"
+
+
+def faults(case: CaseResult) -> Iterator[tuple[Attempt, str]]:
+    """Yield what each graded attempt with the skill got wrong: a check, or its triggering."""
+    for attempt in case.attempts_in("with_skill"):
+        if attempt.is_error:
+            continue
+        for check in attempt.checks:
+            if not check.passed:
+                yield attempt, f"{check.text} ({check.evidence})"
+        if {case.should_trigger, attempt.triggered} == {True, False}:
+            yield attempt, f"The skill was {'' if attempt.triggered else 'not '}loaded."
 
 
 def cause_of(attempt: Attempt) -> str:

@@ -70,11 +70,12 @@ class CaseOutline(msgspec.Struct):
 
 
 class EvalSize(msgspec.Struct):
-    """The eval would make `runs` attempts, and a judge would decide `judge_runs` checks."""
+    """The eval would make `attempts` in `runs`, and a judge would decide `judge_runs` checks."""
 
     skill: SkillRef
     model: str
     cases: list[CaseOutline]
+    attempts: int
     runs: int
     judge_runs: int
     warnings: list[str]
@@ -100,7 +101,7 @@ async def dry_run_eval(yard: Yard, data: JSONBody[NewEval]) -> EvalSize:
         dry = await own.evals.adry_run(data.skill, **data.options)
     cases = [CaseOutline(case.id, case.prompt) for case in dry.cases]
     warnings = await _without_folders(yard, *dry.warnings)
-    return EvalSize(dry.skill, dry.model, cases, dry.runs, dry.judge_runs, warnings)
+    return EvalSize(dry.skill, dry.model, cases, dry.attempts, dry.runs, dry.judge_runs, warnings)
 
 
 @get("/evals")
