@@ -11,7 +11,7 @@ from skillyard import SkillyardError
 from skillyard.admin.doctor import servers as doctor
 from skillyard.cli.main import cli
 from skillyard.core.mcp import Server
-from skillyard.core.settings import load_settings, user_file
+from skillyard.core.settings_sources import load_settings, user_file
 from skillyard.tools.mcp import tokens
 from tests.support import oauth_server
 from tests.support.files import write_files

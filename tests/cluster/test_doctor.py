@@ -5,7 +5,8 @@ import os
 import psycopg
 import pytest
 
-from skillyard.core.settings import CLUSTER, load_settings
+from skillyard.core.settings import CLUSTER
+from skillyard.core.settings_sources import load_settings
 from tests.support.cluster import free_ports
 
 PASSWORDS = {

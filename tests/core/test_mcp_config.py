@@ -7,7 +7,7 @@ import pytest
 
 from skillyard import SkillyardError
 from skillyard.core.mcp import OAuth, Server, secrets_of
-from skillyard.core.settings import load_settings, user_file
+from skillyard.core.settings_sources import load_settings, user_file
 from tests.support.files import write_files
 
 URL = "https://crm.test/mcp"

@@ -4,7 +4,8 @@ import pytest
 
 from skillyard import SkillyardError
 from skillyard.core.limits import Limits
-from skillyard.core.settings import Settings, load_settings
+from skillyard.core.settings import Settings
+from skillyard.core.settings_sources import load_settings
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import msgspec
 from skillyard import Failure, RunResult, Skillyard
 from skillyard.core import plugins
 from skillyard.core.limits import Limits
-from skillyard.core.settings import load_settings
+from skillyard.core.settings_sources import load_settings
 from skillyard.core.yaml_text import load_yaml
 from skillyard.workflows.questions import questions_of
 from tests.docs import shell

@@ -3,7 +3,7 @@
 import pytest
 
 from skillyard import SkillyardError
-from skillyard.core.settings import user_file
+from skillyard.core.settings_sources import user_file
 from tests.admin.test_bot_archive import exported, find, imported, move, records, work
 from tests.support.model_server import call, say
 from tests.support.rig import bash

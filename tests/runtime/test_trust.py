@@ -11,7 +11,8 @@ from skillyard import SkillyardError
 from skillyard.core import upgrade
 from skillyard.core.clock import now_ms
 from skillyard.core.needs import Need
-from skillyard.core.settings import Settings, load_settings
+from skillyard.core.settings import Settings
+from skillyard.core.settings_sources import load_settings
 from skillyard.core.trust import TrustFile
 from skillyard.runtime.pin_skills import with_trust
 from skillyard.skills.catalog import scan

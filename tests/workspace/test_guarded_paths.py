@@ -12,7 +12,8 @@ import pytest
 
 from skillyard.core.errors import SkillyardError
 from skillyard.core.paths import data_dir
-from skillyard.core.settings import Settings, load_settings
+from skillyard.core.settings import Settings
+from skillyard.core.settings_sources import load_settings
 from skillyard.workspace.guard import Watch, guards_for, recover
 from tests.support.backends import NO_NAMESPACES
 from tests.support.files import write_files

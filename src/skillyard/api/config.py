@@ -5,7 +5,7 @@ from typing import Any
 
 from skillyard.core import config_file
 from skillyard.core.errors import SkillyardError
-from skillyard.core.settings import load_settings
+from skillyard.core.settings_sources import load_settings
 from skillyard.sandbox.select import check_sandbox
 
 

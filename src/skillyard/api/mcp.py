@@ -21,7 +21,8 @@ from skillyard.core.mcp_config import parse_servers
 from skillyard.core.needs import State
 from skillyard.core.redaction import Redactor
 from skillyard.core.scope import Scope
-from skillyard.core.settings import Settings, user_file
+from skillyard.core.settings import Settings
+from skillyard.core.settings_sources import user_file
 from skillyard.core.trust import TrustKeeper
 from skillyard.skills.catalog import scan
 from skillyard.skills.snapshot import contents_of

@@ -6,7 +6,8 @@ import msgspec
 
 from skillyard.core import config_file, plugins
 from skillyard.core.errors import SkillyardError, bad_input, did_you_mean
-from skillyard.core.settings import Settings, read_toml, user_file
+from skillyard.core.settings import Settings
+from skillyard.core.settings_sources import read_toml, user_file
 from skillyard.runtime.plugins import PluginInfo, enabled_plugins, plugin_info
 
 

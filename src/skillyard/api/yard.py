@@ -25,7 +25,8 @@ from skillyard.core.judgement import HostJudge
 from skillyard.core.limits import Limits
 from skillyard.core.results import ExecResult, OnProgress, RunResult
 from skillyard.core.scope import Scope
-from skillyard.core.settings import Restrictions, Settings, load_settings, with_model
+from skillyard.core.settings import Restrictions, Settings, with_model
+from skillyard.core.settings_sources import load_settings
 from skillyard.core.text import well_formed
 from skillyard.core.usage import By, UsageReport
 from skillyard.models.model import Model

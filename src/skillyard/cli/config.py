@@ -15,7 +15,7 @@ from skillyard.cli import options, terminal
 from skillyard.core import config_file
 from skillyard.core.errors import SkillyardError
 from skillyard.core.plugins import PluginManifest
-from skillyard.core.settings import load_settings, user_file
+from skillyard.core.settings_sources import load_settings, user_file
 
 _COLOURS = {"on": "green", "off": "yellow", "skipped": "red"}
 

@@ -10,7 +10,7 @@ from skillyard.cli import questions, terminal
 from skillyard.core import config_file
 from skillyard.core.errors import SkillyardError
 from skillyard.core.limits import Limits, format_size
-from skillyard.core.settings import read_toml, user_file
+from skillyard.core.settings_sources import read_toml, user_file
 from skillyard.models import providers
 from skillyard.models.connect import ModelChoice, pending_download
 

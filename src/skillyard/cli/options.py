@@ -11,7 +11,8 @@ from skillyard.api.yard import Skillyard
 from skillyard.cli import terminal
 from skillyard.core.limits import Limits
 from skillyard.core.results import Status
-from skillyard.core.settings import SANDBOXES, parse_headers
+from skillyard.core.settings import SANDBOXES
+from skillyard.core.settings_sources import parse_headers
 
 if TYPE_CHECKING:
     from skillyard.cli.completion import Completed

@@ -18,7 +18,8 @@ from skillyard.core.fs.write import write_file
 from skillyard.core.mcp import secrets_of
 from skillyard.core.mounted import MountedFolder
 from skillyard.core.redaction import Redactor
-from skillyard.core.settings import GRANTS_FIX, Price, Settings, fix_for, read_toml, user_file
+from skillyard.core.settings import Price, Settings, fix_for
+from skillyard.core.settings_sources import GRANTS_FIX, read_toml, user_file
 from skillyard.core.text import well_formed
 
 Table = MutableMapping[str, Any]

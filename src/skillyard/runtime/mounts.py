@@ -7,7 +7,8 @@ from pathlib import Path
 
 from skillyard.core.errors import bad_input, did_you_mean
 from skillyard.core.mounted import MountedFolder, invalid_mount, own_folders
-from skillyard.core.settings import Settings, user_file
+from skillyard.core.settings import Settings
+from skillyard.core.settings_sources import user_file
 from skillyard.sandbox.mounts import TMP
 from skillyard.sandbox.policy import Sandbox, StaysOpen
 from skillyard.sandbox.readable import ETC, FOLDERS, host_programs, is_within
