@@ -12,7 +12,7 @@ from skillyard.workspace.skill_copies import LinkedSkillFiles, SkillCopies
 from tests.support.rig import bash, load
 
 
-def test_a_load_walks_to_each_file_once_and_searches_the_list_a_few_times(rig, monkeypatch):
+def test_a_load_opens_each_folder_and_searches_the_files_only_a_few_times(rig, monkeypatch):
     calls = Counter()
 
     def count(owner, name):
@@ -28,7 +28,7 @@ def test_a_load_walks_to_each_file_once_and_searches_the_list_a_few_times(rig, m
         rig.run(load(name), bash("cat a/b/c/* $SKILL_DIR/a/b/c/* | wc -l"))
         assert rig.texts[-1].startswith(f"{2 * number}\n")
         costs.append(calls.copy())
-    assert costs[1]["_parent"] - costs[0]["_parent"] <= 100  # to see that each name is free
+    assert costs[1]["_parent"] - costs[0]["_parent"] < 10
     assert costs[1]["skill_file"] == costs[0]["skill_file"]
 
 

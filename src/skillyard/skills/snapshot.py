@@ -124,4 +124,4 @@ def _links_to_cases(folder: Path, paths: Mapping[str, Path]) -> list[str]:
     """Name the links that would show a case file under another path. `paths` are real ones."""
     top, cases = folder.resolve(), case_files(paths, lambda name: paths[name].read_bytes())
     targets = {top / name for name in cases}
-    return [name for name, path in paths.items() if path in targets and name not in cases]
+    return [name for name in paths if targets and paths[name] in targets and name not in cases]

@@ -214,11 +214,15 @@ class LinkedSkillFiles:
             self._workspace.unlink(path)  # a killed run may have written only part of it
             del links[path]
         with self._workspace.in_bulk() as workspace, copies.in_bulk() as sources:
+            # One failed look at a top folder shows that all the names in it are free.
+            tops = set(filter(workspace.stat, {path.partition("/")[0] for path in wanted}))
+            unsure = (p for p in wanted if p not in links and p.partition("/")[0] in tops)
+            taken = set(filter(workspace.stat, unsure))
             due = {
                 path: LinkedFile(name)
                 for path, name in wanted.items()
                 if not _NEVER_LINKED.fullmatch(path)
-                and (links[path].skill != name if path in links else not workspace.stat(path))
+                and (links[path].skill != name if path in links else path not in taken)
             }
             if due:
                 self._session.write_value(_LINKS, links | due, durable=True)

@@ -259,8 +259,18 @@ class _BulkDir(SafeDir):
         self._whole, self._held = whole, held
         self._open: dict[str, int] = {}
 
+    def stat(self, path: str) -> os.stat_result | None:
+        try:  # with no context manager, which would cost more than the call
+            folder, name = self._held_parent(path, create=False)
+            return os.stat(name, dir_fd=folder, follow_symlinks=False)
+        except OSError:
+            return None
+
     @contextmanager
     def _parent(self, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+        yield self._held_parent(path, create=create)
+
+    def _held_parent(self, path: str, *, create: bool) -> tuple[int, str]:
         folder, _, name = path.rpartition("/")
         if name == "..":
             raise OSError(errno.EINVAL, "Leads out of its folder")
@@ -269,7 +279,7 @@ class _BulkDir(SafeDir):
             self._held.close()
             opening = self._whole._parent(f"{folder}/.", create=create)
             self._open[folder], _ = self._held.enter_context(opening)
-        yield self._open[folder], name or "."
+        return self._open[folder], name or "."
 
 
 def chunks_of(file: IO[bytes]) -> Iterator[bytes]:
