@@ -118,7 +118,7 @@ class Redactor:
         restore = partial(MARK.sub, lambda mark: self._find(mark) or mark[0])
         return [
             msgspec.structs.replace(each, opaque=self._map_strings(each.opaque, restore, restore))
-            if isinstance(each, AssistantMessage)
+            if isinstance(each, AssistantMessage) and each.opaque
             else each
             for each in messages
         ]
@@ -158,6 +158,8 @@ class Redactor:
 
     def _map_strings(self, value: T, change: Change, where_restored: Change) -> T:
         """Apply `change` to each string, and `where_restored` to those that a run acts on."""
+        if not self._secrets:
+            return value
 
         def walk(value: Any, change: Change) -> Any:
             match value:
@@ -179,7 +181,7 @@ class Redactor:
                     return type(value)(walk(item, change) for item in value)
             return value
 
-        return cast(T, walk(value, change)) if self._secrets else value
+        return cast(T, walk(value, change))
 
     def _secret(self, match: re.Match[str]) -> _Secret:
         """Find the matched secret. Groups 1 and 2 are a mark's, and then each form has one."""
