@@ -92,14 +92,15 @@ class Conversation:
 
     def derived(
         self, read: Callable[[Sequence[Message], int], Iterable[T]], messages: Sequence[Message]
-    ) -> list[T]:
+    ) -> tuple[T, ...]:
         """Return what `read(messages, 0)` gives, but have it start at the first new message."""
-        before, values = self.memo.get(read, ([], []))
+        values: tuple[T, ...]
+        before, values = self.memo.get(read, ([], ()))
         if messages[: len(before)] != before:
-            before, values = [], []
-        values = [*values, *read(messages, len(before))]
+            before, values = [], ()
+        values += tuple(read(messages, len(before)))
         self.memo[read] = list(messages), values
-        return list(values)
+        return values
 
     def after(self, omissions: Sequence[e.Omission]) -> "Conversation":
         """Return the conversation as it would be after `omissions`, and leave this one as it is."""

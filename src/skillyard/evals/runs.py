@@ -16,7 +16,7 @@ from skillyard.core.results import ENDED, RunResult
 from skillyard.core.states import state_of
 from skillyard.evals.allowance import Allowance
 from skillyard.runtime.changes import Changes
-from skillyard.runtime.outage import MISSET, QUOTA
+from skillyard.runtime.outage import MISCONFIGURED, QUOTA
 from skillyard.runtime.result import read_result
 from skillyard.runtime.resume import hand_over, resume
 from skillyard.runtime.services import Services
@@ -25,7 +25,7 @@ from skillyard.storage import queue
 from skillyard.storage.database import Held
 
 _NOBODY = "Nobody is here to approve it."
-_STOP_AT_ONCE = (*MISSET, QUOTA, DAILY_CAP, "cost_unknown")
+_STOP_AT_ONCE = (*MISCONFIGURED, QUOTA, DAILY_CAP, "cost_unknown")
 """The errors that stop the whole eval, since every other run would meet them too."""
 
 

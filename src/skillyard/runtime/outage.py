@@ -31,7 +31,7 @@ REST_SECONDS = 5.0
 
 PASSING = ("model_unavailable", "model_unreachable", "rate_limited")
 QUOTA = "model_quota"
-MISSET = ("model_auth", "model_not_found", "base_url_invalid", "tools_unsupported")
+MISCONFIGURED = ("model_auth", "model_not_found", "base_url_invalid", "tools_unsupported")
 """Wrong settings. They fail a run at its first call. Later they mean that the server changed."""
 
 
@@ -102,7 +102,7 @@ class WatchedModel(msgspec.Struct, frozen=True):
             async with self.breaker.attempt() if self.breaker else nullcontext():
                 return await self.model.respond(request, on_text)
         except SkillyardError as error:
-            if error.code not in (*PASSING, QUOTA, *MISSET):
+            if error.code not in (*PASSING, QUOTA, *MISCONFIGURED):
                 raise
             raise _as_outage(error) from None
         finally:

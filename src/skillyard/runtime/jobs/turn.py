@@ -168,12 +168,12 @@ async def _add_appended(run: RunContext) -> None:
 
 async def _withdraw_memories(run: RunContext, conversation: Conversation) -> None:
     """Take out of the conversation each memory that has been forgotten or replaced."""
-    if not (
-        run.memory and (shown := conversation.derived(memories.mentions, conversation.history))
-    ):
+    if not run.memory:
         return
     redact = run.journal.redactor.text  # so that a secret is spelt the same on both sides
-    shown = [mention._replace(text=redact(mention.text)) for mention in shown]
+    found = conversation.derived(memories.mentions, conversation.history)
+    if not (shown := [mention._replace(text=redact(mention.text)) for mention in found]):
+        return
     saved = await run.memory.texts_of({mention.key for mention in shown})
     saved = {key: redact(text) for key, text in saved.items()}
     if stale := [(m.position, m.key) for m in shown if not m.agrees_with(saved.get(m.key))]:
