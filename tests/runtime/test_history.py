@@ -83,6 +83,21 @@ def test_a_turn_sees_the_rest_of_a_run_that_went_on_after_it_was_cached(rig):
     assert "Written." in [each["content"] for each in rig.server.requests[-1]["messages"]]
 
 
+def test_a_session_that_was_deleted_and_restored_is_not_taken_for_the_old_one(rig):
+    """SQLite gives the new runs the numbers of the deleted ones."""
+    rig.bot("ada")
+    with rig.yard(**NO_SANDBOX) as ours, rig.yard(**NO_SANDBOX) as theirs:
+        session = turn(rig, ours, prompt="one", bot="ada")
+        ours.bots.export("ada", "backup")
+        for word in ("deleted", "three"):
+            turn(rig, ours, session, word)
+        theirs.bots.remove("ada", delete_data=True)
+        theirs.bots.import_("backup")
+        turn(rig, theirs, session, "two")
+        turn(rig, ours, session, "three")
+    assert words(rig) == ["one", "two", "three"]
+
+
 def test_a_full_cache_drops_the_session_that_was_used_longest_ago(rig, work, monkeypatch):
     monkeypatch.setattr(history, "CACHED_BYTES", 1)
     with rig.yard(**NO_SANDBOX) as yard:

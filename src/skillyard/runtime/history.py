@@ -59,7 +59,7 @@ class HistoryCache:
         key = (ledger.scope.key, session_id, whole)
         known = self._entries.get(key) or _Entry(Earlier())
         now, is_intact = await ledger.position(session_id, known.position, before)
-        if not is_intact:  # one of those runs was resumed or cancelled since
+        if not is_intact:  # one of those runs was resumed, cancelled or deleted since
             known = _Entry(Earlier())
         if now == known.position:
             return known.earlier

@@ -97,9 +97,8 @@ class Recorder:
         """Name the files that the run has made or changed. It must have stopped writing."""
         self._seen = await self._so_far()
         made = set(self._seen.made() if self._seen else ())
-        if unfinished(
-            earlier.events
-        ):  # What a background command wrote between runs is delivered too.
+        # What a background command wrote between runs is delivered too.
+        if unfinished(earlier.events):
             made.update(await interruptible(self._store.made_since_last))
         return sorted(made)
 

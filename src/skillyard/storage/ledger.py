@@ -34,10 +34,11 @@ def new_id(prefix: str) -> str:
 
 
 class Position(NamedTuple):
-    """How far a session's history goes: its last run's number, and its count of events."""
+    """How far a session's history goes: its last run, its count of events, and its last change."""
 
     run: int = 0
     events: int = 0
+    updated_at: int = 0
 
 
 class Ledger(Rows):
@@ -135,16 +136,19 @@ class Ledger(Rows):
     ) -> tuple[Position, bool]:
         """Return where the session's history ends, and whether it is as it was up to `known`.
 
-        Events are only ever added, so the same count means the same events.
+        Events are only ever added, so their count shows any change. Their time tells a session
+        from a deleted one of the same id, as an import can make, whose runs had the same numbers.
         """
         query = """
-            SELECT max(number), sum(last_seq), sum(CASE WHEN number <= ? THEN last_seq END)
+            SELECT max(number), sum(last_seq), max(updated_at),
+                sum(last_seq) FILTER (WHERE number <= ?), max(updated_at) FILTER (WHERE number <= ?)
             FROM runs WHERE scope = ? AND session_id = ?
             AND number < COALESCE((SELECT number FROM runs WHERE id = ?), number + 1)
         """
-        [row] = await select(self.database, query, known.run, self.scope.key, session_id, before)
-        run, events, up_to_known = (int(each or 0) for each in row)
-        return Position(run, events), up_to_known == known.events
+        values = (known.run, known.run, self.scope.key, session_id, before)
+        [row] = await select(self.database, query, *values)
+        run, events, updated_at, *up_to_known = (int(each or 0) for each in row)
+        return Position(run, events, updated_at), Position(known.run, *up_to_known) == known
 
     async def artifacts_before(self, run: RunInfo) -> list[Event]:
         """Return the `artifact.stored` events of the session's earlier runs."""
