@@ -98,7 +98,7 @@ def open_yard(home: Path, model: ScriptedModel) -> Skillyard:
 def fill(home: Path) -> None:
     with open_yard(home, ScriptedModel(*[call("list_files")] * ROUNDS, prose(60))) as yard:
         assert yard.run(prose(30), bot=BOT).status == "completed"
-    db = connect(next(home.rglob("ledger.db")), was_used=True)
+    db = connect(next(home.rglob("ledger.db")))
     db.pragma("synchronous", "normal")
     for what, how in (("messages", fill_messages), ("memories", fill_memories)):
         print(f"Storing the {what}...", file=sys.stderr)
