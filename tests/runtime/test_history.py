@@ -10,7 +10,7 @@ from skillyard.core.aio import block_on
 from skillyard.models.wire import codec
 from skillyard.runtime import history
 from skillyard.storage import event_rows
-from tests.support.model_server import call, say
+from tests.support.model_server import call, raw, say
 
 NO_SANDBOX = {"disable_tools": ["bash"]}
 
@@ -107,3 +107,15 @@ def test_a_full_cache_drops_the_session_that_was_used_longest_ago(rig, work, mon
             turn(rig, yard, session, "more")
             reads.append(work["decode"])
     assert reads[2] > reads[0] and words(rig) == ["one", "more", "more"]
+
+
+def test_reasoning_that_held_a_secret_goes_back_whole_in_each_later_turn(rig, monkeypatch):
+    monkeypatch.setenv("CRM_TOKEN", secret := "s3cret-3f9c27d1")
+    message = {"content": "Done.", "reasoning_content": f"It is {secret}."}
+    rig.server.script(raw({"choices": [{"message": message, "finish_reason": "stop"}]}))
+    with rig.yard(**NO_SANDBOX, secrets=["CRM_TOKEN"]) as yard:
+        first = yard.run("one", on_event=rig.events.append)
+        for _ in range(2):
+            turn(rig, yard, first.session_id)
+    sent = [each["messages"][2]["reasoning_content"] for each in rig.server.requests[1:]]
+    assert sent == [f"It is {secret}."] * 4 and secret not in repr(rig.events)
