@@ -57,6 +57,16 @@ def test_a_raw_file_names_its_folder_in_the_repository(text, repository):
     assert parse(text).other_readings == readings
 
 
+def test_one_skill_of_a_folder_is_named_as_one_of_a_repository(project):
+    for name in ("acme/tools", "git", "a@b"):
+        (project / name).mkdir(parents=True)
+    folder = str(project / "acme/tools")
+    assert parse("acme/tools@pdf") == SourceSpec(Local(folder), skill="pdf")
+    assert parse("acme/tools#v1@pdf") == SourceSpec(Git(folder, "v1"), skill="pdf")
+    assert parse("a@b") == SourceSpec(Local(str(project / "a@b")))
+    assert parse("git@example.com:a.git") == SourceSpec(Git("git@example.com:a.git"))
+
+
 def test_a_folder_that_exists_wins_over_a_repository(project):
     (project / "acme" / "tools").mkdir(parents=True)
     assert parse("acme/tools") == SourceSpec(Local(str(project / "acme" / "tools")))

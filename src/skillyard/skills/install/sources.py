@@ -69,7 +69,11 @@ def parse(text: str) -> SourceSpec:
     if os.path.exists(path):
         return SourceSpec(Local(os.path.abspath(path)))
     if os.path.isdir(repository):
-        return SourceSpec(Git(os.path.abspath(repository), ref))
+        ref, _, skill = ref.partition("@")
+        return SourceSpec(Git(os.path.abspath(repository), ref), skill=skill)
+    place, _, skill = path.rpartition("@")
+    if os.path.exists(place) and ":" not in skill:  # `git@host:repo` names no folder `git`
+        return replace(parse(place), skill=skill)
     return parse_remote(text.strip())
 
 
