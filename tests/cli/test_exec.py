@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from skillyard import SkillyardError
 from tests.support.rig import write_files
 
 WORKFLOW = """\
@@ -47,6 +48,11 @@ def test_a_limit_that_ends_the_command_is_named(rig, tool, monkeypatch):
 def test_skillyards_own_failure_is_125(rig, tool, monkeypatch):
     monkeypatch.setenv("PATH", "/nowhere")
     assert rig.cli(*tool, "--sandbox", "bubblewrap", "--", "true").returncode == 125
+
+
+def test_a_command_in_the_place_of_the_skill_is_told_the_order(rig):
+    with rig.yard() as yard, pytest.raises(SkillyardError, match="exec SKILL -- COMMAND"):
+        yard.exec("python", ["x.py"])
 
 
 def test_a_prompt_goes_to_the_workflow_script_as_text(rig, each_backend):

@@ -362,6 +362,8 @@ def _describe(
         parts = (reference.partition("@") for reference in only)
         only = tuple(catalog.require(name).name + at + digest for name, at, digest in parts)
     catalog, system = catalog.only(only), _system(run.settings, options.get("system"))
+    if isinstance(job, Exec):  # its command may have been taken for the skill
+        catalog.require(names[0], "Name one that `skillyard list` shows: exec SKILL -- COMMAND.")
     return msgspec.structs.replace(
         run,
         settings=msgspec.structs.replace(

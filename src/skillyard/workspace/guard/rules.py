@@ -56,7 +56,7 @@ class Guard(msgspec.Struct, frozen=True):
             raise self.refusal(inner)
 
     def refusal(self, path: str) -> SkillyardError:
-        fix = f"The user can allow it with {self.flag(path)}."
+        fix = f"Skillyard allows it with {self.flag(path)}."
         if is_under(path, self.hidden):
             message = f"The sandbox hides {self.named(path)}, since it may hold keys."
             return bad_input("path_hidden", message, fix)
