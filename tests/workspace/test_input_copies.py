@@ -3,6 +3,7 @@
 import pytest
 
 from skillyard import Skillyard
+from skillyard.core.fs.safe_dir import SafeDir
 from skillyard.testing import ScriptedModel
 from skillyard.workspace import input_copies
 from tests.support.rig import bash, delivered
@@ -46,6 +47,22 @@ def test_a_run_that_dies_after_dropping_them_does_not_deliver_its_inputs(rig, mo
         rig.run(bash("echo made > made"), files=FILES)
     with rig.yard() as yard:
         assert delivered(yard.runs.resume(yard.runs.list()[0].run_id)) == {"made": "made\n"}
+
+
+def test_a_run_that_dies_while_restoring_them_finds_their_modes(rig, monkeypatch):
+    first = rig.run(bash("chmod 751 same.txt"), files={"same.txt": b"same\n"})
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(SafeDir, "chmod", lambda *_: 1 / 0)
+        rig.run(bash("stat -c %a same.txt > mode"), session=first.session_id)
+    with rig.yard() as yard:
+        resumed = yard.runs.resume(yard.runs.list()[0].run_id)
+    assert delivered(resumed) == {"mode": "751\n"}
+
+
+def test_of_many_inputs_only_the_large_ones_are_dropped(rig, home, monkeypatch):
+    monkeypatch.setattr(input_copies, "MANY_FILES", 1)
+    rig.run(files={"small.txt": b"small\n", "large.txt": b"large\n" * 50_000})
+    assert copies(home) == ["small.txt"]
 
 
 def test_an_open_session_keeps_them_until_it_is_closed(rig, home):

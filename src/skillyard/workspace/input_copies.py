@@ -10,19 +10,23 @@ from contextlib import suppress
 
 from skillyard.core.events import Input
 from skillyard.core.fs.faults import StorageFault, writing_to
+from skillyard.core.limits import KIB
 from skillyard.workspace import artifacts, snapshot
 from skillyard.workspace.inputs import given_so_far
 from skillyard.workspace.snapshot import Item
 from skillyard.workspace.workspace import Workspace
 
 _DROPPED = "dropped"  # the record's name in the session's folder
+# Each file costs a sync to write again. So of many inputs, only the large ones are dropped.
+MANY_FILES, _LARGE = 100, 256 * KIB
 
 
 def drop(workspace: Workspace) -> None:
     """Remove the inputs that are still as they were given. No command may be running."""
     with suppress(OSError, StorageFault):  # it only saves space
         given = given_so_far(workspace).values() if _is_the_sessions_own(workspace) else ()
-        if items := [item for each in given if (item := _if_unchanged(workspace, each))]:
+        worth_it = (each for each in given if len(given) <= MANY_FILES or each.size >= _LARGE)
+        if items := [item for each in worth_it if (item := _if_unchanged(workspace, each))]:
             workspace.records.write_value(_DROPPED, [*dropped(workspace), *items], durable=True)
             for item in items:
                 workspace.files.unlink(os.fsdecode(item.path))
@@ -38,6 +42,7 @@ def restore(workspace: Workspace) -> None:
             if not files.in_the_way(path):
                 chunks = workspace.blobs.chunks(item.sha256)
                 files.write(path, chunks, 0o600, durable=True, mtime_ns=item.mtime_ns)
+            with suppress(OSError):  # also for a file that a killed restore wrote
                 files.chmod(path, item.mode)
         artifacts.add_to_baseline(workspace, paths)
         snapshot.note_rewritten(files, items)
