@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillyard import SkillyardError
+from skillyard.workspace.guard import Guard
 from skillyard.workspace.undo import contents, ignored, patterns, store
 from tests.support.files import write_files
 from tests.support.model_server import call, say
@@ -230,17 +231,31 @@ def test_ignored_files_that_a_run_deletes_come_back(rig, project, runs, monkeypa
     cache = {"cache.log/CACHEDIR.TAG": ""}
     write_files(project, {"build/data.csv": "mine\n", "z.log": "last\n", **many, **cache})
     (project / "z.log").chmod(0o750)
+    (project / "build").chmod(0o700)
     monkeypatch.setattr(ignored, "MOST_FILES", 5)
     if not can_link:  # as on another file system
         monkeypatch.setattr(os, "link", lambda *_, **__: os.stat("/nowhere"))
     result = do(rig, project, "git clean -qfdX")
-    assert "deleted or moved a.log, z.log, build/data.csv" in result.warnings[-2]
+    assert "deleted or moved a.log, z.log, build/data.csv" in result.warnings[-3]
+    assert result.warnings[-2].startswith("Only a part of build was kept")
     assert "cache.log. git ignores that, and undo cannot" in result.warnings[-1]
     assert {"a.log", "build/data.csv", "z.log"} < set(runs.undo(result.run_id).restored)
     assert (project / "build/data.csv").read_text() == "mine\n"
     assert (project / "z.log").stat().st_mode & 0o777 == 0o750
-    do(rig, project, "touch other")
-    assert (project / "z.log").stat().st_nlink == 1
+    assert (project / "build").stat().st_mode & 0o777 == 0o700
+    do(rig, project, "gzip a.log; gunzip a.log.gz")
+    assert (project / "build/data.csv").stat().st_nlink == 1
+
+
+def test_an_ignored_file_that_is_deleted_twice_comes_back_as_it_first_was(tmp_path):
+    guard, file = Guard(tmp_path), tmp_path / "a.log"
+    for text in ("the user's", "the run's"):
+        file.write_text(text)
+        assert not ignored.keep(guard, [bytes(file)], tmp_path / "kept")
+        file.unlink()
+        ignored.rescue(tmp_path, tmp_path / "kept", "run_1")
+    assert ignored.put_back(tmp_path, "run_1") == ["a.log"]
+    assert file.read_text() == "the user's"
 
 
 @pytest.mark.parametrize("can_link", [True, False])

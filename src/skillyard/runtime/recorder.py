@@ -13,6 +13,7 @@ from skillyard.core import events as e
 from skillyard.core.aio import interruptible
 from skillyard.core.errors import SkillyardError
 from skillyard.core.fs.faults import StorageFault
+from skillyard.core.fs.tree import with_parents
 from skillyard.core.jobs import Turn, WorkflowJob
 from skillyard.core.results import Artifact
 from skillyard.core.text import some_of, well_formed
@@ -132,6 +133,12 @@ class Recorder:
             notes.append(
                 f"The run deleted or moved {some_of(rescued)}, which git ignores. Undo brings that"
                 f" back. It is kept for {KEPT_DAYS} days in {ignored.rescued_folder(run_id)}."
+            )
+        folders = {folder for path in rescued for folder in with_parents(path)[:-1]}
+        if cut := sorted(f for f in folders if os.fsencode(root / f) in self._record.incomplete):
+            notes.append(
+                f"Only a part of {some_of(cut)} was kept: undo cannot bring back any other files"
+                " that the run deleted there."
             )
         paths = (Path(os.fsdecode(path)) for path in sorted(self._record.rules.ignored))
         gone = (p.relative_to(root) for p in paths if root in p.parents and not os.path.lexists(p))

@@ -32,6 +32,8 @@ class Record(msgspec.Struct):
     is_undone: bool = False
     kept: list[str] = []
     """The names of the files that the undo left alone."""
+    incomplete: set[bytes] = set()
+    """The ignored paths under which some files may not have been kept for a rescue."""
 
     @property
     def folders(self) -> list[str]:

@@ -85,7 +85,9 @@ class RecordStore:
                 await identify.keep_before(
                     scan, self.contents, (last and last.before) or {}, hidden, limits
                 )
-                await interruptible(ignored.keep, guard, record.rules.ignored, self._ignored)
+                record.incomplete |= await interruptible(
+                    ignored.keep, guard, record.rules.ignored, self._ignored
+                )
             else:
                 identify.by_stamp(scan)
         record.roots = list(dict.fromkeys([*record.roots, *map(os.fsencode, scan.roots)]))
