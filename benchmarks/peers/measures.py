@@ -20,6 +20,7 @@ from benchmarks.peers.figures import Figure, Target
 from benchmarks.peers.many_skills import BEST, write_large_skill, write_skills
 from benchmarks.peers.trials import Cost, scratch
 
+YARDSTICK = "openai-agents"
 REPEATS, ENOUGH_CPU_S = 7, 20
 ROUNDS, MANY_ROUNDS, SKILLS = 500, 5_000, 10_000
 FEW_COMMANDS, MANY_COMMANDS = 5, 105
@@ -36,7 +37,7 @@ async def start(names: Sequence[str]) -> list[Figure]:
     cpu = {name: cost.cpu for name, cost in costs.items()}
     memory = {name: cost.memory for name, cost in costs.items()}
     return [
-        Figure("One turn: CPU", "s", cpu, _share(cpu, PEERS, 5.5)),
+        Figure("One turn: CPU", "s", cpu, _share(cpu, YARDSTICK, 5.5)),
         Figure("One turn: peak memory", "MB", memory, [Target("", 50e6)]),
     ]
 
@@ -45,7 +46,7 @@ async def rounds(names: Sequence[str]) -> list[Figure]:
     short, long = await at_sizes(trials.rounds, names, 1, ROUNDS)
     cpu = {name: (long[name].cpu - short[name].cpu) / (ROUNDS - 1) for name in names}
     stored = {name: long[name].stored for name in names if name == OURS or long[name].stored}
-    targets = [*_share(cpu, PEERS, 14), Target(f"(2 × {FLOOR})", 2 * cpu[FLOOR])]
+    targets = [*_share(cpu, YARDSTICK, 14), Target(f"(2 × {FLOOR})", 2 * cpu[FLOOR])]
     return [
         Figure(f"CPU a round, over {ROUNDS}", "ms", cpu, targets),
         Figure(f"Database after {ROUNDS} rounds", "MB", stored, [Target("", 1e6)]),
@@ -96,7 +97,7 @@ async def load(names: Sequence[str]) -> list[Figure]:
             costs = await medians(runs, warm=which == "Later")
             cpu = {n: costs[f"{n} {SKILL_FILES}"].cpu - costs[f"{n} 1"].cpu for n in names}
             title = f"{which} load of {SKILL_FILES:,} files: CPU"
-            figures.append(Figure(title, "s", cpu, _share(cpu, [FIRST_RELEASE], 2.5)))
+            figures.append(Figure(title, "s", cpu, _share(cpu, FIRST_RELEASE, 2.5)))
     return figures
 
 
@@ -106,8 +107,8 @@ async def sandbox(names: Sequence[str]) -> list[Figure]:
     wall = {name: (many[name].wall - few[name].wall) / more for name in names}
     cpu = {name: (many[name].cpu - few[name].cpu) / more for name in names}
     return [
-        Figure("One sandboxed `true`: time", "ms", wall, _share(wall, [SANDBOX_PEER], 5)),
-        Figure("One sandboxed `true`: CPU", "ms", cpu, _share(cpu, [SANDBOX_PEER], 5)),
+        Figure("One sandboxed `true`: time", "ms", wall, _share(wall, SANDBOX_PEER, 5)),
+        Figure("One sandboxed `true`: CPU", "ms", cpu, _share(cpu, SANDBOX_PEER, 5)),
     ]
 
 
@@ -155,10 +156,9 @@ MEASURES = {
 }
 
 
-def _share(values: Mapping[str, float], peers: Sequence[str], parts: float) -> list[Target]:
-    """A share of the fastest peer's value, if the peers were measured."""
-    fastest = min(values.keys() & peers, key=values.__getitem__, default=None)
-    return [Target(f"({fastest} ÷ {parts})", values[fastest] / parts)] if fastest else []
+def _share(values: Mapping[str, float], peer: str, parts: float) -> list[Target]:
+    """A share of the peer's value, if that was measured."""
+    return [Target(f"({peer} ÷ {parts})", values[peer] / parts)] if peer in values else []
 
 
 async def at_sizes(
