@@ -51,6 +51,8 @@ def everything(yard):
         "tokens": yard.tokens.list(),
         "another scope's runs": yard.with_scope(Scope(user="other")).runs.list(),
         "settings": yard.config.get("limits.rounds"),
+        "evals": [yard.evals.show(each.eval_id) for each in yard.evals.list()],
+        "trust": yard.trust.list(),
     }
     return json.loads(msgspec.json.encode(found))
 
@@ -58,8 +60,12 @@ def everything(yard):
 def unpack(archive, folder):
     with tarfile.open(archive) as packed:
         packed.extractall(folder, filter="fully_trusted")
-    for file in (folder / "expected.json", folder / "project/skillyard.lock"):
-        file.write_text(file.read_text().replace(MADE_IN, str(folder)))
+    for pattern in ("expected.json", "project/skillyard.lock", "home/trust.json"):
+        for file in folder.glob(pattern):
+            file.write_text(file.read_text().replace(MADE_IN, str(folder)))
+    for file in filter(Path.is_file, folder.glob("home/sessions/*/undo/*")):
+        record = _respelled(msgspec.msgpack.decode(file.read_bytes()), os.fsencode(folder))
+        file.write_bytes(msgspec.msgpack.encode(record))
     for link in [each for each in folder.rglob("*") if each.is_symlink()]:
         target = os.readlink(link).replace(MADE_IN, str(folder))
         link.unlink()
@@ -70,6 +76,19 @@ def unpack(archive, folder):
                 update = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
                 db.execute(update, (MADE_IN, str(folder)))
     return json.loads((folder / "expected.json").read_text())
+
+
+def _respelled(value, folder):
+    match value:
+        case bytes():
+            return value.replace(MADE_IN.encode(), folder)
+        case list():
+            return [_respelled(each, folder) for each in value]
+        case dict():
+            return {
+                _respelled(key, folder): _respelled(each, folder) for key, each in value.items()
+            }
+    return value
 
 
 def restore_cluster(folder, servers):
@@ -123,6 +142,7 @@ def _fill():
         yard.config.set("limits.rounds", 12)
         yard.installer.add("../source/tally")
         yard.bots.add("ada.yaml")
+        yard.trust.grant("tally", env=["TALLY_UNIT"])
         token = yard.tokens.create("first").token
 
     tally = call("bash", command="scripts/tally.sh data.csv")
@@ -133,6 +153,11 @@ def _fill():
     with _yard(load, tally, call("bash", command="sleep 600")) as yard:
         ids["interrupted"] = asyncio.run(_interrupted(yard))
     shown = _compacted(ids) | _bot_with_listed_tools(ids)
+    _evals(ids)
+    _subagent_that_asks(ids)
+    _session_with_a_message(ids)
+    if "SKILLYARD_DATABASE" not in os.environ:  # a record for undo stays on its machine
+        _edited_folder(ids)
     with _yard(call("memory_save", key="drink", text="Green tea."), "Noted.", "Hello.") as yard:
         yard.run("I drink green tea.", bot="ada")
         yard.with_scope(Scope(user="other")).run("Hello.")
@@ -163,6 +188,36 @@ def _bot_with_listed_tools(ids):
     return {"tools": [tool.name for tool in model.requests[0].tools]}
 
 
+def _evals(ids):
+    def no_quota(request):
+        raise SkillyardError("model_quota", "The quota is spent.")
+
+    case = {"id": 1, "prompt": "Count.", "assertions": [{"type": "contains_phrase", "phrase": "2"}]}
+    write_files(".", {"cases.json": json.dumps({"evals": [case]})})
+    for name, second in (("eval", "No idea."), ("interrupted eval", no_quota)):
+        with _yard("It has 2.", second) as yard:
+            ids[name] = yard.evals.run("tally", cases="cases.json", attempts=1, parallel=1).eval_id
+
+
+def _subagent_that_asks(ids):
+    serve = call("bash", command="sleep 600", background=True)
+    replies = serve, call("delegate", task="Choose."), call("ask_user", question="Which?")
+    with _yard(*replies, questions=True) as yard:
+        ids["asking"] = yard.run("Serve, and have one chosen.").run_id
+
+
+def _session_with_a_message(ids):
+    with _yard() as yard:
+        ids["session"] = yard.sessions.create(title="Notes", metadata={"ticket": 7}).session_id
+        yard.sessions.append(ids["session"], "The door is red.")
+
+
+def _edited_folder(ids):
+    own = write_files("../own", {"kept.txt": "before\n", "gone.txt": "gone\n"})
+    with _yard(call("bash", command="echo after >kept.txt; mv gone.txt new.txt"), "Done.") as yard:
+        ids["edited"] = yard.run("Edit.", workspace=own).run_id
+
+
 async def _interrupted(yard):
     events = yard.stream("Count, and wait.", files=["data.csv"])
     async for event in events:
@@ -173,8 +228,9 @@ async def _interrupted(yard):
 
 
 def _impersonal(member):
-    """Without this machine's user, its caches, and the links to its Python."""
-    if member.name.startswith("./home/cache") or Path(member.name).parent.name == "bin":
+    """Without this machine's user, its caches and spare room, and the links to its Python."""
+    is_cache = member.name.startswith(("./home/cache", "./home/reserve"))
+    if is_cache or Path(member.name).parent.name == "bin":
         return None
     return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 

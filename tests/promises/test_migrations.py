@@ -8,8 +8,8 @@ from skillyard.storage.database import POSTGRES, SQLITE
 from skillyard.storage.schema import migrations
 
 RELEASED = {
-    "SQLite": (SQLITE, ["bbde7b22a6e02d6d"]),
-    "PostgreSQL": (POSTGRES, ["bee8bafebb55ee33"]),
+    "SQLite": (SQLITE, ["bbde7b22a6e02d6d", "c6eaaacfd13e7418"]),
+    "PostgreSQL": (POSTGRES, ["bee8bafebb55ee33", "cd86b6637bf913e8"]),
 }
 
 

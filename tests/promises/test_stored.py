@@ -1,6 +1,7 @@
 """What users stored with a release opens whole, and its runs go on."""
 
 import asyncio
+from itertools import chain
 from pathlib import Path
 
 import httpx2
@@ -11,17 +12,26 @@ from skillyard.core.states import is_reply
 from skillyard.testing import ScriptedModel, call
 from skillyard.tools.files import FileTools
 from skillyard.tools.tool import READ_ONLY
+from tests.durability.sample import files_in
+from tests.evals.trial import attempts
 from tests.promises.stored import ARCHIVES, everything, restore_cluster, unpack
 from tests.support.rig import delivered
 
 pytestmark = pytest.mark.embedded
 
-POSTGRES = pytest.param("format-1-postgres", marks=pytest.mark.cluster)
-# Only these have a compacted session, and a bot that lists its tools.
-with_bots = pytest.mark.parametrize("stored", ["format-1-bots", POSTGRES], indirect=True)
+POSTGRES_1 = pytest.param("format-1-postgres", marks=pytest.mark.cluster)
+FORMAT_2 = ["format-2", pytest.param("format-2-postgres", marks=pytest.mark.cluster)]
 
 
-@pytest.fixture(params=["format-1", POSTGRES])
+def only(*archives):
+    return pytest.mark.parametrize("stored", archives, indirect=True)
+
+
+# These have a bot that lists its tools.
+with_bots = only("format-1-bots", POSTGRES_1, *FORMAT_2)
+
+
+@pytest.fixture(params=["format-1", POSTGRES_1, *FORMAT_2])
 def stored(request, rig, monkeypatch):
     expected = unpack(ARCHIVES / f"{request.param}.tar.xz", rig.folder)
     if request.node.get_closest_marker("cluster"):
@@ -74,13 +84,16 @@ def test_everything_reads_as_it_did(stored):
 
 def test_its_model_calls_are_billed_once_and_outlast_their_sessions(stored):
     with Skillyard(ScriptedModel("Approved.")) as yard:
-        events = [each for run in yard.runs.list() for each in yard.runs.events(run.run_id)]
+        tried = (attempts(yard.evals.show(each.eval_id)) for each in yard.evals.list())
+        runs = chain(yard.runs.list(), *tried)
+        events = [each for run in runs for each in yard.runs.events(run.run_id)]
         replies = sum(is_reply(each.data) for each in events)
         yard.runs.approve(stored["ids"]["waiting"])
         yard.sessions.delete(yard.runs.result(stored["ids"]["completed"]).session_id)
         yard.bots.remove("ada", delete_data=True)
         report = yard.usage(by="skill", only_own=True)
-        assert (report.total.calls, report.total.cost_usd) == (replies + 1, None)
+        cost = None if events[0].v == 1 else 0  # format 1 recorded no cost
+        assert (report.total.calls, report.total.cost_usd) == (replies + 1, cost)
         assert [row.key for row in report.rows if row.key] == ["tally"]
         assert yard.usage(by="skill", only_own=True) == report
 
@@ -109,8 +122,16 @@ def test_each_schedule_fires(stored):
     assert set(fire_schedules(ScriptedModel(*["Done."] * 3))) == {"completed"}
 
 
-@with_bots
-def test_a_compacted_session_goes_on_with_nothing_left_out(stored):
+@only(*FORMAT_2)
+def test_a_compacted_session_goes_on_with_the_history_that_it_had(stored):
+    with Skillyard(model := ScriptedModel("Again.")) as yard:
+        yard.run("Again.", session=yard.runs.result(stored["ids"]["compacted"]).session_id)
+    history = [message.text for message in model.requests[0].messages]
+    assert history[:-1] == [*stored["history"], "Listed."]
+
+
+@only("format-1-bots", POSTGRES_1)
+def test_a_compacted_session_of_format_1_goes_on_with_nothing_left_out(stored):
     with Skillyard(model := ScriptedModel("Again.")) as yard:
         yard.run("Again.", session=yard.runs.result(stored["ids"]["compacted"]).session_id)
     history = [message.text for message in model.requests[0].messages]
@@ -131,6 +152,36 @@ def test_a_bots_schedule_gains_no_tool(stored, new_tool):
     fire_schedules(model := ScriptedModel(*["Done."] * 3))
     [request] = [each for each in model.requests if "Good evening." in each.messages[-1].text]
     assert offered(request) == stored["tools"]
+
+
+@only(*FORMAT_2)
+def test_an_interrupted_eval_makes_only_its_missing_attempt(stored):
+    with Skillyard(model := ScriptedModel("No idea.")) as yard:
+        result = yard.evals.resume(stored["ids"]["interrupted eval"])
+    assert (result.status, result.lift.value, len(model.requests)) == ("completed", 1, 1)
+
+
+@only(*FORMAT_2)
+def test_a_subagent_gets_the_answer_to_its_question(stored):
+    with Skillyard(model := ScriptedModel("Chosen.", "Done.")) as yard:
+        assert yard.runs.answer(stored["ids"]["asking"], "The red one.").output == "Done."
+    subagent, lead = ([each.text for each in request.messages] for request in model.requests)
+    assert subagent[-1] == "The red one."
+    assert lead[-1].startswith("Chosen.\n[Background process p1 (`sleep 600`) has ended.")
+
+
+@only(*FORMAT_2)
+def test_the_next_turn_sees_a_message_that_was_appended(stored):
+    with Skillyard(model := ScriptedModel("Red.")) as yard:
+        yard.run("Which colour?", session=stored["ids"]["session"])
+    assert "The door is red." in model.requests[0].messages[0].text
+
+
+@only("format-2")
+def test_a_run_in_the_users_folder_is_undone(stored):
+    with Skillyard() as yard:
+        yard.runs.undo(stored["ids"]["edited"])
+    assert files_in("../own") == {"kept.txt": "before\n", "gone.txt": "gone\n"}
 
 
 def test_the_export_is_imported_into_another_home(stored, home, monkeypatch):
