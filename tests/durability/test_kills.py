@@ -29,12 +29,17 @@ SAMPLES = {
     "evals": eval_sample.Sample,
 }
 
-# The command line, killed once it has written a file and before that has its name.
-DIES_AT_RENAME = """
+# The command line, killed before a file gets its name, or once it has made an empty one.
+DIES_IN_A_WRITE = """
 import os, sys
 from skillyard.cli.main import main
 name = sys.argv.pop(1)
-sys.addaudithook(lambda e, args: e == "os.rename" and args[1] == name and os.kill(os.getpid(), 9))
+def die(event, args):
+    is_new = event == "open" and isinstance(args[0], int) and args[1] == "w"
+    is_empty = is_new and os.readlink(f"/proc/self/fd/{args[0]}").endswith(f"/{name}")
+    if is_empty or (event == "os.rename" and args[1] == name):
+        os.kill(os.getpid(), 9)
+sys.addaudithook(die)
 main()
 """
 
@@ -94,7 +99,7 @@ def test_a_kill_in_the_middle_of_a_write_leaves_no_stray_file(
     sample = Sample(rig)
     while (next_verb := sample.verb(yard)) != verb:
         sample.step(yard, next_verb)
-    assert follow(spawn([sys.executable, "-c", DIES_AT_RENAME, name, *sample.words(verb)]), sample)
+    assert follow(spawn([sys.executable, "-c", DIES_IN_A_WRITE, name, *sample.words(verb)]), sample)
     assert sample.finish(yard) == unknown
 
 
@@ -103,7 +108,7 @@ def test_a_kill_while_delivering_into_the_users_workspace_makes_no_second_copy(r
     (work := rig.folder / "work").mkdir()
     line = 'cd "$SKILL_DIR"; echo a > a.txt; echo b > b.txt'
     words = ["exec", "maker", "--skills-dir", rig.skills, "--workspace", work, "--shell", line]
-    assert spawn([sys.executable, "-c", DIES_AT_RENAME, "b.txt", *words]).wait() == -signal.SIGKILL
+    assert spawn([sys.executable, "-c", DIES_IN_A_WRITE, "b.txt", *words]).wait() == -signal.SIGKILL
     result = yard.runs.resume(yard.runs.list()[0].run_id)
     assert [each.path for each in result.artifacts] == ["maker/a.txt", "maker/b.txt"]
     assert files_in(work) == {"maker/a.txt": "a\n", "maker/b.txt": "b\n"}
