@@ -69,7 +69,7 @@ class Bill:
         charge = spending.Charge(
             self._scope, _day(now_ms()), self._model, [*_skills.get()()], usage
         )
-        await self._database.write(lambda db: spending.add(db, charge))
+        await self._database.write(lambda db: spending.add(db, charge), brief=True)
 
 
 async def check_cap(services: Services, started: RunStarted) -> None:

@@ -169,4 +169,4 @@ class Lease:
         append = Append(self.scope, self.session_id, run_id, facts, at, step, self.fence)
         change = await append.encoded(self.blobs)
         async with self._in_order:
-            return await self.database.write(change, durable=durable)
+            return await self.database.write(change, durable=durable, brief=True)

@@ -63,10 +63,13 @@ class Database(Protocol):
 
     async def read(self, query: Callable[[Connection], T]) -> T: ...
 
-    async def write(self, change: Callable[[Connection], T], *, durable: bool = False) -> T:
+    async def write(
+        self, change: Callable[[Connection], T], *, durable: bool = False, brief: bool = False
+    ) -> T:
         """Apply all of `change`, or none of it if it raises.
 
         Every change survives the death of this process. A durable one survives a power cut.
+        A `brief` one touches a few rows, so it may be made on the event loop.
         """
 
     def hold(self, name: str) -> AbstractAsyncContextManager[threading.Event]:

@@ -2,6 +2,9 @@
 
 An fsync on the event loop would stall every run in the process. The thread commits all the
 changes that are waiting as one transaction, so many runs share each fsync.
+
+Waking that thread costs more than a small change does. So the caller makes a `brief` change itself,
+if the thread is idle and the change has to wait for neither the disk nor another process.
 """
 
 import asyncio
@@ -16,13 +19,15 @@ from urllib.parse import quote
 
 import apsw
 
-from skillyard.core.fs.faults import closed, writing_to
+from skillyard.core.fs.faults import StorageFault, closed, writing_to
 from skillyard.core.fs.locks import is_locked, locked, wait_for_lock
 from skillyard.core.fs.write import private_folder
+from skillyard.storage import sqlite_file
 from skillyard.storage.database import Connection, Held, T
 from skillyard.storage.sqlite_file import Reserve, connect, erase, explain, skip_checkpoint
 
 _FAULTS = (apsw.Error, UnicodeDecodeError)  # the latter from a row whose text is damaged
+_LOG_PAGES = 1_000  # then the log is copied to the main file, as SQLite does by default
 _NEVER = threading.Event()  # a live process never loses a flock
 Outcome: TypeAlias = tuple[asyncio.Future[Any], Any]
 """A future, and its value or exception."""
@@ -51,7 +56,11 @@ class SqliteDatabase:
                 self._connection = connect(self._path)
         self._reserve = Reserve(self._path)
         self._reserve.fill()
-        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._jobs: queue.Queue[_Job | None] = queue.Queue()
+        self._in_use = threading.Lock()
+        self._may_sync = True
+        """Whether the next commit may sync, to copy the log or to start it afresh."""
+        self._connection.set_wal_hook(self._after_commit)
         self._closed = False
         self._syncs: bool | None = None
         self._thread = threading.Thread(target=self._serve, name="skillyard-ledger", daemon=True)
@@ -60,8 +69,10 @@ class SqliteDatabase:
     async def read(self, query: Callable[[Connection], T]) -> T:
         return await self._submit(query, writes=False, durable=False)
 
-    async def write(self, change: Callable[[Connection], T], *, durable: bool = False) -> T:
-        return await self._submit(change, writes=True, durable=durable)
+    async def write(
+        self, change: Callable[[Connection], T], *, durable: bool = False, brief: bool = False
+    ) -> T:
+        return await self._submit(change, writes=True, durable=durable, brief=brief)
 
     @asynccontextmanager
     async def hold(self, name: str) -> AsyncIterator[threading.Event]:
@@ -97,13 +108,36 @@ class SqliteDatabase:
         return self._locks / quote(name, safe="")
 
     def _submit(
-        self, work: Callable[[Connection], T], *, writes: bool, durable: bool
+        self, work: Callable[[Connection], T], *, writes: bool, durable: bool, brief: bool = False
     ) -> asyncio.Future[T]:
         if self._closed:
             raise closed()
-        future = asyncio.get_running_loop().create_future()
-        self._jobs.put(_Job(work, writes, durable, future))  # it happens even if that is cancelled
-        return future
+        job = _Job(work, writes, durable, asyncio.get_running_loop().create_future())
+        if durable or not (brief and self._did_here(job)):
+            self._jobs.put(job)  # it happens even if the future is cancelled
+        return job.future
+
+    def _did_here(self, job: _Job) -> bool:
+        """Do a job on the caller's thread, unless it would have to wait. Return whether it did."""
+        if self._may_sync or self._jobs.unfinished_tasks or not self._in_use.acquire(False):
+            return False
+        try:
+            self._connection.set_busy_timeout(0)
+            [outcome] = self._transact([job])
+        finally:
+            self._connection.set_busy_timeout(sqlite_file.BUSY_MS)
+            self._in_use.release()
+        if isinstance(outcome, StorageFault) and outcome.code == "database_busy":
+            return False
+        _set([(job.future, outcome)])
+        return True
+
+    def _after_commit(self, connection: apsw.Connection, name: str, pages: int) -> int:
+        self._may_sync = pages >= _LOG_PAGES
+        if self._may_sync and threading.current_thread() is self._thread:
+            with suppress(apsw.Error):  # the next commit tries again
+                connection.wal_checkpoint(name)
+        return apsw.SQLITE_OK
 
     def _serve(self) -> None:
         closing = False
@@ -113,7 +147,11 @@ class SqliteDatabase:
                 waiting.append(self._jobs.get())
             closing = None in waiting
             jobs = [job for job in waiting if job]
-            _resolve(zip((job.future for job in jobs), self._transact(jobs), strict=True))
+            with self._in_use:
+                outcomes = self._transact(jobs)
+            for _ in jobs:
+                self._jobs.task_done()
+            _resolve(zip((job.future for job in jobs), outcomes, strict=True))
         self._connection.close()
         self._reserve.fill()
 
@@ -132,7 +170,8 @@ class SqliteDatabase:
                 if connection.in_transaction:
                     connection.execute("ROLLBACK")
         except _FAULTS as error:  # of the database itself, so it fails them all
-            skip_checkpoint(connection)
+            if not isinstance(error, apsw.BusyError):
+                skip_checkpoint(connection)
             return [explain(error, self._path) for _ in jobs]
         return outcomes
 

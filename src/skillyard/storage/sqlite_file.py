@@ -13,10 +13,10 @@ from skillyard.core.limits import KIB, MIB
 from skillyard.storage.database import SQLITE
 from skillyard.storage.schema import migrations
 
-_BUSY_MS = 30_000
+BUSY_MS = 30_000
 _LEAST_ROOM = 64 * KIB
 _INDEX_BYTES = 32 * KIB  # SQLite's index of the log grows by this much
-_MOST_REWRITTEN = 512 * MIB  # other processes must not wait `_BUSY_MS` for a rewrite
+_MOST_REWRITTEN = 512 * MIB  # other processes must not wait `BUSY_MS` for a rewrite
 _PAGES_AT_ONCE = 4096
 _CHECKPOINT = "PRAGMA wal_checkpoint(TRUNCATE)"
 _SHRINKABLE = "PRAGMA auto_vacuum=INCREMENTAL"  # it applies to a new file, or at the next VACUUM
@@ -100,7 +100,7 @@ def explain(error: Exception, path: Path) -> StorageFault:
         case apsw.BusyError():
             return StorageFault(
                 "database_busy",
-                f"Another process has kept {path} locked for {_BUSY_MS // 1000} s.",
+                f"Another process has kept {path} locked for {BUSY_MS // 1000} s.",
                 "End it or let it go on, then try again.",
             )
         case apsw.ReadOnlyError() | apsw.CantOpenError() | apsw.IOError():
@@ -124,7 +124,7 @@ def _opened(path: Path) -> SqliteConnection:
 
 
 def _prepare(connection: apsw.Connection, path: Path) -> None:
-    connection.set_busy_timeout(_BUSY_MS)
+    connection.set_busy_timeout(BUSY_MS)
     version, scripts = connection.pragma("user_version"), migrations(SQLITE)
     if version > len(scripts):
         raise too_new(path, version, "set SKILLYARD_HOME to another folder")

@@ -53,7 +53,9 @@ class PostgresDatabase:
     async def read(self, query: Callable[[Connection], T]) -> T:
         return await self._submit(lambda: self.transactions.attempt(query, writes=False))
 
-    async def write(self, change: Callable[[Connection], T], *, durable: bool = False) -> T:
+    async def write(
+        self, change: Callable[[Connection], T], *, durable: bool = False, brief: bool = False
+    ) -> T:
         return await uncancellable(
             self._submit(lambda: self.transactions.attempt(change, writes=True))
         )
