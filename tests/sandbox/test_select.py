@@ -1,6 +1,9 @@
 """Choosing a backend."""
 
 import asyncio
+import os
+import shutil
+import time
 
 import pytest
 
@@ -9,6 +12,8 @@ from skillyard.sandbox import launch, select
 from skillyard.sandbox.intercept.notifier import SystemCall
 from skillyard.sandbox.supervisor import restrict
 from tests.support.backends import LINUX_BACKENDS
+
+BWRAP = shutil.which("bwrap")
 
 
 @pytest.fixture(autouse=True)
@@ -130,3 +135,34 @@ def test_a_misspelled_name_is_bad_input():
     error = refusal("landlok")
     assert (error.code, error.bad_input) == ("sandbox_not_found", True)
     assert error.fix.startswith("Did you mean 'landlock'?")
+
+
+@pytest.mark.parametrize("name", LINUX_BACKENDS)
+def test_a_pass_spares_later_processes_the_check_for_an_hour_but_not_the_doctor(
+    name, home, monkeypatch
+):
+    async def leaks(sandbox):
+        return "it leaks"
+
+    choose(name)
+    monkeypatch.setattr(select, "_canary_fault", leaks)
+    select._verdicts.clear()
+    assert choose(name).name == name
+
+    select._verdicts.clear()
+    os.utime(record := home / f"cache/{name}.passed", (0, time.time() - 3601))
+    assert "it leaks" in refusal(name).message
+
+    select._verdicts.clear()
+    record.touch()
+    assert not any(each.works for each in asyncio.run(select.diagnose()))
+    select._verdicts.clear()
+    assert "it leaks" in refusal(name).message
+
+
+def test_a_bubblewrap_that_is_replaced_is_checked_again(fake_bwrap):
+    fake_bwrap(f'exec {BWRAP} "$@"')
+    assert choose("bubblewrap").name == "bubblewrap"
+    select._verdicts.clear()
+    fake_bwrap("echo broken >&2; exit 1")
+    assert "broken" in refusal("bubblewrap").message

@@ -25,6 +25,7 @@ from skillyard.sandbox.backends import (
     seatbelt,
 )
 from skillyard.sandbox.backends.unconfined import Unconfined
+from skillyard.sandbox.passed import has_passed, remember
 from skillyard.sandbox.policy import Enforcement, OpenSandbox, Outcome, Policy, Sandbox, StaysOpen
 from skillyard.sandbox.process import needs_namespaces
 
@@ -95,15 +96,17 @@ async def select_sandbox(name: str, enabled: Sequence[str] = ()) -> Sandbox:
 
 
 async def diagnose() -> list[Diagnosis]:
-    """Check each of this platform's backends, strongest first."""
-    return [(await _verdict(name))[1] for name in BACKENDS.get(sys.platform, ())]
+    """Check each of this platform's backends, strongest first, whatever earlier processes found."""
+    return [(await _verdict(name, afresh=True))[1] for name in BACKENDS.get(sys.platform, ())]
 
 
-async def _verdict(name: str, plugin_id: str | None = None) -> tuple[Sandbox | None, Diagnosis]:
+async def _verdict(
+    name: str, plugin_id: str | None = None, *, afresh: bool = False
+) -> tuple[Sandbox | None, Diagnosis]:
     if (key := (name, plugin_id)) not in _verdicts:
         find = partial(_find_plugin, plugin_id, name) if plugin_id else BACKENDS[sys.platform][name]
         try:
-            found = await _first_that_works(await asyncio.to_thread(find))
+            found = await _first_that_works(await asyncio.to_thread(find), afresh)
         except Unusable as why:
             _verdicts[key] = None, Diagnosis(name, False, why.detail.rstrip("."), why.fix)
         else:
@@ -111,14 +114,19 @@ async def _verdict(name: str, plugin_id: str | None = None) -> tuple[Sandbox | N
     return _verdicts[key]
 
 
-async def _first_that_works(candidates: list[Candidate]) -> Candidate:
+async def _first_that_works(candidates: list[Candidate], afresh: bool) -> Candidate:
     for candidate in candidates:
+        is_built_in = not isinstance(candidate.sandbox, _PluginSandbox)
+        if is_built_in and not afresh and has_passed(candidate.sandbox):
+            return candidate
         try:
             fault = await _canary_fault(candidate.sandbox)
         except SkillyardError as error:
             fault = error.message.removeprefix("The sandbox failed: ")
         except OSError as error:
             raise Unusable(str(error), "See that the temporary folder is writable.") from error
+        if is_built_in:
+            remember(candidate.sandbox, passed=not fault)
         if not fault:
             return candidate
     raise Unusable(str(fault), candidate.fix)
