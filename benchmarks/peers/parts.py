@@ -36,9 +36,7 @@ async def of_a_turn() -> dict[str, float]:
         for count, layer in enumerate(_IMPORTS, 1)
     }
     with scratch() as home:
-        turn = partial(trials.turn, OURS, home)
-        layers["A turn that may run no command"] = partial(turn, "--disable-tool", "bash")
-        layers["With the check that the sandbox confines a command"] = turn
+        layers["The turn itself"] = partial(trials.turn, OURS, home)
         return {layer: cost.cpu for layer, cost in (await medians(layers, warm=True)).items()}
 
 
