@@ -1,7 +1,7 @@
 """A run with a server and a job in the background, and what must be true at its end."""
 
 from skillyard.core.events import Prepared, ProcessEnded, ProcessStarted, Settled, facts_of
-from tests.durability.sample import as_json, files_in
+from tests.durability.sample import Turn, files_in
 from tests.support.model_server import call, say
 from tests.support.rig import bash
 from tests.support.waiting import eventually, sleeper
@@ -23,21 +23,12 @@ def _reply(body):
     return REPLIES[sum(message["role"] == "assistant" for message in body["messages"])]
 
 
-class Sample:
+class Sample(Turn):
     events, seconds_between = 34, 0.02
 
     def __init__(self, rig, name):
-        self.rig, self.out, self.seen, self.run_id = rig, rig.folder / name, [], None
+        super().__init__(rig, name)
         rig.server.script(*[_reply] * 20)
-
-    @staticmethod
-    def host(rig):
-        return rig.yard()
-
-    def see(self, event):
-        if event.get("seq"):
-            self.run_id = event["run_id"]
-            self.seen.append(event)
 
     def command(self, yard):
         eventually(lambda: not server_runs())
@@ -49,10 +40,7 @@ class Sample:
 
     def check(self, yard):
         """Gives the steps whose outcome is unknown."""
-        result, events = yard.runs.result(self.run_id), yard.runs.events(self.run_id)
-        assert (result.status, result.output) == ("completed", "Done.")
-        stored = as_json(events)
-        assert [stored[event["seq"] - 1] for event in self.seen] == self.seen
+        _, events = self.completed(yard)
         for kind in (Prepared, Settled):
             assert [fact.key for fact in facts_of(events, kind)] == KEYS
         told = {each.key: each.result.text for each in facts_of(events, Settled)}

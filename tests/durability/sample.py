@@ -53,27 +53,44 @@ def _reply(body):
     return REPLIES[sum(message["role"] == "assistant" for message in body["messages"])]
 
 
-class Sample:
+class Turn:
     """`seen` is for the stored events that a process reported before it died."""
 
-    events, seconds_between = 55, 0.02
-
-    def __init__(self, rig, name="out"):
-        rig.skill("tally", files={"scripts/tally.sh": TALLY, "notes.md": "Notes.\n"})
-        write_files(rig.folder, {"data.csv": "a,b\n1,2\n"})
-        self.rig, self.seen, self.run_id = rig, [], None
-        self.prompt = f"Count for {name}."
-        self.out = write_files(rig.folder / name, {"tally.txt": "The user's own.\n"})
-        rig.server.script(*[_reply] * 50)
+    def __init__(self, rig, name):
+        self.rig, self.out, self.seen, self.run_id = rig, rig.folder / name, [], None
 
     @staticmethod
     def host(rig):
-        return rig.yard(ask=["edit_file"])
+        return rig.yard()
 
     def see(self, event):
         if event.get("seq"):
             self.run_id = event["run_id"]
             self.seen.append(event)
+
+    def completed(self, yard):
+        """Gives the result and the events, which must hold all that was seen."""
+        result, events = yard.runs.result(self.run_id), yard.runs.events(self.run_id)
+        assert (result.status, result.output) == ("completed", "Done.")
+        stored = as_json(events)
+        assert [stored[event["seq"] - 1] for event in self.seen] == self.seen
+        return result, events
+
+
+class Sample(Turn):
+    events, seconds_between = 55, 0.02
+
+    def __init__(self, rig, name="out"):
+        rig.skill("tally", files={"scripts/tally.sh": TALLY, "notes.md": "Notes.\n"})
+        write_files(rig.folder, {"data.csv": "a,b\n1,2\n"})
+        super().__init__(rig, name)
+        self.prompt = f"Count for {name}."
+        write_files(self.out, {"tally.txt": "The user's own.\n"})
+        rig.server.script(*[_reply] * 50)
+
+    @staticmethod
+    def host(rig):
+        return rig.yard(ask=["edit_file"])
 
     def verb(self, yard):
         """What a user would do next, or None at the end."""
@@ -110,10 +127,7 @@ class Sample:
 
     def check(self, yard):
         """Gives the steps whose outcome is unknown."""
-        result, events = yard.runs.result(self.run_id), yard.runs.events(self.run_id)
-        assert (result.status, result.output) == ("completed", "Done.")
-        stored = as_json(events)
-        assert [stored[event["seq"] - 1] for event in self.seen] == self.seen
+        result, events = self.completed(yard)
         for kind in (Prepared, Settled):
             assert sorted(fact.key for fact in facts_of(events, kind)) == KEYS
         unknown = self._check_results(result, events)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from skillyard.core.events import Answered, MessageAdded, Prepared, Settled, facts_of
 from skillyard.core.results import Wait
-from tests.durability.sample import as_json, files_in
+from tests.durability.sample import Turn, files_in
 from tests.support.mcp_servers import TINY, mcp_call, tiny
 from tests.support.model_server import call, calls, say
 from tests.support.rig import bash, write_files
@@ -47,27 +47,18 @@ def reply(body):
     return script[sum(message["role"] == "assistant" for message in body["messages"])]
 
 
-class Sample:
+class Sample(Turn):
     """Its MCP server answers `seconds` after it has written, so that a kill can fall between."""
 
     events, seconds_between = 69, 0.02
 
     def __init__(self, rig, name, seconds=0.03):
-        self.rig, self.out, self.seen, self.run_id = rig, rig.folder / name, [], None
+        super().__init__(rig, name)
         slow = Path(TINY).read_text()
         slow = slow.replace('"Appended."', f'time.sleep({seconds}) or "Appended."')
         servers = {"mcpServers": {"tiny": tiny(args=[str(rig.folder / "slow.py")])}}
         write_files(rig.folder, {"slow.py": slow, "servers.json": json.dumps(servers)})
         rig.server.script(*[reply] * 50)
-
-    @staticmethod
-    def host(rig):
-        return rig.yard()
-
-    def see(self, event):
-        if event.get("seq"):
-            self.run_id = event["run_id"]
-            self.seen.append(event)
 
     def command(self, yard):
         words = self._words(yard)
@@ -88,10 +79,7 @@ class Sample:
 
     def check(self, yard):
         """Gives the steps whose outcome is unknown."""
-        result, events = yard.runs.result(self.run_id), yard.runs.events(self.run_id)
-        assert (result.status, result.output) == ("completed", "Done.")
-        stored = as_json(events)
-        assert [stored[event["seq"] - 1] for event in self.seen] == self.seen
+        result, events = self.completed(yard)
         for kind in (Prepared, Settled):
             assert sorted(fact.key for fact in facts_of(events, kind)) == sorted(KEYS)
         for kind in (Wait, Answered, MessageAdded):
