@@ -54,7 +54,20 @@ def everything(yard):
         "evals": [yard.evals.show(each.eval_id) for each in yard.evals.list()],
         "trust": yard.trust.list(),
     }
-    return json.loads(msgspec.json.encode(found))
+    return json.loads(msgspec.json.encode(_with_defaults(found)))
+
+
+def _with_defaults(value):
+    """Spell out every field. Which defaults JSON leaves out depends on the version of Python."""
+    match value:
+        case msgspec.Struct():
+            fields = {x.encode_name: getattr(value, x.name) for x in msgspec.structs.fields(value)}
+            return msgspec.to_builtins(value) | _with_defaults(fields)
+        case dict():
+            return {key: _with_defaults(each) for key, each in value.items()}
+        case list() | tuple():
+            return list(map(_with_defaults, value))
+    return value
 
 
 def unpack(archive, folder):
